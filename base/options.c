@@ -33,6 +33,7 @@ static const option table[] = {
     {FIELD(cache_dir), DIRECTORY, NULL, "a directory, or none"}, // the default is the user's cache
     {FIELD(dump_dir), DIRECTORY, "none", "a directory, or none"},
     {FIELD(opencl_schedule), CHOICE, "auto", "auto, cpu, gpu"},
+    {FIELD(isolate_arrays), CHOICE, "no", "no, yes"},
 };
 
 // JAX passes these to every plugin when it runs as several processes.

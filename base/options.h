@@ -13,6 +13,7 @@ typedef struct {
   char *cache_dir;         // NULL: none
   char *dump_dir;          // NULL: none
   int64_t opencl_schedule; // the place of the choice in "auto, cpu, gpu"
+  int64_t isolate_arrays;  // 0 or 1
 } tv_options;
 
 // Every source gives its values as text.

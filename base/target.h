@@ -17,6 +17,7 @@ typedef struct {
   int64_t l1_bytes, l2_bytes; // of one core
   int64_t max_scratch_bytes;  // of one task
   int64_t max_allocation_bytes;
+  bool isolates_arrays; // each has an allocation of its own and of its exact size, for memory checkers
 } tv_target;
 
 #endif

@@ -131,7 +131,8 @@ static tv_status *allocate_fresh(tv_allocator *allocator, block wanted, tv_alloc
   int64_t room = statistics->limit_bytes - (statistics->pool_bytes - allocator->cached_bytes);
   if (wanted.used_bytes > room)
     return over_budget(allocator, wanted.used_bytes);
-  if (wanted.capacity > tv_min(room, allocator->device->target.max_allocation_bytes)) {
+  const tv_target *target = &allocator->device->target;
+  if (target->isolates_arrays || wanted.capacity > tv_min(room, target->max_allocation_bytes)) {
     wanted.capacity = wanted.used_bytes;
     wanted.size_class = NO_CLASS;
   }

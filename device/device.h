@@ -46,7 +46,7 @@ typedef struct {
   tv_status *(*finish)(tv_device *device);
 } tv_device_functions;
 
-// Heads each back end's own struct. Constant once the device is made.
+// Heads each back end's own struct. Constant once its client is made.
 struct tv_device {
   const tv_device_functions *functions;
   const char *kind; // "cpu" or "opencl"

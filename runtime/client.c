@@ -9,6 +9,7 @@
 static tv_status *equip_device(tv_client_device *device) {
   int64_t asked = device->client->options.memory_limit;
   int64_t available = device->backend->memory_bytes;
+  device->backend->target.isolates_arrays = device->client->options.isolate_arrays;
   TV_TRY(tv_allocator_create(device->backend, asked ? asked : available, &device->allocator));
   return tv_queue_create(&device->queue);
 }

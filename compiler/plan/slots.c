@@ -57,7 +57,7 @@ void tv_lay_out_slots(tv_arena *arena, const tv_slots *slots, const tv_target *t
     if (slot->bytes > INT64_MAX / 4)
       tv_arena_escape(arena,
                       tv_error(TV_RESOURCE_EXHAUSTED, "the program needs an array that fits no memory"));
-    int index = 0;
+    int index = target->isolates_arrays ? tenants.count : 0;
     for (;; index++) {
       if (index == tenants.count) {
         TV_PUSH(arena, &tenants, (tv_slots){0});

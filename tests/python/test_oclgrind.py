@@ -1,0 +1,96 @@
+"""Every kind of GPU-schedule kernel on Oclgrind: right, with no race, stray access or divergent barrier.
+
+The simulator runs some million instructions a second, so keep each case just large enough to reach its path.
+"""
+
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import oclgrind
+import pytest
+from jax import lax
+
+pytestmark = [
+    pytest.mark.skipif(
+        not oclgrind.DRIVER.exists() and not os.environ.get("CI"), reason="oclgrind is not installed"
+    ),
+    pytest.mark.skipif(
+        os.environ.get("TRIVET_DEVICES", "cpu") != "cpu", reason="runs once, in the CPU's turn"
+    ),
+]
+
+
+def floats(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def indices(limit, *shape):
+    return np.random.default_rng(shape).integers(0, limit, shape, np.int32)
+
+
+def convolve(image, kernel):
+    return lax.conv_general_dilated(image, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
+def halve_until_small(x):
+    return lax.while_loop(lambda v: jnp.abs(v).max() > 0.1, lambda v: v / 2, x)
+
+
+# A function and its arguments.
+CASES = {
+    "map": (lambda x, y: jnp.tanh(x) * y + jnp.sin(x), floats(37, 19), floats(19)),
+    "pad_and_concatenate": (lambda x, y: jnp.concatenate([jnp.pad(x, 1), y]), floats(17, 19), floats(3, 21)),
+    "narrow_types": (lambda x: (x.astype(jnp.bfloat16) * 2 > 1).astype(jnp.int8), floats(301)),
+    "transpose": (lambda x: x.T + 1, floats(70, 45)),
+    "gather": (lambda x, i: x[i], floats(50, 7), indices(50, 90)),
+    "update": (lambda x, i: lax.dynamic_update_slice(x, -x[:5, :6], (i, i)), floats(20, 21), indices(30)),
+    "sum_of_all": (jnp.sum, floats(9001)),
+    "sum_of_rows": (lambda x: x.sum(1), floats(9, 531)),
+    "sum_of_columns": (lambda x: x.sum(0), floats(531, 9)),
+    "argmax": (lambda x: x.argmax(1), floats(5, 333)),
+    "softmax": (jax.nn.softmax, floats(7, 300)),
+    "pooling": (lambda x: lax.reduce_window(x, -np.inf, lax.max, (3, 3), (2, 2), "SAME"), floats(21, 23)),
+    "product": (lambda a, b: jax.nn.relu(a @ b), floats(70, 33), floats(33, 67)),
+    "batched_product": (lambda a, b: a @ b.mT, floats(3, 17, 20), floats(3, 18, 20)),
+    "matrix_times_vector": (jnp.matmul, floats(33, 270), floats(270)),
+    "convolution": (convolve, floats(2, 9, 9, 3), floats(3, 3, 3, 10)),
+    "scan": (lambda x: jnp.cumsum(x, 1), floats(2, 1100)),
+    "scatter": (lambda x, i: jnp.zeros((13, 5)).at[i].add(x), floats(300, 5), indices(15, 300)),
+    "sort": (jnp.argsort, floats(2, 300)),
+    "top_k": (lambda x: lax.top_k(x, 5), floats(3, 400)),
+    "fft": (lambda x: jnp.abs(jnp.fft.fft(x)), floats(2, 128)),
+    "random_bits": (lambda seed: jax.random.bits(jax.random.key(seed), (301,)), indices(99)),
+    "counted_loop": (lambda x: lax.fori_loop(0, 5, lambda _, v: jnp.roll(v, 1) / v.max(), x), floats(70)),
+    "open_loop": (halve_until_small, floats(70)),
+    "branch": (lambda x: lax.cond(x[0] > 0, jnp.exp, jnp.flip, x), floats(70)),
+}
+
+
+@pytest.mark.parametrize("limits", oclgrind.LIMITS)
+@pytest.mark.parametrize("name", CASES)
+def test_kernels_are_clean_and_right(name, limits, tmp_path):
+    function, *arguments = CASES[name]
+    simulation = oclgrind.simulate(function, arguments, tmp_path, limits)
+    assert not simulation.findings, simulation.findings
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = jax.tree.leaves(jax.jit(function)(*arguments))
+    for got, want in zip(simulation.results, expected, strict=True):
+        tolerance = 1e-5 * np.abs(want).max() if want.dtype == np.float32 else 0
+        np.testing.assert_allclose(got, want, rtol=0, atol=tolerance)
+
+
+# Each macro plants one fault in a kernel that is clean without it.
+@pytest.mark.parametrize(
+    ("name", "macro", "finding"),
+    [
+        ("map", "if(x)=", "Invalid write"),
+    ],
+)
+def test_planted_faults_are_found(name, macro, finding, tmp_path):
+    function, *arguments = CASES[name]
+    simulation = oclgrind.simulate(
+        function, arguments, tmp_path, build_options=f"-D{macro}", max_errors="100"
+    )
+    assert finding in simulation.findings
