@@ -3,7 +3,7 @@
 #include "compiler/plan/loop_kernel.h"
 
 #include "base/integers.h"
-#include "compiler/kernel/builder.h"
+#include "compiler/kernel/transplant.h"
 
 enum { MOST_STEP_WORK = 20000, MOST_INSTS = 6000, MOST_SCRATCH_BYTES = 128 << 10, MOST_VARIABLE_LANES = 16 };
 
@@ -134,47 +134,22 @@ static void write_slot(merger *merge, const usage *use, tv_inst *index, tv_inst 
     tv_k_store(&merge->builder, use->buffer, index, value);
 }
 
-// One kernel on its way into the merged one.
+// One launch on its way into the merged kernel.
 typedef struct {
-  const tv_step *launch;
-  const tv_kernel *kernel;
-  tv_inst *task;
-  tv_inst **copies;           // by the old instruction's id
-  tv_kernel_buffer **scratch; // as the kernel lists it
-} transplant;
+  merger *merge;
+  const tv_step *step;
+} merged_launch;
 
-static tv_inst *copy_inst(merger *merge, const transplant *from, const tv_inst *inst) {
-  if (inst->op == TV_K_TASK)
-    return from->task;
-  tv_inst *operands[TV_MAX_LANES] = {0};
-  for (int i = 0; i < inst->operand_count; i++)
-    operands[i] = from->copies[inst->operands[i]->id];
-  tv_kernel_buffer *buffer = NULL;
-  for (int i = 0; i < from->kernel->scratch.count; i++)
-    if (inst->buffer == from->kernel->scratch.items[i])
-      buffer = from->scratch[i];
-  if (inst->buffer && !buffer) {
-    const usage *use = usage_at(merge, from->launch, inst->buffer->argument);
-    if (inst->op == TV_K_LOAD)
-      return read_slot(merge, use, operands[0], inst->type.lanes);
-    if (inst->op == TV_K_STORE) {
-      write_slot(merge, use, operands[0], operands[1]);
-      return NULL;
-    }
-    buffer = use->buffer;
-  }
-  return tv_k_copy(&merge->builder, inst, operands, buffer);
-}
-
-static void copy_block(merger *merge, const transplant *from, const tv_inst_block *block) {
-  for (int i = 0; i < block->insts.count; i++) {
-    const tv_inst *inst = block->insts.items[i];
-    from->copies[inst->id] = copy_inst(merge, from, inst);
-    if (inst->body) {
-      copy_block(merge, from, inst->body);
-      tv_k_end(&merge->builder);
-    }
-  }
+static tv_inst *access_slot(void *context, const tv_inst *access, tv_inst **operands) {
+  const merged_launch *launch = context;
+  const usage *use = usage_at(launch->merge, launch->step, access->buffer->argument);
+  if (access->op == TV_K_LOAD)
+    return read_slot(launch->merge, use, operands[0], access->type.lanes);
+  if (access->op == TV_K_STORE)
+    write_slot(launch->merge, use, operands[0], operands[1]);
+  else
+    tv_k_prefetch(&launch->merge->builder, use->buffer, operands[0]);
+  return NULL;
 }
 
 static tv_inst *open_count(tv_kernel_builder *builder, int64_t count) {
@@ -182,21 +157,8 @@ static tv_inst *open_count(tv_kernel_builder *builder, int64_t count) {
 }
 
 static void emit_launch(merger *merge, const tv_step *step) {
-  tv_kernel_builder *builder = &merge->builder;
-  const tv_kernel *kernel = merge->draft->kernels.items[step->kernel];
-  transplant from = {step, kernel, NULL, TV_NEW_ARRAY(builder->arena, tv_inst *, kernel->inst_count),
-                     TV_NEW_ARRAY(builder->arena, tv_kernel_buffer *, kernel->scratch.count)};
-  for (int i = 0; i < kernel->scratch.count; i++) {
-    const tv_kernel_buffer *old = kernel->scratch.items[i];
-    int64_t end =
-        i + 1 < kernel->scratch.count ? kernel->scratch.items[i + 1]->scratch_offset : kernel->scratch_bytes;
-    from.scratch[i] =
-        tv_k_scratch(builder, old->element, (end - old->scratch_offset) / tv_elements[old->element].bytes);
-  }
-  from.task = kernel->task_count > 1 ? open_count(builder, kernel->task_count) : tv_k_index(builder, 0);
-  copy_block(merge, &from, kernel->body);
-  if (kernel->task_count > 1)
-    tv_k_end(builder);
+  tv_transplant_kernel(&merge->builder, merge->draft->kernels.items[step->kernel], access_slot,
+                       &(merged_launch){merge, step});
 }
 
 static void emit_copy(merger *merge, const tv_step *step) {
