@@ -5,6 +5,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// How a work-group shares a matrix product. All are powers of two.
+typedef struct {
+  int rows, columns;               // of the group's block of results
+  int member_rows, member_columns; // of the part that one member holds in registers
+  int depth;                       // how much of the summed axis is in scratch at a time
+  int slices;                      // how many members share each result, each with a part of that depth
+} tv_product_tile;
+
 typedef struct {
   // One lane and one result per task, as GPUs want; otherwise wide vectors and long tasks.
   bool has_many_threads;
@@ -14,10 +22,13 @@ typedef struct {
   int max_lanes;        // the widest vector that kernel IR may use; it may span several registers
   int worker_count;     // tasks that run at once; it shapes the split of work, never a result's bits
   int max_kernel_buffers;
+  int max_group_size;         // members of one task, a power of two; 0 without many threads
   int64_t l1_bytes, l2_bytes; // of one core
   int64_t max_scratch_bytes;  // of one task
   int64_t max_allocation_bytes;
   bool isolates_arrays; // each has an allocation of its own and of its exact size, for memory checkers
+  // For large products, where it fits the limits above. All zeros leave the choice to the compiler.
+  tv_product_tile product_tile;
 } tv_target;
 
 #endif

@@ -141,7 +141,7 @@ static tv_status *load(tv_device *base, const tv_kernel *const *kernels, int cou
   program->count = count;
   program->codes = (tv_kernel_code **)&program->task_counts[count];
   for (int i = 0; i < count; i++)
-    program->task_counts[i] = (cl_ulong)kernels[i]->task_count;
+    program->task_counts[i] = (cl_ulong)(kernels[i]->task_count * tv_max(kernels[i]->group_size, 1));
   tv_status *status = tv_code_cache_acquire(from_base(base)->cache, kernels, count, program->codes);
   if (status)
     free(program);

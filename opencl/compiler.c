@@ -147,7 +147,8 @@ static tv_status *create_code(build *work, int index, tv_opencl_entry entry) {
   if (!error)
     error = set_constant_parameters(code, (cl_uint)index, entry);
   TV_TRY(tv_opencl_status(error, work->hardware->info.name, "create a kernel"));
-  return choose_group_size(work, code);
+  code->group_size = (size_t)kernel->group_size;
+  return kernel->group_size ? NULL : choose_group_size(work, code);
 }
 
 static void destroy_code(tv_kernel_code *base) {

@@ -16,6 +16,9 @@ enum {
   ASSUMED_L1_BYTES = 32 << 10,
   MIN_L2_BYTES = 256 << 10,
   GPU_THREADS_PER_UNIT = 1024,
+  // Larger groups would leave a compute unit too few to switch between.
+  GPU_GROUP_SIZE = 256,
+  GPU_SCRATCH_BYTES = 47 << 10,
 };
 
 struct tv_opencl_context {
@@ -56,7 +59,7 @@ static size_t max_group_size(tv_arena *arena, const tv_opencl_hardware *hardware
   size_t *sizes = TV_NEW_ARRAY(arena, size_t, dimensions);
   hardware->cl->GetDeviceInfo(hardware->id, CL_DEVICE_MAX_WORK_ITEM_SIZES, dimensions * sizeof *sizes, sizes,
                               NULL);
-  return sizes[0] ? sizes[0] : 1;
+  return (size_t)tv_max(1, tv_min((int64_t)sizes[0], device_number(hardware, CL_DEVICE_MAX_WORK_GROUP_SIZE)));
 }
 
 static tv_target common_target(const tv_opencl_hardware *hardware) {
@@ -67,6 +70,8 @@ static tv_target common_target(const tv_opencl_hardware *hardware) {
                      .max_kernel_buffers = (int)(parameters - TV_OPENCL_FIRST_ARGUMENT) / 2,
                      .l1_bytes = ASSUMED_L1_BYTES,
                      .l2_bytes = tv_max(device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE), MIN_L2_BYTES),
+                     .max_scratch_bytes =
+                         tv_max(0, device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE) - LOCAL_MEMORY_MARGIN),
                      .max_allocation_bytes = device_number(hardware, CL_DEVICE_MAX_MEM_ALLOC_SIZE)};
 }
 
@@ -77,8 +82,7 @@ static tv_target cpu_target(const tv_opencl_hardware *hardware) {
   target.vector_registers = floats >= 16 ? 32 : 16;
   target.max_lanes = TV_OPENCL_MAX_LANES;
   target.worker_count = hardware->info.compute_units;
-  target.max_scratch_bytes =
-      tv_max(0, device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE) - LOCAL_MEMORY_MARGIN);
+
   return target;
 }
 
@@ -89,6 +93,9 @@ static tv_target gpu_target(const tv_opencl_hardware *hardware) {
   target.vector_registers = 64;
   target.max_lanes = 4;
   target.worker_count = hardware->info.compute_units * GPU_THREADS_PER_UNIT;
+  int64_t members = tv_min((int64_t)hardware->max_group_size, GPU_GROUP_SIZE);
+  target.max_group_size = (int)tv_round_up_to_power_of_two(members + 1) / 2;
+  target.max_scratch_bytes = tv_min(target.max_scratch_bytes, GPU_SCRATCH_BYTES);
   return target;
 }
 

@@ -14,6 +14,7 @@ static const char pragmas[] = "#pragma OPENCL FP_CONTRACT OFF\n"
                               "#endif\n";
 
 static const char standard_macros[] = "#define ADDRESS(space, element, p, index) (p + (index))\n"
+                                      "#define ALIGNED(space, type, p) *(space type *)(p)\n"
                                       "#define LOAD(space, element, lanes, p) vload##lanes(0, p)\n"
                                       "#define STORE(space, element, lanes, p, x) vstore##lanes(x, 0, p)\n"
                                       "#define CONVERT(type, x) convert_##type(x)\n"
@@ -25,6 +26,7 @@ static const char standard_macros[] = "#define ADDRESS(space, element, p, index)
 static const char clang_macros[] =
     "#define ADDRESS(space, element, p, index) ((space element *)((size_t)p + (index) * sizeof(element)))\n"
     "#define AT(space, type, p) ((space struct __attribute__((packed)) { type all; } *)(p))->all\n"
+    "#define ALIGNED(space, type, p) AT(space, type, p)\n"
     "#define LOAD(space, element, lanes, p) AT(space, element##lanes, p)\n"
     "#define STORE(space, element, lanes, p, x) AT(space, element##lanes, p) = x\n"
     "#define CONVERT(type, x) __builtin_convertvector(x, type)\n"
@@ -61,17 +63,44 @@ static void print_pointer(tv_text *text, const tv_inst *access, int first_lane) 
   tv_text_printf(text, ")");
 }
 
+// Whether an integer is surely a multiple of a power of two.
+static bool is_multiple(const tv_inst *inst, int power, int depth) {
+  if (inst->op == TV_K_CONSTANT)
+    return inst->immediate % (uint64_t)power == 0;
+  if (depth == 0)
+    return false;
+  tv_inst *const *operands = inst->operands;
+  if (inst->op == TV_K_CONVERT)
+    return !tv_is_float(operands[0]->type.element) && is_multiple(operands[0], power, depth - 1);
+  if (inst->op == TV_K_MUL)
+    return is_multiple(operands[1], power, depth - 1) || is_multiple(operands[0], power, depth - 1);
+  return (inst->op == TV_K_ADD || inst->op == TV_K_MIN || inst->op == TV_K_MAX) &&
+         is_multiple(operands[1], power, depth - 1) && is_multiple(operands[0], power, depth - 1);
+}
+
+// GPUs fetch a vector in one piece only if they know it to be aligned. Buffers start on multiples of 64
+// bytes.
+static bool is_aligned(const tv_inst *access, int lanes) {
+  enum { DEEPEST_SEARCH = 12 };
+  return lanes * tv_elements[access->type.element].bytes <= 64 &&
+         is_multiple(access->operands[0], lanes, DEEPEST_SEARCH);
+}
+
 // Loads or stores a power of two of lanes.
 static void print_piece(tv_text *text, const tv_inst *access, int first, int lanes) {
   bool is_store = access->op == TV_K_STORE;
+  bool is_plain = lanes == 1 || is_aligned(access, lanes);
   if (lanes == 1)
     tv_text_printf(text, "*(");
+  else if (is_plain)
+    tv_text_printf(text, "ALIGNED(%s, %s, ", address_space(access->buffer),
+                   tv_opencl_type(access->type.element, lanes).text);
   else
     tv_text_printf(text, "%s(%s, %s, %d, ", is_store ? "STORE" : "LOAD", address_space(access->buffer),
                    tv_opencl_type(access->type.element, 1).text, lanes);
   print_pointer(text, access, first);
   if (is_store)
-    tv_text_printf(text, lanes == 1 ? ") = %s;" : ", %s);",
+    tv_text_printf(text, is_plain ? ") = %s;" : ", %s);",
                    tv_opencl_lanes(access->operands[1], first, lanes).text);
   else
     tv_text_printf(text, ")");
@@ -118,6 +147,9 @@ static void print_statement(printer *out, const tv_inst *inst) {
     tv_text_printf(text, "PREFETCH(");
     print_pointer(text, inst, 0);
     tv_text_printf(text, ");");
+    break;
+  case TV_K_BARRIER:
+    tv_text_printf(text, "barrier(CLK_LOCAL_MEM_FENCE%s);", inst->immediate ? " | CLK_GLOBAL_MEM_FENCE" : "");
     break;
   case TV_K_SET:
     tv_text_printf(text, "v%d = v%d;", inst->operands[0]->id, inst->operands[1]->id);
@@ -203,6 +235,21 @@ static void assign_entries(const tv_target *target, const tv_kernel *const *kern
   }
 }
 
+static void print_task_call(tv_text *text, const tv_kernel *kernel, int number) {
+  tv_text_printf(text, "task%d(task%s", number, kernel->scratch_bytes ? ", scratch" : "");
+  print_buffer_list(text, kernel->arguments.count, false);
+  tv_text_printf(text, ");");
+}
+
+static void print_entry_start(tv_text *text, int number, int argument_count, int64_t scratch_bytes) {
+  tv_text_printf(text, "\n__kernel void " TV_OPENCL_ENTRY_PREFIX "%d(uint choice, ulong task_count", number);
+  print_buffer_list(text, argument_count, true);
+  tv_text_printf(text, ") {\n");
+  if (scratch_bytes)
+    tv_text_printf(text, "  __local uchar scratch[%" PRId64 "] __attribute__((aligned(64)));\n",
+                   scratch_bytes);
+}
+
 // An entry has the number of its first kernel.
 static void print_entry(tv_text *text, const tv_kernel *const *kernels, int count,
                         const tv_opencl_entry *entries, int number) {
@@ -212,19 +259,23 @@ static void print_entry(tv_text *text, const tv_kernel *const *kernels, int coun
     if (entries[i].number != number)
       continue;
     scratch_bytes = tv_max(scratch_bytes, kernels[i]->scratch_bytes);
-    tv_text_printf(&cases, "  case %d: task%d(task%s", i, i, kernels[i]->scratch_bytes ? ", scratch" : "");
-    print_buffer_list(&cases, kernels[i]->arguments.count, false);
-    tv_text_printf(&cases, "); break;\n");
+    tv_text_printf(&cases, "  case %d: ", i);
+    print_task_call(&cases, kernels[i], i);
+    tv_text_printf(&cases, " break;\n");
   }
-  tv_text_printf(text, "\n__kernel void " TV_OPENCL_ENTRY_PREFIX "%d(uint choice, ulong task_count", number);
-  print_buffer_list(text, entries[number].argument_count, true);
-  tv_text_printf(text, ") {\n");
-  if (scratch_bytes)
-    tv_text_printf(text, "  __local uchar scratch[%" PRId64 "] __attribute__((aligned(64)));\n",
-                   scratch_bytes);
+  print_entry_start(text, number, entries[number].argument_count, scratch_bytes);
   tv_text_printf(text,
                  "  ulong task = get_global_id(0);\n  if (task < task_count) switch (choice) {\n%s  }\n}\n",
                  tv_text_string(&cases));
+}
+
+// Its barriers stand in no condition of ours, which some drivers would miscompile.
+static void print_group_entry(tv_text *text, const tv_kernel *kernel, int number) {
+  tv_text_printf(text, "\n__attribute__((reqd_work_group_size(%d, 1, 1)))", kernel->group_size);
+  print_entry_start(text, number, kernel->arguments.count, kernel->scratch_bytes);
+  tv_text_printf(text, "  ulong task = get_group_id(0);\n  ");
+  print_task_call(text, kernel, number);
+  tv_text_printf(text, "\n}\n");
 }
 
 tv_status *tv_opencl_print_program(tv_text *text, const tv_target *target, const tv_kernel *const *kernels,
@@ -240,9 +291,12 @@ tv_status *tv_opencl_print_program(tv_text *text, const tv_target *target, const
   for (int i = 0; i < count; i++)
     print_task(&out, kernels[i], i);
   assign_entries(target, kernels, count, out_entries);
-  for (int i = 0; i < count; i++)
-    if (out_entries[i].number == i)
+  for (int i = 0; i < count; i++) {
+    if (kernels[i]->group_size)
+      print_group_entry(text, kernels[i], i);
+    else if (out_entries[i].number == i)
       print_entry(text, kernels, count, out_entries, i);
+  }
   if (out.uses_f64 && !target->has_f64)
     return tv_error(TV_UNIMPLEMENTED,
                     "the program computes in f64, which this OpenCL device lacks; use f32, or "

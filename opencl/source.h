@@ -17,8 +17,8 @@ enum {
   TV_OPENCL_FIRST_ARGUMENT, // from here, a buffer and a ulong offset in bytes for each argument
 };
 
-// The OpenCL kernel that runs one of ours, and maybe others. A work-item is a task. Scratch is local
-// memory, so kernels with scratch need work-groups of one.
+// The OpenCL kernel that runs one of ours, and maybe others. A work-item is a task, or a member of one.
+// Scratch is local memory, so tasks with scratch need a work-group each.
 typedef struct {
   int number;
   int argument_count; // the kernel's own, and then unused ones

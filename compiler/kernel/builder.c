@@ -167,6 +167,10 @@ tv_inst *tv_k_task(tv_kernel_builder *builder) {
   return add_pure(builder, (tv_inst){.op = TV_K_TASK, .type = {TV_I64, 1}});
 }
 
+tv_inst *tv_k_member(tv_kernel_builder *builder) {
+  return add_pure(builder, (tv_inst){.op = TV_K_MEMBER, .type = {TV_I64, 1}});
+}
+
 tv_inst *tv_k_unary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a) {
   return add_arithmetic(builder, op, a->type.element, &a, 1);
 }
@@ -382,6 +386,14 @@ static tv_inst unary_effect(tv_kernel_op op, tv_inst **operand) {
 
 void tv_k_prefetch(tv_kernel_builder *builder, tv_kernel_buffer *buffer, tv_inst *index) {
   add_effect(builder, unary_effect(TV_K_PREFETCH, &index))->buffer = buffer;
+}
+
+void tv_k_barrier(tv_kernel_builder *builder) {
+  add_effect(builder, (tv_inst){.op = TV_K_BARRIER, .type = {TV_BOOL, 1}});
+}
+
+void tv_k_full_barrier(tv_kernel_builder *builder) {
+  add_effect(builder, (tv_inst){.op = TV_K_BARRIER, .type = {TV_BOOL, 1}, .immediate = true});
 }
 
 tv_inst *tv_k_variable(tv_kernel_builder *builder, tv_inst *first_value) {

@@ -26,6 +26,7 @@ tv_inst *tv_k_integer(tv_kernel_builder *builder, tv_element element, int64_t va
 tv_inst *tv_k_real(tv_kernel_builder *builder, tv_element element, double value);
 tv_inst *tv_k_index(tv_kernel_builder *builder, int64_t value);
 tv_inst *tv_k_task(tv_kernel_builder *builder);
+tv_inst *tv_k_member(tv_kernel_builder *builder);
 
 tv_inst *tv_k_unary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a);
 tv_inst *tv_k_binary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a, tv_inst *b);
@@ -49,6 +50,10 @@ tv_inst *tv_k_lanes(tv_kernel_builder *builder, tv_inst *a, int first, int lanes
 tv_inst *tv_k_load(tv_kernel_builder *builder, tv_kernel_buffer *buffer, tv_inst *index, int lanes);
 void tv_k_store(tv_kernel_builder *builder, tv_kernel_buffer *buffer, tv_inst *index, tv_inst *value);
 void tv_k_prefetch(tv_kernel_builder *builder, tv_kernel_buffer *buffer, tv_inst *index);
+
+// Members wait for each other, and then see what the others stored in scratch; or in arguments as well.
+void tv_k_barrier(tv_kernel_builder *builder);
+void tv_k_full_barrier(tv_kernel_builder *builder);
 
 tv_inst *tv_k_variable(tv_kernel_builder *builder, tv_inst *first_value);
 tv_inst *tv_k_get(tv_kernel_builder *builder, tv_inst *variable);

@@ -30,6 +30,7 @@ tv_emitter *tv_emitter_create(tv_arena *arena, const tv_nest *nest, const tv_tar
   emitter->nest = nest;
   emitter->target = target;
   emitter->indexer.builder = &emitter->builder;
+  emitter->indexer.prefers_32_bits = target->has_many_threads;
   tv_kernel_begin(&emitter->builder, arena, name_of(nest));
   declare(emitter, &emitter->inputs, &nest->inputs);
   declare(emitter, &emitter->outputs, &nest->element_outputs);
@@ -40,6 +41,28 @@ tv_emitter *tv_emitter_create(tv_arena *arena, const tv_nest *nest, const tv_tar
 tv_kernel_buffer *tv_emit_workspace(tv_emitter *emitter, tv_element element, int64_t count) {
   TV_PUSH(emitter->arena, &emitter->workspace_bytes, count * tv_elements[element].bytes);
   return tv_k_argument(&emitter->builder, element, true);
+}
+
+void tv_emit_next_stage(tv_emitter *emitter) {
+  tv_kernel *finished = tv_kernel_finish(&emitter->builder);
+  TV_PUSH(emitter->arena, &emitter->stages, finished);
+  tv_kernel_begin(&emitter->builder, emitter->arena, finished->name);
+  for (int i = 0; i < finished->arguments.count; i++)
+    TV_PUSH(emitter->arena, &emitter->builder.kernel->arguments, finished->arguments.items[i]);
+  emitter->indexer.atoms = emitter->indexer.indices = (tv_map){0};
+  emitter->scopes.count = 0;
+  tv_emit_forget(emitter);
+}
+
+const tv_index *tv_emit_tasks(tv_emitter *emitter, int64_t count) {
+  emitter->builder.kernel->task_count = count;
+  return tv_index_value(&emitter->indexer, tv_k_task(&emitter->builder), 0, count - 1);
+}
+
+const tv_index *tv_emit_members(tv_emitter *emitter, int count) {
+  TV_CHECK(emitter->arena, count <= emitter->target->max_group_size);
+  emitter->builder.kernel->group_size = count;
+  return tv_index_value(&emitter->indexer, tv_k_member(&emitter->builder), 0, count - 1);
 }
 
 static void note_access(tv_emitter *emitter, tv_note_kind kind, const tv_kernel_buffer *buffer,

@@ -31,6 +31,7 @@ typedef struct {
   tv_map known;           // instructions, by value and index
   TV_LIST(tv_note) notes;
   TV_LIST(int64_t) workspace_bytes;
+  tv_kernels stages;    // those that are finished
   TV_LIST(bool) scopes; // for each open loop or `if`, whether it has a block
 } tv_emitter;
 
@@ -39,6 +40,14 @@ tv_emitter *tv_emitter_create(tv_arena *arena, const tv_nest *nest, const tv_tar
 
 // Declares a further argument: memory that all tasks share, for the kernel's own use.
 tv_kernel_buffer *tv_emit_workspace(tv_emitter *emitter, tv_element element, int64_t count);
+
+// Ends the kernel and begins one that runs after it, on the same buffers but for scratch. Instructions and
+// indices do not carry over.
+void tv_emit_next_stage(tv_emitter *emitter);
+
+// These set the kernel's number of tasks, or of members in a task, and give this one's number.
+const tv_index *tv_emit_tasks(tv_emitter *emitter, int64_t count);
+const tv_index *tv_emit_members(tv_emitter *emitter, int count);
 
 // The result is a scalar if it is the same in every lane. The index must lie within the value.
 tv_inst *tv_emit(tv_emitter *emitter, const tv_value *value, const tv_index *index);

@@ -278,6 +278,8 @@ static tv_inst *with_constant(tv_kernel_builder *builder, tv_kernel_op op, tv_in
   return tv_k_binary(builder, op, a, tv_k_integer(builder, a->type.element, constant));
 }
 
+static tv_inst *emit_narrowest(tv_indexer *indexer, const tv_index *a);
+
 static tv_inst *emit_atom(tv_indexer *indexer, const tv_atom *atom) {
   tv_kernel_builder *builder = indexer->builder;
   if (atom->kind == TV_ATOM_VALUE)
@@ -288,7 +290,7 @@ static tv_inst *emit_atom(tv_indexer *indexer, const tv_atom *atom) {
       numbers[lane] = tv_k_integer(builder, TV_I32, lane);
     return tv_k_vector(builder, numbers, atom->lanes);
   }
-  tv_inst *of = tv_index_emit(indexer, atom->of);
+  tv_inst *of = emit_narrowest(indexer, atom->of);
   if (atom->kind == TV_ATOM_CLAMP) {
     if (atom->of->min < 0)
       of = with_constant(builder, TV_K_MAX, of, 0);
@@ -304,9 +306,10 @@ static int scope_depth(const tv_inst *inst) {
 }
 
 // Outer loops' terms are summed first and the constant last, so that partial sums are hoisted and shared.
-tv_inst *tv_index_emit(tv_indexer *indexer, const tv_index *a) {
+static tv_inst *emit_narrowest(tv_indexer *indexer, const tv_index *a) {
   tv_kernel_builder *builder = indexer->builder;
-  tv_element element = a->lanes > 1 && a->min >= INT32_MIN && a->max <= INT32_MAX ? TV_I32 : TV_I64;
+  bool is_narrow = (a->lanes > 1 || indexer->prefers_32_bits) && a->min >= INT32_MIN && a->max <= INT32_MAX;
+  tv_element element = is_narrow ? TV_I32 : TV_I64;
   tv_inst **parts = TV_NEW_ARRAY(builder->arena, tv_inst *, a->term_count);
   for (int i = 0; i < a->term_count; i++) {
     tv_inst *part = tv_k_convert(builder, emit_atom(indexer, a->terms[i].atom), element);
@@ -322,8 +325,17 @@ tv_inst *tv_index_emit(tv_indexer *indexer, const tv_index *a) {
   return with_constant(builder, TV_K_ADD, sum, a->constant);
 }
 
+// The constant is added after widening, where it can become a part of an address.
+tv_inst *tv_index_emit(tv_indexer *indexer, const tv_index *a) {
+  if (a->lanes > 1 || !indexer->prefers_32_bits)
+    return emit_narrowest(indexer, a);
+  tv_inst *terms = emit_narrowest(indexer, tv_index_offset(indexer, a, -a->constant));
+  return with_constant(indexer->builder, TV_K_ADD, tv_k_convert(indexer->builder, terms, TV_I64),
+                       a->constant);
+}
+
 tv_inst *tv_index_emit_less(tv_indexer *indexer, const tv_index *a, int64_t bound) {
   if (a->max < bound || a->min >= bound)
     return tv_k_bits(indexer->builder, TV_BOOL, a->max < bound);
-  return with_constant(indexer->builder, TV_K_LT, tv_index_emit(indexer, a), bound);
+  return with_constant(indexer->builder, TV_K_LT, emit_narrowest(indexer, a), bound);
 }

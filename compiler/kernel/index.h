@@ -42,6 +42,7 @@ typedef struct {
   tv_kernel_builder *builder;
   tv_map atoms, indices;
   int atom_count;
+  bool prefers_32_bits; // for scalars too, as GPUs do
 } tv_indexer;
 
 const tv_index *tv_index_constant(tv_indexer *indexer, int64_t constant);

@@ -51,8 +51,10 @@ void tv_kernel_print(tv_text *text, const tv_kernel *kernel) {
     tv_text_printf(text, "%s%s%s", i ? ", " : "", buffer->is_written ? "out " : "",
                    tv_elements[buffer->element].name);
   }
-  tv_text_printf(text, "), %" PRId64 " tasks, %" PRId64 " bytes of scratch\n", kernel->task_count,
-                 kernel->scratch_bytes);
+  tv_text_printf(text, "), %" PRId64 " tasks", kernel->task_count);
+  if (kernel->group_size)
+    tv_text_printf(text, " of %d members", kernel->group_size);
+  tv_text_printf(text, ", %" PRId64 " bytes of scratch\n", kernel->scratch_bytes);
   print_block(text, kernel->body);
 }
 
@@ -78,7 +80,7 @@ static void append_block(tv_text *key, const tv_inst_block *block) {
     if (buffer)
       append_number(key,
                     (uint64_t)(buffer->is_scratch ? buffer->scratch_offset + 1 : 2LL * buffer->argument));
-    if (inst->op == TV_K_CONSTANT)
+    if (inst->op == TV_K_CONSTANT || inst->op == TV_K_BARRIER)
       append_number(key, inst->immediate);
     if (inst->picks)
       tv_text_append(key, inst->picks, (size_t)inst->type.lanes);
@@ -89,6 +91,7 @@ static void append_block(tv_text *key, const tv_inst_block *block) {
 
 void tv_kernel_append_key(tv_text *key, const tv_kernel *kernel) {
   append_number(key, (uint64_t)kernel->scratch_bytes);
+  append_number(key, (uint64_t)kernel->group_size);
   append_number(key, (uint64_t)kernel->arguments.count);
   for (int i = 0; i < kernel->arguments.count; i++) {
     const tv_kernel_buffer *buffer = kernel->arguments.items[i];

@@ -1,6 +1,10 @@
 // The kernel IR: what one task of a kernel does, already scheduled, vectorised and hoisted, so that a
 // back end only prints it. Tasks are independent of each other and run in any order.
 //
+// On a target with many threads, a task may be a work-group: `group_size` members that run the body side by
+// side, each with values and variables of its own, and that share the task's scratch. Only such tasks have
+// scratch there.
+//
 // An instruction's value can be used later in its own block and in the blocks nested there; values leave
 // a block through variables. Elements are bool, the 8- to 64-bit integers, f32 and f64. Indices are
 // scalar i64 and count elements. Bools are never loaded or stored: memory holds them as u8.
@@ -72,11 +76,14 @@ typedef struct {
   TV_LIST(tv_kernel_buffer *) scratch;
   int64_t scratch_bytes;
   int64_t task_count; // at least 1
+  int group_size;     // 0 unless tasks are work-groups
   int64_t work;       // a rough count of cycles on one core, for all tasks together
   bool is_in_loop;    // one run of the program may launch it many times
   tv_inst_block *body;
   int inst_count;
 } tv_kernel;
+
+typedef TV_LIST(tv_kernel *) tv_kernels;
 
 void tv_kernel_print(tv_text *text, const tv_kernel *kernel);
 // Appends bytes that two kernels share exactly when the same code serves both. The name, the number of

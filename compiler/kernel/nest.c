@@ -72,6 +72,6 @@ tv_lowered_nest tv_lower_nest(tv_arena *arena, const tv_nest *nest, const tv_tar
   tv_lowering *lower = nest->anchors.count ? lowerings[nest->anchors.items[0]->op] : lower_map;
   TV_CHECK(arena, lower);
   lower(emitter);
-  return (tv_lowered_nest){tv_kernel_finish(&emitter->builder),
-                           {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
+  TV_PUSH(arena, &emitter->stages, tv_kernel_finish(&emitter->builder));
+  return (tv_lowered_nest){emitter->stages, {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
 }

@@ -21,8 +21,9 @@ typedef struct {
 } tv_nest;
 
 typedef struct {
-  // Its arguments are the inputs, the element outputs, the final outputs, and then its workspaces.
-  tv_kernel *kernel;
+  // They run in order. Their arguments are the inputs, the element outputs, the final outputs, and then the
+  // workspaces that had been declared by then.
+  tv_kernels stages;
   tv_integers workspace_bytes;
 } tv_lowered_nest;
 

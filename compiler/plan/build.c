@@ -106,25 +106,35 @@ static void add_outputs(builder *state, const scope *here, const tv_group *group
   }
 }
 
+// The stages of a nest count as one moment in the slots' lives.
+static void add_stage(builder *state, scope *here, const tv_step *whole, tv_kernel *kernel) {
+  tv_step step = {.kind = TV_STEP_LAUNCH, .position = whole->position, .kernel = state->draft.kernels.count};
+  TV_PUSH(state->arena, &state->draft.kernels, kernel);
+  for (int i = 0; i < kernel->arguments.count; i++)
+    TV_PUSH(state->arena, &step.places, whole->places.items[i]);
+  TV_PUSH(state->arena, &here->steps, step);
+}
+
 static void add_launch(builder *state, scope *here, const tv_group *group) {
   const tv_nest *nest = &group->nest;
   tv_lowered_nest lowered = tv_lower_nest(state->arena, nest, state->draft.target);
-  if (lowered.kernel->arguments.count > state->draft.target->max_kernel_buffers)
+  int argument_count = lowered.stages.items[lowered.stages.count - 1]->arguments.count;
+  if (argument_count > state->draft.target->max_kernel_buffers)
     tv_refuse_node(state->arena, group->node, "it needs %d arrays at once, and this device's kernels take %d",
-                   lowered.kernel->arguments.count, state->draft.target->max_kernel_buffers);
+                   argument_count, state->draft.target->max_kernel_buffers);
   for (int i = 0; i < tv_taken_operand_count(group); i++)
     state->slot_of[tv_result(group->node, i)->id] = take_operand(state, here, group, i);
 
   tv_step step = begin_step(state, here, TV_STEP_LAUNCH);
-  step.kernel = state->draft.kernels.count;
-  TV_PUSH(state->arena, &state->draft.kernels, lowered.kernel);
+
   for (int i = 0; i < nest->inputs.count; i++)
     add_place(state, &step, slot_of(state, nest->inputs.items[i]));
   add_outputs(state, here, group, &nest->element_outputs, &step);
   add_outputs(state, here, group, &nest->final_outputs, &step);
   for (int i = 0; i < lowered.workspace_bytes.count; i++)
     add_place(state, &step, new_temporary(state, here, lowered.workspace_bytes.items[i]));
-  TV_PUSH(state->arena, &here->steps, step);
+  for (int i = 0; i < lowered.stages.count; i++)
+    add_stage(state, here, &step, lowered.stages.items[i]);
 }
 
 static void add_host_call(builder *state, scope *here, const tv_node *node) {

@@ -10,7 +10,7 @@ typedef struct {
   const tv_target *target;
   tv_plan *plan;
   tv_slots slots;
-  TV_LIST(tv_kernel *) kernels;
+  tv_kernels kernels;
   tv_text shared_constants; // small constants are uploaded together
   int shared_constants_index;
 } tv_draft;
