@@ -66,6 +66,27 @@ def atan_fit(element: str, terms: int) -> Fit:
     return Fit("atan", element, formula, terms, 0, 1, lambda z: (ratio(z) - 1) / z, lambda z: z / ratio(z))
 
 
+def sin_fit(element: str, terms: int) -> Fit:
+    def ratio(z: Real) -> Real:
+        return mp.sinc(mp.sqrt(z))
+
+    formula = "sin(r) = r + r z P(z), where z = r^2"
+    return Fit("sin", element, formula, terms, 0, 0.625, lambda z: (ratio(z) - 1) / z, lambda z: z / ratio(z))
+
+
+def cos_fit(element: str, terms: int) -> Fit:
+    return Fit(
+        "cos",
+        element,
+        "cos(r) = 1 - z / 2 + z^2 P(z), where z = r^2",
+        terms,
+        0,
+        0.625,
+        lambda z: (mp.cos(mp.sqrt(z)) - 1 + z / 2) / z**2,
+        lambda z: z**2 / mp.cos(mp.sqrt(z)),
+    )
+
+
 MATH_FITS = [
     exp_fit("f32", 5),
     exp_fit("f64", 11),
@@ -93,6 +114,10 @@ MATH_FITS = [
     erf_fit("f64", 22, 6),
     atan_fit("f32", 8),
     atan_fit("f64", 19),
+    sin_fit("f32", 3),
+    sin_fit("f64", 6),
+    cos_fit("f32", 3),
+    cos_fit("f64", 6),
 ]
 
 

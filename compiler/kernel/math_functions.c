@@ -1,5 +1,5 @@
-// Most of this rests on two range reductions: x = n log(2) + r for the exponentials, and
-// x = 2^n (1 + f) for the logarithms. A polynomial covers the small remainder.
+// Most of this rests on three range reductions: x = n log(2) + r for the exponentials, x = 2^n (1 + f) for
+// the logarithms, and x = n pi / 2 + r for angles. A polynomial covers the small remainder.
 #include "compiler/kernel/math_functions.h"
 
 #include "compiler/kernel/formula.h"
@@ -17,11 +17,13 @@ typedef struct {
   { array, TV_COUNT_OF(array) }
 
 typedef struct {
-  polynomial exp, log, erf, atan;
+  polynomial exp, log, erf, atan, sin, cos;
   double smallest, largest;     // of the normal numbers
   double log2_high, log2_low;   // their sum is log(2)
   double exp_zero, exp_endless; // where n is the exponent of zero, and that of infinity
   double tanh_one, erf_one;     // from where the function rounds to 1
+  double right_angle[3];        // their sum is pi / 2
+  double largest_angle;         // that those digits suffice for
 } precision;
 
 static const precision single_precision = {
@@ -29,6 +31,8 @@ static const precision single_precision = {
     .log = POLYNOMIAL(log_f32),
     .erf = POLYNOMIAL(erf_f32),
     .atan = POLYNOMIAL(atan_f32),
+    .sin = POLYNOMIAL(sin_f32),
+    .cos = POLYNOMIAL(cos_f32),
     .smallest = FLT_MIN,
     .largest = FLT_MAX,
     .log2_high = (float)M_LN2,
@@ -37,6 +41,8 @@ static const precision single_precision = {
     .exp_endless = 89,
     .tanh_one = 10,
     .erf_one = 4,
+    .right_angle = {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50},
+    .largest_angle = 0x1p17,
 };
 
 static const precision double_precision = {
@@ -44,6 +50,8 @@ static const precision double_precision = {
     .log = POLYNOMIAL(log_f64),
     .erf = POLYNOMIAL(erf_f64),
     .atan = POLYNOMIAL(atan_f64),
+    .sin = POLYNOMIAL(sin_f64),
+    .cos = POLYNOMIAL(cos_f64),
     .smallest = DBL_MIN,
     .largest = DBL_MAX,
     .log2_high = M_LN2,
@@ -52,6 +60,8 @@ static const precision double_precision = {
     .exp_endless = 710,
     .tanh_one = 20,
     .erf_one = 6,
+    .right_angle = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110},
+    .largest_angle = 0x1p40,
 };
 
 static const precision *precision_of(const tv_inst *x) {
@@ -239,4 +249,146 @@ tv_inst *tv_emit_atan2(tv_kernel_builder *builder, tv_inst *y, tv_inst *x) {
   angle = mirror_if(builder, tv_k_binary(builder, TV_K_LT, width, height), M_PI_2, angle);
   angle = mirror_if(builder, with_integer(builder, TV_K_LT, as_signed(builder, x), 0), M_PI, angle);
   return add_sign_of(builder, angle, y);
+}
+
+// A number held as a sum, whose second part makes up for the rounding of the first.
+typedef struct {
+  tv_inst *high, *low;
+} split_real;
+
+static tv_inst *joined(tv_kernel_builder *builder, split_real value) {
+  return tv_k_binary(builder, TV_K_ADD, value.high, value.low);
+}
+
+// |x| = n pi / 2 + r
+typedef struct {
+  tv_inst *n;              // an unsigned integer, of which only the low bits count
+  split_real sine, cosine; // of r
+} angle_parts;
+
+// Near a multiple of pi / 2 nearly all digits cancel, so the first two products are taken off exactly.
+static split_real reduce_angle(tv_kernel_builder *builder, tv_inst *size, tv_inst *n) {
+  const double *right_angle = precision_of(size)->right_angle;
+  tv_inst *rough = tv_k_fma(builder, n, real_like(builder, size, -right_angle[0]), size);
+  tv_inst *second_digits = real_like(builder, size, -right_angle[1]);
+  tv_inst *step = tv_k_binary(builder, TV_K_MUL, n, second_digits);
+  tv_inst *rest = tv_k_fma(builder, n, second_digits, tv_k_unary(builder, TV_K_NEG, step));
+  rest = tv_k_fma(builder, n, real_like(builder, size, -right_angle[2]), rest);
+  tv_inst *high = tv_k_binary(builder, TV_K_ADD, rough, step);
+  tv_inst *lost = tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_SUB, rough, high), step);
+  return (split_real){high, tv_k_binary(builder, TV_K_ADD, lost, rest)};
+}
+
+static split_real sine_of_remainder(tv_kernel_builder *builder, split_real r, tv_inst *z, tv_inst *slope) {
+  tv_inst *cube = tv_k_binary(builder, TV_K_MUL, r.high, z);
+  tv_inst *correction = tv_k_binary(builder, TV_K_MUL, r.low, slope);
+  return (split_real){r.high,
+                      tv_k_fma(builder, cube, evaluate(builder, precision_of(z)->sin, z), correction)};
+}
+
+static split_real cosine_of_remainder(tv_kernel_builder *builder, split_real r, tv_inst *z) {
+  tv_inst *one = real_like(builder, z, 1);
+  tv_inst *minus_half = with_real(builder, TV_K_MUL, r.high, -0.5);
+  tv_inst *high = tv_k_fma(builder, minus_half, r.high, one);
+  tv_inst *low = tv_k_fma(builder, minus_half, r.high, tv_k_binary(builder, TV_K_SUB, one, high));
+  low = tv_k_fma(builder, tv_k_unary(builder, TV_K_NEG, r.high), r.low, low);
+  tv_inst *tail = evaluate(builder, precision_of(z)->cos, z);
+  return (split_real){high, tv_k_fma(builder, tv_k_binary(builder, TV_K_MUL, z, z), tail, low)};
+}
+
+static angle_parts split_angle(tv_kernel_builder *builder, tv_inst *x) {
+  tv_inst *size = tv_k_unary(builder, TV_K_ABS, x);
+  // Adding this rounds to an integer, and leaves it in the low bits.
+  tv_inst *shifter = real_like(builder, x, ldexp(1, format_of(x)->mantissa_bits));
+  tv_inst *shifted = tv_k_fma(builder, size, real_like(builder, x, M_2_PI), shifter);
+  split_real r = reduce_angle(builder, size, tv_k_binary(builder, TV_K_SUB, shifted, shifter));
+  tv_inst *z = tv_k_binary(builder, TV_K_MUL, r.high, r.high);
+  split_real cosine = cosine_of_remainder(builder, r, z);
+  return (angle_parts){as_unsigned(builder, shifted), sine_of_remainder(builder, r, z, cosine.high), cosine};
+}
+
+static tv_inst *is_odd(tv_kernel_builder *builder, tv_inst *n) {
+  return with_integer(builder, TV_K_LT,
+                      as_signed(builder, with_integer(builder, TV_K_SHL, n, format_of(n)->bits - 1)), 0);
+}
+
+// `value`, negated if the top bit of `sign` is set.
+static tv_inst *flip_by(tv_kernel_builder *builder, tv_inst *value, tv_inst *sign) {
+  return bitwise(builder, TV_K_XOR, value,
+                 with_integer(builder, TV_K_AND, as_unsigned(builder, sign), top_bit(sign)));
+}
+
+// sin(n pi / 2 + r)
+static tv_inst *sine_of_parts(tv_kernel_builder *builder, angle_parts parts) {
+  tv_inst *value = tv_k_select(builder, is_odd(builder, parts.n), joined(builder, parts.cosine),
+                               joined(builder, parts.sine));
+  return flip_by(builder, value, with_integer(builder, TV_K_SHL, parts.n, format_of(value)->bits - 2));
+}
+
+static tv_inst *largest_lane(tv_kernel_builder *builder, tv_inst *vector) {
+  while (vector->type.lanes > 1) {
+    int half = (vector->type.lanes + 1) / 2;
+    vector = tv_k_binary(builder, TV_K_MAX, tv_k_lanes(builder, vector, 0, half),
+                         tv_k_lanes(builder, vector, vector->type.lanes - half, half));
+  }
+  return vector;
+}
+
+// `usual`, except that the rare lanes with a very large angle get the library's `op` of it.
+static tv_inst *unless_large_angle(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *x, tv_inst *usual) {
+  // The branch stands where x does, as a pure instruction would.
+  tv_inst_block *current = builder->block;
+  builder->block = x->block;
+  // Sizes order as their bits do, and then a NaN hides no neighbour.
+  tv_inst *size = as_signed(builder, tv_k_unary(builder, TV_K_ABS, x));
+  tv_inst *limit =
+      integer_like(builder, size, tv_encode_real(x->type.element, precision_of(x)->largest_angle));
+  tv_inst *result = tv_k_variable(builder, usual);
+  tv_inst *kept = tv_k_variable(builder, x); // reading it keeps the call inside the branch
+  tv_k_if(builder, tv_k_binary(builder, TV_K_LT, limit, largest_lane(builder, size)));
+  tv_inst *angle = tv_k_get(builder, kept);
+  tv_inst *is_large =
+      tv_k_binary(builder, TV_K_LT, limit, as_signed(builder, tv_k_unary(builder, TV_K_ABS, angle)));
+  tv_k_set(builder, result, tv_k_select(builder, is_large, tv_k_unary(builder, op, angle), usual));
+  tv_k_end(builder);
+  result = tv_k_get(builder, result);
+  builder->block = current;
+  return result;
+}
+
+tv_inst *tv_emit_sin(tv_kernel_builder *builder, tv_inst *x) {
+  tv_inst *of_size = sine_of_parts(builder, split_angle(builder, x));
+  return unless_large_angle(builder, TV_K_SIN, x, flip_by(builder, of_size, x));
+}
+
+tv_inst *tv_emit_cos(tv_kernel_builder *builder, tv_inst *x) {
+  angle_parts parts = split_angle(builder, x);
+  parts.n = with_integer(builder, TV_K_ADD, parts.n, 1);
+  return unless_large_angle(builder, TV_K_COS, x, sine_of_parts(builder, parts));
+}
+
+static split_real select_split(tv_kernel_builder *builder, tv_inst *condition, split_real a, split_real b) {
+  return (split_real){tv_k_select(builder, condition, a.high, b.high),
+                      tv_k_select(builder, condition, a.low, b.low)};
+}
+
+// One step of Newton's method gives the quotient the digits of the low parts.
+static tv_inst *divide_split(tv_kernel_builder *builder, split_real above, split_real below) {
+  tv_inst *inverse = reciprocal(builder, joined(builder, below));
+  tv_inst *quotient = tv_k_binary(builder, TV_K_MUL, joined(builder, above), inverse);
+  tv_inst *negated = tv_k_unary(builder, TV_K_NEG, quotient);
+  tv_inst *rest =
+      tv_k_binary(builder, TV_K_ADD, tv_k_fma(builder, negated, below.high, above.high), above.low);
+  return tv_k_fma(builder, tv_k_fma(builder, negated, below.low, rest), inverse, quotient);
+}
+
+// For odd n, the tangent is -cos(r) / sin(r).
+tv_inst *tv_emit_tan(tv_kernel_builder *builder, tv_inst *x) {
+  angle_parts parts = split_angle(builder, x);
+  tv_inst *is_turned = is_odd(builder, parts.n);
+  tv_inst *ratio = divide_split(builder, select_split(builder, is_turned, parts.cosine, parts.sine),
+                                select_split(builder, is_turned, parts.sine, parts.cosine));
+  tv_inst *sign =
+      bitwise(builder, TV_K_XOR, with_integer(builder, TV_K_SHL, parts.n, format_of(x)->bits - 1), x);
+  return unless_large_angle(builder, TV_K_TAN, x, flip_by(builder, ratio, sign));
 }

@@ -126,6 +126,8 @@ static const struct {
     {TV_OP_LOG, logl, 1.5, 1.5},     {TV_OP_LOG_PLUS_ONE, log1pl, 2, 2},
     {TV_OP_TANH, tanhl, 3, 3},       {TV_OP_LOGISTIC, logistic, 3, 3},
     {TV_OP_ERF, erfl, 3, 4},         {TV_OP_RSQRT, inverse_root, 1.5, 1.5},
+    {TV_OP_SINE, sinl, 1, 1},        {TV_OP_COSINE, cosl, 1, 1},
+    {TV_OP_TAN, tanl, 1, 1},
 };
 
 static double smallest_normal(tv_element element) {
@@ -143,6 +145,9 @@ static void choose_arguments(tv_element element) {
       inputs[i] = random_bits() >> (65 - tv_elements[element].bits);
     else if (i % 64 == 1)
       inputs[i] = tv_encode_real(element, fabs(edges[i / 64 % TV_COUNT_OF(edges)])) + random_bits() % 5 - 2;
+    else if (i % 8 == 2) // where reducing an angle cancels
+      inputs[i] = tv_encode_real(
+          element, (double)(M_PI_2l * (long double)(random_bits() >> (22 + random_bits() % 42))));
     else
       inputs[i] = tv_encode_real(element, ldexp(unit, (int)(random_bits() % 15) - 4));
     double size = fabs(tv_decode_real(element, inputs[i]));
