@@ -1,0 +1,164 @@
+#include "compiler/kernel/totals.h"
+
+#include "compiler/kernel/elementwise.h"
+#include "compiler/kernel/views.h"
+#include "compiler/passes/reducer.h"
+
+tv_totals tv_totals_of(tv_emitter *emitter) {
+  tv_totals all = {.count = emitter->nest->anchors.count};
+  all.items = TV_NEW_ARRAY(emitter->arena, tv_accumulator, all.count);
+  for (int i = 0; i < all.count; i++) {
+    tv_accumulator *totals = &all.items[i];
+    totals->node = emitter->nest->anchors.items[i];
+    totals->body = totals->node->regions.items[0];
+    totals->count = totals->node->results.count;
+    totals->is_known = tv_match_reducer(totals->body, &totals->op);
+    totals->variables = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
+    all.keeps_order |= !totals->is_known;
+  }
+  return all;
+}
+
+tv_inst *tv_initial_value(tv_emitter *emitter, const tv_accumulator *totals, int i) {
+  return tv_emit(emitter, tv_operand(totals->node, totals->count + i),
+                 tv_index_constant(&emitter->indexer, 0));
+}
+
+static tv_inst *identity_of(tv_emitter *emitter, const tv_accumulator *totals) {
+  tv_element element = tv_result(totals->node, 0)->type->element;
+  return tv_k_bits(&emitter->builder, tv_carrier_element(element), tv_reducer_identity(totals->op, element));
+}
+
+tv_inst **tv_combine(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *left,
+                     tv_inst *const *right) {
+  int count = totals->count;
+  tv_inst **arguments = TV_NEW_ARRAY(emitter->arena, tv_inst *, 3 * count);
+  tv_inst **results = arguments + 2 * (size_t)count;
+  for (int i = 0; i < count; i++) {
+    arguments[i] = left[i];
+    arguments[count + i] = right[i];
+  }
+  tv_emit_region(emitter, totals->body, arguments, results);
+  return results;
+}
+
+static tv_inst *combine(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *a, tv_inst *b) {
+  return tv_combine(emitter, totals, &a, &b)[0];
+}
+
+void tv_start_totals(tv_emitter *emitter, const tv_totals *all, int lanes, bool are_partial) {
+  for (int a = 0; a < all->count; a++) {
+    const tv_accumulator *totals = &all->items[a];
+    for (int i = 0; i < totals->count; i++) {
+      tv_inst *first = are_partial && totals->is_known ? identity_of(emitter, totals)
+                                                       : tv_initial_value(emitter, totals, i);
+      totals->variables[i] = tv_k_variable(&emitter->builder, tv_k_splat(&emitter->builder, first, lanes));
+    }
+  }
+}
+
+// Fills the lanes that a short segment leaves over with the identity.
+static tv_inst *widen(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *term, int lanes) {
+  tv_kernel_builder *builder = &emitter->builder;
+  int wide = totals->variables[0]->type.lanes;
+  if (lanes == wide)
+    return term;
+  uint8_t picks[TV_MAX_LANES];
+  for (int lane = 0; lane < wide; lane++)
+    picks[lane] = (uint8_t)(lane < lanes ? lane : lanes);
+  return tv_k_shuffle(builder, tv_k_splat(builder, term, lanes),
+                      tv_k_splat(builder, identity_of(emitter, totals), lanes), picks, wide);
+}
+
+// A sum of products that nothing stores takes one fma a term.
+static bool add_product(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index) {
+  const tv_value *term = tv_operand(totals->node, 0);
+  const tv_node *product = tv_defined_by(term, TV_OP_MULTIPLY);
+  tv_element element = term->type->element;
+  tv_inst *variable = totals->variables[0];
+  if (!totals->is_known || totals->op != TV_OP_ADD || (element != TV_F32 && element != TV_F64) || !product ||
+      tv_is_input(emitter, term) || index->lanes != variable->type.lanes)
+    return false;
+  tv_inst *a = tv_emit(emitter, tv_operand(product, 0), index);
+  tv_inst *b = tv_emit(emitter, tv_operand(product, 1), index);
+  tv_k_set(&emitter->builder, variable,
+           tv_k_fma(&emitter->builder, a, b, tv_k_get(&emitter->builder, variable)));
+  return true;
+}
+
+tv_inst **tv_add_terms(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index,
+                       bool terms_come_first) {
+  tv_inst **terms = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
+  tv_inst **so_far = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
+  for (int i = 0; i < totals->count; i++) {
+    terms[i] = widen(emitter, totals, tv_emit(emitter, tv_operand(totals->node, i), index), index->lanes);
+    so_far[i] = tv_k_get(&emitter->builder, totals->variables[i]);
+  }
+  tv_inst **results = terms_come_first ? tv_combine(emitter, totals, terms, so_far)
+                                       : tv_combine(emitter, totals, so_far, terms);
+  for (int i = 0; i < totals->count; i++)
+    tv_k_set(&emitter->builder, totals->variables[i], results[i]);
+  return results;
+}
+
+void tv_emit_reduction_step(tv_emitter *emitter, const tv_index *index, void *context) {
+  const tv_totals *all = context;
+  for (int a = 0; a < all->count; a++)
+    if (!add_product(emitter, &all->items[a], index))
+      tv_add_terms(emitter, &all->items[a], index, false);
+  tv_emit_outputs(emitter, &emitter->nest->element_outputs, index);
+}
+
+void tv_try_reduction_step(tv_emitter *emitter, const tv_index *index, void *context) {
+  tv_start_totals(emitter, context, 1, false);
+  tv_emit_reduction_step(emitter, index, context);
+}
+
+tv_inst *tv_combine_lanes(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *vector) {
+  tv_kernel_builder *builder = &emitter->builder;
+  tv_inst *total = tv_initial_value(emitter, totals, 0);
+  for (int lanes = vector->type.lanes; lanes > 1; lanes /= 2) {
+    if (lanes % 2)
+      total = combine(emitter, totals, total, tv_k_lanes(builder, vector, lanes - 1, 1));
+    vector = combine(emitter, totals, tv_k_lanes(builder, vector, 0, lanes / 2),
+                     tv_k_lanes(builder, vector, lanes / 2, lanes / 2));
+  }
+  return combine(emitter, totals, total, vector);
+}
+
+const tv_index *tv_reduced_index(tv_emitter *emitter, const tv_totals *totals, const tv_index *index) {
+  const tv_node *node = totals->items[0].node;
+  const tv_type *input = tv_operand(node, 0)->type;
+  tv_integers reduced = tv_node_integers(node, "dimensions");
+  const tv_index **coordinates = tv_coordinates(emitter, input, index);
+  int kept = 0;
+  for (int axis = 0; axis < input->rank; axis++)
+    if (tv_integers_find(reduced, axis) < 0)
+      coordinates[kept++] = coordinates[axis];
+  return tv_flatten(emitter, tv_result(node, 0)->type, coordinates);
+}
+
+tv_domain tv_reduction_domain(tv_arena *arena, const tv_totals *totals) {
+  const tv_node *node = totals->items[0].node;
+  const tv_type *input = tv_operand(node, 0)->type;
+  tv_integers reduced = tv_node_integers(node, "dimensions");
+  tv_domain domain = {0};
+  int64_t stride = input->count;
+  for (int axis = 0; axis < input->rank; axis++) {
+    int64_t size = input->dims[axis];
+    stride /= size;
+    bool is_serial = tv_integers_find(reduced, axis) >= 0;
+    tv_axis *last = domain.axes.count ? &domain.axes.items[domain.axes.count - 1] : NULL;
+    if (last && last->is_serial == is_serial) {
+      last->size *= size;
+      last->stride = stride;
+    } else {
+      tv_domain_add_axis(arena, &domain,
+                         (tv_axis){.size = size,
+                                   .stride = stride,
+                                   .is_serial = is_serial,
+                                   .is_scalar = is_serial && totals->keeps_order});
+    }
+  }
+  return domain;
+}

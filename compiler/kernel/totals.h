@@ -1,0 +1,49 @@
+// The running totals of a nest's reductions or of its scan, in variables.
+#ifndef TRIVET_COMPILER_KERNEL_TOTALS_H
+#define TRIVET_COMPILER_KERNEL_TOTALS_H
+
+#include "compiler/kernel/domain.h"
+
+// One anchor's.
+typedef struct {
+  const tv_node *node;
+  const tv_block *body;
+  int count;
+  bool is_known; // its body is a recognised op
+  tv_op op;
+  tv_inst **variables;
+} tv_accumulator;
+
+typedef struct {
+  tv_accumulator *items;
+  int count;
+  bool keeps_order; // some body may not commute
+} tv_totals;
+
+tv_totals tv_totals_of(tv_emitter *emitter);
+
+tv_inst *tv_initial_value(tv_emitter *emitter, const tv_accumulator *totals, int i);
+// Totals that will be joined with others are `partial`: they start from the identity, where that is known,
+// and the initial value is still to be added.
+void tv_start_totals(tv_emitter *emitter, const tv_totals *all, int lanes, bool are_partial);
+
+// Runs the body on two lists of one value for each result.
+tv_inst **tv_combine(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *left,
+                     tv_inst *const *right);
+// Joins the lanes of a partial total, and adds the initial value last.
+tv_inst *tv_combine_lanes(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *vector);
+
+// Adds the operands' elements at `index`, and returns the new totals.
+tv_inst **tv_add_terms(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index,
+                       bool terms_come_first);
+// A loop body that does so for every anchor, and stores the nest's element outputs. Its context is the
+// tv_totals, as is that of the trial, which starts them too.
+tv_loop_body tv_emit_reduction_step;
+tv_loop_body tv_try_reduction_step;
+
+// Runs of neighbouring axes that are all reduced, or all kept, start as one.
+tv_domain tv_reduction_domain(tv_arena *arena, const tv_totals *totals);
+// Where the element at `index` of the operands ends up in the results.
+const tv_index *tv_reduced_index(tv_emitter *emitter, const tv_totals *totals, const tv_index *index);
+
+#endif
