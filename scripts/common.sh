@@ -69,6 +69,13 @@ need_python_packages() {
   "$venv/bin/pip" install --quiet --disable-pip-version-check --constraint scripts/constraints.txt "$@"
 }
 
+# Libraries built on JAX get an environment of their own, so that scripts/test stays quick.
+need_python_libraries() {
+  venv=$PWD/.venv-libraries
+  need_python_packages jax pytest scikit-learn flax optax equinox diffrax numpyro keras \
+    huggingface_hub safetensors 'tokenizers>=1'
+}
+
 # configure FOLDER [CMAKE_ARGUMENT...] also installs the packages that CMake finds missing.
 configure() {
   local folder=$1

@@ -1,0 +1,1 @@
+"""Trivet's benchmark: `python -m bench --help`."""

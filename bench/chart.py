@@ -1,0 +1,80 @@
+"""Draws a report's ratios as an SVG chart: `python -m bench.chart REPORT.json > CHART.svg`."""
+
+import argparse
+import json
+import math
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+from typing import Any
+
+PANELS = {"run": "Runs", "compile": "Compiles"}
+PLATFORM_NAMES = {"trivet": "Trivet", "cpu": "XLA:CPU", "cuda": "XLA:CUDA"}
+LABEL_WIDTH, PANEL_WIDTH, VALUE_WIDTH = 180, 340, 44
+HEADING_HEIGHT, ROW_HEIGHT = 64, 17
+STYLE = """
+text { font: 12px sans-serif; fill: #1f2328 }
+.title { font-weight: bold } .tick { fill: #656d76; font-size: 10px }
+.grid { stroke: #d8dee4 } .level { stroke: #656d76 }
+.better { fill: #2f81c7 } .worse { fill: #d9822b }
+"""
+
+
+def text(x: float, y: float, words: str, anchor: str = "start", style: str = "") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" class="{style}">{escape(words)}</text>'
+
+
+def row_top(row: int) -> int:
+    return HEADING_HEIGHT + row * ROW_HEIGHT
+
+
+def panel(left: int, ratios: list[float]) -> Iterator[str]:
+    """Bars from 1 to each ratio, on a logarithmic axis."""
+    lowest = math.floor(math.log2(min(*ratios, 1)))
+    highest = math.ceil(math.log2(max(*ratios, 2)))
+
+    def place(ratio: float) -> float:
+        return left + (math.log2(ratio) - lowest) / (highest - lowest) * (PANEL_WIDTH - VALUE_WIDTH)
+
+    for power in range(lowest, highest + 1):
+        x, style = place(2**power), "grid" if power else "level"
+        yield f'<path d="M{x:.1f} {row_top(0) - 3}V{row_top(len(ratios))}" class="{style}"/>'
+        yield text(x, row_top(0) - 7, f"{2**power}" if power >= 0 else f"1/{2**-power}", "middle", "tick")
+    for row, ratio in enumerate(ratios):
+        start, end = sorted([place(1), place(ratio)])
+        style = "better" if ratio >= 1 else "worse"
+        yield f'<path d="M{start:.1f} {row_top(row)}H{end:.1f}v12H{start:.1f}z" class="{style}"/>'
+        yield text(end + 4, row_top(row) + 10, f"{ratio:.2f}" if ratio < 1 else f"{ratio:.1f}")
+
+
+def draw(report: dict[str, Any]) -> str:
+    results = report["results"]
+    names = sorted(results, key=lambda name: -results[name]["ratios"]["run"])
+    platform, baseline = (PLATFORM_NAMES.get(report[side], report[side]) for side in ("platform", "baseline"))
+    width, height = LABEL_WIDTH + len(PANELS) * PANEL_WIDTH, row_top(len(names)) + 8
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}">',
+        f"<style>{STYLE}</style>",
+        f'<rect width="{width}" height="{height}" fill="white"/>',
+        text(8, 18, f"{platform} beside {baseline}, on {report['devices']['platform']}", style="title"),
+        *(text(LABEL_WIDTH - 12, row_top(row) + 10, name, "end") for row, name in enumerate(names)),
+    ]
+    for index, (cost, verb) in enumerate(PANELS.items()):
+        left, mean = LABEL_WIDTH + index * PANEL_WIDTH, report["summary"][cost]["geometric_mean"]
+        parts.append(text(left, 40, f"{verb} {mean:.1f} times as fast (geometric mean)"))
+        parts += panel(left, [results[name]["ratios"][cost] for name in names])
+    return "\n".join([*parts, "</svg>\n"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m bench.chart", description=__doc__)
+    parser.add_argument("report", type=Path, help="what `python -m bench --json` wrote")
+    path = parser.parse_args().report
+    try:
+        print(draw(json.loads(path.read_text())), end="")
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        parser.error(f"{path} is not a report with results ({error!r}); `python -m bench --json` writes one")
+
+
+if __name__ == "__main__":
+    main()
