@@ -17,6 +17,7 @@ typedef struct {
   // One lane and one result per task, as GPUs want; otherwise wide vectors and long tasks.
   bool has_many_threads;
   bool has_f64;
+  bool converts_f16;    // to and from f32, in hardware
   int vector_bytes;     // of one register
   int vector_registers; // how many there are
   int max_lanes;        // the widest vector that kernel IR may use; it may span several registers

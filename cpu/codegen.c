@@ -141,8 +141,10 @@ void tv_codegen_describe(const tv_codegen *codegen, tv_target *target) {
   target->vector_bytes = codegen->math->vector_bytes;
 #if defined(__x86_64__)
   target->vector_registers = tv_has_feature(codegen->features, "avx512f") ? 32 : 16;
+  target->converts_f16 = tv_has_feature(codegen->features, "f16c");
 #else
   target->vector_registers = 32;
+  target->converts_f16 = true;
 #endif
   target->max_lanes = TV_MAX_LANES;
 }

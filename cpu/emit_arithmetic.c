@@ -10,10 +10,11 @@ int tv_llvm_lanes(int lanes) {
 }
 
 LLVMTypeRef tv_llvm_type(const tv_llvm_emitter *emitter, tv_element element, int lanes) {
-  LLVMTypeRef scalar = element == TV_F32 ? LLVMFloatTypeInContext(emitter->context)
-                       : element == TV_F64
-                           ? LLVMDoubleTypeInContext(emitter->context)
-                           : LLVMIntTypeInContext(emitter->context, tv_elements[element].bits);
+  LLVMContextRef context = emitter->context;
+  LLVMTypeRef scalar = element == TV_F16   ? LLVMHalfTypeInContext(context)
+                       : element == TV_F32 ? LLVMFloatTypeInContext(context)
+                       : element == TV_F64 ? LLVMDoubleTypeInContext(context)
+                                           : LLVMIntTypeInContext(context, tv_elements[element].bits);
   return lanes == 1 ? scalar : LLVMVectorType(scalar, lanes);
 }
 

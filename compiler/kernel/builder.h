@@ -11,6 +11,7 @@ typedef struct {
   tv_kernel *kernel;
   tv_inst_block *block; // where effects go
   tv_map made;
+  bool converts_f16; // as the target says
 } tv_kernel_builder;
 
 void tv_kernel_begin(tv_kernel_builder *builder, tv_arena *arena, const char *name);

@@ -67,7 +67,7 @@ static bool cut_axes(const trial *run) {
   for (int i = 0; i < run->emitter->notes.count; i++)
     find_cuts(run, run->emitter->notes.items[i].index, cuts);
 
-  tv_domain finer = {.offset = domain->offset};
+  tv_domain finer = {.offset = domain->offset, .interleaved_stores = domain->interleaved_stores};
   for (int i = 0; i < domain->axes.count; i++) {
     tv_axis inner = domain->axes.items[i];
     if (cuts[i]) {
@@ -119,19 +119,38 @@ static void find_steps(const trial *run, const tv_index *index, int64_t factor, 
   }
 }
 
+static void list_if_regular(const trial *run, const tv_note *note, const int64_t *steps) {
+  for (int i = 0; i < note->index->term_count; i++)
+    if (axis_counted_by(run, note->index->terms[i].atom) < 0)
+      return;
+  tv_arena *arena = run->emitter->arena;
+  TV_PUSH(arena, &run->domain->regular_loads,
+          (tv_regular_load){note->value, note->index->constant,
+                            TV_COPY_ARRAY(arena, int64_t, steps, run->domain->axes.count)});
+}
+
 static void count_access(const trial *run, const tv_note *note) {
   tv_domain *domain = run->domain;
   domain->access_count++;
-  domain->widest_element_bytes = (int)tv_max(domain->widest_element_bytes, note->element_bytes);
+  domain->widest_element_bytes =
+      (int)tv_max(domain->widest_element_bytes, tv_elements[note->buffer->element].bytes);
   int64_t steps[64] = {0};
   axis_set irregular = 0;
   find_steps(run, note->index, 1, steps, &irregular);
+  bool is_load = note->kind == TV_NOTE_LOAD;
+  if (is_load)
+    list_if_regular(run, note, steps);
   for (int i = 0; i < domain->axes.count; i++) {
-    bool is_near = note->kind == TV_NOTE_LOAD ? llabs(steps[i]) <= 2 : steps[i] == 0 || steps[i] == 1;
+    tv_axis *axis = &domain->axes.items[i];
+    int64_t step = steps[i];
+    bool is_near = is_load ? llabs(step) <= TV_LONGEST_NEAR_STEP
+                           : step == 0 || step == 1 || step == domain->interleaved_stores;
     if (irregular >> i & 1 || !is_near)
-      domain->axes.items[i].scattered_accesses++;
-    else
-      domain->axes.items[i].contiguous_accesses += steps[i] == 1;
+      axis->scattered_accesses++;
+    else if (step == 1)
+      axis->contiguous_accesses++;
+    else if (step)
+      axis->shuffles += (int)(llabs(step) + 1) / 2;
   }
 }
 

@@ -20,16 +20,26 @@ typedef struct {
   // What the last trial showed.
   int contiguous_accesses;  // those that step by one element along it
   int scattered_accesses;   // those that would take an instruction for each lane
+  int shuffles;             // about how many the accesses with small steps would take
   TV_LIST(int64_t) borders; // ascending: where a padding or a concatenation changes
 } tv_axis;
 
+// A load at `offset` plus a multiple of each axis's counter.
 typedef struct {
-  int64_t offset;        // the index at which every counter is zero
-  TV_LIST(tv_axis) axes; // outermost first; none has size 1
+  const tv_value *value;
+  int64_t offset;
+  const int64_t *steps;
+} tv_regular_load;
+
+typedef struct {
+  int64_t offset;         // the index at which every counter is zero
+  TV_LIST(tv_axis) axes;  // outermost first; none has size 1
+  int interleaved_stores; // the body makes stores with this step contiguous; or 0
 
   // What the last trial showed.
   int inst_count, inner_inst_count, access_count;
   int widest_element_bytes;
+  TV_LIST(tv_regular_load) regular_loads;
 } tv_domain;
 
 void tv_domain_add_axis(tv_arena *arena, tv_domain *domain, tv_axis axis);

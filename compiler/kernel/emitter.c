@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "compiler/kernel/elementwise.h"
+#include "compiler/kernel/shuffles.h"
 #include "compiler/kernel/views.h"
 
 #include <stdlib.h>
@@ -32,6 +33,7 @@ tv_emitter *tv_emitter_create(tv_arena *arena, const tv_nest *nest, const tv_tar
   emitter->indexer.builder = &emitter->builder;
   emitter->indexer.prefers_32_bits = target->has_many_threads;
   tv_kernel_begin(&emitter->builder, arena, name_of(nest));
+  emitter->builder.converts_f16 = target->converts_f16;
   declare(emitter, &emitter->inputs, &nest->inputs);
   declare(emitter, &emitter->outputs, &nest->element_outputs);
   declare(emitter, &emitter->outputs, &nest->final_outputs);
@@ -47,6 +49,7 @@ void tv_emit_next_stage(tv_emitter *emitter) {
   tv_kernel *finished = tv_kernel_finish(&emitter->builder);
   TV_PUSH(emitter->arena, &emitter->stages, finished);
   tv_kernel_begin(&emitter->builder, emitter->arena, finished->name);
+  emitter->builder.converts_f16 = emitter->target->converts_f16;
   for (int i = 0; i < finished->arguments.count; i++)
     TV_PUSH(emitter->arena, &emitter->builder.kernel->arguments, finished->arguments.items[i]);
   emitter->indexer.atoms = emitter->indexer.indices = (tv_map){0};
@@ -65,53 +68,83 @@ const tv_index *tv_emit_members(tv_emitter *emitter, int count) {
   return tv_index_value(&emitter->indexer, tv_k_member(&emitter->builder), 0, count - 1);
 }
 
-static void note_access(tv_emitter *emitter, tv_note_kind kind, const tv_kernel_buffer *buffer,
-                        const tv_index *index) {
+static tv_kernel_buffer *buffer_of(const tv_map *buffers, const tv_value *value) {
+  return tv_map_find(buffers, &value->id, sizeof value->id);
+}
+
+static void note_access(tv_emitter *emitter, tv_note_kind kind, const tv_value *value,
+                        tv_kernel_buffer *buffer, const tv_index *index) {
   TV_PUSH(emitter->arena, &emitter->notes,
-          (tv_note){.kind = kind, .index = index, .element_bytes = tv_elements[buffer->element].bytes});
+          (tv_note){.kind = kind, .index = index, .value = value, .buffer = buffer});
 }
 
 static tv_inst *address_in_lane(tv_emitter *emitter, const tv_index *index, int lane) {
   return tv_index_emit(&emitter->indexer, tv_index_in_lane(&emitter->indexer, index, lane));
 }
 
-// Lanes that lie a small step apart come from two loads that cover them from both ends, and a shuffle.
-static tv_inst *load_strided(tv_emitter *emitter, tv_kernel_buffer *buffer, const tv_index *index, int step) {
-  tv_kernel_builder *builder = &emitter->builder;
-  int lanes = index->lanes;
-  int span = (lanes - 1) * abs(step) + 1;
-  const tv_index *lowest = tv_index_in_lane(&emitter->indexer, index, step > 0 ? 0 : lanes - 1);
-  const tv_index *upper = tv_index_offset(&emitter->indexer, lowest, span - lanes);
-  uint8_t picks[TV_MAX_LANES];
-  for (int lane = 0; lane < lanes; lane++) {
-    int place = (step > 0 ? lane : lanes - 1 - lane) * abs(step);
-    picks[lane] = (uint8_t)(place < lanes ? place : place + 2 * lanes - span);
+void tv_emit_prefetches(tv_emitter *emitter, int first_note, int64_t distance) {
+  for (int i = first_note; i < emitter->notes.count; i++) {
+    const tv_note *note = &emitter->notes.items[i];
+    if (note->buffer)
+      tv_k_prefetch(&emitter->builder, note->buffer,
+                    address_in_lane(emitter, tv_index_offset(&emitter->indexer, note->index, distance), 0));
   }
-  tv_inst *low = tv_k_load(builder, buffer, tv_index_emit(&emitter->indexer, lowest), lanes);
-  tv_inst *high = tv_k_load(builder, buffer, tv_index_emit(&emitter->indexer, upper), lanes);
-  return tv_k_shuffle(builder, low, high, picks, lanes);
 }
 
-static tv_inst *load(tv_emitter *emitter, tv_kernel_buffer *buffer, const tv_index *index) {
-  note_access(emitter, TV_NOTE_LOAD, buffer, index);
+static tv_inst *reverse_lanes(tv_kernel_builder *builder, tv_inst *vector) {
+  int lanes = vector->type.lanes;
+  uint8_t picks[TV_MAX_LANES];
+  for (int lane = 0; lane < lanes; lane++)
+    picks[lane] = (uint8_t)(lanes - 1 - lane);
+  return tv_k_shuffle(builder, vector, NULL, picks, lanes);
+}
+
+// Lanes that lie `step` apart, from `lowest` on, come from that many whole vectors. Those start at a multiple
+// of the step where the array has room for that, so that neighbouring elements share them. Otherwise the last
+// one is loaded early and shifted.
+static tv_inst *load_strided(tv_emitter *emitter, const tv_value *value, tv_kernel_buffer *buffer,
+                             const tv_index *lowest, int lanes, int step) {
+  tv_kernel_builder *builder = &emitter->builder;
+  int first = (int)(lowest->constant - tv_floor_divide(lowest->constant, step) * step);
+  bool has_room = lowest->min >= first && lowest->max - first + (int64_t)step * lanes <= value->type->count;
+  first = has_room ? first : 0;
+  tv_inst *vectors[TV_LONGEST_NEAR_STEP] = {0};
+  for (int i = 0; i < step; i++) {
+    int early = has_room ? 0 : (int)tv_max((i + 1) * lanes - ((lanes - 1) * step + 1), 0);
+    const tv_index *start = tv_index_offset(&emitter->indexer, lowest, i * lanes - first - early);
+    uint8_t picks[TV_MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++)
+      picks[lane] = (uint8_t)((lane + early) % lanes);
+    vectors[i] =
+        tv_k_shuffle(builder, tv_k_load(builder, buffer, tv_index_emit(&emitter->indexer, start), lanes),
+                     NULL, picks, lanes);
+  }
+  return tv_k_deinterleave(builder, vectors, step, first);
+}
+
+static tv_inst *load(tv_emitter *emitter, const tv_value *value, tv_kernel_buffer *buffer,
+                     const tv_index *index) {
+  note_access(emitter, TV_NOTE_LOAD, value, buffer, index);
+  int lanes = index->lanes;
   int64_t step;
   bool is_regular = tv_index_lane_step(index, &step);
   if (is_regular && (step == 0 || step == 1))
-    return tv_k_load(&emitter->builder, buffer, address_in_lane(emitter, index, 0), index->lanes);
-  if (is_regular && llabs(step) <= 2)
-    return load_strided(emitter, buffer, index, (int)step);
+    return tv_k_load(&emitter->builder, buffer, address_in_lane(emitter, index, 0), lanes);
+  // A GPU's members load side by side, so what one skips the next one uses.
+  int64_t longest = emitter->target->has_many_threads ? 2 : tv_min(TV_LONGEST_NEAR_STEP, lanes);
+  if (is_regular && llabs(step) <= longest) {
+    const tv_index *lowest = tv_index_in_lane(&emitter->indexer, index, step > 0 ? 0 : lanes - 1);
+    tv_inst *vector = load_strided(emitter, value, buffer, lowest, lanes, (int)llabs(step));
+    return step > 0 ? vector : reverse_lanes(&emitter->builder, vector);
+  }
   tv_inst *scalars[TV_MAX_LANES];
-  for (int lane = 0; lane < index->lanes; lane++)
+  for (int lane = 0; lane < lanes; lane++)
     scalars[lane] = tv_k_load(&emitter->builder, buffer, address_in_lane(emitter, index, lane), 1);
-  return tv_k_vector(&emitter->builder, scalars, index->lanes);
+  return tv_k_vector(&emitter->builder, scalars, lanes);
 }
 
 tv_inst *tv_emit_from_stored(tv_emitter *emitter, tv_inst *stored, tv_element element) {
   return tv_k_convert(&emitter->builder, stored, tv_carrier_element(element));
-}
-
-static tv_kernel_buffer *buffer_of(const tv_map *buffers, const tv_value *value) {
-  return tv_map_find(buffers, &value->id, sizeof value->id);
 }
 
 bool tv_is_input(const tv_emitter *emitter, const tv_value *value) {
@@ -119,14 +152,14 @@ bool tv_is_input(const tv_emitter *emitter, const tv_value *value) {
 }
 
 tv_inst *tv_emit_load_output(tv_emitter *emitter, const tv_value *output, const tv_index *index) {
-  return tv_emit_from_stored(emitter, load(emitter, buffer_of(&emitter->outputs, output), index),
+  return tv_emit_from_stored(emitter, load(emitter, output, buffer_of(&emitter->outputs, output), index),
                              output->type->element);
 }
 
 void tv_emit_store(tv_emitter *emitter, const tv_value *output, const tv_index *index, tv_inst *inst) {
   tv_kernel_builder *builder = &emitter->builder;
   tv_kernel_buffer *buffer = buffer_of(&emitter->outputs, output);
-  note_access(emitter, TV_NOTE_STORE, buffer, index);
+  note_access(emitter, TV_NOTE_STORE, output, buffer, index);
   inst = tv_k_convert(builder, inst, buffer->element);
   int64_t step;
   if (tv_index_lane_step(index, &step) && step == 1) {
@@ -165,7 +198,7 @@ void tv_emit_forget(tv_emitter *emitter) {
 static tv_inst *compute(tv_emitter *emitter, const tv_value *value, const tv_index *index) {
   tv_kernel_buffer *buffer = buffer_of(&emitter->inputs, value);
   if (buffer)
-    return tv_emit_from_stored(emitter, load(emitter, buffer, index), value->type->element);
+    return tv_emit_from_stored(emitter, load(emitter, value, buffer, index), value->type->element);
   const tv_node *node = value->node;
   TV_CHECK(emitter->arena, node);
   if (tv_ops[node->op].op_class != TV_CLASS_ELEMENTWISE)

@@ -6,6 +6,9 @@
 #include "compiler/kernel/index.h"
 #include "compiler/kernel/nest.h"
 
+// Lanes up to this far apart come from whole vectors and shuffles, and others from a load each.
+enum { TV_LONGEST_NEAR_STEP = 4 };
+
 // The emitter notes what it meets, so that a trial run shows how the loops should be arranged.
 typedef enum {
   TV_NOTE_LOAD,
@@ -18,7 +21,8 @@ typedef struct {
   tv_note_kind kind;
   const tv_index *index;
   int64_t bound;
-  int element_bytes;
+  const tv_value *value; // that is loaded or stored
+  tv_kernel_buffer *buffer;
 } tv_note;
 
 typedef struct {
@@ -68,6 +72,9 @@ tv_inst *tv_emit_load_output(tv_emitter *emitter, const tv_value *output, const 
 void tv_emit_store(tv_emitter *emitter, const tv_value *output, const tv_index *index, tv_inst *inst);
 // Computes all of these and only then stores them, since an output may lie where an input does.
 void tv_emit_outputs(tv_emitter *emitter, const tv_values *outputs, const tv_index *index);
+
+// Asks for the memory that lies `distance` elements beyond each access since note number `first_note`.
+void tv_emit_prefetches(tv_emitter *emitter, int first_note, int64_t distance);
 
 // `index < bound`, noted as a border.
 tv_inst *tv_emit_less(tv_emitter *emitter, const tv_index *index, int64_t bound);

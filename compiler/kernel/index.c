@@ -89,6 +89,10 @@ const tv_index *tv_index_value(tv_indexer *indexer, tv_inst *value, int64_t min,
       (tv_atom){.kind = TV_ATOM_VALUE, .lanes = value->type.lanes, .min = min, .max = max, .value = value});
 }
 
+const tv_index *tv_index_opaque(tv_indexer *indexer, const tv_index *a) {
+  return tv_index_value(indexer, tv_index_emit(indexer, a), a->min, a->max);
+}
+
 const tv_index *tv_index_lane(tv_indexer *indexer, int lanes) {
   return of_atom(indexer, (tv_atom){.kind = TV_ATOM_LANE, .lanes = lanes, .max = lanes - 1});
 }

@@ -48,6 +48,8 @@ typedef struct {
 const tv_index *tv_index_constant(tv_indexer *indexer, int64_t constant);
 // The caller vouches for the range.
 const tv_index *tv_index_value(tv_indexer *indexer, tv_inst *value, int64_t min, int64_t max);
+// The same number and range, with its terms hidden so that sums of it keep their form.
+const tv_index *tv_index_opaque(tv_indexer *indexer, const tv_index *a);
 const tv_index *tv_index_lane(tv_indexer *indexer, int lanes);
 
 // a + b * factor.

@@ -6,8 +6,9 @@
 // scratch there.
 //
 // An instruction's value can be used later in its own block and in the blocks nested there; values leave
-// a block through variables. Elements are bool, the 8- to 64-bit integers, f32 and f64. Indices are
-// scalar i64 and count elements. Bools are never loaded or stored: memory holds them as u8.
+// a block through variables. Elements are bool, the 8- to 64-bit integers, f32 and f64; and f16, only between
+// a bitcast and a conversion, where the target converts it. Indices are scalar i64 and count elements. Bools
+// are never loaded or stored: memory holds them as u8.
 #ifndef TRIVET_COMPILER_KERNEL_KERNEL_H
 #define TRIVET_COMPILER_KERNEL_KERNEL_H
 

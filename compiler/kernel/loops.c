@@ -18,12 +18,13 @@ static double element_cost(const tv_domain *domain, const tv_axis *axis, int lan
   if (!axis)
     return insts / 3;
   int64_t vectors = tv_ceil_divide(axis->size, lanes) + axis->borders.count;
-  double per_vector = insts / 3 + axis->scattered_accesses * (double)tv_min(lanes, axis->size);
+  double per_vector =
+      insts / 3 + axis->shuffles + axis->scattered_accesses * (double)tv_min(lanes, axis->size);
   // Lanes of a serial axis must be combined at its end.
   return (per_vector * (double)vectors + (axis->is_serial ? 4 : 0)) / (double)axis->size;
 }
 
-static int register_lanes(const tv_domain *domain, const tv_target *target) {
+int tv_register_lanes(const tv_domain *domain, const tv_target *target) {
   return (int)tv_min(target->vector_bytes / tv_max(domain->widest_element_bytes, 4), target->max_lanes);
 }
 
@@ -47,7 +48,7 @@ static int choose_lanes(const tv_domain *domain, const tv_axis *axis, int lanes,
   for (int i = 0; i < domain->axes.count; i++)
     has_serial_axis |= domain->axes.items[i].is_serial;
   int registers = 1;
-  if (!axis->scattered_accesses && domain->inner_inst_count <= MEDIUM_BODY)
+  if (!axis->scattered_accesses && !axis->shuffles && domain->inner_inst_count <= MEDIUM_BODY)
     registers = has_serial_axis && domain->inner_inst_count <= LIGHT_BODY ? 4 : 2;
   for (; registers > 1 && 2 * lanes <= max_lanes; registers /= 2) {
     int64_t wider = 2 * (int64_t)lanes;
@@ -158,19 +159,38 @@ static int64_t divide_into_tasks(tv_schedule *schedule, int64_t wanted) {
   return task_count;
 }
 
-static int64_t estimate_work(const tv_domain *domain, const tv_axis *vector_axis, int lanes) {
+// Sets the kernel's work, and gives the number of tasks that it calls for.
+static int64_t count_tasks(tv_emitter *emitter, double cycles) {
+  int64_t work = emitter->builder.kernel->work = cycles < 1e18 ? (int64_t)cycles + 1 : (int64_t)1e18;
+  return tv_max(tv_min(work / LEAST_TASK_CYCLES, (int64_t)TASKS_PER_WORKER * emitter->target->worker_count),
+                1);
+}
+
+const tv_index *tv_emit_shared_loop(tv_emitter *emitter, int64_t count, double cycles) {
+  tv_indexer *indexer = &emitter->indexer;
+  int64_t share = tv_ceil_divide(count, count_tasks(emitter, cycles));
+  const tv_index *begin =
+      tv_index_scale(indexer, tv_emit_tasks(emitter, tv_ceil_divide(count, share)), share);
+  return tv_emit_for(emitter, begin, tv_index_clamp(indexer, tv_index_offset(indexer, begin, share), count));
+}
+
+static double estimate_cycles(const tv_domain *domain, const tv_axis *vector_axis, int lanes) {
   double memory_cycles = domain->access_count * domain->widest_element_bytes / 32.0;
   double cycles = element_cost(domain, vector_axis, lanes) + memory_cycles;
   for (int i = 0; i < domain->axes.count; i++)
     cycles *= (double)domain->axes.items[i].size;
-  return cycles < 1e18 ? (int64_t)cycles + 1 : (int64_t)1e18;
+  return cycles;
 }
 
 tv_schedule tv_schedule_domain(tv_emitter *emitter, tv_domain *domain, tv_loop_body *trial_body,
                                void *context) {
-  const tv_target *target = emitter->target;
   tv_domain_refine(domain, emitter, trial_body, context);
-  int lanes = register_lanes(domain, target);
+  return tv_schedule_refined(emitter, domain);
+}
+
+tv_schedule tv_schedule_refined(tv_emitter *emitter, tv_domain *domain) {
+  const tv_target *target = emitter->target;
+  int lanes = tv_register_lanes(domain, target);
   tv_schedule schedule = {.domain = domain, .vector_axis = choose_vector_axis(domain, lanes), .lanes = 1};
   if (schedule.vector_axis >= 0)
     schedule.vector_axis = tile_transpose(emitter->arena, domain, schedule.vector_axis, lanes);
@@ -193,8 +213,7 @@ tv_schedule tv_schedule_domain(tv_emitter *emitter, tv_domain *domain, tv_loop_b
       divide_into_segments(emitter->arena, domain, &schedule.loops[i], 1, &copies);
 
   tv_kernel *kernel = emitter->builder.kernel;
-  kernel->work = estimate_work(domain, vector_axis, lanes);
-  int64_t wanted = tv_min(kernel->work / LEAST_TASK_CYCLES, (int64_t)TASKS_PER_WORKER * target->worker_count);
+  int64_t wanted = count_tasks(emitter, estimate_cycles(domain, vector_axis, lanes));
   kernel->task_count = divide_into_tasks(&schedule, target->has_many_threads ? INT64_MAX : wanted);
   return schedule;
 }

@@ -28,6 +28,15 @@ typedef struct {
 tv_schedule tv_schedule_domain(tv_emitter *emitter, tv_domain *domain, tv_loop_body *trial_body,
                                void *context);
 
+// The same for a domain that is refined already.
+tv_schedule tv_schedule_refined(tv_emitter *emitter, tv_domain *domain);
+// How many of the domain's elements a register holds.
+int tv_register_lanes(const tv_domain *domain, const tv_target *target);
+
+// Sets the kernel's task count and work, and opens a loop over this task's share of `count` independent
+// turns, which take `cycles` in all.
+const tv_index *tv_emit_shared_loop(tv_emitter *emitter, int64_t count, double cycles);
+
 // Emits this task's share of the parallel axes around `body`, which may be called for several segments.
 void tv_emit_parallel_loops(tv_emitter *emitter, const tv_schedule *schedule, tv_loop_body *body,
                             void *context);

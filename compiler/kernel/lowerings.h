@@ -8,6 +8,7 @@ typedef void tv_lowering(tv_emitter *emitter);
 
 tv_lowering tv_lower_reduce;
 tv_lowering tv_lower_scan;
+tv_lowering tv_lower_map;
 tv_lowering tv_lower_product;
 tv_lowering tv_lower_sort;
 tv_lowering tv_lower_scatter;

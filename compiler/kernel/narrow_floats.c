@@ -61,6 +61,8 @@ tv_inst *tv_emit_widen_float(tv_kernel_builder *builder, tv_inst *stored, tv_ele
   if (stored->op == TV_K_CONSTANT && !isnan(tv_decode_real(narrow, stored->immediate)))
     return tv_k_splat(builder, tv_k_real(builder, wide, tv_decode_real(narrow, stored->immediate)),
                       stored->type.lanes);
+  if (narrow == TV_F16 && builder->converts_f16)
+    return tv_k_convert(builder, tv_k_convert(builder, tv_k_bitcast(builder, stored, TV_F16), TV_F32), wide);
 
   tv_inst *magnitude = with_integer(builder, TV_K_AND, code, tv_low_bits(magnitude_bits(from)));
   tv_inst *bits = widen_magnitude(builder, magnitude, narrow, wide);
@@ -138,6 +140,8 @@ tv_inst *tv_emit_narrow_float(tv_kernel_builder *builder, tv_inst *value, tv_ele
   tv_inst *code;
   if (narrow == TV_BF16 && value->type.element == TV_F32)
     code = narrow_to_bf16(builder, value);
+  else if (narrow == TV_F16 && value->type.element == TV_F32 && builder->converts_f16)
+    code = tv_k_bitcast(builder, tv_k_convert(builder, value, TV_F16), TV_U16);
   else if (is_bare_exponent(&tv_elements[narrow]))
     code = narrow_to_bare_exponent(builder, value, narrow);
   else

@@ -1,7 +1,6 @@
 #include "compiler/kernel/nest.h"
 
 #include "compiler/kernel/elementwise.h"
-#include "compiler/kernel/loops.h"
 #include "compiler/kernel/lowerings.h"
 
 static tv_lowering *const lowerings[TV_OP_COUNT] = {
@@ -54,22 +53,9 @@ tv_around_axis tv_split_around(const tv_type *type, int64_t axis) {
   return parts;
 }
 
-static void emit_map_element(tv_emitter *emitter, const tv_index *index, void *context) {
-  (void)context;
-  tv_emit_outputs(emitter, &emitter->nest->element_outputs, index);
-}
-
-static void lower_map(tv_emitter *emitter) {
-  tv_domain domain = {0};
-  int64_t count = emitter->nest->element_outputs.items[0]->type->count;
-  tv_domain_add_axis(emitter->arena, &domain, (tv_axis){.size = count, .stride = 1});
-  tv_schedule schedule = tv_schedule_domain(emitter, &domain, emit_map_element, NULL);
-  tv_emit_parallel_loops(emitter, &schedule, emit_map_element, NULL);
-}
-
 tv_lowered_nest tv_lower_nest(tv_arena *arena, const tv_nest *nest, const tv_target *target) {
   tv_emitter *emitter = tv_emitter_create(arena, nest, target);
-  tv_lowering *lower = nest->anchors.count ? lowerings[nest->anchors.items[0]->op] : lower_map;
+  tv_lowering *lower = nest->anchors.count ? lowerings[nest->anchors.items[0]->op] : tv_lower_map;
   TV_CHECK(arena, lower);
   lower(emitter);
   TV_PUSH(arena, &emitter->stages, tv_kernel_finish(&emitter->builder));

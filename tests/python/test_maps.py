@@ -1,0 +1,58 @@
+"""Maps that rearrange their vectors, against NumPy: transposes, short last axes and strided reads."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+
+def numbered(*shape, dtype=np.float32):
+    return np.random.default_rng(shape).integers(0, 100, shape).astype(dtype)
+
+
+def check(function, *arrays):
+    with jax.enable_x64(any(array.dtype == np.float64 for array in arrays)):
+        got = jax.jit(lambda *arrays: function(jnp, *arrays))(*arrays)
+    for ours, theirs in zip(jax.tree.leaves(got), jax.tree.leaves(function(np, *arrays)), strict=True):
+        assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("shape", "order", "dtype"),
+    [
+        ((64, 64), (1, 0), np.float32),
+        ((131, 67), (1, 0), np.float32),
+        ((5, 65), (1, 0), np.float64),
+        ((66, 5), (1, 0), np.float32),
+        ((70, 259), (1, 0), np.uint8),
+        ((33, 129), (1, 0), np.float16),
+        ((3, 19, 2, 21), (0, 3, 2, 1), np.int32),
+    ],
+)
+def test_transposes(shape, order, dtype):
+    x = numbered(*shape, dtype=dtype)
+    check(lambda _, x, y: x.transpose(order) + y, x, x.transpose(order)[::-1].copy())
+
+
+def test_several_transposed_inputs_and_results():
+    def mix(xp, x, mask):
+        turned = xp.where(mask.T, x[1:].T, x[:-1].T)
+        return turned, turned > x[:45, :70].sum()
+
+    check(mix, numbered(46, 70), numbered(45, 70) > 50)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+@pytest.mark.parametrize(("rows", "dtype"), [(128, np.float32), (131, np.float64), (135, np.uint8), (134, np.int32)])
+def test_short_last_axis(size, rows, dtype):
+    def rearrange(xp, x, planes):
+        stacked = xp.stack([x[:, size - 1 - i] + planes[i] for i in range(size)], -1)
+        return stacked, stacked > x[:, :1], xp.repeat(planes, size, 1)
+
+    check(rearrange, numbered(rows, size, dtype=dtype), numbered(size, rows, dtype=dtype))
+
+
+@pytest.mark.parametrize("step", [2, 3, 4, -1, -2, -3, -4])
+def test_strided_reads_to_the_ends_of_an_array(step):
+    check(lambda _, x: [x[::step] + 1, x[1:][::step] * 2, x[:, None][3:27][::step] - 1], numbered(12 * 31 + 1))
