@@ -220,6 +220,7 @@ tv_status *tv_cpu_device_create(tv_cpu_context *context, tv_device **out_device)
                              .kind = "cpu",
                              .name = topology->name,
                              .is_host_memory = true,
+                             .shares_host_memory = true,
                              .memory_bytes = topology->memory_bytes,
                              .target = {.has_f64 = true,
                                         .worker_count = tv_thread_pool_size(context->compiler.pool),

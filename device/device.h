@@ -30,7 +30,7 @@ typedef struct {
   tv_status *(*map)(tv_device *device, void *handle, int64_t bytes, bool for_writing, void **out_host);
   tv_status *(*unmap)(tv_device *device, void *handle, void *host);
 
-  // The kernels are not used after the call.
+  // The kernels are not used after the call. OUT_OF_RANGE says that one has too large a work-group.
   tv_status *(*load)(tv_device *device, const tv_kernel *const *kernels, int count, tv_program **out_program);
   void (*unload)(tv_device *device, tv_program *program);
   int64_t (*code_bytes)(const tv_program *program);
@@ -52,6 +52,7 @@ struct tv_device {
   const char *kind; // "cpu" or "opencl"
   const char *name; // the processor's or the driver's own name for it
   bool is_host_memory;
+  bool shares_host_memory; // mapping copies nothing
   int64_t memory_bytes;
   tv_target target;
 };

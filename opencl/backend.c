@@ -4,24 +4,18 @@
 #include "base/integers.h"
 #include "opencl/compiler.h"
 #include "opencl/source.h"
+#include "opencl/staging.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-enum {
-  // A driver may hold commands back until a flush, and keeps every unfinished one in memory.
-  COMMANDS_PER_FLUSH = 8,
-  COMMANDS_PER_FINISH = 4096,
-  FIRST_VENDOR_ERROR = -1000, // and below
-};
 
 typedef struct {
   tv_device base;
   const tv_opencl_api *cl;
   tv_opencl_hardware *hardware;
   tv_code_cache *cache;
-  cl_command_queue queue;
-  atomic_uint command_count;
+  tv_opencl_queue queue;
+  tv_opencl_staging staging;
 } opencl_device;
 
 typedef struct {
@@ -34,48 +28,16 @@ static opencl_device *from_base(tv_device *device) {
   return (opencl_device *)device;
 }
 
-static tv_status *earlier_failure(const opencl_device *device) {
-  return tv_status_annotate(tv_status_clone(atomic_load(&device->hardware->failure)),
-                            "the device failed earlier, and serves again only in a new process");
-}
-
-// The codes that drivers give when a command was terminated, as opposed to refused.
-static bool is_lasting(cl_int error) {
-  return error == CL_OUT_OF_RESOURCES || error == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST ||
-         error == CL_INVALID_COMMAND_QUEUE || error == CL_DEVICE_NOT_AVAILABLE || error <= FIRST_VENDOR_ERROR;
-}
-
-static tv_status *check_command(const opencl_device *device, cl_int error, const char *action) {
-  tv_status *status = tv_opencl_status(error, device->base.name, action);
-  if (is_lasting(error)) {
-    tv_status *none = NULL;
-    tv_status *kept = tv_status_clone(status);
-    if (!atomic_compare_exchange_strong(&device->hardware->failure, &none, kept))
-      tv_status_free(kept);
-  }
-  return status;
-}
-
 static tv_status *finish(tv_device *base) {
-  opencl_device *device = from_base(base);
-  TV_TRY(earlier_failure(device));
-  return check_command(device, device->cl->Finish(device->queue), "finish its work");
-}
-
-static tv_status *check_queued(opencl_device *device, cl_int error, const char *action) {
-  TV_TRY(check_command(device, error, action));
-  unsigned count = atomic_fetch_add(&device->command_count, 1) + 1;
-  if (count % COMMANDS_PER_FINISH == 0)
-    return finish(&device->base);
-  if (count % COMMANDS_PER_FLUSH == 0)
-    return check_command(device, device->cl->Flush(device->queue), "start its work");
-  return NULL;
+  tv_opencl_queue *queue = &from_base(base)->queue;
+  TV_TRY(tv_opencl_check_health(queue));
+  return tv_opencl_check_drained(queue, queue->cl->Finish(queue->handle), "finish its work");
 }
 
 static void destroy(tv_device *base) {
   opencl_device *device = from_base(base);
-  device->cl->Finish(device->queue);
-  device->cl->ReleaseCommandQueue(device->queue);
+  tv_opencl_staging_close(&device->staging);
+  tv_opencl_queue_close(&device->queue);
   free(device);
 }
 
@@ -110,25 +72,27 @@ static tv_status *allocate(tv_device *base, int64_t bytes, void **out_handle) {
 
 static void release(tv_device *base, void *handle, int64_t bytes) {
   opencl_device *device = from_base(base);
+  atomic_fetch_add(&device->hardware->memory_epoch, 1);
   device->cl->ReleaseMemObject(handle);
   atomic_fetch_sub(&device->hardware->allocated_bytes, bytes);
 }
 
 static tv_status *map(tv_device *base, void *handle, int64_t bytes, bool for_writing, void **out_host) {
   opencl_device *device = from_base(base);
-  TV_TRY(earlier_failure(device));
+  TV_TRY(tv_opencl_check_health(&device->queue));
   cl_int error;
-  *out_host = device->cl->EnqueueMapBuffer(device->queue, handle, CL_TRUE,
+  *out_host = device->cl->EnqueueMapBuffer(device->queue.handle, handle, CL_TRUE,
                                            CL_MAP_READ | (for_writing ? CL_MAP_WRITE : 0), 0, (size_t)bytes,
                                            0, NULL, NULL, &error);
-  return check_command(device, error, "map memory");
+  return tv_opencl_check_drained(&device->queue, error, "map memory");
 }
 
 static tv_status *unmap(tv_device *base, void *handle, void *host) {
   opencl_device *device = from_base(base);
-  TV_TRY(earlier_failure(device));
-  return check_queued(device, device->cl->EnqueueUnmapMemObject(device->queue, handle, host, 0, NULL, NULL),
-                      "unmap memory");
+  TV_TRY(tv_opencl_check_health(&device->queue));
+  return tv_opencl_check_queued(
+      &device->queue, device->cl->EnqueueUnmapMemObject(device->queue.handle, handle, host, 0, NULL, NULL),
+      "unmap memory");
 }
 
 static tv_status *load(tv_device *base, const tv_kernel *const *kernels, int count,
@@ -166,59 +130,45 @@ static tv_status *print_code(tv_device *base, const tv_kernel *kernel, tv_text *
   return tv_opencl_print_program(text, &base->target, &kernel, 1, &(tv_opencl_entry){0});
 }
 
-// OpenCL refuses transfers of no bytes.
 static tv_status *write_memory(tv_device *base, tv_address to, const void *host, int64_t bytes) {
-  opencl_device *device = from_base(base);
-  TV_TRY(earlier_failure(device));
-  if (!bytes)
-    return NULL;
-  cl_int error = device->cl->EnqueueWriteBuffer(device->queue, to.handle, CL_TRUE, (size_t)to.offset,
-                                                (size_t)bytes, host, 0, NULL, NULL);
-  return check_command(device, error, "write memory");
+  return tv_opencl_write(&from_base(base)->staging, to, host, bytes);
 }
 
 static tv_status *read_memory(tv_device *base, void *host, tv_address from, int64_t bytes) {
-  opencl_device *device = from_base(base);
-  TV_TRY(earlier_failure(device));
-  if (!bytes)
-    return NULL;
-  cl_int error = device->cl->EnqueueReadBuffer(device->queue, from.handle, CL_TRUE, (size_t)from.offset,
-                                               (size_t)bytes, host, 0, NULL, NULL);
-  return check_command(device, error, "read memory");
+  return tv_opencl_read(&from_base(base)->staging, host, from, bytes);
 }
 
 static tv_status *copy_memory(tv_device *base, tv_address to, tv_address from, int64_t bytes) {
   opencl_device *device = from_base(base);
-  TV_TRY(earlier_failure(device));
+  TV_TRY(tv_opencl_check_health(&device->queue));
   if (!bytes)
     return NULL;
-  cl_int error = device->cl->EnqueueCopyBuffer(device->queue, from.handle, to.handle, (size_t)from.offset,
-                                               (size_t)to.offset, (size_t)bytes, 0, NULL, NULL);
-  return check_queued(device, error, "copy memory");
+  cl_int error =
+      device->cl->EnqueueCopyBuffer(device->queue.handle, from.handle, to.handle, (size_t)from.offset,
+                                    (size_t)to.offset, (size_t)bytes, 0, NULL, NULL);
+  return tv_opencl_check_queued(&device->queue, error, "copy memory");
 }
 
-static cl_int enqueue_locked(const opencl_device *device, const tv_opencl_code *code, cl_ulong task_count,
+static cl_int enqueue_locked(const opencl_device *device, tv_opencl_code *code, cl_ulong task_count,
                              const tv_address *arguments) {
   const tv_opencl_api *cl = device->cl;
-  cl_int error = cl->SetKernelArg(code->kernel, TV_OPENCL_TASK_COUNT, sizeof task_count, &task_count);
-  for (int i = 0; !error && i < code->argument_count; i++)
-    error = tv_opencl_set_argument(code, i, arguments[i]);
+  cl_int error = tv_opencl_bind(code, task_count, arguments, atomic_load(&device->hardware->memory_epoch));
   if (error)
     return error;
   size_t global_size = (size_t)tv_round_up((int64_t)task_count, (int64_t)code->group_size);
-  return cl->EnqueueNDRangeKernel(device->queue, code->kernel, 1, NULL, &global_size, &code->group_size, 0,
-                                  NULL, NULL);
+  return cl->EnqueueNDRangeKernel(device->queue.handle, code->kernel, 1, NULL, &global_size,
+                                  &code->group_size, 0, NULL, NULL);
 }
 
 static tv_status *launch(tv_device *base, tv_program *handle, int index, const tv_address *arguments) {
   opencl_device *device = from_base(base);
   const opencl_program *program = (const opencl_program *)handle;
   tv_opencl_code *code = (tv_opencl_code *)program->codes[index];
-  TV_TRY(earlier_failure(device));
+  TV_TRY(tv_opencl_check_health(&device->queue));
   pthread_mutex_lock(&code->mutex);
   cl_int error = enqueue_locked(device, code, program->task_counts[index], arguments);
   pthread_mutex_unlock(&code->mutex);
-  return check_queued(device, error, "launch a kernel");
+  return tv_opencl_check_queued(&device->queue, error, "launch a kernel");
 }
 
 static const tv_device_functions opencl_functions = {
@@ -249,20 +199,20 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
   opencl_device *device = malloc(sizeof *device);
   if (!device)
     return tv_out_of_memory();
-  cl_int error;
-  *device =
-      (opencl_device){.base = {.functions = &opencl_functions,
-                               .kind = "opencl",
-                               .name = hardware->info.name,
-                               .memory_bytes = hardware->info.memory_bytes,
-                               .target = compiler->target},
-                      .cl = hardware->cl,
-                      .hardware = hardware,
-                      .cache = compiler->cache,
-                      .queue = hardware->cl->CreateCommandQueue(hardware->context, hardware->id, 0, &error)};
-  if (error)
+  *device = (opencl_device){.base = {.functions = &opencl_functions,
+                                     .kind = "opencl",
+                                     .name = hardware->info.name,
+                                     .shares_host_memory = hardware->shares_host_memory,
+                                     .memory_bytes = hardware->info.memory_bytes,
+                                     .target = compiler->target},
+                            .cl = hardware->cl,
+                            .hardware = hardware,
+                            .cache = compiler->cache,
+                            .staging = {.queue = &device->queue, .mutex = PTHREAD_MUTEX_INITIALIZER}};
+  tv_status *status = tv_opencl_queue_open(hardware, &device->queue);
+  if (status)
     free(device);
   else
     *out_device = &device->base;
-  return tv_opencl_status(error, hardware->info.name, "create a queue");
+  return status;
 }

@@ -2,8 +2,10 @@
 // crash on a wrong or cut binary. It appears by renaming, so nobody reads half of one.
 #include "opencl/binary_cache.h"
 
+#include "base/arena.h"
 #include "base/map.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -51,6 +53,8 @@ unsigned char *tv_binary_cache_read(const char *directory, const char *key, size
   if (!file)
     return NULL;
   unsigned char *binary = read_checked(file, key, out_bytes);
+  if (binary) // its time tells trimming that it is in use
+    futimens(fileno(file), NULL);
   fclose(file);
   return binary;
 }
@@ -82,4 +86,58 @@ void tv_binary_cache_write(const char *directory, const char *key, const unsigne
                     write_all(descriptor, key, strlen(key));
   if (close(descriptor) || !is_written || rename(draft, path))
     unlink(draft);
+}
+
+typedef struct {
+  const char *name;
+  int64_t bytes;
+  time_t last_use;
+} cached_file;
+
+typedef struct {
+  DIR *directory;
+  int64_t max_bytes;
+  tv_arena arena;
+} trimming;
+
+// Drafts count too, since a process that was killed may leave one.
+static bool is_ours(const char *name) {
+  enum { HASH_DIGITS = 16 };
+  return strspn(name, "0123456789abcdef") == HASH_DIGITS && name[HASH_DIGITS] == '.';
+}
+
+static int compare_uses(const void *a, const void *b) {
+  time_t first = ((const cached_file *)a)->last_use, second = ((const cached_file *)b)->last_use;
+  return (first > second) - (first < second);
+}
+
+static tv_status *trim(void *context) {
+  trimming *work = context;
+  TV_LIST(cached_file) files = {0};
+  int64_t total_bytes = 0;
+  struct stat facts;
+  for (const struct dirent *entry; (entry = readdir(work->directory));) {
+    if (!is_ours(entry->d_name) || fstatat(dirfd(work->directory), entry->d_name, &facts, 0) != 0)
+      continue;
+    const char *name = tv_arena_string(&work->arena, entry->d_name, strlen(entry->d_name));
+    TV_PUSH(&work->arena, &files, ((cached_file){name, facts.st_size, facts.st_mtime}));
+    total_bytes += facts.st_size;
+  }
+  if (!files.count || total_bytes <= work->max_bytes)
+    return NULL;
+  qsort(files.items, (size_t)files.count, sizeof files.items[0], compare_uses);
+  for (int i = 0; i < files.count && total_bytes > work->max_bytes / 4 * 3; i++) {
+    unlinkat(dirfd(work->directory), files.items[i].name, 0);
+    total_bytes -= files.items[i].bytes;
+  }
+  return NULL;
+}
+
+void tv_binary_cache_trim(const char *directory, int64_t max_bytes) {
+  trimming work = {.directory = opendir(directory), .max_bytes = max_bytes};
+  if (!work.directory)
+    return;
+  tv_status_free(tv_arena_run(&work.arena, trim, &work));
+  tv_arena_clear(&work.arena);
+  closedir(work.directory);
 }

@@ -1,4 +1,4 @@
-// Builds an executable's kernels as one OpenCL program, for the code cache.
+// Builds an executable's kernels as OpenCL programs, for the code cache.
 #ifndef TRIVET_OPENCL_COMPILER_H
 #define TRIVET_OPENCL_COMPILER_H
 
@@ -8,12 +8,17 @@ typedef struct {
   tv_kernel_code base;
   const tv_opencl_api *cl;
   cl_kernel kernel;
-  pthread_mutex_t mutex; // held from setting the first argument until the kernel is enqueued
-  int argument_count;
   size_t group_size;
+  int argument_count;
+  pthread_mutex_t mutex; // held from binding until the kernel is enqueued
+  // What is bound now; nothing is known if `epoch` is 0.
+  uint64_t epoch;
+  cl_ulong task_count;
+  tv_address arguments[];
 } tv_opencl_code;
 
-cl_int tv_opencl_set_argument(const tv_opencl_code *code, int index, tv_address address);
+// Sets those parameters that differ from the last launch's. `epoch` is the hardware's memory_epoch.
+cl_int tv_opencl_bind(tv_opencl_code *code, cl_ulong task_count, const tv_address *arguments, uint64_t epoch);
 
 // Its codes are tv_opencl_code. `compiler` must outlive the result.
 tv_kernel_compiler tv_opencl_kernel_compiler(tv_opencl_compiler *compiler);

@@ -5,6 +5,7 @@
 #include "opencl/compiler.h"
 #include "opencl/source.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +27,7 @@ struct tv_opencl_context {
   tv_opencl_api cl;
   const char *cache_directory;
   TV_LIST(tv_opencl_hardware *) devices;
+  const char *unusable; // the first device that was left out, and why
   pthread_mutex_t start_mutex;
 };
 
@@ -82,7 +84,6 @@ static tv_target cpu_target(const tv_opencl_hardware *hardware) {
   target.vector_registers = floats >= 16 ? 32 : 16;
   target.max_lanes = TV_OPENCL_MAX_LANES;
   target.worker_count = hardware->info.compute_units;
-
   return target;
 }
 
@@ -99,11 +100,38 @@ static tv_target gpu_target(const tv_opencl_hardware *hardware) {
   return target;
 }
 
+static bool is_pocl(const tv_opencl_hardware *hardware) {
+  return strcmp(hardware->info.platform, "Portable Computing Language") == 0;
+}
+
 // PoCL has a cache of its own, and compiles every kernel a second time when it is asked for a binary.
 static bool gains_from_binaries(const tv_opencl_hardware *hardware) {
   const char *pocl_cache = getenv("POCL_KERNEL_CACHE");
-  return strcmp(hardware->info.platform, "Portable Computing Language") != 0 ||
-         (pocl_cache && strcmp(pocl_cache, "0") == 0);
+  return !is_pocl(hardware) || (pocl_cache && strcmp(pocl_cache, "0") == 0);
+}
+
+// PoCL builds one program at a time.
+static int build_thread_count(const tv_opencl_hardware *hardware) {
+  cpu_set_t allowed;
+  if (is_pocl(hardware) || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return 1;
+  return (int)tv_min(CPU_COUNT(&allowed), TV_OPENCL_MAX_BUILD_THREADS);
+}
+
+// What keeps the device from running our kernels, or NULL.
+static const char *shortcoming(tv_arena *arena, const tv_opencl_hardware *hardware) {
+  if (!device_number(hardware, CL_DEVICE_AVAILABLE))
+    return "is not available";
+  if (!device_number(hardware, CL_DEVICE_COMPILER_AVAILABLE))
+    return "has no compiler";
+  if (strverscmp(device_text(arena, hardware, CL_DEVICE_OPENCL_C_VERSION), "OpenCL C 1.2") < 0)
+    return "lacks OpenCL C 1.2";
+  if (!device_number(hardware, CL_DEVICE_ENDIAN_LITTLE))
+    return "is big-endian";
+  if (strcmp(device_text(arena, hardware, CL_DEVICE_PROFILE), "FULL_PROFILE") != 0 &&
+      !strstr(device_text(arena, hardware, CL_DEVICE_EXTENSIONS), "cles_khr_int64"))
+    return "lacks 64-bit integers";
+  return NULL;
 }
 
 static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_device_id id) {
@@ -112,7 +140,10 @@ static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_d
   hardware->cl = &context->cl;
   hardware->platform = platform;
   hardware->id = id;
-  if (!device_number(hardware, CL_DEVICE_AVAILABLE) || !device_number(hardware, CL_DEVICE_COMPILER_AVAILABLE))
+  const char *reason = shortcoming(arena, hardware);
+  if (reason && !context->unusable)
+    context->unusable = tv_arena_printf(arena, "%s %s", device_text(arena, hardware, CL_DEVICE_NAME), reason);
+  if (reason)
     return;
   int64_t type = device_number(hardware, CL_DEVICE_TYPE);
   hardware->info = (tv_opencl_device_info){
@@ -123,6 +154,10 @@ static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_d
       .compute_units = (int)tv_max(1, device_number(hardware, CL_DEVICE_MAX_COMPUTE_UNITS)),
       .clock_megahertz = (int)device_number(hardware, CL_DEVICE_MAX_CLOCK_FREQUENCY),
       .memory_bytes = device_number(hardware, CL_DEVICE_GLOBAL_MEM_SIZE)};
+  hardware->identity = tv_arena_printf(arena, "%s, %s, driver %s", hardware->info.name,
+                                       hardware->info.platform, hardware->info.driver_version);
+  hardware->memory_epoch = 1;
+  hardware->build_thread_count = build_thread_count(hardware);
   hardware->is_cpu = type & CL_DEVICE_TYPE_CPU;
   hardware->shares_host_memory = device_number(hardware, CL_DEVICE_HOST_UNIFIED_MEMORY);
   hardware->max_group_size = max_group_size(arena, hardware);
@@ -168,11 +203,12 @@ static tv_status *list_devices(void *argument) {
   for (cl_uint i = 0; i < count; i++)
     add_platform(context, platforms[i]);
   if (!context->devices.count)
-    return tv_error(
-        TV_UNAVAILABLE,
-        "no OpenCL driver has a usable device (the first is %s); check with clinfo that the driver "
-        "is new enough and that this user may open the GPU, or set TRIVET_DEVICES=cpu",
-        platform_name(context, platforms[0]));
+    return tv_error(TV_UNAVAILABLE,
+                    "no OpenCL driver has a usable device (%s); check with clinfo that the driver "
+                    "is new enough and that this user may open the GPU, or set TRIVET_DEVICES=cpu",
+                    context->unusable ? context->unusable
+                                      : tv_arena_printf(&context->arena, "%s lists none",
+                                                        platform_name(context, platforms[0])));
   return NULL;
 }
 

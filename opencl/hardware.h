@@ -9,6 +9,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+enum { TV_OPENCL_MAX_BUILD_THREADS = 16 };
+
 typedef struct tv_opencl_hardware tv_opencl_hardware;
 
 // The hardware under one schedule.
@@ -23,11 +25,14 @@ struct tv_opencl_hardware {
   cl_platform_id platform;
   cl_device_id id;
   tv_opencl_device_info info;
+  const char *identity; // names the model and the driver, for what is kept on disk
   bool is_cpu;
   bool shares_host_memory;
   size_t max_group_size;
   const char *build_options;
-  const char *cache_directory; // NULL for none
+  int build_thread_count;
+  const char *cache_directory; // of binaries; NULL for none
+  atomic_uint saved_count;     // of binaries
 
   // Made by tv_opencl_start.
   cl_context context;
@@ -35,6 +40,8 @@ struct tv_opencl_hardware {
 
   // Drivers allocate lazily, and some abort when they run out, so the count is ours.
   _Atomic int64_t allocated_bytes;
+  // From 1. It moves on whenever memory is released, since new memory may then get the same handle.
+  _Atomic uint64_t memory_epoch;
   // After a command fails, OpenCL promises nothing about its context, so the failure answers all later ones.
   _Atomic(tv_status *) failure;
 };

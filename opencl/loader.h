@@ -17,6 +17,7 @@
   X(CreateProgramWithSource)                                                                                 \
   X(EnqueueCopyBuffer)                                                                                       \
   X(EnqueueMapBuffer)                                                                                        \
+  X(EnqueueMarkerWithWaitList)                                                                               \
   X(EnqueueNDRangeKernel)                                                                                    \
   X(EnqueueReadBuffer)                                                                                       \
   X(EnqueueUnmapMemObject)                                                                                   \
@@ -32,10 +33,12 @@
   X(GetProgramInfo)                                                                                          \
   X(ReleaseCommandQueue)                                                                                     \
   X(ReleaseContext)                                                                                          \
+  X(ReleaseEvent)                                                                                            \
   X(ReleaseKernel)                                                                                           \
   X(ReleaseMemObject)                                                                                        \
   X(ReleaseProgram)                                                                                          \
-  X(SetKernelArg)
+  X(SetKernelArg)                                                                                            \
+  X(WaitForEvents)
 
 typedef struct {
 #define TV_DECLARE(name) __typeof__(cl##name) *(name);

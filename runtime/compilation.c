@@ -51,11 +51,11 @@ static tv_status *add_plan_and_code(void *context) {
   return destination->add_section(destination, "code", tv_text_string(&code));
 }
 
-static tv_status *compile_with_report(tv_device *device, tv_source source, report *destination,
-                                      tv_compilation *compilation) {
+static tv_status *compile_with_report(tv_device *device, const tv_target *target, tv_source source,
+                                      report *destination, tv_compilation *compilation) {
   tv_compile_request request = {.program = source.bytes,
                                 .program_size = source.size,
-                                .target = &device->target,
+                                .target = target,
                                 .observe = destination->with_stages ? add_stage : NULL,
                                 .observer = destination};
   tv_status *status =
@@ -102,7 +102,8 @@ static tv_status *dump_section(report *dump, const char *title, const char *text
   return dump_file(dump, title, "txt", text, strlen(text));
 }
 
-tv_status *tv_compile_for(const tv_client_device *device, tv_source source, tv_compilation *out_compilation) {
+tv_status *tv_compile_for(const tv_client_device *device, const tv_target *target, tv_source source,
+                          tv_compilation *out_compilation) {
   static atomic_int dump_count;
   *out_compilation = (tv_compilation){0};
   report dump = {.add_section = dump_section, .directory = device->client->options.dump_dir};
@@ -112,7 +113,7 @@ tv_status *tv_compile_for(const tv_client_device *device, tv_source source, tv_c
     TV_TRY(make_directories(dump.directory));
     TV_TRY(dump_file(&dump, "input", "mlir", source.bytes, source.size));
   }
-  return compile_with_report(device->backend, source, &dump, out_compilation);
+  return compile_with_report(device->backend, target, source, &dump, out_compilation);
 }
 
 void tv_compilation_clear(tv_compilation *compilation) {
@@ -138,7 +139,8 @@ tv_status *tv_explain(const tv_client_device *device, tv_source source, bool wit
   if (!explanation.stream)
     return tv_out_of_memory();
   tv_compilation compilation = {0};
-  tv_status *status = compile_with_report(device->backend, source, &explanation, &compilation);
+  tv_status *status =
+      compile_with_report(device->backend, &device->backend->target, source, &explanation, &compilation);
   tv_compilation_clear(&compilation);
   if (fclose(explanation.stream) != 0 || !text)
     status = tv_status_first(status, tv_out_of_memory());

@@ -19,8 +19,8 @@ typedef struct {
 
 // Also writes the program, its stages and its code under the option `dump_dir`. The caller clears the
 // result, after a failure too.
-TV_MUST_USE tv_status *tv_compile_for(const tv_client_device *device, tv_source source,
-                                      tv_compilation *out_compilation);
+TV_MUST_USE tv_status *tv_compile_for(const tv_client_device *device, const tv_target *target,
+                                      tv_source source, tv_compilation *out_compilation);
 void tv_compilation_clear(tv_compilation *compilation);
 
 // The plan, if asked with the stages before it and the generated code after it. The caller frees the text.

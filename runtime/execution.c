@@ -82,8 +82,8 @@ static tv_status *perform(tv_operation *operation) {
   return status ? tv_status_annotate(status, "running %s", plan->name) : NULL;
 }
 
-// A loop of unknown length is often short, and then not worth the way through the queue. So the time of one
-// run stands in for the work of the next.
+// A loop of unknown length is often short, and so is much work on a GPU. Neither is then worth the way
+// through the queue, so the time of one run stands in for the work of the next.
 static tv_status *perform_and_measure(tv_operation *operation) {
   int64_t start = tv_nanoseconds();
   tv_status *status = perform(operation);
@@ -154,7 +154,8 @@ static execution *create_execution(tv_loaded_plan *loaded) {
              arena_count * sizeof(tv_allocation *) + (size_t)loaded->max_place_count * sizeof(tv_address));
   if (!run)
     return NULL;
-  bool is_measured = plan->work == INT64_MAX && !loaded->calls_host;
+  bool is_measured =
+      (plan->work == INT64_MAX || !loaded->device->backend->is_host_memory) && !loaded->calls_host;
   *run = (execution){.operation = {.claim = {.holds = run->holds, .hold_count = (int)hold_count},
                                    .input_count = plan->parameters.count,
                                    .device = loaded->device,

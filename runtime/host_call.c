@@ -1,6 +1,8 @@
-// Where the device's memory is not the host's, arrays are copied out before the call and back after it.
+// A routine works on the device's own memory where the host shares it. Elsewhere, arrays are copied out
+// before the call and back after it.
 #include "runtime/host_call.h"
 
+#include "base/integers.h"
 #include "lapack/lapack.h"
 #include "runtime/environment.h"
 #include "runtime/host_channels.h"
@@ -23,53 +25,94 @@ static const struct {
     {NULL, NULL},
 };
 
-static tv_status *fetch_arrays(const tv_frame *frame, const tv_host_call *call, void **data) {
-  tv_device *device = frame->device;
-  const tv_address *address = frame->addresses;
-  for (int i = 0; i < call->arrays.count; i++) {
-    int64_t bytes = call->arrays.items[i].bytes;
-    if (bytes == 0)
-      continue;
-    data[i] = device->is_host_memory ? (char *)address->handle + address->offset : malloc((size_t)bytes);
-    if (!data[i])
-      return tv_out_of_memory();
-    if (!device->is_host_memory && i < call->operand_count)
-      TV_TRY(device->functions->read(device, data[i], *address, bytes));
-    address++;
-  }
-  return device->functions->finish(device);
-}
+// One of a call's arrays.
+typedef struct {
+  tv_address address;
+  int64_t bytes;
+  bool is_result;
+  void *mapped; // the start of its allocation, if it is the first array there
+} call_array;
 
-static tv_status *return_results(const tv_frame *frame, const tv_host_call *call, void *const *data) {
-  tv_device *device = frame->device;
-  const tv_address *address = frame->addresses;
-  for (int i = 0; i < call->arrays.count && !device->is_host_memory; i++) {
-    if (data[i] && i >= call->operand_count)
-      TV_TRY(device->functions->write(device, *address, data[i], call->arrays.items[i].bytes));
-    address += data[i] != NULL;
+typedef struct {
+  tv_device *device;
+  int count;
+  call_array *arrays;
+  void **data; // NULL for an empty array
+} call_memory;
+
+// Mappings for writing must not overlap, so one serves all the arrays in an allocation.
+static tv_status *map_allocation(const call_memory *memory, call_array *first) {
+  int64_t extent = 0;
+  bool is_written = false;
+  for (int i = 0; i < memory->count; i++) {
+    const call_array *array = &memory->arrays[i];
+    if (array->address.handle == first->address.handle) {
+      extent = tv_max(extent, array->address.offset + array->bytes);
+      is_written |= array->is_result;
+    }
   }
+  TV_TRY(memory->device->functions->map(memory->device, first->address.handle, extent, is_written,
+                                        &first->mapped));
+  for (int i = 0; i < memory->count; i++)
+    if (memory->arrays[i].address.handle == first->address.handle)
+      memory->data[i] = (char *)first->mapped + memory->arrays[i].address.offset;
   return NULL;
 }
 
-static tv_status *run_routine(const tv_frame *frame, const tv_host_call *call, void **data) {
+static tv_status *fetch_array(const call_memory *memory, int index) {
+  tv_device *device = memory->device;
+  call_array *array = &memory->arrays[index];
+  if (array->bytes == 0 || memory->data[index])
+    return NULL;
+  if (device->shares_host_memory)
+    return map_allocation(memory, array);
+  memory->data[index] = malloc((size_t)array->bytes);
+  if (!memory->data[index])
+    return tv_out_of_memory();
+  return array->is_result
+             ? NULL
+             : device->functions->read(device, memory->data[index], array->address, array->bytes);
+}
+
+static tv_status *return_array(const call_memory *memory, int index, bool has_succeeded) {
+  tv_device *device = memory->device;
+  const call_array *array = &memory->arrays[index];
+  if (device->shares_host_memory)
+    return array->mapped ? device->functions->unmap(device, array->address.handle, array->mapped) : NULL;
+  tv_status *status =
+      has_succeeded && array->is_result
+          ? device->functions->write(device, array->address, memory->data[index], array->bytes)
+          : NULL;
+  free(memory->data[index]);
+  return status;
+}
+
+static tv_status *run_routine(const tv_frame *frame, const tv_host_call *call, const call_memory *memory) {
   int found = 0;
   while (routines[found].name &&
          strncmp(routines[found].name, call->routine, strlen(routines[found].name)) != 0)
     found++;
   if (!routines[found].name)
     return tv_error(TV_INTERNAL, "the plan calls the unknown host routine \"%s\"", call->routine);
-  TV_TRY(fetch_arrays(frame, call, data));
-  TV_TRY(routines[found].run(frame, call, data));
-  return return_results(frame, call, data);
+  for (int i = 0; i < memory->count; i++)
+    TV_TRY(fetch_array(memory, i));
+  TV_TRY(frame->device->functions->finish(frame->device));
+  return routines[found].run(frame, call, memory->data);
 }
 
 tv_status *tv_run_host_call(const tv_frame *frame, const tv_host_call *call) {
-  void **data = calloc((size_t)call->arrays.count + 1, sizeof(void *));
-  if (!data)
+  int count = call->arrays.count;
+  call_array *arrays = calloc((size_t)count + 1, sizeof(call_array) + sizeof(void *));
+  if (!arrays)
     return tv_out_of_memory();
-  tv_status *status = run_routine(frame, call, data);
-  for (int i = 0; i < call->arrays.count && !frame->device->is_host_memory; i++)
-    free(data[i]);
-  free(data);
+  const tv_address *address = frame->addresses;
+  for (int i = 0; i < count; i++)
+    if (call->arrays.items[i].bytes)
+      arrays[i] = (call_array){*address++, call->arrays.items[i].bytes, i >= call->operand_count, NULL};
+  call_memory memory = {frame->device, count, arrays, (void **)(arrays + count)};
+  tv_status *status = run_routine(frame, call, &memory);
+  for (int i = 0; i < count; i++)
+    status = tv_status_first(status, return_array(&memory, i, !status));
+  free(arrays);
   return status;
 }

@@ -45,22 +45,44 @@ static tv_status *load(tv_loaded_plan *loaded, tv_compilation *compilation) {
   return device->functions->load(device, plan->kernels.items, plan->kernels.count, &loaded->program);
 }
 
-tv_status *tv_loaded_plan_create(tv_client_device *device, tv_source source, tv_loaded_plan **out_loaded) {
-  *out_loaded = NULL;
+static int largest_group_size(const tv_plan *plan) {
+  int largest = 0;
+  for (int i = 0; i < plan->kernels.count; i++)
+    largest = (int)tv_max(largest, plan->kernels.items[i]->group_size);
+  return largest;
+}
+
+// Only a built kernel tells how large its work-groups may be. If the device refuses them, this gives
+// neither a plan nor an error, and shrinks the target's.
+static tv_status *try_target(tv_client_device *device, tv_target *target, tv_source source,
+                             tv_loaded_plan **out_loaded) {
   tv_loaded_plan *loaded = calloc(1, sizeof *loaded);
   if (!loaded)
     return tv_out_of_memory();
   loaded->device = device;
   tv_compilation compilation;
-  tv_status *status = tv_compile_for(device, source, &compilation);
+  tv_status *status = tv_compile_for(device, target, source, &compilation);
+  int group_size = status ? 0 : (int)tv_min(largest_group_size(compilation.plan), target->max_group_size);
   if (!status)
     status = load(loaded, &compilation);
   tv_compilation_clear(&compilation);
-  if (status)
-    tv_loaded_plan_destroy(loaded);
-  else
+  if (!status) {
     *out_loaded = loaded;
-  return status;
+    return NULL;
+  }
+  tv_loaded_plan_destroy(loaded);
+  if (tv_status_code(status) != TV_OUT_OF_RANGE || group_size <= 1)
+    return status;
+  tv_status_free(status);
+  target->max_group_size = (int)tv_round_up_to_power_of_two(group_size) / 2;
+  return NULL;
+}
+
+tv_status *tv_loaded_plan_create(tv_client_device *device, tv_source source, tv_loaded_plan **out_loaded) {
+  tv_target target = device->backend->target;
+  for (*out_loaded = NULL; !*out_loaded;)
+    TV_TRY(try_target(device, &target, source, out_loaded));
+  return NULL;
 }
 
 void tv_loaded_plan_destroy(tv_loaded_plan *loaded) {

@@ -13,7 +13,7 @@ typedef struct {
   void **constant_handles;
   int max_place_count; // of one step
   bool calls_host;     // which may wait for the caller, so such a plan never runs on its thread
-  // The plan's work; with a loop of unknown length, what the latest run took. Nothing else changes.
+  // The plan's work, or what the latest run took where that says more. Nothing else changes.
   _Atomic int64_t expected_work;
   tv_arena arena; // holds the plan and the two lists
 } tv_loaded_plan;

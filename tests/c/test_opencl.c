@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <utime.h>
 
 static void a_missing_or_wrong_loader_is_explained(void **state) {
   (void)state;
@@ -81,6 +82,38 @@ static void a_damaged_binary_is_never_returned(void **state) {
     tv_binary_cache_write(directory, "key", binary, sizeof binary);
   }
   remove_directory(root);
+  tv_arena_clear(&arena);
+}
+
+static bool is_cached(const char *directory, const char *key) {
+  size_t bytes;
+  unsigned char *binary = tv_binary_cache_read(directory, key, &bytes);
+  bool is_found = binary;
+  free(binary);
+  return is_found;
+}
+
+static void trimming_deletes_the_longest_unused_binaries_only(void **state) {
+  (void)state;
+  tv_arena arena = {0};
+  const char *directory = create_directory(&arena);
+  static const unsigned char binary[1000];
+  tv_binary_cache_write(directory, "used", binary, sizeof binary);
+  tv_binary_cache_write(directory, "unused", binary, sizeof binary);
+  const char *other = tv_arena_printf(&arena, "%s/notes.txt", directory);
+  write_file(other, "not ours");
+  glob_t found;
+  assert_int_equal(glob(tv_arena_printf(&arena, "%s/*", directory), 0, NULL, &found), 0);
+  for (size_t i = 0; i < found.gl_pathc; i++)
+    assert_int_equal(utime(found.gl_pathv[i], &(struct utimbuf){1000, 1000}), 0);
+  globfree(&found);
+  assert_true(is_cached(directory, "used"));
+  tv_binary_cache_write(directory, "new", binary, sizeof binary);
+  tv_binary_cache_trim(directory, 3000);
+  assert_true(is_cached(directory, "used") && is_cached(directory, "new"));
+  assert_false(is_cached(directory, "unused"));
+  assert_int_equal(access(other, F_OK), 0);
+  remove_directory(directory);
   tv_arena_clear(&arena);
 }
 
@@ -200,6 +233,7 @@ int main(void) {
       cmocka_unit_test(a_missing_or_wrong_loader_is_explained),
       cmocka_unit_test(a_machine_without_drivers_is_explained), // before any driver has started
       cmocka_unit_test(a_damaged_binary_is_never_returned),
+      cmocka_unit_test(trimming_deletes_the_longest_unused_binaries_only),
       cmocka_unit_test(binaries_are_reused_and_repaired),
       ON_A_DEVICE(an_unknown_device_is_refused),
       ON_A_DEVICE(f64_is_refused_where_it_is_lacking),

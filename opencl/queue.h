@@ -1,0 +1,33 @@
+// One in-order command queue, kept fed without the host's ever waiting for it to run dry. Any thread may
+// call.
+#ifndef TRIVET_OPENCL_QUEUE_H
+#define TRIVET_OPENCL_QUEUE_H
+
+#include "opencl/hardware.h"
+
+typedef struct {
+  const tv_opencl_api *cl;
+  tv_opencl_hardware *hardware;
+  cl_command_queue handle;
+  atomic_uint backlog;         // commands since the host last waited for all
+  _Atomic(cl_event) milestone; // the latest marker in a long backlog, or NULL
+} tv_opencl_queue;
+
+TV_MUST_USE tv_status *tv_opencl_queue_open(tv_opencl_hardware *hardware, tv_opencl_queue *out_queue);
+// Waits for its commands first.
+void tv_opencl_queue_close(tv_opencl_queue *queue);
+
+// Comes before each command, and fails if an earlier one has ruined the device.
+TV_MUST_USE tv_status *tv_opencl_check_health(const tv_opencl_queue *queue);
+
+// Each of these takes the driver's answer to a call. `action` completes "cannot ...".
+TV_MUST_USE tv_status *tv_opencl_check_call(const tv_opencl_queue *queue, cl_int error, const char *action);
+// For a command that is now in the queue.
+TV_MUST_USE tv_status *tv_opencl_check_queued(tv_opencl_queue *queue, cl_int error, const char *action);
+// For a call that has waited for all commands.
+TV_MUST_USE tv_status *tv_opencl_check_drained(tv_opencl_queue *queue, cl_int error, const char *action);
+
+// Waits for the event and releases it. Takes NULL too.
+TV_MUST_USE tv_status *tv_opencl_await(const tv_opencl_queue *queue, cl_event event);
+
+#endif
