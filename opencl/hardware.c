@@ -110,10 +110,11 @@ static bool gains_from_binaries(const tv_opencl_hardware *hardware) {
   return !is_pocl(hardware) || (pocl_cache && strcmp(pocl_cache, "0") == 0);
 }
 
-// PoCL builds one program at a time.
+// PoCL builds one program at a time, and Oclgrind may crash on two.
 static int build_thread_count(const tv_opencl_hardware *hardware) {
   cpu_set_t allowed;
-  if (is_pocl(hardware) || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+  if (is_pocl(hardware) || strcmp(hardware->info.platform, "Oclgrind") == 0 ||
+      sched_getaffinity(0, sizeof allowed, &allowed) != 0)
     return 1;
   return (int)tv_min(CPU_COUNT(&allowed), TV_OPENCL_MAX_BUILD_THREADS);
 }
