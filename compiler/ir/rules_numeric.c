@@ -115,6 +115,17 @@ void tv_rule_fft(tv_inference *in) {
   tv_infer_array(in, is_to_real ? tv_real_element(element) : element, &shape);
 }
 
+void tv_rule_fourier(tv_inference *in) {
+  int count = in->node->operands.count;
+  TV_REQUIRE(in, (count == 3 || count == 4) && tv_operand_type(in, 2)->rank == 3,
+             "the operands must be two tables, and one or two parts of rank 3");
+  tv_shape shape = tv_common_shape(in, 2, count - 2);
+  bool gives_both_ends = count == 3;
+  shape.dims[1] = tv_operand_type(in, 1)->count - !gives_both_ends;
+  tv_append_size(in, &shape, 2);
+  tv_infer_array(in, tv_operand_type(in, 0)->element, &shape);
+}
+
 // Apart from the input and its gradient, every operand and result has an item for each feature.
 void tv_rule_batch_norm(tv_inference *in) {
   const tv_type *input = tv_operand_type(in, 0);

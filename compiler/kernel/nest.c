@@ -5,6 +5,7 @@
 
 static tv_lowering *const lowerings[TV_OP_COUNT] = {
     [TV_OP_DYNAMIC_UPDATE_SLICE] = tv_lower_update_slice,
+    [TV_OP_FOURIER] = tv_lower_fourier,
     [TV_OP_PRODUCT] = tv_lower_product,
     [TV_OP_REDUCE] = tv_lower_reduce,
     [TV_OP_SCAN] = tv_lower_scan,

@@ -335,3 +335,40 @@ bool tv_g_complex_math(tv_graph_builder *graph, const tv_node *node, const tv_pa
   }
   return true;
 }
+
+tv_parts tv_g_unpack(tv_graph_builder *graph, tv_value *packed) {
+  tv_dims dims = tv_dims_of(packed->type), strides = {.count = --dims.count};
+  tv_type_strides(packed->type, strides.items);
+  tv_value *real = tv_g_view(graph, packed, &dims, &strides, 0);
+  return (tv_parts){real, tv_g_view(graph, packed, &dims, &strides, 1)};
+}
+
+// The array of which `value` is every other element from `part` on, or NULL.
+static tv_value *packed_source(const tv_value *value, int part) {
+  while (tv_defined_by(value, TV_OP_RESHAPE))
+    value = tv_operand(value->node, 0);
+  const tv_node *view = tv_defined_by(value, TV_OP_VIEW);
+  if (!view || tv_node_integer(view, "offset") != part)
+    return NULL;
+  int64_t stride = 2;
+  for (int axis = value->type->rank - 1; axis >= 0; axis--) {
+    if (value->type->dims[axis] > 1 && tv_node_integers(view, "strides").items[axis] != stride)
+      return NULL;
+    stride *= value->type->dims[axis];
+  }
+  return tv_operand(view, 0)->type->count == stride ? tv_operand(view, 0) : NULL;
+}
+
+tv_value *tv_g_pack(tv_graph_builder *graph, tv_parts value) {
+  if (!value.imaginary)
+    return value.real;
+  tv_dims dims = tv_dims_of(value.real->type);
+  tv_value *source = packed_source(value.real, 0);
+  if (source && source == packed_source(value.imaginary, 1)) {
+    tv_dims_add(&dims, 2);
+    return tv_g_reshape(graph, source, &dims);
+  }
+  tv_dims_add(&dims, 1);
+  tv_value *parts[] = {tv_g_reshape(graph, value.real, &dims), tv_g_reshape(graph, value.imaginary, &dims)};
+  return tv_g_concatenate(graph, parts, 2, dims.count - 1);
+}

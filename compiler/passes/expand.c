@@ -124,6 +124,7 @@ static tv_rewrite_rule *const rules[TV_OP_COUNT] = {
     [TV_OP_DOT_GENERAL] = tv_expand_dot,
     [TV_OP_DYNAMIC_SLICE] = keep,
     [TV_OP_DYNAMIC_UPDATE_SLICE] = keep,
+    [TV_OP_FOURIER] = keep,
     [TV_OP_GATHER] = keep,
     [TV_OP_HOST_CALL] = keep,
     [TV_OP_IF] = expand_if,

@@ -9,7 +9,7 @@
 
 typedef struct {
   tv_value **imaginary_parts; // by the old value's id
-  bool has_f64;
+  const tv_target *target;
 } splitter;
 
 // The rewriter holds the real parts.
@@ -35,22 +35,8 @@ static const tv_type *packed_type(tv_graph_builder *graph, const tv_type *type) 
   return tv_g_type(graph, tv_real_element(type->element), &dims);
 }
 
-static tv_value *pack(tv_graph_builder *graph, tv_parts value) {
-  if (!value.imaginary)
-    return value.real;
-  tv_dims dims = tv_dims_of(value.real->type);
-  tv_dims_add(&dims, 1);
-  tv_value *parts[] = {tv_g_reshape(graph, value.real, &dims), tv_g_reshape(graph, value.imaginary, &dims)};
-  return tv_g_concatenate(graph, parts, 2, dims.count - 1);
-}
-
 static tv_parts unpack(tv_graph_builder *graph, tv_value *packed, const tv_type *type) {
-  if (!tv_is_complex(type->element))
-    return (tv_parts){packed, NULL};
-  tv_dims dims = tv_dims_of(type), strides = {.count = type->rank};
-  tv_type_strides(packed->type, strides.items);
-  return (tv_parts){tv_g_view(graph, packed, &dims, &strides, 0),
-                    tv_g_view(graph, packed, &dims, &strides, 1)};
+  return tv_is_complex(type->element) ? tv_g_unpack(graph, packed) : (tv_parts){packed, NULL};
 }
 
 static bool holds_complex(tv_graph_builder *graph, const tv_values *values) {
@@ -210,7 +196,7 @@ static void split_packed(tv_graph_builder *graph, const tv_node *node, const tv_
                          tv_parts *results) {
   tv_values packed = {0};
   for (int i = 0; i < node->operands.count; i++)
-    TV_PUSH(graph->arena, &packed, pack(graph, operands[i]));
+    TV_PUSH(graph->arena, &packed, tv_g_pack(graph, operands[i]));
   tv_node *copy = similar_node(graph, node, &packed);
   for (int i = 0; i < node->results.count; i++)
     tv_g_result(graph, copy, packed_type(graph, tv_result(node, i)->type));
@@ -232,7 +218,8 @@ static tv_parts split_elementwise_or_view(tv_graph_builder *graph, const tv_node
   case TV_OP_CONVERT:
     return convert_parts(graph, operands[0], type->element);
   case TV_OP_BITCAST_CONVERT:
-    return unpack(graph, tv_g_reinterpret(graph, pack(graph, operands[0]), packed_type(graph, type)), type);
+    return unpack(graph, tv_g_reinterpret(graph, tv_g_pack(graph, operands[0]), packed_type(graph, type)),
+                  type);
   case TV_OP_IOTA:
     return convert_parts(graph, (tv_parts){apply_to_reals(graph, node, &(tv_values){0}), NULL},
                          type->element);
@@ -259,7 +246,7 @@ static void split_node(tv_rewriter *rewriter, const tv_node *node, const tv_part
   tv_graph_builder *graph = &rewriter->graph;
   switch (node->op) {
   case TV_OP_FFT:
-    results[0] = tv_g_fft(graph, node, operands[0], ((const splitter *)rewriter->state)->has_f64);
+    results[0] = tv_g_fft(graph, node, operands[0], ((const splitter *)rewriter->state)->target);
     return;
   case TV_OP_CONVOLUTION:
   case TV_OP_DOT:
@@ -316,7 +303,7 @@ static bool split_rule(tv_rewriter *rewriter, const tv_node *node, tv_value **op
 
 tv_module *tv_split_complex(const tv_module *module, const tv_target *target) {
   tv_arena *arena = module->types->arena;
-  splitter state = {TV_NEW_ARRAY(arena, tv_value *, module->value_count), target->has_f64};
+  splitter state = {TV_NEW_ARRAY(arena, tv_value *, module->value_count), target};
   tv_rewriter rewriter = tv_rewrite_begin(module, split_rule, &state);
   tv_graph_builder *graph = &rewriter.graph;
   *graph = tv_g_region(graph);
@@ -330,6 +317,6 @@ tv_module *tv_split_complex(const tv_module *module, const tv_target *target) {
   tv_parts *results = inline_block(&rewriter, body, arguments);
   tv_values packed = {0};
   for (int i = 0; i < body->results.count; i++)
-    TV_PUSH(arena, &packed, pack(graph, results[i]));
+    TV_PUSH(arena, &packed, tv_g_pack(graph, results[i]));
   return tv_rewrite_end(&rewriter, tv_g_return(graph, packed.items, packed.count));
 }

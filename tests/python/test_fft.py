@@ -19,19 +19,37 @@ def check(transforms, z):
         assert np.linalg.norm(actual - expected) <= 6 * np.finfo(z.dtype).eps * np.linalg.norm(expected)
 
 
-# One point, one stage, several, a prime as a radix, and a prime that needs a convolution.
-@pytest.mark.parametrize("length", [1, 2, 15, 360, 2 * 37, 131])
+# One point, one round, rounds that share their code, the largest radix, and a prime that needs a convolution.
+@pytest.mark.parametrize("length", [1, 2, 15, 360, 512, 2 * 23, 2 * 37])
 def test_every_kind(length):
     def transforms(fft, z):
         return fft.fft(z), fft.ifft(z), fft.rfft(z.real), fft.irfft(z, length)
 
-    check(transforms, random_complex((3, length), np.complex64))
+    check(transforms, random_complex((11, length), np.complex64))
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128], ids=name_of)
-@pytest.mark.parametrize("length", [1 << 14, 10007])
+@pytest.mark.parametrize("length", [1 << 14, 3**10, 10007])
 def test_long_transforms_keep_their_precision(length, dtype):
     check(lambda fft, z: [fft.fft(z)], random_complex((length,), dtype))
+
+
+def test_long_real_transforms():
+    check(lambda fft, z: [fft.rfft(z.real), fft.irfft(z, 12000)], random_complex((12000,), np.complex64))
+
+
+def test_operands_that_are_views():
+    def transforms(fft, z):
+        return fft.fft(z, axis=0), fft.rfft(z.real, axis=0), fft.fft(z[::-1], 32), fft.ifft2(z[:, ::3])
+
+    check(transforms, random_complex((20, 27), np.complex64))
+
+
+def test_signals_do_not_disturb_each_other():
+    x = random_complex((9, 32), np.complex64).real
+    clean = compute(jnp.fft.rfft, x)
+    x[4] = np.nan
+    np.testing.assert_array_equal(np.delete(compute(jnp.fft.rfft, x), 4, 0), np.delete(clean, 4, 0))
 
 
 def test_several_axes():

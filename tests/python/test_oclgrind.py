@@ -61,6 +61,8 @@ CASES = {
     "sort": (jnp.argsort, floats(2, 300)),
     "top_k": (lambda x: lax.top_k(x, 5), floats(3, 400)),
     "fft": (lambda x: jnp.abs(jnp.fft.fft(x)), floats(2, 128)),
+    "real_fft": (lambda x: jnp.fft.irfft2(jnp.fft.rfft2(x) ** 2), floats(3, 10, 24)),
+    "long_fft": (lambda x: jnp.fft.ifft(x).imag, floats(1536)),
     "random_bits": (lambda seed: jax.random.bits(jax.random.key(seed), (301,)), indices(99)),
     "counted_loop": (lambda x: lax.fori_loop(0, 5, lambda _, v: jnp.roll(v, 1) / v.max(), x), floats(70)),
     "open_loop": (halve_until_small, floats(70)),
