@@ -21,6 +21,8 @@ static void declare(tv_emitter *emitter, tv_map *buffers, const tv_values *value
 }
 
 static const char *name_of(const tv_nest *nest) {
+  if (nest->chain)
+    return "chain";
   const tv_node *node = nest->anchors.count ? nest->anchors.items[0] : nest->element_outputs.items[0]->node;
   return strchr(tv_ops[node->op].name, '.') + 1;
 }
@@ -197,6 +199,11 @@ void tv_emit_forget(tv_emitter *emitter) {
 
 static tv_inst *compute(tv_emitter *emitter, const tv_value *value, const tv_index *index) {
   tv_kernel_buffer *buffer = buffer_of(&emitter->inputs, value);
+  // A scalar is read once, outside the loops, so it has no say in how they are arranged.
+  if (buffer && value->type->count == 1)
+    return tv_emit_from_stored(emitter,
+                               tv_k_load(&emitter->builder, buffer, tv_k_index(&emitter->builder, 0), 1),
+                               value->type->element);
   if (buffer)
     return tv_emit_from_stored(emitter, load(emitter, value, buffer, index), value->type->element);
   const tv_node *node = value->node;

@@ -1,5 +1,6 @@
 #include "compiler/kernel/nest.h"
 
+#include "compiler/kernel/chain.h"
 #include "compiler/kernel/elementwise.h"
 #include "compiler/kernel/lowerings.h"
 
@@ -55,6 +56,8 @@ tv_around_axis tv_split_around(const tv_type *type, int64_t axis) {
 }
 
 tv_lowered_nest tv_lower_nest(tv_arena *arena, const tv_nest *nest, const tv_target *target) {
+  if (nest->chain)
+    return tv_lower_chain(arena, nest, target);
   tv_emitter *emitter = tv_emitter_create(arena, nest, target);
   tv_lowering *lower = nest->anchors.count ? lowerings[nest->anchors.items[0]->op] : tv_lower_map;
   TV_CHECK(arena, lower);

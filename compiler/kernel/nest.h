@@ -7,6 +7,8 @@
 #include "compiler/ir/graph.h"
 #include "compiler/kernel/kernel.h"
 
+typedef struct tv_chain tv_chain;
+
 typedef struct {
   // What shapes the loops: nothing, for a plain map; reductions of one shape along the same axes; or one
   // product, scan, sort, scatter or dynamic_update_slice.
@@ -17,8 +19,19 @@ typedef struct {
   // The anchors' results and, for reductions and products, values computed from those element by element.
   // The results of a scatter or dynamic_update_slice must hold the arrays that they update beforehand.
   tv_values final_outputs;
-  int64_t sort_prefix; // a sort need only write so many of each row's first elements
+  int64_t sort_prefix;   // a sort need only write so many of each row's first elements
+  const tv_chain *chain; // in place of anchors: nests that make the element outputs between them
 } tv_nest;
+
+// The element outputs, and then the final ones.
+static inline int tv_output_count(const tv_nest *nest) {
+  return nest->element_outputs.count + nest->final_outputs.count;
+}
+
+static inline tv_value *tv_output(const tv_nest *nest, int i) {
+  int first_final = nest->element_outputs.count;
+  return i < first_final ? nest->element_outputs.items[i] : nest->final_outputs.items[i - first_final];
+}
 
 typedef struct {
   // They run in order. Their arguments are the inputs, the element outputs, the final outputs, and then the

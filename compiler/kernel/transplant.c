@@ -1,5 +1,7 @@
 #include "compiler/kernel/transplant.h"
 
+#include "base/integers.h"
+
 typedef struct {
   tv_kernel_builder *builder;
   const tv_kernel *kernel;
@@ -57,10 +59,25 @@ void tv_transplant_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_
 
 void tv_transplant_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, tv_argument_access *access,
                           void *context) {
+  int members = builder->kernel->group_size;
+  TV_CHECK(builder->arena, !kernel->group_size || kernel->group_size == members);
+  int64_t at_once = members && !kernel->group_size ? members : 1;
+  int64_t turns = tv_ceil_divide(kernel->task_count, at_once);
   tv_inst *task = tv_k_index(builder, 0);
-  if (kernel->task_count > 1)
-    task = tv_k_for(builder, task, tv_k_index(builder, kernel->task_count));
+  if (turns > 1)
+    task = tv_k_for(builder, task, tv_k_index(builder, turns));
+  if (at_once > 1)
+    task = tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, task, tv_k_index(builder, at_once)),
+                       tv_k_member(builder));
+  bool is_ragged = kernel->task_count % at_once;
+  if (is_ragged)
+    tv_k_if(builder, tv_k_binary(builder, TV_K_LT, task, tv_k_index(builder, kernel->task_count)));
   tv_transplant_task(builder, kernel, task, access, context);
-  if (kernel->task_count > 1)
+  if (is_ragged)
+    tv_k_end(builder);
+  // The next turn uses the same scratch.
+  if (turns > 1 && kernel->group_size)
+    tv_k_barrier(builder);
+  if (turns > 1)
     tv_k_end(builder);
 }

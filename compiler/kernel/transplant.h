@@ -11,7 +11,8 @@ typedef tv_inst *tv_argument_access(void *context, const tv_inst *access, tv_ins
 // Emits the work of the old kernel's task number `task`. Its scratch becomes part of the new kernel's.
 void tv_transplant_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_inst *task,
                         tv_argument_access *access, void *context);
-// Emits all of its tasks, one after the other.
+// Emits all of its tasks, one after the other. In a work-group, plain tasks are shared among the members, and
+// work-groups must be of its size.
 void tv_transplant_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, tv_argument_access *access,
                           void *context);
 

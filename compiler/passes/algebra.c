@@ -1,6 +1,7 @@
 #include "compiler/passes/algebra.h"
 
 #include "base/integers.h"
+#include "compiler/passes/reducer.h"
 
 #include <string.h>
 
@@ -121,8 +122,16 @@ static tv_value *fold_integers(tv_graph_builder *graph, const tv_node *node, tv_
   return tv_g_full_bits(graph, type, tv_encode_integer(type->element, (int64_t)result));
 }
 
+// Whether `op` with this operand gives its other one.
+static bool is_identity(tv_op op, const tv_value *value) {
+  tv_element element = value->type->element;
+  uint64_t bits;
+  // For floats, -0 + 0 is not -0.
+  return tv_is_full(value, &bits) && bits == tv_reducer_identity(op, element) &&
+         !(op == TV_OP_ADD && tv_is_float(element));
+}
+
 static tv_value *drop_neutral_operand(const tv_node *node, tv_value *const *operands) {
-  bool is_integer = tv_is_integer(result_type(node)->element);
   uint64_t bits;
   switch (node->op) {
   case TV_OP_CONVERT:
@@ -131,15 +140,18 @@ static tv_value *drop_neutral_operand(const tv_node *node, tv_value *const *oper
   case TV_OP_SELECT:
     if (tv_is_full(operands[0], &bits))
       return operands[bits ? 1 : 2];
+    if (result_type(node)->element == TV_BOOL && equals(operands[1], 1) && equals(operands[2], 0))
+      return operands[0];
     return operands[1] == operands[2] ? operands[1] : NULL;
-  case TV_OP_ADD: // for floats, -0 + 0 is not -0
-    if (is_integer && equals(operands[0], 0))
-      return operands[1];
-    return is_integer && equals(operands[1], 0) ? operands[0] : NULL;
+  case TV_OP_ADD:
+  case TV_OP_AND:
+  case TV_OP_MAXIMUM:
+  case TV_OP_MINIMUM:
   case TV_OP_MULTIPLY:
-    if (equals(operands[0], 1))
+  case TV_OP_OR:
+    if (is_identity(node->op, operands[0]))
       return operands[1];
-    return equals(operands[1], 1) ? operands[0] : NULL;
+    return is_identity(node->op, operands[1]) ? operands[0] : NULL;
   case TV_OP_DIVIDE:
     return equals(operands[1], 1) ? operands[0] : NULL;
   default:

@@ -130,6 +130,7 @@ static tv_rewrite_rule *const rules[TV_OP_COUNT] = {
     [TV_OP_IF] = expand_if,
     [TV_OP_IOTA] = keep,
     [TV_OP_MAP] = expand_map,
+    [TV_OP_OPTIMIZATION_BARRIER] = keep,
     [TV_OP_PAD] = keep,
     [TV_OP_PRODUCT] = keep,
     [TV_OP_REDUCE] = tv_expand_reduce,

@@ -46,6 +46,20 @@ static bool is_erf(const tv_node *composite) {
          tv_is_float(tv_result(composite, 0)->type->element);
 }
 
+// A barrier is there to save memory, so later passes need only meet it on arrays of a known size.
+static bool keep_barrier_on_arrays(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
+                                   tv_value **results) {
+  tv_node *barrier = tv_g_node(graph, TV_OP_OPTIMIZATION_BARRIER, NULL, 0);
+  for (int i = 0; i < node->operands.count; i++) {
+    results[i] = operands[i];
+    if (operands[i]->type->count > 1) {
+      TV_PUSH(graph->arena, &barrier->operands, operands[i]);
+      results[i] = tv_g_result(graph, barrier, operands[i]->type);
+    }
+  }
+  return true;
+}
+
 static bool pass_through(const tv_node *node, tv_value **operands, tv_value **results) {
   if (node->operands.count != node->results.count)
     return false;
@@ -108,8 +122,9 @@ static bool inline_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
     return true;
   case TV_OP_SHARDING_GROUP:
     return node->results.count == 0;
-  case TV_OP_SHARDING_CONSTRAINT:
   case TV_OP_OPTIMIZATION_BARRIER:
+    return keep_barrier_on_arrays(&rewriter->graph, node, operands, results);
+  case TV_OP_SHARDING_CONSTRAINT:
   case TV_OP_ALL_GATHER:
   case TV_OP_ALL_REDUCE:
   case TV_OP_ALL_TO_ALL:

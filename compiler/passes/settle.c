@@ -138,7 +138,21 @@ static void unshare_constants(tv_graph_builder *graph, tv_value **operands, int 
       operands[i] = tv_g_full_bits(graph, operands[i]->type, bits);
 }
 
+// A barrier has kept equal computations apart until now. What is left of it costs nothing, and tells fusion
+// not to bring them together again.
+static bool mark_fence(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
+                       tv_value **results) {
+  for (int i = 0; i < node->operands.count; i++) {
+    tv_node *fence = tv_g_node(graph, TV_OP_RESHAPE, &operands[i], 1);
+    tv_g_set_integer(graph, fence, "is_fence", true);
+    results[i] = tv_g_result(graph, fence, operands[i]->type);
+  }
+  return true;
+}
+
 static bool settle_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  if (node->op == TV_OP_OPTIMIZATION_BARRIER)
+    return mark_fence(&rewriter->graph, node, operands, results);
   if (node->op == TV_OP_ADD || node->op == TV_OP_SUBTRACT)
     return contract(rewriter, node, operands, results);
   if (node->op == TV_OP_WHILE || node->op == TV_OP_SCATTER || node->op == TV_OP_DYNAMIC_UPDATE_SLICE)

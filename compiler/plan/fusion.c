@@ -4,6 +4,7 @@
 
 #include "base/integers.h"
 #include "compiler/passes/reducer.h"
+#include "compiler/plan/chains.h"
 #include "compiler/plan/sort_prefix.h"
 #include "compiler/plan/storage.h"
 
@@ -26,6 +27,8 @@ typedef struct cluster {
 
 typedef struct {
   tv_arena *arena;
+  const tv_target *target;
+  tv_graph_builder graph; // for the nodes of chains, which are no part of the module
   const tv_storage *storage;
   const int64_t *sort_prefixes;
   int most_buffers;
@@ -82,6 +85,7 @@ static void collect_operands(fuser *state, cluster *reader, const tv_node *node,
   bool keeps_places = tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE || node->op == TV_OP_RESHAPE;
   bool is_scalar = tv_result(node, 0)->type->count == 1;
   reader->cost += tv_inline_cost(node) + 1;
+  reader->group.is_fenced |= node->op == TV_OP_RESHAPE && tv_node_integer(node, "is_fence");
   for (int i = 0; i < node->operands.count; i++) {
     tv_value *operand = tv_operand(node, i);
     collect(state, reader, operand, is_aligned && (keeps_places || (is_scalar && operand->type->count == 1)));
@@ -154,8 +158,7 @@ static bool loops_agree(const cluster *a, const cluster *b) {
 }
 
 static int count_buffers(const cluster *group) {
-  const tv_nest *nest = &group->group.nest;
-  return group->group.reads.count + nest->element_outputs.count + nest->final_outputs.count;
+  return group->group.reads.count + tv_output_count(&group->group.nest);
 }
 
 static bool fit_together(const fuser *state, const cluster *a, const cluster *b) {
@@ -167,7 +170,7 @@ static bool fit_together(const fuser *state, const cluster *a, const cluster *b)
 // Where the two could run as one: at the later's place if nothing in between needs the earlier, or at the
 // earlier's if the later needs nothing in between. Otherwise -1.
 static int joint_position(const fuser *state, const cluster *earlier, const cluster *later) {
-  bool can_rise = true;
+  bool can_rise = !later->group.is_fenced || earlier->group.is_fenced;
   for (int i = 0; i < later->group.reads.count; i++) {
     const tv_read *read = &later->group.reads.items[i];
     const cluster *maker = maker_of(state, read->value);
@@ -216,6 +219,7 @@ static cluster *try_to_join(fuser *state, cluster *newer, cluster *other) {
   kept->cost += gone->cost;
   kept->most_final_cost -= follows_anchor ? gone->cost : 0;
   kept->is_pinned |= gone->is_pinned;
+  kept->group.is_fenced |= gone->group.is_fenced;
   kept->position = position;
   return kept;
 }
@@ -383,12 +387,20 @@ static tv_fused_block fuse_block(fuser *state, const tv_block *block) {
     if (is_map(group))
       last_small[small] = group;
   }
-  return put_in_order(state, block, &begun, positions.items);
+  tv_fused_block fused = put_in_order(state, block, &begun, positions.items);
+  fused.groups = tv_chain_groups(&state->graph, &fused.groups, &block->results, state->target);
+  return fused;
 }
 
 tv_fused_block tv_fuse(const tv_module *module, const tv_target *target) {
   tv_arena *arena = module->types->arena;
+  tv_module *extended = TV_COPY_ARRAY(arena, tv_module, module, 1);
   fuser state = {.arena = arena,
+                 .target = target,
+                 .graph = {.arena = arena,
+                           .types = module->types,
+                           .module = extended,
+                           .block = tv_block_create(extended)},
                  .storage = tv_choose_storage(module, target),
                  .sort_prefixes = tv_find_sort_prefixes(module),
                  .most_buffers = (int)tv_min(MOST_BUFFERS, target->max_kernel_buffers),

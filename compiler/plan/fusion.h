@@ -12,14 +12,17 @@ typedef struct {
 
 typedef struct tv_group tv_group;
 
+typedef TV_LIST(tv_group *) tv_groups;
+
 typedef struct {
   const tv_block *block;
-  TV_LIST(tv_group *) groups;
+  tv_groups groups;
 } tv_fused_block;
 
 struct tv_group {
   const tv_node *node; // its first anchor, or a node that it computes, for the position
   bool is_kernel;      // otherwise `node` is a constant, a while, a case or a host call
+  bool is_fenced;      // it reads through an optimization barrier, so it should not run sooner
   tv_nest nest;
   // The stored values that it needs. For a while or a case: those that its regions take from outside.
   TV_LIST(tv_read) reads;

@@ -15,6 +15,7 @@ enum {
   MOST_LEAVES = 16,
   LOOP_TURNS = 16, // assumed, for a value that a loop takes from outside
   TINY_COUNT = 16,
+  MOST_COST_OF_A_PATTERN = 10, // computed from indices alone
 };
 
 typedef struct {
@@ -219,6 +220,9 @@ static bool should_store(const tv_node *node, const recipe *made, const demand *
     return false;
   if (wanted->feeds_product)
     return made->cost > (is_widening(node) ? tv_inline_cost(node) : 0);
+  // Such as a triangular mask, which would be as large as the scores that it hides.
+  if (made->leaves == 0 && made->cost <= MOST_COST_OF_A_PATTERN)
+    return false;
   return !is_worth_recomputing(tv_result(node, 0), made, wanted);
 }
 

@@ -63,6 +63,19 @@ def run():
 
 
 @pytest.fixture
+def plan_of(run, build, tmp_path):
+    """plan_of(function, arguments, **jit_options) gives what `trivet explain` says before and after "steps:"."""
+    import jax  # only now is its environment set
+
+    def explain(function, *arguments, **options):
+        program = tmp_path / "program.mlir"
+        program.write_text(jax.jit(function, **options).lower(*arguments).as_text())
+        return run(build / "bin/trivet", "explain", program).stdout.split("steps:")
+
+    return explain
+
+
+@pytest.fixture
 def run_ops(run, tmp_path):
     """run_ops(ops, operands, results) runs StableHLO text through the command, so that JAX rewrites nothing.
 

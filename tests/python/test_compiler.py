@@ -18,16 +18,6 @@ def counting(*shape, dtype=np.float32):
     return (np.arange(np.prod(shape)) * 7 % 23).reshape(shape).astype(dtype)
 
 
-@pytest.fixture
-def plan_of(run, build, tmp_path):
-    def explain(function, *arguments, **options):
-        program = tmp_path / "program.mlir"
-        program.write_text(jax.jit(function, **options).lower(*arguments).as_text())
-        return run(build / "bin/trivet", "explain", program).stdout.split("steps:")
-
-    return explain
-
-
 def test_loop_state_changes_all_at_once():
     def body(_, state):
         a, b, c, total = state

@@ -1,0 +1,196 @@
+#include "compiler/kernel/chain.h"
+
+#include "compiler/kernel/emitter.h"
+#include "compiler/kernel/loops.h"
+#include "compiler/kernel/transplant.h"
+
+#include <math.h>
+
+// What an argument of a link stands for.
+typedef struct {
+  tv_kernel_buffer *buffer; // NULL for the block's number
+  int64_t stride;           // from one block to the next
+} binding;
+
+typedef struct {
+  tv_lowered_nest lowered;
+  TV_LIST(binding) arguments;
+  bool writes_output;
+} bound_link;
+
+typedef struct {
+  tv_emitter *emitter;
+  tv_kernel_builder *builder;
+  const tv_chain *chain;
+  bound_link *links;
+  const bound_link *link; // the one being copied
+  tv_inst *block;
+} chainer;
+
+static tv_kernel_buffer *make_home(const chainer *state, tv_element element, int64_t count) {
+  return state->chain->is_staged ? tv_emit_workspace(state->emitter, element, count)
+                                 : tv_k_scratch(state->builder, element, count);
+}
+
+static binding bind_value(const chainer *state, tv_kernel_buffer *const *homes, const tv_value *value) {
+  const tv_chain *chain = state->chain;
+  for (int i = 0; i < chain->places.count; i++) {
+    const tv_block_place *place = &chain->places.items[i];
+    if (place->block == value && place->whole)
+      return (binding){tv_map_find(&state->emitter->outputs, &place->whole->id, sizeof(int)),
+                       value->type->count};
+    if (place->block == value)
+      return (binding){homes[place->home], 0};
+  }
+  return (binding){tv_map_find(&state->emitter->inputs, &value->id, sizeof(int)), 0};
+}
+
+// Within a work-group, a link that finds too little scratch for all members does without any.
+static tv_lowered_nest lower_link(const chainer *state, const tv_nest *nest) {
+  tv_target target = state->chain->link_target;
+  if (!target.has_many_threads || state->chain->is_staged)
+    return tv_lower_nest(state->emitter->arena, nest, &target);
+  if (nest->anchors.count) {
+    tv_lowered_nest lowered = tv_lower_nest(state->emitter->arena, nest, &target);
+    int members = lowered.stages.items[0]->group_size;
+    if (lowered.stages.count == 1 && (!members || members == target.max_group_size))
+      return lowered;
+  }
+  target.max_scratch_bytes = 0;
+  return tv_lower_nest(state->emitter->arena, nest, &target);
+}
+
+static bound_link bind_link(const chainer *state, tv_kernel_buffer *const *homes, const tv_nest *nest) {
+  tv_arena *arena = state->emitter->arena;
+  bound_link link = {.lowered = lower_link(state, nest)};
+  for (int i = 0; i < nest->inputs.count; i++)
+    TV_PUSH(arena, &link.arguments, bind_value(state, homes, nest->inputs.items[i]));
+  for (int i = 0; i < tv_output_count(nest); i++) {
+    binding output = bind_value(state, homes, tv_output(nest, i));
+    link.writes_output |= !output.buffer->is_scratch;
+    TV_PUSH(arena, &link.arguments, output);
+  }
+  const tv_kernel *last = link.lowered.stages.items[link.lowered.stages.count - 1];
+  for (int i = 0; i < link.lowered.workspace_bytes.count; i++) {
+    tv_element element = last->arguments.items[link.arguments.count]->element;
+    int64_t count = link.lowered.workspace_bytes.items[i] / tv_elements[element].bytes;
+    TV_PUSH(arena, &link.arguments, (binding){make_home(state, element, count), 0});
+  }
+  return link;
+}
+
+static void bind_links(chainer *state) {
+  const tv_chain *chain = state->chain;
+  tv_arena *arena = state->emitter->arena;
+  tv_kernel_buffer **homes = TV_NEW_ARRAY(arena, tv_kernel_buffer *, chain->homes.count);
+  for (int i = 0; i < chain->homes.count; i++)
+    homes[i] =
+        make_home(state, tv_stored_element(chain->homes.items[i]->element), chain->homes.items[i]->count);
+  state->links = TV_NEW_ARRAY(arena, bound_link, chain->links.count);
+  for (int i = 0; i < chain->links.count; i++)
+    state->links[i] = bind_link(state, homes, chain->links.items[i]);
+}
+
+static tv_inst *with_index(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a, int64_t b) {
+  return tv_k_binary(builder, op, a, tv_k_index(builder, b));
+}
+
+// A constant stays last in an index, where it can become a part of an address.
+static tv_inst *shift_index(tv_kernel_builder *builder, tv_inst *index, tv_inst *shift) {
+  if (index->op == TV_K_ADD && index->operands[1]->op == TV_K_CONSTANT)
+    return tv_k_binary(builder, TV_K_ADD, shift_index(builder, index->operands[0], shift),
+                       index->operands[1]);
+  return tv_k_binary(builder, TV_K_ADD, shift, index);
+}
+
+static tv_inst *access_block(void *context, const tv_inst *access, tv_inst **operands) {
+  const chainer *state = context;
+  tv_kernel_builder *builder = state->builder;
+  binding bound = state->link->arguments.items[access->buffer->argument];
+  if (!bound.buffer)
+    return tv_k_convert(builder, state->block, access->type.element);
+  operands[0] = shift_index(builder, operands[0], with_index(builder, TV_K_MUL, state->block, bound.stride));
+  return tv_k_copy(builder, access, operands, bound.buffer);
+}
+
+static double total_work(const chainer *state) {
+  double work = 0;
+  for (int i = 0; i < state->chain->links.count; i++)
+    for (int s = 0; s < state->links[i].lowered.stages.count; s++)
+      work += (double)state->links[i].lowered.stages.items[s]->work;
+  return fmin(work * (double)state->chain->block_count, 1e18);
+}
+
+static void emit_in_tasks(chainer *state) {
+  tv_kernel_builder *builder = state->builder;
+  const tv_index *block = tv_emit_shared_loop(state->emitter, state->chain->block_count, total_work(state));
+  state->block = tv_index_emit(&state->emitter->indexer, block);
+  for (int i = 0; i < state->chain->links.count; i++) {
+    state->link = &state->links[i];
+    for (int s = 0; s < state->link->lowered.stages.count; s++)
+      tv_transplant_kernel(builder, state->link->lowered.stages.items[s], access_block, state);
+  }
+}
+
+static void emit_in_groups(chainer *state) {
+  tv_kernel_builder *builder = state->builder;
+  builder->kernel->work = (int64_t)total_work(state);
+  builder->kernel->task_count = state->chain->block_count;
+  builder->kernel->group_size = state->chain->link_target.max_group_size;
+  state->block = tv_k_task(builder);
+  for (int i = 0; i < state->chain->links.count; i++) {
+    state->link = &state->links[i];
+    const tv_kernels *stages = &state->link->lowered.stages;
+    for (int s = 0; s < stages->count; s++) {
+      tv_transplant_kernel(builder, stages->items[s], access_block, state);
+      if (i + 1 < state->chain->links.count || s + 1 < stages->count)
+        (state->link->writes_output ? tv_k_full_barrier : tv_k_barrier)(builder);
+    }
+  }
+}
+
+// The stages are made once and listed for each block, with one between blocks that counts them.
+static void emit_in_stages(chainer *state) {
+  tv_emitter *emitter = state->emitter;
+  tv_kernel_builder *builder = state->builder;
+  tv_kernel_buffer *counter = tv_emit_workspace(emitter, TV_I64, 1);
+  tv_k_store(builder, counter, tv_k_index(builder, 0), tv_k_index(builder, 0));
+  tv_emit_next_stage(emitter);
+  for (int i = 0; i < state->chain->links.count; i++) {
+    state->link = &state->links[i];
+    for (int s = 0; s < state->link->lowered.stages.count; s++) {
+      const tv_kernel *stage = state->link->lowered.stages.items[s];
+      builder->kernel->name = stage->name;
+      builder->kernel->task_count = stage->task_count;
+      builder->kernel->group_size = stage->group_size;
+      builder->kernel->work = stage->work;
+      state->block = tv_k_load(builder, counter, tv_k_index(builder, 0), 1);
+      tv_transplant_task(builder, stage, tv_k_task(builder), access_block, state);
+      tv_emit_next_stage(emitter);
+    }
+  }
+  builder->kernel->name = "next_block";
+  tv_inst *first = tv_k_index(builder, 0);
+  tv_k_store(builder, counter, first,
+             with_index(builder, TV_K_ADD, tv_k_load(builder, counter, first, 1), 1));
+  tv_emit_next_stage(emitter);
+
+  int64_t period = emitter->stages.count - 1;
+  while (emitter->stages.count < period * state->chain->block_count) {
+    tv_kernel *again = emitter->stages.items[emitter->stages.count - period];
+    TV_PUSH(emitter->arena, &emitter->stages, again);
+  }
+}
+
+tv_lowered_nest tv_lower_chain(tv_arena *arena, const tv_nest *nest, const tv_target *target) {
+  tv_emitter *emitter = tv_emitter_create(arena, nest, target);
+  chainer state = {.emitter = emitter, .builder = &emitter->builder, .chain = nest->chain};
+  bind_links(&state);
+  if (nest->chain->is_staged) {
+    emit_in_stages(&state);
+  } else {
+    (target->has_many_threads ? emit_in_groups : emit_in_tasks)(&state);
+    tv_emit_next_stage(emitter);
+  }
+  return (tv_lowered_nest){emitter->stages, {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
+}
