@@ -32,6 +32,14 @@ static inline int64_t tv_round_up_to_power_of_two(int64_t value) {
   return power;
 }
 
+// A divisor of `length` from `wanted` to twice that, or failing one, `wanted`.
+static inline int64_t tv_even_part(int64_t length, int64_t wanted) {
+  for (int64_t even = wanted; even <= 2 * wanted; even++)
+    if (length % even == 0)
+      return even;
+  return wanted;
+}
+
 // A mask of 0 to 64 bits.
 static inline uint64_t tv_low_bits(int count) {
   return (unsigned)count >= 64 ? UINT64_MAX : (UINT64_C(1) << count) - 1;

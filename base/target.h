@@ -2,8 +2,12 @@
 #ifndef TRIVET_BASE_TARGET_H
 #define TRIVET_BASE_TARGET_H
 
+#include "base/integers.h"
+
 #include <stdbool.h>
-#include <stdint.h>
+
+// With many threads, `worker_count` is this many for each compute unit.
+enum { TV_THREADS_PER_UNIT = 1024 };
 
 // How a work-group shares a matrix product. All are powers of two.
 typedef struct {
@@ -31,5 +35,11 @@ typedef struct {
   // For large products, where it fits the limits above. All zeros leave the choice to the compiler.
   tv_product_tile product_tile;
 } tv_target;
+
+// With many threads: the most members that share the work on one row, where `width` rows lie side by side.
+// Enough neighbours must have neighbouring rows for their accesses to be served together.
+static inline int tv_team_size(const tv_target *target, int64_t width) {
+  return (int)tv_max(target->max_group_size / tv_round_up_to_power_of_two(tv_min(width, 16)), 1);
+}
 
 #endif

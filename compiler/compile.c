@@ -19,6 +19,8 @@ static const struct {
     {"matrices", tv_expand_linear_algebra, false},
     {"real", tv_split_complex, false},
     {"core", tv_expand_to_core, false},
+    {"scatters", tv_make_scatters_parallel, false},
+    {"scans", tv_split_long_scans, false},
     {"simplified", tv_simplify, false},
     {"settled", tv_settle_arithmetic, false},
 };

@@ -16,7 +16,6 @@ enum {
   // OpenCL reports none of these, though PoCL gives the size of the L2 cache as that of local memory.
   ASSUMED_L1_BYTES = 32 << 10,
   MIN_L2_BYTES = 256 << 10,
-  GPU_THREADS_PER_UNIT = 1024,
   // Larger groups would leave a compute unit too few to switch between.
   GPU_GROUP_SIZE = 256,
   GPU_SCRATCH_BYTES = 47 << 10,
@@ -93,7 +92,7 @@ static tv_target gpu_target(const tv_opencl_hardware *hardware) {
   target.vector_bytes = 4;
   target.vector_registers = 64;
   target.max_lanes = 4;
-  target.worker_count = hardware->info.compute_units * GPU_THREADS_PER_UNIT;
+  target.worker_count = hardware->info.compute_units * TV_THREADS_PER_UNIT;
   int64_t members = tv_min((int64_t)hardware->max_group_size, GPU_GROUP_SIZE);
   target.max_group_size = (int)tv_round_up_to_power_of_two(members + 1) / 2;
   target.max_scratch_bytes = tv_min(target.max_scratch_bytes, GPU_SCRATCH_BYTES);

@@ -155,6 +155,8 @@ static void print_statement(printer *out, const tv_inst *inst) {
     tv_text_printf(text, "v%d = v%d;", inst->operands[0]->id, inst->operands[1]->id);
     break;
   case TV_K_FOR:
+    if (inst->immediate)
+      tv_text_printf(text, "#pragma unroll\n%*s", 2 * inst->block->depth + 2, "");
     tv_text_printf(text, "for (%s v%d = v%d; %s < %s; v%d++)", tv_opencl_type(inst->type.element, 1).text,
                    inst->id, inst->operands[0]->id, tv_opencl_number(inst).text,
                    tv_opencl_number(inst->operands[1]).text, inst->id);

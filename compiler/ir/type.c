@@ -119,3 +119,12 @@ const char *tv_type_name(tv_arena *arena, const tv_type *type) {
   tv_text_printf(&text, ">");
   return text.data;
 }
+
+tv_around_axis tv_split_around(const tv_type *type, int64_t axis) {
+  axis += axis < 0 ? type->rank : 0;
+  tv_around_axis parts = {1, type->dims[axis], 1};
+  for (int other = 0; other < type->rank; other++)
+    if (other != axis)
+      *(other < axis ? &parts.before : &parts.after) *= type->dims[other];
+  return parts;
+}

@@ -42,4 +42,12 @@ void tv_type_strides(const tv_type *type, int64_t *out_strides);
 // As MLIR writes it: "tensor<2x3xf32>".
 const char *tv_type_name(tv_arena *arena, const tv_type *type);
 
+// An array as [before, length, after] around one of its axes.
+typedef struct {
+  int64_t before, length, after;
+} tv_around_axis;
+
+// A negative axis counts from the end.
+tv_around_axis tv_split_around(const tv_type *type, int64_t axis);
+
 #endif

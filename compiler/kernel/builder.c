@@ -269,6 +269,12 @@ tv_inst *tv_k_fma(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *c
   return add_arithmetic(builder, TV_K_FMA, a->type.element, (tv_inst *[]){a, b, c}, 3);
 }
 
+tv_inst *tv_k_multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *total) {
+  if (tv_is_float(total->type.element))
+    return tv_k_fma(builder, a, b, total);
+  return tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, a, b), total);
+}
+
 tv_inst *tv_k_not(tv_kernel_builder *builder, tv_inst *a) {
   return tv_k_binary(builder, TV_K_XOR, a, tv_k_integer(builder, a->type.element, -1));
 }

@@ -32,6 +32,8 @@ tv_inst *tv_k_member(tv_kernel_builder *builder);
 tv_inst *tv_k_unary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a);
 tv_inst *tv_k_binary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a, tv_inst *b);
 tv_inst *tv_k_fma(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *c);
+// a * b + total: fused for floats.
+tv_inst *tv_k_multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *total);
 tv_inst *tv_k_not(tv_kernel_builder *builder, tv_inst *a);
 tv_inst *tv_k_select(tv_kernel_builder *builder, tv_inst *condition, tv_inst *if_true, tv_inst *if_false);
 // Converting to bool compares with zero.

@@ -196,3 +196,16 @@ void tv_domain_refine(tv_domain *domain, const tv_emitter *like, tv_loop_body *b
   // Constants and addresses outside the innermost loop cost nothing for each element.
   domain->inner_inst_count = emitter->builder.block->insts.count;
 }
+
+void tv_emit_map_element(tv_emitter *emitter, const tv_index *index, void *context) {
+  (void)context;
+  tv_emit_outputs(emitter, &emitter->nest->element_outputs, index);
+}
+
+tv_domain tv_map_domain(const tv_emitter *like) {
+  tv_domain domain = {0};
+  int64_t count = like->nest->element_outputs.items[0]->type->count;
+  tv_domain_add_axis(like->arena, &domain, (tv_axis){.size = count, .stride = 1});
+  tv_domain_refine(&domain, like, tv_emit_map_element, NULL);
+  return domain;
+}

@@ -46,4 +46,8 @@ void tv_domain_add_axis(tv_arena *arena, tv_domain *domain, tv_axis axis);
 // `like` supplies the nest and the target; nothing is emitted into it.
 void tv_domain_refine(tv_domain *domain, const tv_emitter *like, tv_loop_body *body, void *context);
 
+// The body of a nest with no anchor, which takes no context, and its refined domain.
+tv_loop_body tv_emit_map_element;
+tv_domain tv_map_domain(const tv_emitter *like);
+
 #endif

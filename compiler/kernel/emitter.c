@@ -271,8 +271,33 @@ void tv_emit_if(tv_emitter *emitter, tv_inst *condition) {
     tv_k_if(&emitter->builder, condition);
 }
 
+const tv_index *tv_emit_count(tv_emitter *emitter, int64_t count) {
+  return tv_emit_for(emitter, tv_index_constant(&emitter->indexer, 0),
+                     tv_index_constant(&emitter->indexer, count));
+}
+
+const tv_index *tv_emit_unrolled(tv_emitter *emitter, int64_t count) {
+  const tv_index *counter = tv_emit_count(emitter, count);
+  if (count > 1)
+    emitter->builder.block->owner->immediate = true;
+  return counter;
+}
+
+const tv_index *tv_emit_if_below(tv_emitter *emitter, const tv_index *index, int64_t bound) {
+  tv_indexer *indexer = &emitter->indexer;
+  tv_emit_if(emitter, tv_index_emit_less(indexer, index, bound));
+  if (index->max < bound)
+    return index;
+  return tv_index_value(indexer, tv_index_emit(indexer, index), tv_min(index->min, bound - 1), bound - 1);
+}
+
 void tv_emit_end(tv_emitter *emitter) {
   if (emitter->scopes.items[--emitter->scopes.count])
     tv_k_end(&emitter->builder);
   tv_emit_forget(emitter);
+}
+
+void tv_emit_ends(tv_emitter *emitter, int count) {
+  while (count--)
+    tv_emit_end(emitter);
 }

@@ -84,6 +84,12 @@ tv_inst *tv_emit_number(tv_emitter *emitter, const tv_index *index);
 // These open a loop, whose counter is returned, or an `if`. One that surely runs once costs nothing.
 const tv_index *tv_emit_for(tv_emitter *emitter, const tv_index *begin, const tv_index *end);
 void tv_emit_if(tv_emitter *emitter, tv_inst *condition);
+// A loop from zero; the second asks the back end to unroll it.
+const tv_index *tv_emit_count(tv_emitter *emitter, int64_t count);
+const tv_index *tv_emit_unrolled(tv_emitter *emitter, int64_t count);
+// Opens an `if` for `index < bound`, and gives the index with the range that it has there.
+const tv_index *tv_emit_if_below(tv_emitter *emitter, const tv_index *index, int64_t bound);
 void tv_emit_end(tv_emitter *emitter);
+void tv_emit_ends(tv_emitter *emitter, int count);
 
 #endif

@@ -80,7 +80,7 @@ static void append_block(tv_text *key, const tv_inst_block *block) {
     if (buffer)
       append_number(key,
                     (uint64_t)(buffer->is_scratch ? buffer->scratch_offset + 1 : 2LL * buffer->argument));
-    if (inst->op == TV_K_CONSTANT || inst->op == TV_K_BARRIER)
+    if (inst->op == TV_K_CONSTANT || inst->op == TV_K_BARRIER || inst->op == TV_K_FOR)
       append_number(key, inst->immediate);
     if (inst->picks)
       tv_text_append(key, inst->picks, (size_t)inst->type.lanes);

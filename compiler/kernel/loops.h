@@ -33,6 +33,9 @@ tv_schedule tv_schedule_refined(tv_emitter *emitter, tv_domain *domain);
 // How many of the domain's elements a register holds.
 int tv_register_lanes(const tv_domain *domain, const tv_target *target);
 
+// About how many cycles a refined domain takes with no vectors.
+int64_t tv_scalar_work(const tv_domain *domain);
+
 // Sets the kernel's task count and work, and opens a loop over this task's share of `count` independent
 // turns, which take `cycles` in all.
 const tv_index *tv_emit_shared_loop(tv_emitter *emitter, int64_t count, double cycles);

@@ -21,11 +21,6 @@ enum {
   LINE_BYTES = 64,
 };
 
-static void emit_element(tv_emitter *emitter, const tv_index *index, void *context) {
-  (void)context;
-  tv_emit_outputs(emitter, &emitter->nest->element_outputs, index);
-}
-
 // The elements from `index` to the end of the short axis, whose size is `*context`.
 static void emit_short_rows(tv_emitter *emitter, const tv_index *index, void *context) {
   int size = *(const int *)context;
@@ -206,7 +201,7 @@ static void emit_vector(const transposition *turn, const tv_index *row, const tv
   int64_t *strides = TV_NEW_ARRAY(emitter->arena, int64_t, turn->across + 1);
   for (int axis = 0; axis <= turn->across; axis++)
     strides[axis] = turn->domain->axes.items[axis].stride;
-  emit_element(emitter, index_at(turn, 0, strides, row, columns), NULL);
+  tv_emit_map_element(emitter, index_at(turn, 0, strides, row, columns), NULL);
 }
 
 static void emit_tile(const transposition *turn) {
@@ -267,12 +262,9 @@ static void lower_transposition(transposition *turn) {
 }
 
 void tv_lower_map(tv_emitter *emitter) {
-  tv_domain domain = {0};
+  tv_domain domain = tv_map_domain(emitter);
   int64_t count = emitter->nest->element_outputs.items[0]->type->count;
-  tv_domain_add_axis(emitter->arena, &domain, (tv_axis){.size = count, .stride = 1});
-  tv_domain_refine(&domain, emitter, emit_element, NULL);
-  bool may_rearrange =
-      !emitter->target->has_many_threads && count >= LEAST_REARRANGED_COUNT && domain.axes.count > 1;
+  bool may_rearrange = count >= LEAST_REARRANGED_COUNT && domain.axes.count > 1;
   transposition turn = {.emitter = emitter, .domain = &domain, .down = -1};
   if (may_rearrange && has_short_rows(emitter, &domain)) {
     lower_short_rows(emitter, &domain);
@@ -280,6 +272,6 @@ void tv_lower_map(tv_emitter *emitter) {
     lower_transposition(&turn);
   } else {
     tv_schedule schedule = tv_schedule_refined(emitter, &domain);
-    tv_emit_parallel_loops(emitter, &schedule, emit_element, NULL);
+    tv_emit_parallel_loops(emitter, &schedule, tv_emit_map_element, NULL);
   }
 }

@@ -2,16 +2,22 @@
 
 #include "compiler/kernel/chain.h"
 #include "compiler/kernel/elementwise.h"
-#include "compiler/kernel/lowerings.h"
+#include "compiler/kernel/gpu/lowerings.h"
 
-static tv_lowering *const lowerings[TV_OP_COUNT] = {
-    [TV_OP_DYNAMIC_UPDATE_SLICE] = tv_lower_update_slice,
-    [TV_OP_FOURIER] = tv_lower_fourier,
-    [TV_OP_PRODUCT] = tv_lower_product,
-    [TV_OP_REDUCE] = tv_lower_reduce,
-    [TV_OP_SCAN] = tv_lower_scan,
-    [TV_OP_SCATTER] = tv_lower_scatter,
-    [TV_OP_SORT] = tv_lower_sort,
+// The first serves every target that the second does not.
+typedef struct {
+  tv_lowering *plain, *for_gpu;
+} lowering_pair;
+
+static const lowering_pair map_lowerings = {tv_lower_map, tv_lower_gpu_map};
+static const lowering_pair lowerings[TV_OP_COUNT] = {
+    [TV_OP_DYNAMIC_UPDATE_SLICE] = {tv_lower_update_slice, NULL},
+    [TV_OP_FOURIER] = {tv_lower_fourier, NULL},
+    [TV_OP_PRODUCT] = {tv_lower_product, tv_lower_gpu_product},
+    [TV_OP_REDUCE] = {tv_lower_reduce, tv_lower_gpu_reduce},
+    [TV_OP_SCAN] = {tv_lower_scan, tv_lower_gpu_scan},
+    [TV_OP_SCATTER] = {tv_lower_scatter, NULL},
+    [TV_OP_SORT] = {tv_lower_sort, NULL},
 };
 
 bool tv_is_inlinable(const tv_node *node) {
@@ -46,20 +52,12 @@ int tv_updated_operand_count(const tv_node *node) {
   return node->op == TV_OP_SCATTER || node->op == TV_OP_DYNAMIC_UPDATE_SLICE ? node->results.count : 0;
 }
 
-tv_around_axis tv_split_around(const tv_type *type, int64_t axis) {
-  axis += axis < 0 ? type->rank : 0;
-  tv_around_axis parts = {1, type->dims[axis], 1};
-  for (int other = 0; other < type->rank; other++)
-    if (other != axis)
-      *(other < axis ? &parts.before : &parts.after) *= type->dims[other];
-  return parts;
-}
-
 tv_lowered_nest tv_lower_nest(tv_arena *arena, const tv_nest *nest, const tv_target *target) {
   if (nest->chain)
     return tv_lower_chain(arena, nest, target);
   tv_emitter *emitter = tv_emitter_create(arena, nest, target);
-  tv_lowering *lower = nest->anchors.count ? lowerings[nest->anchors.items[0]->op] : tv_lower_map;
+  const lowering_pair *pair = nest->anchors.count ? &lowerings[nest->anchors.items[0]->op] : &map_lowerings;
+  tv_lowering *lower = target->has_many_threads && pair->for_gpu ? pair->for_gpu : pair->plain;
   TV_CHECK(arena, lower);
   lower(emitter);
   TV_PUSH(arena, &emitter->stages, tv_kernel_finish(&emitter->builder));

@@ -49,12 +49,4 @@ int tv_inline_cost(const tv_node *node);
 // How many of an anchor's first operands are arrays that it updates in place.
 int tv_updated_operand_count(const tv_node *node);
 
-// An array as [before, length, after] around one of its axes.
-typedef struct {
-  int64_t before, length, after;
-} tv_around_axis;
-
-// A negative axis counts from the end.
-tv_around_axis tv_split_around(const tv_type *type, int64_t axis);
-
 #endif

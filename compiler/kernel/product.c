@@ -208,12 +208,6 @@ static void pack_lhs(const product *p, const tv_index *first_tile) {
   close_loops(p, depth.loop_count + (lanes ? 2 : 1));
 }
 
-static tv_inst *multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *total) {
-  if (tv_is_float(total->type.element))
-    return tv_k_fma(builder, a, b, total);
-  return tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, a, b), total);
-}
-
 // The innermost loop. `totals` has a variable for each row of the tile; `slot` is its place in the packed
 // lhs.
 static void accumulate_tile(const product *p, const tv_index *row_tile, const tv_index *slot,
@@ -233,7 +227,7 @@ static void accumulate_tile(const product *p, const tv_index *row_tile, const tv
             ? tv_k_load(p->builder, p->packed_lhs,
                         address(p, packed_lhs_index(p, slot, constant(p, row), depth.packed)), 1)
             : read_operand(p, 0, tv_index_offset(p->indexer, first_row(p, row_tile), row), depth.k, 1);
-    tv_k_set(p->builder, totals[row], multiply_add(p->builder, a, b, tv_k_get(p->builder, totals[row])));
+    tv_k_set(p->builder, totals[row], tv_k_multiply_add(p->builder, a, b, tv_k_get(p->builder, totals[row])));
   }
   close_loops(p, depth.loop_count);
 }
@@ -349,16 +343,6 @@ static void emit_blocked(product *p) {
   close_loops(p, 2);
 }
 
-static void emit_single_tile(product *p) {
-  tv_inst *totals[MOST_TILE_ROWS];
-  p->pass = constant(p, 0);
-  start_totals(p, totals);
-  accumulate_tile(p, p->row_tiles.begin, NULL, p->column_tiles.begin, totals);
-  for (int row = 0; row < p->tiling.tile_rows; row++)
-    emit_results(p, tv_index_offset(p->indexer, first_row(p, p->row_tiles.begin), row),
-                 first_column(p, p->column_tiles.begin), tv_k_get(p->builder, totals[row]));
-}
-
 void tv_lower_product(tv_emitter *emitter) {
   product p = {.emitter = emitter,
                .builder = &emitter->builder,
@@ -382,8 +366,5 @@ void tv_lower_product(tv_emitter *emitter) {
       block_of(&p, tv_index_digit(p.indexer, task, across, down), tiling->task_row_tiles, tiling->row_tiles);
   p.column_tiles = block_of(&p, tv_index_digit(p.indexer, task, 1, across), tiling->task_column_tiles,
                             tiling->column_tiles);
-  if (emitter->target->has_many_threads)
-    emit_single_tile(&p);
-  else
-    emit_blocked(&p);
+  emit_blocked(&p);
 }

@@ -9,26 +9,12 @@ typedef struct {
   bool has_serial_lanes; // the lanes hold parts of one result, not several results
 } reduction;
 
-static void emit_results(tv_emitter *emitter, const reduction *state, const tv_index *index) {
-  const tv_index *place = tv_reduced_index(emitter, &state->totals, index);
-  for (int a = 0; a < state->totals.count; a++) {
-    const tv_accumulator *totals = &state->totals.items[a];
-    for (int i = 0; i < totals->count; i++) {
-      tv_inst *total = tv_k_get(&emitter->builder, totals->variables[i]);
-      if (state->has_serial_lanes)
-        total = tv_combine_lanes(emitter, totals, total);
-      tv_emit_bind(emitter, tv_result(totals->node, i), place, total);
-    }
-  }
-  tv_emit_outputs(emitter, &emitter->nest->final_outputs, place);
-}
-
 static void emit_reduction(tv_emitter *emitter, const tv_index *index, void *context) {
   reduction *state = context;
   int lanes = state->has_serial_lanes ? state->schedule.lanes : index->lanes;
   tv_start_totals(emitter, &state->totals, lanes, state->has_serial_lanes);
   tv_emit_serial_loops(emitter, &state->schedule, index, tv_emit_reduction_step, &state->totals);
-  emit_results(emitter, state, index);
+  tv_emit_reduced(emitter, &state->totals, index, state->has_serial_lanes);
 }
 
 void tv_lower_reduce(tv_emitter *emitter) {

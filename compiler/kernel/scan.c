@@ -11,9 +11,7 @@ typedef struct {
 static void emit_scan_step(tv_emitter *emitter, const tv_index *index, void *context) {
   const tv_accumulator *totals = ((const scan *)context)->totals.items;
   tv_inst **results = tv_add_terms(emitter, totals, index, tv_node_integer(totals->node, "is_reverse"));
-  for (int i = 0; i < totals->count; i++)
-    tv_emit_bind(emitter, tv_result(totals->node, i), index, results[i]);
-  tv_emit_outputs(emitter, &emitter->nest->final_outputs, index);
+  tv_emit_scanned(emitter, totals, index, results);
 }
 
 static void try_scan(tv_emitter *emitter, const tv_index *index, void *context) {

@@ -6,7 +6,6 @@
 enum {
   SHORTEST_USEFUL_RUN = 8,
   PACKED_ROW_TILES = 8,
-  GPU_TILE = 4,
   LEAST_PARALLEL_CYCLES = 12000,
   TASK_CYCLES = 100,
 };
@@ -34,6 +33,14 @@ static bool examine_operand(const tv_emitter *emitter, tv_value *operand, tv_axi
   return domain.access_count == 1 && domain.widest_element_bytes == tv_elements[operand->type->element].bytes;
 }
 
+void tv_examine_operands(const tv_emitter *emitter, const tv_node *product, tv_operand_layout *lhs,
+                         tv_operand_layout *rhs) {
+  lhs->is_plain =
+      examine_operand(emitter, tv_operand(product, 0), (tv_axis_layout *[]){&lhs->free, &lhs->summed});
+  rhs->is_plain =
+      examine_operand(emitter, tv_operand(product, 1), (tv_axis_layout *[]){&rhs->summed, &rhs->free});
+}
+
 // As many totals as the registers hold beside one row of the rhs and an element of the lhs, and then the
 // height that wastes least on the last tile.
 static void choose_register_tile(tv_tiling *tiling, const tv_target *target) {
@@ -57,21 +64,21 @@ static void choose_register_tile(tv_tiling *tiling, const tv_target *target) {
 }
 
 // Packing pays where a tile would otherwise read from many cache lines, again and again.
-static void choose_packing(tv_tiling *tiling, bool lhs_is_plain, bool rhs_is_plain) {
+static void choose_packing(tv_tiling *tiling) {
   enum { NARROW_ROW_BYTES = 256, FEW_TILES = 4 };
   int bytes = tv_elements[tiling->element].bytes;
   const tv_operand_layout *lhs = &tiling->lhs;
   bool lhs_has_runs = lhs->summed.run >= tv_min(SHORTEST_USEFUL_RUN, tiling->k);
   bool lhs_is_near = lhs->summed.is_contiguous || lhs->free.run * bytes <= NARROW_ROW_BYTES;
   tiling->lhs.is_packed =
-      !lhs_is_plain || !lhs_has_runs || (!lhs_is_near && tiling->column_tiles > FEW_TILES);
+      !lhs->is_plain || !lhs_has_runs || (!lhs_is_near && tiling->column_tiles > FEW_TILES);
 
   const tv_operand_layout *rhs = &tiling->rhs;
   bool tiles_are_whole = rhs->free.run == tiling->n || rhs->free.run % tiling->tile_columns == 0;
   bool rhs_has_runs = rhs->summed.run >= tv_min(SHORTEST_USEFUL_RUN, tiling->k);
   bool rhs_is_near = tiling->n * bytes <= NARROW_ROW_BYTES || tiling->row_tiles <= FEW_TILES;
   tiling->rhs.is_packed =
-      !(rhs_is_plain && rhs->free.is_contiguous && tiles_are_whole && rhs_has_runs && rhs_is_near);
+      !(rhs->is_plain && rhs->free.is_contiguous && tiles_are_whole && rhs_has_runs && rhs_is_near);
 }
 
 // A tile's rows of the lhs stay in the first cache while they meet every column of the task.
@@ -148,16 +155,6 @@ static void count_tiles(tv_tiling *tiling) {
   tiling->column_tiles = tv_ceil_divide(tiling->n, tiling->tile_columns);
 }
 
-// Each thread has one small tile, reads straight from the operands, and needs no scratch.
-static void tile_for_many_threads(tv_tiling *tiling, const tv_target *target) {
-  tiling->tile_rows = (int)tv_gcd(tiling->m, GPU_TILE);
-  tiling->tile_columns = (int)tv_gcd(tiling->n, tv_min(GPU_TILE, target->max_lanes));
-  count_tiles(tiling);
-  tiling->task_row_tiles = tiling->task_column_tiles = 1;
-  tiling->depth = tiling->k;
-  tiling->run = tv_gcd(tiling->lhs.summed.run, tiling->rhs.summed.run);
-}
-
 tv_tiling tv_choose_tiling(const tv_emitter *emitter, const tv_node *product) {
   const tv_target *target = emitter->target;
   const tv_type *lhs = tv_operand(product, 0)->type;
@@ -167,18 +164,11 @@ tv_tiling tv_choose_tiling(const tv_emitter *emitter, const tv_node *product) {
                       .n = tv_operand(product, 1)->type->dims[2],
                       .element = lhs->element};
   tiling.register_lanes = (int)tv_max(target->vector_bytes / tv_elements[lhs->element].bytes, 1);
-  bool lhs_is_plain = examine_operand(emitter, tv_operand(product, 0),
-                                      (tv_axis_layout *[]){&tiling.lhs.free, &tiling.lhs.summed});
-  bool rhs_is_plain = examine_operand(emitter, tv_operand(product, 1),
-                                      (tv_axis_layout *[]){&tiling.rhs.summed, &tiling.rhs.free});
-  if (target->has_many_threads) {
-    tile_for_many_threads(&tiling, target);
-    return tiling;
-  }
+  tv_examine_operands(emitter, product, &tiling.lhs, &tiling.rhs);
   choose_register_tile(&tiling, target);
   count_tiles(&tiling);
   tiling.packed_row_tiles = tv_min(PACKED_ROW_TILES, tiling.row_tiles);
-  choose_packing(&tiling, lhs_is_plain, rhs_is_plain);
+  choose_packing(&tiling);
   choose_depth(&tiling, target);
   choose_tasks(&tiling, target);
   return tiling;

@@ -14,8 +14,13 @@ typedef struct {
 
 typedef struct {
   tv_axis_layout free, summed;
+  bool is_plain;  // reading it is one load
   bool is_packed; // copied to scratch in the order in which tiles read it
 } tv_operand_layout;
+
+// Finds all but `is_packed`.
+void tv_examine_operands(const tv_emitter *emitter, const tv_node *product, tv_operand_layout *lhs,
+                         tv_operand_layout *rhs);
 
 typedef struct {
   int64_t batch, m, k, n;

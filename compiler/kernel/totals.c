@@ -57,6 +57,18 @@ void tv_start_totals(tv_emitter *emitter, const tv_totals *all, int lanes, bool 
   }
 }
 
+tv_inst **tv_get_totals(tv_emitter *emitter, const tv_accumulator *totals) {
+  tv_inst **values = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
+  for (int i = 0; i < totals->count; i++)
+    values[i] = tv_k_get(&emitter->builder, totals->variables[i]);
+  return values;
+}
+
+void tv_set_totals(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *values) {
+  for (int i = 0; i < totals->count; i++)
+    tv_k_set(&emitter->builder, totals->variables[i], values[i]);
+}
+
 // Fills the lanes that a short segment leaves over with the identity.
 static tv_inst *widen(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *term, int lanes) {
   tv_kernel_builder *builder = &emitter->builder;
@@ -89,15 +101,12 @@ static bool add_product(tv_emitter *emitter, const tv_accumulator *totals, const
 tv_inst **tv_add_terms(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index,
                        bool terms_come_first) {
   tv_inst **terms = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
-  tv_inst **so_far = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
-  for (int i = 0; i < totals->count; i++) {
+  for (int i = 0; i < totals->count; i++)
     terms[i] = widen(emitter, totals, tv_emit(emitter, tv_operand(totals->node, i), index), index->lanes);
-    so_far[i] = tv_k_get(&emitter->builder, totals->variables[i]);
-  }
+  tv_inst **so_far = tv_get_totals(emitter, totals);
   tv_inst **results = terms_come_first ? tv_combine(emitter, totals, terms, so_far)
                                        : tv_combine(emitter, totals, so_far, terms);
-  for (int i = 0; i < totals->count; i++)
-    tv_k_set(&emitter->builder, totals->variables[i], results[i]);
+  tv_set_totals(emitter, totals, results);
   return results;
 }
 
@@ -114,7 +123,8 @@ void tv_try_reduction_step(tv_emitter *emitter, const tv_index *index, void *con
   tv_emit_reduction_step(emitter, index, context);
 }
 
-tv_inst *tv_combine_lanes(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *vector) {
+// Halves the vector again and again, and adds the initial value last.
+static tv_inst *combine_lanes(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *vector) {
   tv_kernel_builder *builder = &emitter->builder;
   tv_inst *total = tv_initial_value(emitter, totals, 0);
   for (int lanes = vector->type.lanes; lanes > 1; lanes /= 2) {
@@ -126,7 +136,7 @@ tv_inst *tv_combine_lanes(tv_emitter *emitter, const tv_accumulator *totals, tv_
   return combine(emitter, totals, total, vector);
 }
 
-const tv_index *tv_reduced_index(tv_emitter *emitter, const tv_totals *totals, const tv_index *index) {
+static const tv_index *reduced_index(tv_emitter *emitter, const tv_totals *totals, const tv_index *index) {
   const tv_node *node = totals->items[0].node;
   const tv_type *input = tv_operand(node, 0)->type;
   tv_integers reduced = tv_node_integers(node, "dimensions");
@@ -161,4 +171,24 @@ tv_domain tv_reduction_domain(tv_arena *arena, const tv_totals *totals) {
     }
   }
   return domain;
+}
+
+void tv_emit_reduced(tv_emitter *emitter, const tv_totals *all, const tv_index *index, bool are_partial) {
+  const tv_index *place = reduced_index(emitter, all, index);
+  for (int a = 0; a < all->count; a++) {
+    const tv_accumulator *totals = &all->items[a];
+    tv_inst **values = tv_get_totals(emitter, totals);
+    if (are_partial && totals->is_known)
+      values[0] = combine_lanes(emitter, totals, values[0]);
+    for (int i = 0; i < totals->count; i++)
+      tv_emit_bind(emitter, tv_result(totals->node, i), place, values[i]);
+  }
+  tv_emit_outputs(emitter, &emitter->nest->final_outputs, place);
+}
+
+void tv_emit_scanned(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index,
+                     tv_inst *const *results) {
+  for (int i = 0; i < totals->count; i++)
+    tv_emit_bind(emitter, tv_result(totals->node, i), index, results[i]);
+  tv_emit_outputs(emitter, &emitter->nest->final_outputs, index);
 }

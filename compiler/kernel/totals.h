@@ -30,8 +30,8 @@ void tv_start_totals(tv_emitter *emitter, const tv_totals *all, int lanes, bool 
 // Runs the body on two lists of one value for each result.
 tv_inst **tv_combine(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *left,
                      tv_inst *const *right);
-// Joins the lanes of a partial total, and adds the initial value last.
-tv_inst *tv_combine_lanes(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *vector);
+tv_inst **tv_get_totals(tv_emitter *emitter, const tv_accumulator *totals);
+void tv_set_totals(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *values);
 
 // Adds the operands' elements at `index`, and returns the new totals.
 tv_inst **tv_add_terms(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index,
@@ -43,7 +43,10 @@ tv_loop_body tv_try_reduction_step;
 
 // Runs of neighbouring axes that are all reduced, or all kept, start as one.
 tv_domain tv_reduction_domain(tv_arena *arena, const tv_totals *totals);
-// Where the element at `index` of the operands ends up in the results.
-const tv_index *tv_reduced_index(tv_emitter *emitter, const tv_totals *totals, const tv_index *index);
+// These store the nest's final outputs: for the result that the operands' element at `index` ends up in, and
+// for one place of a scan. The lanes of partial totals are joined first.
+void tv_emit_reduced(tv_emitter *emitter, const tv_totals *all, const tv_index *index, bool are_partial);
+void tv_emit_scanned(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index,
+                     tv_inst *const *results);
 
 #endif

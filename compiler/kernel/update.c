@@ -62,19 +62,12 @@ static tv_domain scatter_domain(tv_arena *arena, const scatter *state) {
   bool is_unique = tv_node_integer(state->node, "unique_indices");
   tv_domain domain = {0};
   int64_t stride = mapping->windows->count;
-  int start_axis = 0;
   for (int axis = 0; axis < mapping->windows->rank; axis++) {
     stride /= mapping->windows->dims[axis];
-    tv_axis loop = {.size = mapping->windows->dims[axis], .stride = stride};
-    int window_number = tv_integers_find(mapping->window_axes, axis);
-    if (window_number >= 0) {
-      loop.is_serial = tv_integers_find(mapping->indexed_axes, tv_array_axis_of(mapping, window_number)) >= 0;
-    } else {
-      start_axis += start_axis == mapping->start_vector_axis;
-      loop.is_serial = tv_integers_find(mapping->start_batch_axes, start_axis++) < 0;
-      loop.is_scalar = true;
-    }
-    loop.is_serial &= !is_unique;
+    tv_axis loop = {.size = mapping->windows->dims[axis],
+                    .stride = stride,
+                    .is_serial = !is_unique && tv_windows_may_meet(mapping, axis),
+                    .is_scalar = tv_integers_find(mapping->window_axes, axis) < 0};
     tv_domain_add_axis(arena, &domain, loop);
   }
   return domain;

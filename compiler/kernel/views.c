@@ -15,8 +15,8 @@ const tv_index **tv_coordinates(tv_emitter *emitter, const tv_type *type, const 
   return coordinates;
 }
 
-static const tv_index *weighted_sum(tv_emitter *emitter, const tv_index *const *coordinates,
-                                    const int64_t *strides, int rank) {
+const tv_index *tv_weighted_sum(tv_emitter *emitter, const tv_index *const *coordinates,
+                                const int64_t *strides, int rank) {
   const tv_index *sum = tv_index_constant(&emitter->indexer, 0);
   for (int axis = rank - 1; axis >= 0; axis--)
     sum = tv_index_add(&emitter->indexer, sum, coordinates[axis], strides[axis]);
@@ -26,7 +26,7 @@ static const tv_index *weighted_sum(tv_emitter *emitter, const tv_index *const *
 const tv_index *tv_flatten(tv_emitter *emitter, const tv_type *type, const tv_index *const *coordinates) {
   int64_t *strides = TV_NEW_ARRAY(emitter->arena, int64_t, type->rank);
   tv_type_strides(type, strides);
-  return weighted_sum(emitter, coordinates, strides, type->rank);
+  return tv_weighted_sum(emitter, coordinates, strides, type->rank);
 }
 
 static const tv_type *result_type(const tv_node *node) {
@@ -47,8 +47,8 @@ static tv_inst *emit_iota(tv_emitter *emitter, const tv_node *node, const tv_ind
 
 static tv_inst *emit_strided(tv_emitter *emitter, const tv_node *node, const tv_index *index) {
   tv_integers strides = tv_node_integers(node, "strides");
-  const tv_index *source =
-      weighted_sum(emitter, tv_coordinates(emitter, result_type(node), index), strides.items, strides.count);
+  const tv_index *source = tv_weighted_sum(emitter, tv_coordinates(emitter, result_type(node), index),
+                                           strides.items, strides.count);
   return tv_emit(emitter, tv_operand(node, 0),
                  tv_index_offset(&emitter->indexer, source, tv_node_integer(node, "offset")));
 }
@@ -127,32 +127,6 @@ const tv_index *tv_dynamic_window_index(tv_emitter *emitter, const tv_type *arra
     coordinates[axis] = tv_index_add(&emitter->indexer, coordinates[axis], start, 1);
   }
   return tv_flatten(emitter, array, coordinates);
-}
-
-tv_window_mapping tv_window_mapping_of(const tv_node *node) {
-  bool is_gather = node->op == TV_OP_GATHER;
-  int array_count = node->results.count;
-  return (tv_window_mapping){
-      .array = tv_operand(node, 0)->type,
-      .windows = is_gather ? result_type(node) : tv_operand(node, array_count + 1)->type,
-      .starts = tv_operand(node, array_count),
-      .start_vector_axis = tv_node_integer(node, "index_vector_dim"),
-      .window_axes = tv_node_integers(node, is_gather ? "offset_dims" : "update_window_dims"),
-      .collapsed_axes = tv_node_integers(node, is_gather ? "collapsed_slice_dims" : "inserted_window_dims"),
-      .indexed_axes = tv_node_integers(node, is_gather ? "start_index_map" : "scatter_dims_to_operand_dims"),
-      .array_batch_axes = tv_node_integers(node, is_gather ? "operand_batching_dims" : "input_batching_dims"),
-      .start_batch_axes =
-          tv_node_integers(node, is_gather ? "start_indices_batching_dims" : "scatter_indices_batching_dims"),
-  };
-}
-
-int tv_array_axis_of(const tv_window_mapping *mapping, int window_number) {
-  for (int axis = 0;; axis++) {
-    bool is_in_window = tv_integers_find(mapping->collapsed_axes, axis) < 0 &&
-                        tv_integers_find(mapping->array_batch_axes, axis) < 0;
-    if (is_in_window && window_number-- == 0)
-      return axis;
-  }
 }
 
 const tv_index *tv_indexed_window_index(tv_emitter *emitter, const tv_window_mapping *mapping,

@@ -3,10 +3,13 @@
 #define TRIVET_COMPILER_KERNEL_VIEWS_H
 
 #include "compiler/kernel/emitter.h"
+#include "compiler/passes/window_mapping.h"
 
 // One element, or vector of them, of a node of the view class.
 tv_inst *tv_emit_view(tv_emitter *emitter, const tv_node *node, const tv_index *index);
 
+const tv_index *tv_weighted_sum(tv_emitter *emitter, const tv_index *const *coordinates,
+                                const int64_t *strides, int rank);
 // From a flat index to one for each axis, and back.
 const tv_index **tv_coordinates(tv_emitter *emitter, const tv_type *type, const tv_index *index);
 const tv_index *tv_flatten(tv_emitter *emitter, const tv_type *type, const tv_index *const *coordinates);
@@ -16,19 +19,6 @@ const tv_index *tv_flatten(tv_emitter *emitter, const tv_type *type, const tv_in
 const tv_index *tv_dynamic_window_index(tv_emitter *emitter, const tv_type *array, const tv_type *window,
                                         tv_value *const *starts, const tv_index *index);
 
-// What gather and scatter have in common: `windows` is gather's result or scatter's updates.
-typedef struct {
-  const tv_type *array, *windows;
-  const tv_value *starts;
-  int64_t start_vector_axis;
-  tv_integers window_axes;                  // of `windows`
-  tv_integers collapsed_axes, indexed_axes; // of `array`
-  tv_integers array_batch_axes, start_batch_axes;
-} tv_window_mapping;
-
-tv_window_mapping tv_window_mapping_of(const tv_node *node); // a gather or a scatter
-// The array's axis that a window axis runs along.
-int tv_array_axis_of(const tv_window_mapping *mapping, int window_number);
 // Where the element at `index` of the windows lies in the array, with each window moved inside it.
 // `out_fits` says whether the window was inside already.
 const tv_index *tv_indexed_window_index(tv_emitter *emitter, const tv_window_mapping *mapping,

@@ -98,22 +98,10 @@ static tv_value *next_after(tv_graph_builder *graph, const tv_node *node, tv_val
 // A stable sort, largest first. Floats are in their total order, in which a NaN is the largest.
 static void top_k(tv_graph_builder *graph, const tv_node *node, tv_value *x, tv_value **results) {
   int axis = x->type->rank - 1;
-  tv_value *inputs[] = {x, tv_g_iota(graph, tv_type_with_element(graph->types, x->type, TV_I32), axis)};
-  tv_graph_builder region = tv_g_region(graph);
-  tv_value *sides[4];
-  for (int i = 0; i < TV_COUNT_OF(sides); i++)
-    sides[i] = tv_g_parameter(&region, tv_scalar_type(graph->types, inputs[i / 2]->type->element));
-  tv_value *is_before = tv_g_compare(&region, "GT", sides[0], sides[1]);
-  if (tv_is_float(x->type->element))
-    tv_g_set_string(&region, is_before->node, "compare_type", "TOTALORDER");
-
-  tv_node *sort = tv_g_node(graph, TV_OP_SORT, inputs, 2);
-  tv_g_set_integer(graph, sort, "dimension", axis);
-  tv_g_set_integer(graph, sort, "is_stable", true);
-  TV_PUSH(graph->arena, &sort->regions, tv_g_return(&region, &is_before, 1));
-  for (int i = 0; i < TV_COUNT_OF(inputs); i++)
-    results[i] =
-        tv_g_slice(graph, tv_g_result(graph, sort, inputs[i]->type), axis, 0, tv_node_integer(node, "k"), 1);
+  tv_value *places = tv_g_iota(graph, tv_type_with_element(graph->types, x->type, TV_I32), axis);
+  const tv_node *sort = tv_g_sort_by_first(graph, x, places, "GT");
+  for (int i = 0; i < sort->results.count; i++)
+    results[i] = tv_g_slice(graph, tv_result(sort, i), axis, 0, tv_node_integer(node, "k"), 1);
 }
 
 bool tv_expand_chlo(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {

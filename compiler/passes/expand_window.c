@@ -111,12 +111,8 @@ bool tv_expand_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_valu
 
   int scan_axis = find_scan_axis(&w, operands[0]->type);
   if (scan_axis >= 0) {
-    tv_node *scan = tv_g_node(graph, TV_OP_SCAN, sum.operands, node->operands.count);
-    tv_g_set_integer(graph, scan, "dimension", scan_axis);
-    tv_g_set_integer(graph, scan, "is_reverse", w.high.items[scan_axis] > 0);
-    TV_PUSH(graph->arena, &scan->regions, sum.body);
-    for (int i = 0; i < sum.input_count; i++)
-      tv_g_result(graph, scan, sum.operands[i]->type);
+    const tv_node *scan = tv_g_scan(graph, sum.operands, node->operands.count, scan_axis,
+                                    w.high.items[scan_axis] > 0, sum.body);
     return finish(graph, node, scan, results);
   }
 

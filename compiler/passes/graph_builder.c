@@ -329,3 +329,34 @@ tv_value *tv_g_product(tv_graph_builder *graph, tv_value *lhs, tv_value *rhs) {
   const tv_type *type = tv_g_type(graph, lhs->type->element, TV_DIMS(left[0], left[1], rhs->type->dims[2]));
   return add_op(graph, TV_OP_PRODUCT, (tv_value *[]){lhs, rhs}, 2, type);
 }
+
+tv_node *tv_g_scan(tv_graph_builder *graph, tv_value *const *operands, int operand_count, int axis,
+                   bool is_reverse, tv_block *region) {
+  tv_node *scan = tv_g_node(graph, TV_OP_SCAN, operands, operand_count);
+  tv_g_set_integer(graph, scan, "dimension", axis);
+  tv_g_set_integer(graph, scan, "is_reverse", is_reverse);
+  TV_PUSH(graph->arena, &scan->regions, region);
+  for (int i = 0; i < operand_count / 2; i++)
+    tv_g_result(graph, scan, operands[i]->type);
+  return scan;
+}
+
+tv_node *tv_g_sort_by_first(tv_graph_builder *graph, tv_value *keys, tv_value *others,
+                            const char *direction) {
+  tv_value *inputs[] = {keys, others};
+  tv_graph_builder region = tv_g_region(graph);
+  tv_value *sides[4];
+  for (int i = 0; i < TV_COUNT_OF(sides); i++)
+    sides[i] = tv_g_parameter(&region, tv_scalar_type(graph->types, inputs[i / 2]->type->element));
+  tv_value *is_before = tv_g_compare(&region, direction, sides[0], sides[1]);
+  if (tv_is_float(keys->type->element))
+    tv_g_set_string(&region, is_before->node, "compare_type", "TOTALORDER");
+
+  tv_node *sort = tv_g_node(graph, TV_OP_SORT, inputs, 2);
+  tv_g_set_integer(graph, sort, "dimension", keys->type->rank - 1);
+  tv_g_set_integer(graph, sort, "is_stable", true);
+  TV_PUSH(graph->arena, &sort->regions, tv_g_return(&region, &is_before, 1));
+  for (int i = 0; i < TV_COUNT_OF(inputs); i++)
+    tv_g_result(graph, sort, inputs[i]->type);
+  return sort;
+}

@@ -74,6 +74,12 @@ tv_node *tv_g_reduce_with(tv_graph_builder *graph, tv_value *const *operands, in
                           const tv_dims *axes, tv_block *region);
 // Reduces with one binary op. `initial` may be NULL for the op's identity.
 tv_value *tv_g_reduce(tv_graph_builder *graph, tv_op op, tv_value *a, tv_value *initial, const tv_dims *axes);
+// Operands and region as for a reduction.
+tv_node *tv_g_scan(tv_graph_builder *graph, tv_value *const *operands, int operand_count, int axis,
+                   bool is_reverse, tv_block *region);
+// A stable sort of two arrays along their last axis. `direction` is "LT" or "GT"; floats are in their total
+// order.
+tv_node *tv_g_sort_by_first(tv_graph_builder *graph, tv_value *keys, tv_value *others, const char *direction);
 // A region that applies `op` to two scalars.
 tv_block *tv_g_reducer(const tv_graph_builder *graph, tv_op op, tv_element element);
 // The results of a region of elementwise ops on scalars, run on arrays of shape `dims`. Any other op in

@@ -25,6 +25,10 @@ tv_pass tv_split_complex;
 // Leaves only core ops: elementwise ones, constant, iota, view, reshape, pad, concatenate, gather,
 // dynamic_slice, dynamic_update_slice, scatter, reduce, scan, product, sort, while, case and host_call.
 tv_pass tv_expand_to_core;
+// With many threads: leaves no long scatter that must run in order, unless its body is unknown.
+tv_pass tv_make_scatters_parallel;
+// Leaves no scan with too few lines for the threads, as judged from shapes and the kind of device.
+tv_pass tv_split_long_scans;
 // Algebra, shared subexpressions, and invariants moved out of loops. No op is left with an empty result.
 tv_pass tv_simplify;
 // Settles how results round: which sums are split, and where a product and a sum become one fma.

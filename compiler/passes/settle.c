@@ -63,21 +63,22 @@ static reduction_shape shape_of(const tv_type *input, tv_integers axes) {
 // How much of `length` goes into one part; all of it where the results alone give threads enough to do.
 static int64_t choose_part_length(const reduction_shape *shape, int64_t result_count,
                                   const tv_target *target) {
-  enum { CPU_TASKS = 8, CPU_PART = 16384, CPU_LEAST_ROWS = 16, GPU_THREADS = 32768, GPU_PART = 128 };
+  enum { CPU_TASKS = 8, CPU_PART = 16384, CPU_LEAST_ROWS = 16, GPU_THREADS = 131072, GPU_LEAST_SHARE = 8 };
   int64_t length = shape->dims.items[1];
-  int64_t wanted = tv_ceil_divide(GPU_PART, shape->rest);
-  bool is_parallel = result_count >= GPU_THREADS;
-  if (!target->has_many_threads) {
+  int64_t wanted;
+  bool is_parallel;
+  if (target->has_many_threads) {
+    int64_t team = tv_team_size(target, shape->row_width);
+    int64_t parts = tv_ceil_divide(GPU_THREADS / team, result_count);
+    wanted = tv_max(length / parts, tv_ceil_divide(GPU_LEAST_SHARE * team, shape->rest));
+    wanted = tv_round_up_to_power_of_two(tv_max(wanted, 2));
+    is_parallel = length * shape->rest <= 8 * GPU_LEAST_SHARE * team;
+  } else {
     // Whole rows stream best, so a part takes all of a row's columns.
     wanted = tv_ceil_divide(tv_max(CPU_PART / shape->row_width, CPU_LEAST_ROWS), shape->rest);
     is_parallel = result_count / shape->row_width >= CPU_TASKS;
   }
-  if (is_parallel || length < 4 * wanted)
-    return length;
-  for (int64_t even = wanted; even <= 2 * wanted; even++)
-    if (length % even == 0)
-      return even;
-  return wanted;
+  return is_parallel || length < 4 * wanted ? length : tv_even_part(length, wanted);
 }
 
 // Reduces `parts` runs of `length` from `start`, giving [before, parts, after...].

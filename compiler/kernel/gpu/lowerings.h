@@ -1,0 +1,13 @@
+// Lowerings for targets with many threads. Each hands a nest that work-groups would not help to the plain
+// one.
+#ifndef TRIVET_COMPILER_KERNEL_GPU_LOWERINGS_H
+#define TRIVET_COMPILER_KERNEL_GPU_LOWERINGS_H
+
+#include "compiler/kernel/lowerings.h"
+
+tv_lowering tv_lower_gpu_map;
+tv_lowering tv_lower_gpu_reduce;
+tv_lowering tv_lower_gpu_scan;
+tv_lowering tv_lower_gpu_product;
+
+#endif

@@ -1,0 +1,38 @@
+#include "compiler/passes/window_mapping.h"
+
+tv_window_mapping tv_window_mapping_of(const tv_node *node) {
+  bool is_gather = node->op == TV_OP_GATHER;
+  int array_count = node->results.count;
+  return (tv_window_mapping){
+      .array = tv_operand(node, 0)->type,
+      .windows = is_gather ? tv_result(node, 0)->type : tv_operand(node, array_count + 1)->type,
+      .starts = tv_operand(node, array_count),
+      .start_vector_axis = tv_node_integer(node, "index_vector_dim"),
+      .window_axes = tv_node_integers(node, is_gather ? "offset_dims" : "update_window_dims"),
+      .collapsed_axes = tv_node_integers(node, is_gather ? "collapsed_slice_dims" : "inserted_window_dims"),
+      .indexed_axes = tv_node_integers(node, is_gather ? "start_index_map" : "scatter_dims_to_operand_dims"),
+      .array_batch_axes = tv_node_integers(node, is_gather ? "operand_batching_dims" : "input_batching_dims"),
+      .start_batch_axes =
+          tv_node_integers(node, is_gather ? "start_indices_batching_dims" : "scatter_indices_batching_dims"),
+  };
+}
+
+int tv_array_axis_of(const tv_window_mapping *mapping, int window_number) {
+  for (int axis = 0;; axis++) {
+    bool is_in_window = tv_integers_find(mapping->collapsed_axes, axis) < 0 &&
+                        tv_integers_find(mapping->array_batch_axes, axis) < 0;
+    if (is_in_window && window_number-- == 0)
+      return axis;
+  }
+}
+
+bool tv_windows_may_meet(const tv_window_mapping *mapping, int axis) {
+  int window_number = tv_integers_find(mapping->window_axes, axis);
+  if (window_number >= 0)
+    return tv_integers_find(mapping->indexed_axes, tv_array_axis_of(mapping, window_number)) >= 0;
+  int start_axis = axis;
+  for (int i = 0; i < mapping->window_axes.count; i++)
+    start_axis -= mapping->window_axes.items[i] < axis;
+  start_axis += start_axis >= mapping->start_vector_axis;
+  return tv_integers_find(mapping->start_batch_axes, start_axis) < 0;
+}
