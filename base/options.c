@@ -2,20 +2,20 @@
 #include "base/options.h"
 
 #include "base/arena.h"
+#include "base/files.h"
 
 #include <cjson/cJSON.h>
 #include <ctype.h>
 #include <errno.h>
-#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum { MAX_THREADS = 4096, MAX_CONFIG_BYTES = 1 << 20 };
+enum { MAX_THREADS = 4096 };
 
-typedef enum { TEXT, DIRECTORY, THREAD_COUNT, BYTE_COUNT, CHOICE } option_type;
+typedef enum { TEXT, DIRECTORY, THREAD_COUNT, BYTE_COUNT, CHOICE, PRODUCT_TILE, PRODUCT_SIZE } option_type;
 
 typedef struct {
   const char *name;
@@ -34,6 +34,10 @@ static const option table[] = {
     {FIELD(dump_dir), DIRECTORY, "none", "a directory, or none"},
     {FIELD(opencl_schedule), CHOICE, "auto", "auto, cpu, gpu"},
     {FIELD(isolate_arrays), CHOICE, "no", "no, yes"},
+    {FIELD(product_tile), PRODUCT_TILE, "auto",
+     "auto, default, or powers of two such as 128x64/8x4/16/1: a work-group's results, a work-item's, the "
+     "depth and the slices"},
+    {FIELD(clblast_from), PRODUCT_SIZE, "auto", "auto, never, or the least size of a product for CLBlast"},
 };
 
 // JAX passes these to every plugin when it runs as several processes.
@@ -99,6 +103,12 @@ static tv_status *set_value(tv_options *options, const option *row, const char *
   case BYTE_COUNT:
     is_valid = parse_byte_count(value, field);
     break;
+  case PRODUCT_TILE:
+    is_valid = tv_parse_product_tile(value, field);
+    break;
+  case PRODUCT_SIZE:
+    is_valid = tv_parse_clblast_from(value, field);
+    break;
   case CHOICE:
     is_valid = parse_choice(value, row->help, field);
     break;
@@ -157,53 +167,15 @@ static tv_status *apply_json_member(tv_options *options, const cJSON *member) {
   return set_by_name(options, member->string, digits);
 }
 
-static int line_of(const char *text, const char *position) {
-  int line = 1;
-  for (; text < position; text++)
-    line += *text == '\n';
-  return line;
-}
-
-// cJSON itself skips a byte order mark and carriage returns.
-static tv_status *apply_json(tv_options *options, const char *text) {
-  // The parser keeps its last error in a global.
-  static pthread_mutex_t parser_mutex = PTHREAD_MUTEX_INITIALIZER;
-  const char *end = text;
-  pthread_mutex_lock(&parser_mutex);
-  cJSON *root = cJSON_ParseWithOpts(text, &end, true);
-  pthread_mutex_unlock(&parser_mutex);
-  if (!root)
-    return tv_error(TV_INVALID_ARGUMENT, "line %d is not valid JSON", line_of(text, end));
-
+static tv_status *apply_file(tv_options *options, const char *path) {
+  cJSON *root;
+  TV_TRY(tv_read_json_file(path, &root));
   tv_status *status = NULL;
   if (!cJSON_IsObject(root))
     status = tv_error(TV_INVALID_ARGUMENT, "the file must hold one object, such as {\"devices\": \"cpu\"}");
   for (const cJSON *member = root->child; member && !status; member = member->next)
     status = apply_json_member(options, member);
   cJSON_Delete(root);
-  return status;
-}
-
-static tv_status *apply_stream(tv_options *options, FILE *file, char *text) {
-  size_t size = fread(text, 1, MAX_CONFIG_BYTES + 1, file);
-  if (ferror(file))
-    return tv_error(TV_INVALID_ARGUMENT, "cannot read the file: %s", strerror(errno));
-  if (size > MAX_CONFIG_BYTES)
-    return tv_error(TV_INVALID_ARGUMENT, "the file is over 1 MiB, which is too long for a list of options");
-  if (memchr(text, 0, size))
-    return tv_error(TV_INVALID_ARGUMENT, "the file holds zero bytes; save it as UTF-8");
-  text[size] = 0;
-  return apply_json(options, text);
-}
-
-static tv_status *apply_file(tv_options *options, const char *path) {
-  FILE *file = fopen(path, "rbe");
-  if (!file)
-    return tv_error(TV_NOT_FOUND, "cannot open the file: %s", strerror(errno));
-  char *text = malloc(MAX_CONFIG_BYTES + 1);
-  tv_status *status = text ? apply_stream(options, file, text) : tv_out_of_memory();
-  free(text);
-  fclose(file);
   return status;
 }
 

@@ -2,7 +2,7 @@
 #ifndef TRIVET_BASE_OPTIONS_H
 #define TRIVET_BASE_OPTIONS_H
 
-#include "base/status.h"
+#include "base/tuning.h"
 
 #include <stdint.h>
 
@@ -14,6 +14,8 @@ typedef struct {
   char *dump_dir;          // NULL: none
   int64_t opencl_schedule; // the place of the choice in "auto, cpu, gpu"
   int64_t isolate_arrays;  // 0 or 1
+  tv_product_tile product_tile;
+  int64_t clblast_from;
 } tv_options;
 
 // Every source gives its values as text.

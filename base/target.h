@@ -17,6 +17,18 @@ typedef struct {
   int slices;                      // how many members share each result, each with a part of that depth
 } tv_product_tile;
 
+// Where a matrix lies in an array, in elements.
+typedef struct {
+  int64_t offset, stride; // from row to row, or if it is transposed, from column to column
+  bool is_transposed;
+} tv_library_matrix;
+
+// An f32 matrix product with a dense result, as BLAS libraries take it.
+typedef struct {
+  int64_t rows, columns, depth;
+  tv_library_matrix operands[2];
+} tv_library_product;
+
 typedef struct {
   // One lane and one result per task, as GPUs want; otherwise wide vectors and long tasks.
   bool has_many_threads;
@@ -34,6 +46,8 @@ typedef struct {
   bool isolates_arrays; // each has an allocation of its own and of its exact size, for memory checkers
   // For large products, where it fits the limits above. All zeros leave the choice to the compiler.
   tv_product_tile product_tile;
+  int64_t library_product_size; // unless 0, plain products with no smaller size are left to the back end's
+                                // library
 } tv_target;
 
 // With many threads: the most members that share the work on one row, where `width` rows lie side by side.

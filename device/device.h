@@ -42,9 +42,17 @@ typedef struct {
   tv_status *(*read)(tv_device *device, void *host, tv_address from, int64_t bytes);
   tv_status *(*copy)(tv_device *device, tv_address to, tv_address from, int64_t bytes);
   tv_status *(*launch)(tv_device *device, tv_program *program, int kernel, const tv_address *arguments);
+  // Only where the target has a library_product_size. `arrays` are the operands and the result.
+  tv_status *(*multiply)(tv_device *device, const tv_library_product *product, const tv_address *arrays);
   // Waits for all earlier commands.
   tv_status *(*finish)(tv_device *device);
 } tv_device_functions;
+
+enum { TV_MAX_DEVICE_FACTS = 8 };
+
+typedef struct {
+  const char *name, *text;
+} tv_device_fact;
 
 // Heads each back end's own struct. Constant once its client is made.
 struct tv_device {
@@ -55,6 +63,7 @@ struct tv_device {
   bool shares_host_memory; // mapping copies nothing
   int64_t memory_bytes;
   tv_target target;
+  tv_device_fact facts[TV_MAX_DEVICE_FACTS]; // further attributes for hosts, up to the first without a text
 };
 
 #endif

@@ -2,6 +2,7 @@
 #include "opencl/backend.h"
 
 #include "base/integers.h"
+#include "opencl/clblast.h"
 #include "opencl/compiler.h"
 #include "opencl/source.h"
 #include "opencl/staging.h"
@@ -13,9 +14,10 @@ typedef struct {
   tv_device base;
   const tv_opencl_api *cl;
   tv_opencl_hardware *hardware;
-  tv_code_cache *cache;
+  const tv_opencl_compiler *compiler;
   tv_opencl_queue queue;
   tv_opencl_staging staging;
+  tv_tuning_text product_tile, clblast_from; // for its facts
 } opencl_device;
 
 typedef struct {
@@ -106,7 +108,7 @@ static tv_status *load(tv_device *base, const tv_kernel *const *kernels, int cou
   program->codes = (tv_kernel_code **)&program->task_counts[count];
   for (int i = 0; i < count; i++)
     program->task_counts[i] = (cl_ulong)(kernels[i]->task_count * tv_max(kernels[i]->group_size, 1));
-  tv_status *status = tv_code_cache_acquire(from_base(base)->cache, kernels, count, program->codes);
+  tv_status *status = tv_code_cache_acquire(from_base(base)->compiler->cache, kernels, count, program->codes);
   if (status)
     free(program);
   else
@@ -117,7 +119,7 @@ static tv_status *load(tv_device *base, const tv_kernel *const *kernels, int cou
 static void unload(tv_device *base, tv_program *handle) {
   opencl_program *program = (opencl_program *)handle;
   if (program)
-    tv_code_cache_release(from_base(base)->cache, program->codes, program->count);
+    tv_code_cache_release(from_base(base)->compiler->cache, program->codes, program->count);
   free(program);
 }
 
@@ -171,6 +173,10 @@ static tv_status *launch(tv_device *base, tv_program *handle, int index, const t
   return tv_opencl_check_queued(&device->queue, error, "launch a kernel");
 }
 
+static tv_status *multiply(tv_device *base, const tv_library_product *product, const tv_address *arrays) {
+  return tv_clblast_multiply(&from_base(base)->queue, product, arrays);
+}
+
 static const tv_device_functions opencl_functions = {
     .destroy = destroy,
     .allocate = allocate,
@@ -185,6 +191,7 @@ static const tv_device_functions opencl_functions = {
     .read = read_memory,
     .copy = copy_memory,
     .launch = launch,
+    .multiply = multiply,
     .finish = finish,
 };
 
@@ -204,10 +211,18 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
                                      .name = hardware->info.name,
                                      .shares_host_memory = hardware->shares_host_memory,
                                      .memory_bytes = hardware->info.memory_bytes,
-                                     .target = compiler->target},
+                                     .target = compiler->target,
+                                     .facts = {{"type", hardware->info.is_gpu ? "gpu"
+                                                        : hardware->is_cpu    ? "cpu"
+                                                                              : "accelerator"},
+                                               {"driver", hardware->driver},
+                                               {"schedule", compiler->schedule},
+                                               {"product_tile", device->product_tile.text},
+                                               {"clblast_from", device->clblast_from.text},
+                                               {"tuning_file", compiler->tuning_path}}},
                             .cl = hardware->cl,
                             .hardware = hardware,
-                            .cache = compiler->cache,
+                            .compiler = compiler,
                             .staging = {.queue = &device->queue, .mutex = PTHREAD_MUTEX_INITIALIZER}};
   tv_status *status = tv_opencl_queue_open(hardware, &device->queue);
   if (status)
@@ -215,4 +230,25 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
   else
     *out_device = &device->base;
   return status;
+}
+
+tv_status *tv_opencl_device_apply_tuning(tv_device *base, tv_tuning wanted) {
+  opencl_device *device = from_base(base);
+  tv_tuning tuning =
+      device->compiler->tuning_path ? tv_tuning_read(device->compiler->tuning_path) : (tv_tuning){0};
+  if (wanted.product_tile.rows != TV_AS_TUNED)
+    tuning.product_tile = wanted.product_tile;
+  if (wanted.clblast_from != TV_AS_TUNED)
+    tuning.clblast_from = wanted.clblast_from;
+  tv_status *lack = tuning.clblast_from ? tv_clblast_open() : NULL;
+  if (lack && wanted.clblast_from != TV_AS_TUNED)
+    return lack;
+  if (lack) // it was removed after the tuning, and our own kernels serve
+    tuning.clblast_from = 0;
+  tv_status_free(lack);
+  base->target.product_tile = tuning.product_tile;
+  base->target.library_product_size = tuning.clblast_from;
+  device->product_tile = tv_format_product_tile(tuning.product_tile);
+  device->clblast_from = tv_format_clblast_from(tuning.clblast_from);
+  return NULL;
 }

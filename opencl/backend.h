@@ -3,6 +3,7 @@
 #ifndef TRIVET_OPENCL_BACKEND_H
 #define TRIVET_OPENCL_BACKEND_H
 
+#include "base/tuning.h"
 #include "device/device.h"
 
 // The loader, and every device of every platform.
@@ -22,8 +23,8 @@ typedef struct {
 typedef enum { TV_OPENCL_SCHEDULE_AUTO, TV_OPENCL_SCHEDULE_CPU, TV_OPENCL_SCHEDULE_GPU } tv_opencl_schedule;
 
 // Opens the loader and starts the drivers, so call it only when OpenCL is asked for. It fails if there is
-// no device. Built programs are kept under `cache_directory`, which is copied; NULL or "" keeps none.
-// The context must outlive its devices.
+// no device. Built programs and tuning files are kept under `cache_directory`, which is copied; NULL or ""
+// keeps none. The context must outlive its devices.
 TV_MUST_USE tv_status *tv_opencl_context_create(const char *cache_directory, tv_opencl_context **out_context);
 void tv_opencl_context_destroy(tv_opencl_context *context);
 
@@ -36,5 +37,7 @@ const tv_opencl_device_info *tv_opencl_device_info_at(const tv_opencl_context *c
 // commands. The caller ends the device with its `destroy` function.
 TV_MUST_USE tv_status *tv_opencl_device_create(tv_opencl_context *context, int index,
                                                tv_opencl_schedule schedule, tv_device **out_device);
+// For a device that is not in use yet. What `wanted` leaves as tuned comes from the device's file.
+TV_MUST_USE tv_status *tv_opencl_device_apply_tuning(tv_device *device, tv_tuning wanted);
 
 #endif

@@ -1,12 +1,12 @@
 // A file is named by its key's hash, and holds the whole key and the binary's hash, because drivers may
-// crash on a wrong or cut binary. It appears by renaming, so nobody reads half of one.
+// crash on a wrong or cut binary.
 #include "opencl/binary_cache.h"
 
 #include "base/arena.h"
+#include "base/files.h"
 #include "base/map.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -21,9 +21,9 @@ typedef struct {
   uint64_t binary_bytes, binary_hash;
 } file_header;
 
-static bool format_path(char path[PATH_MAX], const char *directory, const char *key, const char *ending) {
-  return snprintf(path, PATH_MAX, "%s/%016" PRIx64 ".%s", directory, tv_hash_bytes(key, strlen(key)),
-                  ending) < PATH_MAX;
+static bool format_path(char path[PATH_MAX], const char *directory, const char *key) {
+  return snprintf(path, PATH_MAX, "%s/%016" PRIx64 ".bin", directory, tv_hash_bytes(key, strlen(key))) <
+         PATH_MAX;
 }
 
 static unsigned char *read_checked(FILE *file, const char *key, size_t *out_bytes) {
@@ -49,7 +49,7 @@ static unsigned char *read_checked(FILE *file, const char *key, size_t *out_byte
 
 unsigned char *tv_binary_cache_read(const char *directory, const char *key, size_t *out_bytes) {
   char path[PATH_MAX];
-  FILE *file = format_path(path, directory, key, "bin") ? fopen(path, "rbe") : NULL;
+  FILE *file = format_path(path, directory, key) ? fopen(path, "rbe") : NULL;
   if (!file)
     return NULL;
   unsigned char *binary = read_checked(file, key, out_bytes);
@@ -59,33 +59,13 @@ unsigned char *tv_binary_cache_read(const char *directory, const char *key, size
   return binary;
 }
 
-static void create_parents(char *path) {
-  for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-    *slash = '\0';
-    mkdir(path, 0700);
-    *slash = '/';
-  }
-}
-
-static bool write_all(int descriptor, const void *data, size_t bytes) {
-  return write(descriptor, data, bytes) == (ssize_t)bytes;
-}
-
 void tv_binary_cache_write(const char *directory, const char *key, const unsigned char *binary,
                            size_t bytes) {
   char path[PATH_MAX];
-  char draft[PATH_MAX];
-  if (!format_path(path, directory, key, "bin") || !format_path(draft, directory, key, "XXXXXX"))
-    return;
-  create_parents(path);
-  int descriptor = mkostemp(draft, O_CLOEXEC);
-  if (descriptor < 0)
-    return;
   file_header header = {bytes, tv_hash_bytes(binary, bytes)};
-  bool is_written = write_all(descriptor, &header, sizeof header) && write_all(descriptor, binary, bytes) &&
-                    write_all(descriptor, key, strlen(key));
-  if (close(descriptor) || !is_written || rename(draft, path))
-    unlink(draft);
+  const tv_file_part parts[] = {{&header, sizeof header}, {binary, bytes}, {key, strlen(key)}};
+  if (format_path(path, directory, key))
+    tv_status_free(tv_replace_file(path, parts, TV_COUNT_OF(parts)));
 }
 
 typedef struct {

@@ -2,9 +2,11 @@
 #include "opencl/hardware.h"
 
 #include "base/integers.h"
+#include "base/map.h"
 #include "opencl/compiler.h"
 #include "opencl/source.h"
 
+#include <inttypes.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -134,6 +136,17 @@ static const char *shortcoming(tv_arena *arena, const tv_opencl_hardware *hardwa
   return NULL;
 }
 
+static tv_opencl_compiler describe_compiler(tv_opencl_context *context, tv_opencl_hardware *hardware,
+                                            const char *schedule, tv_target target) {
+  tv_opencl_compiler compiler = {.hardware = hardware, .target = target, .schedule = schedule};
+  const char *key =
+      tv_arena_printf(&context->arena, "%s\n%s\n%s", hardware->info.name, hardware->driver, schedule);
+  if (context->cache_directory)
+    compiler.tuning_path = tv_arena_printf(&context->arena, "%s/tuning/%016" PRIx64 ".json",
+                                           context->cache_directory, tv_hash_bytes(key, strlen(key)));
+  return compiler;
+}
+
 static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_device_id id) {
   tv_arena *arena = &context->arena;
   tv_opencl_hardware *hardware = TV_NEW(arena, tv_opencl_hardware);
@@ -154,8 +167,8 @@ static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_d
       .compute_units = (int)tv_max(1, device_number(hardware, CL_DEVICE_MAX_COMPUTE_UNITS)),
       .clock_megahertz = (int)device_number(hardware, CL_DEVICE_MAX_CLOCK_FREQUENCY),
       .memory_bytes = device_number(hardware, CL_DEVICE_GLOBAL_MEM_SIZE)};
-  hardware->identity = tv_arena_printf(arena, "%s, %s, driver %s", hardware->info.name,
-                                       hardware->info.platform, hardware->info.driver_version);
+  hardware->driver =
+      tv_arena_printf(arena, "%s, version %s", hardware->info.platform, hardware->info.driver_version);
   hardware->memory_epoch = 1;
   hardware->build_thread_count = build_thread_count(hardware);
   hardware->is_cpu = type & CL_DEVICE_TYPE_CPU;
@@ -167,9 +180,10 @@ static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_d
   hardware->build_options =
       tv_arena_printf(arena, "-cl-std=CL1.2 -w -cl-denorms-are-zero%s",
                       rounds_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
-  hardware->cache_directory = gains_from_binaries(hardware) ? context->cache_directory : NULL;
-  hardware->for_cpu = (tv_opencl_compiler){.hardware = hardware, .target = cpu_target(hardware)};
-  hardware->for_gpu = (tv_opencl_compiler){.hardware = hardware, .target = gpu_target(hardware)};
+  if (context->cache_directory && gains_from_binaries(hardware))
+    hardware->cache_directory = tv_arena_printf(arena, "%s/opencl", context->cache_directory);
+  hardware->for_cpu = describe_compiler(context, hardware, "cpu", cpu_target(hardware));
+  hardware->for_gpu = describe_compiler(context, hardware, "gpu", gpu_target(hardware));
   TV_PUSH(arena, &context->devices, hardware);
 }
 
@@ -188,15 +202,14 @@ static void add_platform(tv_opencl_context *context, cl_platform_id platform) {
 static tv_status *list_devices(void *argument) {
   tv_opencl_context *context = argument;
   if (context->cache_directory)
-    context->cache_directory = tv_arena_printf(&context->arena, "%s/opencl", context->cache_directory);
+    context->cache_directory = tv_arena_printf(&context->arena, "%s", context->cache_directory);
   TV_TRY(tv_opencl_open_loader("libOpenCL.so.1", &context->cl));
   cl_uint count = 0;
   if (context->cl.GetPlatformIDs(0, NULL, &count) || count == 0)
     return tv_error(
         TV_UNAVAILABLE,
         "no OpenCL driver is registered; install your GPU's, or pocl-opencl-icd for the CPU, or set "
-        "TRIVET_DEVICES=cpu. In a container with an NVIDIA GPU, put the line libnvidia-opencl.so.1 "
-        "in /etc/OpenCL/vendors/nvidia.icd");
+        "TRIVET_DEVICES=cpu. `trivet doctor` says what this machine lacks");
   cl_platform_id *platforms = TV_NEW_ARRAY(&context->arena, cl_platform_id, count);
   TV_TRY(tv_opencl_status(context->cl.GetPlatformIDs(count, platforms, NULL), "this machine",
                           "list OpenCL drivers"));

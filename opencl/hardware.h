@@ -17,6 +17,8 @@ typedef struct tv_opencl_hardware tv_opencl_hardware;
 typedef struct {
   tv_opencl_hardware *hardware;
   tv_target target;
+  const char *schedule;    // its name
+  const char *tuning_path; // NULL without a cache directory
   tv_code_cache *cache;
 } tv_opencl_compiler;
 
@@ -25,7 +27,7 @@ struct tv_opencl_hardware {
   cl_platform_id platform;
   cl_device_id id;
   tv_opencl_device_info info;
-  const char *identity; // names the model and the driver, for what is kept on disk
+  const char *driver; // its platform and version
   bool is_cpu;
   bool shares_host_memory;
   size_t max_group_size;

@@ -80,7 +80,8 @@ tv_status *tv_opencl_build_program(tv_opencl_hardware *hardware, tv_arena *arena
   build work = {hardware, arena, out_program};
   if (!hardware->cache_directory)
     return build_from_source(&work, source);
-  const char *key = tv_arena_printf(arena, "%s\n%s\n%s", hardware->identity, hardware->build_options, source);
+  const char *key = tv_arena_printf(arena, "%s\n%s\n%s\n%s", hardware->info.name, hardware->driver,
+                                    hardware->build_options, source);
   if (build_from_cache(&work, key))
     return NULL;
   TV_TRY(build_from_source(&work, source));

@@ -12,6 +12,12 @@ static PJRT_NamedValue named_value(const char *name, PJRT_NamedValue_Type type, 
                            .value_size = value_size};
 }
 
+static void add_text_attribute(PJRT_DeviceDescription *description, tv_device_fact fact) {
+  PJRT_NamedValue *attribute = &description->attributes[description->attribute_count++];
+  *attribute = named_value(fact.name, PJRT_NamedValue_kString, strlen(fact.text));
+  attribute->string_value = fact.text;
+}
+
 void tv_describe_device(PJRT_Device *device, PJRT_Client *client, tv_client_device *runtime) {
   const tv_device *backend = runtime->backend;
   int id = runtime->id;
@@ -26,10 +32,12 @@ void tv_describe_device(PJRT_Device *device, PJRT_Client *client, tv_client_devi
            backend->kind);
   snprintf(description->long_text, sizeof description->long_text, "trivet:%d (%s, %s)", id, backend->kind,
            backend->name);
-  description->attributes[0] = named_value("backend", PJRT_NamedValue_kString, strlen(backend->kind));
-  description->attributes[0].string_value = backend->kind;
-  description->attributes[1] = named_value("memory_bytes", PJRT_NamedValue_kInt64, 1);
-  description->attributes[1].int64_value = backend->memory_bytes;
+  add_text_attribute(description, (tv_device_fact){"backend", backend->kind});
+  PJRT_NamedValue *memory = &description->attributes[description->attribute_count++];
+  *memory = named_value("memory_bytes", PJRT_NamedValue_kInt64, 1);
+  memory->int64_value = backend->memory_bytes;
+  for (int i = 0; i < TV_MAX_DEVICE_FACTS && backend->facts[i].text; i++)
+    add_text_attribute(description, backend->facts[i]);
 }
 
 static tv_status *give_text(const char *text, const char **out_text, size_t *out_size) {
@@ -50,7 +58,7 @@ tv_status *tv_PJRT_DeviceDescription_ProcessIndex(PJRT_DeviceDescription_Process
 
 tv_status *tv_PJRT_DeviceDescription_Attributes(PJRT_DeviceDescription_Attributes_Args *args) {
   args->attributes = args->device_description->attributes;
-  args->num_attributes = TV_COUNT_OF(args->device_description->attributes);
+  args->num_attributes = args->device_description->attribute_count;
   return NULL;
 }
 
@@ -78,7 +86,7 @@ static void keep_attributes(PJRT_Device_Attributes *attributes) {
 
 tv_status *tv_PJRT_Device_GetAttributes(PJRT_Device_GetAttributes_Args *args) {
   args->attributes = args->device->description.attributes;
-  args->num_attributes = TV_COUNT_OF(args->device->description.attributes);
+  args->num_attributes = args->device->description.attribute_count;
   args->device_attributes = NULL;
   args->attributes_deleter = keep_attributes;
   return NULL;

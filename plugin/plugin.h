@@ -26,7 +26,8 @@ struct PJRT_DeviceDescription {
   int id;
   const char *kind;
   char short_text[48], long_text[256];
-  PJRT_NamedValue attributes[2];
+  PJRT_NamedValue attributes[2 + TV_MAX_DEVICE_FACTS];
+  size_t attribute_count;
 };
 
 struct PJRT_Device {

@@ -86,9 +86,12 @@ static tv_status *add_opencl(const tv_options *options, tv_opencl_context *conte
     return tv_error(TV_NOT_FOUND, "there is no OpenCL device %d; the last one is opencl:%d (%s)", index,
                     available - 1, tv_opencl_device_info_at(context, available - 1)->name);
   TV_TRY(check_room(list, count));
-  for (int i = 0; i < count; i++, list->count++)
+  for (int i = 0; i < count; i++) {
     TV_TRY(tv_opencl_device_create(context, index, schedules[options->opencl_schedule],
                                    &list->devices[list->count]));
+    tv_device *device = list->devices[list->count++];
+    TV_TRY(tv_opencl_device_apply_tuning(device, (tv_tuning){options->product_tile, options->clblast_from}));
+  }
   return NULL;
 }
 

@@ -101,6 +101,8 @@ static tv_status *run_routine(const tv_frame *frame, const tv_host_call *call, c
 }
 
 tv_status *tv_run_host_call(const tv_frame *frame, const tv_host_call *call) {
+  if (call->product.rows)
+    return frame->device->functions->multiply(frame->device, &call->product, frame->addresses);
   int count = call->arrays.count;
   call_array *arrays = calloc((size_t)count + 1, sizeof(call_array) + sizeof(void *));
   if (!arrays)

@@ -12,10 +12,19 @@ typedef struct {
   const char *program; // a path, or "-" for standard input
   TV_LIST(const char *) inputs, outputs;
   bool with_stages, with_code;
+  int size; // of the built-in trials; 0 if it is not given
 } tv_request;
+
+// Makes a client with the request's options, and then the stronger `forced` ones. As for tv_host_open.
+TV_MUST_USE tv_status *tv_open_request(tv_host *host, const tv_request *request,
+                                       const PJRT_NamedValue *forced, int forced_count);
 
 TV_MUST_USE tv_status *tv_command_devices(const tv_host *host, const tv_request *request);
 TV_MUST_USE tv_status *tv_command_run(const tv_host *host, const tv_request *request);
 TV_MUST_USE tv_status *tv_command_explain(const tv_host *host, const tv_request *request);
+TV_MUST_USE tv_status *tv_command_bench(const tv_host *host, const tv_request *request);
+TV_MUST_USE tv_status *tv_command_tune(const tv_host *host, const tv_request *request);
+// It is given no client, since no driver may have started when it forks.
+TV_MUST_USE tv_status *tv_command_doctor(const tv_host *host, const tv_request *request);
 
 #endif

@@ -23,14 +23,18 @@ static tv_status *read_file(const char *path, tv_text *contents) {
   return status;
 }
 
+PJRT_Program tv_program_of(char *bytes, size_t size) {
+  return (PJRT_Program){.struct_size = sizeof(PJRT_Program),
+                        .code = bytes,
+                        .code_size = size,
+                        .format = "mlir",
+                        .format_size = strlen("mlir")};
+}
+
 tv_status *tv_load_program(tv_arena *arena, const char *path, PJRT_Program *program) {
   tv_text contents = {.arena = arena};
   TV_TRY(tv_status_annotate(read_file(path, &contents), "cannot read %s", path));
-  *program = (PJRT_Program){.struct_size = sizeof *program,
-                            .code = contents.data,
-                            .code_size = contents.length,
-                            .format = "mlir",
-                            .format_size = strlen("mlir")};
+  *program = tv_program_of(contents.data, contents.length);
   return NULL;
 }
 

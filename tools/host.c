@@ -77,7 +77,40 @@ void tv_host_close(tv_host *host) {
   *host = (tv_host){0};
 }
 
-static tv_status *await_and_destroy(const tv_host *host, PJRT_Event *event) {
+PJRT_NamedValue tv_text_option(const char *name, const char *value) {
+  return (PJRT_NamedValue){.struct_size = sizeof(PJRT_NamedValue),
+                           .name = name,
+                           .name_size = strlen(name),
+                           .type = PJRT_NamedValue_kString,
+                           .string_value = value,
+                           .value_size = strlen(value)};
+}
+
+static PJRT_DeviceDescription *first_description(const tv_host *host) {
+  PJRT_Device_GetDescription_Args get = {.device = host->devices[0]};
+  tv_status_free(TV_HOST_CALL(host, Device_GetDescription, &get));
+  return get.device_description;
+}
+
+const char *tv_host_device_name(const tv_host *host, tv_arena *arena) {
+  PJRT_DeviceDescription_Kind_Args kind = {.device_description = first_description(host), .device_kind = ""};
+  tv_status_free(TV_HOST_CALL(host, DeviceDescription_Kind, &kind));
+  return tv_arena_string(arena, kind.device_kind, kind.device_kind_size);
+}
+
+const char *tv_host_device_fact(const tv_host *host, tv_arena *arena, const char *name) {
+  PJRT_DeviceDescription_Attributes_Args list = {.device_description = first_description(host)};
+  tv_status_free(TV_HOST_CALL(host, DeviceDescription_Attributes, &list));
+  for (size_t index = 0; index < list.num_attributes; index++) {
+    const PJRT_NamedValue *fact = &list.attributes[index];
+    if (fact->type == PJRT_NamedValue_kString && fact->name_size == strlen(name) &&
+        memcmp(fact->name, name, fact->name_size) == 0)
+      return tv_arena_string(arena, fact->string_value, fact->value_size);
+  }
+  return "";
+}
+
+tv_status *tv_host_await(const tv_host *host, PJRT_Event *event) {
   PJRT_Event_Await_Args await = {.event = event};
   tv_status *status = TV_HOST_CALL(host, Event_Await, &await);
   PJRT_Event_Destroy_Args destroy = {.event = event};
@@ -99,7 +132,7 @@ tv_status *tv_host_upload(const tv_host *host, const tv_array *array, PJRT_Buffe
   };
   TV_TRY(TV_HOST_CALL(host, Client_BufferFromHostBuffer, &upload));
   *buffer = upload.buffer;
-  return await_and_destroy(host, upload.done_with_host_buffer);
+  return tv_host_await(host, upload.done_with_host_buffer);
 }
 
 static tv_status *read_type(const tv_host *host, PJRT_Buffer *buffer, tv_array *array) {
@@ -122,5 +155,5 @@ tv_status *tv_host_download(const tv_host *host, tv_arena *arena, PJRT_Buffer *b
   TV_TRY(tv_array_allocate(arena, array));
   PJRT_Buffer_ToHostBuffer_Args download = {.src = buffer, .dst = array->bytes, .dst_size = array->size};
   TV_TRY(TV_HOST_CALL(host, Buffer_ToHostBuffer, &download));
-  return await_and_destroy(host, download.event);
+  return tv_host_await(host, download.event);
 }

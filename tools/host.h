@@ -18,6 +18,13 @@ TV_MUST_USE tv_status *tv_host_open(tv_host *host, tv_arena *arena, const char *
                                     const PJRT_NamedValue *options, int option_count);
 void tv_host_close(tv_host *host);
 
+// The texts are not copied.
+PJRT_NamedValue tv_text_option(const char *name, const char *value);
+
+// Of the first device: its model, and one of its attributes. Each is "" if there is no such text.
+const char *tv_host_device_name(const tv_host *host, tv_arena *arena);
+const char *tv_host_device_fact(const tv_host *host, tv_arena *arena, const char *name);
+
 // Destroys `error`, and gives its code and message as a status.
 TV_MUST_USE tv_status *tv_host_status(const tv_host *host, PJRT_Error *error);
 
@@ -25,6 +32,9 @@ TV_MUST_USE tv_status *tv_host_status(const tv_host *host, PJRT_Error *error);
 #define TV_HOST_CALL(host, function, arguments)                                                              \
   ((arguments)->struct_size = sizeof *(arguments),                                                           \
    tv_host_status(host, (host)->api->PJRT_##function(arguments)))
+
+// Destroys the event too.
+TV_MUST_USE tv_status *tv_host_await(const tv_host *host, PJRT_Event *event);
 
 // Copies the array to the first device. The caller destroys the buffer.
 TV_MUST_USE tv_status *tv_host_upload(const tv_host *host, const tv_array *array, PJRT_Buffer **buffer);

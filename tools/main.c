@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, MAX_SIZE = 16384 };
 
 // getopt's codes for the flags. Only -h and -o also have a short form.
-enum { HELP = 'h', OUTPUT = 'o', VERSION = 256, DEVICES, OPTION, LIBRARY, STAGES, CODE };
+enum { HELP = 'h', OUTPUT = 'o', VERSION = 256, DEVICES, OPTION, LIBRARY, STAGES, CODE, SIZE };
 
 static const struct option flags[] = {
     {"help", no_argument, NULL, HELP},
@@ -21,16 +21,20 @@ static const struct option flags[] = {
     {"output", required_argument, NULL, OUTPUT},
     {"stages", no_argument, NULL, STAGES},
     {"code", no_argument, NULL, CODE},
+    {"size", required_argument, NULL, SIZE},
     {0},
 };
 
 typedef struct {
   const char *name, *operands, *summary, *details;
   tv_status *(*run)(const tv_host *host, const tv_request *request);
-  bool takes_program, takes_arrays, takes_detail;
+  bool takes_program, takes_arrays, takes_outputs, takes_detail;
+  bool takes_size; // and then needs no program
+  bool makes_own_clients;
 } command_info;
 
 #define PROGRAM_HELP "PROGRAM is a file of StableHLO text or bytecode, or - for standard input.\n"
+#define SIZE_HELP "  --size N              work on matrices of N by N, instead of 2048\n"
 
 static const command_info commands[] = {
     {.name = "devices",
@@ -46,7 +50,8 @@ static const command_info commands[] = {
                              "  -o, --output FILE     save the next result as .npy instead of printing it\n",
      .run = tv_command_run,
      .takes_program = true,
-     .takes_arrays = true},
+     .takes_arrays = true,
+     .takes_outputs = true},
     {.name = "explain",
      .operands = " PROGRAM",
      .summary = "Show a program's kernels and planned memory on the first device",
@@ -56,6 +61,26 @@ static const command_info commands[] = {
      .run = tv_command_explain,
      .takes_program = true,
      .takes_detail = true},
+    {.name = "bench",
+     .operands = " [PROGRAM [INPUT...]]",
+     .summary = "Time a program on the first device, or else a few basic operations",
+     .details = "PROGRAM and each INPUT are as for `trivet run`.\n\n" SIZE_HELP,
+     .run = tv_command_bench,
+     .takes_program = true,
+     .takes_arrays = true,
+     .takes_size = true},
+    {.name = "tune",
+     .operands = "",
+     .summary = "Find the fastest matrix product for an OpenCL device, and keep it for later processes",
+     .details = "It works on the first device, as in: trivet tune --devices gpu\n\n" SIZE_HELP,
+     .run = tv_command_tune,
+     .takes_size = true},
+    {.name = "doctor",
+     .operands = "",
+     .summary = "Test every device of this machine, and say what a GPU still needs",
+     .details = "It looks at all drivers and devices, whatever --devices says.\n",
+     .run = tv_command_doctor,
+     .makes_own_clients = true},
 };
 
 static const char common_help[] =
@@ -89,21 +114,24 @@ static void print_help(const command_info *command) {
   printf("\n%s", common_help);
 }
 
-static void add_option(tv_request *request, const char *name, size_t name_size, const char *value) {
-  PJRT_NamedValue option = {.struct_size = sizeof option,
-                            .name = name,
-                            .name_size = name_size,
-                            .type = PJRT_NamedValue_kString,
-                            .string_value = value,
-                            .value_size = strlen(value)};
-  TV_PUSH(request->arena, &request->options, option);
+static void add_option(tv_request *request, const char *name, const char *value) {
+  TV_PUSH(request->arena, &request->options, tv_text_option(name, value));
 }
 
 static tv_status *add_assignment(tv_request *request, const char *assignment) {
   const char *equals = strchr(assignment, '=');
   if (!equals)
     return tv_error(TV_INVALID_ARGUMENT, "--option takes NAME=VALUE, not `%s`", assignment);
-  add_option(request, assignment, (size_t)(equals - assignment), equals + 1);
+  add_option(request, tv_arena_string(request->arena, assignment, (size_t)(equals - assignment)), equals + 1);
+  return NULL;
+}
+
+static tv_status *set_size(tv_request *request, const char *text) {
+  char *end;
+  long size = strtol(text, &end, 10);
+  if (*end || size < 1 || size > MAX_SIZE)
+    return tv_error(TV_INVALID_ARGUMENT, "--size takes a number from 1 to %d, not `%s`", MAX_SIZE, text);
+  request->size = (int)size;
   return NULL;
 }
 
@@ -117,7 +145,7 @@ static tv_status *take_flag(invocation *call, int flag) {
     call->wants_version = true;
     return NULL;
   case DEVICES:
-    add_option(request, "devices", strlen("devices"), optarg);
+    add_option(request, "devices", optarg);
     return NULL;
   case OPTION:
     return add_assignment(request, optarg);
@@ -133,6 +161,8 @@ static tv_status *take_flag(invocation *call, int flag) {
   case CODE:
     request->with_code = true;
     return NULL;
+  case SIZE:
+    return set_size(request, optarg);
   case ':':
     return tv_error(TV_INVALID_ARGUMENT, "%s needs a value", call->argv[optind - 1]);
   default:
@@ -160,9 +190,11 @@ static tv_status *take_operand(invocation *call, const char *word) {
 }
 
 static tv_status *check_request(const command_info *command, const tv_request *request) {
-  if (command->takes_program && !request->program)
+  if (command->takes_program && !command->takes_size && !request->program)
     return tv_error(TV_INVALID_ARGUMENT, "`%s` needs a program", command->name);
-  if (!command->takes_arrays && request->outputs.count)
+  if (request->size && (!command->takes_size || request->program))
+    return tv_error(TV_INVALID_ARGUMENT, "--size is only for `tune`, and for `bench` without a program");
+  if (!command->takes_outputs && request->outputs.count)
     return tv_error(TV_INVALID_ARGUMENT, "`%s` has no option --output", command->name);
   if (!command->takes_detail && (request->with_code || request->with_stages))
     return tv_error(TV_INVALID_ARGUMENT, "`%s` has no options --code and --stages", command->name);
@@ -191,8 +223,8 @@ static tv_status *carry_out(void *context) {
   } else if (call->wants_version) {
     puts("trivet " TRIVET_VERSION);
   } else {
-    TV_TRY(tv_host_open(&call->host, request->arena, request->library, request->options.items,
-                        request->options.count));
+    if (!call->command->makes_own_clients)
+      TV_TRY(tv_open_request(&call->host, request, NULL, 0));
     TV_TRY(call->command->run(&call->host, request));
   }
   if (fflush(stdout) != 0 || ferror(stdout))

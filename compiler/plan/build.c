@@ -7,6 +7,7 @@
 #include "compiler/passes/rewrite.h"
 #include "compiler/plan/flops.h"
 #include "compiler/plan/fusion.h"
+#include "compiler/plan/library_product.h"
 #include "compiler/plan/loop_kernel.h"
 #include "compiler/plan/signature.h"
 #include "compiler/plan/trip_count.h"
@@ -115,7 +116,24 @@ static void add_stage(builder *state, scope *here, const tv_step *whole, tv_kern
   TV_PUSH(state->arena, &here->steps, step);
 }
 
+static bool try_library_product(builder *state, scope *here, const tv_group *group) {
+  const tv_value *operands[2];
+  const tv_host_call *call =
+      tv_library_product_call(state->arena, &group->nest, state->draft.target, operands);
+  if (!call)
+    return false;
+  tv_step step = begin_step(state, here, TV_STEP_CALL);
+  step.call = call;
+  for (int i = 0; i < TV_COUNT_OF(operands); i++)
+    add_place(state, &step, slot_of(state, operands[i]));
+  add_outputs(state, here, group, &group->nest.final_outputs, &step);
+  TV_PUSH(state->arena, &here->steps, step);
+  return true;
+}
+
 static void add_launch(builder *state, scope *here, const tv_group *group) {
+  if (try_library_product(state, here, group))
+    return;
   const tv_nest *nest = &group->nest;
   tv_lowered_nest lowered = tv_lower_nest(state->arena, nest, state->draft.target);
   int argument_count = lowered.stages.items[lowered.stages.count - 1]->arguments.count;

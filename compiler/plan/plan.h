@@ -2,6 +2,7 @@
 #ifndef TRIVET_COMPILER_PLAN_PLAN_H
 #define TRIVET_COMPILER_PLAN_PLAN_H
 
+#include "base/target.h"
 #include "compiler/ir/graph.h"
 #include "compiler/kernel/kernel.h"
 
@@ -48,6 +49,9 @@ typedef struct {
   tv_integers parameters;
   TV_LIST(tv_plan_array) arrays; // the operands, then the results
   int operand_count;
+  // If this has rows, the host only hands it to the device's library. The places are its operands and its
+  // result.
+  tv_library_product product;
 } tv_host_call;
 
 typedef struct tv_step tv_step;

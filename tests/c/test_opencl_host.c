@@ -145,6 +145,37 @@ static void many_kernels_are_built_as_several_programs(void **state) {
   f->device->functions->unload(f->device, program);
 }
 
+enum { ALLOWED_GROUP_SIZE = 100 };
+
+static cl_int allow_small_groups(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name,
+                                 size_t size, void *value, size_t *out_size) {
+  cl_int error = real.GetKernelWorkGroupInfo(kernel, device, name, size, value, out_size);
+  if (name == CL_KERNEL_WORK_GROUP_SIZE)
+    *(size_t *)value = ALLOWED_GROUP_SIZE;
+  return error;
+}
+
+static void refused_work_groups_are_compiled_again_smaller(void **state) {
+  (void)state;
+  static const char sums[] =
+      "func.func @main(%x: tensor<8x4096xf32>, %zero: tensor<f32>) -> tensor<8xf32> {\n"
+      "  %sums = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [1]\n"
+      "      : (tensor<8x4096xf32>, tensor<f32>) -> tensor<8xf32>\n"
+      "  return %sums : tensor<8xf32>\n}";
+  const tv_option_setting settings[] = {
+      {"devices", "opencl:0"}, {"opencl_schedule", "gpu"}, {"cache_dir", "none"}};
+  tv_client *client;
+  expect_success(tv_client_create(settings, TV_COUNT_OF(settings), &client));
+  tv_opencl_context *context;
+  expect_success(tv_environment_opencl(&client->options, &context));
+  ((tv_opencl_api *)watch(context)->cl)->GetKernelWorkGroupInfo = allow_small_groups;
+  tv_loaded_plan *loaded;
+  expect_success(tv_loaded_plan_create(&client->devices[0], (tv_source){sums, sizeof sums - 1}, &loaded));
+  assert_int_equal(calls.builds, 3); // for 256, 128 and 64
+  tv_loaded_plan_destroy(loaded);
+  tv_client_close(client);
+}
+
 #define ON_A_DEVICE(test) cmocka_unit_test_setup_teardown(test, set_up_opencl_for_cpu, tear_down)
 
 int main(void) {
@@ -152,6 +183,7 @@ int main(void) {
       ON_A_DEVICE(a_long_run_of_launches_asks_little_of_the_driver),
       ON_A_DEVICE(staged_transfers_keep_every_byte),
       ON_A_DEVICE(many_kernels_are_built_as_several_programs),
+      cmocka_unit_test(refused_work_groups_are_compiled_again_smaller),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

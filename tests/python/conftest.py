@@ -28,6 +28,10 @@ os.environ.update(
 )
 
 
+# For tests that choose their own devices, since the suite runs once for each value of TRIVET_DEVICES.
+runs_once = pytest.mark.skipif(os.environ.get("TRIVET_DEVICES", "cpu") != "cpu", reason="ran with the CPU")
+
+
 def pytest_configure():
     if not (BUILD / "python/trivet/libtrivet.so").is_file():
         raise pytest.UsageError(f"There is no library in {BUILD}. Build it first, or run scripts/test.")
@@ -73,6 +77,12 @@ def plan_of(run, build, tmp_path):
         return run(build / "bin/trivet", "explain", program).stdout.split("steps:")
 
     return explain
+
+
+@pytest.fixture
+def trivet(run, build):
+    """Runs the command, as `run` does any program."""
+    return lambda *arguments, **options: run(build / "bin/trivet", *arguments, **options)
 
 
 @pytest.fixture

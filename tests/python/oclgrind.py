@@ -12,9 +12,11 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 from conftest import BUILD
 
 DRIVER = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
+is_installed = pytest.mark.skipif(not DRIVER.exists() and not os.environ.get("CI"), reason="no oclgrind")
 
 # Work-items in a group, and bytes of local memory.
 LIMITS = {"small": (64, 8 << 10), "usual": (256, 32 << 10)}

@@ -20,11 +20,6 @@ NUMPY_TYPES = {
 
 
 @pytest.fixture
-def trivet(run, build):
-    return lambda *arguments, **options: run(build / "bin/trivet", *arguments, **options)
-
-
-@pytest.fixture
 def dense_layer(root):
     return root / "samples/dense_layer.mlir"
 
@@ -47,7 +42,7 @@ def identity(trivet):
 
 def test_help_names_every_command(trivet):
     overview = trivet("--help").stdout
-    for command in ("devices", "run", "explain"):
+    for command in ("devices", "run", "explain", "bench", "tune", "doctor"):
         assert f"\n  {command} " in overview
         assert trivet(command, "--help").stdout.startswith(f"Usage: trivet {command}")
 
@@ -64,6 +59,8 @@ def test_package_starts_the_command(run):
         (["run"], "needs a program"),
         (["devices", "extra"], "`extra` is one argument too many"),
         (["devices", "--colour"], "no option --colour"),
+        (["bench", "--size", "0"], "--size takes a number from 1"),
+        (["bench", "a.mlir", "--size", "8"], "without a program"),
         (["devices", "-x"], "no option -x"),
         (["devices", "--devices"], "--devices needs a value"),
         (["devices", "--option", "threads"], "NAME=VALUE"),

@@ -3,23 +3,15 @@
 The simulator runs some million instructions a second, so keep each case just large enough to reach its path.
 """
 
-import os
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import oclgrind
 import pytest
+from conftest import runs_once
 from jax import lax
 
-pytestmark = [
-    pytest.mark.skipif(
-        not oclgrind.DRIVER.exists() and not os.environ.get("CI"), reason="oclgrind is not installed"
-    ),
-    pytest.mark.skipif(
-        os.environ.get("TRIVET_DEVICES", "cpu") != "cpu", reason="runs once, in the CPU's turn"
-    ),
-]
+pytestmark = [runs_once, oclgrind.is_installed]
 
 
 def floats(*shape):
@@ -87,12 +79,32 @@ def test_kernels_are_clean_and_right(name, limits, tmp_path):
 @pytest.mark.parametrize(
     ("name", "macro", "finding"),
     [
-        ("map", "if(x)=", "Invalid write"),
+        ("map", "if(x)=", "Invalid read"),
+        ("transpose", "barrier(x)=", "data race"),
+        ("transpose", "barrier(x)=if(get_local_id(0))barrier(x)", "divergence"),
     ],
 )
 def test_planted_faults_are_found(name, macro, finding, tmp_path):
     function, *arguments = CASES[name]
-    simulation = oclgrind.simulate(
-        function, arguments, tmp_path, build_options=f"-D{macro}", max_errors="100"
-    )
+    simulation = oclgrind.simulate(function, arguments, tmp_path, build_options=f"-D{macro}")
     assert finding in simulation.findings
+
+
+# A function, its arguments, and the most elements that it may load from global memory for each result.
+# Without tiles the product would load 256 and the convolution 144.
+REUSE = {
+    "product": (jnp.matmul, floats(128, 128), floats(128, 128), 5),
+    "convolution": (convolve, floats(1, 16, 16, 8), floats(3, 3, 8, 32), 8),
+    "transpose": (jnp.transpose, floats(128, 128), 1),
+}
+
+
+@pytest.mark.parametrize("name", REUSE)
+def test_tiles_reuse_what_they_load(name, tmp_path):
+    function, *arguments, most_loads = REUSE[name]
+    simulation = oclgrind.simulate(function, arguments, tmp_path, inst_counts="1", data_races="0")
+    assert not simulation.findings, simulation.findings
+    traffic, result_bytes = simulation.traffic(), simulation.results[0].nbytes
+    print({access: size / result_bytes for access, size in traffic.items()})
+    assert 0 < traffic["load global"] <= most_loads * result_bytes
+    assert traffic["load local"] >= result_bytes

@@ -12,8 +12,6 @@ enum {
   MOST_DEPTH = 128,
   MOST_TOTAL_BYTES = 256,  // that one member keeps in registers
   MOST_FETCHED_BYTES = 96, // likewise, of the operands' next blocks
-  // A tuned tile serves products with at least so many results.
-  LARGE_PRODUCT = 256 * 256,
 };
 
 // A compute unit, in round numbers: what it does in a cycle, and how many cycles it waits for memory.
@@ -68,6 +66,14 @@ static int fetched_bytes(const tv_product_layout *layout, int bytes) {
   return (layout->tile.rows + layout->tile.columns) * layout->tile.depth * bytes / layout->members;
 }
 
+static int64_t count_groups(const tv_product_shape *shape, const tv_product_tile *tile) {
+  return shape->batch * tv_ceil_divide(shape->m, tile->rows) * tv_ceil_divide(shape->n, tile->columns);
+}
+
+static int64_t count_units(const tv_target *target) {
+  return tv_max(target->worker_count / TV_THREADS_PER_UNIT, 1);
+}
+
 static double estimate_cycles(const tv_target *target, const tv_product_shape *shape,
                               const tv_product_layout *layout) {
   const tv_product_tile *tile = &layout->tile;
@@ -83,9 +89,7 @@ static double estimate_cycles(const tv_target *target, const tv_product_shape *s
   int member_bytes =
       tile->member_rows * tile->member_columns * bytes + fetched_bytes(layout, bytes) + OTHER_REGISTER_BYTES;
   int64_t resident = tv_max(UNIT_REGISTER_BYTES / (member_bytes * layout->members), 1);
-  int64_t groups =
-      shape->batch * tv_ceil_divide(shape->m, tile->rows) * tv_ceil_divide(shape->n, tile->columns);
-  int64_t per_unit = tv_ceil_divide(groups, tv_max(target->worker_count / TV_THREADS_PER_UNIT, 1));
+  int64_t per_unit = tv_ceil_divide(count_groups(shape, tile), count_units(target));
   double waves = (double)tv_ceil_divide(per_unit, resident);
   double all_passes = (double)tv_ceil_divide(shape->k, tile->depth) *
                       fmax((double)per_unit * pass, waves * (MEMORY_LATENCY + pass / 2));
@@ -123,9 +127,9 @@ static void try_block(search *state, int rows, int columns, int member_rows, int
 bool tv_choose_product_layout(const tv_target *target, const tv_product_shape *shape,
                               tv_product_layout *out_layout) {
   const tv_product_tile *tuned = &target->product_tile;
-  if (shape->m >= tuned->rows && shape->n >= tuned->columns &&
-      shape->batch * shape->m * shape->n >= LARGE_PRODUCT &&
-      lay_out(target, shape->element_bytes, *tuned, out_layout))
+  // It was tuned on a product that kept the whole device busy.
+  if (lay_out(target, shape->element_bytes, *tuned, out_layout) && shape->m >= tuned->rows &&
+      shape->n >= tuned->columns && count_groups(shape, tuned) >= count_units(target))
     return true;
   static const int member_sides[][2] = {{8, 8}, {8, 4}, {4, 8}, {4, 4}, {2, 2}};
   search state = {.target = target, .shape = shape, .least_cycles = INFINITY};

@@ -1,0 +1,33 @@
+// The choices that only a trial on the device can settle, as text and in the file that `trivet tune` leaves.
+#ifndef TRIVET_BASE_TUNING_H
+#define TRIVET_BASE_TUNING_H
+
+#include "base/status.h"
+#include "base/target.h"
+
+// In an option, as `clblast_from` or as the tile's rows: what the device's file says.
+enum { TV_AS_TUNED = -1 };
+
+// All zeros are the defaults.
+typedef struct {
+  tv_product_tile product_tile;
+  int64_t clblast_from; // as the target's library_product_size
+} tv_tuning;
+
+typedef struct {
+  char text[48];
+} tv_tuning_text;
+
+// "auto", "default", or the tile's six numbers in order, as "128x64/8x4/16/1".
+bool tv_parse_product_tile(const char *text, tv_product_tile *out_tile);
+tv_tuning_text tv_format_product_tile(tv_product_tile tile);
+// "auto", "never", or a size.
+bool tv_parse_clblast_from(const char *text, int64_t *out_size);
+tv_tuning_text tv_format_clblast_from(int64_t size);
+
+// Gives the defaults if the file is missing, damaged or of another version.
+tv_tuning tv_tuning_read(const char *path);
+// `device` is a note for people.
+TV_MUST_USE tv_status *tv_tuning_write(const char *path, const char *device, tv_tuning tuning);
+
+#endif

@@ -1,0 +1,12 @@
+// Matrix products by CLBlast, which is optional and opened on first use. Any thread may call.
+#ifndef TRIVET_OPENCL_CLBLAST_H
+#define TRIVET_OPENCL_CLBLAST_H
+
+#include "opencl/queue.h"
+
+TV_MUST_USE tv_status *tv_clblast_open(void);
+// As the device's `multiply`.
+TV_MUST_USE tv_status *tv_clblast_multiply(tv_opencl_queue *queue, const tv_library_product *product,
+                                           const tv_address *arrays);
+
+#endif

@@ -1,0 +1,159 @@
+"""`trivet doctor`, `bench` and `tune`, the tuning file, CLBlast, and the commands in bench/ that use them."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import oclgrind
+import pytest
+from conftest import runs_once
+
+pytestmark = runs_once
+
+GPU_SCHEDULE = ["--devices=opencl:0", "--option=opencl_schedule=gpu"]
+
+
+@pytest.fixture
+def unregistered_nvidia(run, tmp_path):
+    """The variables of a machine where PoCL has the name of NVIDIA's driver, and none is registered."""
+    (pocl,) = Path("/etc/OpenCL/vendors/pocl.icd").read_text().split()
+    stand_in = tmp_path / "libnvidia-opencl.so.1"
+    run("cc", "-shared", "-o", stand_in, "-xc", "-", "-Wl,--no-as-needed", f"-l:{pocl}", stdin="")
+    return dict(LD_LIBRARY_PATH=tmp_path, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES="", HOME=tmp_path)
+
+
+def test_doctors_advice_for_containers_works(trivet, run, build, unregistered_nvidia):
+    report = trivet("doctor", **unregistered_nvidia).stdout
+    assert "no OpenCL driver is registered" in report
+    assert report.count("self-test: passed") == 1
+    (remedy,) = re.findall(r"mkdir -p ~.*", report)
+    report = run("bash", "-c", f"{remedy} && {build}/bin/trivet doctor", **unregistered_nvidia).stdout
+    assert "nvidia.icd: libnvidia-opencl.so.1" in report
+    assert report.count("self-test: passed") == 2
+
+
+def test_doctor_outlives_broken_drivers(trivet, run, tmp_path):
+    source = "#include <signal.h>\n__attribute__((constructor)) void start(void) { raise(SIGKILL); }"
+    run("cc", "-shared", "-xc", "-", "-o", tmp_path / "dying.so", stdin=source)
+    (tmp_path / "dying.icd").write_text(f"{tmp_path}/dying.so\n")
+    (tmp_path / "absent.icd").write_text("libabsent.so\n")
+    report = trivet("doctor", status=1, OCL_ICD_VENDORS=tmp_path).stdout
+    assert "dying.so crashed" in report
+    assert "It cannot be loaded: libabsent.so" in report
+    assert "self-test: passed" in report
+
+
+@oclgrind.is_installed
+def test_doctor_suggests_a_gpu_only_if_its_answers_are_right(trivet):
+    simulated_gpu = dict(OCL_ICD_VENDORS=oclgrind.DRIVER, TRIVET_CACHE_DIR="none")
+    broken = trivet("doctor", status=1, OCLGRIND_BUILD_OPTIONS="-Dfma(a,b,c)=c", **simulated_gpu).stdout
+    assert "FAILED: map of size" in broken
+    assert "Set TRIVET_DEVICES=gpu" not in broken
+    assert "Set TRIVET_DEVICES=gpu" in trivet("doctor", **simulated_gpu).stdout
+
+
+def test_bench_times_operations_and_programs(trivet):
+    table = trivet("bench", "--size=33").stdout
+    for name in ("map", "transpose", "row sums", "scan", "sort", "product"):
+        assert re.search(rf"^{name} +33 .* (GB|GFLOP)/s$", table, re.MULTILINE)
+    donating = jax.jit(lambda x: x + 1, donate_argnums=0).lower(np.float32(1)).as_text()
+    assert re.search(r"best \S+ ms, median \S+ ms", trivet("bench", "-", "f32=1", stdin=donating).stdout)
+
+
+def test_tune_leaves_a_file_that_later_processes_follow(trivet, tmp_path):
+    def facts(*options):
+        listing = trivet("devices", *GPU_SCHEDULE, *options, TRIVET_CACHE_DIR=tmp_path).stdout
+        return dict(re.findall(r"^   (\w+): (.*)", listing, re.MULTILINE))
+
+    def choices(*options):
+        return facts(*options)["product_tile"], facts(*options)["clblast_from"]
+
+    tuning = trivet("tune", "--size=8", *GPU_SCHEDULE, TRIVET_CACHE_DIR=tmp_path)
+    assert re.search(r"\[#+ *\] (\d+)/\1 ", tuning.stderr)
+    assert "left out" not in tuning.stdout
+    file = Path(facts()["tuning_file"])
+    saved = json.loads(file.read_text())
+    assert "product_tile={} clblast_from={}".format(*choices()) in tuning.stdout
+
+    saved |= dict(product_tile="32x16/4x2/8/2", clblast_from="512")
+    file.write_text(json.dumps(saved))
+    assert choices() == ("32x16/4x2/8/2", "512")
+    assert choices("--option=product_tile=default", "--option=clblast_from=9") == ("default", "9")
+    assert choices("--option=opencl_schedule=cpu") == ("default", "never")
+    for unusable in (
+        json.dumps(saved | dict(version=0)),
+        json.dumps(saved | dict(product_tile="3")),
+        "{",
+        "[]",
+    ):
+        file.write_text(unusable)
+        assert choices() == ("default", "never")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["tune"], "needs no tuning"),
+        (["tune", "--devices=opencl:0", "--option=cache_dir=none"], "set the option cache_dir"),
+        (["devices", "--option=product_tile=48x64/4x4/8/1"], "powers of two"),
+        (["devices", "--option=product_tile=64x64/4x4/8"], "powers of two"),
+        (["devices", "--option=clblast_from=0"], "auto, never"),
+    ],
+)
+def test_mistakes_in_tuning_are_explained(trivet, arguments, message):
+    assert message in trivet(*arguments, status=1).stderr
+
+
+def run_with_options(trivet, folder, function, arguments, options):
+    """Checks the results, and gives the explanation."""
+    program = jax.jit(function).lower(*arguments).as_text()
+    expected = function(*arguments)
+    inputs = [folder / f"input{i}.npy" for i in range(len(arguments))]
+    outputs = [folder / f"output{i}.npy" for i in range(len(expected))]
+    for path, argument in zip(inputs, arguments, strict=True):
+        np.save(path, argument)
+    trivet("run", "-", *inputs, *(f"--output={path}" for path in outputs), *options, stdin=program)
+    for path, answer in zip(outputs, expected, strict=True):
+        np.testing.assert_array_equal(np.load(path), answer)
+    return trivet("explain", "-", *options, stdin=program).stdout
+
+
+def small_integers(*shape):
+    return np.random.default_rng(shape).integers(-4, 5, shape).astype(np.float32)
+
+
+def test_a_chosen_tile_shapes_the_product(trivet, tmp_path):
+    arguments = small_integers(700, 21), small_integers(21, 500)
+    options = [*GPU_SCHEDULE, "--option=product_tile=16x8/2x2/4/2"]
+    plan = run_with_options(trivet, tmp_path, lambda a, b: [a @ b], arguments, options)
+    assert f" {44 * 63} tasks" in plan
+
+
+def test_clblast_takes_plain_products_only(trivet, tmp_path):
+    def products(a, b, c):
+        plain = [a @ b, a.T @ c, b @ b.T, a[3:, 5:] @ b[5:, :25], c @ c.T @ a]
+        return [*plain, a[::2, ::2] @ b[::2], a[:19] @ b, c.T @ a + 1]
+
+    arguments = small_integers(50, 45), small_integers(45, 30), small_integers(50, 40)
+    options = ["--devices=opencl:0", "--option=clblast_from=20"]
+    plan = run_with_options(trivet, tmp_path, products, arguments, options)
+    assert plan.count("library product") == 6
+
+
+def test_products_beside_clblast(run, root, monkeypatch):
+    monkeypatch.chdir(root)
+    # Its status says who won, which no test may depend on.
+    command = "import bench.clblast; bench.clblast.main(['40'])"
+    table = run(sys.executable, "-c", command, TRIVET_DEVICES="opencl:0").stdout
+    assert re.search(r"^ +40( +\d+\.\d+){3}$", table, re.MULTILINE)
+
+
+def test_gpu_command_registers_the_driver_and_runs_everything(run, root, monkeypatch, unregistered_nvidia):
+    monkeypatch.chdir(root)
+    command = [sys.executable, "-m", "bench.gpu", "tiny_call", "--baseline", "cpu"]
+    report = run(*command, TRIVET_DEVICES="opencl:0", **unregistered_nvidia).stdout
+    for words in ("registers it for itself", "Device opencl:0", "GFLOP/s", "1 passed, 0 failed"):
+        assert words in report
