@@ -40,6 +40,7 @@ typedef struct {
   int worker_count;     // tasks that run at once; it shapes the split of work, never a result's bits
   int max_kernel_buffers;
   int max_group_size;         // members of one task, a power of two; 0 without many threads
+  int64_t launch_cycles;      // what a launch costs the device; 0 where it is a mere call
   int64_t l1_bytes, l2_bytes; // of one core
   int64_t max_scratch_bytes;  // of one task
   int64_t max_allocation_bytes;

@@ -18,6 +18,7 @@ enum {
   // OpenCL reports none of these, though PoCL gives the size of the L2 cache as that of local memory.
   ASSUMED_L1_BYTES = 32 << 10,
   MIN_L2_BYTES = 256 << 10,
+  LAUNCH_CYCLES = 8000,
   // Larger groups would leave a compute unit too few to switch between.
   GPU_GROUP_SIZE = 256,
   GPU_SCRATCH_BYTES = 47 << 10,
@@ -71,6 +72,7 @@ static tv_target common_target(const tv_opencl_hardware *hardware) {
       tv_min(device_number(hardware, CL_DEVICE_MAX_PARAMETER_SIZE) / 8, TV_OPENCL_MAX_PARAMETERS);
   return (tv_target){.has_f64 = device_number(hardware, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
                      .max_kernel_buffers = (int)(parameters - TV_OPENCL_FIRST_ARGUMENT) / 2,
+                     .launch_cycles = LAUNCH_CYCLES,
                      .l1_bytes = ASSUMED_L1_BYTES,
                      .l2_bytes = tv_max(device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE), MIN_L2_BYTES),
                      .max_scratch_bytes =

@@ -8,8 +8,8 @@
 #include "compiler/plan/flops.h"
 #include "compiler/plan/fusion.h"
 #include "compiler/plan/library_product.h"
-#include "compiler/plan/loop_kernel.h"
 #include "compiler/plan/signature.h"
+#include "compiler/plan/small_steps.h"
 #include "compiler/plan/trip_count.h"
 
 typedef struct {
@@ -45,7 +45,7 @@ static void touch(const builder *state, tv_slot *slot) {
 
 static tv_step begin_step(builder *state, const scope *here, tv_step_kind kind) {
   state->now++;
-  return (tv_step){.kind = kind, .position = here->position};
+  return (tv_step){.kind = kind, .position = here->position, .first = state->now, .last = state->now};
 }
 
 // Until the slots are laid out, a step's place holds a slot's id.
@@ -109,10 +109,11 @@ static void add_outputs(builder *state, const scope *here, const tv_group *group
 
 // The stages of a nest count as one moment in the slots' lives.
 static void add_stage(builder *state, scope *here, const tv_step *whole, tv_kernel *kernel) {
-  tv_step step = {.kind = TV_STEP_LAUNCH, .position = whole->position, .kernel = state->draft.kernels.count};
+  tv_step step = *whole;
+  step.kernel = state->draft.kernels.count;
+  step.places.capacity = step.places.count = kernel->arguments.count;
+  step.places.items = TV_COPY_ARRAY(state->arena, tv_place, whole->places.items, step.places.count);
   TV_PUSH(state->arena, &state->draft.kernels, kernel);
-  for (int i = 0; i < kernel->arguments.count; i++)
-    TV_PUSH(state->arena, &step.places, whole->places.items[i]);
   TV_PUSH(state->arena, &here->steps, step);
 }
 
@@ -179,7 +180,8 @@ static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot
 // What a loop or a branch uses from outside stays alive until it is over.
 static void end_control(builder *state, scope *here, const tv_group *group, tv_step step,
                         tv_slot *const *results) {
-  state->now++;
+  step.first++;
+  step.last = state->now++;
   for (int i = 0; i < group->reads.count; i++)
     touch(state, slot_of(state, group->reads.items[i].value));
   for (int i = 0; i < group->node->results.count; i++) {
@@ -206,7 +208,6 @@ static void add_while(builder *state, scope *here, const tv_group *group) {
   for (int i = 0; i < node->operands.count; i++)
     slots[i] = take_operand(state, here, group, i);
 
-  int first_inner_slot = state->draft.slots.count;
   tv_step step = begin_step(state, here, TV_STEP_WHILE);
   step.trip_count = tv_trip_count(node);
   const tv_block *condition = node->regions.items[0];
@@ -220,7 +221,7 @@ static void add_while(builder *state, scope *here, const tv_group *group) {
   TV_PUSH(state->arena, &step.bodies, test);
   bind_state(state, node->regions.items[1], slots, node->regions.items[1]);
   TV_PUSH(state->arena, &step.bodies, build_block(state, &group->regions[1], slots));
-  end_control(state, here, group, tv_try_loop_as_kernel(&state->draft, step, first_inner_slot), slots);
+  end_control(state, here, group, step, slots);
 }
 
 static void add_case(builder *state, scope *here, const tv_group *group) {
@@ -349,7 +350,8 @@ const tv_plan *tv_build_plan(const tv_function *signature, const tv_module *modu
                    .slot_of = TV_NEW_ARRAY(arena, tv_slot *, module->value_count),
                    .last_needer = TV_NEW_ARRAY(arena, const tv_group *, module->value_count)};
   tv_fused_block fused = tv_fuse(module, target);
-  tv_draft_finish(&state.draft, build_block(&state, &fused, place_signature(&state, fused.block)));
+  tv_steps steps = build_block(&state, &fused, place_signature(&state, fused.block));
+  tv_draft_finish(&state.draft, tv_merge_small_steps(&state.draft, &steps));
   plan->flops = tv_count_flops(fused.block);
   return plan;
 }

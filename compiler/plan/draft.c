@@ -60,11 +60,11 @@ static int64_t saturate(double work) {
   return work < (double)INT64_MAX ? (int64_t)work : INT64_MAX;
 }
 
-static double work_of_steps(const tv_draft *draft, const tv_steps *steps) {
+int64_t tv_work_of_steps(const tv_draft *draft, const tv_step *steps, int count) {
   double work = 0;
-  for (int i = 0; i < steps->count; i++)
-    work += STEP_CYCLES + (double)tv_step_work(draft, &steps->items[i]);
-  return work;
+  for (int i = 0; i < count; i++)
+    work += STEP_CYCLES + (double)tv_step_work(draft, &steps[i]);
+  return saturate(work);
 }
 
 int64_t tv_step_work(const tv_draft *draft, const tv_step *step) {
@@ -76,7 +76,7 @@ int64_t tv_step_work(const tv_draft *draft, const tv_step *step) {
     return INT64_MAX;
   double work = 0;
   for (int i = 0; i < step->bodies.count; i++)
-    work += work_of_steps(draft, &step->bodies.items[i]);
+    work += (double)tv_work_of_steps(draft, step->bodies.items[i].items, step->bodies.items[i].count);
   return saturate(step->kind == TV_STEP_WHILE ? work * (double)step->trip_count : work);
 }
 
@@ -111,7 +111,7 @@ static void finish_steps(const tv_draft *draft, tv_map *numbers, const tv_steps 
 void tv_draft_finish(tv_draft *draft, tv_steps steps) {
   flush_shared_constants(draft);
   tv_lay_out_slots(draft->arena, &draft->slots, draft->target, draft->plan);
-  draft->plan->work = saturate(work_of_steps(draft, &steps));
+  draft->plan->work = tv_work_of_steps(draft, steps.items, steps.count);
   tv_map numbers = {0};
   finish_steps(draft, &numbers, &steps, false);
   draft->plan->steps = steps;

@@ -24,6 +24,7 @@ tv_slot *tv_step_slot(const tv_draft *draft, const tv_step *step, int place);
 
 // Roughly the cycles on one core; INT64_MAX if only running it can tell.
 int64_t tv_step_work(const tv_draft *draft, const tv_step *step);
+int64_t tv_work_of_steps(const tv_draft *draft, const tv_step *steps, int count);
 
 // Lays out the slots, and gives the plan these steps with their places and kernels.
 void tv_draft_finish(tv_draft *draft, tv_steps steps);

@@ -67,6 +67,7 @@ struct tv_step {
   const tv_host_call *call;
   int64_t bytes;
   int64_t trip_count;
+  int first, last; // for the compiler: a slot that lives within these moments is used by this step alone
 };
 
 typedef struct {
