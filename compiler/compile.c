@@ -22,6 +22,7 @@ static const struct {
     {"scatters", tv_make_scatters_parallel, false},
     {"scans", tv_split_long_scans, false},
     {"simplified", tv_simplify, false},
+    {"sorts", tv_shorten_sorts, false},
     {"settled", tv_settle_arithmetic, false},
 };
 

@@ -114,6 +114,19 @@ void tv_rule_sort(tv_inference *in) {
   in->results = tv_types_of(in, in->node->operands);
 }
 
+void tv_rule_partial_sort(tv_inference *in) {
+  tv_rule_sort(in);
+  tv_shape shape = shape_of_all_operands(in);
+  int64_t axis = tv_node_integer(in->node, "dimension");
+  const tv_type *declared = tv_declared_type(in, 0);
+  TV_REQUIRE(in, declared->rank == shape.rank && declared->dims[axis] <= shape.dims[axis],
+             "the results must be no longer than the operands");
+  shape.dims[axis] = declared->dims[axis];
+  in->results = (tv_type_list){0};
+  for (int i = 0; i < in->node->operands.count; i++)
+    tv_infer_array(in, tv_operand_type(in, i)->element, &shape);
+}
+
 void tv_rule_top_k(tv_inference *in) {
   tv_shape shape = shape_of_all_operands(in);
   int64_t k = tv_node_integer(in->node, "k");

@@ -98,13 +98,6 @@ static tv_inst *round_away_from_zero(tv_kernel_builder *builder, tv_inst *x) {
   return tv_k_unary(builder, TV_K_TRUNC, pushed);
 }
 
-// A signed integer that is ordered as IEEE's totalOrder orders the floats.
-static tv_inst *total_order_key(tv_kernel_builder *builder, tv_inst *x) {
-  tv_inst *bits = as_signed(builder, x);
-  tv_inst *sign_fill = with_integer(builder, TV_K_SHR, bits, format_of(x)->bits - 1);
-  return tv_k_binary(builder, TV_K_XOR, bits, with_integer(builder, TV_K_AND, sign_fill, ~top_bit(x)));
-}
-
 static tv_inst *compare(const operation *op) {
   static const struct {
     const char *direction;

@@ -291,6 +291,14 @@ const tv_index *tv_emit_if_below(tv_emitter *emitter, const tv_index *index, int
   return tv_index_value(indexer, tv_index_emit(indexer, index), tv_min(index->min, bound - 1), bound - 1);
 }
 
+const tv_index *tv_emit_shares(tv_emitter *emitter, const tv_index *member, int64_t count) {
+  enum { MOST_UNROLLED_TURNS = 16 };
+  int members = emitter->builder.kernel->group_size;
+  int64_t turns = tv_ceil_divide(count, members);
+  const tv_index *turn = (turns <= MOST_UNROLLED_TURNS ? tv_emit_unrolled : tv_emit_count)(emitter, turns);
+  return tv_emit_if_below(emitter, tv_index_add(&emitter->indexer, member, turn, members), count);
+}
+
 void tv_emit_end(tv_emitter *emitter) {
   if (emitter->scopes.items[--emitter->scopes.count])
     tv_k_end(&emitter->builder);

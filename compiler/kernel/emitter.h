@@ -89,6 +89,8 @@ const tv_index *tv_emit_count(tv_emitter *emitter, int64_t count);
 const tv_index *tv_emit_unrolled(tv_emitter *emitter, int64_t count);
 // Opens an `if` for `index < bound`, and gives the index with the range that it has there.
 const tv_index *tv_emit_if_below(tv_emitter *emitter, const tv_index *index, int64_t bound);
+// Opens a loop and an `if`, in which a work-group's members take the numbers below `count` in turn.
+const tv_index *tv_emit_shares(tv_emitter *emitter, const tv_index *member, int64_t count);
 void tv_emit_end(tv_emitter *emitter);
 void tv_emit_ends(tv_emitter *emitter, int count);
 

@@ -59,6 +59,13 @@ static inline tv_inst *add_sign_of(tv_kernel_builder *builder, tv_inst *value, t
   return bitwise(builder, TV_K_OR, value, sign);
 }
 
+// A signed integer that is ordered as IEEE's totalOrder orders the floats.
+static inline tv_inst *total_order_key(tv_kernel_builder *builder, tv_inst *x) {
+  tv_inst *bits = as_signed(builder, x);
+  tv_inst *sign_fill = with_integer(builder, TV_K_SHR, bits, format_of(x)->bits - 1);
+  return tv_k_binary(builder, TV_K_XOR, bits, with_integer(builder, TV_K_AND, sign_fill, ~top_bit(x)));
+}
+
 // These two pass a NaN on.
 static inline tv_inst *at_most(tv_kernel_builder *builder, tv_inst *x, double limit) {
   return tv_k_binary(builder, TV_K_MIN, real_like(builder, x, limit), x);

@@ -18,11 +18,6 @@ typedef struct {
   const tv_index *before, *after; // of the first signal
 } task;
 
-static const tv_index *open_count(const task *work, int64_t count) {
-  tv_indexer *indexer = &work->emitter->indexer;
-  return tv_emit_for(work->emitter, tv_index_constant(indexer, 0), tv_index_constant(indexer, count));
-}
-
 static const tv_index *block_start(tv_indexer *indexer, const tv_index *block, int64_t size, int64_t total) {
   return tv_index_clamp(indexer, tv_index_scale(indexer, block, size), total - size);
 }
@@ -56,7 +51,7 @@ static void copy_to_slots(const task *work, const tv_index *index, const tv_inde
 }
 
 static void read_across_signals(const task *work) {
-  const tv_index *point = open_count(work, work->op->given_count);
+  const tv_index *point = tv_emit_count(work->emitter, work->op->given_count);
   const tv_index *lane = tv_index_lane(&work->emitter->indexer, work->lanes);
   copy_to_slots(work, flat_index(work, work->op->given_count, lane, point), point);
   tv_emit_end(work->emitter);
@@ -68,17 +63,16 @@ static void read_along_points(const task *work) {
   tv_emitter *emitter = work->emitter;
   tv_indexer *indexer = &emitter->indexer;
   int64_t count = work->op->given_count, tiles = tv_ceil_divide(count, work->lanes);
-  const tv_index *signal = open_count(work, work->lanes);
-  const tv_index *tile = open_count(work, tiles);
+  const tv_index *signal = tv_emit_count(work->emitter, work->lanes);
+  const tv_index *tile = tv_emit_count(work->emitter, tiles);
   const tv_index *points = tv_index_add(indexer, block_start(indexer, tile, work->lanes, count),
                                         tv_index_lane(indexer, work->lanes), 1);
   copy_to_slots(work, flat_index(work, count, signal, points),
                 tv_index_add(indexer, signal, tile, work->lanes));
-  tv_emit_end(emitter);
-  tv_emit_end(emitter);
+  tv_emit_ends(emitter, 2);
 
-  tile = open_count(work, tiles);
-  const tv_index *part = open_count(work, work->op->part_count);
+  tile = tv_emit_count(work->emitter, tiles);
+  const tv_index *part = tv_emit_count(work->emitter, work->op->part_count);
   const tv_index *from = tv_index_scale(indexer, tile, work->lanes);
   const tv_index *to = block_start(indexer, tile, work->lanes, count);
   tv_inst *rows[TV_MAX_LANES], *columns[TV_MAX_LANES];
@@ -89,8 +83,7 @@ static void read_along_points(const task *work) {
   for (int row = 0; row < work->lanes; row++)
     tv_k_store(&emitter->builder, work->signals.scratch,
                slot_address(work, tv_index_offset(indexer, to, row), part), columns[row]);
-  tv_emit_end(emitter);
-  tv_emit_end(emitter);
+  tv_emit_ends(emitter, 2);
 }
 
 // `count` rounds of one radix share their code. The first cuts runs of `span` points.
@@ -105,7 +98,7 @@ static void emit_rounds(const task *work, int radix, int count, int64_t span) {
   if (count > 1) {
     tv_inst *stride_variable = tv_k_variable(builder, tv_index_emit(indexer, stride));
     tv_inst *runs_variable = tv_k_variable(builder, tv_index_emit(indexer, runs));
-    open_count(work, count);
+    tv_emit_count(work->emitter, count);
     stride = tv_index_value(indexer, tv_k_get(builder, stride_variable), 1, span / radix);
     runs = tv_index_value(indexer, tv_k_get(builder, runs_variable), 1, length / radix);
     tv_k_set(builder, stride_variable, tv_index_emit(indexer, tv_index_quotient(indexer, stride, radix)));
@@ -120,8 +113,7 @@ static void emit_rounds(const task *work, int radix, int count, int64_t span) {
   const tv_index *twiddle = tv_index_add(indexer, tv_index_constant(indexer, length), stride, -radix);
   twiddle = tv_index_add(indexer, twiddle, butterfly, steps.butterfly);
   tv_emit_butterfly(&work->signals, radix, first, stride, span > radix ? twiddle : NULL, steps.digit);
-  for (int loop = 0; loop < 2 + (count > 1); loop++)
-    tv_emit_end(emitter);
+  tv_emit_ends(emitter, 2 + (count > 1));
 }
 
 // The last round stands alone, since it has no twiddles.
@@ -139,7 +131,7 @@ static void emit_all_rounds(const task *work) {
 }
 
 static void emit_mirror_mixes(const task *work) {
-  tv_emit_mirror_mix(&work->signals, open_count(work, work->op->kind.length / 2 + 1));
+  tv_emit_mirror_mix(&work->signals, tv_emit_count(work->emitter, work->op->kind.length / 2 + 1));
   tv_emit_end(work->emitter);
 }
 
@@ -152,7 +144,7 @@ static void store_results(const task *work, const tv_index *number, int offset, 
 }
 
 static void write_across_signals(const task *work) {
-  const tv_index *point = open_count(work, work->op->result_count);
+  const tv_index *point = tv_emit_count(work->emitter, work->op->result_count);
   tv_inst *parts[2];
   tv_load_result(&work->signals, point, parts);
   const tv_index *first =
@@ -167,8 +159,8 @@ static void write_along_points(const task *work) {
   tv_indexer *indexer = &work->emitter->indexer;
   int64_t count = work->op->result_count;
   int tile_points = work->lanes / 2;
-  const tv_index *first =
-      block_start(indexer, open_count(work, tv_ceil_divide(count, tile_points)), tile_points, count);
+  const tv_index *first = block_start(
+      indexer, tv_emit_count(work->emitter, tv_ceil_divide(count, tile_points)), tile_points, count);
   tv_inst *rows[TV_MAX_LANES], *columns[TV_MAX_LANES];
   for (int row = 0; row < work->lanes; row += 2)
     tv_load_result(&work->signals, tv_index_offset(indexer, first, row / 2), &rows[row]);
@@ -200,10 +192,6 @@ static void assign_signals(task *work) {
 }
 
 void tv_lower_fourier(tv_emitter *emitter) {
-  if (emitter->target->has_many_threads) {
-    tv_lower_fourier_for_gpu(emitter);
-    return;
-  }
   tv_fourier op = tv_describe_fourier(emitter->nest->anchors.items[0]);
   int lanes = choose_lanes(emitter->target, &op);
   int64_t slots = tv_round_up(2 * (op.kind.length + 1), 2LL * lanes);

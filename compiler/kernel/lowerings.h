@@ -11,7 +11,6 @@ tv_lowering tv_lower_scan;
 tv_lowering tv_lower_map;
 tv_lowering tv_lower_product;
 tv_lowering tv_lower_fourier;
-tv_lowering tv_lower_fourier_for_gpu;
 tv_lowering tv_lower_sort;
 tv_lowering tv_lower_scatter;
 tv_lowering tv_lower_update_slice;

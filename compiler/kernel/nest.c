@@ -12,12 +12,13 @@ typedef struct {
 static const lowering_pair map_lowerings = {tv_lower_map, tv_lower_gpu_map};
 static const lowering_pair lowerings[TV_OP_COUNT] = {
     [TV_OP_DYNAMIC_UPDATE_SLICE] = {tv_lower_update_slice, NULL},
-    [TV_OP_FOURIER] = {tv_lower_fourier, NULL},
+    [TV_OP_FOURIER] = {tv_lower_fourier, tv_lower_gpu_fourier},
+    [TV_OP_PARTIAL_SORT] = {tv_lower_sort, tv_lower_gpu_sort},
     [TV_OP_PRODUCT] = {tv_lower_product, tv_lower_gpu_product},
     [TV_OP_REDUCE] = {tv_lower_reduce, tv_lower_gpu_reduce},
     [TV_OP_SCAN] = {tv_lower_scan, tv_lower_gpu_scan},
     [TV_OP_SCATTER] = {tv_lower_scatter, NULL},
-    [TV_OP_SORT] = {tv_lower_sort, NULL},
+    [TV_OP_SORT] = {tv_lower_sort, tv_lower_gpu_sort},
 };
 
 bool tv_is_inlinable(const tv_node *node) {

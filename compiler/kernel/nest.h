@@ -19,7 +19,6 @@ typedef struct {
   // The anchors' results and, for reductions and products, values computed from those element by element.
   // The results of a scatter or dynamic_update_slice must hold the arrays that they update beforehand.
   tv_values final_outputs;
-  int64_t sort_prefix;   // a sort need only write so many of each row's first elements
   const tv_chain *chain; // in place of anchors: nests that make the element outputs between them
 } tv_nest;
 

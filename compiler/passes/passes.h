@@ -31,6 +31,8 @@ tv_pass tv_make_scatters_parallel;
 tv_pass tv_split_long_scans;
 // Algebra, shared subexpressions, and invariants moved out of loops. No op is left with an empty result.
 tv_pass tv_simplify;
+// Leaves a partial sort where only the start of each sorted row is read.
+tv_pass tv_shorten_sorts;
 // Settles how results round: which sums are split, and where a product and a sum become one fma.
 tv_pass tv_settle_arithmetic;
 

@@ -5,7 +5,6 @@
 #include "base/integers.h"
 #include "compiler/passes/reducer.h"
 #include "compiler/plan/chains.h"
-#include "compiler/plan/sort_prefix.h"
 #include "compiler/plan/storage.h"
 
 #include <string.h>
@@ -30,7 +29,6 @@ typedef struct {
   const tv_target *target;
   tv_graph_builder graph; // for the nodes of chains, which are no part of the module
   const tv_storage *storage;
-  const int64_t *sort_prefixes;
   int most_buffers;
   int next_position;
   cluster **makers;       // by value id, as are the next three
@@ -108,7 +106,6 @@ static int64_t most_final_cost(const tv_node *anchor) {
 
 static void describe_anchor(fuser *state, cluster *group, const tv_node *node) {
   TV_PUSH(state->arena, &group->group.nest.anchors, node);
-  group->group.nest.sort_prefix = state->sort_prefixes[tv_result(node, 0)->id];
   for (int i = 0; i < node->results.count; i++)
     TV_PUSH(state->arena, &group->group.nest.final_outputs, tv_result(node, i));
   for (int i = tv_updated_operand_count(node); i < node->operands.count; i++)
@@ -402,7 +399,6 @@ tv_fused_block tv_fuse(const tv_module *module, const tv_target *target) {
                            .module = extended,
                            .block = tv_block_create(extended)},
                  .storage = tv_choose_storage(module, target),
-                 .sort_prefixes = tv_find_sort_prefixes(module),
                  .most_buffers = (int)tv_min(MOST_BUFFERS, target->max_kernel_buffers),
                  .makers = TV_NEW_ARRAY(arena, cluster *, module->value_count),
                  .last_readers = TV_NEW_ARRAY(arena, cluster *, module->value_count),

@@ -2,7 +2,7 @@
 // imaginary ones, and its members share out the butterflies of each round.
 #include "base/integers.h"
 #include "compiler/kernel/butterflies.h"
-#include "compiler/kernel/lowerings.h"
+#include "compiler/kernel/gpu/lowerings.h"
 
 enum {
   BANKS = 32,
@@ -15,7 +15,6 @@ typedef struct {
   tv_signals signals;
   tv_emitter *emitter;
   const tv_fourier *op;
-  int size;
   int64_t signal_count, pitch; // in scratch
   const tv_index *member, *first_signal;
 } group;
@@ -29,12 +28,7 @@ typedef struct {
 static item open_items(group *work, int64_t count, bool is_along_points) {
   tv_emitter *emitter = work->emitter;
   tv_indexer *indexer = &emitter->indexer;
-  int64_t total = count * work->signal_count;
-  const tv_index *turn = tv_emit_for(emitter, tv_index_constant(indexer, 0),
-                                     tv_index_constant(indexer, tv_ceil_divide(total, work->size)));
-  const tv_index *flat = tv_index_add(indexer, work->member, turn, work->size);
-  tv_emit_if(emitter, tv_index_emit_less(indexer, flat, total));
-  flat = tv_index_clamp(indexer, flat, total - 1);
+  const tv_index *flat = tv_emit_shares(emitter, work->member, count * work->signal_count);
   int64_t inner = is_along_points ? count : work->signal_count;
   const tv_index *fast = tv_index_remainder(indexer, flat, inner),
                  *slow = tv_index_quotient(indexer, flat, inner);
@@ -44,8 +38,7 @@ static item open_items(group *work, int64_t count, bool is_along_points) {
 }
 
 static void close_items(const group *work) {
-  tv_emit_end(work->emitter);
-  tv_emit_end(work->emitter);
+  tv_emit_ends(work->emitter, 2);
 }
 
 // In an array that has `count` points in each signal. The last group's spare signals repeat the last one.
@@ -139,10 +132,9 @@ static int64_t choose_signal_count(const tv_target *target, const tv_fourier *op
   return count;
 }
 
-void tv_lower_fourier_for_gpu(tv_emitter *emitter) {
+void tv_lower_gpu_fourier(tv_emitter *emitter) {
   tv_fourier op = tv_describe_fourier(emitter->nest->anchors.items[0]);
-  group work = {
-      .emitter = emitter, .op = &op, .size = emitter->target->max_group_size, .pitch = choose_pitch(&op)};
+  group work = {.emitter = emitter, .op = &op, .pitch = choose_pitch(&op)};
   work.signal_count = choose_signal_count(emitter->target, &op, work.pitch);
   int64_t plane = work.signal_count * work.pitch;
   work.signals =
@@ -155,7 +147,7 @@ void tv_lower_fourier_for_gpu(tv_emitter *emitter) {
                    .padding_period = PADDING_PERIOD};
   const tv_index *task = tv_emit_tasks(emitter, tv_ceil_divide(op.before * op.after, work.signal_count));
   work.first_signal = tv_index_scale(&emitter->indexer, task, work.signal_count);
-  work.member = tv_emit_members(emitter, work.size);
+  work.member = tv_emit_members(emitter, emitter->target->max_group_size);
   emitter->builder.kernel->work = tv_fourier_work(&op, 1);
 
   read_signals(&work);
