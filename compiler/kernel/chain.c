@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+enum { LINE_BYTES = 64, LEAST_STREAM_BYTES = 8 << 20 };
+
 // What an argument of a link stands for.
 typedef struct {
   tv_kernel_buffer *buffer; // NULL for the block's number
@@ -18,6 +20,21 @@ typedef struct {
   bool writes_output;
 } bound_link;
 
+// An array to prefetch: the elements of this block or of a later one.
+typedef struct {
+  tv_kernel_buffer *buffer;
+  int blocks_ahead;
+} stream;
+
+// The busiest link prefetches an element of each stream for each element that it stores, so that memory works
+// while it computes.
+typedef struct {
+  const bound_link *link;
+  int argument;
+  int64_t count; // of its elements in a block
+  TV_LIST(stream) streams;
+} pacing;
+
 typedef struct {
   tv_emitter *emitter;
   tv_kernel_builder *builder;
@@ -25,6 +42,7 @@ typedef struct {
   bound_link *links;
   const bound_link *link; // the one being copied
   tv_inst *block;
+  pacing pace;
 } chainer;
 
 static tv_kernel_buffer *make_home(const chainer *state, tv_element element, int64_t count) {
@@ -103,26 +121,74 @@ static tv_inst *shift_index(tv_kernel_builder *builder, tv_inst *index, tv_inst 
   return tv_k_binary(builder, TV_K_ADD, shift, index);
 }
 
+static void prefetch_streams(const chainer *state, tv_inst *index, int lanes) {
+  tv_kernel_builder *builder = state->builder;
+  const pacing *pace = &state->pace;
+  index = shift_index(builder, index, with_index(builder, TV_K_MUL, state->block, pace->count));
+  for (int i = 0; i < pace->streams.count; i++) {
+    stream next = pace->streams.items[i];
+    for (int lane = 0; lane < lanes; lane += LINE_BYTES / tv_elements[next.buffer->element].bytes)
+      tv_k_prefetch(builder, next.buffer,
+                    with_index(builder, TV_K_ADD, index, next.blocks_ahead * pace->count + lane));
+  }
+}
+
 static tv_inst *access_block(void *context, const tv_inst *access, tv_inst **operands) {
   const chainer *state = context;
   tv_kernel_builder *builder = state->builder;
   binding bound = state->link->arguments.items[access->buffer->argument];
   if (!bound.buffer)
     return tv_k_convert(builder, state->block, access->type.element);
+  if (state->link == state->pace.link && access->buffer->argument == state->pace.argument &&
+      access->type.lanes > 1)
+    prefetch_streams(state, operands[0], access->type.lanes);
   operands[0] = shift_index(builder, operands[0], with_index(builder, TV_K_MUL, state->block, bound.stride));
   return tv_k_copy(builder, access, operands, bound.buffer);
+}
+
+static double work_of(const bound_link *link) {
+  double work = 0;
+  for (int i = 0; i < link->lowered.stages.count; i++)
+    work += (double)link->lowered.stages.items[i]->work;
+  return work;
 }
 
 static double total_work(const chainer *state) {
   double work = 0;
   for (int i = 0; i < state->chain->links.count; i++)
-    for (int s = 0; s < state->links[i].lowered.stages.count; s++)
-      work += (double)state->links[i].lowered.stages.items[s]->work;
+    work += work_of(&state->links[i]);
   return fmin(work * (double)state->chain->block_count, 1e18);
+}
+
+static void add_stream(chainer *state, const tv_map *buffers, const tv_value *array, int blocks_ahead) {
+  const tv_target *target = state->emitter->target;
+  int64_t bytes = tv_type_bytes(array->type);
+  int64_t blocks = state->chain->block_count;
+  if (array->type->count == state->pace.count * blocks && bytes >= LEAST_STREAM_BYTES &&
+      bytes / blocks <= target->l2_bytes / 8)
+    TV_PUSH(state->emitter->arena, &state->pace.streams,
+            (stream){tv_map_find(buffers, &array->id, sizeof array->id), blocks_ahead});
+}
+
+static void choose_pacing(chainer *state) {
+  int busiest = 0;
+  for (int i = 1; i < state->chain->links.count; i++)
+    if (work_of(&state->links[i]) > work_of(&state->links[busiest]))
+      busiest = i;
+  const tv_nest *link = state->chain->links.items[busiest];
+  state->pace = (pacing){.link = &state->links[busiest],
+                         .argument = link->inputs.count,
+                         .count = tv_output(link, 0)->type->count};
+  const tv_nest *nest = state->emitter->nest;
+  for (int i = 0; i < nest->inputs.count; i++)
+    add_stream(state, &state->emitter->inputs, nest->inputs.items[i], 1);
+  for (int i = 0; i < nest->element_outputs.count; i++)
+    add_stream(state, &state->emitter->outputs, nest->element_outputs.items[i], 1);
 }
 
 static void emit_in_tasks(chainer *state) {
   tv_kernel_builder *builder = state->builder;
+  choose_pacing(state);
   const tv_index *block = tv_emit_shared_loop(state->emitter, state->chain->block_count, total_work(state));
   state->block = tv_index_emit(&state->emitter->indexer, block);
   for (int i = 0; i < state->chain->links.count; i++) {

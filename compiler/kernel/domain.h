@@ -16,6 +16,7 @@ typedef struct {
   bool is_serial; // one task runs all of it, in order
   bool is_scalar; // it may not be the vector axis
   int origin;     // the number of the axis that it was cut from
+  int step; // if not 0, the body takes so many places at a time, as lanes, though it is not the vector axis
 
   // What the last trial showed.
   int contiguous_accesses;  // those that step by one element along it
@@ -35,6 +36,7 @@ typedef struct {
   int64_t offset;         // the index at which every counter is zero
   TV_LIST(tv_axis) axes;  // outermost first; none has size 1
   int interleaved_stores; // the body makes stores with this step contiguous; or 0
+  int join_cycles;        // to join the lanes, where a serial axis is the vector axis
 
   // What the last trial showed.
   int inst_count, inner_inst_count, access_count;

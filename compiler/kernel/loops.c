@@ -21,14 +21,14 @@ static double element_cost(const tv_domain *domain, const tv_axis *axis, int lan
   double per_vector =
       insts / 3 + axis->shuffles + axis->scattered_accesses * (double)tv_min(lanes, axis->size);
   // Lanes of a serial axis must be combined at its end.
-  return (per_vector * (double)vectors + (axis->is_serial ? 4 : 0)) / (double)axis->size;
+  return (per_vector * (double)vectors + (axis->is_serial ? domain->join_cycles : 0)) / (double)axis->size;
 }
 
 int tv_register_lanes(const tv_domain *domain, const tv_target *target) {
   return (int)tv_min(target->vector_bytes / tv_max(domain->widest_element_bytes, 4), target->max_lanes);
 }
 
-static int choose_vector_axis(const tv_domain *domain, int lanes) {
+int tv_choose_vector_axis(const tv_domain *domain, int lanes) {
   int best = -1;
   double best_cost = element_cost(domain, NULL, 1);
   for (int i = domain->axes.count - 1; lanes > 1 && i >= 0; i--) {
@@ -48,6 +48,9 @@ static int choose_lanes(const tv_domain *domain, const tv_axis *axis, int lanes,
   for (int i = 0; i < domain->axes.count; i++)
     has_serial_axis |= domain->axes.items[i].is_serial;
   int registers = 1;
+  // Short rows hide each other's latency, and wider totals would take more steps to join.
+  if (axis->is_serial && axis->size < domain->join_cycles * 2LL * lanes && domain->join_cycles > 2)
+    return lanes;
   if (!axis->scattered_accesses && !axis->shuffles && domain->inner_inst_count <= MEDIUM_BODY)
     registers = has_serial_axis && domain->inner_inst_count <= LIGHT_BODY ? 4 : 2;
   for (; registers > 1 && 2 * lanes <= max_lanes; registers /= 2) {
@@ -199,7 +202,7 @@ tv_schedule tv_schedule_domain(tv_emitter *emitter, tv_domain *domain, tv_loop_b
 tv_schedule tv_schedule_refined(tv_emitter *emitter, tv_domain *domain) {
   const tv_target *target = emitter->target;
   int lanes = tv_register_lanes(domain, target);
-  tv_schedule schedule = {.domain = domain, .vector_axis = choose_vector_axis(domain, lanes), .lanes = 1};
+  tv_schedule schedule = {.domain = domain, .vector_axis = tv_choose_vector_axis(domain, lanes), .lanes = 1};
   if (schedule.vector_axis >= 0)
     schedule.vector_axis = tile_transpose(emitter->arena, domain, schedule.vector_axis, lanes);
   schedule.loops = TV_NEW_ARRAY(emitter->arena, tv_loop, domain->axes.count);
@@ -218,7 +221,8 @@ tv_schedule tv_schedule_refined(tv_emitter *emitter, tv_domain *domain) {
   }
   for (int i = domain->axes.count - 1; i >= 0; i--)
     if (i != schedule.vector_axis)
-      divide_into_segments(emitter->arena, domain, &schedule.loops[i], 1, &copies);
+      divide_into_segments(emitter->arena, domain, &schedule.loops[i],
+                           (int)tv_max(domain->axes.items[i].step, 1), &copies);
 
   tv_kernel *kernel = emitter->builder.kernel;
   int64_t wanted = count_tasks(emitter, estimate_cycles(domain, vector_axis, lanes));

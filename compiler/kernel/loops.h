@@ -30,6 +30,8 @@ tv_schedule tv_schedule_domain(tv_emitter *emitter, tv_domain *domain, tv_loop_b
 
 // The same for a domain that is refined already.
 tv_schedule tv_schedule_refined(tv_emitter *emitter, tv_domain *domain);
+// The axis that it takes for vectors of so many lanes, or -1.
+int tv_choose_vector_axis(const tv_domain *domain, int lanes);
 // How many of the domain's elements a register holds.
 int tv_register_lanes(const tv_domain *domain, const tv_target *target);
 

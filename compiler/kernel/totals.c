@@ -14,7 +14,9 @@ tv_totals tv_totals_of(tv_emitter *emitter) {
     totals->count = totals->node->results.count;
     totals->is_known = tv_match_reducer(totals->body, &totals->op);
     totals->variables = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
-    all.keeps_order |= !totals->is_known;
+    totals->is_ranking = tv_is_ranking(totals->node);
+    all.keeps_order |= !totals->is_known && !totals->is_ranking;
+    all.has_ranking |= totals->is_ranking;
   }
   return all;
 }
@@ -24,7 +26,10 @@ tv_inst *tv_initial_value(tv_emitter *emitter, const tv_accumulator *totals, int
                  tv_index_constant(&emitter->indexer, 0));
 }
 
-static tv_inst *identity_of(tv_emitter *emitter, const tv_accumulator *totals) {
+// Where no identity is known, the initial value must be one.
+static tv_inst *identity_of(tv_emitter *emitter, const tv_accumulator *totals, int i) {
+  if (!totals->is_known)
+    return tv_initial_value(emitter, totals, i);
   tv_element element = tv_result(totals->node, 0)->type->element;
   return tv_k_bits(&emitter->builder, tv_carrier_element(element), tv_reducer_identity(totals->op, element));
 }
@@ -42,16 +47,24 @@ tv_inst **tv_combine(tv_emitter *emitter, const tv_accumulator *totals, tv_inst 
   return results;
 }
 
-static tv_inst *combine(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *a, tv_inst *b) {
-  return tv_combine(emitter, totals, &a, &b)[0];
+tv_inst **tv_join_totals(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *left,
+                         tv_inst *const *right) {
+  if (!totals->is_ranking)
+    return tv_combine(emitter, totals, left, right);
+  tv_kernel_builder *builder = &emitter->builder;
+  tv_inst *is_in_order = tv_k_binary(builder, TV_K_LT, left[1], right[1]);
+  tv_inst *earlier[] = {tv_k_select(builder, is_in_order, left[0], right[0]),
+                        tv_k_binary(builder, TV_K_MIN, left[1], right[1])};
+  tv_inst *later[] = {tv_k_select(builder, is_in_order, right[0], left[0]),
+                      tv_k_binary(builder, TV_K_MAX, left[1], right[1])};
+  return tv_combine(emitter, totals, earlier, later);
 }
 
 void tv_start_totals(tv_emitter *emitter, const tv_totals *all, int lanes, bool are_partial) {
   for (int a = 0; a < all->count; a++) {
     const tv_accumulator *totals = &all->items[a];
     for (int i = 0; i < totals->count; i++) {
-      tv_inst *first = are_partial && totals->is_known ? identity_of(emitter, totals)
-                                                       : tv_initial_value(emitter, totals, i);
+      tv_inst *first = are_partial ? identity_of(emitter, totals, i) : tv_initial_value(emitter, totals, i);
       totals->variables[i] = tv_k_variable(&emitter->builder, tv_k_splat(&emitter->builder, first, lanes));
     }
   }
@@ -69,17 +82,17 @@ void tv_set_totals(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *c
     tv_k_set(&emitter->builder, totals->variables[i], values[i]);
 }
 
-// Fills the lanes that a short segment leaves over with the identity.
-static tv_inst *widen(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *term, int lanes) {
+// Fills the further lanes with the identity.
+static tv_inst *widen(tv_emitter *emitter, const tv_accumulator *totals, int i, tv_inst *term, int lanes,
+                      int wide) {
   tv_kernel_builder *builder = &emitter->builder;
-  int wide = totals->variables[0]->type.lanes;
   if (lanes == wide)
     return term;
   uint8_t picks[TV_MAX_LANES];
   for (int lane = 0; lane < wide; lane++)
     picks[lane] = (uint8_t)(lane < lanes ? lane : lanes);
   return tv_k_shuffle(builder, tv_k_splat(builder, term, lanes),
-                      tv_k_splat(builder, identity_of(emitter, totals), lanes), picks, wide);
+                      tv_k_splat(builder, identity_of(emitter, totals, i), lanes), picks, wide);
 }
 
 // A sum of products that nothing stores takes one fma a term.
@@ -102,7 +115,8 @@ tv_inst **tv_add_terms(tv_emitter *emitter, const tv_accumulator *totals, const 
                        bool terms_come_first) {
   tv_inst **terms = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
   for (int i = 0; i < totals->count; i++)
-    terms[i] = widen(emitter, totals, tv_emit(emitter, tv_operand(totals->node, i), index), index->lanes);
+    terms[i] = widen(emitter, totals, i, tv_emit(emitter, tv_operand(totals->node, i), index), index->lanes,
+                     totals->variables[0]->type.lanes);
   tv_inst **so_far = tv_get_totals(emitter, totals);
   tv_inst **results = terms_come_first ? tv_combine(emitter, totals, terms, so_far)
                                        : tv_combine(emitter, totals, so_far, terms);
@@ -123,17 +137,30 @@ void tv_try_reduction_step(tv_emitter *emitter, const tv_index *index, void *con
   tv_emit_reduction_step(emitter, index, context);
 }
 
-// Halves the vector again and again, and adds the initial value last.
-static tv_inst *combine_lanes(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *vector) {
-  tv_kernel_builder *builder = &emitter->builder;
-  tv_inst *total = tv_initial_value(emitter, totals, 0);
-  for (int lanes = vector->type.lanes; lanes > 1; lanes /= 2) {
-    if (lanes % 2)
-      total = combine(emitter, totals, total, tv_k_lanes(builder, vector, lanes - 1, 1));
-    vector = combine(emitter, totals, tv_k_lanes(builder, vector, 0, lanes / 2),
-                     tv_k_lanes(builder, vector, lanes / 2, lanes / 2));
-  }
-  return combine(emitter, totals, total, vector);
+static tv_inst **lanes_of(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *vectors,
+                          int first, int lanes) {
+  tv_inst **parts = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
+  for (int i = 0; i < totals->count; i++)
+    parts[i] = tv_k_lanes(&emitter->builder, vectors[i], first, lanes);
+  return parts;
+}
+
+tv_inst **tv_fold_totals(tv_emitter *emitter, const tv_accumulator *totals, int width) {
+  tv_inst **vectors = tv_get_totals(emitter, totals);
+  int lanes = (int)tv_round_up_to_power_of_two(vectors[0]->type.lanes);
+  for (int i = 0; i < totals->count; i++)
+    vectors[i] = widen(emitter, totals, i, vectors[i], vectors[i]->type.lanes, lanes);
+  for (; lanes > width; lanes /= 2)
+    vectors = tv_join_totals(emitter, totals, lanes_of(emitter, totals, vectors, 0, lanes / 2),
+                             lanes_of(emitter, totals, vectors, lanes / 2, lanes / 2));
+  return vectors;
+}
+
+tv_inst **tv_add_initial_value(tv_emitter *emitter, const tv_accumulator *totals, tv_inst **values) {
+  tv_inst *initial = tv_initial_value(emitter, totals, 0);
+  return totals->is_known && initial != identity_of(emitter, totals, 0)
+             ? tv_combine(emitter, totals, &initial, values)
+             : values;
 }
 
 static const tv_index *reduced_index(tv_emitter *emitter, const tv_totals *totals, const tv_index *index) {
@@ -177,9 +204,8 @@ void tv_emit_reduced(tv_emitter *emitter, const tv_totals *all, const tv_index *
   const tv_index *place = reduced_index(emitter, all, index);
   for (int a = 0; a < all->count; a++) {
     const tv_accumulator *totals = &all->items[a];
-    tv_inst **values = tv_get_totals(emitter, totals);
-    if (are_partial && totals->is_known)
-      values[0] = combine_lanes(emitter, totals, values[0]);
+    tv_inst **values = are_partial ? tv_add_initial_value(emitter, totals, tv_fold_totals(emitter, totals, 1))
+                                   : tv_get_totals(emitter, totals);
     for (int i = 0; i < totals->count; i++)
       tv_emit_bind(emitter, tv_result(totals->node, i), place, values[i]);
   }

@@ -11,6 +11,7 @@ typedef struct {
   int count;
   bool is_known; // its body is a recognised op
   tv_op op;
+  bool is_ranking;
   tv_inst **variables;
 } tv_accumulator;
 
@@ -18,6 +19,7 @@ typedef struct {
   tv_accumulator *items;
   int count;
   bool keeps_order; // some body may not commute
+  bool has_ranking; // a total may skip elements, but must meet its own in order
 } tv_totals;
 
 tv_totals tv_totals_of(tv_emitter *emitter);
@@ -30,8 +32,15 @@ void tv_start_totals(tv_emitter *emitter, const tv_totals *all, int lanes, bool 
 // Runs the body on two lists of one value for each result.
 tv_inst **tv_combine(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *left,
                      tv_inst *const *right);
+// The same for two partial totals.
+tv_inst **tv_join_totals(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *left,
+                         tv_inst *const *right);
 tv_inst **tv_get_totals(tv_emitter *emitter, const tv_accumulator *totals);
 void tv_set_totals(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *values);
+// Joins the lanes of partial totals until `width` are left, a power of two.
+tv_inst **tv_fold_totals(tv_emitter *emitter, const tv_accumulator *totals, int width);
+// Makes a partial total whole.
+tv_inst **tv_add_initial_value(tv_emitter *emitter, const tv_accumulator *totals, tv_inst **values);
 
 // Adds the operands' elements at `index`, and returns the new totals.
 tv_inst **tv_add_terms(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index,

@@ -31,12 +31,36 @@ static bool finish(tv_graph_builder *graph, const tv_node *node, const tv_node *
   return true;
 }
 
+// With places that ascend, a tie needs no look at them.
+static tv_block *build_ranking(const tv_graph_builder *graph, const tv_block *like, const char *direction) {
+  tv_graph_builder region = tv_g_region(graph);
+  tv_value *parameters[4];
+  for (int i = 0; i < TV_COUNT_OF(parameters); i++)
+    parameters[i] = tv_g_parameter(&region, like->parameters.items[i]->type);
+  tv_value *left_wins =
+      tv_g_compare(&region, direction[0] == 'G' ? "GE" : "LE", parameters[0], parameters[2]);
+  if (tv_is_float(parameters[0]->type->element))
+    left_wins =
+        tv_g_binary(&region, TV_OP_OR, left_wins, tv_g_compare(&region, "NE", parameters[0], parameters[0]));
+  tv_value *results[2];
+  for (int i = 0; i < TV_COUNT_OF(results); i++)
+    results[i] = tv_g_select(&region, left_wins, parameters[i], parameters[2 + i]);
+  return tv_g_return(&region, results, TV_COUNT_OF(results));
+}
+
 bool tv_expand_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
+  // Of two zeros, a ranking's first result might be the other one.
+  const char *direction =
+      rewriter->use_counts[tv_result(node, 0)->id] ? NULL : tv_match_ranking(node, operands);
   accumulation sum = prepare(rewriter, node, operands);
+  if (direction)
+    sum.body = build_ranking(graph, sum.body, direction);
   tv_dims axes = tv_dims_from(tv_node_integers(node, "dimensions"));
-  return finish(graph, node, tv_g_reduce_with(graph, sum.operands, node->operands.count, &axes, sum.body),
-                results);
+  tv_node *made = tv_g_reduce_with(graph, sum.operands, node->operands.count, &axes, sum.body);
+  if (direction)
+    tv_g_set_integer(graph, made, "is_ranking", true);
+  return finish(graph, node, made, results);
 }
 
 typedef struct {

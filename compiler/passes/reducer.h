@@ -10,4 +10,13 @@ bool tv_match_reducer(const tv_block *body, tv_op *out_op);
 // The stored bits of such an op's identity.
 uint64_t tv_reducer_identity(tv_op op, tv_element element);
 
+// For a reduction that is only there to find where the first largest or smallest element of each line is, a
+// NaN before all others: "GT" or "LT". Otherwise NULL. `operands` stand for the node's.
+const char *tv_match_ranking(const tv_node *node, tv_value *const *operands);
+// Whether the passes found it to be one. Its body then keeps the left of two equals, and its second operand
+// ascends, so stretches that are not neighbours can be joined too: the one with the lower place goes left.
+static inline bool tv_is_ranking(const tv_node *node) {
+  return tv_node_integer(node, "is_ranking");
+}
+
 #endif

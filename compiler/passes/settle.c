@@ -4,7 +4,6 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/reducer.h"
 #include "compiler/passes/rewrite.h"
-
 // The new multiply behind an operand, if nothing else needs its rounded value.
 static const tv_node *sole_product(const tv_rewriter *rewriter, const tv_node *node, int operand) {
   const tv_value *old = tv_operand(node, operand);
@@ -63,7 +62,7 @@ static reduction_shape shape_of(const tv_type *input, tv_integers axes) {
 // How much of `length` goes into one part; all of it where the results alone give threads enough to do.
 static int64_t choose_part_length(const reduction_shape *shape, int64_t result_count,
                                   const tv_target *target) {
-  enum { CPU_TASKS = 8, CPU_PART = 16384, CPU_LEAST_ROWS = 16, GPU_THREADS = 131072, GPU_LEAST_SHARE = 8 };
+  enum { CPU_TASKS = 8, CPU_PART = 8192, CPU_LEAST_ROWS = 16, GPU_THREADS = 131072, GPU_LEAST_SHARE = 8 };
   int64_t length = shape->dims.items[1];
   int64_t wanted;
   bool is_parallel;
@@ -79,6 +78,15 @@ static int64_t choose_part_length(const reduction_shape *shape, int64_t result_c
     is_parallel = result_count / shape->row_width >= CPU_TASKS;
   }
   return is_parallel || length < 4 * wanted ? length : tv_even_part(length, wanted);
+}
+
+static tv_node *reduce_like(tv_rewriter *rewriter, const tv_node *node, tv_value *const *operands,
+                            const tv_dims *axes) {
+  tv_block *body = tv_rewrite_region(rewriter, node->regions.items[0]);
+  tv_node *made = tv_g_reduce_with(&rewriter->graph, operands, node->operands.count, axes, body);
+  if (tv_is_ranking(node))
+    tv_g_set_integer(&rewriter->graph, made, "is_ranking", true);
+  return made;
 }
 
 // Reduces `parts` runs of `length` from `start`, giving [before, parts, after...].
@@ -100,8 +108,7 @@ static tv_node *reduce_parts(tv_rewriter *rewriter, const tv_node *node, tv_valu
   tv_op op;
   if (tv_match_reducer(node->regions.items[0], &op))
     pieces[1] = tv_g_full_bits(graph, operands[1]->type, tv_reducer_identity(op, operands[1]->type->element));
-  tv_block *body = tv_rewrite_region(rewriter, node->regions.items[0]);
-  return tv_g_reduce_with(graph, pieces, node->operands.count, &reduced, body);
+  return reduce_like(rewriter, node, pieces, &reduced);
 }
 
 // Parts are consecutive, so the order of the elements is kept. Long sums also lose less to rounding so.
@@ -124,8 +131,7 @@ static void reduce_in_stages(tv_rewriter *rewriter, const tv_node *node, tv_valu
                : tv_result(whole, i);
     axes = *TV_DIMS(1);
   }
-  tv_block *body = tv_rewrite_region(rewriter, node->regions.items[0]);
-  const tv_node *total = tv_g_reduce_with(graph, operands, node->operands.count, &axes, body);
+  const tv_node *total = reduce_like(rewriter, node, operands, &axes);
   tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
   for (int i = 0; i < node->results.count; i++)
     results[i] = tv_g_reshape(graph, tv_result(total, i), &dims);

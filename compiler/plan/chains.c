@@ -7,7 +7,7 @@
 #include "compiler/plan/chain_layout.h"
 #include "compiler/plan/chain_policy.h"
 
-enum { MOST_LINKS = 16, MOST_BUFFERS = 64 };
+enum { MOST_LINKS = 20 };
 
 typedef struct run {
   tv_groups groups;
@@ -16,7 +16,7 @@ typedef struct run {
   bool is_pinned; // something after it relies on its place
   bool is_fenced;
   bool is_closed;
-  int buffer_count;
+  int buffer_count; // at most
   tv_run_size size; // `blocks` is 0 until it is needed
 } run;
 
@@ -90,11 +90,19 @@ static int joint_position(const chainer *state, const run *earlier, const run *l
   return earlier->position;
 }
 
+static int count_reads_from(const chainer *state, const run *reader, const run *maker) {
+  int count = 0;
+  for (int g = 0; g < reader->groups.count; g++)
+    for (int i = 0; i < reader->groups.items[g]->reads.count; i++)
+      count += maker_of(state, reader->groups.items[g]->reads.items[i].value) == maker;
+  return count;
+}
+
 // Returns the run that holds both, or `newer` if they cannot join.
 static run *try_to_join(chainer *state, run *newer, run *other) {
   if (!other || other == newer || other->is_closed ||
       newer->groups.count + other->groups.count > MOST_LINKS ||
-      newer->buffer_count + other->buffer_count > MOST_BUFFERS)
+      newer->buffer_count + other->buffer_count >= state->target->max_kernel_buffers)
     return newer;
   run *earlier = other->position < newer->position ? other : newer;
   run *later = earlier == other ? newer : other;
@@ -110,12 +118,12 @@ static run *try_to_join(chainer *state, run *newer, run *other) {
 
   for (int i = 0; i < later->groups.count; i++)
     TV_PUSH(state->arena, &earlier->groups, later->groups.items[i]);
+  earlier->buffer_count += later->buffer_count - count_reads_from(state, later, earlier);
   later->merged_into = earlier;
   earlier->position = position;
   earlier->size = size;
   earlier->is_pinned |= later->is_pinned;
   earlier->is_fenced |= later->is_fenced;
-  earlier->buffer_count += later->buffer_count;
   return earlier;
 }
 

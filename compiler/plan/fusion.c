@@ -125,7 +125,7 @@ static void describe_anchor(fuser *state, cluster *group, const tv_node *node) {
     group->is_closed = true;
   }
   // Other reductions may run one element at a time, and would slow down what joined their loops.
-  if (node->op == TV_OP_REDUCE && tv_match_reducer(node->regions.items[0], &op))
+  if (node->op == TV_OP_REDUCE && (tv_match_reducer(node->regions.items[0], &op) || tv_is_ranking(node)))
     group->element_count = input_count;
 }
 

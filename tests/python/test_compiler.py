@@ -66,6 +66,29 @@ def test_long_reductions(shape, axes):
     assert_array_equal(place, x.argmax(first_axis))
 
 
+@pytest.mark.parametrize("shape", [(203, 7), (67, 29), (45, 128), (3, 1001), (70_001,)])
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, jnp.bfloat16])
+def test_the_first_extreme_of_each_row(shape, dtype):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-20, 20, shape).astype(np.float32)
+    if dtype != np.int8:
+        x[rng.random(shape) < 1 / shape[-1]] = np.nan
+        x[rng.random(shape) < 1 / shape[-1]] = -np.inf
+        x[0] = -np.inf
+    find = jax.jit(lambda x: (x.argmax(-1), x.argmin(-1), x.max(-1), (x > 15).argmax(-1), x.argmin(0)))
+    expected = x.argmax(-1), x.argmin(-1), x.max(-1), (x > 15).argmax(-1), x.argmin(0)
+    for ours, theirs in zip(find(x.astype(dtype)), expected, strict=True):
+        assert_array_equal(np.float32(ours), theirs)
+
+
+@pytest.mark.parametrize("shape", [(300, 5), (131, 8), (3, 41, 13), (50, 24), (9, 127)])
+def test_short_rows(shape):
+    x, y = counting(*shape), counting(shape[-1])
+    totals = jax.jit(lambda x, y: ((x * y).sum(-1) + 1, lax.reduce(x - y, np.float32(-3), lax.min, (x.ndim - 1,))))
+    assert_array_equal(totals(x, y), [x @ y + 1, np.minimum((x - y).min(-1), -3)])
+    assert_array_equal(jax.jit(lambda x: x.sum(-1))(x), x.sum(-1))
+
+
 def test_a_reducer_that_is_not_commutative_keeps_the_order():
     x = counting(200_000, dtype=np.int32)
     x[150_001:] = 0

@@ -64,7 +64,7 @@ void tv_lower_gpu_reduce(tv_emitter *emitter) {
   tv_domain domain = tv_reduction_domain(emitter->arena, &totals);
   tv_domain_refine(&domain, emitter, tv_try_reduction_step, &totals);
   axis_set kept = select_axes(emitter->arena, &domain, false, true);
-  axis_set reduced = select_axes(emitter->arena, &domain, true, !totals.keeps_order);
+  axis_set reduced = select_axes(emitter->arena, &domain, true, !totals.keeps_order && !totals.has_ranking);
   bool is_adjacent = kept.contiguous_accesses <= reduced.contiguous_accesses;
   tv_team team = tv_choose_team(emitter, &totals, kept.count, reduced.count, LEAST_SHARE, is_adjacent);
   if (team.size <= 2) {

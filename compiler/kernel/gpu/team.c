@@ -86,7 +86,7 @@ static void join_run(tv_emitter *emitter, const tv_exchange *exchange, int round
   const tv_index *next =
       tv_emit_for(emitter, tv_index_constant(indexer, 1), tv_index_constant(indexer, length));
   tv_inst **others = tv_take(emitter, exchange, round, tv_index_add(indexer, first, next, 1));
-  tv_set_totals(emitter, totals, tv_combine(emitter, totals, tv_get_totals(emitter, totals), others));
+  tv_set_totals(emitter, totals, tv_join_totals(emitter, totals, tv_get_totals(emitter, totals), others));
   tv_emit_end(emitter);
 }
 
