@@ -40,6 +40,11 @@ static inline int64_t tv_even_part(int64_t length, int64_t wanted) {
   return wanted;
 }
 
+// Of a positive number.
+static inline int64_t tv_round_down_to_power_of_two(int64_t value) {
+  return tv_round_up_to_power_of_two(value / 2 + 1);
+}
+
 // A mask of 0 to 64 bits.
 static inline uint64_t tv_low_bits(int count) {
   return (unsigned)count >= 64 ? UINT64_MAX : (UINT64_C(1) << count) - 1;

@@ -4,6 +4,9 @@
 
 #include "base/integers.h"
 
+#include "base/element.h"
+#include "base/integers.h"
+
 #include <stdbool.h>
 
 // With many threads, `worker_count` is this many for each compute unit.
@@ -50,6 +53,10 @@ typedef struct {
   int64_t library_product_size; // unless 0, plain products with no smaller size are left to the back end's
                                 // library
 } tv_target;
+
+static inline int tv_lanes_in_register(const tv_target *target, tv_element element) {
+  return (int)tv_max(tv_min(target->vector_bytes / tv_elements[element].bytes, target->max_lanes), 1);
+}
 
 // With many threads: the most members that share the work on one row, where `width` rows lie side by side.
 // Enough neighbours must have neighbouring rows for their accesses to be served together.

@@ -362,6 +362,8 @@ tv_inst *tv_emit_elementwise(tv_kernel_builder *builder, const tv_node *node, tv
     return tv_k_bitcast(builder, operands[0], tv_carrier_element(result));
   case TV_OP_CONVERT:
     return tv_emit_convert(builder, operands[0], tv_operand(node, 0)->type->element, result);
+  case TV_OP_COPY:
+    return operands[0];
   case TV_OP_REDUCE_PRECISION:
     return reduce_precision(builder, node, operands[0]);
   case TV_OP_SELECT:

@@ -84,15 +84,6 @@ static tv_inst *address_in_lane(tv_emitter *emitter, const tv_index *index, int 
   return tv_index_emit(&emitter->indexer, tv_index_in_lane(&emitter->indexer, index, lane));
 }
 
-void tv_emit_prefetches(tv_emitter *emitter, int first_note, int64_t distance) {
-  for (int i = first_note; i < emitter->notes.count; i++) {
-    const tv_note *note = &emitter->notes.items[i];
-    if (note->buffer)
-      tv_k_prefetch(&emitter->builder, note->buffer,
-                    address_in_lane(emitter, tv_index_offset(&emitter->indexer, note->index, distance), 0));
-  }
-}
-
 static tv_inst *reverse_lanes(tv_kernel_builder *builder, tv_inst *vector) {
   int lanes = vector->type.lanes;
   uint8_t picks[TV_MAX_LANES];

@@ -73,9 +73,6 @@ void tv_emit_store(tv_emitter *emitter, const tv_value *output, const tv_index *
 // Computes all of these and only then stores them, since an output may lie where an input does.
 void tv_emit_outputs(tv_emitter *emitter, const tv_values *outputs, const tv_index *index);
 
-// Asks for the memory that lies `distance` elements beyond each access since note number `first_note`.
-void tv_emit_prefetches(tv_emitter *emitter, int first_note, int64_t distance);
-
 // `index < bound`, noted as a border.
 tv_inst *tv_emit_less(tv_emitter *emitter, const tv_index *index, int64_t bound);
 // An index used as a value.

@@ -86,6 +86,11 @@ typedef struct {
 
 typedef TV_LIST(tv_kernel *) tv_kernels;
 
+// A kernel's `work`, from a count that may be too large for it.
+static inline int64_t tv_work_of(double cycles) {
+  return cycles < 1e18 ? (int64_t)cycles + 1 : (int64_t)1e18;
+}
+
 void tv_kernel_print(tv_text *text, const tv_kernel *kernel);
 // Appends bytes that two kernels share exactly when the same code serves both. The name, the number of
 // tasks and the work are no part of it.

@@ -162,13 +162,9 @@ static int64_t divide_into_tasks(tv_schedule *schedule, int64_t wanted) {
   return task_count;
 }
 
-static int64_t bounded_work(double cycles) {
-  return cycles < 1e18 ? (int64_t)cycles + 1 : (int64_t)1e18;
-}
-
 // Sets the kernel's work, and gives the number of tasks that it calls for.
 static int64_t count_tasks(tv_emitter *emitter, double cycles) {
-  int64_t work = emitter->builder.kernel->work = bounded_work(cycles);
+  int64_t work = emitter->builder.kernel->work = tv_work_of(cycles);
   return tv_max(tv_min(work / LEAST_TASK_CYCLES, (int64_t)TASKS_PER_WORKER * emitter->target->worker_count),
                 1);
 }
@@ -190,7 +186,7 @@ static double estimate_cycles(const tv_domain *domain, const tv_axis *vector_axi
 }
 
 int64_t tv_scalar_work(const tv_domain *domain) {
-  return bounded_work(estimate_cycles(domain, NULL, 1));
+  return tv_work_of(estimate_cycles(domain, NULL, 1));
 }
 
 tv_schedule tv_schedule_domain(tv_emitter *emitter, tv_domain *domain, tv_loop_body *trial_body,

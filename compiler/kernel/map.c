@@ -102,9 +102,9 @@ static bool find_turned_inputs(transposition *turn) {
     if (llabs(load->steps[turn->across]) <= TV_LONGEST_NEAR_STEP)
       continue;
     for (int axis = 0; axis < turn->across && !turn->input_count; axis++)
-      if (load->steps[axis] == 1 && size_of(turn, axis) >= LONGEST_SHORT_AXIS)
+      if (llabs(load->steps[axis]) == 1 && size_of(turn, axis) >= LONGEST_SHORT_AXIS)
         turn->down = axis;
-    if (turn->down >= 0 && load->steps[turn->down] == 1)
+    if (turn->down >= 0 && llabs(load->steps[turn->down]) == 1)
       turn->inputs[turn->input_count++] = load;
   }
   return turn->input_count > 0;
@@ -112,7 +112,7 @@ static bool find_turned_inputs(transposition *turn) {
 
 // The largest power of two that is no more than either.
 static int fitting_lanes(int64_t wanted, int64_t room) {
-  return (int)tv_round_up_to_power_of_two(tv_min(wanted, room) + 1) / 2;
+  return (int)tv_round_down_to_power_of_two(tv_min(wanted, room));
 }
 
 static void choose_tile(transposition *turn) {

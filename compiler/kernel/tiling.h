@@ -1,20 +1,20 @@
-// How a matrix product is cut up for registers, caches and threads. None of it changes a result's bits:
-// every element is one chain of fused multiply-adds, in the order of k.
+// How a matrix product is cut up for registers, caches and threads. None of it changes a result's bits: the
+// graph says into how many chains of fused multiply-adds each sum falls, and each runs in the order of k.
 #ifndef TRIVET_COMPILER_KERNEL_TILING_H
 #define TRIVET_COMPILER_KERNEL_TILING_H
 
-#include "compiler/kernel/emitter.h"
+#include "compiler/kernel/tile.h"
 
 // How one operand lies in memory along one of its axes. Views may break an axis into runs, as a
 // convolution's windows do.
 typedef struct {
   int64_t run;        // within a run, addresses need no division
-  bool is_contiguous; // within a run
+  bool is_contiguous; // within a run; or nearly so, as the parts of complex numbers are
 } tv_axis_layout;
 
 typedef struct {
   tv_axis_layout free, summed;
-  bool is_plain;  // reading it is one load
+  bool is_plain;  // reading an element is a load and nothing else
   bool is_packed; // copied to scratch in the order in which tiles read it
 } tv_operand_layout;
 
@@ -25,14 +25,18 @@ void tv_examine_operands(const tv_emitter *emitter, const tv_node *product, tv_o
 typedef struct {
   int64_t batch, m, k, n;
   tv_element element;
+  int chains; // if there are several, the lanes hold them, and a tile has a vector for each of its results
   tv_operand_layout lhs, rhs;
   int register_lanes;
-  int tile_rows, tile_columns; // of the block of results that is held in registers
+  tv_tile_shape tile;
   int64_t row_tiles, column_tiles;
   int64_t task_row_tiles, task_column_tiles;
   int64_t packed_row_tiles; // of the lhs, at a time
   int64_t depth;            // how much of k one pass covers
   int64_t run;              // passes cover whole runs of this length, if it is less than k
+  int finishing_lanes;      // of the work that follows the product; a task's columns are a multiple
+  bool streams_rhs;         // short passes read it once, straight from memory
+  double cycles;            // on one core
 } tv_tiling;
 
 tv_tiling tv_choose_tiling(const tv_emitter *emitter, const tv_node *product);

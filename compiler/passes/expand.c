@@ -110,6 +110,37 @@ static bool keep(tv_rewriter *rewriter, const tv_node *node, tv_value **operands
   return false;
 }
 
+// A loop's body reads the state that it hands on unchanged from outside, so that products see how that lies
+// in memory.
+static bool expand_while(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                         tv_value **results) {
+  tv_expansion *state = tv_expansion_of(rewriter);
+  const tv_expansion outer_state = *state;
+  const tv_block *body = node->regions.items[1];
+  tv_block *condition = tv_rewrite_region(rewriter, node->regions.items[0]);
+  tv_graph_builder outer = rewriter->graph;
+  rewriter->graph = tv_g_region(&outer);
+  state->loop_body = rewriter->graph.block;
+  int count = node->operands.count;
+  tv_value **arguments = TV_NEW_ARRAY(outer.arena, tv_value *, count);
+  for (int i = 0; i < count; i++) {
+    tv_value *parameter = tv_g_parameter(&rewriter->graph, operands[i]->type);
+    arguments[i] = body->results.items[i] == body->parameters.items[i] ? operands[i] : parameter;
+  }
+  tv_rewrite_inline(rewriter, body, arguments, results);
+  tv_block *expanded = tv_g_return(&rewriter->graph, results, count);
+  rewriter->graph = outer;
+  *state = outer_state;
+
+  tv_node *loop = tv_g_node(&rewriter->graph, TV_OP_WHILE, operands, count);
+  loop->attributes = node->attributes;
+  TV_PUSH(outer.arena, &loop->regions, condition);
+  TV_PUSH(outer.arena, &loop->regions, expanded);
+  for (int i = 0; i < count; i++)
+    results[i] = tv_g_result(&rewriter->graph, loop, operands[i]->type);
+  return true;
+}
+
 static tv_rewrite_rule *const rules[TV_OP_COUNT] = {
     [TV_OP_AFTER_ALL] = expand_token,
     [TV_OP_BROADCAST] = expand_broadcast,
@@ -145,7 +176,7 @@ static tv_rewrite_rule *const rules[TV_OP_COUNT] = {
     [TV_OP_SORT] = keep,
     [TV_OP_TRANSPOSE] = expand_transpose,
     [TV_OP_VIEW] = keep,
-    [TV_OP_WHILE] = keep,
+    [TV_OP_WHILE] = expand_while,
 };
 
 static void check_types(tv_arena *arena, const tv_node *node, const tv_values *values) {
@@ -184,6 +215,5 @@ static bool expand_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
 }
 
 tv_module *tv_expand_to_core(const tv_module *module, const tv_target *target) {
-  (void)target;
-  return tv_rewrite(module, expand_node, NULL);
+  return tv_rewrite(module, expand_node, &(tv_expansion){.target = target});
 }

@@ -3,7 +3,19 @@
 #ifndef TRIVET_COMPILER_PASSES_EXPAND_H
 #define TRIVET_COMPILER_PASSES_EXPAND_H
 
+#include "compiler/passes/contraction.h"
 #include "compiler/passes/rewrite.h"
+
+typedef struct {
+  const tv_target *target;
+  const tv_block *loop_body; // the innermost that is being built, or NULL
+} tv_expansion;
+
+static inline tv_expansion *tv_expansion_of(const tv_rewriter *rewriter) {
+  return rewriter->state;
+}
+
+tv_contraction tv_begin_contraction(const tv_rewriter *rewriter, tv_value *lhs, tv_value *rhs);
 
 tv_rewrite_rule tv_expand_dot;
 tv_rewrite_rule tv_expand_convolution;

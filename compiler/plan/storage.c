@@ -211,7 +211,7 @@ static bool is_worth_recomputing(const tv_value *value, const recipe *made, cons
 
 static bool should_store(const tv_node *node, const recipe *made, const demand *wanted) {
   if (made->cost > MOST_COST || made->depth > MOST_DEPTH || made->leaves > MOST_LEAVES ||
-      tv_has_many_parts(node))
+      tv_has_many_parts(node) || node->op == TV_OP_COPY)
     return true;
   // Read later, it would force the update to copy its whole array.
   if (wanted->last_read >= made->expires_at)

@@ -44,7 +44,9 @@ def test_several_transposed_inputs_and_results():
 
 
 @pytest.mark.parametrize("size", [2, 3, 4])
-@pytest.mark.parametrize(("rows", "dtype"), [(128, np.float32), (131, np.float64), (135, np.uint8), (134, np.int32)])
+@pytest.mark.parametrize(
+    ("rows", "dtype"), [(128, np.float32), (131, np.float64), (135, np.uint8), (134, np.int32)]
+)
 def test_short_last_axis(size, rows, dtype):
     def rearrange(xp, x, planes):
         stacked = xp.stack([x[:, size - 1 - i] + planes[i] for i in range(size)], -1)
@@ -55,4 +57,6 @@ def test_short_last_axis(size, rows, dtype):
 
 @pytest.mark.parametrize("step", [2, 3, 4, -1, -2, -3, -4])
 def test_strided_reads_to_the_ends_of_an_array(step):
-    check(lambda _, x: [x[::step] + 1, x[1:][::step] * 2, x[:, None][3:27][::step] - 1], numbered(12 * 31 + 1))
+    check(
+        lambda _, x: [x[::step] + 1, x[1:][::step] * 2, x[:, None][3:27][::step] - 1], numbered(12 * 31 + 1)
+    )
