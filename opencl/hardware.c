@@ -208,10 +208,9 @@ static tv_status *list_devices(void *argument) {
   TV_TRY(tv_opencl_open_loader("libOpenCL.so.1", &context->cl));
   cl_uint count = 0;
   if (context->cl.GetPlatformIDs(0, NULL, &count) || count == 0)
-    return tv_error(
-        TV_UNAVAILABLE,
-        "no OpenCL driver is registered; install your GPU's, or pocl-opencl-icd for the CPU, or set "
-        "TRIVET_DEVICES=cpu. `trivet doctor` says what this machine lacks");
+    return tv_error(TV_UNAVAILABLE, "no OpenCL driver is registered, or none loads; install your GPU's, or "
+                                    "pocl-opencl-icd for the CPU, or set "
+                                    "TRIVET_DEVICES=cpu. `trivet doctor` says what this machine lacks");
   cl_platform_id *platforms = TV_NEW_ARRAY(&context->arena, cl_platform_id, count);
   TV_TRY(tv_opencl_status(context->cl.GetPlatformIDs(count, platforms, NULL), "this machine",
                           "list OpenCL drivers"));
