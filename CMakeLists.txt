@@ -25,13 +25,16 @@ target_include_directories(trivet_core SYSTEM PUBLIC ${dependency_includes})
 target_link_libraries(trivet_core PUBLIC
                       ${llvm_archives} ${dependency_libraries} ${cxx_runtime} m ${CMAKE_DL_LIBS} pthread)
 
+# LLVM's static objects are never destroyed; cpu/optimiser.c says why.
+set(keep_static_objects LINKER:--wrap=__cxa_atexit LINKER:--undefined=__wrap___cxa_atexit)
+
 # The library is whatever GetPjrtApi reaches in the archive, and one function that only LLVM calls.
 add_library(trivet SHARED base/arc4random.c)
 target_link_libraries(trivet PRIVATE trivet_core)
 set(export_list ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(trivet PROPERTIES LINK_DEPENDS ${export_list})
 # nodelete: the pool's threads outlive a host's dlclose.
-target_link_options(trivet PRIVATE
+target_link_options(trivet PRIVATE ${keep_static_objects}
                     LINKER:--undefined=GetPjrtApi LINKER:--version-script=${export_list} LINKER:-z,nodelete)
 if(NOT TRIVET_SANITIZE)
   target_link_options(trivet PRIVATE LINKER:--no-undefined)
@@ -60,6 +63,7 @@ if(TRIVET_TESTS)
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} ${source})
     target_link_libraries(${name} PRIVATE trivet_core ${cmocka_LIBRARY})
+    target_link_options(${name} PRIVATE ${keep_static_objects})
     target_compile_definitions(${name} PRIVATE TRIVET_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT

@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <time.h>
 
+enum { TV_CYCLES_PER_NANOSECOND = 3 }; // roughly
+
 static inline int64_t tv_nanoseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);

@@ -6,12 +6,32 @@
 
 #include <stdint.h>
 
+// In the order of the options' words.
+typedef enum {
+  TV_CPU_NATIVE,
+  TV_CPU_AVX512,
+  TV_CPU_AVX2,
+  TV_CPU_AVX,
+  TV_CPU_SSE4,
+  TV_CPU_SSE2,
+  TV_CPU_NEON,
+  TV_CPU_TARGET_COUNT
+} tv_cpu_target;
+typedef enum {
+  TV_CPU_COMPILER_AUTO,
+  TV_CPU_COMPILER_LLVM,
+  TV_CPU_COMPILER_DIRECT,
+  TV_CPU_COMPILER_COUNT
+} tv_cpu_compiler_choice;
+
 typedef struct {
   char *devices;
   int64_t threads;         // 0: one for each core
   int64_t memory_limit;    // in bytes, of each device; 0: all that it has
   char *cache_dir;         // NULL: none
   char *dump_dir;          // NULL: none
+  int64_t cpu_target;      // a tv_cpu_target
+  int64_t cpu_compiler;    // a tv_cpu_compiler_choice
   int64_t opencl_schedule; // the place of the choice in "auto, cpu, gpu"
   int64_t isolate_arrays;  // 0 or 1
   tv_product_tile product_tile;

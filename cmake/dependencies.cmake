@@ -2,7 +2,7 @@
 # Sets dependency_includes, dependency_libraries, llvm_archives, cxx_archive and NAME_LIBRARY.
 
 set(llvm_versions 19 18 17 16 15)
-set(llvm_components analysis native)
+set(llvm_components analysis aarch64codegen x86codegen)
 if(TRIVET_LLVM_VERSION)
   if(NOT TRIVET_LLVM_VERSION IN_LIST llvm_versions)
     list(JOIN llvm_versions ", " choices)

@@ -3,14 +3,16 @@
 #ifndef TRIVET_CPU_BACKEND_H
 #define TRIVET_CPU_BACKEND_H
 
+#include "base/options.h"
 #include "base/thread_pool.h"
 #include "device/device.h"
 
-// What all CPU devices share: the code generator and the cache of compiled kernels.
+// What CPU devices share: the code generators and the cache of compiled kernels.
 typedef struct tv_cpu_context tv_cpu_context;
 
 // The topology and the pool must outlive the context, and the context its devices.
 TV_MUST_USE tv_status *tv_cpu_context_create(const tv_topology *topology, tv_thread_pool *pool,
+                                             tv_cpu_target target, tv_cpu_compiler_choice compiler,
                                              tv_cpu_context **out_context);
 void tv_cpu_context_destroy(tv_cpu_context *context);
 

@@ -19,8 +19,7 @@ typedef struct target_machine {
 
 struct tv_codegen {
   LLVMTargetRef target;
-  char *triple, *processor, *features;
-  const tv_math_library *math;
+  tv_instruction_set set;
   pthread_mutex_t mutex;
   target_machine *idle[TV_CODEGEN_LEVEL_COUNT];
 };
@@ -46,7 +45,7 @@ typedef struct {
 static const char *const llvm_options[] = {
     "trivet",
     "-global-isel=0",
-    // emit_address.c does their work at a fraction of the cost.
+    // addresses.c does their work at a fraction of the cost.
     "-disable-lsr",
     "-disable-cgp",
     // The kernel's own order is good, and processors reorder it anyway.
@@ -65,12 +64,10 @@ static const char *const llvm_options[] = {
     "-disable-partial-libcall-inlining",
     "-disable-mergeicmps",
     "-enable-shrink-wrap=false",
-#if defined(__x86_64__)
     "-x86-machine-combiner=false",
     "-x86-cmov-converter=false",
     "-x86-disable-avoid-SFB",
     "-disable-x86-lea-opt",
-#endif
 };
 
 static _Thread_local translation *current_translation;
@@ -86,13 +83,19 @@ static void escape_from_llvm(const char *reason) {
 }
 
 static void start_llvm(void) {
-  LLVMInitializeNativeTarget();
-  LLVMInitializeNativeAsmPrinter();
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
   LLVMParseCommandLineOptions(TV_COUNT_OF(llvm_options), llvm_options, NULL);
   LLVMInstallFatalErrorHandler(escape_from_llvm);
 }
 
-tv_status *tv_codegen_create(tv_codegen **out_codegen) {
+tv_status *tv_codegen_create(const tv_instruction_set *set, tv_codegen **out_codegen) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, start_llvm);
   *out_codegen = NULL;
@@ -100,22 +103,17 @@ tv_status *tv_codegen_create(tv_codegen **out_codegen) {
   if (!codegen)
     return tv_out_of_memory();
   pthread_mutex_init(&codegen->mutex, NULL);
-  codegen->triple = LLVMGetDefaultTargetTriple();
-  codegen->processor = LLVMGetHostCPUName();
-  codegen->features = LLVMGetHostCPUFeatures();
+  codegen->set = *set;
 
   tv_status *status = NULL;
   char *message = NULL;
-  if (!codegen->triple || !codegen->processor || !codegen->features)
-    status = tv_out_of_memory();
-  else if (LLVMGetTargetFromTriple(codegen->triple, &codegen->target, &message))
-    status = tv_error(TV_UNAVAILABLE, "LLVM has no code generator for %s: %s", codegen->triple, message);
+  if (LLVMGetTargetFromTriple(set->triple, &codegen->target, &message))
+    status = tv_error(TV_UNAVAILABLE, "LLVM has no code generator for %s: %s", set->triple, message);
   LLVMDisposeMessage(message);
   if (status) {
     tv_codegen_destroy(codegen);
     return status;
   }
-  codegen->math = tv_math_library_for(codegen->features);
   *out_codegen = codegen;
   return NULL;
 }
@@ -130,23 +128,14 @@ void tv_codegen_destroy(tv_codegen *codegen) {
       free(machine);
     }
   }
-  LLVMDisposeMessage(codegen->triple);
-  LLVMDisposeMessage(codegen->processor);
-  LLVMDisposeMessage(codegen->features);
   pthread_mutex_destroy(&codegen->mutex);
   free(codegen);
 }
 
-void tv_codegen_describe(const tv_codegen *codegen, tv_target *target) {
-  target->vector_bytes = codegen->math->vector_bytes;
-#if defined(__x86_64__)
-  target->vector_registers = tv_has_feature(codegen->features, "avx512f") ? 32 : 16;
-  target->converts_f16 = tv_has_feature(codegen->features, "f16c");
-#else
-  target->vector_registers = 32;
-  target->converts_f16 = true;
-#endif
-  target->max_lanes = TV_MAX_LANES;
+int64_t tv_codegen_nanoseconds(const tv_kernel *kernel, tv_codegen_level level) {
+  enum { PER_INST = 30 * 1000, INSTS_PER_FUNCTION = 30, QUICK_SPEEDUP = 4 };
+  int64_t optimised = (int64_t)PER_INST * (INSTS_PER_FUNCTION + kernel->inst_count);
+  return level == TV_CODEGEN_QUICK ? optimised / QUICK_SPEEDUP : optimised;
 }
 
 // NULL when there is no memory.
@@ -160,10 +149,10 @@ static target_machine *take_machine(tv_codegen *codegen, tv_codegen_level level)
     return machine;
   machine = calloc(1, sizeof *machine);
   if (machine)
-    machine->llvm =
-        LLVMCreateTargetMachine(codegen->target, codegen->triple, codegen->processor, codegen->features,
-                                level == TV_CODEGEN_QUICK ? LLVMCodeGenLevelNone : LLVMCodeGenLevelLess,
-                                LLVMRelocPIC, LLVMCodeModelSmall);
+    machine->llvm = LLVMCreateTargetMachine(
+        codegen->target, codegen->set.triple, codegen->set.processor, codegen->set.features,
+        level == TV_CODEGEN_QUICK ? LLVMCodeGenLevelNone : LLVMCodeGenLevelLess, LLVMRelocPIC,
+        LLVMCodeModelSmall);
   return machine;
 }
 
@@ -176,12 +165,12 @@ static void return_machine(tv_codegen *codegen, tv_codegen_level level, target_m
 
 static void create_module(translation *work) {
   tv_llvm_emitter *emitter = &work->emitter;
-  emitter->math = work->codegen->math;
+  emitter->math = work->codegen->set.math;
   emitter->context = LLVMContextCreate();
   LLVMContextSetDiscardValueNames(emitter->context, true);
   emitter->builder = LLVMCreateBuilderInContext(emitter->context);
   emitter->module = LLVMModuleCreateWithNameInContext("trivet", emitter->context);
-  LLVMSetTarget(emitter->module, work->codegen->triple);
+  LLVMSetTarget(emitter->module, work->codegen->set.triple);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(work->machine->llvm);
   LLVMSetModuleDataLayout(emitter->module, layout);
   LLVMDisposeTargetData(layout);

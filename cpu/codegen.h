@@ -1,7 +1,8 @@
-// LLVM's code generator for this processor. Any thread may call these functions.
+// LLVM's code generator for one instruction set. Any thread may call these functions.
 #ifndef TRIVET_CPU_CODEGEN_H
 #define TRIVET_CPU_CODEGEN_H
 
+#include "cpu/instruction_set.h"
 #include "cpu/loader.h"
 #include "device/device.h"
 
@@ -13,10 +14,10 @@ typedef void tv_task_function(const tv_address *arguments, void *scratch, int64_
 // Both levels give results with the same bits.
 typedef enum { TV_CODEGEN_QUICK, TV_CODEGEN_OPTIMISED, TV_CODEGEN_LEVEL_COUNT } tv_codegen_level;
 
-TV_MUST_USE tv_status *tv_codegen_create(tv_codegen **out_codegen);
+TV_MUST_USE tv_status *tv_codegen_create(const tv_instruction_set *set, tv_codegen **out_codegen);
 void tv_codegen_destroy(tv_codegen *codegen);
-// Fills in the facts about vectors.
-void tv_codegen_describe(const tv_codegen *codegen, tv_target *target);
+// Roughly how long the kernel takes to compile.
+int64_t tv_codegen_nanoseconds(const tv_kernel *kernel, tv_codegen_level level);
 
 // Compiles the kernels into one image. The caller unloads it, even after a failure.
 TV_MUST_USE tv_status *tv_codegen_compile(tv_codegen *codegen, tv_codegen_level level,

@@ -1,32 +1,32 @@
-// Each LLVM module has a fixed cost, so kernels are compiled in batches: few, and of about equal size, so
-// that the threads finish together. A batch's image lives as long as any of its kernels.
+// A kernel starts as direct code, unless a single launch would repay LLVM's time. Each LLVM module has a
+// fixed cost, so its kernels are compiled in batches: few, and of about equal size, so that the threads
+// finish together.
 #include "cpu/compiler.h"
 
+#include "base/clock.h"
 #include "base/integers.h"
+#include "cpu/x86/direct.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 enum {
   // Below this many cycles, better code would not repay the time to generate it.
   MIN_OPTIMISED_WORK = 300,
-  // Compile time, counted in instructions at the optimised level.
-  COST_OF_KERNEL = 30,
-  QUICK_SPEEDUP = 4,
-  MIN_BATCH_COST = 100,
-  MAX_BATCH_COST = 20000,
-  BATCHES_PER_THREAD = 3,
+  // How much longer than LLVM's direct code runs: for AVX2, and where kernels are tiled for wider registers.
+  DIRECT_LOSS_PERCENT = 40,
+  WIDE_DIRECT_LOSS_PERCENT = 300,
+  DIRECT_VECTOR_BYTES = 32,
+  MIN_BATCH_NANOSECONDS = 3 * 1000 * 1000,
+  MAX_BATCH_NANOSECONDS = 600 * 1000 * 1000,
+  BATCHES_PER_THREAD = 2,
 };
 
-typedef struct tv_shared_image {
-  tv_image image;
-  atomic_int references;
-} shared_image;
+typedef enum { QUICK_LLVM = TV_CODEGEN_QUICK, OPTIMISED_LLVM = TV_CODEGEN_OPTIMISED, DIRECT } generator;
 
 typedef struct {
   const tv_kernel *kernel;
   tv_kernel_code **code;
-  tv_codegen_level level;
+  generator by;
   int64_t cost;
 } job;
 
@@ -50,47 +50,91 @@ typedef struct {
   atomic_int next_batch;
 } compilation;
 
-tv_codegen_level tv_cpu_level_for(const tv_kernel *kernel) {
-  return kernel->work < MIN_OPTIMISED_WORK && !kernel->is_in_loop ? TV_CODEGEN_QUICK : TV_CODEGEN_OPTIMISED;
+tv_codegen_level tv_cpu_level_for(const tv_cpu_compiler *compiler, const tv_kernel *kernel) {
+  bool is_slight = kernel->work < MIN_OPTIMISED_WORK && !kernel->is_in_loop;
+  return is_slight && compiler->choice == TV_CPU_COMPILER_LLVM ? TV_CODEGEN_QUICK : TV_CODEGEN_OPTIMISED;
 }
 
-static uint8_t variant_of(const tv_kernel *kernel) {
-  return (uint8_t)tv_cpu_level_for(kernel);
+// Code cannot be replaced in the middle of a task, so a loop of unknown length never starts as direct code.
+static bool repays_llvm_at_once(const tv_cpu_compiler *compiler, const tv_kernel *kernel) {
+  int64_t threads = tv_min(kernel->task_count, tv_thread_pool_size(compiler->pool));
+  int64_t nanoseconds = kernel->work / TV_CYCLES_PER_NANOSECOND / threads;
+  bool is_wide = compiler->set.math->vector_bytes > DIRECT_VECTOR_BYTES;
+  int64_t loss = nanoseconds / 100 * (is_wide ? WIDE_DIRECT_LOSS_PERCENT : DIRECT_LOSS_PERCENT);
+  return loss > tv_codegen_nanoseconds(kernel, TV_CODEGEN_OPTIMISED);
 }
 
-static void release_image(shared_image *shared) {
-  if (atomic_fetch_sub(&shared->references, 1) > 1)
-    return;
-  tv_image_unload(&shared->image);
-  free(shared);
+static generator generator_for(const tv_cpu_compiler *compiler, const tv_kernel *kernel) {
+  bool is_direct = compiler->choice == TV_CPU_COMPILER_DIRECT ||
+                   (compiler->choice == TV_CPU_COMPILER_AUTO && !repays_llvm_at_once(compiler, kernel));
+  return is_direct ? DIRECT : (generator)tv_cpu_level_for(compiler, kernel);
+}
+
+static uint8_t variant_of(void *context, const tv_kernel *kernel) {
+  return (uint8_t)generator_for(context, kernel);
 }
 
 static void destroy_code(tv_kernel_code *code) {
-  release_image(((tv_cpu_code *)code)->image);
-  free(code);
+  tv_cpu_code_release((tv_cpu_code *)code);
 }
 
-static tv_status *create_code(shared_image *shared, tv_image_function function, tv_kernel_code **out_code) {
-  tv_cpu_code *code = malloc(sizeof *code);
-  if (!code)
-    return tv_out_of_memory();
-  *code = (tv_cpu_code){{.bytes = function.bytes}, (tv_task_function *)function.address, shared};
-  atomic_fetch_add(&shared->references, 1);
-  *out_code = &code->base;
+// One batch on its way to an image.
+typedef struct {
+  const compilation *work;
+  int first, count;
+  tv_shared_image *shared;
+  tv_arena arena;
+} batch_run;
+
+// Leaves out the kernels that the direct generator declines.
+static tv_status *generate_directly(void *context) {
+  batch_run *run = context;
+  tv_image_function *functions = &run->work->functions[run->first];
+  int64_t *offsets = TV_NEW_ARRAY(&run->arena, int64_t, run->count);
+  tv_text code = {.arena = &run->arena};
+  for (int i = 0; i < run->count; i++) {
+    size_t start = code.length;
+    offsets[i] = tv_x86_compile(run->work->sorted_kernels[run->first + i], &code);
+    functions[i].bytes = (int64_t)(code.length - start);
+  }
+  TV_TRY(tv_image_from_code(code.data, code.length, &run->shared->image));
+  for (int i = 0; i < run->count; i++)
+    functions[i].address = offsets[i] < 0 ? NULL : run->shared->image.memory + offsets[i];
   return NULL;
 }
 
-static tv_status *compile_batch(const compilation *work, int first, int count) {
-  shared_image *shared = calloc(1, sizeof *shared);
-  if (!shared)
+static tv_status *keep_sources(void *context) {
+  const batch_run *run = context;
+  tv_arena *arena = &run->shared->arena;
+  for (int i = run->first; i < run->first + run->count; i++) {
+    tv_cpu_code *code = (tv_cpu_code *)*run->work->jobs[i].code;
+    if (!code || code->image != run->shared)
+      continue;
+    code->source = tv_kernel_clone(arena, run->work->jobs[i].kernel);
+    code->base.bytes += code->source->inst_count * (int64_t)(sizeof(tv_inst) + 4 * sizeof(tv_inst *));
+    code->awaits_optimiser = true;
+  }
+  return NULL;
+}
+
+static tv_status *compile_batch(const compilation *work, int first, int count, generator by) {
+  batch_run run = {work, first, count, tv_shared_image_create(), {0}};
+  if (!run.shared)
     return tv_out_of_memory();
-  atomic_init(&shared->references, 1);
-  tv_status *status =
-      tv_codegen_compile(work->compiler->codegen, work->jobs[first].level, &work->sorted_kernels[first],
-                         count, &shared->image, &work->functions[first]);
-  for (int i = first; !status && i < first + count; i++)
-    status = create_code(shared, work->functions[i], work->jobs[i].code);
-  release_image(shared);
+  tv_status *status = by == DIRECT ? tv_arena_run(&run.arena, generate_directly, &run)
+                                   : tv_codegen_compile(work->compiler->codegen, (tv_codegen_level)by,
+                                                        &work->sorted_kernels[first], count,
+                                                        &run.shared->image, &work->functions[first]);
+  tv_arena_clear(&run.arena);
+  for (int i = first; !status && i < first + count; i++) {
+    if (!work->functions[i].address)
+      status = compile_batch(work, i, 1, OPTIMISED_LLVM);
+    else if (!(*work->jobs[i].code = (tv_kernel_code *)tv_cpu_code_create(run.shared, work->functions[i])))
+      status = tv_out_of_memory();
+  }
+  if (!status && by == DIRECT && work->compiler->choice == TV_CPU_COMPILER_AUTO)
+    status = tv_arena_run(&run.shared->arena, keep_sources, &run);
+  tv_shared_image_release(run.shared);
   return status;
 }
 
@@ -100,15 +144,16 @@ static void compile_batches(void *context, int64_t begin, int64_t end) {
   (void)begin, (void)end;
   for (int next; (next = atomic_fetch_add(&work->next_batch, 1)) < work->batches.count;) {
     batch *taken = &work->batches.items[next];
-    taken->status = compile_batch(work, taken->first, taken->count);
+    taken->status = compile_batch(work, taken->first, taken->count, work->jobs[taken->first].by);
   }
 }
 
 static int costliest_first(const void *left, const void *right) {
+  static const int ranks[] = {[OPTIMISED_LLVM] = 0, [QUICK_LLVM] = 1, [DIRECT] = 2};
   const job *a = left;
   const job *b = right;
-  if (a->level != b->level)
-    return a->level == TV_CODEGEN_OPTIMISED ? -1 : 1;
+  if (a->by != b->by)
+    return ranks[a->by] - ranks[b->by];
   return (a->cost < b->cost) - (a->cost > b->cost);
 }
 
@@ -116,20 +161,20 @@ static void form_batches(compilation *work) {
   int64_t total_cost = 0;
   for (int i = 0; i < work->count; i++) {
     const tv_kernel *kernel = work->kernels[i];
-    tv_codegen_level level = tv_cpu_level_for(kernel);
-    int64_t cost = (COST_OF_KERNEL + kernel->inst_count) / (level == TV_CODEGEN_QUICK ? QUICK_SPEEDUP : 1);
-    work->jobs[i] = (job){kernel, &work->codes[i], level, cost};
+    generator by = generator_for(work->compiler, kernel);
+    int64_t cost = by == DIRECT ? (int64_t)TV_X86_NANOSECONDS_PER_INST * kernel->inst_count
+                                : tv_codegen_nanoseconds(kernel, (tv_codegen_level)by);
+    work->jobs[i] = (job){kernel, &work->codes[i], by, cost};
     total_cost += cost;
   }
   qsort(work->jobs, (size_t)work->count, sizeof(job), costliest_first);
 
   int64_t share = total_cost / ((int64_t)BATCHES_PER_THREAD * tv_thread_pool_size(work->compiler->pool));
-  int64_t batch_cost = tv_min(tv_max(share, MIN_BATCH_COST), MAX_BATCH_COST);
+  int64_t batch_cost = tv_min(tv_max(share, MIN_BATCH_NANOSECONDS), MAX_BATCH_NANOSECONDS);
   for (int next = 0; next < work->count;) {
     int first = next;
     for (int64_t cost = 0;
-         next < work->count && cost < batch_cost && work->jobs[next].level == work->jobs[first].level;
-         next++) {
+         next < work->count && cost < batch_cost && work->jobs[next].by == work->jobs[first].by; next++) {
       cost += work->jobs[next].cost;
       work->sorted_kernels[next] = work->jobs[next].kernel;
     }
@@ -146,12 +191,8 @@ static tv_status *compile_all(void *context) {
   tv_parallel_for(work->compiler->pool, work->batches.count, 1, compile_batches, work);
 
   tv_status *status = NULL;
-  for (int i = 0; i < work->batches.count; i++) {
-    if (status)
-      tv_status_free(work->batches.items[i].status);
-    else
-      status = work->batches.items[i].status;
-  }
+  for (int i = 0; i < work->batches.count; i++)
+    status = tv_status_first(status, work->batches.items[i].status);
   return status;
 }
 

@@ -27,22 +27,66 @@ static LLVMValueRef integer(const tv_llvm_emitter *emitter, tv_element element, 
   return LLVMConstInt(tv_llvm_type(emitter, element, 1), (uint64_t)value, true);
 }
 
+static LLVMValueRef index_constant(const tv_llvm_emitter *emitter, uint64_t value) {
+  return LLVMConstInt(LLVMInt64TypeInContext(emitter->context), value, false);
+}
+
+static LLVMValueRef add_bytes(tv_llvm_emitter *emitter, LLVMValueRef pointer, LLVMValueRef bytes) {
+  return LLVMBuildGEP2(emitter->builder, LLVMInt8TypeInContext(emitter->context), pointer, &bytes, 1, "");
+}
+
+static LLVMValueRef add_offset(tv_llvm_emitter *emitter, LLVMValueRef pointer, uint64_t bytes) {
+  return bytes ? add_bytes(emitter, pointer, index_constant(emitter, bytes)) : pointer;
+}
+
+static LLVMValueRef add_term(tv_llvm_emitter *emitter, const tv_inst *access, LLVMValueRef pointer,
+                             tv_term added) {
+  void **sum = tv_partial_address(&emitter->plan, pointer, added);
+  if (*sum)
+    return *sum;
+  const tv_inst_block *home = tv_home_of_term(added);
+  LLVMBasicBlockRef current = LLVMGetInsertBlock(emitter->builder);
+  if (home != access->block) {
+    const tv_inst_block *inner = access->block;
+    while (inner->parent != home)
+      inner = inner->parent;
+    LLVMPositionBuilderBefore(emitter->builder,
+                              LLVMGetBasicBlockTerminator(emitter->entries[inner->owner->id]));
+  }
+  void **product = tv_partial_address(&emitter->plan, NULL, added);
+  if (!*product)
+    *product = LLVMBuildMul(emitter->builder, emitter->values[added.value->id],
+                            index_constant(emitter, added.factor), "");
+  *sum = add_bytes(emitter, pointer, *product);
+  LLVMPositionBuilderAtEnd(emitter->builder, current);
+  return *sum;
+}
+
+static LLVMValueRef address_of(tv_llvm_emitter *emitter, const tv_inst *access) {
+  const tv_kernel_buffer *buffer = access->buffer;
+  LLVMValueRef pointer = buffer->is_scratch ? emitter->scratch : emitter->arguments[buffer->argument];
+  tv_byte_offset offset = tv_offset_of_access(&emitter->plan, access);
+  for (int i = 0; i < offset.count; i++)
+    pointer = add_term(emitter, access, pointer, offset.terms[i]);
+  return add_offset(emitter, pointer, offset.constant);
+}
+
 static LLVMValueRef emit_load(tv_llvm_emitter *emitter, const tv_inst *inst) {
   LLVMTypeRef type = tv_llvm_type(emitter, inst->type.element, inst->type.lanes);
-  LLVMValueRef load = LLVMBuildLoad2(emitter->builder, type, tv_llvm_address(emitter, inst), "");
+  LLVMValueRef load = LLVMBuildLoad2(emitter->builder, type, address_of(emitter, inst), "");
   LLVMSetAlignment(load, tv_elements[inst->type.element].bytes);
   return tv_llvm_resize(emitter, load, tv_llvm_lanes(inst->type.lanes));
 }
 
 static void emit_store(tv_llvm_emitter *emitter, const tv_inst *inst) {
   LLVMValueRef value = tv_llvm_resize(emitter, operand(emitter, inst, 1), inst->type.lanes);
-  LLVMValueRef store = LLVMBuildStore(emitter->builder, value, tv_llvm_address(emitter, inst));
+  LLVMValueRef store = LLVMBuildStore(emitter->builder, value, address_of(emitter, inst));
   LLVMSetAlignment(store, tv_elements[inst->type.element].bytes);
 }
 
 static void emit_prefetch(tv_llvm_emitter *emitter, const tv_inst *inst) {
   enum { FOR_READING = 0, INTO_EVERY_CACHE = 3, OF_DATA = 1 };
-  LLVMValueRef operands[] = {tv_llvm_address(emitter, inst), integer(emitter, TV_I32, FOR_READING),
+  LLVMValueRef operands[] = {address_of(emitter, inst), integer(emitter, TV_I32, FOR_READING),
                              integer(emitter, TV_I32, INTO_EVERY_CACHE), integer(emitter, TV_I32, OF_DATA)};
   tv_llvm_intrinsic(emitter, "llvm.prefetch", operands, TV_COUNT_OF(operands));
 }
@@ -130,7 +174,7 @@ static void emit_for(tv_llvm_emitter *emitter, const tv_inst *inst) {
   junction top = create_junction(emitter, set_variables(emitter, inst));
   junction after = create_junction(emitter, top.variables);
   LLVMBasicBlockRef entry = LLVMGetInsertBlock(builder);
-  if (tv_llvm_known_trips(emitter, inst) > 0) {
+  if (tv_known_trips(&emitter->plan, inst) > 0) {
     LLVMBuildBr(builder, edge_to(emitter, &top));
   } else {
     LLVMValueRef runs =
@@ -193,7 +237,7 @@ static void emit_inst(tv_llvm_emitter *emitter, const tv_inst *inst, const junct
 static void emit_block(tv_llvm_emitter *emitter, const tv_inst_block *block, const junction *loop_exit) {
   TV_CHECK(emitter->arena, block);
   for (int i = 0; i < block->insts.count; i++)
-    if (emitter->is_needed[block->insts.items[i]->id])
+    if (emitter->plan.is_needed[block->insts.items[i]->id])
       emit_inst(emitter, block->insts.items[i], loop_exit);
 }
 
@@ -201,8 +245,8 @@ static void emit_block(tv_llvm_emitter *emitter, const tv_inst_block *block, con
 static LLVMValueRef emit_argument(tv_llvm_emitter *emitter, int index) {
   LLVMValueRef addresses = LLVMGetParam(emitter->function, PARAMETER_ARGUMENTS);
   size_t start = (size_t)index * sizeof(tv_address);
-  LLVMValueRef handle_place = tv_llvm_offset(emitter, addresses, start + offsetof(tv_address, handle));
-  LLVMValueRef offset_place = tv_llvm_offset(emitter, addresses, start + offsetof(tv_address, offset));
+  LLVMValueRef handle_place = add_offset(emitter, addresses, start + offsetof(tv_address, handle));
+  LLVMValueRef offset_place = add_offset(emitter, addresses, start + offsetof(tv_address, offset));
   LLVMValueRef handle = LLVMBuildLoad2(emitter->builder, LLVMTypeOf(addresses), handle_place, "");
   LLVMValueRef offset = LLVMBuildLoad2(emitter->builder, tv_llvm_type(emitter, TV_I64, 1), offset_place, "");
   return LLVMBuildGEP2(emitter->builder, tv_llvm_type(emitter, TV_U8, 1), handle, &offset, 1, "");
@@ -230,7 +274,7 @@ void tv_llvm_kernel(tv_llvm_emitter *emitter, const tv_kernel *kernel, const cha
   emitter->arguments = TV_NEW_ARRAY(emitter->arena, LLVMValueRef, kernel->arguments.count);
   for (int i = 0; i < kernel->arguments.count; i++)
     emitter->arguments[i] = emit_argument(emitter, i);
-  tv_llvm_plan_addresses(emitter, kernel);
+  emitter->plan = tv_plan_addresses(emitter->arena, kernel);
   emit_block(emitter, kernel->body, NULL);
   LLVMBuildRetVoid(emitter->builder);
 }

@@ -2,7 +2,7 @@
 #ifndef TRIVET_CPU_EMITTER_H
 #define TRIVET_CPU_EMITTER_H
 
-#include "base/map.h"
+#include "cpu/addresses.h"
 #include "cpu/library.h"
 
 #include <llvm-c/Core.h>
@@ -18,26 +18,16 @@ typedef struct {
   LLVMValueRef function;
   LLVMValueRef scratch;
   LLVMValueRef *arguments; // the address of each
-  tv_map partial_addresses;
+  tv_address_plan plan;
 
   // By instruction.
   LLVMValueRef *values;       // a variable's is what it holds at this point
   LLVMBasicBlockRef *entries; // the block that it begins in; one with a body ends that block
-  const struct tv_linear_index **indices;
-  bool *is_needed; // false for arithmetic that only addresses use, since they do their own
 } tv_llvm_emitter;
 
 // Adds a tv_task_function of that name to the module, using the fields up to `builder`. Runs under the
 // arena's tv_arena_run.
 void tv_llvm_kernel(tv_llvm_emitter *emitter, const tv_kernel *kernel, const char *name);
-
-// Fills `indices` and `is_needed`.
-void tv_llvm_plan_addresses(tv_llvm_emitter *emitter, const tv_kernel *kernel);
-// How often a `for` runs; 0 if that is not known.
-int64_t tv_llvm_known_trips(tv_llvm_emitter *emitter, const tv_inst *loop);
-// For a load, store or prefetch.
-LLVMValueRef tv_llvm_address(tv_llvm_emitter *emitter, const tv_inst *access);
-LLVMValueRef tv_llvm_offset(tv_llvm_emitter *emitter, LLVMValueRef pointer, uint64_t bytes);
 
 // The value of a PURE or MATH instruction other than TASK.
 LLVMValueRef tv_llvm_arithmetic(tv_llvm_emitter *emitter, const tv_inst *inst);

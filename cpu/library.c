@@ -19,36 +19,41 @@
   void Sleef_##family##_##name##doubles##_##accuracy##set(void);
 #define NAMED(function)                                                                                      \
   { #function, (void (*)(void))(function) }
-#define ROW(op, name, accuracy, family, floats, doubles, set)                                                \
-  [TV_K_##op] = {NAMED(Sleef_##family##_##name##floats##_##accuracy##set),                                   \
-                 NAMED(Sleef_##family##_##name##doubles##_##accuracy##set)},
-#define MATH_LIBRARY(set, bytes, family, floats, doubles)                                                    \
-  MATH_FUNCTIONS(DECLARE, family, floats, doubles, set)                                                      \
-  static const tv_math_library set##_math = {bytes, {MATH_FUNCTIONS(ROW, family, floats, doubles, set)}}
-
+// Another architecture's functions have names, but no addresses.
+#define ABSENT(function)                                                                                     \
+  { #function, NULL }
 #if defined(__x86_64__)
-MATH_LIBRARY(sse2, 16, cinz, f4, d2);
-MATH_LIBRARY(avx, 32, cinz, f8, d4);
-MATH_LIBRARY(avx2, 32, finz, f8, d4);
-MATH_LIBRARY(avx512f, 64, finz, f16, d8);
+#define ON_X86 NAMED
+#define ON_ARM ABSENT
+#else
+#define ON_X86 ABSENT
+#define ON_ARM NAMED
+#endif
+#define ROW(op, name, accuracy, entry, family, floats, doubles, set)                                         \
+  [TV_K_##op] = {entry(Sleef_##family##_##name##floats##_##accuracy##set),                                   \
+                 entry(Sleef_##family##_##name##doubles##_##accuracy##set)},
+#define MATH_LIBRARY(entry, set, bytes, family, floats, doubles)                                             \
+  MATH_FUNCTIONS(DECLARE, family, floats, doubles, set)                                                      \
+  static const tv_math_library set##_math = {bytes,                                                          \
+                                             {MATH_FUNCTIONS(ROW, entry, family, floats, doubles, set)}}
 
-const tv_math_library *tv_math_library_for(const char *features) {
-  if (tv_has_feature(features, "avx512f"))
+MATH_LIBRARY(ON_X86, sse2, 16, cinz, f4, d2);
+MATH_LIBRARY(ON_X86, avx, 32, cinz, f8, d4);
+MATH_LIBRARY(ON_X86, avx2, 32, finz, f8, d4);
+MATH_LIBRARY(ON_X86, avx512f, 64, finz, f16, d8);
+MATH_LIBRARY(ON_ARM, advsimd, 16, finz, f4, d2);
+
+const tv_math_library *tv_x86_math_library(const char *features) {
+  if (tv_has_features(features, "+avx512f"))
     return &avx512f_math;
-  if (tv_has_feature(features, "avx2") && tv_has_feature(features, "fma"))
+  if (tv_has_features(features, "+avx2,+fma"))
     return &avx2_math;
-  return tv_has_feature(features, "avx") ? &avx_math : &sse2_math;
+  return tv_has_features(features, "+avx") ? &avx_math : &sse2_math;
 }
-#elif defined(__aarch64__)
-MATH_LIBRARY(advsimd, 16, finz, f4, d2);
 
-const tv_math_library *tv_math_library_for(const char *features) {
-  (void)features;
+const tv_math_library *tv_arm_math_library(void) {
   return &advsimd_math;
 }
-#else
-#error "The CPU back end is for x86-64 and AArch64."
-#endif
 
 static const struct {
   const char *name;
@@ -67,10 +72,16 @@ uintptr_t tv_library_address(const tv_math_library *math, const char *name) {
   return 0;
 }
 
-bool tv_has_feature(const char *features, const char *feature) {
-  size_t length = strlen(feature);
+static bool has_feature(const char *features, const char *feature, size_t length) {
   for (const char *plus = strchr(features, '+'); plus; plus = strchr(plus + 1, '+'))
-    if (strncmp(plus + 1, feature, length) == 0 && (plus[length + 1] == ',' || plus[length + 1] == '\0'))
+    if (strcspn(plus, ",") == length && strncmp(plus, feature, length) == 0)
       return true;
   return false;
+}
+
+bool tv_has_features(const char *features, const char *wanted) {
+  for (const char *plus = strchr(wanted, '+'); plus; plus = strchr(plus + 1, '+'))
+    if (!has_feature(features, plus, strcspn(plus, ",")))
+      return false;
+  return true;
 }

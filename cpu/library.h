@@ -15,11 +15,12 @@ typedef struct {
 } tv_math_library;
 
 // The widest that a processor with these LLVM features can run.
-const tv_math_library *tv_math_library_for(const char *features);
+const tv_math_library *tv_x86_math_library(const char *features);
+const tv_math_library *tv_arm_math_library(void);
 // 0 if generated code has no business with that name.
 uintptr_t tv_library_address(const tv_math_library *math, const char *name);
 
-// `features` is LLVM's list, such as "+avx2,-avx512f".
-bool tv_has_feature(const char *features, const char *feature);
+// Both are LLVM's lists, such as "+avx2,-avx512f".
+bool tv_has_features(const char *features, const char *wanted);
 
 #endif

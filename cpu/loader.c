@@ -174,28 +174,42 @@ static void find_functions(const loader *load, tv_image_function *functions, int
   TV_CHECK(load->arena, found == function_count);
 }
 
+static tv_status *map_image(size_t bytes, tv_image *image) {
+  char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  if (memory == MAP_FAILED)
+    return tv_out_of_memory();
+  *image = (tv_image){memory, bytes};
+  return NULL;
+}
+
+static tv_status *make_executable(const tv_image *image) {
+  if (mprotect(image->memory, image->bytes, PROT_READ | PROT_EXEC))
+    return tv_error(TV_PERMISSION_DENIED,
+                    "cannot make generated code executable (%s); the CPU back end needs a security policy "
+                    "that lets this process do so",
+                    strerror(errno));
+  __builtin___clear_cache(image->memory, image->memory + image->bytes);
+  return NULL;
+}
+
 tv_status *tv_image_load(tv_arena *arena, const void *object, size_t object_bytes,
                          const tv_math_library *math, tv_image *image, tv_image_function *out_functions,
                          int function_count) {
   // The copy is aligned for the tables.
   loader load = {.arena = arena, .object = tv_arena_copy(arena, object, object_bytes, 1)};
   read_tables(&load);
-  size_t bytes = (size_t)lay_out(&load);
-  load.memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-  if (load.memory == MAP_FAILED)
-    return tv_out_of_memory();
-  *image = (tv_image){load.memory, bytes};
-
+  TV_TRY(map_image((size_t)lay_out(&load), image));
+  load.memory = image->memory;
   copy_sections(&load);
   TV_TRY(link_library(&load, math));
   find_functions(&load, out_functions, function_count);
-  if (mprotect(load.memory, bytes, PROT_READ | PROT_EXEC))
-    return tv_error(TV_PERMISSION_DENIED,
-                    "cannot make generated code executable (%s); the CPU back end needs a security policy "
-                    "that lets this process do so",
-                    strerror(errno));
-  __builtin___clear_cache(load.memory, load.memory + bytes);
-  return NULL;
+  return make_executable(image);
+}
+
+tv_status *tv_image_from_code(const void *code, size_t bytes, tv_image *image) {
+  TV_TRY(map_image(bytes, image));
+  memcpy(image->memory, code, bytes);
+  return make_executable(image);
 }
 
 void tv_image_unload(tv_image *image) {

@@ -21,6 +21,8 @@ typedef struct {
 TV_MUST_USE tv_status *tv_image_load(tv_arena *arena, const void *object, size_t object_bytes,
                                      const tv_math_library *math, tv_image *image,
                                      tv_image_function *out_functions, int function_count);
+// Likewise, for code that needs no linking.
+TV_MUST_USE tv_status *tv_image_from_code(const void *code, size_t bytes, tv_image *image);
 void tv_image_unload(tv_image *image);
 
 #endif

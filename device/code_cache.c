@@ -96,7 +96,7 @@ static void find_or_list_as_missing(acquisition *work, int index, tv_map *first_
   tv_code_cache *cache = work->cache;
   const tv_kernel *kernel = work->kernels[index];
   request *wanted = &work->requests[index];
-  uint8_t variant = cache->compiler.variant ? cache->compiler.variant(kernel) : 0;
+  uint8_t variant = cache->compiler.variant ? cache->compiler.variant(cache->compiler.context, kernel) : 0;
   wanted->key.arena = &work->arena;
   tv_text_append(&wanted->key, &variant, sizeof variant);
   tv_kernel_append_key(&wanted->key, kernel);

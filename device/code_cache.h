@@ -19,7 +19,7 @@ typedef struct {
                         tv_kernel_code **out_codes);
   void (*destroy)(tv_kernel_code *code);
   // May be NULL. Kernels with equal keys share code only if this is equal too.
-  uint8_t (*variant)(const tv_kernel *kernel);
+  uint8_t (*variant)(void *context, const tv_kernel *kernel);
   void *context;
 } tv_kernel_compiler;
 

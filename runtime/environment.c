@@ -9,11 +9,11 @@ static struct {
   pthread_mutex_t mutex;
   tv_topology *topology;
   tv_thread_pool *pool;
-  tv_cpu_context *cpu;
+  tv_cpu_context *cpu[TV_CPU_TARGET_COUNT][TV_CPU_COMPILER_COUNT];
   tv_opencl_context *opencl;
 } environment = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-static tv_status *prepare_cpu(const tv_options *options) {
+static tv_status *prepare_cpu(const tv_options *options, tv_cpu_context **context) {
   if (!environment.topology)
     TV_TRY(tv_topology_create(&environment.topology));
   if (!environment.pool)
@@ -24,15 +24,17 @@ static tv_status *prepare_cpu(const tv_options *options) {
                     "the option threads is %" PRId64 ", but this process already has a pool of %d, which all "
                     "clients share; set the option for the first client",
                     options->threads, thread_count);
-  if (!environment.cpu)
-    TV_TRY(tv_cpu_context_create(environment.topology, environment.pool, &environment.cpu));
+  if (!*context)
+    TV_TRY(tv_cpu_context_create(environment.topology, environment.pool, (tv_cpu_target)options->cpu_target,
+                                 (tv_cpu_compiler_choice)options->cpu_compiler, context));
   return NULL;
 }
 
 tv_status *tv_environment_cpu(const tv_options *options, tv_cpu_context **out_context) {
   pthread_mutex_lock(&environment.mutex);
-  tv_status *status = prepare_cpu(options);
-  *out_context = environment.cpu;
+  tv_cpu_context **context = &environment.cpu[options->cpu_target][options->cpu_compiler];
+  tv_status *status = prepare_cpu(options, context);
+  *out_context = *context;
   pthread_mutex_unlock(&environment.mutex);
   return status;
 }

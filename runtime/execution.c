@@ -9,8 +9,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { CYCLES_PER_NANOSECOND = 3 };
-
 // One block: this struct, then its arrays.
 typedef struct {
   tv_operation operation;
@@ -87,7 +85,7 @@ static tv_status *perform(tv_operation *operation) {
 static tv_status *perform_and_measure(tv_operation *operation) {
   int64_t start = tv_nanoseconds();
   tv_status *status = perform(operation);
-  int64_t work = (tv_nanoseconds() - start) * CYCLES_PER_NANOSECOND;
+  int64_t work = (tv_nanoseconds() - start) * TV_CYCLES_PER_NANOSECOND;
   atomic_store_explicit(&((execution *)operation)->loaded->expected_work, work, memory_order_relaxed);
   return status;
 }

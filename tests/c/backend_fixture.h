@@ -4,6 +4,7 @@
 
 #include "compiler/kernel/builder.h"
 #include "cpu/backend.h"
+#include "cpu/instruction_set.h"
 #include "opencl/backend.h"
 
 #include <setjmp.h>
@@ -36,13 +37,21 @@ static inline void expect_error(tv_status *status, tv_code code, const char *wor
   tv_status_free(status);
 }
 
-static inline int set_up_cpu(void **state) {
+static inline int set_up_cpu_with(void **state, tv_cpu_target target, tv_cpu_compiler_choice compiler) {
   fixture *f = *state = calloc(1, sizeof *f);
   expect_success(tv_topology_create(&f->topology));
   expect_success(tv_thread_pool_create(f->topology, 2, &f->pool));
-  expect_success(tv_cpu_context_create(f->topology, f->pool, &f->cpu));
+  expect_success(tv_cpu_context_create(f->topology, f->pool, target, compiler, &f->cpu));
   expect_success(tv_cpu_device_create(f->cpu, &f->device));
   return 0;
+}
+
+static inline int set_up_cpu(void **state) {
+  return set_up_cpu_with(state, TV_CPU_NATIVE, TV_CPU_COMPILER_LLVM);
+}
+
+static inline int set_up_direct_cpu(void **state) {
+  return set_up_cpu_with(state, TV_CPU_AVX2, TV_CPU_COMPILER_DIRECT);
 }
 
 static inline int set_up_opencl(void **state, tv_opencl_schedule schedule, const char *cache_directory) {
@@ -73,8 +82,13 @@ static inline int tear_down(void **state) {
   return 0;
 }
 
+#define RUN_AS_DIRECT_CODE(tests)                                                                            \
+  (tv_instruction_set_for(TV_CPU_AVX2).runs_here                                                             \
+       ? cmocka_run_group_tests_name("cpu, direct", tests, set_up_direct_cpu, tear_down)                     \
+       : 0)
+
 #define RUN_ON_EVERY_BACKEND(tests)                                                                          \
-  (cmocka_run_group_tests_name("cpu", tests, set_up_cpu, tear_down) +                                        \
+  (RUN_AS_DIRECT_CODE(tests) + cmocka_run_group_tests_name("cpu", tests, set_up_cpu, tear_down) +            \
    cmocka_run_group_tests_name("opencl, cpu schedule", tests, set_up_opencl_for_cpu, tear_down) +            \
    cmocka_run_group_tests_name("opencl, gpu schedule", tests, set_up_opencl_for_gpu, tear_down))
 

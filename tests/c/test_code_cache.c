@@ -27,7 +27,8 @@ static void destroy(tv_kernel_code *code) {
   free(code);
 }
 
-static uint8_t has_many_tasks(const tv_kernel *kernel) {
+static uint8_t has_many_tasks(void *context, const tv_kernel *kernel) {
+  (void)context;
   return kernel->task_count > 100;
 }
 

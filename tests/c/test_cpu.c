@@ -96,7 +96,7 @@ static void a_malformed_kernel_is_an_error(void **state) {
   tv_k_store(&k, tv_k_argument(&k, TV_I64, true), tv_k_task(&k), tv_k_unary(&k, TV_K_SQRT, tv_k_task(&k)));
   const tv_kernel *kernels[] = {adding_kernel(f, -1, 1), finish_kernel(&k, 1, 1)};
   tv_program *program;
-  expect_error(f->device->functions->load(f->device, kernels, 2, &program), TV_INTERNAL, "malformed LLVM IR");
+  expect_error(f->device->functions->load(f->device, kernels, 2, &program), TV_INTERNAL, "a fault in Trivet");
 }
 
 int main(void) {
@@ -106,5 +106,5 @@ int main(void) {
       cmocka_unit_test(a_malformed_kernel_is_an_error),
       cmocka_unit_test(many_kernels_keep_their_places),
   };
-  return cmocka_run_group_tests(tests, set_up_cpu, tear_down);
+  return cmocka_run_group_tests(tests, set_up_cpu, tear_down) + RUN_AS_DIRECT_CODE(tests);
 }

@@ -26,7 +26,7 @@ static int start_device(void **state) {
   (void)state;
   assert_success(tv_topology_create(&topology));
   assert_success(tv_thread_pool_create(topology, 1, &pool));
-  assert_success(tv_cpu_context_create(topology, pool, &context));
+  assert_success(tv_cpu_context_create(topology, pool, TV_CPU_NATIVE, TV_CPU_COMPILER_LLVM, &context));
   assert_success(tv_cpu_device_create(context, &device));
   return 0;
 }

@@ -1,0 +1,138 @@
+// Conversions. AVX2 converts floats to and from integers that fit i32; the others go lane by lane.
+#include "cpu/x86/values.h"
+
+enum {
+  VCVTDQ2PS = X86_YMM | X86_0F | 0x5b,
+  VCVTTPS2DQ = X86_YMM | X86_F3 | X86_0F | 0x5b,
+  VCVTDQ2PD = X86_YMM | X86_F3 | X86_0F | 0xe6,
+  VCVTTPD2DQ = X86_YMM | X86_66 | X86_0F | 0xe6,
+  VCVTPS2PD = X86_YMM | X86_0F | 0x5a,
+  VCVTPD2PS = X86_YMM | X86_66 | X86_0F | 0x5a,
+  VCVTPH2PS = X86_YMM | X86_66 | X86_0F38 | 0x13,
+  VCVTPS2PH = X86_YMM | X86_66 | X86_0F3A | X86_IMMEDIATE | 0x1d,
+  VPMOVZXDQ = X86_YMM | X86_66 | X86_0F38 | 0x35,
+  // With X86_F3 for f32, or X86_F2 for f64.
+  VCVTSI2S = X86_VEX | X86_0F | X86_W | 0x2a,
+  VCVTTS2SI = X86_VEX | X86_0F | X86_W | 0x2c,
+};
+
+static int scalar_prefix(tv_element real) {
+  return real == TV_F64 ? X86_F2 : X86_F3;
+}
+
+static int vector_prefix(tv_element real) {
+  return real == TV_F64 ? X86_66 : 0;
+}
+
+static tv_x86_register *from_i64(tv_x86_builder *builder, tv_x86_register *integer, tv_element real) {
+  tv_x86_register *first_lane = tv_x86_vector_op(builder, VCVTSI2S | scalar_prefix(real), integer, NULL);
+  return tv_x86_vector_op(builder, tv_x86_broadcast(real), first_lane, NULL);
+}
+
+// What does not fit i64 is halved, keeping its last bit for the rounding, and doubled as a float.
+static tv_x86_register *from_u64(tv_x86_builder *builder, tv_x86_register *integer, tv_element real) {
+  tv_x86_register *one = tv_x86_integer(builder, 1);
+  tv_x86_register *half = tv_x86_general_op(builder, X86_BINARY, X86_SHRX, one, integer);
+  half = tv_x86_general_op(builder, X86_TIED, X86_OR, half,
+                           tv_x86_general_op(builder, X86_TIED, X86_AND, integer, one));
+  tv_x86_register *zero = tv_x86_integer(builder, 0);
+  tv_x86_register *converted =
+      from_i64(builder, tv_x86_choose(builder, integer, X86_LESS, zero, half, integer), real);
+  tv_x86_value is_halved = {{TV_BOOL, 1},
+                            .parts = {tv_x86_choose(builder, integer, X86_LESS, zero, one, zero)}};
+  tv_x86_register *again =
+      tv_x86_vector_op(builder, X86_VPAND, converted, tv_x86_in_vectors(builder, &is_halved).parts[0]);
+  return tv_x86_vector_op(builder, X86_VADDPS | vector_prefix(real), converted, again);
+}
+
+static tv_x86_register *to_i64(tv_x86_builder *builder, tv_x86_register *part, tv_element real) {
+  return tv_x86_general_op(builder, X86_UNARY, VCVTTS2SI | scalar_prefix(real), part, NULL);
+}
+
+// A float that does not fit i64 converts to 2^63, to which its excess is then added.
+static tv_x86_register *to_u64(tv_x86_builder *builder, tv_x86_register *part, tv_element real) {
+  tv_x86_register *limit = tv_x86_repeated(builder, tv_x86_lane_words(real), tv_encode_real(real, 0x1p63));
+  tv_x86_register *excess =
+      to_i64(builder, tv_x86_vector_op(builder, X86_VSUBPS | vector_prefix(real), part, limit), real);
+  tv_x86_register *plain = to_i64(builder, part, real);
+  tv_x86_register *large = tv_x86_general_op(builder, X86_TIED, X86_OR, plain, excess);
+  return tv_x86_choose(builder, plain, X86_LESS, tv_x86_integer(builder, 0), large, plain);
+}
+
+static tv_x86_value convert_through_general(tv_x86_builder *builder, const tv_x86_value *scalar,
+                                            tv_element to) {
+  tv_element from = scalar->type.element;
+  tv_x86_register *result;
+  if (tv_is_float(from)) {
+    tv_x86_register *part = tv_x86_in_vectors(builder, scalar).parts[0];
+    result = tv_x86_extend(builder, to, (to == TV_U64 ? to_u64 : to_i64)(builder, part, from));
+  } else if (tv_is_float(to)) {
+    result = (from == TV_U64 ? from_u64 : from_i64)(builder, tv_x86_in_general(builder, scalar), to);
+  } else {
+    result = tv_x86_extend(builder, to, tv_x86_in_general(builder, scalar));
+  }
+  return (tv_x86_value){{to, 1}, .parts = {result}};
+}
+
+// Where both elements have lanes of one word. An integer's extension is left to the caller.
+static tv_x86_register *convert_part(tv_x86_builder *builder, tv_x86_register *part, tv_element from,
+                                     tv_element to) {
+  if (from == TV_F16)
+    return tv_x86_vector_op(builder, VCVTPH2PS, tv_x86_pack(builder, 2, part), NULL);
+  if (to == TV_F16) {
+    tv_x86_inst rounding = {.form = X86_EXPORT, .opcode = VCVTPS2PH, .inputs = {part}};
+    return tv_x86_vector_op(builder, X86_VPMOVZXWD, tv_x86_vector_inst(builder, rounding), NULL);
+  }
+  if (tv_is_float(from) == tv_is_float(to))
+    return part;
+  return tv_x86_vector_op(builder, tv_is_float(to) ? VCVTDQ2PS : VCVTTPS2DQ, part, NULL);
+}
+
+static tv_x86_value convert_vectors(tv_x86_builder *builder, tv_x86_value value, tv_element to) {
+  tv_element from = value.type.element;
+  int part_count = tv_x86_part_count(value.type);
+  for (int i = 0; from == TV_BOOL && i < part_count; i++)
+    value.parts[i] = tv_x86_vector_op(builder, X86_VPAND, value.parts[i], tv_x86_repeated(builder, 1, 1));
+
+  if (tv_x86_lane_words(to) > tv_x86_lane_words(from)) {
+    int on_integers = tv_is_float(to) ? VCVTDQ2PD : tv_is_signed(from) ? X86_VPMOVSXDQ : VPMOVZXDQ;
+    return tv_x86_widen(builder, &value, tv_is_float(from) ? VCVTPS2PD : on_integers, to);
+  }
+  if (tv_x86_lane_words(to) < tv_x86_lane_words(from)) {
+    value = tv_is_float(from) ? tv_x86_narrow(builder, &value, tv_is_float(to) ? VCVTPD2PS : VCVTTPD2DQ, to)
+                              : tv_x86_low_words(builder, &value, to);
+  } else {
+    value.type.element = to;
+    for (int i = 0; i < part_count; i++)
+      value.parts[i] = convert_part(builder, value.parts[i], from, to);
+  }
+  for (int i = 0; tv_is_integer(to) && i < tv_x86_part_count(value.type); i++)
+    value.parts[i] = tv_x86_extend_lanes(builder, to, value.parts[i]);
+  return value;
+}
+
+tv_x86_value tv_x86_convert(tv_x86_builder *builder, const tv_x86_value *value, tv_element element) {
+  tv_element from = value->type.element;
+  tv_element integer = tv_is_float(from) ? element : from;
+  bool is_mixed = tv_is_float(from) != tv_is_float(element);
+  bool has_vector_form = !is_mixed || (integer != TV_U32 && tv_elements[integer].bits < 64);
+  if (has_vector_form && (value->type.lanes > 1 || tv_is_float(from) || tv_x86_is_in_vectors(value)))
+    return convert_vectors(builder, tv_x86_in_vectors(builder, value), element);
+  tv_x86_value scalars[TV_MAX_LANES];
+  for (int lane = 0; lane < value->type.lanes; lane++) {
+    tv_x86_value scalar = tv_x86_lane(builder, value, lane);
+    scalars[lane] = convert_through_general(builder, &scalar, element);
+  }
+  return tv_x86_vector(builder, scalars, value->type.lanes);
+}
+
+tv_x86_value tv_x86_bitcast(tv_x86_builder *builder, const tv_x86_value *value, tv_element element) {
+  if (!tv_is_float(value->type.element) && !tv_is_float(element))
+    return tv_x86_convert(builder, value, element);
+  tv_x86_value result = tv_x86_in_vectors(builder, value);
+  result.type.element = element;
+  bool changes_extension = tv_is_signed(element) != tv_is_signed(value->type.element);
+  for (int i = 0; changes_extension && i < tv_x86_part_count(result.type); i++)
+    result.parts[i] = tv_x86_extend_lanes(builder, element, result.parts[i]);
+  return result;
+}
