@@ -1,5 +1,6 @@
 #include "compiler/kernel/chain.h"
 
+#include "base/integers.h"
 #include "compiler/kernel/emitter.h"
 #include "compiler/kernel/loops.h"
 #include "compiler/kernel/transplant.h"
@@ -20,19 +21,13 @@ typedef struct {
   bool writes_output;
 } bound_link;
 
-// An array to prefetch: the elements of this block or of a later one.
-typedef struct {
-  tv_kernel_buffer *buffer;
-  int blocks_ahead;
-} stream;
-
-// The busiest link prefetches an element of each stream for each element that it stores, so that memory works
-// while it computes.
+// The busiest link prefetches an element of each stream's next block for each element that it stores, so that
+// memory works while it computes.
 typedef struct {
   const bound_link *link;
   int argument;
   int64_t count; // of its elements in a block
-  TV_LIST(stream) streams;
+  TV_LIST(tv_kernel_buffer *) streams;
 } pacing;
 
 typedef struct {
@@ -88,9 +83,9 @@ static bound_link bind_link(const chainer *state, tv_kernel_buffer *const *homes
     link.writes_output |= !output.buffer->is_scratch;
     TV_PUSH(arena, &link.arguments, output);
   }
-  const tv_kernel *last = link.lowered.stages.items[link.lowered.stages.count - 1];
+
   for (int i = 0; i < link.lowered.workspace_bytes.count; i++) {
-    tv_element element = last->arguments.items[link.arguments.count]->element;
+    tv_element element = tv_workspace_element(&link.lowered, i);
     int64_t count = link.lowered.workspace_bytes.items[i] / tv_elements[element].bytes;
     TV_PUSH(arena, &link.arguments, (binding){make_home(state, element, count), 0});
   }
@@ -126,10 +121,9 @@ static void prefetch_streams(const chainer *state, tv_inst *index, int lanes) {
   const pacing *pace = &state->pace;
   index = shift_index(builder, index, with_index(builder, TV_K_MUL, state->block, pace->count));
   for (int i = 0; i < pace->streams.count; i++) {
-    stream next = pace->streams.items[i];
-    for (int lane = 0; lane < lanes; lane += LINE_BYTES / tv_elements[next.buffer->element].bytes)
-      tv_k_prefetch(builder, next.buffer,
-                    with_index(builder, TV_K_ADD, index, next.blocks_ahead * pace->count + lane));
+    tv_kernel_buffer *stream = pace->streams.items[i];
+    for (int lane = 0; lane < lanes; lane += LINE_BYTES / tv_elements[stream->element].bytes)
+      tv_k_prefetch(builder, stream, with_index(builder, TV_K_ADD, index, pace->count + lane));
   }
 }
 
@@ -160,14 +154,13 @@ static double total_work(const chainer *state) {
   return fmin(work * (double)state->chain->block_count, 1e18);
 }
 
-static void add_stream(chainer *state, const tv_map *buffers, const tv_value *array, int blocks_ahead) {
+static void add_stream(chainer *state, const tv_map *buffers, const tv_value *array) {
   const tv_target *target = state->emitter->target;
   int64_t bytes = tv_type_bytes(array->type);
   int64_t blocks = state->chain->block_count;
   if (array->type->count == state->pace.count * blocks && bytes >= LEAST_STREAM_BYTES &&
       bytes / blocks <= target->l2_bytes / 8)
-    TV_PUSH(state->emitter->arena, &state->pace.streams,
-            (stream){tv_map_find(buffers, &array->id, sizeof array->id), blocks_ahead});
+    TV_PUSH(state->emitter->arena, &state->pace.streams, tv_map_find(buffers, &array->id, sizeof array->id));
 }
 
 static void choose_pacing(chainer *state) {
@@ -181,9 +174,9 @@ static void choose_pacing(chainer *state) {
                          .count = tv_output(link, 0)->type->count};
   const tv_nest *nest = state->emitter->nest;
   for (int i = 0; i < nest->inputs.count; i++)
-    add_stream(state, &state->emitter->inputs, nest->inputs.items[i], 1);
+    add_stream(state, &state->emitter->inputs, nest->inputs.items[i]);
   for (int i = 0; i < nest->element_outputs.count; i++)
-    add_stream(state, &state->emitter->outputs, nest->element_outputs.items[i], 1);
+    add_stream(state, &state->emitter->outputs, nest->element_outputs.items[i]);
 }
 
 static void emit_in_tasks(chainer *state) {
@@ -204,15 +197,20 @@ static void emit_in_groups(chainer *state) {
   builder->kernel->task_count = state->chain->block_count;
   builder->kernel->group_size = state->chain->link_target.max_group_size;
   state->block = tv_k_task(builder);
+  int64_t home_bytes = builder->kernel->scratch_bytes;
+  int64_t most_bytes = home_bytes;
   for (int i = 0; i < state->chain->links.count; i++) {
     state->link = &state->links[i];
     const tv_kernels *stages = &state->link->lowered.stages;
     for (int s = 0; s < stages->count; s++) {
+      builder->kernel->scratch_bytes = home_bytes;
       tv_transplant_kernel(builder, stages->items[s], access_block, state);
+      most_bytes = tv_max(most_bytes, builder->kernel->scratch_bytes);
       if (i + 1 < state->chain->links.count || s + 1 < stages->count)
         (state->link->writes_output ? tv_k_full_barrier : tv_k_barrier)(builder);
     }
   }
+  builder->kernel->scratch_bytes = most_bytes;
 }
 
 // The stages are made once and listed for each block, with one between blocks that counts them.

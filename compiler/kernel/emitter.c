@@ -21,8 +21,8 @@ static void declare(tv_emitter *emitter, tv_map *buffers, const tv_values *value
 }
 
 static const char *name_of(const tv_nest *nest) {
-  if (nest->chain)
-    return "chain";
+  if (nest->chain || nest->bundle.count)
+    return nest->chain ? "chain" : "bundle";
   const tv_node *node = nest->anchors.count ? nest->anchors.items[0] : nest->element_outputs.items[0]->node;
   return strchr(tv_ops[node->op].name, '.') + 1;
 }

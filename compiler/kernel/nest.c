@@ -1,5 +1,6 @@
 #include "compiler/kernel/nest.h"
 
+#include "compiler/kernel/bundle.h"
 #include "compiler/kernel/chain.h"
 #include "compiler/kernel/elementwise.h"
 #include "compiler/kernel/gpu/lowerings.h"
@@ -53,7 +54,21 @@ int tv_updated_operand_count(const tv_node *node) {
   return node->op == TV_OP_SCATTER || node->op == TV_OP_DYNAMIC_UPDATE_SLICE ? node->results.count : 0;
 }
 
+bool tv_is_output(const tv_nest *nest, const tv_value *value) {
+  for (int i = 0; i < tv_output_count(nest); i++)
+    if (tv_output(nest, i) == value)
+      return true;
+  return false;
+}
+
+tv_element tv_workspace_element(const tv_lowered_nest *lowered, int number) {
+  const tv_kernel *last = lowered->stages.items[lowered->stages.count - 1];
+  return last->arguments.items[last->arguments.count - lowered->workspace_bytes.count + number]->element;
+}
+
 tv_lowered_nest tv_lower_nest(tv_arena *arena, const tv_nest *nest, const tv_target *target) {
+  if (nest->bundle.count)
+    return tv_lower_bundle(arena, nest, target);
   if (nest->chain)
     return tv_lower_chain(arena, nest, target);
   tv_emitter *emitter = tv_emitter_create(arena, nest, target);

@@ -9,7 +9,7 @@
 
 typedef struct tv_chain tv_chain;
 
-typedef struct {
+typedef struct tv_nest {
   // What shapes the loops: nothing, for a plain map; reductions of one shape along the same axes; or one
   // product, scan, sort, scatter or dynamic_update_slice.
   TV_LIST(const tv_node *) anchors;
@@ -19,7 +19,9 @@ typedef struct {
   // The anchors' results and, for reductions and products, values computed from those element by element.
   // The results of a scatter or dynamic_update_slice must hold the arrays that they update beforehand.
   tv_values final_outputs;
-  const tv_chain *chain; // in place of anchors: nests that make the element outputs between them
+  // In place of anchors, one of these may hold nests that make the element outputs between them.
+  const tv_chain *chain;
+  TV_LIST(const struct tv_nest *) bundle;
 } tv_nest;
 
 // The element outputs, and then the final ones.
@@ -32,6 +34,8 @@ static inline tv_value *tv_output(const tv_nest *nest, int i) {
   return i < first_final ? nest->element_outputs.items[i] : nest->final_outputs.items[i - first_final];
 }
 
+bool tv_is_output(const tv_nest *nest, const tv_value *value);
+
 typedef struct {
   // They run in order. Their arguments are the inputs, the element outputs, the final outputs, and then the
   // workspaces that had been declared by then.
@@ -40,6 +44,7 @@ typedef struct {
 } tv_lowered_nest;
 
 tv_lowered_nest tv_lower_nest(tv_arena *arena, const tv_nest *nest, const tv_target *target);
+tv_element tv_workspace_element(const tv_lowered_nest *lowered, int number);
 
 // Whether a node can be computed one element at a time inside another's loops.
 bool tv_is_inlinable(const tv_node *node);

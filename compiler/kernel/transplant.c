@@ -47,13 +47,13 @@ void tv_transplant_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_
                      .context = context,
                      .copies = TV_NEW_ARRAY(builder->arena, tv_inst *, kernel->inst_count),
                      .scratch = TV_NEW_ARRAY(builder->arena, tv_kernel_buffer *, kernel->scratch.count)};
+  // The buffers keep their places, and so any overlaps.
+  int64_t start = builder->kernel->scratch_bytes;
   for (int i = 0; i < kernel->scratch.count; i++) {
-    const tv_kernel_buffer *old = kernel->scratch.items[i];
-    int64_t end =
-        i + 1 < kernel->scratch.count ? kernel->scratch.items[i + 1]->scratch_offset : kernel->scratch_bytes;
-    from.scratch[i] =
-        tv_k_scratch(builder, old->element, (end - old->scratch_offset) / tv_elements[old->element].bytes);
+    from.scratch[i] = tv_k_scratch(builder, kernel->scratch.items[i]->element, 0);
+    from.scratch[i]->scratch_offset = start + kernel->scratch.items[i]->scratch_offset;
   }
+  builder->kernel->scratch_bytes = start + kernel->scratch_bytes;
   copy_block(&from, kernel->body);
 }
 

@@ -281,11 +281,6 @@ static tv_values cut_outputs(cutting *state, const tv_values *outputs) {
   return blocks;
 }
 
-static void add_read(tv_arena *arena, tv_group *group, tv_read read) {
-  TV_PUSH(arena, &group->reads, read);
-  TV_PUSH(arena, &group->nest.inputs, read.value);
-}
-
 tv_group *tv_cut_group(tv_cutter *cutter, const tv_group *group) {
   tv_arena *arena = cutter->graph->arena;
   cutting state = {.cutter = cutter, .graph = cutter->graph};
@@ -297,9 +292,10 @@ tv_group *tv_cut_group(tv_cutter *cutter, const tv_group *group) {
       const tv_read *read = &group->reads.items[i];
       tv_value *block = tv_block_of(cutter, read->value);
       *tv_map_place(arena, &state.inputs, &read->value->id, sizeof(int)) = read->value;
-      add_read(arena, cut, block ? (tv_read){block, read->is_aligned} : (tv_read){read->value, false});
+      tv_add_read(arena, cut,
+                  (tv_read){.value = block ? block : read->value, .is_aligned = block && read->is_aligned});
     }
-    add_read(arena, cut, (tv_read){cutter->number, false});
+    tv_add_read(arena, cut, (tv_read){.value = cutter->number});
     for (int i = 0; i < nest->anchors.count; i++) {
       const tv_node *anchor = nest->anchors.items[i];
       TV_PUSH(arena, &cut->nest.anchors,

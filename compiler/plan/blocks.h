@@ -4,7 +4,7 @@
 #define TRIVET_COMPILER_PLAN_BLOCKS_H
 
 #include "compiler/passes/graph_builder.h"
-#include "compiler/plan/fusion.h"
+#include "compiler/plan/group.h"
 
 // Each count is the largest that works, and its divisors work too.
 typedef struct {

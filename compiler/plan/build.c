@@ -65,9 +65,8 @@ static void add_copy(builder *state, scope *here, tv_slot *from, tv_slot *to) {
 
 static bool is_needed_elsewhere_in(const tv_group *group, int operand) {
   const tv_value *value = tv_operand(group->node, operand);
-  for (int i = 0; i < group->reads.count; i++)
-    if (group->reads.items[i].value == value)
-      return true;
+  if (tv_find_read(group, value))
+    return true;
   for (int i = operand + 1; i < tv_taken_operand_count(group); i++)
     if (tv_operand(group->node, i) == value)
       return true;
@@ -99,7 +98,7 @@ static void add_outputs(builder *state, const scope *here, const tv_group *group
       tv_slot *slot = state->slot_of[output->id] = new_temporary(state, here, tv_type_bytes(output->type));
       for (int r = 0; r < group->reads.count; r++) {
         const tv_read *read = &group->reads.items[r];
-        if (read->is_aligned && read->value->type->count == output->type->count)
+        if (tv_may_overwrite(read, output))
           TV_PUSH(state->arena, &slot->may_overlay, slot_of(state, read->value));
       }
     }

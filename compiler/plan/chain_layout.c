@@ -5,16 +5,9 @@
 // Links may declare workspaces of their own.
 enum { SPARE_BUFFERS = 4 };
 
-static int find_read(const tv_group *group, const tv_value *value) {
-  for (int i = 0; i < group->reads.count; i++)
-    if (group->reads.items[i].value == value)
-      return i;
-  return -1;
-}
-
 static int last_reader(const tv_groups *groups, const tv_value *value) {
   int reader = groups->count - 1;
-  while (reader >= 0 && find_read(groups->items[reader], value) < 0)
+  while (reader >= 0 && !tv_find_read(groups->items[reader], value))
     reader--;
   return reader;
 }
@@ -31,8 +24,8 @@ static bool stays_aligned(const tv_cut_run *run, const tv_value *input) {
   int last = last_reader(&run->whole, input);
   for (int g = 0; g <= last; g++) {
     const tv_group *group = run->whole.items[g];
-    int read = find_read(group, input);
-    if (read >= 0 && !group->reads.items[read].is_aligned)
+    const tv_read *read = tv_find_read(group, input);
+    if (read && !read->is_aligned)
       return false;
     for (int i = 0; g < last && i < tv_output_count(&group->nest); i++) {
       const tv_value *output = tv_output(&group->nest, i);
@@ -49,10 +42,8 @@ static void gather_inputs(tv_arena *arena, const tv_cut_run *run, tv_group *chai
     chained->is_fenced |= group->is_fenced;
     for (int i = 0; i < group->reads.count; i++) {
       tv_value *value = group->reads.items[i].value;
-      if (tv_block_of(&run->cutter, value) || find_read(chained, value) >= 0)
-        continue;
-      TV_PUSH(arena, &chained->reads, (tv_read){value, stays_aligned(run, value)});
-      TV_PUSH(arena, &chained->nest.inputs, value);
+      if (!tv_block_of(&run->cutter, value) && !tv_find_read(chained, value))
+        tv_add_read(arena, chained, (tv_read){.value = value, .is_aligned = stays_aligned(run, value)});
     }
   }
 }
@@ -60,10 +51,7 @@ static void gather_inputs(tv_arena *arena, const tv_cut_run *run, tv_group *chai
 // Whether link number `link` may write where `tenant` is.
 static bool has_moved_out(const tv_groups *links, int link, const tv_value *tenant) {
   int last = last_reader(links, tenant);
-  if (last != link)
-    return last < link;
-  const tv_group *reader = links->items[link];
-  return reader->reads.items[find_read(reader, tenant)].is_aligned;
+  return last < link || (last == link && tv_find_read(links->items[link], tenant)->is_aligned);
 }
 
 static int find_home(tv_arena *arena, tv_chain *chain, tv_values *tenants, const tv_groups *links, int link,
@@ -102,13 +90,14 @@ static void place_blocks(tv_arena *arena, const tv_cut_run *run, tv_chain *chain
   }
 }
 
-// Half of the scratch is for homes. The links with anchors, or the chains that hold those, share the rest.
+// Half of the scratch is for homes. A work-group's links take turns with the rest, and on a CPU those with
+// anchors share it.
 tv_target tv_link_target(const tv_target *target, const tv_groups *links, bool is_staged) {
   tv_target narrowed = *target;
   if (is_staged)
     return narrowed;
   int sharers = 0;
-  for (int i = 0; i < links->count; i++)
+  for (int i = 0; !target->has_many_threads && i < links->count; i++)
     sharers += links->items[i]->nest.anchors.count > 0;
   narrowed.max_scratch_bytes = target->max_scratch_bytes / 2 / tv_max(sharers, 1);
   narrowed.worker_count = target->has_many_threads ? target->max_group_size : 1;

@@ -17,8 +17,8 @@ enum {
 
   // Rows in a work-group, in turns for each member.
   MEMBER_TURNS = 4,
-  MOST_MEMBER_TURNS = 64,
-  BUSY_GROUPS = 64, // so many keep a device busy, however long each takes
+  MOST_MEMBER_TURNS = 32,
+  BUSY_GROUPS = 256, // so many keep a device busy, however long each takes
 
   // Products on a CPU. Each block reads the other operand again, so it should have many rows and be shallow.
   LEAST_TILES_BYTES = 512 << 10,
@@ -27,6 +27,7 @@ enum {
   TILE_ROWS = 96,
   LEAST_TILE_ROWS = 32,
   MOST_TILE_DEPTH = 128,
+  LEAST_GROUP_ROWS = 16, // likewise, in a work-group
 
   // Stages, which are for memory alone: each block must still keep the whole device busy.
   LEAST_STAGE_BYTES = 32 << 20,
@@ -39,11 +40,11 @@ static bool is_product(const tv_group *group) {
   return group->node->op == TV_OP_PRODUCT;
 }
 
-bool tv_can_be_link(const tv_group *group, tv_chain_level level, const tv_target *target) {
+bool tv_can_be_link(const tv_group *group, tv_chain_level level) {
   if (!group->is_kernel || group->nest.chain || tv_has_many_parts(group->node))
     return false;
   if (is_product(group))
-    return level == TV_CHAIN_STAGES || (level == TV_CHAIN_TILES && !target->has_many_threads);
+    return level != TV_CHAIN_ROWS;
   tv_op op = group->node->op;
   return !group->nest.anchors.count || op == TV_OP_REDUCE || op == TV_OP_SCAN;
 }
@@ -108,13 +109,13 @@ tv_run_size tv_add_run_sizes(tv_run_size a, tv_run_size b) {
 bool tv_is_worth_chaining(const tv_run_size *size, tv_chain_level level, const tv_target *target) {
   if (level == TV_CHAIN_ROWS)
     return target->has_many_threads || size->bytes >= LEAST_ROWS_BYTES;
-  return size->bytes >= (target->has_many_threads ? 2 * LEAST_STAGE_BYTES : LEAST_TILES_BYTES);
+  return size->bytes >= (target->has_many_threads ? target->max_scratch_bytes : LEAST_TILES_BYTES);
 }
 
 bool tv_has_links_for(const tv_groups *groups, tv_chain_level level, const tv_target *target) {
   for (int i = 0; i < groups->count; i++) {
     const tv_group *group = groups->items[i];
-    if (!tv_can_be_link(group, level, target) || (level != TV_CHAIN_ROWS && !is_product(group)))
+    if (!tv_can_be_link(group, level) || (level != TV_CHAIN_ROWS && !is_product(group)))
       continue;
     tv_run_size size = tv_size_of_link(group);
     if (is_product(group))
@@ -179,7 +180,7 @@ static count_range rows_for_groups(const tv_run_size *size, const tv_target *tar
 }
 
 static count_range tiles_for_cache(const tv_run_size *size, const tv_target *target) {
-  int64_t largest = tv_max(tv_min(MOST_TILE_BLOCK_BYTES, target->max_scratch_bytes / 4), 1);
+  int64_t largest = tv_max(tv_min(MOST_TILE_BLOCK_BYTES, tv_largest_block_bytes(target)), 1);
   count_range range = {tv_max(tv_ceil_divide(size->bytes, largest), LEAST_BLOCKS),
                        size->bytes / TILE_BLOCK_BYTES, size->bytes / LEAST_ROW_BLOCK_BYTES};
   if (size->product_rows) {
@@ -188,6 +189,15 @@ static count_range tiles_for_cache(const tv_run_size *size, const tv_target *tar
     range.wanted = tv_min(range.wanted, tv_max(size->product_rows / TILE_ROWS, size->fewest_matrices));
   }
   return range;
+}
+
+static count_range tiles_for_groups(const tv_run_size *size, const tv_target *target) {
+  int64_t least = tv_ceil_divide(size->bytes, tv_max(tv_largest_block_bytes(target), 1));
+  if (!size->product_rows)
+    return (count_range){least, least, size->blocks};
+  int64_t most = size->product_depth <= MOST_TILE_DEPTH ? size->product_rows / LEAST_GROUP_ROWS : 0;
+  int64_t units = target->worker_count / TV_THREADS_PER_UNIT;
+  return (count_range){tv_max(least, units / 4), tv_max(least, units), most};
 }
 
 static count_range stages_for_memory(const tv_run_size *size) {
@@ -200,7 +210,8 @@ tv_cut tv_choose_cut(const tv_run_size *size, tv_chain_level level, const tv_tar
     return (tv_cut){
         nearest_count(size, target->has_many_threads ? rows_for_groups(size, target) : rows_for_cache(size)),
         false};
-  int64_t count = target->has_many_threads ? 0 : nearest_count(size, tiles_for_cache(size, target));
+  int64_t count = nearest_count(size, target->has_many_threads ? tiles_for_groups(size, target)
+                                                               : tiles_for_cache(size, target));
   if (count || level == TV_CHAIN_TILES)
     return (tv_cut){count, false};
   return (tv_cut){nearest_count(size, stages_for_memory(size)), true};

@@ -3,7 +3,7 @@
 #ifndef TRIVET_COMPILER_PLAN_CHAIN_POLICY_H
 #define TRIVET_COMPILER_PLAN_CHAIN_POLICY_H
 
-#include "compiler/plan/fusion.h"
+#include "compiler/plan/group.h"
 
 typedef enum {
   TV_CHAIN_STAGES, // with products, as one kernel or as stages
@@ -27,7 +27,7 @@ typedef struct {
   bool is_staged;
 } tv_cut;
 
-bool tv_can_be_link(const tv_group *group, tv_chain_level level, const tv_target *target);
+bool tv_can_be_link(const tv_group *group, tv_chain_level level);
 // A quick look, which spares most programs the search.
 bool tv_has_links_for(const tv_groups *groups, tv_chain_level level, const tv_target *target);
 // Whether `value` is a reason to chain the two.
@@ -37,6 +37,11 @@ bool tv_may_hand_on(const tv_group *maker, const tv_group *reader, const tv_valu
 tv_run_size tv_size_of_link(const tv_group *group);
 tv_run_size tv_add_run_sizes(tv_run_size a, tv_run_size b);
 bool tv_is_worth_chaining(const tv_run_size *size, tv_chain_level level, const tv_target *target);
+
+// That scratch can keep.
+static inline int64_t tv_largest_block_bytes(const tv_target *target) {
+  return target->max_scratch_bytes / 4;
+}
 
 tv_cut tv_choose_cut(const tv_run_size *size, tv_chain_level level, const tv_target *target);
 // `saved_bytes` is the size of the largest array that would never be whole.

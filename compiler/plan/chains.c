@@ -135,11 +135,10 @@ static void note_need(chainer *state, const run *reader, const tv_value *value) 
 }
 
 static const tv_group *group_that_makes(const run *maker, const tv_value *value) {
-  for (int g = 0; g < maker->groups.count; g++)
-    for (int i = 0; i < tv_output_count(&maker->groups.items[g]->nest); i++)
-      if (tv_output(&maker->groups.items[g]->nest, i) == value)
-        return maker->groups.items[g];
-  return NULL;
+  int number = 0;
+  while (!tv_is_output(&maker->groups.items[number]->nest, value))
+    number++;
+  return maker->groups.items[number];
 }
 
 static run *join_makers(chainer *state, run *joined, const tv_group *group) {
@@ -159,7 +158,7 @@ static run *start_run(chainer *state, tv_group *group, int position) {
   run *started = TV_NEW(state->arena, run);
   *started = (run){.position = position,
                    .is_fenced = group->is_fenced,
-                   .is_closed = !tv_can_be_link(group, state->level, state->target),
+                   .is_closed = !tv_can_be_link(group, state->level),
                    .buffer_count = group->reads.count + tv_output_count(&group->nest)};
   TV_PUSH(state->arena, &started->groups, group);
   int made = group->is_kernel ? tv_output_count(&group->nest) : group->node->results.count;
@@ -193,10 +192,9 @@ static tv_values find_needed(chainer *state, const run *joined, tv_cut choice, i
       tv_value *output = tv_output(&groups->items[g]->nest, i);
       int uses = *uses_of(state, output);
       for (int reader = g + 1; reader < groups->count; reader++)
-        for (int r = 0; r < groups->items[reader]->reads.count; r++)
-          uses -= groups->items[reader]->reads.items[r].value == output;
+        uses -= tv_find_read(groups->items[reader], output) != NULL;
       if (uses || (!choice.is_staged &&
-                   tv_type_bytes(output->type) / choice.count > state->target->max_scratch_bytes / 4))
+                   tv_type_bytes(output->type) / choice.count > tv_largest_block_bytes(state->target)))
         TV_PUSH(state->arena, &needed, output);
       else
         *out_saved_bytes = tv_max(*out_saved_bytes, tv_type_bytes(output->type));

@@ -4,7 +4,7 @@
 #define TRIVET_COMPILER_PLAN_CHAINS_H
 
 #include "compiler/passes/graph_builder.h"
-#include "compiler/plan/fusion.h"
+#include "compiler/plan/group.h"
 
 // Takes and gives groups in an order that can run. `results` are needed after them.
 tv_groups tv_chain_groups(tv_graph_builder *graph, const tv_groups *groups, const tv_values *results,

@@ -4,6 +4,7 @@
 
 #include "base/integers.h"
 #include "compiler/passes/reducer.h"
+#include "compiler/plan/bundles.h"
 #include "compiler/plan/chains.h"
 #include "compiler/plan/storage.h"
 
@@ -52,13 +53,11 @@ static cluster *maker_of(const fuser *state, const tv_value *value) {
 }
 
 static void add_read(fuser *state, cluster *reader, tv_read read) {
-  for (int i = 0; reader->group.is_kernel && i < reader->group.reads.count; i++) {
-    if (reader->group.reads.items[i].value == read.value) {
-      reader->group.reads.items[i].is_aligned &= read.is_aligned;
-      return;
-    }
-  }
-  TV_PUSH(state->arena, &reader->group.reads, read);
+  tv_read *known = reader->group.is_kernel ? tv_find_read(&reader->group, read.value) : NULL;
+  if (known)
+    known->is_aligned &= read.is_aligned;
+  else
+    TV_PUSH(state->arena, &reader->group.reads, read);
 }
 
 static void collect_operands(fuser *state, cluster *reader, const tv_node *node, bool is_aligned);
@@ -68,7 +67,7 @@ static void collect(fuser *state, cluster *reader, tv_value *value, bool is_alig
   if (value->type->count == 0)
     return;
   if (state->storage[value->id] != TV_INLINED) {
-    add_read(state, reader, (tv_read){value, is_aligned});
+    add_read(state, reader, (tv_read){.value = value, .is_aligned = is_aligned});
     return;
   }
   // An unaligned visit says all that an aligned one does.
@@ -272,7 +271,7 @@ static tv_fused_block fuse_block(fuser *state, const tv_block *block);
 
 static void add_capture(fuser *state, cluster *control, const tv_block *region, tv_value *value) {
   if (value->block != region) {
-    add_read(state, control, (tv_read){value, false});
+    add_read(state, control, (tv_read){.value = value});
     pin_maker(state, value);
   }
 }
@@ -295,10 +294,6 @@ static void describe_control(fuser *state, cluster *control, const tv_node *node
     for (int i = 0; i < region->results.count; i++)
       add_capture(state, control, region, region->results.items[i]);
   }
-}
-
-int tv_taken_operand_count(const tv_group *group) {
-  return group->is_kernel ? tv_updated_operand_count(group->node) : group->node->operands.count;
 }
 
 // NULL for a node that needs no step.
@@ -386,6 +381,7 @@ static tv_fused_block fuse_block(fuser *state, const tv_block *block) {
   }
   tv_fused_block fused = put_in_order(state, block, &begun, positions.items);
   fused.groups = tv_chain_groups(&state->graph, &fused.groups, &block->results, state->target);
+  fused.groups = tv_bundle_groups(state->arena, &fused.groups, state->target);
   return fused;
 }
 

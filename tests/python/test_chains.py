@@ -162,6 +162,18 @@ def test_attention_never_holds_all_scores(function, plan_of):
     assert temporaries(plan_of(function, q, q, q)) < 2 * 8 * 4096 * 4096 * 4 / 2
 
 
+def test_independent_kernels_share_a_launch(plan_of):
+    def step(a, b, c):
+        return b * 2, c @ c.T, a + 1
+
+    a, b, c = arguments = floats(30, 31), -floats(30, 31), floats(32, 40)
+    got = jax.jit(step, donate_argnums=(0, 1))(*map(jnp.array, arguments))
+    for ours, theirs in zip(got, step(a, b, c), strict=True):
+        assert_allclose(ours, theirs, atol=1e-4)
+    if os.environ.get("TRIVET_OPENCL_SCHEDULE") == "gpu":
+        assert launches(plan_of(step, *arguments)) == 1
+
+
 def test_a_checkpoint_saves_memory(plan_of):
     def layer(x, weights):
         return x + jnp.tanh(jnp.tanh(x @ weights) * 3) @ weights.T
@@ -189,5 +201,5 @@ def test_a_barrier_passes_everything_on():
 
 @pytest.mark.skipif(not ON_OPENCL or "TRIVET_OPENCL_SCHEDULE" in os.environ, reason="once, on OpenCL")
 def test_the_schedule_for_gpus(run):
-    chosen = "random or outgrow or in_stages or never_holds or (shape0 and softmax)"
+    chosen = "random or launch or outgrow or in_stages or never_holds or (shape0 and softmax)"
     run(sys.executable, "-m", "pytest", "-q", "-k", chosen, __file__, TRIVET_OPENCL_SCHEDULE="gpu")

@@ -46,6 +46,8 @@ CASES = {
     "softmax_of_short_rows": (jax.nn.log_softmax, floats(90, 10)),
     "softmax_beyond_scratch": (jax.nn.softmax, floats(2, 2100)),
     "norm_gradient": (jax.grad(lambda x: jnp.sin(jax.nn.standardize(x)).sum()), floats(12, 70)),
+    "attention": (lambda q, k: jax.nn.softmax(q @ k.mT) @ k, floats(4, 96, 4), floats(4, 32, 4)),
+    "side_by_side": (lambda a, b: (a @ b, b.sum(0), jnp.sin(a[0]), a.T), floats(30, 33), floats(33, 20)),
     "pooling": (lambda x: lax.reduce_window(x, -np.inf, lax.max, (3, 3), (2, 2), "SAME"), floats(21, 23)),
     "product": (lambda a, b: jax.nn.relu(a @ b), floats(70, 33), floats(33, 67)),
     "batched_product": (lambda a, b: a @ b.mT, floats(3, 17, 20), floats(3, 18, 20)),

@@ -1,0 +1,22 @@
+#include "compiler/plan/group.h"
+
+int tv_taken_operand_count(const tv_group *group) {
+  return group->is_kernel ? tv_updated_operand_count(group->node) : group->node->operands.count;
+}
+
+tv_read *tv_find_read(const tv_group *group, const tv_value *value) {
+  for (int i = 0; i < group->reads.count; i++)
+    if (group->reads.items[i].value == value)
+      return &group->reads.items[i];
+  return NULL;
+}
+
+void tv_add_read(tv_arena *arena, tv_group *group, tv_read read) {
+  TV_PUSH(arena, &group->reads, read);
+  TV_PUSH(arena, &group->nest.inputs, read.value);
+}
+
+bool tv_may_overwrite(const tv_read *read, const tv_value *output) {
+  return read->is_aligned && read->value->type->count == output->type->count &&
+         (!read->strand || tv_is_output(read->strand, output));
+}
