@@ -54,6 +54,9 @@ static void append_stage(strand *own, const tv_kernel *stage) {
   int64_t scratch_bytes = kernel->scratch_bytes;
   kernel->scratch_bytes = 0;
   tv_transplant_task(builder, stage, task, access_argument, own);
+  // Where a branch that only some members take ends together with this one, PoCL 3.1 loses it.
+  if (stage->group_size)
+    tv_k_barrier(builder);
   tv_k_end(builder);
   kernel->scratch_bytes = tv_max(kernel->scratch_bytes, scratch_bytes);
   kernel->task_count += tv_ceil_divide(stage->task_count, at_once);

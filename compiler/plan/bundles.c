@@ -11,7 +11,7 @@ enum {
   SPARE_BUFFERS = 8, // for workspaces
   // All get the registers and scratch of the greediest, which slows a kernel that has more for each thread.
   MOST_TURNS_PER_THREAD = 4,
-  // A block with only smaller kernels does better in one work-group.
+  // A run of smaller kernels does better in one work-group, where they may also depend on each other.
   LEAST_WORK = 16384,
 };
 
@@ -41,14 +41,18 @@ static bool can_be_strand(tv_arena *arena, const tv_group *group, const tv_targe
          count_turns(nest) / MOST_TURNS_PER_THREAD <= target->worker_count;
 }
 
-static bool has_large_kernel(const tv_groups *groups) {
-  for (int i = 0; i < groups->count; i++) {
-    const tv_group *group = groups->items[i];
-    int64_t depth = is_product(group) ? tv_operand(group->node, 0)->type->dims[2] : 1;
-    if (group->is_kernel && count_turns(&group->nest) >= LEAST_WORK / depth)
-      return true;
-  }
-  return false;
+static bool is_large(const tv_group *group) {
+  int64_t depth = is_product(group) ? tv_operand(group->node, 0)->type->dims[2] : 1;
+  return group->is_kernel && count_turns(&group->nest) >= LEAST_WORK / depth;
+}
+
+static bool is_within_small_run(const tv_groups *groups, int first, int count) {
+  for (int i = first; i < first + count; i++)
+    if (is_large(groups->items[i]))
+      return false;
+  int after = first + count;
+  return first == 0 || after == groups->count || !is_large(groups->items[first - 1]) ||
+         !is_large(groups->items[after]);
 }
 
 // Such as a loop's state, whose next value would need a copy if it could not be written in its place.
@@ -107,12 +111,14 @@ static tv_group *make_bundle(tv_arena *arena, tv_group *const *groups, int count
 }
 
 tv_groups tv_bundle_groups(tv_arena *arena, const tv_groups *groups, const tv_target *target) {
-  if (!target->has_many_threads || !has_large_kernel(groups))
+  if (!target->has_many_threads)
     return *groups;
   tv_groups bundled = {0};
   for (int first = 0, count; first < groups->count; first += count) {
     tv_group *const *rest = groups->items + first;
     count = measure_bundle(arena, rest, groups->count - first, target);
+    if (is_within_small_run(groups, first, count))
+      count = 1;
     TV_PUSH(arena, &bundled, count > 1 ? make_bundle(arena, rest, count) : rest[0]);
   }
   return bundled;
