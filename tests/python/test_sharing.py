@@ -145,3 +145,19 @@ def test_products():
             (product, integers(700, 9, dtype=np.int32), integers(9, 10, dtype=np.int32)),
         ]
     )
+
+
+def test_twenty_runs_give_the_same_bits():
+    """Here the order of summing does matter: the values are of very different sizes."""
+    random = np.random.default_rng(0)
+    x = (random.standard_normal((3001, 67)) * 10.0 ** random.integers(-3, 4, (3001, 67))).astype(np.float32)
+    rows = random.integers(0, 29, len(x))
+
+    @jax.jit
+    def sums(x, rows):
+        reductions = [x.sum(), x.sum(0), x.sum(1), x.T @ x, jnp.cumsum(x.ravel())]
+        return [*reductions, jnp.zeros((29, 67)).at[rows].add(x), jnp.zeros(29).at[rows].add(x[:, 0])]
+
+    runs = {b"".join(np.asarray(result).tobytes() for result in sums(x, rows)) for _ in range(20)}
+    assert len(runs) == 1
+    assert np.asarray(sums(x[::-1], rows[::-1])[1]).tobytes() != np.asarray(sums(x, rows)[1]).tobytes()
