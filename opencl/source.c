@@ -13,13 +13,15 @@ static const char pragmas[] = "#pragma OPENCL FP_CONTRACT OFF\n"
                               "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
                               "#endif\n";
 
-static const char standard_macros[] = "#define ADDRESS(space, element, p, index) (p + (index))\n"
-                                      "#define ALIGNED(space, type, p) *(space type *)(p)\n"
-                                      "#define LOAD(space, element, lanes, p) vload##lanes(0, p)\n"
-                                      "#define STORE(space, element, lanes, p, x) vstore##lanes(x, 0, p)\n"
-                                      "#define CONVERT(type, x) convert_##type(x)\n"
-                                      "#define PREFETCH(p)\n"
-                                      "#define TASK_FUNCTION static void\n";
+// PoCL 3.1 crashes on a large function with local memory that is left out of line.
+static const char standard_macros[] =
+    "#define ADDRESS(space, element, p, index) (p + (index))\n"
+    "#define ALIGNED(space, type, p) *(space type *)(p)\n"
+    "#define LOAD(space, element, lanes, p) vload##lanes(0, p)\n"
+    "#define STORE(space, element, lanes, p, x) vstore##lanes(x, 0, p)\n"
+    "#define CONVERT(type, x) convert_##type(x)\n"
+    "#define PREFETCH(p)\n"
+    "#define TASK_FUNCTION static inline __attribute__((always_inline)) void\n";
 
 // CPU drivers build the standard functions from scalars, and are slow to put the vectors together again.
 // Addresses are sums of integers, or LLVM would compute indices in the vector registers that tiles need.

@@ -144,7 +144,7 @@ static void count_access(const trial *run, const tv_note *note) {
     tv_axis *axis = &domain->axes.items[i];
     int64_t step = steps[i];
     bool is_near = is_load ? llabs(step) <= TV_LONGEST_NEAR_STEP
-                           : step == 0 || step == 1 || step == domain->interleaved_stores;
+                           : llabs(step) <= 1 || step == domain->interleaved_stores;
     if (irregular >> i & 1 || !is_near)
       axis->scattered_accesses++;
     else if (step == 1)

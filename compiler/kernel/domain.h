@@ -15,6 +15,7 @@ typedef struct {
   int64_t size, stride;
   bool is_serial; // one task runs all of it, in order
   bool is_scalar; // it may not be the vector axis
+  bool is_narrow; // vectors along it are one register wide
   int origin;     // the number of the axis that it was cut from
   int step; // if not 0, the body takes so many places at a time, as lanes, though it is not the vector axis
 

@@ -155,8 +155,13 @@ void tv_emit_store(tv_emitter *emitter, const tv_value *output, const tv_index *
   note_access(emitter, TV_NOTE_STORE, output, buffer, index);
   inst = tv_k_convert(builder, inst, buffer->element);
   int64_t step;
-  if (tv_index_lane_step(index, &step) && step == 1) {
-    tv_k_store(builder, buffer, address_in_lane(emitter, index, 0), tv_k_splat(builder, inst, index->lanes));
+  if (tv_index_lane_step(index, &step) && llabs(step) == 1) {
+    int lanes = index->lanes;
+    uint8_t picks[TV_MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++)
+      picks[lane] = (uint8_t)(step > 0 ? lane : lanes - 1 - lane);
+    tv_k_store(builder, buffer, address_in_lane(emitter, index, step > 0 ? 0 : lanes - 1),
+               tv_k_shuffle(builder, tv_k_splat(builder, inst, lanes), NULL, picks, lanes));
     return;
   }
   for (int lane = 0; lane < index->lanes; lane++)

@@ -48,6 +48,8 @@ static int choose_lanes(const tv_domain *domain, const tv_axis *axis, int lanes,
   for (int i = 0; i < domain->axes.count; i++)
     has_serial_axis |= domain->axes.items[i].is_serial;
   int registers = 1;
+  if (axis->is_narrow)
+    return lanes;
   // Short rows hide each other's latency, and wider totals would take more steps to join.
   if (axis->is_serial && axis->size < domain->join_cycles * 2LL * lanes && domain->join_cycles > 2)
     return lanes;

@@ -111,24 +111,31 @@ static bool add_product(tv_emitter *emitter, const tv_accumulator *totals, const
   return true;
 }
 
-tv_inst **tv_add_terms(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index,
-                       bool terms_come_first) {
+tv_inst **tv_continue_scan(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *earlier,
+                           tv_inst *const *later) {
+  return tv_node_integer(totals->node, "is_reverse") ? tv_combine(emitter, totals, later, earlier)
+                                                     : tv_combine(emitter, totals, earlier, later);
+}
+
+tv_inst **tv_read_terms(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index) {
   tv_inst **terms = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
   for (int i = 0; i < totals->count; i++)
-    terms[i] = widen(emitter, totals, i, tv_emit(emitter, tv_operand(totals->node, i), index), index->lanes,
-                     totals->variables[0]->type.lanes);
-  tv_inst **so_far = tv_get_totals(emitter, totals);
-  tv_inst **results = terms_come_first ? tv_combine(emitter, totals, terms, so_far)
-                                       : tv_combine(emitter, totals, so_far, terms);
-  tv_set_totals(emitter, totals, results);
-  return results;
+    terms[i] = tv_emit(emitter, tv_operand(totals->node, i), index);
+  return terms;
+}
+
+static void add_terms(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index) {
+  tv_inst **terms = tv_read_terms(emitter, totals, index);
+  for (int i = 0; i < totals->count; i++)
+    terms[i] = widen(emitter, totals, i, terms[i], index->lanes, totals->variables[0]->type.lanes);
+  tv_set_totals(emitter, totals, tv_combine(emitter, totals, tv_get_totals(emitter, totals), terms));
 }
 
 void tv_emit_reduction_step(tv_emitter *emitter, const tv_index *index, void *context) {
   const tv_totals *all = context;
   for (int a = 0; a < all->count; a++)
     if (!add_product(emitter, &all->items[a], index))
-      tv_add_terms(emitter, &all->items[a], index, false);
+      add_terms(emitter, &all->items[a], index);
   tv_emit_outputs(emitter, &emitter->nest->element_outputs, index);
 }
 

@@ -42,11 +42,12 @@ tv_inst **tv_fold_totals(tv_emitter *emitter, const tv_accumulator *totals, int 
 // Makes a partial total whole.
 tv_inst **tv_add_initial_value(tv_emitter *emitter, const tv_accumulator *totals, tv_inst **values);
 
-// Adds the operands' elements at `index`, and returns the new totals.
-tv_inst **tv_add_terms(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index,
-                       bool terms_come_first);
-// A loop body that does so for every anchor, and stores the nest's element outputs. Its context is the
-// tv_totals, as is that of the trial, which starts them too.
+// For a scan: the body on what it met earlier and what it met later.
+tv_inst **tv_continue_scan(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *earlier,
+                           tv_inst *const *later);
+tv_inst **tv_read_terms(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index);
+// A loop body that adds the operands' elements for every anchor, and stores the nest's element outputs. Its
+// context is the tv_totals, as is that of the trial, which starts them too.
 tv_loop_body tv_emit_reduction_step;
 tv_loop_body tv_try_reduction_step;
 

@@ -190,9 +190,10 @@ static arrangement estimate(const tv_graph_builder *graph, const tv_contraction 
   const double in_order = 0.1, turned = 0.5, alone = 1.5;
   double right_cost = free_run(sum, right) >= tv_min(n, 4) ? in_order : right_run >= 4 ? turned : alone;
   const tv_value *source = source_of(sum->operands[right]);
-  plan.turns_right = right_cost > in_order && sum->is_in_loop && source->block != graph->block &&
-                     (double)size_of_role(sum, TV_ROLE_BATCH) * (double)k * (double)n <= LARGEST_TURNED_COUNT && n >= lanes &&
-                     m >= NARROWEST_MATRIX;
+  plan.turns_right =
+      right_cost > in_order && sum->is_in_loop && source->block != graph->block &&
+      (double)size_of_role(sum, TV_ROLE_BATCH) * (double)k * (double)n <= LARGEST_TURNED_COUNT &&
+      n >= lanes && m >= NARROWEST_MATRIX;
   double left_cost = left_run > 1 ? in_order : free_run(sum, plan.left) > 1 ? 0.3 : turned;
   double multiplying = (double)tv_ceil_divide(n, lanes) * (n > lanes ? 0.5 : 0.65);
   plan.cycles =
@@ -200,7 +201,8 @@ static arrangement estimate(const tv_graph_builder *graph, const tv_contraction 
 
   bool turns_right = right_run == 1;
   int64_t run = turns_right ? left_run : tv_min(left_run, right_run);
-  bool can_chain = lanes > 1 && run >= SHORTEST_CHAINED_RUN && (run == k || run % lanes == 0) && (m < lanes || n < lanes);
+  bool can_chain =
+      lanes > 1 && run >= SHORTEST_CHAINED_RUN && (run == k || run % lanes == 0) && (m < lanes || n < lanes);
   double chained = m * (double)n * ((double)k * 0.6 / lanes + 3) + (double)k * (m + (double)n) * in_order;
   if (turns_right)
     chained += (double)k * (double)n * alone + CYCLES_WORTH_A_KERNEL;
@@ -243,18 +245,22 @@ static int64_t count_parts(const tv_contraction *sum, const arrangement *plan) {
     SHORTEST_PART = 1024,
     MOST_PARTS = 16,
     LONG_ROW = 2048,
-    STREAMED_PART = 32768
+    STREAMED_PART = 32768,
+    GPU_RESULTS = 1 << 20, // so many fill a large GPU with its best tiles
+    GPU_SHORTEST_PART = 256,
   };
   int64_t m = size_of_role(sum, (tv_axis_role)plan->left);
   int64_t n = size_of_role(sum, (tv_axis_role)plan->right);
   int64_t k = size_of_role(sum, TV_ROLE_SUMMED);
   int64_t batch = size_of_role(sum, TV_ROLE_BATCH);
-  bool is_cpu = !sum->target->has_many_threads;
+  if (sum->target->has_many_threads)
+    return k < 2 * SHORTEST_PART ? 1
+                                 : tv_max(tv_min(k / GPU_SHORTEST_PART, GPU_RESULTS / (batch * m * n)), 1);
   if (batch * m * n > FEW_RESULTS || (plan->chains > 1 && batch * tv_max(m, n) >= 256))
     return 1;
-  bool streams = is_cpu && m < NARROWEST_MATRIX && plan->chains == 1 && n < LONG_ROW;
+  bool streams = m < NARROWEST_MATRIX && plan->chains == 1 && n < LONG_ROW;
   int64_t shortest = streams ? tv_max(STREAMED_PART / n, 64) : SHORTEST_PART;
-  return tv_max(tv_min(k / shortest, is_cpu ? MOST_PARTS / batch : MOST_PARTS), 1);
+  return tv_max(tv_min(k / shortest, MOST_PARTS / batch), 1);
 }
 
 // Cuts the outermost summed axes into at most `wanted` parts, as new batch axes at the end of the list.
@@ -279,8 +285,7 @@ static int64_t cut_into_parts(tv_arena *arena, tv_contraction *sum, const tv_dim
 }
 
 static tv_value *build_matrix_product(tv_graph_builder *graph, tv_contraction *sum, const arrangement *plan) {
-  if (!sum->target->has_many_threads)
-    make_leading_columns_batches(sum, plan);
+  make_leading_columns_batches(sum, plan);
   tv_dims wanted_order = result_axes(sum);
   tv_dims product_order = {0};
   select_role(sum, TV_ROLE_BATCH, &product_order);
@@ -303,10 +308,12 @@ static tv_value *build_matrix_product(tv_graph_builder *graph, tv_contraction *s
   int64_t n = size_of_role(sum, (tv_axis_role)plan->right);
   tv_value *rows =
       tv_g_reshape(graph, operand_view(graph, sum, plan->left, &row_order), TV_DIMS(batch, m, k));
-  tv_value *columns = tv_g_reshape(graph, operand_view(graph, sum, plan->right, &column_order), TV_DIMS(batch, k, n));
+  tv_value *columns =
+      tv_g_reshape(graph, operand_view(graph, sum, plan->right, &column_order), TV_DIMS(batch, k, n));
   if (plan->turns_right) {
     const tv_dims order = plan->chains > 1 ? *TV_DIMS(0, 2, 1) : *TV_DIMS(0, 1, 2);
-    columns = tv_g_transpose(graph, tv_g_unary(graph, TV_OP_COPY, tv_g_transpose(graph, columns, &order)), &order);
+    columns =
+        tv_g_transpose(graph, tv_g_unary(graph, TV_OP_COPY, tv_g_transpose(graph, columns, &order)), &order);
   }
   tv_value *product = tv_g_product(graph, rows, columns);
   if (plan->chains > 1)

@@ -1,7 +1,10 @@
-// A scatter whose updates may meet runs them in order, which on a GPU leaves most threads idle. Atomics would
-// change a sum's bits from run to run. So such a scatter is first brought to rows: each row of updates has a
-// key, which names a row of the array. Then, for a small array, each element looks at every key. For a large
-// one the keys are sorted and a scan totals each run of equal ones, after which no two updates meet.
+// A scatter whose updates may meet runs them in order, which leaves threads idle. Atomics would change a
+// sum's bits from run to run. So such a scatter is first brought to rows: each row of updates has a key,
+// which names a row of the array.
+//
+// On a GPU, each element of a small array then looks at every key. For a large one the keys are sorted and a
+// scan totals each run of equal ones, after which no two updates meet. On a CPU, parts of the updates go into
+// copies of a small array, which are then joined.
 #include "base/integers.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/reducer.h"
@@ -15,6 +18,9 @@ enum {
   FEWEST_SORTED_ROWS = 64,
   MOST_SEARCHED_ROWS = 4096,
   MOST_SEARCH_WORK = 1 << 28,
+  COPIES = 8,
+  LEAST_COPIED_UPDATES = 1 << 16,
+  UPDATES_PER_COPIED_ELEMENT = 4,
 };
 
 typedef struct {
@@ -213,6 +219,22 @@ static tv_value *total_runs(tv_graph_builder *graph, tv_op op, tv_value *keys, t
       tv_g_scan(graph, operands, TV_COUNT_OF(operands), 0, false, tv_g_return(&region, joined, 2)), 1);
 }
 
+// The three may have a first axis of batches.
+static tv_value *scatter_rows(tv_graph_builder *graph, tv_block *body, tv_value *array, tv_value *keys,
+                              tv_value *updates) {
+  int rank = keys->type->rank;
+  const tv_dims batches = {.count = rank - 1};
+  tv_node *scatter = tv_g_node(graph, TV_OP_SCATTER, (tv_value *[]){array, keys, updates}, 3);
+  tv_g_set_integer(graph, scatter, "index_vector_dim", rank);
+  tv_g_set_integers(graph, scatter, "input_batching_dims", &batches);
+  tv_g_set_integers(graph, scatter, "scatter_indices_batching_dims", &batches);
+  tv_g_set_integers(graph, scatter, "inserted_window_dims", TV_DIMS(rank - 1));
+  tv_g_set_integers(graph, scatter, "scatter_dims_to_operand_dims", TV_DIMS(rank - 1));
+  tv_g_set_integers(graph, scatter, "update_window_dims", TV_DIMS(rank));
+  TV_PUSH(graph->arena, &scatter->regions, body);
+  return tv_g_result(graph, scatter, array->type);
+}
+
 // Only the last row of each run is scattered. `op` is NULL if updates replace what is there.
 static tv_value *scatter_sorted(const rows *form, const tv_op *op, tv_block *body, tv_value *array,
                                 tv_value *keys, tv_value *updates) {
@@ -225,14 +247,40 @@ static tv_value *scatter_sorted(const rows *form, const tv_op *op, tv_block *bod
   keys = tv_g_select(graph, differs_from_neighbour(graph, keys, 1), keys,
                      number_like(graph, keys, form->array_rows));
 
-  tv_node *scatter = tv_g_node(graph, TV_OP_SCATTER, (tv_value *[]){array, keys, updates}, 3);
-  tv_g_set_integer(graph, scatter, "index_vector_dim", 1);
-  tv_g_set_integer(graph, scatter, "unique_indices", true);
-  tv_g_set_integers(graph, scatter, "inserted_window_dims", TV_DIMS(0));
-  tv_g_set_integers(graph, scatter, "scatter_dims_to_operand_dims", TV_DIMS(0));
-  tv_g_set_integers(graph, scatter, "update_window_dims", TV_DIMS(1));
-  TV_PUSH(graph->arena, &scatter->regions, body);
-  return tv_g_result(graph, scatter, array->type);
+  array = scatter_rows(graph, body, array, keys, updates);
+  tv_g_set_integer(graph, array->node, "unique_indices", true);
+  return array;
+}
+
+static tv_value *cut_into_copies(tv_graph_builder *graph, tv_value *array, tv_value *filler) {
+  tv_dims dims = tv_dims_of(array->type);
+  int64_t part = tv_ceil_divide(dims.items[0], COPIES);
+  tv_dims none = {.count = dims.count};
+  tv_dims more = {dims.count, {part * COPIES - dims.items[0]}};
+  tv_dims cut = *TV_DIMS(COPIES, part, dims.items[1]);
+  cut.count = dims.count + 1;
+  return tv_g_reshape(graph, tv_g_pad(graph, array, filler, &none, &more, NULL), &cut);
+}
+
+static tv_value *scatter_into_copies(const rows *form, tv_op op, tv_value *array, tv_value *keys,
+                                     tv_value *updates) {
+  tv_graph_builder *graph = form->graph;
+  tv_element element = array->type->element;
+  // Only a negative zero leaves every float as it is.
+  uint64_t identity = op == TV_OP_ADD ? tv_encode_real(element, -0.0) : tv_reducer_identity(op, element);
+  tv_value *no_key =
+      tv_g_full_bits(graph, tv_scalar_type(graph->types, keys->type->element), (uint64_t)form->array_rows);
+  keys = cut_into_copies(graph, keys, no_key);
+  updates =
+      cut_into_copies(graph, updates, tv_g_full_bits(graph, tv_scalar_type(graph->types, element), identity));
+  tv_value *copies = tv_g_full_bits(
+      graph, tv_g_type(graph, element, TV_DIMS(COPIES, form->array_rows, form->width)), identity);
+  copies = scatter_rows(graph, tv_g_reducer(graph, op, element), copies, keys, updates);
+  for (int i = 0; i < COPIES; i++)
+    array = tv_g_binary(
+        graph, op, array,
+        tv_g_reshape(graph, tv_g_slice(graph, copies, 0, i, 1, 1), TV_DIMS(form->array_rows, form->width)));
+  return array;
 }
 
 static bool has_long_order(const tv_node *node) {
@@ -246,9 +294,20 @@ static bool has_long_order(const tv_node *node) {
   return run > LONGEST_ORDERED_RUN && mapping.windows->count > 0;
 }
 
+static bool is_worth_copies(const tv_node *node) {
+  tv_op op;
+  if (!has_long_order(node) || !tv_match_reducer(node->regions.items[0], &op) ||
+      tv_node_integers(node, "input_batching_dims").count)
+    return false;
+  const tv_type *updates = tv_operand(node, 2)->type;
+  return !tv_is_narrow_float(updates->element) && updates->count >= LEAST_COPIED_UPDATES &&
+         tv_result(node, 0)->type->count <= updates->count / COPIES / UPDATES_PER_COPIED_ELEMENT;
+}
+
 static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                             tv_value **results) {
-  if (!has_long_order(node))
+  const tv_target *target = rewriter->state;
+  if (!(target->has_many_threads ? has_long_order : is_worth_copies)(node))
     return false;
   const tv_block *body = node->regions.items[0];
   tv_op op;
@@ -262,7 +321,9 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
   tv_value *updates = to_rows(&form, operands[2], &form.update_order);
   bool is_small =
       form.array_rows <= MOST_SEARCHED_ROWS && updates->type->count <= MOST_SEARCH_WORK / form.array_rows;
-  if (is_known && (is_small || form.array_rows < FEWEST_SORTED_ROWS))
+  if (!target->has_many_threads)
+    array = scatter_into_copies(&form, op, array, keys, updates);
+  else if (is_known && (is_small || form.array_rows < FEWEST_SORTED_ROWS))
     array = search_keys(&form, op, array, keys, updates);
   else
     array =
@@ -272,7 +333,9 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
 }
 
 tv_module *tv_make_scatters_parallel(const tv_module *module, const tv_target *target) {
-  if (!target->has_many_threads || !tv_any_node(tv_module_entry(module)->body, has_long_order))
+  if (!tv_any_node(tv_module_entry(module)->body,
+                   target->has_many_threads ? has_long_order : is_worth_copies))
     return NULL;
-  return tv_rewrite(module, rewrite_scatter, NULL);
+  tv_target facts = *target;
+  return tv_rewrite(module, rewrite_scatter, &facts);
 }

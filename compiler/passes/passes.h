@@ -25,7 +25,7 @@ tv_pass tv_split_complex;
 // Leaves only core ops: elementwise ones, constant, iota, view, reshape, pad, concatenate, gather,
 // dynamic_slice, dynamic_update_slice, scatter, reduce, scan, product, sort, while, case and host_call.
 tv_pass tv_expand_to_core;
-// With many threads: leaves no long scatter that must run in order, unless its body is unknown.
+// Lets threads share long scatters whose updates may meet, with the same bits on every run.
 tv_pass tv_make_scatters_parallel;
 // Leaves no scan with too few lines for the threads, as judged from shapes and the kind of device.
 tv_pass tv_split_long_scans;

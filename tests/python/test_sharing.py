@@ -100,6 +100,9 @@ def test_scatters_with_repeated_indices():
                 places(71, 4, 99),
                 integers(4, 99),
             ),
+            (scattered("add", np.add), integers(33, 3), places(35, 30_001), integers(30_001, 3)),
+            (scattered("max", np.maximum), integers(500), places(510, 70_003), integers(70_003, limit=9999)),
+            (scattered("set", None), integers(70), places(75, 301), integers(301)),
             (scattered("set", None), integers(50, 4), places(55, 200), integers(200, 4)),
         ]
     )
@@ -161,3 +164,32 @@ def test_twenty_runs_give_the_same_bits():
     runs = {b"".join(np.asarray(result).tobytes() for result in sums(x, rows)) for _ in range(20)}
     assert len(runs) == 1
     assert np.asarray(sums(x[::-1], rows[::-1])[1]).tobytes() != np.asarray(sums(x, rows)[1]).tobytes()
+
+
+def test_loops_too_long_for_one_launch():
+    """A GPU runs them in slices: with trips left over, and with a condition that the host reads."""
+
+    def step(x):
+        return (jnp.roll(x, 1) * 3 + 1) % 1009
+
+    def both(x, limit):
+        _, opened = lax.while_loop(lambda s: s[0] < limit, lambda s: (s[0] + 1, step(s[1])), (0, x))
+        return lax.fori_loop(0, 100_003, lambda _, v: step(v), x), opened
+
+    x = want = np.arange(5, dtype=np.int32)
+    for _ in range(100_003):
+        want = (want[[4, 0, 1, 2, 3]] * 3 + 1) % 1009
+    for got in jax.jit(both)(x, 100_003):
+        assert_array_equal(got, want)
+
+
+def test_branches_and_reductions_in_a_small_loop():
+    def step(xp, cond, x):
+        return cond(x.sum() % 3 == 0, lambda v: v[::-1] + v.max(), lambda v: xp.cumsum(v) // 2, x) % 97
+
+    x = want = places(97, 150)
+    for _ in range(20):
+        want = step(np, lambda which, yes, no, v: (yes if which else no)(v), want)
+    assert_array_equal(
+        jax.jit(lambda x: lax.fori_loop(0, 20, lambda _, v: step(jnp, lax.cond, v), x))(x), want
+    )

@@ -18,8 +18,7 @@ typedef struct {
 } scanner;
 
 static tv_inst **join(const scanner *scan, tv_inst *const *earlier, tv_inst *const *later) {
-  return scan->is_reverse ? tv_combine(scan->emitter, scan->totals, later, earlier)
-                          : tv_combine(scan->emitter, scan->totals, earlier, later);
+  return tv_continue_scan(scan->emitter, scan->totals, earlier, later);
 }
 
 // `so_far`, after what the member `distance` ranks below offered, if there is one.
@@ -70,10 +69,7 @@ static tv_inst **read_terms(const scanner *scan, const tv_index *step) {
   const tv_index *index =
       element_index(scan, tv_index_clamp(indexer, scan->line, scan->shape.before * scan->shape.after - 1),
                     tv_index_clamp(indexer, step, scan->shape.length - 1));
-  tv_inst **terms = TV_NEW_ARRAY(emitter->arena, tv_inst *, scan->totals->count);
-  for (int i = 0; i < scan->totals->count; i++)
-    terms[i] = tv_emit(emitter, tv_operand(scan->totals->node, i), index);
-  return terms;
+  return tv_read_terms(emitter, scan->totals, index);
 }
 
 static void scan_stretch(const scanner *scan, const tv_index *first_step) {
