@@ -23,6 +23,7 @@ static const struct {
     {"scans", tv_split_long_scans, false},
     {"simplified", tv_simplify, false},
     {"sorts", tv_shorten_sorts, false},
+    {"turned", tv_turn_points, false},
     {"settled", tv_settle_arithmetic, false},
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "compiler/passes/reducer.h"
+#include "compiler/passes/window_mapping.h"
 
 #include <string.h>
 
@@ -85,6 +86,44 @@ static tv_value *simplify_dynamic_slice(tv_graph_builder *graph, const tv_node *
     offset += (start >= (double)room ? room : tv_max((int64_t)start, 0)) * strides.items[axis];
   }
   return tv_g_view(graph, operands[0], &dims, &strides, offset);
+}
+
+// Whether each line of the array along one axis has an update to itself, and in the same order. So it is in
+// the gradient of picking one element of each line, as a cross-entropy does.
+static bool has_one_update_a_line(const tv_window_mapping *mapping) {
+  int lines = mapping->array_batch_axes.count;
+  if (mapping->indexed_axes.count != 1 || mapping->window_axes.count || lines != mapping->array->rank - 1)
+    return false;
+  for (int i = 1; i < lines; i++)
+    if (mapping->array_batch_axes.items[i] < mapping->array_batch_axes.items[i - 1] ||
+        mapping->start_batch_axes.items[i] < mapping->start_batch_axes.items[i - 1])
+      return false;
+  return mapping->windows->count * mapping->array->dims[mapping->indexed_axes.items[0]] ==
+         mapping->array->count;
+}
+
+// Such a scatter into a constant is a comparison with an iota, and needs no memory.
+static tv_value *simplify_scatter(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands) {
+  tv_window_mapping mapping = tv_window_mapping_of(node);
+  tv_element place = operands[1]->type->element;
+  uint64_t bits;
+  tv_op op;
+  if (!tv_is_full(operands[0], &bits) || !tv_match_reducer(node->regions.items[0], &op) ||
+      !has_one_update_a_line(&mapping))
+    return NULL;
+  int axis = (int)mapping.indexed_axes.items[0];
+  if ((uint64_t)mapping.array->dims[axis] > tv_reducer_identity(TV_OP_MINIMUM, place))
+    return NULL;
+  tv_dims dims = tv_dims_of(mapping.array);
+  tv_dims lines = dims;
+  tv_dims axes = {0};
+  lines.items[axis] = 1;
+  while (axes.count < dims.count)
+    tv_dims_add(&axes, axes.count);
+  tv_value *places = tv_g_broadcast(graph, tv_g_reshape(graph, operands[1], &lines), &dims, &axes);
+  tv_value *updates = tv_g_broadcast(graph, tv_g_reshape(graph, operands[2], &lines), &dims, &axes);
+  tv_value *is_hit = tv_g_compare(graph, "EQ", tv_g_iota(graph, places->type, axis), places);
+  return tv_g_select(graph, is_hit, tv_g_binary(graph, op, operands[0], updates), operands[0]);
 }
 
 bool tv_comparison_holds(const char *direction, bool is_less, bool is_equal) {
@@ -224,6 +263,8 @@ tv_value *tv_apply_algebra(tv_graph_builder *graph, const tv_node *node, tv_valu
     if (operands[1]->type->count == 0)
       return operands[0];
     return operands[1]->type == operands[0]->type ? operands[1] : NULL;
+  case TV_OP_SCATTER:
+    return simplify_scatter(graph, node, operands);
   case TV_OP_GATHER:
   case TV_OP_PRODUCT:
     return operands[0]->type->count == 0 ? tv_g_full_bits(graph, result_type(node), 0) : NULL;

@@ -33,6 +33,8 @@ tv_pass tv_split_long_scans;
 tv_pass tv_simplify;
 // Leaves a partial sort where only the start of each sorted row is read.
 tv_pass tv_shorten_sorts;
+// Transposes arrays of points that a sum over their few coordinates reads many times.
+tv_pass tv_turn_points;
 // Settles how results round: which sums are split, and where a product and a sum become one fma.
 tv_pass tv_settle_arithmetic;
 

@@ -12,7 +12,7 @@ enum {
   // Rows on a CPU, for the first cache.
   LEAST_ROWS_BYTES = 64 << 10,
   ROW_BLOCK_BYTES = 8 << 10,
-  LEAST_ROW_BLOCK_BYTES = 1 << 10,
+  LEAST_ROW_BLOCK_BYTES = 256,
   MOST_ROW_BLOCK_BYTES = 512 << 10,
 
   // Rows in a work-group, in turns for each member.
@@ -24,7 +24,7 @@ enum {
   LEAST_TILES_BYTES = 512 << 10,
   TILE_BLOCK_BYTES = 64 << 10,
   MOST_TILE_BLOCK_BYTES = 4 << 20,
-  TILE_ROWS = 96,
+  TILE_ROWS = 128,
   LEAST_TILE_ROWS = 32,
   MOST_TILE_DEPTH = 128,
   LEAST_GROUP_ROWS = 16, // likewise, in a work-group

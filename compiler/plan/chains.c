@@ -13,7 +13,7 @@ typedef struct run {
   tv_groups groups;
   struct run *merged_into;
   int position;
-  bool is_pinned; // something after it relies on its place
+  TV_LIST(struct run *) readers;
   bool is_fenced;
   bool is_closed;
   int buffer_count; // at most
@@ -72,10 +72,19 @@ static int64_t joint_blocks(chainer *state, const run *earlier, const run *later
   return blocks;
 }
 
+static bool is_needed_before(const run *maker, const run *later) {
+  for (int i = 0; i < maker->readers.count; i++) {
+    const run *reader = current(maker->readers.items[i]);
+    if (reader != maker && reader->position < later->position)
+      return true;
+  }
+  return false;
+}
+
 // As in fusion: the later's place if nothing in between needs the earlier, or the earlier's if the later
 // needs nothing in between. Otherwise -1.
 static int joint_position(const chainer *state, const run *earlier, const run *later) {
-  if (!earlier->is_pinned && earlier->position > state->last_fixed)
+  if (earlier->position > state->last_fixed && !is_needed_before(earlier, later))
     return later->position;
   if (later->is_fenced && !earlier->is_fenced)
     return -1;
@@ -122,16 +131,17 @@ static run *try_to_join(chainer *state, run *newer, run *other) {
   later->merged_into = earlier;
   earlier->position = position;
   earlier->size = size;
-  earlier->is_pinned |= later->is_pinned;
+  for (int i = 0; i < later->readers.count; i++)
+    TV_PUSH(state->arena, &earlier->readers, later->readers.items[i]);
   earlier->is_fenced |= later->is_fenced;
   return earlier;
 }
 
-static void note_need(chainer *state, const run *reader, const tv_value *value) {
+static void note_need(chainer *state, run *reader, const tv_value *value) {
   ++*uses_of(state, value);
   run *maker = maker_of(state, value);
   if (maker && maker != reader)
-    maker->is_pinned = true;
+    TV_PUSH(state->arena, &maker->readers, reader);
 }
 
 static const tv_group *group_that_makes(const run *maker, const tv_value *value) {

@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum { MOST_COST = 600, MOST_EPILOGUE_COST = 160, MOST_BUFFERS = 48, SMALL_COUNT = 64 };
+enum { MOST_COST = 600, MOST_EPILOGUE_COST = 160, MOST_BUFFERS = 48, SMALL_COUNT = 64, SHORT_ROW = 16 };
 
 // While groups grow, a nest's outputs list all of its stored values.
 typedef struct cluster {
@@ -89,7 +89,8 @@ static void collect_operands(fuser *state, cluster *reader, const tv_node *node,
   }
 }
 
-// A reduction along rows finishes one result at a time, so it can carry only what a row's work outweighs.
+// A reduction along long rows finishes one result at a time, so it can carry only what a row's work
+// outweighs.
 static int64_t most_final_cost(const tv_node *anchor) {
   if (anchor->op == TV_OP_PRODUCT)
     return MOST_EPILOGUE_COST;
@@ -98,7 +99,8 @@ static int64_t most_final_cost(const tv_node *anchor) {
   int last = input->rank - 1;
   while (last > 0 && input->dims[last] == 1)
     last--;
-  if (result_count == 1 || tv_integers_find(tv_node_integers(anchor, "dimensions"), last) < 0)
+  if (result_count == 1 || input->count / result_count <= SHORT_ROW ||
+      tv_integers_find(tv_node_integers(anchor, "dimensions"), last) < 0)
     return MOST_COST;
   return 6 + input->count / result_count / 8;
 }

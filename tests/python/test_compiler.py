@@ -84,9 +84,37 @@ def test_the_first_extreme_of_each_row(shape, dtype):
 @pytest.mark.parametrize("shape", [(300, 5), (131, 8), (3, 41, 13), (50, 24), (9, 127)])
 def test_short_rows(shape):
     x, y = counting(*shape), counting(shape[-1])
-    totals = jax.jit(lambda x, y: ((x * y).sum(-1) + 1, lax.reduce(x - y, np.float32(-3), lax.min, (x.ndim - 1,))))
+    totals = jax.jit(
+        lambda x, y: ((x * y).sum(-1) + 1, lax.reduce(x - y, np.float32(-3), lax.min, (x.ndim - 1,)))
+    )
     assert_array_equal(totals(x, y), [x @ y + 1, np.minimum((x - y).min(-1), -3)])
     assert_array_equal(jax.jit(lambda x: x.sum(-1))(x), x.sum(-1))
+
+
+@pytest.mark.parametrize("coordinates", [3, 17])
+def test_distances_between_all_pairs(coordinates, plan_of):
+    def pull(x, y):
+        delta = x[:, :, None] - y[:, None]
+        return (delta * (delta * delta).sum(-1, keepdims=True)).sum(2)
+
+    x, y = counting(2, 90, coordinates, dtype=np.int32), counting(2, 71, coordinates, dtype=np.int32) // 2
+    assert_array_equal(jax.jit(pull)(x, y), pull(x, y))
+    assert "copy" in plan_of(pull, x, y)[1]
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_one_update_for_each_line(axis, plan_of):
+    def spread(places, updates):
+        _, pull_back = jax.vjp(
+            lambda x: jnp.take_along_axis(x, places, axis, mode="fill"), jnp.zeros((4, 5, 6))
+        )
+        return pull_back(updates)[0]
+
+    updates = counting(4, 5, 6).sum(axis, keepdims=True)
+    places = counting(*updates.shape, dtype=np.int32) % 9  # some are out of bounds
+    line = np.arange((4, 5, 6)[axis]).reshape([-1 if i == axis else 1 for i in range(3)])
+    assert_array_equal(jax.jit(spread)(places, updates), (line == places) * updates)
+    assert "scatter" not in plan_of(spread, places, updates)[1]
 
 
 def test_a_reducer_that_is_not_commutative_keeps_the_order():
