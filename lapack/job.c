@@ -7,6 +7,7 @@
 #include <fenv.h>
 #include <float.h>
 #include <limits.h>
+#include <string.h>
 
 // OpenBLAS has buffers for a fixed number of simultaneous callers.
 enum { MAX_SHARES = 48 };
@@ -40,6 +41,12 @@ void *tv_job_vector(tv_job *job, tv_element element, double count) {
 
 void *tv_job_complex_only(tv_job *job, double count) {
   return tv_is_complex(job->element) ? tv_job_vector(job, tv_real_element(job->element), count) : NULL;
+}
+
+const void *tv_job_one(const tv_job *job, bool is_negative) {
+  static const float singles[2][2] = {{1, 0}, {-1, 0}};
+  static const double doubles[2][2] = {{1, 0}, {-1, 0}};
+  return tv_real_element(job->element) == TV_F64 ? (const void *)doubles[is_negative] : singles[is_negative];
 }
 
 static void invoke(const tv_job *job, tv_lapack_function function, const void *const *arguments, int count,
@@ -92,4 +99,34 @@ void tv_spread(tv_thread_pool *pool, int64_t count, tv_range_function *function,
     tv_parallel_for(pool, loop.share_count, 1, run_shares, &loop);
   else if (count > 0)
     run_shares(&loop, 0, loop.share_count);
+}
+
+// Strips of so many columns of the source.
+enum { STRIP = 64, LEAST_SHARED_COPY = 1 << 16 };
+
+typedef struct {
+  const tv_matrix *to, *from;
+  bool transposes;
+} copy;
+
+static void copy_strips(void *context, int64_t begin, int64_t end) {
+  const copy *work = context;
+  int first = (int)begin * STRIP, count = (int)tv_min(end * STRIP, work->from->columns) - first;
+  tv_matrix from = tv_matrix_block(work->from, 0, first, work->from->rows, count);
+  if (work->transposes) {
+    tv_matrix to = tv_matrix_block(work->to, first, 0, count, from.rows);
+    tv_transpose(&to, &from);
+  } else {
+    memcpy(tv_matrix_at(work->to, 0, first), from.data,
+           (size_t)from.rows * (size_t)count * (size_t)tv_elements[from.element].bytes);
+  }
+}
+
+void tv_job_copy(const tv_job *job, const tv_matrix *to, const tv_matrix *from, bool transposes) {
+  copy work = {to, from, transposes};
+  int64_t count = (int64_t)from->rows * from->columns, strips = tv_ceil_divide(from->columns, STRIP);
+  if (job->pool && count >= LEAST_SHARED_COPY)
+    tv_parallel_for(job->pool, strips, 1, copy_strips, &work);
+  else if (count)
+    copy_strips(&work, 0, strips);
 }

@@ -34,6 +34,12 @@ void *tv_job_complex_only(tv_job *job, double count);
 // Escapes unless LAPACK's integers can hold the size of a workspace.
 int tv_job_workspace_size(tv_job *job, double count);
 
+// Copies a whole matrix, or its transpose, on the pool if it is large.
+void tv_job_copy(const tv_job *job, const tv_matrix *to, const tv_matrix *from, bool transposes);
+
+// 1 or -1, as a scalar of the job's type or of its real type.
+const void *tv_job_one(const tv_job *job, bool is_negative);
+
 // Calls a function on the job's type. Null arguments are left out. TV_WORK stands for WORK and LWORK, whose
 // size is asked for first; a routine has at most one such call.
 #define TV_CALL(job, function, ...)                                                                          \

@@ -1,5 +1,5 @@
-// Runs a routine on each matrix of a batch. A call's arrays are row-major, [batch, rows, columns], with one
-// more axis if they are complex; LAPACK gets column-major copies.
+// Runs a routine on each matrix of a batch. A call's matrices are row-major; most routines get column-major
+// copies.
 #include "lapack/lapack.h"
 
 #include "base/integers.h"
@@ -29,7 +29,7 @@ static const routine routines[] = {
     {ROUTINE(eigh), 0, false},
     {ROUTINE(form_q), 0, false},
     {ROUTINE(hessenberg), 0, false},
-    {ROUTINE(lu), 0, false},
+    {ROUTINE(lu), 0, true},
     {ROUTINE(pivoted_qr), 0, false},
     {ROUTINE(qr), 0, false},
     {ROUTINE(schur), 0, false},
@@ -54,33 +54,31 @@ typedef struct {
   tv_job job;
 } share;
 
-static tv_element element_of(const tv_plan_array *array) {
-  if (array->rank == 3)
-    return array->element;
-  return array->element == TV_F32 ? TV_C64 : TV_C128;
+static int64_t batch_size(const tv_host_call *call) {
+  return call->parameters.items[0];
 }
 
-static int64_t matrix_bytes(const tv_plan_array *array) {
-  return array->bytes / array->dims[0];
+static const int64_t *description_of(const tv_host_call *call, int array) {
+  return call->parameters.items + 1 + 3LL * array;
 }
 
 // One matrix of an array where it lies. Read as column-major, it is the transpose.
-static tv_matrix stored_matrix(const batch *whole, int array_index, int64_t index) {
-  const tv_plan_array *array = &whole->call->arrays.items[array_index];
-  char *data = whole->data[array_index];
-  int rows = (int)array->dims[2], columns = (int)array->dims[1];
-  return (tv_matrix){data ? data + index * matrix_bytes(array) : NULL, element_of(array), rows, columns,
-                     rows};
+static tv_matrix stored_matrix(const batch *whole, int array, int64_t index) {
+  const int64_t *description = description_of(whole->call, array);
+  int rows = (int)description[2], columns = (int)description[1];
+  tv_matrix matrix = {whole->data[array], (tv_element)description[0], rows, columns, rows};
+  if (matrix.data)
+    matrix.data = (char *)matrix.data + index * rows * columns * tv_elements[matrix.element].bytes;
+  return matrix;
 }
 
 static void load_in_place(const batch *whole, tv_job *job, int64_t index) {
   const tv_host_call *call = whole->call;
   for (int i = 0; i < call->operand_count; i++)
     job->operands[i] = stored_matrix(whole, i, index);
-  job->results[0] = stored_matrix(whole, call->operand_count, index);
-  const void *start = job->operands[whole->routine->overwritten].data;
-  if (start && job->results[0].data)
-    memcpy(job->results[0].data, start, (size_t)matrix_bytes(&call->arrays.items[call->operand_count]));
+  for (int i = 0; i < job->result_count; i++)
+    job->results[i] = stored_matrix(whole, call->operand_count + i, index);
+  tv_job_copy(job, &job->results[0], &job->operands[whole->routine->overwritten], false);
 }
 
 static void load_copies(const batch *whole, tv_job *job, int64_t index) {
@@ -88,7 +86,7 @@ static void load_copies(const batch *whole, tv_job *job, int64_t index) {
   for (int i = 0; i < call->operand_count; i++) {
     tv_matrix stored = stored_matrix(whole, i, index);
     job->operands[i] = tv_job_matrix(job, stored.element, stored.columns, stored.rows);
-    tv_transpose(job->operands[i].data, stored.data, stored.columns, stored.rows, stored.element);
+    tv_job_copy(job, &job->operands[i], &stored, true);
   }
   int overwritten = whole->routine->overwritten;
   for (int i = 0; i < job->result_count; i++) {
@@ -111,7 +109,7 @@ static void store(const batch *whole, const tv_job *job, int64_t index) {
     if (job->info && stored.element != TV_I32)
       fill_with_nan(&stored);
     else if (!whole->routine->takes_transpose)
-      tv_transpose(stored.data, job->results[i].data, stored.rows, stored.columns, stored.element);
+      tv_job_copy(job, &stored, &job->results[i], true);
   }
 }
 
@@ -138,8 +136,8 @@ static void run_share(void *context, int64_t begin, int64_t end) {
                end,
                {.library = whole->library,
                 .pool = whole->pool,
-                .element = element_of(&call->arrays.items[0]),
-                .flags = call->parameters.items,
+                .element = stored_matrix(whole, 0, 0).element,
+                .flags = description_of(call, call->arrays.count),
                 .result_count = call->arrays.count - call->operand_count}};
   tv_status *status = tv_arena_run(&own.job.arena, run_matrices, &own);
   tv_arena_clear(&own.job.arena);
@@ -154,9 +152,9 @@ static tv_status *run_batch(batch *whole) {
     whole->pool = NULL;
   tv_thread_pool *pool = whole->pool;
   // A batch that keeps every thread busy need not share out its matrices' panels too.
-  if (pool && arrays[0].dims[0] >= tv_thread_pool_size(pool))
+  if (pool && batch_size(whole->call) >= tv_thread_pool_size(pool))
     whole->pool = NULL;
-  tv_spread(pool, arrays[0].dims[0], run_share, whole);
+  tv_spread(pool, batch_size(whole->call), run_share, whole);
   return whole->failure;
 }
 

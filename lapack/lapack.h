@@ -5,8 +5,9 @@
 #include "base/thread_pool.h"
 #include "compiler/plan/plan.h"
 
-// `data` has the address of each of the call's arrays, NULL for an empty one. `pool` may be NULL.
-// Any thread may call this.
+// The call's parameters are the size of the batch; the element, rows and columns of each array's matrices;
+// and the routine's flags. `data` has the address of each of the call's arrays, NULL for an empty one. `pool`
+// may be NULL. Any thread may call this.
 TV_MUST_USE tv_status *tv_lapack_run(tv_thread_pool *pool, const tv_host_call *call, void *const *data);
 
 #endif

@@ -18,14 +18,15 @@
   X(GETRF, "getrf", "getrf")                                                                                 \
   X(GTTRF, "gttrf", "gttrf")                                                                                 \
   X(GTTRS, "gttrs", "gttrs")                                                                                 \
-  X(LASWP, "laswp", "laswp")                                                                                 \
+  X(SWAP, "swap", "swap")                                                                                    \
   X(ORGQR, "orgqr", "ungqr")                                                                                 \
   X(ORMQR, "ormqr", "unmqr")                                                                                 \
   X(POTRF, "potrf", "potrf")                                                                                 \
   X(SYEVD, "syevd", "heevd")                                                                                 \
   X(SYRK, "syrk", "herk")                                                                                    \
   X(SYTRD, "sytrd", "hetrd")                                                                                 \
-  X(TRSM, "trsm", "trsm")
+  X(TRSM, "trsm", "trsm")                                                                                    \
+  X(TRSV, "trsv", "trsv")
 
 typedef enum {
 #define TV_ENUMERATE(id, ...) TV_##id,

@@ -18,6 +18,10 @@ static inline void *tv_matrix_at(const tv_matrix *matrix, int row, int column) {
   return (char *)matrix->data + index * (size_t)tv_elements[matrix->element].bytes;
 }
 
+static inline tv_matrix tv_matrix_block(const tv_matrix *matrix, int row, int column, int rows, int columns) {
+  return (tv_matrix){tv_matrix_at(matrix, row, column), matrix->element, rows, columns, matrix->stride};
+}
+
 // These two are for f32, f64, c64 and c128. A real matrix drops the imaginary part.
 double _Complex tv_matrix_get(const tv_matrix *matrix, int row, int column);
 void tv_matrix_set(const tv_matrix *matrix, int row, int column, double _Complex value);
@@ -25,7 +29,6 @@ void tv_matrix_set(const tv_matrix *matrix, int row, int column, double _Complex
 // Whether rows `begin` to `end - 1` of a column are all finite.
 bool tv_matrix_column_is_finite(const tv_matrix *matrix, int column, int begin, int end);
 
-// Reads `line_count` contiguous lines of `line_length` elements, and writes them crosswise.
-void tv_transpose(void *to, const void *from, int line_count, int line_length, tv_element element);
+void tv_transpose(const tv_matrix *to, const tv_matrix *from);
 
 #endif

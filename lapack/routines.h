@@ -6,13 +6,13 @@
 
 typedef void tv_lapack_routine(tv_job *job);
 
-// These two see each matrix as its transpose, and must leave their operands alone.
+// These three see each matrix as its transpose, and must leave their operands alone.
 // Flags: lower.
 tv_lapack_routine tv_lapack_cholesky;
 // Flags: left, lower, transposed, conjugated, unit diagonal.
 tv_lapack_routine tv_lapack_triangular_solve;
-
 tv_lapack_routine tv_lapack_lu;
+
 // Flags: perturb the pivots of a singular matrix.
 tv_lapack_routine tv_lapack_tridiagonal_solve;
 

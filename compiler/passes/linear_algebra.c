@@ -177,18 +177,38 @@ static const tv_type *working_type(tv_graph_builder *graph, const tv_node *node,
 
 static tv_value *recast(tv_graph_builder *graph, tv_value *value, const tv_type *type) {
   tv_dims dims = tv_dims_of(type);
-  return tv_g_convert(graph, tv_g_reshape(graph, value, &dims), type->element);
+  return tv_g_reshape(graph, tv_g_convert(graph, value, type->element), &dims);
 }
 
+static void describe_matrices(tv_dims *parameters, const tv_type *type) {
+  tv_dims_add(parameters, type->element);
+  tv_dims_add(parameters, type->dims[1]);
+  tv_dims_add(parameters, type->dims[2]);
+}
+
+// The parameters are as lapack/lapack.h says. The arrays keep the program's shapes, since a reshape on the
+// way to a call or from one would be a copy.
 static void call_routine(tv_graph_builder *graph, const tv_node *node, const form *found,
                          const tv_dims *flags, tv_value **operands, tv_value **results) {
+  tv_dims parameters = *TV_DIMS(operands[0]->type->dims[0]);
+  for (int i = 0; i < node->operands.count; i++) {
+    const tv_type *type = operands[i]->type;
+    describe_matrices(&parameters, type);
+    operands[i] = recast(graph, operands[i],
+                         tv_type_with_element(graph->types, tv_operand(node, i)->type, type->element));
+  }
   tv_node *call = tv_g_node(graph, TV_OP_HOST_CALL, operands, node->operands.count);
+  for (int i = 0; i < node->results.count; i++) {
+    const tv_type *declared = tv_result(node, i)->type,
+                  *type = working_type(graph, node, declared, found->results[i]);
+    describe_matrices(&parameters, type);
+    results[i] = tv_g_result(graph, call, tv_type_with_element(graph->types, declared, type->element));
+  }
+  for (int i = 0; i < flags->count; i++)
+    tv_dims_add(&parameters, flags->items[i]);
   tv_g_set_integer(graph, call, "is_pure", true);
   tv_g_set_string(graph, call, "routine", tv_arena_printf(graph->arena, "lapack.%s", found->routine));
-  tv_g_set_integers(graph, call, "parameters", flags);
-  for (int i = 0; i < node->results.count; i++)
-    results[i] =
-        tv_g_result(graph, call, working_type(graph, node, tv_result(node, i)->type, found->results[i]));
+  tv_g_set_integers(graph, call, "parameters", &parameters);
 }
 
 static void expand_cholesky(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
