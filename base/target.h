@@ -12,6 +12,8 @@
 // With many threads, `worker_count` is this many for each compute unit.
 enum { TV_THREADS_PER_UNIT = 1024 };
 
+enum { TV_CACHE_LINE_BYTES = 64 };
+
 // How a work-group shares a matrix product. All are powers of two.
 typedef struct {
   int rows, columns;               // of the group's block of results

@@ -56,4 +56,9 @@ typedef struct {
 
 extern const tv_op_info tv_ops[TV_OP_COUNT];
 
+// Whether it multiplies matrices in tiles, and so reads each element of its operands many times.
+static inline bool tv_is_tiled_product(tv_op op) {
+  return op == TV_OP_PRODUCT || op == TV_OP_WINOGRAD || op == TV_OP_WINOGRAD_GRADIENT;
+}
+
 #endif

@@ -62,6 +62,16 @@ void tv_rule_product(tv_inference *in) {
   tv_infer_array(in, left->element, &(tv_shape){3, {batch, left->dims[1], right->dims[2]}});
 }
 
+void tv_rule_winograd(tv_inference *in) {
+  const tv_type *result = tv_declared_type(in, 0);
+  TV_REQUIRE(in, tv_operand_type(in, 0)->rank == 4 && tv_operand_type(in, 1)->rank == 4 && result->rank == 4,
+             "the operands and the result must have rank 4");
+  tv_require_same_element(in, 0, 1);
+  tv_shape shape = tv_shape_of(result);
+  shape.dims[3] = tv_operand_type(in, 1)->dims[3];
+  tv_infer_array(in, tv_operand_type(in, 0)->element, &shape);
+}
+
 // Returns the order of the matrices.
 static int64_t require_square_matrices(const tv_inference *in) {
   const tv_type *type = tv_operand_type(in, 0);

@@ -119,14 +119,26 @@ static void find_steps(const trial *run, const tv_index *index, int64_t factor, 
   }
 }
 
-static void list_if_regular(const trial *run, const tv_note *note, const int64_t *steps) {
-  for (int i = 0; i < note->index->term_count; i++)
-    if (axis_counted_by(run, note->index->terms[i].atom) < 0)
-      return;
+static void list_if_regular(const trial *run, const tv_note *note) {
+  tv_domain *domain = run->domain;
   tv_arena *arena = run->emitter->arena;
-  TV_PUSH(arena, &run->domain->regular_loads,
-          (tv_regular_load){note->value, note->index->constant,
-                            TV_COPY_ARRAY(arena, int64_t, steps, run->domain->axes.count)});
+  int64_t *steps = TV_NEW_ARRAY(arena, int64_t, domain->axes.count);
+  tv_counter_clamp *clamps = TV_NEW_ARRAY(arena, tv_counter_clamp, domain->axes.count);
+  bool is_padded = false;
+  for (int i = 0; i < note->index->term_count; i++) {
+    const tv_atom *atom = note->index->terms[i].atom;
+    bool is_clamped =
+        atom->kind == TV_ATOM_CLAMP && atom->of->term_count == 1 && atom->of->terms[0].factor == 1;
+    int axis = axis_counted_by(run, is_clamped ? atom->of->terms[0].atom : atom);
+    if (axis < 0 || steps[axis])
+      return;
+    steps[axis] = note->index->terms[i].factor;
+    clamps[axis] =
+        is_clamped ? (tv_counter_clamp){atom->of->constant, atom->operand} : (tv_counter_clamp){0, atom->max};
+    is_padded |= is_clamped;
+  }
+  TV_PUSH(arena, &domain->regular_loads,
+          (tv_regular_load){note->value, note->index->constant, steps, clamps, is_padded});
 }
 
 static void count_access(const trial *run, const tv_note *note) {
@@ -139,7 +151,7 @@ static void count_access(const trial *run, const tv_note *note) {
   find_steps(run, note->index, 1, steps, &irregular);
   bool is_load = note->kind == TV_NOTE_LOAD;
   if (is_load)
-    list_if_regular(run, note, steps);
+    list_if_regular(run, note);
   for (int i = 0; i < domain->axes.count; i++) {
     tv_axis *axis = &domain->axes.items[i];
     int64_t step = steps[i];

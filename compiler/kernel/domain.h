@@ -26,11 +26,18 @@ typedef struct {
   TV_LIST(int64_t) borders; // ascending: where a padding or a concatenation changes
 } tv_axis;
 
-// A load at `offset` plus a multiple of each axis's counter.
+// An axis's counter is shifted and then brought within 0 and `last`, as padding does.
+typedef struct {
+  int64_t shift, last;
+} tv_counter_clamp;
+
+// A load at `offset` plus a multiple of each axis's clamped counter.
 typedef struct {
   const tv_value *value;
   int64_t offset;
   const int64_t *steps;
+  const tv_counter_clamp *clamps;
+  bool is_padded; // or else the clamps change nothing
 } tv_regular_load;
 
 typedef struct {

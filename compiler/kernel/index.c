@@ -242,6 +242,11 @@ const tv_index *tv_index_clamp(tv_indexer *indexer, const tv_index *a, int64_t l
                      tv_min(tv_max(a->max, 0), last));
 }
 
+const tv_index *tv_index_fitted_block(tv_indexer *indexer, const tv_index *number, int64_t size,
+                                      int64_t total) {
+  return tv_index_clamp(indexer, tv_index_scale(indexer, number, size), total - size);
+}
+
 static const tv_index *atom_in_lane(tv_indexer *indexer, const tv_atom *atom, int lane) {
   if (atom->kind == TV_ATOM_LANE)
     return tv_index_constant(indexer, lane);

@@ -59,6 +59,10 @@ const tv_index *tv_index_scale(tv_indexer *indexer, const tv_index *a, int64_t f
 const tv_index *tv_index_quotient(tv_indexer *indexer, const tv_index *a, int64_t divisor);
 const tv_index *tv_index_remainder(tv_indexer *indexer, const tv_index *a, int64_t divisor);
 const tv_index *tv_index_clamp(tv_indexer *indexer, const tv_index *a, int64_t last);
+// Where block `number` starts, when `total` things are cut into blocks of `size` and the last is moved back
+// to fit.
+const tv_index *tv_index_fitted_block(tv_indexer *indexer, const tv_index *number, int64_t size,
+                                      int64_t total);
 // a / stride % size.
 const tv_index *tv_index_digit(tv_indexer *indexer, const tv_index *a, int64_t stride, int64_t size);
 

@@ -10,6 +10,8 @@ tv_lowering tv_lower_reduce;
 tv_lowering tv_lower_scan;
 tv_lowering tv_lower_map;
 tv_lowering tv_lower_product;
+tv_lowering tv_lower_winograd;
+tv_lowering tv_lower_winograd_gradient;
 tv_lowering tv_lower_fourier;
 tv_lowering tv_lower_sort;
 tv_lowering tv_lower_scatter;

@@ -18,7 +18,6 @@ enum {
   HEAVY_BODY = 32, // instructions
   LEAST_REARRANGED_COUNT = 256,
   MOST_TURNED_INPUTS = 4,
-  LINE_BYTES = 64,
 };
 
 // The elements from `index` to the end of the short axis, whose size is `*context`.
@@ -91,6 +90,10 @@ static int64_t size_of(const transposition *turn, int axis) {
   return turn->domain->axes.items[axis].size;
 }
 
+static bool runs_along(const tv_regular_load *load, int axis) {
+  return llabs(load->steps[axis]) == 1 && load->clamps[axis].last + 1 >= LONGEST_SHORT_AXIS;
+}
+
 static bool find_turned_inputs(transposition *turn) {
   const tv_domain *domain = turn->domain;
   turn->across = domain->axes.count - 1;
@@ -99,12 +102,14 @@ static bool find_turned_inputs(transposition *turn) {
     return false;
   for (int i = 0; i < domain->regular_loads.count && turn->input_count < MOST_TURNED_INPUTS; i++) {
     const tv_regular_load *load = &domain->regular_loads.items[i];
-    if (llabs(load->steps[turn->across]) <= TV_LONGEST_NEAR_STEP)
+    const tv_counter_clamp *across = &load->clamps[turn->across];
+    if (llabs(load->steps[turn->across]) <= TV_LONGEST_NEAR_STEP || across->shift ||
+        across->last != last->size - 1)
       continue;
     for (int axis = 0; axis < turn->across && !turn->input_count; axis++)
-      if (llabs(load->steps[axis]) == 1 && size_of(turn, axis) >= LONGEST_SHORT_AXIS)
+      if (runs_along(load, axis))
         turn->down = axis;
-    if (turn->down >= 0 && llabs(load->steps[turn->down]) == 1)
+    if (turn->down >= 0 && runs_along(load, turn->down))
       turn->inputs[turn->input_count++] = load;
   }
   return turn->input_count > 0;
@@ -121,87 +126,102 @@ static void choose_tile(transposition *turn) {
   int64_t registers = turn->domain->inner_inst_count > HEAVY_BODY ? 1 : 2;
   turn->lanes = fitting_lanes(tv_min(registers * tv_register_lanes(turn->domain, target), target->max_lanes),
                               size_of(turn, turn->across));
-  turn->height = tv_min(4 * LINE_BYTES / bytes, size_of(turn, turn->down));
+  turn->height = tv_min(4 * TV_CACHE_LINE_BYTES / bytes, size_of(turn, turn->down));
   int64_t room = tv_min(target->l1_bytes, target->max_scratch_bytes) / 2 / turn->input_count;
   int64_t widest = tv_max(room / (bytes * turn->height * turn->lanes), 1) * turn->lanes;
   turn->width = tv_min(widest, tv_round_up(size_of(turn, turn->across), turn->lanes));
   // Rows that lie a large power of two apart would fall on the same few lines of the cache.
-  turn->pitch = turn->width + (turn->width * bytes % (4 * LINE_BYTES) ? 0 : LINE_BYTES / bytes);
+  turn->pitch =
+      turn->width + (turn->width * bytes % (4 * TV_CACHE_LINE_BYTES) ? 0 : TV_CACHE_LINE_BYTES / bytes);
 }
 
-// At a row and a column of the whole, and the tile's place on the other axes.
-static const tv_index *index_at(const transposition *turn, int64_t offset, const int64_t *steps,
-                                const tv_index *row, const tv_index *column) {
+// A place on one of the domain's axes, as an input counts it.
+static const tv_index *in_input(const transposition *turn, const tv_regular_load *input, int axis,
+                                const tv_index *place) {
   tv_indexer *indexer = &turn->emitter->indexer;
-  const tv_index *index = tv_index_constant(indexer, offset);
+  return tv_index_clamp(indexer, tv_index_offset(indexer, place, input->clamps[axis].shift),
+                        input->clamps[axis].last);
+}
+
+// At a row and a column of the input, and the tile's place on the other axes.
+static const tv_index *input_index(const transposition *turn, const tv_regular_load *input,
+                                   const tv_index *row, const tv_index *column) {
+  tv_indexer *indexer = &turn->emitter->indexer;
+  const tv_index *index = tv_index_constant(indexer, input->offset);
   for (int axis = 0; axis <= turn->across; axis++) {
-    const tv_index *place = axis == turn->down ? row : axis == turn->across ? column : turn->corner[axis];
-    index = tv_index_add(indexer, index, place, steps[axis]);
+    const tv_index *place = axis == turn->down     ? row
+                            : axis == turn->across ? column
+                                                   : in_input(turn, input, axis, turn->corner[axis]);
+    index = tv_index_add(indexer, index, place, input->steps[axis]);
   }
   return index;
 }
 
-// A block that was moved back may start before the tile, by less than these.
-enum { MARGIN_ROWS = 16, MARGIN_COLUMNS = 16 };
+// A block may reach beyond the tile, by less than this.
+enum { MARGIN = 16 };
 
-static tv_inst *place_in_tile(const transposition *turn, const tv_index *row, const tv_index *column) {
+static tv_inst *place_in_tile(const transposition *turn, const tv_regular_load *input, const tv_index *row,
+                              const tv_index *column) {
   tv_indexer *indexer = &turn->emitter->indexer;
-  row = tv_index_offset(indexer, tv_index_add(indexer, row, turn->corner[turn->down], -1), MARGIN_ROWS);
+  row = tv_index_add(indexer, row, in_input(turn, input, turn->down, turn->corner[turn->down]), -1);
   column = tv_index_add(indexer, column, turn->corner[turn->across], -1);
-  return tv_index_emit(indexer, tv_index_add(indexer, column, row, turn->pitch));
+  return tv_index_emit(indexer,
+                       tv_index_add(indexer, column, tv_index_offset(indexer, row, MARGIN), turn->pitch));
 }
 
-// Opens a loop over the tile's `extent` along an axis, in blocks, of which the last is moved back to fit.
-static const tv_index *open_blocks(const transposition *turn, int axis, int64_t extent, int block) {
+// Opens a loop over the tile's `extent` along an axis, in blocks that are moved to fit in the input.
+static const tv_index *open_blocks(const transposition *turn, const tv_regular_load *input, int axis,
+                                   int64_t extent, int block) {
   tv_indexer *indexer = &turn->emitter->indexer;
-  const tv_index *left = tv_index_add(indexer, tv_index_constant(indexer, size_of(turn, axis) + block - 1),
-                                      turn->corner[axis], -1);
+  int64_t size = input->clamps[axis].last + 1;
+  const tv_index *first = in_input(turn, input, axis, turn->corner[axis]);
+  const tv_index *left = tv_index_add(indexer, tv_index_constant(indexer, size + block - 1), first, -1);
   const tv_index *count =
       tv_index_clamp(indexer, tv_index_quotient(indexer, left, block), tv_ceil_divide(extent, block));
   const tv_index *number = tv_emit_for(turn->emitter, tv_index_constant(indexer, 0), count);
-  return tv_index_clamp(indexer, tv_index_add(indexer, turn->corner[axis], number, block),
-                        size_of(turn, axis) - block);
+  return tv_index_clamp(indexer, tv_index_add(indexer, first, number, block), size - block);
 }
 
 static void fill_tile(const transposition *turn, const tv_regular_load *input, tv_kernel_buffer *tile) {
   tv_emitter *emitter = turn->emitter;
   tv_indexer *indexer = &emitter->indexer;
-  int columns = fitting_lanes(
-      tv_min(emitter->target->vector_bytes / tv_elements[tile->element].bytes, MARGIN_COLUMNS), turn->lanes);
-  int rows =
-      fitting_lanes(tv_shuffle_group_lanes(tile->element), tv_min(turn->height, emitter->target->max_lanes));
-  const tv_index *column = open_blocks(turn, turn->across, turn->width, columns);
-  const tv_index *row = open_blocks(turn, turn->down, turn->height, rows);
+  int columns =
+      fitting_lanes(tv_min(tv_lanes_in_register(emitter->target, tile->element), MARGIN), turn->lanes);
+  int rows = fitting_lanes(tv_min(tv_shuffle_group_lanes(tile->element), emitter->target->max_lanes),
+                           input->clamps[turn->down].last + 1);
+  const tv_index *column = open_blocks(turn, input, turn->across, turn->width, columns);
+  const tv_index *row = open_blocks(turn, input, turn->down, turn->height, rows);
   const tv_index *strip = tv_index_add(indexer, row, tv_index_lane(indexer, rows), 1);
-  tv_inst *strips[MARGIN_COLUMNS] = {0};
+  tv_inst *strips[MARGIN] = {0};
   for (int i = 0; i < columns; i++) {
-    const tv_index *index =
-        index_at(turn, input->offset, input->steps, strip, tv_index_offset(indexer, column, i));
+    const tv_index *index = input_index(turn, input, strip, tv_index_offset(indexer, column, i));
     strips[i] = tv_k_convert(&emitter->builder, tv_emit(emitter, input->value, index), tile->element);
   }
-  tv_inst *turned[MARGIN_ROWS] = {0};
+  tv_inst *turned[MARGIN] = {0};
   tv_k_transpose(&emitter->builder, strips, columns, turned);
   for (int i = 0; i < rows; i++)
-    tv_k_store(&emitter->builder, tile, place_in_tile(turn, tv_index_offset(indexer, row, i), column),
+    tv_k_store(&emitter->builder, tile, place_in_tile(turn, input, tv_index_offset(indexer, row, i), column),
                turned[i]);
-  tv_emit_end(emitter);
-  tv_emit_end(emitter);
+  tv_emit_ends(emitter, 2);
 }
 
 static void emit_vector(const transposition *turn, const tv_index *row, const tv_index *column, int lanes) {
   tv_emitter *emitter = turn->emitter;
-  const tv_index *columns =
-      tv_index_add(&emitter->indexer, column, tv_index_lane(&emitter->indexer, lanes), 1);
+  tv_indexer *indexer = &emitter->indexer;
+  const tv_index *columns = tv_index_add(indexer, column, tv_index_lane(indexer, lanes), 1);
   for (int i = 0; i < turn->input_count; i++) {
     const tv_regular_load *input = turn->inputs[i];
-    tv_inst *stored = tv_k_load(&emitter->builder, turn->tiles[i], place_in_tile(turn, row, column), lanes);
-    tv_emit_bind(emitter, input->value, index_at(turn, input->offset, input->steps, row, columns),
+    const tv_index *own_row = in_input(turn, input, turn->down, row);
+    tv_inst *stored =
+        tv_k_load(&emitter->builder, turn->tiles[i], place_in_tile(turn, input, own_row, column), lanes);
+    tv_emit_bind(emitter, input->value, input_index(turn, input, own_row, columns),
                  tv_emit_from_stored(emitter, stored, input->value->type->element));
   }
-  int64_t *strides = TV_NEW_ARRAY(emitter->arena, int64_t, turn->across + 1);
-  for (int axis = 0; axis <= turn->across; axis++)
-    strides[axis] = turn->domain->axes.items[axis].stride;
-  tv_emit_map_element(emitter, index_at(turn, 0, strides, row, columns), NULL);
+  const tv_index *index = columns;
+  for (int axis = 0; axis < turn->across; axis++)
+    index = tv_index_add(indexer, index, axis == turn->down ? row : turn->corner[axis],
+                         turn->domain->axes.items[axis].stride);
+  tv_emit_map_element(emitter, index, NULL);
 }
 
 static void emit_tile(const transposition *turn) {
@@ -240,7 +260,7 @@ static void lower_transposition(transposition *turn) {
   choose_tile(turn);
   for (int i = 0; i < turn->input_count; i++)
     turn->tiles[i] = tv_k_scratch(&emitter->builder, tv_stored_element(turn->inputs[i]->value->type->element),
-                                  (MARGIN_ROWS + turn->height) * turn->pitch);
+                                  (MARGIN + turn->height + MARGIN) * turn->pitch);
   int64_t tile_count = 1;
   for (int axis = 0; axis <= turn->across; axis++)
     tile_count *= tv_ceil_divide(size_of(turn, axis), tile_extent(turn, axis));

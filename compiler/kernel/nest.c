@@ -20,6 +20,8 @@ static const lowering_pair lowerings[TV_OP_COUNT] = {
     [TV_OP_SCAN] = {tv_lower_scan, tv_lower_gpu_scan},
     [TV_OP_SCATTER] = {tv_lower_scatter, NULL},
     [TV_OP_SORT] = {tv_lower_sort, tv_lower_gpu_sort},
+    [TV_OP_WINOGRAD] = {tv_lower_winograd, NULL},
+    [TV_OP_WINOGRAD_GRADIENT] = {tv_lower_winograd_gradient, NULL},
 };
 
 bool tv_is_inlinable(const tv_node *node) {

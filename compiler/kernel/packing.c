@@ -14,11 +14,12 @@ tv_depth_counter tv_open_depth(const tv_product *p, bool needs_runs, int step) {
     const tv_index *run =
         open_loop(p, block_of(p, p->pass, tiling->depth / tiling->run, tiling->k / tiling->run));
     k = join(p, run, tiling->run,
-             fitted_start(p, open_count(p, tv_ceil_divide(tiling->run, step)), step, tiling->run));
+             tv_index_fitted_block(p->indexer, tv_emit_count(p->emitter, tv_ceil_divide(tiling->run, step)),
+                                   step, tiling->run));
   } else {
     tv_range steps =
         block_of(p, p->pass, tv_ceil_divide(tiling->depth, step), tv_ceil_divide(tiling->k, step));
-    k = fitted_start(p, open_loop(p, steps), step, tiling->k);
+    k = tv_index_fitted_block(p->indexer, open_loop(p, steps), step, tiling->k);
   }
   return (tv_depth_counter){k, join(p, p->pass, -tiling->depth, k), needs_runs ? 2 : 1};
 }
@@ -67,10 +68,10 @@ tv_inst *tv_read_packed_rhs(const tv_product *p, const tv_index *tile, int vecto
 static void pack_rhs_by_strips(const tv_product *p, int length) {
   const tv_tile_shape *shape = &p->tiling.tile;
   const tv_index *tile = open_loop(p, p->column_tiles);
-  const tv_index *vector = open_count(p, shape->vectors);
+  const tv_index *vector = tv_emit_count(p->emitter, shape->vectors);
   tv_depth_counter depth = tv_open_depth(p, has_runs(p, &p->tiling.rhs), length);
-  const tv_index *column =
-      join(p, fitted_start(p, vector, shape->lanes, shape->columns), 1, first_column(p, tile));
+  const tv_index *column = join(p, tv_index_fitted_block(p->indexer, vector, shape->lanes, shape->columns), 1,
+                                first_column(p, tile));
   int count = (int)tv_round_up_to_power_of_two(shape->lanes);
   tv_inst *strips[TV_MAX_LANES] = {0};
   for (int i = 0; i < count; i++)
@@ -83,7 +84,7 @@ static void pack_rhs_by_strips(const tv_product *p, int length) {
         p->builder, p->packed_rhs,
         packed_rhs_place(p, tile, plus(p, depth.packed, i), tv_index_scale(p->indexer, vector, shape->lanes)),
         tv_k_lanes(p->builder, rows[i], 0, shape->lanes));
-  close_loops(p, depth.loop_count + 2);
+  tv_emit_ends(p->emitter, depth.loop_count + 2);
 }
 
 void tv_pack_rhs(const tv_product *p) {
@@ -105,10 +106,10 @@ void tv_pack_rhs(const tv_product *p) {
   for (int start = 0; start < packed_row_width(p); start += piece) {
     int within = tv_tile_column(shape, start / shape->lanes) + start % shape->lanes;
     const tv_index *column = lanes_from(p, plus(p, first_column(p, tile), within), piece);
-      tv_k_store(p->builder, p->packed_rhs, packed_rhs_place(p, tile, depth.packed, constant(p, start)),
+    tv_k_store(p->builder, p->packed_rhs, packed_rhs_place(p, tile, depth.packed, constant(p, start)),
                tv_read_operand(p, 1, depth.k, column, piece));
   }
-  close_loops(p, depth.loop_count + 1);
+  tv_emit_ends(p->emitter, depth.loop_count + 1);
 }
 
 static int lhs_lanes_along_k(const tv_product *p) {
@@ -141,7 +142,7 @@ void tv_pack_lhs(const tv_product *p, const tv_index *first_tile) {
   int rows = tiling->tile.rows;
   bool goes_by_tiles = lanes || tiling->lhs.free.run < tiling->m;
   const tv_index *tile = goes_by_tiles ? open_loop(p, tiles) : NULL;
-  const tv_index *row = open_count(p, lanes ? rows : 1);
+  const tv_index *row = tv_emit_count(p->emitter, lanes ? rows : 1);
   tv_depth_counter depth = tv_open_depth(p, has_runs(p, &tiling->lhs), lanes ? lanes : 1);
   tile = tile ? tile : open_loop(p, tiles);
   tv_inst *elements =
@@ -149,7 +150,7 @@ void tv_pack_lhs(const tv_product *p, const tv_index *first_tile) {
             : tv_read_operand(p, 0, lanes_from(p, first_row(p, tile), rows), depth.k, rows);
   tv_k_store(p->builder, p->packed_lhs, packed_lhs_place(p, since(p, tile, first_tile), row, depth.packed),
              elements);
-  close_loops(p, depth.loop_count + 2);
+  tv_emit_ends(p->emitter, depth.loop_count + 2);
 }
 
 void tv_declare_packing(tv_product *p) {

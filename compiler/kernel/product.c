@@ -8,7 +8,6 @@
 #include "compiler/kernel/loops.h"
 #include "compiler/kernel/lowerings.h"
 
-
 static int64_t pass_count(const tv_product *p) {
   return tv_ceil_divide(p->tiling.k, p->tiling.depth);
 }
@@ -33,20 +32,21 @@ static void accumulate(const tv_product *p, const tv_tile *tile, const tv_index 
       (!p->packed_lhs && has_runs(p, &p->tiling.lhs)) || (!p->packed_rhs && has_runs(p, &p->tiling.rhs));
   tv_depth_counter depth = tv_open_depth(p, needs_runs, 1);
   tv_inst *b[TV_MOST_TILE_VECTORS] = {0};
-    for (int row = 0; row < tile->shape.rows; row++) {
-      tv_inst *a = p->packed_lhs ? tv_read_packed_lhs(p, slot, row, &depth)
-                                 : tv_read_operand(p, 0, plus(p, first_row(p, row_tile), row), depth.k, 1);
-      for (int vector = 0; vector < tile->shape.vectors; vector++) {
-        if (row == 0)
-          b[vector] = read_rhs(p, column_tile, vector, &depth);
-        tv_tile_add(p->builder, tile, row, vector, a, b[vector]);
-      }
+  for (int row = 0; row < tile->shape.rows; row++) {
+    tv_inst *a = p->packed_lhs ? tv_read_packed_lhs(p, slot, row, &depth)
+                               : tv_read_operand(p, 0, plus(p, first_row(p, row_tile), row), depth.k, 1);
+    for (int vector = 0; vector < tile->shape.vectors; vector++) {
+      if (row == 0)
+        b[vector] = read_rhs(p, column_tile, vector, &depth);
+      tv_tile_add(p->builder, tile, row, vector, a, b[vector]);
     }
-  close_loops(p, depth.loop_count);
+  }
+  tv_emit_ends(p->emitter, depth.loop_count);
 }
 
 static void emit_results(const tv_product *p, const tv_index *row, const tv_index *column, tv_inst *sums) {
-  const tv_index *index = join(p, join(p, p->batch, p->tiling.m, row), p->tiling.n, lanes_from(p, column, sums->type.lanes));
+  const tv_index *index =
+      join(p, join(p, p->batch, p->tiling.m, row), p->tiling.n, lanes_from(p, column, sums->type.lanes));
   tv_emit_bind(p->emitter, tv_result(p->node, 0), index, sums);
   tv_emit_outputs(p->emitter, &p->emitter->nest->final_outputs, index);
 }
@@ -88,7 +88,7 @@ static void emit_tile(const tv_product *p, const tv_index *row_tile, const tv_in
     place = tv_index_value(p->indexer, chosen, 0, INT32_MAX);
     tv_emit_if(p->emitter, is_at_least(p, p->pass, 1));
     tv_tile_load(p->emitter, &tile, p->totals, waiting, finished_pitch(p));
-    close_loops(p, 1);
+    tv_emit_end(p->emitter);
   }
   accumulate(p, &tile, row_tile, slot, column_tile);
   if (p->totals) {
@@ -118,15 +118,15 @@ static void finish_rows(const tv_product *p, const tv_index *column_block, const
     int64_t vectors = tv_ceil_divide(tiling->task_column_tiles * tiling->tile.columns, lanes);
     const tv_index *vector = open_loop(p, block_of(p, column_block, vectors, tiling->n / lanes));
     finish_vector(p, row_tile, row, tv_index_scale(p->indexer, vector, lanes), lanes);
-    close_loops(p, 1);
+    tv_emit_end(p->emitter);
   }
   int left = (int)(tiling->n % lanes);
   if (left) {
     tv_emit_if(p->emitter, is_at_least(p, p->column_tiles.end, tiling->column_tiles));
     finish_vector(p, row_tile, row, constant(p, tiling->n - left), left);
-    close_loops(p, 1);
+    tv_emit_end(p->emitter);
   }
-  close_loops(p, 1);
+  tv_emit_end(p->emitter);
 }
 
 static void emit_row_of_tiles(const tv_product *p, const tv_index *column_block, const tv_index *row_tile) {
@@ -137,15 +137,15 @@ static void emit_row_of_tiles(const tv_product *p, const tv_index *column_block,
   if (p->packed_lhs) {
     tv_emit_if(p->emitter, tv_index_emit_less(p->indexer, slot, 1));
     tv_pack_lhs(p, row_tile);
-    close_loops(p, 1);
+    tv_emit_end(p->emitter);
   }
   emit_tile(p, row_tile, slot, open_loop(p, p->column_tiles));
-  close_loops(p, 1);
+  tv_emit_end(p->emitter);
   if (!p->totals)
     return;
   tv_emit_if(p->emitter, is_at_least(p, p->pass, pass_count(p) - 1));
   finish_rows(p, column_block, row_tile);
-  close_loops(p, 1);
+  tv_emit_end(p->emitter);
 }
 
 // Where nothing follows the product, a tile can store its sums itself, and tiles that overlap store the same.
@@ -181,9 +181,9 @@ void tv_lower_product(tv_emitter *emitter) {
       block_of(&p, tv_index_digit(p.indexer, task, across, down), tiling->task_row_tiles, tiling->row_tiles);
   p.column_tiles = block_of(&p, column_block, tiling->task_column_tiles, tiling->column_tiles);
 
-  p.pass = open_count(&p, pass_count(&p));
+  p.pass = tv_emit_count(emitter, pass_count(&p));
   if (p.packed_rhs)
     tv_pack_rhs(&p);
   emit_row_of_tiles(&p, column_block, open_loop(&p, p.row_tiles));
-  close_loops(&p, 2 + shares_tasks);
+  tv_emit_ends(emitter, 2 + shares_tasks);
 }

@@ -80,31 +80,16 @@ static inline tv_range block_of(const tv_product *p, const tv_index *number, int
   return (tv_range){begin, tv_index_clamp(p->indexer, plus(p, begin, size), total)};
 }
 
-// Where that block starts if the last one is moved back to fit.
-static inline const tv_index *fitted_start(const tv_product *p, const tv_index *number, int64_t size,
-                                           int64_t total) {
-  return tv_index_clamp(p->indexer, tv_index_scale(p->indexer, number, size), total - size);
-}
-
 static inline const tv_index *first_row(const tv_product *p, const tv_index *tile) {
-  return fitted_start(p, tile, p->tiling.tile.rows, p->tiling.m);
+  return tv_index_fitted_block(p->indexer, tile, p->tiling.tile.rows, p->tiling.m);
 }
 
 static inline const tv_index *first_column(const tv_product *p, const tv_index *tile) {
-  return fitted_start(p, tile, p->tiling.tile.columns, p->tiling.n);
+  return tv_index_fitted_block(p->indexer, tile, p->tiling.tile.columns, p->tiling.n);
 }
 
 static inline const tv_index *open_loop(const tv_product *p, tv_range turns) {
   return tv_emit_for(p->emitter, turns.begin, turns.end);
-}
-
-static inline const tv_index *open_count(const tv_product *p, int64_t count) {
-  return tv_emit_for(p->emitter, constant(p, 0), constant(p, count));
-}
-
-static inline void close_loops(const tv_product *p, int count) {
-  while (count--)
-    tv_emit_end(p->emitter);
 }
 
 static inline bool has_runs(const tv_product *p, const tv_operand_layout *layout) {

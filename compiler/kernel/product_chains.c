@@ -59,9 +59,9 @@ void tv_emit_tile_of_chains(const tv_product *p, const tv_index *row_tile, const
   const tv_index *starts[2] = {first_row(p, row_tile), first_column(p, column_tile)};
   tv_tile tile = tv_tile_start(p->builder, tiling->tile, tiling->element);
   int64_t run = tiling->run % chains ? tiling->k : tiling->run;
-  const tv_index *k = tv_index_scale(p->indexer, open_count(p, tiling->k / run), run);
-  add_step(p, &tile, starts, join(p, open_count(p, run / chains), chains, k), chains);
-  close_loops(p, 2);
+  const tv_index *k = tv_index_scale(p->indexer, tv_emit_count(p->emitter, tiling->k / run), run);
+  add_step(p, &tile, starts, join(p, tv_emit_count(p->emitter, run / chains), chains, k), chains);
+  tv_emit_ends(p->emitter, 2);
   int left = (int)(tiling->k % chains);
   if (left)
     add_step(p, &tile, starts, constant(p, tiling->k - left), left);

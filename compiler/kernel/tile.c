@@ -59,6 +59,20 @@ static tv_inst *place_of(tv_emitter *emitter, const tv_tile *tile, const tv_inde
   return tv_index_emit(&emitter->indexer, tv_index_offset(&emitter->indexer, corner, offset));
 }
 
+void tv_tile_step(tv_emitter *emitter, const tv_tile *tile, tv_kernel_buffer *lhs, const tv_index *lhs_first,
+                  int64_t lhs_pitch, tv_kernel_buffer *rhs, const tv_index *rhs_first) {
+  tv_kernel_builder *builder = &emitter->builder;
+  tv_inst *vectors[TV_MOST_TILE_VECTORS] = {0};
+  for (int vector = 0; vector < tile->shape.vectors; vector++)
+    vectors[vector] =
+        tv_k_load(builder, rhs, place_of(emitter, tile, rhs_first, 0, 0, vector), tile->shape.lanes);
+  for (int row = 0; row < tile->shape.rows; row++) {
+    tv_inst *element = tv_k_load(builder, lhs, place_of(emitter, tile, lhs_first, lhs_pitch, row, 0), 1);
+    for (int vector = 0; vector < tile->shape.vectors; vector++)
+      tv_tile_add(builder, tile, row, vector, element, vectors[vector]);
+  }
+}
+
 void tv_tile_load(tv_emitter *emitter, const tv_tile *tile, tv_kernel_buffer *buffer, const tv_index *corner,
                   int64_t pitch) {
   for (int row = 0; row < tile->shape.rows; row++)

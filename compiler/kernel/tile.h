@@ -28,6 +28,10 @@ tv_tile tv_tile_start(tv_kernel_builder *builder, tv_tile_shape shape, tv_elemen
 void tv_tile_add(tv_kernel_builder *builder, const tv_tile *tile, int row, int vector, tv_inst *a,
                  tv_inst *b);
 
+// One step along k, with both operands in buffers. The lhs's elements are `lhs_pitch` apart.
+void tv_tile_step(tv_emitter *emitter, const tv_tile *tile, tv_kernel_buffer *lhs, const tv_index *lhs_first,
+                  int64_t lhs_pitch, tv_kernel_buffer *rhs, const tv_index *rhs_first);
+
 // The totals lie in `buffer` from `corner` on, with rows `pitch` apart.
 void tv_tile_load(tv_emitter *emitter, const tv_tile *tile, tv_kernel_buffer *buffer, const tv_index *corner,
                   int64_t pitch);

@@ -352,7 +352,7 @@ static bool suits_product(const tv_contraction *sum, const arrangement *plan) {
   return is_cpu && is_large && is_in_order && lies_in_memory(sum->operands[matrix]);
 }
 
-static tv_element accumulator_element(const tv_contraction *sum, tv_element result) {
+tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result) {
   tv_element lhs = sum->operands[TV_LHS]->type->element;
   tv_element rhs = sum->operands[TV_RHS]->type->element;
   if (sum->wants_f64 || lhs == TV_F64 || rhs == TV_F64 || result == TV_F64)
@@ -365,7 +365,7 @@ static tv_element accumulator_element(const tv_contraction *sum, tv_element resu
 tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const tv_type *type) {
   if (size_of_role(sum, TV_ROLE_SUMMED) == 0)
     return tv_g_full(graph, type, 0);
-  tv_element accumulator = accumulator_element(sum, type->element);
+  tv_element accumulator = tv_accumulator_element(sum, type->element);
   for (int side = TV_LHS; side <= TV_RHS; side++)
     sum->operands[side] = tv_g_convert(graph, sum->operands[side], accumulator);
   arrangement plan = arrange(graph, sum);

@@ -30,6 +30,9 @@ typedef struct {
 void tv_contraction_add_axis(tv_arena *arena, tv_contraction *sum, tv_contraction_axis axis);
 tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const tv_type *type);
 
+// The type in which products of these operands are summed.
+tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result);
+
 // How far apart in memory two of a value's elements lie that are `stride` apart in its own order, were its
 // views read in place.
 int64_t tv_memory_step(const tv_value *value, int64_t stride);

@@ -1,63 +1,41 @@
 // Convolutions, as contractions of windows over a padded input.
 #include "base/integers.h"
-#include "compiler/passes/expand.h"
+#include "compiler/passes/convolution.h"
 
 enum { LEAST_REARRANGED_WORK = 1 << 16 };
 
-// Along a spatial axis, each of `positions` windows gives `phases` neighbouring results. The first takes the
-// taps from `first_tap` on, `tap_step` apart, and each further one starts a tap earlier.
-typedef struct {
-  int64_t input_axis, kernel_axis;
-  int64_t positions, stride, dilation;
-  int64_t low, high, spread; // the input's padding, and how far apart its elements are put
-  int64_t phases, first_tap, tap_step, taps;
-} window_axis;
-
-// The axes of an operand, whatever its layout.
-typedef struct {
-  tv_value *value;
-  int64_t free_axis, summed_axis; // the input's batch and features, or the kernel's outputs and inputs
-} operand;
-
-typedef struct {
-  tv_rewriter *rewriter;
-  const tv_node *node;
-  operand input, kernel;
-  int rank; // of the windows
-  window_axis *windows;
-  int64_t groups;
-} convolution;
-
-static const tv_type *result_type(const convolution *c) {
+static const tv_type *result_type(const tv_convolution *c) {
   return tv_result(c->node, 0)->type;
 }
 
-static int64_t features_of(const convolution *c) {
+static int64_t features_of(const tv_convolution *c) {
   return c->kernel.value->type->dims[c->kernel.summed_axis];
 }
 
-static int64_t outputs_of(const convolution *c) {
+static int64_t outputs_of(const tv_convolution *c) {
   return c->kernel.value->type->dims[c->kernel.free_axis] / c->groups;
 }
 
-static convolution describe(tv_rewriter *rewriter, const tv_node *node, tv_value **operands) {
+static tv_convolution describe(tv_rewriter *rewriter, const tv_node *node, tv_value **operands) {
   tv_integers spatial = tv_node_integers(node, "input_spatial_dimensions");
-  convolution c = {.rewriter = rewriter,
-                   .node = node,
-                   .input = {operands[0], tv_node_integer(node, "input_batch_dimension"),
-                             tv_node_integer(node, "input_feature_dimension")},
-                   .kernel = {operands[1], tv_node_integer(node, "kernel_output_feature_dimension"),
-                              tv_node_integer(node, "kernel_input_feature_dimension")},
-                   .rank = spatial.count,
-                   .windows = TV_NEW_ARRAY(rewriter->graph.arena, window_axis, spatial.count),
-                   .groups = tv_node_integer(node, "feature_group_count") *
-                             tv_node_integer(node, "batch_group_count")};
+  tv_convolution c = {.rewriter = rewriter,
+                      .node = node,
+                      .input = {.value = operands[0],
+                                .free_axis = tv_node_integer(node, "input_batch_dimension"),
+                                .summed_axis = tv_node_integer(node, "input_feature_dimension")},
+                      .kernel = {.value = operands[1],
+                                 .free_axis = tv_node_integer(node, "kernel_output_feature_dimension"),
+                                 .summed_axis = tv_node_integer(node, "kernel_input_feature_dimension")},
+                      .rank = spatial.count,
+                      .windows = TV_NEW_ARRAY(rewriter->graph.arena, tv_window_axis, spatial.count),
+                      .groups = tv_node_integer(node, "feature_group_count") *
+                                tv_node_integer(node, "batch_group_count")};
   for (int64_t i = 0; i < c.rank; i++) {
     int64_t kernel_axis = tv_node_integers(node, "kernel_spatial_dimensions").items[i];
     int64_t taps = operands[1]->type->dims[kernel_axis];
     if (tv_node_integers(node, "window_reversal").items[i])
       c.kernel.value = tv_g_slice(&rewriter->graph, c.kernel.value, (int)kernel_axis, taps - 1, taps, -1);
-    c.windows[i] = (window_axis){
+    c.windows[i] = (tv_window_axis){
         .input_axis = spatial.items[i],
         .kernel_axis = kernel_axis,
         .positions = result_type(&c)->dims[tv_node_integers(node, "output_spatial_dimensions").items[i]],
@@ -79,15 +57,17 @@ static bool runs_along(const tv_value *value, int64_t axis) {
   return tv_memory_step(value, strides[axis]) == 1;
 }
 
-// Stores the input or the kernel with one axis moved to the end.
-static void move_last(convolution *c, operand *moved, int64_t axis) {
+void tv_move_axis_last(tv_convolution *c, tv_convolution_operand *moved, int64_t axis) {
+  if (runs_along(moved->value, axis))
+    return;
   tv_graph_builder *graph = &c->rewriter->graph;
   tv_dims order = {0};
   for (int other = 0; other < moved->value->type->rank; other++)
     if (other != axis)
       tv_dims_add(&order, other);
   tv_dims_add(&order, axis);
-  moved->value = tv_g_unary(graph, TV_OP_COPY, tv_g_transpose(graph, moved->value, &order));
+  moved->value = tv_g_transpose(graph, moved->value, &order);
+  moved->must_be_stored = true;
   tv_integers places = {order.items, order.count};
   moved->free_axis = tv_integers_find(places, moved->free_axis);
   moved->summed_axis = tv_integers_find(places, moved->summed_axis);
@@ -99,7 +79,7 @@ static void move_last(convolution *c, operand *moved, int64_t axis) {
 
 // With channels last, tiles read their windows straight from the input, and nothing is copied once for each
 // tap. In a gradient by the kernel, which has more taps than positions, the input's batch holds the channels.
-static void put_channels_last(convolution *c) {
+static void put_channels_last(tv_convolution *c) {
   enum { FEWEST_CHANNELS = 16 };
   int64_t taps = 1, positions = 1;
   for (int i = 0; i < c->rank; i++) {
@@ -110,37 +90,47 @@ static void put_channels_last(convolution *c) {
   int64_t channel_axis = is_kernel_gradient ? c->input.free_axis : c->input.summed_axis;
   int64_t channels = c->input.value->type->dims[channel_axis] / c->groups;
   bool has_many_outputs = outputs_of(c) >= FEWEST_CHANNELS;
-  if (tv_min(taps, positions) == 1 || channels < FEWEST_CHANNELS || (!has_many_outputs && (is_kernel_gradient || channels < 2 * FEWEST_CHANNELS)))
+  if (tv_min(taps, positions) == 1 || channels < FEWEST_CHANNELS ||
+      (!has_many_outputs && (is_kernel_gradient || channels < 2 * FEWEST_CHANNELS)))
     return;
-  if (!runs_along(c->input.value, channel_axis))
-    move_last(c, &c->input, channel_axis);
-  if (has_many_outputs && !runs_along(c->kernel.value, c->kernel.free_axis) &&
-      (is_kernel_gradient || !runs_along(c->kernel.value, c->kernel.summed_axis)))
-    move_last(c, &c->kernel, c->kernel.free_axis);
+  tv_move_axis_last(c, &c->input, channel_axis);
+  if (has_many_outputs && (is_kernel_gradient || !runs_along(c->kernel.value, c->kernel.summed_axis)))
+    tv_move_axis_last(c, &c->kernel, c->kernel.free_axis);
 }
 
-static tv_value *pad_input(const convolution *c) {
-  tv_graph_builder *graph = &c->rewriter->graph;
+// A product's operand is stored if it is padded, so only one that is not needs a copy.
+static tv_value *pad_with_zeros(tv_graph_builder *graph, const tv_convolution_operand *operand,
+                                const tv_dims *low, const tv_dims *high, const tv_dims *interior) {
+  tv_value *zero = tv_g_full(graph, tv_scalar_type(graph->types, operand->value->type->element), 0);
+  tv_value *padded = tv_g_pad(graph, operand->value, zero, low, high, interior);
+  return padded == operand->value && operand->must_be_stored ? tv_g_unary(graph, TV_OP_COPY, padded) : padded;
+}
+
+tv_value *tv_pad_kernel(const tv_convolution *c, const tv_dims *high) {
+  const tv_dims none = {.count = c->kernel.value->type->rank};
+  return pad_with_zeros(&c->rewriter->graph, &c->kernel, &none, high ? high : &none, NULL);
+}
+
+tv_value *tv_pad_input(const tv_convolution *c) {
   const tv_type *type = c->input.value->type;
   tv_dims low = {.count = type->rank};
   tv_dims high = low;
   tv_dims interior = low;
-  for (const window_axis *window = c->windows; window < c->windows + c->rank; window++) {
+  for (const tv_window_axis *window = c->windows; window < c->windows + c->rank; window++) {
     low.items[window->input_axis] = window->low;
     high.items[window->input_axis] = window->high;
     interior.items[window->input_axis] = window->spread - 1;
   }
-  tv_value *zero = tv_g_full(graph, tv_scalar_type(graph->types, type->element), 0);
-  return tv_g_pad(graph, c->input.value, zero, &low, &high, &interior);
+  return pad_with_zeros(&c->rewriter->graph, &c->input, &low, &high, &interior);
 }
 
-static int window_number(const convolution *c, int result_axis) {
+static int window_number(const tv_convolution *c, int result_axis) {
   return tv_integers_find(tv_node_integers(c->node, "output_spatial_dimensions"), result_axis);
 }
 
 // The result's shape, with a window's phases as an axis of their own after its positions, if it has any to
 // come.
-static tv_dims dims_with_phases(const convolution *c) {
+static tv_dims dims_with_phases(const tv_convolution *c) {
   tv_dims dims = {0};
   for (int axis = 0; axis < result_type(c)->rank; axis++) {
     int number = window_number(c, axis);
@@ -151,20 +141,20 @@ static tv_dims dims_with_phases(const convolution *c) {
   return dims;
 }
 
-static void add_axis(const convolution *c, tv_contraction *sum, tv_axis_role role, int64_t size,
+static void add_axis(const tv_convolution *c, tv_contraction *sum, tv_axis_role role, int64_t size,
                      int64_t input_stride, int64_t kernel_stride) {
   tv_contraction_add_axis(c->rewriter->graph.arena, sum,
                           (tv_contraction_axis){role, size, {input_stride, kernel_stride}});
 }
 
-static tv_value *contract_windows(const convolution *c, tv_value *padded) {
+static tv_value *contract_windows(const tv_convolution *c, tv_value *padded) {
   tv_graph_builder *graph = &c->rewriter->graph;
   tv_contraction sum = tv_begin_contraction(c->rewriter, padded, c->kernel.value);
   int64_t input_strides[TV_MAX_RANK];
   int64_t kernel_strides[TV_MAX_RANK];
   tv_type_strides(padded->type, input_strides);
   tv_type_strides(c->kernel.value->type, kernel_strides);
-  for (const window_axis *window = c->windows; window < c->windows + c->rank; window++) {
+  for (const tv_window_axis *window = c->windows; window < c->windows + c->rank; window++) {
     int64_t tap_stride = kernel_strides[window->kernel_axis];
     sum.offsets[TV_RHS] += window->first_tap * tap_stride;
     if (window->taps != 1)
@@ -189,7 +179,7 @@ static tv_value *contract_windows(const convolution *c, tv_value *padded) {
       add_axis(c, &sum, TV_ROLE_BATCH, c->groups, group_stride, outputs_of(c) * output_stride);
       add_axis(c, &sum, TV_ROLE_RHS, outputs_of(c), 0, output_stride);
     } else {
-      const window_axis *window = &c->windows[number];
+      const tv_window_axis *window = &c->windows[number];
       if (window->positions > 1)
         add_axis(c, &sum, TV_ROLE_LHS, window->positions, input_strides[window->input_axis] * window->stride,
                  0);
@@ -203,7 +193,7 @@ static tv_value *contract_windows(const convolution *c, tv_value *padded) {
 // Where the input is spread out, as in the gradient of a strided convolution, result spread * q - p + low
 // meets its elements q, q + 1, ... at the taps p, p + spread, ... and zeros at all others. So the zeros can
 // be left out. Returns how many results then come before the first that is wanted.
-static int64_t split_by_phase(const convolution *c, window_axis *window) {
+static int64_t split_by_phase(const tv_convolution *c, tv_window_axis *window) {
   int64_t spread = window->spread;
   int64_t first = tv_ceil_divide(-window->low, spread);
   int64_t last = tv_ceil_divide(window->positions - 1 - window->low, spread);
@@ -217,11 +207,11 @@ static int64_t split_by_phase(const convolution *c, window_axis *window) {
 }
 
 // The first phases may have one tap fewer than the others, and are then a contraction of their own.
-static tv_value *contract_phases(const convolution *c, tv_value *padded, int number) {
+static tv_value *contract_phases(const tv_convolution *c, tv_value *padded, int number) {
   if (number == c->rank)
     return contract_windows(c, padded);
-  window_axis *window = &c->windows[number];
-  const window_axis whole = *window;
+  tv_window_axis *window = &c->windows[number];
+  const tv_window_axis whole = *window;
   int64_t longer = whole.taps % whole.phases;
   tv_value *parts[2];
   int count = 1 + (longer > 0);
@@ -238,16 +228,17 @@ static tv_value *contract_phases(const convolution *c, tv_value *padded, int num
   return tv_g_concatenate(&c->rewriter->graph, parts, count, phase_axis + 1);
 }
 
-static tv_value *convolve(convolution *c, bool splits_phases) {
+static tv_value *convolve(tv_convolution *c, bool splits_phases) {
   tv_graph_builder *graph = &c->rewriter->graph;
   int64_t *surplus = TV_NEW_ARRAY(graph->arena, int64_t, c->rank);
   for (int i = 0; i < c->rank && splits_phases; i++) {
-    window_axis *window = &c->windows[i];
+    tv_window_axis *window = &c->windows[i];
     if (window->spread > 1 && window->spread <= window->positions && window->stride == 1 &&
         window->dilation == 1)
       surplus[i] = split_by_phase(c, window);
   }
-  tv_value *result = contract_phases(c, pad_input(c), 0);
+  c->kernel.value = tv_pad_kernel(c, NULL);
+  tv_value *result = contract_phases(c, tv_pad_input(c), 0);
   tv_dims dims = tv_dims_of(result_type(c));
   tv_integers spatial = tv_node_integers(c->node, "output_spatial_dimensions");
   for (int i = 0; i < c->rank; i++)
@@ -267,11 +258,15 @@ bool tv_expand_convolution(tv_rewriter *rewriter, const tv_node *node, tv_value 
     results[0] = tv_g_full(&rewriter->graph, type, 0);
     return true;
   }
-  convolution c = describe(rewriter, node, operands);
+  tv_convolution c = describe(rewriter, node, operands);
   double work = (double)type->count * (double)operands[1]->type->count / (double)(outputs_of(&c) * c.groups);
   bool is_large = work >= LEAST_REARRANGED_WORK;
-  if (is_large && !tv_expansion_of(rewriter)->target->has_many_threads)
+  if (is_large && !tv_expansion_of(rewriter)->target->has_many_threads) {
+    results[0] = tv_convolve_by_winograd(&c);
+    if (results[0])
+      return true;
     put_channels_last(&c);
+  }
   results[0] = convolve(&c, is_large && features_of(&c) > 1 && c.rank <= MOST_SPLIT_AXES);
   return true;
 }

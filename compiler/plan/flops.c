@@ -24,6 +24,10 @@ static double flops_of_node(const tv_node *node) {
   switch (node->op) {
   case TV_OP_PRODUCT:
     return 2 * float_count(node) * (double)tv_operand(node, 0)->type->dims[2];
+  case TV_OP_WINOGRAD: // this and the next count what the plain sum would take
+    return 18 * float_count(node) * (double)tv_operand(node, 0)->type->dims[3];
+  case TV_OP_WINOGRAD_GRADIENT:
+    return 18 * (double)tv_operand(node, 1)->type->count * (double)tv_operand(node, 0)->type->dims[3];
   case TV_OP_FOURIER: // by the custom of 5 n log n for n complex points
     return 2.5 * float_count(node) * log2((double)tv_result(node, 0)->type->dims[1]);
   case TV_OP_FMA:

@@ -92,7 +92,7 @@ static void collect_operands(fuser *state, cluster *reader, const tv_node *node,
 // A reduction along long rows finishes one result at a time, so it can carry only what a row's work
 // outweighs.
 static int64_t most_final_cost(const tv_node *anchor) {
-  if (anchor->op == TV_OP_PRODUCT)
+  if (tv_is_tiled_product(anchor->op))
     return MOST_EPILOGUE_COST;
   const tv_type *input = tv_operand(anchor, 0)->type;
   int64_t result_count = tv_result(anchor, 0)->type->count;
@@ -119,7 +119,8 @@ static void describe_anchor(fuser *state, cluster *group, const tv_node *node) {
   int64_t input_count = tv_operand(node, 0)->type->count;
   int64_t result_count = tv_result(node, 0)->type->count;
   tv_op op;
-  if (node->op == TV_OP_PRODUCT || (node->op == TV_OP_REDUCE && input_count > result_count)) {
+  if (node->op == TV_OP_PRODUCT || node->op == TV_OP_WINOGRAD ||
+      (node->op == TV_OP_REDUCE && input_count > result_count)) {
     group->final_count = result_count;
     group->most_final_cost = most_final_cost(node);
   } else {
@@ -252,7 +253,7 @@ static cluster *join_neighbours(fuser *state, cluster *group, cluster *last_smal
       group = try_to_join(state, group, maker_of(state, reads[i].value));
   for (int i = 0; i < count; i++) {
     cluster *sibling = current(state->last_readers[reads[i].value->id]);
-    if (reads[i].is_aligned && sibling && sibling->group.node->op != TV_OP_PRODUCT)
+    if (reads[i].is_aligned && sibling && !tv_is_tiled_product(sibling->group.node->op))
       group = try_to_join(state, group, sibling);
   }
   if (is_map(group) && group->element_count <= SMALL_COUNT)

@@ -122,7 +122,7 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   if (is_inlined && is_plain_view(user))
     added = *onward;
   added.feeds_product |=
-      user->op == TV_OP_PRODUCT || (is_inlined && is_widening(user) && onward->feeds_product);
+      tv_is_tiled_product(user->op) || (is_inlined && is_widening(user) && onward->feeds_product);
   bool picks_elements = is_plain_view(user) || user->op == TV_OP_GATHER || user->op == TV_OP_DYNAMIC_SLICE;
   if (picks_elements && operand == 0)
     added.evaluations *= (double)result->type->count / (double)tv_max(value->type->count, 1);

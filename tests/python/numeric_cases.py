@@ -35,3 +35,12 @@ def assert_identical(actual, expected, label=""):
         zeros = expected == 0
         np.testing.assert_array_equal(np.signbit(actual[zeros]), np.signbit(expected[zeros]), label)
     np.testing.assert_array_equal(actual, expected, label)
+
+
+def digits(*shape, dtype=np.float32, seed=0):
+    """Small whole numbers, whose sums are exact in any order."""
+    return np.random.default_rng([seed, *shape]).integers(-4, 5, shape).astype(dtype)
+
+
+def exact(formula, *operands):
+    return np.einsum(formula, *(np.asarray(x, np.float64) for x in operands), optimize=True)

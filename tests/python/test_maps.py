@@ -35,6 +35,15 @@ def test_transposes(shape, order, dtype):
     check(lambda _, x, y: x.transpose(order) + y, x, x.transpose(order)[::-1].copy())
 
 
+@pytest.mark.parametrize(
+    "padding", [[(1, 1), (1, 2), (0, 0)], [(0, 2), (70, 90), (0, 0)], [(0, 0), (3, 0), (1, 0)]]
+)
+def test_padded_transposes(padding):
+    check(
+        lambda xp, x: xp.pad(x.transpose(1, 2, 0)[:, ::-1], padding, constant_values=7), numbered(19, 3, 67)
+    )
+
+
 def test_several_transposed_inputs_and_results():
     def mix(xp, x, mask):
         turned = xp.where(mask.T, x[1:].T, x[:-1].T)

@@ -31,7 +31,7 @@ static bool find_staged_loads(tile *part) {
   int64_t room = part->emitter->target->max_scratch_bytes;
   for (int i = 0; i < domain->regular_loads.count; i++) {
     const tv_regular_load *load = &domain->regular_loads.items[i];
-    if (llabs(load->steps[part->axes[1]]) <= TV_LONGEST_NEAR_STEP)
+    if (load->is_padded || llabs(load->steps[part->axes[1]]) <= TV_LONGEST_NEAR_STEP)
       continue;
     for (int axis = 0; axis < part->axes[1] && !part->staged.count; axis++)
       if (load->steps[axis] == 1)
