@@ -44,8 +44,9 @@ typedef struct {
   int max_lanes;        // the widest vector that kernel IR may use; it may span several registers
   int worker_count;     // tasks that run at once; it shapes the split of work, never a result's bits
   int max_kernel_buffers;
-  int max_group_size;         // members of one task, a power of two; 0 without many threads
-  int64_t launch_cycles;      // what a launch costs the device; 0 where it is a mere call
+  int max_group_size;    // members of one task, a power of two; 0 without many threads
+  int subgroup_size;     // so many neighbouring members can swap values with no barrier; a power of two, or 0
+  int64_t launch_cycles; // what a launch costs the device; 0 where it is a mere call
   int64_t l1_bytes, l2_bytes; // of one core
   int64_t max_scratch_bytes;  // of one task
   int64_t max_allocation_bytes;

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "opencl/compiler.h"
 #include "opencl/source.h"
+#include "opencl/subgroups.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -186,6 +187,8 @@ static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_d
     hardware->cache_directory = tv_arena_printf(arena, "%s/opencl", context->cache_directory);
   hardware->for_cpu = describe_compiler(context, hardware, "cpu", cpu_target(hardware));
   hardware->for_gpu = describe_compiler(context, hardware, "gpu", gpu_target(hardware));
+  hardware->for_gpu.target.subgroup_size =
+      tv_opencl_expected_subgroup_size(device_text(arena, hardware, CL_DEVICE_EXTENSIONS));
   TV_PUSH(arena, &context->devices, hardware);
 }
 
@@ -280,7 +283,11 @@ static tv_status *start_locked(tv_opencl_hardware *hardware) {
                                               0};
   cl_int error;
   hardware->context = hardware->cl->CreateContext(properties, 1, &hardware->id, NULL, NULL, &error);
-  return tv_opencl_status(error, hardware->info.name, "create a context");
+  TV_TRY(tv_opencl_status(error, hardware->info.name, "create a context"));
+  tv_target *target = &hardware->for_gpu.target;
+  if (target->subgroup_size && !tv_opencl_subgroups_work(hardware, target))
+    target->subgroup_size = 0;
+  return NULL;
 }
 
 tv_status *tv_opencl_start(tv_opencl_context *context, int index, tv_opencl_hardware **out_hardware) {

@@ -35,10 +35,22 @@ static const char clang_macros[] =
     "#define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))\n"
     "#define TASK_FUNCTION __attribute__((noinline)) void\n";
 
+// As subgroups.c expects them: Intel's, or else NVIDIA's.
+static const char subgroup_macros[] =
+    "#ifdef cl_intel_subgroups\n"
+    "#define SUBGROUPS(size) __attribute__((intel_reqd_sub_group_size(size)))\n"
+    "#define SWAP(to, from, mask) to = intel_sub_group_shuffle_xor(from, mask)\n"
+    "#else\n"
+    "#define SUBGROUPS(size)\n"
+    "#define SWAP(to, from, mask) \\\n"
+    "  asm volatile(\"shfl.sync.bfly.b32 %0, %1, %2, 31, -1;\" : \"=r\"(to) : \"r\"(from), \"r\"(mask))\n"
+    "#endif\n";
+
 typedef struct {
   tv_text *text;
   const tv_target *target;
   bool uses_f64;
+  bool swaps; // in the task that was printed last
 } printer;
 
 static void print_block(printer *out, const tv_inst_block *block);
@@ -152,6 +164,11 @@ static void print_statement(printer *out, const tv_inst *inst) {
     break;
   case TV_K_BARRIER:
     tv_text_printf(text, "barrier(CLK_LOCAL_MEM_FENCE%s);", inst->immediate ? " | CLK_GLOBAL_MEM_FENCE" : "");
+    break;
+  case TV_K_SWAP:
+    out->swaps = true;
+    tv_text_printf(text, "uint v%d; SWAP(v%d, v%d, %du);", inst->id, inst->id, inst->operands[0]->id,
+                   (int)inst->immediate);
     break;
   case TV_K_SET:
     tv_text_printf(text, "v%d = v%d;", inst->operands[0]->id, inst->operands[1]->id);
@@ -274,7 +291,10 @@ static void print_entry(tv_text *text, const tv_kernel *const *kernels, int coun
 }
 
 // Its barriers stand in no condition of ours, which some drivers would miscompile.
-static void print_group_entry(tv_text *text, const tv_kernel *kernel, int number) {
+static void print_group_entry(const printer *out, const tv_kernel *kernel, int number) {
+  tv_text *text = out->text;
+  if (out->swaps)
+    tv_text_printf(text, "\nSUBGROUPS(%d)", out->target->subgroup_size);
   tv_text_printf(text, "\n__attribute__((reqd_work_group_size(%d, 1, 1)))", kernel->group_size);
   print_entry_start(text, number, kernel->arguments.count, kernel->scratch_bytes);
   tv_text_printf(text, "  ulong task = get_group_id(0);\n  ");
@@ -291,16 +311,19 @@ tv_status *tv_opencl_print_program(tv_text *text, const tv_target *target, const
         text,
         "%s#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))\n%s#else\n%s#endif\n",
         pragmas, clang_macros, standard_macros);
+  if (target->subgroup_size)
+    tv_text_printf(text, "%s", subgroup_macros);
   printer out = {.text = text, .target = target};
-  for (int i = 0; i < count; i++)
-    print_task(&out, kernels[i], i);
-  assign_entries(target, kernels, count, out_entries);
   for (int i = 0; i < count; i++) {
+    out.swaps = false;
+    print_task(&out, kernels[i], i);
     if (kernels[i]->group_size)
-      print_group_entry(text, kernels[i], i);
-    else if (out_entries[i].number == i)
-      print_entry(text, kernels, count, out_entries, i);
+      print_group_entry(&out, kernels[i], i);
   }
+  assign_entries(target, kernels, count, out_entries);
+  for (int i = 0; i < count; i++)
+    if (!kernels[i]->group_size && out_entries[i].number == i)
+      print_entry(text, kernels, count, out_entries, i);
   if (out.uses_f64 && !target->has_f64)
     return tv_error(TV_UNIMPLEMENTED,
                     "the program computes in f64, which this OpenCL device lacks; use f32, or "

@@ -57,6 +57,8 @@ void tv_k_prefetch(tv_kernel_builder *builder, tv_kernel_buffer *buffer, tv_inst
 // Members wait for each other, and then see what the others stored in scratch; or in arguments as well.
 void tv_k_barrier(tv_kernel_builder *builder);
 void tv_k_full_barrier(tv_kernel_builder *builder);
+// A scalar of any type, from the member whose number differs in the bits of `mask`, within a sub-group.
+tv_inst *tv_k_swap(tv_kernel_builder *builder, tv_inst *value, int mask);
 
 tv_inst *tv_k_variable(tv_kernel_builder *builder, tv_inst *first_value);
 tv_inst *tv_k_get(tv_kernel_builder *builder, tv_inst *variable);

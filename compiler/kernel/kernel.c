@@ -11,7 +11,7 @@ const tv_kernel_op_info tv_kernel_ops[TV_K_COUNT] = {
 
 static bool has_value(const tv_inst *inst) {
   return tv_kernel_ops[inst->op].op_class != TV_K_CLASS_EFFECT || inst->op == TV_K_LOAD ||
-         inst->op == TV_K_VARIABLE || inst->op == TV_K_GET || inst->op == TV_K_FOR;
+         inst->op == TV_K_VARIABLE || inst->op == TV_K_GET || inst->op == TV_K_FOR || inst->op == TV_K_SWAP;
 }
 
 static void print_inst(tv_text *text, const tv_inst *inst) {
@@ -80,7 +80,7 @@ static void append_block(tv_text *key, const tv_inst_block *block) {
     if (buffer)
       append_number(key,
                     (uint64_t)(buffer->is_scratch ? buffer->scratch_offset + 1 : 2LL * buffer->argument));
-    if (inst->op == TV_K_CONSTANT || inst->op == TV_K_BARRIER || inst->op == TV_K_FOR)
+    if (inst->op == TV_K_CONSTANT || tv_kernel_ops[inst->op].op_class == TV_K_CLASS_EFFECT)
       append_number(key, inst->immediate);
     if (inst->picks)
       tv_text_append(key, inst->picks, (size_t)inst->type.lanes);

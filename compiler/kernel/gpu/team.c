@@ -78,23 +78,46 @@ tv_inst **tv_take(tv_emitter *emitter, const tv_exchange *exchange, int round, c
   return values;
 }
 
-static void join_run(tv_emitter *emitter, const tv_exchange *exchange, int round, int length) {
+// The totals that are joined were offered by ranks `spacing` apart.
+static void join_run(tv_emitter *emitter, const tv_exchange *exchange, int round, int length, int spacing) {
   tv_indexer *indexer = &emitter->indexer;
   const tv_accumulator *totals = exchange->totals;
-  const tv_index *first = tv_index_scale(indexer, exchange->team->rank, length);
+  const tv_index *first = tv_index_scale(indexer, exchange->team->rank, (int64_t)length * spacing);
   tv_set_totals(emitter, totals, tv_take(emitter, exchange, round, first));
   const tv_index *next =
       tv_emit_for(emitter, tv_index_constant(indexer, 1), tv_index_constant(indexer, length));
-  tv_inst **others = tv_take(emitter, exchange, round, tv_index_add(indexer, first, next, 1));
+  tv_inst **others = tv_take(emitter, exchange, round, tv_index_add(indexer, first, next, spacing));
   tv_set_totals(emitter, totals, tv_join_totals(emitter, totals, tv_get_totals(emitter, totals), others));
   tv_emit_end(emitter);
 }
 
+// Leaves the totals of neighbouring ranks with the first of them, and returns how many ranks each has.
+static int join_subgroups(tv_emitter *emitter, const tv_team *team, const tv_totals *all) {
+  int subgroup_size = emitter->target->subgroup_size;
+  int stride = team->is_adjacent ? 1 : team->count;
+  int joined = 1;
+  for (; team->size * team->count >= subgroup_size && joined < team->size && joined * stride < subgroup_size;
+       joined *= 2) {
+    for (int a = 0; a < all->count; a++) {
+      const tv_accumulator *totals = &all->items[a];
+      tv_inst **own = tv_get_totals(emitter, totals);
+      tv_inst **others = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
+      for (int i = 0; i < totals->count; i++)
+        others[i] = tv_k_swap(&emitter->builder, own[i], joined * stride);
+      tv_set_totals(emitter, totals, tv_join_totals(emitter, totals, own, others));
+    }
+  }
+  return joined;
+}
+
 void tv_join_team(tv_emitter *emitter, const tv_team *team, const tv_totals *totals) {
+  int spacing = join_subgroups(emitter, team, totals);
+  if (spacing == team->size)
+    return;
   tv_exchange *exchanges = TV_NEW_ARRAY(emitter->arena, tv_exchange, totals->count);
   for (int a = 0; a < totals->count; a++)
     exchanges[a] = tv_open_exchange(emitter, team, &totals->items[a]);
-  for (int left = team->size, round = 0; left > 1; round++) {
+  for (int left = team->size / spacing, round = 0; left > 1; round++, spacing = 1) {
     for (int a = 0; a < totals->count; a++)
       tv_offer(emitter, &exchanges[a], round, tv_get_totals(emitter, &totals->items[a]));
     tv_k_barrier(&emitter->builder);
@@ -102,7 +125,7 @@ void tv_join_team(tv_emitter *emitter, const tv_team *team, const tv_totals *tot
     left /= run;
     tv_emit_if(emitter, tv_index_emit_less(&emitter->indexer, team->rank, left));
     for (int a = 0; a < totals->count; a++)
-      join_run(emitter, &exchanges[a], round, run);
+      join_run(emitter, &exchanges[a], round, run, spacing);
     tv_emit_end(emitter);
   }
 }

@@ -1,0 +1,13 @@
+// Sub-groups, whose members read each other's registers. OpenCL C 1.2 has none, so each vendor's own are
+// used, and only after they gave the right answers in a trial.
+#ifndef TRIVET_OPENCL_SUBGROUPS_H
+#define TRIVET_OPENCL_SUBGROUPS_H
+
+#include "opencl/hardware.h"
+
+// The size that a device with these extensions should have, or 0.
+int tv_opencl_expected_subgroup_size(const char *extensions);
+// Builds and runs a kernel that uses the sub-groups of `target`. Any failure counts as a no.
+bool tv_opencl_subgroups_work(tv_opencl_hardware *hardware, const tv_target *target);
+
+#endif
