@@ -16,6 +16,7 @@ enum {
   MAX_UNUSED_CODE_BYTES = 32 << 20,
   // Left to the driver, which may align local memory or keep things of its own there.
   LOCAL_MEMORY_MARGIN = 1024,
+  MIN_LOCAL_MEMORY_BYTES = 4 << 10,
   // OpenCL reports none of these, though PoCL gives the size of the L2 cache as that of local memory.
   ASSUMED_L1_BYTES = 32 << 10,
   MIN_L2_BYTES = 256 << 10,
@@ -133,6 +134,8 @@ static const char *shortcoming(tv_arena *arena, const tv_opencl_hardware *hardwa
     return "lacks OpenCL C 1.2";
   if (!device_number(hardware, CL_DEVICE_ENDIAN_LITTLE))
     return "is big-endian";
+  if (device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE) < MIN_LOCAL_MEMORY_BYTES)
+    return "has under 4 KiB of local memory";
   if (strcmp(device_text(arena, hardware, CL_DEVICE_PROFILE), "FULL_PROFILE") != 0 &&
       !strstr(device_text(arena, hardware, CL_DEVICE_EXTENSIONS), "cles_khr_int64"))
     return "lacks 64-bit integers";

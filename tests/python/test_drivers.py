@@ -55,6 +55,12 @@ def test_doctor_suggests_a_gpu_only_if_its_answers_are_right(trivet):
     assert "Set TRIVET_DEVICES=gpu" in trivet("doctor", **simulated_gpu).stdout
 
 
+@oclgrind.is_installed
+def test_a_device_that_cannot_serve_is_left_out_with_the_reason(trivet):
+    tiny_gpu = dict(OCL_ICD_VENDORS=oclgrind.DRIVER, OCLGRIND_LOCAL_MEM_SIZE=1024)
+    assert "under 4 KiB of local memory" in trivet("devices", "--devices=gpu", status=1, **tiny_gpu).stderr
+
+
 def test_bench_times_operations_and_programs(trivet):
     table = trivet("bench", "--size=33").stdout
     for name in ("map", "transpose", "row sums", "scan", "sort", "product"):
