@@ -187,6 +187,19 @@ static void add_border(const trial *run, const tv_note *note) {
   }
 }
 
+static int find_longest_path(const tv_emitter *emitter) {
+  const tv_inst_block *block = emitter->builder.block;
+  int *lengths = TV_NEW_ARRAY(emitter->arena, int, emitter->builder.kernel->inst_count);
+  int longest = 0;
+  for (int i = 0; i < block->insts.count; i++) {
+    const tv_inst *inst = block->insts.items[i];
+    for (int operand = 0; operand < inst->operand_count; operand++)
+      lengths[inst->id] = (int)tv_max(lengths[inst->id], lengths[inst->operands[operand]->id] + 1);
+    longest = (int)tv_max(longest, lengths[inst->id]);
+  }
+  return longest;
+}
+
 void tv_domain_refine(tv_domain *domain, const tv_emitter *like, tv_loop_body *body, void *context) {
   trial run = {.domain = domain};
   int trials = 0;
@@ -207,6 +220,7 @@ void tv_domain_refine(tv_domain *domain, const tv_emitter *like, tv_loop_body *b
   }
   // Constants and addresses outside the innermost loop cost nothing for each element.
   domain->inner_inst_count = emitter->builder.block->insts.count;
+  domain->longest_path = find_longest_path(emitter);
 }
 
 void tv_emit_map_element(tv_emitter *emitter, const tv_index *index, void *context) {

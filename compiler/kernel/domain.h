@@ -48,6 +48,7 @@ typedef struct {
 
   // What the last trial showed.
   int inst_count, inner_inst_count, access_count;
+  int longest_path; // of inner instructions that each wait for the one before
   int widest_element_bytes;
   TV_LIST(tv_regular_load) regular_loads;
 } tv_domain;

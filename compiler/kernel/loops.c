@@ -3,11 +3,15 @@
 #include "base/integers.h"
 
 enum {
+
   MOST_COPIES = 18,         // of the body, for borders and unrolling
   MOST_COPIED_INSTS = 1500, // in all of those together
   MOST_UNROLLED_STEPS = 3,
   LIGHT_BODY = 24, // instructions
   MEDIUM_BODY = 80,
+  HEAVY_BODY = 400,
+  LONG_PATH = 12,
+  MANY_ELEMENTS = 1024,
   LEAST_TASK_CYCLES = 4000,
   TASKS_PER_WORKER = 8,
 };
@@ -42,7 +46,17 @@ int tv_choose_vector_axis(const tv_domain *domain, int lanes) {
   return best;
 }
 
-// Vectors of several registers hide the latency of a running total and the cost of a light loop.
+// A processor does not look far enough ahead to overlap the turns of such a body, as of a random generator.
+static bool waits_for_itself(const tv_domain *domain) {
+  int64_t elements = 1;
+  for (int i = 0; i < domain->axes.count; i++)
+    elements *= domain->axes.items[i].size;
+  return domain->longest_path >= LONG_PATH && domain->inner_inst_count <= HEAVY_BODY &&
+         elements >= MANY_ELEMENTS;
+}
+
+// Vectors of several registers hide the latency of a running total or a long formula, and the cost of a light
+// loop.
 static int choose_lanes(const tv_domain *domain, const tv_axis *axis, int lanes, int max_lanes) {
   bool has_serial_axis = false;
   for (int i = 0; i < domain->axes.count; i++)
@@ -55,6 +69,8 @@ static int choose_lanes(const tv_domain *domain, const tv_axis *axis, int lanes,
     return lanes;
   if (!axis->scattered_accesses && !axis->shuffles && domain->inner_inst_count <= MEDIUM_BODY)
     registers = has_serial_axis && domain->inner_inst_count <= LIGHT_BODY ? 4 : 2;
+  if (!axis->scattered_accesses && waits_for_itself(domain))
+    registers = 4;
   for (; registers > 1 && 2 * lanes <= max_lanes; registers /= 2) {
     int64_t wider = 2 * (int64_t)lanes;
     if (axis->size % wider && axis->size < 4 * wider)
