@@ -18,6 +18,7 @@ static const struct {
     {"expanded", tv_expand_numerics, false},
     {"matrices", tv_expand_linear_algebra, false},
     {"real", tv_split_complex, false},
+    {"batched", tv_move_products_out_of_loops, false},
     {"core", tv_expand_to_core, false},
     {"scatters", tv_make_scatters_parallel, false},
     {"scans", tv_split_long_scans, false},

@@ -19,7 +19,7 @@ static bool expand_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_valu
 
 static bool expand_transpose(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                              tv_value **results) {
-  if (tv_expand_transposed_dot(rewriter, node, operands, results))
+  if (tv_expand_part_of_dot(rewriter, node, operands, results))
     return true;
   tv_dims permutation = dims_attribute(node, "permutation");
   results[0] = tv_g_transpose(&rewriter->graph, operands[0], &permutation);
@@ -28,6 +28,8 @@ static bool expand_transpose(tv_rewriter *rewriter, const tv_node *node, tv_valu
 
 static bool expand_slice(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                          tv_value **results) {
+  if (tv_expand_part_of_dot(rewriter, node, operands, results))
+    return true;
   tv_integers starts = tv_node_integers(node, "start_indices");
   tv_integers steps = tv_node_integers(node, "strides");
   tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
@@ -132,12 +134,9 @@ static bool expand_while(tv_rewriter *rewriter, const tv_node *node, tv_value **
   rewriter->graph = outer;
   *state = outer_state;
 
-  tv_node *loop = tv_g_node(&rewriter->graph, TV_OP_WHILE, operands, count);
-  loop->attributes = node->attributes;
-  TV_PUSH(outer.arena, &loop->regions, condition);
-  TV_PUSH(outer.arena, &loop->regions, expanded);
+  const tv_node *loop = tv_g_while(&rewriter->graph, operands, count, condition, expanded);
   for (int i = 0; i < count; i++)
-    results[i] = tv_g_result(&rewriter->graph, loop, operands[i]->type);
+    results[i] = tv_result(loop, i);
   return true;
 }
 

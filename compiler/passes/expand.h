@@ -19,8 +19,8 @@ tv_contraction tv_begin_contraction(const tv_rewriter *rewriter, tv_value *lhs, 
 
 tv_rewrite_rule tv_expand_dot;
 tv_rewrite_rule tv_expand_convolution;
-// A transpose of a dot_general that nothing else uses: the product is made in the order that is wanted.
-tv_rewrite_rule tv_expand_transposed_dot;
+// A transpose or a slice of a dot_general that nothing else uses: only what is wanted is made, in that order.
+tv_rewrite_rule tv_expand_part_of_dot;
 
 tv_rewrite_rule tv_expand_reduce;
 tv_rewrite_rule tv_expand_reduce_window;

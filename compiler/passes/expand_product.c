@@ -48,34 +48,60 @@ static void describe_dot(tv_arena *arena, const tv_node *node, tv_contraction *s
   }
 }
 
-// `permutation` is empty for the dot's own order.
-static tv_value *build_dot(tv_rewriter *rewriter, const tv_node *dot, tv_integers permutation,
-                           const tv_type *type) {
-  tv_graph_builder *graph = &rewriter->graph;
-  tv_contraction sum = tv_begin_contraction(rewriter, tv_rewritten(rewriter, tv_operand(dot, 0)),
-                                            tv_rewritten(rewriter, tv_operand(dot, 1)));
-  const tv_attribute *accumulation = tv_attributes_find(&dot->attributes, "accumulation_type");
-  sum.wants_f64 = accumulation && accumulation->type->element == TV_F64;
-  tv_contraction_axis *axes = TV_NEW_ARRAY(graph->arena, tv_contraction_axis, type->rank);
-  describe_dot(graph->arena, dot, &sum, axes);
-  for (int i = 0; i < type->rank; i++)
-    tv_contraction_add_axis(graph->arena, &sum, axes[permutation.count ? permutation.items[i] : i]);
-  return tv_g_contraction(graph, &sum, type);
+static void apply_slice(const tv_node *slice, tv_contraction *sum, tv_contraction_axis *axes) {
+  const tv_type *type = tv_result(slice, 0)->type;
+  for (int i = 0; i < type->rank; i++) {
+    axes[i].size = type->dims[i];
+    for (int side = TV_LHS; side <= TV_RHS; side++) {
+      sum->offsets[side] += tv_node_integers(slice, "start_indices").items[i] * axes[i].strides[side];
+      axes[i].strides[side] *= axes[i].size > 1 ? tv_node_integers(slice, "strides").items[i] : 1;
+    }
+  }
+}
+
+// Gives the axes of a dot, or of transposes and slices of one.
+static tv_contraction_axis *describe(tv_rewriter *rewriter, const tv_node *node, tv_contraction *sum) {
+  tv_arena *arena = rewriter->graph.arena;
+  int rank = tv_result(node, 0)->type->rank;
+  tv_contraction_axis *axes = TV_NEW_ARRAY(arena, tv_contraction_axis, rank);
+  if (node->op == TV_OP_SLICE) {
+    axes = describe(rewriter, tv_operand(node, 0)->node, sum);
+    apply_slice(node, sum, axes);
+  } else if (node->op == TV_OP_TRANSPOSE) {
+    const tv_contraction_axis *before = describe(rewriter, tv_operand(node, 0)->node, sum);
+    for (int i = 0; i < rank; i++)
+      axes[i] = before[tv_node_integers(node, "permutation").items[i]];
+  } else {
+    *sum = tv_begin_contraction(rewriter, tv_rewritten(rewriter, tv_operand(node, 0)),
+                                tv_rewritten(rewriter, tv_operand(node, 1)));
+    const tv_attribute *accumulation = tv_attributes_find(&node->attributes, "accumulation_type");
+    sum->wants_f64 = accumulation && accumulation->type->element == TV_F64;
+    describe_dot(arena, node, sum, axes);
+  }
+  return axes;
 }
 
 bool tv_expand_dot(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   (void)operands;
-  results[0] = build_dot(rewriter, node, (tv_integers){0}, tv_result(node, 0)->type);
+  const tv_type *type = tv_result(node, 0)->type;
+  tv_contraction sum;
+  const tv_contraction_axis *axes = describe(rewriter, node, &sum);
+  for (int i = 0; i < type->rank; i++)
+    tv_contraction_add_axis(rewriter->graph.arena, &sum, axes[i]);
+  results[0] = tv_g_contraction(&rewriter->graph, &sum, type);
   return true;
 }
 
-bool tv_expand_transposed_dot(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
-                              tv_value **results) {
-  (void)operands;
-  const tv_value *source = tv_operand(node, 0);
-  const tv_node *dot = tv_defined_by(source, TV_OP_DOT_GENERAL);
-  if (!dot || rewriter->use_counts[source->id] != 1 || source->block != tv_result(node, 0)->block)
-    return false;
-  results[0] = build_dot(rewriter, dot, tv_node_integers(node, "permutation"), tv_result(node, 0)->type);
-  return true;
+bool tv_expand_part_of_dot(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                           tv_value **results) {
+  enum { MOST_STEPS = 3 };
+  const tv_node *step = node;
+  for (int steps = 0; steps < MOST_STEPS && (step->op == TV_OP_SLICE || step->op == TV_OP_TRANSPOSE);
+       steps++) {
+    const tv_value *source = tv_operand(step, 0);
+    if (!source->node || rewriter->use_counts[source->id] != 1 || source->block != tv_result(node, 0)->block)
+      return false;
+    step = source->node;
+  }
+  return step->op == TV_OP_DOT_GENERAL && tv_expand_dot(rewriter, node, operands, results);
 }

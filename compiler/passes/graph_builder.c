@@ -324,6 +324,16 @@ tv_value **tv_g_apply(tv_graph_builder *graph, const tv_block *region, tv_value 
   return results;
 }
 
+tv_node *tv_g_while(tv_graph_builder *graph, tv_value *const *state, int count, tv_block *condition,
+                    tv_block *body) {
+  tv_node *loop = tv_g_node(graph, TV_OP_WHILE, state, count);
+  TV_PUSH(graph->arena, &loop->regions, condition);
+  TV_PUSH(graph->arena, &loop->regions, body);
+  for (int i = 0; i < count; i++)
+    tv_g_result(graph, loop, state[i]->type);
+  return loop;
+}
+
 tv_value *tv_g_product(tv_graph_builder *graph, tv_value *lhs, tv_value *rhs) {
   const int64_t *left = lhs->type->dims;
   const tv_type *type = tv_g_type(graph, lhs->type->element, TV_DIMS(left[0], left[1], rhs->type->dims[2]));

@@ -86,6 +86,9 @@ tv_block *tv_g_reducer(const tv_graph_builder *graph, tv_op op, tv_element eleme
 // it escapes with UNIMPLEMENTED.
 tv_value **tv_g_apply(tv_graph_builder *graph, const tv_block *region, tv_value *const *arguments,
                       const tv_dims *dims);
+// Its results have the types of its state.
+tv_node *tv_g_while(tv_graph_builder *graph, tv_value *const *state, int count, tv_block *condition,
+                    tv_block *body);
 // [batch, m, k] times [batch, k, n], in f32, f64 or an integer type.
 tv_value *tv_g_product(tv_graph_builder *graph, tv_value *lhs, tv_value *rhs);
 

@@ -22,6 +22,8 @@ tv_pass tv_expand_numerics;
 tv_pass tv_expand_linear_algebra;
 // Leaves no complex type and no fft. The entry function takes and gives the same bytes as before.
 tv_pass tv_split_complex;
+// Joins the products of all of a loop's turns into one outside it, where no later turn waits for them.
+tv_pass tv_move_products_out_of_loops;
 // Leaves only core ops: elementwise ones, constant, iota, view, reshape, pad, concatenate, gather,
 // dynamic_slice, dynamic_update_slice, scatter, reduce, scan, product, sort, while, case and host_call.
 tv_pass tv_expand_to_core;

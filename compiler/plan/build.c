@@ -5,12 +5,12 @@
 
 #include "base/integers.h"
 #include "compiler/passes/rewrite.h"
+#include "compiler/passes/trip_count.h"
 #include "compiler/plan/flops.h"
 #include "compiler/plan/fusion.h"
 #include "compiler/plan/library_product.h"
 #include "compiler/plan/signature.h"
 #include "compiler/plan/small_steps.h"
-#include "compiler/plan/trip_count.h"
 
 typedef struct {
   tv_arena *arena;

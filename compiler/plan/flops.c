@@ -1,6 +1,6 @@
 #include "compiler/plan/flops.h"
 
-#include "compiler/plan/trip_count.h"
+#include "compiler/passes/trip_count.h"
 
 #include <math.h>
 

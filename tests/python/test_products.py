@@ -86,6 +86,20 @@ def test_element_types(dtype, result):
         assert_array_equal(ours, exact("mk,kn->mn", a, b).astype(result)[: len(ours)])
 
 
+def test_only_a_slice_of_a_product():
+    a, b = digits(3, 20, 40), digits(40, 50)
+
+    def parts(xp, a, b):
+        return [
+            (a @ b)[:, -1:],
+            (a @ b)[1:, 3:18:2, 7:],
+            xp.tensordot(a, b, 1).transpose(2, 0, 1)[5:45, :, 2:],
+        ]
+
+    for ours, theirs in zip(jax.jit(functools.partial(parts, jnp))(a, b), parts(np, a, b), strict=True):
+        assert_array_equal(ours, theirs)
+
+
 @pytest.mark.parametrize("rows", [1, 20])
 def test_complex_products(rows):
     a, b = (np.complex64(digits(*shape) + 1j * digits(*shape, seed=1)) for shape in [(rows, 261), (261, 130)])
