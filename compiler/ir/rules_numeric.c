@@ -125,6 +125,16 @@ void tv_rule_fft(tv_inference *in) {
   tv_infer_array(in, is_to_real ? tv_real_element(element) : element, &shape);
 }
 
+void tv_rule_lu(tv_inference *in) {
+  const tv_type *matrices = tv_operand_type(in, 0), *factors = tv_declared_type(in, 0);
+  TV_REQUIRE(in, matrices->rank == 3 && factors->rank == 3, "the matrices must have rank 3");
+  int64_t order = tv_merge_sizes(in, matrices->dims[1], matrices->dims[2], "the rows and the columns");
+  TV_REQUIRE(in, factors->dims[1] >= order, "the factors must have every column");
+  tv_infer_array(in, matrices->element, &(tv_shape){3, {matrices->dims[0], factors->dims[1], order}});
+  for (int list = 0; list < 2; list++)
+    tv_infer_array(in, TV_I32, &(tv_shape){3, {matrices->dims[0], order, 1}});
+}
+
 void tv_rule_fourier(tv_inference *in) {
   int count = in->node->operands.count;
   TV_REQUIRE(in, (count == 3 || count == 4) && tv_operand_type(in, 2)->rank == 3,

@@ -13,6 +13,8 @@ tv_lowering tv_lower_product;
 tv_lowering tv_lower_winograd;
 tv_lowering tv_lower_winograd_gradient;
 tv_lowering tv_lower_fourier;
+tv_lowering tv_lower_lu;
+tv_lowering tv_lower_substitute;
 tv_lowering tv_lower_sort;
 tv_lowering tv_lower_scatter;
 tv_lowering tv_lower_update_slice;

@@ -1,9 +1,9 @@
-// Turns factorisations and solves into calls of the routines in lapack/, or writes small ones out.
+// Turns factorisations and solves into calls of the routines in lapack/, or into work for the device.
 // The routines trust their arrays, so every custom call is first held against the forms of its target.
 #include "base/integers.h"
+#include "compiler/passes/elimination.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
-#include "compiler/passes/small_matrices.h"
 
 #include <limits.h>
 #include <string.h>
@@ -211,17 +211,19 @@ static void call_routine(tv_graph_builder *graph, const tv_node *node, const for
   tv_g_set_integers(graph, call, "parameters", &parameters);
 }
 
-static void expand_cholesky(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
-                            tv_value **results) {
+static void expand_cholesky(tv_graph_builder *graph, const tv_target *target, const tv_node *node,
+                            tv_value **operands, tv_value **results) {
   bool is_lower = tv_node_integer(node, "lower");
   if (operands[0]->type->dims[1] <= TV_MAX_SMALL_ORDER)
     results[0] = tv_g_small_cholesky(graph, operands[0], is_lower);
   else
+    results[0] = tv_g_device_cholesky(graph, target, operands[0], is_lower);
+  if (!results[0])
     call_routine(graph, node, &cholesky_form, TV_DIMS(is_lower), operands, results);
 }
 
-static void expand_triangular_solve(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
-                                    tv_value **results) {
+static void expand_triangular_solve(tv_graph_builder *graph, const tv_target *target, const tv_node *node,
+                                    tv_value **operands, tv_value **results) {
   const char *transposition = tv_node_string(node, "transpose_a");
   tv_triangular_system system = {.is_left = tv_node_integer(node, "left_side"),
                                  .is_lower = tv_node_integer(node, "lower"),
@@ -233,6 +235,8 @@ static void expand_triangular_solve(tv_graph_builder *graph, const tv_node *node
   if (operands[0]->type->dims[1] <= TV_MAX_SMALL_ORDER)
     results[0] = tv_g_small_triangular_solve(graph, operands[0], operands[1], system);
   else
+    results[0] = tv_g_device_triangular_solve(graph, target, operands[0], operands[1], system);
+  if (!results[0])
     call_routine(graph, node, &triangular_solve_form, flags, operands, results);
 }
 
@@ -267,10 +271,10 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
     operands[i] =
         recast(graph, operands[i], working_type(graph, node, operands[i]->type, found->operands[i]));
   if (node->op == TV_OP_CHOLESKY)
-    expand_cholesky(graph, node, operands, results);
+    expand_cholesky(graph, rewriter->state, node, operands, results);
   else if (node->op == TV_OP_TRIANGULAR_SOLVE)
-    expand_triangular_solve(graph, node, operands, results);
-  else
+    expand_triangular_solve(graph, rewriter->state, node, operands, results);
+  else if (strcmp(found->routine, "lu") != 0 || !tv_g_device_lu(graph, rewriter->state, operands[0], results))
     call_routine(graph, node, found, &flags, operands, results);
   for (int i = 0; i < node->results.count; i++)
     results[i] = recast(graph, results[i], tv_result(node, i)->type);
@@ -278,6 +282,6 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
 }
 
 tv_module *tv_expand_linear_algebra(const tv_module *module, const tv_target *target) {
-  (void)target;
-  return tv_rewrite(module, expand, NULL);
+  tv_target facts = *target;
+  return tv_rewrite(module, expand, &facts);
 }

@@ -1,6 +1,7 @@
 """Linear algebra against NumPy and SciPy, or against the identity that defines a factorisation."""
 
 import itertools
+import os
 import sys
 
 import jax
@@ -110,8 +111,13 @@ def check_triangular_solves(order, width, dtype, choices):
 
 
 @pytest.mark.parametrize(("order", "width", "dtype"), [(9, 130, np.complex64), (20, 1, np.float64)])
-def test_triangular_solve_on_the_host(order, width, dtype):
+def test_every_form_of_triangular_solve(order, width, dtype):
     check_triangular_solves(order, width, dtype, itertools.product([False, True], repeat=5))
+
+
+@pytest.mark.parametrize(("order", "width"), [(30, 1100), (1030, 2)])
+def test_real_triangular_solves(order, width):
+    check_triangular_solves(order, width, np.float32, [(False, True, False, False, False)])
 
 
 def test_small_triangular_solve():
@@ -133,6 +139,8 @@ def test_narrow_floats_are_solved_in_f32_and_rounded_once(order):
 @pytest.mark.parametrize(
     ("shape", "dtype"),
     [((2, 7, 5), dtype) for dtype in TYPES]
+    + [((order, order), np.float32) for order in (1, 8, 300)]
+    + [((70, 3, 3), np.float32), ((5, 20, 20), np.float64), ((3, 37, 37), np.float32)]
     + [((3, 6), np.float32), ((400, 700), np.float64), ((600, 390), np.complex128), ((512, 512), np.float64)],
 )
 def test_lu(shape, dtype):
@@ -320,6 +328,7 @@ def cholesky_plan(run, build, order):
     return explain(run, build, f"(%a: {matrix}) -> ({matrix}, {matrix})", body).stdout
 
 
+@pytest.mark.skipif(os.environ.get("TRIVET_OPENCL_SCHEDULE") == "gpu", reason="larger ones stay on a GPU too")
 def test_small_matrices_stay_on_the_device_and_equal_calls_are_made_once(run, build):
     assert cholesky_plan(run, build, 8).count("on the host") == 0
     assert cholesky_plan(run, build, 9).count("on the host, lapack.cholesky") == 1
