@@ -3,6 +3,8 @@
 The simulator runs some million instructions a second, so keep each case just large enough to reach its path.
 """
 
+from functools import cache
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -30,10 +32,19 @@ def halve_until_small(x):
     return lax.while_loop(lambda v: jnp.abs(v).max() > 0.1, lambda v: v / 2, x)
 
 
+def last_positive(x):
+    return lax.reduce(x, np.float32(0), lambda a, b: jnp.where(b > 0, b, a), [1])
+
+
+def branching_steps(x):
+    return lax.fori_loop(0, 4, lambda i, v: lax.cond(i % 2 == 0, lambda v: v / v.max(), jnp.flip, v), x)
+
+
 # A function and its arguments.
 CASES = {
     "map": (lambda x, y: jnp.tanh(x) * y + jnp.sin(x), floats(37, 19), floats(19)),
     "pad_and_concatenate": (lambda x, y: jnp.concatenate([jnp.pad(x, 1), y]), floats(17, 19), floats(3, 21)),
+    "heavy_borders": (lambda x: jnp.hstack([jnp.sin(jnp.tan(x)), jnp.cos(jnp.sin(x))]), floats(30, 41)),
     "narrow_types": (lambda x: (x.astype(jnp.bfloat16) * 2 > 1).astype(jnp.int8), floats(301)),
     "transpose": (lambda x: x.T + 1, floats(70, 45)),
     "gather": (lambda x, i: x[i], floats(50, 7), indices(50, 90)),
@@ -41,6 +52,8 @@ CASES = {
     "sum_of_all": (jnp.sum, floats(9001)),
     "sum_of_rows": (lambda x: x.sum(1), floats(9, 531)),
     "sum_of_columns": (lambda x: x.sum(0), floats(531, 9)),
+    "sum_of_turned_axes": (lambda x: x.transpose(2, 0, 1).sum((0, 2)), floats(3, 20, 30)),
+    "ordered_reduction": (last_positive, floats(3, 500)),
     "argmax": (lambda x: x.argmax(1), floats(5, 333)),
     "softmax": (jax.nn.softmax, floats(7, 300)),
     "softmax_of_short_rows": (jax.nn.log_softmax, floats(90, 10)),
@@ -54,6 +67,10 @@ CASES = {
     "matrix_times_vector": (jnp.matmul, floats(33, 270), floats(270)),
     "convolution": (convolve, floats(2, 9, 9, 3), floats(3, 3, 3, 10)),
     "scan": (lambda x: jnp.cumsum(x, 1), floats(2, 1100)),
+    "reverse_scan": (lambda x: lax.cummax(x, 0, reverse=True), floats(300, 5)),
+    "short_scans": (lambda x: jnp.cumsum(x, 1), floats(300, 5)),
+    "wide_scatter": (lambda x, i: x.at[i].add(x[:20]), floats(700, 9), indices(30, 20)),
+    "unique_scatter": (lambda x: x.at[np.arange(99) * 7 % 300].set(x[:99], unique_indices=True), floats(300)),
     "scatter": (lambda x, i: jnp.zeros((13, 5)).at[i].add(x), floats(300, 5), indices(15, 300)),
     "sort": (jnp.argsort, floats(2, 300)),
     "top_k": (lambda x: lax.top_k(x, 5), floats(3, 400)),
@@ -63,14 +80,23 @@ CASES = {
     "small_solves": (jnp.linalg.solve, floats(7, 5, 5) + 5 * np.eye(5, dtype="f")[::-1], floats(7, 5, 2)),
     "solve": (jnp.linalg.solve, floats(66, 66) + 20 * np.eye(66, dtype="f")[::-1], floats(66, 1)),
     "cholesky": (jnp.linalg.cholesky, floats(3, 12, 12) + 20 * np.eye(12, dtype="f")),
+    "top_k_in_rounds": (lambda x: lax.top_k(x, 100), floats(5000)),
     "fft": (lambda x: jnp.abs(jnp.fft.fft(x)), floats(2, 128)),
     "real_fft": (lambda x: jnp.fft.irfft2(jnp.fft.rfft2(x) ** 2), floats(3, 10, 24)),
     "long_fft": (lambda x: jnp.fft.ifft(x).imag, floats(1536)),
     "random_bits": (lambda seed: jax.random.bits(jax.random.key(seed), (301,)), indices(99)),
     "counted_loop": (lambda x: lax.fori_loop(0, 5, lambda _, v: jnp.roll(v, 1) / v.max(), x), floats(70)),
+    "branch_in_a_loop": (branching_steps, floats(70)),
     "open_loop": (halve_until_small, floats(70)),
     "branch": (lambda x: lax.cond(x[0] > 0, jnp.exp, jnp.flip, x), floats(70)),
 }
+
+
+@cache
+def answers_of(name):
+    function, *arguments = CASES[name]
+    with jax.default_device(jax.devices("cpu")[0]):
+        return jax.tree.leaves(jax.jit(function)(*arguments))
 
 
 @pytest.mark.parametrize("limits", oclgrind.LIMITS)
@@ -79,9 +105,7 @@ def test_kernels_are_clean_and_right(name, limits, tmp_path):
     function, *arguments = CASES[name]
     simulation = oclgrind.simulate(function, arguments, tmp_path, limits)
     assert not simulation.findings, simulation.findings
-    with jax.default_device(jax.devices("cpu")[0]):
-        expected = jax.tree.leaves(jax.jit(function)(*arguments))
-    for got, want in zip(simulation.results, expected, strict=True):
+    for got, want in zip(simulation.results, answers_of(name), strict=True):
         tolerance = 1e-5 * np.abs(want).max() if want.dtype == np.float32 else 0
         np.testing.assert_allclose(got, want, rtol=0, atol=tolerance)
 
