@@ -2,8 +2,6 @@
 #ifndef TRIVET_BASE_TARGET_H
 #define TRIVET_BASE_TARGET_H
 
-#include "base/integers.h"
-
 #include "base/element.h"
 #include "base/integers.h"
 

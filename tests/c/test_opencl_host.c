@@ -34,6 +34,7 @@ static cl_program counted_create_program(cl_context context, cl_uint count, cons
   return real.CreateProgramWithSource(context, count, texts, lengths, error);
 }
 
+// NOLINTNEXTLINE(readability-function-size): the parameters are OpenCL's
 static cl_int counted_write(cl_command_queue queue, cl_mem buffer, cl_bool blocks, size_t offset, size_t size,
                             const void *host, cl_uint count, const cl_event *events, cl_event *event) {
   calls.blocking_writes += (int)blocks;
