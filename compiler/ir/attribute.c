@@ -82,3 +82,33 @@ int tv_integers_find(tv_integers list, int64_t value) {
       return i;
   return -1;
 }
+
+static void append_attribute(tv_text *key, const tv_attribute *attribute) {
+  enum { LARGEST_COMPARED_CONSTANT = 4096 };
+  if (attribute->kind == TV_ATTRIBUTE_INTEGER) {
+    tv_text_append(key, &attribute->integer, sizeof attribute->integer);
+  } else if (attribute->kind == TV_ATTRIBUTE_STRING) {
+    tv_text_append(key, attribute->string.data, attribute->string.length + 1);
+  } else if (attribute->kind == TV_ATTRIBUTE_INTEGERS) {
+    tv_text_append(key, &attribute->integers.count, sizeof attribute->integers.count);
+    tv_text_append(key, attribute->integers.items, (size_t)attribute->integers.count * sizeof(int64_t));
+  } else if (attribute->kind == TV_ATTRIBUTE_TENSOR) {
+    const tv_tensor *tensor = &attribute->tensor;
+    int64_t bytes = tensor->is_splat ? tv_elements[tensor->type->element].bytes : tv_type_bytes(tensor->type);
+    tv_text_append(key, &bytes, sizeof bytes);
+    if (bytes <= LARGEST_COMPARED_CONSTANT)
+      tv_text_append(key, tensor->data, (size_t)bytes);
+    else
+      tv_text_append(key, &tensor->data, sizeof tensor->data);
+  } else {
+    tv_text_append(key, &attribute, sizeof(tv_attribute *));
+  }
+}
+
+void tv_attributes_append_key(tv_text *key, const tv_attributes *attributes) {
+  tv_text_append(key, &attributes->count, sizeof attributes->count);
+  for (int i = 0; i < attributes->count; i++) {
+    tv_text_append(key, attributes->items[i].name, strlen(attributes->items[i].name) + 1);
+    append_attribute(key, attributes->items[i].value);
+  }
+}

@@ -77,6 +77,8 @@ const tv_attribute *tv_attributes_find(const tv_attributes *attributes, const ch
 // Adds or replaces. `name` must last as long as the arena.
 void tv_attributes_set(tv_arena *arena, tv_attributes *attributes, const char *name,
                        const tv_attribute *value);
+// Appends bytes that only equal attributes share, given the type of a tensor among them.
+void tv_attributes_append_key(tv_text *key, const tv_attributes *attributes);
 
 // The stored bits of an element that is not complex.
 uint64_t tv_tensor_bits(const tv_tensor *tensor, int64_t index);

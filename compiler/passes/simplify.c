@@ -25,28 +25,6 @@ static void append_pointer(tv_text *key, const void *pointer) {
   tv_text_append(key, &pointer, sizeof pointer);
 }
 
-static void append_attribute(tv_text *key, const tv_attribute *attribute) {
-  enum { LARGEST_COMPARED_CONSTANT = 4096 };
-  if (attribute->kind == TV_ATTRIBUTE_INTEGER) {
-    tv_text_append(key, &attribute->integer, sizeof attribute->integer);
-  } else if (attribute->kind == TV_ATTRIBUTE_STRING) {
-    tv_text_append(key, attribute->string.data, attribute->string.length + 1);
-  } else if (attribute->kind == TV_ATTRIBUTE_INTEGERS) {
-    tv_text_append(key, &attribute->integers.count, sizeof attribute->integers.count);
-    tv_text_append(key, attribute->integers.items, (size_t)attribute->integers.count * sizeof(int64_t));
-  } else if (attribute->kind == TV_ATTRIBUTE_TENSOR) {
-    const tv_tensor *tensor = &attribute->tensor;
-    int64_t bytes = tensor->is_splat ? tv_elements[tensor->type->element].bytes : tv_type_bytes(tensor->type);
-    tv_text_append(key, &bytes, sizeof bytes);
-    if (bytes <= LARGEST_COMPARED_CONSTANT)
-      tv_text_append(key, tensor->data, (size_t)bytes);
-    else
-      append_pointer(key, tensor->data);
-  } else {
-    append_pointer(key, attribute);
-  }
-}
-
 // False for a node with a region that is not a known reducer.
 static bool describe(tv_text *key, const tv_node *node, tv_value *const *operands) {
   key->length = 0;
@@ -61,10 +39,7 @@ static bool describe(tv_text *key, const tv_node *node, tv_value *const *operand
     append_pointer(key, operands[i]);
   for (int i = 0; i < node->results.count; i++)
     append_pointer(key, tv_result(node, i)->type);
-  for (int i = 0; i < node->attributes.count; i++) {
-    tv_text_append(key, node->attributes.items[i].name, strlen(node->attributes.items[i].name) + 1);
-    append_attribute(key, node->attributes.items[i].value);
-  }
+  tv_attributes_append_key(key, &node->attributes);
   return true;
 }
 

@@ -9,6 +9,7 @@
 #include "compiler/plan/flops.h"
 #include "compiler/plan/fusion.h"
 #include "compiler/plan/library_product.h"
+#include "compiler/plan/lowered_nests.h"
 #include "compiler/plan/signature.h"
 #include "compiler/plan/small_steps.h"
 
@@ -18,6 +19,7 @@ typedef struct {
   tv_slot **slot_of; // by value id; NULL for an empty array
   const tv_group *
       *last_needer; // by value id: the last group of its block to need it; NULL if it outlives them
+  tv_map lowered_nests;
   int now;
 } builder;
 
@@ -135,7 +137,8 @@ static void add_launch(builder *state, scope *here, const tv_group *group) {
   if (try_library_product(state, here, group))
     return;
   const tv_nest *nest = &group->nest;
-  tv_lowered_nest lowered = tv_lower_nest(state->arena, nest, state->draft.target);
+  tv_lowered_nest lowered =
+      tv_lower_nest_once(state->arena, &state->lowered_nests, nest, state->draft.target);
   int argument_count = lowered.stages.items[lowered.stages.count - 1]->arguments.count;
   if (argument_count > state->draft.target->max_kernel_buffers)
     tv_refuse_node(state->arena, group->node, "it needs %d arrays at once, and this device's kernels take %d",

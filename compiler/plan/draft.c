@@ -80,9 +80,13 @@ int64_t tv_step_work(const tv_draft *draft, const tv_step *step) {
   return saturate(step->kind == TV_STEP_WHILE ? work * (double)step->trip_count : work);
 }
 
-// `numbers` holds the plan's kernels by their keys.
-static int number_kernel(const tv_draft *draft, tv_map *numbers, tv_kernel *kernel, bool is_in_loop) {
+// `numbers` holds the plan's kernels by their keys, and by their addresses, since equal nests share them.
+static int number_kernel(const tv_draft *draft, tv_map *numbers, const tv_kernel *kernel, bool is_in_loop) {
   tv_plan *plan = draft->plan;
+  const uintptr_t address = (uintptr_t)kernel + is_in_loop;
+  void **by_address = tv_map_place(draft->arena, numbers, &address, sizeof address);
+  if (*by_address)
+    return *(const int *)*by_address;
   tv_text key = {.arena = draft->arena};
   tv_text_append(&key, &kernel->task_count, sizeof kernel->task_count);
   tv_text_append(&key, &is_in_loop, sizeof is_in_loop);
@@ -90,10 +94,11 @@ static int number_kernel(const tv_draft *draft, tv_map *numbers, tv_kernel *kern
   void **place = tv_map_place(draft->arena, numbers, key.data, key.length);
   if (!*place) {
     *place = TV_COPY_ARRAY(draft->arena, int, &plan->kernels.count, 1);
-    kernel->is_in_loop = is_in_loop;
-    TV_PUSH(draft->arena, &plan->kernels, kernel);
+    tv_kernel *numbered = TV_COPY_ARRAY(draft->arena, tv_kernel, kernel, 1);
+    numbered->is_in_loop = is_in_loop;
+    TV_PUSH(draft->arena, &plan->kernels, numbered);
   }
-  return *(const int *)*place;
+  return *(const int *)(*by_address = *place);
 }
 
 static void finish_steps(const tv_draft *draft, tv_map *numbers, const tv_steps *steps, bool is_in_loop) {

@@ -86,7 +86,14 @@ def random_row_program(seed):
     rng = np.random.default_rng(seed)
     shape = rng.choice([1, 3, 8]), rng.choice([16, 35, 96]), rng.choice([3, 50, 128, 333])
     shape = shape[0], shape[1] * (1 + 20_000 // np.prod(shape)), shape[2]
+
+    def attend(a, b):
+        keys = jnp.tile(b[:, :16], (1, 21, 1))
+        scores = a @ keys.mT
+        return (scores - scores.max(2, keepdims=True)) // 3 @ keys
+
     ops = [
+        attend,
         lambda a, b: a - b.max(2, keepdims=True),
         lambda a, b: a * b.sum(2, keepdims=True),
         lambda a, b: a + (a * b).sum((1, 2), keepdims=True),
