@@ -14,6 +14,9 @@ from jax import lax
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 64, 65, 100, 130]
 TYPES = [np.float32] * 6 + [np.int32] * 3 + [np.int8, np.int16, np.uint8, np.uint32, np.float16, jnp.bfloat16]
 MOST_ELEMENTS = 200_000
+# Every third program is large enough for blocks, tiles and threads.
+LARGE_SIZES = [1, 3, 8, 12, 33, 64, 96, 128, 200, 256, 257, 512, 1000, 2048, 5003]
+MOST_LARGE_ELEMENTS = 1_200_000
 STEPS = []
 
 
@@ -40,6 +43,7 @@ class Program:
         self.data = data
         self.values = []
         self.depth = 0
+        self.sizes = SIZES if len(data) == MOST_ELEMENTS else LARGE_SIZES
 
     def number(self, low, high):
         return int(self.rng.integers(low, high + 1))
@@ -52,8 +56,8 @@ class Program:
 
     def shape(self, rank):
         while True:
-            shape = tuple(self.choose(SIZES) for _ in range(rank))
-            if math.prod(shape) <= MOST_ELEMENTS // 2:
+            shape = tuple(self.choose(self.sizes) for _ in range(rank))
+            if math.prod(shape) <= len(self.data) // 2:
                 return shape
 
     def fresh(self, shape, dtype):
@@ -79,7 +83,7 @@ class Program:
         for _ in range(steps):
             x = self.values[-1] if self.number(0, 2) else self.choose(self.values)
             result = self.choose(STEPS)(self, x)
-            if 0 < result.size <= MOST_ELEMENTS and result.ndim <= 5:
+            if 0 < result.size <= len(self.data) and result.ndim <= 5:
                 self.values.append(jnp.atleast_1d(result))
 
     def inner(self, start, like, seed):
@@ -181,7 +185,7 @@ def gather(p, x):
     axis = p.axis(x)
     if p.number(0, 1):
         return jnp.take_along_axis(x, p.indices(x.shape, x.shape[axis]), axis, mode="clip")
-    return jnp.take(x, p.indices((p.choose(SIZES),), x.shape[axis]), axis, mode="fill", fill_value=1)
+    return jnp.take(x, p.indices((p.choose(p.sizes),), x.shape[axis]), axis, mode="fill", fill_value=1)
 
 
 @step
@@ -193,7 +197,7 @@ def scatter(p, x):
     def update(array, where, values):
         return getattr(array.at[(slice(None),) * axis + (where,)], kind)(values, mode="drop")
 
-    count = p.choose(SIZES[:12])
+    count = p.choose(p.sizes[:12])
     shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
     if axis == 0 or p.number(0, 1):
         return small(update(x, p.indices((count,), x.shape[axis]), p.fresh(shape, x.dtype)))
@@ -212,6 +216,38 @@ def reduce(p, x):
         return jnp.any(x > 5, axes).astype(x.dtype)
     total = p.choose([jnp.sum, jnp.sum, jnp.max, jnp.min])(wide(x), axes, keepdims=kind == 2)
     return small(wide(x) - total if kind == 2 else total)
+
+
+@step
+def normalise(p, x):
+    """Shaped like a softmax."""
+    axis = -1 if p.number(0, 2) else p.axis(x)
+    x = small(wide(x) - wide(x).max(axis, keepdims=True))
+    return small(x + small(x.sum(axis, keepdims=True)))
+
+
+@step
+def attention(p, x):
+    queries = jnp.atleast_2d(wide(x))
+    *batch, _, width = queries.shape
+    length = p.choose(p.sizes)
+    if math.prod(queries.shape[:-1]) * length * width > 100 * len(p.data):
+        return x
+    keys, values = (p.fresh((*batch, length, width), queries.dtype) for _ in range(2))
+    return small(normalise(p, small(queries @ keys.mT)) @ values)
+
+
+@step
+def largest(p, x):
+    x = convert_exactly(x, np.int32)
+    return small(lax.top_k(x * 13 + p.like(x), min(p.choose(p.sizes), x.shape[-1]))[p.number(0, 1)])
+
+
+@step
+def histogram(p, x):
+    x = wide(x).reshape(-1, p.choose([1, x.shape[-1]]))
+    rows = p.choose(p.sizes)
+    return small(jax.ops.segment_sum(x, p.indices((len(x),), rows), rows))
 
 
 @step
@@ -243,7 +279,7 @@ def product(p, x):
     axes = list(p.rng.permutation(x.ndim))
     summed = [axes.pop() for _ in range(p.number(1, min(2, x.ndim)))]
     batch = [axes.pop()] if axes and p.number(0, 1) else []
-    sizes = [x.shape[axis] for axis in summed + batch] + [p.choose(SIZES)]
+    sizes = [x.shape[axis] for axis in summed + batch] + [p.choose(p.sizes)]
     order = list(p.rng.permutation(len(sizes)))
     y = p.fresh([sizes[i] for i in order], x.dtype)
     places = [order.index(i) for i in range(len(sizes) - 1)]
@@ -298,7 +334,7 @@ def branch(p, x):
 def make(seed):
     """Returns a function and its argument."""
     rng = np.random.default_rng([seed, 1])
-    data = rng.integers(-6, 7, MOST_ELEMENTS).astype(np.float32)
+    data = rng.integers(-6, 7, MOST_LARGE_ELEMENTS if seed % 3 == 2 else MOST_ELEMENTS).astype(np.float32)
     if seed % 4 == 0:
         data[rng.integers(0, len(data), 300)] = rng.choice([np.nan, np.inf, -np.inf, -0.0], 300)
 
