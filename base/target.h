@@ -36,11 +36,12 @@ typedef struct {
   // One lane and one result per task, as GPUs want; otherwise wide vectors and long tasks.
   bool has_many_threads;
   bool has_f64;
-  bool converts_f16;    // to and from f32, in hardware
-  int vector_bytes;     // of one register
-  int vector_registers; // how many there are
-  int max_lanes;        // the widest vector that kernel IR may use; it may span several registers
-  int worker_count;     // tasks that run at once; it shapes the split of work, never a result's bits
+  bool multiplies_pairs; // of i16, and adds the two products, in one instruction
+  bool converts_f16;     // to and from f32, in hardware
+  int vector_bytes;      // of one register
+  int vector_registers;  // how many there are
+  int max_lanes;         // the widest vector that kernel IR may use; it may span several registers
+  int worker_count;      // tasks that run at once; it shapes the split of work, never a result's bits
   int max_kernel_buffers;
   int max_group_size;    // members of one task, a power of two; 0 without many threads
   int subgroup_size;     // so many neighbouring members can swap values with no barrier; a power of two, or 0

@@ -212,6 +212,24 @@ static LLVMValueRef emit_convert(tv_llvm_emitter *emitter, const tv_inst *inst, 
   return LLVMBuildFreeze(builder, maybe_poison, "");
 }
 
+// The code generator knows this pattern as one instruction.
+static LLVMValueRef emit_mul_pairs(tv_llvm_emitter *emitter, LLVMValueRef *operands) {
+  int lanes = lane_count(operands[0]);
+  for (int i = 0; i < 2; i++) {
+    LLVMValueRef halves =
+        LLVMBuildBitCast(emitter->builder, operands[i], tv_llvm_type(emitter, TV_I16, 2 * lanes), "");
+    operands[i] = LLVMBuildSExt(emitter->builder, halves, tv_llvm_type(emitter, TV_I32, 2 * lanes), "");
+  }
+  LLVMValueRef products = LLVMBuildMul(emitter->builder, operands[0], operands[1], "");
+  for (int i = 0; i < 2; i++) {
+    int picks[TV_MAX_LANES] = {0};
+    for (int lane = 0; lane < lanes; lane++)
+      picks[lane] = 2 * lane + i;
+    operands[i] = shuffle(emitter, products, NULL, picks, lanes);
+  }
+  return LLVMBuildAdd(emitter->builder, operands[0], operands[1], "");
+}
+
 // The ops that are one LLVM instruction or intrinsic.
 static const struct {
   LLVMOpcode on_integers, on_floats;
@@ -265,6 +283,8 @@ LLVMValueRef tv_llvm_arithmetic(tv_llvm_emitter *emitter, const tv_inst *inst) {
     LLVMValueRef is_poison_for_zero = LLVMConstNull(tv_llvm_type(emitter, TV_BOOL, 1));
     return tv_llvm_intrinsic(emitter, "llvm.ctlz", (LLVMValueRef[]){a, is_poison_for_zero}, 2);
   }
+  case TV_K_MUL_PAIRS:
+    return emit_mul_pairs(emitter, operands);
   case TV_K_NEG:
     return LLVMBuildFNeg(builder, a, "");
   case TV_K_EQ:

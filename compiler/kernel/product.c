@@ -81,6 +81,7 @@ static void emit_tile(const tv_product *p, const tv_index *row_tile, const tv_in
     return;
   }
   tv_tile tile = tv_tile_start(p->builder, p->tiling.tile, p->tiling.element);
+  tile.has_pairs = tv_node_integer(p->node, "has_pairs");
   if (pass_count(p) > 1) {
     const tv_index *waiting = waiting_place(p, row_tile, column_tile);
     tv_inst *chosen = tv_k_select(p->builder, is_at_least(p, p->pass, pass_count(p) - 1), address(p, place),

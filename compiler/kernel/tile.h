@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
   tv_tile_shape shape;
+  bool has_pairs;                                           // each element of the operands is two i16
   tv_inst *totals[TV_MOST_TILE_ROWS][TV_MOST_TILE_VECTORS]; // variables
 } tv_tile;
 

@@ -27,6 +27,8 @@ static tv_operand_layout examine_operand(const tv_emitter *emitter, tv_value *op
   for (int i = 0; i < domain.axes.count; i++) {
     const tv_axis *axis = &domain.axes.items[i];
     bool is_contiguous = !axis->scattered_accesses && (axis->contiguous_accesses || axis->shuffles == 1);
+    // The pair of parts of each complex number is no run to speak of.
+    is_contiguous &= axis->size > 2 || axis->size == dims[axis->origin];
     if (axis->origin)
       *(axis->origin == summed_axis ? &layout.summed : &layout.free) =
           (tv_axis_layout){axis->size, is_contiguous};
@@ -66,11 +68,9 @@ static void choose_packing(tv_tiling *tiling, const tv_target *target) {
   enum { NARROW_ROW_BYTES = 256, FEW_TILES = 4 };
   int bytes = tv_elements[tiling->element].bytes;
   tv_operand_layout *lhs = &tiling->lhs;
-  bool lhs_has_runs =
-      lhs->summed.run >= tv_min(SHORTEST_USEFUL_RUN, tiling->k) || tiling->column_tiles <= 2;
+  bool lhs_has_runs = lhs->summed.run >= tv_min(SHORTEST_USEFUL_RUN, tiling->k) || tiling->column_tiles <= 2;
   bool lhs_is_near = lhs->summed.is_contiguous || lhs->free.run * bytes <= NARROW_ROW_BYTES;
-  lhs->is_packed =
-      !lhs->is_plain || !lhs_has_runs || (!lhs_is_near && tiling->column_tiles > FEW_TILES);
+  lhs->is_packed = !lhs->is_plain || !lhs_has_runs || (!lhs_is_near && tiling->column_tiles > FEW_TILES);
 
   tv_operand_layout *rhs = &tiling->rhs;
   bool vectors_are_whole = rhs->free.run == tiling->n || rhs->free.run % tiling->tile.lanes == 0;
@@ -78,9 +78,8 @@ static void choose_packing(tv_tiling *tiling, const tv_target *target) {
   bool is_readable = rhs->free.is_contiguous && vectors_are_whole && rhs_has_runs &&
                      (rhs->is_plain || tiling->row_tiles <= 2);
   bool is_narrow = tiling->n * bytes <= NARROW_ROW_BYTES;
-  bool is_large = tiling->k * tiling->n * bytes > target->l2_bytes / 2;
-  rhs->is_packed =
-      !is_readable || !(is_narrow || tiling->row_tiles <= (is_large ? 2 : FEW_TILES));
+  bool is_large = rhs->summed.run == tiling->k && tiling->k * tiling->n * bytes > target->l2_bytes / 2;
+  rhs->is_packed = !is_readable || !(is_narrow || tiling->row_tiles <= (is_large ? 2 : FEW_TILES));
   tiling->streams_rhs = !rhs->is_packed && !is_narrow && is_large;
 }
 

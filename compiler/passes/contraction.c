@@ -21,11 +21,6 @@ typedef struct {
   double cycles;    // a rough count, for one matrix of the batch
 } arrangement;
 
-void tv_contraction_add_axis(tv_arena *arena, tv_contraction *sum, tv_contraction_axis axis) {
-  if (axis.size != 1)
-    TV_PUSH(arena, &sum->axes, axis);
-}
-
 static bool is_read_in_place(const tv_value *value) {
   return tv_defined_by(value, TV_OP_VIEW) || tv_defined_by(value, TV_OP_RESHAPE) ||
          tv_defined_by(value, TV_OP_CONVERT);
@@ -44,6 +39,33 @@ int64_t tv_memory_step(const tv_value *value, int64_t stride) {
   return llabs(stride);
 }
 
+static bool continues(const tv_contraction *sum, const tv_contraction_axis *outer,
+                      const tv_contraction_axis *inner) {
+  for (int side = TV_LHS; side <= TV_RHS; side++) {
+    const tv_value *operand = sum->operands[side];
+    if (outer->strides[side] != inner->strides[side] * inner->size ||
+        tv_memory_step(operand, outer->strides[side]) !=
+            tv_memory_step(operand, inner->strides[side]) * inner->size)
+      return false;
+  }
+  return outer->role == inner->role;
+}
+
+static void add_axis(tv_arena *arena, tv_contraction *sum, tv_contraction_axis axis) {
+  if (axis.size != 1)
+    TV_PUSH(arena, &sum->axes, axis);
+}
+
+void tv_contraction_add_axis(tv_arena *arena, tv_contraction *sum, tv_contraction_axis axis) {
+  tv_contraction_axis *last = sum->axes.count ? &sum->axes.items[sum->axes.count - 1] : NULL;
+  bool has_elements = sum->operands[TV_LHS]->type->count && sum->operands[TV_RHS]->type->count;
+  if (last && has_elements && continues(sum, last, &axis)) {
+    axis.size *= last->size;
+    sum->axes.count--;
+  }
+  add_axis(arena, sum, axis);
+}
+
 static const tv_value *source_of(const tv_value *value) {
   while (is_read_in_place(value))
     value = tv_operand(value->node, 0);
@@ -58,7 +80,7 @@ static bool lies_in_memory(const tv_value *value) {
   return !node || node->op == TV_OP_CONSTANT || tv_ops[node->op].op_class >= TV_CLASS_COMPUTE;
 }
 
-static int64_t size_of_role(const tv_contraction *sum, tv_axis_role role) {
+int64_t tv_size_of_role(const tv_contraction *sum, tv_axis_role role) {
   int64_t size = 1;
   for (int i = 0; i < sum->axes.count; i++)
     if (sum->axes.items[i].role == role)
@@ -179,9 +201,9 @@ static int register_lanes(const tv_contraction *sum) {
 static arrangement estimate(const tv_graph_builder *graph, const tv_contraction *sum, int right) {
   arrangement plan = {.left = 1 - right, .right = right, .chains = 1};
   int lanes = register_lanes(sum);
-  double m = (double)size_of_role(sum, (tv_axis_role)plan.left);
-  int64_t n = size_of_role(sum, (tv_axis_role)right);
-  int64_t k = size_of_role(sum, TV_ROLE_SUMMED);
+  double m = (double)tv_size_of_role(sum, (tv_axis_role)plan.left);
+  int64_t n = tv_size_of_role(sum, (tv_axis_role)right);
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
   tv_dims summed = summed_axes(sum, plan.left);
   int64_t left_run = last_run(sum, plan.left, &summed);
   int64_t right_run = last_run(sum, right, &summed);
@@ -192,9 +214,12 @@ static arrangement estimate(const tv_graph_builder *graph, const tv_contraction 
   const tv_value *source = source_of(sum->operands[right]);
   plan.turns_right =
       right_cost > in_order && sum->is_in_loop && source->block != graph->block &&
-      (double)size_of_role(sum, TV_ROLE_BATCH) * (double)k * (double)n <= LARGEST_TURNED_COUNT &&
+      (double)tv_size_of_role(sum, TV_ROLE_BATCH) * (double)k * (double)n <= LARGEST_TURNED_COUNT &&
       n >= lanes && m >= NARROWEST_MATRIX;
   double left_cost = left_run > 1 ? in_order : free_run(sum, plan.left) > 1 ? 0.3 : turned;
+  if (tv_type_bytes(source_of(sum->operands[plan.left])->type) <
+      tv_type_bytes(sum->operands[plan.left]->type))
+    left_cost += 0.3; // it is widened into scratch first
   double multiplying = (double)tv_ceil_divide(n, lanes) * (n > lanes ? 0.5 : 0.65);
   plan.cycles =
       (double)k * (m * (multiplying + left_cost) + (double)n * (plan.turns_right ? in_order : right_cost));
@@ -217,8 +242,9 @@ static arrangement arrange(const tv_graph_builder *graph, const tv_contraction *
     return (arrangement){.left = 1 - right, .right = right, .chains = 1};
   arrangement natural = estimate(graph, sum, right);
   arrangement swapped = estimate(graph, sum, 1 - right);
-  double transposing = 0.7 * (double)size_of_role(sum, TV_ROLE_LHS) * (double)size_of_role(sum, TV_ROLE_RHS);
-  if (size_of_role(sum, (tv_axis_role)natural.left) == 1)
+  double transposing =
+      0.7 * (double)tv_size_of_role(sum, TV_ROLE_LHS) * (double)tv_size_of_role(sum, TV_ROLE_RHS);
+  if (tv_size_of_role(sum, (tv_axis_role)natural.left) == 1)
     transposing = 0;
   return 1.1 * (swapped.cycles + transposing) < natural.cycles ? swapped : natural;
 }
@@ -249,10 +275,10 @@ static int64_t count_parts(const tv_contraction *sum, const arrangement *plan) {
     GPU_RESULTS = 1 << 20, // so many fill a large GPU with its best tiles
     GPU_SHORTEST_PART = 256,
   };
-  int64_t m = size_of_role(sum, (tv_axis_role)plan->left);
-  int64_t n = size_of_role(sum, (tv_axis_role)plan->right);
-  int64_t k = size_of_role(sum, TV_ROLE_SUMMED);
-  int64_t batch = size_of_role(sum, TV_ROLE_BATCH);
+  int64_t m = tv_size_of_role(sum, (tv_axis_role)plan->left);
+  int64_t n = tv_size_of_role(sum, (tv_axis_role)plan->right);
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
+  int64_t batch = tv_size_of_role(sum, TV_ROLE_BATCH);
   if (sum->target->has_many_threads)
     return k < 2 * SHORTEST_PART ? 1
                                  : tv_max(tv_min(k / GPU_SHORTEST_PART, GPU_RESULTS / (batch * m * n)), 1);
@@ -274,9 +300,8 @@ static int64_t cut_into_parts(tv_arena *arena, tv_contraction *sum, const tv_dim
       parts--;
     axis->size /= parts;
     int64_t left = axis->size;
-    tv_contraction_add_axis(
-        arena, sum,
-        (tv_contraction_axis){TV_ROLE_BATCH, parts, {axis->strides[0] * left, axis->strides[1] * left}});
+    add_axis(arena, sum,
+             (tv_contraction_axis){TV_ROLE_BATCH, parts, {axis->strides[0] * left, axis->strides[1] * left}});
     made *= parts;
     if (left > 1)
       break;
@@ -302,10 +327,10 @@ static tv_value *build_matrix_product(tv_graph_builder *graph, tv_contraction *s
   append_all(&column_order, &summed);
   select_role(sum, (tv_axis_role)plan->right, &column_order);
 
-  int64_t batch = size_of_role(sum, TV_ROLE_BATCH);
-  int64_t m = size_of_role(sum, (tv_axis_role)plan->left);
-  int64_t k = size_of_role(sum, TV_ROLE_SUMMED);
-  int64_t n = size_of_role(sum, (tv_axis_role)plan->right);
+  int64_t batch = tv_size_of_role(sum, TV_ROLE_BATCH);
+  int64_t m = tv_size_of_role(sum, (tv_axis_role)plan->left);
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
+  int64_t n = tv_size_of_role(sum, (tv_axis_role)plan->right);
   tv_value *rows =
       tv_g_reshape(graph, operand_view(graph, sum, plan->left, &row_order), TV_DIMS(batch, m, k));
   tv_value *columns =
@@ -318,6 +343,8 @@ static tv_value *build_matrix_product(tv_graph_builder *graph, tv_contraction *s
   tv_value *product = tv_g_product(graph, rows, columns);
   if (plan->chains > 1)
     tv_g_set_integer(graph, product->node, "chains", plan->chains);
+  if (sum->has_pairs)
+    tv_g_set_integer(graph, product->node, "has_pairs", true);
   if (parts > 1)
     product =
         tv_g_reduce(graph, TV_OP_ADD, tv_g_reshape(graph, product, TV_DIMS(batch / parts, parts, m * n)),
@@ -333,9 +360,9 @@ static tv_value *build_matrix_product(tv_graph_builder *graph, tv_contraction *s
 // A product pays where it uses each element that it reads several times. On a CPU it also streams a large
 // matrix faster than a reduction does, and takes many tiny matrices faster.
 static bool suits_product(const tv_contraction *sum, const arrangement *plan) {
-  int64_t m = size_of_role(sum, (tv_axis_role)plan->left);
-  int64_t n = size_of_role(sum, (tv_axis_role)plan->right);
-  int64_t k = size_of_role(sum, TV_ROLE_SUMMED);
+  int64_t m = tv_size_of_role(sum, (tv_axis_role)plan->left);
+  int64_t n = tv_size_of_role(sum, (tv_axis_role)plan->right);
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
   bool is_cpu = !sum->target->has_many_threads;
   if (k == 1 || sum->operands[TV_LHS]->type->element == TV_BOOL)
     return false;
@@ -343,7 +370,7 @@ static bool suits_product(const tv_contraction *sum, const arrangement *plan) {
   if (tv_min(m, n) >= NARROWEST_MATRIX) {
     bool counts_batch =
         is_cpu && n >= 4 && free_run(sum, plan->right) == n && lies_in_memory(sum->operands[matrix]);
-    return (double)(m * n * (counts_batch ? size_of_role(sum, TV_ROLE_BATCH) : 1)) * (double)k >=
+    return (double)(m * n * (counts_batch ? tv_size_of_role(sum, TV_ROLE_BATCH) : 1)) * (double)k >=
            LEAST_MATRIX_WORK;
   }
   bool is_large = k >= SHORTEST_CHAINED_RUN && tv_max(m, n) >= 16 &&
@@ -363,9 +390,11 @@ tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result) 
 }
 
 tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const tv_type *type) {
-  if (size_of_role(sum, TV_ROLE_SUMMED) == 0)
+  if (tv_size_of_role(sum, TV_ROLE_SUMMED) == 0)
     return tv_g_full(graph, type, 0);
   tv_element accumulator = tv_accumulator_element(sum, type->element);
+  if (accumulator == TV_I32 && sum->target->multiplies_pairs)
+    tv_pair_terms(graph, sum);
   for (int side = TV_LHS; side <= TV_RHS; side++)
     sum->operands[side] = tv_g_convert(graph, sum->operands[side], accumulator);
   arrangement plan = arrange(graph, sum);

@@ -23,13 +23,19 @@ typedef struct {
   tv_value *operands[2];
   int64_t offsets[2];
   bool wants_f64;                    // as the accumulator
+  bool has_pairs;                    // as a product may
   bool is_in_loop;                   // so an operand from another block does not change
   TV_LIST(tv_contraction_axis) axes; // those of the result in its order, and the summed ones anywhere
 } tv_contraction;
 
+// It joins the axis before it, if the two run through both operands as one.
 void tv_contraction_add_axis(tv_arena *arena, tv_contraction *sum, tv_contraction_axis axis);
 tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const tv_type *type);
 
+// Makes the operands hold two terms in each element, if they are small integers in a large product.
+void tv_pair_terms(tv_graph_builder *graph, tv_contraction *sum);
+
+int64_t tv_size_of_role(const tv_contraction *sum, tv_axis_role role);
 // The type in which products of these operands are summed.
 tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result);
 

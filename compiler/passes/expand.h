@@ -15,6 +15,16 @@ static inline tv_expansion *tv_expansion_of(const tv_rewriter *rewriter) {
   return rewriter->state;
 }
 
+// Along an axis whose elements are put `spread` apart after `low` zeros, result spread * q - p + low meets
+// the elements q, q + 1, ... at its window's taps p, p + spread, ..., and zeros at all others. So the results
+// come in cells of `spread`.
+typedef struct {
+  int64_t first, count; // the values of q
+  int64_t surplus;      // how many of the first cell's results come before the first that is wanted
+} tv_phase_cells;
+
+tv_phase_cells tv_phase_cells_of(int64_t low, int64_t spread, int64_t positions);
+
 tv_contraction tv_begin_contraction(const tv_rewriter *rewriter, tv_value *lhs, tv_value *rhs);
 
 tv_rewrite_rule tv_expand_dot;

@@ -90,8 +90,12 @@ static void put_channels_last(tv_convolution *c) {
   int64_t channel_axis = is_kernel_gradient ? c->input.free_axis : c->input.summed_axis;
   int64_t channels = c->input.value->type->dims[channel_axis] / c->groups;
   bool has_many_outputs = outputs_of(c) >= FEWEST_CHANNELS;
-  if (tv_min(taps, positions) == 1 || channels < FEWEST_CHANNELS ||
-      (!has_many_outputs && (is_kernel_gradient || channels < 2 * FEWEST_CHANNELS)))
+  if (tv_min(taps, positions) == 1 || channels < FEWEST_CHANNELS)
+    return;
+  // A few outputs are one tile's rows, which can read whole vectors of positions in place.
+  const tv_window_axis *last = &c->windows[c->rank - 1];
+  bool fills_vectors = last->positions % FEWEST_CHANNELS == 0 && last->spread == 1 && last->stride == 1;
+  if (!has_many_outputs && (is_kernel_gradient || fills_vectors || channels < 2 * FEWEST_CHANNELS))
     return;
   tv_move_axis_last(c, &c->input, channel_axis);
   if (has_many_outputs && (is_kernel_gradient || !runs_along(c->kernel.value, c->kernel.summed_axis)))
@@ -190,20 +194,18 @@ static tv_value *contract_windows(const tv_convolution *c, tv_value *padded) {
   return tv_g_contraction(graph, &sum, tv_g_type(graph, result_type(c)->element, &dims));
 }
 
-// Where the input is spread out, as in the gradient of a strided convolution, result spread * q - p + low
-// meets its elements q, q + 1, ... at the taps p, p + spread, ... and zeros at all others. So the zeros can
-// be left out. Returns how many results then come before the first that is wanted.
+// Leaves out the zeros of an input that is spread out, as in the gradient of a strided convolution. Returns
+// the surplus.
 static int64_t split_by_phase(const tv_convolution *c, tv_window_axis *window) {
   int64_t spread = window->spread;
-  int64_t first = tv_ceil_divide(-window->low, spread);
-  int64_t last = tv_ceil_divide(window->positions - 1 - window->low, spread);
-  int64_t surplus = spread - 1 - window->low - spread * first;
-  window->positions = last - first + 1;
-  window->low = -first;
-  window->high = last + tv_ceil_divide(window->taps, spread) - c->input.value->type->dims[window->input_axis];
+  tv_phase_cells cells = tv_phase_cells_of(window->low, spread, window->positions);
+  window->positions = cells.count;
+  window->low = -cells.first;
+  window->high = cells.first + cells.count - 1 + tv_ceil_divide(window->taps, spread) -
+                 c->input.value->type->dims[window->input_axis];
   window->spread = 1;
   window->phases = window->tap_step = spread;
-  return surplus;
+  return cells.surplus;
 }
 
 // The first phases may have one tap fewer than the others, and are then a contraction of their own.

@@ -126,6 +126,55 @@ static int find_scan_axis(const window *w, const tv_type *input) {
   return found;
 }
 
+tv_phase_cells tv_phase_cells_of(int64_t low, int64_t spread, int64_t positions) {
+  int64_t first = tv_ceil_divide(-low, spread);
+  int64_t last = tv_ceil_divide(positions - 1 - low, spread);
+  return (tv_phase_cells){first, last - first + 1, spread - 1 - low - spread * first};
+}
+
+static bool is_zero(const tv_value *value) {
+  uint64_t bits;
+  return tv_is_full(value, &bits) && bits == 0;
+}
+
+// The gradient of average pooling sums windows over an array that is spread out with zeros. Where a window
+// holds a whole number of cells, all results of a cell are equal, and need no zeros. Gives NULL for other
+// sums.
+static tv_value *sum_cells(tv_graph_builder *graph, const accumulation *sum, window w, const tv_type *type) {
+  const tv_node *pad = tv_defined_by(sum->operands[0], TV_OP_PAD);
+  tv_op op;
+  if (!pad || !tv_match_reducer(sum->body, &op) || op != TV_OP_ADD || !is_zero(sum->operands[1]) ||
+      !is_zero(tv_operand(pad, 1)))
+    return NULL;
+  tv_value *input = tv_operand(pad, 0);
+  tv_dims counts = {0}, repeated = {0}, cell_axes = {0}, covered = {0}, surplus = {0};
+  for (int axis = 0; axis < type->rank; axis++) {
+    int64_t spread = tv_node_integers(pad, "interior_padding").items[axis] + 1;
+    if (w.low.items[axis] || w.high.items[axis] || w.interior.items[axis] || w.strides.items[axis] != 1 ||
+        w.dilations.items[axis] != 1 || w.sizes.items[axis] % spread || !input->type->count)
+      return NULL;
+    tv_phase_cells cells =
+        tv_phase_cells_of(tv_node_integers(pad, "edge_padding_low").items[axis], spread, type->dims[axis]);
+    w.sizes.items[axis] /= spread;
+    w.low.items[axis] = -cells.first;
+    w.high.items[axis] = cells.first + cells.count - 1 + w.sizes.items[axis] - input->type->dims[axis];
+    tv_dims_add(&counts, cells.count);
+    tv_dims_add(&cell_axes, repeated.count);
+    tv_dims_add(&repeated, cells.count);
+    tv_dims_add(&repeated, spread);
+    tv_dims_add(&covered, cells.count * spread);
+    tv_dims_add(&surplus, cells.surplus);
+  }
+  tv_dims axes = inner_axes(type->rank);
+  tv_value *windows =
+      view_windows(graph, input, sum->operands[1], &w, tv_g_type(graph, type->element, &counts));
+  tv_value *result = tv_g_reduce(graph, TV_OP_ADD, windows, sum->operands[1], &axes);
+  result = tv_g_reshape(graph, tv_g_broadcast(graph, result, &repeated, &cell_axes), &covered);
+  for (int axis = 0; axis < type->rank; axis++)
+    result = tv_g_slice(graph, result, axis, surplus.items[axis], type->dims[axis], 1);
+  return tv_g_convert(graph, result, type->element);
+}
+
 bool tv_expand_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                              tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
@@ -140,6 +189,9 @@ bool tv_expand_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_valu
     return finish(graph, node, scan, results);
   }
 
+  results[0] = sum_cells(graph, &sum, w, type);
+  if (results[0])
+    return true;
   for (int i = 0; i < sum.input_count; i++)
     sum.operands[i] = view_windows(graph, sum.operands[i], sum.operands[sum.input_count + i], &w, type);
   tv_dims axes = inner_axes(type->rank);

@@ -1,5 +1,6 @@
 // Turns every complex value into two real arrays. Where one array must stand for it (at the entry function,
 // or for a custom call) it is packed: real, with a trailing axis of 2, so with the same bytes.
+#include "base/integers.h"
 #include "compiler/passes/complex_math.h"
 #include "compiler/passes/graph_formula.h"
 #include "compiler/passes/numeric_expansions.h"
@@ -169,15 +170,54 @@ static tv_value *real_product(tv_graph_builder *graph, const tv_node *node, tv_v
   return apply_to_reals(graph, node, &(tv_values){.items = (tv_value *[]){lhs, rhs}, .count = 2});
 }
 
+// Whether a dot's time goes to reading a large packed operand, which four real dots would each do.
+static bool streams_packed_matrix(const tv_node *node, tv_parts lhs, tv_parts rhs) {
+  enum { LARGE_COUNT = 16384, FEW_RESULTS = 16 };
+  const tv_value *larger = lhs.real->type->count > rhs.real->type->count ? lhs.real : rhs.real;
+  int64_t count = larger->type->count;
+  return node->op == TV_OP_DOT_GENERAL && tv_defined_by(larger, TV_OP_VIEW) && count >= LARGE_COUNT &&
+         tv_max(tv_result(node, 0)->type->count, tv_min(lhs.real->type->count, rhs.real->type->count)) <=
+             count / FEW_RESULTS;
+}
+
+// One dot of the packed operands gives all four real ones, with an axis of 2 after each operand's free axes.
+static void multiply_packed(tv_graph_builder *graph, const tv_node *node, tv_parts lhs, tv_parts rhs,
+                            tv_value *products[2][2]) {
+  const tv_type *type = part_type(graph, tv_result(node, 0)->type);
+  int lhs_end = lhs.real->type->rank - tv_node_integers(node, "lhs_contracting_dimensions").count;
+  tv_dims dims = {0};
+  for (int axis = 0; axis <= type->rank; axis++) {
+    if (axis == lhs_end)
+      tv_dims_add(&dims, 2);
+    tv_dims_add(&dims, axis < type->rank ? type->dims[axis] : 2);
+  }
+  tv_node *dot = similar_node(
+      graph, node,
+      &(tv_values){.items = (tv_value *[]){tv_g_pack(graph, lhs), tv_g_pack(graph, rhs)}, .count = 2});
+  tv_value *all = tv_g_result(graph, dot, tv_g_type(graph, type->element, &dims));
+  dims = tv_dims_of(type);
+  for (int i = 0; i < 2; i++)
+    for (int j = 0; j < 2; j++)
+      products[i][j] = tv_g_reshape(
+          graph, tv_g_slice(graph, tv_g_slice(graph, all, lhs_end, i, 1, 1), type->rank + 1, j, 1, 1), &dims);
+}
+
 static tv_parts split_bilinear(tv_graph_builder *graph, const tv_node *node, const tv_parts *operands) {
   tv_element element = tv_result(node, 0)->type->element;
   tv_parts lhs = convert_parts(graph, operands[0], element), rhs = convert_parts(graph, operands[1], element);
-  tv_value *real = real_product(graph, node, lhs.real, rhs.real);
   if (!tv_is_complex(element))
-    return (tv_parts){real, NULL};
-  real = minus(graph, real, real_product(graph, node, lhs.imaginary, rhs.imaginary));
-  tv_value *imaginary = real_product(graph, node, lhs.real, rhs.imaginary);
-  return (tv_parts){real, plus(graph, imaginary, real_product(graph, node, lhs.imaginary, rhs.real))};
+    return (tv_parts){real_product(graph, node, lhs.real, rhs.real), NULL};
+  tv_value *products[2][2];
+  if (streams_packed_matrix(node, lhs, rhs)) {
+    multiply_packed(graph, node, lhs, rhs, products);
+  } else {
+    for (int i = 0; i < 2; i++)
+      for (int j = 0; j < 2; j++)
+        products[i][j] =
+            real_product(graph, node, i ? lhs.imaginary : lhs.real, j ? rhs.imaginary : rhs.real);
+  }
+  tv_value *real = minus(graph, products[0][0], products[1][1]);
+  return (tv_parts){real, plus(graph, products[0][1], products[1][0])};
 }
 
 // The rest.

@@ -55,6 +55,7 @@ static const struct {
     [TV_K_ADD] = {X86_ADD,      {ON_LANES | 0xfe, ON_LANES | 0xfe},       {ON_LANES | 0xd4, ON_LANES | 0xd4}},
     [TV_K_SUB] = {SUB,          {ON_LANES | 0xfa, ON_LANES | 0xfa},       {ON_LANES | 0xfb, ON_LANES | 0xfb}},
     [TV_K_MUL] = {X86_IMUL,     {ON_LANES_38 | 0x40, ON_LANES_38 | 0x40}, {0, 0}},
+    [TV_K_MUL_PAIRS] = {0,      {0, ON_LANES | 0xf5},                     {0, 0}},
     [TV_K_MIN] = {0,            {ON_LANES_38 | 0x3b, ON_LANES_38 | 0x39}, {0, 0}},
     [TV_K_MAX] = {0,            {ON_LANES_38 | 0x3f, ON_LANES_38 | 0x3d}, {0, 0}},
     [TV_K_AND] = {X86_AND,      {X86_VPAND, X86_VPAND},                   {X86_VPAND, X86_VPAND}},

@@ -146,3 +146,24 @@ def test_winograd_rounds_as_stated_unless_the_highest_precision_is_asked_for():
     w = np.zeros_like(w)
     w[range(16), range(16), 1, 1] = 1
     assert_array_equal(jax.jit(same_size, static_argnums=2)(x, w, "highest"), x[:, :16])
+
+
+def test_small_integers():
+    x, w = digits(2, 18, 7, 6, dtype=np.int8), digits(17, 18, 3, 3, dtype=np.int8)
+    convolve = jax.jit(lambda x, w: lax.conv(x, w, (1, 1), "SAME", preferred_element_type=np.int32))
+    assert_array_equal(convolve(x, w), same_size_directly(x, w))
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "padding"), [(2, 2, (0, 0)), (4, 2, (1, 2)), (3, 3, (2, 0)), (3, 2, (1, 1))]
+)
+def test_gradient_of_sum_pooling(size, stride, padding):
+    x = digits(3, 11)
+    y, pull_back = jax.vjp(
+        lambda x: lax.reduce_window(x, 0.0, lax.add, (1, size), (1, stride), [(0, 0), padding]), x
+    )
+    weights = digits(*y.shape)
+    want = np.zeros((3, 11 + sum(padding)))
+    for place in range(y.shape[1]):
+        want[:, place * stride : place * stride + size] += weights[:, place, None]
+    assert_array_equal(jax.jit(pull_back)(weights)[0], want[:, padding[0] :][:, :11])

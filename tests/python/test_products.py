@@ -100,10 +100,33 @@ def test_only_a_slice_of_a_product():
         assert_array_equal(ours, theirs)
 
 
-@pytest.mark.parametrize("rows", [1, 20])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+def test_small_integers_over_their_whole_range(dtype):
+    limits = np.iinfo(dtype)
+    a, b = (
+        np.random.default_rng(0).integers(limits.min, limits.max, shape, dtype, True)
+        for shape in [(2, 19, 70), (2, 70, 21)]
+    )
+    a[:, 0], b[..., 0] = limits.min, limits.min
+
+    def products(a, b, b_turned):
+        pairs = [
+            ("bmk,bkn->bmn", a, b),
+            ("bmk,bnk->bmn", a, b_turned),
+            ("bmk,bkn->bmn", a[..., 1:], b[:, 1:]),
+        ]
+        return [jnp.einsum(*pair, preferred_element_type=np.int32) for pair in pairs]
+
+    wide_a, wide_b = a.astype(np.int64), b.astype(np.int64)
+    want = [wide_a @ wide_b, wide_a @ wide_b, wide_a[..., 1:] @ wide_b[:, 1:]]
+    for ours, theirs in zip(jax.jit(products)(a, b, b.swapaxes(1, 2).copy()), want, strict=True):
+        assert_array_equal(ours, theirs.astype(np.int32))
+
+
+@pytest.mark.parametrize("rows", [1, 5, 20])
 def test_complex_products(rows):
     a, b = (np.complex64(digits(*shape) + 1j * digits(*shape, seed=1)) for shape in [(rows, 261), (261, 130)])
-    for ours in jax.jit(lambda a, b, b_turned: [a @ b, a @ b_turned.T])(a, b, b.T.copy()):
+    for ours in jax.jit(lambda a, b, turned: [a @ b, a @ turned.T, (turned @ a.T).T])(a, b, b.T.copy()):
         assert_array_equal(ours, a.astype(complex) @ b)
 
 
