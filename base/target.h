@@ -12,6 +12,9 @@ enum { TV_THREADS_PER_UNIT = 1024 };
 
 enum { TV_CACHE_LINE_BYTES = 64 };
 
+// How many other kernels may run beside one.
+enum { TV_MOST_COMPANIONS = 15 };
+
 // How a work-group shares a matrix product. All are powers of two.
 typedef struct {
   int rows, columns;               // of the group's block of results
@@ -42,6 +45,7 @@ typedef struct {
   int vector_registers;  // how many there are
   int max_lanes;         // the widest vector that kernel IR may use; it may span several registers
   int worker_count;      // tasks that run at once; it shapes the split of work, never a result's bits
+  int64_t worker_cycles; // the least work that repays calling one more; 0 if kernels cannot run side by side
   int max_kernel_buffers;
   int max_group_size;    // members of one task, a power of two; 0 without many threads
   int subgroup_size;     // so many neighbouring members can swap values with no barrier; a power of two, or 0

@@ -43,6 +43,12 @@ static int load(hwloc_topology_t machine, const char *description) {
   return result;
 }
 
+// -1 on a machine that has no such level.
+static int domain_of(hwloc_topology_t machine, hwloc_obj_type_t type, hwloc_obj_t processor) {
+  hwloc_obj_t domain = hwloc_get_next_obj_covering_cpuset_by_type(machine, processor->cpuset, type, NULL);
+  return domain ? (int)domain->logical_index : -1;
+}
+
 static void list_processors(tv_topology *topology, hwloc_topology_t machine, int core_depth) {
   int listed = 0;
   for (unsigned sibling = 0; sibling < (unsigned)topology->processor_count; sibling++) {
@@ -50,7 +56,12 @@ static void list_processors(tv_topology *topology, hwloc_topology_t machine, int
       hwloc_const_cpuset_t set = hwloc_get_obj_by_depth(machine, core_depth, (unsigned)core)->cpuset;
       hwloc_obj_t processor = hwloc_get_obj_inside_cpuset_by_type(machine, set, HWLOC_OBJ_PU, sibling);
       if (processor)
-        topology->processors[listed++] = (tv_processor){(int)processor->os_index, core};
+        topology->processors[listed++] =
+            (tv_processor){(int)processor->os_index,
+                           core,
+                           {[TV_DOMAIN_LAST_CACHE] = domain_of(machine, HWLOC_OBJ_L3CACHE, processor),
+                            [TV_DOMAIN_MEMORY] = domain_of(machine, HWLOC_OBJ_NUMANODE, processor),
+                            [TV_DOMAIN_PACKAGE] = domain_of(machine, HWLOC_OBJ_PACKAGE, processor)}};
     }
   }
   topology->processor_count = listed;
@@ -136,4 +147,33 @@ int tv_topology_seat(const tv_topology *topology, int processor, int seat_count)
   if (seat_count > topology->core_count)
     return processor % seat_count;
   return topology->processors[processor].core * seat_count / topology->core_count;
+}
+
+// That of a seat's first processor.
+static int domain_of_seat(const tv_topology *topology, int seat, int seat_count, int level) {
+  int64_t processor = seat_count > topology->core_count
+                          ? seat % topology->processor_count
+                          : tv_ceil_divide((int64_t)seat * topology->core_count, seat_count);
+  return topology->processors[processor].domains[level];
+}
+
+void tv_topology_neighbourhoods(const tv_topology *topology, int seat_count, tv_neighbourhood *out_seats) {
+  for (int level = 0; level < TV_DOMAIN_COUNT; level++) {
+    for (int first = 0, end = 0; first < seat_count; first = end) {
+      int domain = domain_of_seat(topology, first, seat_count, level);
+      while (end < seat_count && domain_of_seat(topology, end, seat_count, level) == domain)
+        end++;
+      for (int seat = first; seat < end; seat++)
+        out_seats[seat].domains[level] = (tv_seat_range){first, end - first};
+    }
+  }
+}
+
+tv_seat_range tv_nearest_seats(const tv_neighbourhood *seats, int seat_count, int seat, int wanted) {
+  tv_seat_range room = {0, seat_count};
+  for (int level = 0; level < TV_DOMAIN_COUNT; level++)
+    if (seats[seat].domains[level].count >= wanted && seats[seat].domains[level].count < room.count)
+      room = seats[seat].domains[level];
+  int aligned = (seat - room.first) / wanted * wanted;
+  return (tv_seat_range){room.first + (int)tv_min(aligned, room.count - wanted), wanted};
 }

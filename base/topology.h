@@ -6,9 +6,13 @@
 
 #include <stdint.h>
 
+// What neighbouring cores share, from the nearest outwards.
+enum { TV_DOMAIN_LAST_CACHE, TV_DOMAIN_MEMORY, TV_DOMAIN_PACKAGE, TV_DOMAIN_COUNT };
+
 typedef struct {
-  int id;   // the operating system's number for this hardware thread
-  int core; // from 0 to core_count - 1
+  int id;                       // the operating system's number for this hardware thread
+  int core;                     // from 0 to core_count - 1
+  int domains[TV_DOMAIN_COUNT]; // processors with equal numbers share that level
 } tv_processor;
 
 typedef struct {
@@ -31,5 +35,20 @@ void tv_topology_destroy(tv_topology *topology);
 // Divides the processors into `seat_count` seats, one for each thread, and gives the seat of
 // processors[processor]. Seats are runs of whole cores while there are enough cores.
 int tv_topology_seat(const tv_topology *topology, int processor, int seat_count);
+
+typedef struct {
+  int first, count;
+} tv_seat_range;
+
+// The seats around one that share each domain with it.
+typedef struct {
+  tv_seat_range domains[TV_DOMAIN_COUNT];
+} tv_neighbourhood;
+
+// Fills one for each seat.
+void tv_topology_neighbourhoods(const tv_topology *topology, int seat_count, tv_neighbourhood *out_seats);
+// `wanted` neighbouring seats that include `seat`, within its smallest domain that has so many. Equal
+// requests from seats of one team mostly give that same team.
+tv_seat_range tv_nearest_seats(const tv_neighbourhood *seats, int seat_count, int seat, int wanted);
 
 #endif

@@ -23,6 +23,7 @@ static const struct {
     {"scatters", tv_make_scatters_parallel, false},
     {"scans", tv_split_long_scans, false},
     {"simplified", tv_simplify, false},
+    {"updates", tv_join_large_updates, false},
     {"sorts", tv_shorten_sorts, false},
     {"turned", tv_turn_points, false},
     {"settled", tv_settle_arithmetic, false},

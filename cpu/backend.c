@@ -14,7 +14,7 @@ enum {
   MAX_UNUSED_CODE_BYTES = 32 << 20,
   MAX_KERNEL_BUFFERS = 1024,
   MAX_SCRATCH_BYTES = 64 << 20,
-  MIN_PARALLEL_COPY_BYTES = 256 << 10,
+  COPY_BYTES_PER_THREAD = 128 << 10,
   COPY_GRAIN_BYTES = 64 << 10,
 };
 
@@ -96,10 +96,8 @@ static void copy_range(void *context, int64_t begin, int64_t end) {
 
 static tv_status *copy_bytes(tv_device *device, void *to, const void *from, int64_t bytes) {
   transfer work = {to, from};
-  if (bytes >= MIN_PARALLEL_COPY_BYTES)
-    tv_parallel_for(context_of(device)->compiler.pool, bytes, COPY_GRAIN_BYTES, copy_range, &work);
-  else if (bytes > 0)
-    copy_range(&work, 0, bytes);
+  tv_parallel_for_team(context_of(device)->compiler.pool, bytes / COPY_BYTES_PER_THREAD, bytes,
+                       COPY_GRAIN_BYTES, copy_range, &work);
   return NULL;
 }
 
@@ -119,9 +117,14 @@ static tv_status *copy_memory(tv_device *device, tv_address to, tv_address from,
   return copy_bytes(device, pointer_to(to), pointer_to(from), bytes);
 }
 
-static tv_status *launch(tv_device *device, tv_program *program, int index, const tv_address *arguments) {
+static tv_status *launch_together(tv_device *device, tv_program *program, const tv_launch *launches,
+                                  int count) {
   (void)device;
-  return tv_cpu_program_launch(program, index, arguments);
+  return tv_cpu_program_launch(program, launches, count);
+}
+
+static tv_status *launch(tv_device *device, tv_program *program, int index, const tv_address *arguments) {
+  return launch_together(device, program, &(tv_launch){index, arguments}, 1);
 }
 
 static tv_status *finish(tv_device *device) {
@@ -143,6 +146,7 @@ static const tv_device_functions cpu_functions = {
     .read = read_memory,
     .copy = copy_memory,
     .launch = launch,
+    .launch_together = launch_together,
     .finish = finish,
 };
 
@@ -161,6 +165,7 @@ tv_status *tv_cpu_device_create(tv_cpu_context *context, tv_device **out_device)
                              .memory_bytes = topology->memory_bytes,
                              .target = {.has_f64 = true,
                                         .worker_count = tv_thread_pool_size(context->compiler.pool),
+                                        .worker_cycles = TV_CPU_WORKER_CYCLES,
                                         .max_kernel_buffers = MAX_KERNEL_BUFFERS,
                                         .l1_bytes = topology->l1_bytes,
                                         .l2_bytes = topology->l2_bytes,

@@ -4,6 +4,7 @@
 #include "cpu/codegen.h"
 
 #include "cpu/emitter.h"
+#include "cpu/interleave.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/ErrorHandling.h>
@@ -180,8 +181,12 @@ static tv_status *translate(void *context) {
   translation *work = context;
   tv_llvm_emitter *emitter = &work->emitter;
   create_module(work);
+  tv_target target = {0};
+  tv_describe_instruction_set(&work->codegen->set, &target);
   for (int i = 0; i < work->count; i++)
-    tv_llvm_kernel(emitter, work->kernels[i], tv_arena_printf(emitter->arena, TV_FUNCTION_PREFIX "%d", i));
+    tv_llvm_kernel(emitter,
+                   tv_interleave_loops(emitter->arena, work->kernels[i], &target),
+                   tv_arena_printf(emitter->arena, TV_FUNCTION_PREFIX "%d", i));
   if (LLVMVerifyModule(emitter->module, LLVMReturnStatusAction, &work->message))
     return tv_error(TV_INTERNAL, "a fault in Trivet, please report it: malformed LLVM IR: %s", work->message);
   LLVMDisposeMessage(work->message);

@@ -1,19 +1,20 @@
-// A kernel starts as direct code, unless a single launch would repay LLVM's time. Each LLVM module has a
-// fixed cost, so its kernels are compiled in batches: few, and of about equal size, so that the threads
-// finish together.
+// A kernel starts as direct code, unless a single run of its program would repay LLVM's time. Each LLVM
+// module has a fixed cost, so its kernels are compiled in batches: few, and of about equal size, so that the
+// threads finish together.
 #include "cpu/compiler.h"
 
 #include "base/clock.h"
 #include "base/integers.h"
 #include "cpu/x86/direct.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
   // Below this many cycles, better code would not repay the time to generate it.
   MIN_OPTIMISED_WORK = 300,
   // How much longer than LLVM's direct code runs: for AVX2, and where kernels are tiled for wider registers.
-  DIRECT_LOSS_PERCENT = 40,
+  DIRECT_LOSS_PERCENT = 60,
   WIDE_DIRECT_LOSS_PERCENT = 300,
   DIRECT_VECTOR_BYTES = 32,
   MIN_BATCH_NANOSECONDS = 3 * 1000 * 1000,
@@ -51,17 +52,18 @@ typedef struct {
 } compilation;
 
 tv_codegen_level tv_cpu_level_for(const tv_cpu_compiler *compiler, const tv_kernel *kernel) {
-  bool is_slight = kernel->work < MIN_OPTIMISED_WORK && !kernel->is_in_loop;
+  bool is_slight = (double)kernel->work * fmax(kernel->launch_count, 1) < MIN_OPTIMISED_WORK;
   return is_slight && compiler->choice == TV_CPU_COMPILER_LLVM ? TV_CODEGEN_QUICK : TV_CODEGEN_OPTIMISED;
 }
 
 // Code cannot be replaced in the middle of a task, so a loop of unknown length never starts as direct code.
 static bool repays_llvm_at_once(const tv_cpu_compiler *compiler, const tv_kernel *kernel) {
   int64_t threads = tv_min(kernel->task_count, tv_thread_pool_size(compiler->pool));
-  int64_t nanoseconds = kernel->work / TV_CYCLES_PER_NANOSECOND / threads;
+  double cycles = (double)kernel->work * fmax(kernel->launch_count, 1) / (double)threads;
   bool is_wide = compiler->set.math->vector_bytes > DIRECT_VECTOR_BYTES;
-  int64_t loss = nanoseconds / 100 * (is_wide ? WIDE_DIRECT_LOSS_PERCENT : DIRECT_LOSS_PERCENT);
-  return loss > tv_codegen_nanoseconds(kernel, TV_CODEGEN_OPTIMISED);
+  double loss =
+      cycles / TV_CYCLES_PER_NANOSECOND * (is_wide ? WIDE_DIRECT_LOSS_PERCENT : DIRECT_LOSS_PERCENT) / 100;
+  return loss > (double)tv_codegen_nanoseconds(kernel, TV_CODEGEN_OPTIMISED);
 }
 
 static generator generator_for(const tv_cpu_compiler *compiler, const tv_kernel *kernel) {

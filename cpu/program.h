@@ -5,6 +5,9 @@
 #include "base/thread_pool.h"
 #include "cpu/optimiser.h"
 
+// The least work that repays calling one more thread.
+enum { TV_CPU_WORKER_CYCLES = 8000 };
+
 // What all programs of a context share, and which must outlive them.
 typedef struct {
   tv_thread_pool *pool;
@@ -16,6 +19,7 @@ TV_MUST_USE tv_status *tv_cpu_program_create(const tv_cpu_services *services, co
                                              int count, tv_program **out_program);
 void tv_cpu_program_destroy(tv_program *handle);
 int64_t tv_cpu_program_code_bytes(const tv_program *handle);
-TV_MUST_USE tv_status *tv_cpu_program_launch(tv_program *handle, int index, const tv_address *arguments);
+// Runs the launches side by side.
+TV_MUST_USE tv_status *tv_cpu_program_launch(tv_program *handle, const tv_launch *launches, int count);
 
 #endif

@@ -19,6 +19,11 @@ typedef struct {
 } tv_address;
 
 typedef struct {
+  int kernel;
+  const tv_address *arguments;
+} tv_launch;
+
+typedef struct {
   void (*destroy)(tv_device *device);
 
   // `bytes` is positive. The memory starts on a multiple of 64 bytes. It may be released while earlier
@@ -44,6 +49,8 @@ typedef struct {
   tv_status *(*launch)(tv_device *device, tv_program *program, int kernel, const tv_address *arguments);
   // Only where the target has a library_product_size. `arrays` are the operands and the result.
   tv_status *(*multiply)(tv_device *device, const tv_library_product *product, const tv_address *arrays);
+  // In any order, or all at once. Only where the target has `worker_cycles`.
+  tv_status *(*launch_together)(tv_device *device, tv_program *program, const tv_launch *launches, int count);
   // Waits for all earlier commands.
   tv_status *(*finish)(tv_device *device);
 } tv_device_functions;

@@ -71,11 +71,13 @@ static tv_status *perform(tv_operation *operation) {
                                 [TV_SPACE_RESULT] = run->handles + plan->parameters.count,
                                 [TV_SPACE_CONSTANTS] = run->loaded->constant_handles,
                                 [TV_SPACE_ARENA] = run->handles + operation->claim.hold_count},
+                    .plan = plan,
+                    .swapped = run->addresses + run->loaded->max_place_count,
                     .addresses = run->addresses,
                     .channels = run->channels};
   tv_status *status = provide_memory(run);
   if (!status)
-    status = tv_run_steps(&frame, &plan->steps);
+    status = tv_run_plan(&frame);
   status = tv_status_first(status, device->functions->finish(device));
   return status ? tv_status_annotate(status, "running %s", plan->name) : NULL;
 }
@@ -147,9 +149,9 @@ static execution *create_execution(tv_loaded_plan *loaded) {
   size_t hold_count = (size_t)plan->parameters.count + (size_t)plan->results.count;
   size_t arena_count = (size_t)plan->arena_bytes.count;
   size_t handle_count = hold_count + arena_count;
-  execution *run =
-      malloc(sizeof *run + hold_count * sizeof(tv_hold) + handle_count * sizeof(void *) +
-             arena_count * sizeof(tv_allocation *) + (size_t)loaded->max_place_count * sizeof(tv_address));
+  size_t address_count = (size_t)loaded->max_place_count + (size_t)plan->swapped.count;
+  execution *run = malloc(sizeof *run + hold_count * sizeof(tv_hold) + handle_count * sizeof(void *) +
+                          arena_count * sizeof(tv_allocation *) + address_count * sizeof(tv_address));
   if (!run)
     return NULL;
   bool is_measured =

@@ -3,18 +3,50 @@
 
 #include "runtime/host_call.h"
 
+static tv_status *run_steps(const tv_frame *frame, const tv_steps *steps);
+
 static tv_address address_of(const tv_frame *frame, tv_place place) {
+  if (place.space == TV_SPACE_SWAPPED)
+    return frame->swapped[place.index];
   return (tv_address){frame->handles[place.space][place.index], place.offset};
 }
 
-static void look_up_places(const tv_frame *frame, const tv_step *step) {
+static void look_up_places(const tv_frame *frame, const tv_step *step, tv_address *addresses) {
   for (int i = 0; i < step->places.count; i++)
-    frame->addresses[i] = address_of(frame, step->places.items[i]);
+    addresses[i] = address_of(frame, step->places.items[i]);
 }
 
 static tv_status *run_launch(const tv_frame *frame, const tv_step *step) {
-  look_up_places(frame, step);
+  look_up_places(frame, step, frame->addresses);
   return frame->device->functions->launch(frame->device, frame->program, step->kernel, frame->addresses);
+}
+
+static tv_status *run_with_companions(const tv_frame *frame, const tv_step *steps) {
+  tv_launch launches[1 + TV_MOST_COMPANIONS];
+  tv_address *next = frame->addresses;
+  for (int i = 0; i <= steps->companion_count; next += steps[i++].places.count) {
+    look_up_places(frame, &steps[i], next);
+    launches[i] = (tv_launch){steps[i].kernel, next};
+  }
+  return frame->device->functions->launch_together(frame->device, frame->program, launches,
+                                                   1 + steps->companion_count);
+}
+
+static void swap(const tv_frame *frame, const tv_step *step) {
+  tv_address *a = &frame->swapped[step->places.items[0].index];
+  tv_address *b = &frame->swapped[step->places.items[1].index];
+  tv_address was_a = *a;
+  *a = *b;
+  *b = was_a;
+}
+
+static tv_status *restore(const tv_frame *frame, const tv_step *step) {
+  int index = step->places.items[0].index;
+  tv_address now = frame->swapped[index];
+  tv_address home = address_of(frame, frame->plan->swapped.items[index]);
+  if (now.handle == home.handle && now.offset == home.offset)
+    return NULL;
+  return frame->device->functions->copy(frame->device, home, now, step->bytes);
 }
 
 static tv_status *run_copy(const tv_frame *frame, const tv_step *step) {
@@ -29,18 +61,18 @@ static tv_status *read_condition(const tv_frame *frame, const tv_step *step, voi
 
 static tv_status *run_counted_loop(const tv_frame *frame, const tv_step *step) {
   for (int64_t trip = 0; trip < step->trip_count; trip++)
-    TV_TRY(tv_run_steps(frame, &step->bodies.items[1]));
+    TV_TRY(run_steps(frame, &step->bodies.items[1]));
   return NULL;
 }
 
 static tv_status *run_open_loop(const tv_frame *frame, const tv_step *step) {
   for (;;) {
     uint8_t goes_on;
-    TV_TRY(tv_run_steps(frame, &step->bodies.items[0]));
+    TV_TRY(run_steps(frame, &step->bodies.items[0]));
     TV_TRY(read_condition(frame, step, &goes_on, sizeof goes_on));
     if (!goes_on)
       return NULL;
-    TV_TRY(tv_run_steps(frame, &step->bodies.items[1]));
+    TV_TRY(run_steps(frame, &step->bodies.items[1]));
   }
 }
 
@@ -49,19 +81,24 @@ static tv_status *run_case(const tv_frame *frame, const tv_step *step) {
   TV_TRY(read_condition(frame, step, &branch, sizeof branch));
   if (branch < 0 || branch >= step->bodies.count)
     branch = step->bodies.count - 1;
-  return tv_run_steps(frame, &step->bodies.items[branch]);
+  return run_steps(frame, &step->bodies.items[branch]);
 }
 
 static tv_status *run_step(const tv_frame *frame, const tv_step *step) {
   switch (step->kind) {
   case TV_STEP_LAUNCH:
-    return run_launch(frame, step);
+    return step->companion_count ? run_with_companions(frame, step) : run_launch(frame, step);
+  case TV_STEP_SWAP:
+    swap(frame, step);
+    return NULL;
+  case TV_STEP_RESTORE:
+    return restore(frame, step);
   case TV_STEP_COPY:
     return run_copy(frame, step);
   case TV_STEP_WHILE:
     return step->trip_count >= 0 ? run_counted_loop(frame, step) : run_open_loop(frame, step);
   case TV_STEP_CALL:
-    look_up_places(frame, step);
+    look_up_places(frame, step, frame->addresses);
     return tv_run_host_call(frame, step->call);
   case TV_STEP_CASE:
     return run_case(frame, step);
@@ -69,8 +106,14 @@ static tv_status *run_step(const tv_frame *frame, const tv_step *step) {
   return tv_error(TV_INTERNAL, "the plan has a step of the unknown kind %d", (int)step->kind);
 }
 
-tv_status *tv_run_steps(const tv_frame *frame, const tv_steps *steps) {
-  for (int i = 0; i < steps->count; i++)
+static tv_status *run_steps(const tv_frame *frame, const tv_steps *steps) {
+  for (int i = 0; i < steps->count; i += 1 + steps->items[i].companion_count)
     TV_TRY(run_step(frame, &steps->items[i]));
   return NULL;
+}
+
+tv_status *tv_run_plan(const tv_frame *frame) {
+  for (int i = 0; i < frame->plan->swapped.count; i++)
+    frame->swapped[i] = address_of(frame, frame->plan->swapped.items[i]);
+  return run_steps(frame, &frame->plan->steps);
 }

@@ -12,11 +12,13 @@ typedef struct {
   tv_device *device;
   tv_program *program;
   void *const *handles[TV_SPACE_ARENA + 1]; // by a place's space, then its index
-  tv_address *addresses;                    // room for the places of any one step
-  tv_host_channels *channels;               // NULL if the host gave no callbacks
+  const tv_plan *plan;
+  tv_address *swapped;        // where the plan's swapped places are at present
+  tv_address *addresses;      // room for the places of any one step and its companions
+  tv_host_channels *channels; // NULL if the host gave no callbacks
 } tv_frame;
 
 // Commands may still be under way afterwards, after a failure too.
-TV_MUST_USE tv_status *tv_run_steps(const tv_frame *frame, const tv_steps *steps);
+TV_MUST_USE tv_status *tv_run_plan(const tv_frame *frame);
 
 #endif

@@ -8,7 +8,10 @@
 static void survey_steps(tv_loaded_plan *loaded, const tv_steps *steps) {
   for (int i = 0; i < steps->count; i++) {
     const tv_step *step = &steps->items[i];
-    loaded->max_place_count = (int)tv_max(loaded->max_place_count, step->places.count);
+    int place_count = 0;
+    for (int together = 0; together <= step->companion_count; together++)
+      place_count += step[together].places.count;
+    loaded->max_place_count = (int)tv_max(loaded->max_place_count, place_count);
     loaded->calls_host |= step->kind == TV_STEP_CALL && !step->call->product.rows;
     for (int body = 0; body < step->bodies.count; body++)
       survey_steps(loaded, &step->bodies.items[body]);

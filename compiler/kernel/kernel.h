@@ -76,10 +76,10 @@ typedef struct {
   TV_LIST(tv_kernel_buffer *) arguments;
   TV_LIST(tv_kernel_buffer *) scratch;
   int64_t scratch_bytes;
-  int64_t task_count; // at least 1
-  int group_size;     // 0 unless tasks are work-groups
-  int64_t work;       // a rough count of cycles on one core, for all tasks together
-  bool is_in_loop;    // one run of the program may launch it many times
+  int64_t task_count;  // at least 1
+  int group_size;      // 0 unless tasks are work-groups
+  int64_t work;        // a rough count of cycles on one core, for all tasks together
+  double launch_count; // roughly, in one run of the program
   tv_inst_block *body;
   int inst_count;
 } tv_kernel;

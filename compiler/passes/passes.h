@@ -33,6 +33,8 @@ tv_pass tv_make_scatters_parallel;
 tv_pass tv_split_long_scans;
 // Algebra, shared subexpressions, and invariants moved out of loops. No op is left with an empty result.
 tv_pass tv_simplify;
+// Leaves no update that rewrites most of an array, at a constant place, from that array's own elements.
+tv_pass tv_join_large_updates;
 // Leaves a partial sort where only the start of each sorted row is read.
 tv_pass tv_shorten_sorts;
 // Transposes arrays of points that a sum over their few coordinates reads many times.

@@ -10,8 +10,10 @@
 #include "compiler/plan/fusion.h"
 #include "compiler/plan/library_product.h"
 #include "compiler/plan/lowered_nests.h"
+#include "compiler/plan/side_by_side.h"
 #include "compiler/plan/signature.h"
 #include "compiler/plan/small_steps.h"
+#include "compiler/plan/swaps.h"
 
 typedef struct {
   tv_arena *arena;
@@ -21,6 +23,7 @@ typedef struct {
       *last_needer; // by value id: the last group of its block to need it; NULL if it outlives them
   tv_map lowered_nests;
   int now;
+  int loop_depth;
 } builder;
 
 // The block whose steps are being made.
@@ -57,8 +60,9 @@ static void add_place(builder *state, tv_step *step, tv_slot *slot) {
   TV_PUSH(state->arena, &step->places, (tv_place){.index = slot->id});
 }
 
-static void add_copy(builder *state, scope *here, tv_slot *from, tv_slot *to) {
+static void add_copy(builder *state, scope *here, tv_slot *from, tv_slot *to, bool is_last_read) {
   tv_step step = begin_step(state, here, TV_STEP_COPY);
+  step.may_swap = is_last_read && state->loop_depth > 0;
   add_place(state, &step, from);
   add_place(state, &step, to);
   step.bytes = from->bytes;
@@ -83,7 +87,7 @@ static tv_slot *take_operand(builder *state, scope *here, const tv_group *group,
                 !is_needed_elsewhere_in(group, operand)))
     return slot;
   tv_slot *copy = new_temporary(state, here, slot->bytes);
-  add_copy(state, here, slot, copy);
+  add_copy(state, here, slot, copy, false);
   return copy;
 }
 
@@ -222,7 +226,9 @@ static void add_while(builder *state, scope *here, const tv_group *group) {
   }
   TV_PUSH(state->arena, &step.bodies, test);
   bind_state(state, node->regions.items[1], slots, node->regions.items[1]);
+  state->loop_depth++;
   TV_PUSH(state->arena, &step.bodies, build_block(state, &group->regions[1], slots));
+  state->loop_depth--;
   end_control(state, here, group, step, slots);
 }
 
@@ -249,6 +255,39 @@ static bool can_become(const tv_slot *slot, const tv_slot *destination) {
   return false;
 }
 
+static bool is_own_temporary(const tv_slot *slot, int first_own_slot) {
+  return slot && slot->id >= first_own_slot && slot->place.space == TV_SPACE_ARENA;
+}
+
+// Copies as if all at once, so a source that is about to be overwritten is set aside.
+static void copy_results(builder *state, scope *here, int first_own_slot, tv_slot *const *destinations) {
+  const tv_values *results = &here->block->results;
+  tv_map overwritten = {0};
+  tv_map last_readers = {0};
+  tv_slot **sources = TV_NEW_ARRAY(state->arena, tv_slot *, results->count);
+  for (int i = 0; i < results->count; i++) {
+    sources[i] = slot_of(state, results->items[i]);
+    if (sources[i] == destinations[i])
+      continue;
+    *tv_map_place(state->arena, &overwritten, &destinations[i]->id, sizeof(int)) = destinations[i];
+    *tv_map_place(state->arena, &last_readers, &sources[i]->id, sizeof(int)) = &sources[i];
+  }
+  for (int i = 0; i < results->count; i++) {
+    if (sources[i] != destinations[i] && tv_map_find(&overwritten, &sources[i]->id, sizeof(int))) {
+      tv_slot *aside = new_temporary(state, here, sources[i]->bytes);
+      add_copy(state, here, sources[i], aside,
+               tv_map_find(&last_readers, &sources[i]->id, sizeof(int)) == &sources[i]);
+      sources[i] = aside;
+      *tv_map_place(state->arena, &last_readers, &aside->id, sizeof(int)) = &sources[i];
+    }
+  }
+  for (int i = 0; i < results->count; i++)
+    if (sources[i] != destinations[i])
+      add_copy(state, here, sources[i], destinations[i],
+               is_own_temporary(sources[i], first_own_slot) &&
+                   tv_map_find(&last_readers, &sources[i]->id, sizeof(int)) == &sources[i]);
+}
+
 static void deliver_results(builder *state, scope *here, int first_own_slot, tv_slot *const *destinations) {
   const tv_values *results = &here->block->results;
   state->now++;
@@ -256,32 +295,13 @@ static void deliver_results(builder *state, scope *here, int first_own_slot, tv_
     touch(state, slot_of(state, results->items[i]));
   for (int i = 0; i < results->count; i++) {
     tv_slot *slot = slot_of(state, results->items[i]);
-    bool is_own = slot && slot->id >= first_own_slot && slot->place.space == TV_SPACE_ARENA;
-    if (is_own && can_become(slot, destinations[i])) {
+    if (is_own_temporary(slot, first_own_slot) && can_become(slot, destinations[i])) {
       slot->merged_into = destinations[i];
       destinations[i]->first = (int)tv_min(destinations[i]->first, slot->first);
       touch(state, destinations[i]);
     }
   }
-
-  // The rest are copied as if all at once, so a source that is about to be overwritten is set aside.
-  tv_map overwritten = {0};
-  tv_slot **sources = TV_NEW_ARRAY(state->arena, tv_slot *, results->count);
-  for (int i = 0; i < results->count; i++) {
-    sources[i] = slot_of(state, results->items[i]);
-    if (sources[i] != destinations[i])
-      *tv_map_place(state->arena, &overwritten, &destinations[i]->id, sizeof(int)) = destinations[i];
-  }
-  for (int i = 0; i < results->count; i++) {
-    if (sources[i] != destinations[i] && tv_map_find(&overwritten, &sources[i]->id, sizeof(int))) {
-      tv_slot *aside = new_temporary(state, here, sources[i]->bytes);
-      add_copy(state, here, sources[i], aside);
-      sources[i] = aside;
-    }
-  }
-  for (int i = 0; i < results->count; i++)
-    if (sources[i] != destinations[i])
-      add_copy(state, here, sources[i], destinations[i]);
+  copy_results(state, here, first_own_slot, destinations);
 }
 
 static void note_need(builder *state, const tv_block *block, const tv_value *value, const tv_group *group) {
@@ -353,7 +373,10 @@ const tv_plan *tv_build_plan(const tv_function *signature, const tv_module *modu
                    .last_needer = TV_NEW_ARRAY(arena, const tv_group *, module->value_count)};
   tv_fused_block fused = tv_fuse(module, target);
   tv_steps steps = build_block(&state, &fused, place_signature(&state, fused.block));
-  tv_draft_finish(&state.draft, tv_merge_small_steps(&state.draft, &steps));
+  steps = tv_merge_small_steps(&state.draft, &steps);
+  tv_find_companions(&state.draft, &steps);
+  tv_swap_loop_state(&state.draft, &steps);
+  tv_draft_finish(&state.draft, steps);
   plan->flops = tv_count_flops(fused.block);
   return plan;
 }

@@ -4,7 +4,12 @@
 
 #include <limits.h>
 
-enum { LARGEST_SHARED_CONSTANT = 64 << 10, SHARED_CONSTANTS_BYTES = 16 << 20, STEP_CYCLES = 50 };
+enum {
+  LARGEST_SHARED_CONSTANT = 64 << 10,
+  SHARED_CONSTANTS_BYTES = 16 << 20,
+  STEP_CYCLES = 50,
+  GUESSED_TRIPS = 16
+};
 
 tv_slot *tv_draft_slot(tv_draft *draft, int64_t bytes, tv_place place, const tv_block *owner) {
   if (bytes == 0)
@@ -24,6 +29,12 @@ tv_slot *tv_current_slot(tv_slot *slot) {
 
 tv_slot *tv_step_slot(const tv_draft *draft, const tv_step *step, int place) {
   return tv_current_slot(draft->slots.items[step->places.items[place].index]);
+}
+
+bool tv_step_writes(const tv_draft *draft, const tv_step *step, int place) {
+  if (step->kind == TV_STEP_LAUNCH)
+    return draft->kernels.items[step->kernel]->arguments.items[place]->is_written;
+  return step->kind == TV_STEP_COPY && place == 1;
 }
 
 static void flush_shared_constants(tv_draft *draft) {
@@ -70,7 +81,7 @@ int64_t tv_work_of_steps(const tv_draft *draft, const tv_step *steps, int count)
 int64_t tv_step_work(const tv_draft *draft, const tv_step *step) {
   if (step->kind == TV_STEP_LAUNCH)
     return draft->kernels.items[step->kernel]->work;
-  if (step->kind == TV_STEP_COPY)
+  if (step->kind == TV_STEP_COPY || step->kind == TV_STEP_RESTORE)
     return step->bytes / 16;
   if (step->kind == TV_STEP_CALL || (step->kind == TV_STEP_WHILE && step->trip_count < 0))
     return INT64_MAX;
@@ -80,44 +91,61 @@ int64_t tv_step_work(const tv_draft *draft, const tv_step *step) {
   return saturate(step->kind == TV_STEP_WHILE ? work * (double)step->trip_count : work);
 }
 
+typedef struct {
+  int number;
+  tv_kernel kernel;
+} numbered_kernel;
+
 // `numbers` holds the plan's kernels by their keys, and by their addresses, since equal nests share them.
-static int number_kernel(const tv_draft *draft, tv_map *numbers, const tv_kernel *kernel, bool is_in_loop) {
-  tv_plan *plan = draft->plan;
-  const uintptr_t address = (uintptr_t)kernel + is_in_loop;
+static numbered_kernel *number_kernel(const tv_draft *draft, tv_map *numbers, const tv_kernel *kernel) {
+  const uintptr_t address = (uintptr_t)kernel;
   void **by_address = tv_map_place(draft->arena, numbers, &address, sizeof address);
   if (*by_address)
-    return *(const int *)*by_address;
+    return *by_address;
   tv_text key = {.arena = draft->arena};
   tv_text_append(&key, &kernel->task_count, sizeof kernel->task_count);
-  tv_text_append(&key, &is_in_loop, sizeof is_in_loop);
   tv_kernel_append_key(&key, kernel);
   void **place = tv_map_place(draft->arena, numbers, key.data, key.length);
   if (!*place) {
-    *place = TV_COPY_ARRAY(draft->arena, int, &plan->kernels.count, 1);
-    tv_kernel *numbered = TV_COPY_ARRAY(draft->arena, tv_kernel, kernel, 1);
-    numbered->is_in_loop = is_in_loop;
-    TV_PUSH(draft->arena, &plan->kernels, numbered);
+    numbered_kernel *numbered = *place = TV_NEW(draft->arena, numbered_kernel);
+    *numbered = (numbered_kernel){draft->plan->kernels.count, *kernel};
+    TV_PUSH(draft->arena, &draft->plan->kernels, &numbered->kernel);
   }
-  return *(const int *)(*by_address = *place);
+  return *by_address = *place;
 }
 
-static void finish_steps(const tv_draft *draft, tv_map *numbers, const tv_steps *steps, bool is_in_loop) {
+static void finish_steps(const tv_draft *draft, tv_map *numbers, const tv_steps *steps, double runs) {
   for (int s = 0; s < steps->count; s++) {
     tv_step *step = &steps->items[s];
     for (int i = 0; i < step->places.count; i++)
       step->places.items[i] = tv_step_slot(draft, step, i)->place;
+    int64_t trips = step->kind != TV_STEP_WHILE ? 1 : step->trip_count < 0 ? GUESSED_TRIPS : step->trip_count;
     for (int i = 0; i < step->bodies.count; i++)
-      finish_steps(draft, numbers, &step->bodies.items[i], is_in_loop || step->kind == TV_STEP_WHILE);
-    if (step->kind == TV_STEP_LAUNCH)
-      step->kernel = number_kernel(draft, numbers, draft->kernels.items[step->kernel], is_in_loop);
+      finish_steps(draft, numbers, &step->bodies.items[i], runs * (double)trips);
+    if (step->kind == TV_STEP_LAUNCH) {
+      numbered_kernel *numbered = number_kernel(draft, numbers, draft->kernels.items[step->kernel]);
+      numbered->kernel.launch_count += runs;
+      step->kernel = numbered->number;
+    }
+  }
+}
+
+static void list_swapped_slots(const tv_draft *draft) {
+  for (int i = 0; i < draft->slots.count; i++) {
+    tv_slot *slot = draft->slots.items[i];
+    if (!slot->is_swapped)
+      continue;
+    TV_PUSH(draft->arena, &draft->plan->swapped, slot->place);
+    slot->place = (tv_place){TV_SPACE_SWAPPED, draft->plan->swapped.count - 1, 0};
   }
 }
 
 void tv_draft_finish(tv_draft *draft, tv_steps steps) {
   flush_shared_constants(draft);
   tv_lay_out_slots(draft->arena, &draft->slots, draft->target, draft->plan);
+  list_swapped_slots(draft);
   draft->plan->work = tv_work_of_steps(draft, steps.items, steps.count);
   tv_map numbers = {0};
-  finish_steps(draft, &numbers, &steps, false);
+  finish_steps(draft, &numbers, &steps, 1);
   draft->plan->steps = steps;
 }

@@ -21,6 +21,8 @@ tv_slot *tv_draft_constant(tv_draft *draft, const tv_tensor *tensor);
 // Follows merges. Takes NULL too.
 tv_slot *tv_current_slot(tv_slot *slot);
 tv_slot *tv_step_slot(const tv_draft *draft, const tv_step *step, int place);
+// Of a step with no bodies, other than a call.
+bool tv_step_writes(const tv_draft *draft, const tv_step *step, int place);
 
 // Roughly the cycles on one core; INT64_MAX if only running it can tell.
 int64_t tv_step_work(const tv_draft *draft, const tv_step *step);

@@ -217,26 +217,20 @@ static void emit_barrier(tv_merger *merge) {
   merge->stretch++;
 }
 
-static bool writes_place(const tv_merger *merge, const tv_step *step, int place) {
-  if (step->kind == TV_STEP_LAUNCH)
-    return merge->draft->kernels.items[step->kernel]->arguments.items[place]->is_written;
-  return step->kind == TV_STEP_COPY && place == 1;
-}
-
 // A step waits only if it meets something that was done since the last barrier.
 static void order_step(tv_merger *merge, const tv_step *step) {
   bool has_scratch = step->kind == TV_STEP_LAUNCH && merge->draft->kernels.items[step->kernel]->scratch_bytes;
   bool must_wait = has_scratch && merge->scratch_in == merge->stretch;
   for (int i = 0; i < step->places.count; i++) {
     const usage *use = usage_at(merge, step, i);
-    must_wait |=
-        use->written_in == merge->stretch || (writes_place(merge, step, i) && use->read_in == merge->stretch);
+    must_wait |= use->written_in == merge->stretch ||
+                 (tv_step_writes(merge->draft, step, i) && use->read_in == merge->stretch);
   }
   if (must_wait)
     emit_barrier(merge);
   for (int i = 0; i < step->places.count; i++) {
     usage *use = usage_at(merge, step, i);
-    *(writes_place(merge, step, i) ? &use->written_in : &use->read_in) = merge->stretch;
+    *(tv_step_writes(merge->draft, step, i) ? &use->written_in : &use->read_in) = merge->stretch;
   }
   if (has_scratch)
     merge->scratch_in = merge->stretch;
@@ -402,8 +396,11 @@ tv_merger *tv_merge_steps(tv_draft *draft, tv_merge_request request) {
 
 tv_step tv_commit_merge(tv_merger *merge) {
   tv_draft *draft = merge->draft;
-  tv_step launch = {
-      .kind = TV_STEP_LAUNCH, .position = merge->request.steps->position, .kernel = draft->kernels.count};
+  tv_step launch = {.kind = TV_STEP_LAUNCH,
+                    .position = merge->request.steps->position,
+                    .kernel = draft->kernels.count,
+                    .first = first_moment(merge),
+                    .last = last_moment(merge)};
   tv_kernel *kernel = tv_kernel_finish(&merge->builder);
   TV_PUSH(draft->arena, &draft->kernels, kernel);
   kernel->work = tv_work_of_steps(draft, merge->request.steps, merge->request.count);

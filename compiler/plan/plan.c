@@ -52,6 +52,7 @@ tv_plan *tv_plan_copy(tv_arena *arena, const tv_plan *plan) {
   detach_arrays(arena, copy->results.items, copy->results.count);
   DETACH(arena, &copy->constants);
   DETACH(arena, &copy->arena_bytes);
+  DETACH(arena, &copy->swapped);
   detach_steps(arena, &copy->steps);
   return copy;
 }
@@ -75,7 +76,8 @@ static void print_place(tv_text *text, const char *before, const tv_place *place
   static const char *const spaces[] = {[TV_SPACE_PARAMETER] = "parameter",
                                        [TV_SPACE_RESULT] = "result",
                                        [TV_SPACE_CONSTANTS] = "constants",
-                                       [TV_SPACE_ARENA] = "arena"};
+                                       [TV_SPACE_ARENA] = "arena",
+                                       [TV_SPACE_SWAPPED] = "swapped"};
   tv_text_printf(text, "%s%s%d", before, spaces[place->space], place->index);
   if (place->space == TV_SPACE_CONSTANTS || place->space == TV_SPACE_ARENA)
     tv_text_printf(text, "+%" PRId64, place->offset);
@@ -104,6 +106,11 @@ static void print_step(tv_text *text, const tv_plan *plan, const tv_step *step) 
     tv_text_printf(text, "copy %" PRId64 " bytes:", step->bytes);
     print_place(text, " ", &places[0]);
     print_place(text, " -> ", &places[1]);
+  } else if (step->kind == TV_STEP_SWAP) {
+    print_place(text, "swap ", &places[0]);
+    print_place(text, " and ", &places[1]);
+  } else if (step->kind == TV_STEP_RESTORE) {
+    print_place(text, "restore ", &places[0]);
   } else if (step->kind == TV_STEP_WHILE && step->trip_count >= 0) {
     tv_text_printf(text, "repeat %" PRId64 " times", step->trip_count);
   } else {
@@ -117,6 +124,8 @@ static void print_step(tv_text *text, const tv_plan *plan, const tv_step *step) 
 static void print_steps(tv_text *text, const tv_plan *plan, const tv_steps *steps, int indent) {
   for (int s = 0; s < steps->count; s++) {
     const tv_step *step = &steps->items[s];
+    if (step->companion_count)
+      tv_text_printf(text, "%*sthe next %d side by side:\n", indent, "", step->companion_count + 1);
     tv_text_printf(text, "%*s", indent, "");
     print_step(text, plan, step);
     for (int i = 0; i < step->bodies.count; i++) {
@@ -144,6 +153,11 @@ void tv_plan_print(tv_text *text, const tv_plan *plan) {
                  ", temporaries %" PRId64 "\n",
                  parameters, results, constants, temporaries);
 
+  for (int i = 0; i < plan->swapped.count; i++) {
+    tv_text_printf(text, "  swapped%d", i);
+    print_place(text, " starts as ", &plan->swapped.items[i]);
+    tv_text_printf(text, "\n");
+  }
   tv_text_printf(text, "kernels: %d\n", plan->kernels.count);
   for (int i = 0; i < plan->kernels.count; i++) {
     const tv_kernel *kernel = plan->kernels.items[i];

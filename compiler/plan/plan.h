@@ -12,6 +12,8 @@ typedef enum {
   TV_SPACE_RESULT,
   TV_SPACE_CONSTANTS, // only read; filled once, when the executable is loaded
   TV_SPACE_ARENA,     // temporaries; its contents do not outlast the run
+  // Not an allocation: `index` is that of one of the plan's `swapped` places, with which it starts out.
+  TV_SPACE_SWAPPED,
 } tv_space;
 
 typedef struct {
@@ -21,8 +23,11 @@ typedef struct {
 } tv_place;
 
 typedef enum {
-  TV_STEP_LAUNCH, // runs `kernel` with `places` as its arguments
-  TV_STEP_COPY,   // `bytes` from places[0] to places[1]; they do not overlap
+  TV_STEP_LAUNCH,  // runs `kernel` with `places` as its arguments
+  TV_STEP_COPY,    // `bytes` from places[0] to places[1]; they do not overlap
+  TV_STEP_SWAP,    // two swapped places trade their memory
+  TV_STEP_RESTORE, // copies `bytes` from a swapped place to the memory that it started with, if it has left
+                   // that
   // If `trip_count` is 0 or more, runs bodies[1] that often. Otherwise runs bodies[0], and for as long as
   // that leaves the byte at places[0] not zero, bodies[1] and bodies[0] again.
   TV_STEP_WHILE,
@@ -64,10 +69,12 @@ struct tv_step {
   TV_LIST(tv_place) places;
   TV_LIST(tv_steps) bodies;
   int kernel;
+  int companion_count; // so many launches after this launch may run at the same time as it
   const tv_host_call *call;
   int64_t bytes;
   int64_t trip_count;
   int first, last; // for the compiler: a slot that lives within these moments is used by this step alone
+  bool may_swap;   // for the compiler: a copy in a loop, whose source is not needed afterwards
 };
 
 typedef struct {
@@ -83,6 +90,7 @@ typedef struct {
   bool has_bounded_results;
   TV_LIST(tv_plan_constants) constants;
   TV_LIST(int64_t) arena_bytes;
+  TV_LIST(tv_place) swapped;
   TV_LIST(const tv_kernel *) kernels; // no two are equal
   tv_steps steps;
   int64_t work; // a rough count of cycles on one core; INT64_MAX when a loop has no known end

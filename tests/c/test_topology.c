@@ -42,6 +42,38 @@ static void no_seat_is_empty_on_a_machine_without_cores_or_caches(void **state) 
   expect_error(tv_topology_create_synthetic("teapot:3", &topology), TV_INVALID_ARGUMENT, "teapot");
 }
 
+static void teams_stay_as_close_as_they_can(void **state) {
+  (void)state;
+  static const struct {
+    const char *description;
+    int seats, per_cache, per_node;
+  } machines[] = {
+      {"package:2 numa:2 l3:2 core:8 pu:2", 64, 8, 16},   {"package:2 numa:2 l3:2 core:8 pu:2", 128, 8, 16},
+      {"package:2 numa:2 l3:2 core:8 pu:2", 16, 2, 4},    {"package:2 numa:1 l3:4 core:6 pu:1", 48, 6, 24},
+      {"package:1 l3:1 numa:4 core:14 pu:1", 56, 56, 14}, {"pu:7", 9, 9, 9}};
+  for (int m = 0; m < TV_COUNT_OF(machines); m++) {
+    tv_topology *topology;
+    expect_success(tv_topology_create_synthetic(machines[m].description, &topology));
+    tv_neighbourhood seats[128];
+    tv_topology_neighbourhoods(topology, machines[m].seats, seats);
+    for (int seat = 0; seat < machines[m].seats; seat++) {
+      assert_int_equal(seats[seat].domains[TV_DOMAIN_MEMORY].count, machines[m].per_node);
+      for (int wanted = 1; wanted <= machines[m].seats; wanted++) {
+        tv_seat_range team = tv_nearest_seats(seats, machines[m].seats, seat, wanted);
+        int last = team.first + team.count - 1;
+        assert_int_equal(team.count, wanted);
+        assert_in_range(seat, team.first, last);
+        assert_in_range(last, 0, machines[m].seats - 1);
+        if (wanted <= machines[m].per_cache)
+          assert_int_equal(team.first / machines[m].per_cache, last / machines[m].per_cache);
+        if (wanted <= machines[m].per_node)
+          assert_int_equal(team.first / machines[m].per_node, last / machines[m].per_node);
+      }
+    }
+    tv_topology_destroy(topology);
+  }
+}
+
 static void the_affinity_mask_is_honoured(void **state) {
   (void)state;
   cpu_set_t original, one;
@@ -104,6 +136,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(cores_come_before_their_second_threads),
       cmocka_unit_test(no_seat_is_empty_on_a_machine_without_cores_or_caches),
+      cmocka_unit_test(teams_stay_as_close_as_they_can),
       cmocka_unit_test(the_affinity_mask_is_honoured),
       cmocka_unit_test(the_tightest_cgroup_limit_counts),
   };

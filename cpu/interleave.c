@@ -1,0 +1,237 @@
+#include "cpu/interleave.h"
+
+#include "base/integers.h"
+#include "compiler/kernel/builder.h"
+#include "cpu/addresses.h"
+
+enum {
+  MOST_TURNS = 4,
+  // Shorter chains overlap by themselves, and longer bodies would overflow the caches of decoded
+  // instructions.
+  SHORTEST_CHAIN_CYCLES = 48,
+  MOST_INTERLEAVED_INSTS = 1600,
+  HOPED_INSTS_PER_CYCLE = 6,
+};
+
+typedef struct {
+  tv_arena *arena;
+  const tv_target *target;
+  tv_address_plan addresses;
+  tv_kernel_builder builder;
+  // By instruction.
+  int *turns;       // how many of a loop's go at once; 0 for one
+  int *waits_for;   // the place in its block that the turn before must have passed, or -1
+  tv_inst **copies; // for the first of the turns
+} interleaver;
+
+static int register_count(const interleaver *state, const tv_inst *inst) {
+  if (inst->type.lanes == 1 && !tv_is_float(inst->type.element))
+    return 0;
+  int bytes = inst->type.element == TV_BOOL ? (int)sizeof(float) : tv_elements[inst->type.element].bytes;
+  return (int)tv_ceil_divide((int64_t)inst->type.lanes * bytes, state->target->vector_bytes);
+}
+
+static int latency(const tv_inst *inst) {
+  if (inst->op == TV_K_VARIABLE || inst->op == TV_K_GET || inst->op == TV_K_SET || inst->op == TV_K_BITCAST)
+    return 0;
+  if (inst->op == TV_K_DIV || inst->op == TV_K_SQRT)
+    return 12;
+  bool is_arithmetic = inst->op == TV_K_ADD || inst->op == TV_K_SUB || inst->op == TV_K_FMA;
+  return inst->op == TV_K_MUL || inst->op == TV_K_CONVERT ||
+                 (is_arithmetic && tv_is_float(inst->type.element))
+             ? 4
+             : 1;
+}
+
+// How far the access moves from turn to turn, in bytes; 0 if that is not a constant.
+static int64_t stride_of(const interleaver *state, const tv_inst *loop, const tv_inst *access) {
+  tv_byte_offset offset = tv_offset_of_access(&state->addresses, access);
+  int64_t stride = 0;
+  for (int i = 0; i < offset.count; i++) {
+    if (offset.terms[i].value == loop)
+      stride = (int64_t)offset.terms[i].factor;
+    else if (offset.terms[i].value->block == loop->body)
+      return 0;
+  }
+  return stride < 0 ? -stride : stride;
+}
+
+// Whether two instructions of different turns must keep their order. Arguments that overlap do so element for
+// element, so only within a turn.
+static bool conflict(const interleaver *state, const tv_inst *loop, const tv_inst *a, const tv_inst *b) {
+  if (a->op == TV_K_GET || a->op == TV_K_SET)
+    return (b->op == TV_K_GET || b->op == TV_K_SET) && (a->op == TV_K_SET || b->op == TV_K_SET) &&
+           a->operands[0] == b->operands[0] && a->operands[0]->block != loop->body;
+  if (!a->buffer || a->buffer != b->buffer || (a->op != TV_K_STORE && b->op != TV_K_STORE))
+    return false;
+  int64_t bytes = tv_max(a->type.lanes, b->type.lanes) * tv_elements[a->buffer->element].bytes;
+  return a->operands[0] != b->operands[0] || stride_of(state, loop, a) < bytes;
+}
+
+static void find_waits(const interleaver *state, const tv_inst *loop) {
+  tv_inst *const *insts = loop->body->insts.items;
+  int count = loop->body->insts.count;
+  for (int i = 0; i < count; i++) {
+    int last = tv_kernel_ops[insts[i]->op].op_class == TV_K_CLASS_EFFECT ? count - 1 : -1;
+    while (last >= 0 && !conflict(state, loop, insts[i], insts[last]))
+      last--;
+    state->waits_for[insts[i]->id] = last;
+  }
+}
+
+typedef struct {
+  int64_t issued;      // instructions, with each register of a wide vector counted
+  int64_t chain;       // cycles, on the longest path
+  int64_t width; // registers, of the values on it
+  int64_t live;        // registers, on average
+  int64_t longest_lag; // instructions that a turn must stay behind the one before
+} profile;
+
+static profile profile_of(const interleaver *state, const tv_inst *loop) {
+  const tv_inst_block *body = loop->body;
+  int first_id = loop->id + 1;
+  int *ready = TV_NEW_ARRAY(state->arena, int, body->insts.count);
+  int *last_uses = TV_NEW_ARRAY(state->arena, int, body->insts.count);
+  profile total = {0};
+  for (int i = 0; i < body->insts.count; i++) {
+    const tv_inst *inst = body->insts.items[i];
+    for (int operand = 0; operand < inst->operand_count; operand++) {
+      if (inst->operands[operand]->block != body)
+        continue;
+      int place = inst->operands[operand]->id - first_id;
+      ready[i] = (int)tv_max(ready[i], ready[place]);
+      total.live += (int64_t)register_count(state, inst->operands[operand]) * (i - last_uses[place]);
+      last_uses[place] = i;
+    }
+    if (inst->op == TV_K_SET && inst->operands[0]->block == body)
+      ready[inst->operands[0]->id - first_id] = ready[i];
+    last_uses[i] = i;
+    ready[i] += latency(inst);
+    if (ready[i] > total.chain) {
+      total.chain = ready[i];
+      total.width = tv_max(register_count(state, inst), 1);
+    }
+    total.issued += latency(inst) ? tv_max(register_count(state, inst), 1) : 0;
+    total.longest_lag = tv_max(total.longest_lag, state->waits_for[inst->id] - i);
+  }
+  total.live = tv_ceil_divide(total.live, body->insts.count);
+  return total;
+}
+
+static bool is_plain(const tv_inst_block *body) {
+  for (int i = 0; i < body->insts.count; i++)
+    if (body->insts.items[i]->body || tv_kernel_ops[body->insts.items[i]->op].op_class == TV_K_CLASS_MATH)
+      return false;
+  return body->insts.count > 0 && body->insts.count <= MOST_INTERLEAVED_INSTS / 2;
+}
+
+static int choose_turns(const interleaver *state, const tv_inst *loop) {
+  if (loop->op != TV_K_FOR || loop->type.element != TV_I64 || !is_plain(loop->body))
+    return 0;
+  find_waits(state, loop);
+  profile body = profile_of(state, loop);
+  if (body.chain < SHORTEST_CHAIN_CYCLES || body.longest_lag > loop->body->insts.count / 4)
+    return 0;
+  int64_t turns = tv_min(MOST_TURNS / body.width, tv_ceil_divide(body.chain * HOPED_INSTS_PER_CYCLE, body.issued));
+  // Values that spill cost less than waiting does.
+  turns = tv_min(turns, 2 * (int64_t)state->target->vector_registers / tv_max(body.live, 1));
+  turns = tv_min(turns, MOST_INTERLEAVED_INSTS / body.issued);
+  int64_t trips = tv_known_trips(&state->addresses, loop);
+  while (trips && turns > 1 && trips % turns * 4 > trips)
+    turns--;
+  return turns > 1 ? (int)turns : 0;
+}
+
+static bool choose_loops(const interleaver *state, const tv_inst_block *block) {
+  bool has_any = false;
+  for (int i = 0; i < block->insts.count; i++) {
+    const tv_inst *inst = block->insts.items[i];
+    if (inst->body)
+      has_any |= (state->turns[inst->id] = choose_turns(state, inst)) || choose_loops(state, inst->body);
+  }
+  return has_any;
+}
+
+// `own` has the copies of the instructions from `first_id` on.
+static tv_inst *copy_inst(interleaver *state, const tv_inst *inst, tv_inst *const *own, int first_id) {
+  tv_inst *operands[TV_MAX_LANES];
+  for (int i = 0; i < inst->operand_count; i++) {
+    int id = inst->operands[i]->id;
+    operands[i] = id >= first_id ? own[id - first_id] : state->copies[id];
+  }
+  return tv_k_copy(&state->builder, inst, operands, inst->buffer);
+}
+
+static void emit_turns(interleaver *state, const tv_inst *loop, int turns, tv_inst *first_counter) {
+  int count = loop->body->insts.count;
+  tv_inst **copies[MOST_TURNS]; // of the counter, and then of the body
+  int done[MOST_TURNS] = {0};
+  for (int turn = 0; turn < turns; turn++) {
+    copies[turn] = TV_NEW_ARRAY(state->arena, tv_inst *, 1 + count);
+    copies[turn][0] =
+        tv_k_binary(&state->builder, TV_K_ADD, first_counter, tv_k_index(&state->builder, turn));
+  }
+  while (done[turns - 1] < count) {
+    for (int turn = 0; turn < turns; turn++) {
+      const tv_inst *next = done[turn] < count ? loop->body->insts.items[done[turn]] : NULL;
+      if (next && (turn == 0 || done[turn - 1] > tv_max(done[turn], state->waits_for[next->id])))
+        copies[turn][++done[turn]] = copy_inst(state, next, copies[turn], loop->id);
+    }
+  }
+}
+
+static void emit_loop(interleaver *state, const tv_inst *loop) {
+  tv_kernel_builder *builder = &state->builder;
+  int turns = state->turns[loop->id];
+  int64_t trips = tv_known_trips(&state->addresses, loop);
+  tv_inst *begin = state->copies[loop->operands[0]->id];
+  tv_inst *end = state->copies[loop->operands[1]->id];
+  tv_inst *width = tv_k_index(builder, turns);
+  tv_inst *length = tv_k_binary(builder, TV_K_SUB, tv_k_binary(builder, TV_K_MAX, end, begin), begin);
+  tv_inst *rounds =
+      trips ? tv_k_index(builder, trips / turns) : tv_k_binary(builder, TV_K_DIV, length, width);
+
+  tv_inst *round = tv_k_for(builder, tv_k_index(builder, 0), rounds);
+  emit_turns(state, loop, turns,
+             tv_k_binary(builder, TV_K_ADD, begin, tv_k_binary(builder, TV_K_MUL, round, width)));
+  tv_k_end(builder);
+  if (trips && trips % turns == 0)
+    return;
+  tv_inst *rest = tv_k_binary(builder, TV_K_ADD, begin, tv_k_binary(builder, TV_K_MUL, rounds, width));
+  emit_turns(state, loop, 1, tv_k_for(builder, rest, end));
+  tv_k_end(builder);
+}
+
+static void emit_block(interleaver *state, const tv_inst_block *block) {
+  for (int i = 0; i < block->insts.count; i++) {
+    const tv_inst *inst = block->insts.items[i];
+    if (state->turns[inst->id]) {
+      emit_loop(state, inst);
+      continue;
+    }
+    state->copies[inst->id] = copy_inst(state, inst, state->copies, 0);
+    if (inst->body) {
+      emit_block(state, inst->body);
+      tv_k_end(&state->builder);
+    }
+  }
+}
+
+const tv_kernel *tv_interleave_loops(tv_arena *arena, const tv_kernel *kernel, const tv_target *target) {
+  interleaver state = {.arena = arena,
+                       .target = target,
+                       .addresses = tv_plan_addresses(arena, kernel),
+                       .turns = TV_NEW_ARRAY(arena, int, kernel->inst_count),
+                       .waits_for = TV_NEW_ARRAY(arena, int, kernel->inst_count),
+                       .copies = TV_NEW_ARRAY(arena, tv_inst *, kernel->inst_count)};
+  if (!choose_loops(&state, kernel->body))
+    return kernel;
+  tv_kernel_begin(&state.builder, arena, kernel->name);
+  tv_kernel *copy = state.builder.kernel;
+  tv_inst_block *body = copy->body;
+  *copy = *kernel;
+  copy->body = body;
+  copy->inst_count = 0;
+  emit_block(&state, kernel->body);
+  return tv_kernel_finish(&state.builder);
+}
