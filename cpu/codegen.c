@@ -224,18 +224,6 @@ static tv_status *run_translation(translation *work, tv_arena *arena) {
   return status;
 }
 
-#include <stdio.h>
-#include <unistd.h>
-void tv_perf_map(const tv_kernel *const *k, int n, const tv_image_function *f, const char *tag) {
-  char path[64];
-  snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
-  FILE *map = getenv("TRIVET_PERF_MAP") ? fopen(path, "a") : NULL;
-  for (int i = 0; map && i < n; i++, fflush(map))
-    fprintf(map, "%lx %lx %s_i%d_t%ld_w%ld%s\n", (long)f[i].address, f[i].bytes, k[i]->name, k[i]->inst_count,
-            k[i]->task_count, k[i]->work, tag);
-  if (map)
-    fclose(map);
-}
 tv_status *tv_codegen_compile(tv_codegen *codegen, tv_codegen_level level, const tv_kernel *const *kernels,
                               int count, tv_image *image, tv_image_function *out_functions) {
   translation work = {.codegen = codegen,
@@ -247,8 +235,6 @@ tv_status *tv_codegen_compile(tv_codegen *codegen, tv_codegen_level level, const
   tv_arena arena = {0};
   tv_status *status = run_translation(&work, &arena);
   tv_arena_clear(&arena);
-  if (!status)
-    tv_perf_map(kernels, count, out_functions, "");
   return status;
 }
 

@@ -102,8 +102,6 @@ static tv_status *generate_directly(void *context) {
   TV_TRY(tv_image_from_code(code.data, code.length, &run->shared->image));
   for (int i = 0; i < run->count; i++)
     functions[i].address = offsets[i] < 0 ? NULL : run->shared->image.memory + offsets[i];
-  void tv_perf_map(const tv_kernel *const *, int, const tv_image_function *, const char *);
-  tv_perf_map(&run->work->sorted_kernels[run->first], run->count, functions, "_direct");
   return NULL;
 }
 
