@@ -244,7 +244,11 @@ const tv_index *tv_index_clamp(tv_indexer *indexer, const tv_index *a, int64_t l
 
 const tv_index *tv_index_fitted_block(tv_indexer *indexer, const tv_index *number, int64_t size,
                                       int64_t total) {
-  return tv_index_clamp(indexer, tv_index_scale(indexer, number, size), total - size);
+  // A common factor stays outside the clamp, where divisions can see it.
+  int64_t unit = tv_gcd(size, total);
+  const tv_index *units =
+      tv_index_clamp(indexer, tv_index_scale(indexer, number, size / unit), (total - size) / unit);
+  return tv_index_scale(indexer, units, unit);
 }
 
 static const tv_index *atom_in_lane(tv_indexer *indexer, const tv_atom *atom, int lane) {
