@@ -57,21 +57,46 @@ static void read_across_signals(const task *work) {
   tv_emit_end(work->emitter);
 }
 
+// The first tile after `tile` at which a padding or a concatenation in the operands begins or ends to matter.
+// Between two such, their loads are whole vectors.
+static int64_t next_border(const task *work, int64_t tile, int64_t tiles) {
+  tv_emitter *trial = tv_emitter_create(work->emitter->arena, work->emitter->nest, work->emitter->target);
+  int64_t count = work->op->given_count, next = tiles;
+  const tv_index *point = tv_index_value(&trial->indexer, tv_k_task(&trial->builder), 0, count - 1);
+  for (int part = 0; part < work->op->part_count; part++)
+    tv_emit(trial, work->op->parts[part], tv_index_scale(&trial->indexer, point, work->op->after));
+  for (int i = 0; i < trial->notes.count; i++) {
+    const tv_note *note = &trial->notes.items[i];
+    if (note->kind != TV_NOTE_BORDER ||
+        note->index != tv_index_offset(&trial->indexer, point, note->index->constant))
+      continue;
+    int64_t border = note->bound - note->index->constant;
+    int64_t cut = border / work->lanes > tile ? border / work->lanes : tv_ceil_divide(border, work->lanes);
+    next = cut > tile ? tv_min(next, cut) : next;
+  }
+  return next;
+}
+
 // Each signal streams into the rows of tiles, which are then transposed where they lie. So the operands'
-// code is emitted once, and not for every row of a tile.
+// code is not emitted for every row of a tile.
 static void read_along_points(const task *work) {
+  enum { MOST_STRETCHES = 5 };
   tv_emitter *emitter = work->emitter;
   tv_indexer *indexer = &emitter->indexer;
   int64_t count = work->op->given_count, tiles = tv_ceil_divide(count, work->lanes);
-  const tv_index *signal = tv_emit_count(work->emitter, work->lanes);
-  const tv_index *tile = tv_emit_count(work->emitter, tiles);
-  const tv_index *points = tv_index_add(indexer, block_start(indexer, tile, work->lanes, count),
-                                        tv_index_lane(indexer, work->lanes), 1);
-  copy_to_slots(work, flat_index(work, count, signal, points),
-                tv_index_add(indexer, signal, tile, work->lanes));
-  tv_emit_ends(emitter, 2);
+  const tv_index *signal = tv_emit_count(emitter, work->lanes), *tile;
+  for (int64_t first = 0, end, stretch = 1; first < tiles; first = end, stretch++) {
+    end = stretch < MOST_STRETCHES ? next_border(work, first, tiles) : tiles;
+    tile = tv_emit_for(emitter, tv_index_constant(indexer, first), tv_index_constant(indexer, end));
+    const tv_index *points = tv_index_add(indexer, block_start(indexer, tile, work->lanes, count),
+                                          tv_index_lane(indexer, work->lanes), 1);
+    copy_to_slots(work, flat_index(work, count, signal, points),
+                  tv_index_add(indexer, signal, tile, work->lanes));
+    tv_emit_end(emitter);
+  }
+  tv_emit_end(emitter);
 
-  tile = tv_emit_count(work->emitter, tiles);
+  tile = tv_emit_count(emitter, tiles);
   const tv_index *part = tv_emit_count(work->emitter, work->op->part_count);
   const tv_index *from = tv_index_scale(indexer, tile, work->lanes);
   const tv_index *to = block_start(indexer, tile, work->lanes, count);

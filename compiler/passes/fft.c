@@ -14,8 +14,9 @@
 enum {
   LONGEST = 1 << 30,       // keeps the squares of indices within 63 bits
   LARGEST_TABLE = 1 << 14, // more twiddles than this are products from two tables
-  LONGEST_ALONE = 1024, // on a CPU, a longer transform with few others beside it is split to fill the lanes
-  SECTOR_BYTES = 32,    // the least that a GPU reads from memory at a time
+  LONGEST_ALONE = 1024,   // on a CPU, a longer transform with few others beside it is split to fill the lanes
+  LARGEST_GPU_RADIX = 31, // a butterfly must fit a thread's registers
+  SECTOR_BYTES = 32,      // the least that a GPU reads from memory at a time
 };
 
 typedef struct {
@@ -72,28 +73,74 @@ static tv_parts multiply_points(tv_graph_builder *graph, tv_parts signal, tv_par
   return multiply(graph, signal, view(graph, factors, &dims, TV_DIMS(0, 1, 0)));
 }
 
-// With each part in an array of its own, for vectors to load.
-static tv_parts table_of(const transformer *job, const tv_complex *numbers, int64_t count) {
-  tv_value *parts[2];
-  for (int part = 0; part < 2; part++) {
-    void *data = tv_arena_allocate(job->graph->arena, (size_t)count, (size_t)tv_elements[job->element].bytes);
-    for (int64_t i = 0; i < count; i++) {
-      double value = part ? numbers[i].imaginary : numbers[i].real;
-      if (job->element == TV_F32)
-        ((float *)data)[i] = (float)value;
-      else
-        ((double *)data)[i] = value;
-    }
-    const tv_type *type = tv_g_type(job->graph, job->element, TV_DIMS(1, count, 1));
-    parts[part] = tv_g_constant(job->graph, (tv_tensor){type, data, false});
+// Tables.
+
+// A constant [1, count, 1] that is being filled in. Each part has an array of its own, for vectors to load.
+typedef struct {
+  const tv_type *type;
+  void *parts[2];
+} table;
+
+static table create_table(const transformer *job, int64_t count) {
+  table entries = {.type = tv_g_type(job->graph, job->element, TV_DIMS(1, count, 1))};
+  for (int part = 0; part < 2; part++)
+    entries.parts[part] =
+        tv_arena_allocate(job->graph->arena, (size_t)count, (size_t)tv_elements[job->element].bytes);
+  return entries;
+}
+
+static void set_entry(const table *entries, int64_t index, tv_complex number) {
+  if (entries->type->element == TV_F32) {
+    ((float *)entries->parts[0])[index] = (float)number.real;
+    ((float *)entries->parts[1])[index] = (float)number.imaginary;
+  } else {
+    ((double *)entries->parts[0])[index] = number.real;
+    ((double *)entries->parts[1])[index] = number.imaginary;
   }
-  return (tv_parts){parts[0], parts[1]};
+}
+
+static tv_parts table_value(tv_graph_builder *graph, const table *entries) {
+  tv_value *real = tv_g_constant(graph, (tv_tensor){entries->type, entries->parts[0], false});
+  return (tv_parts){real, tv_g_constant(graph, (tv_tensor){entries->type, entries->parts[1], false})};
+}
+
+// Gives the roots of unity of one period quickly, as products of a coarse and a fine one. That is exact
+// enough only for f32.
+typedef struct {
+  int direction, fine_bits;
+  int64_t period;
+  tv_complex *coarse, *fine; // NULL if each root is computed on its own
+} root_source;
+
+static root_source open_roots(const transformer *job, int direction, int64_t period, int64_t uses) {
+  root_source roots = {direction, (64 - __builtin_clzll((uint64_t)period)) / 2, period, NULL, NULL};
+  int64_t fine_count = INT64_C(1) << roots.fine_bits, coarse_count = tv_ceil_divide(period, fine_count);
+  if (job->element != TV_F32 || uses < 2 * (fine_count + coarse_count))
+    return roots;
+  roots.fine = TV_NEW_ARRAY(job->graph->arena, tv_complex, fine_count);
+  roots.coarse = TV_NEW_ARRAY(job->graph->arena, tv_complex, coarse_count);
+  for (int64_t i = 0; i < fine_count; i++)
+    roots.fine[i] = tv_root_of_unity(direction, i, period);
+  for (int64_t i = 0; i < coarse_count; i++)
+    roots.coarse[i] = tv_root_of_unity(direction, i * fine_count, period);
+  return roots;
+}
+
+// `step` is below the period.
+static tv_complex root_at(const root_source *roots, int64_t step) {
+  if (!roots->fine)
+    return tv_root_of_unity(roots->direction, step, roots->period);
+  tv_complex a = roots->coarse[step >> roots->fine_bits],
+             b = roots->fine[(uint64_t)step & tv_low_bits(roots->fine_bits)];
+  return (tv_complex){a.real * b.real - a.imaginary * b.imaginary,
+                      a.real * b.imaginary + a.imaginary * b.real};
 }
 
 // Complex transforms.
 
-static bool is_smooth(int64_t length) {
-  for (int64_t factor = 2; factor <= TV_LARGEST_RADIX; factor++)
+static bool is_smooth(const transformer *job, int64_t length) {
+  int largest = job->target->has_many_threads ? LARGEST_GPU_RADIX : TV_LARGEST_RADIX;
+  for (int64_t factor = 2; factor <= largest; factor++)
     while (length % factor == 0)
       length /= factor;
   return length == 1;
@@ -119,7 +166,8 @@ static int64_t longest_in_one_piece(const transformer *job, int64_t before, int6
 }
 
 static bool is_one_piece(const transformer *job, tv_parts signal, int64_t length) {
-  return is_smooth(length) && length <= longest_in_one_piece(job, dims_of(signal)[0], dims_of(signal)[2]);
+  return is_smooth(job, length) &&
+         length <= longest_in_one_piece(job, dims_of(signal)[0], dims_of(signal)[2]);
 }
 
 static tv_parts transform_one_piece(const transformer *job, tv_parts signal, tv_fourier_kind kind) {
@@ -129,11 +177,12 @@ static tv_parts transform_one_piece(const transformer *job, tv_parts signal, tv_
 // [rows, columns], with the root of unity for `row_step * row * column`.
 static tv_parts twiddle_table(const transformer *job, tv_fourier_kind kind, int64_t rows, int64_t row_step,
                               int64_t columns) {
-  tv_complex *roots = TV_NEW_ARRAY(job->graph->arena, tv_complex, rows * columns);
+  table twiddles = create_table(job, rows * columns);
+  root_source roots = open_roots(job, kind.direction, kind.length, rows * columns);
   for (int64_t row = 0; row < rows; row++)
     for (int64_t column = 0; column < columns; column++)
-      roots[row * columns + column] = tv_root_of_unity(kind.direction, row_step * row * column, kind.length);
-  return table_of(job, roots, rows * columns);
+      set_entry(&twiddles, row * columns + column, root_at(&roots, row_step * row * column));
+  return table_value(job->graph, &twiddles);
 }
 
 // Multiplies [before, rows, columns * after] by the root of unity for row * column.
@@ -186,16 +235,18 @@ static int64_t choose_convolution_length(int64_t least) {
 static tv_parts transform_by_chirp(const transformer *job, tv_parts signal, int direction, int64_t divisor) {
   tv_graph_builder *graph = job->graph;
   int64_t length = length_of(signal), period = choose_convolution_length(2 * length - 1);
-  tv_complex *chirp = TV_NEW_ARRAY(graph->arena, tv_complex, length);
-  tv_complex *filter = TV_NEW_ARRAY(graph->arena, tv_complex, period);
+  table chirp = create_table(job, length), filter = create_table(job, period);
+  root_source roots = open_roots(job, direction, 2 * length, length);
   double scale = 1 / ((double)period * (double)divisor);
   for (int64_t time = 0; time < length; time++) {
-    chirp[time] = tv_root_of_unity(direction, time * time, 2 * length);
-    filter[time] = filter[time ? period - time : 0] =
-        (tv_complex){chirp[time].real * scale, -chirp[time].imaginary * scale};
+    tv_complex root = root_at(&roots, time * time % (2 * length)),
+               tap = {root.real * scale, -root.imaginary * scale};
+    set_entry(&chirp, time, root);
+    set_entry(&filter, time, tap);
+    set_entry(&filter, time ? period - time : 0, tap);
   }
-  tv_parts chirps = table_of(job, chirp, length);
-  tv_parts response = transform_smooth(job, table_of(job, filter, period), TV_FORWARD, 1);
+  tv_parts chirps = table_value(graph, &chirp);
+  tv_parts response = transform_smooth(job, table_value(graph, &filter), TV_FORWARD, 1);
   signal = pad_to(graph, multiply_points(graph, signal, chirps), period);
   signal = multiply_points(graph, transform_smooth(job, signal, TV_FORWARD, 1), response);
   signal = slice(graph, transform_smooth(job, signal, TV_BACKWARD, 1), 0, length, 1);
@@ -205,8 +256,8 @@ static tv_parts transform_by_chirp(const transformer *job, tv_parts signal, int 
 static tv_parts transform(const transformer *job, tv_parts signal, int direction, int64_t divisor) {
   if (length_of(signal) == 1 && divisor == 1)
     return signal;
-  return (is_smooth(length_of(signal)) ? transform_smooth : transform_by_chirp)(job, signal, direction,
-                                                                                divisor);
+  return (is_smooth(job, length_of(signal)) ? transform_smooth : transform_by_chirp)(job, signal, direction,
+                                                                                     divisor);
 }
 
 // Real transforms, always along the last axis.
@@ -218,13 +269,14 @@ static tv_parts transform(const transformer *job, tv_parts signal, int direction
 static tv_parts mix_with_mirror(const transformer *job, tv_parts spectrum, int64_t count, int direction) {
   tv_graph_builder *graph = job->graph;
   int64_t half = length_of(spectrum) - 1;
-  tv_complex *roots = TV_NEW_ARRAY(graph->arena, tv_complex, count);
+  table twiddles = create_table(job, count);
+  root_source roots = open_roots(job, direction, 4 * half, count);
   for (int64_t frequency = 0; frequency < count; frequency++)
-    roots[frequency] = tv_root_of_unity(direction, 2 * frequency + half, 4 * half);
+    set_entry(&twiddles, frequency, root_at(&roots, 2 * frequency + half));
   tv_parts own = slice(graph, spectrum, 0, count, 1), mirror = slice(graph, spectrum, half, count, -1);
   tv_parts odd = {minus(graph, own.real, mirror.real), NULL};
   odd.imaginary = plus(graph, own.imaginary, mirror.imaginary);
-  odd = multiply_points(graph, odd, table_of(job, roots, count));
+  odd = multiply_points(graph, odd, table_value(graph, &twiddles));
   tv_value *real = plus(graph, plus(graph, own.real, mirror.real), odd.real);
   return (tv_parts){real, plus(graph, minus(graph, own.imaginary, mirror.imaginary), odd.imaginary)};
 }
@@ -259,16 +311,16 @@ static tv_value *transform_to_real(const transformer *job, tv_parts spectrum, in
 
   // A frequency that is its own mirror image has no imaginary part. For an odd length, the others count
   // twice, in place of their missing images.
-  tv_complex *weights = TV_NEW_ARRAY(graph->arena, tv_complex, half + 1);
-  double inner = length % 2 ? 2 : 1;
-  for (int64_t frequency = 0; frequency <= half; frequency++)
-    weights[frequency] = 2 * frequency % length ? (tv_complex){inner, inner} : (tv_complex){1, 0};
-  tv_dims dims = tv_dims_of(spectrum.real->type);
-  tv_parts factors = view(graph, table_of(job, weights, half + 1), &dims, TV_DIMS(0, 1, 0));
-  spectrum.real = times(graph, spectrum.real, factors.real);
-  spectrum.imaginary = times(graph, spectrum.imaginary, factors.imaginary);
-  if (length % 2)
+  spectrum.imaginary =
+      padded(graph, slice(graph, spectrum, 1, (length - 1) / 2, 1).imaginary, 1, 1 - length % 2);
+  if (length % 2) {
+    tv_value *frequency =
+        tv_g_iota(graph, tv_type_with_element(graph->types, spectrum.real->type, TV_I32), 1);
+    tv_value *weight = override(graph, is(graph, frequency, "EQ", 0), 1, like(graph, spectrum.real, 2));
+    spectrum.real = times(graph, spectrum.real, weight);
+    spectrum.imaginary = times(graph, spectrum.imaginary, weight);
     return transform(job, pad_to(graph, spectrum, length), TV_BACKWARD, divisor).real;
+  }
   return tv_g_pack(graph,
                    transform(job, mix_with_mirror(job, spectrum, half, TV_BACKWARD), TV_BACKWARD, divisor));
 }

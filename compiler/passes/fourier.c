@@ -16,7 +16,8 @@ tv_complex tv_root_of_unity(int direction, int64_t step, int64_t period) {
   return (tv_complex){root.real, direction * root.imaginary};
 }
 
-tv_value *tv_g_complex_table(tv_graph_builder *graph, tv_element element, const tv_complex *numbers,
+// A constant [count, 2].
+static tv_value *complex_table(tv_graph_builder *graph, tv_element element, const tv_complex *numbers,
                              int64_t count) {
   tv_tensor table = {tv_g_type(graph, element, TV_DIMS(count, 2)), numbers, false};
   if (element == TV_F32) {
@@ -73,7 +74,7 @@ static tv_value *make_twiddles(tv_graph_builder *graph, const tv_target *target,
   for (int64_t frequency = 0; kind.length + frequency < count; frequency++)
     twiddles[kind.length + frequency] =
         tv_root_of_unity(kind.direction, 2 * frequency + kind.length, 4 * kind.length);
-  return tv_g_complex_table(graph, element, twiddles, count);
+  return complex_table(graph, element, twiddles, count);
 }
 
 // A frequency ends up at the place that has its digits in reverse.

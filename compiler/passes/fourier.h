@@ -9,7 +9,7 @@
 #include "base/target.h"
 #include "compiler/passes/complex_math.h"
 
-enum { TV_FORWARD = -1, TV_BACKWARD = 1, TV_LARGEST_RADIX = 23 };
+enum { TV_FORWARD = -1, TV_BACKWARD = 1, TV_LARGEST_RADIX = 61 };
 
 typedef struct {
   double real, imaginary;
@@ -17,9 +17,6 @@ typedef struct {
 
 // exp(2 pi i direction step / period).
 tv_complex tv_root_of_unity(int direction, int64_t step, int64_t period);
-// A constant [count, 2].
-tv_value *tv_g_complex_table(tv_graph_builder *graph, tv_element element, const tv_complex *numbers,
-                             int64_t count);
 
 typedef struct {
   int direction;

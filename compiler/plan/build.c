@@ -137,8 +137,21 @@ static bool try_library_product(builder *state, scope *here, const tv_group *gro
   return true;
 }
 
+// A reshape takes over the slot of an array that dies there.
+static bool try_reshape_in_place(builder *state, const scope *here, const tv_group *group) {
+  const tv_nest *nest = &group->nest;
+  if (nest->anchors.count || nest->chain || nest->element_outputs.count != 1 || nest->inputs.count != 1)
+    return false;
+  const tv_value *output = nest->element_outputs.items[0], *input = nest->inputs.items[0];
+  if (!tv_defined_by(output, TV_OP_RESHAPE) || tv_operand(output->node, 0) != input ||
+      slot_of(state, input)->owner != here->block || state->last_needer[input->id] != group)
+    return false;
+  state->slot_of[output->id] = slot_of(state, input);
+  return true;
+}
+
 static void add_launch(builder *state, scope *here, const tv_group *group) {
-  if (try_library_product(state, here, group))
+  if (try_reshape_in_place(state, here, group) || try_library_product(state, here, group))
     return;
   const tv_nest *nest = &group->nest;
   tv_lowered_nest lowered =

@@ -19,8 +19,8 @@ def check(transforms, z):
         assert np.linalg.norm(actual - expected) <= 6 * np.finfo(z.dtype).eps * np.linalg.norm(expected)
 
 
-# One point, one round, rounds that share their code, the largest radix, and a prime that needs a convolution.
-@pytest.mark.parametrize("length", [1, 2, 15, 360, 512, 2 * 23, 2 * 37])
+# One point, one round, rounds that share their code, a large radix, and a prime that needs a convolution.
+@pytest.mark.parametrize("length", [1, 2, 15, 360, 512, 2 * 23, 2 * 67])
 def test_every_kind(length):
     def transforms(fft, z):
         return fft.fft(z), fft.ifft(z), fft.rfft(z.real), fft.irfft(z, length)
@@ -40,7 +40,13 @@ def test_long_real_transforms():
 
 def test_operands_that_are_views():
     def transforms(fft, z):
-        return fft.fft(z, axis=0), fft.rfft(z.real, axis=0), fft.fft(z[::-1], 32), fft.ifft2(z[:, ::3])
+        return (
+            fft.fft(z, axis=0),
+            fft.rfft(z.real, axis=0),
+            fft.fft(z[::-1], 32),
+            fft.ifft2(z[:, ::3]),
+            fft.rfft(z.real, 96),
+        )
 
     check(transforms, random_complex((20, 27), np.complex64))
 

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { SHORTEST_PART = 32768, VECTORS_PER_TURN = 4 };
+enum { SHORTEST_PART = 32768, VECTORS_PER_TURN = 4, MARKS = 32 };
 
 typedef struct {
   const tv_sorter *sort;
@@ -23,7 +23,7 @@ static filter plan_filter(const tv_sorter *sort) {
   filter job = {.sort = sort,
                 .key_element = key_element,
                 .block_length = tv_round_up_to_power_of_two(
-                    (int64_t)(0.7 * sqrt((double)sort->shape.length / (double)sort->wanted))),
+                    (int64_t)(1.4 * sqrt((double)sort->shape.length / (double)sort->wanted))),
                 .enough_blocks = sort->wanted + sort->wanted / 8,
                 .lanes = sort->emitter->target->vector_bytes / tv_elements[key_element].bytes};
   job.blocks = sort->shape.length / job.block_length;
@@ -130,31 +130,57 @@ static tv_inst *find_threshold(const filter *job, const tv_index *row) {
   return tv_k_get(builder, high_variable);
 }
 
-// Once enough elements have passed, a later one that only ties with the threshold cannot matter, unless
-// further keys have a say.
-static tv_inst *passes(const tv_sorter *sort, tv_inst *key, tv_inst *threshold, tv_inst *count_variable) {
-  tv_inst *reaches = calculate(sort, TV_K_LE, key, threshold);
+// For a key that reaches the threshold. Once enough elements have passed, a later one that only ties with it
+// cannot matter, unless further keys have a say.
+static tv_inst *matters(const tv_sorter *sort, tv_inst *key, tv_inst *threshold, tv_inst *count_variable) {
   if (sort->keys.count > 1)
-    return reaches;
+    return tv_k_bits(sort->builder, TV_BOOL, true);
   tv_inst *has_room = with_number(sort, TV_K_LT, tv_k_get(sort->builder, count_variable), sort->wanted);
-  return calculate(sort, TV_K_OR, calculate(sort, TV_K_LT, key, threshold),
-                   calculate(sort, TV_K_AND, reaches, has_room));
+  return calculate(sort, TV_K_OR, calculate(sort, TV_K_LT, key, threshold), has_room);
 }
 
-// Opens two blocks. The first test, which mostly fails, is the cheaper.
-static void open_if_passes(const tv_sorter *sort, tv_inst *key, tv_inst *threshold, tv_inst *count_variable) {
-  tv_emit_if(sort->emitter, calculate(sort, TV_K_LE, key, threshold));
-  tv_emit_if(sort->emitter, passes(sort, key, threshold, count_variable));
+// A bit for each of `count` elements that reaches the threshold, from the top down.
+static tv_inst *mark_elements(const filter *job, const tv_index *row, const tv_index *first, int count,
+                              tv_inst *threshold) {
+  const tv_sorter *sort = job->sort;
+  tv_kernel_builder *builder = sort->builder;
+  int lanes = (int)tv_min(job->lanes, count);
+  tv_inst *none = integer_like(builder, threshold, 0), *marks = none, *bits[TV_MAX_LANES];
+  const tv_index *places = tv_index_add(sort->indexer, first, tv_index_lane(sort->indexer, lanes), 1);
+  for (int offset = 0; offset < count; offset += lanes) {
+    for (int lane = 0; lane < lanes; lane++)
+      bits[lane] = integer_like(builder, threshold, top_bit(threshold) >> (offset + lane));
+    tv_inst *key = tv_read_leading_key(sort, row, tv_index_offset(sort->indexer, places, offset));
+    tv_inst *is_above = calculate(sort, TV_K_LT, threshold, key);
+    marks = calculate(sort, TV_K_OR, marks,
+                      tv_k_select(builder, is_above, none, tv_k_vector(builder, bits, lanes)));
+  }
+  return as_unsigned(builder, fold_lanes(sort, TV_K_OR, marks));
 }
 
-static void collect_elements(const tv_sorter *sort, tv_row_records to, const tv_index *first, int64_t count,
+static void collect_elements(const filter *job, tv_row_records to, const tv_index *first, int64_t count,
                              tv_inst *threshold, tv_inst *count_variable) {
-  const tv_index *place = tv_index_add(sort->indexer, first, tv_emit_count(sort->emitter, count), 1);
-  open_if_passes(sort, tv_read_leading_key(sort, to.row, place), threshold, count_variable);
-  tv_inst *collected = tv_k_get(sort->builder, count_variable);
+  const tv_sorter *sort = job->sort;
+  tv_kernel_builder *builder = sort->builder;
+  int size = (int)tv_gcd(count, MARKS);
+  first = tv_index_add(sort->indexer, first, tv_emit_count(sort->emitter, count / size), size);
+  tv_inst *marks_variable = tv_k_variable(builder, mark_elements(job, to.row, first, size, threshold));
+  tv_k_loop(builder);
+  tv_inst *marks = tv_k_get(builder, marks_variable);
+  tv_k_break_unless(builder, with_number(sort, TV_K_NE, marks, 0));
+  tv_inst *offset = tv_k_unary(builder, TV_K_CLZ, marks);
+  tv_inst *mark = calculate(sort, TV_K_SHR, integer_like(builder, marks, top_bit(marks)), offset);
+  tv_k_set(builder, marks_variable, calculate(sort, TV_K_XOR, marks, mark));
+
+  const tv_index *place = tv_index_add(sort->indexer, first, index_below(sort, offset, size), 1);
+  tv_emit_if(sort->emitter,
+             matters(sort, tv_read_leading_key(sort, to.row, place), threshold, count_variable));
+  tv_inst *collected = tv_k_get(builder, count_variable);
   tv_store_record(sort, to.records, sum_of(sort, to.origin, collected), tv_read_record(sort, to.row, place));
-  tv_k_set(sort->builder, count_variable, with_number(sort, TV_K_ADD, collected, 1));
-  tv_emit_ends(sort->emitter, 3);
+  tv_k_set(builder, count_variable, with_number(sort, TV_K_ADD, collected, 1));
+  tv_emit_end(sort->emitter);
+  tv_k_end(builder);
+  tv_emit_end(sort->emitter);
 }
 
 // Returns how many records passed.
@@ -163,13 +189,14 @@ static tv_inst *collect_row(const filter *job, tv_row_records to, tv_inst *thres
   tv_inst *count_variable = tv_k_variable(sort->builder, number(sort, 0));
   const tv_index *block = tv_emit_count(sort->emitter, job->blocks);
   tv_inst *minimum = tv_k_load(sort->builder, job->minima, minimum_address(job, to.row, block), 1);
-  open_if_passes(sort, minimum, threshold, count_variable);
-  collect_elements(sort, to, tv_index_scale(sort->indexer, block, job->block_length), job->block_length,
+  tv_emit_if(sort->emitter, calculate(sort, TV_K_LE, minimum, threshold));
+  tv_emit_if(sort->emitter, matters(sort, minimum, threshold, count_variable));
+  collect_elements(job, to, tv_index_scale(sort->indexer, block, job->block_length), job->block_length,
                    threshold, count_variable);
   tv_emit_ends(sort->emitter, 3);
   int64_t covered = job->blocks * job->block_length;
   if (covered < sort->shape.length)
-    collect_elements(sort, to, tv_index_constant(sort->indexer, covered), sort->shape.length - covered,
+    collect_elements(job, to, tv_index_constant(sort->indexer, covered), sort->shape.length - covered,
                      threshold, count_variable);
   return tv_k_get(sort->builder, count_variable);
 }
@@ -195,7 +222,7 @@ static double cost(const tv_sorter *sort) {
   filter job = plan_filter(sort);
   double wanted = (double)sort->wanted;
   return SEARCH_CYCLES + (double)sort->shape.length / 4 + BLOCK_CYCLES * (double)job.blocks +
-         wanted * (HIT_CYCLES + 2 * (double)job.block_length + MERGE_CYCLES * log2(wanted));
+         wanted * (HIT_CYCLES + (double)job.block_length / 2 + MERGE_CYCLES * log2(wanted));
 }
 
 const tv_sort_method tv_filter_sort = {cost, emit};
