@@ -17,12 +17,13 @@ GPU_SCHEDULE = ["--devices=opencl:0", "--option=opencl_schedule=gpu"]
 
 
 @pytest.fixture
-def unregistered_nvidia(run, tmp_path):
+def unregistered_nvidia(run, build, tmp_path):
     """The variables of a machine where PoCL has the name of NVIDIA's driver, and none is registered."""
     (pocl,) = Path("/etc/OpenCL/vendors/pocl.icd").read_text().split()
     stand_in = tmp_path / "libnvidia-opencl.so.1"
     run("cc", "-shared", "-o", stand_in, "-xc", "-", "-Wl,--no-as-needed", f"-l:{pocl}", stdin="")
-    return dict(LD_LIBRARY_PATH=tmp_path, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES="", HOME=tmp_path)
+    home = dict(HOME=tmp_path, POCL_CACHE_DIR=build / "cache/pocl")
+    return home | dict(LD_LIBRARY_PATH=tmp_path, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES="")
 
 
 def test_doctors_advice_for_containers_works(trivet, run, build, unregistered_nvidia):
@@ -160,6 +161,6 @@ def test_products_beside_clblast(run, root, monkeypatch):
 def test_gpu_command_registers_the_driver_and_runs_everything(run, root, monkeypatch, unregistered_nvidia):
     monkeypatch.chdir(root)
     command = [sys.executable, "-m", "bench.gpu", "tiny_call", "--baseline", "cpu"]
-    report = run(*command, TRIVET_DEVICES="opencl:0", **unregistered_nvidia).stdout
+    report = run(*command, TRIVET_DEVICES="cpu", **unregistered_nvidia).stdout
     for words in ("registers it for itself", "Device opencl:0", "GFLOP/s", "1 passed, 0 failed"):
         assert words in report

@@ -87,6 +87,7 @@ CASES = {
     "random_bits": (lambda seed: jax.random.bits(jax.random.key(seed), (301,)), indices(99)),
     "counted_loop": (lambda x: lax.fori_loop(0, 5, lambda _, v: jnp.roll(v, 1) / v.max(), x), floats(70)),
     "branch_in_a_loop": (branching_steps, floats(70)),
+    "host_call": (lambda x: jnp.linalg.eigvalsh(x) + 1, floats(2, 40, 40)),
     "open_loop": (halve_until_small, floats(70)),
     "branch": (lambda x: lax.cond(x[0] > 0, jnp.exp, jnp.flip, x), floats(70)),
 }
