@@ -8,6 +8,7 @@
 //
 // Each new loop is a whole copy of the old one, and pruning removes what it does not need.
 #include "base/integers.h"
+#include "compiler/passes/loop_dependence.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 #include "compiler/passes/trip_count.h"
@@ -17,7 +18,6 @@ enum {
   SMALLEST_MATRIX = 4096,
   MOST_ROWS = 32,
   MOST_STACKED_BYTES = 32 << 20, // for one loop
-  DEEPEST_INVARIANT = 4,
 };
 
 // A product of all turns, and the old value that says which part of it a turn takes; NULL for the turn's
@@ -35,27 +35,13 @@ typedef struct {
   tv_counted_loop count;
   int64_t stacked_bytes;
   tv_values stacked; // old values that are kept from every turn
-  tv_map is_late;    // by value id: what depends on the product that goes after the loop
+  tv_value_set late; // what depends on the product that goes after the loop
 } loop;
 
 typedef struct {
   tv_map moved;   // by node
   tv_value *turn; // of the loop that is being built
 } mover;
-
-static bool is_invariant(const loop *l, const tv_value *value, int depth) {
-  if (value->block != l->body)
-    return true;
-  if (!value->node)
-    return l->body->results.items[value->index] == value;
-  const tv_node *node = value->node;
-  if (depth == DEEPEST_INVARIANT || tv_ops[node->op].op_class > TV_CLASS_VIEW || node->operands.count > 2)
-    return false;
-  for (int i = 0; i < node->operands.count; i++)
-    if (!is_invariant(l, tv_operand(node, i), depth + 1))
-      return false;
-  return true;
-}
 
 // An invariant, computed outside the loop.
 static tv_value *lift(const loop *l, const tv_value *value) {
@@ -98,7 +84,7 @@ static int changing_side(const loop *l, const tv_node *node) {
   for (int side = 0; side < 2 && is_plain_dot(node); side++) {
     const tv_value *rows = tv_operand(node, side), *matrix = tv_operand(node, 1 - side);
     if (matrix->type->count >= SMALLEST_MATRIX && rows->type->count / summed_count(node) <= MOST_ROWS &&
-        is_invariant(l, matrix, 0) && !is_invariant(l, rows, 0))
+        tv_is_invariant(l->body, matrix) && !tv_is_invariant(l->body, rows))
       return side;
   }
   return -1;
@@ -170,7 +156,7 @@ static bool move_before(loop *l, const tv_node *dot) {
   const tv_value *rows = tv_operand(dot, side);
   const tv_node *reshape = tv_defined_by(rows, TV_OP_RESHAPE);
   const tv_node *slice = tv_defined_by(reshape ? tv_operand(reshape, 0) : rows, TV_OP_DYNAMIC_SLICE);
-  if (!slice || !tv_operand(slice, 0)->type->rank || !is_invariant(l, tv_operand(slice, 0), 0))
+  if (!slice || !tv_operand(slice, 0)->type->rank || !tv_is_invariant(l->body, tv_operand(slice, 0)))
     return false;
   const tv_type *array = tv_operand(slice, 0)->type;
   if (tv_result(slice, 0)->type->dims[0] != 1 || array->count != array->dims[0] * rows->type->count ||
@@ -182,99 +168,22 @@ static bool move_before(loop *l, const tv_node *dot) {
   return true;
 }
 
-static bool is_late(const loop *l, const tv_value *value) {
-  return tv_map_find(&l->is_late, &value->id, sizeof value->id);
-}
-
-static void mark_late(loop *l, tv_value *value) {
-  *tv_map_place(l->rewriter->graph.arena, &l->is_late, &value->id, sizeof value->id) = value;
-}
-
-// Whether a node's regions are such as reducers have: they use nothing from the body, and have no effect.
-static bool keeps_to_itself(const tv_node *node) {
-  if (tv_ops[node->op].op_class >= TV_CLASS_CONTROL)
-    return false;
-  for (int r = 0; r < node->regions.count; r++) {
-    const tv_block *region = node->regions.items[r];
-    for (int n = 0; n <= region->nodes.count; n++) {
-      const tv_node *inner = n < region->nodes.count ? region->nodes.items[n] : NULL;
-      const tv_values *used = inner ? &inner->operands : &region->results;
-      if (inner && !keeps_to_itself(inner))
-        return false;
-      for (int i = 0; i < used->count; i++)
-        if (used->items[i]->block != region)
-          return false;
-    }
-  }
-  return true;
-}
-
-// Marks what depends on the values that are marked, on this turn or a later one. Returns whether that was
-// anything new for later turns.
-static bool spread_lateness(loop *l) {
-  for (int n = 0; n < l->body->nodes.count; n++) {
-    const tv_node *node = l->body->nodes.items[n];
-    for (int i = 0; i < node->operands.count; i++)
-      for (int r = 0; is_late(l, tv_operand(node, i)) && r < node->results.count; r++)
-        mark_late(l, tv_result(node, r));
-  }
-  bool has_spread = false;
-  for (int i = 0; i < l->body->results.count; i++) {
-    if (is_late(l, l->body->results.items[i]) && !is_late(l, l->body->parameters.items[i])) {
-      mark_late(l, l->body->parameters.items[i]);
-      has_spread = true;
-    }
-  }
-  return has_spread;
-}
-
-// Whether the second loop could do its work with nothing from the first but the product. It may repeat only
-// what follows from the counter and the invariants.
-static bool late_work_stands_alone(const loop *l, const tv_node *dot) {
-  tv_arena *arena = l->rewriter->graph.arena;
-  tv_map is_early = {0}; // by value id: what depends on state that stays in the first loop
-  for (int i = 0; i < l->body->parameters.count; i++) {
-    tv_value *parameter = l->body->parameters.items[i];
-    if (i != l->count.counter && !is_late(l, parameter) && !is_invariant(l, parameter, 0))
-      *tv_map_place(arena, &is_early, &parameter->id, sizeof(int)) = parameter;
-  }
-  for (int n = 0; n < l->body->nodes.count; n++) {
-    const tv_node *node = l->body->nodes.items[n];
-    bool needs_first_loop = is_plain_dot(node) && !is_late(l, tv_result(node, 0));
-    for (int i = 0; i < node->operands.count; i++)
-      needs_first_loop |= tv_map_find(&is_early, &tv_operand(node, i)->id, sizeof(int)) != NULL;
-    for (int r = 0; needs_first_loop && node != dot && r < node->results.count; r++) {
-      if (is_late(l, tv_result(node, r)))
-        return false;
-      *tv_map_place(arena, &is_early, &tv_result(node, r)->id, sizeof(int)) = tv_result(node, r);
-    }
-  }
-  return true;
-}
-
 // Only the last product is tried, which keeps the time linear. Returns it if it goes after the loop.
 static const tv_node *choose_late_product(loop *l) {
-  enum { MOST_ROUNDS = 2 };
   const tv_node *dot = NULL;
   for (int n = 0; n < l->body->nodes.count; n++) {
     const tv_node *node = l->body->nodes.items[n];
-    if (!keeps_to_itself(node))
-      return NULL;
     if (!moved_product_of(l->rewriter, node) && changing_side(l, node) >= 0)
       dot = node;
   }
-  if (!dot)
+  tv_value_set late = {.arena = l->rewriter->graph.arena};
+  if (!dot || !tv_find_late_work(l->body, l->count.counter, dot, &late))
     return NULL;
-  mark_late(l, tv_result(dot, 0));
-  int rounds = 0;
-  while (rounds < MOST_ROUNDS && spread_lateness(l))
-    rounds++;
   const tv_value *rows = tv_operand(dot, changing_side(l, dot));
-  if (rounds < MOST_ROUNDS && !is_late(l, rows) && late_work_stands_alone(l, dot) &&
-      reserve(l, tv_type_bytes(rows->type) + tv_type_bytes(tv_result(dot, 0)->type)))
-    return dot;
-  l->is_late = (tv_map){0};
-  return NULL;
+  if (!reserve(l, tv_type_bytes(rows->type) + tv_type_bytes(tv_result(dot, 0)->type)))
+    return NULL;
+  l->late = late;
+  return dot;
 }
 
 // The place of a value's stack in the first loop's state.
@@ -296,7 +205,7 @@ static const tv_node *used_once(const loop *l, const tv_value *value, tv_op op) 
 static const tv_value *added_term(const loop *l, int place) {
   const tv_value *total = l->body->parameters.items[place];
   const tv_node *add = used_once(l, l->body->results.items[place], TV_OP_ADD);
-  if (!add || l->rewriter->use_counts[total->id] != 1 || is_late(l, total) ||
+  if (!add || l->rewriter->use_counts[total->id] != 1 || tv_set_has(&l->late, total) ||
       tv_is_narrow_float(total->type->element))
     return NULL;
   return tv_operand(add, 0) == total   ? tv_operand(add, 1)
@@ -422,7 +331,7 @@ static bool move_products(loop *l, tv_value **results) {
   l->stacked.count = 0;
   const tv_node *second = copy_loop(l);
   for (int i = 0; i < count; i++)
-    if (is_late(l, l->body->parameters.items[i]))
+    if (tv_set_has(&l->late, l->body->parameters.items[i]))
       results[i] = tv_result(second, i);
   return true;
 }

@@ -209,6 +209,14 @@ static bool is_worth_recomputing(const tv_value *value, const recipe *made, cons
   return made->cost <= 8 && (reads_little || count <= TINY_COUNT);
 }
 
+// Such as quantised weights and their scales: reading those as the product packs them moves fewer bytes.
+static bool is_cheap_expansion(const tv_node *node, const recipe *made, const demand *wanted) {
+  enum { MOST_EXPANSION_COST = 8 };
+  return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE && made->cost <= MOST_EXPANSION_COST &&
+         made->leaves > 0 && wanted->evaluations <= 1.001 &&
+         made->bytes <= 0.5 * tv_elements[tv_result(node, 0)->type->element].bytes;
+}
+
 static bool should_store(const tv_node *node, const recipe *made, const demand *wanted) {
   if (made->cost > MOST_COST || made->depth > MOST_DEPTH || made->leaves > MOST_LEAVES ||
       tv_has_many_parts(node) || node->op == TV_OP_COPY)
@@ -219,7 +227,8 @@ static bool should_store(const tv_node *node, const recipe *made, const demand *
   if (is_plain_view(node) || node->op == TV_OP_CONSTANT)
     return false;
   if (wanted->feeds_product)
-    return made->cost > (is_widening(node) ? tv_inline_cost(node) : 0);
+    return made->cost > (is_widening(node) ? tv_inline_cost(node) : 0) &&
+           !is_cheap_expansion(node, made, wanted);
   // Such as a triangular mask, which would be as large as the scores that it hides.
   if (made->leaves == 0 && made->cost <= MOST_COST_OF_A_PATTERN)
     return false;

@@ -100,6 +100,17 @@ def test_only_a_slice_of_a_product():
         assert_array_equal(ours, theirs)
 
 
+@pytest.mark.parametrize("rows", [1, 4, 30])
+def test_quantised_weights(rows):
+    a, b, scales = digits(rows, 259), digits(259, 131, dtype=np.int8), digits(131)
+
+    def products(a, b, turned, scales):
+        return [a @ (b * scales), a @ (turned * scales[:, None]).T]
+
+    for ours in jax.jit(products)(a, b, b.T.copy(), scales):
+        assert_array_equal(ours, exact("mk,kn->mn", a, b * scales))
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
 def test_small_integers_over_their_whole_range(dtype):
     limits = np.iinfo(dtype)
