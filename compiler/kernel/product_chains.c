@@ -35,6 +35,7 @@ static void add_step(const tv_product *p, const tv_tile *tile, const tv_index *c
 // Lane i of the result is the sum of the lanes of vectors[i]. Each round halves the lanes that a sum takes
 // up, and so puts two vectors into one.
 static tv_inst *add_lanes(tv_kernel_builder *builder, tv_inst **vectors, int count) {
+  TV_CHECK(builder->arena, vectors[0]);
   int lanes = vectors[0]->type.lanes;
   for (int half = lanes / 2; half > 0; half /= 2) {
     uint8_t lower[TV_MAX_LANES];

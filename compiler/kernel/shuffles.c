@@ -71,6 +71,7 @@ static tv_inst *pick(tv_kernel_builder *builder, tv_inst *const *vectors, int co
 tv_inst *tv_k_deinterleave(tv_kernel_builder *builder, tv_inst *const *vectors, int count, int first) {
   if (count == 1)
     return vectors[0];
+  TV_CHECK(builder->arena, vectors[0]);
   int lanes = vectors[0]->type.lanes;
   if (count > 2 && count % 2 == 0) {
     tv_inst *halves[TV_MAX_LANES] = {0};
@@ -89,24 +90,25 @@ tv_inst *tv_k_deinterleave(tv_kernel_builder *builder, tv_inst *const *vectors, 
   return tv_k_shuffle(builder, pick(builder, vectors, count, places), NULL, order, lanes);
 }
 
-static void interleave_by_halves(tv_kernel_builder *builder, tv_inst **vectors, int count) {
+static void interleave_by_halves(tv_kernel_builder *builder, tv_inst **vectors, int count, int lanes) {
   tv_inst *by_parity[2][TV_MAX_LANES] = {0};
   for (int i = 0; i < count; i++)
     by_parity[i % 2][i / 2] = vectors[i];
   for (int parity = 0; parity < 2; parity++)
     tv_k_interleave(builder, by_parity[parity], count / 2);
   for (int i = 0; i < count; i++)
-    vectors[i] = zip(builder, by_parity[0][i / 2], by_parity[1][i / 2], vectors[i]->type.lanes, i % 2);
+    vectors[i] = zip(builder, by_parity[0][i / 2], by_parity[1][i / 2], lanes, i % 2);
 }
 
 void tv_k_interleave(tv_kernel_builder *builder, tv_inst **vectors, int count) {
   if (count == 1)
     return;
+  TV_CHECK(builder->arena, vectors[0]);
+  int lanes = vectors[0]->type.lanes;
   if (count % 2 == 0) {
-    interleave_by_halves(builder, vectors, count);
+    interleave_by_halves(builder, vectors, count, lanes);
     return;
   }
-  int lanes = vectors[0]->type.lanes;
   bool blends = tv_gcd(count, lanes) == 1;
   tv_inst *sources[TV_MAX_LANES] = {0};
   for (int i = 0; i < count; i++) {

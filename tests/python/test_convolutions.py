@@ -1,5 +1,7 @@
 """Convolutions against NumPy, in each of the ways that they are arranged."""
 
+import os
+
 import jax
 import numpy as np
 import pytest
@@ -124,6 +126,17 @@ def test_winograd(x_shape, outputs, dtype):
     x, w = digits(*x_shape, dtype=dtype), digits(outputs, x_shape[1], *[3] * (len(x_shape) - 2), dtype=dtype)
     with jax.enable_x64(dtype == np.float64):
         check_winograd(x, w, digits(x_shape[0], outputs, *x_shape[2:], dtype=dtype))
+
+
+@pytest.mark.skipif(
+    os.environ.get("TRIVET_DEVICES", "cpu") != "cpu", reason="other devices may lack the scratch"
+)
+def test_winograd_is_used_unless_the_highest_precision_is_asked_for(plan_of):
+    x, w = digits(2, 16, 12, 12), digits(16, 16, 3, 3)
+    steps = plan_of(with_kernel_gradient, x, w, x)[1]
+    assert "winograd:" in steps
+    assert "winograd_gradient:" in steps
+    assert "winograd" not in plan_of(lambda x, w: same_size(x, w, "highest"), x, w)[1]
 
 
 @pytest.mark.parametrize("special", [np.inf, np.nan])

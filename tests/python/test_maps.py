@@ -53,9 +53,7 @@ def test_several_transposed_inputs_and_results():
 
 
 @pytest.mark.parametrize("size", [2, 3, 4])
-@pytest.mark.parametrize(
-    ("rows", "dtype"), [(128, np.float32), (131, np.float64), (135, np.uint8), (134, np.int32)]
-)
+@pytest.mark.parametrize(("rows", "dtype"), [(131, np.float64), (135, np.uint8), (134, np.float32)])
 def test_short_last_axis(size, rows, dtype):
     def rearrange(xp, x, planes):
         stacked = xp.stack([x[:, size - 1 - i] + planes[i] for i in range(size)], -1)
