@@ -1,12 +1,7 @@
-// Factorisations and reductions by Householder reflections, and the use of their reflectors.
+// The other factorisations and reductions by Householder reflections, and the use of their reflectors.
 #include "lapack/routines.h"
 
 #include <string.h>
-
-void tv_lapack_qr(tv_job *job) {
-  tv_matrix *a = &job->results[0];
-  TV_CALL(job, TV_GEQRF, &a->rows, &a->columns, TV_MATRIX(a), job->results[1].data, TV_WORK, &job->info);
-}
 
 void tv_lapack_pivoted_qr(tv_job *job) {
   tv_matrix *a = &job->results[0];
@@ -17,12 +12,6 @@ void tv_lapack_pivoted_qr(tv_job *job) {
   if (a->rows > 0)
     TV_CALL(job, TV_GEQP3, &a->rows, &a->columns, TV_MATRIX(a), pivots, job->results[2].data, TV_WORK,
             tv_job_complex_only(job, 2.0 * a->columns), &job->info);
-}
-
-void tv_lapack_form_q(tv_job *job) {
-  tv_matrix *a = &job->results[0], *scales = &job->operands[1];
-  TV_CALL(job, TV_ORGQR, &a->rows, &a->columns, &scales->rows, TV_MATRIX(a), scales->data, TV_WORK,
-          &job->info);
 }
 
 static void apply_q(tv_job *job, const char *side) {

@@ -27,7 +27,7 @@ static const routine routines[] = {
     {ROUTINE(cholesky), 0, true},
     {ROUTINE(eig), NONE, false},
     {ROUTINE(eigh), 0, false},
-    {ROUTINE(form_q), 0, false},
+    {ROUTINE(form_q), NONE, false},
     {ROUTINE(hessenberg), 0, false},
     {ROUTINE(lu), 0, true},
     {ROUTINE(pivoted_qr), 0, false},

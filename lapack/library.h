@@ -11,14 +11,17 @@
   X(GEEV, "geev", "geev")                                                                                    \
   X(GEHRD, "gehrd", "gehrd")                                                                                 \
   X(GEMM, "gemm", "gemm")                                                                                    \
+  X(GEMQRT, "gemqrt", "gemqrt")                                                                              \
   X(GEQP3, "geqp3", "geqp3")                                                                                 \
   X(GEQRF, "geqrf", "geqrf")                                                                                 \
+  X(GEQRT, "geqrt", "geqrt")                                                                                 \
   X(GESDD, "gesdd", "gesdd")                                                                                 \
   X(GESVD, "gesvd", "gesvd")                                                                                 \
   X(GETRF, "getrf", "getrf")                                                                                 \
   X(GTTRF, "gttrf", "gttrf")                                                                                 \
   X(GTTRS, "gttrs", "gttrs")                                                                                 \
   X(SWAP, "swap", "swap")                                                                                    \
+  X(LARFT, "larft", "larft")                                                                                 \
   X(ORGQR, "orgqr", "ungqr")                                                                                 \
   X(ORMQR, "ormqr", "unmqr")                                                                                 \
   X(POTRF, "potrf", "potrf")                                                                                 \

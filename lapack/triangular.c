@@ -6,7 +6,7 @@
 #include <string.h>
 
 // Up to MAX_WHOLE_ORDER, one call of LAPACK is quicker than panels.
-enum { PANEL = 128, MAX_WHOLE_ORDER = 3 * PANEL };
+enum { PANEL = 96, MAX_WHOLE_ORDER = 3 * PANEL };
 
 // One step of a factorisation: the `width` columns from `start` are finished, and update the rest.
 typedef struct {

@@ -51,10 +51,6 @@ static const tv_index *row_at(const factorisation *lu, tv_inst *position) {
   return tv_index_value(&lu->emitter->indexer, position, 0, lu->order - 1);
 }
 
-static tv_inst *as_i32(const factorisation *lu, const tv_index *index) {
-  return tv_k_convert(&lu->emitter->builder, tv_index_emit(&lu->emitter->indexer, index), TV_I32);
-}
-
 // The search for a pivot.
 
 // The magnitude's bits, and below them what makes the first of equal ones the greatest. Its last bits, in
@@ -109,7 +105,7 @@ static tv_inst *is_unfinished(const factorisation *lu, tv_inst *position, tv_ins
 // Swaps the pivot's position with `column`. Past the matrix's last column, nothing changes.
 static void choose_pivot(const factorisation *lu, const tv_index *column, tv_inst **positions) {
   tv_kernel_builder *builder = &lu->emitter->builder;
-  tv_inst *current = as_i32(lu, column), *none = tv_k_index(builder, -1), *best = none;
+  tv_inst *current = tv_row_number(lu->emitter, column), *none = tv_k_index(builder, -1), *best = none;
   for (int turn = 0; turn < lu->shape.member_rows; turn++) {
     tv_inst *own = candidate(builder, tv_k_get(builder, lu->strip.rows[turn].entries[0]), positions[turn]);
     best = tv_k_binary(builder, TV_K_MAX, best,
@@ -155,7 +151,7 @@ static void factor_strip(const factorisation *lu, const tv_index *column_count) 
   else
     tv_wait_for_team(&lu->strip);
 
-  tv_inst **shared = tv_share_row(&lu->strip, positions, as_i32(lu, column), 0);
+  tv_inst **shared = tv_share_row(&lu->strip, positions, tv_row_number(lu->emitter, column), 0);
   tv_inst *divisor = tv_k_select(builder, with_real(builder, TV_K_EQ, shared[0], 0),
                                  real_like(builder, shared[0], 1), shared[0]);
   for (int i = 1; i < lu->shape.width; i++) {
@@ -165,7 +161,7 @@ static void factor_strip(const factorisation *lu, const tv_index *column_count) 
   for (int turn = 0; turn < lu->shape.member_rows; turn++) {
     const tv_strip_row *row = &lu->strip.rows[turn];
     tv_k_if(builder,
-            is_unfinished(lu, positions[turn], with_integer(builder, TV_K_ADD, as_i32(lu, column), 1)));
+            is_unfinished(lu, positions[turn], with_integer(builder, TV_K_ADD, tv_row_number(lu->emitter, column), 1)));
     tv_inst *multiplier = tv_k_binary(builder, TV_K_DIV, tv_k_get(builder, row->entries[0]), divisor);
     tv_k_set(builder, row->entries[0], multiplier);
     tv_subtract_row(&lu->strip, row, multiplier, shared, 1);
@@ -247,10 +243,10 @@ static void load_row(const factorisation *lu, const stage *now, int turn) {
   const tv_strip_row *row = &lu->strip.rows[turn];
   tv_inst *source = tv_k_load(builder, lu->sources, source_address(lu, now->number, row->index), 1);
   const tv_index *last_factored = tv_index_offset(&emitter->indexer, now->number, -1);
-  tv_inst *is_behind = tv_k_binary(builder, TV_K_LT, as_i32(lu, lu->strip.number), as_i32(lu, last_factored));
+  tv_inst *is_behind = tv_k_binary(builder, TV_K_LT, tv_row_number(lu->emitter, lu->strip.number), tv_row_number(lu->emitter, last_factored));
   tv_inst *has_moved =
       tv_k_binary(builder, TV_K_AND, is_behind, tv_k_binary(builder, TV_K_NE, source, row->number));
-  tv_inst *top = as_i32(lu, tv_index_scale(&emitter->indexer, last_factored, lu->shape.width));
+  tv_inst *top = tv_row_number(lu->emitter, tv_index_scale(&emitter->indexer, last_factored, lu->shape.width));
   tv_inst *is_needed =
       tv_k_select(builder, now->is_ahead, tv_k_binary(builder, TV_K_LE, top, row->number), has_moved);
   now->is_loaded[turn] = tv_k_binary(builder, TV_K_AND, row->exists, is_needed);
@@ -301,8 +297,8 @@ static void emit_stage(factorisation *lu) {
   begin_stage(lu);
   tv_inst *number = tv_k_load(builder, lu->stages, tv_k_task(builder), 1);
   stage now = {.number = tv_index_value(indexer, number, 0, lu->strip_count),
-               .is_ahead = tv_k_binary(builder, TV_K_LE, number, as_i32(lu, lu->strip.number)),
-               .is_factored = tv_k_binary(builder, TV_K_EQ, number, as_i32(lu, lu->strip.number)),
+               .is_ahead = tv_k_binary(builder, TV_K_LE, number, tv_row_number(lu->emitter, lu->strip.number)),
+               .is_factored = tv_k_binary(builder, TV_K_EQ, number, tv_row_number(lu->emitter, lu->strip.number)),
                .is_loaded = TV_NEW_ARRAY(builder->arena, tv_inst *, lu->shape.member_rows),
                .origins = TV_NEW_ARRAY(builder->arena, tv_inst *, lu->shape.member_rows)};
   for (int turn = 0; turn < lu->shape.member_rows; turn++)

@@ -2,7 +2,7 @@
 
 #include "base/integers.h"
 
-static tv_inst *as_i32(tv_emitter *emitter, const tv_index *index) {
+tv_inst *tv_row_number(tv_emitter *emitter, const tv_index *index) {
   return tv_k_convert(&emitter->builder, tv_index_emit(&emitter->indexer, index), TV_I32);
 }
 
@@ -13,7 +13,7 @@ static tv_strip_row begin_row(const tv_strip *strip, int turn, tv_inst *has_matr
       tv_index_offset(&emitter->indexer, strip->rank, (int64_t)turn * strip->shape.team_size);
   tv_inst *is_inside = tv_index_emit_less(&emitter->indexer, index, strip->order);
   tv_strip_row row = {.index = tv_index_clamp(&emitter->indexer, index, strip->order - 1),
-                      .number = as_i32(emitter, index),
+                      .number = tv_row_number(emitter, index),
                       .exists = tv_k_binary(builder, TV_K_AND, has_matrix, is_inside),
                       .entries = TV_NEW_ARRAY(emitter->arena, tv_inst *, strip->shape.width)};
   for (int column = 0; column < strip->shape.width; column++)
@@ -109,13 +109,13 @@ void tv_eliminate(const tv_strip *strip, const tv_index *first, const tv_index *
   tv_inst **multipliers = TV_NEW_ARRAY(emitter->arena, tv_inst *, rows * TV_STRIP_UNIT);
   for (int turn = 0; turn < rows; turn++) {
     numbers[turn] = strip->rows[turn].number;
-    tv_inst *row = tv_k_binary(builder, TV_K_MAX, numbers[turn], as_i32(emitter, column));
+    tv_inst *row = tv_k_binary(builder, TV_K_MAX, numbers[turn], tv_row_number(emitter, column));
     row = tv_k_binary(builder, TV_K_MIN, row, tv_k_integer(builder, TV_I32, strip->order - 1));
     source(strip, context, tv_index_value(indexer, row, 0, strip->order - 1), column,
            multipliers + (ptrdiff_t)turn * TV_STRIP_UNIT);
   }
   for (int step = 0; step < TV_STRIP_UNIT; step++) {
-    tv_inst *current = as_i32(emitter, tv_index_offset(indexer, column, step));
+    tv_inst *current = tv_row_number(emitter, tv_index_offset(indexer, column, step));
     tv_inst **shared = tv_share_row(strip, numbers, current, step % 2);
     for (int turn = 0; turn < rows; turn++) {
       tv_k_if(builder, tv_k_binary(builder, TV_K_LT, current, numbers[turn]));

@@ -30,6 +30,9 @@ typedef struct {
 tv_strip tv_begin_strips(tv_emitter *emitter, const tv_type *matrices, tv_strip_shape shape,
                          int64_t strip_count);
 
+// Rows and columns are compared as i32.
+tv_inst *tv_row_number(tv_emitter *emitter, const tv_index *index);
+
 void tv_wait_for_team(const tv_strip *strip);
 
 // Gives all the team the entries of the row whose item of `positions` is `wanted`. Two calls with no other

@@ -54,6 +54,7 @@ static tv_value *row_compared_to_column(tv_graph_builder *graph, const char *dir
 static void factor(tv_graph_builder *graph, const tv_target *target, tv_value *a, bool pivots,
                    tv_value **results) {
   int width = tv_strip_shape_for(target, a->type).width;
+  TV_CHECK(graph->arena, width > 0);
   int64_t batch = a->type->dims[0], order = a->type->dims[ROW_AXIS], columns = tv_round_up(order, width);
   tv_node *node = tv_g_node(graph, TV_OP_LU, &a, 1);
   tv_g_set_integer(graph, node, "pivots", pivots);

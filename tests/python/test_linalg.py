@@ -166,6 +166,17 @@ def test_qr(dtype):
         assert_close(r, expected_r)
 
 
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((2, 250, 110), np.float32), ((130, 301), np.complex128), ((192, 192), np.float64)]
+)
+def test_qr_in_panels(shape, dtype):
+    a = random(shape, dtype)
+    q, r = on_trivet(lambda a: jnp.linalg.qr(a, "complete"), a)
+    expected_q, expected_r = np.linalg.qr(a, "complete")
+    assert_close(r, expected_r)
+    assert_close(q, expected_q)
+
+
 @two_types
 def test_pivoted_qr(dtype):
     a = random((6, 5), dtype)

@@ -102,6 +102,7 @@ int64_t tv_record_bytes(const tv_sorter *sort) {
   int64_t bytes = 0;
   for (int i = 0; i < sort->fields.count; i++)
     bytes += tv_elements[sort->fields.items[i].element].bytes;
+  TV_CHECK(sort->emitter->arena, bytes > 0);
   return bytes;
 }
 
