@@ -14,9 +14,10 @@ enum {
   // Below this many cycles, better code would not repay the time to generate it.
   MIN_OPTIMISED_WORK = 300,
   // How much longer than LLVM's direct code runs: for AVX2, and where kernels are tiled for wider registers.
-  DIRECT_LOSS_PERCENT = 60,
+  DIRECT_LOSS_PERCENT = 40,
   WIDE_DIRECT_LOSS_PERCENT = 300,
   DIRECT_VECTOR_BYTES = 32,
+  MODULE_NANOSECONDS = 2 * 1000 * 1000,
   MIN_BATCH_NANOSECONDS = 3 * 1000 * 1000,
   MAX_BATCH_NANOSECONDS = 600 * 1000 * 1000,
   BATCHES_PER_THREAD = 2,
@@ -63,7 +64,7 @@ static bool repays_llvm_at_once(const tv_cpu_compiler *compiler, const tv_kernel
   bool is_wide = compiler->set.math->vector_bytes > DIRECT_VECTOR_BYTES;
   double loss =
       cycles / TV_CYCLES_PER_NANOSECOND * (is_wide ? WIDE_DIRECT_LOSS_PERCENT : DIRECT_LOSS_PERCENT) / 100;
-  return loss > (double)tv_codegen_nanoseconds(kernel, TV_CODEGEN_OPTIMISED);
+  return loss > (double)(MODULE_NANOSECONDS + tv_codegen_nanoseconds(kernel, TV_CODEGEN_OPTIMISED));
 }
 
 static generator generator_for(const tv_cpu_compiler *compiler, const tv_kernel *kernel) {
