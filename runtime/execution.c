@@ -82,8 +82,8 @@ static tv_status *perform(tv_operation *operation) {
   return status ? tv_status_annotate(status, "running %s", plan->name) : NULL;
 }
 
-// A loop of unknown length is often short, and so is much work on a GPU. Neither is then worth the way
-// through the queue, so the time of one run stands in for the work of the next.
+// A short run is not worth the way through the queue. The plan's count of work is rough, and knows neither a
+// loop's end nor a GPU's speed, so the time of one run stands in for the work of the next.
 static tv_status *perform_and_measure(tv_operation *operation) {
   int64_t start = tv_nanoseconds();
   tv_status *status = perform(operation);
@@ -154,13 +154,11 @@ static execution *create_execution(tv_loaded_plan *loaded) {
                           arena_count * sizeof(tv_allocation *) + address_count * sizeof(tv_address));
   if (!run)
     return NULL;
-  bool is_measured =
-      (plan->work == INT64_MAX || !loaded->device->backend->is_host_memory) && !loaded->calls_host;
   *run = (execution){.operation = {.claim = {.holds = run->holds, .hold_count = (int)hold_count},
                                    .input_count = plan->parameters.count,
                                    .device = loaded->device,
                                    .work = atomic_load_explicit(&loaded->expected_work, memory_order_relaxed),
-                                   .perform = is_measured ? perform_and_measure : perform,
+                                   .perform = loaded->calls_host ? perform : perform_and_measure,
                                    .clean_up = clean_up},
                      .loaded = loaded,
                      .plan = plan};

@@ -10,6 +10,8 @@ enum {
   // Handing work to the queue and waking the host afterwards takes tens of microseconds. Up to about ten
   // times that, it costs more than the host can gain by going on meanwhile.
   MAX_INLINE_WORK = 1000 * 1000,
+  // On the CPU it gains even less, since the work needs the host's own core too.
+  MAX_INLINE_CPU_WORK = 3 * MAX_INLINE_WORK,
   // A host that runs further ahead gains nothing, and the inputs that it uploads pile up.
   MAX_UNFINISHED = 32,
   // After so long without progress, a callback may be waiting for the very thread that waits for room.
@@ -127,7 +129,9 @@ static tv_status *admit(tv_operation *operation, bool *out_runs_inline) {
   device->unfinished_count++;
   if (operation->claim.waiting_count > 0)
     return NULL;
-  *out_runs_inline = operation->work <= MAX_INLINE_WORK || is_nested;
+  *out_runs_inline =
+      operation->work <= (device->backend->is_host_memory ? MAX_INLINE_CPU_WORK : MAX_INLINE_WORK) ||
+      is_nested;
   if (*out_runs_inline)
     device->client->active_count++;
   else

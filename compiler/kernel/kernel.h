@@ -40,7 +40,8 @@ typedef struct {
   int lanes;
 } tv_vector_type;
 
-// An argument of the kernel, or a part of the task's scratch memory. Arguments may overlap.
+// An argument of the kernel, or a part of the task's scratch memory. Arguments may overlap, but then only
+// element for element, as when an output replaces an input.
 typedef struct {
   tv_element element;
   bool is_written;
