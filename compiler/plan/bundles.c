@@ -37,8 +37,7 @@ static bool can_be_strand(tv_arena *arena, const tv_group *group, const tv_targe
   if (!group->is_kernel || (nest->chain && nest->chain->is_staged) ||
       tv_library_product_call(arena, nest, target, operands))
     return false;
-  return (!nest->anchors.count || is_product(group) || group->node->op == TV_OP_REDUCE) &&
-         count_turns(nest) / MOST_TURNS_PER_THREAD <= target->worker_count;
+  return !nest->anchors.count || is_product(group) || group->node->op == TV_OP_REDUCE;
 }
 
 static bool is_large(const tv_group *group) {
@@ -73,6 +72,13 @@ static bool are_independent(const tv_group *earlier, const tv_group *later) {
   return true;
 }
 
+// Work on scalars, such as a loop's counter, costs even the largest kernel nothing.
+static bool suit_each_other(const tv_group *a, const tv_group *b, const tv_target *target) {
+  int64_t turns[] = {count_turns(&a->nest), count_turns(&b->nest)};
+  return tv_min(turns[0], turns[1]) == 1 ||
+         tv_max(turns[0], turns[1]) / MOST_TURNS_PER_THREAD <= target->worker_count;
+}
+
 // How many groups from the first can share a launch.
 static int measure_bundle(tv_arena *arena, tv_group *const *groups, int available, const tv_target *target) {
   int count = 0, products = 0, buffers = SPARE_BUFFERS;
@@ -82,7 +88,7 @@ static int measure_bundle(tv_arena *arena, tv_group *const *groups, int availabl
     buffers += next->reads.count + tv_output_count(&next->nest);
     bool fits = products <= MOST_PRODUCTS && buffers <= target->max_kernel_buffers;
     for (int i = 0; i < count; i++)
-      fits &= are_independent(groups[i], next);
+      fits &= are_independent(groups[i], next) && suit_each_other(groups[i], next, target);
     if (!fits)
       break;
   }
