@@ -160,8 +160,8 @@ static void factor_strip(const factorisation *lu, const tv_index *column_count) 
   }
   for (int turn = 0; turn < lu->shape.member_rows; turn++) {
     const tv_strip_row *row = &lu->strip.rows[turn];
-    tv_k_if(builder,
-            is_unfinished(lu, positions[turn], with_integer(builder, TV_K_ADD, tv_row_number(lu->emitter, column), 1)));
+    tv_k_if(builder, is_unfinished(lu, positions[turn],
+                                   with_integer(builder, TV_K_ADD, tv_row_number(lu->emitter, column), 1)));
     tv_inst *multiplier = tv_k_binary(builder, TV_K_DIV, tv_k_get(builder, row->entries[0]), divisor);
     tv_k_set(builder, row->entries[0], multiplier);
     tv_subtract_row(&lu->strip, row, multiplier, shared, 1);
@@ -243,10 +243,12 @@ static void load_row(const factorisation *lu, const stage *now, int turn) {
   const tv_strip_row *row = &lu->strip.rows[turn];
   tv_inst *source = tv_k_load(builder, lu->sources, source_address(lu, now->number, row->index), 1);
   const tv_index *last_factored = tv_index_offset(&emitter->indexer, now->number, -1);
-  tv_inst *is_behind = tv_k_binary(builder, TV_K_LT, tv_row_number(lu->emitter, lu->strip.number), tv_row_number(lu->emitter, last_factored));
+  tv_inst *is_behind = tv_k_binary(builder, TV_K_LT, tv_row_number(lu->emitter, lu->strip.number),
+                                   tv_row_number(lu->emitter, last_factored));
   tv_inst *has_moved =
       tv_k_binary(builder, TV_K_AND, is_behind, tv_k_binary(builder, TV_K_NE, source, row->number));
-  tv_inst *top = tv_row_number(lu->emitter, tv_index_scale(&emitter->indexer, last_factored, lu->shape.width));
+  tv_inst *top =
+      tv_row_number(lu->emitter, tv_index_scale(&emitter->indexer, last_factored, lu->shape.width));
   tv_inst *is_needed =
       tv_k_select(builder, now->is_ahead, tv_k_binary(builder, TV_K_LE, top, row->number), has_moved);
   now->is_loaded[turn] = tv_k_binary(builder, TV_K_AND, row->exists, is_needed);
@@ -296,11 +298,12 @@ static void emit_stage(factorisation *lu) {
   tv_indexer *indexer = &lu->emitter->indexer;
   begin_stage(lu);
   tv_inst *number = tv_k_load(builder, lu->stages, tv_k_task(builder), 1);
-  stage now = {.number = tv_index_value(indexer, number, 0, lu->strip_count),
-               .is_ahead = tv_k_binary(builder, TV_K_LE, number, tv_row_number(lu->emitter, lu->strip.number)),
-               .is_factored = tv_k_binary(builder, TV_K_EQ, number, tv_row_number(lu->emitter, lu->strip.number)),
-               .is_loaded = TV_NEW_ARRAY(builder->arena, tv_inst *, lu->shape.member_rows),
-               .origins = TV_NEW_ARRAY(builder->arena, tv_inst *, lu->shape.member_rows)};
+  stage now = {
+      .number = tv_index_value(indexer, number, 0, lu->strip_count),
+      .is_ahead = tv_k_binary(builder, TV_K_LE, number, tv_row_number(lu->emitter, lu->strip.number)),
+      .is_factored = tv_k_binary(builder, TV_K_EQ, number, tv_row_number(lu->emitter, lu->strip.number)),
+      .is_loaded = TV_NEW_ARRAY(builder->arena, tv_inst *, lu->shape.member_rows),
+      .origins = TV_NEW_ARRAY(builder->arena, tv_inst *, lu->shape.member_rows)};
   for (int turn = 0; turn < lu->shape.member_rows; turn++)
     load_row(lu, &now, turn);
   tv_k_full_barrier(builder);

@@ -18,7 +18,7 @@ tv_complex tv_root_of_unity(int direction, int64_t step, int64_t period) {
 
 // A constant [count, 2].
 static tv_value *complex_table(tv_graph_builder *graph, tv_element element, const tv_complex *numbers,
-                             int64_t count) {
+                               int64_t count) {
   tv_tensor table = {tv_g_type(graph, element, TV_DIMS(count, 2)), numbers, false};
   if (element == TV_F32) {
     float *rounded = TV_NEW_ARRAY(graph->arena, float, 2 * count);
