@@ -145,11 +145,18 @@ void tv_pack_lhs(const tv_product *p, const tv_index *first_tile) {
   const tv_index *row = tv_emit_count(p->emitter, lanes ? rows : 1);
   tv_depth_counter depth = tv_open_depth(p, has_runs(p, &tiling->lhs), lanes ? lanes : 1);
   tile = tile ? tile : open_loop(p, tiles);
-  tv_inst *elements =
-      lanes ? tv_read_operand(p, 0, join(p, row, 1, first_row(p, tile)), lanes_from(p, depth.k, lanes), lanes)
-            : tv_read_operand(p, 0, lanes_from(p, first_row(p, tile), rows), depth.k, rows);
-  tv_k_store(p->builder, p->packed_lhs, packed_lhs_place(p, since(p, tile, first_tile), row, depth.packed),
-             elements);
+  const tv_index *slot = since(p, tile, first_tile);
+  if (lanes)
+    tv_k_store(
+        p->builder, p->packed_lhs, packed_lhs_place(p, slot, row, depth.packed),
+        tv_read_operand(p, 0, join(p, row, 1, first_row(p, tile)), lanes_from(p, depth.k, lanes), lanes));
+  // Pieces of a power of two need no shuffles.
+  for (int first = 0, piece; !lanes && first < rows; first += piece) {
+    piece = (int)tv_round_down_to_power_of_two(rows - first);
+    tv_k_store(
+        p->builder, p->packed_lhs, packed_lhs_place(p, slot, constant(p, first), depth.packed),
+        tv_read_operand(p, 0, lanes_from(p, plus(p, first_row(p, tile), first), piece), depth.k, piece));
+  }
   tv_emit_ends(p->emitter, depth.loop_count + 2);
 }
 

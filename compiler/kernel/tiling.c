@@ -83,16 +83,26 @@ static void choose_packing(tv_tiling *tiling, const tv_target *target) {
   tiling->streams_rhs = !rhs->is_packed && !is_narrow && is_large;
 }
 
-// A tile's rows of the lhs stay in the first cache while they meet every column of the task. Where each step
-// along k reads another line, so do fewer steps; and a streamed rhs has no more rows open than that cache has
-// ways.
-static void choose_depth(tv_tiling *tiling, const tv_target *target) {
-  enum { STREAMED_ROWS = 8, BYTES_FOR_EACH_STEP = 128 };
+// A tile's rows of the lhs stay in the first cache while they meet every column of the task. Long rows that
+// are read in place go further, and an lhs that takes another line for each step less far.
+static int64_t wanted_depth(const tv_tiling *tiling, const tv_target *target) {
+  enum { BYTES_FOR_EACH_STEP = 128, MANY_ROW_TILES = 32 };
+  const tv_operand_layout *lhs = &tiling->lhs;
   int64_t bytes = tv_elements[tiling->element].bytes;
-  int64_t deepest = tv_min(target->l1_bytes / BYTES_FOR_EACH_STEP, target->max_scratch_bytes / (bytes * 256));
-  if (!tiling->lhs.is_packed && !tiling->lhs.summed.is_contiguous &&
-      tiling->lhs.free.run * bytes >= BYTES_FOR_EACH_STEP)
-    deepest /= 4;
+  int64_t depth = target->l1_bytes / BYTES_FOR_EACH_STEP;
+  if (lhs->is_packed)
+    return depth;
+  if (!lhs->summed.is_contiguous)
+    return lhs->free.run * bytes >= BYTES_FOR_EACH_STEP ? depth / 4 : depth;
+  return lhs->summed.run == tiling->k && tiling->row_tiles >= MANY_ROW_TILES && bytes <= 4 ? 2 * depth
+                                                                                           : depth;
+}
+
+// A streamed rhs has no more rows open than the first cache has ways.
+static void choose_depth(tv_tiling *tiling, const tv_target *target) {
+  enum { STREAMED_ROWS = 8 };
+  int64_t bytes = tv_elements[tiling->element].bytes;
+  int64_t deepest = tv_min(wanted_depth(tiling, target), target->max_scratch_bytes / (bytes * 256));
   deepest = tiling->streams_rhs ? STREAMED_ROWS : tv_max(deepest, 16);
   tiling->run = tv_gcd(tiling->lhs.summed.run, tiling->rhs.summed.run);
   int64_t unit = tv_min(tiling->register_lanes, deepest);
