@@ -87,7 +87,7 @@ static void emit_rows_in_turn(tv_emitter *emitter, reduction *state, const tv_in
 static tv_inst **join_rows(tv_emitter *emitter, const tv_accumulator *totals, partials *own, int count) {
   int width = own->rows[0]->type.lanes;
   int padded = (int)tv_round_up_to_power_of_two(count);
-  tv_inst **columns[MOST_ROWS];
+  tv_inst ***columns = TV_NEW_ARRAY(emitter->arena, tv_inst **, width);
   for (int lane = 0; lane < width; lane++)
     columns[lane] = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
   for (int i = 0; i < totals->count; i++) {

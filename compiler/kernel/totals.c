@@ -165,7 +165,7 @@ tv_inst **tv_fold_totals(tv_emitter *emitter, const tv_accumulator *totals, int 
 
 tv_inst **tv_add_initial_value(tv_emitter *emitter, const tv_accumulator *totals, tv_inst **values) {
   tv_inst *initial = tv_initial_value(emitter, totals, 0);
-  return totals->is_known && initial != identity_of(emitter, totals, 0)
+  return totals->is_known && totals->count == 1 && initial != identity_of(emitter, totals, 0)
              ? tv_combine(emitter, totals, &initial, values)
              : values;
 }

@@ -299,7 +299,8 @@ tv_group *tv_cut_group(tv_cutter *cutter, const tv_group *group) {
     for (int i = 0; i < nest->anchors.count; i++) {
       const tv_node *anchor = nest->anchors.items[i];
       TV_PUSH(arena, &cut->nest.anchors,
-              anchor->op == TV_OP_PRODUCT ? cut_product(&state, anchor) : cut_node(&state, anchor, NULL));
+              anchor->op == TV_OP_PRODUCT ? cut_product(&state, anchor)
+                                          : cut_node(&state, anchor, tv_result(anchor, 0)->type));
     }
     cut->node = nest->anchors.count ? cut->nest.anchors.items[0] : group->node;
     cut->nest.element_outputs = cut_outputs(&state, &nest->element_outputs);

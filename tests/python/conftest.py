@@ -68,7 +68,7 @@ def run():
 
 @pytest.fixture
 def plan_of(run, build, tmp_path):
-    """plan_of(function, arguments, **jit_options) gives what `trivet explain` says before and after "steps:"."""
+    """plan_of(function, *arguments, **jit_options) gives `trivet explain`'s text, split at "steps:"."""
     import jax  # only now is its environment set
 
     def explain(function, *arguments, **options):
