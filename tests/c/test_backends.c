@@ -231,12 +231,15 @@ static void overlapping_arguments_see_each_other(void **state) {
   tv_kernel_begin(&k, &f->arena, "doubling");
   tv_kernel_buffer *from = tv_k_argument(&k, TV_I32, true);
   tv_kernel_buffer *to = tv_k_argument(&k, TV_I32, true);
-  tv_inst *i = tv_k_for(&k, tv_k_index(&k, 0), tv_k_index(&k, COUNT - 1));
-  tv_k_store(&k, to, i, with(&k, TV_K_MUL, tv_k_load(&k, from, i, 1), 2));
-  int32_t values[COUNT] = {1};
-  run_kernel(f, finish_kernel(&k, 1, MUCH_WORK), values, sizeof values, (int64_t[]){0, sizeof(int32_t)});
-  for (int power = 0; power < COUNT; power++)
-    assert_int_equal(values[power], 1 << power);
+  tv_inst *i = tv_k_for(&k, tv_k_index(&k, 0), tv_k_index(&k, COUNT));
+  for (int twice = 0; twice < 2; twice++)
+    tv_k_store(&k, to, i, with(&k, TV_K_MUL, tv_k_load(&k, from, i, 1), 2));
+  int32_t values[COUNT];
+  for (int place = 0; place < COUNT; place++)
+    values[place] = place;
+  run_kernel(f, finish_kernel(&k, 1, MUCH_WORK), values, sizeof values, (int64_t[]){0, 0});
+  for (int place = 0; place < COUNT; place++)
+    assert_int_equal(values[place], 4 * place);
 }
 
 static void memory_is_written_copied_mapped_and_read(void **state) {
