@@ -30,7 +30,7 @@ static int optimise_batch(tv_codegen *codegen, tv_cpu_code *const *codes, int av
     kernels[count] = codes[count]->source;
     cost += tv_codegen_nanoseconds(kernels[count], TV_CODEGEN_OPTIMISED);
   }
-  tv_image_function functions[MOST_BATCH_KERNELS];
+  tv_image_function functions[MOST_BATCH_KERNELS] = {0};
   tv_shared_image *shared = tv_shared_image_create();
   tv_status *status =
       shared ? tv_codegen_compile(codegen, TV_CODEGEN_OPTIMISED, kernels, count, &shared->image, functions)

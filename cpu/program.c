@@ -162,7 +162,7 @@ tv_status *tv_cpu_program_launch(tv_program *handle, const tv_launch *launches, 
   cpu_program *program = (cpu_program *)handle;
   if (!atomic_load_explicit(&program->is_on_trial, memory_order_relaxed))
     return run_launches(program, launches, count);
-  if ((program->launches_left -= count) < 0 && program->nanoseconds_left <= 0 &&
+  if (atomic_fetch_sub(&program->launches_left, count) < count && program->nanoseconds_left <= 0 &&
       atomic_exchange(&program->is_on_trial, false))
     end_trial(program);
   int64_t start = tv_nanoseconds();

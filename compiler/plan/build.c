@@ -6,6 +6,7 @@
 #include "base/integers.h"
 #include "compiler/passes/rewrite.h"
 #include "compiler/passes/trip_count.h"
+#include "compiler/plan/blanks.h"
 #include "compiler/plan/flops.h"
 #include "compiler/plan/fusion.h"
 #include "compiler/plan/library_product.h"
@@ -22,6 +23,7 @@ typedef struct {
   const tv_group *
       *last_needer; // by value id: the last group of its block to need it; NULL if it outlives them
   tv_map lowered_nests;
+  const bool *is_blank; // by value id
   int now;
   int loop_depth;
 } builder;
@@ -82,6 +84,8 @@ static bool is_needed_elsewhere_in(const tv_group *group, int operand) {
 // A slot that holds the operand and that the group may overwrite.
 static tv_slot *take_operand(builder *state, scope *here, const tv_group *group, int operand) {
   const tv_value *value = tv_operand(group->node, operand);
+  if (state->is_blank[value->id])
+    return new_temporary(state, here, tv_type_bytes(value->type));
   tv_slot *slot = slot_of(state, value);
   if (!slot || (slot->owner == here->block && state->last_needer[value->id] == group &&
                 !is_needed_elsewhere_in(group, operand)))
@@ -150,8 +154,16 @@ static bool try_reshape_in_place(builder *state, const scope *here, const tv_gro
   return true;
 }
 
+static bool makes_only_blanks(const builder *state, const tv_nest *nest) {
+  for (int i = 0; i < nest->element_outputs.count; i++)
+    if (!state->is_blank[nest->element_outputs.items[i]->id])
+      return false;
+  return nest->element_outputs.count > 0 && nest->final_outputs.count == 0;
+}
+
 static void add_launch(builder *state, scope *here, const tv_group *group) {
-  if (try_reshape_in_place(state, here, group) || try_library_product(state, here, group))
+  if (makes_only_blanks(state, &group->nest) || try_reshape_in_place(state, here, group) ||
+      try_library_product(state, here, group))
     return;
   const tv_nest *nest = &group->nest;
   tv_lowered_nest lowered =
@@ -383,6 +395,7 @@ const tv_plan *tv_build_plan(const tv_function *signature, const tv_module *modu
   builder state = {.arena = arena,
                    .draft = {.arena = arena, .target = target, .plan = plan},
                    .slot_of = TV_NEW_ARRAY(arena, tv_slot *, module->value_count),
+                   .is_blank = tv_find_blanks(module),
                    .last_needer = TV_NEW_ARRAY(arena, const tv_group *, module->value_count)};
   tv_fused_block fused = tv_fuse(module, target);
   tv_steps steps = build_block(&state, &fused, place_signature(&state, fused.block));

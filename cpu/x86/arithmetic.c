@@ -178,7 +178,7 @@ static tv_x86_register *on_float_lanes(tv_x86_builder *builder, tv_kernel_op op,
                       .number = on_floats[op].immediate,
                       .inputs = {inputs[0], inputs[1], inputs[2]}};
   // Only the second operand can come from memory.
-  if ((op == TV_K_ADD || op == TV_K_MUL) && inputs[0]->is_constant) {
+  if ((op == TV_K_ADD || op == TV_K_MUL) && inputs[0] && inputs[0]->is_constant) {
     inst.inputs[0] = inputs[1];
     inst.inputs[1] = inputs[0];
   }

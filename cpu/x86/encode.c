@@ -50,7 +50,7 @@ static uint8_t *put_opcode(uint8_t *next, int opcode, int reg, int vvvv, int bas
   if (opcode & X86_VEX) {
     *next++ = 0xc4;
     *next++ = (uint8_t)((extensions ^ 7) << 5 | map);
-    *next++ = (uint8_t)((opcode & X86_W ? 0x80 : 0) | (vvvv ^ 15) << 3 | (opcode & X86_L ? 4 : 0) | prefix);
+    *next++ = (uint8_t)((opcode & X86_W ? 0x80 : 0) | (~vvvv & 15) << 3 | (opcode & X86_L ? 4 : 0) | prefix);
   } else {
     if (prefix)
       *next++ = prefixes[prefix];
@@ -165,7 +165,7 @@ static void encode_move(encoder *out, const tv_x86_register *to, const tv_x86_re
 
 static void encode_binary(encoder *out, const tv_x86_inst *inst) {
   int vvvv = fetch(out, inst->inputs[0]);
-  int immediate = inst->inputs[2] ? fetch(out, inst->inputs[2]) << 4 : inst->number;
+  int immediate = inst->inputs[2] ? fetch(out, inst->inputs[2]) * 16 : inst->number;
   put_with_result(out, inst, vvvv, place_of(out, inst->inputs[1]), immediate);
 }
 
@@ -304,7 +304,8 @@ static void leave(encoder *out) {
 
 int tv_x86_encode(const tv_x86_function *function, tv_text *code, size_t constants_offset) {
   encoder out = {.code = code,
-.constants = function->constants.data, .constants_offset = constants_offset,
+                 .constants = function->constants.data,
+                 .constants_offset = constants_offset,
                  .labels = TV_NEW_ARRAY(code->arena, size_t, function->label_count)};
   enter(&out, function->stack_bytes);
   for (int i = 0; i < function->insts.count; i++)

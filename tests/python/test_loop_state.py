@@ -98,3 +98,28 @@ def test_stencils_on_the_inside_of_an_array(inside):
         u[inside] -= u[:, ::-1][inside].copy()
         u[inside] = 3 * u[:, ::-1][inside]
     assert_array_equal(jax.jit(program)(A), u)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_does_not_clear_what_it_overwrites(plan_of, reverse):
+    def program(rows):
+        return lax.scan(lambda total, row: (total + row,) * 2, rows[0], rows, reverse=reverse)[1]
+
+    order = slice(None, None, -1 if reverse else 1)
+    assert_array_equal(jax.jit(program)(A), (A[0] + A[order].cumsum(0))[order])
+    assert plan_of(program, A)[1].count("constant:") <= 1  # the counter
+
+
+@pytest.mark.parametrize(
+    ("trips", "place"), [(299, lambda i: i), (300, lambda i: i + 1), (300, lambda i: 298 - i)]
+)
+def test_rows_that_a_loop_skips_keep_their_start(trips, place):
+    def step(i, rows):
+        return lax.dynamic_update_slice(
+            rows, jnp.full((1, 400), i), (place(i), 0), allow_negative_indices=False
+        )
+
+    expected = np.full(A.shape, -7)
+    for i in range(trips):
+        expected[np.clip(place(i), 0, 299)] = i
+    assert_array_equal(jax.jit(lambda: lax.fori_loop(0, trips, step, jnp.full(A.shape, -7)))(), expected)
