@@ -34,6 +34,7 @@ struct tv_merger {
   tv_kernel_builder builder;
   TV_LIST(usage *) usages;
   tv_map usage_of_slot;
+  tv_inst *guard; // whether the branches that are being emitted are taken
   bool is_refused;
   int members;             // that the steps' own work-groups have, or 0
   int64_t most_tasks;      // of one step
@@ -189,6 +190,14 @@ static void write_slot(tv_merger *merge, const usage *use, tv_inst *index, tv_in
     tv_k_store(&merge->builder, use->buffer, index, value);
 }
 
+static bool is_guarded(const tv_merger *merge) {
+  return merge->guard->op != TV_K_CONSTANT || !merge->guard->immediate;
+}
+
+static bool has_members(const tv_merger *merge, const tv_step *step) {
+  return step->kind == TV_STEP_LAUNCH && merge->draft->kernels.items[step->kernel]->group_size;
+}
+
 // One launch on its way into the merged kernel.
 typedef struct {
   tv_merger *merge;
@@ -200,10 +209,16 @@ static tv_inst *access_slot(void *context, const tv_inst *access, tv_inst **oper
   const usage *use = usage_at(launch->merge, launch->step, access->buffer->argument);
   if (access->op == TV_K_LOAD)
     return read_slot(launch->merge, use, operands[0], access->type.lanes);
+  tv_kernel_builder *builder = &launch->merge->builder;
+  bool needs_guard = is_guarded(launch->merge) && has_members(launch->merge, launch->step);
+  if (needs_guard)
+    tv_k_if(builder, launch->merge->guard);
   if (access->op == TV_K_STORE)
     write_slot(launch->merge, use, operands[0], operands[1]);
   else
-    tv_k_prefetch(&launch->merge->builder, use->buffer, operands[0]);
+    tv_k_prefetch(builder, use->buffer, operands[0]);
+  if (needs_guard)
+    tv_k_end(builder);
   return NULL;
 }
 
@@ -287,34 +302,55 @@ static tv_inst *read_condition(tv_merger *merge, const tv_step *step) {
   return read_slot(merge, usage_at(merge, step, 0), tv_k_index(&merge->builder, 0), 1);
 }
 
-static void emit_open_loop(tv_merger *merge, const tv_step *step) {
+// Drivers miscompile barriers under a condition, PoCL among them. So a work-group goes through every branch,
+// and in those that are not taken it stores nothing.
+static void emit_branch(tv_merger *merge, tv_inst *is_taken, const tv_steps *steps) {
+  tv_inst *outer = merge->guard;
+  if (is_shared(merge))
+    merge->guard = tv_k_binary(&merge->builder, TV_K_AND, outer, is_taken);
+  else
+    tv_k_if(&merge->builder, is_taken);
+  emit_steps(merge, steps);
+  if (!is_shared(merge))
+    tv_k_end(&merge->builder);
+  merge->guard = outer;
+}
+
+static void emit_open_trip(tv_merger *merge, const tv_step *step, tv_inst *trips_left) {
   tv_kernel_builder *builder = &merge->builder;
-  int64_t most_trips = step == merge->request.steps ? merge->request.most_trips : 0;
-  tv_inst *trips = most_trips ? tv_k_variable(builder, tv_k_index(builder, 0)) : NULL;
-  tv_k_loop(builder);
   emit_steps(merge, &step->bodies.items[0]);
   tv_inst *goes_on = tv_k_convert(builder, read_condition(merge, step), TV_BOOL);
-  if (trips) {
-    tv_inst *done = tv_k_get(builder, trips);
-    goes_on = tv_k_binary(builder, TV_K_AND, goes_on,
-                          tv_k_binary(builder, TV_K_LT, done, tv_k_index(builder, most_trips)));
-    tv_k_set(builder, trips, tv_k_binary(builder, TV_K_ADD, done, tv_k_index(builder, 1)));
+  if (trips_left) {
+    tv_inst *left = tv_k_get(builder, trips_left);
+    goes_on = tv_k_binary(builder, TV_K_AND, goes_on, tv_k_convert(builder, left, TV_BOOL));
+    tv_k_set(builder, trips_left, tv_k_binary(builder, TV_K_SUB, left, tv_k_index(builder, 1)));
   }
-  emit_barrier(merge);
-  tv_k_break_unless(builder, goes_on);
+  if (is_shared(merge)) {
+    emit_branch(merge, goes_on, &step->bodies.items[1]);
+    emit_barrier(merge);
+    tv_k_break_unless(builder, goes_on);
+  } else {
+    tv_k_break_unless(builder, goes_on);
+    emit_steps(merge, &step->bodies.items[1]);
+  }
 }
 
 static void emit_while(tv_merger *merge, const tv_step *step) {
+  tv_kernel_builder *builder = &merge->builder;
   if (step->trip_count == 0)
     return;
   emit_barrier(merge);
-  if (step->trip_count > 0)
-    open_count(&merge->builder, step->trip_count);
-  else
-    emit_open_loop(merge, step);
-  emit_steps(merge, &step->bodies.items[1]);
-  emit_barrier(merge);
-  tv_k_end(&merge->builder);
+  if (step->trip_count > 0) {
+    open_count(builder, step->trip_count);
+    emit_steps(merge, &step->bodies.items[1]);
+    emit_barrier(merge);
+  } else {
+    int64_t most_trips = step == merge->request.steps ? merge->request.most_trips : 0;
+    tv_inst *trips_left = most_trips ? tv_k_variable(builder, tv_k_index(builder, most_trips)) : NULL;
+    tv_k_loop(builder);
+    emit_open_trip(merge, step, trips_left);
+  }
+  tv_k_end(builder);
 }
 
 static void emit_case(tv_merger *merge, const tv_step *step) {
@@ -322,27 +358,30 @@ static void emit_case(tv_merger *merge, const tv_step *step) {
   tv_inst *last = tv_k_integer(builder, TV_U32, step->bodies.count - 1);
   tv_inst *branch =
       tv_k_binary(builder, TV_K_MIN, tv_k_bitcast(builder, read_condition(merge, step), TV_U32), last);
-  for (int i = 0; i < step->bodies.count; i++) {
-    emit_barrier(merge);
-    tv_k_if(builder, tv_k_binary(builder, TV_K_EQ, branch, tv_k_integer(builder, TV_U32, i)));
-    emit_steps(merge, &step->bodies.items[i]);
-    tv_k_end(builder);
-  }
-  emit_barrier(merge);
+  for (int i = 0; i < step->bodies.count; i++)
+    emit_branch(merge, tv_k_binary(builder, TV_K_EQ, branch, tv_k_integer(builder, TV_U32, i)),
+                &step->bodies.items[i]);
 }
 
 static void emit_step(tv_merger *merge, const tv_step *step) {
   if (step->kind == TV_STEP_WHILE) {
     emit_while(merge, step);
-  } else if (step->kind == TV_STEP_CASE) {
-    emit_case(merge, step);
-  } else {
-    order_step(merge, step);
-    if (step->kind == TV_STEP_LAUNCH)
-      emit_launch(merge, step);
-    else
-      emit_copy(merge, usage_at(merge, step, 0), usage_at(merge, step, 1));
+    return;
   }
+  if (step->kind == TV_STEP_CASE) {
+    emit_case(merge, step);
+    return;
+  }
+  order_step(merge, step);
+  bool is_skipped_whole = is_guarded(merge) && !has_members(merge, step);
+  if (is_skipped_whole)
+    tv_k_if(&merge->builder, merge->guard);
+  if (step->kind == TV_STEP_LAUNCH)
+    emit_launch(merge, step);
+  else
+    emit_copy(merge, usage_at(merge, step, 0), usage_at(merge, step, 1));
+  if (is_skipped_whole)
+    tv_k_end(&merge->builder);
 }
 
 // Between the arguments and the variables or scratch that stand for them.
@@ -385,6 +424,7 @@ tv_merger *tv_merge_steps(tv_draft *draft, tv_merge_request request) {
   if (builder->kernel->arguments.count > draft->target->max_kernel_buffers)
     return NULL;
 
+  merge->guard = tv_k_bits(builder, TV_BOOL, true);
   move_cached(merge, true);
   for (int i = 0; i < request.count; i++)
     emit_step(merge, &request.steps[i]);

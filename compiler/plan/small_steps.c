@@ -73,7 +73,7 @@ static weight weigh(const tv_draft *draft, const tv_step *step) {
   if (step->kind == TV_STEP_COPY)
     return weigh_launch(draft->target,
                         &(tv_kernel){.task_count = tv_ceil_divide(step->bytes, 4), .inst_count = 8},
-                        tv_step_work(draft, step));
+                        draft->target->has_many_threads ? step->bytes : tv_step_work(draft, step));
   weight total = weigh_bodies(draft, step);
   total.has_large_step |= step->kind == TV_STEP_CALL;
   if (step->kind == TV_STEP_WHILE)

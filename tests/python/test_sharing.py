@@ -183,6 +183,13 @@ def test_loops_too_long_for_one_launch():
         assert_array_equal(got, want)
 
 
+def test_a_loop_that_only_swaps_its_arrays():
+    swap = jax.jit(lambda a, b, trips: lax.fori_loop(0, trips, lambda _, pair: pair[::-1], (a, b)))
+    a, b = integers(301), integers(301, limit=9)
+    for trips in range(3):
+        assert_array_equal(swap(a, b, trips), (b, a) if trips % 2 else (a, b))
+
+
 def test_branches_and_reductions_in_a_small_loop():
     def step(xp, cond, x):
         return cond(x.sum() % 3 == 0, lambda v: v[::-1] + v.max(), lambda v: xp.cumsum(v) // 2, x) % 97
