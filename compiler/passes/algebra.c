@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "compiler/passes/reducer.h"
+#include "compiler/passes/transposes.h"
 #include "compiler/passes/window_mapping.h"
 
 #include <string.h>
@@ -39,6 +40,9 @@ static tv_value *simplify_view(tv_graph_builder *graph, const tv_node *node, tv_
     const tv_tensor *tensor = &tv_attributes_find(&source->node->attributes, "value")->tensor;
     return tv_g_full_bits(graph, result_type(node), tv_tensor_bits(tensor, offset));
   }
+  tv_value *composed = tv_view_through_transpose(graph, node, source);
+  if (composed)
+    return composed;
   tv_dims strides = tv_dims_from(tv_node_integers(node, "strides"));
   return source != operand ? tv_g_view(graph, source, &dims, &strides, offset) : NULL;
 }
@@ -243,7 +247,9 @@ static tv_value *simplify_elementwise(tv_graph_builder *graph, const tv_node *no
   tv_value *result = drop_neutral_operand(node, operands);
   if (!result)
     result = fold_integers(graph, node, operands);
-  return result ? result : compute_before_broadcast(graph, node, operands);
+  if (!result)
+    result = compute_before_broadcast(graph, node, operands);
+  return result ? result : tv_compute_before_transpose(graph, node, operands);
 }
 
 tv_value *tv_apply_algebra(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands) {
@@ -263,6 +269,8 @@ tv_value *tv_apply_algebra(tv_graph_builder *graph, const tv_node *node, tv_valu
     if (operands[1]->type->count == 0)
       return operands[0];
     return operands[1]->type == operands[0]->type ? operands[1] : NULL;
+  case TV_OP_REDUCE:
+    return tv_compute_before_transpose(graph, node, operands);
   case TV_OP_SCATTER:
     return simplify_scatter(graph, node, operands);
   case TV_OP_GATHER:

@@ -142,8 +142,8 @@ static bool reduce_trivially(tv_graph_builder *graph, const tv_node *node, tv_va
 
 static bool find_simpler(tv_graph_builder *draft, const tv_node *node, tv_value **operands,
                          tv_value **results) {
-  if (node->op == TV_OP_REDUCE)
-    return reduce_trivially(draft, node, operands, results);
+  if (node->op == TV_OP_REDUCE && reduce_trivially(draft, node, operands, results))
+    return true;
   if (node->op == TV_OP_SCATTER && operands[node->results.count + 1]->type->count == 0) {
     memcpy(results, operands, (size_t)node->results.count * sizeof(tv_value *));
     return true;

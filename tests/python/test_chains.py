@@ -169,6 +169,24 @@ def test_attention_never_holds_all_scores(function, plan_of):
     assert temporaries(plan_of(function, q, q, q)) < 2 * 8 * 4096 * 4096 * 4 / 2
 
 
+def test_grouped_attention_never_holds_all_scores(plan_of):
+    q, k = (jax.ShapeDtypeStruct((2, 4096, heads, 64), np.float32) for heads in (8, 2))
+    assert temporaries(plan_of(causal, q, k, k)) < 2 * 8 * 4096 * 4096 * 4 / 2
+
+
+@pytest.mark.parametrize("order", [(2, 0, 1, 3, 4), (3, 2, 1, 0, 4), (1, 0, 4, 2, 3)])
+def test_work_between_transposes(order):
+    def use(x, y):
+        turned, other = (x * 3).transpose(order), (x ^ y).transpose(order)
+        shifted = turned - turned.max(-1, keepdims=True) + other
+        back = (shifted * y.transpose(order)[:1]).transpose(np.argsort(order))
+        return back, shifted.sum(-1)[:, :2], (shifted + y.reshape(shifted.shape)).sum(0)
+
+    x, y = np.random.default_rng(0).integers(-99, 99, (2, 6, 1, 6, 29, 131), np.int32)
+    for ours, theirs in zip(jax.jit(use)(x, y), use(x, y), strict=True):
+        assert_array_equal(ours, theirs)
+
+
 def test_independent_kernels_share_a_launch(plan_of):
     def step(a, b, c):
         return b * 2, c @ c.T, a + 1
