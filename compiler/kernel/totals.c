@@ -164,10 +164,10 @@ tv_inst **tv_fold_totals(tv_emitter *emitter, const tv_accumulator *totals, int 
 }
 
 tv_inst **tv_add_initial_value(tv_emitter *emitter, const tv_accumulator *totals, tv_inst **values) {
-  tv_inst *initial = tv_initial_value(emitter, totals, 0);
-  return totals->is_known && totals->count == 1 && initial != identity_of(emitter, totals, 0)
-             ? tv_combine(emitter, totals, &initial, values)
-             : values;
+  tv_inst **initial = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
+  initial[0] = tv_initial_value(emitter, totals, 0);
+  bool changes_nothing = !totals->is_known || initial[0] == identity_of(emitter, totals, 0);
+  return changes_nothing ? values : tv_combine(emitter, totals, initial, values);
 }
 
 static const tv_index *reduced_index(tv_emitter *emitter, const tv_totals *totals, const tv_index *index) {

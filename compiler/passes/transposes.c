@@ -90,7 +90,7 @@ tv_value *tv_compute_before_transpose(tv_graph_builder *graph, const tv_node *no
                                       tv_value *const *operands) {
   bool is_reduction = node->op == TV_OP_REDUCE;
   int arrays = is_reduction ? 1 : node->operands.count;
-  tv_dims order;
+  tv_dims order = {0};
   int transposed = 0;
   while (transposed < arrays && !reorders_computed_rows(operands[transposed], &order))
     transposed++;
