@@ -52,6 +52,7 @@ tv_inst **tv_join_totals(tv_emitter *emitter, const tv_accumulator *totals, tv_i
   if (!totals->is_ranking)
     return tv_combine(emitter, totals, left, right);
   tv_kernel_builder *builder = &emitter->builder;
+  TV_CHECK(emitter->arena, totals->count == 2);
   tv_inst *is_in_order = tv_k_binary(builder, TV_K_LT, left[1], right[1]);
   tv_inst *earlier[] = {tv_k_select(builder, is_in_order, left[0], right[0]),
                         tv_k_binary(builder, TV_K_MIN, left[1], right[1])};
