@@ -10,8 +10,9 @@ from typing import Any
 
 PANELS = {"run": "Runs", "compile": "Compiles"}
 PLATFORM_NAMES = {"trivet": "Trivet", "cpu": "XLA:CPU", "cuda": "XLA:CUDA"}
-LABEL_WIDTH, PANEL_WIDTH, VALUE_WIDTH = 180, 340, 44
+LABEL_WIDTH, PANEL_WIDTH, VALUE_WIDTH = 195, 340, 44
 HEADING_HEIGHT, ROW_HEIGHT = 64, 17
+MOST_TICKS = 8
 STYLE = """
 text { font: 12px sans-serif; fill: #1f2328 }
 .title { font-weight: bold } .tick { fill: #656d76; font-size: 10px }
@@ -36,7 +37,8 @@ def panel(left: int, ratios: list[float]) -> Iterator[str]:
     def place(ratio: float) -> float:
         return left + (math.log2(ratio) - lowest) / (highest - lowest) * (PANEL_WIDTH - VALUE_WIDTH)
 
-    for power in range(lowest, highest + 1):
+    step = math.ceil((highest - lowest) / MOST_TICKS)
+    for power in range(-(-lowest // step) * step, highest + 1, step):
         x, style = place(2**power), "grid" if power else "level"
         yield f'<path d="M{x:.1f} {row_top(0) - 3}V{row_top(len(ratios))}" class="{style}"/>'
         yield text(x, row_top(0) - 7, f"{2**power}" if power >= 0 else f"1/{2**-power}", "middle", "tick")
