@@ -223,6 +223,7 @@ static void print_task(printer *out, const tv_kernel *kernel, int number) {
   tv_text *text = out->text;
   TV_CHECK(text->arena, kernel->arguments.count <= out->target->max_kernel_buffers);
   TV_CHECK(text->arena, kernel->scratch_bytes <= out->target->max_scratch_bytes);
+  TV_CHECK(text->arena, !kernel->scratch_bytes || kernel->group_size || !out->target->has_many_threads);
   tv_text_printf(text, "\nTASK_FUNCTION task%d(ulong task%s", number,
                  kernel->scratch_bytes ? ", __local uchar *scratch" : "");
   print_buffer_list(text, kernel->arguments.count, true);

@@ -6,6 +6,7 @@ static const char *const orders[] = {"NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", 
 static const char *const transforms[] = {"FFT", "IFFT", "RFFT", "IRFFT", NULL};
 static const char *const generators[] = {"DEFAULT", "THREE_FRY", "PHILOX", NULL};
 static const char *const distributions[] = {"INVALID", "UNIFORM", "NORMAL", NULL};
+static const char *const precisions[] = {"DEFAULT", "HIGH", "HIGHEST", NULL};
 static const char *const transpositions[] = {"TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT",
                                              NULL};
 static const char *const conventions[] = {

@@ -36,6 +36,7 @@ typedef struct {
   int64_t fill;
   bool is_paired;             // two items for each axis
   bool is_any_kind;           // `kind` is only that of the default
+  bool is_greatest_of_list;   // programs give one choice for each operand
   const char *const *choices; // of an enumeration, in the order of their serialized numbers; ends in NULL
   const char *keyword;        // its name in the pretty text form, where that differs
   int since, until;           // the op's versions that serialize it; 0 for no limit

@@ -31,18 +31,8 @@ typedef struct {
   int64_t height, width, images, channels, outputs, patches;
 } winograd_plan;
 
-// Bytecode gives the enumerator's number, and text its name.
 static bool wants_highest_precision(const tv_node *node) {
-  enum { HIGHEST = 2 };
-  const tv_attribute *config = tv_attributes_find(&node->attributes, "precision_config");
-  for (int i = 0; config && i < config->list.count; i++) {
-    const tv_attribute *precision = config->list.items[i];
-    if (precision->kind == TV_ATTRIBUTE_STRING
-            ? strcmp(precision->string.data, "HIGHEST") == 0
-            : precision->kind == TV_ATTRIBUTE_INTEGER && precision->integer == HIGHEST)
-      return true;
-  }
-  return false;
+  return strcmp(tv_node_string(node, "precision_config"), "HIGHEST") == 0;
 }
 
 static bool has_fitting_shape(winograd_plan *plan) {
@@ -203,7 +193,7 @@ static tv_value *in_result_layout(const winograd_plan *plan, tv_value *value) {
 }
 
 tv_value *tv_convolve_by_winograd(tv_convolution *c) {
-  if (c->rank < 2 || c->rank > 3 || c->groups != 1 || wants_highest_precision(c->node) || !1)
+  if (c->rank < 2 || c->rank > 3 || c->groups != 1 || wants_highest_precision(c->node))
     return NULL;
   tv_contraction sum = tv_begin_contraction(c->rewriter, c->input.value, c->kernel.value);
   winograd_plan plan = {.c = c,

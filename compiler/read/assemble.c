@@ -1,5 +1,6 @@
 #include "compiler/read/assemble.h"
 
+#include "base/integers.h"
 #include <inttypes.h>
 #include <string.h>
 
@@ -78,9 +79,23 @@ static bool flatten(const tv_attribute *value, flat_integers *flat) {
   return is_flat;
 }
 
+static int64_t greatest_choice(const tv_attribute_info *info, const tv_attribute *choices) {
+  int64_t greatest = 0;
+  for (int i = 0; i < choices->list.count; i++) {
+    const tv_attribute *item = choices->list.items[i];
+    for (int number = 0; info->choices[number]; number++)
+      if (item->kind == TV_ATTRIBUTE_STRING ? strcmp(item->string.data, info->choices[number]) == 0
+                                            : item->kind == TV_ATTRIBUTE_INTEGER && item->integer == number)
+        greatest = tv_max(greatest, number);
+  }
+  return greatest;
+}
+
 // What cannot be converted stays as it is, for the verifier to refuse.
 static const tv_attribute *convert(tv_arena *arena, const tv_attribute_info *info,
                                    const tv_attribute *value) {
+  if (info->is_greatest_of_list && value->kind == TV_ATTRIBUTE_LIST)
+    value = tv_integer_attribute(arena, greatest_choice(info, value));
   if (info->choices && value->kind == TV_ATTRIBUTE_INTEGER) {
     for (int i = 0; info->choices[i]; i++)
       if (i == value->integer)

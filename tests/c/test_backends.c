@@ -172,8 +172,6 @@ static void a_tiled_product_uses_its_own_scratch(void **state) {
   enum { ROWS = 6, LANES = 8, COLUMNS = 2 * LANES, DEPTH = 37, TASKS = 40 };
   fixture *f = *state;
   int64_t max_scratch_bytes = f->device->target.max_scratch_bytes;
-  if (!max_scratch_bytes)
-    skip();
   struct {
     float a[DEPTH][ROWS], b[TASKS][DEPTH][COLUMNS], c[TASKS][ROWS][COLUMNS];
   } *m = tv_arena_allocate(&f->arena, 1, sizeof *m);
@@ -184,6 +182,7 @@ static void a_tiled_product_uses_its_own_scratch(void **state) {
 
   tv_kernel_builder k;
   tv_kernel_begin(&k, &f->arena, "product");
+  k.kernel->group_size = f->device->target.has_many_threads ? 1 : 0;
   tv_kernel_buffer *a = tv_k_argument(&k, TV_F32, false);
   tv_kernel_buffer *b = tv_k_argument(&k, TV_F32, false);
   tv_kernel_buffer *c = tv_k_argument(&k, TV_F32, true);

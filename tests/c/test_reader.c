@@ -62,8 +62,10 @@ static void defaults_are_filled_in(void **state) {
   const char *printed = load_fixture("classic.mlir")->printed.data;
   expect_contains(printed, "{base_dilations = [1, 1], padding = [0, 0, 0, 0], window_dilations = [1, 1], "
                            "window_dimensions = [2, 2], window_strides = [2, 3]}");
-  expect_contains(printed, "output_spatial_dimensions = [2], padding = [1, 2], rhs_dilation = [1], "
-                           "window_reversal = [1], window_strides = [2]}");
+  expect_contains(
+      printed,
+      "output_spatial_dimensions = [2], padding = [1, 2], "
+      "precision_config = \"DEFAULT\", rhs_dilation = [1], window_reversal = [1], window_strides = [2]}");
   expect_contains(printed, "{dimension = 1, is_stable = 0}");
   expect_contains(printed, "{compare_type = \"NOTYPE\", comparison_direction = \"GE\"}");
   expect_contains(printed, "tensor<3xf32> {tf.aliasing_output = 0}");

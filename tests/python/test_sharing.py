@@ -1,6 +1,6 @@
 """Reductions, scans, scatters, transposes and products at the sizes where threads and work-groups share them.
 
-The values are small integers, so every order of summing gives NumPy's answer exactly. Each test is one program.
+The values are small integers, so every order of summing gives NumPy's answer exactly.
 """
 
 import jax
