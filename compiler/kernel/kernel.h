@@ -42,6 +42,7 @@ typedef struct {
 
 // An argument of the kernel, or a part of the task's scratch memory. Arguments may overlap, but then only
 // element for element, as when an output replaces an input.
+// With many threads, each starts on a multiple of 64 bytes.
 typedef struct {
   tv_element element;
   bool is_written;

@@ -173,7 +173,7 @@ static void a_tiled_product_uses_its_own_scratch(void **state) {
   fixture *f = *state;
   int64_t max_scratch_bytes = f->device->target.max_scratch_bytes;
   struct {
-    float a[DEPTH][ROWS], b[TASKS][DEPTH][COLUMNS], c[TASKS][ROWS][COLUMNS];
+    float b[TASKS][DEPTH][COLUMNS], c[TASKS][ROWS][COLUMNS], a[DEPTH][ROWS];
   } *m = tv_arena_allocate(&f->arena, 1, sizeof *m);
   for (int i = 0; i < DEPTH * ROWS; i++)
     m->a[i / ROWS][i % ROWS] = (float)(i % 13 - 6);
@@ -210,7 +210,7 @@ static void a_tiled_product_uses_its_own_scratch(void **state) {
   for (int64_t i = 0; i < TV_COUNT_OF(sums); i++)
     tv_k_store(&k, c, with(&k, TV_K_ADD, tile, i * LANES), tv_k_get(&k, sums[i]));
   run_kernel(f, finish_kernel(&k, TASKS, MUCH_WORK), m, sizeof *m,
-             (int64_t[]){0, sizeof m->a, sizeof m->a + sizeof m->b});
+             (int64_t[]){sizeof m->b + sizeof m->c, 0, sizeof m->b});
 
   for (int task = 0; task < TASKS; task++) {
     for (int i = 0; i < ROWS * COLUMNS; i++) {
