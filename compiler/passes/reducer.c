@@ -93,8 +93,9 @@ uint64_t tv_reducer_identity(tv_op op, tv_element element) {
   switch (op) {
   case TV_OP_MULTIPLY:
     return tv_encode_real(element, 1);
-  case TV_OP_MINIMUM:
   case TV_OP_AND:
+    return tv_encode_integer(element, -1);
+  case TV_OP_MINIMUM:
     return largest(element);
   case TV_OP_MAXIMUM:
     return smallest(element);

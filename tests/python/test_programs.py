@@ -47,11 +47,35 @@ def ops_run_by_a_callback(run, tmp_path_factory):
     return ops_in(dumps)
 
 
-def test_every_op_is_run_or_refused(root, ops_run_by_programs, ops_run_by_a_callback):
+@pytest.fixture(scope="module")
+def ops_run_for_speed(run, tmp_path_factory):
+    """The compiler makes these only for some sizes and devices. Their answers are checked beside their kin's."""
+    dumps = tmp_path_factory.mktemp("dumps")
+    script = """
+import jax, jax.numpy as jnp
+def convolve(x, w):
+    return (jax.lax.conv(x, w, (1, 1), "SAME") ** 2).sum()
+jax.jit(jax.grad(convolve, (0, 1)))(jnp.ones((8, 64, 16, 16)), jnp.ones((64, 64, 3, 3)))
+jax.jit(lambda a: jnp.linalg.solve(a[:6, :6], (a @ a)[:6]))(jnp.eye(40)).block_until_ready()
+"""
+    run(sys.executable, "-c", script, TRIVET_DUMP_DIR=dumps, TRIVET_DEVICES="cpu")
+    script = "import jax; jax.scipy.linalg.solve_triangular(*2 * [jax.numpy.eye(40)]).block_until_ready()"
+    run(
+        sys.executable,
+        "-c",
+        script,
+        TRIVET_DUMP_DIR=dumps,
+        TRIVET_DEVICES="opencl",
+        TRIVET_OPENCL_SCHEDULE="gpu",
+    )
+    return ops_in(dumps)
+
+
+def test_every_op_is_run_or_refused(root, ops_run_by_programs, ops_run_by_a_callback, ops_run_for_speed):
     table = (root / "compiler/ir/ops.def").read_text()
     rows = set(re.findall(r'^TV_OP\(\w+, "([\w.]+)"', table, re.MULTILINE))
     assert len(rows) == table.count("\nTV_OP(")
-    assert rows - ops_run_by_programs - ops_run_by_a_callback == set(REFUSED)
+    assert rows - ops_run_by_programs - ops_run_by_a_callback - ops_run_for_speed == set(REFUSED)
 
 
 @pytest.mark.parametrize("op", REFUSED)

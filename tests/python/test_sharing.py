@@ -32,6 +32,8 @@ def test_reductions():
             (lambda xp, x: x.min((0, 2)), integers(19, 5, 77, dtype=np.int8, limit=100)),
             (lambda xp, x: x.T.sum(1), integers(300, 70)),
             (lambda xp, x: (x > 999).any(1), integers(9, 2000, limit=1000)),
+            (lambda xp, x: xp.bitwise_and.reduce(x | -64, 1), integers(3, 500, dtype=np.int32)),
+            (lambda xp, x: x & np.int16(32767), integers(9, dtype=np.int16)),
             (lambda xp, x: x.argmax(1), integers(5, 777)),
             (lambda xp, x: x.argmin(0), integers(40_001, 3, limit=999)),
         ]
