@@ -184,8 +184,7 @@ static tv_status *translate(void *context) {
   tv_target target = {0};
   tv_describe_instruction_set(&work->codegen->set, &target);
   for (int i = 0; i < work->count; i++)
-    tv_llvm_kernel(emitter,
-                   tv_interleave_loops(emitter->arena, work->kernels[i], &target),
+    tv_llvm_kernel(emitter, tv_interleave_loops(emitter->arena, work->kernels[i], &target),
                    tv_arena_printf(emitter->arena, TV_FUNCTION_PREFIX "%d", i));
   if (LLVMVerifyModule(emitter->module, LLVMReturnStatusAction, &work->message))
     return tv_error(TV_INTERNAL, "a fault in Trivet, please report it: malformed LLVM IR: %s", work->message);

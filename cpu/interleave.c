@@ -82,7 +82,7 @@ static void find_waits(const interleaver *state, const tv_inst *loop) {
 typedef struct {
   int64_t issued;      // instructions, with each register of a wide vector counted
   int64_t chain;       // cycles, on the longest path
-  int64_t width; // registers, of the values on it
+  int64_t width;       // registers, of the values on it
   int64_t live;        // registers, on average
   int64_t longest_lag; // instructions that a turn must stay behind the one before
 } profile;
@@ -132,7 +132,8 @@ static int choose_turns(const interleaver *state, const tv_inst *loop) {
   profile body = profile_of(state, loop);
   if (body.chain < SHORTEST_CHAIN_CYCLES || body.longest_lag > loop->body->insts.count / 4)
     return 0;
-  int64_t turns = tv_min(MOST_TURNS / body.width, tv_ceil_divide(body.chain * HOPED_INSTS_PER_CYCLE, body.issued));
+  int64_t turns =
+      tv_min(MOST_TURNS / body.width, tv_ceil_divide(body.chain * HOPED_INSTS_PER_CYCLE, body.issued));
   // Values that spill cost less than waiting does.
   turns = tv_min(turns, 2 * (int64_t)state->target->vector_registers / tv_max(body.live, 1));
   turns = tv_min(turns, MOST_INTERLEAVED_INSTS / body.issued);

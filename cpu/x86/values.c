@@ -206,7 +206,8 @@ tv_x86_register *tv_x86_words_from(tv_x86_builder *builder, tv_x86_register *par
   return permute(builder, part, origins);
 }
 
-tv_x86_register *tv_x86_blend_words(tv_x86_builder *builder, tv_x86_register *a, tv_x86_register *b, int places_of_b) {
+tv_x86_register *tv_x86_blend_words(tv_x86_builder *builder, tv_x86_register *a, tv_x86_register *b,
+                                    int places_of_b) {
   return with_immediate(builder, VBLENDPS, a, b, places_of_b);
 }
 

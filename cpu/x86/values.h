@@ -63,7 +63,8 @@ tv_x86_register *tv_x86_extend_lanes(tv_x86_builder *builder, tv_element element
 tv_x86_register *tv_x86_pack(tv_x86_builder *builder, int bytes, tv_x86_register *part);
 // Brings some of a register's words to its start.
 tv_x86_register *tv_x86_words_from(tv_x86_builder *builder, tv_x86_register *part, int first, int count);
-tv_x86_register *tv_x86_blend_words(tv_x86_builder *builder, tv_x86_register *a, tv_x86_register *b, int places_of_b);
+tv_x86_register *tv_x86_blend_words(tv_x86_builder *builder, tv_x86_register *a, tv_x86_register *b,
+                                    int places_of_b);
 // Copies the first lane, of a register or of memory, to every lane.
 int tv_x86_broadcast(tv_element element);
 

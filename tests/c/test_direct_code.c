@@ -4,13 +4,7 @@
 
 #include "cpu/optimiser.h"
 
-enum {
-  KERNEL_COUNT = 80,
-  MOST_VALUES = 400,
-  MOST_DEPTH = 3,
-  CELL_BYTES = 8 * TV_MAX_LANES,
-  CELL_COUNT = 64
-};
+enum { KERNEL_COUNT = 80, MOST_VALUES = 400, MOST_DEPTH = 3, CELL_BYTES = 8 * TV_MAX_LANES, CELL_COUNT = 64 };
 
 typedef struct {
   tv_kernel_builder k;

@@ -1,9 +1,17 @@
-// Loops whose turns are interleaved give what they gave before, and those whose turns feed each other are left.
+// Loops whose turns are interleaved give what they gave before, and those whose turns feed each other are
+// left.
 #include "tests/c/backend_fixture.h"
 
 #include "cpu/interleave.h"
 
-enum { LANES = 4, CHAIN_LENGTH = 20, SHIFT = 13, FACTOR = 1234567, MOST_TRIPS = 11, COUNT = LANES * (MOST_TRIPS + 2) };
+enum {
+  LANES = 4,
+  CHAIN_LENGTH = 20,
+  SHIFT = 13,
+  FACTOR = 1234567,
+  MOST_TRIPS = 11,
+  COUNT = LANES * (MOST_TRIPS + 2)
+};
 
 typedef enum { IN_PLACE, SUMMING, SAME_PLACE, FROM_THE_TURN_BEFORE, THROUGH_A_VARIABLE, SHAPE_COUNT } shape;
 
@@ -15,7 +23,9 @@ static uint32_t scramble(uint32_t x) {
 
 static tv_inst *emit_scramble(tv_kernel_builder *k, tv_inst *x) {
   for (int i = 0; i < CHAIN_LENGTH; i++)
-    x = tv_k_binary(k, TV_K_MUL, tv_k_binary(k, TV_K_XOR, x, tv_k_binary(k, TV_K_SHR, x, tv_k_integer(k, TV_U32, SHIFT))), tv_k_integer(k, TV_U32, FACTOR));
+    x = tv_k_binary(k, TV_K_MUL,
+                    tv_k_binary(k, TV_K_XOR, x, tv_k_binary(k, TV_K_SHR, x, tv_k_integer(k, TV_U32, SHIFT))),
+                    tv_k_integer(k, TV_U32, FACTOR));
   return x;
 }
 
@@ -38,10 +48,13 @@ static const tv_kernel *build(fixture *f, shape kind, int trips, bool are_trips_
   tv_kernel_buffer *values = tv_k_argument(&k, TV_U32, true);
   tv_inst *carried = tv_k_variable(&k, tv_k_splat(&k, tv_k_integer(&k, TV_U32, 1), LANES));
   tv_inst *end = tv_k_index(&k, 1 + trips);
-  tv_inst *turn = tv_k_for(&k, tv_k_index(&k, 1), are_trips_known ? end : tv_k_binary(&k, TV_K_ADD, end, tv_k_task(&k)));
+  tv_inst *turn =
+      tv_k_for(&k, tv_k_index(&k, 1), are_trips_known ? end : tv_k_binary(&k, TV_K_ADD, end, tv_k_task(&k)));
   tv_inst *place = tv_k_index(&k, LANES);
   place = kind == SAME_PLACE ? place : tv_k_binary(&k, TV_K_MUL, turn, place);
-  tv_inst *x = tv_k_load(&k, values, kind == FROM_THE_TURN_BEFORE ? tv_k_binary(&k, TV_K_SUB, place, tv_k_index(&k, LANES)) : place, LANES);
+  tv_inst *x = tv_k_load(
+      &k, values,
+      kind == FROM_THE_TURN_BEFORE ? tv_k_binary(&k, TV_K_SUB, place, tv_k_index(&k, LANES)) : place, LANES);
   x = emit_scramble(&k, kind == THROUGH_A_VARIABLE ? tv_k_binary(&k, TV_K_ADD, x, tv_k_get(&k, carried)) : x);
   tv_inst *tripled = tv_k_binary(&k, TV_K_MUL, tv_k_get(&k, carried), tv_k_integer(&k, TV_U32, 3));
   tv_k_set(&k, carried, tv_k_binary(&k, TV_K_ADD, tripled, x));
@@ -63,7 +76,8 @@ static void turns_keep_their_results(void **state) {
       run_kernel(f, kernel, found, sizeof found, (int64_t[]){0});
       assert_memory_equal(found, expected, sizeof found);
       if (trips > 1)
-        assert_int_equal(tv_interleave_loops(&f->arena, kernel, &f->device->target) != kernel, kind <= SUMMING);
+        assert_int_equal(tv_interleave_loops(&f->arena, kernel, &f->device->target) != kernel,
+                         kind <= SUMMING);
     }
   }
 }

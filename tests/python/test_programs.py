@@ -49,7 +49,7 @@ def ops_run_by_a_callback(run, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ops_run_for_speed(run, tmp_path_factory):
-    """The compiler makes these only for some sizes and devices. Their answers are checked beside their kin's."""
+    """The compiler makes these only for some sizes and devices. Other files check their answers."""
     dumps = tmp_path_factory.mktemp("dumps")
     script = """
 import jax, jax.numpy as jnp
