@@ -25,13 +25,14 @@ def test_memory_analysis_adds_up():
     def program(a, b):
         return a + 1, jnp.tanh(a @ b) @ b.T
 
-    memory = jax.jit(program, donate_argnums=0).lower(A, B).compile().memory_analysis()
-    assert memory.argument_size_in_bytes == A.nbytes + B.nbytes
-    assert memory.output_size_in_bytes == 2 * A.nbytes
-    assert memory.alias_size_in_bytes == A.nbytes
-    assert memory.temp_size_in_bytes >= (A @ B).nbytes
+    a, b = np.tile(A, (10, 10)), np.tile(B, (10, 10))  # or their product might stay in a kernel's scratch
+    memory = jax.jit(program, donate_argnums=0).lower(a, b).compile().memory_analysis()
+    assert memory.argument_size_in_bytes == a.nbytes + b.nbytes
+    assert memory.output_size_in_bytes == 2 * a.nbytes
+    assert memory.alias_size_in_bytes == a.nbytes
+    assert memory.temp_size_in_bytes >= (a @ b).nbytes
     assert memory.generated_code_size_in_bytes > 0
-    assert memory.peak_memory_in_bytes >= 2 * A.nbytes + B.nbytes + memory.temp_size_in_bytes
+    assert memory.peak_memory_in_bytes >= 2 * a.nbytes + b.nbytes + memory.temp_size_in_bytes
 
 
 def test_options_for_xla_are_accepted_and_others_refused():

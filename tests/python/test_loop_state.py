@@ -51,9 +51,10 @@ def test_nested_loops_with_a_branch_and_donation():
 
 
 def test_state_is_swapped_and_not_copied(plan_of):
-    steps = plan_of(
-        lambda *state: lax.fori_loop(0, 9, lambda _, s: STEPS["leapfrog"](*s), state)[1], A, B, C
-    )[1]
+    large = [np.tile(array, 4) for array in (A, B, C)]  # or the loop might become one kernel
+    steps = plan_of(lambda *state: lax.fori_loop(0, 9, lambda _, s: STEPS["leapfrog"](*s), state)[1], *large)[
+        1
+    ]
     body = steps.split("repeat")[1]
     assert "swap " in body
     assert " bytes:" not in body
