@@ -39,12 +39,13 @@ typedef struct {
   // One lane and one result per task, as GPUs want; otherwise wide vectors and long tasks.
   bool has_many_threads;
   bool has_f64;
-  bool multiplies_pairs; // of i16, and adds the two products, in one instruction
-  bool converts_f16;     // to and from f32, in hardware
-  int vector_bytes;      // of one register
-  int vector_registers;  // how many there are
-  int max_lanes;         // the widest vector that kernel IR may use; it may span several registers
-  int worker_count;      // tasks that run at once; it shapes the split of work, never a result's bits
+  bool forbids_guarded_barriers; // under an `if`, even one that all members take
+  bool multiplies_pairs;         // of i16, and adds the two products, in one instruction
+  bool converts_f16;             // to and from f32, in hardware
+  int vector_bytes;              // of one register
+  int vector_registers;          // how many there are
+  int max_lanes;                 // the widest vector that kernel IR may use; it may span several registers
+  int worker_count;              // tasks that run at once; it shapes the split of work, never a result's bits
   int64_t worker_cycles; // the least work that repays calling one more; 0 if kernels cannot run side by side
   int max_kernel_buffers;
   int max_group_size;    // members of one task, a power of two; 0 without many threads

@@ -151,6 +151,13 @@ static void print_definition(printer *out, const tv_inst *inst) {
   tv_text_printf(text, ";");
 }
 
+static bool is_guarded(const tv_inst *inst) {
+  for (const tv_inst_block *block = inst->block; block->owner; block = block->parent)
+    if (block->owner->op == TV_K_IF)
+      return true;
+  return false;
+}
+
 static void print_statement(printer *out, const tv_inst *inst) {
   tv_text *text = out->text;
   switch (inst->op) {
@@ -163,6 +170,7 @@ static void print_statement(printer *out, const tv_inst *inst) {
     tv_text_printf(text, ");");
     break;
   case TV_K_BARRIER:
+    TV_CHECK(text->arena, !out->target->forbids_guarded_barriers || !is_guarded(inst));
     tv_text_printf(text, "barrier(CLK_LOCAL_MEM_FENCE%s);", inst->immediate ? " | CLK_GLOBAL_MEM_FENCE" : "");
     break;
   case TV_K_SWAP:

@@ -54,9 +54,6 @@ static void append_stage(strand *own, const tv_kernel *stage) {
   int64_t scratch_bytes = kernel->scratch_bytes;
   kernel->scratch_bytes = 0;
   tv_transplant_task(builder, stage, task, access_argument, own);
-  // Where a branch that only some members take ends together with this one, PoCL 3.1 loses it.
-  if (stage->group_size)
-    tv_k_barrier(builder);
   tv_k_end(builder);
   kernel->scratch_bytes = tv_max(kernel->scratch_bytes, scratch_bytes);
   kernel->task_count += tv_ceil_divide(stage->task_count, at_once);
@@ -64,13 +61,27 @@ static void append_stage(strand *own, const tv_kernel *stage) {
   own->next_stage++;
 }
 
+static void emit_alone(strand *own, const tv_kernel *stage) {
+  tv_kernel *kernel = own->builder->kernel;
+  kernel->task_count = stage->task_count;
+  kernel->group_size = stage->group_size;
+  kernel->work = stage->work;
+  tv_transplant_task(own->builder, stage, tv_k_task(own->builder), access_argument, own);
+  own->next_stage++;
+}
+
 // Takes the next stage of every strand that agrees on the size of work-groups. False if none was left.
 static bool emit_round(tv_emitter *emitter, strand *strands, int count) {
   tv_kernel *kernel = emitter->builder.kernel;
   kernel->task_count = 0;
-  for (int i = 0; i < count && !kernel->group_size; i++)
-    if (next_stage(&strands[i]))
-      kernel->group_size = next_stage(&strands[i])->group_size;
+  for (int i = 0; i < count && !kernel->group_size; i++) {
+    const tv_kernel *stage = next_stage(&strands[i]);
+    if (stage && stage->group_size && emitter->target->forbids_guarded_barriers) {
+      emit_alone(&strands[i], stage);
+      return true;
+    }
+    kernel->group_size = stage ? stage->group_size : 0;
+  }
   for (int i = 0; i < count; i++) {
     const tv_kernel *stage = next_stage(&strands[i]);
     if (stage && (!stage->group_size || stage->group_size == kernel->group_size))

@@ -40,6 +40,16 @@ def test_reductions():
     )
 
 
+def test_independent_reductions_between_large_kernels():
+    """A GPU runs the two in one launch, of which PoCL would lose the first."""
+
+    def program(xp, x, y, z):
+        x, y = lax.optimization_barrier((x @ z, y @ z)) if xp is jnp else (x @ z, y @ z)
+        return z * x.sum(0) + y.sum(0)
+
+    check([(program, integers(16, 300), integers(16, 300, limit=3), integers(300, 64, limit=1))])
+
+
 def scanned(axis, reverse=False):
     def scan(xp, x):
         if xp is jnp:
