@@ -27,8 +27,7 @@ static void run_trial(trial *run, const tv_emitter *like, tv_loop_body *body, vo
   const tv_index *index = tv_index_constant(indexer, run->domain->offset);
   for (int i = 0; i < run->domain->axes.count; i++) {
     const tv_axis *axis = &run->domain->axes.items[i];
-    const tv_index *counter =
-        tv_emit_for(emitter, tv_index_constant(indexer, 0), tv_index_constant(indexer, axis->size));
+    const tv_index *counter = tv_emit_count(emitter, axis->size);
     run->counters[i] = counter->terms[0].atom;
     index = tv_index_add(indexer, index, counter, axis->stride);
   }

@@ -85,7 +85,7 @@ static void store(tv_x86_builder *builder, int opcode, address to, tv_x86_regist
 
 // Part of a register is moved in pieces of a power of two of words, the largest first. Masked moves are slow.
 static int largest_piece(int words) {
-  return (int)tv_round_up_to_power_of_two(words + 1) / 2;
+  return (int)tv_round_down_to_power_of_two(words);
 }
 
 static tv_x86_register *load_words(tv_x86_builder *builder, int count, address from) {

@@ -341,8 +341,7 @@ void tv_lower_gpu_product(tv_emitter *emitter) {
       .shape = shape,
       .sides = {{.value = tv_operand(node, 0), .size = shape.m, .free_stride = shape.k, .summed_stride = 1},
                 {.value = tv_operand(node, 1), .size = shape.n, .free_stride = 1, .summed_stride = shape.n}}};
-  double cycles = (double)type->count * (double)(shape.k + 8);
-  p.builder->kernel->work = cycles < 1e18 ? (int64_t)cycles : (int64_t)1e18;
+  p.builder->kernel->work = tv_work_of((double)type->count * (double)(shape.k + 8));
   if (is_small(&shape) || !tv_choose_product_layout(emitter->target, &shape, &p.layout)) {
     emit_direct(&p);
     return;
