@@ -1,6 +1,8 @@
 // The two flat forms of a kernel: text for people, and a key for caches.
 #include "compiler/kernel/kernel.h"
 
+#include "base/protobuf.h"
+
 #include <inttypes.h>
 
 const tv_kernel_op_info tv_kernel_ops[TV_K_COUNT] = {
@@ -58,30 +60,21 @@ void tv_kernel_print(tv_text *text, const tv_kernel *kernel) {
   print_block(text, kernel->body);
 }
 
-static void append_number(tv_text *key, uint64_t number) {
-  uint8_t bytes[10];
-  size_t length = 0;
-  for (; number >= 128; number >>= 7)
-    bytes[length++] = (uint8_t)(number | 128);
-  bytes[length++] = (uint8_t)number;
-  tv_text_append(key, bytes, length);
-}
-
 static void append_block(tv_text *key, const tv_inst_block *block) {
-  append_number(key, (uint64_t)block->insts.count);
+  tv_append_varint(key, (uint64_t)block->insts.count);
   for (int i = 0; i < block->insts.count; i++) {
     const tv_inst *inst = block->insts.items[i];
     const uint8_t head[] = {inst->op, inst->type.element, (uint8_t)inst->type.lanes,
                             (uint8_t)inst->operand_count};
     tv_text_append(key, head, sizeof head);
     for (int operand = 0; operand < inst->operand_count; operand++)
-      append_number(key, (uint64_t)inst->operands[operand]->id);
+      tv_append_varint(key, (uint64_t)inst->operands[operand]->id);
     const tv_kernel_buffer *buffer = inst->buffer;
     if (buffer)
-      append_number(key,
-                    (uint64_t)(buffer->is_scratch ? buffer->scratch_offset + 1 : 2LL * buffer->argument));
+      tv_append_varint(key,
+                       (uint64_t)(buffer->is_scratch ? buffer->scratch_offset + 1 : 2LL * buffer->argument));
     if (inst->op == TV_K_CONSTANT || tv_kernel_ops[inst->op].op_class == TV_K_CLASS_EFFECT)
-      append_number(key, inst->immediate);
+      tv_append_varint(key, inst->immediate);
     if (inst->picks)
       tv_text_append(key, inst->picks, (size_t)inst->type.lanes);
     if (inst->body)
@@ -90,12 +83,12 @@ static void append_block(tv_text *key, const tv_inst_block *block) {
 }
 
 void tv_kernel_append_key(tv_text *key, const tv_kernel *kernel) {
-  append_number(key, (uint64_t)kernel->scratch_bytes);
-  append_number(key, (uint64_t)kernel->group_size);
-  append_number(key, (uint64_t)kernel->arguments.count);
+  tv_append_varint(key, (uint64_t)kernel->scratch_bytes);
+  tv_append_varint(key, (uint64_t)kernel->group_size);
+  tv_append_varint(key, (uint64_t)kernel->arguments.count);
   for (int i = 0; i < kernel->arguments.count; i++) {
     const tv_kernel_buffer *buffer = kernel->arguments.items[i];
-    append_number(key, 2 * (uint64_t)buffer->element + buffer->is_written);
+    tv_append_varint(key, 2 * (uint64_t)buffer->element + buffer->is_written);
   }
   append_block(key, kernel->body);
 }
