@@ -59,7 +59,7 @@ struct tv_bytecode {
 
 // bytecode_file.c: the encodings of numbers, and the tables.
 _Noreturn void tv_bytecode_damaged(const tv_cursor *cursor, const char *what);
-tv_cursor tv_take_bytes(tv_cursor *cursor, uint64_t size);
+tv_cursor tv_take_cursor(tv_cursor *cursor, uint64_t size);
 uint8_t tv_take_byte(tv_cursor *cursor);
 uint64_t tv_take_number(tv_cursor *cursor);
 int64_t tv_take_signed(tv_cursor *cursor);

@@ -119,7 +119,7 @@ static const tv_attribute *decode_number(tv_cursor *cursor) {
 static const tv_attribute *decode_tensor(tv_cursor *cursor) {
   const tv_type *type = tv_take_type(cursor);
   uint64_t size = tv_take_number(cursor);
-  return tv_assemble_tensor(cursor->file->arena, type, tv_take_bytes(cursor, size).next, size);
+  return tv_assemble_tensor(cursor->file->arena, type, tv_take_cursor(cursor, size).next, size);
 }
 
 static const tv_attribute *decode_dense_array(tv_cursor *cursor) {
@@ -128,7 +128,7 @@ static const tv_attribute *decode_dense_array(tv_cursor *cursor) {
   int64_t count = tv_take_count(cursor);
   const tv_type *type = tv_assemble_array_type(types, element, (tv_integers){&count, 1}, (tv_integers){0});
   uint64_t size = tv_take_number(cursor);
-  return tv_assemble_tensor(types->arena, type, tv_take_bytes(cursor, size).next, size);
+  return tv_assemble_tensor(types->arena, type, tv_take_cursor(cursor, size).next, size);
 }
 
 static const tv_attribute *decode_alias(tv_cursor *cursor) {

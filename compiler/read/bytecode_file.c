@@ -28,7 +28,7 @@ static size_t remaining(const tv_cursor *cursor) {
   return (size_t)(cursor->end - cursor->next);
 }
 
-tv_cursor tv_take_bytes(tv_cursor *cursor, uint64_t size) {
+tv_cursor tv_take_cursor(tv_cursor *cursor, uint64_t size) {
   if (size > remaining(cursor))
     tv_bytecode_damaged(cursor, "data ends too soon");
   cursor->next += size;
@@ -36,7 +36,7 @@ tv_cursor tv_take_bytes(tv_cursor *cursor, uint64_t size) {
 }
 
 uint8_t tv_take_byte(tv_cursor *cursor) {
-  return *tv_take_bytes(cursor, 1).next;
+  return *tv_take_cursor(cursor, 1).next;
 }
 
 // The zeros at the low end of the first byte count the bytes that follow.
@@ -45,7 +45,7 @@ uint64_t tv_take_number(tv_cursor *cursor) {
   if (first & 1)
     return first >> 1;
   int following = first ? __builtin_ctz(first) : 8;
-  const uint8_t *bytes = tv_take_bytes(cursor, (uint64_t)following).next;
+  const uint8_t *bytes = tv_take_cursor(cursor, (uint64_t)following).next;
   uint64_t rest = 0;
   for (int i = 0; i < following; i++)
     rest |= (uint64_t)bytes[i] << (8 * i);
@@ -88,10 +88,10 @@ tv_cursor tv_take_section(tv_cursor *cursor, int *out_id) {
   uint64_t size = tv_take_number(cursor);
   if (header & SECTION_IS_ALIGNED) {
     uint64_t alignment = tv_take_number(cursor);
-    tv_take_bytes(cursor, -(uint64_t)(cursor->next - cursor->file->start) & (alignment - 1));
+    tv_take_cursor(cursor, -(uint64_t)(cursor->next - cursor->file->start) & (alignment - 1));
   }
   *out_id = header & ~SECTION_IS_ALIGNED;
-  return tv_take_bytes(cursor, size);
+  return tv_take_cursor(cursor, size);
 }
 
 // The sizes come first, in reverse order, and count each string's terminator.
@@ -145,7 +145,7 @@ static tv_table read_table(tv_cursor *sizes, tv_cursor *entries, name_list diale
     const char *dialect = dialects.items[tv_take_index(sizes, dialects.count)];
     for (int left = tv_take_index(sizes, count - table.count + 1); left > 0; left--) {
       bool is_binary;
-      tv_cursor bytes = tv_take_bytes(entries, tv_take_flagged(sizes, &is_binary));
+      tv_cursor bytes = tv_take_cursor(entries, tv_take_flagged(sizes, &is_binary));
       table.items[table.count++] =
           (tv_table_entry){.dialect = dialect, .bytes = bytes, .is_text = !is_binary};
     }
@@ -156,12 +156,12 @@ static tv_table read_table(tv_cursor *sizes, tv_cursor *entries, name_list diale
 static void read_properties(tv_cursor section) {
   for (int left = tv_take_count(&section); left > 0; left--)
     TV_PUSH(section.file->arena, &section.file->properties,
-            tv_take_bytes(&section, tv_take_number(&section)));
+            tv_take_cursor(&section, tv_take_number(&section)));
 }
 
 static void read_header(tv_cursor *cursor) {
   tv_bytecode *file = cursor->file;
-  tv_take_bytes(cursor, strlen(TV_BYTECODE_MAGIC));
+  tv_take_cursor(cursor, strlen(TV_BYTECODE_MAGIC));
   file->version = tv_take_number(cursor);
   while (tv_take_byte(cursor)) // the name of the producer
     continue;
