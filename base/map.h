@@ -9,6 +9,7 @@ typedef struct {
   size_t count, capacity;
 } tv_map;
 
+// Stored files hold this as their checksum, so it must never change.
 uint64_t tv_hash_bytes(const void *bytes, size_t size);
 
 // NULL when the key is absent.

@@ -5,6 +5,7 @@
 #include "compiler/ir/verify.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/build.h"
+#include "compiler/plan/copy.h"
 #include "compiler/read/read.h"
 
 static const struct {

@@ -9,7 +9,4 @@
 // results, but not their bytes. The plan lies in the module's arena, and may point into the program.
 const tv_plan *tv_build_plan(const tv_function *signature, const tv_module *module, const tv_target *target);
 
-// A copy that shares only the kernels and the constants' data.
-tv_plan *tv_plan_copy(tv_arena *arena, const tv_plan *plan);
-
 #endif

@@ -1,61 +1,7 @@
-// Copying and printing plans.
-#include "compiler/plan/build.h"
+// Printing plans.
+#include "compiler/plan/plan.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-static const char *copy_string(tv_arena *arena, const char *text) {
-  return text ? tv_arena_string(arena, text, strlen(text)) : NULL;
-}
-
-// Gives a list items of its own.
-#define DETACH(arena, list)                                                                                  \
-  ((list)->capacity = (list)->count,                                                                         \
-   (list)->items = tv_arena_copy(arena, (list)->items, (size_t)(list)->count, sizeof *(list)->items))
-
-static void detach_arrays(tv_arena *arena, tv_plan_array *arrays, int count) {
-  for (int i = 0; i < count; i++) {
-    arrays[i].dims = TV_COPY_ARRAY(arena, int64_t, arrays[i].dims, arrays[i].rank);
-    arrays[i].memory_kind = copy_string(arena, arrays[i].memory_kind);
-  }
-}
-
-static const tv_host_call *copy_call(tv_arena *arena, const tv_host_call *call) {
-  tv_host_call *copy = TV_COPY_ARRAY(arena, tv_host_call, call, 1);
-  copy->routine = copy_string(arena, call->routine);
-  copy->parameters.items = TV_COPY_ARRAY(arena, int64_t, call->parameters.items, call->parameters.count);
-  DETACH(arena, &copy->arrays);
-  detach_arrays(arena, copy->arrays.items, copy->arrays.count);
-  return copy;
-}
-
-static void detach_steps(tv_arena *arena, tv_steps *steps) {
-  DETACH(arena, steps);
-  for (int s = 0; s < steps->count; s++) {
-    tv_step *step = &steps->items[s];
-    step->position.file = copy_string(arena, step->position.file);
-    step->position.name = copy_string(arena, step->position.name);
-    step->call = step->call ? copy_call(arena, step->call) : NULL;
-    DETACH(arena, &step->places);
-    DETACH(arena, &step->bodies);
-    for (int i = 0; i < step->bodies.count; i++)
-      detach_steps(arena, &step->bodies.items[i]);
-  }
-}
-
-tv_plan *tv_plan_copy(tv_arena *arena, const tv_plan *plan) {
-  tv_plan *copy = TV_COPY_ARRAY(arena, tv_plan, plan, 1);
-  copy->name = copy_string(arena, plan->name);
-  DETACH(arena, &copy->parameters);
-  detach_arrays(arena, copy->parameters.items, copy->parameters.count);
-  DETACH(arena, &copy->results);
-  detach_arrays(arena, copy->results.items, copy->results.count);
-  DETACH(arena, &copy->constants);
-  DETACH(arena, &copy->arena_bytes);
-  DETACH(arena, &copy->swapped);
-  detach_steps(arena, &copy->steps);
-  return copy;
-}
 
 static int64_t print_arrays(tv_text *text, const char *kind, const tv_plan_array *arrays, int count) {
   int64_t bytes = 0;

@@ -1,0 +1,8 @@
+// What tells this build of the library from every other. Any thread may call.
+#ifndef TRIVET_BASE_BUILD_ID_H
+#define TRIVET_BASE_BUILD_ID_H
+
+// The linker's hash of the whole binary, in hexadecimal; "" if a tool has stripped it.
+const char *tv_build_id(void);
+
+#endif

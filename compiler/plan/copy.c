@@ -1,0 +1,73 @@
+#include "compiler/plan/copy.h"
+
+#include <string.h>
+
+#define MOVE_ARRAY(mover, items, count) (mover)->move_items(mover, &(items), (size_t)(count), sizeof *(items))
+#define MOVE_LIST(mover, list) ((list).capacity = (list).count, MOVE_ARRAY(mover, (list).items, (list).count))
+
+static void move_string(tv_plan_mover *mover, const char **string) {
+  if (*string)
+    mover->move_string(mover, string);
+}
+
+static void move_arrays(tv_plan_mover *mover, tv_plan_array *arrays, int count) {
+  for (int i = 0; i < count; i++) {
+    MOVE_ARRAY(mover, arrays[i].dims, arrays[i].rank);
+    move_string(mover, &arrays[i].memory_kind);
+  }
+}
+
+static void move_call(tv_plan_mover *mover, tv_step *step) {
+  MOVE_ARRAY(mover, step->call, 1);
+  tv_host_call *call = (tv_host_call *)step->call;
+  move_string(mover, &call->routine);
+  MOVE_ARRAY(mover, call->parameters.items, call->parameters.count);
+  MOVE_LIST(mover, call->arrays);
+  move_arrays(mover, call->arrays.items, call->arrays.count);
+}
+
+static void move_steps(tv_plan_mover *mover, tv_steps *steps) {
+  MOVE_LIST(mover, *steps);
+  for (int s = 0; s < steps->count; s++) {
+    tv_step *step = &steps->items[s];
+    move_string(mover, &step->position.file);
+    move_string(mover, &step->position.name);
+    if (step->call)
+      move_call(mover, step);
+    MOVE_LIST(mover, step->places);
+    MOVE_LIST(mover, step->bodies);
+    for (int i = 0; i < step->bodies.count; i++)
+      move_steps(mover, &step->bodies.items[i]);
+  }
+}
+
+void tv_plan_move(tv_plan_mover *mover, tv_plan **plan) {
+  MOVE_ARRAY(mover, *plan, 1);
+  tv_plan *moved = *plan;
+  move_string(mover, &moved->name);
+  MOVE_LIST(mover, moved->parameters);
+  move_arrays(mover, moved->parameters.items, moved->parameters.count);
+  MOVE_LIST(mover, moved->results);
+  move_arrays(mover, moved->results.items, moved->results.count);
+  MOVE_LIST(mover, moved->constants);
+  MOVE_LIST(mover, moved->arena_bytes);
+  MOVE_LIST(mover, moved->swapped);
+  move_steps(mover, &moved->steps);
+}
+
+static void copy_items(tv_plan_mover *mover, void *pointer, size_t count, size_t size) {
+  void *items;
+  memcpy(&items, pointer, sizeof items);
+  items = tv_arena_copy(mover->arena, items, count, size);
+  memcpy(pointer, &items, sizeof items);
+}
+
+static void copy_string(tv_plan_mover *mover, const char **pointer) {
+  *pointer = tv_arena_string(mover->arena, *pointer, strlen(*pointer));
+}
+
+tv_plan *tv_plan_copy(tv_arena *arena, const tv_plan *plan) {
+  tv_plan *copy = (tv_plan *)plan;
+  tv_plan_move(&(tv_plan_mover){copy_items, copy_string, arena}, &copy);
+  return copy;
+}
