@@ -3,8 +3,8 @@
 #include "cpu/program.h"
 
 #include "base/clock.h"
+#include "base/float_mode.h"
 #include "base/integers.h"
-#include "cpu/float_mode.h"
 #include "cpu/memory.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 // The floating-point mode that kernels run in, whatever the host has set: round to nearest, no traps, and
 // subnormals flushed to zero, since arithmetic on them can be a hundred times slower.
-#ifndef TRIVET_CPU_FLOAT_MODE_H
-#define TRIVET_CPU_FLOAT_MODE_H
+#ifndef TRIVET_BASE_FLOAT_MODE_H
+#define TRIVET_BASE_FLOAT_MODE_H
 
 #include <stdint.h>
 

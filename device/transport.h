@@ -1,0 +1,47 @@
+// Where members in other processes join a program's collectives. The runtime gathers the members of a group
+// that are in this process. If the group has others, the last to arrive hands all of them to the transport.
+#ifndef TRIVET_DEVICE_TRANSPORT_H
+#define TRIVET_DEVICE_TRANSPORT_H
+
+#include "compiler/plan/plan.h"
+#include "compiler/spmd/collective.h"
+
+// Which device each member of a program is.
+typedef struct {
+  int replica_count, partition_count;
+  const int *device_ids; // by member
+} tv_assignment;
+
+static inline int tv_member_count(const tv_assignment *assignment) {
+  return assignment->replica_count * assignment->partition_count;
+}
+
+// One collective of one group, with every member of this process there.
+typedef struct {
+  const tv_host_call *call; // has the arrays' types and sizes
+  tv_position position;
+  tv_collective collective;
+  tv_collective_group group;
+  // By rank: the host addresses of that member's operands and then its results; NULL in another process.
+  void *const *const *data;
+} tv_meeting;
+
+typedef struct tv_transport tv_transport;
+
+// A session is one run of a program, one that has collectives and members in other processes. Such runs
+// start in the order of their submission, which hosts keep alike in all processes.
+struct tv_transport {
+  // Called in that order and with the client's mutex held, so it must not wait. `program_hash` stands for the
+  // program and its assignment. The assignment outlives the session.
+  tv_status *(*open)(tv_transport *transport, const tv_assignment *assignment, uint64_t program_hash,
+                     int launch_id, void **out_session);
+  // Fills the results of this process's members; an error fails them all. It may wait. Several groups of a
+  // session may be in it at once, each on a thread of its own.
+  tv_status *(*exchange)(void *session, const tv_meeting *meeting);
+  // A member of this process has failed, and will come to no further collective. It must not wait.
+  void (*report_failure)(void *session, int member, const tv_status *failure);
+  // After the last member of this process has ended.
+  void (*close)(void *session);
+};
+
+#endif
