@@ -58,6 +58,29 @@ static void show_plan(const compilation *job) {
   job->request->observe(job->request->observer, "plan", tv_text_string(&steps));
 }
 
+static tv_status *declared_count(const tv_module *program, const char *name, int *out_count) {
+  const tv_attribute *count = tv_attributes_find(&program->attributes, name);
+  if (count &&
+      (count->kind != TV_ATTRIBUTE_INTEGER || count->integer < 1 || count->integer > TV_MAX_GRID_SIZE))
+    return tv_error(TV_INVALID_ARGUMENT, "%s must be an integer from 1 to %d", name, TV_MAX_GRID_SIZE);
+  *out_count = count ? (int)count->integer : 1;
+  return NULL;
+}
+
+static tv_status *settle_grid(const tv_grid *requested, tv_module *program) {
+  static const bool always = true;
+  tv_grid *grid = TV_COPY_ARRAY(program->types->arena, tv_grid, requested, 1);
+  program->grid = grid;
+  if (!requested->partition_count) {
+    *grid = (tv_grid){.is_whole_program = true, .free_results = {&always, 1}};
+    TV_TRY(declared_count(program, "mhlo.num_replicas", &grid->replica_count));
+    TV_TRY(declared_count(program, "mhlo.num_partitions", &grid->partition_count));
+  }
+  if ((int64_t)grid->replica_count * grid->partition_count > TV_MAX_GRID_SIZE)
+    return tv_error(TV_UNIMPLEMENTED, "a program runs on at most %d devices; use fewer", TV_MAX_GRID_SIZE);
+  return NULL;
+}
+
 static tv_status *build_plan(void *context) {
   compilation *job = context;
   const tv_compile_request *request = job->request;
@@ -69,6 +92,7 @@ static tv_status *build_plan(void *context) {
   TV_TRY(tv_verify_module(program));
   if (!tv_module_entry(program))
     return tv_error(TV_INVALID_ARGUMENT, "the program has no function to start from; name one \"main\"");
+  TV_TRY(settle_grid(&request->grid, program));
   show_module(job, "input", program);
 
   tv_module *module = program;

@@ -9,6 +9,7 @@ typedef struct {
   const void *program; // StableHLO, as MLIR bytecode or text
   size_t program_size;
   const tv_target *target;
+  tv_grid grid; // if its counts are 0, the program's own mhlo.num_replicas and mhlo.num_partitions hold
   // Optional: receives the text of each stage, in order. `stage` is fit for a file's name.
   void (*observe)(void *observer, const char *stage, const char *text);
   void *observer;

@@ -4,8 +4,11 @@
 #define TRIVET_COMPILER_IR_GRAPH_H
 
 #include "compiler/ir/attribute.h"
+#include "compiler/ir/grid.h"
 #include "compiler/ir/ops.h"
 #include "compiler/ir/type.h"
+
+#include <string.h>
 
 // So that passes may recurse, readers limit the nesting of regions, types and attributes, and the verifier
 // that of calls and regions together.
@@ -49,8 +52,10 @@ typedef struct {
   const char *name;
   tv_position position;
   tv_block *body;
-  tv_attributes *parameter_attributes, *result_attributes; // one for each
-  bool has_bounded_results;                                // as in a plan
+  tv_attributes *parameter_attributes, *result_attributes;   // one for each
+  bool has_bounded_results;                                  // as in a plan
+  const tv_array_tiling *parameter_tilings, *result_tilings; // one for each; NULL if all are replicated
+  const char *remarks;                                       // as in a plan
 } tv_function;
 
 typedef struct {
@@ -59,6 +64,7 @@ typedef struct {
   tv_attributes attributes;
   TV_LIST(tv_function *) functions;
   int value_count;
+  const tv_grid *grid; // set once the program has been read
 } tv_module;
 
 tv_module *tv_module_create(tv_types *types, const char *name);
@@ -90,6 +96,10 @@ static inline tv_node *tv_defined_by(const tv_value *value, tv_op op) {
 int64_t tv_node_integer(const tv_node *node, const char *name);
 tv_integers tv_node_integers(const tv_node *node, const char *name);
 const char *tv_node_string(const tv_node *node, const char *name);
+
+static inline bool tv_is_custom_call(const tv_node *node, const char *target) {
+  return node->op == TV_OP_CUSTOM_CALL && strcmp(tv_node_string(node, "call_target_name"), target) == 0;
+}
 
 // Whether it may act beyond its results. Its regions are not looked into.
 static inline bool tv_node_has_effect(const tv_node *node) {

@@ -122,14 +122,28 @@ static bool flatten_node(tv_rewriter *rewriter, const tv_node *node, tv_value **
   return true;
 }
 
-// What is said of a tuple as a whole, such as its donation, is not passed on to its leaves.
+// What is said of a tuple as a whole, such as its donation, is not passed on to its leaves. Its sharding is,
+// since that lists one for each leaf.
+static tv_attributes leaf_attributes(tv_arena *arena, const tv_attributes *of_tuple, int leaf) {
+  tv_attributes attributes = {0};
+  const tv_attribute *sharding = tv_attributes_find(of_tuple, "mhlo.sharding");
+  if (sharding) {
+    tv_attributes_set(arena, &attributes, "mhlo.sharding", sharding);
+    tv_attributes_set(arena, &attributes, "trivet.leaf", tv_integer_attribute(arena, leaf));
+  }
+  return attributes;
+}
+
 static tv_attributes *flatten_attributes(tv_rewriter *rewriter, tv_values values,
                                          const tv_attributes *attributes) {
+  tv_arena *arena = rewriter->graph.arena;
   TV_LIST(tv_attributes) flat = {0};
   for (int i = 0; attributes && i < values.count; i++) {
     const tv_type *type = values.items[i]->type;
-    for (int left = leaf_types(rewriter, type).count; left > 0; left--)
-      TV_PUSH(rewriter->graph.arena, &flat, type->element == TV_TUPLE ? (tv_attributes){0} : attributes[i]);
+    int leaf_count = leaf_types(rewriter, type).count;
+    for (int leaf = 0; leaf < leaf_count; leaf++)
+      TV_PUSH(arena, &flat,
+              type->element == TV_TUPLE ? leaf_attributes(arena, &attributes[i], leaf) : attributes[i]);
   }
   return flat.items;
 }

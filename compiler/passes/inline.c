@@ -29,13 +29,15 @@ static void inline_function(tv_rewriter *rewriter, const tv_node *call, const ch
   state->depth--;
 }
 
+static bool is_sharding_mark(const tv_node *node) {
+  return node->op == TV_OP_MANUAL_COMPUTATION || node->op == TV_OP_SHARDING_CONSTRAINT ||
+         node->op == TV_OP_SHARDING_GROUP || tv_is_custom_call(node, "Sharding") ||
+         tv_is_custom_call(node, "SPMDFullToShardShape") || tv_is_custom_call(node, "SPMDShardToFullShape");
+}
+
 static bool is_identity_call(const tv_node *node) {
-  static const char *const targets[] = {"Sharding", "LayoutConstraint", "annotate_device_placement",
-                                        "SPMDFullToShardShape", "SPMDShardToFullShape"};
-  for (int i = 0; i < TV_COUNT_OF(targets); i++)
-    if (strcmp(tv_node_string(node, "call_target_name"), targets[i]) == 0)
-      return true;
-  return false;
+  return is_sharding_mark(node) || tv_is_custom_call(node, "LayoutConstraint") ||
+         tv_is_custom_call(node, "annotate_device_placement");
 }
 
 // Kernels have their own erf, which is shorter and closer than the decomposition.
@@ -58,6 +60,13 @@ static bool keep_barrier_on_arrays(tv_graph_builder *graph, const tv_node *node,
     }
   }
   return true;
+}
+
+static bool have_same_types(tv_values a, tv_values b) {
+  for (int i = 0; a.count == b.count && i < a.count; i++)
+    if (a.items[i]->type != b.items[i]->type)
+      return false;
+  return a.count == b.count;
 }
 
 static bool pass_through(const tv_node *node, tv_value **operands, tv_value **results) {
@@ -90,6 +99,21 @@ static bool adopt_function(tv_rewriter *rewriter, const tv_node *node, tv_value 
   return true;
 }
 
+// The host's rule for partitioning speaks only to XLA, so the function is partitioned like any other.
+static bool inline_custom_partitioning(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                                       tv_value **results) {
+  const tv_attribute *called = tv_attributes_find(&node->attributes, "called_computations");
+  const tv_function *callee = called && called->list.count == 1
+                                  ? tv_module_find(rewriter->source, called->list.items[0]->string.data)
+                                  : NULL;
+  if (!callee || !have_same_types(callee->body->parameters, node->operands) ||
+      !have_same_types(callee->body->results, node->results))
+    tv_refuse_node(rewriter->graph.arena, node,
+                   "CustomSPMDPartitioning must call one function of its own types");
+  inline_function(rewriter, node, callee->name, operands, results);
+  return true;
+}
+
 // Hosts that are newer than the announced StableHLO send stablehlo.fma so.
 static bool adopt_fma(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   bool fits = node->operands.count == 3 && node->results.count == 1;
@@ -103,6 +127,8 @@ static bool adopt_fma(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
 }
 
 static bool inline_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  if (tv_needs_partitioning(rewriter->source->grid) && is_sharding_mark(node))
+    return false;
   switch (node->op) {
   case TV_OP_CALL:
     inline_function(rewriter, node, tv_node_string(node, "callee"), operands, results);
@@ -144,9 +170,11 @@ static bool inline_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
   case TV_OP_SEND:
     return tv_expand_host_transfer(rewriter, node, operands, results);
   case TV_OP_CUSTOM_CALL:
-    if (strcmp(tv_node_string(node, "call_target_name"), "ApproxTopK") == 0)
+    if (tv_is_custom_call(node, "ApproxTopK"))
       return tv_expand_approx_top_k(rewriter, node, operands, results);
-    if (strcmp(tv_node_string(node, "call_target_name"), tv_ops[TV_OP_FMA].name) == 0)
+    if (tv_is_custom_call(node, "CustomSPMDPartitioning"))
+      return inline_custom_partitioning(rewriter, node, operands, results);
+    if (tv_is_custom_call(node, tv_ops[TV_OP_FMA].name))
       return adopt_fma(rewriter, node, operands, results);
     return is_identity_call(node) ? pass_through(node, operands, results)
                                   : adopt_function(rewriter, node, operands, results);

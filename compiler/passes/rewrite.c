@@ -103,6 +103,7 @@ tv_rewriter tv_rewrite_begin(const tv_module *source, tv_rewrite_rule *rule, voi
   tv_arena *arena = source->types->arena;
   tv_module *module = tv_module_create(source->types, source->name);
   module->attributes = source->attributes;
+  module->grid = source->grid;
   return (tv_rewriter){
       .graph = {.arena = arena, .types = source->types, .module = module},
       .source = source,

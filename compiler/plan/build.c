@@ -390,6 +390,8 @@ const tv_plan *tv_build_plan(const tv_function *signature, const tv_module *modu
   tv_arena *arena = module->types->arena;
   tv_plan *plan = TV_NEW(arena, tv_plan);
   plan->name = module->name ? module->name : signature->name;
+  plan->replica_count = module->grid->replica_count;
+  plan->partition_count = module->grid->partition_count;
   tv_describe_signature(arena, signature, plan);
 
   builder state = {.arena = arena,

@@ -14,6 +14,8 @@ static void move_arrays(tv_plan_mover *mover, tv_plan_array *arrays, int count) 
   for (int i = 0; i < count; i++) {
     MOVE_ARRAY(mover, arrays[i].dims, arrays[i].rank);
     move_string(mover, &arrays[i].memory_kind);
+    MOVE_ARRAY(mover, arrays[i].tiling.tiles.items, arrays[i].tiling.tiles.count);
+    MOVE_ARRAY(mover, arrays[i].tiling.partitions.items, arrays[i].tiling.partitions.count);
   }
 }
 
@@ -45,6 +47,7 @@ void tv_plan_move(tv_plan_mover *mover, tv_plan **plan) {
   MOVE_ARRAY(mover, *plan, 1);
   tv_plan *moved = *plan;
   move_string(mover, &moved->name);
+  move_string(mover, &moved->remarks);
   MOVE_LIST(mover, moved->parameters);
   move_arrays(mover, moved->parameters.items, moved->parameters.count);
   MOVE_LIST(mover, moved->results);

@@ -9,7 +9,11 @@ static int64_t print_arrays(tv_text *text, const char *kind, const tv_plan_array
     tv_text_printf(text, "  %s%d: %s[", kind, i, tv_elements[arrays[i].element].name);
     for (int axis = 0; axis < arrays[i].rank; axis++)
       tv_text_printf(text, "%s%" PRId64, axis ? "," : "", arrays[i].dims[axis]);
-    tv_text_printf(text, "]%s", arrays[i].is_donated ? ", donated" : "");
+    tv_text_printf(text, "]");
+    for (int axis = 0; axis < arrays[i].tiling.tiles.count; axis++)
+      tv_text_printf(text, "%s%" PRId64, axis ? " by " : ", a tile among ",
+                     arrays[i].tiling.tiles.items[axis]);
+    tv_text_printf(text, "%s", arrays[i].is_donated ? ", donated" : "");
     if (arrays[i].donor >= 0)
       tv_text_printf(text, ", in the memory of parameter%d", arrays[i].donor);
     tv_text_printf(text, "\n");
@@ -85,7 +89,7 @@ static void print_steps(tv_text *text, const tv_plan *plan, const tv_steps *step
 }
 
 void tv_plan_print(tv_text *text, const tv_plan *plan) {
-  tv_text_printf(text, "program %s\n", plan->name);
+  tv_text_printf(text, "program %s\n%s", plan->name, plan->remarks ? plan->remarks : "");
   int64_t parameters = print_arrays(text, "parameter", plan->parameters.items, plan->parameters.count);
   int64_t results = print_arrays(text, "result", plan->results.items, plan->results.count);
   int64_t constants = 0;

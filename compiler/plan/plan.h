@@ -41,6 +41,7 @@ typedef struct {
   const int64_t *dims;
   int64_t bytes;
   const char *memory_kind; // NULL unless the program asks for one
+  tv_array_tiling tiling;  // of the whole array, of which this is one shard
   // Parameters: the host may donate it.
   bool is_donated;
   // Results: a donated parameter of the same size, or -1. The result's allocation must start out holding
@@ -84,6 +85,8 @@ typedef struct {
 
 typedef struct {
   const char *name;
+  int replica_count, partition_count; // each of those devices runs the same steps
+  const char *remarks;                // lines for people, on what the partitioner could not divide; or NULL
   TV_LIST(tv_plan_array) parameters, results;
   // If so, the results' dimensions are only bounds, and each result starts with its true elements, with no
   // gaps. A last result, which the host does not get, lists the true dimensions of all the others as i64.

@@ -14,10 +14,13 @@ tv_plan_array tv_describe_array(const tv_type *type) {
                          .donor = -1};
 }
 
-static tv_plan_array describe(const tv_type *type, const tv_attributes *attributes, int index) {
+static tv_plan_array describe(const tv_type *type, const tv_attributes *attributes,
+                              const tv_array_tiling *tilings, int index) {
   const tv_attribute *memory_kind = find(attributes, index, "mhlo.memory_kind", TV_ATTRIBUTE_STRING);
   tv_plan_array array = tv_describe_array(type);
   array.memory_kind = memory_kind ? memory_kind->string.data : NULL;
+  if (tilings)
+    array.tiling = tilings[index];
   return array;
 }
 
@@ -34,11 +37,14 @@ static bool try_to_pair(tv_plan *plan, int parameter, int64_t result) {
 void tv_describe_signature(tv_arena *arena, const tv_function *function, tv_plan *plan) {
   const tv_block *body = function->body;
   const tv_attributes *attributes = function->parameter_attributes;
+  plan->remarks = function->remarks;
   plan->has_bounded_results = function->has_bounded_results;
   for (int i = 0; i < body->results.count; i++)
-    TV_PUSH(arena, &plan->results, describe(body->results.items[i]->type, function->result_attributes, i));
+    TV_PUSH(arena, &plan->results,
+            describe(body->results.items[i]->type, function->result_attributes, function->result_tilings, i));
   for (int i = 0; i < body->parameters.count; i++) {
-    TV_PUSH(arena, &plan->parameters, describe(body->parameters.items[i]->type, attributes, i));
+    TV_PUSH(arena, &plan->parameters,
+            describe(body->parameters.items[i]->type, attributes, function->parameter_tilings, i));
     const tv_attribute *alias = find(attributes, i, "tf.aliasing_output", TV_ATTRIBUTE_INTEGER);
     plan->parameters.items[i].is_donated = alias != NULL;
     if (alias)

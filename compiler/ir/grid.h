@@ -1,0 +1,44 @@
+// The devices that run a program together, and how the host's arrays lie on them.
+#ifndef TRIVET_COMPILER_IR_GRID_H
+#define TRIVET_COMPILER_IR_GRID_H
+
+#include "compiler/ir/attribute.h"
+
+enum { TV_MAX_GRID_SIZE = 1 << 20 };
+
+// A flag for each parameter or result, or one for all, or none for false.
+typedef struct {
+  const bool *items;
+  int count;
+} tv_flags;
+
+typedef struct {
+  int replica_count, partition_count;
+  // The program is written for whole arrays, and is to be divided among the partitions. Otherwise it is
+  // already that of one device, and its shardings say nothing.
+  bool is_whole_program;
+  // Where the program gives no sharding, the compiler chooses one for these. The others are replicated.
+  tv_flags free_parameters, free_results;
+} tv_grid;
+
+static inline bool tv_flag(tv_flags flags, int index) {
+  return flags.count == 1 ? flags.items[0] : index < flags.count && flags.items[index];
+}
+
+static inline bool tv_needs_partitioning(const tv_grid *grid) {
+  return grid->is_whole_program && grid->partition_count > 1;
+}
+
+typedef enum { TV_TILING_REPLICATED, TV_TILING_ONE_PARTITION, TV_TILING_TILED } tv_tiling_kind;
+
+// A zeroed one is replicated.
+typedef struct {
+  tv_tiling_kind kind;
+  tv_integers tiles;    // how many along each dimension
+  int64_t addend_count; // each tile is the sum of what so many partitions hold; 1 unless it is unreduced
+  int64_t copy_count;   // and so many partitions hold each of those
+  // Row-major over the tiles, the addends and the copies; or else the one partition.
+  tv_integers partitions;
+} tv_array_tiling;
+
+#endif
