@@ -5,6 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+// Under AddressSanitizer, each allocation ends in bytes that nothing may touch.
+#ifdef TRIVET_GUARD_ARENAS
+#include <sanitizer/asan_interface.h>
+enum { GUARD_BYTES = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+enum { GUARD_BYTES = 0 };
+#endif
+
 enum { ALIGNMENT = 16, SMALLEST_CHUNK = 16 << 10, LARGEST_CHUNK = 1 << 20 };
 
 struct tv_arena_chunk {
@@ -54,12 +63,7 @@ static char *add_chunk(tv_arena *arena, size_t size) {
   return chunk->bytes;
 }
 
-void *tv_arena_allocate(tv_arena *arena, size_t count, size_t size) {
-  size_t bytes;
-  if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2)
-    tv_arena_escape(arena, tv_out_of_memory());
-  bytes = bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
-
+static char *take_bytes(tv_arena *arena, size_t bytes) {
   if (bytes > arena->available) {
     size_t chunk_size = arena->total_size + SMALLEST_CHUNK;
     if (chunk_size > LARGEST_CHUNK)
@@ -72,6 +76,16 @@ void *tv_arena_allocate(tv_arena *arena, size_t count, size_t size) {
   char *result = arena->next;
   arena->next += bytes;
   arena->available -= bytes;
+  return result;
+}
+
+void *tv_arena_allocate(tv_arena *arena, size_t count, size_t size) {
+  size_t wanted;
+  if (__builtin_mul_overflow(count, size, &wanted) || wanted > SIZE_MAX / 2)
+    tv_arena_escape(arena, tv_out_of_memory());
+  size_t bytes = wanted ? (wanted + GUARD_BYTES + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
+  char *result = take_bytes(arena, bytes);
+  ASAN_POISON_MEMORY_REGION(result + wanted, bytes - wanted);
   return result;
 }
 

@@ -32,9 +32,9 @@ static inline int64_t tv_round_up_to_power_of_two(int64_t value) {
   return power;
 }
 
-// A divisor of `length` from `wanted` to twice that, or failing one, `wanted`.
+// A divisor of `length` from `wanted` to twice that, or failing one within a short search, `wanted`.
 static inline int64_t tv_even_part(int64_t length, int64_t wanted) {
-  for (int64_t even = wanted; even <= 2 * wanted; even++)
+  for (int64_t even = wanted; even <= wanted + tv_min(wanted, 1 << 20); even++)
     if (length % even == 0)
       return even;
   return wanted;

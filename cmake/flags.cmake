@@ -32,8 +32,16 @@ if(TRIVET_SANITIZE STREQUAL "address")
   set(sanitizer_flags -fsanitize=address,undefined -fno-sanitize-recover=all)
 elseif(TRIVET_SANITIZE STREQUAL "thread")
   set(sanitizer_flags -fsanitize=thread)
+elseif(TRIVET_SANITIZE STREQUAL "fuzzer")
+  # Clang alone objects to NULL + 0, the end of an empty list, and can only be told so by the whole check.
+  set(sanitizer_flags -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=pointer-overflow
+                      -fno-sanitize-recover=all)
 elseif(TRIVET_SANITIZE)
-  message(FATAL_ERROR "TRIVET_SANITIZE is ${TRIVET_SANITIZE}, but must be address, thread or empty.")
+  message(FATAL_ERROR "TRIVET_SANITIZE is ${TRIVET_SANITIZE}, but must be address, thread, fuzzer or empty.")
+endif()
+
+if(sanitizer_flags MATCHES address)
+  set_source_files_properties(base/arena.c PROPERTIES COMPILE_DEFINITIONS TRIVET_GUARD_ARENAS)
 endif()
 
 if(TRIVET_SANITIZE)

@@ -10,10 +10,6 @@
 
 #include <string.h>
 
-// So that passes may recurse, readers limit the nesting of regions, types and attributes, and the verifier
-// that of calls and regions together.
-enum { TV_MAX_NESTING = 128, TV_MAX_CALL_DEPTH = 512 };
-
 // The innermost frame of the user's source. `file` is NULL when the program does not say.
 typedef struct {
   const char *file;

@@ -1,4 +1,4 @@
-// Walks every function for scopes and types, and then the graph of calls for cycles and depth.
+// Walks every function for scopes and types, and then the graph of calls for cycles, depth and size.
 #include "compiler/ir/verify.h"
 
 #include "compiler/ir/rules.h"
@@ -15,7 +15,9 @@ typedef struct {
 
 typedef struct {
   TV_LIST(call_site) calls;
-  int depth; // of its regions; once `is_measured`, of its calls too
+  // Of its own body; once `is_measured`, of its calls too.
+  int depth;
+  int64_t op_count;
   bool is_open, is_measured;
 } function_facts;
 
@@ -97,6 +99,7 @@ static void verify_block(verifier *check, function_facts *facts, const tv_block 
       verify_block(check, facts, node->regions.items[region], depth + 1);
     verify_results(check, node);
     note_calls(check, facts, node, depth);
+    facts->op_count += node->results.count ? node->results.count : 1;
     define(check, node->results, block, node);
   }
   check->node = owner;
@@ -126,7 +129,10 @@ static void measure_calls(verifier *check, function_facts *facts, int outer_dept
       facts->depth = call->depth + callee->depth;
     check->node = call->node;
     require_shallow(check, facts->depth);
+    facts->op_count += callee->op_count;
   }
+  REQUIRE(check, facts->op_count <= TV_MAX_OPS,
+          "the program has over %d ops once its calls are inlined; use a loop instead", TV_MAX_OPS);
   facts->is_open = false;
   facts->is_measured = true;
 }

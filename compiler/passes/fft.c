@@ -12,7 +12,6 @@
 #include <string.h>
 
 enum {
-  LONGEST = 1 << 30,       // keeps the squares of indices within 63 bits
   LARGEST_TABLE = 1 << 14, // more twiddles than this are products from two tables
   LONGEST_ALONE = 1024,   // on a CPU, a longer transform with few others beside it is split to fill the lanes
   LARGEST_GPU_RADIX = 31, // a butterfly must fit a thread's registers
@@ -360,9 +359,9 @@ tv_parts tv_g_fft(tv_graph_builder *graph, const tv_node *node, tv_parts operand
     // The last axis is the one that a real transform halves, so it stands next to the real signal.
     int axis = direction == TV_FORWARD ? given->rank - 1 - step : given->rank - axis_count + step;
     int64_t length = direction == TV_FORWARD ? given->dims[axis] : result->dims[axis];
-    if (length > LONGEST)
+    if (length > TV_MAX_TRANSFORM_LENGTH)
       tv_refuse_node(graph->arena, node, "a transform has at most %d points along an axis; split it",
-                     LONGEST);
+                     TV_MAX_TRANSFORM_LENGTH);
     points *= length;
     int64_t divisor = direction == TV_BACKWARD && step == axis_count - 1 ? points : 1;
     int64_t real_length = has_real_side && axis == given->rank - 1 ? length : 0;

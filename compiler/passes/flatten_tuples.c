@@ -2,9 +2,6 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
-// Tuples of tuples can double at each level.
-enum { MAX_MEMBERS = 1 << 20 };
-
 typedef struct {
   tv_values *leaves;    // by the old value's id, for tuples
   int64_t member_count; // of all the tuples that were taken apart
@@ -14,11 +11,11 @@ static void list_leaf_types(tv_rewriter *rewriter, const tv_type *type, tv_type_
   flattener *state = rewriter->state;
   tv_arena *arena = rewriter->graph.arena;
   state->member_count += type->member_count;
-  if (state->member_count > MAX_MEMBERS)
+  if (state->member_count > TV_MAX_TUPLE_MEMBERS)
     tv_arena_escape(arena,
                     tv_error(TV_UNIMPLEMENTED,
                              "the program's tuples have over %d members in all; stack them into arrays",
-                             MAX_MEMBERS));
+                             TV_MAX_TUPLE_MEMBERS));
   if (type->element != TV_TUPLE)
     TV_PUSH(arena, leaves, type);
   for (int i = 0; i < type->member_count; i++)

@@ -6,27 +6,15 @@
 
 #include <string.h>
 
-// Calls can double a program at each level, and each level takes stack.
-enum { MAX_CALL_DEPTH = 256, MAX_VALUES = 20 * 1000 * 1000 };
-
 typedef struct {
   tv_map functions; // by name
-  int depth;
 } inliner;
 
-static void inline_function(tv_rewriter *rewriter, const tv_node *call, const char *name, tv_value **operands,
+static void inline_function(tv_rewriter *rewriter, const char *name, tv_value **operands,
                             tv_value **results) {
   inliner *state = rewriter->state;
-  tv_arena *arena = rewriter->graph.arena;
-  if (state->depth == MAX_CALL_DEPTH)
-    tv_refuse_node(arena, call, "calls nest more than %d deep; use a loop", MAX_CALL_DEPTH);
-  if (rewriter->graph.module->value_count > MAX_VALUES)
-    tv_refuse_node(arena, call, "the program has over %d values once its calls are inlined; use a loop",
-                   MAX_VALUES);
   const tv_function *callee = tv_map_find(&state->functions, name, strlen(name));
-  state->depth++;
   tv_rewrite_inline(rewriter, callee->body, operands, results);
-  state->depth--;
 }
 
 static bool is_sharding_mark(const tv_node *node) {
@@ -110,7 +98,7 @@ static bool inline_custom_partitioning(tv_rewriter *rewriter, const tv_node *nod
       !have_same_types(callee->body->results, node->results))
     tv_refuse_node(rewriter->graph.arena, node,
                    "CustomSPMDPartitioning must call one function of its own types");
-  inline_function(rewriter, node, callee->name, operands, results);
+  inline_function(rewriter, callee->name, operands, results);
   return true;
 }
 
@@ -131,14 +119,14 @@ static bool inline_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
     return false;
   switch (node->op) {
   case TV_OP_CALL:
-    inline_function(rewriter, node, tv_node_string(node, "callee"), operands, results);
+    inline_function(rewriter, tv_node_string(node, "callee"), operands, results);
     return true;
   case TV_OP_COMPOSITE:
     if (is_erf(node)) {
       results[0] = tv_g_unary(&rewriter->graph, TV_OP_ERF, operands[0]);
       return true;
     }
-    inline_function(rewriter, node, tv_node_string(node, "decomposition"), operands, results);
+    inline_function(rewriter, tv_node_string(node, "decomposition"), operands, results);
     return true;
   case TV_OP_MANUAL_COMPUTATION:
     for (int i = 0; i < node->operands.count; i++)

@@ -174,6 +174,20 @@ static bool is_array(const tv_type *type) {
   return tv_elements[type->element].kind != TV_KIND_OPAQUE;
 }
 
+// Empty and unbounded axes count as one.
+static void check_element_count(tv_arena *arena, tv_integers dims, tv_integers bounds) {
+  int64_t count = 1;
+  for (int axis = 0; axis < dims.count; axis++) {
+    int64_t size = tv_max(tv_max(dims.items[axis], bounds.count ? bounds.items[axis] : 1), 1);
+    if (size > TV_MAX_ELEMENTS / count)
+      tv_refuse(arena, TV_RESOURCE_EXHAUSTED,
+                "a tensor with a dimension of %" PRId64 " has more than %" PRId64
+                " elements, which is out of memory's reach; work on it in parts",
+                size, TV_MAX_ELEMENTS);
+    count *= size;
+  }
+}
+
 const tv_type *tv_assemble_array_type(tv_types *types, const tv_type *element, tv_integers dims,
                                       tv_integers bounds) {
   if (element->rank || !is_array(element))
@@ -189,6 +203,7 @@ const tv_type *tv_assemble_array_type(tv_types *types, const tv_type *element, t
   if (!has_valid_bounds)
     tv_refuse(types->arena, TV_INVALID_ARGUMENT,
               "a tensor's bounds must have an entry for each axis, which is `?` for a static one");
+  check_element_count(types->arena, dims, bounds);
   return tv_bounded_type(types, element->element, dims.count, dims.items, bounds.count ? bounds.items : NULL);
 }
 

@@ -5,9 +5,6 @@
 
 #include "compiler/ir/graph.h"
 
-// Sharing lets a few bytes stand for a huge type or attribute. No real program grows nearly this many times.
-enum { TV_MAX_EXPANSION = 64 };
-
 _Noreturn void tv_refuse(tv_arena *arena, tv_code code, const char *format, ...) TV_PRINTF(3, 4);
 _Noreturn void tv_refuse_op(tv_arena *arena, const char *name);
 _Noreturn void tv_refuse_quantized(tv_arena *arena);

@@ -147,7 +147,7 @@ static void errors_in_text_give_the_line_the_column_and_the_cause(void **state) 
       {"2xi8", "2xi7", ":1:30: expected a type"},
       {"2xi8", "2x!quant.uniform<i8:f32, 0.5>", "quantized types are not supported"},
       {"2xi8", "*xi8", "unranked tensors are not supported"},
-      {"2xi8", "4611686018427387904x4xi8", "no size that fits 63 bits"},
+      {"2xi8", "4611686018427387904x4xi8", "has more than 281474976710656 elements"},
       {"}\n", "", "is it cut short?"},
       {"}\n", "} }", "expected the end of the program"},
       {"func.func", "\177ELF", ":1:1: expected a StableHLO program"},
@@ -190,7 +190,8 @@ static bool survives(const char *bytes, size_t size) {
   tv_arena arena = {0};
   program loaded;
   tv_status *status = try_load(&loaded, &arena, copy, size);
-  if (status && tv_status_code(status) != TV_INVALID_ARGUMENT && tv_status_code(status) != TV_UNIMPLEMENTED)
+  if (status && tv_status_code(status) != TV_INVALID_ARGUMENT && tv_status_code(status) != TV_UNIMPLEMENTED &&
+      !strstr(tv_status_message(status), "out of memory's reach"))
     fail_msg("%s", tv_status_message(status));
   assert_in_range(arena.total_size, 0, 8 << 20);
   bool is_accepted = !status;

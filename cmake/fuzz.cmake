@@ -1,0 +1,15 @@
+# The fuzz targets. With TRIVET_SANITIZE=fuzzer they are libFuzzer's; otherwise each replays its stored inputs.
+
+file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/fuzz_*.c)
+foreach(source ${fuzz_sources})
+  get_filename_component(name ${source} NAME_WE)
+  string(REPLACE fuzz_ tests/fuzz/corpus/ folder ${name})
+  file(GLOB corpus CONFIGURE_DEPENDS ${folder}/*)
+  add_c_test(${name} ${source} ${corpus})
+  target_sources(${name} PRIVATE tests/fuzz/target.c tests/fuzz/program.c)
+  if(TRIVET_SANITIZE STREQUAL "fuzzer")
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(${name} PRIVATE tests/fuzz/replay.c)
+  endif()
+endforeach()

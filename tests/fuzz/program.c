@@ -1,0 +1,85 @@
+// Takes a program all the way to machine code or OpenCL C. Nothing is run, since a program may loop for ever.
+#include "compiler/compile.h"
+#include "opencl/source.h"
+#include "runtime/client.h"
+#include "tests/fuzz/target.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum { CPU, CPU_SHOWING_STAGES, CPU_WITH_LLVM, OPENCL_CPU, GPU, SMALL_GPU, BACK_END_COUNT } back_end;
+
+// Made up, so that no driver is needed.
+#define OPENCL_TARGET(...)                                                                                   \
+  { .launch_cycles = 8000, .l1_bytes = 32 << 10, .l2_bytes = 256 << 10, __VA_ARGS__ }
+#define GPU_TARGET(...)                                                                                      \
+  OPENCL_TARGET(.has_many_threads = true, .vector_bytes = 4, .vector_registers = 64, .max_lanes = 4,         \
+                __VA_ARGS__)
+static const tv_target opencl_targets[BACK_END_COUNT] = {
+    [OPENCL_CPU] =
+        OPENCL_TARGET(.has_f64 = true, .vector_bytes = 64, .vector_registers = 32,
+                      .max_lanes = TV_OPENCL_MAX_LANES, .worker_count = 8, .max_kernel_buffers = 63,
+                      .max_scratch_bytes = 1 << 20, .max_allocation_bytes = INT64_C(1) << 40),
+    [GPU] = GPU_TARGET(.has_f64 = true, .worker_count = 100 * TV_THREADS_PER_UNIT, .max_group_size = 256,
+                       .subgroup_size = 32, .max_kernel_buffers = 126, .max_scratch_bytes = 47 << 10,
+                       .max_allocation_bytes = INT64_C(1) << 36),
+    [SMALL_GPU] = GPU_TARGET(.forbids_guarded_barriers = true, .worker_count = 2 * TV_THREADS_PER_UNIT,
+                             .max_group_size = 64, .max_kernel_buffers = 15, .max_scratch_bytes = 15 << 10,
+                             .max_allocation_bytes = 128 << 20)};
+
+static tv_device *cpu_device(bool with_llvm) {
+  static tv_client *clients[2];
+  const tv_option_setting settings[] = {
+      {"devices", "cpu"}, {"threads", "2"}, {"cpu_compiler", with_llvm ? "llvm" : "auto"}};
+  if (!clients[with_llvm])
+    abort_on_error(tv_client_create(settings, TV_COUNT_OF(settings), &clients[with_llvm]));
+  return clients[with_llvm]->devices[0].backend;
+}
+
+typedef struct {
+  tv_compile_request request;
+  tv_device *cpu; // NULL for OpenCL
+  tv_arena plan_arena, kernel_arena;
+  tv_plan *plan;
+} compilation;
+
+static tv_status *generate_code(void *context) {
+  compilation *job = context;
+  const tv_kernel *const *kernels = job->plan->kernels.items;
+  int count = job->plan->kernels.count;
+  if (count == 0)
+    return NULL;
+  if (!job->cpu)
+    return tv_opencl_print_program(&(tv_text){.arena = &job->kernel_arena}, job->request.target, kernels,
+                                   count, TV_NEW_ARRAY(&job->kernel_arena, tv_opencl_entry, count));
+  tv_program *program;
+  TV_TRY(job->cpu->functions->load(job->cpu, kernels, count, &program));
+  job->cpu->functions->unload(job->cpu, program);
+  return NULL;
+}
+
+static void ignore_stage(void *observer, const char *stage, const char *text) {
+  (void)observer, (void)stage, (void)text;
+}
+
+tv_status *try_program(const uint8_t *data, size_t size) {
+  if (size < 2)
+    return tv_error(TV_INVALID_ARGUMENT, "the input holds no program");
+  int choice = data[--size];
+  back_end chosen = (back_end)(choice % 8 % BACK_END_COUNT);
+  void *program = malloc(size); // of its exact size, for ASan to guard
+  if (!program)
+    return tv_out_of_memory();
+  compilation job = {.request = {.program = memcpy(program, data, size),
+                                 .program_size = size,
+                                 .observe = chosen == CPU_SHOWING_STAGES ? ignore_stage : NULL},
+                     .cpu = chosen < OPENCL_CPU ? cpu_device(chosen == CPU_WITH_LLVM) : NULL};
+  job.request.target = job.cpu ? &job.cpu->target : &opencl_targets[chosen];
+  tv_status *status = tv_compile(&job.request, &job.plan_arena, &job.kernel_arena, &job.plan);
+  free(program);
+  if (!status)
+    status = tv_arena_run(&job.kernel_arena, generate_code, &job);
+  tv_arena_clear(&job.plan_arena);
+  tv_arena_clear(&job.kernel_arena);
+  return status;
+}
