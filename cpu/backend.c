@@ -5,6 +5,7 @@
 #include "cpu/memory.h"
 #include "cpu/program.h"
 #include "cpu/x86/direct.h"
+#include "device/host_memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -50,17 +51,6 @@ static void release(tv_device *device, void *handle, int64_t bytes) {
   tv_cpu_release(handle, bytes);
 }
 
-static tv_status *map(tv_device *device, void *handle, int64_t bytes, bool for_writing, void **out_host) {
-  (void)device, (void)bytes, (void)for_writing;
-  *out_host = handle;
-  return NULL;
-}
-
-static tv_status *unmap(tv_device *device, void *handle, void *host) {
-  (void)device, (void)handle, (void)host;
-  return NULL;
-}
-
 static tv_status *load(tv_device *device, const tv_kernel *const *kernels, int count,
                        tv_program **out_program) {
   *out_program = NULL;
@@ -101,20 +91,16 @@ static tv_status *copy_bytes(tv_device *device, void *to, const void *from, int6
   return NULL;
 }
 
-static char *pointer_to(tv_address address) {
-  return (char *)address.handle + address.offset;
-}
-
 static tv_status *write_memory(tv_device *device, tv_address to, const void *host, int64_t bytes) {
-  return copy_bytes(device, pointer_to(to), host, bytes);
+  return copy_bytes(device, tv_host_pointer(to), host, bytes);
 }
 
 static tv_status *read_memory(tv_device *device, void *host, tv_address from, int64_t bytes) {
-  return copy_bytes(device, host, pointer_to(from), bytes);
+  return copy_bytes(device, host, tv_host_pointer(from), bytes);
 }
 
 static tv_status *copy_memory(tv_device *device, tv_address to, tv_address from, int64_t bytes) {
-  return copy_bytes(device, pointer_to(to), pointer_to(from), bytes);
+  return copy_bytes(device, tv_host_pointer(to), tv_host_pointer(from), bytes);
 }
 
 static tv_status *launch_together(tv_device *device, tv_program *program, const tv_launch *launches,
@@ -136,14 +122,17 @@ static const tv_device_functions cpu_functions = {
     .destroy = destroy,
     .allocate = allocate,
     .release = release,
-    .map = map,
-    .unmap = unmap,
+    .map = tv_map_address,
+    .unmap = tv_unmap_address,
+    .borrow = tv_borrow_address,
     .load = load,
     .unload = unload,
     .code_bytes = tv_cpu_program_code_bytes,
     .print_code = print_code,
     .write = write_memory,
     .read = read_memory,
+    .start_write = write_memory,
+    .start_read = read_memory,
     .copy = copy_memory,
     .launch = launch,
     .launch_together = launch_together,

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
@@ -16,14 +17,25 @@ enum {
   NO_CLASS = -1,                  // the block has the exact size asked for, and is not kept
   MIN_BORROWER_BYTES = 256 << 10, // a smaller request would tie up a large block to save little
   POOL_SLACK_BYTES = 16 << 20,
+  MOST_NAMED_AXES = 6,
+  MOST_NAMED_BLOCKS = 5,
 };
+
+// What a block in use holds.
+typedef struct {
+  const char *use; // NULL for an array
+  tv_element element;
+  int rank;
+  int64_t dims[MOST_NAMED_AXES];
+} label;
 
 typedef struct block {
   tv_allocation allocation;
   tv_allocator *allocator;
   int64_t capacity, used_bytes;
   int size_class;
-  LIST_ENTRY(block) in_class;
+  label label;
+  LIST_ENTRY(block) in_list; // its class's, or that of the blocks in use
   TAILQ_ENTRY(block) in_cache;
 } block;
 
@@ -33,7 +45,7 @@ struct tv_allocator {
   tv_allocator_statistics statistics;
   int64_t cached_bytes;
   TAILQ_HEAD(, block) cache; // coldest first
-  LIST_HEAD(, block) classes[CLASS_COUNT];
+  LIST_HEAD(, block) classes[CLASS_COUNT], in_use;
 };
 
 tv_status *tv_allocator_create(tv_device *device, int64_t limit_bytes, tv_allocator **out_allocator) {
@@ -57,7 +69,7 @@ static int classify(int64_t bytes, int64_t *out_capacity) {
 }
 
 static void remove_from_cache(tv_allocator *allocator, block *cached) {
-  LIST_REMOVE(cached, in_class);
+  LIST_REMOVE(cached, in_list);
   TAILQ_REMOVE(&allocator->cache, cached, in_cache);
   allocator->cached_bytes -= cached->capacity;
 }
@@ -98,12 +110,49 @@ static block *take_cached(tv_allocator *allocator, int first_class, int last_cla
   return NULL;
 }
 
+static int64_t room_left(const tv_allocator *allocator) {
+  return allocator->statistics.limit_bytes - (allocator->statistics.pool_bytes - allocator->cached_bytes);
+}
+
+// Largest first. Gives how many there are.
+static int find_largest(const tv_allocator *allocator, const block *out_largest[MOST_NAMED_BLOCKS + 1]) {
+  int count = 0;
+  for (const block *used = LIST_FIRST(&allocator->in_use); used; used = LIST_NEXT(used, in_list)) {
+    int place = count;
+    for (; place > 0 && out_largest[place - 1]->used_bytes < used->used_bytes; place--)
+      out_largest[place] = out_largest[place - 1];
+    out_largest[place] = used;
+    count += count < MOST_NAMED_BLOCKS;
+  }
+  return count;
+}
+
+// Consumes the error, and gives it again with a list of what holds the most memory.
+static tv_status *name_largest(const tv_allocator *allocator, tv_status *error) {
+  const block *largest[MOST_NAMED_BLOCKS + 1];
+  int count = find_largest(allocator, largest);
+  for (int i = 0; i < count; i++) {
+    const label *held = &largest[i]->label;
+    tv_shape shape = {.element = held->element, .rank = held->rank, .dims = held->dims};
+    tv_status *longer = tv_error(TV_RESOURCE_EXHAUSTED, "%s%s %s (%" PRId64 " bytes)",
+                                 tv_status_message(error), i ? "," : ". The largest buffers in use are",
+                                 held->use ? held->use : tv_name_shape(&shape).text, largest[i]->used_bytes);
+    tv_status_free(error);
+    error = longer;
+  }
+  return error;
+}
+
 static tv_status *over_budget(const tv_allocator *allocator, int64_t bytes) {
-  return tv_error(
-      TV_RESOURCE_EXHAUSTED,
-      "out of memory on %s: cannot add %" PRId64 " bytes to the %" PRId64 " in use, as the limit is %" PRId64
-      "; delete arrays, use smaller ones or raise memory_limit",
-      allocator->device->name, bytes, allocator->statistics.bytes_in_use, allocator->statistics.limit_bytes);
+  const tv_allocator_statistics *statistics = &allocator->statistics;
+  bool is_all_there_is = statistics->limit_bytes >= allocator->device->memory_bytes;
+  return name_largest(allocator, tv_error(TV_RESOURCE_EXHAUSTED,
+                                          "out of memory on %s: cannot add %" PRId64 " bytes to the %" PRId64
+                                          " in use, as %s is %" PRId64 "; delete arrays or use smaller ones",
+                                          allocator->device->name, bytes, statistics->bytes_in_use,
+                                          is_all_there_is ? "all its memory, and so the highest memory_limit,"
+                                                          : "memory_limit",
+                                          statistics->limit_bytes));
 }
 
 static tv_status *ask_device(tv_allocator *allocator, block *fresh) {
@@ -119,6 +168,7 @@ static tv_status *ask_device(tv_allocator *allocator, block *fresh) {
 static tv_allocation *hand_out(block *given, int64_t bytes) {
   tv_allocator_statistics *statistics = &given->allocator->statistics;
   given->used_bytes = bytes;
+  LIST_INSERT_HEAD(&given->allocator->in_use, given, in_list);
   statistics->bytes_in_use += bytes;
   statistics->peak_bytes_in_use = tv_max(statistics->peak_bytes_in_use, statistics->bytes_in_use);
   statistics->allocation_count++;
@@ -128,7 +178,7 @@ static tv_allocation *hand_out(block *given, int64_t bytes) {
 
 static tv_status *allocate_fresh(tv_allocator *allocator, block wanted, tv_allocation **out_allocation) {
   tv_allocator_statistics *statistics = &allocator->statistics;
-  int64_t room = statistics->limit_bytes - (statistics->pool_bytes - allocator->cached_bytes);
+  int64_t room = room_left(allocator);
   if (wanted.used_bytes > room)
     return over_budget(allocator, wanted.used_bytes);
   const tv_target *target = &allocator->device->target;
@@ -149,7 +199,7 @@ static tv_status *allocate_fresh(tv_allocator *allocator, block wanted, tv_alloc
   tv_status *status = ask_device(allocator, fresh);
   if (status) {
     free(fresh);
-    return status;
+    return tv_status_code(status) == TV_RESOURCE_EXHAUSTED ? name_largest(allocator, status) : status;
   }
   statistics->pool_bytes += fresh->capacity;
   statistics->peak_pool_bytes = tv_max(statistics->peak_pool_bytes, statistics->pool_bytes);
@@ -174,15 +224,34 @@ static tv_status *allocate_locked(tv_allocator *allocator, int64_t bytes, tv_lif
   return allocate_fresh(allocator, wanted, out_allocation);
 }
 
-tv_status *tv_allocate(tv_allocator *allocator, int64_t bytes, tv_lifetime lifetime,
-                       tv_allocation **out_allocation) {
+static tv_status *allocate_labelled(tv_allocator *allocator, int64_t bytes, tv_lifetime lifetime,
+                                    const label *contents, tv_allocation **out_allocation) {
   *out_allocation = NULL;
   if (bytes == 0)
     return NULL;
   pthread_mutex_lock(&allocator->mutex);
   tv_status *status = allocate_locked(allocator, bytes, lifetime, out_allocation);
+  if (*out_allocation)
+    ((block *)*out_allocation)->label = *contents;
   pthread_mutex_unlock(&allocator->mutex);
   return status;
+}
+
+tv_status *tv_allocate(tv_allocator *allocator, int64_t bytes, tv_lifetime lifetime,
+                       tv_allocation **out_allocation) {
+  label contents = {.use = lifetime == TV_LIFETIME_BRIEF ? "a run's temporaries" : "a program's constants"};
+  return allocate_labelled(allocator, bytes, lifetime, &contents, out_allocation);
+}
+
+// Axes that the label has no room for count as part of its last.
+tv_status *tv_allocate_array(tv_allocator *allocator, const tv_shape *shape, tv_allocation **out_allocation) {
+  label contents = {.element = shape->element, .rank = (int)tv_min(shape->rank, MOST_NAMED_AXES)};
+  for (int axis = 0; shape->bytes > 0 && axis < shape->rank; axis++) {
+    int64_t *size = &contents.dims[tv_min(axis, MOST_NAMED_AXES - 1)];
+    *size = tv_max(*size, 1) * shape->dims[axis];
+  }
+  tv_status *status = allocate_labelled(allocator, shape->bytes, TV_LIFETIME_OPEN, &contents, out_allocation);
+  return status ? tv_status_annotate(status, "allocating %s", tv_name_shape(shape).text) : NULL;
 }
 
 void tv_allocation_release(tv_allocation *allocation) {
@@ -195,10 +264,11 @@ void tv_allocation_release(tv_allocation *allocation) {
 
   pthread_mutex_lock(&allocator->mutex);
   allocator->statistics.bytes_in_use -= released->used_bytes;
+  LIST_REMOVE(released, in_list);
   if (released->size_class == NO_CLASS || released->capacity > max_cached_bytes) {
     return_to_device(allocator, released);
   } else {
-    LIST_INSERT_HEAD(&allocator->classes[released->size_class], released, in_class);
+    LIST_INSERT_HEAD(&allocator->classes[released->size_class], released, in_list);
     TAILQ_INSERT_TAIL(&allocator->cache, released, in_cache);
     allocator->cached_bytes += released->capacity;
     shrink_pool_to(allocator, allocator->statistics.pool_bytes - allocator->cached_bytes + max_cached_bytes);
@@ -209,6 +279,17 @@ void tv_allocation_release(tv_allocation *allocation) {
 tv_allocator_statistics tv_allocator_read_statistics(tv_allocator *allocator) {
   pthread_mutex_lock(&allocator->mutex);
   tv_allocator_statistics statistics = allocator->statistics;
+  statistics.largest_free_bytes =
+      tv_min(room_left(allocator), allocator->device->target.max_allocation_bytes);
   pthread_mutex_unlock(&allocator->mutex);
   return statistics;
+}
+
+void tv_allocator_reset_peaks(tv_allocator *allocator) {
+  tv_allocator_statistics *statistics = &allocator->statistics;
+  pthread_mutex_lock(&allocator->mutex);
+  statistics->peak_bytes_in_use = statistics->bytes_in_use;
+  statistics->peak_pool_bytes = statistics->pool_bytes;
+  statistics->allocation_count = statistics->largest_allocation_bytes = 0;
+  pthread_mutex_unlock(&allocator->mutex);
 }

@@ -4,6 +4,7 @@
 #define TRIVET_DEVICE_ALLOCATOR_H
 
 #include "device/device.h"
+#include "device/shape.h"
 
 typedef struct tv_allocator tv_allocator;
 
@@ -22,6 +23,7 @@ typedef struct {
   int64_t bytes_in_use, peak_bytes_in_use;
   int64_t pool_bytes, peak_pool_bytes;
   int64_t allocation_count, largest_allocation_bytes;
+  int64_t largest_free_bytes; // the most that one more allocation can have
 } tv_allocator_statistics;
 
 // The pool never exceeds `limit_bytes`. The device must outlive the allocator, and that its allocations.
@@ -32,6 +34,9 @@ void tv_allocator_destroy(tv_allocator *allocator); // takes NULL too
 // No bytes give a NULL allocation. The contents are arbitrary.
 TV_MUST_USE tv_status *tv_allocate(tv_allocator *allocator, int64_t bytes, tv_lifetime lifetime,
                                    tv_allocation **out_allocation);
+// With an open lifetime. An error that says what takes up the memory names this allocation by its shape.
+TV_MUST_USE tv_status *tv_allocate_array(tv_allocator *allocator, const tv_shape *shape,
+                                         tv_allocation **out_allocation);
 void tv_allocation_release(tv_allocation *allocation); // takes NULL too
 
 static inline void *tv_allocation_handle(const tv_allocation *allocation) {
@@ -39,5 +44,7 @@ static inline void *tv_allocation_handle(const tv_allocation *allocation) {
 }
 
 tv_allocator_statistics tv_allocator_read_statistics(tv_allocator *allocator);
+// The peaks start again from what is held now.
+void tv_allocator_reset_peaks(tv_allocator *allocator);
 
 #endif

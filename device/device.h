@@ -23,17 +23,26 @@ typedef struct {
   const tv_address *arguments;
 } tv_launch;
 
+enum { TV_MEMORY_ALIGNMENT = 64 };
+
 typedef struct {
   void (*destroy)(tv_device *device);
 
-  // `bytes` is positive. The memory starts on a multiple of 64 bytes. It may be released while earlier
-  // commands on it are under way.
+  // `bytes` is positive. The memory starts on a multiple of TV_MEMORY_ALIGNMENT. It may be released while
+  // earlier commands on it are under way.
   tv_status *(*allocate)(tv_device *device, int64_t bytes, void **out_handle);
   void (*release)(tv_device *device, void *handle, int64_t bytes);
   // Waits for earlier commands and shows the memory to the host, with no copy where the two share it.
   // Commands may write it again after `unmap`, and read it meanwhile unless it is mapped for writing.
   tv_status *(*map)(tv_device *device, void *handle, int64_t bytes, bool for_writing, void **out_host);
   tv_status *(*unmap)(tv_device *device, void *handle, void *host);
+  // Accepts memory that the host made, once the commands in the host's `queue`, unless that is NULL, are
+  // done.
+  tv_status *(*borrow)(tv_device *device, void *handle, int64_t bytes, void *queue);
+  void (*give_back)(tv_device *device, void *handle); // optional
+  // Optional: host memory that the device moves bytes to and from unaided, and a handle by which to free it.
+  tv_status *(*pin)(tv_device *device, int64_t bytes, void **out_handle, void **out_host);
+  void (*unpin)(tv_device *device, void *handle, void *host);
 
   // The kernels are not used after the call. OUT_OF_RANGE says that one has too large a work-group.
   tv_status *(*load)(tv_device *device, const tv_kernel *const *kernels, int count, tv_program **out_program);
@@ -45,6 +54,9 @@ typedef struct {
   // Commands. `write` and `read` are done with the host's bytes when they return.
   tv_status *(*write)(tv_device *device, tv_address to, const void *host, int64_t bytes);
   tv_status *(*read)(tv_device *device, void *host, tv_address from, int64_t bytes);
+  // These two need not wait, so the host must leave its bytes alone until `finish`.
+  tv_status *(*start_write)(tv_device *device, tv_address to, const void *host, int64_t bytes);
+  tv_status *(*start_read)(tv_device *device, void *host, tv_address from, int64_t bytes);
   tv_status *(*copy)(tv_device *device, tv_address to, tv_address from, int64_t bytes);
   tv_status *(*launch)(tv_device *device, tv_program *program, int kernel, const tv_address *arguments);
   // Only where the target has a library_product_size. `arrays` are the operands and the result.
@@ -70,6 +82,9 @@ struct tv_device {
   bool shares_host_memory; // mapping copies nothing
   int64_t memory_bytes;
   tv_target target;
+  struct {
+    void *context, *device, *queue;
+  } opencl; // the driver's own objects, for hosts that share them; all NULL on other devices
   tv_device_fact facts[TV_MAX_DEVICE_FACTS]; // further attributes for hosts, up to the first without a text
 };
 

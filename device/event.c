@@ -8,6 +8,7 @@
 struct tv_event {
   _Atomic(tv_event_listener *) listeners;
   atomic_int references;
+  atomic_bool is_settable;
   tv_status *status;
 };
 
@@ -20,6 +21,7 @@ tv_status *tv_event_create(tv_event **out_event) {
     return tv_out_of_memory();
   atomic_init(&event->listeners, NULL);
   atomic_init(&event->references, 1);
+  atomic_init(&event->is_settable, false);
   event->status = NULL;
   return NULL;
 }
@@ -60,6 +62,22 @@ void tv_event_complete(tv_event *event, tv_status *status) {
     listener->notify(listener, status);
     listener = next;
   }
+}
+
+tv_status *tv_event_create_settable(tv_event **out_event) {
+  TV_TRY(tv_event_create(out_event));
+  atomic_store(&(*out_event)->is_settable, true);
+  return NULL;
+}
+
+tv_status *tv_event_set(tv_event *event, tv_status *status) {
+  if (!atomic_exchange(&event->is_settable, false)) {
+    tv_status_free(status);
+    return tv_error(TV_FAILED_PRECONDITION, "only an event from PJRT_Event_Create can be set, and only once");
+  }
+  tv_event_complete(tv_event_retain(event), status); // a listener may release it
+  tv_event_release(event);
+  return NULL;
 }
 
 bool tv_event_is_complete(const tv_event *event) {

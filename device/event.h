@@ -27,6 +27,11 @@ void tv_event_release(tv_event *event); // takes NULL too
 // Consumes `status`, and notifies the listeners on this thread, in the order in which they came.
 void tv_event_complete(tv_event *event, tv_status *status);
 
+// An event that a host completes, and so might try to twice.
+TV_MUST_USE tv_status *tv_event_create_settable(tv_event **out_event);
+// Consumes `status`.
+TV_MUST_USE tv_status *tv_event_set(tv_event *event, tv_status *status);
+
 bool tv_event_is_complete(const tv_event *event);
 // Notifies at once if the event is complete.
 void tv_event_listen(tv_event *event, tv_event_listener *listener);

@@ -4,6 +4,7 @@
 #include "base/integers.h"
 #include "opencl/clblast.h"
 #include "opencl/compiler.h"
+#include "opencl/sharing.h"
 #include "opencl/source.h"
 #include "opencl/staging.h"
 
@@ -72,11 +73,30 @@ static tv_status *allocate(tv_device *base, int64_t bytes, void **out_handle) {
   return status;
 }
 
-static void release(tv_device *base, void *handle, int64_t bytes) {
+static void give_back(tv_device *base, void *handle) {
   opencl_device *device = from_base(base);
   atomic_fetch_add(&device->hardware->memory_epoch, 1);
   device->cl->ReleaseMemObject(handle);
-  atomic_fetch_sub(&device->hardware->allocated_bytes, bytes);
+}
+
+static void release(tv_device *base, void *handle, int64_t bytes) {
+  give_back(base, handle);
+  atomic_fetch_sub(&from_base(base)->hardware->allocated_bytes, bytes);
+}
+
+static tv_status *borrow(tv_device *base, void *handle, int64_t bytes, void *queue) {
+  return tv_opencl_borrow(&from_base(base)->queue, handle, bytes, queue);
+}
+
+static tv_status *pin(tv_device *base, int64_t bytes, void **out_handle, void **out_host) {
+  cl_mem buffer;
+  TV_TRY(tv_opencl_pin(&from_base(base)->queue, bytes, &buffer, out_host));
+  *out_handle = buffer;
+  return NULL;
+}
+
+static void unpin(tv_device *base, void *handle, void *host) {
+  tv_opencl_unpin(&from_base(base)->queue, handle, host);
 }
 
 static tv_status *map(tv_device *base, void *handle, int64_t bytes, bool for_writing, void **out_host) {
@@ -140,6 +160,22 @@ static tv_status *read_memory(tv_device *base, void *host, tv_address from, int6
   return tv_opencl_read(&from_base(base)->staging, host, from, bytes);
 }
 
+static tv_status *start_write(tv_device *base, tv_address to, const void *host, int64_t bytes) {
+  tv_opencl_queue *queue = &from_base(base)->queue;
+  TV_TRY(tv_opencl_check_health(queue));
+  cl_int error = queue->cl->EnqueueWriteBuffer(queue->handle, to.handle, CL_FALSE, (size_t)to.offset,
+                                               (size_t)bytes, host, 0, NULL, NULL);
+  return tv_opencl_check_queued(queue, error, "write memory");
+}
+
+static tv_status *start_read(tv_device *base, void *host, tv_address from, int64_t bytes) {
+  tv_opencl_queue *queue = &from_base(base)->queue;
+  TV_TRY(tv_opencl_check_health(queue));
+  cl_int error = queue->cl->EnqueueReadBuffer(queue->handle, from.handle, CL_FALSE, (size_t)from.offset,
+                                              (size_t)bytes, host, 0, NULL, NULL);
+  return tv_opencl_check_queued(queue, error, "read memory");
+}
+
 static tv_status *copy_memory(tv_device *base, tv_address to, tv_address from, int64_t bytes) {
   opencl_device *device = from_base(base);
   TV_TRY(tv_opencl_check_health(&device->queue));
@@ -183,12 +219,18 @@ static const tv_device_functions opencl_functions = {
     .release = release,
     .map = map,
     .unmap = unmap,
+    .borrow = borrow,
+    .give_back = give_back,
+    .pin = pin,
+    .unpin = unpin,
     .load = load,
     .unload = unload,
     .code_bytes = code_bytes,
     .print_code = print_code,
     .write = write_memory,
     .read = read_memory,
+    .start_write = start_write,
+    .start_read = start_read,
     .copy = copy_memory,
     .launch = launch,
     .multiply = multiply,
@@ -225,6 +267,9 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
                             .compiler = compiler,
                             .staging = {.queue = &device->queue, .mutex = PTHREAD_MUTEX_INITIALIZER}};
   tv_status *status = tv_opencl_queue_open(hardware, &device->queue);
+  device->base.opencl.context = hardware->context;
+  device->base.opencl.device = hardware->id;
+  device->base.opencl.queue = device->queue.handle;
   if (status)
     free(device);
   else

@@ -27,6 +27,7 @@
   X(GetDeviceIDs)                                                                                            \
   X(GetDeviceInfo)                                                                                           \
   X(GetKernelWorkGroupInfo)                                                                                  \
+  X(GetMemObjectInfo)                                                                                        \
   X(GetPlatformIDs)                                                                                          \
   X(GetPlatformInfo)                                                                                         \
   X(GetProgramBuildInfo)                                                                                     \
@@ -37,6 +38,7 @@
   X(ReleaseKernel)                                                                                           \
   X(ReleaseMemObject)                                                                                        \
   X(ReleaseProgram)                                                                                          \
+  X(RetainMemObject)                                                                                         \
   X(SetKernelArg)                                                                                            \
   X(WaitForEvents)
 

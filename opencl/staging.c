@@ -3,20 +3,16 @@
 #include "opencl/staging.h"
 
 #include "base/integers.h"
+#include "opencl/sharing.h"
 
 #include <string.h>
 
 enum { PINNED_BYTES = 2 * TV_STAGE_BYTES, WRITE_ALIGNMENT = 64 };
 
 static bool pin(tv_opencl_staging *staging) {
-  const tv_opencl_queue *queue = staging->queue;
-  cl_int error;
-  staging->buffer = queue->cl->CreateBuffer(
-      queue->hardware->context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, PINNED_BYTES, NULL, &error);
-  if (!error)
-    staging->pinned =
-        queue->cl->EnqueueMapBuffer(queue->handle, staging->buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
-                                    PINNED_BYTES, 0, NULL, NULL, &error);
+  void *pinned = NULL;
+  tv_status_free(tv_opencl_pin(staging->queue, PINNED_BYTES, &staging->buffer, &pinned));
+  staging->pinned = pinned;
   return staging->pinned;
 }
 
@@ -47,12 +43,9 @@ static tv_status *await_stages(tv_opencl_staging *staging) {
 }
 
 void tv_opencl_staging_close(tv_opencl_staging *staging) {
-  const tv_opencl_queue *queue = staging->queue;
   tv_status_free(await_stages(staging));
   if (staging->pinned)
-    queue->cl->EnqueueUnmapMemObject(queue->handle, staging->buffer, staging->pinned, 0, NULL, NULL);
-  if (staging->buffer)
-    queue->cl->ReleaseMemObject(staging->buffer);
+    tv_opencl_unpin(staging->queue, staging->buffer, staging->pinned);
 }
 
 // For a command that ends in `last_use`, and that the device should start on now.

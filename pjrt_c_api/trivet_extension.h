@@ -1,5 +1,5 @@
-// Trivet's own PJRT extension: locks on buffers, outputs on another device, and `explain`. Any thread may
-// call its functions.
+// Trivet's own PJRT extension: locks on buffers, outputs on another device, OpenCL's objects, and `explain`.
+// Any thread may call its functions.
 //
 //   const PJRT_Trivet_Extension *trivet =
 //       (const PJRT_Trivet_Extension *)PJRT_FindExtension(api->extension_start, PJRT_Extension_Type_Trivet);
@@ -46,6 +46,18 @@ typedef struct {
   void (*text_deleter)(const char *text); // out
 } PJRT_Trivet_Explain_Args;
 
+// Gives the driver's objects behind an OpenCL device, which last as long as its client. A cl_mem of this
+// context becomes a buffer through PJRT_Client_CreateViewOfDeviceBuffer, and
+// PJRT_Buffer_OpaqueDeviceMemoryDataPointer gives a buffer's. The queue is in order, so what the host puts in
+// it precedes the work of later PJRT calls.
+typedef struct {
+  PJRT_STRUCT_HEADER;
+  PJRT_Device *device;
+  void *context;   // out: a cl_context
+  void *device_id; // out: a cl_device_id
+  void *queue;     // out: a cl_command_queue
+} PJRT_Trivet_Device_OpenCL_Args;
+
 // An executable that runs on the CPU takes arguments from any device of its client. To have its outputs on
 // other devices too, put this in the `extension_start` chain of PJRT_LoadedExecutable_Execute_Args.
 typedef struct {
@@ -59,6 +71,7 @@ typedef struct {
   PJRT_Error *(*PJRT_Trivet_Buffer_Lock)(PJRT_Trivet_Buffer_Lock_Args *args);
   PJRT_Error *(*PJRT_Trivet_Buffer_Unlock)(PJRT_Trivet_Buffer_Unlock_Args *args);
   PJRT_Error *(*PJRT_Trivet_Explain)(PJRT_Trivet_Explain_Args *args);
+  PJRT_Error *(*PJRT_Trivet_Device_OpenCL)(PJRT_Trivet_Device_OpenCL_Args *args);
 } PJRT_Trivet_Extension;
 
 #endif

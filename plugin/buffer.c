@@ -1,51 +1,11 @@
-// The entries that make, read, copy, lock and describe buffers.
+// The entries that read, copy, lock and describe buffers.
 #include "compiler/ir/type.h"
 #include "plugin/plugin.h"
+#include "runtime/download.h"
 #include "runtime/lock.h"
-#include "runtime/strided_copy.h"
 #include "runtime/transfer.h"
 
 #include <inttypes.h>
-
-static tv_status *uploaded_shape(const PJRT_Client_BufferFromHostBuffer_Args *args, tv_shape *out_shape) {
-  tv_element element;
-  TV_TRY(tv_element_of(args->type, &element));
-  if (element != TV_TOKEN)
-    return tv_shape_make(element, args->num_dims, args->dims, out_shape);
-  *out_shape = tv_token_shape();
-  return NULL;
-}
-
-static tv_status *check_device_layout(const PJRT_Buffer_MemoryLayout *layout, const tv_shape *shape) {
-  if (!layout || shape->bytes == 0)
-    return NULL;
-  int64_t strides[TV_MAX_INPUT_RANK], span;
-  TV_TRY(tv_layout_strides(layout, shape, strides, &span));
-  return tv_strides_are_dense(shape, strides)
-             ? NULL
-             : tv_error(TV_UNIMPLEMENTED, "arrays on a Trivet device are row-major; ask for no other layout");
-}
-
-// The data is always copied during the call, which satisfies every host_buffer_semantics.
-tv_status *tv_PJRT_Client_BufferFromHostBuffer(PJRT_Client_BufferFromHostBuffer_Args *args) {
-  PJRT_Device *device = args->memory ? tv_device_of_memory(args->memory) : args->device;
-  if (!device || device->client != args->client)
-    return tv_error(TV_INVALID_ARGUMENT,
-                    "a buffer needs a place; set `device` or `memory` to one of this client's");
-  tv_shape shape;
-  TV_TRY(uploaded_shape(args, &shape));
-  TV_TRY(check_device_layout(args->device_layout, &shape));
-  if (args->num_byte_strides > 0 && (args->num_byte_strides != args->num_dims || !args->byte_strides))
-    return tv_error(TV_INVALID_ARGUMENT, "%s needs one stride for each axis, or none",
-                    tv_name_shape(&shape).text);
-
-  tv_buffer *buffer;
-  TV_TRY(tv_upload(device->runtime, &shape, args->data, args->num_byte_strides ? args->byte_strides : NULL,
-                   &buffer));
-  args->buffer = (PJRT_Buffer *)buffer;
-  args->done_with_host_buffer = (PJRT_Event *)tv_event_succeeded();
-  return NULL;
-}
 
 tv_status *tv_PJRT_Buffer_ToHostBuffer(PJRT_Buffer_ToHostBuffer_Args *args) {
   tv_buffer *buffer = tv_buffer_of(args->src);
@@ -70,21 +30,44 @@ tv_status *tv_PJRT_Buffer_ToHostBuffer(PJRT_Buffer_ToHostBuffer_Args *args) {
   return NULL;
 }
 
-static tv_status *copy_to(PJRT_Buffer *buffer, const PJRT_Device *device, PJRT_Buffer **out_copy) {
-  if (!device)
-    return tv_error(TV_INVALID_ARGUMENT, "a copy needs a destination, which is NULL");
+tv_status *tv_PJRT_Buffer_CopyRawToHost(PJRT_Buffer_CopyRawToHost_Args *args) {
+  tv_event *done;
+  TV_TRY(tv_download_bytes(tv_buffer_of(args->buffer), args->dst, args->offset, args->transfer_size, &done));
+  args->event = (PJRT_Event *)done;
+  return NULL;
+}
+
+static void direct_download(PJRT_Buffer_CopyRawToHostFuture_Callback_Args *args) {
+  tv_direct_download(args->callback_data, args->dst,
+                     tv_host_status(args->error_code, args->error_message, args->error_message_size));
+}
+
+tv_status *tv_PJRT_Buffer_CopyRawToHostFuture(PJRT_Buffer_CopyRawToHostFuture_Args *args) {
+  tv_pending_download *pending;
+  tv_event *done;
+  TV_TRY(tv_download_later(tv_buffer_of(args->buffer), args->offset, args->transfer_size, &pending, &done));
+  args->event = (PJRT_Event *)done;
+  args->callback_data = pending;
+  args->future_ready_callback = direct_download;
+  return NULL;
+}
+
+static tv_status *copy_to(PJRT_Buffer *buffer, PJRT_Memory *memory, PJRT_Buffer **out_copy) {
+  if (!memory)
+    return tv_error(TV_INVALID_ARGUMENT, "a copy needs a destination in this process");
   tv_buffer *copy;
-  TV_TRY(tv_copy_to_device(tv_buffer_of(buffer), device->runtime, &copy));
+  TV_TRY(tv_copy_to_memory(tv_buffer_of(buffer), tv_memory_of(memory), &copy));
   *out_copy = (PJRT_Buffer *)copy;
   return NULL;
 }
 
 tv_status *tv_PJRT_Buffer_CopyToDevice(PJRT_Buffer_CopyToDevice_Args *args) {
-  return copy_to(args->buffer, args->dst_device, &args->dst_buffer);
+  return copy_to(args->buffer, args->dst_device ? args->dst_device->memory_list[TV_MEMORY_DEVICE] : NULL,
+                 &args->dst_buffer);
 }
 
 tv_status *tv_PJRT_Buffer_CopyToMemory(PJRT_Buffer_CopyToMemory_Args *args) {
-  return copy_to(args->buffer, tv_device_of_memory(args->dst_memory), &args->dst_buffer);
+  return copy_to(args->buffer, args->dst_memory, &args->dst_buffer);
 }
 
 tv_status *tv_PJRT_Trivet_Buffer_Lock(PJRT_Trivet_Buffer_Lock_Args *args) {
@@ -151,13 +134,12 @@ tv_status *tv_PJRT_Buffer_Device(PJRT_Buffer_Device_Args *args) {
 }
 
 tv_status *tv_PJRT_Buffer_Memory(PJRT_Buffer_Memory_Args *args) {
-  PJRT_Device *device = tv_buffer_of(args->buffer)->device->host_handle;
-  args->memory = &device->memory;
+  args->memory = tv_buffer_of(args->buffer)->memory->host_handle;
   return NULL;
 }
 
 tv_status *tv_PJRT_Buffer_IsOnCpu(PJRT_Buffer_IsOnCpu_Args *args) {
-  args->is_on_cpu = tv_buffer_of(args->buffer)->device->backend->is_host_memory;
+  args->is_on_cpu = tv_buffer_of(args->buffer)->memory->backend->is_host_memory;
   return NULL;
 }
 

@@ -30,10 +30,8 @@ static tv_status *no_callback(const char *list, int64_t channel) {
 }
 
 static PJRT_Error *make_error(PJRT_Error_Code code, const char *message, size_t message_size) {
-  bool is_known = (int)code >= TV_CANCELLED && (int)code <= TV_DATA_LOSS;
-  int length = message_size < INT_MAX ? (int)message_size : INT_MAX;
   return tv_wrap_status(
-      tv_error(is_known ? (tv_code)code : TV_UNKNOWN, "%.*s", length, message ? message : ""));
+      tv_host_status(code == PJRT_Error_Code_OK ? PJRT_Error_Code_UNKNOWN : code, message, message_size));
 }
 
 static void free_chunk(void *data, void *unused) {

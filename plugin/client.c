@@ -49,8 +49,8 @@ static tv_status *create_runtime(void *context) {
 // One block: the client, its devices, and the two lists. NULL if there is no memory.
 static PJRT_Client *wrap_client(tv_client *runtime) {
   size_t count = (size_t)runtime->device_count;
-  PJRT_Client *client =
-      malloc(sizeof *client + count * (sizeof(PJRT_Device) + sizeof(PJRT_Device *) + sizeof(PJRT_Memory *)));
+  PJRT_Client *client = malloc(sizeof *client + count * (sizeof(PJRT_Device) + sizeof(PJRT_Device *) +
+                                                         sizeof client->devices->memory_list));
   if (!client)
     return NULL;
   client->runtime = runtime;
@@ -59,7 +59,8 @@ static PJRT_Client *wrap_client(tv_client *runtime) {
   for (size_t id = 0; id < count; id++) {
     tv_describe_device(&client->devices[id], client, &runtime->devices[id]);
     client->device_list[id] = &client->devices[id];
-    client->memory_list[id] = &client->devices[id].memory;
+    for (size_t kind = 0; kind < TV_MEMORY_KIND_COUNT; kind++)
+      client->memory_list[id * TV_MEMORY_KIND_COUNT + kind] = client->devices[id].memory_list[kind];
   }
   return client;
 }
@@ -124,7 +125,7 @@ tv_status *tv_PJRT_Client_AddressableDevices(PJRT_Client_AddressableDevices_Args
 
 tv_status *tv_PJRT_Client_AddressableMemories(PJRT_Client_AddressableMemories_Args *args) {
   args->addressable_memories = args->client->memory_list;
-  args->num_addressable_memories = (size_t)args->client->runtime->device_count;
+  args->num_addressable_memories = (size_t)args->client->runtime->device_count * TV_MEMORY_KIND_COUNT;
   return NULL;
 }
 

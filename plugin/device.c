@@ -1,4 +1,4 @@
-// The entries on devices, their descriptions and their memories.
+// The entries on devices and their descriptions.
 #include "plugin/plugin.h"
 
 #include <stdio.h>
@@ -24,8 +24,10 @@ void tv_describe_device(PJRT_Device *device, PJRT_Client *client, tv_client_devi
   *device =
       (PJRT_Device){.client = client, .runtime = runtime, .description = {.id = id, .kind = backend->name}};
   runtime->host_handle = device;
-  snprintf(device->memory_text, sizeof device->memory_text, "TrivetMemory(id=%d, kind=%s)", id,
-           TV_MEMORY_KIND);
+  for (int kind = 0; kind < TV_MEMORY_KIND_COUNT; kind++) {
+    tv_describe_memory(&device->memories[kind], &runtime->memories[kind]);
+    device->memory_list[kind] = &device->memories[kind].base;
+  }
 
   PJRT_DeviceDescription *description = &device->description;
   snprintf(description->short_text, sizeof description->short_text, "TrivetDevice(id=%d, backend=%s)", id,
@@ -38,12 +40,6 @@ void tv_describe_device(PJRT_Device *device, PJRT_Client *client, tv_client_devi
   memory->int64_value = backend->memory_bytes;
   for (int i = 0; i < TV_MAX_DEVICE_FACTS && backend->facts[i].text; i++)
     add_text_attribute(description, backend->facts[i]);
-}
-
-static tv_status *give_text(const char *text, const char **out_text, size_t *out_size) {
-  *out_text = text;
-  *out_size = strlen(text);
-  return NULL;
 }
 
 tv_status *tv_PJRT_DeviceDescription_Id(PJRT_DeviceDescription_Id_Args *args) {
@@ -63,15 +59,15 @@ tv_status *tv_PJRT_DeviceDescription_Attributes(PJRT_DeviceDescription_Attribute
 }
 
 tv_status *tv_PJRT_DeviceDescription_Kind(PJRT_DeviceDescription_Kind_Args *args) {
-  return give_text(args->device_description->kind, &args->device_kind, &args->device_kind_size);
+  return tv_give_text(args->device_description->kind, &args->device_kind, &args->device_kind_size);
 }
 
 tv_status *tv_PJRT_DeviceDescription_DebugString(PJRT_DeviceDescription_DebugString_Args *args) {
-  return give_text(args->device_description->long_text, &args->debug_string, &args->debug_string_size);
+  return tv_give_text(args->device_description->long_text, &args->debug_string, &args->debug_string_size);
 }
 
 tv_status *tv_PJRT_DeviceDescription_ToString(PJRT_DeviceDescription_ToString_Args *args) {
-  return give_text(args->device_description->short_text, &args->to_string, &args->to_string_size);
+  return tv_give_text(args->device_description->short_text, &args->to_string, &args->to_string_size);
 }
 
 tv_status *tv_PJRT_Device_GetDescription(PJRT_Device_GetDescription_Args *args) {
@@ -103,65 +99,24 @@ tv_status *tv_PJRT_Device_LocalHardwareId(PJRT_Device_LocalHardwareId_Args *args
 }
 
 tv_status *tv_PJRT_Device_AddressableMemories(PJRT_Device_AddressableMemories_Args *args) {
-  args->memories = &args->device->client->memory_list[args->device->description.id];
-  args->num_memories = 1;
+  args->memories = args->device->memory_list;
+  args->num_memories = TV_MEMORY_KIND_COUNT;
   return NULL;
 }
 
 tv_status *tv_PJRT_Device_DefaultMemory(PJRT_Device_DefaultMemory_Args *args) {
-  args->memory = &args->device->memory;
+  args->memory = args->device->memory_list[TV_MEMORY_DEVICE];
   return NULL;
 }
 
-tv_status *tv_PJRT_Device_MemoryStats(PJRT_Device_MemoryStats_Args *args) {
-  tv_allocator_statistics statistics = tv_allocator_read_statistics(args->device->runtime->allocator);
-  *args = (PJRT_Device_MemoryStats_Args){
-      .struct_size = args->struct_size,
-      .extension_start = args->extension_start,
-      .device = args->device,
-      .bytes_in_use = statistics.bytes_in_use,
-      .peak_bytes_in_use = statistics.peak_bytes_in_use,
-      .peak_bytes_in_use_is_set = true,
-      .num_allocs = statistics.allocation_count,
-      .num_allocs_is_set = true,
-      .largest_alloc_size = statistics.largest_allocation_bytes,
-      .largest_alloc_size_is_set = true,
-      .bytes_limit = statistics.limit_bytes,
-      .bytes_limit_is_set = true,
-      .pool_bytes = statistics.pool_bytes,
-      .pool_bytes_is_set = true,
-      .peak_pool_bytes = statistics.peak_pool_bytes,
-      .peak_pool_bytes_is_set = true,
-  };
-  return NULL;
-}
-
-tv_status *tv_PJRT_Memory_Id(PJRT_Memory_Id_Args *args) {
-  args->id = tv_device_of_memory(args->memory)->description.id;
-  return NULL;
-}
-
-tv_status *tv_PJRT_Memory_Kind(PJRT_Memory_Kind_Args *args) {
-  return give_text(TV_MEMORY_KIND, &args->kind, &args->kind_size);
-}
-
-tv_status *tv_PJRT_Memory_Kind_Id(PJRT_Memory_Kind_Id_Args *args) {
-  args->kind_id = 0;
-  return NULL;
-}
-
-tv_status *tv_PJRT_Memory_DebugString(PJRT_Memory_DebugString_Args *args) {
-  return give_text(tv_device_of_memory(args->memory)->memory_text, &args->debug_string,
-                   &args->debug_string_size);
-}
-
-tv_status *tv_PJRT_Memory_ToString(PJRT_Memory_ToString_Args *args) {
-  return give_text(tv_device_of_memory(args->memory)->memory_text, &args->to_string, &args->to_string_size);
-}
-
-tv_status *tv_PJRT_Memory_AddressableByDevices(PJRT_Memory_AddressableByDevices_Args *args) {
-  const PJRT_Device *device = tv_device_of_memory(args->memory);
-  args->devices = &device->client->device_list[device->description.id];
-  args->num_devices = 1;
+tv_status *tv_PJRT_Trivet_Device_OpenCL(PJRT_Trivet_Device_OpenCL_Args *args) {
+  const tv_client_device *device = args->device->runtime;
+  if (!device || !device->backend->opencl.context)
+    return tv_error(TV_INVALID_ARGUMENT,
+                    "%s is not an OpenCL device of this process; the option devices adds those",
+                    args->device->description.long_text);
+  args->context = device->backend->opencl.context;
+  args->device_id = device->backend->opencl.device;
+  args->queue = device->backend->opencl.queue;
   return NULL;
 }

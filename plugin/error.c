@@ -1,6 +1,7 @@
 // An error is a status behind PJRT's table of error functions. Hosts use that table or the main one.
 #include "plugin/plugin.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,6 +63,19 @@ tv_status *tv_unwrap_error(PJRT_Error *error) {
   tv_status *status = error ? tv_status_clone(status_of(error)) : NULL;
   destroy(error);
   return status;
+}
+
+tv_status *tv_host_status(PJRT_Error_Code code, const char *message, size_t message_size) {
+  if (code == PJRT_Error_Code_OK)
+    return NULL;
+  bool is_known = (int)code >= TV_CANCELLED && (int)code <= TV_DATA_LOSS;
+  int length = message_size < INT_MAX ? (int)message_size : INT_MAX;
+  return tv_error(is_known ? (tv_code)code : TV_UNKNOWN, "%.*s", length, message ? message : "");
+}
+
+tv_status *tv_check_error_code(PJRT_Error_Code code) {
+  return code == PJRT_Error_Code_OK ? tv_error(TV_INVALID_ARGUMENT, "an error needs a code other than OK")
+                                    : NULL;
 }
 
 // These two cannot report a short struct, and a host that leaves struct_size at zero needs them most, to

@@ -3,6 +3,18 @@
 
 #include <stdlib.h>
 
+tv_status *tv_PJRT_Event_Create(PJRT_Event_Create_Args *args) {
+  tv_event *event;
+  TV_TRY(tv_event_create_settable(&event));
+  args->event = (PJRT_Event *)event;
+  return NULL;
+}
+
+tv_status *tv_PJRT_Event_Set(PJRT_Event_Set_Args *args) {
+  return tv_event_set(tv_event_of(args->event),
+                      tv_host_status(args->error_code, args->error_message, args->error_message_size));
+}
+
 tv_status *tv_PJRT_Event_Destroy(PJRT_Event_Destroy_Args *args) {
   tv_event_release(tv_event_of(args->event));
   return NULL;

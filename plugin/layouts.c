@@ -1,6 +1,7 @@
 // Arrays on a device are always row-major, so a rank says all about a layout. A host's own copy may have any.
 #include "compiler/ir/type.h"
 #include "plugin/plugin.h"
+#include "runtime/strided_copy.h"
 
 #include <stdio.h>
 
@@ -84,6 +85,27 @@ tv_status *tv_layout_strides(const PJRT_Buffer_MemoryLayout *layout, const tv_sh
     return given_strides(&layout->strides, shape, out_strides, out_span);
   *out_span = shape->bytes;
   return permuted_strides(&layout->tiled, shape, out_strides);
+}
+
+static tv_status *check_device_layout(const PJRT_Buffer_MemoryLayout *layout, const tv_shape *shape) {
+  if (!layout || shape->bytes == 0)
+    return NULL;
+  int64_t strides[TV_MAX_INPUT_RANK], span;
+  TV_TRY(tv_layout_strides(layout, shape, strides, &span));
+  return tv_strides_are_dense(shape, strides)
+             ? NULL
+             : tv_error(TV_UNIMPLEMENTED, "arrays on a Trivet device are row-major; ask for no other layout");
+}
+
+tv_status *tv_read_shape(PJRT_Buffer_Type type, size_t rank, const int64_t *dims,
+                         const PJRT_Buffer_MemoryLayout *layout, tv_shape *out_shape) {
+  tv_element element;
+  TV_TRY(tv_element_of(type, &element));
+  if (element == TV_TOKEN)
+    *out_shape = tv_token_shape();
+  else
+    TV_TRY(tv_shape_make(element, rank, dims, out_shape));
+  return check_device_layout(layout, out_shape);
 }
 
 tv_status *tv_PJRT_Buffer_GetMemoryLayout(PJRT_Buffer_GetMemoryLayout_Args *args) {

@@ -9,6 +9,8 @@
 #include "runtime/executable.h"
 #include "runtime/host_channels.h"
 
+#include <string.h>
+
 #define TV_FUNCTION(table, name, last_field) TV_MUST_USE tv_status *tv_##name(name##_Args *args);
 #define TV_METHOD(table, name, handle, last_field) TV_FUNCTION(table, name, last_field)
 #include "plugin/entries.def"
@@ -19,7 +21,6 @@
 #define TV_HAS_FIELD(pointer, field)                                                                         \
   ((pointer)->struct_size >= PJRT_STRUCT_SIZE(__typeof__(*(pointer)), field))
 
-// Each device has one memory, of this kind.
 #define TV_MEMORY_KIND "device"
 
 struct PJRT_DeviceDescription {
@@ -30,12 +31,18 @@ struct PJRT_DeviceDescription {
   size_t attribute_count;
 };
 
+typedef struct {
+  PJRT_Memory base;
+  tv_memory *runtime;
+  char text[64];
+} tv_memory_handle;
+
 struct PJRT_Device {
-  PJRT_Memory memory; // first, so that a memory's address is its device's
   PJRT_Client *client;
   tv_client_device *runtime;
   PJRT_DeviceDescription description;
-  char memory_text[48];
+  tv_memory_handle memories[TV_MEMORY_KIND_COUNT];
+  PJRT_Memory *memory_list[TV_MEMORY_KIND_COUNT];
 };
 
 struct PJRT_Client {
@@ -71,14 +78,23 @@ static inline tv_event *tv_event_of(PJRT_Event *handle) {
   return (tv_event *)handle;
 }
 
-static inline PJRT_Device *tv_device_of_memory(PJRT_Memory *memory) {
-  return (PJRT_Device *)memory;
+static inline tv_memory *tv_memory_of(PJRT_Memory *handle) {
+  return ((tv_memory_handle *)handle)->runtime;
+}
+
+static inline tv_status *tv_give_text(const char *text, const char **out_text, size_t *out_size) {
+  *out_text = text;
+  *out_size = strlen(text);
+  return NULL;
 }
 
 // error.c. The first consumes the status; success gives NULL.
 PJRT_Error *tv_wrap_status(tv_status *status);
 // Consumes an error that tv_wrap_status made, or NULL.
 TV_MUST_USE tv_status *tv_unwrap_error(PJRT_Error *error);
+// An outcome that the host reports. Its code may be OK, unless it has passed the check.
+TV_MUST_USE tv_status *tv_host_status(PJRT_Error_Code code, const char *message, size_t message_size);
+TV_MUST_USE tv_status *tv_check_error_code(PJRT_Error_Code code);
 void tv_PJRT_Error_Destroy(PJRT_Error_Destroy_Args *args);
 void tv_PJRT_Error_Message(PJRT_Error_Message_Args *args);
 
@@ -90,12 +106,21 @@ TV_MUST_USE tv_status *tv_find_device(PJRT_Client *client, int64_t id, PJRT_Devi
 // device.c
 void tv_describe_device(PJRT_Device *device, PJRT_Client *client, tv_client_device *runtime);
 
+// memory.c
+void tv_describe_memory(tv_memory_handle *memory, tv_memory *runtime);
+// `memory` counts if it is not NULL, and otherwise the device's own.
+TV_MUST_USE tv_status *tv_choose_memory(const PJRT_Client *client, const PJRT_Device *device,
+                                        PJRT_Memory *memory, tv_memory **out_memory);
+
 // executable.c. The caller releases the description.
 TV_MUST_USE tv_status *tv_describe_executable(const tv_loaded_plan *loaded, PJRT_Executable **out_executable);
 void tv_release_description(PJRT_Executable *executable); // takes NULL too
 
 // layouts.c. The layout lasts as long as the process.
 PJRT_Layouts_MemoryLayout *tv_row_major_layout(int rank);
+// Checks what a host says of an array on a device. `layout` may be NULL. The result points to `dims`.
+TV_MUST_USE tv_status *tv_read_shape(PJRT_Buffer_Type type, size_t rank, const int64_t *dims,
+                                     const PJRT_Buffer_MemoryLayout *layout, tv_shape *out_shape);
 // Strides in bytes, and the number of bytes that they span. The shape must not be empty.
 TV_MUST_USE tv_status *tv_layout_strides(const PJRT_Buffer_MemoryLayout *layout, const tv_shape *shape,
                                          int64_t *out_strides, int64_t *out_span);

@@ -1,6 +1,6 @@
 #include "runtime/bounded_results.h"
 
-#include "runtime/transfer.h"
+#include "runtime/download.h"
 
 #include <stdlib.h>
 

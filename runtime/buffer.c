@@ -1,31 +1,49 @@
 // The life of a buffer and of its memory.
 #include "runtime/buffer.h"
 
+#include "runtime/loan.h"
 #include "runtime/lock.h"
 
 #include <stdlib.h>
 
-tv_status *tv_buffer_create(tv_client_device *device, const tv_shape *shape, tv_event *ready,
+tv_status *tv_buffer_create(tv_memory *memory, const tv_shape *shape, tv_event *ready,
                             tv_buffer **out_buffer) {
   tv_buffer *buffer = *out_buffer = malloc(sizeof *buffer + (size_t)shape->rank * sizeof buffer->dims[0]);
   if (!buffer)
     return tv_out_of_memory();
-  *buffer = (tv_buffer){.device = device, .shape = *shape, .ready = tv_event_retain(ready)};
+  *buffer = (tv_buffer){
+      .memory = memory, .device = memory->device, .shape = *shape, .ready = tv_event_retain(ready)};
   TAILQ_INIT(&buffer->holds);
   for (int axis = 0; axis < shape->rank; axis++)
     buffer->dims[axis] = shape->dims[axis];
   buffer->shape.dims = buffer->dims;
-  tv_client_retain(device->client);
+  tv_client_retain(memory->device->client);
   return NULL;
 }
 
+tv_status *tv_buffer_create_unready(tv_memory *memory, const tv_shape *shape, tv_buffer **out_buffer) {
+  tv_event *ready;
+  TV_TRY(tv_event_create(&ready));
+  tv_status *status = tv_buffer_create(memory, shape, ready, out_buffer);
+  tv_event_release(ready);
+  return status;
+}
+
 tv_status *tv_buffer_allocate(tv_buffer *buffer) {
-  return tv_allocate(buffer->device->allocator, buffer->shape.bytes, TV_LIFETIME_OPEN, &buffer->allocation);
+  return tv_allocate_array(buffer->memory->allocator, &buffer->shape, &buffer->allocation);
+}
+
+void tv_buffer_fail(tv_buffer *buffer, const tv_status *failure) {
+  buffer->failure = tv_status_clone(failure);
+  tv_allocation_release(buffer->allocation);
+  buffer->allocation = NULL;
 }
 
 void tv_buffer_collect(tv_buffer *buffer) {
   if (!buffer->is_deleted || !TAILQ_EMPTY(&buffer->holds) || buffer->external_reference_count > 0)
     return;
+  if (buffer->loan)
+    tv_end_loan(buffer);
   tv_allocation_release(buffer->allocation);
   buffer->allocation = NULL;
   if (!buffer->is_destroyed)
@@ -50,16 +68,16 @@ void tv_buffer_destroy(tv_buffer *buffer) {
   buffer->is_deleted = buffer->is_destroyed = true;
   buffer->external_reference_count = 0;
   tv_buffer_collect(buffer);
-  pthread_mutex_unlock(&client->mutex);
+  tv_unlock_and_return_loans(client);
   tv_client_release(client);
 }
 
 void tv_buffer_delete(tv_buffer *buffer) {
-  pthread_mutex_t *mutex = &buffer->device->client->mutex;
-  pthread_mutex_lock(mutex);
+  tv_client *client = buffer->device->client;
+  pthread_mutex_lock(&client->mutex);
   buffer->is_deleted = true;
   tv_buffer_collect(buffer);
-  pthread_mutex_unlock(mutex);
+  tv_unlock_and_return_loans(client);
 }
 
 bool tv_buffer_is_deleted(tv_buffer *buffer) {
@@ -85,14 +103,14 @@ tv_status *tv_buffer_add_external_reference(tv_buffer *buffer) {
 }
 
 tv_status *tv_buffer_drop_external_reference(tv_buffer *buffer) {
-  pthread_mutex_t *mutex = &buffer->device->client->mutex;
-  pthread_mutex_lock(mutex);
+  tv_client *client = buffer->device->client;
+  pthread_mutex_lock(&client->mutex);
   bool had_one = buffer->external_reference_count > 0;
   if (had_one) {
     buffer->external_reference_count--;
     tv_buffer_collect(buffer);
   }
-  pthread_mutex_unlock(mutex);
+  tv_unlock_and_return_loans(client);
   return had_one
              ? NULL
              : tv_error(TV_INVALID_ARGUMENT,

@@ -1,4 +1,4 @@
-// An array in a device's memory. Any thread may call these functions.
+// An array in one of a device's memories. Any thread may call these functions.
 //
 // A buffer gets its memory when the operation that fills it starts, so work that only waits takes none. The
 // memory goes back once the buffer is deleted and has neither holds (hold.h) nor external references.
@@ -6,14 +6,15 @@
 #define TRIVET_RUNTIME_BUFFER_H
 
 #include "device/event.h"
+#include "device/shape.h"
 #include "runtime/client.h"
-#include "runtime/shape.h"
 
 #include <sys/queue.h>
 
 typedef struct {
   // Constant.
-  tv_client_device *device;
+  tv_memory *memory;
+  tv_client_device *device; // the memory's
   tv_shape shape;
   tv_event *ready;
 
@@ -24,6 +25,7 @@ typedef struct {
   // Under the client's mutex.
   TAILQ_HEAD(tv_hold_list, tv_hold) holds; // in order of arrival
   LIST_HEAD(, tv_lock) locks;              // those still waiting too
+  struct tv_loan *loan;                    // if it began in the host's own memory; see loan.h
   int64_t external_reference_count;
   bool is_deleted;   // by the host or by donation
   bool is_destroyed; // the host has given up its handle
@@ -32,8 +34,11 @@ typedef struct {
 } tv_buffer;
 
 // It has no memory yet, and retains `ready`. The caller destroys it.
-TV_MUST_USE tv_status *tv_buffer_create(tv_client_device *device, const tv_shape *shape, tv_event *ready,
+TV_MUST_USE tv_status *tv_buffer_create(tv_memory *memory, const tv_shape *shape, tv_event *ready,
                                         tv_buffer **out_buffer);
+// Likewise, with a new event for whoever fills it to complete.
+TV_MUST_USE tv_status *tv_buffer_create_unready(tv_memory *memory, const tv_shape *shape,
+                                                tv_buffer **out_buffer);
 // Also ends its locks and external references. Work that uses it goes on. Takes NULL too.
 void tv_buffer_destroy(tv_buffer *buffer);
 void tv_buffer_delete(tv_buffer *buffer);
@@ -48,8 +53,9 @@ TV_MUST_USE tv_status *tv_buffer_wait_for_handle(tv_buffer *buffer, void **out_h
 
 // For whoever fills the buffer.
 TV_MUST_USE tv_status *tv_buffer_allocate(tv_buffer *buffer);
+void tv_buffer_fail(tv_buffer *buffer, const tv_status *failure);
 // Frees what nothing needs any more, perhaps the buffer itself. The caller holds the client's mutex, and a
-// reference of its own to the client.
+// reference of its own to the client, and unlocks with tv_unlock_and_return_loans.
 void tv_buffer_collect(tv_buffer *buffer);
 
 #endif

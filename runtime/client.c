@@ -1,16 +1,28 @@
 // Makes a client from its options, and ends it when the last thing that uses it is gone.
 #include "runtime/client.h"
 
+#include "device/host_memory.h"
 #include "runtime/device_list.h"
 #include "runtime/host_channels.h"
 
 #include <stdlib.h>
+
+static tv_status *add_host_memory(tv_client_device *device, tv_memory_kind kind) {
+  tv_memory *memory = &device->memories[kind];
+  *memory = (tv_memory){.device = device, .kind = kind};
+  TV_TRY(tv_host_memory_create(device->backend, kind, &memory->backend));
+  return tv_allocator_create(memory->backend, memory->backend->memory_bytes, &memory->allocator);
+}
 
 static tv_status *equip_device(tv_client_device *device) {
   int64_t asked = device->client->options.memory_limit;
   int64_t available = device->backend->memory_bytes;
   device->backend->target.isolates_arrays = device->client->options.isolate_arrays;
   TV_TRY(tv_allocator_create(device->backend, asked ? asked : available, &device->allocator));
+  device->memories[TV_MEMORY_DEVICE] =
+      (tv_memory){.device = device, .backend = device->backend, .allocator = device->allocator};
+  TV_TRY(add_host_memory(device, TV_MEMORY_PINNED_HOST));
+  TV_TRY(add_host_memory(device, TV_MEMORY_UNPINNED_HOST));
   return tv_queue_create(&device->queue);
 }
 
@@ -76,6 +88,12 @@ void tv_client_retain(tv_client *client) {
   atomic_fetch_add_explicit(&client->references, 1, memory_order_relaxed);
 }
 
+static void remove_host_memory(tv_memory *memory) {
+  tv_allocator_destroy(memory->allocator);
+  if (memory->backend)
+    memory->backend->functions->destroy(memory->backend);
+}
+
 void tv_client_release(tv_client *client) {
   if (atomic_fetch_sub(&client->references, 1) > 1)
     return;
@@ -83,6 +101,8 @@ void tv_client_release(tv_client *client) {
     tv_client_device *device = &client->devices[id];
     tv_queue_destroy(device->queue);
     tv_queue_destroy(device->callback_queue);
+    remove_host_memory(&device->memories[TV_MEMORY_PINNED_HOST]);
+    remove_host_memory(&device->memories[TV_MEMORY_UNPINNED_HOST]);
     tv_allocator_destroy(device->allocator);
     device->backend->functions->destroy(device->backend);
   }

@@ -3,6 +3,7 @@
 #ifndef TRIVET_RUNTIME_CLIENT_H
 #define TRIVET_RUNTIME_CLIENT_H
 
+#include "base/memory_kind.h"
 #include "base/options.h"
 #include "device/allocator.h"
 #include "device/queue.h"
@@ -12,17 +13,29 @@
 
 typedef struct tv_client tv_client;
 
+typedef struct tv_client_device tv_client_device;
+
+// A device's own memory, or the host's on its behalf.
 typedef struct {
+  tv_client_device *device;
+  tv_memory_kind kind;
+  tv_device *backend; // the device's own only for TV_MEMORY_DEVICE
+  tv_allocator *allocator;
+  struct PJRT_Memory *host_handle; // what stands for it in the layer above
+} tv_memory;
+
+struct tv_client_device {
   tv_client *client;
   int id; // its place among the client's devices
   tv_device *backend;
-  tv_allocator *allocator;
+  tv_allocator *allocator; // of its own memory
+  tv_memory memories[TV_MEMORY_KIND_COUNT];
   tv_queue *queue;
   tv_queue *callback_queue;          // for operations that call back; the first of them makes it
   struct tv_operation *last_in_turn; // the latest of those, until it finishes
-  void *host_handle;                 // what stands for it in the layer above
+  struct PJRT_Device *host_handle;   // what stands for it in the layer above
   int unfinished_count;              // of operations; under the client's mutex
-} tv_client_device;
+};
 
 struct tv_client {
   atomic_int references;
@@ -30,8 +43,9 @@ struct tv_client {
   // Guards the bookkeeping of all buffers, so that an operation takes all its holds at once or none. It is
   // never held while a device works or a host's callback runs.
   pthread_mutex_t mutex;
-  pthread_cond_t progress; // an operation has finished, or a lock has been granted
-  int active_count;        // of operations that are queued or running, and so will finish unaided
+  pthread_cond_t progress;     // an operation has finished, or a lock has been granted
+  int active_count;            // of operations that are queued or running, and so will finish unaided
+  struct tv_loan *ended_loans; // see loan.h
   int device_count;
   tv_client_device devices[];
 };

@@ -26,14 +26,7 @@ typedef struct {
 static tv_status *provide_result(execution *run, int index) {
   tv_buffer *result = run->holds[run->plan->parameters.count + index].buffer;
   int donor = run->plan->results.items[index].donor;
-  if (donor < 0)
-    return tv_buffer_allocate(result);
-  const tv_hold *given = &run->holds[donor];
-  if (!given->is_for_writing)
-    return tv_fill_with_copy(result, given->buffer);
-  result->allocation = given->buffer->allocation;
-  given->buffer->allocation = NULL;
-  return NULL;
+  return donor < 0 ? tv_buffer_allocate(result) : tv_fill_from_donor(result, &run->holds[donor]);
 }
 
 static tv_status *find_handle(const tv_client_device *device, tv_hold *hold, void **out_handle) {
@@ -121,6 +114,10 @@ static tv_status *check_argument(const tv_client_device *device, const tv_plan_a
     return tv_error(TV_INVALID_ARGUMENT, "it is %s, but the program takes %s%s",
                     tv_name_shape(&argument->shape).text,
                     parameter->element == TV_TOKEN ? "a token, as " : "", tv_name_shape(&expected).text);
+  if (argument->memory->kind != TV_MEMORY_DEVICE && !device->backend->is_host_memory)
+    return tv_error(TV_INVALID_ARGUMENT,
+                    "it is in %s memory, but the program takes it in the device's; copy it",
+                    tv_memory_kind_name(argument->memory->kind));
   return check_reach(device, argument->device);
 }
 
@@ -181,7 +178,7 @@ static void describe_holds(execution *run, const tv_call *call, tv_buffer *const
     run->holds[plan->parameters.count + i] = (tv_hold){.buffer = results[i], .is_for_writing = true};
     if (plan->results.items[i].donor >= 0) {
       tv_hold *donor = &run->holds[plan->results.items[i].donor];
-      donor->is_for_writing = donor->is_donation && donor->buffer->device == results[i]->device;
+      donor->is_for_writing = donor->is_donation && donor->buffer->memory == results[i]->memory;
     }
   }
 }
@@ -221,7 +218,7 @@ tv_status *tv_execute(tv_call *call, tv_buffer **out_results, tv_event **out_don
                                    ? call->result_devices[count]
                                    : call->device;
     tv_shape shape = tv_planned_shape(&plan->results.items[count]);
-    status = tv_buffer_create(device, &shape, done, &out_results[count]);
+    status = tv_buffer_create(&device->memories[TV_MEMORY_DEVICE], &shape, done, &out_results[count]);
   }
   if (!status)
     status = submit(call, loaded, out_results, done);

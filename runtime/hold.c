@@ -49,7 +49,7 @@ tv_status *tv_claim_take(tv_claim *claim) {
   claim->waiting_count = 0;
   for (int i = 0; i < claim->hold_count; i++) {
     tv_hold *hold = &claim->holds[i];
-    if (hold->is_donation && hold->buffer->external_reference_count > 0)
+    if (hold->is_donation && (hold->buffer->external_reference_count > 0 || hold->buffer->loan))
       hold->is_for_writing = false;
     hold->claim = claim;
     hold->is_granted = !tv_hold_would_wait(hold);
@@ -89,7 +89,7 @@ tv_status *tv_hold_map(tv_hold *hold) {
   const tv_buffer *buffer = hold->buffer;
   if (!buffer->allocation)
     return NULL;
-  tv_device *device = buffer->device->backend;
+  tv_device *device = buffer->memory->backend;
   void *mapped;
   TV_TRY(device->functions->map(device, buffer->allocation->handle, buffer->shape.bytes, hold->is_for_writing,
                                 &mapped));
@@ -102,6 +102,6 @@ tv_status *tv_hold_unmap(tv_hold *hold) {
   if (!mapped)
     return NULL;
   hold->mapped = NULL;
-  tv_device *device = hold->buffer->device->backend;
+  tv_device *device = hold->buffer->memory->backend;
   return device->functions->unmap(device, hold->buffer->allocation->handle, mapped);
 }

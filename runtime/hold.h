@@ -12,7 +12,7 @@ typedef struct tv_claim tv_claim;
 
 typedef struct tv_hold {
   tv_buffer *buffer;
-  bool is_for_writing; // a donation loses this if the buffer has an external reference
+  bool is_for_writing; // a donation loses this if the buffer has an external reference or a loan
   bool is_donation;    // taking the hold deletes the buffer
   void *mapped;        // set by tv_hold_map
 

@@ -2,6 +2,7 @@
 #include "runtime/lock.h"
 
 #include "runtime/hold.h"
+#include "runtime/loan.h"
 
 #include <stdlib.h>
 
@@ -41,8 +42,16 @@ static void end_lock(tv_client *client, tv_lock *lock) {
   pthread_mutex_lock(&client->mutex);
   LIST_REMOVE(lock, in_buffer);
   tv_claim_release(&lock->claim);
-  pthread_mutex_unlock(&client->mutex);
+  tv_unlock_and_return_loans(client);
   free(lock);
+}
+
+static tv_status *show_contents(tv_hold *hold) {
+  if (hold->buffer->failure)
+    return tv_status_clone(hold->buffer->failure);
+  if (hold->is_for_writing)
+    TV_TRY(tv_make_writable(hold->buffer));
+  return tv_hold_map(hold);
 }
 
 tv_status *tv_buffer_lock(tv_buffer *buffer, bool for_writing, void **out_data) {
@@ -62,7 +71,7 @@ tv_status *tv_buffer_lock(tv_buffer *buffer, bool for_writing, void **out_data) 
     return status;
   }
 
-  status = buffer->failure ? tv_status_clone(buffer->failure) : tv_hold_map(&lock->hold);
+  status = show_contents(&lock->hold);
   if (status) {
     end_lock(client, lock);
     return status;

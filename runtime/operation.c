@@ -2,6 +2,7 @@
 #include "runtime/operation.h"
 
 #include "runtime/host_channels.h"
+#include "runtime/loan.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -32,12 +33,8 @@ static tv_status *perform(tv_operation *operation) {
 }
 
 static void fail_outputs(tv_operation *operation, const tv_status *status) {
-  for (int i = operation->input_count; i < operation->claim.hold_count; i++) {
-    tv_buffer *output = operation->claim.holds[i].buffer;
-    output->failure = tv_status_clone(status);
-    tv_allocation_release(output->allocation);
-    output->allocation = NULL;
-  }
+  for (int i = operation->input_count; i < operation->claim.hold_count; i++)
+    tv_buffer_fail(operation->claim.holds[i].buffer, status);
 }
 
 // The caller holds the client's mutex.
@@ -64,7 +61,7 @@ static void run(tv_operation *operation) {
   operation->device->unfinished_count--;
   client->active_count--;
   pthread_cond_broadcast(&client->progress);
-  pthread_mutex_unlock(&client->mutex);
+  tv_unlock_and_return_loans(client);
 
   tv_event_complete(operation->done, status);
   tv_event_release(operation->done);

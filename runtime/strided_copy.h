@@ -2,7 +2,7 @@
 #ifndef TRIVET_RUNTIME_STRIDED_COPY_H
 #define TRIVET_RUNTIME_STRIDED_COPY_H
 
-#include "runtime/shape.h"
+#include "device/shape.h"
 
 // Strides are in bytes, and may be negative or zero; NULL means dense and row-major. The addresses are those
 // of the first element, and need no alignment. In both functions the shape must not be empty.

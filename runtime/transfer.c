@@ -1,16 +1,44 @@
-// Dense arrays go through the device's own commands; others are rearranged in its mapped memory.
+// Dense arrays go through the memory's own commands; others are rearranged in its mapping.
 #include "runtime/transfer.h"
 
-#include "runtime/operation.h"
+#include "runtime/loan.h"
 #include "runtime/strided_copy.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { BYTES_PER_CYCLE = 4 };
+int64_t tv_transfer_work(int64_t bytes) {
+  enum { BYTES_PER_CYCLE = 4 };
+  return bytes / BYTES_PER_CYCLE;
+}
+
+tv_status *tv_submit_or_free(tv_operation *operation) {
+  tv_status *status = tv_operation_submit(operation);
+  if (status)
+    free(operation);
+  return status;
+}
+
+tv_status *tv_check_range(const tv_shape *shape, int64_t offset, int64_t bytes) {
+  if (offset >= 0 && bytes >= 0 && bytes <= shape->bytes - offset)
+    return NULL;
+  return tv_error(TV_INVALID_ARGUMENT,
+                  "%s has %" PRId64 " bytes, so a transfer cannot take %" PRId64 " from offset %" PRId64,
+                  tv_name_shape(shape).text, shape->bytes, bytes, offset);
+}
+
+tv_status *tv_check_host_bytes(const void *data, int64_t bytes) {
+  return data || bytes == 0
+             ? NULL
+             : tv_error(TV_INVALID_ARGUMENT, "the host's address for %" PRId64 " bytes is NULL", bytes);
+}
 
 static tv_address start_of(const tv_buffer *buffer) {
   return (tv_address){buffer->allocation->handle, 0};
+}
+
+static bool has_spare_bits(const tv_shape *shape) {
+  return tv_elements[shape->element].bits < 8;
 }
 
 void tv_clear_spare_bits(tv_element element, uint8_t *data, int64_t count) {
@@ -23,17 +51,33 @@ void tv_clear_spare_bits(tv_element element, uint8_t *data, int64_t count) {
       data[i] &= (uint8_t)((1 << bits) - 1);
 }
 
-static tv_status *fill_from_host(tv_buffer *buffer, const void *data, const int64_t *strides) {
-  const tv_shape *shape = &buffer->shape;
-  tv_device *device = buffer->device->backend;
-  if (shape->bytes == 0)
+tv_status *tv_clear_spare_bits_of(tv_buffer *buffer) {
+  if (!has_spare_bits(&buffer->shape))
     return NULL;
-  if (!data)
-    return tv_error(TV_INVALID_ARGUMENT, "the data for %s is NULL", tv_name_shape(shape).text);
-  TV_TRY(tv_buffer_allocate(buffer));
-  if (tv_elements[shape->element].bits >= 8 && tv_strides_are_dense(shape, strides))
-    return device->functions->write(device, start_of(buffer), data, shape->bytes);
+  tv_hold sole_user = {.buffer = buffer, .is_for_writing = true};
+  TV_TRY(tv_hold_map(&sole_user));
+  tv_clear_spare_bits(buffer->shape.element, sole_user.mapped, buffer->shape.bytes);
+  return tv_hold_unmap(&sole_user);
+}
 
+tv_status *tv_write_bytes(tv_buffer *buffer, const void *data, int64_t offset, int64_t bytes) {
+  tv_device *backend = buffer->memory->backend;
+  TV_TRY(tv_check_range(&buffer->shape, offset, bytes));
+  TV_TRY(tv_check_host_bytes(data, bytes));
+  if (bytes == 0)
+    return NULL;
+  return backend->functions->write(backend, (tv_address){buffer->allocation->handle, offset}, data, bytes);
+}
+
+static bool has_device_form(const tv_shape *shape, const int64_t *strides) {
+  return shape->bytes == 0 || (!has_spare_bits(shape) && tv_strides_are_dense(shape, strides));
+}
+
+tv_status *tv_write_array(tv_buffer *buffer, const void *data, const int64_t *strides) {
+  const tv_shape *shape = &buffer->shape;
+  if (has_device_form(shape, strides))
+    return tv_write_bytes(buffer, data, 0, shape->bytes);
+  TV_TRY(tv_check_host_bytes(data, shape->bytes));
   tv_hold sole_user = {.buffer = buffer, .is_for_writing = true};
   TV_TRY(tv_hold_map(&sole_user));
   tv_strided_copy(shape, sole_user.mapped, NULL, data, strides);
@@ -41,11 +85,10 @@ static tv_status *fill_from_host(tv_buffer *buffer, const void *data, const int6
   return tv_hold_unmap(&sole_user);
 }
 
-tv_status *tv_upload(tv_client_device *device, const tv_shape *shape, const void *data,
-                     const int64_t *strides, tv_buffer **out_buffer) {
+tv_status *tv_create_uninitialized(tv_memory *memory, const tv_shape *shape, tv_buffer **out_buffer) {
   tv_buffer *buffer;
-  TV_TRY(tv_buffer_create(device, shape, tv_event_succeeded(), &buffer));
-  tv_status *status = fill_from_host(buffer, data, strides);
+  TV_TRY(tv_buffer_create(memory, shape, tv_event_succeeded(), &buffer));
+  tv_status *status = tv_buffer_allocate(buffer);
   if (status)
     tv_buffer_destroy(buffer);
   else
@@ -53,32 +96,60 @@ tv_status *tv_upload(tv_client_device *device, const tv_shape *shape, const void
   return status;
 }
 
-typedef struct {
-  tv_operation operation;
-  tv_hold holds[2]; // the source; for a copy, then the destination
-  void *host_data;
-  bool has_strides;
-  int64_t host_strides[];
-} transfer;
+static bool can_share(const tv_memory *memory, const tv_shape *shape, tv_host_array array) {
+  enum { FEWEST_SHARED_BYTES = 8 << 10 }; // copying fewer is as quick as keeping track of a loan
+  const tv_device *owner = memory->device->backend;
+  bool is_wanted = array.mode == TV_UPLOAD_SHARE_WRITABLE ||
+                   (array.mode == TV_UPLOAD_SHARE && shape->bytes >= FEWEST_SHARED_BYTES);
+  bool needs_pinning = memory->kind == TV_MEMORY_PINNED_HOST && owner->functions->pin;
+  return is_wanted && memory->backend->is_host_memory && !needs_pinning &&
+         (uintptr_t)array.data % TV_MEMORY_ALIGNMENT == 0 && shape->bytes > 0 &&
+         has_device_form(shape, array.strides);
+}
 
-static tv_status *perform_download(tv_operation *operation) {
-  transfer *download = (transfer *)operation;
-  tv_hold *source = &download->holds[0];
-  const tv_shape *shape = &source->buffer->shape;
-  tv_device *device = operation->device->backend;
-  if (shape->bytes == 0)
-    return NULL;
-  if (!download->has_strides)
-    return device->functions->read(device, download->host_data, start_of(source->buffer), shape->bytes);
-  TV_TRY(tv_hold_map(source));
-  tv_strided_copy(shape, download->host_data, download->host_strides, source->mapped, NULL);
+static void announce_release(void *data, void *released) {
+  (void)data;
+  tv_event_complete(released, NULL);
+  tv_event_release(released);
+}
+
+static tv_status *share(tv_memory *memory, const tv_shape *shape, tv_host_array array, tv_buffer **out_buffer,
+                        tv_event **out_released) {
+  tv_event *released;
+  TV_TRY(tv_event_create(&released));
+  tv_loan_terms terms = {.handle = (void *)array.data,
+                         .is_writable = array.mode == TV_UPLOAD_SHARE_WRITABLE,
+                         .on_return = announce_release,
+                         .context = released};
+  tv_status *status = tv_borrow(memory, shape, terms, out_buffer);
+  if (status)
+    tv_event_release(released);
+  else
+    *out_released = tv_event_retain(released);
+  return status;
+}
+
+tv_status *tv_upload(tv_memory *memory, const tv_shape *shape, tv_host_array array, tv_buffer **out_buffer,
+                     tv_event **out_released) {
+  TV_TRY(tv_check_host_bytes(array.data, shape->bytes));
+  if (can_share(memory, shape, array))
+    return share(memory, shape, array, out_buffer, out_released);
+  tv_buffer *buffer;
+  TV_TRY(tv_create_uninitialized(memory, shape, &buffer));
+  tv_status *status = tv_write_array(buffer, array.data, array.strides);
+  if (status) {
+    tv_buffer_destroy(buffer);
+    return status;
+  }
+  *out_buffer = buffer;
+  *out_released = tv_event_succeeded();
   return NULL;
 }
 
 tv_status *tv_fill_with_copy(tv_buffer *to, const tv_buffer *from) {
   int64_t bytes = to->shape.bytes;
-  tv_device *target = to->device->backend;
-  tv_device *source = from->device->backend;
+  tv_device *target = to->memory->backend;
+  tv_device *source = from->memory->backend;
   if (bytes == 0)
     return NULL;
   TV_TRY(tv_buffer_allocate(to));
@@ -93,6 +164,19 @@ tv_status *tv_fill_with_copy(tv_buffer *to, const tv_buffer *from) {
   return tv_status_first(status, source->functions->unmap(source, from->allocation->handle, mapped));
 }
 
+tv_status *tv_fill_from_donor(tv_buffer *to, const tv_hold *donor) {
+  if (!donor->is_for_writing)
+    return tv_fill_with_copy(to, donor->buffer);
+  to->allocation = donor->buffer->allocation;
+  donor->buffer->allocation = NULL;
+  return NULL;
+}
+
+typedef struct {
+  tv_operation operation;
+  tv_hold holds[2]; // the source and the destination
+} buffer_copy;
+
 static tv_status *perform_copy(tv_operation *operation) {
   const tv_hold *holds = operation->claim.holds;
   tv_device *device = operation->device->backend;
@@ -100,73 +184,26 @@ static tv_status *perform_copy(tv_operation *operation) {
   return tv_status_first(status, device->functions->finish(device));
 }
 
-// NULL if there is no memory.
-static transfer *create_transfer(tv_buffer *source, int stride_count) {
-  transfer *created = calloc(1, sizeof *created + (size_t)stride_count * sizeof created->host_strides[0]);
-  if (!created)
-    return NULL;
-  created->holds[0].buffer = source;
-  created->operation = (tv_operation){.claim = {.holds = created->holds, .hold_count = 1},
-                                      .input_count = 1,
-                                      .device = source->device,
-                                      .work = source->shape.bytes / BYTES_PER_CYCLE};
-  return created;
-}
-
-static tv_status *submit_or_free(transfer *submitted) {
-  tv_status *status = tv_operation_submit(&submitted->operation);
-  if (status)
-    free(submitted);
-  return status;
-}
-
-static tv_status *submit_download(tv_buffer *buffer, void *data, const int64_t *strides, tv_event *done) {
-  const tv_shape *shape = &buffer->shape;
-  bool has_strides = shape->bytes > 0 && !tv_strides_are_dense(shape, strides);
-  transfer *download = create_transfer(buffer, has_strides ? shape->rank : 0);
-  if (!download)
-    return tv_out_of_memory();
-  download->operation.perform = perform_download;
-  download->operation.done = done;
-  download->host_data = data;
-  download->has_strides = has_strides;
-  if (has_strides)
-    memcpy(download->host_strides, strides, (size_t)shape->rank * sizeof strides[0]);
-  return submit_or_free(download);
-}
-
-tv_status *tv_download(tv_buffer *buffer, void *data, const int64_t *strides, tv_event **out_done) {
-  tv_event *done;
-  TV_TRY(tv_event_create(&done));
-  tv_status *status = submit_download(buffer, data, strides, done);
-  if (status)
-    tv_event_release(done);
-  else
-    *out_done = done;
-  return status;
-}
-
 static tv_status *submit_copy(tv_buffer *source, tv_buffer *destination) {
-  transfer *copy = create_transfer(source, 0);
+  buffer_copy *copy = malloc(sizeof *copy);
   if (!copy)
     return tv_out_of_memory();
-  copy->holds[copy->operation.claim.hold_count++] = (tv_hold){.buffer = destination, .is_for_writing = true};
-  copy->operation.device = destination->device;
-  copy->operation.perform = perform_copy;
-  copy->operation.done = destination->ready;
-  return submit_or_free(copy);
+  *copy = (buffer_copy){.operation = {.claim = {.holds = copy->holds, .hold_count = 2},
+                                      .input_count = 1,
+                                      .device = destination->device,
+                                      .work = tv_transfer_work(source->shape.bytes),
+                                      .done = destination->ready,
+                                      .perform = perform_copy},
+                        .holds = {{.buffer = source}, {.buffer = destination, .is_for_writing = true}}};
+  return tv_submit_or_free(&copy->operation);
 }
 
-tv_status *tv_copy_to_device(tv_buffer *buffer, tv_client_device *device, tv_buffer **out_copy) {
-  if (device->client != buffer->device->client)
+tv_status *tv_copy_to_memory(tv_buffer *buffer, tv_memory *memory, tv_buffer **out_copy) {
+  if (memory->device->client != buffer->device->client)
     return tv_error(TV_INVALID_ARGUMENT, "the destination belongs to another client; copy through the host");
-  tv_event *done;
-  TV_TRY(tv_event_create(&done));
   tv_buffer *copy;
-  tv_status *status = tv_buffer_create(device, &buffer->shape, done, &copy);
-  tv_event_release(done);
-  if (!status)
-    status = submit_copy(buffer, copy);
+  TV_TRY(tv_buffer_create_unready(memory, &buffer->shape, &copy));
+  tv_status *status = submit_copy(buffer, copy);
   if (status)
     tv_buffer_destroy(copy);
   else

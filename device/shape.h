@@ -1,6 +1,6 @@
 // The type of an array as the host sees it: dense and row-major.
-#ifndef TRIVET_RUNTIME_SHAPE_H
-#define TRIVET_RUNTIME_SHAPE_H
+#ifndef TRIVET_DEVICE_SHAPE_H
+#define TRIVET_DEVICE_SHAPE_H
 
 #include "compiler/plan/plan.h"
 

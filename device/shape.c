@@ -1,5 +1,5 @@
 // Checks, compares and names shapes.
-#include "runtime/shape.h"
+#include "device/shape.h"
 
 #include "compiler/ir/type.h"
 
