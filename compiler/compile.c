@@ -18,6 +18,7 @@ static const struct {
     {"static", tv_make_shapes_static, true},
     {"expanded", tv_expand_numerics, false},
     {"matrices", tv_expand_linear_algebra, false},
+    {"foreign", tv_expand_foreign_calls, false},
     {"real", tv_split_complex, false},
     {"batched", tv_move_products_out_of_loops, false},
     {"core", tv_expand_to_core, false},

@@ -11,6 +11,7 @@
 #include "pjrt_c_api/error.h"
 #include "pjrt_c_api/event.h"
 #include "pjrt_c_api/executable.h"
+#include "pjrt_c_api/ffi_extension.h"
 #include "pjrt_c_api/layouts_extension.h"
 #include "pjrt_c_api/shardings_extension.h"
 #include "pjrt_c_api/topology.h"

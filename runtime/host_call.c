@@ -5,6 +5,7 @@
 #include "base/integers.h"
 #include "lapack/lapack.h"
 #include "runtime/environment.h"
+#include "runtime/foreign_calls.h"
 #include "runtime/host_channels.h"
 
 #include <stdlib.h>
@@ -19,6 +20,7 @@ static const struct {
   const char *name; // of a routine, or the start of the names of a family
   tv_host_routine *run;
 } routines[] = {
+    {"ffi", tv_run_foreign_call},
     {"lapack.", run_lapack},
     {"receive", tv_receive_from_host},
     {"send", tv_send_to_host},

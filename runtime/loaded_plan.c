@@ -2,6 +2,7 @@
 #include "runtime/loaded_plan.h"
 
 #include "base/integers.h"
+#include "runtime/foreign_calls.h"
 
 #include <stdlib.h>
 
@@ -42,6 +43,7 @@ static tv_status *load(tv_loaded_plan *loaded, tv_compilation *compilation) {
   compilation->plan_arena = (tv_arena){0};
   survey_steps(loaded, &plan->steps);
   atomic_init(&loaded->expected_work, plan->work);
+  TV_TRY(tv_link_foreign_calls(plan, loaded->device));
   TV_TRY(tv_arena_run(&loaded->arena, upload_constants, loaded));
   if (plan->kernels.count == 0)
     return NULL;
@@ -92,6 +94,8 @@ void tv_loaded_plan_destroy(tv_loaded_plan *loaded) {
   if (!loaded)
     return;
   tv_device *device = loaded->device->backend;
+  if (loaded->plan)
+    tv_unlink_foreign_calls(loaded->plan);
   if (loaded->program)
     device->functions->unload(device, loaded->program);
   for (int i = 0; loaded->constants && i < loaded->plan->constants.count; i++)

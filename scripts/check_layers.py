@@ -11,7 +11,7 @@ LAYERS = [
     ["tools/", "samples/"],
     ["plugin/"],
     ["runtime/"],
-    ["cpu/", "opencl/", "lapack/"],
+    ["cpu/", "opencl/", "lapack/", "ffi/"],
     ["device/"],
     ["compiler/"],
     ["compiler/plan/"],

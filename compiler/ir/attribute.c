@@ -7,7 +7,7 @@ static const tv_attribute *keep(tv_arena *arena, tv_attribute attribute) {
 }
 
 const tv_attribute *tv_integer_attribute(tv_arena *arena, int64_t value) {
-  return keep(arena, (tv_attribute){.kind = TV_ATTRIBUTE_INTEGER, .integer = value});
+  return keep(arena, (tv_attribute){.kind = TV_ATTRIBUTE_INTEGER, .element = TV_I64, .integer = value});
 }
 
 const tv_attribute *tv_integers_attribute(tv_arena *arena, const int64_t *items, int count) {
@@ -25,7 +25,14 @@ const tv_attribute *tv_tensor_attribute(tv_arena *arena, tv_tensor tensor) {
 }
 
 const tv_attribute *tv_real_attribute(tv_arena *arena, double value) {
-  return keep(arena, (tv_attribute){.kind = TV_ATTRIBUTE_REAL, .real = value});
+  return keep(arena, (tv_attribute){.kind = TV_ATTRIBUTE_REAL, .element = TV_F64, .real = value});
+}
+
+const tv_attribute *tv_number_attribute(tv_arena *arena, tv_element element, uint64_t bits) {
+  if (tv_is_float(element))
+    return keep(arena, (tv_attribute){TV_ATTRIBUTE_REAL, element, .real = tv_decode_real(element, bits)});
+  return keep(arena,
+              (tv_attribute){TV_ATTRIBUTE_INTEGER, element, .integer = tv_decode_integer(element, bits)});
 }
 
 const tv_attribute *tv_type_attribute(tv_arena *arena, const tv_type *type) {

@@ -43,6 +43,7 @@ typedef enum {
 
 struct tv_attribute {
   tv_attribute_kind kind;
+  tv_element element; // of an integer or a real number
   union {
     int64_t integer;
     double real;
@@ -64,6 +65,8 @@ const tv_attribute *tv_integers_attribute(tv_arena *arena, const int64_t *items,
 const tv_attribute *tv_string_attribute(tv_arena *arena, const char *data, size_t length);
 const tv_attribute *tv_tensor_attribute(tv_arena *arena, tv_tensor tensor);
 const tv_attribute *tv_real_attribute(tv_arena *arena, double value);
+// An integer or a real number, from its stored bits.
+const tv_attribute *tv_number_attribute(tv_arena *arena, tv_element element, uint64_t bits);
 const tv_attribute *tv_type_attribute(tv_arena *arena, const tv_type *type);
 // These take over the items, which must lie in the arena.
 const tv_attribute *tv_list_attribute(tv_arena *arena, tv_attribute_list list);

@@ -199,7 +199,9 @@ static bool has_only_empty_results(const tv_node *node) {
 static bool expand_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   tv_arena *arena = rewriter->graph.arena;
   if (node->op == TV_OP_CUSTOM_CALL)
-    tv_refuse_node(arena, node, "Trivet has no custom call target \"%s\"; write it with JAX's own operations",
+    tv_refuse_node(arena, node,
+                   "Trivet has no custom call target \"%s\"; write it with JAX's own operations, or call a "
+                   "handler of XLA's typed FFI",
                    tv_node_string(node, "call_target_name"));
   check_types(arena, node, &node->operands);
   check_types(arena, node, &node->results);

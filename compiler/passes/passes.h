@@ -20,6 +20,8 @@ tv_pass tv_make_shapes_static;
 tv_pass tv_expand_numerics;
 // Leaves no cholesky, triangular_solve or custom call for a factorisation.
 tv_pass tv_expand_linear_algebra;
+// Leaves no custom call in the form of XLA's FFI.
+tv_pass tv_expand_foreign_calls;
 // Leaves no complex type and no fft. The entry function takes and gives the same bytes as before.
 tv_pass tv_split_complex;
 // Joins the products of all of a loop's turns into one outside it, where no later turn waits for them.

@@ -8,6 +8,7 @@
 #include "compiler/passes/trip_count.h"
 #include "compiler/plan/blanks.h"
 #include "compiler/plan/flops.h"
+#include "compiler/plan/foreign_call.h"
 #include "compiler/plan/fusion.h"
 #include "compiler/plan/library_product.h"
 #include "compiler/plan/lowered_nests.h"
@@ -75,8 +76,9 @@ static bool is_needed_elsewhere_in(const tv_group *group, int operand) {
   const tv_value *value = tv_operand(group->node, operand);
   if (tv_find_read(group, value))
     return true;
-  for (int i = operand + 1; i < tv_taken_operand_count(group); i++)
-    if (tv_operand(group->node, i) == value)
+  // Earlier operands have copies by now, but for those of a host call that it only reads.
+  for (int i = group->node->op == TV_OP_HOST_CALL ? 0 : operand; i < tv_taken_operand_count(group); i++)
+    if (i != operand && tv_operand(group->node, i) == value)
       return true;
   return false;
 }
@@ -187,21 +189,42 @@ static void add_launch(builder *state, scope *here, const tv_group *group) {
     add_stage(state, here, &step, lowered.stages.items[i]);
 }
 
-static void add_host_call(builder *state, scope *here, const tv_node *node) {
+// The slots of the operands and then of the results. A result may work in place on the operand that it
+// aliases.
+static tv_slot **find_call_slots(builder *state, scope *here, const tv_group *group) {
+  const tv_node *node = group->node;
+  tv_integers aliases = tv_node_integers(node, "aliases");
+  tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->operands.count + node->results.count);
+  for (int i = 0; i < node->operands.count; i++)
+    slots[i] = slot_of(state, tv_operand(node, i));
+  for (int i = 0; i < node->results.count; i++) {
+    const tv_value *result = tv_result(node, i);
+    tv_slot **slot = &slots[node->operands.count + i];
+    if (i < aliases.count && aliases.items[i] >= 0)
+      *slot = slots[aliases.items[i]] = take_operand(state, here, group, (int)aliases.items[i]);
+    else
+      *slot = new_temporary(state, here, tv_type_bytes(result->type));
+    state->slot_of[result->id] = *slot;
+  }
+  return slots;
+}
+
+static void add_host_call(builder *state, scope *here, const tv_group *group) {
+  const tv_node *node = group->node;
   tv_host_call *call = TV_NEW(state->arena, tv_host_call);
   call->routine = tv_node_string(node, "routine");
   call->parameters = tv_node_integers(node, "parameters");
   call->operand_count = node->operands.count;
+  call->foreign = tv_describe_foreign_call(state->arena, node);
+  tv_slot **slots = find_call_slots(state, here, group);
   tv_step step = begin_step(state, here, TV_STEP_CALL);
   step.call = call;
   for (int i = 0; i < node->operands.count + node->results.count; i++) {
-    bool is_result = i >= call->operand_count;
-    const tv_value *value = is_result ? tv_result(node, i - call->operand_count) : tv_operand(node, i);
-    if (is_result)
-      state->slot_of[value->id] = new_temporary(state, here, tv_type_bytes(value->type));
+    const tv_value *value =
+        i < call->operand_count ? tv_operand(node, i) : tv_result(node, i - call->operand_count);
     TV_PUSH(state->arena, &call->arrays, tv_describe_array(value->type));
-    if (slot_of(state, value))
-      add_place(state, &step, slot_of(state, value));
+    if (slots[i])
+      add_place(state, &step, slots[i]);
   }
   TV_PUSH(state->arena, &here->steps, step);
 }
@@ -359,7 +382,7 @@ static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot
     else if (group->node->op == TV_OP_CONSTANT)
       add_constant(state, group->node);
     else if (group->node->op == TV_OP_HOST_CALL)
-      add_host_call(state, &here, group->node);
+      add_host_call(state, &here, group);
     else if (group->node->op == TV_OP_WHILE)
       add_while(state, &here, group);
     else

@@ -19,6 +19,25 @@ static void move_arrays(tv_plan_mover *mover, tv_plan_array *arrays, int count) 
   }
 }
 
+static void move_attributes(tv_plan_mover *mover, tv_foreign_attributes *attributes) {
+  MOVE_LIST(mover, *attributes);
+  for (int i = 0; i < attributes->count; i++) {
+    tv_foreign_attribute *attribute = &attributes->items[i];
+    move_string(mover, &attribute->name);
+    MOVE_ARRAY(mover, attribute->data, attribute->bytes);
+    move_attributes(mover, &attribute->entries);
+  }
+}
+
+static void move_foreign_call(tv_plan_mover *mover, tv_host_call *call) {
+  MOVE_ARRAY(mover, call->foreign, 1);
+  tv_foreign_call *foreign = call->foreign;
+  move_string(mover, &foreign->target);
+  MOVE_LIST(mover, foreign->arrays);
+  move_arrays(mover, foreign->arrays.items, foreign->arrays.count);
+  move_attributes(mover, &foreign->attributes);
+}
+
 static void move_call(tv_plan_mover *mover, tv_step *step) {
   MOVE_ARRAY(mover, step->call, 1);
   tv_host_call *call = (tv_host_call *)step->call;
@@ -26,6 +45,8 @@ static void move_call(tv_plan_mover *mover, tv_step *step) {
   MOVE_ARRAY(mover, call->parameters.items, call->parameters.count);
   MOVE_LIST(mover, call->arrays);
   move_arrays(mover, call->arrays.items, call->arrays.count);
+  if (call->foreign)
+    move_foreign_call(mover, call);
 }
 
 static void move_steps(tv_plan_mover *mover, tv_steps *steps) {

@@ -49,7 +49,8 @@ static void print_step(tv_text *text, const tv_plan *plan, const tv_step *step) 
     tv_text_printf(text, " ->");
     print_arguments(text, kernel, places, true);
   } else if (step->kind == TV_STEP_CALL) {
-    tv_text_printf(text, "%s%s:", step->call->product.rows ? "" : "on the host, ", step->call->routine);
+    tv_text_printf(text, "%s%s:", step->call->product.rows ? "" : "on the host, ",
+                   step->call->foreign ? step->call->foreign->target : step->call->routine);
     for (int i = 0; i < step->places.count; i++)
       print_place(text, " ", &places[i]);
   } else if (step->kind == TV_STEP_COPY) {

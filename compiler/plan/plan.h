@@ -50,6 +50,27 @@ typedef struct {
   int donor;
 } tv_plan_array;
 
+typedef struct tv_foreign_attribute tv_foreign_attribute;
+typedef TV_LIST(tv_foreign_attribute) tv_foreign_attributes; // sorted by name
+
+struct tv_foreign_attribute {
+  const char *name;
+  enum { TV_FOREIGN_SCALAR, TV_FOREIGN_ARRAY, TV_FOREIGN_STRING, TV_FOREIGN_DICTIONARY } kind;
+  tv_element element; // of a scalar or an array
+  const char *data;
+  int64_t bytes;
+  tv_foreign_attributes entries; // of a dictionary
+};
+
+// A call through XLA's FFI, as its handler sees it. Its arrays that are not empty are those of its host call.
+typedef struct {
+  const char *target;
+  TV_LIST(tv_plan_array) arrays; // the operands, then the results
+  int operand_count;
+  tv_foreign_attributes attributes;
+  struct tv_ffi_site *site; // NULL until the runtime has loaded the plan
+} tv_foreign_call;
+
 typedef struct {
   const char *routine;
   tv_integers parameters;
@@ -58,6 +79,7 @@ typedef struct {
   // If this has rows, the host only hands it to the device's library. The places are its operands and its
   // result.
   tv_library_product product;
+  tv_foreign_call *foreign; // NULL unless the routine is "ffi"
 } tv_host_call;
 
 typedef struct tv_step tv_step;

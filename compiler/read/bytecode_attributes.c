@@ -110,10 +110,7 @@ static const tv_attribute *decode_number(tv_cursor *cursor) {
   if (width == 0 || tv_is_complex(element))
     tv_bytecode_damaged(cursor, "a number has no number's type");
   uint64_t bits = width <= 8 ? tv_take_byte(cursor) : (uint64_t)tv_take_signed(cursor);
-  bits &= UINT64_MAX >> (64 - width);
-  if (tv_is_float(element))
-    return tv_real_attribute(arena, tv_decode_real(element, bits));
-  return tv_integer_attribute(arena, tv_decode_integer(element, bits));
+  return tv_number_attribute(arena, element, bits & (UINT64_MAX >> (64 - width)));
 }
 
 static const tv_attribute *decode_tensor(tv_cursor *cursor) {
@@ -148,6 +145,7 @@ static const tv_attribute *decode_vhlo(tv_cursor *cursor) {
   case VHLO_LIST:
     return tv_list_attribute(cursor->file->arena, take_list(cursor));
   case VHLO_BOOLEAN:
+    return tv_number_attribute(cursor->file->arena, TV_BOOL, tv_take_number(cursor) != 0);
   case VHLO_COMPARISON_DIRECTION:
   case VHLO_COMPARISON_TYPE:
   case VHLO_API_VERSION:

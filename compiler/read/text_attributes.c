@@ -189,9 +189,9 @@ static const tv_attribute *parse_word_attribute(tv_parser *parser) {
               "resources and sparse constants are not supported; print the program with every constant in "
               "full, as dense<...>");
   if (tv_accept(parser, "true") || tv_accept(parser, "unit"))
-    return tv_integer_attribute(parser->arena, 1);
+    return tv_number_attribute(parser->arena, TV_BOOL, true);
   if (tv_accept(parser, "false"))
-    return tv_integer_attribute(parser->arena, 0);
+    return tv_number_attribute(parser->arena, TV_BOOL, false);
   if (tv_accept(parser, "none"))
     return NULL;
   const tv_attribute *word = parse_word_as_string(parser);

@@ -143,9 +143,7 @@ const tv_attribute *tv_parse_number(tv_parser *parser) {
   if (parser->next != start + length)
     tv_expected(parser, "the end of the number");
   parser->next = resume;
-  if (tv_is_float(element))
-    return tv_real_attribute(parser->arena, tv_decode_real(element, bits));
-  return tv_integer_attribute(parser->arena, tv_decode_integer(element, bits));
+  return tv_number_attribute(parser->arena, element, bits);
 }
 
 // As in MLIR's raw form, true has every bit set.

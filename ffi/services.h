@@ -1,0 +1,42 @@
+// What a handler may ask for while it runs.
+#ifndef TRIVET_FFI_SERVICES_H
+#define TRIVET_FFI_SERVICES_H
+
+#include "ffi/registry.h"
+
+// A user's object, of a registered type. A zeroed one is none.
+typedef struct {
+  int64_t type_id;
+  void *data;
+  tv_ffi_deleter *deleter;
+} tv_ffi_object;
+
+// What a host adds to an execution for its handlers. A zeroed one is empty.
+typedef struct {
+  tv_ffi_object *items;
+  int count;
+} tv_ffi_user_data;
+
+// The execution that a call is part of.
+typedef struct {
+  int64_t run_id;
+  int device_ordinal;
+  int thread_count;
+  const tv_ffi_user_data *user_data; // may be NULL
+} tv_ffi_run;
+
+struct tv_ffi_context {
+  tv_ffi_run run;
+  XLA_FFI_Stage stage;
+  tv_ffi_object states[XLA_FFI_Stage_COUNT]; // each is set by its own stage
+};
+
+extern const XLA_FFI_Api tv_ffi_api;
+
+void tv_ffi_object_delete(const tv_ffi_object *object);
+
+// Takes over the object, unless it fails.
+TV_MUST_USE tv_status *tv_ffi_user_data_add(tv_ffi_user_data *user_data, int64_t type_id, void *data);
+void tv_ffi_user_data_clear(tv_ffi_user_data *user_data);
+
+#endif
