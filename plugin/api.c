@@ -56,14 +56,22 @@ static tv_status *check_handle(const char *name, const char *field, const void *
 
 static PJRT_Api api;
 static PJRT_Layouts_Extension layouts;
+static PJRT_FFI_Extension ffi;
+static PJRT_Gpu_Custom_Call custom_call;
 static PJRT_Trivet_Extension trivet;
+
+static void add_extension(PJRT_Extension_Base *extension, size_t size, PJRT_Extension_Type type) {
+  *extension = (PJRT_Extension_Base){size, type, api.extension_start};
+  api.extension_start = extension;
+}
 
 static void fill_tables(void) {
   api.struct_size = sizeof api;
   api.pjrt_api_version = (PJRT_Api_Version){sizeof(PJRT_Api_Version), NULL, PJRT_API_MAJOR, PJRT_API_MINOR};
-  api.extension_start = &layouts.base;
-  layouts.base = (PJRT_Extension_Base){sizeof layouts, PJRT_Extension_Type_Layouts, &trivet.base};
-  trivet.base = (PJRT_Extension_Base){sizeof trivet, PJRT_Extension_Type_Trivet, NULL};
+  add_extension(&trivet.base, sizeof trivet, PJRT_Extension_Type_Trivet);
+  add_extension(&custom_call.base, sizeof custom_call, PJRT_Extension_Type_Gpu_Custom_Call);
+  add_extension(&ffi.base, sizeof ffi, PJRT_Extension_Type_FFI);
+  add_extension(&layouts.base, sizeof layouts, PJRT_Extension_Type_Layouts);
 
   api.PJRT_Error_Destroy = tv_PJRT_Error_Destroy;
   api.PJRT_Error_Message = tv_PJRT_Error_Message;

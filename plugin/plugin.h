@@ -4,6 +4,7 @@
 #define TRIVET_PLUGIN_PLUGIN_H
 
 #include "base/buffer_type.h"
+#include "ffi/services.h"
 #include "pjrt_c_api/trivet_extension.h"
 #include "runtime/buffer.h"
 #include "runtime/executable.h"
@@ -69,9 +70,13 @@ struct PJRT_Executable {
   tv_arena arena;
 };
 
-// Buffers and events need no wrapper.
+// Buffers, events and contexts need no wrapper.
 static inline tv_buffer *tv_buffer_of(PJRT_Buffer *handle) {
   return (tv_buffer *)handle;
+}
+
+static inline tv_ffi_user_data *tv_user_data_of(PJRT_ExecuteContext *handle) {
+  return (tv_ffi_user_data *)handle;
 }
 
 static inline tv_event *tv_event_of(PJRT_Event *handle) {

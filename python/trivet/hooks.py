@@ -125,6 +125,13 @@ def _allow_buffer_callback() -> None:
     _register_callback_rule(buffer_callback.buffer_callback_p, lower_buffer_callback)
 
 
+@hook("jax.ffi")
+def _take_ffi_targets() -> None:
+    from trivet import ffi
+
+    ffi.install()
+
+
 @hook("lax.fma, lax.fmuladd and the functions built on them")
 def _lower_fused_multiply_add() -> None:
     from trivet import fused_multiply_add
