@@ -144,15 +144,12 @@ static tv_status *name_largest(const tv_allocator *allocator, tv_status *error) 
 }
 
 static tv_status *over_budget(const tv_allocator *allocator, int64_t bytes) {
-  const tv_allocator_statistics *statistics = &allocator->statistics;
-  bool is_all_there_is = statistics->limit_bytes >= allocator->device->memory_bytes;
   return name_largest(allocator, tv_error(TV_RESOURCE_EXHAUSTED,
                                           "out of memory on %s: cannot add %" PRId64 " bytes to the %" PRId64
-                                          " in use, as %s is %" PRId64 "; delete arrays or use smaller ones",
-                                          allocator->device->name, bytes, statistics->bytes_in_use,
-                                          is_all_there_is ? "all its memory, and so the highest memory_limit,"
-                                                          : "memory_limit",
-                                          statistics->limit_bytes));
+                                          " in use, as the limit is %" PRId64
+                                          "; delete arrays, use smaller ones or raise memory_limit",
+                                          allocator->device->name, bytes, allocator->statistics.bytes_in_use,
+                                          allocator->statistics.limit_bytes));
 }
 
 static tv_status *ask_device(tv_allocator *allocator, block *fresh) {
