@@ -15,7 +15,16 @@
 
 enum { MAX_THREADS = 4096 };
 
-typedef enum { TEXT, DIRECTORY, THREAD_COUNT, BYTE_COUNT, CHOICE, PRODUCT_TILE, PRODUCT_SIZE } option_type;
+typedef enum {
+  TEXT,
+  DIRECTORY,
+  THREAD_COUNT,
+  BYTE_COUNT,
+  SECONDS,
+  CHOICE,
+  PRODUCT_TILE,
+  PRODUCT_SIZE
+} option_type;
 
 typedef struct {
   const char *name;
@@ -40,6 +49,7 @@ static const option table[] = {
      "auto, default, or powers of two such as 128x64/8x4/16/1: a work-group's results, a work-item's, the "
      "depth and the slices"},
     {FIELD(clblast_from), PRODUCT_SIZE, "auto", "auto, never, or the least size of a product for CLBlast"},
+    {FIELD(collective_timeout), SECONDS, "60", "seconds, such as 60 or 0.5, or 0 for no limit"},
 };
 
 // JAX passes these to every plugin when it runs as several processes.
@@ -71,6 +81,17 @@ static bool parse_byte_count(const char *text, int64_t *out_bytes) {
   if (!prefix || (unit[1] && strcasecmp(unit + 1, "B") != 0 && strcasecmp(unit + 1, "iB") != 0))
     return false;
   return !__builtin_mul_overflow(*out_bytes, INT64_C(1) << (10 * (prefix - prefixes + 1)), out_bytes);
+}
+
+static bool parse_seconds(const char *text, int64_t *out_milliseconds) {
+  const char *rest;
+  if (!parse_count(text, out_milliseconds, &rest) || *out_milliseconds > INT32_MAX)
+    return false;
+  *out_milliseconds *= 1000;
+  if (*rest == '.')
+    for (int64_t unit = 100; isdigit((unsigned char)*++rest) && unit; unit /= 10)
+      *out_milliseconds += (*rest - '0') * unit;
+  return !*rest;
 }
 
 static bool parse_choice(const char *text, const char *choices, int64_t *out_place) {
@@ -105,6 +126,9 @@ static tv_status *set_value(tv_options *options, const option *row, const char *
   case BYTE_COUNT:
     is_valid = parse_byte_count(value, field);
     break;
+  case SECONDS:
+    is_valid = parse_seconds(value, field);
+    break;
   case PRODUCT_TILE:
     is_valid = tv_parse_product_tile(value, field);
     break;
@@ -121,7 +145,7 @@ static tv_status *set_value(tv_options *options, const option *row, const char *
 }
 
 static tv_status *unknown_option(const char *name) {
-  char names[256] = "";
+  char names[512] = "";
   for (int i = 0; i < TV_COUNT_OF(table); i++) {
     size_t length = strlen(names);
     snprintf(names + length, sizeof names - length, "%s%s", i ? ", " : "", table[i].name);

@@ -36,6 +36,7 @@ typedef struct {
   int64_t isolate_arrays;  // 0 or 1
   tv_product_tile product_tile;
   int64_t clblast_from;
+  int64_t collective_timeout; // in milliseconds; 0: none
 } tv_options;
 
 // Every source gives its values as text.

@@ -6,6 +6,7 @@
 #include "base/integers.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 // With many threads, `worker_count` is this many for each compute unit.
 enum { TV_THREADS_PER_UNIT = 1024 };
@@ -60,6 +61,11 @@ typedef struct {
   int64_t library_product_size; // unless 0, plain products with no smaller size are left to the back end's
                                 // library
 } tv_target;
+
+// Padding could make equal targets seem to differ, which costs only a second compilation.
+static inline bool tv_targets_equal(const tv_target *a, const tv_target *b) {
+  return memcmp((const char *)a, (const char *)b, sizeof *a) == 0;
+}
 
 static inline int tv_lanes_in_register(const tv_target *target, tv_element element) {
   return (int)tv_max(tv_min(target->vector_bytes / tv_elements[element].bytes, target->max_lanes), 1);

@@ -9,8 +9,8 @@
 // The workers serve one loop at a time. Another caller works alone, and asks again between ranges.
 #include "base/thread_pool.h"
 
-#include "base/clock.h"
 #include "base/integers.h"
+#include "base/spin.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -25,9 +25,6 @@
 enum {
   CACHE_LINE = 64,
   MAX_THREADS = 4096,
-  // A waiting thread spins, then offers its core to others between looks, and then sleeps.
-  SPIN_NANOSECONDS = 20 * 1000,
-  YIELD_NANOSECONDS = 400 * 1000,
   // A thread takes this fraction of what is left of a share, so ranges shrink towards the loop's end.
   PARTS_OF_SHARE = 4,
   WAKES_PER_MEMBER = 8,
@@ -79,14 +76,6 @@ struct tv_thread_pool { // NOLINT(clang-analyzer-optin.performance.Padding)
   worker *workers; // workers[0] stands for the caller, and has no thread
 };
 
-static void relax(void) {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  __asm__ volatile("yield");
-#endif
-}
-
 // Maps workers to seats, and seats to workers.
 static int exchanged(team members, int number) {
   return number == members.caller_seat ? 0 : number == 0 ? members.caller_seat : number;
@@ -121,19 +110,20 @@ static bool has_left(const worker *helper, unsigned seen_generation) {
   return !atomic_load(&helper->is_helping);
 }
 
+typedef struct {
+  condition *holds;
+  const worker *subject;
+  unsigned seen_generation;
+} wish;
+
+static bool is_granted(void *context) {
+  const wish *awaited = context;
+  return awaited->holds(awaited->subject, awaited->seen_generation);
+}
+
 static void wait_until(worker *self, condition *holds, const worker *subject, unsigned seen_generation) {
-  for (int64_t start = 0, waited = 0; waited < YIELD_NANOSECONDS;) {
-    for (int look = 0; look < 32; look++) {
-      if (holds(subject, seen_generation))
-        return;
-      relax();
-    }
-    if (waited > SPIN_NANOSECONDS)
-      sched_yield();
-    int64_t now = tv_nanoseconds();
-    start = start ? start : now;
-    waited = now - start;
-  }
+  if (tv_spin_until(is_granted, &(wish){holds, subject, seen_generation}))
+    return;
   pthread_mutex_lock(&self->mutex);
   atomic_store(&self->is_asleep, true);
   while (!holds(subject, seen_generation))

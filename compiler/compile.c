@@ -7,6 +7,7 @@
 #include "compiler/plan/build.h"
 #include "compiler/plan/copy.h"
 #include "compiler/read/read.h"
+#include "compiler/spmd/collective_passes.h"
 
 static const struct {
   const char *name;
@@ -16,6 +17,8 @@ static const struct {
     {"inlined", tv_inline_calls, true},
     {"untupled", tv_flatten_tuples, true},
     {"static", tv_make_shapes_static, true},
+    {"combined", tv_combine_collectives, false},
+    {"collectives", tv_lower_collectives, false},
     {"expanded", tv_expand_numerics, false},
     {"matrices", tv_expand_linear_algebra, false},
     {"foreign", tv_expand_foreign_calls, false},
@@ -73,13 +76,11 @@ static tv_status *settle_grid(const tv_grid *requested, tv_module *program) {
   tv_grid *grid = TV_COPY_ARRAY(program->types->arena, tv_grid, requested, 1);
   program->grid = grid;
   if (!requested->partition_count) {
-    *grid = (tv_grid){.is_whole_program = true, .free_results = {&always, 1}};
+    *grid = (tv_grid){.is_whole_program = true, .free_results = {&always, 1}, .support = requested->support};
     TV_TRY(declared_count(program, "mhlo.num_replicas", &grid->replica_count));
     TV_TRY(declared_count(program, "mhlo.num_partitions", &grid->partition_count));
   }
-  if ((int64_t)grid->replica_count * grid->partition_count > TV_MAX_GRID_SIZE)
-    return tv_error(TV_UNIMPLEMENTED, "a program runs on at most %d devices; use fewer", TV_MAX_GRID_SIZE);
-  return NULL;
+  return tv_check_grid_size(grid);
 }
 
 static tv_status *build_plan(void *context) {

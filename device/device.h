@@ -7,6 +7,7 @@
 #define TRIVET_DEVICE_DEVICE_H
 
 #include "base/target.h"
+#include "base/thread_pool.h"
 #include "compiler/kernel/kernel.h"
 
 typedef struct tv_device tv_device;
@@ -80,6 +81,8 @@ struct tv_device {
   const char *name; // the processor's or the driver's own name for it
   bool is_host_memory;
   bool shares_host_memory; // mapping copies nothing
+  tv_thread_pool *pool;    // the threads that do its work, if those are the host's
+  bool has_own_cores;      // which no other device of its client uses
   int64_t memory_bytes;
   tv_target target;
   struct {

@@ -118,6 +118,13 @@ void tv_queue_push(tv_queue *queue, tv_task *task) {
   pthread_mutex_unlock(&queue->mutex);
 }
 
+bool tv_queue_is_idle(tv_queue *queue) {
+  pthread_mutex_lock(&queue->mutex);
+  bool is_idle = queue->unfinished_count == 0;
+  pthread_mutex_unlock(&queue->mutex);
+  return is_idle;
+}
+
 void tv_queue_drain(tv_queue *queue) {
   pthread_mutex_lock(&queue->mutex);
   while (queue->unfinished_count > 0)

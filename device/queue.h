@@ -20,6 +20,7 @@ TV_MUST_USE tv_status *tv_queue_create(tv_queue **out_queue);
 void tv_queue_destroy(tv_queue *queue);
 
 void tv_queue_push(tv_queue *queue, tv_task *task);
+bool tv_queue_is_idle(tv_queue *queue);
 // Waits until no task is left or running. Not for a queue's thread.
 void tv_queue_drain(tv_queue *queue);
 // Whether the caller is the thread of some queue, and so must not wait for tasks.

@@ -26,6 +26,26 @@ typedef struct {
   void *const *const *data;
 } tv_meeting;
 
+typedef struct {
+  char text[480];
+} tv_meeting_name;
+
+// For messages: "all_reduce 3 (model.py:12)".
+tv_meeting_name tv_name_meeting(const tv_meeting *meeting);
+
+// The arrays of a ragged all-to-all.
+enum { TV_RAGGED_ROWS, TV_RAGGED_START, TV_RAGGED_TABLE, TV_RAGGED_RESULT, TV_RAGGED_ARRAY_COUNT };
+
+typedef struct {
+  int64_t operand_offset, result_offset, bytes;
+} tv_ragged_slice;
+
+// How many slices each rank sends to each.
+int64_t tv_ragged_slice_count(const tv_meeting *meeting);
+// Reads the sender's table, and checks that the slice lies within both arrays.
+TV_MUST_USE tv_status *tv_find_ragged_slice(const tv_meeting *meeting, int sender, int receiver,
+                                            int64_t index, tv_ragged_slice *out_slice);
+
 typedef struct tv_transport tv_transport;
 
 // A session is one run of a program, one that has collectives and members in other processes. Such runs

@@ -58,6 +58,7 @@ static PJRT_Api api;
 static PJRT_Layouts_Extension layouts;
 static PJRT_FFI_Extension ffi;
 static PJRT_Gpu_Custom_Call custom_call;
+static PJRT_Shardings_Extension shardings;
 static PJRT_Trivet_Extension trivet;
 
 static void add_extension(PJRT_Extension_Base *extension, size_t size, PJRT_Extension_Type type) {
@@ -71,6 +72,7 @@ static void fill_tables(void) {
   add_extension(&trivet.base, sizeof trivet, PJRT_Extension_Type_Trivet);
   add_extension(&custom_call.base, sizeof custom_call, PJRT_Extension_Type_Gpu_Custom_Call);
   add_extension(&ffi.base, sizeof ffi, PJRT_Extension_Type_FFI);
+  add_extension(&shardings.base, sizeof shardings, PJRT_Extension_Type_Shardings);
   add_extension(&layouts.base, sizeof layouts, PJRT_Extension_Type_Layouts);
 
   api.PJRT_Error_Destroy = tv_PJRT_Error_Destroy;

@@ -107,14 +107,16 @@ static tv_status *receive_chunks(tv_host_channels *channels, int64_t channel, vo
                   channel, received, bytes);
 }
 
-tv_status *tv_read_callbacks(const PJRT_ExecuteOptions *options, tv_host_channels **out_channels) {
+tv_status *tv_read_callbacks(const PJRT_ExecuteOptions *options, size_t row,
+                             tv_host_channels **out_channels) {
   *out_channels = NULL;
   if (!options || !TV_HAS_FIELD(options, num_recv_ops) || (!options->num_send_ops && !options->num_recv_ops))
     return NULL;
   size_t send_count = options->num_send_ops, receive_count = options->num_recv_ops;
-  if (send_count > INT_MAX || (send_count && (!options->send_callbacks || !options->send_callbacks[0])))
+  if (send_count > INT_MAX || (send_count && (!options->send_callbacks || !options->send_callbacks[row])))
     return tv_error(TV_INVALID_ARGUMENT, "send_callbacks needs a row of %zu callbacks", send_count);
-  if (receive_count > INT_MAX || (receive_count && (!options->recv_callbacks || !options->recv_callbacks[0])))
+  if (receive_count > INT_MAX ||
+      (receive_count && (!options->recv_callbacks || !options->recv_callbacks[row])))
     return tv_error(TV_INVALID_ARGUMENT, "recv_callbacks needs a row of %zu callbacks", receive_count);
 
   callbacks *all =
@@ -126,9 +128,9 @@ tv_status *tv_read_callbacks(const PJRT_ExecuteOptions *options, tv_host_channel
                      .receive_count = receive_count,
                      .receives = (PJRT_RecvCallbackInfo *)(all->sends + send_count)};
   for (size_t i = 0; i < send_count; i++)
-    all->sends[i] = options->send_callbacks[0][i];
+    all->sends[i] = options->send_callbacks[row][i];
   for (size_t i = 0; i < receive_count; i++)
-    all->receives[i] = options->recv_callbacks[0][i];
+    all->receives[i] = options->recv_callbacks[row][i];
   *out_channels = &all->base;
   return NULL;
 }

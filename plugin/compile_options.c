@@ -1,191 +1,219 @@
-// A protobuf message is a run of fields, each a tag and then a number or some bytes. Unknown ones are
-// skipped.
+// Each message has a function that takes its fields one by one, and skips those that it does not know.
 #include "plugin/compile_options.h"
 
-#include "base/integers.h"
+#include "base/protobuf.h"
 
-#include <stdbool.h>
-#include <string.h>
-
-enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2, WIRE_32_BITS = 5, WIRE_BITS = 3 };
+#include <inttypes.h>
+#include <limits.h>
 
 // The numbers of the fields, by message.
 enum { OPTIONS_BUILD = 3, OPTIONS_OVERRIDE = 7 };
 enum { OVERRIDE_NAME = 1 };
-enum { BUILD_DEVICE_ORDINAL = 1, BUILD_REPLICAS = 4, BUILD_PARTITIONS = 5, BUILD_ASSIGNMENT = 9 };
+enum {
+  BUILD_DEVICE_ORDINAL = 1,
+  BUILD_REPLICAS = 4,
+  BUILD_PARTITIONS = 5,
+  BUILD_USE_SPMD = 6,
+  BUILD_ASSIGNMENT = 9,
+  BUILD_FREE_RESULTS = 12,
+  BUILD_FREE_PARAMETERS = 18,
+};
 enum { ASSIGNMENT_REPLICAS = 1, ASSIGNMENT_PARTITIONS = 2, ASSIGNMENT_PARTITION = 3 };
 enum { PARTITION_DEVICE_IDS = 1 };
 
+typedef TV_LIST(int64_t) numbers;
+
+// A count of zero is one that the host did not set.
 typedef struct {
-  const uint8_t *next;
-  size_t left;
-} message;
+  int64_t replicas, partitions;
+} counts;
 
 typedef struct {
-  uint64_t number;
-  bool has_bytes;
-  int64_t value;
-  message bytes;
-} field;
-
-typedef struct {
-  tv_compile_options options;
-  bool has_assigned_device;
-  message unknown_name; // of an override; `next` is NULL while there is none
+  tv_bytes input;
+  tv_compile_options *options;
+  counts built, assigned;
+  int64_t device_ordinal;
+  TV_LIST(numbers) partitions; // the ids of each one's replicas
+  numbers free_results, free_parameters;
+  tv_bytes unknown_name; // of an override; `data` is NULL while there is none
 } reading;
 
-static bool read_varint(message *from, uint64_t *out_value) {
-  *out_value = 0;
-  for (int shift = 0; shift < 64 && from->left > 0; shift += 7) {
-    uint8_t byte = *from->next++;
-    from->left--;
-    *out_value |= (uint64_t)(byte & 0x7f) << shift;
-    if (byte < 0x80)
-      return true;
-  }
-  return false;
-}
-
-static bool read_bytes(message *from, uint64_t size, message *out_bytes) {
-  if (size > from->left)
-    return false;
-  *out_bytes = (message){from->next, size};
-  from->next += size;
-  from->left -= size;
-  return true;
-}
-
-static bool read_field(message *from, field *out_field) {
-  uint64_t tag, value;
-  message skipped;
-  if (!read_varint(from, &tag))
-    return false;
-  *out_field = (field){.number = tag >> WIRE_BITS};
-  switch (tag & ((1 << WIRE_BITS) - 1)) {
-  case WIRE_VARINT:
-    if (!read_varint(from, &value))
-      return false;
-    out_field->value = (int64_t)value;
-    return true;
-  case WIRE_BYTES:
-    out_field->has_bytes = true;
-    return read_varint(from, &value) && read_bytes(from, value, &out_field->bytes);
-  case WIRE_64_BITS:
-    return read_bytes(from, sizeof(uint64_t), &skipped);
-  case WIRE_32_BITS:
-    return read_bytes(from, sizeof(uint32_t), &skipped);
-  default:
-    return false;
-  }
-}
-
-static bool read_message(message from, bool (*take)(field taken, reading *state), reading *state) {
-  while (from.left > 0) {
-    field next;
-    if (!read_field(&from, &next) || !take(next, state))
+static bool read_message(tv_bytes from, bool (*take)(tv_proto_field taken, reading *state), reading *state) {
+  while (from.size > 0) {
+    tv_proto_field next;
+    if (!tv_take_proto_field(&from, &next) || !take(next, state))
       return false;
   }
   return true;
 }
 
 // A list of numbers may be packed into bytes, or repeat its field.
-static bool take_partition_field(field taken, reading *state) {
-  if (taken.number != PARTITION_DEVICE_IDS || state->has_assigned_device)
-    return true;
-  uint64_t id = (uint64_t)taken.value;
-  if (taken.has_bytes && !read_varint(&taken.bytes, &id))
-    return false;
-  state->options.first_device = (int64_t)id;
-  state->has_assigned_device = true;
+static bool take_numbers(tv_proto_field taken, reading *state, numbers *list) {
+  if (!taken.has_bytes)
+    TV_PUSH(&state->options->arena, list, taken.value);
+  while (taken.has_bytes && taken.bytes.size > 0) {
+    uint64_t value;
+    if (!tv_take_varint(&taken.bytes, &value))
+      return false;
+    TV_PUSH(&state->options->arena, list, (int64_t)value);
+  }
   return true;
 }
 
-// A count of zero is one that the host did not set.
-static bool take_count(field taken, int64_t *count) {
-  *count = tv_max(*count, taken.value);
+static bool take_partition_field(tv_proto_field taken, reading *state) {
+  return taken.number != PARTITION_DEVICE_IDS ||
+         take_numbers(taken, state, &state->partitions.items[state->partitions.count - 1]);
+}
+
+static bool take_count(tv_proto_field taken, int64_t *count) {
+  *count = taken.value;
   return taken.value >= 0;
 }
 
-static bool take_assignment_field(field taken, reading *state) {
+static bool take_assignment_field(tv_proto_field taken, reading *state) {
   switch (taken.number) {
   case ASSIGNMENT_REPLICAS:
-    return take_count(taken, &state->options.replica_count);
+    return take_count(taken, &state->assigned.replicas);
   case ASSIGNMENT_PARTITIONS:
-    return take_count(taken, &state->options.partition_count);
+    return take_count(taken, &state->assigned.partitions);
   case ASSIGNMENT_PARTITION:
+    TV_PUSH(&state->options->arena, &state->partitions, (numbers){0});
     return read_message(taken.bytes, take_partition_field, state);
   default:
     return true;
   }
 }
 
-static bool take_build_field(field taken, reading *state) {
+static bool take_build_field(tv_proto_field taken, reading *state) {
   switch (taken.number) {
-  case BUILD_DEVICE_ORDINAL: // -1 leaves the choice to us
-    if (taken.value >= 0 && !state->has_assigned_device)
-      state->options.first_device = taken.value;
+  case BUILD_DEVICE_ORDINAL:
+    state->device_ordinal = taken.value;
     return true;
   case BUILD_REPLICAS:
-    return take_count(taken, &state->options.replica_count);
+    return take_count(taken, &state->built.replicas);
   case BUILD_PARTITIONS:
-    return take_count(taken, &state->options.partition_count);
+    return take_count(taken, &state->built.partitions);
+  case BUILD_USE_SPMD:
+    state->options->grid.is_whole_program = taken.value != 0;
+    return true;
   case BUILD_ASSIGNMENT:
     return read_message(taken.bytes, take_assignment_field, state);
+  case BUILD_FREE_RESULTS:
+    return take_numbers(taken, state, &state->free_results);
+  case BUILD_FREE_PARAMETERS:
+    return take_numbers(taken, state, &state->free_parameters);
   default:
     return true;
   }
 }
 
 // Programs that set XLA's options should run unchanged. Any other name is a mistake.
-static bool take_override_field(field taken, reading *state) {
+static bool take_override_field(tv_proto_field taken, reading *state) {
   static const char prefix[] = "xla_";
   size_t length = sizeof prefix - 1;
   if (taken.number == OVERRIDE_NAME &&
-      (taken.bytes.left < length || memcmp(taken.bytes.next, prefix, length) != 0))
+      (taken.bytes.size < length || memcmp(taken.bytes.data, prefix, length) != 0))
     state->unknown_name = taken.bytes;
   return true;
 }
 
-static bool take_options_field(field taken, reading *state) {
+static bool take_options_field(tv_proto_field taken, reading *state) {
   if (taken.number == OPTIONS_OVERRIDE)
     return read_message(taken.bytes, take_override_field, state);
   return taken.number != OPTIONS_BUILD || read_message(taken.bytes, take_build_field, state);
 }
 
-tv_status *tv_compile_options_read(const void *bytes, size_t size, tv_compile_options *out_options) {
-  reading state = {.options = {.replica_count = 1, .partition_count = 1}};
-  if ((size > 0 && !bytes) || !read_message((message){bytes, size}, take_options_field, &state))
-    return tv_error(
-        TV_INVALID_ARGUMENT,
-        "the compile options are cut short or damaged; pass a serialized CompileOptionsProto, or none");
-  if (state.unknown_name.next)
+static tv_status *settle_count(const char *name, int64_t built, int64_t assigned, int *out_count) {
+  if (built && assigned && built != assigned)
     return tv_error(TV_INVALID_ARGUMENT,
-                    "No such compile option: '%.*s'. Trivet's options belong to the client; set them with "
-                    "TRIVET_ variables",
-                    state.unknown_name.left < 128 ? (int)state.unknown_name.left : 128,
-                    (const char *)state.unknown_name.next);
-  *out_options = state.options;
+                    "the compile options have num_%s=%" PRId64 ", but their device assignment has %" PRId64
+                    "; make them agree",
+                    name, built, assigned);
+  *out_count = (int)tv_min(tv_max(tv_max(built, assigned), 1), INT_MAX);
   return NULL;
 }
 
-static void write_varint(tv_serialized_assignment *to, unsigned value) {
-  for (; value >= 0x80; value >>= 7)
-    to->bytes[to->size++] = (char)(value | 0x80);
-  to->bytes[to->size++] = (char)value;
+static tv_status *check_assignment_shape(const reading *state, const tv_grid *grid) {
+  bool fits = state->partitions.count == 0 || state->partitions.count == grid->partition_count;
+  for (int i = 0; i < state->partitions.count; i++)
+    fits &= state->partitions.items[i].count == grid->replica_count;
+  if (fits)
+    return NULL;
+  return tv_error(TV_INVALID_ARGUMENT,
+                  "the device assignment does not suit num_replicas=%d and num_partitions=%d; list a device "
+                  "for each replica of each partition",
+                  grid->replica_count, grid->partition_count);
 }
 
-static void write_field(tv_serialized_assignment *to, unsigned number, unsigned wire, unsigned value) {
-  write_varint(to, number << WIRE_BITS | wire);
-  write_varint(to, value);
+// The ordinal serves a program for one device, and -1 leaves the choice to us.
+static tv_status *settle_assignment(const reading *state) {
+  tv_compile_options *options = state->options;
+  int partition_count = options->grid.partition_count, count = options->grid.replica_count * partition_count;
+  int *ids = TV_NEW_ARRAY(&options->arena, int, count);
+  options->assignment = (tv_assignment){options->grid.replica_count, partition_count, ids};
+  options->names_devices = state->partitions.count || (count == 1 && state->device_ordinal >= 0);
+  tv_map seen = {0};
+  for (int member = 0; member < count; member++) {
+    int64_t id = options->names_devices ? state->device_ordinal : member;
+    if (state->partitions.count)
+      id = state->partitions.items[member % partition_count].items[member / partition_count];
+    if (id < 0 || id > INT_MAX)
+      return tv_error(TV_INVALID_ARGUMENT, "there is no device %" PRId64 "; assign the client's own ids", id);
+    ids[member] = (int)id;
+    void **place = tv_map_place(&options->arena, &seen, &ids[member], sizeof(int));
+    if (*place)
+      return tv_error(
+          TV_INVALID_ARGUMENT,
+          "the device assignment has device %d twice; give each replica of each partition its own",
+          ids[member]);
+    *place = place;
+  }
+  return NULL;
 }
 
-tv_serialized_assignment tv_serialize_assignment(int device_id) {
-  tv_serialized_assignment partition = {0}, assignment = {0};
-  write_field(&partition, PARTITION_DEVICE_IDS, WIRE_VARINT, (unsigned)device_id);
-  write_field(&assignment, ASSIGNMENT_REPLICAS, WIRE_VARINT, 1);
-  write_field(&assignment, ASSIGNMENT_PARTITIONS, WIRE_VARINT, 1);
-  write_field(&assignment, ASSIGNMENT_PARTITION, WIRE_BYTES, (unsigned)partition.size);
-  for (size_t i = 0; i < partition.size; i++)
-    assignment.bytes[assignment.size++] = partition.bytes[i];
-  return assignment;
+static tv_flags to_flags(tv_arena *arena, numbers list) {
+  bool *items = TV_NEW_ARRAY(arena, bool, list.count);
+  for (int i = 0; i < list.count; i++)
+    items[i] = list.items[i] != 0;
+  return (tv_flags){items, list.count};
+}
+
+static tv_status *read_options(void *context) {
+  reading *state = context;
+  if ((state->input.size > 0 && !state->input.data) || !read_message(state->input, take_options_field, state))
+    return tv_error(
+        TV_INVALID_ARGUMENT,
+        "the compile options are cut short or damaged; pass a serialized CompileOptionsProto, or none");
+  if (state->unknown_name.data)
+    return tv_error(TV_INVALID_ARGUMENT,
+                    "No such compile option: '%.*s'. Trivet's options belong to the client; set them with "
+                    "TRIVET_ variables",
+                    state->unknown_name.size < 128 ? (int)state->unknown_name.size : 128,
+                    (const char *)state->unknown_name.data);
+  tv_grid *grid = &state->options->grid;
+  TV_TRY(settle_count("replicas", state->built.replicas, state->assigned.replicas, &grid->replica_count));
+  TV_TRY(settle_count("partitions", state->built.partitions, state->assigned.partitions,
+                      &grid->partition_count));
+  TV_TRY(tv_check_grid_size(grid));
+  TV_TRY(check_assignment_shape(state, grid));
+  grid->free_results = to_flags(&state->options->arena, state->free_results);
+  grid->free_parameters = to_flags(&state->options->arena, state->free_parameters);
+  return settle_assignment(state);
+}
+
+tv_status *tv_compile_options_read(const void *bytes, size_t size, tv_compile_options *out_options) {
+  *out_options = (tv_compile_options){0};
+  reading state = {.input = {bytes, size}, .options = out_options, .device_ordinal = -1};
+  return tv_arena_run(&out_options->arena, read_options, &state);
+}
+
+void tv_append_assignment(tv_text *message, const tv_assignment *assignment) {
+  tv_append_proto_integer(message, ASSIGNMENT_REPLICAS, assignment->replica_count);
+  tv_append_proto_integer(message, ASSIGNMENT_PARTITIONS, assignment->partition_count);
+  for (int partition = 0; partition < assignment->partition_count; partition++) {
+    tv_text ids = {.arena = message->arena};
+    for (int member = partition; member < tv_member_count(assignment); member += assignment->partition_count)
+      tv_append_proto_integer(&ids, PARTITION_DEVICE_IDS, assignment->device_ids[member]);
+    tv_append_proto_message(message, ASSIGNMENT_PARTITION, &ids);
+  }
 }

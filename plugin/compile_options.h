@@ -2,25 +2,21 @@
 #ifndef TRIVET_PLUGIN_COMPILE_OPTIONS_H
 #define TRIVET_PLUGIN_COMPILE_OPTIONS_H
 
-#include "base/status.h"
-
-#include <stddef.h>
-#include <stdint.h>
+#include "base/text.h"
+#include "device/transport.h"
 
 typedef struct {
-  int64_t replica_count, partition_count;
-  int64_t first_device; // the id of the first partition's first replica
+  tv_grid grid;
+  tv_assignment assignment; // no id is there twice, but one may be no device's
+  bool names_devices;       // otherwise the ids count from 0
+  tv_arena arena;
 } tv_compile_options;
 
-typedef struct {
-  char bytes[24];
-  size_t size;
-} tv_serialized_assignment;
-
-// Takes a CompileOptionsProto. An empty one means one replica and one partition, on device 0.
+// Takes a CompileOptionsProto. An empty one means one replica and one partition. The caller clears the
+// result's arena, after a failure too.
 TV_MUST_USE tv_status *tv_compile_options_read(const void *bytes, size_t size,
                                                tv_compile_options *out_options);
-// A DeviceAssignmentProto of one replica and one partition.
-tv_serialized_assignment tv_serialize_assignment(int device_id);
+// As a DeviceAssignmentProto.
+void tv_append_assignment(tv_text *message, const tv_assignment *assignment);
 
 #endif

@@ -1,5 +1,6 @@
 // The entries that describe an executable.
 #include "base/integers.h"
+#include "compiler/plan/traffic.h"
 #include "plugin/plugin.h"
 
 #include <stdlib.h>
@@ -55,6 +56,15 @@ static int64_t add_bytes(int64_t a, int64_t b) {
   return a > INT64_MAX - b ? INT64_MAX : a + b;
 }
 
+static PJRT_NamedValue named_cost(const char *name, double value) {
+  return (PJRT_NamedValue){.struct_size = sizeof(PJRT_NamedValue),
+                           .name = name,
+                           .name_size = strlen(name),
+                           .type = PJRT_NamedValue_kFloat,
+                           .float_value = (float)value,
+                           .value_size = 1};
+}
+
 static void add_up_costs(PJRT_Executable *executable, const tv_plan *plan) {
   for (int i = 0; i < plan->parameters.count; i++)
     executable->argument_bytes = add_bytes(executable->argument_bytes, plan->parameters.items[i].bytes);
@@ -69,13 +79,8 @@ static void add_up_costs(PJRT_Executable *executable, const tv_plan *plan) {
   for (int i = 0; i < plan->constants.count; i++)
     executable->constant_bytes += plan->constants.items[i].bytes;
 
-  static const char name[] = "flops";
-  executable->flops = (PJRT_NamedValue){.struct_size = sizeof(PJRT_NamedValue),
-                                        .name = name,
-                                        .name_size = sizeof name - 1,
-                                        .type = PJRT_NamedValue_kFloat,
-                                        .float_value = (float)plan->flops,
-                                        .value_size = 1};
+  executable->costs[0] = named_cost("flops", plan->flops);
+  executable->costs[1] = named_cost("bytes moved", tv_bytes_moved(&plan->steps));
 }
 
 static tv_status *describe(void *context) {
@@ -94,6 +99,12 @@ static tv_status *describe(void *context) {
       list_layouts(&executable->arena, plan->parameters.items, plan->parameters.count);
   executable->output_layouts =
       list_layouts(&executable->arena, plan->results.items, tv_plan_output_count(plan));
+  executable->replica_count = plan->replica_count;
+  executable->partition_count = plan->partition_count;
+  executable->parameter_shardings =
+      tv_list_shardings(&executable->arena, plan->parameters.items, plan->parameters.count);
+  executable->output_shardings =
+      tv_list_shardings(&executable->arena, plan->results.items, tv_plan_output_count(plan));
   list_outputs(executable, plan);
   add_up_costs(executable, plan);
   list_memory_kinds(executable, (int)tv_max(plan->parameters.count, tv_plan_output_count(plan)));
@@ -133,12 +144,12 @@ tv_status *tv_PJRT_Executable_Name(PJRT_Executable_Name_Args *args) {
 }
 
 tv_status *tv_PJRT_Executable_NumReplicas(PJRT_Executable_NumReplicas_Args *args) {
-  args->num_replicas = 1;
+  args->num_replicas = (size_t)args->executable->replica_count;
   return NULL;
 }
 
 tv_status *tv_PJRT_Executable_NumPartitions(PJRT_Executable_NumPartitions_Args *args) {
-  args->num_partitions = 1;
+  args->num_partitions = (size_t)args->executable->partition_count;
   return NULL;
 }
 
@@ -154,8 +165,8 @@ tv_PJRT_Executable_SizeOfGeneratedCodeInBytes(PJRT_Executable_SizeOfGeneratedCod
 }
 
 tv_status *tv_PJRT_Executable_GetCostAnalysis(PJRT_Executable_GetCostAnalysis_Args *args) {
-  args->properties = &args->executable->flops;
-  args->num_properties = 1;
+  args->properties = args->executable->costs;
+  args->num_properties = TV_COUNT_OF(args->executable->costs);
   return NULL;
 }
 

@@ -53,13 +53,20 @@ struct PJRT_Client {
   PJRT_Device devices[];
 };
 
+typedef struct {
+  const char **messages;
+  size_t *sizes;
+} tv_sharding_list;
+
 // Only a description, so that it keeps no device memory alive. It is constant, and counts its references.
 struct PJRT_Executable {
   atomic_int references;
   const char *name;
   int64_t code_bytes, argument_bytes, output_bytes, temporary_bytes, constant_bytes;
   int64_t alias_bytes; // of the outputs that take over an argument's memory
-  PJRT_NamedValue flops;
+  PJRT_NamedValue costs[2];
+  int replica_count, partition_count;
+  tv_sharding_list parameter_shardings, output_shardings;
   size_t parameter_count, output_count;
   PJRT_Buffer_Type *output_types;
   int64_t *output_dims;
@@ -68,6 +75,17 @@ struct PJRT_Executable {
   size_t *memory_kind_sizes;
   PJRT_Layouts_MemoryLayout **parameter_layouts, **output_layouts;
   tv_arena arena;
+};
+
+struct PJRT_LoadedExecutable {
+  PJRT_Executable *description;
+  size_t device_count; // of those in this process
+  PJRT_Device **devices;
+  PJRT_LogicalDeviceIds *logical_ids;
+  tv_text assignment; // serialized
+  tv_arena arena;
+  pthread_mutex_t mutex;
+  tv_executable *runtime; // under the mutex; NULL once it is deleted
 };
 
 // Buffers, events and contexts need no wrapper.
@@ -104,7 +122,8 @@ void tv_PJRT_Error_Destroy(PJRT_Error_Destroy_Args *args);
 void tv_PJRT_Error_Message(PJRT_Error_Message_Args *args);
 
 // callbacks.c. The caller frees the result, which is NULL if there are no callbacks. `options` may be NULL.
-TV_MUST_USE tv_status *tv_read_callbacks(const PJRT_ExecuteOptions *options, tv_host_channels **out_channels);
+TV_MUST_USE tv_status *tv_read_callbacks(const PJRT_ExecuteOptions *options, size_t row,
+                                         tv_host_channels **out_channels);
 
 // client.c
 TV_MUST_USE tv_status *tv_find_device(PJRT_Client *client, int64_t id, PJRT_Device **out_device);
@@ -120,6 +139,12 @@ TV_MUST_USE tv_status *tv_choose_memory(const PJRT_Client *client, const PJRT_De
 // executable.c. The caller releases the description.
 TV_MUST_USE tv_status *tv_describe_executable(const tv_loaded_plan *loaded, PJRT_Executable **out_executable);
 void tv_release_description(PJRT_Executable *executable); // takes NULL too
+
+// loaded_executable.c. NULL once it is deleted.
+tv_executable *tv_retain_runtime(PJRT_LoadedExecutable *loaded);
+
+// shardings.c
+tv_sharding_list tv_list_shardings(tv_arena *arena, const tv_plan_array *arrays, int count);
 
 // layouts.c. The layout lasts as long as the process.
 PJRT_Layouts_MemoryLayout *tv_row_major_layout(int rank);

@@ -34,28 +34,39 @@ static tv_status *trim_all(const tv_plan *plan, tv_buffer *const *results, int c
   return status;
 }
 
-static tv_status *execute_and_trim(tv_call *call, const tv_plan *plan, tv_buffer **results, int count,
-                                   tv_event **out_done) {
-  TV_TRY(tv_execute(call, results, out_done));
-  tv_status *status = trim_all(plan, results, count);
-  for (int i = status ? 0 : count; i <= count; i++)
-    tv_buffer_destroy(results[i]);
-  if (status)
-    tv_event_release(*out_done);
+static tv_status *execute_and_trim(const tv_calls *calls, const tv_plan *plan) {
+  TV_TRY(tv_execute(calls));
+  tv_status *status = NULL;
+  for (int i = 0; i < calls->count && !status; i++)
+    status = trim_all(plan, calls->items[i].results, tv_plan_output_count(plan));
+  for (int i = 0; i < calls->count && status; i++)
+    tv_discard_outcome(&calls->items[i], plan->results.count);
   return status;
 }
 
-tv_status *tv_execute_for_host(tv_call *call, tv_buffer **out_results, tv_event **out_done) {
-  const tv_plan *plan = tv_executable_home_plan(call->executable)->plan;
+// The calls run with lists of their own, which have room for the last result.
+tv_status *tv_execute_for_host(const tv_calls *calls) {
+  const tv_plan *plan = tv_executable_home_plan(calls->executable)->plan;
   if (!plan->has_bounded_results)
-    return tv_execute(call, out_results, out_done);
-  int count = tv_plan_output_count(plan);
-  tv_buffer **results = calloc((size_t)count + 1, sizeof(tv_buffer *));
-  if (!results)
+    return tv_execute(calls);
+  size_t count = (size_t)tv_plan_output_count(plan);
+  tv_calls longer = *calls;
+  longer.items = calloc((size_t)calls->count, sizeof(tv_call) + (count + 1) * sizeof(tv_buffer *));
+  if (!longer.items)
     return tv_out_of_memory();
-  tv_status *status = execute_and_trim(call, plan, results, count, out_done);
-  for (int i = 0; i < count && !status; i++)
-    out_results[i] = results[i];
-  free(results);
+  for (int i = 0; i < calls->count; i++) {
+    longer.items[i] = calls->items[i];
+    longer.items[i].results = (tv_buffer **)(longer.items + calls->count) + (size_t)i * (count + 1);
+  }
+  tv_status *status = execute_and_trim(&longer, plan);
+  for (int i = 0; i < calls->count; i++) {
+    tv_call *call = &calls->items[i];
+    call->channels = longer.items[i].channels;
+    call->done = longer.items[i].done;
+    for (size_t result = 0; result < count && !status; result++)
+      call->results[result] = longer.items[i].results[result];
+    tv_buffer_destroy(longer.items[i].results[count]);
+  }
+  free(longer.items);
   return status;
 }

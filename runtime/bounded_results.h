@@ -6,6 +6,6 @@
 
 // As tv_execute, but `out_results` gets only the plan's outputs. A buffer's shape is constant once the host
 // has it, so if the plan has bounded results, this waits for the run.
-TV_MUST_USE tv_status *tv_execute_for_host(tv_call *call, tv_buffer **out_results, tv_event **out_done);
+TV_MUST_USE tv_status *tv_execute_for_host(const tv_calls *calls);
 
 #endif

@@ -4,6 +4,7 @@
 #include "device/host_memory.h"
 #include "runtime/device_list.h"
 #include "runtime/host_channels.h"
+#include "runtime/rendezvous.h"
 
 #include <stdlib.h>
 
@@ -97,6 +98,7 @@ static void remove_host_memory(tv_memory *memory) {
 void tv_client_release(tv_client *client) {
   if (atomic_fetch_sub(&client->references, 1) > 1)
     return;
+  tv_forget_incomplete_runs(client);
   for (int id = 0; id < client->device_count; id++) {
     tv_client_device *device = &client->devices[id];
     tv_queue_destroy(device->queue);

@@ -43,9 +43,12 @@ struct tv_client {
   // Guards the bookkeeping of all buffers, so that an operation takes all its holds at once or none. It is
   // never held while a device works or a host's callback runs.
   pthread_mutex_t mutex;
-  pthread_cond_t progress;     // an operation has finished, or a lock has been granted
-  int active_count;            // of operations that are queued or running, and so will finish unaided
-  struct tv_loan *ended_loans; // see loan.h
+  pthread_cond_t progress;           // an operation has finished, or a lock has been granted
+  int active_count;                  // of operations that are queued or running, and so will finish unaided
+  struct tv_loan *ended_loans;       // see loan.h
+  struct tv_operation *last_ordered; // of the gangs that start in order, until it starts
+  struct tv_rendezvous *incomplete_runs; // that wait for the host to start more of their devices
+  struct tv_transport *transport;        // set if there are other processes
   int device_count;
   tv_client_device devices[];
 };

@@ -2,6 +2,7 @@
 #include "runtime/compilation.h"
 
 #include "compiler/compile.h"
+#include "runtime/placement.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -56,6 +57,7 @@ static tv_status *compile_with_report(tv_device *device, const tv_target *target
   tv_compile_request request = {.program = source.bytes,
                                 .program_size = source.size,
                                 .target = target,
+                                .grid = source.grid,
                                 .observe = destination->with_stages ? add_stage : NULL,
                                 .observer = destination};
   tv_status *status =
@@ -138,6 +140,7 @@ tv_status *tv_explain(const tv_client_device *device, tv_source source, bool wit
                         .stream = open_memstream(&text, &size)};
   if (!explanation.stream)
     return tv_out_of_memory();
+  source.grid.support = tv_support_among(device->backend->opencl.context != NULL, false);
   tv_compilation compilation = {0};
   tv_status *status =
       compile_with_report(device->backend, &device->backend->target, source, &explanation, &compilation);

@@ -6,10 +6,11 @@
 #include "compiler/plan/plan.h"
 #include "runtime/client.h"
 
-// StableHLO, as bytecode or text.
+// StableHLO, as bytecode or text, and the devices that are to run it.
 typedef struct {
   const void *bytes;
   size_t size;
+  tv_grid grid; // as in a tv_compile_request
 } tv_source;
 
 typedef struct {

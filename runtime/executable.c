@@ -1,18 +1,27 @@
 // Keeps a loaded plan for each device on which a program has been asked to run.
 #include "runtime/executable.h"
 
+#include "base/map.h"
+#include "runtime/device_list.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 struct tv_executable {
   atomic_int references;
   tv_client *client;
+  tv_placement *placement;
+  uint64_t hash;
   tv_loaded_plan *home;
-  void *source; // kept only if the client has other devices
+  void *source; // kept only if it may run on other devices
   size_t source_size;
-  pthread_mutex_t mutex;    // guards `guests`
-  tv_loaded_plan *guests[]; // by device id
+  pthread_mutex_t mutex;   // guards `plans` while there is a source
+  tv_loaded_plan *plans[]; // by the device's place in the client
 };
+
+static tv_loaded_plan **plan_of(tv_executable *executable, const tv_client_device *device) {
+  return &executable->plans[device - executable->client->devices];
+}
 
 static tv_status *keep_source(tv_executable *executable, tv_source source) {
   executable->source = malloc(source.size);
@@ -23,9 +32,47 @@ static tv_status *keep_source(tv_executable *executable, tv_source source) {
   return NULL;
 }
 
-tv_status *tv_executable_create(tv_client_device *device, tv_source source, tv_executable **out_executable) {
+// For the member `first`, and all later ones that have its target.
+static tv_status *load_alike(tv_executable *executable, int first, tv_source source) {
+  const tv_placement *placement = executable->placement;
+  tv_client_device *devices[TV_MAX_DEVICES] = {placement->devices[first]};
+  tv_loaded_plan *loaded[TV_MAX_DEVICES];
+  int count = 1;
+  for (int member = first + 1; member < tv_member_count(&placement->assignment); member++) {
+    tv_client_device *device = placement->devices[member];
+    if (device && tv_targets_equal(&device->backend->target, &devices[0]->backend->target))
+      devices[count++] = device;
+  }
+  TV_TRY(tv_loaded_plans_create(devices, count, source, loaded));
+  for (int i = 0; i < count; i++)
+    *plan_of(executable, devices[i]) = loaded[i];
+  executable->home = executable->home ? executable->home : loaded[0];
+  return NULL;
+}
+
+static tv_status *load_members(tv_executable *executable, const tv_assignment *assignment, tv_source source) {
+  tv_client *client = executable->client;
+  TV_TRY(tv_placement_create(client, assignment, &executable->placement));
+  const tv_placement *placement = executable->placement;
+  int count = tv_member_count(assignment);
+  source.grid.support = tv_support_among(placement->copies_directly, tv_spans_processes(placement));
+  for (int member = 0; member < count; member++)
+    if (placement->devices[member] && !*plan_of(executable, placement->devices[member]))
+      TV_TRY(load_alike(executable, member, source));
+  // A process that has none of the devices must still describe the program.
+  if (!executable->home) {
+    TV_TRY(tv_loaded_plans_create(&(tv_client_device *){client->devices}, 1, source, executable->plans));
+    executable->home = executable->plans[0];
+  }
+  if (tv_spans_processes(placement))
+    executable->hash = tv_hash_bytes(source.bytes, source.size) ^
+                       tv_hash_bytes(assignment->device_ids, (size_t)count * sizeof(int));
+  return count == 1 && client->device_count > 1 ? keep_source(executable, source) : NULL;
+}
+
+tv_status *tv_executable_create(tv_client *client, const tv_assignment *assignment, tv_source source,
+                                tv_executable **out_executable) {
   *out_executable = NULL;
-  tv_client *client = device->client;
   tv_executable *executable =
       calloc(1, sizeof *executable + (size_t)client->device_count * sizeof(tv_loaded_plan *));
   if (!executable)
@@ -35,9 +82,7 @@ tv_status *tv_executable_create(tv_client_device *device, tv_source source, tv_e
   executable->client = client;
   tv_client_retain(client);
 
-  tv_status *status = tv_loaded_plan_create(device, source, &executable->home);
-  if (!status && client->device_count > 1)
-    status = keep_source(executable, source);
+  tv_status *status = load_members(executable, assignment, source);
   if (status)
     tv_executable_release(executable);
   else
@@ -53,13 +98,21 @@ tv_executable *tv_executable_retain(tv_executable *executable) {
 void tv_executable_release(tv_executable *executable) {
   if (!executable || atomic_fetch_sub(&executable->references, 1) > 1)
     return;
-  tv_loaded_plan_destroy(executable->home);
   for (int id = 0; id < executable->client->device_count; id++)
-    tv_loaded_plan_destroy(executable->guests[id]);
+    tv_loaded_plan_destroy(executable->plans[id]);
   tv_client_release(executable->client);
   pthread_mutex_destroy(&executable->mutex);
   free(executable->source);
+  free(executable->placement);
   free(executable);
+}
+
+const tv_placement *tv_executable_placement(const tv_executable *executable) {
+  return executable->placement;
+}
+
+uint64_t tv_executable_hash(const tv_executable *executable) {
+  return executable->hash;
 }
 
 const tv_loaded_plan *tv_executable_home_plan(const tv_executable *executable) {
@@ -68,17 +121,23 @@ const tv_loaded_plan *tv_executable_home_plan(const tv_executable *executable) {
 
 tv_status *tv_executable_plan_for(tv_executable *executable, tv_client_device *device,
                                   tv_loaded_plan **out_loaded) {
-  *out_loaded = executable->home;
-  if (device == executable->home->device)
-    return NULL;
   if (device->client != executable->client)
     return tv_error(TV_INVALID_ARGUMENT, "the device belongs to another client; compile the program there");
 
-  tv_loaded_plan **guest = &executable->guests[device->id];
-  tv_source source = {executable->source, executable->source_size};
+  tv_loaded_plan **plan = plan_of(executable, device);
+  if (tv_member_on(executable->placement, device) >= 0) {
+    *out_loaded = *plan;
+    return NULL;
+  }
+  if (tv_member_count(&executable->placement->assignment) > 1)
+    return tv_error(TV_INVALID_ARGUMENT,
+                    "device %d is not in the device assignment of %s; choose one that is", device->id,
+                    executable->home->plan->name);
+  tv_source source = {
+      executable->source, executable->source_size, {.replica_count = 1, .partition_count = 1}};
   pthread_mutex_lock(&executable->mutex);
-  tv_status *status = *guest ? NULL : tv_loaded_plan_create(device, source, guest);
-  *out_loaded = *guest;
+  tv_status *status = *plan ? NULL : tv_loaded_plans_create(&device, 1, source, plan);
+  *out_loaded = *plan;
   pthread_mutex_unlock(&executable->mutex);
   return status;
 }

@@ -19,6 +19,9 @@ typedef struct {
   tv_allocation **arenas;
   tv_address *addresses;
   tv_host_channels *channels;
+  tv_rendezvous *rendezvous; // only during the submission
+  tv_member *member;
+  int member_number;
   tv_hold holds[]; // of the arguments and the results
 } execution;
 
@@ -67,7 +70,10 @@ static tv_status *perform(tv_operation *operation) {
                     .plan = plan,
                     .swapped = run->addresses + run->loaded->max_place_count,
                     .addresses = run->addresses,
-                    .channels = run->channels};
+                    .channels = run->channels,
+                    .placement = tv_executable_placement(run->executable),
+                    .member_number = run->member_number,
+                    .member = run->member};
   tv_status *status = provide_memory(run);
   if (!status)
     status = tv_run_plan(&frame);
@@ -87,6 +93,8 @@ static tv_status *perform_and_measure(tv_operation *operation) {
 
 static void clean_up(tv_operation *operation) {
   execution *run = (execution *)operation;
+  if (run->member)
+    tv_member_end(run->member, operation->outcome);
   for (int i = 0; i < run->plan->arena_bytes.count; i++)
     tv_allocation_release(run->arenas[i]);
   tv_executable_release(run->executable);
@@ -151,14 +159,15 @@ static execution *create_execution(tv_loaded_plan *loaded) {
                           arena_count * sizeof(tv_allocation *) + address_count * sizeof(tv_address));
   if (!run)
     return NULL;
-  *run = (execution){.operation = {.claim = {.holds = run->holds, .hold_count = (int)hold_count},
-                                   .input_count = plan->parameters.count,
-                                   .device = loaded->device,
-                                   .work = atomic_load_explicit(&loaded->expected_work, memory_order_relaxed),
-                                   .perform = loaded->calls_host ? perform : perform_and_measure,
-                                   .clean_up = clean_up},
-                     .loaded = loaded,
-                     .plan = plan};
+  *run = (execution){
+      .operation = {.claim = {.holds = run->holds, .hold_count = (int)hold_count, .refused_hold = -1},
+                    .input_count = plan->parameters.count,
+                    .device = loaded->device,
+                    .work = atomic_load_explicit(&loaded->expected_work, memory_order_relaxed),
+                    .perform = loaded->calls_host ? perform : perform_and_measure,
+                    .clean_up = clean_up},
+      .loaded = loaded,
+      .plan = plan};
   run->handles = (void **)(run->holds + hold_count);
   run->arenas = (tv_allocation **)(run->handles + handle_count);
   run->addresses = (tv_address *)(run->arenas + arena_count);
@@ -183,53 +192,122 @@ static void describe_holds(execution *run, const tv_call *call, tv_buffer *const
   }
 }
 
-static tv_status *submit(tv_call *call, tv_loaded_plan *loaded, tv_buffer *const *results, tv_event *done) {
-  execution *run = create_execution(loaded);
+static tv_status *create_outcome(tv_call *call, const tv_plan *plan) {
+  for (int i = 0; i < plan->results.count; i++)
+    call->results[i] = NULL;
+  TV_TRY(tv_event_create(&call->done));
+  for (int i = 0; i < plan->results.count; i++) {
+    tv_client_device *device =
+        call->result_devices && i < tv_plan_output_count(plan) ? call->result_devices[i] : call->device;
+    tv_shape shape = tv_planned_shape(&plan->results.items[i]);
+    TV_TRY(tv_buffer_create(&device->memories[TV_MEMORY_DEVICE], &shape, call->done, &call->results[i]));
+  }
+  return NULL;
+}
+
+void tv_discard_outcome(tv_call *call, int result_count) {
+  for (int i = 0; call->done && i < result_count; i++) {
+    tv_buffer_destroy(call->results[i]);
+    call->results[i] = NULL;
+  }
+  tv_event_release(call->done);
+  call->done = NULL;
+}
+
+static tv_status *prepare(tv_executable *executable, tv_call *call, execution **out_run) {
+  tv_loaded_plan *loaded;
+  TV_TRY(tv_executable_plan_for(executable, call->device, &loaded));
+  TV_TRY(check_call(call, loaded->plan));
+  TV_TRY(create_outcome(call, loaded->plan));
+  execution *run = *out_run = create_execution(loaded);
   if (!run)
     return tv_out_of_memory();
-  run->executable = tv_executable_retain(call->executable);
+  run->executable = tv_executable_retain(executable);
+  run->member_number = (int)tv_max(tv_member_on(tv_executable_placement(executable), call->device), 0);
   run->channels = call->channels;
   run->operation.calls_back = run->channels != NULL;
   call->channels = NULL;
-  run->operation.done = done;
-  describe_holds(run, call, results);
-  tv_status *status = tv_operation_submit(&run->operation);
-  if (!status)
-    return NULL;
-  status =
-      tv_status_annotate(status, "argument %d of %s", run->operation.claim.refused_hold, run->plan->name);
-  clean_up(&run->operation);
-  free(run);
+  run->operation.done = call->done;
+  describe_holds(run, call, call->results);
+  return NULL;
+}
+
+static execution *next_in_step(const execution *run) {
+  return (execution *)tv_next_in_step(&run->operation);
+}
+
+static tv_status *name_device(tv_status *status, const tv_calls *calls, const tv_client_device *device) {
+  return calls->count > 1 ? tv_status_annotate(status, "on device %d", device->id) : status;
+}
+
+// Links the runs that it has made, after a failure too.
+static tv_status *prepare_all(const tv_calls *calls, execution **out_first) {
+  execution *last = NULL;
+  for (int i = 0; i < calls->count; i++) {
+    execution *run = NULL;
+    TV_TRY(name_device(prepare(calls->executable, &calls->items[i], &run), calls, calls->items[i].device));
+    if (last)
+      last->operation.claim.next = &run->operation.claim;
+    else
+      *out_first = run;
+    last = run;
+  }
+  return NULL;
+}
+
+static void join(tv_operation *operation) {
+  execution *run = (execution *)operation;
+  run->member = tv_rendezvous_join(run->rendezvous, run->member_number);
+}
+
+static void join_alone(tv_operation *operation) {
+  execution *run = (execution *)operation;
+  run->member = tv_rendezvous_join_alone(run->rendezvous, run->member_number);
+}
+
+static tv_status *arrange_meetings(const tv_calls *calls, execution *first, tv_rendezvous **out_rendezvous) {
+  const tv_placement *placement = tv_executable_placement(calls->executable);
+  TV_TRY(tv_rendezvous_create(placement, tv_executable_hash(calls->executable), calls->launch_id,
+                              out_rendezvous));
+  bool is_alone = calls->count < placement->local_count;
+  for (execution *run = first; run; run = next_in_step(run)) {
+    run->rendezvous = *out_rendezvous;
+    run->operation.on_admitted = is_alone ? join_alone : join;
+    run->operation.cooperation = is_alone                        ? TV_OWN_THREAD
+                                 : tv_spans_processes(placement) ? TV_ORDERED_GANG
+                                                                 : TV_GANG;
+  }
+  return NULL;
+}
+
+static tv_status *submit(const tv_calls *calls, execution *first) {
+  tv_rendezvous *rendezvous = NULL;
+  if (first->loaded->has_collectives)
+    TV_TRY(arrange_meetings(calls, first, &rendezvous));
+  tv_status *status = tv_operation_submit(&first->operation);
+  tv_rendezvous_release(rendezvous);
+  for (execution *run = first; status && run; run = next_in_step(run)) {
+    int refused = run->operation.claim.refused_hold;
+    if (refused >= 0)
+      return name_device(tv_status_annotate(status, "argument %d of %s", refused, run->plan->name), calls,
+                         run->operation.device);
+  }
   return status;
 }
 
-tv_status *tv_execute(tv_call *call, tv_buffer **out_results, tv_event **out_done) {
-  tv_loaded_plan *loaded;
-  TV_TRY(tv_executable_plan_for(call->executable, call->device, &loaded));
-  const tv_plan *plan = loaded->plan;
-  TV_TRY(check_call(call, plan));
-  tv_event *done;
-  TV_TRY(tv_event_create(&done));
-
-  tv_status *status = NULL;
-  int count = 0;
-  for (; count < plan->results.count && !status; count++) {
-    tv_client_device *device = call->result_devices && count < tv_plan_output_count(plan)
-                                   ? call->result_devices[count]
-                                   : call->device;
-    tv_shape shape = tv_planned_shape(&plan->results.items[count]);
-    status = tv_buffer_create(&device->memories[TV_MEMORY_DEVICE], &shape, done, &out_results[count]);
-  }
+tv_status *tv_execute(const tv_calls *calls) {
+  execution *first = NULL;
+  tv_status *status = prepare_all(calls, &first);
   if (!status)
-    status = submit(call, loaded, out_results, done);
-  if (!status) {
-    *out_done = done;
+    status = submit(calls, first);
+  if (!status)
     return NULL;
+  for (execution *next; first; first = next) {
+    next = next_in_step(first);
+    clean_up(&first->operation);
+    free(first);
   }
-  for (int i = 0; i < count; i++) {
-    tv_buffer_destroy(out_results[i]);
-    out_results[i] = NULL;
-  }
-  tv_event_release(done);
+  for (int i = 0; i < calls->count; i++)
+    tv_discard_outcome(&calls->items[i], tv_executable_home_plan(calls->executable)->plan->results.count);
   return status;
 }

@@ -1,6 +1,8 @@
 // A step costs one look-up for each place and one call. Only a condition makes the host wait for the device.
 #include "runtime/executor.h"
 
+#include "compiler/plan/traffic.h"
+#include "runtime/collectives.h"
 #include "runtime/host_call.h"
 
 static tv_status *run_steps(const tv_frame *frame, const tv_steps *steps);
@@ -84,6 +86,16 @@ static tv_status *run_case(const tv_frame *frame, const tv_step *step) {
   return run_steps(frame, &step->bodies.items[branch]);
 }
 
+static tv_status *run_call(const tv_frame *frame, const tv_step *step) {
+  look_up_places(frame, step, frame->addresses);
+  if (tv_calls_routine(step, TV_COLLECTIVE_ROUTINE))
+    return tv_run_collective(frame, step);
+  if (!tv_calls_routine(step, TV_MEMBER_ROUTINE))
+    return tv_run_host_call(frame, step->call);
+  uint32_t number = (uint32_t)frame->member_number;
+  return frame->device->functions->write(frame->device, frame->addresses[0], &number, sizeof number);
+}
+
 static tv_status *run_step(const tv_frame *frame, const tv_step *step) {
   switch (step->kind) {
   case TV_STEP_LAUNCH:
@@ -98,8 +110,7 @@ static tv_status *run_step(const tv_frame *frame, const tv_step *step) {
   case TV_STEP_WHILE:
     return step->trip_count >= 0 ? run_counted_loop(frame, step) : run_open_loop(frame, step);
   case TV_STEP_CALL:
-    look_up_places(frame, step, frame->addresses);
-    return tv_run_host_call(frame, step->call);
+    return run_call(frame, step);
   case TV_STEP_CASE:
     return run_case(frame, step);
   }

@@ -4,6 +4,7 @@
 
 #include "compiler/plan/plan.h"
 #include "device/device.h"
+#include "runtime/rendezvous.h"
 
 typedef struct tv_host_channels tv_host_channels;
 
@@ -16,6 +17,9 @@ typedef struct {
   tv_address *swapped;        // where the plan's swapped places are at present
   tv_address *addresses;      // room for the places of any one step and its companions
   tv_host_channels *channels; // NULL if the host gave no callbacks
+  const tv_placement *placement;
+  int member_number;
+  tv_member *member; // NULL if the plan has no collectives
 } tv_frame;
 
 // Commands may still be under way afterwards, after a failure too.

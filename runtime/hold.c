@@ -14,48 +14,66 @@ static tv_status *check_hold(const tv_hold *hold) {
   return NULL;
 }
 
-// Deletes the donated buffers. Gives the place of a hold whose buffer another hold donates, or -1.
-static int delete_donated(tv_claim *claim) {
+// Each of these gives the place of a hold whose buffer another hold donates, or -1.
+static int delete_donated(const tv_claim *claim) {
   for (int i = 0; i < claim->hold_count; i++) {
     tv_hold *hold = &claim->holds[i];
     if (hold->buffer->is_deleted)
       return i;
     hold->buffer->is_deleted = hold->is_donation;
   }
+  return -1;
+}
+
+static int find_use_of_donated(const tv_claim *claim) {
   for (int i = 0; i < claim->hold_count; i++)
     if (claim->holds[i].buffer->is_deleted && !claim->holds[i].is_donation)
       return i;
   return -1;
 }
 
-static tv_status *admit(tv_claim *claim) {
+static bool any_is_refused(tv_claim *claim, int (*find_refused)(const tv_claim *claim)) {
+  while (claim && (claim->refused_hold = find_refused(claim)) < 0)
+    claim = claim->next;
+  return claim != NULL;
+}
+
+static tv_status *admit(tv_claim *first) {
   bool donates = false;
-  for (int i = 0; i < claim->hold_count; i++) {
-    claim->refused_hold = i;
-    TV_TRY(check_hold(&claim->holds[i]));
-    donates |= claim->holds[i].is_donation;
+  for (tv_claim *claim = first; claim; claim = claim->next) {
+    for (int i = 0; i < claim->hold_count; i++) {
+      claim->refused_hold = i;
+      TV_TRY(check_hold(&claim->holds[i]));
+      donates |= claim->holds[i].is_donation;
+    }
+    claim->refused_hold = -1;
   }
-  claim->refused_hold = donates ? delete_donated(claim) : -1;
-  if (claim->refused_hold < 0)
+  if (!donates || !(any_is_refused(first, delete_donated) || any_is_refused(first, find_use_of_donated)))
     return NULL;
-  for (int i = 0; i < claim->hold_count; i++)
-    claim->holds[i].buffer->is_deleted = false;
+  for (tv_claim *claim = first; claim; claim = claim->next)
+    for (int i = 0; i < claim->hold_count; i++)
+      claim->holds[i].buffer->is_deleted = false;
   return tv_error(TV_INVALID_ARGUMENT,
                   "the same buffer is also passed as another argument, which is donated; pass a copy");
 }
 
-tv_status *tv_claim_take(tv_claim *claim) {
-  TV_TRY(admit(claim));
+static void take_holds(tv_claim *claim) {
   claim->waiting_count = 0;
   for (int i = 0; i < claim->hold_count; i++) {
     tv_hold *hold = &claim->holds[i];
-    if (hold->is_donation && (hold->buffer->external_reference_count > 0 || hold->buffer->loan))
+    if (hold->is_donation && hold->buffer->external_reference_count > 0)
       hold->is_for_writing = false;
     hold->claim = claim;
     hold->is_granted = !tv_hold_would_wait(hold);
     claim->waiting_count += !hold->is_granted;
     TAILQ_INSERT_TAIL(&hold->buffer->holds, hold, in_buffer);
   }
+}
+
+tv_status *tv_claim_take(tv_claim *claim) {
+  TV_TRY(admit(claim));
+  for (; claim; claim = claim->next)
+    take_holds(claim);
   return NULL;
 }
 

@@ -25,7 +25,8 @@ struct tv_claim {
   tv_hold *holds;
   int hold_count;
   int waiting_count; // of holds that are not granted yet
-  int refused_hold;  // the one that made tv_claim_take fail
+  int refused_hold;  // the one that made tv_claim_take fail, or -1 if that is another claim's
+  tv_claim *next;    // is taken in the same step, though granted and released on its own
   // Called, with the client's mutex held, when a claim that had to wait has all its holds.
   void (*on_granted)(tv_claim *claim);
 };

@@ -89,22 +89,25 @@ static tv_status *return_array(const call_memory *memory, int index, bool has_su
   return status;
 }
 
-static tv_status *run_routine(const tv_frame *frame, const tv_host_call *call, const call_memory *memory) {
+static tv_status *run_routine(const tv_frame *frame, const void *context, void *const *data) {
+  const tv_host_call *call = context;
   int found = 0;
   while (routines[found].name &&
          strncmp(routines[found].name, call->routine, strlen(routines[found].name)) != 0)
     found++;
   if (!routines[found].name)
     return tv_error(TV_INTERNAL, "the plan calls the unknown host routine \"%s\"", call->routine);
-  for (int i = 0; i < memory->count; i++)
-    TV_TRY(fetch_array(memory, i));
-  TV_TRY(frame->device->functions->finish(frame->device));
-  return routines[found].run(frame, call, memory->data);
+  return routines[found].run(frame, call, data);
 }
 
-tv_status *tv_run_host_call(const tv_frame *frame, const tv_host_call *call) {
-  if (call->product.rows)
-    return frame->device->functions->multiply(frame->device, &call->product, frame->addresses);
+static tv_status *fetch_arrays(const call_memory *memory) {
+  for (int i = 0; i < memory->count; i++)
+    TV_TRY(fetch_array(memory, i));
+  return memory->device->functions->finish(memory->device);
+}
+
+tv_status *tv_with_host_arrays(const tv_frame *frame, const tv_host_call *call, tv_host_work *work,
+                               const void *context) {
   int count = call->arrays.count;
   call_array *arrays = calloc((size_t)count + 1, sizeof(call_array) + sizeof(void *));
   if (!arrays)
@@ -114,9 +117,17 @@ tv_status *tv_run_host_call(const tv_frame *frame, const tv_host_call *call) {
     if (call->arrays.items[i].bytes)
       arrays[i] = (call_array){*address++, call->arrays.items[i].bytes, i >= call->operand_count, NULL};
   call_memory memory = {frame->device, count, arrays, (void **)(arrays + count)};
-  tv_status *status = run_routine(frame, call, &memory);
+  tv_status *status = fetch_arrays(&memory);
+  if (!status)
+    status = work(frame, context, memory.data);
   for (int i = 0; i < count; i++)
     status = tv_status_first(status, return_array(&memory, i, !status));
   free(arrays);
   return status;
+}
+
+tv_status *tv_run_host_call(const tv_frame *frame, const tv_host_call *call) {
+  if (call->product.rows)
+    return frame->device->functions->multiply(frame->device, &call->product, frame->addresses);
+  return tv_with_host_arrays(frame, call, run_routine, call);
 }

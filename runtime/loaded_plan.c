@@ -2,6 +2,7 @@
 #include "runtime/loaded_plan.h"
 
 #include "base/integers.h"
+#include "compiler/plan/traffic.h"
 #include "runtime/foreign_calls.h"
 
 #include <stdlib.h>
@@ -13,7 +14,10 @@ static void survey_steps(tv_loaded_plan *loaded, const tv_steps *steps) {
     for (int together = 0; together <= step->companion_count; together++)
       place_count += step[together].places.count;
     loaded->max_place_count = (int)tv_max(loaded->max_place_count, place_count);
-    loaded->calls_host |= step->kind == TV_STEP_CALL && !step->call->product.rows;
+    bool is_collective = tv_calls_routine(step, TV_COLLECTIVE_ROUTINE);
+    loaded->has_collectives |= is_collective;
+    loaded->calls_host |= step->kind == TV_STEP_CALL && !step->call->product.rows && !is_collective &&
+                          !tv_calls_routine(step, TV_MEMBER_ROUTINE);
     for (int body = 0; body < step->bodies.count; body++)
       survey_steps(loaded, &step->bodies.items[body]);
   }
@@ -25,6 +29,7 @@ static tv_status *upload_constants(void *context) {
   int count = loaded->plan->constants.count;
   loaded->constants = TV_NEW_ARRAY(&loaded->arena, tv_allocation *, count);
   loaded->constant_handles = TV_NEW_ARRAY(&loaded->arena, void *, count);
+  loaded->constant_count = count;
   for (int i = 0; i < count; i++) {
     const tv_plan_constants *block = &loaded->plan->constants.items[i];
     TV_TRY(tv_allocate(loaded->device->allocator, block->bytes, TV_LIFETIME_OPEN, &loaded->constants[i]));
@@ -35,15 +40,19 @@ static tv_status *upload_constants(void *context) {
   return NULL;
 }
 
-// Takes over the plan's arena.
-static tv_status *load(tv_loaded_plan *loaded, tv_compilation *compilation) {
-  tv_device *device = loaded->device->backend;
-  const tv_plan *plan = loaded->plan = compilation->plan;
-  loaded->arena = compilation->plan_arena;
-  compilation->plan_arena = (tv_arena){0};
+static tv_status *load(tv_client_device *owner, const tv_plan *plan, bool borrows_plan,
+                       tv_loaded_plan **out_loaded) {
+  tv_device *device = owner->backend;
+  tv_loaded_plan *loaded = *out_loaded = calloc(1, sizeof *loaded);
+  if (!loaded)
+    return tv_out_of_memory();
+  loaded->device = owner;
+  loaded->plan = plan;
+  loaded->borrows_plan = borrows_plan;
   survey_steps(loaded, &plan->steps);
   atomic_init(&loaded->expected_work, plan->work);
-  TV_TRY(tv_link_foreign_calls(plan, loaded->device));
+  if (!borrows_plan)
+    TV_TRY(tv_link_foreign_calls(plan, loaded->device));
   TV_TRY(tv_arena_run(&loaded->arena, upload_constants, loaded));
   if (plan->kernels.count == 0)
     return NULL;
@@ -59,23 +68,24 @@ static int largest_group_size(const tv_plan *plan) {
 
 // Only a built kernel tells how large its work-groups may be. If the device refuses them, this gives
 // neither a plan nor an error, and shrinks the target's.
-static tv_status *try_target(tv_client_device *device, tv_target *target, tv_source source,
+static tv_status *try_target(tv_client_device *const *devices, int count, tv_target *target, tv_source source,
                              tv_loaded_plan **out_loaded) {
-  tv_loaded_plan *loaded = calloc(1, sizeof *loaded);
-  if (!loaded)
-    return tv_out_of_memory();
-  loaded->device = device;
   tv_compilation compilation;
-  tv_status *status = tv_compile_for(device, target, source, &compilation);
+  tv_status *status = tv_compile_for(devices[0], target, source, &compilation);
   int group_size = status ? 0 : (int)tv_min(largest_group_size(compilation.plan), target->max_group_size);
-  if (!status)
-    status = load(loaded, &compilation);
-  tv_compilation_clear(&compilation);
-  if (!status) {
-    *out_loaded = loaded;
-    return NULL;
+  for (int i = 0; i < count && !status; i++)
+    status = load(devices[i], compilation.plan, i > 0, &out_loaded[i]);
+  if (out_loaded[0]) {
+    out_loaded[0]->plan_arena = compilation.plan_arena;
+    compilation.plan_arena = (tv_arena){0};
   }
-  tv_loaded_plan_destroy(loaded);
+  tv_compilation_clear(&compilation);
+  if (!status)
+    return NULL;
+  for (int i = 0; i < count; i++) {
+    tv_loaded_plan_destroy(out_loaded[i]);
+    out_loaded[i] = NULL;
+  }
   if (tv_status_code(status) != TV_OUT_OF_RANGE || group_size <= 1)
     return status;
   tv_status_free(status);
@@ -83,10 +93,13 @@ static tv_status *try_target(tv_client_device *device, tv_target *target, tv_sou
   return NULL;
 }
 
-tv_status *tv_loaded_plan_create(tv_client_device *device, tv_source source, tv_loaded_plan **out_loaded) {
-  tv_target target = device->backend->target;
-  for (*out_loaded = NULL; !*out_loaded;)
-    TV_TRY(try_target(device, &target, source, out_loaded));
+tv_status *tv_loaded_plans_create(tv_client_device *const *devices, int count, tv_source source,
+                                  tv_loaded_plan **out_loaded) {
+  tv_target target = devices[0]->backend->target;
+  for (int i = 0; i < count; i++)
+    out_loaded[i] = NULL;
+  while (!*out_loaded)
+    TV_TRY(try_target(devices, count, &target, source, out_loaded));
   return NULL;
 }
 
@@ -94,12 +107,13 @@ void tv_loaded_plan_destroy(tv_loaded_plan *loaded) {
   if (!loaded)
     return;
   tv_device *device = loaded->device->backend;
-  if (loaded->plan)
+  if (!loaded->borrows_plan)
     tv_unlink_foreign_calls(loaded->plan);
   if (loaded->program)
     device->functions->unload(device, loaded->program);
-  for (int i = 0; loaded->constants && i < loaded->plan->constants.count; i++)
+  for (int i = 0; i < loaded->constant_count; i++)
     tv_allocation_release(loaded->constants[i]);
   tv_arena_clear(&loaded->arena);
+  tv_arena_clear(&loaded->plan_arena);
   free(loaded);
 }

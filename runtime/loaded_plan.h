@@ -11,16 +11,21 @@ typedef struct {
   tv_program *program; // NULL if there are no kernels
   tv_allocation **constants;
   void **constant_handles;
+  int constant_count;
   int max_place_count; // of one step
   bool calls_host;     // which may wait for the caller, so such a plan never runs on its thread
+  bool has_collectives;
   // The plan's work, or what the latest run took where that says more. Nothing else changes.
   _Atomic int64_t expected_work;
-  tv_arena arena; // holds the plan and the two lists
+  tv_arena arena; // holds the two lists
+  bool borrows_plan;
+  tv_arena plan_arena;
 } tv_loaded_plan;
 
-// The caller destroys the result, before the device's client ends.
-TV_MUST_USE tv_status *tv_loaded_plan_create(tv_client_device *device, tv_source source,
-                                             tv_loaded_plan **out_loaded);
+// Compiles once for devices that have equal targets; the others borrow the plan of the first. The caller
+// destroys the results together, before their client ends. A failure leaves them all NULL.
+TV_MUST_USE tv_status *tv_loaded_plans_create(tv_client_device *const *devices, int count, tv_source source,
+                                              tv_loaded_plan **out_loaded);
 void tv_loaded_plan_destroy(tv_loaded_plan *loaded); // takes NULL too
 
 #endif

@@ -1,11 +1,11 @@
 // Takes an operation from its submission to its event.
 #include "runtime/operation.h"
 
+#include "base/clock.h"
 #include "runtime/host_channels.h"
 #include "runtime/loan.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 enum {
   // Handing work to the queue and waking the host afterwards takes tens of microseconds. Up to about ten
@@ -52,19 +52,22 @@ static void run(tv_operation *operation) {
   tv_status *status = perform(operation);
   if (status)
     fail_outputs(operation, status);
+  operation->outcome = status;
   if (operation->clean_up)
     operation->clean_up(operation);
 
   pthread_mutex_lock(&client->mutex);
   tv_claim_release(&operation->claim);
   pass_turn(operation);
-  operation->device->unfinished_count--;
+  operation->device->unfinished_count -= operation->cooperation != TV_OWN_THREAD;
   client->active_count--;
   pthread_cond_broadcast(&client->progress);
   tv_unlock_and_return_loans(client);
 
   tv_event_complete(operation->done, status);
   tv_event_release(operation->done);
+  if (operation->cooperation == TV_OWN_THREAD)
+    tv_queue_destroy(operation->queue);
   free(operation);
   tv_client_release(client);
 }
@@ -73,19 +76,28 @@ static void run_task(tv_task *task) {
   run((tv_operation *)((char *)task - offsetof(tv_operation, task)));
 }
 
-static void enqueue(tv_claim *claim) {
-  tv_operation *operation = (tv_operation *)claim;
+static void enqueue(tv_operation *operation) {
   operation->device->client->active_count++;
   tv_queue_push(operation->queue, &operation->task);
 }
 
+// The client's mutex is held all the while, which is what gives all queues one order.
+static void start_when_ready(tv_claim *claim) {
+  tv_operation *gang = ((tv_operation *)claim)->gang;
+  if (!gang)
+    enqueue((tv_operation *)claim);
+  for (; gang && --gang->unready_count == 0; gang = gang->next_ordered) {
+    tv_client *client = gang->device->client;
+    if (client->last_ordered == gang)
+      client->last_ordered = NULL;
+    for (tv_operation *member = gang; member; member = tv_next_in_step(member))
+      enqueue(member);
+  }
+}
+
 // Gives false if the time ran out.
 static bool wait_briefly(tv_client *client) {
-  struct timespec deadline;
-  clock_gettime(CLOCK_REALTIME, &deadline);
-  long nanoseconds = deadline.tv_nsec + PATIENCE_NANOSECONDS;
-  deadline.tv_sec += nanoseconds / 1000000000;
-  deadline.tv_nsec = nanoseconds % 1000000000;
+  struct timespec deadline = tv_deadline_after(PATIENCE_NANOSECONDS);
   return pthread_cond_timedwait(&client->progress, &client->mutex, &deadline) == 0;
 }
 
@@ -104,47 +116,110 @@ static void take_turn(tv_operation *operation) {
     operation->claim.waiting_count++;
   }
   device->last_in_turn = operation;
-  operation->queue = device->callback_queue;
 }
 
-// The caller holds the client's mutex.
-static tv_status *admit(tv_operation *operation, bool *out_runs_inline) {
+static tv_status *choose_queue(tv_operation *operation, bool takes_turn) {
   tv_client_device *device = operation->device;
-  // What a callback submits cannot wait behind the operation that called it.
-  bool is_nested = tv_thread_is_in_callback();
-  bool takes_turn = operation->calls_back && !is_nested;
-  if (!is_nested)
-    wait_for_room(device);
+  if (operation->cooperation == TV_OWN_THREAD)
+    return tv_queue_create(&operation->queue);
   if (takes_turn && !device->callback_queue)
     TV_TRY(tv_queue_create(&device->callback_queue));
-  TV_TRY(tv_claim_take(&operation->claim));
-  operation->queue = device->queue;
-  if (takes_turn)
-    take_turn(operation);
-  tv_client_retain(device->client);
-  tv_event_retain(operation->done);
-  device->unfinished_count++;
-  if (operation->claim.waiting_count > 0)
-    return NULL;
-  *out_runs_inline =
-      operation->work <= (device->backend->is_host_memory ? MAX_INLINE_CPU_WORK : MAX_INLINE_WORK) ||
-      is_nested;
-  if (*out_runs_inline)
-    device->client->active_count++;
-  else
-    enqueue(&operation->claim);
+  operation->queue = takes_turn ? device->callback_queue : device->queue;
   return NULL;
+}
+
+static void join_gang(tv_operation *operation, tv_operation *first) {
+  tv_client *client = operation->device->client;
+  operation->gang = first;
+  first->unready_count++;
+  if (operation != first || operation->cooperation != TV_ORDERED_GANG)
+    return;
+  if (client->last_ordered) {
+    client->last_ordered->next_ordered = first;
+    first->unready_count++;
+  }
+  client->last_ordered = first;
+}
+
+// The caller holds the client's mutex. What a callback submits cannot wait behind the operation that called
+// it.
+static tv_status *admit(tv_operation *first, bool is_nested) {
+  bool takes_turn = first->calls_back && !is_nested;
+  bool has_own_thread = first->cooperation == TV_OWN_THREAD;
+  for (tv_operation *each = first; each && !is_nested && !has_own_thread; each = tv_next_in_step(each))
+    wait_for_room(each->device);
+  for (tv_operation *each = first; each; each = tv_next_in_step(each))
+    TV_TRY(choose_queue(each, takes_turn));
+  TV_TRY(tv_claim_take(&first->claim));
+  for (tv_operation *each = first; each; each = tv_next_in_step(each)) {
+    if (takes_turn)
+      take_turn(each);
+    if (first->cooperation == TV_GANG || first->cooperation == TV_ORDERED_GANG)
+      join_gang(each, first);
+    tv_client_retain(each->device->client);
+    tv_event_retain(each->done);
+    each->device->unfinished_count += !has_own_thread;
+    if (each->on_admitted)
+      each->on_admitted(each);
+  }
+  return NULL;
+}
+
+static bool is_small(const tv_operation *operation) {
+  return operation->work <=
+         (operation->device->backend->is_host_memory ? MAX_INLINE_CPU_WORK : MAX_INLINE_WORK);
+}
+
+// The caller's thread may stand in for one queue, where the others have nothing to keep it waiting.
+static bool gang_starts_at_once(const tv_operation *first) {
+  for (const tv_operation *each = first; each; each = tv_next_in_step(each))
+    if (each->claim.waiting_count > 0 || !is_small(each) || !tv_queue_is_idle(each->queue))
+      return false;
+  return true;
+}
+
+// Gives those that are left for the caller's thread, as a list of their tasks. It holds the client's mutex.
+static tv_task *start(tv_operation *first, bool is_nested) {
+  bool skips_gathering = first->cooperation == TV_GANG && gang_starts_at_once(first);
+  tv_task *for_caller = NULL, **end = &for_caller;
+  for (tv_operation *each = first; each; each = tv_next_in_step(each)) {
+    if (each->claim.waiting_count > 0)
+      continue;
+    if (each->cooperation == TV_INDEPENDENT ? is_small(each) || is_nested
+                                            : skips_gathering && each == first) {
+      each->device->client->active_count++;
+      *end = &each->task;
+      end = &each->task.next;
+    } else if (skips_gathering) {
+      enqueue(each);
+    } else {
+      start_when_ready(&each->claim);
+    }
+  }
+  *end = NULL;
+  return for_caller;
 }
 
 tv_status *tv_operation_submit(tv_operation *operation) {
   pthread_mutex_t *mutex = &operation->device->client->mutex;
-  operation->claim.on_granted = enqueue;
-  operation->task.run = run_task;
-  bool runs_inline = false;
+  bool is_nested = tv_thread_is_in_callback();
+  for (tv_operation *each = operation; each; each = tv_next_in_step(each)) {
+    each->claim.on_granted = start_when_ready;
+    each->task.run = run_task;
+    each->queue = NULL;
+    if (is_nested && each->cooperation != TV_INDEPENDENT)
+      each->cooperation = TV_OWN_THREAD;
+  }
   pthread_mutex_lock(mutex);
-  tv_status *status = admit(operation, &runs_inline);
+  tv_status *status = admit(operation, is_nested);
+  tv_task *for_caller = status ? NULL : start(operation, is_nested);
   pthread_mutex_unlock(mutex);
-  if (runs_inline)
-    run(operation);
+  for (tv_operation *each = operation; status && each; each = tv_next_in_step(each))
+    if (each->cooperation == TV_OWN_THREAD)
+      tv_queue_destroy(each->queue);
+  for (tv_task *next; for_caller; for_caller = next) {
+    next = for_caller->next;
+    run_task(for_caller);
+  }
   return status;
 }

@@ -80,3 +80,24 @@ tv_status *tv_node_error(const tv_node *node, tv_code code, const char *format, 
     return tv_status_annotate(status, "%s", op);
   return tv_status_annotate(status, "%s:%d:%d: %s", at->file, at->line, at->column, op);
 }
+
+const tv_attributes *tv_call_settings(const tv_node *node) {
+  const tv_attribute *config = tv_attributes_find(&node->attributes, "mhlo.backend_config");
+  if (!config)
+    config = tv_attributes_find(&node->attributes, "backend_config");
+  return config && config->kind == TV_ATTRIBUTE_DICTIONARY ? &config->dictionary : NULL;
+}
+
+bool tv_is_collective(const tv_node *node) {
+  switch (node->op) {
+  case TV_OP_ALL_GATHER:
+  case TV_OP_ALL_REDUCE:
+  case TV_OP_ALL_TO_ALL:
+  case TV_OP_COLLECTIVE_BROADCAST:
+  case TV_OP_COLLECTIVE_PERMUTE:
+  case TV_OP_REDUCE_SCATTER:
+    return true;
+  default:
+    return tv_is_custom_call(node, "ragged_all_to_all");
+  }
+}

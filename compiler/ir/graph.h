@@ -97,9 +97,13 @@ static inline bool tv_is_custom_call(const tv_node *node, const char *target) {
   return node->op == TV_OP_CUSTOM_CALL && strcmp(tv_node_string(node, "call_target_name"), target) == 0;
 }
 
+// The dictionary that configures a custom call, or NULL.
+const tv_attributes *tv_call_settings(const tv_node *node);
+bool tv_is_collective(const tv_node *node);
+
 // Whether it may act beyond its results. Its regions are not looked into.
 static inline bool tv_node_has_effect(const tv_node *node) {
-  return tv_ops[node->op].op_class == TV_CLASS_EFFECT &&
+  return tv_ops[node->op].op_class == TV_CLASS_EFFECT && !tv_is_collective(node) &&
          !(node->op == TV_OP_HOST_CALL && tv_node_integer(node, "is_pure"));
 }
 

@@ -12,6 +12,12 @@ typedef struct {
   int count;
 } tv_flags;
 
+// What the runtime can do in collectives on these devices. The compiler makes up for the rest with kernels.
+typedef struct {
+  bool can_reduce; // wherever tv_can_reduce says so
+  bool can_stride; // the parts of an array may be interleaved
+} tv_collective_support;
+
 typedef struct {
   int replica_count, partition_count;
   // The program is written for whole arrays, and is to be divided among the partitions. Otherwise it is
@@ -19,7 +25,14 @@ typedef struct {
   bool is_whole_program;
   // Where the program gives no sharding, the compiler chooses one for these. The others are replicated.
   tv_flags free_parameters, free_results;
+  tv_collective_support support;
 } tv_grid;
+
+static inline tv_status *tv_check_grid_size(const tv_grid *grid) {
+  if ((int64_t)grid->replica_count * grid->partition_count > TV_MAX_GRID_SIZE)
+    return tv_error(TV_UNIMPLEMENTED, "a program runs on at most %d devices; use fewer", TV_MAX_GRID_SIZE);
+  return NULL;
+}
 
 static inline bool tv_flag(tv_flags flags, int index) {
   return flags.count == 1 ? flags.items[0] : index < flags.count && flags.items[index];

@@ -1,4 +1,4 @@
-// Type rules of collectives. Whether their groups cover the devices is known only to the partitioner.
+// Type rules of collectives. Whether their groups cover the devices is known only when they are lowered.
 #include "compiler/ir/rules.h"
 
 #include <inttypes.h>
@@ -20,8 +20,8 @@ static void require_distinct_ids(const tv_inference *in, const char *name, int f
     if (id == -1 && may_be_padded && !table->is_splat)
       continue;
     void **place = tv_map_place(in->types->arena, &seen, &id, sizeof id);
-    TV_REQUIRE(in, id >= 0 && !*place, "`%s` holds %" PRId64 ", but its ids must be distinct and 0 or more",
-               name, id);
+    TV_REQUIRE(in, id >= 0, "`%s` lists %" PRId64 ", but ids count from 0", name, id);
+    TV_REQUIRE(in, !*place, "`%s` lists %" PRId64 " twice, but its ids must be distinct", name, id);
     *place = place;
   }
 }

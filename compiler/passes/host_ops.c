@@ -23,12 +23,8 @@ bool tv_expand_host_transfer(tv_rewriter *rewriter, const tv_node *node, tv_valu
 }
 
 int64_t tv_approx_top_k_axis(const tv_node *node) {
-  const tv_attribute *config = tv_attributes_find(&node->attributes, "mhlo.backend_config");
-  if (!config)
-    config = tv_attributes_find(&node->attributes, "backend_config");
-  if (!config || config->kind != TV_ATTRIBUTE_DICTIONARY)
-    return -1;
-  const tv_attribute *axis = tv_attributes_find(&config->dictionary, "reduction_dim");
+  const tv_attributes *settings = tv_call_settings(node);
+  const tv_attribute *axis = settings ? tv_attributes_find(settings, "reduction_dim") : NULL;
   return axis && axis->kind == TV_ATTRIBUTE_INTEGER ? axis->integer : -1;
 }
 

@@ -139,21 +139,7 @@ static bool inline_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
   case TV_OP_OPTIMIZATION_BARRIER:
     return keep_barrier_on_arrays(&rewriter->graph, node, operands, results);
   case TV_OP_SHARDING_CONSTRAINT:
-  case TV_OP_ALL_GATHER:
-  case TV_OP_ALL_REDUCE:
-  case TV_OP_ALL_TO_ALL:
-  case TV_OP_COLLECTIVE_BROADCAST:
-  case TV_OP_REDUCE_SCATTER:
     return pass_through(node, operands, results);
-  case TV_OP_COLLECTIVE_PERMUTE:
-    if (tv_attributes_find(&node->attributes, "source_target_pairs")->tensor.type->count)
-      return pass_through(node, operands, results);
-    // A device that nobody sends to gets zeros.
-    // fall through
-  case TV_OP_PARTITION_ID:
-  case TV_OP_REPLICA_ID:
-    results[0] = tv_g_full_bits(&rewriter->graph, tv_result(node, 0)->type, 0);
-    return true;
   case TV_OP_RECV:
   case TV_OP_SEND:
     return tv_expand_host_transfer(rewriter, node, operands, results);

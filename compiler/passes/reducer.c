@@ -6,15 +6,20 @@
 #include <math.h>
 #include <string.h>
 
-bool tv_match_reducer(const tv_block *body, tv_op *out_op) {
+const tv_node *tv_joining_node(const tv_block *body) {
   if (body->parameters.count != 2 || body->results.count != 1)
-    return false;
+    return NULL;
   const tv_node *node = body->results.items[0]->node;
-  if (!node || node->operands.count != 2 || tv_is_complex(tv_result(node, 0)->type->element))
-    return false;
+  if (!node || node->operands.count != 2)
+    return NULL;
   const tv_value *a = tv_operand(node, 0);
   const tv_value *b = tv_operand(node, 1);
-  if (a == b || a->node || b->node || a->block != body || b->block != body)
+  return a == b || a->node || b->node || a->block != body || b->block != body ? NULL : node;
+}
+
+bool tv_match_reducer(const tv_block *body, tv_op *out_op) {
+  const tv_node *node = tv_joining_node(body);
+  if (!node || tv_is_complex(tv_result(node, 0)->type->element))
     return false;
   *out_op = node->op;
   return node->op == TV_OP_ADD || node->op == TV_OP_MULTIPLY || node->op == TV_OP_MINIMUM ||

@@ -297,7 +297,6 @@ static void split_node(tv_rewriter *rewriter, const tv_node *node, const tv_part
   case TV_OP_DYNAMIC_UPDATE_SLICE:
     results[0] = split_each_part(graph, node, operands);
     return;
-  case TV_OP_ALL_REDUCE:
   case TV_OP_REDUCE:
   case TV_OP_REDUCE_WINDOW:
   case TV_OP_SCAN:

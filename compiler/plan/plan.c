@@ -1,6 +1,8 @@
 // Printing plans.
 #include "compiler/plan/plan.h"
 
+#include "compiler/plan/traffic.h"
+
 #include <inttypes.h>
 
 static int64_t print_arrays(tv_text *text, const char *kind, const tv_plan_array *arrays, int count) {
@@ -49,8 +51,12 @@ static void print_step(tv_text *text, const tv_plan *plan, const tv_step *step) 
     tv_text_printf(text, " ->");
     print_arguments(text, kernel, places, true);
   } else if (step->kind == TV_STEP_CALL) {
-    tv_text_printf(text, "%s%s:", step->call->product.rows ? "" : "on the host, ",
-                   step->call->foreign ? step->call->foreign->target : step->call->routine);
+    if (tv_calls_routine(step, TV_COLLECTIVE_ROUTINE))
+      tv_print_collective(text, step->call);
+    else
+      tv_text_printf(text, "%s%s", step->call->product.rows ? "" : "on the host, ",
+                     step->call->foreign ? step->call->foreign->target : step->call->routine);
+    tv_text_printf(text, ":");
     for (int i = 0; i < step->places.count; i++)
       print_place(text, " ", &places[i]);
   } else if (step->kind == TV_STEP_COPY) {
@@ -103,6 +109,8 @@ void tv_plan_print(tv_text *text, const tv_plan *plan) {
                  "planned memory, in bytes: parameters %" PRId64 ", results %" PRId64 ", constants %" PRId64
                  ", temporaries %" PRId64 "\n",
                  parameters, results, constants, temporaries);
+  if (plan->replica_count * plan->partition_count > 1)
+    tv_text_printf(text, "bytes moved to each device: %.0f\n", tv_bytes_moved(&plan->steps));
 
   for (int i = 0; i < plan->swapped.count; i++) {
     tv_text_printf(text, "  swapped%d", i);

@@ -15,7 +15,7 @@
 typedef enum {
   TV_ALL_REDUCE,     // each result is the reduction of all operands; it may lie in its operand's memory
   TV_REDUCE_SCATTER, // the result at rank r is the reduction of part r of all operands
-  TV_ALL_GATHER,     // part r of each result is the operand at rank r
+  TV_ALL_GATHER,     // part r of each result is the operand at rank r; a small group leaves the last parts
   TV_ALL_TO_ALL,     // part r of the result at rank s is part s of the operand at rank r
   TV_PERMUTE,        // each result is the operand of the member's source, or zeros if it has none
   TV_BROADCAST,      // likewise
@@ -23,12 +23,6 @@ typedef enum {
   // for each rank where each slice for it starts, how many rows that has, and where it goes in that result.
   TV_RAGGED_ALL_TO_ALL,
 } tv_collective_kind;
-
-// What the devices of one program can do for it. The compiler makes up for the rest with kernels.
-typedef struct {
-  bool can_reduce; // wherever tv_can_reduce says so
-  bool can_stride; // parts may be interleaved, as `runs` says
-} tv_collective_support;
 
 typedef struct {
   tv_collective_kind kind;

@@ -322,8 +322,8 @@ static void bad_programs_and_options_are_refused(void **state) {
   place where = open_place("cpu:2", NULL, NULL);
   PJRT_LoadedExecutable *executable;
   PJRT_Program program = program_of(sum);
-  expect_error(try_compile(where, program, "\x1a\x02\x28\x02", 4, &executable), UNIMPLEMENTED,
-               "num_partitions=2");
+  expect_error(try_compile(where, program, "\x1a\x02\x28\x03", 4, &executable), INVALID_ARGUMENT,
+               "num_partitions=3");
   expect_error(try_compile(where, program, "\x1a\x02\x08\x07", 4, &executable), INVALID_ARGUMENT,
                "no device 7");
   expect_error(try_compile(where, program, "\x1a\x7f\x08", 3, &executable), INVALID_ARGUMENT, "cut short");

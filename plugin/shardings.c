@@ -1,0 +1,73 @@
+// The Shardings extension: tells the host how each parameter and result lies on the partitions.
+#include "base/protobuf.h"
+#include "plugin/plugin.h"
+
+// The numbers of an OpSharding's fields, and of its types.
+enum { TYPE = 1, TILE_COUNTS = 3, PARTITIONS = 4, LAST_TILE_IS_COPIES = 6, LAST_TILE_TYPES = 8 };
+enum { REPLICATED = 0, MAXIMAL = 1, TILED = 3, UNREDUCED = 6 };
+
+static void append_packed(tv_text *message, int number, tv_integers values) {
+  tv_text packed = {.arena = message->arena};
+  for (int i = 0; i < values.count; i++)
+    tv_append_varint(&packed, (uint64_t)values.items[i]);
+  tv_append_proto_message(message, number, &packed);
+}
+
+static void append_tiles(tv_text *message, const tv_array_tiling *tiling) {
+  int64_t counts[TV_MAX_RANK];
+  int count = 0;
+  for (; count < tiling->tiles.count; count++)
+    counts[count] = tiling->tiles.items[count];
+  if (tiling->addend_count > 1)
+    counts[count++] = tiling->addend_count;
+  if (tiling->copy_count > 1)
+    counts[count++] = tiling->copy_count;
+  append_packed(message, TILE_COUNTS, (tv_integers){counts, count});
+  if (tiling->addend_count > 1)
+    append_packed(message, LAST_TILE_TYPES,
+                  (tv_integers){(int64_t[]){UNREDUCED, REPLICATED}, count - tiling->tiles.count});
+  else if (tiling->copy_count > 1)
+    tv_append_proto_integer(message, LAST_TILE_IS_COPIES, true);
+}
+
+// The empty message means replicated.
+static void append_sharding(tv_text *message, const tv_array_tiling *tiling) {
+  if (tiling->kind == TV_TILING_REPLICATED)
+    return;
+  tv_append_proto_integer(message, TYPE, tiling->kind == TV_TILING_TILED ? TILED : MAXIMAL);
+  if (tiling->kind == TV_TILING_TILED)
+    append_tiles(message, tiling);
+  else
+    append_packed(message, TILE_COUNTS, (tv_integers){(int64_t[]){1}, 1});
+  append_packed(message, PARTITIONS, tiling->partitions);
+}
+
+// JAX takes no list for "no arrays", but refuses an empty one.
+tv_sharding_list tv_list_shardings(tv_arena *arena, const tv_plan_array *arrays, int count) {
+  if (count == 0)
+    return (tv_sharding_list){0};
+  tv_sharding_list list = {TV_NEW_ARRAY(arena, const char *, count), TV_NEW_ARRAY(arena, size_t, count)};
+  for (int i = 0; i < count; i++) {
+    tv_text message = {.arena = arena};
+    append_sharding(&message, &arrays[i].tiling);
+    list.messages[i] = tv_text_string(&message);
+    list.sizes[i] = message.length;
+  }
+  return list;
+}
+
+tv_status *tv_PJRT_Shardings_PJRT_Executable_ParameterShardings(
+    PJRT_Shardings_PJRT_Executable_ParameterShardings_Args *args) {
+  args->num_parameters = args->executable->parameter_count;
+  args->shardings = args->executable->parameter_shardings.messages;
+  args->sharding_sizes = args->executable->parameter_shardings.sizes;
+  return NULL;
+}
+
+tv_status *
+tv_PJRT_Shardings_PJRT_Executable_OutputShardings(PJRT_Shardings_PJRT_Executable_OutputShardings_Args *args) {
+  args->num_outputs = args->executable->output_count;
+  args->shardings = args->executable->output_shardings.messages;
+  args->sharding_sizes = args->executable->output_shardings.sizes;
+  return NULL;
+}

@@ -1,0 +1,372 @@
+// One mutex guards where each member stands. A member that waits sleeps on a semaphore of its own, and is
+// woken once for each wait: by the last of its group, or by whoever finds that the group cannot gather. That
+// is so when one of the group has ended, or when all that have not are waiting. Only a member that the host
+// has not started takes a timeout, so a peer may compute for as long as it likes.
+#include "runtime/rendezvous.h"
+
+#include "base/spin.h"
+#include "runtime/meeting_errors.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum { ELSEWHERE, ABSENT, UNDER_WAY, WAITING, FINISHED, FAILED, STATE_COUNT } member_state;
+
+struct tv_member { // NOLINT(clang-analyzer-optin.performance.Padding)
+  _Alignas(TV_CACHE_LINE_BYTES) sem_t woken;
+  tv_rendezvous *rendezvous;
+  member_state state;
+  tv_attendance *attendance; // while it waits
+  // Set by whoever wakes it.
+  tv_status *verdict;
+  tv_member *last_to_come; // if the work is shared
+  // For when it is the last to come.
+  void *const **data;
+  atomic_int working_count;
+};
+
+struct tv_rendezvous {
+  atomic_int references;
+  tv_client *client;
+  tv_assignment assignment;
+  uint64_t program_hash;
+  int launch_id;
+  bool spins;
+  bool has_begun;
+  tv_transport *transport; // once it has a session
+  void *session;
+  tv_status *session_failure;
+  tv_rendezvous *next_incomplete; // under the client's mutex
+
+  pthread_mutex_t mutex;
+  int counts[STATE_COUNT];
+  int64_t last_end;   // the time
+  bool is_abandoned;  // somebody has given up on the absent
+  tv_status *failure; // the first
+  int failed_member;
+  tv_member members[];
+};
+
+static int number_of(const tv_member *member) {
+  return (int)(member - member->rendezvous->members);
+}
+
+static int device_of(const tv_member *member) {
+  return member->rendezvous->assignment.device_ids[number_of(member)];
+}
+
+static tv_member *peer_at(const tv_member *member, const tv_meeting *meeting, int rank) {
+  return &member->rendezvous->members[meeting->group.members[rank]];
+}
+
+static void set_state(tv_member *member, member_state state) {
+  member->rendezvous->counts[member->state]--;
+  member->rendezvous->counts[member->state = state]++;
+}
+
+static int64_t timeout_nanoseconds(const tv_rendezvous *rendezvous) {
+  return rendezvous->client->options.collective_timeout * INT64_C(1000000);
+}
+
+tv_status *tv_rendezvous_create(const tv_placement *placement, uint64_t program_hash, int launch_id,
+                                tv_rendezvous **out_rendezvous) {
+  size_t count = (size_t)tv_member_count(&placement->assignment);
+  size_t bytes = sizeof(tv_rendezvous) +
+                 count * (sizeof(tv_member) + (size_t)placement->local_count * sizeof(void *) + sizeof(int));
+  tv_rendezvous *rendezvous = *out_rendezvous =
+      aligned_alloc(TV_CACHE_LINE_BYTES, (size_t)tv_round_up((int64_t)bytes, TV_CACHE_LINE_BYTES));
+  if (!rendezvous)
+    return tv_out_of_memory();
+  *rendezvous = (tv_rendezvous){.references = 1,
+                                .client = placement->client,
+                                .assignment = placement->assignment,
+                                .program_hash = program_hash,
+                                .launch_id = launch_id,
+                                .spins = placement->has_own_cores,
+                                .mutex = PTHREAD_MUTEX_INITIALIZER};
+  void *const **room = (void *const **)(rendezvous->members + count);
+  for (size_t i = 0; i < count; i++) {
+    tv_member *member = &rendezvous->members[i];
+    *member = (tv_member){
+        .rendezvous = rendezvous, .state = placement->devices[i] ? ABSENT : ELSEWHERE, .data = room};
+    sem_init(&member->woken, 0, 0);
+    rendezvous->counts[member->state]++;
+    room += placement->devices[i] ? count : 0;
+  }
+  rendezvous->assignment.device_ids = memcpy(room, placement->assignment.device_ids, count * sizeof(int));
+  return NULL;
+}
+
+void tv_rendezvous_release(tv_rendezvous *rendezvous) {
+  if (!rendezvous || atomic_fetch_sub(&rendezvous->references, 1) > 1)
+    return;
+  if (rendezvous->transport)
+    rendezvous->transport->close(rendezvous->session);
+  for (int i = 0; i < tv_member_count(&rendezvous->assignment); i++)
+    sem_destroy(&rendezvous->members[i].woken);
+  pthread_mutex_destroy(&rendezvous->mutex);
+  tv_status_free(rendezvous->session_failure);
+  tv_status_free(rendezvous->failure);
+  free(rendezvous);
+}
+
+static void open_session(tv_rendezvous *rendezvous) {
+  tv_transport *transport = rendezvous->client->transport;
+  rendezvous->session_failure = transport->open(transport, &rendezvous->assignment, rendezvous->program_hash,
+                                                rendezvous->launch_id, &rendezvous->session);
+  rendezvous->transport = rendezvous->session_failure ? NULL : transport;
+}
+
+// The caller holds the rendezvous' mutex.
+static tv_member *admit(tv_rendezvous *rendezvous, int number) {
+  if (!rendezvous->has_begun && rendezvous->counts[ELSEWHERE])
+    open_session(rendezvous);
+  rendezvous->has_begun = true;
+  atomic_fetch_add(&rendezvous->references, 1);
+  set_state(&rendezvous->members[number], UNDER_WAY);
+  return &rendezvous->members[number];
+}
+
+tv_member *tv_rendezvous_join(tv_rendezvous *rendezvous, int member) {
+  pthread_mutex_lock(&rendezvous->mutex);
+  tv_member *joined = admit(rendezvous, member);
+  pthread_mutex_unlock(&rendezvous->mutex);
+  return joined;
+}
+
+static bool is_same_run(const tv_rendezvous *a, const tv_rendezvous *b) {
+  return a->launch_id == b->launch_id && a->assignment.replica_count == b->assignment.replica_count &&
+         a->assignment.partition_count == b->assignment.partition_count &&
+         memcmp(a->assignment.device_ids, b->assignment.device_ids,
+                (size_t)tv_member_count(&a->assignment) * sizeof(int)) == 0;
+}
+
+static bool expects_more(const tv_rendezvous *rendezvous) {
+  int64_t timeout = timeout_nanoseconds(rendezvous);
+  return rendezvous->counts[ABSENT] && !rendezvous->is_abandoned &&
+         (rendezvous->counts[UNDER_WAY] || rendezvous->counts[WAITING] || !timeout ||
+          tv_nanoseconds() - rendezvous->last_end < timeout);
+}
+
+tv_member *tv_rendezvous_join_alone(tv_rendezvous *fresh, int member) {
+  tv_rendezvous **link = &fresh->client->incomplete_runs;
+  tv_member *joined = NULL;
+  while (*link && !joined) {
+    tv_rendezvous *run = *link;
+    pthread_mutex_lock(&run->mutex);
+    if (expects_more(run) && is_same_run(run, fresh) && run->members[member].state == ABSENT)
+      joined = admit(run, member);
+    bool stays = expects_more(run);
+    pthread_mutex_unlock(&run->mutex);
+    if (stays) {
+      link = &run->next_incomplete;
+    } else {
+      *link = run->next_incomplete;
+      tv_rendezvous_release(run);
+    }
+  }
+  if (!joined && fresh->counts[ABSENT] > 1) {
+    atomic_fetch_add(&fresh->references, 1);
+    *link = fresh;
+  }
+  return joined ? joined : tv_rendezvous_join(fresh, member);
+}
+
+void tv_forget_incomplete_runs(tv_client *client) {
+  for (tv_rendezvous *run; (run = client->incomplete_runs); tv_rendezvous_release(run))
+    client->incomplete_runs = run->next_incomplete;
+}
+
+static bool is_with(const tv_member *peer, const tv_member *member) {
+  if (peer->state != WAITING)
+    return peer->state == ELSEWHERE;
+  const tv_collective *theirs = &peer->attendance->meeting.collective;
+  return theirs->channel == member->attendance->meeting.collective.channel &&
+         theirs->group_starts[number_of(peer)] == theirs->group_starts[number_of(member)];
+}
+
+// One of its group that is not there and whose state is in the given range, or NULL.
+static const tv_member *find_missing(const tv_member *member, member_state first, member_state last) {
+  const tv_meeting *meeting = &member->attendance->meeting;
+  for (int rank = 0; rank < meeting->group.size; rank++) {
+    const tv_member *peer = peer_at(member, meeting, rank);
+    if (peer->state >= first && peer->state <= last && !is_with(peer, member))
+      return peer;
+  }
+  return NULL;
+}
+
+static tv_status *explain_absence(const tv_member *member, const tv_member *missing) {
+  const tv_rendezvous *rendezvous = member->rendezvous;
+  const tv_meeting *meeting = &member->attendance->meeting;
+  int device = device_of(missing);
+  switch (missing->state) {
+  case FAILED:
+    return tv_peer_failed(meeting, device, device_of(&rendezvous->members[rendezvous->failed_member]),
+                          rendezvous->failure);
+  case FINISHED:
+    return tv_peer_finished(meeting, device);
+  case WAITING:
+    return tv_peer_waits_elsewhere(meeting, device, &missing->attendance->meeting);
+  default:
+    return tv_peer_never_started(meeting, device, rendezvous->launch_id,
+                                 rendezvous->client->options.collective_timeout);
+  }
+}
+
+// Sends away those that wait in vain. All verdicts come first, since they look at the others' meetings.
+static void dismiss_hopeless(tv_rendezvous *rendezvous) {
+  bool is_stuck = !rendezvous->counts[UNDER_WAY] && !rendezvous->counts[ABSENT];
+  bool some_never_come =
+      rendezvous->counts[FINISHED] || rendezvous->counts[FAILED] || rendezvous->is_abandoned;
+  if (!rendezvous->counts[WAITING] || (!is_stuck && !some_never_come))
+    return;
+  tv_member *end = rendezvous->members + tv_member_count(&rendezvous->assignment);
+  for (tv_member *member = rendezvous->members; member < end; member++) {
+    if (member->state != WAITING)
+      continue;
+    const tv_member *missing = rendezvous->is_abandoned ? find_missing(member, ABSENT, ABSENT) : NULL;
+    missing = missing ? missing : find_missing(member, FINISHED, FAILED);
+    member->verdict = missing ? explain_absence(member, missing) : NULL;
+    is_stuck &= !missing;
+  }
+  for (tv_member *member = rendezvous->members; is_stuck && member < end; member++) {
+    const tv_member *missing = member->state == WAITING ? find_missing(member, WAITING, WAITING) : NULL;
+    if (missing)
+      member->verdict = explain_absence(member, missing);
+  }
+  for (tv_member *member = rendezvous->members; member < end; member++) {
+    if (member->state == WAITING && member->verdict) {
+      set_state(member, UNDER_WAY);
+      sem_post(&member->woken);
+    }
+  }
+}
+
+void tv_member_end(tv_member *member, const tv_status *outcome) {
+  tv_rendezvous *rendezvous = member->rendezvous;
+  if (outcome && rendezvous->transport)
+    rendezvous->transport->report_failure(rendezvous->session, number_of(member), outcome);
+  pthread_mutex_lock(&rendezvous->mutex);
+  set_state(member, outcome ? FAILED : FINISHED);
+  rendezvous->last_end = tv_nanoseconds();
+  if (outcome && !rendezvous->failure) {
+    rendezvous->failure = tv_status_clone(outcome);
+    rendezvous->failed_member = number_of(member);
+  }
+  dismiss_hopeless(rendezvous);
+  pthread_mutex_unlock(&rendezvous->mutex);
+  tv_rendezvous_release(rendezvous);
+}
+
+static bool try_to_wake(void *member) {
+  return sem_trywait(&((tv_member *)member)->woken) == 0;
+}
+
+// Gives false if the time ran out.
+static bool sleep_for_timeout(tv_member *member) {
+  struct timespec deadline = tv_deadline_after(timeout_nanoseconds(member->rendezvous));
+  while (sem_timedwait(&member->woken, &deadline) != 0)
+    if (errno != EINTR)
+      return false;
+  return true;
+}
+
+static tv_status *await_verdict(tv_member *member, bool may_time_out) {
+  tv_rendezvous *rendezvous = member->rendezvous;
+  bool is_woken = rendezvous->spins && tv_spin_until(try_to_wake, member);
+  while (!is_woken && may_time_out && !(is_woken = sleep_for_timeout(member))) {
+    pthread_mutex_lock(&rendezvous->mutex);
+    rendezvous->is_abandoned |= member->state == WAITING && find_missing(member, ABSENT, ABSENT);
+    dismiss_hopeless(rendezvous);
+    pthread_mutex_unlock(&rendezvous->mutex);
+  }
+  while (!is_woken)
+    is_woken = sem_wait(&member->woken) == 0;
+  tv_status *verdict = member->verdict;
+  member->verdict = NULL;
+  return verdict;
+}
+
+// Those that have `data`, or all if that is NULL.
+static void wake_peers(const tv_member *member, const tv_meeting *meeting, void *const *const *data,
+                       tv_member *last_to_come, const tv_status *verdict) {
+  for (int rank = 0; rank < meeting->group.size; rank++) {
+    tv_member *peer = peer_at(member, meeting, rank);
+    if (peer == member || (data && !data[rank]))
+      continue;
+    peer->last_to_come = last_to_come;
+    peer->verdict = tv_status_clone(verdict);
+    sem_post(&peer->woken);
+  }
+}
+
+// The last to finish lets the others go.
+static tv_status *do_share(tv_member *member, tv_attendance *attendance, tv_member *last_to_come) {
+  attendance->meeting.data = last_to_come->data;
+  tv_status *status = attendance->work(attendance, attendance->meeting.group.rank);
+  if (atomic_fetch_sub(&last_to_come->working_count, 1) > 1)
+    return tv_status_first(status, await_verdict(member, false));
+  wake_peers(member, &attendance->meeting, NULL, NULL, NULL);
+  return status;
+}
+
+// Takes those of the group that are in this process out of their wait, though it does not wake them yet.
+static int gather(tv_member *member) {
+  const tv_meeting *meeting = &member->attendance->meeting;
+  int count = 0;
+  for (int rank = 0; rank < meeting->group.size; rank++) {
+    tv_member *peer = peer_at(member, meeting, rank);
+    member->data[rank] = peer->state == WAITING ? peer->attendance->own_data : NULL;
+    if (member->data[rank]) {
+      set_state(peer, UNDER_WAY);
+      count++;
+    }
+  }
+  return count;
+}
+
+static tv_status *check_agreement(const tv_member *member, const tv_meeting *meeting) {
+  for (int rank = 0; rank < meeting->group.size; rank++) {
+    const tv_member *peer = peer_at(member, meeting, rank);
+    if (member->data[rank])
+      TV_TRY(tv_compare_meetings(meeting, device_of(member), &peer->attendance->meeting, device_of(peer)));
+  }
+  return NULL;
+}
+
+static tv_status *lead(tv_member *member, tv_attendance *attendance, int local_count) {
+  tv_meeting *meeting = &attendance->meeting;
+  const tv_rendezvous *rendezvous = member->rendezvous;
+  meeting->data = member->data;
+  tv_status *status = check_agreement(member, meeting);
+  if (!status && local_count < meeting->group.size) {
+    status = rendezvous->transport ? rendezvous->transport->exchange(rendezvous->session, meeting)
+                                   : tv_status_clone(rendezvous->session_failure);
+  } else if (!status && attendance->is_shared) {
+    atomic_store(&member->working_count, local_count);
+    wake_peers(member, meeting, member->data, member, NULL);
+    return do_share(member, attendance, member);
+  } else if (!status) {
+    status = attendance->work(attendance, TV_ALL_RANKS);
+  }
+  wake_peers(member, meeting, member->data, NULL, status);
+  return status;
+}
+
+tv_status *tv_attend(tv_member *member, tv_attendance *attendance) {
+  tv_rendezvous *rendezvous = member->rendezvous;
+  pthread_mutex_lock(&rendezvous->mutex);
+  member->attendance = attendance;
+  set_state(member, WAITING);
+  int local_count = find_missing(member, ABSENT, FAILED) ? 0 : gather(member);
+  dismiss_hopeless(rendezvous);
+  bool may_time_out = rendezvous->counts[ABSENT] && timeout_nanoseconds(rendezvous);
+  pthread_mutex_unlock(&rendezvous->mutex);
+  if (local_count)
+    return lead(member, attendance, local_count);
+  TV_TRY(await_verdict(member, may_time_out));
+  return member->last_to_come ? do_share(member, attendance, member->last_to_come) : NULL;
+}
