@@ -67,15 +67,19 @@ static const char *member_text(const cJSON *root, const char *name) {
   return text && strcmp(text, "auto") != 0 ? text : "";
 }
 
-tv_tuning tv_tuning_read(const char *path) {
+tv_status *tv_tuning_read(const char *path, tv_tuning *out_tuning) {
   cJSON *root;
-  tv_status_free(tv_read_json_file(path, &root));
+  tv_status *status = tv_read_json_file(path, &root);
+  if (status == tv_out_of_memory())
+    return status;
+  tv_status_free(status);
   tv_tuning tuning;
   bool is_sound = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(root, "version")) == FILE_VERSION &&
                   tv_parse_product_tile(member_text(root, "product_tile"), &tuning.product_tile) &&
                   tv_parse_clblast_from(member_text(root, "clblast_from"), &tuning.clblast_from);
   cJSON_Delete(root);
-  return is_sound ? tuning : (tv_tuning){0};
+  *out_tuning = is_sound ? tuning : (tv_tuning){0};
+  return NULL;
 }
 
 tv_status *tv_tuning_write(const char *path, const char *device, tv_tuning tuning) {

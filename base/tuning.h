@@ -25,8 +25,8 @@ tv_tuning_text tv_format_product_tile(tv_product_tile tile);
 bool tv_parse_clblast_from(const char *text, int64_t *out_size);
 tv_tuning_text tv_format_clblast_from(int64_t size);
 
-// Gives the defaults if the file is missing, damaged or of another version.
-tv_tuning tv_tuning_read(const char *path);
+// Gives the defaults if the file is missing, damaged or of another version. Fails only for lack of memory.
+TV_MUST_USE tv_status *tv_tuning_read(const char *path, tv_tuning *out_tuning);
 // `device` is a note for people.
 TV_MUST_USE tv_status *tv_tuning_write(const char *path, const char *device, tv_tuning tuning);
 

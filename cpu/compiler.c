@@ -9,6 +9,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
   // Below this many cycles, better code would not repay the time to generate it.
@@ -21,6 +22,7 @@ enum {
   MIN_BATCH_NANOSECONDS = 3 * 1000 * 1000,
   MAX_BATCH_NANOSECONDS = 600 * 1000 * 1000,
   BATCHES_PER_THREAD = 2,
+  LEAST_IMAGE_COST = 16 << 10, // in bytes; it also takes a mapping, of which a process has only so many
 };
 
 typedef enum { QUICK_LLVM = TV_CODEGEN_QUICK, OPTIMISED_LLVM = TV_CODEGEN_OPTIMISED, DIRECT } generator;
@@ -114,10 +116,20 @@ static tv_status *keep_sources(void *context) {
     if (!code || code->image != run->shared)
       continue;
     code->source = tv_kernel_clone(arena, run->work->jobs[i].kernel);
-    code->base.bytes += code->source->inst_count * (int64_t)(sizeof(tv_inst) + 4 * sizeof(tv_inst *));
     code->awaits_optimiser = true;
   }
   return NULL;
+}
+
+// An image takes whole pages and an arena whole chunks, which for a small program is most of what it costs.
+static void share_overhead(const batch_run *run) {
+  int64_t bytes = tv_max((int64_t)(run->shared->image.bytes + run->shared->arena.total_size) + getpagesize(),
+                         LEAST_IMAGE_COST);
+  for (int i = run->first; i < run->first + run->count; i++) {
+    tv_cpu_code *code = (tv_cpu_code *)*run->work->jobs[i].code;
+    if (code->image == run->shared)
+      code->base.overhead_bytes = bytes / run->count - code->base.bytes;
+  }
 }
 
 static tv_status *compile_batch(const compilation *work, int first, int count, generator by) {
@@ -137,6 +149,8 @@ static tv_status *compile_batch(const compilation *work, int first, int count, g
   }
   if (!status && by == DIRECT && work->compiler->choice == TV_CPU_COMPILER_AUTO)
     status = tv_arena_run(&run.shared->arena, keep_sources, &run);
+  if (!status)
+    share_overhead(&run);
   tv_shared_image_release(run.shared);
   return status;
 }

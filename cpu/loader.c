@@ -183,7 +183,10 @@ static tv_status *map_image(size_t bytes, tv_image *image) {
 }
 
 static tv_status *make_executable(const tv_image *image) {
-  if (mprotect(image->memory, image->bytes, PROT_READ | PROT_EXEC))
+  bool has_failed = mprotect(image->memory, image->bytes, PROT_READ | PROT_EXEC) != 0;
+  if (has_failed && errno == ENOMEM) // the process has too many mappings
+    return tv_out_of_memory();
+  if (has_failed)
     return tv_error(TV_PERMISSION_DENIED,
                     "cannot make generated code executable (%s); the CPU back end needs a security policy "
                     "that lets this process do so",

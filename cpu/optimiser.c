@@ -3,6 +3,7 @@
 #include "compiler/kernel/builder.h"
 #include "device/queue.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 // Small batches let the first kernels take effect early.
@@ -88,6 +89,7 @@ static tv_status *rehearse(void *context) {
 
 // LLVM's first compilation takes several milliseconds longer, which no program should have to wait for.
 static void warm_up(tv_task *task) {
+  pthread_setname_np(pthread_self(), "trivet-optimise");
   rehearsal work = {.codegen = ((tv_optimiser *)task)->codegen};
   tv_status_free(tv_arena_run(&work.arena, rehearse, &work));
   tv_image_unload(&work.image);

@@ -48,7 +48,7 @@ typedef struct {
 } acquisition;
 
 static int64_t entry_bytes(const cache_entry *entry) {
-  return (int64_t)(sizeof *entry + entry->key_size) + entry->code->bytes;
+  return (int64_t)(sizeof *entry + entry->key_size) + entry->code->bytes + entry->code->overhead_bytes;
 }
 
 static tv_kernel_code *find_locked(tv_code_cache *cache, const request *wanted) {

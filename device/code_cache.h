@@ -10,6 +10,7 @@ typedef struct tv_code_cache tv_code_cache;
 // Heads each back end's own struct for one compiled kernel.
 typedef struct {
   int64_t bytes;
+  int64_t overhead_bytes;            // what else keeping it costs
   struct tv_code_cache_entry *entry; // the cache's own
 } tv_kernel_code;
 

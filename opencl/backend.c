@@ -18,6 +18,9 @@ typedef struct {
   const tv_opencl_compiler *compiler;
   tv_opencl_queue queue;
   tv_opencl_staging staging;
+  // PoCL 3.1 tells mappings apart by their address, so an unmap can free the record of a map that is under
+  // way.
+  pthread_mutex_t mapping_mutex;
   tv_tuning_text product_tile, clblast_from; // for its facts
 } opencl_device;
 
@@ -103,18 +106,21 @@ static tv_status *map(tv_device *base, void *handle, int64_t bytes, bool for_wri
   opencl_device *device = from_base(base);
   TV_TRY(tv_opencl_check_health(&device->queue));
   cl_int error;
+  pthread_mutex_lock(&device->mapping_mutex);
   *out_host = device->cl->EnqueueMapBuffer(device->queue.handle, handle, CL_TRUE,
                                            CL_MAP_READ | (for_writing ? CL_MAP_WRITE : 0), 0, (size_t)bytes,
                                            0, NULL, NULL, &error);
+  pthread_mutex_unlock(&device->mapping_mutex);
   return tv_opencl_check_drained(&device->queue, error, "map memory");
 }
 
 static tv_status *unmap(tv_device *base, void *handle, void *host) {
   opencl_device *device = from_base(base);
   TV_TRY(tv_opencl_check_health(&device->queue));
-  return tv_opencl_check_queued(
-      &device->queue, device->cl->EnqueueUnmapMemObject(device->queue.handle, handle, host, 0, NULL, NULL),
-      "unmap memory");
+  pthread_mutex_lock(&device->mapping_mutex);
+  cl_int error = device->cl->EnqueueUnmapMemObject(device->queue.handle, handle, host, 0, NULL, NULL);
+  pthread_mutex_unlock(&device->mapping_mutex);
+  return tv_opencl_check_queued(&device->queue, error, "unmap memory");
 }
 
 static tv_status *load(tv_device *base, const tv_kernel *const *kernels, int count,
@@ -265,6 +271,7 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
                             .cl = hardware->cl,
                             .hardware = hardware,
                             .compiler = compiler,
+                            .mapping_mutex = PTHREAD_MUTEX_INITIALIZER,
                             .staging = {.queue = &device->queue, .mutex = PTHREAD_MUTEX_INITIALIZER}};
   tv_status *status = tv_opencl_queue_open(hardware, &device->queue);
   device->base.opencl.context = hardware->context;
@@ -279,8 +286,9 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
 
 tv_status *tv_opencl_device_apply_tuning(tv_device *base, tv_tuning wanted) {
   opencl_device *device = from_base(base);
-  tv_tuning tuning =
-      device->compiler->tuning_path ? tv_tuning_read(device->compiler->tuning_path) : (tv_tuning){0};
+  tv_tuning tuning = {0};
+  if (device->compiler->tuning_path)
+    TV_TRY(tv_tuning_read(device->compiler->tuning_path, &tuning));
   if (wanted.product_tile.rows != TV_AS_TUNED)
     tuning.product_tile = wanted.product_tile;
   if (wanted.clblast_from != TV_AS_TUNED)

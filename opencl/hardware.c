@@ -35,40 +35,51 @@ struct tv_opencl_context {
   pthread_mutex_t start_mutex;
 };
 
+// A driver may not know a name, but one that runs short of resources has not described its device.
+static bool note_answer(tv_opencl_hardware *hardware, cl_int error) {
+  hardware->has_failed_query |= error == CL_OUT_OF_HOST_MEMORY || error == CL_OUT_OF_RESOURCES;
+  return error == CL_SUCCESS;
+}
+
+static bool query(tv_opencl_hardware *hardware, cl_device_info name, size_t bytes, void *out_value,
+                  size_t *out_bytes) {
+  return note_answer(hardware, hardware->cl->GetDeviceInfo(hardware->id, name, bytes, out_value, out_bytes));
+}
+
 // For every unsigned type of a little-endian host; 0 if the driver does not say.
-static int64_t device_number(const tv_opencl_hardware *hardware, cl_device_info name) {
+static int64_t device_number(tv_opencl_hardware *hardware, cl_device_info name) {
   uint64_t value = 0;
   size_t bytes = 0;
-  if (hardware->cl->GetDeviceInfo(hardware->id, name, 0, NULL, &bytes) || bytes > sizeof value)
+  if (!query(hardware, name, 0, NULL, &bytes) || bytes > sizeof value)
     return 0;
-  return hardware->cl->GetDeviceInfo(hardware->id, name, bytes, &value, NULL) ? 0 : (int64_t)value;
+  return query(hardware, name, bytes, &value, NULL) ? (int64_t)value : 0;
 }
 
-static const char *device_text(tv_arena *arena, const tv_opencl_hardware *hardware, cl_device_info name) {
+static const char *device_text(tv_arena *arena, tv_opencl_hardware *hardware, cl_device_info name) {
   size_t bytes = 0;
-  hardware->cl->GetDeviceInfo(hardware->id, name, 0, NULL, &bytes);
+  query(hardware, name, 0, NULL, &bytes);
   char *text = TV_NEW_ARRAY(arena, char, bytes + 1);
-  hardware->cl->GetDeviceInfo(hardware->id, name, bytes, text, NULL);
+  query(hardware, name, bytes, text, NULL);
   return text;
 }
 
-static const char *platform_name(tv_opencl_context *context, cl_platform_id platform) {
+static const char *platform_name(tv_arena *arena, tv_opencl_hardware *hardware) {
+  const tv_opencl_api *cl = hardware->cl;
   size_t bytes = 0;
-  context->cl.GetPlatformInfo(platform, CL_PLATFORM_NAME, 0, NULL, &bytes);
-  char *text = TV_NEW_ARRAY(&context->arena, char, bytes + 1);
-  context->cl.GetPlatformInfo(platform, CL_PLATFORM_NAME, bytes, text, NULL);
+  note_answer(hardware, cl->GetPlatformInfo(hardware->platform, CL_PLATFORM_NAME, 0, NULL, &bytes));
+  char *text = TV_NEW_ARRAY(arena, char, bytes + 1);
+  note_answer(hardware, cl->GetPlatformInfo(hardware->platform, CL_PLATFORM_NAME, bytes, text, NULL));
   return text;
 }
 
-static size_t max_group_size(tv_arena *arena, const tv_opencl_hardware *hardware) {
+static size_t max_group_size(tv_arena *arena, tv_opencl_hardware *hardware) {
   size_t dimensions = (size_t)tv_max(1, device_number(hardware, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS));
   size_t *sizes = TV_NEW_ARRAY(arena, size_t, dimensions);
-  hardware->cl->GetDeviceInfo(hardware->id, CL_DEVICE_MAX_WORK_ITEM_SIZES, dimensions * sizeof *sizes, sizes,
-                              NULL);
+  query(hardware, CL_DEVICE_MAX_WORK_ITEM_SIZES, dimensions * sizeof *sizes, sizes, NULL);
   return (size_t)tv_max(1, tv_min((int64_t)sizes[0], device_number(hardware, CL_DEVICE_MAX_WORK_GROUP_SIZE)));
 }
 
-static tv_target common_target(const tv_opencl_hardware *hardware) {
+static tv_target common_target(tv_opencl_hardware *hardware) {
   // An argument takes two parameters of eight bytes.
   int64_t parameters =
       tv_min(device_number(hardware, CL_DEVICE_MAX_PARAMETER_SIZE) / 8, TV_OPENCL_MAX_PARAMETERS);
@@ -82,7 +93,7 @@ static tv_target common_target(const tv_opencl_hardware *hardware) {
                      .max_allocation_bytes = device_number(hardware, CL_DEVICE_MAX_MEM_ALLOC_SIZE)};
 }
 
-static tv_target cpu_target(const tv_opencl_hardware *hardware) {
+static tv_target cpu_target(tv_opencl_hardware *hardware) {
   tv_target target = common_target(hardware);
   int64_t floats = device_number(hardware, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
   target.vector_bytes = floats >= 16 ? 64 : floats >= 8 ? 32 : 16;
@@ -92,7 +103,7 @@ static tv_target cpu_target(const tv_opencl_hardware *hardware) {
   return target;
 }
 
-static tv_target gpu_target(const tv_opencl_hardware *hardware) {
+static tv_target gpu_target(tv_opencl_hardware *hardware) {
   tv_target target = common_target(hardware);
   target.has_many_threads = true;
   target.vector_bytes = 4;
@@ -125,7 +136,7 @@ static int build_thread_count(const tv_opencl_hardware *hardware) {
 }
 
 // What keeps the device from running our kernels, or NULL.
-static const char *shortcoming(tv_arena *arena, const tv_opencl_hardware *hardware) {
+static const char *shortcoming(tv_arena *arena, tv_opencl_hardware *hardware) {
   if (!device_number(hardware, CL_DEVICE_AVAILABLE))
     return "is not available";
   if (!device_number(hardware, CL_DEVICE_COMPILER_AVAILABLE))
@@ -153,21 +164,12 @@ static tv_opencl_compiler describe_compiler(tv_opencl_context *context, tv_openc
   return compiler;
 }
 
-static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_device_id id) {
+static void describe_device(tv_opencl_context *context, tv_opencl_hardware *hardware) {
   tv_arena *arena = &context->arena;
-  tv_opencl_hardware *hardware = TV_NEW(arena, tv_opencl_hardware);
-  hardware->cl = &context->cl;
-  hardware->platform = platform;
-  hardware->id = id;
-  const char *reason = shortcoming(arena, hardware);
-  if (reason && !context->unusable)
-    context->unusable = tv_arena_printf(arena, "%s %s", device_text(arena, hardware, CL_DEVICE_NAME), reason);
-  if (reason)
-    return;
   int64_t type = device_number(hardware, CL_DEVICE_TYPE);
   hardware->info = (tv_opencl_device_info){
       .name = device_text(arena, hardware, CL_DEVICE_NAME),
-      .platform = platform_name(context, platform),
+      .platform = platform_name(arena, hardware),
       .driver_version = device_text(arena, hardware, CL_DRIVER_VERSION),
       .is_gpu = type & CL_DEVICE_TYPE_GPU,
       .compute_units = (int)tv_max(1, device_number(hardware, CL_DEVICE_MAX_COMPUTE_UNITS)),
@@ -194,7 +196,21 @@ static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_d
   hardware->for_gpu.target.forbids_guarded_barriers = is_pocl(hardware);
   hardware->for_gpu.target.subgroup_size =
       tv_opencl_expected_subgroup_size(device_text(arena, hardware, CL_DEVICE_EXTENSIONS));
-  TV_PUSH(arena, &context->devices, hardware);
+}
+
+static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_device_id id) {
+  tv_arena *arena = &context->arena;
+  tv_opencl_hardware *hardware = TV_NEW(arena, tv_opencl_hardware);
+  *hardware = (tv_opencl_hardware){.cl = &context->cl, .platform = platform, .id = id};
+  const char *reason = shortcoming(arena, hardware);
+  if (!reason)
+    describe_device(context, hardware);
+  if (hardware->has_failed_query)
+    reason = "has a driver that is out of memory";
+  if (!reason)
+    TV_PUSH(arena, &context->devices, hardware);
+  else if (!context->unusable)
+    context->unusable = tv_arena_printf(arena, "%s %s", device_text(arena, hardware, CL_DEVICE_NAME), reason);
 }
 
 // A platform that fails or has no device must not hide the others.
@@ -224,13 +240,14 @@ static tv_status *list_devices(void *argument) {
                           "list OpenCL drivers"));
   for (cl_uint i = 0; i < count; i++)
     add_platform(context, platforms[i]);
+  tv_opencl_hardware first = {.cl = &context->cl, .platform = platforms[0]};
   if (!context->devices.count)
     return tv_error(TV_UNAVAILABLE,
                     "no OpenCL driver has a usable device (%s); check with clinfo that the driver "
                     "is new enough and that this user may open the GPU, or set TRIVET_DEVICES=cpu",
                     context->unusable ? context->unusable
                                       : tv_arena_printf(&context->arena, "%s lists none",
-                                                        platform_name(context, platforms[0])));
+                                                        platform_name(&context->arena, &first)));
   return NULL;
 }
 

@@ -29,6 +29,7 @@ struct tv_opencl_hardware {
   tv_opencl_device_info info;
   const char *driver; // its platform and version
   bool is_cpu;
+  bool has_failed_query; // so its description cannot be trusted
   bool shares_host_memory;
   size_t max_group_size;
   const char *build_options;

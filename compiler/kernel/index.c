@@ -119,6 +119,11 @@ static int count_divisions(const tv_index *a) {
   return count;
 }
 
+// Whether its terms can be summed in any grouping with no overflow.
+static bool has_modest_range(const tv_index *a) {
+  return a->min > INT64_MIN / 16 && a->max < INT64_MAX / 16;
+}
+
 // x % n is x - n * (x / n). Writing it so pays when the quotient then cancels, as it does when coordinates
 // are put back together.
 static const tv_index *recombine(tv_indexer *indexer, const tv_index *a) {
@@ -130,8 +135,9 @@ static const tv_index *recombine(tv_indexer *indexer, const tv_index *a) {
       continue;
     const tv_index *quotient = tv_index_quotient(indexer, atom->of, atom->operand);
     const tv_index *other = merge(indexer, a, of_term(indexer, atom, 1), -factor);
-    other = merge(indexer, merge(indexer, other, atom->of, factor), quotient, -factor * atom->operand);
-    if (count_divisions(other) < divisions)
+    other = merge(indexer, merge(indexer, other, atom->of, factor), quotient,
+                  wrapping_multiply_add(-factor, atom->operand, 0));
+    if (count_divisions(other) < divisions && has_modest_range(other))
       return recombine(indexer, other);
   }
   return a;

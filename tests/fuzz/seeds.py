@@ -4,6 +4,7 @@ The programs are what JAX makes of the functions here, and the tests' own. Sizes
 so that replacing one number throughout gives another valid program.
 """
 
+import contextlib
 import os
 import re
 import shutil
@@ -174,10 +175,11 @@ def programs() -> Iterator[tuple[str, str, int]]:
     for name, jitted, arguments in sharded_programs():
         yield f"sharded_{name}", jitted.lower(*arguments).as_text(), FOUR_PARTITIONS
     for path in sorted(ROOT.glob("tests/**/programs/*.mlir")):
-        text = path.read_text()
+        text = re.sub(r".*@check\..*\n", "", path.read_text())
         yield f"file_{path.parents[1].name}_{path.stem}", text, ONE_DEVICE
-        for number, part in enumerate(single_ops(text)):
-            yield f"op_{path.parents[1].name}_{path.stem}_{number}", part, ONE_DEVICE
+        with contextlib.suppress(ir.MLIRError):  # Trivet reads some that MLIR refuses
+            for number, part in enumerate(single_ops(text)):
+                yield f"op_{path.parents[1].name}_{path.stem}_{number}", part, ONE_DEVICE
 
 
 def bytecode_of(text: str) -> bytes | None:
