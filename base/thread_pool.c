@@ -205,15 +205,8 @@ static bool has_seats(const tv_thread_pool *pool) {
   return pool->size <= pool->topology->processor_count;
 }
 
-// A worker that cannot be bound still works, so failure is no error.
 static void bind_worker(const tv_thread_pool *pool, int index, int seat) {
-  const tv_topology *topology = pool->topology;
-  cpu_set_t set;
-  CPU_ZERO(&set);
-  for (int i = 0; i < topology->processor_count; i++)
-    if (tv_topology_seat(topology, i, pool->size) == seat)
-      CPU_SET((size_t)topology->processors[i].id, &set);
-  pthread_setaffinity_np(pool->workers[index].thread, sizeof set, &set);
+  tv_topology_bind(pool->topology, pool->workers[index].thread, seat, pool->size);
 }
 
 static void seat_caller(tv_thread_pool *pool) {

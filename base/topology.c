@@ -43,10 +43,12 @@ static int load(hwloc_topology_t machine, const char *description) {
   return result;
 }
 
-// -1 on a machine that has no such level.
+// -1 on a machine that has no such level. Memory nodes have the system's numbers.
 static int domain_of(hwloc_topology_t machine, hwloc_obj_type_t type, hwloc_obj_t processor) {
   hwloc_obj_t domain = hwloc_get_next_obj_covering_cpuset_by_type(machine, processor->cpuset, type, NULL);
-  return domain ? (int)domain->logical_index : -1;
+  if (!domain)
+    return -1;
+  return (int)(type == HWLOC_OBJ_NUMANODE ? domain->os_index : domain->logical_index);
 }
 
 static void list_processors(tv_topology *topology, hwloc_topology_t machine, int core_depth) {
@@ -147,6 +149,15 @@ int tv_topology_seat(const tv_topology *topology, int processor, int seat_count)
   if (seat_count > topology->core_count)
     return processor % seat_count;
   return topology->processors[processor].core * seat_count / topology->core_count;
+}
+
+void tv_topology_bind(const tv_topology *topology, pthread_t thread, int seat, int seat_count) {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  for (int i = 0; i < topology->processor_count; i++)
+    if (tv_topology_seat(topology, i, seat_count) == seat)
+      CPU_SET((size_t)topology->processors[i].id, &set);
+  pthread_setaffinity_np(thread, sizeof set, &set);
 }
 
 // That of a seat's first processor.

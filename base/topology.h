@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 
+#include <pthread.h>
 #include <stdint.h>
 
 // What neighbouring cores share, from the nearest outwards.
@@ -35,6 +36,8 @@ void tv_topology_destroy(tv_topology *topology);
 // Divides the processors into `seat_count` seats, one for each thread, and gives the seat of
 // processors[processor]. Seats are runs of whole cores while there are enough cores.
 int tv_topology_seat(const tv_topology *topology, int processor, int seat_count);
+// Keeps a thread in its seat. One that cannot be bound still works, so failure is no error.
+void tv_topology_bind(const tv_topology *topology, pthread_t thread, int seat, int seat_count);
 
 typedef struct {
   int first, count;

@@ -1,6 +1,7 @@
 // The device interface on the CPU. A command runs on its caller's thread, with the pool's help if it is long.
 #include "cpu/backend.h"
 
+#include "base/topology_parts.h"
 #include "cpu/compiler.h"
 #include "cpu/memory.h"
 #include "cpu/program.h"
@@ -28,21 +29,28 @@ struct tv_cpu_context {
 typedef struct {
   tv_device base;
   tv_cpu_context *context;
+  tv_cpu_services services;
+  tv_topology *part; // of the machine; if it has one, it has its own pool too
 } cpu_device;
 
 static tv_cpu_context *context_of(tv_device *device) {
   return ((cpu_device *)device)->context;
 }
 
-static void destroy(tv_device *device) {
+static void destroy(tv_device *base) {
+  cpu_device *device = (cpu_device *)base;
+  if (device->part)
+    tv_thread_pool_destroy(base->pool);
+  tv_topology_destroy(device->part);
   free(device);
 }
 
 static tv_status *allocate(tv_device *device, int64_t bytes, void **out_handle) {
-  (void)device;
   *out_handle = tv_cpu_allocate(bytes);
   if (!*out_handle)
     return tv_error(TV_RESOURCE_EXHAUSTED, "out of host memory while allocating %" PRId64 " bytes", bytes);
+  if (device->cores)
+    tv_cpu_prefer_node(*out_handle, bytes, tv_topology_memory_node(device->cores));
   return NULL;
 }
 
@@ -61,7 +69,7 @@ static tv_status *load(tv_device *device, const tv_kernel *const *kernels, int c
         "the option cpu_target is %s, which this processor (%s) cannot run; choose native, or read "
         "the code with `trivet explain --code`",
         context->compiler.set.name, device->name);
-  return tv_cpu_program_create(&context->services, kernels, count, out_program);
+  return tv_cpu_program_create(&((cpu_device *)device)->services, kernels, count, out_program);
 }
 
 static void unload(tv_device *device, tv_program *program) {
@@ -86,8 +94,8 @@ static void copy_range(void *context, int64_t begin, int64_t end) {
 
 static tv_status *copy_bytes(tv_device *device, void *to, const void *from, int64_t bytes) {
   transfer work = {to, from};
-  tv_parallel_for_team(context_of(device)->compiler.pool, bytes / COPY_BYTES_PER_THREAD, bytes,
-                       COPY_GRAIN_BYTES, copy_range, &work);
+  tv_parallel_for_team(device->pool, bytes / COPY_BYTES_PER_THREAD, bytes, COPY_GRAIN_BYTES, copy_range,
+                       &work);
   return NULL;
 }
 
@@ -146,11 +154,15 @@ tv_status *tv_cpu_device_create(tv_cpu_context *context, tv_device **out_device)
     return tv_out_of_memory();
   const tv_topology *topology = context->topology;
   device->context = context;
+  device->services = context->services;
+  device->part = NULL;
   device->base = (tv_device){.functions = &cpu_functions,
                              .kind = "cpu",
                              .name = topology->name,
                              .is_host_memory = true,
                              .shares_host_memory = true,
+                             .pool = context->services.pool,
+                             .has_own_cores = true,
                              .memory_bytes = topology->memory_bytes,
                              .target = {.has_f64 = true,
                                         .worker_count = tv_thread_pool_size(context->compiler.pool),
@@ -163,6 +175,31 @@ tv_status *tv_cpu_device_create(tv_cpu_context *context, tv_device **out_device)
   tv_describe_instruction_set(&context->compiler.set, &device->base.target);
   *out_device = &device->base;
   return NULL;
+}
+
+// All parts have one target, so that a program is compiled once for them.
+static tv_status *take_part(cpu_device *device, int index, int count) {
+  const tv_topology *whole = device->context->topology;
+  int64_t all_threads = tv_thread_pool_size(device->base.pool);
+  TV_TRY(tv_topology_create_part(whole, index, count, &device->part));
+  device->base.cores = device->part;
+  device->base.has_own_cores = count <= tv_min(all_threads, whole->core_count);
+  device->base.target.worker_count = (int)tv_ceil_divide(all_threads, count);
+  int64_t threads = all_threads * device->part->core_count / whole->core_count;
+  threads = count > whole->core_count ? all_threads / count : threads;
+  TV_TRY(tv_thread_pool_create(device->part, (int)tv_max(threads, 1), &device->base.pool));
+  device->services.pool = device->base.pool;
+  return NULL;
+}
+
+tv_status *tv_cpu_device_create_part(tv_cpu_context *context, int index, int count, tv_device **out_device) {
+  TV_TRY(tv_cpu_device_create(context, out_device));
+  tv_status *status = count > 1 ? take_part((cpu_device *)*out_device, index, count) : NULL;
+  if (status) {
+    destroy(*out_device);
+    *out_device = NULL;
+  }
+  return status;
 }
 
 static tv_status *equip_context(tv_cpu_context *context) {

@@ -18,5 +18,8 @@ void tv_cpu_context_destroy(tv_cpu_context *context);
 
 // The caller ends the device with its `destroy` function.
 TV_MUST_USE tv_status *tv_cpu_device_create(tv_cpu_context *context, tv_device **out_device);
+// Likewise, for one of `count` devices that divide the cores and the threads among them.
+TV_MUST_USE tv_status *tv_cpu_device_create_part(tv_cpu_context *context, int index, int count,
+                                                 tv_device **out_device);
 
 #endif

@@ -4,11 +4,14 @@
 
 #include "base/integers.h"
 
+#include <linux/mempolicy.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
   ALIGNMENT = 64,
@@ -18,6 +21,7 @@ enum {
   // Arrays that all began on a huge page would compete for the same cache sets, so their starts take turns.
   STAGGER_BYTES = 4096 + 256,
   STAGGER_COUNT = 16,
+  MAX_NODES = 1024,
 };
 
 // The last huge page is completed if half of it is used; a shorter tail stays in small pages.
@@ -46,6 +50,17 @@ void *tv_cpu_allocate(int64_t bytes) {
   if (bytes < MIN_MAPPED_BYTES)
     return aligned_alloc(ALIGNMENT, (size_t)tv_round_up(bytes, ALIGNMENT));
   return bytes < INT64_MAX / 2 ? allocate_mapped(bytes) : NULL;
+}
+
+// Memory that lies elsewhere still works, so failure is no error.
+void tv_cpu_prefer_node(void *memory, int64_t bytes, int node) {
+  if (bytes < MIN_MAPPED_BYTES || node < 0 || node >= MAX_NODES)
+    return;
+  uint64_t nodes[MAX_NODES / 64] = {0};
+  nodes[node / 64] = UINT64_C(1) << node % 64;
+  int64_t stagger = (int64_t)((uintptr_t)memory % HUGE_PAGE);
+  syscall(SYS_mbind, (char *)memory - stagger, mapping_bytes(stagger + bytes), MPOL_PREFERRED, nodes,
+          (unsigned long)MAX_NODES + 1, 0);
 }
 
 void tv_cpu_release(void *memory, int64_t bytes) {

@@ -80,9 +80,10 @@ struct tv_device {
   const char *kind; // "cpu" or "opencl"
   const char *name; // the processor's or the driver's own name for it
   bool is_host_memory;
-  bool shares_host_memory; // mapping copies nothing
-  tv_thread_pool *pool;    // the threads that do its work, if those are the host's
-  bool has_own_cores;      // which no other device of its client uses
+  bool shares_host_memory;  // mapping copies nothing
+  tv_thread_pool *pool;     // the threads that do its work, if those are the host's
+  const tv_topology *cores; // where those belong, if it has only a part of the machine
+  bool has_own_cores;       // which no other device of its client uses
   int64_t memory_bytes;
   tv_target target;
   struct {

@@ -105,6 +105,10 @@ void tv_queue_destroy(tv_queue *queue) {
   free_queue(queue);
 }
 
+void tv_queue_bind(tv_queue *queue, const tv_topology *cores) {
+  tv_topology_bind(cores, queue->thread, 0, 1);
+}
+
 void tv_queue_push(tv_queue *queue, tv_task *task) {
   task->next = NULL;
   pthread_mutex_lock(&queue->mutex);

@@ -3,7 +3,7 @@
 #ifndef TRIVET_DEVICE_QUEUE_H
 #define TRIVET_DEVICE_QUEUE_H
 
-#include "base/status.h"
+#include "base/topology.h"
 
 #include <stdbool.h>
 
@@ -18,6 +18,8 @@ typedef struct tv_task {
 TV_MUST_USE tv_status *tv_queue_create(tv_queue **out_queue);
 // No task may be left but the one that calls this. Takes NULL too.
 void tv_queue_destroy(tv_queue *queue);
+// Keeps its thread on those cores.
+void tv_queue_bind(tv_queue *queue, const tv_topology *cores);
 
 void tv_queue_push(tv_queue *queue, tv_task *task);
 bool tv_queue_is_idle(tv_queue *queue);

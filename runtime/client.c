@@ -24,7 +24,10 @@ static tv_status *equip_device(tv_client_device *device) {
       (tv_memory){.device = device, .backend = device->backend, .allocator = device->allocator};
   TV_TRY(add_host_memory(device, TV_MEMORY_PINNED_HOST));
   TV_TRY(add_host_memory(device, TV_MEMORY_UNPINNED_HOST));
-  return tv_queue_create(&device->queue);
+  TV_TRY(tv_queue_create(&device->queue));
+  if (device->backend->cores)
+    tv_queue_bind(device->queue, device->backend->cores);
+  return NULL;
 }
 
 // Takes over the options and the devices, unless it returns NULL.

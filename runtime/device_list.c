@@ -68,12 +68,27 @@ static tv_status *check_room(const tv_device_list *list, int count) {
                         TV_MAX_DEVICES);
 }
 
+// The list's CPU devices divide the machine among them, whichever items name them.
+static tv_status *count_cpus(const char *text, int *out_count) {
+  *out_count = 0;
+  do {
+    list_item item;
+    TV_TRY(parse_item(&text, &item));
+    *out_count = (int)tv_min(*out_count + (item.kind == CPU ? item.count : 0), TV_MAX_DEVICES);
+  } while (accept(&text, ","));
+  return NULL;
+}
+
 static tv_status *add_cpus(const tv_options *options, int count, tv_device_list *list) {
   TV_TRY(check_room(list, count));
+  int index = 0, total;
+  TV_TRY(count_cpus(options->devices, &total));
+  for (int i = 0; i < list->count; i++)
+    index += list->devices[i]->is_host_memory;
   tv_cpu_context *context;
   TV_TRY(tv_environment_cpu(options, &context));
   for (int i = 0; i < count; i++, list->count++)
-    TV_TRY(tv_cpu_device_create(context, &list->devices[list->count]));
+    TV_TRY(tv_cpu_device_create_part(context, index + i, total, &list->devices[list->count]));
   return NULL;
 }
 

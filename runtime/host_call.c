@@ -12,8 +12,7 @@
 #include <string.h>
 
 static tv_status *run_lapack(const tv_frame *frame, const tv_host_call *call, void *const *data) {
-  (void)frame;
-  return tv_lapack_run(tv_environment_pool(), call, data);
+  return tv_lapack_run(frame->device->pool ? frame->device->pool : tv_environment_pool(), call, data);
 }
 
 static const struct {

@@ -2,6 +2,7 @@
 #include "tests/c/backend_files.h"
 
 #include "base/cgroup.h"
+#include "base/topology_parts.h"
 
 #include <sched.h>
 #include <sys/stat.h>
@@ -74,6 +75,41 @@ static void teams_stay_as_close_as_they_can(void **state) {
   }
 }
 
+static void parts_follow_the_machine(void **state) {
+  (void)state;
+  static const struct {
+    const char *description;
+    int count;
+    int cores[6], nodes[6]; // of each part
+  } divisions[] = {
+      {"package:2 numa:2 l3:2 core:4 pu:2", 2, {16, 16}, {-1, -1}},
+      {"package:2 numa:2 l3:2 core:4 pu:2", 3, {8, 8, 16}, {0, 1, -1}},
+      {"package:2 numa:2 l3:2 core:4 pu:2", 6, {4, 4, 8, 4, 4, 8}, {0, 0, 1, 2, 2, 3}},
+      {"package:3 numa:1 core:2 pu:1", 2, {2, 4}, {0, -1}},
+      {"package:1 l3:1 numa:2 core:5 pu:1", 4, {2, 3, 2, 3}, {0, 0, 1, 1}},
+      {"pu:5", 5, {1, 1, 1, 1, 1}, {0}},
+      {"package:2 numa:1 core:2 pu:1", 6, {2, 2, 2, 2, 2, 2}, {0, 0, 0, 1, 1, 1}},
+  };
+  for (int d = 0; d < TV_COUNT_OF(divisions); d++) {
+    tv_topology *whole, *part;
+    expect_success(tv_topology_create_synthetic(divisions[d].description, &whole));
+    int owner_counts[64] = {0}, count = divisions[d].count;
+    for (int index = 0; index < count; index++) {
+      expect_success(tv_topology_create_part(whole, index, count, &part));
+      assert_int_equal(part->core_count, divisions[d].cores[index]);
+      assert_int_equal(tv_topology_memory_node(part), divisions[d].nodes[index]);
+      for (int i = 0; i < part->processor_count; i++) {
+        assert_int_equal(part->processors[i].core, i % part->core_count);
+        owner_counts[part->processors[i].id]++;
+      }
+      tv_topology_destroy(part);
+    }
+    for (int id = 0; id < whole->processor_count; id++)
+      assert_int_equal(owner_counts[id], count > whole->core_count ? 3 : 1);
+    tv_topology_destroy(whole);
+  }
+}
+
 static void the_affinity_mask_is_honoured(void **state) {
   (void)state;
   cpu_set_t original, one;
@@ -137,6 +173,7 @@ int main(void) {
       cmocka_unit_test(cores_come_before_their_second_threads),
       cmocka_unit_test(no_seat_is_empty_on_a_machine_without_cores_or_caches),
       cmocka_unit_test(teams_stay_as_close_as_they_can),
+      cmocka_unit_test(parts_follow_the_machine),
       cmocka_unit_test(the_affinity_mask_is_honoured),
       cmocka_unit_test(the_tightest_cgroup_limit_counts),
   };
