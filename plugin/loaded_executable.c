@@ -1,4 +1,5 @@
 // The entries that compile and explain programs, and those that tell where one runs.
+#include "compiler/read/read.h"
 #include "plugin/compile_options.h"
 #include "plugin/plugin.h"
 
@@ -17,6 +18,7 @@ static tv_status *source_of(const PJRT_Program *program, tv_source *out_source) 
         format_size < 64 ? (int)format_size : 64, format_size ? program->format : "", format);
   if (!program->code || program->code_size == 0)
     return tv_error(TV_INVALID_ARGUMENT, "the program is empty; send StableHLO, as bytecode or text");
+  TV_TRY(tv_check_program_size(program->code_size));
   *out_source = (tv_source){.bytes = program->code, .size = program->code_size};
   return NULL;
 }

@@ -4,7 +4,7 @@
 // pool's.
 #include "runtime/environment.h"
 #include "tests/c/faults.h"
-#include "tests/c/pjrt_host.h"
+#include "tests/c/grid_host.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -33,6 +33,12 @@ static const char arithmetic[] =
     "    stablehlo.return %next, %raised : !s, !m\n"
     "  }\n"
     "  return %r#1 : !m\n}\n";
+
+static const char sum_of_squares[] =
+    "!m = tensor<64x64xf32>\nfunc.func @main(%x: !m) -> !m {\n"
+    "  %square = stablehlo.multiply %x, %x : !m\n"
+    "  %y = \"stablehlo.all_reduce\"(%square) " SUM " {" CHANNEL ALL "} : (!m) -> !m\n"
+    "  return %y : !m\n}\n";
 
 // One client's life. Each step gives false after an error, and leaves its handles here.
 typedef struct {
@@ -139,6 +145,26 @@ static bool compile_and_run(session *own) {
 static bool move_between_devices(session *own) {
   PJRT_Buffer *moved = copy_to(own, 2, copy_to(own, 1, upload_filled(own, 0, 3)));
   return locks_as(own, moved, 3) && downloads_as(own, copy_to(own, 0, moved), 3);
+}
+
+// A member that fails must not leave the others waiting, which would end in DEADLINE_EXCEEDED.
+static bool sum_over_devices(session *own) {
+  PJRT_LoadedExecutable **executable = &own->executables[own->executable_count];
+  if (!succeeds(own, try_compile_on(own->client, sum_of_squares, assigned, executable)))
+    return false;
+  own->executable_count++;
+  grid_call made = {.client = own->client};
+  for (int member = 0; member < MEMBERS; member++)
+    if (!(made.inputs[member] = upload_filled(own, assigned[member], (float)member)))
+      return false;
+  if (!succeeds(own, try_start(&made, *executable, 0, NULL)))
+    return false;
+  bool is_right = true;
+  for (int member = 0; member < MEMBERS; member++) {
+    is_right &= succeeds(own, await_event(made.done[member]));
+    is_right &= downloads_as(own, keep(own, made.outputs[member]), 0 + 1 + 4 + 9);
+  }
+  return is_right;
 }
 
 static void destroy_handles(session *own) {
@@ -249,6 +275,9 @@ int main(int count, char **words) {
       SCENARIO(compile_and_run, "cpu", "cpu_compiler", "llvm"),
       SCENARIO(compile_and_run, "opencl:0", "opencl_schedule", "gpu"),
       SCENARIO(move_between_devices, "cpu,opencl:0*2", "threads", "2"),
+      SCENARIO(sum_over_devices, "cpu:4", "threads", "2"),
+      SCENARIO(sum_over_devices, "opencl:0*4", "opencl_schedule", "cpu"),
+      SCENARIO(sum_over_devices, "cpu:2,opencl:0*2", "opencl_schedule", "cpu"),
   };
   if (count > 1)
     cmocka_set_test_filter(words[1]);

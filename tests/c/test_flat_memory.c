@@ -119,7 +119,7 @@ static void distinct_programs_leave_nothing(void **state) {
   if (!is_cpu && !is_full_run)
     skip(); // a driver takes minutes
   host own = {.where = open_place(*state, NULL, NULL)};
-  expect_flat(compilation_round, &own, is_cpu ? 2500 : 20, is_cpu ? 10000 : 60);
+  expect_flat(compilation_round, &own, is_cpu ? 2500 : 1000, is_cpu ? 10000 : 300);
   close_place(own.where);
 }
 

@@ -191,6 +191,10 @@ static void errors_in_options_name_their_source(void **state) {
   expect_error(try_client("cpu", NULL, NULL, &client), INVALID_ARGUMENT, "line 3");
   write_config("{\"memory_limt\": 1}");
   expect_error(try_client("cpu", NULL, NULL, &client), INVALID_ARGUMENT, config_path);
+  expect_error(try_client("cpu", NULL, NULL, &client), INVALID_ARGUMENT,
+               "no option \"memory_limt\"; the options are devices, threads, memory_limit");
+  write_config("{\"threads\": [1]}");
+  expect_error(try_client("cpu", NULL, NULL, &client), INVALID_ARGUMENT, "must be a string or a number");
   write_config("[1]");
   expect_error(try_client("cpu", NULL, NULL, &client), INVALID_ARGUMENT, "one object");
   write_config("{}");

@@ -3,12 +3,13 @@
 // first. `test_stress SECONDS` goes on for that long.
 #include "base/clock.h"
 #include "tests/c/affine_program.h"
+#include "tests/c/grid_host.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { THREADS = 16, LEAST_STEPS = 150, CPUS = 2, DEVICES = 4, SLOTS = 3, SIZES = 2, LARGE = 1 << 17 };
+enum { THREADS = 16, LEAST_STEPS = 150, CPUS = 2, DEVICES = MEMBERS, SLOTS = 3, SIZES = 2, LARGE = 1 << 17 };
 static const char device_list[] = "cpu:2,opencl:0*2";
 static const int counts[SIZES] = {16, LARGE}; // work for the caller's thread, and for the pool
 
@@ -27,6 +28,7 @@ typedef struct {
 
 static struct {
   PJRT_Client *client;
+  PJRT_LoadedExecutable *sum_over_devices;
   int64_t deadline;
   shared_buffer buffers[DEVICES][SIZES][SLOTS];
   shared_executable executables[2][SIZES][SLOTS]; // for the CPU, and for OpenCL
@@ -151,6 +153,16 @@ static void use_buffer(worker *self, shared_buffer *shared, shared_executable *e
   pthread_rwlock_unlock(&shared->lock);
 }
 
+// Calls from several threads must not meet each other's members, in whichever order the devices get them.
+static void run_on_all_devices(void) {
+  grid_call made = prepare_call(all.client, 2);
+  start_all(&made, all.sum_over_devices);
+  for (int member = 0; member < MEMBERS; member++)
+    expect_output(&made, member, (float[]){100, 104}, 2);
+  end_call(&made);
+  all.answers++;
+}
+
 static shared_buffer *buffer_in(const worker *self, int slot) {
   return &all.buffers[self->device][self->size][slot];
 }
@@ -169,6 +181,8 @@ static void *work(void *context) {
     int choice = below(self, 12);
     if (choice == 0)
       replace_executable(self, executable);
+    else if (choice == 1)
+      run_on_all_devices();
     else if (choice <= 4)
       replace_buffer(self, buffer);
     else
@@ -204,6 +218,7 @@ static void racing_threads_get_right_answers(void **state) {
   place first = open_place(device_list, NULL, NULL);
   all.client = first.client;
   visit_slots(&workers[0], open_slot);
+  all.sum_over_devices = compile_grid(all.client, SUM_OF_ALL(2));
   all.deadline = tv_nanoseconds() + *(int64_t *)*state * 1000 * 1000 * 1000;
   for (int i = 0; i < THREADS; i++) {
     workers[i].seed = (unsigned)i + 1;
@@ -212,6 +227,7 @@ static void racing_threads_get_right_answers(void **state) {
   for (int i = 0; i < THREADS; i++)
     pthread_join(workers[i].thread, NULL);
   visit_slots(&workers[0], close_slot);
+  destroy_executable(all.sum_over_devices);
   close_place(first);
   print_message("%ld compilations, %ld answers, %ld lost races\n", (long)all.compilations, (long)all.answers,
                 (long)all.lost_races);

@@ -114,7 +114,9 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
   char *text = size > 1 && max_size > 1 && rand_r(&seed) % 2 ? strndup((const char *)data, size - 1) : NULL;
   if (!text)
     return LLVMFuzzerMutate(data, size, max_size);
-  uint8_t choice = data[size - 1] ^ (rand_r(&seed) % 4 ? 0 : rand_r(&seed) % 8);
+  uint8_t choice = data[size - 1];
+  if (rand_r(&seed) % 3 == 0)
+    choice ^= 1 << rand_r(&seed) % 8;
   size = replace_word(text, data, max_size - 1, &seed);
   free(text);
   data[size] = choice;

@@ -27,6 +27,22 @@ static const tv_target opencl_targets[BACK_END_COUNT] = {
                              .max_group_size = 64, .max_kernel_buffers = 15, .max_scratch_bytes = 15 << 10,
                              .max_allocation_bytes = 128 << 20)};
 
+// The choice's three low bits are for the back end.
+static tv_grid grid_for(int choice) {
+  // Counts of 0 are the program's own.
+  static const struct {
+    int replicas, partitions;
+    bool is_whole;
+  } grids[8] = {{1, 1, false}, {2, 1, false}, {1, 2, true}, {2, 2, true},
+                {0, 0, true},  {1, 4, false}, {1, 4, true}, {1, 8, true}};
+  static const bool yes = true;
+  bool is_like_cpu = !(choice & 0x40);
+  tv_flags free = {&yes, choice >> 7};
+  int row = choice / 8 % 8;
+  return (tv_grid){grids[row].replicas,       grids[row].partitions, grids[row].is_whole, free, free,
+                   {is_like_cpu, is_like_cpu}};
+}
+
 static tv_device *cpu_device(bool with_llvm) {
   static tv_client *clients[2];
   const tv_option_setting settings[] = {
@@ -72,6 +88,7 @@ tv_status *try_program(const uint8_t *data, size_t size) {
     return tv_out_of_memory();
   compilation job = {.request = {.program = memcpy(program, data, size),
                                  .program_size = size,
+                                 .grid = grid_for(choice),
                                  .observe = chosen == CPU_SHOWING_STAGES ? ignore_stage : NULL},
                      .cpu = chosen < OPENCL_CPU ? cpu_device(chosen == CPU_WITH_LLVM) : NULL};
   job.request.target = job.cpu ? &job.cpu->target : &opencl_targets[chosen];

@@ -24,7 +24,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 ROOT = Path(__file__).resolve().parents[2]
 # The last byte of a program's input: the back end in its low three bits, and above them the devices.
-BACK_ENDS, ONE_DEVICE, FOUR_PARTITIONS = 6, 0x20, 0x30
+BACK_ENDS, OWN_COUNTS, FOUR_PARTITIONS = 6, 0x20, 0x30
 
 Case = tuple[Callable[..., Any], *tuple[jax.ShapeDtypeStruct, ...]]
 
@@ -171,15 +171,15 @@ def single_ops(text: str) -> Iterator[str]:
 
 def programs() -> Iterator[tuple[str, str, int]]:
     for name, (function, *arguments) in CASES.items():
-        yield name, jax.jit(function).lower(*arguments).as_text(debug_info=name == "map"), ONE_DEVICE
+        yield name, jax.jit(function).lower(*arguments).as_text(debug_info=name == "map"), OWN_COUNTS
     for name, jitted, arguments in sharded_programs():
         yield f"sharded_{name}", jitted.lower(*arguments).as_text(), FOUR_PARTITIONS
     for path in sorted(ROOT.glob("tests/**/programs/*.mlir")):
         text = re.sub(r".*@check\..*\n", "", path.read_text())
-        yield f"file_{path.parents[1].name}_{path.stem}", text, ONE_DEVICE
+        yield f"file_{path.parents[1].name}_{path.stem}", text, OWN_COUNTS
         with contextlib.suppress(ir.MLIRError):  # Trivet reads some that MLIR refuses
             for number, part in enumerate(single_ops(text)):
-                yield f"op_{path.parents[1].name}_{path.stem}_{number}", part, ONE_DEVICE
+                yield f"op_{path.parents[1].name}_{path.stem}_{number}", part, OWN_COUNTS
 
 
 def bytecode_of(text: str) -> bytes | None:
@@ -228,7 +228,7 @@ def main() -> None:
             for back_end in range(BACK_ENDS) if program else ():
                 (folder / target / f"{name}_{back_end}").write_bytes(program + bytes([devices + back_end]))
     for path in ROOT.glob("tests/c/programs/*.mlirbc"):
-        (folder / "bytecode" / path.stem).write_bytes(path.read_bytes() + bytes([ONE_DEVICE]))
+        (folder / "bytecode" / path.stem).write_bytes(path.read_bytes() + bytes([OWN_COUNTS]))
 
 
 if __name__ == "__main__":
