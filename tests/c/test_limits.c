@@ -47,13 +47,13 @@ static void transform_length(tv_text *text, int64_t length) {
                  length, length);
 }
 
-// The function's body, the alias and the type that it stands for are levels too.
+// The function's body, the tensor type and its element type are levels too.
 static void nested_regions(tv_text *text, int64_t depth) {
-  tv_text_printf(text, "!t = tensor<i32>\nfunc.func @main(%%x: !t) -> !t {\n");
-  repeat(text, "%y = \"stablehlo.case\"(%x) ({ stablehlo.return %x : !t }, {\n", depth - 3);
-  tv_text_printf(text, "%%y = stablehlo.negate %%x : !t\n");
-  repeat(text, "stablehlo.return %y : !t }) : (!t) -> !t\n", depth - 3);
-  tv_text_printf(text, "return %%y : !t }");
+  tv_text_printf(text, "func.func @main(%%x: tensor<i32>) -> tensor<i32> {\n");
+  repeat(text, "%y = \"stablehlo.case\"(%x) ({ stablehlo.return %x : tensor<i32> }, {\n", depth - 3);
+  tv_text_printf(text, "%%y = stablehlo.negate %%x : tensor<i32>\n");
+  repeat(text, "stablehlo.return %y : tensor<i32> }) : (tensor<i32>) -> tensor<i32>\n", depth - 3);
+  tv_text_printf(text, "return %%y : tensor<i32> }");
 }
 
 // Each function but the first calls the one before it so many times.
