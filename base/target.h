@@ -55,6 +55,8 @@ typedef struct {
   int64_t l1_bytes, l2_bytes; // of one core
   int64_t max_scratch_bytes;  // of one task
   int64_t max_allocation_bytes;
+  int64_t memory_bytes; // what one run may hold on the device; 0 where the host has no more to offer
+  bool saves_memory;    // set by the compiler, for a second try at a program that did not fit
   bool isolates_arrays; // each has an allocation of its own and of its exact size, for memory checkers
   // For large products, where it fits the limits above. All zeros leave the choice to the compiler.
   tv_product_tile product_tile;

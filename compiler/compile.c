@@ -6,6 +6,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/plan/build.h"
 #include "compiler/plan/copy.h"
+#include "compiler/plan/memory_use.h"
 #include "compiler/read/read.h"
 #include "compiler/spmd/collective_passes.h"
 
@@ -83,6 +84,39 @@ static tv_status *settle_grid(const tv_grid *requested, tv_module *program) {
   return tv_check_grid_size(grid);
 }
 
+static tv_status *plan_program(const compilation *job, const tv_module *program, const tv_target *target,
+                               const tv_plan **out_plan) {
+  const tv_module *module = program;
+  const tv_function *signature = NULL;
+  for (int i = 0; i < TV_COUNT_OF(passes); i++) {
+    tv_module *changed = passes[i].run(module, target);
+    if (!changed)
+      continue;
+    module = changed;
+    if (passes[i].sets_signature)
+      signature = tv_module_entry(module);
+    tv_prune(changed);
+    show_module(job, passes[i].name, module);
+  }
+  TV_TRY(tv_status_annotate(tv_verify_module(module), "a fault in Trivet's passes, please report it"));
+
+  *out_plan = tv_build_plan(signature, module, target);
+  return NULL;
+}
+
+// If that fails too, the first plan stays, since it tells best what the program needs.
+static tv_status *plan_in_less_memory(compilation *job, const tv_module *program) {
+  tv_target *frugal = TV_COPY_ARRAY(job->arena, tv_target, job->request->target, 1);
+  frugal->saves_memory = true;
+  if (tv_lasting_bytes(tv_plan_memory_use(job->plan).device) > frugal->memory_bytes)
+    return NULL;
+  const tv_plan *plan;
+  TV_TRY(plan_program(job, program, frugal, &plan));
+  if (tv_plan_fits(plan, frugal))
+    job->plan = plan;
+  return NULL;
+}
+
 static tv_status *build_plan(void *context) {
   compilation *job = context;
   const tv_compile_request *request = job->request;
@@ -97,21 +131,9 @@ static tv_status *build_plan(void *context) {
   TV_TRY(settle_grid(&request->grid, program));
   show_module(job, "input", program);
 
-  tv_module *module = program;
-  const tv_function *signature = NULL;
-  for (int i = 0; i < TV_COUNT_OF(passes); i++) {
-    tv_module *changed = passes[i].run(module, request->target);
-    if (!changed)
-      continue;
-    module = changed;
-    if (passes[i].sets_signature)
-      signature = tv_module_entry(module);
-    tv_prune(module);
-    show_module(job, passes[i].name, module);
-  }
-  TV_TRY(tv_status_annotate(tv_verify_module(module), "a fault in Trivet's passes, please report it"));
-
-  job->plan = tv_build_plan(signature, module, request->target);
+  TV_TRY(plan_program(job, program, request->target, &job->plan));
+  if (!tv_plan_fits(job->plan, request->target))
+    TV_TRY(plan_in_less_memory(job, program));
   show_plan(job);
   return NULL;
 }

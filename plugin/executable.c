@@ -1,5 +1,4 @@
 // The entries that describe an executable.
-#include "base/integers.h"
 #include "compiler/plan/traffic.h"
 #include "plugin/plugin.h"
 
@@ -42,18 +41,13 @@ static void list_outputs(PJRT_Executable *executable, const tv_plan *plan) {
   executable->output_dims = dims.items;
 }
 
-static void list_memory_kinds(PJRT_Executable *executable, int count) {
-  executable->memory_kinds = TV_NEW_ARRAY(&executable->arena, const char *, count);
-  executable->memory_kind_sizes = TV_NEW_ARRAY(&executable->arena, size_t, count);
+static tv_memory_kind_list list_memory_kinds(tv_arena *arena, const tv_plan_array *arrays, int count) {
+  tv_memory_kind_list kinds = {TV_NEW_ARRAY(arena, const char *, count), TV_NEW_ARRAY(arena, size_t, count)};
   for (int i = 0; i < count; i++) {
-    executable->memory_kinds[i] = TV_MEMORY_KIND;
-    executable->memory_kind_sizes[i] = strlen(TV_MEMORY_KIND);
+    kinds.names[i] = tv_memory_kind_name(arrays[i].memory_kind);
+    kinds.sizes[i] = strlen(kinds.names[i]);
   }
-}
-
-// A program may name sizes that no device has.
-static int64_t add_bytes(int64_t a, int64_t b) {
-  return a > INT64_MAX - b ? INT64_MAX : a + b;
+  return kinds;
 }
 
 static PJRT_NamedValue named_cost(const char *name, double value) {
@@ -66,19 +60,7 @@ static PJRT_NamedValue named_cost(const char *name, double value) {
 }
 
 static void add_up_costs(PJRT_Executable *executable, const tv_plan *plan) {
-  for (int i = 0; i < plan->parameters.count; i++)
-    executable->argument_bytes = add_bytes(executable->argument_bytes, plan->parameters.items[i].bytes);
-  for (int i = 0; i < plan->results.count; i++) {
-    const tv_plan_array *result = &plan->results.items[i];
-    executable->output_bytes = add_bytes(executable->output_bytes, result->bytes);
-    if (result->donor >= 0)
-      executable->alias_bytes = add_bytes(executable->alias_bytes, result->bytes);
-  }
-  for (int i = 0; i < plan->arena_bytes.count; i++)
-    executable->temporary_bytes = add_bytes(executable->temporary_bytes, plan->arena_bytes.items[i]);
-  for (int i = 0; i < plan->constants.count; i++)
-    executable->constant_bytes += plan->constants.items[i].bytes;
-
+  executable->memory = tv_plan_memory_use(plan);
   executable->costs[0] = named_cost("flops", plan->flops);
   executable->costs[1] = named_cost("bytes moved", tv_bytes_moved(&plan->steps));
 }
@@ -107,7 +89,10 @@ static tv_status *describe(void *context) {
       tv_list_shardings(&executable->arena, plan->results.items, tv_plan_output_count(plan));
   list_outputs(executable, plan);
   add_up_costs(executable, plan);
-  list_memory_kinds(executable, (int)tv_max(plan->parameters.count, tv_plan_output_count(plan)));
+  executable->parameter_kinds =
+      list_memory_kinds(&executable->arena, plan->parameters.items, plan->parameters.count);
+  executable->output_kinds =
+      list_memory_kinds(&executable->arena, plan->results.items, tv_plan_output_count(plan));
   return NULL;
 }
 
@@ -170,26 +155,28 @@ tv_status *tv_PJRT_Executable_GetCostAnalysis(PJRT_Executable_GetCostAnalysis_Ar
   return NULL;
 }
 
-// Everything is allocated for the whole run, and nothing on the host.
 tv_status *tv_PJRT_Executable_GetCompiledMemoryStats(PJRT_Executable_GetCompiledMemoryStats_Args *args) {
   const PJRT_Executable *executable = args->executable;
-  int64_t passed = add_bytes(executable->argument_bytes, executable->output_bytes - executable->alias_bytes);
-  int64_t lasting = add_bytes(passed, executable->constant_bytes);
-  int64_t total = add_bytes(lasting, executable->temporary_bytes);
+  tv_memory_bytes device = executable->memory.device, host = executable->memory.host;
+  int64_t total = tv_total_bytes(device);
   *args = (PJRT_Executable_GetCompiledMemoryStats_Args){
       .struct_size = args->struct_size,
       .extension_start = args->extension_start,
       .executable = args->executable,
       .generated_code_size_in_bytes = executable->code_bytes,
-      .argument_size_in_bytes = executable->argument_bytes,
-      .output_size_in_bytes = executable->output_bytes,
-      .alias_size_in_bytes = executable->alias_bytes,
-      .temp_size_in_bytes = executable->temporary_bytes,
+      .argument_size_in_bytes = device.parameters,
+      .output_size_in_bytes = device.results,
+      .alias_size_in_bytes = device.aliases,
+      .temp_size_in_bytes = device.temporaries,
+      .host_argument_size_in_bytes = host.parameters,
+      .host_output_size_in_bytes = host.results,
+      .host_alias_size_in_bytes = host.aliases,
+      .host_temp_size_in_bytes = host.temporaries,
       .peak_memory_in_bytes = total,
       .total_size_in_bytes = total,
       .total_allocation_bytes = total,
-      .indefinite_allocations = lasting,
-      .peak_unpadded_heap_bytes = executable->temporary_bytes,
+      .indefinite_allocations = tv_lasting_bytes(device),
+      .peak_unpadded_heap_bytes = device.temporaries,
   };
   return NULL;
 }
@@ -209,14 +196,14 @@ tv_status *tv_PJRT_Executable_OutputDimensions(PJRT_Executable_OutputDimensions_
 
 tv_status *tv_PJRT_Executable_OutputMemoryKinds(PJRT_Executable_OutputMemoryKinds_Args *args) {
   args->num_outputs = args->executable->output_count;
-  args->memory_kinds = args->executable->memory_kinds;
-  args->memory_kind_sizes = args->executable->memory_kind_sizes;
+  args->memory_kinds = args->executable->output_kinds.names;
+  args->memory_kind_sizes = args->executable->output_kinds.sizes;
   return NULL;
 }
 
 tv_status *tv_PJRT_Executable_ParameterMemoryKinds(PJRT_Executable_ParameterMemoryKinds_Args *args) {
   args->num_parameters = args->executable->parameter_count;
-  args->memory_kinds = args->executable->memory_kinds;
-  args->memory_kind_sizes = args->executable->memory_kind_sizes;
+  args->memory_kinds = args->executable->parameter_kinds.names;
+  args->memory_kind_sizes = args->executable->parameter_kinds.sizes;
   return NULL;
 }

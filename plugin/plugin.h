@@ -4,6 +4,7 @@
 #define TRIVET_PLUGIN_PLUGIN_H
 
 #include "base/buffer_type.h"
+#include "compiler/plan/memory_use.h"
 #include "ffi/services.h"
 #include "pjrt_c_api/trivet_extension.h"
 #include "runtime/buffer.h"
@@ -22,7 +23,10 @@
 #define TV_HAS_FIELD(pointer, field)                                                                         \
   ((pointer)->struct_size >= PJRT_STRUCT_SIZE(__typeof__(*(pointer)), field))
 
-#define TV_MEMORY_KIND "device"
+typedef struct {
+  const char **names;
+  size_t *sizes;
+} tv_memory_kind_list;
 
 struct PJRT_DeviceDescription {
   int id;
@@ -62,8 +66,8 @@ typedef struct {
 struct PJRT_Executable {
   atomic_int references;
   const char *name;
-  int64_t code_bytes, argument_bytes, output_bytes, temporary_bytes, constant_bytes;
-  int64_t alias_bytes; // of the outputs that take over an argument's memory
+  int64_t code_bytes;
+  tv_memory_use memory;
   PJRT_NamedValue costs[2];
   int replica_count, partition_count;
   tv_sharding_list parameter_shardings, output_shardings;
@@ -71,8 +75,7 @@ struct PJRT_Executable {
   PJRT_Buffer_Type *output_types;
   int64_t *output_dims;
   size_t *output_ranks;
-  const char **memory_kinds; // these two are long enough for the parameters and for the outputs
-  size_t *memory_kind_sizes;
+  tv_memory_kind_list parameter_kinds, output_kinds;
   PJRT_Layouts_MemoryLayout **parameter_layouts, **output_layouts;
   tv_arena arena;
 };

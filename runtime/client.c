@@ -19,6 +19,8 @@ static tv_status *equip_device(tv_client_device *device) {
   int64_t asked = device->client->options.memory_limit;
   int64_t available = device->backend->memory_bytes;
   device->backend->target.isolates_arrays = device->client->options.isolate_arrays;
+  if (asked || !device->backend->is_host_memory)
+    device->backend->target.memory_bytes = asked ? tv_min(asked, available) : available;
   TV_TRY(tv_allocator_create(device->backend, asked ? asked : available, &device->allocator));
   device->memories[TV_MEMORY_DEVICE] =
       (tv_memory){.device = device, .backend = device->backend, .allocator = device->allocator};

@@ -2,6 +2,7 @@
 #include "runtime/execution.h"
 
 #include "base/clock.h"
+#include "runtime/arenas.h"
 #include "runtime/executor.h"
 #include "runtime/operation.h"
 #include "runtime/transfer.h"
@@ -32,13 +33,18 @@ static tv_status *provide_result(execution *run, int index) {
   return donor < 0 ? tv_buffer_allocate(result) : tv_fill_from_donor(result, &run->holds[donor]);
 }
 
-static tv_status *find_handle(const tv_client_device *device, tv_hold *hold, void **out_handle) {
-  if (hold->buffer->device == device) {
-    *out_handle = tv_allocation_handle(hold->buffer->allocation);
+// An array that the plan has on the host, or that lies elsewhere than on the device, goes by its address.
+static tv_status *find_handle(execution *run, int index) {
+  tv_hold *hold = &run->holds[index];
+  int parameter_count = run->plan->parameters.count;
+  tv_place place = index < parameter_count ? (tv_place){TV_SPACE_PARAMETER, index, 0}
+                                           : (tv_place){TV_SPACE_RESULT, index - parameter_count, 0};
+  if (hold->buffer->memory->backend == run->loaded->device->backend && !tv_is_on_host(run->plan, place)) {
+    run->handles[index] = tv_allocation_handle(hold->buffer->allocation);
     return NULL;
   }
   TV_TRY(tv_hold_map(hold));
-  *out_handle = hold->mapped;
+  run->handles[index] = hold->mapped;
   return NULL;
 }
 
@@ -48,13 +54,8 @@ static tv_status *provide_memory(execution *run) {
   for (int i = 0; i < plan->results.count; i++)
     TV_TRY(provide_result(run, i));
   for (int i = 0; i < hold_count; i++)
-    TV_TRY(find_handle(run->loaded->device, &run->holds[i], &run->handles[i]));
-  for (int i = 0; i < plan->arena_bytes.count; i++) {
-    TV_TRY(tv_allocate(run->loaded->device->allocator, plan->arena_bytes.items[i], TV_LIFETIME_BRIEF,
-                       &run->arenas[i]));
-    run->handles[hold_count + i] = tv_allocation_handle(run->arenas[i]);
-  }
-  return NULL;
+    TV_TRY(find_handle(run, i));
+  return tv_allocate_arenas(run->loaded->device, plan, run->arenas, run->handles + hold_count);
 }
 
 static tv_status *perform(tv_operation *operation) {
@@ -95,8 +96,7 @@ static void clean_up(tv_operation *operation) {
   execution *run = (execution *)operation;
   if (run->member)
     tv_member_end(run->member, operation->outcome);
-  for (int i = 0; i < run->plan->arena_bytes.count; i++)
-    tv_allocation_release(run->arenas[i]);
+  tv_release_arenas(run->plan, run->arenas);
   tv_executable_release(run->executable);
   free(run->channels);
 }
@@ -122,7 +122,8 @@ static tv_status *check_argument(const tv_client_device *device, const tv_plan_a
     return tv_error(TV_INVALID_ARGUMENT, "it is %s, but the program takes %s%s",
                     tv_name_shape(&argument->shape).text,
                     parameter->element == TV_TOKEN ? "a token, as " : "", tv_name_shape(&expected).text);
-  if (argument->memory->kind != TV_MEMORY_DEVICE && !device->backend->is_host_memory)
+  if (argument->memory->kind != TV_MEMORY_DEVICE && parameter->memory_kind == TV_MEMORY_DEVICE &&
+      !device->backend->is_host_memory)
     return tv_error(TV_INVALID_ARGUMENT,
                     "it is in %s memory, but the program takes it in the device's; copy it",
                     tv_memory_kind_name(argument->memory->kind));
@@ -200,7 +201,8 @@ static tv_status *create_outcome(tv_call *call, const tv_plan *plan) {
     tv_client_device *device =
         call->result_devices && i < tv_plan_output_count(plan) ? call->result_devices[i] : call->device;
     tv_shape shape = tv_planned_shape(&plan->results.items[i]);
-    TV_TRY(tv_buffer_create(&device->memories[TV_MEMORY_DEVICE], &shape, call->done, &call->results[i]));
+    TV_TRY(tv_buffer_create(&device->memories[plan->results.items[i].memory_kind], &shape, call->done,
+                            &call->results[i]));
   }
   return NULL;
 }

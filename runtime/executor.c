@@ -1,7 +1,9 @@
-// A step costs one look-up for each place and one call. Only a condition makes the host wait for the device.
+// A step costs one look-up for each place and one call. Only a condition or an offset makes the host wait for
+// the device.
 #include "runtime/executor.h"
 
 #include "compiler/plan/traffic.h"
+#include "device/host_memory.h"
 #include "runtime/collectives.h"
 #include "runtime/host_call.h"
 
@@ -61,6 +63,31 @@ static tv_status *read_condition(const tv_frame *frame, const tv_step *step, voi
                                         bytes);
 }
 
+static tv_status *move_bytes(const tv_frame *frame, const tv_step *step, tv_address to, tv_address from) {
+  tv_device *device = frame->device;
+  bool from_host = tv_is_on_host(frame->plan, step->places.items[0]);
+  bool to_host = tv_is_on_host(frame->plan, step->places.items[1]);
+  if (!from_host && !to_host)
+    return device->functions->copy(device, to, from, step->bytes);
+  if (!to_host)
+    return device->functions->start_write(device, to, tv_host_pointer(from), step->bytes);
+  if (!from_host)
+    return device->functions->start_read(device, tv_host_pointer(to), from, step->bytes);
+  TV_TRY(device->functions->finish(device));
+  memcpy(tv_host_pointer(to), tv_host_pointer(from), (size_t)step->bytes);
+  return NULL;
+}
+
+static tv_status *run_transfer(const tv_frame *frame, const tv_step *step) {
+  tv_address *addresses = frame->addresses;
+  int64_t more = 0;
+  look_up_places(frame, step, addresses);
+  if (step->places.count > 2)
+    TV_TRY(frame->device->functions->read(frame->device, &more, addresses[2], sizeof more));
+  addresses[step->offsets_destination].offset += step->offset + more;
+  return move_bytes(frame, step, addresses[1], addresses[0]);
+}
+
 static tv_status *run_counted_loop(const tv_frame *frame, const tv_step *step) {
   for (int64_t trip = 0; trip < step->trip_count; trip++)
     TV_TRY(run_steps(frame, &step->bodies.items[1]));
@@ -107,6 +134,8 @@ static tv_status *run_step(const tv_frame *frame, const tv_step *step) {
     return restore(frame, step);
   case TV_STEP_COPY:
     return run_copy(frame, step);
+  case TV_STEP_TRANSFER:
+    return run_transfer(frame, step);
   case TV_STEP_WHILE:
     return step->trip_count >= 0 ? run_counted_loop(frame, step) : run_open_loop(frame, step);
   case TV_STEP_CALL:

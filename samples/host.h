@@ -2,7 +2,7 @@
 #ifndef TRIVET_SAMPLES_HOST_H
 #define TRIVET_SAMPLES_HOST_H
 
-#include "pjrt_c_api/pjrt.h"
+#include "pjrt_c_api/trivet_extension.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -48,6 +48,24 @@ static inline void load_plugin(void) {
     fail(dlerror());
   api = ((const PJRT_Api *(*)(void))entry)();
   CALL(initialize, Plugin_Initialize, .extension_start = NULL);
+}
+
+static inline const PJRT_Trivet_Extension *find_trivet_extension(void) {
+  const PJRT_Extension_Base *found = PJRT_FindExtension(api->extension_start, PJRT_Extension_Type_Trivet);
+  if (!found)
+    fail("This plugin is not Trivet. Set PJRT_LIBRARY_PATH to the path of libtrivet.so.");
+  return (const PJRT_Trivet_Extension *)found;
+}
+
+static inline PJRT_Client *create_client(const char *devices) {
+  PJRT_NamedValue option = {.struct_size = sizeof option,
+                            .name = "devices",
+                            .name_size = strlen("devices"),
+                            .type = PJRT_NamedValue_kString,
+                            .string_value = devices,
+                            .value_size = strlen(devices)};
+  CALL(create, Client_Create, .create_options = &option, .num_options = 1);
+  return create.client;
 }
 
 static inline PJRT_Program mlir_program(char *text) {

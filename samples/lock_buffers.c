@@ -26,17 +26,6 @@ static void unlock(PJRT_Buffer *buffer) {
   check(trivet->PJRT_Trivet_Buffer_Unlock(&arguments));
 }
 
-static PJRT_Client *create_client(const char *devices) {
-  PJRT_NamedValue option = {.struct_size = sizeof option,
-                            .name = "devices",
-                            .name_size = strlen("devices"),
-                            .type = PJRT_NamedValue_kString,
-                            .string_value = devices,
-                            .value_size = strlen(devices)};
-  CALL(create, Client_Create, .create_options = &option, .num_options = 1);
-  return create.client;
-}
-
 static PJRT_Buffer *create_zeros(PJRT_Client *client, PJRT_Device *device) {
   const float zeros[LENGTH] = {0};
   const int64_t shape[] = {LENGTH};
@@ -64,10 +53,7 @@ static PJRT_Buffer *execute(PJRT_LoadedExecutable *executable, PJRT_Buffer *inpu
 
 int main(void) {
   load_plugin();
-  trivet =
-      (const PJRT_Trivet_Extension *)PJRT_FindExtension(api->extension_start, PJRT_Extension_Type_Trivet);
-  if (!trivet)
-    fail("This plugin has no locks. Set PJRT_LIBRARY_PATH to the path of libtrivet.so.");
+  trivet = find_trivet_extension();
   PJRT_Client *client = create_client("cpu,opencl:0");
   CALL(devices, Client_AddressableDevices, .client = client);
   PJRT_Device *opencl = devices.addressable_devices[1];

@@ -24,8 +24,7 @@ static bool is_sharding_mark(const tv_node *node) {
 }
 
 static bool is_identity_call(const tv_node *node) {
-  return is_sharding_mark(node) || tv_is_custom_call(node, "LayoutConstraint") ||
-         tv_is_custom_call(node, "annotate_device_placement");
+  return is_sharding_mark(node) || tv_is_custom_call(node, "LayoutConstraint");
 }
 
 // Kernels have their own erf, which is shorter and closer than the decomposition.
@@ -64,6 +63,27 @@ static bool pass_through(const tv_node *node, tv_value **operands, tv_value **re
     if (!tv_types_compatible(operands[i]->type, tv_result(node, i)->type))
       return false;
     results[i] = operands[i];
+  }
+  return true;
+}
+
+static bool moves_to_host(const tv_node *placement) {
+  const tv_attribute *notes = tv_attributes_find(&placement->attributes, "mhlo.frontend_attributes");
+  const tv_attribute *kind = notes && notes->kind == TV_ATTRIBUTE_DICTIONARY
+                                 ? tv_attributes_find(&notes->dictionary, "_xla_buffer_placement")
+                                 : NULL;
+  return kind && kind->kind == TV_ATTRIBUTE_STRING && strstr(kind->string.data, "_host");
+}
+
+// A move to the host becomes a barrier with a mark, for plan/streaming.c. A move back needs none, since a
+// kernel fetches what it reads.
+static bool keep_offload(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
+                         tv_value **results) {
+  if (!pass_through(node, operands, results))
+    return false;
+  if (moves_to_host(node) && node->operands.count == 1 && operands[0]->type->count > 1) {
+    keep_barrier_on_arrays(graph, node, operands, results);
+    tv_g_set_integer(graph, results[0]->node, "is_offload", true);
   }
   return true;
 }
@@ -144,6 +164,8 @@ static bool inline_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
   case TV_OP_SEND:
     return tv_expand_host_transfer(rewriter, node, operands, results);
   case TV_OP_CUSTOM_CALL:
+    if (tv_is_custom_call(node, "annotate_device_placement"))
+      return keep_offload(&rewriter->graph, node, operands, results);
     if (tv_is_custom_call(node, "ApproxTopK"))
       return tv_expand_approx_top_k(rewriter, node, operands, results);
     if (tv_is_custom_call(node, "CustomSPMDPartitioning"))

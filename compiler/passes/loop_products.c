@@ -376,7 +376,8 @@ static bool rewrite_node(tv_rewriter *rewriter, const tv_node *node, tv_value **
 }
 
 tv_module *tv_move_products_out_of_loops(const tv_module *module, const tv_target *target) {
-  (void)target;
+  if (target->saves_memory) // the operands of all turns would be needed at once
+    return NULL;
   if (!tv_any_node(tv_module_entry(module)->body, is_loop_with_large_dot))
     return NULL;
   return tv_rewrite(module, rewrite_node, &(mover){0});

@@ -152,6 +152,8 @@ static bool mark_fence(tv_graph_builder *graph, const tv_node *node, tv_value **
   for (int i = 0; i < node->operands.count; i++) {
     tv_node *fence = tv_g_node(graph, TV_OP_RESHAPE, &operands[i], 1);
     tv_g_set_integer(graph, fence, "is_fence", true);
+    if (tv_node_integer(node, "is_offload"))
+      tv_g_set_integer(graph, fence, "is_offload", true);
     results[i] = tv_g_result(graph, fence, operands[i]->type);
   }
   return true;

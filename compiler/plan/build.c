@@ -15,7 +15,11 @@
 #include "compiler/plan/side_by_side.h"
 #include "compiler/plan/signature.h"
 #include "compiler/plan/small_steps.h"
+#include "compiler/plan/spill.h"
+#include "compiler/plan/streaming.h"
 #include "compiler/plan/swaps.h"
+
+#include <string.h>
 
 typedef struct {
   tv_arena *arena;
@@ -38,6 +42,13 @@ typedef struct {
 
 static tv_slot *new_temporary(builder *state, const scope *here, int64_t bytes) {
   return tv_draft_slot(&state->draft, bytes, (tv_place){.space = TV_SPACE_ARENA}, here->block);
+}
+
+static tv_slot *temporary_for(builder *state, const scope *here, const tv_value *value) {
+  tv_slot *slot = new_temporary(state, here, tv_type_bytes(value->type));
+  if (slot)
+    slot->value = value;
+  return slot;
 }
 
 static tv_slot *slot_of(const builder *state, const tv_value *value) {
@@ -87,7 +98,7 @@ static bool is_needed_elsewhere_in(const tv_group *group, int operand) {
 static tv_slot *take_operand(builder *state, scope *here, const tv_group *group, int operand) {
   const tv_value *value = tv_operand(group->node, operand);
   if (state->is_blank[value->id])
-    return new_temporary(state, here, tv_type_bytes(value->type));
+    return temporary_for(state, here, value);
   tv_slot *slot = slot_of(state, value);
   if (!slot || (slot->owner == here->block && state->last_needer[value->id] == group &&
                 !is_needed_elsewhere_in(group, operand)))
@@ -107,7 +118,7 @@ static void add_outputs(builder *state, const scope *here, const tv_group *group
   for (int i = 0; i < outputs->count; i++) {
     const tv_value *output = outputs->items[i];
     if (!state->slot_of[output->id]) {
-      tv_slot *slot = state->slot_of[output->id] = new_temporary(state, here, tv_type_bytes(output->type));
+      tv_slot *slot = state->slot_of[output->id] = temporary_for(state, here, output);
       for (int r = 0; r < group->reads.count; r++) {
         const tv_read *read = &group->reads.items[r];
         if (tv_may_overwrite(read, output))
@@ -227,6 +238,32 @@ static void add_host_call(builder *state, scope *here, const tv_group *group) {
       add_place(state, &step, slots[i]);
   }
   TV_PUSH(state->arena, &here->steps, step);
+}
+
+// For the calls of streaming.h.
+static bool try_transfer(builder *state, scope *here, const tv_group *group) {
+  const tv_node *node = group->node;
+  const char *routine = tv_node_string(node, "routine");
+  bool writes = strcmp(routine, TV_WRITE_PART) == 0;
+  if (!writes && strcmp(routine, TV_READ_PART) != 0 && strcmp(routine, TV_BLANK) != 0)
+    return false;
+  const int64_t *parameters = tv_node_integers(node, "parameters").items;
+  tv_slot *result = state->slot_of[tv_result(node, 0)->id] =
+      writes ? take_operand(state, here, group, 0) : temporary_for(state, here, tv_result(node, 0));
+  result->is_on_host |= parameters[TV_PART_IS_FOR_HOST] && result->place.space == TV_SPACE_ARENA;
+  if (node->operands.count == 0)
+    return true;
+  tv_step step = begin_step(state, here, TV_STEP_TRANSFER);
+  tv_slot *source = slot_of(state, tv_operand(node, writes));
+  step.bytes = writes ? source->bytes : result->bytes;
+  step.offset = parameters[TV_PART_OFFSET];
+  step.offsets_destination = writes;
+  add_place(state, &step, source);
+  add_place(state, &step, result);
+  if (node->operands.count > 1 + writes)
+    add_place(state, &step, slot_of(state, tv_operand(node, 1 + writes)));
+  TV_PUSH(state->arena, &here->steps, step);
+  return true;
 }
 
 static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot *const *destinations);
@@ -381,28 +418,35 @@ static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot
       add_launch(state, &here, group);
     else if (group->node->op == TV_OP_CONSTANT)
       add_constant(state, group->node);
-    else if (group->node->op == TV_OP_HOST_CALL)
-      add_host_call(state, &here, group);
     else if (group->node->op == TV_OP_WHILE)
       add_while(state, &here, group);
-    else
+    else if (group->node->op != TV_OP_HOST_CALL)
       add_case(state, &here, group);
+    else if (!try_transfer(state, &here, group))
+      add_host_call(state, &here, group);
   }
   if (destinations)
     deliver_results(state, &here, first_own_slot, destinations);
   return here.steps;
 }
 
+static tv_slot *signature_slot(builder *state, int64_t bytes, tv_place place, const tv_block *owner) {
+  tv_slot *slot = tv_draft_slot(&state->draft, bytes, place, owner);
+  if (slot)
+    slot->is_on_host = tv_is_on_host(state->draft.plan, place);
+  return slot;
+}
+
 // A donated parameter lives in its result's slot from the start.
 static tv_slot **place_signature(builder *state, const tv_block *body) {
   const tv_plan *plan = state->draft.plan;
   for (int i = 0; i < plan->parameters.count; i++)
-    state->slot_of[body->parameters.items[i]->id] = tv_draft_slot(
-        &state->draft, plan->parameters.items[i].bytes, (tv_place){TV_SPACE_PARAMETER, i, 0}, NULL);
+    state->slot_of[body->parameters.items[i]->id] =
+        signature_slot(state, plan->parameters.items[i].bytes, (tv_place){TV_SPACE_PARAMETER, i, 0}, NULL);
   tv_slot **results = TV_NEW_ARRAY(state->arena, tv_slot *, plan->results.count);
   for (int i = 0; i < plan->results.count; i++) {
     const tv_plan_array *result = &plan->results.items[i];
-    results[i] = tv_draft_slot(&state->draft, result->bytes, (tv_place){TV_SPACE_RESULT, i, 0}, body);
+    results[i] = signature_slot(state, result->bytes, (tv_place){TV_SPACE_RESULT, i, 0}, body);
     if (result->donor >= 0)
       state->slot_of[body->parameters.items[result->donor]->id] = results[i];
   }
@@ -416,6 +460,7 @@ const tv_plan *tv_build_plan(const tv_function *signature, const tv_module *modu
   plan->replica_count = module->grid->replica_count;
   plan->partition_count = module->grid->partition_count;
   tv_describe_signature(arena, signature, plan);
+  module = tv_stream_arrays(module, plan, target);
 
   builder state = {.arena = arena,
                    .draft = {.arena = arena, .target = target, .plan = plan},
@@ -425,8 +470,12 @@ const tv_plan *tv_build_plan(const tv_function *signature, const tv_module *modu
   tv_fused_block fused = tv_fuse(module, target);
   tv_steps steps = build_block(&state, &fused, place_signature(&state, fused.block));
   steps = tv_merge_small_steps(&state.draft, &steps);
-  tv_find_companions(&state.draft, &steps);
-  tv_swap_loop_state(&state.draft, &steps);
+  if (tv_draft_spills(&state.draft)) {
+    steps = tv_spill(&state.draft, &steps);
+  } else {
+    tv_find_companions(&state.draft, &steps);
+    tv_swap_loop_state(&state.draft, &steps);
+  }
   tv_draft_finish(&state.draft, steps);
   plan->flops = tv_count_flops(fused.block);
   return plan;

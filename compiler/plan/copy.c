@@ -13,7 +13,6 @@ static void move_string(tv_plan_mover *mover, const char **string) {
 static void move_arrays(tv_plan_mover *mover, tv_plan_array *arrays, int count) {
   for (int i = 0; i < count; i++) {
     MOVE_ARRAY(mover, arrays[i].dims, arrays[i].rank);
-    move_string(mover, &arrays[i].memory_kind);
     MOVE_ARRAY(mover, arrays[i].tiling.tiles.items, arrays[i].tiling.tiles.count);
     MOVE_ARRAY(mover, arrays[i].tiling.partitions.items, arrays[i].tiling.partitions.count);
   }
@@ -75,6 +74,7 @@ void tv_plan_move(tv_plan_mover *mover, tv_plan **plan) {
   move_arrays(mover, moved->results.items, moved->results.count);
   MOVE_LIST(mover, moved->constants);
   MOVE_LIST(mover, moved->arena_bytes);
+  move_string(mover, &moved->largest_temporaries);
   MOVE_LIST(mover, moved->swapped);
   move_steps(mover, &moved->steps);
 }

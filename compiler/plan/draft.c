@@ -1,6 +1,7 @@
 #include "compiler/plan/draft.h"
 
 #include "base/integers.h"
+#include "compiler/plan/memory_use.h"
 
 #include <limits.h>
 
@@ -34,10 +35,10 @@ tv_slot *tv_step_slot(const tv_draft *draft, const tv_step *step, int place) {
 bool tv_step_writes(const tv_draft *draft, const tv_step *step, int place) {
   if (step->kind == TV_STEP_LAUNCH)
     return draft->kernels.items[step->kernel]->arguments.items[place]->is_written;
-  return step->kind == TV_STEP_COPY && place == 1;
+  return (step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER) && place == 1;
 }
 
-static void flush_shared_constants(tv_draft *draft) {
+void tv_flush_shared_constants(tv_draft *draft) {
   const tv_text *bytes = &draft->shared_constants;
   if (bytes->length)
     draft->plan->constants.items[draft->shared_constants_index] =
@@ -54,7 +55,7 @@ tv_slot *tv_draft_constant(tv_draft *draft, const tv_tensor *tensor) {
   }
   tv_text *shared = &draft->shared_constants;
   if (shared->length > SHARED_CONSTANTS_BYTES)
-    flush_shared_constants(draft);
+    tv_flush_shared_constants(draft);
   if (shared->length == 0) {
     shared->arena = draft->arena;
     draft->shared_constants_index = place.index;
@@ -81,7 +82,7 @@ int64_t tv_work_of_steps(const tv_draft *draft, const tv_step *steps, int count)
 int64_t tv_step_work(const tv_draft *draft, const tv_step *step) {
   if (step->kind == TV_STEP_LAUNCH)
     return draft->kernels.items[step->kernel]->work;
-  if (step->kind == TV_STEP_COPY || step->kind == TV_STEP_RESTORE)
+  if (step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER || step->kind == TV_STEP_RESTORE)
     return step->bytes / 16;
   if (step->kind == TV_STEP_CALL || (step->kind == TV_STEP_WHILE && step->trip_count < 0))
     return INT64_MAX;
@@ -141,8 +142,9 @@ static void list_swapped_slots(const tv_draft *draft) {
 }
 
 void tv_draft_finish(tv_draft *draft, tv_steps steps) {
-  flush_shared_constants(draft);
+  tv_flush_shared_constants(draft);
   tv_lay_out_slots(draft->arena, &draft->slots, draft->target, draft->plan);
+  draft->plan->largest_temporaries = tv_name_largest_temporaries(draft->arena, &draft->slots);
   list_swapped_slots(draft);
   draft->plan->work = tv_work_of_steps(draft, steps.items, steps.count);
   tv_map numbers = {0};

@@ -18,6 +18,8 @@ typedef struct {
 // NULL for no bytes.
 tv_slot *tv_draft_slot(tv_draft *draft, int64_t bytes, tv_place place, const tv_block *owner);
 tv_slot *tv_draft_constant(tv_draft *draft, const tv_tensor *tensor);
+// Brings the plan's list of constants up to date.
+void tv_flush_shared_constants(tv_draft *draft);
 // Follows merges. Takes NULL too.
 tv_slot *tv_current_slot(tv_slot *slot);
 tv_slot *tv_step_slot(const tv_draft *draft, const tv_step *step, int place);

@@ -1,17 +1,24 @@
 // Printing plans.
 #include "compiler/plan/plan.h"
 
+#include "compiler/plan/memory_use.h"
 #include "compiler/plan/traffic.h"
 
 #include <inttypes.h>
 
-static int64_t print_arrays(tv_text *text, const char *kind, const tv_plan_array *arrays, int count) {
-  int64_t bytes = 0;
+void tv_print_shape(tv_text *text, tv_element element, int rank, const int64_t *dims) {
+  tv_text_printf(text, "%s[", tv_elements[element].name);
+  for (int axis = 0; axis < rank; axis++)
+    tv_text_printf(text, "%s%" PRId64, axis ? "," : "", dims[axis]);
+  tv_text_printf(text, "]");
+}
+
+static void print_arrays(tv_text *text, const char *kind, const tv_plan_array *arrays, int count) {
   for (int i = 0; i < count; i++) {
-    tv_text_printf(text, "  %s%d: %s[", kind, i, tv_elements[arrays[i].element].name);
-    for (int axis = 0; axis < arrays[i].rank; axis++)
-      tv_text_printf(text, "%s%" PRId64, axis ? "," : "", arrays[i].dims[axis]);
-    tv_text_printf(text, "]");
+    tv_text_printf(text, "  %s%d: ", kind, i);
+    tv_print_shape(text, arrays[i].element, arrays[i].rank, arrays[i].dims);
+    if (arrays[i].memory_kind != TV_MEMORY_DEVICE)
+      tv_text_printf(text, " in %s", tv_memory_kind_name(arrays[i].memory_kind));
     for (int axis = 0; axis < arrays[i].tiling.tiles.count; axis++)
       tv_text_printf(text, "%s%" PRId64, axis ? " by " : ", a tile among ",
                      arrays[i].tiling.tiles.items[axis]);
@@ -19,9 +26,7 @@ static int64_t print_arrays(tv_text *text, const char *kind, const tv_plan_array
     if (arrays[i].donor >= 0)
       tv_text_printf(text, ", in the memory of parameter%d", arrays[i].donor);
     tv_text_printf(text, "\n");
-    bytes += arrays[i].bytes;
   }
-  return bytes;
 }
 
 static void print_place(tv_text *text, const char *before, const tv_place *place) {
@@ -40,6 +45,23 @@ static void print_arguments(tv_text *text, const tv_kernel *kernel, const tv_pla
   for (int i = 0; i < kernel->arguments.count; i++)
     if (kernel->arguments.items[i]->is_written == are_written)
       print_place(text, " ", &places[i]);
+}
+
+static void print_transfer(tv_text *text, const tv_plan *plan, const tv_step *step) {
+  const tv_place *places = step->places.items;
+  bool from_host = tv_is_on_host(plan, places[0]), to_host = tv_is_on_host(plan, places[1]);
+  tv_text_printf(text, "%s %" PRId64 " bytes:",
+                 from_host == to_host ? "move"
+                 : to_host            ? "evict"
+                                      : "fetch",
+                 step->bytes);
+  for (int side = 0; side < 2; side++) {
+    print_place(text, side ? " -> " : " ", &places[side]);
+    if (side == step->offsets_destination && step->offset)
+      tv_text_printf(text, " from byte %" PRId64, step->offset);
+    if (side == step->offsets_destination && step->places.count > 2)
+      print_place(text, " from the byte in ", &places[2]);
+  }
 }
 
 static void print_step(tv_text *text, const tv_plan *plan, const tv_step *step) {
@@ -63,6 +85,8 @@ static void print_step(tv_text *text, const tv_plan *plan, const tv_step *step) 
     tv_text_printf(text, "copy %" PRId64 " bytes:", step->bytes);
     print_place(text, " ", &places[0]);
     print_place(text, " -> ", &places[1]);
+  } else if (step->kind == TV_STEP_TRANSFER) {
+    print_transfer(text, plan, step);
   } else if (step->kind == TV_STEP_SWAP) {
     print_place(text, "swap ", &places[0]);
     print_place(text, " and ", &places[1]);
@@ -95,20 +119,21 @@ static void print_steps(tv_text *text, const tv_plan *plan, const tv_steps *step
   }
 }
 
+static void print_memory(tv_text *text, const char *title, tv_memory_bytes use) {
+  tv_text_printf(text,
+                 "%s, in bytes: parameters %" PRId64 ", results %" PRId64 ", constants %" PRId64
+                 ", temporaries %" PRId64 "\n",
+                 title, use.parameters, use.results, use.constants, use.temporaries);
+}
+
 void tv_plan_print(tv_text *text, const tv_plan *plan) {
   tv_text_printf(text, "program %s\n%s", plan->name, plan->remarks ? plan->remarks : "");
-  int64_t parameters = print_arrays(text, "parameter", plan->parameters.items, plan->parameters.count);
-  int64_t results = print_arrays(text, "result", plan->results.items, plan->results.count);
-  int64_t constants = 0;
-  int64_t temporaries = 0;
-  for (int i = 0; i < plan->constants.count; i++)
-    constants += plan->constants.items[i].bytes;
-  for (int i = 0; i < plan->arena_bytes.count; i++)
-    temporaries += plan->arena_bytes.items[i];
-  tv_text_printf(text,
-                 "planned memory, in bytes: parameters %" PRId64 ", results %" PRId64 ", constants %" PRId64
-                 ", temporaries %" PRId64 "\n",
-                 parameters, results, constants, temporaries);
+  print_arrays(text, "parameter", plan->parameters.items, plan->parameters.count);
+  print_arrays(text, "result", plan->results.items, plan->results.count);
+  tv_memory_use use = tv_plan_memory_use(plan);
+  print_memory(text, "planned memory", use.device);
+  if (tv_total_bytes(use.host))
+    print_memory(text, "on the host", use.host);
   if (plan->replica_count * plan->partition_count > 1)
     tv_text_printf(text, "bytes moved to each device: %.0f\n", tv_bytes_moved(&plan->steps));
 

@@ -2,6 +2,7 @@
 #ifndef TRIVET_COMPILER_PLAN_PLAN_H
 #define TRIVET_COMPILER_PLAN_PLAN_H
 
+#include "base/memory_kind.h"
 #include "base/target.h"
 #include "compiler/ir/graph.h"
 #include "compiler/kernel/kernel.h"
@@ -23,8 +24,11 @@ typedef struct {
 } tv_place;
 
 typedef enum {
-  TV_STEP_LAUNCH,  // runs `kernel` with `places` as its arguments
-  TV_STEP_COPY,    // `bytes` from places[0] to places[1]; they do not overlap
+  TV_STEP_LAUNCH, // runs `kernel` with `places` as its arguments
+  TV_STEP_COPY,   // `bytes` from places[0] to places[1]; they do not overlap
+  // Like a copy, but either place may be on the host, and the bytes lie at `offset` within one of them. If
+  // there is a places[2], it holds an i64 that adds to the offset.
+  TV_STEP_TRANSFER,
   TV_STEP_SWAP,    // two swapped places trade their memory
   TV_STEP_RESTORE, // copies `bytes` from a swapped place to the memory that it started with, if it has left
                    // that
@@ -40,8 +44,8 @@ typedef struct {
   int rank;
   const int64_t *dims;
   int64_t bytes;
-  const char *memory_kind; // NULL unless the program asks for one
-  tv_array_tiling tiling;  // of the whole array, of which this is one shard
+  tv_memory_kind memory_kind;
+  tv_array_tiling tiling; // of the whole array, of which this is one shard
   // Parameters: the host may donate it.
   bool is_donated;
   // Results: a donated parameter of the same size, or -1. The result's allocation must start out holding
@@ -95,6 +99,8 @@ struct tv_step {
   int companion_count; // so many launches after this launch may run at the same time as it
   const tv_host_call *call;
   int64_t bytes;
+  int64_t offset;
+  bool offsets_destination;
   int64_t trip_count;
   int first, last; // for the compiler: a slot that lives within these moments is used by this step alone
   bool may_swap;   // for the compiler: a copy in a loop, whose source is not needed afterwards
@@ -115,6 +121,8 @@ typedef struct {
   bool has_bounded_results;
   TV_LIST(tv_plan_constants) constants;
   TV_LIST(int64_t) arena_bytes;
+  int host_arena_count;            // the last so many lie on the host
+  const char *largest_temporaries; // on the device, for people; NULL if all are small
   TV_LIST(tv_place) swapped;
   TV_LIST(const tv_kernel *) kernels; // no two are equal
   tv_steps steps;
@@ -127,6 +135,17 @@ static inline int tv_plan_output_count(const tv_plan *plan) {
   return plan->results.count - plan->has_bounded_results;
 }
 
+// Only transfers touch such places.
+static inline bool tv_is_on_host(const tv_plan *plan, tv_place place) {
+  if (place.space == TV_SPACE_PARAMETER)
+    return plan->parameters.items[place.index].memory_kind != TV_MEMORY_DEVICE;
+  if (place.space == TV_SPACE_RESULT)
+    return plan->results.items[place.index].memory_kind != TV_MEMORY_DEVICE;
+  return place.space == TV_SPACE_ARENA && place.index >= plan->arena_bytes.count - plan->host_arena_count;
+}
+
+// As in "f32[2,3]".
+void tv_print_shape(tv_text *text, tv_element element, int rank, const int64_t *dims);
 // The signature, the planned memory and the steps; not the kernels' code.
 void tv_plan_print(tv_text *text, const tv_plan *plan);
 

@@ -70,20 +70,24 @@ static void vacate(tv_arena *arena, gap_list *gaps, const tv_slot *slot) {
   gaps->items[next] = freed;
 }
 
-void tv_lay_out_slots(tv_arena *arena, const tv_slots *slots, const tv_target *target, tv_plan *plan) {
+// Adds arenas to the plan, and gives their number.
+static int lay_out(tv_arena *arena, const tv_slots *slots, bool on_host, const tv_target *target,
+                   tv_plan *plan) {
   tv_slots born = {0};
   for (int i = 0; i < slots->count; i++) {
     tv_slot *slot = slots->items[i];
-    if (slot->place.space == TV_SPACE_ARENA && !slot->merged_into && slot->last)
+    if (slot->place.space == TV_SPACE_ARENA && !slot->merged_into && slot->last &&
+        slot->is_on_host == on_host)
       TV_PUSH(arena, &born, slot);
   }
   if (!born.count)
-    return;
+    return 0;
   tv_slot **dying = TV_COPY_ARRAY(arena, tv_slot *, born.items, born.count);
   qsort(born.items, (size_t)born.count, sizeof(tv_slot *), compare_births);
   qsort(dying, (size_t)born.count, sizeof(tv_slot *), compare_deaths);
 
   TV_LIST(gap_list) arenas = {0};
+  int earlier = plan->arena_bytes.count;
   for (int i = 0, dead = 0; i < born.count; i++) {
     tv_slot *slot = born.items[i];
     TV_CHECK(arena, slot->first <= slot->last);
@@ -91,7 +95,7 @@ void tv_lay_out_slots(tv_arena *arena, const tv_slots *slots, const tv_target *t
       tv_arena_escape(arena,
                       tv_error(TV_RESOURCE_EXHAUSTED, "the program needs an array that fits no memory"));
     for (; dead < i && dying[dead]->last < slot->first; dead++)
-      vacate(arena, &arenas.items[dying[dead]->place.index], dying[dead]);
+      vacate(arena, &arenas.items[dying[dead]->place.index - earlier], dying[dead]);
     int index = target->isolates_arrays ? arenas.count : 0;
     for (;; index++) {
       if (index == arenas.count) {
@@ -102,7 +106,14 @@ void tv_lay_out_slots(tv_arena *arena, const tv_slots *slots, const tv_target *t
       if (try_to_place(&arenas.items[index], slot, tv_min(target->max_allocation_bytes, INT64_MAX / 4)))
         break;
     }
-    slot->place.index = index;
-    plan->arena_bytes.items[index] = tv_max(plan->arena_bytes.items[index], slot->place.offset + slot->bytes);
+    slot->place.index = earlier + index;
+    int64_t *bytes = &plan->arena_bytes.items[slot->place.index];
+    *bytes = tv_max(*bytes, slot->place.offset + slot->bytes);
   }
+  return arenas.count;
+}
+
+void tv_lay_out_slots(tv_arena *arena, const tv_slots *slots, const tv_target *target, tv_plan *plan) {
+  lay_out(arena, slots, false, target, plan);
+  plan->host_arena_count = lay_out(arena, slots, true, target, plan);
 }

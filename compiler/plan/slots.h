@@ -12,6 +12,8 @@ typedef struct tv_slot {
   tv_place place;        // TV_SPACE_ARENA until it is laid out
   int first, last;       // inclusive, in steps; `last` is 0 while it is unused
   const tv_block *owner; // the block whose steps may overwrite it, if any
+  const tv_value *value; // the first that it holds, where that is known
+  bool is_on_host;       // until tv_spill, only where the program says so
   bool is_swapped;       // it trades memory with others as the program runs
   struct tv_slot *merged_into;
   TV_LIST(struct tv_slot *) may_overlay; // inputs of its first step that the step could write it over

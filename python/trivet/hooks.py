@@ -132,6 +132,29 @@ def _take_ffi_targets() -> None:
     ffi.install()
 
 
+@hook("device_put to a memory kind under jit")
+def _lower_device_put() -> None:
+    from jax._src import dispatch
+    from jax._src.interpreters import mlir
+
+    mlir.register_lowering(dispatch.device_put_p, dispatch._tpu_gpu_device_put_lowering, platform=PLATFORM)
+
+
+@hook("DLPack")
+def _allow_dlpack() -> None:
+    import jax.dlpack
+    from jax._src.array import ArrayImpl
+
+    from trivet import dlpack
+
+    for owner, name, wrap in [
+        (ArrayImpl, "__dlpack__", dlpack.with_trivet_export),
+        (ArrayImpl, "__dlpack_device__", dlpack.with_trivet_device),
+        (jax.dlpack, "from_dlpack", dlpack.with_trivet_import),
+    ]:
+        setattr(owner, name, wrap(getattr(owner, name)))
+
+
 @hook("lax.fma, lax.fmuladd and the functions built on them")
 def _lower_fused_multiply_add() -> None:
     from trivet import fused_multiply_add

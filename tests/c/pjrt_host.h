@@ -89,6 +89,13 @@ static inline void close_place(place where) {
   expect_success(CALL(Client_Destroy, .client = where.client));
 }
 
+static inline PJRT_Memory *memory_of(place where, const char *kind) {
+  PJRT_Memory *const *memory = ASK(Device_AddressableMemories, memories, .device = where.device);
+  while (strcmp(ASK(Memory_Kind, kind, .memory = *memory), kind) != 0)
+    memory++;
+  return *memory;
+}
+
 static inline int64_t bytes_in_use(place where) {
   return ASK(Device_MemoryStats, bytes_in_use, .device = where.device);
 }

@@ -19,6 +19,11 @@ def test_lock_buffers(run, build):
     assert process.stdout == "1 4 9 16 on the OpenCL device\n"
 
 
+def test_share_opencl(run, build):
+    process = run(build / "samples/share_opencl", PJRT_LIBRARY_PATH=trivet.library_path())
+    assert process.stdout == "1 8 27 64\nTrivet has returned the host's cl_mem\n"
+
+
 def test_train_digits(run, root):
     table = run(sys.executable, root / "samples/train_digits.py", "--epochs", 6).stdout
     accuracy = dict(re.findall(r"^(\S+) +([\d.]+)%", table, re.MULTILINE))

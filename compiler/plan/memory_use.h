@@ -1,0 +1,27 @@
+// How much memory a run of a plan takes. All of it is held for the whole run.
+#ifndef TRIVET_COMPILER_PLAN_MEMORY_USE_H
+#define TRIVET_COMPILER_PLAN_MEMORY_USE_H
+
+#include "compiler/plan/slots.h"
+
+// In bytes. A sum stops at INT64_MAX.
+typedef struct {
+  int64_t parameters, results, constants, temporaries;
+  int64_t aliases; // the results that take over a parameter's memory
+} tv_memory_bytes;
+
+typedef struct {
+  tv_memory_bytes device, host;
+} tv_memory_use;
+
+tv_memory_use tv_plan_memory_use(const tv_plan *plan);
+// All but the temporaries.
+int64_t tv_lasting_bytes(tv_memory_bytes use);
+int64_t tv_total_bytes(tv_memory_bytes use);
+
+bool tv_plan_fits(const tv_plan *plan, const tv_target *target);
+
+// For a plan's `largest_temporaries`.
+const char *tv_name_largest_temporaries(tv_arena *arena, const tv_slots *slots);
+
+#endif

@@ -1,0 +1,160 @@
+"""Programs that need more than `memory_limit` run within it, and give what XLA:CPU gives."""
+
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax._src.lib import xla_client
+
+LAYERS, BATCH, WIDTH = 12, 512, 32
+random = np.random.default_rng(0)
+WEIGHTS = (random.normal(size=(LAYERS, WIDTH, WIDTH)) / WIDTH**0.5).astype(np.float32)
+INPUTS = random.normal(size=(BATCH, WIDTH)).astype(np.float32)
+
+
+def limited_device(limit):
+    """The device of a client of its own."""
+    jax.devices()
+    options = {"memory_limit": str(limit), "devices": os.environ.get("TRIVET_DEVICES", "cpu")}
+    return xla_client.make_c_api_client("trivet", options).devices()[0]
+
+
+def needed_bytes(function, arguments, device):
+    sharding = jax.sharding.SingleDeviceSharding(device)
+    shapes = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding), arguments)
+    use = function.lower(*shapes).compile().memory_analysis()
+    return (
+        use.argument_size_in_bytes
+        + use.output_size_in_bytes
+        - use.alias_size_in_bytes
+        + use.temp_size_in_bytes
+    )
+
+
+def check(function, arguments, device):
+    expected = function(*jax.device_put(arguments, jax.devices("cpu")[0]))
+    found = function(*jax.device_put(arguments, device))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=2e-4, atol=2e-5), found, expected)
+    statistics = device.memory_stats()
+    assert statistics["peak_pool_bytes"] <= statistics["bytes_limit"]
+
+
+def check_within(share, function, *arguments, **options):
+    function = jax.jit(function, **options)
+    check(
+        function, arguments, limited_device(int(share * needed_bytes(function, arguments, jax.devices()[0])))
+    )
+
+
+def layer(x, w):
+    return jnp.tanh(x @ w) + jnp.sin(x)
+
+
+def unrolled(weights, x):
+    for w in weights:
+        x = layer(x, w)
+    return jnp.mean(x**2)
+
+
+def scanned(weights, x):
+    return jnp.mean(lax.scan(lambda x, w: (layer(x, w), None), x, weights)[0] ** 2)
+
+
+def training_step(loss):
+    def step(weights, x):
+        value, gradient = jax.value_and_grad(loss)(weights, x)
+        return jax.tree.map(lambda w, g: w - 0.5 * g, weights, gradient), value
+
+    return step
+
+
+@pytest.mark.parametrize("share", [1 / 2, 1 / 3])
+def test_a_training_step(share):
+    check_within(share, training_step(unrolled), list(WEIGHTS), INPUTS, donate_argnums=0)
+
+
+@pytest.mark.parametrize("share", [1 / 2, 1 / 4])
+def test_a_training_step_that_scans_over_layers(share):
+    check_within(share, training_step(scanned), WEIGHTS, INPUTS, donate_argnums=0)
+
+
+def test_loops_within_a_loop_of_unknown_length():
+    def train(weights, x):
+        def step(state):
+            return *training_step(scanned)(state[0], x), state[2] + 1
+
+        return lax.while_loop(lambda state: (state[2] < 3) & (state[1] >= 0), step, (weights, 0.0, 0))
+
+    check_within(1 / 3, train, WEIGHTS, INPUTS)
+
+
+@pytest.mark.parametrize("flag", [False, True])
+def test_branches(flag):
+    def choose(weights, x, flag):
+        return lax.cond(flag, jax.grad(unrolled), jax.grad(scanned), weights, x)
+
+    check_within(1 / 3, choose, WEIGHTS, INPUTS, np.bool_(flag))
+
+
+def test_an_array_larger_than_the_device_is_filled_updated_and_read_in_parts():
+    def shuffle(x, places):
+        table = jnp.full((31, *x.shape), 7.0)
+        for_each = lambda i, table: lax.dynamic_update_index_in_dim(table, x * i, places[i], 0)  # noqa: E731
+        table = lax.fori_loop(0, len(places), for_each, table)
+        read = lambda i, total: total / 2 + lax.dynamic_index_in_dim(table, i, 0, False)  # noqa: E731
+        return lax.fori_loop(0, 34, read, table[5])
+
+    check_within(1 / 4, shuffle, INPUTS, np.array([3, 99, 0, 3, 17, -100], np.int32))
+
+
+def random_program(seed):
+    """Many arrays that stay alive across nested loops and branches."""
+    choices = np.random.default_rng(seed)
+
+    def block(arrays, depth):
+        arrays = list(arrays)
+        for _ in range(5 if depth else 14):
+            a, b, c = (arrays[i] for i in choices.integers(len(arrays), size=3))
+            kind = choices.integers(5 if depth < 2 else 2)
+            if kind < 2:
+                arrays.append(jnp.sin(jnp.cumsum(a, 1) / WIDTH + b[::-1]))
+            elif kind == 2:
+                trips = int(choices.integers(3))
+                arrays += lax.fori_loop(0, trips, lambda _, s: block([*arrays, *s], depth + 1)[-2:], [a, b])
+            elif kind == 3:
+                branch = lambda: block(arrays, depth + 1)[-1]  # noqa: E731
+                arrays.append(lax.cond(a[0, 0] > 0, branch, lambda c=c: c))
+            else:
+                arrays.append(lax.dynamic_update_slice(a, b[:9], (jnp.argmax(c[0] > 0), 0)))
+        return arrays
+
+    def program(x):
+        total = x
+        for array in block([x, jnp.cos(x)], 0)[::-1]:
+            total = jnp.cumsum(total, 1) / WIDTH + array
+        return total
+
+    return program
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SPILLED_PROGRAMS", 3))))
+def test_random_programs(seed):
+    # Traced once, since tracing draws the choices.
+    traced = jax.make_jaxpr(random_program(seed))(INPUTS)
+    function = jax.jit(lambda x: jax.core.eval_jaxpr(traced.jaxpr, traced.consts, x))
+    limit = 19 * INPUTS.nbytes
+    assert needed_bytes(function, (INPUTS,), jax.devices()[0]) > limit
+    check(function, (INPUTS,), limited_device(limit))
+
+
+def test_true_exhaustion_names_the_arrays_and_leaves_the_client_usable():
+    device = limited_device("1M")
+    x = jax.device_put(INPUTS, device)
+    with pytest.raises(jax.errors.JaxRuntimeError) as caught:
+        jax.jit(lambda x: jnp.sort(x @ x.T, axis=None)[7])(x + 1).block_until_ready()
+    caught.match(r"RESOURCE_EXHAUSTED.*largest are f32\[.*\(1048576 bytes, from .*test_spilling.py:\d+\)")
+    caught.match(r"largest buffers in use are f32\[512,32\] \(65536 bytes\)")
+    np.testing.assert_array_equal(x + x, 2 * INPUTS)
