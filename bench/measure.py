@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -34,11 +35,17 @@ class Measurement:
     device: str
 
 
-def measure(program: Program, platform: str, timeout: float) -> Measurement:
+def call_in_child(
+    function: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    platform: str,
+    timeout: float,
+    settings: dict[str, str],
+) -> Any:
+    """`settings` are further environment variables."""
     with tempfile.TemporaryDirectory() as folder:
         variables = {name: f"{folder}/{name}" for name in CACHE_VARIABLES} | dict(
             JAX_PLATFORMS=platform,
-            JAX_ENABLE_X64=str(int(program.has_64_bit_types)),
             JAX_ENABLE_COMPILATION_CACHE="0",
             # Otherwise CUDA rounds the operands of f32 products to 10 bits.
             JAX_DEFAULT_MATMUL_PRECISION="highest",
@@ -49,8 +56,8 @@ def measure(program: Program, platform: str, timeout: float) -> Measurement:
         try:
             child = subprocess.run(
                 [sys.executable, "-c", "import bench.measure; bench.measure.serve()"],
-                input=pickle.dumps((program, result)),
-                env=os.environ | variables,
+                input=pickle.dumps((function, arguments, result)),
+                env=os.environ | variables | settings,
                 capture_output=True,
                 timeout=timeout,
             )
@@ -59,14 +66,19 @@ def measure(program: Program, platform: str, timeout: float) -> Measurement:
         if child.returncode != 0:
             errors = re.findall(r"^\S*Error: .*", child.stderr.decode(errors="replace"), re.MULTILINE)
             raise Failure(f"{platform} ended with status {child.returncode}: {''.join(errors[-1:])[:400]}")
-        measurement: Measurement = pickle.loads(result.read_bytes())
-        return measurement
+        return pickle.loads(result.read_bytes())
 
 
 def serve() -> None:
-    """The child's side of `measure`."""
-    program, result = pickle.load(sys.stdin.buffer)
-    result.write_bytes(pickle.dumps(measure_here(program)))
+    """The child's side of `call_in_child`."""
+    function, arguments, result = pickle.load(sys.stdin.buffer)
+    result.write_bytes(pickle.dumps(function(*arguments)))
+
+
+def measure(program: Program, platform: str, timeout: float) -> Measurement:
+    settings = dict(JAX_ENABLE_X64=str(int(program.has_64_bit_types)))
+    measurement: Measurement = call_in_child(measure_here, (program,), platform, timeout, settings)
+    return measurement
 
 
 def timed(action: Callable[[], Tree]) -> tuple[float, Tree]:
