@@ -93,6 +93,10 @@ int64_t tv_node_integer(const tv_node *node, const char *name);
 tv_integers tv_node_integers(const tv_node *node, const char *name);
 const char *tv_node_string(const tv_node *node, const char *name);
 
+static inline bool tv_is_sharding_attribute(const char *name) {
+  return strcmp(name, "sdy.sharding") == 0 || strcmp(name, "mhlo.sharding") == 0;
+}
+
 static inline bool tv_is_custom_call(const tv_node *node, const char *target) {
   return node->op == TV_OP_CUSTOM_CALL && strcmp(tv_node_string(node, "call_target_name"), target) == 0;
 }

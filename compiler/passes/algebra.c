@@ -168,10 +168,8 @@ static tv_value *fold_integers(tv_graph_builder *graph, const tv_node *node, tv_
 // Whether `op` with this operand gives its other one.
 static bool is_identity(tv_op op, const tv_value *value) {
   tv_element element = value->type->element;
-  uint64_t bits;
   // For floats, -0 + 0 is not -0.
-  return tv_is_full(value, &bits) && bits == tv_reducer_identity(op, element) &&
-         !(op == TV_OP_ADD && tv_is_float(element));
+  return tv_is_identity_of(op, value) && !(op == TV_OP_ADD && tv_is_float(element));
 }
 
 static tv_value *drop_neutral_operand(const tv_node *node, tv_value *const *operands) {

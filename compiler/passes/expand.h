@@ -25,6 +25,10 @@ typedef struct {
 
 tv_phase_cells tv_phase_cells_of(int64_t low, int64_t spread, int64_t positions);
 
+// The axis along which every window of a reduce_window reaches one end of the array, or -1. JAX writes cumsum
+// and its kin so.
+int tv_scan_axis_of(const tv_node *node);
+
 tv_contraction tv_begin_contraction(const tv_rewriter *rewriter, tv_value *lhs, tv_value *rhs);
 
 tv_rewrite_rule tv_expand_dot;

@@ -107,8 +107,9 @@ static tv_value *view_windows(tv_graph_builder *graph, tv_value *input, tv_value
   return tv_g_view(graph, padded, &dims, &strides, 0);
 }
 
-// The axis along which every window reaches one end of the array, or -1. JAX writes cumsum and its kin so.
-static int find_scan_axis(const window *w, const tv_type *input) {
+int tv_scan_axis_of(const tv_node *node) {
+  const window windows = window_of(node), *w = &windows;
+  const tv_type *input = tv_operand(node, 0)->type;
   int found = -1;
   for (int axis = 0; axis < input->rank; axis++) {
     int64_t reach = w->sizes.items[axis] - 1;
@@ -182,7 +183,7 @@ bool tv_expand_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_valu
   window w = window_of(node);
   const tv_type *type = tv_result(node, 0)->type;
 
-  int scan_axis = find_scan_axis(&w, operands[0]->type);
+  int scan_axis = tv_scan_axis_of(node);
   if (scan_axis >= 0) {
     const tv_node *scan = tv_g_scan(graph, sum.operands, node->operands.count, scan_axis,
                                     w.high.items[scan_axis] > 0, sum.body);

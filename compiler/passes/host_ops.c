@@ -12,7 +12,7 @@ bool tv_expand_host_transfer(tv_rewriter *rewriter, const tv_node *node, tv_valu
   tv_node *call = tv_g_node(graph, TV_OP_HOST_CALL, operands, sent_count);
   // The sharding says which devices take part.
   for (int i = 0; i < node->attributes.count; i++)
-    if (strstr(node->attributes.items[i].name, ".sharding"))
+    if (tv_is_sharding_attribute(node->attributes.items[i].name))
       TV_PUSH(graph->arena, &call->attributes, node->attributes.items[i]);
   tv_g_set_string(graph, call, "routine", sent_count ? "send" : "receive");
   tv_g_set_integers(graph, call, "parameters", TV_DIMS(tv_node_integer(node, "channel_id")));

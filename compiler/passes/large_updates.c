@@ -38,46 +38,6 @@ static bool rewrites_most(const tv_node *node) {
          is_computed_from(update_of(node), array, &(int){MOST_VISITS});
 }
 
-// Appends the elements of a constant that has one value throughout, or of a list of such.
-static bool read_constants(const tv_value *value, tv_dims *out) {
-  const tv_node *joined = tv_defined_by(value, TV_OP_CONCATENATE);
-  if (joined && value->type->rank == 1) {
-    for (int i = 0; i < joined->operands.count; i++)
-      if (!read_constants(tv_operand(joined, i), out))
-        return false;
-    return true;
-  }
-  uint64_t bits;
-  if (!tv_is_full(value, &bits) || value->type->count > TV_MAX_RANK - out->count)
-    return false;
-  for (int64_t i = 0; i < value->type->count; i++)
-    tv_dims_add(out, tv_decode_integer(value->type->element, bits));
-  return true;
-}
-
-// False unless there is one window, at a constant place inside the array.
-static bool find_start(const tv_node *node, tv_dims *out_start) {
-  const tv_type *array = tv_operand(node, 0)->type;
-  if (node->op == TV_OP_SCATTER) {
-    tv_window_mapping mapping = tv_window_mapping_of(node);
-    tv_dims given = {0};
-    if (mapping.window_axes.count != array->rank || !read_constants(mapping.starts, &given))
-      return false;
-    *out_start = (tv_dims){.count = array->rank};
-    for (int i = 0; i < mapping.indexed_axes.count; i++)
-      out_start->items[mapping.indexed_axes.items[i]] = given.items[i];
-  } else {
-    for (int i = 2; i < node->operands.count; i++)
-      if (!read_constants(tv_operand(node, i), out_start))
-        return false;
-  }
-  for (int axis = 0; axis < array->rank; axis++)
-    if (out_start->items[axis] < 0 ||
-        out_start->items[axis] > array->dims[axis] - update_of(node)->type->dims[axis])
-      return false;
-  return true;
-}
-
 static tv_value *view_of_box(tv_graph_builder *graph, tv_value *array, const tv_dims *start,
                              const tv_dims *dims) {
   tv_dims strides = {.count = dims->count};
@@ -111,7 +71,7 @@ static tv_value *join_to_borders(tv_graph_builder *graph, tv_value *array, tv_va
 
 static bool join_update(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   tv_dims start = {0};
-  if (!rewrites_most(node) || !find_start(node, &start))
+  if (!rewrites_most(node) || !tv_find_fixed_window(node, node->operands.items, &start))
     return false;
   tv_graph_builder *graph = &rewriter->graph;
   tv_value *inner = tv_rewritten(rewriter, update_of(node));

@@ -1,5 +1,6 @@
 // Turns factorisations and solves into calls of the routines in lapack/, or into work for the device.
 // The routines trust their arrays, so every custom call is first held against the forms of its target.
+#include "compiler/passes/linear_algebra.h"
 #include "base/integers.h"
 #include "compiler/passes/elimination.h"
 #include "compiler/passes/passes.h"
@@ -113,6 +114,15 @@ static bool has_form(const tv_node *node, const form *wanted) {
   binding bound = {first, batch_rank, first->dims[batch_rank], first->dims[first->rank - 1], -1};
   return arrays_fit(&bound, wanted->operands, &node->operands) &&
          arrays_fit(&bound, wanted->results, &node->results);
+}
+
+int tv_matrix_batch_rank(const tv_node *node) {
+  if (node->op == TV_OP_CHOLESKY || node->op == TV_OP_TRIANGULAR_SOLVE)
+    return tv_operand(node, 0)->type->rank - 2;
+  for (const form *next = forms; next < forms + TV_COUNT_OF(forms); next++)
+    if (tv_is_custom_call(node, next->target) && has_form(node, next))
+      return tv_operand(node, 0)->type->rank - size_count(next->operands[0]);
+  return 0;
 }
 
 static void describe_arrays(tv_text *text, const char *const *arrays) {

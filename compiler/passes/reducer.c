@@ -108,3 +108,8 @@ uint64_t tv_reducer_identity(tv_op op, tv_element element) {
     return 0;
   }
 }
+
+bool tv_is_identity_of(tv_op op, const tv_value *value) {
+  uint64_t bits;
+  return tv_is_full(value, &bits) && bits == tv_reducer_identity(op, value->type->element);
+}

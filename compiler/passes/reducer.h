@@ -11,6 +11,7 @@ const tv_node *tv_joining_node(const tv_block *body);
 bool tv_match_reducer(const tv_block *body, tv_op *out_op);
 // The stored bits of such an op's identity.
 uint64_t tv_reducer_identity(tv_op op, tv_element element);
+bool tv_is_identity_of(tv_op op, const tv_value *value);
 
 // For a reduction that is only there to find where the first largest or smallest element of each line is, a
 // NaN before all others: "GT" or "LT". Otherwise NULL. `operands` stand for the node's.

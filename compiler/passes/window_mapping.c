@@ -1,5 +1,7 @@
 #include "compiler/passes/window_mapping.h"
 
+#include "compiler/passes/shape_arithmetic.h"
+
 tv_window_mapping tv_window_mapping_of(const tv_node *node) {
   bool is_gather = node->op == TV_OP_GATHER;
   int array_count = node->results.count;
@@ -35,4 +37,33 @@ bool tv_windows_may_meet(const tv_window_mapping *mapping, int axis) {
     start_axis -= mapping->window_axes.items[i] < axis;
   start_axis += start_axis >= mapping->start_vector_axis;
   return tv_integers_find(mapping->start_batch_axes, start_axis) < 0;
+}
+
+static bool read_scattered_start(const tv_node *node, tv_value *starts, tv_dims *out_start) {
+  tv_window_mapping mapping = tv_window_mapping_of(node);
+  if (mapping.window_axes.count != mapping.array->rank || mapping.windows->rank != mapping.array->rank)
+    return false;
+  for (int i = 0; i < mapping.indexed_axes.count; i++)
+    if (!tv_known_item(starts, i, &out_start->items[mapping.indexed_axes.items[i]]))
+      return false;
+  return true;
+}
+
+bool tv_find_fixed_window(const tv_node *node, tv_value *const *operands, tv_dims *out_start) {
+  bool is_scatter = node->op == TV_OP_SCATTER, is_read = node->op == TV_OP_DYNAMIC_SLICE;
+  if (node->results.count != 1 || !(is_scatter || is_read || node->op == TV_OP_DYNAMIC_UPDATE_SLICE))
+    return false;
+  const tv_type *array = operands[0]->type,
+                *window = (is_read ? tv_result(node, 0) : operands[1 + is_scatter])->type;
+  *out_start = (tv_dims){.count = array->rank};
+  if (is_scatter && !read_scattered_start(node, operands[1], out_start))
+    return false;
+  for (int axis = 0; axis < array->rank; axis++) {
+    int64_t *start = &out_start->items[axis];
+    if (!is_scatter && !tv_known_item(operands[2 - is_read + axis], 0, start))
+      return false;
+    if (*start < 0 || *start > array->dims[axis] - window->dims[axis])
+      return false;
+  }
+  return true;
 }

@@ -2,7 +2,7 @@
 #ifndef TRIVET_COMPILER_PASSES_WINDOW_MAPPING_H
 #define TRIVET_COMPILER_PASSES_WINDOW_MAPPING_H
 
-#include "compiler/ir/graph.h"
+#include "compiler/passes/graph_builder.h"
 
 // What gather and scatter have in common: `windows` is gather's result or scatter's updates.
 typedef struct {
@@ -19,5 +19,9 @@ tv_window_mapping tv_window_mapping_of(const tv_node *node); // a gather or a sc
 int tv_array_axis_of(const tv_window_mapping *mapping, int window_number);
 // Whether two elements of `windows` that differ along this axis can have the same place in the array.
 bool tv_windows_may_meet(const tv_window_mapping *mapping, int axis);
+
+// Whether the node is a dynamic slice, an update or a scatter of one window, at a known place inside the
+// array. `operands` stand for the node's.
+bool tv_find_fixed_window(const tv_node *node, tv_value *const *operands, tv_dims *out_start);
 
 #endif

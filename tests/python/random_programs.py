@@ -38,9 +38,10 @@ def wide(x):
 class Program:
     """Makes the same choices each time it is traced. Data comes from one flat argument."""
 
-    def __init__(self, seed, data):
+    def __init__(self, seed, data, shard):
         self.rng = np.random.default_rng(seed)
         self.data = data
+        self.shard = shard
         self.values = []
         self.depth = 0
         self.sizes = SIZES if len(data) == MOST_ELEMENTS else LARGE_SIZES
@@ -66,7 +67,7 @@ class Program:
         source = self.data if count + start <= len(self.data) else jnp.resize(self.data, count + start)
         if not jnp.issubdtype(dtype, jnp.floating):
             source = jnp.where(jnp.isfinite(source), source, 0).astype(np.int32)
-        return source[start : start + count].reshape(shape).astype(dtype)
+        return self.shard(source[start : start + count].reshape(shape).astype(dtype))
 
     def like(self, x):
         twins = [v for v in self.values if v.shape == x.shape and v.dtype == x.dtype and v is not x]
@@ -84,11 +85,11 @@ class Program:
             x = self.values[-1] if self.number(0, 2) else self.choose(self.values)
             result = self.choose(STEPS)(self, x)
             if 0 < result.size <= len(self.data) and result.ndim <= 5:
-                self.values.append(jnp.atleast_1d(result))
+                self.values.append(self.shard(jnp.atleast_1d(result)))
 
     def inner(self, start, like, seed):
         """A few steps from `start`, for a loop's body or a branch, ending in the type of `like`."""
-        body = Program(seed, self.data)
+        body = Program(seed, self.data, self.shard)
         body.depth = self.depth + 1
         body.values = [*self.values[-2:], *start]
         body.grow(3)
@@ -331,15 +332,15 @@ def branch(p, x):
     return lax.switch(p.fresh((), np.int32) % 3, branches, x)
 
 
-def make(seed):
-    """Returns a function and its argument."""
+def make(seed, shard=lambda x: x):
+    """Returns a function and its argument. `shard` is applied to every value on the way."""
     rng = np.random.default_rng([seed, 1])
     data = rng.integers(-6, 7, MOST_LARGE_ELEMENTS if seed % 3 == 2 else MOST_ELEMENTS).astype(np.float32)
     if seed % 4 == 0:
         data[rng.integers(0, len(data), 300)] = rng.choice([np.nan, np.inf, -np.inf, -0.0], 300)
 
     def function(data):
-        p = Program(seed, data)
+        p = Program(seed, data, shard)
         p.values.append(p.fresh(p.shape(p.number(1, 4)), p.choose(TYPES)))
         p.grow(p.number(4, 12))
         return [p.values[-1], *(p.choose(p.values) for _ in range(3))]

@@ -1,0 +1,187 @@
+// A candidate takes its axes from the arrays in some order, each adding what does not conflict.
+#include "compiler/spmd/choose.h"
+
+#include "base/integers.h"
+#include "compiler/spmd/route.h"
+
+#include <math.h>
+
+enum {
+  MOST_LEADERS = 4,
+  TURNS_FOR_A_BYTE = 32, // of an op's innermost loop, in the time that a byte takes between partitions
+};
+
+typedef struct {
+  tv_shardings *table;
+  const tv_factors *rule;
+  const tv_standing *standings;
+  const tv_order *order; // NULL while the candidate has no axes
+  tv_axes *splits;       // by factor
+  tv_axes used;
+  tv_axes *by_use;
+  const tv_sharding **shardings;
+  tv_choice best;
+
+} search;
+
+const tv_shard *tv_nearest_form(tv_shardings *table, const tv_shard_list *forms, const tv_sharding *to,
+                                double *out_cost) {
+  const tv_shard *nearest = NULL;
+  *out_cost = INFINITY;
+  for (const tv_shard *form = forms->items; form < forms->items + forms->count; form++) {
+    double cost = tv_find_route(table, form->whole, form->sharding, to)->cost;
+    if (cost < *out_cost || form->sharding == to) {
+      nearest = form;
+      *out_cost = cost;
+    }
+  }
+  return nearest;
+}
+
+static void begin_candidate(search *s) {
+  s->order = s->rule->order;
+  s->used = s->rule->reserved;
+  for (int i = 0; i < s->rule->factors.count; i++)
+    s->splits[i] = s->rule->factors.items[i].fixed ? *s->rule->factors.items[i].fixed : *TV_NO_AXES;
+}
+
+static void extend(search *s, int factor, const tv_axes *axes) {
+  tv_axes extra = tv_axes_start_apart(axes, &s->used);
+  tv_axes_append(&s->splits[factor], &extra);
+  tv_axes_append(&s->used, &extra);
+}
+
+// Axes on a factor that must be whole can go to another, at the price of an all-to-all.
+static void divert(search *s, const tv_axes *axes) {
+  for (int i = 0; i < s->rule->factors.count; i++) {
+    const tv_factor *factor = &s->rule->factors.items[i];
+    if (factor->kind == TV_FACTOR_PARALLEL &&
+        factor->size % ((int64_t)tv_axes_size(&s->splits[i]) * tv_axes_size(axes)) == 0)
+      extend(s, i, axes);
+  }
+}
+
+static void adopt(search *s, int array, bool may_divert) {
+  const tv_sharding *sharding = s->standings[array].preferred;
+  if (!sharding || !sharding->used.count)
+    return;
+  s->order = s->order ? s->order : sharding->order;
+  if (!(sharding = tv_in_order(s->table, sharding, s->order)))
+    return;
+  tv_project_sharding(s->rule, array, sharding, s->by_use);
+  const tv_factor_use *uses = s->rule->arrays[array].uses.items;
+  for (int use = 0; use < s->rule->arrays[array].uses.count; use++) {
+    const tv_factor *factor = &s->rule->factors.items[uses[use].factor];
+    const tv_axes *split = &s->splits[uses[use].factor];
+    if (factor->kind != TV_FACTOR_WHOLE && !factor->fixed && tv_axes_start_with(&s->by_use[use], split)) {
+      tv_axes extra = tv_axes_after(&s->by_use[use], split);
+      extend(s, uses[use].factor, &extra);
+    }
+  }
+  for (int use = 0; may_divert && use < s->rule->arrays[array].uses.count; use++)
+    if (s->rule->factors.items[uses[use].factor].kind == TV_FACTOR_WHOLE)
+      divert(s, &s->by_use[use]);
+}
+
+// Cuts the splits back until every array can have them. Returns whether it changed any.
+static bool trim_splits(search *s) {
+  bool has_changed = false;
+  for (int array = 0; array < s->rule->array_count; array++) {
+    for (int use = 0; use < s->rule->arrays[array].uses.count; use++) {
+      tv_axes *split = &s->splits[s->rule->arrays[array].uses.items[use].factor];
+      s->by_use[use] = tv_fit_to_use(s->rule, array, use, s->by_use, split);
+      has_changed |= !tv_axes_equal(split, &s->by_use[use]);
+      *split = s->by_use[use];
+    }
+  }
+  return has_changed;
+}
+
+static const tv_sharding *sharding_of_array(const search *s, int index) {
+  const tv_factors *rule = s->rule;
+  const tv_factor_array *array = &rule->arrays[index];
+  tv_axes *dims = s->table->scratch, unreduced = array->is_carrier ? rule->carried : *TV_NO_AXES;
+  for (int dim = 0; dim < array->type->rank; dim++)
+    dims[dim].count = 0;
+  for (int use = 0; use < array->uses.count; use++)
+    tv_axes_append(&dims[array->uses.items[use].dim], &s->splits[array->uses.items[use].factor]);
+  for (int factor = 0; index >= rule->operand_count && factor < rule->factors.count; factor++)
+    if (rule->factors.items[factor].kind == TV_FACTOR_REDUCED)
+      tv_axes_append(&unreduced, &s->splits[factor]);
+  return tv_sharding_of(s->table, s->order, array->type->rank, dims, &unreduced);
+}
+
+static double traffic_of_array(const search *s, int array) {
+  const tv_standing *standing = &s->standings[array];
+  if (array >= s->rule->operand_count)
+    return tv_find_route(s->table, s->rule->arrays[array].type, s->shardings[array], standing->preferred)
+        ->cost;
+  double cost = 0;
+  if (standing->at_hand)
+    tv_nearest_form(s->table, standing->at_hand, s->shardings[array], &cost);
+  return cost;
+}
+
+static void judge_candidate(search *s) {
+  const tv_factors *rule = s->rule;
+  s->order = s->order ? s->order : s->table->natural_order;
+  while (trim_splits(s))
+    continue;
+  double traffic = 0, turns = 1;
+  for (int array = 0; array < rule->array_count; array++) {
+    s->shardings[array] = sharding_of_array(s, array);
+    traffic += traffic_of_array(s, array);
+  }
+  for (int i = 0; i < rule->factors.count; i++)
+    turns *= (double)tv_ceil_divide(rule->factors.items[i].size, tv_axes_size(&s->splits[i]));
+  double cost = traffic + turns / TURNS_FOR_A_BYTE;
+  if (s->best.order && cost >= s->best.cost)
+    return;
+  const tv_sharding **spare = s->best.shardings;
+  s->best = (tv_choice){s->order, s->shardings, traffic, cost};
+  s->shardings = spare;
+}
+
+// The results come before the operands.
+static int array_by_rank(const search *s, int rank) {
+  return (s->rule->operand_count + rank) % s->rule->array_count;
+}
+
+// With the two leaders alone, and with all others after them.
+static void try_leaders(search *s, int first, int second) {
+  for (int with_others = 0; with_others < 2; with_others++) {
+    begin_candidate(s);
+    adopt(s, first, with_others);
+    adopt(s, second, with_others);
+    for (int rank = 0; with_others && rank < s->rule->array_count; rank++)
+      adopt(s, array_by_rank(s, rank), false);
+    judge_candidate(s);
+  }
+}
+
+tv_choice tv_choose_split(tv_shardings *table, const tv_factors *rule, const tv_standing *standings) {
+  tv_arena *arena = table->arena;
+  search s = {table, rule, standings, .splits = TV_NEW_ARRAY(arena, tv_axes, 2 * rule->factors.count)};
+  s.by_use = s.splits + rule->factors.count;
+  s.shardings = TV_NEW_ARRAY(arena, const tv_sharding *, rule->array_count);
+  s.best.shardings = TV_NEW_ARRAY(arena, const tv_sharding *, rule->array_count);
+  begin_candidate(&s);
+  for (int rank = 0; rank < rule->array_count; rank++)
+    adopt(&s, array_by_rank(&s, rank), false);
+  judge_candidate(&s);
+  if (s.best.traffic == 0)
+    return s.best;
+
+  int leaders[MOST_LEADERS], count = 0;
+  for (int rank = 0; rank < rule->array_count && count < MOST_LEADERS; rank++) {
+    const tv_sharding *preferred = standings[array_by_rank(&s, rank)].preferred;
+    if (preferred && preferred->used.count)
+      leaders[count++] = array_by_rank(&s, rank);
+  }
+  for (int first = 0; first < count; first++)
+    for (int second = 0; second < count; second++)
+      try_leaders(&s, leaders[first], leaders[second]);
+  begin_candidate(&s);
+  judge_candidate(&s);
+  return s.best;
+}
