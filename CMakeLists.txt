@@ -19,7 +19,7 @@ include(cmake/flags.cmake)
 
 # Everything in the library, as an archive that the tests link too.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-     base/*.c compiler/*.c device/*.c cpu/*.c opencl/*.c lapack/*.c ffi/*.c runtime/*.c plugin/*.c)
+     base/*.c compiler/*.c device/*.c cpu/*.c opencl/*.c lapack/*.c ffi/*.c cluster/*.c runtime/*.c plugin/*.c)
 add_library(trivet_core STATIC ${core_sources})
 target_include_directories(trivet_core SYSTEM PUBLIC ${dependency_includes})
 target_link_libraries(trivet_core PUBLIC
@@ -46,6 +46,7 @@ add_executable(trivet_command ${command_sources})
 target_link_libraries(trivet_command PRIVATE trivet_core)
 set_target_properties(trivet_command PROPERTIES OUTPUT_NAME trivet RUNTIME_OUTPUT_DIRECTORY bin)
 
+include(cmake/mpi.cmake)
 include(cmake/package.cmake)
 
 if(TRIVET_TESTS)

@@ -13,12 +13,14 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MAX_THREADS = 4096 };
+enum { MAX_THREADS = 4096, MAX_PROCESSES = 1 << 20 };
 
 typedef enum {
   TEXT,
   DIRECTORY,
   THREAD_COUNT,
+  PROCESS_COUNT,
+  ROOT_SHARE,
   BYTE_COUNT,
   SECONDS,
   CHOICE,
@@ -50,10 +52,17 @@ static const option table[] = {
      "depth and the slices"},
     {FIELD(clblast_from), PRODUCT_SIZE, "auto", "auto, never, or the least size of a product for CLBlast"},
     {FIELD(collective_timeout), SECONDS, "60", "seconds, such as 60 or 0.5, or 0 for no limit"},
+    {FIELD(processes_per_root), ROOT_SHARE, "128", "a number of processes, at least 2"},
+    {FIELD(mpi_module), TEXT, "auto", "a module that `python -m trivet.mpi` has built, or auto"},
+    {FIELD(compare_programs), CHOICE, "yes", "no, yes"},
 };
 
 // JAX passes these to every plugin when it runs as several processes.
-static const char *const host_options[] = {"node_id", "num_nodes", "partition_index"};
+static const option host_options[] = {
+    {FIELD(node_id), PROCESS_COUNT, NULL, "the number of this process, from 0"},
+    {FIELD(num_nodes), PROCESS_COUNT, NULL, "a number of processes"},
+};
+static const char ignored_host_option[] = "partition_index";
 
 static bool parse_count(const char *text, int64_t *out_count, const char **out_rest) {
   if (!isdigit((unsigned char)*text))
@@ -65,9 +74,9 @@ static bool parse_count(const char *text, int64_t *out_count, const char **out_r
   return errno == 0;
 }
 
-static bool parse_thread_count(const char *text, int64_t *out_count) {
+static bool parse_count_within(const char *text, int least, int most, int64_t *out_count) {
   const char *rest;
-  return parse_count(text, out_count, &rest) && !*rest && *out_count <= MAX_THREADS;
+  return parse_count(text, out_count, &rest) && !*rest && *out_count >= least && *out_count <= most;
 }
 
 static bool parse_byte_count(const char *text, int64_t *out_bytes) {
@@ -121,7 +130,11 @@ static tv_status *set_value(tv_options *options, const option *row, const char *
   case DIRECTORY:
     return replace_text(field, !*value || strcmp(value, "none") == 0 ? NULL : value);
   case THREAD_COUNT:
-    is_valid = parse_thread_count(value, field);
+    is_valid = parse_count_within(value, 0, MAX_THREADS, field);
+    break;
+  case PROCESS_COUNT:
+  case ROOT_SHARE:
+    is_valid = parse_count_within(value, row->type == ROOT_SHARE ? 2 : 0, MAX_PROCESSES, field);
     break;
   case BYTE_COUNT:
     is_valid = parse_byte_count(value, field);
@@ -158,9 +171,9 @@ static tv_status *set_by_name(tv_options *options, const char *name, const char 
     if (strcmp(name, table[i].name) == 0)
       return set_value(options, &table[i], value);
   for (int i = 0; i < TV_COUNT_OF(host_options); i++)
-    if (strcmp(name, host_options[i]) == 0)
-      return NULL;
-  return unknown_option(name);
+    if (strcmp(name, host_options[i].name) == 0)
+      return set_value(options, &host_options[i], value);
+  return strcmp(name, ignored_host_option) == 0 ? NULL : unknown_option(name);
 }
 
 // An empty variable counts as unset.

@@ -37,6 +37,10 @@ typedef struct {
   tv_product_tile product_tile;
   int64_t clblast_from;
   int64_t collective_timeout; // in milliseconds; 0: none
+  int64_t processes_per_root;
+  char *mpi_module;
+  int64_t compare_programs;   // 0 or 1
+  int64_t node_id, num_nodes; // from the host: this process and the job's size, or zeros
 } tv_options;
 
 // Every source gives its values as text.

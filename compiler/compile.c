@@ -63,6 +63,14 @@ static void show_plan(const compilation *job) {
   job->request->observe(job->request->observer, "plan", tv_text_string(&steps));
 }
 
+// The first line has only the program's name.
+static uint64_t fingerprint_of(const compilation *job, const tv_module *module) {
+  tv_text text = {.arena = job->arena};
+  tv_print_module(&text, module);
+  const char *functions = strchr(text.data, '\n');
+  return tv_hash_bytes(functions, strlen(functions));
+}
+
 static tv_status *declared_count(const tv_module *program, const char *name, int *out_count) {
   const tv_attribute *count = tv_attributes_find(&program->attributes, name);
   if (count &&
@@ -88,6 +96,7 @@ static tv_status *plan_program(const compilation *job, const tv_module *program,
                                const tv_plan **out_plan) {
   const tv_module *module = program;
   const tv_function *signature = NULL;
+  uint64_t fingerprint = 0;
   for (int i = 0; i < TV_COUNT_OF(passes); i++) {
     tv_module *changed = passes[i].run(module, target);
     if (!changed)
@@ -97,10 +106,14 @@ static tv_status *plan_program(const compilation *job, const tv_module *program,
       signature = tv_module_entry(module);
     tv_prune(changed);
     show_module(job, passes[i].name, module);
+    if (passes[i].run == tv_lower_collectives && module->grid->support.spans_processes)
+      fingerprint = fingerprint_of(job, module);
   }
   TV_TRY(tv_status_annotate(tv_verify_module(module), "a fault in Trivet's passes, please report it"));
 
-  *out_plan = tv_build_plan(signature, module, target);
+  tv_plan *plan = tv_build_plan(signature, module, target);
+  plan->fingerprint = fingerprint;
+  *out_plan = plan;
   return NULL;
 }
 

@@ -53,11 +53,16 @@ typedef struct tv_transport tv_transport;
 struct tv_transport {
   // Called in that order and with the client's mutex held, so it must not wait. `program_hash` stands for the
   // program and its assignment. The assignment outlives the session.
-  tv_status *(*open)(tv_transport *transport, const tv_assignment *assignment, uint64_t program_hash,
-                     int launch_id, void **out_session);
-  // Fills the results of this process's members; an error fails them all. It may wait. Several groups of a
-  // session may be in it at once, each on a thread of its own.
-  tv_status *(*exchange)(void *session, const tv_meeting *meeting);
+  tv_status *(*open)(tv_transport *transport, const tv_assignment *assignment, const char *program_name,
+                     uint64_t program_hash, void **out_session);
+  // Begins to fill the results of this process's members; an error fails them all. Their arrays are in use
+  // until each has called `finish`. It may wait. Several groups may be in it at once, each on a thread of its
+  // own.
+  tv_status *(*start)(void *session, const tv_meeting *meeting);
+  // A member turns to other work, and the exchanges are to go on without it.
+  void (*carry_on)(void *session);
+  // Waits for all exchanges that the member is in. After report_failure, only until their arrays are free.
+  tv_status *(*finish)(void *session, int member);
   // A member of this process has failed, and will come to no further collective. It must not wait.
   void (*report_failure)(void *session, int member, const tv_status *failure);
   // After the last member of this process has ended.

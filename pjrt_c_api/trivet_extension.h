@@ -58,6 +58,12 @@ typedef struct {
   void *queue;     // out: a cl_command_queue
 } PJRT_Trivet_Device_OpenCL_Args;
 
+// Gives the error that has ended this process's job of several processes, if one has. It does not wait.
+typedef struct {
+  PJRT_STRUCT_HEADER;
+  bool uses_mpi; // out: whether this process is in such a job
+} PJRT_Trivet_Job_Check_Args;
+
 // An executable that runs on the CPU takes arguments from any device of its client. To have its outputs on
 // other devices too, put this in the `extension_start` chain of PJRT_LoadedExecutable_Execute_Args.
 typedef struct {
@@ -72,6 +78,7 @@ typedef struct {
   PJRT_Error *(*PJRT_Trivet_Buffer_Unlock)(PJRT_Trivet_Buffer_Unlock_Args *args);
   PJRT_Error *(*PJRT_Trivet_Explain)(PJRT_Trivet_Explain_Args *args);
   PJRT_Error *(*PJRT_Trivet_Device_OpenCL)(PJRT_Trivet_Device_OpenCL_Args *args);
+  PJRT_Error *(*PJRT_Trivet_Job_Check)(PJRT_Trivet_Job_Check_Args *args);
 } PJRT_Trivet_Extension;
 
 #endif

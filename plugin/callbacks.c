@@ -29,7 +29,7 @@ static tv_status *no_callback(const char *list, int64_t channel) {
                   channel, list);
 }
 
-static PJRT_Error *make_error(PJRT_Error_Code code, const char *message, size_t message_size) {
+PJRT_Error *tv_make_callback_error(PJRT_Error_Code code, const char *message, size_t message_size) {
   return tv_wrap_status(
       tv_host_status(code == PJRT_Error_Code_OK ? PJRT_Error_Code_UNKNOWN : code, message, message_size));
 }
@@ -55,7 +55,7 @@ static tv_status *send_chunk(tv_host_channels *channels, int64_t channel, const 
     return tv_out_of_memory();
   if (bytes)
     memcpy(chunk.data, data, chunk.size);
-  PJRT_CallbackError error_maker = make_error;
+  PJRT_CallbackError error_maker = tv_make_callback_error;
   return tv_unwrap_error(found->send_callback(&chunk, &error_maker, chunk.size, true, found->user_arg));
 }
 

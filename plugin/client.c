@@ -43,24 +43,31 @@ static tv_status *create_runtime(void *context) {
     if (!settings[i].value)
       return tv_error(TV_INVALID_ARGUMENT, "the option %s must be a string or a number", settings[i].name);
   }
-  return tv_client_create(settings, (int)count, &job->client);
+  tv_host_store store;
+  return tv_client_create(settings, (int)count, tv_store_of(job->args, &store), &job->client);
 }
 
 // One block: the client, its devices, and the two lists. NULL if there is no memory.
 static PJRT_Client *wrap_client(tv_client *runtime) {
-  size_t count = (size_t)runtime->device_count;
-  PJRT_Client *client = malloc(sizeof *client + count * (sizeof(PJRT_Device) + sizeof(PJRT_Device *) +
-                                                         sizeof client->devices->memory_list));
+  int count = runtime->job ? runtime->job->roster.count : runtime->device_count;
+  PJRT_Client *client =
+      malloc(sizeof *client + (size_t)count * (sizeof(PJRT_Device) + sizeof(PJRT_Device *)) +
+             (size_t)runtime->device_count * sizeof client->devices->memory_list);
   if (!client)
     return NULL;
-  client->runtime = runtime;
+  *client = (PJRT_Client){.runtime = runtime, .device_count = count};
   client->device_list = (PJRT_Device **)(client->devices + count);
   client->memory_list = (PJRT_Memory **)(client->device_list + count);
-  for (size_t id = 0; id < count; id++) {
-    tv_describe_device(&client->devices[id], client, &runtime->devices[id]);
-    client->device_list[id] = &client->devices[id];
-    for (size_t kind = 0; kind < TV_MEMORY_KIND_COUNT; kind++)
-      client->memory_list[id * TV_MEMORY_KIND_COUNT + kind] = client->devices[id].memory_list[kind];
+  for (int id = 0; id < count; id++) {
+    PJRT_Device *device = client->device_list[id] = &client->devices[id];
+    int place = id - runtime->devices[0].id;
+    if (place < 0 || place >= runtime->device_count) {
+      tv_describe_remote_device(device, client, id);
+      continue;
+    }
+    tv_describe_device(device, client, &runtime->devices[place]);
+    for (int kind = 0; kind < TV_MEMORY_KIND_COUNT; kind++)
+      client->memory_list[place * TV_MEMORY_KIND_COUNT + kind] = device->memory_list[kind];
   }
   return client;
 }
@@ -99,13 +106,12 @@ tv_status *tv_PJRT_Client_PlatformVersion(PJRT_Client_PlatformVersion_Args *args
   return NULL;
 }
 
-// A client sees only its own process.
 tv_status *tv_PJRT_Client_ProcessIndex(PJRT_Client_ProcessIndex_Args *args) {
-  args->process_index = 0;
+  args->process_index = args->client->runtime->devices[0].host_handle->description.process;
   return NULL;
 }
 
-// So it needs no news of the others; but JAX aborts if this fails.
+// Trivet watches its peers itself; but JAX aborts if this fails.
 tv_status *tv_PJRT_Client_UpdateGlobalProcessInfo(PJRT_Client_UpdateGlobalProcessInfo_Args *args) {
   (void)args;
   return NULL;
@@ -113,12 +119,12 @@ tv_status *tv_PJRT_Client_UpdateGlobalProcessInfo(PJRT_Client_UpdateGlobalProces
 
 tv_status *tv_PJRT_Client_Devices(PJRT_Client_Devices_Args *args) {
   args->devices = args->client->device_list;
-  args->num_devices = (size_t)args->client->runtime->device_count;
+  args->num_devices = (size_t)args->client->device_count;
   return NULL;
 }
 
 tv_status *tv_PJRT_Client_AddressableDevices(PJRT_Client_AddressableDevices_Args *args) {
-  args->addressable_devices = args->client->device_list;
+  args->addressable_devices = args->client->device_list + args->client->runtime->devices[0].id;
   args->num_addressable_devices = (size_t)args->client->runtime->device_count;
   return NULL;
 }
@@ -129,13 +135,16 @@ tv_status *tv_PJRT_Client_AddressableMemories(PJRT_Client_AddressableMemories_Ar
   return NULL;
 }
 
+static tv_status *no_such_device(int64_t id, int count) {
+  return tv_error(TV_INVALID_ARGUMENT,
+                  "there is no device %" PRId64
+                  "; this client's last is %d, and the option devices adds more",
+                  id, count - 1);
+}
+
 tv_status *tv_find_device(PJRT_Client *client, int64_t id, PJRT_Device **out_device) {
-  int count = client->runtime->device_count;
-  if (id < 0 || id >= count)
-    return tv_error(TV_INVALID_ARGUMENT,
-                    "there is no device %" PRId64
-                    "; this client's last is %d, and the option devices adds more",
-                    id, count - 1);
+  if (id < 0 || id >= client->device_count)
+    return no_such_device(id, client->device_count);
   *out_device = &client->devices[id];
   return NULL;
 }
@@ -145,11 +154,15 @@ tv_status *tv_PJRT_Client_LookupDevice(PJRT_Client_LookupDevice_Args *args) {
 }
 
 tv_status *tv_PJRT_Client_LookupAddressableDevice(PJRT_Client_LookupAddressableDevice_Args *args) {
-  return tv_find_device(args->client, args->local_hardware_id, &args->addressable_device);
+  const tv_client *runtime = args->client->runtime;
+  if (args->local_hardware_id < 0 || args->local_hardware_id >= runtime->device_count)
+    return no_such_device(args->local_hardware_id, runtime->device_count);
+  args->addressable_device = runtime->devices[args->local_hardware_id].host_handle;
+  return NULL;
 }
 
 tv_status *tv_PJRT_Client_DefaultDeviceAssignment(PJRT_Client_DefaultDeviceAssignment_Args *args) {
-  int available = args->client->runtime->device_count;
+  int available = args->client->device_count;
   int64_t count = (int64_t)args->num_replicas * args->num_partitions;
   if (args->num_replicas < 1 || args->num_partitions < 1 || count > available)
     return tv_error(TV_INVALID_ARGUMENT,

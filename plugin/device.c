@@ -18,11 +18,35 @@ static void add_text_attribute(PJRT_DeviceDescription *description, tv_device_fa
   attribute->string_value = fact.text;
 }
 
+static void name_device(PJRT_Device *device, PJRT_Client *client, int id, tv_listed_device listed) {
+  *device = (PJRT_Device){.client = client,
+                          .description = {.id = id, .process = listed.process, .kind = listed.name}};
+  PJRT_DeviceDescription *description = &device->description;
+  char process[24] = "";
+  if (client->runtime->job)
+    snprintf(process, sizeof process, "process_index=%d, ", listed.process);
+  snprintf(description->short_text, sizeof description->short_text, "TrivetDevice(id=%d, %sbackend=%s)", id,
+           process, listed.backend);
+  snprintf(description->long_text, sizeof description->long_text, "trivet:%d (%s, %s)", id, listed.backend,
+           listed.name);
+  add_text_attribute(description, (tv_device_fact){"backend", listed.backend});
+}
+
+void tv_describe_remote_device(PJRT_Device *device, PJRT_Client *client, int id) {
+  name_device(device, client, id, client->runtime->job->roster.items[id]);
+}
+
+tv_status *tv_check_addressable(const PJRT_Device *device) {
+  return device->runtime ? NULL
+                         : tv_error(TV_INVALID_ARGUMENT, "device %d belongs to process %d; ask there",
+                                    device->description.id, device->description.process);
+}
+
 void tv_describe_device(PJRT_Device *device, PJRT_Client *client, tv_client_device *runtime) {
   const tv_device *backend = runtime->backend;
-  int id = runtime->id;
-  *device =
-      (PJRT_Device){.client = client, .runtime = runtime, .description = {.id = id, .kind = backend->name}};
+  int process = client->runtime->job ? (int)client->runtime->options.node_id : 0;
+  name_device(device, client, runtime->id, (tv_listed_device){process, backend->kind, backend->name});
+  device->runtime = runtime;
   runtime->host_handle = device;
   for (int kind = 0; kind < TV_MEMORY_KIND_COUNT; kind++) {
     tv_describe_memory(&device->memories[kind], &runtime->memories[kind]);
@@ -30,11 +54,6 @@ void tv_describe_device(PJRT_Device *device, PJRT_Client *client, tv_client_devi
   }
 
   PJRT_DeviceDescription *description = &device->description;
-  snprintf(description->short_text, sizeof description->short_text, "TrivetDevice(id=%d, backend=%s)", id,
-           backend->kind);
-  snprintf(description->long_text, sizeof description->long_text, "trivet:%d (%s, %s)", id, backend->kind,
-           backend->name);
-  add_text_attribute(description, (tv_device_fact){"backend", backend->kind});
   PJRT_NamedValue *memory = &description->attributes[description->attribute_count++];
   *memory = named_value("memory_bytes", PJRT_NamedValue_kInt64, 1);
   memory->int64_value = backend->memory_bytes;
@@ -48,7 +67,7 @@ tv_status *tv_PJRT_DeviceDescription_Id(PJRT_DeviceDescription_Id_Args *args) {
 }
 
 tv_status *tv_PJRT_DeviceDescription_ProcessIndex(PJRT_DeviceDescription_ProcessIndex_Args *args) {
-  args->process_index = 0;
+  args->process_index = args->device_description->process;
   return NULL;
 }
 
@@ -89,24 +108,25 @@ tv_status *tv_PJRT_Device_GetAttributes(PJRT_Device_GetAttributes_Args *args) {
 }
 
 tv_status *tv_PJRT_Device_IsAddressable(PJRT_Device_IsAddressable_Args *args) {
-  args->is_addressable = true;
+  args->is_addressable = args->device->runtime != NULL;
   return NULL;
 }
 
 tv_status *tv_PJRT_Device_LocalHardwareId(PJRT_Device_LocalHardwareId_Args *args) {
-  args->local_hardware_id = args->device->description.id;
+  const tv_client_device *device = args->device->runtime;
+  args->local_hardware_id = device ? (int)(device - device->client->devices) : -1;
   return NULL;
 }
 
 tv_status *tv_PJRT_Device_AddressableMemories(PJRT_Device_AddressableMemories_Args *args) {
   args->memories = args->device->memory_list;
-  args->num_memories = TV_MEMORY_KIND_COUNT;
+  args->num_memories = args->device->runtime ? TV_MEMORY_KIND_COUNT : 0;
   return NULL;
 }
 
 tv_status *tv_PJRT_Device_DefaultMemory(PJRT_Device_DefaultMemory_Args *args) {
   args->memory = args->device->memory_list[TV_MEMORY_DEVICE];
-  return NULL;
+  return tv_check_addressable(args->device);
 }
 
 tv_status *tv_PJRT_Trivet_Device_OpenCL(PJRT_Trivet_Device_OpenCL_Args *args) {

@@ -102,6 +102,7 @@ static void free_text(const char *text) {
 }
 
 tv_status *tv_PJRT_Trivet_Explain(PJRT_Trivet_Explain_Args *args) {
+  TV_TRY(tv_check_addressable(args->device));
   tv_source source = {0};
   char *text;
   TV_TRY(source_of(args->program, &source));

@@ -52,6 +52,7 @@ tv_status *tv_PJRT_Memory_AddressableByDevices(PJRT_Memory_AddressableByDevices_
 }
 
 tv_status *tv_PJRT_Device_MemoryStats(PJRT_Device_MemoryStats_Args *args) {
+  TV_TRY(tv_check_addressable(args->device));
   tv_allocator_statistics statistics = tv_allocator_read_statistics(args->device->runtime->allocator);
   *args = (PJRT_Device_MemoryStats_Args){
       .struct_size = args->struct_size,
@@ -77,6 +78,7 @@ tv_status *tv_PJRT_Device_MemoryStats(PJRT_Device_MemoryStats_Args *args) {
 }
 
 tv_status *tv_PJRT_Device_ClearMemoryStats(PJRT_Device_ClearMemoryStats_Args *args) {
+  TV_TRY(tv_check_addressable(args->device));
   tv_allocator_reset_peaks(args->device->runtime->allocator);
   return NULL;
 }

@@ -29,9 +29,9 @@ typedef struct {
 } tv_memory_kind_list;
 
 struct PJRT_DeviceDescription {
-  int id;
+  int id, process;
   const char *kind;
-  char short_text[48], long_text[256];
+  char short_text[80], long_text[256];
   PJRT_NamedValue attributes[2 + TV_MAX_DEVICE_FACTS];
   size_t attribute_count;
 };
@@ -44,7 +44,7 @@ typedef struct {
 
 struct PJRT_Device {
   PJRT_Client *client;
-  tv_client_device *runtime;
+  tv_client_device *runtime; // NULL for a device of another process, which has no memories either
   PJRT_DeviceDescription description;
   tv_memory_handle memories[TV_MEMORY_KIND_COUNT];
   PJRT_Memory *memory_list[TV_MEMORY_KIND_COUNT];
@@ -52,6 +52,7 @@ struct PJRT_Device {
 
 struct PJRT_Client {
   tv_client *runtime;
+  int device_count; // of all processes
   PJRT_Device **device_list;
   PJRT_Memory **memory_list;
   PJRT_Device devices[];
@@ -128,10 +129,22 @@ void tv_PJRT_Error_Message(PJRT_Error_Message_Args *args);
 TV_MUST_USE tv_status *tv_read_callbacks(const PJRT_ExecuteOptions *options, size_t row,
                                          tv_host_channels **out_channels);
 
+// The `callback_error` that the host's callbacks get.
+PJRT_Error *tv_make_callback_error(PJRT_Error_Code code, const char *message, size_t message_size);
+
+// store.c. NULL if the host has no store.
+typedef struct {
+  tv_store base;
+  const PJRT_Client_Create_Args *args;
+} tv_host_store;
+const tv_store *tv_store_of(const PJRT_Client_Create_Args *args, tv_host_store *room);
+
 // client.c
 TV_MUST_USE tv_status *tv_find_device(PJRT_Client *client, int64_t id, PJRT_Device **out_device);
 // device.c
 void tv_describe_device(PJRT_Device *device, PJRT_Client *client, tv_client_device *runtime);
+void tv_describe_remote_device(PJRT_Device *device, PJRT_Client *client, int id);
+TV_MUST_USE tv_status *tv_check_addressable(const PJRT_Device *device);
 
 // memory.c
 void tv_describe_memory(tv_memory_handle *memory, tv_memory *runtime);

@@ -32,8 +32,8 @@ static tv_status *equip_device(tv_client_device *device) {
   return NULL;
 }
 
-// Takes over the options and the devices, unless it returns NULL.
-static tv_client *assemble(const tv_options *options, const tv_device_list *list) {
+// Takes over the options, the devices and the job, unless it returns NULL.
+static tv_client *assemble(const tv_options *options, const tv_device_list *list, tv_job *job) {
   tv_client *client = calloc(1, sizeof *client + (size_t)list->count * sizeof client->devices[0]);
   if (!client)
     return NULL;
@@ -41,23 +41,37 @@ static tv_client *assemble(const tv_options *options, const tv_device_list *list
   client->options = *options;
   pthread_mutex_init(&client->mutex, NULL);
   pthread_cond_init(&client->progress, NULL);
+  client->job = job;
   client->device_count = list->count;
   for (int id = 0; id < list->count; id++)
-    client->devices[id] = (tv_client_device){.client = client, .id = id, .backend = list->devices[id]};
+    client->devices[id] = (tv_client_device){
+        .client = client, .id = (job ? job->first_device : 0) + id, .backend = list->devices[id]};
   return client;
 }
 
-tv_status *tv_client_create(const tv_option_setting *settings, int setting_count, tv_client **out_client) {
+static tv_status *find_devices(const tv_options *options, const tv_store *store, tv_device_list *out_list,
+                               tv_job **out_job) {
+  tv_status *status = tv_device_list_create(options, out_list);
+  if (options->num_nodes <= 1)
+    return status;
+  tv_job_application application = {options, store, out_list->devices, out_list->count, status};
+  return tv_status_first(status, tv_job_join(&application, out_job));
+}
+
+tv_status *tv_client_create(const tv_option_setting *settings, int setting_count, const tv_store *store,
+                            tv_client **out_client) {
   *out_client = NULL;
   tv_options options;
   tv_device_list list = {0};
   tv_status *status = tv_options_read(settings, setting_count, &options);
+  tv_job *job = NULL;
   if (!status)
-    status = tv_device_list_create(&options, &list);
-  tv_client *client = status ? NULL : assemble(&options, &list);
+    status = find_devices(&options, store, &list, &job);
+  tv_client *client = status ? NULL : assemble(&options, &list, job);
   if (!client) {
     for (int i = 0; i < list.count; i++)
       list.devices[i]->functions->destroy(list.devices[i]);
+    tv_job_destroy(job);
     tv_options_clear(&options);
     return status ? status : tv_out_of_memory();
   }
@@ -115,6 +129,7 @@ void tv_client_release(tv_client *client) {
   }
   pthread_cond_destroy(&client->progress);
   pthread_mutex_destroy(&client->mutex);
+  tv_job_destroy(client->job);
   tv_options_clear(&client->options);
   free(client);
 }

@@ -5,6 +5,7 @@
 
 #include "base/memory_kind.h"
 #include "base/options.h"
+#include "cluster/job.h"
 #include "device/allocator.h"
 #include "device/queue.h"
 
@@ -26,7 +27,7 @@ typedef struct {
 
 struct tv_client_device {
   tv_client *client;
-  int id; // its place among the client's devices
+  int id; // among the devices of all processes
   tv_device *backend;
   tv_allocator *allocator; // of its own memory
   tv_memory memories[TV_MEMORY_KIND_COUNT];
@@ -48,14 +49,14 @@ struct tv_client {
   struct tv_loan *ended_loans;       // see loan.h
   struct tv_operation *last_ordered; // of the gangs that start in order, until it starts
   struct tv_rendezvous *incomplete_runs; // that wait for the host to start more of their devices
-  struct tv_transport *transport;        // set if there are other processes
+  tv_job *job;                           // NULL unless there are other processes
   int device_count;
   tv_client_device devices[];
 };
 
-// The caller closes the result.
+// The caller closes the result. `store` may be NULL unless the options speak of several processes.
 TV_MUST_USE tv_status *tv_client_create(const tv_option_setting *settings, int setting_count,
-                                        tv_client **out_client);
+                                        const tv_store *store, tv_client **out_client);
 // Waits for all work that no lock holds up, and releases the creator's reference.
 void tv_client_close(tv_client *client);
 

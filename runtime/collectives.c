@@ -7,6 +7,7 @@
 #include "device/reduction.h"
 #include "runtime/device_list.h"
 #include "runtime/host_call.h"
+#include "runtime/remote_collectives.h"
 #include "runtime/rendezvous.h"
 
 #include <stdlib.h>
@@ -260,6 +261,8 @@ static tv_status *attend_directly(const tv_frame *frame, const tv_step *step) {
 }
 
 tv_status *tv_run_collective(const tv_frame *frame, const tv_step *step) {
+  if (tv_spans_processes(frame->placement))
+    return tv_start_remote_collective(frame, step, attend);
   return frame->placement->copies_directly ? attend_directly(frame, step)
                                            : tv_with_host_arrays(frame, step->call, attend, step);
 }

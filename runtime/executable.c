@@ -65,7 +65,7 @@ static tv_status *load_members(tv_executable *executable, const tv_assignment *a
     executable->home = executable->plans[0];
   }
   if (tv_spans_processes(placement))
-    executable->hash = tv_hash_bytes(source.bytes, source.size) ^
+    executable->hash = (client->options.compare_programs ? executable->home->plan->fingerprint : 0) ^
                        tv_hash_bytes(assignment->device_ids, (size_t)count * sizeof(int));
   return count == 1 && client->device_count > 1 ? keep_source(executable, source) : NULL;
 }

@@ -5,6 +5,7 @@
 #include "runtime/arenas.h"
 #include "runtime/executor.h"
 #include "runtime/operation.h"
+#include "runtime/remote_collectives.h"
 #include "runtime/transfer.h"
 
 #include <inttypes.h>
@@ -62,6 +63,7 @@ static tv_status *perform(tv_operation *operation) {
   execution *run = (execution *)operation;
   const tv_plan *plan = run->plan;
   tv_device *device = operation->device->backend;
+  tv_started_collective *started = NULL;
   tv_frame frame = {.device = device,
                     .program = run->loaded->program,
                     .handles = {[TV_SPACE_PARAMETER] = run->handles,
@@ -74,10 +76,13 @@ static tv_status *perform(tv_operation *operation) {
                     .channels = run->channels,
                     .placement = tv_executable_placement(run->executable),
                     .member_number = run->member_number,
-                    .member = run->member};
+                    .member = run->member,
+                    .started = &started};
   tv_status *status = provide_memory(run);
   if (!status)
     status = tv_run_plan(&frame);
+  if (started)
+    status = tv_finish_remote_collectives(&frame, status);
   status = tv_status_first(status, device->functions->finish(device));
   return status ? tv_status_annotate(status, "running %s", plan->name) : NULL;
 }
@@ -269,8 +274,8 @@ static void join_alone(tv_operation *operation) {
 
 static tv_status *arrange_meetings(const tv_calls *calls, execution *first, tv_rendezvous **out_rendezvous) {
   const tv_placement *placement = tv_executable_placement(calls->executable);
-  TV_TRY(tv_rendezvous_create(placement, tv_executable_hash(calls->executable), calls->launch_id,
-                              out_rendezvous));
+  TV_TRY(tv_rendezvous_create(placement, tv_executable_home_plan(calls->executable)->plan->name,
+                              tv_executable_hash(calls->executable), calls->launch_id, out_rendezvous));
   bool is_alone = calls->count < placement->local_count;
   for (execution *run = first; run; run = next_in_step(run)) {
     run->rendezvous = *out_rendezvous;

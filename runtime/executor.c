@@ -6,6 +6,7 @@
 #include "device/host_memory.h"
 #include "runtime/collectives.h"
 #include "runtime/host_call.h"
+#include "runtime/remote_collectives.h"
 
 static tv_status *run_steps(const tv_frame *frame, const tv_steps *steps);
 
@@ -140,6 +141,8 @@ static tv_status *run_step(const tv_frame *frame, const tv_step *step) {
     return step->trip_count >= 0 ? run_counted_loop(frame, step) : run_open_loop(frame, step);
   case TV_STEP_CALL:
     return run_call(frame, step);
+  case TV_STEP_WAIT:
+    return tv_finish_remote_collectives(frame, NULL);
   case TV_STEP_CASE:
     return run_case(frame, step);
   }

@@ -7,6 +7,7 @@
 #include "runtime/rendezvous.h"
 
 typedef struct tv_host_channels tv_host_channels;
+typedef struct tv_started_collective tv_started_collective;
 
 // The memory of one run, used by one thread.
 typedef struct {
@@ -19,7 +20,8 @@ typedef struct {
   tv_host_channels *channels; // NULL if the host gave no callbacks
   const tv_placement *placement;
   int member_number;
-  tv_member *member; // NULL if the plan has no collectives
+  tv_member *member;               // NULL if the plan has no collectives
+  tv_started_collective **started; // a list of those between processes that are not finished
 } tv_frame;
 
 // Commands may still be under way afterwards, after a failure too.

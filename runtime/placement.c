@@ -38,7 +38,8 @@ tv_status *tv_placement_create(tv_client *client, const tv_assignment *assignmen
 // Data that passes through the host anyway may as well be reduced there. Between processes, every one must
 // come to the same answer, whatever its own devices are.
 tv_collective_support tv_support_among(bool copies_directly, bool spans_processes) {
-  return (tv_collective_support){.can_reduce = !copies_directly,
+  return (tv_collective_support){.spans_processes = spans_processes,
+                                 .can_reduce = !copies_directly,
                                  .can_stride = !copies_directly && !spans_processes};
 }
 

@@ -31,6 +31,7 @@ struct tv_rendezvous {
   atomic_int references;
   tv_client *client;
   tv_assignment assignment;
+  const char *program_name; // only until it has begun
   uint64_t program_hash;
   int launch_id;
   bool spins;
@@ -70,8 +71,8 @@ static int64_t timeout_nanoseconds(const tv_rendezvous *rendezvous) {
   return rendezvous->client->options.collective_timeout * INT64_C(1000000);
 }
 
-tv_status *tv_rendezvous_create(const tv_placement *placement, uint64_t program_hash, int launch_id,
-                                tv_rendezvous **out_rendezvous) {
+tv_status *tv_rendezvous_create(const tv_placement *placement, const char *program_name,
+                                uint64_t program_hash, int launch_id, tv_rendezvous **out_rendezvous) {
   size_t count = (size_t)tv_member_count(&placement->assignment);
   size_t bytes = sizeof(tv_rendezvous) +
                  count * (sizeof(tv_member) + (size_t)placement->local_count * sizeof(void *) + sizeof(int));
@@ -82,6 +83,7 @@ tv_status *tv_rendezvous_create(const tv_placement *placement, uint64_t program_
   *rendezvous = (tv_rendezvous){.references = 1,
                                 .client = placement->client,
                                 .assignment = placement->assignment,
+                                .program_name = program_name,
                                 .program_hash = program_hash,
                                 .launch_id = launch_id,
                                 .spins = placement->has_own_cores,
@@ -113,9 +115,9 @@ void tv_rendezvous_release(tv_rendezvous *rendezvous) {
 }
 
 static void open_session(tv_rendezvous *rendezvous) {
-  tv_transport *transport = rendezvous->client->transport;
-  rendezvous->session_failure = transport->open(transport, &rendezvous->assignment, rendezvous->program_hash,
-                                                rendezvous->launch_id, &rendezvous->session);
+  tv_transport *transport = rendezvous->client->job->transport;
+  rendezvous->session_failure = transport->open(transport, &rendezvous->assignment, rendezvous->program_name,
+                                                rendezvous->program_hash, &rendezvous->session);
   rendezvous->transport = rendezvous->session_failure ? NULL : transport;
 }
 
@@ -261,6 +263,21 @@ void tv_member_end(tv_member *member, const tv_status *outcome) {
   tv_rendezvous_release(rendezvous);
 }
 
+void tv_member_turn_away(tv_member *member) {
+  const tv_rendezvous *rendezvous = member->rendezvous;
+  if (rendezvous->transport)
+    rendezvous->transport->carry_on(rendezvous->session);
+}
+
+tv_status *tv_member_finish_exchanges(tv_member *member, tv_status *outcome) {
+  const tv_rendezvous *rendezvous = member->rendezvous;
+  if (!rendezvous->transport)
+    return outcome;
+  if (outcome)
+    rendezvous->transport->report_failure(rendezvous->session, number_of(member), outcome);
+  return tv_status_first(outcome, rendezvous->transport->finish(rendezvous->session, number_of(member)));
+}
+
 static bool try_to_wake(void *member) {
   return sem_trywait(&((tv_member *)member)->woken) == 0;
 }
@@ -343,7 +360,7 @@ static tv_status *lead(tv_member *member, tv_attendance *attendance, int local_c
   meeting->data = member->data;
   tv_status *status = check_agreement(member, meeting);
   if (!status && local_count < meeting->group.size) {
-    status = rendezvous->transport ? rendezvous->transport->exchange(rendezvous->session, meeting)
+    status = rendezvous->transport ? rendezvous->transport->start(rendezvous->session, meeting)
                                    : tv_status_clone(rendezvous->session_failure);
   } else if (!status && attendance->is_shared) {
     atomic_store(&member->working_count, local_count);

@@ -8,8 +8,9 @@ typedef struct tv_rendezvous tv_rendezvous;
 typedef struct tv_member tv_member; // one device's place there, used by one thread at a time
 
 // The caller releases the result, and need not wait for its members to do so.
-TV_MUST_USE tv_status *tv_rendezvous_create(const tv_placement *placement, uint64_t program_hash,
-                                            int launch_id, tv_rendezvous **out_rendezvous);
+TV_MUST_USE tv_status *tv_rendezvous_create(const tv_placement *placement, const char *program_name,
+                                            uint64_t program_hash, int launch_id,
+                                            tv_rendezvous **out_rendezvous);
 void tv_rendezvous_release(tv_rendezvous *rendezvous); // takes NULL too
 
 // The callers of these three hold the client's mutex, or its last reference.
@@ -33,7 +34,11 @@ typedef struct tv_attendance {
 } tv_attendance;
 
 // Waits for the group, and returns when no other member needs this one's arrays any more. A group that has
-// members in other processes goes to the client's transport instead of `work`.
+// members in other processes goes to the client's transport instead of `work`, which only starts it.
 TV_MUST_USE tv_status *tv_attend(tv_member *member, tv_attendance *attendance);
+// For what the transport has started: lets it go on unattended, and waits for it. The second consumes the
+// outcome of the member's run so far.
+void tv_member_turn_away(tv_member *member);
+TV_MUST_USE tv_status *tv_member_finish_exchanges(tv_member *member, tv_status *outcome);
 
 #endif

@@ -1,15 +1,20 @@
 """Trains a small transformer on all of JAX's devices, with data, fully sharded or tensor parallelism.
 
     TRIVET_DEVICES=cpu:4 python samples/train_sharded.py --layout fsdp
+    mpirun -n 2 python samples/train_sharded.py --checkpoint state.npz
 
 The model is written for one device. A layout only says how its arrays are spread, and jax.jit does the rest.
 The data is generated: rows of tokens that count upwards, each row in steps of its own.
+
+Under mpirun or srun the processes form one job. After a failure, the same command resumes from the checkpoint,
+with any number of processes. On several machines, give --coordinator, and a checkpoint that all can read.
 """
 
 import argparse
 import os
 import sys
-from collections.abc import Callable
+import zipfile
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +26,12 @@ LAYOUTS = ("data", "fsdp", "tensor")
 AXIS = "devices"
 LEARNING_RATE = 0.1
 MOMENTUM = 0.9
+# Where Open MPI, MPICH and Slurm give a process's rank and the number of processes.
+LAUNCHERS = [
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+]
 
 Weights = dict[str, Any]  # by name: arrays, or their shapes, or their shardings
 State = tuple[Weights, Weights]  # the weights and their velocity
@@ -153,13 +164,62 @@ def place(arrays: Any, their_shardings: Any) -> Any:
     return jax.tree.map(place_one, arrays, their_shardings)
 
 
-def train(layout: str, mesh: Mesh, sizes: Sizes, steps: int, report: Callable[[str], None]) -> None:
-    state_sharding, rows = shardings(layout, mesh, sizes)
-    step = make_step(layout, mesh, sizes)
-    state = place(initial_state(sizes), state_sharding)
-    for number in range(1, steps + 1):
+def save_checkpoint(path: Path, state: State, step: int, mesh: Mesh) -> None:
+    """All processes gather the state, and the first replaces the file in one move, so it is always whole."""
+    whole = jax.device_put(state, NamedSharding(mesh, PartitionSpec()))
+    if jax.process_index() > 0:
+        return
+    unfinished = path.with_name(f"{path.name}.unfinished")
+    with unfinished.open("wb") as file:
+        np.savez(file, step, *jax.tree.leaves(whole))
+        file.flush()
+        os.fsync(file.fileno())
+    unfinished.replace(path)
+
+
+def load_checkpoint(path: Path, like: State) -> tuple[State, int]:
+    try:
+        with np.load(path) as file:
+            step, *arrays = file.values()
+    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
+        raise RuntimeError(f"{path} is not a checkpoint ({error}); name another file") from error
+    if [array.shape for array in arrays] != [array.shape for array in jax.tree.leaves(like)]:
+        raise RuntimeError(f"{path} holds a model of other sizes; give those, or name another file")
+    return jax.tree.unflatten(jax.tree.structure(like), arrays), int(step)
+
+
+def report(text: str) -> None:
+    if jax.process_index() == 0:
+        print(text, flush=True)
+
+
+def train(options: argparse.Namespace, mesh: Mesh, sizes: Sizes) -> None:
+    state, steps_done = initial_state(sizes), 0
+    if options.checkpoint and options.checkpoint.exists():
+        state, steps_done = load_checkpoint(options.checkpoint, state)
+        report(f"resuming after step {steps_done}")
+    state_sharding, rows = shardings(options.layout, mesh, sizes)
+    state = place(state, state_sharding)
+    step = make_step(options.layout, mesh, sizes)
+    for number in range(steps_done + 1, options.steps + 1):
         state, value = step(state, place(batch_of_tokens(sizes, number), rows))
         report(f"step {number}: loss {float(value):.6f}")
+        if options.checkpoint and (number % options.save_every == 0 or number == options.steps):
+            save_checkpoint(options.checkpoint, state, number, mesh)
+
+
+def join_job(coordinator: str) -> None:
+    """Does nothing unless a launcher has started several processes."""
+    for rank, count in LAUNCHERS:
+        if rank in os.environ and int(os.environ.get(count, 1)) > 1:
+            jax.distributed.initialize(
+                coordinator,
+                int(os.environ[count]),
+                int(os.environ[rank]),
+                cluster_detection_method="deactivate",
+                coordinator_bind_address=coordinator,
+            )
+            return
 
 
 def parse_options() -> argparse.Namespace:
@@ -171,13 +231,20 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--platform", default="trivet", help="JAX's platform; cpu is XLA (default trivet)")
     parser.add_argument("--steps", type=int, default=30, help="training steps (default 30)")
+    parser.add_argument("--checkpoint", type=Path, help="a file to resume from, and to save to")
+    parser.add_argument("--save-every", type=int, default=10, help="steps between checkpoints (default 10)")
+    parser.add_argument(
+        "--coordinator",
+        default="127.0.0.1:29461",
+        help="where the first process listens (default %(default)s)",
+    )
     for name, default in Sizes._field_defaults.items():
         parser.add_argument(
             f"--{name.replace('_', '-')}", type=int, default=default, help=f"default {default}"
         )
     options = parser.parse_args()
-    if min(getattr(options, name) for name in ("steps", *Sizes._fields)) < 1:
-        parser.error("--steps and every size must be at least 1")
+    if min(getattr(options, name) for name in ("steps", "save_every", *Sizes._fields)) < 1:
+        parser.error("--steps, --save-every and every size must be at least 1")
     return options
 
 
@@ -187,13 +254,14 @@ def main() -> None:
     os.environ.setdefault("TPU_SKIP_MDS_QUERY", "1")
     jax.config.update("jax_platforms", options.platform)
     try:
+        join_job(options.coordinator)
         mesh = Mesh(jax.devices(), (AXIS,))
         for axis in SPLIT_WEIGHTS[options.layout] + (("batch",) if SPLIT_ROWS[options.layout] else ()):
             if getattr(sizes, axis) % mesh.size:
                 sys.exit(f"--{axis} must be a multiple of the number of devices, {mesh.size}")
-        print(f"{options.layout} layout on {mesh.size} x {jax.local_devices()[0].device_kind}")
-        train(options.layout, mesh, sizes, options.steps, print)
-    except RuntimeError as error:
+        report(f"{options.layout} layout, devices: {mesh.size}, processes: {jax.process_count()}")
+        train(options, mesh, sizes)
+    except (RuntimeError, OSError) as error:
         sys.exit(str(error))
 
 

@@ -14,8 +14,9 @@ typedef struct {
 
 // What the runtime can do in collectives on these devices. The compiler makes up for the rest with kernels.
 typedef struct {
-  bool can_reduce; // wherever tv_can_reduce says so
-  bool can_stride; // the parts of an array may be interleaved
+  bool can_reduce;      // wherever tv_can_reduce says so
+  bool can_stride;      // the parts of an array may be interleaved
+  bool spans_processes; // so a collective takes long, and may go on while kernels run
 } tv_collective_support;
 
 typedef struct {

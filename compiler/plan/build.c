@@ -12,6 +12,7 @@
 #include "compiler/plan/fusion.h"
 #include "compiler/plan/library_product.h"
 #include "compiler/plan/lowered_nests.h"
+#include "compiler/plan/overlap.h"
 #include "compiler/plan/side_by_side.h"
 #include "compiler/plan/signature.h"
 #include "compiler/plan/small_steps.h"
@@ -453,7 +454,7 @@ static tv_slot **place_signature(builder *state, const tv_block *body) {
   return results;
 }
 
-const tv_plan *tv_build_plan(const tv_function *signature, const tv_module *module, const tv_target *target) {
+tv_plan *tv_build_plan(const tv_function *signature, const tv_module *module, const tv_target *target) {
   tv_arena *arena = module->types->arena;
   tv_plan *plan = TV_NEW(arena, tv_plan);
   plan->name = module->name ? module->name : signature->name;
@@ -473,6 +474,8 @@ const tv_plan *tv_build_plan(const tv_function *signature, const tv_module *modu
   if (tv_draft_spills(&state.draft)) {
     steps = tv_spill(&state.draft, &steps);
   } else {
+    if (module->grid->support.spans_processes && !target->saves_memory)
+      tv_overlap_collectives(&state.draft, &steps);
     tv_find_companions(&state.draft, &steps);
     tv_swap_loop_state(&state.draft, &steps);
   }

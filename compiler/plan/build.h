@@ -7,6 +7,6 @@
 
 // `signature` is the entry function as the host knows it; passes may change the types of its parameters and
 // results, but not their bytes. The plan lies in the module's arena, and may point into the program.
-const tv_plan *tv_build_plan(const tv_function *signature, const tv_module *module, const tv_target *target);
+tv_plan *tv_build_plan(const tv_function *signature, const tv_module *module, const tv_target *target);
 
 #endif

@@ -90,6 +90,8 @@ static void print_step(tv_text *text, const tv_plan *plan, const tv_step *step) 
   } else if (step->kind == TV_STEP_SWAP) {
     print_place(text, "swap ", &places[0]);
     print_place(text, " and ", &places[1]);
+  } else if (step->kind == TV_STEP_WAIT) {
+    tv_text_printf(text, "wait for collectives");
   } else if (step->kind == TV_STEP_RESTORE) {
     print_place(text, "restore ", &places[0]);
   } else if (step->kind == TV_STEP_WHILE && step->trip_count >= 0) {
@@ -108,6 +110,8 @@ static void print_steps(tv_text *text, const tv_plan *plan, const tv_steps *step
     if (step->companion_count)
       tv_text_printf(text, "%*sthe next %d side by side:\n", indent, "", step->companion_count + 1);
     tv_text_printf(text, "%*s", indent, "");
+    if (step->is_overlapped)
+      tv_text_printf(text, "start ");
     print_step(text, plan, step);
     for (int i = 0; i < step->bodies.count; i++) {
       if (step->kind == TV_STEP_CASE)

@@ -37,6 +37,7 @@ typedef enum {
   TV_STEP_WHILE,
   TV_STEP_CASE, // runs bodies[i] for the i32 at places[0], or the last body if there is no such
   TV_STEP_CALL, // runs `call` on the host; `places` has those of its arrays that are not empty
+  TV_STEP_WAIT, // for all overlapped collectives
 } tv_step_kind;
 
 typedef struct {
@@ -98,6 +99,8 @@ struct tv_step {
   int kernel;
   int companion_count; // so many launches after this launch may run at the same time as it
   const tv_host_call *call;
+  // A collective that goes on until the next wait, or the next collective that is not overlapped.
+  bool is_overlapped;
   int64_t bytes;
   int64_t offset;
   bool offsets_destination;
@@ -126,8 +129,9 @@ typedef struct {
   TV_LIST(tv_place) swapped;
   TV_LIST(const tv_kernel *) kernels; // no two are equal
   tv_steps steps;
-  int64_t work; // a rough count of cycles on one core; INT64_MAX when a loop has no known end
-  double flops; // as flops.h counts them
+  int64_t work;         // a rough count of cycles on one core; INT64_MAX when a loop has no known end
+  double flops;         // as flops.h counts them
+  uint64_t fingerprint; // if it spans processes: of the graph, whatever the target and the source positions
 } tv_plan;
 
 // How many results the host gets.

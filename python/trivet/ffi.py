@@ -12,38 +12,10 @@ from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
-from trivet import PLATFORM
+from trivet import PLATFORM, extensions
 
 STAGES = ("instantiate", "prepare", "initialize", "execute")
-CUSTOM_CALL_EXTENSION = 0
-FFI_EXTENSION = 5
 TYPED_FFI = 1
-
-_Entry = ctypes.CFUNCTYPE(c_void_p, c_void_p)
-
-
-class _Extension(ctypes.Structure):
-    _fields_ = (("size", c_size_t), ("type", c_int), ("next", c_void_p), ("first_entry", _Entry))
-
-
-class _Api(ctypes.Structure):
-    _fields_ = (
-        ("size", c_size_t),
-        ("extensions", c_void_p),
-        ("version", c_size_t * 3),
-        ("destroy_error", _Entry),
-        ("describe_error", _Entry),
-    )
-
-
-class _ErrorArguments(ctypes.Structure):
-    _fields_ = (
-        ("size", c_size_t),
-        ("extensions", c_void_p),
-        ("error", c_void_p),
-        ("message", c_void_p),
-        ("message_size", c_size_t),
-    )
 
 
 class _TargetArguments(ctypes.Structure):
@@ -80,27 +52,6 @@ _describe_address = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)(("dladdr", ctype
 _own_targets: set[bytes] = set()
 
 
-@functools.cache
-def _api() -> _Api:
-    # By this name the loader gives the copy that JAX has opened, wherever that lies.
-    library = ctypes.CDLL("libtrivet.so", os.RTLD_NOLOAD)
-    library.GetPjrtApi.restype = c_void_p
-    return _Api.from_address(library.GetPjrtApi())
-
-
-def _call_first_entry(extension_type: int, arguments: ctypes.Structure) -> None:
-    extension = _Extension.from_address(_api().extensions)
-    while extension.type != extension_type:
-        extension = _Extension.from_address(extension.next)
-    arguments.size = ctypes.sizeof(arguments)
-    if error := extension.first_entry(ctypes.byref(arguments)):
-        details = _ErrorArguments(ctypes.sizeof(_ErrorArguments), None, error)
-        _api().describe_error(ctypes.byref(details))
-        message = ctypes.string_at(details.message, details.message_size).decode(errors="replace")
-        _api().destroy_error(ctypes.byref(details))
-        raise ValueError(message)
-
-
 def _address_in(capsule: Any) -> int:
     if type(capsule).__name__ != "PyCapsule":
         raise TypeError(f"jax.ffi takes a PyCapsule, not {capsule!r}; make one with jax.ffi.pycapsule.")
@@ -126,7 +77,7 @@ def _addresses_of(handlers: Any) -> dict[str, int]:
 
 def _register_target(name: bytes, addresses: dict[str, int], api_version: int) -> None:
     arguments = _TargetArguments(name=name, name_size=len(name), api_version=api_version, **addresses)
-    _call_first_entry(CUSTOM_CALL_EXTENSION, arguments)
+    extensions.call(extensions.CUSTOM_CALL, arguments)
 
 
 def register_target(name: str | bytes, handlers: Any, _platform: str, api_version: int, *_: Any) -> None:
@@ -150,7 +101,7 @@ def register_type(name: str, registration: dict[str, Any]) -> None:
     arguments = _TypeArguments(
         name=encoded, name_size=len(encoded), id=type_id.value, info=ctypes.pointer(info)
     )
-    _call_first_entry(FFI_EXTENSION, arguments)
+    extensions.call(extensions.FFI, arguments)
     type_id.value = arguments.id
 
 

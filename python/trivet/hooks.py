@@ -66,6 +66,15 @@ def _start_optionally() -> None:
         registration.fail_quietly = True
 
 
+@hook("a prompt exit from a job that has failed")
+def _exit_promptly() -> None:
+    from jax._src import distributed
+
+    from trivet.jobs import with_way_out
+
+    distributed.State.shutdown = with_way_out(distributed.State.shutdown)  # type: ignore[method-assign, assignment]
+
+
 @hook("callbacks")
 def _allow_callbacks() -> None:
     from jax._src import callback

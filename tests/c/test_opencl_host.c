@@ -166,7 +166,7 @@ static void refused_work_groups_are_compiled_again_smaller(void **state) {
   const tv_option_setting settings[] = {
       {"devices", "opencl:0"}, {"opencl_schedule", "gpu"}, {"cache_dir", "none"}};
   tv_client *client;
-  expect_success(tv_client_create(settings, TV_COUNT_OF(settings), &client));
+  expect_success(tv_client_create(settings, TV_COUNT_OF(settings), NULL, &client));
   tv_opencl_context *context;
   expect_success(tv_environment_opencl(&client->options, &context));
   ((tv_opencl_api *)watch(context)->cl)->GetKernelWorkGroupInfo = allow_small_groups;

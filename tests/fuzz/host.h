@@ -22,10 +22,11 @@ static inline tv_status *status_of(PJRT_Error *error) {
 // Later options win, so no input can make this client write a file.
 static inline tv_status *create_confined_client(const PJRT_NamedValue *given, int count,
                                                 PJRT_Client **out_client) {
-  PJRT_NamedValue options[MOST_OPTIONS + 2];
+  PJRT_NamedValue options[MOST_OPTIONS + 3];
   memcpy(options, given, (size_t)count * sizeof *given);
   options[count++] = text_option("dump_dir", "none");
   options[count++] = text_option("cache_dir", "none");
+  options[count++] = text_option("mpi_module", "auto");
   PJRT_Client_Create_Args args = ARGS(Client_Create, .create_options = options, .num_options = (size_t)count);
   TV_TRY(status_of(GetPjrtApi()->PJRT_Client_Create(&args)));
   *out_client = args.client;

@@ -48,7 +48,7 @@ static tv_device *cpu_device(bool with_llvm) {
   const tv_option_setting settings[] = {
       {"devices", "cpu"}, {"threads", "2"}, {"cpu_compiler", with_llvm ? "llvm" : "auto"}};
   if (!clients[with_llvm])
-    abort_on_error(tv_client_create(settings, TV_COUNT_OF(settings), &clients[with_llvm]));
+    abort_on_error(tv_client_create(settings, TV_COUNT_OF(settings), NULL, &clients[with_llvm]));
   return clients[with_llvm]->devices[0].backend;
 }
 

@@ -1,0 +1,50 @@
+// Sorts a group's ranks by their processes, once for each group.
+#include "cluster/communicator.h"
+
+#include <stdlib.h>
+
+typedef struct {
+  int process, rank;
+} seat;
+
+static int compare_seats(const void *a, const void *b) {
+  const seat *first = a, *second = b;
+  return first->process != second->process ? first->process - second->process : first->rank - second->rank;
+}
+
+static tv_numbers prime_factors(tv_arena *arena, int number) {
+  tv_numbers factors = {0};
+  for (int factor = 2; number > 1; factor++)
+    for (; number % factor == 0; number /= factor)
+      TV_PUSH(arena, &factors, factor);
+  return factors;
+}
+
+static tv_communicator *create(tv_arena *arena, const int *processes, int size, int own_process) {
+  tv_communicator *communicator = TV_NEW(arena, tv_communicator);
+  seat *seats = TV_NEW_ARRAY(arena, seat, size);
+  int *party_of_rank = TV_NEW_ARRAY(arena, int, size);
+  for (int rank = 0; rank < size; rank++)
+    seats[rank] = (seat){processes[rank], rank};
+  qsort(seats, (size_t)size, sizeof *seats, compare_seats);
+  for (int i = 0; i < size; i++) {
+    if (i == 0 || seats[i].process != seats[i - 1].process)
+      TV_PUSH(arena, &communicator->parties, (tv_party){.process = seats[i].process});
+    int party = party_of_rank[seats[i].rank] = communicator->parties.count - 1;
+    TV_PUSH(arena, &communicator->parties.items[party].ranks, seats[i].rank);
+    if (seats[i].process == own_process)
+      communicator->own_party = party;
+  }
+  communicator->party_of_rank = party_of_rank;
+  communicator->factors = prime_factors(arena, communicator->parties.count);
+  communicator->hash = tv_hash_bytes(processes, (size_t)size * sizeof *processes);
+  return communicator;
+}
+
+tv_communicator *tv_find_communicator(tv_arena *arena, tv_map *cache, const int *processes, int size,
+                                      int own_process) {
+  void **place = tv_map_place(arena, cache, processes, (size_t)size * sizeof *processes);
+  if (!*place)
+    *place = create(arena, processes, size, own_process);
+  return *place;
+}

@@ -1,0 +1,123 @@
+// Processes meet in the store before any starts MPI, whose own start would wait forever for one that is
+// absent or lacks the module. MPI starts only once, so all clients share one network, which lasts until the
+// exit.
+#include "cluster/job.h"
+
+#include "cluster/mpi_loader.h"
+#include "cluster/mpi_transport.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+// Counts changes to what processes send each other, between releases too.
+#define PROTOCOL "1"
+
+static const int64_t forever = INT64_MAX / 64; // four years, which deadlines can still add up
+
+static struct {
+  pthread_mutex_t mutex; // held by a client while it joins
+  int attempt_count;
+  _Atomic(tv_network *) network;
+  pid_t owner;
+  int process, process_count;
+} shared = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static void leave_at_exit(int exit_status, void *network) {
+  if (getpid() == shared.owner) // a forked child inherits this handler
+    tv_network_leave(network, exit_status == 0);
+}
+
+static tv_status *provide_network(const tv_mpi_module *module, const tv_roll_call *roll) {
+  if (shared.network && (shared.process != roll->process || shared.process_count != roll->process_count))
+    return tv_error(TV_FAILED_PRECONDITION,
+                    "this process is already rank %d of %d, and MPI starts only once; start a new process",
+                    shared.process, shared.process_count);
+  if (shared.network || !module)
+    return tv_job_failure();
+  tv_network *network;
+  tv_status *status = tv_network_create(module, roll->process, roll->process_count, roll->patience, &network);
+  shared.owner = getpid();
+  shared.process = roll->process;
+  shared.process_count = roll->process_count;
+  shared.network = network;
+  if (network && on_exit(leave_at_exit, network) != 0)
+    return tv_status_first(status, tv_out_of_memory());
+  return status;
+}
+
+typedef struct {
+  const tv_job_application *application;
+  const tv_mpi_module *module;
+  const tv_status *problem;
+  tv_job *job;
+} joining;
+
+static tv_status *join(void *context) {
+  const joining *state = context;
+  const tv_job_application *application = state->application;
+  const tv_options *options = application->options;
+  tv_job *job = state->job;
+  tv_roll_call roll = {.store = application->store,
+                       .attempt = shared.attempt_count++,
+                       .process = (int)options->node_id,
+                       .process_count = (int)options->num_nodes,
+                       .processes_per_root = (int)options->processes_per_root,
+                       .patience =
+                           options->collective_timeout ? options->collective_timeout * 1000000 : forever,
+                       .problem = state->problem,
+                       .version = TRIVET_VERSION " (protocol " PROTOCOL ")",
+                       .transport = state->module ? state->module->library : "none"};
+  for (int i = 0; i < application->device_count; i++)
+    TV_PUSH(&job->arena, &roll.devices,
+            (tv_listed_device){roll.process, application->devices[i]->kind, application->devices[i]->name});
+  TV_TRY(tv_call_roll(&job->arena, &roll, &job->roster));
+  while (job->first_device < job->roster.count && job->roster.items[job->first_device].process < roll.process)
+    job->first_device++;
+  TV_TRY(provide_network(state->module, &roll));
+  return tv_mpi_transport_create(
+      &(tv_mpi_transport_setup){shared.network, job->roster, roll.process, roll.attempt, roll.patience},
+      &job->transport);
+}
+
+tv_status *tv_job_join(const tv_job_application *application, tv_job **out_job) {
+  const tv_options *options = application->options;
+  *out_job = NULL;
+  if (options->node_id >= options->num_nodes)
+    return tv_error(TV_INVALID_ARGUMENT, "node_id is %d, but must be less than num_nodes, which is %d",
+                    (int)options->node_id, (int)options->num_nodes);
+  if (!application->store)
+    return tv_error(TV_INVALID_ARGUMENT,
+                    "a job of several processes needs the host's key-value store; set kv_get_callback and "
+                    "kv_put_callback");
+  joining state = {application, .job = calloc(1, sizeof(tv_job))};
+  if (!state.job)
+    return tv_out_of_memory();
+  tv_status *load_failure = tv_load_mpi_module(options, &state.module);
+  state.problem = application->problem ? application->problem : load_failure;
+  pthread_mutex_lock(&shared.mutex);
+  tv_status *status = tv_arena_run(&state.job->arena, join, &state);
+  pthread_mutex_unlock(&shared.mutex);
+  status = tv_status_first(load_failure, status);
+  if (status)
+    tv_job_destroy(state.job);
+  else
+    *out_job = state.job;
+  return status;
+}
+
+void tv_job_destroy(tv_job *job) {
+  if (!job)
+    return;
+  tv_mpi_transport_destroy(job->transport);
+  tv_arena_clear(&job->arena);
+  free(job);
+}
+
+bool tv_job_uses_mpi(void) {
+  return shared.network != NULL;
+}
+
+tv_status *tv_job_failure(void) {
+  return shared.network ? tv_network_failure(shared.network) : NULL;
+}

@@ -1,0 +1,34 @@
+// A client's part in a job of several processes. Any thread may call these functions.
+#ifndef TRIVET_CLUSTER_JOB_H
+#define TRIVET_CLUSTER_JOB_H
+
+#include "base/options.h"
+#include "cluster/roster.h"
+#include "device/device.h"
+#include "device/transport.h"
+
+// Constant once it is made.
+typedef struct {
+  tv_roster roster;
+  int first_device; // the id of this process's first
+  tv_transport *transport;
+  tv_arena arena;
+} tv_job;
+
+typedef struct {
+  const tv_options *options; // with more than one process
+  const tv_store *store;     // NULL if the host has none
+  tv_device *const *devices;
+  int device_count;
+  const tv_status *problem; // if this process has failed to make its devices, so that the others hear of it
+} tv_job_application;
+
+// Waits for the other processes, and starts MPI if no earlier client has. The caller destroys the result.
+TV_MUST_USE tv_status *tv_job_join(const tv_job_application *application, tv_job **out_job);
+void tv_job_destroy(tv_job *job); // takes NULL too
+
+bool tv_job_uses_mpi(void); // in this process
+// Why this process's job is lost, if it is in one and that is.
+TV_MUST_USE tv_status *tv_job_failure(void);
+
+#endif

@@ -1,0 +1,66 @@
+// Messages between processes, which find their receivers by run and label, in whatever order they come.
+// Nothing here waits. One thread uses a mailbox at a time.
+#ifndef TRIVET_CLUSTER_MAILBOX_H
+#define TRIVET_CLUSTER_MAILBOX_H
+
+#include "base/status.h"
+#include "mpi/interface.h"
+
+#include <stdint.h>
+
+typedef struct tv_mailbox tv_mailbox;
+
+// One execution of a program by several processes.
+typedef struct {
+  uint64_t number;      // equal in all of them
+  uint64_t fingerprint; // equal too, unless they run different programs
+  char name[48];
+} tv_run_stamp;
+
+enum { TV_LARGEST_TRANSFER = 1 << 24 };
+
+// A send and a receive meet if they have the same run and label. The memory is the mailbox's until it is
+// done.
+typedef struct tv_transfer {
+  int peer;
+  bool is_send;
+  void *data;
+  int bytes;
+  uint64_t label;
+  const tv_run_stamp *run;
+  int *pending_count;       // is decremented when it is done
+  struct tv_transfer *next; // the mailbox's
+} tv_transfer;
+
+// Notes are about the job itself, and go to the receiver's handler. `kind` is positive.
+typedef struct {
+  int peer, kind;
+  const void *data; // aligned for any type
+  int bytes;
+} tv_note;
+
+typedef struct {
+  const tv_mpi_module *module;
+  tv_mpi_world *world;
+  int process, process_count, largest_tag;
+  tv_status *(*handle_note)(void *context, const tv_note *note); // may send notes
+  void *context;
+} tv_mailbox_setup;
+
+// The caller destroys the result, when MPI has no more work for it.
+TV_MUST_USE tv_status *tv_mailbox_create(const tv_mailbox_setup *setup, tv_mailbox **out_mailbox);
+void tv_mailbox_destroy(tv_mailbox *mailbox);
+
+TV_MUST_USE tv_status *tv_mailbox_post(tv_mailbox *mailbox, tv_transfer *transfer);
+TV_MUST_USE tv_status *tv_mailbox_send_note(tv_mailbox *mailbox, const tv_note *note); // copies it
+// Lets MPI work, and finishes what it has done.
+TV_MUST_USE tv_status *tv_mailbox_poll(tv_mailbox *mailbox);
+
+// Whether a transfer with that peer is unfinished.
+bool tv_mailbox_awaits(const tv_mailbox *mailbox, int peer);
+// Whether MPI has unfinished requests.
+bool tv_mailbox_is_busy(const tv_mailbox *mailbox);
+// Forgets all transfers. MPI cannot take back those under way, and may use their data in any later poll.
+void tv_mailbox_abandon(tv_mailbox *mailbox);
+
+#endif

@@ -1,0 +1,111 @@
+// A collective opens a window. Later steps that are independent of what is in the window run at once, and
+// kernels and copies that depend on it are put off until it closes, with one wait for all its collectives.
+// Whatever those steps use lives until then, so a window is bounded in memory.
+#include "compiler/plan/overlap.h"
+
+#include "base/integers.h"
+#include "compiler/plan/traffic.h"
+
+enum { MOST_STEPS_PUT_OFF = 64, USUAL_HELD_BYTES = 64 << 20, HELD_BYTES_PER_BYTE_MOVED = 4 };
+
+typedef enum { UNUSED, READ, WRITTEN } slot_use;
+
+typedef struct {
+  const tv_draft *draft;
+  slot_use *uses; // by slot id: what the window's collectives and the steps put off do
+  tv_slots held;  // those that have a use
+  int64_t held_bytes, most_held_bytes;
+  tv_steps order, put_off;
+} window;
+
+static bool is_collective(const tv_step *step) {
+  return tv_calls_routine(step, TV_COLLECTIVE_ROUTINE);
+}
+
+static slot_use use_of(const window *open, const tv_step *step, int place) {
+  if (is_collective(step))
+    return place < step->call->operand_count ? READ : WRITTEN;
+  bool may_write = step->kind == TV_STEP_CALL || step->may_swap || tv_step_writes(open->draft, step, place);
+  return may_write ? WRITTEN : READ;
+}
+
+static bool depends(const window *open, const tv_step *step) {
+  for (int i = 0; i < step->places.count; i++) {
+    slot_use earlier = open->uses[tv_step_slot(open->draft, step, i)->id];
+    if (earlier == WRITTEN || (earlier == READ && use_of(open, step, i) == WRITTEN))
+      return true;
+  }
+  for (int body = 0; body < step->bodies.count; body++)
+    for (int i = 0; i < step->bodies.items[body].count; i++)
+      if (depends(open, &step->bodies.items[body].items[i]))
+        return true;
+  return false;
+}
+
+static void hold_slots(window *open, const tv_step *step) {
+  for (int i = 0; i < step->places.count; i++) {
+    tv_slot *slot = tv_step_slot(open->draft, step, i);
+    if (open->uses[slot->id] == UNUSED) {
+      TV_PUSH(open->draft->arena, &open->held, slot);
+      open->held_bytes += slot->place.space == TV_SPACE_ARENA ? tv_min(slot->bytes, INT64_MAX >> 16) : 0;
+    }
+    if (open->uses[slot->id] != WRITTEN)
+      open->uses[slot->id] = use_of(open, step, i);
+  }
+}
+
+static void close_window(window *open) {
+  tv_arena *arena = open->draft->arena;
+  if (!open->held.count)
+    return;
+  tv_step *latest = &open->order.items[open->order.count - 1];
+  int now = latest->last;
+  if (is_collective(latest))
+    latest->is_overlapped = false;
+  else
+    TV_PUSH(arena, &open->order, (tv_step){TV_STEP_WAIT, latest->position, .first = now, .last = now});
+  for (int i = 0; i < open->held.count; i++) {
+    open->held.items[i]->last = (int)tv_max(open->held.items[i]->last, now);
+    open->uses[open->held.items[i]->id] = UNUSED;
+  }
+  for (int i = 0; i < open->put_off.count; i++) {
+    open->put_off.items[i].last = (int)tv_max(open->put_off.items[i].last, now);
+    TV_PUSH(arena, &open->order, open->put_off.items[i]);
+  }
+  open->held_bytes = open->held.count = open->put_off.count = 0;
+}
+
+static void place_step(window *open, tv_step step) {
+  bool is_full = open->held_bytes > open->most_held_bytes || open->put_off.count == MOST_STEPS_PUT_OFF;
+  bool is_dependent = open->held.count && depends(open, &step);
+  if (is_dependent && !is_full && (step.kind == TV_STEP_LAUNCH || step.kind == TV_STEP_COPY)) {
+    hold_slots(open, &step);
+    TV_PUSH(open->draft->arena, &open->put_off, step);
+    return;
+  }
+  if (is_dependent || (is_full && is_collective(&step)))
+    close_window(open);
+  if (is_collective(&step)) {
+    bool is_first = !open->held.count;
+    step.is_overlapped = true;
+    hold_slots(open, &step);
+    if (is_first)
+      open->most_held_bytes = tv_max(USUAL_HELD_BYTES, HELD_BYTES_PER_BYTE_MOVED * open->held_bytes);
+  }
+  TV_PUSH(open->draft->arena, &open->order, step);
+}
+
+static void overlap_in(const tv_draft *draft, slot_use *uses, tv_steps *steps) {
+  for (int i = 0; i < steps->count; i++)
+    for (int body = 0; body < steps->items[i].bodies.count; body++)
+      overlap_in(draft, uses, &steps->items[i].bodies.items[body]);
+  window open = {.draft = draft, .uses = uses};
+  for (int i = 0; i < steps->count; i++)
+    place_step(&open, steps->items[i]);
+  close_window(&open);
+  *steps = open.order;
+}
+
+void tv_overlap_collectives(const tv_draft *draft, tv_steps *steps) {
+  overlap_in(draft, TV_NEW_ARRAY(draft->arena, slot_use, draft->slots.count), steps);
+}

@@ -1,0 +1,50 @@
+"""Lets a process end promptly once its job has failed.
+
+JAX's shutdown waits for all other processes, until its own timeouts kill this one minutes later.
+"""
+
+import ctypes
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from trivet import extensions
+
+JOB_CHECK_ENTRY = 4
+
+Shutdown = Callable[[Any], None]
+
+
+class _CheckArguments(ctypes.Structure):
+    _fields_ = (("size", ctypes.c_size_t), ("extensions", ctypes.c_void_p), ("uses_mpi", ctypes.c_bool))
+
+
+def _job_has_failed() -> bool:
+    arguments = _CheckArguments()
+    try:
+        extensions.call(extensions.TRIVET, arguments, JOB_CHECK_ENTRY)
+    except ValueError:
+        return True
+    is_ending_with_exception = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+    return arguments.uses_mpi and is_ending_with_exception
+
+
+def _abandon_connections(state: Any) -> None:
+    """Their destructors wait too, and the others die without a word of the cause once the service is gone."""
+    for name in ("preemption_sync_manager", "client", "service"):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(getattr(state, name)))
+        setattr(state, name, None)
+
+
+def with_way_out(shutdown: Shutdown) -> Shutdown:
+    @functools.wraps(shutdown)
+    def shut_down(state: Any) -> None:
+        if state.client and _job_has_failed():
+            _abandon_connections(state)
+            # Otherwise mpi4py waits in MPI_Finalize.
+            if mpi4py := sys.modules.get("mpi4py.MPI"):
+                mpi4py._set_abort_status(1)
+        shutdown(state)
+
+    return shut_down
