@@ -56,7 +56,9 @@ typedef struct {
   int64_t max_scratch_bytes;  // of one task
   int64_t max_allocation_bytes;
   int64_t memory_bytes; // what one run may hold on the device; 0 where the host has no more to offer
-  bool saves_memory;    // set by the compiler, for a second try at a program that did not fit
+  // The compiler sets these two for its further tries at a program that did not fit.
+  bool saves_memory;
+  int64_t kernel_bytes; // unless 0, fusion keeps the arrays of one kernel within this
   bool isolates_arrays; // each has an allocation of its own and of its exact size, for memory checkers
   // For large products, where it fits the limits above. All zeros leave the choice to the compiler.
   tv_product_tile product_tile;
@@ -67,6 +69,12 @@ typedef struct {
 // Padding could make equal targets seem to differ, which costs only a second compilation.
 static inline bool tv_targets_equal(const tv_target *a, const tv_target *b) {
   return memcmp((const char *)a, (const char *)b, sizeof *a) == 0;
+}
+
+// What an array counts for against `kernel_bytes`. A larger one fits only if it is fused away, so it must not
+// stand in the way of that.
+static inline int64_t tv_counted_bytes(const tv_target *target, int64_t bytes) {
+  return bytes <= target->kernel_bytes ? bytes : 0;
 }
 
 static inline int tv_lanes_in_register(const tv_target *target, tv_element element) {

@@ -82,11 +82,14 @@ static bool suit_each_other(const tv_group *a, const tv_group *b, const tv_targe
 // How many groups from the first can share a launch.
 static int measure_bundle(tv_arena *arena, tv_group *const *groups, int available, const tv_target *target) {
   int count = 0, products = 0, buffers = SPARE_BUFFERS;
+  int64_t bytes = 0;
   for (; count < tv_min(available, MOST_STRANDS) && can_be_strand(arena, groups[count], target); count++) {
     const tv_group *next = groups[count];
     products += is_product(next);
     buffers += next->reads.count + tv_output_count(&next->nest);
-    bool fits = products <= MOST_PRODUCTS && buffers <= target->max_kernel_buffers;
+    bytes += tv_group_bytes(next, target);
+    bool fits =
+        products <= MOST_PRODUCTS && buffers <= target->max_kernel_buffers && bytes <= target->kernel_bytes;
     for (int i = 0; i < count; i++)
       fits &= are_independent(groups[i], next) && suit_each_other(groups[i], next, target);
     if (!fits)

@@ -17,6 +17,7 @@ typedef struct run {
   bool is_fenced;
   bool is_closed;
   int buffer_count; // at most
+  int64_t bytes;    // likewise, as tv_group_bytes counts them
   tv_run_size size; // `blocks` is 0 until it is needed
 } run;
 
@@ -111,7 +112,8 @@ static int count_reads_from(const chainer *state, const run *reader, const run *
 static run *try_to_join(chainer *state, run *newer, run *other) {
   if (!other || other == newer || other->is_closed ||
       newer->groups.count + other->groups.count > MOST_LINKS ||
-      newer->buffer_count + other->buffer_count >= state->target->max_kernel_buffers)
+      newer->buffer_count + other->buffer_count >= state->target->max_kernel_buffers ||
+      newer->bytes + other->bytes > state->target->kernel_bytes)
     return newer;
   run *earlier = other->position < newer->position ? other : newer;
   run *later = earlier == other ? newer : other;
@@ -128,6 +130,7 @@ static run *try_to_join(chainer *state, run *newer, run *other) {
   for (int i = 0; i < later->groups.count; i++)
     TV_PUSH(state->arena, &earlier->groups, later->groups.items[i]);
   earlier->buffer_count += later->buffer_count - count_reads_from(state, later, earlier);
+  earlier->bytes += later->bytes;
   later->merged_into = earlier;
   earlier->position = position;
   earlier->size = size;
@@ -169,7 +172,8 @@ static run *start_run(chainer *state, tv_group *group, int position) {
   *started = (run){.position = position,
                    .is_fenced = group->is_fenced,
                    .is_closed = !tv_can_be_link(group, state->level),
-                   .buffer_count = group->reads.count + tv_output_count(&group->nest)};
+                   .buffer_count = group->reads.count + tv_output_count(&group->nest),
+                   .bytes = tv_group_bytes(group, state->target)};
   TV_PUSH(state->arena, &started->groups, group);
   int made = group->is_kernel ? tv_output_count(&group->nest) : group->node->results.count;
   for (int i = 0; i < made; i++) {

@@ -161,9 +161,10 @@ static int count_buffers(const cluster *group) {
 }
 
 static bool fit_together(const fuser *state, const cluster *a, const cluster *b) {
-
+  const tv_target *target = state->target;
   return !a->is_closed && !b->is_closed && a->block == b->block && loops_agree(a, b) &&
-         a->cost + b->cost <= MOST_COST && count_buffers(a) + count_buffers(b) <= state->most_buffers;
+         a->cost + b->cost <= MOST_COST && count_buffers(a) + count_buffers(b) <= state->most_buffers &&
+         tv_group_bytes(&a->group, target) + tv_group_bytes(&b->group, target) <= target->kernel_bytes;
 }
 
 // Where the two could run as one: at the later's place if nothing in between needs the earlier, or at the

@@ -35,6 +35,9 @@ struct tv_group {
 // loop's first state, a branch's index.
 int tv_taken_operand_count(const tv_group *group);
 
+// Of its reads and outputs, as they count against the target's `kernel_bytes`.
+int64_t tv_group_bytes(const tv_group *group, const tv_target *target);
+
 // NULL if the group does not read it.
 tv_read *tv_find_read(const tv_group *group, const tv_value *value);
 // Makes it an input of the nest too.

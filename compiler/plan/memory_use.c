@@ -42,6 +42,12 @@ int64_t tv_total_bytes(tv_memory_bytes use) {
   return sum(tv_lasting_bytes(use), use.temporaries);
 }
 
+int64_t tv_room_for_temporaries(const tv_plan *plan, const tv_target *target) {
+  enum { RESERVED_SHARE = 16 };
+  int64_t room = tv_max(target->memory_bytes - tv_lasting_bytes(tv_plan_memory_use(plan).device), 0);
+  return room - room / RESERVED_SHARE;
+}
+
 bool tv_plan_fits(const tv_plan *plan, const tv_target *target) {
   if (!target->memory_bytes)
     return true;

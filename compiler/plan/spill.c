@@ -4,10 +4,7 @@
 #include "compiler/plan/eviction.h"
 #include "compiler/plan/memory_use.h"
 
-enum {
-  MOST_ATTEMPTS = 8,
-  RESERVED_SHARE = 16, // of the device's memory: for its allocator's rounding, and the host's other arrays
-};
+enum { MOST_ATTEMPTS = 8 };
 
 static const int64_t no_bound = INT64_MAX / 4;
 
@@ -36,9 +33,7 @@ static attempt try_budget(const tv_draft *draft, const tv_steps *steps, const tv
 }
 
 static attempt try_to_fit(const tv_draft *draft, const tv_steps *steps, const tv_uses *uses) {
-  int64_t memory = draft->target->memory_bytes;
-  int64_t lasting = tv_lasting_bytes(tv_plan_memory_use(draft->plan).device);
-  int64_t aim = tv_max(memory - memory / RESERVED_SHARE - lasting, 0), budget = aim;
+  int64_t aim = tv_room_for_temporaries(draft->plan, draft->target), budget = aim;
   attempt best = try_budget(draft, steps, uses, budget);
   for (int left = MOST_ATTEMPTS - 1; left > 0 && budget > 0 && best.device_bytes > aim; left--) {
     budget = left > 1 ? budget - aim / MOST_ATTEMPTS : 0;

@@ -30,7 +30,8 @@ typedef struct {
 typedef struct {
   int cost, depth, leaves;
   double bytes;
-  int expires_at; // the first update in place of anything that it reads
+  int64_t leaf_bytes; // of the whole arrays, as they count against the target's `kernel_bytes`
+  int expires_at;     // the first update in place of anything that it reads
 } recipe;
 
 typedef struct {
@@ -155,12 +156,17 @@ static void store(planner *plan, const tv_value *value) {
     plan->storage[value->id] = TV_STORED;
 }
 
+static int64_t counted_bytes(const planner *plan, const tv_value *value) {
+  return plan->target->kernel_bytes ? tv_counted_bytes(plan->target, tv_type_bytes(value->type)) : 0;
+}
+
 static recipe recipe_of(const planner *plan, const tv_value *value) {
   if (plan->storage[value->id] == TV_INLINED)
     return plan->recipes[value->id];
   int updated_at = plan->demands[value->id].updated_at;
   return (recipe){.leaves = 1,
                   .bytes = tv_elements[value->type->element].bytes,
+                  .leaf_bytes = counted_bytes(plan, value),
                   .expires_at = updated_at ? updated_at : INT_MAX};
 }
 
@@ -178,6 +184,23 @@ static void limit_leaves(planner *plan, const tv_node *node) {
   }
 }
 
+// Stores operands that take less memory than what they are made of, until the node's arrays fit one kernel.
+static void limit_leaf_bytes(planner *plan, const tv_node *node) {
+  int64_t excess = -plan->target->kernel_bytes;
+  for (int i = 0; i < node->results.count; i++)
+    excess += counted_bytes(plan, tv_result(node, i));
+  for (int i = 0; i < node->operands.count; i++)
+    excess += recipe_of(plan, tv_operand(node, i)).leaf_bytes;
+  for (int i = 0; i < node->operands.count && excess > 0; i++) {
+    const tv_value *operand = tv_operand(node, i);
+    int64_t own = counted_bytes(plan, operand), saved = recipe_of(plan, operand).leaf_bytes - own;
+    if (own > 0 && saved > 0) {
+      store(plan, operand);
+      excess -= saved;
+    }
+  }
+}
+
 static recipe compose(const planner *plan, const tv_node *node) {
   double count = (double)tv_max(tv_result(node, 0)->type->count, 1);
   recipe total = {.cost = tv_inline_cost(node), .expires_at = INT_MAX};
@@ -191,6 +214,7 @@ static recipe compose(const planner *plan, const tv_node *node) {
     total.cost += operand->type->count == 1 && count > 1 ? 0 : part.cost;
     total.depth = (int)tv_max(total.depth, part.depth + 1);
     total.leaves += part.leaves;
+    total.leaf_bytes += part.leaf_bytes;
     total.bytes += part.bytes * (share < 1 ? share : 1);
     total.expires_at = (int)tv_min(total.expires_at, part.expires_at);
   }
@@ -248,6 +272,8 @@ const tv_storage *tv_choose_storage(const tv_module *module, const tv_target *ta
   for (int n = 0; n < plan.nodes.count; n++) {
     const tv_node *node = plan.nodes.items[n];
     limit_leaves(&plan, node);
+    if (target->kernel_bytes)
+      limit_leaf_bytes(&plan, node);
     if (!tv_is_inlinable(node)) {
       for (int i = 0; i < node->results.count; i++)
         store(&plan, tv_result(node, i));
