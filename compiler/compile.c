@@ -166,3 +166,27 @@ tv_status *tv_compile(const tv_compile_request *request, tv_arena *plan_arena, t
   *out_plan = job.kept_plan;
   return NULL;
 }
+
+typedef struct {
+  const void *program;
+  size_t program_size;
+  tv_arena arena;
+  tv_grid *grid;
+} grid_query;
+
+static tv_status *read_grid(void *context) {
+  grid_query *query = context;
+  tv_types types = {.arena = &query->arena};
+  tv_module *program;
+  TV_TRY(tv_read_program(&types, query->program, query->program_size, &program));
+  TV_TRY(settle_grid(&(tv_grid){0}, program));
+  *query->grid = *program->grid;
+  return NULL;
+}
+
+tv_status *tv_read_declared_grid(const void *program, size_t program_size, tv_grid *out_grid) {
+  grid_query query = {.program = program, .program_size = program_size, .grid = out_grid};
+  tv_status *status = tv_arena_run(&query.arena, read_grid, &query);
+  tv_arena_clear(&query.arena);
+  return status;
+}

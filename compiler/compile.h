@@ -21,4 +21,7 @@ typedef struct {
 TV_MUST_USE tv_status *tv_compile(const tv_compile_request *request, tv_arena *plan_arena,
                                   tv_arena *kernel_arena, tv_plan **out_plan);
 
+// The grid that holds for a request whose counts are 0.
+TV_MUST_USE tv_status *tv_read_declared_grid(const void *program, size_t program_size, tv_grid *out_grid);
+
 #endif

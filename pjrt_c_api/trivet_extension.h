@@ -64,6 +64,13 @@ typedef struct {
   bool uses_mpi; // out: whether this process is in such a job
 } PJRT_Trivet_Job_Check_Args;
 
+// Tells for how many devices a program was written, by its mhlo.num_replicas and mhlo.num_partitions.
+typedef struct {
+  PJRT_STRUCT_HEADER;
+  const PJRT_Program *program;
+  int num_replicas, num_partitions; // out
+} PJRT_Trivet_Program_Devices_Args;
+
 // An executable that runs on the CPU takes arguments from any device of its client. To have its outputs on
 // other devices too, put this in the `extension_start` chain of PJRT_LoadedExecutable_Execute_Args.
 typedef struct {
@@ -79,6 +86,7 @@ typedef struct {
   PJRT_Error *(*PJRT_Trivet_Explain)(PJRT_Trivet_Explain_Args *args);
   PJRT_Error *(*PJRT_Trivet_Device_OpenCL)(PJRT_Trivet_Device_OpenCL_Args *args);
   PJRT_Error *(*PJRT_Trivet_Job_Check)(PJRT_Trivet_Job_Check_Args *args);
+  PJRT_Error *(*PJRT_Trivet_Program_Devices)(PJRT_Trivet_Program_Devices_Args *args);
 } PJRT_Trivet_Extension;
 
 #endif

@@ -1,23 +1,14 @@
 // Each message has a function that takes its fields one by one, and skips those that it does not know.
 #include "plugin/compile_options.h"
 
+#include "base/host_messages.h"
 #include "base/protobuf.h"
 
 #include <inttypes.h>
 #include <limits.h>
 
-// The numbers of the fields, by message.
-enum { OPTIONS_BUILD = 3, OPTIONS_OVERRIDE = 7 };
+// The numbers of further fields, by message.
 enum { OVERRIDE_NAME = 1 };
-enum {
-  BUILD_DEVICE_ORDINAL = 1,
-  BUILD_REPLICAS = 4,
-  BUILD_PARTITIONS = 5,
-  BUILD_USE_SPMD = 6,
-  BUILD_ASSIGNMENT = 9,
-  BUILD_FREE_RESULTS = 12,
-  BUILD_FREE_PARAMETERS = 18,
-};
 enum { ASSIGNMENT_REPLICAS = 1, ASSIGNMENT_PARTITIONS = 2, ASSIGNMENT_PARTITION = 3 };
 enum { PARTITION_DEVICE_IDS = 1 };
 
@@ -86,21 +77,21 @@ static bool take_assignment_field(tv_proto_field taken, reading *state) {
 
 static bool take_build_field(tv_proto_field taken, reading *state) {
   switch (taken.number) {
-  case BUILD_DEVICE_ORDINAL:
+  case TV_BUILD_DEVICE_ORDINAL:
     state->device_ordinal = taken.value;
     return true;
-  case BUILD_REPLICAS:
+  case TV_BUILD_REPLICAS:
     return take_count(taken, &state->built.replicas);
-  case BUILD_PARTITIONS:
+  case TV_BUILD_PARTITIONS:
     return take_count(taken, &state->built.partitions);
-  case BUILD_USE_SPMD:
+  case TV_BUILD_USE_SPMD:
     state->options->grid.is_whole_program = taken.value != 0;
     return true;
-  case BUILD_ASSIGNMENT:
+  case TV_BUILD_ASSIGNMENT:
     return read_message(taken.bytes, take_assignment_field, state);
-  case BUILD_FREE_RESULTS:
+  case TV_BUILD_FREE_RESULTS:
     return take_numbers(taken, state, &state->free_results);
-  case BUILD_FREE_PARAMETERS:
+  case TV_BUILD_FREE_PARAMETERS:
     return take_numbers(taken, state, &state->free_parameters);
   default:
     return true;
@@ -118,9 +109,9 @@ static bool take_override_field(tv_proto_field taken, reading *state) {
 }
 
 static bool take_options_field(tv_proto_field taken, reading *state) {
-  if (taken.number == OPTIONS_OVERRIDE)
+  if (taken.number == TV_OPTIONS_OVERRIDE)
     return read_message(taken.bytes, take_override_field, state);
-  return taken.number != OPTIONS_BUILD || read_message(taken.bytes, take_build_field, state);
+  return taken.number != TV_OPTIONS_BUILD || read_message(taken.bytes, take_build_field, state);
 }
 
 static tv_status *settle_count(const char *name, int64_t built, int64_t assigned, int *out_count) {

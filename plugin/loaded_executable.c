@@ -1,4 +1,5 @@
 // The entries that compile and explain programs, and those that tell where one runs.
+#include "compiler/compile.h"
 #include "compiler/read/read.h"
 #include "plugin/compile_options.h"
 #include "plugin/plugin.h"
@@ -110,6 +111,15 @@ tv_status *tv_PJRT_Trivet_Explain(PJRT_Trivet_Explain_Args *args) {
   args->text = text;
   args->text_size = strlen(text);
   args->text_deleter = free_text;
+  return NULL;
+}
+
+tv_status *tv_PJRT_Trivet_Program_Devices(PJRT_Trivet_Program_Devices_Args *args) {
+  tv_source source = {0};
+  TV_TRY(source_of(args->program, &source));
+  TV_TRY(tv_read_declared_grid(source.bytes, source.size, &source.grid));
+  args->num_replicas = source.grid.replica_count;
+  args->num_partitions = source.grid.partition_count;
   return NULL;
 }
 

@@ -1,10 +1,7 @@
 // The Shardings extension: tells the host how each parameter and result lies on the partitions.
+#include "base/host_messages.h"
 #include "base/protobuf.h"
 #include "plugin/plugin.h"
-
-// The numbers of an OpSharding's fields, and of its types.
-enum { TYPE = 1, TILE_COUNTS = 3, PARTITIONS = 4, LAST_TILE_IS_COPIES = 6, LAST_TILE_TYPES = 8 };
-enum { REPLICATED = 0, MAXIMAL = 1, TILED = 3, UNREDUCED = 6 };
 
 static void append_packed(tv_text *message, int number, tv_integers values) {
   tv_text packed = {.arena = message->arena};
@@ -22,24 +19,26 @@ static void append_tiles(tv_text *message, const tv_array_tiling *tiling) {
     counts[count++] = tiling->addend_count;
   if (tiling->copy_count > 1)
     counts[count++] = tiling->copy_count;
-  append_packed(message, TILE_COUNTS, (tv_integers){counts, count});
+  append_packed(message, TV_OP_SHARDING_TILE_COUNTS, (tv_integers){counts, count});
   if (tiling->addend_count > 1)
-    append_packed(message, LAST_TILE_TYPES,
-                  (tv_integers){(int64_t[]){UNREDUCED, REPLICATED}, count - tiling->tiles.count});
+    append_packed(message, TV_OP_SHARDING_LAST_TILE_TYPES,
+                  (tv_integers){(int64_t[]){TV_OP_SHARDING_UNREDUCED, TV_OP_SHARDING_REPLICATED},
+                                count - tiling->tiles.count});
   else if (tiling->copy_count > 1)
-    tv_append_proto_integer(message, LAST_TILE_IS_COPIES, true);
+    tv_append_proto_integer(message, TV_OP_SHARDING_LAST_TILE_IS_COPIES, true);
 }
 
 // The empty message means replicated.
 static void append_sharding(tv_text *message, const tv_array_tiling *tiling) {
   if (tiling->kind == TV_TILING_REPLICATED)
     return;
-  tv_append_proto_integer(message, TYPE, tiling->kind == TV_TILING_TILED ? TILED : MAXIMAL);
+  tv_append_proto_integer(message, TV_OP_SHARDING_TYPE,
+                          tiling->kind == TV_TILING_TILED ? TV_OP_SHARDING_TILED : TV_OP_SHARDING_MAXIMAL);
   if (tiling->kind == TV_TILING_TILED)
     append_tiles(message, tiling);
   else
-    append_packed(message, TILE_COUNTS, (tv_integers){(int64_t[]){1}, 1});
-  append_packed(message, PARTITIONS, tiling->partitions);
+    append_packed(message, TV_OP_SHARDING_TILE_COUNTS, (tv_integers){(int64_t[]){1}, 1});
+  append_packed(message, TV_OP_SHARDING_PARTITIONS, tiling->partitions);
 }
 
 // JAX takes no list for "no arrays", but refuses an empty one.

@@ -2,6 +2,9 @@
 #include "tools/execution.h"
 
 #include "base/clock.h"
+#include "base/host_messages.h"
+#include "base/protobuf.h"
+#include "pjrt_c_api/trivet_extension.h"
 #include "tools/files.h"
 
 #include <stdlib.h>
@@ -12,75 +15,164 @@ static double seconds_since(int64_t start) {
   return (double)(tv_nanoseconds() - start) * 1e-9;
 }
 
-tv_status *tv_execution_add_input(tv_execution *execution, const tv_array *array) {
-  TV_PUSH(execution->arena, &execution->inputs, NULL);
-  return tv_host_upload(execution->host, array, &execution->inputs.items[execution->inputs.count - 1]);
+static const void *find_extension(const tv_host *host, PJRT_Extension_Type type) {
+  return PJRT_FindExtension(host->api->extension_start, type);
 }
 
-static tv_status *count_results(const tv_execution *execution, size_t *count) {
+// With too few devices for its partitions, a program may still run whole on one. `out_lack` then says what
+// to do if it does not.
+static tv_status *choose_grid(tv_execution *execution, const PJRT_Program *program, const char **out_lack) {
+  const tv_host *host = execution->host;
+  const PJRT_Trivet_Extension *trivet = find_extension(host, PJRT_Extension_Type_Trivet);
+  PJRT_Trivet_Program_Devices_Args asked = {
+      .struct_size = sizeof asked, .program = program, .num_replicas = 1, .num_partitions = 1};
+  if (trivet &&
+      trivet->base.struct_size >= PJRT_STRUCT_SIZE(PJRT_Trivet_Extension, PJRT_Trivet_Program_Devices))
+    TV_TRY(tv_host_status(host, trivet->PJRT_Trivet_Program_Devices(&asked)));
+  int count = asked.num_replicas * asked.num_partitions;
+  if ((size_t)count > host->device_count)
+    *out_lack = tv_arena_printf(
+        execution->arena, "it is written for %d devices, so pass --devices cpu:%d or the like", count, count);
+  execution->replica_count = asked.num_replicas;
+  execution->partition_count = *out_lack ? 1 : asked.num_partitions;
+  return *out_lack && asked.num_replicas > 1 ? tv_error(TV_FAILED_PRECONDITION, "%s", *out_lack) : NULL;
+}
+
+static tv_text compile_options(const tv_execution *execution) {
+  tv_text build = {.arena = execution->arena}, options = build;
+  if (execution->replica_count * execution->partition_count == 1)
+    return options;
+  tv_append_proto_integer(&build, TV_BUILD_REPLICAS, execution->replica_count);
+  tv_append_proto_integer(&build, TV_BUILD_PARTITIONS, execution->partition_count);
+  tv_append_proto_integer(&build, TV_BUILD_USE_SPMD, true);
+  tv_append_proto_integer(&build, TV_BUILD_FREE_RESULTS, true);
+  tv_append_proto_message(&options, TV_OPTIONS_BUILD, &build);
+  return options;
+}
+
+static tv_status *read_spreads(const tv_execution *execution, PJRT_Executable *executable,
+                               tv_spread *inputs) {
+  const PJRT_Shardings_Extension *shardings = find_extension(execution->host, PJRT_Extension_Type_Shardings);
+  PJRT_Shardings_PJRT_Executable_ParameterShardings_Args in = {.struct_size = sizeof in,
+                                                               .executable = executable};
+  PJRT_Shardings_PJRT_Executable_OutputShardings_Args out = {.struct_size = sizeof out,
+                                                             .executable = executable};
+  TV_TRY(tv_host_status(execution->host, shardings->PJRT_Shardings_PJRT_Executable_ParameterShardings(&in)));
+  TV_TRY(tv_host_status(execution->host, shardings->PJRT_Shardings_PJRT_Executable_OutputShardings(&out)));
+  for (size_t i = 0; i < in.num_parameters && i < (size_t)execution->inputs.count; i++)
+    TV_TRY(tv_spread_read(execution->arena, in.shardings[i], in.sharding_sizes[i], &inputs[i]));
+  for (size_t i = 0; i < out.num_outputs; i++)
+    TV_TRY(tv_spread_read(execution->arena, out.shardings[i], out.sharding_sizes[i],
+                          &execution->result_spreads[i]));
+  return NULL;
+}
+
+static tv_status *describe_arrays(tv_execution *execution, tv_spread *input_spreads) {
   const tv_host *host = execution->host;
   PJRT_LoadedExecutable_GetExecutable_Args get = {.loaded_executable = execution->executable};
   TV_TRY(TV_HOST_CALL(host, LoadedExecutable_GetExecutable, &get));
   PJRT_Executable_NumOutputs_Args outputs = {.executable = get.executable};
   tv_status *status = TV_HOST_CALL(host, Executable_NumOutputs, &outputs);
-  *count = outputs.num_outputs;
+  execution->result_count = outputs.num_outputs;
+  execution->result_spreads = TV_NEW_ARRAY(execution->arena, tv_spread, outputs.num_outputs);
+  if (!status && execution->partition_count > 1)
+    status = read_spreads(execution, get.executable, input_spreads);
   PJRT_Executable_Destroy_Args destroy = {.executable = get.executable};
   tv_status_free(TV_HOST_CALL(host, Executable_Destroy, &destroy));
   return status;
 }
 
+static tv_status *upload_inputs(tv_execution *execution, const tv_spread *spreads) {
+  tv_arena *arena = execution->arena;
+  int device_count = execution->replica_count * execution->partition_count;
+  execution->arguments = TV_NEW_ARRAY(arena, PJRT_Buffer **, device_count);
+  execution->results = TV_NEW_ARRAY(arena, PJRT_Buffer **, device_count);
+  execution->events = TV_NEW_ARRAY(arena, PJRT_Event *, device_count);
+  for (int device = 0; device < device_count; device++) {
+    execution->arguments[device] = TV_NEW_ARRAY(arena, PJRT_Buffer *, execution->inputs.count);
+    execution->results[device] = TV_NEW_ARRAY(arena, PJRT_Buffer *, execution->result_count);
+    execution->row_count++;
+    for (int i = 0; i < execution->inputs.count; i++) {
+      tv_array shard;
+      TV_TRY(tv_cut_shard(arena, &spreads[i], device % execution->partition_count,
+                          &execution->inputs.items[i], &shard));
+      TV_TRY(tv_status_annotate(
+          tv_host_upload(execution->host, device, &shard, &execution->arguments[device][i]), "input %d", i));
+    }
+  }
+  return NULL;
+}
+
 tv_status *tv_execution_compile(tv_execution *execution, const PJRT_Program *program) {
-  PJRT_Client_Compile_Args compile = {.client = execution->host->client, .program = program};
+  const char *lack = NULL;
+  TV_TRY(choose_grid(execution, program, &lack));
+  tv_text options = compile_options(execution);
+  PJRT_Client_Compile_Args compile = {.client = execution->host->client,
+                                      .program = program,
+                                      .compile_options = options.data,
+                                      .compile_options_size = options.length};
   int64_t start = tv_nanoseconds();
-  TV_TRY(TV_HOST_CALL(execution->host, Client_Compile, &compile));
+  tv_status *status = TV_HOST_CALL(execution->host, Client_Compile, &compile);
+  TV_TRY(lack ? tv_status_annotate(status, "%s", lack) : status);
   execution->compile_seconds = seconds_since(start);
   execution->executable = compile.executable;
-  size_t count;
-  TV_TRY(count_results(execution, &count));
-  execution->results = TV_NEW_ARRAY(execution->arena, PJRT_Buffer *, count);
-  execution->result_count = count;
-  return NULL;
+  tv_spread *input_spreads = TV_NEW_ARRAY(execution->arena, tv_spread, execution->inputs.count);
+  TV_TRY(describe_arrays(execution, input_spreads));
+  return upload_inputs(execution, input_spreads);
+}
+
+tv_status *tv_execution_download(const tv_execution *execution, int replica, size_t result,
+                                 tv_array *out_whole) {
+  tv_array *shards = TV_NEW_ARRAY(execution->arena, tv_array, execution->partition_count);
+  for (int i = 0; i < execution->partition_count; i++)
+    TV_TRY(tv_host_download(execution->host, execution->arena,
+                            execution->results[replica * execution->partition_count + i][result],
+                            &shards[i]));
+  return tv_join_shards(execution->arena, &execution->result_spreads[result], shards, out_whole);
 }
 
 tv_status *tv_execution_prepare(tv_execution *execution, const tv_request *request) {
   for (int index = 0; index < request->inputs.count; index++) {
     tv_array array;
     tv_status *status = tv_load_input(execution->arena, request->inputs.items[index], &array);
-    if (!status)
-      status = tv_execution_add_input(execution, &array);
     TV_TRY(tv_status_annotate(status, "input `%.80s`", request->inputs.items[index]));
+    TV_PUSH(execution->arena, &execution->inputs, array);
   }
   PJRT_Program program;
   TV_TRY(tv_load_program(execution->arena, request->program, &program));
   return tv_status_annotate(tv_execution_compile(execution, &program), "%s", request->program);
 }
 
-static void destroy_buffers(const tv_host *host, PJRT_Buffer **buffers, size_t count) {
-  for (size_t index = 0; index < count; index++) {
-    PJRT_Buffer_Destroy_Args destroy = {.buffer = buffers[index]};
-    if (destroy.buffer)
-      tv_status_free(TV_HOST_CALL(host, Buffer_Destroy, &destroy));
-    buffers[index] = NULL;
+static void destroy_buffers(const tv_execution *execution, PJRT_Buffer ***rows, size_t count) {
+  for (int row = 0; row < execution->row_count; row++) {
+    for (size_t index = 0; index < count; index++) {
+      PJRT_Buffer_Destroy_Args destroy = {.buffer = rows[row][index]};
+      if (destroy.buffer)
+        tv_status_free(TV_HOST_CALL(execution->host, Buffer_Destroy, &destroy));
+      rows[row][index] = NULL;
+    }
   }
 }
 
 static tv_status *run_keeping(tv_execution *execution, const int64_t *kept_inputs) {
-  destroy_buffers(execution->host, execution->results, execution->result_count);
+  destroy_buffers(execution, execution->results, execution->result_count);
   size_t input_count = (size_t)execution->inputs.count;
   PJRT_ExecuteOptions options = {.struct_size = sizeof options,
                                  .non_donatable_input_indices = kept_inputs,
                                  .num_non_donatable_input_indices = input_count};
-  PJRT_Buffer *const *inputs = execution->inputs.items;
-  PJRT_Event *done;
   PJRT_LoadedExecutable_Execute_Args execute = {.executable = execution->executable,
                                                 .options = &options,
-                                                .argument_lists = &inputs,
-                                                .num_devices = 1,
+                                                .argument_lists =
+                                                    (PJRT_Buffer *const *const *)execution->arguments,
+                                                .num_devices = (size_t)execution->row_count,
                                                 .num_args = input_count,
-                                                .output_lists = &execution->results,
-                                                .device_complete_events = &done};
+                                                .output_lists = execution->results,
+                                                .device_complete_events = execution->events};
   TV_TRY(TV_HOST_CALL(execution->host, LoadedExecutable_Execute, &execute));
-  return tv_host_await(execution->host, done);
+  tv_status *status = NULL;
+  for (int row = 0; row < execution->row_count; row++)
+    status = tv_status_first(status, tv_host_await(execution->host, execution->events[row]));
+  return status;
 }
 
 static const int64_t *list_inputs(const tv_execution *execution) {
@@ -122,8 +214,8 @@ tv_status *tv_execution_time(tv_execution *execution, double seconds, tv_timing 
 }
 
 void tv_execution_close(tv_execution *execution) {
-  destroy_buffers(execution->host, execution->inputs.items, (size_t)execution->inputs.count);
-  destroy_buffers(execution->host, execution->results, execution->result_count);
+  destroy_buffers(execution, execution->arguments, (size_t)execution->inputs.count);
+  destroy_buffers(execution, execution->results, execution->result_count);
   PJRT_LoadedExecutable_Destroy_Args destroy = {.executable = execution->executable};
   if (execution->executable)
     tv_status_free(TV_HOST_CALL(execution->host, LoadedExecutable_Destroy, &destroy));

@@ -118,7 +118,7 @@ tv_status *tv_host_await(const tv_host *host, PJRT_Event *event) {
   return status;
 }
 
-tv_status *tv_host_upload(const tv_host *host, const tv_array *array, PJRT_Buffer **buffer) {
+tv_status *tv_host_upload(const tv_host *host, int device, const tv_array *array, PJRT_Buffer **buffer) {
   if (tv_buffer_type_of(array->element) == PJRT_Buffer_Type_INVALID)
     return tv_error(TV_INVALID_ARGUMENT, "PJRT has no buffers of %s", tv_elements[array->element].name);
   PJRT_Client_BufferFromHostBuffer_Args upload = {
@@ -128,7 +128,7 @@ tv_status *tv_host_upload(const tv_host *host, const tv_array *array, PJRT_Buffe
       .dims = array->dimensions,
       .num_dims = (size_t)array->rank,
       .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableOnlyDuringCall,
-      .device = host->devices[0],
+      .device = host->devices[device],
   };
   TV_TRY(TV_HOST_CALL(host, Client_BufferFromHostBuffer, &upload));
   *buffer = upload.buffer;

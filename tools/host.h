@@ -36,8 +36,9 @@ TV_MUST_USE tv_status *tv_host_status(const tv_host *host, PJRT_Error *error);
 // Destroys the event too.
 TV_MUST_USE tv_status *tv_host_await(const tv_host *host, PJRT_Event *event);
 
-// Copies the array to the first device. The caller destroys the buffer.
-TV_MUST_USE tv_status *tv_host_upload(const tv_host *host, const tv_array *array, PJRT_Buffer **buffer);
+// Copies the array to the device at that place. The caller destroys the buffer.
+TV_MUST_USE tv_status *tv_host_upload(const tv_host *host, int device, const tv_array *array,
+                                      PJRT_Buffer **buffer);
 // Waits for the buffer and copies it into the arena.
 TV_MUST_USE tv_status *tv_host_download(const tv_host *host, tv_arena *arena, PJRT_Buffer *buffer,
                                         tv_array *array);

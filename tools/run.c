@@ -12,14 +12,16 @@ static tv_status *run_and_report(void *context) {
   const tv_request *request = ((run_state *)context)->request;
   tv_execution *execution = &((run_state *)context)->execution;
   TV_TRY(tv_execution_prepare(execution, request));
-  if ((size_t)request->outputs.count > execution->result_count)
+  size_t count = (size_t)execution->replica_count * execution->result_count;
+  if ((size_t)request->outputs.count > count)
     return tv_error(TV_INVALID_ARGUMENT,
                     "there are more --output files (%d) than the program has results (%zu)",
-                    request->outputs.count, execution->result_count);
+                    request->outputs.count, count);
   TV_TRY(tv_execution_run(execution));
-  for (size_t index = 0; index < execution->result_count; index++) {
+  for (size_t index = 0; index < count; index++) {
     tv_array array;
-    TV_TRY(tv_host_download(execution->host, request->arena, execution->results[index], &array));
+    TV_TRY(tv_execution_download(execution, (int)(index / execution->result_count),
+                                 index % execution->result_count, &array));
     if (index < (size_t)request->outputs.count)
       TV_TRY(tv_npy_save(request->arena, request->outputs.items[index], &array));
     else

@@ -119,7 +119,8 @@ static tv_status *add_matrix(attempt *work, uint64_t seed, const float **out_val
     values[i] = (float)((int)(seed >> (64 - INPUT_BITS)) + LOWEST_INPUT);
   }
   *out_values = values;
-  return tv_execution_add_input(&work->execution, &array);
+  TV_PUSH(work->execution.arena, &work->execution.inputs, array);
+  return NULL;
 }
 
 static tv_status *compile_at_size(attempt *work) {
@@ -137,7 +138,7 @@ static tv_status *compile_at_size(attempt *work) {
 // A large result is sampled, at an odd step so that every column has its turn.
 static tv_status *check_answer(const attempt *work, const matrices *inputs) {
   tv_array result;
-  TV_TRY(tv_host_download(work->execution.host, work->execution.arena, work->execution.results[0], &result));
+  TV_TRY(tv_execution_download(&work->execution, 0, 0, &result));
   for (size_t i = 0; i < result.count; i += result.count / CHECKED_RESULTS | 1) {
     float found = ((const float *)result.bytes)[i];
     float expected = trials[work->trial].expect(inputs, i / inputs->size, i % inputs->size);

@@ -95,14 +95,19 @@ static bool is_needed_elsewhere_in(const tv_group *group, int operand) {
   return false;
 }
 
+static bool dies_in(const builder *state, const scope *here, const tv_group *group, int operand) {
+  const tv_value *value = tv_operand(group->node, operand);
+  return slot_of(state, value)->owner == here->block && state->last_needer[value->id] == group &&
+         !is_needed_elsewhere_in(group, operand);
+}
+
 // A slot that holds the operand and that the group may overwrite.
 static tv_slot *take_operand(builder *state, scope *here, const tv_group *group, int operand) {
   const tv_value *value = tv_operand(group->node, operand);
   if (state->is_blank[value->id])
     return temporary_for(state, here, value);
   tv_slot *slot = slot_of(state, value);
-  if (!slot || (slot->owner == here->block && state->last_needer[value->id] == group &&
-                !is_needed_elsewhere_in(group, operand)))
+  if (!slot || dies_in(state, here, group, operand))
     return slot;
   tv_slot *copy = new_temporary(state, here, slot->bytes);
   add_copy(state, here, slot, copy, false);
@@ -202,7 +207,7 @@ static void add_launch(builder *state, scope *here, const tv_group *group) {
 }
 
 // The slots of the operands and then of the results. A result may work in place on the operand that it
-// aliases.
+// aliases, or on the one at its own position if the call allows that.
 static tv_slot **find_call_slots(builder *state, scope *here, const tv_group *group) {
   const tv_node *node = group->node;
   tv_integers aliases = tv_node_integers(node, "aliases");
@@ -214,6 +219,8 @@ static tv_slot **find_call_slots(builder *state, scope *here, const tv_group *gr
     tv_slot **slot = &slots[node->operands.count + i];
     if (i < aliases.count && aliases.items[i] >= 0)
       *slot = slots[aliases.items[i]] = take_operand(state, here, group, (int)aliases.items[i]);
+    else if (tv_node_integer(node, "may_work_in_place") && dies_in(state, here, group, i))
+      *slot = slots[i];
     else
       *slot = new_temporary(state, here, tv_type_bytes(result->type));
     state->slot_of[result->id] = *slot;

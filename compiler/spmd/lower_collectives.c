@@ -223,6 +223,7 @@ static void all_reduce(const lowering *job, tv_value **arrays, int count) {
   tv_graph_builder *graph = job->graph;
   if (runtime_reduces(job, arrays[0]->type->element)) {
     tv_node *call = add_call(job, job->grouping.collective, arrays, count);
+    tv_g_set_integer(graph, call, "may_work_in_place", true);
     for (int i = 0; i < count; i++)
       arrays[i] = tv_g_result(graph, call, arrays[i]->type);
     return;

@@ -1,0 +1,32 @@
+// The numbers in the protobuf messages of PJRT's hosts that both the library and the command use.
+#ifndef TRIVET_BASE_HOST_MESSAGES_H
+#define TRIVET_BASE_HOST_MESSAGES_H
+
+// CompileOptionsProto, and its build options.
+enum { TV_OPTIONS_BUILD = 3, TV_OPTIONS_OVERRIDE = 7 };
+enum {
+  TV_BUILD_DEVICE_ORDINAL = 1,
+  TV_BUILD_REPLICAS = 4,
+  TV_BUILD_PARTITIONS = 5,
+  TV_BUILD_USE_SPMD = 6,
+  TV_BUILD_ASSIGNMENT = 9,
+  TV_BUILD_FREE_RESULTS = 12,
+  TV_BUILD_FREE_PARAMETERS = 18,
+};
+
+// OpSharding, and its types.
+enum {
+  TV_OP_SHARDING_TYPE = 1,
+  TV_OP_SHARDING_TILE_COUNTS = 3,
+  TV_OP_SHARDING_PARTITIONS = 4,
+  TV_OP_SHARDING_LAST_TILE_IS_COPIES = 6,
+  TV_OP_SHARDING_LAST_TILE_TYPES = 8,
+};
+enum {
+  TV_OP_SHARDING_REPLICATED = 0,
+  TV_OP_SHARDING_MAXIMAL = 1,
+  TV_OP_SHARDING_TILED = 3,
+  TV_OP_SHARDING_UNREDUCED = 6
+};
+
+#endif
