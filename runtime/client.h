@@ -47,6 +47,7 @@ struct tv_client {
   pthread_cond_t progress;           // an operation has finished, or a lock has been granted
   int active_count;                  // of operations that are queued or running, and so will finish unaided
   struct tv_loan *ended_loans;       // see loan.h
+  atomic_int meeting_count;          // of those among them that wait at a collective
   struct tv_operation *last_ordered; // of the gangs that start in order, until it starts
   struct tv_rendezvous *incomplete_runs; // that wait for the host to start more of their devices
   tv_job *job;                           // NULL unless there are other processes

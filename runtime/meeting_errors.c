@@ -37,6 +37,14 @@ tv_status *tv_peer_never_started(const tv_meeting *meeting, int device, int laun
                   tv_name_meeting(meeting).text, device, (double)milliseconds / 1000, launch_id);
 }
 
+tv_status *tv_peer_lacks_inputs(const tv_meeting *meeting, int device, int64_t milliseconds) {
+  return tv_error(
+      TV_DEADLINE_EXCEEDED,
+      "%s lacks device %d, which still waits for its inputs after %g s, while nothing runs; fill or "
+      "unlock them, or raise the option collective_timeout",
+      tv_name_meeting(meeting).text, device, (double)milliseconds / 1000);
+}
+
 static bool have_same_group(const tv_meeting *a, const tv_meeting *b) {
   if (a->group.size != b->group.size)
     return false;

@@ -13,6 +13,7 @@ TV_MUST_USE tv_status *tv_peer_waits_elsewhere(const tv_meeting *meeting, int de
                                                const tv_meeting *theirs);
 TV_MUST_USE tv_status *tv_peer_never_started(const tv_meeting *meeting, int device, int launch_id,
                                              int64_t milliseconds);
+TV_MUST_USE tv_status *tv_peer_lacks_inputs(const tv_meeting *meeting, int device, int64_t milliseconds);
 // Success if two devices that have met expect the same of it.
 TV_MUST_USE tv_status *tv_compare_meetings(const tv_meeting *meeting, int device, const tv_meeting *theirs,
                                            int their_device);

@@ -1,7 +1,7 @@
 // One mutex guards where each member stands. A member that waits sleeps on a semaphore of its own, and is
 // woken once for each wait: by the last of its group, or by whoever finds that the group cannot gather. That
 // is so when one of the group has ended, or when all that have not are waiting. Only a member that the host
-// has not started takes a timeout, so a peer may compute for as long as it likes.
+// has not started, or keeps from its inputs, takes a timeout; so a peer may compute for as long as it likes.
 #include "runtime/rendezvous.h"
 
 #include "base/spin.h"
@@ -35,6 +35,7 @@ struct tv_rendezvous {
   uint64_t program_hash;
   int launch_id;
   bool spins;
+  bool starts_one_by_one;
   bool has_begun;
   tv_transport *transport; // once it has a session
   void *session;
@@ -63,8 +64,11 @@ static tv_member *peer_at(const tv_member *member, const tv_meeting *meeting, in
 }
 
 static void set_state(tv_member *member, member_state state) {
-  member->rendezvous->counts[member->state]--;
-  member->rendezvous->counts[member->state = state]++;
+  tv_rendezvous *rendezvous = member->rendezvous;
+  if (rendezvous->starts_one_by_one)
+    rendezvous->client->meeting_count += (state == WAITING) - (member->state == WAITING);
+  rendezvous->counts[member->state]--;
+  rendezvous->counts[member->state = state]++;
 }
 
 static int64_t timeout_nanoseconds(const tv_rendezvous *rendezvous) {
@@ -155,6 +159,7 @@ static bool expects_more(const tv_rendezvous *rendezvous) {
 tv_member *tv_rendezvous_join_alone(tv_rendezvous *fresh, int member) {
   tv_rendezvous **link = &fresh->client->incomplete_runs;
   tv_member *joined = NULL;
+  fresh->starts_one_by_one = true;
   while (*link && !joined) {
     tv_rendezvous *run = *link;
     pthread_mutex_lock(&run->mutex);
@@ -212,6 +217,8 @@ static tv_status *explain_absence(const tv_member *member, const tv_member *miss
     return tv_peer_finished(meeting, device);
   case WAITING:
     return tv_peer_waits_elsewhere(meeting, device, &missing->attendance->meeting);
+  case UNDER_WAY:
+    return tv_peer_lacks_inputs(meeting, device, rendezvous->client->options.collective_timeout);
   default:
     return tv_peer_never_started(meeting, device, rendezvous->launch_id,
                                  rendezvous->client->options.collective_timeout);
@@ -291,15 +298,33 @@ static bool sleep_for_timeout(tv_member *member) {
   return true;
 }
 
-static tv_status *await_verdict(tv_member *member, bool may_time_out) {
+// If all the client's work that could run waits at collectives, a peer that is under way waits for the host.
+// Gives the verdict of a member that gives up on such a one.
+static tv_status *give_up_on_host(tv_member *member) {
   tv_rendezvous *rendezvous = member->rendezvous;
-  bool is_woken = rendezvous->spins && tv_spin_until(try_to_wake, member);
-  while (!is_woken && may_time_out && !(is_woken = sleep_for_timeout(member))) {
-    pthread_mutex_lock(&rendezvous->mutex);
-    rendezvous->is_abandoned |= member->state == WAITING && find_missing(member, ABSENT, ABSENT);
-    dismiss_hopeless(rendezvous);
-    pthread_mutex_unlock(&rendezvous->mutex);
+  tv_client *client = rendezvous->client;
+  tv_status *verdict = NULL;
+  pthread_mutex_lock(&client->mutex);
+  pthread_mutex_lock(&rendezvous->mutex);
+  rendezvous->is_abandoned |= member->state == WAITING && find_missing(member, ABSENT, ABSENT);
+  dismiss_hopeless(rendezvous);
+  bool is_idle = member->state == WAITING && client->active_count == client->meeting_count;
+  const tv_member *starved = is_idle ? find_missing(member, UNDER_WAY, UNDER_WAY) : NULL;
+  if (starved) {
+    verdict = explain_absence(member, starved);
+    set_state(member, UNDER_WAY);
   }
+  pthread_mutex_unlock(&rendezvous->mutex);
+  pthread_mutex_unlock(&client->mutex);
+  return verdict;
+}
+
+static tv_status *await_verdict(tv_member *member) {
+  const tv_rendezvous *rendezvous = member->rendezvous;
+  bool may_time_out = rendezvous->starts_one_by_one && timeout_nanoseconds(rendezvous);
+  bool is_woken = rendezvous->spins && tv_spin_until(try_to_wake, member);
+  while (!is_woken && may_time_out && !(is_woken = sleep_for_timeout(member)))
+    TV_TRY(give_up_on_host(member));
   while (!is_woken)
     is_woken = sem_wait(&member->woken) == 0;
   tv_status *verdict = member->verdict;
@@ -325,7 +350,7 @@ static tv_status *do_share(tv_member *member, tv_attendance *attendance, tv_memb
   attendance->meeting.data = last_to_come->data;
   tv_status *status = attendance->work(attendance, attendance->meeting.group.rank);
   if (atomic_fetch_sub(&last_to_come->working_count, 1) > 1)
-    return tv_status_first(status, await_verdict(member, false));
+    return tv_status_first(status, await_verdict(member));
   wake_peers(member, &attendance->meeting, NULL, NULL, NULL);
   return status;
 }
@@ -380,10 +405,9 @@ tv_status *tv_attend(tv_member *member, tv_attendance *attendance) {
   set_state(member, WAITING);
   int local_count = find_missing(member, ABSENT, FAILED) ? 0 : gather(member);
   dismiss_hopeless(rendezvous);
-  bool may_time_out = rendezvous->counts[ABSENT] && timeout_nanoseconds(rendezvous);
   pthread_mutex_unlock(&rendezvous->mutex);
   if (local_count)
     return lead(member, attendance, local_count);
-  TV_TRY(await_verdict(member, may_time_out));
+  TV_TRY(await_verdict(member));
   return member->last_to_come ? do_share(member, attendance, member->last_to_come) : NULL;
 }

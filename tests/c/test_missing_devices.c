@@ -92,6 +92,22 @@ static void a_late_input_is_no_timeout(void **state) {
   close_place(where);
 }
 
+// Were it started last, the other might give up before that.
+static void a_device_that_the_host_keeps_waiting_is_named(void **state) {
+  place where = open_place(*state, "collective_timeout", "0.02");
+  PJRT_LoadedExecutable *sum = compile_grid(where.client, PROGRAM("all_reduce", SUM, ALL, 2, 2));
+  grid_call made = prepare_call(where.client, 2);
+  lock(made.inputs[2], PJRT_Trivet_LockMode_Write);
+  start_one(&made, sum, 2);
+  start_one(&made, sum, 0);
+  expect_error(outcome(&made, 0), DEADLINE_EXCEEDED, "lacks device 3, which still waits for its inputs");
+  expect_success(unlock(made.inputs[2]));
+  expect_error(outcome(&made, 2), DEADLINE_EXCEEDED, "lacks device 2, which failed");
+  end_call(&made);
+  destroy_executable(sum);
+  close_place(where);
+}
+
 // Element 0 of the input is 40 only on the last member, which is device 1.
 #define ON_LAST(there, elsewhere)                                                                            \
   MAIN(1, 1,                                                                                                 \
@@ -270,6 +286,7 @@ int main(void) {
       ON_GRIDS(a_group_needs_only_its_own_devices),
       ON_GRIDS(a_device_that_never_starts_is_named),
       ON_GRIDS(a_late_input_is_no_timeout),
+      ON_GRIDS(a_device_that_the_host_keeps_waiting_is_named),
       ON_GRIDS(devices_that_take_other_branches_are_named),
       ON_GRIDS(devices_that_run_other_programs_are_named),
       ON_GRIDS(a_failure_ends_the_others),
