@@ -16,7 +16,7 @@ tv_status *try_input(const uint8_t *data, size_t size) {
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size) __attribute__((weak));
 
-typedef enum { SIZE, NUMBER, ELEMENT, OP, VALUE, OTHER } word_kind;
+typedef enum { SIZE, NUMBER, ELEMENT, OP, VALUE, AXIS, OTHER } word_kind;
 
 typedef struct {
   word_kind kind;
@@ -44,6 +44,8 @@ static word word_at(const char *text) {
   size_t digits = strspn(text, "0123456789");
   if (digits)
     return (word){text[digits] == 'x' ? SIZE : NUMBER, text, digits};
+  if (*text == '"' && text[1] && text[2] == '"') // of a mesh
+    return (word){AXIS, text, 3};
   if (*text == '%')
     return (word){VALUE, text, span_of_name(text)};
   if (*text == 'x' || !isalpha((unsigned char)*text))
@@ -93,7 +95,8 @@ static replacement random_replacement(const char *text, word_kind kind, unsigned
 
 // Gives the new size, or 0 if the result does not fit.
 static size_t replace_word(const char *text, uint8_t *result, size_t room, unsigned *seed) {
-  static const word_kind kinds[] = {SIZE, SIZE, SIZE, SIZE, NUMBER, NUMBER, ELEMENT, ELEMENT, OP, VALUE};
+  static const word_kind kinds[] = {SIZE,    SIZE,    SIZE, SIZE,  NUMBER, NUMBER,
+                                    ELEMENT, ELEMENT, OP,   VALUE, AXIS};
   word old = random_word(text, kinds[(size_t)rand_r(seed) % (sizeof kinds / sizeof *kinds)], seed);
   replacement new = random_replacement(text, old.kind, seed);
   bool is_everywhere = old.kind == NUMBER ? rand_r(seed) % 2 : old.kind <= ELEMENT && rand_r(seed) % 8;

@@ -19,13 +19,14 @@ static inline tv_status *status_of(PJRT_Error *error) {
   return status;
 }
 
-// Later options win, so no input can make this client write a file.
+// Later options win, so no input can make this client write a file, load a library or join a job.
 static inline tv_status *create_confined_client(const PJRT_NamedValue *given, int count,
                                                 PJRT_Client **out_client) {
-  PJRT_NamedValue options[MOST_OPTIONS + 3];
+  PJRT_NamedValue options[MOST_OPTIONS + 4];
   memcpy(options, given, (size_t)count * sizeof *given);
   options[count++] = text_option("dump_dir", "none");
   options[count++] = text_option("cache_dir", "none");
+  options[count++] = text_option("num_nodes", "1");
   options[count++] = text_option("mpi_module", "auto");
   PJRT_Client_Create_Args args = ARGS(Client_Create, .create_options = options, .num_options = (size_t)count);
   TV_TRY(status_of(GetPjrtApi()->PJRT_Client_Create(&args)));

@@ -1,7 +1,7 @@
 // Takes a program all the way to machine code or OpenCL C. Nothing is run, since a program may loop for ever.
 #include "compiler/compile.h"
 #include "opencl/source.h"
-#include "runtime/client.h"
+#include "runtime/placement.h"
 #include "tests/fuzz/target.h"
 
 #include <stdlib.h>
@@ -27,8 +27,9 @@ static const tv_target opencl_targets[BACK_END_COUNT] = {
                              .max_group_size = 64, .max_kernel_buffers = 15, .max_scratch_bytes = 15 << 10,
                              .max_allocation_bytes = 128 << 20)};
 
-// The choice's three low bits are for the back end.
-static tv_grid grid_for(int choice) {
+// From the low end, the choice has three bits for the back end, three for the counts, one for direct copies
+// or several processes, and one that leaves shardings to the compiler.
+static tv_grid grid_for(int choice, bool is_opencl) {
   // Counts of 0 are the program's own.
   static const struct {
     int replicas, partitions;
@@ -36,11 +37,15 @@ static tv_grid grid_for(int choice) {
   } grids[8] = {{1, 1, false}, {2, 1, false}, {1, 2, true}, {2, 2, true},
                 {0, 0, true},  {1, 4, false}, {1, 4, true}, {1, 8, true}};
   static const bool yes = true;
-  bool is_like_cpu = !(choice & 0x40);
+  bool is_unusual = choice & 0x40;
   tv_flags free = {&yes, choice >> 7};
   int row = choice / 8 % 8;
-  return (tv_grid){grids[row].replicas,       grids[row].partitions, grids[row].is_whole, free, free,
-                   {is_like_cpu, is_like_cpu}};
+  return (tv_grid){.replica_count = grids[row].replicas,
+                   .partition_count = grids[row].partitions,
+                   .is_whole_program = grids[row].is_whole,
+                   .free_parameters = free,
+                   .free_results = free,
+                   .support = tv_support_among(is_unusual && is_opencl, is_unusual && !is_opencl)};
 }
 
 static tv_device *cpu_device(bool with_llvm) {
@@ -88,7 +93,7 @@ tv_status *try_program(const uint8_t *data, size_t size) {
     return tv_out_of_memory();
   compilation job = {.request = {.program = memcpy(program, data, size),
                                  .program_size = size,
-                                 .grid = grid_for(choice),
+                                 .grid = grid_for(choice, chosen >= OPENCL_CPU),
                                  .observe = chosen == CPU_SHOWING_STAGES ? ignore_stage : NULL},
                      .cpu = chosen < OPENCL_CPU ? cpu_device(chosen == CPU_WITH_LLVM) : NULL};
   job.request.target = job.cpu ? &job.cpu->target : &opencl_targets[chosen];

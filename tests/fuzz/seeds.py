@@ -172,8 +172,10 @@ def single_ops(text: str) -> Iterator[str]:
 def programs() -> Iterator[tuple[str, str, int]]:
     for name, (function, *arguments) in CASES.items():
         yield name, jax.jit(function).lower(*arguments).as_text(debug_info=name == "map"), OWN_COUNTS
-    for name, jitted, arguments in sharded_programs():
-        yield f"sharded_{name}", jitted.lower(*arguments).as_text(), FOUR_PARTITIONS
+    for form in "gspmd", "shardy":
+        jax.config.update("jax_use_shardy_partitioner", form == "shardy")
+        for name, jitted, arguments in sharded_programs():
+            yield f"{form}_{name}", jitted.lower(*arguments).as_text(), FOUR_PARTITIONS
     for path in sorted(ROOT.glob("tests/**/programs/*.mlir")):
         text = re.sub(r".*@check\..*\n", "", path.read_text())
         yield f"file_{path.parents[1].name}_{path.stem}", text, OWN_COUNTS
@@ -197,6 +199,7 @@ def dictionary() -> str:
         "compiler/ir/ops.def",
         "compiler/read/*.c",
         "compiler/passes/*.c",
+        "compiler/spmd/*.c",
         "base/*.def",
         "base/options.c",
     ]
