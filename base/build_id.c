@@ -9,7 +9,10 @@
 
 enum { MOST_BYTES = 16 };
 
-static char build_id[2 * MOST_BYTES + 1];
+#define VERSION_START "trivet " TRIVET_VERSION " build "
+
+static char version[sizeof VERSION_START + 2 * MOST_BYTES] = VERSION_START;
+static char *const build_id = version + sizeof VERSION_START - 1;
 
 static bool holds_this_code(const struct dl_phdr_info *object) {
   for (int i = 0; i < object->dlpi_phnum; i++) {
@@ -51,8 +54,12 @@ static void find_build_id(void) {
   dl_iterate_phdr(search_object, NULL);
 }
 
-const char *tv_build_id(void) {
+const char *tv_platform_version(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, find_build_id);
-  return build_id;
+  return version;
+}
+
+const char *tv_build_id(void) {
+  return tv_platform_version() + (build_id - version);
 }

@@ -4,5 +4,7 @@
 
 // The linker's hash of the whole binary, in hexadecimal; "" if a tool has stripped it.
 const char *tv_build_id(void);
+// The name, the version and the build id. Hosts key their caches by it.
+const char *tv_platform_version(void);
 
 #endif

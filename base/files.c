@@ -57,6 +57,20 @@ tv_status *tv_read_json_file(const char *path, cJSON **out_root) {
   return status;
 }
 
+FILE *tv_open_trusted_file(const char *path) {
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0)
+    return NULL;
+  struct stat facts;
+  bool is_trusted = fstat(descriptor, &facts) == 0 && S_ISREG(facts.st_mode) &&
+                    (facts.st_uid == geteuid() || facts.st_uid == 0) &&
+                    !(facts.st_mode & (S_IWGRP | S_IWOTH));
+  FILE *file = is_trusted ? fdopen(descriptor, "rb") : NULL;
+  if (!file)
+    close(descriptor);
+  return file;
+}
+
 static void create_parents(char *path) {
   for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
     *slash = '\0';

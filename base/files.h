@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-#include <stddef.h>
+#include <stdio.h>
 
 struct cJSON;
 
@@ -15,6 +15,9 @@ typedef struct {
 
 // The caller frees the result with cJSON_Delete.
 TV_MUST_USE tv_status *tv_read_json_file(const char *path, struct cJSON **out_root);
+
+// For reading. NULL unless it is a plain file that only this user, or root, can have written.
+FILE *tv_open_trusted_file(const char *path);
 
 // The file appears by renaming, so nobody reads half of it. Missing directories are made, for this user only.
 TV_MUST_USE tv_status *tv_replace_file(const char *path, const tv_file_part *parts, int count);

@@ -19,7 +19,8 @@ file(MAKE_DIRECTORY ${view}/trivet/src)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/mpi ${view}/trivet/src/mpi SYMBOLIC)
 set(metadata ${view}/trivet-${PROJECT_VERSION}.dist-info)
 file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: trivet\nVersion: ${PROJECT_VERSION}\n")
-file(WRITE ${metadata}/entry_points.txt "[jax_plugins]\ntrivet = trivet.jax_plugin\n")
+file(WRITE ${metadata}/entry_points.txt "[jax_plugins]\ntrivet = trivet.jax_plugin\n"
+     "[torch_xla.plugins]\ntrivet = trivet.torch_xla_plugin:Plugin\n")
 
 # scripts/build-wheel adds the notices of the packages that these archives come from.
 list(GET llvm_archives 0 llvm_archive)

@@ -148,6 +148,8 @@ static tv_status *build_plan(void *context) {
   if (!tv_plan_fits(job->plan, request->target))
     TV_TRY(plan_in_less_memory(job, program));
   show_plan(job);
+  if (request->draw)
+    request->draw(request->picture, job->plan);
   return NULL;
 }
 

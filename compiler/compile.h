@@ -13,6 +13,9 @@ typedef struct {
   // Optional: receives the text of each stage, in order. `stage` is fit for a file's name.
   void (*observe)(void *observer, const char *stage, const char *text);
   void *observer;
+  // Optional: draws the plan, into a text in the kernel arena.
+  void (*draw)(tv_text *picture, const tv_plan *plan);
+  tv_text *picture;
 } tv_compile_request;
 
 // The plan lies in `plan_arena` and points into nothing else, except that `kernels` (the list and all that

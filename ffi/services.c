@@ -74,11 +74,24 @@ tv_status *tv_ffi_user_data_add(tv_ffi_user_data *user_data, int64_t type_id, vo
   return NULL;
 }
 
-void tv_ffi_user_data_clear(tv_ffi_user_data *user_data) {
+tv_status *tv_ffi_user_data_create(tv_ffi_user_data **out_user_data) {
+  *out_user_data = calloc(1, sizeof **out_user_data);
+  return tv_ffi_user_data_retain(*out_user_data) ? NULL : tv_out_of_memory();
+}
+
+tv_ffi_user_data *tv_ffi_user_data_retain(tv_ffi_user_data *user_data) {
+  if (user_data)
+    atomic_fetch_add(&user_data->references, 1);
+  return user_data;
+}
+
+void tv_ffi_user_data_release(tv_ffi_user_data *user_data) {
+  if (!user_data || atomic_fetch_sub(&user_data->references, 1) > 1)
+    return;
   for (int i = 0; i < user_data->count; i++)
     tv_ffi_object_delete(&user_data->items[i]);
   free(user_data->items);
-  *user_data = (tv_ffi_user_data){0};
+  free(user_data);
 }
 
 static XLA_FFI_Error *get_user_data(XLA_FFI_UserData_Args *args) {

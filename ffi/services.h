@@ -4,6 +4,8 @@
 
 #include "ffi/registry.h"
 
+#include <stdatomic.h>
+
 // A user's object, of a registered type. A zeroed one is none.
 typedef struct {
   int64_t type_id;
@@ -11,8 +13,9 @@ typedef struct {
   tv_ffi_deleter *deleter;
 } tv_ffi_object;
 
-// What a host adds to an execution for its handlers. A zeroed one is empty.
+// What a host adds to an execution for its handlers. It counts its references.
 typedef struct {
+  atomic_int references;
   tv_ffi_object *items;
   int count;
 } tv_ffi_user_data;
@@ -35,8 +38,11 @@ extern const XLA_FFI_Api tv_ffi_api;
 
 void tv_ffi_object_delete(const tv_ffi_object *object);
 
-// Takes over the object, unless it fails.
+// The caller releases the result. The last release deletes the objects. The other two take NULL too.
+TV_MUST_USE tv_status *tv_ffi_user_data_create(tv_ffi_user_data **out_user_data);
+tv_ffi_user_data *tv_ffi_user_data_retain(tv_ffi_user_data *user_data);
+void tv_ffi_user_data_release(tv_ffi_user_data *user_data);
+// Not while a run has it. Takes over the object, unless it fails.
 TV_MUST_USE tv_status *tv_ffi_user_data_add(tv_ffi_user_data *user_data, int64_t type_id, void *data);
-void tv_ffi_user_data_clear(tv_ffi_user_data *user_data);
 
 #endif

@@ -49,7 +49,7 @@ static unsigned char *read_checked(FILE *file, const char *key, size_t *out_byte
 
 unsigned char *tv_binary_cache_read(const char *directory, const char *key, size_t *out_bytes) {
   char path[PATH_MAX];
-  FILE *file = format_path(path, directory, key) ? fopen(path, "rbe") : NULL;
+  FILE *file = format_path(path, directory, key) ? tv_open_trusted_file(path) : NULL;
   if (!file)
     return NULL;
   unsigned char *binary = read_checked(file, key, out_bytes);

@@ -13,6 +13,7 @@
 #include "pjrt_c_api/executable.h"
 #include "pjrt_c_api/ffi_extension.h"
 #include "pjrt_c_api/layouts_extension.h"
+#include "pjrt_c_api/profiler_extension.h"
 #include "pjrt_c_api/shardings_extension.h"
 #include "pjrt_c_api/topology.h"
 #include "pjrt_c_api/transfer.h"

@@ -34,6 +34,12 @@ typedef struct {
   PJRT_Buffer *buffer;
 } PJRT_Trivet_Buffer_Unlock_Args;
 
+typedef enum {
+  PJRT_Trivet_Picture_None = 0,
+  PJRT_Trivet_Picture_Graph = 1,  // the fused graph, in Graphviz's language
+  PJRT_Trivet_Picture_Memory = 2, // the memory plan, as SVG
+} PJRT_Trivet_Picture;
+
 // Compiles a program for a device and describes the result: its kernels, planned memory and steps.
 typedef struct {
   PJRT_STRUCT_HEADER;
@@ -44,6 +50,7 @@ typedef struct {
   const char *text;                       // out: terminated
   size_t text_size;                       // out
   void (*text_deleter)(const char *text); // out
+  PJRT_Trivet_Picture picture;            // if there is one, the text is that alone
 } PJRT_Trivet_Explain_Args;
 
 // Gives the driver's objects behind an OpenCL device, which last as long as its client. A cl_mem of this

@@ -57,6 +57,7 @@ static tv_status *check_handle(const char *name, const char *field, const void *
 static PJRT_Api api;
 static PJRT_Layouts_Extension layouts;
 static PJRT_FFI_Extension ffi;
+static PJRT_Profiler_Extension profiler = {.profiler_api = &tv_profiler_api};
 static PJRT_Gpu_Custom_Call custom_call;
 static PJRT_Shardings_Extension shardings;
 static PJRT_Trivet_Extension trivet;
@@ -71,6 +72,7 @@ static void fill_tables(void) {
   api.pjrt_api_version = (PJRT_Api_Version){sizeof(PJRT_Api_Version), NULL, PJRT_API_MAJOR, PJRT_API_MINOR};
   add_extension(&trivet.base, sizeof trivet, PJRT_Extension_Type_Trivet);
   add_extension(&custom_call.base, sizeof custom_call, PJRT_Extension_Type_Gpu_Custom_Call);
+  add_extension(&profiler.base, sizeof profiler, PJRT_Extension_Type_Profiler);
   add_extension(&ffi.base, sizeof ffi, PJRT_Extension_Type_FFI);
   add_extension(&shardings.base, sizeof shardings, PJRT_Extension_Type_Shardings);
   add_extension(&layouts.base, sizeof layouts, PJRT_Extension_Type_Layouts);

@@ -1,4 +1,5 @@
 // The entries that make a client and list its devices.
+#include "base/build_id.h"
 #include "plugin/plugin.h"
 
 #include <inttypes.h>
@@ -100,10 +101,7 @@ tv_status *tv_PJRT_Client_PlatformName(PJRT_Client_PlatformName_Args *args) {
 }
 
 tv_status *tv_PJRT_Client_PlatformVersion(PJRT_Client_PlatformVersion_Args *args) {
-  static const char version[] = "trivet " TRIVET_VERSION;
-  args->platform_version = version;
-  args->platform_version_size = sizeof version - 1;
-  return NULL;
+  return tv_give_text(tv_platform_version(), &args->platform_version, &args->platform_version_size);
 }
 
 tv_status *tv_PJRT_Client_ProcessIndex(PJRT_Client_ProcessIndex_Args *args) {

@@ -1,4 +1,5 @@
 // The entries that describe an executable.
+#include "compiler/plan/copy.h"
 #include "compiler/plan/traffic.h"
 #include "plugin/plugin.h"
 
@@ -63,6 +64,7 @@ static void add_up_costs(PJRT_Executable *executable, const tv_plan *plan) {
   executable->memory = tv_plan_memory_use(plan);
   executable->costs[0] = named_cost("flops", plan->flops);
   executable->costs[1] = named_cost("bytes moved", tv_bytes_moved(&plan->steps));
+  executable->costs[2] = named_cost("bytes accessed", plan->accessed_bytes);
 }
 
 static tv_status *describe(void *context) {
@@ -72,7 +74,8 @@ static tv_status *describe(void *context) {
   PJRT_Executable *executable = job->executable;
   TV_TRY(check_elements(plan, plan->parameters.items, plan->parameters.count));
   TV_TRY(check_elements(plan, plan->results.items, tv_plan_output_count(plan)));
-  executable->name = tv_arena_string(&executable->arena, plan->name, strlen(plan->name));
+  executable->plan = tv_plan_copy(&executable->arena, plan);
+  executable->name = executable->plan->name;
   executable->code_bytes =
       loaded->program ? loaded->device->backend->functions->code_bytes(loaded->program) : 0;
   executable->parameter_count = (size_t)plan->parameters.count;
@@ -96,11 +99,13 @@ static tv_status *describe(void *context) {
   return NULL;
 }
 
-tv_status *tv_describe_executable(const tv_loaded_plan *loaded, PJRT_Executable **out_executable) {
+tv_status *tv_describe_executable(const tv_loaded_plan *loaded, tv_recipe *recipe,
+                                  PJRT_Executable **out_executable) {
   PJRT_Executable *executable = calloc(1, sizeof *executable);
   if (!executable)
     return tv_out_of_memory();
   atomic_init(&executable->references, 1);
+  executable->recipe = tv_recipe_retain(recipe);
   description_job job = {executable, loaded};
   tv_status *status = tv_arena_run(&executable->arena, describe, &job);
   if (status)
@@ -113,6 +118,7 @@ tv_status *tv_describe_executable(const tv_loaded_plan *loaded, PJRT_Executable 
 void tv_release_description(PJRT_Executable *executable) {
   if (!executable || atomic_fetch_sub(&executable->references, 1) > 1)
     return;
+  tv_recipe_release(executable->recipe);
   tv_arena_clear(&executable->arena);
   free(executable);
 }

@@ -81,6 +81,8 @@ static tv_status *execute(const execute_args *args, tv_call *calls) {
                   .count = (int)args->num_devices,
                   .launch_id =
                       args->options && TV_HAS_FIELD(args->options, launch_id) ? args->options->launch_id : 0};
+  if (args->options && TV_HAS_FIELD(args->options, context))
+    all.user_data = tv_user_data_of(args->options->context);
   if (!all.executable)
     return tv_error(TV_FAILED_PRECONDITION, "%s has been deleted; compile it again",
                     args->executable->description->name);

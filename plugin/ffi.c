@@ -2,8 +2,6 @@
 // data.
 #include "plugin/plugin.h"
 
-#include <stdlib.h>
-
 tv_status *tv_PJRT_FFI_Type_Register(PJRT_FFI_Type_Register_Args *args) {
   return tv_ffi_register_type((XLA_FFI_ByteSpan){args->type_name, args->type_name_size}, &args->type_id,
                               args->type_info ? args->type_info->deleter : NULL);
@@ -30,14 +28,14 @@ tv_status *tv_PJRT_Gpu_Register_Custom_Call(PJRT_Gpu_Register_Custom_Call_Args *
 }
 
 tv_status *tv_PJRT_ExecuteContext_Create(PJRT_ExecuteContext_Create_Args *args) {
-  args->context = calloc(1, sizeof(tv_ffi_user_data));
-  return args->context ? NULL : tv_out_of_memory();
+  tv_ffi_user_data *user_data;
+  TV_TRY(tv_ffi_user_data_create(&user_data));
+  args->context = (PJRT_ExecuteContext *)user_data;
+  return NULL;
 }
 
 tv_status *tv_PJRT_ExecuteContext_Destroy(PJRT_ExecuteContext_Destroy_Args *args) {
-  if (args->context)
-    tv_ffi_user_data_clear(tv_user_data_of(args->context));
-  free(args->context);
+  tv_ffi_user_data_release(tv_user_data_of(args->context));
   return NULL;
 }
 

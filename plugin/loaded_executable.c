@@ -1,5 +1,6 @@
 // The entries that compile and explain programs, and those that tell where one runs.
 #include "compiler/compile.h"
+#include "compiler/plan/draw.h"
 #include "compiler/read/read.h"
 #include "plugin/compile_options.h"
 #include "plugin/plugin.h"
@@ -7,10 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static tv_status *source_of(const PJRT_Program *program, tv_source *out_source) {
-  static const char format[] = "mlir";
+tv_status *tv_check_program_struct(const PJRT_Program *program) {
   if (!program || !TV_HAS_FIELD(program, format_size))
     return tv_error(TV_INVALID_ARGUMENT, "`program` must point to a PJRT_Program whose struct_size is set");
+  return NULL;
+}
+
+static tv_status *source_of(const PJRT_Program *program, tv_source *out_source) {
+  static const char format[] = "mlir";
+  TV_TRY(tv_check_program_struct(program));
   size_t format_size = program->format ? program->format_size : 0;
   if (format_size != sizeof format - 1 || memcmp(program->format, format, format_size) != 0)
     return tv_error(
@@ -71,17 +77,17 @@ static tv_status *compile_into(PJRT_LoadedExecutable *loaded, PJRT_Client *clien
   source.grid = options->grid;
   TV_TRY(tv_arena_run(&loaded->arena, list_devices, &search));
   TV_TRY(tv_executable_create(client->runtime, &search.assignment, source, &loaded->runtime));
-  return tv_describe_executable(tv_executable_home_plan(loaded->runtime), &loaded->description);
+  return tv_describe_executable(tv_executable_home_plan(loaded->runtime),
+                                tv_executable_recipe(loaded->runtime), &loaded->description);
 }
 
-static tv_status *compile(PJRT_Client *client, tv_source source, const void *option_bytes, size_t option_size,
-                          PJRT_LoadedExecutable **out_loaded) {
+tv_status *tv_compile_and_load(PJRT_Client *client, tv_source source, PJRT_LoadedExecutable **out_loaded) {
   PJRT_LoadedExecutable *loaded = calloc(1, sizeof *loaded);
   if (!loaded)
     return tv_out_of_memory();
   pthread_mutex_init(&loaded->mutex, NULL);
   tv_compile_options options;
-  tv_status *status = tv_compile_options_read(option_bytes, option_size, &options);
+  tv_status *status = tv_compile_options_read(source.options.data, source.options.size, &options);
   if (!status)
     status = compile_into(loaded, client, source, &options);
   tv_arena_clear(&options.arena);
@@ -95,7 +101,8 @@ static tv_status *compile(PJRT_Client *client, tv_source source, const void *opt
 tv_status *tv_PJRT_Client_Compile(PJRT_Client_Compile_Args *args) {
   tv_source source = {0};
   TV_TRY(source_of(args->program, &source));
-  return compile(args->client, source, args->compile_options, args->compile_options_size, &args->executable);
+  source.options = (tv_bytes){(const uint8_t *)args->compile_options, args->compile_options_size};
+  return tv_compile_and_load(args->client, source, &args->executable);
 }
 
 static void free_text(const char *text) {
@@ -107,7 +114,13 @@ tv_status *tv_PJRT_Trivet_Explain(PJRT_Trivet_Explain_Args *args) {
   tv_source source = {0};
   char *text;
   TV_TRY(source_of(args->program, &source));
-  TV_TRY(tv_explain(args->device->runtime, source, args->with_stages, args->with_code, &text));
+  if (args->picture == PJRT_Trivet_Picture_None)
+    TV_TRY(tv_explain(args->device->runtime, source, args->with_stages, args->with_code, &text));
+  else if (args->picture == PJRT_Trivet_Picture_Graph || args->picture == PJRT_Trivet_Picture_Memory)
+    TV_TRY(tv_draw(args->device->runtime, source,
+                   args->picture == PJRT_Trivet_Picture_Graph ? tv_draw_graph : tv_draw_memory, &text));
+  else
+    return tv_error(TV_INVALID_ARGUMENT, "%d is no PJRT_Trivet_Picture", (int)args->picture);
   args->text = text;
   args->text_size = strlen(text);
   args->text_deleter = free_text;

@@ -69,7 +69,9 @@ struct PJRT_Executable {
   const char *name;
   int64_t code_bytes;
   tv_memory_use memory;
-  PJRT_NamedValue costs[2];
+  tv_recipe *recipe;
+  const tv_plan *plan; // a copy, which cannot run
+  PJRT_NamedValue costs[3];
   int replica_count, partition_count;
   tv_sharding_list parameter_shardings, output_shardings;
   size_t parameter_count, output_count;
@@ -153,11 +155,20 @@ TV_MUST_USE tv_status *tv_choose_memory(const PJRT_Client *client, const PJRT_De
                                         PJRT_Memory *memory, tv_memory **out_memory);
 
 // executable.c. The caller releases the description.
-TV_MUST_USE tv_status *tv_describe_executable(const tv_loaded_plan *loaded, PJRT_Executable **out_executable);
+TV_MUST_USE tv_status *tv_describe_executable(const tv_loaded_plan *loaded, tv_recipe *recipe,
+                                              PJRT_Executable **out_executable);
 void tv_release_description(PJRT_Executable *executable); // takes NULL too
 
-// loaded_executable.c. NULL once it is deleted.
+// loaded_executable.c
+TV_MUST_USE tv_status *tv_check_program_struct(const PJRT_Program *program);
+// Takes the grid from the source's options.
+TV_MUST_USE tv_status *tv_compile_and_load(PJRT_Client *client, tv_source source,
+                                           PJRT_LoadedExecutable **out_loaded);
+// NULL once it is deleted.
 tv_executable *tv_retain_runtime(PJRT_LoadedExecutable *loaded);
+
+// profiler.c
+extern const PLUGIN_Profiler_Api tv_profiler_api;
 
 // shardings.c
 tv_sharding_list tv_list_shardings(tv_arena *arena, const tv_plan_array *arrays, int count);

@@ -1,8 +1,9 @@
 // A dump and an explanation are the same sections, sent to files or joined into one text.
 #include "runtime/compilation.h"
 
-#include "compiler/compile.h"
+#include "compiler/plan/stored.h"
 #include "runtime/placement.h"
+#include "runtime/recipe.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -54,12 +55,9 @@ static tv_status *add_plan_and_code(void *context) {
 
 static tv_status *compile_with_report(tv_device *device, const tv_target *target, tv_source source,
                                       report *destination, tv_compilation *compilation) {
-  tv_compile_request request = {.program = source.bytes,
-                                .program_size = source.size,
-                                .target = target,
-                                .grid = source.grid,
-                                .observe = destination->with_stages ? add_stage : NULL,
-                                .observer = destination};
+  tv_compile_request request = tv_request_for(&source, target);
+  request.observe = destination->with_stages ? add_stage : NULL;
+  request.observer = destination;
   tv_status *status =
       tv_compile(&request, &compilation->plan_arena, &compilation->kernel_arena, &compilation->plan);
   TV_TRY(tv_status_first(status, destination->stage_failure));
@@ -109,6 +107,10 @@ tv_status *tv_compile_for(const tv_client_device *device, const tv_target *targe
   static atomic_int dump_count;
   *out_compilation = (tv_compilation){0};
   report dump = {.add_section = dump_section, .directory = device->client->options.dump_dir};
+  tv_bytes stored;
+  if (!dump.directory && tv_unseal_stored_plan(&source, target, &stored))
+    return tv_plan_restore(stored, &out_compilation->plan_arena, &out_compilation->kernel_arena,
+                           &out_compilation->plan);
   if (dump.directory) {
     dump.with_stages = dump.with_code = true; // the plan is the compiler's last stage
     dump.serial = atomic_fetch_add(&dump_count, 1);
@@ -129,6 +131,11 @@ static tv_status *explain_section(report *explanation, const char *title, const 
   return fprintf(explanation->stream, "%s== %s\n%s", gap, title, text) < 0 ? tv_out_of_memory() : NULL;
 }
 
+// An explanation of a program for several devices takes them all to be like this one.
+static tv_collective_support support_like(const tv_client_device *device) {
+  return tv_support_among(device->backend->opencl.context != NULL, false);
+}
+
 tv_status *tv_explain(const tv_client_device *device, tv_source source, bool with_stages, bool with_code,
                       char **out_text) {
   char *text = NULL;
@@ -140,7 +147,7 @@ tv_status *tv_explain(const tv_client_device *device, tv_source source, bool wit
                         .stream = open_memstream(&text, &size)};
   if (!explanation.stream)
     return tv_out_of_memory();
-  source.grid.support = tv_support_among(device->backend->opencl.context != NULL, false);
+  source.grid.support = support_like(device);
   tv_compilation compilation = {0};
   tv_status *status =
       compile_with_report(device->backend, &device->backend->target, source, &explanation, &compilation);
@@ -151,5 +158,21 @@ tv_status *tv_explain(const tv_client_device *device, tv_source source, bool wit
     free(text);
   else
     *out_text = text;
+  return status;
+}
+
+tv_status *tv_draw(const tv_client_device *device, tv_source source,
+                   void (*draw)(tv_text *picture, const tv_plan *plan), char **out_picture) {
+  tv_compilation compilation = {0};
+  tv_text picture = {.arena = &compilation.kernel_arena};
+  source.grid.support = support_like(device);
+  tv_compile_request request = tv_request_for(&source, &device->backend->target);
+  request.draw = draw;
+  request.picture = &picture;
+  tv_status *status =
+      tv_compile(&request, &compilation.plan_arena, &compilation.kernel_arena, &compilation.plan);
+  if (!status && !(*out_picture = strdup(tv_text_string(&picture))))
+    status = tv_out_of_memory();
+  tv_compilation_clear(&compilation);
   return status;
 }

@@ -53,7 +53,8 @@ static tv_status *submit(tv_buffer *buffer, const download *wanted, const int64_
                                   .device = buffer->device,
                                   .work = tv_transfer_work(job->bytes),
                                   .done = done,
-                                  .perform = perform};
+                                  .perform = perform,
+                                  .transfer_name = "download"};
   if (out_job)
     *out_job = job;
   return tv_submit_or_free(&job->operation);

@@ -5,7 +5,6 @@
 #include "runtime/device_list.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct tv_executable {
   atomic_int references;
@@ -13,23 +12,13 @@ struct tv_executable {
   tv_placement *placement;
   uint64_t hash;
   tv_loaded_plan *home;
-  void *source; // kept only if it may run on other devices
-  size_t source_size;
-  pthread_mutex_t mutex;   // guards `plans` while there is a source
+  tv_recipe *recipe;
+  pthread_mutex_t mutex;   // guards the `plans` of devices that are no members
   tv_loaded_plan *plans[]; // by the device's place in the client
 };
 
 static tv_loaded_plan **plan_of(tv_executable *executable, const tv_client_device *device) {
   return &executable->plans[device - executable->client->devices];
-}
-
-static tv_status *keep_source(tv_executable *executable, tv_source source) {
-  executable->source = malloc(source.size);
-  if (!executable->source)
-    return tv_out_of_memory();
-  memcpy(executable->source, source.bytes, source.size);
-  executable->source_size = source.size;
-  return NULL;
 }
 
 // For the member `first`, and all later ones that have its target.
@@ -67,7 +56,7 @@ static tv_status *load_members(tv_executable *executable, const tv_assignment *a
   if (tv_spans_processes(placement))
     executable->hash = (client->options.compare_programs ? executable->home->plan->fingerprint : 0) ^
                        tv_hash_bytes(assignment->device_ids, (size_t)count * sizeof(int));
-  return count == 1 && client->device_count > 1 ? keep_source(executable, source) : NULL;
+  return tv_recipe_create(source, &executable->home->device->backend->target, &executable->recipe);
 }
 
 tv_status *tv_executable_create(tv_client *client, const tv_assignment *assignment, tv_source source,
@@ -102,13 +91,17 @@ void tv_executable_release(tv_executable *executable) {
     tv_loaded_plan_destroy(executable->plans[id]);
   tv_client_release(executable->client);
   pthread_mutex_destroy(&executable->mutex);
-  free(executable->source);
+  tv_recipe_release(executable->recipe);
   free(executable->placement);
   free(executable);
 }
 
 const tv_placement *tv_executable_placement(const tv_executable *executable) {
   return executable->placement;
+}
+
+tv_recipe *tv_executable_recipe(const tv_executable *executable) {
+  return executable->recipe;
 }
 
 uint64_t tv_executable_hash(const tv_executable *executable) {
@@ -133,10 +126,8 @@ tv_status *tv_executable_plan_for(tv_executable *executable, tv_client_device *d
     return tv_error(TV_INVALID_ARGUMENT,
                     "device %d is not in the device assignment of %s; choose one that is", device->id,
                     executable->home->plan->name);
-  tv_source source = {
-      executable->source, executable->source_size, {.replica_count = 1, .partition_count = 1}};
   pthread_mutex_lock(&executable->mutex);
-  tv_status *status = *plan ? NULL : tv_loaded_plans_create(&device, 1, source, plan);
+  tv_status *status = *plan ? NULL : tv_loaded_plans_create(&device, 1, executable->recipe->source, plan);
   *out_loaded = *plan;
   pthread_mutex_unlock(&executable->mutex);
   return status;

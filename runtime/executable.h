@@ -5,6 +5,7 @@
 
 #include "runtime/loaded_plan.h"
 #include "runtime/placement.h"
+#include "runtime/recipe.h"
 
 typedef struct tv_executable tv_executable;
 
@@ -16,6 +17,7 @@ tv_executable *tv_executable_retain(tv_executable *executable);
 void tv_executable_release(tv_executable *executable); // takes NULL too
 
 const tv_placement *tv_executable_placement(const tv_executable *executable);
+tv_recipe *tv_executable_recipe(const tv_executable *executable);
 // Stands for the program and its assignment. 0 unless it spans processes.
 uint64_t tv_executable_hash(const tv_executable *executable);
 

@@ -6,6 +6,8 @@
 #include "runtime/executor.h"
 #include "runtime/operation.h"
 #include "runtime/remote_collectives.h"
+#include "runtime/step_trace.h"
+#include "runtime/trace.h"
 #include "runtime/transfer.h"
 
 #include <inttypes.h>
@@ -24,6 +26,8 @@ typedef struct {
   tv_rendezvous *rendezvous; // only during the submission
   tv_member *member;
   int member_number;
+  int64_t run_id;
+  tv_ffi_user_data *user_data;
   tv_hold holds[]; // of the arguments and the results
 } execution;
 
@@ -77,13 +81,20 @@ static tv_status *perform(tv_operation *operation) {
                     .placement = tv_executable_placement(run->executable),
                     .member_number = run->member_number,
                     .member = run->member,
-                    .started = &started};
+                    .started = &started,
+                    .device_id = operation->device->id,
+                    .run_id = run->run_id,
+                    .user_data = run->user_data,
+                    .is_traced = tv_is_tracing()};
+  int64_t start = frame.is_traced ? tv_nanoseconds() : 0;
   tv_status *status = provide_memory(run);
   if (!status)
     status = tv_run_plan(&frame);
   if (started)
     status = tv_finish_remote_collectives(&frame, status);
   status = tv_status_first(status, device->functions->finish(device));
+  if (frame.is_traced)
+    tv_trace_run(&frame, start);
   return status ? tv_status_annotate(status, "running %s", plan->name) : NULL;
 }
 
@@ -103,6 +114,7 @@ static void clean_up(tv_operation *operation) {
     tv_member_end(run->member, operation->outcome);
   tv_release_arenas(run->plan, run->arenas);
   tv_executable_release(run->executable);
+  tv_ffi_user_data_release(run->user_data);
   free(run->channels);
 }
 
@@ -249,10 +261,14 @@ static tv_status *name_device(tv_status *status, const tv_calls *calls, const tv
 
 // Links the runs that it has made, after a failure too.
 static tv_status *prepare_all(const tv_calls *calls, execution **out_first) {
+  static _Atomic int64_t run_count;
+  int64_t run_id = atomic_fetch_add_explicit(&run_count, 1, memory_order_relaxed) + 1;
   execution *last = NULL;
   for (int i = 0; i < calls->count; i++) {
     execution *run = NULL;
     TV_TRY(name_device(prepare(calls->executable, &calls->items[i], &run), calls, calls->items[i].device));
+    run->run_id = run_id;
+    run->user_data = tv_ffi_user_data_retain(calls->user_data);
     if (last)
       last->operation.claim.next = &run->operation.claim;
     else

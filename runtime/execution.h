@@ -2,6 +2,7 @@
 #ifndef TRIVET_RUNTIME_EXECUTION_H
 #define TRIVET_RUNTIME_EXECUTION_H
 
+#include "ffi/services.h"
 #include "runtime/buffer.h"
 #include "runtime/executable.h"
 #include "runtime/host_channels.h"
@@ -24,7 +25,8 @@ typedef struct {
   tv_executable *executable;
   tv_call *items;
   int count;
-  int launch_id; // devices that are started one by one meet those that have the same
+  tv_ffi_user_data *user_data; // or NULL
+  int launch_id;               // devices that are started one by one meet those that have the same
 } tv_calls;
 
 // Fills in each call's results and event, which the caller destroys and releases. A refusal changes nothing,

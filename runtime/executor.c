@@ -2,11 +2,13 @@
 // the device.
 #include "runtime/executor.h"
 
+#include "base/clock.h"
 #include "compiler/plan/traffic.h"
 #include "device/host_memory.h"
 #include "runtime/collectives.h"
 #include "runtime/host_call.h"
 #include "runtime/remote_collectives.h"
+#include "runtime/step_trace.h"
 
 static tv_status *run_steps(const tv_frame *frame, const tv_steps *steps);
 
@@ -149,7 +151,22 @@ static tv_status *run_step(const tv_frame *frame, const tv_step *step) {
   return tv_error(TV_INTERNAL, "the plan has a step of the unknown kind %d", (int)step->kind);
 }
 
+// Each step runs alone and is waited for, so that the time that it takes is its own.
+static tv_status *run_traced_steps(const tv_frame *frame, const tv_steps *steps) {
+  for (int i = 0; i < steps->count; i++) {
+    const tv_step *step = &steps->items[i];
+    int64_t start = tv_nanoseconds();
+    TV_TRY(step->kind == TV_STEP_LAUNCH ? run_launch(frame, step) : run_step(frame, step));
+    TV_TRY(frame->device->functions->finish(frame->device));
+    if (step->kind != TV_STEP_SWAP)
+      tv_trace_step(frame, step, start);
+  }
+  return NULL;
+}
+
 static tv_status *run_steps(const tv_frame *frame, const tv_steps *steps) {
+  if (frame->is_traced)
+    return run_traced_steps(frame, steps);
   for (int i = 0; i < steps->count; i += 1 + steps->items[i].companion_count)
     TV_TRY(run_step(frame, &steps->items[i]));
   return NULL;

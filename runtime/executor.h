@@ -4,6 +4,7 @@
 
 #include "compiler/plan/plan.h"
 #include "device/device.h"
+#include "ffi/services.h"
 #include "runtime/rendezvous.h"
 
 typedef struct tv_host_channels tv_host_channels;
@@ -22,6 +23,10 @@ typedef struct {
   int member_number;
   tv_member *member;               // NULL if the plan has no collectives
   tv_started_collective **started; // a list of those between processes that are not finished
+  int device_id;
+  int64_t run_id;                    // alike on all devices that were started together
+  const tv_ffi_user_data *user_data; // NULL if the host gave none
+  bool is_traced;
 } tv_frame;
 
 // Commands may still be under way afterwards, after a failure too.

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "runtime/host_channels.h"
 #include "runtime/loan.h"
+#include "runtime/trace.h"
 
 #include <stdlib.h>
 
@@ -25,7 +26,10 @@ static tv_status *perform(tv_operation *operation) {
     if (holds[i].buffer->failure)
       return tv_status_clone(holds[i].buffer->failure);
 
+  int64_t start = operation->transfer_name ? tv_trace_begin_transfer() : 0;
   tv_status *status = operation->perform(operation);
+  if (start)
+    tv_trace_end_transfer(operation->device, operation->transfer_name, holds[0].buffer->shape.bytes, start);
   for (int i = 0; i < operation->claim.hold_count; i++)
     if (holds[i].mapped)
       status = tv_status_first(status, tv_hold_unmap(&holds[i]));

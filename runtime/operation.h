@@ -21,7 +21,8 @@ typedef struct tv_operation {
       claim; // the inputs' holds, then the outputs'; its `next` is that of the next operation in the step
   int input_count; // if an input has failed, so does the operation, and with it all outputs
   tv_client_device *device;
-  int64_t work; // a rough count of cycles on one core
+  const char *transfer_name; // for traces, if it moves the buffer of its first hold
+  int64_t work;              // a rough count of cycles on one core
   // It runs the host's code, which may submit more work and wait for it. So it stays off the device's queue.
   // Such operations run in the order of their submission, as a host waits only for the last one.
   bool calls_back;

@@ -3,6 +3,7 @@
 
 #include "runtime/loan.h"
 #include "runtime/strided_copy.h"
+#include "runtime/trace.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -136,7 +137,9 @@ tv_status *tv_upload(tv_memory *memory, const tv_shape *shape, tv_host_array arr
     return share(memory, shape, array, out_buffer, out_released);
   tv_buffer *buffer;
   TV_TRY(tv_create_uninitialized(memory, shape, &buffer));
+  int64_t start = tv_trace_begin_transfer();
   tv_status *status = tv_write_array(buffer, array.data, array.strides);
+  tv_trace_end_transfer(buffer->device, "upload", shape->bytes, start);
   if (status) {
     tv_buffer_destroy(buffer);
     return status;
@@ -193,7 +196,8 @@ static tv_status *submit_copy(tv_buffer *source, tv_buffer *destination) {
                                       .device = destination->device,
                                       .work = tv_transfer_work(source->shape.bytes),
                                       .done = destination->ready,
-                                      .perform = perform_copy},
+                                      .perform = perform_copy,
+                                      .transfer_name = "copy between memories"},
                         .holds = {{.buffer = source}, {.buffer = destination, .is_for_writing = true}}};
   return tv_submit_or_free(&copy->operation);
 }

@@ -2,6 +2,7 @@
 #ifndef TRIVET_TOOLS_COMMANDS_H
 #define TRIVET_TOOLS_COMMANDS_H
 
+#include "pjrt_c_api/trivet_extension.h"
 #include "tools/host.h"
 
 // What the command line asks for.
@@ -12,6 +13,7 @@ typedef struct {
   const char *program; // a path, or "-" for standard input
   TV_LIST(const char *) inputs, outputs;
   bool with_stages, with_code;
+  PJRT_Trivet_Picture picture;
   int size; // of the built-in trials; 0 if it is not given
 } tv_request;
 

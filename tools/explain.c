@@ -1,5 +1,4 @@
 // `trivet explain`: prints what the compiler makes of a program.
-#include "pjrt_c_api/trivet_extension.h"
 #include "tools/commands.h"
 #include "tools/files.h"
 
@@ -17,7 +16,8 @@ tv_status *tv_command_explain(const tv_host *host, const tv_request *request) {
                                       .device = host->devices[0],
                                       .program = &program,
                                       .with_stages = request->with_stages,
-                                      .with_code = request->with_code};
+                                      .with_code = request->with_code,
+                                      .picture = request->picture};
   tv_status *status = tv_host_status(host, trivet->PJRT_Trivet_Explain(&explain));
   if (status)
     return tv_status_annotate(status, "%s", request->program);

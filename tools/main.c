@@ -10,7 +10,7 @@
 enum { EXIT_USAGE = 2, MAX_SIZE = 16384 };
 
 // getopt's codes for the flags. Only -h and -o also have a short form.
-enum { HELP = 'h', OUTPUT = 'o', VERSION = 256, DEVICES, OPTION, LIBRARY, STAGES, CODE, SIZE };
+enum { HELP = 'h', OUTPUT = 'o', VERSION = 256, DEVICES, OPTION, LIBRARY, STAGES, CODE, GRAPH, MEMORY, SIZE };
 
 static const struct option flags[] = {
     {"help", no_argument, NULL, HELP},
@@ -21,6 +21,8 @@ static const struct option flags[] = {
     {"output", required_argument, NULL, OUTPUT},
     {"stages", no_argument, NULL, STAGES},
     {"code", no_argument, NULL, CODE},
+    {"graph", no_argument, NULL, GRAPH},
+    {"memory", no_argument, NULL, MEMORY},
     {"size", required_argument, NULL, SIZE},
     {0},
 };
@@ -55,9 +57,12 @@ static const command_info commands[] = {
     {.name = "explain",
      .operands = " PROGRAM",
      .summary = "Show a program's kernels and planned memory on the first device",
-     .details = PROGRAM_HELP "\n"
-                             "  --code                add each kernel's generated code\n"
-                             "  --stages              add the program as each compiler stage leaves it\n",
+     .details = PROGRAM_HELP
+     "\n"
+     "  --code                add each kernel's generated code\n"
+     "  --stages              add the program as each compiler stage leaves it\n"
+     "  --graph               draw the fused graph instead, for Graphviz: | dot -Tsvg > graph.svg\n"
+     "  --memory              draw the memory plan instead, as SVG: > memory.svg\n",
      .run = tv_command_explain,
      .takes_program = true,
      .takes_detail = true},
@@ -135,6 +140,13 @@ static tv_status *set_size(tv_request *request, const char *text) {
   return NULL;
 }
 
+static tv_status *set_picture(tv_request *request, PJRT_Trivet_Picture picture) {
+  if (request->picture && request->picture != picture)
+    return tv_error(TV_INVALID_ARGUMENT, "--graph and --memory each fill the output; ask for one at a time");
+  request->picture = picture;
+  return NULL;
+}
+
 static tv_status *take_flag(invocation *call, int flag) {
   tv_request *request = &call->request;
   switch (flag) {
@@ -161,6 +173,9 @@ static tv_status *take_flag(invocation *call, int flag) {
   case CODE:
     request->with_code = true;
     return NULL;
+  case GRAPH:
+  case MEMORY:
+    return set_picture(request, flag == GRAPH ? PJRT_Trivet_Picture_Graph : PJRT_Trivet_Picture_Memory);
   case SIZE:
     return set_size(request, optarg);
   case ':':
@@ -198,6 +213,9 @@ static tv_status *check_request(const command_info *command, const tv_request *r
     return tv_error(TV_INVALID_ARGUMENT, "`%s` has no option --output", command->name);
   if (!command->takes_detail && (request->with_code || request->with_stages))
     return tv_error(TV_INVALID_ARGUMENT, "`%s` has no options --code and --stages", command->name);
+  if (request->picture && (!command->takes_detail || request->with_code || request->with_stages))
+    return tv_error(TV_INVALID_ARGUMENT,
+                    "--graph and --memory are only for `explain`, without --code and --stages");
   return NULL;
 }
 

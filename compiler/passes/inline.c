@@ -7,14 +7,33 @@
 #include <string.h>
 
 typedef struct {
-  tv_map functions; // by name
+  tv_map functions;      // by name
+  const char *call_name; // of the call that is being inlined, or NULL
 } inliner;
 
 static void inline_function(tv_rewriter *rewriter, const char *name, tv_value **operands,
                             tv_value **results) {
   inliner *state = rewriter->state;
   const tv_function *callee = tv_map_find(&state->functions, name, strlen(name));
+  const char *outer_name = state->call_name;
+  state->call_name = rewriter->graph.position.name;
   tv_rewrite_inline(rewriter, callee->body, operands, results);
+  state->call_name = outer_name;
+}
+
+// A function's ops have names that continue that of its call, as "max" does "jit(f)/encoder/jit(relu)".
+static const char *full_name(tv_arena *arena, const char *call_name, const char *name) {
+  enum { LONGEST = 255 };
+  if (!call_name || !name)
+    return name ? name : call_name;
+  size_t call_length = strnlen(call_name, LONGEST), length = strnlen(name, LONGEST);
+  if (call_length + length >= LONGEST)
+    return call_name;
+  char *full = TV_NEW_ARRAY(arena, char, call_length + length + 2);
+  memcpy(full, call_name, call_length);
+  full[call_length] = '/';
+  memcpy(full + call_length + 1, name, length);
+  return full;
 }
 
 static bool is_sharding_mark(const tv_node *node) {
@@ -135,6 +154,8 @@ static bool adopt_fma(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
 }
 
 static bool inline_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  const inliner *state = rewriter->state;
+  rewriter->graph.position.name = full_name(rewriter->graph.arena, state->call_name, node->position.name);
   if (tv_needs_partitioning(rewriter->source->grid) && is_sharding_mark(node))
     return false;
   switch (node->op) {

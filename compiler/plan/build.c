@@ -9,6 +9,7 @@
 #include "compiler/plan/blanks.h"
 #include "compiler/plan/flops.h"
 #include "compiler/plan/foreign_call.h"
+#include "compiler/plan/fused_ops.h"
 #include "compiler/plan/fusion.h"
 #include "compiler/plan/library_product.h"
 #include "compiler/plan/lowered_nests.h"
@@ -22,6 +23,8 @@
 
 #include <string.h>
 
+#include <math.h>
+
 typedef struct {
   tv_arena *arena;
   tv_draft draft;
@@ -32,6 +35,8 @@ typedef struct {
   const bool *is_blank; // by value id
   int now;
   int loop_depth;
+  tv_op_lister *lister;
+  double accessed_bytes; // by the steps so far
 } builder;
 
 // The block whose steps are being made.
@@ -153,6 +158,7 @@ static bool try_library_product(builder *state, scope *here, const tv_group *gro
     return false;
   tv_step step = begin_step(state, here, TV_STEP_CALL);
   step.call = call;
+  state->accessed_bytes += tv_list_fused_ops(state->lister, &group->nest, &step);
   for (int i = 0; i < TV_COUNT_OF(operands); i++)
     add_place(state, &step, slot_of(state, operands[i]));
   add_outputs(state, here, group, &group->nest.final_outputs, &step);
@@ -195,7 +201,7 @@ static void add_launch(builder *state, scope *here, const tv_group *group) {
     state->slot_of[tv_result(group->node, i)->id] = take_operand(state, here, group, i);
 
   tv_step step = begin_step(state, here, TV_STEP_LAUNCH);
-
+  state->accessed_bytes += tv_list_fused_ops(state->lister, nest, &step);
   for (int i = 0; i < nest->inputs.count; i++)
     add_place(state, &step, slot_of(state, nest->inputs.items[i]));
   add_outputs(state, here, group, &nest->element_outputs, &step);
@@ -310,6 +316,7 @@ static void add_while(builder *state, scope *here, const tv_group *group) {
   tv_step step = begin_step(state, here, TV_STEP_WHILE);
   step.trip_count = tv_trip_count(node);
   const tv_block *condition = node->regions.items[0];
+  double accessed_before = state->accessed_bytes;
   tv_steps test = {0};
   if (step.trip_count < 0) {
     bind_state(state, condition, slots, NULL);
@@ -322,6 +329,9 @@ static void add_while(builder *state, scope *here, const tv_group *group) {
   state->loop_depth++;
   TV_PUSH(state->arena, &step.bodies, build_block(state, &group->regions[1], slots));
   state->loop_depth--;
+  if (step.trip_count >= 0)
+    state->accessed_bytes =
+        accessed_before + (state->accessed_bytes - accessed_before) * (double)step.trip_count;
   end_control(state, here, group, step, slots);
 }
 
@@ -334,8 +344,13 @@ static void add_case(builder *state, scope *here, const tv_group *group) {
     slots[i] = new_temporary(state, here, tv_type_bytes(tv_result(node, i)->type));
     touch(state, slots[i]);
   }
-  for (int i = 0; i < node->regions.count; i++)
+  double accessed_before = state->accessed_bytes, most_accessed = 0;
+  for (int i = 0; i < node->regions.count; i++) {
+    state->accessed_bytes = 0;
     TV_PUSH(state->arena, &step.bodies, build_block(state, &group->regions[i], slots));
+    most_accessed = fmax(most_accessed, state->accessed_bytes);
+  }
+  state->accessed_bytes = accessed_before + most_accessed;
   end_control(state, here, group, step, slots);
 }
 
@@ -474,6 +489,7 @@ tv_plan *tv_build_plan(const tv_function *signature, const tv_module *module, co
                    .draft = {.arena = arena, .target = target, .plan = plan},
                    .slot_of = TV_NEW_ARRAY(arena, tv_slot *, module->value_count),
                    .is_blank = tv_find_blanks(module),
+                   .lister = tv_op_lister_create(module),
                    .last_needer = TV_NEW_ARRAY(arena, const tv_group *, module->value_count)};
   tv_fused_block fused = tv_fuse(module, target);
   tv_steps steps = build_block(&state, &fused, place_signature(&state, fused.block));
@@ -487,6 +503,7 @@ tv_plan *tv_build_plan(const tv_function *signature, const tv_module *module, co
     tv_swap_loop_state(&state.draft, &steps);
   }
   tv_draft_finish(&state.draft, steps);
+  plan->accessed_bytes = state.accessed_bytes;
   plan->flops = tv_count_flops(fused.block);
   return plan;
 }

@@ -54,6 +54,11 @@ static void move_steps(tv_plan_mover *mover, tv_steps *steps) {
     tv_step *step = &steps->items[s];
     move_string(mover, &step->position.file);
     move_string(mover, &step->position.name);
+    move_string(mover, &step->kernel_name);
+    MOVE_LIST(mover, step->op_names);
+    for (int i = 0; i < step->op_names.count; i++)
+      move_string(mover, &step->op_names.items[i]);
+    step->slots = NULL;
     if (step->call)
       move_call(mover, step);
     MOVE_LIST(mover, step->places);

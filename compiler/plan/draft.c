@@ -118,8 +118,11 @@ static numbered_kernel *number_kernel(const tv_draft *draft, tv_map *numbers, co
 static void finish_steps(const tv_draft *draft, tv_map *numbers, const tv_steps *steps, double runs) {
   for (int s = 0; s < steps->count; s++) {
     tv_step *step = &steps->items[s];
-    for (int i = 0; i < step->places.count; i++)
-      step->places.items[i] = tv_step_slot(draft, step, i)->place;
+    step->slots = TV_NEW_ARRAY(draft->arena, const tv_slot *, step->places.count);
+    for (int i = 0; i < step->places.count; i++) {
+      step->slots[i] = tv_step_slot(draft, step, i);
+      step->places.items[i] = step->slots[i]->place;
+    }
     int64_t trips = step->kind != TV_STEP_WHILE ? 1 : step->trip_count < 0 ? GUESSED_TRIPS : step->trip_count;
     for (int i = 0; i < step->bodies.count; i++)
       finish_steps(draft, numbers, &step->bodies.items[i], runs * (double)trips);
@@ -127,6 +130,7 @@ static void finish_steps(const tv_draft *draft, tv_map *numbers, const tv_steps 
       numbered_kernel *numbered = number_kernel(draft, numbers, draft->kernels.items[step->kernel]);
       numbered->kernel.launch_count += runs;
       step->kernel = numbered->number;
+      step->kernel_name = numbered->kernel.name;
     }
   }
 }

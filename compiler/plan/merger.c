@@ -5,6 +5,7 @@
 
 #include "base/integers.h"
 #include "compiler/kernel/transplant.h"
+#include "compiler/plan/fused_ops.h"
 
 #include <stdlib.h>
 
@@ -441,6 +442,7 @@ tv_step tv_commit_merge(tv_merger *merge) {
                     .kernel = draft->kernels.count,
                     .first = first_moment(merge),
                     .last = last_moment(merge)};
+  tv_inherit_op_names(draft->arena, &launch, merge->request.steps, merge->request.count);
   tv_kernel *kernel = tv_kernel_finish(&merge->builder);
   TV_PUSH(draft->arena, &draft->kernels, kernel);
   kernel->work = tv_work_of_steps(draft, merge->request.steps, merge->request.count);

@@ -29,7 +29,7 @@ static void print_arrays(tv_text *text, const char *kind, const tv_plan_array *a
   }
 }
 
-static void print_place(tv_text *text, const char *before, const tv_place *place) {
+void tv_print_place(tv_text *text, const char *before, const tv_place *place) {
   static const char *const spaces[] = {[TV_SPACE_PARAMETER] = "parameter",
                                        [TV_SPACE_RESULT] = "result",
                                        [TV_SPACE_CONSTANTS] = "constants",
@@ -40,64 +40,79 @@ static void print_place(tv_text *text, const char *before, const tv_place *place
     tv_text_printf(text, "+%" PRId64, place->offset);
 }
 
-static void print_arguments(tv_text *text, const tv_kernel *kernel, const tv_place *places,
-                            bool are_written) {
-  for (int i = 0; i < kernel->arguments.count; i++)
-    if (kernel->arguments.items[i]->is_written == are_written)
-      print_place(text, " ", &places[i]);
+bool tv_plan_step_writes(const tv_plan *plan, const tv_step *step, int place) {
+  if (step->kind == TV_STEP_LAUNCH)
+    return plan->kernels.items[step->kernel]->arguments.items[place]->is_written;
+  if (step->kind != TV_STEP_CALL)
+    return step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER ? place == 1
+                                                                        : step->bodies.count == 0;
+  int read_count = step->call->product.rows ? TV_COUNT_OF(step->call->product.operands) : 0;
+  for (int i = 0; i < step->call->operand_count; i++)
+    read_count += step->call->arrays.items[i].bytes > 0;
+  return place >= read_count;
 }
 
-static void print_transfer(tv_text *text, const tv_plan *plan, const tv_step *step) {
+static const char *transfer_verb(const tv_plan *plan, const tv_step *step) {
+  bool from_host = tv_is_on_host(plan, step->places.items[0]),
+       to_host = tv_is_on_host(plan, step->places.items[1]);
+  return from_host == to_host ? "move" : to_host ? "evict" : "fetch";
+}
+
+const char *tv_step_title(tv_arena *arena, const tv_plan *plan, const tv_step *step) {
+  static const char *const words[] = {[TV_STEP_SWAP] = "swap",
+                                      [TV_STEP_RESTORE] = "restore",
+                                      [TV_STEP_WHILE] = "while",
+                                      [TV_STEP_CASE] = "case",
+                                      [TV_STEP_WAIT] = "wait for collectives"};
+  tv_text title = {.arena = arena};
+  if (step->is_overlapped)
+    tv_text_printf(&title, "start ");
+  if (step->kind == TV_STEP_LAUNCH)
+    tv_text_printf(&title, "kernel%d %s", step->kernel, step->kernel_name);
+  else if (tv_calls_routine(step, TV_COLLECTIVE_ROUTINE))
+    tv_print_collective(&title, step->call);
+  else if (step->kind == TV_STEP_CALL)
+    tv_text_printf(&title, "%s%s", step->call->product.rows ? "" : "on the host, ",
+                   step->call->foreign ? step->call->foreign->target : step->call->routine);
+  else if (step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER)
+    tv_text_printf(&title, "%s %" PRId64 " bytes",
+                   step->kind == TV_STEP_COPY ? "copy" : transfer_verb(plan, step), step->bytes);
+  else if (step->kind == TV_STEP_WHILE && step->trip_count >= 0)
+    tv_text_printf(&title, "repeat %" PRId64 " times", step->trip_count);
+  else
+    return words[step->kind];
+  return title.data;
+}
+
+static void print_places(tv_text *text, const tv_plan *plan, const tv_step *step, bool are_written) {
+  for (int i = 0; i < step->places.count; i++)
+    if (tv_plan_step_writes(plan, step, i) == are_written)
+      tv_print_place(text, " ", &step->places.items[i]);
+}
+
+static void print_transfer_places(tv_text *text, const tv_step *step) {
   const tv_place *places = step->places.items;
-  bool from_host = tv_is_on_host(plan, places[0]), to_host = tv_is_on_host(plan, places[1]);
-  tv_text_printf(text, "%s %" PRId64 " bytes:",
-                 from_host == to_host ? "move"
-                 : to_host            ? "evict"
-                                      : "fetch",
-                 step->bytes);
   for (int side = 0; side < 2; side++) {
-    print_place(text, side ? " -> " : " ", &places[side]);
+    tv_print_place(text, side ? " -> " : ": ", &places[side]);
     if (side == step->offsets_destination && step->offset)
       tv_text_printf(text, " from byte %" PRId64, step->offset);
     if (side == step->offsets_destination && step->places.count > 2)
-      print_place(text, " from the byte in ", &places[2]);
+      tv_print_place(text, " from the byte in ", &places[2]);
   }
 }
 
 static void print_step(tv_text *text, const tv_plan *plan, const tv_step *step) {
-  const tv_place *places = step->places.items;
-  if (step->kind == TV_STEP_LAUNCH) {
-    const tv_kernel *kernel = plan->kernels.items[step->kernel];
-    tv_text_printf(text, "kernel%d %s:", step->kernel, kernel->name);
-    print_arguments(text, kernel, places, false);
-    tv_text_printf(text, " ->");
-    print_arguments(text, kernel, places, true);
-  } else if (step->kind == TV_STEP_CALL) {
-    if (tv_calls_routine(step, TV_COLLECTIVE_ROUTINE))
-      tv_print_collective(text, step->call);
-    else
-      tv_text_printf(text, "%s%s", step->call->product.rows ? "" : "on the host, ",
-                     step->call->foreign ? step->call->foreign->target : step->call->routine);
+  tv_text_append_printable(text, tv_step_title(text->arena, plan, step), NULL);
+  if (step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER) {
+    print_transfer_places(text, step);
+  } else if (step->kind == TV_STEP_LAUNCH || step->kind == TV_STEP_CALL) {
     tv_text_printf(text, ":");
-    for (int i = 0; i < step->places.count; i++)
-      print_place(text, " ", &places[i]);
-  } else if (step->kind == TV_STEP_COPY) {
-    tv_text_printf(text, "copy %" PRId64 " bytes:", step->bytes);
-    print_place(text, " ", &places[0]);
-    print_place(text, " -> ", &places[1]);
-  } else if (step->kind == TV_STEP_TRANSFER) {
-    print_transfer(text, plan, step);
-  } else if (step->kind == TV_STEP_SWAP) {
-    print_place(text, "swap ", &places[0]);
-    print_place(text, " and ", &places[1]);
-  } else if (step->kind == TV_STEP_WAIT) {
-    tv_text_printf(text, "wait for collectives");
-  } else if (step->kind == TV_STEP_RESTORE) {
-    print_place(text, "restore ", &places[0]);
-  } else if (step->kind == TV_STEP_WHILE && step->trip_count >= 0) {
-    tv_text_printf(text, "repeat %" PRId64 " times", step->trip_count);
+    print_places(text, plan, step, false);
+    tv_text_printf(text, " ->");
+    print_places(text, plan, step, true);
   } else {
-    print_place(text, step->kind == TV_STEP_WHILE ? "while " : "case ", &places[0]);
+    for (int i = 0; i < step->places.count; i++)
+      tv_print_place(text, i ? " and " : " ", &step->places.items[i]);
   }
   if (step->position.file)
     tv_text_printf(text, "  # %s:%d", step->position.file, step->position.line);
@@ -110,8 +125,6 @@ static void print_steps(tv_text *text, const tv_plan *plan, const tv_steps *step
     if (step->companion_count)
       tv_text_printf(text, "%*sthe next %d side by side:\n", indent, "", step->companion_count + 1);
     tv_text_printf(text, "%*s", indent, "");
-    if (step->is_overlapped)
-      tv_text_printf(text, "start ");
     print_step(text, plan, step);
     for (int i = 0; i < step->bodies.count; i++) {
       if (step->kind == TV_STEP_CASE)
@@ -143,7 +156,7 @@ void tv_plan_print(tv_text *text, const tv_plan *plan) {
 
   for (int i = 0; i < plan->swapped.count; i++) {
     tv_text_printf(text, "  swapped%d", i);
-    print_place(text, " starts as ", &plan->swapped.items[i]);
+    tv_print_place(text, " starts as ", &plan->swapped.items[i]);
     tv_text_printf(text, "\n");
   }
   tv_text_printf(text, "kernels: %d\n", plan->kernels.count);

@@ -97,7 +97,10 @@ struct tv_step {
   TV_LIST(tv_place) places;
   TV_LIST(tv_steps) bodies;
   int kernel;
-  int companion_count; // so many launches after this launch may run at the same time as it
+  const char *kernel_name;
+  TV_LIST(const char *) op_names; // of the first few ops that a kernel stands for
+  const struct tv_slot **slots;   // for pictures: those of the places; NULL in a copy of the plan
+  int companion_count;            // so many launches after this launch may run at the same time as it
   const tv_host_call *call;
   // A collective that goes on until the next wait, or the next collective that is not overlapped.
   bool is_overlapped;
@@ -129,9 +132,10 @@ typedef struct {
   TV_LIST(tv_place) swapped;
   TV_LIST(const tv_kernel *) kernels; // no two are equal
   tv_steps steps;
-  int64_t work;         // a rough count of cycles on one core; INT64_MAX when a loop has no known end
-  double flops;         // as flops.h counts them
-  uint64_t fingerprint; // if it spans processes: of the graph, whatever the target and the source positions
+  int64_t work;          // a rough count of cycles on one core; INT64_MAX when a loop has no known end
+  double flops;          // as flops.h counts them
+  double accessed_bytes; // by its kernels, with the same rules for loops and branches
+  uint64_t fingerprint;  // if it spans processes: of the graph, whatever the target and the source positions
 } tv_plan;
 
 // How many results the host gets.
@@ -150,6 +154,17 @@ static inline bool tv_is_on_host(const tv_plan *plan, tv_place place) {
 
 // As in "f32[2,3]".
 void tv_print_shape(tv_text *text, tv_element element, int rank, const int64_t *dims);
+// Where a place's memory lies before any swap.
+static inline tv_place tv_home_of(const tv_plan *plan, tv_place place) {
+  return place.space == TV_SPACE_SWAPPED ? plan->swapped.items[place.index] : place;
+}
+
+// Needs the plan's kernels.
+bool tv_plan_step_writes(const tv_plan *plan, const tv_step *step, int place);
+
+void tv_print_place(tv_text *text, const char *before, const tv_place *place);
+// What a step does, as in "kernel3 reduce".
+const char *tv_step_title(tv_arena *arena, const tv_plan *plan, const tv_step *step);
 // The signature, the planned memory and the steps; not the kernels' code.
 void tv_plan_print(tv_text *text, const tv_plan *plan);
 

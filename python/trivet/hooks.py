@@ -134,6 +134,28 @@ def _allow_buffer_callback() -> None:
     _register_callback_rule(buffer_callback.buffer_callback_p, lower_buffer_callback)
 
 
+@hook("the persistent compilation cache")
+def _allow_persistent_cache() -> None:
+    from trivet import persistent_cache
+
+    persistent_cache.install()
+
+
+@hook("cost_analysis before compile")
+def _answer_cost_analysis() -> None:
+    """JAX would ask XLA, which knows nothing of plugins. Trivet compiles quickly enough to answer itself."""
+    from jax._src.interpreters import pxla
+
+    jax_cost_analysis = pxla.MeshComputation.cost_analysis
+
+    def cost_analysis(self: Any) -> Any:
+        if self.compile_args["backend"].platform == PLATFORM:
+            return self.compile().cost_analysis()
+        return jax_cost_analysis(self)
+
+    pxla.MeshComputation.cost_analysis = cost_analysis  # type: ignore[method-assign]
+
+
 @hook("jax.ffi")
 def _take_ffi_targets() -> None:
     from trivet import ffi

@@ -21,6 +21,17 @@ def test_flops_of_products_sums_and_counted_loops():
     assert flops(jnp.transpose, A) == 0
 
 
+def test_bytes_accessed_count_what_kernels_touch_and_need_no_compile_call():
+    def accessed(function):
+        return jax.jit(function).lower(large).cost_analysis()["bytes accessed"] / large.nbytes
+
+    large = np.ones((1024, 1024), np.float32)
+    assert accessed(lambda a: jnp.sin(a) * a) == 2
+    assert accessed(lambda a: a[:256] + 1) == 0.5
+    assert accessed(lambda a: lax.fori_loop(0, 7, lambda _, a: jnp.sin(a), a)) == 14
+    assert accessed(lambda a: lax.cond(a[0, 0] > 0, jnp.sin, jnp.cos, a)) == pytest.approx(2, abs=1e-4)
+
+
 def test_memory_analysis_adds_up():
     def program(a, b):
         return a + 1, jnp.tanh(a @ b) @ b.T
