@@ -9,6 +9,7 @@
 #include "compiler/plan/memory_use.h"
 #include "compiler/read/read.h"
 #include "compiler/spmd/collective_passes.h"
+#include "compiler/spmd/partition.h"
 
 static const struct {
   const char *name;
@@ -18,6 +19,7 @@ static const struct {
     {"inlined", tv_inline_calls, true},
     {"untupled", tv_flatten_tuples, true},
     {"static", tv_make_shapes_static, true},
+    {"partitioned", tv_partition, true},
     {"combined", tv_combine_collectives, false},
     {"collectives", tv_lower_collectives, false},
     {"expanded", tv_expand_numerics, false},
