@@ -78,8 +78,8 @@ static const tv_mesh *read_mesh(tv_annotation_reader *reader, const tv_attribute
   else if (ids.count && !(mesh->order = tv_order_of(table, ids)))
     tv_refuse_annotation(reader, "a mesh's device_ids must list each of the %d partitions once",
                          table->partition_count);
-  if (mesh->strides[0] > 1)
-    TV_PUSH(table->arena, &reader->meshes, mesh);
+  if (mesh->strides[0] > 1 && !reader->first_mesh)
+    reader->first_mesh = mesh;
   return *known = mesh;
 }
 
@@ -183,9 +183,12 @@ static tv_axes start_in_mesh(const tv_mesh *mesh, const tv_axes *axes) {
   return start;
 }
 
-// Without a mesh, any axes will do.
-static const tv_sharding *fit_to_mesh(tv_shardings *table, const tv_mesh *mesh, const tv_type *type,
-                                      const tv_sharding *sharding, const tv_sharding *least) {
+const tv_sharding *tv_sharding_for_host(const tv_annotation_reader *reader, const tv_type *type,
+                                        const tv_sharding *sharding, const tv_sharding *least) {
+  tv_shardings *table = reader->table;
+  const tv_mesh *mesh = reader->first_mesh;
+  if (sharding == least)
+    return least;
   sharding = mesh ? tv_in_order(table, sharding, mesh->order) : sharding;
   const tv_order *order = sharding ? sharding->order : NULL;
   const tv_sharding *given = order ? tv_in_order(table, least, order) : NULL;
@@ -199,16 +202,4 @@ static const tv_sharding *fit_to_mesh(tv_shardings *table, const tv_mesh *mesh, 
                            tv_axes_start_with(&axes, &given->dims[dim]) ? &axes : &given->dims[dim]);
   }
   return sharding;
-}
-
-const tv_sharding *tv_sharding_for_host(const tv_annotation_reader *reader, const tv_type *type,
-                                        const tv_sharding *sharding, const tv_sharding *least) {
-  const tv_sharding *best = least;
-  for (int i = 0; sharding != best && (i == 0 || i < reader->meshes.count); i++) {
-    const tv_sharding *fitted = fit_to_mesh(
-        reader->table, reader->meshes.count ? reader->meshes.items[i] : NULL, type, sharding, least);
-    if (tv_axes_size(&fitted->used) > tv_axes_size(&best->used))
-      best = fitted;
-  }
-  return best;
 }

@@ -27,7 +27,7 @@ typedef struct {
   tv_shardings *table;
   const tv_module *module;
   tv_position position; // for errors
-  TV_LIST(const tv_mesh *) meshes;
+  const tv_mesh *first_mesh;
   tv_map known_meshes, known_texts;
 } tv_annotation_reader;
 
@@ -49,7 +49,7 @@ tv_annotation tv_read_text_annotation(tv_annotation_reader *reader, const char *
 bool tv_find_annotation(tv_annotation_reader *reader, const tv_attributes *attributes, int index,
                         const tv_type *type, tv_annotation *out_annotation);
 
-// Hosts take only even shards, along whole axes of a mesh that they know. Gives the finest such sharding that
+// JAX takes only even shards, along whole axes of the first mesh. Gives the finest such sharding that
 // is no finer than `sharding` and no coarser than `least`.
 const tv_sharding *tv_sharding_for_host(const tv_annotation_reader *reader, const tv_type *type,
                                         const tv_sharding *sharding, const tv_sharding *least);

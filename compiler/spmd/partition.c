@@ -332,6 +332,7 @@ static void partition_control_flow(partitioner *p, const tv_node *node) {
     regions[i] = partition_region(p, node->regions.items[i],
                                   node->op == TV_OP_WHILE && i == 0 ? NULL : &node->results);
   tv_node *copy = tv_g_node(graph, node->op, operands, node->operands.count);
+  copy->attributes = node->attributes;
   for (int i = 0; i < node->regions.count; i++)
     TV_PUSH(graph->arena, &copy->regions, regions[i]);
   for (int i = 0; i < node->results.count; i++)
