@@ -19,9 +19,13 @@ static bool append_operation(tv_text *key, const tv_node *node) {
     return false;
   tv_text_append(key, ops, sizeof ops);
   tv_attributes others = {0};
-  for (int i = 0; i < node->attributes.count; i++)
-    if (strcmp(node->attributes.items[i].name, "channel_id") != 0)
-      TV_PUSH(key->arena, &others, node->attributes.items[i]);
+  for (int i = 0; i < node->attributes.count; i++) {
+    tv_named_attribute attribute = node->attributes.items[i];
+    if (strcmp(attribute.name, "channel_id") != 0)
+      TV_PUSH(key->arena, &others, attribute);
+    if (attribute.value->kind == TV_ATTRIBUTE_TENSOR)
+      tv_text_append(key, &attribute.value->tensor.type, sizeof(tv_type *));
+  }
   bool has_channel = tv_node_integer(node, "channel_id") > 0;
   tv_text_append(key, &has_channel, sizeof has_channel);
   tv_attributes_append_key(key, &others);
