@@ -2,9 +2,11 @@
 #include "ffi/workers.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
+#include <unistd.h>
 
 typedef struct task {
   STAILQ_ENTRY(task) link;
@@ -33,11 +35,19 @@ static void *serve(void *unused) {
   return unused;
 }
 
+// It serves every device, but would inherit the cores of the one that happens to start it.
+static void give_all_cores(pthread_t thread) {
+  cpu_set_t cores;
+  if (sched_getaffinity(getpid(), sizeof cores, &cores) == 0)
+    pthread_setaffinity_np(thread, sizeof cores, &cores);
+}
+
 // One thread is enough to go on with.
 static tv_status *start_thread(void) {
   pthread_t thread;
   int error = pthread_create(&thread, NULL, serve, NULL);
   if (!error) {
+    give_all_cores(thread);
     pthread_detach(thread);
     started_count++;
   }

@@ -289,6 +289,18 @@ static bool try_to_wake(void *member) {
   return sem_trywait(&((tv_member *)member)->woken) == 0;
 }
 
+// Where devices share cores, the peers often need just this one for a moment. Handing it over costs much
+// less than sleeping.
+static bool yield_until_woken(tv_member *member) {
+  enum { MOST_YIELDS = 8 };
+  for (int i = 0; i < MOST_YIELDS; i++) {
+    sched_yield();
+    if (try_to_wake(member))
+      return true;
+  }
+  return false;
+}
+
 // Gives false if the time ran out.
 static bool sleep_for_timeout(tv_member *member) {
   struct timespec deadline = tv_deadline_after(timeout_nanoseconds(member->rendezvous));
@@ -322,7 +334,7 @@ static tv_status *give_up_on_host(tv_member *member) {
 static tv_status *await_verdict(tv_member *member) {
   const tv_rendezvous *rendezvous = member->rendezvous;
   bool may_time_out = rendezvous->starts_one_by_one && timeout_nanoseconds(rendezvous);
-  bool is_woken = rendezvous->spins && tv_spin_until(try_to_wake, member);
+  bool is_woken = rendezvous->spins ? tv_spin_until(try_to_wake, member) : yield_until_woken(member);
   while (!is_woken && may_time_out && !(is_woken = sleep_for_timeout(member)))
     TV_TRY(give_up_on_host(member));
   while (!is_woken)
