@@ -1,6 +1,7 @@
 // Flattens the program into one function, and removes the ops that mean nothing on one device.
 #include "compiler/ir/rules.h"
 #include "compiler/passes/host_ops.h"
+#include "compiler/passes/mhlo_calls.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
@@ -193,6 +194,8 @@ static bool inline_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
       return inline_custom_partitioning(rewriter, node, operands, results);
     if (tv_is_custom_call(node, tv_ops[TV_OP_FMA].name))
       return adopt_fma(rewriter, node, operands, results);
+    if (tv_adopt_mhlo_call(rewriter, node, operands, results))
+      return true;
     return is_identity_call(node) ? pass_through(node, operands, results)
                                   : adopt_function(rewriter, node, operands, results);
   default:

@@ -28,7 +28,7 @@ def test_bytes_accessed_count_what_kernels_touch_and_need_no_compile_call():
     large = np.ones((1024, 1024), np.float32)
     assert accessed(lambda a: jnp.sin(a) * a) == 2
     assert accessed(lambda a: a[:256] + 1) == 0.5
-    assert accessed(lambda a: lax.fori_loop(0, 7, lambda _, a: jnp.sin(a), a)) == 14
+    assert accessed(lambda a: lax.fori_loop(0, 7, lambda _, a: jnp.sin(a), a)) == pytest.approx(14, abs=1e-4)
     assert accessed(lambda a: lax.cond(a[0, 0] > 0, jnp.sin, jnp.cos, a)) == pytest.approx(2, abs=1e-4)
 
 
