@@ -78,8 +78,8 @@ static const tv_mesh *read_mesh(tv_annotation_reader *reader, const tv_attribute
   else if (ids.count && !(mesh->order = tv_order_of(table, ids)))
     tv_refuse_annotation(reader, "a mesh's device_ids must list each of the %d partitions once",
                          table->partition_count);
-  if (mesh->strides[0] > 1 && !reader->first_mesh)
-    reader->first_mesh = mesh;
+  if (mesh->strides[0] > 1)
+    TV_PUSH(table->arena, &reader->meshes, mesh);
   return *known = mesh;
 }
 
@@ -124,6 +124,7 @@ tv_annotation tv_read_shardy_annotation(tv_annotation_reader *reader, const tv_a
   const tv_mesh *mesh = read_mesh(reader, sharding);
   tv_annotation annotation = tv_plain_annotation(table, type->rank, false);
   annotation.order = mesh->order;
+  annotation.mesh = mesh;
   annotation.only_partition = mesh->only_partition;
   if (mesh->only_partition >= 0 || type->element == TV_TOKEN)
     return annotation;
@@ -183,12 +184,9 @@ static tv_axes start_in_mesh(const tv_mesh *mesh, const tv_axes *axes) {
   return start;
 }
 
-const tv_sharding *tv_sharding_for_host(const tv_annotation_reader *reader, const tv_type *type,
-                                        const tv_sharding *sharding, const tv_sharding *least) {
-  tv_shardings *table = reader->table;
-  const tv_mesh *mesh = reader->first_mesh;
-  if (sharding == least)
-    return least;
+// Without a mesh, any axes will do.
+static const tv_sharding *fit_to_mesh(tv_shardings *table, const tv_mesh *mesh, const tv_type *type,
+                                      const tv_sharding *sharding, const tv_sharding *least) {
   sharding = mesh ? tv_in_order(table, sharding, mesh->order) : sharding;
   const tv_order *order = sharding ? sharding->order : NULL;
   const tv_sharding *given = order ? tv_in_order(table, least, order) : NULL;
@@ -200,6 +198,18 @@ const tv_sharding *tv_sharding_for_host(const tv_annotation_reader *reader, cons
       axes = start_in_mesh(mesh, &axes);
     sharding = tv_with_dim(table, order, sharding, dim,
                            tv_axes_start_with(&axes, &given->dims[dim]) ? &axes : &given->dims[dim]);
+  }
+  return sharding;
+}
+
+const tv_sharding *tv_sharding_for_host(const tv_annotation_reader *reader, const tv_mesh *mesh,
+                                        const tv_type *type, const tv_sharding *sharding,
+                                        const tv_sharding *least) {
+  for (const tv_sharding *before = NULL; sharding != before && sharding != least;) {
+    before = sharding;
+    sharding = fit_to_mesh(reader->table, mesh, type, sharding, least);
+    for (int i = 0; !mesh && i < reader->meshes.count; i++)
+      sharding = fit_to_mesh(reader->table, reader->meshes.items[i], type, sharding, least);
   }
   return sharding;
 }

@@ -6,8 +6,16 @@
 #include "compiler/spmd/sharding.h"
 
 typedef struct {
+  const tv_order *order;
+  const tv_attribute *axes; // as in compiler/read/sharding.h
+  int *strides;             // of each, and before those the number of partitions
+  int only_partition;
+} tv_mesh;
+
+typedef struct {
   const tv_sharding *sharding;
   const tv_order *order; // the sharding's, but also known if only `barred` or `manual` has axes
+  const tv_mesh *mesh;   // NULL for the text form
   bool *is_open;         // for each dimension: propagation may split it further
   tv_axes barred;        // but not along these
   tv_axes manual;        // the text form only: along these, partitions hold arrays of their own
@@ -15,19 +23,12 @@ typedef struct {
   int64_t group;         // the values of one group are sharded alike; or -1
 } tv_annotation;
 
-typedef struct {
-  const tv_order *order;
-  const tv_attribute *axes; // as in compiler/read/sharding.h
-  int *strides;             // of each, and before those the number of partitions
-  int only_partition;
-} tv_mesh;
-
 // A malformed annotation escapes with INVALID_ARGUMENT.
 typedef struct {
   tv_shardings *table;
   const tv_module *module;
   tv_position position; // for errors
-  const tv_mesh *first_mesh;
+  TV_LIST(const tv_mesh *) meshes;
   tv_map known_meshes, known_texts;
 } tv_annotation_reader;
 
@@ -49,9 +50,10 @@ tv_annotation tv_read_text_annotation(tv_annotation_reader *reader, const char *
 bool tv_find_annotation(tv_annotation_reader *reader, const tv_attributes *attributes, int index,
                         const tv_type *type, tv_annotation *out_annotation);
 
-// JAX takes only even shards, along whole axes of the first mesh. Gives the finest such sharding that
-// is no finer than `sharding` and no coarser than `least`.
-const tv_sharding *tv_sharding_for_host(const tv_annotation_reader *reader, const tv_type *type,
-                                        const tv_sharding *sharding, const tv_sharding *least);
+// JAX takes only even shards, along whole axes of a mesh. Unless `mesh` says which, that may be any of the
+// program's. Gives the finest such sharding that is no finer than `sharding` and no coarser than `least`.
+const tv_sharding *tv_sharding_for_host(const tv_annotation_reader *reader, const tv_mesh *mesh,
+                                        const tv_type *type, const tv_sharding *sharding,
+                                        const tv_sharding *least);
 
 #endif

@@ -360,8 +360,10 @@ static void attach_sites(propagator *p) {
   }
 }
 
-static const tv_sharding *for_host(const propagator *p, const variable *v) {
-  return tv_sharding_for_host(&p->marks->reader, v->type, v->sharding, v->annotation->sharding);
+static const tv_sharding *for_host(const propagator *p, const tv_value *value, const variable *v) {
+  const tv_annotation *own = tv_annotation_of(p->marks, value);
+  return tv_sharding_for_host(&p->marks->reader, own ? own->mesh : NULL, v->type, v->sharding,
+                              v->annotation->sharding);
 }
 
 tv_propagation tv_propagate(const tv_marks *marks) {
@@ -395,8 +397,8 @@ tv_propagation tv_propagate(const tv_marks *marks) {
       p->found.shardings[id] = root_of(p->variables[id])->sharding;
   for (int i = 0; i < body->parameters.count; i++)
     p->found.shardings[body->parameters.items[i]->id] =
-        for_host(p, p->variables[body->parameters.items[i]->id]);
+        for_host(p, body->parameters.items[i], p->variables[body->parameters.items[i]->id]);
   for (int i = 0; i < body->results.count; i++)
-    p->found.results[i] = for_host(p, results[i]);
+    p->found.results[i] = for_host(p, body->results.items[i], results[i]);
   return p->found;
 }
