@@ -20,6 +20,7 @@ static const struct {
     {"untupled", tv_flatten_tuples, true},
     {"static", tv_make_shapes_static, true},
     {"partitioned", tv_partition, true},
+    {"arranged", tv_apply_layouts, false},
     {"combined", tv_combine_collectives, false},
     {"collectives", tv_lower_collectives, false},
     {"expanded", tv_expand_numerics, false},
@@ -119,16 +120,22 @@ static tv_status *plan_program(const compilation *job, const tv_module *program,
   return NULL;
 }
 
-// If that fails too, the first plan stays, since it tells best what the program needs.
+// First with the kernels that fusion would choose anyway, and then with smaller ones. If both fail, the plain
+// plan stays, since it tells best what the program needs.
 static tv_status *plan_in_less_memory(compilation *job, const tv_module *program) {
-  tv_target *frugal = TV_COPY_ARRAY(job->arena, tv_target, job->request->target, 1);
-  frugal->saves_memory = true;
-  if (tv_lasting_bytes(tv_plan_memory_use(job->plan).device) > frugal->memory_bytes)
-    return NULL;
-  const tv_plan *plan;
-  TV_TRY(plan_program(job, program, frugal, &plan));
-  if (tv_plan_fits(plan, frugal))
-    job->plan = plan;
+  tv_target frugal = *job->request->target;
+  frugal.saves_memory = true;
+  int64_t room = tv_room_for_temporaries(job->plan, &frugal);
+  const int64_t kernel_bytes[] = {0, room - room / 8};
+  for (int i = 0; room > 0 && i < TV_COUNT_OF(kernel_bytes); i++) {
+    const tv_plan *plan;
+    frugal.kernel_bytes = kernel_bytes[i];
+    TV_TRY(plan_program(job, program, &frugal, &plan));
+    if (tv_plan_fits(plan, &frugal)) {
+      job->plan = plan;
+      break;
+    }
+  }
   return NULL;
 }
 

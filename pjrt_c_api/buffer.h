@@ -106,7 +106,7 @@ typedef struct {
   PJRT_Buffer_MemoryLayout layout; // out
 } PJRT_Buffer_GetMemoryLayout_Args;
 
-// With `dst` NULL, this only sets `dst_size`. No layout means dense and row-major.
+// With `dst` NULL, this only sets `dst_size`. No layout means the buffer's own.
 typedef struct {
   PJRT_STRUCT_HEADER;
   PJRT_Buffer *src;

@@ -22,8 +22,10 @@ static tv_status *check_elements(const tv_plan *plan, const tv_plan_array *array
 
 static PJRT_Layouts_MemoryLayout **list_layouts(tv_arena *arena, const tv_plan_array *arrays, int count) {
   PJRT_Layouts_MemoryLayout **layouts = TV_NEW_ARRAY(arena, PJRT_Layouts_MemoryLayout *, count);
-  for (int i = 0; i < count; i++)
-    layouts[i] = tv_row_major_layout(tv_planned_shape(&arrays[i]).rank);
+  for (int i = 0; i < count; i++) {
+    tv_shape shape = tv_planned_shape(&arrays[i]);
+    layouts[i] = tv_describe_layout(arena, &shape);
+  }
   return layouts;
 }
 

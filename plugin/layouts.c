@@ -1,31 +1,40 @@
-// Arrays on a device are always row-major, so a rank says all about a layout. A host's own copy may have any.
+// The layouts of arrays: on a device, an order of the axes; in a host's own copy, any strides.
 #include "compiler/ir/type.h"
 #include "plugin/plugin.h"
-#include "runtime/strided_copy.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 struct PJRT_Layouts_MemoryLayout {
   char text[3 * TV_MAX_INPUT_RANK + 3];
   size_t text_size;
+  enum { OF_AN_EXECUTABLE, OF_THE_HOST, PERMANENT } owner;
 };
 
 // Made in advance, because JAX aborts if it cannot get a layout.
 static PJRT_Layouts_MemoryLayout row_major[TV_MAX_INPUT_RANK + 1];
 static int64_t countdown[TV_MAX_INPUT_RANK]; // each of its tails lists the axes from minor to major
 
+static void write_layout(PJRT_Layouts_MemoryLayout *layout, int rank, const int64_t *minor_to_major) {
+  size_t size = 0;
+  layout->text[size++] = '{';
+  for (int i = 0; i < rank; i++)
+    size += (size_t)snprintf(layout->text + size, sizeof layout->text - size, "%s%d", i ? "," : "",
+                             (int)minor_to_major[i]);
+  layout->text[size++] = '}';
+  layout->text_size = size;
+}
+
+static const int64_t *row_major_order(int rank) {
+  return countdown + TV_MAX_INPUT_RANK - rank;
+}
+
 static void fill_layouts(void) {
   for (int i = 0; i < TV_MAX_INPUT_RANK; i++)
     countdown[i] = TV_MAX_INPUT_RANK - 1 - i;
   for (int rank = 0; rank <= TV_MAX_INPUT_RANK; rank++) {
-    char *text = row_major[rank].text;
-    size_t size = 0;
-    text[size++] = '{';
-    for (int axis = rank - 1; axis >= 0; axis--)
-      size +=
-          (size_t)snprintf(text + size, sizeof row_major[rank].text - size, "%d%s", axis, axis ? "," : "");
-    text[size++] = '}';
-    row_major[rank].text_size = size;
+    write_layout(&row_major[rank], rank, row_major_order(rank));
+    row_major[rank].owner = PERMANENT;
   }
 }
 
@@ -34,31 +43,39 @@ static void prepare_layouts(void) {
   pthread_once(&once, fill_layouts);
 }
 
-PJRT_Layouts_MemoryLayout *tv_row_major_layout(int rank) {
+static PJRT_Layouts_MemoryLayout *row_major_layout(int rank) {
   prepare_layouts();
   return &row_major[rank];
 }
 
-static tv_status *permuted_strides(const PJRT_Buffer_MemoryLayout_Tiled *order, const tv_shape *shape,
-                                   int64_t *out_strides) {
+PJRT_Layouts_MemoryLayout *tv_describe_layout(tv_arena *arena, const tv_shape *shape) {
+  if (!shape->minor_to_major)
+    return row_major_layout(shape->rank);
+  PJRT_Layouts_MemoryLayout *layout = TV_NEW(arena, PJRT_Layouts_MemoryLayout);
+  write_layout(layout, shape->rank, shape->minor_to_major);
+  return layout;
+}
+
+// Gives the shape that order, which it then points to.
+static tv_status *take_order(const PJRT_Buffer_MemoryLayout_Tiled *order, tv_shape *shape) {
   if (order->num_tiles > 0)
     return tv_error(TV_UNIMPLEMENTED, "Trivet has no tiled layouts; give only an order of axes");
   bool is_placed[TV_MAX_INPUT_RANK] = {false};
   bool is_valid =
       order->minor_to_major_size == (size_t)shape->rank && (order->minor_to_major || !shape->rank);
-  int64_t stride = tv_elements[shape->element].bytes;
+  bool is_row_major = true;
   for (int i = 0; i < shape->rank && is_valid; i++) {
     int64_t axis = order->minor_to_major[i];
     is_valid = axis >= 0 && axis < shape->rank && !is_placed[axis];
-    if (is_valid) {
+    is_row_major &= axis == shape->rank - 1 - i;
+    if (is_valid)
       is_placed[axis] = true;
-      out_strides[axis] = stride;
-      stride *= shape->dims[axis];
-    }
   }
-  return is_valid ? NULL
-                  : tv_error(TV_INVALID_ARGUMENT, "a layout of %s must name each of its axes once",
-                             tv_name_shape(shape).text);
+  if (!is_valid)
+    return tv_error(TV_INVALID_ARGUMENT, "a layout of %s must name each of its axes once",
+                    tv_name_shape(shape).text);
+  shape->minor_to_major = is_row_major ? NULL : order->minor_to_major;
+  return NULL;
 }
 
 static tv_status *given_strides(const PJRT_Buffer_MemoryLayout_Strides *given, const tv_shape *shape,
@@ -81,20 +98,28 @@ static tv_status *given_strides(const PJRT_Buffer_MemoryLayout_Strides *given, c
 // JAX leaves the struct_size of a layout unset, so it is not looked at.
 tv_status *tv_layout_strides(const PJRT_Buffer_MemoryLayout *layout, const tv_shape *shape,
                              int64_t *out_strides, int64_t *out_span) {
-  if (layout->type == PJRT_Buffer_MemoryLayout_Type_Strides)
+  if (layout && layout->type == PJRT_Buffer_MemoryLayout_Type_Strides)
     return given_strides(&layout->strides, shape, out_strides, out_span);
+  tv_shape arranged = *shape;
+  arranged.minor_to_major = NULL;
+  if (layout)
+    TV_TRY(take_order(&layout->tiled, &arranged));
+  tv_shape_strides(&arranged, out_strides);
   *out_span = shape->bytes;
-  return permuted_strides(&layout->tiled, shape, out_strides);
+  return NULL;
 }
 
-static tv_status *check_device_layout(const PJRT_Buffer_MemoryLayout *layout, const tv_shape *shape) {
+static tv_status *take_device_layout(const PJRT_Buffer_MemoryLayout *layout, tv_shape *shape) {
   if (!layout || shape->bytes == 0)
     return NULL;
+  if (layout->type != PJRT_Buffer_MemoryLayout_Type_Strides)
+    return take_order(&layout->tiled, shape);
   int64_t strides[TV_MAX_INPUT_RANK], span;
   TV_TRY(tv_layout_strides(layout, shape, strides, &span));
-  return tv_strides_are_dense(shape, strides)
+  return tv_strides_match(shape, strides)
              ? NULL
-             : tv_error(TV_UNIMPLEMENTED, "arrays on a Trivet device are row-major; ask for no other layout");
+             : tv_error(TV_UNIMPLEMENTED,
+                        "on a device, give a layout other than row-major as an order of axes");
 }
 
 tv_status *tv_read_shape(PJRT_Buffer_Type type, size_t rank, const int64_t *dims,
@@ -105,41 +130,48 @@ tv_status *tv_read_shape(PJRT_Buffer_Type type, size_t rank, const int64_t *dims
     *out_shape = tv_token_shape();
   else
     TV_TRY(tv_shape_make(element, rank, dims, out_shape));
-  return check_device_layout(layout, out_shape);
+  return take_device_layout(layout, out_shape);
 }
 
 tv_status *tv_PJRT_Buffer_GetMemoryLayout(PJRT_Buffer_GetMemoryLayout_Args *args) {
-  int rank = tv_buffer_of(args->buffer)->shape.rank;
+  const tv_shape *shape = &tv_buffer_of(args->buffer)->shape;
+  const int64_t *order = shape->minor_to_major ? shape->minor_to_major : row_major_order(shape->rank);
   prepare_layouts();
   args->layout = (PJRT_Buffer_MemoryLayout){.struct_size = PJRT_STRUCT_SIZE(PJRT_Buffer_MemoryLayout, type),
                                             .type = PJRT_Buffer_MemoryLayout_Type_Tiled,
                                             .tiled = {.struct_size = sizeof args->layout.tiled,
-                                                      .minor_to_major = countdown + TV_MAX_INPUT_RANK - rank,
-                                                      .minor_to_major_size = (size_t)rank}};
+                                                      .minor_to_major = order,
+                                                      .minor_to_major_size = (size_t)shape->rank}};
   return NULL;
 }
 
 tv_status *tv_PJRT_Layouts_MemoryLayout_Destroy(PJRT_Layouts_MemoryLayout_Destroy_Args *args) {
-  (void)args;
+  if (args->layout && args->layout->owner == OF_THE_HOST)
+    free(args->layout);
   return NULL;
 }
 
-static void keep_text(PJRT_Layouts_SerializedLayout *text) {
-  (void)text;
+static void free_text(PJRT_Layouts_SerializedLayout *text) {
+  free(text);
 }
 
+// The text may outlast the layout, unless that is row-major and so lasts for ever.
 tv_status *tv_PJRT_Layouts_MemoryLayout_Serialize(PJRT_Layouts_MemoryLayout_Serialize_Args *args) {
-  args->serialized_bytes = args->layout->text;
-  args->serialized_bytes_size = args->layout->text_size;
-  args->serialized_layout = NULL;
-  args->serialized_layout_deleter = keep_text;
+  const PJRT_Layouts_MemoryLayout *layout = args->layout;
+  char *copy = layout->owner == PERMANENT ? NULL : strndup(layout->text, layout->text_size);
+  if (!copy && layout->owner != PERMANENT)
+    return tv_out_of_memory();
+  args->serialized_bytes = copy ? copy : layout->text;
+  args->serialized_bytes_size = layout->text_size;
+  args->serialized_layout = (PJRT_Layouts_SerializedLayout *)copy;
+  args->serialized_layout_deleter = free_text;
   return NULL;
 }
 
 static tv_status *default_layout(size_t rank, const int64_t *dims, PJRT_Layouts_MemoryLayout **out_layout) {
   tv_shape shape;
   TV_TRY(tv_shape_make(TV_U8, rank, dims, &shape));
-  *out_layout = tv_row_major_layout(shape.rank);
+  *out_layout = row_major_layout(shape.rank);
   return NULL;
 }
 
@@ -154,7 +186,14 @@ tv_PJRT_Layouts_PJRT_Topology_GetDefaultLayout(PJRT_Layouts_PJRT_Topology_GetDef
 }
 
 tv_status *tv_PJRT_Layouts_PJRT_Buffer_MemoryLayout(PJRT_Layouts_PJRT_Buffer_MemoryLayout_Args *args) {
-  args->layout = tv_row_major_layout(tv_buffer_of(args->buffer)->shape.rank);
+  const tv_shape *shape = &tv_buffer_of(args->buffer)->shape;
+  args->layout = shape->minor_to_major ? malloc(sizeof *args->layout) : row_major_layout(shape->rank);
+  if (!args->layout)
+    return tv_out_of_memory();
+  if (shape->minor_to_major) {
+    write_layout(args->layout, shape->rank, shape->minor_to_major);
+    args->layout->owner = OF_THE_HOST;
+  }
   return NULL;
 }
 

@@ -21,6 +21,11 @@ tv_status *tv_PJRT_Client_BufferFromHostBuffer(PJRT_Client_BufferFromHostBuffer_
                     tv_name_shape(&shape).text);
   tv_host_array array = {args->data, args->num_byte_strides ? args->byte_strides : NULL,
                          upload_mode(args->host_buffer_semantics)};
+  int64_t row_major[TV_MAX_INPUT_RANK], span;
+  if (!array.strides && shape.minor_to_major) {
+    TV_TRY(tv_layout_strides(NULL, &shape, row_major, &span));
+    array.strides = row_major;
+  }
   tv_buffer *buffer;
   tv_event *released;
   TV_TRY(tv_upload(memory, &shape, array, &buffer, &released));

@@ -173,12 +173,13 @@ extern const PLUGIN_Profiler_Api tv_profiler_api;
 // shardings.c
 tv_sharding_list tv_list_shardings(tv_arena *arena, const tv_plan_array *arrays, int count);
 
-// layouts.c. The layout lasts as long as the process.
-PJRT_Layouts_MemoryLayout *tv_row_major_layout(int rank);
-// Checks what a host says of an array on a device. `layout` may be NULL. The result points to `dims`.
+// layouts.c
+PJRT_Layouts_MemoryLayout *tv_describe_layout(tv_arena *arena, const tv_shape *shape);
+// Checks what a host says of an array on a device. `layout` may be NULL. The result points into those.
 TV_MUST_USE tv_status *tv_read_shape(PJRT_Buffer_Type type, size_t rank, const int64_t *dims,
                                      const PJRT_Buffer_MemoryLayout *layout, tv_shape *out_shape);
-// Strides in bytes, and the number of bytes that they span. The shape must not be empty.
+// Strides in bytes, and the number of bytes that they span. No layout means row-major. The shape must not be
+// empty.
 TV_MUST_USE tv_status *tv_layout_strides(const PJRT_Buffer_MemoryLayout *layout, const tv_shape *shape,
                                          int64_t *out_strides, int64_t *out_span);
 

@@ -56,12 +56,11 @@ tv_status *tv_PJRT_AsyncHostToDeviceTransferManager_TransferLiteral(
   tv_shape shape;
   TV_TRY(tv_read_shape(args->shape_element_type, args->shape_num_dims, args->shape_dims, NULL, &shape));
   int64_t strides[TV_MAX_INPUT_RANK], span;
-  bool has_layout = args->shape_layout && shape.bytes > 0;
-  if (has_layout)
+  if (shape.bytes > 0)
     TV_TRY(tv_layout_strides(args->shape_layout, &shape, strides, &span));
   args->done_with_h2d_transfer = (PJRT_Event *)tv_event_succeeded();
   return tv_deliver_array(delivery_of(args->transfer_manager), args->buffer_index, &shape, args->data,
-                          has_layout ? strides : NULL);
+                          shape.bytes > 0 ? strides : NULL);
 }
 
 tv_status *tv_PJRT_AsyncHostToDeviceTransferManager_SetBufferError(

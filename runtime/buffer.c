@@ -8,7 +8,8 @@
 
 tv_status *tv_buffer_create(tv_memory *memory, const tv_shape *shape, tv_event *ready,
                             tv_buffer **out_buffer) {
-  tv_buffer *buffer = *out_buffer = malloc(sizeof *buffer + (size_t)shape->rank * sizeof buffer->dims[0]);
+  size_t list_size = (size_t)shape->rank * sizeof(int64_t);
+  tv_buffer *buffer = *out_buffer = malloc(sizeof(tv_buffer) + (shape->minor_to_major ? 2 : 1) * list_size);
   if (!buffer)
     return tv_out_of_memory();
   *buffer = (tv_buffer){
@@ -17,6 +18,8 @@ tv_status *tv_buffer_create(tv_memory *memory, const tv_shape *shape, tv_event *
   for (int axis = 0; axis < shape->rank; axis++)
     buffer->dims[axis] = shape->dims[axis];
   buffer->shape.dims = buffer->dims;
+  if (shape->minor_to_major)
+    buffer->shape.minor_to_major = memcpy(buffer->dims + shape->rank, shape->minor_to_major, list_size);
   tv_client_retain(memory->device->client);
   return NULL;
 }

@@ -30,7 +30,7 @@ typedef struct {
   bool is_deleted;   // by the host or by donation
   bool is_destroyed; // the host has given up its handle
 
-  int64_t dims[];
+  int64_t dims[]; // and then the layout, if it has one
 } tv_buffer;
 
 // It has no memory yet, and retains `ready`. The caller destroys it.

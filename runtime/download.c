@@ -74,7 +74,7 @@ static tv_status *start(tv_buffer *buffer, const download *wanted, const int64_t
 
 tv_status *tv_download(tv_buffer *buffer, void *data, const int64_t *strides, tv_event **out_done) {
   const tv_shape *shape = &buffer->shape;
-  bool is_dense = shape->bytes == 0 || tv_strides_are_dense(shape, strides);
+  bool is_dense = shape->bytes == 0 || tv_strides_match(shape, strides);
   return start(buffer, &(download){.data = data, .bytes = shape->bytes}, is_dense ? NULL : strides, NULL,
                out_done);
 }

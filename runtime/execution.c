@@ -135,7 +135,7 @@ static tv_status *check_argument(const tv_client_device *device, const tv_plan_a
   tv_shape expected = tv_planned_shape(parameter);
   if (!argument)
     return tv_error(TV_INVALID_ARGUMENT, "the buffer is NULL");
-  if (!tv_shapes_equal(&argument->shape, &expected))
+  if (!tv_shapes_identical(&argument->shape, &expected))
     return tv_error(TV_INVALID_ARGUMENT, "it is %s, but the program takes %s%s",
                     tv_name_shape(&argument->shape).text,
                     parameter->element == TV_TOKEN ? "a token, as " : "", tv_name_shape(&expected).text);

@@ -84,7 +84,7 @@ static tv_status *perform_fulfilment(tv_operation *operation) {
 static tv_status *submit_fulfilment(tv_buffer *promised, tv_buffer *source, tv_event *done) {
   if (source->device->client != promised->device->client)
     return tv_error(TV_INVALID_ARGUMENT, "the buffer belongs to another client; copy it through the host");
-  if (!tv_shapes_equal(&source->shape, &promised->shape))
+  if (!tv_shapes_identical(&source->shape, &promised->shape))
     return tv_error(TV_INVALID_ARGUMENT, "the buffer is %s, but %s was promised",
                     tv_name_shape(&source->shape).text, tv_name_shape(&promised->shape).text);
   fulfilment *copy = malloc(sizeof *copy);

@@ -21,17 +21,6 @@ typedef struct {
   int64_t piece_bytes;
 } copy_plan;
 
-bool tv_strides_are_dense(const tv_shape *shape, const int64_t *strides) {
-  if (!strides)
-    return true;
-  int64_t dense[TV_MAX_INPUT_RANK];
-  tv_shape_strides(shape, dense);
-  for (int i = 0; i < shape->rank; i++)
-    if (shape->dims[i] != 1 && strides[i] != dense[i])
-      return false;
-  return true;
-}
-
 static bool spans(int64_t outer_stride, int64_t inner_stride, int64_t inner_size) {
   int64_t span;
   return !__builtin_mul_overflow(inner_stride, inner_size, &span) && span == outer_stride;

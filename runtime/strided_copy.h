@@ -4,10 +4,9 @@
 
 #include "device/shape.h"
 
-// Strides are in bytes, and may be negative or zero; NULL means dense and row-major. The addresses are those
-// of the first element, and need no alignment. In both functions the shape must not be empty.
+// Strides are in bytes, and may be negative or zero; NULL means the shape's own. The addresses are those
+// of the first element, and need no alignment. The shape must not be empty.
 void tv_strided_copy(const tv_shape *shape, void *to, const int64_t *to_strides, const void *from,
                      const int64_t *from_strides);
-bool tv_strides_are_dense(const tv_shape *shape, const int64_t *strides);
 
 #endif

@@ -71,7 +71,7 @@ tv_status *tv_write_bytes(tv_buffer *buffer, const void *data, int64_t offset, i
 }
 
 static bool has_device_form(const tv_shape *shape, const int64_t *strides) {
-  return shape->bytes == 0 || (!has_spare_bits(shape) && tv_strides_are_dense(shape, strides));
+  return shape->bytes == 0 || (!has_spare_bits(shape) && tv_strides_match(shape, strides));
 }
 
 tv_status *tv_write_array(tv_buffer *buffer, const void *data, const int64_t *strides) {

@@ -15,6 +15,8 @@ tv_pass tv_inline_calls;
 tv_pass tv_flatten_tuples;
 // Leaves only static shapes, and no op that takes a shape as an operand.
 tv_pass tv_make_shapes_static;
+// The entry function takes and gives row-major arrays with the bytes of the layouts that it asked for.
+tv_pass tv_apply_layouts;
 // Leaves no CHLO op but erf, and no random op, batch normalisation, or bitcast between real types of
 // different widths.
 tv_pass tv_expand_numerics;

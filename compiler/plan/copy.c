@@ -13,6 +13,8 @@ static void move_string(tv_plan_mover *mover, const char **string) {
 static void move_arrays(tv_plan_mover *mover, tv_plan_array *arrays, int count) {
   for (int i = 0; i < count; i++) {
     MOVE_ARRAY(mover, arrays[i].dims, arrays[i].rank);
+    if (arrays[i].minor_to_major)
+      MOVE_ARRAY(mover, arrays[i].minor_to_major, arrays[i].rank);
     MOVE_ARRAY(mover, arrays[i].tiling.tiles.items, arrays[i].tiling.tiles.count);
     MOVE_ARRAY(mover, arrays[i].tiling.partitions.items, arrays[i].tiling.partitions.count);
   }

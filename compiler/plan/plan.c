@@ -17,6 +17,9 @@ static void print_arrays(tv_text *text, const char *kind, const tv_plan_array *a
   for (int i = 0; i < count; i++) {
     tv_text_printf(text, "  %s%d: ", kind, i);
     tv_print_shape(text, arrays[i].element, arrays[i].rank, arrays[i].dims);
+    for (int place = 0; arrays[i].minor_to_major && place < arrays[i].rank; place++)
+      tv_text_printf(text, "%s%" PRId64, place ? "," : " with the axes, from minor to major, ",
+                     arrays[i].minor_to_major[place]);
     if (arrays[i].memory_kind != TV_MEMORY_DEVICE)
       tv_text_printf(text, " in %s", tv_memory_kind_name(arrays[i].memory_kind));
     for (int axis = 0; axis < arrays[i].tiling.tiles.count; axis++)

@@ -45,6 +45,7 @@ typedef struct {
   int rank;
   const int64_t *dims;
   int64_t bytes;
+  const int64_t *minor_to_major; // its layout; NULL for row-major
   tv_memory_kind memory_kind;
   tv_array_tiling tiling; // of the whole array, of which this is one shard
   // Parameters: the host may donate it.

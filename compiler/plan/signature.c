@@ -1,5 +1,7 @@
 #include "compiler/plan/signature.h"
 
+#include "compiler/passes/layouts.h"
+
 #include <string.h>
 
 static const tv_attribute *find(const tv_attributes *all, int index, const char *name,
@@ -53,13 +55,16 @@ void tv_describe_signature(tv_arena *arena, const tv_function *function, tv_plan
   const tv_attributes *attributes = function->parameter_attributes;
   plan->remarks = function->remarks;
   plan->has_bounded_results = function->has_bounded_results;
-  for (int i = 0; i < body->results.count; i++)
+  for (int i = 0; i < body->results.count; i++) {
     TV_PUSH(arena, &plan->results,
             describe(arena, body->results.items[i]->type, function->result_attributes,
                      function->result_tilings, i));
+    plan->results.items[i].minor_to_major = tv_result_layout(arena, function, i);
+  }
   for (int i = 0; i < body->parameters.count; i++) {
     TV_PUSH(arena, &plan->parameters,
             describe(arena, body->parameters.items[i]->type, attributes, function->parameter_tilings, i));
+    plan->parameters.items[i].minor_to_major = tv_parameter_layout(arena, function, i);
     const tv_attribute *alias = find(attributes, i, "tf.aliasing_output", TV_ATTRIBUTE_INTEGER);
     plan->parameters.items[i].is_donated = alias != NULL;
     if (alias)
