@@ -279,51 +279,6 @@ tv_value *tv_g_reduce(tv_graph_builder *graph, tv_op op, tv_value *a, tv_value *
   return tv_result(tv_g_reduce_with(graph, (tv_value *[]){a, initial}, 2, axes, region), 0);
 }
 
-// `arrays` maps the region's values to their arrays. A value from outside is the same for every element.
-static tv_value *array_of(tv_graph_builder *graph, const tv_map *arrays, tv_value *scalar,
-                          const tv_dims *dims) {
-  tv_value *array = tv_map_find(arrays, &scalar->id, sizeof scalar->id);
-  return array ? array : tv_g_broadcast(graph, scalar, dims, NULL);
-}
-
-static tv_value *apply_node(tv_graph_builder *graph, const tv_map *arrays, const tv_node *node,
-                            const tv_dims *dims) {
-  bool is_elementwise = tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE;
-  bool is_simple = is_elementwise || node->op == TV_OP_CONSTANT || node->op == TV_OP_RESHAPE;
-  if (!is_simple || tv_result(node, 0)->type->count != 1)
-    tv_arena_escape(graph->arena, tv_node_error(node, TV_UNIMPLEMENTED,
-                                                "only elementwise ops on scalars can stand in this region"));
-  const tv_type *type = tv_g_type(graph, tv_result(node, 0)->type->element, dims);
-  if (node->op == TV_OP_CONSTANT)
-    return tv_g_constant(
-        graph, (tv_tensor){type, tv_attributes_find(&node->attributes, "value")->tensor.data, true});
-
-  tv_value **operands = TV_NEW_ARRAY(graph->arena, tv_value *, node->operands.count);
-  for (int i = 0; i < node->operands.count; i++)
-    operands[i] = array_of(graph, arrays, tv_operand(node, i), dims);
-  if (!is_elementwise)
-    return operands[0];
-  tv_value *result = add_op(graph, node->op, operands, node->operands.count, type);
-  result->node->attributes = node->attributes;
-  return result;
-}
-
-tv_value **tv_g_apply(tv_graph_builder *graph, const tv_block *region, tv_value *const *arguments,
-                      const tv_dims *dims) {
-  tv_map arrays = {0};
-  for (int i = 0; i < region->parameters.count; i++)
-    *tv_map_place(graph->arena, &arrays, &region->parameters.items[i]->id, sizeof(int)) = arguments[i];
-  for (int i = 0; i < region->nodes.count; i++) {
-    const tv_node *node = region->nodes.items[i];
-    tv_value *array = apply_node(graph, &arrays, node, dims);
-    *tv_map_place(graph->arena, &arrays, &tv_result(node, 0)->id, sizeof(int)) = array;
-  }
-  tv_value **results = TV_NEW_ARRAY(graph->arena, tv_value *, region->results.count);
-  for (int i = 0; i < region->results.count; i++)
-    results[i] = array_of(graph, &arrays, region->results.items[i], dims);
-  return results;
-}
-
 tv_node *tv_g_while(tv_graph_builder *graph, tv_value *const *state, int count, tv_block *condition,
                     tv_block *body) {
   tv_node *loop = tv_g_node(graph, TV_OP_WHILE, state, count);

@@ -82,8 +82,8 @@ tv_node *tv_g_scan(tv_graph_builder *graph, tv_value *const *operands, int opera
 tv_node *tv_g_sort_by_first(tv_graph_builder *graph, tv_value *keys, tv_value *others, const char *direction);
 // A region that applies `op` to two scalars.
 tv_block *tv_g_reducer(const tv_graph_builder *graph, tv_op op, tv_element element);
-// The results of a region of elementwise ops on scalars, run on arrays of shape `dims`. Any other op in
-// it escapes with UNIMPLEMENTED.
+// The results of a region of elementwise ops and cases on scalars, run on arrays of shape `dims`. Any other
+// op in it escapes with UNIMPLEMENTED.
 tv_value **tv_g_apply(tv_graph_builder *graph, const tv_block *region, tv_value *const *arguments,
                       const tv_dims *dims);
 // Its results have the types of its state.

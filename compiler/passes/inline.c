@@ -154,11 +154,19 @@ static bool adopt_fma(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
   return true;
 }
 
+// Such a collective vanishes anyway, but its type rule may not tell the size of its result.
+static bool is_dynamic_on_one_device(const tv_grid *grid, const tv_node *node) {
+  return tv_is_collective(node) && node->op != TV_OP_COLLECTIVE_PERMUTE && node->results.count > 0 &&
+         tv_result(node, 0)->type->count == TV_DYNAMIC && grid->replica_count * grid->partition_count == 1;
+}
+
 static bool inline_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   const inliner *state = rewriter->state;
   rewriter->graph.position.name = full_name(rewriter->graph.arena, state->call_name, node->position.name);
   if (tv_needs_partitioning(rewriter->source->grid) && is_sharding_mark(node))
     return false;
+  if (is_dynamic_on_one_device(rewriter->source->grid, node))
+    return pass_through(node, operands, results);
   switch (node->op) {
   case TV_OP_CALL:
     inline_function(rewriter, tv_node_string(node, "callee"), operands, results);

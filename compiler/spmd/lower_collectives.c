@@ -1,6 +1,7 @@
 // The runtime moves parts of arrays, and may know a few reductions. Any other reduction becomes an exchange
 // of parts and a kernel, and parts that lie too finely interleaved are transposed on the way.
 #include "base/integers.h"
+#include "compiler/passes/graph_formula.h"
 #include "compiler/passes/reducer.h"
 #include "compiler/passes/rewrite.h"
 #include "compiler/spmd/collective_groups.h"
@@ -87,11 +88,6 @@ static tv_node *add_call(const lowering *job, tv_collective collective, tv_value
   tv_g_set_string(graph, call, "routine", TV_COLLECTIVE_ROUTINE);
   tv_attributes_set(graph->arena, &call->attributes, "parameters", parameters);
   return call;
-}
-
-static tv_value *reshape_as(tv_graph_builder *graph, tv_value *value, const tv_type *type) {
-  tv_dims dims = tv_dims_of(type);
-  return tv_g_reshape(graph, value, &dims);
 }
 
 // How many times the parts along an axis take turns.

@@ -22,7 +22,8 @@ typedef struct {
 #define LAST_SMALL                                                                                           \
   "({^bb0(%a: tensor<f32>, %b: tensor<f32>): %k = stablehlo.constant dense<30.0> : tensor<f32> "             \
   "%c = stablehlo.compare LE, %b, %k : (tensor<f32>, tensor<f32>) -> tensor<i1> "                            \
-  "%s = stablehlo.select %c, %b, %a : tensor<i1>, tensor<f32> stablehlo.return %s : tensor<f32>})"
+  "%s = \"stablehlo.if\"(%c) ({stablehlo.return %b : tensor<f32>}, {stablehlo.return %a : tensor<f32>}) : "  \
+  "(tensor<i1>) -> tensor<f32> stablehlo.return %s : tensor<f32>})"
 
 static const example examples[] = {
     // Across replicas.

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from conftest import runs_once
 
 
 @pytest.fixture(autouse=True)
@@ -40,3 +41,32 @@ def test_wrong_answers_fail(wrong):
     check_answers([np.float32([1, 2.01])], [np.float32([1, 2])], 0.01)
     with pytest.raises(Failure):
         check_answers(wrong, [np.float32([1, 2])], 0.01)
+
+
+HLO = """
+%body (p: f32[4]) -> f32[4] {
+  %a = f32[4]{0} collective-permute(%p), source_target_pairs={{0,1}}
+  ROOT %b = (f32[4]{0}, /*index=1*/pred[8]{0}) all-reduce(%a, %q), replica_groups={{0,1},{2,3}}, to_apply=%add
+}
+
+ENTRY %main (x: f32[4]) -> f32[4] {
+  %w = f32[4]{0} while(%x), body=%body, backend_config={"known_trip_count":{"n":"10"}}
+  %g = c64[2,4]{1,0} all-gather(%w), replica_groups=[1,4]<=[4], dimensions={0}
+  %s = bf16[3]{0} reduce-scatter(%y), replica_groups=mesh['x'=2,'y'=2] {'y'}, dimensions={0}
+}
+"""
+
+
+def test_the_bytes_of_xla_are_counted():
+    from bench.hlo_traffic import bytes_moved
+
+    assert bytes_moved(HLO, 4) == 10 * (16 + 24) + 64 * 3 / 4 + 6
+
+
+@runs_once
+def test_the_sharded_report(run):
+    output = run(sys.executable, "-m", "bench.sharded", "stencil", "--seconds", "0.01").stdout
+    name, *figures = output.splitlines()[-1].split()
+    moved_ratio, memory_ratio = float(figures[2]), float(figures[5])
+    assert (name, len(figures)) == ("stencil", 9)
+    assert 0 < moved_ratio <= 1.2 and 0 < memory_ratio <= 1.2

@@ -228,3 +228,14 @@ def test_a_reducer_without_a_fast_path_on_many_replicas(trivet):
     assert lines == 19 * lines[:1]
     assert complex(lines[0].split("=")[1]) == pytest.approx(np.prod(np.arange(19) - 9 + 1j), rel=1e-5)
     assert "written for 19 devices" in trivet(*command, stdin=PRODUCT_OF_REPLICAS, status=1).stderr
+
+
+@runs_once
+def test_a_gather_of_unknown_size_vanishes_on_one_device(trivet):
+    program = """func.func @main(%x: tensor<2xi32>) -> tensor<?xi32> {
+      %d = stablehlo.convert %x : (tensor<2xi32>) -> tensor<?xi32>
+      %y = "stablehlo.all_gather"(%d) {all_gather_dim = 0 : i64, replica_groups = dense<> : tensor<0x0xi64>}
+        : (tensor<?xi32>) -> tensor<?xi32>
+      return %y : tensor<?xi32>
+    }"""
+    assert trivet("run", "-", "2xi32=5,6", stdin=program).stdout == "2xi32=[5, 6]\n"
