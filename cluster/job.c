@@ -13,6 +13,8 @@
 // Counts changes to what processes send each other, between releases too.
 #define PROTOCOL "1"
 
+// A launcher ends all processes when one fails, so the others need a moment to report the cause themselves.
+static const int64_t time_to_report = 2000000000;
 static const int64_t forever = INT64_MAX / 64; // four years, which deadlines can still add up
 
 static struct {
@@ -25,7 +27,7 @@ static struct {
 
 static void leave_at_exit(int exit_status, void *network) {
   if (getpid() == shared.owner) // a forked child inherits this handler
-    tv_network_leave(network, exit_status == 0);
+    tv_network_leave(network, exit_status == 0, time_to_report);
 }
 
 static tv_status *provide_network(const tv_mpi_module *module, const tv_roll_call *roll) {

@@ -21,8 +21,6 @@ enum {
   LONGEST_COUNTED_GAP = 250 * 1000 * 1000,
   // After a loss: for the news to leave, and for transfers with sound peers to end. Then MPI is left alone.
   TIME_TO_SETTLE = 500 * 1000 * 1000,
-  // A launcher ends all processes when one exits, so the others need a moment to report the cause themselves.
-  TIME_TO_REPORT = 999 * 1000 * 1000,
 };
 
 struct tv_network {
@@ -217,11 +215,11 @@ tv_status *tv_network_create(const tv_mpi_module *module, int process, int proce
   return tv_network_failure(network);
 }
 
-bool tv_network_leave(tv_network *network, bool has_succeeded) {
+bool tv_network_leave(tv_network *network, bool has_succeeded, int64_t linger) {
   pthread_mutex_lock(&network->mutex);
   if (network->stage == RUNNING && !has_succeeded)
     lose(network, tv_error(TV_ABORTED, "rank %d has exited with an error", network->process));
-  for (int64_t end = tv_nanoseconds() + TIME_TO_REPORT;
+  for (int64_t end = tv_nanoseconds() + linger;
        network->stage == RUNNING && network->failure && tv_nanoseconds() < end;)
     wait_for_change(network, end);
   network->ends_mpi = !network->failure;

@@ -10,9 +10,9 @@ typedef struct tv_network tv_network;
 // All processes call this, and it waits for them for `patience` nanoseconds. The caller leaves the result.
 TV_MUST_USE tv_status *tv_network_create(const tv_mpi_module *module, int process, int process_count,
                                          int64_t patience, tv_network **out_network);
-// Ends MPI together with the other processes if the job is sound and `has_succeeded`. Otherwise it only gives
-// news of a loss a moment to spread. Exchanges fail afterwards. Gives false if MPI holds on to the network.
-bool tv_network_leave(tv_network *network, bool has_succeeded);
+// Ends MPI together with the other processes if the job is sound and `has_succeeded`. Otherwise it only stays
+// for `linger` nanoseconds. Exchanges fail afterwards. Gives false if MPI holds on to the network.
+bool tv_network_leave(tv_network *network, bool has_succeeded, int64_t linger);
 // Only after leaving has given true.
 void tv_network_destroy(tv_network *network);
 

@@ -3,6 +3,8 @@
 
 #include <mpi.h>
 #include <stdio.h>
+#include <string.h>
+#include <threads.h>
 
 #if defined(OPEN_MPI)
 #define LIBRARY "Open MPI"
@@ -80,12 +82,20 @@ static const char *number_as_the_host(tv_mpi_world *world) {
   return explain(code);
 }
 
+// MPICH over UCX's TCP hangs in MPI_Finalize if one process answers another's goodbye before it has sent its
+// own. So all stop serving messages, at the same time, and stay silent until the last has stopped too.
+static void fall_silent(const tv_mpi_world *world) {
+  if (strcmp(LIBRARY, "MPICH") == 0 && MPI_Barrier(world->communicator) == MPI_SUCCESS)
+    thrd_sleep(&(struct timespec){.tv_nsec = 200 * 1000 * 1000}, NULL);
+}
+
 static int notice_end(MPI_Comm self, int key, void *value, void *context) {
   (void)self, (void)key, (void)value;
   tv_mpi_world *world = context;
   if (!world->has_ended)
     world->membership.before_end(world->membership.context);
   world->has_ended = true;
+  fall_silent(world);
   return MPI_SUCCESS;
 }
 

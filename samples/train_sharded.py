@@ -6,8 +6,9 @@
 The model is written for one device. A layout only says how its arrays are spread, and jax.jit does the rest.
 The data is generated: rows of tokens that count upwards, each row in steps of its own.
 
-Under mpirun or srun the processes form one job. After a failure, the same command resumes from the checkpoint,
-with any number of processes. On several machines, give --coordinator, and a checkpoint that all can read.
+Under mpirun or srun the processes form one job. After a failure, the same command resumes from the
+checkpoint, with any number of processes. On several machines, give --coordinator, and a checkpoint that all
+can read.
 """
 
 import argparse
@@ -236,7 +237,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--coordinator",
         default="127.0.0.1:29461",
-        help="where the first process listens (default %(default)s)",
+        help="where rank 0 listens (default %(default)s)",
     )
     for name, default in Sizes._field_defaults.items():
         parser.add_argument(

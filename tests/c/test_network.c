@@ -142,7 +142,7 @@ static void *play(void *context) {
   if (!self->status && process != job->stopped && process != job->dead && process != job->stalled)
     self->status = run_program(self, transport);
   pthread_barrier_wait(&job->all_done);
-  if (tv_network_leave(setup.network, true))
+  if (tv_network_leave(setup.network, true, 0))
     tv_network_destroy(setup.network);
   pthread_barrier_wait(&job->all_done);
   tv_mpi_transport_destroy(transport);
