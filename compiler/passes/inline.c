@@ -16,10 +16,7 @@ static void inline_function(tv_rewriter *rewriter, const char *name, tv_value **
                             tv_value **results) {
   inliner *state = rewriter->state;
   const tv_function *callee = tv_map_find(&state->functions, name, strlen(name));
-  const char *outer_name = state->call_name;
-  state->call_name = rewriter->graph.position.name;
   tv_rewrite_inline(rewriter, callee->body, operands, results);
-  state->call_name = outer_name;
 }
 
 // A function's ops have names that continue that of its call, as "max" does "jit(f)/encoder/jit(relu)".
@@ -160,9 +157,7 @@ static bool is_dynamic_on_one_device(const tv_grid *grid, const tv_node *node) {
          tv_result(node, 0)->type->count == TV_DYNAMIC && grid->replica_count * grid->partition_count == 1;
 }
 
-static bool inline_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
-  const inliner *state = rewriter->state;
-  rewriter->graph.position.name = full_name(rewriter->graph.arena, state->call_name, node->position.name);
+static bool inline_op(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   if (tv_needs_partitioning(rewriter->source->grid) && is_sharding_mark(node))
     return false;
   if (is_dynamic_on_one_device(rewriter->source->grid, node))
@@ -209,6 +204,18 @@ static bool inline_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
   default:
     return false;
   }
+}
+
+static bool inline_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  inliner *state = rewriter->state;
+  const char *outer_name = state->call_name;
+  rewriter->graph.position.name = full_name(rewriter->graph.arena, outer_name, node->position.name);
+  if (node->op == TV_OP_CALL || node->op == TV_OP_COMPOSITE || node->op == TV_OP_MANUAL_COMPUTATION)
+    state->call_name = rewriter->graph.position.name;
+  if (!inline_op(rewriter, node, operands, results))
+    tv_rewrite_copy(rewriter, node, operands, results);
+  state->call_name = outer_name;
+  return true;
 }
 
 tv_module *tv_inline_calls(const tv_module *module, const tv_target *target) {

@@ -1,7 +1,7 @@
 // Serialized executables: round trips, files of other builds and releases, and damage.
 #include "base/map.h"
-#include "compiler/compile.h"
 #include "compiler/plan/stored.h"
+#include "plugin/plugin.h"
 #include "runtime/serialized.h"
 #include "tests/c/pjrt_host.h"
 
@@ -99,6 +99,21 @@ static void test_another_kind_of_device_compiles_the_program_again(void **state)
   }
 }
 
+static void test_another_client_takes_the_stored_plan_instead_of_compiling(void **state) {
+  tv_bytes stored = parts_of(serialize(*state, 0, cubes)).plan;
+  place where = open_place(*state, NULL, NULL);
+  PJRT_LoadedExecutable *loaded = compile(where, cubes);
+  tv_source source = loaded->description->recipe->source;
+  source.stored_plan = stored;
+  tv_compilation compilation;
+  assert_null(
+      tv_compile_for(where.device->runtime, &where.device->runtime->backend->target, source, &compilation));
+  assert_in_range(compilation.plan->constants.items[0].data, stored.data, stored.data + stored.size);
+  tv_compilation_clear(&compilation);
+  destroy_executable(loaded);
+  close_place(where);
+}
+
 static void test_a_plan_serves_only_whole_and_with_its_own_program(void **state) {
   (void)state;
   place where = open_place("cpu", NULL, NULL);
@@ -191,6 +206,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       ON_BOTH(test_a_file_loads_on_its_own_device_or_where_new_options_say),
       cmocka_unit_test(test_another_kind_of_device_compiles_the_program_again),
+      ON_BOTH(test_another_client_takes_the_stored_plan_instead_of_compiling),
       cmocka_unit_test(test_a_plan_serves_only_whole_and_with_its_own_program),
       cmocka_unit_test(test_every_cut_and_every_changed_byte_is_noticed),
       cmocka_unit_test(test_new_fields_are_skipped_and_a_new_format_is_named),

@@ -67,4 +67,4 @@ def losses(device):
 torch.testing.assert_close(list(losses("xla")), list(losses("cpu")), rtol=1e-4, atol=0)
 assert torch_xla.real_devices()[0] == "TRIVET:0"
 """
-    run(os.environ["TORCH_XLA_PYTHON"], "-c", script, PJRT_DEVICE="TRIVET")
+    run(os.environ["TORCH_XLA_PYTHON"], "-c", script, PJRT_DEVICE="TRIVET", XLA_FLAGS="")

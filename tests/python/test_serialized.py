@@ -97,7 +97,9 @@ mesh = jax.sharding.Mesh(np.array(jax.devices()[::-1]).reshape(2, 2), ("x", "y")
 host = np.arange(64.0, dtype=np.float32).reshape(8, 8)
 x = jax.device_put(host, jax.NamedSharding(mesh, jax.P("x", "y")))
 square = jax.jit(lambda x: x @ x)
-loaded = executables.deserialize_and_load(*executables.serialize(square.lower(x).compile()))
+saved = executables.serialize(square.lower(x).compile())
+loaded = executables.deserialize_and_load(*saved, execution_devices=list(mesh.devices.flat))
+assert "all-" in loaded.as_text() and loaded.runtime_executable().hlo_modules()[0].spmd_output_sharding
 exported = jax.export.export(square)(x)
 for result in loaded(x), exported.call(x):
     np.testing.assert_array_equal(result, host @ host)
