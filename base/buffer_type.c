@@ -48,3 +48,38 @@ tv_status *tv_element_of(PJRT_Buffer_Type type, tv_element *out_element) {
     return tv_error(TV_UNIMPLEMENTED, "Trivet has no 1-bit integers; use bool or a wider integer");
   return tv_error(TV_INVALID_ARGUMENT, "%d is not an element type; use a PJRT_Buffer_Type", (int)type);
 }
+
+int tv_xla_type_of(tv_element element) {
+  static const uint8_t numbers[TV_ELEMENT_COUNT] = {
+      [TV_BOOL] = 1,
+      [TV_I8] = 2,
+      [TV_I16] = 3,
+      [TV_I32] = 4,
+      [TV_I64] = 5,
+      [TV_U8] = 6,
+      [TV_U16] = 7,
+      [TV_U32] = 8,
+      [TV_U64] = 9,
+      [TV_F16] = 10,
+      [TV_F32] = 11,
+      [TV_F64] = 12,
+      [TV_C64] = 15,
+      [TV_BF16] = 16,
+      [TV_TOKEN] = 17,
+      [TV_C128] = 18,
+      [TV_F8E5M2] = 19,
+      [TV_F8E4M3FN] = 20,
+      [TV_F8E4M3B11FNUZ] = 23,
+      [TV_F8E5M2FNUZ] = 24,
+      [TV_F8E4M3FNUZ] = 25,
+      [TV_F8E4M3] = 28,
+      [TV_F8E3M4] = 29,
+      [TV_F8E8M0FNU] = 33,
+      [TV_I4] = 21,
+      [TV_U4] = 22,
+      [TV_I2] = 26,
+      [TV_U2] = 27,
+      [TV_F4E2M1FN] = 32,
+  };
+  return numbers[element];
+}

@@ -276,8 +276,7 @@ void tv_allocation_release(tv_allocation *allocation) {
 tv_allocator_statistics tv_allocator_read_statistics(tv_allocator *allocator) {
   pthread_mutex_lock(&allocator->mutex);
   tv_allocator_statistics statistics = allocator->statistics;
-  statistics.largest_free_bytes =
-      tv_min(room_left(allocator), allocator->device->target.max_allocation_bytes);
+  statistics.room_bytes = room_left(allocator);
   pthread_mutex_unlock(&allocator->mutex);
   return statistics;
 }

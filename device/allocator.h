@@ -23,7 +23,7 @@ typedef struct {
   int64_t bytes_in_use, peak_bytes_in_use;
   int64_t pool_bytes, peak_pool_bytes;
   int64_t allocation_count, largest_allocation_bytes;
-  int64_t largest_free_bytes; // the most that one more allocation can have
+  int64_t room_bytes; // what further allocations can have together
 } tv_allocator_statistics;
 
 // The pool never exceeds `limit_bytes`. The device must outlive the allocator, and that its allocations.

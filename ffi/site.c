@@ -1,6 +1,8 @@
 // The attributes are put in the handlers' form once. Only the buffers are made for each call.
 #include "ffi/site.h"
 
+#include "base/buffer_type.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,36 +17,10 @@ struct tv_ffi_site {
   tv_arena arena;
 };
 
-// The compiler refuses the elements that are missing here.
-static const uint8_t data_types[TV_ELEMENT_COUNT] = {[TV_BOOL] = 1,
-                                                     [TV_I8] = 2,
-                                                     [TV_I16] = 3,
-                                                     [TV_I32] = 4,
-                                                     [TV_I64] = 5,
-                                                     [TV_U8] = 6,
-                                                     [TV_U16] = 7,
-                                                     [TV_U32] = 8,
-                                                     [TV_U64] = 9,
-                                                     [TV_F16] = 10,
-                                                     [TV_F32] = 11,
-                                                     [TV_F64] = 12,
-                                                     [TV_C64] = 15,
-                                                     [TV_BF16] = 16,
-                                                     [TV_TOKEN] = 17,
-                                                     [TV_C128] = 18,
-                                                     [TV_F8E5M2] = 19,
-                                                     [TV_F8E4M3FN] = 20,
-                                                     [TV_F8E4M3B11FNUZ] = 23,
-                                                     [TV_F8E5M2FNUZ] = 24,
-                                                     [TV_F8E4M3FNUZ] = 25,
-                                                     [TV_F8E4M3] = 28,
-                                                     [TV_F8E3M4] = 29,
-                                                     [TV_F8E8M0FNU] = 33};
-
 static XLA_FFI_Attrs convert_attributes(tv_arena *arena, const tv_foreign_attributes *attributes);
 
 static void *convert_value(tv_arena *arena, const tv_foreign_attribute *from, XLA_FFI_AttrType *out_type) {
-  int dtype = data_types[from->element];
+  int dtype = tv_xla_type_of(from->element);
   size_t size = (size_t)from->bytes;
   switch (from->kind) {
   case TV_FOREIGN_SCALAR:
@@ -191,7 +167,7 @@ tv_status *tv_ffi_site_call(const tv_ffi_site *site, tv_ffi_run run, void *const
   XLA_FFI_Buffer **pointers = (XLA_FFI_Buffer **)(buffers + count);
   for (size_t i = 0; i < count; i++) {
     const tv_plan_array *array = &site->call->arrays.items[i];
-    buffers[i] = (XLA_FFI_Buffer){sizeof(XLA_FFI_Buffer),        NULL,        data_types[array->element],
+    buffers[i] = (XLA_FFI_Buffer){sizeof(XLA_FFI_Buffer),        NULL,        tv_xla_type_of(array->element),
                                   array->bytes ? *data++ : NULL, array->rank, array->dims};
     pointers[i] = &buffers[i];
   }

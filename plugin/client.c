@@ -8,6 +8,7 @@
 
 typedef struct {
   const PJRT_Client_Create_Args *args;
+  tv_bytes devices;
   tv_arena *arena;
   tv_client *client;
 } creation;
@@ -32,11 +33,11 @@ static tv_status *create_runtime(void *context) {
   creation *job = context;
   const PJRT_NamedValue *options = job->args->create_options;
   size_t count = job->args->num_options;
-  if (count > INT_MAX || (count > 0 && !options))
+  if (count >= INT_MAX || (count > 0 && !options))
     return tv_error(TV_INVALID_ARGUMENT, "create_options does not hold the %zu options of num_options",
                     count);
 
-  tv_option_setting *settings = TV_NEW_ARRAY(job->arena, tv_option_setting, count);
+  tv_option_setting *settings = TV_NEW_ARRAY(job->arena, tv_option_setting, count + 1);
   for (size_t i = 0; i < count; i++) {
     settings[i].name =
         options[i].name ? tv_arena_string(job->arena, options[i].name, options[i].name_size) : "";
@@ -44,6 +45,9 @@ static tv_status *create_runtime(void *context) {
     if (!settings[i].value)
       return tv_error(TV_INVALID_ARGUMENT, "the option %s must be a string or a number", settings[i].name);
   }
+  if (job->devices.size > 0)
+    settings[count++] = (tv_option_setting){
+        "devices", tv_arena_string(job->arena, (const char *)job->devices.data, job->devices.size)};
   tv_host_store store;
   return tv_client_create(settings, (int)count, tv_store_of(job->args, &store), &job->client);
 }
@@ -73,31 +77,44 @@ static PJRT_Client *wrap_client(tv_client *runtime) {
   return client;
 }
 
-tv_status *tv_PJRT_Client_Create(PJRT_Client_Create_Args *args) {
+tv_status *tv_create_client(const PJRT_Client_Create_Args *args, tv_bytes devices, PJRT_Client **out_client) {
   tv_arena arena = {0};
-  creation job = {.args = args, .arena = &arena};
+  creation job = {.args = args, .devices = devices, .arena = &arena};
   tv_status *status = tv_arena_run(&arena, create_runtime, &job);
   tv_arena_clear(&arena);
   TV_TRY(status);
-  args->client = wrap_client(job.client);
-  if (args->client)
-    return NULL;
-  tv_client_close(job.client);
-  return tv_out_of_memory();
+  PJRT_Client *client = wrap_client(job.client);
+  if (!client) {
+    tv_client_close(job.client);
+    return tv_out_of_memory();
+  }
+  status = tv_describe_topology(client);
+  if (status)
+    tv_destroy_client(client);
+  else
+    *out_client = client;
+  return status;
+}
+
+void tv_destroy_client(PJRT_Client *client) {
+  if (!client)
+    return;
+  tv_client_close(client->runtime);
+  tv_destroy_topology(client->topology);
+  free(client);
+}
+
+tv_status *tv_PJRT_Client_Create(PJRT_Client_Create_Args *args) {
+  return tv_create_client(args, (tv_bytes){0}, &args->client);
 }
 
 tv_status *tv_PJRT_Client_Destroy(PJRT_Client_Destroy_Args *args) {
-  if (args->client)
-    tv_client_close(args->client->runtime);
-  free(args->client);
+  tv_destroy_client(args->client);
   return NULL;
 }
 
 tv_status *tv_PJRT_Client_PlatformName(PJRT_Client_PlatformName_Args *args) {
-  static const char name[] = "trivet";
-  args->platform_name = name;
-  args->platform_name_size = sizeof name - 1;
-  return NULL;
+  return tv_give_text(TV_PLATFORM_NAME, &args->platform_name, &args->platform_name_size);
 }
 
 tv_status *tv_PJRT_Client_PlatformVersion(PJRT_Client_PlatformVersion_Args *args) {

@@ -1,5 +1,6 @@
 // The entries on devices and their descriptions.
 #include "plugin/plugin.h"
+#include "runtime/operation.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -18,12 +19,12 @@ static void add_text_attribute(PJRT_DeviceDescription *description, tv_device_fa
   attribute->string_value = fact.text;
 }
 
-static void name_device(PJRT_Device *device, PJRT_Client *client, int id, tv_listed_device listed) {
-  *device = (PJRT_Device){.client = client,
-                          .description = {.id = id, .process = listed.process, .kind = listed.name}};
-  PJRT_DeviceDescription *description = &device->description;
-  char process[24] = "";
-  if (client->runtime->job)
+void tv_name_device(PJRT_DeviceDescription *description, int id, tv_listed_device listed,
+                    bool shows_process) {
+  *description = (PJRT_DeviceDescription){
+      .id = id, .process = listed.process, .backend = listed.backend, .kind = listed.name};
+  char process[32] = "";
+  if (shows_process)
     snprintf(process, sizeof process, "process_index=%d, ", listed.process);
   snprintf(description->short_text, sizeof description->short_text, "TrivetDevice(id=%d, %sbackend=%s)", id,
            process, listed.backend);
@@ -33,7 +34,8 @@ static void name_device(PJRT_Device *device, PJRT_Client *client, int id, tv_lis
 }
 
 void tv_describe_remote_device(PJRT_Device *device, PJRT_Client *client, int id) {
-  name_device(device, client, id, client->runtime->job->roster.items[id]);
+  *device = (PJRT_Device){.client = client};
+  tv_name_device(&device->description, id, client->runtime->job->roster.items[id], true);
 }
 
 tv_status *tv_check_addressable(const PJRT_Device *device) {
@@ -45,8 +47,9 @@ tv_status *tv_check_addressable(const PJRT_Device *device) {
 void tv_describe_device(PJRT_Device *device, PJRT_Client *client, tv_client_device *runtime) {
   const tv_device *backend = runtime->backend;
   int process = client->runtime->job ? (int)client->runtime->options.node_id : 0;
-  name_device(device, client, runtime->id, (tv_listed_device){process, backend->kind, backend->name});
-  device->runtime = runtime;
+  *device = (PJRT_Device){.client = client, .runtime = runtime};
+  tv_name_device(&device->description, runtime->id, (tv_listed_device){process, backend->kind, backend->name},
+                 client->runtime->job != NULL);
   runtime->host_handle = device;
   for (int kind = 0; kind < TV_MEMORY_KIND_COUNT; kind++) {
     tv_describe_memory(&device->memories[kind], &runtime->memories[kind]);
@@ -138,5 +141,14 @@ tv_status *tv_PJRT_Trivet_Device_OpenCL(PJRT_Trivet_Device_OpenCL_Args *args) {
   args->context = device->backend->opencl.context;
   args->device_id = device->backend->opencl.device;
   args->queue = device->backend->opencl.queue;
+  return NULL;
+}
+
+tv_status *tv_PJRT_Device_PoisonExecution(PJRT_Device_PoisonExecution_Args *args) {
+  TV_TRY(tv_check_addressable(args->device));
+  TV_TRY(tv_check_error_code(args->error_code));
+  tv_status *poison = tv_host_status(args->error_code, args->error_message, args->error_message_size);
+  args->poisoned = tv_poison_launches(args->device->runtime, args->launch_id, poison);
+  tv_status_free(poison);
   return NULL;
 }

@@ -1,8 +1,12 @@
 // The entries that describe an executable.
+#include "base/build_id.h"
+#include "base/map.h"
 #include "compiler/plan/copy.h"
 #include "compiler/plan/traffic.h"
 #include "plugin/plugin.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -69,6 +73,19 @@ static void add_up_costs(PJRT_Executable *executable, const tv_plan *plan) {
   executable->costs[2] = named_cost("bytes accessed", plan->accessed_bytes);
 }
 
+// Of all that decides what the program computes. Hosts derive launch ids from it, so a program of several
+// processes has the one that they agree on.
+static void take_fingerprint(PJRT_Executable *executable, const tv_device *device) {
+  const tv_source *source = &executable->recipe->source;
+  const uint64_t parts[] = {tv_hash_bytes(source->bytes, source->size),
+                            tv_hash_bytes(source->options.data, source->options.size),
+                            tv_hash_bytes(device->name, strlen(device->name)),
+                            tv_hash_bytes(tv_platform_version(), strlen(tv_platform_version()))};
+  snprintf(executable->fingerprint, sizeof executable->fingerprint, "%016" PRIx64,
+           executable->plan->fingerprint ? executable->plan->fingerprint
+                                         : tv_hash_bytes(parts, sizeof parts));
+}
+
 static tv_status *describe(void *context) {
   const description_job *job = context;
   const tv_loaded_plan *loaded = job->loaded;
@@ -78,6 +95,7 @@ static tv_status *describe(void *context) {
   TV_TRY(check_elements(plan, plan->results.items, tv_plan_output_count(plan)));
   executable->plan = tv_plan_copy(&executable->arena, plan);
   executable->name = executable->plan->name;
+  take_fingerprint(executable, loaded->device->backend);
   executable->code_bytes =
       loaded->program ? loaded->device->backend->functions->code_bytes(loaded->program) : 0;
   executable->parameter_count = (size_t)plan->parameters.count;
@@ -117,6 +135,11 @@ tv_status *tv_describe_executable(const tv_loaded_plan *loaded, tv_recipe *recip
   return status;
 }
 
+PJRT_Executable *tv_retain_description(PJRT_Executable *executable) {
+  atomic_fetch_add(&executable->references, 1);
+  return executable;
+}
+
 void tv_release_description(PJRT_Executable *executable) {
   if (!executable || atomic_fetch_sub(&executable->references, 1) > 1)
     return;
@@ -134,6 +157,11 @@ tv_status *tv_PJRT_Executable_Name(PJRT_Executable_Name_Args *args) {
   args->executable_name = args->executable->name;
   args->executable_name_size = strlen(args->executable->name);
   return NULL;
+}
+
+tv_status *tv_PJRT_Executable_Fingerprint(PJRT_Executable_Fingerprint_Args *args) {
+  return tv_give_text(args->executable->fingerprint, &args->executable_fingerprint,
+                      &args->executable_fingerprint_size);
 }
 
 tv_status *tv_PJRT_Executable_NumReplicas(PJRT_Executable_NumReplicas_Args *args) {

@@ -167,9 +167,13 @@ tv_status *tv_PJRT_LoadedExecutable_IsDeleted(PJRT_LoadedExecutable_IsDeleted_Ar
 }
 
 tv_status *tv_PJRT_LoadedExecutable_GetExecutable(PJRT_LoadedExecutable_GetExecutable_Args *args) {
-  args->executable = args->loaded_executable->description;
-  atomic_fetch_add(&args->executable->references, 1);
+  args->executable = tv_retain_description(args->loaded_executable->description);
   return NULL;
+}
+
+tv_status *tv_PJRT_LoadedExecutable_Fingerprint(PJRT_LoadedExecutable_Fingerprint_Args *args) {
+  return tv_give_text(args->executable->description->fingerprint, &args->executable_fingerprint,
+                      &args->executable_fingerprint_size);
 }
 
 tv_status *tv_PJRT_LoadedExecutable_AddressableDevices(PJRT_LoadedExecutable_AddressableDevices_Args *args) {
@@ -192,12 +196,9 @@ static void free_assignment(PJRT_DeviceAssignmentSerialized *assignment) {
 // The host may keep the bytes for longer than the executable.
 tv_status *
 tv_PJRT_LoadedExecutable_GetDeviceAssignment(PJRT_LoadedExecutable_GetDeviceAssignment_Args *args) {
-  const tv_text *serialized = &args->executable->assignment;
-  char *assignment = malloc(serialized->length);
-  if (!assignment)
-    return tv_out_of_memory();
-  args->serialized_bytes = memcpy(assignment, serialized->data, serialized->length);
-  args->serialized_bytes_size = serialized->length;
+  char *assignment;
+  TV_TRY(tv_copy_for_host(&args->executable->assignment, &assignment, &args->serialized_bytes_size));
+  args->serialized_bytes = assignment;
   args->serialized_device_assignment = (PJRT_DeviceAssignmentSerialized *)assignment;
   args->serialized_device_assignment_deleter = free_assignment;
   return NULL;

@@ -11,6 +11,7 @@
 #include "runtime/executable.h"
 #include "runtime/host_channels.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define TV_FUNCTION(table, name, last_field) TV_MUST_USE tv_status *tv_##name(name##_Args *args);
@@ -23,6 +24,8 @@
 #define TV_HAS_FIELD(pointer, field)                                                                         \
   ((pointer)->struct_size >= PJRT_STRUCT_SIZE(__typeof__(*(pointer)), field))
 
+#define TV_PLATFORM_NAME "trivet"
+
 typedef struct {
   const char **names;
   size_t *sizes;
@@ -30,7 +33,7 @@ typedef struct {
 
 struct PJRT_DeviceDescription {
   int id, process;
-  const char *kind;
+  const char *backend, *kind;
   char short_text[80], long_text[256];
   PJRT_NamedValue attributes[2 + TV_MAX_DEVICE_FACTS];
   size_t attribute_count;
@@ -55,6 +58,7 @@ struct PJRT_Client {
   int device_count; // of all processes
   PJRT_Device **device_list;
   PJRT_Memory **memory_list;
+  PJRT_TopologyDescription *topology;
   PJRT_Device devices[];
 };
 
@@ -67,6 +71,7 @@ typedef struct {
 struct PJRT_Executable {
   atomic_int references;
   const char *name;
+  char fingerprint[17];
   int64_t code_bytes;
   tv_memory_use memory;
   tv_recipe *recipe;
@@ -117,6 +122,15 @@ static inline tv_status *tv_give_text(const char *text, const char **out_text, s
   return NULL;
 }
 
+// The host frees the copy.
+static inline tv_status *tv_copy_for_host(const tv_text *text, char **out_bytes, size_t *out_size) {
+  *out_bytes = malloc(text->length);
+  if (!*out_bytes)
+    return tv_out_of_memory();
+  memcpy(*out_bytes, text->data, *out_size = text->length);
+  return NULL;
+}
+
 // error.c. The first consumes the status; success gives NULL.
 PJRT_Error *tv_wrap_status(tv_status *status);
 // Consumes an error that tv_wrap_status made, or NULL.
@@ -141,9 +155,13 @@ typedef struct {
 } tv_host_store;
 const tv_store *tv_store_of(const PJRT_Client_Create_Args *args, tv_host_store *room);
 
-// client.c
+// client.c. `devices`, unless it is empty, overrides the option of that name.
+TV_MUST_USE tv_status *tv_create_client(const PJRT_Client_Create_Args *args, tv_bytes devices,
+                                        PJRT_Client **out_client);
+void tv_destroy_client(PJRT_Client *client); // takes NULL too
 TV_MUST_USE tv_status *tv_find_device(PJRT_Client *client, int64_t id, PJRT_Device **out_device);
 // device.c
+void tv_name_device(PJRT_DeviceDescription *description, int id, tv_listed_device listed, bool shows_process);
 void tv_describe_device(PJRT_Device *device, PJRT_Client *client, tv_client_device *runtime);
 void tv_describe_remote_device(PJRT_Device *device, PJRT_Client *client, int id);
 TV_MUST_USE tv_status *tv_check_addressable(const PJRT_Device *device);
@@ -157,6 +175,7 @@ TV_MUST_USE tv_status *tv_choose_memory(const PJRT_Client *client, const PJRT_De
 // executable.c. The caller releases the description.
 TV_MUST_USE tv_status *tv_describe_executable(const tv_loaded_plan *loaded, tv_recipe *recipe,
                                               PJRT_Executable **out_executable);
+PJRT_Executable *tv_retain_description(PJRT_Executable *executable);
 void tv_release_description(PJRT_Executable *executable); // takes NULL too
 
 // loaded_executable.c
@@ -169,6 +188,10 @@ tv_executable *tv_retain_runtime(PJRT_LoadedExecutable *loaded);
 
 // profiler.c
 extern const PLUGIN_Profiler_Api tv_profiler_api;
+
+// topology.c. The client destroys its topology, after a failure too.
+TV_MUST_USE tv_status *tv_describe_topology(PJRT_Client *client);
+void tv_destroy_topology(PJRT_TopologyDescription *topology); // takes NULL too
 
 // shardings.c
 tv_sharding_list tv_list_shardings(tv_arena *arena, const tv_plan_array *arrays, int count);

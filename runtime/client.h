@@ -11,6 +11,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 typedef struct tv_client tv_client;
 
@@ -32,10 +33,11 @@ struct tv_client_device {
   tv_allocator *allocator; // of its own memory
   tv_memory memories[TV_MEMORY_KIND_COUNT];
   tv_queue *queue;
-  tv_queue *callback_queue;          // for operations that call back; the first of them makes it
-  struct tv_operation *last_in_turn; // the latest of those, until it finishes
-  struct PJRT_Device *host_handle;   // what stands for it in the layer above
-  int unfinished_count;              // of operations; under the client's mutex
+  tv_queue *callback_queue;             // for operations that call back; the first of them makes it
+  struct tv_operation *last_in_turn;    // the latest of those, until it finishes
+  struct PJRT_Device *host_handle;      // what stands for it in the layer above
+  LIST_HEAD(, tv_operation) unfinished; // under the client's mutex
+  int unfinished_count;                 // of operations; under the client's mutex
 };
 
 struct tv_client {

@@ -32,7 +32,7 @@ static tv_status *load_alike(tv_executable *executable, int first, tv_source sou
     if (device && tv_targets_equal(&device->backend->target, &devices[0]->backend->target))
       devices[count++] = device;
   }
-  TV_TRY(tv_loaded_plans_create(devices, count, source, loaded));
+  TV_TRY(tv_loaded_plans_create(devices, count, devices[0]->backend->target, source, loaded));
   for (int i = 0; i < count; i++)
     *plan_of(executable, devices[i]) = loaded[i];
   executable->home = executable->home ? executable->home : loaded[0];
@@ -50,7 +50,8 @@ static tv_status *load_members(tv_executable *executable, const tv_assignment *a
       TV_TRY(load_alike(executable, member, source));
   // A process that has none of the devices must still describe the program.
   if (!executable->home) {
-    TV_TRY(tv_loaded_plans_create(&(tv_client_device *){client->devices}, 1, source, executable->plans));
+    TV_TRY(tv_loaded_plans_create(&(tv_client_device *){client->devices}, 1, client->devices->backend->target,
+                                  source, executable->plans));
     executable->home = executable->plans[0];
   }
   if (tv_spans_processes(placement))
@@ -127,7 +128,9 @@ tv_status *tv_executable_plan_for(tv_executable *executable, tv_client_device *d
                     "device %d is not in the device assignment of %s; choose one that is", device->id,
                     executable->home->plan->name);
   pthread_mutex_lock(&executable->mutex);
-  tv_status *status = *plan ? NULL : tv_loaded_plans_create(&device, 1, executable->recipe->source, plan);
+  tv_status *status =
+      *plan ? NULL
+            : tv_loaded_plans_create(&device, 1, device->backend->target, executable->recipe->source, plan);
   *out_loaded = *plan;
   pthread_mutex_unlock(&executable->mutex);
   return status;

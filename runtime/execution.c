@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "runtime/arenas.h"
 #include "runtime/executor.h"
+#include "runtime/less_memory.h"
 #include "runtime/operation.h"
-#include "runtime/remote_collectives.h"
 #include "runtime/step_trace.h"
 #include "runtime/trace.h"
 #include "runtime/transfer.h"
@@ -53,14 +53,22 @@ static tv_status *find_handle(execution *run, int index) {
   return NULL;
 }
 
-static tv_status *provide_memory(execution *run) {
+static tv_status *provide_buffers(execution *run) {
   const tv_plan *plan = run->plan;
   int hold_count = run->operation.claim.hold_count;
   for (int i = 0; i < plan->results.count; i++)
     TV_TRY(provide_result(run, i));
   for (int i = 0; i < hold_count; i++)
     TV_TRY(find_handle(run, i));
-  return tv_allocate_arenas(run->loaded->device, plan, run->arenas, run->handles + hold_count);
+  return NULL;
+}
+
+static tv_status *run_with_arenas(execution *run, tv_frame *frame) {
+  void **handles = run->handles + run->operation.claim.hold_count;
+  tv_use_plan(frame, run->loaded, handles, run->addresses);
+  tv_status *shortage = tv_allocate_arenas(run->loaded->device, run->plan, run->arenas, handles);
+  return shortage ? tv_run_in_less_memory(run->loaded, tv_executable_recipe(run->executable), frame, shortage)
+                  : tv_run_plan(frame);
 }
 
 static tv_status *perform(tv_operation *operation) {
@@ -68,31 +76,23 @@ static tv_status *perform(tv_operation *operation) {
   const tv_plan *plan = run->plan;
   tv_device *device = operation->device->backend;
   tv_started_collective *started = NULL;
-  tv_frame frame = {.device = device,
-                    .program = run->loaded->program,
-                    .handles = {[TV_SPACE_PARAMETER] = run->handles,
-                                [TV_SPACE_RESULT] = run->handles + plan->parameters.count,
-                                [TV_SPACE_CONSTANTS] = run->loaded->constant_handles,
-                                [TV_SPACE_ARENA] = run->handles + operation->claim.hold_count},
-                    .plan = plan,
-                    .swapped = run->addresses + run->loaded->max_place_count,
-                    .addresses = run->addresses,
-                    .channels = run->channels,
-                    .placement = tv_executable_placement(run->executable),
-                    .member_number = run->member_number,
-                    .member = run->member,
-                    .started = &started,
-                    .device_id = operation->device->id,
-                    .run_id = run->run_id,
-                    .user_data = run->user_data,
-                    .is_traced = tv_is_tracing()};
+  tv_frame frame = {
+      .device = device,
+      .handles =
+          {[TV_SPACE_PARAMETER] = run->handles, [TV_SPACE_RESULT] = run->handles + plan->parameters.count},
+      .plan = plan,
+      .channels = run->channels,
+      .placement = tv_executable_placement(run->executable),
+      .member_number = run->member_number,
+      .member = run->member,
+      .started = &started,
+      .device_id = operation->device->id,
+      .run_id = run->run_id,
+      .user_data = run->user_data,
+      .is_traced = tv_is_tracing()};
   int64_t start = frame.is_traced ? tv_nanoseconds() : 0;
-  tv_status *status = provide_memory(run);
-  if (!status)
-    status = tv_run_plan(&frame);
-  if (started)
-    status = tv_finish_remote_collectives(&frame, status);
-  status = tv_status_first(status, device->functions->finish(device));
+  tv_status *status = provide_buffers(run);
+  status = tv_finish_run(&frame, status ? status : run_with_arenas(run, &frame));
   if (frame.is_traced)
     tv_trace_run(&frame, start);
   return status ? tv_status_annotate(status, "running %s", plan->name) : NULL;
@@ -268,6 +268,8 @@ static tv_status *prepare_all(const tv_calls *calls, execution **out_first) {
     execution *run = NULL;
     TV_TRY(name_device(prepare(calls->executable, &calls->items[i], &run), calls, calls->items[i].device));
     run->run_id = run_id;
+    run->operation.is_launch = true;
+    run->operation.launch_id = calls->launch_id;
     run->user_data = tv_ffi_user_data_retain(calls->user_data);
     if (last)
       last->operation.claim.next = &run->operation.claim;

@@ -177,3 +177,9 @@ tv_status *tv_run_plan(const tv_frame *frame) {
     frame->swapped[i] = address_of(frame, frame->plan->swapped.items[i]);
   return run_steps(frame, &frame->plan->steps);
 }
+
+tv_status *tv_finish_run(const tv_frame *frame, tv_status *status) {
+  if (*frame->started)
+    status = tv_finish_remote_collectives(frame, status);
+  return tv_status_first(status, frame->device->functions->finish(frame->device));
+}

@@ -5,6 +5,7 @@
 #include "compiler/plan/plan.h"
 #include "device/device.h"
 #include "ffi/services.h"
+#include "runtime/loaded_plan.h"
 #include "runtime/rendezvous.h"
 
 typedef struct tv_host_channels tv_host_channels;
@@ -29,7 +30,20 @@ typedef struct {
   bool is_traced;
 } tv_frame;
 
+// `addresses` has room for the loaded plan's `max_place_count`, and then for its swapped places.
+static inline void tv_use_plan(tv_frame *frame, const tv_loaded_plan *loaded, void *const *arena_handles,
+                               tv_address *addresses) {
+  frame->plan = loaded->plan;
+  frame->program = loaded->program;
+  frame->handles[TV_SPACE_CONSTANTS] = loaded->constant_handles;
+  frame->handles[TV_SPACE_ARENA] = arena_handles;
+  frame->addresses = addresses;
+  frame->swapped = addresses + loaded->max_place_count;
+}
+
 // Commands may still be under way afterwards, after a failure too.
 TV_MUST_USE tv_status *tv_run_plan(const tv_frame *frame);
+// Waits for those. Consumes the run's status so far, and gives its outcome.
+TV_MUST_USE tv_status *tv_finish_run(const tv_frame *frame, tv_status *status);
 
 #endif

@@ -93,9 +93,8 @@ static tv_status *try_target(tv_client_device *const *devices, int count, tv_tar
   return NULL;
 }
 
-tv_status *tv_loaded_plans_create(tv_client_device *const *devices, int count, tv_source source,
-                                  tv_loaded_plan **out_loaded) {
-  tv_target target = devices[0]->backend->target;
+tv_status *tv_loaded_plans_create(tv_client_device *const *devices, int count, tv_target target,
+                                  tv_source source, tv_loaded_plan **out_loaded) {
   for (int i = 0; i < count; i++)
     out_loaded[i] = NULL;
   while (!*out_loaded)
@@ -107,6 +106,7 @@ void tv_loaded_plan_destroy(tv_loaded_plan *loaded) {
   if (!loaded)
     return;
   tv_device *device = loaded->device->backend;
+  tv_loaded_plan_destroy(atomic_load(&loaded->leaner));
   if (!loaded->borrows_plan)
     tv_unlink_foreign_calls(loaded->plan);
   if (loaded->program)

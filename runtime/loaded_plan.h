@@ -5,7 +5,7 @@
 
 #include "runtime/compilation.h"
 
-typedef struct {
+typedef struct tv_loaded_plan {
   tv_client_device *device;
   const tv_plan *plan; // without its kernels and its constants' data
   tv_program *program; // NULL if there are no kernels
@@ -15,17 +15,21 @@ typedef struct {
   int max_place_count; // of one step
   bool calls_host;     // which may wait for the caller, so such a plan never runs on its thread
   bool has_collectives;
-  // The plan's work, or what the latest run took where that says more. Nothing else changes.
+  // The plan's work, or what the latest run took where that says more.
   _Atomic int64_t expected_work;
+  // For less_memory.c: the next plan for the same program, and the most room in which none has fitted.
+  // Nothing else changes.
+  _Atomic(struct tv_loaded_plan *) leaner;
+  _Atomic int64_t hopeless_room;
   tv_arena arena; // holds the two lists
   bool borrows_plan;
   tv_arena plan_arena;
 } tv_loaded_plan;
 
-// Compiles once for devices that have equal targets; the others borrow the plan of the first. The caller
+// Compiles once for devices that all suit the target; the others borrow the plan of the first. The caller
 // destroys the results together, before their client ends. A failure leaves them all NULL.
-TV_MUST_USE tv_status *tv_loaded_plans_create(tv_client_device *const *devices, int count, tv_source source,
-                                              tv_loaded_plan **out_loaded);
+TV_MUST_USE tv_status *tv_loaded_plans_create(tv_client_device *const *devices, int count, tv_target target,
+                                              tv_source source, tv_loaded_plan **out_loaded);
 void tv_loaded_plan_destroy(tv_loaded_plan *loaded); // takes NULL too
 
 #endif

@@ -20,7 +20,30 @@ enum {
   PATIENCE_NANOSECONDS = 20 * 1000 * 1000,
 };
 
+// Stands in an operation's `poison` once it is too late for any.
+static tv_status *has_begun(void) {
+  static char marker;
+  return (tv_status *)&marker;
+}
+
+bool tv_poison_launches(tv_client_device *device, int launch_id, const tv_status *status) {
+  bool found = false;
+  pthread_mutex_lock(&device->client->mutex);
+  for (tv_operation *each = LIST_FIRST(&device->unfinished); each; each = LIST_NEXT(each, among_unfinished)) {
+    if (!each->is_launch || each->launch_id != launch_id)
+      continue;
+    tv_status *none = NULL, *poison = tv_status_clone(status);
+    if (atomic_compare_exchange_strong(&each->poison, &none, poison))
+      found = true;
+    else
+      tv_status_free(poison);
+  }
+  pthread_mutex_unlock(&device->client->mutex);
+  return found;
+}
+
 static tv_status *perform(tv_operation *operation) {
+  TV_TRY(atomic_exchange(&operation->poison, has_begun()));
   tv_hold *holds = operation->claim.holds;
   for (int i = 0; i < operation->input_count; i++)
     if (holds[i].buffer->failure)
@@ -63,6 +86,7 @@ static void run(tv_operation *operation) {
   pthread_mutex_lock(&client->mutex);
   tv_claim_release(&operation->claim);
   pass_turn(operation);
+  LIST_REMOVE(operation, among_unfinished);
   operation->device->unfinished_count -= operation->cooperation != TV_OWN_THREAD;
   client->active_count--;
   pthread_cond_broadcast(&client->progress);
@@ -163,6 +187,7 @@ static tv_status *admit(tv_operation *first, bool is_nested) {
     tv_client_retain(each->device->client);
     tv_event_retain(each->done);
     each->device->unfinished_count += !has_own_thread;
+    LIST_INSERT_HEAD(&each->device->unfinished, each, among_unfinished);
     if (each->on_admitted)
       each->on_admitted(each);
   }

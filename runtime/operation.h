@@ -34,6 +34,10 @@ typedef struct tv_operation {
   tv_status *(*perform)(struct tv_operation *operation);
   // Optional: releases what else the operation owns.
   void (*clean_up)(struct tv_operation *operation);
+  bool is_launch; // an execution, which the host may poison by its id
+  int launch_id;
+  _Atomic(tv_status *) poison;
+  LIST_ENTRY(tv_operation) among_unfinished;
   const tv_status *outcome; // for `clean_up`
   tv_task task;
   tv_queue *queue;
@@ -51,5 +55,9 @@ static inline tv_operation *tv_next_in_step(const tv_operation *operation) {
 // On success the operation belongs to the runtime and may be gone already; it has retained `done`. On failure
 // nothing has changed. The call may wait, while the device is far behind. Any thread may make it.
 TV_MUST_USE tv_status *tv_operation_submit(tv_operation *operation);
+
+// The device's executions with that id that have not begun will fail with the status instead, when their turn
+// comes. Gives whether there were any.
+bool tv_poison_launches(tv_client_device *device, int launch_id, const tv_status *status);
 
 #endif

@@ -243,6 +243,34 @@ static void a_control_dependency_holds_a_buffer_back(void **state) {
   close_place(where);
 }
 
+static bool poison(place where, int launch_id) {
+  return ASK(Device_PoisonExecution, poisoned, .device = where.device, .launch_id = launch_id,
+             .error_code = PJRT_Error_Code_ABORTED, .error_message = "stop", .error_message_size = 4);
+}
+
+static void only_a_launch_that_has_not_begun_can_be_poisoned(void **state) {
+  place where = open_place(*state, NULL, NULL);
+  PJRT_Buffer *input = upload_floats(where, FOUR(1, 2, 3, 4), 4);
+  PJRT_LoadedExecutable *executable = compile(where, doubling);
+  lock(input, PJRT_Trivet_LockMode_Write);
+  call calls[2];
+  for (int i = 0; i < 2; i++) {
+    calls[i] =
+        (call){executable, {input}, .options = {.struct_size = sizeof calls[i].options, .launch_id = 7 + i}};
+    expect_success(try_execute(&calls[i]));
+  }
+  assert_false(poison(place_of(where.client, 1), 7));
+  assert_true(poison(where, 7));
+  assert_false(poison(where, 7));
+  expect_success(unlock(input));
+  expect_error(outcome_of(calls[0].outputs[0]), ABORTED, "stop");
+  expect_success(outcome_of(calls[1].outputs[0]));
+  assert_false(poison(where, 8));
+  destroy_buffer(input);
+  destroy_executable(executable);
+  close_place(where);
+}
+
 static void the_host_sets_its_own_events_once(void **state) {
   (void)state;
   PJRT_Event *event = ASK(Event_Create, event, .extension_start = NULL);
@@ -263,6 +291,7 @@ int main(void) {
       ON_BOTH(buffers_can_start_empty_or_failed),
       ON_BOTH(a_bitcast_takes_over_the_memory),
       ON_BOTH(a_control_dependency_holds_a_buffer_back),
+      ON_BOTH(only_a_launch_that_has_not_begun_can_be_poisoned),
       cmocka_unit_test(the_host_sets_its_own_events_once),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -81,6 +81,16 @@ def test_a_training_step_that_scans_over_layers(share):
     check_within(share, training_step(scanned), WEIGHTS, INPUTS, donate_argnums=0)
 
 
+def test_a_program_that_fits_alone_makes_do_with_the_room_that_other_arrays_leave():
+    step, arguments = jax.jit(training_step(scanned)), (WEIGHTS, INPUTS)
+    needed = needed_bytes(step, arguments, jax.devices()[0])
+    device = limited_device(2 * needed)
+    ballast = [jax.device_put(np.zeros(needed // 4, np.uint8), device) + 1 for _ in range(6)]
+    for _ in range(2):
+        check(step, arguments, device)
+    assert device.memory_stats()["bytes_in_use"] >= sum(array.nbytes for array in ballast)
+
+
 def test_loops_within_a_loop_of_unknown_length():
     def train(weights, x):
         def step(state):
@@ -145,7 +155,7 @@ def test_random_programs(seed):
     # Traced once, since tracing draws the choices.
     traced = jax.make_jaxpr(random_program(seed))(INPUTS)
     function = jax.jit(lambda x: jax.core.eval_jaxpr(traced.jaxpr, traced.consts, x))
-    limit = 19 * INPUTS.nbytes
+    limit = 7 * INPUTS.nbytes
     assert needed_bytes(function, (INPUTS,), jax.devices()[0]) > limit
     check(function, (INPUTS,), limited_device(limit))
 
