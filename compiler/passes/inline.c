@@ -40,10 +40,6 @@ static bool is_sharding_mark(const tv_node *node) {
          tv_is_custom_call(node, "SPMDFullToShardShape") || tv_is_custom_call(node, "SPMDShardToFullShape");
 }
 
-static bool is_identity_call(const tv_node *node) {
-  return is_sharding_mark(node) || tv_is_custom_call(node, "LayoutConstraint");
-}
-
 // Kernels have their own erf, which is shorter and closer than the decomposition.
 static bool is_erf(const tv_node *composite) {
   return strcmp(tv_node_string(composite, "name"), tv_ops[TV_OP_ERF].name) == 0 &&
@@ -80,6 +76,25 @@ static bool pass_through(const tv_node *node, tv_value **operands, tv_value **re
     if (!tv_types_compatible(operands[i]->type, tv_result(node, i)->type))
       return false;
     results[i] = operands[i];
+  }
+  return true;
+}
+
+// It counts only for a result whose layout is free, so a reshape carries it to passes/layouts.c.
+static bool keep_layout(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
+                        tv_value **results) {
+  if (!pass_through(node, operands, results))
+    return false;
+  const tv_attribute *layouts = tv_attributes_find(&node->attributes, "result_layouts");
+  if (layouts && layouts->list.count == 1 && node->operands.count == 1 && operands[0]->type->count > 1) {
+    const tv_tensor *order = &layouts->list.items[0]->tensor;
+    tv_text mode = {.arena = graph->arena};
+    for (int i = 0; i < order->type->count; i++)
+      tv_text_printf(&mode, "%c%d", i ? ',' : '{', (int)tv_tensor_bits(order, i));
+    tv_text_printf(&mode, "}");
+    tv_node *mark = tv_g_node(graph, TV_OP_RESHAPE, operands, 1);
+    tv_g_set_string(graph, mark, "trivet.layout", mode.data);
+    results[0] = tv_g_result(graph, mark, operands[0]->type);
   }
   return true;
 }
@@ -189,6 +204,8 @@ static bool inline_op(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
   case TV_OP_SEND:
     return tv_expand_host_transfer(rewriter, node, operands, results);
   case TV_OP_CUSTOM_CALL:
+    if (tv_is_custom_call(node, "LayoutConstraint"))
+      return keep_layout(&rewriter->graph, node, operands, results);
     if (tv_is_custom_call(node, "annotate_device_placement"))
       return keep_offload(&rewriter->graph, node, operands, results);
     if (tv_is_custom_call(node, "ApproxTopK"))
@@ -199,7 +216,7 @@ static bool inline_op(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
       return adopt_fma(rewriter, node, operands, results);
     if (tv_adopt_mhlo_call(rewriter, node, operands, results))
       return true;
-    return is_identity_call(node) ? pass_through(node, operands, results)
+    return is_sharding_mark(node) ? pass_through(node, operands, results)
                                   : adopt_function(rewriter, node, operands, results);
   default:
     return false;

@@ -59,13 +59,22 @@ static const int64_t *cheapest_layout(tv_arena *arena, const tv_function *functi
   return unless_row_major(arena, &axes);
 }
 
+static const int64_t *free_layout(tv_arena *arena, const tv_function *function, const tv_value *result) {
+  const tv_node *mark = tv_defined_by(result, TV_OP_RESHAPE);
+  const tv_attribute *constraint = mark ? tv_attributes_find(&mark->attributes, "trivet.layout") : NULL;
+  if (!constraint)
+    return cheapest_layout(arena, function, result);
+  return parse_layout(arena, constraint->kind == TV_ATTRIBUTE_STRING ? constraint->string.data : "",
+                      result->type);
+}
+
 // A bounded result is only its true elements, in row-major order.
 const int64_t *tv_result_layout(tv_arena *arena, const tv_function *function, int index) {
   if (function->has_bounded_results)
     return NULL;
   const char *mode = mode_of(function->result_attributes, index);
   const tv_value *result = function->body->results.items[index];
-  return strcmp(mode, "auto") == 0 ? cheapest_layout(arena, function, result)
+  return strcmp(mode, "auto") == 0 ? free_layout(arena, function, result)
                                    : parse_layout(arena, mode, result->type);
 }
 

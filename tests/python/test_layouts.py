@@ -47,6 +47,13 @@ def test_a_free_layout_makes_a_transpose_move_nothing():
     np.testing.assert_array_equal(compiled(array), BLOCK.transpose(2, 0, 1))
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
+def test_a_constraint_settles_a_free_layout(order):
+    result = jax.jit(lambda x: jax.lax.with_sharding_constraint(x.T, ordered(*order)))(BLOCK)
+    assert result.format.layout.major_to_minor == order
+    np.testing.assert_array_equal(result, BLOCK.T)
+
+
 @pytest.mark.parametrize("layout", ["{0,0}", "{0}", "{0,2}", "{0,1,2}", "{a,b}", "{"])
 def test_a_malformed_layout_is_refused(trivet, layout):
     program = f"""func.func @main(%x: tensor<2x3xf32> {{mhlo.layout_mode = "{layout}"}}) -> tensor<2x3xf32> {{
