@@ -194,3 +194,9 @@ tv_factors *tv_factors_of(const tv_marks *marks, const tv_node *node) {
       rule->factors.items[i].kind = TV_FACTOR_WHOLE;
   return rule;
 }
+
+tv_factors *tv_other_factors_of(tv_arena *arena, const tv_node *node) {
+  tv_factors *rule = tv_factors_create(arena, node->operands, node->results);
+  rules[node->op].describe_otherwise(rule, node);
+  return rule;
+}

@@ -61,6 +61,8 @@ bool tv_expose_fixed_window(tv_rewriter *rewriter, const tv_node *node, tv_value
   if (node->results.count != 1)
     return false;
   const tv_type *type = tv_result(node, 0)->type;
+  if (node->op == TV_OP_BROADCAST_IN_DIM && type->rank == 0)
+    return (results[0] = operands[0]);
   if (tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE && type->count == 1) {
     tv_rewrite_copy(rewriter, node, operands, results);
     tv_value *folded = tv_fold_shape_arithmetic(graph, results[0]->node);

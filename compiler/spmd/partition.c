@@ -241,8 +241,7 @@ static approach choose_approach(partitioner *p, const tv_node *node, const tv_st
   approach first = {rule, how.divide, tv_choose_split(p->table, rule, standings)};
   if (!how.describe_otherwise || first.choice.traffic == 0)
     return first;
-  tv_factors *other_rule = tv_factors_create(rule->arena, node->operands, node->results);
-  how.describe_otherwise(other_rule, node);
+  const tv_factors *other_rule = tv_other_factors_of(rule->arena, node);
   approach other = {other_rule, how.divide_otherwise, tv_choose_split(p->table, other_rule, standings)};
   return other.choice.traffic < first.choice.traffic ? other : first;
 }

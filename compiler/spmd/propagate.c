@@ -13,7 +13,7 @@ typedef enum {
   STAGE_PASSING, // also through ops that keep their elements
   STAGE_ALL_OPS, // also through the others, but not along what they reduce, nor forwards through a broadcast
   STAGE_REDUCTIONS, // also along what they reduce
-  STAGE_BROADCASTS, // also forwards through a broadcast
+  STAGE_BROADCASTS, // also forwards through a broadcast, and through reshapes that move elements
   STAGE_CONFLICTS,  // where two arrays split a factor differently, the larger one wins
   STAGE_COUNT
 } stage;
@@ -51,6 +51,7 @@ typedef struct {
   tv_arena *arena;
   variable **variables; // by value id; NULL for what is remade and has no mark behind it
   int *remaking_depths;
+  bool *is_grouped;
   tv_propagation found;
   TV_LIST(site *) sites;
   site *queue, **queue_end;
@@ -113,7 +114,8 @@ static void define_results(propagator *p, const tv_node *node, bool is_cheap) {
     const tv_value *result = tv_result(node, i);
     p->found.is_remade[result->id] = is_remade && depth <= DEEPEST_REMAKING;
     p->remaking_depths[result->id] = depth;
-    if (!p->found.is_remade[result->id] || has_marks || tv_annotation_of(p->marks, result))
+    if (!p->found.is_remade[result->id] || has_marks || tv_annotation_of(p->marks, result) ||
+        p->is_grouped[result->id])
       define(p, result);
   }
 }
@@ -125,7 +127,7 @@ static void add_op(propagator *p, const tv_node *node) {
   if (node->results.count)
     p->found.factors[tv_result(node, 0)->id] = rule;
   bool is_constraint = node->op == TV_OP_SHARDING_CONSTRAINT;
-  if (!rule->factors.count && !is_constraint)
+  if (!rule->factors.count && !is_constraint && !how.describe_otherwise)
     return;
   site *op = add_site(p, rule,
                       is_constraint        ? STAGE_MARKS
@@ -137,6 +139,8 @@ static void add_op(propagator *p, const tv_node *node) {
     op->variables[i] =
         p->variables
             [(i < rule->operand_count ? tv_operand(node, i) : tv_result(node, i - rule->operand_count))->id];
+  if (how.describe_otherwise)
+    add_site(p, tv_other_factors_of(p->arena, node), STAGE_BROADCASTS)->variables = op->variables;
 }
 
 static void add_block(propagator *p, const tv_block *block);
@@ -376,6 +380,9 @@ tv_propagation tv_propagate(const tv_marks *marks) {
   p->arena = arena;
   p->variables = TV_NEW_ARRAY(arena, variable *, count);
   p->remaking_depths = TV_NEW_ARRAY(arena, int, count);
+  p->is_grouped = TV_NEW_ARRAY(arena, bool, count);
+  for (int i = 0; i < marks->group_members.count; i++)
+    p->is_grouped[marks->group_members.items[i].value->id] = true;
   p->found = (tv_propagation){
       TV_NEW_ARRAY(arena, const tv_sharding *, count), TV_NEW_ARRAY(arena, const tv_factors *, count),
       TV_NEW_ARRAY(arena, bool, count), TV_NEW_ARRAY(arena, const tv_sharding *, body->results.count)};

@@ -226,9 +226,13 @@ static tv_axes still_unreduced(const tv_sharding *from, const tv_sharding *to) {
 
 static tv_route plan_route(tv_shardings *table, const tv_type *whole, const tv_sharding *from,
                            const tv_sharding *to) {
-  const tv_order *order = from->used.count ? from->order : to->order;
-  if (tv_in_order(table, to, order))
+  const tv_order *order = tv_common_order(table, from->used.count ? from : to, to);
+  if (order) {
+    from = tv_in_order(table, from, order);
     to = tv_in_order(table, to, order);
+  } else {
+    order = from->order;
+  }
   tv_axes kept = still_unreduced(from, to);
   walk best = {table,
                whole,

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 import random_programs
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from meshes import needs_eight_devices
 
+pytestmark = needs_eight_devices
 QUICK = "0:100" if os.environ.get("TRIVET_DEVICES", "cpu").startswith("cpu") else "0:8"
 SEEDS = range(*map(int, os.environ.get("SHARDED_SEEDS", QUICK).split(":")))
 MESH_SHAPES = {2: [(2,)], 3: [(3,)], 4: [(4,), (2, 2)], 8: [(8,), (2, 4), (4, 2), (2, 2, 2)]}

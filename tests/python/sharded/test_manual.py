@@ -1,0 +1,104 @@
+"""Manual regions among partitioned code, unreduced arrays, and effects."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.sharding import AxisType
+from jax.sharding import PartitionSpec as P
+from meshes import collectives, digits, mesh_of, needs_eight_devices, on
+
+pytestmark = needs_eight_devices
+
+
+@pytest.fixture(params=[True, False], ids=["shardy", "strings"])
+def mesh(request):
+    jax.config.update("jax_use_shardy_partitioner", request.param)
+    yield mesh_of(2, 2, 2)
+    jax.config.update("jax_use_shardy_partitioner", True)
+
+
+def test_manual_on_all_axes(mesh):
+    x = digits(8, 8)
+    mapped = jax.shard_map(
+        lambda a: lax.psum(a @ a.T, "z"), mesh=mesh, in_specs=P(("y", "x"), "z"), out_specs=P("y", "x")
+    )
+    result = jax.jit(lambda a: mapped(a + 1) * 2)(jax.device_put(x, on(mesh, None, "x")))
+    blocks = (x + 1).reshape(2, 2, 2, 8)
+    np.testing.assert_array_equal(result, 2 * np.einsum("yxik,yxjk->yixj", blocks, blocks).reshape(4, 4))
+    assert result.sharding.spec == P("y", "x")
+
+
+def test_manual_on_the_middle_axis(mesh):
+    """Resharding between the outer axes must not cross it."""
+
+    def inside(a):
+        a = lax.with_sharding_constraint(a, P(None, "x"))
+        return lax.with_sharding_constraint(jnp.roll(a * 2, 1, 1), P(None, "z")) - a.sum()
+
+    x = digits(8, 12)
+    mapped = jax.shard_map(inside, mesh=mesh, in_specs=P("y"), out_specs=P("y"), axis_names={"y"})
+    with jax.set_mesh(mesh):
+        result = jax.jit(mapped)(jax.device_put(x, on(mesh, ("y", "z"), "x")))
+    expected = [np.roll(half * 2, 1, 1) - half.sum() for half in np.split(x, 2)]
+    np.testing.assert_array_equal(result, np.concatenate(expected))
+
+
+def test_nested_manual_regions():
+    mesh, x = mesh_of(2, 2, 2), digits(8, 8)
+    inner = jax.shard_map(
+        lambda a: a * lax.axis_index("z") + lax.axis_index("x"),
+        in_specs=P(None, "z"),
+        out_specs=P(None, "z"),
+        axis_names={"z"},
+    )
+    outer = jax.shard_map(inner, in_specs=P("x"), out_specs=P("x"), axis_names={"x"})
+    with jax.set_mesh(mesh):
+        result = jax.jit(outer)(jax.device_put(x, on(mesh, ("x", "y"))))
+    np.testing.assert_array_equal(result, x * (np.arange(8) // 4) + (np.arange(8) // 4)[:, None])
+
+
+def test_addends_wait_where_the_program_says_so():
+    mesh = mesh_of(2, 2, axis_types=(AxisType.Explicit,) * 2)
+    a, b = digits(4, 6), digits(6, 8, seed=1)
+
+    def add_up(a, b):
+        def turn(total, _):
+            return total + jnp.dot(a, b, out_sharding=P("x", unreduced={"y"})), None
+
+        return lax.scan(turn, jax.reshard(jnp.zeros((4, 8)), P("x", unreduced={"y"})), length=3)[0]
+
+    with jax.set_mesh(mesh):
+        arguments = jax.device_put(a, on(mesh, "x", "y")), jax.device_put(b, on(mesh, "y"))
+        compiled = jax.jit(add_up).lower(*arguments).compile()
+        assert collectives(compiled) == []
+        np.testing.assert_array_equal(jax.reshard(compiled(*arguments), P()), 3 * a @ b)
+
+
+def test_a_callback_runs_once_and_all_get_its_answer():
+    mesh, x, seen = mesh_of(2, 4), digits(8, 4), []
+
+    def answer(array):
+        seen.append(np.asarray(array))
+        return array * 3
+
+    result = jax.jit(lambda a: jax.experimental.io_callback(answer, a, a + 1) + a)(
+        jax.device_put(x, on(mesh, "y"))
+    )
+    np.testing.assert_array_equal(result, 4 * x + 3)
+    np.testing.assert_array_equal(seen, [x + 1])
+
+
+def test_a_callback_in_a_manual_region_runs_on_each():
+    mesh, x = mesh_of(4), digits(8, 4)
+    mapped = jax.shard_map(
+        lambda a: jax.pure_callback(np.flip, a, a),
+        mesh=mesh,
+        in_specs=P("x"),
+        out_specs=P("x"),
+        check_vma=False,
+    )
+    np.testing.assert_array_equal(
+        jax.jit(mapped)(x), np.concatenate([np.flip(part) for part in np.split(x, 4)])
+    )
