@@ -171,6 +171,9 @@ static bool take_mark(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
     tv_annotation annotation = read_marking_call(reader, node);
     if (operands[0]->type != tv_result(node, 0)->type)
       tv_refuse_annotation(reader, "the custom call Sharding must keep its operand's type");
+    // The group must stand even if nothing uses this result.
+    if (annotation.group >= 0)
+      TV_PUSH(rewriter->graph.arena, &marks->group_members, (tv_group_member){operands[0], annotation.group});
     results[0] = constrain(rewriter, operands[0], annotation);
   } else if (tv_is_custom_call(node, "SPMDFullToShardShape") ||
              tv_is_custom_call(node, "SPMDShardToFullShape")) {
