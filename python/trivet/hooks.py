@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from trivet import PLATFORM
+from trivet import PLATFORM, offloading
 
 Installer = Callable[[], None]
 
@@ -163,12 +163,8 @@ def _take_ffi_targets() -> None:
     ffi.install()
 
 
-@hook("device_put to a memory kind under jit")
-def _lower_device_put() -> None:
-    from jax._src import dispatch
-    from jax._src.interpreters import mlir
-
-    mlir.register_lowering(dispatch.device_put_p, dispatch._tpu_gpu_device_put_lowering, platform=PLATFORM)
+hook("device_put to a memory kind under jit")(offloading.keep_memory_kinds)
+hook("linear algebra and callbacks under compute_on")(offloading.keep_own_rules_on_the_host)
 
 
 @hook("DLPack")

@@ -1,6 +1,7 @@
 """JAX's memory kinds and offloading, and arrays that are shared with NumPy and through DLPack."""
 
 import gc
+import sys
 import weakref
 from functools import partial
 
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from conftest import runs_once
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 from jax.experimental.compute_on import compute_on
@@ -116,6 +118,39 @@ def test_compute_on_the_host_takes_arrays_from_there():
             return x[3] * x[1:3].sum(0)
 
     assert_close(function(jax.device_put(STACK, in_memory("pinned_host"))), STACK[3] * STACK[1:3].sum(0))
+
+
+def test_a_factorisation_under_compute_on_keeps_trivets_own_rule():
+    inverse = jax.jit(compute_on("device_host")(jnp.linalg.inv))
+    matrix = STACK[0, :8, :8] + np.eye(8, dtype=np.float32)
+    assert_close(inverse(matrix), np.linalg.inv(matrix))
+
+
+@runs_once
+def test_offloading_and_spilling_on_several_devices(run):
+    script = """
+import jax, jax.numpy as jnp, numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
+
+def step(stack, x):
+    def loss(stack):
+        return jax.lax.scan(lambda x, w: (jnp.sin(x @ w), None), x, stack)[0].mean()
+    stack = jax.device_put(stack, jax.memory.Space.Device)
+    return stack - jax.grad(loss)(stack)
+
+random = np.random.default_rng(0)
+stack, x = random.normal(size=(16, 32, 32)).astype("f") / 6, random.normal(size=(2048, 32)).astype("f")
+mesh = Mesh(jax.devices(), ("x",))
+on_host = NamedSharding(mesh, P(None, "x"), memory_kind="pinned_host")
+arguments = jax.device_put((stack, x), (on_host, NamedSharding(mesh, P("x"))))
+compiled = jax.jit(step, out_shardings=on_host).lower(*arguments).compile()
+found = compiled(*arguments)
+expected = jax.jit(step)(*jax.device_put((stack, x), jax.devices("cpu")[0]))
+np.testing.assert_allclose(found, expected, atol=1e-5)
+print(found.sharding == on_host, compiled.memory_analysis().host_temp_size_in_bytes > 1 << 20)
+"""
+    process = run(sys.executable, "-c", script, TRIVET_DEVICES="cpu:4", TRIVET_MEMORY_LIMIT="1M")
+    assert process.stdout == "True True\n"
 
 
 def aligned_copy(array):

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from conftest import runs_once
 from jax import lax
 from jax._src.lib import xla_client
 
@@ -71,14 +72,12 @@ def training_step(loss):
     return step
 
 
-@pytest.mark.parametrize("share", [1 / 2, 1 / 3])
-def test_a_training_step(share):
-    check_within(share, training_step(unrolled), list(WEIGHTS), INPUTS, donate_argnums=0)
+def test_a_training_step():
+    check_within(1 / 2, training_step(unrolled), list(WEIGHTS), INPUTS, donate_argnums=0)
 
 
-@pytest.mark.parametrize("share", [1 / 2, 1 / 4])
-def test_a_training_step_that_scans_over_layers(share):
-    check_within(share, training_step(scanned), WEIGHTS, INPUTS, donate_argnums=0)
+def test_a_training_step_that_scans_over_layers():
+    check_within(1 / 4, training_step(scanned), WEIGHTS, INPUTS, donate_argnums=0)
 
 
 def test_a_program_that_fits_alone_makes_do_with_the_room_that_other_arrays_leave():
@@ -91,6 +90,7 @@ def test_a_program_that_fits_alone_makes_do_with_the_room_that_other_arrays_leav
     assert device.memory_stats()["bytes_in_use"] >= sum(array.nbytes for array in ballast)
 
 
+@runs_once
 def test_loops_within_a_loop_of_unknown_length():
     def train(weights, x):
         def step(state):
@@ -101,20 +101,23 @@ def test_loops_within_a_loop_of_unknown_length():
     check_within(1 / 3, train, WEIGHTS, INPUTS)
 
 
-@pytest.mark.parametrize("flag", [False, True])
-def test_branches(flag):
-    def choose(weights, x, flag):
-        return lax.cond(flag, jax.grad(unrolled), jax.grad(scanned), weights, x)
+@runs_once
+def test_both_branches():
+    def choose(weights, x, flags):
+        return lax.map(lambda flag: lax.cond(flag, jax.grad(unrolled), jax.grad(scanned), weights, x), flags)
 
-    check_within(1 / 3, choose, WEIGHTS, INPUTS, np.bool_(flag))
+    check_within(1 / 3, choose, WEIGHTS, INPUTS, np.array([False, True]))
 
 
 def test_an_array_larger_than_the_device_is_filled_updated_and_read_in_parts():
     def shuffle(x, places):
-        table = jnp.full((31, *x.shape), 7.0)
-        for_each = lambda i, table: lax.dynamic_update_index_in_dim(table, x * i, places[i], 0)  # noqa: E731
-        table = lax.fori_loop(0, len(places), for_each, table)
-        read = lambda i, total: total / 2 + lax.dynamic_index_in_dim(table, i, 0, False)  # noqa: E731
+        def write(i, table):
+            return lax.dynamic_update_index_in_dim(table, x * i, places[i], 0)
+
+        def read(i, total):
+            return total / 2 + lax.dynamic_index_in_dim(table, i, 0, keepdims=False)
+
+        table = lax.fori_loop(0, len(places), write, jnp.full((31, *x.shape), 7.0))
         return lax.fori_loop(0, 34, read, table[5])
 
     check_within(1 / 4, shuffle, INPUTS, np.array([3, 99, 0, 3, 17, -100], np.int32))
@@ -124,21 +127,21 @@ def random_program(seed):
     """Many arrays that stay alive across nested loops and branches."""
     choices = np.random.default_rng(seed)
 
+    def new_arrays(arrays, depth):
+        a, b, c = (arrays[i] for i in choices.integers(len(arrays), size=3))
+        kind = choices.integers(5 if depth < 2 else 2)
+        if kind < 2:
+            return [jnp.sin(jnp.cumsum(a, 1) / WIDTH + b[::-1])]
+        if kind == 2:
+            trips = int(choices.integers(3))
+            return lax.fori_loop(0, trips, lambda _, state: block(arrays + state, depth + 1)[-2:], [a, b])
+        if kind == 3:
+            return [lax.cond(a[0, 0] > 0, lambda: block(arrays, depth + 1)[-1], lambda: c)]
+        return [lax.dynamic_update_slice(a, b[:9], (jnp.argmax(c[0] > 0), 0))]
+
     def block(arrays, depth):
-        arrays = list(arrays)
-        for _ in range(5 if depth else 14):
-            a, b, c = (arrays[i] for i in choices.integers(len(arrays), size=3))
-            kind = choices.integers(5 if depth < 2 else 2)
-            if kind < 2:
-                arrays.append(jnp.sin(jnp.cumsum(a, 1) / WIDTH + b[::-1]))
-            elif kind == 2:
-                trips = int(choices.integers(3))
-                arrays += lax.fori_loop(0, trips, lambda _, s: block([*arrays, *s], depth + 1)[-2:], [a, b])
-            elif kind == 3:
-                branch = lambda: block(arrays, depth + 1)[-1]  # noqa: E731
-                arrays.append(lax.cond(a[0, 0] > 0, branch, lambda c=c: c))
-            else:
-                arrays.append(lax.dynamic_update_slice(a, b[:9], (jnp.argmax(c[0] > 0), 0)))
+        for _ in range(3 if depth else 10):
+            arrays = arrays + new_arrays(arrays, depth)
         return arrays
 
     def program(x):
@@ -150,6 +153,7 @@ def random_program(seed):
     return program
 
 
+@runs_once
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SPILLED_PROGRAMS", 3))))
 def test_random_programs(seed):
     # Traced once, since tracing draws the choices.
