@@ -5,8 +5,8 @@
 
 #include "compiler/passes/rewrite.h"
 
-// Turns such reads into slices and such updates into pads, and folds the constant scalars that give their
-// places.
+// Turns such reads into slices and such updates into pads, joins slices with pads, and folds the constant
+// scalars that give their places.
 tv_rewrite_rule tv_expose_fixed_window;
 
 #endif

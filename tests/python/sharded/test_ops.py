@@ -75,7 +75,11 @@ NEAR_NEIGHBOURS = {
     "strided slice": (lambda x: x[1::2], 0),
     "pad": (lambda x: lax.pad(x, 5.0, [(2, 3, 1), *[(0, 0, 0)] * 3]), 4),
     "wrap": (lambda x: jnp.concatenate([x[-2:], x, x[:2]]), 8),
-    "stencil": (laplace, 4),
+    "stencil": (laplace, 2),
+    "padded stencil": (
+        lambda x: (edged := jnp.pad(x, [(1, 1)] * 2 + [(0, 0)] * 2))[2:, 1:-1] - edged[:-2, 2:],
+        2,
+    ),
     "pool": (lambda x: lax.reduce_window(x, -np.inf, lax.max, (3, 2, 1, 1), (2, 1, 1, 1), "SAME"), 1),
     "pool's gradient": (
         jax.grad(lambda x: lax.reduce_window(x, -np.inf, lax.max, (2, 2, 1, 1), (2, 2, 1, 1), "VALID").sum()),
