@@ -3,12 +3,15 @@
     python -m bench.sharded [PROGRAM...]
 
 Bytes and memory are those of one device among 8, or --devices. The time is the median step on two devices.
-Each ratio is Trivet's figure over XLA's, so lower is better.
+Each ratio is Trivet's figure over XLA's, so lower is better. A second table has the partitioner's own time
+for 1,024 devices and for 8.
 """
 
 import argparse
 import functools
+import re
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -18,7 +21,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from bench.hlo_traffic import bytes_moved
 from bench.measure import FEWEST_CALLS, Failure, call_in_child, check_answers, timed
@@ -28,6 +31,7 @@ from samples.train_sharded import AXIS
 
 TIMED_DEVICES = 2
 TOLERANCE = 1e-3
+PARTITIONER_RUNS = 5
 
 
 @dataclass
@@ -104,6 +108,28 @@ def time_steps(name: str, seconds: float) -> tuple[float, list[np.ndarray]]:
     return statistics.median(steps[len(steps) // 2 :]), answer
 
 
+def time_partitioner(layout: str, device_count: int) -> float:
+    """Gives the least milliseconds that the pass takes on the sample, at sizes that 1,024 devices can share."""
+    sizes = train_sharded.Sizes(
+        batch=1024, vocabulary=1024, width=1024, heads=1024, head_width=4, hidden=1024
+    )
+    step = train_sharded.make_step(layout, AbstractMesh((device_count,), (AXIS,)), sizes)
+    program = step.trace(*train_sharded.abstract_arguments(sizes)).lower(lowering_platforms=("trivet",))
+    command = [sys.executable, "-m", "trivet", "explain", "--stages", "-"]
+    text, times = program.as_text(), []
+    for _ in range(PARTITIONER_RUNS):
+        stages = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
+        times += re.findall(r"^partitioned: ([\d.]+) ms", stages, re.MULTILINE)
+    return min(map(float, times))
+
+
+def report_partitioner(layouts: list[str]) -> None:
+    print(f"\npartitioner, ms {'1,024':>10} {'8':>10} {'ratio':>6}")
+    for layout in layouts:
+        times = [call_in_child(time_partitioner, (layout, count), "trivet", 600, {}) for count in (1024, 8)]
+        print(f"{layout:15}{columns(times[0], times[1], 1)}", flush=True)
+
+
 def on_both(device_count: int, function: Callable[..., Any], *arguments: Any) -> list[Any]:
     """Gives Trivet's answer and XLA's."""
     variables = dict(TRIVET_DEVICES=f"cpu:{device_count}", JAX_NUM_CPU_DEVICES=str(device_count))
@@ -126,6 +152,8 @@ def report(names: list[str], device_count: int, seconds: float) -> None:
             check_answers(answer, reference, TOLERANCE)
             line += columns(our_time, their_time, 1e-3)
         print(f"{name:8}{line}", flush=True)
+    if seconds and (layouts := [name for name in names if name in train_sharded.LAYOUTS]):
+        report_partitioner(layouts)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 // The pipeline: bytes, graph, passes, plan.
 #include "compiler/compile.h"
 
+#include "base/clock.h"
 #include "compiler/ir/print.h"
 #include "compiler/ir/verify.h"
 #include "compiler/passes/passes.h"
@@ -44,6 +45,7 @@ typedef struct {
   tv_arena *arena; // of the graphs and the kernels
   const tv_plan *plan;
   tv_plan *kept_plan;
+  tv_text *times; // a line for each pass; NULL unless there is an observer
 } compilation;
 
 static void show_module(const compilation *job, const char *stage, const tv_module *module) {
@@ -64,6 +66,12 @@ static void show_plan(const compilation *job) {
   tv_text steps = {.arena = job->arena};
   tv_plan_print(&steps, job->plan);
   job->request->observe(job->request->observer, "plan", tv_text_string(&steps));
+  job->request->observe(job->request->observer, "times", tv_text_string(job->times));
+}
+
+static void note_time(const compilation *job, const char *stage, int64_t start) {
+  if (job->times)
+    tv_text_printf(job->times, "%s: %.3f ms\n", stage, (double)(tv_nanoseconds() - start) * 1e-6);
 }
 
 // The first line has only the program's name.
@@ -101,6 +109,7 @@ static tv_status *plan_program(const compilation *job, const tv_module *program,
   const tv_function *signature = NULL;
   uint64_t fingerprint = 0;
   for (int i = 0; i < TV_COUNT_OF(passes); i++) {
+    int64_t start = tv_nanoseconds();
     tv_module *changed = passes[i].run(module, target);
     if (!changed)
       continue;
@@ -108,13 +117,16 @@ static tv_status *plan_program(const compilation *job, const tv_module *program,
     if (passes[i].sets_signature)
       signature = tv_module_entry(module);
     tv_prune(changed);
+    note_time(job, passes[i].name, start);
     show_module(job, passes[i].name, module);
     if (passes[i].run == tv_lower_collectives && module->grid->support.spans_processes)
       fingerprint = fingerprint_of(job, module);
   }
   TV_TRY(tv_status_annotate(tv_verify_module(module), "a fault in Trivet's passes, please report it"));
 
+  int64_t start = tv_nanoseconds();
   tv_plan *plan = tv_build_plan(signature, module, target);
+  note_time(job, "plan", start);
   plan->fingerprint = fingerprint;
   *out_plan = plan;
   return NULL;
@@ -144,6 +156,8 @@ static tv_status *build_plan(void *context) {
   const tv_compile_request *request = job->request;
   tv_types *types = TV_NEW(job->arena, tv_types);
   types->arena = job->arena;
+  if (request->observe)
+    job->times = TV_COPY_ARRAY(job->arena, tv_text, &(tv_text){.arena = job->arena}, 1);
 
   tv_module *program;
   TV_TRY(tv_read_program(types, request->program, request->program_size, &program));
