@@ -1,17 +1,8 @@
-// Fails each allocation and each OpenCL call in turn, from a client's creation to its end. Every series of
-// trials has a process of its own, so that what the library sets up once is failed too. It must end up with
-// no OpenCL object, and with just the memory that a run with no fault leaves: the topology's and the thread
-// pool's.
-#include "runtime/environment.h"
-#include "tests/c/faults.h"
+// Fails each allocation and each OpenCL call in turn, from a client's creation to its end.
+#include "tests/c/fault_trials.h"
 #include "tests/c/grid_host.h"
 
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-enum { COUNT = 64 * 64, MOST_HANDLES = 32 };
+enum { COUNT = 64 * 64 };
 
 // Has a donation, a constant, a product, a loop and a reduction. Of n throughout, it makes 64 n n + 10.
 static const char arithmetic[] =
@@ -40,39 +31,13 @@ static const char sum_of_squares[] =
     "  %y = \"stablehlo.all_reduce\"(%square) " SUM " {" CHANNEL ALL "} : (!m) -> !m\n"
     "  return %y : !m\n}\n";
 
-// One client's life. Each step gives false after an error, and leaves its handles here.
-typedef struct {
-  PJRT_Client *client;
-  PJRT_Buffer *buffers[MOST_HANDLES];
-  PJRT_LoadedExecutable *executables[MOST_HANDLES];
-  int buffer_count, executable_count;
-  bool has_failed;
-} session;
-
-typedef struct {
-  const char *devices, *option, *value;
-  bool (*work)(session *own);
-} scenario;
-
-_Noreturn static void give_up(const char *complaint) {
-  fprintf(stderr, "%s. The call that was failed:\n", complaint);
-  print_stack_of_fault();
-  exit(EXIT_FAILURE);
-}
-
-// An error must say that something ran short or is out of service, and not blame the host or Trivet.
-static bool succeeds(session *own, PJRT_Error *error) {
-  if (!error)
-    return true;
-  PJRT_Error_Code code = ASK(Error_GetCode, code, .error = error);
-  PJRT_Error_Message_Args text = ARGS(Error_Message, .error = error);
-  GetPjrtApi()->PJRT_Error_Message(&text);
-  if (code != PJRT_Error_Code_RESOURCE_EXHAUSTED && code != PJRT_Error_Code_UNAVAILABLE)
-    give_up(text.message);
-  CALL(Error_Destroy, .error = error);
-  own->has_failed = true;
-  return false;
-}
+// Needs its first products again at the end, and so six matrices at once. Each keeps 1/64 throughout.
+#define PRODUCT(result, a, b)                                                                                \
+  "%" #result " = stablehlo.dot_general %" #a ", %" #b ", contracting_dims = [1] x [0] : (!m, !m) -> !m\n"
+static const char many_products[] =
+    "!m = tensor<64x64xf32>\nfunc.func @main(%x: !m) -> !m {\n" PRODUCT(a, x, x) PRODUCT(b, a, a)
+        PRODUCT(c, b, b) PRODUCT(d, c, c) PRODUCT(e, d, d) PRODUCT(f, e, d) PRODUCT(g, f, c) PRODUCT(h, g, b)
+            PRODUCT(y, h, a) "return %y : !m }";
 
 #define ENTRY_SUCCEEDS(own, name, args) succeeds(own, GetPjrtApi()->PJRT_##name(args))
 
@@ -80,12 +45,20 @@ static PJRT_Buffer *keep(session *own, PJRT_Buffer *buffer) {
   return own->buffers[own->buffer_count++] = buffer;
 }
 
+static PJRT_LoadedExecutable *keep_executable(session *own, PJRT_LoadedExecutable *executable) {
+  return own->executables[own->executable_count++] = executable;
+}
+
+static void fill(float *values, float value) {
+  for (int i = 0; i < COUNT; i++)
+    values[i] = value;
+}
+
 // These give NULL after an error, and pass a NULL on.
 
 static PJRT_Buffer *upload_filled(session *own, int device, float value) {
   static float values[COUNT];
-  for (int i = 0; i < COUNT; i++)
-    values[i] = value;
+  fill(values, value);
   PJRT_Buffer *buffer;
   PJRT_Error *error =
       try_upload(place_of(own->client, device),
@@ -97,11 +70,11 @@ static PJRT_Buffer *upload_filled(session *own, int device, float value) {
   return succeeds(own, error) ? buffer : NULL;
 }
 
-static PJRT_LoadedExecutable *compile_with(session *own, const char *text, const char *options, size_t size) {
+static PJRT_LoadedExecutable *compile_text(session *own, const char *text) {
   PJRT_LoadedExecutable *executable;
-  if (!succeeds(own, try_compile(place_of(own->client, 0), program_of(text), options, size, &executable)))
+  if (!succeeds(own, try_compile(place_of(own->client, 0), program_of(text), NULL, 0, &executable)))
     return NULL;
-  return own->executables[own->executable_count++] = executable;
+  return keep_executable(own, executable);
 }
 
 static PJRT_Buffer *execute_on(session *own, int device, PJRT_LoadedExecutable *executable, PJRT_Buffer *x) {
@@ -113,6 +86,12 @@ static PJRT_Buffer *copy_to(session *own, int device, PJRT_Buffer *buffer) {
   PJRT_Buffer_CopyToDevice_Args args =
       ARGS(Buffer_CopyToDevice, .buffer = buffer, .dst_device = place_of(own->client, device).device);
   return buffer && ENTRY_SUCCEEDS(own, Buffer_CopyToDevice, &args) ? keep(own, args.dst_buffer) : NULL;
+}
+
+static PJRT_Buffer *move_to(session *own, const char *kind, PJRT_Buffer *buffer) {
+  PJRT_Buffer_CopyToMemory_Args args =
+      ARGS(Buffer_CopyToMemory, .buffer = buffer, .dst_memory = memory_of(place_of(own->client, 0), kind));
+  return buffer && ENTRY_SUCCEEDS(own, Buffer_CopyToMemory, &args) ? keep(own, args.dst_buffer) : NULL;
 }
 
 static void require_filled(const float *values, float expected) {
@@ -138,7 +117,7 @@ static bool locks_as(session *own, PJRT_Buffer *buffer, float expected) {
 }
 
 static bool compile_and_run(session *own) {
-  PJRT_LoadedExecutable *executable = compile_with(own, arithmetic, NULL, 0);
+  PJRT_LoadedExecutable *executable = compile_text(own, arithmetic);
   return executable && downloads_as(own, execute_on(own, 0, executable, upload_filled(own, 0, 2)), 266);
 }
 
@@ -149,15 +128,15 @@ static bool move_between_devices(session *own) {
 
 // A member that fails must not leave the others waiting, which would end in DEADLINE_EXCEEDED.
 static bool sum_over_devices(session *own) {
-  PJRT_LoadedExecutable **executable = &own->executables[own->executable_count];
-  if (!succeeds(own, try_compile_on(own->client, sum_of_squares, assigned, executable)))
+  PJRT_LoadedExecutable *executable;
+  if (!succeeds(own, try_compile_on(own->client, sum_of_squares, assigned, &executable)))
     return false;
-  own->executable_count++;
+  keep_executable(own, executable);
   grid_call made = {.client = own->client};
   for (int member = 0; member < MEMBERS; member++)
     if (!(made.inputs[member] = upload_filled(own, assigned[member], (float)member)))
       return false;
-  if (!succeeds(own, try_start(&made, *executable, 0, NULL)))
+  if (!succeeds(own, try_start(&made, executable, 0, NULL)))
     return false;
   bool is_right = true;
   for (int member = 0; member < MEMBERS; member++) {
@@ -167,99 +146,58 @@ static bool sum_over_devices(session *own) {
   return is_right;
 }
 
-static void destroy_handles(session *own) {
-  while (own->buffer_count)
-    succeeds(own, CALL(Buffer_Destroy, .buffer = own->buffers[--own->buffer_count]));
-  while (own->executable_count)
-    succeeds(own, CALL(LoadedExecutable_Destroy, .executable = own->executables[--own->executable_count]));
-}
-
-typedef struct {
-  int trials, errors;
-  holdings held;
-} tally;
-
-static void work_and_close(const scenario *given, session *own, bool tries_again) {
-  bool has_worked = given->work(own);
-  if (has_worked && has_failed_needed_call())
-    give_up("A fault gave no error");
-  if (!has_worked && tries_again) {
-    end_trial();
-    destroy_handles(own);
-    if (!given->work(own))
-      give_up("The client did not recover");
+static bool upload_in_pieces(session *own) {
+  static float values[COUNT];
+  fill(values, 5);
+  PJRT_ShapeSpec shape = {.dims = (int64_t[]){64, 64}, .num_dims = 2, .element_type = PJRT_Buffer_Type_F32};
+  PJRT_Client_CreateBuffersForAsyncHostToDevice_Args made =
+      ARGS(Client_CreateBuffersForAsyncHostToDevice, .client = own->client, .shape_specs = &shape,
+           .num_shape_specs = 1, .memory = memory_of(place_of(own->client, 0), "device"));
+  if (!ENTRY_SUCCEEDS(own, Client_CreateBuffersForAsyncHostToDevice, &made))
+    return false;
+  PJRT_AsyncHostToDeviceTransferManager_RetrieveBuffer_Args retrieved =
+      ARGS(AsyncHostToDeviceTransferManager_RetrieveBuffer, .transfer_manager = made.transfer_manager);
+  bool is_going = ENTRY_SUCCEEDS(own, AsyncHostToDeviceTransferManager_RetrieveBuffer, &retrieved) &&
+                  keep(own, retrieved.buffer_out);
+  for (int64_t half = 0, bytes = sizeof values / 2; is_going && half < 2; half++) {
+    PJRT_AsyncHostToDeviceTransferManager_TransferData_Args piece =
+        ARGS(AsyncHostToDeviceTransferManager_TransferData, .transfer_manager = made.transfer_manager,
+             .data = values, .offset = half * bytes, .transfer_size = bytes, .is_last_transfer = half == 1);
+    is_going = ENTRY_SUCCEEDS(own, AsyncHostToDeviceTransferManager_TransferData, &piece) &&
+               succeeds(own, await_event(piece.done_with_h2d_transfer));
   }
-  destroy_handles(own);
-  succeeds(own, CALL(Client_Destroy, .client = own->client));
+  succeeds(own, CALL(AsyncHostToDeviceTransferManager_Destroy, .transfer_manager = made.transfer_manager));
+  return is_going &&
+         downloads_as(own, move_to(own, "unpinned_host", move_to(own, "pinned_host", retrieved.buffer_out)),
+                      5);
 }
 
-// Gives false once no call is left to fail. If `tries_again`, the client that gave an error must then do the
-// work.
-static bool run_trial(const scenario *given, fault_mode mode, bool tries_again, tally *total) {
-  session own = {0};
-  begin_trial(mode);
-  if (succeeds(&own, try_client(given->devices, given->option, given->value, &own.client)))
-    work_and_close(given, &own, tries_again);
-  bool had_fault = end_trial();
-  if (own.has_failed && !had_fault)
-    give_up("An earlier trial's fault has lasted");
-  total->trials += had_fault;
-  total->errors += own.has_failed;
-  return had_fault;
+static PJRT_LoadedExecutable *save_and_load(session *own, PJRT_Executable *executable) {
+  PJRT_Executable_Serialize_Args file = ARGS(Executable_Serialize, .executable = executable);
+  if (!ENTRY_SUCCEEDS(own, Executable_Serialize, &file))
+    return NULL;
+  PJRT_Executable_DeserializeAndLoad_Args args = ARGS(
+      Executable_DeserializeAndLoad, .client = own->client, .serialized_executable = file.serialized_bytes,
+      .serialized_executable_size = file.serialized_bytes_size);
+  bool is_loaded = ENTRY_SUCCEEDS(own, Executable_DeserializeAndLoad, &args);
+  file.serialized_executable_deleter(file.serialized_executable);
+  return is_loaded ? keep_executable(own, args.loaded_executable) : NULL;
 }
 
-// They would last as long as the process, with the code that they cache.
-static void destroy_contexts(const scenario *given) {
-  tv_options options;
-  tv_cpu_context *cpu = NULL;
-  tv_opencl_context *opencl = NULL;
-  assert_null(tv_options_read(&(tv_option_setting){given->option, given->value}, 1, &options));
-  if (strstr(given->devices, "cpu"))
-    assert_null(tv_environment_cpu(&options, &cpu));
-  if (strstr(given->devices, "opencl"))
-    assert_null(tv_environment_opencl(&options, &opencl));
-  tv_cpu_context_destroy(cpu);
-  tv_opencl_context_destroy(opencl);
-  tv_options_clear(&options);
+static bool run_after_serializing(session *own) {
+  PJRT_LoadedExecutable_GetExecutable_Args args =
+      ARGS(LoadedExecutable_GetExecutable, .loaded_executable = compile_text(own, arithmetic));
+  if (!args.loaded_executable || !ENTRY_SUCCEEDS(own, LoadedExecutable_GetExecutable, &args))
+    return false;
+  PJRT_LoadedExecutable *loaded = save_and_load(own, args.executable);
+  succeeds(own, CALL(Executable_Destroy, .executable = args.executable));
+  return loaded && downloads_as(own, execute_on(own, 1, loaded, upload_filled(own, 1, 2)), 266);
 }
 
-static void run_series(const scenario *given, fault_mode mode, tally *total) {
-  setenv("CMOCKA_TEST_ABORT", "1", true);
-  while (run_trial(given, mode, false, total))
-    continue;
-  forget_failed_calls();
-  while (mode == FAIL_FIRST_NEW_CALL && run_trial(given, mode, true, total))
-    continue;
-  destroy_contexts(given);
-  total->held = library_holdings();
-}
-
-static tally run_in_new_process(const scenario *given, fault_mode mode) {
-  tally *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  assert_ptr_not_equal(shared, MAP_FAILED);
-  fflush(NULL);
-  pid_t child = fork();
-  if (child == 0) {
-    run_series(given, mode, shared);
-    exit(EXIT_SUCCESS);
-  }
-  int status;
-  assert_int_equal(waitpid(child, &status, 0), child);
-  assert_int_equal(status, 0);
-  tally total = *shared;
-  munmap(shared, sizeof *shared);
-  return total;
-}
-
-static void every_fault_is_survived(void **state) {
-  holdings expected = run_in_new_process(*state, FAIL_NONE).held;
-  for (fault_mode mode = FAIL_FIRST_NEW_CALL; mode <= FAIL_EVERY_NEW_CALL; mode++) {
-    tally total = run_in_new_process(*state, mode);
-    print_message("%d trials, %d errors\n", total.trials, total.errors);
-    assert_true(total.errors > 10);
-    assert_int_equal(total.held.blocks, expected.blocks);
-    assert_int_equal(total.held.opencl_objects, 0);
-  }
+static bool run_beyond_memory(session *own) {
+  PJRT_LoadedExecutable *executable = compile_text(own, many_products);
+  return executable &&
+         downloads_as(own, execute_on(own, 0, executable, upload_filled(own, 0, 1.0F / 64)), 1.0F / 64);
 }
 
 #define SCENARIO(work, devices, option, value)                                                               \
@@ -275,6 +213,10 @@ int main(int count, char **words) {
       SCENARIO(compile_and_run, "cpu", "cpu_compiler", "llvm"),
       SCENARIO(compile_and_run, "opencl:0", "opencl_schedule", "gpu"),
       SCENARIO(move_between_devices, "cpu,opencl:0*2", "threads", "2"),
+      SCENARIO(upload_in_pieces, "cpu", "threads", "2"),
+      SCENARIO(upload_in_pieces, "opencl:0", "opencl_schedule", "cpu"),
+      SCENARIO(run_after_serializing, "cpu:2", "cpu_compiler", "auto"),
+      SCENARIO(run_beyond_memory, "opencl:0", "memory_limit", "80K"),
       SCENARIO(sum_over_devices, "cpu:4", "threads", "2"),
       SCENARIO(sum_over_devices, "opencl:0*4", "opencl_schedule", "cpu"),
       SCENARIO(sum_over_devices, "cpu:2,opencl:0*2", "opencl_schedule", "cpu"),

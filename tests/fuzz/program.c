@@ -1,5 +1,6 @@
 // Takes a program all the way to machine code or OpenCL C. Nothing is run, since a program may loop for ever.
 #include "compiler/compile.h"
+#include "compiler/plan/draw.h"
 #include "opencl/source.h"
 #include "runtime/placement.h"
 #include "tests/fuzz/target.h"
@@ -7,7 +8,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum { CPU, CPU_SHOWING_STAGES, CPU_WITH_LLVM, OPENCL_CPU, GPU, SMALL_GPU, BACK_END_COUNT } back_end;
+typedef enum {
+  CPU,
+  CPU_SHOWING_STAGES,
+  CPU_WITH_LLVM,
+  OPENCL_CPU,
+  GPU,
+  SMALL_GPU,
+  GPU_OF_4_KIB,
+  GPU_OF_1_MIB,
+  BACK_END_COUNT
+} back_end;
 
 // Made up, so that no driver is needed.
 #define OPENCL_TARGET(...)                                                                                   \
@@ -15,6 +26,10 @@ typedef enum { CPU, CPU_SHOWING_STAGES, CPU_WITH_LLVM, OPENCL_CPU, GPU, SMALL_GP
 #define GPU_TARGET(...)                                                                                      \
   OPENCL_TARGET(.has_many_threads = true, .vector_bytes = 4, .vector_registers = 64, .max_lanes = 4,         \
                 __VA_ARGS__)
+#define CRAMPED_TARGET(bytes)                                                                                \
+  GPU_TARGET(.has_f64 = true, .worker_count = TV_THREADS_PER_UNIT, .max_group_size = 128,                    \
+             .max_kernel_buffers = 63, .max_scratch_bytes = 31 << 10, .max_allocation_bytes = (bytes),       \
+             .memory_bytes = (bytes))
 static const tv_target opencl_targets[BACK_END_COUNT] = {
     [OPENCL_CPU] =
         OPENCL_TARGET(.has_f64 = true, .vector_bytes = 64, .vector_registers = 32,
@@ -25,7 +40,9 @@ static const tv_target opencl_targets[BACK_END_COUNT] = {
                        .max_allocation_bytes = INT64_C(1) << 36),
     [SMALL_GPU] = GPU_TARGET(.forbids_guarded_barriers = true, .worker_count = 2 * TV_THREADS_PER_UNIT,
                              .max_group_size = 64, .max_kernel_buffers = 15, .max_scratch_bytes = 15 << 10,
-                             .max_allocation_bytes = 128 << 20)};
+                             .max_allocation_bytes = 128 << 20),
+    [GPU_OF_4_KIB] = CRAMPED_TARGET(4 << 10),
+    [GPU_OF_1_MIB] = CRAMPED_TARGET(1 << 20)};
 
 // From the low end, the choice has three bits for the back end, three for the counts, one for direct copies
 // or several processes, and one that leaves shardings to the compiler.
@@ -83,19 +100,29 @@ static void ignore_stage(void *observer, const char *stage, const char *text) {
   (void)observer, (void)stage, (void)text;
 }
 
+static void draw_both(tv_text *picture, const tv_plan *plan) {
+  tv_draw_graph(picture, plan);
+  tv_draw_memory(picture, plan);
+}
+
 tv_status *try_program(const uint8_t *data, size_t size) {
   if (size < 2)
     return tv_error(TV_INVALID_ARGUMENT, "the input holds no program");
   int choice = data[--size];
-  back_end chosen = (back_end)(choice % 8 % BACK_END_COUNT);
+  back_end chosen = (back_end)(choice % BACK_END_COUNT);
   void *program = malloc(size); // of its exact size, for ASan to guard
   if (!program)
     return tv_out_of_memory();
   compilation job = {.request = {.program = memcpy(program, data, size),
                                  .program_size = size,
-                                 .grid = grid_for(choice, chosen >= OPENCL_CPU),
-                                 .observe = chosen == CPU_SHOWING_STAGES ? ignore_stage : NULL},
+                                 .grid = grid_for(choice, chosen >= OPENCL_CPU)},
                      .cpu = chosen < OPENCL_CPU ? cpu_device(chosen == CPU_WITH_LLVM) : NULL};
+  tv_text picture = {.arena = &job.kernel_arena};
+  if (chosen == CPU_SHOWING_STAGES) {
+    job.request.observe = ignore_stage;
+    job.request.draw = draw_both;
+    job.request.picture = &picture;
+  }
   job.request.target = job.cpu ? &job.cpu->target : &opencl_targets[chosen];
   tv_status *status = tv_compile(&job.request, &job.plan_arena, &job.kernel_arena, &job.plan);
   free(program);

@@ -24,7 +24,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 ROOT = Path(__file__).resolve().parents[2]
 # The last byte of a program's input: the back end in its low three bits, and above them the devices.
-BACK_ENDS, OWN_COUNTS, FOUR_PARTITIONS = 6, 0x20, 0x30
+BACK_ENDS, OWN_COUNTS, FOUR_PARTITIONS = 8, 0x20, 0x30
 
 Case = tuple[Callable[..., Any], *tuple[jax.ShapeDtypeStruct, ...]]
 
@@ -193,6 +193,22 @@ def bytecode_of(text: str) -> bytes | None:
             return None
 
 
+def executable_of(program: bytes, devices: int) -> bytes:
+    """A serialized executable with no plan and no checksum."""
+
+    def field(number: int, data: bytes) -> bytes:
+        size, groups = len(data), max(1, -(-len(data).bit_length() // 7))
+        length = [(size >> 7 * i & 0x7F) | (i < groups - 1) << 7 for i in range(groups)]
+        return bytes([number << 3 | 2, *length]) + data
+
+    four_partitions = (ROOT / "tests/fuzz/corpus/options/four_partitions").read_bytes()[1:]
+    return (
+        b"\x89Trivet\n\x01"
+        + field(2, program)
+        + field(3, four_partitions if devices == FOUR_PARTITIONS else b"")
+    )
+
+
 def dictionary() -> str:
     """The strings in the readers' sources, and the names of the options."""
     patterns = [
@@ -227,7 +243,9 @@ def main() -> None:
     shutil.copytree(ROOT / "tests/fuzz/corpus", folder, dirs_exist_ok=True)
     (folder / "dictionary").write_text(dictionary())
     for name, text, devices in programs():
-        for target, program in ("text", text.encode()), ("bytecode", bytecode_of(text)):
+        bytecode = bytecode_of(text)
+        (folder / "executable" / name).write_bytes(executable_of(bytecode or text.encode(), devices))
+        for target, program in ("text", text.encode()), ("bytecode", bytecode):
             for back_end in range(BACK_ENDS) if program else ():
                 (folder / target / f"{name}_{back_end}").write_bytes(program + bytes([devices + back_end]))
     for path in ROOT.glob("tests/c/programs/*.mlirbc"):
