@@ -47,7 +47,8 @@ static core_range find_cores(const tv_topology *whole, core_range cores, int lev
                         start_of_domain(whole, cores, level, (index + 1) * domains_left / count)};
   for (;; domains_left--) {
     core_range domain = {cores.first, end_of_domain(whole, cores, level, cores.first)};
-    int64_t fair = tv_ceil_divide((int64_t)count * (domain.end - domain.first), cores.end - cores.first);
+    int64_t fair =
+        tv_ceil_divide((int64_t)count * (domain.end - domain.first), tv_max(cores.end - cores.first, 1));
     int share = (int)tv_min(fair, count - (domains_left - 1));
     if (index < share)
       return find_cores(whole, domain, level - 1, index, share, may_share);

@@ -194,7 +194,7 @@ static tv_status *take_part(cpu_device *device, int index, int count) {
 
 tv_status *tv_cpu_device_create_part(tv_cpu_context *context, int index, int count, tv_device **out_device) {
   TV_TRY(tv_cpu_device_create(context, out_device));
-  tv_status *status = count > 1 ? take_part((cpu_device *)*out_device, index, count) : NULL;
+  tv_status *status = *out_device && count > 1 ? take_part((cpu_device *)*out_device, index, count) : NULL;
   if (status) {
     destroy(*out_device);
     *out_device = NULL;

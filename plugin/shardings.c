@@ -11,7 +11,7 @@ static void append_packed(tv_text *message, int number, tv_integers values) {
 }
 
 static void append_tiles(tv_text *message, const tv_array_tiling *tiling) {
-  int64_t counts[TV_MAX_RANK];
+  int64_t counts[TV_MAX_RANK] = {0};
   int count = 0;
   for (; count < tiling->tiles.count; count++)
     counts[count] = tiling->tiles.items[count];
@@ -20,10 +20,10 @@ static void append_tiles(tv_text *message, const tv_array_tiling *tiling) {
   if (tiling->copy_count > 1)
     counts[count++] = tiling->copy_count;
   append_packed(message, TV_OP_SHARDING_TILE_COUNTS, (tv_integers){counts, count});
+  static const int64_t last_types[] = {TV_OP_SHARDING_UNREDUCED, TV_OP_SHARDING_REPLICATED};
   if (tiling->addend_count > 1)
     append_packed(message, TV_OP_SHARDING_LAST_TILE_TYPES,
-                  (tv_integers){(int64_t[]){TV_OP_SHARDING_UNREDUCED, TV_OP_SHARDING_REPLICATED},
-                                count - tiling->tiles.count});
+                  (tv_integers){last_types, tiling->copy_count > 1 ? 2 : 1});
   else if (tiling->copy_count > 1)
     tv_append_proto_integer(message, TV_OP_SHARDING_LAST_TILE_IS_COPIES, true);
 }

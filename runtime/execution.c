@@ -266,7 +266,9 @@ static tv_status *prepare_all(const tv_calls *calls, execution **out_first) {
   execution *last = NULL;
   for (int i = 0; i < calls->count; i++) {
     execution *run = NULL;
-    TV_TRY(name_device(prepare(calls->executable, &calls->items[i], &run), calls, calls->items[i].device));
+    tv_status *status = prepare(calls->executable, &calls->items[i], &run);
+    if (!run)
+      return name_device(status, calls, calls->items[i].device);
     run->run_id = run_id;
     run->operation.is_launch = true;
     run->operation.launch_id = calls->launch_id;
@@ -323,7 +325,7 @@ static tv_status *submit(const tv_calls *calls, execution *first) {
 tv_status *tv_execute(const tv_calls *calls) {
   execution *first = NULL;
   tv_status *status = prepare_all(calls, &first);
-  if (!status)
+  if (!status && first)
     status = submit(calls, first);
   if (!status)
     return NULL;

@@ -25,6 +25,18 @@ typedef struct {
   "%s = \"stablehlo.if\"(%c) ({stablehlo.return %b : tensor<f32>}, {stablehlo.return %a : tensor<f32>}) : "  \
   "(tensor<i1>) -> tensor<f32> stablehlo.return %s : tensor<f32>})"
 
+// So large that each member does its own share of the work, with several threads on the CPU.
+#define LONG "tensor<4x65536xf32>"
+#define AT_LENGTH(op, region, attributes)                                                                    \
+  MAIN(4, 4,                                                                                                 \
+       "%l = stablehlo.broadcast_in_dim %x, dims = [0] : (tensor<4xf32>) -> " LONG " %c = \"stablehlo." op   \
+       "\"(%l) " region " {" attributes "} : (" LONG ") -> " LONG                                            \
+       " %z = stablehlo.constant dense<0.0> : tensor<f32>"                                                   \
+       " %t = stablehlo.reduce(%c init: %z) applies stablehlo.add across dimensions = [1] : (" LONG          \
+       ", tensor<f32>) -> tensor<4xf32>"                                                                     \
+       " %n = stablehlo.constant dense<65536.0> : tensor<4xf32> %y = stablehlo.divide %t, %n : "             \
+       "tensor<4xf32>")
+
 static const example examples[] = {
     // Across replicas.
     EXAMPLE("all_reduce", SUM, ALL, 1, 1, {40}, {60}, {40}, {60}),
@@ -58,6 +70,18 @@ static const example examples[] = {
     EXAMPLE("all_gather", "", GLOBAL GATHER GROUPS("[[3, 0], [1, 2]]", "2x2"), 1, 2, {40, 10}, {20, 30},
             {20, 30}, {40, 10}),
     EXAMPLE("reduce_scatter", SUM, GLOBAL SCATTER ALL, 4, 1, {100}, {104}, {108}, {112}),
+    {AT_LENGTH("all_reduce", SUM, CHANNEL ALL),
+     4,
+     4,
+     {{100, 104, 108, 112}, {100, 104, 108, 112}, {100, 104, 108, 112}, {100, 104, 108, 112}}},
+    {AT_LENGTH("all_to_all", "", SWAP ALL),
+     4,
+     4,
+     {{10, 11, 30, 31}, {20, 21, 40, 41}, {12, 13, 32, 33}, {22, 23, 42, 43}}},
+    {AT_LENGTH("collective_permute", "", PAIRS("[[1, 0]]", "1x2")),
+     4,
+     4,
+     {{30, 31, 32, 33}, {40, 41, 42, 43}, {0}, {0}}},
     {MAIN(1, 2,
           "%r = stablehlo.replica_id : tensor<ui32> %p = stablehlo.partition_id : tensor<ui32> "
           "%a = stablehlo.reshape %r : (tensor<ui32>) -> tensor<1xui32> "
@@ -146,6 +170,7 @@ static void refuses_bad_groups(void **state) {
 }
 
 int main(void) {
+  setenv("TRIVET_THREADS", "8", 1);
   const struct CMUnitTest tests[] = {
       ON_GRIDS(runs_every_group_mode),
       cmocka_unit_test(describes_its_devices),
