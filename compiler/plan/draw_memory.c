@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { MARGIN = 10, TOP = 48, ROW_HEIGHT = 16, CHART_WIDTH = 600, LABEL_WIDTH = 700, INDENT = 12 };
+enum { MARGIN = 10, TOP = 48, ROW_HEIGHT = 16, CHART_WIDTH = 600, LABEL_WIDTH = 900, INDENT = 12 };
 
 typedef struct {
   const tv_slot *slot;
