@@ -39,7 +39,7 @@ static int start_of_domain(const tv_topology *whole, core_range cores, int level
 // `may_share` stops at the memory nodes.
 static core_range find_cores(const tv_topology *whole, core_range cores, int level, int index, int count,
                              bool may_share) {
-  if (count == 1 || level < (may_share ? TV_DOMAIN_MEMORY : CORE_LEVEL))
+  if (count <= 1 || level < (may_share ? TV_DOMAIN_MEMORY : CORE_LEVEL))
     return cores;
   int domains_left = count_domains(whole, cores, level);
   if (count <= domains_left)

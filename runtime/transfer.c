@@ -156,7 +156,11 @@ tv_status *tv_fill_with_copy(tv_buffer *to, const tv_buffer *from) {
   if (bytes == 0)
     return NULL;
   TV_TRY(tv_buffer_allocate(to));
-  if (target == source)
+  bool shares_context =
+      target != source && target->opencl.context && target->opencl.context == source->opencl.context;
+  if (shares_context) // an unmapping may still be in its queue
+    TV_TRY(source->functions->finish(source));
+  if (target == source || shares_context)
     return target->functions->copy(target, start_of(to), start_of(from), bytes);
   if (target->is_host_memory)
     return source->functions->read(source, to->allocation->handle, start_of(from), bytes);

@@ -157,6 +157,18 @@ def test_each_device_calls_back_and_an_error_ends_the_others(mesh):
         first.data.block_until_ready()
 
 
+def test_a_callback_may_run_a_program_on_the_same_devices(mesh):
+    total = mapped(mesh, lambda x: lax.psum(x, "i"))
+
+    def nested(x):
+        return np.asarray(total(np.tile(x, (mesh.size, 1))))[0]
+
+    x = numbers(mesh, 2)
+    assert_all_have(
+        mapped(mesh, lambda x: lax.psum(jax.pure_callback(nested, x, x), "i"))(x), mesh.size * x.sum(0)
+    )
+
+
 def collectives_in(text):
     return re.findall(r"(\w+) \d+ among (\d+), (\d+) bytes moved", text)
 
