@@ -34,6 +34,7 @@ typedef struct block {
   tv_allocator *allocator;
   int64_t capacity, used_bytes;
   int size_class;
+  bool is_borrowed;
   label label;
   LIST_ENTRY(block) in_list; // its class's, or that of the blocks in use
   TAILQ_ENTRY(block) in_cache;
@@ -75,7 +76,8 @@ static void remove_from_cache(tv_allocator *allocator, block *cached) {
 }
 
 static void return_to_device(tv_allocator *allocator, block *unused) {
-  allocator->device->functions->release(allocator->device, unused->allocation.handle, unused->capacity);
+  if (!unused->is_borrowed)
+    allocator->device->functions->release(allocator->device, unused->allocation.handle, unused->capacity);
   allocator->statistics.pool_bytes -= unused->capacity;
   free(unused);
 }
@@ -179,7 +181,8 @@ static tv_status *allocate_fresh(tv_allocator *allocator, block wanted, tv_alloc
   if (wanted.used_bytes > room)
     return over_budget(allocator, wanted.used_bytes);
   const tv_target *target = &allocator->device->target;
-  if (target->isolates_arrays || wanted.capacity > tv_min(room, target->max_allocation_bytes)) {
+  if (wanted.is_borrowed || target->isolates_arrays ||
+      wanted.capacity > tv_min(room, target->max_allocation_bytes)) {
     wanted.capacity = wanted.used_bytes;
     wanted.size_class = NO_CLASS;
   }
@@ -193,7 +196,7 @@ static tv_status *allocate_fresh(tv_allocator *allocator, block wanted, tv_alloc
   if (!fresh)
     return tv_out_of_memory();
   *fresh = wanted;
-  tv_status *status = ask_device(allocator, fresh);
+  tv_status *status = fresh->is_borrowed ? NULL : ask_device(allocator, fresh);
   if (status) {
     free(fresh);
     return tv_status_code(status) == TV_RESOURCE_EXHAUSTED ? name_largest(allocator, status) : status;
@@ -205,29 +208,34 @@ static tv_status *allocate_fresh(tv_allocator *allocator, block wanted, tv_alloc
 }
 
 static tv_status *allocate_locked(tv_allocator *allocator, int64_t bytes, tv_lifetime lifetime,
-                                  tv_allocation **out_allocation) {
+                                  void *borrowed, tv_allocation **out_allocation) {
   if (bytes > allocator->statistics.limit_bytes)
     return over_budget(allocator, bytes);
   int64_t capacity;
   int size_class = classify(bytes, &capacity);
   bool may_borrow = lifetime == TV_LIFETIME_BRIEF && bytes >= MIN_BORROWER_BYTES;
-  block *cached = take_cached(allocator, size_class, may_borrow ? CLASS_COUNT - 1 : size_class);
+  block *cached =
+      borrowed ? NULL : take_cached(allocator, size_class, may_borrow ? CLASS_COUNT - 1 : size_class);
   if (cached) {
     *out_allocation = hand_out(cached, bytes);
     return NULL;
   }
-  block wanted = {
-      .allocator = allocator, .capacity = capacity, .used_bytes = bytes, .size_class = size_class};
+  block wanted = {.allocation = {borrowed},
+                  .allocator = allocator,
+                  .capacity = capacity,
+                  .used_bytes = bytes,
+                  .size_class = size_class,
+                  .is_borrowed = borrowed != NULL};
   return allocate_fresh(allocator, wanted, out_allocation);
 }
 
 static tv_status *allocate_labelled(tv_allocator *allocator, int64_t bytes, tv_lifetime lifetime,
-                                    const label *contents, tv_allocation **out_allocation) {
+                                    void *borrowed, const label *contents, tv_allocation **out_allocation) {
   *out_allocation = NULL;
   if (bytes == 0)
     return NULL;
   pthread_mutex_lock(&allocator->mutex);
-  tv_status *status = allocate_locked(allocator, bytes, lifetime, out_allocation);
+  tv_status *status = allocate_locked(allocator, bytes, lifetime, borrowed, out_allocation);
   if (*out_allocation)
     ((block *)*out_allocation)->label = *contents;
   pthread_mutex_unlock(&allocator->mutex);
@@ -237,18 +245,29 @@ static tv_status *allocate_labelled(tv_allocator *allocator, int64_t bytes, tv_l
 tv_status *tv_allocate(tv_allocator *allocator, int64_t bytes, tv_lifetime lifetime,
                        tv_allocation **out_allocation) {
   label contents = {.use = lifetime == TV_LIFETIME_BRIEF ? "a run's temporaries" : "a program's constants"};
-  return allocate_labelled(allocator, bytes, lifetime, &contents, out_allocation);
+  return allocate_labelled(allocator, bytes, lifetime, NULL, &contents, out_allocation);
 }
 
 // Axes that the label has no room for count as part of its last.
-tv_status *tv_allocate_array(tv_allocator *allocator, const tv_shape *shape, tv_allocation **out_allocation) {
+static tv_status *allocate_array(tv_allocator *allocator, const tv_shape *shape, void *borrowed,
+                                 tv_allocation **out_allocation) {
   label contents = {.element = shape->element, .rank = (int)tv_min(shape->rank, MOST_NAMED_AXES)};
   for (int axis = 0; shape->bytes > 0 && axis < shape->rank; axis++) {
     int64_t *size = &contents.dims[tv_min(axis, MOST_NAMED_AXES - 1)];
     *size = tv_max(*size, 1) * shape->dims[axis];
   }
-  tv_status *status = allocate_labelled(allocator, shape->bytes, TV_LIFETIME_OPEN, &contents, out_allocation);
+  tv_status *status =
+      allocate_labelled(allocator, shape->bytes, TV_LIFETIME_OPEN, borrowed, &contents, out_allocation);
   return status ? tv_status_annotate(status, "allocating %s", tv_name_shape(shape).text) : NULL;
+}
+
+tv_status *tv_allocate_array(tv_allocator *allocator, const tv_shape *shape, tv_allocation **out_allocation) {
+  return allocate_array(allocator, shape, NULL, out_allocation);
+}
+
+tv_status *tv_count_borrowed_array(tv_allocator *allocator, const tv_shape *shape, void *handle,
+                                   tv_allocation **out_allocation) {
+  return allocate_array(allocator, shape, handle, out_allocation);
 }
 
 void tv_allocation_release(tv_allocation *allocation) {

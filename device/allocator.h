@@ -37,6 +37,9 @@ TV_MUST_USE tv_status *tv_allocate(tv_allocator *allocator, int64_t bytes, tv_li
 // With an open lifetime. An error that says what takes up the memory names this allocation by its shape.
 TV_MUST_USE tv_status *tv_allocate_array(tv_allocator *allocator, const tv_shape *shape,
                                          tv_allocation **out_allocation);
+// Likewise, but only counts memory that is someone else's, and that releasing leaves alone.
+TV_MUST_USE tv_status *tv_count_borrowed_array(tv_allocator *allocator, const tv_shape *shape, void *handle,
+                                               tv_allocation **out_allocation);
 void tv_allocation_release(tv_allocation *allocation); // takes NULL too
 
 static inline void *tv_allocation_handle(const tv_allocation *allocation) {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 typedef struct tv_loan {
-  tv_allocation allocation;
+  tv_allocation *allocation; // NULL for an empty array
   tv_device *backend;
   tv_loan_terms terms;
   struct tv_loan *next_ended;
@@ -19,15 +19,18 @@ static tv_status *take_on_loan(tv_buffer *buffer, tv_loan_terms terms) {
   tv_loan *loan = malloc(sizeof *loan);
   if (!loan)
     return tv_out_of_memory();
+  *loan = (tv_loan){.backend = backend, .terms = terms};
   tv_status *status =
-      bytes > 0 ? backend->functions->borrow(backend, terms.handle, bytes, terms.queue) : NULL;
+      tv_count_borrowed_array(buffer->memory->allocator, &buffer->shape, terms.handle, &loan->allocation);
+  if (!status && bytes > 0)
+    status = backend->functions->borrow(backend, terms.handle, bytes, terms.queue);
   if (status) {
+    tv_allocation_release(loan->allocation);
     free(loan);
     return status;
   }
-  *loan = (tv_loan){.allocation = {bytes > 0 ? terms.handle : NULL}, .backend = backend, .terms = terms};
   buffer->loan = loan;
-  buffer->allocation = bytes > 0 ? &loan->allocation : NULL;
+  buffer->allocation = loan->allocation;
   return NULL;
 }
 
@@ -45,21 +48,21 @@ tv_status *tv_borrow(tv_memory *memory, const tv_shape *shape, tv_loan_terms ter
 // The loan goes on, since an external reference may still point into it.
 tv_status *tv_make_writable(tv_buffer *buffer) {
   tv_loan *loan = buffer->loan;
-  if (!loan || loan->terms.is_writable || buffer->allocation != &loan->allocation)
+  if (!loan || loan->terms.is_writable || !loan->allocation || buffer->allocation != loan->allocation)
     return NULL;
   tv_device *backend = loan->backend;
   tv_status *status = tv_buffer_allocate(buffer);
   if (!status)
     return backend->functions->copy(backend, (tv_address){buffer->allocation->handle, 0},
-                                    (tv_address){loan->allocation.handle, 0}, buffer->shape.bytes);
-  buffer->allocation = &loan->allocation;
+                                    (tv_address){loan->terms.handle, 0}, buffer->shape.bytes);
+  buffer->allocation = loan->allocation;
   return status;
 }
 
 void tv_end_loan(tv_buffer *buffer) {
   tv_client *client = buffer->device->client;
   tv_loan *loan = buffer->loan;
-  if (buffer->allocation == &loan->allocation)
+  if (buffer->allocation == loan->allocation)
     buffer->allocation = NULL;
   buffer->loan = NULL;
   loan->next_ended = client->ended_loans;
@@ -67,8 +70,9 @@ void tv_end_loan(tv_buffer *buffer) {
 }
 
 static void give_back(tv_loan *loan) {
-  if (loan->allocation.handle && loan->backend->functions->give_back)
-    loan->backend->functions->give_back(loan->backend, loan->allocation.handle);
+  if (loan->allocation && loan->backend->functions->give_back)
+    loan->backend->functions->give_back(loan->backend, loan->terms.handle);
+  tv_allocation_release(loan->allocation);
   if (loan->terms.on_return)
     loan->terms.on_return(loan->terms.handle, loan->terms.context);
   free(loan);

@@ -100,8 +100,10 @@ tv_status *tv_create_uninitialized(tv_memory *memory, const tv_shape *shape, tv_
 static bool can_share(const tv_memory *memory, const tv_shape *shape, tv_host_array array) {
   enum { FEWEST_SHARED_BYTES = 8 << 10 }; // copying fewer is as quick as keeping track of a loan
   const tv_device *owner = memory->device->backend;
+  // Donating a shared array takes a copy, and whether that fits must not depend on an address.
+  bool is_limited = memory->kind == TV_MEMORY_DEVICE && owner->target.memory_bytes;
   bool is_wanted = array.mode == TV_UPLOAD_SHARE_WRITABLE ||
-                   (array.mode == TV_UPLOAD_SHARE && shape->bytes >= FEWEST_SHARED_BYTES);
+                   (array.mode == TV_UPLOAD_SHARE && shape->bytes >= FEWEST_SHARED_BYTES && !is_limited);
   bool needs_pinning = memory->kind == TV_MEMORY_PINNED_HOST && owner->functions->pin;
   return is_wanted && memory->backend->is_host_memory && !needs_pinning &&
          (uintptr_t)array.data % TV_MEMORY_ALIGNMENT == 0 && shape->bytes > 0 &&

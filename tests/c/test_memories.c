@@ -134,7 +134,7 @@ static void donating_a_view_leaves_the_hosts_memory_alone(void **state) {
   view.on_delete_callback = count_return;
   view.on_delete_callback_arg = &seen;
   expect_success(GetPjrtApi()->PJRT_Client_CreateViewOfDeviceBuffer(&view));
-  assert_int_equal(bytes_in_use(where), 16);
+  assert_int_equal(bytes_in_use(where), 32);
   assert_int_equal(seen.count, 0);
 
   call made = {.executable = compile(where, doubling_in_place), .arguments = {view.buffer}};
@@ -143,6 +143,7 @@ static void donating_a_view_leaves_the_hosts_memory_alone(void **state) {
   expect_four(seen.bystander, FOUR(1, 2, 3, 4));
   destroy_buffer(view.buffer);
   assert_int_equal(seen.count, 1);
+  assert_int_equal(bytes_in_use(where), 32);
   destroy_buffer(made.outputs[0]);
   destroy_buffer(seen.bystander);
   destroy_executable(made.executable);
