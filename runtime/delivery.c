@@ -114,7 +114,7 @@ static tv_status *close_after_write(parcel *opened, bool is_last, tv_status *sta
 
 tv_status *tv_deliver_piece(tv_delivery *delivery, int index, const void *data, int64_t offset, int64_t bytes,
                             bool is_last) {
-  tv_buffer *buffer;
+  tv_buffer *buffer = NULL;
   TV_TRY(open_parcel(delivery, index, &buffer));
   tv_status *status = tv_write_bytes(buffer, data, offset, bytes);
   if (!status && is_last)
@@ -124,7 +124,7 @@ tv_status *tv_deliver_piece(tv_delivery *delivery, int index, const void *data, 
 
 tv_status *tv_deliver_array(tv_delivery *delivery, int index, const tv_shape *shape, const void *data,
                             const int64_t *strides) {
-  tv_buffer *buffer;
+  tv_buffer *buffer = NULL;
   TV_TRY(open_parcel(delivery, index, &buffer));
   tv_status *status = tv_shapes_equal(shape, &buffer->shape)
                           ? tv_write_array(buffer, data, strides)
@@ -134,7 +134,7 @@ tv_status *tv_deliver_array(tv_delivery *delivery, int index, const tv_shape *sh
 }
 
 tv_status *tv_deliver_failure(tv_delivery *delivery, int index, tv_status *failure) {
-  tv_buffer *buffer;
+  tv_buffer *buffer = NULL;
   tv_status *status = open_parcel(delivery, index, &buffer);
   if (status)
     tv_status_free(failure);

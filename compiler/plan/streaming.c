@@ -44,7 +44,8 @@ static void join(const streamer *state, const tv_value *a, const tv_value *b) {
 }
 
 static bool is_offload(const tv_node *node) {
-  return node && node->op == TV_OP_RESHAPE && tv_node_integer(node, "is_offload");
+  return node && node->op == TV_OP_RESHAPE && tv_node_integer(node, "is_offload") &&
+         tv_operand(node, 0)->type == tv_result(node, 0)->type;
 }
 
 static bool is_plain_reshape(const tv_node *node) {

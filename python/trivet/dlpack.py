@@ -70,7 +70,7 @@ def _array_of(capsule: Any) -> np.ndarray:
     name = next((name for name, number in TYPE_CODES.items() if number == code.value), None)
     if name:
         code.value = UNSIGNED_CODE
-    array = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))  # type: ignore[arg-type]
+    array = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
     return array.view(name) if name else array
 
 
@@ -117,7 +117,7 @@ def _destination(source: Any, wanted: Any) -> Any:
 def with_trivet_import(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def from_dlpack(external_array: Any, device: Any = None, copy: bool | None = None) -> Any:
-        from jax._src.lib import _jax
+        from jaxlib import _jax
 
         destination = _destination(external_array, device)
         if destination is None:
