@@ -6,6 +6,7 @@ test of the feature in tests/python.
 """
 
 import logging
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -43,6 +44,14 @@ def install_all() -> None:
                 type(error).__name__,
                 error,
             )
+
+
+@hook("the user's own lines in errors and traces")
+def _hide_own_frames() -> None:
+    """JAX takes an op's position from the innermost frame that is not its own, which may be a hook's."""
+    from jax._src import source_info_util
+
+    source_info_util.register_exclusion(os.path.dirname(__file__) + os.sep)
 
 
 @hook("buffer donation")
