@@ -58,7 +58,7 @@ void tv_shape_strides(const tv_shape *shape, int64_t *out_strides) {
 bool tv_strides_match(const tv_shape *shape, const int64_t *strides) {
   if (!strides)
     return true;
-  int64_t own[TV_MAX_INPUT_RANK] = {0};
+  int64_t own[TV_MAX_INPUT_RANK];
   tv_shape_strides(shape, own);
   for (int i = 0; i < shape->rank; i++)
     if (shape->dims[i] != 1 && strides[i] != own[i])
@@ -71,7 +71,7 @@ bool tv_shapes_identical(const tv_shape *a, const tv_shape *b) {
     return false;
   if (a->minor_to_major == b->minor_to_major || a->bytes == 0)
     return true;
-  int64_t strides[TV_MAX_INPUT_RANK];
+  int64_t strides[TV_MAX_INPUT_RANK] = {0};
   tv_shape_strides(a, strides);
   return tv_strides_match(b, strides);
 }

@@ -12,7 +12,7 @@ import pytest
 from conftest import runs_once
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
-from jax.experimental.compute_on import compute_on
+from jax.experimental import compute_on
 
 Space = jax.memory.Space
 HOST_KINDS = ["pinned_host", "unpinned_host"]
@@ -111,17 +111,21 @@ def test_a_checkpoint_policy_keeps_activations_on_the_host(loop):
     assert moved.temp_size_in_bytes < 0.6 * kept.temp_size_in_bytes
 
 
-def test_compute_on_the_host_takes_arrays_from_there():
-    @jax.jit
-    def function(x):
-        with compute_on("device_host"):
-            return x[3] * x[1:3].sum(0)
+def on_the_host(function):
+    if jax.__version_info__ < (0, 11):
+        return jax.jit(compute_on.compute_on("device_host")(function))
+    return jax.jit(
+        compute_on.compute_on(function, compute_type="device_host", out_memory_spaces=Space.Device)
+    )
 
+
+def test_compute_on_the_host_takes_arrays_from_there():
+    function = on_the_host(lambda x: x[3] * x[1:3].sum(0))
     assert_close(function(jax.device_put(STACK, in_memory("pinned_host"))), STACK[3] * STACK[1:3].sum(0))
 
 
 def test_a_factorisation_under_compute_on_keeps_trivets_own_rule():
-    inverse = jax.jit(compute_on("device_host")(jnp.linalg.inv))
+    inverse = on_the_host(jnp.linalg.inv)
     matrix = STACK[0, :8, :8] + np.eye(8, dtype=np.float32)
     assert_close(inverse(matrix), np.linalg.inv(matrix))
 
