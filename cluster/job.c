@@ -13,38 +13,54 @@
 // Counts changes to what processes send each other, between releases too.
 #define PROTOCOL "1"
 
-// A launcher ends all processes when one fails, so the others need a moment to report the cause themselves.
-static const int64_t time_to_report = 2000000000;
 static const int64_t forever = INT64_MAX / 64; // four years, which deadlines can still add up
 
 static struct {
   pthread_mutex_t mutex; // held by a client while it joins
   int attempt_count;
   _Atomic(tv_network *) network;
-  pid_t owner;
+  _Atomic(tv_status *) absence; // of a process from the start
+  pid_t owner;                  // 0 until a module is loaded
   int process, process_count;
 } shared = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-static void leave_at_exit(int exit_status, void *network) {
-  if (getpid() == shared.owner) // a forked child inherits this handler
-    tv_network_leave(network, exit_status == 0, time_to_report);
+// A launcher ends all processes when one fails, so the others need a moment to report the cause themselves.
+// The first stays longest, because JAX aborts the others when it is gone.
+static void leave_at_exit(int exit_status, void *unused) {
+  (void)unused;
+  unsigned seconds = shared.process == 0 ? 3 : 2;
+  if (getpid() != shared.owner) // a forked child inherits this handler
+    return;
+  if (shared.network)
+    tv_network_leave(shared.network, exit_status == 0, seconds * INT64_C(1000000000));
+  else if (shared.absence)
+    sleep(seconds);
 }
 
-static tv_status *provide_network(const tv_mpi_module *module, const tv_roll_call *roll) {
-  if (shared.network && (shared.process != roll->process || shared.process_count != roll->process_count))
+static tv_status *take_place(const tv_roll_call *roll) {
+  if (shared.owner && (shared.process != roll->process || shared.process_count != roll->process_count))
     return tv_error(TV_FAILED_PRECONDITION,
                     "this process is already rank %d of %d, and MPI starts only once; start a new process",
                     shared.process, shared.process_count);
-  if (shared.network || !module)
-    return tv_job_failure();
-  tv_network *network;
-  tv_status *status = tv_network_create(module, roll->process, roll->process_count, roll->patience, &network);
+  if (!shared.owner && on_exit(leave_at_exit, NULL) != 0)
+    return tv_out_of_memory();
   shared.owner = getpid();
   shared.process = roll->process;
   shared.process_count = roll->process_count;
+  return tv_job_failure();
+}
+
+static tv_status *meet_and_connect(const tv_mpi_module *module, const tv_roll_call *roll, tv_job *job) {
+  if (module)
+    TV_TRY(take_place(roll));
+  tv_status *status = tv_call_roll(&job->arena, roll, &job->roster);
+  if (module && status && tv_status_code(status) == TV_DEADLINE_EXCEEDED)
+    shared.absence = tv_status_clone(status);
+  if (status || !module || shared.network)
+    return status;
+  tv_network *network;
+  status = tv_network_create(module, roll->process, roll->process_count, roll->patience, &network);
   shared.network = network;
-  if (network && on_exit(leave_at_exit, network) != 0)
-    return tv_status_first(status, tv_out_of_memory());
   return status;
 }
 
@@ -73,10 +89,9 @@ static tv_status *join(void *context) {
   for (int i = 0; i < application->device_count; i++)
     TV_PUSH(&job->arena, &roll.devices,
             (tv_listed_device){roll.process, application->devices[i]->kind, application->devices[i]->name});
-  TV_TRY(tv_call_roll(&job->arena, &roll, &job->roster));
+  TV_TRY(meet_and_connect(state->module, &roll, job));
   while (job->first_device < job->roster.count && job->roster.items[job->first_device].process < roll.process)
     job->first_device++;
-  TV_TRY(provide_network(state->module, &roll));
   return tv_mpi_transport_create(
       &(tv_mpi_transport_setup){shared.network, job->roster, roll.process, roll.attempt, roll.patience},
       &job->transport);
@@ -121,5 +136,7 @@ bool tv_job_uses_mpi(void) {
 }
 
 tv_status *tv_job_failure(void) {
+  if (shared.absence)
+    return tv_status_clone(shared.absence);
   return shared.network ? tv_network_failure(shared.network) : NULL;
 }

@@ -101,6 +101,7 @@ static void close_session(void *handle) {
     next = run->started->next;
     free_exchange(run->started);
   }
+  tv_network_count_runs(run->transport->setup.network, -1);
   tv_arena_clear(&run->arena);
   free(run);
 }
@@ -119,6 +120,7 @@ static tv_status *open_session(tv_transport *base, const tv_assignment *assignme
     return tv_out_of_memory();
   *run = (session){.transport = transport, .assignment = assignment, .stamp.fingerprint = program_hash};
   snprintf(run->stamp.name, sizeof run->stamp.name, "%s", name);
+  tv_network_count_runs(transport->setup.network, 1);
   tv_status *status = run_locked(run, number_run, run);
   if (status)
     close_session(run);

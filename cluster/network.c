@@ -8,6 +8,7 @@
 #include "cluster/inquiry.h"
 
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +30,7 @@ struct tv_network {
   int64_t patience; // for starting and ending MPI
   pthread_t thread;
   tv_mpi_world *world;
+  atomic_int run_count;
 
   pthread_mutex_t mutex; // of all below, and of calls to MPI while RUNNING
   pthread_cond_t changed;
@@ -108,6 +110,13 @@ static void poll_once(tv_network *network) {
   lose(network, status);
 }
 
+// A host may exit without waiting for its last programs, and MPI must not end under them.
+static void await_runs(tv_network *network) {
+  int64_t deadline = tv_nanoseconds() + network->patience;
+  while (network->run_count && !network->failure && tv_nanoseconds() < deadline)
+    wait_for_change(network, tv_nanoseconds() + IDLE_INTERVAL);
+}
+
 static void detach(tv_network *network, const char *reason) {
   if (network->stage == RUNNING)
     enter_stage(network, LEAVING);
@@ -117,6 +126,7 @@ static void detach(tv_network *network, const char *reason) {
 static void before_mpi_ends(void *context) {
   tv_network *network = context;
   pthread_mutex_lock(&network->mutex);
+  await_runs(network);
   detach(network,
          "something else in this process has called MPI_Finalize; call it only after the last program");
   pthread_mutex_unlock(&network->mutex);
@@ -219,14 +229,19 @@ bool tv_network_leave(tv_network *network, bool has_succeeded, int64_t linger) {
   pthread_mutex_lock(&network->mutex);
   if (network->stage == RUNNING && !has_succeeded)
     lose(network, tv_error(TV_ABORTED, "rank %d has exited with an error", network->process));
+  await_runs(network);
   for (int64_t end = tv_nanoseconds() + linger;
        network->stage == RUNNING && network->failure && tv_nanoseconds() < end;)
     wait_for_change(network, end);
-  network->ends_mpi = !network->failure;
+  network->ends_mpi = !network->failure && !network->run_count;
   detach(network, "this process has left the job");
   bool has_left = network->stage != STARTING && wait_until_past(network, LEAVING);
   pthread_mutex_unlock(&network->mutex);
   return has_left && pthread_join(network->thread, NULL) == 0;
+}
+
+void tv_network_count_runs(tv_network *network, int change) {
+  network->run_count += change;
 }
 
 void tv_network_start(tv_network *network, tv_exchange *exchange) {

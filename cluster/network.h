@@ -16,6 +16,9 @@ bool tv_network_leave(tv_network *network, bool has_succeeded, int64_t linger);
 // Only after leaving has given true.
 void tv_network_destroy(tv_network *network);
 
+// Programs that have been submitted and have not ended. Leaving waits for them.
+void tv_network_count_runs(tv_network *network, int change);
+
 // The exchange belongs to the network until tv_network_finish has returned, which any number of threads may
 // call. Meanwhile the network's own thread carries it on.
 void tv_network_start(tv_network *network, tv_exchange *exchange);

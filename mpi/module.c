@@ -49,11 +49,12 @@ static const char *begin_or_share(tv_mpi_world *world) {
   if (!has_begun) {
     TRY(explain(MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level)));
     world->has_begun_mpi = true;
-    return NULL;
+    return level >= MPI_THREAD_SERIALIZED ? NULL
+                                          : "it serves only one thread; use a build with thread support";
   }
   TRY(explain(MPI_Query_thread(&level)));
   return level == MPI_THREAD_MULTIPLE ? NULL
-                                      : "something else started MPI for one thread at a time; ask for "
+                                      : "something else has started MPI with a lower thread level; ask for "
                                         "MPI_THREAD_MULTIPLE, as mpi4py.rc.thread_level = \"multiple\" does";
 }
 

@@ -6,12 +6,14 @@ JAX's shutdown waits for all other processes, until its own timeouts kill this o
 import ctypes
 import functools
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
 from trivet import extensions
 
 JOB_CHECK_ENTRY = 4
+SECONDS_FOR_OTHERS_TO_REPORT = 2
 
 Shutdown = Callable[[Any], None]
 
@@ -42,9 +44,10 @@ def with_way_out(shutdown: Shutdown) -> Shutdown:
     def shut_down(state: Any) -> None:
         if state.client and _job_has_failed():
             _abandon_connections(state)
-            # Otherwise mpi4py waits in MPI_Finalize.
+            # mpi4py would wait in MPI_Finalize. It aborts instead, before the library's own pause at exit.
             if mpi4py := sys.modules.get("mpi4py.MPI"):
                 mpi4py._set_abort_status(1)
+                time.sleep(SECONDS_FOR_OTHERS_TO_REPORT)
         shutdown(state)
 
     return shut_down

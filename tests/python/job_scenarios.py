@@ -14,7 +14,7 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+sys.path[:0] = [str(Path(__file__).resolve().parents[2]), str(Path(__file__).with_name("sharded"))]
 from samples import train_sharded
 
 RANK = int(os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ.get("PMI_RANK") or os.environ["TEST_RANK"])
@@ -76,6 +76,20 @@ def overlapping(x):
     return sum(lax.fori_loop(0, 3, body, (x, x + 1)))
 
 
+def check_random_programs():
+    import random_programs
+    from test_random_shardings import RandomSharder
+
+    for seed in range(*map(int, os.environ.get("JOB_SEEDS", "0:4").split(":"))):
+        sharder = RandomSharder(seed, jax.device_count())
+        function, data = random_programs.make(seed, sharder)
+        got = jax.jit(function)(train_sharded.place(data, sharder.sharding(data.shape, must_divide=True)))
+        for ours, whole in zip(got, jax.jit(random_programs.make(seed)[0])(data), strict=True):
+            for shard in ours.addressable_shards:
+                expected = np.asarray(whole, np.float64)[shard.index]
+                np.testing.assert_array_equal(np.asarray(shard.data, np.float64), expected, f"seed {seed}")
+
+
 def collectives(coordinator):
     join(coordinator, COUNT - 1 - RANK)
     local = jax.local_devices()
@@ -112,6 +126,8 @@ def collectives(coordinator):
     for copies in on_each(lambda x: lax.all_gather(lax.psum(x, "i"), "i"), [noise]).values():
         assert (copies == copies[0]).all()
         np.testing.assert_allclose(copies[0], noise.sum(0), atol=1e-5)
+    if n == 4 and local[0].backend == "cpu":
+        check_random_programs()
     print("all is well")
 
 
@@ -148,6 +164,13 @@ def exception(coordinator):
     if RANK == 1:
         raise KeyError("a mistake")
     add_ranks()
+
+
+def absent(coordinator):
+    join(coordinator)
+    if RANK == 1:
+        signal.pause()
+    jax.devices()
 
 
 def only_join(coordinator):

@@ -147,6 +147,13 @@ def test_an_exception_in_one_rank_ends_the_rest(family):
 
 
 @runs_once
+@pytest.mark.parametrize("family", [slow("mpich"), slow("openmpi")])
+def test_a_rank_that_never_starts_trivet_is_named(family):
+    output = run_job(mpirun(family, 3), "absent", fails=True, TRIVET_COLLECTIVE_TIMEOUT="3")
+    assert output.count("rank 1 has not joined") >= 2, output
+
+
+@runs_once
 @pytest.mark.skipif(not importlib.util.find_spec("mpi4py"), reason="mpi4py is not installed")
 @pytest.mark.parametrize(
     ("family", "first"),
