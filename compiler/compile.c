@@ -10,6 +10,7 @@
 #include "compiler/plan/memory_use.h"
 #include "compiler/read/read.h"
 #include "compiler/spmd/collective_passes.h"
+#include "compiler/spmd/mesh_groups.h"
 #include "compiler/spmd/partition.h"
 
 static const struct {
@@ -161,10 +162,11 @@ static tv_status *build_plan(void *context) {
 
   tv_module *program;
   TV_TRY(tv_read_program(types, request->program, request->program_size, &program));
+  TV_TRY(settle_grid(&request->grid, program));
+  tv_tabulate_mesh_groups(program);
   TV_TRY(tv_verify_module(program));
   if (!tv_module_entry(program))
     return tv_error(TV_INVALID_ARGUMENT, "the program has no function to start from; name one \"main\"");
-  TV_TRY(settle_grid(&request->grid, program));
   show_module(job, "input", program);
 
   TV_TRY(plan_program(job, program, request->target, &job->plan));

@@ -25,6 +25,11 @@ enum {
   VHLO_TRANSPOSE = 16,
   VHLO_TYPE = 17,
   VHLO_BOUNDS = 18,
+  VHLO_PART_OF_AXIS = 21,
+  VHLO_AXIS = 22,
+  VHLO_MESH_GROUPS = 23,
+  VHLO_MESH_AXIS = 24,
+  VHLO_MESH = 25,
 };
 
 enum {
@@ -140,8 +145,38 @@ static const tv_attribute *take_type_attribute(tv_cursor *cursor) {
   return resolve(cursor, &cursor->file->type_table, tv_take_number(cursor));
 }
 
+static const tv_attribute *decode_part_of_axis(tv_cursor *cursor) {
+  int64_t sizes[2];
+  sizes[0] = tv_take_signed(cursor);
+  sizes[1] = tv_take_signed(cursor);
+  return tv_integers_attribute(cursor->file->arena, sizes, 2);
+}
+
+// `part` may be NULL.
+static const tv_attribute *axis_of(tv_cursor *cursor, const tv_attribute *name, const tv_attribute *part) {
+  if (!part)
+    return tv_axis_attribute(cursor->file->arena, name, 0, 0);
+  if (part->kind != TV_ATTRIBUTE_INTEGERS || part->integers.count != 2)
+    tv_bytecode_damaged(cursor, "a part of a mesh axis has no sizes");
+  return tv_axis_attribute(cursor->file->arena, name, part->integers.items[0], part->integers.items[1]);
+}
+
+// Each of these starts with an attribute: a name, the axes or the mesh.
+static const tv_attribute *decode_vhlo_mesh_part(tv_cursor *cursor, uint64_t code) {
+  tv_arena *arena = cursor->file->arena;
+  const tv_attribute *first = tv_take_attribute(cursor);
+  if (code == VHLO_AXIS)
+    return axis_of(cursor, first, tv_take_number(cursor) ? tv_take_attribute(cursor) : NULL);
+  if (code == VHLO_MESH_AXIS)
+    return tv_axis_attribute(arena, first, 0, tv_take_signed(cursor));
+  if (code == VHLO_MESH)
+    return tv_stablehlo_mesh_attribute(arena, first, tv_take_optional_attribute(cursor));
+  return tv_mesh_groups_attribute(arena, first, tv_take_attribute(cursor));
+}
+
 static const tv_attribute *decode_vhlo(tv_cursor *cursor) {
-  switch (tv_take_number(cursor)) {
+  uint64_t code = tv_take_number(cursor);
+  switch (code) {
   case VHLO_LIST:
     return tv_list_attribute(cursor->file->arena, take_list(cursor));
   case VHLO_BOOLEAN:
@@ -170,6 +205,13 @@ static const tv_attribute *decode_vhlo(tv_cursor *cursor) {
     return take_type_attribute(cursor);
   case VHLO_BOUNDS:
     return take_integers_attribute(cursor);
+  case VHLO_PART_OF_AXIS:
+    return decode_part_of_axis(cursor);
+  case VHLO_AXIS:
+  case VHLO_MESH_GROUPS:
+  case VHLO_MESH_AXIS:
+  case VHLO_MESH:
+    return decode_vhlo_mesh_part(cursor, code);
   default:
     return NULL;
   }
@@ -200,16 +242,6 @@ static const tv_attribute *decode_builtin(tv_cursor *cursor) {
   default:
     return NULL;
   }
-}
-
-static const tv_attribute *decode_axis(tv_cursor *cursor) {
-  const tv_attribute *name = take_string(cursor);
-  const tv_attribute *part = tv_take_optional_attribute(cursor);
-  if (!part)
-    return tv_axis_attribute(cursor->file->arena, name, 0, 0);
-  if (part->kind != TV_ATTRIBUTE_INTEGERS || part->integers.count != 2)
-    tv_bytecode_damaged(cursor, "a part of a mesh axis has no sizes");
-  return tv_axis_attribute(cursor->file->arena, name, part->integers.items[0], part->integers.items[1]);
 }
 
 static const tv_attribute *decode_dimension(tv_cursor *cursor) {
@@ -244,14 +276,12 @@ static const tv_attribute *decode_shardy(tv_cursor *cursor) {
     tv_attribute_list axes = take_list(cursor);
     return tv_mesh_attribute(arena, axes, tv_take_integers(cursor));
   }
-  case SHARDY_PART_OF_AXIS: {
-    int64_t sizes[2];
-    sizes[0] = tv_take_signed(cursor);
-    sizes[1] = tv_take_signed(cursor);
-    return tv_integers_attribute(arena, sizes, 2);
+  case SHARDY_PART_OF_AXIS:
+    return decode_part_of_axis(cursor);
+  case SHARDY_AXIS: {
+    const tv_attribute *name = take_string(cursor);
+    return axis_of(cursor, name, tv_take_optional_attribute(cursor));
   }
-  case SHARDY_AXIS:
-    return decode_axis(cursor);
   case SHARDY_DIMENSION:
     return decode_dimension(cursor);
   case SHARDY_SHARDING:

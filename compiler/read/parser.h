@@ -90,6 +90,8 @@ const tv_attribute *tv_parse_embedded(tv_types *types, const void *bytes, size_t
 
 // text_sharding.c
 const tv_attribute *tv_parse_mesh(tv_parser *parser);
+const tv_attribute *tv_parse_stablehlo_mesh(tv_parser *parser);
+const tv_attribute *tv_parse_stablehlo_axis(tv_parser *parser);
 const tv_attribute *tv_parse_sharding(tv_parser *parser);
 const tv_attribute *tv_parse_shardings(tv_parser *parser);
 const tv_attribute *tv_parse_manual_axes(tv_parser *parser);

@@ -10,6 +10,26 @@ const tv_attribute *tv_mesh_attribute(tv_arena *arena, tv_attribute_list axes, t
   return tv_dictionary_attribute(arena, entries);
 }
 
+const tv_attribute *tv_stablehlo_mesh_attribute(tv_arena *arena, const tv_attribute *axes,
+                                                const tv_attribute *device_ids) {
+  const tv_tensor *ids = device_ids && device_ids->kind == TV_ATTRIBUTE_TENSOR ? &device_ids->tensor : NULL;
+  bool has_sound_ids =
+      ids && ids->type->element == TV_I64 && ids->type->count <= (ids->is_splat ? 1 : INT32_MAX);
+  if (!axes || axes->kind != TV_ATTRIBUTE_LIST || (device_ids && !has_sound_ids))
+    tv_refuse(arena, TV_INVALID_ARGUMENT,
+              "a mesh needs a list of axes, and its device_ids must be distinct i64");
+  return tv_mesh_attribute(arena, axes->list,
+                           ids ? (tv_integers){ids->data, (int)ids->type->count} : (tv_integers){0});
+}
+
+const tv_attribute *tv_mesh_groups_attribute(tv_arena *arena, const tv_attribute *mesh,
+                                             const tv_attribute *axes) {
+  tv_attributes entries = {0};
+  tv_add_attribute(arena, &entries, "mesh", mesh);
+  tv_add_attribute(arena, &entries, "axes", axes);
+  return tv_dictionary_attribute(arena, entries);
+}
+
 const tv_attribute *tv_axis_attribute(tv_arena *arena, const tv_attribute *name, int64_t pre_size,
                                       int64_t size) {
   tv_attributes entries = {0};

@@ -4,6 +4,7 @@
 //   axis       {name, pre_size?, size?}                    a part of an axis has the two sizes
 //   dimension  {axes: [axis], is_closed, priority?}
 //   sharding   {mesh: a name or a mesh, dimensions: [dimension], replicated: [axis], unreduced: [axis]}
+//   groups     {mesh: a name or a mesh, axes: [axis]}      StableHLO's replica groups, by axes
 //
 // A sharding for each value is a list of shardings, and manual axes are a list of names. The module's
 // attribute "sdy.meshes" holds the meshes by name. The verifier does not look inside any of these.
@@ -13,6 +14,11 @@
 #include "compiler/ir/attribute.h"
 
 const tv_attribute *tv_mesh_attribute(tv_arena *arena, tv_attribute_list axes, tv_integers device_ids);
+// StableHLO's own form, whose ids are a tensor or NULL.
+const tv_attribute *tv_stablehlo_mesh_attribute(tv_arena *arena, const tv_attribute *axes,
+                                                const tv_attribute *device_ids);
+const tv_attribute *tv_mesh_groups_attribute(tv_arena *arena, const tv_attribute *mesh,
+                                             const tv_attribute *axes);
 // For the axes of meshes too. A size below 1 is left out.
 const tv_attribute *tv_axis_attribute(tv_arena *arena, const tv_attribute *name, int64_t pre_size,
                                       int64_t size);

@@ -5,8 +5,8 @@
 #include <string.h>
 
 static const char *const structures[] = {"#stablehlo.channel_handle", "#stablehlo.dot",
-                                         "#stablehlo.dot_algorithm", "#stablehlo.gather",
-                                         "#stablehlo.scatter"};
+                                         "#stablehlo.dot_algorithm",  "#stablehlo.gather",
+                                         "#stablehlo.scatter",        "#stablehlo.replica_group_mesh_axes"};
 
 static void parse_entries(tv_parser *parser, tv_attributes *attributes, const char *closer) {
   TV_FOR_EACH_ITEM(parser, closer) {
@@ -145,6 +145,10 @@ static const tv_attribute *parse_dialect_attribute(tv_parser *parser) {
     return parse_convolution(parser);
   if (tv_accept(parser, "#stablehlo.output_operand_alias"))
     return parse_operand_alias(parser);
+  if (tv_accept(parser, "#stablehlo.mesh"))
+    return tv_parse_stablehlo_mesh(parser);
+  if (tv_accept(parser, "#stablehlo.axis_ref"))
+    return tv_parse_stablehlo_axis(parser);
   if (tv_accept(parser, "#sdy.mesh"))
     return tv_parse_mesh(parser);
   if (tv_accept(parser, "#sdy.sharding"))

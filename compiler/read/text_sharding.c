@@ -1,4 +1,4 @@
-// Shardy's meshes and shardings, as text.
+// Shardy's meshes and shardings, and StableHLO's meshes, as text.
 #include "compiler/read/parser.h"
 #include "compiler/read/sharding.h"
 
@@ -26,15 +26,47 @@ const tv_attribute *tv_parse_mesh(tv_parser *parser) {
   return tv_mesh_attribute(parser->arena, axes, device_ids);
 }
 
-// "x", or "x":(2)4
-static const tv_attribute *parse_axis(tv_parser *parser) {
-  const tv_attribute *name = tv_parse_string(parser);
-  if (!tv_accept(parser, ":"))
-    return tv_axis_attribute(parser->arena, name, 0, 0);
+// <axes=[<name = "x", size = 2>], device_ids = dense<[1, 0]> : tensor<2xi64>>
+const tv_attribute *tv_parse_stablehlo_mesh(tv_parser *parser) {
+  tv_attribute_list axes = {0};
+  tv_expect(parser, "<");
+  accept_field(parser, "axes");
+  tv_expect(parser, "[");
+  TV_FOR_EACH_ITEM(parser, "]") {
+    tv_accept(parser, "#stablehlo.mesh_axis");
+    TV_PUSH(parser->arena, &axes, tv_dictionary_attribute(parser->arena, tv_parse_fields(parser)));
+  }
+  bool has_ids = tv_accept(parser, ",") && accept_field(parser, "device_ids");
+  const tv_attribute *ids = has_ids ? tv_parse_attribute(parser) : NULL;
+  tv_expect(parser, ">");
+  return tv_stablehlo_mesh_attribute(parser->arena, tv_list_attribute(parser->arena, axes), ids);
+}
+
+// (2)4
+static const tv_attribute *parse_part_of_axis(tv_parser *parser, const tv_attribute *name) {
   tv_expect(parser, "(");
   int64_t pre_size = tv_parse_integer(parser);
   tv_expect(parser, ")");
   return tv_axis_attribute(parser->arena, name, pre_size, tv_parse_integer(parser));
+}
+
+// <name = "x", sub_axis_info = (2)4>
+const tv_attribute *tv_parse_stablehlo_axis(tv_parser *parser) {
+  tv_expect(parser, "<");
+  accept_field(parser, "name");
+  const tv_attribute *name = tv_parse_string(parser);
+  bool is_part = tv_accept(parser, ",") && accept_field(parser, "sub_axis_info");
+  const tv_attribute *axis =
+      is_part ? parse_part_of_axis(parser, name) : tv_axis_attribute(parser->arena, name, 0, 0);
+  tv_expect(parser, ">");
+  return axis;
+}
+
+// "x", or "x":(2)4
+static const tv_attribute *parse_axis(tv_parser *parser) {
+  const tv_attribute *name = tv_parse_string(parser);
+  return tv_accept(parser, ":") ? parse_part_of_axis(parser, name)
+                                : tv_axis_attribute(parser->arena, name, 0, 0);
 }
 
 // {"x", "y", ?}

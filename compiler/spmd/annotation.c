@@ -152,6 +152,11 @@ tv_axes tv_read_manual_axes(tv_annotation_reader *reader, const tv_attribute *sh
   return mesh->strides[0] == 1 ? *TV_NO_AXES : read_axes(reader, mesh, names, TV_NO_AXES);
 }
 
+tv_peers tv_read_mesh_groups(tv_annotation_reader *reader, const tv_attribute *groups) {
+  tv_axes axes = tv_read_manual_axes(reader, groups, entry(reader, groups, "axes", TV_ATTRIBUTE_LIST));
+  return (tv_peers){read_mesh(reader, groups)->order, axes};
+}
+
 bool tv_find_annotation(tv_annotation_reader *reader, const tv_attributes *attributes, int index,
                         const tv_type *type, tv_annotation *out_annotation) {
   const tv_attribute *shardy = tv_attributes_find(attributes, "sdy.sharding");

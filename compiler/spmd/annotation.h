@@ -42,6 +42,8 @@ tv_annotation tv_read_shardy_annotation(tv_annotation_reader *reader, const tv_a
 // The axes of these names in that sharding's mesh.
 tv_axes tv_read_manual_axes(tv_annotation_reader *reader, const tv_attribute *sharding,
                             const tv_attribute *names);
+// From a collective's {mesh, axes}.
+tv_peers tv_read_mesh_groups(tv_annotation_reader *reader, const tv_attribute *groups);
 // A tuple's text gives that of one of its leaves.
 tv_annotation tv_read_text_annotation(tv_annotation_reader *reader, const char *text, int leaf,
                                       const tv_type *type);

@@ -2,46 +2,15 @@
 #include "compiler/spmd/route.h"
 #include "compiler/spmd/shard.h"
 
-static const tv_attribute *id_table(tv_graph_builder *graph, const int64_t *ids, int64_t count,
-                                    int64_t columns) {
-  const tv_type *type = tv_g_type(graph, TV_I64, TV_DIMS(count / columns, columns));
-  return tv_tensor_attribute(graph->arena, (tv_tensor){type, ids, false});
-}
-
-// A row for each group of peers. Ids that are global count the replicas too.
-static const tv_attribute *list_groups(tv_spmd_builder *spmd, const tv_peers *peers, bool has_global_ids) {
-  tv_graph_builder *graph = spmd->graph;
-  int count = spmd->table->partition_count,
-      replica_count = has_global_ids ? graph->module->grid->replica_count : 1;
-  struct {
-    intptr_t replica_count;
-    tv_peers peers;
-  } key = {replica_count, *peers};
-  size_t key_size = (size_t)((char *)&key.peers.axes.items[peers->axes.count] - (char *)&key);
-  const tv_attribute **known =
-      (const tv_attribute **)tv_map_place(graph->arena, &spmd->id_tables, &key, key_size);
-  if (*known)
-    return *known;
-
-  tv_axes axes = tv_axes_without(&spmd->table->all_axes, &peers->axes);
-  tv_axes_append(&axes, &peers->axes);
-  int *positions = TV_NEW_ARRAY(graph->arena, int, count);
-  tv_axes_list_positions(&axes, positions);
-  int64_t *ids = TV_NEW_ARRAY(graph->arena, int64_t, replica_count * count), *next = ids;
-  for (int64_t replica = 0; replica < replica_count; replica++)
-    for (int i = 0; i < count; i++)
-      *next++ = replica * count + peers->order->partitions[positions[i]];
-  return *known = id_table(graph, ids, next - ids, tv_axes_size(&peers->axes));
-}
-
 static tv_node *add_collective(tv_spmd_builder *spmd, tv_op op, const tv_peers *peers, tv_value *value,
                                const tv_dims *dims) {
   tv_graph_builder *graph = spmd->graph;
-  bool has_global_ids = op != TV_OP_ALL_TO_ALL;
+  bool has_global_ids = op != TV_OP_ALL_TO_ALL; // which count the replicas too
+  int replica_count = has_global_ids ? graph->module->grid->replica_count : 1;
   tv_node *node = tv_g_node(graph, op, &value, 1);
   tv_g_set_integer(graph, node, "channel_id", 1);
   tv_attributes_set(graph->arena, &node->attributes, "replica_groups",
-                    list_groups(spmd, peers, has_global_ids));
+                    tv_table_of_peers(spmd->table, &spmd->id_tables, peers, replica_count));
   if (has_global_ids)
     tv_g_set_integer(graph, node, "use_global_device_ids", true);
   tv_g_result(graph, node, tv_g_type(graph, value->type->element, dims));
@@ -102,13 +71,13 @@ static tv_value *permute(tv_spmd_builder *spmd, tv_value *value, const pair_list
   tv_node *node = tv_g_node(graph, TV_OP_COLLECTIVE_PERMUTE, &value, 1);
   tv_g_set_integer(graph, node, "channel_id", 1);
   tv_attributes_set(graph->arena, &node->attributes, "source_target_pairs",
-                    id_table(graph, pairs->ids.items, pairs->ids.count, 2));
+                    tv_id_table(graph->types, pairs->ids.items, pairs->ids.count, 2));
   return tv_g_result(graph, node, value->type);
 }
 
 tv_value *tv_g_send_to_peers(tv_spmd_builder *spmd, const tv_peers *peers, tv_value *value,
                              const int *targets) {
-  const int64_t *groups = list_groups(spmd, peers, false)->tensor.data;
+  const int64_t *groups = tv_table_of_peers(spmd->table, &spmd->id_tables, peers, 1)->tensor.data;
   int size = tv_axes_size(&peers->axes);
   pair_list pairs = {0};
   for (const int64_t *group = groups; group < groups + spmd->table->partition_count; group += size)

@@ -18,12 +18,6 @@ typedef struct {
   const tv_sharding *sharding;
 } tv_shard;
 
-// The partitions that differ only along some axes.
-typedef struct {
-  const tv_order *order;
-  tv_axes axes;
-} tv_peers;
-
 static inline tv_peers tv_peers_along(const tv_shard *shard, int dim) {
   return (tv_peers){shard->sharding->order, shard->sharding->dims[dim]};
 }

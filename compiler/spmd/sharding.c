@@ -182,3 +182,31 @@ const tv_order *tv_common_order(tv_shardings *table, const tv_sharding *a, const
   const tv_order *order = tv_order_of(table, (tv_integers){partitions, table->partition_count});
   return tv_in_order(table, b, order) ? order : NULL;
 }
+
+const tv_attribute *tv_id_table(tv_types *types, const int64_t *ids, int64_t count, int64_t columns) {
+  const tv_type *type = tv_array_type(types, TV_I64, 2, (int64_t[]){count / columns, columns});
+  return tv_tensor_attribute(types->arena, (tv_tensor){type, ids, false});
+}
+
+const tv_attribute *tv_table_of_peers(const tv_shardings *table, tv_map *known, const tv_peers *peers,
+                                      int replica_count) {
+  int count = table->partition_count;
+  struct {
+    intptr_t replica_count;
+    tv_peers peers;
+  } key = {replica_count, *peers};
+  size_t key_size = (size_t)((char *)&key.peers.axes.items[peers->axes.count] - (char *)&key);
+  const tv_attribute **found = (const tv_attribute **)tv_map_place(table->arena, known, &key, key_size);
+  if (*found)
+    return *found;
+
+  tv_axes axes = tv_axes_without(&table->all_axes, &peers->axes);
+  tv_axes_append(&axes, &peers->axes);
+  int *positions = TV_NEW_ARRAY(table->arena, int, count);
+  tv_axes_list_positions(&axes, positions);
+  int64_t *ids = TV_NEW_ARRAY(table->arena, int64_t, replica_count * count), *next = ids;
+  for (int64_t replica = 0; replica < replica_count; replica++)
+    for (int i = 0; i < count; i++)
+      *next++ = replica * count + peers->order->partitions[positions[i]];
+  return *found = tv_id_table(table->types, ids, next - ids, tv_axes_size(&peers->axes));
+}

@@ -63,7 +63,7 @@ def _is_part_of_jaxlib(address: int) -> bool:
 
     found = (c_char_p * 4)()  # the first is the library's path
     is_known = _describe_address(address, found)
-    return bool(is_known) and os.fsdecode(found[0]).startswith(jaxlib.__path__[0] + os.sep)
+    return bool(is_known) and os.fsdecode(found[0] or b"").startswith(jaxlib.__path__[0] + os.sep)
 
 
 def _encoded(name: str | bytes) -> bytes:
@@ -112,10 +112,10 @@ def _quietly(borrow: Callable[..., None], *arguments: Any) -> None:
 
 
 def install() -> None:
-    from jax._src.lib import xla_client
+    from jaxlib import xla_client
 
     xla_client.register_custom_type_handler(PLATFORM, register_type)
-    xla_client.register_custom_call_handler(PLATFORM, register_target)
+    xla_client.register_custom_call_handler(PLATFORM, register_target)  # type: ignore[arg-type]
 
     # JAX holds back what is registered for the cpu until it starts that backend, which comes after plugins.
     cpu_name = xla_client.xla_platform_names["cpu"]

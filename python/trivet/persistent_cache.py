@@ -34,7 +34,7 @@ def install() -> None:
             return None, None
 
     compilation_cache.is_cache_used = is_cache_used
-    compilation_cache.get_executable_and_time = read
+    compilation_cache.get_executable_and_time = read  # type: ignore[assignment]
 
 
 def _remove(path: Any) -> bool:

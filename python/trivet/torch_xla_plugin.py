@@ -9,7 +9,7 @@ from trivet import library_path
 
 class Plugin(DevicePlugin):  # type: ignore[misc]
     def library_path(self) -> str:
-        # Asked for only once Trivet is chosen. Otherwise PyTorch/XLA would send HLO, which Trivet cannot read.
+        # This runs only once Trivet is chosen. By default PyTorch/XLA sends HLO, which Trivet cannot read.
         os.environ.setdefault("XLA_STABLEHLO_COMPILE", "1")
         return library_path()
 

@@ -96,9 +96,10 @@ def test_every_kind_of_attribute():
 
 
 def test_every_type_of_buffer():
-    names = """bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64 complex64
-        complex128 float8_e3m4 float8_e4m3 float8_e4m3fn float8_e4m3fnuz float8_e4m3b11fnuz float8_e5m2
-        float8_e5m2fnuz float8_e8m0fnu""".split()
+    names = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+    names += ["bool", "bfloat16", "float16", "float32", "float64", "complex64", "complex128"]
+    names += [f"float8_e4m3{kind}" for kind in ("", "fn", "fnuz", "b11fnuz")]
+    names += [f"float8_{kind}" for kind in ("e3m4", "e5m2", "e5m2fnuz", "e8m0fnu")]
     arrays = [np.array([[1, 2, 4]]).astype(jnp.dtype(name)) for name in names]
     arrays += [np.float32(3), np.zeros((2, 0), np.float32), np.array([1 + 2j, 3 - 4j], np.complex64)]
     with jax.enable_x64():
@@ -158,7 +159,7 @@ def test_each_call_site_has_a_state_that_ends_with_its_executable(library):
     program = jax.jit(lambda: (count(start=np.int32(10)), count(start=np.int32(20))))
     assert [tuple(map(int, program())) for _ in range(2)] == [(10, 20), (11, 21)]
     assert live.value == 2
-    with pytest.raises(JaxRuntimeError, match='INVALID_ARGUMENT.*"count": no start below zero'):
+    with pytest.raises(JaxRuntimeError, match=r'INVALID_ARGUMENT.*"count": no start below zero'):
         jax.jit(lambda: (count(start=np.int32(1)), count(start=np.int32(-1)))).lower().compile()
     assert live.value == 2
     jax.effects_barrier()
@@ -172,7 +173,7 @@ def test_tasks_and_futures():
     x = np.arange(500, dtype=np.float32)
     square = jax.ffi.ffi_call("square_in_tasks", x)
     np.testing.assert_array_equal(agreed(lambda x: square(x) + 1, x), x * x + 1)
-    with pytest.raises(JaxRuntimeError, match="INVALID_ARGUMENT.*a late failure"):
+    with pytest.raises(JaxRuntimeError, match=r"INVALID_ARGUMENT.*a late failure"):
         square(x - 1).block_until_ready()
 
 
@@ -223,8 +224,10 @@ def test_registration_before_any_backend_and_calls_on_other_devices(run, library
         library = ctypes.CDLL("{library_path}")
         library.counter_id.restype = library.counter_info.restype = ctypes.c_void_p
         capsules = lambda **pointers: jax.tree.map(jax.ffi.pycapsule, pointers)
-        jax.ffi.register_ffi_type("counter", capsules(type_id=library.counter_id(), type_info=library.counter_info()))
-        jax.ffi.register_ffi_target("count", capsules(instantiate=library.make_counter, execute=library.count))
+        counter = capsules(type_id=library.counter_id(), type_info=library.counter_info())
+        stages = capsules(instantiate=library.make_counter, execute=library.count)
+        jax.ffi.register_ffi_type("counter", counter)
+        jax.ffi.register_ffi_target("count", stages)
         jax.ffi.register_ffi_target("run", capsules(execute=library.describe_run), platform="trivet")
         jax.ffi.register_ffi_target("run", capsules(execute=library.scale))
         assert jax.ffi.ffi_call("count", np.int32(0))(start=np.int32(5)) == 5

@@ -12,7 +12,8 @@ X = np.array([[0.5, -0.25, 0.75], [0.125, 0.875, -0.5]], np.float32)
 
 
 def call(target, attributes=""):
-    return f'"stablehlo.custom_call"(%0) {{call_target_name = "mhlo.{target}", mhlo.attributes = {{{attributes}}}}}'
+    settings = f'call_target_name = "mhlo.{target}", mhlo.attributes = {{{attributes}}}'
+    return f'"stablehlo.custom_call"(%0) {{{settings}}}'
 
 
 def test_ops_that_xla_exports_as_custom_calls(run_ops):
