@@ -219,11 +219,11 @@ static tv_value *stream_update(tv_rewriter *rewriter, const tv_node *update, tv_
   if (!may_lie_on_host(state, array) || !is_one_run(operands[1]->type, array->type))
     return NULL;
   tv_value *start = start_array(rewriter, array);
+  tv_value *part = tv_rewritten(rewriter, before_reshapes(tv_operand(update, 1)));
   tv_value *offset = offset_of_part(&rewriter->graph, operands[1]->type, array->type, operands + 2);
   return add_call(
       &rewriter->graph,
-      (part_call){
-          TV_WRITE_PART, {start, operands[1], offset}, array->type, 0, family_of(state, array)->is_on_host});
+      (part_call){TV_WRITE_PART, {start, part, offset}, array->type, 0, family_of(state, array)->is_on_host});
 }
 
 static tv_value *offload(tv_rewriter *rewriter, const tv_node *mark, tv_value *array) {
