@@ -55,13 +55,13 @@ def training_step(mesh: Any, layout: str) -> Call:
     return call
 
 
-def cases(chosen: str) -> Iterator[tuple[str, Callable[[Any], Call]]]:
+def cases() -> Iterator[tuple[str, Callable[[Any], Call]]]:
     from samples.train_sharded import LAYOUTS
 
-    for size in SIZES if chosen in ("all", "all-reduce") else []:
+    for size in SIZES:
         amount = f"{size >> 10} KiB" if size < 1 << 20 else f"{size >> 20} MiB"
         yield f"all-reduce, {amount}", functools.partial(all_reduce, size=size)
-    for layout in LAYOUTS if chosen in ("all", "step") else []:
+    for layout in LAYOUTS:
         yield f"step, {layout}", functools.partial(training_step, layout=layout)
 
 
@@ -99,7 +99,9 @@ def work(options: argparse.Namespace) -> None:
     _jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
     join_job(options.coordinator)
     meshes = [Mesh(jax.devices(platform), (AXIS,)) for platform in PLATFORMS]
-    for name, prepare in cases(options.only):
+    for name, prepare in cases():
+        if options.only not in name:
+            continue
         ours, theirs = compare([prepare(mesh) for mesh in meshes], options.rounds)
         if rank == 0:
             print(f"{name:22}{ours * 1e3:10.3f}{theirs * 1e3:10.3f}{theirs / ours:10.2f}", flush=True)
@@ -111,7 +113,7 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=2, help="default 2")
     parser.add_argument("--rounds", type=int, default=9, help="default 9")
     parser.add_argument("--bind", action="store_true", help="give each process its own share of the cores")
-    parser.add_argument("--only", choices=("all", "all-reduce", "step"), default="all")
+    parser.add_argument("--only", default="", help="the rows whose names contain this, such as step")
     parser.add_argument("--coordinator", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.coordinator:

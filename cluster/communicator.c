@@ -12,8 +12,11 @@ static int compare_seats(const void *a, const void *b) {
   return first->process != second->process ? first->process - second->process : first->rank - second->rank;
 }
 
-static tv_numbers prime_factors(tv_arena *arena, int number) {
+// One round among four is quicker than two among pairs.
+static tv_numbers small_factors(tv_arena *arena, int number) {
   tv_numbers factors = {0};
+  for (; number % 4 == 0; number /= 4)
+    TV_PUSH(arena, &factors, 4);
   for (int factor = 2; number > 1; factor++)
     for (; number % factor == 0; number /= factor)
       TV_PUSH(arena, &factors, factor);
@@ -36,7 +39,7 @@ static tv_communicator *create(tv_arena *arena, const int *processes, int size, 
       communicator->own_party = party;
   }
   communicator->party_of_rank = party_of_rank;
-  communicator->factors = prime_factors(arena, communicator->parties.count);
+  communicator->factors = small_factors(arena, communicator->parties.count);
   communicator->hash = tv_hash_bytes(processes, (size_t)size * sizeof *processes);
   return communicator;
 }

@@ -17,7 +17,7 @@ typedef struct {
   TV_LIST(tv_party) parties; // by rising process
   int own_party;
   const int *party_of_rank;
-  tv_numbers factors; // the primes whose product is the number of parties, rising
+  tv_numbers factors; // fours and primes, whose product is the number of parties
   uint64_t hash;
   uint64_t run_count;
 } tv_communicator;

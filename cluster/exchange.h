@@ -9,9 +9,8 @@
 #include <pthread.h>
 
 enum {
-  TV_LANE_COUNT = 2, // so that one piece travels while another is reduced
-  TV_PIECE_BYTES =
-      1 << 19, // reductions go by pieces, which stay in cache between their arrival and their use
+  TV_LANE_COUNT = 4,        // so that some pieces travel while another is reduced
+  TV_PIECE_BYTES = 2 << 20, // at most; a piece stays in cache between its arrival and its reduction
 };
 
 // Blocks of scratch that exchanges have given back. Fresh memory would cost a page fault for every 4 KiB.

@@ -1,6 +1,6 @@
 // All-reduce and reduce-scatter. Members in one process are reduced first, so each process sends one share.
 //
-// An all-reduce has a level for each prime factor of the number of processes, on which teams of that many
+// An all-reduce has a level for each factor of the number of processes, on which teams of that many
 // meet. A team splits its range and each keeps one part for the next level, or, if the range is short, all
 // reduce all of it in the same order. Either way every process ends with the same bits.
 #include "cluster/algorithms.h"
@@ -11,6 +11,7 @@ enum {
   PART_ALIGNMENT = 64,
   LARGEST_UNSPLIT_BYTES = 32 << 10,
   LARGEST_PACKED_BYTES = 128 << 10, // copying more costs more than messages of its own would
+  PIECE_BYTES_PER_PARTY = 512 << 10,
   SMALLEST_PIECE_BYTES = 32 << 10,
 };
 
@@ -135,8 +136,9 @@ static void reduce_across(const reduced_range *range) {
 
 static void all_reduce_in_pieces(const tv_exchange_writer *writer, int array) {
   char *result = tv_result_at(writer, tv_own_party(writer->communicator)->ranks.items[0], array);
-  for (int64_t offset = 0; offset < tv_bytes_of(writer, array); offset += TV_PIECE_BYTES) {
-    int64_t bytes = tv_min(TV_PIECE_BYTES, tv_bytes_of(writer, array) - offset);
+  int64_t step = tv_min(TV_PIECE_BYTES, (int64_t)writer->communicator->parties.count * PIECE_BYTES_PER_PARTY);
+  for (int64_t offset = 0; offset < tv_bytes_of(writer, array); offset += step) {
+    int64_t bytes = tv_min(step, tv_bytes_of(writer, array) - offset);
     tv_begin_piece(writer->exchange);
     const char *share = reduce_here(writer, array, offset, bytes, result + offset);
     reduce_across(&(reduced_range){writer, array, offset, 0, 1, share, result + offset, bytes});

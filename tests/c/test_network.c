@@ -201,8 +201,8 @@ static void every_kind_gives_the_right_results(void **state) {
 
 static void long_arrays_go_in_pieces(void **state) {
   (void)state;
-  expect_results(trial_of(4, 5, TV_ALL_REDUCE, (TV_LANE_COUNT + 1) * TV_PIECE_BYTES / 4 + 1));
-  expect_results(trial_of(2, 3, TV_REDUCE_SCATTER, TV_PIECE_BYTES / 4 + 1));
+  expect_results(trial_of(2, 3, TV_ALL_REDUCE, TV_LANE_COUNT * TV_PIECE_BYTES / 8 + 1));
+  expect_results(trial_of(2, 3, TV_REDUCE_SCATTER, TV_PIECE_BYTES / 8 + 1));
   expect_results(trial_of(2, 2, TV_PERMUTE, TV_LARGEST_TRANSFER / 4 + 1));
 }
 

@@ -14,7 +14,8 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-sys.path[:0] = [str(Path(__file__).resolve().parents[2]), str(Path(__file__).with_name("sharded"))]
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+sys.path.insert(0, str(Path(__file__).with_name("sharded")))
 from samples import train_sharded
 
 RANK = int(os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ.get("PMI_RANK") or os.environ["TEST_RANK"])
