@@ -70,14 +70,12 @@ void tv_describe_signature(tv_arena *arena, const tv_function *function, tv_plan
     if (alias)
       try_to_pair(plan, i, alias->integer);
   }
-  // A donor that names no result goes to any that is left.
+  // A donor that names no result goes to any that is left, or else stays the host's.
   for (int i = 0; i < body->parameters.count; i++) {
     const tv_attribute *donor = find(attributes, i, "jax.buffer_donor", TV_ATTRIBUTE_INTEGER);
     if (!donor || !donor->integer || plan->parameters.items[i].is_donated)
       continue;
-    plan->parameters.items[i].is_donated = true;
-    for (int result = 0; result < plan->results.count; result++)
-      if (try_to_pair(plan, i, result))
-        break;
+    for (int result = 0; result < plan->results.count && !plan->parameters.items[i].is_donated; result++)
+      plan->parameters.items[i].is_donated = try_to_pair(plan, i, result);
   }
 }

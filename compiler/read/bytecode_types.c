@@ -60,6 +60,9 @@ static type_code find_code(const char *dialect, uint64_t code) {
     return vhlo_codes[code];
   if (strcmp(dialect, "builtin") == 0 && code < TV_COUNT_OF(builtin_codes))
     return builtin_codes[code];
+  // Shardy's ops carry tokens in StableHLO's own type.
+  if (strcmp(dialect, "stablehlo") == 0 && code == 0)
+    return (type_code){ELEMENT, TV_TOKEN};
   return (type_code)FORM(UNKNOWN);
 }
 

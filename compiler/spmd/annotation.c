@@ -124,7 +124,7 @@ tv_annotation tv_read_shardy_annotation(tv_annotation_reader *reader, const tv_a
   const tv_mesh *mesh = read_mesh(reader, sharding);
   tv_annotation annotation = tv_plain_annotation(table, type->rank, false);
   annotation.order = mesh->order;
-  annotation.mesh = mesh;
+  annotation.mesh = mesh->strides[0] > 1 ? mesh : NULL;
   annotation.only_partition = mesh->only_partition;
   if (mesh->only_partition >= 0 || type->element == TV_TOKEN)
     return annotation;

@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
   const tv_sharding *sharding;
   const tv_order *order; // the sharding's, but also known if only `barred` or `manual` has axes
-  const tv_mesh *mesh;   // NULL for the text form
+  const tv_mesh *mesh;   // NULL for the text form, and for a mesh of one device
   bool *is_open;         // for each dimension: propagation may split it further
   tv_axes barred;        // but not along these
   tv_axes manual;        // the text form only: along these, partitions hold arrays of their own

@@ -61,10 +61,6 @@ void tv_slide_operand(tv_division *division, int operand, int dim, int result_di
                                           result->whole->dims[result_dim], filler, sliding);
 }
 
-tv_value *tv_zero_of_sums(tv_graph_builder *graph, const tv_type *type) {
-  return tv_g_neutral(graph, TV_OP_ADD, tv_scalar_type(graph->types, type->element));
-}
-
 static void describe_sort(tv_factors *rule, const tv_node *node) {
   int rank = rule->arrays[0].type->rank;
   int64_t sorted = node->op == TV_OP_SORT ? tv_node_integer(node, "dimension") : rank - 1;

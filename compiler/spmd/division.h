@@ -54,8 +54,6 @@ tv_factor_kind tv_sliding_kind(tv_sliding sliding);
 // Gives an operand the halo that the first result's split needs, and makes `sliding` suit that.
 void tv_slide_operand(tv_division *division, int operand, int dim, int result_dim, tv_value *filler,
                       tv_sliding *sliding);
-// The scalar that changes no sum of such arrays.
-tv_value *tv_zero_of_sums(tv_graph_builder *graph, const tv_type *type);
 
 // divide_views.c
 tv_describer tv_describe_elementwise, tv_describe_broadcast, tv_describe_transpose, tv_describe_reshape,

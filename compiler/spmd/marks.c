@@ -7,7 +7,8 @@
 
 typedef struct {
   tv_marks *marks;
-  tv_axes manual; // of the regions around the present node
+  tv_axes manual;        // of the regions around the present node
+  bool is_among_scalars; // in a reducer or the like, where marks say nothing
 } collector;
 
 const tv_annotation *tv_annotation_of(const tv_marks *marks, const tv_value *value) {
@@ -198,7 +199,9 @@ static void copy_with_annotations(tv_rewriter *rewriter, const tv_node *node, tv
   collector *state = rewriter->state;
   tv_graph_builder *graph = &rewriter->graph;
   tv_annotation_reader *reader = &state->marks->reader;
+  state->is_among_scalars = tv_ops[node->op].op_class != TV_CLASS_CONTROL;
   tv_node *copy = tv_rewrite_copy(rewriter, node, operands, results);
+  state->is_among_scalars = false;
   drop_sharding_attributes(copy);
   if (copy->attributes.count == node->attributes.count)
     return;
@@ -254,6 +257,14 @@ static void free_loop_of_constants(tv_rewriter *rewriter, const tv_node *node, t
 static bool collect(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   collector *state = rewriter->state;
   tv_annotation_reader *reader = &state->marks->reader;
+  if (state->is_among_scalars) {
+    bool is_constraint = node->op == TV_OP_SHARDING_CONSTRAINT || tv_is_custom_call(node, "Sharding");
+    if (!is_constraint || node->operands.count != 1 || node->results.count != 1 ||
+        operands[0]->type != tv_result(node, 0)->type)
+      return false;
+    results[0] = operands[0];
+    return true;
+  }
   reader->position = rewriter->graph.position;
   bool has_free_axes = tv_axes_size(&state->manual) < reader->table->partition_count;
   if (take_mark(rewriter, node, operands, results) ||

@@ -50,7 +50,8 @@ static tv_shard shard_in(partitioner *p, const tv_value *value, const tv_shardin
   tv_graph_builder *graph = &p->rewriter.graph;
   const tv_graph_builder here = *graph;
   graph->block = p->values[value->id].home;
-  const tv_sharding *reduced = tv_reduced(p->table, sharding);
+  const tv_sharding *reduced =
+      tv_reduced(p->table, sharding->unreduced.count ? propagated_sharding(p, value) : sharding);
   if (p->propagated.is_remade[value->id] && !find_form(p, value, reduced))
     divide_node(p, value->node, reduced);
   double cost;

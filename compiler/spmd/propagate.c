@@ -100,7 +100,10 @@ static void add_edges(propagator *p, tv_values from, tv_values to) {
 
 // Constants are shared among unrelated users, whose shardings must not meet there.
 static void define_results(propagator *p, const tv_node *node, bool is_cheap) {
-  bool is_remade = is_cheap && tv_result(node, 0)->type->rank > 0, has_marks = false;
+  const tv_annotation *annotation = is_cheap ? tv_annotation_of(p->marks, tv_result(node, 0)) : NULL;
+  bool is_remade = is_cheap && tv_result(node, 0)->type->rank > 0 &&
+                   !(annotation && annotation->sharding->unreduced.count);
+  bool has_marks = annotation != NULL;
   int depth = 0;
   for (int i = 0; is_remade && i < node->operands.count; i++) {
     const tv_value *operand = tv_operand(node, i);
@@ -114,8 +117,7 @@ static void define_results(propagator *p, const tv_node *node, bool is_cheap) {
     const tv_value *result = tv_result(node, i);
     p->found.is_remade[result->id] = is_remade && depth <= DEEPEST_REMAKING;
     p->remaking_depths[result->id] = depth;
-    if (!p->found.is_remade[result->id] || has_marks || tv_annotation_of(p->marks, result) ||
-        p->is_grouped[result->id])
+    if (!p->found.is_remade[result->id] || has_marks || p->is_grouped[result->id])
       define(p, result);
   }
 }

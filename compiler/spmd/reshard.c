@@ -141,6 +141,11 @@ static tv_value *transport(tv_spmd_builder *spmd, const tv_move *move, tv_value 
     return tv_g_all_to_all(spmd, &peers, value, move->to_dim, move->from_dim);
   case TV_MOVE_ALL_GATHER:
     return tv_g_all_gather(spmd, &peers, value, move->from_dim);
+  case TV_MOVE_EMBED: {
+    tv_value *start = tv_g_offset(spmd, &peers, 0, -value->type->dims[move->from_dim]);
+    return tv_g_window_at(spmd->graph, value, tv_zero_of_sums(spmd->graph, after), move->from_dim, start,
+                          after->dims[move->from_dim]);
+  }
   case TV_MOVE_UNREDUCE:
     return tv_g_on_first_peer(spmd, &peers, value, op);
   default:

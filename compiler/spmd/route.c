@@ -24,7 +24,7 @@ static double shard_bytes(const walk *w, const tv_sharding *sharding) {
 }
 
 static double cost_of(const walk *w, const tv_move *move) {
-  if (move->kind == TV_MOVE_SLICE || move->kind == TV_MOVE_UNREDUCE)
+  if (move->kind == TV_MOVE_SLICE || move->kind == TV_MOVE_EMBED || move->kind == TV_MOVE_UNREDUCE)
     return 0;
   double bytes = shard_bytes(w, move->kind == TV_MOVE_ALL_GATHER ? move->after : move->before);
   if (move->kind != TV_MOVE_PERMUTE)
@@ -47,7 +47,8 @@ static bool move_axes(walk *w, tv_move_kind kind, const tv_axes *axes, int from_
     tv_axes rest = tv_axes_without(&after->dims[from_dim], axes);
     after = tv_with_dim(w->table, w->order, after, from_dim, &rest);
   }
-  tv_axes unreduced = tv_axes_without(&after->unreduced, axes);
+  tv_axes unreduced = kind == TV_MOVE_EMBED ? tv_axes_joined(&after->unreduced, axes)
+                                            : tv_axes_without(&after->unreduced, axes);
   after = tv_with_unreduced(w->table, w->order, after, &unreduced);
   if (to_dim >= 0) {
     tv_axes finer = tv_axes_joined(&after->dims[to_dim], axes);
@@ -218,6 +219,16 @@ static bool walk_by_counts(walk *w) {
   return true;
 }
 
+static void embed_shards(walk *w, const tv_sharding *to) {
+  for (int dim = 0; to->order == w->order && dim < w->whole->rank; dim++) {
+    tv_axes staying = tv_axes_start_apart(&w->now->dims[dim], &to->unreduced);
+    tv_axes end = tv_axes_after(&w->now->dims[dim], &staying),
+            leaving = tv_axes_start_within(&end, &to->unreduced);
+    if (tv_axes_equal(&leaving, &end) && can_leave(w, dim, &end))
+      move_axes(w, TV_MOVE_EMBED, &end, dim, -1);
+  }
+}
+
 // The sharding's unreduced axes that are already so.
 static tv_axes still_unreduced(const tv_sharding *from, const tv_sharding *to) {
   tv_axes kept = tv_axes_start_within(&to->unreduced, &from->unreduced);
@@ -233,14 +244,13 @@ static tv_route plan_route(tv_shardings *table, const tv_type *whole, const tv_s
   } else {
     order = from->order;
   }
-  tv_axes kept = still_unreduced(from, to);
-  walk best = {table,
-               whole,
-               order,
-               from,
-               tv_sharding_of(table, order, to->rank, to->dims, &kept),
-               .route = {.cost = 0}};
+  walk best = {.table = table, .whole = whole, .order = order, .now = from};
+  embed_shards(&best, to);
+  tv_axes kept = still_unreduced(best.now, to);
+  best.goal = tv_sharding_of(table, order, to->rank, to->dims, &kept);
   walk rival = best;
+  rival.route.moves.items =
+      TV_COPY_ARRAY(table->arena, tv_move, best.route.moves.items, best.route.moves.capacity);
   walk_by_axes(&best);
   if (best.route.cost > 0 && walk_by_counts(&rival) && rival.route.cost < best.route.cost)
     best = rival;

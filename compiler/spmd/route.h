@@ -10,8 +10,9 @@ typedef enum {
   TV_MOVE_ALL_TO_ALL,     // likewise, from `from_dim`
   TV_MOVE_ALL_GATHER,     // they leave `from_dim`
   TV_MOVE_ALL_REDUCE,     // they stop being unreduced
-  TV_MOVE_UNREDUCE,       // they become unreduced: the first partition keeps the array, and the others zeros
-  TV_MOVE_PERMUTE,        // the same tiles go to other partitions
+  TV_MOVE_EMBED, // they leave `from_dim` and become unreduced: each partition surrounds its shard with zeros
+  TV_MOVE_UNREDUCE, // they become unreduced: the first partition keeps the array, and the others zeros
+  TV_MOVE_PERMUTE,  // the same tiles go to other partitions
 } tv_move_kind;
 
 typedef struct {

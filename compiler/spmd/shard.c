@@ -77,6 +77,10 @@ tv_value *tv_g_neutral(tv_graph_builder *graph, tv_op op, const tv_type *type) {
   return tv_g_result(graph, tv_g_node(graph, TV_OP_COMPLEX, (tv_value *[]){zero, zero}, 2), type);
 }
 
+tv_value *tv_zero_of_sums(tv_graph_builder *graph, const tv_type *type) {
+  return tv_g_neutral(graph, TV_OP_ADD, tv_scalar_type(graph->types, type->element));
+}
+
 // Whether an index along the line lies below a bound, which is first made to fit the line's own type.
 static tv_value *is_below(tv_graph_builder *graph, tv_value *indices, tv_value *bound) {
   bound = tv_g_clamp_index(graph, bound, tv_g_index(graph, 0), tv_g_index(graph, indices->type->count));

@@ -33,6 +33,8 @@ tv_value *tv_g_clamp_index(tv_graph_builder *graph, tv_value *index, tv_value *l
 
 // The op's identity. That of a sum of floats is -0, which changes no bit.
 tv_value *tv_g_neutral(tv_graph_builder *graph, tv_op op, const tv_type *type);
+// The scalar that changes no sum of such arrays.
+tv_value *tv_zero_of_sums(tv_graph_builder *graph, const tv_type *type);
 // `inside` where first <= first_index + (the index along `dim`) < end, and elsewhere `outside`, which may be
 // a scalar.
 tv_value *tv_g_keep_range(tv_graph_builder *graph, tv_value *inside, tv_value *outside, int dim,

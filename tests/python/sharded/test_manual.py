@@ -102,3 +102,36 @@ def test_a_callback_in_a_manual_region_runs_on_each():
     np.testing.assert_array_equal(
         jax.jit(mapped)(x), np.concatenate([np.flip(part) for part in np.split(x, 4)])
     )
+
+
+def test_a_split_array_becomes_addends_without_moving():
+    mesh, x = mesh_of(2, axis_types=(AxisType.Explicit,)), digits(4)
+    with jax.set_mesh(mesh):
+        addends = jax.reshard(jax.device_put(x, on(mesh, "x")), P(unreduced={"x"}))
+    shards = [list(shard.data) for shard in addends.addressable_shards]
+    assert shards == [[*x[:2], 0, 0], [0, 0, *x[2:]]]
+
+
+def test_explicit_axes_put_constraints_into_reducers():
+    mesh, x = mesh_of(2, 2, axis_types=(AxisType.Explicit,) * 2), digits(8, 6)
+    with jax.set_mesh(mesh):
+        places = jnp.argmax(jax.device_put(x, on(mesh, "x", "y")), 0)
+    np.testing.assert_array_equal(places, x.argmax(0))
+
+
+def test_ordered_effects_cross_a_manual_region():
+    mesh, x, seen = mesh_of(4), digits(4), []
+
+    def note(a):
+        jax.experimental.io_callback(lambda part: seen.append(float(part[0])), None, a, ordered=True)
+        return a
+
+    jax.jit(jax.shard_map(note, mesh=mesh, in_specs=P("x"), out_specs=P("x")))(x)
+    jax.effects_barrier()
+    assert sorted(seen) == sorted(x)
+
+
+def test_a_donor_that_no_result_can_use_is_kept():
+    x = jax.device_put(digits(8, 2), on(mesh_of(2), "x"))
+    jax.jit(lambda a: a @ a.T, donate_argnums=0)(x)
+    np.testing.assert_array_equal(x, digits(8, 2))

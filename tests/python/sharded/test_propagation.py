@@ -86,3 +86,10 @@ def test_results_are_never_uneven(mesh):
     result = jax.jit(lambda a: a[:6, :7])(jax.device_put(x, on(mesh, "x", "y")))
     assert result.sharding.is_equivalent_to(on(mesh, "x"), 2)
     np.testing.assert_array_equal(result, x[:6, :7])
+
+
+def test_keys_keep_their_sharding(mesh):
+    seeds = jax.device_put(np.arange(32, dtype=np.uint32).reshape(8, 4), on(mesh, "x", "y"))
+    assert jax.jit(lambda seeds: jax.vmap(jax.vmap(jax.random.key))(seeds).T)(seeds).sharding.spec == P(
+        "y", "x"
+    )
