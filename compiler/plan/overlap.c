@@ -1,12 +1,18 @@
-// A collective opens a window. Later steps that are independent of what is in the window run at once, and
-// kernels and copies that depend on it are put off until it closes, with one wait for all its collectives.
-// Whatever those steps use lives until then, so a window is bounded in memory.
+// A collective moves up past the steps that it does not need, and opens a window. Later steps that are
+// independent of what is in the window run at once, and kernels and copies that depend on it are put off
+// until it closes, with one wait for all its collectives. Whatever those steps use lives until then, so a
+// window is bounded in memory.
 #include "compiler/plan/overlap.h"
 
 #include "base/integers.h"
 #include "compiler/plan/traffic.h"
 
-enum { MOST_STEPS_PUT_OFF = 64, USUAL_HELD_BYTES = 64 << 20, HELD_BYTES_PER_BYTE_MOVED = 4 };
+enum {
+  MOST_STEPS_PASSED = 64,
+  MOST_STEPS_PUT_OFF = 64,
+  USUAL_HELD_BYTES = 64 << 20,
+  HELD_BYTES_PER_BYTE_MOVED = 4
+};
 
 typedef enum { UNUSED, READ, WRITTEN } slot_use;
 
@@ -16,6 +22,7 @@ typedef struct {
   tv_slots held;  // those that have a use
   int64_t held_bytes, most_held_bytes;
   tv_steps order, put_off;
+  int now; // the latest moment of the steps in `order`
 } window;
 
 static bool is_collective(const tv_step *step) {
@@ -59,7 +66,7 @@ static void close_window(window *open) {
   if (!open->held.count)
     return;
   tv_step *latest = &open->order.items[open->order.count - 1];
-  int now = latest->last;
+  int now = open->now;
   if (is_collective(latest))
     latest->is_overlapped = false;
   else
@@ -75,6 +82,36 @@ static void close_window(window *open) {
   open->held_bytes = open->held.count = open->put_off.count = 0;
 }
 
+static bool must_precede(const window *open, const tv_step *step, const tv_step *collective) {
+  if (step->kind == TV_STEP_CALL || step->kind == TV_STEP_WAIT)
+    return true;
+  for (int i = 0; i < step->places.count; i++)
+    for (int j = 0; j < collective->places.count; j++)
+      if (tv_step_slot(open->draft, step, i) == tv_step_slot(open->draft, collective, j) &&
+          (use_of(open, step, i) == WRITTEN || use_of(open, collective, j) == WRITTEN))
+        return true;
+  for (int body = 0; body < step->bodies.count; body++)
+    for (int i = 0; i < step->bodies.items[body].count; i++)
+      if (must_precede(open, &step->bodies.items[body].items[i], collective))
+        return true;
+  return false;
+}
+
+static void move_up_latest(window *open) {
+  tv_step *place = &open->order.items[open->order.count - 1], collective = *place;
+  int first = collective.first;
+  for (int64_t left = tv_min(open->order.count - 1, MOST_STEPS_PASSED);
+       left > 0 && !must_precede(open, place - 1, &collective); left--, place--) {
+    *place = place[-1];
+    first = (int)tv_min(first, place->first);
+  }
+  *place = collective;
+  for (int i = 0; i < collective.places.count; i++) {
+    tv_slot *slot = tv_step_slot(open->draft, &collective, i);
+    slot->first = (int)tv_min(slot->first, first);
+  }
+}
+
 static void place_step(window *open, tv_step step) {
   bool is_full = open->held_bytes > open->most_held_bytes || open->put_off.count == MOST_STEPS_PUT_OFF;
   bool is_dependent = open->held.count && depends(open, &step);
@@ -85,14 +122,16 @@ static void place_step(window *open, tv_step step) {
   }
   if (is_dependent || (is_full && is_collective(&step)))
     close_window(open);
-  if (is_collective(&step)) {
-    bool is_first = !open->held.count;
-    step.is_overlapped = true;
-    hold_slots(open, &step);
-    if (is_first)
-      open->most_held_bytes = tv_max(USUAL_HELD_BYTES, HELD_BYTES_PER_BYTE_MOVED * open->held_bytes);
-  }
+  open->now = step.last;
+  step.is_overlapped = is_collective(&step);
   TV_PUSH(open->draft->arena, &open->order, step);
+  if (!step.is_overlapped)
+    return;
+  bool is_first = !open->held.count;
+  hold_slots(open, &step);
+  if (is_first)
+    open->most_held_bytes = tv_max(USUAL_HELD_BYTES, HELD_BYTES_PER_BYTE_MOVED * open->held_bytes);
+  move_up_latest(open);
 }
 
 static void overlap_in(const tv_draft *draft, slot_use *uses, tv_steps *steps) {

@@ -141,6 +141,12 @@ def test_a_rank_with_another_program_ends_all(family, count):
 
 
 @runs_once
+@pytest.mark.parametrize("family", [slow("openmpi")])
+def test_programs_may_differ_if_they_are_not_compared(family):
+    run_job(mpirun(family, 2), "another_program", TRIVET_COMPARE_PROGRAMS="no")
+
+
+@runs_once
 @pytest.mark.parametrize("family", ["mpich", slow("openmpi")])
 def test_an_exception_in_one_rank_ends_the_rest(family):
     assert "rank 1 has exited with an error" in run_job(mpirun(family, 2), "exception", fails=True)
