@@ -90,8 +90,8 @@ def work(options: argparse.Namespace) -> None:
         os.sched_setaffinity(0, cores[rank :: options.processes] or [cores[rank % len(cores)]])
 
     import jax
-    from jax._src.lib import _jax
     from jax.sharding import Mesh
+    from jaxlib import _jax
 
     from samples.train_sharded import AXIS, join_job
 

@@ -118,7 +118,7 @@ static tv_status *send_envelope(tv_mailbox *mailbox, int peer, const envelope *h
   if (!item)
     return tv_out_of_memory();
   item->header = *header;
-  if (enclosed_bytes)
+  if (data && enclosed_bytes)
     memcpy(item->enclosed, data, enclosed_bytes);
   return hand_to_mpi(mailbox, item, true, &item->header, (int)(sizeof *header + enclosed_bytes),
                      ENVELOPE_TAG);

@@ -17,6 +17,6 @@ typedef struct {
 // The caller destroys the result, after its last session.
 TV_MUST_USE tv_status *tv_mpi_transport_create(const tv_mpi_transport_setup *setup,
                                                tv_transport **out_transport);
-void tv_mpi_transport_destroy(tv_transport *transport);
+void tv_mpi_transport_destroy(tv_transport *base);
 
 #endif

@@ -22,3 +22,6 @@ foreach(compiler $ENV{MPICC} mpicc mpicc.openmpi mpicc.mpich)
 endforeach()
 add_custom_target(trivet_mpi DEPENDS ${mpi_modules})
 add_dependencies(trivet trivet_mpi)
+
+# Never built: it only gives clang-tidy a command for the file.
+add_library(trivet_mpi_source OBJECT EXCLUDE_FROM_ALL ${source})

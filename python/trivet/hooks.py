@@ -81,7 +81,7 @@ def _exit_promptly() -> None:
 
     from trivet.jobs import with_way_out
 
-    distributed.State.shutdown = with_way_out(distributed.State.shutdown)  # type: ignore[method-assign, assignment]
+    distributed.State.shutdown = with_way_out(distributed.State.shutdown)  # type: ignore[method-assign]
 
 
 @hook("callbacks")

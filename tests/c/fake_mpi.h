@@ -16,7 +16,6 @@ typedef struct fake_request {
   int process, peer, tag, bytes;
   bool is_send, is_done;
   void *data;
-  char copy[];
 } fake_request;
 
 struct tv_mpi_world {
@@ -74,7 +73,7 @@ static const char *fake_post(tv_mpi_world *world, fake_request wanted, tv_mpi_re
   request->process = world->process;
   request->is_done = is_eager;
   if (is_eager)
-    request->data = memcpy(request->copy, wanted.data, (size_t)wanted.bytes);
+    request->data = memcpy(request + 1, wanted.data, (size_t)wanted.bytes);
   pthread_mutex_lock(&fake.mutex);
   request->next_made = fake.made;
   fake.made = request;

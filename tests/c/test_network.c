@@ -171,7 +171,7 @@ static void free_arrays(const trial *job) {
 }
 
 static void expect_results(trial job) {
-  player players[FAKE_MOST_PROCESSES];
+  player players[FAKE_MOST_PROCESSES] = {0};
   run_trial(&job, players);
   for (int process = 0; process < job.process_count; process++)
     expect_success(players[process].status);
@@ -217,7 +217,7 @@ static void small_operands_of_an_all_reduce_travel_together(void **state) {
 
 // In a job of six, most processes wait for the culprit only by way of others.
 static void expect_blame(trial job, int culprit, const char *words) {
-  player players[FAKE_MOST_PROCESSES];
+  player players[FAKE_MOST_PROCESSES] = {0};
   char name[16];
   snprintf(name, sizeof name, "rank %d", culprit);
   run_trial(&job, players);
