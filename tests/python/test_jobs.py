@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -165,9 +166,13 @@ def test_a_rank_that_never_starts_trivet_is_named(family):
     ("family", "first"),
     [("openmpi", "mpi4py"), slow("openmpi", "trivet"), slow("mpich", "mpi4py"), slow("mpich", "trivet")],
 )
-def test_mpi4py_shares_mpi(family, first):
-    library = {"openmpi": "libmpi.so.40", "mpich": "libmpich.so.12"}[family]
-    output = run_job(mpirun(family, 2), "beside_mpi4py", first, MPI4PY_LIBMPI=library)
+def test_mpi4py_shares_mpi(tmp_path, family, first):
+    # mpi4py's wheel knows MPICH only by its upstream name.
+    (tmp_path / "libmpi.so.12").symlink_to(f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/libmpich.so.12")
+    library = {"openmpi": "libmpi.so.40", "mpich": "libmpi.so.12"}[family]
+    output = run_job(
+        mpirun(family, 2), "beside_mpi4py", first, MPI4PY_LIBMPI=library, LD_LIBRARY_PATH=str(tmp_path)
+    )
     assert output.count("all is well") == 2
 
 

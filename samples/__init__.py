@@ -1,0 +1,1 @@
+"""Example programs. The benchmarks and tests import some of them."""
