@@ -3,10 +3,10 @@
 // and the pool's.
 #include "tests/c/fault_trials.h"
 
+#include "cpu/memory.h"
 #include "runtime/environment.h"
 #include "tests/c/faults.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -88,32 +88,18 @@ static void destroy_contexts(const scenario *given) {
   tv_options_clear(&options);
 }
 
-typedef struct {
-  const scenario *given;
-  fault_mode mode;
-  tally *total;
-} series;
-
-static void *run_trials(void *context) {
-  const series *run = context;
-  while (run_trial(run->given, run->mode, false, run->total))
-    continue;
-  forget_failed_calls();
-  while (run->mode == FAIL_FIRST_NEW_CALL && run_trial(run->given, run->mode, true, run->total))
-    continue;
-  return NULL;
-}
-
-// A thread keeps a kernel's scratch memory until it ends. So the trials get one that does, and the pool has
-// no workers unless the scenario asks for some.
+// A thread keeps a kernel's scratch memory once it has run one. So that the counts do not depend on which
+// thread did, this one always has some, and the pool has no workers unless the scenario asks for them.
 static void run_series(const scenario *given, fault_mode mode, tally *total) {
   setenv("CMOCKA_TEST_ABORT", "1", true);
   setenv("TRIVET_THREADS", "1", true);
-  pthread_t thread;
-  series run = {given, mode, total};
-  assert_int_equal(pthread_create(&thread, NULL, run_trials, &run), 0);
-  pthread_join(thread, NULL);
+  while (run_trial(given, mode, false, total))
+    continue;
+  forget_failed_calls();
+  while (mode == FAIL_FIRST_NEW_CALL && run_trial(given, mode, true, total))
+    continue;
   destroy_contexts(given);
+  assert_non_null(tv_cpu_thread_scratch(1));
   total->held = library_holdings();
 }
 

@@ -48,6 +48,7 @@ typedef struct {
   const char *devices;
   place where;
   PJRT_LoadedExecutable *executable;
+  int driver_mappings; // that each round may leave
 } host;
 
 static void expect_flat(void (*round)(host *own, int number), host *own, int warm_rounds, int rounds) {
@@ -62,7 +63,7 @@ static void expect_flat(void (*round)(host *own, int number), host *own, int war
                 after.resident_bytes >> 10, before.mappings, after.mappings);
   assert_true(after.heap_bytes <= before.heap_bytes + HEAP_SLACK);
   assert_true(after.resident_bytes <= before.resident_bytes + RESIDENT_SLACK);
-  assert_true(after.mappings <= before.mappings + MAPPING_SLACK);
+  assert_true(after.mappings <= before.mappings + MAPPING_SLACK + (long)rounds * own->driver_mappings);
   assert_true(after.threads <= before.threads + 2); // those that were joined may still be listed
   assert_int_equal(after.files, before.files);
 }
@@ -118,7 +119,8 @@ static void distinct_programs_leave_nothing(void **state) {
   bool is_cpu = strstr(*state, "cpu");
   if (!is_cpu && !is_full_run)
     skip(); // a driver takes minutes
-  host own = {.where = open_place(*state, NULL, NULL)};
+  // PoCL 3.1 never unmaps the code of a program that is released.
+  host own = {.where = open_place(*state, NULL, NULL), .driver_mappings = is_cpu ? 0 : 4};
   expect_flat(compilation_round, &own, is_cpu ? 2500 : 1000, is_cpu ? 10000 : 300);
   close_place(own.where);
 }

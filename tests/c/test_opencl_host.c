@@ -172,6 +172,7 @@ static void refused_work_groups_are_compiled_again_smaller(void **state) {
   ((tv_opencl_api *)watch(context)->cl)->GetKernelWorkGroupInfo = allow_small_groups;
   tv_loaded_plan *loaded;
   expect_success(tv_loaded_plans_create(&(tv_client_device *){client->devices}, 1,
+                                        client->devices[0].backend->target,
                                         (tv_source){.bytes = sums, .size = sizeof sums - 1}, &loaded));
   assert_int_equal(calls.builds, 3); // for 256, 128 and 64
   tv_loaded_plan_destroy(loaded);

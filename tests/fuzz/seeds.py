@@ -242,11 +242,11 @@ def main() -> None:
     os.environ["TRIVET_DEVICES"] = "cpu:4"
     shutil.copytree(ROOT / "tests/fuzz/corpus", folder, dirs_exist_ok=True)
     (folder / "dictionary").write_text(dictionary())
-    for name, text, devices in programs():
+    for number, (name, text, devices) in enumerate(programs()):
         bytecode = bytecode_of(text)
         (folder / "executable" / name).write_bytes(executable_of(bytecode or text.encode(), devices))
         for target, program in ("text", text.encode()), ("bytecode", bytecode):
-            for back_end in range(BACK_ENDS) if program else ():
+            for back_end in range(number % 4, BACK_ENDS, 4) if program else ():
                 (folder / target / f"{name}_{back_end}").write_bytes(program + bytes([devices + back_end]))
     for path in ROOT.glob("tests/c/programs/*.mlirbc"):
         (folder / "bytecode" / path.stem).write_bytes(path.read_bytes() + bytes([OWN_COUNTS]))
