@@ -134,7 +134,7 @@ static void *note_block(void *block) {
   lock();
   if (state.held.blocks == MOST_BLOCKS)
     abort();
-  if (block && block != MAP_FAILED)
+  if (block)
     state.blocks[state.held.blocks++] = disguised(block);
   unlock();
   return block;
@@ -198,7 +198,8 @@ void faulty_free(void *block) {
 }
 
 void *faulty_mmap(void *address, size_t size, int protection, int flags, int file, off_t offset) {
-  return should_fail() ? MAP_FAILED : note_block(mmap(address, size, protection, flags, file, offset));
+  void *mapped = should_fail() ? MAP_FAILED : mmap(address, size, protection, flags, file, offset);
+  return mapped == MAP_FAILED ? mapped : note_block(mapped);
 }
 
 int faulty_mprotect(void *address, size_t size, int protection) {
@@ -288,7 +289,7 @@ static intptr_t call_opencl(const char *name, opencl_function *real, void *const
   static intptr_t faulty_##name(WORDS) {                                                                     \
     return call_opencl("cl" #name, real_##name, (void *[]){a, b, c, d, e, f, g, h, i, j});                   \
   }
-TV_OPENCL_FUNCTIONS(STAND_IN)
+TV_OPENCL_FUNCTIONS(STAND_IN) // NOLINT(readability-function-size): the parameters are OpenCL's
 
 void *faulty_dlsym(void *library, const char *symbol) {
   void *found = dlsym(library, symbol);

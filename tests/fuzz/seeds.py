@@ -133,14 +133,12 @@ def keep_one_op(module: ir.Module, function: Any, kept: Any) -> None:
     with ir.InsertionPoint(block):
         ir.Operation.create("func.return", operands=list(kept.results))
     for op in reversed(ops):
-        if (
-            op.operation.name == "stablehlo.constant"
-            and op != kept
-            and re.search("[x<]f", str(op.result.type))
-        ):
-            if list(op.result.uses):
-                op.result.replace_all_uses_with(block.add_argument(op.result.type, op.location))
-        if op != kept and not any(list(result.uses) for result in op.results):
+        if op == kept:
+            continue
+        if not any(list(result.uses) for result in op.results):
+            op.erase()
+        elif op.operation.name == "stablehlo.constant" and re.search("[x<]f", str(op.result.type)):
+            op.result.replace_all_uses_with(block.add_argument(op.result.type, op.location))
             op.erase()
     signature = ir.FunctionType.get([x.type for x in block.arguments], [x.type for x in kept.results])
     function.attributes["function_type"] = ir.TypeAttr.get(signature)
