@@ -109,7 +109,7 @@ def time_steps(name: str, seconds: float) -> tuple[float, list[np.ndarray]]:
 
 
 def time_partitioner(layout: str, device_count: int) -> float:
-    """Gives the least milliseconds that the pass takes on the sample, at sizes that 1,024 devices can share."""
+    """Gives the least milliseconds that the pass takes on the sample, at sizes that suit 1,024 devices."""
     sizes = train_sharded.Sizes(
         batch=1024, vocabulary=1024, width=1024, heads=1024, head_width=4, hidden=1024
     )

@@ -11,7 +11,8 @@ T = "tensor<4x6xf32>"
 
 
 def module(function, count=4, meshes=""):
-    return f"module attributes {{mhlo.num_partitions = {count} : i32}} {{\n{meshes}\nfunc.func @main{function}\n}}"
+    counts = f"mhlo.num_partitions = {count} : i32"
+    return f"module attributes {{{counts}}} {{\n{meshes}\nfunc.func @main{function}\n}}"
 
 
 def text(sharding):
@@ -81,7 +82,8 @@ def test_parts_of_axes(run_and_explain):
 def test_tuples(run_and_explain):
     a, b = digits(4, 6), digits(4, 6, seed=1)
     pair = f"tuple<{T}, {T}>"
-    program = module(f"""(%p: {pair} {text("{{devices=[4,1]<=[4]}, /*index=1*/{devices=[2,2]<=[4]}}")}) -> {T} {{
+    sharding = text("{{devices=[4,1]<=[4]}, /*index=1*/{devices=[2,2]<=[4]}}")
+    program = module(f"""(%p: {pair} {sharding}) -> {T} {{
       %a = stablehlo.get_tuple_element %p[0] : ({pair}) -> {T}
       %b = stablehlo.get_tuple_element %p[1] : ({pair}) -> {T}
       %c = stablehlo.subtract %a, %b : {T}
@@ -96,7 +98,7 @@ def test_a_dimension_of_size_one_is_replicated(run_and_explain, trivet):
     split = text("{devices=[1,8]<=[8]}")
     program = module(
         f"""() -> (tensor<f32> {text("{replicated}")}) {{
-      %c = "stablehlo.constant"() {{value = dense<[[5.0, 1.0, 2.0, 3.0, 4.0, 6.0, 7.0, 8.0]]> : tensor<1x8xf32>,
+      %c = "stablehlo.constant"() {{value = dense<[[5., 1., 2., 3., 4., 6., 7., 8.]]> : tensor<1x8xf32>,
                                     {split[1:-1]}}} : () -> tensor<1x8xf32>
       %s = stablehlo.slice %c [0:1, 0:1] {split} : (tensor<1x8xf32>) -> tensor<1x1xf32>
       %r = stablehlo.reshape %s : (tensor<1x1xf32>) -> tensor<f32>

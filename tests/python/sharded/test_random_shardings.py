@@ -1,4 +1,4 @@
-"""Random programs under random shardings equal the one-device result. SHARDED_SEEDS=first:last runs others."""
+"""Random programs under random shardings equal one device's result. SHARDED_SEEDS=first:last runs more."""
 
 import math
 import os
