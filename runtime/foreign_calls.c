@@ -10,6 +10,7 @@ static tv_status *visit_calls(const tv_steps *steps, call_visitor *visit, const 
   for (int i = 0; i < steps->count; i++) {
     const tv_step *step = &steps->items[i];
     tv_status *status = step->call && step->call->foreign ? visit(step->call->foreign, device) : NULL;
+    status = tv_status_annotate(status, "%s", tv_ops[TV_OP_CUSTOM_CALL].name);
     if (status && step->position.file)
       return tv_status_annotate(status, "%s:%d:%d", step->position.file, step->position.line,
                                 step->position.column);

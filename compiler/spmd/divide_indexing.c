@@ -2,8 +2,8 @@
 // array: each partition then serves the indices that fall into its shard.
 #include "base/integers.h"
 #include "compiler/passes/graph_formula.h"
-#include "compiler/passes/reducer.h"
 #include "compiler/passes/window_mapping.h"
+#include "compiler/spmd/collective_passes.h"
 #include "compiler/spmd/division.h"
 
 // Some of a rule's arrays, that have the same shape.
@@ -78,7 +78,7 @@ void tv_describe_gather(tv_factors *rule, const tv_node *node) {
 void tv_describe_scatter(tv_factors *rule, const tv_node *node) {
   int count = node->results.count;
   tv_op op;
-  bool is_reduction = tv_match_reducer(node->regions.items[0], &op);
+  bool is_reduction = tv_match_collective_reducer(node, &op);
   if (is_reduction)
     rule->reducer = op;
   describe(&(indexing){rule,

@@ -1,5 +1,6 @@
 // Products and reductions. Each partition reduces its own shard, and leaves a part of the result.
 #include "compiler/passes/reducer.h"
+#include "compiler/spmd/collective_passes.h"
 #include "compiler/spmd/division.h"
 
 enum { LHS, RHS, PRODUCT };
@@ -47,7 +48,7 @@ void tv_describe_reduce(tv_factors *rule, const tv_node *node) {
   tv_integers reduced = tv_node_integers(node, "dimensions");
   const tv_type *input = tv_operand(node, 0)->type;
   tv_op op;
-  if (tv_match_reducer(node->regions.items[0], &op))
+  if (tv_match_collective_reducer(node, &op))
     rule->reducer = op;
   for (int dim = 0, result_dim = 0; dim < input->rank; dim++) {
     bool is_reduced = tv_integers_find(reduced, dim) >= 0;
@@ -96,7 +97,7 @@ static void reduce_twice(tv_division *division) {
 void tv_divide_reduce(tv_division *division) {
   tv_peers peers = tv_reducing_peers(division);
   tv_op op;
-  if (peers.axes.count && !tv_match_reducer(division->node->regions.items[0], &op)) {
+  if (peers.axes.count && !tv_match_collective_reducer(division->node, &op)) {
     reduce_twice(division);
     return;
   }

@@ -154,15 +154,13 @@ x = np.ones(2, np.float32)
 for device in jax.devices():
     x = jax.device_put(x, device) * 2
     print(x.device.id, x.device.backend, x.tolist())
-mesh = jax.sharding.Mesh(jax.devices()[:2], "x")
-try:
-    jax.device_put(np.ones(2), jax.NamedSharding(mesh, jax.P("x"))) + 1
-except jax.errors.JaxRuntimeError as error:
-    print(error)
+mesh = jax.sharding.Mesh(jax.devices(), "x")
+print(jax.device_put(np.arange(6.0), jax.NamedSharding(mesh, jax.P("x"))).cumsum().tolist())
 """,
         TRIVET_DEVICES="cpu:2,opencl:0",
     )
-    assert "0 cpu [2.0, 2.0]\n1 cpu [4.0, 4.0]\n2 opencl [8.0, 8.0]\nUNIMPLEMENTED" in printed
+    assert "0 cpu [2.0, 2.0]\n1 cpu [4.0, 4.0]\n2 opencl [8.0, 8.0]\n" in printed
+    assert "[0.0, 1.0, 3.0, 6.0, 10.0, 15.0]" in printed
 
 
 def test_running_out_of_memory_leaves_the_client_usable(script):

@@ -10,8 +10,8 @@ pytestmark = needs_eight_devices
 T = "tensor<4x6xf32>"
 
 
-def module(function, count=4, meshes=""):
-    counts = f"mhlo.num_partitions = {count} : i32"
+def module(function, count=4, replicas=1, meshes=""):
+    counts = f"mhlo.num_partitions = {count} : i32, mhlo.num_replicas = {replicas} : i32"
     return f"module attributes {{{counts}}} {{\n{meshes}\nfunc.func @main{function}\n}}"
 
 
@@ -69,6 +69,22 @@ def test_any_order_of_devices(run_and_explain, left, right, result):
     np.testing.assert_array_equal(
         run_and_explain(adding(text(left), text(right), text(result)), a, b)[0], a + b
     )
+
+
+def test_each_replica_is_partitioned_apart(trivet):
+    program = module(
+        f"""(%a: tensor<4xi32> {text("{devices=[4]3,1,0,2}")}) -> (tensor<4xi32> {text("{replicated}")}) {{
+      %replica = stablehlo.replica_id : tensor<ui32>
+      %number = stablehlo.convert %replica : (tensor<ui32>) -> tensor<i32>
+      %numbers = stablehlo.broadcast_in_dim %number, dims = [] : (tensor<i32>) -> tensor<4xi32>
+      %sum = stablehlo.add %a, %numbers : tensor<4xi32>
+      %back = stablehlo.reverse %sum, dims = [0] : tensor<4xi32>
+      return %back : tensor<4xi32>
+    }}""",
+        replicas=2,
+    )
+    printed = trivet("run", "-", "4xi32=10,20,30,40", stdin=program).stdout
+    assert printed == "4xi32=[40, 30, 20, 10]\n4xi32=[41, 31, 21, 11]\n"
 
 
 def test_parts_of_axes(run_and_explain):

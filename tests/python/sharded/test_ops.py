@@ -7,7 +7,11 @@ import pytest
 from jax import lax
 from meshes import bytes_moved, check, collectives, digits, mesh_of, needs_eight_devices, on
 
-pytestmark = needs_eight_devices
+on_opencl = getattr(jax.devices()[0], "backend", "") == "opencl"
+pytestmark = [
+    needs_eight_devices,
+    pytest.mark.skipif(on_opencl, reason="its reductions are other collectives"),
+]
 
 
 def placed(mesh, spec, *shape, seed=0):
@@ -203,3 +207,12 @@ def test_explain_says_what_is_gathered(plan_of):
         in plan_of(lambda a: lax.linalg.cholesky(a, symmetrize_input=False), x)[0]
     )
     assert "no rule" not in plan_of(lambda a: a @ a, x)[0]
+
+
+def test_complex_sums_are_reduced_like_others():
+    z = jax.device_put(
+        (digits(10, 32) + 1j * digits(10, 32, seed=1)).astype(np.complex64), on(mesh_of(2), "x")
+    )
+    assert set(
+        collectives(check(lambda z: (z[:9].sum(0), jax.ops.segment_sum(z, np.arange(10) % 2, 2)), z))
+    ) == {"all-reduce"}
