@@ -264,6 +264,7 @@ static bool try_transfer(builder *state, scope *here, const tv_group *group) {
   const int64_t *parameters = tv_node_integers(node, "parameters").items;
   tv_slot *result = state->slot_of[tv_result(node, 0)->id] =
       writes ? take_operand(state, here, group, 0) : temporary_for(state, here, tv_result(node, 0));
+  TV_CHECK(state->arena, result && parameters);
   result->is_on_host |= parameters[TV_PART_IS_FOR_HOST] && result->place.space == TV_SPACE_ARENA;
   if (node->operands.count == 0)
     return true;

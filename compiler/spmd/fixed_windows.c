@@ -16,7 +16,7 @@ static bool all_are(tv_integers list, int64_t number) {
 }
 
 static bool is_plain_slice(const tv_node *node) {
-  return node && node->op == TV_OP_SLICE && all_are(tv_node_integers(node, "strides"), 1);
+  return node->op == TV_OP_SLICE && all_are(tv_node_integers(node, "strides"), 1);
 }
 
 // An array of this shape, in which the elements of `array` start at `low` - `shift`, which may be NULL.
@@ -71,7 +71,7 @@ static tv_value *widen(widening *w, tv_value *value) {
     return *known = tv_g_result(graph, wide, type);
   }
   tv_value *zero = tv_g_full_bits(graph, tv_scalar_type(graph->types, type->element), 0);
-  if (is_plain_slice(node))
+  if (node && is_plain_slice(node))
     return *known = shifted(graph, tv_operand(node, 0), zero, type, *w->start,
                             tv_node_integers(node, "start_indices").items);
   return *known = shifted(graph, value, zero, type, *w->start, NULL);

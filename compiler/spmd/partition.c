@@ -175,7 +175,7 @@ static tv_value *is_partition(partitioner *p, int partition) {
 
 static const tv_sharding *held_by_one(const partitioner *p, const tv_type *type) {
   const tv_axes *axes = type->count ? &p->table->all_axes : TV_NO_AXES;
-  return tv_sharding_of(p->table, p->table->natural_order, type->rank, NULL, axes);
+  return tv_with_unreduced(p->table, p->table->natural_order, tv_replicated(p->table, type->rank), axes);
 }
 
 // The others contribute zeros to its results.

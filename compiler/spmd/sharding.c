@@ -49,8 +49,8 @@ static void append_key(tv_text *key, const tv_axes *axes) {
 
 const tv_sharding *tv_sharding_of(tv_shardings *table, const tv_order *order, int rank, const tv_axes *dims,
                                   const tv_axes *unreduced) {
-  static const tv_axes unsplit[TV_MAX_RANK];
-  tv_sharding wanted = {order, rank, dims ? dims : unsplit, tv_axes_sorted(unreduced), *unreduced};
+
+  tv_sharding wanted = {order, rank, dims, tv_axes_sorted(unreduced), *unreduced};
   table->key.length = 0;
   for (int dim = 0; dim < rank; dim++) {
     TV_CHECK(table->arena, tv_axes_are_apart(&wanted.dims[dim], &wanted.used));
@@ -71,7 +71,8 @@ const tv_sharding *tv_sharding_of(tv_shardings *table, const tv_order *order, in
 }
 
 const tv_sharding *tv_replicated(tv_shardings *table, int rank) {
-  return tv_sharding_of(table, table->natural_order, rank, NULL, TV_NO_AXES);
+  static const tv_axes unsplit[TV_MAX_RANK];
+  return tv_sharding_of(table, table->natural_order, rank, unsplit, TV_NO_AXES);
 }
 
 const tv_sharding *tv_with_dim(tv_shardings *table, const tv_order *order, const tv_sharding *sharding,

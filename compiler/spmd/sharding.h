@@ -41,14 +41,14 @@ typedef struct {
 
 tv_shardings *tv_shardings_create(tv_types *types, int partition_count);
 // NULL unless every partition is listed once.
-const tv_order *tv_order_of(tv_shardings *table, tv_integers partitions);
+const tv_order *tv_order_of(tv_shardings *table, tv_integers listed);
 
 const tv_attribute *tv_id_table(tv_types *types, const int64_t *ids, int64_t count, int64_t columns);
 // For "replica_groups": a row for each group of peers, in each replica. `known` keeps the tables so far.
 const tv_attribute *tv_table_of_peers(const tv_shardings *table, tv_map *known, const tv_peers *peers,
                                       int replica_count);
 
-// All the axes must be apart. `dims` may be NULL.
+// All the axes must be apart.
 const tv_sharding *tv_sharding_of(tv_shardings *table, const tv_order *order, int rank, const tv_axes *dims,
                                   const tv_axes *unreduced);
 const tv_sharding *tv_replicated(tv_shardings *table, int rank);
