@@ -9,7 +9,7 @@ from trivet import PLATFORM
 
 
 def install() -> None:
-    from jax._src import compilation_cache, lru_cache
+    from jax._src import compilation_cache, config, lru_cache
 
     jax_is_cache_used = compilation_cache.is_cache_used
     jax_read = compilation_cache.get_executable_and_time
@@ -18,8 +18,13 @@ def install() -> None:
     @functools.wraps(jax_is_cache_used)
     def is_cache_used(backend: Any) -> bool:
         """JAX has a list of the platforms that can serialize."""
+        if backend.platform != PLATFORM:
+            return jax_is_cache_used(backend)
+        # A yes would have JAX hash every program, with nowhere to keep it.
+        if compilation_cache._cache is None and not config.compilation_cache_dir.value:
+            return False
         stand_in: Any = SimpleNamespace(platform="cpu")
-        return jax_is_cache_used(stand_in if backend.platform == PLATFORM else backend)
+        return jax_is_cache_used(stand_in)
 
     @functools.wraps(jax_read)
     def read(key: str, options: Any, backend: Any, *rest: Any, **named: Any) -> Any:
