@@ -5,7 +5,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.experimental.shard_alike import shard_alike
 from jax.sharding import PartitionSpec as P
 from meshes import collectives, digits, mesh_of, needs_eight_devices, on
 
@@ -77,6 +76,7 @@ def test_a_shared_constant_joins_no_shardings(mesh):
 
 
 def test_groups_are_sharded_alike(mesh):
+    shard_alike = pytest.importorskip("jax.experimental.shard_alike").shard_alike
     compiled = compiled_for(lambda a: shard_alike(a, jnp.ones((8, 8)))[1] * 2, on(mesh, "y", "x"))
     assert_result(compiled, on(mesh, "y", "x"))
 

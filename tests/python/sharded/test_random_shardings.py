@@ -27,8 +27,8 @@ class RandomSharder:
 
     def sharding(self, shape, must_divide=False):
         shapes = MESH_SHAPES[len(self.devices)]
-        # JAX names the results' shardings in the argument's mesh, and strings do not say which that is.
-        needs_finest = must_divide and not jax.config.jax_use_shardy_partitioner
+        # JAX refuses a result on part of a mesh's axis, and strings do not say what the axes are.
+        needs_finest = not jax.config.jax_use_shardy_partitioner
         mesh_shape = shapes[-1 if needs_finest else self.rng.integers(len(shapes))]
         mesh = Mesh(self.devices.reshape(mesh_shape), tuple("xyz"[: len(mesh_shape)]))
         spec = [[] for _ in shape]
