@@ -25,7 +25,12 @@ struct tv_division {
 typedef void tv_describer(tv_factors *rule, const tv_node *node);
 typedef void tv_divider(tv_division *division);
 
-typedef enum { TV_NOT_LINEAR, TV_LINEAR_IN_ALL, TV_LINEAR_IN_EACH } tv_linearity;
+typedef enum {
+  TV_NOT_LINEAR,
+  TV_LINEAR_IN_ALL,    // its operands together, as a sum is
+  TV_LINEAR_IN_ARRAYS, // likewise but for its indices, and the result has another size
+  TV_LINEAR_IN_EACH,   // any one operand, as a product is
+} tv_linearity;
 
 typedef struct {
   tv_describer *describe;

@@ -107,31 +107,36 @@ static tv_standing standing_of(const partitioner *p, const tv_value *value) {
   return (tv_standing){made->unreduced.count ? propagated_sharding(p, value) : made, forms};
 }
 
+static bool is_index(const tv_node *node, int operand) {
+  return (node->op == TV_OP_DYNAMIC_SLICE && operand > 0) ||
+         (node->op == TV_OP_DYNAMIC_UPDATE_SLICE && operand > 1);
+}
+
 // A sum of addends needs one reduction where its operands would need one each. Other linear ops work on
-// addends only where the program asks for that, since they may round differently.
+// addends only where the program asks for that, since they may round differently or leave more to reduce.
 static const tv_factors *carry_addends(const partitioner *p, const tv_node *node, const tv_factors *rule,
                                        tv_linearity linearity, const tv_sharding *wanted) {
-  if (linearity == TV_NOT_LINEAR || (linearity == TV_LINEAR_IN_EACH && !wanted->unreduced.count))
+  if (linearity == TV_NOT_LINEAR || (linearity != TV_LINEAR_IN_ALL && !wanted->unreduced.count))
     return rule;
-  const tv_sharding *first = NULL;
-  bool is_carrier[2] = {false, false};
-  for (int i = 0; i < node->operands.count; i++) {
-    const tv_sharding *addend = addend_sharding(p, tv_operand(node, i));
-    first = first ? first : addend;
-    is_carrier[i] = linearity == TV_LINEAR_IN_ALL || (addend && !is_carrier[0]);
-    bool agrees =
-        addend && addend->order == first->order && tv_axes_equal(&addend->unreduced, &first->unreduced);
-    if (is_carrier[i] && !agrees && !wanted->unreduced.count)
+  int first = 0;
+  while (first < node->operands.count &&
+         (is_index(node, first) || !addend_sharding(p, tv_operand(node, first))))
+    first++;
+  if (first == node->operands.count)
+    return rule;
+  const tv_sharding *addends = addend_sharding(p, tv_operand(node, first));
+  for (int i = 0; !wanted->unreduced.count && i < node->operands.count; i++) {
+    const tv_sharding *other = addend_sharding(p, tv_operand(node, i));
+    if (!other || other->order != addends->order || !tv_axes_equal(&other->unreduced, &addends->unreduced))
       return rule;
   }
-  if (!first)
-    return rule;
   tv_factors *carrying = TV_COPY_ARRAY(rule->arena, tv_factors, rule, 1);
   carrying->arrays = TV_COPY_ARRAY(rule->arena, tv_factor_array, rule->arrays, rule->array_count);
-  carrying->order = first->order;
-  carrying->reserved = carrying->carried = first->unreduced;
+  carrying->order = addends->order;
+  carrying->reserved = carrying->carried = addends->unreduced;
   for (int i = 0; i < rule->array_count; i++)
-    carrying->arrays[i].is_carrier = i == rule->operand_count || is_carrier[i];
+    carrying->arrays[i].is_carrier =
+        i == rule->operand_count || (linearity == TV_LINEAR_IN_EACH ? i == first : !is_index(node, i));
   return carrying;
 }
 

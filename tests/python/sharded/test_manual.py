@@ -135,3 +135,19 @@ def test_a_donor_that_no_result_can_use_is_kept():
     x = jax.device_put(digits(8, 2), on(mesh_of(2), "x"))
     jax.jit(lambda a: a @ a.T, donate_argnums=0)(x)
     np.testing.assert_array_equal(x, digits(8, 2))
+
+
+def test_a_scan_stacks_addends_without_reducing_them():
+    mesh = mesh_of(2, 2, axis_types=(AxisType.Explicit,) * 2)
+    a, b = digits(3, 4, 6), digits(6, 8, seed=1)
+
+    def stack(a, b):
+        return lax.scan(
+            lambda _, row: (None, jnp.dot(row, b, out_sharding=P("x", unreduced={"y"}))), None, a
+        )[1]
+
+    with jax.set_mesh(mesh):
+        arguments = jax.device_put(a, on(mesh, None, "x", "y")), jax.device_put(b, on(mesh, "y"))
+        compiled = jax.jit(stack).lower(*arguments).compile()
+        assert collectives(compiled) == []
+        np.testing.assert_array_equal(jax.reshard(compiled(*arguments), P()), a @ b)
