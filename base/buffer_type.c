@@ -16,6 +16,8 @@ static const PJRT_Buffer_Type buffer_types[TV_ELEMENT_COUNT] = {
     [TV_U32] = PJRT_Buffer_Type_U32,
     [TV_U64] = PJRT_Buffer_Type_U64,
     [TV_F4E2M1FN] = PJRT_Buffer_Type_F4E2M1FN,
+    [TV_F6E2M3FN] = PJRT_Buffer_Type_F6E2M3FN,
+    [TV_F6E3M2FN] = PJRT_Buffer_Type_F6E3M2FN,
     [TV_F8E3M4] = PJRT_Buffer_Type_F8E3M4,
     [TV_F8E4M3] = PJRT_Buffer_Type_F8E4M3,
     [TV_F8E4M3FN] = PJRT_Buffer_Type_F8E4M3FN,
@@ -23,6 +25,7 @@ static const PJRT_Buffer_Type buffer_types[TV_ELEMENT_COUNT] = {
     [TV_F8E4M3B11FNUZ] = PJRT_Buffer_Type_F8E4M3B11FNUZ,
     [TV_F8E5M2] = PJRT_Buffer_Type_F8E5M2,
     [TV_F8E5M2FNUZ] = PJRT_Buffer_Type_F8E5M2FNUZ,
+    [TV_F8E5M3FNU] = PJRT_Buffer_Type_F8E5M3FNU,
     [TV_F8E8M0FNU] = PJRT_Buffer_Type_F8E8M0FNU,
     [TV_BF16] = PJRT_Buffer_Type_BF16,
     [TV_F16] = PJRT_Buffer_Type_F16,
@@ -80,6 +83,9 @@ int tv_xla_type_of(tv_element element) {
       [TV_I2] = 26,
       [TV_U2] = 27,
       [TV_F4E2M1FN] = 32,
+      [TV_F6E3M2FN] = 35,
+      [TV_F6E2M3FN] = 36,
+      [TV_F8E5M3FNU] = 37,
   };
   return numbers[element];
 }

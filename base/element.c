@@ -63,7 +63,8 @@ static double magnitude_encoding(const tv_element_info *format, double magnitude
 
 static uint64_t encode_float(const tv_element_info *format, double value) {
   uint64_t sign = signbit(value) ? sign_bit(format) : 0;
-  if (isnan(value) || (!sign_bit(format) && value <= 0))
+  bool has_zero = format->mantissa_bits > 0;
+  if (isnan(value) || (!sign_bit(format) && value < 0) || (!has_zero && value == 0))
     return nan_bits(format, sign);
 
   double magnitude = isinf(value) ? INFINITY : magnitude_encoding(format, fabs(value));

@@ -62,6 +62,10 @@ static inline bool tv_is_narrow_float(tv_element element) {
 
 // TV_ELEMENT_COUNT when there is no integer of that width.
 tv_element tv_integer_element(int bits, bool is_signed);
+
+static inline bool tv_has_sign_bit(const tv_element_info *float_format) {
+  return float_format->exponent_bits + float_format->mantissa_bits < float_format->bits;
+}
 // The type of a complex number's parts; any other type is its own.
 tv_element tv_real_element(tv_element element);
 

@@ -37,6 +37,9 @@ typedef enum {
   PJRT_Buffer_Type_F4E2M1FN = 29,
   PJRT_Buffer_Type_S1 = 30,
   PJRT_Buffer_Type_U1 = 31,
+  PJRT_Buffer_Type_F6E2M3FN = 32,
+  PJRT_Buffer_Type_F6E3M2FN = 33,
+  PJRT_Buffer_Type_F8E5M3FNU = 34,
 } PJRT_Buffer_Type;
 
 typedef enum {

@@ -105,7 +105,7 @@ tv_status *tv_PJRT_Plugin_Initialize(PJRT_Plugin_Initialize_Args *args) {
 // The host converts its programs to the version named here, so that its later additions never reach us.
 tv_status *tv_PJRT_Plugin_Attributes(PJRT_Plugin_Attributes_Args *args) {
   static const char name[] = "stablehlo_current_version";
-  static const int64_t version[] = {1, 17, 0};
+  static const int64_t version[] = {1, 27, 0};
   static const PJRT_NamedValue attribute = {.struct_size = sizeof attribute,
                                             .name = name,
                                             .name_size = sizeof name - 1,

@@ -45,6 +45,19 @@ def exp_fit(element: str, terms: int) -> Fit:
     )
 
 
+def atanh_fit(name: str, element: str, terms: int) -> Fit:
+    return Fit(
+        name,
+        element,
+        "2 atanh(s) = 2 s + s z P(z), where z = s^2",
+        terms,
+        0,
+        0.02944,
+        lambda z: (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z,
+        lambda z: z / 2,
+    )
+
+
 def erf_fit(element: str, terms: int, high: float) -> Fit:
     return Fit(
         "erf",
@@ -100,16 +113,8 @@ MATH_FITS = [
         lambda f: (mp.log1p(f) - f) / f**2,
         lambda f: f**2 / abs(mp.log1p(f)),
     ),
-    Fit(
-        "log",
-        "f64",
-        "2 atanh(s) = 2 s + s z P(z), where z = s^2",
-        7,
-        0,
-        0.02944,
-        lambda z: (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z,
-        lambda z: z / 2,
-    ),
+    atanh_fit("log", "f64", 7),
+    atanh_fit("atanh", "f32", 3),
     erf_fit("f32", 8, 4),
     erf_fit("f64", 22, 6),
     atan_fit("f32", 8),

@@ -98,7 +98,15 @@ void tv_rule_all_to_all(tv_inference *in) {
 
 void tv_rule_collective_broadcast(tv_inference *in) {
   check_groups(in);
-  tv_infer_type(in, tv_operand_type(in, 0));
+  int count = in->node->operands.count;
+  if (tv_node_integer(in->node, "has_dynamic_root")) {
+    const tv_type *roots = tv_operand_type(in, --count);
+    TV_REQUIRE(in, count > 0 && roots->element == TV_I32 && roots->rank == 1 && roots->count == count,
+               "the last operand must hold an i32 root for each of the others, but is %s",
+               tv_name_of(in, roots));
+  }
+  for (int i = 0; i < count; i++)
+    tv_infer_type(in, tv_operand_type(in, i));
 }
 
 void tv_rule_collective_permute(tv_inference *in) {

@@ -24,6 +24,12 @@ void tv_rule_composite(tv_inference *in) {
   infer_call(in, "decomposition");
 }
 
+void tv_rule_async_start(tv_inference *in) {
+  const tv_block *body = in->node->regions.items[0];
+  tv_require_types(in, "operand", in->node->operands, tv_types_of(in, body->parameters));
+  in->results = tv_types_of(in, body->results);
+}
+
 static void infer_declared(tv_inference *in) {
   in->results = tv_types_of(in, in->node->results);
 }

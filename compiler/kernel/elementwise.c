@@ -73,8 +73,26 @@ static tv_inst *clamp(const operation *op) {
   return extreme(op->builder, TV_K_MIN, extreme(op->builder, TV_K_MAX, op->b, op->a), op->c);
 }
 
+// For a narrow float the sum is rounded to odd, so that narrowing it is the only rounding that counts. The
+// product is exact in f32, and TwoSum gives the sum's error.
 static tv_inst *float_fma(const operation *op) {
-  return tv_k_fma(op->builder, op->a, op->b, op->c);
+  tv_kernel_builder *builder = op->builder;
+  tv_inst *sum = tv_k_fma(builder, op->a, op->b, op->c);
+  if (op->bits == format_of(sum)->bits)
+    return sum;
+  tv_inst *product = tv_k_binary(builder, TV_K_MUL, op->a, op->b);
+  tv_inst *kept_of_c = tv_k_binary(builder, TV_K_SUB, sum, product);
+  tv_inst *kept_of_product = tv_k_binary(builder, TV_K_SUB, sum, kept_of_c);
+  tv_inst *error = tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_SUB, product, kept_of_product),
+                               tv_k_binary(builder, TV_K_SUB, op->c, kept_of_c));
+  tv_inst *bits = as_signed(builder, sum);
+  tv_inst *signs = tv_k_binary(builder, TV_K_XOR, bits, as_signed(builder, error));
+  tv_inst *truncated =
+      tv_k_binary(builder, TV_K_ADD, bits, with_integer(builder, TV_K_SHR, signs, format_of(sum)->bits - 1));
+  tv_inst *odd = tv_k_bitcast(builder, with_integer(builder, TV_K_OR, truncated, 1), sum->type.element);
+  tv_inst *is_inexact =
+      tv_k_binary(builder, TV_K_LT, real_like(builder, sum, 0), tv_k_unary(builder, TV_K_ABS, error));
+  return tv_k_select(builder, is_inexact, odd, sum);
 }
 
 static tv_inst *float_atan2(const operation *op) {
@@ -240,6 +258,7 @@ static const rule rules[TV_OP_COUNT] = {
                       .float_cost = 3,
                       .integer_cost = 10},
     [TV_OP_ERF] = {.floats = {.unary = tv_emit_erf}, .float_cost = 27},
+    [TV_OP_EXP2] = {.floats = {.unary = tv_emit_exp2}, .float_cost = 20},
     [TV_OP_EXPONENTIAL] = {.floats = {.unary = tv_emit_exp}, .float_cost = 14},
     [TV_OP_EXPONENTIAL_MINUS_ONE] = {.floats = {.unary = tv_emit_expm1}, .float_cost = 17},
     [TV_OP_FLOOR] = {.floats = {.instruction = TV_K_FLOOR}},
@@ -247,6 +266,7 @@ static const rule rules[TV_OP_COUNT] = {
     [TV_OP_IMAG] = {.floats = {.general = zero}},
     [TV_OP_IS_FINITE] = {.floats = {.unary = is_finite}, .float_cost = 1},
     [TV_OP_LOG] = {.floats = {.unary = tv_emit_log}, .float_cost = 22},
+    [TV_OP_LOG2] = {.floats = {.unary = tv_emit_log2}, .float_cost = 32},
     [TV_OP_LOG_PLUS_ONE] = {.floats = {.unary = tv_emit_log1p}, .float_cost = 31},
     [TV_OP_LOGISTIC] = {.floats = {.unary = tv_emit_logistic}, .float_cost = 18},
     [TV_OP_MAXIMUM] = {.floats = {.general = maximum},

@@ -17,9 +17,10 @@ typedef struct {
   { array, TV_COUNT_OF(array) }
 
 typedef struct {
-  polynomial exp, log, erf, atan, sin, cos;
+  polynomial exp, log, atanh, erf, atan, sin, cos;
   double smallest, largest;     // of the normal numbers
   double log2_high, log2_low;   // their sum is log(2)
+  double log2e_high, log2e_low; // their sum is 1 / log(2)
   double exp_zero, exp_endless; // where n is the exponent of zero, and that of infinity
   double tanh_one, erf_one;     // from where the function rounds to 1
   double right_angle[3];        // their sum is pi / 2
@@ -29,6 +30,7 @@ typedef struct {
 static const precision single_precision = {
     .exp = POLYNOMIAL(exp_f32),
     .log = POLYNOMIAL(log_f32),
+    .atanh = POLYNOMIAL(atanh_f32),
     .erf = POLYNOMIAL(erf_f32),
     .atan = POLYNOMIAL(atan_f32),
     .sin = POLYNOMIAL(sin_f32),
@@ -37,6 +39,8 @@ static const precision single_precision = {
     .largest = FLT_MAX,
     .log2_high = (float)M_LN2,
     .log2_low = M_LN2 - (float)M_LN2,
+    .log2e_high = (float)M_LOG2E,
+    .log2e_low = M_LOG2E - (float)M_LOG2E,
     .exp_zero = -88,
     .exp_endless = 89,
     .tanh_one = 10,
@@ -48,6 +52,7 @@ static const precision single_precision = {
 static const precision double_precision = {
     .exp = POLYNOMIAL(exp_f64),
     .log = POLYNOMIAL(log_f64),
+    .atanh = POLYNOMIAL(log_f64),
     .erf = POLYNOMIAL(erf_f64),
     .atan = POLYNOMIAL(atan_f64),
     .sin = POLYNOMIAL(sin_f64),
@@ -56,6 +61,8 @@ static const precision double_precision = {
     .largest = DBL_MAX,
     .log2_high = M_LN2,
     .log2_low = 2.3190468138462996e-17,
+    .log2e_high = M_LOG2E,
+    .log2e_low = 2.0355273740931033e-17,
     .exp_zero = -709,
     .exp_endless = 710,
     .tanh_one = 20,
@@ -90,17 +97,25 @@ typedef struct {
   tv_inst *scale, *remainder;
 } exp_parts;
 
+// Adding this rounds to an integer, and leaves it in the low bits as a biased exponent.
+static tv_inst *exponent_shifter(tv_kernel_builder *builder, const tv_inst *x) {
+  return real_like(builder, x, ldexp(1.5, format_of(x)->mantissa_bits) + format_of(x)->exponent_bias);
+}
+
+static tv_inst *power_of_shifted(tv_kernel_builder *builder, tv_inst *shifted) {
+  tv_inst *bits =
+      with_integer(builder, TV_K_SHL, as_unsigned(builder, shifted), format_of(shifted)->mantissa_bits);
+  return tv_k_bitcast(builder, bits, shifted->type.element);
+}
+
 // `x` lies between exp_zero and exp_endless, or is NaN.
 static exp_parts reduce_exp(tv_kernel_builder *builder, tv_inst *x) {
-  const tv_element_info *format = format_of(x);
-  // Adding this rounds to an integer, and leaves it in the low bits as a biased exponent.
-  tv_inst *shifter = real_like(builder, x, ldexp(1.5, format->mantissa_bits) + format->exponent_bias);
+  tv_inst *shifter = exponent_shifter(builder, x);
   tv_inst *shifted = tv_k_fma(builder, x, real_like(builder, x, M_LOG2E), shifter);
   tv_inst *n = tv_k_binary(builder, TV_K_SUB, shifted, shifter);
   tv_inst *remainder = tv_k_fma(builder, n, real_like(builder, x, -precision_of(x)->log2_high), x);
   remainder = tv_k_fma(builder, n, real_like(builder, x, -precision_of(x)->log2_low), remainder);
-  tv_inst *scale = with_integer(builder, TV_K_SHL, as_unsigned(builder, shifted), format->mantissa_bits);
-  return (exp_parts){tv_k_bitcast(builder, scale, x->type.element), remainder};
+  return (exp_parts){power_of_shifted(builder, shifted), remainder};
 }
 
 static exp_parts reduce_any_exp(tv_kernel_builder *builder, tv_inst *x) {
@@ -129,6 +144,30 @@ static tv_inst *expm1_of_parts(tv_kernel_builder *builder, exp_parts parts) {
 tv_inst *tv_emit_exp(tv_kernel_builder *builder, tv_inst *x) {
   exp_parts parts = with_finite_scale(builder, reduce_any_exp(builder, x));
   return tv_k_binary(builder, TV_K_MUL, exp_of_remainder(builder, parts.remainder), parts.scale);
+}
+
+// x = n + r exactly, so a whole x gives its power of two. 2^n is applied as two factors, since it overflows
+// before the result does.
+tv_inst *tv_emit_exp2(tv_kernel_builder *builder, tv_inst *x) {
+  const precision *constants = precision_of(x);
+  double reach = 2 * (format_of(x)->exponent_bias - 1);
+  x = at_most(builder, at_least(builder, x, -reach), reach);
+  tv_inst *shifter = exponent_shifter(builder, x);
+  tv_inst *shifted = tv_k_binary(builder, TV_K_ADD, x, shifter);
+  tv_inst *n = tv_k_binary(builder, TV_K_SUB, shifted, shifter);
+  tv_inst *r = tv_k_binary(builder, TV_K_SUB, x, n);
+
+  tv_inst *s = with_real(builder, TV_K_MUL, r, constants->log2_high);
+  tv_inst *tail =
+      tv_k_fma(builder, evaluate(builder, constants->exp, s), tv_k_binary(builder, TV_K_MUL, s, s),
+               with_real(builder, TV_K_MUL, r, constants->log2_low));
+  tv_inst *excess = tv_k_fma(builder, r, real_like(builder, x, constants->log2_high), tail);
+
+  tv_inst *half = tv_k_fma(builder, n, real_like(builder, x, 0.5), shifter);
+  tv_inst *rest = tv_k_binary(builder, TV_K_SUB, shifted, tv_k_binary(builder, TV_K_SUB, half, shifter));
+  tv_inst *first = power_of_shifted(builder, half);
+  return tv_k_binary(builder, TV_K_MUL, tv_k_fma(builder, excess, first, first),
+                     power_of_shifted(builder, rest));
 }
 
 tv_inst *tv_emit_expm1(tv_kernel_builder *builder, tv_inst *x) {
@@ -187,20 +226,49 @@ static tv_inst *log1p_of_fraction(tv_kernel_builder *builder, tv_inst *f) {
   return tv_k_fma(builder, s, tv_k_fma(builder, tail, z, tv_k_unary(builder, TV_K_NEG, f)), f);
 }
 
-// log(x), given its parts. Those mean nothing unless x is positive and normal; a subnormal counts as zero.
-static tv_inst *log_of_parts(tv_kernel_builder *builder, tv_inst *x, log_parts parts) {
-  const tv_element_info *format = format_of(x);
+static tv_inst *exponent_of_parts(tv_kernel_builder *builder, log_parts parts) {
+  const tv_element_info *format = format_of(parts.fraction);
   // Few processors convert vectors of 64-bit integers, so n goes into the low bits of a float instead.
   double shifter = ldexp(1, format->mantissa_bits);
-  tv_inst *shifted = bitwise(builder, TV_K_OR, real_like(builder, x, shifter), parts.biased_n);
-  tv_inst *n = with_real(builder, TV_K_SUB, shifted, shifter + format->exponent_bias);
-  tv_inst *small = log1p_of_fraction(builder, parts.fraction);
-  tv_inst *result = tv_k_fma(builder, n, real_like(builder, x, M_LN2), small);
+  tv_inst *shifted = bitwise(builder, TV_K_OR, real_like(builder, parts.fraction, shifter), parts.biased_n);
+  return with_real(builder, TV_K_SUB, shifted, shifter + format->exponent_bias);
+}
 
+// A logarithm of x from its parts means nothing unless x is positive and normal; a subnormal counts as zero.
+static tv_inst *with_log_edges(tv_kernel_builder *builder, tv_inst *x, tv_inst *result) {
   result = tv_k_select(builder, with_real(builder, TV_K_LT, x, INFINITY), result, x);
   tv_inst *below = tv_k_select(builder, with_real(builder, TV_K_LT, x, 0), real_like(builder, x, NAN),
                                real_like(builder, x, -INFINITY));
   return tv_k_select(builder, with_real(builder, TV_K_LT, x, precision_of(x)->smallest), below, result);
+}
+
+static tv_inst *log_of_parts(tv_kernel_builder *builder, tv_inst *x, log_parts parts) {
+  tv_inst *n = exponent_of_parts(builder, parts);
+  tv_inst *small = log1p_of_fraction(builder, parts.fraction);
+  return with_log_edges(builder, x, tv_k_fma(builder, n, real_like(builder, x, M_LN2), small));
+}
+
+// log(1 + f) = 2 atanh(s), where s = f / (2 + f). The division's residual and the product with 2 / log(2) are
+// carried in two parts, and n joins by Fast2Sum, so that only the last addition rounds much.
+tv_inst *tv_emit_log2(tv_kernel_builder *builder, tv_inst *x) {
+  const precision *constants = precision_of(x);
+  log_parts parts = reduce_log(builder, x);
+  tv_inst *f = parts.fraction, *n = exponent_of_parts(builder, parts);
+  tv_inst *inverse = reciprocal(builder, with_real(builder, TV_K_ADD, f, 2));
+  tv_inst *s = tv_k_binary(builder, TV_K_MUL, f, inverse);
+  tv_inst *residual = tv_k_fma(builder, s, real_like(builder, x, -2), f);
+  residual = tv_k_fma(builder, tv_k_unary(builder, TV_K_NEG, s), f, residual);
+  tv_inst *z = tv_k_binary(builder, TV_K_MUL, s, s);
+  tv_inst *tail =
+      tv_k_fma(builder, tv_k_binary(builder, TV_K_MUL, s, z), evaluate(builder, constants->atanh, z),
+               tv_k_binary(builder, TV_K_MUL, residual, tv_k_binary(builder, TV_K_ADD, inverse, inverse)));
+
+  tv_inst *slope = real_like(builder, x, 2 * constants->log2e_high);
+  tv_inst *high = tv_k_fma(builder, s, slope, n);
+  tv_inst *low = tv_k_fma(builder, s, slope, tv_k_binary(builder, TV_K_SUB, n, high));
+  low = tv_k_fma(builder, s, real_like(builder, x, 2 * constants->log2e_low), low);
+  low = tv_k_fma(builder, tail, real_like(builder, x, M_LOG2E), low);
+  return with_log_edges(builder, x, tv_k_binary(builder, TV_K_ADD, high, low));
 }
 
 tv_inst *tv_emit_log(tv_kernel_builder *builder, tv_inst *x) {

@@ -6,8 +6,10 @@
 #include "compiler/kernel/builder.h"
 
 tv_inst *tv_emit_exp(tv_kernel_builder *builder, tv_inst *x);
+tv_inst *tv_emit_exp2(tv_kernel_builder *builder, tv_inst *x);
 tv_inst *tv_emit_expm1(tv_kernel_builder *builder, tv_inst *x);
 tv_inst *tv_emit_log(tv_kernel_builder *builder, tv_inst *x);
+tv_inst *tv_emit_log2(tv_kernel_builder *builder, tv_inst *x);
 tv_inst *tv_emit_log1p(tv_kernel_builder *builder, tv_inst *x);
 tv_inst *tv_emit_tanh(tv_kernel_builder *builder, tv_inst *x);
 tv_inst *tv_emit_logistic(tv_kernel_builder *builder, tv_inst *x);

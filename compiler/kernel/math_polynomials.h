@@ -28,6 +28,11 @@ static const double log_f64[] = {
     0.18183563156872559, 0.15314075841951594, 0.14795734047084722,
 };
 
+// 2 atanh(s) = 2 s + s z P(z), where z = s^2, on [0, 0.02944]. Relative error 8.1e-10.
+static const double atanh_f32[] = {
+    0.666667759, 0.399775833, 0.298708081,
+};
+
 // erf(x) = -expm1(-(x + x P(x))), on [0, 4]. Relative error 3.9e-08.
 static const double erf_f32[] = {
     0.128379211, 0.63661623, 0.102817386, -0.0193335395,

@@ -75,7 +75,7 @@ tv_inst *tv_emit_widen_float(tv_kernel_builder *builder, tv_inst *stored, tv_ele
     bits = tv_k_select(builder, with_integer(builder, TV_K_EQ, telling, tv_encode_real(narrow, NAN)),
                        integer_like(builder, bits, tv_encode_real(wide, NAN)), bits);
   }
-  if (!is_bare_exponent(from))
+  if (tv_has_sign_bit(from))
     bits = add_sign_of(builder, bits, with_integer(builder, TV_K_SHL, code, to->bits - from->bits));
   return tv_k_bitcast(builder, bits, wide);
 }
@@ -136,6 +136,13 @@ static tv_inst *narrow_with_sign(tv_kernel_builder *builder, tv_inst *value, tv_
   return signed_code;
 }
 
+// A negative number becomes NaN, but -0 becomes zero.
+static tv_inst *narrow_without_sign(tv_kernel_builder *builder, tv_inst *value, tv_element narrow) {
+  tv_inst *code = narrow_magnitude(builder, tv_k_unary(builder, TV_K_ABS, value), narrow);
+  tv_inst *fits = with_integer(builder, TV_K_LE, as_unsigned(builder, value), top_bit(value));
+  return tv_k_select(builder, fits, code, integer_like(builder, code, tv_encode_real(narrow, NAN)));
+}
+
 tv_inst *tv_emit_narrow_float(tv_kernel_builder *builder, tv_inst *value, tv_element narrow) {
   tv_inst *code;
   if (narrow == TV_BF16 && value->type.element == TV_F32)
@@ -144,6 +151,8 @@ tv_inst *tv_emit_narrow_float(tv_kernel_builder *builder, tv_inst *value, tv_ele
     code = tv_k_bitcast(builder, tv_k_convert(builder, value, TV_F16), TV_U16);
   else if (is_bare_exponent(&tv_elements[narrow]))
     code = narrow_to_bare_exponent(builder, value, narrow);
+  else if (!tv_has_sign_bit(&tv_elements[narrow]))
+    code = narrow_without_sign(builder, value, narrow);
   else
     code = narrow_with_sign(builder, value, narrow);
   return tv_k_convert(builder, code, tv_carrier_element(narrow));

@@ -192,7 +192,7 @@ static void bound_top_k(tv_rewriter *rewriter, const tv_node *node, tv_sized *op
   tv_graph_builder *graph = &rewriter->graph;
   tv_element element = operands[0].array->type->element;
   int last = operands[0].array->type->rank - 1;
-  uint64_t lowest = tv_is_float(element) && element != TV_F8E8M0FNU
+  uint64_t lowest = tv_is_float(element) && tv_has_sign_bit(&tv_elements[element])
                         ? UINT64_MAX >> (64 - tv_elements[element].bits)
                         : tv_reducer_identity(TV_OP_MAXIMUM, tv_real_element(element));
   operands[0] = tv_g_mask(graph, operands[0], last,

@@ -131,14 +131,27 @@ static tv_parts complex_cbrt(tv_graph_builder *graph, tv_parts z) {
 }
 
 // A large exponential is applied as two factors, since a sine or cosine may bring it back into range.
-static tv_parts complex_exp(tv_graph_builder *graph, tv_parts z) {
+static tv_parts turned_exponential(tv_graph_builder *graph, tv_op op, tv_parts z) {
   tv_value *is_large = is(graph, z.real, "GT", LARGE_EXPONENT);
   tv_value *exponent = tv_g_select(graph, is_large, halved(graph, z.real), z.real);
-  tv_value *first = tv_g_unary(graph, TV_OP_EXPONENTIAL, exponent);
+  tv_value *first = tv_g_unary(graph, op, exponent);
   tv_value *second = tv_g_select(graph, is_large, first, like(graph, first, 1));
   tv_parts turned = from_polar(graph, first, z.imaginary);
   return (tv_parts){times(graph, turned.real, second),
                     unless_zero(graph, z.imaginary, times(graph, turned.imaginary, second))};
+}
+
+static tv_parts complex_exp(tv_graph_builder *graph, tv_parts z) {
+  return turned_exponential(graph, TV_OP_EXPONENTIAL, z);
+}
+
+// Halving an odd exponent would spoil a power of two, so a real argument takes the real function.
+static tv_parts complex_exp2(tv_graph_builder *graph, tv_parts z) {
+  tv_value *angle = with_number(graph, TV_OP_MULTIPLY, z.imaginary, M_LN2);
+  tv_parts power = turned_exponential(graph, TV_OP_EXP2, (tv_parts){z.real, angle});
+  power.real =
+      tv_g_select(graph, is(graph, z.imaginary, "EQ", 0), tv_g_unary(graph, TV_OP_EXP2, z.real), power.real);
+  return power;
 }
 
 // exp(x) cos(y) - 1 = expm1(x) cos(y) - 2 sin(y / 2)^2
@@ -171,6 +184,16 @@ static tv_value *log_modulus(tv_graph_builder *graph, tv_parts z) {
 
 static tv_parts complex_log(tv_graph_builder *graph, tv_parts z) {
   return (tv_parts){log_modulus(graph, z), argument(graph, z)};
+}
+
+// On an axis the modulus is one of the parts, whose log2 is exact at powers of two.
+static tv_parts complex_log2(tv_graph_builder *graph, tv_parts z) {
+  tv_parts natural = complex_log(graph, z);
+  sizes size = sizes_of(graph, z);
+  tv_value *real =
+      tv_g_select(graph, is(graph, size.smaller, "EQ", 0), tv_g_unary(graph, TV_OP_LOG2, size.larger),
+                  with_number(graph, TV_OP_MULTIPLY, natural.real, M_LOG2E));
+  return (tv_parts){real, with_number(graph, TV_OP_MULTIPLY, natural.imaginary, M_LOG2E)};
 }
 
 // |1 + z|^2 - 1 = 2 x + x^2 + y^2
@@ -294,9 +317,11 @@ static const struct {
     [TV_OP_CBRT] = {.unary = complex_cbrt},
     [TV_OP_COSINE] = {.unary = complex_cosine},
     [TV_OP_DIVIDE] = {.binary = divide},
+    [TV_OP_EXP2] = {.unary = complex_exp2},
     [TV_OP_EXPONENTIAL] = {.unary = complex_exp},
     [TV_OP_EXPONENTIAL_MINUS_ONE] = {.unary = complex_expm1},
     [TV_OP_LOG] = {.unary = complex_log},
+    [TV_OP_LOG2] = {.unary = complex_log2},
     [TV_OP_LOG_PLUS_ONE] = {.unary = complex_log1p},
     [TV_OP_LOGISTIC] = {.unary = complex_logistic},
     [TV_OP_MAXIMUM] = {.binary = complex_maximum},

@@ -77,7 +77,7 @@ static tv_value *next_after(tv_graph_builder *graph, const tv_node *node, tv_val
   tv_element element = x->type->element;
   const tv_element_info *format = &tv_elements[element];
   tv_element integer = tv_integer_element(format->bits, true);
-  if (integer == TV_ELEMENT_COUNT || format->exponent_bits + format->mantissa_bits == format->bits)
+  if (integer == TV_ELEMENT_COUNT || !tv_has_sign_bit(format))
     tv_refuse_node(graph->arena, node, "is not supported on %s; convert to another type of float",
                    format->name);
   uint64_t sign = UINT64_C(1) << (format->bits - 1);

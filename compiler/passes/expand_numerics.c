@@ -7,6 +7,7 @@ static tv_rewrite_rule *const rules[TV_OP_COUNT] = {
     [TV_OP_BATCH_NORM_INFERENCE] = tv_expand_batch_norm_inference,
     [TV_OP_BATCH_NORM_TRAINING] = tv_expand_batch_norm_training,
     [TV_OP_BITCAST_CONVERT] = tv_expand_bitcast,
+    [TV_OP_DOT_GENERAL] = tv_expand_dot_algorithm,
     [TV_OP_RNG] = tv_expand_rng,
     [TV_OP_RNG_BIT_GENERATOR] = tv_expand_rng_bit_generator,
 };

@@ -154,7 +154,7 @@ static bool inline_custom_partitioning(tv_rewriter *rewriter, const tv_node *nod
   return true;
 }
 
-// Hosts that are newer than the announced StableHLO send stablehlo.fma so.
+// The custom call trivet.fma is stablehlo.fma, for hosts whose StableHLO is older than 1.24.
 static bool adopt_fma(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   bool fits = node->operands.count == 3 && node->results.count == 1;
   for (int i = 0; fits && i < 3; i++)
@@ -198,6 +198,10 @@ static bool inline_op(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
     return node->results.count == 0;
   case TV_OP_OPTIMIZATION_BARRIER:
     return keep_barrier_on_arrays(&rewriter->graph, node, operands, results);
+  case TV_OP_ASYNC_START: // the plan decides for itself which collectives overlap other work
+    tv_rewrite_inline(rewriter, node->regions.items[0], operands, results);
+    return true;
+  case TV_OP_ASYNC_DONE:
   case TV_OP_SHARDING_CONSTRAINT:
     return pass_through(node, operands, results);
   case TV_OP_RECV:
@@ -212,7 +216,7 @@ static bool inline_op(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
       return tv_expand_approx_top_k(rewriter, node, operands, results);
     if (tv_is_custom_call(node, "CustomSPMDPartitioning"))
       return inline_custom_partitioning(rewriter, node, operands, results);
-    if (tv_is_custom_call(node, tv_ops[TV_OP_FMA].name))
+    if (tv_is_custom_call(node, "trivet.fma"))
       return adopt_fma(rewriter, node, operands, results);
     if (tv_adopt_mhlo_call(rewriter, node, operands, results))
       return true;

@@ -7,6 +7,8 @@
 tv_rewrite_rule tv_expand_rng_bit_generator, tv_expand_rng;
 tv_rewrite_rule tv_expand_batch_norm_inference, tv_expand_batch_norm_training, tv_expand_batch_norm_grad;
 tv_rewrite_rule tv_expand_bitcast;
+// Leaves dots whose algorithm is only an accumulation type.
+tv_rewrite_rule tv_expand_dot_algorithm;
 // Takes any node, and expands those of CHLO but erf.
 tv_rewrite_rule tv_expand_chlo;
 

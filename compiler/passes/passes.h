@@ -17,8 +17,8 @@ tv_pass tv_flatten_tuples;
 tv_pass tv_make_shapes_static;
 // The entry function takes and gives row-major arrays with the bytes of the layouts that it asked for.
 tv_pass tv_apply_layouts;
-// Leaves no CHLO op but erf, and no random op, batch normalisation, or bitcast between real types of
-// different widths.
+// Leaves no CHLO op but erf, and no random op, batch normalisation, dot that rounds its operands, or
+// bitcast between real types of different widths.
 tv_pass tv_expand_numerics;
 // Leaves no cholesky, triangular_solve or custom call for a factorisation.
 tv_pass tv_expand_linear_algebra;

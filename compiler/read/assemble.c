@@ -28,6 +28,12 @@ void tv_refuse_unranked(tv_arena *arena) {
   tv_refuse(arena, TV_UNIMPLEMENTED, "unranked tensors are not supported; give every tensor a rank");
 }
 
+void tv_refuse_scaled_dot(tv_arena *arena) {
+  tv_refuse(arena, TV_UNIMPLEMENTED,
+            "stablehlo.dot_general: block scaling and structured sparsity are not supported; scale or expand "
+            "the operands in the program");
+}
+
 void tv_refuse_nesting(tv_arena *arena) {
   tv_refuse(arena, TV_INVALID_ARGUMENT,
             "regions, types or attributes nest more than %d deep, or expand without measure; flatten them",
@@ -150,6 +156,8 @@ bool tv_op_has_attribute(tv_op op, const char *name) {
 }
 
 void tv_assemble_attributes(tv_arena *arena, tv_node *node, tv_attributes given) {
+  if (node->op == TV_OP_DOT_GENERAL && node->operands.count > 2)
+    tv_refuse_scaled_dot(arena);
   const tv_op_info *row = &tv_ops[node->op];
   for (int i = 0; i < row->attribute_count; i++) {
     const tv_attribute_info *info = &row->attributes[i];
@@ -211,6 +219,13 @@ const tv_type *tv_assemble_complex_type(tv_types *types, const tv_type *part) {
   if (part->rank || (part->element != TV_F32 && part->element != TV_F64))
     tv_refuse(types->arena, TV_INVALID_ARGUMENT, "the parts of a complex number must be f32 or f64");
   return tv_scalar_type(types, part->element == TV_F32 ? TV_C64 : TV_C128);
+}
+
+const tv_type *tv_assemble_future_type(tv_arena *arena, tv_type_list values) {
+  if (values.count != 1)
+    tv_refuse(arena, TV_UNIMPLEMENTED,
+              "a future holds %d values; start one asynchronous collective for each array", values.count);
+  return values.items[0];
 }
 
 static const uint8_t *unpack_bits(tv_arena *arena, const uint8_t *data, size_t count) {

@@ -9,6 +9,7 @@ _Noreturn void tv_refuse(tv_arena *arena, tv_code code, const char *format, ...)
 _Noreturn void tv_refuse_op(tv_arena *arena, const char *name);
 _Noreturn void tv_refuse_quantized(tv_arena *arena);
 _Noreturn void tv_refuse_unranked(tv_arena *arena);
+_Noreturn void tv_refuse_scaled_dot(tv_arena *arena);
 _Noreturn void tv_refuse_nesting(tv_arena *arena);
 
 // TV_OP_COUNT when a program may not use an op of that name.
@@ -26,6 +27,7 @@ void tv_assemble_attributes(tv_arena *arena, tv_node *node, tv_attributes given)
 const tv_type *tv_assemble_array_type(tv_types *types, const tv_type *element, tv_integers dims,
                                       tv_integers bounds);
 const tv_type *tv_assemble_complex_type(tv_types *types, const tv_type *part);
+const tv_type *tv_assemble_future_type(tv_arena *arena, tv_type_list values);
 void tv_check_constant_type(tv_arena *arena, const tv_type *type);
 // From MLIR's raw form: every element or one for all, with booleans as bits or as bytes.
 const tv_attribute *tv_assemble_tensor(tv_arena *arena, const tv_type *type, const uint8_t *data,

@@ -4,6 +4,7 @@
 #include "compiler/read/parser.h"
 #include "compiler/read/sharding.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -25,6 +26,8 @@ enum {
   VHLO_TRANSPOSE = 16,
   VHLO_TYPE = 17,
   VHLO_BOUNDS = 18,
+  VHLO_ACCURACY_MODE = 19,
+  VHLO_ACCURACY = 20,
   VHLO_PART_OF_AXIS = 21,
   VHLO_AXIS = 22,
   VHLO_MESH_GROUPS = 23,
@@ -63,7 +66,14 @@ enum {
   SHARDY_SHARDINGS = 7,
   SHARDY_UNREDUCED_SHARDING = 15,
   SHARDY_UNREDUCED_SHARDINGS = 16,
+  SHARDY_SHARDING_WITH_REDUCTION = 17,
 };
+
+static _Noreturn void refuse_code(const tv_cursor *cursor, const char *dialect, uint64_t code) {
+  tv_refuse(cursor->file->arena, TV_UNIMPLEMENTED,
+            "Trivet does not know attribute number %" PRIu64 " of the dialect `%s`; upgrade Trivet", code,
+            dialect);
+}
 
 tv_integers tv_take_integers(tv_cursor *cursor) {
   int count = tv_take_count(cursor);
@@ -212,8 +222,11 @@ static const tv_attribute *decode_vhlo(tv_cursor *cursor) {
   case VHLO_MESH_AXIS:
   case VHLO_MESH:
     return decode_vhlo_mesh_part(cursor, code);
-  default:
+  case VHLO_ACCURACY_MODE:
+  case VHLO_ACCURACY:
     return NULL;
+  default:
+    refuse_code(cursor, "vhlo", code);
   }
 }
 
@@ -252,12 +265,18 @@ static const tv_attribute *decode_dimension(tv_cursor *cursor) {
   return tv_dimension_attribute(cursor->file->arena, axes, is_closed, has_priority ? (int64_t)priority : -1);
 }
 
-static const tv_attribute *decode_sharding(tv_cursor *cursor, bool has_unreduced) {
+static const tv_attribute *decode_sharding(tv_cursor *cursor, uint64_t code) {
   const tv_attribute *mesh = tv_take_attribute(cursor);
   tv_attribute_list dimensions = take_list(cursor);
   tv_attribute_list replicated = take_list(cursor);
-  tv_attribute_list unreduced = has_unreduced ? take_list(cursor) : (tv_attribute_list){0};
-  return tv_sharding_attribute(cursor->file->arena, mesh, dimensions, replicated, unreduced);
+  tv_attribute_list unreduced = code == SHARDY_SHARDING ? (tv_attribute_list){0} : take_list(cursor);
+  int64_t reduction = code == SHARDY_SHARDING_WITH_REDUCTION ? tv_take_signed(cursor) : TV_UNREDUCED_SUM;
+  if (reduction < 0 || reduction >= TV_UNREDUCED_KIND_COUNT)
+    tv_refuse(cursor->file->arena, TV_UNIMPLEMENTED,
+              "Trivet does not know reduction number %" PRId64 " of an unreduced sharding; upgrade Trivet",
+              reduction);
+  return tv_sharding_attribute(cursor->file->arena, mesh, dimensions, replicated, unreduced,
+                               (tv_unreduced_kind)reduction);
 }
 
 static const tv_attribute *decode_shardy(tv_cursor *cursor) {
@@ -286,13 +305,18 @@ static const tv_attribute *decode_shardy(tv_cursor *cursor) {
     return decode_dimension(cursor);
   case SHARDY_SHARDING:
   case SHARDY_UNREDUCED_SHARDING:
-    return decode_sharding(cursor, code == SHARDY_UNREDUCED_SHARDING);
+  case SHARDY_SHARDING_WITH_REDUCTION:
+    return decode_sharding(cursor, code);
   default:
+    // The codes between are sharding rules, which are hints, and parameters of ops that are refused.
+    if (code > SHARDY_SHARDING_WITH_REDUCTION)
+      refuse_code(cursor, "sdy", code);
     return NULL;
   }
 }
 
-// Attributes that we do not know are left out. The verifier misses any that an op needs.
+// Unknown attributes of other dialects than VHLO and Shardy are left out. The verifier misses any that an op
+// needs.
 static const tv_attribute *decode(const tv_table_entry *entry, bool is_type) {
   tv_cursor cursor = entry->bytes;
   if (entry->is_text)

@@ -2,6 +2,8 @@
 // adds its own for as long as it is being read.
 #include "compiler/read/bytecode.h"
 
+#include "base/integers.h"
+
 #include <string.h>
 
 enum {
@@ -83,7 +85,7 @@ static op_form find_form(const op_reader *reader, const char *name) {
               "portable artifact, or send it as text",
               name);
   }
-  if (form.op == TV_OP_COUNT || (form.version != 1 && form.version != tv_ops[form.op].version_count))
+  if (form.op == TV_OP_COUNT || form.version < 1 || form.version > tv_max(tv_ops[form.op].version_count, 1))
     tv_refuse_op(arena, name);
   return form;
 }

@@ -13,6 +13,8 @@ typedef enum {
   BOUNDED_ARRAY,
   TUPLE,
   FUNCTION,
+  FUTURE,
+  TF32,
   NOTHING,
   QUANTIZED,
   UNRANKED,
@@ -41,6 +43,7 @@ static const type_code vhlo_codes[] = {
     [31] = SCALAR(I2),            [32] = SCALAR(U2),          [33] = FORM(NOTHING),
     [35] = SCALAR(F8E4M3),        [36] = SCALAR(F8E3M4),      [37] = SCALAR(F4E2M1FN),
     [38] = SCALAR(F6E2M3FN),      [39] = SCALAR(F6E3M2FN),    [40] = SCALAR(F8E8M0FNU),
+    [34] = FORM(TF32),            [42] = FORM(FUTURE),        [43] = SCALAR(F8E5M3FNU),
 };
 
 static const type_code builtin_codes[] = {
@@ -119,6 +122,10 @@ const tv_attribute *tv_decode_type(tv_cursor *cursor, const char *dialect) {
     tv_type_list parameters = take_types(cursor);
     return tv_assemble_signature(types, parameters, take_types(cursor));
   }
+  case FUTURE:
+    return tv_type_attribute(arena, tv_assemble_future_type(arena, take_types(cursor)));
+  case TF32: // only a dot's algorithm names it
+    return tv_string_attribute(arena, "tf32", strlen("tf32"));
   case NOTHING:
     return NULL;
   case QUANTIZED:

@@ -53,11 +53,13 @@ const tv_attribute *tv_dimension_attribute(tv_arena *arena, tv_attribute_list ax
 
 const tv_attribute *tv_sharding_attribute(tv_arena *arena, const tv_attribute *mesh,
                                           tv_attribute_list dimensions, tv_attribute_list replicated,
-                                          tv_attribute_list unreduced) {
+                                          tv_attribute_list unreduced, tv_unreduced_kind reduction) {
   tv_attributes entries = {0};
   tv_add_attribute(arena, &entries, "mesh", mesh);
   tv_add_attribute(arena, &entries, "dimensions", tv_list_attribute(arena, dimensions));
   tv_add_attribute(arena, &entries, "replicated", tv_list_attribute(arena, replicated));
   tv_add_attribute(arena, &entries, "unreduced", tv_list_attribute(arena, unreduced));
+  if (reduction != TV_UNREDUCED_SUM)
+    tv_add_attribute(arena, &entries, "reduction", tv_integer_attribute(arena, reduction));
   return tv_dictionary_attribute(arena, entries);
 }

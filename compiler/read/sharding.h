@@ -3,7 +3,8 @@
 //   mesh       {axes: [{name, size}], device_ids: integers}
 //   axis       {name, pre_size?, size?}                    a part of an axis has the two sizes
 //   dimension  {axes: [axis], is_closed, priority?}
-//   sharding   {mesh: a name or a mesh, dimensions: [dimension], replicated: [axis], unreduced: [axis]}
+//   sharding   {mesh: a name or a mesh, dimensions: [dimension], replicated: [axis], unreduced: [axis],
+//               reduction?: a tv_unreduced_kind other than the sum}
 //   groups     {mesh: a name or a mesh, axes: [axis]}      StableHLO's replica groups, by axes
 //
 // A sharding for each value is a list of shardings, and manual axes are a list of names. The module's
@@ -12,6 +13,14 @@
 #define TRIVET_COMPILER_READ_SHARDING_H
 
 #include "compiler/ir/attribute.h"
+
+// What joins the partial results along unreduced axes, as Shardy numbers it.
+typedef enum {
+  TV_UNREDUCED_SUM,
+  TV_UNREDUCED_MAX,
+  TV_UNREDUCED_MIN,
+  TV_UNREDUCED_KIND_COUNT
+} tv_unreduced_kind;
 
 const tv_attribute *tv_mesh_attribute(tv_arena *arena, tv_attribute_list axes, tv_integers device_ids);
 // StableHLO's own form, whose ids are a tensor or NULL.
@@ -27,6 +36,6 @@ const tv_attribute *tv_dimension_attribute(tv_arena *arena, tv_attribute_list ax
                                            int64_t priority);
 const tv_attribute *tv_sharding_attribute(tv_arena *arena, const tv_attribute *mesh,
                                           tv_attribute_list dimensions, tv_attribute_list replicated,
-                                          tv_attribute_list unreduced);
+                                          tv_attribute_list unreduced, tv_unreduced_kind reduction);
 
 #endif

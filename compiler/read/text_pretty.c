@@ -72,6 +72,8 @@ static bool accept_key(tv_parser *parser, const tv_written_op *written, tv_op op
 }
 
 static void parse_keyword(tv_parser *parser, tv_written_op *written) {
+  if (written->op == TV_OP_DOT_GENERAL && tv_is_at(parser, "["))
+    tv_refuse_scaled_dot(parser->arena);
   if (accept_key(parser, written, TV_OP_DOT_GENERAL, "batching_dims")) {
     parse_axis_pairs(parser, written, "lhs_batching_dimensions", "rhs_batching_dimensions");
   } else if (accept_key(parser, written, TV_OP_DOT_GENERAL, "contracting_dims")) {

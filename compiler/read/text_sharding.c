@@ -95,11 +95,21 @@ static const tv_attribute *parse_dimension(tv_parser *parser) {
   return tv_dimension_attribute(parser->arena, axes, is_closed, priority);
 }
 
-// <@mesh, [{"x"}, {}], replicated={"y"}, unreduced={"z"}>
+static tv_unreduced_kind parse_unreduced_kind(tv_parser *parser) {
+  if (tv_accept(parser, "max"))
+    return TV_UNREDUCED_MAX;
+  if (tv_accept(parser, "min"))
+    return TV_UNREDUCED_MIN;
+  tv_accept(parser, "sum");
+  return TV_UNREDUCED_SUM;
+}
+
+// <@mesh, [{"x"}, {}], replicated={"y"}, unreduced=max{"z"}>
 const tv_attribute *tv_parse_sharding(tv_parser *parser) {
   tv_attribute_list dimensions = {0};
   tv_attribute_list replicated = {0};
   tv_attribute_list unreduced = {0};
+  tv_unreduced_kind reduction = TV_UNREDUCED_SUM;
   tv_expect(parser, "<");
   const tv_attribute *mesh = tv_accept(parser, "mesh") ? tv_parse_mesh(parser) : tv_parse_symbol(parser);
   tv_expect(parser, ",");
@@ -109,14 +119,16 @@ const tv_attribute *tv_parse_sharding(tv_parser *parser) {
   }
   while (tv_has_next_item(parser, ">")) {
     bool is_closed;
-    if (accept_field(parser, "replicated"))
+    if (accept_field(parser, "replicated")) {
       replicated = parse_axes(parser, &is_closed);
-    else if (accept_field(parser, "unreduced"))
+    } else if (accept_field(parser, "unreduced")) {
+      reduction = parse_unreduced_kind(parser);
       unreduced = parse_axes(parser, &is_closed);
-    else
+    } else {
       tv_expected(parser, "`replicated` or `unreduced`");
+    }
   }
-  return tv_sharding_attribute(parser->arena, mesh, dimensions, replicated, unreduced);
+  return tv_sharding_attribute(parser->arena, mesh, dimensions, replicated, unreduced, reduction);
 }
 
 const tv_attribute *tv_parse_shardings(tv_parser *parser) {

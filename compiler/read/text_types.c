@@ -63,6 +63,12 @@ static const tv_type *parse_tensor_body(tv_parser *parser) {
 static const tv_type *parse_dialect_type(tv_parser *parser) {
   if (tv_accept(parser, "!stablehlo.token"))
     return tv_scalar_type(parser->types, TV_TOKEN);
+  if (tv_accept(parser, "!stablehlo.future")) {
+    tv_expect(parser, "<");
+    const tv_type *value = tv_assemble_future_type(parser->arena, tv_parse_types(parser));
+    tv_expect(parser, ">");
+    return value;
+  }
   if (strncmp(parser->next, "!quant.", strlen("!quant.")) == 0)
     tv_refuse_quantized(parser->arena);
   const tv_attribute *aliased = tv_parse_aliased(parser, tv_parse_name(parser, '!'));

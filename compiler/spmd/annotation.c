@@ -1,6 +1,8 @@
 // Finds annotations, and reads Shardy's. The verifier has not looked into these attributes.
 #include "compiler/spmd/annotation.h"
 
+#include "compiler/read/sharding.h"
+
 #include <inttypes.h>
 
 void tv_refuse_annotation(const tv_annotation_reader *reader, const char *format, ...) {
@@ -142,8 +144,24 @@ tv_annotation tv_read_shardy_annotation(tv_annotation_reader *reader, const tv_a
   annotation.barred =
       read_axes(reader, mesh, entry(reader, sharding, "replicated", TV_ATTRIBUTE_LIST), &used);
   tv_axes unreduced = read_axes(reader, mesh, entry(reader, sharding, "unreduced", TV_ATTRIBUTE_LIST), &used);
+  if (tv_attributes_find(&sharding->dictionary, "reduction")) {
+    bool is_max = entry(reader, sharding, "reduction", TV_ATTRIBUTE_INTEGER)->integer == TV_UNREDUCED_MAX;
+    annotation.extremum = is_max ? TV_OP_MAXIMUM : TV_OP_MINIMUM;
+    annotation.extremum_axes = unreduced;
+    tv_axes_append(&annotation.barred, &unreduced);
+    unreduced = *TV_NO_AXES;
+  }
   annotation.sharding = tv_sharding_of(table, mesh->order, type->rank, table->scratch, &unreduced);
   return annotation;
+}
+
+const tv_sharding *tv_with_partial_extrema(tv_shardings *table, const tv_annotation *annotation,
+                                           const tv_sharding *sharding) {
+  if (!annotation->extremum_axes.count)
+    return sharding;
+  const tv_sharding *ordered = tv_in_order(table, sharding, annotation->order);
+  TV_CHECK(table->arena, ordered);
+  return tv_with_unreduced(table, annotation->order, ordered, &annotation->extremum_axes);
 }
 
 tv_axes tv_read_manual_axes(tv_annotation_reader *reader, const tv_attribute *sharding,

@@ -18,9 +18,13 @@ typedef struct {
   const tv_mesh *mesh;   // NULL for the text form, and for a mesh of one device
   bool *is_open;         // for each dimension: propagation may split it further
   tv_axes barred;        // but not along these
-  tv_axes manual;        // the text form only: along these, partitions hold arrays of their own
-  int only_partition;    // which holds the array alone; or -1
-  int64_t group;         // the values of one group are sharded alike; or -1
+  // An unreduced maximum or minimum. Both are idempotent, so copies of the result are valid partial results,
+  // and `sharding` is replicated along these axes. Partial results that come in are reduced at once.
+  tv_axes extremum_axes;
+  tv_op extremum;
+  tv_axes manual;     // the text form only: along these, partitions hold arrays of their own
+  int only_partition; // which holds the array alone; or -1
+  int64_t group;      // the values of one group are sharded alike; or -1
 } tv_annotation;
 
 // A malformed annotation escapes with INVALID_ARGUMENT.
@@ -36,6 +40,10 @@ _Noreturn void tv_refuse_annotation(const tv_annotation_reader *reader, const ch
     TV_PRINTF(2, 3);
 // Replicated, with all dimensions open or all closed.
 tv_annotation tv_plain_annotation(tv_shardings *table, int rank, bool is_open);
+
+// `sharding` as the host holds it: unreduced along the annotation's `extremum_axes` too.
+const tv_sharding *tv_with_partial_extrema(tv_shardings *table, const tv_annotation *annotation,
+                                           const tv_sharding *sharding);
 
 tv_annotation tv_read_shardy_annotation(tv_annotation_reader *reader, const tv_attribute *sharding,
                                         const tv_type *type);

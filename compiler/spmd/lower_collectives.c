@@ -6,6 +6,7 @@
 #include "compiler/passes/rewrite.h"
 #include "compiler/spmd/collective_groups.h"
 #include "compiler/spmd/collective_passes.h"
+#include "compiler/spmd/shard.h"
 
 #include <inttypes.h>
 
@@ -157,18 +158,17 @@ static tv_value *halve_rows(const lowering *job, tv_value *rows) {
   return tv_g_concatenate(graph, (tv_value *[]){pairs, tv_g_slice(graph, rows, 0, count - 1, 1, 1)}, 2, 0);
 }
 
-// An i32, on each member that of its own group.
-static tv_value *group_size(const lowering *job) {
+// An i32: each member's own item of a table of the collective.
+static tv_value *own_item(const lowering *job, const int64_t *table) {
   tv_graph_builder *graph = job->graph;
   const tv_collective *collective = &job->grouping.collective;
   tv_dims dims = {1, {collective->member_count}};
-  tv_value *sizes =
-      tv_g_constant(graph, (tv_tensor){tv_g_type(graph, TV_I64, &dims), collective->group_sizes, false});
+  tv_value *items = tv_g_constant(graph, (tv_tensor){tv_g_type(graph, TV_I64, &dims), table, false});
   tv_value *is_own = tv_g_compare(graph, "EQ", tv_g_iota(graph, tv_g_type(graph, TV_U32, &dims), 0),
                                   tv_g_broadcast(graph, member_number(graph, job->pass), &dims, NULL));
-  sizes = tv_g_convert(graph, sizes, TV_I32);
-  sizes = tv_g_select(graph, is_own, sizes, tv_g_full_bits(graph, sizes->type, 0));
-  return tv_g_reduce(graph, TV_OP_ADD, sizes, NULL, TV_DIMS(0));
+  items = tv_g_convert(graph, items, TV_I32);
+  items = tv_g_select(graph, is_own, items, tv_g_full_bits(graph, items->type, 0));
+  return tv_g_reduce(graph, TV_OP_ADD, items, NULL, TV_DIMS(0));
 }
 
 // Reduces a matrix to one row, in the order of the ranks. Smaller groups leave the last rows out.
@@ -177,7 +177,8 @@ static tv_value *fold_rows(const lowering *job, tv_value *rows) {
   tv_element element = rows->type->element;
   if (job->has_known_reducer && tv_is_narrow_float(element))
     rows = tv_g_convert(graph, rows, TV_F32);
-  tv_value *size = job->grouping.smallest < job->size ? group_size(job) : NULL;
+  tv_value *size =
+      job->grouping.smallest < job->size ? own_item(job, job->grouping.collective.group_sizes) : NULL;
   while (!size && rows->type->dims[0] > LONGEST_FOLD)
     rows = halve_rows(job, rows);
   tv_value *total = tv_g_slice(graph, rows, 0, 0, 1, 1);
@@ -296,6 +297,22 @@ static tv_value *lower_permute(const lowering *job, tv_value *operand) {
   return exchange(job, collective->kind, operand, NO_AXIS, operand->type, NO_AXIS);
 }
 
+// An all-gather and a dynamic slice, since a plan's sources are fixed.
+static tv_value *broadcast_from_root(const lowering *job, tv_value *operand, tv_value *roots, int index) {
+  tv_graph_builder *graph = job->graph;
+  const tv_collective *collective = &job->grouping.collective;
+  const tv_type *type = operand->type;
+  if (job->size > 1 && type->count) {
+    tv_value *root = tv_g_reshape(graph, tv_g_slice(graph, roots, 0, index, 1, 1), &(tv_dims){0});
+    tv_value *rows = collect_rows(job, TV_ALL_GATHER, operand, NO_AXIS);
+    operand = reshape_as(graph, tv_g_slice_at(graph, rows, 0, tv_g_convert(graph, root, TV_I64), 1), type);
+  }
+  if (job->grouping.smallest > 1)
+    return operand;
+  tv_value *is_listed = is(graph, own_item(job, collective->sources), "GE", 0);
+  return tv_g_select(graph, spread(graph, is_listed, type), operand, tv_g_full_bits(graph, type, 0));
+}
+
 // The operands are the rows, the start of the result, and then lists: where the slices start, their sizes,
 // where they go, and the sizes that arrive, which the senders know too.
 static void check_ragged(const lowering *job, tv_value **operands) {
@@ -368,6 +385,9 @@ static bool lower_node(tv_rewriter *rewriter, const tv_node *node, tv_value **op
     lower_all_reduce(&job, operands, results);
   else if (node->op == TV_OP_CUSTOM_CALL)
     results[0] = lower_ragged(&job, operands);
+  else if (node->op == TV_OP_COLLECTIVE_BROADCAST && tv_node_integer(node, "has_dynamic_root"))
+    for (int i = 0; i < node->results.count; i++)
+      results[i] = broadcast_from_root(&job, operands[i], operands[node->results.count], i);
   else
     for (int i = 0; i < node->results.count; i++)
       results[i] = lower_array(&job, operands[i], tv_result(node, i)->type);

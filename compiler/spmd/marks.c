@@ -2,6 +2,7 @@
 
 #include "compiler/passes/passes.h"
 #include "compiler/spmd/fixed_windows.h"
+#include "compiler/spmd/shard.h"
 
 #include <stdlib.h>
 
@@ -81,6 +82,10 @@ static tv_value *cross_border(tv_rewriter *rewriter, tv_value *value, const tv_t
   outside.barred = tv_axes_joined(&others, manual);
   if (is_entry)
     value = constrain(rewriter, value, outside);
+  tv_peers partial = {outside.order, tv_axes_start_within(&outside.extremum_axes, manual)};
+  if (!is_entry && partial.axes.count)
+    value = tv_g_all_reduce(&(tv_spmd_builder){.graph = graph, .table = state->marks->reader.table}, &partial,
+                            value, outside.extremum);
   tv_node *node = tv_g_node(graph, TV_OP_MANUAL_BORDER, &value, 1);
   *tv_map_place(graph->arena, &state->marks->borders, &node, sizeof(tv_node *)) = border;
   value = tv_g_result(graph, node, type);

@@ -363,7 +363,7 @@ static void partition_nodes(partitioner *p, const tv_block *block) {
 static tv_array_tiling tiling_for_host(const partitioner *p, const tv_annotation *annotation,
                                        const tv_sharding *sharding) {
   if (annotation->only_partition < 0)
-    return *tv_tiling_of(p->table, sharding);
+    return *tv_tiling_of(p->table, tv_with_partial_extrema(p->table, annotation, sharding));
   int64_t partition = annotation->only_partition;
   return (tv_array_tiling){TV_TILING_ONE_PARTITION,
                            .partitions = {TV_COPY_ARRAY(p->table->arena, int64_t, &partition, 1), 1}};
@@ -377,6 +377,9 @@ static const tv_array_tiling *receive_parameters(partitioner *p, tv_values param
     const tv_annotation *annotation = &p->marks->parameters[i];
     tv_shard shard = {tv_g_parameter(graph, propagated_type(p, old)), old->type, propagated_sharding(p, old)};
     tilings[i] = tiling_for_host(p, annotation, shard.sharding);
+    if (annotation->extremum_axes.count)
+      shard.value = tv_g_all_reduce(&p->spmd, &(tv_peers){annotation->order, annotation->extremum_axes},
+                                    shard.value, annotation->extremum);
     if (annotation->only_partition >= 0 && old->type->count) {
       shard.value = tv_g_select(graph, is_partition(p, annotation->only_partition), shard.value,
                                 tv_g_neutral(graph, TV_OP_ADD, old->type));

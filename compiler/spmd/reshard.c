@@ -53,6 +53,10 @@ static tv_value *reduce_among(tv_spmd_builder *spmd, const tv_peers *peers, tv_v
   return tv_result(node, 0);
 }
 
+tv_value *tv_g_all_reduce(tv_spmd_builder *spmd, const tv_peers *peers, tv_value *value, tv_op op) {
+  return reduce_among(spmd, peers, value, op, -1);
+}
+
 typedef struct {
   TV_LIST(int64_t) ids;
   bool moves_any;

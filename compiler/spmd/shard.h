@@ -54,6 +54,7 @@ tv_value *tv_g_pad_along(tv_graph_builder *graph, tv_value *array, tv_value *fil
 tv_value *tv_g_window_at(tv_graph_builder *graph, tv_value *array, tv_value *filler, int dim, tv_value *start,
                          int64_t length);
 
+tv_value *tv_g_all_reduce(tv_spmd_builder *spmd, const tv_peers *peers, tv_value *value, tv_op op);
 tv_value *tv_g_all_gather(tv_spmd_builder *spmd, const tv_peers *peers, tv_value *value, int dim);
 tv_value *tv_g_all_to_all(tv_spmd_builder *spmd, const tv_peers *peers, tv_value *value, int split_dim,
                           int joined_dim);

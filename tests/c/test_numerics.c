@@ -127,7 +127,8 @@ static const struct {
     {TV_OP_TANH, tanhl, 3, 3},       {TV_OP_LOGISTIC, logistic, 3, 3},
     {TV_OP_ERF, erfl, 3, 4},         {TV_OP_RSQRT, inverse_root, 1.5, 1.5},
     {TV_OP_SINE, sinl, 1, 1},        {TV_OP_COSINE, cosl, 1, 1},
-    {TV_OP_TAN, tanl, 1, 1},
+    {TV_OP_TAN, tanl, 1, 1},         {TV_OP_EXP2, exp2l, 1, 1},
+    {TV_OP_LOG2, log2l, 0.7, 0.7},
 };
 
 static double smallest_normal(tv_element element) {

@@ -74,7 +74,7 @@ static void the_plugin_announces_its_versions(void **state) {
   assert_int_equal(GetPjrtApi()->pjrt_api_version.minor_version, 112);
   const PJRT_NamedValue *attribute = ASK(Plugin_Attributes, attributes, .extension_start = NULL);
   assert_string_equal(attribute->name, "stablehlo_current_version");
-  assert_memory_equal(attribute->int64_array_value, ((int64_t[]){1, 17, 0}), 3 * sizeof(int64_t));
+  assert_memory_equal(attribute->int64_array_value, ((int64_t[]){1, 27, 0}), 3 * sizeof(int64_t));
 }
 
 static void older_and_newer_hosts_keep_their_other_bytes(void **state) {

@@ -20,13 +20,16 @@ static void every_version_of_bytecode_gives_the_graph_of_its_text(void **state) 
   }
   assert_string_equal(load_fixture("recent-1.17.0.mlirbc")->printed.data,
                       load_fixture("recent.mlir")->printed.data);
+  assert_string_equal(load_fixture("latest-1.27.0.mlirbc")->printed.data,
+                      load_fixture("latest.mlir")->printed.data);
 }
 
 static void the_fixtures_hold_every_op_that_a_program_may_use(void **state) {
   (void)state;
   const char *all =
-      tv_arena_printf(&scratch, "%s%s%s", load_fixture("classic.mlir")->printed.data,
-                      load_fixture("recent.mlir")->printed.data, load_fixture("chlo.mlir")->printed.data);
+      tv_arena_printf(&scratch, "%s%s%s%s", load_fixture("latest.mlir")->printed.data,
+                      load_fixture("classic.mlir")->printed.data, load_fixture("recent.mlir")->printed.data,
+                      load_fixture("chlo.mlir")->printed.data);
   for (tv_op op = 0; op < TV_OP_COUNT; op++) {
     const char *name = tv_ops[op].name;
     if (!strstr(name, "trivet.") && !strstr(all, tv_arena_printf(&scratch, " %s ", name)) &&
@@ -162,6 +165,10 @@ static void errors_in_bytecode_give_the_cause_and_the_source_line(void **state) 
   expect_refused(replace_once(bytecode, "tan_v2", "tan_v7"),
                  "model.py:12:7: Trivet does not know the op `vhlo.tan_v7`");
   expect_refused(replace_once(bytecode, "R\x0d", "R\x0f"), "bytecode of version 7");
+  // A sharding's entry starts with its code, 17, which is written as 0x23.
+  tv_text latest = read_fixture("latest-1.27.0.mlirbc");
+  expect_refused(replace_once(latest, "\x23\x05\x05\x2b\x2b", "\x25\x05\x05\x2b\x2b"),
+                 "attribute number 18 of the dialect `sdy`");
   bytecode.length /= 2;
   expect_refused(bytecode, "cut short or damaged");
 }
@@ -223,8 +230,9 @@ static size_t random_below(uint64_t *seed, size_t limit) {
 static void mutated_programs_give_a_graph_or_an_error(void **state) {
   (void)state;
   enum { TRIALS = 1500 };
-  static const char *const names[] = {"classic.mlir", "recent.mlir", "classic-0.9.0.mlirbc",
-                                      "classic-1.17.0.mlirbc", "recent-1.17.0.mlirbc"};
+  static const char *const names[] = {"classic.mlir",         "recent.mlir",
+                                      "classic-0.9.0.mlirbc", "classic-1.17.0.mlirbc",
+                                      "recent-1.17.0.mlirbc", "latest-1.27.0.mlirbc"};
   uint64_t seed = 1;
   for (int i = 0; i < TV_COUNT_OF(names); i++) {
     tv_text text = read_fixture(names[i]);

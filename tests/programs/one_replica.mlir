@@ -62,6 +62,17 @@ func.func @main() {
   %partition_wanted = stablehlo.constant dense<0> : tensor<ui32>
   stablehlo.custom_call @check.expect_eq(%partition, %partition_wanted) {has_side_effect = true} : (tensor<ui32>, tensor<ui32>) -> ()
 
+  // Asynchronous collectives, and a root that is an operand.
+  %future = "stablehlo.async_start"(%x) ({
+    ^bb0(%own: tensor<3xf32>):
+      %all = "stablehlo.all_gather"(%own) {all_gather_dim = 0 : i64, replica_groups = dense<0> : tensor<1x1xi64>} : (tensor<3xf32>) -> tensor<3xf32>
+      stablehlo.return %all : tensor<3xf32>
+  }) : (tensor<3xf32>) -> !stablehlo.future<tensor<3xf32>>
+  %awaited = "stablehlo.async_done"(%future) : (!stablehlo.future<tensor<3xf32>>) -> tensor<3xf32>
+  %roots = stablehlo.constant dense<0> : tensor<1xi32>
+  %from_root = "stablehlo.collective_broadcast"(%awaited, %roots) {has_dynamic_root, replica_groups = dense<0> : tensor<1x1xi64>} : (tensor<3xf32>, tensor<1xi32>) -> tensor<3xf32>
+  stablehlo.custom_call @check.expect_eq(%from_root, %sum_wanted) {has_side_effect = true} : (tensor<3xf32>, tensor<3xf32>) -> ()
+
   // Sharding.
   %constrained = sdy.sharding_constraint %x <@mesh, [{"only"}]> : tensor<3xf32>
   sdy.sharding_group %constrained group_id=0 : tensor<3xf32>

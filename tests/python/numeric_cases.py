@@ -3,6 +3,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
+
+HAS_NEWEST_JAX = jax.__version_info__ >= (0, 12, 2)
+needs_newest_jax = pytest.mark.skipif(
+    not HAS_NEWEST_JAX, reason="needs JAX 0.12.2; see scripts/test-newest-jax"
+)
 
 
 def name_of(dtype):

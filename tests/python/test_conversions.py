@@ -4,14 +4,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from numeric_cases import assert_identical, compute, edge_integers, name_of
+from numeric_cases import HAS_NEWEST_JAX, assert_identical, compute, edge_integers, name_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 SMALL_INTEGERS = [jnp.int2, jnp.uint2, jnp.int4, jnp.uint4, np.int8, np.uint8]
-# Those of StableHLO 1.17.0. JAX itself refuses to send a later type to a plugin that announces that version.
 EIGHT_BITS = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
 SMALL_FLOATS = [jnp.float4_e2m1fn] + [getattr(jnp, f"float8_{name}") for name in EIGHT_BITS]
+if HAS_NEWEST_JAX:
+    SMALL_FLOATS += [jnp.float6_e2m3fn, jnp.float6_e3m2fn, jnp.float8_e5m3fnu]
 WIDE_INTEGERS = [np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 WIDE_FLOATS = [jnp.bfloat16, np.float16, np.float32, np.float64]
 SMALL = [np.bool_, *SMALL_INTEGERS, *SMALL_FLOATS]
@@ -39,7 +40,11 @@ def check_conversions(values, targets):
     exact = values.astype(np.float64)
     for target, actual in zip(targets, results, strict=True):
         # A format with no NaN may answer anything to one, and subnormal f32 may be taken for zero.
-        is_defined = ~np.isnan(exact) if target is jnp.float4_e2m1fn else np.ones(len(values), bool)
+        is_defined = (
+            ~np.isnan(exact)
+            if name_of(target).startswith(("float4", "float6"))
+            else np.ones(len(values), bool)
+        )
         if target is np.bool_:
             is_defined &= (exact == 0) | ~(abs(exact) < np.finfo(np.float32).tiny)
         assert_identical(actual[is_defined], reference(values, target)[is_defined], name_of(target))

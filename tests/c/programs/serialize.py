@@ -1,4 +1,7 @@
-"""Writes the bytecode that test_reader.c compares with the programs here. Run it after editing one."""
+"""Writes the bytecode that test_reader.c compares with the programs here. Run it after editing one.
+
+It needs JAX 0.12.2 or later.
+"""
 
 from pathlib import Path
 
@@ -7,7 +10,11 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
 # These give versions 0, 1, 3, 4 and 6 of MLIR's format.
-VERSIONS = {"classic": ["0.9.0", "0.10.0", "0.12.0", "0.14.0", "1.17.0"], "recent": ["1.17.0"]}
+VERSIONS = {
+    "classic": ["0.9.0", "0.10.0", "0.12.0", "0.14.0", "1.17.0"],
+    "recent": ["1.17.0"],
+    "latest": ["1.27.0"],
+}
 
 
 def main() -> None:

@@ -147,3 +147,23 @@ def test_a_dimension_of_size_one_is_replicated(run_and_explain, trivet):
 def test_malformed_shardings_are_refused(trivet, attribute, message):
     program = adding(attribute, "", meshes='sdy.mesh @m = <["x"=4]>')
     assert message in trivet("explain", "-", stdin=program, status=1).stderr
+
+
+@pytest.mark.parametrize(("kind", "reduce"), [("max", np.max), ("min", np.min)])
+def test_unreduced_extremum_leaves_a_manual_region(run_and_explain, kind, reduce):
+    row = "tensor<1x6xf32>"
+    program = module(
+        f"""(%a: {T}) -> {row} {{
+          %b = sdy.manual_computation(%a) in_shardings=[<@mesh, [{{"x"}}, {{}}]>]
+              out_shardings=[<@mesh, [{{}}, {{}}], unreduced={kind}{{"x"}}>]
+              manual_axes={{"x"}} (%own: {row}) {{
+            sdy.return %own : {row}
+          }} : ({T}) -> {row}
+          %c = sdy.sharding_constraint %b <@mesh, [{{}}, {{}}], unreduced={kind}{{"x"}}> : {row}
+          %d = sdy.sharding_constraint %c <@mesh, [{{}}, {{}}]> : {row}
+          return %d : {row}
+        }}""",
+        meshes='sdy.mesh @mesh = <["x"=4]>',
+    )
+    a = digits(4, 6)
+    np.testing.assert_array_equal(run_and_explain(program, a)[0], reduce(a, 0, keepdims=True))

@@ -151,3 +151,17 @@ def test_a_scan_stacks_addends_without_reducing_them():
         compiled = jax.jit(stack).lower(*arguments).compile()
         assert collectives(compiled) == []
         np.testing.assert_array_equal(jax.reshard(compiled(*arguments), P()), a @ b)
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 11, 2), reason="JAX has only unreduced sums")
+@pytest.mark.parametrize("kind", ["max", "min"])
+def test_unreduced_extremum_passes_between_programs(kind):
+    from jax._src.partition_spec import UnreducedKind
+
+    mesh = mesh_of(2, 2, axis_types=(AxisType.Explicit,) * 2)
+    partial = P("y", unreduced={"x"}, unreduced_kind=UnreducedKind[kind])
+    x = digits(6, 8)
+    with jax.set_mesh(mesh):
+        reduce = jax.jit(lambda a: getattr(lax, f"reduce_{kind}")(a, (0,), out_sharding=partial))
+        result = jax.jit(lambda a: jax.reshard(a, P()))(reduce(jax.device_put(x, on(mesh, "x", "y"))))
+    np.testing.assert_array_equal(result, getattr(x, kind)(0))
