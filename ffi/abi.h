@@ -1,4 +1,4 @@
-// The binary interface of XLA's foreign function interface, version 0.5: what a handler is given, and what it
+// The binary interface of XLA's foreign function interface, version 0.6: what a handler is given, and what it
 // may ask for.
 #ifndef TRIVET_FFI_ABI_H
 #define TRIVET_FFI_ABI_H
@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { XLA_FFI_API_MAJOR = 0, XLA_FFI_API_MINOR = 5 };
+enum { XLA_FFI_API_MAJOR = 0, XLA_FFI_API_MINOR = 6 };
 
 // These are opaque to handlers.
 typedef tv_status XLA_FFI_Error;
@@ -211,6 +211,12 @@ typedef struct {
   const void *extension; // out
 } XLA_FFI_FindExtension_Args;
 
+typedef struct {
+  XLA_FFI_HEADER;
+  XLA_FFI_Context *ctx;
+  int32_t replica_id, partition_id, replica_count, partition_count; // out
+} XLA_FFI_LogicalDeviceInfo_Args;
+
 struct XLA_FFI_Api {
   XLA_FFI_HEADER;
   XLA_FFI_Api_Version api_version;
@@ -235,6 +241,7 @@ struct XLA_FFI_Api {
   XLA_FFI_Error *(*DeviceOrdinal_Get)(XLA_FFI_Question_Args *args);
   XLA_FFI_Error *(*FindExtension)(XLA_FFI_FindExtension_Args *args);
   XLA_FFI_Error *(*CustomOptions_Get)(XLA_FFI_Question_Args *args);
+  XLA_FFI_Error *(*LogicalDeviceInfo_Get)(XLA_FFI_LogicalDeviceInfo_Args *args);
 };
 
 #endif

@@ -183,6 +183,19 @@ static XLA_FFI_Error *get_custom_options(XLA_FFI_Question_Args *args) {
   return NULL;
 }
 
+static XLA_FFI_Error *get_logical_device(XLA_FFI_LogicalDeviceInfo_Args *args) {
+  if (!args->ctx || args->struct_size < sizeof *args)
+    return tv_error(TV_INVALID_ARGUMENT, "LogicalDeviceInfo_Get needs a context, and arguments of full size");
+  const tv_ffi_run *run = &args->ctx->run;
+  if (!run->partition_count)
+    return tv_error(TV_FAILED_PRECONDITION, "a handler has no logical device until it executes");
+  args->replica_id = run->member_number / run->partition_count;
+  args->partition_id = run->member_number % run->partition_count;
+  args->replica_count = run->replica_count;
+  args->partition_count = run->partition_count;
+  return NULL;
+}
+
 const XLA_FFI_Api tv_ffi_api = {
     .struct_size = sizeof(XLA_FFI_Api),
     .api_version = {sizeof(XLA_FFI_Api_Version), NULL, XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR},
@@ -206,4 +219,5 @@ const XLA_FFI_Api tv_ffi_api = {
     .DeviceOrdinal_Get = get_device_ordinal,
     .FindExtension = find_extension,
     .CustomOptions_Get = get_custom_options,
+    .LogicalDeviceInfo_Get = get_logical_device,
 };

@@ -83,11 +83,12 @@ static tv_status *check_version(XLA_FFI_Handler *handler, XLA_FFI_Stage stage) {
   TV_TRY(handler(&frame));
   int major = metadata.api_version.major_version, minor = metadata.api_version.minor_version;
   int oldest = stage == XLA_FFI_Stage_EXECUTE ? OLDEST_MINOR : OLDEST_MINOR_WITH_STATE;
-  if (major != XLA_FFI_API_MAJOR || minor < oldest || minor > XLA_FFI_API_MINOR)
+  // A later minor version only appends entries, and its handlers check the table's size before they use one.
+  if (major != XLA_FFI_API_MAJOR || minor < oldest)
     return tv_error(TV_FAILED_PRECONDITION,
-                    "the handler was built for version %d.%d of XLA's FFI, and Trivet serves %d.%d to %d.%d; "
-                    "build it with the headers of JAX 0.10, or upgrade Trivet",
-                    major, minor, XLA_FFI_API_MAJOR, oldest, XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);
+                    "the handler was built for version %d.%d of XLA's FFI, and Trivet serves %d.%d and its "
+                    "later minor versions; build it with the headers of JAX 0.10 to 0.12, or upgrade Trivet",
+                    major, minor, XLA_FFI_API_MAJOR, oldest);
   return NULL;
 }
 

@@ -177,3 +177,21 @@ extern "C" XLA_FFI_Error *from_the_future(XLA_FFI_CallFrame *frame) {
   reinterpret_cast<XLA_FFI_Metadata_Extension *>(frame->extension_start)->metadata->api_version.major_version = 7;
   return error;
 }
+
+extern "C" XLA_FFI_Error *of_a_later_minor_version(XLA_FFI_CallFrame *frame) {
+  XLA_FFI_Error *error = scale(frame);
+  if (frame->extension_start)
+    reinterpret_cast<XLA_FFI_Metadata_Extension *>(frame->extension_start)->metadata->api_version.minor_version = 99;
+  return error;
+}
+
+#if XLA_FFI_API_MINOR >= 6
+static ffi::Error DescribePlace(ffi::LogicalDeviceInfo place, ffi::ResultBufferR1<ffi::S32> out) {
+  int32_t facts[] = {place.replica_id, place.partition_id, place.replica_count, place.partition_count};
+  std::memcpy(out->typed_data(), facts, sizeof facts);
+  return ffi::Error::Success();
+}
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(describe_place, DescribePlace,
+                              ffi::Ffi::Bind().Ctx<ffi::LogicalDeviceInfo>().Ret<ffi::BufferR1<ffi::S32>>());
+#endif

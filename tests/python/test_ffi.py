@@ -13,7 +13,9 @@ import numpy as np
 import pytest
 from conftest import runs_once
 from jax import lax
+from jax._src.lib import xla_client
 from jax.errors import JaxRuntimeError
+from numeric_cases import needs_newest_jax
 
 pytestmark = runs_once
 
@@ -36,7 +38,7 @@ def library(library_path):
     library = ctypes.CDLL(library_path)
     for name in PLAIN.split():
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="cpu")
-    for name in ["describe_run", "from_the_future"]:
+    for name in ["describe_run", "from_the_future", "of_a_later_minor_version"]:
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="trivet")
     library.counter_id.restype = library.counter_info.restype = ctypes.c_void_p
     counter = {"type_id": library.counter_id(), "type_info": library.counter_info()}
@@ -183,6 +185,22 @@ def test_a_handler_learns_about_its_run():
     first, second = np.asarray(program()), np.asarray(program())
     assert first[0, 0] == first[1, 0] != second[0, 0]
     assert first[0, 1] == 0 and first[0, 2] >= 1 and first[0, 3]
+
+
+@needs_newest_jax
+def test_a_handler_learns_its_logical_device(library):
+    jax.ffi.register_ffi_target(
+        "describe_place", jax.ffi.pycapsule(library.describe_place), platform="trivet"
+    )
+    devices = xla_client.make_c_api_client("trivet", {"devices": "cpu:3"}).devices()
+    describe = jax.ffi.ffi_call("describe_place", np.zeros(4, np.int32))
+    mesh = jax.sharding.Mesh(np.array(devices[::-1]), "i")
+    mapped = jax.shard_map(lambda x: x + describe(), mesh=mesh, in_specs=jax.P("i"), out_specs=jax.P("i"))
+    assert jax.jit(mapped)(np.zeros(12, np.int32)).reshape(3, 4).tolist() == [[0, i, 1, 3] for i in range(3)]
+
+
+def test_a_handler_of_a_later_minor_version_runs():
+    np.testing.assert_array_equal(scale(X, target="of_a_later_minor_version"), 2 * X)
 
 
 @pytest.mark.parametrize(
