@@ -1,47 +1,26 @@
 """What the callback hooks put into JAX. A callback travels as StableHLO's sends and receives."""
 
 from collections.abc import Callable, Sequence
-from types import ModuleType
 from typing import Any
 
 import numpy as np
+from jax.interpreters import mlir
 
-from trivet import PLATFORM
-
-
-class _Overlay:
-    """An object with some of its attributes replaced."""
-
-    def __init__(self, original: object, **replaced: object) -> None:
-        self._original = original
-        vars(self).update(replaced)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._original, name)
+from trivet import PLATFORM, reported_errors
+from trivet.overlay import Overlay
 
 
 def with_trivet_route(emit_callback: Callable[..., Any]) -> Callable[..., Any]:
     """Extends JAX's `emit_python_callback`, which writes sends and receives only for the TPU."""
 
-    def emit(context: Any, *arguments: Any, **options: Any) -> Any:
+    def emit(context: Any, callback: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         if tuple(context.module_context.platforms) == (PLATFORM,):
-            context = context.replace(module_context=_Overlay(context.module_context, platforms=("tpu",)))
+            context = context.replace(module_context=Overlay(context.module_context, platforms=("tpu",)))
             options.pop("partitioned", None)  # on one device, the shard is the whole
-        return emit_callback(context, *arguments, **options)
+            callback = reported_errors.watched(callback)
+        return emit_callback(context, callback, *arguments, **options)
 
     return emit
-
-
-def with_trivet_as_host(xla_bridge: ModuleType) -> object:
-    """A view of `xla_bridge` that offers Trivet's devices when JAX's cpu backend is switched off."""
-
-    def local_devices(*arguments: Any, backend: Any = None, **options: Any) -> Any:
-        started = xla_bridge.backends()
-        if backend == "cpu" and "cpu" not in started and PLATFORM in started:
-            backend = PLATFORM
-        return xla_bridge.local_devices(*arguments, backend=backend, **options)
-
-    return _Overlay(xla_bridge, local_devices=local_devices)
 
 
 class _Buffer(np.ndarray[Any, Any]):
@@ -74,7 +53,6 @@ def lower_buffer_callback(
     **_: object,
 ) -> Any:
     """Lowers `buffer_callback` to an ordinary callback, whose buffers are copies on the host."""
-    from jax._src import callback as jax_callback
     from jax.experimental.buffer_callback import ExecutionStage
 
     result_types = context.avals_out
@@ -92,7 +70,7 @@ def lower_buffer_callback(
             raise ValueError("A buffer callback must not return any values; write them into its outputs.")
         return results
 
-    return jax_callback.emit_python_callback(
+    return mlir.emit_python_callback(
         context,
         fill_results,
         None,

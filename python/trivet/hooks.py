@@ -1,17 +1,26 @@
 """Switches on the features that JAX keeps for its own platforms.
 
-Each hook reaches into JAX's private modules, which any release may change. So a hook does its own
-imports, and one that fails costs only its feature. To add one, write a function under `@hook` and a
-test of the feature in tests/python.
+This is the one module that imports JAX's private modules, which any release may change. So a hook does
+its own imports, and one that fails costs only its feature. To add one, write a function under `@hook`
+and a test of the feature in tests/python.
 """
 
+import atexit
+import contextvars
 import logging
 import os
-from collections.abc import Callable
-from functools import partial
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, wraps
+from types import FunctionType
 from typing import Any
 
-from trivet import PLATFORM, offloading
+import jax
+from jax._src import xla_bridge as xla_bridge  # jax_plugin.py registers the library with it
+
+from trivet import PLATFORM
+from trivet.overlay import Overlay
 
 Installer = Callable[[], None]
 
@@ -29,8 +38,6 @@ def hook(feature: str) -> Callable[[Installer], Installer]:
 
 
 def install_all() -> None:
-    import jax
-
     for feature, install in HOOKS.items():
         try:
             install()
@@ -67,8 +74,6 @@ def _start_optionally() -> None:
 
     This keeps the error for whoever asks for Trivet's devices.
     """
-    from jax._src import xla_bridge
-
     # PJRT_NAMES_AND_LIBRARY_PATHS makes Trivet the default, and that user must see the error.
     registration = xla_bridge._backend_factories[PLATFORM]
     if registration.priority < 0 and not registration.fail_quietly:
@@ -95,15 +100,61 @@ def _allow_callbacks() -> None:
     public_mlir.emit_python_callback = callback.emit_python_callback
 
 
+def _host_platform() -> str:
+    """What stands for "cpu": Trivet, where JAX_PLATFORMS leaves JAX's own cpu backend out."""
+    started = xla_bridge.backends()
+    return PLATFORM if "cpu" not in started and PLATFORM in started else "cpu"
+
+
 @hook("callbacks without JAX's cpu backend")
 def _host_callbacks() -> None:
-    """JAX puts a callback's arguments on its cpu backend, which JAX_PLATFORMS=trivet leaves out."""
+    """JAX puts a callback's arguments on its cpu backend."""
     from jax._src import callback, debugging
 
-    from trivet.callbacks import with_trivet_as_host
+    def local_devices(*arguments: Any, backend: Any = None, **options: Any) -> Any:
+        options["backend"] = _host_platform() if backend == "cpu" else backend
+        return xla_bridge.local_devices(*arguments, **options)
 
     for module, name in [(callback, "xb"), (debugging, "xla_bridge")]:
-        setattr(module, name, with_trivet_as_host(getattr(module, name)))
+        setattr(module, name, Overlay(getattr(module, name), local_devices=local_devices))
+
+
+@hook("going on after a callback has raised")
+def _drop_failed_tokens() -> None:
+    """JAX would raise a failed token's error again for later ordered effects, barriers and at exit."""
+    from jax._src import dispatch
+
+    from trivet import reported_errors
+
+    token_set: Any = dispatch.RuntimeTokenSet
+    jax_get_token, jax_wait = token_set.get_token_input, token_set.block_until_ready
+
+    def drop_if_reported(tokens: dict[Any, Any], key: Any, devices: Iterable[Any]) -> None:
+        if next(iter(devices)).platform == PLATFORM and reported_errors.has_reported_error(tokens[key]):
+            del tokens[key]
+
+    def drop_all_reported(tokens: Any) -> None:
+        for effect, token in list(tokens.current_tokens.items()):
+            drop_if_reported(tokens.current_tokens, effect, token._buf.devices())
+        for device in list(tokens.output_runtime_tokens):
+            drop_if_reported(tokens.output_runtime_tokens, device, [device])
+
+    def get_token_input(self: Any, eff: Any, devices: list[Any]) -> Any:
+        if token := self.current_tokens.get(eff):
+            drop_if_reported(self.current_tokens, eff, token._buf.devices())
+        return jax_get_token(self, eff, devices)
+
+    def block_until_ready(self: Any) -> None:
+        try:
+            jax_wait(self)
+        except jax.errors.JaxRuntimeError:
+            drop_all_reported(self)
+            raise
+
+    reported_errors.start_recording()
+    token_set.get_token_input = get_token_input
+    token_set.block_until_ready = block_until_ready
+    atexit.register(drop_all_reported, dispatch.runtime_tokens)  # runs before JAX's own wait
 
 
 def _register_callback_rule(primitive: Any, rule: Callable[..., Any]) -> None:
@@ -145,9 +196,45 @@ def _allow_buffer_callback() -> None:
 
 @hook("the persistent compilation cache")
 def _allow_persistent_cache() -> None:
-    from trivet import persistent_cache
+    from jax._src import compilation_cache, config, lru_cache
 
-    persistent_cache.install()
+    jax_is_cache_used = compilation_cache.is_cache_used
+    jax_read = compilation_cache.get_executable_and_time
+    suffix = lru_cache._CACHE_SUFFIX
+
+    @wraps(jax_is_cache_used)
+    def is_cache_used(backend: Any) -> bool:
+        """JAX has a list of the platforms that can serialize."""
+        if backend.platform != PLATFORM:
+            return jax_is_cache_used(backend)
+        # A yes would have JAX hash every program, with nowhere to keep it.
+        if compilation_cache._cache is None and not config.compilation_cache_dir.value:
+            return False
+        stand_in: Any = Overlay(backend, platform="cpu")
+        return jax_is_cache_used(stand_in)
+
+    @wraps(jax_read)
+    def read(key: str, options: Any, backend: Any, *rest: Any, **named: Any) -> Any:
+        """JAX writes in place and never twice, so a writer that is killed would spoil its entry for good."""
+        try:
+            return jax_read(key, options, backend, *rest, **named)
+        except Exception as error:
+            folder = getattr(compilation_cache._cache, "_path", None)
+            if backend.platform != PLATFORM or folder is None or not _remove(folder / f"{key}{suffix}"):
+                raise
+            logging.getLogger(PLATFORM).warning("Replacing %s in the compilation cache: %s", key, error)
+            return None, None
+
+    compilation_cache.is_cache_used = is_cache_used
+    compilation_cache.get_executable_and_time = read  # type: ignore[assignment]
+
+
+def _remove(path: Any) -> bool:
+    try:
+        path.unlink()
+    except OSError:
+        return False
+    return True
 
 
 @hook("cost_analysis before compile")
@@ -172,36 +259,125 @@ def _take_ffi_targets() -> None:
     ffi.install()
 
 
-hook("device_put to a memory kind under jit")(offloading.keep_memory_kinds)
-hook("linear algebra and callbacks under compute_on")(offloading.keep_own_rules_on_the_host)
+@hook("device_put to a memory kind under jit")
+def _keep_memory_kinds() -> None:
+    """On other platforms than its accelerators, JAX drops a `device_put` under `jit`."""
+    from jax._src import dispatch
+    from jax._src.interpreters import mlir
+
+    mlir.register_lowering(dispatch.device_put_p, dispatch._tpu_gpu_device_put_lowering, platform=PLATFORM)
 
 
-@hook("DLPack")
-def _allow_dlpack() -> None:
-    import jax.dlpack
+@hook("linear algebra and callbacks under compute_on")
+def _keep_own_rules_on_the_host() -> None:
+    """Under `compute_on("device_host")` JAX uses the rules of its cpu platform, which call into jaxlib."""
+    from jax._src.interpreters import mlir
+
+    lowers_for_trivet = contextvars.ContextVar("lowers_for_trivet", default=False)
+    lower_module, other_platforms = mlir.lower_jaxpr_to_module, mlir._platforms_for_eqn_ctx
+
+    @wraps(lower_module)
+    def lower_and_remember(*arguments: Any, **options: Any) -> Any:
+        token = lowers_for_trivet.set(tuple(options.get("platforms", ())) == (PLATFORM,))
+        try:
+            return lower_module(*arguments, **options)
+        finally:
+            lowers_for_trivet.reset(token)
+
+    def unless_for_trivet(eqn_ctx: Any) -> tuple[str, ...]:
+        return () if lowers_for_trivet.get() else other_platforms(eqn_ctx)
+
+    mlir.lower_jaxpr_to_module, mlir._platforms_for_eqn_ctx = lower_and_remember, unless_for_trivet
+
+
+@hook("lax.pbroadcast")
+def _allow_pbroadcast() -> None:
+    """JAX keeps its rules, which emit StableHLO's collective_broadcast, for GPUs."""
+    from jax._src.interpreters import mlir
+
+    for primitive, entry in mlir._platform_specific_lowerings["cuda"].items():
+        if primitive.name.startswith("pbroadcast"):
+            mlir.register_lowering(primitive, entry.rule, platform=PLATFORM)
+
+
+@hook("exporting through DLPack")
+def _allow_dlpack_export() -> None:
     from jax._src.array import ArrayImpl
+    from jax._src.typing import DLDeviceType
 
     from trivet import dlpack
 
-    for owner, name, wrap in [
-        (ArrayImpl, "__dlpack__", dlpack.with_trivet_export),
-        (ArrayImpl, "__dlpack_device__", dlpack.with_trivet_device),
-        (jax.dlpack, "from_dlpack", dlpack.with_trivet_import),
-    ]:
-        setattr(owner, name, wrap(getattr(owner, name)))
+    array: Any = ArrayImpl
+    array.__dlpack__ = dlpack.with_trivet_export(array.__dlpack__)
+    array.__dlpack_device__ = dlpack.with_trivet_device(array.__dlpack_device__, DLDeviceType.kDLCPU)
 
 
-@hook("lax.fma, lax.fmuladd and the functions built on them")
-def _lower_fused_multiply_add() -> None:
-    from trivet import fused_multiply_add
+@hook("from_dlpack")
+def _allow_dlpack_import() -> None:
+    """Replaces the function's code and not its name, which users may have imported before JAX started."""
+    from jax._src import dlpack as jax_dlpack
 
-    fused_multiply_add.register()
+    from trivet import dlpack
+
+    public = jax_dlpack.from_dlpack
+    code = public.__code__
+    vars(jax_dlpack)["_trivet_from_dlpack"] = dlpack.with_trivet_import(
+        FunctionType(code, dict(vars(jax_dlpack)))
+    )
+
+    def forward(external_array: Any, device: Any, copy: bool | None) -> Any:
+        return globals()["_trivet_from_dlpack"](external_array, device, copy)  # the globals of `public`
+
+    public.__code__ = forward.__code__
+    if any(frame.f_code is code for frame, _ in traceback.walk_stack(None)):
+        _redirect_running_import(jax_dlpack)
+
+
+def _redirect_running_import(jax_dlpack: Any) -> None:
+    """`from_dlpack` is itself starting JAX, by asking for the cpu backend, and goes on in its old code.
+
+    No other call reads the names that are replaced in its module.
+    """
+    from trivet import dlpack
+
+    canonicalize, thread = xla_bridge.canonicalize_platform, threading.get_ident()
+
+    def canonicalize_once(platform: str) -> str:
+        if threading.get_ident() != thread or not xla_bridge._default_backend:
+            return canonicalize(platform)
+        xla_bridge.canonicalize_platform = canonicalize
+        return _host_platform() if platform == "cpu" else canonicalize(platform)
+
+    xla_bridge.canonicalize_platform = canonicalize_once
+    # The next call in the old code. With no device given it checks nothing, so it can undo the stand-in.
+    jax_dlpack._check_device = lambda *_: xla_bridge.get_backend.cache_clear()
+    import_capsule = dlpack.with_trivet_capsule_import(jax_dlpack._jax.dlpack_managed_tensor_to_buffer)
+    jax_dlpack._jax = Overlay(jax_dlpack._jax, dlpack_managed_tensor_to_buffer=import_capsule)
 
 
 def _lower_linear_algebra(primitive: str) -> None:
-    from trivet import linear_algebra
+    from jax._src import core
+    from jax._src.interpreters import mlir
+    from jax._src.lax import linalg
 
-    linear_algebra.register(primitive)
+    from trivet.linear_algebra import RULES
+
+    def emit_call(context: Any, target: str, operands: Sequence[Any], config: str = "") -> Sequence[Any]:
+        results = context.avals_out
+        is_static = all(core.is_constant_shape(result.shape) for result in results)
+        shapes = None if is_static else [mlir.eval_dynamic_shape_as_tensor(context, r.shape) for r in results]
+        call = mlir.custom_call(
+            target,
+            result_types=[mlir.aval_to_ir_type(context.module_context, result) for result in results],
+            operands=operands,
+            backend_config=config,
+            api_version=1,
+            result_shapes=shapes,
+        )
+        return list(call.results)
+
+    rule = partial(RULES[primitive], emit_call)
+    mlir.register_lowering(getattr(linalg, f"{primitive}_p"), rule, platform=PLATFORM)
 
 
 for _name in [

@@ -3,9 +3,8 @@
 import functools
 import os
 
-from jax._src import xla_bridge
-
 from trivet import PLATFORM, hooks, library_path
+from trivet.hooks import xla_bridge
 
 # JAX's cpu backend has priority 0, and installing Trivet must not change the default.
 PRIORITY = -100

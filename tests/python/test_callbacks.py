@@ -153,6 +153,44 @@ def test_exception_comes_with_the_results_and_the_barrier():
     jax.effects_barrier()
 
 
+AFTER_A_FAILURE = """
+import jax, jax.numpy as jnp
+
+def fail(_):
+    raise ValueError("boom")
+
+x = jnp.ones((300, 300))
+failing = jax.jit(lambda x: (jax.debug.callback(fail, (x @ x).sum(), ordered=True), x + 1)[1])
+later = jax.jit(lambda x: jax.debug.print("later", ordered=True))
+
+def caught(action):
+    try:
+        action()
+    except jax.errors.JaxRuntimeError as error:
+        print("caught", "boom" in str(error))
+"""
+
+
+@pytest.mark.parametrize(
+    ("steps", "output", "is_printed_at_exit"),
+    [
+        ("caught(failing(x).block_until_ready)", "caught True", False),
+        (
+            "failing(x); caught(jax.effects_barrier); jax.effects_barrier(); later(x)",
+            "caught True later",
+            False,
+        ),
+        ("caught(failing(x).tolist); later(x); jax.effects_barrier()", "caught True later", False),
+        ("failing(x); caught(lambda: later(x)); later(x)", "caught True later", False),
+        ("caught(failing(x).block_until_ready); failing(x)", "caught True", True),
+    ],
+)
+def test_error_of_an_ordered_callback_is_reported_once(run, steps, output, is_printed_at_exit):
+    process = run(sys.executable, "-c", AFTER_A_FAILURE + steps)
+    assert process.stdout.split() == output.split()
+    assert ("JaxRuntimeError" in process.stderr) == is_printed_at_exit
+
+
 def test_wrong_result_is_explained():
     with pytest.raises(jax.errors.JaxRuntimeError, match="Incorrect output shape"):
         jax.jit(lambda x: jax.pure_callback(np.ravel, like(x), x))(X).block_until_ready()

@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 from conftest import runs_once
 from jax import lax
+from jax._src.lax import parallel
 from jax._src.lib import xla_client
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
+from numeric_cases import needs_newest_jax
 
 ON_CPU = os.environ.get("TRIVET_DEVICES", "cpu") == "cpu"
 
@@ -251,3 +253,38 @@ def test_a_gather_of_unknown_size_vanishes_on_one_device(trivet):
       return %y : tensor<?xi32>
     }"""
     assert trivet("run", "-", "2xi32=5,6", stdin=program).stdout == "2xi32=[5, 6]\n"
+
+
+def test_asynchronous_collectives(mesh):
+    def function(x):
+        started = [
+            parallel.all_gather_start(x, "i", axis=1, tiled=True),
+            parallel.psum_start(x, "i"),
+            parallel.psum_scatter_start(x, "i", tiled=True),
+            parallel.all_to_all_start(x, "i", 0, 1, tiled=True),
+            parallel.ppermute_start(x, "i", [(0, 1)]),
+        ]
+        return [future.done()[None] for future in started]
+
+    x = numbers(mesh, 6, 2)
+    program = jax.shard_map(lambda x: function(x[0]), mesh=mesh, in_specs=P("i"), out_specs=P("i"))
+    gathered, total, scattered, swapped, shifted = jax.jit(program)(x)
+    assert_all_have(gathered, np.concatenate(x, 1))
+    assert_all_have(total, x.sum(0))
+    np.testing.assert_array_equal(scattered, np.split(x.sum(0), mesh.size))
+    np.testing.assert_array_equal(swapped, [np.concatenate(part, 1) for part in np.split(x, mesh.size, 1)])
+    np.testing.assert_array_equal(shifted, [x[0] * (i == 1) for i in range(mesh.size)])
+
+
+def test_pbroadcast(mesh):
+    x = numbers(mesh, 5)
+    assert_all_have(mapped(mesh, lambda x: lax.pbroadcast(x, "i", 1))(x), x[1])
+
+
+@needs_newest_jax
+@pytest.mark.parametrize("dtype", [np.complex64, jnp.int4])
+def test_pbroadcast_from_a_source_that_is_an_array(mesh, dtype):
+    x = numbers(mesh, 5, 3, dtype=dtype)
+    program = mapped(mesh, lambda x, source: lax.pbroadcast(x, "i", source))
+    for source in range(mesh.size):
+        assert_all_have(program(x, np.full(mesh.size, source, np.int32)), x[source])
