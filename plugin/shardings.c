@@ -28,17 +28,28 @@ static void append_tiles(tv_text *message, const tv_array_tiling *tiling) {
     tv_append_proto_integer(message, TV_OP_SHARDING_LAST_TILE_IS_COPIES, true);
 }
 
+// XLA keeps the reduction of an unreduced sharding in its metadata. Without any, it is the sum.
+static void append_reduction(tv_text *message, const char *name) {
+  tv_text metadata = {.arena = message->arena};
+  tv_append_proto_string(&metadata, TV_OP_METADATA_TYPE, "sdy::reduction_op");
+  tv_append_proto_string(&metadata, TV_OP_METADATA_NAME, name);
+  tv_append_proto_message(message, TV_OP_SHARDING_METADATA, &metadata);
+}
+
 // The empty message means replicated.
 static void append_sharding(tv_text *message, const tv_array_tiling *tiling) {
   if (tiling->kind == TV_TILING_REPLICATED)
     return;
+  bool is_tiled = tiling->kind != TV_TILING_ONE_PARTITION;
   tv_append_proto_integer(message, TV_OP_SHARDING_TYPE,
-                          tiling->kind == TV_TILING_TILED ? TV_OP_SHARDING_TILED : TV_OP_SHARDING_MAXIMAL);
-  if (tiling->kind == TV_TILING_TILED)
+                          is_tiled ? TV_OP_SHARDING_TILED : TV_OP_SHARDING_MAXIMAL);
+  if (is_tiled)
     append_tiles(message, tiling);
   else
     append_packed(message, TV_OP_SHARDING_TILE_COUNTS, (tv_integers){(int64_t[]){1}, 1});
   append_packed(message, TV_OP_SHARDING_PARTITIONS, tiling->partitions);
+  if (tiling->kind == TV_TILING_UNREDUCED_MAX || tiling->kind == TV_TILING_UNREDUCED_MIN)
+    append_reduction(message, tiling->kind == TV_TILING_UNREDUCED_MAX ? "MAX" : "MIN");
 }
 
 // JAX takes no list for "no arrays", but refuses an empty one.

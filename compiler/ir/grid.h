@@ -43,7 +43,14 @@ static inline bool tv_needs_partitioning(const tv_grid *grid) {
   return grid->is_whole_program && grid->partition_count > 1;
 }
 
-typedef enum { TV_TILING_REPLICATED, TV_TILING_ONE_PARTITION, TV_TILING_TILED } tv_tiling_kind;
+typedef enum {
+  TV_TILING_REPLICATED,
+  TV_TILING_ONE_PARTITION,
+  TV_TILING_TILED,
+  // Tiled too, but each tile is the maximum or the minimum of its addends.
+  TV_TILING_UNREDUCED_MAX,
+  TV_TILING_UNREDUCED_MIN,
+} tv_tiling_kind;
 
 // A zeroed one is replicated.
 typedef struct {

@@ -155,15 +155,6 @@ tv_annotation tv_read_shardy_annotation(tv_annotation_reader *reader, const tv_a
   return annotation;
 }
 
-const tv_sharding *tv_with_partial_extrema(tv_shardings *table, const tv_annotation *annotation,
-                                           const tv_sharding *sharding) {
-  if (!annotation->extremum_axes.count)
-    return sharding;
-  const tv_sharding *ordered = tv_in_order(table, sharding, annotation->order);
-  TV_CHECK(table->arena, ordered);
-  return tv_with_unreduced(table, annotation->order, ordered, &annotation->extremum_axes);
-}
-
 tv_axes tv_read_manual_axes(tv_annotation_reader *reader, const tv_attribute *sharding,
                             const tv_attribute *names) {
   const tv_mesh *mesh = read_mesh(reader, sharding);

@@ -41,10 +41,6 @@ _Noreturn void tv_refuse_annotation(const tv_annotation_reader *reader, const ch
 // Replicated, with all dimensions open or all closed.
 tv_annotation tv_plain_annotation(tv_shardings *table, int rank, bool is_open);
 
-// `sharding` as the host holds it: unreduced along the annotation's `extremum_axes` too.
-const tv_sharding *tv_with_partial_extrema(tv_shardings *table, const tv_annotation *annotation,
-                                           const tv_sharding *sharding);
-
 tv_annotation tv_read_shardy_annotation(tv_annotation_reader *reader, const tv_attribute *sharding,
                                         const tv_type *type);
 // The axes of these names in that sharding's mesh.

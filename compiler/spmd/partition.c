@@ -362,8 +362,16 @@ static void partition_nodes(partitioner *p, const tv_block *block) {
 
 static tv_array_tiling tiling_for_host(const partitioner *p, const tv_annotation *annotation,
                                        const tv_sharding *sharding) {
+  if (annotation->extremum_axes.count) {
+    const tv_sharding *ordered = tv_in_order(p->table, sharding, annotation->order);
+    TV_CHECK(p->table->arena, ordered);
+    tv_array_tiling tiling = *tv_tiling_of(
+        p->table, tv_with_unreduced(p->table, annotation->order, ordered, &annotation->extremum_axes));
+    tiling.kind = annotation->extremum == TV_OP_MAXIMUM ? TV_TILING_UNREDUCED_MAX : TV_TILING_UNREDUCED_MIN;
+    return tiling;
+  }
   if (annotation->only_partition < 0)
-    return *tv_tiling_of(p->table, tv_with_partial_extrema(p->table, annotation, sharding));
+    return *tv_tiling_of(p->table, sharding);
   int64_t partition = annotation->only_partition;
   return (tv_array_tiling){TV_TILING_ONE_PARTITION,
                            .partitions = {TV_COPY_ARRAY(p->table->arena, int64_t, &partition, 1), 1}};

@@ -131,6 +131,7 @@ def test_ordered_effects_cross_a_manual_region():
     assert sorted(seen) == sorted(x)
 
 
+@pytest.mark.skipif(jax.__version_info__ >= (0, 12, 2), reason="JAX itself deletes every donor")
 def test_a_donor_that_no_result_can_use_is_kept():
     x = jax.device_put(digits(8, 2), on(mesh_of(2), "x"))
     jax.jit(lambda a: a @ a.T, donate_argnums=0)(x)
@@ -165,3 +166,12 @@ def test_unreduced_extremum_passes_between_programs(kind):
         reduce = jax.jit(lambda a: getattr(lax, f"reduce_{kind}")(a, (0,), out_sharding=partial))
         result = jax.jit(lambda a: jax.reshard(a, P()))(reduce(jax.device_put(x, on(mesh, "x", "y"))))
     np.testing.assert_array_equal(result, getattr(x, kind)(0))
+
+
+def test_a_split_dot_keeps_its_algorithm():
+    a = digits(8, 8) + 1 / 1024
+    dot = jax.jit(lambda a: jnp.dot(a, a.T, precision=lax.DotAlgorithmPreset.BF16_BF16_F32))
+    rounded = a.astype(jnp.bfloat16).astype(np.float64)
+    np.testing.assert_allclose(
+        dot(jax.device_put(a, on(mesh_of(2, 2), "x", "y"))), rounded @ rounded.T, atol=1e-4
+    )
