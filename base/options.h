@@ -34,6 +34,7 @@ typedef struct {
   int64_t cpu_compiler;    // a tv_cpu_compiler_choice
   int64_t opencl_schedule; // the place of the choice in "auto, cpu, gpu"
   int64_t isolate_arrays;  // 0 or 1
+  int64_t winograd;        // 0 or 1
   tv_product_tile product_tile;
   int64_t clblast_from;
   int64_t collective_timeout; // in milliseconds; 0: none

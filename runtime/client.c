@@ -19,6 +19,7 @@ static tv_status *equip_device(tv_client_device *device) {
   int64_t asked = device->client->options.memory_limit;
   int64_t available = device->backend->memory_bytes;
   device->backend->target.isolates_arrays = device->client->options.isolate_arrays;
+  device->backend->target.allows_winograd = device->client->options.winograd;
   if (asked || !device->backend->is_host_memory)
     device->backend->target.memory_bytes = asked ? tv_min(asked, available) : available;
   TV_TRY(tv_allocator_create(device->backend, asked ? asked : available, &device->allocator));

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 from jax import lax
-from numeric_cases import digits, exact
+from numeric_cases import compute, digits, exact
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
 
@@ -99,17 +99,37 @@ def same_size_directly(x, w):
     return convolve_directly(x, w, ones, [(1, 1)] * len(ones), ones, ones)
 
 
-@jax.jit
 def with_kernel_gradient(x, w, weights):
     y, pull_back = jax.vjp(lambda w: same_size(x, w), w)
     return y, pull_back(weights)[0]
 
 
-def check_winograd(x, w, weights):
-    y, dw = with_kernel_gradient(x, w, weights)
-    with np.errstate(invalid="ignore"):
-        assert_array_equal(y, same_size_directly(x, w))
-        assert_array_equal(dw, same_size_directly(x.swapaxes(0, 1), weights.swapaxes(0, 1)).swapaxes(0, 1))
+@pytest.fixture
+def by_winograd(trivet, tmp_path):
+    """by_winograd(function, *arguments) runs it with the option on, and gives the list of its results."""
+
+    def call(function, *arguments):
+        with jax.enable_x64(True):
+            lowered = jax.jit(function).lower(*arguments)
+        inputs = [tmp_path / f"in{i}.npy" for i in range(len(arguments))]
+        for path, argument in zip(inputs, arguments, strict=True):
+            np.save(path, argument)
+        outputs = [tmp_path / f"out{i}.npy" for i in range(len(jax.tree.leaves(lowered.out_info)))]
+        flags = [word for path in outputs for word in ("-o", path)]
+        trivet("run", "-", *inputs, *flags, stdin=lowered.as_text(), TRIVET_WINOGRAD="yes")
+        return [np.load(path) for path in outputs]
+
+    return call
+
+
+def check_both_methods(by_winograd, x, w, weights):
+    for method in compute, by_winograd:
+        y, dw = method(with_kernel_gradient, x, w, weights)
+        with np.errstate(invalid="ignore"):
+            assert_array_equal(y, same_size_directly(x, w))
+            assert_array_equal(
+                dw, same_size_directly(x.swapaxes(0, 1), weights.swapaxes(0, 1)).swapaxes(0, 1)
+            )
 
 
 @pytest.mark.parametrize(
@@ -122,17 +142,18 @@ def check_winograd(x, w, weights):
         ((2, 16, 3, 8, 7), 24, np.float32),
     ],
 )
-def test_winograd(x_shape, outputs, dtype):
+def test_three_by_three(by_winograd, x_shape, outputs, dtype):
     x, w = digits(*x_shape, dtype=dtype), digits(outputs, x_shape[1], *[3] * (len(x_shape) - 2), dtype=dtype)
-    with jax.enable_x64(dtype == np.float64):
-        check_winograd(x, w, digits(x_shape[0], outputs, *x_shape[2:], dtype=dtype))
+    check_both_methods(by_winograd, x, w, digits(x_shape[0], outputs, *x_shape[2:], dtype=dtype))
 
 
 @pytest.mark.skipif(
     os.environ.get("TRIVET_DEVICES", "cpu") != "cpu", reason="other devices may lack the scratch"
 )
-def test_winograd_is_used_unless_the_highest_precision_is_asked_for(plan_of):
+def test_winograd_is_used_only_on_request(plan_of, monkeypatch):
     x, w = digits(2, 16, 12, 12), digits(16, 16, 3, 3)
+    assert "winograd" not in plan_of(with_kernel_gradient, x, w, x)[1]
+    monkeypatch.setenv("TRIVET_WINOGRAD", "yes")
     steps = plan_of(with_kernel_gradient, x, w, x)[1]
     assert "winograd:" in steps
     assert "winograd_gradient:" in steps
@@ -140,25 +161,27 @@ def test_winograd_is_used_unless_the_highest_precision_is_asked_for(plan_of):
 
 
 @pytest.mark.parametrize("special", [np.inf, np.nan])
-def test_winograd_keeps_infinities_and_nans_where_they_belong(special):
+def test_infinities_and_nans_stay_where_they_belong(by_winograd, special):
     x, w, weights = digits(3, 21, 27, 25), digits(35, 21, 3, 3), digits(3, 35, 27, 25)
     x[0, 3, 5, 6] = x[2, 20, 26, 24] = w[7, 1, 2, 0] = weights[1, 34, 9, 9] = special
-    check_winograd(x, w, weights)
+    check_both_methods(by_winograd, x, w, weights)
 
 
-def test_winograd_rounds_as_stated_unless_the_highest_precision_is_asked_for():
+def test_winograd_rounds_as_stated(by_winograd):
     random = np.random.default_rng(0)
-    x, w = (
-        random.standard_normal((2, 32, 12, 12), np.float32),
-        random.standard_normal((16, 32, 3, 3), np.float32),
-    )
+    x, w = (random.standard_normal(shape, np.float32) for shape in [(2, 32, 12, 12), (16, 32, 3, 3)])
     want = same_size_directly(x, w)
-    assert np.abs(jax.jit(same_size)(x, w) - want).max() < 8 * np.finfo(np.float32).eps * np.abs(want).max()
+    assert (
+        np.abs(by_winograd(same_size, x, w)[0] - want).max()
+        < 8 * np.finfo(np.float32).eps * np.abs(want).max()
+    )
 
-    # A plain sum copies its input exactly under a kernel with a single one.
-    w = np.zeros_like(w)
+
+def test_weights_of_zero_hide_their_elements():
+    x = np.random.default_rng(0).lognormal(0, 9, (2, 32, 12, 12)).astype(np.float32)
+    w = np.zeros((16, 32, 3, 3), np.float32)
     w[range(16), range(16), 1, 1] = 1
-    assert_array_equal(jax.jit(same_size, static_argnums=2)(x, w, "highest"), x[:, :16])
+    assert_array_equal(jax.jit(same_size)(x, w), x[:, :16])
 
 
 def test_small_integers():
