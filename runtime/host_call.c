@@ -8,6 +8,7 @@
 #include "runtime/foreign_calls.h"
 #include "runtime/host_channels.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,15 +16,22 @@ static tv_status *run_lapack(const tv_frame *frame, const tv_host_call *call, vo
   return tv_lapack_run(frame->device->pool ? frame->device->pool : tv_environment_pool(), call, data);
 }
 
+// No two draws share a key: the count sets those of a process apart, and the device's id those of a job.
+static tv_status *draw_rng_key(const tv_frame *frame, const tv_host_call *call, void *const *data) {
+  enum { COUNT_BITS = 44 };
+  static atomic_uint_fast64_t draw_count;
+  (void)call;
+  uint64_t key = atomic_fetch_add(&draw_count, 1) + ((uint64_t)frame->device_id << COUNT_BITS);
+  memcpy(data[0], &key, sizeof key);
+  return NULL;
+}
+
 static const struct {
   const char *name; // of a routine, or the start of the names of a family
   tv_host_routine *run;
 } routines[] = {
-    {"ffi", tv_run_foreign_call},
-    {"lapack.", run_lapack},
-    {"receive", tv_receive_from_host},
-    {"send", tv_send_to_host},
-    {NULL, NULL},
+    {"ffi", tv_run_foreign_call}, {"lapack.", run_lapack},   {"receive", tv_receive_from_host},
+    {"rng_key", draw_rng_key},    {"send", tv_send_to_host}, {NULL, NULL},
 };
 
 // One of a call's arrays.

@@ -214,7 +214,7 @@ static tv_value *normal_floats(tv_graph_builder *graph, tv_value *const bits[2],
   return tv_g_convert(graph, plus(graph, scaled, tv_g_convert(graph, mean, working)), mean->type->element);
 }
 
-// There is no hidden state: an op's place in the program is its key.
+// The hidden state is the runtime's, which gives a new key whenever the op runs.
 bool tv_expand_rng(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
   const tv_type *type = tv_result(node, 0)->type;
@@ -224,7 +224,9 @@ bool tv_expand_rng(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
 
   const tv_type *word = tv_scalar_type(graph->types, TV_U64);
   tv_value *zero = tv_g_full_bits(graph, word, 0);
-  generator state = {tv_g_full_bits(graph, word, (uint64_t)tv_result(node, 0)->id), zero, zero};
+  tv_node *key = tv_g_node(graph, TV_OP_HOST_CALL, NULL, 0);
+  tv_g_set_string(graph, key, "routine", "rng_key");
+  generator state = {tv_g_result(graph, key, word), zero, zero};
   tv_value *words[4];
   philox(graph, take(graph, &state, type->count), words);
   tv_value *bits[] = {reshape_as(graph, join_words(graph, words[0], words[1]), type),

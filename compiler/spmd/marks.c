@@ -199,6 +199,16 @@ static void drop_sharding_attributes(tv_node *node) {
   node->attributes.count = kept;
 }
 
+static bool has_free_axes(const collector *state) {
+  return tv_axes_size(&state->manual) < state->marks->reader.table->partition_count;
+}
+
+static void run_on_one_partition(collector *state, const tv_node *node, int partition) {
+  tv_arena *arena = state->marks->reader.table->arena;
+  *tv_map_place(arena, &state->marks->lone_partitions, &node, sizeof(tv_node *)) =
+      TV_COPY_ARRAY(arena, int, &partition, 1);
+}
+
 static void copy_with_annotations(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                                   tv_value **results) {
   collector *state = rewriter->state;
@@ -208,6 +218,9 @@ static void copy_with_annotations(tv_rewriter *rewriter, const tv_node *node, tv
   tv_node *copy = tv_rewrite_copy(rewriter, node, operands, results);
   state->is_among_scalars = false;
   drop_sharding_attributes(copy);
+  // Every device draws other random numbers, and copies of one value must agree.
+  if (node->op == TV_OP_RNG && has_free_axes(state))
+    run_on_one_partition(state, copy, 0);
   if (copy->attributes.count == node->attributes.count)
     return;
   // A host transfer's sharding was written for other results, and only says who takes part.
@@ -218,8 +231,7 @@ static void copy_with_annotations(tv_rewriter *rewriter, const tv_node *node, tv
     if (tv_find_annotation(reader, &node->attributes, i, results[i]->type, &annotation))
       annotate(state, results[i], annotation);
   if (tv_node_has_effect(node) && annotation.only_partition >= 0)
-    *tv_map_place(graph->arena, &state->marks->lone_partitions, &copy, sizeof(tv_node *)) =
-        TV_COPY_ARRAY(graph->arena, int, &annotation.only_partition, 1);
+    run_on_one_partition(state, copy, annotation.only_partition);
 }
 
 static bool stays_the_same(const tv_node *loop, int index) {
@@ -271,9 +283,8 @@ static bool collect(tv_rewriter *rewriter, const tv_node *node, tv_value **opera
     return true;
   }
   reader->position = rewriter->graph.position;
-  bool has_free_axes = tv_axes_size(&state->manual) < reader->table->partition_count;
   if (take_mark(rewriter, node, operands, results) ||
-      (has_free_axes && tv_expose_fixed_window(rewriter, node, operands, results)))
+      (has_free_axes(state) && tv_expose_fixed_window(rewriter, node, operands, results)))
     return true;
   if (node->op == TV_OP_WHILE)
     free_loop_of_constants(rewriter, node, operands, results);

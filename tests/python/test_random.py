@@ -63,7 +63,7 @@ def test_distributions_by_rejection():
     assert_like_jax(draw, 2, tolerance=1e-4)
 
 
-def test_stateless_uniform():
+def test_rng_uniform():
     def draw(low, high):
         floats = [lax.rng_uniform(low.astype(np.float32), high.astype(np.float32), (4000,)) for _ in range(2)]
         return floats, lax.rng_uniform(low, high, (4000,))
@@ -73,6 +73,15 @@ def test_stateless_uniform():
         assert sample.min() >= -2 and sample.max() < 3
         np.testing.assert_allclose(np.histogram(sample, 5, (-2, 3))[0], 800, rtol=0.15)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.1
+
+
+def test_rng_uniform_draws_anew_in_each_call_iteration_and_program():
+    def draw():
+        return lax.scan(lambda state, _: (state, lax.rng_uniform(0.0, 1.0, (4,))), 0, length=5)[1]
+
+    compiled = jax.jit(draw)
+    draws = np.concatenate([compiled(), compiled(), jax.jit(lambda: draw())()])
+    assert len(np.unique(draws, axis=0)) == 15
 
 
 def test_philox_with_a_long_counter(run_ops):
@@ -85,7 +94,7 @@ def test_philox_with_a_long_counter(run_ops):
     assert next_state.tolist() == [2**64 - 1, 0, 0]
 
 
-def test_stateless_normal(run_ops):
+def test_rng_normal(run_ops):
     op = '"stablehlo.rng"(%0, %1, %2) {rng_distribution = #stablehlo<rng_distribution NORMAL>}'
     operands = [np.float32(5), np.float32(2), np.array([20000])]
     [[sample]] = run_ops([op], operands, [[np.empty(20000, np.float32)]])

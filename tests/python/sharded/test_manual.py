@@ -175,3 +175,15 @@ def test_a_split_dot_keeps_its_algorithm():
     np.testing.assert_allclose(
         dot(jax.device_put(a, on(mesh_of(2, 2), "x", "y"))), rounded @ rounded.T, atol=1e-4
     )
+
+
+def test_rng_uniform_is_alike_in_copies_and_differs_between_shards(mesh):
+    def draw(low):
+        return lax.rng_uniform(low, low + 1, (4,))
+
+    low = jax.device_put(np.float32(0), on(mesh))
+    copies = [shard.data for shard in jax.jit(draw, out_shardings=on(mesh))(low).addressable_shards]
+    assert len(np.unique(copies, axis=0)) == 1
+    assert len(np.unique(copies)) == 4
+    mapped = jax.shard_map(draw, mesh=mesh, in_specs=P(), out_specs=P(("x", "y", "z")), check_vma=False)
+    assert len(np.unique(jax.jit(mapped)(low))) == 32
