@@ -30,6 +30,7 @@ static const struct {
     {"foreign", tv_expand_foreign_calls, false},
     {"real", tv_split_complex, false},
     {"batched", tv_move_products_out_of_loops, false},
+    {"widened", tv_widen_accumulators, false},
     {"core", tv_expand_to_core, false},
     {"scatters", tv_make_scatters_parallel, false},
     {"scans", tv_split_long_scans, false},

@@ -57,6 +57,12 @@ typedef struct {
 
 extern const tv_op_info tv_ops[TV_OP_COUNT];
 
+// Whether each element of its result is a constant or a copy of an operand's, give or take the sign bit.
+static inline bool tv_moves_elements(tv_op op) {
+  return tv_ops[op].op_class == TV_CLASS_VIEW || op == TV_OP_DYNAMIC_UPDATE_SLICE || op == TV_OP_SELECT ||
+         op == TV_OP_COPY || op == TV_OP_NEGATE || op == TV_OP_ABS;
+}
+
 // Whether it multiplies matrices in tiles, and so reads each element of its operands many times.
 static inline bool tv_is_tiled_product(tv_op op) {
   return op == TV_OP_PRODUCT || op == TV_OP_WINOGRAD || op == TV_OP_WINOGRAD_GRADIENT;

@@ -248,22 +248,35 @@ typedef struct {
   tv_emitter *emitter;
   const tv_schedule *schedule;
   bool is_serial; // which axes are being emitted
+  tv_cascade *cascade;
   tv_loop_body *body;
   void *context;
 } walk;
 
 static void emit_loops_from(const walk *state, int axis, const tv_index *index);
 
-// Steps `begin` up to `end` of a segment.
-static void emit_steps(const walk *state, int axis, const tv_segment *segment, const tv_index *begin,
-                       const tv_index *end, const tv_index *index) {
+static void emit_step(const walk *state, int axis, const tv_segment *segment, const tv_index *step,
+                      const tv_index *index) {
   tv_indexer *indexer = &state->emitter->indexer;
-  const tv_index *step = tv_emit_for(state->emitter, begin, end);
   const tv_index *place = tv_index_add(indexer, tv_index_lane(indexer, segment->lanes), step, segment->lanes);
   place = tv_index_offset(indexer, place, segment->start);
   emit_loops_from(state, axis + 1,
                   tv_index_add(indexer, index, place, state->schedule->loops[axis].axis->stride));
-  tv_emit_end(state->emitter);
+}
+
+// How often the serial axes from `axis` on add to the totals that are current outside them.
+static int64_t count_terms(const walk *state, int axis) {
+  int64_t terms = 1;
+  for (int i = state->schedule->domain->axes.count - 1; i >= axis; i--) {
+    const tv_loop *loop = &state->schedule->loops[i];
+    if (!loop->axis->is_serial)
+      continue;
+    int64_t terms_per_step = terms;
+    terms = 0;
+    for (int s = 0; s < loop->segments.count; s++)
+      terms += tv_cascade_terms(state->cascade, loop->segments.items[s].steps, terms_per_step);
+  }
+  return terms;
 }
 
 // One digit of the task's number picks a segment and a chunk of it.
@@ -283,8 +296,9 @@ static void emit_task_share(const walk *state, int axis, const tv_index *index) 
     const tv_index *chunk = tv_index_value(indexer, tv_index_emit(indexer, digit), 0, chunks - 1);
     const tv_index *begin = tv_index_scale(indexer, chunk, loop->steps_per_task);
     const tv_index *end = tv_index_offset(indexer, begin, loop->steps_per_task);
-    emit_steps(state, axis, segment, begin, tv_index_clamp(indexer, end, segment->steps), index);
-    tv_emit_end(emitter);
+    const tv_index *step = tv_emit_for(emitter, begin, tv_index_clamp(indexer, end, segment->steps));
+    emit_step(state, axis, segment, step, index);
+    tv_emit_ends(emitter, 2);
     digit = tv_index_offset(indexer, digit, -chunks);
   }
 }
@@ -303,22 +317,24 @@ static void emit_loops_from(const walk *state, int axis, const tv_index *index) 
     emit_task_share(state, axis, index);
     return;
   }
-  tv_indexer *indexer = &state->emitter->indexer;
   for (int i = 0; i < loop->segments.count; i++) {
     const tv_segment *segment = &loop->segments.items[i];
-    emit_steps(state, axis, segment, tv_index_constant(indexer, 0),
-               tv_index_constant(indexer, segment->steps), index);
+    tv_cascade_loop steps =
+        tv_open_cascade(state->emitter, state->cascade, segment->steps, count_terms(state, axis + 1));
+    emit_step(state, axis, segment, steps.step, index);
+    tv_close_cascade(state->emitter, state->cascade, steps);
   }
 }
 
 void tv_emit_parallel_loops(tv_emitter *emitter, const tv_schedule *schedule, tv_loop_body *body,
                             void *context) {
-  emit_loops_from(&(walk){emitter, schedule, false, body, context}, 0,
+  tv_cascade none = {0};
+  emit_loops_from(&(walk){emitter, schedule, false, &none, body, context}, 0,
                   tv_index_constant(&emitter->indexer, schedule->domain->offset));
 }
 
 void tv_emit_serial_loops(tv_emitter *emitter, const tv_schedule *schedule, const tv_index *index,
-                          tv_loop_body *body, void *context) {
-  emit_loops_from(&(walk){emitter, schedule, true, body, context}, 0, index);
+                          tv_cascade *cascade, tv_loop_body *body, void *context) {
+  emit_loops_from(&(walk){emitter, schedule, true, cascade, body, context}, 0, index);
   tv_emit_forget(emitter);
 }

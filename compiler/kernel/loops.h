@@ -2,6 +2,7 @@
 #ifndef TRIVET_COMPILER_KERNEL_LOOPS_H
 #define TRIVET_COMPILER_KERNEL_LOOPS_H
 
+#include "compiler/kernel/cascade.h"
 #include "compiler/kernel/domain.h"
 
 // A stretch of an axis that has code of its own: `steps` turns of `lanes` elements each.
@@ -45,8 +46,8 @@ const tv_index *tv_emit_shared_loop(tv_emitter *emitter, int64_t count, double c
 // Emits this task's share of the parallel axes around `body`, which may be called for several segments.
 void tv_emit_parallel_loops(tv_emitter *emitter, const tv_schedule *schedule, tv_loop_body *body,
                             void *context);
-// Emits the serial axes, from within the parallel ones.
+// Emits the serial axes, from within the parallel ones. `cascade` has the totals that the body adds to.
 void tv_emit_serial_loops(tv_emitter *emitter, const tv_schedule *schedule, const tv_index *index,
-                          tv_loop_body *body, void *context);
+                          tv_cascade *cascade, tv_loop_body *body, void *context);
 
 #endif

@@ -5,6 +5,7 @@
 #include "compiler/kernel/product.h"
 
 #include "base/integers.h"
+#include "compiler/kernel/cascade.h"
 #include "compiler/kernel/loops.h"
 #include "compiler/kernel/lowerings.h"
 
@@ -52,8 +53,8 @@ static void emit_results(const tv_product *p, const tv_index *row, const tv_inde
 }
 
 // The scratch for totals starts with one row of tiles whose sums are complete, each at its true columns; a
-// tile that was moved back may start before the task's. Then come all the task's tiles, if they wait between
-// passes.
+// tile that was moved back may start before the task's. Then come all the task's tiles for each level of the
+// cascade, where they wait between passes.
 static int64_t finished_margin(const tv_product *p) {
   return tv_round_up(p->tiling.tile.columns, p->tiling.register_lanes);
 }
@@ -66,11 +67,41 @@ static const tv_index *finished_place(const tv_product *p, const tv_index *colum
   return plus(p, join(p, p->column_tiles.begin, -p->tiling.tile.columns, column), finished_margin(p));
 }
 
-static const tv_index *waiting_place(const tv_product *p, const tv_index *row_tile,
+static const tv_index *waiting_place(const tv_product *p, int level, const tv_index *row_tile,
                                      const tv_index *column_tile) {
-  const tv_index *rows = plus(p, since(p, row_tile, p->row_tiles.begin), 1);
+  const tv_index *rows =
+      plus(p, since(p, row_tile, p->row_tiles.begin), 1 + level * p->tiling.task_row_tiles);
   return join(p, rows, p->tiling.tile.rows * finished_pitch(p),
               tv_index_scale(p->indexer, since(p, column_tile, p->column_tiles.begin), finished_margin(p)));
+}
+
+// Cascade summation across passes. A pass's sums join the open block of level 0; if that ends the block, they
+// go on to join level 1, and so on. Gives the place for the sums: that of the first block that stays open, or
+// else `finished`.
+static const tv_index *join_earlier_passes(const tv_product *p, const tv_tile *tile, const tv_index *row_tile,
+                                           const tv_index *column_tile, const tv_index *finished) {
+  tv_kernel_builder *builder = p->builder;
+  tv_inst *is_last = is_at_least(p, p->pass, pass_count(p) - 1);
+  tv_inst *arrives = tv_k_bits(builder, TV_BOOL, true);
+  tv_inst *place = address(p, finished);
+  const tv_index *number = p->pass;
+  for (int level = 0; level < p->tiling.levels; level++) {
+    bool is_top = level == p->tiling.levels - 1;
+    const tv_index *waiting = waiting_place(p, level, row_tile, column_tile);
+    const tv_index *within =
+        is_top ? number : tv_index_remainder(p->indexer, number, tv_matmul_blocks.fan_in);
+    tv_emit_if(p->emitter, tv_k_binary(builder, TV_K_AND, arrives, is_at_least(p, within, 1)));
+    tv_tile_add_stored(p->emitter, tile, p->totals, waiting, finished_pitch(p));
+    tv_emit_end(p->emitter);
+    tv_inst *ends_block =
+        is_top ? is_last
+               : tv_k_binary(builder, TV_K_OR, is_last, is_at_least(p, within, tv_matmul_blocks.fan_in - 1));
+    tv_inst *stays = tv_k_binary(builder, TV_K_AND, arrives, tv_k_not(builder, ends_block));
+    place = tv_k_select(builder, stays, address(p, waiting), place);
+    arrives = tv_k_binary(builder, TV_K_AND, arrives, ends_block);
+    number = tv_index_quotient(p->indexer, number, tv_matmul_blocks.fan_in);
+  }
+  return tv_index_value(p->indexer, place, 0, INT32_MAX);
 }
 
 static void emit_tile(const tv_product *p, const tv_index *row_tile, const tv_index *slot,
@@ -82,16 +113,9 @@ static void emit_tile(const tv_product *p, const tv_index *row_tile, const tv_in
   }
   tv_tile tile = tv_tile_start(p->builder, p->tiling.tile, p->tiling.element);
   tile.has_pairs = tv_node_integer(p->node, "has_pairs");
-  if (pass_count(p) > 1) {
-    const tv_index *waiting = waiting_place(p, row_tile, column_tile);
-    tv_inst *chosen = tv_k_select(p->builder, is_at_least(p, p->pass, pass_count(p) - 1), address(p, place),
-                                  address(p, waiting));
-    place = tv_index_value(p->indexer, chosen, 0, INT32_MAX);
-    tv_emit_if(p->emitter, is_at_least(p, p->pass, 1));
-    tv_tile_load(p->emitter, &tile, p->totals, waiting, finished_pitch(p));
-    tv_emit_end(p->emitter);
-  }
   accumulate(p, &tile, row_tile, slot, column_tile);
+  if (p->tiling.levels)
+    place = join_earlier_passes(p, &tile, row_tile, column_tile, place);
   if (p->totals) {
     tv_tile_store(p->emitter, &tile, p->totals, place, finished_pitch(p));
     return;
@@ -152,8 +176,10 @@ static void emit_row_of_tiles(const tv_product *p, const tv_index *column_block,
 // Where nothing follows the product, a tile can store its sums itself, and tiles that overlap store the same.
 static bool stores_from_registers(const tv_product *p) {
   const tv_values *outputs = &p->emitter->nest->final_outputs;
-  return pass_count(p) == 1 && p->tiling.chains == 1 && outputs->count == 1 &&
-         outputs->items[0] == tv_result(p->node, 0);
+  if (pass_count(p) > 1 || p->tiling.chains > 1 || outputs->count > 1)
+    return false;
+  const tv_node *canonical = tv_defined_by(outputs->items[0], TV_OP_CANONICALIZE);
+  return (canonical ? tv_operand(canonical, 0) : outputs->items[0]) == tv_result(p->node, 0);
 }
 
 void tv_lower_product(tv_emitter *emitter) {
@@ -165,7 +191,7 @@ void tv_lower_product(tv_emitter *emitter) {
   const tv_tiling *tiling = &p.tiling;
   tv_declare_packing(&p);
   if (!stores_from_registers(&p)) {
-    int64_t row_tiles = pass_count(&p) > 1 ? tiling->task_row_tiles + 1 : 1;
+    int64_t row_tiles = tiling->levels * tiling->task_row_tiles + 1;
     p.totals = tv_k_scratch(p.builder, tiling->element, row_tiles * tiling->tile.rows * finished_pitch(&p));
   }
 

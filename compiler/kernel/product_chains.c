@@ -2,6 +2,7 @@
 // Vectors run along k instead: each lane sums a chain of its own, and the chains are added at the end, by
 // halves.
 #include "base/integers.h"
+#include "compiler/kernel/cascade.h"
 #include "compiler/kernel/product.h"
 
 // A vector from `k` on; or, if only `length` steps are left, those and then zeros.
@@ -60,9 +61,16 @@ void tv_emit_tile_of_chains(const tv_product *p, const tv_index *row_tile, const
   const tv_index *starts[2] = {first_row(p, row_tile), first_column(p, column_tile)};
   tv_tile tile = tv_tile_start(p->builder, tiling->tile, tiling->element);
   int64_t run = tiling->run % chains ? tiling->k : tiling->run;
-  const tv_index *k = tv_index_scale(p->indexer, tv_emit_count(p->emitter, tiling->k / run), run);
-  add_step(p, &tile, starts, join(p, tv_emit_count(p->emitter, run / chains), chains, k), chains);
-  tv_emit_ends(p->emitter, 2);
+  tv_cascade cascade = {.sizes = tv_matmul_blocks};
+  for (int row = 0; row < tile.shape.rows; row++)
+    for (int column = 0; column < tile.shape.columns; column++)
+      tv_cascade_add_sum(p->emitter, &cascade, tile.totals[row][column]);
+  tv_cascade_loop runs =
+      tv_open_cascade(p->emitter, &cascade, tiling->k / run, tv_cascade_terms(&cascade, run / chains, 1));
+  tv_cascade_loop steps = tv_open_cascade(p->emitter, &cascade, run / chains, 1);
+  add_step(p, &tile, starts, join(p, steps.step, chains, tv_index_scale(p->indexer, runs.step, run)), chains);
+  tv_close_cascade(p->emitter, &cascade, steps);
+  tv_close_cascade(p->emitter, &cascade, runs);
   int left = (int)(tiling->k % chains);
   if (left)
     add_step(p, &tile, starts, constant(p, tiling->k - left), left);

@@ -28,7 +28,8 @@ typedef struct {
 static void emit_row(tv_emitter *emitter, reduction *state, const tv_index *index) {
   int lanes = state->has_serial_lanes ? state->schedule.lanes : index->lanes;
   tv_start_totals(emitter, &state->totals, lanes, state->has_serial_lanes);
-  tv_emit_serial_loops(emitter, &state->schedule, index, tv_emit_reduction_step, &state->totals);
+  tv_cascade cascade = tv_cascade_of(emitter, &state->totals);
+  tv_emit_serial_loops(emitter, &state->schedule, index, &cascade, tv_emit_reduction_step, &state->totals);
 }
 
 static void emit_reduction(tv_emitter *emitter, const tv_index *index, void *context) {

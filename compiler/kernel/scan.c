@@ -9,6 +9,8 @@ enum { SHORTEST_VECTOR_SCAN = 8, FEWEST_VECTOR_LINES = 4 };
 typedef struct {
   tv_totals totals;
   tv_schedule schedule;
+  tv_cascade cascade;
+  bool is_sequential;
   bool has_serial_lanes; // vectors run along the scan
 } scan;
 
@@ -20,7 +22,8 @@ static tv_inst **shuffle_all(tv_emitter *emitter, int count, tv_inst *const *a, 
   return results;
 }
 
-// In blocks of twice the length each time, the upper half continues from the last lane of the lower.
+// Sklansky's scan: in blocks of twice the length each time, the upper half continues from the last lane of
+// the lower.
 static tv_inst **scan_lanes(tv_emitter *emitter, const tv_accumulator *totals, tv_inst **values, int lanes) {
   for (int i = 0; i < totals->count; i++)
     values[i] = tv_k_splat(&emitter->builder, values[i], lanes);
@@ -51,7 +54,8 @@ static void emit_scan_step(tv_emitter *emitter, const tv_index *index, void *con
   }
   tv_inst **so_far = tv_get_totals(emitter, totals);
   tv_set_totals(emitter, totals, tv_continue_scan(emitter, totals, so_far, last));
-  tv_emit_scanned(emitter, totals, index, tv_continue_scan(emitter, totals, so_far, terms));
+  tv_inst **within_block = tv_continue_scan(emitter, totals, so_far, terms);
+  tv_emit_scanned(emitter, totals, index, tv_cascade_prefix(emitter, &state->cascade, within_block));
 }
 
 static void try_scan(tv_emitter *emitter, const tv_index *index, void *context) {
@@ -60,19 +64,21 @@ static void try_scan(tv_emitter *emitter, const tv_index *index, void *context) 
 }
 
 static void emit_scan(tv_emitter *emitter, const tv_index *index, void *context) {
-  const scan *state = context;
+  scan *state = context;
   tv_start_totals(emitter, &state->totals, index->lanes, false);
-  tv_emit_serial_loops(emitter, &state->schedule, index, emit_scan_step, context);
+  state->cascade = state->is_sequential ? (tv_cascade){0} : tv_cascade_of(emitter, &state->totals);
+  tv_emit_serial_loops(emitter, &state->schedule, index, &state->cascade, emit_scan_step, context);
 }
 
 void tv_lower_scan(tv_emitter *emitter) {
   scan state = {.totals = tv_totals_of(emitter)};
   const tv_node *node = state.totals.items[0].node;
   tv_around_axis shape = tv_split_around(tv_result(node, 0)->type, tv_node_integer(node, "dimension"));
+  state.is_sequential = tv_node_integer(node, "is_sequential");
   tv_axis along = {.size = shape.length, .stride = shape.after, .is_serial = true, .is_narrow = true};
   // Scanning lanes runs the body several times, which for an unknown one pays only if no other axis has
   // vectors.
-  along.is_scalar = shape.length < SHORTEST_VECTOR_SCAN ||
+  along.is_scalar = state.is_sequential || shape.length < SHORTEST_VECTOR_SCAN ||
                     (!state.totals.items[0].is_known && shape.before * shape.after >= FEWEST_VECTOR_LINES);
   tv_domain domain = {0};
   if (tv_node_integer(node, "is_reverse")) {

@@ -75,13 +75,17 @@ void tv_tile_step(tv_emitter *emitter, const tv_tile *tile, tv_kernel_buffer *lh
   }
 }
 
-void tv_tile_load(tv_emitter *emitter, const tv_tile *tile, tv_kernel_buffer *buffer, const tv_index *corner,
-                  int64_t pitch) {
-  for (int row = 0; row < tile->shape.rows; row++)
-    for (int vector = 0; vector < tile->shape.vectors; vector++)
-      tv_k_set(&emitter->builder, tile->totals[row][vector],
-               tv_k_load(&emitter->builder, buffer, place_of(emitter, tile, corner, pitch, row, vector),
-                         tile->shape.lanes));
+void tv_tile_add_stored(tv_emitter *emitter, const tv_tile *tile, tv_kernel_buffer *buffer,
+                        const tv_index *corner, int64_t pitch) {
+  tv_kernel_builder *builder = &emitter->builder;
+  for (int row = 0; row < tile->shape.rows; row++) {
+    for (int vector = 0; vector < tile->shape.vectors; vector++) {
+      tv_inst *variable = tile->totals[row][vector];
+      tv_inst *stored =
+          tv_k_load(builder, buffer, place_of(emitter, tile, corner, pitch, row, vector), tile->shape.lanes);
+      tv_k_set(builder, variable, tv_k_binary(builder, TV_K_ADD, tv_k_get(builder, variable), stored));
+    }
+  }
 }
 
 void tv_tile_store(tv_emitter *emitter, const tv_tile *tile, tv_kernel_buffer *buffer, const tv_index *corner,

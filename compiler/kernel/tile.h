@@ -33,9 +33,9 @@ void tv_tile_add(tv_kernel_builder *builder, const tv_tile *tile, int row, int v
 void tv_tile_step(tv_emitter *emitter, const tv_tile *tile, tv_kernel_buffer *lhs, const tv_index *lhs_first,
                   int64_t lhs_pitch, tv_kernel_buffer *rhs, const tv_index *rhs_first);
 
-// The totals lie in `buffer` from `corner` on, with rows `pitch` apart.
-void tv_tile_load(tv_emitter *emitter, const tv_tile *tile, tv_kernel_buffer *buffer, const tv_index *corner,
-                  int64_t pitch);
+// The stored totals lie in `buffer` from `corner` on, with rows `pitch` apart.
+void tv_tile_add_stored(tv_emitter *emitter, const tv_tile *tile, tv_kernel_buffer *buffer,
+                        const tv_index *corner, int64_t pitch);
 void tv_tile_store(tv_emitter *emitter, const tv_tile *tile, tv_kernel_buffer *buffer, const tv_index *corner,
                    int64_t pitch);
 

@@ -1,6 +1,7 @@
 #include "compiler/kernel/tiling.h"
 
 #include "base/integers.h"
+#include "compiler/kernel/cascade.h"
 #include "compiler/kernel/domain.h"
 
 enum {
@@ -115,11 +116,13 @@ static void choose_depth(tv_tiling *tiling, const tv_target *target) {
   int64_t units = tv_ceil_divide(tiling->k, unit);
   int64_t passes = tv_ceil_divide(units, tv_max(deepest / unit, 1));
   tiling->depth = tv_min(tv_ceil_divide(units, passes) * unit, tiling->k);
+  for (int64_t blocks = tv_ceil_divide(tiling->k, tiling->depth); blocks > 1; tiling->levels++)
+    blocks = tv_is_float(tiling->element) ? tv_ceil_divide(blocks, tv_matmul_blocks.fan_in) : 1;
 }
 
 static int64_t scratch_elements(const tv_tiling *tiling, int64_t row_tiles, int64_t column_tiles) {
   int64_t columns = (column_tiles + 1) * tv_round_up(tiling->tile.columns, tiling->register_lanes);
-  int64_t totals = (tiling->depth < tiling->k ? row_tiles + 1 : 1) * tiling->tile.rows * columns;
+  int64_t totals = (tiling->levels * row_tiles + 1) * tiling->tile.rows * columns;
   int64_t lhs = tiling->lhs.is_packed ? tiling->packed_row_tiles * tiling->tile.rows * tiling->depth : 0;
   return totals + lhs + (tiling->rhs.is_packed ? columns * (tiling->depth + 1) : 0);
 }

@@ -1,5 +1,5 @@
-// How a matrix product is cut up for registers, caches and threads. None of it changes a result's bits: the
-// graph says into how many chains of fused multiply-adds each sum falls, and each runs in the order of k.
+// How a matrix product is cut up for registers, caches and threads. A result's bits depend on the chains
+// and on the depth of a pass, and so never on the number of threads.
 #ifndef TRIVET_COMPILER_KERNEL_TILING_H
 #define TRIVET_COMPILER_KERNEL_TILING_H
 
@@ -33,6 +33,7 @@ typedef struct {
   int64_t task_row_tiles, task_column_tiles;
   int64_t packed_row_tiles; // of the lhs, at a time
   int64_t depth;            // how much of k one pass covers
+  int levels;               // of the cascade that adds the passes' sums; 0 for a single pass
   int64_t run;              // passes cover whole runs of this length, if it is less than k
   int finishing_lanes;      // of the work that follows the product; a task's columns are a multiple
   bool streams_rhs;         // short passes read it once, straight from memory

@@ -3,6 +3,12 @@
 #include "compiler/kernel/elementwise.h"
 #include "compiler/kernel/views.h"
 #include "compiler/passes/reducer.h"
+#include "compiler/passes/rewrite.h"
+
+static bool is_float_sum(const tv_node *node) {
+  return (node->op == TV_OP_ADD || node->op == TV_OP_SUBTRACT || node->op == TV_OP_FMA) &&
+         tv_is_float(tv_result(node, 0)->type->element);
+}
 
 tv_totals tv_totals_of(tv_emitter *emitter) {
   tv_totals all = {.count = emitter->nest->anchors.count};
@@ -15,6 +21,8 @@ tv_totals tv_totals_of(tv_emitter *emitter) {
     totals->is_known = tv_match_reducer(totals->body, &totals->op);
     totals->variables = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
     totals->is_ranking = tv_is_ranking(totals->node);
+    totals->is_cascaded = tv_has_identity(totals->node) && tv_any_node(totals->body, is_float_sum);
+    all.lacks_identity |= !tv_has_identity(totals->node);
     all.keeps_order |= !totals->is_known && !totals->is_ranking;
     all.has_ranking |= totals->is_ranking;
   }
@@ -26,7 +34,7 @@ tv_inst *tv_initial_value(tv_emitter *emitter, const tv_accumulator *totals, int
                  tv_index_constant(&emitter->indexer, 0));
 }
 
-// Where no identity is known, the initial value must be one.
+// For a body that is not a known op, the initial value is the identity; see tv_has_identity.
 static tv_inst *identity_of(tv_emitter *emitter, const tv_accumulator *totals, int i) {
   if (!totals->is_known)
     return tv_initial_value(emitter, totals, i);
@@ -71,6 +79,38 @@ void tv_start_totals(tv_emitter *emitter, const tv_totals *all, int lanes, bool 
   }
 }
 
+static tv_inst **join_blocks(tv_emitter *emitter, const void *context, tv_inst *const *earlier,
+                             tv_inst *const *later) {
+  const tv_totals *all = context;
+  TV_LIST(tv_inst *) joined = {0};
+  for (const tv_accumulator *totals = all->items; totals < all->items + all->count; totals++) {
+    if (!totals->is_cascaded)
+      continue;
+    tv_inst **own = tv_continue_scan(emitter, totals, earlier + joined.count, later + joined.count);
+    for (int i = 0; i < totals->count; i++)
+      TV_PUSH(emitter->arena, &joined, own[i]);
+  }
+  return joined.items;
+}
+
+// A scan runs its body once more on each element for every level, so it has fewer levels.
+static tv_block_sizes choose_block_sizes(const tv_accumulator *totals) {
+  if (totals->node->op == TV_OP_REDUCE)
+    return (tv_block_sizes){32, 16};
+  return totals->is_known ? (tv_block_sizes){64, 64} : (tv_block_sizes){256, 128};
+}
+
+tv_cascade tv_cascade_of(tv_emitter *emitter, const tv_totals *all) {
+  tv_cascade cascade = {.join = join_blocks, .context = all, .sizes = choose_block_sizes(all->items)};
+  for (const tv_accumulator *totals = all->items; totals < all->items + all->count; totals++) {
+    for (int i = 0; totals->is_cascaded && i < totals->count; i++) {
+      TV_PUSH(emitter->arena, &cascade.variables, totals->variables[i]);
+      TV_PUSH(emitter->arena, &cascade.identities, identity_of(emitter, totals, i));
+    }
+  }
+  return cascade;
+}
+
 tv_inst **tv_get_totals(tv_emitter *emitter, const tv_accumulator *totals) {
   tv_inst **values = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
   for (int i = 0; i < totals->count; i++)
@@ -96,9 +136,13 @@ static tv_inst *widen(tv_emitter *emitter, const tv_accumulator *totals, int i, 
                       tv_k_splat(builder, identity_of(emitter, totals, i), lanes), picks, wide);
 }
 
-// A sum of products that nothing stores takes one fma a term.
+// A sum of products that nothing stores takes one fma a term. In a short one, as over a point's coordinates,
+// every product is rounded, so that equal ones cancel.
 static bool add_product(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index) {
+  enum { MOST_ROUNDED_PRODUCTS = 4 };
   const tv_value *term = tv_operand(totals->node, 0);
+  if (term->type->count / tv_result(totals->node, 0)->type->count <= MOST_ROUNDED_PRODUCTS)
+    return false;
   const tv_node *product = tv_defined_by(term, TV_OP_MULTIPLY);
   tv_element element = term->type->element;
   tv_inst *variable = totals->variables[0];

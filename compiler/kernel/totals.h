@@ -2,6 +2,7 @@
 #ifndef TRIVET_COMPILER_KERNEL_TOTALS_H
 #define TRIVET_COMPILER_KERNEL_TOTALS_H
 
+#include "compiler/kernel/cascade.h"
 #include "compiler/kernel/domain.h"
 
 // One anchor's.
@@ -12,14 +13,16 @@ typedef struct {
   bool is_known; // its body is a recognised op
   tv_op op;
   bool is_ranking;
+  bool is_cascaded; // its body rounds sums, and partial totals can start from an identity
   tv_inst **variables;
 } tv_accumulator;
 
 typedef struct {
   tv_accumulator *items;
   int count;
-  bool keeps_order; // some body may not commute
-  bool has_ranking; // a total may skip elements, but must meet its own in order
+  bool keeps_order;    // some body may not commute
+  bool lacks_identity; // some total cannot be split
+  bool has_ranking;    // a total may skip elements, but must meet its own in order
 } tv_totals;
 
 tv_totals tv_totals_of(tv_emitter *emitter);
@@ -28,6 +31,8 @@ tv_inst *tv_initial_value(tv_emitter *emitter, const tv_accumulator *totals, int
 // Totals that will be joined with others are `partial`: they start from the identity, where that is known,
 // and the initial value is still to be added.
 void tv_start_totals(tv_emitter *emitter, const tv_totals *all, int lanes, bool are_partial);
+// For the totals that were started last.
+tv_cascade tv_cascade_of(tv_emitter *emitter, const tv_totals *all);
 
 // Runs the body on two lists of one value for each result.
 tv_inst **tv_combine(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *left,

@@ -68,7 +68,8 @@ static void emit_scatter_element(tv_emitter *emitter, const tv_index *index, voi
 }
 
 static void emit_scatter_share(tv_emitter *emitter, const tv_index *index, void *context) {
-  tv_emit_serial_loops(emitter, &((const scatter *)context)->schedule, index, emit_scatter_element, context);
+  tv_emit_serial_loops(emitter, &((const scatter *)context)->schedule, index, &(tv_cascade){0},
+                       emit_scatter_element, context);
 }
 
 // Updates may run side by side only along axes on which no two of them can meet. Along the others they keep

@@ -85,13 +85,13 @@ static void add_products(const gradient *g, const tv_index *count, tv_inst *has_
                                i ? g->tile.columns : g->tile.rows);
   const tv_index *corner = join(g, term, sum_pitch(g), join(g, starts[0], sum_row_pitch(g), starts[1]));
   tv_tile tile = tv_tile_start(w->builder, g->tile, w->element);
-  tv_emit_if(w->emitter, has_sums);
-  tv_tile_load(w->emitter, &tile, g->sums, corner, sum_row_pitch(g));
-  tv_emit_end(w->emitter);
   const tv_index *patch = tv_emit_for(w->emitter, tv_index_constant(w->indexer, 0), count);
   for (int i = 0; i < 2; i++)
     starts[i] = join(g, term, term_pitch(g, &g->sides[i]), join(g, patch, g->sides[i].pitch, starts[i]));
   tv_tile_step(w->emitter, &tile, g->sides[0].terms, starts[0], 1, g->sides[1].terms, starts[1]);
+  tv_emit_end(w->emitter);
+  tv_emit_if(w->emitter, has_sums);
+  tv_tile_add_stored(w->emitter, &tile, g->sums, corner, sum_row_pitch(g));
   tv_emit_end(w->emitter);
   tv_tile_store(w->emitter, &tile, g->sums, corner, sum_row_pitch(g));
   tv_emit_ends(w->emitter, 3);

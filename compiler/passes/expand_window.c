@@ -13,13 +13,7 @@ typedef struct {
 
 static accumulation prepare(tv_rewriter *rewriter, const tv_node *node, tv_value **operands) {
   tv_graph_builder *graph = &rewriter->graph;
-  const tv_block *body = node->regions.items[0];
-  accumulation result = {node->results.count, operands, NULL};
-  tv_op op;
-  if (tv_match_reducer(body, &op) && tv_is_narrow_float(body->parameters.items[0]->type->element))
-    result.body = tv_g_reducer(graph, op, TV_F32);
-  else
-    result.body = tv_rewrite_region(rewriter, body);
+  accumulation result = {node->results.count, operands, tv_rewrite_region(rewriter, node->regions.items[0])};
   for (int i = 0; i < node->operands.count; i++)
     operands[i] = tv_g_convert(graph, operands[i], result.body->parameters.items[i]->type->element);
   return result;
@@ -50,16 +44,18 @@ static tv_block *build_ranking(const tv_graph_builder *graph, const tv_block *li
 
 bool tv_expand_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
-  // Of two zeros, a ranking's first result might be the other one.
-  const char *direction =
-      rewriter->use_counts[tv_result(node, 0)->id] ? NULL : tv_match_ranking(node, operands);
+  const char *direction = tv_match_ranking(node, operands);
   accumulation sum = prepare(rewriter, node, operands);
-  if (direction)
-    sum.body = build_ranking(graph, sum.body, direction);
   tv_dims axes = tv_dims_from(tv_node_integers(node, "dimensions"));
-  tv_node *made = tv_g_reduce_with(graph, sum.operands, node->operands.count, &axes, sum.body);
-  if (direction)
-    tv_g_set_integer(graph, made, "is_ranking", true);
+  if (!direction)
+    return finish(graph, node, tv_g_splittable_reduce(rewriter, node, sum.operands, &axes, sum.body),
+                  results);
+  // Of two zeros, a ranking's first result might be the other one.
+  bool is_ranking = !rewriter->use_counts[tv_result(node, 0)->id];
+  tv_node *made = tv_g_reduce_with(graph, sum.operands, node->operands.count, &axes,
+                                   is_ranking ? build_ranking(graph, sum.body, direction) : sum.body);
+  tv_g_set_integer(graph, made, "is_ranking", is_ranking);
+  tv_g_set_integer(graph, made, "has_identity", true);
   return finish(graph, node, made, results);
 }
 
@@ -196,8 +192,7 @@ bool tv_expand_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_valu
   for (int i = 0; i < sum.input_count; i++)
     sum.operands[i] = view_windows(graph, sum.operands[i], sum.operands[sum.input_count + i], &w, type);
   tv_dims axes = inner_axes(type->rank);
-  return finish(graph, node, tv_g_reduce_with(graph, sum.operands, node->operands.count, &axes, sum.body),
-                results);
+  return finish(graph, node, tv_g_splittable_reduce(rewriter, node, sum.operands, &axes, sum.body), results);
 }
 
 // total + iota(axis) * factor.
@@ -251,8 +246,10 @@ static tv_value *choose_places(tv_rewriter *rewriter, const tv_node *node, tv_va
 
   tv_block *chooser = build_chooser(rewriter, node->regions.items[0], place_type);
   tv_dims axes = inner_axes(positions->rank);
-  return tv_result(
-      tv_g_reduce_with(graph, (tv_value *[]){values, places, filler, nowhere}, 4, &axes, chooser), 1);
+  tv_node *choice =
+      tv_g_reduce_with(graph, (tv_value *[]){values, places, filler, nowhere}, 4, &axes, chooser);
+  tv_g_set_integer(graph, choice, "has_identity", true);
+  return tv_result(choice, 1);
 }
 
 // Along each axis, the element at cell * stride + phase of the padded operand lies in the windows

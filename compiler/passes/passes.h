@@ -28,6 +28,8 @@ tv_pass tv_expand_foreign_calls;
 tv_pass tv_split_complex;
 // Joins the products of all of a loop's turns into one outside it, where no later turn waits for them.
 tv_pass tv_move_products_out_of_loops;
+// Leaves no reduction, window or scatter that accumulates in a float narrower than f32.
+tv_pass tv_widen_accumulators;
 // Leaves only core ops: elementwise ones, constant, iota, view, reshape, pad, concatenate, gather,
 // dynamic_slice, dynamic_update_slice, scatter, reduce, scan, product, sort, while, case and host_call.
 tv_pass tv_expand_to_core;

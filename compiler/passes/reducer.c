@@ -26,6 +26,12 @@ bool tv_match_reducer(const tv_block *body, tv_op *out_op) {
          node->op == TV_OP_MAXIMUM || node->op == TV_OP_AND || node->op == TV_OP_OR || node->op == TV_OP_XOR;
 }
 
+bool tv_has_identity(const tv_node *node) {
+  tv_op op;
+  return node->op == TV_OP_SCAN || tv_node_integer(node, "has_identity") ||
+         tv_match_reducer(node->regions.items[0], &op);
+}
+
 static bool is_comparison(const tv_value *value, const char *direction, const tv_value *a,
                           const tv_value *b) {
   const tv_node *node = tv_defined_by(value, TV_OP_COMPARE);

@@ -22,4 +22,8 @@ static inline bool tv_is_ranking(const tv_node *node) {
   return tv_node_integer(node, "is_ranking");
 }
 
+// Whether a reduction or a scan can be split into partial totals, because its body's identity is known or is
+// its initial value. Any other runs in order from its initial value.
+bool tv_has_identity(const tv_node *node);
+
 #endif

@@ -4,6 +4,9 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/reducer.h"
 #include "compiler/passes/rewrite.h"
+
+enum { PRODUCT_SEARCH_DEPTH = 4 };
+
 // The new multiply behind an operand, if nothing else needs its rounded value.
 static const tv_node *sole_product(const tv_rewriter *rewriter, const tv_node *node, int operand) {
   const tv_value *old = tv_operand(node, operand);
@@ -12,6 +15,28 @@ static const tv_node *sole_product(const tv_rewriter *rewriter, const tv_node *n
   return tv_defined_by(tv_rewritten(rewriter, old), TV_OP_MULTIPLY);
 }
 
+// Whether each element of the result is one of an operand's, give or take its sign.
+static bool picks_elements(const tv_node *node) {
+  tv_op op = node->op;
+  if (op == TV_OP_REDUCE && !tv_match_reducer(node->regions.items[0], &op))
+    return false;
+  return tv_moves_elements(op) || op == TV_OP_MINIMUM || op == TV_OP_MAXIMUM;
+}
+
+// Whether the value's elements may be rounded products, give or take their signs. The search is shallow.
+static bool may_be_product(const tv_value *value, int depth) {
+  const tv_node *node = value->node;
+  if (!node || node->op == TV_OP_MULTIPLY)
+    return node != NULL;
+  if (depth == 0 || !tv_is_float(value->type->element) || !picks_elements(node))
+    return false;
+  for (int i = 0; i < node->operands.count; i++)
+    if (may_be_product(tv_operand(node, i), depth - 1))
+      return true;
+  return false;
+}
+
+// FMA contraction. Between two products it would round only one, and equal ones would not cancel.
 static bool contract(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
   const tv_type *type = operands[0]->type;
@@ -19,7 +44,7 @@ static bool contract(tv_rewriter *rewriter, const tv_node *node, tv_value **oper
     return false;
   int side = sole_product(rewriter, node, 0) ? 0 : 1;
   const tv_node *product = sole_product(rewriter, node, side);
-  if (!product)
+  if (!product || may_be_product(operands[1 - side], PRODUCT_SEARCH_DEPTH))
     return false;
 
   tv_value *terms[3] = {tv_operand(product, 0), tv_operand(product, 1), operands[1 - side]};
@@ -86,6 +111,7 @@ static tv_node *reduce_like(tv_rewriter *rewriter, const tv_node *node, tv_value
   tv_node *made = tv_g_reduce_with(&rewriter->graph, operands, node->operands.count, axes, body);
   if (tv_is_ranking(node))
     tv_g_set_integer(&rewriter->graph, made, "is_ranking", true);
+  tv_g_set_integer(&rewriter->graph, made, "has_identity", true);
   return made;
 }
 
@@ -111,7 +137,7 @@ static tv_node *reduce_parts(tv_rewriter *rewriter, const tv_node *node, tv_valu
   return reduce_like(rewriter, node, pieces, &reduced);
 }
 
-// Parts are consecutive, so the order of the elements is kept. Long sums also lose less to rounding so.
+// Parts are consecutive, so the order of the elements is kept.
 static void reduce_in_stages(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_dims axes,
                              tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
@@ -166,7 +192,7 @@ static bool settle_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
     return contract(rewriter, node, operands, results);
   if (node->op == TV_OP_WHILE || node->op == TV_OP_SCATTER || node->op == TV_OP_DYNAMIC_UPDATE_SLICE)
     unshare_constants(&rewriter->graph, operands, node->results.count);
-  if (node->op != TV_OP_REDUCE)
+  if (node->op != TV_OP_REDUCE || !tv_has_identity(node))
     return false;
   reduce_in_stages(rewriter, node, operands, tv_dims_from(tv_node_integers(node, "dimensions")), results);
   return true;

@@ -1,7 +1,12 @@
-// A long scan with few lines would keep few threads busy. So its lines are cut into parts: the parts are
-// reduced, their totals are scanned, and then each part is scanned from the total of those before it.
+// A long scan with few lines would keep few threads busy. So its lines are cut into parts, each part is
+// scanned on its own, and then the totals of the parts before it are joined to its elements.
+//
+// Those totals form a tree, whose levels are joined one by one from the lowest, and within a node in order.
+// An element that follows a border then rounds as the one before the border did. So a sum of non-negative
+// terms never falls, and is level at a zero.
 #include "base/integers.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/reducer.h"
 #include "compiler/passes/rewrite.h"
 
 enum {
@@ -11,16 +16,16 @@ enum {
   GPU_THREADS = 32768,
   GPU_STRETCHES = 2, // of a work-group's elements, in one part
   FEWEST_PARTS = 4,
+  FAN_IN = 64,
 };
 
-// The array as [before, parts, length, after].
 typedef struct {
   tv_rewriter *rewriter;
   const tv_node *node;
-  tv_dims dims;
+  int count; // of arrays
   bool is_reverse;
-  tv_value *const *initial_values;
-} cut;
+  tv_value *const *initial_values, *const *identities;
+} scan;
 
 // All of the length where the lines alone give threads enough to do.
 static int64_t choose_part_length(const tv_target *target, int64_t before, int64_t length, int64_t after) {
@@ -36,92 +41,81 @@ static int64_t choose_part_length(const tv_target *target, int64_t before, int64
   return tv_even_part(length, wanted);
 }
 
-static tv_value **scan_lines(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, int axis);
-
-static tv_value **new_operands(const cut *parts) {
-  int count = parts->node->results.count;
-  tv_value **operands = TV_NEW_ARRAY(parts->rewriter->graph.arena, tv_value *, 2 * count);
-  for (int i = 0; i < count; i++)
-    operands[count + i] = parts->initial_values[i];
-  return operands;
+static tv_value **new_arrays(const scan *whole) {
+  return TV_NEW_ARRAY(whole->rewriter->graph.arena, tv_value *, 2 * whole->count);
 }
 
-// Pads an axis of an array with the initial value, at the end where the scan starts or at the other.
-static tv_value *pad_axis(const cut *parts, int i, tv_value *array, int axis, int64_t at_start,
+// Pads an axis at the end where the scan starts, and at the other.
+static tv_value *pad_axis(const scan *whole, tv_value *array, tv_value *filler, int axis, int64_t at_start,
                           int64_t at_end) {
   tv_dims ends[2] = {{.count = array->type->rank}, {.count = array->type->rank}};
-  ends[parts->is_reverse].items[axis] = at_start;
-  ends[!parts->is_reverse].items[axis] = at_end;
-  return tv_g_pad(&parts->rewriter->graph, array, parts->initial_values[i], &ends[0], &ends[1], NULL);
+  ends[whole->is_reverse].items[axis] = at_start;
+  ends[!whole->is_reverse].items[axis] = at_end;
+  return tv_g_pad(&whole->rewriter->graph, array, filler, &ends[0], &ends[1], NULL);
 }
 
-// For each element, the total of the parts before its own.
-static tv_value **totals_before(const cut *parts, tv_value **operands) {
-  tv_graph_builder *graph = &parts->rewriter->graph;
-  int count = parts->node->results.count;
-  tv_block *body = tv_rewrite_region(parts->rewriter, parts->node->regions.items[0]);
-  const tv_node *totals = tv_g_reduce_with(graph, operands, 2 * count, TV_DIMS(2), body);
-  tv_value **shifted = new_operands(parts);
-  for (int i = 0; i < count; i++)
-    shifted[i] = pad_axis(parts, i, tv_result(totals, i), 1, 1, -1);
-  tv_value **before = scan_lines(parts->rewriter, parts->node, shifted, 1);
-  for (int i = 0; i < count; i++)
-    before[i] = tv_g_broadcast(graph, before[i], &parts->dims, TV_DIMS(0, 1, 3));
+// Takes arrays of [before, length, after], and scans each part of [before, parts, part_length, after].
+static tv_node *scan_parts(const scan *whole, tv_value *const *lines, int64_t part_length,
+                           tv_value *const *initial_values) {
+  tv_graph_builder *graph = &whole->rewriter->graph;
+  const int64_t *dims = lines[0]->type->dims;
+  int64_t parts = tv_ceil_divide(dims[1], part_length);
+  tv_value **operands = new_arrays(whole);
+  for (int i = 0; i < whole->count; i++) {
+    tv_value *padded = pad_axis(whole, lines[i], whole->identities[i], 1, 0, parts * part_length - dims[1]);
+    operands[i] = tv_g_reshape(graph, padded, TV_DIMS(dims[0], parts, part_length, dims[2]));
+    operands[whole->count + i] = initial_values[i];
+  }
+  tv_block *body = tv_rewrite_region(whole->rewriter, whole->node->regions.items[0]);
+  return tv_g_scan(graph, operands, 2 * whole->count, 2, whole->is_reverse, body);
+}
+
+// Undoes the cut into parts and its padding.
+static tv_value *to_lines(const scan *whole, tv_value *parts, int64_t length) {
+  tv_graph_builder *graph = &whole->rewriter->graph;
+  const int64_t *dims = parts->type->dims;
+  tv_value *lines = tv_g_reshape(graph, parts, TV_DIMS(dims[0], dims[1] * dims[2], dims[3]));
+  return tv_g_slice(graph, lines, 1, whole->is_reverse ? dims[1] * dims[2] - length : 0, length, 1);
+}
+
+static tv_value **totals_of_parts(const scan *whole, const tv_node *parts) {
+  tv_graph_builder *graph = &whole->rewriter->graph;
+  const int64_t *dims = tv_result(parts, 0)->type->dims;
+  tv_value **totals = new_arrays(whole);
+  for (int i = 0; i < whole->count; i++) {
+    tv_value *last = tv_g_slice(graph, tv_result(parts, i), 2, whole->is_reverse ? 0 : dims[2] - 1, 1, 1);
+    totals[i] = tv_g_reshape(graph, last, TV_DIMS(dims[0], dims[1], dims[3]));
+  }
+  return totals;
+}
+
+// The scans of parts: the elements' first, and then for each level of the tree those of the totals below.
+typedef TV_LIST(const tv_node *) scan_levels;
+
+// For each element, the total of the subtrees that come before its own, within its node on this level.
+static tv_value *total_before(const scan *whole, const scan_levels *levels, int level, int i) {
+  tv_graph_builder *graph = &whole->rewriter->graph;
+  tv_value *filler = level == levels->count - 1 ? whole->initial_values[i] : whole->identities[i];
+  tv_value *before = pad_axis(whole, tv_result(levels->items[level], i), filler, 2, 1, -1);
+  while (level-- > 0) {
+    tv_dims dims = tv_dims_of(tv_result(levels->items[level], i)->type);
+    before = tv_g_broadcast(graph, to_lines(whole, before, dims.items[1]), &dims, TV_DIMS(0, 1, 3));
+  }
   return before;
 }
 
-// Adds those totals to the first element of each part.
-static void start_parts(const cut *parts, tv_value **operands) {
-  tv_graph_builder *graph = &parts->rewriter->graph;
-  int count = parts->node->results.count;
-  tv_value **before = totals_before(parts, operands);
-  tv_value **arguments = TV_NEW_ARRAY(graph->arena, tv_value *, 2 * count);
-  for (int i = 0; i < count; i++) {
-    arguments[parts->is_reverse ? count + i : i] = before[i];
-    arguments[parts->is_reverse ? i : count + i] = operands[i];
+static scan_levels scan_tree(const scan *whole, tv_value *const *lines, int64_t part_length) {
+  tv_graph_builder *graph = &whole->rewriter->graph;
+  scan_levels levels = {0};
+  tv_node *parts = scan_parts(whole, lines, part_length, whole->identities);
+  TV_PUSH(graph->arena, &levels, parts);
+  for (int64_t count; (count = tv_result(parts, 0)->type->dims[1]) > 1;) {
+    parts = scan_parts(whole, totals_of_parts(whole, parts), tv_min(count, FAN_IN),
+                       count <= FAN_IN ? whole->initial_values : whole->identities);
+    tv_g_set_integer(graph, parts, "is_sequential", true);
+    TV_PUSH(graph->arena, &levels, parts);
   }
-  tv_block *body = tv_rewrite_region(parts->rewriter, parts->node->regions.items[0]);
-  tv_value **joined = tv_g_apply(graph, body, arguments, &parts->dims);
-  const tv_type *places = tv_g_type(graph, TV_I32, &parts->dims);
-  tv_value *first = tv_g_full(graph, places, parts->is_reverse ? (double)parts->dims.items[2] - 1 : 0);
-  tv_value *is_first = tv_g_compare(graph, "EQ", tv_g_iota(graph, places, 2), first);
-  for (int i = 0; i < count; i++)
-    operands[i] = tv_g_select(graph, is_first, joined[i], operands[i]);
-}
-
-static tv_value **scan_whole(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, int axis) {
-  tv_block *body = tv_rewrite_region(rewriter, node->regions.items[0]);
-  const tv_node *scan = tv_g_scan(&rewriter->graph, operands, node->operands.count, axis,
-                                  tv_node_integer(node, "is_reverse"), body);
-  return TV_COPY_ARRAY(rewriter->graph.arena, tv_value *, scan->results.items, scan->results.count);
-}
-
-// `node` gives the body and the direction.
-static tv_value **scan_lines(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, int axis) {
-  tv_graph_builder *graph = &rewriter->graph;
-  tv_around_axis shape = tv_split_around(operands[0]->type, axis);
-  int64_t length = choose_part_length(rewriter->state, shape.before, shape.length, shape.after);
-  if (length == shape.length)
-    return scan_whole(rewriter, node, operands, axis);
-
-  int count = node->results.count;
-  int64_t padded = tv_round_up(shape.length, length);
-  cut parts = {rewriter, node, *TV_DIMS(shape.before, padded / length, length, shape.after),
-               tv_node_integer(node, "is_reverse"), operands + count};
-  tv_value **pieces = new_operands(&parts);
-  for (int i = 0; i < count; i++) {
-    tv_value *lines = tv_g_reshape(graph, operands[i], TV_DIMS(shape.before, shape.length, shape.after));
-    pieces[i] = tv_g_reshape(graph, pad_axis(&parts, i, lines, 1, 0, padded - shape.length), &parts.dims);
-  }
-  start_parts(&parts, pieces);
-  tv_value **results = scan_whole(rewriter, node, pieces, 2);
-  tv_dims dims = tv_dims_of(operands[0]->type);
-  for (int i = 0; i < count; i++) {
-    tv_value *lines = tv_g_reshape(graph, results[i], TV_DIMS(shape.before, padded, shape.after));
-    lines = tv_g_slice(graph, lines, 1, parts.is_reverse ? padded - shape.length : 0, shape.length, 1);
-    results[i] = tv_g_reshape(graph, lines, &dims);
-  }
-  return results;
+  return levels;
 }
 
 static bool is_scan(const tv_node *node) {
@@ -131,9 +125,39 @@ static bool is_scan(const tv_node *node) {
 static bool split_scan(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   if (!is_scan(node))
     return false;
-  tv_value **scanned = scan_lines(rewriter, node, operands, (int)tv_node_integer(node, "dimension"));
-  for (int i = 0; i < node->results.count; i++)
-    results[i] = scanned[i];
+  tv_graph_builder *graph = &rewriter->graph;
+  tv_around_axis shape = tv_split_around(operands[0]->type, tv_node_integer(node, "dimension"));
+  int64_t part_length = choose_part_length(rewriter->state, shape.before, shape.length, shape.after);
+  if (part_length == shape.length)
+    return false;
+
+  int count = node->results.count;
+  scan whole = {rewriter,        node, count, tv_node_integer(node, "is_reverse"), operands + count,
+                operands + count};
+  tv_op op;
+  tv_value *identity;
+  if (tv_match_reducer(node->regions.items[0], &op)) {
+    identity = tv_g_full_bits(graph, operands[1]->type, tv_reducer_identity(op, operands[1]->type->element));
+    whole.identities = &identity;
+  }
+  tv_value **lines = new_arrays(&whole);
+  for (int i = 0; i < count; i++)
+    lines[i] = tv_g_reshape(graph, operands[i], TV_DIMS(shape.before, shape.length, shape.after));
+  scan_levels levels = scan_tree(&whole, lines, part_length);
+
+  tv_value *const *totals = levels.items[0]->results.items;
+  tv_dims part_dims = tv_dims_of(totals[0]->type);
+  for (int level = 1; level < levels.count; level++) {
+    tv_value **arguments = new_arrays(&whole);
+    for (int i = 0; i < count; i++) {
+      arguments[whole.is_reverse ? count + i : i] = total_before(&whole, &levels, level, i);
+      arguments[whole.is_reverse ? i : count + i] = totals[i];
+    }
+    totals = tv_g_apply(graph, tv_rewrite_region(rewriter, node->regions.items[0]), arguments, &part_dims);
+  }
+  tv_dims dims = tv_dims_of(operands[0]->type);
+  for (int i = 0; i < count; i++)
+    results[i] = tv_g_reshape(graph, to_lines(&whole, totals[i], shape.length), &dims);
   return true;
 }
 

@@ -4,12 +4,15 @@
 //
 // Operands are read through the emitter, so transposes and a convolution's windows cost no copy.
 #include "base/integers.h"
+#include "compiler/kernel/cascade.h"
 #include "compiler/kernel/gpu/lowerings.h"
 #include "compiler/kernel/gpu/product_tile.h"
 #include "compiler/kernel/tiling.h"
 
 // Members that run in step cover this many columns of tiles and several rows, and so share reads both ways.
 enum { NEIGHBOURING_COLUMNS = 8 };
+// Each level of a cascade takes as many registers as the tile does, which a few blocks would not repay.
+enum { MOST_UNBLOCKED_TERMS = 512 };
 
 // One operand, and the side of the results that it runs along.
 typedef struct {
@@ -181,7 +184,13 @@ static void emit_passes(const product *p) {
   int64_t passes = tv_ceil_divide(p->shape.k, p->layout.tile.depth);
   for (int s = 0; s < 2; s++)
     fetch(p, &p->sides[s], tv_index_constant(p->indexer, 0));
-  const tv_index *pass = tv_emit_count(p->emitter, passes);
+  tv_cascade cascade = {.sizes = tv_matmul_blocks};
+  int share = p->layout.tile.depth / p->layout.tile.slices;
+  for (int row = 0; passes * share > MOST_UNBLOCKED_TERMS && row < p->layout.tile.member_rows; row++)
+    for (int i = 0; i < p->layout.tile.member_columns / p->layout.lanes; i++)
+      tv_cascade_add_sum(p->emitter, &cascade, p->totals[row][i]);
+  tv_cascade_loop loop = tv_open_cascade(p->emitter, &cascade, passes, share);
+  const tv_index *pass = loop.step;
   const tv_index *buffer = tv_index_remainder(p->indexer, pass, p->layout.buffers);
   for (int s = 0; s < 2; s++)
     store_fetched(p, &p->sides[s], buffer);
@@ -195,7 +204,7 @@ static void emit_passes(const product *p) {
   multiply_blocks(p, buffer);
   if (p->layout.buffers == 1)
     tv_k_barrier(p->builder);
-  tv_emit_end(p->emitter);
+  tv_close_cascade(p->emitter, &cascade, loop);
 }
 
 // A round's results lie in scratch as [slice][member down][row of the round][column].
@@ -314,11 +323,13 @@ static void emit_direct(product *p) {
   const tv_index *row = tv_index_digit(p->indexer, task, shape->n, shape->m);
   const tv_index *column = tv_index_remainder(p->indexer, task, shape->n);
   tv_inst *total = tv_k_variable(p->builder, zeros(p, 1));
-  const tv_index *k = tv_emit_count(p->emitter, shape->k);
-  tv_inst *a = read_operand(p, &p->sides[0], row, k);
-  tv_inst *b = read_operand(p, &p->sides[1], column, k);
+  tv_cascade cascade = {.sizes = tv_matmul_blocks};
+  tv_cascade_add_sum(p->emitter, &cascade, total);
+  tv_cascade_loop k = tv_open_cascade(p->emitter, &cascade, shape->k, 1);
+  tv_inst *a = read_operand(p, &p->sides[0], row, k.step);
+  tv_inst *b = read_operand(p, &p->sides[1], column, k.step);
   tv_k_set(p->builder, total, tv_k_multiply_add(p->builder, a, b, tv_k_get(p->builder, total)));
-  tv_emit_end(p->emitter);
+  tv_close_cascade(p->emitter, &cascade, k);
   emit_results(p, row, column, tv_k_get(p->builder, total));
 }
 

@@ -49,14 +49,16 @@ static void add_share(tv_emitter *emitter, const tv_team *team, tv_totals *total
                       const tv_index *start) {
   tv_indexer *indexer = &emitter->indexer;
   int64_t steps = tv_ceil_divide(reduced->count, team->size);
-  const tv_index *step = tv_emit_count(emitter, steps);
+  tv_cascade cascade = tv_cascade_of(emitter, totals);
+  tv_cascade_loop loop = tv_open_cascade(emitter, &cascade, steps, 1);
+  const tv_index *step = loop.step;
   const tv_index *number = totals->keeps_order ? tv_index_add(indexer, step, team->rank, steps)
                                                : tv_index_add(indexer, team->rank, step, team->size);
   number = tv_emit_if_below(emitter, number, reduced->count);
   tv_emit_reduction_step(emitter, tv_index_add(indexer, start, index_in(emitter, reduced, number), 1),
                          totals);
   tv_emit_end(emitter);
-  tv_emit_end(emitter);
+  tv_close_cascade(emitter, &cascade, loop);
 }
 
 void tv_lower_gpu_reduce(tv_emitter *emitter) {
@@ -67,7 +69,7 @@ void tv_lower_gpu_reduce(tv_emitter *emitter) {
   axis_set reduced = select_axes(emitter->arena, &domain, true, !totals.keeps_order && !totals.has_ranking);
   bool is_adjacent = kept.contiguous_accesses <= reduced.contiguous_accesses;
   tv_team team = tv_choose_team(emitter, &totals, kept.count, reduced.count, LEAST_SHARE, is_adjacent);
-  if (team.size <= 2) {
+  if (team.size <= 2 || totals.lacks_identity) {
     tv_lower_reduce(emitter);
     return;
   }

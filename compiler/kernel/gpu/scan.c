@@ -1,6 +1,6 @@
-// Scans by teams. A team goes along its line a stretch at a time: each member scans a few elements, the
-// members' totals are scanned in scratch, and each then adds what came before it. Whatever lies past the
-// line's end comes after every real element, so it may be anything.
+// Scans by teams. A team goes along its line a stretch at a time: each member scans a few elements, and
+// Sklansky's scan joins the members' shares through scratch. Whatever lies past the line's end comes after
+// every real element, so it may be anything.
 #include "base/integers.h"
 #include "compiler/kernel/gpu/lowerings.h"
 #include "compiler/kernel/gpu/team.h"
@@ -14,6 +14,7 @@ typedef struct {
   bool is_reverse;
   tv_team team;
   tv_exchange exchange;
+  tv_cascade cascade;
   const tv_index *line;
 } scanner;
 
@@ -21,37 +22,29 @@ static tv_inst **join(const scanner *scan, tv_inst *const *earlier, tv_inst *con
   return tv_continue_scan(scan->emitter, scan->totals, earlier, later);
 }
 
-// `so_far`, after what the member `distance` ranks below offered, if there is one.
-static tv_inst **join_lower_rank(const scanner *scan, int round, int distance, tv_inst **so_far,
-                                 bool comes_first) {
+// In blocks of twice the ranks each round, every element of the upper half continues from the last of the
+// lower. So neighbours' totals round alike, and a sum of non-negative terms never falls. Gives the stretch's
+// total.
+static tv_inst **scan_shares(const scanner *scan, tv_inst **partial[SHARE]) {
   tv_emitter *emitter = scan->emitter;
   tv_indexer *indexer = &emitter->indexer;
-  const tv_index *rank = tv_index_offset(indexer, scan->team.rank, -distance);
-  tv_inst **other =
-      tv_take(emitter, &scan->exchange, round, tv_index_clamp(indexer, rank, scan->team.size - 1));
-  tv_inst **joined = comes_first ? join(scan, so_far, other) : join(scan, other, so_far);
-  for (int i = 0; i < scan->totals->count; i++)
-    joined[i] = tv_k_select(&emitter->builder, tv_index_emit_less(indexer, rank, 0), so_far[i], joined[i]);
-  return joined;
-}
-
-// Returns the total of everything before this member's share, and moves the running total past the stretch.
-static tv_inst **scan_shares(const scanner *scan, tv_inst **own_total) {
-  tv_emitter *emitter = scan->emitter;
-  int round = 0;
-  for (int distance = 1;; distance *= 2, round++) {
-    tv_offer(emitter, &scan->exchange, round, own_total);
+  const tv_index *rank = scan->team.rank;
+  for (int half = 1, round = 0;; half *= 2, round++) {
+    tv_offer(emitter, &scan->exchange, round, partial[SHARE - 1]);
     tv_k_barrier(&emitter->builder);
-    if (distance == scan->team.size)
-      break;
-    own_total = join_lower_rank(scan, round, distance, own_total, false);
+    const tv_index *block = tv_index_scale(indexer, tv_index_quotient(indexer, rank, 2LL * half), 2LL * half);
+    tv_inst **lower = tv_take(emitter, &scan->exchange, round, tv_index_offset(indexer, block, half - 1));
+    if (half == scan->team.size) {
+      tv_k_barrier(&emitter->builder);
+      return lower;
+    }
+    tv_inst *is_lower = tv_index_emit_less(indexer, tv_index_remainder(indexer, rank, 2LL * half), half);
+    for (int element = 0; element < SHARE; element++) {
+      tv_inst **joined = join(scan, lower, partial[element]);
+      for (int i = 0; i < scan->totals->count; i++)
+        partial[element][i] = tv_k_select(&emitter->builder, is_lower, partial[element][i], joined[i]);
+    }
   }
-  tv_inst **running = tv_get_totals(emitter, scan->totals);
-  tv_inst **before = join_lower_rank(scan, round, 1, running, true);
-  const tv_index *last = tv_index_constant(&emitter->indexer, scan->team.size - 1);
-  tv_set_totals(emitter, scan->totals, join(scan, running, tv_take(emitter, &scan->exchange, round, last)));
-  tv_k_barrier(&emitter->builder);
-  return before;
 }
 
 static const tv_index *element_index(const scanner *scan, const tv_index *line, const tv_index *step) {
@@ -80,12 +73,15 @@ static void scan_stretch(const scanner *scan, const tv_index *first_step) {
     tv_inst **terms = read_terms(scan, tv_index_offset(indexer, first_step, i));
     partial[i] = i ? join(scan, partial[i - 1], terms) : terms;
   }
-  tv_inst **before = scan_shares(scan, partial[SHARE - 1]);
+  tv_inst **total = scan_shares(scan, partial);
+  tv_inst **before = tv_get_totals(emitter, scan->totals);
+  tv_set_totals(emitter, scan->totals, join(scan, before, total));
   const tv_index *line = tv_emit_if_below(emitter, scan->line, scan->shape.before * scan->shape.after);
   for (int i = 0; i < SHARE; i++) {
     const tv_index *step =
         tv_emit_if_below(emitter, tv_index_offset(indexer, first_step, i), scan->shape.length);
-    tv_emit_scanned(emitter, scan->totals, element_index(scan, line, step), join(scan, before, partial[i]));
+    tv_emit_scanned(emitter, scan->totals, element_index(scan, line, step),
+                    tv_cascade_prefix(emitter, &scan->cascade, join(scan, before, partial[i])));
     tv_emit_end(emitter);
   }
   tv_emit_end(emitter);
@@ -101,7 +97,7 @@ void tv_lower_gpu_scan(tv_emitter *emitter) {
                   .shape = shape,
                   .is_reverse = tv_node_integer(node, "is_reverse"),
                   .team = tv_choose_team(emitter, &totals, lines, shape.length, SHARE, shape.after == 1)};
-  if (scan.team.size <= 2) {
+  if (scan.team.size <= 2 || tv_node_integer(node, "is_sequential")) {
     tv_lower_scan(emitter);
     return;
   }
@@ -111,9 +107,11 @@ void tv_lower_gpu_scan(tv_emitter *emitter) {
   scan.exchange = tv_open_exchange(emitter, &scan.team, scan.totals);
   tv_start_totals(emitter, &totals, 1, false);
   tv_indexer *indexer = &emitter->indexer;
-  const tv_index *stretch =
-      tv_emit_count(emitter, tv_ceil_divide(shape.length, (int64_t)SHARE * scan.team.size));
+  scan.cascade = tv_cascade_of(emitter, &totals);
+  tv_cascade_loop stretches = tv_open_cascade(
+      emitter, &scan.cascade, tv_ceil_divide(shape.length, (int64_t)SHARE * scan.team.size), 1);
   scan_stretch(
-      &scan, tv_index_scale(indexer, tv_index_add(indexer, scan.team.rank, stretch, scan.team.size), SHARE));
-  tv_emit_end(emitter);
+      &scan,
+      tv_index_scale(indexer, tv_index_add(indexer, scan.team.rank, stretches.step, scan.team.size), SHARE));
+  tv_close_cascade(emitter, &scan.cascade, stretches);
 }
