@@ -119,3 +119,16 @@ def test_comparators_written_otherwise(shape, run_ops):
     for (xs, ys), order in zip(results, [np.lexsort([-x]), np.lexsort([-y, x])], strict=True):
         assert_array_equal(xs, np.take_along_axis(x, order, 1))
         assert_array_equal(ys, np.take_along_axis(y, order, 1))
+
+
+@pytest.mark.parametrize(("keys", "operands"), [(1, 600), (3, 9), (12, 14), (530, 530)])
+@pytest.mark.parametrize(("shape", "axis"), [((37,), 0), ((300, 3), 0), ((5, 9), 1)])
+def test_many_operands(keys, operands, shape, axis):
+    random = np.random.default_rng(0)
+    types = [np.float32, np.int8, np.bool_]
+    arrays = [(random.random(shape) < 0.1 + i % 7 / 20).astype(types[i % 3]) for i in range(operands)]
+    if operands > 100 and len(shape) > 1:
+        arrays, keys = arrays[:70], min(keys, 70)
+    order = np.lexsort(arrays[:keys][::-1], axis)
+    results = compute(lambda *arrays: lax.sort(arrays, axis, num_keys=keys), *arrays)
+    assert_array_equal(results, [np.take_along_axis(array, order, axis) for array in arrays])
