@@ -43,6 +43,7 @@ typedef struct {
   bool forbids_guarded_barriers; // under an `if`, even one that all members take
   bool multiplies_pairs;         // of i16, and adds the two products, in one instruction
   bool converts_f16;             // to and from f32, in hardware
+  bool canonicalizes_floats;     // because a kernel's code may change between launches
   int vector_bytes;              // of one register
   int vector_registers;          // how many there are
   int max_lanes;                 // the widest vector that kernel IR may use; it may span several registers

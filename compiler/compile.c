@@ -39,6 +39,7 @@ static const struct {
     {"sorts", tv_shorten_sorts, false},
     {"turned", tv_turn_points, false},
     {"settled", tv_settle_arithmetic, false},
+    {"canonical", tv_canonicalize_floats, false},
 };
 
 typedef struct {

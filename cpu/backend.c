@@ -167,6 +167,7 @@ tv_status *tv_cpu_device_create(tv_cpu_context *context, tv_device **out_device)
                              .target = {.has_f64 = true,
                                         .worker_count = tv_thread_pool_size(context->compiler.pool),
                                         .worker_cycles = TV_CPU_WORKER_CYCLES,
+                                        .canonicalizes_floats = true,
                                         .max_kernel_buffers = MAX_KERNEL_BUFFERS,
                                         .l1_bytes = topology->l1_bytes,
                                         .l2_bytes = topology->l2_bytes,

@@ -230,6 +230,30 @@ static LLVMValueRef emit_mul_pairs(tv_llvm_emitter *emitter, LLVMValueRef *opera
   return LLVMBuildAdd(emitter->builder, operands[0], operands[1], "");
 }
 
+static bool is_alike(const tv_inst *a, const tv_inst *b) {
+  return a == b || (a->op == TV_K_CONSTANT && b->op == TV_K_CONSTANT);
+}
+
+// LLVM makes a choice between the two floats that were compared a minimum or a maximum, which flushes
+// subnormals. As integers they keep their bits.
+static LLVMValueRef emit_select(tv_llvm_emitter *emitter, const tv_inst *inst, LLVMValueRef *operands) {
+  LLVMBuilderRef builder = emitter->builder;
+  const tv_inst *test = inst->operands[0];
+  bool picks_extreme = false;
+  for (int i = 0; i < 2 && tv_is_float(inst->type.element) && (test->op == TV_K_LT || test->op == TV_K_LE);
+       i++)
+    picks_extreme |=
+        is_alike(test->operands[i], inst->operands[1]) && is_alike(test->operands[1 - i], inst->operands[2]);
+  if (!picks_extreme)
+    return LLVMBuildSelect(builder, operands[0], operands[1], operands[2], "");
+  LLVMTypeRef bits = tv_llvm_type(emitter, tv_integer_element(tv_elements[inst->type.element].bits, false),
+                                  lane_count(operands[1]));
+  LLVMValueRef chosen =
+      LLVMBuildSelect(builder, operands[0], LLVMBuildBitCast(builder, operands[1], bits, ""),
+                      LLVMBuildBitCast(builder, operands[2], bits, ""), "");
+  return LLVMBuildBitCast(builder, chosen, result_type(emitter, inst), "");
+}
+
 // The ops that are one LLVM instruction or intrinsic.
 static const struct {
   LLVMOpcode on_integers, on_floats;
@@ -293,7 +317,7 @@ LLVMValueRef tv_llvm_arithmetic(tv_llvm_emitter *emitter, const tv_inst *inst) {
   case TV_K_LE:
     return compare(emitter, inst->op, inst->operands[0]->type.element, a, b);
   case TV_K_SELECT:
-    return LLVMBuildSelect(builder, a, b, operands[2], "");
+    return emit_select(emitter, inst, operands);
   case TV_K_CONVERT:
     return emit_convert(emitter, inst, a);
   case TV_K_BITCAST:

@@ -1,6 +1,7 @@
 #include "compiler/kernel/builder.h"
 
 #include "base/integers.h"
+#include "compiler/kernel/float_folding.h"
 
 #include <string.h>
 
@@ -137,6 +138,9 @@ static tv_inst *add_arithmetic(tv_kernel_builder *builder, tv_kernel_op op, tv_e
   int lanes = 1;
   for (int i = 0; i < count; i++)
     lanes = (int)tv_max(lanes, operands[i]->type.lanes);
+  tv_inst *folded = tv_fold_floats(builder, op, element, operands, count);
+  if (folded)
+    return tv_k_splat(builder, folded, lanes);
   for (int i = 0; i < count; i++)
     operands[i] = tv_k_splat(builder, operands[i], lanes);
   return add_pure(

@@ -103,6 +103,16 @@ static tv_inst *is_finite(tv_kernel_builder *builder, tv_inst *x) {
   return with_real(builder, TV_K_LT, tv_k_unary(builder, TV_K_ABS, x), INFINITY);
 }
 
+// The comparison reads a subnormal as zero. A matmul ends in an FMA, which has flushed it already.
+static tv_inst *float_canonicalize(const operation *op) {
+  tv_kernel_builder *builder = op->builder;
+  tv_inst *x = op->a;
+  if (!tv_defined_by(tv_operand(op->node, 0), TV_OP_PRODUCT))
+    x = tv_k_select(builder, with_real(builder, TV_K_EQ, x, 0),
+                    bitwise(builder, TV_K_AND, x, real_like(builder, x, -0.0)), x);
+  return tv_k_select(builder, is_nan(builder, op->a), real_like(builder, x, NAN), x);
+}
+
 static tv_inst *float_sign(tv_kernel_builder *builder, tv_inst *x) {
   tv_inst *has_size =
       tv_k_binary(builder, TV_K_LT, real_like(builder, x, 0), tv_k_unary(builder, TV_K_ABS, x));
@@ -247,6 +257,7 @@ static const rule rules[TV_OP_COUNT] = {
                    .bools = {.instruction = TV_K_OR}},
     [TV_OP_AND] = {.integers = {.instruction = TV_K_AND}, .bools = {.instruction = TV_K_AND}},
     [TV_OP_ATAN2] = {.floats = {.general = float_atan2}, .float_cost = 28},
+    [TV_OP_CANONICALIZE] = {.floats = {.general = float_canonicalize}, .float_cost = 3},
     [TV_OP_CBRT] = {.floats = {.instruction = TV_K_CBRT}, .float_cost = LIBRARY_COST},
     [TV_OP_CEIL] = {.floats = {.instruction = TV_K_CEIL}},
     [TV_OP_CLAMP] = {.floats = {.general = clamp}, .integers = {.general = clamp}, .float_cost = 3},

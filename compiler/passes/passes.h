@@ -47,6 +47,8 @@ tv_pass tv_shorten_sorts;
 tv_pass tv_turn_points;
 // Settles how results round: which sums are split, and where a product and a sum become one fma.
 tv_pass tv_settle_arithmetic;
+// Where the target asks for it, leaves no bit of a float to the code generator's choice.
+tv_pass tv_canonicalize_floats;
 
 // Removes, in place, the nodes, loop state and branch results that nothing needs.
 void tv_prune(tv_module *module);

@@ -44,6 +44,27 @@ def test_bits_depend_on_neither_threads_nor_generator(results_with, on_one_threa
     assert [name for name in on_one_thread if results[name].tobytes() != on_one_thread[name].tobytes()] == []
 
 
+@pytest.mark.skipif("avx2" not in FLAGS, reason="only LLVM generates code here")
+def test_generators_agree_on_nans_and_subnormals(run, root, tmp_path):
+    for compiler in ["direct", "llvm"]:
+        script = root / "tests/python/special_values.py"
+        run(sys.executable, script, tmp_path / f"{compiler}.npz", TRIVET_CPU_COMPILER=compiler)
+    direct, llvm = np.load(tmp_path / "direct.npz"), np.load(tmp_path / "llvm.npz")
+    assert any(np.isnan(direct[name]).any() for name in direct)
+    assert [name for name in direct if direct[name].tobytes() != llvm[name].tobytes()] == []
+
+
+def test_moved_floats_keep_their_bits():
+    bits = np.array([0xFFC00123, 0x7FC00456, 0x80000005, 0x3F800000], np.uint32)
+
+    def move(x):
+        updated = x.at[np.full(9, 3)].add(np.zeros(9, np.float32))
+        return x[::-1][::-1], updated, jax.numpy.where(x < 9, x, 9.0)[2:], -(-x).T
+
+    for moved in jax.jit(move)(bits.view(np.float32)):
+        assert np.asarray(moved).view(np.uint32).tolist() == bits[-len(moved) :].tolist()
+
+
 @pytest.mark.parametrize(
     ("target", "flag"),
     [
