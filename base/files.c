@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <pwd.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,7 +31,12 @@ static tv_status *parse_json(const char *text, cJSON **out_root) {
   pthread_mutex_lock(&parser_mutex);
   *out_root = cJSON_ParseWithOpts(text, &end, true);
   pthread_mutex_unlock(&parser_mutex);
-  return *out_root ? NULL : tv_error(TV_INVALID_ARGUMENT, "line %d is not valid JSON", line_of(text, end));
+  return *out_root
+             ? NULL
+             : tv_error(
+                   TV_INVALID_ARGUMENT,
+                   "line %d is not valid JSON, which takes double quotes, and no comments or trailing commas",
+                   line_of(text, end));
 }
 
 static tv_status *read_json(FILE *file, char *text, cJSON **out_root) {
@@ -55,6 +61,36 @@ tv_status *tv_read_json_file(const char *path, cJSON **out_root) {
   free(text);
   fclose(file);
   return status;
+}
+
+// An empty name stands for this user. NULL if there is no such user.
+static const char *home_of(const char *user, char *buffer, size_t size) {
+  const char *home = getenv("HOME");
+  if (!*user && home && *home)
+    return home;
+  struct passwd entry, *found = NULL;
+  if (*user)
+    getpwnam_r(user, &entry, buffer, size, &found);
+  else
+    getpwuid_r(getuid(), &entry, buffer, size, &found);
+  return found ? found->pw_dir : NULL;
+}
+
+tv_status *tv_expand_home(const char *path, char **out_path) {
+  *out_path = NULL;
+  char user[LOGIN_NAME_MAX], buffer[PATH_MAX], *expanded;
+  int head_length = *path == '~' ? (int)strcspn(path, "/") : 0;
+  const char *home = "";
+  if (head_length) {
+    snprintf(user, sizeof user, "%.*s", head_length - 1, path + 1);
+    home = home_of(user, buffer, sizeof buffer);
+  }
+  if (!home)
+    return tv_error(TV_NOT_FOUND, "%.*s is no known home directory; give the whole path", head_length, path);
+  if (asprintf(&expanded, "%s%s", home, path + head_length) < 0)
+    return tv_out_of_memory();
+  *out_path = expanded;
+  return NULL;
 }
 
 FILE *tv_open_trusted_file(const char *path) {

@@ -16,6 +16,10 @@ typedef struct {
 // The caller frees the result with cJSON_Delete.
 TV_MUST_USE tv_status *tv_read_json_file(const char *path, struct cJSON **out_root);
 
+// Copies the path, with a leading ~ or ~USER replaced as a shell would. The caller frees the result, which is
+// NULL after a failure.
+TV_MUST_USE tv_status *tv_expand_home(const char *path, char **out_path);
+
 // For reading. NULL unless it is a plain file that only this user, or root, can have written.
 FILE *tv_open_trusted_file(const char *path);
 

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -13,6 +14,12 @@ typedef struct {
   tv_client *client;
 } creation;
 
+// With no decimal point, which printf would take from the host's locale.
+static const char *text_of_float(tv_arena *arena, double number) {
+  return number == floor(number) ? tv_arena_printf(arena, "%.0f", number)
+                                 : tv_arena_printf(arena, "%.0fe-6", number * 1e6);
+}
+
 // NULL for a type that no option has.
 static const char *text_of(tv_arena *arena, const PJRT_NamedValue *value) {
   switch (value->type) {
@@ -21,7 +28,7 @@ static const char *text_of(tv_arena *arena, const PJRT_NamedValue *value) {
   case PJRT_NamedValue_kInt64:
     return tv_arena_printf(arena, "%" PRId64, value->int64_value);
   case PJRT_NamedValue_kFloat:
-    return tv_arena_printf(arena, "%.17g", (double)value->float_value);
+    return text_of_float(arena, value->float_value);
   case PJRT_NamedValue_kBool:
     return value->bool_value ? "true" : "false";
   default:

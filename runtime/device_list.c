@@ -13,10 +13,11 @@ typedef struct {
 } list_item;
 
 static bool accept(const char **text, const char *word) {
-  size_t length = strlen(word);
-  if (strncmp(*text, word, length) != 0)
+  size_t length = strlen(word), indent = strspn(*text, " \t");
+  if (strncmp(*text + indent, word, length) != 0)
     return false;
-  *text += length;
+  *text += indent + length;
+  *text += strspn(*text, " \t");
   return true;
 }
 
@@ -38,19 +39,21 @@ static bool parse_name(const char **text, list_item *item) {
     item->kind = CPU;
     return parse_count_after(text, ":", &item->count);
   }
-  if (accept(text, "opencl:")) {
-    item->kind = ONE_OPENCL;
-    return parse_number(text, &item->index) && parse_count_after(text, "*", &item->count);
+  if (accept(text, "gpu")) {
+    item->kind = BEST_GPUS;
+    return true;
   }
-  item->kind = accept(text, "gpu") ? BEST_GPUS : ALL_OPENCL;
-  return item->kind == BEST_GPUS || accept(text, "opencl");
+  if (!accept(text, "opencl"))
+    return false;
+  item->kind = accept(text, ":") ? ONE_OPENCL : ALL_OPENCL;
+  return item->kind == ALL_OPENCL ||
+         (parse_number(text, &item->index) && parse_count_after(text, "*", &item->count));
 }
 
 // Leaves the text at the comma or the end.
 static tv_status *parse_item(const char **text, list_item *out_item) {
   const char *start = *text;
   *out_item = (list_item){.count = 1};
-  *text += strspn(*text, " \t");
   bool is_valid = parse_name(text, out_item);
   *text += strspn(*text, " \t");
   if (is_valid && (**text == ',' || !**text))

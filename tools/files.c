@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 // Reads in pieces, since a pipe has no size to ask for.
 static tv_status *read_file(const char *path, tv_text *contents) {
@@ -40,7 +41,7 @@ tv_status *tv_load_program(tv_arena *arena, const char *path, PJRT_Program *prog
 
 tv_status *tv_load_input(tv_arena *arena, const char *input, tv_array *array) {
   const char *extension = strrchr(input, '.');
-  if (!extension || strcmp(extension, ".npy") != 0)
+  if (!extension || strcasecmp(extension, ".npy") != 0)
     return tv_literal_parse(arena, input, array);
   tv_text contents = {.arena = arena};
   TV_TRY(read_file(input, &contents));

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 // An array with more elements than this shows only the two edges of each axis.
 enum { MOST_PRINTED_IN_FULL = 1000, EDGE_LENGTH = 3 };
@@ -18,11 +19,11 @@ static const char SEPARATORS[] = ",[] \t\r\n";
 static tv_status *parse_type(const char *text, tv_array *array) {
   while (isdigit((unsigned char)*text)) {
     TV_TRY(tv_array_parse_dimension(array, &text));
-    if (*text++ != 'x')
+    if (tolower((unsigned char)*text++) != 'x')
       return tv_error(TV_INVALID_ARGUMENT, "each dimension must be followed by `x`, as in 2x3xf32");
   }
   for (tv_element element = 0; element < TV_ELEMENT_COUNT; element++) {
-    if (tv_elements[element].kind != TV_KIND_OPAQUE && strcmp(text, tv_elements[element].name) == 0) {
+    if (tv_elements[element].kind != TV_KIND_OPAQUE && strcasecmp(text, tv_elements[element].name) == 0) {
       array->element = element;
       return NULL;
     }
@@ -32,8 +33,8 @@ static tv_status *parse_type(const char *text, tv_array *array) {
 }
 
 static bool parse_bool(const char *word, uint64_t *bits) {
-  *bits = strcmp(word, "true") == 0 || strcmp(word, "1") == 0;
-  return *bits || strcmp(word, "false") == 0 || strcmp(word, "0") == 0;
+  *bits = strcasecmp(word, "true") == 0 || strcmp(word, "1") == 0;
+  return *bits || strcasecmp(word, "false") == 0 || strcmp(word, "0") == 0;
 }
 
 static bool parse_integer(const char *word, tv_element element, uint64_t *bits) {
@@ -66,7 +67,7 @@ static bool parse_complex(const char *word, tv_element part, uint64_t bits[2]) {
   }
   bits[0] = tv_encode_real(part, real);
   bits[1] = tv_encode_real(part, imaginary);
-  return !has_imaginary || strcmp(end, "j") == 0;
+  return !has_imaginary || strcasecmp(end, "j") == 0;
 }
 
 static tv_status *parse_element(const char *word, tv_array *array, size_t index) {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { EXIT_USAGE = 2, MAX_SIZE = 16384 };
 
@@ -191,7 +192,7 @@ static tv_status *take_operand(invocation *call, const char *word) {
   tv_request *request = &call->request;
   if (!call->command) {
     for (int index = 0; index < TV_COUNT_OF(commands); index++)
-      if (strcmp(word, commands[index].name) == 0)
+      if (strcasecmp(word, commands[index].name) == 0)
         call->command = &commands[index];
     return call->command ? NULL : tv_error(TV_INVALID_ARGUMENT, "there is no command `%s`", word);
   }

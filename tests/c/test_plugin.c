@@ -140,7 +140,7 @@ static void bad_options_are_refused(void **state) {
   expect_error(try_client("cpu", "opencl_schedule", "gp", &client), INVALID_ARGUMENT,
                "one of auto, cpu, gpu");
   expect_error(try_client("cpu", "threads", "-1", &client), INVALID_ARGUMENT, "number of threads");
-  const char *sizes[] = {"", "1.5G", "12X", "3GiBs", "99999999999T", "99999999999999999999"};
+  const char *sizes[] = {"", "1.5", "12X", "3GiBs", "99999999999T", "99999999999999999999"};
   for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++)
     expect_error(try_client("cpu", "memory_limit", sizes[i], &client), INVALID_ARGUMENT, "512M");
   close_place(open_place("cpu", "node_id", "0"));

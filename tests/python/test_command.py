@@ -93,8 +93,15 @@ def test_devices_are_those_that_jax_sees(trivet):
 
 
 def test_devices_flag_wins_over_the_environment(trivet):
-    listing = trivet("devices", "--devices", "cpu:3", TRIVET_DEVICES="cpu").stdout
+    listing = trivet("devices", "--devices", "CPU: 2 , Cpu", TRIVET_DEVICES="cpu").stdout
     assert [line[:2] for line in listing.splitlines() if not line.startswith(" ")] == ["0:", "1:", "2:"]
+
+
+def test_inputs_in_capitals(identity, tmp_path):
+    with (tmp_path / "X.NPY").open("wb") as file:
+        np.save(file, np.float32([1, 2]))
+    printed = identity(["2xf32", "2xi1"], tmp_path / "X.NPY", "2XI1=True,FALSE").stdout
+    assert printed == "2xf32=[1, 2]\n2xi1=[true, false]\n"
 
 
 def test_run_text(trivet, dense_layer):
