@@ -24,6 +24,8 @@ typedef enum {
   TV_CPU_COMPILER_COUNT
 } tv_cpu_compiler_choice;
 
+typedef enum { TV_SHARING_AUTO, TV_SHARING_NO, TV_SHARING_YES } tv_sharing_choice;
+
 typedef struct {
   char *devices;
   int64_t threads;         // 0: one for each core
@@ -35,6 +37,7 @@ typedef struct {
   int64_t opencl_schedule; // the place of the choice in "auto, cpu, gpu"
   int64_t isolate_arrays;  // 0 or 1
   int64_t winograd;        // 0 or 1
+  int64_t share_uploads;   // a tv_sharing_choice
   tv_product_tile product_tile;
   int64_t clblast_from;
   int64_t collective_timeout; // in milliseconds; 0: none

@@ -1,12 +1,13 @@
 // The device interface on the CPU. A command runs on its caller's thread, with the pool's help if it is long.
 #include "cpu/backend.h"
 
+#include "base/parallel_copy.h"
 #include "base/topology_parts.h"
 #include "cpu/compiler.h"
-#include "cpu/memory.h"
 #include "cpu/program.h"
 #include "cpu/x86/direct.h"
 #include "device/host_memory.h"
+#include "device/host_pages.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,8 +17,6 @@ enum {
   MAX_UNUSED_CODE_BYTES = 32 << 20,
   MAX_KERNEL_BUFFERS = 1024,
   MAX_SCRATCH_BYTES = 64 << 20,
-  COPY_BYTES_PER_THREAD = 128 << 10,
-  COPY_GRAIN_BYTES = 64 << 10,
 };
 
 struct tv_cpu_context {
@@ -46,17 +45,17 @@ static void destroy(tv_device *base) {
 }
 
 static tv_status *allocate(tv_device *device, int64_t bytes, void **out_handle) {
-  *out_handle = tv_cpu_allocate(bytes);
+  *out_handle = tv_host_allocate(bytes);
   if (!*out_handle)
     return tv_error(TV_RESOURCE_EXHAUSTED, "out of host memory while allocating %" PRId64 " bytes", bytes);
   if (device->cores)
-    tv_cpu_prefer_node(*out_handle, bytes, tv_topology_memory_node(device->cores));
+    tv_host_prefer_node(*out_handle, bytes, tv_topology_memory_node(device->cores));
   return NULL;
 }
 
 static void release(tv_device *device, void *handle, int64_t bytes) {
   (void)device;
-  tv_cpu_release(handle, bytes);
+  tv_host_release(handle, bytes);
 }
 
 static tv_status *load(tv_device *device, const tv_kernel *const *kernels, int count,
@@ -82,20 +81,8 @@ static tv_status *print_code(tv_device *device, const tv_kernel *kernel, tv_text
   return tv_codegen_print(compiler->codegen, tv_cpu_level_for(compiler, kernel), kernel, text);
 }
 
-typedef struct {
-  char *to;
-  const char *from;
-} transfer;
-
-static void copy_range(void *context, int64_t begin, int64_t end) {
-  const transfer *work = context;
-  memcpy(work->to + begin, work->from + begin, (size_t)(end - begin));
-}
-
 static tv_status *copy_bytes(tv_device *device, void *to, const void *from, int64_t bytes) {
-  transfer work = {to, from};
-  tv_parallel_for_team(device->pool, bytes / COPY_BYTES_PER_THREAD, bytes, COPY_GRAIN_BYTES, copy_range,
-                       &work);
+  tv_parallel_copy(device->pool, to, from, bytes);
   return NULL;
 }
 

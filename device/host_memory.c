@@ -1,6 +1,8 @@
 // A pinned block starts with the owner's handle for it. What is too large to pin is ordinary memory.
 #include "device/host_memory.h"
 
+#include "device/host_pages.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +37,7 @@ static tv_status *allocate(tv_device *memory, int64_t bytes, void **out_address)
   tv_device *pinner = pinner_for(memory, bytes);
   if (pinner)
     return allocate_pinned(pinner, bytes, out_address);
-  *out_address = aligned_alloc(TV_MEMORY_ALIGNMENT, (size_t)tv_round_up(bytes, TV_MEMORY_ALIGNMENT));
+  *out_address = tv_host_allocate(bytes);
   return *out_address ? NULL
                       : tv_error(TV_RESOURCE_EXHAUSTED,
                                  "out of host memory while allocating %" PRId64 " bytes", bytes);
@@ -44,7 +46,7 @@ static tv_status *allocate(tv_device *memory, int64_t bytes, void **out_address)
 static void release(tv_device *memory, void *address, int64_t bytes) {
   tv_device *pinner = pinner_for(memory, bytes);
   if (!pinner) {
-    free(address);
+    tv_host_release(address, bytes);
     return;
   }
   pinned_block *block = (pinned_block *)address - 1;

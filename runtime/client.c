@@ -77,6 +77,7 @@ tv_status *tv_client_create(const tv_option_setting *settings, int setting_count
     return status ? status : tv_out_of_memory();
   }
 
+  client->serves_framework = store != NULL;
   for (int id = 0; id < client->device_count && !status; id++)
     status = equip_device(&client->devices[id]);
   if (status)

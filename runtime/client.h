@@ -43,6 +43,9 @@ struct tv_client_device {
 struct tv_client {
   atomic_int references;
   tv_options options;
+  // The host is XLA's own client, which runs other people's scripts. It is known by the key-value store that
+  // it always brings.
+  bool serves_framework;
   // Guards the bookkeeping of all buffers, so that an operation takes all its holds at once or none. It is
   // never held while a device works or a host's callback runs.
   pthread_mutex_t mutex;

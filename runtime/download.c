@@ -29,7 +29,7 @@ static tv_status *perform(tv_operation *operation) {
     return backend->functions->read(
         backend, job->data, (tv_address){source->buffer->allocation->handle, job->offset}, job->bytes);
   TV_TRY(tv_hold_map(source));
-  tv_strided_copy(&source->buffer->shape, job->data, job->strides, source->mapped, NULL);
+  tv_strided_copy(backend->pool, &source->buffer->shape, job->data, job->strides, source->mapped, NULL);
   return NULL;
 }
 

@@ -8,16 +8,19 @@
 static struct {
   pthread_mutex_t mutex;
   tv_topology *topology;
-  tv_thread_pool *pool;
+  tv_thread_pool *pool, *copy_pool;
   tv_cpu_context *cpu[TV_CPU_TARGET_COUNT][TV_CPU_COMPILER_COUNT];
   tv_opencl_context *opencl;
 } environment = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-static tv_status *prepare_cpu(const tv_options *options, tv_cpu_context **context) {
+static tv_status *prepare_pool(const tv_options *options, tv_thread_pool **pool) {
   if (!environment.topology)
     TV_TRY(tv_topology_create(&environment.topology));
-  if (!environment.pool)
-    TV_TRY(tv_thread_pool_create(environment.topology, (int)options->threads, &environment.pool));
+  return *pool ? NULL : tv_thread_pool_create(environment.topology, (int)options->threads, pool);
+}
+
+static tv_status *prepare_cpu(const tv_options *options, tv_cpu_context **context) {
+  TV_TRY(prepare_pool(options, &environment.pool));
   int thread_count = tv_thread_pool_size(environment.pool);
   if (options->threads != 0 && options->threads != thread_count)
     return tv_error(TV_FAILED_PRECONDITION,
@@ -44,6 +47,15 @@ tv_thread_pool *tv_environment_pool(void) {
   tv_thread_pool *pool = environment.pool;
   pthread_mutex_unlock(&environment.mutex);
   return pool;
+}
+
+tv_status *tv_environment_copy_pool(const tv_options *options, tv_thread_pool **out_pool) {
+  pthread_mutex_lock(&environment.mutex);
+  tv_thread_pool **pool = environment.pool ? &environment.pool : &environment.copy_pool;
+  tv_status *status = prepare_pool(options, pool);
+  *out_pool = *pool;
+  pthread_mutex_unlock(&environment.mutex);
+  return status;
 }
 
 tv_status *tv_environment_opencl(const tv_options *options, tv_opencl_context **out_context) {

@@ -1,15 +1,17 @@
 // Axes that are contiguous on both sides are merged first, into longer axes or a larger element. The last
-// two axes go in tiles, so that a transposition uses all of each cache line that it touches.
+// two axes go in tiles, so that a transposition uses all of each cache line that it touches. Threads
+// share the bands of tiles.
 #include "runtime/strided_copy.h"
 
 #include "base/integers.h"
+#include "base/parallel_copy.h"
 #include "compiler/ir/type.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 // Columns that lie a power of two apart share one set of the cache, which holds about eight lines.
-enum { TILE_ROWS = 64, TILE_COLUMNS = 8 };
+enum { TILE_ROWS = 64, TILE_COLUMNS = 8, BAND_COLUMNS = 512 * TILE_COLUMNS, LONG_PIECE_BYTES = 1024 };
 
 typedef struct {
   int64_t size, to_stride, from_stride;
@@ -19,6 +21,8 @@ typedef struct {
   int rank; // at least 2 once it is arranged
   axis axes[TV_MAX_INPUT_RANK];
   int64_t piece_bytes;
+  char *to;
+  const char *from;
 } copy_plan;
 
 static bool spans(int64_t outer_stride, int64_t inner_stride, int64_t inner_size) {
@@ -99,26 +103,50 @@ static void copy_tiles(char *to, const char *from, axis rows, axis columns, int6
   }
 }
 
-static void copy_from_axis(const copy_plan *plan, int first, char *to, const char *from) {
-  axis outer = plan->axes[first];
-  if (first == plan->rank - 2)
-    copy_tiles(to, from, outer, plan->axes[first + 1], plan->piece_bytes);
-  else
-    for (int64_t i = 0; i < outer.size; i++)
-      copy_from_axis(plan, first + 1, to + i * outer.to_stride, from + i * outer.from_stride);
+// A band is a row of tiles, or a part of a long one. Long pieces need no tiles, so each is a band.
+static int64_t band_length(const copy_plan *plan, int index) {
+  if (index < plan->rank - 2 || plan->piece_bytes >= LONG_PIECE_BYTES)
+    return 1;
+  return index == plan->rank - 2 ? TILE_ROWS : BAND_COLUMNS;
 }
 
-void tv_strided_copy(const tv_shape *shape, void *to, const int64_t *to_strides, const void *from,
-                     const int64_t *from_strides) {
+static void copy_bands(void *context, int64_t begin, int64_t end) {
+  const copy_plan *plan = context;
+  for (int64_t band = begin; band < end; band++) {
+    axis last_two[2] = {0};
+    int64_t to_offset = 0, from_offset = 0, rest = band;
+    for (int i = plan->rank - 1; i >= 0; i--) {
+      axis along = plan->axes[i];
+      int64_t length = band_length(plan, i), count = tv_ceil_divide(along.size, length);
+      int64_t first = rest % count * length;
+      rest /= count;
+      to_offset += first * along.to_stride;
+      from_offset += first * along.from_stride;
+      along.size = tv_min(length, along.size - first);
+      if (i >= plan->rank - 2)
+        last_two[i - (plan->rank - 2)] = along;
+    }
+    copy_tiles(plan->to + to_offset, plan->from + from_offset, last_two[0], last_two[1], plan->piece_bytes);
+  }
+}
+
+void tv_strided_copy(tv_thread_pool *pool, const tv_shape *shape, void *to, const int64_t *to_strides,
+                     const void *from, const int64_t *from_strides) {
   int64_t dense[TV_MAX_INPUT_RANK];
   tv_shape_strides(shape, dense);
   to_strides = to_strides ? to_strides : dense;
   from_strides = from_strides ? from_strides : dense;
 
-  copy_plan plan = {.piece_bytes = tv_elements[shape->element].bytes};
+  copy_plan plan = {.piece_bytes = tv_elements[shape->element].bytes, .to = to, .from = from};
   for (int i = 0; i < shape->rank; i++)
     if (shape->dims[i] != 1)
       append_axis(&plan, (axis){shape->dims[i], to_strides[i], from_strides[i]});
   arrange(&plan);
-  copy_from_axis(&plan, 0, to, from);
+  int64_t band_count = 1;
+  for (int i = 0; i < plan.rank; i++)
+    band_count *= tv_ceil_divide(plan.axes[i].size, band_length(&plan, i));
+  if (plan.piece_bytes == shape->bytes)
+    tv_parallel_copy(pool, to, from, shape->bytes);
+  else
+    tv_parallel_for_bytes(pool, shape->bytes, band_count, copy_bands, &plan);
 }

@@ -1,6 +1,9 @@
-// Dense arrays go through the memory's own commands; others are rearranged in its mapping.
+// The host's threads copy an array into the memory's mapping. A dense one goes through the memory's own
+// commands instead if it is small, or if mapping would move bytes.
 #include "runtime/transfer.h"
 
+#include "base/parallel_copy.h"
+#include "runtime/environment.h"
 #include "runtime/loan.h"
 #include "runtime/strided_copy.h"
 #include "runtime/trace.h"
@@ -42,14 +45,25 @@ static bool has_spare_bits(const tv_shape *shape) {
   return tv_elements[shape->element].bits < 8;
 }
 
+static inline void clear_bytes(bool is_bool, uint8_t mask, uint8_t *data, int64_t count) {
+  for (int64_t i = 0; i < count; i++)
+    data[i] = (is_bool ? data[i] != 0 : data[i]) & mask;
+}
+
+// Blocks have a constant length, so that compilers vectorise them at -O2.
 void tv_clear_spare_bits(tv_element element, uint8_t *data, int64_t count) {
+  enum { BLOCK = 64 };
   int bits = tv_elements[element].bits;
-  if (element == TV_BOOL)
-    for (int64_t i = 0; i < count; i++)
-      data[i] = data[i] != 0;
-  else if (bits < 8)
-    for (int64_t i = 0; i < count; i++)
-      data[i] &= (uint8_t)((1 << bits) - 1);
+  if (bits >= 8)
+    return;
+  uint8_t mask = (uint8_t)((1 << bits) - 1);
+  for (; count >= BLOCK; count -= BLOCK, data += BLOCK) {
+    if (element == TV_BOOL)
+      clear_bytes(true, mask, data, BLOCK);
+    else
+      clear_bytes(false, mask, data, BLOCK);
+  }
+  clear_bytes(element == TV_BOOL, mask, data, count);
 }
 
 tv_status *tv_clear_spare_bits_of(tv_buffer *buffer) {
@@ -74,15 +88,35 @@ static bool has_device_form(const tv_shape *shape, const int64_t *strides) {
   return shape->bytes == 0 || (!has_spare_bits(shape) && tv_strides_match(shape, strides));
 }
 
+typedef struct {
+  tv_element element;
+  uint8_t *data;
+} narrow_array;
+
+static void clear_range(void *context, int64_t begin, int64_t end) {
+  const narrow_array *array = context;
+  tv_clear_spare_bits(array->element, array->data + begin, end - begin);
+}
+
+// The whole machine's threads take part, since a host fills its devices one after another.
 tv_status *tv_write_array(tv_buffer *buffer, const void *data, const int64_t *strides) {
+  enum { FEWEST_MAPPED_BYTES = 4 << 20 }; // for a driver's two commands in place of one
   const tv_shape *shape = &buffer->shape;
-  if (has_device_form(shape, strides))
+  const tv_device *backend = buffer->memory->backend;
+  bool is_large =
+      shape->bytes >= (backend->is_host_memory ? 2 * TV_COPY_BYTES_PER_THREAD : FEWEST_MAPPED_BYTES);
+  if (has_device_form(shape, strides) && !(is_large && backend->shares_host_memory))
     return tv_write_bytes(buffer, data, 0, shape->bytes);
   TV_TRY(tv_check_host_bytes(data, shape->bytes));
+  tv_thread_pool *pool = NULL;
+  if (is_large)
+    TV_TRY(tv_environment_copy_pool(&buffer->device->client->options, &pool));
   tv_hold sole_user = {.buffer = buffer, .is_for_writing = true};
   TV_TRY(tv_hold_map(&sole_user));
-  tv_strided_copy(shape, sole_user.mapped, NULL, data, strides);
-  tv_clear_spare_bits(shape->element, sole_user.mapped, shape->bytes);
+  tv_strided_copy(pool, shape, sole_user.mapped, NULL, data, strides);
+  if (has_spare_bits(shape))
+    tv_parallel_for_bytes(pool, shape->bytes, shape->bytes, clear_range,
+                          &(narrow_array){shape->element, sole_user.mapped});
   return tv_hold_unmap(&sole_user);
 }
 
@@ -97,13 +131,20 @@ tv_status *tv_create_uninitialized(tv_memory *memory, const tv_shape *shape, tv_
   return status;
 }
 
+// A framework offers every array that it uploads, without asking the user who goes on writing to it.
+static bool accepts_offers(const tv_client *client) {
+  int64_t choice = client->options.share_uploads;
+  return choice == TV_SHARING_AUTO ? !client->serves_framework : choice == TV_SHARING_YES;
+}
+
 static bool can_share(const tv_memory *memory, const tv_shape *shape, tv_host_array array) {
   enum { FEWEST_SHARED_BYTES = 8 << 10 }; // copying fewer is as quick as keeping track of a loan
   const tv_device *owner = memory->device->backend;
   // Donating a shared array takes a copy, and whether that fits must not depend on an address.
   bool is_limited = memory->kind == TV_MEMORY_DEVICE && owner->target.memory_bytes;
   bool is_wanted = array.mode == TV_UPLOAD_SHARE_WRITABLE ||
-                   (array.mode == TV_UPLOAD_SHARE && shape->bytes >= FEWEST_SHARED_BYTES && !is_limited);
+                   (array.mode == TV_UPLOAD_SHARE && shape->bytes >= FEWEST_SHARED_BYTES && !is_limited &&
+                    accepts_offers(memory->device->client));
   bool needs_pinning = memory->kind == TV_MEMORY_PINNED_HOST && owner->functions->pin;
   return is_wanted && memory->backend->is_host_memory && !needs_pinning &&
          (uintptr_t)array.data % TV_MEMORY_ALIGNMENT == 0 && shape->bytes > 0 &&

@@ -13,6 +13,7 @@ from conftest import runs_once
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 from jax.experimental import compute_on
+from jaxlib import xla_client
 
 Space = jax.memory.Space
 HOST_KINDS = ["pinned_host", "unpinned_host"]
@@ -164,11 +165,12 @@ def aligned_copy(array):
     return copy
 
 
-def test_an_aligned_numpy_array_is_shared_until_the_last_use():
+def test_an_aligned_numpy_array_is_shared_on_request_until_the_last_use():
+    jax.devices()
+    device = xla_client.make_c_api_client("trivet", {"share_uploads": True}).devices()[0]
+    kind = "device" if device.backend == "cpu" else "unpinned_host"
     source = aligned_copy(ROWS)
-    array = jax.device_put(
-        source, in_memory("device" if jax.devices()[0].backend == "cpu" else "unpinned_host")
-    )
+    array = jax.device_put(source, jax.sharding.SingleDeviceSharding(device, memory_kind=kind))
     assert array.unsafe_buffer_pointer() == source.ctypes.data
     negate = jax.jit(
         lambda x: -jax.device_put(x, Space.Device), donate_argnums=0, out_shardings=array.sharding
@@ -183,11 +185,38 @@ def test_an_aligned_numpy_array_is_shared_until_the_last_use():
     assert watcher() is None
 
 
-def test_jnp_array_copies_even_an_aligned_array():
+UPLOADS = {
+    "array": jnp.array,
+    "asarray": jnp.asarray,
+    "device_put": jax.device_put,
+    "argument": jax.jit(
+        lambda a: lax.while_loop(lambda s: s[0] < 99, lambda s: (s[0] + 1, -s[1]), (1, a))[1]
+    ),
+    "callback": lambda a: jax.make_array_from_callback(a.shape, in_memory("device"), a.__getitem__),
+    **{kind: lambda a, kind=kind: jax.device_put(a, in_memory(kind)) for kind in HOST_KINDS},
+}
+
+
+@pytest.mark.parametrize("name", UPLOADS)
+def test_an_upload_keeps_its_values_when_the_source_is_reused(name):
     source = aligned_copy(ROWS)
-    array = jnp.array(source)
+    array = UPLOADS[name](source)
     source[...] = 0
     np.testing.assert_array_equal(array, ROWS)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.bool_, jnp.int4])
+def test_large_views_are_uploaded_by_several_threads(dtype):
+    whole = np.random.default_rng(1).integers(-8, 8, (3, 131, 11003), np.int8).astype(dtype)
+    for view in [
+        whole,
+        whole.T,
+        whole[::-1, 1:, 5:],
+        whole[..., ::2],
+        whole.ravel()[::-1],
+        whole.swapaxes(1, 2),
+    ]:
+        assert np.array_equal(jax.device_put(view), view)
 
 
 def test_dlpack_shares_what_lies_on_the_host():
