@@ -16,8 +16,9 @@
 #include <unistd.h>
 
 #define PREFIX "TRIVET_"
+#define TIME_HELP "a time such as 60, 0.5 or 10min, or 0 for no limit"
 
-enum { MAX_THREADS = 4096, MAX_PROCESSES = 1 << 20 };
+enum { MAX_THREADS = 4096, MAX_PROCESSES = 1 << 20, MINUTE = 60 * 1000 };
 
 static const int64_t max_milliseconds = INT32_MAX * INT64_C(1000);
 
@@ -30,6 +31,7 @@ typedef enum {
   ROOT_SHARE,
   BYTE_COUNT,
   SECONDS,
+  SECONDS_OR_AUTO,
   CHOICE,
   PRODUCT_TILE,
   PRODUCT_SIZE
@@ -60,7 +62,8 @@ static const option table[] = {
      "auto, default, or powers of two such as 128x64/8x4/16/1: a work-group's results, a work-item's, the "
      "depth and the slices"},
     {FIELD(clblast_from), PRODUCT_SIZE, "auto", "auto, never, or the least size of a product for CLBlast"},
-    {FIELD(collective_timeout), SECONDS, "60", "a time such as 60, 0.5 or 10min, or 0 for no limit"},
+    {FIELD(collective_timeout), SECONDS_OR_AUTO, "auto", "auto, " TIME_HELP},
+    {FIELD(straggler_timeout), SECONDS, "0", TIME_HELP},
     {FIELD(processes_per_root), ROOT_SHARE, "128", "a number of processes, at least 2"},
     {FIELD(mpi_module), MODULE, "auto", "a module that `python -m trivet.mpi` has built, or auto"},
     {FIELD(compare_programs), CHOICE, "yes", "no, yes"},
@@ -91,6 +94,11 @@ static bool means_none(const char *word) {
 
 static bool parse_count_within(const char *word, int least, int most, int64_t *out_count) {
   return tv_parse_quantity(word, TV_QUANTITY_COUNT, out_count) && *out_count >= least && *out_count <= most;
+}
+
+static bool parse_time(const char *word, int64_t *out_milliseconds) {
+  return tv_parse_quantity(means_none(word) ? "0" : word, TV_QUANTITY_MILLISECONDS, out_milliseconds) &&
+         *out_milliseconds <= max_milliseconds;
 }
 
 static bool parse_choice(const char *text, const char *choices, int64_t *out_place) {
@@ -144,8 +152,11 @@ static tv_status *store_value(void *field, const option *row, const char *value,
     is_valid = tv_parse_quantity(means_none(word) ? "0" : word, TV_QUANTITY_BYTES, field);
     break;
   case SECONDS:
-    is_valid = tv_parse_quantity(means_none(word) ? "0" : word, TV_QUANTITY_MILLISECONDS, field) &&
-               *(int64_t *)field <= max_milliseconds;
+    is_valid = parse_time(word, field);
+    break;
+  case SECONDS_OR_AUTO:
+    *(int64_t *)field = TV_TIMEOUT_AUTO;
+    is_valid = strcmp(word, "auto") == 0 || parse_time(word, field);
     break;
   case PRODUCT_TILE:
     is_valid = tv_parse_product_tile(word, field);
@@ -313,6 +324,14 @@ tv_status *tv_options_read(const tv_option_setting *settings, int count, tv_opti
   uselocale(host_locale);
   freelocale(c_locale);
   return status;
+}
+
+int64_t tv_silence_timeout(const tv_options *options) {
+  return options->collective_timeout == TV_TIMEOUT_AUTO ? MINUTE : options->collective_timeout;
+}
+
+int64_t tv_start_timeout(const tv_options *options) {
+  return options->collective_timeout == TV_TIMEOUT_AUTO ? INT64_C(30) * MINUTE : options->collective_timeout;
 }
 
 void tv_options_clear(tv_options *options) {

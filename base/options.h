@@ -40,12 +40,19 @@ typedef struct {
   int64_t share_uploads;   // a tv_sharing_choice
   tv_product_tile product_tile;
   int64_t clblast_from;
-  int64_t collective_timeout; // in milliseconds; 0: none
+  int64_t collective_timeout, straggler_timeout; // in milliseconds; 0: none
   int64_t processes_per_root;
   char *mpi_module;
   int64_t compare_programs;   // 0 or 1
   int64_t node_id, num_nodes; // from the host: this process and the job's size, or zeros
 } tv_options;
+
+enum { TV_TIMEOUT_AUTO = -1 }; // of collective_timeout
+
+// What collective_timeout allows, in milliseconds, to a process that does not answer,
+int64_t tv_silence_timeout(const tv_options *options);
+// and to a process or a device that has not started, and so cannot be asked.
+int64_t tv_start_timeout(const tv_options *options);
 
 // Every source gives its values as text.
 typedef struct {

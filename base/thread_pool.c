@@ -20,7 +20,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 enum {
   CACHE_LINE = 64,
@@ -70,7 +69,6 @@ struct tv_thread_pool { // NOLINT(clang-analyzer-optin.performance.Padding)
   _Alignas(CACHE_LINE) const tv_topology *topology;
   int size;
   int started_count;
-  pid_t process;
   tv_neighbourhood *seats;
   share *shares;
   worker *workers; // workers[0] stands for the caller, and has no thread
@@ -218,8 +216,7 @@ static void seat_caller(tv_thread_pool *pool) {
   for (int i = 0; i < pool->topology->processor_count; i++)
     if (pool->topology->processors[i].id == processor)
       seat = tv_topology_seat(pool->topology, i, pool->size);
-  // A forked child has no workers to move.
-  if (seat == pool->caller_seat || getpid() != pool->process)
+  if (seat == pool->caller_seat)
     return;
   if (pool->caller_seat)
     bind_worker(pool, pool->caller_seat, pool->caller_seat);
@@ -312,7 +309,6 @@ tv_status *tv_thread_pool_create(const tv_topology *topology, int thread_count, 
   *pool = (tv_thread_pool){.caller_processor = -1,
                            .topology = topology,
                            .size = size,
-                           .process = getpid(),
                            .shares = aligned_alloc(CACHE_LINE, (size_t)size * sizeof(share)),
                            .workers = aligned_alloc(CACHE_LINE, (size_t)size * sizeof(worker)),
                            .seats = calloc((size_t)size, sizeof(tv_neighbourhood))};

@@ -3,7 +3,7 @@
 #ifndef TRIVET_CLUSTER_EXCHANGE_H
 #define TRIVET_CLUSTER_EXCHANGE_H
 
-#include "cluster/mailbox.h"
+#include "cluster/inquiry.h"
 #include "device/reduction.h"
 
 #include <pthread.h>
@@ -33,7 +33,7 @@ typedef struct tv_exchange {
   tv_run_stamp run;
   uint64_t key;     // tells it from the run's other exchanges, alike in all processes
   const char *name; // of the collective
-  int64_t patience; // in nanoseconds without progress
+  tv_patience patience;
   tv_lane lanes[TV_LANE_COUNT];
   tv_lane *lane; // that gets the next action
   bool is_done;

@@ -1,22 +1,31 @@
 // The peer that a process waits for may only be waiting for another. So the process asks it, and then all
-// whom it names, until it meets one that does not answer or that waits for nobody.
+// whom it names, in rounds. One that stays silent is dead, and one that is at work is slow. If all are
+// blocked, they form a knot in the wait-for graph, which is a deadlock once their progress counters have
+// stood still over several rounds.
 #include "cluster/inquiry.h"
 
-#include "base/arena.h"
+#include "base/integers.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { QUESTION = 1, ANSWER, ANNOUNCEMENT };
-enum { UNASKED, ASKED, WAITING, ELSEWHERE };
+enum { UNASKED, ASKED, BLOCKED, AT_WORK };
 
-static const int64_t time_to_answer = 1500 * INT64_C(1000000);
+#define SECOND INT64_C(1000000000)
+
+enum { QUESTIONS_PER_SECOND = 64 }; // of one process, at most
+
+static const int64_t least_time_to_answer = 3 * SECOND / 2;
+static const int64_t longest_standstill = 4 * SECOND; // for messages that are under way to arrive
 
 typedef struct {
   int inquiry_number;
-  int awaited_count, awaited[32];
+  int awaited_count; // 0 unless it is blocked
+  uint64_t progress;
   char activity[TV_ACTIVITY_SIZE];
+  int awaited[];
 } answer;
 
 typedef struct {
@@ -25,7 +34,7 @@ typedef struct {
 } announcement;
 
 static tv_status *ask(tv_inquiry *inquiry, int peer, int64_t now) {
-  if (peer == inquiry->process || inquiry->standings[peer] != UNASKED)
+  if (inquiry->standings[peer] != UNASKED)
     return NULL;
   inquiry->standings[peer] = ASKED;
   inquiry->unanswered_count++;
@@ -34,24 +43,25 @@ static tv_status *ask(tv_inquiry *inquiry, int peer, int64_t now) {
                               &(tv_note){peer, QUESTION, &inquiry->number, sizeof inquiry->number});
 }
 
-static tv_status *open_inquiry(tv_inquiry *inquiry, int64_t now) {
-  inquiry->standings = calloc((size_t)inquiry->process_count, 1);
-  if (!inquiry->standings)
-    return tv_out_of_memory();
-  inquiry->is_open = true;
+static tv_status *begin_round(tv_inquiry *inquiry, const tv_situation *situation) {
+  memset(inquiry->standings, UNASKED, (size_t)inquiry->process_count);
+  inquiry->standings[inquiry->process] = BLOCKED; // so that it is never asked or blamed
+  inquiry->is_blocked = situation->is_blocked;
   inquiry->number++;
   inquiry->unanswered_count = 0;
+  inquiry->last_question_time = situation->now;
+  inquiry->progress = situation->progress;
   inquiry->witness = -1;
+  memcpy(inquiry->own_activity, situation->activity, sizeof inquiry->own_activity);
   for (int peer = 0; peer < inquiry->process_count; peer++)
     if (tv_mailbox_awaits(inquiry->mailbox, peer))
-      TV_TRY(ask(inquiry, peer, now));
+      TV_TRY(ask(inquiry, peer, situation->now));
   return NULL;
 }
 
 void tv_inquiry_drop(tv_inquiry *inquiry) {
   free(inquiry->standings);
   inquiry->standings = NULL;
-  inquiry->is_open = false;
 }
 
 static int first_with(const tv_inquiry *inquiry, int standing) {
@@ -59,42 +69,92 @@ static int first_with(const tv_inquiry *inquiry, int standing) {
   return found ? (int)(found - inquiry->standings) : -1;
 }
 
-tv_status *tv_inquire(tv_inquiry *inquiry, const tv_situation *situation, int64_t patience) {
-  if (!inquiry->is_open)
-    return open_inquiry(inquiry, situation->now);
-  if (inquiry->unanswered_count && situation->now - inquiry->last_question_time < time_to_answer)
+// Takes in a round that all have answered.
+static bool has_deadlock(tv_inquiry *inquiry, int64_t now, tv_patience patience) {
+  if (!inquiry->is_blocked || first_with(inquiry, AT_WORK) >= 0 || inquiry->witness < 0) {
+    inquiry->standstill_time = -1;
+    return false;
+  }
+  if (inquiry->standstill_time < 0 || inquiry->standstill_progress != inquiry->progress) {
+    inquiry->standstill_time = now;
+    inquiry->standstill_progress = inquiry->progress;
+    return false;
+  }
+  return now - inquiry->standstill_time >= tv_min(patience.silence, longest_standstill);
+}
+
+// Consumes the cause.
+static tv_status *add_own_wait(const tv_inquiry *inquiry, tv_status *cause, int64_t waited) {
+  tv_status *status =
+      tv_error(tv_status_code(cause), "%s; rank %d has waited %d s in %s", tv_status_message(cause),
+               inquiry->process, (int)(waited / SECOND), inquiry->own_activity);
+  tv_status_free(cause);
+  return status;
+}
+
+static tv_status *judge_round(tv_inquiry *inquiry, int64_t now, int64_t waited, tv_patience patience) {
+  if (has_deadlock(inquiry, now, patience))
+    return tv_error(
+        TV_FAILED_PRECONDITION,
+        "the job is in a deadlock: rank %d waits in %s, and rank %d in %s; all processes must run the same "
+        "programs in the same order",
+        inquiry->witness, inquiry->witness_activity, inquiry->process, inquiry->own_activity);
+  int straggler = first_with(inquiry, AT_WORK);
+  if (straggler < 0 || waited < patience.lateness)
     return NULL;
-  char wait[TV_ACTIVITY_SIZE + 64];
-  snprintf(wait, sizeof wait, "rank %d has waited %g s in %s", inquiry->process, (double)patience / 1e9,
-           situation->activity);
+  return add_own_wait(inquiry,
+                      tv_error(TV_DEADLINE_EXCEEDED,
+                               "rank %d has not arrived within straggler_timeout, though it is alive",
+                               straggler),
+                      waited);
+}
+
+tv_status *tv_inquire(tv_inquiry *inquiry, const tv_situation *situation, int64_t waited,
+                      tv_patience patience) {
+  int64_t interval =
+      tv_min(SECOND * tv_ceil_divide(inquiry->process_count, QUESTIONS_PER_SECOND), patience.silence);
+  if (waited < interval)
+    return NULL;
+  if (!inquiry->standings) {
+    inquiry->standings = malloc((size_t)inquiry->process_count);
+    inquiry->standstill_time = -1;
+    return inquiry->standings ? begin_round(inquiry, situation) : tv_out_of_memory();
+  }
+  int64_t elapsed = situation->now - inquiry->last_question_time;
+  if (elapsed < (inquiry->unanswered_count ? tv_max(patience.silence, least_time_to_answer) : interval))
+    return NULL;
   if (inquiry->unanswered_count)
-    return tv_error(TV_UNAVAILABLE, "rank %d does not answer, so it has died, exited or been stopped; %s",
-                    first_with(inquiry, ASKED), wait);
-  if (first_with(inquiry, ELSEWHERE) >= 0)
-    return tv_error(TV_DEADLINE_EXCEEDED,
-                    "rank %d has not arrived, so it is stalled or runs another program; %s. If it is only "
-                    "slow, raise the option collective_timeout",
-                    first_with(inquiry, ELSEWHERE), wait);
-  return tv_error(TV_FAILED_PRECONDITION,
-                  "rank %d waits in %s, and %s; all processes must run the same programs in the same order",
-                  inquiry->witness, inquiry->witness_activity, wait);
+    return add_own_wait(inquiry,
+                        tv_error(TV_UNAVAILABLE,
+                                 "rank %d does not answer, so it has died, exited or been stopped",
+                                 first_with(inquiry, ASKED)),
+                        waited);
+  TV_TRY(judge_round(inquiry, situation->now, waited, patience));
+  return begin_round(inquiry, situation);
 }
 
 static tv_status *reply(const tv_inquiry *inquiry, const tv_situation *situation, const tv_note *question) {
-  answer own = {.inquiry_number = *(const int *)question->data};
-  memcpy(own.activity, situation->activity, sizeof own.activity);
-  for (int peer = 0; peer < inquiry->process_count && own.awaited_count < TV_COUNT_OF(own.awaited); peer++)
+  answer *own = malloc(sizeof *own + (size_t)inquiry->process_count * sizeof(int));
+  if (!own)
+    return tv_out_of_memory();
+  *own = (answer){.inquiry_number = *(const int *)question->data, .progress = situation->progress};
+  memcpy(own->activity, situation->activity, sizeof own->activity);
+  for (int peer = 0; peer < inquiry->process_count && situation->is_blocked; peer++)
     if (tv_mailbox_awaits(inquiry->mailbox, peer))
-      own.awaited[own.awaited_count++] = peer;
-  return tv_mailbox_send_note(inquiry->mailbox, &(tv_note){question->peer, ANSWER, &own, sizeof own});
+      own->awaited[own->awaited_count++] = peer;
+  int bytes = (int)(sizeof *own + (size_t)own->awaited_count * sizeof(int));
+  tv_status *status = tv_mailbox_send_note(inquiry->mailbox, &(tv_note){question->peer, ANSWER, own, bytes});
+  free(own);
+  return status;
 }
 
 static tv_status *hear(tv_inquiry *inquiry, int peer, const answer *given, int64_t now) {
-  if (!inquiry->is_open || given->inquiry_number != inquiry->number)
+  if (!inquiry->standings || given->inquiry_number != inquiry->number)
     return NULL;
   inquiry->unanswered_count--;
-  inquiry->standings[peer] = given->awaited_count ? WAITING : ELSEWHERE;
-  if (given->awaited_count && inquiry->witness < 0) {
+  inquiry->progress += given->progress;
+  inquiry->standings[peer] = given->awaited_count ? BLOCKED : AT_WORK;
+  if (given->awaited_count && (inquiry->witness < 0 || strcmp(given->activity, inquiry->own_activity) != 0)) {
     inquiry->witness = peer;
     memcpy(inquiry->witness_activity, given->activity, sizeof given->activity);
   }

@@ -3,6 +3,7 @@
 // exit.
 #include "cluster/job.h"
 
+#include "base/fork.h"
 #include "cluster/mpi_loader.h"
 #include "cluster/mpi_transport.h"
 
@@ -11,7 +12,7 @@
 #include <unistd.h>
 
 // Counts changes to what processes send each other, between releases too.
-#define PROTOCOL "1"
+#define PROTOCOL "2"
 
 static const int64_t forever = INT64_MAX / 64; // four years, which deadlines can still add up
 
@@ -20,17 +21,20 @@ static struct {
   int attempt_count;
   _Atomic(tv_network *) network;
   _Atomic(tv_status *) absence; // of a process from the start
-  pid_t owner;                  // 0 until a module is loaded
+  bool has_place;               // once a module is loaded
   int process, process_count;
 } shared = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 // A launcher ends all processes when one fails, so the others need a moment to report the cause themselves.
-// The first stays longest, because JAX aborts the others when it is gone.
+// The first stays longer, because JAX aborts the others when it is gone. One that has no failure to report
+// stays longer still, since MPICH's launcher would take its status for the job's.
 static void leave_at_exit(int exit_status, void *unused) {
   (void)unused;
-  unsigned seconds = shared.process == 0 ? 3 : 2;
-  if (getpid() != shared.owner) // a forked child inherits this handler
+  unsigned seconds = exit_status == 0 ? 5 : shared.process == 0 ? 3 : 2;
+  if (tv_is_forked_child()) // which inherits this handler
     return;
+  if (exit_status == 0)
+    tv_status_free(tv_job_barrier());
   if (shared.network)
     tv_network_leave(shared.network, exit_status == 0, seconds * INT64_C(1000000000));
   else if (shared.absence)
@@ -38,19 +42,20 @@ static void leave_at_exit(int exit_status, void *unused) {
 }
 
 static tv_status *take_place(const tv_roll_call *roll) {
-  if (shared.owner && (shared.process != roll->process || shared.process_count != roll->process_count))
+  if (shared.has_place && (shared.process != roll->process || shared.process_count != roll->process_count))
     return tv_error(TV_FAILED_PRECONDITION,
                     "this process is already rank %d of %d, and MPI starts only once; start a new process",
                     shared.process, shared.process_count);
-  if (!shared.owner && on_exit(leave_at_exit, NULL) != 0)
+  if (!shared.has_place && on_exit(leave_at_exit, NULL) != 0)
     return tv_out_of_memory();
-  shared.owner = getpid();
+  shared.has_place = true;
   shared.process = roll->process;
   shared.process_count = roll->process_count;
   return tv_job_failure();
 }
 
-static tv_status *meet_and_connect(const tv_mpi_module *module, const tv_roll_call *roll, tv_job *job) {
+static tv_status *meet_and_connect(const tv_mpi_module *module, const tv_roll_call *roll,
+                                   tv_patience patience, tv_job *job) {
   if (module)
     TV_TRY(take_place(roll));
   tv_status *status = tv_call_roll(&job->arena, roll, &job->roster);
@@ -59,7 +64,7 @@ static tv_status *meet_and_connect(const tv_mpi_module *module, const tv_roll_ca
   if (status || !module || shared.network)
     return status;
   tv_network *network;
-  status = tv_network_create(module, roll->process, roll->process_count, roll->patience, &network);
+  status = tv_network_create(module, roll->process, roll->process_count, patience, &network);
   shared.network = network;
   return status;
 }
@@ -71,6 +76,10 @@ typedef struct {
   tv_job *job;
 } joining;
 
+static int64_t nanoseconds_of(int64_t timeout) {
+  return timeout ? timeout * 1000000 : forever;
+}
+
 static tv_status *join(void *context) {
   const joining *state = context;
   const tv_job_application *application = state->application;
@@ -81,19 +90,20 @@ static tv_status *join(void *context) {
                        .process = (int)options->node_id,
                        .process_count = (int)options->num_nodes,
                        .processes_per_root = (int)options->processes_per_root,
-                       .patience =
-                           options->collective_timeout ? options->collective_timeout * 1000000 : forever,
+                       .patience = nanoseconds_of(tv_start_timeout(options)),
                        .problem = state->problem,
                        .version = TRIVET_VERSION " (protocol " PROTOCOL ")",
                        .transport = state->module ? state->module->library : "none"};
   for (int i = 0; i < application->device_count; i++)
     TV_PUSH(&job->arena, &roll.devices,
             (tv_listed_device){roll.process, application->devices[i]->kind, application->devices[i]->name});
-  TV_TRY(meet_and_connect(state->module, &roll, job));
+  tv_patience patience = {nanoseconds_of(tv_silence_timeout(options)),
+                          nanoseconds_of(options->straggler_timeout)};
+  TV_TRY(meet_and_connect(state->module, &roll, patience, job));
   while (job->first_device < job->roster.count && job->roster.items[job->first_device].process < roll.process)
     job->first_device++;
   return tv_mpi_transport_create(
-      &(tv_mpi_transport_setup){shared.network, job->roster, roll.process, roll.attempt, roll.patience},
+      &(tv_mpi_transport_setup){shared.network, job->roster, roll.process, roll.attempt, patience},
       &job->transport);
 }
 
@@ -129,6 +139,10 @@ void tv_job_destroy(tv_job *job) {
   tv_mpi_transport_destroy(job->transport);
   tv_arena_clear(&job->arena);
   free(job);
+}
+
+tv_status *tv_job_barrier(void) {
+  return shared.network ? tv_network_barrier(shared.network) : NULL;
 }
 
 bool tv_job_uses_mpi(void) {

@@ -27,6 +27,8 @@ typedef struct {
 TV_MUST_USE tv_status *tv_job_join(const tv_job_application *application, tv_job **out_job);
 void tv_job_destroy(tv_job *job); // takes NULL too
 
+// Waits until all processes have called it, and have finished their programs. The exit does so too.
+TV_MUST_USE tv_status *tv_job_barrier(void);
 bool tv_job_uses_mpi(void); // in this process
 // Why this process's job is lost, if it is in one and that is.
 TV_MUST_USE tv_status *tv_job_failure(void);

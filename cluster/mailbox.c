@@ -42,6 +42,7 @@ typedef struct {
 struct tv_mailbox {
   tv_mailbox_setup setup;
   parcel *under_way, **end; // the oldest first
+  uint64_t progress;
   correspondent peers[];
 };
 
@@ -142,6 +143,7 @@ tv_status *tv_mailbox_send_note(tv_mailbox *mailbox, const tv_note *note) {
 static void finish(tv_mailbox *mailbox, tv_transfer *transfer) {
   mailbox->peers[transfer->peer].transfer_count--;
   --*transfer->pending_count;
+  mailbox->progress++;
 }
 
 // Any message of another program in the same run concerns a receive, so that the fault shows at once.
@@ -185,6 +187,7 @@ static tv_status *post_receive(tv_mailbox *mailbox, tv_transfer *receive) {
 
 tv_status *tv_mailbox_post(tv_mailbox *mailbox, tv_transfer *transfer) {
   mailbox->peers[transfer->peer].transfer_count++;
+  mailbox->progress++;
   return transfer->is_send ? post_send(mailbox, transfer) : post_receive(mailbox, transfer);
 }
 
@@ -259,6 +262,17 @@ tv_status *tv_mailbox_poll(tv_mailbox *mailbox) {
 
 bool tv_mailbox_awaits(const tv_mailbox *mailbox, int peer) {
   return mailbox->peers[peer].transfer_count > 0;
+}
+
+bool tv_mailbox_is_receiving(const tv_mailbox *mailbox) {
+  for (const parcel *item = mailbox->under_way; item; item = item->next)
+    if (item->transfer && !item->transfer->is_send)
+      return true;
+  return false;
+}
+
+uint64_t tv_mailbox_progress(const tv_mailbox *mailbox) {
+  return mailbox->progress;
 }
 
 bool tv_mailbox_is_busy(const tv_mailbox *mailbox) {

@@ -58,6 +58,10 @@ TV_MUST_USE tv_status *tv_mailbox_poll(tv_mailbox *mailbox);
 
 // Whether a transfer with that peer is unfinished.
 bool tv_mailbox_awaits(const tv_mailbox *mailbox, int peer);
+// A number that grows as transfers begin and end.
+uint64_t tv_mailbox_progress(const tv_mailbox *mailbox);
+// Whether the data of a transfer is on its way in.
+bool tv_mailbox_is_receiving(const tv_mailbox *mailbox);
 // Whether MPI has unfinished requests.
 bool tv_mailbox_is_busy(const tv_mailbox *mailbox);
 // Forgets all transfers. MPI cannot take back those under way, and may use their data in any later poll.

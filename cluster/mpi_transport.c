@@ -268,6 +268,12 @@ static void report_failure(void *handle, int member, const tv_status *failure) {
                            run->stamp.name, run->assignment->device_ids[member], tv_status_message(failure)));
 }
 
+static void count_workers(tv_transport *base, int change) {
+  tv_network *network = ((mpi_transport *)base)->setup.network;
+  if (network)
+    tv_network_count_workers(network, change);
+}
+
 tv_status *tv_mpi_transport_create(const tv_mpi_transport_setup *setup, tv_transport **out_transport) {
   mpi_transport *transport = malloc(sizeof *transport);
   *out_transport = (tv_transport *)transport;
@@ -278,6 +284,7 @@ tv_status *tv_mpi_transport_create(const tv_mpi_transport_setup *setup, tv_trans
                                         .carry_on = carry_on,
                                         .finish = finish_exchanges,
                                         .report_failure = report_failure,
+                                        .count_workers = count_workers,
                                         .close = close_session},
                                .setup = *setup};
   pthread_mutex_init(&transport->mutex, NULL);

@@ -10,8 +10,8 @@ typedef struct {
   tv_network *network; // outlives the transport; NULL if no launcher started the job
   tv_roster roster;    // outlives it too
   int process;
-  int attempt;      // tells its runs from those of the network's other transports
-  int64_t patience; // in nanoseconds
+  int attempt; // tells its runs from those of the network's other transports
+  tv_patience patience;
 } tv_mpi_transport_setup;
 
 // The caller destroys the result, after its last session.

@@ -4,8 +4,8 @@
 #include "cluster/network.h"
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/integers.h"
-#include "cluster/inquiry.h"
 
 #include <sched.h>
 #include <stdatomic.h>
@@ -27,10 +27,12 @@ enum {
 struct tv_network {
   const tv_mpi_module *module;
   int process, process_count;
-  int64_t patience; // for starting and ending MPI
+  tv_patience patience; // for starting and ending MPI
   pthread_t thread;
   tv_mpi_world *world;
-  atomic_int run_count;
+  atomic_int run_count, worker_count;
+  _Atomic uint64_t worker_changes;
+  atomic_int barrier_count;
 
   pthread_mutex_t mutex; // of all below, and of calls to MPI while RUNNING
   pthread_cond_t changed;
@@ -74,7 +76,11 @@ static void lose(tv_network *network, tv_status *cause) {
 }
 
 static tv_situation situation_of(const tv_network *network, const tv_exchange *exchange) {
-  tv_situation situation = {.now = network->awake_time};
+  tv_situation situation = {.now = network->awake_time,
+                            .is_blocked = network->waiter_count > 0 &&
+                                          network->waiter_count >= network->worker_count &&
+                                          !tv_mailbox_is_receiving(network->mailbox),
+                            .progress = tv_mailbox_progress(network->mailbox) + network->worker_changes};
   if (exchange)
     snprintf(situation.activity, sizeof situation.activity, "%s of %s", exchange->name, exchange->run.name);
   return situation;
@@ -110,11 +116,15 @@ static void poll_once(tv_network *network) {
   lose(network, status);
 }
 
-// A host may exit without waiting for its last programs, and MPI must not end under them.
+// A host may exit without waiting for its last programs, and MPI must not end under them. Only those that
+// wait for the host run out of time.
 static void await_runs(tv_network *network) {
-  int64_t deadline = tv_nanoseconds() + network->patience;
-  while (network->run_count && !network->failure && tv_nanoseconds() < deadline)
+  int64_t deadline = tv_nanoseconds() + network->patience.silence;
+  while (network->run_count && !network->failure && tv_nanoseconds() < deadline) {
     wait_for_change(network, tv_nanoseconds() + IDLE_INTERVAL);
+    if (network->worker_count)
+      deadline = tv_nanoseconds() + network->patience.silence;
+  }
 }
 
 static void detach(tv_network *network, const char *reason) {
@@ -125,8 +135,10 @@ static void detach(tv_network *network, const char *reason) {
 
 static void before_mpi_ends(void *context) {
   tv_network *network = context;
+  if (tv_is_forked_child())
+    return;
+  tv_status_free(tv_network_barrier(network));
   pthread_mutex_lock(&network->mutex);
-  await_runs(network);
   detach(network,
          "something else in this process has called MPI_Finalize; call it only after the last program");
   pthread_mutex_unlock(&network->mutex);
@@ -172,7 +184,8 @@ static void *serve(void *context) {
 }
 
 // NULL if there is no memory.
-static tv_network *allocate_network(const tv_mpi_module *module, int process, int count, int64_t patience) {
+static tv_network *allocate_network(const tv_mpi_module *module, int process, int count,
+                                    tv_patience patience) {
   tv_network *network = malloc(sizeof *network);
   if (!network)
     return NULL;
@@ -197,14 +210,14 @@ void tv_network_destroy(tv_network *network) {
 
 // Gives false if the time runs out.
 static bool wait_until_past(tv_network *network, int stage) {
-  int64_t deadline = tv_nanoseconds() + network->patience;
+  int64_t deadline = tv_nanoseconds() + network->patience.silence;
   while ((int)network->stage <= stage && tv_nanoseconds() < deadline)
     wait_for_change(network, deadline);
   return (int)network->stage > stage;
 }
 
-tv_status *tv_network_create(const tv_mpi_module *module, int process, int process_count, int64_t patience,
-                             tv_network **out_network) {
+tv_status *tv_network_create(const tv_mpi_module *module, int process, int process_count,
+                             tv_patience patience, tv_network **out_network) {
   tv_network *network = *out_network = allocate_network(module, process, process_count, patience);
   if (!network)
     return tv_out_of_memory();
@@ -229,7 +242,6 @@ bool tv_network_leave(tv_network *network, bool has_succeeded, int64_t linger) {
   pthread_mutex_lock(&network->mutex);
   if (network->stage == RUNNING && !has_succeeded)
     lose(network, tv_error(TV_ABORTED, "rank %d has exited with an error", network->process));
-  await_runs(network);
   for (int64_t end = tv_nanoseconds() + linger;
        network->stage == RUNNING && network->failure && tv_nanoseconds() < end;)
     wait_for_change(network, end);
@@ -242,6 +254,11 @@ bool tv_network_leave(tv_network *network, bool has_succeeded, int64_t linger) {
 
 void tv_network_count_runs(tv_network *network, int change) {
   network->run_count += change;
+}
+
+void tv_network_count_workers(tv_network *network, int change) {
+  network->worker_count += change;
+  network->worker_changes++;
 }
 
 void tv_network_start(tv_network *network, tv_exchange *exchange) {
@@ -269,12 +286,12 @@ static void drop_inquiry_about(tv_network *network, const tv_exchange *exchange)
   }
 }
 
-static void inquire_about(tv_network *network, const tv_exchange *exchange) {
+static void inquire_about(tv_network *network, const tv_exchange *exchange, int64_t waited) {
   if (!network->overdue)
     network->overdue = exchange;
   tv_situation situation = situation_of(network, exchange);
   if (network->overdue == exchange)
-    lose(network, tv_inquire(&network->inquiry, &situation, exchange->patience));
+    lose(network, tv_inquire(&network->inquiry, &situation, waited, exchange->patience));
 }
 
 // Yielding lets a peer on the same core run.
@@ -299,8 +316,8 @@ tv_status *tv_network_finish(tv_network *network, tv_exchange *exchange) {
       drop_inquiry_about(network, exchange);
       continue;
     }
-    if (network->awake_time - progress_time > exchange->patience && !network->failure)
-      inquire_about(network, exchange);
+    if (network->awake_time - progress_time > LONGEST_SPIN && !network->failure)
+      inquire_about(network, exchange, network->awake_time - progress_time);
     pause_after(network, network->awake_time - progress_time);
   }
   while (!exchange->is_done && !has_settled(network) && tv_mailbox_is_busy(network->mailbox)) {
@@ -312,6 +329,44 @@ tv_status *tv_network_finish(tv_network *network, tv_exchange *exchange) {
     pthread_cond_broadcast(&network->changed);
   tv_status *status = exchange->is_done ? NULL : tv_status_clone(network->failure);
   pthread_mutex_unlock(&network->mutex);
+  return status;
+}
+
+typedef struct {
+  const tv_network *network;
+  tv_exchange exchange;
+  char sent, received;
+} barrier;
+
+// A dissemination barrier.
+static tv_status *write_barrier(void *context) {
+  barrier *job = context;
+  int process = job->network->process, count = job->network->process_count;
+  tv_begin_piece(&job->exchange);
+  for (int distance = 1; distance < count; distance *= 2) {
+    tv_label label = {{distance}};
+    tv_add_send(&job->exchange, (process + distance) % count, label, &job->sent, 1);
+    tv_add_receive(&job->exchange, (process - distance + count) % count, label, &job->received, 1);
+    tv_add_wait(&job->exchange);
+  }
+  return NULL;
+}
+
+// Its run has the number 0, where a program's is a hash.
+tv_status *tv_network_barrier(tv_network *network) {
+  pthread_mutex_lock(&network->mutex);
+  await_runs(network);
+  pthread_mutex_unlock(&network->mutex);
+  barrier job = {network, .exchange = {.run.name = "the job",
+                                       .key = (uint64_t)network->barrier_count++,
+                                       .name = "the end",
+                                       .patience = network->patience}};
+  tv_network_lose(network, tv_arena_run(&job.exchange.arena, write_barrier, &job));
+  tv_network_count_workers(network, 1);
+  tv_network_start(network, &job.exchange);
+  tv_status *status = tv_network_finish(network, &job.exchange);
+  tv_network_count_workers(network, -1);
+  tv_exchange_clear(&job.exchange);
   return status;
 }
 

@@ -7,17 +7,21 @@
 
 typedef struct tv_network tv_network;
 
-// All processes call this, and it waits for them for `patience` nanoseconds. The caller leaves the result.
+// All processes call this, and it waits for them as for silent ones. The caller leaves the result.
 TV_MUST_USE tv_status *tv_network_create(const tv_mpi_module *module, int process, int process_count,
-                                         int64_t patience, tv_network **out_network);
+                                         tv_patience patience, tv_network **out_network);
+// Returns when all processes have called it after their last program. It waits as an exchange does.
+TV_MUST_USE tv_status *tv_network_barrier(tv_network *network);
 // Ends MPI together with the other processes if the job is sound and `has_succeeded`. Otherwise it only stays
 // for `linger` nanoseconds. Exchanges fail afterwards. Gives false if MPI holds on to the network.
 bool tv_network_leave(tv_network *network, bool has_succeeded, int64_t linger);
 // Only after leaving has given true.
 void tv_network_destroy(tv_network *network);
 
-// Programs that have been submitted and have not ended. Leaving waits for them.
+// Programs that have been submitted and have not ended. The barrier waits for them.
 void tv_network_count_runs(tv_network *network, int change);
+// As the transport's function of that name.
+void tv_network_count_workers(tv_network *network, int change);
 
 // The exchange belongs to the network until tv_network_finish has returned, which any number of threads may
 // call. Meanwhile the network's own thread carries it on.

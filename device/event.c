@@ -104,6 +104,36 @@ static void wake(tv_event_listener *listener, const tv_status *status) {
   sem_post(&((sleeper *)listener)->woken);
 }
 
+// A listener cannot be taken back, so whoever is last of the waiter and the event frees it.
+typedef struct {
+  sleeper base;
+  atomic_int references;
+} shared_sleeper;
+
+static void release_sleeper(shared_sleeper *self) {
+  if (atomic_fetch_sub(&self->references, 1) > 1)
+    return;
+  sem_destroy(&self->base.woken);
+  free(self);
+}
+
+static void wake_and_release(tv_event_listener *listener, const tv_status *status) {
+  wake(listener, status);
+  release_sleeper((shared_sleeper *)listener);
+}
+
+tv_status *tv_event_wait_interruptibly(tv_event *event) {
+  shared_sleeper *self = malloc(sizeof *self);
+  if (!self)
+    return tv_out_of_memory();
+  *self = (shared_sleeper){.base.listener.notify = wake_and_release, .references = 2};
+  sem_init(&self->base.woken, 0, 0);
+  tv_event_listen(event, &self->base.listener);
+  bool is_interrupted = sem_wait(&self->base.woken) != 0;
+  release_sleeper(self);
+  return is_interrupted ? tv_error(TV_CANCELLED, "a signal has interrupted the wait; try again") : NULL;
+}
+
 const tv_status *tv_event_wait(tv_event *event) {
   if (tv_event_is_complete(event))
     return event->status;

@@ -37,5 +37,7 @@ bool tv_event_is_complete(const tv_event *event);
 void tv_event_listen(tv_event *event, tv_event_listener *listener);
 // The result is the event's.
 const tv_status *tv_event_wait(tv_event *event);
+// Fails if the thread handles a signal first. It does not give the event's own status.
+TV_MUST_USE tv_status *tv_event_wait_interruptibly(tv_event *event);
 
 #endif

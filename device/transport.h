@@ -65,6 +65,9 @@ struct tv_transport {
   tv_status *(*finish)(void *session, int member);
   // A member of this process has failed, and will come to no further collective. It must not wait.
   void (*report_failure)(void *session, int member, const tv_status *failure);
+  // Counts this process's threads that work on operations, with or without a session, and do not wait for
+  // another member of this process. While one of them is not in `finish`, the process is in no deadlock.
+  void (*count_workers)(tv_transport *transport, int change);
   // After the last member of this process has ended.
   void (*close)(void *session);
 };

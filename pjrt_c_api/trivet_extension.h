@@ -71,6 +71,25 @@ typedef struct {
   bool uses_mpi; // out: whether this process is in such a job
 } PJRT_Trivet_Job_Check_Args;
 
+// Waits until every process of the job has made this call and finished its programs, for as long as the
+// others answer. A host calls it before a closing barrier of its own. Outside a job it does nothing.
+typedef struct {
+  PJRT_STRUCT_HEADER;
+} PJRT_Trivet_Job_Barrier_Args;
+
+// From now on, PJRT_Buffer_OpaqueDeviceMemoryDataPointer fails with CANCELLED if its thread handles a signal
+// while it waits and a long loop is under way. For an interpreter, which runs its own handlers only between
+// calls.
+typedef struct {
+  PJRT_STRUCT_HEADER;
+} PJRT_Trivet_Interrupt_Waits_Args;
+
+// From now on, a program that would call a send or receive callback fails with CANCELLED. It waits up to a
+// second for callbacks that are running. For a host that exits without waiting for its programs.
+typedef struct {
+  PJRT_STRUCT_HEADER;
+} PJRT_Trivet_Stop_Callbacks_Args;
+
 // Tells for how many devices a program was written, by its mhlo.num_replicas and mhlo.num_partitions.
 typedef struct {
   PJRT_STRUCT_HEADER;
@@ -94,6 +113,9 @@ typedef struct {
   PJRT_Error *(*PJRT_Trivet_Device_OpenCL)(PJRT_Trivet_Device_OpenCL_Args *args);
   PJRT_Error *(*PJRT_Trivet_Job_Check)(PJRT_Trivet_Job_Check_Args *args);
   PJRT_Error *(*PJRT_Trivet_Program_Devices)(PJRT_Trivet_Program_Devices_Args *args);
+  PJRT_Error *(*PJRT_Trivet_Job_Barrier)(PJRT_Trivet_Job_Barrier_Args *args);
+  PJRT_Error *(*PJRT_Trivet_Interrupt_Waits)(PJRT_Trivet_Interrupt_Waits_Args *args);
+  PJRT_Error *(*PJRT_Trivet_Stop_Callbacks)(PJRT_Trivet_Stop_Callbacks_Args *args);
 } PJRT_Trivet_Extension;
 
 #endif

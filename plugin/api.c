@@ -40,7 +40,7 @@ static tv_status *check_handle(const char *name, const char *field, const void *
     tv_status *status = take_in(#name, args, required_size, &whole, sizeof whole, &shared_size);             \
     if (!status)                                                                                             \
       status = (check);                                                                                      \
-    if (!status)                                                                                             \
+    if (!status && !tv_answer_in_forked_child(#name, &whole, &status))                                       \
       status = tv_##name(&whole);                                                                            \
     if (status)                                                                                              \
       return tv_wrap_status(status);                                                                         \

@@ -159,14 +159,23 @@ tv_status *tv_PJRT_Buffer_ReadyEvent(PJRT_Buffer_ReadyEvent_Args *args) {
 
 tv_status *tv_PJRT_Buffer_UnsafePointer(PJRT_Buffer_UnsafePointer_Args *args) {
   void *handle;
-  TV_TRY(tv_buffer_wait_for_handle(tv_buffer_of(args->buffer), &handle));
+  TV_TRY(tv_buffer_wait_for_handle(tv_buffer_of(args->buffer), false, &handle));
   args->buffer_pointer = (uintptr_t)handle;
+  return NULL;
+}
+
+static atomic_bool are_waits_interruptible;
+
+tv_status *tv_PJRT_Trivet_Interrupt_Waits(PJRT_Trivet_Interrupt_Waits_Args *args) {
+  (void)args;
+  are_waits_interruptible = true;
   return NULL;
 }
 
 tv_status *
 tv_PJRT_Buffer_OpaqueDeviceMemoryDataPointer(PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args *args) {
-  return tv_buffer_wait_for_handle(tv_buffer_of(args->buffer), &args->device_memory_ptr);
+  return tv_buffer_wait_for_handle(tv_buffer_of(args->buffer), are_waits_interruptible,
+                                   &args->device_memory_ptr);
 }
 
 tv_status *

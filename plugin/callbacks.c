@@ -188,3 +188,9 @@ tv_status *tv_PJRT_CopyToDeviceStream_Destroy(PJRT_CopyToDeviceStream_Destroy_Ar
   }
   return NULL;
 }
+
+tv_status *tv_PJRT_Trivet_Stop_Callbacks(PJRT_Trivet_Stop_Callbacks_Args *args) {
+  (void)args;
+  tv_stop_callbacks();
+  return NULL;
+}

@@ -148,6 +148,9 @@ TV_MUST_USE tv_status *tv_read_callbacks(const PJRT_ExecuteOptions *options, siz
 // The `callback_error` that the host's callbacks get.
 PJRT_Error *tv_make_callback_error(PJRT_Error_Code code, const char *message, size_t message_size);
 
+// forked_child.c. Gives whether it has stood in for the entry of that name.
+bool tv_answer_in_forked_child(const char *name, void *args, tv_status **out_status);
+
 // store.c. NULL if the host has no store.
 typedef struct {
   tv_store base;

@@ -49,6 +49,11 @@ const tv_store *tv_store_of(const PJRT_Client_Create_Args *args, tv_host_store *
   return args->kv_put_callback && args->kv_get_callback ? &room->base : NULL;
 }
 
+tv_status *tv_PJRT_Trivet_Job_Barrier(PJRT_Trivet_Job_Barrier_Args *args) {
+  (void)args;
+  return tv_job_barrier();
+}
+
 tv_status *tv_PJRT_Trivet_Job_Check(PJRT_Trivet_Job_Check_Args *args) {
   args->uses_mpi = tv_job_uses_mpi();
   return tv_job_failure();

@@ -52,10 +52,10 @@ static tv_status *explain_absence(const tv_member *member, const tv_member *miss
   case WAITING:
     return tv_peer_waits_elsewhere(meeting, device, &missing->attendance->meeting);
   case UNDER_WAY:
-    return tv_peer_lacks_inputs(meeting, device, rendezvous->client->options.collective_timeout);
+    return tv_peer_lacks_inputs(meeting, device, tv_start_timeout(&rendezvous->client->options));
   default:
     return tv_peer_never_started(meeting, device, rendezvous->launch_id,
-                                 rendezvous->client->options.collective_timeout);
+                                 tv_start_timeout(&rendezvous->client->options));
   }
 }
 
@@ -165,7 +165,7 @@ static tv_status *give_up_on_host(tv_member *member) {
   return verdict;
 }
 
-static tv_status *await_verdict(tv_member *member) {
+static tv_status *sleep_until_verdict(tv_member *member) {
   const tv_rendezvous *rendezvous = member->rendezvous;
   bool may_time_out = rendezvous->starts_one_by_one && timeout_nanoseconds(rendezvous);
   bool is_woken = rendezvous->spins ? tv_spin_until(try_to_wake, member) : yield_until_woken(member);
@@ -175,6 +175,14 @@ static tv_status *await_verdict(tv_member *member) {
     is_woken = sem_wait(&member->woken) == 0;
   tv_status *verdict = member->verdict;
   member->verdict = NULL;
+  return verdict;
+}
+
+static tv_status *await_verdict(tv_member *member) {
+  const tv_client *client = member->rendezvous->client;
+  tv_count_workers(client, -1);
+  tv_status *verdict = sleep_until_verdict(member);
+  tv_count_workers(client, 1);
   return verdict;
 }
 

@@ -120,7 +120,9 @@ tv_status *tv_buffer_drop_external_reference(tv_buffer *buffer) {
                         "the buffer has no external reference; decrease the count once for each increase");
 }
 
-tv_status *tv_buffer_wait_for_handle(tv_buffer *buffer, void **out_handle) {
+tv_status *tv_buffer_wait_for_handle(tv_buffer *buffer, bool is_interruptible, void **out_handle) {
+  if (is_interruptible && buffer->device->client->long_loop_count > 0)
+    TV_TRY(tv_event_wait_interruptibly(buffer->ready));
   TV_TRY(tv_status_clone(tv_event_wait(buffer->ready)));
   pthread_mutex_t *mutex = &buffer->device->client->mutex;
   pthread_mutex_lock(mutex);

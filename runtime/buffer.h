@@ -48,8 +48,9 @@ TV_MUST_USE tv_status *tv_buffer_deleted_error(void);
 // An external reference keeps the memory in place, and donation from changing it.
 TV_MUST_USE tv_status *tv_buffer_add_external_reference(tv_buffer *buffer);
 TV_MUST_USE tv_status *tv_buffer_drop_external_reference(tv_buffer *buffer);
-// Waits until the buffer is ready, and gives the device's handle for its memory: NULL if it is empty.
-TV_MUST_USE tv_status *tv_buffer_wait_for_handle(tv_buffer *buffer, void **out_handle);
+// Waits until the buffer is ready, and gives the device's handle for its memory: NULL if it is empty. A
+// signal cancels an interruptible wait, while the client has a long loop.
+TV_MUST_USE tv_status *tv_buffer_wait_for_handle(tv_buffer *buffer, bool is_interruptible, void **out_handle);
 
 // For whoever fills the buffer.
 TV_MUST_USE tv_status *tv_buffer_allocate(tv_buffer *buffer);

@@ -1,9 +1,12 @@
 // Makes a client from its options, and ends it when the last thing that uses it is gone.
 #include "runtime/client.h"
 
+#include "base/clock.h"
+#include "base/fork.h"
 #include "device/host_memory.h"
 #include "runtime/device_list.h"
 #include "runtime/host_channels.h"
+#include "runtime/operation.h"
 #include "runtime/rendezvous.h"
 
 #include <stdlib.h>
@@ -62,6 +65,7 @@ static tv_status *find_devices(const tv_options *options, const tv_store *store,
 tv_status *tv_client_create(const tv_option_setting *settings, int setting_count, const tv_store *store,
                             tv_client **out_client) {
   *out_client = NULL;
+  TV_TRY(tv_watch_for_forks());
   tv_options options;
   tv_device_list list = {0};
   tv_status *status = tv_options_read(settings, setting_count, &options);
@@ -87,11 +91,29 @@ tv_status *tv_client_create(const tv_option_setting *settings, int setting_count
   return status;
 }
 
+// The caller holds the client's mutex.
+static bool may_abandon(const tv_client *client) {
+  for (int id = 0; id < client->device_count; id++)
+    for (const tv_operation *each = LIST_FIRST(&client->devices[id].unfinished); each;
+         each = LIST_NEXT(each, among_unfinished))
+      if (each->calls_back)
+        return false;
+  return client->long_loop_count > 0 && !client->job;
+}
+
+// A loop within one kernel cannot be cancelled, so after a second timeout it is left to run.
 static void wait_until_idle(tv_client *client) {
+  enum { GRACE_NANOSECONDS = 1000 * 1000 * 1000 };
+  bool gives_up = false;
   pthread_mutex_lock(&client->mutex);
-  while (client->active_count > 0)
-    pthread_cond_wait(&client->progress, &client->mutex);
+  while (client->active_count > 0 && !gives_up) {
+    struct timespec deadline = tv_deadline_after(GRACE_NANOSECONDS);
+    if (pthread_cond_timedwait(&client->progress, &client->mutex, &deadline) != 0 && may_abandon(client))
+      gives_up = atomic_exchange(&client->is_abandoned, true);
+  }
   pthread_mutex_unlock(&client->mutex);
+  if (gives_up)
+    return;
   // The last operations may still be calling the host back.
   for (int id = 0; id < client->device_count; id++) {
     tv_queue_drain(client->devices[id].queue);

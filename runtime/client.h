@@ -52,7 +52,9 @@ struct tv_client {
   pthread_cond_t progress;           // an operation has finished, or a lock has been granted
   int active_count;                  // of operations that are queued or running, and so will finish unaided
   struct tv_loan *ended_loans;       // see loan.h
-  atomic_int meeting_count;          // of those among them that wait at a collective
+  atomic_int long_loop_count;        // of unfinished operations that have one; see operation.h
+  atomic_bool is_abandoned;          // by its host, so loops stop
+  atomic_int meeting_count;          // of active operations that wait at a collective
   struct tv_operation *last_ordered; // of the gangs that start in order, until it starts
   struct tv_rendezvous *incomplete_runs; // that wait for the host to start more of their devices
   tv_job *job;                           // NULL unless there are other processes
@@ -63,8 +65,16 @@ struct tv_client {
 // The caller closes the result. `store` may be NULL unless the options speak of several processes.
 TV_MUST_USE tv_status *tv_client_create(const tv_option_setting *settings, int setting_count,
                                         const tv_store *store, tv_client **out_client);
-// Waits for all work that no lock holds up, and releases the creator's reference.
+// Waits for all work that no lock holds up, and releases the creator's reference. A framework closes a client
+// when no result can be read any more, so there long loops are cancelled after a second, unless they have
+// effects.
 void tv_client_close(tv_client *client);
+
+// See the transport's function of that name.
+static inline void tv_count_workers(const tv_client *client, int change) {
+  if (client->job)
+    client->job->transport->count_workers(client->job->transport, change);
+}
 
 void tv_client_retain(tv_client *client);
 void tv_client_release(tv_client *client);

@@ -182,6 +182,7 @@ static execution *create_execution(tv_loaded_plan *loaded) {
                     .input_count = plan->parameters.count,
                     .device = loaded->device,
                     .work = atomic_load_explicit(&loaded->expected_work, memory_order_relaxed),
+                    .has_long_loop = loaded->has_long_loop && loaded->device->client->serves_framework,
                     .perform = loaded->calls_host ? perform : perform_and_measure,
                     .clean_up = clean_up},
       .loaded = loaded,

@@ -91,9 +91,15 @@ static tv_status *run_transfer(const tv_frame *frame, const tv_step *step) {
   return move_bytes(frame, step, addresses[1], addresses[0]);
 }
 
+static tv_status *run_trip(const tv_frame *frame, const tv_step *step) {
+  if (atomic_load_explicit(&frame->placement->client->is_abandoned, memory_order_relaxed))
+    return tv_error(TV_CANCELLED, "the client has been destroyed");
+  return run_steps(frame, &step->bodies.items[1]);
+}
+
 static tv_status *run_counted_loop(const tv_frame *frame, const tv_step *step) {
   for (int64_t trip = 0; trip < step->trip_count; trip++)
-    TV_TRY(run_steps(frame, &step->bodies.items[1]));
+    TV_TRY(run_trip(frame, step));
   return NULL;
 }
 
@@ -104,7 +110,7 @@ static tv_status *run_open_loop(const tv_frame *frame, const tv_step *step) {
     TV_TRY(read_condition(frame, step, &goes_on, sizeof goes_on));
     if (!goes_on)
       return NULL;
-    TV_TRY(run_steps(frame, &step->bodies.items[1]));
+    TV_TRY(run_trip(frame, step));
   }
 }
 

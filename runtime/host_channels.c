@@ -4,9 +4,11 @@
 #include "runtime/transfer.h"
 
 #include <stdatomic.h>
+#include <time.h>
 
 static _Thread_local int depth_on_thread;
 static atomic_int count_in_process;
+static atomic_bool are_stopped;
 
 static tv_status *transfer(const tv_frame *frame, const tv_host_call *call, bool is_send, void *data) {
   if (call->arrays.count != 1 || call->operand_count != is_send || call->parameters.count != 1)
@@ -20,8 +22,9 @@ static tv_status *transfer(const tv_frame *frame, const tv_host_call *call, bool
   int64_t bytes = call->arrays.items[0].bytes;
   depth_on_thread++;
   count_in_process++;
-  tv_status *status = is_send ? channels->send(channels, channel, data, bytes)
-                              : channels->receive(channels, channel, data, bytes);
+  tv_status *status = are_stopped ? tv_error(TV_CANCELLED, "the host has stopped its callbacks")
+                      : is_send   ? channels->send(channels, channel, data, bytes)
+                                  : channels->receive(channels, channel, data, bytes);
   count_in_process--;
   depth_on_thread--;
   return status;
@@ -43,4 +46,11 @@ bool tv_thread_is_in_callback(void) {
 
 bool tv_any_thread_is_in_callback(void) {
   return count_in_process > 0;
+}
+
+void tv_stop_callbacks(void) {
+  enum { MOST_MILLISECONDS = 1000 };
+  are_stopped = true;
+  for (int i = 0; i < MOST_MILLISECONDS && count_in_process > depth_on_thread; i++)
+    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 }

@@ -17,5 +17,7 @@ tv_host_routine tv_send_to_host, tv_receive_from_host;
 // Whether a program is waiting for the host: on this thread, or on any.
 bool tv_thread_is_in_callback(void);
 bool tv_any_thread_is_in_callback(void);
+// Fails all later sends and receives of the process, and waits a moment for those under way.
+void tv_stop_callbacks(void);
 
 #endif

@@ -7,6 +7,10 @@
 
 #include <stdlib.h>
 
+enum { LONG_LOOP_TRIPS = 1 << 20 };
+
+static const int64_t long_kernel_work = INT64_C(1) << 36; // which a loop with no known end exceeds
+
 static void survey_steps(tv_loaded_plan *loaded, const tv_steps *steps) {
   for (int i = 0; i < steps->count; i++) {
     const tv_step *step = &steps->items[i];
@@ -18,6 +22,8 @@ static void survey_steps(tv_loaded_plan *loaded, const tv_steps *steps) {
     loaded->has_collectives |= is_collective;
     loaded->calls_host |= step->kind == TV_STEP_CALL && !step->call->product.rows && !is_collective &&
                           !tv_calls_routine(step, TV_MEMBER_ROUTINE);
+    loaded->has_long_loop |=
+        step->kind == TV_STEP_WHILE && (step->trip_count < 0 || step->trip_count >= LONG_LOOP_TRIPS);
     for (int body = 0; body < step->bodies.count; body++)
       survey_steps(loaded, &step->bodies.items[body]);
   }
@@ -50,6 +56,8 @@ static tv_status *load(tv_client_device *owner, const tv_plan *plan, bool borrow
   loaded->plan = plan;
   loaded->borrows_plan = borrows_plan;
   survey_steps(loaded, &plan->steps);
+  for (int i = 0; i < plan->kernels.count; i++)
+    loaded->has_long_loop |= plan->kernels.items[i]->work >= long_kernel_work;
   atomic_init(&loaded->expected_work, plan->work);
   if (!borrows_plan)
     TV_TRY(tv_link_foreign_calls(plan, loaded->device));

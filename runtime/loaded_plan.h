@@ -15,6 +15,7 @@ typedef struct tv_loaded_plan {
   int max_place_count; // of one step
   bool calls_host;     // which may wait for the caller, so such a plan never runs on its thread
   bool has_collectives;
+  bool has_long_loop; // with no known end, or a distant one
   // The plan's work, or what the latest run took where that says more.
   _Atomic int64_t expected_work;
   // For less_memory.c: the next plan for the same program, and the most room in which none has fitted.

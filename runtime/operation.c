@@ -76,7 +76,9 @@ static void pass_turn(tv_operation *operation) {
 // The event comes last, so that a host that sees it finds the memory released.
 static void run(tv_operation *operation) {
   tv_client *client = operation->device->client;
+  tv_count_workers(client, 1);
   tv_status *status = perform(operation);
+  tv_count_workers(client, -1);
   if (status)
     fail_outputs(operation, status);
   operation->outcome = status;
@@ -88,6 +90,7 @@ static void run(tv_operation *operation) {
   pass_turn(operation);
   LIST_REMOVE(operation, among_unfinished);
   operation->device->unfinished_count -= operation->cooperation != TV_OWN_THREAD;
+  client->long_loop_count -= operation->has_long_loop;
   client->active_count--;
   pthread_cond_broadcast(&client->progress);
   tv_unlock_and_return_loans(client);
@@ -129,12 +132,28 @@ static bool wait_briefly(tv_client *client) {
   return pthread_cond_timedwait(&client->progress, &client->mutex, &deadline) == 0;
 }
 
-// With nothing active, the rest waits for a lock, which may well be this thread's.
+// Unlike a condition variable, a sleep tells of a signal. Gives false after one.
+static bool sleep_briefly(tv_client *client) {
+  pthread_mutex_unlock(&client->mutex);
+  bool has_slept = nanosleep(&(struct timespec){.tv_nsec = PATIENCE_NANOSECONDS}, NULL) == 0;
+  pthread_mutex_lock(&client->mutex);
+  return has_slept;
+}
+
+// With nothing active, the rest waits for a lock, which may well be this thread's. Behind a long loop, a
+// signal lets the call through so that the host can handle it, though only so often that a timer cannot lift
+// the limit.
 static void wait_for_room(tv_client_device *device) {
   tv_client *client = device->client;
-  while (device->unfinished_count >= MAX_UNFINISHED && client->active_count > 0 && !tv_on_queue_thread())
-    if (!wait_briefly(client) && tv_any_thread_is_in_callback())
+  bool is_slow = false;
+  while (device->unfinished_count >= MAX_UNFINISHED && client->active_count > 0 && !tv_on_queue_thread()) {
+    if (!is_slow || !client->long_loop_count || device->unfinished_count >= 2 * MAX_UNFINISHED)
+      is_slow = !wait_briefly(client);
+    else if (!sleep_briefly(client))
       return;
+    if (is_slow && tv_any_thread_is_in_callback())
+      return;
+  }
 }
 
 static void take_turn(tv_operation *operation) {
@@ -187,6 +206,7 @@ static tv_status *admit(tv_operation *first, bool is_nested) {
     tv_client_retain(each->device->client);
     tv_event_retain(each->done);
     each->device->unfinished_count += !has_own_thread;
+    each->device->client->long_loop_count += each->has_long_loop;
     LIST_INSERT_HEAD(&each->device->unfinished, each, among_unfinished);
     if (each->on_admitted)
       each->on_admitted(each);
@@ -194,7 +214,14 @@ static tv_status *admit(tv_operation *first, bool is_nested) {
   return NULL;
 }
 
+bool tv_commands_may_block(const tv_client_device *device) {
+  return !device->backend->is_host_memory && device->client->long_loop_count > 0 &&
+         !tv_thread_is_in_callback();
+}
+
 static bool is_small(const tv_operation *operation) {
+  if (operation->has_long_loop || tv_commands_may_block(operation->device))
+    return false;
   return operation->work <=
          (operation->device->backend->is_host_memory ? MAX_INLINE_CPU_WORK : MAX_INLINE_WORK);
 }

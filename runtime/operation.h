@@ -26,6 +26,8 @@ typedef struct tv_operation {
   // It runs the host's code, which may submit more work and wait for it. So it stays off the device's queue.
   // Such operations run in the order of their submission, as a host waits only for the last one.
   bool calls_back;
+  // It may never end, and its host runs signal handlers only between calls. So no call may wait for it.
+  bool has_long_loop;
   tv_cooperation cooperation; // alike for all in a step, as is `calls_back`
   tv_event *done;
   // Optional: called with the client's mutex held, once the submission has succeeded.
@@ -55,6 +57,9 @@ static inline tv_operation *tv_next_in_step(const tv_operation *operation) {
 // On success the operation belongs to the runtime and may be gone already; it has retained `done`. On failure
 // nothing has changed. The call may wait, while the device is far behind. Any thread may make it.
 TV_MUST_USE tv_status *tv_operation_submit(tv_operation *operation);
+
+// Whether a command for the device could wait behind a long loop in its driver's queue.
+bool tv_commands_may_block(const tv_client_device *device);
 
 // The device's executions with that id that have not begun will fail with the status instead, when their turn
 // comes. Gives whether there were any.

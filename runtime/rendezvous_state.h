@@ -54,7 +54,7 @@ static inline void set_state(tv_member *member, member_state state) {
 }
 
 static inline int64_t timeout_nanoseconds(const tv_rendezvous *rendezvous) {
-  return rendezvous->client->options.collective_timeout * INT64_C(1000000);
+  return tv_start_timeout(&rendezvous->client->options) * INT64_C(1000000);
 }
 
 #endif

@@ -173,11 +173,24 @@ static tv_status *share(tv_memory *memory, const tv_shape *shape, tv_host_array 
   return status;
 }
 
+// The device's queue does the waiting, in place of the host.
+static tv_status *upload_through_host_memory(tv_memory *memory, const tv_shape *shape, tv_host_array array,
+                                             tv_buffer **out_buffer, tv_event **out_released) {
+  tv_buffer *staged = NULL;
+  array.mode = TV_UPLOAD_COPY;
+  TV_TRY(tv_upload(&memory->device->memories[TV_MEMORY_UNPINNED_HOST], shape, array, &staged, out_released));
+  tv_status *status = tv_copy_to_memory(staged, memory, out_buffer);
+  tv_buffer_destroy(staged);
+  return status;
+}
+
 tv_status *tv_upload(tv_memory *memory, const tv_shape *shape, tv_host_array array, tv_buffer **out_buffer,
                      tv_event **out_released) {
   TV_TRY(tv_check_host_bytes(array.data, shape->bytes));
   if (can_share(memory, shape, array))
     return share(memory, shape, array, out_buffer, out_released);
+  if (memory->kind == TV_MEMORY_DEVICE && tv_commands_may_block(memory->device))
+    return upload_through_host_memory(memory, shape, array, out_buffer, out_released);
   tv_buffer *buffer;
   TV_TRY(tv_create_uninitialized(memory, shape, &buffer));
   int64_t start = tv_trace_begin_transfer();

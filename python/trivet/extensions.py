@@ -26,6 +26,10 @@ class _Api(ctypes.Structure):
     )
 
 
+class NoArguments(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("extensions", c_void_p))
+
+
 class _ErrorArguments(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),

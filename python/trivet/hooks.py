@@ -7,6 +7,7 @@ and a test of the feature in tests/python.
 
 import atexit
 import contextvars
+import ctypes
 import logging
 import os
 import threading
@@ -19,7 +20,7 @@ from typing import Any
 import jax
 from jax._src import xla_bridge as xla_bridge  # jax_plugin.py registers the library with it
 
-from trivet import PLATFORM
+from trivet import PLATFORM, process
 from trivet.overlay import Overlay
 
 Installer = Callable[[], None]
@@ -402,3 +403,33 @@ def _allow_export_of_linear_algebra() -> None:
     from trivet import linear_algebra
 
     _export._CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.update(linear_algebra.OWN_TARGETS)
+
+
+def _leak_clients() -> None:
+    """A client's destructor joins jaxlib's compiler threads, and waits for work under way."""
+    from jax._src import dispatch
+
+    if PLATFORM in xla_bridge._backends:
+        dispatch.runtime_tokens.clear()
+        for client in xla_bridge._backends.values():
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(client))
+
+
+@hook("a prompt exit from a forked child")
+def _allow_forks() -> None:
+    from jax._src import compiler
+
+    def prepare_child() -> None:
+        _leak_clients()
+        compiler.compile_or_get_cached = process.refuse_in_child(compiler.compile_or_get_cached)
+
+    os.register_at_fork(after_in_child=prepare_child)
+
+
+# Last, so that its handler for the exit runs before those of other hooks.
+@hook("Ctrl-C during a long program")
+def _allow_interrupts() -> None:
+    from jaxlib import _jax
+
+    atexit.register(process.prepare_exit, _leak_clients)
+    process.make_waits_interruptible(_jax.ArrayImpl, [_jax.Token, _jax.ShardedToken])

@@ -16,7 +16,8 @@ def initialize() -> None:
         install_once = functools.cache(hooks.install_all)
         xla_bridge.register_plugin_callbacks(lambda **_: install_once())
     else:
-        xla_bridge.register_plugin(PLATFORM, priority=PRIORITY, library_path=library_path())
+        # With no options here, JAX drops jax_pjrt_client_create_options in a job of several processes.
+        xla_bridge.register_plugin(PLATFORM, priority=PRIORITY, library_path=library_path(), options={})
         hooks.install_all()
 
 

@@ -1,18 +1,21 @@
-"""Lets a process end promptly once its job has failed.
+"""Lets a process wait for slow peers at its end, and end promptly once its job has failed.
 
-JAX's shutdown waits for all other processes, until its own timeouts kill this one minutes later.
+JAX's shutdown waits for all others, dead or slow, until its own timeouts kill this one minutes later.
 """
 
 import ctypes
 import functools
+import logging
+import os
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
-from trivet import extensions
+from trivet import PLATFORM, extensions
 
 JOB_CHECK_ENTRY = 4
+JOB_BARRIER_ENTRY = 6
 SECONDS_FOR_OTHERS_TO_REPORT = 2
 
 Shutdown = Callable[[Any], None]
@@ -22,14 +25,21 @@ class _CheckArguments(ctypes.Structure):
     _fields_ = (("size", ctypes.c_size_t), ("extensions", ctypes.c_void_p), ("uses_mpi", ctypes.c_bool))
 
 
-def _job_has_failed() -> bool:
+def _ends_well() -> bool:
+    """Waits for the other processes, unless the job has failed."""
     arguments = _CheckArguments()
     try:
         extensions.call(extensions.TRIVET, arguments, JOB_CHECK_ENTRY)
     except ValueError:
-        return True
-    is_ending_with_exception = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
-    return arguments.uses_mpi and is_ending_with_exception
+        return False
+    if arguments.uses_mpi and hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
+        return False
+    try:
+        extensions.call(extensions.TRIVET, extensions.NoArguments(), JOB_BARRIER_ENTRY)
+    except ValueError as error:
+        logging.getLogger(PLATFORM).error("%s", error)
+        return False
+    return True
 
 
 def _abandon_connections(state: Any) -> None:
@@ -40,12 +50,14 @@ def _abandon_connections(state: Any) -> None:
 
 
 def with_way_out(shutdown: Shutdown) -> Shutdown:
+    owner = os.getpid()
+
     @functools.wraps(shutdown)
     def shut_down(state: Any) -> None:
-        if state.client and _job_has_failed():
+        if state.client and not _ends_well():
             _abandon_connections(state)
             # mpi4py would wait in MPI_Finalize. It aborts instead, before the library's own pause at exit.
-            if mpi4py := sys.modules.get("mpi4py.MPI"):
+            if (mpi4py := sys.modules.get("mpi4py.MPI")) and os.getpid() == owner:
                 mpi4py._set_abort_status(1)
                 time.sleep(SECONDS_FOR_OTHERS_TO_REPORT)
         shutdown(state)

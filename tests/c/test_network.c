@@ -15,8 +15,9 @@ typedef struct {
   tv_collective_kind kind;
   int operand_count;
   int64_t part_lengths[MOST_OPERANDS];
-  int64_t patience;
+  tv_patience patience;
   int stopped, dead, stalled, deviant, failing; // processes, or NOBODY
+  int slow, leaving;                            // likewise: one comes late, and one skips the program
 
   tv_listed_device devices[MOST_MEMBERS];
   int device_ids[MOST_MEMBERS];
@@ -39,12 +40,14 @@ static trial trial_of(int process_count, int size, tv_collective_kind kind, int6
                  .kind = kind,
                  .operand_count = 1,
                  .part_lengths = {part_length},
-                 .patience = 300 * second,
+                 .patience = {300 * second, 300 * second},
                  .stopped = NOBODY,
                  .dead = NOBODY,
                  .stalled = NOBODY,
                  .deviant = NOBODY,
-                 .failing = NOBODY};
+                 .failing = NOBODY,
+                 .slow = NOBODY,
+                 .leaving = NOBODY};
 }
 
 static uint32_t operand_at(int64_t rank, int array, int64_t index) {
@@ -136,11 +139,17 @@ static void *play(void *context) {
   tv_mpi_transport_setup setup = {
       .roster = {.items = job->devices, .count = job->size}, .process = process, .patience = job->patience};
   tv_transport *transport = NULL;
-  self->status = tv_network_create(&fake_mpi, process, job->process_count, 300 * second, &setup.network);
+  self->status = tv_network_create(&fake_mpi, process, job->process_count,
+                                   (tv_patience){300 * second, 300 * second}, &setup.network);
   if (!self->status)
     self->status = tv_mpi_transport_create(&setup, &transport);
-  if (!self->status && process != job->stopped && process != job->dead && process != job->stalled)
+  if (process == job->slow)
+    nanosleep(&(struct timespec){.tv_sec = 2}, NULL);
+  bool takes_part = process != job->stopped && process != job->dead && process != job->stalled;
+  if (!self->status && takes_part && process != job->leaving)
     self->status = run_program(self, transport);
+  if (!self->status && takes_part)
+    self->status = tv_network_barrier(setup.network);
   pthread_barrier_wait(&job->all_done);
   if (tv_network_leave(setup.network, true, 0))
     tv_network_destroy(setup.network);
@@ -232,7 +241,7 @@ static void expect_blame(trial job, int culprit, const char *words) {
 
 static trial impatient_trial(void) {
   trial job = trial_of(6, 6, TV_ALL_REDUCE, 100);
-  job.patience = second / 5;
+  job.patience.silence = second / 5;
   return job;
 }
 
@@ -243,10 +252,25 @@ static void a_stopped_rank_is_named(void **state) {
   expect_blame(job, 4, "rank 4 does not answer");
 }
 
-static void a_stalled_rank_is_named(void **state) {
+static void a_slow_rank_is_waited_for(void **state) {
+  (void)state;
+  trial job = impatient_trial();
+  job.slow = 2;
+  expect_results(job);
+}
+
+static void a_rank_that_skips_a_program_is_in_a_deadlock(void **state) {
+  (void)state;
+  trial job = impatient_trial();
+  job.leaving = 1;
+  expect_blame(job, 1, "in the end of the job");
+}
+
+static void a_straggler_is_named_if_there_is_a_limit(void **state) {
   (void)state;
   trial job = impatient_trial();
   job.stalled = 5;
+  job.patience.lateness = second / 2;
   expect_blame(job, 5, "rank 5 has not arrived");
 }
 
@@ -277,7 +301,9 @@ int main(void) {
       cmocka_unit_test(long_arrays_go_in_pieces),
       cmocka_unit_test(small_operands_of_an_all_reduce_travel_together),
       cmocka_unit_test(a_stopped_rank_is_named),
-      cmocka_unit_test(a_stalled_rank_is_named),
+      cmocka_unit_test(a_slow_rank_is_waited_for),
+      cmocka_unit_test(a_rank_that_skips_a_program_is_in_a_deadlock),
+      cmocka_unit_test(a_straggler_is_named_if_there_is_a_limit),
       cmocka_unit_test(a_dead_rank_is_named),
       cmocka_unit_test(a_rank_with_another_program_is_named),
       cmocka_unit_test(a_rank_that_fails_says_why),

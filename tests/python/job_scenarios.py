@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -165,6 +166,26 @@ def exception(coordinator):
     if RANK == 1:
         raise KeyError("a mistake")
     add_ranks()
+
+
+def slow_and_then_gone(coordinator):
+    """Each process has two devices, and each device a partner in the other."""
+    join(coordinator)
+    pairs = [[0, 2], [1, 3]]
+
+    def pause(index):
+        time.sleep(5 if index in (0, 3) else 0)
+        return index
+
+    def add_late(_):
+        index = lax.axis_index("i")
+        return lax.psum(jax.pure_callback(pause, index, index), "i", axis_index_groups=pairs)
+
+    # Both processes wait for each other, but a device of each is still at work.
+    check(add_late, [np.arange(4)], [2, 4, 2, 4])
+    print("waited", flush=True)
+    if RANK == 0:
+        on_each(lambda x: lax.psum(x, "i"), [np.arange(4)])
 
 
 def absent(coordinator):

@@ -154,6 +154,15 @@ def test_an_exception_in_one_rank_ends_the_rest(family):
 
 
 @runs_once
+@pytest.mark.parametrize("family", ["openmpi", slow("mpich")])
+def test_slow_ranks_are_waited_for_and_a_deadlock_is_not(family):
+    options = {"TRIVET_DEVICES": "cpu:2", "TRIVET_COLLECTIVE_TIMEOUT": "2"}
+    output = run_job(mpirun(family, 2), "slow_and_then_gone", fails=True, **options)
+    assert output.count("waited") == 2, output
+    assert re.search(r"deadlock: .*rank 1 (waits )?in the end of the job", output), output
+
+
+@runs_once
 @pytest.mark.parametrize("family", [slow("mpich"), slow("openmpi")])
 def test_a_rank_that_never_starts_trivet_is_named(family):
     output = run_job(mpirun(family, 3), "absent", fails=True, TRIVET_COLLECTIVE_TIMEOUT="3")
