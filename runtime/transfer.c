@@ -173,14 +173,11 @@ static tv_status *share(tv_memory *memory, const tv_shape *shape, tv_host_array 
   return status;
 }
 
-// The device's queue does the waiting, in place of the host.
-static tv_status *upload_through_host_memory(tv_memory *memory, const tv_shape *shape, tv_host_array array,
-                                             tv_buffer **out_buffer, tv_event **out_released) {
-  tv_buffer *staged = NULL;
-  array.mode = TV_UPLOAD_COPY;
-  TV_TRY(tv_upload(&memory->device->memories[TV_MEMORY_UNPINNED_HOST], shape, array, &staged, out_released));
-  tv_status *status = tv_copy_to_memory(staged, memory, out_buffer);
-  tv_buffer_destroy(staged);
+static tv_status *fill_from_array(tv_buffer *buffer, tv_host_array array) {
+  TV_TRY(tv_buffer_allocate(buffer));
+  int64_t start = tv_trace_begin_transfer();
+  tv_status *status = tv_write_array(buffer, array.data, array.strides);
+  tv_trace_end_transfer(buffer->device, "upload", buffer->shape.bytes, start);
   return status;
 }
 
@@ -189,20 +186,20 @@ tv_status *tv_upload(tv_memory *memory, const tv_shape *shape, tv_host_array arr
   TV_TRY(tv_check_host_bytes(array.data, shape->bytes));
   if (can_share(memory, shape, array))
     return share(memory, shape, array, out_buffer, out_released);
-  if (memory->kind == TV_MEMORY_DEVICE && tv_commands_may_block(memory->device))
-    return upload_through_host_memory(memory, shape, array, out_buffer, out_released);
+  // A staging copy in host memory lets the device's queue do the waiting, in place of the caller.
+  bool is_staged = memory->kind == TV_MEMORY_DEVICE && tv_commands_may_block(memory->device);
   tv_buffer *buffer;
-  TV_TRY(tv_create_uninitialized(memory, shape, &buffer));
-  int64_t start = tv_trace_begin_transfer();
-  tv_status *status = tv_write_array(buffer, array.data, array.strides);
-  tv_trace_end_transfer(buffer->device, "upload", shape->bytes, start);
-  if (status) {
+  TV_TRY(tv_buffer_create(is_staged ? &memory->device->memories[TV_MEMORY_UNPINNED_HOST] : memory, shape,
+                          tv_event_succeeded(), &buffer));
+  tv_status *status = fill_from_array(buffer, array);
+  if (!status && is_staged)
+    status = tv_copy_to_memory(buffer, memory, out_buffer);
+  if (status || is_staged)
     tv_buffer_destroy(buffer);
-    return status;
-  }
-  *out_buffer = buffer;
+  else
+    *out_buffer = buffer;
   *out_released = tv_event_succeeded();
-  return NULL;
+  return status;
 }
 
 tv_status *tv_fill_with_copy(tv_buffer *to, const tv_buffer *from) {

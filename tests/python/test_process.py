@@ -7,8 +7,12 @@ import subprocess
 import sys
 import textwrap
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 from conftest import runs_once
+from jax import lax
 
 PRELUDE = """
 import os, signal, sys, time
@@ -68,6 +72,7 @@ def test_every_wait_behind_an_endless_loop_can_be_interrupted():
     assert (status, lines) == (-signal.SIGINT, ["interrupted"] * 6)
 
 
+@runs_once
 def test_an_interrupt_ends_a_loop_that_calls_back():
     status, _ = run_script("""
         result = jax.jit(lambda x: loop(x, lambda x: jax.debug.callback(len, x)))(endless)
@@ -77,6 +82,7 @@ def test_an_interrupt_ends_a_loop_that_calls_back():
     assert status == -signal.SIGINT
 
 
+@runs_once
 def test_a_caught_interrupt_loses_no_work_and_the_exit_leaves_an_endless_loop():
     status, lines = run_script("""
         from jax.experimental import io_callback
@@ -96,6 +102,19 @@ def test_a_caught_interrupt_loses_no_work_and_the_exit_leaves_an_endless_loop():
         sys.exit(3)
     """)
     assert (status, lines) == (3, ["-5.0"])
+
+
+def test_an_upload_behind_a_loop_is_a_copy_too():
+    count_up = jax.jit(
+        lambda n: lax.while_loop(lambda s: s[0] < n, lambda s: (s[0] + 1, jnp.sin(s[1])), (0, 1.0))
+    )
+    count_up(1)
+    source = np.arange(1000, dtype=np.float32)
+    trips, _ = count_up(1_000_000)
+    array = jax.device_put(source[::-1])
+    source[...] = 0
+    np.testing.assert_array_equal(array, np.arange(1000)[::-1])
+    assert trips == 1_000_000
 
 
 def test_a_forked_child_gets_an_error_and_exits():
