@@ -103,9 +103,11 @@ static void print_shuffle(tv_text *text, const tv_inst *inst) {
 }
 
 // Drivers compute each width in a different way, so every lane count goes through one width, and a value
-// always gets the same bits. Angles go singly: in PoCL 3.1, a large one spoils its small neighbours.
+// always gets the same bits. Angles go singly: in PoCL 3.1, a large one spoils its small neighbours. So do
+// f64 remainders, which it gets wrong in AVX-512's vectors.
 static int math_lanes(const tv_target *target, const tv_inst *inst) {
-  if (inst->op == TV_K_SIN || inst->op == TV_K_COS || inst->op == TV_K_TAN)
+  if (inst->op == TV_K_SIN || inst->op == TV_K_COS || inst->op == TV_K_TAN ||
+      (inst->op == TV_K_REM && inst->type.element == TV_F64))
     return 1;
   return (int)tv_max(1, target->vector_bytes / tv_elements[inst->type.element].bytes);
 }
