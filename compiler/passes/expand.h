@@ -42,9 +42,4 @@ tv_rewrite_rule tv_expand_select_and_scatter;
 
 tv_rewrite_rule tv_expand_sort;
 
-// A reduction with the body of the old `node`, of which `body` is a new copy. A long one can be split
-// whatever its body, and still takes its initial values once.
-const tv_node *tv_g_splittable_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value *const *operands,
-                                      const tv_dims *axes, tv_block *body);
-
 #endif

@@ -2,6 +2,7 @@
 // window and one that moves within it, so every windowed op is a plain reduction of a view.
 #include "base/integers.h"
 #include "compiler/passes/expand.h"
+#include "compiler/passes/general_reduce.h"
 #include "compiler/passes/reducer.h"
 
 // A reduction's operands and region, brought to the types in which it accumulates.

@@ -1,6 +1,9 @@
 #include "compiler/spmd/marks.h"
 
+#include "compiler/passes/general_reduce.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/reducer.h"
+#include "compiler/spmd/collective_passes.h"
 #include "compiler/spmd/fixed_windows.h"
 #include "compiler/spmd/shard.h"
 
@@ -271,6 +274,29 @@ static void free_loop_of_constants(tv_rewriter *rewriter, const tv_node *node, t
   }
 }
 
+// Each partition starts from the initial values, so those must be an identity of the body.
+static bool flag_general_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                                tv_value **results) {
+  collector *state = rewriter->state;
+  tv_op op;
+  if (node->op != TV_OP_REDUCE || tv_match_collective_reducer(node, &op) || tv_match_ranking(node, operands))
+    return false;
+  state->is_among_scalars = true;
+  tv_block *body = tv_rewrite_region(rewriter, node->regions.items[0]);
+  for (int i = 0; i < node->operands.count; i++)
+    operands[i] = tv_g_convert(&rewriter->graph, operands[i], body->parameters.items[i]->type->element);
+  tv_dims axes = tv_dims_from(tv_node_integers(node, "dimensions"));
+  const tv_node *made = tv_g_flagged_reduce(rewriter, node, operands, &axes, body);
+  state->is_among_scalars = false;
+  for (int i = 0; i < node->results.count; i++) {
+    tv_annotation annotation;
+    results[i] = tv_result(made, i);
+    if (tv_find_annotation(&state->marks->reader, &node->attributes, i, results[i]->type, &annotation))
+      annotate(state, results[i], annotation);
+  }
+  return true;
+}
+
 static bool collect(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   collector *state = rewriter->state;
   tv_annotation_reader *reader = &state->marks->reader;
@@ -284,7 +310,8 @@ static bool collect(tv_rewriter *rewriter, const tv_node *node, tv_value **opera
   }
   reader->position = rewriter->graph.position;
   if (take_mark(rewriter, node, operands, results) ||
-      (has_free_axes(state) && tv_expose_fixed_window(rewriter, node, operands, results)))
+      (has_free_axes(state) && (tv_expose_fixed_window(rewriter, node, operands, results) ||
+                                flag_general_reduce(rewriter, node, operands, results))))
     return true;
   if (node->op == TV_OP_WHILE)
     free_loop_of_constants(rewriter, node, operands, results);

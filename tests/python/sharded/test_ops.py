@@ -187,6 +187,23 @@ def test_padding_never_leaks():
         np.testing.assert_array_equal(ours, theirs)
 
 
+@pytest.mark.parametrize("length", [5, 64, 4099])
+@pytest.mark.parametrize("spec", [("x",), (("x", "y"),), ("y", "x")])
+def test_general_reduce_takes_its_initial_values_once(length, spec):
+    """The body commutes, and its initial values are not its identity."""
+    sharding = on(mesh_of(2, 4), *spec)
+    x = np.random.default_rng(0).integers(0, 2**31, (length, 8), np.uint32) * 2 + 1
+
+    def function(x):
+        x = lax.with_sharding_constraint(x, sharding)
+        initial = np.uint32(5), np.uint32(7)
+        return lax.reduce((x, x), initial, lambda a, b: (a[0] + b[0], a[1] * b[1]), (0,))
+
+    total, product = jax.jit(function)(x)
+    np.testing.assert_array_equal(total, x.sum(0, np.uint32) + np.uint32(5))
+    np.testing.assert_array_equal(product, x.prod(0, np.uint32) * np.uint32(7))
+
+
 def test_picked_elements_keep_their_bits():
     x = np.array([-0.0, np.inf, np.nan, 0.0] * 64, np.float32).reshape(64, 4)
     rows = jax.jit(lambda a, i: a[i])(jax.device_put(x, on(mesh_of(4), "x")), np.array([0, 63]))

@@ -3,7 +3,8 @@
 // joins the total afterwards:
 //
 //   reduce(x, init, f)   =>   f(init, reduce((x, true), (init, false), f on the operands that hold a value))
-#include "compiler/passes/expand.h"
+#include "compiler/passes/general_reduce.h"
+
 #include "compiler/passes/reducer.h"
 
 // Fewer terms are not worth splitting, for threads or for accuracy.
@@ -32,16 +33,11 @@ static tv_block *build_flagged_body(tv_rewriter *rewriter, const tv_block *body)
   return flagged;
 }
 
-const tv_node *tv_g_splittable_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value *const *operands,
-                                      const tv_dims *axes, tv_block *body) {
+const tv_node *tv_g_flagged_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value *const *operands,
+                                   const tv_dims *axes, tv_block *body) {
   tv_graph_builder *graph = &rewriter->graph;
   int count = node->results.count;
   const tv_type *input = operands[0]->type;
-  tv_op op;
-  if (tv_match_reducer(body, &op) ||
-      input->count / tv_result(node, 0)->type->count <= LONGEST_SEQUENTIAL_REDUCTION)
-    return tv_g_reduce_with(graph, operands, 2 * count, axes, body);
-
   tv_value **flagged = TV_NEW_ARRAY(graph->arena, tv_value *, 2 * count + 2);
   for (int i = 0; i < count; i++) {
     flagged[i] = operands[i];
@@ -57,4 +53,17 @@ const tv_node *tv_g_splittable_reduce(tv_rewriter *rewriter, const tv_node *node
   for (int i = 0; i < count; i++)
     last[i] = tv_result(totals, i);
   return tv_g_reduce_with(graph, last, 2 * count, &(tv_dims){0}, body);
+}
+
+const tv_node *tv_g_splittable_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value *const *operands,
+                                      const tv_dims *axes, tv_block *body) {
+  tv_op op;
+  bool has_identity = tv_match_reducer(body, &op) || tv_node_integer(node, "has_identity");
+  if (!has_identity &&
+      operands[0]->type->count / tv_result(node, 0)->type->count > LONGEST_SEQUENTIAL_REDUCTION)
+    return tv_g_flagged_reduce(rewriter, node, operands, axes, body);
+  tv_node *made = tv_g_reduce_with(&rewriter->graph, operands, node->operands.count, axes, body);
+  if (tv_node_integer(node, "has_identity"))
+    tv_g_set_integer(&rewriter->graph, made, "has_identity", true);
+  return made;
 }
