@@ -161,8 +161,8 @@ static tv_status *store_value(void *field, const option *row, const char *value,
   case PRODUCT_TILE:
     is_valid = tv_parse_product_tile(word, field);
     break;
-  case PRODUCT_SIZE:
-    is_valid = tv_parse_clblast_from(means_none(word) ? "never" : word, field);
+  case PRODUCT_SIZE: // 0 could mean always as well as never
+    is_valid = tv_parse_clblast_from(means_none(word) && *word != '0' ? "never" : word, field);
     break;
   case CHOICE:
     is_valid = parse_choice(plain_answer(word), row->help, field);

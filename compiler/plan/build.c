@@ -124,18 +124,29 @@ static void add_constant(builder *state, const tv_node *node) {
   state->slot_of[tv_result(node, 0)->id] = tv_draft_constant(&state->draft, tensor);
 }
 
+// Canonicalisation works in place, so that a loop's state needs no second array on its way to a result.
+static tv_slot *slot_for_output(builder *state, const scope *here, const tv_group *group,
+                                const tv_value *output) {
+  const tv_read *read =
+      tv_defined_by(output, TV_OP_CANONICALIZE) ? tv_find_read(group, tv_operand(output->node, 0)) : NULL;
+  if (read && tv_may_overwrite(read, output) && slot_of(state, read->value)->owner == here->block &&
+      state->last_needer[read->value->id] == group) {
+    state->last_needer[read->value->id] = NULL; // only one output can have the slot
+    return slot_of(state, read->value);
+  }
+  tv_slot *slot = temporary_for(state, here, output);
+  for (int r = 0; r < group->reads.count; r++)
+    if (tv_may_overwrite(&group->reads.items[r], output))
+      TV_PUSH(state->arena, &slot->may_overlay, slot_of(state, group->reads.items[r].value));
+  return slot;
+}
+
 static void add_outputs(builder *state, const scope *here, const tv_group *group, const tv_values *outputs,
                         tv_step *step) {
   for (int i = 0; i < outputs->count; i++) {
     const tv_value *output = outputs->items[i];
-    if (!state->slot_of[output->id]) {
-      tv_slot *slot = state->slot_of[output->id] = temporary_for(state, here, output);
-      for (int r = 0; r < group->reads.count; r++) {
-        const tv_read *read = &group->reads.items[r];
-        if (tv_may_overwrite(read, output))
-          TV_PUSH(state->arena, &slot->may_overlay, slot_of(state, read->value));
-      }
-    }
+    if (!state->slot_of[output->id])
+      state->slot_of[output->id] = slot_for_output(state, here, group, output);
     add_place(state, step, slot_of(state, output));
   }
 }

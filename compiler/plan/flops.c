@@ -30,6 +30,8 @@ static double flops_of_node(const tv_node *node) {
     return 18 * (double)tv_operand(node, 1)->type->count * (double)tv_operand(node, 0)->type->dims[3];
   case TV_OP_FOURIER: // by the custom of 5 n log n for n complex points
     return 2.5 * float_count(node) * log2((double)tv_result(node, 0)->type->dims[1]);
+  case TV_OP_CANONICALIZE:
+    return 0;
   case TV_OP_FMA:
     return 2 * float_count(node);
   case TV_OP_REDUCE:

@@ -1,5 +1,7 @@
 """What a compiled function tells about itself, and the options that it is compiled with."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -28,7 +30,9 @@ def test_bytes_accessed_count_what_kernels_touch_and_need_no_compile_call():
     large = np.ones((1024, 1024), np.float32)
     assert accessed(lambda a: jnp.sin(a) * a) == 2
     assert accessed(lambda a: a[:256] + 1) == 0.5
-    assert accessed(lambda a: lax.fori_loop(0, 7, lambda _, a: jnp.sin(a), a)) == pytest.approx(14, abs=1e-4)
+    seven, nine = (accessed(partial(lax.fori_loop, 0, n, lambda _, a: jnp.sin(a))) for n in (7, 9))
+    assert seven <= 16.001
+    assert nine - seven == pytest.approx(4, abs=1e-4)
     assert accessed(lambda a: lax.cond(a[0, 0] > 0, jnp.sin, jnp.cos, a)) == pytest.approx(2, abs=1e-4)
 
 
@@ -44,6 +48,17 @@ def test_memory_analysis_adds_up():
     assert memory.temp_size_in_bytes >= (a @ b).nbytes
     assert memory.generated_code_size_in_bytes > 0
     assert memory.peak_memory_in_bytes >= 2 * a.nbytes + b.nbytes + memory.temp_size_in_bytes
+
+
+@pytest.mark.parametrize("donated", [(), 0])
+def test_a_loop_works_in_its_results(donated):
+    def program(state):
+        return lax.fori_loop(0, 7, lambda _, s: (jnp.sin(s[0]), s[1] * 2), state)
+
+    state = jnp.ones((500, 500)), jnp.ones((500, 500))
+    compiled = jax.jit(program, donate_argnums=donated).lower(state).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < state[0].nbytes
+    assert (np.asarray(compiled(state)[1]) == 128).all()
 
 
 def test_options_for_xla_are_accepted_and_others_refused():

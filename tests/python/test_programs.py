@@ -58,7 +58,7 @@ def convolve(x, w):
 jax.jit(jax.grad(convolve, (0, 1)))(jnp.ones((8, 64, 16, 16)), jnp.ones((64, 64, 3, 3)))
 jax.jit(lambda a: jnp.linalg.solve(a[:6, :6], (a @ a)[:6]))(jnp.eye(40)).block_until_ready()
 """
-    run(sys.executable, "-c", script, TRIVET_DUMP_DIR=dumps, TRIVET_DEVICES="cpu")
+    run(sys.executable, "-c", script, TRIVET_DUMP_DIR=dumps, TRIVET_DEVICES="cpu", TRIVET_WINOGRAD="yes")
     script = "import jax; jax.scipy.linalg.solve_triangular(*2 * [jax.numpy.eye(40)]).block_until_ready()"
     run(
         sys.executable,
