@@ -29,5 +29,6 @@ tv_status *tv_forked_child_error(void) {
   return tv_error(
       TV_FAILED_PRECONDITION,
       "this process was forked after Trivet had started, and a fork copies no threads; fork before the first "
-      "use of a device, or start a new process, as multiprocessing's methods \"spawn\" and \"forkserver\" do");
+      "use of a device, or start a new process, as multiprocessing's methods \"spawn\" and \"forkserver\" "
+      "do");
 }

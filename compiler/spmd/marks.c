@@ -5,6 +5,7 @@
 #include "compiler/passes/reducer.h"
 #include "compiler/spmd/collective_passes.h"
 #include "compiler/spmd/fixed_windows.h"
+#include "compiler/spmd/manual_values.h"
 #include "compiler/spmd/shard.h"
 
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 typedef struct {
   tv_marks *marks;
   tv_axes manual;        // of the regions around the present node
+  const bool *is_manual; // by old value id, for the text form
   bool is_among_scalars; // in a reducer or the like, where marks say nothing
 } collector;
 
@@ -222,7 +224,7 @@ static void copy_with_annotations(tv_rewriter *rewriter, const tv_node *node, tv
   state->is_among_scalars = false;
   drop_sharding_attributes(copy);
   // Every device draws other random numbers, and copies of one value must agree.
-  if (node->op == TV_OP_RNG && has_free_axes(state))
+  if (node->op == TV_OP_RNG && has_free_axes(state) && !state->is_manual[tv_result(node, 0)->id])
     run_on_one_partition(state, copy, 0);
   if (copy->attributes.count == node->attributes.count)
     return;
@@ -347,7 +349,8 @@ tv_marks *tv_collect_marks(tv_shardings *table, const tv_module *module) {
                            "a program with results of a bounded size must replicate all its results");
     marks->results[i] = tv_plain_annotation(table, marks->results[i].sharding->rank, false);
   }
-  marks->module = tv_rewrite(module, collect, &(collector){.marks = marks});
+  marks->module = tv_rewrite(
+      module, collect, &(collector){.marks = marks, .is_manual = tv_find_manual_values(&marks->reader)});
   tv_prune(marks->module);
   const tv_values *parameters = &tv_module_entry(marks->module)->body->parameters;
   for (int i = 0; i < parameters->count; i++)
