@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { LINE_BYTES = 64, LEAST_STREAM_BYTES = 8 << 20 };
+enum { LEAST_STREAM_BYTES = 8 << 20 };
 
 // What an argument of a link stands for.
 typedef struct {
@@ -122,7 +122,7 @@ static void prefetch_streams(const chainer *state, tv_inst *index, int lanes) {
   index = shift_index(builder, index, with_index(builder, TV_K_MUL, state->block, pace->count));
   for (int i = 0; i < pace->streams.count; i++) {
     tv_kernel_buffer *stream = pace->streams.items[i];
-    for (int lane = 0; lane < lanes; lane += LINE_BYTES / tv_elements[stream->element].bytes)
+    for (int lane = 0; lane < lanes; lane += TV_CACHE_LINE_BYTES / tv_elements[stream->element].bytes)
       tv_k_prefetch(builder, stream, with_index(builder, TV_K_ADD, index, pace->count + lane));
   }
 }

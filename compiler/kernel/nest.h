@@ -16,7 +16,7 @@ typedef struct tv_nest {
   tv_values inputs;
   // One element for each turn of the loops: a map's outputs, or arrays on the way into a reduction.
   tv_values element_outputs;
-  // The anchors' results and, for reductions and products, values computed from those element by element.
+  // The anchors' results and, for reductions, scans and products, elementwise functions of those.
   // The results of a scatter or dynamic_update_slice must hold the arrays that they update beforehand.
   tv_values final_outputs;
   // In place of anchors, one of these may hold nests that make the element outputs between them.

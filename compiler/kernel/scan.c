@@ -4,12 +4,13 @@
 #include "compiler/kernel/lowerings.h"
 #include "compiler/kernel/totals.h"
 
-enum { SHORTEST_VECTOR_SCAN = 8, FEWEST_VECTOR_LINES = 4 };
+enum { SHORTEST_VECTOR_SCAN = 8, FEWEST_VECTOR_LINES = 4, PREFETCHED_STEPS = 8 };
 
 typedef struct {
   tv_totals totals;
   tv_schedule schedule;
   tv_cascade cascade;
+  int64_t prefetch_distance; // in elements; 0: none
   bool is_sequential;
   bool has_serial_lanes; // vectors run along the scan
 } scan;
@@ -43,9 +44,27 @@ static tv_inst **scan_lanes(tv_emitter *emitter, const tv_accumulator *totals, t
   return values;
 }
 
+// Software prefetch for the accesses noted since `first_note`. A scan down columns takes a few lines of each
+// row, which the hardware does not follow well.
+static void prefetch_ahead(tv_emitter *emitter, const scan *state, int first_note) {
+  for (int i = first_note; state->prefetch_distance && i < emitter->notes.count; i++) {
+    const tv_note *note = &emitter->notes.items[i];
+    int64_t step;
+    if (!note->buffer || note->value->type->count != tv_result(state->totals.items[0].node, 0)->type->count ||
+        !tv_index_lane_step(note->index, &step) || step != 1)
+      continue;
+    const tv_index *ahead = tv_index_offset(&emitter->indexer, note->index, state->prefetch_distance);
+    for (int lane = 0; lane < ahead->lanes;
+         lane += TV_CACHE_LINE_BYTES / tv_elements[note->buffer->element].bytes)
+      tv_k_prefetch(&emitter->builder, note->buffer,
+                    tv_index_emit(&emitter->indexer, tv_index_in_lane(&emitter->indexer, ahead, lane)));
+  }
+}
+
 static void emit_scan_step(tv_emitter *emitter, const tv_index *index, void *context) {
   const scan *state = context;
   const tv_accumulator *totals = state->totals.items;
+  int first_note = emitter->notes.count;
   tv_inst **terms = tv_read_terms(emitter, totals, index);
   tv_inst **last = terms;
   if (state->has_serial_lanes) {
@@ -56,6 +75,7 @@ static void emit_scan_step(tv_emitter *emitter, const tv_index *index, void *con
   tv_set_totals(emitter, totals, tv_continue_scan(emitter, totals, so_far, last));
   tv_inst **within_block = tv_continue_scan(emitter, totals, so_far, terms);
   tv_emit_scanned(emitter, totals, index, tv_cascade_prefix(emitter, &state->cascade, within_block));
+  prefetch_ahead(emitter, state, first_note);
 }
 
 static void try_scan(tv_emitter *emitter, const tv_index *index, void *context) {
@@ -96,5 +116,7 @@ void tv_lower_scan(tv_emitter *emitter) {
   state.schedule = tv_schedule_refined(emitter, &domain);
   int vector_axis = state.schedule.vector_axis;
   state.has_serial_lanes = vector_axis >= 0 && domain.axes.items[vector_axis].is_serial;
+  if (!state.has_serial_lanes && shape.after > TV_MAX_LANES && shape.length > PREFETCHED_STEPS)
+    state.prefetch_distance = PREFETCHED_STEPS * along.stride;
   tv_emit_parallel_loops(emitter, &state.schedule, emit_scan, &state);
 }

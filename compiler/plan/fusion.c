@@ -10,7 +10,14 @@
 
 #include <string.h>
 
-enum { MOST_COST = 600, MOST_EPILOGUE_COST = 160, MOST_BUFFERS = 48, SMALL_COUNT = 64, SHORT_ROW = 16 };
+enum {
+  MOST_COST = 600,
+  MOST_EPILOGUE_COST = 160,
+  MOST_SCAN_EPILOGUE_COST = 12,
+  MOST_BUFFERS = 48,
+  SMALL_COUNT = 64,
+  SHORT_ROW = 16
+};
 
 // While groups grow, a nest's outputs list all of its stored values.
 typedef struct cluster {
@@ -94,6 +101,8 @@ static void collect_operands(fuser *state, cluster *reader, const tv_node *node,
 static int64_t most_final_cost(const tv_node *anchor) {
   if (tv_is_tiled_product(anchor->op))
     return MOST_EPILOGUE_COST;
+  if (anchor->op == TV_OP_SCAN) // which may run one element at a time
+    return MOST_SCAN_EPILOGUE_COST;
   const tv_type *input = tv_operand(anchor, 0)->type;
   int64_t result_count = tv_result(anchor, 0)->type->count;
   int last = input->rank - 1;
@@ -119,7 +128,7 @@ static void describe_anchor(fuser *state, cluster *group, const tv_node *node) {
   int64_t input_count = tv_operand(node, 0)->type->count;
   int64_t result_count = tv_result(node, 0)->type->count;
   tv_op op;
-  if (node->op == TV_OP_PRODUCT || node->op == TV_OP_WINOGRAD ||
+  if (node->op == TV_OP_PRODUCT || node->op == TV_OP_WINOGRAD || node->op == TV_OP_SCAN ||
       (node->op == TV_OP_REDUCE && input_count > result_count)) {
     group->final_count = result_count;
     group->most_final_cost = most_final_cost(node);

@@ -76,6 +76,21 @@ def test_cumsum_never_falls_and_is_level_at_zeros(shape, reverse, dtype):
     assert_allclose(totals, x.cumsum(1, np.longdouble), rtol=1e-5)
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(("shape", "axis"), [((50, 333), 1), ((333, 50), 0), ((7, 5, 3), 1), ((2, 200_001), 1)])
+def test_a_scan_with_an_epilogue(shape, axis, reverse):
+    random = np.random.default_rng(0)
+    x, y = (random.integers(0, 9, shape).astype(np.float32) for _ in range(2))
+    order = slice(None, None, -1 if reverse else 1)
+    exact = x.swapaxes(0, axis)[order].cumsum(0)[order].swapaxes(0, axis)
+
+    def program(x, y):
+        totals = lax.cumsum(x, axis, reverse)
+        return totals - x, totals + y[:1], totals * 2 + y[::-1]
+
+    assert_array_equal(compute(program, x, y), (exact - x, exact + y[:1], exact * 2 + y[::-1]))
+
+
 def test_long_running_logsumexp():
     totals = compute(lambda x: lax.cumlogsumexp(x, 1), np.zeros((8, 300_000), np.float32))
     assert_allclose(totals[-1], np.log(np.arange(1, 300_001)), atol=2e-5)
