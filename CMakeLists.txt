@@ -19,17 +19,17 @@ include(cmake/flags.cmake)
 
 # Everything in the library, as an archive that the tests link too.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-     base/*.c compiler/*.c device/*.c cpu/*.c opencl/*.c lapack/*.c ffi/*.c cluster/*.c runtime/*.c plugin/*.c)
+     base/*.c program/*.c compiler/*.c device/*.c cpu/*.c opencl/*.c lapack/*.c ffi/*.c cluster/*.c runtime/*.c plugin/*.c)
 add_library(trivet_core STATIC ${core_sources})
 target_include_directories(trivet_core SYSTEM PUBLIC ${dependency_includes})
 target_link_libraries(trivet_core PUBLIC
                       ${llvm_archives} ${dependency_libraries} ${cxx_runtime} m ${CMAKE_DL_LIBS} pthread)
 
-# LLVM's static objects are never destroyed; cpu/optimiser.c says why.
+# LLVM's static objects are never destroyed; cpu/jit/optimiser.c says why.
 set(keep_static_objects LINKER:--wrap=__cxa_atexit LINKER:--undefined=__wrap___cxa_atexit)
 
 # The library is whatever GetPjrtApi reaches in the archive, and one function that only LLVM calls.
-add_library(trivet SHARED base/arc4random.c)
+add_library(trivet SHARED base/os/arc4random.c)
 target_link_libraries(trivet PRIVATE trivet_core)
 set(export_list ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(trivet PROPERTIES LINK_DEPENDS ${export_list})

@@ -4,6 +4,11 @@
 
 #include <stdint.h>
 
+typedef struct {
+  const int64_t *items;
+  int count;
+} tv_integers;
+
 static inline int64_t tv_min(int64_t a, int64_t b) {
   return a < b ? a : b;
 }

@@ -11,6 +11,7 @@
 
 enum {
   TV_MAX_INPUT_RANK = 64,
+  TV_MAX_RANK = 2 * TV_MAX_INPUT_RANK + 8, // leaves passes room to add axes
   // So that passes may recurse.
   TV_MAX_NESTING = 128,    // of regions, of types and of attributes
   TV_MAX_CALL_DEPTH = 512, // of calls and regions together

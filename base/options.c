@@ -2,7 +2,7 @@
 #include "base/options.h"
 
 #include "base/arena.h"
-#include "base/files.h"
+#include "base/os/files.h"
 #include "base/quantity.h"
 #include "base/spelling.h"
 

@@ -2,7 +2,7 @@
 #include "base/tuning.h"
 
 #include "base/arena.h"
-#include "base/files.h"
+#include "base/os/files.h"
 
 #include <cjson/cJSON.h>
 #include <ctype.h>

@@ -3,7 +3,7 @@
 #ifndef TRIVET_CLUSTER_EXCHANGE_H
 #define TRIVET_CLUSTER_EXCHANGE_H
 
-#include "cluster/inquiry.h"
+#include "cluster/failure_detection.h"
 #include "device/reduction.h"
 
 #include <pthread.h>

@@ -3,7 +3,7 @@
 // exit.
 #include "cluster/job.h"
 
-#include "base/fork.h"
+#include "base/os/fork.h"
 #include "cluster/mpi_loader.h"
 #include "cluster/mpi_transport.h"
 

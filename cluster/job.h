@@ -3,7 +3,7 @@
 #define TRIVET_CLUSTER_JOB_H
 
 #include "base/options.h"
-#include "cluster/roster.h"
+#include "cluster/topology_exchange.h"
 #include "device/device.h"
 #include "device/transport.h"
 

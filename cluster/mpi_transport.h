@@ -3,7 +3,7 @@
 #define TRIVET_CLUSTER_MPI_TRANSPORT_H
 
 #include "cluster/network.h"
-#include "cluster/roster.h"
+#include "cluster/topology_exchange.h"
 #include "device/transport.h"
 
 typedef struct {

@@ -3,9 +3,9 @@
 // nobody else does: often while exchanges overlap with kernels, and seldom, to answer questions, otherwise.
 #include "cluster/network.h"
 
-#include "base/clock.h"
-#include "base/fork.h"
 #include "base/integers.h"
+#include "base/os/clock.h"
+#include "base/os/fork.h"
 
 #include <sched.h>
 #include <stdatomic.h>

@@ -17,7 +17,7 @@ if(TRIVET_WERROR)
   add_compile_options(-Werror)
 endif()
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
-# A serialized executable's plan is used only by the build that made it; see base/build_id.h.
+# A serialized executable's plan is used only by the build that made it; see base/os/build_id.h.
 add_link_options(LINKER:--build-id)
 
 # Either of these links LLVM's archives several times faster than the default linker.

@@ -1,17 +1,22 @@
 // The pipeline: bytes, graph, passes, plan.
 #include "compiler/compile.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
+#include "compiler/decompose/passes.h"
 #include "compiler/ir/print.h"
 #include "compiler/ir/verify.h"
-#include "compiler/passes/passes.h"
-#include "compiler/plan/build.h"
-#include "compiler/plan/copy.h"
-#include "compiler/plan/memory_use.h"
+#include "compiler/normalize/passes.h"
+#include "compiler/optimize/passes.h"
 #include "compiler/read/read.h"
-#include "compiler/spmd/collective_passes.h"
-#include "compiler/spmd/mesh_groups.h"
+#include "compiler/schedule/build_steps.h"
+#include "compiler/schedule/draw.h"
+#include "compiler/spmd/collectives/mesh_groups.h"
+#include "compiler/spmd/collectives/passes.h"
 #include "compiler/spmd/partition.h"
+#include "program/plan/copy.h"
+#include "program/plan/memory_use.h"
+
+#include <inttypes.h>
 
 static const struct {
   const char *name;
@@ -154,6 +159,15 @@ static tv_status *plan_in_less_memory(compilation *job, const tv_module *program
   return NULL;
 }
 
+tv_status *tv_check_program_size(size_t size) {
+  if (size <= (size_t)TV_MAX_PROGRAM_BYTES)
+    return NULL;
+  return tv_error(TV_RESOURCE_EXHAUSTED,
+                  "the program has %zu bytes, and the limit is %" PRId64
+                  " GiB; pass large constants as arguments",
+                  size, TV_MAX_PROGRAM_BYTES >> 30);
+}
+
 static tv_status *build_plan(void *context) {
   compilation *job = context;
   const tv_compile_request *request = job->request;
@@ -163,6 +177,7 @@ static tv_status *build_plan(void *context) {
     job->times = TV_COPY_ARRAY(job->arena, tv_text, &(tv_text){.arena = job->arena}, 1);
 
   tv_module *program;
+  TV_TRY(tv_check_program_size(request->program_size));
   TV_TRY(tv_read_program(types, request->program, request->program_size, &program));
   TV_TRY(settle_grid(&request->grid, program));
   tv_tabulate_mesh_groups(program);
@@ -175,8 +190,10 @@ static tv_status *build_plan(void *context) {
   if (!tv_plan_fits(job->plan, request->target))
     TV_TRY(plan_in_less_memory(job, program));
   show_plan(job);
-  if (request->draw)
-    request->draw(request->picture, job->plan);
+  if (request->picture_kind == TV_PICTURE_GRAPH)
+    tv_draw_graph(request->picture, job->plan);
+  if (request->picture_kind == TV_PICTURE_MEMORY)
+    tv_draw_memory(request->picture, job->plan);
   return NULL;
 }
 
@@ -207,6 +224,7 @@ static tv_status *read_grid(void *context) {
   grid_query *query = context;
   tv_types types = {.arena = &query->arena};
   tv_module *program;
+  TV_TRY(tv_check_program_size(query->program_size));
   TV_TRY(tv_read_program(&types, query->program, query->program_size, &program));
   TV_TRY(settle_grid(&(tv_grid){0}, program));
   *query->grid = *program->grid;

@@ -3,7 +3,9 @@
 #define TRIVET_COMPILER_COMPILE_H
 
 #include "base/target.h"
-#include "compiler/plan/plan.h"
+#include "program/plan/plan.h"
+
+typedef enum { TV_PICTURE_NONE, TV_PICTURE_GRAPH, TV_PICTURE_MEMORY } tv_picture_kind;
 
 typedef struct {
   const void *program; // StableHLO, as MLIR bytecode or text
@@ -13,8 +15,7 @@ typedef struct {
   // Optional: receives the text of each stage, in order. `stage` is fit for a file's name.
   void (*observe)(void *observer, const char *stage, const char *text);
   void *observer;
-  // Optional: draws the plan, into a text in the kernel arena.
-  void (*draw)(tv_text *picture, const tv_plan *plan);
+  tv_picture_kind picture_kind; // what to draw of the plan, into `picture`, a text in the kernel arena
   tv_text *picture;
 } tv_compile_request;
 
@@ -23,6 +24,9 @@ typedef struct {
 // caller clears both arenas, after a failure too, and needs no tv_arena_run around this.
 TV_MUST_USE tv_status *tv_compile(const tv_compile_request *request, tv_arena *plan_arena,
                                   tv_arena *kernel_arena, tv_plan **out_plan);
+
+// For those who copy or hash a program before it is read.
+TV_MUST_USE tv_status *tv_check_program_size(size_t size);
 
 // The grid that holds for a request whose counts are 0.
 TV_MUST_USE tv_status *tv_read_declared_grid(const void *program, size_t program_size, tv_grid *out_grid);

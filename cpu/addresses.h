@@ -6,7 +6,7 @@
 #define TRIVET_CPU_ADDRESSES_H
 
 #include "base/map.h"
-#include "compiler/kernel/kernel.h"
+#include "program/kernel/kernel.h"
 
 enum { TV_MAX_TERMS = 12 };
 

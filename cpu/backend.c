@@ -1,11 +1,11 @@
 // The device interface on the CPU. A command runs on its caller's thread, with the pool's help if it is long.
 #include "cpu/backend.h"
 
-#include "base/parallel_copy.h"
-#include "base/topology_parts.h"
-#include "cpu/compiler.h"
-#include "cpu/program.h"
-#include "cpu/x86/direct.h"
+#include "base/os/parallel_copy.h"
+#include "base/os/topology_parts.h"
+#include "cpu/jit/compiler.h"
+#include "cpu/jit/program.h"
+#include "cpu/x86/baseline_jit.h"
 #include "device/host_memory.h"
 #include "device/host_pages.h"
 

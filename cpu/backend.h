@@ -4,7 +4,7 @@
 #define TRIVET_CPU_BACKEND_H
 
 #include "base/options.h"
-#include "base/thread_pool.h"
+#include "base/os/thread_pool.h"
 #include "device/device.h"
 
 // What CPU devices share: the code generators and the cache of compiled kernels.

@@ -1,6 +1,6 @@
 #include "cpu/instruction_set.h"
 
-#include "cpu/x86/direct.h"
+#include "cpu/x86/baseline_jit.h"
 
 #include <llvm-c/TargetMachine.h>
 #include <pthread.h>

@@ -1,8 +1,8 @@
 #include "cpu/interleave.h"
 
 #include "base/integers.h"
-#include "compiler/kernel/builder.h"
 #include "cpu/addresses.h"
+#include "program/kernel/builder.h"
 
 enum {
   MOST_TURNS = 4,

@@ -5,7 +5,7 @@
 #define TRIVET_CPU_INTERLEAVE_H
 
 #include "base/target.h"
-#include "compiler/kernel/kernel.h"
+#include "program/kernel/kernel.h"
 
 // The kernel itself if no loop would gain. Runs under the arena's tv_arena_run.
 const tv_kernel *tv_interleave_loops(tv_arena *arena, const tv_kernel *kernel, const tv_target *target);

@@ -3,7 +3,7 @@
 #ifndef TRIVET_CPU_LIBRARY_H
 #define TRIVET_CPU_LIBRARY_H
 
-#include "compiler/kernel/kernel.h"
+#include "program/kernel/kernel.h"
 
 // One instruction set's math. Each function takes and gives whole vectors of `vector_bytes`.
 typedef struct {

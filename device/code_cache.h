@@ -3,7 +3,7 @@
 #ifndef TRIVET_DEVICE_CODE_CACHE_H
 #define TRIVET_DEVICE_CODE_CACHE_H
 
-#include "compiler/kernel/kernel.h"
+#include "program/kernel/kernel.h"
 
 typedef struct tv_code_cache tv_code_cache;
 

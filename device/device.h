@@ -6,9 +6,9 @@
 #ifndef TRIVET_DEVICE_DEVICE_H
 #define TRIVET_DEVICE_DEVICE_H
 
+#include "base/os/thread_pool.h"
 #include "base/target.h"
-#include "base/thread_pool.h"
-#include "compiler/kernel/kernel.h"
+#include "program/kernel/kernel.h"
 
 typedef struct tv_device tv_device;
 typedef struct tv_program tv_program; // the loaded kernels of one executable

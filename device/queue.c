@@ -2,7 +2,7 @@
 // longer than that. So the queue's thread polls for a moment before it sleeps.
 #include "device/queue.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -3,7 +3,7 @@
 #ifndef TRIVET_DEVICE_QUEUE_H
 #define TRIVET_DEVICE_QUEUE_H
 
-#include "base/topology.h"
+#include "base/os/topology.h"
 
 #include <stdbool.h>
 

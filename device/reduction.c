@@ -2,8 +2,8 @@
 // until they are complete, which is why an output may be an input.
 #include "device/reduction.h"
 
-#include "base/float_mode.h"
 #include "base/integers.h"
+#include "base/os/float_mode.h"
 
 #include <string.h>
 
@@ -57,18 +57,18 @@ static const struct {
 };
 // clang-format on
 
-static combiner *find_combiner(tv_op reducer, tv_element element) {
+static combiner *find_combiner(tv_reducer reducer, tv_element element) {
   switch (reducer) {
-  case TV_OP_ADD:
+  case TV_REDUCER_ADD:
     return combiners[element].add;
-  case TV_OP_MULTIPLY:
+  case TV_REDUCER_MULTIPLY:
     return combiners[element].multiply;
-  case TV_OP_MINIMUM:
+  case TV_REDUCER_MINIMUM:
     return combiners[element].minimum;
-  case TV_OP_MAXIMUM:
+  case TV_REDUCER_MAXIMUM:
     return combiners[element].maximum;
   default:
-    return reducer == TV_OP_AND ? all_uint8_t : reducer == TV_OP_OR ? any_uint8_t : odd_uint8_t;
+    return reducer == TV_REDUCER_AND ? all_uint8_t : reducer == TV_REDUCER_OR ? any_uint8_t : odd_uint8_t;
   }
 }
 

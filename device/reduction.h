@@ -2,11 +2,11 @@
 #ifndef TRIVET_DEVICE_REDUCTION_H
 #define TRIVET_DEVICE_REDUCTION_H
 
-#include "compiler/ir/ops.h"
+#include "program/plan/collective.h"
 
 // A pair that tv_can_reduce allows, and at least one input.
 typedef struct {
-  tv_op reducer;
+  tv_reducer reducer;
   tv_element element;
   const void *const *inputs;
   int input_count;

@@ -1,7 +1,7 @@
 // Checks, compares and names shapes.
 #include "device/shape.h"
 
-#include "compiler/ir/type.h"
+#include "base/limits.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef TRIVET_DEVICE_SHAPE_H
 #define TRIVET_DEVICE_SHAPE_H
 
-#include "compiler/plan/plan.h"
+#include "program/plan/plan.h"
 
 typedef struct {
   tv_element element;

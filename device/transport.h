@@ -3,8 +3,8 @@
 #ifndef TRIVET_DEVICE_TRANSPORT_H
 #define TRIVET_DEVICE_TRANSPORT_H
 
-#include "compiler/plan/plan.h"
-#include "compiler/spmd/collective.h"
+#include "program/plan/collective.h"
+#include "program/plan/plan.h"
 
 // Which device each member of a program is.
 typedef struct {

@@ -3,8 +3,8 @@
 #ifndef TRIVET_FFI_SITE_H
 #define TRIVET_FFI_SITE_H
 
-#include "compiler/plan/plan.h"
 #include "ffi/services.h"
+#include "program/plan/plan.h"
 
 typedef struct tv_ffi_site tv_ffi_site;
 

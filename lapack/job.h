@@ -4,7 +4,7 @@
 #define TRIVET_LAPACK_JOB_H
 
 #include "base/arena.h"
-#include "base/thread_pool.h"
+#include "base/os/thread_pool.h"
 #include "lapack/library.h"
 #include "lapack/matrix.h"
 

@@ -2,8 +2,8 @@
 #ifndef TRIVET_LAPACK_LAPACK_H
 #define TRIVET_LAPACK_LAPACK_H
 
-#include "base/thread_pool.h"
-#include "compiler/plan/plan.h"
+#include "base/os/thread_pool.h"
+#include "program/plan/plan.h"
 
 // The call's parameters are the size of the batch; the element, rows and columns of each array's matrices;
 // and the routine's flags. `data` has the address of each of the call's arrays, NULL for an empty one. `pool`

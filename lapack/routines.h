@@ -1,4 +1,5 @@
-// The routines, each for one matrix. compiler/passes/linear_algebra.c gives their operands and results.
+// The routines, each for one matrix. compiler/decompose/linalg/linear_algebra.c gives their operands and
+// results.
 #ifndef TRIVET_LAPACK_ROUTINES_H
 #define TRIVET_LAPACK_ROUTINES_H
 

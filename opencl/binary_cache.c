@@ -3,8 +3,8 @@
 #include "opencl/binary_cache.h"
 
 #include "base/arena.h"
-#include "base/files.h"
 #include "base/map.h"
+#include "base/os/files.h"
 
 #include <dirent.h>
 #include <inttypes.h>

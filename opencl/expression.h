@@ -6,7 +6,7 @@
 #define TRIVET_OPENCL_EXPRESSION_H
 
 #include "base/target.h"
-#include "compiler/kernel/kernel.h"
+#include "program/kernel/kernel.h"
 
 typedef struct {
   char text[48];

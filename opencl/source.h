@@ -3,7 +3,7 @@
 #define TRIVET_OPENCL_SOURCE_H
 
 #include "base/target.h"
-#include "compiler/kernel/kernel.h"
+#include "program/kernel/kernel.h"
 
 // A program's entries are named with this, and then their numbers.
 #define TV_OPENCL_ENTRY_PREFIX "kernel"

@@ -1,8 +1,8 @@
 #include "opencl/subgroups.h"
 
-#include "compiler/kernel/builder.h"
 #include "opencl/program.h"
 #include "opencl/source.h"
+#include "program/kernel/builder.h"
 
 #include <string.h>
 

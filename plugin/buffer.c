@@ -1,9 +1,9 @@
 // The entries that read, copy, lock and describe buffers.
-#include "compiler/ir/type.h"
+#include "base/limits.h"
 #include "plugin/plugin.h"
-#include "runtime/download.h"
-#include "runtime/lock.h"
-#include "runtime/transfer.h"
+#include "runtime/buffer/download.h"
+#include "runtime/buffer/lock.h"
+#include "runtime/buffer/transfer.h"
 
 #include <inttypes.h>
 

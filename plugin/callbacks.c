@@ -1,7 +1,7 @@
 // Serves a run's sends and receives with the callbacks of its PJRT_ExecuteOptions. A send hands the host a
 // chunk; a receive hands it a stream, which it may fill piece by piece, later and from any thread.
 #include "plugin/plugin.h"
-#include "runtime/host_channels.h"
+#include "runtime/execute/host_channels.h"
 
 #include <inttypes.h>
 #include <limits.h>

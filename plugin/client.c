@@ -1,5 +1,5 @@
 // The entries that make a client and list its devices.
-#include "base/build_id.h"
+#include "base/os/build_id.h"
 #include "plugin/plugin.h"
 
 #include <inttypes.h>

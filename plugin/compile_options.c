@@ -2,6 +2,7 @@
 #include "plugin/compile_options.h"
 
 #include "base/host_messages.h"
+#include "base/map.h"
 #include "base/protobuf.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 // The entries on devices and their descriptions.
 #include "plugin/plugin.h"
-#include "runtime/operation.h"
+#include "runtime/execute/operation.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 // The entries that describe an executable.
-#include "base/build_id.h"
 #include "base/map.h"
-#include "compiler/plan/copy.h"
-#include "compiler/plan/traffic.h"
+#include "base/os/build_id.h"
 #include "plugin/plugin.h"
+#include "program/plan/copy.h"
+#include "program/plan/traffic.h"
 
 #include <inttypes.h>
 #include <stdio.h>

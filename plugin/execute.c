@@ -1,6 +1,6 @@
 // The entry that runs a program: on all of its devices in this process, or on one that the host names.
 #include "plugin/plugin.h"
-#include "runtime/bounded_results.h"
+#include "runtime/execute/bounded_results.h"
 
 #include <stdlib.h>
 

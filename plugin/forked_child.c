@@ -1,7 +1,7 @@
 // What the entries do in a forked child. Those that would need the parent's threads or locks are refused, or
 // answered without them; releasing is left to the exit. The others only describe, and work as ever. So an
 // array that was ready in the host's memory can still be read.
-#include "base/fork.h"
+#include "base/os/fork.h"
 #include "plugin/plugin.h"
 
 static tv_status *refuse(void *args) {

@@ -1,5 +1,5 @@
 // The layouts of arrays: on a device, an order of the axes; in a host's own copy, any strides.
-#include "compiler/ir/type.h"
+#include "base/limits.h"
 #include "plugin/plugin.h"
 
 #include <stdio.h>

@@ -1,7 +1,5 @@
 // The entries that compile and explain programs, and those that tell where one runs.
 #include "compiler/compile.h"
-#include "compiler/plan/draw.h"
-#include "compiler/read/read.h"
 #include "plugin/compile_options.h"
 #include "plugin/plugin.h"
 
@@ -118,7 +116,7 @@ tv_status *tv_PJRT_Trivet_Explain(PJRT_Trivet_Explain_Args *args) {
     TV_TRY(tv_explain(args->device->runtime, source, args->with_stages, args->with_code, &text));
   else if (args->picture == PJRT_Trivet_Picture_Graph || args->picture == PJRT_Trivet_Picture_Memory)
     TV_TRY(tv_draw(args->device->runtime, source,
-                   args->picture == PJRT_Trivet_Picture_Graph ? tv_draw_graph : tv_draw_memory, &text));
+                   args->picture == PJRT_Trivet_Picture_Graph ? TV_PICTURE_GRAPH : TV_PICTURE_MEMORY, &text));
   else
     return tv_error(TV_INVALID_ARGUMENT, "%d is no PJRT_Trivet_Picture", (int)args->picture);
   args->text = text;

@@ -1,9 +1,9 @@
 // The entries that make a buffer: from the host's data, in the host's own memory, or for contents to come.
-#include "compiler/ir/type.h"
+#include "base/limits.h"
 #include "plugin/plugin.h"
-#include "runtime/handover.h"
-#include "runtime/loan.h"
-#include "runtime/transfer.h"
+#include "runtime/buffer/borrowed_buffer.h"
+#include "runtime/buffer/donation.h"
+#include "runtime/buffer/transfer.h"
 
 static tv_upload_mode upload_mode(PJRT_HostBufferSemantics semantics) {
   if (semantics == PJRT_HostBufferSemantics_kImmutableZeroCopy)

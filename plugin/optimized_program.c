@@ -1,8 +1,8 @@
 // Hosts turn this entry's answer into HLO, to read the signature or to show it. Trivet's own ops have no such
 // form, so the answer is the plan's outline: the true signature, and a custom call that names each step.
 #include "base/protobuf.h"
-#include "compiler/plan/traffic.h"
 #include "plugin/plugin.h"
+#include "program/plan/traffic.h"
 
 #include <inttypes.h>
 

@@ -4,12 +4,12 @@
 #define TRIVET_PLUGIN_PLUGIN_H
 
 #include "base/buffer_type.h"
-#include "compiler/plan/memory_use.h"
 #include "ffi/services.h"
 #include "pjrt_c_api/trivet_extension.h"
-#include "runtime/buffer.h"
-#include "runtime/executable.h"
-#include "runtime/host_channels.h"
+#include "program/plan/memory_use.h"
+#include "runtime/buffer/buffer.h"
+#include "runtime/executable/executable.h"
+#include "runtime/execute/host_channels.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 // The Profiler extension's table. Its errors are bare statuses.
 #include "plugin/plugin.h"
-#include "runtime/xspace.h"
+#include "runtime/profiler/xspace.h"
 
 #include <stdlib.h>
 #include <string.h>

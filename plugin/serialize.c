@@ -1,6 +1,6 @@
 // The entries that save an executable and load it again.
 #include "plugin/plugin.h"
-#include "runtime/serialized.h"
+#include "runtime/executable/serialized.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,6 @@
 // The Shardings extension: tells the host how each parameter and result lies on the partitions.
 #include "base/host_messages.h"
+#include "base/limits.h"
 #include "base/protobuf.h"
 #include "plugin/plugin.h"
 

@@ -1,6 +1,6 @@
 // The entries on topologies, and on programs that are compiled for one and loaded later.
-#include "base/build_id.h"
 #include "base/map.h"
+#include "base/os/build_id.h"
 #include "plugin/plugin.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // The entries that fill buffers piece by piece. A transfer manager is a delivery.
-#include "compiler/ir/type.h"
+#include "base/limits.h"
 #include "plugin/plugin.h"
-#include "runtime/delivery.h"
+#include "runtime/buffer/async_transfer.h"
 
 static tv_delivery *delivery_of(PJRT_AsyncHostToDeviceTransferManager *manager) {
   return (tv_delivery *)manager;

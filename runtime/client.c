@@ -1,13 +1,13 @@
 // Makes a client from its options, and ends it when the last thing that uses it is gone.
 #include "runtime/client.h"
 
-#include "base/clock.h"
-#include "base/fork.h"
+#include "base/os/clock.h"
+#include "base/os/fork.h"
 #include "device/host_memory.h"
+#include "runtime/collective/rendezvous.h"
 #include "runtime/device_list.h"
-#include "runtime/host_channels.h"
-#include "runtime/operation.h"
-#include "runtime/rendezvous.h"
+#include "runtime/execute/host_channels.h"
+#include "runtime/execute/operation.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,11 @@
-"""Checks that every #include points down the layers. Takes the tree's root; the default is this one."""
+"""Checks that every #include points down the layers, and that folders stay small.
+
+Takes the tree's root; the default is this one.
+"""
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,21 +15,31 @@ LAYERS = [
     ["tools/", "samples/"],
     ["plugin/"],
     ["runtime/"],
-    ["cpu/", "opencl/", "lapack/", "ffi/", "cluster/"],
-    ["device/", "mpi/"],
     ["compiler/"],
-    ["compiler/plan/"],
-    ["compiler/kernel/"],
+    ["compiler/schedule/"],
+    ["compiler/fusion/"],
+    ["compiler/codegen/"],
+    ["compiler/optimize/"],
     ["compiler/spmd/"],
-    ["compiler/passes/"],
+    ["compiler/decompose/"],
+    ["compiler/normalize/"],
+    ["compiler/cost/"],
+    ["compiler/rewrite/"],
     ["compiler/read/"],
     ["compiler/ir/"],
+    ["cpu/", "opencl/", "lapack/", "ffi/", "cluster/"],
+    ["device/", "mpi/"],
+    ["program/plan/"],
+    ["program/kernel/"],
     ["base/"],
     ["pjrt_c_api/"],
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row}
+BACK_ENDS = {"cpu/", "opencl/", "lapack/"}
+BELOW_COMPILER = {"program/plan/", "program/kernel/", "base/"}
 # Hosts reach the library through PJRT alone.
 HOST_INCLUDES = {"tools/": {"base/", "pjrt_c_api/"}, "samples/": {"pjrt_c_api/"}}
+MOST_FILES_IN_A_FOLDER = 50
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
 
@@ -34,10 +48,18 @@ def part_of(path: str) -> str | None:
     return max((part for part in DEPTH if path.startswith(part)), key=len, default=None)
 
 
-def may_include(part: str, other: str) -> bool:
+def may_include(part: str, other: str, included: str) -> bool:
     if part == other:
         return True
-    return other in HOST_INCLUDES[part] if part in HOST_INCLUDES else DEPTH[other] > DEPTH[part]
+    if part in HOST_INCLUDES:
+        return other in HOST_INCLUDES[part]
+    if part.startswith("compiler/") and not other.startswith("compiler/"):
+        return other in BELOW_COMPILER
+    if part in ("plugin/", "runtime/") and other.startswith("compiler/"):
+        return included == "compiler/compile.h"
+    if part == "plugin/" and other in BACK_ENDS:
+        return False
+    return DEPTH[other] > DEPTH[part]
 
 
 def violations_in(path: str, text: str) -> Iterator[str]:
@@ -51,7 +73,7 @@ def violations_in(path: str, text: str) -> Iterator[str]:
             other = part_of(included)
             if ".." in included or (other is None and quote == '"'):
                 yield f"{path}:{number}: write {included} from the root of the repository"
-            elif other is not None and not may_include(part, other):
+            elif other is not None and not may_include(part, other, included):
                 yield f"{path}:{number}: {part} may not include {included}"
 
 
@@ -68,6 +90,9 @@ def main() -> int:
         for path in sources(root)
         for violation in violations_in(path.relative_to(root).as_posix(), path.read_text(encoding="utf-8"))
     ]
+    for folder, count in Counter(path.parent for path in sources(root)).items():
+        if count > MOST_FILES_IN_A_FOLDER:
+            found.append(f"{folder.relative_to(root)}: {count} source files are too many; make subfolders")
     for violation in found:
         print(violation)
     return 1 if found else 0

@@ -203,8 +203,8 @@ SPECIAL_FITS = [
     ),
 ]
 HEADERS = {
-    "compiler/kernel/math_polynomials.h": MATH_FITS,
-    "compiler/passes/special_polynomials.h": SPECIAL_FITS,
+    "compiler/codegen/math/math_polynomials.h": MATH_FITS,
+    "compiler/decompose/math/special_polynomials.h": SPECIAL_FITS,
 }
 
 

@@ -1,8 +1,8 @@
 // The PJRT calls that compile, run and time a program.
 #include "tools/execution.h"
 
-#include "base/clock.h"
 #include "base/host_messages.h"
+#include "base/os/clock.h"
 #include "base/protobuf.h"
 #include "pjrt_c_api/trivet_extension.h"
 #include "tools/files.h"

@@ -6,14 +6,10 @@
 #ifndef TRIVET_COMPILER_IR_ATTRIBUTE_H
 #define TRIVET_COMPILER_IR_ATTRIBUTE_H
 
+#include "base/integers.h"
 #include "compiler/ir/type.h"
 
 typedef struct tv_attribute tv_attribute;
-
-typedef struct {
-  const int64_t *items;
-  int count;
-} tv_integers;
 
 typedef struct {
   const char *name;

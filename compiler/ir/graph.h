@@ -3,19 +3,13 @@
 #ifndef TRIVET_COMPILER_IR_GRAPH_H
 #define TRIVET_COMPILER_IR_GRAPH_H
 
+#include "base/position.h"
 #include "compiler/ir/attribute.h"
-#include "compiler/ir/grid.h"
 #include "compiler/ir/ops.h"
 #include "compiler/ir/type.h"
+#include "program/plan/grid.h"
 
 #include <string.h>
-
-// The innermost frame of the user's source. `file` is NULL when the program does not say.
-typedef struct {
-  const char *file;
-  int line, column;
-  const char *name; // the host's name for the op, such as "jit(f)/add", or NULL
-} tv_position;
 
 typedef struct tv_node tv_node;
 typedef struct tv_block tv_block;

@@ -57,3 +57,9 @@ const tv_op_info tv_ops[TV_OP_COUNT] = {
 #include "compiler/ir/ops.def"
 #undef TV_OP
 };
+
+bool tv_comparison_holds(const char *direction, bool is_less, bool is_equal) {
+  if (is_equal)
+    return direction[1] == 'E' ? direction[0] != 'N' : direction[0] == 'E';
+  return direction[0] == 'N' || direction[0] == (is_less ? 'L' : 'G');
+}

@@ -57,6 +57,9 @@ typedef struct {
 
 extern const tv_op_info tv_ops[TV_OP_COUNT];
 
+// `direction` is as for tv_g_compare.
+bool tv_comparison_holds(const char *direction, bool is_less, bool is_equal);
+
 // Whether each element of its result is a constant or a copy of an operand's, give or take the sign bit.
 static inline bool tv_moves_elements(tv_op op) {
   return tv_ops[op].op_class == TV_CLASS_VIEW || op == TV_OP_DYNAMIC_UPDATE_SLICE || op == TV_OP_SELECT ||

@@ -7,8 +7,6 @@
 #include "base/map.h"
 #include "base/text.h"
 
-// Readers refuse ranks above TV_MAX_INPUT_RANK, which leaves passes room to add axes.
-enum { TV_MAX_RANK = 2 * TV_MAX_INPUT_RANK + 8 };
 #define TV_DYNAMIC INT64_MIN
 
 // A dense row-major array, a token (TV_TOKEN, rank 0) or a tuple (TV_TUPLE).

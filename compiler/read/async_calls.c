@@ -1,6 +1,6 @@
 #include "compiler/read/async_calls.h"
 
-#include "compiler/read/parser.h"
+#include "compiler/read/text/parser.h"
 
 #include <string.h>
 

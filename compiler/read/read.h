@@ -8,7 +8,5 @@
 // not yet verified. Runs under the caller's tv_arena_run.
 TV_MUST_USE tv_status *tv_read_program(tv_types *types, const void *bytes, size_t size,
                                        tv_module **out_module);
-// For those who copy or hash a program before it is read.
-TV_MUST_USE tv_status *tv_check_program_size(size_t size);
 
 #endif

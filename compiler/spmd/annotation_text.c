@@ -2,7 +2,7 @@
 //
 //   {replicated}  {manual}  {unreduced}  {unknown}  {maximal device=1}  {{...}, {...}}
 //   {devices=[2,1,2]0,2,1,3 last_tile_dim_replicate}  {devices=[2,2,2]<=[4,2]T(1,0) last_tile_dims={manual}}
-#include "compiler/passes/graph_builder.h"
+#include "compiler/rewrite/graph_builder.h"
 #include "compiler/spmd/annotation.h"
 
 #include <ctype.h>

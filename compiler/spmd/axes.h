@@ -6,7 +6,7 @@
 #ifndef TRIVET_COMPILER_SPMD_AXES_H
 #define TRIVET_COMPILER_SPMD_AXES_H
 
-#include "compiler/ir/grid.h"
+#include "program/plan/grid.h"
 
 enum { TV_MAX_AXES = 20 };
 _Static_assert(1 << TV_MAX_AXES >= TV_MAX_GRID_SIZE, "each axis has a size of 2 or more");

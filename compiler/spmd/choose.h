@@ -3,7 +3,7 @@
 #ifndef TRIVET_COMPILER_SPMD_CHOOSE_H
 #define TRIVET_COMPILER_SPMD_CHOOSE_H
 
-#include "compiler/spmd/factors.h"
+#include "compiler/spmd/divide/factors.h"
 #include "compiler/spmd/shard.h"
 
 typedef TV_LIST(tv_shard) tv_shard_list;

@@ -1,7 +1,7 @@
 // A backward walk from each region's exits to its entries.
 #include "compiler/spmd/manual_values.h"
 
-#include "compiler/passes/passes.h"
+#include "compiler/rewrite/pass.h"
 
 static bool is_wholly_manual(tv_annotation_reader *reader, const tv_value *value) {
   tv_annotation annotation;

@@ -4,7 +4,7 @@
 #include "compiler/spmd/partition.h"
 
 #include "compiler/spmd/choose.h"
-#include "compiler/spmd/division.h"
+#include "compiler/spmd/divide/division.h"
 #include "compiler/spmd/propagate.h"
 
 typedef struct {

@@ -4,7 +4,7 @@
 #include "compiler/spmd/propagate.h"
 
 #include "base/integers.h"
-#include "compiler/spmd/division.h"
+#include "compiler/spmd/divide/division.h"
 
 enum { DEEPEST_REMAKING = 8 };
 

@@ -2,8 +2,8 @@
 #ifndef TRIVET_COMPILER_SPMD_PROPAGATE_H
 #define TRIVET_COMPILER_SPMD_PROPAGATE_H
 
-#include "compiler/spmd/factors.h"
-#include "compiler/spmd/marks.h"
+#include "compiler/spmd/collect_annotations.h"
+#include "compiler/spmd/divide/factors.h"
 
 // The first three are by the id of a value of the marks' module.
 typedef struct {

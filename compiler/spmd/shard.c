@@ -1,8 +1,8 @@
 // A partition's place, and what it does to its shards alone.
 #include "compiler/spmd/shard.h"
 
-#include "compiler/passes/graph_formula.h"
-#include "compiler/passes/reducer.h"
+#include "compiler/rewrite/graph_formula.h"
+#include "compiler/rewrite/reducer.h"
 
 #include <math.h>
 

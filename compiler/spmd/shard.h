@@ -2,7 +2,7 @@
 #ifndef TRIVET_COMPILER_SPMD_SHARD_H
 #define TRIVET_COMPILER_SPMD_SHARD_H
 
-#include "compiler/passes/graph_builder.h"
+#include "compiler/rewrite/graph_builder.h"
 #include "compiler/spmd/sharding.h"
 
 typedef struct {

@@ -5,6 +5,7 @@
 #ifndef TRIVET_COMPILER_SPMD_SHARDING_H
 #define TRIVET_COMPILER_SPMD_SHARDING_H
 
+#include "compiler/ir/attribute.h"
 #include "compiler/spmd/axes.h"
 
 // Which partition stands at each position of a mesh.

@@ -4,7 +4,7 @@
 
 #include "base/integers.h"
 #include "cpu/library.h"
-#include "cpu/x86/direct.h"
+#include "cpu/x86/baseline_jit.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 // A kernel's addresses, memory accesses and control flow as instructions, and the steps from there to bytes.
-#include "cpu/x86/direct.h"
+#include "cpu/x86/baseline_jit.h"
 
 #include "base/integers.h"
 #include "cpu/addresses.h"

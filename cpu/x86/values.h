@@ -7,8 +7,8 @@
 #define TRIVET_CPU_X86_VALUES_H
 
 #include "base/map.h"
-#include "compiler/kernel/kernel.h"
 #include "cpu/x86/machine.h"
+#include "program/kernel/kernel.h"
 
 // Shuffles move words of 32 bits.
 enum { TV_X86_WORDS = 8, TV_X86_MOST_PARTS = 2 * TV_MAX_LANES / TV_X86_WORDS };

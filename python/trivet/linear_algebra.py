@@ -1,6 +1,6 @@
 """Lowering rules for the linear algebra that JAX keeps for its own platforms.
 
-Each rule emits one custom call; compiler/passes/linear_algebra.c lists their forms. Parameters that
+Each rule emits one custom call; compiler/decompose/linalg/linear_algebra.c lists their forms. Parameters that
 only shape the results are not passed on, since the library reads them from the result types.
 """
 

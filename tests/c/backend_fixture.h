@@ -2,10 +2,10 @@
 #ifndef TRIVET_TESTS_C_BACKEND_FIXTURE_H
 #define TRIVET_TESTS_C_BACKEND_FIXTURE_H
 
-#include "compiler/kernel/builder.h"
 #include "cpu/backend.h"
 #include "cpu/instruction_set.h"
 #include "opencl/backend.h"
+#include "program/kernel/builder.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

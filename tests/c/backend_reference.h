@@ -2,7 +2,7 @@
 #ifndef TRIVET_TESTS_C_BACKEND_REFERENCE_H
 #define TRIVET_TESTS_C_BACKEND_REFERENCE_H
 
-#include "compiler/kernel/kernel.h"
+#include "program/kernel/kernel.h"
 
 #include <float.h>
 #include <math.h>

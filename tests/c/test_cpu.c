@@ -1,7 +1,7 @@
 // What only the CPU back end promises.
 #include "tests/c/backend_fixture.h"
 
-#include "base/float_mode.h"
+#include "base/os/float_mode.h"
 
 #include <fenv.h>
 #include <float.h>

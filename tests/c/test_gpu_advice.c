@@ -1,7 +1,7 @@
 // What `trivet doctor` says about machines that are only directories.
 #include "tests/c/backend_files.h"
 
-#include "base/files.h"
+#include "base/os/files.h"
 // The command's files are in no archive.
 #include "tools/gpu_advice.c" // NOLINT(bugprone-suspicious-include)
 

@@ -1,7 +1,7 @@
 // Random index expressions, simplified and emitted, against plain arithmetic at every value of their
 // counters.
 #include "base/integers.h"
-#include "compiler/kernel/index.h"
+#include "compiler/codegen/common/index.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -105,7 +105,7 @@ static tv_status *exchange_in(const player *self, tv_transport *transport, void 
   tv_host_call call = {.arrays = {.items = job->arrays, .count = 2 * job->operand_count},
                        .operand_count = job->operand_count};
   tv_meeting meeting = {.call = &call,
-                        .collective = {.kind = job->kind, .reducer = TV_OP_ADD, .sources = job->sources},
+                        .collective = {.kind = job->kind, .reducer = TV_REDUCER_ADD, .sources = job->sources},
                         .group = {job->members, job->size},
                         .data = data};
   TV_TRY(transport->start(session, &meeting));

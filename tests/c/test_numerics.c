@@ -1,6 +1,6 @@
 // Elementwise kernel IR, run on the CPU back end, against libm in long double and base/element.h.
 // NUMERICS_SAMPLES sets how many random arguments each math function gets.
-#include "compiler/kernel/elementwise.h"
+#include "compiler/codegen/math/elementwise.h"
 #include "cpu/backend.h"
 
 #include <float.h>

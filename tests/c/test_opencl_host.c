@@ -3,7 +3,7 @@
 
 #include "opencl/staging.h"
 #include "runtime/environment.h"
-#include "runtime/loaded_plan.h"
+#include "runtime/executable/loaded_plan.h"
 
 static tv_opencl_api real;
 static struct { atomic_int arguments, flushes, waits, builds, blocking_writes; } calls;

@@ -1,6 +1,6 @@
 // The host's reductions against the scalar conversions of base/element.h, around every edge of their blocks.
-#include "compiler/spmd/collective.h"
 #include "device/reduction.h"
+#include "program/plan/collective.h"
 
 #include <math.h>
 #include <setjmp.h>
@@ -29,37 +29,37 @@ static double flushed(tv_element element, double value) {
   return fabs(value) < 0x1p-126 ? copysign(0, value) : (float)value;
 }
 
-static double combine_floats(tv_op op, double a, double b) {
-  if (op == TV_OP_ADD || isnan(a) || isnan(b))
+static double combine_floats(tv_reducer op, double a, double b) {
+  if (op == TV_REDUCER_ADD || isnan(a) || isnan(b))
     return a + b;
-  if (op == TV_OP_MULTIPLY)
+  if (op == TV_REDUCER_MULTIPLY)
     return a * b;
   bool is_less = a < b || (a == b && signbit(a));
-  return is_less == (op == TV_OP_MINIMUM) ? a : b;
+  return is_less == (op == TV_REDUCER_MINIMUM) ? a : b;
 }
 
-static uint64_t combine_integers(tv_op op, tv_element element, uint64_t a, uint64_t b) {
+static uint64_t combine_integers(tv_reducer op, tv_element element, uint64_t a, uint64_t b) {
   bool is_less =
       tv_is_signed(element) ? tv_decode_integer(element, a) < tv_decode_integer(element, b) : a < b;
   switch (op) {
-  case TV_OP_ADD:
+  case TV_REDUCER_ADD:
     return element == TV_BOOL ? a | b : tv_encode_integer(element, (int64_t)(a + b));
-  case TV_OP_MULTIPLY:
+  case TV_REDUCER_MULTIPLY:
     return tv_encode_integer(element, (int64_t)(a * b));
-  case TV_OP_AND:
+  case TV_REDUCER_AND:
     return a & b;
-  case TV_OP_OR:
+  case TV_REDUCER_OR:
     return a | b;
-  case TV_OP_XOR:
+  case TV_REDUCER_XOR:
     return a ^ b;
   default:
-    return is_less == (op == TV_OP_MINIMUM) ? a : b;
+    return is_less == (op == TV_REDUCER_MINIMUM) ? a : b;
   }
 }
 
 static char inputs[INPUTS][MOST_BYTES], output[MOST_BYTES + 1];
 
-static void check_element(tv_op op, tv_element element, int64_t index) {
+static void check_element(tv_reducer op, tv_element element, int64_t index) {
   uint64_t expected = bits_at(inputs[0], element, index), found = bits_at(output, element, index);
   if (!tv_is_float(element)) {
     for (int i = 1; i < INPUTS; i++)
@@ -75,11 +75,11 @@ static void check_element(tv_op op, tv_element element, int64_t index) {
   double rounded = tv_decode_real(element, tv_encode_real(element, total));
   double result = flushed(element, tv_decode_real(element, found));
   if (isnan(rounded) ? !isnan(result) : result != rounded)
-    fail_msg("%s of %s gives %a at %d, not %a", tv_ops[op].name, tv_elements[element].name, result,
+    fail_msg("reducer %d of %s gives %a at %d, not %a", (int)op, tv_elements[element].name, result,
              (int)index, rounded);
 }
 
-static void check(tv_op op, tv_element element, int64_t count) {
+static void check(tv_reducer op, tv_element element, int64_t count) {
   int64_t bytes = count * tv_elements[element].bytes;
   output[bytes] = 77;
   tv_reduction reduction = {
@@ -96,7 +96,7 @@ static void every_fast_path_agrees_with_scalars(void **state) {
   for (tv_element element = 0; element < TV_ELEMENT_COUNT; element++) {
     for (int i = 0; i < INPUTS * MOST_BYTES; i++)
       inputs[i % INPUTS][i / INPUTS] = (char)(next_random() & (element == TV_BOOL ? 1 : 255));
-    for (tv_op op = 0; op < TV_OP_COUNT; op++)
+    for (tv_reducer op = 0; op < TV_REDUCER_COUNT; op++)
       for (int i = 0; tv_can_reduce(op, element) && i < TV_COUNT_OF(counts); i++)
         check(op, element, counts[i]);
   }
@@ -111,8 +111,8 @@ static void every_short_float_survives_and_rounds(void **state) {
       for (int input = 0; input < INPUTS; input++)
         memcpy(inputs[input] + 2 * i, &values[input], 2);
     }
-    check(TV_OP_MULTIPLY, element, MOST_BYTES / 2);
-    check(TV_OP_MINIMUM, element, MOST_BYTES / 2);
+    check(TV_REDUCER_MULTIPLY, element, MOST_BYTES / 2);
+    check(TV_REDUCER_MINIMUM, element, MOST_BYTES / 2);
   }
 }
 
@@ -120,8 +120,12 @@ static void negative_zero_is_the_lesser_and_work_may_be_in_place(void **state) {
   (void)state;
   for (int is_maximum = 0; is_maximum <= 1; is_maximum++) {
     float a[] = {0.0f, -0.0f, -0.0f}, b[] = {-0.0f, 0.0f, -0.0f};
-    tv_reduction reduction = {
-        is_maximum ? TV_OP_MAXIMUM : TV_OP_MINIMUM, TV_F32, (const void *[]){a, b}, 2, (void *[]){a, b}, 2};
+    tv_reduction reduction = {is_maximum ? TV_REDUCER_MAXIMUM : TV_REDUCER_MINIMUM,
+                              TV_F32,
+                              (const void *[]){a, b},
+                              2,
+                              (void *[]){a, b},
+                              2};
     tv_reduce_arrays(&reduction, 0, 0, sizeof a);
     const float expected[] = {is_maximum ? 0.0f : -0.0f, is_maximum ? 0.0f : -0.0f, -0.0f};
     assert_memory_equal(a, expected, sizeof a);

@@ -1,8 +1,8 @@
 // Serialized executables: round trips, files of other builds and releases, and damage.
 #include "base/map.h"
-#include "compiler/plan/stored.h"
 #include "plugin/plugin.h"
-#include "runtime/serialized.h"
+#include "program/plan/stored.h"
+#include "runtime/executable/serialized.h"
 #include "tests/c/pjrt_host.h"
 
 #include <stdlib.h>

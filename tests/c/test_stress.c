@@ -1,7 +1,7 @@
 // Sixteen threads compile, run, donate, copy and delete on one client, and share their buffers and
 // executables. Every answer must be right, and the only error is that another thread took the thing away
 // first. `test_stress SECONDS` goes on for that long.
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "tests/c/affine_program.h"
 #include "tests/c/grid_host.h"
 

@@ -1,8 +1,8 @@
 // Imagined machines, this one under an affinity mask, and control groups made of plain files.
 #include "tests/c/backend_files.h"
 
-#include "base/cgroup.h"
-#include "base/topology_parts.h"
+#include "base/os/cgroup.h"
+#include "base/os/topology_parts.h"
 
 #include <sched.h>
 #include <sys/stat.h>

@@ -1,5 +1,5 @@
 // MLIR bytecode, through compilation.
-#include "compiler/read/bytecode.h"
+#include "compiler/read/bytecode/bytecode.h"
 #include "tests/fuzz/target.h"
 
 #include <string.h>

@@ -1,6 +1,5 @@
 // Takes a program all the way to machine code or OpenCL C. Nothing is run, since a program may loop for ever.
 #include "compiler/compile.h"
-#include "compiler/plan/draw.h"
 #include "opencl/source.h"
 #include "runtime/placement.h"
 #include "tests/fuzz/target.h"
@@ -100,11 +99,6 @@ static void ignore_stage(void *observer, const char *stage, const char *text) {
   (void)observer, (void)stage, (void)text;
 }
 
-static void draw_both(tv_text *picture, const tv_plan *plan) {
-  tv_draw_graph(picture, plan);
-  tv_draw_memory(picture, plan);
-}
-
 tv_status *try_program(const uint8_t *data, size_t size) {
   if (size < 2)
     return tv_error(TV_INVALID_ARGUMENT, "the input holds no program");
@@ -120,7 +114,7 @@ tv_status *try_program(const uint8_t *data, size_t size) {
   tv_text picture = {.arena = &job.kernel_arena};
   if (chosen == CPU_SHOWING_STAGES) {
     job.request.observe = ignore_stage;
-    job.request.draw = draw_both;
+    job.request.picture_kind = size % 2 ? TV_PICTURE_GRAPH : TV_PICTURE_MEMORY;
     job.request.picture = &picture;
   }
   job.request.target = job.cpu ? &job.cpu->target : &opencl_targets[chosen];

@@ -1,0 +1,35 @@
+// How the processes of a job learn of each other's devices, through the host's key-value store.
+#ifndef TRIVET_CLUSTER_TOPOLOGY_EXCHANGE_H
+#define TRIVET_CLUSTER_TOPOLOGY_EXCHANGE_H
+
+#include "base/text.h"
+
+typedef struct tv_store {
+  tv_status *(*put)(const struct tv_store *store, const char *key, const char *value);
+  // Waits for the key, and appends its value. Runs under the text's tv_arena_run.
+  tv_status *(*get)(const struct tv_store *store, const char *key, int milliseconds, tv_text *value);
+} tv_store;
+
+typedef struct {
+  int process;
+  const char *backend, *name; // a tv_device's kind and name
+} tv_listed_device;
+
+typedef TV_LIST(tv_listed_device) tv_roster; // in the order of the processes; a device's id is its place
+
+typedef struct {
+  const tv_store *store;
+  int attempt; // a key can be set only once, so each meeting of the same processes has a number
+  int process, process_count;
+  int processes_per_root; // at least 2
+  int64_t patience;       // in nanoseconds, for each level of roots
+  // If this process cannot start: why. The others get that error, and the fields below are not read.
+  const tv_status *problem;
+  const char *version, *transport; // all processes must agree on these
+  tv_roster devices;               // this process's own
+} tv_roll_call;
+
+// Runs under the arena's tv_arena_run. An error names the rank that is absent, or differs from most others.
+TV_MUST_USE tv_status *tv_call_roll(tv_arena *arena, const tv_roll_call *roll, tv_roster *out_roster);
+
+#endif

@@ -1,0 +1,307 @@
+#include "compiler/codegen/common/emitter.h"
+
+#include "base/integers.h"
+#include "compiler/codegen/common/shuffles.h"
+#include "compiler/codegen/common/views.h"
+#include "compiler/codegen/math/elementwise.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+tv_element tv_stored_element(tv_element element) {
+  return element == TV_BOOL ? TV_U8 : tv_carrier_element(element);
+}
+
+static void declare(tv_emitter *emitter, tv_map *buffers, const tv_values *values) {
+  for (int i = 0; i < values->count; i++) {
+    const tv_value *value = values->items[i];
+    *tv_map_place(emitter->arena, buffers, &value->id, sizeof value->id) = tv_k_argument(
+        &emitter->builder, tv_stored_element(value->type->element), buffers == &emitter->outputs);
+  }
+}
+
+static const char *name_of(const tv_nest *nest) {
+  if (nest->chain || nest->bundle.count)
+    return nest->chain ? "chain" : "bundle";
+  const tv_node *node = nest->anchors.count ? nest->anchors.items[0] : nest->element_outputs.items[0]->node;
+  return strchr(tv_ops[node->op].name, '.') + 1;
+}
+
+tv_emitter *tv_emitter_create(tv_arena *arena, const tv_nest *nest, const tv_target *target) {
+  tv_emitter *emitter = TV_NEW(arena, tv_emitter);
+  emitter->arena = arena;
+  emitter->nest = nest;
+  emitter->target = target;
+  emitter->indexer.builder = &emitter->builder;
+  emitter->indexer.prefers_32_bits = target->has_many_threads;
+  tv_kernel_begin(&emitter->builder, arena, name_of(nest));
+  emitter->builder.converts_f16 = target->converts_f16;
+  declare(emitter, &emitter->inputs, &nest->inputs);
+  declare(emitter, &emitter->outputs, &nest->element_outputs);
+  declare(emitter, &emitter->outputs, &nest->final_outputs);
+  return emitter;
+}
+
+tv_kernel_buffer *tv_emit_workspace(tv_emitter *emitter, tv_element element, int64_t count) {
+  TV_PUSH(emitter->arena, &emitter->workspace_bytes, count * tv_elements[element].bytes);
+  return tv_k_argument(&emitter->builder, element, true);
+}
+
+void tv_emit_next_stage(tv_emitter *emitter) {
+  tv_kernel *finished = tv_kernel_finish(&emitter->builder);
+  TV_PUSH(emitter->arena, &emitter->stages, finished);
+  tv_kernel_begin(&emitter->builder, emitter->arena, finished->name);
+  emitter->builder.converts_f16 = emitter->target->converts_f16;
+  for (int i = 0; i < finished->arguments.count; i++)
+    TV_PUSH(emitter->arena, &emitter->builder.kernel->arguments, finished->arguments.items[i]);
+  emitter->indexer.atoms = emitter->indexer.indices = (tv_map){0};
+  emitter->scopes.count = 0;
+  tv_emit_forget(emitter);
+}
+
+const tv_index *tv_emit_tasks(tv_emitter *emitter, int64_t count) {
+  emitter->builder.kernel->task_count = count;
+  return tv_index_value(&emitter->indexer, tv_k_task(&emitter->builder), 0, count - 1);
+}
+
+const tv_index *tv_emit_members(tv_emitter *emitter, int count) {
+  TV_CHECK(emitter->arena, count <= emitter->target->max_group_size);
+  emitter->builder.kernel->group_size = count;
+  return tv_index_value(&emitter->indexer, tv_k_member(&emitter->builder), 0, count - 1);
+}
+
+static tv_kernel_buffer *buffer_of(const tv_map *buffers, const tv_value *value) {
+  return tv_map_find(buffers, &value->id, sizeof value->id);
+}
+
+static void note_access(tv_emitter *emitter, tv_note_kind kind, const tv_value *value,
+                        tv_kernel_buffer *buffer, const tv_index *index) {
+  TV_PUSH(emitter->arena, &emitter->notes,
+          (tv_note){.kind = kind, .index = index, .value = value, .buffer = buffer});
+}
+
+static tv_inst *address_in_lane(tv_emitter *emitter, const tv_index *index, int lane) {
+  return tv_index_emit(&emitter->indexer, tv_index_in_lane(&emitter->indexer, index, lane));
+}
+
+static tv_inst *reverse_lanes(tv_kernel_builder *builder, tv_inst *vector) {
+  int lanes = vector->type.lanes;
+  uint8_t picks[TV_MAX_LANES];
+  for (int lane = 0; lane < lanes; lane++)
+    picks[lane] = (uint8_t)(lanes - 1 - lane);
+  return tv_k_shuffle(builder, vector, NULL, picks, lanes);
+}
+
+// Lanes that lie `step` apart, from `lowest` on, come from that many whole vectors. Those start at a multiple
+// of the step where the array has room for that, so that neighbouring elements share them. Otherwise the last
+// one is loaded early and shifted.
+static tv_inst *load_strided(tv_emitter *emitter, const tv_value *value, tv_kernel_buffer *buffer,
+                             const tv_index *lowest, int lanes, int step) {
+  tv_kernel_builder *builder = &emitter->builder;
+  int first = (int)(lowest->constant - tv_floor_divide(lowest->constant, step) * step);
+  bool has_room = lowest->min >= first && lowest->max - first + (int64_t)step * lanes <= value->type->count;
+  first = has_room ? first : 0;
+  tv_inst *vectors[TV_LONGEST_NEAR_STEP] = {0};
+  for (int i = 0; i < step; i++) {
+    int early = has_room ? 0 : (int)tv_max((i + 1) * lanes - ((lanes - 1) * step + 1), 0);
+    const tv_index *start = tv_index_offset(&emitter->indexer, lowest, i * lanes - first - early);
+    uint8_t picks[TV_MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++)
+      picks[lane] = (uint8_t)((lane + early) % lanes);
+    vectors[i] =
+        tv_k_shuffle(builder, tv_k_load(builder, buffer, tv_index_emit(&emitter->indexer, start), lanes),
+                     NULL, picks, lanes);
+  }
+  return tv_k_deinterleave(builder, vectors, step, first);
+}
+
+static tv_inst *load(tv_emitter *emitter, const tv_value *value, tv_kernel_buffer *buffer,
+                     const tv_index *index) {
+  note_access(emitter, TV_NOTE_LOAD, value, buffer, index);
+  int lanes = index->lanes;
+  int64_t step;
+  bool is_regular = tv_index_lane_step(index, &step);
+  if (is_regular && (step == 0 || step == 1))
+    return tv_k_load(&emitter->builder, buffer, address_in_lane(emitter, index, 0), lanes);
+  // A GPU's members load side by side, so what one skips the next one uses.
+  int64_t longest = emitter->target->has_many_threads ? 2 : tv_min(TV_LONGEST_NEAR_STEP, lanes);
+  if (is_regular && llabs(step) <= longest) {
+    const tv_index *lowest = tv_index_in_lane(&emitter->indexer, index, step > 0 ? 0 : lanes - 1);
+    tv_inst *vector = load_strided(emitter, value, buffer, lowest, lanes, (int)llabs(step));
+    return step > 0 ? vector : reverse_lanes(&emitter->builder, vector);
+  }
+  tv_inst *scalars[TV_MAX_LANES];
+  for (int lane = 0; lane < lanes; lane++)
+    scalars[lane] = tv_k_load(&emitter->builder, buffer, address_in_lane(emitter, index, lane), 1);
+  return tv_k_vector(&emitter->builder, scalars, lanes);
+}
+
+tv_inst *tv_emit_from_stored(tv_emitter *emitter, tv_inst *stored, tv_element element) {
+  return tv_k_convert(&emitter->builder, stored, tv_carrier_element(element));
+}
+
+bool tv_is_input(const tv_emitter *emitter, const tv_value *value) {
+  return buffer_of(&emitter->inputs, value) != NULL;
+}
+
+tv_inst *tv_emit_load_output(tv_emitter *emitter, const tv_value *output, const tv_index *index) {
+  return tv_emit_from_stored(emitter, load(emitter, output, buffer_of(&emitter->outputs, output), index),
+                             output->type->element);
+}
+
+void tv_emit_store(tv_emitter *emitter, const tv_value *output, const tv_index *index, tv_inst *inst) {
+  tv_kernel_builder *builder = &emitter->builder;
+  tv_kernel_buffer *buffer = buffer_of(&emitter->outputs, output);
+  note_access(emitter, TV_NOTE_STORE, output, buffer, index);
+  inst = tv_k_convert(builder, inst, buffer->element);
+  int64_t step;
+  if (tv_index_lane_step(index, &step) && llabs(step) == 1) {
+    int lanes = index->lanes;
+    uint8_t picks[TV_MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++)
+      picks[lane] = (uint8_t)(step > 0 ? lane : lanes - 1 - lane);
+    tv_k_store(builder, buffer, address_in_lane(emitter, index, step > 0 ? 0 : lanes - 1),
+               tv_k_shuffle(builder, tv_k_splat(builder, inst, lanes), NULL, picks, lanes));
+    return;
+  }
+  for (int lane = 0; lane < index->lanes; lane++)
+    tv_k_store(builder, buffer, address_in_lane(emitter, index, lane), tv_k_lanes(builder, inst, lane, 1));
+}
+
+void tv_emit_outputs(tv_emitter *emitter, const tv_values *outputs, const tv_index *index) {
+  for (int i = 0; i < outputs->count; i++)
+    tv_emit(emitter, outputs->items[i], index);
+  for (int i = 0; i < outputs->count; i++)
+    tv_emit_store(emitter, outputs->items[i], index, tv_emit(emitter, outputs->items[i], index));
+}
+
+static void **known_place(tv_emitter *emitter, const tv_value *value, const tv_index *index) {
+  const void *key[] = {value, index};
+  return tv_map_place(emitter->arena, &emitter->known, key, sizeof key);
+}
+
+// A value with one element is the same however it is reached.
+static const tv_index *canonical_index(tv_emitter *emitter, const tv_value *value, const tv_index *index) {
+  return value->type->count == 1 ? tv_index_constant(&emitter->indexer, 0) : index;
+}
+
+void tv_emit_bind(tv_emitter *emitter, const tv_value *value, const tv_index *index, tv_inst *inst) {
+  *known_place(emitter, value, canonical_index(emitter, value, index)) = inst;
+}
+
+void tv_emit_forget(tv_emitter *emitter) {
+  emitter->known = (tv_map){0};
+}
+
+static tv_inst *compute(tv_emitter *emitter, const tv_value *value, const tv_index *index) {
+  tv_kernel_buffer *buffer = buffer_of(&emitter->inputs, value);
+  // A scalar is read once, outside the loops, so it has no say in how they are arranged.
+  if (buffer && value->type->count == 1)
+    return tv_emit_from_stored(emitter,
+                               tv_k_load(&emitter->builder, buffer, tv_k_index(&emitter->builder, 0), 1),
+                               value->type->element);
+  if (buffer)
+    return tv_emit_from_stored(emitter, load(emitter, value, buffer, index), value->type->element);
+  const tv_node *node = value->node;
+  TV_CHECK(emitter->arena, node);
+  if (tv_ops[node->op].op_class != TV_CLASS_ELEMENTWISE)
+    return tv_emit_view(emitter, node, index);
+  tv_inst *operands[3];
+  TV_CHECK(emitter->arena, node->operands.count <= TV_COUNT_OF(operands));
+  for (int i = 0; i < node->operands.count; i++)
+    operands[i] = tv_emit(emitter, tv_operand(node, i), index);
+  return tv_emit_elementwise(&emitter->builder, node, operands);
+}
+
+tv_inst *tv_emit(tv_emitter *emitter, const tv_value *value, const tv_index *index) {
+  index = canonical_index(emitter, value, index);
+  void **place = known_place(emitter, value, index);
+  if (!*place)
+    *place = compute(emitter, value, index);
+  return *place;
+}
+
+// A region's nodes are emitted in order, so a long body takes no deep recursion.
+void tv_emit_region(tv_emitter *emitter, const tv_block *region, tv_inst *const *arguments,
+                    tv_inst **results) {
+  tv_map outer = emitter->known;
+  tv_emit_forget(emitter);
+  const tv_index *only = tv_index_constant(&emitter->indexer, 0);
+  for (int i = 0; i < region->parameters.count; i++)
+    tv_emit_bind(emitter, region->parameters.items[i], only, arguments[i]);
+  for (int i = 0; i < region->nodes.count; i++)
+    tv_emit(emitter, tv_result(region->nodes.items[i], 0), only);
+  for (int i = 0; i < region->results.count; i++)
+    results[i] = tv_emit(emitter, region->results.items[i], only);
+  emitter->known = outer;
+}
+
+tv_inst *tv_emit_less(tv_emitter *emitter, const tv_index *index, int64_t bound) {
+  tv_inst *result = tv_index_emit_less(&emitter->indexer, index, bound);
+  if (result->op != TV_K_CONSTANT)
+    TV_PUSH(emitter->arena, &emitter->notes,
+            (tv_note){.kind = TV_NOTE_BORDER, .index = index, .bound = bound});
+  return result;
+}
+
+tv_inst *tv_emit_number(tv_emitter *emitter, const tv_index *index) {
+  TV_PUSH(emitter->arena, &emitter->notes, (tv_note){.kind = TV_NOTE_NUMBER, .index = index});
+  return tv_index_emit(&emitter->indexer, index);
+}
+
+const tv_index *tv_emit_for(tv_emitter *emitter, const tv_index *begin, const tv_index *end) {
+  tv_indexer *indexer = &emitter->indexer;
+  bool has_block = end != tv_index_offset(indexer, begin, 1);
+  TV_PUSH(emitter->arena, &emitter->scopes, has_block);
+  if (!has_block)
+    return begin;
+  tv_inst *counter = tv_k_for(&emitter->builder, tv_index_emit(indexer, begin), tv_index_emit(indexer, end));
+  tv_emit_forget(emitter);
+  return tv_index_value(indexer, counter, begin->min, tv_max(end->max - 1, begin->min));
+}
+
+void tv_emit_if(tv_emitter *emitter, tv_inst *condition) {
+  bool has_block = condition->op != TV_K_CONSTANT || !condition->immediate;
+  TV_PUSH(emitter->arena, &emitter->scopes, has_block);
+  if (has_block)
+    tv_k_if(&emitter->builder, condition);
+}
+
+const tv_index *tv_emit_count(tv_emitter *emitter, int64_t count) {
+  return tv_emit_for(emitter, tv_index_constant(&emitter->indexer, 0),
+                     tv_index_constant(&emitter->indexer, count));
+}
+
+const tv_index *tv_emit_unrolled(tv_emitter *emitter, int64_t count) {
+  const tv_index *counter = tv_emit_count(emitter, count);
+  if (count > 1)
+    emitter->builder.block->owner->immediate = true;
+  return counter;
+}
+
+const tv_index *tv_emit_if_below(tv_emitter *emitter, const tv_index *index, int64_t bound) {
+  tv_indexer *indexer = &emitter->indexer;
+  tv_emit_if(emitter, tv_index_emit_less(indexer, index, bound));
+  if (index->max < bound)
+    return index;
+  return tv_index_value(indexer, tv_index_emit(indexer, index), tv_min(index->min, bound - 1), bound - 1);
+}
+
+const tv_index *tv_emit_shares(tv_emitter *emitter, const tv_index *member, int64_t count) {
+  enum { MOST_UNROLLED_TURNS = 16 };
+  int members = emitter->builder.kernel->group_size;
+  int64_t turns = tv_ceil_divide(count, members);
+  const tv_index *turn = (turns <= MOST_UNROLLED_TURNS ? tv_emit_unrolled : tv_emit_count)(emitter, turns);
+  return tv_emit_if_below(emitter, tv_index_add(&emitter->indexer, member, turn, members), count);
+}
+
+void tv_emit_end(tv_emitter *emitter) {
+  if (emitter->scopes.items[--emitter->scopes.count])
+    tv_k_end(&emitter->builder);
+  tv_emit_forget(emitter);
+}
+
+void tv_emit_ends(tv_emitter *emitter, int count) {
+  while (count--)
+    tv_emit_end(emitter);
+}

@@ -1,0 +1,39 @@
+// The arithmetic of trivet.fourier, on points in scratch. Its lowerings supply the loops around it.
+#ifndef TRIVET_COMPILER_CODEGEN_COMMON_FFT_BUTTERFLIES_H
+#define TRIVET_COMPILER_CODEGEN_COMMON_FFT_BUTTERFLIES_H
+
+#include "compiler/codegen/common/emitter.h"
+#include "compiler/decompose/math/short_fft.h"
+
+// The transforms that are being worked on, one in each lane.
+typedef struct {
+  tv_emitter *emitter;
+  tv_fourier op;
+  int lanes;
+  tv_kernel_buffer *scratch;
+  const tv_index *origin; // in scratch, as are the steps
+  int64_t point_step, part_step;
+  int64_t padding_period; // a place is left free after so many points; 0 for none
+} tv_signals;
+
+// Where a point's real part lies in scratch.
+const tv_index *tv_point_address(const tv_signals *signals, const tv_index *point);
+
+// One butterfly, on the points `stride` apart from `first`. `twiddle` is the entry for its output 1, or NULL.
+void tv_emit_butterfly(const tv_signals *signals, int radix, const tv_index *first, const tv_index *stride,
+                       const tv_index *twiddle, int64_t twiddle_step);
+
+// Goes between a real signal's spectrum and that of its pairs of points, for one frequency and its mirror
+// image. It follows the butterflies of a forward transform and precedes those of a backward one.
+void tv_emit_mirror_mix(const tv_signals *signals, const tv_index *frequency);
+
+// The two parts of the finished result number `point`.
+void tv_load_result(const tv_signals *signals, const tv_index *point, tv_inst **out_parts);
+
+// Whether the operands' memory runs along the points rather than across `signal_count` neighbouring signals.
+bool tv_reads_along_points(const tv_emitter *like, const tv_fourier *op, int signal_count);
+
+// In cycles, with one signal to a lane.
+int64_t tv_fourier_work(const tv_fourier *op, int lanes);
+
+#endif

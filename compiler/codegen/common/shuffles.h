@@ -1,0 +1,18 @@
+// Rearrangements of several vectors, in steps that processors have single instructions for.
+#ifndef TRIVET_COMPILER_CODEGEN_COMMON_SHUFFLES_H
+#define TRIVET_COMPILER_CODEGEN_COMMON_SHUFFLES_H
+
+#include "program/kernel/builder.h"
+
+// How many elements fill the 16 bytes within which shuffles are cheapest.
+int tv_shuffle_group_lanes(tv_element element);
+
+// Gives a vector of `count` lanes for each lane of the rows. Both numbers are powers of two.
+void tv_k_transpose(tv_kernel_builder *builder, tv_inst *const *rows, int count, tv_inst **out_columns);
+
+// Takes `count` vectors laid end to end, and gives the elements `first`, `first + count` and so on.
+tv_inst *tv_k_deinterleave(tv_kernel_builder *builder, tv_inst *const *vectors, int count, int first);
+// The reverse, in place: laid end to end, the vectors then hold one element of each in turn.
+void tv_k_interleave(tv_kernel_builder *builder, tv_inst **vectors, int count);
+
+#endif

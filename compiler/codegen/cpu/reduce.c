@@ -1,0 +1,189 @@
+// Reductions: running totals inside the parallel loops and around the serial ones.
+//
+// Where the lanes hold parts of one result, joining them can cost more than a short row does. Such rows are
+// taken a register's worth at a time: their partial totals are transposed, and then joined all at once.
+#include "base/integers.h"
+#include "compiler/codegen/common/accumulators.h"
+#include "compiler/codegen/common/loops.h"
+#include "compiler/codegen/common/shuffles.h"
+#include "compiler/codegen/lowerings.h"
+#include "compiler/codegen/math/elementwise.h"
+
+enum {
+  LONGEST_SHORT_ROW = 16, // in registers
+  MOST_ROWS = 8,
+  LEAST_ELEMENTS = 1024,     // fewer do not repay the longer code
+  MOST_UNROLLED_INSTS = 24,  // of one row
+  MOST_REPEATED_INSTS = 200, // for the rows that are left over
+};
+
+typedef struct {
+  tv_totals totals;
+  tv_schedule schedule;
+  bool has_serial_lanes;   // the lanes hold parts of one result, not several results
+  const tv_axis *row_axis; // the one that is taken several rows at a time, or NULL
+  bool unrolls_rows;
+} reduction;
+
+static void emit_row(tv_emitter *emitter, reduction *state, const tv_index *index) {
+  int lanes = state->has_serial_lanes ? state->schedule.lanes : index->lanes;
+  tv_start_totals(emitter, &state->totals, lanes, state->has_serial_lanes);
+  tv_cascade cascade = tv_cascade_of(emitter, &state->totals);
+  tv_emit_serial_loops(emitter, &state->schedule, index, &cascade, tv_emit_reduction_step, &state->totals);
+}
+
+static void emit_reduction(tv_emitter *emitter, const tv_index *index, void *context) {
+  reduction *state = context;
+  emit_row(emitter, state, index);
+  tv_emit_reduced(emitter, &state->totals, index, state->has_serial_lanes);
+}
+
+// The partial totals of several rows, for one result of one anchor.
+typedef struct {
+  tv_inst *rows[MOST_ROWS];
+  tv_kernel_buffer *scratch;
+} partials;
+
+static partials **new_partials(tv_emitter *emitter, const tv_totals *all) {
+  partials **made = TV_NEW_ARRAY(emitter->arena, partials *, all->count);
+  for (int a = 0; a < all->count; a++)
+    made[a] = TV_NEW_ARRAY(emitter->arena, partials, all->items[a].count);
+  return made;
+}
+
+static void emit_row_into(tv_emitter *emitter, reduction *state, const tv_index *index, partials **all,
+                          int row) {
+  emit_row(emitter, state, index);
+  int width = (int)tv_min(tv_round_up_to_power_of_two(state->schedule.lanes), state->row_axis->step);
+  for (int a = 0; a < state->totals.count; a++) {
+    const tv_accumulator *totals = &state->totals.items[a];
+    tv_inst **folded = tv_fold_totals(emitter, totals, width);
+    for (int i = 0; i < totals->count; i++)
+      all[a][i].rows[row] = folded[i];
+  }
+}
+
+// One copy of a row's code serves all, and their partial totals wait in scratch.
+static void emit_rows_in_turn(tv_emitter *emitter, reduction *state, const tv_index *first, int count,
+                              partials **all) {
+  tv_kernel_builder *builder = &emitter->builder;
+  const tv_index *row = tv_emit_count(emitter, count);
+  emit_row_into(emitter, state, tv_index_add(&emitter->indexer, first, row, state->row_axis->stride), all, 0);
+  int width = all[0][0].rows[0]->type.lanes;
+  tv_inst *place = tv_index_emit(&emitter->indexer, tv_index_scale(&emitter->indexer, row, width));
+  for (int a = 0; a < state->totals.count; a++) {
+    for (partials *own = all[a]; own < all[a] + state->totals.items[a].count; own++) {
+      own->scratch = tv_k_scratch(builder, own->rows[0]->type.element, (int64_t)count * width);
+      tv_k_store(builder, own->scratch, place, own->rows[0]);
+    }
+  }
+  tv_emit_end(emitter);
+  for (int a = 0; a < state->totals.count; a++)
+    for (partials *own = all[a]; own < all[a] + state->totals.items[a].count; own++)
+      for (int r = 0; r < count; r++)
+        own->rows[r] = tv_k_load(builder, own->scratch, tv_k_index(builder, (int64_t)r * width), width);
+}
+
+// Gives a total for each of `count` rows, a lane each.
+static tv_inst **join_rows(tv_emitter *emitter, const tv_accumulator *totals, partials *own, int count) {
+  int width = own->rows[0]->type.lanes;
+  int padded = (int)tv_round_up_to_power_of_two(count);
+  tv_inst ***columns = TV_NEW_ARRAY(emitter->arena, tv_inst **, width);
+  for (int lane = 0; lane < width; lane++)
+    columns[lane] = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
+  for (int i = 0; i < totals->count; i++) {
+    tv_inst *turned[MOST_ROWS];
+    for (int row = count; row < padded; row++)
+      own[i].rows[row] = own[i].rows[0];
+    tv_k_transpose(&emitter->builder, own[i].rows, padded, turned);
+    for (int lane = 0; lane < width; lane++)
+      columns[lane][i] = tv_k_lanes(&emitter->builder, turned[lane], 0, count);
+  }
+  for (int half = width / 2; half > 0; half /= 2)
+    for (int lane = 0; lane < half; lane++)
+      columns[lane] = tv_join_totals(emitter, totals, columns[lane], columns[lane + half]);
+  return tv_add_initial_value(emitter, totals, columns[0]);
+}
+
+static void emit_short_rows(tv_emitter *emitter, const tv_index *index, void *context) {
+  reduction *state = context;
+  tv_indexer *indexer = &emitter->indexer;
+  partials **all = new_partials(emitter, &state->totals);
+  if (state->unrolls_rows) {
+    for (int row = 0; row < index->lanes; row++)
+      emit_row_into(emitter, state, tv_index_in_lane(indexer, index, row), all, row);
+  } else {
+    emit_rows_in_turn(emitter, state, tv_index_in_lane(indexer, index, 0), index->lanes, all);
+  }
+  for (int a = 0; a < state->totals.count; a++) {
+    const tv_accumulator *totals = &state->totals.items[a];
+    tv_inst **joined = join_rows(emitter, totals, all[a], index->lanes);
+    for (int i = 0; i < totals->count; i++)
+      totals->variables[i] = tv_k_variable(&emitter->builder, joined[i]);
+  }
+  tv_emit_reduced(emitter, &state->totals, index, false);
+}
+
+// About how many instructions it takes to join two partial totals of every anchor.
+static int join_cost(const tv_totals *all) {
+  enum { RANKING_COST = 10 };
+  int cost = 0;
+  for (int a = 0; a < all->count; a++)
+    cost += all->items[a].is_known ? tv_elementwise_cost(all->items[a].body->results.items[0]->node)
+                                   : RANKING_COST;
+  return cost;
+}
+
+// The innermost parallel axis, if rows along the serial ones are short and enough.
+static tv_axis *find_short_rows(const tv_emitter *emitter, const tv_totals *totals, tv_domain *domain,
+                                int rows) {
+  tv_axis *innermost = NULL;
+  int64_t length = 1;
+  for (int i = 0; i < domain->axes.count; i++) {
+    if (domain->axes.items[i].is_serial)
+      length *= domain->axes.items[i].size;
+    else
+      innermost = &domain->axes.items[i];
+  }
+  for (int a = 0; a < totals->count; a++)
+    if (tv_result(totals->items[a].node, 0)->type->element == TV_BOOL)
+      return NULL;
+  if (tv_operand(totals->items[0].node, 0)->type->count < LEAST_ELEMENTS || !innermost || rows < 2 ||
+      innermost->size < rows || length > (int64_t)LONGEST_SHORT_ROW * rows ||
+      emitter->target->has_many_threads)
+    return NULL;
+  return innermost->size % rows == 0 || domain->inst_count <= MOST_REPEATED_INSTS ? innermost : NULL;
+}
+
+// Rows without loops of their own can share what they load.
+static bool can_unroll_rows(const tv_schedule *schedule) {
+  int64_t copies = 1;
+  for (int i = 0; i < schedule->domain->axes.count; i++) {
+    const tv_loop *loop = &schedule->loops[i];
+    for (int s = 0; loop->axis->is_serial && s < loop->segments.count; s++)
+      if (loop->segments.items[s].steps > 1)
+        return false;
+    copies *= loop->axis->is_serial ? loop->segments.count : 1;
+  }
+  return copies * schedule->domain->inner_inst_count <= MOST_UNROLLED_INSTS;
+}
+
+void tv_lower_reduce(tv_emitter *emitter) {
+  reduction state = {.totals = tv_totals_of(emitter)};
+  tv_domain domain = tv_reduction_domain(emitter->arena, &state.totals);
+  tv_domain_refine(&domain, emitter, tv_try_reduction_step, &state.totals);
+  int lanes = tv_register_lanes(&domain, emitter->target);
+  int rows = (int)tv_min(lanes, MOST_ROWS);
+  tv_axis *short_rows = find_short_rows(emitter, &state.totals, &domain, rows);
+  domain.join_cycles = short_rows ? 1 + join_cost(&state.totals) : 2 + 2 * join_cost(&state.totals);
+
+  int vector_axis = tv_choose_vector_axis(&domain, lanes);
+  state.has_serial_lanes = vector_axis >= 0 && domain.axes.items[vector_axis].is_serial;
+  if (state.has_serial_lanes && short_rows) {
+    short_rows->step = rows;
+    state.row_axis = short_rows;
+  }
+  state.schedule = tv_schedule_refined(emitter, &domain);
+  state.unrolls_rows = state.row_axis && can_unroll_rows(&state.schedule);
+  tv_emit_parallel_loops(emitter, &state.schedule, state.row_axis ? emit_short_rows : emit_reduction, &state);
+}

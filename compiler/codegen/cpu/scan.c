@@ -1,0 +1,122 @@
+// Scans: a running total along one axis, stored at every step.
+#include "base/integers.h"
+#include "compiler/codegen/common/accumulators.h"
+#include "compiler/codegen/common/loops.h"
+#include "compiler/codegen/lowerings.h"
+
+enum { SHORTEST_VECTOR_SCAN = 8, FEWEST_VECTOR_LINES = 4, PREFETCHED_STEPS = 8 };
+
+typedef struct {
+  tv_totals totals;
+  tv_schedule schedule;
+  tv_cascade cascade;
+  int64_t prefetch_distance; // in elements; 0: none
+  bool is_sequential;
+  bool has_serial_lanes; // vectors run along the scan
+} scan;
+
+static tv_inst **shuffle_all(tv_emitter *emitter, int count, tv_inst *const *a, tv_inst *const *b,
+                             const uint8_t *picks, int lanes) {
+  tv_inst **results = TV_NEW_ARRAY(emitter->arena, tv_inst *, count);
+  for (int i = 0; i < count; i++)
+    results[i] = tv_k_shuffle(&emitter->builder, a[i], b ? b[i] : NULL, picks, lanes);
+  return results;
+}
+
+// Sklansky's scan: in blocks of twice the length each time, the upper half continues from the last lane of
+// the lower.
+static tv_inst **scan_lanes(tv_emitter *emitter, const tv_accumulator *totals, tv_inst **values, int lanes) {
+  for (int i = 0; i < totals->count; i++)
+    values[i] = tv_k_splat(&emitter->builder, values[i], lanes);
+  for (int half = 1; half < lanes; half *= 2) {
+    uint8_t sources[TV_MAX_LANES];
+    uint8_t choices[TV_MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++) {
+      sources[lane] = (uint8_t)tv_min((lane & -2 * half) + half - 1, lanes - 1);
+      choices[lane] = (uint8_t)(lane & half ? lanes + lane : lane);
+    }
+    tv_inst **joined = tv_continue_scan(
+        emitter, totals, shuffle_all(emitter, totals->count, values, NULL, sources, lanes), values);
+    for (int i = 0; i < totals->count; i++)
+      joined[i] = tv_k_splat(&emitter->builder, joined[i], lanes);
+    values = shuffle_all(emitter, totals->count, values, joined, choices, lanes);
+  }
+  return values;
+}
+
+// Software prefetch for the accesses noted since `first_note`. A scan down columns takes a few lines of each
+// row, which the hardware does not follow well.
+static void prefetch_ahead(tv_emitter *emitter, const scan *state, int first_note) {
+  for (int i = first_note; state->prefetch_distance && i < emitter->notes.count; i++) {
+    const tv_note *note = &emitter->notes.items[i];
+    int64_t step;
+    if (!note->buffer || note->value->type->count != tv_result(state->totals.items[0].node, 0)->type->count ||
+        !tv_index_lane_step(note->index, &step) || step != 1)
+      continue;
+    const tv_index *ahead = tv_index_offset(&emitter->indexer, note->index, state->prefetch_distance);
+    for (int lane = 0; lane < ahead->lanes;
+         lane += TV_CACHE_LINE_BYTES / tv_elements[note->buffer->element].bytes)
+      tv_k_prefetch(&emitter->builder, note->buffer,
+                    tv_index_emit(&emitter->indexer, tv_index_in_lane(&emitter->indexer, ahead, lane)));
+  }
+}
+
+static void emit_scan_step(tv_emitter *emitter, const tv_index *index, void *context) {
+  const scan *state = context;
+  const tv_accumulator *totals = state->totals.items;
+  int first_note = emitter->notes.count;
+  tv_inst **terms = tv_read_terms(emitter, totals, index);
+  tv_inst **last = terms;
+  if (state->has_serial_lanes) {
+    terms = scan_lanes(emitter, totals, terms, index->lanes);
+    last = shuffle_all(emitter, totals->count, terms, NULL, &(uint8_t){(uint8_t)(index->lanes - 1)}, 1);
+  }
+  tv_inst **so_far = tv_get_totals(emitter, totals);
+  tv_set_totals(emitter, totals, tv_continue_scan(emitter, totals, so_far, last));
+  tv_inst **within_block = tv_continue_scan(emitter, totals, so_far, terms);
+  tv_emit_scanned(emitter, totals, index, tv_cascade_prefix(emitter, &state->cascade, within_block));
+  prefetch_ahead(emitter, state, first_note);
+}
+
+static void try_scan(tv_emitter *emitter, const tv_index *index, void *context) {
+  tv_start_totals(emitter, &((const scan *)context)->totals, 1, false);
+  emit_scan_step(emitter, index, context);
+}
+
+static void emit_scan(tv_emitter *emitter, const tv_index *index, void *context) {
+  scan *state = context;
+  tv_start_totals(emitter, &state->totals, index->lanes, false);
+  state->cascade = state->is_sequential ? (tv_cascade){0} : tv_cascade_of(emitter, &state->totals);
+  tv_emit_serial_loops(emitter, &state->schedule, index, &state->cascade, emit_scan_step, context);
+}
+
+void tv_lower_scan(tv_emitter *emitter) {
+  scan state = {.totals = tv_totals_of(emitter)};
+  const tv_node *node = state.totals.items[0].node;
+  tv_around_axis shape = tv_split_around(tv_result(node, 0)->type, tv_node_integer(node, "dimension"));
+  state.is_sequential = tv_node_integer(node, "is_sequential");
+  tv_axis along = {.size = shape.length, .stride = shape.after, .is_serial = true, .is_narrow = true};
+  // Scanning lanes runs the body several times, which for an unknown one pays only if no other axis has
+  // vectors.
+  along.is_scalar = state.is_sequential || shape.length < SHORTEST_VECTOR_SCAN ||
+                    (!state.totals.items[0].is_known && shape.before * shape.after >= FEWEST_VECTOR_LINES);
+  tv_domain domain = {0};
+  if (tv_node_integer(node, "is_reverse")) {
+    domain.offset = (shape.length - 1) * shape.after;
+    along.stride = -along.stride;
+  }
+  tv_domain_add_axis(emitter->arena, &domain,
+                     (tv_axis){.size = shape.before, .stride = shape.length * shape.after});
+  tv_domain_add_axis(emitter->arena, &domain, along);
+  tv_domain_add_axis(emitter->arena, &domain, (tv_axis){.size = shape.after, .stride = 1});
+  tv_domain_refine(&domain, emitter, try_scan, &state);
+  // Where a trial cut the scanned axis, lanes are neighbours only along its innermost part.
+  for (int i = 0; i + 1 < domain.axes.count; i++)
+    domain.axes.items[i].is_scalar |= domain.axes.items[i].is_serial && domain.axes.items[i + 1].is_serial;
+  state.schedule = tv_schedule_refined(emitter, &domain);
+  int vector_axis = state.schedule.vector_axis;
+  state.has_serial_lanes = vector_axis >= 0 && domain.axes.items[vector_axis].is_serial;
+  if (!state.has_serial_lanes && shape.after > TV_MAX_LANES && shape.length > PREFETCHED_STEPS)
+    state.prefetch_distance = PREFETCHED_STEPS * along.stride;
+  tv_emit_parallel_loops(emitter, &state.schedule, emit_scan, &state);
+}

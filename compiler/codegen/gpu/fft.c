@@ -1,0 +1,164 @@
+// Short Fourier transforms on a GPU. A work-group holds a few signals in its scratch, real parts apart from
+// imaginary ones, and its members share out the butterflies of each round.
+#include "base/integers.h"
+#include "compiler/codegen/common/fft_butterflies.h"
+#include "compiler/codegen/gpu/lowerings.h"
+
+enum {
+  BANKS = 32,
+  PADDING_PERIOD = 8,     // keeps the strides of the last rounds, and of the results, off the same banks
+  POINTS_PER_MEMBER = 8,  // one butterfly of the usual radix
+  LEAST_COLUMN_BYTES = 64 // that a group reads and writes side by side
+};
+
+typedef struct {
+  tv_signals signals;
+  tv_emitter *emitter;
+  const tv_fourier *op;
+  int64_t signal_count, pitch; // in scratch
+  const tv_index *member, *first_signal;
+} group;
+
+// One of the group's signals, and a number within it.
+typedef struct {
+  const tv_index *signal, *number;
+} item;
+
+// Shares out `count` items of each signal. Neighbouring members take neighbouring items, or else signals.
+static item open_items(group *work, int64_t count, bool is_along_points) {
+  tv_emitter *emitter = work->emitter;
+  tv_indexer *indexer = &emitter->indexer;
+  const tv_index *flat = tv_emit_shares(emitter, work->member, count * work->signal_count);
+  int64_t inner = is_along_points ? count : work->signal_count;
+  const tv_index *fast = tv_index_remainder(indexer, flat, inner),
+                 *slow = tv_index_quotient(indexer, flat, inner);
+  item result = is_along_points ? (item){slow, fast} : (item){fast, slow};
+  work->signals.origin = tv_index_scale(indexer, result.signal, work->pitch);
+  return result;
+}
+
+static void close_items(const group *work) {
+  tv_emit_ends(work->emitter, 2);
+}
+
+// In an array that has `count` points in each signal. The last group's spare signals repeat the last one.
+static const tv_index *flat_index(const group *work, item point, int64_t count) {
+  tv_indexer *indexer = &work->emitter->indexer;
+  const tv_fourier *op = work->op;
+  const tv_index *signal = tv_index_clamp(indexer, tv_index_add(indexer, work->first_signal, point.signal, 1),
+                                          op->before * op->after - 1);
+  const tv_index *column = tv_index_remainder(indexer, signal, op->after);
+  const tv_index *start =
+      tv_index_add(indexer, column, tv_index_quotient(indexer, signal, op->after), count * op->after);
+  return tv_index_add(indexer, start, point.number, op->after);
+}
+
+// A real operand's points are taken in pairs.
+static void read_signals(group *work) {
+  tv_emitter *emitter = work->emitter;
+  tv_indexer *indexer = &emitter->indexer;
+  const tv_fourier *op = work->op;
+  bool is_paired = op->part_count == 1;
+  bool is_along_points = work->signal_count == 1 || tv_reads_along_points(emitter, op, 2);
+  item point = open_items(work, is_paired ? op->given_count / 2 : op->given_count, is_along_points);
+  const tv_index *address = tv_point_address(&work->signals, point.number);
+  point.number = tv_index_scale(indexer, point.number, is_paired ? 2 : 1);
+  const tv_index *index = flat_index(work, point, op->given_count);
+  for (int part = 0; part < 2; part++) {
+    tv_inst *value = is_paired ? tv_emit(emitter, op->parts[0], tv_index_offset(indexer, index, part))
+                               : tv_emit(emitter, op->parts[part], index);
+    tv_k_store(&emitter->builder, work->signals.scratch,
+               tv_index_emit(indexer, tv_index_offset(indexer, address, part * work->signals.part_step)),
+               value);
+  }
+  close_items(work);
+  tv_k_barrier(&emitter->builder);
+}
+
+static void emit_round(group *work, int radix, int64_t span) {
+  tv_indexer *indexer = &work->emitter->indexer;
+  int64_t length = work->op->kind.length, stride = span / radix;
+  const tv_index *number = open_items(work, length / radix, true).number;
+  const tv_index *butterfly = tv_index_remainder(indexer, number, stride);
+  const tv_index *first = tv_index_add(indexer, butterfly, tv_index_quotient(indexer, number, stride), span);
+  tv_twiddle_steps steps = tv_twiddle_steps_for(work->emitter->target, radix, span);
+  const tv_index *twiddle =
+      tv_index_add(indexer, tv_index_constant(indexer, length - span), butterfly, steps.butterfly);
+  tv_emit_butterfly(&work->signals, radix, first, tv_index_constant(indexer, stride),
+                    stride > 1 ? twiddle : NULL, steps.digit);
+  close_items(work);
+  tv_k_barrier(&work->emitter->builder);
+}
+
+static void emit_mirror_mixes(group *work) {
+  tv_emit_mirror_mix(&work->signals, open_items(work, work->op->kind.length / 2 + 1, true).number);
+  close_items(work);
+  tv_k_barrier(&work->emitter->builder);
+}
+
+static void write_results(group *work) {
+  tv_emitter *emitter = work->emitter;
+  tv_indexer *indexer = &emitter->indexer;
+  const tv_fourier *op = work->op;
+  item point = open_items(work, op->result_count, op->after == 1);
+  tv_inst *parts[2];
+  tv_load_result(&work->signals, point.number, parts);
+  const tv_index *signal = tv_index_add(indexer, work->first_signal, point.signal, 1);
+  tv_emit_if(emitter, tv_index_emit_less(indexer, signal, op->before * op->after));
+  tv_emit_store(
+      emitter, emitter->nest->final_outputs.items[0],
+      tv_index_add(indexer, tv_index_lane(indexer, 2), flat_index(work, point, op->result_count), 2),
+      tv_k_vector(&emitter->builder, parts, 2));
+  tv_emit_end(emitter);
+  close_items(work);
+}
+
+// An odd pitch spreads the same point of neighbouring signals over the banks.
+static int64_t choose_pitch(const tv_fourier *op) {
+  int64_t last = op->kind.length - !op->kind.is_real;
+  int64_t places = last + last / PADDING_PERIOD + 1;
+  return places < 2LL * BANKS ? places | 1 : tv_round_up(places - 5, BANKS) + 5;
+}
+
+// Enough to keep the members busy and the reads of columns wide, as far as they fit.
+static int64_t choose_signal_count(const tv_target *target, const tv_fourier *op, int64_t pitch) {
+  int64_t point_bytes = 2LL * tv_elements[op->twiddles->type->element].bytes;
+  int64_t wanted = (int64_t)POINTS_PER_MEMBER * target->max_group_size / op->kind.length;
+  wanted =
+      tv_min(tv_max(wanted, tv_min(op->after, LEAST_COLUMN_BYTES / point_bytes)), op->before * op->after);
+  int64_t count = tv_round_up_to_power_of_two(wanted);
+  while (count > 1 && tv_round_up(count * pitch * point_bytes, 64) > target->max_scratch_bytes)
+    count /= 2;
+  return count;
+}
+
+void tv_lower_gpu_fourier(tv_emitter *emitter) {
+  tv_fourier op = tv_describe_fourier(emitter->nest->anchors.items[0]);
+  group work = {.emitter = emitter, .op = &op, .pitch = choose_pitch(&op)};
+  work.signal_count = choose_signal_count(emitter->target, &op, work.pitch);
+  int64_t plane = work.signal_count * work.pitch;
+  work.signals =
+      (tv_signals){.emitter = emitter,
+                   .op = op,
+                   .lanes = 1,
+                   .scratch = tv_k_scratch(&emitter->builder, op.twiddles->type->element, 2 * plane),
+                   .point_step = 1,
+                   .part_step = plane,
+                   .padding_period = PADDING_PERIOD};
+  const tv_index *task = tv_emit_tasks(emitter, tv_ceil_divide(op.before * op.after, work.signal_count));
+  work.first_signal = tv_index_scale(&emitter->indexer, task, work.signal_count);
+  work.member = tv_emit_members(emitter, emitter->target->max_group_size);
+  emitter->builder.kernel->work = tv_fourier_work(&op, 1);
+
+  read_signals(&work);
+  if (op.kind.is_real && op.kind.direction == TV_BACKWARD)
+    emit_mirror_mixes(&work);
+  int64_t span = op.kind.length;
+  for (int round = 0; round < op.radices.count; round++) {
+    emit_round(&work, (int)op.radices.items[round], span);
+    span /= op.radices.items[round];
+  }
+  if (op.kind.is_real && op.kind.direction == TV_FORWARD)
+    emit_mirror_mixes(&work);
+  write_results(&work);
+}

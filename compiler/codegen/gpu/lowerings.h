@@ -1,0 +1,15 @@
+// Lowerings for targets with many threads. Each hands a nest that work-groups would not help to the plain
+// one.
+#ifndef TRIVET_COMPILER_CODEGEN_GPU_LOWERINGS_H
+#define TRIVET_COMPILER_CODEGEN_GPU_LOWERINGS_H
+
+#include "compiler/codegen/lowerings.h"
+
+tv_lowering tv_lower_gpu_map;
+tv_lowering tv_lower_gpu_reduce;
+tv_lowering tv_lower_gpu_scan;
+tv_lowering tv_lower_gpu_product;
+tv_lowering tv_lower_gpu_fourier;
+tv_lowering tv_lower_gpu_sort;
+
+#endif

@@ -1,0 +1,362 @@
+// The matrix product on a work-group. Each pass puts a block of both operands in scratch, as [depth][side],
+// and fetches the next into registers while the members multiply. Results go through scratch too, so that
+// slices can be summed, and so that what follows the product is emitted once and stored in whole rows.
+//
+// Operands are read through the emitter, so transposes and a convolution's windows cost no copy.
+#include "base/integers.h"
+#include "compiler/codegen/common/cascade.h"
+#include "compiler/codegen/gpu/lowerings.h"
+#include "compiler/codegen/gpu/matmul_tile.h"
+#include "compiler/codegen/matmul/blocking.h"
+
+// Members that run in step cover this many columns of tiles and several rows, and so share reads both ways.
+enum { NEIGHBOURING_COLUMNS = 8 };
+// Each level of a cascade takes as many registers as the tile does, which a few blocks would not repay.
+enum { MOST_UNBLOCKED_TERMS = 512 };
+
+// One operand, and the side of the results that it runs along.
+typedef struct {
+  const tv_value *value;
+  tv_operand_layout layout;
+  int64_t size, free_stride, summed_stride;
+  int tile_size, member_size;
+  const tv_index *start;    // of the work-group's block
+  const tv_index *position; // of this member, among those along this side
+  int scratch_offset;       // within a buffer
+  // The block is fetched in pieces, and each member takes one in each of its turns.
+  bool is_fetched_along_k;
+  int piece_lanes, piece_count, turns;
+  tv_inst **fetched; // a variable for each turn
+} side;
+
+typedef struct {
+  tv_emitter *emitter;
+  tv_kernel_builder *builder;
+  tv_indexer *indexer;
+  const tv_node *node;
+  tv_product_shape shape;
+  tv_product_layout layout;
+  side sides[2];
+  const tv_index *batch, *member, *slice;
+  tv_kernel_buffer *scratch;
+  tv_inst *totals[TV_MOST_MEMBER_SIDE][TV_MOST_MEMBER_SIDE]; // variables, by row and vector of columns
+} product;
+
+// major * stride + minor.
+static const tv_index *join(const product *p, const tv_index *major, int64_t stride, const tv_index *minor) {
+  return tv_index_add(p->indexer, minor, major, stride);
+}
+
+static tv_inst *scratch_place(const product *p, const tv_index *index, int64_t offset) {
+  return tv_index_emit(p->indexer, tv_index_offset(p->indexer, index, offset));
+}
+
+static tv_inst *zeros(const product *p, int lanes) {
+  return tv_k_splat(p->builder, tv_k_bits(p->builder, tv_result(p->node, 0)->type->element, 0), lanes);
+}
+
+static tv_inst *read_operand(const product *p, const side *operand, const tv_index *free, const tv_index *k) {
+  const tv_index *index =
+      join(p, p->batch, operand->size * p->shape.k, tv_index_scale(p->indexer, k, operand->summed_stride));
+  return tv_emit(p->emitter, operand->value, join(p, free, operand->free_stride, index));
+}
+
+static void emit_results(const product *p, const tv_index *row, const tv_index *column, tv_inst *sums) {
+  const tv_index *index = join(p, join(p, p->batch, p->shape.m, row), p->shape.n, column);
+  tv_emit_bind(p->emitter, tv_result(p->node, 0), index, sums);
+  tv_emit_outputs(p->emitter, &p->emitter->nest->final_outputs, index);
+}
+
+// Neighbours fetch along whichever axis is contiguous, in vectors that stay within its runs.
+static void plan_fetches(const product *p, side *operand) {
+  int depth = p->layout.tile.depth;
+  operand->is_fetched_along_k =
+      operand->layout.summed.is_contiguous &&
+      (!operand->layout.free.is_contiguous || operand->layout.free.run < operand->layout.summed.run);
+  const tv_axis_layout *axis = operand->is_fetched_along_k ? &operand->layout.summed : &operand->layout.free;
+  int elements = operand->tile_size * depth;
+  int64_t widest = tv_min(tv_min(p->layout.lanes, depth), tv_max(elements / p->layout.members, 1));
+  operand->piece_lanes = axis->is_contiguous ? (int)tv_gcd(axis->run, widest) : 1;
+  operand->piece_count = elements / operand->piece_lanes;
+  operand->turns = (int)tv_ceil_divide(operand->piece_count, p->layout.members);
+  operand->fetched = TV_NEW_ARRAY(p->builder->arena, tv_inst *, operand->turns);
+  for (int turn = 0; turn < operand->turns; turn++)
+    operand->fetched[turn] = tv_k_variable(p->builder, zeros(p, operand->piece_lanes));
+}
+
+// Where a piece starts within its block.
+typedef struct {
+  const tv_index *free, *k;
+} piece;
+
+// Opens an `if`, since a small block has fewer pieces than the work-group has members.
+static piece open_piece(const product *p, const side *operand, int turn) {
+  const tv_index *number = tv_index_offset(p->indexer, p->member, (int64_t)turn * p->layout.members);
+  number = tv_emit_if_below(p->emitter, number, operand->piece_count);
+  int per_line =
+      (operand->is_fetched_along_k ? p->layout.tile.depth : operand->tile_size) / operand->piece_lanes;
+  const tv_index *along =
+      tv_index_scale(p->indexer, tv_index_remainder(p->indexer, number, per_line), operand->piece_lanes);
+  const tv_index *line = tv_index_quotient(p->indexer, number, per_line);
+  return operand->is_fetched_along_k ? (piece){line, along} : (piece){along, line};
+}
+
+// The lanes from `first`, moved back inside an axis of `size`.
+static const tv_index *lanes_within(const product *p, const tv_index *first, int lanes, int64_t size) {
+  const tv_index *vector =
+      tv_index_clamp(p->indexer, tv_index_quotient(p->indexer, first, lanes), size / lanes - 1);
+  return join(p, vector, lanes, tv_index_lane(p->indexer, lanes));
+}
+
+// Rows and columns past the edge repeat the last, and their results are dropped. Past the end of k come
+// zeros.
+static void fetch(const product *p, const side *operand, const tv_index *pass) {
+  int lanes = operand->piece_lanes;
+  for (int turn = 0; turn < operand->turns; turn++) {
+    piece own = open_piece(p, operand, turn);
+    const tv_index *k = join(p, pass, p->layout.tile.depth, own.k);
+    const tv_index *free = join(p, operand->start, 1, own.free);
+    tv_inst *elements = read_operand(
+        p, operand, lanes_within(p, free, operand->is_fetched_along_k ? 1 : lanes, operand->size),
+        lanes_within(p, k, operand->is_fetched_along_k ? lanes : 1, p->shape.k));
+    tv_k_set(
+        p->builder, operand->fetched[turn],
+        tv_k_select(p->builder, tv_index_emit_less(p->indexer, k, p->shape.k), elements, zeros(p, lanes)));
+    tv_emit_end(p->emitter);
+  }
+}
+
+static int pitch(const product *p, const side *operand) {
+  return operand->tile_size + p->layout.lanes;
+}
+
+static const tv_index *block_index(const product *p, const side *operand, const tv_index *buffer,
+                                   piece place) {
+  const tv_index *index =
+      join(p, buffer, p->layout.buffer_elements, join(p, place.k, pitch(p, operand), place.free));
+  return tv_index_offset(p->indexer, index, operand->scratch_offset);
+}
+
+static void store_fetched(const product *p, const side *operand, const tv_index *buffer) {
+  for (int turn = 0; turn < operand->turns; turn++) {
+    const tv_index *index = block_index(p, operand, buffer, open_piece(p, operand, turn));
+    tv_inst *elements = tv_k_get(p->builder, operand->fetched[turn]);
+    if (operand->is_fetched_along_k)
+      for (int lane = 0; lane < operand->piece_lanes; lane++)
+        tv_k_store(p->builder, p->scratch, scratch_place(p, index, (int64_t)lane * pitch(p, operand)),
+                   tv_k_lanes(p->builder, elements, lane, 1));
+    else
+      tv_k_store(p->builder, p->scratch, scratch_place(p, index, 0), elements);
+    tv_emit_end(p->emitter);
+  }
+}
+
+// A member's rows or columns are vectors that lie this far apart, so that neighbours read neighbouring ones.
+static int vector_spacing(const product *p, const side *operand) {
+  return operand->tile_size / operand->member_size * p->layout.lanes;
+}
+
+static void multiply_blocks(const product *p, const tv_index *buffer) {
+  int lanes = p->layout.lanes;
+  int share = p->layout.tile.depth / p->layout.tile.slices;
+  const tv_index *k = join(p, p->slice, share, tv_emit_unrolled(p->emitter, share));
+  tv_inst *vectors[2][TV_MOST_MEMBER_SIDE] = {0};
+  for (int s = 0; s < 2; s++) {
+    const side *operand = &p->sides[s];
+    const tv_index *first =
+        block_index(p, operand, buffer, (piece){tv_index_scale(p->indexer, operand->position, lanes), k});
+    for (int i = 0; i < operand->member_size / lanes; i++)
+      vectors[s][i] = tv_k_load(p->builder, p->scratch,
+                                scratch_place(p, first, (int64_t)i * vector_spacing(p, operand)), lanes);
+  }
+  for (int row = 0; row < p->layout.tile.member_rows; row++) {
+    tv_inst *factor = tv_k_lanes(p->builder, vectors[0][row / lanes], row % lanes, 1);
+    for (int i = 0; i < p->layout.tile.member_columns / lanes; i++) {
+      tv_inst *total = p->totals[row][i];
+      tv_k_set(p->builder, total,
+               tv_k_multiply_add(p->builder, factor, vectors[1][i], tv_k_get(p->builder, total)));
+    }
+  }
+  tv_emit_end(p->emitter);
+}
+
+static void emit_passes(const product *p) {
+  int64_t passes = tv_ceil_divide(p->shape.k, p->layout.tile.depth);
+  for (int s = 0; s < 2; s++)
+    fetch(p, &p->sides[s], tv_index_constant(p->indexer, 0));
+  tv_cascade cascade = {.sizes = tv_matmul_blocks};
+  int share = p->layout.tile.depth / p->layout.tile.slices;
+  for (int row = 0; passes * share > MOST_UNBLOCKED_TERMS && row < p->layout.tile.member_rows; row++)
+    for (int i = 0; i < p->layout.tile.member_columns / p->layout.lanes; i++)
+      tv_cascade_add_sum(p->emitter, &cascade, p->totals[row][i]);
+  tv_cascade_loop loop = tv_open_cascade(p->emitter, &cascade, passes, share);
+  const tv_index *pass = loop.step;
+  const tv_index *buffer = tv_index_remainder(p->indexer, pass, p->layout.buffers);
+  for (int s = 0; s < 2; s++)
+    store_fetched(p, &p->sides[s], buffer);
+  tv_k_barrier(p->builder);
+  if (passes > 1) {
+    const tv_index *next = tv_index_offset(p->indexer, tv_emit_if_below(p->emitter, pass, passes - 1), 1);
+    for (int s = 0; s < 2; s++)
+      fetch(p, &p->sides[s], next);
+    tv_emit_end(p->emitter);
+  }
+  multiply_blocks(p, buffer);
+  if (p->layout.buffers == 1)
+    tv_k_barrier(p->builder);
+  tv_close_cascade(p->emitter, &cascade, loop);
+}
+
+// A round's results lie in scratch as [slice][member down][row of the round][column].
+static int rows_in_round(const product *p) {
+  return p->layout.tile.rows / p->layout.tile.member_rows * p->layout.round_rows;
+}
+
+static void hand_over(const product *p, const tv_index *round) {
+  const tv_product_layout *layout = &p->layout;
+  int columns = layout->tile.columns;
+  const tv_index *line = join(p, p->slice, rows_in_round(p),
+                              tv_index_scale(p->indexer, p->sides[0].position, layout->round_rows));
+  const tv_index *first =
+      join(p, line, columns, tv_index_scale(p->indexer, p->sides[1].position, layout->lanes));
+  for (int start = 0; start < layout->tile.member_rows; start += layout->round_rows) {
+    tv_emit_if(p->emitter, tv_k_binary(p->builder, TV_K_EQ, tv_index_emit(p->indexer, round),
+                                       tv_k_index(p->builder, start / layout->round_rows)));
+    for (int row = 0; row < layout->round_rows; row++)
+      for (int i = 0; i < layout->tile.member_columns / layout->lanes; i++)
+        tv_k_store(p->builder, p->scratch,
+                   scratch_place(p, first, row * columns + i * vector_spacing(p, &p->sides[1])),
+                   tv_k_get(p->builder, p->totals[start + row][i]));
+    tv_emit_end(p->emitter);
+  }
+}
+
+static tv_inst *sum_slices(const product *p, const tv_index *index, int lanes) {
+  tv_inst *sums = tv_k_variable(p->builder, zeros(p, lanes));
+  const tv_index *slice = tv_emit_count(p->emitter, p->layout.tile.slices);
+  index = join(p, slice, (int64_t)rows_in_round(p) * p->layout.tile.columns, index);
+  tv_inst *part = tv_k_load(p->builder, p->scratch, scratch_place(p, index, 0), lanes);
+  tv_k_set(p->builder, sums, tv_k_binary(p->builder, TV_K_ADD, tv_k_get(p->builder, sums), part));
+  tv_emit_end(p->emitter);
+  return tv_k_get(p->builder, sums);
+}
+
+static void finish_round(const product *p, const tv_index *round) {
+  const tv_product_layout *layout = &p->layout;
+  tv_indexer *indexer = p->indexer;
+  int elements = rows_in_round(p) * layout->tile.columns;
+  int lanes = (int)tv_gcd(p->shape.n, tv_min(layout->lanes, tv_max(elements / layout->members, 1)));
+  const tv_index *turn = tv_emit_count(p->emitter, tv_ceil_divide(elements / lanes, layout->members));
+  const tv_index *number =
+      tv_emit_if_below(p->emitter, join(p, turn, layout->members, p->member), elements / lanes);
+  const tv_index *index = tv_index_scale(indexer, number, lanes);
+  tv_inst *sums = sum_slices(p, index, lanes);
+
+  const tv_index *line = tv_index_quotient(indexer, index, layout->tile.columns);
+  const tv_index *member_row =
+      join(p, round, layout->round_rows, tv_index_remainder(indexer, line, layout->round_rows));
+  const tv_index *row =
+      join(p, tv_index_quotient(indexer, line, layout->round_rows), layout->lanes, p->sides[0].start);
+  row = join(p, tv_index_quotient(indexer, member_row, layout->lanes), vector_spacing(p, &p->sides[0]), row);
+  row = tv_emit_if_below(p->emitter, join(p, row, 1, tv_index_remainder(indexer, member_row, layout->lanes)),
+                         p->shape.m);
+  const tv_index *column =
+      join(p, p->sides[1].start, 1, tv_index_remainder(indexer, index, layout->tile.columns));
+  const tv_index *vector =
+      tv_emit_if_below(p->emitter, tv_index_quotient(indexer, column, lanes), p->shape.n / lanes);
+  emit_results(p, row, join(p, vector, lanes, tv_index_lane(indexer, lanes)), sums);
+  tv_emit_ends(p->emitter, 4);
+}
+
+static void place_members(product *p) {
+  const tv_product_tile *tile = &p->layout.tile;
+  tv_indexer *indexer = p->indexer;
+  int64_t down = tv_ceil_divide(p->shape.m, tile->rows);
+  int64_t across = tv_ceil_divide(p->shape.n, tile->columns);
+  const tv_index *task = tv_emit_tasks(p->emitter, p->shape.batch * down * across);
+  p->batch = tv_index_quotient(indexer, task, down * across);
+  p->member = tv_emit_members(p->emitter, p->layout.members);
+
+  side *lhs = &p->sides[0];
+  side *rhs = &p->sides[1];
+  lhs->tile_size = tile->rows;
+  lhs->member_size = tile->member_rows;
+  lhs->start = tv_index_scale(indexer, tv_index_digit(indexer, task, across, down), tile->rows);
+  rhs->tile_size = tile->columns;
+  rhs->member_size = tile->member_columns;
+  rhs->start = tv_index_scale(indexer, tv_index_digit(indexer, task, 1, across), tile->columns);
+  rhs->scratch_offset = tile->depth * pitch(p, lhs);
+
+  int64_t members_down = tile->rows / tile->member_rows;
+  int64_t members_across = tile->columns / tile->member_columns;
+  int64_t near = tv_min(members_across, NEIGHBOURING_COLUMNS);
+  lhs->position = tv_index_digit(indexer, p->member, near, members_down);
+  rhs->position = join(p, tv_index_digit(indexer, p->member, near * members_down, members_across / near),
+                       near, tv_index_remainder(indexer, p->member, near));
+  p->slice = tv_index_quotient(indexer, p->member, members_down * members_across);
+}
+
+static void emit_tiled(product *p) {
+  const tv_product_layout *layout = &p->layout;
+  place_members(p);
+  p->scratch = tv_k_scratch(p->builder, tv_result(p->node, 0)->type->element, layout->scratch_elements);
+  for (int s = 0; s < 2; s++)
+    plan_fetches(p, &p->sides[s]);
+  for (int row = 0; row < layout->tile.member_rows; row++)
+    for (int i = 0; i < layout->tile.member_columns / layout->lanes; i++)
+      p->totals[row][i] = tv_k_variable(p->builder, zeros(p, layout->lanes));
+  emit_passes(p);
+
+  const tv_index *round = tv_emit_count(p->emitter, layout->tile.member_rows / layout->round_rows);
+  tv_k_barrier(p->builder);
+  hand_over(p, round);
+  tv_k_barrier(p->builder);
+  finish_round(p, round);
+  tv_emit_end(p->emitter);
+}
+
+// A thread for each result, straight from the operands.
+static void emit_direct(product *p) {
+  const tv_product_shape *shape = &p->shape;
+  const tv_index *task = tv_emit_tasks(p->emitter, shape->batch * shape->m * shape->n);
+  p->batch = tv_index_quotient(p->indexer, task, shape->m * shape->n);
+  const tv_index *row = tv_index_digit(p->indexer, task, shape->n, shape->m);
+  const tv_index *column = tv_index_remainder(p->indexer, task, shape->n);
+  tv_inst *total = tv_k_variable(p->builder, zeros(p, 1));
+  tv_cascade cascade = {.sizes = tv_matmul_blocks};
+  tv_cascade_add_sum(p->emitter, &cascade, total);
+  tv_cascade_loop k = tv_open_cascade(p->emitter, &cascade, shape->k, 1);
+  tv_inst *a = read_operand(p, &p->sides[0], row, k.step);
+  tv_inst *b = read_operand(p, &p->sides[1], column, k.step);
+  tv_k_set(p->builder, total, tv_k_multiply_add(p->builder, a, b, tv_k_get(p->builder, total)));
+  tv_close_cascade(p->emitter, &cascade, k);
+  emit_results(p, row, column, tv_k_get(p->builder, total));
+}
+
+// Tiles do not repay their barriers where the operands are so small that the cache serves as well.
+static bool is_small(const tv_product_shape *shape) {
+  enum { SHALLOW = 4, SMALL_SIDE = 24 };
+  return shape->k <= SHALLOW || (shape->k <= SMALL_SIDE && shape->m <= SMALL_SIDE && shape->n <= SMALL_SIDE);
+}
+
+void tv_lower_gpu_product(tv_emitter *emitter) {
+  const tv_node *node = emitter->nest->anchors.items[0];
+  const tv_type *type = tv_result(node, 0)->type;
+  tv_product_shape shape = {type->dims[0], type->dims[1], tv_operand(node, 0)->type->dims[2], type->dims[2],
+                            tv_elements[type->element].bytes};
+  product p = {
+      .emitter = emitter,
+      .builder = &emitter->builder,
+      .indexer = &emitter->indexer,
+      .node = node,
+      .shape = shape,
+      .sides = {{.value = tv_operand(node, 0), .size = shape.m, .free_stride = shape.k, .summed_stride = 1},
+                {.value = tv_operand(node, 1), .size = shape.n, .free_stride = 1, .summed_stride = shape.n}}};
+  p.builder->kernel->work = tv_work_of((double)type->count * (double)(shape.k + 8));
+  if (is_small(&shape) || !tv_choose_product_layout(emitter->target, &shape, &p.layout)) {
+    emit_direct(&p);
+    return;
+  }
+  tv_examine_operands(emitter, node, &p.sides[0].layout, &p.sides[1].layout);
+  emit_tiled(&p);
+}

@@ -1,0 +1,220 @@
+// Sorts on a GPU. Work-groups sort tiles with a network in scratch, and further stages merge the tiles.
+//
+// Where only the start of a row is wanted, each tile keeps that many records, and those are sorted again. A
+// long row first plays a tournament: every wanted element lies in one of the teams that have the best
+// captains, so only the captains and then those few teams need sorting.
+#include "compiler/codegen/gpu/lowerings.h"
+#include "compiler/codegen/sort/methods.h"
+
+enum {
+  LONGEST_TILE = 4096,
+  LONGEST_PARTIAL_TILE = 2048,
+  LARGEST_TEAM = 32,
+  LEAST_TEAM = 4,
+  PIECE = 8, // results for each thread of a merge
+};
+
+// What there is to sort, in each row: the operands, records, or the teams of some captains' records.
+typedef struct {
+  int64_t length;
+  tv_records records; // NULL for the operands
+  int64_t pitch;
+  int64_t teams, team_size; // team t has the elements t, t + teams, and so on; 0 for plain records
+} source;
+
+// An element of the operands, or a filler beyond them or where the condition fails.
+static tv_record read_element(const tv_sorter *sort, const tv_index *row, const tv_index *place,
+                              tv_inst *condition) {
+  int64_t length = sort->shape.length;
+  tv_record record = tv_read_record(sort, row, tv_index_clamp(sort->indexer, place, length - 1));
+  condition = calculate(sort, TV_K_AND, condition, tv_index_emit_less(sort->indexer, place, length));
+  return tv_record_or_filler(sort, condition, record);
+}
+
+static tv_record read_source(const tv_sorter *sort, const source *from, const tv_index *row,
+                             const tv_index *place) {
+  tv_indexer *indexer = sort->indexer;
+  tv_inst *is_inside = tv_index_emit_less(indexer, place, from->length);
+  if (!from->records)
+    return read_element(sort, row, place, is_inside);
+  place = tv_index_clamp(indexer, place, from->length - 1);
+  const tv_index *entry = from->teams ? tv_index_quotient(indexer, place, from->team_size) : place;
+  tv_inst *address = number_of(sort, tv_index_add(indexer, entry, row, from->pitch));
+  tv_record record = tv_load_record(sort, from->records, address, 1);
+  if (!from->teams)
+    return tv_record_or_filler(sort, is_inside, record);
+  const tv_index *team = tv_index_remainder(indexer, tv_record_origin(sort, record), from->teams);
+  place = tv_index_add(indexer, team, tv_index_remainder(indexer, place, from->team_size), from->teams);
+  return read_element(sort, row, place, is_inside);
+}
+
+static int64_t longest_tile(const tv_sorter *sort, int64_t limit) {
+  int64_t room = sort->emitter->target->max_scratch_bytes - 64LL * sort->fields.count;
+  while (limit > 4 && limit * tv_record_bytes(sort) > room)
+    limit /= 2;
+  return limit;
+}
+
+// A group's tile has one or more runs. Each run is a row, or a part of one.
+typedef struct {
+  tv_network network;
+  int64_t runs_per_row, runs_per_tile;
+  const tv_index *first_run;
+} tile;
+
+// Opens two blocks, in which the members share out the first `count` records of each of the tile's runs.
+static const tv_index *open_slots(const tv_sorter *sort, const tile *work, int64_t count,
+                                  const tv_index **out_run, tv_inst **out_address) {
+  tv_indexer *indexer = sort->indexer;
+  const tv_index *slot = tv_emit_shares(sort->emitter, work->network.member, work->runs_per_tile * count);
+  const tv_index *run = tv_index_quotient(indexer, slot, count),
+                 *place = tv_index_remainder(indexer, slot, count);
+  *out_run = tv_index_add(indexer, work->first_run, run, 1);
+  *out_address = tv_network_address(sort, &work->network,
+                                    number_of(sort, tv_index_add(indexer, place, run, work->network.run)));
+  return place;
+}
+
+static void fill_tile(const tv_sorter *sort, const tile *work, const source *from) {
+  tv_indexer *indexer = sort->indexer;
+  const tv_index *run;
+  tv_inst *address;
+  const tv_index *place = open_slots(sort, work, work->network.run, &run, &address);
+  run = tv_index_clamp(indexer, run, sort->rows * work->runs_per_row - 1);
+  place =
+      tv_index_add(indexer, place, tv_index_remainder(indexer, run, work->runs_per_row), work->network.run);
+  tv_record record = read_source(sort, from, tv_index_quotient(indexer, run, work->runs_per_row), place);
+  tv_store_record(sort, work->network.records, address, record);
+  tv_emit_ends(sort->emitter, 2);
+  tv_k_barrier(sort->builder);
+}
+
+// `to` is NULL for the results.
+static void empty_tile(const tv_sorter *sort, const tile *work, tv_records to) {
+  tv_indexer *indexer = sort->indexer;
+  int64_t runs = sort->rows * work->runs_per_row, count = to ? work->network.kept : sort->wanted;
+  const tv_index *run;
+  tv_inst *address;
+  const tv_index *place = open_slots(sort, work, count, &run, &address);
+  run = tv_emit_if_below(sort->emitter, run, runs);
+  tv_record record = tv_load_record(sort, work->network.records, address, 1);
+  if (to)
+    tv_store_record(sort, to, number_of(sort, tv_index_add(indexer, place, run, count)), record);
+  else
+    tv_write_results(sort, run, place, record);
+  tv_emit_ends(sort->emitter, 3);
+}
+
+static int64_t run_for(int64_t length, int64_t longest) {
+  return tv_min(tv_round_up_to_power_of_two(tv_max(length, 4)), longest);
+}
+
+// One stage. It leaves the first `kept` records of each run side by side in `to`.
+static void sort_tiles(const tv_sorter *sort, const source *from, int64_t run, int64_t kept, tv_records to) {
+  int members = sort->emitter->target->max_group_size;
+  int64_t length = tv_max(run, longest_tile(sort, 4LL * members));
+  tile work = {.network = {.records = tv_records_in_scratch(sort, length),
+                           .lanes = 1,
+                           .run = run,
+                           .kept = tv_min(kept, run),
+                           .used = length,
+                           .member = tv_emit_members(sort->emitter, members)},
+               .runs_per_row = tv_ceil_divide(from->length, run),
+               .runs_per_tile = length / run};
+  const tv_index *task =
+      tv_emit_tasks(sort->emitter, tv_ceil_divide(sort->rows * work.runs_per_row, work.runs_per_tile));
+  work.first_run = tv_index_scale(sort->indexer, task, work.runs_per_tile);
+  sort->builder->kernel->work = sort->builder->kernel->task_count * length * 128;
+  fill_tile(sort, &work, from);
+  tv_emit_network(sort, &work.network);
+  empty_tile(sort, &work, to);
+}
+
+static void sort_whole_rows(const tv_sorter *sort, int64_t kept) {
+  source operands = {.length = sort->shape.length};
+  int64_t run = run_for(operands.length, longest_tile(sort, LONGEST_TILE));
+  if (run >= operands.length) {
+    sort_tiles(sort, &operands, run, kept, NULL);
+    return;
+  }
+  int64_t pitch = tv_round_up(operands.length, run);
+  tv_sorted_runs runs = {tv_records_in_workspace(sort, 2 * sort->rows * pitch), pitch, run,
+                         tv_min(PIECE, run)};
+  sort_tiles(sort, &operands, run, run, runs.records);
+  tv_emit_merge_stages(sort, runs);
+}
+
+// Adds stages until each row is down to one run. The last of them writes the results, or else leaves records.
+static source keep_best(const tv_sorter *sort, source from, int64_t kept, bool writes_results) {
+  for (;;) {
+    int64_t run = run_for(tv_max(from.length, kept), longest_tile(sort, LONGEST_PARTIAL_TILE));
+    int64_t length = tv_ceil_divide(from.length, run) * kept;
+    if (length == kept && writes_results) {
+      sort_tiles(sort, &from, run, kept, NULL);
+      return from;
+    }
+    source best = {
+        .length = length, .records = tv_records_in_workspace(sort, sort->rows * length), .pitch = length};
+    sort_tiles(sort, &from, run, kept, best.records);
+    tv_emit_next_stage(sort->emitter);
+    if (length == kept)
+      return best;
+    from = best;
+  }
+}
+
+// One stage, with a thread for each team.
+static source find_captains(const tv_sorter *sort, int64_t teams, int64_t team_size) {
+  tv_indexer *indexer = sort->indexer;
+  source captains = {
+      .length = teams, .records = tv_records_in_workspace(sort, sort->rows * teams), .pitch = teams};
+  const tv_index *task = tv_emit_tasks(sort->emitter, sort->rows * teams);
+  sort->builder->kernel->work = sort->rows * sort->shape.length * 4;
+  const tv_index *row = tv_index_quotient(indexer, task, teams),
+                 *team = tv_index_remainder(indexer, task, teams);
+  tv_record best = tv_read_record(sort, row, team);
+  for (int i = 0; i < sort->fields.count; i++)
+    best[i] = tv_k_variable(sort->builder, best[i]);
+  tv_record current = TV_NEW_ARRAY(sort->emitter->arena, tv_inst *, sort->fields.count);
+
+  const tv_index *turn = tv_emit_unrolled(sort->emitter, team_size / LEAST_TEAM);
+  for (int i = 0; i < sort->fields.count; i++)
+    current[i] = tv_k_get(sort->builder, best[i]);
+  for (int player = 0; player < LEAST_TEAM; player++) {
+    const tv_index *place =
+        tv_index_add(indexer, tv_index_offset(indexer, team, player * teams), turn, LEAST_TEAM * teams);
+    tv_record record = read_element(sort, row, place, tv_k_bits(sort->builder, TV_BOOL, true));
+    current = tv_select_record(sort, tv_goes_before(sort, record, current), record, current);
+  }
+  for (int i = 0; i < sort->fields.count; i++)
+    tv_k_set(sort->builder, best[i], current[i]);
+  tv_emit_end(sort->emitter);
+
+  for (int i = 0; i < sort->fields.count; i++)
+    current[i] = tv_k_get(sort->builder, best[i]);
+  tv_store_record(sort, captains.records, number_of(sort, task), current);
+  tv_emit_next_stage(sort->emitter);
+  return captains;
+}
+
+void tv_lower_gpu_sort(tv_emitter *emitter) {
+  tv_sorter sort = tv_begin_sort(emitter);
+  int64_t length = sort.shape.length, kept = tv_round_up_to_power_of_two(tv_max(sort.wanted, 2));
+  if (length <= longest_tile(&sort, LONGEST_TILE) || 4 * kept > longest_tile(&sort, LONGEST_PARTIAL_TILE)) {
+    sort_whole_rows(&sort, kept);
+    return;
+  }
+  // The captains and the best teams should be about as many.
+  int64_t team_size = 1;
+  while (team_size < LARGEST_TEAM && 2 * team_size * team_size * sort.wanted <= length)
+    team_size *= 2;
+  source from = {.length = length};
+  if (team_size >= LEAST_TEAM) {
+    int64_t teams = tv_ceil_divide(length, team_size);
+    from = keep_best(&sort, find_captains(&sort, teams, team_size), kept, false);
+    from.length = sort.wanted * team_size;
+    from.teams = teams;
+    from.team_size = team_size;
+  }
+  keep_best(&sort, from, kept, true);
+}

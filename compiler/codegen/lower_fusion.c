@@ -1,0 +1,85 @@
+#include "compiler/codegen/lower_fusion.h"
+
+#include "compiler/codegen/gpu/lowerings.h"
+#include "compiler/codegen/horizontal_fusion.h"
+#include "compiler/codegen/math/elementwise.h"
+#include "compiler/codegen/tiled_fusion.h"
+
+// The first serves every target that the second does not.
+typedef struct {
+  tv_lowering *plain, *for_gpu;
+} lowering_pair;
+
+static const lowering_pair map_lowerings = {tv_lower_map, tv_lower_gpu_map};
+static const lowering_pair lowerings[TV_OP_COUNT] = {
+    [TV_OP_DYNAMIC_UPDATE_SLICE] = {tv_lower_update_slice, NULL},
+    [TV_OP_FOURIER] = {tv_lower_fourier, tv_lower_gpu_fourier},
+    [TV_OP_LU] = {tv_lower_lu, NULL},
+    [TV_OP_SUBSTITUTE] = {tv_lower_substitute, NULL},
+    [TV_OP_PARTIAL_SORT] = {tv_lower_sort, tv_lower_gpu_sort},
+    [TV_OP_PRODUCT] = {tv_lower_product, tv_lower_gpu_product},
+    [TV_OP_REDUCE] = {tv_lower_reduce, tv_lower_gpu_reduce},
+    [TV_OP_SCAN] = {tv_lower_scan, tv_lower_gpu_scan},
+    [TV_OP_SCATTER] = {tv_lower_scatter, NULL},
+    [TV_OP_SORT] = {tv_lower_sort, tv_lower_gpu_sort},
+    [TV_OP_WINOGRAD] = {tv_lower_winograd, NULL},
+    [TV_OP_WINOGRAD_GRADIENT] = {tv_lower_winograd_gradient, NULL},
+};
+
+bool tv_is_inlinable(const tv_node *node) {
+  if (node->op == TV_OP_CONSTANT) {
+    const tv_tensor *tensor = &tv_attributes_find(&node->attributes, "value")->tensor;
+    return tensor->is_splat || tensor->type->count <= 1;
+  }
+  tv_op_class op_class = tv_ops[node->op].op_class;
+  return op_class == TV_CLASS_ELEMENTWISE || op_class == TV_CLASS_VIEW;
+}
+
+int tv_inline_cost(const tv_node *node) {
+  switch (node->op) {
+  case TV_OP_CONSTANT:
+  case TV_OP_RESHAPE:
+  case TV_OP_VIEW:
+  case TV_OP_DYNAMIC_SLICE:
+    return 0;
+  case TV_OP_IOTA:
+    return 1;
+  case TV_OP_PAD:
+  case TV_OP_GATHER:
+    return 4;
+  case TV_OP_CONCATENATE:
+    return 2 * node->operands.count;
+  default:
+    return tv_elementwise_cost(node);
+  }
+}
+
+int tv_updated_operand_count(const tv_node *node) {
+  return node->op == TV_OP_SCATTER || node->op == TV_OP_DYNAMIC_UPDATE_SLICE ? node->results.count : 0;
+}
+
+bool tv_is_output(const tv_nest *nest, const tv_value *value) {
+  for (int i = 0; i < tv_output_count(nest); i++)
+    if (tv_output(nest, i) == value)
+      return true;
+  return false;
+}
+
+tv_element tv_workspace_element(const tv_lowered_nest *lowered, int number) {
+  const tv_kernel *last = lowered->stages.items[lowered->stages.count - 1];
+  return last->arguments.items[last->arguments.count - lowered->workspace_bytes.count + number]->element;
+}
+
+tv_lowered_nest tv_lower_nest(tv_arena *arena, const tv_nest *nest, const tv_target *target) {
+  if (nest->bundle.count)
+    return tv_lower_bundle(arena, nest, target);
+  if (nest->chain)
+    return tv_lower_chain(arena, nest, target);
+  tv_emitter *emitter = tv_emitter_create(arena, nest, target);
+  const lowering_pair *pair = nest->anchors.count ? &lowerings[nest->anchors.items[0]->op] : &map_lowerings;
+  tv_lowering *lower = target->has_many_threads && pair->for_gpu ? pair->for_gpu : pair->plain;
+  TV_CHECK(arena, lower);
+  lower(emitter);
+  TV_PUSH(arena, &emitter->stages, tv_kernel_finish(&emitter->builder));
+  return (tv_lowered_nest){emitter->stages, {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
+}

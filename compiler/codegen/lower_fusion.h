@@ -1,0 +1,56 @@
+// A nest is the work of one kernel, as fusion chose it. Every value between its inputs and its outputs is
+// computed where it is needed and never stored.
+#ifndef TRIVET_COMPILER_CODEGEN_LOWER_FUSION_H
+#define TRIVET_COMPILER_CODEGEN_LOWER_FUSION_H
+
+#include "base/target.h"
+#include "compiler/ir/graph.h"
+#include "program/kernel/kernel.h"
+
+typedef struct tv_chain tv_chain;
+
+typedef struct tv_nest {
+  // What shapes the loops: nothing, for a plain map; reductions of one shape along the same axes; or one
+  // product, scan, sort, scatter or dynamic_update_slice.
+  TV_LIST(const tv_node *) anchors;
+  tv_values inputs;
+  // One element for each turn of the loops: a map's outputs, or arrays on the way into a reduction.
+  tv_values element_outputs;
+  // The anchors' results and, for reductions, scans and products, elementwise functions of those.
+  // The results of a scatter or dynamic_update_slice must hold the arrays that they update beforehand.
+  tv_values final_outputs;
+  // In place of anchors, one of these may hold nests that make the element outputs between them.
+  const tv_chain *chain;
+  TV_LIST(const struct tv_nest *) bundle;
+} tv_nest;
+
+// The element outputs, and then the final ones.
+static inline int tv_output_count(const tv_nest *nest) {
+  return nest->element_outputs.count + nest->final_outputs.count;
+}
+
+static inline tv_value *tv_output(const tv_nest *nest, int i) {
+  int first_final = nest->element_outputs.count;
+  return i < first_final ? nest->element_outputs.items[i] : nest->final_outputs.items[i - first_final];
+}
+
+bool tv_is_output(const tv_nest *nest, const tv_value *value);
+
+typedef struct {
+  // They run in order. Their arguments are the inputs, the element outputs, the final outputs, and then the
+  // workspaces that had been declared by then.
+  tv_kernels stages;
+  tv_integers workspace_bytes;
+} tv_lowered_nest;
+
+tv_lowered_nest tv_lower_nest(tv_arena *arena, const tv_nest *nest, const tv_target *target);
+tv_element tv_workspace_element(const tv_lowered_nest *lowered, int number);
+
+// Whether a node can be computed one element at a time inside another's loops.
+bool tv_is_inlinable(const tv_node *node);
+// About how many instructions such a node takes.
+int tv_inline_cost(const tv_node *node);
+// How many of an anchor's first operands are arrays that it updates in place.
+int tv_updated_operand_count(const tv_node *node);
+
+#endif

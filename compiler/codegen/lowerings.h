@@ -1,0 +1,22 @@
+// One lowering for each kind of anchor. Each fills the emitter's kernel.
+#ifndef TRIVET_COMPILER_CODEGEN_LOWERINGS_H
+#define TRIVET_COMPILER_CODEGEN_LOWERINGS_H
+
+#include "compiler/codegen/common/emitter.h"
+
+typedef void tv_lowering(tv_emitter *emitter);
+
+tv_lowering tv_lower_reduce;
+tv_lowering tv_lower_scan;
+tv_lowering tv_lower_map;
+tv_lowering tv_lower_product;
+tv_lowering tv_lower_winograd;
+tv_lowering tv_lower_winograd_gradient;
+tv_lowering tv_lower_fourier;
+tv_lowering tv_lower_lu;
+tv_lowering tv_lower_substitute;
+tv_lowering tv_lower_sort;
+tv_lowering tv_lower_scatter;
+tv_lowering tv_lower_update_slice;
+
+#endif

@@ -1,0 +1,191 @@
+// A narrow float's exponent and mantissa, shifted left and rebiased, are those of the wide float. Only
+// subnormals need float arithmetic, and they are normal numbers in the wide type.
+#include "compiler/codegen/math/narrow_floats.h"
+
+#include "compiler/codegen/math/elementwise.h"
+#include "compiler/codegen/math/formula.h"
+
+#include <math.h>
+
+static int magnitude_bits(const tv_element_info *format) {
+  return format->exponent_bits + format->mantissa_bits;
+}
+
+// True of the one format that holds only powers of two: it has no sign, no zero and no subnormals.
+static bool is_bare_exponent(const tv_element_info *format) {
+  return format->mantissa_bits == 0;
+}
+
+static double smallest_normal(const tv_element_info *format) {
+  return ldexp(1, 1 - format->exponent_bias);
+}
+
+// What to add to the narrow format's fields once they stand in the wide one's places.
+static uint64_t bias_difference(const tv_element_info *narrow, const tv_element_info *wide) {
+  return (uint64_t)(wide->exponent_bias - narrow->exponent_bias) << wide->mantissa_bits;
+}
+
+// The comparison is signed, which more processors have. Neither side has its top bit set.
+static tv_inst *is_below(tv_kernel_builder *builder, tv_inst *magnitude, uint64_t limit) {
+  return with_integer(builder, TV_K_LT, as_signed(builder, magnitude), limit);
+}
+
+// Adds what makes dropping the low `count` bits round to nearest even.
+static tv_inst *add_rounding(tv_kernel_builder *builder, tv_inst *bits, int count) {
+  tv_inst *is_odd = with_integer(builder, TV_K_AND, with_integer(builder, TV_K_SHR, bits, count), 1);
+  return tv_k_binary(builder, TV_K_ADD, with_integer(builder, TV_K_ADD, bits, tv_low_bits(count - 1)),
+                     is_odd);
+}
+
+// The bits of the wide float, for an encoding that is finite and positive.
+static tv_inst *widen_magnitude(tv_kernel_builder *builder, tv_inst *magnitude, tv_element narrow,
+                                tv_element wide) {
+  const tv_element_info *from = &tv_elements[narrow], *to = &tv_elements[wide];
+  tv_inst *bits = with_integer(builder, TV_K_SHL, magnitude, to->mantissa_bits - from->mantissa_bits);
+  bits = with_integer(builder, TV_K_ADD, bits, bias_difference(from, to));
+  if (is_bare_exponent(from))
+    return with_integer(builder, TV_K_MAX, bits, tv_encode_real(wide, tv_decode_real(narrow, 0)));
+  // The reading as a subnormal is the smaller of the two exactly when it is the right one.
+  tv_inst *normal = tv_k_bitcast(builder, bits, wide);
+  tv_inst *subnormal = tv_k_fma(builder, normal, tv_k_real(builder, wide, 2),
+                                tv_k_real(builder, wide, -smallest_normal(from)));
+  return as_unsigned(builder, tv_k_binary(builder, TV_K_MIN, subnormal, normal));
+}
+
+tv_inst *tv_emit_widen_float(tv_kernel_builder *builder, tv_inst *stored, tv_element narrow,
+                             tv_element wide) {
+  const tv_element_info *from = &tv_elements[narrow], *to = &tv_elements[wide];
+  tv_inst *code = tv_k_convert(builder, stored, tv_integer_element(to->bits, false));
+  if (narrow == TV_BF16 && wide == TV_F32)
+    return tv_k_bitcast(builder, with_integer(builder, TV_K_SHL, code, 16), wide);
+  if (stored->op == TV_K_CONSTANT && !isnan(tv_decode_real(narrow, stored->immediate)))
+    return tv_k_splat(builder, tv_k_real(builder, wide, tv_decode_real(narrow, stored->immediate)),
+                      stored->type.lanes);
+  if (narrow == TV_F16 && builder->converts_f16)
+    return tv_k_convert(builder, tv_k_convert(builder, tv_k_bitcast(builder, stored, TV_F16), TV_F32), wide);
+
+  tv_inst *magnitude = with_integer(builder, TV_K_AND, code, tv_low_bits(magnitude_bits(from)));
+  tv_inst *bits = widen_magnitude(builder, magnitude, narrow, wide);
+  if (from->specials == TV_SPECIALS_IEEE) {
+    tv_inst *special = with_integer(builder, TV_K_OR, bits, tv_encode_real(wide, INFINITY));
+    bits =
+        tv_k_select(builder, is_below(builder, magnitude, tv_encode_real(narrow, INFINITY)), bits, special);
+  } else if (from->specials != TV_SPECIALS_NONE) {
+    tv_inst *telling = from->specials == TV_SPECIALS_NAN_ALL_ONES ? magnitude : code;
+    bits = tv_k_select(builder, with_integer(builder, TV_K_EQ, telling, tv_encode_real(narrow, NAN)),
+                       integer_like(builder, bits, tv_encode_real(wide, NAN)), bits);
+  }
+  if (tv_has_sign_bit(from))
+    bits = add_sign_of(builder, bits, with_integer(builder, TV_K_SHL, code, to->bits - from->bits));
+  return tv_k_bitcast(builder, bits, wide);
+}
+
+static tv_inst *narrow_to_bf16(tv_kernel_builder *builder, tv_inst *value) {
+  tv_inst *bits = as_unsigned(builder, value);
+  tv_inst *quiet = with_integer(builder, TV_K_OR, bits, tv_encode_real(TV_F32, NAN));
+  tv_inst *rounded = tv_k_select(builder, is_nan(builder, value), quiet, add_rounding(builder, bits, 16));
+  return with_integer(builder, TV_K_SHR, rounded, 16);
+}
+
+// Ties round up, as there is no mantissa to be even.
+static tv_inst *narrow_to_bare_exponent(tv_kernel_builder *builder, tv_inst *value, tv_element narrow) {
+  const tv_element_info *from = format_of(value);
+  tv_inst *bits = as_unsigned(builder, value);
+  uint64_t half = UINT64_C(1) << (from->mantissa_bits - 1);
+  tv_inst *code = with_integer(builder, TV_K_ADD, bits, half - bias_difference(&tv_elements[narrow], from));
+  code = with_integer(builder, TV_K_SHR, code, from->mantissa_bits);
+  uint64_t first_tie = tv_encode_real(value->type.element, 1.5 * tv_decode_real(narrow, 0));
+  code = tv_k_select(builder, with_integer(builder, TV_K_LT, bits, first_tie), integer_like(builder, code, 0),
+                     code);
+  // Zero wraps round, to join the negative numbers above the last tie.
+  uint64_t nan = tv_encode_real(narrow, NAN);
+  uint64_t last_tie = tv_encode_real(value->type.element, 1.5 * tv_decode_real(narrow, nan - 1));
+  tv_inst *fits = with_integer(builder, TV_K_LT, with_integer(builder, TV_K_SUB, bits, 1), last_tie - 1);
+  return tv_k_select(builder, fits, code, integer_like(builder, code, nan));
+}
+
+// The encoding of a magnitude. One that is too large, NaN included, gets that of infinity.
+static tv_inst *narrow_magnitude(tv_kernel_builder *builder, tv_inst *magnitude, tv_element narrow) {
+  const tv_element_info *from = format_of(magnitude), *to = &tv_elements[narrow];
+  int dropped = from->mantissa_bits - to->mantissa_bits;
+  tv_inst *bits = as_unsigned(builder, magnitude);
+  tv_inst *normal =
+      with_integer(builder, TV_K_SUB, add_rounding(builder, bits, dropped), bias_difference(to, from));
+  normal = with_integer(builder, TV_K_SHR, normal, dropped);
+  normal = with_integer(builder, TV_K_MIN, normal, tv_encode_real(narrow, INFINITY));
+
+  // The last place of this number is worth the smallest subnormal, so adding it does the rounding.
+  tv_inst *shifter = real_like(builder, magnitude, ldexp(smallest_normal(to), dropped));
+  tv_inst *shifted = as_unsigned(builder, tv_k_binary(builder, TV_K_ADD, magnitude, shifter));
+  tv_inst *subnormal = with_integer(builder, TV_K_SUB, shifted, shifter->immediate);
+  return tv_k_select(builder, with_real(builder, TV_K_LT, magnitude, smallest_normal(to)), subnormal, normal);
+}
+
+static tv_inst *narrow_with_sign(tv_kernel_builder *builder, tv_inst *value, tv_element narrow) {
+  const tv_element_info *to = &tv_elements[narrow];
+  tv_inst *code = narrow_magnitude(builder, tv_k_unary(builder, TV_K_ABS, value), narrow);
+  if (tv_encode_real(narrow, NAN) != tv_encode_real(narrow, INFINITY))
+    code = tv_k_select(builder, is_nan(builder, value),
+                       integer_like(builder, code, tv_encode_real(narrow, NAN)), code);
+  tv_inst *sign =
+      with_integer(builder, TV_K_SHR, as_unsigned(builder, value), format_of(value)->bits - to->bits);
+  sign = with_integer(builder, TV_K_AND, sign, UINT64_C(1) << magnitude_bits(to));
+  tv_inst *signed_code = tv_k_binary(builder, TV_K_OR, code, sign);
+  if (to->specials == TV_SPECIALS_NAN_NEGATIVE_ZERO)
+    return tv_k_select(builder, with_integer(builder, TV_K_EQ, code, 0), code, signed_code);
+  return signed_code;
+}
+
+// A negative number becomes NaN, but -0 becomes zero.
+static tv_inst *narrow_without_sign(tv_kernel_builder *builder, tv_inst *value, tv_element narrow) {
+  tv_inst *code = narrow_magnitude(builder, tv_k_unary(builder, TV_K_ABS, value), narrow);
+  tv_inst *fits = with_integer(builder, TV_K_LE, as_unsigned(builder, value), top_bit(value));
+  return tv_k_select(builder, fits, code, integer_like(builder, code, tv_encode_real(narrow, NAN)));
+}
+
+tv_inst *tv_emit_narrow_float(tv_kernel_builder *builder, tv_inst *value, tv_element narrow) {
+  tv_inst *code;
+  if (narrow == TV_BF16 && value->type.element == TV_F32)
+    code = narrow_to_bf16(builder, value);
+  else if (narrow == TV_F16 && value->type.element == TV_F32 && builder->converts_f16)
+    code = tv_k_bitcast(builder, tv_k_convert(builder, value, TV_F16), TV_U16);
+  else if (is_bare_exponent(&tv_elements[narrow]))
+    code = narrow_to_bare_exponent(builder, value, narrow);
+  else if (!tv_has_sign_bit(&tv_elements[narrow]))
+    code = narrow_without_sign(builder, value, narrow);
+  else
+    code = narrow_with_sign(builder, value, narrow);
+  return tv_k_convert(builder, code, tv_carrier_element(narrow));
+}
+
+// Sends a magnitude that the exponent cannot hold to zero or infinity. There are no subnormals.
+static tv_inst *limit_exponent(tv_kernel_builder *builder, tv_inst *magnitude, tv_element element,
+                               int exponent_bits) {
+  const tv_element_info *format = &tv_elements[element];
+  uint64_t reach = tv_low_bits(exponent_bits - 1);
+  uint64_t smallest = (format->exponent_bias - reach + 1) << format->mantissa_bits;
+  uint64_t too_large = (format->exponent_bias + reach + 1) << format->mantissa_bits;
+  tv_inst *zero = integer_like(builder, magnitude, 0);
+  tv_inst *infinity = integer_like(builder, magnitude, tv_encode_real(element, INFINITY));
+  tv_inst *limited = tv_k_select(builder, is_below(builder, magnitude, too_large), magnitude, infinity);
+  return tv_k_select(builder, is_below(builder, magnitude, smallest), zero, limited);
+}
+
+tv_inst *tv_emit_reduce_precision(tv_kernel_builder *builder, tv_inst *value, tv_element element,
+                                  int64_t exponent_bits, int64_t mantissa_bits) {
+  const tv_element_info *format = &tv_elements[element];
+  if (exponent_bits >= format->exponent_bits && mantissa_bits >= format->mantissa_bits)
+    return value;
+  tv_inst *magnitude =
+      with_integer(builder, TV_K_AND, as_unsigned(builder, value), tv_low_bits(magnitude_bits(format)));
+  tv_inst *reduced = magnitude;
+  if (mantissa_bits < format->mantissa_bits) {
+    int dropped = format->mantissa_bits - (int)mantissa_bits;
+    reduced = with_integer(builder, TV_K_AND, add_rounding(builder, reduced, dropped), ~tv_low_bits(dropped));
+  }
+  if (exponent_bits < format->exponent_bits)
+    reduced = limit_exponent(builder, reduced, element, (int)exponent_bits);
+  tv_inst *is_number = is_below(builder, magnitude, tv_encode_real(element, INFINITY) + 1);
+  reduced = add_sign_of(builder, tv_k_select(builder, is_number, reduced, magnitude), value);
+  return tv_k_bitcast(builder, reduced, value->type.element);
+}

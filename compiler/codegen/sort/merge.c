@@ -1,0 +1,199 @@
+// Merge sort, for any comparator. Long merges are shared out by their results: a task finds by bisection how
+// many of the records before its piece come from either run, and merges on from there.
+#include "compiler/codegen/sort/methods.h"
+
+#include <math.h>
+
+// Addresses of two neighbouring runs.
+typedef struct {
+  tv_records records;
+  tv_inst *start, *middle, *end;
+} run_pair;
+
+// Opens a loop over `count` turns, each of which gives the next record, with no branches.
+static tv_record open_merge(const tv_sorter *sort, run_pair runs, tv_inst *first_left, tv_inst *first_right,
+                            tv_inst *count, tv_inst **out_turn) {
+  tv_kernel_builder *builder = sort->builder;
+  tv_inst *last = with_number(sort, TV_K_SUB, runs.end, 1);
+  tv_inst *left_variable = tv_k_variable(builder, first_left);
+  tv_inst *right_variable = tv_k_variable(builder, first_right);
+  *out_turn = tv_k_for(builder, number(sort, 0), count);
+  tv_inst *left = tv_k_get(builder, left_variable);
+  tv_inst *right = tv_k_get(builder, right_variable);
+  tv_record left_record = tv_load_record(sort, runs.records, left, 1);
+  tv_record right_record = tv_load_record(sort, runs.records, calculate(sort, TV_K_MIN, right, last), 1);
+  tv_inst *takes_right = tv_overtakes(sort, right_record, left_record);
+  takes_right = calculate(sort, TV_K_AND, takes_right, calculate(sort, TV_K_LT, right, runs.end));
+  takes_right = calculate(sort, TV_K_OR, takes_right, calculate(sort, TV_K_LE, runs.middle, left));
+  tv_inst *right_step = tv_k_convert(builder, takes_right, sort->place_element);
+  tv_k_set(builder, right_variable, sum_of(sort, right, right_step));
+  tv_k_set(builder, left_variable,
+           calculate(sort, TV_K_SUB, with_number(sort, TV_K_ADD, left, 1), right_step));
+  return tv_select_record(sort, takes_right, right_record, left_record);
+}
+
+// The pair that begins `offset` into `count` records at `origin`. Either run may be cut short.
+static run_pair pair_at(const tv_sorter *sort, tv_records records, tv_inst *origin, tv_inst *offset,
+                        tv_inst *width, tv_inst *count) {
+  tv_inst *middle = calculate(sort, TV_K_MIN, sum_of(sort, offset, width), count);
+  tv_inst *end = calculate(sort, TV_K_MIN, sum_of(sort, middle, width), count);
+  return (run_pair){records, sum_of(sort, origin, offset), sum_of(sort, origin, middle),
+                    sum_of(sort, origin, end)};
+}
+
+tv_inst *tv_emit_merge_passes(const tv_sorter *sort, tv_records records, tv_inst *first, tv_inst *second,
+                              tv_inst *count) {
+  tv_kernel_builder *builder = sort->builder;
+  tv_inst *width_variable = tv_k_variable(builder, number(sort, 1));
+  tv_inst *from_variable = tv_k_variable(builder, first);
+  tv_k_loop(builder);
+  tv_inst *width = tv_k_get(builder, width_variable);
+  tv_k_break_unless(builder, calculate(sort, TV_K_LT, width, count));
+  tv_inst *from = tv_k_get(builder, from_variable);
+  tv_inst *to = calculate(sort, TV_K_SUB, sum_of(sort, first, second), from);
+
+  tv_inst *offset_variable = tv_k_variable(builder, number(sort, 0));
+  tv_k_loop(builder);
+  tv_inst *offset = tv_k_get(builder, offset_variable);
+  tv_k_break_unless(builder, calculate(sort, TV_K_LT, offset, count));
+  run_pair runs = pair_at(sort, records, from, offset, width, count);
+  tv_inst *length = calculate(sort, TV_K_SUB, runs.end, runs.start), *turn;
+  tv_record next = open_merge(sort, runs, runs.start, runs.middle, length, &turn);
+  tv_store_record(sort, records, sum_of(sort, sum_of(sort, to, offset), turn), next);
+  tv_k_end(builder);
+  tv_k_set(builder, offset_variable, sum_of(sort, offset, length));
+  tv_k_end(builder);
+
+  tv_k_set(builder, width_variable, sum_of(sort, width, width));
+  tv_k_set(builder, from_variable, to);
+  tv_k_end(builder);
+  tv_emit_forget(sort->emitter);
+  return tv_k_get(builder, from_variable);
+}
+
+// Where the left run stands once `done` records have been merged.
+static tv_inst *find_left(const tv_sorter *sort, run_pair runs, tv_inst *done) {
+  tv_kernel_builder *builder = sort->builder;
+  tv_inst *reach = sum_of(sort, runs.start, done);
+  tv_inst *lowest = calculate(sort, TV_K_SUB, reach, calculate(sort, TV_K_SUB, runs.end, runs.middle));
+  tv_inst *low_variable = tv_k_variable(builder, calculate(sort, TV_K_MAX, lowest, runs.start));
+  tv_inst *high_variable = tv_k_variable(builder, calculate(sort, TV_K_MIN, reach, runs.middle));
+  tv_k_loop(builder);
+  tv_inst *low = tv_k_get(builder, low_variable);
+  tv_inst *high = tv_k_get(builder, high_variable);
+  tv_k_break_unless(builder, calculate(sort, TV_K_LT, low, high));
+  tv_inst *left = with_number(sort, TV_K_SHR, sum_of(sort, low, high), 1);
+  tv_inst *after_left = with_number(sort, TV_K_ADD, left, 1);
+  tv_inst *right = calculate(sort, TV_K_SUB, sum_of(sort, runs.middle, reach), after_left);
+  tv_record right_record = tv_load_record(sort, runs.records, right, 1);
+  tv_inst *is_too_far = tv_overtakes(sort, right_record, tv_load_record(sort, runs.records, left, 1));
+  tv_k_set(builder, low_variable, tv_k_select(builder, is_too_far, low, after_left));
+  tv_k_set(builder, high_variable, tv_k_select(builder, is_too_far, left, high));
+  tv_k_end(builder);
+  return tv_k_get(builder, low_variable);
+}
+
+// Merges from the rows' copy number `side`, into the other copy or else into the results.
+static void emit_merge_stage(const tv_sorter *sort, const tv_sorted_runs *all, int side, tv_inst *width,
+                             bool is_last) {
+  tv_indexer *indexer = sort->indexer;
+  int64_t given = is_last ? sort->wanted : sort->shape.length, pieces = tv_ceil_divide(given, all->piece);
+  const tv_index *task = tv_emit_tasks(sort->emitter, sort->rows * pieces);
+  const tv_index *row = tv_index_quotient(indexer, task, pieces);
+  const tv_index *row_start = tv_index_scale(indexer, row, all->pitch);
+  tv_inst *from = number_of(sort, tv_index_offset(indexer, row_start, side * sort->rows * all->pitch));
+  tv_inst *to = number_of(sort, tv_index_offset(indexer, row_start, !side * sort->rows * all->pitch));
+  tv_inst *first =
+      number_of(sort, tv_index_scale(indexer, tv_index_remainder(indexer, task, pieces), all->piece));
+
+  tv_inst *done =
+      calculate(sort, TV_K_AND, first, with_number(sort, TV_K_SUB, sum_of(sort, width, width), 1));
+  run_pair runs = pair_at(sort, all->records, from, calculate(sort, TV_K_SUB, first, done), width,
+                          number(sort, sort->shape.length));
+  tv_inst *left = find_left(sort, runs, done);
+  tv_inst *right = sum_of(sort, runs.middle, calculate(sort, TV_K_SUB, sum_of(sort, runs.start, done), left));
+  tv_inst *count = number(sort, all->piece), *turn;
+  if (given % all->piece)
+    count = calculate(sort, TV_K_MIN, count, calculate(sort, TV_K_SUB, number(sort, given), first));
+  tv_record next = open_merge(sort, runs, left, right, count, &turn);
+  if (is_last)
+    tv_write_results(sort, row, index_below(sort, sum_of(sort, first, turn), given), next);
+  else
+    tv_store_record(sort, all->records, sum_of(sort, sum_of(sort, to, first), turn), next);
+  tv_k_end(sort->builder);
+  sort->builder->kernel->work = sort->rows * given * 16;
+}
+
+// Stages hand the runs' width on through memory, so that every other one has the same code.
+void tv_emit_merge_stages(const tv_sorter *sort, tv_sorted_runs runs) {
+  tv_kernel_builder *builder = sort->builder;
+  tv_kernel_buffer *widths = tv_emit_workspace(sort->emitter, sort->place_element, 2);
+  for (int64_t width = runs.run, side = 0; width < sort->shape.length; width *= 2, side = !side) {
+    tv_emit_next_stage(sort->emitter);
+    bool is_last = 2 * width >= sort->shape.length;
+    tv_inst *own = is_last || width == runs.run ? number(sort, width)
+                                                : tv_k_load(builder, widths, tv_k_index(builder, side), 1);
+    emit_merge_stage(sort, &runs, (int)side, own, is_last);
+    if (is_last)
+      break;
+    tv_k_if(builder, with_number(sort, TV_K_EQ, tv_k_task(builder), 0));
+    tv_k_store(builder, widths, tv_k_index(builder, !side), sum_of(sort, own, own));
+    tv_k_end(builder);
+  }
+}
+
+static double cost(const tv_sorter *sort) {
+  enum { STEP_CYCLES = 10 };
+  return (double)sort->shape.length * (STEP_CYCLES + sort->fields.count) *
+         log2((double)sort->shape.length + 1);
+}
+
+static void sort_whole_rows(const tv_sorter *sort) {
+  int64_t length = sort->shape.length;
+  tv_row_records row = {.row = tv_emit_tasks(sort->emitter, sort->rows)};
+  row.records = tv_records_of_task(sort, row.row, 2 * length, &row.origin);
+  tv_read_row(sort, row, number(sort, 0), number(sort, length));
+  row.origin = tv_emit_merge_passes(sort, row.records, row.origin,
+                                    with_number(sort, TV_K_ADD, row.origin, length), number(sort, length));
+  tv_write_row(sort, row, number(sort, 0), number(sort, length));
+}
+
+static void copy_batch(const tv_sorter *sort, const void *context, tv_inst *first, int size) {
+  const run_pair *ends = context;
+  tv_record record = tv_load_record(sort, ends->records, sum_of(sort, ends->start, first), size);
+  tv_store_record(sort, ends->records, sum_of(sort, ends->end, first), record);
+}
+
+static void sort_runs(const tv_sorter *sort, const tv_sorted_runs *runs) {
+  tv_indexer *indexer = sort->indexer;
+  int64_t count = tv_ceil_divide(sort->shape.length, runs->run);
+  const tv_index *task = tv_emit_tasks(sort->emitter, sort->rows * count);
+  tv_row_records row = {.row = tv_index_quotient(indexer, task, count), .records = runs->records};
+  row.origin = number_of(sort, tv_index_scale(indexer, row.row, runs->pitch));
+  tv_inst *begin =
+      number_of(sort, tv_index_scale(indexer, tv_index_remainder(indexer, task, count), runs->run));
+  tv_inst *end =
+      with_number(sort, TV_K_MIN, with_number(sort, TV_K_ADD, begin, runs->run), sort->shape.length);
+  tv_read_row(sort, row, begin, end);
+  tv_inst *home = sum_of(sort, row.origin, begin), *length = calculate(sort, TV_K_SUB, end, begin);
+  tv_inst *sorted = tv_emit_merge_passes(sort, runs->records, home,
+                                         with_number(sort, TV_K_ADD, home, sort->rows * runs->pitch), length);
+  tv_emit_batches(sort, number(sort, 0), length, 1, copy_batch,
+                  &(run_pair){runs->records, .start = sorted, .end = home});
+}
+
+// A comparator may be no order at all, so the split depends on the shape alone and not on the threads.
+static void emit(tv_sorter *sort) {
+  enum { TASKS = 32, SHORTEST_RUN = 4096 };
+  int64_t length = sort->shape.length;
+  int64_t run = tv_round_up_to_power_of_two(tv_max(length / tv_ceil_divide(TASKS, sort->rows), SHORTEST_RUN));
+  if (run >= length) {
+    sort_whole_rows(sort);
+    return;
+  }
+  tv_sorted_runs runs = {tv_records_in_workspace(sort, 2 * sort->rows * length), length, run, run};
+  sort_runs(sort, &runs);
+  tv_emit_merge_stages(sort, runs);
+}
+
+const tv_sort_method tv_merge_sort = {cost, emit};

@@ -1,0 +1,64 @@
+// The ways to sort, and the pieces that they share. All are stable, so all give the same results.
+#ifndef TRIVET_COMPILER_CODEGEN_SORT_METHODS_H
+#define TRIVET_COMPILER_CODEGEN_SORT_METHODS_H
+
+#include "compiler/codegen/sort/records.h"
+
+// A method for CPUs. Its cost is the cycles that one row takes, or INFINITY if it does not apply.
+typedef struct {
+  double (*cost)(const tv_sorter *sort);
+  void (*emit)(tv_sorter *sort);
+} tv_sort_method;
+
+extern const tv_sort_method tv_network_sort, tv_radix_sort, tv_merge_sort, tv_filter_sort;
+
+// Into how many parts, of at least `least` elements, to cut each row so that all threads have work.
+int64_t tv_parts_of_row(const tv_sorter *sort, int64_t least);
+// The lanes of a vector of keys.
+int tv_sort_lanes(const tv_sorter *sort);
+
+// Emits `body` for the places from `begin` to `end`: `size` at a time, and then the rest one by one.
+typedef void tv_batch_body(const tv_sorter *sort, const void *context, tv_inst *first, int size);
+void tv_emit_batches(const tv_sorter *sort, tv_inst *begin, tv_inst *end, int size, tv_batch_body *body,
+                     const void *context);
+
+// A row among records: its element at place p is at `origin + p`.
+typedef struct {
+  const tv_index *row;
+  tv_records records;
+  tv_inst *origin;
+} tv_row_records;
+
+// These fill it from the operands, and write the results from it, between two places.
+void tv_read_row(const tv_sorter *sort, tv_row_records to, tv_inst *begin, tv_inst *end);
+void tv_write_row(const tv_sorter *sort, tv_row_records from, tv_inst *begin, tv_inst *end);
+
+// A bitonic network, on records in scratch.
+typedef struct {
+  tv_records records;
+  int lanes;              // separate problems, side by side
+  int64_t run;            // each run of this many records is sorted; a power of two, and at least 4
+  int64_t kept;           // only so many of a run's first records matter; a power of two, and at least 2
+  int64_t used;           // any further records are fillers, up to the end of a run
+  const tv_index *member; // NULL unless a work-group shares the work
+} tv_network;
+
+tv_inst *tv_network_address(const tv_sorter *sort, const tv_network *network, tv_inst *place);
+void tv_emit_network(const tv_sorter *sort, const tv_network *network);
+
+// Sorts the `count` records at `first`, using as much room at `second`. Returns whichever holds the result.
+tv_inst *tv_emit_merge_passes(const tv_sorter *sort, tv_records records, tv_inst *first, tv_inst *second,
+                              tv_inst *count);
+
+// Rows that are sorted in runs, with as much room again after the last row.
+typedef struct {
+  tv_records records;
+  int64_t pitch; // from one row to the next
+  int64_t run;   // a power of two
+  int64_t piece; // how many results one task gives; it divides `run`
+} tv_sorted_runs;
+
+// Adds stages that merge the runs and write the results.
+void tv_emit_merge_stages(const tv_sorter *sort, tv_sorted_runs runs);
+
+#endif

@@ -1,0 +1,29 @@
+// A chain is several nests that run on one block of their rows before they go on to the next, so that what
+// they hand each other needs memory for a block only. Each link is lowered as any nest is, and then copied
+// in.
+#ifndef TRIVET_COMPILER_CODEGEN_TILED_FUSION_H
+#define TRIVET_COMPILER_CODEGEN_TILED_FUSION_H
+
+#include "compiler/codegen/lower_fusion.h"
+
+// Where the block that a link computes is kept.
+typedef struct {
+  const tv_value *block;
+  const tv_value *whole; // the chain's output that it is part of, or NULL
+  int home;              // otherwise: memory that other blocks may use before or after it
+} tv_block_place;
+
+struct tv_chain {
+  // Links are kernels of their own, launched again for each block, and homes are workspaces. Otherwise the
+  // chain is one kernel, with a block to a task at a time, and homes are scratch.
+  bool is_staged;
+  int64_t block_count;
+  TV_LIST(const tv_nest *) links;
+  tv_target link_target;
+  TV_LIST(tv_block_place) places;
+  tv_type_list homes;
+};
+
+tv_lowered_nest tv_lower_chain(tv_arena *arena, const tv_nest *nest, const tv_target *target);
+
+#endif

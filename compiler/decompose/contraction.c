@@ -1,0 +1,405 @@
+#include "compiler/decompose/contraction.h"
+
+#include "base/integers.h"
+
+#include <stdlib.h>
+
+enum {
+  NARROWEST_MATRIX = 3,
+  LEAST_MATRIX_WORK = 512,
+  LEAST_STREAMED_COUNT = 32768, // of the matrix, in a product with a vector
+  SHORTEST_CHAINED_RUN = 32,
+  CYCLES_WORTH_A_KERNEL = 30000,
+  LARGEST_TURNED_COUNT = 1 << 20, // of an operand that is transposed before a loop
+};
+
+// How a contraction becomes [batch, m, k] times [batch, k, n].
+typedef struct {
+  int left, right;
+  int chains;
+  bool turns_right; // it is stored first, in the order in which vectors read it
+  double cycles;    // a rough count, for one matrix of the batch
+} arrangement;
+
+static bool is_read_in_place(const tv_value *value) {
+  return tv_defined_by(value, TV_OP_VIEW) || tv_defined_by(value, TV_OP_RESHAPE) ||
+         tv_defined_by(value, TV_OP_CONVERT);
+}
+
+int64_t tv_memory_step(const tv_value *value, int64_t stride) {
+  for (; is_read_in_place(value); value = tv_operand(value->node, 0)) {
+    if (value->node->op != TV_OP_VIEW)
+      continue;
+    tv_integers strides = tv_node_integers(value->node, "strides");
+    int64_t rest = llabs(stride);
+    stride = 0;
+    for (int axis = value->type->rank - 1; axis >= 0; rest /= value->type->dims[axis--])
+      stride += rest % value->type->dims[axis] * strides.items[axis];
+  }
+  return llabs(stride);
+}
+
+static bool continues(const tv_contraction *sum, const tv_contraction_axis *outer,
+                      const tv_contraction_axis *inner) {
+  for (int side = TV_LHS; side <= TV_RHS; side++) {
+    const tv_value *operand = sum->operands[side];
+    if (outer->strides[side] != inner->strides[side] * inner->size ||
+        tv_memory_step(operand, outer->strides[side]) !=
+            tv_memory_step(operand, inner->strides[side]) * inner->size)
+      return false;
+  }
+  return outer->role == inner->role;
+}
+
+static void add_axis(tv_arena *arena, tv_contraction *sum, tv_contraction_axis axis) {
+  if (axis.size != 1)
+    TV_PUSH(arena, &sum->axes, axis);
+}
+
+void tv_contraction_add_axis(tv_arena *arena, tv_contraction *sum, tv_contraction_axis axis) {
+  tv_contraction_axis *last = sum->axes.count ? &sum->axes.items[sum->axes.count - 1] : NULL;
+  bool has_elements = sum->operands[TV_LHS]->type->count && sum->operands[TV_RHS]->type->count;
+  if (last && has_elements && continues(sum, last, &axis)) {
+    axis.size *= last->size;
+    sum->axes.count--;
+  }
+  add_axis(arena, sum, axis);
+}
+
+static const tv_value *source_of(const tv_value *value) {
+  while (is_read_in_place(value))
+    value = tv_operand(value->node, 0);
+  return value;
+}
+
+// Otherwise a reduction could compute it on the way, and it would never be stored.
+static bool lies_in_memory(const tv_value *value) {
+  const tv_node *node = source_of(value)->node;
+  if (node && node->op == TV_OP_DYNAMIC_SLICE)
+    return lies_in_memory(tv_operand(node, 0));
+  return !node || node->op == TV_OP_CONSTANT || tv_ops[node->op].op_class >= TV_CLASS_COMPUTE;
+}
+
+int64_t tv_size_of_role(const tv_contraction *sum, tv_axis_role role) {
+  int64_t size = 1;
+  for (int i = 0; i < sum->axes.count; i++)
+    if (sum->axes.items[i].role == role)
+      size *= sum->axes.items[i].size;
+  return size;
+}
+
+// Appends the positions of the axes that have a role.
+static void select_role(const tv_contraction *sum, tv_axis_role role, tv_dims *order) {
+  for (int i = 0; i < sum->axes.count; i++)
+    if (sum->axes.items[i].role == role)
+      tv_dims_add(order, i);
+}
+
+static int64_t step_along(const tv_contraction *sum, int side, int64_t axis) {
+  return tv_memory_step(sum->operands[side], sum->axes.items[axis].strides[side]);
+}
+
+// The summed axes, in the order in which one operand holds them.
+static tv_dims summed_axes(const tv_contraction *sum, int side) {
+  tv_dims order = {0};
+  select_role(sum, TV_ROLE_SUMMED, &order);
+  for (int i = 1; i < order.count; i++) {
+    int64_t moving = order.items[i];
+    int place = i;
+    for (; place > 0 && step_along(sum, side, order.items[place - 1]) < step_along(sum, side, moving);
+         place--)
+      order.items[place] = order.items[place - 1];
+    order.items[place] = moving;
+  }
+  return order;
+}
+
+// The size of the last of these axes if the operand runs along it, as a complex number's part does too; or 1.
+static int64_t last_run(const tv_contraction *sum, int side, const tv_dims *order) {
+  if (!order->count)
+    return 1;
+  int64_t last = order->items[order->count - 1];
+  int64_t step = step_along(sum, side, last);
+  return step == 1 || step == 2 ? sum->axes.items[last].size : 1;
+}
+
+static int64_t free_run(const tv_contraction *sum, int side) {
+  tv_dims order = {0};
+  select_role(sum, (tv_axis_role)side, &order);
+  return last_run(sum, side, &order);
+}
+
+static void append_all(tv_dims *order, const tv_dims *more) {
+  for (int i = 0; i < more->count; i++)
+    tv_dims_add(order, more->items[i]);
+}
+
+static tv_dims sizes_in(const tv_contraction *sum, const tv_dims *order) {
+  tv_dims dims = {0};
+  for (int i = 0; i < order->count; i++)
+    tv_dims_add(&dims, sum->axes.items[order->items[i]].size);
+  return dims;
+}
+
+static tv_value *operand_view(tv_graph_builder *graph, const tv_contraction *sum, int side,
+                              const tv_dims *order) {
+  tv_dims dims = sizes_in(sum, order);
+  tv_dims strides = {0};
+  for (int i = 0; i < order->count; i++)
+    tv_dims_add(&strides, sum->axes.items[order->items[i]].strides[side]);
+  return tv_g_view(graph, sum->operands[side], &dims, &strides, sum->offsets[side]);
+}
+
+static tv_dims result_axes(const tv_contraction *sum) {
+  tv_dims order = {0};
+  for (int i = 0; i < sum->axes.count; i++)
+    if (sum->axes.items[i].role != TV_ROLE_SUMMED)
+      tv_dims_add(&order, i);
+  return order;
+}
+
+static int larger_side(const tv_contraction *sum) {
+  return sum->operands[TV_LHS]->type->count >= sum->operands[TV_RHS]->type->count ? TV_LHS : TV_RHS;
+}
+
+// The summed axes go last, or before the last result axis if the larger operand runs along that one.
+static tv_value *build_reduction(tv_graph_builder *graph, const tv_contraction *sum) {
+  int larger = larger_side(sum);
+  tv_dims summed = summed_axes(sum, larger);
+  tv_dims order = result_axes(sum);
+  int64_t last = order.count ? order.items[order.count - 1] : -1;
+  bool keeps_last = last >= 0 && step_along(sum, larger, last) == 1;
+  order.count -= keeps_last;
+  tv_dims reduced = {0};
+  for (int i = 0; i < summed.count; i++)
+    tv_dims_add(&reduced, order.count + i);
+  append_all(&order, &summed);
+  if (keeps_last)
+    tv_dims_add(&order, last);
+
+  tv_value *lhs = operand_view(graph, sum, TV_LHS, &order);
+  tv_value *rhs = operand_view(graph, sum, TV_RHS, &order);
+  bool is_logical = lhs->type->element == TV_BOOL;
+  tv_value *terms = tv_g_binary(graph, is_logical ? TV_OP_AND : TV_OP_MULTIPLY, lhs, rhs);
+  return tv_g_reduce(graph, is_logical ? TV_OP_OR : TV_OP_ADD, terms, NULL, &reduced);
+}
+
+// The operand that holds the result's last free axis. As the right one, it makes rows come out whole.
+static int side_of_last_axis(const tv_contraction *sum) {
+  int side = TV_RHS;
+  for (int i = 0; i < sum->axes.count; i++)
+    if (sum->axes.items[i].role == TV_ROLE_LHS || sum->axes.items[i].role == TV_ROLE_RHS)
+      side = (int)sum->axes.items[i].role;
+  return side;
+}
+
+static int register_lanes(const tv_contraction *sum) {
+  return tv_lanes_in_register(sum->target, sum->operands[TV_LHS]->type->element);
+}
+
+// Vectors run along the right operand's columns, or along k if that is quicker and both operands do.
+static arrangement estimate(const tv_graph_builder *graph, const tv_contraction *sum, int right) {
+  arrangement plan = {.left = 1 - right, .right = right, .chains = 1};
+  int lanes = register_lanes(sum);
+  double m = (double)tv_size_of_role(sum, (tv_axis_role)plan.left);
+  int64_t n = tv_size_of_role(sum, (tv_axis_role)right);
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
+  tv_dims summed = summed_axes(sum, plan.left);
+  int64_t left_run = last_run(sum, plan.left, &summed);
+  int64_t right_run = last_run(sum, right, &summed);
+
+  // Cycles for each element that is read: in order, turned in registers, or on its own.
+  const double in_order = 0.1, turned = 0.5, alone = 1.5;
+  double right_cost = free_run(sum, right) >= tv_min(n, 4) ? in_order : right_run >= 4 ? turned : alone;
+  const tv_value *source = source_of(sum->operands[right]);
+  plan.turns_right =
+      right_cost > in_order && sum->is_in_loop && source->block != graph->block &&
+      (double)tv_size_of_role(sum, TV_ROLE_BATCH) * (double)k * (double)n <= LARGEST_TURNED_COUNT &&
+      n >= lanes && m >= NARROWEST_MATRIX;
+  double left_cost = left_run > 1 ? in_order : free_run(sum, plan.left) > 1 ? 0.3 : turned;
+  if (tv_type_bytes(source_of(sum->operands[plan.left])->type) <
+      tv_type_bytes(sum->operands[plan.left]->type))
+    left_cost += 0.3; // it is widened into scratch first
+  double multiplying = (double)tv_ceil_divide(n, lanes) * (n > lanes ? 0.5 : 0.65);
+  plan.cycles =
+      (double)k * (m * (multiplying + left_cost) + (double)n * (plan.turns_right ? in_order : right_cost));
+
+  bool turns_right = right_run == 1;
+  int64_t run = turns_right ? left_run : tv_min(left_run, right_run);
+  bool can_chain =
+      lanes > 1 && run >= SHORTEST_CHAINED_RUN && (run == k || run % lanes == 0) && (m < lanes || n < lanes);
+  double chained = m * (double)n * ((double)k * 0.6 / lanes + 3) + (double)k * (m + (double)n) * in_order;
+  if (turns_right)
+    chained += (double)k * (double)n * alone + CYCLES_WORTH_A_KERNEL;
+  if (can_chain && chained < plan.cycles)
+    plan = (arrangement){plan.left, right, lanes, turns_right, chained};
+  return plan;
+}
+
+static arrangement arrange(const tv_graph_builder *graph, const tv_contraction *sum) {
+  int right = side_of_last_axis(sum);
+  if (sum->target->has_many_threads)
+    return (arrangement){.left = 1 - right, .right = right, .chains = 1};
+  arrangement natural = estimate(graph, sum, right);
+  arrangement swapped = estimate(graph, sum, 1 - right);
+  double transposing =
+      0.7 * (double)tv_size_of_role(sum, TV_ROLE_LHS) * (double)tv_size_of_role(sum, TV_ROLE_RHS);
+  if (tv_size_of_role(sum, (tv_axis_role)natural.left) == 1)
+    transposing = 0;
+  return 1.1 * (swapped.cycles + transposing) < natural.cycles ? swapped : natural;
+}
+
+// Columns that come before the rows in the result, as images do before channels, would need a transpose
+// afterwards. They become batches instead, if enough others are left.
+static void make_leading_columns_batches(tv_contraction *sum, const arrangement *plan) {
+  enum { FEWEST_COLUMNS = 96 };
+  int64_t columns = 1;
+  int axis = sum->axes.count - 1;
+  for (; axis >= 0 && (int)sum->axes.items[axis].role != plan->left; axis--)
+    if ((int)sum->axes.items[axis].role == plan->right)
+      columns *= sum->axes.items[axis].size;
+  for (; axis >= 0 && columns >= FEWEST_COLUMNS; axis--)
+    if ((int)sum->axes.items[axis].role == plan->right)
+      sum->axes.items[axis].role = TV_ROLE_BATCH;
+}
+
+// A long sum with few results is cut into parts that threads can share. So is one that streams a matrix of
+// short rows, so that each thread reads whole rows.
+static int64_t count_parts(const tv_contraction *sum, const arrangement *plan) {
+  enum {
+    FEW_RESULTS = 256 * 256,
+    SHORTEST_PART = 1024,
+    MOST_PARTS = 16,
+    LONG_ROW = 2048,
+    STREAMED_PART = 32768,
+    GPU_RESULTS = 1 << 20, // so many fill a large GPU with its best tiles
+    GPU_SHORTEST_PART = 256,
+  };
+  int64_t m = tv_size_of_role(sum, (tv_axis_role)plan->left);
+  int64_t n = tv_size_of_role(sum, (tv_axis_role)plan->right);
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
+  int64_t batch = tv_size_of_role(sum, TV_ROLE_BATCH);
+  if (sum->target->has_many_threads)
+    return k < 2 * SHORTEST_PART ? 1
+                                 : tv_max(tv_min(k / GPU_SHORTEST_PART, GPU_RESULTS / (batch * m * n)), 1);
+  if (batch * m * n > FEW_RESULTS || (plan->chains > 1 && batch * tv_max(m, n) >= 256))
+    return 1;
+  bool streams = m < NARROWEST_MATRIX && plan->chains == 1 && n < LONG_ROW;
+  int64_t shortest = streams ? tv_max(STREAMED_PART / n, 64) : SHORTEST_PART;
+  return tv_max(tv_min(k / shortest, MOST_PARTS / batch), 1);
+}
+
+// Cuts the outermost summed axes into at most `wanted` parts, as new batch axes at the end of the list.
+// Returns how many parts that made.
+static int64_t cut_into_parts(tv_arena *arena, tv_contraction *sum, const tv_dims *summed, int64_t wanted) {
+  int64_t made = 1;
+  for (int i = 0; i < summed->count; i++) {
+    tv_contraction_axis *axis = &sum->axes.items[summed->items[i]];
+    int64_t parts = tv_min(wanted / made, axis->size);
+    while (axis->size % parts)
+      parts--;
+    axis->size /= parts;
+    int64_t left = axis->size;
+    add_axis(arena, sum,
+             (tv_contraction_axis){TV_ROLE_BATCH, parts, {axis->strides[0] * left, axis->strides[1] * left}});
+    made *= parts;
+    if (left > 1)
+      break;
+  }
+  return made;
+}
+
+static tv_value *build_matrix_product(tv_graph_builder *graph, tv_contraction *sum, const arrangement *plan) {
+  make_leading_columns_batches(sum, plan);
+  tv_dims wanted_order = result_axes(sum);
+  tv_dims product_order = {0};
+  select_role(sum, TV_ROLE_BATCH, &product_order);
+  select_role(sum, (tv_axis_role)plan->left, &product_order);
+  select_role(sum, (tv_axis_role)plan->right, &product_order);
+
+  tv_dims summed = summed_axes(sum, plan->left);
+  int64_t parts = cut_into_parts(graph->arena, sum, &summed, count_parts(sum, plan));
+  tv_dims row_order = {0};
+  select_role(sum, TV_ROLE_BATCH, &row_order);
+  tv_dims column_order = row_order;
+  select_role(sum, (tv_axis_role)plan->left, &row_order);
+  append_all(&row_order, &summed);
+  append_all(&column_order, &summed);
+  select_role(sum, (tv_axis_role)plan->right, &column_order);
+
+  int64_t batch = tv_size_of_role(sum, TV_ROLE_BATCH);
+  int64_t m = tv_size_of_role(sum, (tv_axis_role)plan->left);
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
+  int64_t n = tv_size_of_role(sum, (tv_axis_role)plan->right);
+  tv_value *rows =
+      tv_g_reshape(graph, operand_view(graph, sum, plan->left, &row_order), TV_DIMS(batch, m, k));
+  tv_value *columns =
+      tv_g_reshape(graph, operand_view(graph, sum, plan->right, &column_order), TV_DIMS(batch, k, n));
+  if (plan->turns_right) {
+    const tv_dims order = plan->chains > 1 ? *TV_DIMS(0, 2, 1) : *TV_DIMS(0, 1, 2);
+    columns =
+        tv_g_transpose(graph, tv_g_unary(graph, TV_OP_COPY, tv_g_transpose(graph, columns, &order)), &order);
+  }
+  tv_value *product = tv_g_product(graph, rows, columns);
+  if (plan->chains > 1)
+    tv_g_set_integer(graph, product->node, "chains", plan->chains);
+  if (sum->has_pairs)
+    tv_g_set_integer(graph, product->node, "has_pairs", true);
+  if (parts > 1)
+    product =
+        tv_g_reduce(graph, TV_OP_ADD, tv_g_reshape(graph, product, TV_DIMS(batch / parts, parts, m * n)),
+                    NULL, TV_DIMS(1));
+
+  tv_dims dims = sizes_in(sum, &product_order);
+  for (int i = 0; i < wanted_order.count; i++)
+    wanted_order.items[i] =
+        tv_integers_find((tv_integers){product_order.items, product_order.count}, wanted_order.items[i]);
+  return tv_g_transpose(graph, tv_g_reshape(graph, product, &dims), &wanted_order);
+}
+
+// A product pays where it uses each element that it reads several times. On a CPU it also streams a large
+// matrix faster than a reduction does, and takes many tiny matrices faster.
+static bool suits_product(const tv_contraction *sum, const arrangement *plan) {
+  int64_t m = tv_size_of_role(sum, (tv_axis_role)plan->left);
+  int64_t n = tv_size_of_role(sum, (tv_axis_role)plan->right);
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
+  bool is_cpu = !sum->target->has_many_threads;
+  if (k == 1 || sum->operands[TV_LHS]->type->element == TV_BOOL)
+    return false;
+  int matrix = m > n ? plan->left : plan->right;
+  if (tv_min(m, n) >= NARROWEST_MATRIX) {
+    bool counts_batch =
+        is_cpu && n >= 4 && free_run(sum, plan->right) == n && lies_in_memory(sum->operands[matrix]);
+    return (double)(m * n * (counts_batch ? tv_size_of_role(sum, TV_ROLE_BATCH) : 1)) * (double)k >=
+           LEAST_MATRIX_WORK;
+  }
+  bool is_large = k >= SHORTEST_CHAINED_RUN && tv_max(m, n) >= 16 &&
+                  (double)k * (double)tv_max(m, n) >= LEAST_STREAMED_COUNT;
+  bool is_in_order = plan->chains > 1 || (matrix == plan->right && free_run(sum, matrix) == n);
+  return is_cpu && is_large && is_in_order && lies_in_memory(sum->operands[matrix]);
+}
+
+tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result) {
+  tv_element lhs = sum->operands[TV_LHS]->type->element;
+  tv_element rhs = sum->operands[TV_RHS]->type->element;
+  if (sum->wants_f64 || lhs == TV_F64 || rhs == TV_F64 || result == TV_F64)
+    return TV_F64;
+  if (tv_is_float(lhs) || tv_is_float(rhs) || tv_is_float(result))
+    return TV_F32;
+  return result == TV_BOOL || tv_elements[result].bits >= 32 ? result : TV_I32;
+}
+
+tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const tv_type *type) {
+  if (tv_size_of_role(sum, TV_ROLE_SUMMED) == 0)
+    return tv_g_full(graph, type, 0);
+  tv_element accumulator = tv_accumulator_element(sum, type->element);
+  if (accumulator == TV_I32 && sum->target->multiplies_pairs)
+    tv_pair_terms(graph, sum);
+  for (int side = TV_LHS; side <= TV_RHS; side++)
+    sum->operands[side] = tv_g_convert(graph, sum->operands[side], accumulator);
+  arrangement plan = arrange(graph, sum);
+  tv_value *result =
+      suits_product(sum, &plan) ? build_matrix_product(graph, sum, &plan) : build_reduction(graph, sum);
+  tv_dims dims = tv_dims_of(type);
+  return tv_g_convert(graph, tv_g_reshape(graph, result, &dims), type->element);
+}

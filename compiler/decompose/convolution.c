@@ -1,0 +1,275 @@
+// Convolutions, as contractions of windows over a padded input.
+#include "compiler/decompose/convolution.h"
+#include "base/integers.h"
+
+enum { LEAST_REARRANGED_WORK = 1 << 16 };
+
+static const tv_type *result_type(const tv_convolution *c) {
+  return tv_result(c->node, 0)->type;
+}
+
+static int64_t features_of(const tv_convolution *c) {
+  return c->kernel.value->type->dims[c->kernel.summed_axis];
+}
+
+static int64_t outputs_of(const tv_convolution *c) {
+  return c->kernel.value->type->dims[c->kernel.free_axis] / c->groups;
+}
+
+static tv_convolution describe(tv_rewriter *rewriter, const tv_node *node, tv_value **operands) {
+  tv_integers spatial = tv_node_integers(node, "input_spatial_dimensions");
+  tv_convolution c = {.rewriter = rewriter,
+                      .node = node,
+                      .input = {.value = operands[0],
+                                .free_axis = tv_node_integer(node, "input_batch_dimension"),
+                                .summed_axis = tv_node_integer(node, "input_feature_dimension")},
+                      .kernel = {.value = operands[1],
+                                 .free_axis = tv_node_integer(node, "kernel_output_feature_dimension"),
+                                 .summed_axis = tv_node_integer(node, "kernel_input_feature_dimension")},
+                      .rank = spatial.count,
+                      .windows = TV_NEW_ARRAY(rewriter->graph.arena, tv_window_axis, spatial.count),
+                      .groups = tv_node_integer(node, "feature_group_count") *
+                                tv_node_integer(node, "batch_group_count")};
+  for (int64_t i = 0; i < c.rank; i++) {
+    int64_t kernel_axis = tv_node_integers(node, "kernel_spatial_dimensions").items[i];
+    int64_t taps = operands[1]->type->dims[kernel_axis];
+    if (tv_node_integers(node, "window_reversal").items[i])
+      c.kernel.value = tv_g_slice(&rewriter->graph, c.kernel.value, (int)kernel_axis, taps - 1, taps, -1);
+    c.windows[i] = (tv_window_axis){
+        .input_axis = spatial.items[i],
+        .kernel_axis = kernel_axis,
+        .positions = result_type(&c)->dims[tv_node_integers(node, "output_spatial_dimensions").items[i]],
+        .stride = tv_node_integers(node, "window_strides").items[i],
+        .dilation = tv_node_integers(node, "rhs_dilation").items[i],
+        .low = tv_node_integers(node, "padding").items[2 * i],
+        .high = tv_node_integers(node, "padding").items[2 * i + 1],
+        .spread = tv_node_integers(node, "lhs_dilation").items[i],
+        .phases = 1,
+        .tap_step = 1,
+        .taps = taps};
+  }
+  return c;
+}
+
+static bool runs_along(const tv_value *value, int64_t axis) {
+  int64_t strides[TV_MAX_RANK];
+  tv_type_strides(value->type, strides);
+  return tv_memory_step(value, strides[axis]) == 1;
+}
+
+void tv_move_axis_last(tv_convolution *c, tv_convolution_operand *moved, int64_t axis) {
+  if (runs_along(moved->value, axis))
+    return;
+  tv_graph_builder *graph = &c->rewriter->graph;
+  tv_dims order = {0};
+  for (int other = 0; other < moved->value->type->rank; other++)
+    if (other != axis)
+      tv_dims_add(&order, other);
+  tv_dims_add(&order, axis);
+  moved->value = tv_g_transpose(graph, moved->value, &order);
+  moved->must_be_stored = true;
+  tv_integers places = {order.items, order.count};
+  moved->free_axis = tv_integers_find(places, moved->free_axis);
+  moved->summed_axis = tv_integers_find(places, moved->summed_axis);
+  for (int i = 0; i < c->rank; i++) {
+    int64_t *place = moved == &c->input ? &c->windows[i].input_axis : &c->windows[i].kernel_axis;
+    *place = tv_integers_find(places, *place);
+  }
+}
+
+// With channels last, tiles read their windows straight from the input, and nothing is copied once for each
+// tap. In a gradient by the kernel, which has more taps than positions, the input's batch holds the channels.
+static void put_channels_last(tv_convolution *c) {
+  enum { FEWEST_CHANNELS = 16 };
+  int64_t taps = 1, positions = 1;
+  for (int i = 0; i < c->rank; i++) {
+    taps *= c->windows[i].taps;
+    positions *= c->windows[i].positions;
+  }
+  bool is_kernel_gradient = taps > positions && features_of(c) * positions < taps * outputs_of(c);
+  int64_t channel_axis = is_kernel_gradient ? c->input.free_axis : c->input.summed_axis;
+  int64_t channels = c->input.value->type->dims[channel_axis] / c->groups;
+  bool has_many_outputs = outputs_of(c) >= FEWEST_CHANNELS;
+  if (tv_min(taps, positions) == 1 || channels < FEWEST_CHANNELS)
+    return;
+  // A few outputs are one tile's rows, which can read whole vectors of positions in place.
+  const tv_window_axis *last = &c->windows[c->rank - 1];
+  bool fills_vectors = last->positions % FEWEST_CHANNELS == 0 && last->spread == 1 && last->stride == 1;
+  if (!has_many_outputs && (is_kernel_gradient || fills_vectors || channels < 2 * FEWEST_CHANNELS))
+    return;
+  tv_move_axis_last(c, &c->input, channel_axis);
+  if (has_many_outputs && (is_kernel_gradient || !runs_along(c->kernel.value, c->kernel.summed_axis)))
+    tv_move_axis_last(c, &c->kernel, c->kernel.free_axis);
+}
+
+// A product's operand is stored if it is padded, so only one that is not needs a copy.
+static tv_value *pad_with_zeros(tv_graph_builder *graph, const tv_convolution_operand *operand,
+                                const tv_dims *low, const tv_dims *high, const tv_dims *interior) {
+  tv_value *zero = tv_g_full(graph, tv_scalar_type(graph->types, operand->value->type->element), 0);
+  tv_value *padded = tv_g_pad(graph, operand->value, zero, low, high, interior);
+  return padded == operand->value && operand->must_be_stored ? tv_g_unary(graph, TV_OP_COPY, padded) : padded;
+}
+
+tv_value *tv_pad_kernel(const tv_convolution *c, const tv_dims *high) {
+  const tv_dims none = {.count = c->kernel.value->type->rank};
+  return pad_with_zeros(&c->rewriter->graph, &c->kernel, &none, high ? high : &none, NULL);
+}
+
+tv_value *tv_pad_input(const tv_convolution *c) {
+  const tv_type *type = c->input.value->type;
+  tv_dims low = {.count = type->rank};
+  tv_dims high = low;
+  tv_dims interior = low;
+  for (const tv_window_axis *window = c->windows; window < c->windows + c->rank; window++) {
+    low.items[window->input_axis] = window->low;
+    high.items[window->input_axis] = window->high;
+    interior.items[window->input_axis] = window->spread - 1;
+  }
+  return pad_with_zeros(&c->rewriter->graph, &c->input, &low, &high, &interior);
+}
+
+static int window_number(const tv_convolution *c, int result_axis) {
+  return tv_integers_find(tv_node_integers(c->node, "output_spatial_dimensions"), result_axis);
+}
+
+// The result's shape, with a window's phases as an axis of their own after its positions, if it has any to
+// come.
+static tv_dims dims_with_phases(const tv_convolution *c) {
+  tv_dims dims = {0};
+  for (int axis = 0; axis < result_type(c)->rank; axis++) {
+    int number = window_number(c, axis);
+    tv_dims_add(&dims, number < 0 ? result_type(c)->dims[axis] : c->windows[number].positions);
+    if (number >= 0 && c->windows[number].tap_step > 1)
+      tv_dims_add(&dims, c->windows[number].phases);
+  }
+  return dims;
+}
+
+static void add_axis(const tv_convolution *c, tv_contraction *sum, tv_axis_role role, int64_t size,
+                     int64_t input_stride, int64_t kernel_stride) {
+  tv_contraction_add_axis(c->rewriter->graph.arena, sum,
+                          (tv_contraction_axis){role, size, {input_stride, kernel_stride}});
+}
+
+static tv_value *contract_windows(const tv_convolution *c, tv_value *padded) {
+  tv_graph_builder *graph = &c->rewriter->graph;
+  tv_contraction sum = tv_begin_contraction(c->rewriter, padded, c->kernel.value);
+  int64_t input_strides[TV_MAX_RANK];
+  int64_t kernel_strides[TV_MAX_RANK];
+  tv_type_strides(padded->type, input_strides);
+  tv_type_strides(c->kernel.value->type, kernel_strides);
+  for (const tv_window_axis *window = c->windows; window < c->windows + c->rank; window++) {
+    int64_t tap_stride = kernel_strides[window->kernel_axis];
+    sum.offsets[TV_RHS] += window->first_tap * tap_stride;
+    if (window->taps != 1)
+      add_axis(c, &sum, TV_ROLE_SUMMED, window->taps, input_strides[window->input_axis] * window->dilation,
+               tap_stride * window->tap_step);
+  }
+  int64_t feature_stride = input_strides[c->input.summed_axis];
+  add_axis(c, &sum, TV_ROLE_SUMMED, features_of(c), feature_stride, kernel_strides[c->kernel.summed_axis]);
+
+  // Each group of output features sees its own share of the input's features, or else of its batch.
+  int64_t batch_axis = tv_node_integer(c->node, "output_batch_dimension");
+  int64_t batch = result_type(c)->dims[batch_axis];
+  int64_t batch_stride = input_strides[c->input.free_axis];
+  int64_t group_stride = tv_node_integer(c->node, "feature_group_count") > 1 ? features_of(c) * feature_stride
+                                                                             : batch * batch_stride;
+  int64_t output_stride = kernel_strides[c->kernel.free_axis];
+  for (int axis = 0; axis < result_type(c)->rank; axis++) {
+    int number = window_number(c, axis);
+    if (axis == batch_axis) {
+      add_axis(c, &sum, TV_ROLE_LHS, batch, batch_stride, 0);
+    } else if (number < 0) {
+      add_axis(c, &sum, TV_ROLE_BATCH, c->groups, group_stride, outputs_of(c) * output_stride);
+      add_axis(c, &sum, TV_ROLE_RHS, outputs_of(c), 0, output_stride);
+    } else {
+      const tv_window_axis *window = &c->windows[number];
+      if (window->positions > 1)
+        add_axis(c, &sum, TV_ROLE_LHS, window->positions, input_strides[window->input_axis] * window->stride,
+                 0);
+      add_axis(c, &sum, TV_ROLE_RHS, window->phases, 0, -kernel_strides[window->kernel_axis]);
+    }
+  }
+  tv_dims dims = dims_with_phases(c);
+  return tv_g_contraction(graph, &sum, tv_g_type(graph, result_type(c)->element, &dims));
+}
+
+// Leaves out the zeros of an input that is spread out, as in the gradient of a strided convolution. Returns
+// the surplus.
+static int64_t split_by_phase(const tv_convolution *c, tv_window_axis *window) {
+  int64_t spread = window->spread;
+  tv_phase_cells cells = tv_phase_cells_of(window->low, spread, window->positions);
+  window->positions = cells.count;
+  window->low = -cells.first;
+  window->high = cells.first + cells.count - 1 + tv_ceil_divide(window->taps, spread) -
+                 c->input.value->type->dims[window->input_axis];
+  window->spread = 1;
+  window->phases = window->tap_step = spread;
+  return cells.surplus;
+}
+
+// The first phases may have one tap fewer than the others, and are then a contraction of their own.
+static tv_value *contract_phases(const tv_convolution *c, tv_value *padded, int number) {
+  if (number == c->rank)
+    return contract_windows(c, padded);
+  tv_window_axis *window = &c->windows[number];
+  const tv_window_axis whole = *window;
+  int64_t longer = whole.taps % whole.phases;
+  tv_value *parts[2];
+  int count = 1 + (longer > 0);
+  for (int i = 0; i < count; i++) {
+    window->phases = i ? longer : whole.phases - longer;
+    window->first_tap = (i ? longer : whole.phases) - 1;
+    window->taps = whole.taps / whole.phases + i;
+    parts[i] = contract_phases(c, padded, number + 1);
+  }
+  *window = whole;
+  int phase_axis = 0;
+  for (int axis = 0; window_number(c, axis) != number; axis++)
+    phase_axis += 1 + (window_number(c, axis) >= 0 && c->windows[window_number(c, axis)].tap_step > 1);
+  return tv_g_concatenate(&c->rewriter->graph, parts, count, phase_axis + 1);
+}
+
+static tv_value *convolve(tv_convolution *c, bool splits_phases) {
+  tv_graph_builder *graph = &c->rewriter->graph;
+  int64_t *surplus = TV_NEW_ARRAY(graph->arena, int64_t, c->rank);
+  for (int i = 0; i < c->rank && splits_phases; i++) {
+    tv_window_axis *window = &c->windows[i];
+    if (window->spread > 1 && window->spread <= window->positions && window->stride == 1 &&
+        window->dilation == 1)
+      surplus[i] = split_by_phase(c, window);
+  }
+  c->kernel.value = tv_pad_kernel(c, NULL);
+  tv_value *result = contract_phases(c, tv_pad_input(c), 0);
+  tv_dims dims = tv_dims_of(result_type(c));
+  tv_integers spatial = tv_node_integers(c->node, "output_spatial_dimensions");
+  for (int i = 0; i < c->rank; i++)
+    dims.items[spatial.items[i]] = c->windows[i].positions * c->windows[i].phases;
+  result = tv_g_reshape(graph, result, &dims);
+  for (int i = 0; i < c->rank; i++)
+    result = tv_g_slice(graph, result, (int)spatial.items[i], surplus[i],
+                        result_type(c)->dims[spatial.items[i]], 1);
+  return result;
+}
+
+bool tv_expand_convolution(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                           tv_value **results) {
+  enum { MOST_SPLIT_AXES = 3 };
+  const tv_type *type = tv_result(node, 0)->type;
+  if (operands[0]->type->count == 0 || operands[1]->type->count == 0) {
+    results[0] = tv_g_full(&rewriter->graph, type, 0);
+    return true;
+  }
+  tv_convolution c = describe(rewriter, node, operands);
+  double work = (double)type->count * (double)operands[1]->type->count / (double)(outputs_of(&c) * c.groups);
+  bool is_large = work >= LEAST_REARRANGED_WORK;
+  const tv_target *target = tv_expansion_of(rewriter)->target;
+  if (is_large && !target->has_many_threads) {
+    results[0] = target->allows_winograd ? tv_convolve_by_winograd(&c) : NULL;
+    if (results[0])
+      return true;
+    put_channels_last(&c);
+  }
+  results[0] = convolve(&c, is_large && features_of(&c) > 1 && c.rank <= MOST_SPLIT_AXES);
+  return true;
+}

@@ -1,0 +1,107 @@
+// Dots, as contractions.
+#include "compiler/decompose/expand_to_core.h"
+
+tv_contraction tv_begin_contraction(const tv_rewriter *rewriter, tv_value *lhs, tv_value *rhs) {
+  const tv_expansion *state = tv_expansion_of(rewriter);
+  return (tv_contraction){.target = state->target,
+                          .operands = {lhs, rhs},
+                          .is_in_loop = state->loop_body == rewriter->graph.block};
+}
+
+// One axis for each of the result's, in `result_axes`, and the summed ones in `sum`.
+static void describe_dot(tv_arena *arena, const tv_node *node, tv_contraction *sum,
+                         tv_contraction_axis *result_axes) {
+  const tv_type *types[2] = {sum->operands[TV_LHS]->type, sum->operands[TV_RHS]->type};
+  tv_integers batch[2] = {tv_node_integers(node, "lhs_batching_dimensions"),
+                          tv_node_integers(node, "rhs_batching_dimensions")};
+  tv_integers summed[2] = {tv_node_integers(node, "lhs_contracting_dimensions"),
+                           tv_node_integers(node, "rhs_contracting_dimensions")};
+  const int64_t plain_dot_axes[2] = {types[TV_LHS]->rank - 1, 0};
+  int64_t strides[2][TV_MAX_RANK];
+  for (int side = TV_LHS; side <= TV_RHS; side++) {
+    tv_type_strides(types[side], strides[side]);
+    if (node->op == TV_OP_DOT)
+      summed[side] = (tv_integers){&plain_dot_axes[side], 1};
+  }
+
+  for (int i = 0; i < batch[TV_LHS].count; i++) {
+    int64_t left = batch[TV_LHS].items[i];
+    *result_axes++ = (tv_contraction_axis){TV_ROLE_BATCH,
+                                           types[TV_LHS]->dims[left],
+                                           {strides[TV_LHS][left], strides[TV_RHS][batch[TV_RHS].items[i]]}};
+  }
+  for (int side = TV_LHS; side <= TV_RHS; side++) {
+    for (int axis = 0; axis < types[side]->rank; axis++) {
+      if (tv_integers_find(batch[side], axis) >= 0 || tv_integers_find(summed[side], axis) >= 0)
+        continue;
+      *result_axes = (tv_contraction_axis){(tv_axis_role)side, types[side]->dims[axis], {0, 0}};
+      result_axes++->strides[side] = strides[side][axis];
+    }
+  }
+  for (int i = 0; i < summed[TV_LHS].count; i++) {
+    int64_t left = summed[TV_LHS].items[i];
+    tv_contraction_add_axis(
+        arena, sum,
+        (tv_contraction_axis){TV_ROLE_SUMMED,
+                              types[TV_LHS]->dims[left],
+                              {strides[TV_LHS][left], strides[TV_RHS][summed[TV_RHS].items[i]]}});
+  }
+}
+
+static void apply_slice(const tv_node *slice, tv_contraction *sum, tv_contraction_axis *axes) {
+  const tv_type *type = tv_result(slice, 0)->type;
+  for (int i = 0; i < type->rank; i++) {
+    axes[i].size = type->dims[i];
+    for (int side = TV_LHS; side <= TV_RHS; side++) {
+      sum->offsets[side] += tv_node_integers(slice, "start_indices").items[i] * axes[i].strides[side];
+      axes[i].strides[side] *= axes[i].size > 1 ? tv_node_integers(slice, "strides").items[i] : 1;
+    }
+  }
+}
+
+// Gives the axes of a dot, or of transposes and slices of one.
+static tv_contraction_axis *describe(tv_rewriter *rewriter, const tv_node *node, tv_contraction *sum) {
+  tv_arena *arena = rewriter->graph.arena;
+  int rank = tv_result(node, 0)->type->rank;
+  tv_contraction_axis *axes = TV_NEW_ARRAY(arena, tv_contraction_axis, rank);
+  if (node->op == TV_OP_SLICE) {
+    axes = describe(rewriter, tv_operand(node, 0)->node, sum);
+    apply_slice(node, sum, axes);
+  } else if (node->op == TV_OP_TRANSPOSE) {
+    const tv_contraction_axis *before = describe(rewriter, tv_operand(node, 0)->node, sum);
+    for (int i = 0; i < rank; i++)
+      axes[i] = before[tv_node_integers(node, "permutation").items[i]];
+  } else {
+    *sum = tv_begin_contraction(rewriter, tv_rewritten(rewriter, tv_operand(node, 0)),
+                                tv_rewritten(rewriter, tv_operand(node, 1)));
+    const tv_attribute *accumulation = tv_attributes_find(&node->attributes, "accumulation_type");
+    sum->wants_f64 = accumulation && accumulation->type->element == TV_F64;
+    describe_dot(arena, node, sum, axes);
+  }
+  return axes;
+}
+
+bool tv_expand_dot(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  (void)operands;
+  const tv_type *type = tv_result(node, 0)->type;
+  tv_contraction sum;
+  const tv_contraction_axis *axes = describe(rewriter, node, &sum);
+  for (int i = 0; i < type->rank; i++)
+    tv_contraction_add_axis(rewriter->graph.arena, &sum, axes[i]);
+  results[0] = tv_g_contraction(&rewriter->graph, &sum, type);
+  return true;
+}
+
+bool tv_expand_part_of_dot(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                           tv_value **results) {
+  enum { MOST_STEPS = 3 };
+  const tv_node *step = node;
+  for (int steps = 0; steps < MOST_STEPS && (step->op == TV_OP_SLICE || step->op == TV_OP_TRANSPOSE);
+       steps++) {
+    const tv_value *source = tv_operand(step, 0);
+    if (!source->node || rewriter->use_counts[source->id] != 1 || source->block != tv_result(node, 0)->block)
+      return false;
+    step = source->node;
+  }
+  return step->op == TV_OP_DOT_GENERAL && tv_expand_dot(rewriter, node, operands, results);
+}

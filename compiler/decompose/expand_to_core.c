@@ -1,0 +1,222 @@
+// Brings StableHLO down to the core ops, and refuses by name whatever has no way there.
+#include "compiler/decompose/expand_to_core.h"
+#include "compiler/decompose/passes.h"
+
+static tv_dims dims_attribute(const tv_node *node, const char *name) {
+  return tv_dims_from(tv_node_integers(node, name));
+}
+
+static bool expand_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                             tv_value **results) {
+  tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
+  tv_dims axes = dims_attribute(node, "broadcast_dimensions");
+  if (node->op == TV_OP_BROADCAST)
+    for (int axis = dims.count - operands[0]->type->rank; axis < dims.count; axis++)
+      tv_dims_add(&axes, axis);
+  results[0] = tv_g_broadcast(&rewriter->graph, operands[0], &dims, &axes);
+  return true;
+}
+
+static bool expand_transpose(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                             tv_value **results) {
+  if (tv_expand_part_of_dot(rewriter, node, operands, results))
+    return true;
+  tv_dims permutation = dims_attribute(node, "permutation");
+  results[0] = tv_g_transpose(&rewriter->graph, operands[0], &permutation);
+  return true;
+}
+
+static bool expand_slice(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                         tv_value **results) {
+  if (tv_expand_part_of_dot(rewriter, node, operands, results))
+    return true;
+  tv_integers starts = tv_node_integers(node, "start_indices");
+  tv_integers steps = tv_node_integers(node, "strides");
+  tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
+  tv_dims strides = {.count = dims.count};
+  tv_type_strides(operands[0]->type, strides.items);
+  int64_t offset = 0;
+  for (int axis = 0; axis < dims.count; axis++) {
+    offset += starts.items[axis] * strides.items[axis];
+    strides.items[axis] *= dims.items[axis] > 1 ? steps.items[axis] : 1;
+  }
+  results[0] = tv_g_view(&rewriter->graph, operands[0], &dims, &strides, offset);
+  return true;
+}
+
+static bool expand_reverse(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                           tv_value **results) {
+  tv_integers axes = tv_node_integers(node, "dimensions");
+  tv_dims dims = tv_dims_of(operands[0]->type);
+  tv_dims strides = {.count = dims.count};
+  tv_type_strides(operands[0]->type, strides.items);
+  int64_t offset = 0;
+  for (int i = 0; i < axes.count; i++) {
+    offset += (dims.items[axes.items[i]] - 1) * strides.items[axes.items[i]];
+    strides.items[axes.items[i]] *= -1;
+  }
+  results[0] = tv_g_view(&rewriter->graph, operands[0], &dims, &strides, offset);
+  return true;
+}
+
+// Gives select's condition and clamp's bounds the shape of the result.
+static bool expand_scalar_operands(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                                   tv_value **results) {
+  (void)results;
+  tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
+  for (int i = 0; i < node->operands.count; i++)
+    if (operands[i]->type->rank == 0)
+      operands[i] = tv_g_broadcast(&rewriter->graph, operands[i], &dims, NULL);
+  return false;
+}
+
+// The body may be wider than the arrays, and then so are the results.
+static bool expand_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                           tv_value **results) {
+  (void)results;
+  int count = node->results.count;
+  for (int i = 0; i < count; i++) {
+    tv_element element = tv_result(node, i)->type->element;
+    operands[i] = tv_g_convert(&rewriter->graph, operands[i], element);
+    operands[count + 1 + i] = tv_g_convert(&rewriter->graph, operands[count + 1 + i], element);
+  }
+  return false;
+}
+
+static bool expand_if(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  tv_graph_builder *graph = &rewriter->graph;
+  tv_value *branch = tv_g_convert(graph, tv_g_unary(graph, TV_OP_NOT, operands[0]), TV_I32);
+  tv_rewrite_copy(rewriter, node, &branch, results)->op = TV_OP_CASE;
+  return true;
+}
+
+// Runs the scalar body on whole arrays.
+static bool expand_map(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  tv_graph_builder *graph = &rewriter->graph;
+  tv_block *body = tv_rewrite_region(rewriter, node->regions.items[0]);
+  tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
+  results[0] = tv_g_apply(graph, body, operands, &dims)[0];
+  return true;
+}
+
+// Tokens carry no data, and the steps of a plan keep the program's order anyway.
+static bool expand_token(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                         tv_value **results) {
+  (void)operands;
+  results[0] = tv_g_full_bits(&rewriter->graph, tv_result(node, 0)->type, 0);
+  return true;
+}
+
+static bool keep(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  (void)rewriter, (void)node, (void)operands, (void)results;
+  return false;
+}
+
+// A loop's body reads the state that it hands on unchanged from outside, so that products see how that lies
+// in memory.
+static bool expand_while(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                         tv_value **results) {
+  tv_expansion *state = tv_expansion_of(rewriter);
+  const tv_expansion outer_state = *state;
+  const tv_block *body = node->regions.items[1];
+  tv_block *condition = tv_rewrite_region(rewriter, node->regions.items[0]);
+  tv_graph_builder outer = rewriter->graph;
+  rewriter->graph = tv_g_region(&outer);
+  state->loop_body = rewriter->graph.block;
+  int count = node->operands.count;
+  tv_value **arguments = TV_NEW_ARRAY(outer.arena, tv_value *, count);
+  for (int i = 0; i < count; i++) {
+    tv_value *parameter = tv_g_parameter(&rewriter->graph, operands[i]->type);
+    arguments[i] = body->results.items[i] == body->parameters.items[i] ? operands[i] : parameter;
+  }
+  tv_rewrite_inline(rewriter, body, arguments, results);
+  tv_block *expanded = tv_g_return(&rewriter->graph, results, count);
+  rewriter->graph = outer;
+  *state = outer_state;
+
+  const tv_node *loop = tv_g_while(&rewriter->graph, operands, count, condition, expanded);
+  for (int i = 0; i < count; i++)
+    results[i] = tv_result(loop, i);
+  return true;
+}
+
+static tv_rewrite_rule *const rules[TV_OP_COUNT] = {
+    [TV_OP_AFTER_ALL] = expand_token,
+    [TV_OP_BROADCAST] = expand_broadcast,
+    [TV_OP_BROADCAST_IN_DIM] = expand_broadcast,
+    [TV_OP_CASE] = keep,
+    [TV_OP_CLAMP] = expand_scalar_operands,
+    [TV_OP_CONCATENATE] = keep,
+    [TV_OP_CONSTANT] = keep,
+    [TV_OP_CONVOLUTION] = tv_expand_convolution,
+    [TV_OP_CREATE_TOKEN] = expand_token,
+    [TV_OP_DOT] = tv_expand_dot,
+    [TV_OP_DOT_GENERAL] = tv_expand_dot,
+    [TV_OP_DYNAMIC_SLICE] = keep,
+    [TV_OP_DYNAMIC_UPDATE_SLICE] = keep,
+    [TV_OP_FOURIER] = keep,
+    [TV_OP_GATHER] = keep,
+    [TV_OP_HOST_CALL] = keep,
+    [TV_OP_IF] = expand_if,
+    [TV_OP_IOTA] = keep,
+    [TV_OP_LU] = keep,
+    [TV_OP_MAP] = expand_map,
+    [TV_OP_OPTIMIZATION_BARRIER] = keep,
+    [TV_OP_PAD] = keep,
+    [TV_OP_PRODUCT] = keep,
+    [TV_OP_REDUCE] = tv_expand_reduce,
+    [TV_OP_REDUCE_WINDOW] = tv_expand_reduce_window,
+    [TV_OP_RESHAPE] = keep,
+    [TV_OP_REVERSE] = expand_reverse,
+    [TV_OP_SCAN] = keep,
+    [TV_OP_SCATTER] = expand_scatter,
+    [TV_OP_SELECT] = expand_scalar_operands,
+    [TV_OP_SELECT_AND_SCATTER] = tv_expand_select_and_scatter,
+    [TV_OP_SLICE] = expand_slice,
+    [TV_OP_SORT] = tv_expand_sort,
+    [TV_OP_SUBSTITUTE] = keep,
+    [TV_OP_TRANSPOSE] = expand_transpose,
+    [TV_OP_VIEW] = keep,
+    [TV_OP_WHILE] = expand_while,
+};
+
+static void check_types(tv_arena *arena, const tv_node *node, const tv_values *values) {
+  for (int i = 0; i < values->count; i++) {
+    const tv_type *type = values->items[i]->type;
+    if (type->count == TV_DYNAMIC || type->element == TV_TUPLE || tv_is_complex(type->element))
+      tv_refuse_node(arena, node, "values of type %s are not supported here", tv_type_name(arena, type));
+  }
+}
+
+static bool has_only_empty_results(const tv_node *node) {
+  tv_op_class op_class = tv_ops[node->op].op_class;
+  for (int i = 0; i < node->results.count; i++)
+    if (tv_result(node, i)->type->count)
+      return false;
+  return op_class != TV_CLASS_CONTROL && op_class != TV_CLASS_EFFECT;
+}
+
+static bool expand_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  tv_arena *arena = rewriter->graph.arena;
+  if (node->op == TV_OP_CUSTOM_CALL)
+    tv_refuse_node(arena, node,
+                   "Trivet has no custom call target \"%s\"; write it with JAX's own operations, or call a "
+                   "handler of XLA's typed FFI",
+                   tv_node_string(node, "call_target_name"));
+  check_types(arena, node, &node->operands);
+  check_types(arena, node, &node->results);
+  if (has_only_empty_results(node)) {
+    for (int i = 0; i < node->results.count; i++)
+      results[i] = tv_g_full_bits(&rewriter->graph, tv_result(node, i)->type, 0);
+    return true;
+  }
+  if (rules[node->op])
+    return rules[node->op](rewriter, node, operands, results);
+  if (tv_ops[node->op].op_class != TV_CLASS_ELEMENTWISE)
+    tv_refuse_node(arena, node, "Trivet does not support this op; write it with other operations");
+  return false;
+}
+
+tv_module *tv_expand_to_core(const tv_module *module, const tv_target *target) {
+  return tv_rewrite(module, expand_node, &(tv_expansion){.target = target});
+}

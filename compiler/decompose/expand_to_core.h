@@ -1,0 +1,45 @@
+// The rules of tv_expand_to_core that have files of their own. Each gets a node with a result that is not
+// empty.
+#ifndef TRIVET_COMPILER_DECOMPOSE_EXPAND_TO_CORE_H
+#define TRIVET_COMPILER_DECOMPOSE_EXPAND_TO_CORE_H
+
+#include "compiler/decompose/contraction.h"
+#include "compiler/rewrite/rewrite.h"
+
+typedef struct {
+  const tv_target *target;
+  const tv_block *loop_body; // the innermost that is being built, or NULL
+} tv_expansion;
+
+static inline tv_expansion *tv_expansion_of(const tv_rewriter *rewriter) {
+  return rewriter->state;
+}
+
+// Along an axis whose elements are put `spread` apart after `low` zeros, result spread * q - p + low meets
+// the elements q, q + 1, ... at its window's taps p, p + spread, ..., and zeros at all others. So the results
+// come in cells of `spread`.
+typedef struct {
+  int64_t first, count; // the values of q
+  int64_t surplus;      // how many of the first cell's results come before the first that is wanted
+} tv_phase_cells;
+
+tv_phase_cells tv_phase_cells_of(int64_t low, int64_t spread, int64_t positions);
+
+// The axis along which every window of a reduce_window reaches one end of the array, or -1. JAX writes cumsum
+// and its kin so.
+int tv_scan_axis_of(const tv_node *node);
+
+tv_contraction tv_begin_contraction(const tv_rewriter *rewriter, tv_value *lhs, tv_value *rhs);
+
+tv_rewrite_rule tv_expand_dot;
+tv_rewrite_rule tv_expand_convolution;
+// A transpose or a slice of a dot_general that nothing else uses: only what is wanted is made, in that order.
+tv_rewrite_rule tv_expand_part_of_dot;
+
+tv_rewrite_rule tv_expand_reduce;
+tv_rewrite_rule tv_expand_reduce_window;
+tv_rewrite_rule tv_expand_select_and_scatter;
+
+tv_rewrite_rule tv_expand_sort;
+
+#endif

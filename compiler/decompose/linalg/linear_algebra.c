@@ -1,0 +1,297 @@
+// Turns factorisations and solves into calls of the routines in lapack/, or into work for the device.
+// The routines trust their arrays, so every custom call is first held against the forms of its target.
+#include "compiler/decompose/linalg/linear_algebra.h"
+#include "base/integers.h"
+#include "compiler/decompose/linalg/elimination.h"
+#include "compiler/decompose/passes.h"
+#include "compiler/rewrite/rewrite.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum { MAX_ARRAYS = 4 };
+
+// An array is written as its element and then its sizes after the batch dimensions, which all arrays share.
+// The elements are T (the first operand's), R (its real type), C (its complex type) and I (i32).
+// The first operand is m by n; k is the lesser of those, j is at most k, p is n - 1, and r is any one size.
+typedef struct {
+  const char *target;
+  const char *routine;
+  const char *operands[MAX_ARRAYS], *results[MAX_ARRAYS];
+  int flag_count; // `backend_config` starts with that many of 0 or 1, with commas between them
+} form;
+
+static const form cholesky_form = {NULL, "cholesky", {"Tnn"}, {"Tnn"}, 0};
+static const form triangular_solve_form = {NULL, "triangular_solve", {"Tnn", "Trr"}, {"Trr"}, 0};
+static const form forms[] = {
+    {"Eigh", "eigh", {"Tnn"}, {"Tnn", "Rn"}, 1},
+    {"LuDecomposition", "lu", {"Tmn"}, {"Tmn", "Ik", "Im"}, 0},
+    {"ProductOfElementaryHouseholderReflectors", "form_q", {"Tmk", "Tj"}, {"Tmn"}, 0},
+    {"Qr", "qr", {"Tmn"}, {"Tmn", "Tk"}, 0},
+    {"trivet.apply_q_left", "apply_q_left", {"Tmn", "Tj", "Tmr"}, {"Tmr"}, 1},
+    {"trivet.apply_q_right", "apply_q_right", {"Tmn", "Tj", "Trm"}, {"Trm"}, 1},
+    {"trivet.eig", "eig", {"Tnn"}, {"Cn"}, 1},
+    {"trivet.eig", "eig", {"Tnn"}, {"Cn", "Cnn"}, 1},
+    {"trivet.eig", "eig", {"Tnn"}, {"Cn", "Cnn", "Cnn"}, 1},
+    {"trivet.hessenberg", "hessenberg", {"Tnn"}, {"Tnn", "Tp"}, 0},
+    {"trivet.pivoted_qr", "pivoted_qr", {"Tmn", "In"}, {"Tmn", "In", "Tk"}, 0},
+    {"trivet.schur", "schur", {"Tnn"}, {"Tnn"}, 0},
+    {"trivet.schur", "schur", {"Tnn"}, {"Tnn", "Tnn"}, 0},
+    {"trivet.svd", "svd", {"Tmn"}, {"Rk"}, 1},
+    {"trivet.svd", "svd", {"Tmn"}, {"Rk", "Tmk", "Tkn"}, 1},
+    {"trivet.svd", "svd", {"Tmn"}, {"Rk", "Tmm", "Tnn"}, 1},
+    {"trivet.tridiagonal", "tridiagonal", {"Tnn"}, {"Tnn", "Rn", "Rp", "Tp"}, 1},
+    {"trivet.tridiagonal_solve", "tridiagonal_solve", {"Tn", "Tn", "Tn", "Tnr"}, {"Tnr"}, 1},
+};
+
+// What the first operand settles.
+typedef struct {
+  const tv_type *first;
+  int batch_rank;
+  int64_t m, n, r; // r is negative until it is met
+} binding;
+
+static int size_count(const char *array) {
+  return (int)strlen(array) - 1;
+}
+
+static tv_element element_for(char letter, tv_element first) {
+  switch (letter) {
+  case 'R':
+    return tv_real_element(first);
+  case 'C':
+    return tv_real_element(first) == TV_F64 ? TV_C128 : TV_C64;
+  case 'I':
+    return TV_I32;
+  default:
+    return first;
+  }
+}
+
+static bool size_fits(binding *bound, char letter, int64_t size) {
+  switch (letter) {
+  case 'm':
+    return size == bound->m;
+  case 'n':
+    return size == bound->n;
+  case 'k':
+    return size == tv_min(bound->m, bound->n);
+  case 'j':
+    return size <= tv_min(bound->m, bound->n);
+  case 'p':
+    return size == bound->n - 1;
+  default:
+    bound->r = bound->r < 0 ? size : bound->r;
+    return size == bound->r;
+  }
+}
+
+static bool array_fits(binding *bound, const char *array, const tv_type *type) {
+  if (type->element != element_for(array[0], bound->first->element) ||
+      type->rank != bound->batch_rank + size_count(array))
+    return false;
+  for (int axis = 0; axis < type->rank; axis++)
+    if (axis < bound->batch_rank ? type->dims[axis] != bound->first->dims[axis]
+                                 : !size_fits(bound, array[1 + axis - bound->batch_rank], type->dims[axis]))
+      return false;
+  return true;
+}
+
+static bool arrays_fit(binding *bound, const char *const *arrays, const tv_values *values) {
+  for (int i = 0; i < values->count; i++)
+    if (i == MAX_ARRAYS || !arrays[i] || !array_fits(bound, arrays[i], values->items[i]->type))
+      return false;
+  return values->count == MAX_ARRAYS || !arrays[values->count];
+}
+
+static bool has_form(const tv_node *node, const form *wanted) {
+  if (node->operands.count == 0)
+    return false;
+  const tv_type *first = tv_operand(node, 0)->type;
+  int batch_rank = first->rank - size_count(wanted->operands[0]);
+  if (batch_rank < 0 || !(tv_is_float(first->element) || tv_is_complex(first->element)))
+    return false;
+  binding bound = {first, batch_rank, first->dims[batch_rank], first->dims[first->rank - 1], -1};
+  return arrays_fit(&bound, wanted->operands, &node->operands) &&
+         arrays_fit(&bound, wanted->results, &node->results);
+}
+
+int tv_matrix_batch_rank(const tv_node *node) {
+  if (node->op == TV_OP_CHOLESKY || node->op == TV_OP_TRIANGULAR_SOLVE)
+    return tv_operand(node, 0)->type->rank - 2;
+  for (const form *next = forms; next < forms + TV_COUNT_OF(forms); next++)
+    if (tv_is_custom_call(node, next->target) && has_form(node, next))
+      return tv_operand(node, 0)->type->rank - size_count(next->operands[0]);
+  return 0;
+}
+
+static void describe_arrays(tv_text *text, const char *const *arrays) {
+  for (int i = 0; i < MAX_ARRAYS && arrays[i]; i++) {
+    tv_text_printf(text, "%s%c[...", i ? ", " : "", arrays[i][0]);
+    for (const char *letter = arrays[i] + 1; *letter; letter++)
+      tv_text_printf(text, ",%c", *letter);
+    tv_text_printf(text, "]");
+  }
+}
+
+// NULL for a target that is not one of ours.
+static const form *find_form(tv_arena *arena, const tv_node *node) {
+  const char *target = tv_node_string(node, "call_target_name");
+  tv_text expected = {.arena = arena};
+  const char *separator = "";
+  for (const form *next = forms; next < forms + TV_COUNT_OF(forms); next++) {
+    if (strcmp(next->target, target) != 0)
+      continue;
+    if (has_form(node, next))
+      return next;
+    tv_text_printf(&expected, "%s", separator);
+    describe_arrays(&expected, next->operands);
+    tv_text_printf(&expected, " -> ");
+    describe_arrays(&expected, next->results);
+    separator = ", or ";
+  }
+  if (*separator)
+    tv_arena_escape(arena,
+                    tv_node_error(node, TV_INVALID_ARGUMENT,
+                                  "the types do not fit \"%s\", which is %s (see docs/linear-algebra.md)",
+                                  target, tv_text_string(&expected)));
+  return NULL;
+}
+
+static tv_dims read_flags(tv_arena *arena, const tv_node *node, const form *found) {
+  const tv_attribute *config = tv_attributes_find(&node->attributes, "backend_config");
+  const char *text = config && config->kind == TV_ATTRIBUTE_STRING ? config->string.data : "";
+  tv_dims flags = {0};
+  while (flags.count < found->flag_count) {
+    if ((text[0] != '0' && text[0] != '1') || (text[1] && text[1] != ','))
+      tv_arena_escape(arena, tv_node_error(node, TV_INVALID_ARGUMENT,
+                                           "the `backend_config` of \"%s\" must start with a flag, 0 or 1",
+                                           found->target));
+    tv_dims_add(&flags, text[0] == '1');
+    text += text[1] ? 2 : 1;
+  }
+  return flags;
+}
+
+// The type in which an array is worked on: [batch, rows, columns], with narrow floats widened.
+static const tv_type *working_type(tv_graph_builder *graph, const tv_node *node, const tv_type *type,
+                                   const char *array) {
+  int batch_rank = type->rank - size_count(array);
+  int64_t batch = tv_array_type(graph->types, TV_BOOL, batch_rank, type->dims)->count;
+  int64_t rows = type->dims[batch_rank], columns = size_count(array) == 2 ? type->dims[batch_rank + 1] : 1;
+  if (tv_max(rows, columns) > INT_MAX)
+    tv_refuse_node(graph->arena, node, "a matrix may have at most %d rows and columns; split it", INT_MAX);
+  tv_element element = tv_is_narrow_float(type->element) ? TV_F32 : type->element;
+  return tv_g_type(graph, element, TV_DIMS(batch, rows, columns));
+}
+
+static tv_value *recast(tv_graph_builder *graph, tv_value *value, const tv_type *type) {
+  tv_dims dims = tv_dims_of(type);
+  return tv_g_reshape(graph, tv_g_convert(graph, value, type->element), &dims);
+}
+
+static void describe_matrices(tv_dims *parameters, const tv_type *type) {
+  tv_dims_add(parameters, type->element);
+  tv_dims_add(parameters, type->dims[1]);
+  tv_dims_add(parameters, type->dims[2]);
+}
+
+// The parameters are as lapack/lapack.h says. The arrays keep the program's shapes, since a reshape on the
+// way to a call or from one would be a copy.
+static void call_routine(tv_graph_builder *graph, const tv_node *node, const form *found,
+                         const tv_dims *flags, tv_value **operands, tv_value **results) {
+  tv_dims parameters = *TV_DIMS(operands[0]->type->dims[0]);
+  for (int i = 0; i < node->operands.count; i++) {
+    const tv_type *type = operands[i]->type;
+    describe_matrices(&parameters, type);
+    operands[i] = recast(graph, operands[i],
+                         tv_type_with_element(graph->types, tv_operand(node, i)->type, type->element));
+  }
+  tv_node *call = tv_g_node(graph, TV_OP_HOST_CALL, operands, node->operands.count);
+  for (int i = 0; i < node->results.count; i++) {
+    const tv_type *declared = tv_result(node, i)->type,
+                  *type = working_type(graph, node, declared, found->results[i]);
+    describe_matrices(&parameters, type);
+    results[i] = tv_g_result(graph, call, tv_type_with_element(graph->types, declared, type->element));
+  }
+  for (int i = 0; i < flags->count; i++)
+    tv_dims_add(&parameters, flags->items[i]);
+  tv_g_set_integer(graph, call, "is_pure", true);
+  tv_g_set_string(graph, call, "routine", tv_arena_printf(graph->arena, "lapack.%s", found->routine));
+  tv_g_set_integers(graph, call, "parameters", &parameters);
+}
+
+static void expand_cholesky(tv_graph_builder *graph, const tv_target *target, const tv_node *node,
+                            tv_value **operands, tv_value **results) {
+  bool is_lower = tv_node_integer(node, "lower");
+  if (operands[0]->type->dims[1] <= TV_MAX_SMALL_ORDER)
+    results[0] = tv_g_small_cholesky(graph, operands[0], is_lower);
+  else
+    results[0] = tv_g_device_cholesky(graph, target, operands[0], is_lower);
+  if (!results[0])
+    call_routine(graph, node, &cholesky_form, TV_DIMS(is_lower), operands, results);
+}
+
+static void expand_triangular_solve(tv_graph_builder *graph, const tv_target *target, const tv_node *node,
+                                    tv_value **operands, tv_value **results) {
+  const char *transposition = tv_node_string(node, "transpose_a");
+  tv_triangular_system system = {.is_left = tv_node_integer(node, "left_side"),
+                                 .is_lower = tv_node_integer(node, "lower"),
+                                 .is_transposed = strcmp(transposition, "NO_TRANSPOSE") != 0,
+                                 .is_conjugated = strcmp(transposition, "ADJOINT") == 0,
+                                 .has_unit_diagonal = tv_node_integer(node, "unit_diagonal")};
+  const tv_dims *flags = TV_DIMS(system.is_left, system.is_lower, system.is_transposed, system.is_conjugated,
+                                 system.has_unit_diagonal);
+  if (operands[0]->type->dims[1] <= TV_MAX_SMALL_ORDER)
+    results[0] = tv_g_small_triangular_solve(graph, operands[0], operands[1], system);
+  else
+    results[0] = tv_g_device_triangular_solve(graph, target, operands[0], operands[1], system);
+  if (!results[0])
+    call_routine(graph, node, &triangular_solve_form, flags, operands, results);
+}
+
+// Returns whether any of the values has an element.
+static bool require_static(tv_arena *arena, const tv_node *node, const tv_values *values) {
+  bool has_elements = false;
+  for (int i = 0; i < values->count; i++) {
+    if (values->items[i]->type->count == TV_DYNAMIC)
+      tv_refuse_node(arena, node, "linear algebra needs static shapes; pad the matrices to a fixed size");
+    has_elements |= values->items[i]->type->count > 0;
+  }
+  return has_elements;
+}
+
+static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  tv_graph_builder *graph = &rewriter->graph;
+  const form *found = node->op == TV_OP_CHOLESKY           ? &cholesky_form
+                      : node->op == TV_OP_TRIANGULAR_SOLVE ? &triangular_solve_form
+                      : node->op == TV_OP_CUSTOM_CALL      ? find_form(graph->arena, node)
+                                                           : NULL;
+  if (!found)
+    return false;
+  tv_dims flags = read_flags(graph->arena, node, found);
+  require_static(graph->arena, node, &node->operands);
+  if (!require_static(graph->arena, node, &node->results)) {
+    for (int i = 0; i < node->results.count; i++)
+      results[i] = tv_g_full_bits(graph, tv_result(node, i)->type, 0);
+    return true;
+  }
+
+  for (int i = 0; i < node->operands.count; i++)
+    operands[i] =
+        recast(graph, operands[i], working_type(graph, node, operands[i]->type, found->operands[i]));
+  if (node->op == TV_OP_CHOLESKY)
+    expand_cholesky(graph, rewriter->state, node, operands, results);
+  else if (node->op == TV_OP_TRIANGULAR_SOLVE)
+    expand_triangular_solve(graph, rewriter->state, node, operands, results);
+  else if (strcmp(found->routine, "lu") != 0 || !tv_g_device_lu(graph, rewriter->state, operands[0], results))
+    call_routine(graph, node, found, &flags, operands, results);
+  for (int i = 0; i < node->results.count; i++)
+    results[i] = recast(graph, results[i], tv_result(node, i)->type);
+  return true;
+}
+
+tv_module *tv_expand_linear_algebra(const tv_module *module, const tv_target *target) {
+  tv_target facts = *target;
+  return tv_rewrite(module, expand, &facts);
+}

@@ -1,0 +1,371 @@
+// Brings Fourier transforms down to trivet.fourier, which does short ones of smooth lengths. A long transform
+// becomes two shorter ones with twiddles between them. A length with a large prime factor becomes a
+// convolution of a smooth length, by Bluestein's algorithm.
+//
+// A signal here is [before, points, after], and is transformed along its points.
+#include "base/integers.h"
+#include "compiler/decompose/math/short_fft.h"
+#include "compiler/rewrite/graph_formula.h"
+#include "compiler/rewrite/rewrite.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+  LARGEST_TABLE = 1 << 14, // more twiddles than this are products from two tables
+  LONGEST_ALONE = 1024,   // on a CPU, a longer transform with few others beside it is split to fill the lanes
+  LARGEST_GPU_RADIX = 31, // a butterfly must fit a thread's registers
+  SECTOR_BYTES = 32,      // the least that a GPU reads from memory at a time
+};
+
+typedef struct {
+  tv_graph_builder *graph;
+  const tv_target *target;
+  tv_element element;
+} transformer;
+
+static const int64_t *dims_of(tv_parts signal) {
+  return signal.real->type->dims;
+}
+
+static int64_t length_of(tv_parts signal) {
+  return dims_of(signal)[1];
+}
+
+// Views and arithmetic, on both parts.
+
+static tv_parts reshape(tv_graph_builder *graph, tv_parts value, const tv_dims *dims) {
+  tv_value *real = tv_g_reshape(graph, value.real, dims);
+  return (tv_parts){real, value.imaginary ? tv_g_reshape(graph, value.imaginary, dims) : NULL};
+}
+
+static tv_parts view(tv_graph_builder *graph, tv_parts value, const tv_dims *dims, const tv_dims *strides) {
+  tv_value *real = tv_g_view(graph, value.real, dims, strides, 0);
+  return (tv_parts){real, tv_g_view(graph, value.imaginary, dims, strides, 0)};
+}
+
+static tv_parts slice(tv_graph_builder *graph, tv_parts signal, int64_t start, int64_t count, int64_t step) {
+  tv_value *real = tv_g_slice(graph, signal.real, 1, start, count, step);
+  return (tv_parts){real, tv_g_slice(graph, signal.imaginary, 1, start, count, step)};
+}
+
+static tv_value *padded(tv_graph_builder *graph, tv_value *part, int64_t low, int64_t high) {
+  tv_value *zero = tv_g_full(graph, tv_scalar_type(graph->types, part->type->element), 0);
+  return tv_g_pad(graph, part, zero, TV_DIMS(0, low, 0), TV_DIMS(0, high, 0), NULL);
+}
+
+static tv_parts pad_to(tv_graph_builder *graph, tv_parts signal, int64_t length) {
+  tv_value *real = padded(graph, signal.real, 0, length - length_of(signal));
+  return (tv_parts){real, padded(graph, signal.imaginary, 0, length - length_of(signal))};
+}
+
+static tv_parts multiply(tv_graph_builder *graph, tv_parts a, tv_parts b) {
+  tv_value *real = times(graph, a.real, b.real);
+  real = minus(graph, real, times(graph, a.imaginary, b.imaginary));
+  tv_value *imaginary = times(graph, a.real, b.imaginary);
+  return (tv_parts){real, plus(graph, imaginary, times(graph, a.imaginary, b.real))};
+}
+
+// `factors` has one for each point.
+static tv_parts multiply_points(tv_graph_builder *graph, tv_parts signal, tv_parts factors) {
+  tv_dims dims = tv_dims_of(signal.real->type);
+  return multiply(graph, signal, view(graph, factors, &dims, TV_DIMS(0, 1, 0)));
+}
+
+// Tables.
+
+// A constant [1, count, 1] that is being filled in. Each part has an array of its own, for vectors to load.
+typedef struct {
+  const tv_type *type;
+  void *parts[2];
+} table;
+
+static table create_table(const transformer *job, int64_t count) {
+  table entries = {.type = tv_g_type(job->graph, job->element, TV_DIMS(1, count, 1))};
+  for (int part = 0; part < 2; part++)
+    entries.parts[part] =
+        tv_arena_allocate(job->graph->arena, (size_t)count, (size_t)tv_elements[job->element].bytes);
+  return entries;
+}
+
+static void set_entry(const table *entries, int64_t index, tv_complex number) {
+  if (entries->type->element == TV_F32) {
+    ((float *)entries->parts[0])[index] = (float)number.real;
+    ((float *)entries->parts[1])[index] = (float)number.imaginary;
+  } else {
+    ((double *)entries->parts[0])[index] = number.real;
+    ((double *)entries->parts[1])[index] = number.imaginary;
+  }
+}
+
+static tv_parts table_value(tv_graph_builder *graph, const table *entries) {
+  tv_value *real = tv_g_constant(graph, (tv_tensor){entries->type, entries->parts[0], false});
+  return (tv_parts){real, tv_g_constant(graph, (tv_tensor){entries->type, entries->parts[1], false})};
+}
+
+// Gives the roots of unity of one period quickly, as products of a coarse and a fine one. That is exact
+// enough only for f32.
+typedef struct {
+  int direction, fine_bits;
+  int64_t period;
+  tv_complex *coarse, *fine; // NULL if each root is computed on its own
+} root_source;
+
+static root_source open_roots(const transformer *job, int direction, int64_t period, int64_t uses) {
+  root_source roots = {direction, (64 - __builtin_clzll((uint64_t)period)) / 2, period, NULL, NULL};
+  int64_t fine_count = INT64_C(1) << roots.fine_bits, coarse_count = tv_ceil_divide(period, fine_count);
+  if (job->element != TV_F32 || uses < 2 * (fine_count + coarse_count))
+    return roots;
+  roots.fine = TV_NEW_ARRAY(job->graph->arena, tv_complex, fine_count);
+  roots.coarse = TV_NEW_ARRAY(job->graph->arena, tv_complex, coarse_count);
+  for (int64_t i = 0; i < fine_count; i++)
+    roots.fine[i] = tv_root_of_unity(direction, i, period);
+  for (int64_t i = 0; i < coarse_count; i++)
+    roots.coarse[i] = tv_root_of_unity(direction, i * fine_count, period);
+  return roots;
+}
+
+// `step` is below the period.
+static tv_complex root_at(const root_source *roots, int64_t step) {
+  if (!roots->fine)
+    return tv_root_of_unity(roots->direction, step, roots->period);
+  tv_complex a = roots->coarse[step >> roots->fine_bits],
+             b = roots->fine[(uint64_t)step & tv_low_bits(roots->fine_bits)];
+  return (tv_complex){a.real * b.real - a.imaginary * b.imaginary,
+                      a.real * b.imaginary + a.imaginary * b.real};
+}
+
+// Complex transforms.
+
+static bool is_smooth(const transformer *job, int64_t length) {
+  int largest = job->target->has_many_threads ? LARGEST_GPU_RADIX : TV_LARGEST_RADIX;
+  for (int64_t factor = 2; factor <= largest; factor++)
+    while (length % factor == 0)
+      length /= factor;
+  return length == 1;
+}
+
+static int64_t largest_divisor(int64_t number, double limit) {
+  int64_t divisor = (int64_t)(limit + 0.01);
+  while (number % divisor)
+    divisor--;
+  return divisor;
+}
+
+// A task takes several transforms: a CPU's fill its lanes, and a GPU's columns fill its reads.
+static int64_t longest_in_one_piece(const transformer *job, int64_t before, int64_t after) {
+  const tv_target *target = job->target;
+  int64_t bytes = tv_elements[job->element].bytes;
+  int64_t capacity = tv_fourier_capacity(target, job->element);
+  if (target->has_many_threads)
+    return tv_max(capacity / tv_min(after, SECTOR_BYTES / (2 * bytes)), TV_LARGEST_RADIX);
+  int64_t lanes = target->vector_bytes / bytes;
+  int64_t longest = tv_max(capacity / lanes, TV_LARGEST_RADIX);
+  return 2 * before * after < lanes ? tv_min(longest, LONGEST_ALONE) : longest;
+}
+
+static bool is_one_piece(const transformer *job, tv_parts signal, int64_t length) {
+  return is_smooth(job, length) &&
+         length <= longest_in_one_piece(job, dims_of(signal)[0], dims_of(signal)[2]);
+}
+
+static tv_parts transform_one_piece(const transformer *job, tv_parts signal, tv_fourier_kind kind) {
+  return tv_g_unpack(job->graph, tv_g_fourier(job->graph, job->target, signal, kind));
+}
+
+// [rows, columns], with the root of unity for `row_step * row * column`.
+static tv_parts twiddle_table(const transformer *job, tv_fourier_kind kind, int64_t rows, int64_t row_step,
+                              int64_t columns) {
+  table twiddles = create_table(job, rows * columns);
+  root_source roots = open_roots(job, kind.direction, kind.length, rows * columns);
+  for (int64_t row = 0; row < rows; row++)
+    for (int64_t column = 0; column < columns; column++)
+      set_entry(&twiddles, row * columns + column, root_at(&roots, row_step * row * column));
+  return table_value(job->graph, &twiddles);
+}
+
+// Multiplies [before, rows, columns * after] by the root of unity for row * column.
+static tv_parts apply_twiddles(const transformer *job, tv_parts signal, tv_fourier_kind kind) {
+  tv_graph_builder *graph = job->graph;
+  int64_t rows = length_of(signal), columns = kind.length / rows;
+  int64_t fine = kind.length <= LARGEST_TABLE ? rows : largest_divisor(rows, sqrt((double)rows));
+  const tv_dims *dims = TV_DIMS(dims_of(signal)[0], rows / fine, fine, columns, dims_of(signal)[2] / columns);
+  tv_parts twiddles =
+      view(graph, twiddle_table(job, kind, fine, 1, columns), dims, TV_DIMS(0, 0, columns, 1, 0));
+  if (fine < rows) {
+    tv_parts coarse = twiddle_table(job, kind, rows / fine, fine, columns);
+    twiddles = multiply(graph, twiddles, view(graph, coarse, dims, TV_DIMS(0, columns, 0, 1, 0)));
+  }
+  return multiply(graph, reshape(graph, signal, dims), twiddles);
+}
+
+// The length of the last of as few pieces as possible, all about as long.
+static int64_t choose_last_piece(const transformer *job, int64_t length) {
+  double longest = (double)longest_in_one_piece(job, length, length);
+  double pieces = fmax(2, ceil(log2((double)length) / log2(longest) - 1e-9));
+  int64_t piece = largest_divisor(length, pow((double)length, 1 / pieces));
+  return piece > 1 ? piece : largest_divisor(length, TV_LARGEST_RADIX);
+}
+
+// With the points as a matrix, its columns are transformed and then its rows, which come out as columns.
+static tv_parts transform_smooth(const transformer *job, tv_parts signal, int direction, int64_t divisor) {
+  tv_graph_builder *graph = job->graph;
+  tv_fourier_kind kind = {.direction = direction, .length = length_of(signal), .divisor = divisor};
+  if (is_one_piece(job, signal, kind.length))
+    return transform_one_piece(job, signal, kind);
+  int64_t before = dims_of(signal)[0], after = dims_of(signal)[2];
+  int64_t columns = choose_last_piece(job, kind.length), rows = kind.length / columns;
+  signal =
+      transform_smooth(job, reshape(graph, signal, TV_DIMS(before, rows, columns * after)), direction, 1);
+  signal = view(graph, apply_twiddles(job, signal, kind), TV_DIMS(before, columns, rows, after),
+                TV_DIMS(kind.length * after, after, columns * after, 1));
+  signal = transform_smooth(job, reshape(graph, signal, TV_DIMS(before, columns, rows * after)), direction,
+                            divisor);
+  return reshape(graph, signal, TV_DIMS(before, kind.length, after));
+}
+
+// The shortest that is a power of two, or three or five times one.
+static int64_t choose_convolution_length(int64_t least) {
+  int64_t power = tv_round_up_to_power_of_two(least);
+  return power / 8 * 5 >= least ? power / 8 * 5 : power / 4 * 3 >= least ? power / 4 * 3 : power;
+}
+
+// 2 j k = j^2 + k^2 - (k - j)^2 turns the transform into a convolution with a chirp.
+static tv_parts transform_by_chirp(const transformer *job, tv_parts signal, int direction, int64_t divisor) {
+  tv_graph_builder *graph = job->graph;
+  int64_t length = length_of(signal), period = choose_convolution_length(2 * length - 1);
+  table chirp = create_table(job, length), filter = create_table(job, period);
+  root_source roots = open_roots(job, direction, 2 * length, length);
+  double scale = 1 / ((double)period * (double)divisor);
+  for (int64_t time = 0; time < length; time++) {
+    tv_complex root = root_at(&roots, time * time % (2 * length)),
+               tap = {root.real * scale, -root.imaginary * scale};
+    set_entry(&chirp, time, root);
+    set_entry(&filter, time, tap);
+    set_entry(&filter, time ? period - time : 0, tap);
+  }
+  tv_parts chirps = table_value(graph, &chirp);
+  tv_parts response = transform_smooth(job, table_value(graph, &filter), TV_FORWARD, 1);
+  signal = pad_to(graph, multiply_points(graph, signal, chirps), period);
+  signal = multiply_points(graph, transform_smooth(job, signal, TV_FORWARD, 1), response);
+  signal = slice(graph, transform_smooth(job, signal, TV_BACKWARD, 1), 0, length, 1);
+  return multiply_points(graph, signal, chirps);
+}
+
+static tv_parts transform(const transformer *job, tv_parts signal, int direction, int64_t divisor) {
+  if (length_of(signal) == 1 && divisor == 1)
+    return signal;
+  return (is_smooth(job, length_of(signal)) ? transform_smooth : transform_by_chirp)(job, signal, direction,
+                                                                                     divisor);
+}
+
+// Real transforms, always along the last axis.
+
+// A real signal of even length is transformed as a complex one of half the length, whose parts are its even
+// and its odd points. Each frequency of either spectrum comes from the same frequency of the other and from
+// its mirror image, doubled on the way forward. `spectrum` has both ends, and the result has `count`
+// frequencies.
+static tv_parts mix_with_mirror(const transformer *job, tv_parts spectrum, int64_t count, int direction) {
+  tv_graph_builder *graph = job->graph;
+  int64_t half = length_of(spectrum) - 1;
+  table twiddles = create_table(job, count);
+  root_source roots = open_roots(job, direction, 4 * half, count);
+  for (int64_t frequency = 0; frequency < count; frequency++)
+    set_entry(&twiddles, frequency, root_at(&roots, 2 * frequency + half));
+  tv_parts own = slice(graph, spectrum, 0, count, 1), mirror = slice(graph, spectrum, half, count, -1);
+  tv_parts odd = {minus(graph, own.real, mirror.real), NULL};
+  odd.imaginary = plus(graph, own.imaginary, mirror.imaginary);
+  odd = multiply_points(graph, odd, table_value(graph, &twiddles));
+  tv_value *real = plus(graph, plus(graph, own.real, mirror.real), odd.real);
+  return (tv_parts){real, plus(graph, minus(graph, own.imaginary, mirror.imaginary), odd.imaginary)};
+}
+
+static tv_value *with_first_point_again(tv_graph_builder *graph, tv_value *part) {
+  return tv_g_concatenate(graph, (tv_value *[]){part, tv_g_slice(graph, part, 1, 0, 1, 1)}, 2, 1);
+}
+
+static tv_parts transform_from_real(const transformer *job, tv_parts signal) {
+  tv_graph_builder *graph = job->graph;
+  int64_t length = length_of(signal), half = length / 2;
+  if (length % 2) {
+    signal.imaginary = like(graph, signal.real, 0);
+    return slice(graph, transform(job, signal, TV_FORWARD, 1), 0, half + 1, 1);
+  }
+  if (is_one_piece(job, signal, half))
+    return transform_one_piece(job, signal, (tv_fourier_kind){TV_FORWARD, true, half, 2});
+  tv_parts pairs =
+      tv_g_unpack(graph, tv_g_reshape(graph, signal.real, TV_DIMS(dims_of(signal)[0], half, 1, 2)));
+  tv_parts spectrum = transform(job, pairs, TV_FORWARD, 2);
+  spectrum.real = with_first_point_again(graph, spectrum.real);
+  spectrum.imaginary = with_first_point_again(graph, spectrum.imaginary);
+  return mix_with_mirror(job, spectrum, half + 1, TV_FORWARD);
+}
+
+static tv_value *transform_to_real(const transformer *job, tv_parts spectrum, int64_t length,
+                                   int64_t divisor) {
+  tv_graph_builder *graph = job->graph;
+  int64_t half = length / 2;
+  if (length % 2 == 0 && is_one_piece(job, spectrum, half))
+    return tv_g_fourier(graph, job->target, spectrum, (tv_fourier_kind){TV_BACKWARD, true, half, divisor});
+
+  // A frequency that is its own mirror image has no imaginary part. For an odd length, the others count
+  // twice, in place of their missing images.
+  spectrum.imaginary =
+      padded(graph, slice(graph, spectrum, 1, (length - 1) / 2, 1).imaginary, 1, 1 - length % 2);
+  if (length % 2) {
+    tv_value *frequency =
+        tv_g_iota(graph, tv_type_with_element(graph->types, spectrum.real->type, TV_I32), 1);
+    tv_value *weight = override(graph, is(graph, frequency, "EQ", 0), 1, like(graph, spectrum.real, 2));
+    spectrum.real = times(graph, spectrum.real, weight);
+    spectrum.imaginary = times(graph, spectrum.imaginary, weight);
+    return transform(job, pad_to(graph, spectrum, length), TV_BACKWARD, divisor).real;
+  }
+  return tv_g_pack(graph,
+                   transform(job, mix_with_mirror(job, spectrum, half, TV_BACKWARD), TV_BACKWARD, divisor));
+}
+
+// `dims` are those of `array`, and become those of the result. `real_length` is 0 unless one side of the
+// transform is real.
+static tv_parts transform_axis(const transformer *job, tv_parts array, tv_dims *dims, int axis,
+                               int64_t real_length, int direction, int64_t divisor) {
+  int64_t before = 1, after = 1;
+  for (int other = 0; other < dims->count; other++)
+    if (other != axis)
+      *(other < axis ? &before : &after) *= dims->items[other];
+  tv_parts signal = reshape(job->graph, array, TV_DIMS(before, dims->items[axis], after));
+  if (!real_length)
+    return transform(job, signal, direction, divisor);
+  dims->items[axis] = direction == TV_FORWARD ? real_length / 2 + 1 : real_length;
+  if (direction == TV_FORWARD)
+    return transform_from_real(job, signal);
+  return (tv_parts){transform_to_real(job, signal, real_length, divisor), NULL};
+}
+
+tv_parts tv_g_fft(tv_graph_builder *graph, const tv_node *node, tv_parts operand, const tv_target *target) {
+  const tv_type *given = operand.real->type, *result = tv_result(node, 0)->type;
+  if (given->count == 0 || result->count == 0) {
+    tv_value *zeros = tv_g_full(graph, tv_type_with_element(graph->types, result, given->element), 0);
+    return (tv_parts){zeros, tv_is_complex(result->element) ? zeros : NULL};
+  }
+
+  transformer job = {graph, target, given->element};
+  const char *kind = tv_node_string(node, "fft_type");
+  int direction = strcmp(kind, "FFT") == 0 || strcmp(kind, "RFFT") == 0 ? TV_FORWARD : TV_BACKWARD;
+  bool has_real_side = !operand.imaginary || !tv_is_complex(result->element);
+  int axis_count = tv_node_integers(node, "fft_length").count;
+  tv_dims dims = tv_dims_of(given);
+  int64_t points = 1;
+  for (int step = 0; step < axis_count; step++) {
+    // The last axis is the one that a real transform halves, so it stands next to the real signal.
+    int axis = direction == TV_FORWARD ? given->rank - 1 - step : given->rank - axis_count + step;
+    int64_t length = direction == TV_FORWARD ? given->dims[axis] : result->dims[axis];
+    if (length > TV_MAX_TRANSFORM_LENGTH)
+      tv_refuse_node(graph->arena, node, "a transform has at most %d points along an axis; split it",
+                     TV_MAX_TRANSFORM_LENGTH);
+    points *= length;
+    int64_t divisor = direction == TV_BACKWARD && step == axis_count - 1 ? points : 1;
+    int64_t real_length = has_real_side && axis == given->rank - 1 ? length : 0;
+    operand = transform_axis(&job, operand, &dims, axis, real_length, direction, divisor);
+  }
+  return reshape(graph, operand, &dims);
+}

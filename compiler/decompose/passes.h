@@ -1,0 +1,22 @@
+// Passes that decompose StableHLO into core ops.
+#ifndef TRIVET_COMPILER_DECOMPOSE_PASSES_H
+#define TRIVET_COMPILER_DECOMPOSE_PASSES_H
+
+#include "compiler/rewrite/pass.h"
+
+// Leaves no CHLO op but erf, and no random op, batch normalisation, dot that rounds its operands, or
+// bitcast between real types of different widths.
+tv_pass tv_expand_numerics;
+// Leaves no cholesky, triangular_solve or custom call for a factorisation.
+tv_pass tv_expand_linear_algebra;
+// Leaves no custom call in the form of XLA's FFI.
+tv_pass tv_expand_foreign_calls;
+// Leaves no complex type and no fft. The entry function takes and gives the same bytes as before.
+tv_pass tv_split_complex;
+// Leaves no reduction, window or scatter that accumulates in a float narrower than f32.
+tv_pass tv_widen_accumulators;
+// Leaves only core ops: elementwise ones, constant, iota, view, reshape, pad, concatenate, gather,
+// dynamic_slice, dynamic_update_slice, scatter, reduce, scan, product, sort, while, case and host_call.
+tv_pass tv_expand_to_core;
+
+#endif

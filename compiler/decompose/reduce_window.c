@@ -1,0 +1,370 @@
+// Reductions and windows. A window is a view with two axes for each of the operand's, one that moves the
+// window and one that moves within it, so every windowed op is a plain reduction of a view.
+#include "base/integers.h"
+#include "compiler/decompose/expand_to_core.h"
+#include "compiler/rewrite/general_reduce.h"
+#include "compiler/rewrite/reducer.h"
+
+// A reduction's operands and region, brought to the types in which it accumulates.
+typedef struct {
+  int input_count;
+  tv_value **operands; // inputs, then initial values
+  tv_block *body;
+} accumulation;
+
+static accumulation prepare(tv_rewriter *rewriter, const tv_node *node, tv_value **operands) {
+  tv_graph_builder *graph = &rewriter->graph;
+  accumulation result = {node->results.count, operands, tv_rewrite_region(rewriter, node->regions.items[0])};
+  for (int i = 0; i < node->operands.count; i++)
+    operands[i] = tv_g_convert(graph, operands[i], result.body->parameters.items[i]->type->element);
+  return result;
+}
+
+static bool finish(tv_graph_builder *graph, const tv_node *node, const tv_node *made, tv_value **results) {
+  for (int i = 0; i < node->results.count; i++)
+    results[i] = tv_g_convert(graph, tv_result(made, i), tv_result(node, i)->type->element);
+  return true;
+}
+
+// With places that ascend, a tie needs no look at them.
+static tv_block *build_ranking(const tv_graph_builder *graph, const tv_block *like, const char *direction) {
+  tv_graph_builder region = tv_g_region(graph);
+  tv_value *parameters[4];
+  for (int i = 0; i < TV_COUNT_OF(parameters); i++)
+    parameters[i] = tv_g_parameter(&region, like->parameters.items[i]->type);
+  tv_value *left_wins =
+      tv_g_compare(&region, direction[0] == 'G' ? "GE" : "LE", parameters[0], parameters[2]);
+  if (tv_is_float(parameters[0]->type->element))
+    left_wins =
+        tv_g_binary(&region, TV_OP_OR, left_wins, tv_g_compare(&region, "NE", parameters[0], parameters[0]));
+  tv_value *results[2];
+  for (int i = 0; i < TV_COUNT_OF(results); i++)
+    results[i] = tv_g_select(&region, left_wins, parameters[i], parameters[2 + i]);
+  return tv_g_return(&region, results, TV_COUNT_OF(results));
+}
+
+bool tv_expand_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  tv_graph_builder *graph = &rewriter->graph;
+  const char *direction = tv_match_ranking(node, operands);
+  accumulation sum = prepare(rewriter, node, operands);
+  tv_dims axes = tv_dims_from(tv_node_integers(node, "dimensions"));
+  if (!direction)
+    return finish(graph, node, tv_g_splittable_reduce(rewriter, node, sum.operands, &axes, sum.body),
+                  results);
+  // Of two zeros, a ranking's first result might be the other one.
+  bool is_ranking = !rewriter->use_counts[tv_result(node, 0)->id];
+  tv_node *made = tv_g_reduce_with(graph, sum.operands, node->operands.count, &axes,
+                                   is_ranking ? build_ranking(graph, sum.body, direction) : sum.body);
+  tv_g_set_integer(graph, made, "is_ranking", is_ranking);
+  tv_g_set_integer(graph, made, "has_identity", true);
+  return finish(graph, node, made, results);
+}
+
+typedef struct {
+  tv_dims sizes, strides, dilations; // of the window
+  tv_dims low, high, interior;       // the operand's padding
+} window;
+
+static window window_of(const tv_node *node) {
+  window w = {.sizes = tv_dims_from(tv_node_integers(node, "window_dimensions")),
+              .strides = tv_dims_from(tv_node_integers(node, "window_strides"))};
+  tv_integers padding = tv_node_integers(node, "padding");
+  tv_integers window_dilations = tv_node_integers(node, "window_dilations");
+  tv_integers base_dilations = tv_node_integers(node, "base_dilations");
+  for (int64_t axis = 0; axis < w.sizes.count; axis++) {
+    tv_dims_add(&w.low, padding.items[2 * axis]);
+    tv_dims_add(&w.high, padding.items[2 * axis + 1]);
+    tv_dims_add(&w.dilations, window_dilations.count ? window_dilations.items[axis] : 1);
+    tv_dims_add(&w.interior, base_dilations.count ? base_dilations.items[axis] - 1 : 0);
+  }
+  return w;
+}
+
+// The axes of a windowed view that lie within the window.
+static tv_dims inner_axes(int rank) {
+  tv_dims axes = {0};
+  for (int axis = 0; axis < rank; axis++)
+    tv_dims_add(&axes, 2 * axis + 1);
+  return axes;
+}
+
+static tv_value *view_windows(tv_graph_builder *graph, tv_value *input, tv_value *filler, const window *w,
+                              const tv_type *positions) {
+  tv_value *padded = tv_g_pad(graph, input, filler, &w->low, &w->high, &w->interior);
+  int64_t dense[TV_MAX_RANK];
+  tv_type_strides(padded->type, dense);
+  tv_dims dims = {0};
+  tv_dims strides = {0};
+  for (int axis = 0; axis < positions->rank; axis++) {
+    tv_dims_add(&dims, positions->dims[axis]);
+    tv_dims_add(&strides, positions->dims[axis] > 1 ? dense[axis] * w->strides.items[axis] : 0);
+    tv_dims_add(&dims, w->sizes.items[axis]);
+    tv_dims_add(&strides, w->sizes.items[axis] > 1 ? dense[axis] * w->dilations.items[axis] : 0);
+  }
+  return tv_g_view(graph, padded, &dims, &strides, 0);
+}
+
+int tv_scan_axis_of(const tv_node *node) {
+  const window windows = window_of(node), *w = &windows;
+  const tv_type *input = tv_operand(node, 0)->type;
+  int found = -1;
+  for (int axis = 0; axis < input->rank; axis++) {
+    int64_t reach = w->sizes.items[axis] - 1;
+    int64_t low = w->low.items[axis];
+    int64_t high = w->high.items[axis];
+    if (w->strides.items[axis] != 1 || w->dilations.items[axis] != 1 || w->interior.items[axis] != 0)
+      return -1;
+    if (reach == 0 && low == 0 && high == 0)
+      continue;
+    bool is_one_sided = (low == reach && high == 0) || (low == 0 && high == reach);
+    if (found >= 0 || !is_one_sided || reach < input->dims[axis] - 1)
+      return -1;
+    found = axis;
+  }
+  return found;
+}
+
+tv_phase_cells tv_phase_cells_of(int64_t low, int64_t spread, int64_t positions) {
+  int64_t first = tv_ceil_divide(-low, spread);
+  int64_t last = tv_ceil_divide(positions - 1 - low, spread);
+  return (tv_phase_cells){first, last - first + 1, spread - 1 - low - spread * first};
+}
+
+static bool is_zero(const tv_value *value) {
+  uint64_t bits;
+  return tv_is_full(value, &bits) && bits == 0;
+}
+
+// The gradient of average pooling sums windows over an array that is spread out with zeros. Where a window
+// holds a whole number of cells, all results of a cell are equal, and need no zeros. Gives NULL for other
+// sums.
+static tv_value *sum_cells(tv_graph_builder *graph, const accumulation *sum, window w, const tv_type *type) {
+  const tv_node *pad = tv_defined_by(sum->operands[0], TV_OP_PAD);
+  tv_op op;
+  if (!pad || !tv_match_reducer(sum->body, &op) || op != TV_OP_ADD || !is_zero(sum->operands[1]) ||
+      !is_zero(tv_operand(pad, 1)))
+    return NULL;
+  tv_value *input = tv_operand(pad, 0);
+  tv_dims counts = {0}, repeated = {0}, cell_axes = {0}, covered = {0}, surplus = {0};
+  for (int axis = 0; axis < type->rank; axis++) {
+    int64_t spread = tv_node_integers(pad, "interior_padding").items[axis] + 1;
+    if (w.low.items[axis] || w.high.items[axis] || w.interior.items[axis] || w.strides.items[axis] != 1 ||
+        w.dilations.items[axis] != 1 || w.sizes.items[axis] % spread || !input->type->count)
+      return NULL;
+    tv_phase_cells cells =
+        tv_phase_cells_of(tv_node_integers(pad, "edge_padding_low").items[axis], spread, type->dims[axis]);
+    w.sizes.items[axis] /= spread;
+    w.low.items[axis] = -cells.first;
+    w.high.items[axis] = cells.first + cells.count - 1 + w.sizes.items[axis] - input->type->dims[axis];
+    tv_dims_add(&counts, cells.count);
+    tv_dims_add(&cell_axes, repeated.count);
+    tv_dims_add(&repeated, cells.count);
+    tv_dims_add(&repeated, spread);
+    tv_dims_add(&covered, cells.count * spread);
+    tv_dims_add(&surplus, cells.surplus);
+  }
+  tv_dims axes = inner_axes(type->rank);
+  tv_value *windows =
+      view_windows(graph, input, sum->operands[1], &w, tv_g_type(graph, type->element, &counts));
+  tv_value *result = tv_g_reduce(graph, TV_OP_ADD, windows, sum->operands[1], &axes);
+  result = tv_g_reshape(graph, tv_g_broadcast(graph, result, &repeated, &cell_axes), &covered);
+  for (int axis = 0; axis < type->rank; axis++)
+    result = tv_g_slice(graph, result, axis, surplus.items[axis], type->dims[axis], 1);
+  return tv_g_convert(graph, result, type->element);
+}
+
+bool tv_expand_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                             tv_value **results) {
+  tv_graph_builder *graph = &rewriter->graph;
+  accumulation sum = prepare(rewriter, node, operands);
+  window w = window_of(node);
+  const tv_type *type = tv_result(node, 0)->type;
+
+  int scan_axis = tv_scan_axis_of(node);
+  if (scan_axis >= 0) {
+    const tv_node *scan = tv_g_scan(graph, sum.operands, node->operands.count, scan_axis,
+                                    w.high.items[scan_axis] > 0, sum.body);
+    return finish(graph, node, scan, results);
+  }
+
+  results[0] = sum_cells(graph, &sum, w, type);
+  if (results[0])
+    return true;
+  for (int i = 0; i < sum.input_count; i++)
+    sum.operands[i] = view_windows(graph, sum.operands[i], sum.operands[sum.input_count + i], &w, type);
+  tv_dims axes = inner_axes(type->rank);
+  return finish(graph, node, tv_g_splittable_reduce(rewriter, node, sum.operands, &axes, sum.body), results);
+}
+
+// total + iota(axis) * factor.
+static tv_value *add_coordinate(tv_graph_builder *graph, tv_value *total, int axis, int64_t factor) {
+  if (total->type->dims[axis] == 1)
+    return total;
+  tv_value *scaled = tv_g_binary(graph, TV_OP_MULTIPLY, tv_g_iota(graph, total->type, axis),
+                                 tv_g_full(graph, total->type, (double)factor));
+  return tv_g_binary(graph, TV_OP_ADD, total, scaled);
+}
+
+// Takes (value, place) pairs and keeps the one that `select` prefers. A place below zero is padding.
+static tv_block *build_chooser(tv_rewriter *rewriter, const tv_block *select, const tv_type *place_type) {
+  tv_graph_builder outer = rewriter->graph;
+  tv_graph_builder *region = &rewriter->graph;
+  *region = tv_g_region(&outer);
+  tv_value *values[2];
+  tv_value *places[2];
+  for (int i = 0; i < 2; i++) {
+    values[i] = tv_g_parameter(region, select->parameters.items[0]->type);
+    places[i] = tv_g_parameter(region, place_type);
+  }
+  tv_value *keeps_first;
+  tv_rewrite_inline(rewriter, select, values, &keeps_first);
+  tv_value *zero = tv_g_full(region, place_type, 0);
+  keeps_first = tv_g_binary(region, TV_OP_AND, keeps_first, tv_g_compare(region, "GE", places[0], zero));
+  keeps_first = tv_g_binary(region, TV_OP_OR, keeps_first, tv_g_compare(region, "LT", places[1], zero));
+  tv_value *chosen[2];
+  chosen[0] = tv_g_select(region, keeps_first, values[0], values[1]);
+  chosen[1] = tv_g_select(region, keeps_first, places[0], places[1]);
+  tv_block *chooser = tv_g_return(region, chosen, 2);
+  rewriter->graph = outer;
+  return chooser;
+}
+
+// For each window, the place of the chosen element. A place is the sum of the coordinates within the window
+// times `weights`.
+static tv_value *choose_places(tv_rewriter *rewriter, const tv_node *node, tv_value *input, const window *w,
+                               const tv_dims *weights) {
+  tv_graph_builder *graph = &rewriter->graph;
+  const tv_type *positions = tv_operand(node, 1)->type;
+  tv_value *filler = tv_g_full_bits(graph, tv_scalar_type(graph->types, input->type->element), 0);
+  tv_value *values = view_windows(graph, input, filler, w, positions);
+
+  const tv_type *place_type = tv_scalar_type(graph->types, TV_I32);
+  tv_value *nowhere = tv_g_full(graph, place_type, INT32_MIN);
+  tv_value *zeros = tv_g_full(graph, tv_type_with_element(graph->types, input->type, TV_I32), 0);
+  tv_value *places = view_windows(graph, zeros, nowhere, w, positions);
+  for (int axis = 0; axis < positions->rank; axis++)
+    places = add_coordinate(graph, places, 2 * axis + 1, weights->items[axis]);
+
+  tv_block *chooser = build_chooser(rewriter, node->regions.items[0], place_type);
+  tv_dims axes = inner_axes(positions->rank);
+  tv_node *choice =
+      tv_g_reduce_with(graph, (tv_value *[]){values, places, filler, nowhere}, 4, &axes, chooser);
+  tv_g_set_integer(graph, choice, "has_identity", true);
+  return tv_result(choice, 1);
+}
+
+// Along each axis, the element at cell * stride + phase of the padded operand lies in the windows
+// cell - reach + 1 + turn, for turn below reach = ceil(size / stride). The view has the axes
+// [cell, phase] for each axis, and then the turns of the axes whose windows overlap.
+typedef struct {
+  tv_dims reaches, cells;
+  tv_dims dims;
+  tv_dims turn_axes;
+} covering;
+
+static covering covering_of(const window *w, const tv_type *positions) {
+  covering cover = {0};
+  for (int axis = 0; axis < positions->rank; axis++) {
+    int64_t reach = tv_ceil_divide(w->sizes.items[axis], w->strides.items[axis]);
+    tv_dims_add(&cover.reaches, reach);
+    tv_dims_add(&cover.cells, positions->dims[axis] + reach - 1);
+    tv_dims_add(&cover.dims, cover.cells.items[axis]);
+    tv_dims_add(&cover.dims, w->strides.items[axis]);
+  }
+  for (int axis = 0; axis < positions->rank; axis++) {
+    if (cover.reaches.items[axis] > 1) {
+      tv_dims_add(&cover.turn_axes, cover.dims.count);
+      tv_dims_add(&cover.dims, cover.reaches.items[axis]);
+    }
+  }
+  return cover;
+}
+
+static tv_value *view_covering(tv_graph_builder *graph, tv_value *per_window, double filler,
+                               const covering *cover) {
+  tv_dims margin = cover->reaches;
+  for (int axis = 0; axis < margin.count; axis++)
+    margin.items[axis]--;
+  tv_value *outside = tv_g_full(graph, tv_scalar_type(graph->types, per_window->type->element), filler);
+  tv_value *padded = tv_g_pad(graph, per_window, outside, &margin, &margin, NULL);
+  int64_t dense[TV_MAX_RANK];
+  tv_type_strides(padded->type, dense);
+  tv_dims strides = {0};
+  for (int axis = 0; axis < margin.count; axis++) {
+    tv_dims_add(&strides, dense[axis]);
+    tv_dims_add(&strides, 0);
+  }
+  for (int axis = 0; axis < margin.count; axis++)
+    if (margin.items[axis])
+      tv_dims_add(&strides, dense[axis]);
+  return tv_g_view(graph, padded, &cover->dims, &strides, 0);
+}
+
+// Where, in each window that covers it, an element lies.
+static tv_value *own_places(tv_graph_builder *graph, const window *w, const covering *cover,
+                            const tv_dims *weights) {
+  int64_t first = 0;
+  for (int axis = 0; axis < weights->count; axis++)
+    first += (cover->reaches.items[axis] - 1) * w->strides.items[axis] * weights->items[axis];
+  tv_value *places = tv_g_full(graph, tv_g_type(graph, TV_I32, &cover->dims), (double)first);
+  int turn_axis = 2 * weights->count;
+  for (int axis = 0; axis < weights->count; axis++) {
+    places = add_coordinate(graph, places, 2 * axis + 1, weights->items[axis]);
+    if (cover->reaches.items[axis] > 1)
+      places = add_coordinate(graph, places, turn_axis++, -w->strides.items[axis] * weights->items[axis]);
+  }
+  return places;
+}
+
+static tv_dims place_weights(tv_arena *arena, const tv_node *node, const window *w, const covering *cover) {
+  tv_dims weights = {.count = w->sizes.count};
+  int64_t weight = 1;
+  for (int axis = weights.count - 1; axis >= 0; axis--) {
+    weights.items[axis] = weight;
+    if ((double)weight * (double)cover->reaches.items[axis] * (double)w->strides.items[axis] > INT32_MAX)
+      tv_refuse_node(arena, node, "windows or strides of over 2^31 elements are not supported");
+    weight *= cover->reaches.items[axis] * w->strides.items[axis];
+  }
+  return weights;
+}
+
+// Each element gathers from the windows that chose it, so nothing is scattered and the order is fixed.
+bool tv_expand_select_and_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                                  tv_value **results) {
+  tv_graph_builder *graph = &rewriter->graph;
+  const tv_type *type = tv_result(node, 0)->type;
+  tv_dims dims = tv_dims_of(type);
+  tv_value *source = tv_g_convert(graph, operands[1], type->element);
+  tv_value *initial = tv_g_convert(graph, operands[2], type->element);
+  if (source->type->count == 0) {
+    results[0] = tv_g_broadcast(graph, initial, &dims, NULL);
+    return true;
+  }
+  window w = window_of(node);
+  covering cover = covering_of(&w, source->type);
+  tv_dims weights = place_weights(graph->arena, node, &w, &cover);
+  tv_value *chosen =
+      view_covering(graph, choose_places(rewriter, node, operands[0], &w, &weights), -1, &cover);
+  tv_value *is_chosen = tv_g_compare(graph, "EQ", chosen, own_places(graph, &w, &cover, &weights));
+
+  tv_op op;
+  tv_value *nothing = initial;
+  if (tv_match_reducer(node->regions.items[1], &op))
+    nothing = tv_g_full_bits(graph, initial->type, tv_reducer_identity(op, type->element));
+  tv_value *gifts = tv_g_select(graph, is_chosen, view_covering(graph, source, 0, &cover),
+                                tv_g_broadcast(graph, nothing, &cover.dims, NULL));
+  tv_block *combiner = tv_rewrite_region(rewriter, node->regions.items[1]);
+  tv_node *total = tv_g_reduce_with(graph, (tv_value *[]){gifts, initial}, 2, &cover.turn_axes, combiner);
+
+  tv_dims covered = {0};
+  tv_dims low = {0};
+  tv_dims high = {0};
+  for (int axis = 0; axis < type->rank; axis++) {
+    tv_dims_add(&covered, cover.cells.items[axis] * w.strides.items[axis]);
+    tv_dims_add(&low, -w.low.items[axis]);
+    tv_dims_add(&high, type->dims[axis] + w.low.items[axis] - covered.items[axis]);
+  }
+  results[0] =
+      tv_g_pad(graph, tv_g_reshape(graph, tv_result(total, 0), &covered), initial, &low, &high, NULL);
+  return true;
+}

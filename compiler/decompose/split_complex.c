@@ -1,0 +1,361 @@
+// Turns every complex value into two real arrays. Where one array must stand for it (at the entry function,
+// or for a custom call) it is packed: real, with a trailing axis of 2, so with the same bytes.
+#include "base/integers.h"
+#include "compiler/decompose/math/complex_math.h"
+#include "compiler/decompose/numeric_expansions.h"
+#include "compiler/decompose/passes.h"
+#include "compiler/rewrite/graph_formula.h"
+
+#include <string.h>
+
+typedef struct {
+  tv_value **imaginary_parts; // by the old value's id
+  const tv_target *target;
+} splitter;
+
+// The rewriter holds the real parts.
+static tv_value **imaginary_place(const tv_rewriter *rewriter, const tv_value *old) {
+  return ((const splitter *)rewriter->state)->imaginary_parts + old->id;
+}
+
+static tv_parts parts_of(const tv_rewriter *rewriter, const tv_value *old) {
+  return (tv_parts){tv_rewritten(rewriter, old), *imaginary_place(rewriter, old)};
+}
+
+static const tv_type *part_type(tv_graph_builder *graph, const tv_type *type) {
+  return tv_is_complex(type->element)
+             ? tv_type_with_element(graph->types, type, tv_real_element(type->element))
+             : type;
+}
+
+static const tv_type *packed_type(tv_graph_builder *graph, const tv_type *type) {
+  if (!tv_is_complex(type->element))
+    return type;
+  tv_dims dims = tv_dims_of(type);
+  tv_dims_add(&dims, 2);
+  return tv_g_type(graph, tv_real_element(type->element), &dims);
+}
+
+static tv_parts unpack(tv_graph_builder *graph, tv_value *packed, const tv_type *type) {
+  return tv_is_complex(type->element) ? tv_g_unpack(graph, packed) : (tv_parts){packed, NULL};
+}
+
+static bool holds_complex(tv_graph_builder *graph, const tv_values *values) {
+  for (int i = 0; i < values->count; i++)
+    if (packed_type(graph, values->items[i]->type) != values->items[i]->type)
+      return true;
+  return false;
+}
+
+// A node with the op and attributes of `model`, and no regions or results yet.
+static tv_node *similar_node(tv_graph_builder *graph, const tv_node *model, const tv_values *operands) {
+  tv_node *node = tv_g_node(graph, model->op, operands->items, operands->count);
+  for (int i = 0; i < model->attributes.count; i++)
+    TV_PUSH(graph->arena, &node->attributes, model->attributes.items[i]);
+  return node;
+}
+
+// Rewrites an old block into the current one, and gives the parts of its results.
+static tv_parts *inline_block(tv_rewriter *rewriter, const tv_block *block, const tv_parts *arguments) {
+  tv_arena *arena = rewriter->graph.arena;
+  tv_value **reals = TV_NEW_ARRAY(arena, tv_value *, block->parameters.count);
+  for (int i = 0; i < block->parameters.count; i++) {
+    reals[i] = arguments[i].real;
+    *imaginary_place(rewriter, block->parameters.items[i]) = arguments[i].imaginary;
+  }
+  tv_rewrite_inline(rewriter, block, reals, TV_NEW_ARRAY(arena, tv_value *, block->results.count));
+  tv_parts *results = TV_NEW_ARRAY(arena, tv_parts, block->results.count);
+  for (int i = 0; i < block->results.count; i++)
+    results[i] = parts_of(rewriter, block->results.items[i]);
+  return results;
+}
+
+// Ops that take any number of arrays side by side.
+
+static tv_values flatten(tv_arena *arena, const tv_parts *values, int count) {
+  tv_values flat = {0};
+  for (int i = 0; i < count; i++) {
+    TV_PUSH(arena, &flat, values[i].real);
+    if (values[i].imaginary)
+      TV_PUSH(arena, &flat, values[i].imaginary);
+  }
+  return flat;
+}
+
+// Adds a parameter for each part. A comparator has its two sides next to each other, hence `sides`.
+static tv_parts *add_parameters(tv_graph_builder *region, const tv_values *old, int sides) {
+  tv_parts *parameters = TV_NEW_ARRAY(region->arena, tv_parts, old->count);
+  for (int first = 0; first < old->count; first += sides) {
+    const tv_type *type = old->items[first]->type;
+    const tv_type *part = packed_type(region, part_type(region, type));
+    for (int side = 0; side < sides; side++)
+      parameters[first + side].real = tv_g_parameter(region, part);
+    for (int side = 0; side < sides && tv_is_complex(type->element); side++)
+      parameters[first + side].imaginary = tv_g_parameter(region, part);
+  }
+  return parameters;
+}
+
+static tv_block *flatten_region(tv_rewriter *rewriter, const tv_block *block, int sides) {
+  tv_graph_builder outer = rewriter->graph;
+  rewriter->graph = tv_g_region(&outer);
+  tv_parts *results =
+      inline_block(rewriter, block, add_parameters(&rewriter->graph, &block->parameters, sides));
+  tv_values flat = flatten(outer.arena, results, block->results.count);
+  tv_block *region = tv_g_return(&rewriter->graph, flat.items, flat.count);
+  rewriter->graph = outer;
+  return region;
+}
+
+static void split_side_by_side(tv_rewriter *rewriter, const tv_node *node, const tv_parts *operands,
+                               tv_parts *results) {
+  tv_graph_builder *graph = &rewriter->graph;
+  tv_block **regions = TV_NEW_ARRAY(graph->arena, tv_block *, node->regions.count);
+  for (int i = 0; i < node->regions.count; i++)
+    regions[i] = flatten_region(rewriter, node->regions.items[i], node->op == TV_OP_SORT ? 2 : 1);
+  tv_values flat = flatten(graph->arena, operands, node->operands.count);
+  tv_node *copy = similar_node(graph, node, &flat);
+  for (int i = 0; i < node->regions.count; i++)
+    TV_PUSH(graph->arena, &copy->regions, regions[i]);
+  for (int i = 0; i < node->results.count; i++) {
+    const tv_type *type = tv_result(node, i)->type;
+    results[i].real = tv_g_result(graph, copy, packed_type(graph, part_type(graph, type)));
+    if (tv_is_complex(type->element))
+      results[i].imaginary = tv_g_result(graph, copy, results[i].real->type);
+  }
+}
+
+// Ops that treat each part on its own.
+
+static bool is_sum(const tv_node *node) {
+  const tv_block *body = node->regions.items[0];
+  if (node->results.count != 1 || body->nodes.count != 1 || !tv_defined_by(body->results.items[0], TV_OP_ADD))
+    return false;
+  const tv_value *a = tv_operand(body->nodes.items[0], 0), *b = tv_operand(body->nodes.items[0], 1);
+  return a != b && a->block == body && b->block == body && tv_is_complex(a->type->element) &&
+         tv_operand(node, 0)->type->element == a->type->element;
+}
+
+// The node on real operands. Its region, if it has one, is a sum.
+static tv_value *apply_to_reals(tv_graph_builder *graph, const tv_node *node, const tv_values *operands) {
+  const tv_type *type = part_type(graph, tv_result(node, 0)->type);
+  tv_node *copy = similar_node(graph, node, operands);
+  if (node->regions.count)
+    TV_PUSH(graph->arena, &copy->regions, tv_g_reducer(graph, TV_OP_ADD, type->element));
+  return tv_g_result(graph, copy, type);
+}
+
+// Real operands, such as indices, serve both parts.
+static tv_parts split_each_part(tv_graph_builder *graph, const tv_node *node, const tv_parts *operands) {
+  tv_values reals = {0}, imaginaries = {0};
+  for (int i = 0; i < node->operands.count; i++) {
+    TV_PUSH(graph->arena, &reals, operands[i].real);
+    TV_PUSH(graph->arena, &imaginaries, operands[i].imaginary ? operands[i].imaginary : operands[i].real);
+  }
+  tv_value *real = apply_to_reals(graph, node, &reals);
+  return (tv_parts){real, apply_to_reals(graph, node, &imaginaries)};
+}
+
+// Products and convolutions.
+
+static tv_parts convert_parts(tv_graph_builder *graph, tv_parts value, tv_element element) {
+  tv_value *real = tv_g_convert(graph, value.real, tv_real_element(element));
+  if (!tv_is_complex(element))
+    return (tv_parts){real, NULL};
+  return (tv_parts){real, value.imaginary ? tv_g_convert(graph, value.imaginary, real->type->element)
+                                          : like(graph, real, 0)};
+}
+
+static tv_value *real_product(tv_graph_builder *graph, const tv_node *node, tv_value *lhs, tv_value *rhs) {
+  return apply_to_reals(graph, node, &(tv_values){.items = (tv_value *[]){lhs, rhs}, .count = 2});
+}
+
+// Whether a dot's time goes to reading a large packed operand, which four real dots would each do.
+static bool streams_packed_matrix(const tv_node *node, tv_parts lhs, tv_parts rhs) {
+  enum { LARGE_COUNT = 16384, FEW_RESULTS = 16 };
+  const tv_value *larger = lhs.real->type->count > rhs.real->type->count ? lhs.real : rhs.real;
+  int64_t count = larger->type->count;
+  return node->op == TV_OP_DOT_GENERAL && tv_defined_by(larger, TV_OP_VIEW) && count >= LARGE_COUNT &&
+         tv_max(tv_result(node, 0)->type->count, tv_min(lhs.real->type->count, rhs.real->type->count)) <=
+             count / FEW_RESULTS;
+}
+
+// One dot of the packed operands gives all four real ones, with an axis of 2 after each operand's free axes.
+static void multiply_packed(tv_graph_builder *graph, const tv_node *node, tv_parts lhs, tv_parts rhs,
+                            tv_value *products[2][2]) {
+  const tv_type *type = part_type(graph, tv_result(node, 0)->type);
+  int lhs_end = lhs.real->type->rank - tv_node_integers(node, "lhs_contracting_dimensions").count;
+  tv_dims dims = {0};
+  for (int axis = 0; axis <= type->rank; axis++) {
+    if (axis == lhs_end)
+      tv_dims_add(&dims, 2);
+    tv_dims_add(&dims, axis < type->rank ? type->dims[axis] : 2);
+  }
+  tv_node *dot = similar_node(
+      graph, node,
+      &(tv_values){.items = (tv_value *[]){tv_g_pack(graph, lhs), tv_g_pack(graph, rhs)}, .count = 2});
+  tv_value *all = tv_g_result(graph, dot, tv_g_type(graph, type->element, &dims));
+  dims = tv_dims_of(type);
+  for (int i = 0; i < 2; i++)
+    for (int j = 0; j < 2; j++)
+      products[i][j] = tv_g_reshape(
+          graph, tv_g_slice(graph, tv_g_slice(graph, all, lhs_end, i, 1, 1), type->rank + 1, j, 1, 1), &dims);
+}
+
+static tv_parts split_bilinear(tv_graph_builder *graph, const tv_node *node, const tv_parts *operands) {
+  tv_element element = tv_result(node, 0)->type->element;
+  tv_parts lhs = convert_parts(graph, operands[0], element), rhs = convert_parts(graph, operands[1], element);
+  if (!tv_is_complex(element))
+    return (tv_parts){real_product(graph, node, lhs.real, rhs.real), NULL};
+  tv_value *products[2][2];
+  if (streams_packed_matrix(node, lhs, rhs)) {
+    multiply_packed(graph, node, lhs, rhs, products);
+  } else {
+    for (int i = 0; i < 2; i++)
+      for (int j = 0; j < 2; j++)
+        products[i][j] =
+            real_product(graph, node, i ? lhs.imaginary : lhs.real, j ? rhs.imaginary : rhs.real);
+  }
+  tv_value *real = minus(graph, products[0][0], products[1][1]);
+  return (tv_parts){real, plus(graph, products[0][1], products[1][0])};
+}
+
+// The rest.
+
+static tv_value *constant_part(tv_graph_builder *graph, const tv_tensor *tensor, int part) {
+  const tv_type *type = part_type(graph, tensor->type);
+  size_t bytes = (size_t)tv_elements[type->element].bytes;
+  size_t count = tensor->is_splat ? 1 : (size_t)type->count;
+  char *data = tv_arena_allocate(graph->arena, count, bytes);
+  for (size_t i = 0; i < count; i++)
+    memcpy(data + i * bytes, (const char *)tensor->data + (2 * i + part) * bytes, bytes);
+  return tv_g_constant(graph, (tv_tensor){type, data, tensor->is_splat});
+}
+
+static void split_packed(tv_graph_builder *graph, const tv_node *node, const tv_parts *operands,
+                         tv_parts *results) {
+  tv_values packed = {0};
+  for (int i = 0; i < node->operands.count; i++)
+    TV_PUSH(graph->arena, &packed, tv_g_pack(graph, operands[i]));
+  tv_node *copy = similar_node(graph, node, &packed);
+  for (int i = 0; i < node->results.count; i++)
+    tv_g_result(graph, copy, packed_type(graph, tv_result(node, i)->type));
+  for (int i = 0; i < node->results.count; i++)
+    results[i] = unpack(graph, tv_result(copy, i), tv_result(node, i)->type);
+}
+
+static tv_parts split_elementwise_or_view(tv_graph_builder *graph, const tv_node *node,
+                                          const tv_parts *operands) {
+  const tv_type *type = tv_result(node, 0)->type;
+  tv_parts result;
+  switch (node->op) {
+  case TV_OP_COMPLEX:
+    return (tv_parts){operands[0].real, operands[1].real};
+  case TV_OP_REAL:
+    return (tv_parts){operands[0].real, NULL};
+  case TV_OP_IMAG:
+    return (tv_parts){operands[0].imaginary, NULL};
+  case TV_OP_CONVERT:
+    return convert_parts(graph, operands[0], type->element);
+  case TV_OP_BITCAST_CONVERT:
+    return unpack(graph, tv_g_reinterpret(graph, tv_g_pack(graph, operands[0]), packed_type(graph, type)),
+                  type);
+  case TV_OP_IOTA:
+    return convert_parts(graph, (tv_parts){apply_to_reals(graph, node, &(tv_values){0}), NULL},
+                         type->element);
+  case TV_OP_CONSTANT: {
+    const tv_tensor *tensor = &tv_attributes_find(&node->attributes, "value")->tensor;
+    return (tv_parts){constant_part(graph, tensor, 0), constant_part(graph, tensor, 1)};
+  }
+  case TV_OP_ADD:
+  case TV_OP_NEGATE:
+  case TV_OP_SELECT:
+  case TV_OP_SUBTRACT:
+    return split_each_part(graph, node, operands);
+  default:
+    if (tv_ops[node->op].op_class == TV_CLASS_VIEW)
+      return split_each_part(graph, node, operands);
+    if (!tv_g_complex_math(graph, node, operands, &result))
+      tv_refuse_node(graph->arena, node, "is not defined for complex numbers; apply it to their parts");
+    return result;
+  }
+}
+
+static void split_node(tv_rewriter *rewriter, const tv_node *node, const tv_parts *operands,
+                       tv_parts *results) {
+  tv_graph_builder *graph = &rewriter->graph;
+  switch (node->op) {
+  case TV_OP_FFT:
+    results[0] = tv_g_fft(graph, node, operands[0], ((const splitter *)rewriter->state)->target);
+    return;
+  case TV_OP_CONVOLUTION:
+  case TV_OP_DOT:
+  case TV_OP_DOT_GENERAL:
+  case TV_OP_PRODUCT:
+    results[0] = split_bilinear(graph, node, operands);
+    return;
+  case TV_OP_DYNAMIC_UPDATE_SLICE:
+    results[0] = split_each_part(graph, node, operands);
+    return;
+  case TV_OP_REDUCE:
+  case TV_OP_REDUCE_WINDOW:
+  case TV_OP_SCAN:
+  case TV_OP_SCATTER:
+    if (is_sum(node))
+      results[0] = split_each_part(graph, node, operands);
+    else
+      split_side_by_side(rewriter, node, operands, results);
+    return;
+  case TV_OP_CASE:
+  case TV_OP_IF:
+  case TV_OP_OPTIMIZATION_BARRIER:
+  case TV_OP_SORT:
+  case TV_OP_WHILE:
+    split_side_by_side(rewriter, node, operands, results);
+    return;
+  case TV_OP_CUSTOM_CALL:
+  case TV_OP_HOST_CALL:
+    split_packed(graph, node, operands, results);
+    return;
+  default:
+    if (tv_ops[node->op].op_class != TV_CLASS_ELEMENTWISE && tv_ops[node->op].op_class != TV_CLASS_VIEW)
+      tv_refuse_node(graph->arena, node, "is not supported on complex numbers; apply it to their parts");
+    results[0] = split_elementwise_or_view(graph, node, operands);
+  }
+}
+
+static bool split_rule(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  tv_graph_builder *graph = &rewriter->graph;
+  if (!holds_complex(graph, &node->operands) && !holds_complex(graph, &node->results))
+    return false;
+  tv_parts *operand_parts = TV_NEW_ARRAY(graph->arena, tv_parts, node->operands.count);
+  tv_parts *result_parts = TV_NEW_ARRAY(graph->arena, tv_parts, node->results.count);
+  for (int i = 0; i < node->operands.count; i++)
+    operand_parts[i] = (tv_parts){operands[i], *imaginary_place(rewriter, tv_operand(node, i))};
+  split_node(rewriter, node, operand_parts, result_parts);
+  for (int i = 0; i < node->results.count; i++) {
+    results[i] = result_parts[i].real;
+    *imaginary_place(rewriter, tv_result(node, i)) = result_parts[i].imaginary;
+  }
+  return true;
+}
+
+tv_module *tv_split_complex(const tv_module *module, const tv_target *target) {
+  tv_arena *arena = module->types->arena;
+  splitter state = {TV_NEW_ARRAY(arena, tv_value *, module->value_count), target};
+  tv_rewriter rewriter = tv_rewrite_begin(module, split_rule, &state);
+  tv_graph_builder *graph = &rewriter.graph;
+  *graph = tv_g_region(graph);
+
+  const tv_block *body = tv_module_entry(module)->body;
+  tv_parts *arguments = TV_NEW_ARRAY(arena, tv_parts, body->parameters.count);
+  for (int i = 0; i < body->parameters.count; i++) {
+    const tv_type *type = body->parameters.items[i]->type;
+    arguments[i] = unpack(graph, tv_g_parameter(graph, packed_type(graph, type)), type);
+  }
+  tv_parts *results = inline_block(&rewriter, body, arguments);
+  tv_values packed = {0};
+  for (int i = 0; i < body->results.count; i++)
+    TV_PUSH(arena, &packed, tv_g_pack(graph, results[i]));
+  return tv_rewrite_end(&rewriter, tv_g_return(graph, packed.items, packed.count));
+}

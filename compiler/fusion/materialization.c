@@ -1,0 +1,288 @@
+// A walk backwards finds how often each value's elements are asked for; a walk forwards adds up what it
+// takes to compute one, and stores the value where computing it that often would cost more than memory does.
+// Every bound on recomputation is a constant, so code size stays linear in the program's.
+#include "compiler/fusion/materialization.h"
+
+#include "base/integers.h"
+#include "compiler/codegen/lower_fusion.h"
+#include "compiler/rewrite/rewrite.h"
+
+#include <limits.h>
+
+enum {
+  MOST_COST = 300, // instructions, of one inlined expression
+  MOST_DEPTH = 100,
+  MOST_LEAVES = 16,
+  LOOP_TURNS = 16, // assumed, for a value that a loop takes from outside
+  TINY_COUNT = 16,
+  MOST_COST_OF_A_PATTERN = 10, // computed from indices alone
+};
+
+typedef struct {
+  double evaluations; // of each element
+  int readers;
+  int last_read;  // a position in the program
+  int updated_at; // the first update in place, or 0
+  bool feeds_product;
+} demand;
+
+// What it takes to compute one element from stored values.
+typedef struct {
+  int cost, depth, leaves;
+  double bytes;
+  int64_t leaf_bytes; // of the whole arrays, as they count against the target's `kernel_bytes`
+  int expires_at;     // the first update in place of anything that it reads
+} recipe;
+
+typedef struct {
+  tv_arena *arena;
+  const tv_target *target;
+  TV_LIST(const tv_node *) nodes; // in order, those of loops and branches included
+  int *loop_depths;               // by value id, as are the rest
+  demand *demands;
+  recipe *recipes;
+  tv_storage *storage;
+} planner;
+
+void tv_find_captures(tv_arena *arena, const tv_node *node, tv_values *captures) {
+  for (int r = 0; r < node->regions.count; r++) {
+    const tv_block *region = node->regions.items[r];
+    for (int n = 0; n <= region->nodes.count; n++) {
+      const tv_values *used = n < region->nodes.count ? &region->nodes.items[n]->operands : &region->results;
+      for (int i = 0; i < used->count; i++)
+        if (used->items[i]->block != region)
+          TV_PUSH(arena, captures, used->items[i]);
+    }
+  }
+}
+
+static void check_elements(const planner *plan, const tv_node *node) {
+  for (int i = 0; !plan->target->has_f64 && i < node->operands.count + node->results.count; i++) {
+    const tv_value *value =
+        i < node->operands.count ? tv_operand(node, i) : tv_result(node, i - node->operands.count);
+    if (value->type->element == TV_F64)
+      tv_refuse_node(plan->arena, node, "this device has no f64; use f32, or TRIVET_DEVICES=cpu");
+  }
+}
+
+static void check_scalar_region(const planner *plan, const tv_block *region) {
+  for (int i = 0; i < region->nodes.count; i++) {
+    const tv_node *node = region->nodes.items[i];
+    check_elements(plan, node);
+    if (!tv_is_inlinable(node) || tv_result(node, 0)->type->count != 1)
+      tv_refuse_node(plan->arena, node,
+                     "only elementwise ops on scalars can stand in a reducer or a comparator");
+  }
+}
+
+static void require_storage(planner *plan, tv_value *const *values, int count) {
+  for (int i = 0; i < count; i++)
+    plan->storage[values[i]->id] = TV_MUST_STORE;
+}
+
+static void list_nodes(planner *plan, const tv_block *block, int loop_depth) {
+  require_storage(plan, block->parameters.items, block->parameters.count);
+  require_storage(plan, block->results.items, block->results.count);
+  for (int i = 0; i < block->parameters.count; i++)
+    plan->loop_depths[block->parameters.items[i]->id] = loop_depth;
+  for (int n = 0; n < block->nodes.count; n++) {
+    const tv_node *node = block->nodes.items[n];
+    check_elements(plan, node);
+    TV_PUSH(plan->arena, &plan->nodes, node);
+    for (int i = 0; i < node->results.count; i++)
+      plan->loop_depths[tv_result(node, i)->id] = loop_depth;
+    int stored = tv_is_control(node) ? node->operands.count : tv_updated_operand_count(node);
+    require_storage(plan, node->operands.items, stored);
+    if (stored)
+      require_storage(plan, node->results.items, node->results.count);
+    for (int r = 0; r < node->regions.count; r++) {
+      if (tv_is_control(node))
+        list_nodes(plan, node->regions.items[r], loop_depth + (node->op == TV_OP_WHILE));
+      else
+        check_scalar_region(plan, node->regions.items[r]);
+    }
+  }
+}
+
+static bool is_plain_view(const tv_node *node) {
+  return node->op == TV_OP_VIEW || node->op == TV_OP_RESHAPE;
+}
+
+// Such a conversion happens as a product packs its operand.
+static bool is_widening(const tv_node *node) {
+  return node->op == TV_OP_CONVERT &&
+         tv_type_bytes(tv_operand(node, 0)->type) <= tv_type_bytes(tv_result(node, 0)->type);
+}
+
+static void add_demand(planner *plan, const tv_node *user, int operand, int position) {
+  const tv_value *value = tv_operand(user, operand);
+  const tv_value *result = tv_result(user, 0);
+  const demand *onward = &plan->demands[result->id];
+  bool is_inlined = plan->storage[result->id] == TV_INLINED;
+  demand added = {.evaluations = 1, .readers = 1, .last_read = position};
+  if (is_inlined && is_plain_view(user))
+    added = *onward;
+  added.feeds_product |=
+      tv_is_tiled_product(user->op) || (is_inlined && is_widening(user) && onward->feeds_product);
+  bool picks_elements = is_plain_view(user) || user->op == TV_OP_GATHER || user->op == TV_OP_DYNAMIC_SLICE;
+  if (picks_elements && operand == 0)
+    added.evaluations *= (double)result->type->count / (double)tv_max(value->type->count, 1);
+  if (plan->loop_depths[result->id] > plan->loop_depths[value->id])
+    added.evaluations = (added.evaluations + 1) * LOOP_TURNS;
+
+  demand *total = &plan->demands[value->id];
+  total->evaluations += added.evaluations;
+  total->readers = (int)tv_min((int64_t)total->readers + added.readers, INT_MAX / MOST_COST / 4);
+  total->last_read = (int)tv_max(total->last_read, added.last_read);
+  total->feeds_product |= added.feeds_product;
+  if (operand < tv_updated_operand_count(user))
+    total->updated_at = position;
+}
+
+static void find_demands(planner *plan) {
+  for (int position = plan->nodes.count; position > 0; position--) {
+    const tv_node *node = plan->nodes.items[position - 1];
+    if (tv_is_control(node))
+      continue;
+    for (int i = 0; i < node->operands.count; i++)
+      if (i == 0 || tv_operand(node, i) != tv_operand(node, 0) ||
+          tv_ops[node->op].op_class != TV_CLASS_ELEMENTWISE)
+        add_demand(plan, node, i, position);
+  }
+}
+
+static void store(planner *plan, const tv_value *value) {
+  if (plan->storage[value->id] == TV_INLINED)
+    plan->storage[value->id] = TV_STORED;
+}
+
+static int64_t counted_bytes(const planner *plan, const tv_value *value) {
+  return plan->target->kernel_bytes ? tv_counted_bytes(plan->target, tv_type_bytes(value->type)) : 0;
+}
+
+static recipe recipe_of(const planner *plan, const tv_value *value) {
+  if (plan->storage[value->id] == TV_INLINED)
+    return plan->recipes[value->id];
+  int updated_at = plan->demands[value->id].updated_at;
+  return (recipe){.leaves = 1,
+                  .bytes = tv_elements[value->type->element].bytes,
+                  .leaf_bytes = counted_bytes(plan, value),
+                  .expires_at = updated_at ? updated_at : INT_MAX};
+}
+
+// Keeps a kernel's arguments within what devices take.
+static void limit_leaves(planner *plan, const tv_node *node) {
+  int leaves = 0;
+  for (int i = 0; i < node->operands.count; i++) {
+    const tv_value *operand = tv_operand(node, i);
+    int own = recipe_of(plan, operand).leaves;
+    if (own > 1 && leaves + own > 2 * MOST_LEAVES) {
+      store(plan, operand);
+      own = 1;
+    }
+    leaves += own;
+  }
+}
+
+// Stores operands that take less memory than what they are made of, until the node's arrays fit one kernel.
+static void limit_leaf_bytes(planner *plan, const tv_node *node) {
+  int64_t excess = -plan->target->kernel_bytes;
+  for (int i = 0; i < node->results.count; i++)
+    excess += counted_bytes(plan, tv_result(node, i));
+  for (int i = 0; i < node->operands.count; i++)
+    excess += recipe_of(plan, tv_operand(node, i)).leaf_bytes;
+  for (int i = 0; i < node->operands.count && excess > 0; i++) {
+    const tv_value *operand = tv_operand(node, i);
+    int64_t own = counted_bytes(plan, operand), saved = recipe_of(plan, operand).leaf_bytes - own;
+    if (own > 0 && saved > 0) {
+      store(plan, operand);
+      excess -= saved;
+    }
+  }
+}
+
+static recipe compose(const planner *plan, const tv_node *node) {
+  double count = (double)tv_max(tv_result(node, 0)->type->count, 1);
+  recipe total = {.cost = tv_inline_cost(node), .expires_at = INT_MAX};
+  for (int i = 0; i < node->operands.count; i++) {
+    const tv_value *operand = tv_operand(node, i);
+    if (i > 0 && operand == tv_operand(node, i - 1) && node->op != TV_OP_CONCATENATE)
+      continue;
+    recipe part = recipe_of(plan, operand);
+    double share = (double)operand->type->count / count;
+    // A scalar is computed once, outside the loops.
+    total.cost += operand->type->count == 1 && count > 1 ? 0 : part.cost;
+    total.depth = (int)tv_max(total.depth, part.depth + 1);
+    total.leaves += part.leaves;
+    total.leaf_bytes += part.leaf_bytes;
+    total.bytes += part.bytes * (share < 1 ? share : 1);
+    total.expires_at = (int)tv_min(total.expires_at, part.expires_at);
+  }
+  return total;
+}
+
+static bool is_worth_recomputing(const tv_value *value, const recipe *made, const demand *wanted) {
+  int64_t count = value->type->count;
+  if (wanted->evaluations <= 1.001)
+    return wanted->readers <= 1 || made->cost * wanted->readers <= 64;
+  if (count == 1)
+    return made->cost <= 12;
+  if (wanted->evaluations > 6)
+    return made->cost <= 1 && made->leaves <= 1;
+  bool reads_little = made->bytes <= 1.25 * tv_max(tv_elements[value->type->element].bytes, 4);
+  return made->cost <= 8 && (reads_little || count <= TINY_COUNT);
+}
+
+// Such as quantised weights and their scales: reading those as the product packs them moves fewer bytes.
+static bool is_cheap_expansion(const tv_node *node, const recipe *made, const demand *wanted) {
+  enum { MOST_EXPANSION_COST = 8 };
+  return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE && made->cost <= MOST_EXPANSION_COST &&
+         made->leaves > 0 && wanted->evaluations <= 1.001 &&
+         made->bytes <= 0.5 * tv_elements[tv_result(node, 0)->type->element].bytes;
+}
+
+static bool should_store(const tv_node *node, const recipe *made, const demand *wanted) {
+  if (made->cost > MOST_COST || made->depth > MOST_DEPTH || made->leaves > MOST_LEAVES ||
+      tv_has_many_parts(node) || node->op == TV_OP_COPY)
+    return true;
+  // Read later, it would force the update to copy its whole array.
+  if (wanted->last_read >= made->expires_at)
+    return true;
+  if (is_plain_view(node) || node->op == TV_OP_CONSTANT)
+    return false;
+  if (wanted->feeds_product)
+    return made->cost > (is_widening(node) ? tv_inline_cost(node) : 0) &&
+           !is_cheap_expansion(node, made, wanted);
+  // Such as a triangular mask, which would be as large as the scores that it hides.
+  if (made->leaves == 0 && made->cost <= MOST_COST_OF_A_PATTERN)
+    return false;
+  return !is_worth_recomputing(tv_result(node, 0), made, wanted);
+}
+
+const tv_storage *tv_choose_storage(const tv_module *module, const tv_target *target) {
+  tv_arena *arena = module->types->arena;
+  planner plan = {.arena = arena,
+                  .target = target,
+                  .loop_depths = TV_NEW_ARRAY(arena, int, module->value_count),
+                  .demands = TV_NEW_ARRAY(arena, demand, module->value_count),
+                  .recipes = TV_NEW_ARRAY(arena, recipe, module->value_count),
+                  .storage = TV_NEW_ARRAY(arena, tv_storage, module->value_count)};
+  list_nodes(&plan, tv_module_entry(module)->body, 0);
+  find_demands(&plan);
+  for (int n = 0; n < plan.nodes.count; n++) {
+    const tv_node *node = plan.nodes.items[n];
+    limit_leaves(&plan, node);
+    if (target->kernel_bytes)
+      limit_leaf_bytes(&plan, node);
+    if (!tv_is_inlinable(node)) {
+      for (int i = 0; i < node->results.count; i++)
+        store(&plan, tv_result(node, i));
+      continue;
+    }
+    const tv_value *value = tv_result(node, 0);
+    plan.recipes[value->id] = compose(&plan, node);
+    if (should_store(node, &plan.recipes[value->id], &plan.demands[value->id]))
+      store(&plan, value);
+  }
+  return plan.storage;
+}

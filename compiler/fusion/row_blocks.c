@@ -1,0 +1,312 @@
+// An op that leaves its leading axes alone is cut by shortening them, with its attributes unchanged. Any
+// other value is computed as before, behind a dynamic_slice.
+#include "compiler/fusion/row_blocks.h"
+
+#include "base/integers.h"
+#include "compiler/fusion/materialization.h"
+
+static int64_t leading_count(const tv_type *type, int axes) {
+  int64_t count = 1;
+  for (int axis = 0; axis < axes; axis++)
+    count *= type->dims[axis];
+  return count;
+}
+
+// Each step along such an axis moves to the next equal part of the operand, and the later axes stay within
+// it.
+static int leading_axes_of_view(const tv_node *node) {
+  const tv_type *type = tv_result(node, 0)->type;
+  tv_integers strides = tv_node_integers(node, "strides");
+  int64_t highest = tv_node_integer(node, "offset");
+  for (int axis = 0; axis < type->rank; axis++)
+    highest += (type->dims[axis] - 1) * tv_max(strides.items[axis], 0);
+
+  int64_t part = tv_operand(node, 0)->type->count;
+  for (int axis = 0; axis < type->rank; axis++) {
+    int64_t size = type->dims[axis];
+    if (size == 1)
+      continue;
+    if (part % size || strides.items[axis] != part / size)
+      return axis;
+    part /= size;
+    highest -= (size - 1) * part;
+    if (highest >= part)
+      return axis;
+  }
+  return type->rank;
+}
+
+static int leading_axes_of_pad(const tv_node *node) {
+  const tv_type *type = tv_result(node, 0)->type;
+  tv_integers low = tv_node_integers(node, "edge_padding_low");
+  tv_integers interior = tv_node_integers(node, "interior_padding");
+  int axis = 0;
+  while (axis < type->rank && !low.items[axis] && !interior.items[axis] &&
+         type->dims[axis] == tv_operand(node, 0)->type->dims[axis])
+    axis++;
+  return axis;
+}
+
+static int leading_axes_of_reduce(const tv_node *node) {
+  const tv_type *input = tv_operand(node, 0)->type;
+  tv_integers reduced = tv_node_integers(node, "dimensions");
+  int axis = 0;
+  while (axis < input->rank && tv_integers_find(reduced, axis) < 0)
+    axis++;
+  return axis;
+}
+
+static bool keeps_places(const tv_node *node) {
+  return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE || node->op == TV_OP_RESHAPE;
+}
+
+// How many of its result's first axes an op leaves alone.
+static int leading_axes(const tv_node *node) {
+  switch (node->op) {
+  case TV_OP_VIEW:
+    return leading_axes_of_view(node);
+  case TV_OP_PAD:
+    return leading_axes_of_pad(node);
+  case TV_OP_REDUCE:
+    return leading_axes_of_reduce(node);
+  case TV_OP_CONCATENATE:
+  case TV_OP_SCAN:
+    return (int)tv_node_integer(node, "dimension");
+  case TV_OP_PRODUCT:
+    return 2;
+  default:
+    return keeps_places(node) ? tv_result(node, 0)->type->rank : 0;
+  }
+}
+
+static int64_t blocks_of_node(const tv_node *node) {
+  return leading_count(tv_result(node, 0)->type, leading_axes(node));
+}
+
+// A filler or an initial value, which every block takes whole.
+static bool is_shared_operand(const tv_node *node, int operand) {
+  bool has_scalars = node->op == TV_OP_PAD || node->op == TV_OP_REDUCE || node->op == TV_OP_SCAN;
+  return has_scalars && operand >= node->results.count;
+}
+
+typedef struct {
+  tv_arena *arena;
+  tv_map counts; // by value id, for the inputs and for what has been visited
+  tv_map inputs;
+} counter;
+
+static void visit_operands(counter *state, const tv_node *node, int64_t blocks);
+
+static void visit(counter *state, const tv_value *value, int64_t blocks) {
+  void **place = tv_map_place(state->arena, &state->counts, &value->id, sizeof value->id);
+  if (!*place)
+    *place = TV_NEW(state->arena, int64_t);
+  int64_t *known = *place;
+  if (*known == tv_gcd(*known, blocks))
+    return;
+  *known = tv_gcd(*known, blocks);
+  if (value->type->count && !tv_map_find(&state->inputs, &value->id, sizeof value->id))
+    visit_operands(state, value->node, *known);
+}
+
+static void visit_operands(counter *state, const tv_node *node, int64_t blocks) {
+  blocks = tv_gcd(blocks, blocks_of_node(node));
+  for (int i = 0; i < node->operands.count; i++) {
+    const tv_value *operand = tv_operand(node, i);
+    bool is_rhs = node->op == TV_OP_PRODUCT && i == 1;
+    visit(state, operand,
+          is_shared_operand(node, i) ? 1
+          : is_rhs                   ? tv_gcd(blocks, operand->type->dims[0])
+                                     : blocks);
+  }
+  tv_values captures = {0};
+  tv_find_captures(state->arena, node, &captures);
+  for (int i = 0; i < captures.count; i++)
+    visit(state, captures.items[i], 1);
+}
+
+tv_block_counts tv_count_blocks(tv_arena *arena, const tv_group *group) {
+  const tv_nest *nest = &group->nest;
+  counter state = {.arena = arena};
+  for (int i = 0; i < nest->inputs.count; i++)
+    *tv_map_place(arena, &state.inputs, &nest->inputs.items[i]->id, sizeof(int)) = nest->inputs.items[i];
+  tv_block_counts counts = {.own = nest->anchors.count ? blocks_of_node(nest->anchors.items[0])
+                                                       : nest->element_outputs.items[0]->type->count,
+                            .of_reads = TV_NEW_ARRAY(arena, int64_t, group->reads.count)};
+  for (int i = 0; i < nest->anchors.count; i++)
+    visit_operands(&state, nest->anchors.items[i], counts.own);
+  for (int i = 0; i < tv_output_count(nest); i++)
+    visit(&state, tv_output(nest, i), counts.own);
+  for (int i = 0; i < group->reads.count; i++) {
+    const int64_t *known = tv_map_find(&state.counts, &group->reads.items[i].value->id, sizeof(int));
+    counts.of_reads[i] = known ? *known : 1;
+  }
+  return counts;
+}
+
+tv_cutter tv_begin_cutting(tv_graph_builder *graph, int64_t count) {
+  return (tv_cutter){
+      .graph = graph, .count = count, .number = tv_g_parameter(graph, tv_scalar_type(graph->types, TV_I32))};
+}
+
+tv_value *tv_block_of(const tv_cutter *cutter, const tv_value *whole) {
+  return tv_map_find(&cutter->made, &whole->id, sizeof whole->id);
+}
+
+// One group on its way to being cut.
+typedef struct {
+  const tv_cutter *cutter;
+  tv_graph_builder *graph;
+  tv_map blocks; // by the whole value's id
+  tv_map inputs;
+} cutting;
+
+static void **block_place(cutting *state, const tv_value *whole) {
+  return tv_map_place(state->graph->arena, &state->blocks, &whole->id, sizeof whole->id);
+}
+
+// Here a type stands for its shape alone.
+#define SHAPE(state, ...)                                                                                    \
+  tv_array_type((state)->graph->types, TV_BOOL, TV_COUNT_OF(((int64_t[]){__VA_ARGS__})),                     \
+                (int64_t[]){__VA_ARGS__})
+
+// What is left of the leading axes goes to the last that had more than one element, whose stride still holds.
+static const tv_type *cut_shape(const cutting *state, const tv_type *type, int axes) {
+  int64_t *dims = TV_COPY_ARRAY(state->graph->arena, int64_t, type->dims, type->rank);
+  int last = 0;
+  for (int axis = 0; axis < axes; axis++) {
+    last = dims[axis] > 1 ? axis : last;
+    dims[axis] = 1;
+  }
+  dims[last] = leading_count(type, axes) / state->cutter->count;
+  return tv_array_type(state->graph->types, type->element, type->rank, dims);
+}
+
+static const tv_type *shaped_like(const cutting *state, const tv_value *value, const tv_type *shape) {
+  return tv_type_with_element(state->graph->types, shape, value->type->element);
+}
+
+static tv_value *reshape(const cutting *state, tv_value *value, const tv_type *shape) {
+  const tv_type *type = shaped_like(state, value, shape);
+  return type == value->type
+             ? value
+             : tv_g_result(state->graph, tv_g_node(state->graph, TV_OP_RESHAPE, &value, 1), type);
+}
+
+static tv_value *slice_block(const cutting *state, tv_value *whole, const tv_type *shape) {
+  tv_graph_builder *graph = state->graph;
+  const tv_cutter *cutter = state->cutter;
+  const tv_type *row = shaped_like(state, whole, SHAPE(state, 1, shape->count));
+  tv_value *operands[] = {reshape(state, whole, SHAPE(state, cutter->count, shape->count)), cutter->number,
+                          tv_g_full(graph, cutter->number->type, 0)};
+  tv_node *slice = tv_g_node(graph, TV_OP_DYNAMIC_SLICE, operands, TV_COUNT_OF(operands));
+  tv_attributes_set(graph->arena, &slice->attributes, "slice_sizes",
+                    tv_integers_attribute(graph->arena, row->dims, row->rank));
+  return reshape(state, tv_g_result(graph, slice, row), shape);
+}
+
+static tv_node *copy_node(cutting *state, const tv_node *node, tv_value **operands, const tv_type *shape) {
+  tv_graph_builder *graph = state->graph;
+  graph->position = node->position;
+  tv_node *copy = tv_g_node(graph, node->op, operands, node->operands.count);
+  copy->attributes = node->attributes;
+  copy->regions = node->regions;
+  for (int i = 0; i < node->results.count; i++)
+    *block_place(state, tv_result(node, i)) =
+        tv_g_result(graph, copy, shaped_like(state, tv_result(node, i), shape));
+  return copy;
+}
+
+static tv_value *cut_value(cutting *state, tv_value *whole, const tv_type *shape);
+
+static tv_value *cut_flat(cutting *state, tv_value *whole) {
+  return cut_value(state, whole, SHAPE(state, whole->type->count / state->cutter->count));
+}
+
+// Blocks within one matrix all take the same rhs.
+static tv_node *cut_product(cutting *state, const tv_node *node) {
+  tv_value *rhs = tv_operand(node, 1);
+  int64_t count = state->cutter->count;
+  int64_t batch = rhs->type->dims[0], k = rhs->type->dims[1], n = rhs->type->dims[2];
+  int64_t matrices = tv_max(batch / count, 1);
+  int64_t rows = batch * tv_result(node, 0)->type->dims[1] / count / matrices;
+  tv_value *operands[2] = {cut_value(state, tv_operand(node, 0), SHAPE(state, matrices, rows, k)), rhs};
+  if (count <= batch) {
+    operands[1] = cut_value(state, rhs, SHAPE(state, matrices, k, n));
+  } else if (batch > 1) {
+    tv_value *repeated =
+        tv_g_view(state->graph, rhs, TV_DIMS(batch, count / batch, k * n), TV_DIMS(k * n, 0, 1), 0);
+    operands[1] = slice_block(state, repeated, SHAPE(state, 1, k, n));
+  }
+  return copy_node(state, node, operands, SHAPE(state, matrices, rows, n));
+}
+
+// `wanted` is the shape to give an op that can take any.
+static tv_node *cut_node(cutting *state, const tv_node *node, const tv_type *wanted) {
+  int axes = leading_axes(node);
+  tv_value **operands =
+      TV_COPY_ARRAY(state->graph->arena, tv_value *, node->operands.items, node->operands.count);
+  for (int i = 0; i < node->operands.count; i++) {
+    if (keeps_places(node))
+      operands[i] = cut_value(state, operands[i], wanted);
+    else if (node->op == TV_OP_VIEW)
+      operands[i] = cut_flat(state, operands[i]);
+    else if (!is_shared_operand(node, i))
+      operands[i] = cut_value(state, operands[i], cut_shape(state, operands[i]->type, axes));
+  }
+  return copy_node(state, node, operands,
+                   keeps_places(node) ? wanted : cut_shape(state, tv_result(node, 0)->type, axes));
+}
+
+static tv_value *cut_value(cutting *state, tv_value *whole, const tv_type *shape) {
+  void **place = block_place(state, whole);
+  if (!*place)
+    *place = tv_block_of(state->cutter, whole);
+  if (!*place) {
+    bool is_input = tv_map_find(&state->inputs, &whole->id, sizeof whole->id);
+    if (is_input || blocks_of_node(whole->node) % state->cutter->count)
+      *place = slice_block(state, whole, shape);
+    else
+      cut_node(state, whole->node, shape);
+  }
+  return reshape(state, *place, shape);
+}
+
+static tv_values cut_outputs(cutting *state, const tv_values *outputs) {
+  tv_values blocks = {0};
+  for (int i = 0; i < outputs->count; i++) {
+    cut_flat(state, outputs->items[i]);
+    TV_PUSH(state->graph->arena, &blocks, *block_place(state, outputs->items[i]));
+  }
+  return blocks;
+}
+
+tv_group *tv_cut_group(tv_cutter *cutter, const tv_group *group) {
+  tv_arena *arena = cutter->graph->arena;
+  cutting state = {.cutter = cutter, .graph = cutter->graph};
+  const tv_nest *nest = &group->nest;
+  tv_group *cut = TV_COPY_ARRAY(arena, tv_group, group, 1);
+  if (cutter->count > 1) {
+    *cut = (tv_group){.node = group->node, .is_kernel = true};
+    for (int i = 0; i < group->reads.count; i++) {
+      const tv_read *read = &group->reads.items[i];
+      tv_value *block = tv_block_of(cutter, read->value);
+      *tv_map_place(arena, &state.inputs, &read->value->id, sizeof(int)) = read->value;
+      tv_add_read(arena, cut,
+                  (tv_read){.value = block ? block : read->value, .is_aligned = block && read->is_aligned});
+    }
+    tv_add_read(arena, cut, (tv_read){.value = cutter->number});
+    for (int i = 0; i < nest->anchors.count; i++) {
+      const tv_node *anchor = nest->anchors.items[i];
+      TV_PUSH(arena, &cut->nest.anchors,
+              anchor->op == TV_OP_PRODUCT ? cut_product(&state, anchor)
+                                          : cut_node(&state, anchor, tv_result(anchor, 0)->type));
+    }
+    cut->node = nest->anchors.count ? cut->nest.anchors.items[0] : group->node;
+    cut->nest.element_outputs = cut_outputs(&state, &nest->element_outputs);
+    cut->nest.final_outputs = cut_outputs(&state, &nest->final_outputs);
+  }
+  for (int i = 0; i < tv_output_count(nest); i++)
+    *tv_map_place(arena, &cutter->made, &tv_output(nest, i)->id, sizeof(int)) = tv_output(&cut->nest, i);
+  return cut;
+}

@@ -1,0 +1,48 @@
+// A group is what becomes one step of the plan: a kernel's work, or a constant, a loop, a branch or a host
+// call.
+#ifndef TRIVET_COMPILER_FUSION_SCHEDULE_NODE_H
+#define TRIVET_COMPILER_FUSION_SCHEDULE_NODE_H
+
+#include "compiler/codegen/lower_fusion.h"
+
+typedef struct {
+  tv_value *value;
+  // Each element is read only while the outputs' elements at the same flat index are computed.
+  bool is_aligned;
+  const tv_nest *strand; // in a bundle, that holds only for the outputs of this nest
+} tv_read;
+
+typedef struct tv_group tv_group;
+
+typedef TV_LIST(tv_group *) tv_groups;
+
+typedef struct {
+  const tv_block *block;
+  tv_groups groups;
+} tv_fused_block;
+
+struct tv_group {
+  const tv_node *node; // its first anchor, or a node that it computes, for the position
+  bool is_kernel;      // otherwise `node` is a constant, a while, a case or a host call
+  bool is_fenced;      // it reads through an optimization barrier, so it should not run sooner
+  tv_nest nest;
+  // The stored values that it needs. For a while or a case: those that its regions take from outside.
+  TV_LIST(tv_read) reads;
+  tv_fused_block *regions;
+};
+
+// How many of its node's first operands a group takes whole, beside its reads: arrays that it updates, a
+// loop's first state, a branch's index.
+int tv_taken_operand_count(const tv_group *group);
+
+// Of its reads and outputs, as they count against the target's `kernel_bytes`.
+int64_t tv_group_bytes(const tv_group *group, const tv_target *target);
+
+// NULL if the group does not read it.
+tv_read *tv_find_read(const tv_group *group, const tv_value *value);
+// Makes it an input of the nest too.
+void tv_add_read(tv_arena *arena, tv_group *group, tv_read read);
+// Whether one of the group's outputs may lie where what it reads does.
+bool tv_may_overwrite(const tv_read *read, const tv_value *output);
+
+#endif

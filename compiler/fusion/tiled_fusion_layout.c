@@ -1,0 +1,130 @@
+#include "compiler/fusion/tiled_fusion_layout.h"
+
+#include "base/integers.h"
+
+// Links may declare workspaces of their own.
+enum { SPARE_BUFFERS = 4 };
+
+static int last_reader(const tv_groups *groups, const tv_value *value) {
+  int reader = groups->count - 1;
+  while (reader >= 0 && !tv_find_read(groups->items[reader], value))
+    reader--;
+  return reader;
+}
+
+static bool is_among(const tv_values *values, const tv_value *value) {
+  for (int i = 0; i < values->count; i++)
+    if (values->items[i] == value)
+      return true;
+  return false;
+}
+
+// Whether the chain's outputs may overwrite an input: nothing that could is written while it is still needed.
+static bool stays_aligned(const tv_cut_run *run, const tv_value *input) {
+  int last = last_reader(&run->whole, input);
+  for (int g = 0; g <= last; g++) {
+    const tv_group *group = run->whole.items[g];
+    const tv_read *read = tv_find_read(group, input);
+    if (read && !read->is_aligned)
+      return false;
+    for (int i = 0; g < last && i < tv_output_count(&group->nest); i++) {
+      const tv_value *output = tv_output(&group->nest, i);
+      if (output->type->count == input->type->count && is_among(&run->needed, output))
+        return false;
+    }
+  }
+  return true;
+}
+
+static void gather_inputs(tv_arena *arena, const tv_cut_run *run, tv_group *chained) {
+  for (int g = 0; g < run->whole.count; g++) {
+    const tv_group *group = run->whole.items[g];
+    chained->is_fenced |= group->is_fenced;
+    for (int i = 0; i < group->reads.count; i++) {
+      tv_value *value = group->reads.items[i].value;
+      if (!tv_block_of(&run->cutter, value) && !tv_find_read(chained, value))
+        tv_add_read(arena, chained, (tv_read){.value = value, .is_aligned = stays_aligned(run, value)});
+    }
+  }
+}
+
+// Whether link number `link` may write where `tenant` is.
+static bool has_moved_out(const tv_groups *links, int link, const tv_value *tenant) {
+  int last = last_reader(links, tenant);
+  return last < link || (last == link && tv_find_read(links->items[link], tenant)->is_aligned);
+}
+
+static int find_home(tv_arena *arena, tv_chain *chain, tv_values *tenants, const tv_groups *links, int link,
+                     tv_value *block) {
+  for (int home = 0; home < tenants->count; home++) {
+    const tv_type *type = chain->homes.items[home];
+    if (type->element == block->type->element && type->count == block->type->count &&
+        has_moved_out(links, link, tenants->items[home])) {
+      tenants->items[home] = block;
+      return home;
+    }
+  }
+  TV_PUSH(arena, tenants, block);
+  TV_PUSH(arena, &chain->homes, block->type);
+  return tenants->count - 1;
+}
+
+static const tv_value *needed_whole_of(const tv_cut_run *run, const tv_value *block) {
+  for (int i = 0; i < run->needed.count; i++)
+    if (tv_block_of(&run->cutter, run->needed.items[i]) == block)
+      return run->needed.items[i];
+  return NULL;
+}
+
+static void place_blocks(tv_arena *arena, const tv_cut_run *run, tv_chain *chain) {
+  tv_values tenants = {0};
+  for (int link = 0; link < run->cut.count; link++) {
+    const tv_nest *nest = &run->cut.items[link]->nest;
+    TV_PUSH(arena, &chain->links, nest);
+    for (int i = 0; i < tv_output_count(nest); i++) {
+      tv_value *block = tv_output(nest, i);
+      const tv_value *whole = needed_whole_of(run, block);
+      int home = whole ? -1 : find_home(arena, chain, &tenants, &run->cut, link, block);
+      TV_PUSH(arena, &chain->places, (tv_block_place){block, whole, home});
+    }
+  }
+}
+
+// Half of the scratch is for homes. A work-group's links take turns with the rest, and on a CPU those with
+// anchors share it.
+tv_target tv_link_target(const tv_target *target, const tv_groups *links, bool is_staged) {
+  tv_target narrowed = *target;
+  if (is_staged)
+    return narrowed;
+  int sharers = 0;
+  for (int i = 0; !target->has_many_threads && i < links->count; i++)
+    sharers += links->items[i]->nest.anchors.count > 0;
+  narrowed.max_scratch_bytes = target->max_scratch_bytes / 2 / tv_max(sharers, 1);
+  narrowed.worker_count = target->has_many_threads ? target->max_group_size : 1;
+  return narrowed;
+}
+
+static bool has_room(const tv_group *chained, const tv_target *target) {
+  const tv_chain *chain = chained->nest.chain;
+  int64_t bytes = 0;
+  for (int i = 0; i < chain->homes.count; i++)
+    bytes += tv_round_up(tv_type_bytes(chain->homes.items[i]), 64);
+  int buffers = chained->reads.count + tv_output_count(&chained->nest);
+  if (chain->is_staged)
+    return buffers + chain->homes.count + SPARE_BUFFERS <= target->max_kernel_buffers;
+  return buffers < target->max_kernel_buffers && bytes <= target->max_scratch_bytes / 2;
+}
+
+tv_group *tv_lay_out_chain(tv_arena *arena, const tv_cut_run *run, const tv_target *target) {
+  tv_chain *chain = TV_NEW(arena, tv_chain);
+  *chain = (tv_chain){.is_staged = run->is_staged,
+                      .block_count = run->cutter.count,
+                      .link_target = tv_link_target(target, &run->whole, run->is_staged)};
+  place_blocks(arena, run, chain);
+  tv_group *chained = TV_NEW(arena, tv_group);
+  *chained = (tv_group){.node = run->whole.items[0]->node,
+                        .is_kernel = true,
+                        .nest = {.element_outputs = run->needed, .chain = chain}};
+  gather_inputs(arena, run, chained);
+  return has_room(chained, target) ? chained : NULL;
+}

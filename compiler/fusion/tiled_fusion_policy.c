@@ -1,0 +1,218 @@
+#include "compiler/fusion/tiled_fusion_policy.h"
+
+#include "base/integers.h"
+#include "compiler/fusion/materialization.h"
+
+#include <math.h>
+
+enum {
+  LEAST_BLOCKS = 8,
+  VECTOR_ROWS = 8, // short rows and scans are vectorised across rows
+
+  // Rows on a CPU, for the first cache.
+  LEAST_ROWS_BYTES = 64 << 10,
+  ROW_BLOCK_BYTES = 8 << 10,
+  LEAST_ROW_BLOCK_BYTES = 256,
+  MOST_ROW_BLOCK_BYTES = 512 << 10,
+
+  // Rows in a work-group, in turns for each member.
+  MEMBER_TURNS = 4,
+  MOST_MEMBER_TURNS = 32,
+  BUSY_GROUPS = 256, // so many keep a device busy, however long each takes
+
+  // Products on a CPU. Each block reads the other operand again, so it should have many rows and be shallow.
+  LEAST_TILES_BYTES = 512 << 10,
+  TILE_BLOCK_BYTES = 64 << 10,
+  MOST_TILE_BLOCK_BYTES = 4 << 20,
+  TILE_ROWS = 128,
+  LEAST_TILE_ROWS = 32,
+  MOST_TILE_DEPTH = 128,
+  LEAST_GROUP_ROWS = 16, // likewise, in a work-group
+
+  // Stages, which are for memory alone: each block must still keep the whole device busy.
+  LEAST_STAGE_BYTES = 32 << 20,
+  MOST_STAGE_BYTES = 256 << 20,
+  WANTED_STAGES = 8,
+  MOST_STAGES = 4096,
+};
+
+static bool is_product(const tv_group *group) {
+  return group->node->op == TV_OP_PRODUCT;
+}
+
+bool tv_can_be_link(const tv_group *group, tv_chain_level level) {
+  if (!group->is_kernel || group->nest.chain || tv_has_many_parts(group->node))
+    return false;
+  if (is_product(group))
+    return level != TV_CHAIN_ROWS;
+  tv_op op = group->node->op;
+  return !group->nest.anchors.count || op == TV_OP_REDUCE || op == TV_OP_SCAN;
+}
+
+static int64_t bytes_of(const tv_value *value) {
+  return tv_type_bytes(value->type);
+}
+
+// A product's result or operand that is at least twice the size of the other two.
+static bool is_wide_side(const tv_group *product, const tv_value *value) {
+  const tv_value *sides[] = {tv_result(product->node, 0), tv_operand(product->node, 0),
+                             tv_operand(product->node, 1)};
+  int narrower = 0;
+  for (int i = 0; i < TV_COUNT_OF(sides); i++)
+    narrower += sides[i]->type->count <= value->type->count / 2;
+  return narrower >= 2;
+}
+
+bool tv_may_hand_on(const tv_group *maker, const tv_group *reader, const tv_value *value) {
+  return (!is_product(maker) || is_wide_side(maker, value)) &&
+         (!is_product(reader) || is_wide_side(reader, value));
+}
+
+tv_run_size tv_size_of_link(const tv_group *group) {
+  const tv_nest *nest = &group->nest;
+  const tv_node *node = group->node;
+  tv_run_size size = {.turns =
+                          (node->op == TV_OP_REDUCE ? tv_operand(node, 0) : tv_output(nest, 0))->type->count};
+  for (int i = 0; i < tv_output_count(nest); i++)
+    size.bytes = tv_max(size.bytes, bytes_of(tv_output(nest, i)));
+  for (int i = 0; i < group->reads.count; i++)
+    if (group->reads.items[i].value->type->count <= size.turns)
+      size.bytes = tv_max(size.bytes, bytes_of(group->reads.items[i].value));
+  if (node->op == TV_OP_SCAN)
+    size.scanned_rows = size.turns / tv_result(node, 0)->type->dims[tv_node_integer(node, "dimension")];
+  if (is_product(group)) {
+    const int64_t *dims = tv_result(node, 0)->type->dims;
+    size.fewest_matrices = size.most_matrices = dims[0];
+    size.product_rows = dims[0] * dims[1];
+    size.product_depth = tv_min(tv_min(dims[1], dims[2]), tv_operand(node, 0)->type->dims[2]);
+  }
+  return size;
+}
+
+static int64_t least_positive(int64_t a, int64_t b) {
+  return a && b ? tv_min(a, b) : a + b;
+}
+
+tv_run_size tv_add_run_sizes(tv_run_size a, tv_run_size b) {
+  int64_t matrices = tv_gcd(a.most_matrices, b.most_matrices);
+  return (tv_run_size){.bytes = tv_max(a.bytes, b.bytes),
+                       .turns = tv_max(a.turns, b.turns),
+                       .scanned_rows = least_positive(a.scanned_rows, b.scanned_rows),
+                       .product_rows = least_positive(a.product_rows, b.product_rows),
+                       .fewest_matrices = tv_gcd(a.fewest_matrices, b.fewest_matrices),
+                       .most_matrices = a.most_matrices && b.most_matrices
+                                            ? a.most_matrices / matrices * b.most_matrices
+                                            : matrices,
+                       .product_depth = tv_max(a.product_depth, b.product_depth)};
+}
+
+bool tv_is_worth_chaining(const tv_run_size *size, tv_chain_level level, const tv_target *target) {
+  if (level == TV_CHAIN_ROWS)
+    return target->has_many_threads || size->bytes >= LEAST_ROWS_BYTES;
+  return size->bytes >= (target->has_many_threads ? target->max_scratch_bytes : LEAST_TILES_BYTES);
+}
+
+bool tv_has_links_for(const tv_groups *groups, tv_chain_level level, const tv_target *target) {
+  for (int i = 0; i < groups->count; i++) {
+    const tv_group *group = groups->items[i];
+    if (!tv_can_be_link(group, level) || (level != TV_CHAIN_ROWS && !is_product(group)))
+      continue;
+    tv_run_size size = tv_size_of_link(group);
+    if (is_product(group))
+      size.bytes = tv_max(size.bytes,
+                          tv_max(bytes_of(tv_operand(group->node, 0)), bytes_of(tv_operand(group->node, 1))));
+    if (tv_is_worth_chaining(&size, level, target))
+      return true;
+  }
+  return false;
+}
+
+bool tv_saves_enough(const tv_run_size *size, int64_t saved_bytes, tv_chain_level level) {
+  return level == TV_CHAIN_ROWS || (size->product_rows && saved_bytes >= size->bytes / 2);
+}
+
+// Counts of blocks that will do, and the best one.
+typedef struct {
+  int64_t least, wanted, most;
+} count_range;
+
+static double distance_from(const tv_run_size *size, count_range range, int64_t count) {
+  bool is_box = !size->product_rows || size->fewest_matrices % count == 0 || count % size->most_matrices == 0;
+  if (count < range.least || count > range.most || !is_box)
+    return INFINITY;
+  int64_t rows = size->blocks / count;
+  bool has_ragged_vector = size->blocks / tv_max(range.wanted, 1) >= VECTOR_ROWS && rows % VECTOR_ROWS;
+  double ratio = (double)count / (double)tv_max(range.wanted, 1);
+  return fmax(ratio, 1 / ratio) * (has_ragged_vector ? 2 : 1);
+}
+
+// The divisor of the run's blocks that is nearest to what is wanted, or 0.
+static int64_t nearest_count(const tv_run_size *size, count_range range) {
+  range.most = tv_min(range.most, INT32_MAX);
+  int64_t best = 0;
+  double least_distance = INFINITY;
+  for (int64_t divisor = 1; divisor <= range.most && divisor <= size->blocks / divisor; divisor++) {
+    for (int side = 0; side < 2 && size->blocks % divisor == 0; side++) {
+      int64_t count = side ? size->blocks / divisor : divisor;
+      double distance = distance_from(size, range, count);
+      if (distance < least_distance) {
+        least_distance = distance;
+        best = count;
+      }
+    }
+  }
+  return best;
+}
+
+static count_range rows_for_cache(const tv_run_size *size) {
+  count_range range = {tv_max(tv_ceil_divide(size->bytes, MOST_ROW_BLOCK_BYTES), LEAST_BLOCKS),
+                       size->bytes / ROW_BLOCK_BYTES, size->bytes / LEAST_ROW_BLOCK_BYTES};
+  if (size->scanned_rows)
+    range.most = tv_min(range.most, size->scanned_rows / VECTOR_ROWS);
+  return range;
+}
+
+static count_range rows_for_groups(const tv_run_size *size, const tv_target *target) {
+  int64_t members = target->max_group_size;
+  int64_t least = tv_min(tv_ceil_divide(size->turns, members * MOST_MEMBER_TURNS), BUSY_GROUPS);
+  return (count_range){least, size->turns / (members * MEMBER_TURNS),
+                       tv_ceil_divide(2 * size->turns, members)};
+}
+
+static count_range tiles_for_cache(const tv_run_size *size, const tv_target *target) {
+  int64_t largest = tv_max(tv_min(MOST_TILE_BLOCK_BYTES, tv_largest_block_bytes(target)), 1);
+  count_range range = {tv_max(tv_ceil_divide(size->bytes, largest), LEAST_BLOCKS),
+                       size->bytes / TILE_BLOCK_BYTES, size->bytes / LEAST_ROW_BLOCK_BYTES};
+  if (size->product_rows) {
+    int64_t parts = size->product_depth <= MOST_TILE_DEPTH ? size->product_rows / LEAST_TILE_ROWS : 0;
+    range.most = tv_min(range.most, tv_max(parts, size->fewest_matrices));
+    range.wanted = tv_min(range.wanted, tv_max(size->product_rows / TILE_ROWS, size->fewest_matrices));
+  }
+  return range;
+}
+
+static count_range tiles_for_groups(const tv_run_size *size, const tv_target *target) {
+  int64_t least = tv_ceil_divide(size->bytes, tv_max(tv_largest_block_bytes(target), 1));
+  if (!size->product_rows)
+    return (count_range){least, least, size->blocks};
+  int64_t most = size->product_depth <= MOST_TILE_DEPTH ? size->product_rows / LEAST_GROUP_ROWS : 0;
+  int64_t units = target->worker_count / TV_THREADS_PER_UNIT;
+  return (count_range){tv_max(least, units / 4), tv_max(least, units), most};
+}
+
+static count_range stages_for_memory(const tv_run_size *size) {
+  return (count_range){2, tv_max(WANTED_STAGES, size->bytes / MOST_STAGE_BYTES),
+                       tv_min(size->bytes / LEAST_STAGE_BYTES, MOST_STAGES)};
+}
+
+tv_cut tv_choose_cut(const tv_run_size *size, tv_chain_level level, const tv_target *target) {
+  if (level == TV_CHAIN_ROWS)
+    return (tv_cut){
+        nearest_count(size, target->has_many_threads ? rows_for_groups(size, target) : rows_for_cache(size)),
+        false};
+  int64_t count = nearest_count(size, target->has_many_threads ? tiles_for_groups(size, target)
+                                                               : tiles_for_cache(size, target));
+  if (count || level == TV_CHAIN_TILES)
+    return (tv_cut){count, false};
+  return (tv_cut){nearest_count(size, stages_for_memory(size)), true};
+}

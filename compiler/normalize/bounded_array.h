@@ -1,0 +1,46 @@
+// Arrays with bounded dynamic dimensions, held in static ones. Along a dynamic axis the array is as long as
+// the bound, its first elements are the true ones, and the rest is padding that may hold anything.
+#ifndef TRIVET_COMPILER_NORMALIZE_BOUNDED_ARRAY_H
+#define TRIVET_COMPILER_NORMALIZE_BOUNDED_ARRAY_H
+
+#include "compiler/rewrite/graph_builder.h"
+
+// The length of an axis.
+typedef struct {
+  int64_t bound;
+  tv_value *size; // an i64 scalar from 0 to the bound, or NULL if the length is the bound itself
+} tv_extent;
+
+typedef struct {
+  tv_value *array;
+  tv_value *const *sizes; // for each axis, as in tv_extent; NULL if all of them would be
+} tv_sized;
+
+tv_extent tv_extent_of(tv_sized x, int axis);
+// The length as an i64 scalar, even if it is static.
+tv_value *tv_g_length(tv_graph_builder *graph, tv_extent extent);
+// Clamps the i64 scalar `size`.
+tv_extent tv_g_extent(tv_graph_builder *graph, tv_value *size, int64_t bound);
+// An i64 `size` with `gap` elements between neighbours, and padding at both ends.
+tv_value *tv_g_padded_size(tv_graph_builder *graph, tv_value *size, int64_t gap, int64_t low, int64_t high);
+
+// Cuts or pads the array to the extent's bound, and gives the axis its size.
+tv_sized tv_g_resize(tv_graph_builder *graph, tv_sized x, int axis, tv_extent extent);
+// Gives two axes that have one length at run time the same extent, a static one if either is.
+void tv_g_align(tv_graph_builder *graph, tv_sized *a, int a_axis, tv_sized *b, int b_axis);
+// The same for every axis of those values that are not scalars.
+void tv_g_align_all(tv_graph_builder *graph, tv_sized *values, int count);
+
+// Booleans in the shape of `type`: whether the index along `axis` is below the extent's length.
+tv_value *tv_g_is_inside(tv_graph_builder *graph, const tv_type *type, int axis, tv_extent extent);
+// Sets the padding of one axis to the scalar `filler`, or to zero if that is NULL.
+tv_sized tv_g_mask(tv_graph_builder *graph, tv_sized x, int axis, tv_value *filler);
+
+// The slices of `array` along `axis` at `indices`, which are clamped. Their axes take that one's place.
+tv_value *tv_g_take(tv_graph_builder *graph, tv_value *array, int axis, tv_value *indices);
+// A vector as long as the padded array, which starts with the true elements in row-major order.
+tv_value *tv_g_compact(tv_graph_builder *graph, tv_sized x);
+// The inverse.
+tv_sized tv_g_uncompact(tv_graph_builder *graph, tv_value *vector, const tv_extent *extents, int rank);
+
+#endif

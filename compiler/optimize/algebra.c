@@ -1,0 +1,274 @@
+#include "compiler/optimize/algebra.h"
+
+#include "base/integers.h"
+#include "compiler/optimize/transposes.h"
+#include "compiler/rewrite/reducer.h"
+#include "compiler/rewrite/window_mapping.h"
+
+#include <string.h>
+
+static const tv_type *result_type(const tv_node *node) {
+  return tv_result(node, 0)->type;
+}
+
+static bool equals(const tv_value *value, double number) {
+  uint64_t bits;
+  return tv_is_full(value, &bits) && bits == tv_encode_real(value->type->element, number) &&
+         tv_decode_real(value->type->element, bits) == number;
+}
+
+// Views count in the operand's flat order, which a reshape keeps.
+static tv_value *beneath_reshapes(tv_value *value) {
+  while (tv_defined_by(value, TV_OP_RESHAPE))
+    value = tv_operand(value->node, 0);
+  return value;
+}
+
+static tv_value *simplify_view(tv_graph_builder *graph, const tv_node *node, tv_value *operand) {
+  tv_value *source = beneath_reshapes(operand);
+  uint64_t bits;
+  if (tv_is_full(source, &bits))
+    return tv_g_full_bits(graph, result_type(node), bits);
+  tv_dims dims = tv_dims_of(result_type(node));
+  if (tv_defined_by(source, TV_OP_VIEW) && tv_operand(source->node, 0)->type->count == 1)
+    return tv_g_broadcast(graph, tv_operand(source->node, 0), &dims, NULL);
+  if (node->op == TV_OP_RESHAPE)
+    return source != operand || source->type == result_type(node) ? tv_g_reshape(graph, source, &dims) : NULL;
+
+  int64_t offset = tv_node_integer(node, "offset");
+  if (tv_defined_by(source, TV_OP_CONSTANT) && result_type(node)->count == 1) {
+    const tv_tensor *tensor = &tv_attributes_find(&source->node->attributes, "value")->tensor;
+    return tv_g_full_bits(graph, result_type(node), tv_tensor_bits(tensor, offset));
+  }
+  tv_value *composed = tv_view_through_transpose(graph, node, source);
+  if (composed)
+    return composed;
+  tv_dims strides = tv_dims_from(tv_node_integers(node, "strides"));
+  return source != operand ? tv_g_view(graph, source, &dims, &strides, offset) : NULL;
+}
+
+static tv_value *simplify_pad(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands) {
+  tv_dims dims = tv_dims_of(result_type(node));
+  return operands[0]->type->count == 0 ? tv_g_broadcast(graph, operands[1], &dims, NULL) : NULL;
+}
+
+// A kernel takes only so many arrays, so a long list of parts is joined in stages.
+enum { MOST_PARTS = 24 };
+
+static tv_value *simplify_concatenate(tv_graph_builder *graph, const tv_node *node,
+                                      tv_value *const *operands) {
+  tv_values parts = {0};
+  for (int i = 0; i < node->operands.count; i++)
+    if (operands[i]->type->count)
+      TV_PUSH(graph->arena, &parts, operands[i]);
+  if (parts.count == node->operands.count && parts.count > 1 && parts.count <= MOST_PARTS)
+    return NULL;
+  int axis = (int)tv_node_integer(node, "dimension");
+  while (parts.count > MOST_PARTS) {
+    int joined = 0;
+    for (int first = 0; first < parts.count; first += MOST_PARTS)
+      parts.items[joined++] =
+          tv_g_concatenate(graph, parts.items + first, (int)tv_min(MOST_PARTS, parts.count - first), axis);
+    parts.count = joined;
+  }
+  return tv_g_concatenate(graph, parts.items, parts.count, axis);
+}
+
+static tv_value *simplify_dynamic_slice(tv_graph_builder *graph, const tv_node *node,
+                                        tv_value *const *operands) {
+  const tv_type *source = operands[0]->type;
+  tv_dims dims = tv_dims_of(result_type(node));
+  tv_dims strides = {.count = dims.count};
+  tv_type_strides(source, strides.items);
+  int64_t offset = 0;
+  for (int axis = 0; axis < dims.count; axis++) {
+    int64_t room = source->dims[axis] - dims.items[axis];
+    uint64_t bits = 0;
+    if (room && !tv_is_full(operands[1 + axis], &bits))
+      return NULL;
+    double start = tv_decode_real(operands[1 + axis]->type->element, bits);
+    offset += (start >= (double)room ? room : tv_max((int64_t)start, 0)) * strides.items[axis];
+  }
+  return tv_g_view(graph, operands[0], &dims, &strides, offset);
+}
+
+// Whether each line of the array along one axis has an update to itself, and in the same order. So it is in
+// the gradient of picking one element of each line, as a cross-entropy does.
+static bool has_one_update_a_line(const tv_window_mapping *mapping) {
+  int lines = mapping->array_batch_axes.count;
+  if (mapping->indexed_axes.count != 1 || mapping->window_axes.count || lines != mapping->array->rank - 1)
+    return false;
+  for (int i = 1; i < lines; i++)
+    if (mapping->array_batch_axes.items[i] < mapping->array_batch_axes.items[i - 1] ||
+        mapping->start_batch_axes.items[i] < mapping->start_batch_axes.items[i - 1])
+      return false;
+  return mapping->windows->count * mapping->array->dims[mapping->indexed_axes.items[0]] ==
+         mapping->array->count;
+}
+
+// Such a scatter into a constant is a comparison with an iota, and needs no memory.
+static tv_value *simplify_scatter(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands) {
+  tv_window_mapping mapping = tv_window_mapping_of(node);
+  tv_element place = operands[1]->type->element;
+  uint64_t bits;
+  tv_op op;
+  if (!tv_is_full(operands[0], &bits) || !tv_match_reducer(node->regions.items[0], &op) ||
+      !has_one_update_a_line(&mapping))
+    return NULL;
+  int axis = (int)mapping.indexed_axes.items[0];
+  if ((uint64_t)mapping.array->dims[axis] > tv_reducer_identity(TV_OP_MINIMUM, place))
+    return NULL;
+  tv_dims dims = tv_dims_of(mapping.array);
+  tv_dims lines = dims;
+  tv_dims axes = {0};
+  lines.items[axis] = 1;
+  while (axes.count < dims.count)
+    tv_dims_add(&axes, axes.count);
+  tv_value *places = tv_g_broadcast(graph, tv_g_reshape(graph, operands[1], &lines), &dims, &axes);
+  tv_value *updates = tv_g_broadcast(graph, tv_g_reshape(graph, operands[2], &lines), &dims, &axes);
+  tv_value *is_hit = tv_g_compare(graph, "EQ", tv_g_iota(graph, places->type, axis), places);
+  return tv_g_select(graph, is_hit, tv_g_binary(graph, op, operands[0], updates), operands[0]);
+}
+
+// Loop bounds and indices arrive as arithmetic on integer constants.
+static tv_value *fold_integers(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands) {
+  tv_element element = operands[0]->type->element;
+  uint64_t bits[2] = {0, 0};
+  if (!tv_is_integer(element) || node->operands.count > 2)
+    return NULL;
+  for (int i = 0; i < node->operands.count; i++)
+    if (!tv_is_full(operands[i], &bits[i]))
+      return NULL;
+  int64_t a = tv_decode_integer(element, bits[0]);
+  int64_t b = tv_decode_integer(element, bits[1]);
+  const tv_type *type = result_type(node);
+  uint64_t result;
+  if (node->op == TV_OP_ADD)
+    result = bits[0] + bits[1];
+  else if (node->op == TV_OP_SUBTRACT)
+    result = bits[0] - bits[1];
+  else if (node->op == TV_OP_MULTIPLY)
+    result = bits[0] * bits[1];
+  else if (node->op == TV_OP_CONVERT && !tv_is_float(type->element))
+    result = (uint64_t)a;
+  else if (node->op == TV_OP_COMPARE)
+    result = tv_comparison_holds(tv_node_string(node, "comparison_direction"),
+                                 tv_is_signed(element) ? a < b : bits[0] < bits[1], a == b);
+  else
+    return NULL;
+  return tv_g_full_bits(graph, type, tv_encode_integer(type->element, (int64_t)result));
+}
+
+// Whether `op` with this operand gives its other one.
+static bool is_identity(tv_op op, const tv_value *value) {
+  tv_element element = value->type->element;
+  // For floats, -0 + 0 is not -0.
+  return tv_is_identity_of(op, value) && !(op == TV_OP_ADD && tv_is_float(element));
+}
+
+static tv_value *drop_neutral_operand(const tv_node *node, tv_value *const *operands) {
+  uint64_t bits;
+  switch (node->op) {
+  case TV_OP_CONVERT:
+  case TV_OP_BITCAST_CONVERT:
+    return operands[0]->type == result_type(node) ? operands[0] : NULL;
+  case TV_OP_SELECT:
+    if (tv_is_full(operands[0], &bits))
+      return operands[bits ? 1 : 2];
+    if (result_type(node)->element == TV_BOOL && equals(operands[1], 1) && equals(operands[2], 0))
+      return operands[0];
+    return operands[1] == operands[2] ? operands[1] : NULL;
+  case TV_OP_ADD:
+  case TV_OP_AND:
+  case TV_OP_MAXIMUM:
+  case TV_OP_MINIMUM:
+  case TV_OP_MULTIPLY:
+  case TV_OP_OR:
+    if (is_identity(node->op, operands[0]))
+      return operands[1];
+    return is_identity(node->op, operands[1]) ? operands[0] : NULL;
+  case TV_OP_DIVIDE:
+    return equals(operands[1], 1) ? operands[0] : NULL;
+  default:
+    return NULL;
+  }
+}
+
+static bool is_same_view(const tv_node *a, const tv_node *b) {
+  tv_integers a_strides = tv_node_integers(a, "strides");
+  tv_integers b_strides = tv_node_integers(b, "strides");
+  return tv_operand(a, 0)->type->count == tv_operand(b, 0)->type->count &&
+         tv_node_integer(a, "offset") == tv_node_integer(b, "offset") &&
+         memcmp(a_strides.items, b_strides.items, (size_t)a_strides.count * sizeof(int64_t)) == 0;
+}
+
+// f(broadcast(x)) is broadcast(f(x)), on fewer elements.
+static tv_value *compute_before_broadcast(tv_graph_builder *graph, const tv_node *node,
+                                          tv_value *const *operands) {
+  const tv_node *view = NULL;
+  uint64_t bits;
+  for (int i = 0; i < node->operands.count; i++) {
+    if (tv_is_full(operands[i], &bits))
+      continue;
+    const tv_node *own = tv_defined_by(operands[i], TV_OP_VIEW);
+    if (!own || tv_operand(own, 0)->type->count >= operands[i]->type->count ||
+        (view && !is_same_view(view, own)))
+      return NULL;
+    view = own;
+  }
+  if (!view)
+    return NULL;
+
+  tv_dims small = tv_dims_of(tv_operand(view, 0)->type);
+  tv_value **sources = TV_NEW_ARRAY(graph->arena, tv_value *, node->operands.count);
+  for (int i = 0; i < node->operands.count; i++)
+    sources[i] = tv_is_full(operands[i], &bits)
+                     ? tv_g_full_bits(graph, tv_g_type(graph, operands[i]->type->element, &small), bits)
+                     : tv_g_reshape(graph, tv_operand(operands[i]->node, 0), &small);
+  tv_node *computed = tv_g_node(graph, node->op, sources, node->operands.count);
+  computed->attributes = node->attributes;
+  tv_value *result = tv_g_result(graph, computed, tv_g_type(graph, result_type(node)->element, &small));
+  tv_dims dims = tv_dims_of(result_type(node));
+  tv_dims strides = tv_dims_from(tv_node_integers(view, "strides"));
+  return tv_g_view(graph, result, &dims, &strides, tv_node_integer(view, "offset"));
+}
+
+static tv_value *simplify_elementwise(tv_graph_builder *graph, const tv_node *node,
+                                      tv_value *const *operands) {
+  TV_CHECK(graph->arena, operands[0]);
+  tv_value *result = drop_neutral_operand(node, operands);
+  if (!result)
+    result = fold_integers(graph, node, operands);
+  if (!result)
+    result = compute_before_broadcast(graph, node, operands);
+  return result ? result : tv_compute_before_transpose(graph, node, operands);
+}
+
+tv_value *tv_apply_algebra(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands) {
+  if (tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE)
+    return simplify_elementwise(graph, node, operands);
+  switch (node->op) {
+  case TV_OP_VIEW:
+  case TV_OP_RESHAPE:
+    return simplify_view(graph, node, operands[0]);
+  case TV_OP_PAD:
+    return simplify_pad(graph, node, operands);
+  case TV_OP_CONCATENATE:
+    return simplify_concatenate(graph, node, operands);
+  case TV_OP_DYNAMIC_SLICE:
+    return simplify_dynamic_slice(graph, node, operands);
+  case TV_OP_DYNAMIC_UPDATE_SLICE:
+    if (operands[1]->type->count == 0)
+      return operands[0];
+    return operands[1]->type == operands[0]->type ? operands[1] : NULL;
+  case TV_OP_REDUCE:
+    return tv_compute_before_transpose(graph, node, operands);
+  case TV_OP_SCATTER:
+    return simplify_scatter(graph, node, operands);
+  case TV_OP_GATHER:
+  case TV_OP_PRODUCT:
+    return operands[0]->type->count == 0 ? tv_g_full_bits(graph, result_type(node), 0) : NULL;
+  default:
+    return NULL;
+  }
+}

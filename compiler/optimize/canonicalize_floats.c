@@ -1,0 +1,194 @@
+// Float canonicalisation. The sign and payload of a NaN from arithmetic follow the order of an instruction's
+// operands, and a subnormal escapes its flush where an instruction is optimised away. Two code generators
+// need not agree on either. So wherever those bits can be observed, a NaN becomes the positive quiet one, and
+// a subnormal zero:
+//
+//   top_k(negate(multiply(x, y)))   =>   top_k(negate(canonicalize(multiply(x, y))))
+//
+// The observers are the program's results, host calls, bitcasts, and comparisons in the total order. Ops that
+// only move elements keep their bits, and pass the observation on to their operands. Arithmetic that feeds
+// only arithmetic costs nothing.
+#include "compiler/optimize/passes.h"
+#include "compiler/rewrite/rewrite.h"
+
+#include <string.h>
+
+// Up to this size, arithmetic still reads the raw value, which keeps latency out of a scalar loop. A larger
+// array would then have to be stored twice.
+enum { LARGEST_KEPT_RAW = 64 };
+
+typedef struct {
+  tv_arena *arena;
+  // By value id.
+  const tv_node **owners; // of a region's parameter
+  bool *is_observed;
+  tv_values pending;
+} analysis;
+
+static bool has_nans(const tv_value *value) {
+  tv_element element = value->type->element;
+  return tv_is_float(element) && tv_elements[element].bits >= 8;
+}
+
+static int position_in(const tv_values *values, const tv_value *value) {
+  int position = 0;
+  while (values->items[position] != value)
+    position++;
+  return position;
+}
+
+static bool is_observer(const tv_node *node) {
+  return node->op == TV_OP_BITCAST_CONVERT || node->op == TV_OP_HOST_CALL ||
+         (node->op == TV_OP_COMPARE && strcmp(tv_node_string(node, "compare_type"), "TOTALORDER") == 0);
+}
+
+static bool is_sort(const tv_node *node) {
+  return node->op == TV_OP_SORT || node->op == TV_OP_PARTIAL_SORT;
+}
+
+// A scatter canonicalises in its body, and so stays in place and leaves other elements alone. Many updates of
+// a constant, as in a histogram, are cheaper to canonicalise afterwards.
+static bool scatter_keeps_bits(const tv_node *node) {
+  return !node->regions.items[0]->nodes.count || !tv_defined_by(tv_operand(node, 0), TV_OP_CONSTANT) ||
+         tv_result(node, 0)->type->count > tv_operand(node, node->results.count + 1)->type->count;
+}
+
+static bool keeps_bits(const tv_node *node) {
+  if (node->op == TV_OP_SCATTER)
+    return scatter_keeps_bits(node);
+  return tv_moves_elements(node->op) || is_sort(node) || is_observer(node) || node->op == TV_OP_CONVERT ||
+         node->op == TV_OP_REDUCE_PRECISION || node->op == TV_OP_CASE || node->op == TV_OP_WHILE;
+}
+
+// Loop state that every iteration computes anew is canonicalised once, after the loop.
+static bool is_raw_state(const tv_node *loop, int index) {
+  const tv_node *source = loop->regions.items[1]->results.items[index]->node;
+  return source && !keeps_bits(source);
+}
+
+// Whether the value comes straight from arithmetic.
+static bool is_raw(const analysis *facts, const tv_value *value) {
+  const tv_node *node = value->node ? value->node : facts->owners[value->id];
+  if (!node || !has_nans(value))
+    return false;
+  if (node->op == TV_OP_WHILE)
+    return is_raw_state(node, position_in(value->node ? &node->results : &value->block->parameters, value));
+  return value->node ? !keeps_bits(node) : !is_sort(node) && !keeps_bits(node);
+}
+
+static void observe(analysis *facts, tv_value *value) {
+  if (!has_nans(value) || facts->is_observed[value->id])
+    return;
+  facts->is_observed[value->id] = true;
+  TV_PUSH(facts->arena, &facts->pending, value);
+}
+
+static void observe_all(analysis *facts, const tv_values *values) {
+  for (int i = 0; i < values->count; i++)
+    observe(facts, values->items[i]);
+}
+
+static void find_observers(analysis *facts, const tv_block *block) {
+  for (int n = 0; n < block->nodes.count; n++) {
+    const tv_node *node = block->nodes.items[n];
+    if (is_observer(node))
+      observe_all(facts, &node->operands);
+    for (int r = 0; r < node->regions.count; r++) {
+      const tv_block *region = node->regions.items[r];
+      for (int i = 0; i < region->parameters.count; i++)
+        facts->owners[region->parameters.items[i]->id] = node;
+      find_observers(facts, region);
+    }
+  }
+}
+
+// Observes every value whose elements may be moved into this one.
+static void observe_sources(analysis *facts, const tv_value *value) {
+  const tv_node *node = value->node ? value->node : facts->owners[value->id];
+  if (!node || is_raw(facts, value))
+    return;
+  int index = position_in(value->node ? &node->results : &value->block->parameters, value);
+  if (node->op == TV_OP_WHILE) {
+    observe(facts, tv_operand(node, index));
+    observe(facts, node->regions.items[1]->results.items[index]);
+  } else if (is_sort(node)) {
+    observe(facts, tv_operand(node, value->node ? index : index / 2));
+  } else if (node->op == TV_OP_SCATTER && !value->node) {
+    observe(facts, tv_operand(node, index + (index >= node->results.count)));
+  } else if (node->op == TV_OP_SCATTER || node->op == TV_OP_CASE) {
+    observe(facts, tv_operand(node, node->op == TV_OP_SCATTER ? index : 0));
+    for (int r = 0; r < node->regions.count; r++)
+      observe(facts, node->regions.items[r]->results.items[index]);
+  } else {
+    observe_all(facts, &node->operands);
+  }
+}
+
+static bool needs_canonical(const analysis *facts, const tv_value *value) {
+  return facts->is_observed[value->id] && is_raw(facts, value);
+}
+
+static bool is_replaced_at_source(const tv_value *value) {
+  return value->node && value->type->count > LARGEST_KEPT_RAW;
+}
+
+static tv_value *canonical_for_use(tv_rewriter *rewriter, const tv_value *old, tv_value *value) {
+  return needs_canonical(rewriter->state, old) && !is_replaced_at_source(old)
+             ? tv_g_unary(&rewriter->graph, TV_OP_CANONICALIZE, value)
+             : value;
+}
+
+// Whether a node keeps the bits of its operand, or of its regions' result, at `index`. NULL stands for the
+// entry function.
+static bool passes_bits(const tv_node *owner, int index) {
+  if (!owner || owner->op != TV_OP_WHILE)
+    return !owner || keeps_bits(owner);
+  return !is_raw_state(owner, index);
+}
+
+static tv_block *rewrite_region(tv_rewriter *rewriter, const tv_node *owner, const tv_block *block) {
+  tv_block *made = tv_rewrite_region(rewriter, block);
+  tv_graph_builder outer = rewriter->graph;
+  rewriter->graph.block = made;
+  for (int i = 0; i < block->results.count; i++)
+    if (has_nans(block->results.items[i]) && passes_bits(owner, i))
+      made->results.items[i] = canonical_for_use(rewriter, block->results.items[i], made->results.items[i]);
+  rewriter->graph = outer;
+  return made;
+}
+
+static bool canonicalize(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                         tv_value **results) {
+  tv_graph_builder *graph = &rewriter->graph;
+  for (int i = 0; i < node->operands.count; i++)
+    if (passes_bits(node, i))
+      operands[i] = canonical_for_use(rewriter, tv_operand(node, i), operands[i]);
+  tv_block **regions = TV_NEW_ARRAY(graph->arena, tv_block *, node->regions.count);
+  for (int r = 0; r < node->regions.count; r++)
+    regions[r] = rewrite_region(rewriter, node, node->regions.items[r]);
+  tv_node bare = *node;
+  bare.regions.count = 0;
+  tv_node *copy = tv_rewrite_copy(rewriter, &bare, operands, results);
+  for (int r = 0; r < node->regions.count; r++)
+    TV_PUSH(graph->arena, &copy->regions, regions[r]);
+  for (int i = 0; i < node->results.count; i++)
+    if (needs_canonical(rewriter->state, tv_result(node, i)) && is_replaced_at_source(tv_result(node, i)))
+      results[i] = tv_g_unary(graph, TV_OP_CANONICALIZE, results[i]);
+  return true;
+}
+
+tv_module *tv_canonicalize_floats(const tv_module *module, const tv_target *target) {
+  if (!target->canonicalizes_floats)
+    return NULL;
+  tv_arena *arena = module->types->arena;
+  const tv_block *body = tv_module_entry(module)->body;
+  analysis facts = {.arena = arena,
+                    .owners = TV_NEW_ARRAY(arena, const tv_node *, module->value_count),
+                    .is_observed = TV_NEW_ARRAY(arena, bool, module->value_count)};
+  find_observers(&facts, body);
+  observe_all(&facts, &body->results);
+  while (facts.pending.count)
+    observe_sources(&facts, facts.pending.items[--facts.pending.count]);
+  tv_rewriter rewriter = tv_rewrite_begin(module, canonicalize, &facts);
+  return tv_rewrite_end(&rewriter, rewrite_region(&rewriter, NULL, body));
+}

@@ -1,0 +1,119 @@
+// Distances between all pairs of two sets of points are sums over a short last axis, and vectors want to run
+// along the points instead. So the set that lies that way is transposed once, to be read many times.
+#include "compiler/optimize/passes.h"
+#include "compiler/rewrite/rewrite.h"
+
+#include <stdlib.h>
+
+enum { MOST_COORDINATES = 32, FEWEST_POINTS = 8, LEAST_REUSE = 32, LEAST_ELEMENTS = 1 << 15 };
+
+// Each is by value id.
+typedef struct {
+  bool *is_spread;     // computed element by element from broadcasts that would all suit such vectors
+  bool *is_summed;     // it goes into a reduction of such a value along the last axis
+  bool *has_other_use; // or into anything but reductions of such values
+  bool has_found;
+} survey;
+
+// A view of [..., points, coordinates] that repeats each point many times.
+static bool repeats_points(const tv_node *view) {
+  const tv_type *type = tv_result(view, 0)->type;
+  const int64_t *strides = tv_node_integers(view, "strides").items;
+  int last = type->rank - 1;
+  if (last < 2 || type->count < LEAST_ELEMENTS || type->dims[last] > MOST_COORDINATES ||
+      type->dims[last - 1] < FEWEST_POINTS || !strides[last] || llabs(strides[last - 1]) <= 1)
+    return false;
+  int64_t reuse = 1;
+  for (int axis = 0; axis < last; axis++)
+    reuse *= strides[axis] ? 1 : type->dims[axis];
+  return reuse >= LEAST_REUSE;
+}
+
+static bool is_elementwise(const tv_node *node) {
+  return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE;
+}
+
+static bool is_spread(const survey *facts, const tv_node *node) {
+  if (node->op == TV_OP_VIEW) {
+    tv_integers strides = tv_node_integers(node, "strides");
+    return strides.count > 2 && (llabs(strides.items[strides.count - 2]) <= 1 || repeats_points(node));
+  }
+  uint64_t bits;
+  if (!is_elementwise(node))
+    return node->op == TV_OP_CONSTANT && tv_is_full(tv_result(node, 0), &bits);
+  for (int i = 0; i < node->operands.count; i++)
+    if (!facts->is_spread[tv_operand(node, i)->id])
+      return false;
+  return true;
+}
+
+static void note_use(survey *facts, const tv_node *user, const tv_value *value) {
+  if (is_elementwise(user)) {
+    facts->is_summed[value->id] |= facts->is_summed[tv_result(user, 0)->id];
+    facts->has_other_use[value->id] |= facts->has_other_use[tv_result(user, 0)->id];
+  } else if (user->op == TV_OP_REDUCE && facts->is_spread[value->id]) {
+    facts->is_summed[value->id] |=
+        tv_integers_find(tv_node_integers(user, "dimensions"), value->type->rank - 1) >= 0;
+  } else {
+    facts->has_other_use[value->id] = true;
+  }
+}
+
+static bool should_turn(const survey *facts, const tv_node *node) {
+  return node->op == TV_OP_VIEW && facts->is_summed[tv_result(node, 0)->id] &&
+         !facts->has_other_use[tv_result(node, 0)->id] && repeats_points(node);
+}
+
+static void survey_block(survey *facts, const tv_block *block) {
+  for (int n = 0; n < block->nodes.count; n++) {
+    const tv_node *node = block->nodes.items[n];
+    if (is_spread(facts, node))
+      facts->is_spread[tv_result(node, 0)->id] = true;
+  }
+  for (int i = 0; i < block->results.count; i++)
+    facts->has_other_use[block->results.items[i]->id] = true;
+  for (int n = block->nodes.count - 1; n >= 0; n--) {
+    const tv_node *node = block->nodes.items[n];
+    facts->has_found |= should_turn(facts, node);
+    for (int r = 0; r < node->regions.count; r++)
+      survey_block(facts, node->regions.items[r]);
+    for (int i = 0; i < node->operands.count; i++)
+      note_use(facts, node, tv_operand(node, i));
+  }
+}
+
+static void swap_last_two(tv_dims *dims) {
+  int64_t last = dims->items[dims->count - 1];
+  dims->items[dims->count - 1] = dims->items[dims->count - 2];
+  dims->items[dims->count - 2] = last;
+}
+
+static bool turn_view(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  if (!should_turn(rewriter->state, node))
+    return false;
+  tv_graph_builder *graph = &rewriter->graph;
+  tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
+  tv_dims strides = tv_dims_from(tv_node_integers(node, "strides"));
+  tv_dims distinct = dims;
+  tv_dims order = {0};
+  for (int axis = 0; axis < dims.count; axis++) {
+    distinct.items[axis] = strides.items[axis] ? dims.items[axis] : 1;
+    tv_dims_add(&order, axis);
+  }
+  swap_last_two(&distinct);
+  swap_last_two(&strides);
+  swap_last_two(&order);
+  tv_value *turned = tv_g_view(graph, operands[0], &distinct, &strides, tv_node_integer(node, "offset"));
+  results[0] = tv_g_broadcast(graph, tv_g_unary(graph, TV_OP_COPY, turned), &dims, &order);
+  return true;
+}
+
+tv_module *tv_turn_points(const tv_module *module, const tv_target *target) {
+  (void)target;
+  tv_arena *arena = module->types->arena;
+  survey facts = {.is_spread = TV_NEW_ARRAY(arena, bool, module->value_count),
+                  .is_summed = TV_NEW_ARRAY(arena, bool, module->value_count),
+                  .has_other_use = TV_NEW_ARRAY(arena, bool, module->value_count)};
+  survey_block(&facts, tv_module_entry(module)->body);
+  return facts.has_found ? tv_rewrite(module, turn_view, &facts) : NULL;
+}

@@ -1,0 +1,14 @@
+// A graph pass takes a verified module, runs under its arena's tv_arena_run, and escapes with a status for
+// what it cannot do. One that finds nothing to do may give NULL. compiler/pipeline.c lists them.
+#ifndef TRIVET_COMPILER_REWRITE_PASS_H
+#define TRIVET_COMPILER_REWRITE_PASS_H
+
+#include "base/target.h"
+#include "compiler/ir/graph.h"
+
+typedef tv_module *tv_pass(const tv_module *module, const tv_target *target);
+
+// Removes, in place, the nodes, loop state and branch results that nothing needs.
+void tv_prune(tv_module *module);
+
+#endif

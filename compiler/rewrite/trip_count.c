@@ -1,0 +1,40 @@
+#include "compiler/rewrite/trip_count.h"
+
+#include "compiler/rewrite/graph_builder.h"
+
+#include <string.h>
+
+static bool read_constant(const tv_value *value, int64_t *out) {
+  uint64_t bits;
+  if (!tv_is_integer(value->type->element) || !tv_is_full(value, &bits))
+    return false;
+  *out = tv_decode_integer(value->type->element, bits);
+  return tv_is_signed(value->type->element) || *out >= 0;
+}
+
+// The form is `for (i = first; i < limit; i += 1)`, in which the counter cannot wrap.
+tv_counted_loop tv_count_loop(const tv_node *loop) {
+  const tv_counted_loop uncounted = {.trips = -1};
+  const tv_block *condition = loop->regions.items[0];
+  const tv_block *body = loop->regions.items[1];
+  const tv_node *test = tv_defined_by(condition->results.items[0], TV_OP_COMPARE);
+  if (!test || strcmp(tv_node_string(test, "comparison_direction"), "LT") != 0)
+    return uncounted;
+  for (int i = 0; i < condition->nodes.count; i++)
+    if (tv_ops[condition->nodes.items[i]->op].op_class >= TV_CLASS_CONTROL)
+      return uncounted; // it may have an effect, so it has to run
+  const tv_value *counter = tv_operand(test, 0);
+  if (counter->node || counter->block != condition)
+    return uncounted;
+  const tv_node *step = tv_defined_by(body->results.items[counter->index], TV_OP_ADD);
+  if (!step)
+    return uncounted;
+  int counter_side = tv_operand(step, 0) == body->parameters.items[counter->index] ? 0 : 1;
+  int64_t first, limit, increment, trips;
+  if (tv_operand(step, counter_side) != body->parameters.items[counter->index] ||
+      !read_constant(tv_operand(step, 1 - counter_side), &increment) || increment != 1 ||
+      !read_constant(tv_operand(loop, counter->index), &first) ||
+      !read_constant(tv_operand(test, 1), &limit) || __builtin_sub_overflow(limit, first, &trips))
+    return uncounted;
+  return (tv_counted_loop){trips > 0 ? trips : 0, counter->index, first};
+}

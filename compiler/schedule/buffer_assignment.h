@@ -1,0 +1,28 @@
+// A slot is a piece of memory that one or more values use in turn. Steps name slots until their live
+// intervals are all known; then each gets its place.
+#ifndef TRIVET_COMPILER_SCHEDULE_BUFFER_ASSIGNMENT_H
+#define TRIVET_COMPILER_SCHEDULE_BUFFER_ASSIGNMENT_H
+
+#include "base/target.h"
+#include "compiler/ir/graph.h"
+#include "program/plan/plan.h"
+
+typedef struct tv_slot {
+  int id;
+  int64_t bytes;
+  tv_place place;        // TV_SPACE_ARENA until it is laid out
+  int first, last;       // inclusive, in steps; `last` is 0 while it is unused
+  const tv_block *owner; // the block whose steps may overwrite it, if any
+  const tv_value *value; // the first that it holds, where that is known
+  bool is_on_host;       // until tv_spill, only where the program says so
+  bool is_swapped;       // it trades memory with others as the program runs
+  struct tv_slot *merged_into;
+  TV_LIST(struct tv_slot *) may_overlay; // inputs of its first step that the step could write it over
+} tv_slot;
+
+typedef TV_LIST(tv_slot *) tv_slots;
+
+// Gives the temporaries their places, and sets the plan's arenas.
+void tv_lay_out_slots(tv_arena *arena, const tv_slots *slots, const tv_target *target, tv_plan *plan);
+
+#endif

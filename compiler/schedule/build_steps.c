@@ -1,0 +1,521 @@
+// Turns groups into steps and values into slots. Copies are avoided from both ends: an update or a loop takes
+// over the slot of an operand that dies there, and a block's results are computed straight into the slots
+// where they are due whenever what was there is no longer needed.
+#include "compiler/schedule/build_steps.h"
+
+#include "base/integers.h"
+#include "compiler/fusion/fusion.h"
+#include "compiler/fusion/library_matmul.h"
+#include "compiler/rewrite/rewrite.h"
+#include "compiler/rewrite/trip_count.h"
+#include "compiler/schedule/concurrent_launches.h"
+#include "compiler/schedule/dead_initializers.h"
+#include "compiler/schedule/double_buffering.h"
+#include "compiler/schedule/flops.h"
+#include "compiler/schedule/foreign_call.h"
+#include "compiler/schedule/fused_ops.h"
+#include "compiler/schedule/launch_fusion.h"
+#include "compiler/schedule/lowering_cache.h"
+#include "compiler/schedule/overlap_collectives.h"
+#include "compiler/schedule/signature.h"
+#include "compiler/schedule/spill.h"
+#include "compiler/schedule/streaming.h"
+
+#include <string.h>
+
+#include <math.h>
+
+typedef struct {
+  tv_arena *arena;
+  tv_draft draft;
+  tv_slot **slot_of; // by value id; NULL for an empty array
+  const tv_group *
+      *last_needer; // by value id: the last group of its block to need it; NULL if it outlives them
+  tv_map lowered_nests;
+  const bool *is_blank; // by value id
+  int now;
+  int loop_depth;
+  tv_op_lister *lister;
+  double accessed_bytes; // by the steps so far
+} builder;
+
+// The block whose steps are being made.
+typedef struct {
+  const tv_block *block;
+  tv_steps steps;
+  tv_position position;
+} scope;
+
+static tv_slot *new_temporary(builder *state, const scope *here, int64_t bytes) {
+  return tv_draft_slot(&state->draft, bytes, (tv_place){.space = TV_SPACE_ARENA}, here->block);
+}
+
+static tv_slot *temporary_for(builder *state, const scope *here, const tv_value *value) {
+  tv_slot *slot = new_temporary(state, here, tv_type_bytes(value->type));
+  if (slot)
+    slot->value = value;
+  return slot;
+}
+
+static tv_slot *slot_of(const builder *state, const tv_value *value) {
+  return tv_current_slot(state->slot_of[value->id]);
+}
+
+static void touch(const builder *state, tv_slot *slot) {
+  if (slot) {
+    slot->first = (int)tv_min(slot->first, state->now);
+    slot->last = state->now;
+  }
+}
+
+static tv_step begin_step(builder *state, const scope *here, tv_step_kind kind) {
+  state->now++;
+  return (tv_step){.kind = kind, .position = here->position, .first = state->now, .last = state->now};
+}
+
+// Until the slots are laid out, a step's place holds a slot's id.
+static void add_place(builder *state, tv_step *step, tv_slot *slot) {
+  TV_CHECK(state->arena, slot);
+  touch(state, slot);
+  TV_PUSH(state->arena, &step->places, (tv_place){.index = slot->id});
+}
+
+static void add_copy(builder *state, scope *here, tv_slot *from, tv_slot *to, bool is_last_read) {
+  tv_step step = begin_step(state, here, TV_STEP_COPY);
+  step.may_swap = is_last_read && state->loop_depth > 0;
+  add_place(state, &step, from);
+  add_place(state, &step, to);
+  step.bytes = from->bytes;
+  TV_PUSH(state->arena, &here->steps, step);
+}
+
+static bool is_needed_elsewhere_in(const tv_group *group, int operand) {
+  const tv_value *value = tv_operand(group->node, operand);
+  if (tv_find_read(group, value))
+    return true;
+  // Earlier operands have copies by now, but for those of a host call that it only reads.
+  for (int i = group->node->op == TV_OP_HOST_CALL ? 0 : operand; i < tv_taken_operand_count(group); i++)
+    if (i != operand && tv_operand(group->node, i) == value)
+      return true;
+  return false;
+}
+
+static bool dies_in(const builder *state, const scope *here, const tv_group *group, int operand) {
+  const tv_value *value = tv_operand(group->node, operand);
+  return slot_of(state, value)->owner == here->block && state->last_needer[value->id] == group &&
+         !is_needed_elsewhere_in(group, operand);
+}
+
+// A slot that holds the operand and that the group may overwrite.
+static tv_slot *take_operand(builder *state, scope *here, const tv_group *group, int operand) {
+  const tv_value *value = tv_operand(group->node, operand);
+  if (state->is_blank[value->id])
+    return temporary_for(state, here, value);
+  tv_slot *slot = slot_of(state, value);
+  if (!slot || dies_in(state, here, group, operand))
+    return slot;
+  tv_slot *copy = new_temporary(state, here, slot->bytes);
+  add_copy(state, here, slot, copy, false);
+  return copy;
+}
+
+static void add_constant(builder *state, const tv_node *node) {
+  const tv_tensor *tensor = &tv_attributes_find(&node->attributes, "value")->tensor;
+  state->slot_of[tv_result(node, 0)->id] = tv_draft_constant(&state->draft, tensor);
+}
+
+// Canonicalisation works in place, so that a loop's state needs no second array on its way to a result.
+static tv_slot *slot_for_output(builder *state, const scope *here, const tv_group *group,
+                                const tv_value *output) {
+  const tv_read *read =
+      tv_defined_by(output, TV_OP_CANONICALIZE) ? tv_find_read(group, tv_operand(output->node, 0)) : NULL;
+  if (read && tv_may_overwrite(read, output) && slot_of(state, read->value)->owner == here->block &&
+      state->last_needer[read->value->id] == group) {
+    state->last_needer[read->value->id] = NULL; // only one output can have the slot
+    return slot_of(state, read->value);
+  }
+  tv_slot *slot = temporary_for(state, here, output);
+  for (int r = 0; r < group->reads.count; r++)
+    if (tv_may_overwrite(&group->reads.items[r], output))
+      TV_PUSH(state->arena, &slot->may_overlay, slot_of(state, group->reads.items[r].value));
+  return slot;
+}
+
+static void add_outputs(builder *state, const scope *here, const tv_group *group, const tv_values *outputs,
+                        tv_step *step) {
+  for (int i = 0; i < outputs->count; i++) {
+    const tv_value *output = outputs->items[i];
+    if (!state->slot_of[output->id])
+      state->slot_of[output->id] = slot_for_output(state, here, group, output);
+    add_place(state, step, slot_of(state, output));
+  }
+}
+
+// The stages of a nest count as one moment in the slots' lives.
+static void add_stage(builder *state, scope *here, const tv_step *whole, tv_kernel *kernel) {
+  tv_step step = *whole;
+  step.kernel = state->draft.kernels.count;
+  step.places.capacity = step.places.count = kernel->arguments.count;
+  step.places.items = TV_COPY_ARRAY(state->arena, tv_place, whole->places.items, step.places.count);
+  TV_PUSH(state->arena, &state->draft.kernels, kernel);
+  TV_PUSH(state->arena, &here->steps, step);
+}
+
+static bool try_library_product(builder *state, scope *here, const tv_group *group) {
+  const tv_value *operands[2];
+  const tv_host_call *call =
+      tv_library_product_call(state->arena, &group->nest, state->draft.target, operands);
+  if (!call)
+    return false;
+  tv_step step = begin_step(state, here, TV_STEP_CALL);
+  step.call = call;
+  state->accessed_bytes += tv_list_fused_ops(state->lister, &group->nest, &step);
+  for (int i = 0; i < TV_COUNT_OF(operands); i++)
+    add_place(state, &step, slot_of(state, operands[i]));
+  add_outputs(state, here, group, &group->nest.final_outputs, &step);
+  TV_PUSH(state->arena, &here->steps, step);
+  return true;
+}
+
+// A reshape takes over the slot of an array that dies there.
+static bool try_reshape_in_place(builder *state, const scope *here, const tv_group *group) {
+  const tv_nest *nest = &group->nest;
+  if (nest->anchors.count || nest->chain || nest->element_outputs.count != 1 || nest->inputs.count != 1)
+    return false;
+  const tv_value *output = nest->element_outputs.items[0], *input = nest->inputs.items[0];
+  if (!tv_defined_by(output, TV_OP_RESHAPE) || tv_operand(output->node, 0) != input ||
+      slot_of(state, input)->owner != here->block || state->last_needer[input->id] != group)
+    return false;
+  state->slot_of[output->id] = slot_of(state, input);
+  return true;
+}
+
+static bool makes_only_blanks(const builder *state, const tv_nest *nest) {
+  for (int i = 0; i < nest->element_outputs.count; i++)
+    if (!state->is_blank[nest->element_outputs.items[i]->id])
+      return false;
+  return nest->element_outputs.count > 0 && nest->final_outputs.count == 0;
+}
+
+static void add_launch(builder *state, scope *here, const tv_group *group) {
+  if (makes_only_blanks(state, &group->nest) || try_reshape_in_place(state, here, group) ||
+      try_library_product(state, here, group))
+    return;
+  const tv_nest *nest = &group->nest;
+  tv_lowered_nest lowered =
+      tv_lower_nest_once(state->arena, &state->lowered_nests, nest, state->draft.target);
+  int argument_count = lowered.stages.items[lowered.stages.count - 1]->arguments.count;
+  if (argument_count > state->draft.target->max_kernel_buffers)
+    tv_refuse_node(state->arena, group->node, "it needs %d arrays at once, and this device's kernels take %d",
+                   argument_count, state->draft.target->max_kernel_buffers);
+  for (int i = 0; i < tv_taken_operand_count(group); i++)
+    state->slot_of[tv_result(group->node, i)->id] = take_operand(state, here, group, i);
+
+  tv_step step = begin_step(state, here, TV_STEP_LAUNCH);
+  state->accessed_bytes += tv_list_fused_ops(state->lister, nest, &step);
+  for (int i = 0; i < nest->inputs.count; i++)
+    add_place(state, &step, slot_of(state, nest->inputs.items[i]));
+  add_outputs(state, here, group, &nest->element_outputs, &step);
+  add_outputs(state, here, group, &nest->final_outputs, &step);
+  for (int i = 0; i < lowered.workspace_bytes.count; i++)
+    add_place(state, &step, new_temporary(state, here, lowered.workspace_bytes.items[i]));
+  for (int i = 0; i < lowered.stages.count; i++)
+    add_stage(state, here, &step, lowered.stages.items[i]);
+}
+
+// The slots of the operands and then of the results. A result may work in place on the operand that it
+// aliases, or on the one at its own position if the call allows that.
+static tv_slot **find_call_slots(builder *state, scope *here, const tv_group *group) {
+  const tv_node *node = group->node;
+  tv_integers aliases = tv_node_integers(node, "aliases");
+  tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->operands.count + node->results.count);
+  for (int i = 0; i < node->operands.count; i++)
+    slots[i] = slot_of(state, tv_operand(node, i));
+  for (int i = 0; i < node->results.count; i++) {
+    const tv_value *result = tv_result(node, i);
+    tv_slot **slot = &slots[node->operands.count + i];
+    if (i < aliases.count && aliases.items[i] >= 0)
+      *slot = slots[aliases.items[i]] = take_operand(state, here, group, (int)aliases.items[i]);
+    else if (tv_node_integer(node, "may_work_in_place") && dies_in(state, here, group, i))
+      *slot = slots[i];
+    else
+      *slot = new_temporary(state, here, tv_type_bytes(result->type));
+    state->slot_of[result->id] = *slot;
+  }
+  return slots;
+}
+
+static void add_host_call(builder *state, scope *here, const tv_group *group) {
+  const tv_node *node = group->node;
+  tv_host_call *call = TV_NEW(state->arena, tv_host_call);
+  call->routine = tv_node_string(node, "routine");
+  call->parameters = tv_node_integers(node, "parameters");
+  call->operand_count = node->operands.count;
+  call->foreign = tv_describe_foreign_call(state->arena, node);
+  tv_slot **slots = find_call_slots(state, here, group);
+  tv_step step = begin_step(state, here, TV_STEP_CALL);
+  step.call = call;
+  for (int i = 0; i < node->operands.count + node->results.count; i++) {
+    const tv_value *value =
+        i < call->operand_count ? tv_operand(node, i) : tv_result(node, i - call->operand_count);
+    TV_PUSH(state->arena, &call->arrays, tv_describe_array(value->type));
+    if (slots[i])
+      add_place(state, &step, slots[i]);
+  }
+  TV_PUSH(state->arena, &here->steps, step);
+}
+
+// For the calls of streaming.h.
+static bool try_transfer(builder *state, scope *here, const tv_group *group) {
+  const tv_node *node = group->node;
+  const char *routine = tv_node_string(node, "routine");
+  bool writes = strcmp(routine, TV_WRITE_PART) == 0;
+  if (!writes && strcmp(routine, TV_READ_PART) != 0 && strcmp(routine, TV_BLANK) != 0)
+    return false;
+  const int64_t *parameters = tv_node_integers(node, "parameters").items;
+  tv_slot *result = state->slot_of[tv_result(node, 0)->id] =
+      writes ? take_operand(state, here, group, 0) : temporary_for(state, here, tv_result(node, 0));
+  TV_CHECK(state->arena, result && parameters);
+  result->is_on_host |= parameters[TV_PART_IS_FOR_HOST] && result->place.space == TV_SPACE_ARENA;
+  if (node->operands.count == 0)
+    return true;
+  tv_step step = begin_step(state, here, TV_STEP_TRANSFER);
+  tv_slot *source = slot_of(state, tv_operand(node, writes));
+  step.bytes = writes ? source->bytes : result->bytes;
+  step.offset = parameters[TV_PART_OFFSET];
+  step.offsets_destination = writes;
+  add_place(state, &step, source);
+  add_place(state, &step, result);
+  if (node->operands.count > 1 + writes)
+    add_place(state, &step, slot_of(state, tv_operand(node, 1 + writes)));
+  TV_PUSH(state->arena, &here->steps, step);
+  return true;
+}
+
+static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot *const *destinations);
+
+// What a loop or a branch uses from outside stays alive until it is over.
+static void end_control(builder *state, scope *here, const tv_group *group, tv_step step,
+                        tv_slot *const *results) {
+  step.first++;
+  step.last = state->now++;
+  for (int i = 0; i < group->reads.count; i++)
+    touch(state, slot_of(state, group->reads.items[i].value));
+  for (int i = 0; i < group->node->results.count; i++) {
+    touch(state, results[i]);
+    state->slot_of[tv_result(group->node, i)->id] = results[i];
+    if (results[i])
+      results[i]->owner = here->block;
+  }
+  TV_PUSH(state->arena, &here->steps, step);
+}
+
+static void bind_state(builder *state, const tv_block *region, tv_slot *const *slots, const tv_block *owner) {
+  for (int i = 0; i < region->parameters.count; i++) {
+    state->slot_of[region->parameters.items[i]->id] = slots[i];
+    touch(state, slots[i]);
+    if (slots[i])
+      slots[i]->owner = owner;
+  }
+}
+
+static void add_while(builder *state, scope *here, const tv_group *group) {
+  const tv_node *node = group->node;
+  tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->operands.count);
+  for (int i = 0; i < node->operands.count; i++)
+    slots[i] = take_operand(state, here, group, i);
+
+  tv_step step = begin_step(state, here, TV_STEP_WHILE);
+  step.trip_count = tv_trip_count(node);
+  const tv_block *condition = node->regions.items[0];
+  double accessed_before = state->accessed_bytes;
+  tv_steps test = {0};
+  if (step.trip_count < 0) {
+    bind_state(state, condition, slots, NULL);
+    test = build_block(state, &group->regions[0], NULL);
+    state->now++;
+    add_place(state, &step, slot_of(state, condition->results.items[0]));
+  }
+  TV_PUSH(state->arena, &step.bodies, test);
+  bind_state(state, node->regions.items[1], slots, node->regions.items[1]);
+  state->loop_depth++;
+  TV_PUSH(state->arena, &step.bodies, build_block(state, &group->regions[1], slots));
+  state->loop_depth--;
+  if (step.trip_count >= 0)
+    state->accessed_bytes =
+        accessed_before + (state->accessed_bytes - accessed_before) * (double)step.trip_count;
+  end_control(state, here, group, step, slots);
+}
+
+static void add_case(builder *state, scope *here, const tv_group *group) {
+  const tv_node *node = group->node;
+  tv_step step = begin_step(state, here, TV_STEP_CASE);
+  add_place(state, &step, slot_of(state, tv_operand(node, 0)));
+  tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->results.count);
+  for (int i = 0; i < node->results.count; i++) {
+    slots[i] = new_temporary(state, here, tv_type_bytes(tv_result(node, i)->type));
+    touch(state, slots[i]);
+  }
+  double accessed_before = state->accessed_bytes, most_accessed = 0;
+  for (int i = 0; i < node->regions.count; i++) {
+    state->accessed_bytes = 0;
+    TV_PUSH(state->arena, &step.bodies, build_block(state, &group->regions[i], slots));
+    most_accessed = fmax(most_accessed, state->accessed_bytes);
+  }
+  state->accessed_bytes = accessed_before + most_accessed;
+  end_control(state, here, group, step, slots);
+}
+
+static bool can_become(const tv_slot *slot, const tv_slot *destination) {
+  if (destination->last < slot->first)
+    return true;
+  for (int i = 0; destination->last == slot->first && i < slot->may_overlay.count; i++)
+    if (slot->may_overlay.items[i] == destination)
+      return true;
+  return false;
+}
+
+static bool is_own_temporary(const tv_slot *slot, int first_own_slot) {
+  return slot && slot->id >= first_own_slot && slot->place.space == TV_SPACE_ARENA;
+}
+
+// Copies as if all at once, so a source that is about to be overwritten is set aside.
+static void copy_results(builder *state, scope *here, int first_own_slot, tv_slot *const *destinations) {
+  const tv_values *results = &here->block->results;
+  tv_map overwritten = {0};
+  tv_map last_readers = {0};
+  tv_slot **sources = TV_NEW_ARRAY(state->arena, tv_slot *, results->count);
+  for (int i = 0; i < results->count; i++) {
+    sources[i] = slot_of(state, results->items[i]);
+    if (sources[i] == destinations[i])
+      continue;
+    *tv_map_place(state->arena, &overwritten, &destinations[i]->id, sizeof(int)) = destinations[i];
+    *tv_map_place(state->arena, &last_readers, &sources[i]->id, sizeof(int)) = &sources[i];
+  }
+  for (int i = 0; i < results->count; i++) {
+    if (sources[i] != destinations[i] && tv_map_find(&overwritten, &sources[i]->id, sizeof(int))) {
+      tv_slot *aside = new_temporary(state, here, sources[i]->bytes);
+      add_copy(state, here, sources[i], aside,
+               tv_map_find(&last_readers, &sources[i]->id, sizeof(int)) == &sources[i]);
+      sources[i] = aside;
+      *tv_map_place(state->arena, &last_readers, &aside->id, sizeof(int)) = &sources[i];
+    }
+  }
+  for (int i = 0; i < results->count; i++)
+    if (sources[i] != destinations[i])
+      add_copy(state, here, sources[i], destinations[i],
+               is_own_temporary(sources[i], first_own_slot) &&
+                   tv_map_find(&last_readers, &sources[i]->id, sizeof(int)) == &sources[i]);
+}
+
+static void deliver_results(builder *state, scope *here, int first_own_slot, tv_slot *const *destinations) {
+  const tv_values *results = &here->block->results;
+  state->now++;
+  for (int i = 0; i < results->count; i++)
+    touch(state, slot_of(state, results->items[i]));
+  for (int i = 0; i < results->count; i++) {
+    tv_slot *slot = slot_of(state, results->items[i]);
+    if (is_own_temporary(slot, first_own_slot) && can_become(slot, destinations[i])) {
+      slot->merged_into = destinations[i];
+      destinations[i]->first = (int)tv_min(destinations[i]->first, slot->first);
+      touch(state, destinations[i]);
+    }
+  }
+  copy_results(state, here, first_own_slot, destinations);
+}
+
+static void note_need(builder *state, const tv_block *block, const tv_value *value, const tv_group *group) {
+  if (value->block == block)
+    state->last_needer[value->id] = group;
+}
+
+static void find_last_needs(builder *state, const tv_fused_block *fused) {
+  for (int g = 0; g < fused->groups.count; g++) {
+    const tv_group *group = fused->groups.items[g];
+    for (int i = 0; i < group->reads.count; i++)
+      note_need(state, fused->block, group->reads.items[i].value, group);
+    for (int i = 0; i < tv_taken_operand_count(group); i++)
+      note_need(state, fused->block, tv_operand(group->node, i), group);
+  }
+  for (int i = 0; i < fused->block->results.count; i++)
+    note_need(state, fused->block, fused->block->results.items[i], NULL);
+}
+
+// `destinations` has a slot for each result, or is NULL to leave them where they are.
+static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot *const *destinations) {
+  scope here = {.block = fused->block};
+  int first_own_slot = state->draft.slots.count;
+  find_last_needs(state, fused);
+  for (int i = 0; i < fused->groups.count; i++) {
+    const tv_group *group = fused->groups.items[i];
+    here.position = group->node->position;
+    if (group->is_kernel)
+      add_launch(state, &here, group);
+    else if (group->node->op == TV_OP_CONSTANT)
+      add_constant(state, group->node);
+    else if (group->node->op == TV_OP_WHILE)
+      add_while(state, &here, group);
+    else if (group->node->op != TV_OP_HOST_CALL)
+      add_case(state, &here, group);
+    else if (!try_transfer(state, &here, group))
+      add_host_call(state, &here, group);
+  }
+  if (destinations)
+    deliver_results(state, &here, first_own_slot, destinations);
+  return here.steps;
+}
+
+static tv_slot *signature_slot(builder *state, int64_t bytes, tv_place place, const tv_block *owner) {
+  tv_slot *slot = tv_draft_slot(&state->draft, bytes, place, owner);
+  if (slot)
+    slot->is_on_host = tv_is_on_host(state->draft.plan, place);
+  return slot;
+}
+
+// A donated parameter lives in its result's slot from the start.
+static tv_slot **place_signature(builder *state, const tv_block *body) {
+  const tv_plan *plan = state->draft.plan;
+  for (int i = 0; i < plan->parameters.count; i++)
+    state->slot_of[body->parameters.items[i]->id] =
+        signature_slot(state, plan->parameters.items[i].bytes, (tv_place){TV_SPACE_PARAMETER, i, 0}, NULL);
+  tv_slot **results = TV_NEW_ARRAY(state->arena, tv_slot *, plan->results.count);
+  for (int i = 0; i < plan->results.count; i++) {
+    const tv_plan_array *result = &plan->results.items[i];
+    results[i] = signature_slot(state, result->bytes, (tv_place){TV_SPACE_RESULT, i, 0}, body);
+    if (result->donor >= 0)
+      state->slot_of[body->parameters.items[result->donor]->id] = results[i];
+  }
+  return results;
+}
+
+tv_plan *tv_build_plan(const tv_function *signature, const tv_module *module, const tv_target *target) {
+  tv_arena *arena = module->types->arena;
+  tv_plan *plan = TV_NEW(arena, tv_plan);
+  plan->name = module->name ? module->name : signature->name;
+  plan->replica_count = module->grid->replica_count;
+  plan->partition_count = module->grid->partition_count;
+  tv_describe_signature(arena, signature, plan);
+  module = tv_stream_arrays(module, plan, target);
+
+  builder state = {.arena = arena,
+                   .draft = {.arena = arena, .target = target, .plan = plan},
+                   .slot_of = TV_NEW_ARRAY(arena, tv_slot *, module->value_count),
+                   .is_blank = tv_find_blanks(module),
+                   .lister = tv_op_lister_create(module),
+                   .last_needer = TV_NEW_ARRAY(arena, const tv_group *, module->value_count)};
+  tv_fused_block fused = tv_fuse(module, target);
+  tv_steps steps = build_block(&state, &fused, place_signature(&state, fused.block));
+  steps = tv_merge_small_steps(&state.draft, &steps);
+  if (tv_draft_spills(&state.draft)) {
+    steps = tv_spill(&state.draft, &steps);
+  } else {
+    if (module->grid->support.spans_processes && !target->saves_memory)
+      tv_overlap_collectives(&state.draft, &steps);
+    tv_find_companions(&state.draft, &steps);
+    tv_swap_loop_state(&state.draft, &steps);
+  }
+  tv_draft_finish(&state.draft, steps);
+  plan->accessed_bytes = state.accessed_bytes;
+  plan->flops = tv_count_flops(fused.block);
+  return plan;
+}

@@ -1,0 +1,108 @@
+// A nest's key holds all that a lowering can see of it, with values numbered in the order in which they are
+// met.
+#include "compiler/schedule/lowering_cache.h"
+
+#include "compiler/codegen/tiled_fusion.h"
+
+typedef struct {
+  tv_arena *arena;
+  tv_text key;
+  tv_map values; // by id
+  int nest_count;
+} describer;
+
+typedef struct {
+  int number;
+  int known_in; // the last nest in which it was an input or had its node described
+} met_value;
+
+static void add_number(describer *state, int64_t number) {
+  tv_text_append(&state->key, &number, sizeof number);
+}
+
+static met_value *meet(describer *state, const tv_value *value) {
+  void **place = tv_map_place(state->arena, &state->values, &value->id, sizeof value->id);
+  if (!*place) {
+    *place = TV_COPY_ARRAY(state->arena, met_value, &(met_value){.number = (int)state->values.count}, 1);
+    add_number(state, (intptr_t)value->type);
+  }
+  met_value *met = *place;
+  add_number(state, met->number);
+  return met;
+}
+
+static void add_givens(describer *state, const tv_values *values) {
+  add_number(state, values->count);
+  for (int i = 0; i < values->count; i++)
+    meet(state, values->items[i])->known_in = state->nest_count;
+}
+
+static void add_node(describer *state, const tv_node *node);
+
+static void add_values(describer *state, tv_value *const *values, int count) {
+  add_number(state, count);
+  for (int i = 0; i < count; i++)
+    if (meet(state, values[i])->known_in != state->nest_count && values[i]->type->count)
+      add_node(state, values[i]->node);
+}
+
+static void add_node(describer *state, const tv_node *node) {
+  add_number(state, node->op);
+  add_givens(state, &node->results);
+  tv_attributes_append_key(&state->key, &node->attributes);
+  int updated = tv_updated_operand_count(node);
+  add_values(state, node->operands.items + updated, node->operands.count - updated);
+  for (int r = 0; r < node->regions.count; r++) {
+    const tv_block *region = node->regions.items[r];
+    add_givens(state, &region->parameters);
+    add_number(state, region->nodes.count);
+    for (int n = 0; n < region->nodes.count; n++)
+      add_node(state, region->nodes.items[n]);
+    add_values(state, region->results.items, region->results.count);
+  }
+}
+
+static void add_nest(describer *state, const tv_nest *nest);
+
+static void add_chain(describer *state, const tv_chain *chain) {
+  add_number(state, chain->is_staged);
+  add_number(state, chain->block_count);
+  add_number(state, chain->link_target.max_scratch_bytes);
+  for (int i = 0; i < chain->links.count; i++)
+    add_nest(state, chain->links.items[i]);
+  for (int i = 0; i < chain->places.count; i++) {
+    add_number(state, chain->places.items[i].home);
+    if (chain->places.items[i].whole)
+      meet(state, chain->places.items[i].whole);
+  }
+}
+
+static void add_nest(describer *state, const tv_nest *nest) {
+  state->nest_count++;
+  add_number(state, nest->anchors.count);
+  add_number(state, nest->chain ? nest->chain->links.count : 0);
+  add_number(state, nest->bundle.count);
+  add_givens(state, &nest->inputs);
+  if (nest->chain || nest->bundle.count)
+    add_givens(state, &nest->element_outputs);
+  for (int i = 0; i < nest->anchors.count; i++)
+    add_node(state, nest->anchors.items[i]);
+  add_values(state, nest->element_outputs.items, nest->element_outputs.count);
+  add_values(state, nest->final_outputs.items, nest->final_outputs.count);
+  if (nest->chain)
+    add_chain(state, nest->chain);
+  for (int i = 0; i < nest->bundle.count; i++)
+    add_nest(state, nest->bundle.items[i]);
+}
+
+tv_lowered_nest tv_lower_nest_once(tv_arena *arena, tv_map *earlier, const tv_nest *nest,
+                                   const tv_target *target) {
+  describer state = {.arena = arena, .key = {.arena = arena}};
+  add_nest(&state, nest);
+  void **place = tv_map_place(arena, earlier, state.key.data, state.key.length);
+  if (!*place) {
+    tv_lowered_nest lowered = tv_lower_nest(arena, nest, target);
+    *place = TV_COPY_ARRAY(arena, tv_lowered_nest, &lowered, 1);
+  }
+  return *(const tv_lowered_nest *)*place;
+}

@@ -1,0 +1,14 @@
+// Decides which of a plan's arrays lie in the host's memory, and when.
+#ifndef TRIVET_COMPILER_SCHEDULE_SPILL_H
+#define TRIVET_COMPILER_SCHEDULE_SPILL_H
+
+#include "compiler/schedule/plan_builder.h"
+
+// Whether the program puts arrays on the host, or the target saves memory.
+bool tv_draft_spills(const tv_draft *draft);
+
+// Gives steps that fit the target's memory, or as nearly as they can, and gives the draft their slots. Call
+// it after steps are merged, and before the layout.
+tv_steps tv_spill(tv_draft *draft, const tv_steps *steps);
+
+#endif

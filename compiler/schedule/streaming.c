@@ -1,0 +1,270 @@
+// Values that hand one piece of memory on, through loops, updates and reshapes, form a family. A family
+// belongs on the host if the program says so of a member, or of a part that it writes into one.
+#include "compiler/schedule/streaming.h"
+
+#include "compiler/rewrite/pass.h"
+#include "compiler/rewrite/rewrite.h"
+#include "compiler/schedule/dead_initializers.h"
+
+enum {
+  SMALLEST_STREAMED_SHARE = 256, // an array is large from this fraction of the device's memory
+  FILLING_PARTS = 16,
+};
+
+typedef struct family {
+  struct family *joined_into;
+  bool is_on_host, is_written_in_parts;
+  bool is_passed_over; // of this member alone: it is offloaded only to be written into an array
+} family;
+
+typedef struct {
+  const tv_target *target;
+  const tv_block *entry;
+  const tv_plan *signature;
+  family *families; // by value id
+  const bool *is_blank;
+} streamer;
+
+static family *family_of(const streamer *state, const tv_value *value) {
+  family *member = &state->families[value->id], *head = member;
+  while (head->joined_into)
+    head = head->joined_into;
+  if (member != head)
+    member->joined_into = head;
+  return head;
+}
+
+static void join(const streamer *state, const tv_value *a, const tv_value *b) {
+  family *kept = family_of(state, a), *gone = family_of(state, b);
+  if (kept == gone)
+    return;
+  kept->is_on_host |= gone->is_on_host;
+  kept->is_written_in_parts |= gone->is_written_in_parts;
+  gone->joined_into = kept;
+}
+
+static bool is_offload(const tv_node *node) {
+  return node && node->op == TV_OP_RESHAPE && tv_node_integer(node, "is_offload") &&
+         tv_operand(node, 0)->type == tv_result(node, 0)->type;
+}
+
+static bool is_plain_reshape(const tv_node *node) {
+  return node && node->op == TV_OP_RESHAPE && !is_offload(node);
+}
+
+static const tv_value *before_reshapes(const tv_value *value) {
+  while (is_plain_reshape(value->node))
+    value = tv_operand(value->node, 0);
+  return value;
+}
+
+// Whether a block of `part`'s shape, anywhere in `whole`, is one run of bytes.
+static bool is_one_run(const tv_type *part, const tv_type *whole) {
+  int axis = 0;
+  while (axis < part->rank && part->dims[axis] == 1)
+    axis++;
+  for (axis++; axis < part->rank; axis++)
+    if (part->dims[axis] != whole->dims[axis])
+      return false;
+  return part->count > 0 && part->count < whole->count;
+}
+
+static bool is_dense_view(const tv_node *view) {
+  const tv_type *type = tv_result(view, 0)->type;
+  int64_t stride = 1;
+  for (int axis = type->rank - 1; axis >= 0; stride *= type->dims[axis--])
+    if (type->dims[axis] != 1 && tv_node_integers(view, "strides").items[axis] != stride)
+      return false;
+  return type->count > 0 && type->count < tv_operand(view, 0)->type->count;
+}
+
+static void survey_update(const streamer *state, const tv_node *update) {
+  join(state, tv_operand(update, 0), tv_result(update, 0));
+  if (!is_one_run(tv_operand(update, 1)->type, tv_operand(update, 0)->type))
+    return;
+  family *updated = family_of(state, tv_result(update, 0));
+  updated->is_written_in_parts = true;
+  const tv_value *part = tv_operand(update, 1);
+  while (is_plain_reshape(part->node) || tv_defined_by(part, TV_OP_VIEW))
+    part = tv_operand(part->node, 0);
+  if (is_offload(part->node))
+    updated->is_on_host = state->families[part->id].is_passed_over = true;
+}
+
+static void survey_loop(const streamer *state, const tv_node *loop) {
+  const tv_block *condition = loop->regions.items[0], *body = loop->regions.items[1];
+  for (int i = 0; i < loop->operands.count; i++) {
+    const tv_value *members[] = {condition->parameters.items[i], body->parameters.items[i],
+                                 body->results.items[i], tv_result(loop, i)};
+    for (int member = 0; member < TV_COUNT_OF(members); member++)
+      join(state, tv_operand(loop, i), members[member]);
+  }
+}
+
+static void survey(const streamer *state, const tv_block *block) {
+  for (int n = 0; n < block->nodes.count; n++) {
+    const tv_node *node = block->nodes.items[n];
+    for (int i = 0; i < node->regions.count; i++)
+      survey(state, node->regions.items[i]);
+    if (is_offload(node))
+      family_of(state, tv_result(node, 0))->is_on_host = true;
+    else if (node->op == TV_OP_RESHAPE)
+      join(state, tv_operand(node, 0), tv_result(node, 0));
+    else if (node->op == TV_OP_DYNAMIC_UPDATE_SLICE)
+      survey_update(state, node);
+    else if (node->op == TV_OP_WHILE)
+      survey_loop(state, node);
+  }
+}
+
+static bool may_lie_on_host(const streamer *state, const tv_value *array) {
+  const tv_target *target = state->target;
+  return family_of(state, array)->is_on_host ||
+         (target->saves_memory &&
+          tv_type_bytes(array->type) >= target->memory_bytes / SMALLEST_STREAMED_SHARE);
+}
+
+// Not what a kernel would rather compute than read, nor what never leaves the device.
+static bool is_read_in_parts(const streamer *state, const tv_value *array) {
+  const tv_node *maker = array->node;
+  if (!maker && array->block == state->entry)
+    return state->signature->parameters.items[array->index].memory_kind != TV_MEMORY_DEVICE;
+  if (is_offload(maker))
+    return !state->families[array->id].is_passed_over;
+  bool is_stored = !maker || maker->op == TV_OP_WHILE || maker->op == TV_OP_CASE ||
+                   maker->op == TV_OP_DYNAMIC_UPDATE_SLICE;
+  return is_stored && may_lie_on_host(state, array);
+}
+
+// In bytes, with each index clamped as dynamic_slice clamps it.
+static tv_value *offset_of_part(tv_graph_builder *graph, const tv_type *part, const tv_type *whole,
+                                tv_value *const *indices) {
+  const tv_type *wide = tv_scalar_type(graph->types, TV_I64);
+  tv_value *offset = tv_g_full_bits(graph, wide, 0);
+  int64_t stride = tv_elements[whole->element].bytes;
+  for (int axis = whole->rank - 1; axis >= 0; stride *= whole->dims[axis--]) {
+    uint64_t last = (uint64_t)(whole->dims[axis] - part->dims[axis]);
+    if (last == 0)
+      continue;
+    tv_value *index = indices[axis];
+    index = tv_g_convert(graph, index, tv_is_signed(index->type->element) ? TV_I64 : TV_U64);
+    index = tv_g_binary(graph, TV_OP_MAXIMUM, index, tv_g_full_bits(graph, index->type, 0));
+    index = tv_g_binary(graph, TV_OP_MINIMUM, index, tv_g_full_bits(graph, index->type, last));
+    tv_value *step = tv_g_full_bits(graph, wide, (uint64_t)stride);
+    offset = tv_g_binary(graph, TV_OP_ADD, offset,
+                         tv_g_binary(graph, TV_OP_MULTIPLY, tv_g_convert(graph, index, TV_I64), step));
+  }
+  return offset;
+}
+
+typedef struct {
+  const char *routine;
+  tv_value *operands[3]; // up to the first NULL
+  const tv_type *result;
+  int64_t offset;
+  bool is_for_host;
+} part_call;
+
+static tv_value *add_call(tv_graph_builder *graph, part_call wanted) {
+  int count = 0;
+  while (count < TV_COUNT_OF(wanted.operands) && wanted.operands[count])
+    count++;
+  tv_node *call = tv_g_node(graph, TV_OP_HOST_CALL, wanted.operands, count);
+  tv_g_set_integer(graph, call, "is_pure", true);
+  tv_g_set_string(graph, call, "routine", wanted.routine);
+  tv_g_set_integers(graph, call, "parameters", TV_DIMS(wanted.offset, wanted.is_for_host));
+  return tv_g_result(graph, call, wanted.result);
+}
+
+// An array that starts with one value throughout is filled in parts too, if it must be filled at all.
+static tv_value *start_array(tv_rewriter *rewriter, const tv_value *old) {
+  const streamer *state = rewriter->state;
+  tv_graph_builder *graph = &rewriter->graph;
+  const family *members = family_of(state, old);
+  const tv_type *type = old->type;
+  uint64_t bits;
+  if (!members->is_written_in_parts || !may_lie_on_host(state, old) || !tv_is_full(old, &bits))
+    return tv_rewritten(rewriter, old);
+  tv_value *array = add_call(graph, (part_call){TV_BLANK, {NULL}, type, 0, members->is_on_host});
+  if (state->is_blank[old->id])
+    return array;
+  int64_t length = tv_ceil_divide(type->count, FILLING_PARTS);
+  tv_value *part = tv_g_full_bits(graph, tv_g_type(graph, type->element, TV_DIMS(length)), bits);
+  for (int64_t done = 0; done < type->count; done += length) {
+    int64_t offset = tv_min(done, type->count - length) * tv_elements[type->element].bytes;
+    array = add_call(graph, (part_call){TV_WRITE_PART, {array, part}, type, offset, members->is_on_host});
+  }
+  return array;
+}
+
+// NULL, as for the next, if it stays a kernel's work.
+static tv_value *stream_slice(tv_rewriter *rewriter, const tv_node *slice, tv_value *const *operands) {
+  const tv_type *part = tv_result(slice, 0)->type, *whole = operands[0]->type;
+  const tv_value *array = before_reshapes(tv_operand(slice, 0));
+  bool is_view = slice->op == TV_OP_VIEW;
+  if (!is_read_in_parts(rewriter->state, array) ||
+      !(is_view ? is_dense_view(slice) : is_one_run(part, whole)))
+    return NULL;
+  part_call call = {TV_READ_PART, {tv_rewritten(rewriter, array)}, part, 0, false};
+  if (is_view)
+    call.offset = tv_node_integer(slice, "offset") * tv_elements[part->element].bytes;
+  else
+    call.operands[1] = offset_of_part(&rewriter->graph, part, whole, operands + 1);
+  return add_call(&rewriter->graph, call);
+}
+
+static tv_value *stream_update(tv_rewriter *rewriter, const tv_node *update, tv_value *const *operands) {
+  const streamer *state = rewriter->state;
+  const tv_value *array = tv_operand(update, 0);
+  if (!may_lie_on_host(state, array) || !is_one_run(operands[1]->type, array->type))
+    return NULL;
+  tv_value *start = start_array(rewriter, array);
+  tv_value *part = tv_rewritten(rewriter, before_reshapes(tv_operand(update, 1)));
+  tv_value *offset = offset_of_part(&rewriter->graph, operands[1]->type, array->type, operands + 2);
+  return add_call(
+      &rewriter->graph,
+      (part_call){TV_WRITE_PART, {start, part, offset}, array->type, 0, family_of(state, array)->is_on_host});
+}
+
+static tv_value *offload(tv_rewriter *rewriter, const tv_node *mark, tv_value *array) {
+  const streamer *state = rewriter->state;
+  if (state->families[tv_result(mark, 0)->id].is_passed_over ||
+      family_of(state, tv_operand(mark, 0))->is_on_host)
+    return array;
+  return add_call(&rewriter->graph, (part_call){TV_READ_PART, {array}, array->type, 0, true});
+}
+
+static bool stream_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  for (int i = 0; node->op == TV_OP_WHILE && i < node->operands.count; i++)
+    operands[i] = start_array(rewriter, tv_operand(node, i));
+  tv_value *result = NULL;
+  if (is_offload(node))
+    result = offload(rewriter, node, operands[0]);
+  else if (node->op == TV_OP_VIEW || node->op == TV_OP_DYNAMIC_SLICE)
+    result = stream_slice(rewriter, node, operands);
+  else if (node->op == TV_OP_DYNAMIC_UPDATE_SLICE)
+    result = stream_update(rewriter, node, operands);
+  if (result)
+    results[0] = result;
+  return result != NULL;
+}
+
+const tv_module *tv_stream_arrays(const tv_module *module, const tv_plan *signature,
+                                  const tv_target *target) {
+  streamer state = {.target = target, .entry = tv_module_entry(module)->body, .signature = signature};
+  bool has_host_parameter = false;
+  for (int i = 0; i < signature->parameters.count; i++)
+    has_host_parameter |= signature->parameters.items[i].memory_kind != TV_MEMORY_DEVICE;
+  if (!target->saves_memory && !has_host_parameter && !tv_any_node(state.entry, is_offload))
+    return module;
+
+  state.families = TV_NEW_ARRAY(module->types->arena, family, module->value_count);
+  state.is_blank = tv_find_blanks(module);
+  for (int i = 0; i < signature->parameters.count; i++)
+    family_of(&state, state.entry->parameters.items[i])->is_on_host =
+        signature->parameters.items[i].memory_kind != TV_MEMORY_DEVICE;
+  survey(&state, state.entry);
+  tv_module *streamed = tv_rewrite(module, stream_node, &state);
+  tv_prune(streamed);
+  return streamed;
+}

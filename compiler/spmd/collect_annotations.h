@@ -1,0 +1,38 @@
+// Brings both styles of sharding marks to one form, for propagation and partitioning.
+#ifndef TRIVET_COMPILER_SPMD_COLLECT_ANNOTATIONS_H
+#define TRIVET_COMPILER_SPMD_COLLECT_ANNOTATIONS_H
+
+#include "compiler/spmd/annotation.h"
+
+// Of a manual_border node.
+typedef struct {
+  const tv_order *order;
+  tv_axes manual;
+  const tv_sharding *outside; // of the whole array, along the manual axes alone
+  bool is_entry;              // the whole array is the operand
+} tv_border;
+
+typedef struct {
+  tv_value *value;
+  int64_t group;
+} tv_group_member;
+
+typedef struct {
+  tv_annotation_reader reader;
+  // Its manual regions are inlined between borders, every constraint is a sharding_constraint, and its loops
+  // carry nothing that stays the same.
+  tv_module *module;
+  tv_map annotations, borders, lone_partitions;
+  TV_LIST(tv_group_member) group_members;
+  tv_annotation *parameters, *results; // of the entry function; open where the compiler may choose
+} tv_marks;
+
+tv_marks *tv_collect_marks(tv_shardings *table, const tv_module *module);
+
+// NULL if it has none.
+const tv_annotation *tv_annotation_of(const tv_marks *marks, const tv_value *value);
+const tv_border *tv_border_of(const tv_marks *marks, const tv_node *node);
+// The one partition on which a node with an effect is to run, or -1 for all.
+int tv_lone_partition_of(const tv_marks *marks, const tv_node *node);
+
+#endif

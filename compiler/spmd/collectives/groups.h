@@ -1,0 +1,16 @@
+// Works out which members take part in a collective together, by StableHLO's four group modes.
+#ifndef TRIVET_COMPILER_SPMD_COLLECTIVES_GROUPS_H
+#define TRIVET_COMPILER_SPMD_COLLECTIVES_GROUPS_H
+
+#include "compiler/ir/graph.h"
+#include "program/plan/collective.h"
+
+typedef struct {
+  tv_collective collective; // with its kind, its tables and runs of 1
+  int smallest, largest;    // of its groups' sizes
+} tv_grouping;
+
+// Escapes with INVALID_ARGUMENT where the node's groups do not suit so many devices.
+tv_grouping tv_find_groups(tv_arena *arena, const tv_node *node, int replica_count, int partition_count);
+
+#endif

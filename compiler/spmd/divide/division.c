@@ -1,0 +1,199 @@
+// The table of rules, and the small ones.
+#include "compiler/spmd/divide/division.h"
+
+#include "compiler/decompose/linalg/linear_algebra.h"
+
+tv_node *tv_copy_for_shards(tv_division *division) {
+  const tv_node *node = division->node;
+  tv_value **operands =
+      TV_NEW_ARRAY(division->graph->arena, tv_value *, node->operands.count + node->results.count);
+  tv_value **results = operands + node->operands.count;
+  for (int i = 0; i < node->operands.count; i++)
+    operands[i] = division->operands[i].value;
+  tv_node *copy = tv_rewrite_copy(division->rewriter, node, operands, results);
+  for (int i = 0; i < node->results.count; i++) {
+    tv_shard *result = &division->results[i];
+    result->value = results[i];
+    result->value->type = tv_shard_type(division->spmd->table, result->whole, result->sharding);
+  }
+  return copy;
+}
+
+void tv_divide_plainly(tv_division *division) {
+  tv_copy_for_shards(division);
+}
+
+void tv_fill_reduced_padding(tv_division *division, int operand, tv_value *filler) {
+  const tv_factors *rule = division->rule;
+  const tv_factor_array *array = &rule->arrays[operand];
+  if (!filler)
+    filler = tv_g_neutral(division->graph, rule->reducer,
+                          tv_scalar_type(division->graph->types, array->type->element));
+  for (int use = 0; use < array->uses.count; use++)
+    if (rule->factors.items[array->uses.items[use].factor].kind == TV_FACTOR_REDUCED)
+      tv_fill_padding(division->spmd, &division->operands[operand], array->uses.items[use].dim, filler);
+}
+
+tv_peers tv_reducing_peers(const tv_division *division) {
+  return (tv_peers){division->order,
+                    tv_axes_without(&division->results[0].sharding->unreduced, &division->rule->carried)};
+}
+
+// The bound keeps the arithmetic of halos within 64 bits.
+tv_factor_kind tv_sliding_kind(tv_sliding sliding) {
+  if (sliding.dilation == 1 && sliding.low == 0 && sliding.high == 0 && sliding.reach == 1 &&
+      sliding.stride == 1)
+    return TV_FACTOR_PARALLEL;
+  const int64_t numbers[] = {sliding.dilation, sliding.low, sliding.high, sliding.reach, sliding.stride};
+  for (int i = 0; i < TV_COUNT_OF(numbers); i++)
+    if (numbers[i] < INT32_MIN || numbers[i] > INT32_MAX)
+      return TV_FACTOR_WHOLE;
+  return TV_FACTOR_MOVED;
+}
+
+void tv_slide_operand(tv_division *division, int operand, int dim, int result_dim, tv_value *filler,
+                      tv_sliding *sliding) {
+  tv_shard *shard = &division->operands[operand];
+  const tv_shard *result = &division->results[0];
+  tv_peers peers = tv_peers_along(result, result_dim);
+  if (peers.axes.count && tv_sliding_kind(*sliding) == TV_FACTOR_MOVED)
+    shard->value = tv_g_fetch_for_sliding(division->spmd, &peers, tv_line_of(shard, dim),
+                                          result->whole->dims[result_dim], filler, sliding);
+}
+
+static void describe_sort(tv_factors *rule, const tv_node *node) {
+  int rank = rule->arrays[0].type->rank;
+  int64_t sorted = node->op == TV_OP_SORT ? tv_node_integer(node, "dimension") : rank - 1;
+  for (int dim = 0; dim < rank; dim++)
+    tv_share_dim(rule, dim == sorted ? TV_FACTOR_WHOLE : TV_FACTOR_PARALLEL, dim);
+}
+
+// Padding stays away from the factorisations, which iterate on what they are given.
+static void describe_matrices(tv_factors *rule, const tv_node *node) {
+  for (int dim = 0; dim < tv_matrix_batch_rank(node); dim++) {
+    int factor = tv_share_dim(rule, TV_FACTOR_PARALLEL, dim);
+    rule->factors.items[factor].must_divide = true;
+  }
+}
+
+// In a region that is manual on only some axes, the program's own collectives work on shards too.
+static void describe_collective(tv_factors *rule, const tv_node *node) {
+  static const char *const dim_names[] = {"all_gather_dim", "scatter_dimension", "split_dimension",
+                                          "concat_dimension"};
+  tv_dims dims = {0};
+  for (int i = 0; i < TV_COUNT_OF(dim_names); i++)
+    if (tv_attributes_find(&node->attributes, dim_names[i]))
+      tv_dims_add(&dims, tv_node_integer(node, dim_names[i]));
+  for (int dim = 0; node->operands.count == 1 && dim < rule->arrays[0].type->rank; dim++)
+    if (!tv_dims_contain(&dims, dim))
+      tv_share_dim(rule, TV_FACTOR_PARALLEL, dim);
+}
+
+static void describe_border(tv_factors *rule, const tv_border *border) {
+  int whole = !border->is_entry, own = border->is_entry;
+  rule->order = border->order;
+  rule->reserved = border->manual;
+  rule->carried = border->outside->unreduced;
+  rule->arrays[whole].is_carrier = true;
+  for (int dim = 0; dim < border->outside->rank; dim++) {
+    int count = tv_tile_count(border->outside, dim);
+    if (count > 1) {
+      int manual = tv_add_dividing_factor(rule, TV_FACTOR_PARALLEL, count);
+      rule->factors.items[manual].fixed = &border->outside->dims[dim];
+      tv_use_factor(rule, manual, whole, dim);
+    }
+    int free = tv_add_factor(rule, TV_FACTOR_PARALLEL, rule->arrays[own].type->dims[dim]);
+    rule->factors.items[free].must_divide = count > 1;
+    tv_use_factor(rule, free, whole, dim);
+    tv_use_factor(rule, free, own, dim);
+  }
+}
+
+static void divide_border(tv_division *division) {
+  division->results[0].value = division->operands[0].value;
+}
+
+static void describe_nothing(tv_factors *rule, const tv_node *node) {
+  (void)rule, (void)node;
+}
+
+#define ELEMENTWISE(...)                                                                                     \
+  { tv_describe_elementwise, tv_divide_plainly, .passes_through = true, __VA_ARGS__ }
+#define COLLECTIVE                                                                                           \
+  { describe_collective, tv_divide_plainly, .passes_through = true }
+
+static const tv_division_rule rules[TV_OP_COUNT] = {
+    [TV_OP_ADD] = ELEMENTWISE(.is_cheap = true, .linearity = TV_LINEAR_IN_ALL),
+    [TV_OP_ALL_GATHER] = COLLECTIVE,
+    [TV_OP_ALL_REDUCE] = COLLECTIVE,
+    [TV_OP_ALL_TO_ALL] = COLLECTIVE,
+    [TV_OP_BROADCAST] = {tv_describe_broadcast, tv_divide_plainly, .is_cheap = true},
+    [TV_OP_BROADCAST_IN_DIM] = {tv_describe_broadcast, tv_divide_plainly, .is_cheap = true,
+                                .linearity = TV_LINEAR_IN_EACH},
+    [TV_OP_CHOLESKY] = {.describe = describe_matrices, .divide = tv_divide_plainly},
+    [TV_OP_COLLECTIVE_BROADCAST] = COLLECTIVE,
+    [TV_OP_COLLECTIVE_PERMUTE] = COLLECTIVE,
+    [TV_OP_CONCATENATE] = {tv_describe_concatenate, tv_divide_concatenate, .linearity = TV_LINEAR_IN_ARRAYS},
+    [TV_OP_CONSTANT] = {tv_describe_elementwise, tv_divide_constant, .is_cheap = true},
+    [TV_OP_CONVERT] = ELEMENTWISE(.is_cheap = true, .linearity = TV_LINEAR_IN_EACH),
+    [TV_OP_CONVOLUTION] = {.describe = tv_describe_convolution, .divide = tv_divide_convolution},
+    [TV_OP_CUSTOM_CALL] = {.describe = describe_matrices, .divide = tv_divide_plainly},
+    [TV_OP_DOT] = {.describe = tv_describe_dot, .divide = tv_divide_dot},
+    [TV_OP_DOT_GENERAL] = {tv_describe_dot, tv_divide_dot, .linearity = TV_LINEAR_IN_EACH},
+    [TV_OP_DYNAMIC_SLICE] = {tv_describe_dynamic_slice, tv_divide_dynamic_slice, .passes_through = true,
+                             .linearity = TV_LINEAR_IN_ARRAYS},
+    [TV_OP_DYNAMIC_UPDATE_SLICE] = {tv_describe_dynamic_update, tv_divide_dynamic_update,
+                                    .passes_through = true, .linearity = TV_LINEAR_IN_ARRAYS},
+    [TV_OP_FFT] = {.describe = tv_describe_fft, .divide = tv_divide_fft},
+    [TV_OP_GATHER] = {.describe = tv_describe_gather, .divide = tv_divide_gather},
+    [TV_OP_IOTA] = {tv_describe_elementwise, tv_divide_iota, .is_cheap = true},
+    [TV_OP_MANUAL_BORDER] = {describe_nothing, divide_border, .passes_through = true},
+    [TV_OP_MAP] = ELEMENTWISE(.is_cheap = false),
+    [TV_OP_MULTIPLY] = ELEMENTWISE(.is_cheap = true, .linearity = TV_LINEAR_IN_EACH),
+    [TV_OP_NEGATE] = ELEMENTWISE(.is_cheap = true, .linearity = TV_LINEAR_IN_ALL),
+    [TV_OP_PAD] = {.describe = tv_describe_pad, .divide = tv_divide_pad},
+    [TV_OP_REDUCE] = {.describe = tv_describe_reduce, .divide = tv_divide_reduce},
+    [TV_OP_REDUCE_SCATTER] = COLLECTIVE,
+    [TV_OP_REDUCE_WINDOW] = {.describe = tv_describe_reduce_window, .divide = tv_divide_reduce_window},
+    [TV_OP_RESHAPE] = {tv_describe_reshape, tv_divide_plainly, .passes_through = true, .is_cheap = true,
+                       .linearity = TV_LINEAR_IN_ALL, .describe_otherwise = tv_describe_flat_reshape,
+                       .divide_otherwise = tv_divide_flat_reshape},
+    [TV_OP_REVERSE] = {.describe = tv_describe_reverse, .divide = tv_divide_reverse},
+    [TV_OP_SCATTER] = {.describe = tv_describe_scatter, .divide = tv_divide_scatter},
+    [TV_OP_SELECT_AND_SCATTER] = {.describe = tv_describe_select_and_scatter, .divide = tv_divide_plainly},
+    [TV_OP_SHARDING_CONSTRAINT] = ELEMENTWISE(.is_cheap = true),
+    [TV_OP_SLICE] = {tv_describe_slice, tv_divide_slice, .is_cheap = true, .linearity = TV_LINEAR_IN_ARRAYS},
+    [TV_OP_SORT] = {.describe = describe_sort, .divide = tv_divide_plainly},
+    [TV_OP_SUBTRACT] = ELEMENTWISE(.is_cheap = true, .linearity = TV_LINEAR_IN_ALL),
+    [TV_OP_TOP_K] = {.describe = describe_sort, .divide = tv_divide_plainly},
+    [TV_OP_TRANSPOSE] = {tv_describe_transpose, tv_divide_plainly, .passes_through = true, .is_cheap = true,
+                         .linearity = TV_LINEAR_IN_ALL},
+    [TV_OP_TRIANGULAR_SOLVE] = {.describe = describe_matrices, .divide = tv_divide_plainly},
+};
+
+tv_division_rule tv_division_rule_of(const tv_node *node) {
+  if (rules[node->op].describe)
+    return rules[node->op];
+  if (tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE)
+    return (tv_division_rule)ELEMENTWISE(.is_cheap = true);
+  return (tv_division_rule){.describe = describe_nothing, .divide = tv_divide_plainly};
+}
+
+tv_factors *tv_factors_of(const tv_marks *marks, const tv_node *node) {
+  tv_factors *rule = tv_factors_create(marks->reader.table->arena, node->operands, node->results);
+  if (node->op == TV_OP_MANUAL_BORDER)
+    describe_border(rule, tv_border_of(marks, node));
+  tv_division_rule_of(node).describe(rule, node);
+  // Results that are reduced later need a zero, which one format lacks.
+  bool has_zero = node->results.count == 0 || tv_result(node, 0)->type->element != TV_F8E8M0FNU;
+  for (int i = 0; !has_zero && i < rule->factors.count; i++)
+    if (rule->factors.items[i].kind == TV_FACTOR_REDUCED)
+      rule->factors.items[i].kind = TV_FACTOR_WHOLE;
+  return rule;
+}
+
+tv_factors *tv_other_factors_of(tv_arena *arena, const tv_node *node) {
+  tv_factors *rule = tv_factors_create(arena, node->operands, node->results);
+  rules[node->op].describe_otherwise(rule, node);
+  return rule;
+}

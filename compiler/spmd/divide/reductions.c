@@ -1,0 +1,111 @@
+// Products and reductions. Each partition reduces its own shard, and leaves a part of the result.
+#include "compiler/rewrite/reducer.h"
+#include "compiler/spmd/collectives/passes.h"
+#include "compiler/spmd/divide/division.h"
+
+enum { LHS, RHS, PRODUCT };
+
+static void pair_dims(tv_factors *rule, tv_factor_kind kind, tv_integers lhs, tv_integers rhs) {
+  for (int i = 0; i < lhs.count; i++) {
+    int factor = tv_add_factor(rule, kind, rule->arrays[LHS].type->dims[lhs.items[i]]);
+    tv_use_factor(rule, factor, LHS, lhs.items[i]);
+    tv_use_factor(rule, factor, RHS, rhs.items[i]);
+    if (kind == TV_FACTOR_PARALLEL)
+      tv_use_factor(rule, factor, PRODUCT, i);
+  }
+}
+
+void tv_describe_dot(tv_factors *rule, const tv_node *node) {
+  const int64_t plain_dims[] = {rule->arrays[LHS].type->rank - 1, 0};
+  tv_integers batch[] = {tv_node_integers(node, "lhs_batching_dimensions"),
+                         tv_node_integers(node, "rhs_batching_dimensions")};
+  tv_integers summed[] = {tv_node_integers(node, "lhs_contracting_dimensions"),
+                          tv_node_integers(node, "rhs_contracting_dimensions")};
+  for (int side = LHS; node->op == TV_OP_DOT && side <= RHS; side++)
+    summed[side] = (tv_integers){&plain_dims[side], 1};
+  pair_dims(rule, TV_FACTOR_PARALLEL, batch[LHS], batch[RHS]);
+  for (int side = LHS, result_dim = batch[LHS].count; side <= RHS; side++) {
+    const tv_type *type = rule->arrays[side].type;
+    for (int dim = 0; dim < type->rank; dim++) {
+      if (tv_integers_find(batch[side], dim) >= 0 || tv_integers_find(summed[side], dim) >= 0)
+        continue;
+      int factor = tv_add_factor(rule, TV_FACTOR_PARALLEL, type->dims[dim]);
+      tv_use_factor(rule, factor, side, dim);
+      tv_use_factor(rule, factor, PRODUCT, result_dim++);
+    }
+  }
+  pair_dims(rule, TV_FACTOR_REDUCED, summed[LHS], summed[RHS]);
+}
+
+// Both sides are masked, since zero times a NaN in the padding is no zero.
+void tv_divide_dot(tv_division *division) {
+  tv_fill_reduced_padding(division, LHS, NULL);
+  tv_fill_reduced_padding(division, RHS, NULL);
+  tv_copy_for_shards(division);
+}
+
+void tv_describe_reduce(tv_factors *rule, const tv_node *node) {
+  tv_integers reduced = tv_node_integers(node, "dimensions");
+  const tv_type *input = tv_operand(node, 0)->type;
+  tv_op op;
+  if (tv_match_collective_reducer(node, &op))
+    rule->reducer = op;
+  for (int dim = 0, result_dim = 0; dim < input->rank; dim++) {
+    bool is_reduced = tv_integers_find(reduced, dim) >= 0;
+    int factor = tv_add_factor(rule, is_reduced ? TV_FACTOR_REDUCED : TV_FACTOR_PARALLEL, input->dims[dim]);
+    for (int i = 0; i < node->results.count; i++) {
+      tv_use_factor(rule, factor, i, dim);
+      if (!is_reduced)
+        tv_use_factor(rule, factor, rule->operand_count + i, result_dim);
+    }
+    result_dim += !is_reduced;
+  }
+}
+
+// In the order of the elements that they stand for, so that the first of equals stays the first.
+static tv_peers peers_in_element_order(const tv_division *division) {
+  tv_integers reduced = tv_node_integers(division->node, "dimensions");
+  const tv_sharding *input = division->operands[0].sharding;
+  tv_peers peers = {division->order, {0}};
+  for (int dim = 0; dim < input->rank; dim++)
+    if (tv_integers_find(reduced, dim) >= 0)
+      tv_axes_append(&peers.axes, &input->dims[dim]);
+  return peers;
+}
+
+// Any other body: the parts are gathered, and reduced again.
+static void reduce_twice(tv_division *division) {
+  tv_graph_builder *graph = division->graph;
+  int count = division->node->results.count;
+  tv_peers peers = peers_in_element_order(division);
+  for (int i = 0; i < count; i++)
+    tv_fill_reduced_padding(division, i, division->operands[count + i].value);
+  tv_copy_for_shards(division);
+  for (int i = 0; i < count; i++) {
+    tv_shard *result = &division->results[i], *initial = &division->operands[count + i];
+    tv_dims dims = *TV_DIMS(1);
+    for (int dim = 0; dim < result->whole->rank; dim++)
+      tv_dims_add(&dims, result->value->type->dims[dim]);
+    division->operands[i].value =
+        tv_g_all_gather(division->spmd, &peers, tv_g_reshape(graph, result->value, &dims), 0);
+    initial->value = tv_g_convert(graph, initial->value, result->whole->element);
+    result->sharding = tv_reduced(division->spmd->table, result->sharding);
+  }
+  tv_g_set_integers(graph, tv_copy_for_shards(division), "dimensions", TV_DIMS(0));
+}
+
+void tv_divide_reduce(tv_division *division) {
+  tv_peers peers = tv_reducing_peers(division);
+  tv_op op;
+  if (peers.axes.count && !tv_match_collective_reducer(division->node, &op)) {
+    reduce_twice(division);
+    return;
+  }
+  if (peers.axes.count) {
+    tv_value **initial = &division->operands[1].value;
+    tv_fill_reduced_padding(division, 0, NULL);
+    if (!tv_is_identity_of(op, *initial))
+      *initial = tv_g_on_first_peer(division->spmd, &peers, *initial, op);
+  }
+  tv_copy_for_shards(division);
+}

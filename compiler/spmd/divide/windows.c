@@ -1,0 +1,240 @@
+// Convolutions and pooling, by halo exchange.
+#include "compiler/decompose/expand_to_core.h"
+#include "compiler/rewrite/reducer.h"
+#include "compiler/spmd/divide/division.h"
+
+enum { INPUT, KERNEL, OUTPUT };
+
+// The attributes that say how an op slides, each with an item for each dimension that it slides along.
+typedef struct {
+  const char *dilations, *window_dilations;
+} sliding_names;
+
+static const sliding_names convolution_names = {"lhs_dilation", "rhs_dilation"};
+static const sliding_names pooling_names = {"base_dilations", "window_dilations"};
+
+static tv_sliding sliding_of(const tv_node *node, const sliding_names *names, int index,
+                             int64_t window_length) {
+  const int64_t *padding = tv_node_integers(node, "padding").items + 2 * (ptrdiff_t)index;
+  return (tv_sliding){tv_node_integers(node, names->dilations).items[index], padding[0], padding[1],
+                      (window_length - 1) * tv_node_integers(node, names->window_dilations).items[index] + 1,
+                      tv_node_integers(node, "window_strides").items[index]};
+}
+
+static void set_item(tv_graph_builder *graph, tv_node *node, const char *name, int index, int64_t item) {
+  tv_integers old = tv_node_integers(node, name);
+  int64_t *items = TV_COPY_ARRAY(graph->arena, int64_t, old.items, old.count);
+  items[index] = item;
+  tv_attributes_set(graph->arena, &node->attributes, name,
+                    tv_integers_attribute(graph->arena, items, old.count));
+}
+
+static void set_slidings(tv_graph_builder *graph, tv_node *node, const sliding_names *names,
+                         const tv_sliding *slidings, int count) {
+  for (int i = 0; i < count; i++) {
+    set_item(graph, node, names->dilations, i, slidings[i].dilation);
+    set_item(graph, node, "padding", 2 * i, slidings[i].low);
+    set_item(graph, node, "padding", 2 * i + 1, slidings[i].high);
+  }
+}
+
+typedef struct {
+  int dims[3]; // of the input, the kernel and the output
+  tv_sliding sliding;
+  // The kernel is the long one, as in a kernel's gradient, so it is split with the input and summed over.
+  bool is_summed;
+} spatial_dim;
+
+static spatial_dim spatial_dim_of(const tv_node *node, int index) {
+  spatial_dim spatial = {.dims = {(int)tv_node_integers(node, "input_spatial_dimensions").items[index],
+                                  (int)tv_node_integers(node, "kernel_spatial_dimensions").items[index],
+                                  (int)tv_node_integers(node, "output_spatial_dimensions").items[index]}};
+  int64_t taps = tv_operand(node, KERNEL)->type->dims[spatial.dims[KERNEL]];
+  spatial.sliding = sliding_of(node, &convolution_names, index, taps);
+  spatial.is_summed = taps > tv_result(node, 0)->type->dims[spatial.dims[OUTPUT]] &&
+                      spatial.sliding.dilation == 1 &&
+                      !tv_node_integers(node, "window_reversal").items[index];
+  return spatial;
+}
+
+static void use_named_dim(tv_factors *rule, const tv_node *node, int factor, int array, const char *name) {
+  tv_use_factor(rule, factor, array, tv_node_integer(node, name));
+}
+
+static int add_factor_in_groups(tv_factors *rule, tv_factor_kind kind, int64_t size, int64_t group_count) {
+  return group_count > 1 ? tv_add_dividing_factor(rule, kind, size) : tv_add_factor(rule, kind, size);
+}
+
+static void describe_channels(tv_factors *rule, const tv_node *node) {
+  const int64_t *kernel = rule->arrays[KERNEL].type->dims, *output = rule->arrays[OUTPUT].type->dims;
+  int64_t feature_groups = tv_node_integer(node, "feature_group_count"),
+          batch_groups = tv_node_integer(node, "batch_group_count");
+  int64_t group_count = feature_groups * batch_groups;
+  int groups = tv_add_dividing_factor(rule, TV_FACTOR_PARALLEL, group_count);
+  use_named_dim(rule, node, groups, INPUT,
+                batch_groups > 1 ? "input_batch_dimension" : "input_feature_dimension");
+  use_named_dim(rule, node, groups, KERNEL, "kernel_output_feature_dimension");
+  use_named_dim(rule, node, groups, OUTPUT, "output_feature_dimension");
+
+  int batch = add_factor_in_groups(rule, TV_FACTOR_PARALLEL,
+                                   output[tv_node_integer(node, "output_batch_dimension")], batch_groups);
+  use_named_dim(rule, node, batch, INPUT, "input_batch_dimension");
+  use_named_dim(rule, node, batch, OUTPUT, "output_batch_dimension");
+  int outputs = add_factor_in_groups(rule, TV_FACTOR_PARALLEL,
+                                     output[tv_node_integer(node, "output_feature_dimension")] / group_count,
+                                     group_count);
+  use_named_dim(rule, node, outputs, KERNEL, "kernel_output_feature_dimension");
+  use_named_dim(rule, node, outputs, OUTPUT, "output_feature_dimension");
+  int inputs =
+      add_factor_in_groups(rule, TV_FACTOR_REDUCED,
+                           kernel[tv_node_integer(node, "kernel_input_feature_dimension")], feature_groups);
+  use_named_dim(rule, node, inputs, INPUT, "input_feature_dimension");
+  use_named_dim(rule, node, inputs, KERNEL, "kernel_input_feature_dimension");
+}
+
+void tv_describe_convolution(tv_factors *rule, const tv_node *node) {
+  if (rule->arrays[INPUT].type->count == 0 || rule->arrays[KERNEL].type->count == 0)
+    return;
+  describe_channels(rule, node);
+  for (int i = 0; i < rule->arrays[INPUT].type->rank - 2; i++) {
+    spatial_dim spatial = spatial_dim_of(node, i);
+    int partner = spatial.is_summed ? KERNEL : OUTPUT;
+    int64_t size = rule->arrays[partner].type->dims[spatial.dims[partner]];
+    tv_factor_kind kind = tv_sliding_kind(spatial.sliding);
+    int factor = spatial.is_summed && kind != TV_FACTOR_WHOLE
+                     ? tv_add_dividing_factor(rule, TV_FACTOR_REDUCED, size)
+                     : tv_add_factor(rule, kind, size);
+    tv_use_factor(rule, factor, INPUT, spatial.dims[INPUT]);
+    tv_use_factor(rule, factor, partner, spatial.dims[partner]);
+  }
+}
+
+// The part of the input that this partition's part of the kernel meets.
+static void fetch_for_taps(tv_division *division, int index, spatial_dim *spatial, tv_value *zero) {
+  tv_shard *input = &division->operands[INPUT], *kernel = &division->operands[KERNEL];
+  tv_peers peers = tv_peers_along(kernel, spatial->dims[KERNEL]);
+  if (!peers.axes.count)
+    return;
+  int64_t taps = kernel->value->type->dims[spatial->dims[KERNEL]];
+  int64_t spread = tv_node_integers(division->node, "rhs_dilation").items[index];
+  int64_t outputs = division->results[0].whole->dims[spatial->dims[OUTPUT]];
+  tv_windows windows = {-spatial->sliding.low,
+                        taps * spread,
+                        (taps - 1) * spread + (outputs - 1) * spatial->sliding.stride + 1,
+                        0,
+                        INT64_MAX,
+                        zero};
+  input->value =
+      tv_g_fetch_windows(division->spmd, &peers, tv_line_of(input, spatial->dims[INPUT]), &windows);
+  spatial->sliding.low = spatial->sliding.high = 0;
+}
+
+void tv_divide_convolution(tv_division *division) {
+  tv_graph_builder *graph = division->graph;
+  const tv_node *node = division->node;
+  const tv_shard *input = &division->operands[INPUT], *kernel = &division->operands[KERNEL];
+  tv_value *zero = tv_g_full_bits(graph, tv_scalar_type(graph->types, input->whole->element), 0);
+  tv_fill_reduced_padding(division, INPUT, zero);
+  tv_fill_reduced_padding(division, KERNEL, NULL);
+  int count = input->whole->rank - 2;
+  tv_sliding *slidings = TV_NEW_ARRAY(graph->arena, tv_sliding, count);
+  for (int i = 0; i < count; i++) {
+    spatial_dim spatial = spatial_dim_of(node, i);
+    if (spatial.is_summed)
+      fetch_for_taps(division, i, &spatial, zero);
+    else
+      tv_slide_operand(division, INPUT, spatial.dims[INPUT], spatial.dims[OUTPUT], zero, &spatial.sliding);
+    slidings[i] = spatial.sliding;
+  }
+  tv_node *copy = tv_copy_for_shards(division);
+  set_slidings(graph, copy, &convolution_names, slidings, count);
+  int64_t features = input->value->type->dims[tv_node_integer(node, "input_feature_dimension")];
+  int64_t batch = input->value->type->dims[tv_node_integer(node, "input_batch_dimension")];
+  if (input->whole->count && kernel->whole->count) {
+    tv_g_set_integer(graph, copy, "feature_group_count",
+                     features /
+                         kernel->value->type->dims[tv_node_integer(node, "kernel_input_feature_dimension")]);
+    tv_g_set_integer(
+        graph, copy, "batch_group_count",
+        batch / division->results[0].value->type->dims[tv_node_integer(node, "output_batch_dimension")]);
+  }
+}
+
+static tv_sliding pooling_along(const tv_node *node, int dim) {
+  return sliding_of(node, &pooling_names, dim, tv_node_integers(node, "window_dimensions").items[dim]);
+}
+
+static bool is_plain_scan(const tv_node *node, int dim, tv_op *out_op) {
+  return tv_scan_axis_of(node) == dim && tv_match_reducer(node->regions.items[0], out_op) &&
+         tv_is_identity_of(*out_op, tv_operand(node, 1)) &&
+         tv_operand(node, 0)->type == tv_result(node, 0)->type;
+}
+
+// Another scan would need the whole line as its halo, and would then no longer look like one.
+void tv_describe_reduce_window(tv_factors *rule, const tv_node *node) {
+  tv_op op;
+  for (int dim = 0; dim < rule->arrays[0].type->rank; dim++) {
+    bool is_other_scan = tv_scan_axis_of(node) == dim && !is_plain_scan(node, dim, &op);
+    tv_share_dim(rule, is_other_scan ? TV_FACTOR_WHOLE : tv_sliding_kind(pooling_along(node, dim)), dim);
+  }
+}
+
+// Each partition scans its shard, and joins that with the totals of the shards before it.
+static void divide_scan(tv_division *division, int dim, tv_op op) {
+  tv_graph_builder *graph = division->graph;
+  tv_shard *input = &division->operands[0], *result = &division->results[0];
+  tv_value *identity = division->operands[1].value;
+  tv_peers peers = tv_peers_along(input, dim);
+  bool is_reverse = pooling_along(division->node, dim).high > 0;
+  tv_fill_padding(division->spmd, input, dim, identity);
+  tv_copy_for_shards(division);
+
+  tv_dims dims = tv_dims_of(result->value->type), others = {0};
+  for (int other = 0; other < dims.count; other++)
+    if (other != dim)
+      tv_dims_add(&others, other);
+  tv_value *total = tv_g_slice(graph, result->value, dim, is_reverse ? 0 : dims.items[dim] - 1, 1, 1);
+  tv_value *totals = tv_g_all_gather(division->spmd, &peers, total, dim);
+  tv_value *first_index = tv_g_offset(division->spmd, &peers, 0, -1);
+  int count = tv_axes_size(&peers.axes);
+  totals = tv_g_keep_range(graph, totals, identity, dim, first_index, is_reverse ? 1 : -count,
+                           is_reverse ? count : 0);
+  tv_value *carry = tv_g_broadcast(graph, tv_g_reduce(graph, op, totals, NULL, TV_DIMS(dim)), &dims, &others);
+  result->value = tv_g_binary(graph, op, carry, result->value);
+}
+
+void tv_divide_reduce_window(tv_division *division) {
+  const tv_node *node = division->node;
+  int rank = tv_operand(node, 0)->type->rank, count = node->results.count;
+  tv_sliding *slidings = TV_NEW_ARRAY(division->graph->arena, tv_sliding, rank);
+  for (int dim = 0; dim < rank; dim++) {
+    tv_op op;
+    if (division->results[0].sharding->dims[dim].count && is_plain_scan(node, dim, &op)) {
+      divide_scan(division, dim, op);
+      return;
+    }
+    for (int i = 0; i < count; i++) {
+      slidings[dim] = pooling_along(node, dim);
+      tv_slide_operand(division, i, dim, dim, division->operands[count + i].value, &slidings[dim]);
+    }
+  }
+  set_slidings(division->graph, tv_copy_for_shards(division), &pooling_names, slidings, rank);
+}
+
+// Windows that tile a dimension keep to their partition.
+void tv_describe_select_and_scatter(tv_factors *rule, const tv_node *node) {
+  const tv_type *input = tv_operand(node, 0)->type, *source = tv_operand(node, 1)->type;
+  const int64_t *padding = tv_node_integers(node, "padding").items;
+  for (int dim = 0; dim < input->rank; dim++, padding += 2) {
+    int64_t stride = tv_node_integers(node, "window_strides").items[dim];
+    bool tiles = tv_node_integers(node, "window_dimensions").items[dim] <= stride && !padding[0] &&
+                 !padding[1] && input->dims[dim] % stride == 0 &&
+                 input->dims[dim] / stride == source->dims[dim];
+    int factor = tv_share_dim(rule, tiles ? TV_FACTOR_PARALLEL : TV_FACTOR_WHOLE, dim);
+    if (tiles && stride > 1)
+      rule->factors.items[factor] =
+          (tv_factor){.kind = source->dims[dim] > 1 ? TV_FACTOR_PARALLEL : TV_FACTOR_WHOLE,
+                      .size = source->dims[dim],
+                      .must_divide = true};
+  }
+}

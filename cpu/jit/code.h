@@ -1,0 +1,36 @@
+// One kernel's machine code. Direct code may be replaced by LLVM's at any time, while it runs too. Any thread
+// may call these functions.
+#ifndef TRIVET_CPU_JIT_CODE_H
+#define TRIVET_CPU_JIT_CODE_H
+
+#include "cpu/llvm/codegen.h"
+#include "device/code_cache.h"
+
+#include <stdatomic.h>
+
+// The code of a batch of kernels, which lives as long as any of them.
+typedef struct {
+  tv_image image;
+  tv_arena arena; // for the sources of direct code
+  atomic_int references;
+} tv_shared_image;
+
+typedef struct {
+  tv_kernel_code base;
+  _Atomic(tv_task_function *) function;
+  tv_shared_image *image, *replacement;
+  const tv_kernel *source;
+  atomic_bool awaits_optimiser; // it is direct code, and nobody has asked for better yet
+  atomic_int references;
+} tv_cpu_code;
+
+// These give one reference, or NULL if there is no memory.
+tv_shared_image *tv_shared_image_create(void);
+tv_cpu_code *tv_cpu_code_create(tv_shared_image *image, tv_image_function function);
+
+void tv_shared_image_release(tv_shared_image *shared);
+void tv_cpu_code_release(tv_cpu_code *code);
+// At most once.
+void tv_cpu_code_replace(tv_cpu_code *code, tv_shared_image *image, tv_image_function function);
+
+#endif

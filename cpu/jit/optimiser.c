@@ -1,0 +1,128 @@
+#include "cpu/jit/optimiser.h"
+
+#include "device/queue.h"
+#include "program/kernel/builder.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+// Small batches let the first kernels take effect early.
+enum { BATCH_NANOSECONDS = 15 * 1000 * 1000, MOST_BATCH_KERNELS = 16 };
+
+struct tv_optimiser {
+  tv_task warm_up;
+  tv_codegen *codegen;
+  tv_queue *queue;
+};
+
+typedef struct {
+  tv_task task;
+  tv_codegen *codegen;
+  int count;
+  tv_cpu_code *codes[];
+} request;
+
+// Returns how many of the codes it took.
+static int optimise_batch(tv_codegen *codegen, tv_cpu_code *const *codes, int available) {
+  const tv_kernel *kernels[MOST_BATCH_KERNELS];
+  int count = 0;
+  for (int64_t cost = 0; count < available && count < MOST_BATCH_KERNELS && cost < BATCH_NANOSECONDS;
+       count++) {
+    kernels[count] = codes[count]->source;
+    cost += tv_codegen_nanoseconds(kernels[count], TV_CODEGEN_OPTIMISED);
+  }
+  tv_image_function functions[MOST_BATCH_KERNELS] = {0};
+  tv_shared_image *shared = tv_shared_image_create();
+  tv_status *status =
+      shared ? tv_codegen_compile(codegen, TV_CODEGEN_OPTIMISED, kernels, count, &shared->image, functions)
+             : tv_out_of_memory();
+  for (int i = 0; i < count; i++) {
+    if (!status)
+      tv_cpu_code_replace(codes[i], shared, functions[i]);
+    tv_cpu_code_release(codes[i]);
+  }
+  tv_status_free(status);
+  tv_shared_image_release(shared);
+  return count;
+}
+
+static void serve(tv_task *task) {
+  request *work = (request *)task;
+  for (int done = 0; done < work->count;)
+    done += optimise_batch(work->codegen, &work->codes[done], work->count - done);
+  free(work);
+}
+
+void tv_optimise_later(tv_optimiser *optimiser, tv_cpu_code *const *codes, int count) {
+  request *work = malloc(sizeof *work + (size_t)count * sizeof(tv_cpu_code *));
+  if (!work)
+    return;
+  *work = (request){.task.run = serve, .codegen = optimiser->codegen};
+  for (int i = 0; i < count; i++) {
+    if (!atomic_exchange(&codes[i]->awaits_optimiser, false))
+      continue;
+    atomic_fetch_add(&codes[i]->references, 1);
+    work->codes[work->count++] = codes[i];
+  }
+  tv_queue_push(optimiser->queue, &work->task);
+}
+
+typedef struct {
+  tv_codegen *codegen;
+  tv_arena arena;
+  tv_image image;
+} rehearsal;
+
+static tv_status *rehearse(void *context) {
+  enum { LANES = 8 };
+  rehearsal *work = context;
+  tv_kernel_builder builder;
+  tv_kernel_begin(&builder, &work->arena, "rehearsal");
+  tv_kernel_buffer *buffer = tv_k_argument(&builder, TV_F32, true);
+  tv_inst *index = tv_k_for(&builder, tv_k_index(&builder, 0), tv_k_task(&builder));
+  tv_inst *loaded = tv_k_load(&builder, buffer, index, LANES);
+  tv_k_store(&builder, buffer, index, tv_k_binary(&builder, TV_K_MUL, loaded, loaded));
+  const tv_kernel *kernel = tv_kernel_finish(&builder);
+  return tv_codegen_compile(work->codegen, TV_CODEGEN_OPTIMISED, &kernel, 1, &work->image,
+                            &(tv_image_function){0});
+}
+
+// LLVM's first compilation takes several milliseconds longer, which no program should have to wait for.
+static void warm_up(tv_task *task) {
+  pthread_setname_np(pthread_self(), "trivet-optimise");
+  rehearsal work = {.codegen = ((tv_optimiser *)task)->codegen};
+  tv_status_free(tv_arena_run(&work.arena, rehearse, &work));
+  tv_image_unload(&work.image);
+  tv_arena_clear(&work.arena);
+}
+
+tv_status *tv_optimiser_create(tv_codegen *codegen, tv_optimiser **out_optimiser) {
+  *out_optimiser = NULL;
+  tv_optimiser *optimiser = malloc(sizeof *optimiser);
+  if (!optimiser)
+    return tv_out_of_memory();
+  *optimiser = (tv_optimiser){.warm_up.run = warm_up, .codegen = codegen};
+  tv_status *status = tv_queue_create(&optimiser->queue);
+  if (status) {
+    free(optimiser);
+    return status;
+  }
+  tv_queue_push(optimiser->queue, &optimiser->warm_up);
+  *out_optimiser = optimiser;
+  return NULL;
+}
+
+void tv_optimiser_destroy(tv_optimiser *optimiser) {
+  if (!optimiser)
+    return;
+  tv_queue_drain(optimiser->queue);
+  tv_queue_destroy(optimiser->queue);
+  free(optimiser);
+}
+
+// A host may exit while this thread is inside LLVM, so LLVM's static objects must never be destroyed. The
+// linker sends their registrations here. NOLINTNEXTLINE(bugprone-reserved-identifier)
+int __wrap___cxa_atexit(void (*destructor)(void *), void *object, void *library) {
+  (void)destructor, (void)object, (void)library;
+  return 0;
+}

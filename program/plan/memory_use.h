@@ -1,0 +1,27 @@
+// How much memory a run of a plan takes. All of it is held for the whole run.
+#ifndef TRIVET_PROGRAM_PLAN_MEMORY_USE_H
+#define TRIVET_PROGRAM_PLAN_MEMORY_USE_H
+
+#include "program/plan/plan.h"
+
+// In bytes. A sum stops at INT64_MAX.
+typedef struct {
+  int64_t parameters, results, constants, temporaries;
+  int64_t aliases; // the results that take over a parameter's memory
+} tv_memory_bytes;
+
+typedef struct {
+  tv_memory_bytes device, host;
+} tv_memory_use;
+
+tv_memory_use tv_plan_memory_use(const tv_plan *plan);
+// All but the temporaries.
+int64_t tv_lasting_bytes(tv_memory_bytes use);
+int64_t tv_total_bytes(tv_memory_bytes use);
+
+// What a plan that saves memory aims to keep its temporaries within. It leaves a little for the allocator's
+// rounding and the host's other arrays.
+int64_t tv_room_for_temporaries(const tv_plan *plan, const tv_target *target);
+bool tv_plan_fits(const tv_plan *plan, const tv_target *target);
+
+#endif

@@ -1,0 +1,173 @@
+// The compiler's result: kernels, the memory that they work in, and the steps that run them.
+#ifndef TRIVET_PROGRAM_PLAN_PLAN_H
+#define TRIVET_PROGRAM_PLAN_PLAN_H
+
+#include "base/memory_kind.h"
+#include "base/position.h"
+#include "base/target.h"
+#include "program/kernel/kernel.h"
+#include "program/plan/grid.h"
+
+// A run works on these allocations, each of which starts on a multiple of 64 bytes.
+typedef enum {
+  TV_SPACE_PARAMETER, // only read
+  TV_SPACE_RESULT,
+  TV_SPACE_CONSTANTS, // only read; filled once, when the executable is loaded
+  TV_SPACE_ARENA,     // temporaries; its contents do not outlast the run
+  // Not an allocation: `index` is that of one of the plan's `swapped` places, with which it starts out.
+  TV_SPACE_SWAPPED,
+} tv_space;
+
+typedef struct {
+  tv_space space;
+  int index;      // which parameter, result, block of constants or arena
+  int64_t offset; // in bytes
+} tv_place;
+
+typedef enum {
+  TV_STEP_LAUNCH, // runs `kernel` with `places` as its arguments
+  TV_STEP_COPY,   // `bytes` from places[0] to places[1]; they do not overlap
+  // Like a copy, but either place may be on the host, and the bytes lie at `offset` within one of them. If
+  // there is a places[2], it holds an i64 that adds to the offset.
+  TV_STEP_TRANSFER,
+  TV_STEP_SWAP,    // two swapped places trade their memory
+  TV_STEP_RESTORE, // copies `bytes` from a swapped place to the memory that it started with, if it has left
+                   // that
+  // If `trip_count` is 0 or more, runs bodies[1] that often. Otherwise runs bodies[0], and for as long as
+  // that leaves the byte at places[0] not zero, bodies[1] and bodies[0] again.
+  TV_STEP_WHILE,
+  TV_STEP_CASE, // runs bodies[i] for the i32 at places[0], or the last body if there is no such
+  TV_STEP_CALL, // runs `call` on the host; `places` has those of its arrays that are not empty
+  TV_STEP_WAIT, // for all overlapped collectives
+} tv_step_kind;
+
+typedef struct {
+  tv_element element; // TV_TOKEN for a token, which has no bytes
+  int rank;
+  const int64_t *dims;
+  int64_t bytes;
+  const int64_t *minor_to_major; // its layout; NULL for row-major
+  tv_memory_kind memory_kind;
+  tv_array_tiling tiling; // of the whole array, of which this is one shard
+  // Parameters: the host may donate it.
+  bool is_donated;
+  // Results: a donated parameter of the same size, or -1. The result's allocation must start out holding
+  // that parameter's bytes: it is the donated one, or a copy where donation is refused. Steps then name
+  // only the result, never that parameter.
+  int donor;
+} tv_plan_array;
+
+typedef struct tv_foreign_attribute tv_foreign_attribute;
+typedef TV_LIST(tv_foreign_attribute) tv_foreign_attributes; // sorted by name
+
+struct tv_foreign_attribute {
+  const char *name;
+  enum { TV_FOREIGN_SCALAR, TV_FOREIGN_ARRAY, TV_FOREIGN_STRING, TV_FOREIGN_DICTIONARY } kind;
+  tv_element element; // of a scalar or an array
+  const char *data;
+  int64_t bytes;
+  tv_foreign_attributes entries; // of a dictionary
+};
+
+// A call through XLA's FFI, as its handler sees it. Its arrays that are not empty are those of its host call.
+typedef struct {
+  const char *target;
+  TV_LIST(tv_plan_array) arrays; // the operands, then the results
+  int operand_count;
+  tv_foreign_attributes attributes;
+  struct tv_ffi_site *site; // NULL until the runtime has loaded the plan
+} tv_foreign_call;
+
+typedef struct {
+  const char *routine;
+  tv_integers parameters;
+  TV_LIST(tv_plan_array) arrays; // the operands, then the results
+  int operand_count;
+  // If this has rows, the host only hands it to the device's library. The places are its operands and its
+  // result.
+  tv_library_product product;
+  tv_foreign_call *foreign; // NULL unless the routine is "ffi"
+} tv_host_call;
+
+typedef struct tv_step tv_step;
+typedef TV_LIST(tv_step) tv_steps;
+
+// No step touches an empty array.
+struct tv_step {
+  tv_step_kind kind;
+  tv_position position;
+  TV_LIST(tv_place) places;
+  TV_LIST(tv_steps) bodies;
+  int kernel;
+  const char *kernel_name;
+  TV_LIST(const char *) op_names; // of the first few ops that a kernel stands for
+  const struct tv_slot **slots;   // for pictures: those of the places; NULL in a copy of the plan
+  int companion_count;            // so many launches after this launch may run at the same time as it
+  const tv_host_call *call;
+  // A collective that goes on until the next wait, or the next collective that is not overlapped.
+  bool is_overlapped;
+  int64_t bytes;
+  int64_t offset;
+  bool offsets_destination;
+  int64_t trip_count;
+  int first, last; // for the compiler: a slot that lives within these moments is used by this step alone
+  bool may_swap;   // for the compiler: a copy in a loop, whose source is not needed afterwards
+};
+
+typedef struct {
+  const void *data;
+  int64_t bytes;
+} tv_plan_constants;
+
+typedef struct {
+  const char *name;
+  int replica_count, partition_count; // each of those devices runs the same steps
+  const char *remarks;                // lines for people, on what the partitioner could not divide; or NULL
+  TV_LIST(tv_plan_array) parameters, results;
+  // If so, the results' dimensions are only bounds, and each result starts with its true elements, with no
+  // gaps. A last result, which the host does not get, lists the true dimensions of all the others as i64.
+  bool has_bounded_results;
+  TV_LIST(tv_plan_constants) constants;
+  TV_LIST(int64_t) arena_bytes;
+  int host_arena_count;            // the last so many lie on the host
+  const char *largest_temporaries; // on the device, for people; NULL if all are small
+  TV_LIST(tv_place) swapped;
+  TV_LIST(const tv_kernel *) kernels; // no two are equal
+  tv_steps steps;
+  int64_t work;          // a rough count of cycles on one core; INT64_MAX when a loop has no known end
+  double flops;          // as flops.h counts them
+  double accessed_bytes; // by its kernels, with the same rules for loops and branches
+  uint64_t fingerprint;  // if it spans processes: of the graph, whatever the target and the source positions
+} tv_plan;
+
+// How many results the host gets.
+static inline int tv_plan_output_count(const tv_plan *plan) {
+  return plan->results.count - plan->has_bounded_results;
+}
+
+// Only transfers touch such places.
+static inline bool tv_is_on_host(const tv_plan *plan, tv_place place) {
+  if (place.space == TV_SPACE_PARAMETER)
+    return plan->parameters.items[place.index].memory_kind != TV_MEMORY_DEVICE;
+  if (place.space == TV_SPACE_RESULT)
+    return plan->results.items[place.index].memory_kind != TV_MEMORY_DEVICE;
+  return place.space == TV_SPACE_ARENA && place.index >= plan->arena_bytes.count - plan->host_arena_count;
+}
+
+// As in "f32[2,3]".
+void tv_print_shape(tv_text *text, tv_element element, int rank, const int64_t *dims);
+// Where a place's memory lies before any swap.
+static inline tv_place tv_home_of(const tv_plan *plan, tv_place place) {
+  return place.space == TV_SPACE_SWAPPED ? plan->swapped.items[place.index] : place;
+}
+
+// Needs the plan's kernels.
+bool tv_plan_step_writes(const tv_plan *plan, const tv_step *step, int place);
+
+void tv_print_place(tv_text *text, const char *before, const tv_place *place);
+// What a step does, as in "kernel3 reduce".
+const char *tv_step_title(tv_arena *arena, const tv_plan *plan, const tv_step *step);
+// The signature, the planned memory and the steps; not the kernels' code.
+void tv_plan_print(tv_text *text, const tv_plan *plan);
+
+#endif

@@ -1,0 +1,19 @@
+// How many bytes collectives bring to one device from the others.
+#ifndef TRIVET_PROGRAM_PLAN_TRAFFIC_H
+#define TRIVET_PROGRAM_PLAN_TRAFFIC_H
+
+#include "program/plan/collective.h"
+#include "program/plan/plan.h"
+
+static inline bool tv_calls_routine(const tv_step *step, const char *routine) {
+  return step->kind == TV_STEP_CALL && strcmp(step->call->routine, routine) == 0;
+}
+
+// At most INT64_MAX.
+int64_t tv_operand_bytes(const tv_host_call *call);
+// In one run. A loop with no known end counts once, and a case as its dearest branch.
+double tv_bytes_moved(const tv_steps *steps);
+// Its name, channel, groups and bytes.
+void tv_print_collective(tv_text *text, const tv_host_call *call);
+
+#endif

@@ -1,0 +1,125 @@
+// The granted holds of a buffer are always the front of its list, so each decision looks at one neighbour.
+#include "runtime/buffer/hold.h"
+
+bool tv_hold_would_wait(const tv_hold *hold) {
+  const tv_hold *last = TAILQ_LAST(&hold->buffer->holds, tv_hold_list);
+  return last && (hold->is_for_writing || last->is_for_writing || !last->is_granted);
+}
+
+static tv_status *check_hold(const tv_hold *hold) {
+  if (hold->buffer->is_deleted)
+    return tv_buffer_deleted_error();
+  if (hold->is_donation && !LIST_EMPTY(&hold->buffer->locks))
+    return tv_error(TV_FAILED_PRECONDITION, "a locked buffer cannot be donated; unlock it first");
+  return NULL;
+}
+
+// Each of these gives the place of a hold whose buffer another hold donates, or -1.
+static int delete_donated(const tv_claim *claim) {
+  for (int i = 0; i < claim->hold_count; i++) {
+    tv_hold *hold = &claim->holds[i];
+    if (hold->buffer->is_deleted)
+      return i;
+    hold->buffer->is_deleted = hold->is_donation;
+  }
+  return -1;
+}
+
+static int find_use_of_donated(const tv_claim *claim) {
+  for (int i = 0; i < claim->hold_count; i++)
+    if (claim->holds[i].buffer->is_deleted && !claim->holds[i].is_donation)
+      return i;
+  return -1;
+}
+
+static bool any_is_refused(tv_claim *claim, int (*find_refused)(const tv_claim *claim)) {
+  while (claim && (claim->refused_hold = find_refused(claim)) < 0)
+    claim = claim->next;
+  return claim != NULL;
+}
+
+static tv_status *admit(tv_claim *first) {
+  bool donates = false;
+  for (tv_claim *claim = first; claim; claim = claim->next) {
+    for (int i = 0; i < claim->hold_count; i++) {
+      claim->refused_hold = i;
+      TV_TRY(check_hold(&claim->holds[i]));
+      donates |= claim->holds[i].is_donation;
+    }
+    claim->refused_hold = -1;
+  }
+  if (!donates || !(any_is_refused(first, delete_donated) || any_is_refused(first, find_use_of_donated)))
+    return NULL;
+  for (tv_claim *claim = first; claim; claim = claim->next)
+    for (int i = 0; i < claim->hold_count; i++)
+      claim->holds[i].buffer->is_deleted = false;
+  return tv_error(TV_INVALID_ARGUMENT,
+                  "the same buffer is also passed as another argument, which is donated; pass a copy");
+}
+
+static void take_holds(tv_claim *claim) {
+  claim->waiting_count = 0;
+  for (int i = 0; i < claim->hold_count; i++) {
+    tv_hold *hold = &claim->holds[i];
+    if (hold->is_donation && (hold->buffer->external_reference_count > 0 || hold->buffer->loan))
+      hold->is_for_writing = false;
+    hold->claim = claim;
+    hold->is_granted = !tv_hold_would_wait(hold);
+    claim->waiting_count += !hold->is_granted;
+    TAILQ_INSERT_TAIL(&hold->buffer->holds, hold, in_buffer);
+  }
+}
+
+tv_status *tv_claim_take(tv_claim *claim) {
+  TV_TRY(admit(claim));
+  for (; claim; claim = claim->next)
+    take_holds(claim);
+  return NULL;
+}
+
+static void grant(tv_hold *hold) {
+  hold->is_granted = true;
+  if (--hold->claim->waiting_count == 0)
+    hold->claim->on_granted(hold->claim);
+}
+
+static void grant_front(tv_buffer *buffer) {
+  tv_hold *hold = TAILQ_FIRST(&buffer->holds);
+  if (!hold || hold->is_granted)
+    return;
+  if (hold->is_for_writing)
+    grant(hold);
+  else
+    for (; hold && !hold->is_for_writing; hold = TAILQ_NEXT(hold, in_buffer))
+      grant(hold);
+}
+
+void tv_claim_release(tv_claim *claim) {
+  for (int i = 0; i < claim->hold_count; i++) {
+    tv_hold *hold = &claim->holds[i];
+    TAILQ_REMOVE(&hold->buffer->holds, hold, in_buffer);
+    grant_front(hold->buffer);
+    tv_buffer_collect(hold->buffer);
+  }
+}
+
+tv_status *tv_hold_map(tv_hold *hold) {
+  const tv_buffer *buffer = hold->buffer;
+  if (!buffer->allocation)
+    return NULL;
+  tv_device *device = buffer->memory->backend;
+  void *mapped;
+  TV_TRY(device->functions->map(device, buffer->allocation->handle, buffer->shape.bytes, hold->is_for_writing,
+                                &mapped));
+  hold->mapped = mapped;
+  return NULL;
+}
+
+tv_status *tv_hold_unmap(tv_hold *hold) {
+  void *mapped = hold->mapped;
+  if (!mapped)
+    return NULL;
+  hold->mapped = NULL;
+  tv_device *device = hold->buffer->memory->backend;
+  return device->functions->unmap(device, hold->buffer->allocation->handle, mapped);
+}

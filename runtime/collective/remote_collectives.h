@@ -1,0 +1,14 @@
+// Collectives of a program that spans processes. They go on after their step, until the member finishes them.
+#ifndef TRIVET_RUNTIME_COLLECTIVE_REMOTE_COLLECTIVES_H
+#define TRIVET_RUNTIME_COLLECTIVE_REMOTE_COLLECTIVES_H
+
+#include "runtime/execute/host_call.h"
+
+// `attend` gets the step, and its arrays in host memory. The frame's `addresses` hold the step's places.
+TV_MUST_USE tv_status *tv_start_remote_collective(const tv_frame *frame, const tv_step *step,
+                                                  tv_host_work *attend);
+// Waits for all that the member has started. Consumes `outcome`, that of the run so far; if it is an error,
+// the other processes hear of it instead. Either way nothing uses the arrays afterwards.
+TV_MUST_USE tv_status *tv_finish_remote_collectives(const tv_frame *frame, tv_status *outcome);
+
+#endif

@@ -1,0 +1,60 @@
+// What rendezvous.c and attendance.c share.
+#ifndef TRIVET_RUNTIME_COLLECTIVE_RENDEZVOUS_STATE_H
+#define TRIVET_RUNTIME_COLLECTIVE_RENDEZVOUS_STATE_H
+
+#include "runtime/collective/rendezvous.h"
+
+#include <semaphore.h>
+
+typedef enum { ELSEWHERE, ABSENT, UNDER_WAY, WAITING, FINISHED, FAILED, STATE_COUNT } member_state;
+
+struct tv_member { // NOLINT(clang-analyzer-optin.performance.Padding)
+  _Alignas(TV_CACHE_LINE_BYTES) sem_t woken;
+  tv_rendezvous *rendezvous;
+  member_state state;
+  tv_attendance *attendance; // while it waits
+  // Set by whoever wakes it.
+  tv_status *verdict;
+  tv_member *last_to_come; // if the work is shared
+  // For when it is the last to come.
+  void *const **data;
+  atomic_int working_count;
+};
+
+struct tv_rendezvous {
+  atomic_int references;
+  tv_client *client;
+  tv_assignment assignment;
+  const char *program_name; // only until it has begun
+  uint64_t program_hash;
+  int launch_id;
+  bool spins;
+  bool starts_one_by_one;
+  bool has_begun;
+  tv_transport *transport; // once it has a session
+  void *session;
+  tv_status *session_failure;
+  tv_rendezvous *next_incomplete; // under the client's mutex
+
+  pthread_mutex_t mutex;
+  int counts[STATE_COUNT];
+  int64_t last_end;   // the time
+  bool is_abandoned;  // somebody has given up on the absent
+  tv_status *failure; // the first
+  int failed_member;
+  tv_member members[];
+};
+
+static inline void set_state(tv_member *member, member_state state) {
+  tv_rendezvous *rendezvous = member->rendezvous;
+  if (rendezvous->starts_one_by_one)
+    rendezvous->client->meeting_count += (state == WAITING) - (member->state == WAITING);
+  rendezvous->counts[member->state]--;
+  rendezvous->counts[member->state = state]++;
+}
+
+static inline int64_t timeout_nanoseconds(const tv_rendezvous *rendezvous) {
+  return tv_start_timeout(&rendezvous->client->options) * INT64_C(1000000);
+}
+
+#endif

@@ -1,0 +1,26 @@
+#include "runtime/execute/arenas.h"
+
+void tv_release_arenas(const tv_plan *plan, tv_allocation **arenas) {
+  for (int i = 0; i < plan->arena_bytes.count; i++) {
+    tv_allocation_release(arenas[i]);
+    arenas[i] = NULL;
+  }
+}
+
+tv_status *tv_allocate_arenas(const tv_client_device *device, const tv_plan *plan, tv_allocation **arenas,
+                              void **out_handles) {
+  tv_status *status = NULL;
+  for (int i = 0; i < plan->arena_bytes.count && !status; i++) {
+    bool is_on_host = tv_is_on_host(plan, (tv_place){TV_SPACE_ARENA, i, 0});
+    const tv_memory *memory = &device->memories[is_on_host ? TV_MEMORY_PINNED_HOST : TV_MEMORY_DEVICE];
+    status = tv_allocate(memory->allocator, plan->arena_bytes.items[i], TV_LIFETIME_BRIEF, &arenas[i]);
+    out_handles[i] = tv_allocation_handle(arenas[i]);
+  }
+  if (!status)
+    return NULL;
+  tv_release_arenas(plan, arenas);
+  return plan->largest_temporaries
+             ? tv_status_annotate(status, "allocating temporaries, of which the largest are %s",
+                                  plan->largest_temporaries)
+             : tv_status_annotate(status, "allocating temporaries");
+}

@@ -1,0 +1,13 @@
+// The memory for the temporaries of one run: on the device, and pinned on the host for those that wait there.
+#ifndef TRIVET_RUNTIME_EXECUTE_ARENAS_H
+#define TRIVET_RUNTIME_EXECUTE_ARENAS_H
+
+#include "program/plan/plan.h"
+#include "runtime/client.h"
+
+// Both lists have room for the plan's arenas, and `arenas` starts as all NULL. A failure leaves it so.
+TV_MUST_USE tv_status *tv_allocate_arenas(const tv_client_device *device, const tv_plan *plan,
+                                          tv_allocation **arenas, void **out_handles);
+void tv_release_arenas(const tv_plan *plan, tv_allocation **arenas);
+
+#endif

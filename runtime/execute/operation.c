@@ -1,0 +1,281 @@
+// Takes an operation from its submission to its event.
+#include "runtime/execute/operation.h"
+
+#include "base/os/clock.h"
+#include "runtime/buffer/borrowed_buffer.h"
+#include "runtime/execute/host_channels.h"
+#include "runtime/profiler/trace.h"
+
+#include <stdlib.h>
+
+enum {
+  // Handing work to the queue and waking the host afterwards takes tens of microseconds. Up to about ten
+  // times that, it costs more than the host can gain by going on meanwhile.
+  MAX_INLINE_WORK = 1000 * 1000,
+  // On the CPU it gains even less, since the work needs the host's own core too.
+  MAX_INLINE_CPU_WORK = 3 * MAX_INLINE_WORK,
+  // A host that runs further ahead gains nothing, and the inputs that it uploads pile up.
+  MAX_UNFINISHED = 32,
+  // After so long without progress, a callback may be waiting for the very thread that waits for room.
+  PATIENCE_NANOSECONDS = 20 * 1000 * 1000,
+};
+
+// Stands in an operation's `poison` once it is too late for any.
+static tv_status *has_begun(void) {
+  static char marker;
+  return (tv_status *)&marker;
+}
+
+bool tv_poison_launches(tv_client_device *device, int launch_id, const tv_status *status) {
+  bool found = false;
+  pthread_mutex_lock(&device->client->mutex);
+  for (tv_operation *each = LIST_FIRST(&device->unfinished); each; each = LIST_NEXT(each, among_unfinished)) {
+    if (!each->is_launch || each->launch_id != launch_id)
+      continue;
+    tv_status *none = NULL, *poison = tv_status_clone(status);
+    if (atomic_compare_exchange_strong(&each->poison, &none, poison))
+      found = true;
+    else
+      tv_status_free(poison);
+  }
+  pthread_mutex_unlock(&device->client->mutex);
+  return found;
+}
+
+static tv_status *perform(tv_operation *operation) {
+  TV_TRY(atomic_exchange(&operation->poison, has_begun()));
+  tv_hold *holds = operation->claim.holds;
+  for (int i = 0; i < operation->input_count; i++)
+    if (holds[i].buffer->failure)
+      return tv_status_clone(holds[i].buffer->failure);
+
+  int64_t start = operation->transfer_name ? tv_trace_begin_transfer() : 0;
+  tv_status *status = operation->perform(operation);
+  if (start)
+    tv_trace_end_transfer(operation->device, operation->transfer_name, holds[0].buffer->shape.bytes, start);
+  for (int i = 0; i < operation->claim.hold_count; i++)
+    if (holds[i].mapped)
+      status = tv_status_first(status, tv_hold_unmap(&holds[i]));
+  return status;
+}
+
+static void fail_outputs(tv_operation *operation, const tv_status *status) {
+  for (int i = operation->input_count; i < operation->claim.hold_count; i++)
+    tv_buffer_fail(operation->claim.holds[i].buffer, status);
+}
+
+// The caller holds the client's mutex.
+static void pass_turn(tv_operation *operation) {
+  tv_operation *next = operation->next_in_turn;
+  if (operation->device->last_in_turn == operation)
+    operation->device->last_in_turn = NULL;
+  if (next && --next->claim.waiting_count == 0)
+    next->claim.on_granted(&next->claim);
+}
+
+// The event comes last, so that a host that sees it finds the memory released.
+static void run(tv_operation *operation) {
+  tv_client *client = operation->device->client;
+  tv_count_workers(client, 1);
+  tv_status *status = perform(operation);
+  tv_count_workers(client, -1);
+  if (status)
+    fail_outputs(operation, status);
+  operation->outcome = status;
+  if (operation->clean_up)
+    operation->clean_up(operation);
+
+  pthread_mutex_lock(&client->mutex);
+  tv_claim_release(&operation->claim);
+  pass_turn(operation);
+  LIST_REMOVE(operation, among_unfinished);
+  operation->device->unfinished_count -= operation->cooperation != TV_OWN_THREAD;
+  client->long_loop_count -= operation->has_long_loop;
+  client->active_count--;
+  pthread_cond_broadcast(&client->progress);
+  tv_unlock_and_return_loans(client);
+
+  tv_event_complete(operation->done, status);
+  tv_event_release(operation->done);
+  if (operation->cooperation == TV_OWN_THREAD)
+    tv_queue_destroy(operation->queue);
+  free(operation);
+  tv_client_release(client);
+}
+
+static void run_task(tv_task *task) {
+  run((tv_operation *)((char *)task - offsetof(tv_operation, task)));
+}
+
+static void enqueue(tv_operation *operation) {
+  operation->device->client->active_count++;
+  tv_queue_push(operation->queue, &operation->task);
+}
+
+// The client's mutex is held all the while, which is what gives all queues one order.
+static void start_when_ready(tv_claim *claim) {
+  tv_operation *gang = ((tv_operation *)claim)->gang;
+  if (!gang)
+    enqueue((tv_operation *)claim);
+  for (; gang && --gang->unready_count == 0; gang = gang->next_ordered) {
+    tv_client *client = gang->device->client;
+    if (client->last_ordered == gang)
+      client->last_ordered = NULL;
+    for (tv_operation *member = gang; member; member = tv_next_in_step(member))
+      enqueue(member);
+  }
+}
+
+// Gives false if the time ran out.
+static bool wait_briefly(tv_client *client) {
+  struct timespec deadline = tv_deadline_after(PATIENCE_NANOSECONDS);
+  return pthread_cond_timedwait(&client->progress, &client->mutex, &deadline) == 0;
+}
+
+// Unlike a condition variable, a sleep tells of a signal. Gives false after one.
+static bool sleep_briefly(tv_client *client) {
+  pthread_mutex_unlock(&client->mutex);
+  bool has_slept = nanosleep(&(struct timespec){.tv_nsec = PATIENCE_NANOSECONDS}, NULL) == 0;
+  pthread_mutex_lock(&client->mutex);
+  return has_slept;
+}
+
+// With nothing active, the rest waits for a lock, which may well be this thread's. Behind a long loop, a
+// signal lets the call through so that the host can handle it, though only so often that a timer cannot lift
+// the limit.
+static void wait_for_room(tv_client_device *device) {
+  tv_client *client = device->client;
+  bool is_slow = false;
+  while (device->unfinished_count >= MAX_UNFINISHED && client->active_count > 0 && !tv_on_queue_thread()) {
+    if (!is_slow || !client->long_loop_count || device->unfinished_count >= 2 * MAX_UNFINISHED)
+      is_slow = !wait_briefly(client);
+    else if (!sleep_briefly(client))
+      return;
+    if (is_slow && tv_any_thread_is_in_callback())
+      return;
+  }
+}
+
+static void take_turn(tv_operation *operation) {
+  tv_client_device *device = operation->device;
+  if (device->last_in_turn) {
+    device->last_in_turn->next_in_turn = operation;
+    operation->claim.waiting_count++;
+  }
+  device->last_in_turn = operation;
+}
+
+static tv_status *choose_queue(tv_operation *operation, bool takes_turn) {
+  tv_client_device *device = operation->device;
+  if (operation->cooperation == TV_OWN_THREAD)
+    return tv_queue_create(&operation->queue);
+  if (takes_turn && !device->callback_queue)
+    TV_TRY(tv_queue_create(&device->callback_queue));
+  operation->queue = takes_turn ? device->callback_queue : device->queue;
+  return NULL;
+}
+
+static void join_gang(tv_operation *operation, tv_operation *first) {
+  tv_client *client = operation->device->client;
+  operation->gang = first;
+  first->unready_count++;
+  if (operation != first || operation->cooperation != TV_ORDERED_GANG)
+    return;
+  if (client->last_ordered) {
+    client->last_ordered->next_ordered = first;
+    first->unready_count++;
+  }
+  client->last_ordered = first;
+}
+
+// The caller holds the client's mutex. What a callback submits cannot wait behind the operation that called
+// it.
+static tv_status *admit(tv_operation *first, bool is_nested) {
+  bool takes_turn = first->calls_back && !is_nested;
+  bool has_own_thread = first->cooperation == TV_OWN_THREAD;
+  for (tv_operation *each = first; each && !is_nested && !has_own_thread; each = tv_next_in_step(each))
+    wait_for_room(each->device);
+  for (tv_operation *each = first; each; each = tv_next_in_step(each))
+    TV_TRY(choose_queue(each, takes_turn));
+  TV_TRY(tv_claim_take(&first->claim));
+  for (tv_operation *each = first; each; each = tv_next_in_step(each)) {
+    if (takes_turn)
+      take_turn(each);
+    if (first->cooperation == TV_GANG || first->cooperation == TV_ORDERED_GANG)
+      join_gang(each, first);
+    tv_client_retain(each->device->client);
+    tv_event_retain(each->done);
+    each->device->unfinished_count += !has_own_thread;
+    each->device->client->long_loop_count += each->has_long_loop;
+    LIST_INSERT_HEAD(&each->device->unfinished, each, among_unfinished);
+    if (each->on_admitted)
+      each->on_admitted(each);
+  }
+  return NULL;
+}
+
+bool tv_commands_may_block(const tv_client_device *device) {
+  return !device->backend->is_host_memory && device->client->long_loop_count > 0 &&
+         !tv_thread_is_in_callback();
+}
+
+static bool is_small(const tv_operation *operation) {
+  if (operation->has_long_loop || tv_commands_may_block(operation->device))
+    return false;
+  return operation->work <=
+         (operation->device->backend->is_host_memory ? MAX_INLINE_CPU_WORK : MAX_INLINE_WORK);
+}
+
+// The caller's thread may stand in for one queue, where the others have nothing to keep it waiting.
+static bool gang_starts_at_once(const tv_operation *first) {
+  for (const tv_operation *each = first; each; each = tv_next_in_step(each))
+    if (each->claim.waiting_count > 0 || !is_small(each) || !tv_queue_is_idle(each->queue))
+      return false;
+  return true;
+}
+
+// Gives those that are left for the caller's thread, as a list of their tasks. It holds the client's mutex.
+static tv_task *start(tv_operation *first, bool is_nested) {
+  bool skips_gathering = first->cooperation == TV_GANG && gang_starts_at_once(first);
+  tv_task *for_caller = NULL, **end = &for_caller;
+  for (tv_operation *each = first; each; each = tv_next_in_step(each)) {
+    if (each->claim.waiting_count > 0)
+      continue;
+    if (each->cooperation == TV_INDEPENDENT ? is_small(each) || is_nested
+                                            : skips_gathering && each == first) {
+      each->device->client->active_count++;
+      *end = &each->task;
+      end = &each->task.next;
+    } else if (skips_gathering) {
+      enqueue(each);
+    } else {
+      start_when_ready(&each->claim);
+    }
+  }
+  *end = NULL;
+  return for_caller;
+}
+
+tv_status *tv_operation_submit(tv_operation *operation) {
+  pthread_mutex_t *mutex = &operation->device->client->mutex;
+  bool is_nested = tv_thread_is_in_callback();
+  for (tv_operation *each = operation; each; each = tv_next_in_step(each)) {
+    each->claim.on_granted = start_when_ready;
+    each->task.run = run_task;
+    each->queue = NULL;
+    if (is_nested && each->cooperation != TV_INDEPENDENT)
+      each->cooperation = TV_OWN_THREAD;
+  }
+  pthread_mutex_lock(mutex);
+  tv_status *status = admit(operation, is_nested);
+  tv_task *for_caller = status ? NULL : start(operation, is_nested);
+  pthread_mutex_unlock(mutex);
+  for (tv_operation *each = operation; status && each; each = tv_next_in_step(each))
+    if (each->cooperation == TV_OWN_THREAD)
+      tv_queue_destroy(each->queue);
+  for (tv_task *next; for_caller; for_caller = next) {
+    next = for_caller->next;
+    run_task(for_caller);
+  }
+  return status;
+}
