@@ -33,8 +33,8 @@ typedef enum {
   SECONDS,
   SECONDS_OR_AUTO,
   CHOICE,
-  PRODUCT_TILE,
-  PRODUCT_SIZE
+  MATMUL_TILE,
+  MATMUL_SIZE
 } option_type;
 
 typedef struct {
@@ -58,10 +58,10 @@ static const option table[] = {
     {FIELD(isolate_arrays), CHOICE, "no", "no, yes"},
     {FIELD(winograd), CHOICE, "no", "no, yes"},
     {FIELD(share_uploads), CHOICE, "auto", "auto, no, yes"},
-    {FIELD(product_tile), PRODUCT_TILE, "auto",
+    {"product_tile", offsetof(tv_options, matmul_tile), MATMUL_TILE, "auto",
      "auto, default, or powers of two such as 128x64/8x4/16/1: a work-group's results, a work-item's, the "
      "depth and the slices"},
-    {FIELD(clblast_from), PRODUCT_SIZE, "auto", "auto, never, or the least size of a product for CLBlast"},
+    {FIELD(clblast_from), MATMUL_SIZE, "auto", "auto, never, or the least size of a product for CLBlast"},
     {FIELD(collective_timeout), SECONDS_OR_AUTO, "auto", "auto, " TIME_HELP},
     {FIELD(straggler_timeout), SECONDS, "0", TIME_HELP},
     {FIELD(processes_per_root), ROOT_SHARE, "128", "a number of processes, at least 2"},
@@ -158,10 +158,10 @@ static tv_status *store_value(void *field, const option *row, const char *value,
     *(int64_t *)field = TV_TIMEOUT_AUTO;
     is_valid = strcmp(word, "auto") == 0 || parse_time(word, field);
     break;
-  case PRODUCT_TILE:
-    is_valid = tv_parse_product_tile(word, field);
+  case MATMUL_TILE:
+    is_valid = tv_parse_matmul_tile(word, field);
     break;
-  case PRODUCT_SIZE: // 0 could mean always as well as never
+  case MATMUL_SIZE: // 0 could mean always as well as never
     is_valid = tv_parse_clblast_from(means_none(word) && *word != '0' ? "never" : word, field);
     break;
   case CHOICE:

@@ -14,15 +14,15 @@ enum { TV_THREADS_PER_UNIT = 1024 };
 enum { TV_CACHE_LINE_BYTES = 64 };
 
 // How many other kernels may run beside one.
-enum { TV_MOST_COMPANIONS = 15 };
+enum { TV_MOST_CONCURRENT_LAUNCHES = 15 };
 
 // How a work-group shares a matrix product. All are powers of two.
 typedef struct {
-  int rows, columns;               // of the group's block of results
-  int member_rows, member_columns; // of the part that one member holds in registers
-  int depth;                       // how much of the summed axis is in scratch at a time
-  int slices;                      // how many members share each result, each with a part of that depth
-} tv_product_tile;
+  int rows, columns;           // of the group's block of results
+  int item_rows, item_columns; // of the part that one member holds in registers
+  int depth;                   // how much of the summed axis is in scratch at a time
+  int slices;                  // how many members share each result, each with a part of that depth
+} tv_matmul_tile;
 
 // Where a matrix lies in an array, in elements.
 typedef struct {
@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
   int64_t rows, columns, depth;
   tv_library_matrix operands[2];
-} tv_library_product;
+} tv_library_matmul;
 
 typedef struct {
   // One lane and one result per task, as GPUs want; otherwise wide vectors and long tasks.
@@ -63,9 +63,9 @@ typedef struct {
   bool isolates_arrays; // each has an allocation of its own and of its exact size, for memory checkers
   bool allows_winograd;
   // For large products, where it fits the limits above. All zeros leave the choice to the compiler.
-  tv_product_tile product_tile;
-  int64_t library_product_size; // unless 0, plain products with no smaller size are left to the back end's
-                                // library
+  tv_matmul_tile matmul_tile;
+  int64_t library_matmul_size; // unless 0, plain products with no smaller size are left to the back end's
+                               // library
 } tv_target;
 
 // Padding could make equal targets seem to differ, which costs only a second compilation.
@@ -85,7 +85,7 @@ static inline int tv_lanes_in_register(const tv_target *target, tv_element eleme
 
 // With many threads: the most members that share the work on one row, where `width` rows lie side by side.
 // Enough neighbours must have neighbouring rows for their accesses to be served together.
-static inline int tv_team_size(const tv_target *target, int64_t width) {
+static inline int tv_row_group_size(const tv_target *target, int64_t width) {
   return (int)tv_max(target->max_group_size / tv_round_up_to_power_of_two(tv_min(width, 16)), 1);
 }
 

@@ -24,29 +24,29 @@ static bool parse_size(const char **text, int64_t limit, char end, int64_t *out_
   return is_valid;
 }
 
-bool tv_parse_product_tile(const char *text, tv_product_tile *out_tile) {
-  *out_tile = (tv_product_tile){.rows = strcmp(text, "auto") == 0 ? TV_AS_TUNED : 0};
+bool tv_parse_matmul_tile(const char *text, tv_matmul_tile *out_tile) {
+  *out_tile = (tv_matmul_tile){.rows = strcmp(text, "auto") == 0 ? TV_AS_TUNED : 0};
   if (out_tile->rows || strcmp(text, "default") == 0)
     return true;
   static const char ends[] = "x/x//";
-  int *fields[] = {&out_tile->rows,           &out_tile->columns, &out_tile->member_rows,
-                   &out_tile->member_columns, &out_tile->depth,   &out_tile->slices};
+  int *fields[] = {&out_tile->rows,         &out_tile->columns, &out_tile->item_rows,
+                   &out_tile->item_columns, &out_tile->depth,   &out_tile->slices};
   for (int i = 0; i < TV_COUNT_OF(fields); i++) {
     int64_t size;
     if (!parse_size(&text, MAX_TILE_SIZE, ends[i], &size) || (size & (size - 1)))
       return false;
     *fields[i] = (int)size;
   }
-  return out_tile->member_rows <= out_tile->rows && out_tile->member_columns <= out_tile->columns &&
-         out_tile->member_rows * out_tile->member_columns <= MAX_MEMBER_RESULTS &&
+  return out_tile->item_rows <= out_tile->rows && out_tile->item_columns <= out_tile->columns &&
+         out_tile->item_rows * out_tile->item_columns <= MAX_MEMBER_RESULTS &&
          out_tile->slices <= out_tile->depth;
 }
 
-tv_tuning_text tv_format_product_tile(tv_product_tile tile) {
+tv_tuning_text tv_format_matmul_tile(tv_matmul_tile tile) {
   tv_tuning_text result = {"default"};
   if (tile.rows)
-    snprintf(result.text, sizeof result.text, "%dx%d/%dx%d/%d/%d", tile.rows, tile.columns, tile.member_rows,
-             tile.member_columns, tile.depth, tile.slices);
+    snprintf(result.text, sizeof result.text, "%dx%d/%dx%d/%d/%d", tile.rows, tile.columns, tile.item_rows,
+             tile.item_columns, tile.depth, tile.slices);
   return result;
 }
 
@@ -75,7 +75,7 @@ tv_status *tv_tuning_read(const char *path, tv_tuning *out_tuning) {
   tv_status_free(status);
   tv_tuning tuning;
   bool is_sound = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(root, "version")) == FILE_VERSION &&
-                  tv_parse_product_tile(member_text(root, "product_tile"), &tuning.product_tile) &&
+                  tv_parse_matmul_tile(member_text(root, "product_tile"), &tuning.matmul_tile) &&
                   tv_parse_clblast_from(member_text(root, "clblast_from"), &tuning.clblast_from);
   cJSON_Delete(root);
   *out_tuning = is_sound ? tuning : (tv_tuning){0};
@@ -87,7 +87,7 @@ tv_status *tv_tuning_write(const char *path, const char *device, tv_tuning tunin
   bool is_whole =
       cJSON_AddNumberToObject(root, "version", FILE_VERSION) &&
       cJSON_AddStringToObject(root, "device", device) &&
-      cJSON_AddStringToObject(root, "product_tile", tv_format_product_tile(tuning.product_tile).text) &&
+      cJSON_AddStringToObject(root, "product_tile", tv_format_matmul_tile(tuning.matmul_tile).text) &&
       cJSON_AddStringToObject(root, "clblast_from", tv_format_clblast_from(tuning.clblast_from).text);
   char *text = is_whole ? cJSON_Print(root) : NULL;
   cJSON_Delete(root);

@@ -10,7 +10,7 @@ enum { TV_AS_TUNED = -1 };
 
 // All zeros are the defaults.
 typedef struct {
-  tv_product_tile product_tile;
+  tv_matmul_tile matmul_tile;
   int64_t clblast_from; // as the target's library_product_size
 } tv_tuning;
 
@@ -19,8 +19,8 @@ typedef struct {
 } tv_tuning_text;
 
 // "auto", "default", or the tile's six numbers in order, as "128x64/8x4/16/1".
-bool tv_parse_product_tile(const char *text, tv_product_tile *out_tile);
-tv_tuning_text tv_format_product_tile(tv_product_tile tile);
+bool tv_parse_matmul_tile(const char *text, tv_matmul_tile *out_tile);
+tv_tuning_text tv_format_matmul_tile(tv_matmul_tile tile);
 // "auto", "never", or a size.
 bool tv_parse_clblast_from(const char *text, int64_t *out_size);
 tv_tuning_text tv_format_clblast_from(int64_t size);

@@ -34,15 +34,15 @@ static const struct {
     {"matrices", tv_expand_linear_algebra, false},
     {"foreign", tv_expand_foreign_calls, false},
     {"real", tv_split_complex, false},
-    {"batched", tv_move_products_out_of_loops, false},
+    {"batched", tv_batch_loop_matmuls, false},
     {"widened", tv_widen_accumulators, false},
     {"core", tv_expand_to_core, false},
     {"scatters", tv_make_scatters_parallel, false},
     {"scans", tv_split_long_scans, false},
     {"simplified", tv_simplify, false},
-    {"updates", tv_join_large_updates, false},
-    {"sorts", tv_shorten_sorts, false},
-    {"turned", tv_turn_points, false},
+    {"updates", tv_rewrite_stencil_updates, false},
+    {"sorts", tv_make_sorts_partial, false},
+    {"turned", tv_transpose_points, false},
     {"settled", tv_settle_arithmetic, false},
     {"canonical", tv_canonicalize_floats, false},
 };
@@ -124,7 +124,7 @@ static tv_status *plan_program(const compilation *job, const tv_module *program,
     module = changed;
     if (passes[i].sets_signature)
       signature = tv_module_entry(module);
-    tv_prune(changed);
+    tv_eliminate_dead_code(changed);
     note_time(job, passes[i].name, start);
     show_module(job, passes[i].name, module);
     if (passes[i].run == tv_lower_collectives && module->grid->support.spans_processes)

@@ -21,7 +21,7 @@ typedef struct {
   // PoCL 3.1 tells mappings apart by their address, so an unmap can free the record of a map that is under
   // way.
   pthread_mutex_t mapping_mutex;
-  tv_tuning_text product_tile, clblast_from; // for its facts
+  tv_tuning_text matmul_tile, clblast_from; // for its facts
 } opencl_device;
 
 typedef struct {
@@ -215,8 +215,8 @@ static tv_status *launch(tv_device *base, tv_program *handle, int index, const t
   return tv_opencl_check_queued(&device->queue, error, "launch a kernel");
 }
 
-static tv_status *multiply(tv_device *base, const tv_library_product *product, const tv_address *arrays) {
-  return tv_clblast_multiply(&from_base(base)->queue, product, arrays);
+static tv_status *multiply(tv_device *base, const tv_library_matmul *matmul, const tv_address *arrays) {
+  return tv_clblast_multiply(&from_base(base)->queue, matmul, arrays);
 }
 
 static const tv_device_functions opencl_functions = {
@@ -265,7 +265,7 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
                                                                               : "accelerator"},
                                                {"driver", hardware->driver},
                                                {"schedule", compiler->schedule},
-                                               {"product_tile", device->product_tile.text},
+                                               {"product_tile", device->matmul_tile.text},
                                                {"clblast_from", device->clblast_from.text},
                                                {"tuning_file", compiler->tuning_path}}},
                             .cl = hardware->cl,
@@ -289,8 +289,8 @@ tv_status *tv_opencl_device_apply_tuning(tv_device *base, tv_tuning wanted) {
   tv_tuning tuning = {0};
   if (device->compiler->tuning_path)
     TV_TRY(tv_tuning_read(device->compiler->tuning_path, &tuning));
-  if (wanted.product_tile.rows != TV_AS_TUNED)
-    tuning.product_tile = wanted.product_tile;
+  if (wanted.matmul_tile.rows != TV_AS_TUNED)
+    tuning.matmul_tile = wanted.matmul_tile;
   if (wanted.clblast_from != TV_AS_TUNED)
     tuning.clblast_from = wanted.clblast_from;
   tv_status *lack = tuning.clblast_from ? tv_clblast_open() : NULL;
@@ -299,9 +299,9 @@ tv_status *tv_opencl_device_apply_tuning(tv_device *base, tv_tuning wanted) {
   if (lack) // it was removed after the tuning, and our own kernels serve
     tuning.clblast_from = 0;
   tv_status_free(lack);
-  base->target.product_tile = tuning.product_tile;
-  base->target.library_product_size = tuning.clblast_from;
-  device->product_tile = tv_format_product_tile(tuning.product_tile);
+  base->target.matmul_tile = tuning.matmul_tile;
+  base->target.library_matmul_size = tuning.clblast_from;
+  device->matmul_tile = tv_format_matmul_tile(tuning.matmul_tile);
   device->clblast_from = tv_format_clblast_from(tuning.clblast_from);
   return NULL;
 }

@@ -28,17 +28,17 @@ static size_t first_element(tv_address address, int64_t offset) {
   return (size_t)address.offset / sizeof(float) + (size_t)offset;
 }
 
-tv_status *tv_clblast_multiply(tv_opencl_queue *queue, const tv_library_product *product,
+tv_status *tv_clblast_multiply(tv_opencl_queue *queue, const tv_library_matmul *matmul,
                                const tv_address *arrays) {
   TV_TRY(tv_opencl_check_health(queue));
   TV_TRY(tv_clblast_open());
-  const tv_library_matrix *a = &product->operands[0], *b = &product->operands[1];
+  const tv_library_matrix *a = &matmul->operands[0], *b = &matmul->operands[1];
   int error =
       sgemm(ROW_MAJOR, a->is_transposed ? TRANSPOSED : AS_STORED, b->is_transposed ? TRANSPOSED : AS_STORED,
-            (size_t)product->rows, (size_t)product->columns, (size_t)product->depth, 1, arrays[0].handle,
+            (size_t)matmul->rows, (size_t)matmul->columns, (size_t)matmul->depth, 1, arrays[0].handle,
             first_element(arrays[0], a->offset), (size_t)a->stride, arrays[1].handle,
             first_element(arrays[1], b->offset), (size_t)b->stride, 0, arrays[2].handle,
-            first_element(arrays[2], 0), (size_t)product->columns, &queue->handle, NULL);
+            first_element(arrays[2], 0), (size_t)matmul->columns, &queue->handle, NULL);
   if (error <= FIRST_OWN_ERROR)
     return tv_error(TV_INTERNAL, "CLBlast fails on %s with status %d; set TRIVET_CLBLAST_FROM=never",
                     queue->hardware->info.name, error);

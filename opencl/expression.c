@@ -231,7 +231,7 @@ void tv_opencl_print_expression(tv_text *text, const tv_target *target, const tv
     print_constant(text, inst);
   else if (inst->op == TV_K_TASK)
     tv_text_printf(text, "task");
-  else if (inst->op == TV_K_MEMBER)
+  else if (inst->op == TV_K_WORK_ITEM)
     tv_text_printf(text, "get_local_id(0)");
   else if (inst->op == TV_K_SELECT)
     print_select(text, inst);

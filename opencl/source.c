@@ -173,7 +173,7 @@ static void print_statement(printer *out, const tv_inst *inst) {
     TV_CHECK(text->arena, !out->target->forbids_guarded_barriers || !is_guarded(inst));
     tv_text_printf(text, "barrier(CLK_LOCAL_MEM_FENCE%s);", inst->immediate ? " | CLK_GLOBAL_MEM_FENCE" : "");
     break;
-  case TV_K_SWAP:
+  case TV_K_SHUFFLE_XOR:
     out->swaps = true;
     tv_text_printf(text, "uint v%d; SWAP(v%d, v%d, %du);", inst->id, inst->id, inst->operands[0]->id,
                    (int)inst->immediate);

@@ -31,10 +31,10 @@ static const tv_kernel *trial_kernel(trial *run) {
   tv_kernel_begin(&builder, &run->arena, "trial");
   builder.kernel->group_size = TRIAL_MEMBERS;
   tv_kernel_buffer *answers = tv_k_argument(&builder, TV_U32, true);
-  tv_inst *number = tv_k_convert(&builder, tv_k_member(&builder), TV_U32);
+  tv_inst *number = tv_k_convert(&builder, tv_k_work_item(&builder), TV_U32);
   for (int mask = 1; mask < run->target->subgroup_size; mask *= 2)
-    number = tv_k_swap(&builder, number, mask);
-  tv_k_store(&builder, answers, tv_k_member(&builder), number);
+    number = tv_k_shuffle_xor(&builder, number, mask);
+  tv_k_store(&builder, answers, tv_k_work_item(&builder), number);
   return tv_kernel_finish(&builder);
 }
 

@@ -16,13 +16,13 @@ static void append_tiles(tv_text *message, const tv_array_tiling *tiling) {
   int count = 0;
   for (; count < tiling->tiles.count; count++)
     counts[count] = tiling->tiles.items[count];
-  if (tiling->addend_count > 1)
-    counts[count++] = tiling->addend_count;
+  if (tiling->partial_sum_count > 1)
+    counts[count++] = tiling->partial_sum_count;
   if (tiling->copy_count > 1)
     counts[count++] = tiling->copy_count;
   append_packed(message, TV_OP_SHARDING_TILE_COUNTS, (tv_integers){counts, count});
   static const int64_t last_types[] = {TV_OP_SHARDING_UNREDUCED, TV_OP_SHARDING_REPLICATED};
-  if (tiling->addend_count > 1)
+  if (tiling->partial_sum_count > 1)
     append_packed(message, TV_OP_SHARDING_LAST_TILE_TYPES,
                   (tv_integers){last_types, tiling->copy_count > 1 ? 2 : 1});
   else if (tiling->copy_count > 1)

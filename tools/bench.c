@@ -25,7 +25,7 @@ static tv_status *print_trial(const tv_host *host, tv_trial trial, int size) {
   TV_TRY(tv_run_trial(host, trial, size, &timing));
   printf("%-10s %5d %12.1f %10.4f %10.1f %s\n", tv_trial_name(trial), size, timing.compile * 1e3,
          timing.best * 1e3, tv_trial_rate(trial, size, timing.best),
-         trial == TV_TRIAL_PRODUCT ? "GFLOP/s" : "GB/s");
+         trial == TV_TRIAL_MATMUL ? "GFLOP/s" : "GB/s");
   fflush(stdout);
   return NULL;
 }
@@ -35,11 +35,11 @@ static tv_status *time_trials(const tv_host *host, const tv_request *request) {
   printf("%s\n%-10s %5s %12s %10s %10s\n", tv_host_device_name(host, request->arena), "", "size",
          "compile, ms", "run, ms", "rate");
   TV_TRY(print_trial(host, TV_TRIAL_MAP, 1)); // the cost of a call
-  for (tv_trial trial = 0; trial < TV_TRIAL_PRODUCT; trial++)
+  for (tv_trial trial = 0; trial < TV_TRIAL_MATMUL; trial++)
     TV_TRY(print_trial(host, trial, size));
   for (int smaller = SMALLEST_PRODUCT; smaller < size; smaller *= 2)
-    TV_TRY(print_trial(host, TV_TRIAL_PRODUCT, smaller));
-  return print_trial(host, TV_TRIAL_PRODUCT, size);
+    TV_TRY(print_trial(host, TV_TRIAL_MATMUL, smaller));
+  return print_trial(host, TV_TRIAL_MATMUL, size);
 }
 
 tv_status *tv_command_bench(const tv_host *host, const tv_request *request) {

@@ -86,7 +86,7 @@ static const struct {
         REGION("tensor<i1>", "stablehlo.compare LT, %x, %y : (" SCALAR ", " SCALAR ") -> tensor<i1>")
         " {dimension = 1 : i64} : (" MATRIX ") -> " MATRIX),
         expect_sort, 2},
-    [TV_TRIAL_PRODUCT] = {"product", PROGRAM(MATRIX,
+    [TV_TRIAL_MATMUL] = {"product", PROGRAM(MATRIX,
         "%result = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0]"
         " : (" MATRIX ", " MATRIX ") -> " MATRIX),
         expect_product, 0},
@@ -99,7 +99,7 @@ const char *tv_trial_name(tv_trial trial) {
 
 double tv_trial_rate(tv_trial trial, int size, double seconds) {
   double each_element =
-      trial == TV_TRIAL_PRODUCT ? 2.0 * size : (double)sizeof(float) * trials[trial].matrices_moved;
+      trial == TV_TRIAL_MATMUL ? 2.0 * size : (double)sizeof(float) * trials[trial].matrices_moved;
   return each_element * size * size / seconds * 1e-9;
 }
 

@@ -10,7 +10,7 @@ typedef enum {
   TV_TRIAL_ROW_SUMS,
   TV_TRIAL_SCAN,
   TV_TRIAL_SORT,
-  TV_TRIAL_PRODUCT,
+  TV_TRIAL_MATMUL,
   TV_TRIAL_COUNT
 } tv_trial;
 

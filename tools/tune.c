@@ -14,7 +14,7 @@ enum { SMALLEST_SIZE = 256, DEFAULT_SIZE = 2048, BAR_WIDTH = 30 };
 static const double winning_share = 0.97;
 
 // The search takes the best of these shapes, and then tries it with each other depth.
-static const tv_product_tile shapes[] = {
+static const tv_matmul_tile shapes[] = {
     {32, 32, 2, 2, 16, 1},   {32, 32, 4, 4, 16, 1},    {32, 64, 4, 4, 16, 1},    {64, 64, 4, 4, 16, 1},
     {64, 64, 8, 4, 16, 1},   {64, 64, 8, 8, 16, 1},    {64, 64, 8, 8, 16, 4},    {64, 128, 4, 8, 16, 1},
     {64, 128, 8, 8, 16, 1},  {128, 64, 8, 4, 16, 1},   {128, 64, 8, 8, 16, 1},   {128, 64, 8, 8, 16, 2},
@@ -45,7 +45,7 @@ static void clear_progress(void) {
 }
 
 static tv_status *time_product(const search *work, tv_tuning tuning, int size, double *out_seconds) {
-  tv_tuning_text tile = tv_format_product_tile(tuning.product_tile),
+  tv_tuning_text tile = tv_format_matmul_tile(tuning.matmul_tile),
                  from = tv_format_clblast_from(tuning.clblast_from);
   const PJRT_NamedValue forced[] = {tv_text_option("product_tile", tile.text),
                                     tv_text_option("clblast_from", from.text)};
@@ -53,7 +53,7 @@ static tv_status *time_product(const search *work, tv_tuning tuning, int size, d
   tv_timing timing = {.best = INFINITY};
   tv_status *status = tv_open_request(&host, work->request, forced, TV_COUNT_OF(forced));
   if (!status)
-    status = tv_run_trial(&host, TV_TRIAL_PRODUCT, size, &timing);
+    status = tv_run_trial(&host, TV_TRIAL_MATMUL, size, &timing);
   tv_host_close(&host);
   *out_seconds = status ? INFINITY : timing.best;
   clear_progress();
@@ -67,42 +67,42 @@ static double time_candidate(const search *work, const char *name, tv_tuning tun
   if (status)
     printf("%-24s left out: %s\n", name, tv_status_message(status));
   else
-    printf("%-24s %5d %10.1f GFLOP/s\n", name, size, tv_trial_rate(TV_TRIAL_PRODUCT, size, seconds));
+    printf("%-24s %5d %10.1f GFLOP/s\n", name, size, tv_trial_rate(TV_TRIAL_MATMUL, size, seconds));
   fflush(stdout);
   tv_status_free(status);
   return seconds;
 }
 
-static void try_tile(search *work, tv_product_tile tile) {
-  tv_tuning_text name = tv_format_product_tile(tile);
+static void try_tile(search *work, tv_matmul_tile tile) {
+  tv_tuning_text name = tv_format_matmul_tile(tile);
   show_progress(work, name.text);
-  double seconds = time_candidate(work, name.text, (tv_tuning){.product_tile = tile}, work->size);
+  double seconds = time_candidate(work, name.text, (tv_tuning){.matmul_tile = tile}, work->size);
   if (seconds < work->best_seconds) {
-    work->best.product_tile = tile;
+    work->best.matmul_tile = tile;
     work->best_seconds = seconds;
   }
 }
 
 static void search_tiles(search *work) {
-  try_tile(work, (tv_product_tile){0});
+  try_tile(work, (tv_matmul_tile){0});
   double default_seconds = work->best_seconds;
   work->best_seconds = INFINITY;
   for (int i = 0; i < TV_COUNT_OF(shapes); i++)
     try_tile(work, shapes[i]);
-  tv_product_tile tile = work->best.product_tile.rows ? work->best.product_tile : shapes[0];
+  tv_matmul_tile tile = work->best.matmul_tile.rows ? work->best.matmul_tile : shapes[0];
   for (int i = 0; i < TV_COUNT_OF(other_depths); i++) {
     tile.depth = other_depths[i];
     try_tile(work, tile);
   }
   if (work->best_seconds >= default_seconds * winning_share)
-    work->best.product_tile = (tv_product_tile){0};
+    work->best.matmul_tile = (tv_matmul_tile){0};
 }
 
 // CLBlast gets the sizes from which it wins all the way up.
 static void compare_with_clblast(search *work) {
   for (int size = work->size; size == work->size || size >= SMALLEST_SIZE; size /= 2) {
     show_progress(work, "beside CLBlast");
-    double ours = time_candidate(work, "Trivet", (tv_tuning){.product_tile = work->best.product_tile}, size);
+    double ours = time_candidate(work, "Trivet", (tv_tuning){.matmul_tile = work->best.matmul_tile}, size);
     if (time_candidate(work, "CLBlast", (tv_tuning){.clblast_from = 1}, size) >= ours * winning_share)
       return;
     work->best.clblast_from = size;
@@ -140,7 +140,7 @@ tv_status *tv_command_tune(const tv_host *host, const tv_request *request) {
 
   const char *device = tv_arena_printf(arena, "%s; %s; %s schedule", name,
                                        tv_host_device_fact(host, arena, "driver"), schedule);
-  printf("product_tile=%s clblast_from=%s\n", tv_format_product_tile(work.best.product_tile).text,
+  printf("product_tile=%s clblast_from=%s\n", tv_format_matmul_tile(work.best.matmul_tile).text,
          tv_format_clblast_from(work.best.clblast_from).text);
   TV_TRY(tv_tuning_write(path, device, work.best));
   printf("Saved in %s, for every later process on this device and driver.\n", path);

@@ -10,8 +10,8 @@ void tv_parallel_for_bytes(tv_thread_pool *pool, int64_t bytes, int64_t count, t
                            void *context) {
   int64_t threads = bytes / TV_COPY_BYTES_PER_THREAD;
   if (pool && threads > 1)
-    tv_parallel_for_team(pool, threads, count, tv_max(GRAIN_BYTES / tv_max(bytes / count, 1), 1), function,
-                         context);
+    tv_parallel_for_workers(pool, threads, count, tv_max(GRAIN_BYTES / tv_max(bytes / count, 1), 1), function,
+                            context);
   else if (count > 0)
     function(context, 0, count);
 }

@@ -245,8 +245,8 @@ static void run_with_workers(tv_thread_pool *pool, const parallel_loop *loop, in
     wait_until(&pool->workers[0], has_left, member_at(pool, members, rank), 0);
 }
 
-void tv_parallel_for_team(tv_thread_pool *pool, int64_t threads, int64_t count, int64_t grain,
-                          tv_range_function *function, void *context) {
+void tv_parallel_for_workers(tv_thread_pool *pool, int64_t threads, int64_t count, int64_t grain,
+                             tv_range_function *function, void *context) {
   threads = tv_min(threads, pool->size);
   // The number of grains must fit half a word.
   parallel_loop loop = {function, context, 0, count, tv_max(grain, count / INT32_MAX + 1)};
@@ -266,7 +266,7 @@ void tv_parallel_for_team(tv_thread_pool *pool, int64_t threads, int64_t count, 
 
 void tv_parallel_for(tv_thread_pool *pool, int64_t count, int64_t grain, tv_range_function *function,
                      void *context) {
-  tv_parallel_for_team(pool, pool->size, count, grain, function, context);
+  tv_parallel_for_workers(pool, pool->size, count, grain, function, context);
 }
 
 // Workers inherit a mask that blocks every signal, since signals are the host's business.

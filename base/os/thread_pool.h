@@ -22,7 +22,7 @@ typedef void tv_range_function(void *context, int64_t begin, int64_t end);
 void tv_parallel_for(tv_thread_pool *pool, int64_t count, int64_t grain, tv_range_function *function,
                      void *context);
 // Likewise, with at most `threads` threads, those nearest to the caller. The others are left asleep.
-void tv_parallel_for_team(tv_thread_pool *pool, int64_t threads, int64_t count, int64_t grain,
-                          tv_range_function *function, void *context);
+void tv_parallel_for_workers(tv_thread_pool *pool, int64_t threads, int64_t count, int64_t grain,
+                             tv_range_function *function, void *context);
 
 #endif

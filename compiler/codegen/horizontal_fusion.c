@@ -12,14 +12,14 @@ typedef struct {
   TV_LIST(tv_kernel_buffer *) arguments;
 } strand;
 
-static strand lower_strand(tv_emitter *emitter, const tv_nest *nest) {
+static strand lower_strand(tv_emitter *emitter, const tv_fusion *fusion) {
   tv_arena *arena = emitter->arena;
-  tv_lowered_nest lowered = tv_lower_nest(arena, nest, emitter->target);
+  tv_lowered_fusion lowered = tv_lower_fusion(arena, fusion, emitter->target);
   strand made = {.builder = &emitter->builder, .stages = lowered.stages};
-  for (int i = 0; i < nest->inputs.count; i++)
-    TV_PUSH(arena, &made.arguments, tv_map_find(&emitter->inputs, &nest->inputs.items[i]->id, sizeof(int)));
-  for (int i = 0; i < tv_output_count(nest); i++)
-    TV_PUSH(arena, &made.arguments, tv_map_find(&emitter->outputs, &tv_output(nest, i)->id, sizeof(int)));
+  for (int i = 0; i < fusion->inputs.count; i++)
+    TV_PUSH(arena, &made.arguments, tv_map_find(&emitter->inputs, &fusion->inputs.items[i]->id, sizeof(int)));
+  for (int i = 0; i < tv_output_count(fusion); i++)
+    TV_PUSH(arena, &made.arguments, tv_map_find(&emitter->outputs, &tv_output(fusion, i)->id, sizeof(int)));
   for (int i = 0; i < lowered.workspace_bytes.count; i++) {
     tv_element element = tv_workspace_element(&lowered, i);
     TV_PUSH(
@@ -46,7 +46,7 @@ static void append_stage(strand *own, const tv_kernel *stage) {
   tv_inst *task = tv_k_binary(builder, TV_K_SUB, tv_k_task(builder), tv_k_index(builder, kernel->task_count));
   if (at_once > 1)
     task = tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, task, tv_k_index(builder, at_once)),
-                       tv_k_member(builder));
+                       tv_k_work_item(builder));
   tv_k_if(builder, tv_k_binary(builder, TV_K_AND, tv_k_binary(builder, TV_K_LE, tv_k_index(builder, 0), task),
                                tv_k_binary(builder, TV_K_LT, task, tv_k_index(builder, stage->task_count))));
   // A variable keeps what follows from the task's number from being hoisted to where all tasks compute it.
@@ -90,12 +90,14 @@ static bool emit_round(tv_emitter *emitter, strand *strands, int count) {
   return kernel->task_count > 0;
 }
 
-tv_lowered_nest tv_lower_bundle(tv_arena *arena, const tv_nest *nest, const tv_target *target) {
-  tv_emitter *emitter = tv_emitter_create(arena, nest, target);
-  strand *strands = TV_NEW_ARRAY(arena, strand, nest->bundle.count);
-  for (int i = 0; i < nest->bundle.count; i++)
-    strands[i] = lower_strand(emitter, nest->bundle.items[i]);
-  while (emit_round(emitter, strands, nest->bundle.count))
+tv_lowered_fusion tv_lower_horizontal_fusion(tv_arena *arena, const tv_fusion *fusion,
+                                             const tv_target *target) {
+  tv_emitter *emitter = tv_emitter_create(arena, fusion, target);
+  strand *strands = TV_NEW_ARRAY(arena, strand, fusion->bundle.count);
+  for (int i = 0; i < fusion->bundle.count; i++)
+    strands[i] = lower_strand(emitter, fusion->bundle.items[i]);
+  while (emit_round(emitter, strands, fusion->bundle.count))
     tv_emit_next_stage(emitter);
-  return (tv_lowered_nest){emitter->stages, {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
+  return (tv_lowered_fusion){emitter->stages,
+                             {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
 }

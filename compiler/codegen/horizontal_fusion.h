@@ -5,6 +5,7 @@
 
 #include "compiler/codegen/lower_fusion.h"
 
-tv_lowered_nest tv_lower_bundle(tv_arena *arena, const tv_nest *nest, const tv_target *target);
+tv_lowered_fusion tv_lower_horizontal_fusion(tv_arena *arena, const tv_fusion *fusion,
+                                             const tv_target *target);
 
 #endif

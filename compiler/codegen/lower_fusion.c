@@ -13,11 +13,11 @@ typedef struct {
 static const lowering_pair map_lowerings = {tv_lower_map, tv_lower_gpu_map};
 static const lowering_pair lowerings[TV_OP_COUNT] = {
     [TV_OP_DYNAMIC_UPDATE_SLICE] = {tv_lower_update_slice, NULL},
-    [TV_OP_FOURIER] = {tv_lower_fourier, tv_lower_gpu_fourier},
+    [TV_OP_SHORT_FFT] = {tv_lower_fft, tv_lower_gpu_fft},
     [TV_OP_LU] = {tv_lower_lu, NULL},
     [TV_OP_SUBSTITUTE] = {tv_lower_substitute, NULL},
     [TV_OP_PARTIAL_SORT] = {tv_lower_sort, tv_lower_gpu_sort},
-    [TV_OP_PRODUCT] = {tv_lower_product, tv_lower_gpu_product},
+    [TV_OP_MATMUL] = {tv_lower_matmul, tv_lower_gpu_matmul},
     [TV_OP_REDUCE] = {tv_lower_reduce, tv_lower_gpu_reduce},
     [TV_OP_SCAN] = {tv_lower_scan, tv_lower_gpu_scan},
     [TV_OP_SCATTER] = {tv_lower_scatter, NULL},
@@ -58,28 +58,29 @@ int tv_updated_operand_count(const tv_node *node) {
   return node->op == TV_OP_SCATTER || node->op == TV_OP_DYNAMIC_UPDATE_SLICE ? node->results.count : 0;
 }
 
-bool tv_is_output(const tv_nest *nest, const tv_value *value) {
-  for (int i = 0; i < tv_output_count(nest); i++)
-    if (tv_output(nest, i) == value)
+bool tv_is_output(const tv_fusion *fusion, const tv_value *value) {
+  for (int i = 0; i < tv_output_count(fusion); i++)
+    if (tv_output(fusion, i) == value)
       return true;
   return false;
 }
 
-tv_element tv_workspace_element(const tv_lowered_nest *lowered, int number) {
+tv_element tv_workspace_element(const tv_lowered_fusion *lowered, int number) {
   const tv_kernel *last = lowered->stages.items[lowered->stages.count - 1];
   return last->arguments.items[last->arguments.count - lowered->workspace_bytes.count + number]->element;
 }
 
-tv_lowered_nest tv_lower_nest(tv_arena *arena, const tv_nest *nest, const tv_target *target) {
-  if (nest->bundle.count)
-    return tv_lower_bundle(arena, nest, target);
-  if (nest->chain)
-    return tv_lower_chain(arena, nest, target);
-  tv_emitter *emitter = tv_emitter_create(arena, nest, target);
-  const lowering_pair *pair = nest->anchors.count ? &lowerings[nest->anchors.items[0]->op] : &map_lowerings;
+tv_lowered_fusion tv_lower_fusion(tv_arena *arena, const tv_fusion *fusion, const tv_target *target) {
+  if (fusion->bundle.count)
+    return tv_lower_horizontal_fusion(arena, fusion, target);
+  if (fusion->chain)
+    return tv_lower_tiled_fusion(arena, fusion, target);
+  tv_emitter *emitter = tv_emitter_create(arena, fusion, target);
+  const lowering_pair *pair = fusion->roots.count ? &lowerings[fusion->roots.items[0]->op] : &map_lowerings;
   tv_lowering *lower = target->has_many_threads && pair->for_gpu ? pair->for_gpu : pair->plain;
   TV_CHECK(arena, lower);
   lower(emitter);
   TV_PUSH(arena, &emitter->stages, tv_kernel_finish(&emitter->builder));
-  return (tv_lowered_nest){emitter->stages, {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
+  return (tv_lowered_fusion){emitter->stages,
+                             {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
 }

@@ -7,12 +7,12 @@
 #include "compiler/ir/graph.h"
 #include "program/kernel/kernel.h"
 
-typedef struct tv_chain tv_chain;
+typedef struct tv_tiled_fusion tv_tiled_fusion;
 
-typedef struct tv_nest {
+typedef struct tv_fusion {
   // What shapes the loops: nothing, for a plain map; reductions of one shape along the same axes; or one
   // product, scan, sort, scatter or dynamic_update_slice.
-  TV_LIST(const tv_node *) anchors;
+  TV_LIST(const tv_node *) roots;
   tv_values inputs;
   // One element for each turn of the loops: a map's outputs, or arrays on the way into a reduction.
   tv_values element_outputs;
@@ -20,31 +20,31 @@ typedef struct tv_nest {
   // The results of a scatter or dynamic_update_slice must hold the arrays that they update beforehand.
   tv_values final_outputs;
   // In place of anchors, one of these may hold nests that make the element outputs between them.
-  const tv_chain *chain;
-  TV_LIST(const struct tv_nest *) bundle;
-} tv_nest;
+  const tv_tiled_fusion *chain;
+  TV_LIST(const struct tv_fusion *) bundle;
+} tv_fusion;
 
 // The element outputs, and then the final ones.
-static inline int tv_output_count(const tv_nest *nest) {
-  return nest->element_outputs.count + nest->final_outputs.count;
+static inline int tv_output_count(const tv_fusion *fusion) {
+  return fusion->element_outputs.count + fusion->final_outputs.count;
 }
 
-static inline tv_value *tv_output(const tv_nest *nest, int i) {
-  int first_final = nest->element_outputs.count;
-  return i < first_final ? nest->element_outputs.items[i] : nest->final_outputs.items[i - first_final];
+static inline tv_value *tv_output(const tv_fusion *fusion, int i) {
+  int first_final = fusion->element_outputs.count;
+  return i < first_final ? fusion->element_outputs.items[i] : fusion->final_outputs.items[i - first_final];
 }
 
-bool tv_is_output(const tv_nest *nest, const tv_value *value);
+bool tv_is_output(const tv_fusion *fusion, const tv_value *value);
 
 typedef struct {
   // They run in order. Their arguments are the inputs, the element outputs, the final outputs, and then the
   // workspaces that had been declared by then.
   tv_kernels stages;
   tv_integers workspace_bytes;
-} tv_lowered_nest;
+} tv_lowered_fusion;
 
-tv_lowered_nest tv_lower_nest(tv_arena *arena, const tv_nest *nest, const tv_target *target);
-tv_element tv_workspace_element(const tv_lowered_nest *lowered, int number);
+tv_lowered_fusion tv_lower_fusion(tv_arena *arena, const tv_fusion *fusion, const tv_target *target);
+tv_element tv_workspace_element(const tv_lowered_fusion *lowered, int number);
 
 // Whether a node can be computed one element at a time inside another's loops.
 bool tv_is_inlinable(const tv_node *node);

@@ -16,7 +16,7 @@ typedef struct {
 } binding;
 
 typedef struct {
-  tv_lowered_nest lowered;
+  tv_lowered_fusion lowered;
   TV_LIST(binding) arguments;
   bool writes_output;
 } bound_link;
@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
   tv_emitter *emitter;
   tv_kernel_builder *builder;
-  const tv_chain *chain;
+  const tv_tiled_fusion *chain;
   bound_link *links;
   const bound_link *link; // the one being copied
   tv_inst *block;
@@ -46,7 +46,7 @@ static tv_kernel_buffer *make_home(const chainer *state, tv_element element, int
 }
 
 static binding bind_value(const chainer *state, tv_kernel_buffer *const *homes, const tv_value *value) {
-  const tv_chain *chain = state->chain;
+  const tv_tiled_fusion *chain = state->chain;
   for (int i = 0; i < chain->places.count; i++) {
     const tv_block_place *place = &chain->places.items[i];
     if (place->block == value && place->whole)
@@ -59,27 +59,27 @@ static binding bind_value(const chainer *state, tv_kernel_buffer *const *homes, 
 }
 
 // Within a work-group, a link that finds too little scratch for all members does without any.
-static tv_lowered_nest lower_link(const chainer *state, const tv_nest *nest) {
+static tv_lowered_fusion lower_link(const chainer *state, const tv_fusion *fusion) {
   tv_target target = state->chain->link_target;
   if (!target.has_many_threads || state->chain->is_staged)
-    return tv_lower_nest(state->emitter->arena, nest, &target);
-  if (nest->anchors.count) {
-    tv_lowered_nest lowered = tv_lower_nest(state->emitter->arena, nest, &target);
+    return tv_lower_fusion(state->emitter->arena, fusion, &target);
+  if (fusion->roots.count) {
+    tv_lowered_fusion lowered = tv_lower_fusion(state->emitter->arena, fusion, &target);
     int members = lowered.stages.items[0]->group_size;
     if (lowered.stages.count == 1 && (!members || members == target.max_group_size))
       return lowered;
   }
   target.max_scratch_bytes = 0;
-  return tv_lower_nest(state->emitter->arena, nest, &target);
+  return tv_lower_fusion(state->emitter->arena, fusion, &target);
 }
 
-static bound_link bind_link(const chainer *state, tv_kernel_buffer *const *homes, const tv_nest *nest) {
+static bound_link bind_link(const chainer *state, tv_kernel_buffer *const *homes, const tv_fusion *fusion) {
   tv_arena *arena = state->emitter->arena;
-  bound_link link = {.lowered = lower_link(state, nest)};
-  for (int i = 0; i < nest->inputs.count; i++)
-    TV_PUSH(arena, &link.arguments, bind_value(state, homes, nest->inputs.items[i]));
-  for (int i = 0; i < tv_output_count(nest); i++) {
-    binding output = bind_value(state, homes, tv_output(nest, i));
+  bound_link link = {.lowered = lower_link(state, fusion)};
+  for (int i = 0; i < fusion->inputs.count; i++)
+    TV_PUSH(arena, &link.arguments, bind_value(state, homes, fusion->inputs.items[i]));
+  for (int i = 0; i < tv_output_count(fusion); i++) {
+    binding output = bind_value(state, homes, tv_output(fusion, i));
     link.writes_output |= !output.buffer->is_scratch;
     TV_PUSH(arena, &link.arguments, output);
   }
@@ -93,7 +93,7 @@ static bound_link bind_link(const chainer *state, tv_kernel_buffer *const *homes
 }
 
 static void bind_links(chainer *state) {
-  const tv_chain *chain = state->chain;
+  const tv_tiled_fusion *chain = state->chain;
   tv_arena *arena = state->emitter->arena;
   tv_kernel_buffer **homes = TV_NEW_ARRAY(arena, tv_kernel_buffer *, chain->homes.count);
   for (int i = 0; i < chain->homes.count; i++)
@@ -168,15 +168,15 @@ static void choose_pacing(chainer *state) {
   for (int i = 1; i < state->chain->links.count; i++)
     if (work_of(&state->links[i]) > work_of(&state->links[busiest]))
       busiest = i;
-  const tv_nest *link = state->chain->links.items[busiest];
+  const tv_fusion *link = state->chain->links.items[busiest];
   state->pace = (pacing){.link = &state->links[busiest],
                          .argument = link->inputs.count,
                          .count = tv_output(link, 0)->type->count};
-  const tv_nest *nest = state->emitter->nest;
-  for (int i = 0; i < nest->inputs.count; i++)
-    add_stream(state, &state->emitter->inputs, nest->inputs.items[i]);
-  for (int i = 0; i < nest->element_outputs.count; i++)
-    add_stream(state, &state->emitter->outputs, nest->element_outputs.items[i]);
+  const tv_fusion *fusion = state->emitter->fusion;
+  for (int i = 0; i < fusion->inputs.count; i++)
+    add_stream(state, &state->emitter->inputs, fusion->inputs.items[i]);
+  for (int i = 0; i < fusion->element_outputs.count; i++)
+    add_stream(state, &state->emitter->outputs, fusion->element_outputs.items[i]);
 }
 
 static void emit_in_tasks(chainer *state) {
@@ -246,15 +246,16 @@ static void emit_in_stages(chainer *state) {
   }
 }
 
-tv_lowered_nest tv_lower_chain(tv_arena *arena, const tv_nest *nest, const tv_target *target) {
-  tv_emitter *emitter = tv_emitter_create(arena, nest, target);
-  chainer state = {.emitter = emitter, .builder = &emitter->builder, .chain = nest->chain};
+tv_lowered_fusion tv_lower_tiled_fusion(tv_arena *arena, const tv_fusion *fusion, const tv_target *target) {
+  tv_emitter *emitter = tv_emitter_create(arena, fusion, target);
+  chainer state = {.emitter = emitter, .builder = &emitter->builder, .chain = fusion->chain};
   bind_links(&state);
-  if (nest->chain->is_staged) {
+  if (fusion->chain->is_staged) {
     emit_in_stages(&state);
   } else {
     (target->has_many_threads ? emit_in_groups : emit_in_tasks)(&state);
     tv_emit_next_stage(emitter);
   }
-  return (tv_lowered_nest){emitter->stages, {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
+  return (tv_lowered_fusion){emitter->stages,
+                             {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
 }

@@ -13,17 +13,17 @@ typedef struct {
   int home;              // otherwise: memory that other blocks may use before or after it
 } tv_block_place;
 
-struct tv_chain {
+struct tv_tiled_fusion {
   // Links are kernels of their own, launched again for each block, and homes are workspaces. Otherwise the
   // chain is one kernel, with a block to a task at a time, and homes are scratch.
   bool is_staged;
   int64_t block_count;
-  TV_LIST(const tv_nest *) links;
+  TV_LIST(const tv_fusion *) links;
   tv_target link_target;
   TV_LIST(tv_block_place) places;
   tv_type_list homes;
 };
 
-tv_lowered_nest tv_lower_chain(tv_arena *arena, const tv_nest *nest, const tv_target *target);
+tv_lowered_fusion tv_lower_tiled_fusion(tv_arena *arena, const tv_fusion *fusion, const tv_target *target);
 
 #endif

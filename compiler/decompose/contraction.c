@@ -340,9 +340,9 @@ static tv_value *build_matrix_product(tv_graph_builder *graph, tv_contraction *s
     columns =
         tv_g_transpose(graph, tv_g_unary(graph, TV_OP_COPY, tv_g_transpose(graph, columns, &order)), &order);
   }
-  tv_value *product = tv_g_product(graph, rows, columns);
+  tv_value *product = tv_g_matmul(graph, rows, columns);
   if (plan->chains > 1)
-    tv_g_set_integer(graph, product->node, "chains", plan->chains);
+    tv_g_set_integer(graph, product->node, "k_lanes", plan->chains);
   if (sum->has_pairs)
     tv_g_set_integer(graph, product->node, "has_pairs", true);
   if (parts > 1)

@@ -27,7 +27,7 @@ static bool finish(tv_graph_builder *graph, const tv_node *node, const tv_node *
 }
 
 // With places that ascend, a tie needs no look at them.
-static tv_block *build_ranking(const tv_graph_builder *graph, const tv_block *like, const char *direction) {
+static tv_block *build_argminmax(const tv_graph_builder *graph, const tv_block *like, const char *direction) {
   tv_graph_builder region = tv_g_region(graph);
   tv_value *parameters[4];
   for (int i = 0; i < TV_COUNT_OF(parameters); i++)
@@ -45,17 +45,17 @@ static tv_block *build_ranking(const tv_graph_builder *graph, const tv_block *li
 
 bool tv_expand_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
-  const char *direction = tv_match_ranking(node, operands);
+  const char *direction = tv_match_argminmax(node, operands);
   accumulation sum = prepare(rewriter, node, operands);
   tv_dims axes = tv_dims_from(tv_node_integers(node, "dimensions"));
   if (!direction)
     return finish(graph, node, tv_g_splittable_reduce(rewriter, node, sum.operands, &axes, sum.body),
                   results);
   // Of two zeros, a ranking's first result might be the other one.
-  bool is_ranking = !rewriter->use_counts[tv_result(node, 0)->id];
+  bool is_argminmax = !rewriter->use_counts[tv_result(node, 0)->id];
   tv_node *made = tv_g_reduce_with(graph, sum.operands, node->operands.count, &axes,
-                                   is_ranking ? build_ranking(graph, sum.body, direction) : sum.body);
-  tv_g_set_integer(graph, made, "is_ranking", is_ranking);
+                                   is_argminmax ? build_argminmax(graph, sum.body, direction) : sum.body);
+  tv_g_set_integer(graph, made, "is_argminmax", is_argminmax);
   tv_g_set_integer(graph, made, "has_identity", true);
   return finish(graph, node, made, results);
 }

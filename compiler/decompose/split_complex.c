@@ -291,7 +291,7 @@ static void split_node(tv_rewriter *rewriter, const tv_node *node, const tv_part
   case TV_OP_CONVOLUTION:
   case TV_OP_DOT:
   case TV_OP_DOT_GENERAL:
-  case TV_OP_PRODUCT:
+  case TV_OP_MATMUL:
     results[0] = split_bilinear(graph, node, operands);
     return;
   case TV_OP_DYNAMIC_UPDATE_SLICE:

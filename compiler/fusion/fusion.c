@@ -21,7 +21,7 @@ enum {
 
 // While groups grow, a nest's outputs list all of its stored values.
 typedef struct cluster {
-  tv_group group;
+  tv_schedule_node group;
   struct cluster *merged_into;
   const tv_block *block;
   int position;
@@ -36,7 +36,7 @@ typedef struct {
   tv_arena *arena;
   const tv_target *target;
   tv_graph_builder graph; // for the nodes of chains, which are no part of the module
-  const tv_storage *storage;
+  const tv_materialization *storage;
   int most_buffers;
   int next_position;
   cluster **makers;       // by value id, as are the next three
@@ -98,26 +98,26 @@ static void collect_operands(fuser *state, cluster *reader, const tv_node *node,
 
 // A reduction along long rows finishes one result at a time, so it can carry only what a row's work
 // outweighs.
-static int64_t most_final_cost(const tv_node *anchor) {
-  if (tv_is_tiled_product(anchor->op))
+static int64_t most_final_cost(const tv_node *root) {
+  if (tv_is_tiled_matmul(root->op))
     return MOST_EPILOGUE_COST;
-  if (anchor->op == TV_OP_SCAN) // which may run one element at a time
+  if (root->op == TV_OP_SCAN) // which may run one element at a time
     return MOST_SCAN_EPILOGUE_COST;
-  const tv_type *input = tv_operand(anchor, 0)->type;
-  int64_t result_count = tv_result(anchor, 0)->type->count;
+  const tv_type *input = tv_operand(root, 0)->type;
+  int64_t result_count = tv_result(root, 0)->type->count;
   int last = input->rank - 1;
   while (last > 0 && input->dims[last] == 1)
     last--;
   if (result_count == 1 || input->count / result_count <= SHORT_ROW ||
-      tv_integers_find(tv_node_integers(anchor, "dimensions"), last) < 0)
+      tv_integers_find(tv_node_integers(root, "dimensions"), last) < 0)
     return MOST_COST;
   return 6 + input->count / result_count / 8;
 }
 
-static void describe_anchor(fuser *state, cluster *group, const tv_node *node) {
-  TV_PUSH(state->arena, &group->group.nest.anchors, node);
+static void describe_root(fuser *state, cluster *group, const tv_node *node) {
+  TV_PUSH(state->arena, &group->group.fusion.roots, node);
   for (int i = 0; i < node->results.count; i++)
-    TV_PUSH(state->arena, &group->group.nest.final_outputs, tv_result(node, i));
+    TV_PUSH(state->arena, &group->group.fusion.final_outputs, tv_result(node, i));
   for (int i = tv_updated_operand_count(node); i < node->operands.count; i++)
     collect(state, group, tv_operand(node, i), node->op == TV_OP_REDUCE && i < node->results.count);
   tv_values captures = {0};
@@ -128,7 +128,7 @@ static void describe_anchor(fuser *state, cluster *group, const tv_node *node) {
   int64_t input_count = tv_operand(node, 0)->type->count;
   int64_t result_count = tv_result(node, 0)->type->count;
   tv_op op;
-  if (node->op == TV_OP_PRODUCT || node->op == TV_OP_WINOGRAD || node->op == TV_OP_SCAN ||
+  if (node->op == TV_OP_MATMUL || node->op == TV_OP_WINOGRAD || node->op == TV_OP_SCAN ||
       (node->op == TV_OP_REDUCE && input_count > result_count)) {
     group->final_count = result_count;
     group->most_final_cost = most_final_cost(node);
@@ -136,17 +136,17 @@ static void describe_anchor(fuser *state, cluster *group, const tv_node *node) {
     group->is_closed = true;
   }
   // Other reductions may run one element at a time, and would slow down what joined their loops.
-  if (node->op == TV_OP_REDUCE && (tv_match_reducer(node->regions.items[0], &op) || tv_is_ranking(node)))
+  if (node->op == TV_OP_REDUCE && (tv_match_reducer(node->regions.items[0], &op) || tv_is_argminmax(node)))
     group->element_count = input_count;
 }
 
 static bool is_map(const cluster *group) {
-  return group->group.nest.anchors.count == 0;
+  return group->group.fusion.roots.count == 0;
 }
 
 static bool is_same_reduction(const cluster *a, const cluster *b) {
-  const tv_node *first = a->group.nest.anchors.items[0];
-  const tv_node *second = b->group.nest.anchors.items[0];
+  const tv_node *first = a->group.fusion.roots.items[0];
+  const tv_node *second = b->group.fusion.roots.items[0];
   if (!a->element_count || a->element_count != b->element_count)
     return false;
   const tv_type *types[2] = {tv_operand(first, 0)->type, tv_operand(second, 0)->type};
@@ -166,14 +166,15 @@ static bool loops_agree(const cluster *a, const cluster *b) {
 }
 
 static int count_buffers(const cluster *group) {
-  return group->group.reads.count + tv_output_count(&group->group.nest);
+  return group->group.reads.count + tv_output_count(&group->group.fusion);
 }
 
 static bool fit_together(const fuser *state, const cluster *a, const cluster *b) {
   const tv_target *target = state->target;
   return !a->is_closed && !b->is_closed && a->block == b->block && loops_agree(a, b) &&
          a->cost + b->cost <= MOST_COST && count_buffers(a) + count_buffers(b) <= state->most_buffers &&
-         tv_group_bytes(&a->group, target) + tv_group_bytes(&b->group, target) <= target->kernel_bytes;
+         tv_schedule_node_bytes(&a->group, target) + tv_schedule_node_bytes(&b->group, target) <=
+             target->kernel_bytes;
 }
 
 // Where the two could run as one: at the later's place if nothing in between needs the earlier, or at the
@@ -209,14 +210,14 @@ static cluster *try_to_join(fuser *state, cluster *newer, cluster *other) {
 
   cluster *kept = is_map(earlier) && !is_map(later) ? later : earlier;
   cluster *gone = kept == earlier ? later : earlier;
-  tv_nest *nest = &kept->group.nest;
-  const tv_nest *added = &gone->group.nest;
-  for (int i = 0; i < added->anchors.count; i++)
-    TV_PUSH(state->arena, &nest->anchors, added->anchors.items[i]);
-  bool follows_anchor = gone->element_count != kept->element_count;
-  append_values(state->arena, follows_anchor ? &nest->final_outputs : &nest->element_outputs,
+  tv_fusion *fusion = &kept->group.fusion;
+  const tv_fusion *added = &gone->group.fusion;
+  for (int i = 0; i < added->roots.count; i++)
+    TV_PUSH(state->arena, &fusion->roots, added->roots.items[i]);
+  bool follows_root = gone->element_count != kept->element_count;
+  append_values(state->arena, follows_root ? &fusion->final_outputs : &fusion->element_outputs,
                 &added->element_outputs);
-  append_values(state->arena, &nest->final_outputs, &added->final_outputs);
+  append_values(state->arena, &fusion->final_outputs, &added->final_outputs);
   gone->merged_into = kept;
   for (int i = 0; i < gone->group.reads.count; i++)
     add_read(state, kept, gone->group.reads.items[i]);
@@ -226,7 +227,7 @@ static cluster *try_to_join(fuser *state, cluster *newer, cluster *other) {
       kept->group.reads.items[outside++] = kept->group.reads.items[i];
   kept->group.reads.count = outside;
   kept->cost += gone->cost;
-  kept->most_final_cost -= follows_anchor ? gone->cost : 0;
+  kept->most_final_cost -= follows_root ? gone->cost : 0;
   kept->is_pinned |= gone->is_pinned;
   kept->group.is_fenced |= gone->group.is_fenced;
   kept->position = position;
@@ -263,7 +264,7 @@ static cluster *join_neighbours(fuser *state, cluster *group, cluster *last_smal
       group = try_to_join(state, group, maker_of(state, reads[i].value));
   for (int i = 0; i < count; i++) {
     cluster *sibling = current(state->last_readers[reads[i].value->id]);
-    if (reads[i].is_aligned && sibling && !tv_is_tiled_product(sibling->group.node->op))
+    if (reads[i].is_aligned && sibling && !tv_is_tiled_matmul(sibling->group.node->op))
       group = try_to_join(state, group, sibling);
   }
   if (is_map(group) && group->element_count <= SMALL_COUNT)
@@ -274,7 +275,7 @@ static cluster *join_neighbours(fuser *state, cluster *group, cluster *last_smal
       pin_maker(state, reads[i].value);
     if (reads[i].is_aligned)
       state->last_readers[reads[i].value->id] = group;
-    if (state->storage[reads[i].value->id] == TV_MUST_STORE)
+    if (state->storage[reads[i].value->id] == TV_MUST_MATERIALIZE)
       TV_PUSH(state->arena, readers_of(state, reads[i].value), group);
   }
   return group;
@@ -298,7 +299,7 @@ static void describe_control(fuser *state, cluster *control, const tv_node *node
     const tv_fused_block *fused = &control->group.regions[r];
     control->group.regions[r] = fuse_block(state, region);
     for (int g = 0; g < fused->groups.count; g++) {
-      const tv_group *inner = fused->groups.items[g];
+      const tv_schedule_node *inner = fused->groups.items[g];
       for (int i = 0; i < inner->reads.count; i++)
         add_capture(state, control, region, inner->reads.items[i].value);
       for (int i = 0; i < tv_taken_operand_count(inner); i++)
@@ -326,11 +327,11 @@ static cluster *start_cluster(fuser *state, const tv_block *block, const tv_node
   if (tv_is_control(node)) {
     describe_control(state, group, node);
   } else if (is_inlinable) {
-    TV_PUSH(state->arena, &group->group.nest.element_outputs, tv_result(node, 0));
+    TV_PUSH(state->arena, &group->group.fusion.element_outputs, tv_result(node, 0));
     group->element_count = tv_result(node, 0)->type->count;
     collect_operands(state, group, node, true);
   } else if (group->group.is_kernel) {
-    describe_anchor(state, group, node);
+    describe_root(state, group, node);
     for (int i = 0; i < tv_updated_operand_count(node); i++)
       pin_for_overwrite(state, tv_operand(node, i));
   }
@@ -343,7 +344,7 @@ static void keep_needed(const fuser *state, tv_values *outputs) {
   int kept = 0;
   for (int i = 0; i < outputs->count; i++) {
     tv_value *value = outputs->items[i];
-    if (state->is_read[value->id] || state->storage[value->id] == TV_MUST_STORE)
+    if (state->is_read[value->id] || state->storage[value->id] == TV_MUST_MATERIALIZE)
       outputs->items[kept++] = value;
   }
   outputs->count = kept;
@@ -365,11 +366,11 @@ static tv_fused_block put_in_order(fuser *state, const tv_block *block, const cl
     cluster *group = tv_map_find(&by_position, &positions[i], sizeof(int));
     if (!group)
       continue;
-    tv_nest *nest = &group->group.nest;
+    tv_fusion *fusion = &group->group.fusion;
     for (int r = 0; group->group.is_kernel && r < group->group.reads.count; r++)
-      TV_PUSH(state->arena, &nest->inputs, group->group.reads.items[r].value);
-    keep_needed(state, &nest->element_outputs);
-    keep_needed(state, &nest->final_outputs);
+      TV_PUSH(state->arena, &fusion->inputs, group->group.reads.items[r].value);
+    keep_needed(state, &fusion->element_outputs);
+    keep_needed(state, &fusion->final_outputs);
     TV_PUSH(state->arena, &fused.groups, &group->group);
   }
   return fused;
@@ -393,8 +394,8 @@ static tv_fused_block fuse_block(fuser *state, const tv_block *block) {
       last_small[small] = group;
   }
   tv_fused_block fused = put_in_order(state, block, &begun, positions.items);
-  fused.groups = tv_chain_groups(&state->graph, &fused.groups, &block->results, state->target);
-  fused.groups = tv_bundle_groups(state->arena, &fused.groups, state->target);
+  fused.groups = tv_form_tiled_fusions(&state->graph, &fused.groups, &block->results, state->target);
+  fused.groups = tv_form_horizontal_fusions(state->arena, &fused.groups, state->target);
   return fused;
 }
 
@@ -407,7 +408,7 @@ tv_fused_block tv_fuse(const tv_module *module, const tv_target *target) {
                            .types = module->types,
                            .module = extended,
                            .block = tv_block_create(extended)},
-                 .storage = tv_choose_storage(module, target),
+                 .storage = tv_choose_materialization(module, target),
                  .most_buffers = (int)tv_min(MOST_BUFFERS, target->max_kernel_buffers),
                  .makers = TV_NEW_ARRAY(arena, cluster *, module->value_count),
                  .last_readers = TV_NEW_ARRAY(arena, cluster *, module->value_count),

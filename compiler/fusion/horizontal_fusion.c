@@ -7,7 +7,7 @@
 
 enum {
   MOST_STRANDS = 8,
-  MOST_PRODUCTS = 4, // their code is long
+  MOST_MATMULS = 4,  // their code is long
   SPARE_BUFFERS = 8, // for workspaces
   // All get the registers and scratch of the greediest, which slows a kernel that has more for each thread.
   MOST_TURNS_PER_THREAD = 4,
@@ -16,36 +16,36 @@ enum {
 };
 
 // Of its longest loops, not counting the sums of a product.
-static int64_t count_turns(const tv_nest *nest) {
-  if (nest->chain) {
+static int64_t count_turns(const tv_fusion *fusion) {
+  if (fusion->chain) {
     int64_t turns = 0;
-    for (int i = 0; i < nest->chain->links.count; i++)
-      turns = tv_max(turns, count_turns(nest->chain->links.items[i]));
-    return turns * nest->chain->block_count;
+    for (int i = 0; i < fusion->chain->links.count; i++)
+      turns = tv_max(turns, count_turns(fusion->chain->links.items[i]));
+    return turns * fusion->chain->block_count;
   }
-  bool is_reduction = nest->anchors.count && nest->anchors.items[0]->op == TV_OP_REDUCE;
-  return (is_reduction ? tv_operand(nest->anchors.items[0], 0) : tv_output(nest, 0))->type->count;
+  bool is_reduction = fusion->roots.count && fusion->roots.items[0]->op == TV_OP_REDUCE;
+  return (is_reduction ? tv_operand(fusion->roots.items[0], 0) : tv_output(fusion, 0))->type->count;
 }
 
-static bool is_product(const tv_group *group) {
-  return group->nest.anchors.count && group->node->op == TV_OP_PRODUCT;
+static bool is_matmul(const tv_schedule_node *group) {
+  return group->fusion.roots.count && group->node->op == TV_OP_MATMUL;
 }
 
-static bool can_be_strand(tv_arena *arena, const tv_group *group, const tv_target *target) {
-  const tv_nest *nest = &group->nest;
+static bool can_be_strand(tv_arena *arena, const tv_schedule_node *group, const tv_target *target) {
+  const tv_fusion *fusion = &group->fusion;
   const tv_value *operands[2];
-  if (!group->is_kernel || (nest->chain && nest->chain->is_staged) ||
-      tv_library_product_call(arena, nest, target, operands))
+  if (!group->is_kernel || (fusion->chain && fusion->chain->is_staged) ||
+      tv_library_matmul_call(arena, fusion, target, operands))
     return false;
-  return !nest->anchors.count || is_product(group) || group->node->op == TV_OP_REDUCE;
+  return !fusion->roots.count || is_matmul(group) || group->node->op == TV_OP_REDUCE;
 }
 
-static bool is_large(const tv_group *group) {
-  int64_t depth = is_product(group) ? tv_operand(group->node, 0)->type->dims[2] : 1;
-  return group->is_kernel && count_turns(&group->nest) >= LEAST_WORK / depth;
+static bool is_large(const tv_schedule_node *group) {
+  int64_t depth = is_matmul(group) ? tv_operand(group->node, 0)->type->dims[2] : 1;
+  return group->is_kernel && count_turns(&group->fusion) >= LEAST_WORK / depth;
 }
 
-static bool is_within_small_run(const tv_groups *groups, int first, int count) {
+static bool is_within_small_run(const tv_schedule_nodes *groups, int first, int count) {
   for (int i = first; i < first + count; i++)
     if (is_large(groups->items[i]))
       return false;
@@ -55,17 +55,17 @@ static bool is_within_small_run(const tv_groups *groups, int first, int count) {
 }
 
 // Such as a loop's state, whose next value would need a copy if it could not be written in its place.
-static bool may_update_in_place(const tv_group *group, const tv_read *read) {
-  for (int i = 0; !read->value->node && i < tv_output_count(&group->nest); i++)
-    if (tv_may_overwrite(read, tv_output(&group->nest, i)))
+static bool may_update_in_place(const tv_schedule_node *group, const tv_read *read) {
+  for (int i = 0; !read->value->node && i < tv_output_count(&group->fusion); i++)
+    if (tv_may_overwrite(read, tv_output(&group->fusion, i)))
       return true;
   return false;
 }
 
-static bool are_independent(const tv_group *earlier, const tv_group *later) {
+static bool are_independent(const tv_schedule_node *earlier, const tv_schedule_node *later) {
   for (int i = 0; i < later->reads.count; i++) {
     const tv_read *read = &later->reads.items[i];
-    if (tv_is_output(&earlier->nest, read->value) ||
+    if (tv_is_output(&earlier->fusion, read->value) ||
         (tv_find_read(earlier, read->value) && may_update_in_place(later, read)))
       return false;
   }
@@ -73,23 +73,24 @@ static bool are_independent(const tv_group *earlier, const tv_group *later) {
 }
 
 // Work on scalars, such as a loop's counter, costs even the largest kernel nothing.
-static bool suit_each_other(const tv_group *a, const tv_group *b, const tv_target *target) {
-  int64_t turns[] = {count_turns(&a->nest), count_turns(&b->nest)};
+static bool suit_each_other(const tv_schedule_node *a, const tv_schedule_node *b, const tv_target *target) {
+  int64_t turns[] = {count_turns(&a->fusion), count_turns(&b->fusion)};
   return tv_min(turns[0], turns[1]) == 1 ||
          tv_max(turns[0], turns[1]) / MOST_TURNS_PER_THREAD <= target->worker_count;
 }
 
 // How many groups from the first can share a launch.
-static int measure_bundle(tv_arena *arena, tv_group *const *groups, int available, const tv_target *target) {
-  int count = 0, products = 0, buffers = SPARE_BUFFERS;
+static int measure_bundle(tv_arena *arena, tv_schedule_node *const *groups, int available,
+                          const tv_target *target) {
+  int count = 0, matmuls = 0, buffers = SPARE_BUFFERS;
   int64_t bytes = 0;
   for (; count < tv_min(available, MOST_STRANDS) && can_be_strand(arena, groups[count], target); count++) {
-    const tv_group *next = groups[count];
-    products += is_product(next);
-    buffers += next->reads.count + tv_output_count(&next->nest);
-    bytes += tv_group_bytes(next, target);
+    const tv_schedule_node *next = groups[count];
+    matmuls += is_matmul(next);
+    buffers += next->reads.count + tv_output_count(&next->fusion);
+    bytes += tv_schedule_node_bytes(next, target);
     bool fits =
-        products <= MOST_PRODUCTS && buffers <= target->max_kernel_buffers && bytes <= target->kernel_bytes;
+        matmuls <= MOST_MATMULS && buffers <= target->max_kernel_buffers && bytes <= target->kernel_bytes;
     for (int i = 0; i < count; i++)
       fits &= are_independent(groups[i], next) && suit_each_other(groups[i], next, target);
     if (!fits)
@@ -98,18 +99,18 @@ static int measure_bundle(tv_arena *arena, tv_group *const *groups, int availabl
   return (int)tv_max(count, 1);
 }
 
-static tv_group *make_bundle(tv_arena *arena, tv_group *const *groups, int count) {
-  tv_group *bundle = TV_NEW(arena, tv_group);
-  *bundle = (tv_group){.node = groups[0]->node, .is_kernel = true};
+static tv_schedule_node *make_bundle(tv_arena *arena, tv_schedule_node *const *groups, int count) {
+  tv_schedule_node *bundle = TV_NEW(arena, tv_schedule_node);
+  *bundle = (tv_schedule_node){.node = groups[0]->node, .is_kernel = true};
   for (int g = 0; g < count; g++) {
-    const tv_nest *nest = &groups[g]->nest;
-    TV_PUSH(arena, &bundle->nest.bundle, nest);
-    for (int i = 0; i < tv_output_count(nest); i++)
-      TV_PUSH(arena, &bundle->nest.element_outputs, tv_output(nest, i));
+    const tv_fusion *fusion = &groups[g]->fusion;
+    TV_PUSH(arena, &bundle->fusion.bundle, fusion);
+    for (int i = 0; i < tv_output_count(fusion); i++)
+      TV_PUSH(arena, &bundle->fusion.element_outputs, tv_output(fusion, i));
     for (int i = 0; i < groups[g]->reads.count; i++) {
       tv_read read = groups[g]->reads.items[i];
       tv_read *shared = tv_find_read(bundle, read.value);
-      read.strand = nest;
+      read.strand = fusion;
       if (shared)
         shared->is_aligned = false;
       else
@@ -119,12 +120,13 @@ static tv_group *make_bundle(tv_arena *arena, tv_group *const *groups, int count
   return bundle;
 }
 
-tv_groups tv_bundle_groups(tv_arena *arena, const tv_groups *groups, const tv_target *target) {
+tv_schedule_nodes tv_form_horizontal_fusions(tv_arena *arena, const tv_schedule_nodes *groups,
+                                             const tv_target *target) {
   if (!target->has_many_threads)
     return *groups;
-  tv_groups bundled = {0};
+  tv_schedule_nodes bundled = {0};
   for (int first = 0, count; first < groups->count; first += count) {
-    tv_group *const *rest = groups->items + first;
+    tv_schedule_node *const *rest = groups->items + first;
     count = measure_bundle(arena, rest, groups->count - first, target);
     if (is_within_small_run(groups, first, count))
       count = 1;

@@ -5,6 +5,7 @@
 
 #include "compiler/fusion/schedule_node.h"
 
-tv_groups tv_bundle_groups(tv_arena *arena, const tv_groups *groups, const tv_target *target);
+tv_schedule_nodes tv_form_horizontal_fusions(tv_arena *arena, const tv_schedule_nodes *groups,
+                                             const tv_target *target);
 
 #endif

@@ -6,7 +6,7 @@
 #include "program/plan/plan.h"
 
 // The call that does all the nest's work, or NULL. `out_operands` gets the two inputs that it multiplies.
-const tv_host_call *tv_library_product_call(tv_arena *arena, const tv_nest *nest, const tv_target *target,
-                                            const tv_value *out_operands[2]);
+const tv_host_call *tv_library_matmul_call(tv_arena *arena, const tv_fusion *fusion, const tv_target *target,
+                                           const tv_value *out_operands[2]);
 
 #endif

@@ -23,7 +23,7 @@ typedef struct {
   int readers;
   int last_read;  // a position in the program
   int updated_at; // the first update in place, or 0
-  bool feeds_product;
+  bool feeds_matmul;
 } demand;
 
 // What it takes to compute one element from stored values.
@@ -41,7 +41,7 @@ typedef struct {
   int *loop_depths;               // by value id, as are the rest
   demand *demands;
   recipe *recipes;
-  tv_storage *storage;
+  tv_materialization *storage;
 } planner;
 
 void tv_find_captures(tv_arena *arena, const tv_node *node, tv_values *captures) {
@@ -77,7 +77,7 @@ static void check_scalar_region(const planner *plan, const tv_block *region) {
 
 static void require_storage(planner *plan, tv_value *const *values, int count) {
   for (int i = 0; i < count; i++)
-    plan->storage[values[i]->id] = TV_MUST_STORE;
+    plan->storage[values[i]->id] = TV_MUST_MATERIALIZE;
 }
 
 static void list_nodes(planner *plan, const tv_block *block, int loop_depth) {
@@ -122,8 +122,8 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   demand added = {.evaluations = 1, .readers = 1, .last_read = position};
   if (is_inlined && is_plain_view(user))
     added = *onward;
-  added.feeds_product |=
-      tv_is_tiled_product(user->op) || (is_inlined && is_widening(user) && onward->feeds_product);
+  added.feeds_matmul |=
+      tv_is_tiled_matmul(user->op) || (is_inlined && is_widening(user) && onward->feeds_matmul);
   bool picks_elements = is_plain_view(user) || user->op == TV_OP_GATHER || user->op == TV_OP_DYNAMIC_SLICE;
   if (picks_elements && operand == 0)
     added.evaluations *= (double)result->type->count / (double)tv_max(value->type->count, 1);
@@ -134,7 +134,7 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   total->evaluations += added.evaluations;
   total->readers = (int)tv_min((int64_t)total->readers + added.readers, INT_MAX / MOST_COST / 4);
   total->last_read = (int)tv_max(total->last_read, added.last_read);
-  total->feeds_product |= added.feeds_product;
+  total->feeds_matmul |= added.feeds_matmul;
   if (operand < tv_updated_operand_count(user))
     total->updated_at = position;
 }
@@ -153,7 +153,7 @@ static void find_demands(planner *plan) {
 
 static void store(planner *plan, const tv_value *value) {
   if (plan->storage[value->id] == TV_INLINED)
-    plan->storage[value->id] = TV_STORED;
+    plan->storage[value->id] = TV_MATERIALIZED;
 }
 
 static int64_t counted_bytes(const planner *plan, const tv_value *value) {
@@ -250,7 +250,7 @@ static bool should_store(const tv_node *node, const recipe *made, const demand *
     return true;
   if (is_plain_view(node) || node->op == TV_OP_CONSTANT)
     return false;
-  if (wanted->feeds_product)
+  if (wanted->feeds_matmul)
     return made->cost > (is_widening(node) ? tv_inline_cost(node) : 0) &&
            !is_cheap_expansion(node, made, wanted);
   // Such as a triangular mask, which would be as large as the scores that it hides.
@@ -259,14 +259,14 @@ static bool should_store(const tv_node *node, const recipe *made, const demand *
   return !is_worth_recomputing(tv_result(node, 0), made, wanted);
 }
 
-const tv_storage *tv_choose_storage(const tv_module *module, const tv_target *target) {
+const tv_materialization *tv_choose_materialization(const tv_module *module, const tv_target *target) {
   tv_arena *arena = module->types->arena;
   planner plan = {.arena = arena,
                   .target = target,
                   .loop_depths = TV_NEW_ARRAY(arena, int, module->value_count),
                   .demands = TV_NEW_ARRAY(arena, demand, module->value_count),
                   .recipes = TV_NEW_ARRAY(arena, recipe, module->value_count),
-                  .storage = TV_NEW_ARRAY(arena, tv_storage, module->value_count)};
+                  .storage = TV_NEW_ARRAY(arena, tv_materialization, module->value_count)};
   list_nodes(&plan, tv_module_entry(module)->body, 0);
   find_demands(&plan);
   for (int n = 0; n < plan.nodes.count; n++) {

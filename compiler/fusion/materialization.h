@@ -7,12 +7,12 @@
 
 typedef enum {
   TV_INLINED,
-  TV_STORED,    // unless fusion puts it in one kernel with all its users
-  TV_MUST_STORE // something other than a kernel's arithmetic needs it
-} tv_storage;
+  TV_MATERIALIZED,    // unless fusion puts it in one kernel with all its users
+  TV_MUST_MATERIALIZE // something other than a kernel's arithmetic needs it
+} tv_materialization;
 
 // By value id. Escapes with UNIMPLEMENTED for what the target cannot run.
-const tv_storage *tv_choose_storage(const tv_module *module, const tv_target *target);
+const tv_materialization *tv_choose_materialization(const tv_module *module, const tv_target *target);
 
 // Whether a node is a step for the executor, on whole arrays: a loop, a branch or a call to the host.
 static inline bool tv_is_control(const tv_node *node) {

@@ -72,7 +72,7 @@ static int leading_axes(const tv_node *node) {
   case TV_OP_CONCATENATE:
   case TV_OP_SCAN:
     return (int)tv_node_integer(node, "dimension");
-  case TV_OP_PRODUCT:
+  case TV_OP_MATMUL:
     return 2;
   default:
     return keeps_places(node) ? tv_result(node, 0)->type->rank : 0;
@@ -113,7 +113,7 @@ static void visit_operands(counter *state, const tv_node *node, int64_t blocks) 
   blocks = tv_gcd(blocks, blocks_of_node(node));
   for (int i = 0; i < node->operands.count; i++) {
     const tv_value *operand = tv_operand(node, i);
-    bool is_rhs = node->op == TV_OP_PRODUCT && i == 1;
+    bool is_rhs = node->op == TV_OP_MATMUL && i == 1;
     visit(state, operand,
           is_shared_operand(node, i) ? 1
           : is_rhs                   ? tv_gcd(blocks, operand->type->dims[0])
@@ -125,18 +125,18 @@ static void visit_operands(counter *state, const tv_node *node, int64_t blocks) 
     visit(state, captures.items[i], 1);
 }
 
-tv_block_counts tv_count_blocks(tv_arena *arena, const tv_group *group) {
-  const tv_nest *nest = &group->nest;
+tv_block_counts tv_count_blocks(tv_arena *arena, const tv_schedule_node *group) {
+  const tv_fusion *fusion = &group->fusion;
   counter state = {.arena = arena};
-  for (int i = 0; i < nest->inputs.count; i++)
-    *tv_map_place(arena, &state.inputs, &nest->inputs.items[i]->id, sizeof(int)) = nest->inputs.items[i];
-  tv_block_counts counts = {.own = nest->anchors.count ? blocks_of_node(nest->anchors.items[0])
-                                                       : nest->element_outputs.items[0]->type->count,
+  for (int i = 0; i < fusion->inputs.count; i++)
+    *tv_map_place(arena, &state.inputs, &fusion->inputs.items[i]->id, sizeof(int)) = fusion->inputs.items[i];
+  tv_block_counts counts = {.own = fusion->roots.count ? blocks_of_node(fusion->roots.items[0])
+                                                       : fusion->element_outputs.items[0]->type->count,
                             .of_reads = TV_NEW_ARRAY(arena, int64_t, group->reads.count)};
-  for (int i = 0; i < nest->anchors.count; i++)
-    visit_operands(&state, nest->anchors.items[i], counts.own);
-  for (int i = 0; i < tv_output_count(nest); i++)
-    visit(&state, tv_output(nest, i), counts.own);
+  for (int i = 0; i < fusion->roots.count; i++)
+    visit_operands(&state, fusion->roots.items[i], counts.own);
+  for (int i = 0; i < tv_output_count(fusion); i++)
+    visit(&state, tv_output(fusion, i), counts.own);
   for (int i = 0; i < group->reads.count; i++) {
     const int64_t *known = tv_map_find(&state.counts, &group->reads.items[i].value->id, sizeof(int));
     counts.of_reads[i] = known ? *known : 1;
@@ -224,7 +224,7 @@ static tv_value *cut_flat(cutting *state, tv_value *whole) {
 }
 
 // Blocks within one matrix all take the same rhs.
-static tv_node *cut_product(cutting *state, const tv_node *node) {
+static tv_node *cut_matmul(cutting *state, const tv_node *node) {
   tv_value *rhs = tv_operand(node, 1);
   int64_t count = state->cutter->count;
   int64_t batch = rhs->type->dims[0], k = rhs->type->dims[1], n = rhs->type->dims[2];
@@ -281,13 +281,13 @@ static tv_values cut_outputs(cutting *state, const tv_values *outputs) {
   return blocks;
 }
 
-tv_group *tv_cut_group(tv_cutter *cutter, const tv_group *group) {
+tv_schedule_node *tv_cut_schedule_node(tv_cutter *cutter, const tv_schedule_node *group) {
   tv_arena *arena = cutter->graph->arena;
   cutting state = {.cutter = cutter, .graph = cutter->graph};
-  const tv_nest *nest = &group->nest;
-  tv_group *cut = TV_COPY_ARRAY(arena, tv_group, group, 1);
+  const tv_fusion *fusion = &group->fusion;
+  tv_schedule_node *cut = TV_COPY_ARRAY(arena, tv_schedule_node, group, 1);
   if (cutter->count > 1) {
-    *cut = (tv_group){.node = group->node, .is_kernel = true};
+    *cut = (tv_schedule_node){.node = group->node, .is_kernel = true};
     for (int i = 0; i < group->reads.count; i++) {
       const tv_read *read = &group->reads.items[i];
       tv_value *block = tv_block_of(cutter, read->value);
@@ -296,17 +296,17 @@ tv_group *tv_cut_group(tv_cutter *cutter, const tv_group *group) {
                   (tv_read){.value = block ? block : read->value, .is_aligned = block && read->is_aligned});
     }
     tv_add_read(arena, cut, (tv_read){.value = cutter->number});
-    for (int i = 0; i < nest->anchors.count; i++) {
-      const tv_node *anchor = nest->anchors.items[i];
-      TV_PUSH(arena, &cut->nest.anchors,
-              anchor->op == TV_OP_PRODUCT ? cut_product(&state, anchor)
-                                          : cut_node(&state, anchor, tv_result(anchor, 0)->type));
+    for (int i = 0; i < fusion->roots.count; i++) {
+      const tv_node *root = fusion->roots.items[i];
+      TV_PUSH(arena, &cut->fusion.roots,
+              root->op == TV_OP_MATMUL ? cut_matmul(&state, root)
+                                       : cut_node(&state, root, tv_result(root, 0)->type));
     }
-    cut->node = nest->anchors.count ? cut->nest.anchors.items[0] : group->node;
-    cut->nest.element_outputs = cut_outputs(&state, &nest->element_outputs);
-    cut->nest.final_outputs = cut_outputs(&state, &nest->final_outputs);
+    cut->node = fusion->roots.count ? cut->fusion.roots.items[0] : group->node;
+    cut->fusion.element_outputs = cut_outputs(&state, &fusion->element_outputs);
+    cut->fusion.final_outputs = cut_outputs(&state, &fusion->final_outputs);
   }
-  for (int i = 0; i < tv_output_count(nest); i++)
-    *tv_map_place(arena, &cutter->made, &tv_output(nest, i)->id, sizeof(int)) = tv_output(&cut->nest, i);
+  for (int i = 0; i < tv_output_count(fusion); i++)
+    *tv_map_place(arena, &cutter->made, &tv_output(fusion, i)->id, sizeof(int)) = tv_output(&cut->fusion, i);
   return cut;
 }

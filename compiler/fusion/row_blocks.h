@@ -13,7 +13,7 @@ typedef struct {
 } tv_block_counts;
 
 // For a map, a reduction, a scan or a product.
-tv_block_counts tv_count_blocks(tv_arena *arena, const tv_group *group);
+tv_block_counts tv_count_blocks(tv_arena *arena, const tv_schedule_node *group);
 
 typedef struct {
   tv_graph_builder *graph;
@@ -25,7 +25,7 @@ typedef struct {
 tv_cutter tv_begin_cutting(tv_graph_builder *graph, int64_t count);
 // A group that computes one block of the outputs. It reads the blocks that earlier calls gave as outputs, the
 // block's number, and other values whole. A product's blocks must be whole matrices, or rows of one.
-tv_group *tv_cut_group(tv_cutter *cutter, const tv_group *group);
+tv_schedule_node *tv_cut_schedule_node(tv_cutter *cutter, const tv_schedule_node *group);
 // NULL unless it is an output of a group that was cut.
 tv_value *tv_block_of(const tv_cutter *cutter, const tv_value *whole);
 

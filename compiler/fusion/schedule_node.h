@@ -9,23 +9,23 @@ typedef struct {
   tv_value *value;
   // Each element is read only while the outputs' elements at the same flat index are computed.
   bool is_aligned;
-  const tv_nest *strand; // in a bundle, that holds only for the outputs of this nest
+  const tv_fusion *strand; // in a bundle, that holds only for the outputs of this nest
 } tv_read;
 
-typedef struct tv_group tv_group;
+typedef struct tv_schedule_node tv_schedule_node;
 
-typedef TV_LIST(tv_group *) tv_groups;
+typedef TV_LIST(tv_schedule_node *) tv_schedule_nodes;
 
 typedef struct {
   const tv_block *block;
-  tv_groups groups;
+  tv_schedule_nodes groups;
 } tv_fused_block;
 
-struct tv_group {
+struct tv_schedule_node {
   const tv_node *node; // its first anchor, or a node that it computes, for the position
   bool is_kernel;      // otherwise `node` is a constant, a while, a case or a host call
   bool is_fenced;      // it reads through an optimization barrier, so it should not run sooner
-  tv_nest nest;
+  tv_fusion fusion;
   // The stored values that it needs. For a while or a case: those that its regions take from outside.
   TV_LIST(tv_read) reads;
   tv_fused_block *regions;
@@ -33,15 +33,15 @@ struct tv_group {
 
 // How many of its node's first operands a group takes whole, beside its reads: arrays that it updates, a
 // loop's first state, a branch's index.
-int tv_taken_operand_count(const tv_group *group);
+int tv_taken_operand_count(const tv_schedule_node *group);
 
 // Of its reads and outputs, as they count against the target's `kernel_bytes`.
-int64_t tv_group_bytes(const tv_group *group, const tv_target *target);
+int64_t tv_schedule_node_bytes(const tv_schedule_node *group, const tv_target *target);
 
 // NULL if the group does not read it.
-tv_read *tv_find_read(const tv_group *group, const tv_value *value);
+tv_read *tv_find_read(const tv_schedule_node *group, const tv_value *value);
 // Makes it an input of the nest too.
-void tv_add_read(tv_arena *arena, tv_group *group, tv_read read);
+void tv_add_read(tv_arena *arena, tv_schedule_node *group, tv_read read);
 // Whether one of the group's outputs may lie where what it reads does.
 bool tv_may_overwrite(const tv_read *read, const tv_value *output);
 

@@ -10,14 +10,14 @@
 enum { MOST_LINKS = 20 };
 
 typedef struct run {
-  tv_groups groups;
+  tv_schedule_nodes groups;
   struct run *merged_into;
   int position;
   TV_LIST(struct run *) readers;
   bool is_fenced;
   bool is_closed;
   int buffer_count; // at most
-  int64_t bytes;    // likewise, as tv_group_bytes counts them
+  int64_t bytes;    // likewise, as tv_schedule_node_bytes counts them
   tv_run_size size; // `blocks` is 0 until it is needed
 } run;
 
@@ -48,8 +48,8 @@ static int *uses_of(chainer *state, const tv_value *value) {
   return *place;
 }
 
-static const tv_block_counts *block_counts_of(chainer *state, const tv_group *group) {
-  void **place = tv_map_place(state->arena, &state->block_counts, &group, sizeof(tv_group *));
+static const tv_block_counts *block_counts_of(chainer *state, const tv_schedule_node *group) {
+  void **place = tv_map_place(state->arena, &state->block_counts, &group, sizeof(tv_schedule_node *));
   if (!*place) {
     tv_block_counts counts = tv_count_blocks(state->arena, group);
     *place = TV_COPY_ARRAY(state->arena, tv_block_counts, &counts, 1);
@@ -63,7 +63,7 @@ static int64_t joint_blocks(chainer *state, const run *earlier, const run *later
                                                : block_counts_of(state, earlier->groups.items[0])->own,
                           later->size.blocks);
   for (int g = 0; g < later->groups.count; g++) {
-    const tv_group *group = later->groups.items[g];
+    const tv_schedule_node *group = later->groups.items[g];
     const tv_block_counts *counts = block_counts_of(state, group);
     blocks = tv_gcd(blocks, counts->own);
     for (int i = 0; i < group->reads.count; i++)
@@ -90,7 +90,7 @@ static int joint_position(const chainer *state, const run *earlier, const run *l
   if (later->is_fenced && !earlier->is_fenced)
     return -1;
   for (int g = 0; g < later->groups.count; g++) {
-    const tv_group *group = later->groups.items[g];
+    const tv_schedule_node *group = later->groups.items[g];
     for (int i = 0; i < group->reads.count; i++) {
       const run *maker = maker_of(state, group->reads.items[i].value);
       if (maker && maker != later && maker->position > earlier->position)
@@ -147,14 +147,14 @@ static void note_need(chainer *state, run *reader, const tv_value *value) {
     TV_PUSH(state->arena, &maker->readers, reader);
 }
 
-static const tv_group *group_that_makes(const run *maker, const tv_value *value) {
+static const tv_schedule_node *group_that_makes(const run *maker, const tv_value *value) {
   int number = 0;
-  while (!tv_is_output(&maker->groups.items[number]->nest, value))
+  while (!tv_is_output(&maker->groups.items[number]->fusion, value))
     number++;
   return maker->groups.items[number];
 }
 
-static run *join_makers(chainer *state, run *joined, const tv_group *group) {
+static run *join_makers(chainer *state, run *joined, const tv_schedule_node *group) {
   for (int attempt = 0; attempt < 2; attempt++) {
     for (int i = 0; i < group->reads.count; i++) {
       const tv_value *value = group->reads.items[i].value;
@@ -167,17 +167,17 @@ static run *join_makers(chainer *state, run *joined, const tv_group *group) {
   return joined;
 }
 
-static run *start_run(chainer *state, tv_group *group, int position) {
+static run *start_run(chainer *state, tv_schedule_node *group, int position) {
   run *started = TV_NEW(state->arena, run);
   *started = (run){.position = position,
                    .is_fenced = group->is_fenced,
                    .is_closed = !tv_can_be_link(group, state->level),
-                   .buffer_count = group->reads.count + tv_output_count(&group->nest),
-                   .bytes = tv_group_bytes(group, state->target)};
+                   .buffer_count = group->reads.count + tv_output_count(&group->fusion),
+                   .bytes = tv_schedule_node_bytes(group, state->target)};
   TV_PUSH(state->arena, &started->groups, group);
-  int made = group->is_kernel ? tv_output_count(&group->nest) : group->node->results.count;
+  int made = group->is_kernel ? tv_output_count(&group->fusion) : group->node->results.count;
   for (int i = 0; i < made; i++) {
-    const tv_value *value = group->is_kernel ? tv_output(&group->nest, i) : tv_result(group->node, i);
+    const tv_value *value = group->is_kernel ? tv_output(&group->fusion, i) : tv_result(group->node, i);
     *tv_map_place(state->arena, &state->makers, &value->id, sizeof value->id) = started;
   }
 
@@ -198,12 +198,12 @@ static run *start_run(chainer *state, tv_group *group, int position) {
 // The outputs that something else needs, or whose blocks are too large for scratch. Also gives the size of
 // the largest other one.
 static tv_values find_needed(chainer *state, const run *joined, tv_cut choice, int64_t *out_saved_bytes) {
-  const tv_groups *groups = &joined->groups;
+  const tv_schedule_nodes *groups = &joined->groups;
   tv_values needed = {0};
   *out_saved_bytes = 0;
   for (int g = 0; g < groups->count; g++) {
-    for (int i = 0; i < tv_output_count(&groups->items[g]->nest); i++) {
-      tv_value *output = tv_output(&groups->items[g]->nest, i);
+    for (int i = 0; i < tv_output_count(&groups->items[g]->fusion); i++) {
+      tv_value *output = tv_output(&groups->items[g]->fusion, i);
       int uses = *uses_of(state, output);
       for (int reader = g + 1; reader < groups->count; reader++)
         uses -= tv_find_read(groups->items[reader], output) != NULL;
@@ -217,11 +217,12 @@ static tv_values find_needed(chainer *state, const run *joined, tv_cut choice, i
   return needed;
 }
 
-static tv_groups chain_from_level(tv_graph_builder *graph, tv_groups groups, const tv_values *results,
-                                  const tv_target *target, tv_chain_level level);
+static tv_schedule_nodes chain_from_level(tv_graph_builder *graph, tv_schedule_nodes groups,
+                                          const tv_values *results, const tv_target *target,
+                                          tv_chain_level level);
 
 // NULL where the groups are better left apart.
-static tv_group *make_chain(chainer *state, const run *joined) {
+static tv_schedule_node *make_chain(chainer *state, const run *joined) {
   tv_cut choice = tv_choose_cut(&joined->size, state->level, state->target);
   int64_t saved_bytes;
   tv_cut_run cut = {.whole = joined->groups, .needed = find_needed(state, joined, choice, &saved_bytes)};
@@ -230,7 +231,7 @@ static tv_group *make_chain(chainer *state, const run *joined) {
   cut.is_staged = choice.is_staged;
   cut.cutter = tv_begin_cutting(state->graph, choice.count);
   for (int i = 0; i < cut.whole.count; i++)
-    TV_PUSH(state->arena, &cut.cut, tv_cut_group(&cut.cutter, cut.whole.items[i]));
+    TV_PUSH(state->arena, &cut.cut, tv_cut_schedule_node(&cut.cutter, cut.whole.items[i]));
 
   if (state->level != TV_CHAIN_ROWS) {
     tv_values needed_blocks = {0};
@@ -243,19 +244,20 @@ static tv_group *make_chain(chainer *state, const run *joined) {
   return tv_lay_out_chain(state->arena, &cut, state->target);
 }
 
-static tv_groups chain_at_level(chainer *state, const tv_groups *groups, const tv_values *results) {
+static tv_schedule_nodes chain_at_level(chainer *state, const tv_schedule_nodes *groups,
+                                        const tv_values *results) {
   run **started = TV_NEW_ARRAY(state->arena, run *, groups->count);
   for (int i = 0; i < groups->count; i++)
     started[i] = start_run(state, groups->items[i], i);
   for (int i = 0; i < results->count; i++)
     ++*uses_of(state, results->items[i]);
 
-  tv_groups chained = {0};
+  tv_schedule_nodes chained = {0};
   for (int position = 0; position < groups->count; position++) {
     const run *joined = current(started[position]);
     if (joined->position != position)
       continue;
-    tv_group *chain = joined->groups.count > 1 ? make_chain(state, joined) : NULL;
+    tv_schedule_node *chain = joined->groups.count > 1 ? make_chain(state, joined) : NULL;
     if (chain)
       TV_PUSH(state->arena, &chained, chain);
     for (int i = 0; !chain && i < joined->groups.count; i++)
@@ -264,15 +266,16 @@ static tv_groups chain_at_level(chainer *state, const tv_groups *groups, const t
   return chained;
 }
 
-static tv_groups chain_from_level(tv_graph_builder *graph, tv_groups groups, const tv_values *results,
-                                  const tv_target *target, tv_chain_level level) {
+static tv_schedule_nodes chain_from_level(tv_graph_builder *graph, tv_schedule_nodes groups,
+                                          const tv_values *results, const tv_target *target,
+                                          tv_chain_level level) {
   chainer state = {.graph = graph, .arena = graph->arena, .target = target, .level = level, .last_fixed = -1};
   if (tv_has_links_for(&groups, level, target))
     groups = chain_at_level(&state, &groups, results);
   return level == TV_CHAIN_ROWS ? groups : chain_from_level(graph, groups, results, target, TV_CHAIN_ROWS);
 }
 
-tv_groups tv_chain_groups(tv_graph_builder *graph, const tv_groups *groups, const tv_values *results,
-                          const tv_target *target) {
+tv_schedule_nodes tv_form_tiled_fusions(tv_graph_builder *graph, const tv_schedule_nodes *groups,
+                                        const tv_values *results, const tv_target *target) {
   return chain_from_level(graph, *groups, results, target, TV_CHAIN_STAGES);
 }

@@ -7,7 +7,7 @@
 #include "compiler/rewrite/graph_builder.h"
 
 // Takes and gives groups in an order that can run. `results` are needed after them.
-tv_groups tv_chain_groups(tv_graph_builder *graph, const tv_groups *groups, const tv_values *results,
-                          const tv_target *target);
+tv_schedule_nodes tv_form_tiled_fusions(tv_graph_builder *graph, const tv_schedule_nodes *groups,
+                                        const tv_values *results, const tv_target *target);
 
 #endif

@@ -5,7 +5,7 @@
 // Links may declare workspaces of their own.
 enum { SPARE_BUFFERS = 4 };
 
-static int last_reader(const tv_groups *groups, const tv_value *value) {
+static int last_reader(const tv_schedule_nodes *groups, const tv_value *value) {
   int reader = groups->count - 1;
   while (reader >= 0 && !tv_find_read(groups->items[reader], value))
     reader--;
@@ -23,12 +23,12 @@ static bool is_among(const tv_values *values, const tv_value *value) {
 static bool stays_aligned(const tv_cut_run *run, const tv_value *input) {
   int last = last_reader(&run->whole, input);
   for (int g = 0; g <= last; g++) {
-    const tv_group *group = run->whole.items[g];
+    const tv_schedule_node *group = run->whole.items[g];
     const tv_read *read = tv_find_read(group, input);
     if (read && !read->is_aligned)
       return false;
-    for (int i = 0; g < last && i < tv_output_count(&group->nest); i++) {
-      const tv_value *output = tv_output(&group->nest, i);
+    for (int i = 0; g < last && i < tv_output_count(&group->fusion); i++) {
+      const tv_value *output = tv_output(&group->fusion, i);
       if (output->type->count == input->type->count && is_among(&run->needed, output))
         return false;
     }
@@ -36,9 +36,9 @@ static bool stays_aligned(const tv_cut_run *run, const tv_value *input) {
   return true;
 }
 
-static void gather_inputs(tv_arena *arena, const tv_cut_run *run, tv_group *chained) {
+static void gather_inputs(tv_arena *arena, const tv_cut_run *run, tv_schedule_node *chained) {
   for (int g = 0; g < run->whole.count; g++) {
-    const tv_group *group = run->whole.items[g];
+    const tv_schedule_node *group = run->whole.items[g];
     chained->is_fenced |= group->is_fenced;
     for (int i = 0; i < group->reads.count; i++) {
       tv_value *value = group->reads.items[i].value;
@@ -49,13 +49,13 @@ static void gather_inputs(tv_arena *arena, const tv_cut_run *run, tv_group *chai
 }
 
 // Whether link number `link` may write where `tenant` is.
-static bool has_moved_out(const tv_groups *links, int link, const tv_value *tenant) {
+static bool has_moved_out(const tv_schedule_nodes *links, int link, const tv_value *tenant) {
   int last = last_reader(links, tenant);
   return last < link || (last == link && tv_find_read(links->items[link], tenant)->is_aligned);
 }
 
-static int find_home(tv_arena *arena, tv_chain *chain, tv_values *tenants, const tv_groups *links, int link,
-                     tv_value *block) {
+static int find_home(tv_arena *arena, tv_tiled_fusion *chain, tv_values *tenants,
+                     const tv_schedule_nodes *links, int link, tv_value *block) {
   for (int home = 0; home < tenants->count; home++) {
     const tv_type *type = chain->homes.items[home];
     if (type->element == block->type->element && type->count == block->type->count &&
@@ -76,13 +76,13 @@ static const tv_value *needed_whole_of(const tv_cut_run *run, const tv_value *bl
   return NULL;
 }
 
-static void place_blocks(tv_arena *arena, const tv_cut_run *run, tv_chain *chain) {
+static void place_blocks(tv_arena *arena, const tv_cut_run *run, tv_tiled_fusion *chain) {
   tv_values tenants = {0};
   for (int link = 0; link < run->cut.count; link++) {
-    const tv_nest *nest = &run->cut.items[link]->nest;
-    TV_PUSH(arena, &chain->links, nest);
-    for (int i = 0; i < tv_output_count(nest); i++) {
-      tv_value *block = tv_output(nest, i);
+    const tv_fusion *fusion = &run->cut.items[link]->fusion;
+    TV_PUSH(arena, &chain->links, fusion);
+    for (int i = 0; i < tv_output_count(fusion); i++) {
+      tv_value *block = tv_output(fusion, i);
       const tv_value *whole = needed_whole_of(run, block);
       int home = whole ? -1 : find_home(arena, chain, &tenants, &run->cut, link, block);
       TV_PUSH(arena, &chain->places, (tv_block_place){block, whole, home});
@@ -92,39 +92,39 @@ static void place_blocks(tv_arena *arena, const tv_cut_run *run, tv_chain *chain
 
 // Half of the scratch is for homes. A work-group's links take turns with the rest, and on a CPU those with
 // anchors share it.
-tv_target tv_link_target(const tv_target *target, const tv_groups *links, bool is_staged) {
+tv_target tv_link_target(const tv_target *target, const tv_schedule_nodes *links, bool is_staged) {
   tv_target narrowed = *target;
   if (is_staged)
     return narrowed;
   int sharers = 0;
   for (int i = 0; !target->has_many_threads && i < links->count; i++)
-    sharers += links->items[i]->nest.anchors.count > 0;
+    sharers += links->items[i]->fusion.roots.count > 0;
   narrowed.max_scratch_bytes = target->max_scratch_bytes / 2 / tv_max(sharers, 1);
   narrowed.worker_count = target->has_many_threads ? target->max_group_size : 1;
   return narrowed;
 }
 
-static bool has_room(const tv_group *chained, const tv_target *target) {
-  const tv_chain *chain = chained->nest.chain;
+static bool has_room(const tv_schedule_node *chained, const tv_target *target) {
+  const tv_tiled_fusion *chain = chained->fusion.chain;
   int64_t bytes = 0;
   for (int i = 0; i < chain->homes.count; i++)
     bytes += tv_round_up(tv_type_bytes(chain->homes.items[i]), 64);
-  int buffers = chained->reads.count + tv_output_count(&chained->nest);
+  int buffers = chained->reads.count + tv_output_count(&chained->fusion);
   if (chain->is_staged)
     return buffers + chain->homes.count + SPARE_BUFFERS <= target->max_kernel_buffers;
   return buffers < target->max_kernel_buffers && bytes <= target->max_scratch_bytes / 2;
 }
 
-tv_group *tv_lay_out_chain(tv_arena *arena, const tv_cut_run *run, const tv_target *target) {
-  tv_chain *chain = TV_NEW(arena, tv_chain);
-  *chain = (tv_chain){.is_staged = run->is_staged,
-                      .block_count = run->cutter.count,
-                      .link_target = tv_link_target(target, &run->whole, run->is_staged)};
+tv_schedule_node *tv_lay_out_chain(tv_arena *arena, const tv_cut_run *run, const tv_target *target) {
+  tv_tiled_fusion *chain = TV_NEW(arena, tv_tiled_fusion);
+  *chain = (tv_tiled_fusion){.is_staged = run->is_staged,
+                             .block_count = run->cutter.count,
+                             .link_target = tv_link_target(target, &run->whole, run->is_staged)};
   place_blocks(arena, run, chain);
-  tv_group *chained = TV_NEW(arena, tv_group);
-  *chained = (tv_group){.node = run->whole.items[0]->node,
-                        .is_kernel = true,
-                        .nest = {.element_outputs = run->needed, .chain = chain}};
+  tv_schedule_node *chained = TV_NEW(arena, tv_schedule_node);
+  *chained = (tv_schedule_node){.node = run->whole.items[0]->node,
+                                .is_kernel = true,
+                                .fusion = {.element_outputs = run->needed, .chain = chain}};
   gather_inputs(arena, run, chained);
   return has_room(chained, target) ? chained : NULL;
 }

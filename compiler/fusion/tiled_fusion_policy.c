@@ -36,17 +36,17 @@ enum {
   MOST_STAGES = 4096,
 };
 
-static bool is_product(const tv_group *group) {
-  return group->node->op == TV_OP_PRODUCT;
+static bool is_matmul(const tv_schedule_node *group) {
+  return group->node->op == TV_OP_MATMUL;
 }
 
-bool tv_can_be_link(const tv_group *group, tv_chain_level level) {
-  if (!group->is_kernel || group->nest.chain || tv_has_many_parts(group->node))
+bool tv_can_be_link(const tv_schedule_node *group, tv_chain_level level) {
+  if (!group->is_kernel || group->fusion.chain || tv_has_many_parts(group->node))
     return false;
-  if (is_product(group))
+  if (is_matmul(group))
     return level != TV_CHAIN_ROWS;
   tv_op op = group->node->op;
-  return !group->nest.anchors.count || op == TV_OP_REDUCE || op == TV_OP_SCAN;
+  return !group->fusion.roots.count || op == TV_OP_REDUCE || op == TV_OP_SCAN;
 }
 
 static int64_t bytes_of(const tv_value *value) {
@@ -54,37 +54,37 @@ static int64_t bytes_of(const tv_value *value) {
 }
 
 // A product's result or operand that is at least twice the size of the other two.
-static bool is_wide_side(const tv_group *product, const tv_value *value) {
-  const tv_value *sides[] = {tv_result(product->node, 0), tv_operand(product->node, 0),
-                             tv_operand(product->node, 1)};
+static bool is_wide_side(const tv_schedule_node *matmul, const tv_value *value) {
+  const tv_value *sides[] = {tv_result(matmul->node, 0), tv_operand(matmul->node, 0),
+                             tv_operand(matmul->node, 1)};
   int narrower = 0;
   for (int i = 0; i < TV_COUNT_OF(sides); i++)
     narrower += sides[i]->type->count <= value->type->count / 2;
   return narrower >= 2;
 }
 
-bool tv_may_hand_on(const tv_group *maker, const tv_group *reader, const tv_value *value) {
-  return (!is_product(maker) || is_wide_side(maker, value)) &&
-         (!is_product(reader) || is_wide_side(reader, value));
+bool tv_may_hand_on(const tv_schedule_node *maker, const tv_schedule_node *reader, const tv_value *value) {
+  return (!is_matmul(maker) || is_wide_side(maker, value)) &&
+         (!is_matmul(reader) || is_wide_side(reader, value));
 }
 
-tv_run_size tv_size_of_link(const tv_group *group) {
-  const tv_nest *nest = &group->nest;
+tv_run_size tv_size_of_link(const tv_schedule_node *group) {
+  const tv_fusion *fusion = &group->fusion;
   const tv_node *node = group->node;
-  tv_run_size size = {.turns =
-                          (node->op == TV_OP_REDUCE ? tv_operand(node, 0) : tv_output(nest, 0))->type->count};
-  for (int i = 0; i < tv_output_count(nest); i++)
-    size.bytes = tv_max(size.bytes, bytes_of(tv_output(nest, i)));
+  tv_run_size size = {
+      .turns = (node->op == TV_OP_REDUCE ? tv_operand(node, 0) : tv_output(fusion, 0))->type->count};
+  for (int i = 0; i < tv_output_count(fusion); i++)
+    size.bytes = tv_max(size.bytes, bytes_of(tv_output(fusion, i)));
   for (int i = 0; i < group->reads.count; i++)
     if (group->reads.items[i].value->type->count <= size.turns)
       size.bytes = tv_max(size.bytes, bytes_of(group->reads.items[i].value));
   if (node->op == TV_OP_SCAN)
     size.scanned_rows = size.turns / tv_result(node, 0)->type->dims[tv_node_integer(node, "dimension")];
-  if (is_product(group)) {
+  if (is_matmul(group)) {
     const int64_t *dims = tv_result(node, 0)->type->dims;
     size.fewest_matrices = size.most_matrices = dims[0];
-    size.product_rows = dims[0] * dims[1];
-    size.product_depth = tv_min(tv_min(dims[1], dims[2]), tv_operand(node, 0)->type->dims[2]);
+    size.matmul_rows = dims[0] * dims[1];
+    size.matmul_depth = tv_min(tv_min(dims[1], dims[2]), tv_operand(node, 0)->type->dims[2]);
   }
   return size;
 }
@@ -98,12 +98,12 @@ tv_run_size tv_add_run_sizes(tv_run_size a, tv_run_size b) {
   return (tv_run_size){.bytes = tv_max(a.bytes, b.bytes),
                        .turns = tv_max(a.turns, b.turns),
                        .scanned_rows = least_positive(a.scanned_rows, b.scanned_rows),
-                       .product_rows = least_positive(a.product_rows, b.product_rows),
+                       .matmul_rows = least_positive(a.matmul_rows, b.matmul_rows),
                        .fewest_matrices = tv_gcd(a.fewest_matrices, b.fewest_matrices),
                        .most_matrices = a.most_matrices && b.most_matrices
                                             ? a.most_matrices / matrices * b.most_matrices
                                             : matrices,
-                       .product_depth = tv_max(a.product_depth, b.product_depth)};
+                       .matmul_depth = tv_max(a.matmul_depth, b.matmul_depth)};
 }
 
 bool tv_is_worth_chaining(const tv_run_size *size, tv_chain_level level, const tv_target *target) {
@@ -112,13 +112,13 @@ bool tv_is_worth_chaining(const tv_run_size *size, tv_chain_level level, const t
   return size->bytes >= (target->has_many_threads ? target->max_scratch_bytes : LEAST_TILES_BYTES);
 }
 
-bool tv_has_links_for(const tv_groups *groups, tv_chain_level level, const tv_target *target) {
+bool tv_has_links_for(const tv_schedule_nodes *groups, tv_chain_level level, const tv_target *target) {
   for (int i = 0; i < groups->count; i++) {
-    const tv_group *group = groups->items[i];
-    if (!tv_can_be_link(group, level) || (level != TV_CHAIN_ROWS && !is_product(group)))
+    const tv_schedule_node *group = groups->items[i];
+    if (!tv_can_be_link(group, level) || (level != TV_CHAIN_ROWS && !is_matmul(group)))
       continue;
     tv_run_size size = tv_size_of_link(group);
-    if (is_product(group))
+    if (is_matmul(group))
       size.bytes = tv_max(size.bytes,
                           tv_max(bytes_of(tv_operand(group->node, 0)), bytes_of(tv_operand(group->node, 1))));
     if (tv_is_worth_chaining(&size, level, target))
@@ -128,7 +128,7 @@ bool tv_has_links_for(const tv_groups *groups, tv_chain_level level, const tv_ta
 }
 
 bool tv_saves_enough(const tv_run_size *size, int64_t saved_bytes, tv_chain_level level) {
-  return level == TV_CHAIN_ROWS || (size->product_rows && saved_bytes >= size->bytes / 2);
+  return level == TV_CHAIN_ROWS || (size->matmul_rows && saved_bytes >= size->bytes / 2);
 }
 
 // Counts of blocks that will do, and the best one.
@@ -137,7 +137,7 @@ typedef struct {
 } count_range;
 
 static double distance_from(const tv_run_size *size, count_range range, int64_t count) {
-  bool is_box = !size->product_rows || size->fewest_matrices % count == 0 || count % size->most_matrices == 0;
+  bool is_box = !size->matmul_rows || size->fewest_matrices % count == 0 || count % size->most_matrices == 0;
   if (count < range.least || count > range.most || !is_box)
     return INFINITY;
   int64_t rows = size->blocks / count;
@@ -183,19 +183,19 @@ static count_range tiles_for_cache(const tv_run_size *size, const tv_target *tar
   int64_t largest = tv_max(tv_min(MOST_TILE_BLOCK_BYTES, tv_largest_block_bytes(target)), 1);
   count_range range = {tv_max(tv_ceil_divide(size->bytes, largest), LEAST_BLOCKS),
                        size->bytes / TILE_BLOCK_BYTES, size->bytes / LEAST_ROW_BLOCK_BYTES};
-  if (size->product_rows) {
-    int64_t parts = size->product_depth <= MOST_TILE_DEPTH ? size->product_rows / LEAST_TILE_ROWS : 0;
+  if (size->matmul_rows) {
+    int64_t parts = size->matmul_depth <= MOST_TILE_DEPTH ? size->matmul_rows / LEAST_TILE_ROWS : 0;
     range.most = tv_min(range.most, tv_max(parts, size->fewest_matrices));
-    range.wanted = tv_min(range.wanted, tv_max(size->product_rows / TILE_ROWS, size->fewest_matrices));
+    range.wanted = tv_min(range.wanted, tv_max(size->matmul_rows / TILE_ROWS, size->fewest_matrices));
   }
   return range;
 }
 
 static count_range tiles_for_groups(const tv_run_size *size, const tv_target *target) {
   int64_t least = tv_ceil_divide(size->bytes, tv_max(tv_largest_block_bytes(target), 1));
-  if (!size->product_rows)
+  if (!size->matmul_rows)
     return (count_range){least, least, size->blocks};
-  int64_t most = size->product_depth <= MOST_TILE_DEPTH ? size->product_rows / LEAST_GROUP_ROWS : 0;
+  int64_t most = size->matmul_depth <= MOST_TILE_DEPTH ? size->matmul_rows / LEAST_GROUP_ROWS : 0;
   int64_t units = target->worker_count / TV_THREADS_PER_UNIT;
   return (count_range){tv_max(least, units / 4), tv_max(least, units), most};
 }

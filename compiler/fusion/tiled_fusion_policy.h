@@ -18,8 +18,8 @@ typedef struct {
   int64_t turns;        // of its longest loops
   int64_t scanned_rows; // the fewest of any scan, or 0
   // Of its products, or 0: the fewest rows; and matrices, which blocks must not straddle.
-  int64_t product_rows, fewest_matrices, most_matrices;
-  int64_t product_depth; // the greatest, of any product's shortest side
+  int64_t matmul_rows, fewest_matrices, most_matrices;
+  int64_t matmul_depth; // the greatest, of any product's shortest side
 } tv_run_size;
 
 typedef struct {
@@ -27,14 +27,14 @@ typedef struct {
   bool is_staged;
 } tv_cut;
 
-bool tv_can_be_link(const tv_group *group, tv_chain_level level);
+bool tv_can_be_link(const tv_schedule_node *group, tv_chain_level level);
 // A quick look, which spares most programs the search.
-bool tv_has_links_for(const tv_groups *groups, tv_chain_level level, const tv_target *target);
+bool tv_has_links_for(const tv_schedule_nodes *groups, tv_chain_level level, const tv_target *target);
 // Whether `value` is a reason to chain the two.
-bool tv_may_hand_on(const tv_group *maker, const tv_group *reader, const tv_value *value);
+bool tv_may_hand_on(const tv_schedule_node *maker, const tv_schedule_node *reader, const tv_value *value);
 
 // These leave `blocks` to the caller.
-tv_run_size tv_size_of_link(const tv_group *group);
+tv_run_size tv_size_of_link(const tv_schedule_node *group);
 tv_run_size tv_add_run_sizes(tv_run_size a, tv_run_size b);
 bool tv_is_worth_chaining(const tv_run_size *size, tv_chain_level level, const tv_target *target);
 

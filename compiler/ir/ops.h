@@ -67,8 +67,8 @@ static inline bool tv_moves_elements(tv_op op) {
 }
 
 // Whether it multiplies matrices in tiles, and so reads each element of its operands many times.
-static inline bool tv_is_tiled_product(tv_op op) {
-  return op == TV_OP_PRODUCT || op == TV_OP_WINOGRAD || op == TV_OP_WINOGRAD_GRADIENT;
+static inline bool tv_is_tiled_matmul(tv_op op) {
+  return op == TV_OP_MATMUL || op == TV_OP_WINOGRAD || op == TV_OP_WINOGRAD_GRADIENT;
 }
 
 #endif

@@ -52,7 +52,7 @@ void tv_rule_dot(tv_inference *in) {
   tv_infer_array(in, tv_declared_type(in, 0)->element, &shape);
 }
 
-void tv_rule_product(tv_inference *in) {
+void tv_rule_matmul(tv_inference *in) {
   const tv_type *left = tv_operand_type(in, 0);
   const tv_type *right = tv_operand_type(in, 1);
   TV_REQUIRE(in, left->rank == 3 && right->rank == 3, "the operands must have rank 3");
@@ -135,7 +135,7 @@ void tv_rule_lu(tv_inference *in) {
     tv_infer_array(in, TV_I32, &(tv_shape){3, {matrices->dims[0], order, 1}});
 }
 
-void tv_rule_fourier(tv_inference *in) {
+void tv_rule_short_fft(tv_inference *in) {
   int count = in->node->operands.count;
   TV_REQUIRE(in, (count == 3 || count == 4) && tv_operand_type(in, 2)->rank == 3,
              "the operands must be two tables, and one or two parts of rank 3");

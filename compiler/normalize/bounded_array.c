@@ -2,7 +2,7 @@
 
 #include "compiler/rewrite/graph_formula.h"
 
-tv_extent tv_extent_of(tv_sized x, int axis) {
+tv_extent tv_extent_of(tv_bounded_array x, int axis) {
   return (tv_extent){x.array->type->dims[axis], x.sizes ? x.sizes[axis] : NULL};
 }
 
@@ -34,7 +34,7 @@ static tv_value *cut_or_pad(tv_graph_builder *graph, tv_value *array, int axis, 
   return tv_g_pad(graph, array, zero_for(graph, array), &low, &high, NULL);
 }
 
-tv_sized tv_g_resize(tv_graph_builder *graph, tv_sized x, int axis, tv_extent extent) {
+tv_bounded_array tv_g_resize(tv_graph_builder *graph, tv_bounded_array x, int axis, tv_extent extent) {
   tv_extent old = tv_extent_of(x, axis);
   if (old.bound != extent.bound)
     x.array = cut_or_pad(graph, x.array, axis, extent.bound);
@@ -46,11 +46,11 @@ tv_sized tv_g_resize(tv_graph_builder *graph, tv_sized x, int axis, tv_extent ex
     sizes[other] = other == axis ? extent.size : tv_extent_of(x, other).size;
     is_dynamic |= sizes[other] != NULL;
   }
-  return (tv_sized){x.array, is_dynamic ? sizes : NULL};
+  return (tv_bounded_array){x.array, is_dynamic ? sizes : NULL};
 }
 
 // Two static axes are left as they are, for the op's type rule to compare.
-void tv_g_align(tv_graph_builder *graph, tv_sized *a, int a_axis, tv_sized *b, int b_axis) {
+void tv_g_align(tv_graph_builder *graph, tv_bounded_array *a, int a_axis, tv_bounded_array *b, int b_axis) {
   tv_extent first = tv_extent_of(*a, a_axis), second = tv_extent_of(*b, b_axis);
   if (second.size && (!first.size || first.bound <= second.bound))
     *b = tv_g_resize(graph, *b, b_axis, first);
@@ -59,7 +59,7 @@ void tv_g_align(tv_graph_builder *graph, tv_sized *a, int a_axis, tv_sized *b, i
 }
 
 // One round brings the tightest extents to the leader, and a second from there to all the others.
-void tv_g_align_all(tv_graph_builder *graph, tv_sized *values, int count) {
+void tv_g_align_all(tv_graph_builder *graph, tv_bounded_array *values, int count) {
   int leader = 0;
   while (leader < count && values[leader].array->type->rank == 0)
     leader++;
@@ -74,12 +74,12 @@ tv_value *tv_g_is_inside(tv_graph_builder *graph, const tv_type *type, int axis,
   return tv_g_compare(graph, "LT", index, spread(graph, tv_g_length(graph, extent), type));
 }
 
-tv_sized tv_g_mask(tv_graph_builder *graph, tv_sized x, int axis, tv_value *filler) {
+tv_bounded_array tv_g_mask(tv_graph_builder *graph, tv_bounded_array x, int axis, tv_value *filler) {
   if (!tv_extent_of(x, axis).size)
     return x;
   tv_value *is_inside = tv_g_is_inside(graph, x.array->type, axis, tv_extent_of(x, axis));
   tv_value *outside = spread(graph, filler ? filler : zero_for(graph, x.array), x.array->type);
-  return (tv_sized){tv_g_select(graph, is_inside, x.array, outside), x.sizes};
+  return (tv_bounded_array){tv_g_select(graph, is_inside, x.array, outside), x.sizes};
 }
 
 tv_value *tv_g_take(tv_graph_builder *graph, tv_value *array, int axis, tv_value *indices) {
@@ -106,14 +106,14 @@ tv_value *tv_g_take(tv_graph_builder *graph, tv_value *array, int axis, tv_value
 }
 
 // Whether all padding comes after all true elements.
-static bool is_compact(tv_sized x) {
+static bool is_compact(tv_bounded_array x) {
   for (int axis = 1; axis < x.array->type->rank; axis++)
     if (tv_extent_of(x, axis).size)
       return false;
   return true;
 }
 
-tv_value *tv_g_compact(tv_graph_builder *graph, tv_sized x) {
+tv_value *tv_g_compact(tv_graph_builder *graph, tv_bounded_array x) {
   const tv_type *type = x.array->type;
   tv_value *vector = tv_g_reshape(graph, x.array, TV_DIMS(type->count));
   if (is_compact(x))
@@ -131,12 +131,13 @@ tv_value *tv_g_compact(tv_graph_builder *graph, tv_sized x) {
   return tv_g_take(graph, vector, 0, place);
 }
 
-tv_sized tv_g_uncompact(tv_graph_builder *graph, tv_value *vector, const tv_extent *extents, int rank) {
+tv_bounded_array tv_g_uncompact(tv_graph_builder *graph, tv_value *vector, const tv_extent *extents,
+                                int rank) {
   tv_dims dims = {0};
   for (int axis = 0; axis < rank; axis++)
     tv_dims_add(&dims, extents[axis].bound);
   const tv_type *type = tv_g_type(graph, TV_I64, &dims);
-  tv_sized places = {tv_g_full_bits(graph, type, 0), NULL};
+  tv_bounded_array places = {tv_g_full_bits(graph, type, 0), NULL};
   for (int axis = 0; axis < rank; axis++) {
     tv_value *length = spread(graph, tv_g_length(graph, extents[axis]), type);
     places.array = plus(graph, times(graph, places.array, length), tv_g_iota(graph, type, axis));
@@ -144,5 +145,5 @@ tv_sized tv_g_uncompact(tv_graph_builder *graph, tv_value *vector, const tv_exte
   }
   tv_value *array = is_compact(places) ? tv_g_reshape(graph, cut_or_pad(graph, vector, 0, type->count), &dims)
                                        : tv_g_take(graph, vector, 0, places.array);
-  return (tv_sized){array, places.sizes};
+  return (tv_bounded_array){array, places.sizes};
 }

@@ -14,9 +14,9 @@ typedef struct {
 typedef struct {
   tv_value *array;
   tv_value *const *sizes; // for each axis, as in tv_extent; NULL if all of them would be
-} tv_sized;
+} tv_bounded_array;
 
-tv_extent tv_extent_of(tv_sized x, int axis);
+tv_extent tv_extent_of(tv_bounded_array x, int axis);
 // The length as an i64 scalar, even if it is static.
 tv_value *tv_g_length(tv_graph_builder *graph, tv_extent extent);
 // Clamps the i64 scalar `size`.
@@ -25,22 +25,23 @@ tv_extent tv_g_extent(tv_graph_builder *graph, tv_value *size, int64_t bound);
 tv_value *tv_g_padded_size(tv_graph_builder *graph, tv_value *size, int64_t gap, int64_t low, int64_t high);
 
 // Cuts or pads the array to the extent's bound, and gives the axis its size.
-tv_sized tv_g_resize(tv_graph_builder *graph, tv_sized x, int axis, tv_extent extent);
+tv_bounded_array tv_g_resize(tv_graph_builder *graph, tv_bounded_array x, int axis, tv_extent extent);
 // Gives two axes that have one length at run time the same extent, a static one if either is.
-void tv_g_align(tv_graph_builder *graph, tv_sized *a, int a_axis, tv_sized *b, int b_axis);
+void tv_g_align(tv_graph_builder *graph, tv_bounded_array *a, int a_axis, tv_bounded_array *b, int b_axis);
 // The same for every axis of those values that are not scalars.
-void tv_g_align_all(tv_graph_builder *graph, tv_sized *values, int count);
+void tv_g_align_all(tv_graph_builder *graph, tv_bounded_array *values, int count);
 
 // Booleans in the shape of `type`: whether the index along `axis` is below the extent's length.
 tv_value *tv_g_is_inside(tv_graph_builder *graph, const tv_type *type, int axis, tv_extent extent);
 // Sets the padding of one axis to the scalar `filler`, or to zero if that is NULL.
-tv_sized tv_g_mask(tv_graph_builder *graph, tv_sized x, int axis, tv_value *filler);
+tv_bounded_array tv_g_mask(tv_graph_builder *graph, tv_bounded_array x, int axis, tv_value *filler);
 
 // The slices of `array` along `axis` at `indices`, which are clamped. Their axes take that one's place.
 tv_value *tv_g_take(tv_graph_builder *graph, tv_value *array, int axis, tv_value *indices);
 // A vector as long as the padded array, which starts with the true elements in row-major order.
-tv_value *tv_g_compact(tv_graph_builder *graph, tv_sized x);
+tv_value *tv_g_compact(tv_graph_builder *graph, tv_bounded_array x);
 // The inverse.
-tv_sized tv_g_uncompact(tv_graph_builder *graph, tv_value *vector, const tv_extent *extents, int rank);
+tv_bounded_array tv_g_uncompact(tv_graph_builder *graph, tv_value *vector, const tv_extent *extents,
+                                int rank);
 
 #endif

@@ -13,7 +13,8 @@ static tv_value *neutral_value(tv_graph_builder *graph, const tv_block *body, tv
   return tv_g_full_bits(graph, initial->type, tv_reducer_identity(op, tv_real_element(element)));
 }
 
-static void bound_reduce(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void bound_reduce(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                         tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   int count = node->results.count;
   tv_integers axes = tv_node_integers(node, "dimensions");
@@ -47,7 +48,7 @@ static window window_of(const tv_node *node, int place, int64_t size, const char
                   .high = padding[1]};
 }
 
-static void count_windows(tv_graph_builder *graph, window sliding, tv_value *size, tv_sized *result,
+static void count_windows(tv_graph_builder *graph, window sliding, tv_value *size, tv_bounded_array *result,
                           int axis) {
   tv_value *padded = tv_g_padded_size(graph, size, sliding.input_dilation - 1, sliding.low, sliding.high);
   int64_t span = sliding.size ? (sliding.size - 1) * sliding.dilation + 1 : 0;
@@ -57,8 +58,8 @@ static void count_windows(tv_graph_builder *graph, window sliding, tv_value *siz
 }
 
 // A window's own padding holds the initial value too.
-static void bound_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                                tv_sized *results) {
+static void bound_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                                tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   int count = node->results.count;
   tv_integers sizes = tv_node_integers(node, "window_dimensions");
@@ -75,8 +76,8 @@ static void bound_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_s
 }
 
 // The true windows lie within the true elements, and the others bring nothing.
-static void bound_select_and_scatter(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                                     tv_sized *results) {
+static void bound_select_and_scatter(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                                     tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_value *neutral = neutral_value(graph, node->regions.items[1], operands[2].array);
   for (int axis = 0; axis < operands[0].array->type->rank; axis++) {
@@ -94,13 +95,14 @@ static void bound_select_and_scatter(tv_rewriter *rewriter, const tv_node *node,
 }
 
 // Both sides are masked, since zero times a NaN in the other's padding would be NaN.
-static void mask_contracted(tv_graph_builder *graph, tv_sized *sides, int left_axis, int right_axis) {
+static void mask_contracted(tv_graph_builder *graph, tv_bounded_array *sides, int left_axis, int right_axis) {
   tv_g_align(graph, &sides[0], left_axis, &sides[1], right_axis);
   sides[0] = tv_g_mask(graph, sides[0], left_axis, NULL);
   sides[1] = tv_g_mask(graph, sides[1], right_axis, NULL);
 }
 
-static void bound_dot(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void bound_dot(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                      tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_integers batch[] = {tv_node_integers(node, "lhs_batching_dimensions"),
                          tv_node_integers(node, "rhs_batching_dimensions")};
@@ -130,10 +132,10 @@ static int axis_named(const tv_node *node, const char *name) {
   return (int)tv_node_integer(node, name);
 }
 
-static void bound_convolution(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                              tv_sized *results) {
+static void bound_convolution(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                              tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
-  tv_sized *input = &operands[0], *kernel = &operands[1];
+  tv_bounded_array *input = &operands[0], *kernel = &operands[1];
   int batch = axis_named(node, "input_batch_dimension"),
       feature = axis_named(node, "input_feature_dimension");
   bool splits_batch = tv_node_integer(node, "batch_group_count") > 1;
@@ -174,7 +176,8 @@ static void sort_padding_last(tv_graph_builder *graph, tv_node *sort, tv_value *
   tv_g_result(graph, sort, is_inside->type);
 }
 
-static void bound_sort(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void bound_sort(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                       tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   int axis = axis_named(node, "dimension");
   tv_g_align_all(graph, operands, node->operands.count);
@@ -188,7 +191,8 @@ static void bound_sort(tv_rewriter *rewriter, const tv_node *node, tv_sized *ope
 }
 
 // The padding gets the bits that come first in the total order, and loses a tie by its later place.
-static void bound_top_k(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void bound_top_k(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                        tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_element element = operands[0].array->type->element;
   int last = operands[0].array->type->rank - 1;

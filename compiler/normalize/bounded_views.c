@@ -4,26 +4,26 @@
 #include "compiler/rewrite/graph_formula.h"
 
 // A bitcast may add or remove a last axis, which is static.
-static void bound_elementwise(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                              tv_sized *results) {
+static void bound_elementwise(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                              tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_g_align_all(graph, operands, node->operands.count);
   tv_copy_refined(rewriter, node, operands, results);
-  tv_sized model = operands[node->op == TV_OP_SELECT || node->op == TV_OP_CLAMP];
+  tv_bounded_array model = operands[node->op == TV_OP_SELECT || node->op == TV_OP_CLAMP];
   for (int axis = 0; axis < model.array->type->rank && axis < results[0].array->type->rank; axis++)
     tv_pass_size(graph, model, axis, &results[0], axis);
 }
 
-static void bound_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                            tv_sized *results) {
+static void bound_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                            tv_bounded_array *results) {
   tv_copy_refined(rewriter, node, operands, results);
   int added = tv_node_integers(node, "broadcast_sizes").count;
   for (int axis = 0; axis < operands[0].array->type->rank; axis++)
     tv_pass_size(&rewriter->graph, operands[0], axis, &results[0], added + axis);
 }
 
-static void bound_transpose(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                            tv_sized *results) {
+static void bound_transpose(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                            tv_bounded_array *results) {
   tv_copy_refined(rewriter, node, operands, results);
   tv_integers permutation = tv_node_integers(node, "permutation");
   for (int axis = 0; axis < permutation.count; axis++)
@@ -34,7 +34,8 @@ static tv_value *places_along(tv_graph_builder *graph, int64_t count) {
   return tv_g_iota(graph, tv_g_type(graph, TV_I64, TV_DIMS(count)), 0);
 }
 
-static void bound_reverse(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void bound_reverse(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                          tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_integers axes = tv_node_integers(node, "dimensions");
   results[0] = operands[0];
@@ -48,15 +49,16 @@ static void bound_reverse(tv_rewriter *rewriter, const tv_node *node, tv_sized *
 }
 
 // The result's shape is static, so where it reaches past the size it gets zeros.
-static void bound_slice(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void bound_slice(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                        tv_bounded_array *results) {
   for (int axis = 0; axis < operands[0].array->type->rank; axis++)
     operands[0] = tv_g_mask(&rewriter->graph, operands[0], axis, NULL);
   tv_copy_refined(rewriter, node, operands, results);
 }
 
 // The parts are joined with their padding, which each place of the result then skips.
-static void bound_concatenate(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                              tv_sized *results) {
+static void bound_concatenate(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                              tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   int joined = (int)tv_node_integer(node, "dimension"), rank = operands[0].array->type->rank;
   for (int round = 0; round < 2; round++)
@@ -87,7 +89,8 @@ static void bound_concatenate(tv_rewriter *rewriter, const tv_node *node, tv_siz
   results[0] = tv_g_resize(graph, results[0], joined, total);
 }
 
-static void bound_pad(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void bound_pad(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                      tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   int rank = operands[0].array->type->rank;
   for (int axis = 0; axis < rank; axis++)
@@ -122,8 +125,8 @@ static tv_value *clamped_start(tv_graph_builder *graph, tv_value *start, tv_exte
   return with_bits(graph, TV_OP_MAXIMUM, start, 0);
 }
 
-static void bound_dynamic_slice(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                                tv_sized *results) {
+static void bound_dynamic_slice(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                                tv_bounded_array *results) {
   tv_integers sizes = tv_node_integers(node, "slice_sizes");
   for (int axis = 0; axis < sizes.count; axis++)
     operands[1 + axis].array =
@@ -133,10 +136,10 @@ static void bound_dynamic_slice(tv_rewriter *rewriter, const tv_node *node, tv_s
 }
 
 // An update that has padding is moved to its place in an array of the operand's shape, and then selected.
-static void bound_update_slice(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                               tv_sized *results) {
+static void bound_update_slice(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                               tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
-  tv_sized whole = operands[0], update = operands[1];
+  tv_bounded_array whole = operands[0], update = operands[1];
   const tv_type *type = whole.array->type;
   tv_value *moved = update.array;
   tv_value *is_updated = tv_g_full(graph, tv_type_with_element(graph->types, type, TV_BOOL), 1);
@@ -182,7 +185,7 @@ static window_axes map_window_axes(const tv_node *node, int rank, const char *wi
 
 // For each element of the indices, the last start at which a window of these sizes fits in `x`.
 static tv_value *last_starts(tv_graph_builder *graph, const tv_node *node, const tv_type *indices,
-                             tv_integers indexed, tv_sized x, const int64_t *window) {
+                             tv_integers indexed, tv_bounded_array x, const int64_t *window) {
   int vector_axis = (int)tv_node_integer(node, "index_vector_dim");
   tv_value *lasts = tv_g_full_bits(graph, indices, 0);
   for (int i = indexed.count - 1; i >= 0; i--) {
@@ -196,16 +199,17 @@ static tv_value *last_starts(tv_graph_builder *graph, const tv_node *node, const
   return lasts;
 }
 
-static void align_batches(tv_graph_builder *graph, tv_sized *x, tv_integers axes, tv_sized *indices,
-                          tv_integers index_axes) {
+static void align_batches(tv_graph_builder *graph, tv_bounded_array *x, tv_integers axes,
+                          tv_bounded_array *indices, tv_integers index_axes) {
   for (int i = 0; i < axes.count; i++)
     tv_g_align(graph, x, (int)axes.items[i], indices, (int)index_axes.items[i]);
 }
 
 // A slice as long as the bound means the whole axis, so the result keeps its size.
-static void bound_gather(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void bound_gather(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                         tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
-  tv_sized *x = &operands[0], *indices = &operands[1];
+  tv_bounded_array *x = &operands[0], *indices = &operands[1];
   align_batches(graph, x, tv_node_integers(node, "operand_batching_dims"), indices,
                 tv_node_integers(node, "start_indices_batching_dims"));
   const int64_t *slice = tv_node_integers(node, "slice_sizes").items;
@@ -228,8 +232,8 @@ static void bound_gather(tv_rewriter *rewriter, const tv_node *node, tv_sized *o
 }
 
 // Windows that are padding, or that do not fit the true sizes, get the index -1, for which they are dropped.
-static void drop_windows(tv_graph_builder *graph, const tv_node *node, tv_sized x, tv_sized *indices,
-                         const int64_t *window) {
+static void drop_windows(tv_graph_builder *graph, const tv_node *node, tv_bounded_array x,
+                         tv_bounded_array *indices, const int64_t *window) {
   tv_integers indexed = tv_node_integers(node, "scatter_dims_to_operand_dims");
   if (indexed.count == 0 && indices->sizes)
     tv_refuse_node(graph->arena, node, "a dynamic number of windows needs indices that are not empty");
@@ -241,10 +245,11 @@ static void drop_windows(tv_graph_builder *graph, const tv_node *node, tv_sized 
     *indices = tv_g_mask(graph, *indices, axis, tv_g_length(graph, (tv_extent){-1, NULL}));
 }
 
-static void bound_scatter(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void bound_scatter(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                          tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   int count = node->results.count;
-  tv_sized *inputs = operands, *indices = &operands[count], *updates = &operands[count + 1];
+  tv_bounded_array *inputs = operands, *indices = &operands[count], *updates = &operands[count + 1];
   int rank = updates->array->type->rank;
   window_axes map =
       map_window_axes(node, rank, "update_window_dims", "inserted_window_dims", "input_batching_dims");

@@ -13,7 +13,7 @@ static int64_t longest(const tv_type *form, int axis) {
 }
 
 // The tightest form that covers `form` and `x`. An axis that has to vary gets at least its declared bound.
-static const tv_type *widen(tv_graph_builder *graph, const tv_type *form, tv_sized x,
+static const tv_type *widen(tv_graph_builder *graph, const tv_type *form, tv_bounded_array x,
                             const tv_type *declared) {
   int64_t dims[TV_MAX_RANK], bounds[TV_MAX_RANK];
   for (int axis = 0; axis < form->rank; axis++) {
@@ -26,11 +26,11 @@ static const tv_type *widen(tv_graph_builder *graph, const tv_type *form, tv_siz
   return tv_bounded_type(graph->types, form->element, form->rank, dims, bounds);
 }
 
-static tv_values to_forms(tv_graph_builder *graph, const tv_sized *values, tv_type_list forms) {
+static tv_values to_forms(tv_graph_builder *graph, const tv_bounded_array *values, tv_type_list forms) {
   tv_values flat = {0};
   for (int i = 0; i < forms.count; i++) {
     const tv_type *form = forms.items[i];
-    tv_sized x = values[i];
+    tv_bounded_array x = values[i];
     for (int axis = 0; axis < form->rank; axis++)
       if (form->dims[axis] == TV_DYNAMIC)
         x = tv_g_resize(graph, x, axis,
@@ -43,10 +43,11 @@ static tv_values to_forms(tv_graph_builder *graph, const tv_sized *values, tv_ty
   return flat;
 }
 
-static void from_forms(tv_graph_builder *graph, tv_value *const *flat, tv_type_list forms, tv_sized *values) {
+static void from_forms(tv_graph_builder *graph, tv_value *const *flat, tv_type_list forms,
+                       tv_bounded_array *values) {
   for (int i = 0; i < forms.count; i++) {
     const tv_type *form = forms.items[i];
-    values[i] = (tv_sized){*flat++, NULL};
+    values[i] = (tv_bounded_array){*flat++, NULL};
     for (int axis = 0; axis < form->rank; axis++)
       if (form->dims[axis] == TV_DYNAMIC)
         values[i] = tv_g_resize(graph, values[i], axis, (tv_extent){longest(form, axis), *flat++});
@@ -55,7 +56,7 @@ static void from_forms(tv_graph_builder *graph, tv_value *const *flat, tv_type_l
 
 // The results have the types of `models`.
 static void finish(tv_graph_builder *graph, tv_node *copy, tv_values models, tv_type_list forms,
-                   tv_sized *results) {
+                   tv_bounded_array *results) {
   for (int i = 0; i < models.count; i++)
     tv_g_result(graph, copy, models.items[i]->type);
   from_forms(graph, copy->results.items, forms, results);
@@ -64,14 +65,14 @@ static void finish(tv_graph_builder *graph, tv_node *copy, tv_values models, tv_
 // A region whose nodes are rewritten, and which has yet to return.
 typedef struct {
   tv_graph_builder graph;
-  tv_sized *results;
+  tv_bounded_array *results;
 } open_region;
 
 static open_region rewrite_into(tv_rewriter *rewriter, tv_graph_builder region, const tv_block *block,
-                                const tv_sized *arguments) {
+                                const tv_bounded_array *arguments) {
   tv_graph_builder outer = rewriter->graph;
   rewriter->graph = region;
-  tv_sized *results = tv_inline_sized(rewriter, block, arguments);
+  tv_bounded_array *results = tv_inline_bounded(rewriter, block, arguments);
   rewriter->graph = outer;
   return (open_region){region, results};
 }
@@ -82,16 +83,18 @@ static tv_block *close_region(open_region *region, tv_type_list forms) {
 }
 
 // The other branches may not even fit these shapes, or this platform.
-static void take_branch(tv_rewriter *rewriter, const tv_node *node, int64_t selector, tv_sized *results) {
+static void take_branch(tv_rewriter *rewriter, const tv_node *node, int64_t selector,
+                        tv_bounded_array *results) {
   int64_t last = node->regions.count - 1;
   int64_t taken = node->op == TV_OP_IF ? !selector : selector;
-  const tv_sized *returned =
-      tv_inline_sized(rewriter, node->regions.items[taken < 0 ? last : tv_min(taken, last)], NULL);
+  const tv_bounded_array *returned =
+      tv_inline_bounded(rewriter, node->regions.items[taken < 0 ? last : tv_min(taken, last)], NULL);
   for (int i = 0; i < node->results.count; i++)
     results[i] = returned[i];
 }
 
-void tv_shape_branches(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+void tv_shape_branches(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                       tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   int64_t selector;
   if (tv_known_item(operands[0].array, 0, &selector)) {
@@ -103,7 +106,7 @@ void tv_shape_branches(tv_rewriter *rewriter, const tv_node *node, tv_sized *ope
   for (int b = 0; b < node->regions.count; b++) {
     branches[b] = rewrite_into(rewriter, tv_g_region(graph), node->regions.items[b], NULL);
     for (int i = 0; i < node->results.count; i++) {
-      tv_sized *x = &branches[b].results[i];
+      tv_bounded_array *x = &branches[b].results[i];
       *x = tv_conform(&branches[b].graph, node, *x, tv_result(node, i)->type);
       if (b == 0)
         TV_PUSH(graph->arena, &forms, x->array->type);
@@ -117,7 +120,7 @@ void tv_shape_branches(tv_rewriter *rewriter, const tv_node *node, tv_sized *ope
 }
 
 // A constant that the loop only hands on stays one, since a shape may depend on it.
-static void keep_constants(const tv_node *loop, const tv_sized *operands, tv_sized *state) {
+static void keep_constants(const tv_node *loop, const tv_bounded_array *operands, tv_bounded_array *state) {
   const tv_block *body = loop->regions.items[1];
   for (int i = 0; i < loop->operands.count; i++)
     if (body->results.items[i] == body->parameters.items[i] &&
@@ -126,18 +129,20 @@ static void keep_constants(const tv_node *loop, const tv_sized *operands, tv_siz
 }
 
 static open_region rewrite_loop_region(tv_rewriter *rewriter, const tv_node *loop, int index,
-                                       const tv_sized *operands, tv_values initial, tv_type_list forms) {
+                                       const tv_bounded_array *operands, tv_values initial,
+                                       tv_type_list forms) {
   tv_graph_builder region = tv_g_region(&rewriter->graph);
   for (int i = 0; i < initial.count; i++)
     tv_g_parameter(&region, initial.items[i]->type);
-  tv_sized *arguments = TV_NEW_ARRAY(region.arena, tv_sized, forms.count);
+  tv_bounded_array *arguments = TV_NEW_ARRAY(region.arena, tv_bounded_array, forms.count);
   from_forms(&region, region.block->parameters.items, forms, arguments);
   keep_constants(loop, operands, arguments);
   return rewrite_into(rewriter, region, loop->regions.items[index], arguments);
 }
 
 // Returns whether any form had to change.
-static bool cover_state(tv_graph_builder *graph, const tv_node *loop, tv_sized *state, tv_type_list forms) {
+static bool cover_state(tv_graph_builder *graph, const tv_node *loop, tv_bounded_array *state,
+                        tv_type_list forms) {
   bool has_changed = false;
   for (int i = 0; i < forms.count; i++) {
     const tv_type *declared = loop->regions.items[1]->parameters.items[i]->type;
@@ -150,7 +155,8 @@ static bool cover_state(tv_graph_builder *graph, const tv_node *loop, tv_sized *
   return has_changed;
 }
 
-void tv_shape_loop(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+void tv_shape_loop(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                   tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   int count = node->operands.count;
   tv_type_list forms = {TV_NEW_ARRAY(graph->arena, const tv_type *, count), count, count};

@@ -63,8 +63,9 @@ static void declare(tv_graph_builder *graph, tv_node *variant, int index, const 
 }
 
 // Runs `op` on the first operands, for a result with these extents.
-static void copy_with_extents(tv_rewriter *rewriter, const tv_node *node, tv_op op, tv_sized *operands,
-                              const tv_extent *extents, tv_sized *results) {
+static void copy_with_extents(tv_rewriter *rewriter, const tv_node *node, tv_op op,
+                              tv_bounded_array *operands, const tv_extent *extents,
+                              tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_dims dims = {0};
   for (int axis = 0; axis < declared_type(node)->rank; axis++)
@@ -76,27 +77,29 @@ static void copy_with_extents(tv_rewriter *rewriter, const tv_node *node, tv_op 
     results[0] = tv_g_resize(graph, results[0], axis, extents[axis]);
 }
 
-static void refine_iota(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void refine_iota(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                        tv_bounded_array *results) {
   tv_value *shape = node->op == TV_OP_DYNAMIC_IOTA ? operands[0].array : NULL;
   copy_with_extents(rewriter, node, TV_OP_IOTA, operands,
                     result_extents(&rewriter->graph, node, shape, TV_DYNAMIC), results);
 }
 
-static void refine_rng(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void refine_rng(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                       tv_bounded_array *results) {
   copy_with_extents(rewriter, node, TV_OP_RNG, operands,
                     result_extents(&rewriter->graph, node, operands[2].array, TV_DYNAMIC), results);
 }
 
 // Fits a dynamic axis to its place in a broadcast. If its size turns out to be 1, that element is repeated.
-static tv_sized stretch(tv_graph_builder *graph, tv_sized x, int axis, tv_extent extent) {
+static tv_bounded_array stretch(tv_graph_builder *graph, tv_bounded_array x, int axis, tv_extent extent) {
   tv_value *is_repeated = is(graph, tv_extent_of(x, axis).size, "EQ", 1);
   tv_value *places = tv_g_iota(graph, tv_g_type(graph, TV_I64, TV_DIMS(extent.bound)), 0);
   x.array = tv_g_take(graph, x.array, axis, override(graph, is_repeated, 0, places));
   return x;
 }
 
-static void refine_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                             tv_sized *results) {
+static void refine_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                             tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_value *shape = node->op == TV_OP_DYNAMIC_BROADCAST_IN_DIM ? operands[1].array : NULL;
   tv_extent *extents = result_extents(graph, node, shape, TV_DYNAMIC);
@@ -116,7 +119,8 @@ static void refine_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_size
 
 // A plain reshape's only dynamic axis takes what the others leave. Several take the operand's sizes in order,
 // if the static axes on both sides come to the same.
-static void derive_extents(tv_graph_builder *graph, const tv_node *node, tv_sized x, tv_extent *extents) {
+static void derive_extents(tv_graph_builder *graph, const tv_node *node, tv_bounded_array x,
+                           tv_extent *extents) {
   const tv_type *declared = declared_type(node);
   tv_dims open = {0}, varying = {0};
   int64_t rest = 1, operand_rest = 1;
@@ -146,8 +150,8 @@ static void derive_extents(tv_graph_builder *graph, const tv_node *node, tv_size
     extents[open.items[i]] = tv_extent_of(x, (int)varying.items[i]);
 }
 
-static void refine_reshape(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                           tv_sized *results) {
+static void refine_reshape(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                           tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_value *shape = node->op == TV_OP_DYNAMIC_RESHAPE ? operands[1].array : NULL;
   tv_extent *extents = result_extents(graph, node, shape, operands[0].array->type->count);
@@ -162,7 +166,8 @@ static void refine_reshape(tv_rewriter *rewriter, const tv_node *node, tv_sized 
     results[0] = tv_g_uncompact(graph, tv_g_compact(graph, operands[0]), extents, declared_type(node)->rank);
 }
 
-static tv_dims known_list(tv_graph_builder *graph, const tv_node *node, const tv_sized *operands, int index) {
+static tv_dims known_list(tv_graph_builder *graph, const tv_node *node, const tv_bounded_array *operands,
+                          int index) {
   tv_dims list = {0};
   for (int64_t i = 0, item; i < operands[index].array->type->count; i++) {
     if (i == TV_MAX_RANK || !tv_known_item(operands[index].array, i, &item))
@@ -176,7 +181,7 @@ static tv_dims known_list(tv_graph_builder *graph, const tv_node *node, const tv
 
 // The static form of an op whose last operands become these attributes. The names end in NULL.
 static tv_node *with_attributes(tv_graph_builder *graph, const tv_node *node, tv_op op,
-                                const tv_sized *operands, const char *const *names) {
+                                const tv_bounded_array *operands, const char *const *names) {
   int first = node->operands.count;
   for (int i = 0; names[i]; i++)
     first--;
@@ -192,8 +197,8 @@ static tv_node *with_attributes(tv_graph_builder *graph, const tv_node *node, tv
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-static void refine_attributes(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                              tv_sized *results) {
+static void refine_attributes(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                              tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   if (node->op == TV_OP_DYNAMIC_PAD)
     node = with_attributes(graph, node, TV_OP_PAD, operands,
@@ -205,7 +210,7 @@ static void refine_attributes(tv_rewriter *rewriter, const tv_node *node, tv_siz
   tv_apply_shape_rule(rewriter, node, operands, results);
 }
 
-static tv_extent slice_extent(tv_graph_builder *graph, const tv_node *node, const tv_sized *operands,
+static tv_extent slice_extent(tv_graph_builder *graph, const tv_node *node, const tv_bounded_array *operands,
                               int axis, int64_t stride) {
   tv_value *starts = operands[1].array, *limits = operands[2].array;
   int64_t room = operands[0].array->type->dims[axis], start, limit, span;
@@ -222,10 +227,11 @@ static tv_extent slice_extent(tv_graph_builder *graph, const tv_node *node, cons
   return (tv_extent){tv_ceil_divide(span, stride), NULL};
 }
 
-static void refine_slice(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void refine_slice(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                         tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_dims strides = known_list(graph, node, operands, 3);
-  tv_sized x = operands[0];
+  tv_bounded_array x = operands[0];
   for (int axis = 0; axis < strides.count; axis++) {
     int64_t stride = strides.items[axis], start;
     if (stride < 1)
@@ -243,7 +249,8 @@ static void refine_slice(tv_rewriter *rewriter, const tv_node *node, tv_sized *o
 }
 
 // The minimum changes nothing, but shows the bound to tv_item_bound.
-static void get_size(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void get_size(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                     tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_extent extent = tv_extent_of(operands[0], (int)tv_node_integer(node, "dimension"));
   if (extent.bound > INT32_MAX)
@@ -256,7 +263,8 @@ static void get_size(tv_rewriter *rewriter, const tv_node *node, tv_sized *opera
 }
 
 // An axis may grow again, and then gains zeros.
-static void set_size(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void set_size(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                     tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   int axis = (int)tv_node_integer(node, "dimension");
   int64_t bound =
@@ -277,7 +285,7 @@ static void require_counts(tv_graph_builder *graph, const tv_node *node, int ope
                    tv_node_string(node, "call_target_name"), operand_count, result_count);
 }
 
-static int64_t known_scalar(tv_graph_builder *graph, const tv_node *node, const tv_sized *operands,
+static int64_t known_scalar(tv_graph_builder *graph, const tv_node *node, const tv_bounded_array *operands,
                             int index) {
   tv_dims list = known_list(graph, node, operands, index);
   if (list.count != 1)
@@ -286,8 +294,8 @@ static int64_t known_scalar(tv_graph_builder *graph, const tv_node *node, const 
 }
 
 // In the message, {0} stands for the first operand after the condition, and so on.
-static void check_assertion(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                            tv_sized *results) {
+static void check_assertion(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                            tv_bounded_array *results) {
   (void)results;
   tv_graph_builder *graph = &rewriter->graph;
   require_counts(graph, node, 1, 0);
@@ -308,7 +316,8 @@ static void check_assertion(tv_rewriter *rewriter, const tv_node *node, tv_sized
   TV_REJECT_NODE(graph, node, "a shape assertion fails: %s", tv_text_string(&message));
 }
 
-static void refine_top_k(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+static void refine_top_k(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                         tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   require_counts(graph, node, 2, 2);
   tv_node *variant = tv_variant_of(graph, node, TV_OP_TOP_K, 1);
@@ -316,7 +325,8 @@ static void refine_top_k(tv_rewriter *rewriter, const tv_node *node, tv_sized *o
   tv_copy_refined(rewriter, variant, operands, results);
 }
 
-static void require_static_operands(tv_graph_builder *graph, const tv_node *node, const tv_sized *operands) {
+static void require_static_operands(tv_graph_builder *graph, const tv_node *node,
+                                    const tv_bounded_array *operands) {
   for (int i = 0; i < node->operands.count; i++)
     if (operands[i].sizes)
       tv_refuse_node(
@@ -326,8 +336,8 @@ static void require_static_operands(tv_graph_builder *graph, const tv_node *node
 }
 
 // Exact, by a sort. The operands are the inputs, their initial values and k.
-static void refine_approx_top_k(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                                tv_sized *results) {
+static void refine_approx_top_k(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                                tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   int count = node->results.count;
   require_counts(graph, node, 2 * count + 1, count);
@@ -342,16 +352,16 @@ static void refine_approx_top_k(tv_rewriter *rewriter, const tv_node *node, tv_s
     results[i] = tv_g_resize(graph, results[i], (int)axis, (tv_extent){k, NULL});
 }
 
-static void refine_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                                 tv_sized *results) {
+static void refine_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                                 tv_bounded_array *results) {
   node = with_attributes(
       &rewriter->graph, node, TV_OP_REDUCE_WINDOW, operands,
       NAMES("window_dimensions", "window_strides", "base_dilations", "window_dilations", "padding"));
   tv_copy_refined(rewriter, node, operands, results);
 }
 
-static void refine_random_bits(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                               tv_sized *results) {
+static void refine_random_bits(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                               tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   require_counts(graph, node, 2, 2);
   tv_dims dims = known_list(graph, node, operands, 1);
@@ -379,8 +389,8 @@ static tv_shape_rule *rule_for_target(const tv_node *node) {
 }
 
 // Any call may end in an operand for each result, which gives its shape.
-static void refine_custom_call(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands,
-                               tv_sized *results) {
+static void refine_custom_call(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                               tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   require_static_operands(graph, node, operands);
   tv_node *call = tv_variant_of(graph, node, TV_OP_CUSTOM_CALL, node->operands.count);

@@ -6,7 +6,8 @@
 #include "compiler/rewrite/rewrite.h"
 
 // A rule may change `operands`. It sets every one of `results`.
-typedef void tv_shape_rule(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results);
+typedef void tv_shape_rule(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                           tv_bounded_array *results);
 
 // The rule for the node's op. The results then agree with their declared types.
 tv_shape_rule tv_apply_shape_rule;
@@ -23,9 +24,11 @@ tv_shape_rule *tv_bounded_compute_rule(tv_op op);
 tv_shape_rule tv_shape_branches, tv_shape_loop;
 
 // Rewrites an old block into the current one, and gives its results.
-tv_sized *tv_inline_sized(tv_rewriter *rewriter, const tv_block *block, const tv_sized *arguments);
+tv_bounded_array *tv_inline_bounded(tv_rewriter *rewriter, const tv_block *block,
+                                    const tv_bounded_array *arguments);
 // Takes from a declared type the sizes and bounds that are tighter, and rejects those that conflict.
-tv_sized tv_conform(tv_graph_builder *graph, const tv_node *node, tv_sized x, const tv_type *declared);
+tv_bounded_array tv_conform(tv_graph_builder *graph, const tv_node *node, tv_bounded_array x,
+                            const tv_type *declared);
 // A node outside any block, with another op and its first operands alone. Its attributes may be changed.
 tv_node *tv_variant_of(tv_graph_builder *graph, const tv_node *node, tv_op op, int operand_count);
 
@@ -34,8 +37,8 @@ static inline int64_t tv_declared_bound(const tv_type *type, int axis) {
 }
 
 // Gives a result's axis the size of an operand's, if that is dynamic.
-static inline void tv_pass_size(tv_graph_builder *graph, tv_sized from, int from_axis, tv_sized *to,
-                                int to_axis) {
+static inline void tv_pass_size(tv_graph_builder *graph, tv_bounded_array from, int from_axis,
+                                tv_bounded_array *to, int to_axis) {
   if (tv_extent_of(from, from_axis).size)
     *to = tv_g_resize(graph, *to, to_axis, tv_extent_of(from, from_axis));
 }

@@ -16,14 +16,16 @@ static tv_value *const **sizes_place(const tv_rewriter *rewriter, const tv_value
   return ((walk *)rewriter->state)->sizes + old->id;
 }
 
-static tv_sized *sized_values(const tv_rewriter *rewriter, tv_values olds) {
-  tv_sized *values = TV_NEW_ARRAY(rewriter->graph.arena, tv_sized, olds.count);
+static tv_bounded_array *sized_values(const tv_rewriter *rewriter, tv_values olds) {
+  tv_bounded_array *values = TV_NEW_ARRAY(rewriter->graph.arena, tv_bounded_array, olds.count);
   for (int i = 0; i < olds.count; i++)
-    values[i] = (tv_sized){tv_rewritten(rewriter, olds.items[i]), *sizes_place(rewriter, olds.items[i])};
+    values[i] =
+        (tv_bounded_array){tv_rewritten(rewriter, olds.items[i]), *sizes_place(rewriter, olds.items[i])};
   return values;
 }
 
-tv_sized *tv_inline_sized(tv_rewriter *rewriter, const tv_block *block, const tv_sized *arguments) {
+tv_bounded_array *tv_inline_bounded(tv_rewriter *rewriter, const tv_block *block,
+                                    const tv_bounded_array *arguments) {
   tv_arena *arena = rewriter->graph.arena;
   tv_value **arrays = TV_NEW_ARRAY(arena, tv_value *, block->parameters.count);
   for (int i = 0; i < block->parameters.count; i++) {
@@ -44,7 +46,8 @@ tv_node *tv_variant_of(tv_graph_builder *graph, const tv_node *node, tv_op op, i
   return variant;
 }
 
-tv_sized tv_conform(tv_graph_builder *graph, const tv_node *node, tv_sized x, const tv_type *declared) {
+tv_bounded_array tv_conform(tv_graph_builder *graph, const tv_node *node, tv_bounded_array x,
+                            const tv_type *declared) {
   for (int axis = 0; axis < declared->rank && x.array->type->rank == declared->rank; axis++) {
     tv_extent extent = tv_extent_of(x, axis);
     int64_t size = declared->dims[axis], bound = tv_declared_bound(declared, axis);
@@ -82,7 +85,8 @@ static void refine_results(tv_graph_builder *graph, tv_node *node, const tv_node
   tv_arena_escape(graph->arena, status);
 }
 
-void tv_copy_refined(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+void tv_copy_refined(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                     tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   const tv_node *blamed = ((walk *)rewriter->state)->node;
   tv_value **arrays = TV_NEW_ARRAY(graph->arena, tv_value *, node->operands.count + node->results.count);
@@ -92,7 +96,7 @@ void tv_copy_refined(tv_rewriter *rewriter, const tv_node *node, tv_sized *opera
   if (node->op != TV_OP_CUSTOM_CALL) // its rule infers nothing, and looks for functions that are gone
     refine_results(graph, copy, blamed);
   for (int i = 0; i < copy->results.count; i++) {
-    results[i] = (tv_sized){tv_result(copy, i), NULL};
+    results[i] = (tv_bounded_array){tv_result(copy, i), NULL};
     if (results[i].array->type->count == TV_DYNAMIC)
       tv_refuse_node(graph->arena, blamed,
                      "the shape of result %d does not follow from the operands; declare a static one", i);
@@ -102,7 +106,7 @@ void tv_copy_refined(tv_rewriter *rewriter, const tv_node *node, tv_sized *opera
     results[0].array = constant;
 }
 
-static tv_shape_rule *find_rule(const tv_node *node, const tv_sized *operands) {
+static tv_shape_rule *find_rule(const tv_node *node, const tv_bounded_array *operands) {
   if (node->op == TV_OP_WHILE)
     return tv_shape_loop;
   if (node->op == TV_OP_IF || node->op == TV_OP_CASE)
@@ -117,7 +121,7 @@ static tv_shape_rule *find_rule(const tv_node *node, const tv_sized *operands) {
 }
 
 // A slice may reach as far as the declared bound, even where a tighter one is known.
-static void restore_bounds(tv_graph_builder *graph, const tv_type *declared, tv_sized *x) {
+static void restore_bounds(tv_graph_builder *graph, const tv_type *declared, tv_bounded_array *x) {
   for (int axis = 0; axis < declared->rank; axis++) {
     tv_extent extent = tv_extent_of(*x, axis);
     int64_t bound = tv_declared_bound(declared, axis);
@@ -126,7 +130,8 @@ static void restore_bounds(tv_graph_builder *graph, const tv_type *declared, tv_
   }
 }
 
-void tv_apply_shape_rule(tv_rewriter *rewriter, const tv_node *node, tv_sized *operands, tv_sized *results) {
+void tv_apply_shape_rule(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
+                         tv_bounded_array *results) {
   if (node->op == TV_OP_SLICE || node->op == TV_OP_DYNAMIC_SLICE || node->op == TV_OP_GATHER)
     restore_bounds(&rewriter->graph, tv_operand(node, 0)->type, &operands[0]);
   tv_shape_rule *rule = find_rule(node, operands);
@@ -142,7 +147,8 @@ void tv_apply_shape_rule(tv_rewriter *rewriter, const tv_node *node, tv_sized *o
 static bool shape_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   (void)operands;
   ((walk *)rewriter->state)->node = node;
-  tv_sized *sized_results = TV_NEW_ARRAY(rewriter->graph.arena, tv_sized, node->results.count);
+  tv_bounded_array *sized_results =
+      TV_NEW_ARRAY(rewriter->graph.arena, tv_bounded_array, node->results.count);
   tv_apply_shape_rule(rewriter, node, sized_values(rewriter, node->operands), sized_results);
   for (int i = 0; i < node->results.count; i++) {
     results[i] = sized_results[i].array;
@@ -151,7 +157,7 @@ static bool shape_node(tv_rewriter *rewriter, const tv_node *node, tv_value **op
   return true;
 }
 
-static tv_value *list_dimensions(tv_graph_builder *graph, const tv_sized *values, int count) {
+static tv_value *list_dimensions(tv_graph_builder *graph, const tv_bounded_array *values, int count) {
   tv_values lengths = {0};
   for (int i = 0; i < count; i++)
     for (int axis = 0; axis < values[i].array->type->rank; axis++)
@@ -161,7 +167,7 @@ static tv_value *list_dimensions(tv_graph_builder *graph, const tv_sized *values
 }
 
 // Bounded results leave as the plan's `has_bounded_results` describes.
-static tv_module *return_results(tv_rewriter *rewriter, const tv_sized *results, int count) {
+static tv_module *return_results(tv_rewriter *rewriter, const tv_bounded_array *results, int count) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_value **arrays = TV_NEW_ARRAY(graph->arena, tv_value *, count + 1);
   bool is_bounded = false;
@@ -207,7 +213,7 @@ tv_module *tv_make_shapes_static(const tv_module *module, const tv_target *targe
   walk state = {.sizes = TV_NEW_ARRAY(arena, tv_value *const *, module->value_count)};
   tv_rewriter rewriter = tv_rewrite_begin(module, shape_node, &state);
   rewriter.graph = tv_g_region(&rewriter.graph);
-  tv_sized *arguments = TV_NEW_ARRAY(arena, tv_sized, body->parameters.count);
+  tv_bounded_array *arguments = TV_NEW_ARRAY(arena, tv_bounded_array, body->parameters.count);
   for (int i = 0; i < body->parameters.count; i++) {
     const tv_type *type = body->parameters.items[i]->type;
     if (type->count == TV_DYNAMIC)
@@ -219,5 +225,5 @@ tv_module *tv_make_shapes_static(const tv_module *module, const tv_target *targe
                           i, tv_type_name(arena, type)));
     arguments[i].array = tv_g_parameter(&rewriter.graph, type);
   }
-  return return_results(&rewriter, tv_inline_sized(&rewriter, body, arguments), body->results.count);
+  return return_results(&rewriter, tv_inline_bounded(&rewriter, body, arguments), body->results.count);
 }

@@ -266,7 +266,7 @@ tv_value *tv_apply_algebra(tv_graph_builder *graph, const tv_node *node, tv_valu
   case TV_OP_SCATTER:
     return simplify_scatter(graph, node, operands);
   case TV_OP_GATHER:
-  case TV_OP_PRODUCT:
+  case TV_OP_MATMUL:
     return operands[0]->type->count == 0 ? tv_g_full_bits(graph, result_type(node), 0) : NULL;
   default:
     return NULL;

@@ -23,9 +23,9 @@ enum {
 // A product of all turns, and the old value that says which part of it a turn takes; NULL for the turn's
 // number.
 typedef struct {
-  tv_value *product;
+  tv_value *matmul;
   const tv_value *place;
-} moved_product;
+} moved_matmul;
 
 typedef struct {
   tv_rewriter *rewriter;
@@ -131,22 +131,22 @@ static tv_value *multiply_stack(const loop *l, const tv_node *dot, int side, tv_
     if (axis != turn_axis)
       tv_dims_add(&order, axis);
   }
-  tv_value *product = tv_g_result(graph, node, tv_g_type(graph, type->element, &dims));
+  tv_value *matmul = tv_g_result(graph, node, tv_g_type(graph, type->element, &dims));
   // As an op of its own, which the product takes into its arrangement.
-  tv_node *transpose = tv_g_node(graph, TV_OP_TRANSPOSE, &product, 1);
+  tv_node *transpose = tv_g_node(graph, TV_OP_TRANSPOSE, &matmul, 1);
   tv_g_set_integers(graph, transpose, "permutation", &order);
   dims = after_turns(stack->type->dims[0], type);
   return tv_g_result(graph, transpose, tv_g_type(graph, type->element, &dims));
 }
 
-static moved_product *moved_product_of(const tv_rewriter *rewriter, const tv_node *dot) {
+static moved_matmul *moved_matmul_of(const tv_rewriter *rewriter, const tv_node *dot) {
   return tv_map_find(&((mover *)rewriter->state)->moved, &dot, sizeof(tv_node *));
 }
 
-static void record_move(const loop *l, const tv_node *dot, moved_product moved) {
+static void record_move(const loop *l, const tv_node *dot, moved_matmul moved) {
   tv_arena *arena = l->rewriter->graph.arena;
   *tv_map_place(arena, &((mover *)l->rewriter->state)->moved, &dot, sizeof(tv_node *)) =
-      TV_COPY_ARRAY(arena, moved_product, &moved, 1);
+      TV_COPY_ARRAY(arena, moved_matmul, &moved, 1);
 }
 
 static bool move_before(loop *l, const tv_node *dot) {
@@ -164,16 +164,16 @@ static bool move_before(loop *l, const tv_node *dot) {
     return false;
   tv_dims dims = after_turns(array->dims[0], rows->type);
   tv_value *stack = tv_g_reshape(&l->rewriter->graph, lift(l, tv_operand(slice, 0)), &dims);
-  record_move(l, dot, (moved_product){multiply_stack(l, dot, side, stack), tv_operand(slice, 1)});
+  record_move(l, dot, (moved_matmul){multiply_stack(l, dot, side, stack), tv_operand(slice, 1)});
   return true;
 }
 
 // Only the last product is tried, which keeps the time linear. Returns it if it goes after the loop.
-static const tv_node *choose_late_product(loop *l) {
+static const tv_node *choose_late_matmul(loop *l) {
   const tv_node *dot = NULL;
   for (int n = 0; n < l->body->nodes.count; n++) {
     const tv_node *node = l->body->nodes.items[n];
-    if (!moved_product_of(l->rewriter, node) && changing_side(l, node) >= 0)
+    if (!moved_matmul_of(l->rewriter, node) && changing_side(l, node) >= 0)
       dot = node;
   }
   tv_value_set late = {.arena = l->rewriter->graph.arena};
@@ -303,12 +303,12 @@ static tv_node *copy_loop(const loop *l) {
   return tv_g_while(graph, state.items, state.count, condition, copy_region(l, 1, &state));
 }
 
-static bool move_products(loop *l, tv_value **results) {
+static bool move_matmuls(loop *l, tv_value **results) {
   int count = l->node->operands.count;
   for (int n = 0; n < l->body->nodes.count; n++)
     if (1)
       move_before(l, l->body->nodes.items[n]);
-  const tv_node *late = choose_late_product(l);
+  const tv_node *late = choose_late_matmul(l);
   int late_side = late ? changing_side(l, late) : 0;
   int late_place = late ? stack_place(l, tv_operand(late, late_side)) : 0;
   const tv_value **terms = TV_NEW_ARRAY(l->rewriter->graph.arena, const tv_value *, count);
@@ -327,7 +327,7 @@ static bool move_products(loop *l, tv_value **results) {
   if (!late)
     return true;
   record_move(l, late,
-              (moved_product){multiply_stack(l, late, late_side, tv_result(first, late_place)), NULL});
+              (moved_matmul){multiply_stack(l, late, late_side, tv_result(first, late_place)), NULL});
   l->stacked.count = 0;
   const tv_node *second = copy_loop(l);
   for (int i = 0; i < count; i++)
@@ -336,10 +336,10 @@ static bool move_products(loop *l, tv_value **results) {
   return true;
 }
 
-static tv_value *take_part(tv_rewriter *rewriter, const moved_product *moved, const tv_type *type) {
+static tv_value *take_part(tv_rewriter *rewriter, const moved_matmul *moved, const tv_type *type) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_value *place = moved->place ? tv_rewritten(rewriter, moved->place) : ((mover *)rewriter->state)->turn;
-  tv_node *slice = at_place(graph, TV_OP_DYNAMIC_SLICE, &moved->product, 1, place);
+  tv_node *slice = at_place(graph, TV_OP_DYNAMIC_SLICE, &moved->matmul, 1, place);
   tv_dims dims = after_turns(1, type);
   tv_g_set_integers(graph, slice, "slice_sizes", &dims);
   tv_value *part = tv_g_result(graph, slice, tv_g_type(graph, type->element, &dims));
@@ -359,7 +359,7 @@ static bool is_loop_with_large_dot(const tv_node *node) {
 
 static bool rewrite_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                          tv_value **results) {
-  const moved_product *moved = node->op == TV_OP_DOT_GENERAL ? moved_product_of(rewriter, node) : NULL;
+  const moved_matmul *moved = node->op == TV_OP_DOT_GENERAL ? moved_matmul_of(rewriter, node) : NULL;
   if (moved) {
     results[0] = take_part(rewriter, moved, tv_result(node, 0)->type);
     return true;
@@ -372,10 +372,10 @@ static bool rewrite_node(tv_rewriter *rewriter, const tv_node *node, tv_value **
             .operands = operands,
             .count = tv_count_loop(node)};
   // The turn's number must fit the counter's type.
-  return l.count.trips >= FEWEST_TURNS && l.count.first >= 0 && move_products(&l, results);
+  return l.count.trips >= FEWEST_TURNS && l.count.first >= 0 && move_matmuls(&l, results);
 }
 
-tv_module *tv_move_products_out_of_loops(const tv_module *module, const tv_target *target) {
+tv_module *tv_batch_loop_matmuls(const tv_module *module, const tv_target *target) {
   if (target->saves_memory) // the operands of all turns would be needed at once
     return NULL;
   if (!tv_any_node(tv_module_entry(module)->body, is_loop_with_large_dot))

@@ -92,7 +92,7 @@ static int64_t choose_part_length(const reduction_shape *shape, int64_t result_c
   int64_t wanted;
   bool is_parallel;
   if (target->has_many_threads) {
-    int64_t team = tv_team_size(target, shape->row_width);
+    int64_t team = tv_row_group_size(target, shape->row_width);
     int64_t parts = tv_ceil_divide(GPU_THREADS / team, result_count);
     wanted = tv_max(length / parts, tv_ceil_divide(GPU_LEAST_SHARE * team, shape->rest));
     wanted = tv_round_up_to_power_of_two(tv_max(wanted, 2));
@@ -109,8 +109,8 @@ static tv_node *reduce_like(tv_rewriter *rewriter, const tv_node *node, tv_value
                             const tv_dims *axes) {
   tv_block *body = tv_rewrite_region(rewriter, node->regions.items[0]);
   tv_node *made = tv_g_reduce_with(&rewriter->graph, operands, node->operands.count, axes, body);
-  if (tv_is_ranking(node))
-    tv_g_set_integer(&rewriter->graph, made, "is_ranking", true);
+  if (tv_is_argminmax(node))
+    tv_g_set_integer(&rewriter->graph, made, "is_argminmax", true);
   tv_g_set_integer(&rewriter->graph, made, "has_identity", true);
   return made;
 }

@@ -82,7 +82,7 @@ static bool shorten(tv_rewriter *rewriter, const tv_node *node, tv_value **opera
   return true;
 }
 
-tv_module *tv_shorten_sorts(const tv_module *module, const tv_target *target) {
+tv_module *tv_make_sorts_partial(const tv_module *module, const tv_target *target) {
   (void)target;
   const tv_block *body = tv_module_entry(module)->body;
   if (!tv_any_node(body, sorts_rows))

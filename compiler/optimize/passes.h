@@ -5,7 +5,7 @@
 #include "compiler/rewrite/pass.h"
 
 // Joins the products of all of a loop's turns into one outside it, where no later turn waits for them.
-tv_pass tv_move_products_out_of_loops;
+tv_pass tv_batch_loop_matmuls;
 // Lets threads share long scatters whose updates may meet, with the same bits on every run.
 tv_pass tv_make_scatters_parallel;
 // Leaves no scan with too few lines for the threads, as judged from shapes and the kind of device.
@@ -13,11 +13,11 @@ tv_pass tv_split_long_scans;
 // Algebra, shared subexpressions, and invariants moved out of loops. No op is left with an empty result.
 tv_pass tv_simplify;
 // Leaves no update that rewrites most of an array, at a constant place, from that array's own elements.
-tv_pass tv_join_large_updates;
+tv_pass tv_rewrite_stencil_updates;
 // Leaves a partial sort where only the start of each sorted row is read.
-tv_pass tv_shorten_sorts;
+tv_pass tv_make_sorts_partial;
 // Transposes arrays of points that a sum over their few coordinates reads many times.
-tv_pass tv_turn_points;
+tv_pass tv_transpose_points;
 // Settles how results round: which sums are split, and where a product and a sum become one fma.
 tv_pass tv_settle_arithmetic;
 // Where the target asks for it, leaves no bit of a float to the code generator's choice.

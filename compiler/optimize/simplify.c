@@ -72,7 +72,8 @@ static tv_node *copy_node(tv_rewriter *rewriter, const tv_node *node, tv_value *
   return copy;
 }
 
-static void make_once(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+static void find_or_make(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                         tv_value **results) {
   simplifier *state = rewriter->state;
   if (!describe(&state->key, node, operands)) {
     copy_node(rewriter, node, operands, results, NULL);
@@ -234,7 +235,7 @@ static bool simplify_node(tv_rewriter *rewriter, const tv_node *node, tv_value *
   else if (find_simpler(&draft, node, operands, results))
     adopt(rewriter, draft.block, results, node->results.count);
   else
-    make_once(rewriter, node, operands, results);
+    find_or_make(rewriter, node, operands, results);
   return true;
 }
 

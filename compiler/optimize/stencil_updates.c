@@ -87,7 +87,7 @@ static bool join_update(tv_rewriter *rewriter, const tv_node *node, tv_value **o
   return true;
 }
 
-tv_module *tv_join_large_updates(const tv_module *module, const tv_target *target) {
+tv_module *tv_rewrite_stencil_updates(const tv_module *module, const tv_target *target) {
   (void)target;
   return tv_any_node(tv_module_entry(module)->body, rewrites_most) ? tv_rewrite(module, join_update, NULL)
                                                                    : NULL;

@@ -108,7 +108,7 @@ static bool turn_view(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
   return true;
 }
 
-tv_module *tv_turn_points(const tv_module *module, const tv_target *target) {
+tv_module *tv_transpose_points(const tv_module *module, const tv_target *target) {
   (void)target;
   tv_arena *arena = module->types->arena;
   survey facts = {.is_spread = TV_NEW_ARRAY(arena, bool, module->value_count),

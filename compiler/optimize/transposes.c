@@ -62,7 +62,7 @@ static bool reorders_computed_rows(const tv_value *value, tv_dims *out_order) {
       !find_source_order(value, out_order) || out_order->items[type->rank - 1] != type->rank - 1)
     return false;
   const tv_node *source = tv_operand(value->node, 0)->node;
-  return source && (source->op == TV_OP_PRODUCT || tv_ops[source->op].op_class == TV_CLASS_ELEMENTWISE);
+  return source && (source->op == TV_OP_MATMUL || tv_ops[source->op].op_class == TV_CLASS_ELEMENTWISE);
 }
 
 // An operand with its axes in that order, if that takes no transpose of a whole array.

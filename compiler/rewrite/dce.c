@@ -115,7 +115,7 @@ static void sweep(const liveness *live, tv_block *block) {
   block->nodes.count = kept;
 }
 
-void tv_prune(tv_module *module) {
+void tv_eliminate_dead_code(tv_module *module) {
   tv_arena *arena = module->types->arena;
   liveness live = {.arena = arena,
                    .is_live = TV_NEW_ARRAY(arena, bool, module->value_count),

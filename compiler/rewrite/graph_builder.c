@@ -289,10 +289,10 @@ tv_node *tv_g_while(tv_graph_builder *graph, tv_value *const *state, int count, 
   return loop;
 }
 
-tv_value *tv_g_product(tv_graph_builder *graph, tv_value *lhs, tv_value *rhs) {
+tv_value *tv_g_matmul(tv_graph_builder *graph, tv_value *lhs, tv_value *rhs) {
   const int64_t *left = lhs->type->dims;
   const tv_type *type = tv_g_type(graph, lhs->type->element, TV_DIMS(left[0], left[1], rhs->type->dims[2]));
-  return add_op(graph, TV_OP_PRODUCT, (tv_value *[]){lhs, rhs}, 2, type);
+  return add_op(graph, TV_OP_MATMUL, (tv_value *[]){lhs, rhs}, 2, type);
 }
 
 tv_node *tv_g_scan(tv_graph_builder *graph, tv_value *const *operands, int operand_count, int axis,

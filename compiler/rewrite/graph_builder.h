@@ -90,6 +90,6 @@ tv_value **tv_g_apply(tv_graph_builder *graph, const tv_block *region, tv_value 
 tv_node *tv_g_while(tv_graph_builder *graph, tv_value *const *state, int count, tv_block *condition,
                     tv_block *body);
 // [batch, m, k] times [batch, k, n], in f32, f64 or an integer type.
-tv_value *tv_g_product(tv_graph_builder *graph, tv_value *lhs, tv_value *rhs);
+tv_value *tv_g_matmul(tv_graph_builder *graph, tv_value *lhs, tv_value *rhs);
 
 #endif

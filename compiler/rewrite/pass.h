@@ -9,6 +9,6 @@
 typedef tv_module *tv_pass(const tv_module *module, const tv_target *target);
 
 // Removes, in place, the nodes, loop state and branch results that nothing needs.
-void tv_prune(tv_module *module);
+void tv_eliminate_dead_code(tv_module *module);
 
 #endif

@@ -49,7 +49,7 @@ static const tv_node *either_reason(const tv_value *value, const tv_value *a, co
 }
 
 // The left value wins if it is better or a NaN, and its place also if it is equal and earlier.
-static bool is_ranking_body(const tv_block *body, const char *direction) {
+static bool is_argminmax_body(const tv_block *body, const char *direction) {
   tv_value *const *parameters = body->parameters.items;
   const tv_value *a = parameters[0], *place_of_a = parameters[1], *b = parameters[2],
                  *place_of_b = parameters[3];
@@ -64,7 +64,7 @@ static bool is_ranking_body(const tv_block *body, const char *direction) {
          is_comparison(tv_operand(tie, 1), "LT", place_of_a, place_of_b);
 }
 
-const char *tv_match_ranking(const tv_node *node, tv_value *const *operands) {
+const char *tv_match_argminmax(const tv_node *node, tv_value *const *operands) {
   tv_integers axes = tv_node_integers(node, "dimensions");
   if (node->results.count != 2 || axes.count != 1)
     return NULL;
@@ -77,7 +77,7 @@ const char *tv_match_ranking(const tv_node *node, tv_value *const *operands) {
       first_place != 0)
     return NULL;
   const tv_block *body = node->regions.items[0];
-  return is_ranking_body(body, "GT") ? "GT" : is_ranking_body(body, "LT") ? "LT" : NULL;
+  return is_argminmax_body(body, "GT") ? "GT" : is_argminmax_body(body, "LT") ? "LT" : NULL;
 }
 
 static uint64_t extreme_float(tv_element element, double sign) {

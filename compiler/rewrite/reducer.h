@@ -15,11 +15,11 @@ bool tv_is_identity_of(tv_op op, const tv_value *value);
 
 // For a reduction that is only there to find where the first largest or smallest element of each line is, a
 // NaN before all others: "GT" or "LT". Otherwise NULL. `operands` stand for the node's.
-const char *tv_match_ranking(const tv_node *node, tv_value *const *operands);
+const char *tv_match_argminmax(const tv_node *node, tv_value *const *operands);
 // Whether the passes found it to be one. Its body then keeps the left of two equals, and its second operand
 // ascends, so stretches that are not neighbours can be joined too: the one with the lower place goes left.
-static inline bool tv_is_ranking(const tv_node *node) {
-  return tv_node_integer(node, "is_ranking");
+static inline bool tv_is_argminmax(const tv_node *node) {
+  return tv_node_integer(node, "is_argminmax");
 }
 
 // Whether a reduction or a scan can be split into partial totals, because its body's identity is known or is

@@ -113,7 +113,7 @@ static int lay_out(tv_arena *arena, const tv_slots *slots, bool on_host, const t
   return arenas.count;
 }
 
-void tv_lay_out_slots(tv_arena *arena, const tv_slots *slots, const tv_target *target, tv_plan *plan) {
+void tv_assign_buffers(tv_arena *arena, const tv_slots *slots, const tv_target *target, tv_plan *plan) {
   lay_out(arena, slots, false, target, plan);
   plan->host_arena_count = lay_out(arena, slots, true, target, plan);
 }

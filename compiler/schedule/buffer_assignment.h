@@ -23,6 +23,6 @@ typedef struct tv_slot {
 typedef TV_LIST(tv_slot *) tv_slots;
 
 // Gives the temporaries their places, and sets the plan's arenas.
-void tv_lay_out_slots(tv_arena *arena, const tv_slots *slots, const tv_target *target, tv_plan *plan);
+void tv_assign_buffers(tv_arena *arena, const tv_slots *slots, const tv_target *target, tv_plan *plan);
 
 #endif

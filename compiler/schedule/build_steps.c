@@ -27,12 +27,12 @@
 
 typedef struct {
   tv_arena *arena;
-  tv_draft draft;
+  tv_plan_builder draft;
   tv_slot **slot_of; // by value id; NULL for an empty array
-  const tv_group *
+  const tv_schedule_node *
       *last_needer; // by value id: the last group of its block to need it; NULL if it outlives them
-  tv_map lowered_nests;
-  const bool *is_blank; // by value id
+  tv_map lowered_fusions;
+  const bool *is_dead_initializer; // by value id
   int now;
   int loop_depth;
   tv_op_lister *lister;
@@ -47,7 +47,7 @@ typedef struct {
 } scope;
 
 static tv_slot *new_temporary(builder *state, const scope *here, int64_t bytes) {
-  return tv_draft_slot(&state->draft, bytes, (tv_place){.space = TV_SPACE_ARENA}, here->block);
+  return tv_add_slot(&state->draft, bytes, (tv_place){.space = TV_SPACE_ARENA}, here->block);
 }
 
 static tv_slot *temporary_for(builder *state, const scope *here, const tv_value *value) {
@@ -89,7 +89,7 @@ static void add_copy(builder *state, scope *here, tv_slot *from, tv_slot *to, bo
   TV_PUSH(state->arena, &here->steps, step);
 }
 
-static bool is_needed_elsewhere_in(const tv_group *group, int operand) {
+static bool is_needed_elsewhere_in(const tv_schedule_node *group, int operand) {
   const tv_value *value = tv_operand(group->node, operand);
   if (tv_find_read(group, value))
     return true;
@@ -100,16 +100,16 @@ static bool is_needed_elsewhere_in(const tv_group *group, int operand) {
   return false;
 }
 
-static bool dies_in(const builder *state, const scope *here, const tv_group *group, int operand) {
+static bool dies_in(const builder *state, const scope *here, const tv_schedule_node *group, int operand) {
   const tv_value *value = tv_operand(group->node, operand);
   return slot_of(state, value)->owner == here->block && state->last_needer[value->id] == group &&
          !is_needed_elsewhere_in(group, operand);
 }
 
 // A slot that holds the operand and that the group may overwrite.
-static tv_slot *take_operand(builder *state, scope *here, const tv_group *group, int operand) {
+static tv_slot *take_operand(builder *state, scope *here, const tv_schedule_node *group, int operand) {
   const tv_value *value = tv_operand(group->node, operand);
-  if (state->is_blank[value->id])
+  if (state->is_dead_initializer[value->id])
     return temporary_for(state, here, value);
   tv_slot *slot = slot_of(state, value);
   if (!slot || dies_in(state, here, group, operand))
@@ -121,11 +121,11 @@ static tv_slot *take_operand(builder *state, scope *here, const tv_group *group,
 
 static void add_constant(builder *state, const tv_node *node) {
   const tv_tensor *tensor = &tv_attributes_find(&node->attributes, "value")->tensor;
-  state->slot_of[tv_result(node, 0)->id] = tv_draft_constant(&state->draft, tensor);
+  state->slot_of[tv_result(node, 0)->id] = tv_add_constant_slot(&state->draft, tensor);
 }
 
 // Canonicalisation works in place, so that a loop's state needs no second array on its way to a result.
-static tv_slot *slot_for_output(builder *state, const scope *here, const tv_group *group,
+static tv_slot *slot_for_output(builder *state, const scope *here, const tv_schedule_node *group,
                                 const tv_value *output) {
   const tv_read *read =
       tv_defined_by(output, TV_OP_CANONICALIZE) ? tv_find_read(group, tv_operand(output->node, 0)) : NULL;
@@ -141,8 +141,8 @@ static tv_slot *slot_for_output(builder *state, const scope *here, const tv_grou
   return slot;
 }
 
-static void add_outputs(builder *state, const scope *here, const tv_group *group, const tv_values *outputs,
-                        tv_step *step) {
+static void add_outputs(builder *state, const scope *here, const tv_schedule_node *group,
+                        const tv_values *outputs, tv_step *step) {
   for (int i = 0; i < outputs->count; i++) {
     const tv_value *output = outputs->items[i];
     if (!state->slot_of[output->id])
@@ -161,28 +161,28 @@ static void add_stage(builder *state, scope *here, const tv_step *whole, tv_kern
   TV_PUSH(state->arena, &here->steps, step);
 }
 
-static bool try_library_product(builder *state, scope *here, const tv_group *group) {
+static bool try_library_matmul(builder *state, scope *here, const tv_schedule_node *group) {
   const tv_value *operands[2];
   const tv_host_call *call =
-      tv_library_product_call(state->arena, &group->nest, state->draft.target, operands);
+      tv_library_matmul_call(state->arena, &group->fusion, state->draft.target, operands);
   if (!call)
     return false;
   tv_step step = begin_step(state, here, TV_STEP_CALL);
   step.call = call;
-  state->accessed_bytes += tv_list_fused_ops(state->lister, &group->nest, &step);
+  state->accessed_bytes += tv_list_fused_ops(state->lister, &group->fusion, &step);
   for (int i = 0; i < TV_COUNT_OF(operands); i++)
     add_place(state, &step, slot_of(state, operands[i]));
-  add_outputs(state, here, group, &group->nest.final_outputs, &step);
+  add_outputs(state, here, group, &group->fusion.final_outputs, &step);
   TV_PUSH(state->arena, &here->steps, step);
   return true;
 }
 
 // A reshape takes over the slot of an array that dies there.
-static bool try_reshape_in_place(builder *state, const scope *here, const tv_group *group) {
-  const tv_nest *nest = &group->nest;
-  if (nest->anchors.count || nest->chain || nest->element_outputs.count != 1 || nest->inputs.count != 1)
+static bool try_reshape_in_place(builder *state, const scope *here, const tv_schedule_node *group) {
+  const tv_fusion *fusion = &group->fusion;
+  if (fusion->roots.count || fusion->chain || fusion->element_outputs.count != 1 || fusion->inputs.count != 1)
     return false;
-  const tv_value *output = nest->element_outputs.items[0], *input = nest->inputs.items[0];
+  const tv_value *output = fusion->element_outputs.items[0], *input = fusion->inputs.items[0];
   if (!tv_defined_by(output, TV_OP_RESHAPE) || tv_operand(output->node, 0) != input ||
       slot_of(state, input)->owner != here->block || state->last_needer[input->id] != group)
     return false;
@@ -190,20 +190,20 @@ static bool try_reshape_in_place(builder *state, const scope *here, const tv_gro
   return true;
 }
 
-static bool makes_only_blanks(const builder *state, const tv_nest *nest) {
-  for (int i = 0; i < nest->element_outputs.count; i++)
-    if (!state->is_blank[nest->element_outputs.items[i]->id])
+static bool makes_only_dead_initializers(const builder *state, const tv_fusion *fusion) {
+  for (int i = 0; i < fusion->element_outputs.count; i++)
+    if (!state->is_dead_initializer[fusion->element_outputs.items[i]->id])
       return false;
-  return nest->element_outputs.count > 0 && nest->final_outputs.count == 0;
+  return fusion->element_outputs.count > 0 && fusion->final_outputs.count == 0;
 }
 
-static void add_launch(builder *state, scope *here, const tv_group *group) {
-  if (makes_only_blanks(state, &group->nest) || try_reshape_in_place(state, here, group) ||
-      try_library_product(state, here, group))
+static void add_launch(builder *state, scope *here, const tv_schedule_node *group) {
+  if (makes_only_dead_initializers(state, &group->fusion) || try_reshape_in_place(state, here, group) ||
+      try_library_matmul(state, here, group))
     return;
-  const tv_nest *nest = &group->nest;
-  tv_lowered_nest lowered =
-      tv_lower_nest_once(state->arena, &state->lowered_nests, nest, state->draft.target);
+  const tv_fusion *fusion = &group->fusion;
+  tv_lowered_fusion lowered =
+      tv_lower_fusion_cached(state->arena, &state->lowered_fusions, fusion, state->draft.target);
   int argument_count = lowered.stages.items[lowered.stages.count - 1]->arguments.count;
   if (argument_count > state->draft.target->max_kernel_buffers)
     tv_refuse_node(state->arena, group->node, "it needs %d arrays at once, and this device's kernels take %d",
@@ -212,11 +212,11 @@ static void add_launch(builder *state, scope *here, const tv_group *group) {
     state->slot_of[tv_result(group->node, i)->id] = take_operand(state, here, group, i);
 
   tv_step step = begin_step(state, here, TV_STEP_LAUNCH);
-  state->accessed_bytes += tv_list_fused_ops(state->lister, nest, &step);
-  for (int i = 0; i < nest->inputs.count; i++)
-    add_place(state, &step, slot_of(state, nest->inputs.items[i]));
-  add_outputs(state, here, group, &nest->element_outputs, &step);
-  add_outputs(state, here, group, &nest->final_outputs, &step);
+  state->accessed_bytes += tv_list_fused_ops(state->lister, fusion, &step);
+  for (int i = 0; i < fusion->inputs.count; i++)
+    add_place(state, &step, slot_of(state, fusion->inputs.items[i]));
+  add_outputs(state, here, group, &fusion->element_outputs, &step);
+  add_outputs(state, here, group, &fusion->final_outputs, &step);
   for (int i = 0; i < lowered.workspace_bytes.count; i++)
     add_place(state, &step, new_temporary(state, here, lowered.workspace_bytes.items[i]));
   for (int i = 0; i < lowered.stages.count; i++)
@@ -225,7 +225,7 @@ static void add_launch(builder *state, scope *here, const tv_group *group) {
 
 // The slots of the operands and then of the results. A result may work in place on the operand that it
 // aliases, or on the one at its own position if the call allows that.
-static tv_slot **find_call_slots(builder *state, scope *here, const tv_group *group) {
+static tv_slot **find_call_slots(builder *state, scope *here, const tv_schedule_node *group) {
   const tv_node *node = group->node;
   tv_integers aliases = tv_node_integers(node, "aliases");
   tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->operands.count + node->results.count);
@@ -245,7 +245,7 @@ static tv_slot **find_call_slots(builder *state, scope *here, const tv_group *gr
   return slots;
 }
 
-static void add_host_call(builder *state, scope *here, const tv_group *group) {
+static void add_host_call(builder *state, scope *here, const tv_schedule_node *group) {
   const tv_node *node = group->node;
   tv_host_call *call = TV_NEW(state->arena, tv_host_call);
   call->routine = tv_node_string(node, "routine");
@@ -266,7 +266,7 @@ static void add_host_call(builder *state, scope *here, const tv_group *group) {
 }
 
 // For the calls of streaming.h.
-static bool try_transfer(builder *state, scope *here, const tv_group *group) {
+static bool try_transfer(builder *state, scope *here, const tv_schedule_node *group) {
   const tv_node *node = group->node;
   const char *routine = tv_node_string(node, "routine");
   bool writes = strcmp(routine, TV_WRITE_PART) == 0;
@@ -295,7 +295,7 @@ static bool try_transfer(builder *state, scope *here, const tv_group *group) {
 static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot *const *destinations);
 
 // What a loop or a branch uses from outside stays alive until it is over.
-static void end_control(builder *state, scope *here, const tv_group *group, tv_step step,
+static void end_control(builder *state, scope *here, const tv_schedule_node *group, tv_step step,
                         tv_slot *const *results) {
   step.first++;
   step.last = state->now++;
@@ -319,7 +319,7 @@ static void bind_state(builder *state, const tv_block *region, tv_slot *const *s
   }
 }
 
-static void add_while(builder *state, scope *here, const tv_group *group) {
+static void add_while(builder *state, scope *here, const tv_schedule_node *group) {
   const tv_node *node = group->node;
   tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->operands.count);
   for (int i = 0; i < node->operands.count; i++)
@@ -347,7 +347,7 @@ static void add_while(builder *state, scope *here, const tv_group *group) {
   end_control(state, here, group, step, slots);
 }
 
-static void add_case(builder *state, scope *here, const tv_group *group) {
+static void add_case(builder *state, scope *here, const tv_schedule_node *group) {
   const tv_node *node = group->node;
   tv_step step = begin_step(state, here, TV_STEP_CASE);
   add_place(state, &step, slot_of(state, tv_operand(node, 0)));
@@ -424,14 +424,15 @@ static void deliver_results(builder *state, scope *here, int first_own_slot, tv_
   copy_results(state, here, first_own_slot, destinations);
 }
 
-static void note_need(builder *state, const tv_block *block, const tv_value *value, const tv_group *group) {
+static void note_need(builder *state, const tv_block *block, const tv_value *value,
+                      const tv_schedule_node *group) {
   if (value->block == block)
     state->last_needer[value->id] = group;
 }
 
 static void find_last_needs(builder *state, const tv_fused_block *fused) {
   for (int g = 0; g < fused->groups.count; g++) {
-    const tv_group *group = fused->groups.items[g];
+    const tv_schedule_node *group = fused->groups.items[g];
     for (int i = 0; i < group->reads.count; i++)
       note_need(state, fused->block, group->reads.items[i].value, group);
     for (int i = 0; i < tv_taken_operand_count(group); i++)
@@ -447,7 +448,7 @@ static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot
   int first_own_slot = state->draft.slots.count;
   find_last_needs(state, fused);
   for (int i = 0; i < fused->groups.count; i++) {
-    const tv_group *group = fused->groups.items[i];
+    const tv_schedule_node *group = fused->groups.items[i];
     here.position = group->node->position;
     if (group->is_kernel)
       add_launch(state, &here, group);
@@ -466,7 +467,7 @@ static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot
 }
 
 static tv_slot *signature_slot(builder *state, int64_t bytes, tv_place place, const tv_block *owner) {
-  tv_slot *slot = tv_draft_slot(&state->draft, bytes, place, owner);
+  tv_slot *slot = tv_add_slot(&state->draft, bytes, place, owner);
   if (slot)
     slot->is_on_host = tv_is_on_host(state->draft.plan, place);
   return slot;
@@ -500,21 +501,21 @@ tv_plan *tv_build_plan(const tv_function *signature, const tv_module *module, co
   builder state = {.arena = arena,
                    .draft = {.arena = arena, .target = target, .plan = plan},
                    .slot_of = TV_NEW_ARRAY(arena, tv_slot *, module->value_count),
-                   .is_blank = tv_find_blanks(module),
+                   .is_dead_initializer = tv_find_dead_initializers(module),
                    .lister = tv_op_lister_create(module),
-                   .last_needer = TV_NEW_ARRAY(arena, const tv_group *, module->value_count)};
+                   .last_needer = TV_NEW_ARRAY(arena, const tv_schedule_node *, module->value_count)};
   tv_fused_block fused = tv_fuse(module, target);
   tv_steps steps = build_block(&state, &fused, place_signature(&state, fused.block));
-  steps = tv_merge_small_steps(&state.draft, &steps);
-  if (tv_draft_spills(&state.draft)) {
+  steps = tv_fuse_launches(&state.draft, &steps);
+  if (tv_needs_spilling(&state.draft)) {
     steps = tv_spill(&state.draft, &steps);
   } else {
     if (module->grid->support.spans_processes && !target->saves_memory)
       tv_overlap_collectives(&state.draft, &steps);
-    tv_find_companions(&state.draft, &steps);
-    tv_swap_loop_state(&state.draft, &steps);
+    tv_find_concurrent_launches(&state.draft, &steps);
+    tv_double_buffer_loop_state(&state.draft, &steps);
   }
-  tv_draft_finish(&state.draft, steps);
+  tv_finish_plan(&state.draft, steps);
   plan->accessed_bytes = state.accessed_bytes;
   plan->flops = tv_count_flops(fused.block);
   return plan;

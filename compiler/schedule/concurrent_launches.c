@@ -7,22 +7,22 @@
 
 enum { MOST_STEPS_PASSED = 8 };
 
-static bool leaves_workers_idle(const tv_draft *draft, const tv_step *launch) {
+static bool leaves_workers_idle(const tv_plan_builder *draft, const tv_step *launch) {
   const tv_kernel *kernel = draft->kernels.items[launch->kernel];
   return tv_min(kernel->task_count, kernel->work / draft->target->worker_cycles) <
          draft->target->worker_count;
 }
 
-static bool is_small(const tv_draft *draft, const tv_step *step) {
+static bool is_small(const tv_plan_builder *draft, const tv_step *step) {
   return step->kind == TV_STEP_COPY || (step->kind == TV_STEP_LAUNCH && leaves_workers_idle(draft, step));
 }
 
-static bool wants_company(const tv_draft *draft, const tv_step *step) {
+static bool wants_company(const tv_plan_builder *draft, const tv_step *step) {
   return step->kind == TV_STEP_LAUNCH && leaves_workers_idle(draft, step) &&
          tv_step_work(draft, step) >= draft->target->worker_cycles;
 }
 
-static bool conflict(const tv_draft *draft, const tv_step *a, const tv_step *b) {
+static bool conflict(const tv_plan_builder *draft, const tv_step *a, const tv_step *b) {
   for (int i = 0; i < a->places.count; i++)
     for (int j = 0; j < b->places.count; j++)
       if (tv_step_slot(draft, a, i) == tv_step_slot(draft, b, j) &&
@@ -32,7 +32,8 @@ static bool conflict(const tv_draft *draft, const tv_step *a, const tv_step *b) 
 }
 
 // How many steps stand between the first `count` and their next companion; -1 if there is none.
-static int distance_to_companion(const tv_draft *draft, const tv_step *steps, int count, int available) {
+static int distance_to_concurrent_launch(const tv_plan_builder *draft, const tv_step *steps, int count,
+                                         int available) {
   for (int next = count; next < tv_min(available, count + MOST_STEPS_PASSED) && is_small(draft, &steps[next]);
        next++) {
     for (int i = 0; i < count; i++)
@@ -44,7 +45,7 @@ static int distance_to_companion(const tv_draft *draft, const tv_step *steps, in
   return -1;
 }
 
-static void delay(const tv_draft *draft, tv_step *steps, int count, int distance) {
+static void delay(const tv_plan_builder *draft, tv_step *steps, int count, int distance) {
   tv_step passed[MOST_STEPS_PASSED];
   memcpy(passed, steps + count, (size_t)distance * sizeof *steps);
   memmove(steps + distance, steps, (size_t)count * sizeof *steps);
@@ -57,17 +58,18 @@ static void delay(const tv_draft *draft, tv_step *steps, int count, int distance
   }
 }
 
-void tv_find_companions(const tv_draft *draft, const tv_steps *steps) {
+void tv_find_concurrent_launches(const tv_plan_builder *draft, const tv_steps *steps) {
   for (int first = 0, count; draft->target->worker_cycles && first < steps->count; first += count) {
     for (int body = 0; body < steps->items[first].bodies.count; body++)
-      tv_find_companions(draft, &steps->items[first].bodies.items[body]);
-    for (count = 1; count <= TV_MOST_COMPANIONS && wants_company(draft, &steps->items[first]); count++) {
-      int distance = distance_to_companion(draft, &steps->items[first], count, steps->count - first);
+      tv_find_concurrent_launches(draft, &steps->items[first].bodies.items[body]);
+    for (count = 1; count <= TV_MOST_CONCURRENT_LAUNCHES && wants_company(draft, &steps->items[first]);
+         count++) {
+      int distance = distance_to_concurrent_launch(draft, &steps->items[first], count, steps->count - first);
       if (distance < 0)
         break;
       delay(draft, &steps->items[first], count, distance);
       first += distance;
     }
-    steps->items[first].companion_count = count - 1;
+    steps->items[first].concurrent_count = count - 1;
   }
 }

@@ -5,6 +5,6 @@
 #include "compiler/schedule/plan_builder.h"
 
 // Brings them together, sets their `companion_count`, and keeps their slots from sharing memory.
-void tv_find_companions(const tv_draft *draft, const tv_steps *steps);
+void tv_find_concurrent_launches(const tv_plan_builder *draft, const tv_steps *steps);
 
 #endif

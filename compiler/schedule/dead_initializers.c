@@ -47,26 +47,27 @@ static bool is_overwritten(const tv_node *loop, tv_counted_loop counted, int pla
 }
 
 // Takes those uses off `needs` that want no contents.
-static void discount_uses(const tv_block *block, const int *use_counts, int *needs, bool *is_blank) {
+static void discount_uses(const tv_block *block, const int *use_counts, int *needs,
+                          bool *is_dead_initializer) {
   for (int n = 0; n < block->nodes.count; n++) {
     const tv_node *node = block->nodes.items[n];
     for (int i = 0; i < node->regions.count; i++)
-      discount_uses(node->regions.items[i], use_counts, needs, is_blank);
+      discount_uses(node->regions.items[i], use_counts, needs, is_dead_initializer);
     tv_counted_loop counted = node->op == TV_OP_WHILE ? tv_count_loop(node) : (tv_counted_loop){0};
     for (int i = 0; counted.trips > 0 && i < node->operands.count; i++) {
       const tv_value *start = tv_operand(node, i);
       uint64_t bits;
       if (tv_is_full(start, &bits) && is_overwritten(node, counted, i, use_counts))
-        is_blank[start->id] = --needs[start->id] == 0;
+        is_dead_initializer[start->id] = --needs[start->id] == 0;
     }
   }
 }
 
-const bool *tv_find_blanks(const tv_module *module) {
+const bool *tv_find_dead_initializers(const tv_module *module) {
   tv_arena *arena = module->types->arena;
   const int *use_counts = tv_count_uses(module);
-  bool *is_blank = TV_NEW_ARRAY(arena, bool, module->value_count);
+  bool *is_dead_initializer = TV_NEW_ARRAY(arena, bool, module->value_count);
   discount_uses(tv_module_entry(module)->body, use_counts,
-                TV_COPY_ARRAY(arena, int, use_counts, module->value_count), is_blank);
-  return is_blank;
+                TV_COPY_ARRAY(arena, int, use_counts, module->value_count), is_dead_initializer);
+  return is_dead_initializer;
 }

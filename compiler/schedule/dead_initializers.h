@@ -6,6 +6,6 @@
 #include "compiler/ir/graph.h"
 
 // By value id.
-const bool *tv_find_blanks(const tv_module *module);
+const bool *tv_find_dead_initializers(const tv_module *module);
 
 #endif

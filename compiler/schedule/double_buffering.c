@@ -14,7 +14,7 @@ typedef struct ring {
 } ring;
 
 typedef struct {
-  tv_draft *draft;
+  tv_plan_builder *draft;
   ring **rings; // by slot id
 } swapper;
 
@@ -58,7 +58,7 @@ static void find_swaps(const swapper *state, const tv_steps *steps) {
   }
 }
 
-void tv_swap_loop_state(tv_draft *draft, tv_steps *steps) {
+void tv_double_buffer_loop_state(tv_plan_builder *draft, tv_steps *steps) {
   swapper state = {draft, TV_NEW_ARRAY(draft->arena, ring *, draft->slots.count)};
   find_swaps(&state, steps);
   for (int i = 0; i < draft->slots.count; i++) {

@@ -6,6 +6,6 @@
 #include "compiler/schedule/plan_builder.h"
 
 // Turns such copies into swaps, and adds the steps that bring results home. It comes last before the layout.
-void tv_swap_loop_state(tv_draft *draft, tv_steps *steps);
+void tv_double_buffer_loop_state(tv_plan_builder *draft, tv_steps *steps);
 
 #endif

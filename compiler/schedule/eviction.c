@@ -23,8 +23,8 @@ typedef TV_LIST(tenant *) tenants;
 
 typedef struct {
   tv_arena *arena;
-  const tv_draft *from;
-  tv_draft *to;
+  const tv_plan_builder *from;
+  tv_plan_builder *to;
   tenant *by_slot;
   tenants residents; // those with a copy that counts against the budget
   int64_t room;
@@ -54,7 +54,7 @@ static bool prefers_host(const evictor *state, const tenant *who) {
 }
 
 static tv_slot *new_slot(const evictor *state, const tv_slot *old, tv_place place, bool is_on_host) {
-  tv_slot *slot = tv_draft_slot(state->to, old->bytes, place, NULL);
+  tv_slot *slot = tv_add_slot(state->to, old->bytes, place, NULL);
   slot->is_on_host = is_on_host;
   slot->value = old->value;
   return slot;
@@ -359,8 +359,8 @@ static bool starts_with_contents(const tv_plan *plan, tv_place place) {
                                         : place.space != TV_SPACE_ARENA;
 }
 
-tv_steps tv_evict_within(int64_t budget, const tv_draft *from, const tv_steps *steps, const tv_uses *uses,
-                         tv_draft *to) {
+tv_steps tv_evict_within(int64_t budget, const tv_plan_builder *from, const tv_steps *steps,
+                         const tv_uses *uses, tv_plan_builder *to) {
   evictor state = {.arena = from->arena,
                    .from = from,
                    .to = to,

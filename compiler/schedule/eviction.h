@@ -7,7 +7,7 @@
 // Gives the same work as `steps`, with transfers between, on slots that it makes in `to`. Kernels and calls
 // get only slots on the device, even where one step alone needs more than the budget. The gaps that a layout
 // leaves are not counted.
-tv_steps tv_evict_within(int64_t budget, const tv_draft *from, const tv_steps *steps, const tv_uses *uses,
-                         tv_draft *to);
+tv_steps tv_evict_within(int64_t budget, const tv_plan_builder *from, const tv_steps *steps,
+                         const tv_uses *uses, tv_plan_builder *to);
 
 #endif

@@ -22,13 +22,13 @@ static double float_count(const tv_node *node) {
 
 static double flops_of_node(const tv_node *node) {
   switch (node->op) {
-  case TV_OP_PRODUCT:
+  case TV_OP_MATMUL:
     return 2 * float_count(node) * (double)tv_operand(node, 0)->type->dims[2];
   case TV_OP_WINOGRAD: // this and the next count what the plain sum would take
     return 18 * float_count(node) * (double)tv_operand(node, 0)->type->dims[3];
   case TV_OP_WINOGRAD_GRADIENT:
     return 18 * (double)tv_operand(node, 1)->type->count * (double)tv_operand(node, 0)->type->dims[3];
-  case TV_OP_FOURIER: // by the custom of 5 n log n for n complex points
+  case TV_OP_SHORT_FFT: // by the custom of 5 n log n for n complex points
     return 2.5 * float_count(node) * log2((double)tv_result(node, 0)->type->dims[1]);
   case TV_OP_CANONICALIZE:
     return 0;

@@ -68,16 +68,16 @@ static double visit_operands(tv_op_lister *lister, const tv_node *node) {
   return read_bytes;
 }
 
-double tv_list_fused_ops(tv_op_lister *lister, const tv_nest *nest, tv_step *step) {
+double tv_list_fused_ops(tv_op_lister *lister, const tv_fusion *fusion, tv_step *step) {
   lister->walk++;
   lister->reached.count = 0;
-  for (int i = 0; i < nest->inputs.count; i++)
-    lister->marks[nest->inputs.items[i]->id] =
-        (mark){lister->walk, true, tv_type_bytes(nest->inputs.items[i]->type)};
+  for (int i = 0; i < fusion->inputs.count; i++)
+    lister->marks[fusion->inputs.items[i]->id] =
+        (mark){lister->walk, true, tv_type_bytes(fusion->inputs.items[i]->type)};
   double bytes = 0;
-  for (int i = 0; i < tv_output_count(nest); i++) {
-    reach(lister, tv_output(nest, i));
-    bytes += (double)touched_bytes(tv_output(nest, i)->node, tv_output(nest, i));
+  for (int i = 0; i < tv_output_count(fusion); i++) {
+    reach(lister, tv_output(fusion, i));
+    bytes += (double)touched_bytes(tv_output(fusion, i)->node, tv_output(fusion, i));
   }
   for (int i = 0; i < lister->reached.count; i++)
     bytes += visit_operands(lister, lister->reached.items[i]->node);

@@ -10,7 +10,7 @@ typedef struct tv_op_lister tv_op_lister;
 
 tv_op_lister *tv_op_lister_create(const tv_module *module);
 // Gives the step its `op_names`, and returns about how many bytes of memory the nest reads and writes.
-double tv_list_fused_ops(tv_op_lister *lister, const tv_nest *nest, tv_step *step);
+double tv_list_fused_ops(tv_op_lister *lister, const tv_fusion *fusion, tv_step *step);
 // For a step that takes the place of others.
 void tv_inherit_op_names(tv_arena *arena, tv_step *heir, const tv_step *steps, int count);
 

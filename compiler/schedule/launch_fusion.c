@@ -23,7 +23,7 @@ enum {
 };
 
 typedef struct {
-  tv_draft *draft;
+  tv_plan_builder *draft;
   int insts_in_runs;
 } planner;
 
@@ -56,10 +56,10 @@ static void add_weight(weight *total, weight more) {
   total->cycles += more.cycles;
 }
 
-static weight weigh(const tv_draft *draft, const tv_step *step);
+static weight weigh(const tv_plan_builder *draft, const tv_step *step);
 
 // Of one trip, or of all branches.
-static weight weigh_bodies(const tv_draft *draft, const tv_step *step) {
+static weight weigh_bodies(const tv_plan_builder *draft, const tv_step *step) {
   weight total = {.cycles = GROUP_STEP_CYCLES};
   for (int b = 0; b < step->bodies.count; b++)
     for (int i = 0; i < step->bodies.items[b].count && !total.has_large_step; i++)
@@ -67,7 +67,7 @@ static weight weigh_bodies(const tv_draft *draft, const tv_step *step) {
   return total;
 }
 
-static weight weigh(const tv_draft *draft, const tv_step *step) {
+static weight weigh(const tv_plan_builder *draft, const tv_step *step) {
   if (step->kind == TV_STEP_LAUNCH)
     return weigh_launch(draft->target, draft->kernels.items[step->kernel], tv_step_work(draft, step));
   if (step->kind == TV_STEP_COPY)
@@ -90,7 +90,7 @@ static tv_step loop_around(tv_arena *arena, tv_step loop, tv_step launch) {
 
 // The host repeats a kernel of `trips` trips, until the condition is false or for a known number of times.
 // The trips that are left over then get a kernel of their own.
-static bool merge_in_slices(tv_draft *draft, const tv_step *loop, int64_t trips, tv_steps *out) {
+static bool merge_in_slices(tv_plan_builder *draft, const tv_step *loop, int64_t trips, tv_steps *out) {
   bool is_counted = loop->trip_count >= 0;
   tv_step slice = *loop;
   tv_step rest = *loop;
@@ -112,14 +112,14 @@ static bool merge_in_slices(tv_draft *draft, const tv_step *loop, int64_t trips,
   return true;
 }
 
-static bool merge_whole(tv_draft *draft, const tv_step *steps, int count, tv_steps *out) {
+static bool merge_whole(tv_plan_builder *draft, const tv_step *steps, int count, tv_steps *out) {
   tv_merger *merge = tv_merge_steps(draft, (tv_merge_request){steps, count, 0});
   if (merge)
     TV_PUSH(draft->arena, out, tv_commit_merge(merge));
   return merge != NULL;
 }
 
-static bool merge_loop(tv_draft *draft, const tv_step *loop, tv_steps *out) {
+static bool merge_loop(tv_plan_builder *draft, const tv_step *loop, tv_steps *out) {
   weight trip = weigh_bodies(draft, loop);
   if (trip.has_large_step || trip.insts > MOST_LOOP_INSTS)
     return false;
@@ -180,6 +180,6 @@ static tv_steps merge_block(planner *plan, const tv_steps *steps, bool is_in_loo
   return merged;
 }
 
-tv_steps tv_merge_small_steps(tv_draft *draft, const tv_steps *steps) {
+tv_steps tv_fuse_launches(tv_plan_builder *draft, const tv_steps *steps) {
   return merge_block(&(planner){.draft = draft}, steps, false);
 }

@@ -6,6 +6,6 @@
 #include "compiler/schedule/plan_builder.h"
 
 // Call once the slots' lives are known, and before they are laid out.
-tv_steps tv_merge_small_steps(tv_draft *draft, const tv_steps *steps);
+tv_steps tv_fuse_launches(tv_plan_builder *draft, const tv_steps *steps);
 
 #endif

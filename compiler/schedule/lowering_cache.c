@@ -8,7 +8,7 @@ typedef struct {
   tv_arena *arena;
   tv_text key;
   tv_map values; // by id
-  int nest_count;
+  int fusion_count;
 } describer;
 
 typedef struct {
@@ -34,7 +34,7 @@ static met_value *meet(describer *state, const tv_value *value) {
 static void add_givens(describer *state, const tv_values *values) {
   add_number(state, values->count);
   for (int i = 0; i < values->count; i++)
-    meet(state, values->items[i])->known_in = state->nest_count;
+    meet(state, values->items[i])->known_in = state->fusion_count;
 }
 
 static void add_node(describer *state, const tv_node *node);
@@ -42,7 +42,7 @@ static void add_node(describer *state, const tv_node *node);
 static void add_values(describer *state, tv_value *const *values, int count) {
   add_number(state, count);
   for (int i = 0; i < count; i++)
-    if (meet(state, values[i])->known_in != state->nest_count && values[i]->type->count)
+    if (meet(state, values[i])->known_in != state->fusion_count && values[i]->type->count)
       add_node(state, values[i]->node);
 }
 
@@ -62,14 +62,14 @@ static void add_node(describer *state, const tv_node *node) {
   }
 }
 
-static void add_nest(describer *state, const tv_nest *nest);
+static void add_fusion(describer *state, const tv_fusion *fusion);
 
-static void add_chain(describer *state, const tv_chain *chain) {
+static void add_chain(describer *state, const tv_tiled_fusion *chain) {
   add_number(state, chain->is_staged);
   add_number(state, chain->block_count);
   add_number(state, chain->link_target.max_scratch_bytes);
   for (int i = 0; i < chain->links.count; i++)
-    add_nest(state, chain->links.items[i]);
+    add_fusion(state, chain->links.items[i]);
   for (int i = 0; i < chain->places.count; i++) {
     add_number(state, chain->places.items[i].home);
     if (chain->places.items[i].whole)
@@ -77,32 +77,32 @@ static void add_chain(describer *state, const tv_chain *chain) {
   }
 }
 
-static void add_nest(describer *state, const tv_nest *nest) {
-  state->nest_count++;
-  add_number(state, nest->anchors.count);
-  add_number(state, nest->chain ? nest->chain->links.count : 0);
-  add_number(state, nest->bundle.count);
-  add_givens(state, &nest->inputs);
-  if (nest->chain || nest->bundle.count)
-    add_givens(state, &nest->element_outputs);
-  for (int i = 0; i < nest->anchors.count; i++)
-    add_node(state, nest->anchors.items[i]);
-  add_values(state, nest->element_outputs.items, nest->element_outputs.count);
-  add_values(state, nest->final_outputs.items, nest->final_outputs.count);
-  if (nest->chain)
-    add_chain(state, nest->chain);
-  for (int i = 0; i < nest->bundle.count; i++)
-    add_nest(state, nest->bundle.items[i]);
+static void add_fusion(describer *state, const tv_fusion *fusion) {
+  state->fusion_count++;
+  add_number(state, fusion->roots.count);
+  add_number(state, fusion->chain ? fusion->chain->links.count : 0);
+  add_number(state, fusion->bundle.count);
+  add_givens(state, &fusion->inputs);
+  if (fusion->chain || fusion->bundle.count)
+    add_givens(state, &fusion->element_outputs);
+  for (int i = 0; i < fusion->roots.count; i++)
+    add_node(state, fusion->roots.items[i]);
+  add_values(state, fusion->element_outputs.items, fusion->element_outputs.count);
+  add_values(state, fusion->final_outputs.items, fusion->final_outputs.count);
+  if (fusion->chain)
+    add_chain(state, fusion->chain);
+  for (int i = 0; i < fusion->bundle.count; i++)
+    add_fusion(state, fusion->bundle.items[i]);
 }
 
-tv_lowered_nest tv_lower_nest_once(tv_arena *arena, tv_map *earlier, const tv_nest *nest,
-                                   const tv_target *target) {
+tv_lowered_fusion tv_lower_fusion_cached(tv_arena *arena, tv_map *earlier, const tv_fusion *fusion,
+                                         const tv_target *target) {
   describer state = {.arena = arena, .key = {.arena = arena}};
-  add_nest(&state, nest);
+  add_fusion(&state, fusion);
   void **place = tv_map_place(arena, earlier, state.key.data, state.key.length);
   if (!*place) {
-    tv_lowered_nest lowered = tv_lower_nest(arena, nest, target);
-    *place = TV_COPY_ARRAY(arena, tv_lowered_nest, &lowered, 1);
+    tv_lowered_fusion lowered = tv_lower_fusion(arena, fusion, target);
+    *place = TV_COPY_ARRAY(arena, tv_lowered_fusion, &lowered, 1);
   }
-  return *(const tv_lowered_nest *)*place;
+  return *(const tv_lowered_fusion *)*place;
 }

@@ -4,8 +4,8 @@
 
 #include "compiler/codegen/lower_fusion.h"
 
-// As tv_lower_nest. `earlier` starts empty, and serves one target.
-tv_lowered_nest tv_lower_nest_once(tv_arena *arena, tv_map *earlier, const tv_nest *nest,
-                                   const tv_target *target);
+// As tv_lower_fusion. `earlier` starts empty, and serves one target.
+tv_lowered_fusion tv_lower_fusion_cached(tv_arena *arena, tv_map *earlier, const tv_fusion *fusion,
+                                         const tv_target *target);
 
 #endif

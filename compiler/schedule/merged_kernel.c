@@ -30,7 +30,7 @@ typedef struct {
 } usage;
 
 struct tv_merger {
-  tv_draft *draft;
+  tv_plan_builder *draft;
   tv_merge_request request;
   tv_kernel_builder builder;
   TV_LIST(usage *) usages;
@@ -267,7 +267,7 @@ static void copy_among_members(tv_merger *merge, const usage *from, const usage 
   tv_inst *turn = open_count(builder, tv_ceil_divide(element_count(from), members));
   tv_inst *index =
       tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, turn, tv_k_index(builder, members)),
-                  tv_k_member(builder));
+                  tv_k_work_item(builder));
   tv_k_if(builder, tv_k_binary(builder, TV_K_LT, index, tv_k_index(builder, element_count(from))));
   write_slot(merge, to, index, read_slot(merge, from, index, 1));
   tv_k_end(builder);
@@ -404,7 +404,7 @@ static int choose_members(const tv_merger *merge) {
   return (int)tv_min(wanted, target->max_group_size);
 }
 
-tv_merger *tv_merge_steps(tv_draft *draft, tv_merge_request request) {
+tv_merger *tv_merge_steps(tv_plan_builder *draft, tv_merge_request request) {
   tv_merger *merge = TV_NEW(draft->arena, tv_merger);
   *merge = (tv_merger){.draft = draft, .request = request, .stretch = 1};
   for (int i = 0; i < request.count; i++)
@@ -436,7 +436,7 @@ tv_merger *tv_merge_steps(tv_draft *draft, tv_merge_request request) {
 }
 
 tv_step tv_commit_merge(tv_merger *merge) {
-  tv_draft *draft = merge->draft;
+  tv_plan_builder *draft = merge->draft;
   tv_step launch = {.kind = TV_STEP_LAUNCH,
                     .position = merge->request.steps->position,
                     .kernel = draft->kernels.count,

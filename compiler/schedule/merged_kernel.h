@@ -16,7 +16,7 @@ typedef struct {
 typedef struct tv_merger tv_merger;
 
 // NULL if the steps need more than one kernel can have.
-tv_merger *tv_merge_steps(tv_draft *draft, tv_merge_request request);
+tv_merger *tv_merge_steps(tv_plan_builder *draft, tv_merge_request request);
 // Gives the launch that takes their place, and changes their slots' lives to match.
 tv_step tv_commit_merge(tv_merger *merge);
 

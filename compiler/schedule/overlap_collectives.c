@@ -17,7 +17,7 @@ enum {
 typedef enum { UNUSED, READ, WRITTEN } slot_use;
 
 typedef struct {
-  const tv_draft *draft;
+  const tv_plan_builder *draft;
   slot_use *uses; // by slot id: what the window's collectives and the steps put off do
   tv_slots held;  // those that have a use
   int64_t held_bytes, most_held_bytes;
@@ -134,7 +134,7 @@ static void place_step(window *open, tv_step step) {
   move_up_latest(open);
 }
 
-static void overlap_in(const tv_draft *draft, slot_use *uses, tv_steps *steps) {
+static void overlap_in(const tv_plan_builder *draft, slot_use *uses, tv_steps *steps) {
   for (int i = 0; i < steps->count; i++)
     for (int body = 0; body < steps->items[i].bodies.count; body++)
       overlap_in(draft, uses, &steps->items[i].bodies.items[body]);
@@ -145,6 +145,6 @@ static void overlap_in(const tv_draft *draft, slot_use *uses, tv_steps *steps) {
   *steps = open.order;
 }
 
-void tv_overlap_collectives(const tv_draft *draft, tv_steps *steps) {
+void tv_overlap_collectives(const tv_plan_builder *draft, tv_steps *steps) {
   overlap_in(draft, TV_NEW_ARRAY(draft->arena, slot_use, draft->slots.count), steps);
 }

@@ -5,6 +5,6 @@
 #include "compiler/schedule/plan_builder.h"
 
 // Marks such collectives as overlapped and adds the waits for them. Calls keep their order.
-void tv_overlap_collectives(const tv_draft *draft, tv_steps *steps);
+void tv_overlap_collectives(const tv_plan_builder *draft, tv_steps *steps);
 
 #endif

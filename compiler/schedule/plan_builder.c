@@ -12,7 +12,7 @@ enum {
   GUESSED_TRIPS = 16
 };
 
-tv_slot *tv_draft_slot(tv_draft *draft, int64_t bytes, tv_place place, const tv_block *owner) {
+tv_slot *tv_add_slot(tv_plan_builder *draft, int64_t bytes, tv_place place, const tv_block *owner) {
   if (bytes == 0)
     return NULL;
   tv_slot *slot = TV_NEW(draft->arena, tv_slot);
@@ -28,17 +28,17 @@ tv_slot *tv_current_slot(tv_slot *slot) {
   return slot;
 }
 
-tv_slot *tv_step_slot(const tv_draft *draft, const tv_step *step, int place) {
+tv_slot *tv_step_slot(const tv_plan_builder *draft, const tv_step *step, int place) {
   return tv_current_slot(draft->slots.items[step->places.items[place].index]);
 }
 
-bool tv_step_writes(const tv_draft *draft, const tv_step *step, int place) {
+bool tv_step_writes(const tv_plan_builder *draft, const tv_step *step, int place) {
   if (step->kind == TV_STEP_LAUNCH)
     return draft->kernels.items[step->kernel]->arguments.items[place]->is_written;
   return (step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER) && place == 1;
 }
 
-void tv_flush_shared_constants(tv_draft *draft) {
+void tv_flush_shared_constants(tv_plan_builder *draft) {
   const tv_text *bytes = &draft->shared_constants;
   if (bytes->length)
     draft->plan->constants.items[draft->shared_constants_index] =
@@ -46,12 +46,12 @@ void tv_flush_shared_constants(tv_draft *draft) {
   draft->shared_constants.length = draft->shared_constants.capacity = 0;
 }
 
-tv_slot *tv_draft_constant(tv_draft *draft, const tv_tensor *tensor) {
+tv_slot *tv_add_constant_slot(tv_plan_builder *draft, const tv_tensor *tensor) {
   int64_t bytes = tv_type_bytes(tensor->type);
   tv_place place = {TV_SPACE_CONSTANTS, draft->plan->constants.count, 0};
   if (bytes > LARGEST_SHARED_CONSTANT) {
     TV_PUSH(draft->arena, &draft->plan->constants, (tv_plan_constants){tensor->data, bytes});
-    return tv_draft_slot(draft, bytes, place, NULL);
+    return tv_add_slot(draft, bytes, place, NULL);
   }
   tv_text *shared = &draft->shared_constants;
   if (shared->length > SHARED_CONSTANTS_BYTES)
@@ -65,21 +65,21 @@ tv_slot *tv_draft_constant(tv_draft *draft, const tv_tensor *tensor) {
   place = (tv_place){TV_SPACE_CONSTANTS, draft->shared_constants_index, (int64_t)shared->length};
   tv_text_append(shared, tensor->data, (size_t)bytes);
   tv_text_append(shared, padding, (size_t)(tv_round_up(bytes, sizeof padding) - bytes));
-  return tv_draft_slot(draft, bytes, place, NULL);
+  return tv_add_slot(draft, bytes, place, NULL);
 }
 
 static int64_t saturate(double work) {
   return work < (double)INT64_MAX ? (int64_t)work : INT64_MAX;
 }
 
-int64_t tv_work_of_steps(const tv_draft *draft, const tv_step *steps, int count) {
+int64_t tv_work_of_steps(const tv_plan_builder *draft, const tv_step *steps, int count) {
   double work = 0;
   for (int i = 0; i < count; i++)
     work += STEP_CYCLES + (double)tv_step_work(draft, &steps[i]);
   return saturate(work);
 }
 
-int64_t tv_step_work(const tv_draft *draft, const tv_step *step) {
+int64_t tv_step_work(const tv_plan_builder *draft, const tv_step *step) {
   if (step->kind == TV_STEP_LAUNCH)
     return draft->kernels.items[step->kernel]->work;
   if (step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER || step->kind == TV_STEP_RESTORE)
@@ -98,7 +98,8 @@ typedef struct {
 } numbered_kernel;
 
 // `numbers` holds the plan's kernels by their keys, and by their addresses, since equal nests share them.
-static numbered_kernel *number_kernel(const tv_draft *draft, tv_map *numbers, const tv_kernel *kernel) {
+static numbered_kernel *number_kernel(const tv_plan_builder *draft, tv_map *numbers,
+                                      const tv_kernel *kernel) {
   const uintptr_t address = (uintptr_t)kernel;
   void **by_address = tv_map_place(draft->arena, numbers, &address, sizeof address);
   if (*by_address)
@@ -115,7 +116,7 @@ static numbered_kernel *number_kernel(const tv_draft *draft, tv_map *numbers, co
   return *by_address = *place;
 }
 
-static void finish_steps(const tv_draft *draft, tv_map *numbers, const tv_steps *steps, double runs) {
+static void finish_steps(const tv_plan_builder *draft, tv_map *numbers, const tv_steps *steps, double runs) {
   for (int s = 0; s < steps->count; s++) {
     tv_step *step = &steps->items[s];
     step->slots = TV_NEW_ARRAY(draft->arena, const tv_slot *, step->places.count);
@@ -135,7 +136,7 @@ static void finish_steps(const tv_draft *draft, tv_map *numbers, const tv_steps 
   }
 }
 
-static void list_swapped_slots(const tv_draft *draft) {
+static void list_swapped_slots(const tv_plan_builder *draft) {
   for (int i = 0; i < draft->slots.count; i++) {
     tv_slot *slot = draft->slots.items[i];
     if (!slot->is_swapped)
@@ -145,9 +146,9 @@ static void list_swapped_slots(const tv_draft *draft) {
   }
 }
 
-void tv_draft_finish(tv_draft *draft, tv_steps steps) {
+void tv_finish_plan(tv_plan_builder *draft, tv_steps steps) {
   tv_flush_shared_constants(draft);
-  tv_lay_out_slots(draft->arena, &draft->slots, draft->target, draft->plan);
+  tv_assign_buffers(draft->arena, &draft->slots, draft->target, draft->plan);
   draft->plan->largest_temporaries = tv_name_largest_temporaries(draft->arena, &draft->slots);
   list_swapped_slots(draft);
   draft->plan->work = tv_work_of_steps(draft, steps.items, steps.count);

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 typedef struct {
-  const tv_draft *draft;
+  const tv_plan_builder *draft;
   tv_uses *uses;
   TV_LIST(const tv_step *) around; // by moment: the innermost step in whose bodies it lies, or NULL
 } finder;
@@ -40,7 +40,7 @@ static void set_life(const finder *state, tv_slot *slot) {
     slot->last = outer->last;
 }
 
-const tv_uses *tv_find_uses(const tv_draft *draft, const tv_steps *steps) {
+const tv_uses *tv_find_uses(const tv_plan_builder *draft, const tv_steps *steps) {
   finder state = {.draft = draft, .uses = TV_NEW_ARRAY(draft->arena, tv_uses, draft->slots.count)};
   next_moment(&state, NULL); // 0 means never
   walk(&state, steps, NULL);

@@ -17,6 +17,6 @@ static inline bool tv_needs_device(const tv_step *step, int place) {
 
 // Numbers the steps afresh, and sets each slot's life from its uses: a slot that is used both within a loop
 // or a branch and outside it lives through all of that. Gives the uses by slot id, each list in order.
-const tv_uses *tv_find_uses(const tv_draft *draft, const tv_steps *steps);
+const tv_uses *tv_find_uses(const tv_plan_builder *draft, const tv_steps *steps);
 
 #endif

@@ -9,30 +9,31 @@ enum { MOST_ATTEMPTS = 8 };
 static const int64_t no_bound = INT64_MAX / 4;
 
 typedef struct {
-  tv_draft draft;
+  tv_plan_builder draft;
   tv_steps steps;
   int64_t device_bytes;
 } attempt;
 
-bool tv_draft_spills(const tv_draft *draft) {
+bool tv_needs_spilling(const tv_plan_builder *draft) {
   for (int i = 0; i < draft->slots.count; i++)
     if (draft->slots.items[i]->is_on_host)
       return true;
   return draft->target->saves_memory;
 }
 
-static attempt try_budget(const tv_draft *draft, const tv_steps *steps, const tv_uses *uses, int64_t budget) {
+static attempt try_budget(const tv_plan_builder *draft, const tv_steps *steps, const tv_uses *uses,
+                          int64_t budget) {
   attempt made = {.draft = *draft};
   made.draft.slots = (tv_slots){0};
   made.steps = tv_evict_within(budget, draft, steps, uses, &made.draft);
   tv_find_uses(&made.draft, &made.steps);
   tv_plan laid_out = {0};
-  tv_lay_out_slots(draft->arena, &made.draft.slots, draft->target, &laid_out);
+  tv_assign_buffers(draft->arena, &made.draft.slots, draft->target, &laid_out);
   made.device_bytes = tv_plan_memory_use(&laid_out).device.temporaries;
   return made;
 }
 
-static attempt try_to_fit(const tv_draft *draft, const tv_steps *steps, const tv_uses *uses) {
+static attempt try_to_fit(const tv_plan_builder *draft, const tv_steps *steps, const tv_uses *uses) {
   int64_t aim = tv_room_for_temporaries(draft->plan, draft->target), budget = aim;
   attempt best = try_budget(draft, steps, uses, budget);
   for (int left = MOST_ATTEMPTS - 1; left > 0 && budget > 0 && best.device_bytes > aim; left--) {
@@ -44,7 +45,7 @@ static attempt try_to_fit(const tv_draft *draft, const tv_steps *steps, const tv
   return best;
 }
 
-tv_steps tv_spill(tv_draft *draft, const tv_steps *steps) {
+tv_steps tv_spill(tv_plan_builder *draft, const tv_steps *steps) {
   for (int i = 0; i < draft->slots.count; i++) {
     tv_slot *slot = draft->slots.items[i], *current = tv_current_slot(slot);
     current->is_on_host |= slot->is_on_host && current->place.space == TV_SPACE_ARENA;

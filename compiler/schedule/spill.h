@@ -5,10 +5,10 @@
 #include "compiler/schedule/plan_builder.h"
 
 // Whether the program puts arrays on the host, or the target saves memory.
-bool tv_draft_spills(const tv_draft *draft);
+bool tv_needs_spilling(const tv_plan_builder *draft);
 
 // Gives steps that fit the target's memory, or as nearly as they can, and gives the draft their slots. Call
 // it after steps are merged, and before the layout.
-tv_steps tv_spill(tv_draft *draft, const tv_steps *steps);
+tv_steps tv_spill(tv_plan_builder *draft, const tv_steps *steps);
 
 #endif

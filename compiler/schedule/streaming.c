@@ -22,7 +22,7 @@ typedef struct {
   const tv_block *entry;
   const tv_plan *signature;
   family *families; // by value id
-  const bool *is_blank;
+  const bool *is_dead_initializer;
 } streamer;
 
 static family *family_of(const streamer *state, const tv_value *value) {
@@ -186,7 +186,7 @@ static tv_value *start_array(tv_rewriter *rewriter, const tv_value *old) {
   if (!members->is_written_in_parts || !may_lie_on_host(state, old) || !tv_is_full(old, &bits))
     return tv_rewritten(rewriter, old);
   tv_value *array = add_call(graph, (part_call){TV_BLANK, {NULL}, type, 0, members->is_on_host});
-  if (state->is_blank[old->id])
+  if (state->is_dead_initializer[old->id])
     return array;
   int64_t length = tv_ceil_divide(type->count, FILLING_PARTS);
   tv_value *part = tv_g_full_bits(graph, tv_g_type(graph, type->element, TV_DIMS(length)), bits);
@@ -259,12 +259,12 @@ const tv_module *tv_stream_arrays(const tv_module *module, const tv_plan *signat
     return module;
 
   state.families = TV_NEW_ARRAY(module->types->arena, family, module->value_count);
-  state.is_blank = tv_find_blanks(module);
+  state.is_dead_initializer = tv_find_dead_initializers(module);
   for (int i = 0; i < signature->parameters.count; i++)
     family_of(&state, state.entry->parameters.items[i])->is_on_host =
         signature->parameters.items[i].memory_kind != TV_MEMORY_DEVICE;
   survey(&state, state.entry);
   tv_module *streamed = tv_rewrite(module, stream_node, &state);
-  tv_prune(streamed);
+  tv_eliminate_dead_code(streamed);
   return streamed;
 }

@@ -11,26 +11,27 @@
 #include <stdlib.h>
 
 typedef struct {
-  tv_marks *marks;
+  tv_sharding_annotations *marks;
   tv_axes manual;        // of the regions around the present node
   const bool *is_manual; // by old value id, for the text form
   bool is_among_scalars; // in a reducer or the like, where marks say nothing
 } collector;
 
-const tv_annotation *tv_annotation_of(const tv_marks *marks, const tv_value *value) {
+const tv_annotation *tv_annotation_of(const tv_sharding_annotations *marks, const tv_value *value) {
   return tv_map_find(&marks->annotations, &value->id, sizeof value->id);
 }
 
-const tv_border *tv_border_of(const tv_marks *marks, const tv_node *node) {
+const tv_border *tv_border_of(const tv_sharding_annotations *marks, const tv_node *node) {
   return tv_map_find(&marks->borders, &node, sizeof(tv_node *));
 }
 
-int tv_lone_partition_of(const tv_marks *marks, const tv_node *node) {
+int tv_lone_partition_of(const tv_sharding_annotations *marks, const tv_node *node) {
   const int *partition = tv_map_find(&marks->lone_partitions, &node, sizeof(tv_node *));
   return partition ? *partition : -1;
 }
 
-static void keep_annotation(tv_marks *marks, tv_value *value, const tv_annotation *annotation) {
+static void keep_annotation(tv_sharding_annotations *marks, tv_value *value,
+                            const tv_annotation *annotation) {
   tv_arena *arena = marks->reader.table->arena;
   *tv_map_place(arena, &marks->annotations, &value->id, sizeof value->id) =
       TV_COPY_ARRAY(arena, tv_annotation, annotation, 1);
@@ -155,7 +156,7 @@ static tv_annotation read_marking_call(tv_annotation_reader *reader, const tv_no
 // One side of the call has the whole array's sharding, and the other says which axes are manual.
 static tv_value *cross_marked_border(tv_rewriter *rewriter, const tv_node *node, tv_value *operand,
                                      bool is_entry) {
-  tv_marks *marks = ((collector *)rewriter->state)->marks;
+  tv_sharding_annotations *marks = ((collector *)rewriter->state)->marks;
   tv_annotation after = read_marking_call(&marks->reader, node);
   const tv_annotation *before = tv_annotation_of(marks, operand);
   if (!before)
@@ -167,7 +168,7 @@ static tv_value *cross_marked_border(tv_rewriter *rewriter, const tv_node *node,
 }
 
 static bool take_mark(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
-  tv_marks *marks = ((collector *)rewriter->state)->marks;
+  tv_sharding_annotations *marks = ((collector *)rewriter->state)->marks;
   tv_annotation_reader *reader = &marks->reader;
   if (node->op == TV_OP_MANUAL_COMPUTATION) {
     inline_manual_region(rewriter, node, operands, results);
@@ -281,7 +282,8 @@ static bool flag_general_reduce(tv_rewriter *rewriter, const tv_node *node, tv_v
                                 tv_value **results) {
   collector *state = rewriter->state;
   tv_op op;
-  if (node->op != TV_OP_REDUCE || tv_match_collective_reducer(node, &op) || tv_match_ranking(node, operands))
+  if (node->op != TV_OP_REDUCE || tv_match_collective_reducer(node, &op) ||
+      tv_match_argminmax(node, operands))
     return false;
   state->is_among_scalars = true;
   tv_block *body = tv_rewrite_region(rewriter, node->regions.items[0]);
@@ -335,9 +337,9 @@ static tv_annotation *read_signature(tv_annotation_reader *reader, tv_values val
   return annotations;
 }
 
-tv_marks *tv_collect_marks(tv_shardings *table, const tv_module *module) {
+tv_sharding_annotations *tv_collect_annotations(tv_shardings *table, const tv_module *module) {
   const tv_function *entry = tv_module_entry(module);
-  tv_marks *marks = TV_NEW(table->arena, tv_marks);
+  tv_sharding_annotations *marks = TV_NEW(table->arena, tv_sharding_annotations);
   marks->reader = (tv_annotation_reader){.table = table, .module = module, .position = entry->position};
   marks->parameters = read_signature(&marks->reader, entry->body->parameters, entry->parameter_attributes,
                                      module->grid->free_parameters);
@@ -351,7 +353,7 @@ tv_marks *tv_collect_marks(tv_shardings *table, const tv_module *module) {
   }
   marks->module = tv_rewrite(
       module, collect, &(collector){.marks = marks, .is_manual = tv_find_manual_values(&marks->reader)});
-  tv_prune(marks->module);
+  tv_eliminate_dead_code(marks->module);
   const tv_values *parameters = &tv_module_entry(marks->module)->body->parameters;
   for (int i = 0; i < parameters->count; i++)
     keep_annotation(marks, parameters->items[i], &marks->parameters[i]);

@@ -25,14 +25,14 @@ typedef struct {
   tv_map annotations, borders, lone_partitions;
   TV_LIST(tv_group_member) group_members;
   tv_annotation *parameters, *results; // of the entry function; open where the compiler may choose
-} tv_marks;
+} tv_sharding_annotations;
 
-tv_marks *tv_collect_marks(tv_shardings *table, const tv_module *module);
+tv_sharding_annotations *tv_collect_annotations(tv_shardings *table, const tv_module *module);
 
 // NULL if it has none.
-const tv_annotation *tv_annotation_of(const tv_marks *marks, const tv_value *value);
-const tv_border *tv_border_of(const tv_marks *marks, const tv_node *node);
+const tv_annotation *tv_annotation_of(const tv_sharding_annotations *marks, const tv_value *value);
+const tv_border *tv_border_of(const tv_sharding_annotations *marks, const tv_node *node);
 // The one partition on which a node with an effect is to run, or -1 for all.
-int tv_lone_partition_of(const tv_marks *marks, const tv_node *node);
+int tv_lone_partition_of(const tv_sharding_annotations *marks, const tv_node *node);
 
 #endif

@@ -17,7 +17,7 @@ typedef struct {
   tv_rewriter rewriter;
   tv_spmd_builder spmd;
   tv_shardings *table;
-  const tv_marks *marks;
+  const tv_sharding_annotations *marks;
   tv_propagation propagated;
   partitioned_value *values; // by the old value's id
   tv_text remarks;
@@ -421,7 +421,7 @@ tv_module *tv_partition(const tv_module *module, const tv_target *target) {
   tv_arena *arena = module->types->arena;
   partitioner *p = TV_NEW(arena, partitioner);
   p->table = tv_shardings_create(module->types, module->grid->partition_count);
-  p->marks = tv_collect_marks(p->table, module);
+  p->marks = tv_collect_annotations(p->table, module);
   p->propagated = tv_propagate(p->marks);
   p->values = TV_NEW_ARRAY(arena, partitioned_value, p->marks->module->value_count);
   p->remarks.arena = arena;

@@ -46,7 +46,7 @@ typedef struct {
 } proposal;
 
 typedef struct {
-  const tv_marks *marks;
+  const tv_sharding_annotations *marks;
   tv_shardings *table;
   tv_arena *arena;
   variable **variables; // by value id; NULL for what is remade and has no mark behind it
@@ -372,7 +372,7 @@ static const tv_sharding *for_host(const propagator *p, const tv_value *value, c
                               v->annotation->sharding);
 }
 
-tv_propagation tv_propagate(const tv_marks *marks) {
+tv_propagation tv_propagate(const tv_sharding_annotations *marks) {
   tv_arena *arena = marks->reader.table->arena;
   int count = marks->module->value_count;
   const tv_block *body = tv_module_entry(marks->module)->body;

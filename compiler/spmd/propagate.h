@@ -19,6 +19,6 @@ static inline bool tv_passes_values_on(const tv_node *node) {
   return tv_ops[node->op].op_class == TV_CLASS_CONTROL || node->op == TV_OP_OPTIMIZATION_BARRIER;
 }
 
-tv_propagation tv_propagate(const tv_marks *marks);
+tv_propagation tv_propagate(const tv_sharding_annotations *marks);
 
 #endif

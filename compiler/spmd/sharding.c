@@ -152,7 +152,7 @@ const tv_sharding *tv_sharding_from_tiling(tv_shardings *table, const tv_array_t
   for (int dim = 0; dim < tiling->tiles.count; dim++)
     if (!tv_axes_split(&rest, tiling->tiles.items[dim], &table->scratch[dim], &rest))
       return NULL;
-  if (!tv_axes_split(&rest, tiling->addend_count, &unreduced, &rest))
+  if (!tv_axes_split(&rest, tiling->partial_sum_count, &unreduced, &rest))
     return NULL;
   return tv_sharding_of(table, order, tiling->tiles.count, table->scratch, &unreduced);
 }

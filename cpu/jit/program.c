@@ -118,7 +118,7 @@ typedef struct {
     const tv_address *arguments;
     const loaded_kernel *kernel;
     int64_t first_grain;
-  } launches[2 + TV_MOST_COMPANIONS]; // and one that marks the end
+  } launches[2 + TV_MOST_CONCURRENT_LAUNCHES]; // and one that marks the end
 } shared_loop;
 
 static void run_grains(void *context, int64_t begin, int64_t end) {
@@ -154,7 +154,7 @@ static tv_status *run_launches(const cpu_program *program, const tv_launch *laun
     work += kernel->work;
   }
   loop.launches[count].first_grain = grains;
-  tv_parallel_for_team(program->services->pool, work / TV_CPU_WORKER_CYCLES, grains, 1, run_grains, &loop);
+  tv_parallel_for_workers(program->services->pool, work / TV_CPU_WORKER_CYCLES, grains, 1, run_grains, &loop);
   return atomic_load(&loop.lacks_scratch) ? tv_out_of_memory() : NULL;
 }
 

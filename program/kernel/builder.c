@@ -171,8 +171,8 @@ tv_inst *tv_k_task(tv_kernel_builder *builder) {
   return add_pure(builder, (tv_inst){.op = TV_K_TASK, .type = {TV_I64, 1}});
 }
 
-tv_inst *tv_k_member(tv_kernel_builder *builder) {
-  return add_pure(builder, (tv_inst){.op = TV_K_MEMBER, .type = {TV_I64, 1}});
+tv_inst *tv_k_work_item(tv_kernel_builder *builder) {
+  return add_pure(builder, (tv_inst){.op = TV_K_WORK_ITEM, .type = {TV_I64, 1}});
 }
 
 tv_inst *tv_k_unary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a) {
@@ -406,23 +406,25 @@ void tv_k_full_barrier(tv_kernel_builder *builder) {
   add_effect(builder, (tv_inst){.op = TV_K_BARRIER, .type = {TV_BOOL, 1}, .immediate = true});
 }
 
-tv_inst *tv_k_swap(tv_kernel_builder *builder, tv_inst *value, int mask) {
+tv_inst *tv_k_shuffle_xor(tv_kernel_builder *builder, tv_inst *value, int mask) {
   tv_element element = value->type.element;
   int bits = tv_elements[element].bits;
   if (element == TV_U32) {
-    tv_inst *swap = add_effect(builder, unary_effect(TV_K_SWAP, &value));
+    tv_inst *swap = add_effect(builder, unary_effect(TV_K_SHUFFLE_XOR, &value));
     swap->immediate = (uint64_t)mask;
     return swap;
   }
   if (bits < 32)
-    return tv_k_convert(builder, tv_k_swap(builder, tv_k_convert(builder, value, TV_U32), mask), element);
+    return tv_k_convert(builder, tv_k_shuffle_xor(builder, tv_k_convert(builder, value, TV_U32), mask),
+                        element);
   if (bits == 32)
-    return tv_k_bitcast(builder, tv_k_swap(builder, tv_k_bitcast(builder, value, TV_U32), mask), element);
+    return tv_k_bitcast(builder, tv_k_shuffle_xor(builder, tv_k_bitcast(builder, value, TV_U32), mask),
+                        element);
   tv_inst *whole = tv_k_bitcast(builder, value, TV_U64);
   tv_inst *joined = tv_k_bits(builder, TV_U64, 0);
   for (int shift = 0; shift < 64; shift += 32) {
     tv_inst *distance = tv_k_integer(builder, TV_U64, shift);
-    tv_inst *half = tv_k_swap(
+    tv_inst *half = tv_k_shuffle_xor(
         builder, tv_k_convert(builder, tv_k_binary(builder, TV_K_SHR, whole, distance), TV_U32), mask);
     joined = tv_k_binary(builder, TV_K_OR, joined,
                          tv_k_binary(builder, TV_K_SHL, tv_k_convert(builder, half, TV_U64), distance));

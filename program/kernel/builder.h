@@ -27,7 +27,7 @@ tv_inst *tv_k_integer(tv_kernel_builder *builder, tv_element element, int64_t va
 tv_inst *tv_k_real(tv_kernel_builder *builder, tv_element element, double value);
 tv_inst *tv_k_index(tv_kernel_builder *builder, int64_t value);
 tv_inst *tv_k_task(tv_kernel_builder *builder);
-tv_inst *tv_k_member(tv_kernel_builder *builder);
+tv_inst *tv_k_work_item(tv_kernel_builder *builder);
 
 tv_inst *tv_k_unary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a);
 tv_inst *tv_k_binary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a, tv_inst *b);
@@ -58,7 +58,7 @@ void tv_k_prefetch(tv_kernel_builder *builder, tv_kernel_buffer *buffer, tv_inst
 void tv_k_barrier(tv_kernel_builder *builder);
 void tv_k_full_barrier(tv_kernel_builder *builder);
 // A scalar of any type, from the member whose number differs in the bits of `mask`, within a sub-group.
-tv_inst *tv_k_swap(tv_kernel_builder *builder, tv_inst *value, int mask);
+tv_inst *tv_k_shuffle_xor(tv_kernel_builder *builder, tv_inst *value, int mask);
 
 tv_inst *tv_k_variable(tv_kernel_builder *builder, tv_inst *first_value);
 tv_inst *tv_k_get(tv_kernel_builder *builder, tv_inst *variable);

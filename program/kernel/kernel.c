@@ -13,7 +13,8 @@ const tv_kernel_op_info tv_kernel_ops[TV_K_COUNT] = {
 
 static bool has_value(const tv_inst *inst) {
   return tv_kernel_ops[inst->op].op_class != TV_K_CLASS_EFFECT || inst->op == TV_K_LOAD ||
-         inst->op == TV_K_VARIABLE || inst->op == TV_K_GET || inst->op == TV_K_FOR || inst->op == TV_K_SWAP;
+         inst->op == TV_K_VARIABLE || inst->op == TV_K_GET || inst->op == TV_K_FOR ||
+         inst->op == TV_K_SHUFFLE_XOR;
 }
 
 static void print_inst(tv_text *text, const tv_inst *inst) {

@@ -68,7 +68,7 @@ void tv_transplant_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, t
     task = tv_k_for(builder, task, tv_k_index(builder, turns));
   if (at_once > 1)
     task = tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, task, tv_k_index(builder, at_once)),
-                       tv_k_member(builder));
+                       tv_k_work_item(builder));
   bool is_ragged = kernel->task_count % at_once;
   if (is_ragged)
     tv_k_if(builder, tv_k_binary(builder, TV_K_LT, task, tv_k_index(builder, kernel->task_count)));

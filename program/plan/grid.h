@@ -59,9 +59,9 @@ typedef enum {
 // A zeroed one is replicated.
 typedef struct {
   tv_tiling_kind kind;
-  tv_integers tiles;    // how many along each dimension
-  int64_t addend_count; // each tile is the sum of what so many partitions hold; 1 unless it is unreduced
-  int64_t copy_count;   // and so many partitions hold each of those
+  tv_integers tiles;         // how many along each dimension
+  int64_t partial_sum_count; // each tile is the sum of what so many partitions hold; 1 unless it is unreduced
+  int64_t copy_count;        // and so many partitions hold each of those
   // Row-major over the tiles, the addends and the copies; or else the one partition.
   tv_integers partitions;
 } tv_array_tiling;

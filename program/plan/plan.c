@@ -49,7 +49,7 @@ bool tv_plan_step_writes(const tv_plan *plan, const tv_step *step, int place) {
   if (step->kind != TV_STEP_CALL)
     return step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER ? place == 1
                                                                         : step->bodies.count == 0;
-  int read_count = step->call->product.rows ? TV_COUNT_OF(step->call->product.operands) : 0;
+  int read_count = step->call->matmul.rows ? TV_COUNT_OF(step->call->matmul.operands) : 0;
   for (int i = 0; i < step->call->operand_count; i++)
     read_count += step->call->arrays.items[i].bytes > 0;
   return place >= read_count;
@@ -75,7 +75,7 @@ const char *tv_step_title(tv_arena *arena, const tv_plan *plan, const tv_step *s
   else if (tv_calls_routine(step, TV_COLLECTIVE_ROUTINE))
     tv_print_collective(&title, step->call);
   else if (step->kind == TV_STEP_CALL)
-    tv_text_printf(&title, "%s%s", step->call->product.rows ? "" : "on the host, ",
+    tv_text_printf(&title, "%s%s", step->call->matmul.rows ? "" : "on the host, ",
                    step->call->foreign ? step->call->foreign->target : step->call->routine);
   else if (step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER)
     tv_text_printf(&title, "%s %" PRId64 " bytes",
@@ -125,8 +125,8 @@ static void print_step(tv_text *text, const tv_plan *plan, const tv_step *step) 
 static void print_steps(tv_text *text, const tv_plan *plan, const tv_steps *steps, int indent) {
   for (int s = 0; s < steps->count; s++) {
     const tv_step *step = &steps->items[s];
-    if (step->companion_count)
-      tv_text_printf(text, "%*sthe next %d side by side:\n", indent, "", step->companion_count + 1);
+    if (step->concurrent_count)
+      tv_text_printf(text, "%*sthe next %d side by side:\n", indent, "", step->concurrent_count + 1);
     tv_text_printf(text, "%*s", indent, "");
     print_step(text, plan, step);
     for (int i = 0; i < step->bodies.count; i++) {

@@ -85,7 +85,7 @@ typedef struct {
   int operand_count;
   // If this has rows, the host only hands it to the device's library. The places are its operands and its
   // result.
-  tv_library_product product;
+  tv_library_matmul matmul;
   tv_foreign_call *foreign; // NULL unless the routine is "ffi"
 } tv_host_call;
 
@@ -102,7 +102,7 @@ struct tv_step {
   const char *kernel_name;
   TV_LIST(const char *) op_names; // of the first few ops that a kernel stands for
   const struct tv_slot **slots;   // for pictures: those of the places; NULL in a copy of the plan
-  int companion_count;            // so many launches after this launch may run at the same time as it
+  int concurrent_count;           // so many launches after this launch may run at the same time as it
   const tv_host_call *call;
   // A collective that goes on until the next wait, or the next collective that is not overlapped.
   bool is_overlapped;

@@ -170,7 +170,7 @@ static tv_status *do_share(share work) {
   tv_thread_pool *pool = work.owner->device->pool;
   if (!pool || threads < 2)
     return do_bytes(&work, work.first_byte, work.end_byte);
-  tv_parallel_for_team(pool, threads, tv_ceil_divide(bytes, LINE), GRAIN_LINES, do_lines, &work);
+  tv_parallel_for_workers(pool, threads, tv_ceil_divide(bytes, LINE), GRAIN_LINES, do_lines, &work);
   return NULL;
 }
 

@@ -28,15 +28,15 @@ static tv_status *run_launch(const tv_frame *frame, const tv_step *step) {
   return frame->device->functions->launch(frame->device, frame->program, step->kernel, frame->addresses);
 }
 
-static tv_status *run_with_companions(const tv_frame *frame, const tv_step *steps) {
-  tv_launch launches[1 + TV_MOST_COMPANIONS];
+static tv_status *run_concurrently(const tv_frame *frame, const tv_step *steps) {
+  tv_launch launches[1 + TV_MOST_CONCURRENT_LAUNCHES];
   tv_address *next = frame->addresses;
-  for (int i = 0; i <= steps->companion_count; next += steps[i++].places.count) {
+  for (int i = 0; i <= steps->concurrent_count; next += steps[i++].places.count) {
     look_up_places(frame, &steps[i], next);
     launches[i] = (tv_launch){steps[i].kernel, next};
   }
   return frame->device->functions->launch_together(frame->device, frame->program, launches,
-                                                   1 + steps->companion_count);
+                                                   1 + steps->concurrent_count);
 }
 
 static void swap(const tv_frame *frame, const tv_step *step) {
@@ -135,7 +135,7 @@ static tv_status *run_call(const tv_frame *frame, const tv_step *step) {
 static tv_status *run_step(const tv_frame *frame, const tv_step *step) {
   switch (step->kind) {
   case TV_STEP_LAUNCH:
-    return step->companion_count ? run_with_companions(frame, step) : run_launch(frame, step);
+    return step->concurrent_count ? run_concurrently(frame, step) : run_launch(frame, step);
   case TV_STEP_SWAP:
     swap(frame, step);
     return NULL;
@@ -173,7 +173,7 @@ static tv_status *run_traced_steps(const tv_frame *frame, const tv_steps *steps)
 static tv_status *run_steps(const tv_frame *frame, const tv_steps *steps) {
   if (frame->is_traced)
     return run_traced_steps(frame, steps);
-  for (int i = 0; i < steps->count; i += 1 + steps->items[i].companion_count)
+  for (int i = 0; i < steps->count; i += 1 + steps->items[i].concurrent_count)
     TV_TRY(run_step(frame, &steps->items[i]));
   return NULL;
 }

@@ -134,7 +134,7 @@ tv_status *tv_with_host_arrays(const tv_frame *frame, const tv_host_call *call, 
 }
 
 tv_status *tv_run_host_call(const tv_frame *frame, const tv_host_call *call) {
-  if (call->product.rows)
-    return frame->device->functions->multiply(frame->device, &call->product, frame->addresses);
+  if (call->matmul.rows)
+    return frame->device->functions->multiply(frame->device, &call->matmul, frame->addresses);
   return tv_with_host_arrays(frame, call, run_routine, call);
 }

@@ -12,7 +12,7 @@ typedef struct {
 } description;
 
 static const char *category_of(const tv_step *step) {
-  if (step->kind == TV_STEP_LAUNCH || (step->kind == TV_STEP_CALL && step->call->product.rows))
+  if (step->kind == TV_STEP_LAUNCH || (step->kind == TV_STEP_CALL && step->call->matmul.rows))
     return "kernel";
   if (step->kind == TV_STEP_CALL)
     return tv_calls_routine(step, TV_COLLECTIVE_ROUTINE) ? "collective" : "host call";

@@ -63,7 +63,7 @@ static void numbers_and_choices_are_read_in_any_usual_form(void **state) {
       fail_msg("%s=%s gives %lld", cases[i].name, cases[i].value, (long long)found);
   }
   tv_options options = options_with("Product-Tile", "128X64/8X4/16/1");
-  assert_int_equal(options.product_tile.columns, 64);
+  assert_int_equal(options.matmul_tile.columns, 64);
   tv_options_clear(&options);
 }
 

@@ -165,13 +165,13 @@ static void a_large_machine_wakes_just_the_team(void **state) {
   for (int i = 0; i < TV_COUNT_OF(team_sizes); i++) {
     roll_call call = {.number = i + 1};
     pthread_barrier_init(&call.barrier, NULL, (unsigned)team_sizes[i]);
-    tv_parallel_for_team(pool, team_sizes[i], 1000, 1, answer_roll_call, &call);
+    tv_parallel_for_workers(pool, team_sizes[i], 1000, 1, answer_roll_call, &call);
     assert_int_equal(call.thread_count, team_sizes[i]);
     pthread_barrier_destroy(&call.barrier);
 
     int visits[1000] = {0};
     for (int threads = 1; threads <= MANY_CORES; threads++)
-      tv_parallel_for_team(pool, threads, TV_COUNT_OF(visits), 1, count_visits, visits);
+      tv_parallel_for_workers(pool, threads, TV_COUNT_OF(visits), 1, count_visits, visits);
     for (int item = 0; item < TV_COUNT_OF(visits); item++)
       assert_int_equal(visits[item], MANY_CORES);
   }

@@ -103,7 +103,7 @@ static tv_module *graph_with_own_ops(void) {
                 "  %3 = stablehlo.clamp %x, %1, %2 : !t\n"
                 "  return\n}")
           ->module;
-  static const tv_op ops[] = {TV_OP_VIEW, TV_OP_PRODUCT, TV_OP_SCAN, TV_OP_FMA};
+  static const tv_op ops[] = {TV_OP_VIEW, TV_OP_MATMUL, TV_OP_SCAN, TV_OP_FMA};
   for (int i = 0; i < TV_COUNT_OF(ops); i++)
     node_at(module, i)->op = ops[i];
   set_integer(node_at(module, 0), "offset", 3);
@@ -126,7 +126,7 @@ static void own_ops_stay_within_their_operands(void **state) {
   set_integer(node_at(module, 2), "dimension", 3);
   expect_error(tv_verify_module(module), "trivet.scan: `dimension` names axis 3");
   node_at(module, 1)->operands.items[1] = tv_result(node_at(module, 0), 0);
-  expect_error(tv_verify_module(module), "trivet.product: the operands must have rank 3");
+  expect_error(tv_verify_module(module), "trivet.matmul: the operands must have rank 3");
 }
 
 static void values_must_be_in_scope(void **state) {

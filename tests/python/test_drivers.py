@@ -147,7 +147,7 @@ def test_clblast_takes_plain_products_only(trivet, tmp_path):
     arguments = small_integers(50, 45), small_integers(45, 30), small_integers(50, 40)
     options = ["--devices=opencl:0", "--option=clblast_from=20"]
     plan = run_with_options(trivet, tmp_path, products, arguments, options)
-    assert plan.count("library product") == 6
+    assert plan.count("library matmul") == 6
 
 
 def test_products_beside_clblast(run, root, monkeypatch):

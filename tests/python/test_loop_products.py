@@ -100,4 +100,4 @@ def test_the_products_do_leave(plan_of):
         return lax.scan(lambda h, x: (jnp.tanh(h + x @ w), None), h, xs)[0]
 
     steps = plan_of(last_state, digits(WIDTH, WIDTH), digits(ROWS, WIDTH), digits(TURNS, ROWS, WIDTH))[1]
-    assert "product" in steps.strip().splitlines()[0]
+    assert "matmul" in steps.strip().splitlines()[0]

@@ -10,21 +10,21 @@ static bool is_float_sum(const tv_node *node) {
          tv_is_float(tv_result(node, 0)->type->element);
 }
 
-tv_totals tv_totals_of(tv_emitter *emitter) {
-  tv_totals all = {.count = emitter->nest->anchors.count};
+tv_accumulators tv_accumulators_of(tv_emitter *emitter) {
+  tv_accumulators all = {.count = emitter->fusion->roots.count};
   all.items = TV_NEW_ARRAY(emitter->arena, tv_accumulator, all.count);
   for (int i = 0; i < all.count; i++) {
     tv_accumulator *totals = &all.items[i];
-    totals->node = emitter->nest->anchors.items[i];
+    totals->node = emitter->fusion->roots.items[i];
     totals->body = totals->node->regions.items[0];
     totals->count = totals->node->results.count;
     totals->is_known = tv_match_reducer(totals->body, &totals->op);
     totals->variables = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
-    totals->is_ranking = tv_is_ranking(totals->node);
+    totals->is_argminmax = tv_is_argminmax(totals->node);
     totals->is_cascaded = tv_has_identity(totals->node) && tv_any_node(totals->body, is_float_sum);
     all.lacks_identity |= !tv_has_identity(totals->node);
-    all.keeps_order |= !totals->is_known && !totals->is_ranking;
-    all.has_ranking |= totals->is_ranking;
+    all.keeps_order |= !totals->is_known && !totals->is_argminmax;
+    all.has_argminmax |= totals->is_argminmax;
   }
   return all;
 }
@@ -55,9 +55,9 @@ tv_inst **tv_combine(tv_emitter *emitter, const tv_accumulator *totals, tv_inst 
   return results;
 }
 
-tv_inst **tv_join_totals(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *left,
-                         tv_inst *const *right) {
-  if (!totals->is_ranking)
+tv_inst **tv_join_accumulators(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *left,
+                               tv_inst *const *right) {
+  if (!totals->is_argminmax)
     return tv_combine(emitter, totals, left, right);
   tv_kernel_builder *builder = &emitter->builder;
   TV_CHECK(emitter->arena, totals->count == 2);
@@ -69,7 +69,7 @@ tv_inst **tv_join_totals(tv_emitter *emitter, const tv_accumulator *totals, tv_i
   return tv_combine(emitter, totals, earlier, later);
 }
 
-void tv_start_totals(tv_emitter *emitter, const tv_totals *all, int lanes, bool are_partial) {
+void tv_start_accumulators(tv_emitter *emitter, const tv_accumulators *all, int lanes, bool are_partial) {
   for (int a = 0; a < all->count; a++) {
     const tv_accumulator *totals = &all->items[a];
     for (int i = 0; i < totals->count; i++) {
@@ -81,7 +81,7 @@ void tv_start_totals(tv_emitter *emitter, const tv_totals *all, int lanes, bool 
 
 static tv_inst **join_blocks(tv_emitter *emitter, const void *context, tv_inst *const *earlier,
                              tv_inst *const *later) {
-  const tv_totals *all = context;
+  const tv_accumulators *all = context;
   TV_LIST(tv_inst *) joined = {0};
   for (const tv_accumulator *totals = all->items; totals < all->items + all->count; totals++) {
     if (!totals->is_cascaded)
@@ -100,7 +100,7 @@ static tv_block_sizes choose_block_sizes(const tv_accumulator *totals) {
   return totals->is_known ? (tv_block_sizes){64, 64} : (tv_block_sizes){256, 128};
 }
 
-tv_cascade tv_cascade_of(tv_emitter *emitter, const tv_totals *all) {
+tv_cascade tv_cascade_of(tv_emitter *emitter, const tv_accumulators *all) {
   tv_cascade cascade = {.join = join_blocks, .context = all, .sizes = choose_block_sizes(all->items)};
   for (const tv_accumulator *totals = all->items; totals < all->items + all->count; totals++) {
     for (int i = 0; totals->is_cascaded && i < totals->count; i++) {
@@ -111,14 +111,14 @@ tv_cascade tv_cascade_of(tv_emitter *emitter, const tv_totals *all) {
   return cascade;
 }
 
-tv_inst **tv_get_totals(tv_emitter *emitter, const tv_accumulator *totals) {
+tv_inst **tv_get_accumulators(tv_emitter *emitter, const tv_accumulator *totals) {
   tv_inst **values = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
   for (int i = 0; i < totals->count; i++)
     values[i] = tv_k_get(&emitter->builder, totals->variables[i]);
   return values;
 }
 
-void tv_set_totals(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *values) {
+void tv_set_accumulators(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *values) {
   for (int i = 0; i < totals->count; i++)
     tv_k_set(&emitter->builder, totals->variables[i], values[i]);
 }
@@ -173,19 +173,20 @@ static void add_terms(tv_emitter *emitter, const tv_accumulator *totals, const t
   tv_inst **terms = tv_read_terms(emitter, totals, index);
   for (int i = 0; i < totals->count; i++)
     terms[i] = widen(emitter, totals, i, terms[i], index->lanes, totals->variables[0]->type.lanes);
-  tv_set_totals(emitter, totals, tv_combine(emitter, totals, tv_get_totals(emitter, totals), terms));
+  tv_set_accumulators(emitter, totals,
+                      tv_combine(emitter, totals, tv_get_accumulators(emitter, totals), terms));
 }
 
 void tv_emit_reduction_step(tv_emitter *emitter, const tv_index *index, void *context) {
-  const tv_totals *all = context;
+  const tv_accumulators *all = context;
   for (int a = 0; a < all->count; a++)
     if (!add_product(emitter, &all->items[a], index))
       add_terms(emitter, &all->items[a], index);
-  tv_emit_outputs(emitter, &emitter->nest->element_outputs, index);
+  tv_emit_outputs(emitter, &emitter->fusion->element_outputs, index);
 }
 
 void tv_try_reduction_step(tv_emitter *emitter, const tv_index *index, void *context) {
-  tv_start_totals(emitter, context, 1, false);
+  tv_start_accumulators(emitter, context, 1, false);
   tv_emit_reduction_step(emitter, index, context);
 }
 
@@ -197,14 +198,14 @@ static tv_inst **lanes_of(tv_emitter *emitter, const tv_accumulator *totals, tv_
   return parts;
 }
 
-tv_inst **tv_fold_totals(tv_emitter *emitter, const tv_accumulator *totals, int width) {
-  tv_inst **vectors = tv_get_totals(emitter, totals);
+tv_inst **tv_fold_accumulators(tv_emitter *emitter, const tv_accumulator *totals, int width) {
+  tv_inst **vectors = tv_get_accumulators(emitter, totals);
   int lanes = (int)tv_round_up_to_power_of_two(vectors[0]->type.lanes);
   for (int i = 0; i < totals->count; i++)
     vectors[i] = widen(emitter, totals, i, vectors[i], vectors[i]->type.lanes, lanes);
   for (; lanes > width; lanes /= 2)
-    vectors = tv_join_totals(emitter, totals, lanes_of(emitter, totals, vectors, 0, lanes / 2),
-                             lanes_of(emitter, totals, vectors, lanes / 2, lanes / 2));
+    vectors = tv_join_accumulators(emitter, totals, lanes_of(emitter, totals, vectors, 0, lanes / 2),
+                                   lanes_of(emitter, totals, vectors, lanes / 2, lanes / 2));
   return vectors;
 }
 
@@ -215,7 +216,8 @@ tv_inst **tv_add_initial_value(tv_emitter *emitter, const tv_accumulator *totals
   return changes_nothing ? values : tv_combine(emitter, totals, initial, values);
 }
 
-static const tv_index *reduced_index(tv_emitter *emitter, const tv_totals *totals, const tv_index *index) {
+static const tv_index *reduced_index(tv_emitter *emitter, const tv_accumulators *totals,
+                                     const tv_index *index) {
   const tv_node *node = totals->items[0].node;
   const tv_type *input = tv_operand(node, 0)->type;
   tv_integers reduced = tv_node_integers(node, "dimensions");
@@ -227,7 +229,7 @@ static const tv_index *reduced_index(tv_emitter *emitter, const tv_totals *total
   return tv_flatten(emitter, tv_result(node, 0)->type, coordinates);
 }
 
-tv_domain tv_reduction_domain(tv_arena *arena, const tv_totals *totals) {
+tv_domain tv_reduction_domain(tv_arena *arena, const tv_accumulators *totals) {
   const tv_node *node = totals->items[0].node;
   const tv_type *input = tv_operand(node, 0)->type;
   tv_integers reduced = tv_node_integers(node, "dimensions");
@@ -252,21 +254,23 @@ tv_domain tv_reduction_domain(tv_arena *arena, const tv_totals *totals) {
   return domain;
 }
 
-void tv_emit_reduced(tv_emitter *emitter, const tv_totals *all, const tv_index *index, bool are_partial) {
+void tv_emit_reduced(tv_emitter *emitter, const tv_accumulators *all, const tv_index *index,
+                     bool are_partial) {
   const tv_index *place = reduced_index(emitter, all, index);
   for (int a = 0; a < all->count; a++) {
     const tv_accumulator *totals = &all->items[a];
-    tv_inst **values = are_partial ? tv_add_initial_value(emitter, totals, tv_fold_totals(emitter, totals, 1))
-                                   : tv_get_totals(emitter, totals);
+    tv_inst **values = are_partial
+                           ? tv_add_initial_value(emitter, totals, tv_fold_accumulators(emitter, totals, 1))
+                           : tv_get_accumulators(emitter, totals);
     for (int i = 0; i < totals->count; i++)
       tv_emit_bind(emitter, tv_result(totals->node, i), place, values[i]);
   }
-  tv_emit_outputs(emitter, &emitter->nest->final_outputs, place);
+  tv_emit_outputs(emitter, &emitter->fusion->final_outputs, place);
 }
 
 void tv_emit_scanned(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index,
                      tv_inst *const *results) {
   for (int i = 0; i < totals->count; i++)
     tv_emit_bind(emitter, tv_result(totals->node, i), index, results[i]);
-  tv_emit_outputs(emitter, &emitter->nest->final_outputs, index);
+  tv_emit_outputs(emitter, &emitter->fusion->final_outputs, index);
 }

@@ -22,7 +22,7 @@ void tv_domain_add_axis(tv_arena *arena, tv_domain *domain, tv_axis axis) {
 }
 
 static void run_trial(trial *run, const tv_emitter *like, tv_loop_body *body, void *context) {
-  tv_emitter *emitter = run->emitter = tv_emitter_create(like->arena, like->nest, like->target);
+  tv_emitter *emitter = run->emitter = tv_emitter_create(like->arena, like->fusion, like->target);
   tv_indexer *indexer = &emitter->indexer;
   const tv_index *index = tv_index_constant(indexer, run->domain->offset);
   for (int i = 0; i < run->domain->axes.count; i++) {
@@ -224,12 +224,12 @@ void tv_domain_refine(tv_domain *domain, const tv_emitter *like, tv_loop_body *b
 
 void tv_emit_map_element(tv_emitter *emitter, const tv_index *index, void *context) {
   (void)context;
-  tv_emit_outputs(emitter, &emitter->nest->element_outputs, index);
+  tv_emit_outputs(emitter, &emitter->fusion->element_outputs, index);
 }
 
 tv_domain tv_map_domain(const tv_emitter *like) {
   tv_domain domain = {0};
-  int64_t count = like->nest->element_outputs.items[0]->type->count;
+  int64_t count = like->fusion->element_outputs.items[0]->type->count;
   tv_domain_add_axis(like->arena, &domain, (tv_axis){.size = count, .stride = 1});
   tv_domain_refine(&domain, like, tv_emit_map_element, NULL);
   return domain;

@@ -20,25 +20,25 @@ static void declare(tv_emitter *emitter, tv_map *buffers, const tv_values *value
   }
 }
 
-static const char *name_of(const tv_nest *nest) {
-  if (nest->chain || nest->bundle.count)
-    return nest->chain ? "chain" : "bundle";
-  const tv_node *node = nest->anchors.count ? nest->anchors.items[0] : nest->element_outputs.items[0]->node;
+static const char *name_of(const tv_fusion *fusion) {
+  if (fusion->chain || fusion->bundle.count)
+    return fusion->chain ? "tiled_fusion" : "horizontal_fusion";
+  const tv_node *node = fusion->roots.count ? fusion->roots.items[0] : fusion->element_outputs.items[0]->node;
   return strchr(tv_ops[node->op].name, '.') + 1;
 }
 
-tv_emitter *tv_emitter_create(tv_arena *arena, const tv_nest *nest, const tv_target *target) {
+tv_emitter *tv_emitter_create(tv_arena *arena, const tv_fusion *fusion, const tv_target *target) {
   tv_emitter *emitter = TV_NEW(arena, tv_emitter);
   emitter->arena = arena;
-  emitter->nest = nest;
+  emitter->fusion = fusion;
   emitter->target = target;
   emitter->indexer.builder = &emitter->builder;
   emitter->indexer.prefers_32_bits = target->has_many_threads;
-  tv_kernel_begin(&emitter->builder, arena, name_of(nest));
+  tv_kernel_begin(&emitter->builder, arena, name_of(fusion));
   emitter->builder.converts_f16 = target->converts_f16;
-  declare(emitter, &emitter->inputs, &nest->inputs);
-  declare(emitter, &emitter->outputs, &nest->element_outputs);
-  declare(emitter, &emitter->outputs, &nest->final_outputs);
+  declare(emitter, &emitter->inputs, &fusion->inputs);
+  declare(emitter, &emitter->outputs, &fusion->element_outputs);
+  declare(emitter, &emitter->outputs, &fusion->final_outputs);
   return emitter;
 }
 
@@ -64,10 +64,10 @@ const tv_index *tv_emit_tasks(tv_emitter *emitter, int64_t count) {
   return tv_index_value(&emitter->indexer, tv_k_task(&emitter->builder), 0, count - 1);
 }
 
-const tv_index *tv_emit_members(tv_emitter *emitter, int count) {
+const tv_index *tv_emit_work_items(tv_emitter *emitter, int count) {
   TV_CHECK(emitter->arena, count <= emitter->target->max_group_size);
   emitter->builder.kernel->group_size = count;
-  return tv_index_value(&emitter->indexer, tv_k_member(&emitter->builder), 0, count - 1);
+  return tv_index_value(&emitter->indexer, tv_k_work_item(&emitter->builder), 0, count - 1);
 }
 
 static tv_kernel_buffer *buffer_of(const tv_map *buffers, const tv_value *value) {

@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
   tv_arena *arena;
-  const tv_nest *nest;
+  const tv_fusion *fusion;
   const tv_target *target;
   tv_kernel_builder builder;
   tv_indexer indexer;
@@ -40,7 +40,7 @@ typedef struct {
 } tv_emitter;
 
 // Declares the nest's inputs and outputs as the kernel's first arguments.
-tv_emitter *tv_emitter_create(tv_arena *arena, const tv_nest *nest, const tv_target *target);
+tv_emitter *tv_emitter_create(tv_arena *arena, const tv_fusion *fusion, const tv_target *target);
 
 // Declares a further argument: memory that all tasks share, for the kernel's own use.
 tv_kernel_buffer *tv_emit_workspace(tv_emitter *emitter, tv_element element, int64_t count);
@@ -51,7 +51,7 @@ void tv_emit_next_stage(tv_emitter *emitter);
 
 // These set the kernel's number of tasks, or of members in a task, and give this one's number.
 const tv_index *tv_emit_tasks(tv_emitter *emitter, int64_t count);
-const tv_index *tv_emit_members(tv_emitter *emitter, int count);
+const tv_index *tv_emit_work_items(tv_emitter *emitter, int count);
 
 // The result is a scalar if it is the same in every lane. The index must lie within the value.
 tv_inst *tv_emit(tv_emitter *emitter, const tv_value *value, const tv_index *index);

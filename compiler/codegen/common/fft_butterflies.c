@@ -203,8 +203,8 @@ void tv_load_result(const tv_signals *signals, const tv_index *point, tv_inst **
 }
 
 // How many loads would take an instruction for each lane, with the lanes `step` apart in the operands.
-static int count_scattered_loads(const tv_emitter *like, const tv_fourier *op, int64_t step, int lanes) {
-  tv_emitter *trial = tv_emitter_create(like->arena, like->nest, like->target);
+static int count_scattered_loads(const tv_emitter *like, const tv_short_fft *op, int64_t step, int lanes) {
+  tv_emitter *trial = tv_emitter_create(like->arena, like->fusion, like->target);
   const tv_index *index = tv_index_scale(&trial->indexer, tv_index_lane(&trial->indexer, lanes), step);
   for (int part = 0; part < op->part_count; part++)
     tv_emit(trial, op->parts[part], index);
@@ -218,12 +218,12 @@ static int count_scattered_loads(const tv_emitter *like, const tv_fourier *op, i
   return count;
 }
 
-bool tv_reads_along_points(const tv_emitter *like, const tv_fourier *op, int signal_count) {
+bool tv_reads_along_points(const tv_emitter *like, const tv_short_fft *op, int signal_count) {
   int across = count_scattered_loads(like, op, op->after > 1 ? 1 : op->given_count, signal_count);
   return count_scattered_loads(like, op, op->after, (int)tv_min(op->given_count, signal_count)) < across;
 }
 
-int64_t tv_fourier_work(const tv_fourier *op, int lanes) {
+int64_t tv_fft_work(const tv_short_fft *op, int lanes) {
   int64_t point_cycles = 8;
   for (int round = 0; round < op->radices.count; round++)
     point_cycles += 2 + op->radices.items[round] / 3;

@@ -1,4 +1,4 @@
-// The arithmetic of trivet.fourier, on points in scratch. Its lowerings supply the loops around it.
+// The arithmetic of trivet.short_fft, on points in scratch. Its lowerings supply the loops around it.
 #ifndef TRIVET_COMPILER_CODEGEN_COMMON_FFT_BUTTERFLIES_H
 #define TRIVET_COMPILER_CODEGEN_COMMON_FFT_BUTTERFLIES_H
 
@@ -8,7 +8,7 @@
 // The transforms that are being worked on, one in each lane.
 typedef struct {
   tv_emitter *emitter;
-  tv_fourier op;
+  tv_short_fft op;
   int lanes;
   tv_kernel_buffer *scratch;
   const tv_index *origin; // in scratch, as are the steps
@@ -31,9 +31,9 @@ void tv_emit_mirror_mix(const tv_signals *signals, const tv_index *frequency);
 void tv_load_result(const tv_signals *signals, const tv_index *point, tv_inst **out_parts);
 
 // Whether the operands' memory runs along the points rather than across `signal_count` neighbouring signals.
-bool tv_reads_along_points(const tv_emitter *like, const tv_fourier *op, int signal_count);
+bool tv_reads_along_points(const tv_emitter *like, const tv_short_fft *op, int signal_count);
 
 // In cycles, with one signal to a lane.
-int64_t tv_fourier_work(const tv_fourier *op, int lanes);
+int64_t tv_fft_work(const tv_short_fft *op, int lanes);
 
 #endif

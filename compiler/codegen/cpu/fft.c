@@ -13,7 +13,7 @@
 typedef struct {
   tv_signals signals;
   tv_emitter *emitter;
-  const tv_fourier *op;
+  const tv_short_fft *op;
   int lanes;
   const tv_index *before, *after; // of the first signal
 } task;
@@ -60,7 +60,7 @@ static void read_across_signals(const task *work) {
 // The first tile after `tile` at which a padding or a concatenation in the operands begins or ends to matter.
 // Between two such, their loads are whole vectors.
 static int64_t next_border(const task *work, int64_t tile, int64_t tiles) {
-  tv_emitter *trial = tv_emitter_create(work->emitter->arena, work->emitter->nest, work->emitter->target);
+  tv_emitter *trial = tv_emitter_create(work->emitter->arena, work->emitter->fusion, work->emitter->target);
   int64_t count = work->op->given_count, next = tiles;
   const tv_index *point = tv_index_value(&trial->indexer, tv_k_task(&trial->builder), 0, count - 1);
   for (int part = 0; part < work->op->part_count; part++)
@@ -164,7 +164,7 @@ static void emit_mirror_mixes(const task *work) {
 static void store_results(const task *work, const tv_index *number, int offset, tv_inst *vector) {
   tv_indexer *indexer = &work->emitter->indexer;
   const tv_index *index = tv_index_add(indexer, tv_index_lane(indexer, vector->type.lanes), number, 2);
-  tv_emit_store(work->emitter, work->emitter->nest->final_outputs.items[0],
+  tv_emit_store(work->emitter, work->emitter->fusion->final_outputs.items[0],
                 tv_index_offset(indexer, index, offset), vector);
 }
 
@@ -196,7 +196,7 @@ static void write_along_points(const task *work) {
 }
 
 // Lanes run along `after`, or else along `before`. In that case a tile must fit within a row of results.
-static int choose_lanes(const tv_target *target, const tv_fourier *op) {
+static int choose_lanes(const tv_target *target, const tv_short_fft *op) {
   int64_t most = op->after > 1 ? op->after : tv_min(op->before, 2 * op->result_count);
   int lanes = target->vector_bytes / tv_elements[op->twiddles->type->element].bytes;
   while (lanes > most)
@@ -206,7 +206,7 @@ static int choose_lanes(const tv_target *target, const tv_fourier *op) {
 
 static void assign_signals(task *work) {
   tv_indexer *indexer = &work->emitter->indexer;
-  const tv_fourier *op = work->op;
+  const tv_short_fft *op = work->op;
   int64_t blocks = tv_ceil_divide(op->after > 1 ? op->after : op->before, work->lanes);
   const tv_index *number = tv_emit_tasks(work->emitter, op->after > 1 ? op->before * blocks : blocks);
   work->before = op->after > 1 ? tv_index_quotient(indexer, number, blocks)
@@ -216,8 +216,8 @@ static void assign_signals(task *work) {
                               : tv_index_constant(indexer, 0);
 }
 
-void tv_lower_fourier(tv_emitter *emitter) {
-  tv_fourier op = tv_describe_fourier(emitter->nest->anchors.items[0]);
+void tv_lower_fft(tv_emitter *emitter) {
+  tv_short_fft op = tv_describe_short_fft(emitter->fusion->roots.items[0]);
   int lanes = choose_lanes(emitter->target, &op);
   int64_t slots = tv_round_up(2 * (op.kind.length + 1), 2LL * lanes);
   task work = {
@@ -232,7 +232,7 @@ void tv_lower_fourier(tv_emitter *emitter) {
       .op = &op,
       .lanes = lanes};
   assign_signals(&work);
-  emitter->builder.kernel->work = tv_fourier_work(&op, lanes);
+  emitter->builder.kernel->work = tv_fft_work(&op, lanes);
 
   if (op.given_count >= lanes && tv_reads_along_points(emitter, &op, lanes))
     read_along_points(&work);

@@ -24,7 +24,7 @@ enum {
 static void emit_short_rows(tv_emitter *emitter, const tv_index *index, void *context) {
   int size = *(const int *)context;
   tv_indexer *indexer = &emitter->indexer;
-  const tv_values *outputs = &emitter->nest->element_outputs;
+  const tv_values *outputs = &emitter->fusion->element_outputs;
   for (int place = 0; place < size; place++)
     for (int i = 0; i < outputs->count; i++)
       tv_emit(emitter, outputs->items[i], tv_index_offset(indexer, index, place));
@@ -60,14 +60,14 @@ static bool has_short_rows(const tv_emitter *emitter, const tv_domain *domain) {
   bool runs_along_last = !last->borders.count && !last->scattered_accesses;
   if (runs_along_last && last->size >= tv_register_lanes(domain, emitter->target))
     return false;
-  bool scatters_only_stores = before->scattered_accesses == emitter->nest->element_outputs.count;
+  bool scatters_only_stores = before->scattered_accesses == emitter->fusion->element_outputs.count;
   return scatters_only_stores || !runs_along_last || domain->inner_inst_count > HEAVY_BODY;
 }
 
 static void lower_short_rows(tv_emitter *emitter, const tv_domain *whole) {
   int size = (int)whole->axes.items[whole->axes.count - 1].size;
   tv_domain domain = {.interleaved_stores = size};
-  int64_t count = emitter->nest->element_outputs.items[0]->type->count;
+  int64_t count = emitter->fusion->element_outputs.items[0]->type->count;
   tv_domain_add_axis(emitter->arena, &domain, (tv_axis){.size = count / size, .stride = size});
   tv_schedule schedule = tv_schedule_domain(emitter, &domain, emit_short_rows, &size);
   tv_emit_parallel_loops(emitter, &schedule, emit_short_rows, &size);
@@ -265,7 +265,7 @@ static void lower_transposition(transposition *turn) {
   for (int axis = 0; axis <= turn->across; axis++)
     tile_count *= tv_ceil_divide(size_of(turn, axis), tile_extent(turn, axis));
   double cycles =
-      (double)emitter->nest->element_outputs.items[0]->type->count *
+      (double)emitter->fusion->element_outputs.items[0]->type->count *
       (0.5 + turn->domain->inner_inst_count / (3.0 * tv_register_lanes(turn->domain, emitter->target)));
 
   const tv_index *tile = tv_emit_shared_loop(emitter, tile_count, cycles);
@@ -283,7 +283,7 @@ static void lower_transposition(transposition *turn) {
 
 void tv_lower_map(tv_emitter *emitter) {
   tv_domain domain = tv_map_domain(emitter);
-  int64_t count = emitter->nest->element_outputs.items[0]->type->count;
+  int64_t count = emitter->fusion->element_outputs.items[0]->type->count;
   bool may_rearrange = count >= LEAST_REARRANGED_COUNT && domain.axes.count > 1;
   transposition turn = {.emitter = emitter, .domain = &domain, .down = -1};
   if (may_rearrange && has_short_rows(emitter, &domain)) {

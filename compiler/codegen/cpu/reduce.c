@@ -18,7 +18,7 @@ enum {
 };
 
 typedef struct {
-  tv_totals totals;
+  tv_accumulators totals;
   tv_schedule schedule;
   bool has_serial_lanes;   // the lanes hold parts of one result, not several results
   const tv_axis *row_axis; // the one that is taken several rows at a time, or NULL
@@ -27,7 +27,7 @@ typedef struct {
 
 static void emit_row(tv_emitter *emitter, reduction *state, const tv_index *index) {
   int lanes = state->has_serial_lanes ? state->schedule.lanes : index->lanes;
-  tv_start_totals(emitter, &state->totals, lanes, state->has_serial_lanes);
+  tv_start_accumulators(emitter, &state->totals, lanes, state->has_serial_lanes);
   tv_cascade cascade = tv_cascade_of(emitter, &state->totals);
   tv_emit_serial_loops(emitter, &state->schedule, index, &cascade, tv_emit_reduction_step, &state->totals);
 }
@@ -44,7 +44,7 @@ typedef struct {
   tv_kernel_buffer *scratch;
 } partials;
 
-static partials **new_partials(tv_emitter *emitter, const tv_totals *all) {
+static partials **new_partials(tv_emitter *emitter, const tv_accumulators *all) {
   partials **made = TV_NEW_ARRAY(emitter->arena, partials *, all->count);
   for (int a = 0; a < all->count; a++)
     made[a] = TV_NEW_ARRAY(emitter->arena, partials, all->items[a].count);
@@ -57,7 +57,7 @@ static void emit_row_into(tv_emitter *emitter, reduction *state, const tv_index 
   int width = (int)tv_min(tv_round_up_to_power_of_two(state->schedule.lanes), state->row_axis->step);
   for (int a = 0; a < state->totals.count; a++) {
     const tv_accumulator *totals = &state->totals.items[a];
-    tv_inst **folded = tv_fold_totals(emitter, totals, width);
+    tv_inst **folded = tv_fold_accumulators(emitter, totals, width);
     for (int i = 0; i < totals->count; i++)
       all[a][i].rows[row] = folded[i];
   }
@@ -101,7 +101,7 @@ static tv_inst **join_rows(tv_emitter *emitter, const tv_accumulator *totals, pa
   }
   for (int half = width / 2; half > 0; half /= 2)
     for (int lane = 0; lane < half; lane++)
-      columns[lane] = tv_join_totals(emitter, totals, columns[lane], columns[lane + half]);
+      columns[lane] = tv_join_accumulators(emitter, totals, columns[lane], columns[lane + half]);
   return tv_add_initial_value(emitter, totals, columns[0]);
 }
 
@@ -125,17 +125,17 @@ static void emit_short_rows(tv_emitter *emitter, const tv_index *index, void *co
 }
 
 // About how many instructions it takes to join two partial totals of every anchor.
-static int join_cost(const tv_totals *all) {
-  enum { RANKING_COST = 10 };
+static int join_cost(const tv_accumulators *all) {
+  enum { ARGMINMAX_COST = 10 };
   int cost = 0;
   for (int a = 0; a < all->count; a++)
     cost += all->items[a].is_known ? tv_elementwise_cost(all->items[a].body->results.items[0]->node)
-                                   : RANKING_COST;
+                                   : ARGMINMAX_COST;
   return cost;
 }
 
 // The innermost parallel axis, if rows along the serial ones are short and enough.
-static tv_axis *find_short_rows(const tv_emitter *emitter, const tv_totals *totals, tv_domain *domain,
+static tv_axis *find_short_rows(const tv_emitter *emitter, const tv_accumulators *totals, tv_domain *domain,
                                 int rows) {
   tv_axis *innermost = NULL;
   int64_t length = 1;
@@ -169,7 +169,7 @@ static bool can_unroll_rows(const tv_schedule *schedule) {
 }
 
 void tv_lower_reduce(tv_emitter *emitter) {
-  reduction state = {.totals = tv_totals_of(emitter)};
+  reduction state = {.totals = tv_accumulators_of(emitter)};
   tv_domain domain = tv_reduction_domain(emitter->arena, &state.totals);
   tv_domain_refine(&domain, emitter, tv_try_reduction_step, &state.totals);
   int lanes = tv_register_lanes(&domain, emitter->target);

@@ -7,7 +7,7 @@
 enum { SHORTEST_VECTOR_SCAN = 8, FEWEST_VECTOR_LINES = 4, PREFETCHED_STEPS = 8 };
 
 typedef struct {
-  tv_totals totals;
+  tv_accumulators totals;
   tv_schedule schedule;
   tv_cascade cascade;
   int64_t prefetch_distance; // in elements; 0: none
@@ -71,27 +71,27 @@ static void emit_scan_step(tv_emitter *emitter, const tv_index *index, void *con
     terms = scan_lanes(emitter, totals, terms, index->lanes);
     last = shuffle_all(emitter, totals->count, terms, NULL, &(uint8_t){(uint8_t)(index->lanes - 1)}, 1);
   }
-  tv_inst **so_far = tv_get_totals(emitter, totals);
-  tv_set_totals(emitter, totals, tv_continue_scan(emitter, totals, so_far, last));
+  tv_inst **so_far = tv_get_accumulators(emitter, totals);
+  tv_set_accumulators(emitter, totals, tv_continue_scan(emitter, totals, so_far, last));
   tv_inst **within_block = tv_continue_scan(emitter, totals, so_far, terms);
   tv_emit_scanned(emitter, totals, index, tv_cascade_prefix(emitter, &state->cascade, within_block));
   prefetch_ahead(emitter, state, first_note);
 }
 
 static void try_scan(tv_emitter *emitter, const tv_index *index, void *context) {
-  tv_start_totals(emitter, &((const scan *)context)->totals, 1, false);
+  tv_start_accumulators(emitter, &((const scan *)context)->totals, 1, false);
   emit_scan_step(emitter, index, context);
 }
 
 static void emit_scan(tv_emitter *emitter, const tv_index *index, void *context) {
   scan *state = context;
-  tv_start_totals(emitter, &state->totals, index->lanes, false);
+  tv_start_accumulators(emitter, &state->totals, index->lanes, false);
   state->cascade = state->is_sequential ? (tv_cascade){0} : tv_cascade_of(emitter, &state->totals);
   tv_emit_serial_loops(emitter, &state->schedule, index, &state->cascade, emit_scan_step, context);
 }
 
 void tv_lower_scan(tv_emitter *emitter) {
-  scan state = {.totals = tv_totals_of(emitter)};
+  scan state = {.totals = tv_accumulators_of(emitter)};
   const tv_node *node = state.totals.items[0].node;
   tv_around_axis shape = tv_split_around(tv_result(node, 0)->type, tv_node_integer(node, "dimension"));
   state.is_sequential = tv_node_integer(node, "is_sequential");

@@ -6,7 +6,7 @@
 
 static void emit_slice_element(tv_emitter *emitter, const tv_index *index, void *context) {
   (void)context;
-  const tv_node *node = emitter->nest->anchors.items[0];
+  const tv_node *node = emitter->fusion->roots.items[0];
   const tv_value *result = tv_result(node, 0);
   const tv_value *update = tv_operand(node, 1);
   const tv_index *place =
@@ -15,7 +15,7 @@ static void emit_slice_element(tv_emitter *emitter, const tv_index *index, void 
 }
 
 void tv_lower_update_slice(tv_emitter *emitter) {
-  const tv_value *update = tv_operand(emitter->nest->anchors.items[0], 1);
+  const tv_value *update = tv_operand(emitter->fusion->roots.items[0], 1);
   tv_domain domain = {0};
   tv_domain_add_axis(emitter->arena, &domain, (tv_axis){.size = update->type->count, .stride = 1});
   tv_schedule schedule = tv_schedule_domain(emitter, &domain, emit_slice_element, NULL);
@@ -113,7 +113,7 @@ static void limit_vector_axes(const scatter *state, tv_domain *domain) {
 }
 
 void tv_lower_scatter(tv_emitter *emitter) {
-  scatter state = {.node = emitter->nest->anchors.items[0]};
+  scatter state = {.node = emitter->fusion->roots.items[0]};
   state.mapping = tv_window_mapping_of(state.node);
   tv_domain domain = scatter_domain(emitter->arena, &state);
   tv_domain_refine(&domain, emitter, emit_scatter_element, &state);

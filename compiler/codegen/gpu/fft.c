@@ -14,7 +14,7 @@ enum {
 typedef struct {
   tv_signals signals;
   tv_emitter *emitter;
-  const tv_fourier *op;
+  const tv_short_fft *op;
   int64_t signal_count, pitch; // in scratch
   const tv_index *member, *first_signal;
 } group;
@@ -44,7 +44,7 @@ static void close_items(const group *work) {
 // In an array that has `count` points in each signal. The last group's spare signals repeat the last one.
 static const tv_index *flat_index(const group *work, item point, int64_t count) {
   tv_indexer *indexer = &work->emitter->indexer;
-  const tv_fourier *op = work->op;
+  const tv_short_fft *op = work->op;
   const tv_index *signal = tv_index_clamp(indexer, tv_index_add(indexer, work->first_signal, point.signal, 1),
                                           op->before * op->after - 1);
   const tv_index *column = tv_index_remainder(indexer, signal, op->after);
@@ -57,7 +57,7 @@ static const tv_index *flat_index(const group *work, item point, int64_t count) 
 static void read_signals(group *work) {
   tv_emitter *emitter = work->emitter;
   tv_indexer *indexer = &emitter->indexer;
-  const tv_fourier *op = work->op;
+  const tv_short_fft *op = work->op;
   bool is_paired = op->part_count == 1;
   bool is_along_points = work->signal_count == 1 || tv_reads_along_points(emitter, op, 2);
   item point = open_items(work, is_paired ? op->given_count / 2 : op->given_count, is_along_points);
@@ -99,14 +99,14 @@ static void emit_mirror_mixes(group *work) {
 static void write_results(group *work) {
   tv_emitter *emitter = work->emitter;
   tv_indexer *indexer = &emitter->indexer;
-  const tv_fourier *op = work->op;
+  const tv_short_fft *op = work->op;
   item point = open_items(work, op->result_count, op->after == 1);
   tv_inst *parts[2];
   tv_load_result(&work->signals, point.number, parts);
   const tv_index *signal = tv_index_add(indexer, work->first_signal, point.signal, 1);
   tv_emit_if(emitter, tv_index_emit_less(indexer, signal, op->before * op->after));
   tv_emit_store(
-      emitter, emitter->nest->final_outputs.items[0],
+      emitter, emitter->fusion->final_outputs.items[0],
       tv_index_add(indexer, tv_index_lane(indexer, 2), flat_index(work, point, op->result_count), 2),
       tv_k_vector(&emitter->builder, parts, 2));
   tv_emit_end(emitter);
@@ -114,14 +114,14 @@ static void write_results(group *work) {
 }
 
 // An odd pitch spreads the same point of neighbouring signals over the banks.
-static int64_t choose_pitch(const tv_fourier *op) {
+static int64_t choose_pitch(const tv_short_fft *op) {
   int64_t last = op->kind.length - !op->kind.is_real;
   int64_t places = last + last / PADDING_PERIOD + 1;
   return places < 2LL * BANKS ? places | 1 : tv_round_up(places - 5, BANKS) + 5;
 }
 
 // Enough to keep the members busy and the reads of columns wide, as far as they fit.
-static int64_t choose_signal_count(const tv_target *target, const tv_fourier *op, int64_t pitch) {
+static int64_t choose_signal_count(const tv_target *target, const tv_short_fft *op, int64_t pitch) {
   int64_t point_bytes = 2LL * tv_elements[op->twiddles->type->element].bytes;
   int64_t wanted = (int64_t)POINTS_PER_MEMBER * target->max_group_size / op->kind.length;
   wanted =
@@ -132,8 +132,8 @@ static int64_t choose_signal_count(const tv_target *target, const tv_fourier *op
   return count;
 }
 
-void tv_lower_gpu_fourier(tv_emitter *emitter) {
-  tv_fourier op = tv_describe_fourier(emitter->nest->anchors.items[0]);
+void tv_lower_gpu_fft(tv_emitter *emitter) {
+  tv_short_fft op = tv_describe_short_fft(emitter->fusion->roots.items[0]);
   group work = {.emitter = emitter, .op = &op, .pitch = choose_pitch(&op)};
   work.signal_count = choose_signal_count(emitter->target, &op, work.pitch);
   int64_t plane = work.signal_count * work.pitch;
@@ -147,8 +147,8 @@ void tv_lower_gpu_fourier(tv_emitter *emitter) {
                    .padding_period = PADDING_PERIOD};
   const tv_index *task = tv_emit_tasks(emitter, tv_ceil_divide(op.before * op.after, work.signal_count));
   work.first_signal = tv_index_scale(&emitter->indexer, task, work.signal_count);
-  work.member = tv_emit_members(emitter, emitter->target->max_group_size);
-  emitter->builder.kernel->work = tv_fourier_work(&op, 1);
+  work.member = tv_emit_work_items(emitter, emitter->target->max_group_size);
+  emitter->builder.kernel->work = tv_fft_work(&op, 1);
 
   read_signals(&work);
   if (op.kind.is_real && op.kind.direction == TV_BACKWARD)

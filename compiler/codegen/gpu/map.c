@@ -63,8 +63,8 @@ static void place_tile(tile *part) {
   part->sizes[shorter] = tv_min(tv_round_up_to_power_of_two(side_length(part, shorter)), TILE_SIDE);
   part->sizes[!shorter] =
       tv_min(tv_round_up_to_power_of_two(side_length(part, !shorter)), TILE_ELEMENTS / part->sizes[shorter]);
-  part->member =
-      tv_emit_members(emitter, (int)tv_min(emitter->target->max_group_size, part->sizes[0] * part->sizes[1]));
+  part->member = tv_emit_work_items(
+      emitter, (int)tv_min(emitter->target->max_group_size, part->sizes[0] * part->sizes[1]));
 
   int64_t stride = 1;
   for (int axis = 0; axis <= part->axes[1]; axis++)
@@ -155,7 +155,7 @@ static int choose_lanes(const tv_target *target, const tv_domain *domain, int64_
 }
 
 void tv_lower_gpu_map(tv_emitter *emitter) {
-  int64_t count = emitter->nest->element_outputs.items[0]->type->count;
+  int64_t count = emitter->fusion->element_outputs.items[0]->type->count;
   tv_domain domain = tv_map_domain(emitter);
   emitter->builder.kernel->work = tv_scalar_work(&domain);
 

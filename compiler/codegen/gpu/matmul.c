@@ -34,41 +34,41 @@ typedef struct {
   tv_kernel_builder *builder;
   tv_indexer *indexer;
   const tv_node *node;
-  tv_product_shape shape;
-  tv_product_layout layout;
+  tv_matmul_shape shape;
+  tv_matmul_layout layout;
   side sides[2];
   const tv_index *batch, *member, *slice;
   tv_kernel_buffer *scratch;
-  tv_inst *totals[TV_MOST_MEMBER_SIDE][TV_MOST_MEMBER_SIDE]; // variables, by row and vector of columns
-} product;
+  tv_inst *totals[TV_MOST_ITEM_SIDE][TV_MOST_ITEM_SIDE]; // variables, by row and vector of columns
+} matmul;
 
 // major * stride + minor.
-static const tv_index *join(const product *p, const tv_index *major, int64_t stride, const tv_index *minor) {
+static const tv_index *join(const matmul *p, const tv_index *major, int64_t stride, const tv_index *minor) {
   return tv_index_add(p->indexer, minor, major, stride);
 }
 
-static tv_inst *scratch_place(const product *p, const tv_index *index, int64_t offset) {
+static tv_inst *scratch_place(const matmul *p, const tv_index *index, int64_t offset) {
   return tv_index_emit(p->indexer, tv_index_offset(p->indexer, index, offset));
 }
 
-static tv_inst *zeros(const product *p, int lanes) {
+static tv_inst *zeros(const matmul *p, int lanes) {
   return tv_k_splat(p->builder, tv_k_bits(p->builder, tv_result(p->node, 0)->type->element, 0), lanes);
 }
 
-static tv_inst *read_operand(const product *p, const side *operand, const tv_index *free, const tv_index *k) {
+static tv_inst *read_operand(const matmul *p, const side *operand, const tv_index *free, const tv_index *k) {
   const tv_index *index =
       join(p, p->batch, operand->size * p->shape.k, tv_index_scale(p->indexer, k, operand->summed_stride));
   return tv_emit(p->emitter, operand->value, join(p, free, operand->free_stride, index));
 }
 
-static void emit_results(const product *p, const tv_index *row, const tv_index *column, tv_inst *sums) {
+static void emit_results(const matmul *p, const tv_index *row, const tv_index *column, tv_inst *sums) {
   const tv_index *index = join(p, join(p, p->batch, p->shape.m, row), p->shape.n, column);
   tv_emit_bind(p->emitter, tv_result(p->node, 0), index, sums);
-  tv_emit_outputs(p->emitter, &p->emitter->nest->final_outputs, index);
+  tv_emit_outputs(p->emitter, &p->emitter->fusion->final_outputs, index);
 }
 
 // Neighbours fetch along whichever axis is contiguous, in vectors that stay within its runs.
-static void plan_fetches(const product *p, side *operand) {
+static void plan_fetches(const matmul *p, side *operand) {
   int depth = p->layout.tile.depth;
   operand->is_fetched_along_k =
       operand->layout.summed.is_contiguous &&
@@ -90,7 +90,7 @@ typedef struct {
 } piece;
 
 // Opens an `if`, since a small block has fewer pieces than the work-group has members.
-static piece open_piece(const product *p, const side *operand, int turn) {
+static piece open_piece(const matmul *p, const side *operand, int turn) {
   const tv_index *number = tv_index_offset(p->indexer, p->member, (int64_t)turn * p->layout.members);
   number = tv_emit_if_below(p->emitter, number, operand->piece_count);
   int per_line =
@@ -102,7 +102,7 @@ static piece open_piece(const product *p, const side *operand, int turn) {
 }
 
 // The lanes from `first`, moved back inside an axis of `size`.
-static const tv_index *lanes_within(const product *p, const tv_index *first, int lanes, int64_t size) {
+static const tv_index *lanes_within(const matmul *p, const tv_index *first, int lanes, int64_t size) {
   const tv_index *vector =
       tv_index_clamp(p->indexer, tv_index_quotient(p->indexer, first, lanes), size / lanes - 1);
   return join(p, vector, lanes, tv_index_lane(p->indexer, lanes));
@@ -110,7 +110,7 @@ static const tv_index *lanes_within(const product *p, const tv_index *first, int
 
 // Rows and columns past the edge repeat the last, and their results are dropped. Past the end of k come
 // zeros.
-static void fetch(const product *p, const side *operand, const tv_index *pass) {
+static void fetch(const matmul *p, const side *operand, const tv_index *pass) {
   int lanes = operand->piece_lanes;
   for (int turn = 0; turn < operand->turns; turn++) {
     piece own = open_piece(p, operand, turn);
@@ -126,18 +126,18 @@ static void fetch(const product *p, const side *operand, const tv_index *pass) {
   }
 }
 
-static int pitch(const product *p, const side *operand) {
+static int pitch(const matmul *p, const side *operand) {
   return operand->tile_size + p->layout.lanes;
 }
 
-static const tv_index *block_index(const product *p, const side *operand, const tv_index *buffer,
+static const tv_index *block_index(const matmul *p, const side *operand, const tv_index *buffer,
                                    piece place) {
   const tv_index *index =
       join(p, buffer, p->layout.buffer_elements, join(p, place.k, pitch(p, operand), place.free));
   return tv_index_offset(p->indexer, index, operand->scratch_offset);
 }
 
-static void store_fetched(const product *p, const side *operand, const tv_index *buffer) {
+static void store_fetched(const matmul *p, const side *operand, const tv_index *buffer) {
   for (int turn = 0; turn < operand->turns; turn++) {
     const tv_index *index = block_index(p, operand, buffer, open_piece(p, operand, turn));
     tv_inst *elements = tv_k_get(p->builder, operand->fetched[turn]);
@@ -152,15 +152,15 @@ static void store_fetched(const product *p, const side *operand, const tv_index 
 }
 
 // A member's rows or columns are vectors that lie this far apart, so that neighbours read neighbouring ones.
-static int vector_spacing(const product *p, const side *operand) {
+static int vector_spacing(const matmul *p, const side *operand) {
   return operand->tile_size / operand->member_size * p->layout.lanes;
 }
 
-static void multiply_blocks(const product *p, const tv_index *buffer) {
+static void multiply_blocks(const matmul *p, const tv_index *buffer) {
   int lanes = p->layout.lanes;
   int share = p->layout.tile.depth / p->layout.tile.slices;
   const tv_index *k = join(p, p->slice, share, tv_emit_unrolled(p->emitter, share));
-  tv_inst *vectors[2][TV_MOST_MEMBER_SIDE] = {0};
+  tv_inst *vectors[2][TV_MOST_ITEM_SIDE] = {0};
   for (int s = 0; s < 2; s++) {
     const side *operand = &p->sides[s];
     const tv_index *first =
@@ -169,9 +169,9 @@ static void multiply_blocks(const product *p, const tv_index *buffer) {
       vectors[s][i] = tv_k_load(p->builder, p->scratch,
                                 scratch_place(p, first, (int64_t)i * vector_spacing(p, operand)), lanes);
   }
-  for (int row = 0; row < p->layout.tile.member_rows; row++) {
+  for (int row = 0; row < p->layout.tile.item_rows; row++) {
     tv_inst *factor = tv_k_lanes(p->builder, vectors[0][row / lanes], row % lanes, 1);
-    for (int i = 0; i < p->layout.tile.member_columns / lanes; i++) {
+    for (int i = 0; i < p->layout.tile.item_columns / lanes; i++) {
       tv_inst *total = p->totals[row][i];
       tv_k_set(p->builder, total,
                tv_k_multiply_add(p->builder, factor, vectors[1][i], tv_k_get(p->builder, total)));
@@ -180,14 +180,14 @@ static void multiply_blocks(const product *p, const tv_index *buffer) {
   tv_emit_end(p->emitter);
 }
 
-static void emit_passes(const product *p) {
+static void emit_passes(const matmul *p) {
   int64_t passes = tv_ceil_divide(p->shape.k, p->layout.tile.depth);
   for (int s = 0; s < 2; s++)
     fetch(p, &p->sides[s], tv_index_constant(p->indexer, 0));
   tv_cascade cascade = {.sizes = tv_matmul_blocks};
   int share = p->layout.tile.depth / p->layout.tile.slices;
-  for (int row = 0; passes * share > MOST_UNBLOCKED_TERMS && row < p->layout.tile.member_rows; row++)
-    for (int i = 0; i < p->layout.tile.member_columns / p->layout.lanes; i++)
+  for (int row = 0; passes * share > MOST_UNBLOCKED_TERMS && row < p->layout.tile.item_rows; row++)
+    for (int i = 0; i < p->layout.tile.item_columns / p->layout.lanes; i++)
       tv_cascade_add_sum(p->emitter, &cascade, p->totals[row][i]);
   tv_cascade_loop loop = tv_open_cascade(p->emitter, &cascade, passes, share);
   const tv_index *pass = loop.step;
@@ -208,22 +208,22 @@ static void emit_passes(const product *p) {
 }
 
 // A round's results lie in scratch as [slice][member down][row of the round][column].
-static int rows_in_round(const product *p) {
-  return p->layout.tile.rows / p->layout.tile.member_rows * p->layout.round_rows;
+static int rows_in_round(const matmul *p) {
+  return p->layout.tile.rows / p->layout.tile.item_rows * p->layout.round_rows;
 }
 
-static void hand_over(const product *p, const tv_index *round) {
-  const tv_product_layout *layout = &p->layout;
+static void hand_over(const matmul *p, const tv_index *round) {
+  const tv_matmul_layout *layout = &p->layout;
   int columns = layout->tile.columns;
   const tv_index *line = join(p, p->slice, rows_in_round(p),
                               tv_index_scale(p->indexer, p->sides[0].position, layout->round_rows));
   const tv_index *first =
       join(p, line, columns, tv_index_scale(p->indexer, p->sides[1].position, layout->lanes));
-  for (int start = 0; start < layout->tile.member_rows; start += layout->round_rows) {
+  for (int start = 0; start < layout->tile.item_rows; start += layout->round_rows) {
     tv_emit_if(p->emitter, tv_k_binary(p->builder, TV_K_EQ, tv_index_emit(p->indexer, round),
                                        tv_k_index(p->builder, start / layout->round_rows)));
     for (int row = 0; row < layout->round_rows; row++)
-      for (int i = 0; i < layout->tile.member_columns / layout->lanes; i++)
+      for (int i = 0; i < layout->tile.item_columns / layout->lanes; i++)
         tv_k_store(p->builder, p->scratch,
                    scratch_place(p, first, row * columns + i * vector_spacing(p, &p->sides[1])),
                    tv_k_get(p->builder, p->totals[start + row][i]));
@@ -231,7 +231,7 @@ static void hand_over(const product *p, const tv_index *round) {
   }
 }
 
-static tv_inst *sum_slices(const product *p, const tv_index *index, int lanes) {
+static tv_inst *sum_slices(const matmul *p, const tv_index *index, int lanes) {
   tv_inst *sums = tv_k_variable(p->builder, zeros(p, lanes));
   const tv_index *slice = tv_emit_count(p->emitter, p->layout.tile.slices);
   index = join(p, slice, (int64_t)rows_in_round(p) * p->layout.tile.columns, index);
@@ -241,8 +241,8 @@ static tv_inst *sum_slices(const product *p, const tv_index *index, int lanes) {
   return tv_k_get(p->builder, sums);
 }
 
-static void finish_round(const product *p, const tv_index *round) {
-  const tv_product_layout *layout = &p->layout;
+static void finish_round(const matmul *p, const tv_index *round) {
+  const tv_matmul_layout *layout = &p->layout;
   tv_indexer *indexer = p->indexer;
   int elements = rows_in_round(p) * layout->tile.columns;
   int lanes = (int)tv_gcd(p->shape.n, tv_min(layout->lanes, tv_max(elements / layout->members, 1)));
@@ -268,27 +268,27 @@ static void finish_round(const product *p, const tv_index *round) {
   tv_emit_ends(p->emitter, 4);
 }
 
-static void place_members(product *p) {
-  const tv_product_tile *tile = &p->layout.tile;
+static void place_members(matmul *p) {
+  const tv_matmul_tile *tile = &p->layout.tile;
   tv_indexer *indexer = p->indexer;
   int64_t down = tv_ceil_divide(p->shape.m, tile->rows);
   int64_t across = tv_ceil_divide(p->shape.n, tile->columns);
   const tv_index *task = tv_emit_tasks(p->emitter, p->shape.batch * down * across);
   p->batch = tv_index_quotient(indexer, task, down * across);
-  p->member = tv_emit_members(p->emitter, p->layout.members);
+  p->member = tv_emit_work_items(p->emitter, p->layout.members);
 
   side *lhs = &p->sides[0];
   side *rhs = &p->sides[1];
   lhs->tile_size = tile->rows;
-  lhs->member_size = tile->member_rows;
+  lhs->member_size = tile->item_rows;
   lhs->start = tv_index_scale(indexer, tv_index_digit(indexer, task, across, down), tile->rows);
   rhs->tile_size = tile->columns;
-  rhs->member_size = tile->member_columns;
+  rhs->member_size = tile->item_columns;
   rhs->start = tv_index_scale(indexer, tv_index_digit(indexer, task, 1, across), tile->columns);
   rhs->scratch_offset = tile->depth * pitch(p, lhs);
 
-  int64_t members_down = tile->rows / tile->member_rows;
-  int64_t members_across = tile->columns / tile->member_columns;
+  int64_t members_down = tile->rows / tile->item_rows;
+  int64_t members_across = tile->columns / tile->item_columns;
   int64_t near = tv_min(members_across, NEIGHBOURING_COLUMNS);
   lhs->position = tv_index_digit(indexer, p->member, near, members_down);
   rhs->position = join(p, tv_index_digit(indexer, p->member, near * members_down, members_across / near),
@@ -296,18 +296,18 @@ static void place_members(product *p) {
   p->slice = tv_index_quotient(indexer, p->member, members_down * members_across);
 }
 
-static void emit_tiled(product *p) {
-  const tv_product_layout *layout = &p->layout;
+static void emit_tiled(matmul *p) {
+  const tv_matmul_layout *layout = &p->layout;
   place_members(p);
   p->scratch = tv_k_scratch(p->builder, tv_result(p->node, 0)->type->element, layout->scratch_elements);
   for (int s = 0; s < 2; s++)
     plan_fetches(p, &p->sides[s]);
-  for (int row = 0; row < layout->tile.member_rows; row++)
-    for (int i = 0; i < layout->tile.member_columns / layout->lanes; i++)
+  for (int row = 0; row < layout->tile.item_rows; row++)
+    for (int i = 0; i < layout->tile.item_columns / layout->lanes; i++)
       p->totals[row][i] = tv_k_variable(p->builder, zeros(p, layout->lanes));
   emit_passes(p);
 
-  const tv_index *round = tv_emit_count(p->emitter, layout->tile.member_rows / layout->round_rows);
+  const tv_index *round = tv_emit_count(p->emitter, layout->tile.item_rows / layout->round_rows);
   tv_k_barrier(p->builder);
   hand_over(p, round);
   tv_k_barrier(p->builder);
@@ -316,8 +316,8 @@ static void emit_tiled(product *p) {
 }
 
 // A thread for each result, straight from the operands.
-static void emit_direct(product *p) {
-  const tv_product_shape *shape = &p->shape;
+static void emit_direct(matmul *p) {
+  const tv_matmul_shape *shape = &p->shape;
   const tv_index *task = tv_emit_tasks(p->emitter, shape->batch * shape->m * shape->n);
   p->batch = tv_index_quotient(p->indexer, task, shape->m * shape->n);
   const tv_index *row = tv_index_digit(p->indexer, task, shape->n, shape->m);
@@ -334,17 +334,17 @@ static void emit_direct(product *p) {
 }
 
 // Tiles do not repay their barriers where the operands are so small that the cache serves as well.
-static bool is_small(const tv_product_shape *shape) {
+static bool is_small(const tv_matmul_shape *shape) {
   enum { SHALLOW = 4, SMALL_SIDE = 24 };
   return shape->k <= SHALLOW || (shape->k <= SMALL_SIDE && shape->m <= SMALL_SIDE && shape->n <= SMALL_SIDE);
 }
 
-void tv_lower_gpu_product(tv_emitter *emitter) {
-  const tv_node *node = emitter->nest->anchors.items[0];
+void tv_lower_gpu_matmul(tv_emitter *emitter) {
+  const tv_node *node = emitter->fusion->roots.items[0];
   const tv_type *type = tv_result(node, 0)->type;
-  tv_product_shape shape = {type->dims[0], type->dims[1], tv_operand(node, 0)->type->dims[2], type->dims[2],
-                            tv_elements[type->element].bytes};
-  product p = {
+  tv_matmul_shape shape = {type->dims[0], type->dims[1], tv_operand(node, 0)->type->dims[2], type->dims[2],
+                           tv_elements[type->element].bytes};
+  matmul p = {
       .emitter = emitter,
       .builder = &emitter->builder,
       .indexer = &emitter->indexer,
@@ -353,7 +353,7 @@ void tv_lower_gpu_product(tv_emitter *emitter) {
       .sides = {{.value = tv_operand(node, 0), .size = shape.m, .free_stride = shape.k, .summed_stride = 1},
                 {.value = tv_operand(node, 1), .size = shape.n, .free_stride = 1, .summed_stride = shape.n}}};
   p.builder->kernel->work = tv_work_of((double)type->count * (double)(shape.k + 8));
-  if (is_small(&shape) || !tv_choose_product_layout(emitter->target, &shape, &p.layout)) {
+  if (is_small(&shape) || !tv_choose_matmul_layout(emitter->target, &shape, &p.layout)) {
     emit_direct(&p);
     return;
   }

@@ -29,44 +29,44 @@ static bool is_power_of_two(int value) {
   return value > 0 && (value & (value - 1)) == 0;
 }
 
-static bool is_well_formed(const tv_product_tile *tile) {
-  const int sizes[] = {tile->rows,           tile->columns, tile->member_rows,
-                       tile->member_columns, tile->depth,   tile->slices};
+static bool is_well_formed(const tv_matmul_tile *tile) {
+  const int sizes[] = {tile->rows,         tile->columns, tile->item_rows,
+                       tile->item_columns, tile->depth,   tile->slices};
   for (int i = 0; i < TV_COUNT_OF(sizes); i++)
     if (!is_power_of_two(sizes[i]) || sizes[i] > LONGEST_SIDE)
       return false;
-  return tile->member_rows <= tv_min(tile->rows, TV_MOST_MEMBER_SIDE) &&
-         tile->member_columns <= tv_min(tile->columns, TV_MOST_MEMBER_SIDE) && tile->slices <= tile->depth;
+  return tile->item_rows <= tv_min(tile->rows, TV_MOST_ITEM_SIDE) &&
+         tile->item_columns <= tv_min(tile->columns, TV_MOST_ITEM_SIDE) && tile->slices <= tile->depth;
 }
 
-static bool lay_out(const tv_target *target, int bytes, tv_product_tile tile, tv_product_layout *layout) {
+static bool lay_out(const tv_target *target, int bytes, tv_matmul_tile tile, tv_matmul_layout *layout) {
   if (!is_well_formed(&tile))
     return false;
-  int down = tile.rows / tile.member_rows;
+  int down = tile.rows / tile.item_rows;
   int64_t room = target->max_scratch_bytes / 64 * 64 / bytes;
-  int lanes = (int)tv_min(tv_min(ACCESS_BYTES / bytes, target->max_lanes),
-                          tv_min(tile.member_rows, tile.member_columns));
+  int lanes =
+      (int)tv_min(tv_min(ACCESS_BYTES / bytes, target->max_lanes), tv_min(tile.item_rows, tile.item_columns));
   int64_t buffer = (int64_t)tile.depth * (tile.rows + tile.columns + 2 * lanes);
   int buffers = 2 * buffer <= room ? 2 : 1;
   int64_t one_round = (int64_t)tile.slices * down * tile.columns;
-  int round_rows = tile.member_rows;
+  int round_rows = tile.item_rows;
   while (round_rows > 1 && round_rows * one_round > buffers * buffer)
     round_rows /= 2;
-  *layout = (tv_product_layout){.tile = tile,
-                                .members = down * (tile.columns / tile.member_columns) * tile.slices,
-                                .lanes = lanes,
-                                .buffers = buffers,
-                                .round_rows = round_rows,
-                                .buffer_elements = buffer,
-                                .scratch_elements = tv_max(buffers * buffer, round_rows * one_round)};
+  *layout = (tv_matmul_layout){.tile = tile,
+                               .members = down * (tile.columns / tile.item_columns) * tile.slices,
+                               .lanes = lanes,
+                               .buffers = buffers,
+                               .round_rows = round_rows,
+                               .buffer_elements = buffer,
+                               .scratch_elements = tv_max(buffers * buffer, round_rows * one_round)};
   return layout->members <= target->max_group_size && layout->scratch_elements <= room;
 }
 
-static int fetched_bytes(const tv_product_layout *layout, int bytes) {
+static int fetched_bytes(const tv_matmul_layout *layout, int bytes) {
   return (layout->tile.rows + layout->tile.columns) * layout->tile.depth * bytes / layout->members;
 }
 
-static int64_t count_groups(const tv_product_shape *shape, const tv_product_tile *tile) {
+static int64_t count_groups(const tv_matmul_shape *shape, const tv_matmul_tile *tile) {
   return shape->batch * tv_ceil_divide(shape->m, tile->rows) * tv_ceil_divide(shape->n, tile->columns);
 }
 
@@ -74,20 +74,19 @@ static int64_t count_units(const tv_target *target) {
   return tv_max(target->worker_count / TV_THREADS_PER_UNIT, 1);
 }
 
-static double estimate_cycles(const tv_target *target, const tv_product_shape *shape,
-                              const tv_product_layout *layout) {
-  const tv_product_tile *tile = &layout->tile;
+static double estimate_cycles(const tv_target *target, const tv_matmul_shape *shape,
+                              const tv_matmul_layout *layout) {
+  const tv_matmul_tile *tile = &layout->tile;
   int bytes = shape->element_bytes;
   double results = (double)tile->rows * tile->columns;
   double fetched = (double)(tile->rows + tile->columns) * tile->depth;
-  double read =
-      (double)layout->members * tile->depth / tile->slices * (tile->member_rows + tile->member_columns);
+  double read = (double)layout->members * tile->depth / tile->slices * (tile->item_rows + tile->item_columns);
   double instructions = results * tile->depth + read / layout->lanes + fetched * FETCH_INSTRUCTIONS;
   double pass = fmax(instructions / UNIT_INSTRUCTIONS + read * bytes / UNIT_SCRATCH_BYTES / 4,
                      fmax(read * bytes / UNIT_SCRATCH_BYTES, fetched * bytes / UNIT_MEMORY_BYTES));
 
   int member_bytes =
-      tile->member_rows * tile->member_columns * bytes + fetched_bytes(layout, bytes) + OTHER_REGISTER_BYTES;
+      tile->item_rows * tile->item_columns * bytes + fetched_bytes(layout, bytes) + OTHER_REGISTER_BYTES;
   int64_t resident = tv_max(UNIT_REGISTER_BYTES / (member_bytes * layout->members), 1);
   int64_t per_unit = tv_ceil_divide(count_groups(shape, tile), count_units(target));
   double waves = (double)tv_ceil_divide(per_unit, resident);
@@ -99,21 +98,20 @@ static double estimate_cycles(const tv_target *target, const tv_product_shape *s
 
 typedef struct {
   const tv_target *target;
-  const tv_product_shape *shape;
-  tv_product_layout best;
+  const tv_matmul_shape *shape;
+  tv_matmul_layout best;
   double least_cycles;
 } search;
 
 // Slices fill the work-group, so that all products have groups of one size.
-static void try_block(search *state, int rows, int columns, int member_rows, int member_columns) {
+static void try_block(search *state, int rows, int columns, int item_rows, int item_columns) {
   int bytes = state->shape->element_bytes;
-  if (member_rows > rows || member_columns > columns ||
-      member_rows * member_columns * bytes > MOST_TOTAL_BYTES)
+  if (item_rows > rows || item_columns > columns || item_rows * item_columns * bytes > MOST_TOTAL_BYTES)
     return;
-  int slices = state->target->max_group_size / (rows / member_rows * (columns / member_columns));
+  int slices = state->target->max_group_size / (rows / item_rows * (columns / item_columns));
   for (int depth = LEAST_DEPTH; depth <= MOST_DEPTH; depth *= 2) {
-    tv_product_layout layout;
-    tv_product_tile tile = {rows, columns, member_rows, member_columns, depth, slices};
+    tv_matmul_layout layout;
+    tv_matmul_tile tile = {rows, columns, item_rows, item_columns, depth, slices};
     if (!lay_out(state->target, bytes, tile, &layout) || fetched_bytes(&layout, bytes) > MOST_FETCHED_BYTES)
       continue;
     double cycles = estimate_cycles(state->target, state->shape, &layout);
@@ -124,9 +122,9 @@ static void try_block(search *state, int rows, int columns, int member_rows, int
   }
 }
 
-bool tv_choose_product_layout(const tv_target *target, const tv_product_shape *shape,
-                              tv_product_layout *out_layout) {
-  const tv_product_tile *tuned = &target->product_tile;
+bool tv_choose_matmul_layout(const tv_target *target, const tv_matmul_shape *shape,
+                             tv_matmul_layout *out_layout) {
+  const tv_matmul_tile *tuned = &target->matmul_tile;
   // It was tuned on a product that kept the whole device busy.
   if (lay_out(target, shape->element_bytes, *tuned, out_layout) && shape->m >= tuned->rows &&
       shape->n >= tuned->columns && count_groups(shape, tuned) >= count_units(target))

@@ -4,24 +4,24 @@
 
 #include "base/target.h"
 
-enum { TV_MOST_MEMBER_SIDE = 16 };
+enum { TV_MOST_ITEM_SIDE = 16 };
 
 typedef struct {
   int64_t batch, m, k, n;
   int element_bytes;
-} tv_product_shape;
+} tv_matmul_shape;
 
 typedef struct {
-  tv_product_tile tile;
+  tv_matmul_tile tile;
   int members;
   int lanes;      // of one access to scratch; rows there are padded by as much
   int buffers;    // copies of the operands' blocks: with two, one is filled while the other is read
   int round_rows; // how many of its rows of results each member hands over at a time
   int64_t buffer_elements, scratch_elements;
-} tv_product_layout;
+} tv_matmul_layout;
 
 // False if no tile fits the target.
-bool tv_choose_product_layout(const tv_target *target, const tv_product_shape *shape,
-                              tv_product_layout *out_layout);
+bool tv_choose_matmul_layout(const tv_target *target, const tv_matmul_shape *shape,
+                             tv_matmul_layout *out_layout);
 
 #endif

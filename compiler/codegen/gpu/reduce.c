@@ -45,8 +45,8 @@ static const tv_index *index_in(tv_emitter *emitter, const axis_set *set, const 
 }
 
 // Neighbours take neighbouring elements, unless the order matters.
-static void add_share(tv_emitter *emitter, const tv_team *team, tv_totals *totals, const axis_set *reduced,
-                      const tv_index *start) {
+static void add_share(tv_emitter *emitter, const tv_row_group *team, tv_accumulators *totals,
+                      const axis_set *reduced, const tv_index *start) {
   tv_indexer *indexer = &emitter->indexer;
   int64_t steps = tv_ceil_divide(reduced->count, team->size);
   tv_cascade cascade = tv_cascade_of(emitter, totals);
@@ -62,24 +62,25 @@ static void add_share(tv_emitter *emitter, const tv_team *team, tv_totals *total
 }
 
 void tv_lower_gpu_reduce(tv_emitter *emitter) {
-  tv_totals totals = tv_totals_of(emitter);
+  tv_accumulators totals = tv_accumulators_of(emitter);
   tv_domain domain = tv_reduction_domain(emitter->arena, &totals);
   tv_domain_refine(&domain, emitter, tv_try_reduction_step, &totals);
   axis_set kept = select_axes(emitter->arena, &domain, false, true);
-  axis_set reduced = select_axes(emitter->arena, &domain, true, !totals.keeps_order && !totals.has_ranking);
+  axis_set reduced = select_axes(emitter->arena, &domain, true, !totals.keeps_order && !totals.has_argminmax);
   bool is_adjacent = kept.contiguous_accesses <= reduced.contiguous_accesses;
-  tv_team team = tv_choose_team(emitter, &totals, kept.count, reduced.count, LEAST_SHARE, is_adjacent);
+  tv_row_group team =
+      tv_choose_row_group(emitter, &totals, kept.count, reduced.count, LEAST_SHARE, is_adjacent);
   if (team.size <= 2 || totals.lacks_identity) {
     tv_lower_reduce(emitter);
     return;
   }
   emitter->builder.kernel->work = tv_scalar_work(&domain);
-  const tv_index *row = tv_emit_teams(emitter, &team, kept.count);
-  tv_start_totals(emitter, &totals, 1, true);
+  const tv_index *row = tv_emit_row_groups(emitter, &team, kept.count);
+  tv_start_accumulators(emitter, &totals, 1, true);
   add_share(emitter, &team, &totals, &reduced,
             index_in(emitter, &kept, tv_emit_if_below(emitter, row, kept.count)));
   tv_emit_end(emitter);
-  tv_join_team(emitter, &team, &totals);
+  tv_join_row_group(emitter, &team, &totals);
 
   tv_emit_if(emitter, tv_index_emit_less(&emitter->indexer, team.rank, 1));
   tv_emit_reduced(emitter, &totals, index_in(emitter, &kept, tv_emit_if_below(emitter, row, kept.count)),

@@ -10,7 +10,7 @@ enum {
   FAN_IN = 8,
 };
 
-static int64_t exchange_bytes(const tv_totals *all, int members) {
+static int64_t exchange_bytes(const tv_accumulators *all, int members) {
   int64_t bytes = 0;
   for (int a = 0; a < all->count; a++)
     for (int i = 0; i < all->items[a].count; i++) {
@@ -20,30 +20,30 @@ static int64_t exchange_bytes(const tv_totals *all, int members) {
   return bytes;
 }
 
-tv_team tv_choose_team(const tv_emitter *emitter, const tv_totals *totals, int64_t rows, int64_t length,
-                       int least_share, bool is_adjacent) {
+tv_row_group tv_choose_row_group(const tv_emitter *emitter, const tv_accumulators *totals, int64_t rows,
+                                 int64_t length, int least_share, bool is_adjacent) {
   const tv_target *target = emitter->target;
   int members = target->max_group_size;
   while (members > 1 && exchange_bytes(totals, members) > target->max_scratch_bytes)
     members /= 2;
-  int64_t largest = tv_min(members, tv_team_size(target, is_adjacent ? 1 : rows));
+  int64_t largest = tv_min(members, tv_row_group_size(target, is_adjacent ? 1 : rows));
   int size = 1;
   while (size < largest && length >= 2LL * size * least_share &&
          (rows < target->worker_count / size || (is_adjacent && size < WHOLE_TRANSACTION)))
     size *= 2;
-  return (tv_team){.size = size, .count = members / size, .is_adjacent = is_adjacent};
+  return (tv_row_group){.size = size, .count = members / size, .is_adjacent = is_adjacent};
 }
 
-const tv_index *tv_emit_teams(tv_emitter *emitter, tv_team *team, int64_t rows) {
+const tv_index *tv_emit_row_groups(tv_emitter *emitter, tv_row_group *team, int64_t rows) {
   tv_indexer *indexer = &emitter->indexer;
-  const tv_index *member = tv_emit_members(emitter, team->size * team->count);
+  const tv_index *member = tv_emit_work_items(emitter, team->size * team->count);
   team->number = tv_index_digit(indexer, member, team->is_adjacent ? team->size : 1, team->count);
   team->rank = tv_index_digit(indexer, member, team->is_adjacent ? 1 : team->count, team->size);
   const tv_index *task = tv_emit_tasks(emitter, tv_ceil_divide(rows, team->count));
   return tv_index_add(indexer, team->number, task, team->count);
 }
 
-tv_exchange tv_open_exchange(tv_emitter *emitter, const tv_team *team, const tv_accumulator *totals) {
+tv_exchange tv_open_exchange(tv_emitter *emitter, const tv_row_group *team, const tv_accumulator *totals) {
   tv_exchange exchange = {team, totals, TV_NEW_ARRAY(emitter->arena, tv_kernel_buffer *, totals->count)};
   for (int i = 0; i < totals->count; i++)
     exchange.buffers[i] =
@@ -52,7 +52,7 @@ tv_exchange tv_open_exchange(tv_emitter *emitter, const tv_team *team, const tv_
   return exchange;
 }
 
-static tv_inst *place_of(tv_emitter *emitter, const tv_team *team, int round, const tv_index *rank) {
+static tv_inst *place_of(tv_emitter *emitter, const tv_row_group *team, int round, const tv_index *rank) {
   tv_indexer *indexer = &emitter->indexer;
   const tv_index *member = team->is_adjacent ? tv_index_add(indexer, rank, team->number, team->size)
                                              : tv_index_add(indexer, team->number, rank, team->count);
@@ -83,16 +83,17 @@ static void join_run(tv_emitter *emitter, const tv_exchange *exchange, int round
   tv_indexer *indexer = &emitter->indexer;
   const tv_accumulator *totals = exchange->totals;
   const tv_index *first = tv_index_scale(indexer, exchange->team->rank, (int64_t)length * spacing);
-  tv_set_totals(emitter, totals, tv_take(emitter, exchange, round, first));
+  tv_set_accumulators(emitter, totals, tv_take(emitter, exchange, round, first));
   const tv_index *next =
       tv_emit_for(emitter, tv_index_constant(indexer, 1), tv_index_constant(indexer, length));
   tv_inst **others = tv_take(emitter, exchange, round, tv_index_add(indexer, first, next, spacing));
-  tv_set_totals(emitter, totals, tv_join_totals(emitter, totals, tv_get_totals(emitter, totals), others));
+  tv_set_accumulators(emitter, totals,
+                      tv_join_accumulators(emitter, totals, tv_get_accumulators(emitter, totals), others));
   tv_emit_end(emitter);
 }
 
 // Leaves the totals of neighbouring ranks with the first of them, and returns how many ranks each has.
-static int join_subgroups(tv_emitter *emitter, const tv_team *team, const tv_totals *all) {
+static int join_subgroups(tv_emitter *emitter, const tv_row_group *team, const tv_accumulators *all) {
   int subgroup_size = emitter->target->subgroup_size;
   int stride = team->is_adjacent ? 1 : team->count;
   int joined = 1;
@@ -100,17 +101,17 @@ static int join_subgroups(tv_emitter *emitter, const tv_team *team, const tv_tot
        joined *= 2) {
     for (int a = 0; a < all->count; a++) {
       const tv_accumulator *totals = &all->items[a];
-      tv_inst **own = tv_get_totals(emitter, totals);
+      tv_inst **own = tv_get_accumulators(emitter, totals);
       tv_inst **others = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
       for (int i = 0; i < totals->count; i++)
-        others[i] = tv_k_swap(&emitter->builder, own[i], joined * stride);
-      tv_set_totals(emitter, totals, tv_join_totals(emitter, totals, own, others));
+        others[i] = tv_k_shuffle_xor(&emitter->builder, own[i], joined * stride);
+      tv_set_accumulators(emitter, totals, tv_join_accumulators(emitter, totals, own, others));
     }
   }
   return joined;
 }
 
-void tv_join_team(tv_emitter *emitter, const tv_team *team, const tv_totals *totals) {
+void tv_join_row_group(tv_emitter *emitter, const tv_row_group *team, const tv_accumulators *totals) {
   int spacing = join_subgroups(emitter, team, totals);
   if (spacing == team->size)
     return;
@@ -119,7 +120,7 @@ void tv_join_team(tv_emitter *emitter, const tv_team *team, const tv_totals *tot
     exchanges[a] = tv_open_exchange(emitter, team, &totals->items[a]);
   for (int left = team->size / spacing, round = 0; left > 1; round++, spacing = 1) {
     for (int a = 0; a < totals->count; a++)
-      tv_offer(emitter, &exchanges[a], round, tv_get_totals(emitter, &totals->items[a]));
+      tv_offer(emitter, &exchanges[a], round, tv_get_accumulators(emitter, &totals->items[a]));
     tv_k_barrier(&emitter->builder);
     int run = left > 2 * FAN_IN ? FAN_IN : left;
     left /= run;

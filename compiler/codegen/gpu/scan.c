@@ -12,7 +12,7 @@ typedef struct {
   const tv_accumulator *totals;
   tv_around_axis shape;
   bool is_reverse;
-  tv_team team;
+  tv_row_group team;
   tv_exchange exchange;
   tv_cascade cascade;
   const tv_index *line;
@@ -74,8 +74,8 @@ static void scan_stretch(const scanner *scan, const tv_index *first_step) {
     partial[i] = i ? join(scan, partial[i - 1], terms) : terms;
   }
   tv_inst **total = scan_shares(scan, partial);
-  tv_inst **before = tv_get_totals(emitter, scan->totals);
-  tv_set_totals(emitter, scan->totals, join(scan, before, total));
+  tv_inst **before = tv_get_accumulators(emitter, scan->totals);
+  tv_set_accumulators(emitter, scan->totals, join(scan, before, total));
   const tv_index *line = tv_emit_if_below(emitter, scan->line, scan->shape.before * scan->shape.after);
   for (int i = 0; i < SHARE; i++) {
     const tv_index *step =
@@ -88,7 +88,7 @@ static void scan_stretch(const scanner *scan, const tv_index *first_step) {
 }
 
 void tv_lower_gpu_scan(tv_emitter *emitter) {
-  tv_totals totals = tv_totals_of(emitter);
+  tv_accumulators totals = tv_accumulators_of(emitter);
   const tv_node *node = totals.items[0].node;
   tv_around_axis shape = tv_split_around(tv_result(node, 0)->type, tv_node_integer(node, "dimension"));
   int64_t lines = shape.before * shape.after;
@@ -96,16 +96,17 @@ void tv_lower_gpu_scan(tv_emitter *emitter) {
                   .totals = totals.items,
                   .shape = shape,
                   .is_reverse = tv_node_integer(node, "is_reverse"),
-                  .team = tv_choose_team(emitter, &totals, lines, shape.length, SHARE, shape.after == 1)};
+                  .team =
+                      tv_choose_row_group(emitter, &totals, lines, shape.length, SHARE, shape.after == 1)};
   if (scan.team.size <= 2 || tv_node_integer(node, "is_sequential")) {
     tv_lower_scan(emitter);
     return;
   }
   emitter->builder.kernel->work =
       tv_min(lines * shape.length, INT64_MAX / CYCLES_PER_ELEMENT) * CYCLES_PER_ELEMENT;
-  scan.line = tv_emit_teams(emitter, &scan.team, lines);
+  scan.line = tv_emit_row_groups(emitter, &scan.team, lines);
   scan.exchange = tv_open_exchange(emitter, &scan.team, scan.totals);
-  tv_start_totals(emitter, &totals, 1, false);
+  tv_start_accumulators(emitter, &totals, 1, false);
   tv_indexer *indexer = &emitter->indexer;
   scan.cascade = tv_cascade_of(emitter, &totals);
   tv_cascade_loop stretches = tv_open_cascade(

@@ -118,7 +118,7 @@ static void sort_tiles(const tv_sorter *sort, const source *from, int64_t run, i
                            .run = run,
                            .kept = tv_min(kept, run),
                            .used = length,
-                           .member = tv_emit_members(sort->emitter, members)},
+                           .member = tv_emit_work_items(sort->emitter, members)},
                .runs_per_row = tv_ceil_divide(from->length, run),
                .runs_per_tile = length / run};
   const tv_index *task =

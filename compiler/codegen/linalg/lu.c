@@ -80,7 +80,7 @@ static tv_inst *greatest_in_team(const tv_strip *strip, tv_inst *own) {
     const tv_index *rank = tv_emit_if_below(emitter, strip->rank, count);
     tv_k_store(&emitter->builder, offers, tv_index_emit(indexer, tv_index_add(indexer, start, rank, 1)), own);
     tv_emit_end(emitter);
-    tv_wait_for_team(strip);
+    tv_wait_for_row_group(strip);
 
     tv_inst *best = tv_k_variable(&emitter->builder, own), *values[FAN];
     rank = left > 1 ? tv_emit_if_below(emitter, strip->rank, left) : tv_index_constant(indexer, 0);
@@ -106,7 +106,7 @@ static tv_inst *is_unfinished(const factorisation *lu, tv_inst *position, tv_ins
 static void choose_pivot(const factorisation *lu, const tv_index *column, tv_inst **positions) {
   tv_kernel_builder *builder = &lu->emitter->builder;
   tv_inst *current = tv_row_number(lu->emitter, column), *none = tv_k_index(builder, -1), *best = none;
-  for (int turn = 0; turn < lu->shape.member_rows; turn++) {
+  for (int turn = 0; turn < lu->shape.item_rows; turn++) {
     tv_inst *own = candidate(builder, tv_k_get(builder, lu->strip.rows[turn].entries[0]), positions[turn]);
     best = tv_k_binary(builder, TV_K_MAX, best,
                        tv_k_select(builder, is_unfinished(lu, positions[turn], current), own, none));
@@ -114,7 +114,7 @@ static void choose_pivot(const factorisation *lu, const tv_index *column, tv_ins
   best = tv_k_convert(builder, tv_k_not(builder, greatest_in_team(&lu->strip, best)), TV_I32);
   tv_inst *pivot = tv_k_binary(builder, TV_K_MAX,
                                with_integer(builder, TV_K_AND, best, TV_LARGEST_STRIP_ORDER - 1), current);
-  for (int turn = 0; turn < lu->shape.member_rows; turn++) {
+  for (int turn = 0; turn < lu->shape.item_rows; turn++) {
     tv_inst *moved =
         tv_k_select(builder, tv_k_binary(builder, TV_K_EQ, positions[turn], current), pivot, positions[turn]);
     positions[turn] =
@@ -143,13 +143,13 @@ static void factor_strip(const factorisation *lu, const tv_index *column_count) 
   tv_kernel_builder *builder = &emitter->builder;
   const tv_index *done = tv_emit_for(emitter, tv_index_constant(&emitter->indexer, 0), column_count);
   const tv_index *column = tv_index_add(&emitter->indexer, own_column(lu, 0), done, 1);
-  tv_inst **positions = TV_NEW_ARRAY(emitter->arena, tv_inst *, lu->shape.member_rows);
-  for (int turn = 0; turn < lu->shape.member_rows; turn++)
+  tv_inst **positions = TV_NEW_ARRAY(emitter->arena, tv_inst *, lu->shape.item_rows);
+  for (int turn = 0; turn < lu->shape.item_rows; turn++)
     positions[turn] = tv_k_get(builder, lu->positions[turn]);
   if (tv_node_integer(lu->node, "pivots"))
     choose_pivot(lu, column, positions);
   else
-    tv_wait_for_team(&lu->strip);
+    tv_wait_for_row_group(&lu->strip);
 
   tv_inst **shared = tv_share_row(&lu->strip, positions, tv_row_number(lu->emitter, column), 0);
   tv_inst *divisor = tv_k_select(builder, with_real(builder, TV_K_EQ, shared[0], 0),
@@ -158,7 +158,7 @@ static void factor_strip(const factorisation *lu, const tv_index *column_count) 
     tv_inst *is_open = tv_index_emit_less(&emitter->indexer, done, lu->shape.width - i);
     shared[i] = tv_k_select(builder, is_open, shared[i], real_like(builder, divisor, 0));
   }
-  for (int turn = 0; turn < lu->shape.member_rows; turn++) {
+  for (int turn = 0; turn < lu->shape.item_rows; turn++) {
     const tv_strip_row *row = &lu->strip.rows[turn];
     tv_k_if(builder, is_unfinished(lu, positions[turn],
                                    with_integer(builder, TV_K_ADD, tv_row_number(lu->emitter, column), 1)));
@@ -175,8 +175,8 @@ static void factor_strip(const factorisation *lu, const tv_index *column_count) 
 
 static void begin_stage(factorisation *lu) {
   lu->strip = tv_begin_strips(lu->emitter, lu->type, lu->shape, lu->strip_count);
-  lu->positions = TV_NEW_ARRAY(lu->emitter->arena, tv_inst *, lu->shape.member_rows);
-  for (int turn = 0; turn < lu->shape.member_rows; turn++)
+  lu->positions = TV_NEW_ARRAY(lu->emitter->arena, tv_inst *, lu->shape.item_rows);
+  for (int turn = 0; turn < lu->shape.item_rows; turn++)
     lu->positions[turn] = tv_k_variable(&lu->emitter->builder, lu->strip.rows[turn].number);
   lu->emitter->builder.kernel->work = tv_min(lu->type->count, INT64_MAX >> 10) * lu->shape.width * 4;
 }
@@ -184,7 +184,7 @@ static void begin_stage(factorisation *lu) {
 // Columns beyond the matrix repeat its last one.
 static void read_operand(const factorisation *lu) {
   tv_indexer *indexer = &lu->emitter->indexer;
-  for (int turn = 0; turn < lu->shape.member_rows; turn++) {
+  for (int turn = 0; turn < lu->shape.item_rows; turn++) {
     const tv_index *row = tv_index_add(indexer, lu->strip.rows[turn].index, lu->strip.matrix, lu->order);
     for (int i = 0; i < lu->shape.width; i++) {
       const tv_index *index =
@@ -207,7 +207,7 @@ static const tv_index *store_row(const factorisation *lu, int turn) {
 
 static void store_first_state(const factorisation *lu) {
   tv_emitter *emitter = lu->emitter;
-  for (int turn = 0; turn < lu->shape.member_rows; turn++) {
+  for (int turn = 0; turn < lu->shape.item_rows; turn++) {
     const tv_strip_row *row = &lu->strip.rows[turn];
     tv_emit_if(emitter, row->exists);
     const tv_index *position = store_row(lu, turn);
@@ -222,7 +222,7 @@ static void store_first_state(const factorisation *lu) {
 
 static void store_stage_count(const factorisation *lu, tv_inst *count) {
   tv_kernel_builder *builder = &lu->emitter->builder;
-  tv_k_if(builder, with_integer(builder, TV_K_EQ, tv_k_member(builder), 0));
+  tv_k_if(builder, with_integer(builder, TV_K_EQ, tv_k_work_item(builder), 0));
   tv_k_store(builder, lu->stages, tv_k_task(builder), count);
   tv_k_end(builder);
 }
@@ -302,9 +302,9 @@ static void emit_stage(factorisation *lu) {
       .number = tv_index_value(indexer, number, 0, lu->strip_count),
       .is_ahead = tv_k_binary(builder, TV_K_LE, number, tv_row_number(lu->emitter, lu->strip.number)),
       .is_factored = tv_k_binary(builder, TV_K_EQ, number, tv_row_number(lu->emitter, lu->strip.number)),
-      .is_loaded = TV_NEW_ARRAY(builder->arena, tv_inst *, lu->shape.member_rows),
-      .origins = TV_NEW_ARRAY(builder->arena, tv_inst *, lu->shape.member_rows)};
-  for (int turn = 0; turn < lu->shape.member_rows; turn++)
+      .is_loaded = TV_NEW_ARRAY(builder->arena, tv_inst *, lu->shape.item_rows),
+      .origins = TV_NEW_ARRAY(builder->arena, tv_inst *, lu->shape.item_rows)};
+  for (int turn = 0; turn < lu->shape.item_rows; turn++)
     load_row(lu, &now, turn);
   tv_k_full_barrier(builder);
   tv_inst *eliminates =
@@ -312,7 +312,7 @@ static void emit_stage(factorisation *lu) {
   tv_eliminate(&lu->strip, tv_index_scale(indexer, tv_index_offset(indexer, now.number, -1), lu->shape.width),
                count_if(lu, eliminates, lu->shape.width / TV_STRIP_UNIT), read_factors, lu);
   factor_strip(lu, count_if(lu, now.is_factored, lu->shape.width));
-  for (int turn = 0; turn < lu->shape.member_rows; turn++)
+  for (int turn = 0; turn < lu->shape.item_rows; turn++)
     store_results_of_row(lu, &now, turn);
   store_stage_count(lu, with_integer(builder, TV_K_ADD, number, 1));
 }
@@ -324,7 +324,7 @@ static tv_kernel_buffer *buffer_for(tv_emitter *emitter, const tv_value *result)
 }
 
 void tv_lower_lu(tv_emitter *emitter) {
-  const tv_node *node = emitter->nest->anchors.items[0];
+  const tv_node *node = emitter->fusion->roots.items[0];
   const tv_type *type = tv_operand(node, 0)->type;
   factorisation lu = {.emitter = emitter,
                       .node = node,

@@ -37,10 +37,10 @@ tv_strip tv_begin_strips(tv_emitter *emitter, const tv_type *matrices, tv_strip_
                     .shape = shape,
                     .order = matrices->dims[1],
                     .team_count = count_teams(emitter->target, shape, matrices->element),
-                    .rows = TV_NEW_ARRAY(emitter->arena, tv_strip_row, shape.member_rows)};
+                    .rows = TV_NEW_ARRAY(emitter->arena, tv_strip_row, shape.item_rows)};
   const tv_index *task = tv_emit_tasks(emitter, tv_ceil_divide(batch, strip.team_count) * strip_count);
   const tv_index *member = emitter->target->has_many_threads
-                               ? tv_emit_members(emitter, strip.team_count * shape.team_size)
+                               ? tv_emit_work_items(emitter, strip.team_count * shape.team_size)
                                : tv_index_constant(indexer, 0);
   strip.team = tv_index_quotient(indexer, member, shape.team_size);
   strip.rank = tv_index_remainder(indexer, member, shape.team_size);
@@ -53,12 +53,12 @@ tv_strip tv_begin_strips(tv_emitter *emitter, const tv_type *matrices, tv_strip_
       tv_k_binary(&emitter->builder, TV_K_AND, has_matrix, tv_index_emit_less(indexer, strip.rank, 1));
   strip.shared_rows =
       tv_k_scratch(&emitter->builder, matrices->element, 2LL * strip.team_count * shape.width);
-  for (int turn = 0; turn < shape.member_rows; turn++)
+  for (int turn = 0; turn < shape.item_rows; turn++)
     strip.rows[turn] = begin_row(&strip, turn, has_matrix, matrices->element);
   return strip;
 }
 
-void tv_wait_for_team(const tv_strip *strip) {
+void tv_wait_for_row_group(const tv_strip *strip) {
   if (strip->shape.team_size > 1)
     tv_k_barrier(&strip->emitter->builder);
 }
@@ -72,14 +72,14 @@ static tv_inst *shared_address(const tv_strip *strip, int slot, int column) {
 
 tv_inst **tv_share_row(const tv_strip *strip, tv_inst *const *positions, tv_inst *wanted, int slot) {
   tv_kernel_builder *builder = &strip->emitter->builder;
-  for (int turn = 0; turn < strip->shape.member_rows; turn++) {
+  for (int turn = 0; turn < strip->shape.item_rows; turn++) {
     tv_k_if(builder, tv_k_binary(builder, TV_K_EQ, positions[turn], wanted));
     for (int column = 0; column < strip->shape.width; column++)
       tv_k_store(builder, strip->shared_rows, shared_address(strip, slot, column),
                  tv_k_get(builder, strip->rows[turn].entries[column]));
     tv_k_end(builder);
   }
-  tv_wait_for_team(strip);
+  tv_wait_for_row_group(strip);
   tv_inst **shared = TV_NEW_ARRAY(builder->arena, tv_inst *, strip->shape.width);
   for (int column = 0; column < strip->shape.width; column++)
     shared[column] = tv_k_load(builder, strip->shared_rows, shared_address(strip, slot, column), 1);
@@ -102,7 +102,7 @@ void tv_eliminate(const tv_strip *strip, const tv_index *first, const tv_index *
   tv_emitter *emitter = strip->emitter;
   tv_kernel_builder *builder = &emitter->builder;
   tv_indexer *indexer = &emitter->indexer;
-  int rows = strip->shape.member_rows;
+  int rows = strip->shape.item_rows;
   const tv_index *column =
       tv_index_add(indexer, first, tv_emit_for(emitter, tv_index_constant(indexer, 0), units), TV_STRIP_UNIT);
   tv_inst **numbers = TV_NEW_ARRAY(emitter->arena, tv_inst *, rows);

@@ -33,7 +33,7 @@ tv_strip tv_begin_strips(tv_emitter *emitter, const tv_type *matrices, tv_strip_
 // Rows and columns are compared as i32.
 tv_inst *tv_row_number(tv_emitter *emitter, const tv_index *index);
 
-void tv_wait_for_team(const tv_strip *strip);
+void tv_wait_for_row_group(const tv_strip *strip);
 
 // Gives all the team the entries of the row whose item of `positions` is `wanted`. Two calls with no other
 // wait between them must use different slots, 0 and 1.

@@ -41,21 +41,21 @@ static const tv_index *entry_index(const tv_strip *strip, int turn, int column, 
 void tv_lower_substitute(tv_emitter *emitter) {
   tv_kernel_builder *builder = &emitter->builder;
   tv_indexer *indexer = &emitter->indexer;
-  const tv_node *node = emitter->nest->anchors.items[0];
+  const tv_node *node = emitter->fusion->roots.items[0];
   const tv_value *triangle = tv_operand(node, 0), *sides = tv_operand(node, 1);
   int64_t columns = sides->type->dims[2];
   tv_strip_shape shape = choose_shape(emitter->target, triangle->type, columns);
   tv_strip strip = tv_begin_strips(emitter, triangle->type, shape, tv_ceil_divide(columns, shape.width));
   builder->kernel->work = tv_min(sides->type->count, INT64_MAX >> 16) * strip.order * 4;
 
-  for (int turn = 0; turn < shape.member_rows; turn++)
+  for (int turn = 0; turn < shape.item_rows; turn++)
     for (int column = 0; column < shape.width; column++)
       tv_k_set(builder, strip.rows[turn].entries[column],
                tv_emit(emitter, sides, entry_index(&strip, turn, column, columns)));
   tv_eliminate(&strip, tv_index_constant(indexer, 0),
                tv_index_constant(indexer, tv_ceil_divide(strip.order - 1, TV_STRIP_UNIT)), read_triangle,
                triangle);
-  for (int turn = 0; turn < shape.member_rows; turn++) {
+  for (int turn = 0; turn < shape.item_rows; turn++) {
     for (int column = 0; column < shape.width; column++) {
       tv_inst *is_inside = tv_index_emit_less(indexer, column_of(&strip, column), columns);
       tv_emit_if(emitter, tv_k_binary(builder, TV_K_AND, strip.rows[turn].exists, is_inside));

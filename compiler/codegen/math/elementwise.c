@@ -107,7 +107,7 @@ static tv_inst *is_finite(tv_kernel_builder *builder, tv_inst *x) {
 static tv_inst *float_canonicalize(const operation *op) {
   tv_kernel_builder *builder = op->builder;
   tv_inst *x = op->a;
-  if (!tv_defined_by(tv_operand(op->node, 0), TV_OP_PRODUCT))
+  if (!tv_defined_by(tv_operand(op->node, 0), TV_OP_MATMUL))
     x = tv_k_select(builder, with_real(builder, TV_K_EQ, x, 0),
                     bitwise(builder, TV_K_AND, x, real_like(builder, x, -0.0)), x);
   return tv_k_select(builder, is_nan(builder, op->a), real_like(builder, x, NAN), x);

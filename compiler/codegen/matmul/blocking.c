@@ -39,14 +39,14 @@ static tv_operand_layout examine_operand(const tv_emitter *emitter, tv_value *op
   return layout;
 }
 
-void tv_examine_operands(const tv_emitter *emitter, const tv_node *product, tv_operand_layout *lhs,
+void tv_examine_operands(const tv_emitter *emitter, const tv_node *matmul, tv_operand_layout *lhs,
                          tv_operand_layout *rhs) {
-  *lhs = examine_operand(emitter, tv_operand(product, 0), 2);
-  *rhs = examine_operand(emitter, tv_operand(product, 1), 1);
+  *lhs = examine_operand(emitter, tv_operand(matmul, 0), 2);
+  *rhs = examine_operand(emitter, tv_operand(matmul, 1), 1);
 }
 
 // The registers hold a total for each result, the vectors of the shorter side, and one of the longer.
-static tv_tile_shape choose_tile_of_chains(const tv_tiling *tiling, const tv_target *target) {
+static tv_tile_shape choose_k_lanes_tile(const tv_tiling *tiling, const tv_target *target) {
   enum { TOTALS_TO_HIDE_LATENCY = 8 };
   tv_tile_shape best = {0};
   int64_t least_cost = INT64_MAX;
@@ -184,18 +184,18 @@ static void choose_tasks(tv_tiling *tiling, const tv_target *target) {
   }
 }
 
-tv_tiling tv_choose_tiling(const tv_emitter *emitter, const tv_node *product) {
+tv_tiling tv_choose_tiling(const tv_emitter *emitter, const tv_node *matmul) {
   const tv_target *target = emitter->target;
-  const tv_type *lhs = tv_operand(product, 0)->type;
+  const tv_type *lhs = tv_operand(matmul, 0)->type;
   tv_tiling tiling = {.batch = lhs->dims[0],
                       .m = lhs->dims[1],
                       .k = lhs->dims[2],
-                      .n = tv_operand(product, 1)->type->dims[2],
+                      .n = tv_operand(matmul, 1)->type->dims[2],
                       .element = lhs->element,
-                      .chains = (int)tv_max(tv_node_integer(product, "chains"), 1),
+                      .chains = (int)tv_max(tv_node_integer(matmul, "k_lanes"), 1),
                       .register_lanes = tv_lanes_in_register(target, lhs->element)};
-  tv_examine_operands(emitter, product, &tiling.lhs, &tiling.rhs);
-  tiling.tile = tiling.chains > 1 ? choose_tile_of_chains(&tiling, target)
+  tv_examine_operands(emitter, matmul, &tiling.lhs, &tiling.rhs);
+  tiling.tile = tiling.chains > 1 ? choose_k_lanes_tile(&tiling, target)
                                   : tv_choose_tile(target, tiling.element, tiling.m, tiling.n);
   tiling.row_tiles = tv_ceil_divide(tiling.m, tiling.tile.rows);
   tiling.column_tiles = tv_ceil_divide(tiling.n, tiling.tile.columns);

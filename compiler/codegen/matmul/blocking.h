@@ -19,7 +19,7 @@ typedef struct {
 } tv_operand_layout;
 
 // Finds all but `is_packed`.
-void tv_examine_operands(const tv_emitter *emitter, const tv_node *product, tv_operand_layout *lhs,
+void tv_examine_operands(const tv_emitter *emitter, const tv_node *matmul, tv_operand_layout *lhs,
                          tv_operand_layout *rhs);
 
 typedef struct {
@@ -40,6 +40,6 @@ typedef struct {
   double cycles;            // on one core
 } tv_tiling;
 
-tv_tiling tv_choose_tiling(const tv_emitter *emitter, const tv_node *product);
+tv_tiling tv_choose_tiling(const tv_emitter *emitter, const tv_node *matmul);
 
 #endif

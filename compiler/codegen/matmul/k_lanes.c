@@ -6,7 +6,7 @@
 #include "compiler/codegen/matmul/matmul.h"
 
 // A vector from `k` on; or, if only `length` steps are left, those and then zeros.
-static tv_inst *read_along_k(const tv_product *p, int side, const tv_index *free, const tv_index *k,
+static tv_inst *read_along_k(const tv_matmul *p, int side, const tv_index *free, const tv_index *k,
                              int length) {
   k = lanes_from(p, k, length);
   tv_inst *vector = tv_read_operand(p, side, side ? k : free, side ? free : k, length);
@@ -18,7 +18,7 @@ static tv_inst *read_along_k(const tv_product *p, int side, const tv_index *free
 }
 
 // The shorter side is read first and kept in registers.
-static void add_step(const tv_product *p, const tv_tile *tile, const tv_index *const *starts,
+static void add_step(const tv_matmul *p, const tv_tile *tile, const tv_index *const *starts,
                      const tv_index *k, int length) {
   const int counts[2] = {tile->shape.rows, tile->shape.columns};
   int kept_side = counts[1] < counts[0];
@@ -54,8 +54,8 @@ static tv_inst *add_lanes(tv_kernel_builder *builder, tv_inst **vectors, int cou
   return tv_k_lanes(builder, vectors[0], 0, count);
 }
 
-void tv_emit_tile_of_chains(const tv_product *p, const tv_index *row_tile, const tv_index *column_tile,
-                            const tv_index *corner, int64_t pitch) {
+void tv_emit_k_lanes_tile(const tv_matmul *p, const tv_index *row_tile, const tv_index *column_tile,
+                          const tv_index *corner, int64_t pitch) {
   const tv_tiling *tiling = &p->tiling;
   int chains = tiling->chains;
   const tv_index *starts[2] = {first_row(p, row_tile), first_column(p, column_tile)};

@@ -9,15 +9,15 @@
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/lowerings.h"
 
-static int64_t pass_count(const tv_product *p) {
+static int64_t pass_count(const tv_matmul *p) {
   return tv_ceil_divide(p->tiling.k, p->tiling.depth);
 }
 
-static tv_inst *is_at_least(const tv_product *p, const tv_index *index, int64_t bound) {
+static tv_inst *is_at_least(const tv_matmul *p, const tv_index *index, int64_t bound) {
   return tv_k_not(p->builder, tv_index_emit_less(p->indexer, index, bound));
 }
 
-static tv_inst *read_rhs(const tv_product *p, const tv_index *column_tile, int vector,
+static tv_inst *read_rhs(const tv_matmul *p, const tv_index *column_tile, int vector,
                          const tv_depth_counter *depth) {
   if (p->packed_rhs)
     return tv_read_packed_rhs(p, column_tile, vector, depth);
@@ -27,7 +27,7 @@ static tv_inst *read_rhs(const tv_product *p, const tv_index *column_tile, int v
 }
 
 // The innermost loop. `slot` is the tile's place in the packed lhs.
-static void accumulate(const tv_product *p, const tv_tile *tile, const tv_index *row_tile,
+static void accumulate(const tv_matmul *p, const tv_tile *tile, const tv_index *row_tile,
                        const tv_index *slot, const tv_index *column_tile) {
   bool needs_runs =
       (!p->packed_lhs && has_runs(p, &p->tiling.lhs)) || (!p->packed_rhs && has_runs(p, &p->tiling.rhs));
@@ -45,29 +45,29 @@ static void accumulate(const tv_product *p, const tv_tile *tile, const tv_index 
   tv_emit_ends(p->emitter, depth.loop_count);
 }
 
-static void emit_results(const tv_product *p, const tv_index *row, const tv_index *column, tv_inst *sums) {
+static void emit_results(const tv_matmul *p, const tv_index *row, const tv_index *column, tv_inst *sums) {
   const tv_index *index =
       join(p, join(p, p->batch, p->tiling.m, row), p->tiling.n, lanes_from(p, column, sums->type.lanes));
   tv_emit_bind(p->emitter, tv_result(p->node, 0), index, sums);
-  tv_emit_outputs(p->emitter, &p->emitter->nest->final_outputs, index);
+  tv_emit_outputs(p->emitter, &p->emitter->fusion->final_outputs, index);
 }
 
 // The scratch for totals starts with one row of tiles whose sums are complete, each at its true columns; a
 // tile that was moved back may start before the task's. Then come all the task's tiles for each level of the
 // cascade, where they wait between passes.
-static int64_t finished_margin(const tv_product *p) {
+static int64_t finished_margin(const tv_matmul *p) {
   return tv_round_up(p->tiling.tile.columns, p->tiling.register_lanes);
 }
 
-static int64_t finished_pitch(const tv_product *p) {
+static int64_t finished_pitch(const tv_matmul *p) {
   return (p->tiling.task_column_tiles + 1) * finished_margin(p);
 }
 
-static const tv_index *finished_place(const tv_product *p, const tv_index *column) {
+static const tv_index *finished_place(const tv_matmul *p, const tv_index *column) {
   return plus(p, join(p, p->column_tiles.begin, -p->tiling.tile.columns, column), finished_margin(p));
 }
 
-static const tv_index *waiting_place(const tv_product *p, int level, const tv_index *row_tile,
+static const tv_index *waiting_place(const tv_matmul *p, int level, const tv_index *row_tile,
                                      const tv_index *column_tile) {
   const tv_index *rows =
       plus(p, since(p, row_tile, p->row_tiles.begin), 1 + level * p->tiling.task_row_tiles);
@@ -78,7 +78,7 @@ static const tv_index *waiting_place(const tv_product *p, int level, const tv_in
 // Cascade summation across passes. A pass's sums join the open block of level 0; if that ends the block, they
 // go on to join level 1, and so on. Gives the place for the sums: that of the first block that stays open, or
 // else `finished`.
-static const tv_index *join_earlier_passes(const tv_product *p, const tv_tile *tile, const tv_index *row_tile,
+static const tv_index *join_earlier_passes(const tv_matmul *p, const tv_tile *tile, const tv_index *row_tile,
                                            const tv_index *column_tile, const tv_index *finished) {
   tv_kernel_builder *builder = p->builder;
   tv_inst *is_last = is_at_least(p, p->pass, pass_count(p) - 1);
@@ -104,11 +104,11 @@ static const tv_index *join_earlier_passes(const tv_product *p, const tv_tile *t
   return tv_index_value(p->indexer, place, 0, INT32_MAX);
 }
 
-static void emit_tile(const tv_product *p, const tv_index *row_tile, const tv_index *slot,
+static void emit_tile(const tv_matmul *p, const tv_index *row_tile, const tv_index *slot,
                       const tv_index *column_tile) {
   const tv_index *place = finished_place(p, first_column(p, column_tile));
   if (p->tiling.chains > 1) {
-    tv_emit_tile_of_chains(p, row_tile, column_tile, place, finished_pitch(p));
+    tv_emit_k_lanes_tile(p, row_tile, column_tile, place, finished_pitch(p));
     return;
   }
   tv_tile tile = tv_tile_start(p->builder, p->tiling.tile, p->tiling.element);
@@ -127,7 +127,7 @@ static void emit_tile(const tv_product *p, const tv_index *row_tile, const tv_in
                    tv_k_get(p->builder, tile.totals[row][vector]));
 }
 
-static void finish_vector(const tv_product *p, const tv_index *row_tile, const tv_index *row,
+static void finish_vector(const tv_matmul *p, const tv_index *row_tile, const tv_index *row,
                           const tv_index *column, int lanes) {
   const tv_index *place =
       join(p, since(p, row, first_row(p, row_tile)), finished_pitch(p), finished_place(p, column));
@@ -135,7 +135,7 @@ static void finish_vector(const tv_product *p, const tv_index *row_tile, const t
 }
 
 // Of a tile that was moved back, only the rows and columns that are its own.
-static void finish_rows(const tv_product *p, const tv_index *column_block, const tv_index *row_tile) {
+static void finish_rows(const tv_matmul *p, const tv_index *column_block, const tv_index *row_tile) {
   const tv_tiling *tiling = &p->tiling;
   int lanes = tiling->finishing_lanes;
   const tv_index *row = open_loop(p, block_of(p, row_tile, tiling->tile.rows, tiling->m));
@@ -154,7 +154,7 @@ static void finish_rows(const tv_product *p, const tv_index *column_block, const
   tv_emit_end(p->emitter);
 }
 
-static void emit_row_of_tiles(const tv_product *p, const tv_index *column_block, const tv_index *row_tile) {
+static void emit_row_of_tiles(const tv_matmul *p, const tv_index *column_block, const tv_index *row_tile) {
   const tv_tiling *tiling = &p->tiling;
   const tv_index *number = tv_index_value(p->indexer, address(p, since(p, row_tile, p->row_tiles.begin)), 0,
                                           tiling->task_row_tiles - 1);
@@ -174,19 +174,19 @@ static void emit_row_of_tiles(const tv_product *p, const tv_index *column_block,
 }
 
 // Where nothing follows the product, a tile can store its sums itself, and tiles that overlap store the same.
-static bool stores_from_registers(const tv_product *p) {
-  const tv_values *outputs = &p->emitter->nest->final_outputs;
+static bool stores_from_registers(const tv_matmul *p) {
+  const tv_values *outputs = &p->emitter->fusion->final_outputs;
   if (pass_count(p) > 1 || p->tiling.chains > 1 || outputs->count > 1)
     return false;
   const tv_node *canonical = tv_defined_by(outputs->items[0], TV_OP_CANONICALIZE);
   return (canonical ? tv_operand(canonical, 0) : outputs->items[0]) == tv_result(p->node, 0);
 }
 
-void tv_lower_product(tv_emitter *emitter) {
-  tv_product p = {.emitter = emitter,
-                  .builder = &emitter->builder,
-                  .indexer = &emitter->indexer,
-                  .node = emitter->nest->anchors.items[0]};
+void tv_lower_matmul(tv_emitter *emitter) {
+  tv_matmul p = {.emitter = emitter,
+                 .builder = &emitter->builder,
+                 .indexer = &emitter->indexer,
+                 .node = emitter->fusion->roots.items[0]};
   p.tiling = tv_choose_tiling(emitter, p.node);
   const tv_tiling *tiling = &p.tiling;
   tv_declare_packing(&p);

@@ -18,7 +18,7 @@ typedef struct {
   const tv_index *batch;
   tv_range row_tiles, column_tiles; // this task's
   const tv_index *pass;
-} tv_product;
+} tv_matmul;
 
 // A place along k, as the operands count it and as the packed copies do.
 typedef struct {
@@ -28,71 +28,70 @@ typedef struct {
 
 // Opens the loops over this pass's part of k, `step` at a time, with the last step moved back to fit. There
 // are two loops if addresses need runs.
-tv_depth_counter tv_open_depth(const tv_product *p, bool needs_runs, int step);
+tv_depth_counter tv_open_depth(const tv_matmul *p, bool needs_runs, int step);
 // An operand's element or vector, at a row and a column of this task's matrix.
-tv_inst *tv_read_operand(const tv_product *p, int side, const tv_index *row, const tv_index *column,
+tv_inst *tv_read_operand(const tv_matmul *p, int side, const tv_index *row, const tv_index *column,
                          int lanes);
 
 // Declares the scratch for the operands that are packed.
-void tv_declare_packing(tv_product *p);
+void tv_declare_packing(tv_matmul *p);
 // For this pass: the task's columns of the rhs, and the lhs's tiles from `first_tile` on.
-void tv_pack_rhs(const tv_product *p);
-void tv_pack_lhs(const tv_product *p, const tv_index *first_tile);
+void tv_pack_rhs(const tv_matmul *p);
+void tv_pack_lhs(const tv_matmul *p, const tv_index *first_tile);
 // `slot` counts from the first tile that was packed.
-tv_inst *tv_read_packed_lhs(const tv_product *p, const tv_index *slot, int row,
-                            const tv_depth_counter *depth);
-tv_inst *tv_read_packed_rhs(const tv_product *p, const tv_index *tile, int vector,
+tv_inst *tv_read_packed_lhs(const tv_matmul *p, const tv_index *slot, int row, const tv_depth_counter *depth);
+tv_inst *tv_read_packed_rhs(const tv_matmul *p, const tv_index *tile, int vector,
                             const tv_depth_counter *depth);
 
 // Computes a tile whose sums fall into several chains, and stores its results in the totals from `corner` on.
-void tv_emit_tile_of_chains(const tv_product *p, const tv_index *row_tile, const tv_index *column_tile,
-                            const tv_index *corner, int64_t pitch);
+void tv_emit_k_lanes_tile(const tv_matmul *p, const tv_index *row_tile, const tv_index *column_tile,
+                          const tv_index *corner, int64_t pitch);
 
-static inline const tv_index *constant(const tv_product *p, int64_t value) {
+static inline const tv_index *constant(const tv_matmul *p, int64_t value) {
   return tv_index_constant(p->indexer, value);
 }
 
 // major * stride + minor.
-static inline const tv_index *join(const tv_product *p, const tv_index *major, int64_t stride,
+static inline const tv_index *join(const tv_matmul *p, const tv_index *major, int64_t stride,
                                    const tv_index *minor) {
   return tv_index_add(p->indexer, minor, major, stride);
 }
 
-static inline const tv_index *since(const tv_product *p, const tv_index *index, const tv_index *begin) {
+static inline const tv_index *since(const tv_matmul *p, const tv_index *index, const tv_index *begin) {
   return tv_index_add(p->indexer, index, begin, -1);
 }
 
-static inline const tv_index *plus(const tv_product *p, const tv_index *index, int64_t offset) {
+static inline const tv_index *plus(const tv_matmul *p, const tv_index *index, int64_t offset) {
   return tv_index_offset(p->indexer, index, offset);
 }
 
-static inline const tv_index *lanes_from(const tv_product *p, const tv_index *first, int lanes) {
+static inline const tv_index *lanes_from(const tv_matmul *p, const tv_index *first, int lanes) {
   return tv_index_add(p->indexer, first, tv_index_lane(p->indexer, lanes), 1);
 }
 
-static inline tv_inst *address(const tv_product *p, const tv_index *index) {
+static inline tv_inst *address(const tv_matmul *p, const tv_index *index) {
   return tv_index_emit(p->indexer, index);
 }
 
 // Block `number`, when `total` things are cut into blocks of `size`.
-static inline tv_range block_of(const tv_product *p, const tv_index *number, int64_t size, int64_t total) {
+static inline tv_range block_of(const tv_matmul *p, const tv_index *number, int64_t size, int64_t total) {
   const tv_index *begin = tv_index_scale(p->indexer, number, size);
   return (tv_range){begin, tv_index_clamp(p->indexer, plus(p, begin, size), total)};
 }
 
-static inline const tv_index *first_row(const tv_product *p, const tv_index *tile) {
+static inline const tv_index *first_row(const tv_matmul *p, const tv_index *tile) {
   return tv_index_fitted_block(p->indexer, tile, p->tiling.tile.rows, p->tiling.m);
 }
 
-static inline const tv_index *first_column(const tv_product *p, const tv_index *tile) {
+static inline const tv_index *first_column(const tv_matmul *p, const tv_index *tile) {
   return tv_index_fitted_block(p->indexer, tile, p->tiling.tile.columns, p->tiling.n);
 }
 
-static inline const tv_index *open_loop(const tv_product *p, tv_range turns) {
+static inline const tv_index *open_loop(const tv_matmul *p, tv_range turns) {
   return tv_emit_for(p->emitter, turns.begin, turns.end);
 }
 
-static inline bool has_runs(const tv_product *p, const tv_operand_layout *layout) {
+static inline bool has_runs(const tv_matmul *p, const tv_operand_layout *layout) {
   return layout->summed.run < p->tiling.k;
 }
 

@@ -6,7 +6,7 @@
 
 enum { SHORTEST_VECTOR = 4 };
 
-tv_depth_counter tv_open_depth(const tv_product *p, bool needs_runs, int step) {
+tv_depth_counter tv_open_depth(const tv_matmul *p, bool needs_runs, int step) {
   const tv_tiling *tiling = &p->tiling;
   const tv_index *k;
   needs_runs |= tiling->run < tiling->k && tiling->depth % step;
@@ -24,7 +24,7 @@ tv_depth_counter tv_open_depth(const tv_product *p, bool needs_runs, int step) {
   return (tv_depth_counter){k, join(p, p->pass, -tiling->depth, k), needs_runs ? 2 : 1};
 }
 
-tv_inst *tv_read_operand(const tv_product *p, int side, const tv_index *row, const tv_index *column,
+tv_inst *tv_read_operand(const tv_matmul *p, int side, const tv_index *row, const tv_index *column,
                          int lanes) {
   const tv_value *operand = tv_operand(p->node, side);
   const int64_t *dims = operand->type->dims;
@@ -34,30 +34,30 @@ tv_inst *tv_read_operand(const tv_product *p, int side, const tv_index *row, con
 
 // How much of an operand that runs along k is read at a time, or 0. A vector that is moved back in the last
 // pass may start before it; it then overwrites only what that short pass does not use, or the margin.
-static int lanes_along_k(const tv_product *p, const tv_operand_layout *layout, int most) {
+static int lanes_along_k(const tv_matmul *p, const tv_operand_layout *layout, int most) {
   int lanes = (int)tv_round_down_to_power_of_two(tv_min(most, tv_min(p->tiling.run, p->tiling.depth)));
   return layout->summed.is_contiguous && lanes >= tv_min(SHORTEST_VECTOR, most) ? lanes : 0;
 }
 
-static int64_t packed_row_width(const tv_product *p) {
+static int64_t packed_row_width(const tv_matmul *p) {
   return (int64_t)p->tiling.tile.vectors * p->tiling.tile.lanes;
 }
 
 // Steps along k that are left free before each packed row of the lhs, and each packed tile of the rhs. They
 // also keep those from lying a power of two apart.
-static int64_t margin(const tv_product *p) {
+static int64_t margin(const tv_matmul *p) {
   return p->tiling.register_lanes;
 }
 
 // The packed rhs lies as [tile][k][vector].
-static tv_inst *packed_rhs_place(const tv_product *p, const tv_index *tile, const tv_index *k,
+static tv_inst *packed_rhs_place(const tv_matmul *p, const tv_index *tile, const tv_index *k,
                                  const tv_index *column) {
   const tv_index *row =
       join(p, since(p, tile, p->column_tiles.begin), margin(p) + p->tiling.depth, plus(p, k, margin(p)));
   return address(p, join(p, row, packed_row_width(p), column));
 }
 
-tv_inst *tv_read_packed_rhs(const tv_product *p, const tv_index *tile, int vector,
+tv_inst *tv_read_packed_rhs(const tv_matmul *p, const tv_index *tile, int vector,
                             const tv_depth_counter *depth) {
   int lanes = p->tiling.tile.lanes;
   return tv_k_load(p->builder, p->packed_rhs,
@@ -65,7 +65,7 @@ tv_inst *tv_read_packed_rhs(const tv_product *p, const tv_index *tile, int vecto
 }
 
 // For an rhs that runs along k: strips are read that way and turned in registers.
-static void pack_rhs_by_strips(const tv_product *p, int length) {
+static void pack_rhs_by_strips(const tv_matmul *p, int length) {
   const tv_tile_shape *shape = &p->tiling.tile;
   const tv_index *tile = open_loop(p, p->column_tiles);
   const tv_index *vector = tv_emit_count(p->emitter, shape->vectors);
@@ -87,7 +87,7 @@ static void pack_rhs_by_strips(const tv_product *p, int length) {
   tv_emit_ends(p->emitter, depth.loop_count + 2);
 }
 
-void tv_pack_rhs(const tv_product *p) {
+void tv_pack_rhs(const tv_matmul *p) {
   const tv_tiling *tiling = &p->tiling;
   const tv_tile_shape *shape = &tiling->tile;
   int length = lanes_along_k(p, &tiling->rhs, (int)tv_min(tiling->register_lanes, 8));
@@ -112,13 +112,13 @@ void tv_pack_rhs(const tv_product *p) {
   tv_emit_ends(p->emitter, depth.loop_count + 1);
 }
 
-static int lhs_lanes_along_k(const tv_product *p) {
+static int lhs_lanes_along_k(const tv_matmul *p) {
   return lanes_along_k(p, &p->tiling.lhs, p->tiling.register_lanes);
 }
 
 // The packed lhs lies as [tile][k][row]; or, if it runs along k, as [tile][row][k], so that vectors can copy
 // it.
-static tv_inst *packed_lhs_place(const tv_product *p, const tv_index *slot, const tv_index *row,
+static tv_inst *packed_lhs_place(const tv_matmul *p, const tv_index *slot, const tv_index *row,
                                  const tv_index *k) {
   int rows = p->tiling.tile.rows;
   int64_t length = margin(p) + p->tiling.depth;
@@ -127,13 +127,13 @@ static tv_inst *packed_lhs_place(const tv_product *p, const tv_index *slot, cons
                                          : join(p, join(p, slot, length, k), rows, row));
 }
 
-tv_inst *tv_read_packed_lhs(const tv_product *p, const tv_index *slot, int row,
+tv_inst *tv_read_packed_lhs(const tv_matmul *p, const tv_index *slot, int row,
                             const tv_depth_counter *depth) {
   return tv_k_load(p->builder, p->packed_lhs, packed_lhs_place(p, slot, constant(p, row), depth->packed), 1);
 }
 
 // Several tiles at a time, so that each cache line of a transposed lhs is used up when it is fetched.
-void tv_pack_lhs(const tv_product *p, const tv_index *first_tile) {
+void tv_pack_lhs(const tv_matmul *p, const tv_index *first_tile) {
   const tv_tiling *tiling = &p->tiling;
   tv_inst *limit = address(p, plus(p, first_tile, tiling->packed_row_tiles));
   tv_inst *end = tv_k_binary(p->builder, TV_K_MIN, limit, address(p, p->row_tiles.end));
@@ -160,7 +160,7 @@ void tv_pack_lhs(const tv_product *p, const tv_index *first_tile) {
   tv_emit_ends(p->emitter, depth.loop_count + 2);
 }
 
-void tv_declare_packing(tv_product *p) {
+void tv_declare_packing(tv_matmul *p) {
   const tv_tiling *tiling = &p->tiling;
   int64_t length = margin(p) + tiling->depth;
   if (tiling->lhs.is_packed)

@@ -17,7 +17,7 @@ static const struct {
 };
 
 tv_winograd tv_winograd_of(tv_emitter *emitter, const tv_type *image) {
-  const tv_node *node = emitter->nest->anchors.items[0];
+  const tv_node *node = emitter->fusion->roots.items[0];
   tv_winograd w = {.emitter = emitter,
                    .builder = &emitter->builder,
                    .indexer = &emitter->indexer,

@@ -183,7 +183,7 @@ static void finish_vector(const convolution *c, tv_pixel pixel, tv_inst *place, 
   const tv_index *index =
       tv_pixel_index(w, result, pixel, join(c, c->output_block, c->block_outputs, output), lanes);
   tv_emit_bind(w->emitter, result, index, tv_k_load(w->builder, c->results, place, lanes));
-  tv_emit_outputs(w->emitter, &w->emitter->nest->final_outputs, index);
+  tv_emit_outputs(w->emitter, &w->emitter->fusion->final_outputs, index);
 }
 
 static void finish_patches(const convolution *c, tv_inst *needs_repair) {
@@ -239,7 +239,7 @@ static void convolve_block(convolution *c) {
 }
 
 void tv_lower_winograd(tv_emitter *emitter) {
-  convolution c = {.w = tv_winograd_of(emitter, tv_result(emitter->nest->anchors.items[0], 0)->type)};
+  convolution c = {.w = tv_winograd_of(emitter, tv_result(emitter->fusion->roots.items[0], 0)->type)};
   choose_blocks(&c);
   c.kernel_terms = tv_emit_workspace(
       emitter, c.w.element, TV_PATCH_TERMS * c.w.channels * tv_round_up(c.w.outputs, c.tile.columns));

@@ -154,7 +154,7 @@ static void finish_block(const gradient *g) {
 }
 
 void tv_lower_winograd_gradient(tv_emitter *emitter) {
-  const tv_node *node = emitter->nest->anchors.items[0];
+  const tv_node *node = emitter->fusion->roots.items[0];
   gradient g = {.w = tv_winograd_of(emitter, tv_operand(node, 1)->type)};
   tv_indexer *indexer = g.w.indexer;
   choose_blocks(&g);

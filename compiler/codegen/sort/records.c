@@ -55,7 +55,7 @@ static void lay_out_operands(tv_sorter *sort) {
 }
 
 tv_sorter tv_begin_sort(tv_emitter *emitter) {
-  const tv_node *node = emitter->nest->anchors.items[0];
+  const tv_node *node = emitter->fusion->roots.items[0];
   const tv_type *type = tv_operand(node, 0)->type;
   int64_t axis = tv_node_integer(node, "dimension");
   tv_around_axis shape = tv_split_around(type, axis);
@@ -76,7 +76,7 @@ tv_sorter tv_begin_sort(tv_emitter *emitter) {
 }
 
 void tv_carry_sole_result(tv_sorter *sort) {
-  const tv_values *outputs = &sort->emitter->nest->final_outputs;
+  const tv_values *outputs = &sort->emitter->fusion->final_outputs;
   if (outputs->count == 1 && outputs->items[0]->node == sort->node &&
       tv_elements[outputs->items[0]->type->element].bytes <= tv_elements[sort->tag_element].bytes)
     sort->carried = outputs->items[0];
@@ -265,7 +265,7 @@ void tv_write_results(const tv_sorter *sort, const tv_index *row, const tv_index
       tv_emit_bind(emitter, tv_result(sort->node, i), index,
                    tv_emit(emitter, tv_operand(sort->node, i), source));
   }
-  tv_emit_outputs(emitter, &emitter->nest->final_outputs, index);
+  tv_emit_outputs(emitter, &emitter->fusion->final_outputs, index);
 }
 
 // Order.

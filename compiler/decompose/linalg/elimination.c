@@ -21,7 +21,7 @@ tv_strip_shape tv_strip_shape_for(const tv_target *target, const tv_type *matric
     return (tv_strip_shape){0};
   int team_size = (int)tv_min(tv_round_up_to_power_of_two(order), tv_max(target->max_group_size, 1));
   tv_strip_shape shape = {team_size, (int)tv_ceil_divide(order, team_size), 0};
-  int room = MEMBER_BYTES / tv_elements[matrices->element].bytes / shape.member_rows;
+  int room = MEMBER_BYTES / tv_elements[matrices->element].bytes / shape.item_rows;
   if (order <= TV_MAX_SMALL_ORDER || (target->has_many_threads && order <= tv_min(room, WIDEST_SOLE_STRIP)))
     shape.width = (int)order;
   else if (target->has_many_threads && room * tv_elements[matrices->element].bytes >= NARROWEST_STRIP_BYTES)
@@ -112,7 +112,7 @@ static tv_value *solve_lower(tv_graph_builder *graph, const tv_target *target, t
   tv_value *upper = columns_of(graph, rows_of(graph, a, 0, half), 0, half),
            *lower = rows_of(graph, a, half, rest);
   tv_value *parts[2] = {solve_lower(graph, target, upper, rows_of(graph, b, 0, half), has_unit_diagonal)};
-  tv_value *known = tv_g_product(graph, columns_of(graph, lower, 0, half), parts[0]);
+  tv_value *known = tv_g_matmul(graph, columns_of(graph, lower, 0, half), parts[0]);
   tv_value *remainder = minus(graph, rows_of(graph, b, half, rest), known);
   parts[1] = solve_lower(graph, target, columns_of(graph, lower, half, rest), remainder, has_unit_diagonal);
   return tv_g_concatenate(graph, parts, 2, ROW_AXIS);

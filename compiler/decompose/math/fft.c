@@ -1,5 +1,5 @@
-// Brings Fourier transforms down to trivet.fourier, which does short ones of smooth lengths. A long transform
-// becomes two shorter ones with twiddles between them. A length with a large prime factor becomes a
+// Brings Fourier transforms down to trivet.short_fft, which does short ones of smooth lengths. A long
+// transform becomes two shorter ones with twiddles between them. A length with a large prime factor becomes a
 // convolution of a smooth length, by Bluestein's algorithm.
 //
 // A signal here is [before, points, after], and is transformed along its points.
@@ -156,7 +156,7 @@ static int64_t largest_divisor(int64_t number, double limit) {
 static int64_t longest_in_one_piece(const transformer *job, int64_t before, int64_t after) {
   const tv_target *target = job->target;
   int64_t bytes = tv_elements[job->element].bytes;
-  int64_t capacity = tv_fourier_capacity(target, job->element);
+  int64_t capacity = tv_short_fft_capacity(target, job->element);
   if (target->has_many_threads)
     return tv_max(capacity / tv_min(after, SECTOR_BYTES / (2 * bytes)), TV_LARGEST_RADIX);
   int64_t lanes = target->vector_bytes / bytes;
@@ -169,12 +169,12 @@ static bool is_one_piece(const transformer *job, tv_parts signal, int64_t length
          length <= longest_in_one_piece(job, dims_of(signal)[0], dims_of(signal)[2]);
 }
 
-static tv_parts transform_one_piece(const transformer *job, tv_parts signal, tv_fourier_kind kind) {
-  return tv_g_unpack(job->graph, tv_g_fourier(job->graph, job->target, signal, kind));
+static tv_parts transform_one_piece(const transformer *job, tv_parts signal, tv_short_fft_kind kind) {
+  return tv_g_unpack(job->graph, tv_g_short_fft(job->graph, job->target, signal, kind));
 }
 
 // [rows, columns], with the root of unity for `row_step * row * column`.
-static tv_parts twiddle_table(const transformer *job, tv_fourier_kind kind, int64_t rows, int64_t row_step,
+static tv_parts twiddle_table(const transformer *job, tv_short_fft_kind kind, int64_t rows, int64_t row_step,
                               int64_t columns) {
   table twiddles = create_table(job, rows * columns);
   root_source roots = open_roots(job, kind.direction, kind.length, rows * columns);
@@ -185,7 +185,7 @@ static tv_parts twiddle_table(const transformer *job, tv_fourier_kind kind, int6
 }
 
 // Multiplies [before, rows, columns * after] by the root of unity for row * column.
-static tv_parts apply_twiddles(const transformer *job, tv_parts signal, tv_fourier_kind kind) {
+static tv_parts apply_twiddles(const transformer *job, tv_parts signal, tv_short_fft_kind kind) {
   tv_graph_builder *graph = job->graph;
   int64_t rows = length_of(signal), columns = kind.length / rows;
   int64_t fine = kind.length <= LARGEST_TABLE ? rows : largest_divisor(rows, sqrt((double)rows));
@@ -210,7 +210,7 @@ static int64_t choose_last_piece(const transformer *job, int64_t length) {
 // With the points as a matrix, its columns are transformed and then its rows, which come out as columns.
 static tv_parts transform_smooth(const transformer *job, tv_parts signal, int direction, int64_t divisor) {
   tv_graph_builder *graph = job->graph;
-  tv_fourier_kind kind = {.direction = direction, .length = length_of(signal), .divisor = divisor};
+  tv_short_fft_kind kind = {.direction = direction, .length = length_of(signal), .divisor = divisor};
   if (is_one_piece(job, signal, kind.length))
     return transform_one_piece(job, signal, kind);
   int64_t before = dims_of(signal)[0], after = dims_of(signal)[2];
@@ -292,7 +292,7 @@ static tv_parts transform_from_real(const transformer *job, tv_parts signal) {
     return slice(graph, transform(job, signal, TV_FORWARD, 1), 0, half + 1, 1);
   }
   if (is_one_piece(job, signal, half))
-    return transform_one_piece(job, signal, (tv_fourier_kind){TV_FORWARD, true, half, 2});
+    return transform_one_piece(job, signal, (tv_short_fft_kind){TV_FORWARD, true, half, 2});
   tv_parts pairs =
       tv_g_unpack(graph, tv_g_reshape(graph, signal.real, TV_DIMS(dims_of(signal)[0], half, 1, 2)));
   tv_parts spectrum = transform(job, pairs, TV_FORWARD, 2);
@@ -306,7 +306,8 @@ static tv_value *transform_to_real(const transformer *job, tv_parts spectrum, in
   tv_graph_builder *graph = job->graph;
   int64_t half = length / 2;
   if (length % 2 == 0 && is_one_piece(job, spectrum, half))
-    return tv_g_fourier(graph, job->target, spectrum, (tv_fourier_kind){TV_BACKWARD, true, half, divisor});
+    return tv_g_short_fft(graph, job->target, spectrum,
+                          (tv_short_fft_kind){TV_BACKWARD, true, half, divisor});
 
   // A frequency that is its own mirror image has no imaginary part. For an odd length, the others count
   // twice, in place of their missing images.

@@ -32,7 +32,7 @@ static tv_value *complex_table(tv_graph_builder *graph, tv_element element, cons
 }
 
 // The margin is for padding, and for the one more frequency that a real signal has.
-int64_t tv_fourier_capacity(const tv_target *target, tv_element element) {
+int64_t tv_short_fft_capacity(const tv_target *target, tv_element element) {
   int64_t bytes = target->max_scratch_bytes / 4 * 3;
   if (!target->has_many_threads)
     bytes = tv_min(bytes, target->l2_bytes / 2);
@@ -57,7 +57,7 @@ static tv_dims choose_radices(const tv_target *target, int64_t length) {
 }
 
 static tv_value *make_twiddles(tv_graph_builder *graph, const tv_target *target, tv_element element,
-                               tv_fourier_kind kind, const tv_dims *radices) {
+                               tv_short_fft_kind kind, const tv_dims *radices) {
   int64_t count = kind.length + (kind.is_real ? kind.length / 2 + 1 : 0);
   tv_complex *twiddles = TV_NEW_ARRAY(graph->arena, tv_complex, count);
   int64_t span = kind.length;
@@ -92,13 +92,13 @@ static tv_value *make_places(tv_graph_builder *graph, int64_t length, const tv_d
   return tv_g_constant(graph, (tv_tensor){tv_g_type(graph, TV_I32, TV_DIMS(length + 1)), places, false});
 }
 
-tv_value *tv_g_fourier(tv_graph_builder *graph, const tv_target *target, tv_parts signal,
-                       tv_fourier_kind kind) {
+tv_value *tv_g_short_fft(tv_graph_builder *graph, const tv_target *target, tv_parts signal,
+                         tv_short_fft_kind kind) {
   const tv_type *given = signal.real->type;
   tv_dims radices = choose_radices(target, kind.length);
   tv_value *twiddles = make_twiddles(graph, target, given->element, kind, &radices);
   tv_value *operands[] = {twiddles, make_places(graph, kind.length, &radices), signal.real, signal.imaginary};
-  tv_node *node = tv_g_node(graph, TV_OP_FOURIER, operands, signal.imaginary ? 4 : 3);
+  tv_node *node = tv_g_node(graph, TV_OP_SHORT_FFT, operands, signal.imaginary ? 4 : 3);
   tv_g_set_integer(graph, node, "direction", kind.direction);
   tv_g_set_integer(graph, node, "divisor", kind.divisor);
   tv_g_set_integer(graph, node, "is_real", kind.is_real);
@@ -108,19 +108,19 @@ tv_value *tv_g_fourier(tv_graph_builder *graph, const tv_target *target, tv_part
                      tv_g_type(graph, given->element, TV_DIMS(given->dims[0], count, given->dims[2], 2)));
 }
 
-tv_fourier tv_describe_fourier(const tv_node *node) {
+tv_short_fft tv_describe_short_fft(const tv_node *node) {
   const int64_t *dims = tv_result(node, 0)->type->dims;
-  return (tv_fourier){.kind = {.direction = (int)tv_node_integer(node, "direction"),
-                               .is_real = tv_node_integer(node, "is_real"),
-                               .length = tv_operand(node, 1)->type->count - 1,
-                               .divisor = tv_node_integer(node, "divisor")},
-                      .radices = tv_node_integers(node, "radices"),
-                      .twiddles = tv_operand(node, 0),
-                      .places = tv_operand(node, 1),
-                      .parts = node->operands.items + 2,
-                      .part_count = node->operands.count - 2,
-                      .before = dims[0],
-                      .given_count = tv_operand(node, 2)->type->dims[1],
-                      .result_count = dims[1],
-                      .after = dims[2]};
+  return (tv_short_fft){.kind = {.direction = (int)tv_node_integer(node, "direction"),
+                                 .is_real = tv_node_integer(node, "is_real"),
+                                 .length = tv_operand(node, 1)->type->count - 1,
+                                 .divisor = tv_node_integer(node, "divisor")},
+                        .radices = tv_node_integers(node, "radices"),
+                        .twiddles = tv_operand(node, 0),
+                        .places = tv_operand(node, 1),
+                        .parts = node->operands.items + 2,
+                        .part_count = node->operands.count - 2,
+                        .before = dims[0],
+                        .given_count = tv_operand(node, 2)->type->dims[1],
+                        .result_count = dims[1],
+                        .after = dims[2]};
 }

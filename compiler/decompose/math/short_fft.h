@@ -1,4 +1,4 @@
-// trivet.fourier: Fourier transforms that are short enough to be done in a task's scratch memory, along the
+// trivet.short_fft: Fourier transforms that are short enough to be done in a task's scratch memory, along the
 // middle axis of [before, points, after]. The result has the two parts of each number as a further axis.
 //
 // They are done in place, by decimation in frequency, in one round of butterflies for each radix. A real
@@ -23,11 +23,11 @@ typedef struct {
   bool is_real; // the signal is: a forward transform takes one part, and a backward one gives pairs of points
   int64_t length;  // of the complex transform; it has no prime factor above TV_LARGEST_RADIX
   int64_t divisor; // of the results
-} tv_fourier_kind;
+} tv_short_fft_kind;
 
 // What a node stands for.
 typedef struct {
-  tv_fourier_kind kind;
+  tv_short_fft_kind kind;
   tv_integers radices;
   // A round that cuts runs of `span` points has its twiddles from entry `length - span` on. Those that
   // mix the frequencies of a real signal with their mirror images start at entry `length`.
@@ -36,9 +36,9 @@ typedef struct {
   tv_value *const *parts;
   int part_count;
   int64_t before, given_count, result_count, after;
-} tv_fourier;
+} tv_short_fft;
 
-tv_fourier tv_describe_fourier(const tv_node *node);
+tv_short_fft tv_describe_short_fft(const tv_node *node);
 
 // Within a round, the twiddle for output d > 0 of a run's butterfly b is b * butterfly + (d - 1) * digit.
 typedef struct {
@@ -51,9 +51,9 @@ static inline tv_twiddle_steps tv_twiddle_steps_for(const tv_target *target, int
 }
 
 // How many points of one element type a task's scratch holds, for all of its transforms together.
-int64_t tv_fourier_capacity(const tv_target *target, tv_element element);
+int64_t tv_short_fft_capacity(const tv_target *target, tv_element element);
 
-tv_value *tv_g_fourier(tv_graph_builder *graph, const tv_target *target, tv_parts signal,
-                       tv_fourier_kind kind);
+tv_value *tv_g_short_fft(tv_graph_builder *graph, const tv_target *target, tv_parts signal,
+                         tv_short_fft_kind kind);
 
 #endif

@@ -179,7 +179,7 @@ tv_division_rule tv_division_rule_of(const tv_node *node) {
   return (tv_division_rule){.describe = describe_nothing, .divide = tv_divide_plainly};
 }
 
-tv_factors *tv_factors_of(const tv_marks *marks, const tv_node *node) {
+tv_factors *tv_factors_of(const tv_sharding_annotations *marks, const tv_node *node) {
   tv_factors *rule = tv_factors_create(marks->reader.table->arena, node->operands, node->results);
   if (node->op == TV_OP_MANUAL_BORDER)
     describe_border(rule, tv_border_of(marks, node));

@@ -45,7 +45,7 @@ typedef struct {
 
 // An op without a rule of its own gets one without factors, so that all its arrays are whole.
 tv_division_rule tv_division_rule_of(const tv_node *node);
-tv_factors *tv_factors_of(const tv_marks *marks, const tv_node *node);
+tv_factors *tv_factors_of(const tv_sharding_annotations *marks, const tv_node *node);
 tv_factors *tv_other_factors_of(tv_arena *arena, const tv_node *node);
 
 // The same op on the shards. Returns the new node, so that attributes can be changed.
