@@ -43,7 +43,10 @@ static const struct {
     {"updates", tv_rewrite_stencil_updates, false},
     {"sorts", tv_make_sorts_partial, false},
     {"turned", tv_transpose_points, false},
-    {"settled", tv_settle_arithmetic, false},
+    {"b", tv_lower_barriers, false},
+    {"u", tv_unshare_splats, false},
+    {"s", tv_split_reductions, false},
+    {"settled", tv_contract_fma, false},
     {"canonical", tv_canonicalize_floats, false},
 };
 

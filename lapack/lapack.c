@@ -162,10 +162,10 @@ tv_status *tv_lapack_run(tv_thread_pool *pool, const tv_host_call *call, void *c
   static pthread_mutex_t one_caller = PTHREAD_MUTEX_INITIALIZER;
   batch whole = {.call = call, .data = data};
   for (int i = 0; i < TV_COUNT_OF(routines) && !whole.routine; i++)
-    if (strcmp(routines[i].name, call->routine) == 0)
+    if (strcmp(routines[i].name, call->name) == 0)
       whole.routine = &routines[i];
   if (!whole.routine)
-    return tv_error(TV_INTERNAL, "the plan calls the unknown host routine \"%s\"", call->routine);
+    return tv_error(TV_INTERNAL, "the plan calls the unknown host routine \"%s\"", call->name);
   TV_TRY(tv_lapack_get(&whole.library));
   if (whole.library->is_reentrant) {
     whole.pool = pool;

@@ -72,7 +72,7 @@ static void append_steps(tv_text *text, const tv_plan *plan, const tv_steps *ste
     tv_text title = {.arena = text->arena};
     tv_text_printf(&title, "%*s%s", 2 * depth, "", tv_step_title(text->arena, plan, step));
     // People search this text for collectives as HLO spells them.
-    for (char *next = title.data; tv_calls_routine(step, TV_COLLECTIVE_ROUTINE) && *next; next++)
+    for (char *next = title.data; step->kind == TV_STEP_COLLECTIVE && *next; next++)
       *next = *next == '_' ? '-' : *next;
     for (int i = 0; i < step->places.count; i++)
       tv_print_place(&title, i ? " " : ": ", &step->places.items[i]);

@@ -38,6 +38,7 @@ bool tv_is_inlinable(const tv_node *node) {
 int tv_inline_cost(const tv_node *node) {
   switch (node->op) {
   case TV_OP_CONSTANT:
+  case TV_OP_FENCE:
   case TV_OP_RESHAPE:
   case TV_OP_VIEW:
   case TV_OP_DYNAMIC_SLICE:

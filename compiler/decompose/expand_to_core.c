@@ -156,7 +156,6 @@ static tv_rewrite_rule *const rules[TV_OP_COUNT] = {
     [TV_OP_DYNAMIC_UPDATE_SLICE] = keep,
     [TV_OP_SHORT_FFT] = keep,
     [TV_OP_GATHER] = keep,
-    [TV_OP_HOST_CALL] = keep,
     [TV_OP_IF] = expand_if,
     [TV_OP_IOTA] = keep,
     [TV_OP_LU] = keep,
@@ -212,7 +211,7 @@ static bool expand_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
   }
   if (rules[node->op])
     return rules[node->op](rewriter, node, operands, results);
-  if (tv_ops[node->op].op_class != TV_CLASS_ELEMENTWISE)
+  if (tv_ops[node->op].op_class != TV_CLASS_ELEMENTWISE && !tv_ops[node->op].is_call)
     tv_refuse_node(arena, node, "Trivet does not support this op; write it with other operations");
   return false;
 }

@@ -115,7 +115,7 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
     if (tv_type_bytes(operands[i]->type))
       TV_PUSH(arena, &passed, reorder(graph, operands[i], &order));
   }
-  tv_node *call = tv_g_node(graph, TV_OP_HOST_CALL, passed.items, passed.count);
+  tv_node *call = tv_g_node(graph, TV_OP_FFI_CALL, passed.items, passed.count);
   TV_LIST(int64_t) aliases = {0};
   for (int i = 0; i < node->results.count; i++) {
     const tv_type *type = tv_result(node, i)->type;
@@ -129,8 +129,7 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
     TV_PUSH(arena, &aliases, operand < 0 ? -1 : places[operand]);
   }
 
-  tv_g_set_string(graph, call, "routine", "ffi");
-  tv_g_set_integer(graph, call, "is_pure", !has_token && !tv_node_integer(node, "has_side_effect"));
+  tv_g_set_integer(graph, call, "has_side_effect", has_token || tv_node_integer(node, "has_side_effect"));
   tv_g_set_string(graph, call, "target", tv_node_string(node, "call_target_name"));
   tv_g_set_integer(graph, call, "declared_operand_count", node->operands.count);
   tv_attributes_set(arena, &call->attributes, "declared_types", tv_list_attribute(arena, types));

@@ -224,8 +224,7 @@ bool tv_expand_rng(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
 
   const tv_type *word = tv_scalar_type(graph->types, TV_U64);
   tv_value *zero = tv_g_full_bits(graph, word, 0);
-  tv_node *key = tv_g_node(graph, TV_OP_HOST_CALL, NULL, 0);
-  tv_g_set_string(graph, key, "routine", "rng_key");
+  tv_node *key = tv_g_node(graph, TV_OP_RNG_KEY, NULL, 0);
   generator state = {tv_g_result(graph, key, word), zero, zero};
   tv_value *words[4];
   philox(graph, take(graph, &state, type->count), words);

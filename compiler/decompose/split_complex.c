@@ -314,10 +314,13 @@ static void split_node(tv_rewriter *rewriter, const tv_node *node, const tv_part
     split_side_by_side(rewriter, node, operands, results);
     return;
   case TV_OP_CUSTOM_CALL:
-  case TV_OP_HOST_CALL:
     split_packed(graph, node, operands, results);
     return;
   default:
+    if (tv_ops[node->op].is_call) {
+      split_packed(graph, node, operands, results);
+      return;
+    }
     if (tv_ops[node->op].op_class != TV_CLASS_ELEMENTWISE && tv_ops[node->op].op_class != TV_CLASS_VIEW)
       tv_refuse_node(graph->arena, node, "is not supported on complex numbers; apply it to their parts");
     results[0] = split_elementwise_or_view(graph, node, operands);

@@ -86,10 +86,10 @@ static void collect(fuser *state, cluster *reader, tv_value *value, bool is_alig
 }
 
 static void collect_operands(fuser *state, cluster *reader, const tv_node *node, bool is_aligned) {
-  bool keeps_places = tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE || node->op == TV_OP_RESHAPE;
+  bool keeps_places = tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE || tv_is_reshape(node->op);
   bool is_scalar = tv_result(node, 0)->type->count == 1;
   reader->cost += tv_inline_cost(node) + 1;
-  reader->group.is_fenced |= node->op == TV_OP_RESHAPE && tv_node_integer(node, "is_fence");
+  reader->group.is_fenced |= node->op == TV_OP_FENCE;
   for (int i = 0; i < node->operands.count; i++) {
     tv_value *operand = tv_operand(node, i);
     collect(state, reader, operand, is_aligned && (keeps_places || (is_scalar && operand->type->count == 1)));

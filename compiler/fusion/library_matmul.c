@@ -12,7 +12,7 @@ static bool is_input(const tv_fusion *fusion, const tv_value *value) {
 }
 
 static const tv_value *before_reshapes(const tv_fusion *fusion, const tv_value *value) {
-  while (!is_input(fusion, value) && tv_defined_by(value, TV_OP_RESHAPE))
+  while (!is_input(fusion, value) && value->node && tv_is_reshape(value->node->op))
     value = tv_operand(value->node, 0);
   return value;
 }
@@ -64,6 +64,6 @@ const tv_host_call *tv_library_matmul_call(tv_arena *arena, const tv_fusion *fus
     if (!(out_operands[side] = find_matrix(fusion, tv_operand(node, side), &matmul.operands[side])))
       return NULL;
   tv_host_call *call = TV_NEW(arena, tv_host_call);
-  *call = (tv_host_call){.routine = "library matmul", .matmul = matmul};
+  *call = (tv_host_call){.name = "library matmul", .matmul = matmul};
   return call;
 }

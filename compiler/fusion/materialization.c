@@ -105,7 +105,7 @@ static void list_nodes(planner *plan, const tv_block *block, int loop_depth) {
 }
 
 static bool is_plain_view(const tv_node *node) {
-  return node->op == TV_OP_VIEW || node->op == TV_OP_RESHAPE;
+  return node->op == TV_OP_VIEW || tv_is_reshape(node->op);
 }
 
 // Such a conversion happens as a product packs its operand.

@@ -16,7 +16,7 @@ const tv_materialization *tv_choose_materialization(const tv_module *module, con
 
 // Whether a node is a step for the executor, on whole arrays: a loop, a branch or a call to the host.
 static inline bool tv_is_control(const tv_node *node) {
-  return tv_ops[node->op].op_class == TV_CLASS_CONTROL || node->op == TV_OP_HOST_CALL;
+  return tv_ops[node->op].op_class == TV_CLASS_CONTROL || tv_ops[node->op].is_call;
 }
 
 // Whether the result of a concatenation is better written part by part, by a kernel of its own.

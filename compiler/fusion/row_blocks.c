@@ -57,7 +57,7 @@ static int leading_axes_of_reduce(const tv_node *node) {
 }
 
 static bool keeps_places(const tv_node *node) {
-  return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE || node->op == TV_OP_RESHAPE;
+  return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE || tv_is_reshape(node->op);
 }
 
 // How many of its result's first axes an op leaves alone.

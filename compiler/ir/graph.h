@@ -102,7 +102,8 @@ bool tv_is_collective(const tv_node *node);
 // Whether it may act beyond its results. Its regions are not looked into.
 static inline bool tv_node_has_effect(const tv_node *node) {
   return tv_ops[node->op].op_class == TV_CLASS_EFFECT && !tv_is_collective(node) &&
-         !(node->op == TV_OP_HOST_CALL && tv_node_integer(node, "is_pure"));
+         !tv_ops[node->op].is_pure &&
+         (node->op != TV_OP_FFI_CALL || tv_node_integer(node, "has_side_effect"));
 }
 
 // "file:line:column: op: message".

@@ -40,6 +40,7 @@ enum {
 #define HINT(...)       {.presence = TV_DROPPED, .name = __VA_ARGS__}
 
 #define OPTIONAL            .presence = TV_OPTIONAL
+#define INTERNAL            .presence = TV_INTERNAL_ONLY
 #define EMPTY               .presence = TV_DEFAULT
 #define DEFAULT(value)      .presence = TV_DEFAULT, .fill = (value)
 #define EACH_AXIS(value)    .presence = TV_FOR_EACH_AXIS, .fill = (value)

@@ -26,6 +26,7 @@ typedef enum {
   TV_DEFAULT,          // `fill` (or the choice of that number), or the empty string, list or dictionary
   TV_FOR_EACH_AXIS,    // `fill` for each axis of the first operand
   TV_FOR_EACH_SPATIAL, // the same for all its axes but two
+  TV_INTERNAL_ONLY,    // optional, and set by passes alone: programs never give it
   TV_DROPPED,          // a hint that changes no result, which readers discard even when it is given
 } tv_presence;
 
@@ -52,6 +53,8 @@ typedef struct {
   const tv_attribute_info *attributes; // in serialized order, which is alphabetical
   int attribute_count;
   int version_count; // VHLO names "stablehlo.x" as "vhlo.x_v1" and on; 0 means 1
+  bool is_call;      // runs as a step of its own, outside kernels
+  bool is_pure;      // a call without side effects
   const char *alias; // another name that readers accept
 } tv_op_info;
 
@@ -59,6 +62,11 @@ extern const tv_op_info tv_ops[TV_OP_COUNT];
 
 // `direction` is as for tv_g_compare.
 bool tv_comparison_holds(const char *direction, bool is_less, bool is_equal);
+
+// Whether its result has its operand's elements, in the same order.
+static inline bool tv_is_reshape(tv_op op) {
+  return op == TV_OP_RESHAPE || op == TV_OP_FENCE;
+}
 
 // Whether each element of its result is a constant or a copy of an operand's, give or take the sign bit.
 static inline bool tv_moves_elements(tv_op op) {

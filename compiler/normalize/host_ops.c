@@ -9,12 +9,12 @@ bool tv_expand_host_transfer(tv_rewriter *rewriter, const tv_node *node, tv_valu
   int sent_count = node->operands.count - 1, received_count = node->results.count - 1;
   if (sent_count + received_count != 1)
     tv_refuse_node(graph->arena, node, "a transfer moves one array; give each a channel of its own");
-  tv_node *call = tv_g_node(graph, TV_OP_HOST_CALL, operands, sent_count);
+  tv_node *call =
+      tv_g_node(graph, sent_count ? TV_OP_SEND_TO_HOST : TV_OP_RECEIVE_FROM_HOST, operands, sent_count);
   // The sharding says which devices take part.
   for (int i = 0; i < node->attributes.count; i++)
     if (tv_is_sharding_attribute(node->attributes.items[i].name))
       TV_PUSH(graph->arena, &call->attributes, node->attributes.items[i]);
-  tv_g_set_string(graph, call, "routine", sent_count ? "send" : "receive");
   tv_g_set_integers(graph, call, "parameters", TV_DIMS(tv_node_integer(node, "channel_id")));
   if (received_count)
     results[0] = tv_g_result(graph, call, tv_result(node, 0)->type);

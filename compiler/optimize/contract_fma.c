@@ -1,6 +1,7 @@
-// The choices that change how results round are made here, in the graph, from shapes and the kind of device
-// alone. So a value has the same bits in every kernel that computes it, and with any number of threads.
-#include "base/integers.h"
+// FMA contraction. It is done in the graph, and never by a back end, so that a value has the same bits in
+// every kernel that computes it:
+//
+//   add(multiply(a, b), c)   =>   fma(a, b, c)
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
@@ -36,8 +37,10 @@ static bool may_be_product(const tv_value *value, int depth) {
   return false;
 }
 
-// FMA contraction. Between two products it would round only one, and equal ones would not cancel.
+// Between two products, an FMA would round only one, and equal ones would not cancel.
 static bool contract(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  if (node->op != TV_OP_ADD && node->op != TV_OP_SUBTRACT)
+    return false;
   tv_graph_builder *graph = &rewriter->graph;
   const tv_type *type = operands[0]->type;
   if (type->element != TV_F32 && type->element != TV_F64)
@@ -56,149 +59,7 @@ static bool contract(tv_rewriter *rewriter, const tv_node *node, tv_value **oper
   return true;
 }
 
-// A reduction's input as [before, length, after...], where `length` is the first run of reduced axes.
-typedef struct {
-  tv_dims dims, reduced;
-  int64_t rest;      // the product of the other reduced axes
-  int64_t row_width; // the product of the kept axes after the last reduced one
-} reduction_shape;
-
-static reduction_shape shape_of(const tv_type *input, tv_integers axes) {
-  reduction_shape shape = {.dims = *TV_DIMS(1, 1), .reduced = *TV_DIMS(1), .rest = 1, .row_width = 1};
-  int axis = 0;
-  for (; axis < input->rank && (input->dims[axis] == 1 || tv_integers_find(axes, axis) < 0); axis++)
-    shape.dims.items[0] *= input->dims[axis];
-  for (; axis < input->rank && (input->dims[axis] == 1 || tv_integers_find(axes, axis) >= 0); axis++)
-    shape.dims.items[1] *= input->dims[axis];
-  for (; axis < input->rank; axis++) {
-    int64_t size = input->dims[axis];
-    if (size > 1 && tv_integers_find(axes, axis) >= 0) {
-      tv_dims_add(&shape.reduced, shape.dims.count);
-      shape.rest *= size;
-      shape.row_width = 1;
-    } else {
-      shape.row_width *= size;
-    }
-    tv_dims_add(&shape.dims, size);
-  }
-  return shape;
-}
-
-// How much of `length` goes into one part; all of it where the results alone give threads enough to do.
-static int64_t choose_part_length(const reduction_shape *shape, int64_t result_count,
-                                  const tv_target *target) {
-  enum { CPU_TASKS = 8, CPU_PART = 8192, CPU_LEAST_ROWS = 16, GPU_THREADS = 131072, GPU_LEAST_SHARE = 8 };
-  int64_t length = shape->dims.items[1];
-  int64_t wanted;
-  bool is_parallel;
-  if (target->has_many_threads) {
-    int64_t team = tv_row_group_size(target, shape->row_width);
-    int64_t parts = tv_ceil_divide(GPU_THREADS / team, result_count);
-    wanted = tv_max(length / parts, tv_ceil_divide(GPU_LEAST_SHARE * team, shape->rest));
-    wanted = tv_round_up_to_power_of_two(tv_max(wanted, 2));
-    is_parallel = length * shape->rest <= 8 * GPU_LEAST_SHARE * team;
-  } else {
-    // Whole rows stream best, so a part takes all of a row's columns.
-    wanted = tv_ceil_divide(tv_max(CPU_PART / shape->row_width, CPU_LEAST_ROWS), shape->rest);
-    is_parallel = result_count / shape->row_width >= CPU_TASKS;
-  }
-  return is_parallel || length < 4 * wanted ? length : tv_even_part(length, wanted);
-}
-
-static tv_node *reduce_like(tv_rewriter *rewriter, const tv_node *node, tv_value *const *operands,
-                            const tv_dims *axes) {
-  tv_block *body = tv_rewrite_region(rewriter, node->regions.items[0]);
-  tv_node *made = tv_g_reduce_with(&rewriter->graph, operands, node->operands.count, axes, body);
-  if (tv_is_argminmax(node))
-    tv_g_set_integer(&rewriter->graph, made, "is_argminmax", true);
-  tv_g_set_integer(&rewriter->graph, made, "has_identity", true);
-  return made;
-}
-
-// Reduces `parts` runs of `length` from `start`, giving [before, parts, after...].
-static tv_node *reduce_parts(tv_rewriter *rewriter, const tv_node *node, tv_value *const *operands,
-                             const reduction_shape *shape, int64_t start, int64_t parts, int64_t length) {
-  tv_graph_builder *graph = &rewriter->graph;
-  tv_dims dims = *TV_DIMS(shape->dims.items[0], parts, length);
-  for (int axis = 2; axis < shape->dims.count; axis++)
-    tv_dims_add(&dims, shape->dims.items[axis]);
-  tv_dims reduced = shape->reduced;
-  for (int i = 0; i < reduced.count; i++)
-    reduced.items[i]++;
-
-  tv_value **pieces = TV_COPY_ARRAY(graph->arena, tv_value *, operands, node->operands.count);
-  for (int i = 0; i < node->results.count; i++) {
-    tv_value *input = tv_g_reshape(graph, operands[i], &shape->dims);
-    pieces[i] = tv_g_reshape(graph, tv_g_slice(graph, input, 1, start, parts * length, 1), &dims);
-  }
-  tv_op op;
-  if (tv_match_reducer(node->regions.items[0], &op))
-    pieces[1] = tv_g_full_bits(graph, operands[1]->type, tv_reducer_identity(op, operands[1]->type->element));
-  return reduce_like(rewriter, node, pieces, &reduced);
-}
-
-// Parts are consecutive, so the order of the elements is kept.
-static void reduce_in_stages(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_dims axes,
-                             tv_value **results) {
-  tv_graph_builder *graph = &rewriter->graph;
-  for (;;) {
-    reduction_shape shape = shape_of(operands[0]->type, (tv_integers){axes.items, axes.count});
-    int64_t length = shape.dims.items[1];
-    int64_t part = choose_part_length(&shape, tv_result(node, 0)->type->count, rewriter->state);
-    if (part == length)
-      break;
-    const tv_node *whole = reduce_parts(rewriter, node, operands, &shape, 0, length / part, part);
-    int64_t left = length % part;
-    const tv_node *tail =
-        left ? reduce_parts(rewriter, node, operands, &shape, length - left, 1, left) : NULL;
-    for (int i = 0; i < node->results.count; i++)
-      operands[i] =
-          tail ? tv_g_concatenate(graph, (tv_value *[]){tv_result(whole, i), tv_result(tail, i)}, 2, 1)
-               : tv_result(whole, i);
-    axes = *TV_DIMS(1);
-  }
-  const tv_node *total = reduce_like(rewriter, node, operands, &axes);
-  tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
-  for (int i = 0; i < node->results.count; i++)
-    results[i] = tv_g_reshape(graph, tv_result(total, i), &dims);
-}
-
-// An array that will be overwritten is better filled where it is needed than copied from a shared one.
-static void unshare_constants(tv_graph_builder *graph, tv_value **operands, int count) {
-  uint64_t bits;
-  for (int i = 0; i < count; i++)
-    if (tv_is_full(operands[i], &bits))
-      operands[i] = tv_g_full_bits(graph, operands[i]->type, bits);
-}
-
-// A barrier has kept equal computations apart until now. What is left of it costs nothing, and tells fusion
-// not to bring them together again.
-static bool mark_fence(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
-                       tv_value **results) {
-  for (int i = 0; i < node->operands.count; i++) {
-    tv_node *fence = tv_g_node(graph, TV_OP_RESHAPE, &operands[i], 1);
-    tv_g_set_integer(graph, fence, "is_fence", true);
-    if (tv_node_integer(node, "is_offload"))
-      tv_g_set_integer(graph, fence, "is_offload", true);
-    results[i] = tv_g_result(graph, fence, operands[i]->type);
-  }
-  return true;
-}
-
-static bool settle_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
-  if (node->op == TV_OP_OPTIMIZATION_BARRIER)
-    return mark_fence(&rewriter->graph, node, operands, results);
-  if (node->op == TV_OP_ADD || node->op == TV_OP_SUBTRACT)
-    return contract(rewriter, node, operands, results);
-  if (node->op == TV_OP_WHILE || node->op == TV_OP_SCATTER || node->op == TV_OP_DYNAMIC_UPDATE_SLICE)
-    unshare_constants(&rewriter->graph, operands, node->results.count);
-  if (node->op != TV_OP_REDUCE || !tv_has_identity(node))
-    return false;
-  reduce_in_stages(rewriter, node, operands, tv_dims_from(tv_node_integers(node, "dimensions")), results);
-  return true;
-}
-
-tv_module *tv_settle_arithmetic(const tv_module *module, const tv_target *target) {
-  tv_target facts = *target;
-  return tv_rewrite(module, settle_node, &facts);
+tv_module *tv_contract_fma(const tv_module *module, const tv_target *target) {
+  (void)target;
+  return tv_rewrite(module, contract, NULL);
 }

@@ -18,8 +18,14 @@ tv_pass tv_rewrite_stencil_updates;
 tv_pass tv_make_sorts_partial;
 // Transposes arrays of points that a sum over their few coordinates reads many times.
 tv_pass tv_transpose_points;
-// Settles how results round: which sums are split, and where a product and a sum become one fma.
-tv_pass tv_settle_arithmetic;
+// Leaves a fence in place of each optimization_barrier.
+tv_pass tv_lower_barriers;
+// Leaves no splat that several ops overwrite.
+tv_pass tv_unshare_splats;
+// Leaves no reduction with too few results for the threads.
+tv_pass tv_split_reductions;
+// Contracts a multiply and an add to an fma.
+tv_pass tv_contract_fma;
 // Where the target asks for it, leaves no bit of a float to the code generator's choice.
 tv_pass tv_canonicalize_floats;
 

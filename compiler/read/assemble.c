@@ -161,7 +161,7 @@ void tv_assemble_attributes(tv_arena *arena, tv_node *node, tv_attributes given)
   const tv_op_info *row = &tv_ops[node->op];
   for (int i = 0; i < row->attribute_count; i++) {
     const tv_attribute_info *info = &row->attributes[i];
-    if (info->presence == TV_DROPPED)
+    if (info->presence == TV_DROPPED || info->presence == TV_INTERNAL_ONLY)
       continue;
     const tv_attribute *value = tv_attributes_find(&given, info->name);
     bool is_given = value && !stands_for_absent(info, value);

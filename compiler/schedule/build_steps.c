@@ -94,7 +94,7 @@ static bool is_needed_elsewhere_in(const tv_schedule_node *group, int operand) {
   if (tv_find_read(group, value))
     return true;
   // Earlier operands have copies by now, but for those of a host call that it only reads.
-  for (int i = group->node->op == TV_OP_HOST_CALL ? 0 : operand; i < tv_taken_operand_count(group); i++)
+  for (int i = tv_ops[group->node->op].is_call ? 0 : operand; i < tv_taken_operand_count(group); i++)
     if (i != operand && tv_operand(group->node, i) == value)
       return true;
   return false;
@@ -167,7 +167,7 @@ static bool try_library_matmul(builder *state, scope *here, const tv_schedule_no
       tv_library_matmul_call(state->arena, &group->fusion, state->draft.target, operands);
   if (!call)
     return false;
-  tv_step step = begin_step(state, here, TV_STEP_CALL);
+  tv_step step = begin_step(state, here, TV_STEP_LIBRARY_MATMUL);
   step.call = call;
   state->accessed_bytes += tv_list_fused_ops(state->lister, &group->fusion, &step);
   for (int i = 0; i < TV_COUNT_OF(operands); i++)
@@ -183,7 +183,7 @@ static bool try_reshape_in_place(builder *state, const scope *here, const tv_sch
   if (fusion->roots.count || fusion->chain || fusion->element_outputs.count != 1 || fusion->inputs.count != 1)
     return false;
   const tv_value *output = fusion->element_outputs.items[0], *input = fusion->inputs.items[0];
-  if (!tv_defined_by(output, TV_OP_RESHAPE) || tv_operand(output->node, 0) != input ||
+  if (!output->node || !tv_is_reshape(output->node->op) || tv_operand(output->node, 0) != input ||
       slot_of(state, input)->owner != here->block || state->last_needer[input->id] != group)
     return false;
   state->slot_of[output->id] = slot_of(state, input);
@@ -245,15 +245,29 @@ static tv_slot **find_call_slots(builder *state, scope *here, const tv_schedule_
   return slots;
 }
 
-static void add_host_call(builder *state, scope *here, const tv_schedule_node *group) {
+static void add_call(builder *state, scope *here, const tv_schedule_node *group) {
+  static const struct {
+    tv_step_kind step;
+    const char *name;
+    tv_routine routine;
+  } calls[TV_OP_COUNT] = {
+      [TV_OP_COLLECTIVE] = {.step = TV_STEP_COLLECTIVE, .name = "collective"},
+      [TV_OP_PARTICIPANT_ID] = {.step = TV_STEP_PARTICIPANT_ID, .name = "participant id"},
+      [TV_OP_FFI_CALL] = {TV_STEP_HOST_CALL, "ffi", TV_ROUTINE_FFI},
+      [TV_OP_LAPACK_CALL] = {TV_STEP_HOST_CALL, NULL, TV_ROUTINE_LAPACK},
+      [TV_OP_RNG_KEY] = {TV_STEP_HOST_CALL, "rng_key", TV_ROUTINE_RNG_KEY},
+      [TV_OP_SEND_TO_HOST] = {TV_STEP_HOST_CALL, "send", TV_ROUTINE_SEND},
+      [TV_OP_RECEIVE_FROM_HOST] = {TV_STEP_HOST_CALL, "receive", TV_ROUTINE_RECEIVE},
+  };
   const tv_node *node = group->node;
   tv_host_call *call = TV_NEW(state->arena, tv_host_call);
-  call->routine = tv_node_string(node, "routine");
+  call->routine = calls[node->op].routine;
+  call->name = node->op == TV_OP_LAPACK_CALL ? tv_node_string(node, "target") : calls[node->op].name;
   call->parameters = tv_node_integers(node, "parameters");
   call->operand_count = node->operands.count;
   call->foreign = tv_describe_foreign_call(state->arena, node);
   tv_slot **slots = find_call_slots(state, here, group);
-  tv_step step = begin_step(state, here, TV_STEP_CALL);
+  tv_step step = begin_step(state, here, calls[node->op].step);
   step.call = call;
   for (int i = 0; i < node->operands.count + node->results.count; i++) {
     const tv_value *value =
@@ -265,24 +279,21 @@ static void add_host_call(builder *state, scope *here, const tv_schedule_node *g
   TV_PUSH(state->arena, &here->steps, step);
 }
 
-// For the calls of streaming.h.
 static bool try_transfer(builder *state, scope *here, const tv_schedule_node *group) {
   const tv_node *node = group->node;
-  const char *routine = tv_node_string(node, "routine");
-  bool writes = strcmp(routine, TV_WRITE_PART) == 0;
-  if (!writes && strcmp(routine, TV_READ_PART) != 0 && strcmp(routine, TV_BLANK) != 0)
+  bool writes = node->op == TV_OP_WRITE_PART;
+  if (!writes && node->op != TV_OP_READ_PART && node->op != TV_OP_UNINITIALIZED)
     return false;
-  const int64_t *parameters = tv_node_integers(node, "parameters").items;
   tv_slot *result = state->slot_of[tv_result(node, 0)->id] =
       writes ? take_operand(state, here, group, 0) : temporary_for(state, here, tv_result(node, 0));
-  TV_CHECK(state->arena, result && parameters);
-  result->is_on_host |= parameters[TV_PART_IS_FOR_HOST] && result->place.space == TV_SPACE_ARENA;
+  TV_CHECK(state->arena, result);
+  result->is_on_host |= tv_node_integer(node, "is_offload") && result->place.space == TV_SPACE_ARENA;
   if (node->operands.count == 0)
     return true;
   tv_step step = begin_step(state, here, TV_STEP_TRANSFER);
   tv_slot *source = slot_of(state, tv_operand(node, writes));
   step.bytes = writes ? source->bytes : result->bytes;
-  step.offset = parameters[TV_PART_OFFSET];
+  step.offset = tv_node_integer(node, "offset");
   step.offsets_destination = writes;
   add_place(state, &step, source);
   add_place(state, &step, result);
@@ -456,10 +467,10 @@ static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot
       add_constant(state, group->node);
     else if (group->node->op == TV_OP_WHILE)
       add_while(state, &here, group);
-    else if (group->node->op != TV_OP_HOST_CALL)
+    else if (!tv_ops[group->node->op].is_call)
       add_case(state, &here, group);
     else if (!try_transfer(state, &here, group))
-      add_host_call(state, &here, group);
+      add_call(state, &here, group);
   }
   if (destinations)
     deliver_results(state, &here, first_own_slot, destinations);

@@ -141,8 +141,8 @@ static void let_go(tenant *who, const tv_step *step) {
 
 // A call may work in place, so it counts as writing all its arrays.
 static bool may_write(const evictor *state, const tv_step *step, int place) {
-  return step->kind == TV_STEP_CALL ? tenant_at(state, step, place)->slot->place.space != TV_SPACE_PARAMETER
-                                    : tv_step_writes(state->from, step, place);
+  return step->call ? tenant_at(state, step, place)->slot->place.space != TV_SPACE_PARAMETER
+                    : tv_step_writes(state->from, step, place);
 }
 
 // A copy puts a new array on the device, where a kernel is likely to want it next.

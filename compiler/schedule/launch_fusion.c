@@ -75,7 +75,7 @@ static weight weigh(const tv_plan_builder *draft, const tv_step *step) {
                         &(tv_kernel){.task_count = tv_ceil_divide(step->bytes, 4), .inst_count = 8},
                         draft->target->has_many_threads ? step->bytes : tv_step_work(draft, step));
   weight total = weigh_bodies(draft, step);
-  total.has_large_step |= step->kind == TV_STEP_CALL || step->kind == TV_STEP_TRANSFER;
+  total.has_large_step |= step->call || step->kind == TV_STEP_TRANSFER;
   if (step->kind == TV_STEP_WHILE)
     total.cycles *= step->trip_count < 0 ? INFINITY : (double)step->trip_count;
   return total;

@@ -26,13 +26,13 @@ typedef struct {
 } window;
 
 static bool is_collective(const tv_step *step) {
-  return tv_calls_routine(step, TV_COLLECTIVE_ROUTINE);
+  return step->kind == TV_STEP_COLLECTIVE;
 }
 
 static slot_use use_of(const window *open, const tv_step *step, int place) {
   if (is_collective(step))
     return place < step->call->operand_count ? READ : WRITTEN;
-  bool may_write = step->kind == TV_STEP_CALL || step->may_swap || tv_step_writes(open->draft, step, place);
+  bool may_write = step->call || step->may_swap || tv_step_writes(open->draft, step, place);
   return may_write ? WRITTEN : READ;
 }
 
@@ -83,7 +83,7 @@ static void close_window(window *open) {
 }
 
 static bool must_precede(const window *open, const tv_step *step, const tv_step *collective) {
-  if (step->kind == TV_STEP_CALL || step->kind == TV_STEP_WAIT)
+  if (step->call || step->kind == TV_STEP_WAIT)
     return true;
   for (int i = 0; i < step->places.count; i++)
     for (int j = 0; j < collective->places.count; j++)

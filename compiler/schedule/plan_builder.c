@@ -84,7 +84,7 @@ int64_t tv_step_work(const tv_plan_builder *draft, const tv_step *step) {
     return draft->kernels.items[step->kernel]->work;
   if (step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER || step->kind == TV_STEP_RESTORE)
     return step->bytes / 16;
-  if (step->kind == TV_STEP_CALL || (step->kind == TV_STEP_WHILE && step->trip_count < 0))
+  if (step->call || (step->kind == TV_STEP_WHILE && step->trip_count < 0))
     return INT64_MAX;
   double work = 0;
   for (int i = 0; i < step->bodies.count; i++)

@@ -44,12 +44,11 @@ static void join(const streamer *state, const tv_value *a, const tv_value *b) {
 }
 
 static bool is_offload(const tv_node *node) {
-  return node && node->op == TV_OP_RESHAPE && tv_node_integer(node, "is_offload") &&
-         tv_operand(node, 0)->type == tv_result(node, 0)->type;
+  return node && node->op == TV_OP_FENCE && tv_node_integer(node, "is_offload");
 }
 
 static bool is_plain_reshape(const tv_node *node) {
-  return node && node->op == TV_OP_RESHAPE && !is_offload(node);
+  return node && tv_is_reshape(node->op) && !is_offload(node);
 }
 
 static const tv_value *before_reshapes(const tv_value *value) {
@@ -108,7 +107,7 @@ static void survey(const streamer *state, const tv_block *block) {
       survey(state, node->regions.items[i]);
     if (is_offload(node))
       family_of(state, tv_result(node, 0))->is_on_host = true;
-    else if (node->op == TV_OP_RESHAPE)
+    else if (tv_is_reshape(node->op))
       join(state, tv_operand(node, 0), tv_result(node, 0));
     else if (node->op == TV_OP_DYNAMIC_UPDATE_SLICE)
       survey_update(state, node);
@@ -158,7 +157,7 @@ static tv_value *offset_of_part(tv_graph_builder *graph, const tv_type *part, co
 }
 
 typedef struct {
-  const char *routine;
+  tv_op op;
   tv_value *operands[3]; // up to the first NULL
   const tv_type *result;
   int64_t offset;
@@ -169,10 +168,9 @@ static tv_value *add_call(tv_graph_builder *graph, part_call wanted) {
   int count = 0;
   while (count < TV_COUNT_OF(wanted.operands) && wanted.operands[count])
     count++;
-  tv_node *call = tv_g_node(graph, TV_OP_HOST_CALL, wanted.operands, count);
-  tv_g_set_integer(graph, call, "is_pure", true);
-  tv_g_set_string(graph, call, "routine", wanted.routine);
-  tv_g_set_integers(graph, call, "parameters", TV_DIMS(wanted.offset, wanted.is_for_host));
+  tv_node *call = tv_g_node(graph, wanted.op, wanted.operands, count);
+  tv_g_set_integer(graph, call, "is_offload", wanted.is_for_host);
+  tv_g_set_integer(graph, call, "offset", wanted.offset);
   return tv_g_result(graph, call, wanted.result);
 }
 
@@ -185,14 +183,14 @@ static tv_value *start_array(tv_rewriter *rewriter, const tv_value *old) {
   uint64_t bits;
   if (!members->is_written_in_parts || !may_lie_on_host(state, old) || !tv_is_full(old, &bits))
     return tv_rewritten(rewriter, old);
-  tv_value *array = add_call(graph, (part_call){TV_BLANK, {NULL}, type, 0, members->is_on_host});
+  tv_value *array = add_call(graph, (part_call){TV_OP_UNINITIALIZED, {NULL}, type, 0, members->is_on_host});
   if (state->is_dead_initializer[old->id])
     return array;
   int64_t length = tv_ceil_divide(type->count, FILLING_PARTS);
   tv_value *part = tv_g_full_bits(graph, tv_g_type(graph, type->element, TV_DIMS(length)), bits);
   for (int64_t done = 0; done < type->count; done += length) {
     int64_t offset = tv_min(done, type->count - length) * tv_elements[type->element].bytes;
-    array = add_call(graph, (part_call){TV_WRITE_PART, {array, part}, type, offset, members->is_on_host});
+    array = add_call(graph, (part_call){TV_OP_WRITE_PART, {array, part}, type, offset, members->is_on_host});
   }
   return array;
 }
@@ -205,7 +203,7 @@ static tv_value *stream_slice(tv_rewriter *rewriter, const tv_node *slice, tv_va
   if (!is_read_in_parts(rewriter->state, array) ||
       !(is_view ? is_dense_view(slice) : is_one_run(part, whole)))
     return NULL;
-  part_call call = {TV_READ_PART, {tv_rewritten(rewriter, array)}, part, 0, false};
+  part_call call = {TV_OP_READ_PART, {tv_rewritten(rewriter, array)}, part, 0, false};
   if (is_view)
     call.offset = tv_node_integer(slice, "offset") * tv_elements[part->element].bytes;
   else
@@ -223,7 +221,8 @@ static tv_value *stream_update(tv_rewriter *rewriter, const tv_node *update, tv_
   tv_value *offset = offset_of_part(&rewriter->graph, operands[1]->type, array->type, operands + 2);
   return add_call(
       &rewriter->graph,
-      (part_call){TV_WRITE_PART, {start, part, offset}, array->type, 0, family_of(state, array)->is_on_host});
+      (part_call){
+          TV_OP_WRITE_PART, {start, part, offset}, array->type, 0, family_of(state, array)->is_on_host});
 }
 
 static tv_value *offload(tv_rewriter *rewriter, const tv_node *mark, tv_value *array) {
@@ -231,7 +230,7 @@ static tv_value *offload(tv_rewriter *rewriter, const tv_node *mark, tv_value *a
   if (state->families[tv_result(mark, 0)->id].is_passed_over ||
       family_of(state, tv_operand(mark, 0))->is_on_host)
     return array;
-  return add_call(&rewriter->graph, (part_call){TV_READ_PART, {array}, array->type, 0, true});
+  return add_call(&rewriter->graph, (part_call){TV_OP_READ_PART, {array}, array->type, 0, true});
 }
 
 static bool stream_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {

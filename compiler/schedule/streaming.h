@@ -6,14 +6,6 @@
 #include "compiler/ir/graph.h"
 #include "program/plan/plan.h"
 
-// Host calls that the plan's builder turns into transfers. The last operand of the first two may be an i64
-// that adds to the offset.
-#define TV_READ_PART "memory.read"   // (array) -> part
-#define TV_WRITE_PART "memory.write" // (array, part) -> array
-#define TV_BLANK "memory.blank"      // () -> an array with any contents
-// The parameters of each.
-enum { TV_PART_OFFSET, TV_PART_IS_FOR_HOST };
-
 // Treats the arrays that the program puts on the host, and if the target saves memory, all large ones. It
 // takes core ops. Gives `module` itself if there are no such arrays.
 const tv_module *tv_stream_arrays(const tv_module *module, const tv_plan *signature, const tv_target *target);

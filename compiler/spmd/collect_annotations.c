@@ -231,9 +231,9 @@ static void copy_with_annotations(tv_rewriter *rewriter, const tv_node *node, tv
     return;
   // A host transfer's sharding was written for other results, and only says who takes part.
   tv_annotation annotation = {.only_partition = -1};
-  if (node->op == TV_OP_HOST_CALL || node->results.count == 0)
+  if (tv_ops[node->op].is_call || node->results.count == 0)
     tv_find_annotation(reader, &node->attributes, 0, tv_scalar_type(graph->types, TV_TOKEN), &annotation);
-  for (int i = 0; node->op != TV_OP_HOST_CALL && i < node->results.count; i++)
+  for (int i = 0; !tv_ops[node->op].is_call && i < node->results.count; i++)
     if (tv_find_annotation(reader, &node->attributes, i, results[i]->type, &annotation))
       annotate(state, results[i], annotation);
   if (tv_node_has_effect(node) && annotation.only_partition >= 0)

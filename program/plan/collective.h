@@ -9,10 +9,6 @@
 #include "base/element.h"
 #include "base/integers.h"
 
-// The names of the routines. The second gives one u32, the number of the member that runs it.
-#define TV_COLLECTIVE_ROUTINE "collective"
-#define TV_MEMBER_ROUTINE "member"
-
 // In a group of n, the larger array of a gather or a scatter, and both of an all-to-all, have n parts.
 typedef enum {
   TV_ALL_REDUCE,     // each result is the reduction of all operands; it may lie in its operand's memory

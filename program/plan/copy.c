@@ -42,7 +42,7 @@ static void move_foreign_call(tv_plan_mover *mover, tv_host_call *call) {
 static void move_call(tv_plan_mover *mover, tv_step *step) {
   MOVE_ARRAY(mover, step->call, 1);
   tv_host_call *call = (tv_host_call *)step->call;
-  move_string(mover, &call->routine);
+  move_string(mover, &call->name);
   MOVE_ARRAY(mover, call->parameters.items, call->parameters.count);
   MOVE_LIST(mover, call->arrays);
   move_arrays(mover, call->arrays.items, call->arrays.count);

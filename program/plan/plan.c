@@ -46,10 +46,10 @@ void tv_print_place(tv_text *text, const char *before, const tv_place *place) {
 bool tv_plan_step_writes(const tv_plan *plan, const tv_step *step, int place) {
   if (step->kind == TV_STEP_LAUNCH)
     return plan->kernels.items[step->kernel]->arguments.items[place]->is_written;
-  if (step->kind != TV_STEP_CALL)
+  if (!step->call)
     return step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER ? place == 1
                                                                         : step->bodies.count == 0;
-  int read_count = step->call->matmul.rows ? TV_COUNT_OF(step->call->matmul.operands) : 0;
+  int read_count = step->kind == TV_STEP_LIBRARY_MATMUL ? TV_COUNT_OF(step->call->matmul.operands) : 0;
   for (int i = 0; i < step->call->operand_count; i++)
     read_count += step->call->arrays.items[i].bytes > 0;
   return place >= read_count;
@@ -72,11 +72,11 @@ const char *tv_step_title(tv_arena *arena, const tv_plan *plan, const tv_step *s
     tv_text_printf(&title, "start ");
   if (step->kind == TV_STEP_LAUNCH)
     tv_text_printf(&title, "kernel%d %s", step->kernel, step->kernel_name);
-  else if (tv_calls_routine(step, TV_COLLECTIVE_ROUTINE))
+  else if (step->kind == TV_STEP_COLLECTIVE)
     tv_print_collective(&title, step->call);
-  else if (step->kind == TV_STEP_CALL)
-    tv_text_printf(&title, "%s%s", step->call->matmul.rows ? "" : "on the host, ",
-                   step->call->foreign ? step->call->foreign->target : step->call->routine);
+  else if (step->call)
+    tv_text_printf(&title, "%s%s", step->kind == TV_STEP_HOST_CALL ? "on the host, " : "",
+                   step->call->foreign ? step->call->foreign->target : step->call->name);
   else if (step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER)
     tv_text_printf(&title, "%s %" PRId64 " bytes",
                    step->kind == TV_STEP_COPY ? "copy" : transfer_verb(plan, step), step->bytes);
@@ -108,7 +108,7 @@ static void print_step(tv_text *text, const tv_plan *plan, const tv_step *step) 
   tv_text_append_printable(text, tv_step_title(text->arena, plan, step), NULL);
   if (step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER) {
     print_transfer_places(text, step);
-  } else if (step->kind == TV_STEP_LAUNCH || step->kind == TV_STEP_CALL) {
+  } else if (step->kind == TV_STEP_LAUNCH || step->call) {
     tv_text_printf(text, ":");
     print_places(text, plan, step, false);
     tv_text_printf(text, " ->");

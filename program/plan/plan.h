@@ -37,8 +37,12 @@ typedef enum {
   // that leaves the byte at places[0] not zero, bodies[1] and bodies[0] again.
   TV_STEP_WHILE,
   TV_STEP_CASE, // runs bodies[i] for the i32 at places[0], or the last body if there is no such
-  TV_STEP_CALL, // runs `call` on the host; `places` has those of its arrays that are not empty
-  TV_STEP_WAIT, // for all overlapped collectives
+  // These four have a `call`, and `places` has those of its arrays that are not empty.
+  TV_STEP_HOST_CALL,      // runs the call's routine on the host
+  TV_STEP_COLLECTIVE,     // see collective.h
+  TV_STEP_PARTICIPANT_ID, // writes this device's number within the program, as a u32
+  TV_STEP_LIBRARY_MATMUL, // hands the call's `matmul` to the device's BLAS library
+  TV_STEP_WAIT,           // for all overlapped collectives
 } tv_step_kind;
 
 typedef struct {
@@ -78,15 +82,22 @@ typedef struct {
   struct tv_ffi_site *site; // NULL until the runtime has loaded the plan
 } tv_foreign_call;
 
+typedef enum {
+  TV_ROUTINE_FFI,
+  TV_ROUTINE_LAPACK,
+  TV_ROUTINE_RNG_KEY,
+  TV_ROUTINE_SEND,
+  TV_ROUTINE_RECEIVE
+} tv_routine;
+
 typedef struct {
-  const char *routine;
+  tv_routine routine; // of a host call
+  const char *name;   // for people; for LAPACK, it also selects the function
   tv_integers parameters;
   TV_LIST(tv_plan_array) arrays; // the operands, then the results
   int operand_count;
-  // If this has rows, the host only hands it to the device's library. The places are its operands and its
-  // result.
   tv_library_matmul matmul;
-  tv_foreign_call *foreign; // NULL unless the routine is "ffi"
+  tv_foreign_call *foreign; // NULL unless the routine is TV_ROUTINE_FFI
 } tv_host_call;
 
 typedef struct tv_step tv_step;

@@ -39,7 +39,7 @@ double tv_bytes_moved(const tv_steps *steps) {
   double total = 0;
   for (int s = 0; s < steps->count; s++) {
     const tv_step *step = &steps->items[s];
-    double bytes = tv_calls_routine(step, TV_COLLECTIVE_ROUTINE) ? bytes_received(step->call) : 0;
+    double bytes = step->kind == TV_STEP_COLLECTIVE ? bytes_received(step->call) : 0;
     for (int i = 0; i < step->bodies.count; i++) {
       double body = tv_bytes_moved(&step->bodies.items[i]);
       bytes = step->kind == TV_STEP_CASE ? fmax(bytes, body) : bytes + body;

@@ -5,10 +5,6 @@
 #include "program/plan/collective.h"
 #include "program/plan/plan.h"
 
-static inline bool tv_calls_routine(const tv_step *step, const char *routine) {
-  return step->kind == TV_STEP_CALL && strcmp(step->call->routine, routine) == 0;
-}
-
 // At most INT64_MAX.
 int64_t tv_operand_bytes(const tv_host_call *call);
 // In one run. A loop with no known end counts once, and a case as its dearest branch.

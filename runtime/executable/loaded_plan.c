@@ -18,10 +18,8 @@ static void survey_steps(tv_loaded_plan *loaded, const tv_steps *steps) {
     for (int together = 0; together <= step->concurrent_count; together++)
       place_count += step[together].places.count;
     loaded->max_place_count = (int)tv_max(loaded->max_place_count, place_count);
-    bool is_collective = tv_calls_routine(step, TV_COLLECTIVE_ROUTINE);
-    loaded->has_collectives |= is_collective;
-    loaded->calls_host |= step->kind == TV_STEP_CALL && !step->call->matmul.rows && !is_collective &&
-                          !tv_calls_routine(step, TV_MEMBER_ROUTINE);
+    loaded->has_collectives |= step->kind == TV_STEP_COLLECTIVE;
+    loaded->calls_host |= step->kind == TV_STEP_HOST_CALL;
     loaded->has_long_loop |=
         step->kind == TV_STEP_WHILE && (step->trip_count < 0 || step->trip_count >= LONG_LOOP_TRIPS);
     for (int body = 0; body < step->bodies.count; body++)

@@ -124,10 +124,12 @@ static tv_status *run_case(const tv_frame *frame, const tv_step *step) {
 
 static tv_status *run_call(const tv_frame *frame, const tv_step *step) {
   look_up_places(frame, step, frame->addresses);
-  if (tv_calls_routine(step, TV_COLLECTIVE_ROUTINE))
+  if (step->kind == TV_STEP_COLLECTIVE)
     return tv_run_collective(frame, step);
-  if (!tv_calls_routine(step, TV_MEMBER_ROUTINE))
+  if (step->kind == TV_STEP_HOST_CALL)
     return tv_run_host_call(frame, step->call);
+  if (step->kind == TV_STEP_LIBRARY_MATMUL)
+    return frame->device->functions->multiply(frame->device, &step->call->matmul, frame->addresses);
   uint32_t number = (uint32_t)frame->member_number;
   return frame->device->functions->write(frame->device, frame->addresses[0], &number, sizeof number);
 }
@@ -147,7 +149,10 @@ static tv_status *run_step(const tv_frame *frame, const tv_step *step) {
     return run_transfer(frame, step);
   case TV_STEP_WHILE:
     return step->trip_count >= 0 ? run_counted_loop(frame, step) : run_open_loop(frame, step);
-  case TV_STEP_CALL:
+  case TV_STEP_HOST_CALL:
+  case TV_STEP_COLLECTIVE:
+  case TV_STEP_PARTICIPANT_ID:
+  case TV_STEP_LIBRARY_MATMUL:
     return run_call(frame, step);
   case TV_STEP_WAIT:
     return tv_finish_remote_collectives(frame, NULL);

@@ -26,15 +26,12 @@ static tv_status *draw_rng_key(const tv_frame *frame, const tv_host_call *call, 
   return NULL;
 }
 
-static const struct {
-  const char *name; // of a routine, or the start of the names of a family
-  tv_host_routine *run;
-} routines[] = {
-    {"ffi", tv_run_foreign_call}, {"lapack.", run_lapack},   {"receive", tv_receive_from_host},
-    {"rng_key", draw_rng_key},    {"send", tv_send_to_host}, {NULL, NULL},
+static tv_host_routine *const routines[] = {
+    [TV_ROUTINE_FFI] = tv_run_foreign_call,      [TV_ROUTINE_LAPACK] = run_lapack,
+    [TV_ROUTINE_RNG_KEY] = draw_rng_key,         [TV_ROUTINE_SEND] = tv_send_to_host,
+    [TV_ROUTINE_RECEIVE] = tv_receive_from_host,
 };
 
-// One of a call's arrays.
 typedef struct {
   tv_address address;
   int64_t bytes;
@@ -98,13 +95,7 @@ static tv_status *return_array(const call_memory *memory, int index, bool has_su
 
 static tv_status *run_routine(const tv_frame *frame, const void *context, void *const *data) {
   const tv_host_call *call = context;
-  int found = 0;
-  while (routines[found].name &&
-         strncmp(routines[found].name, call->routine, strlen(routines[found].name)) != 0)
-    found++;
-  if (!routines[found].name)
-    return tv_error(TV_INTERNAL, "the plan calls the unknown host routine \"%s\"", call->routine);
-  return routines[found].run(frame, call, data);
+  return routines[call->routine](frame, call, data);
 }
 
 static tv_status *fetch_arrays(const call_memory *memory) {
@@ -134,7 +125,5 @@ tv_status *tv_with_host_arrays(const tv_frame *frame, const tv_host_call *call, 
 }
 
 tv_status *tv_run_host_call(const tv_frame *frame, const tv_host_call *call) {
-  if (call->matmul.rows)
-    return frame->device->functions->multiply(frame->device, &call->matmul, frame->addresses);
   return tv_with_host_arrays(frame, call, run_routine, call);
 }

@@ -12,12 +12,12 @@ typedef struct {
 } description;
 
 static const char *category_of(const tv_step *step) {
-  if (step->kind == TV_STEP_LAUNCH || (step->kind == TV_STEP_CALL && step->call->matmul.rows))
+  if (step->kind == TV_STEP_LAUNCH || step->kind == TV_STEP_LIBRARY_MATMUL)
     return "kernel";
-  if (step->kind == TV_STEP_CALL)
-    return tv_calls_routine(step, TV_COLLECTIVE_ROUTINE) ? "collective" : "host call";
-  if (step->kind == TV_STEP_WAIT)
+  if (step->kind == TV_STEP_COLLECTIVE || step->kind == TV_STEP_WAIT)
     return "collective";
+  if (step->call)
+    return "host call";
   return step->bodies.count ? "control" : "copy";
 }
 
@@ -41,8 +41,7 @@ static tv_status *describe_and_add(void *context) {
   texts[TV_TRACE_CATEGORY] = category_of(step);
   if (step->position.file)
     texts[TV_TRACE_SOURCE] = tv_arena_printf(&work->arena, "%s:%d", step->position.file, step->position.line);
-  work->span.bytes =
-      tv_calls_routine(step, TV_COLLECTIVE_ROUTINE) ? tv_operand_bytes(step->call) : step->bytes;
+  work->span.bytes = step->kind == TV_STEP_COLLECTIVE ? tv_operand_bytes(step->call) : step->bytes;
   tv_trace_add(&work->span);
   return NULL;
 }

@@ -35,7 +35,7 @@ static void system_library_factors_a_batch_on_the_pool(void **state) {
   tv_plan_array reals = {.element = TV_F64, .rank = 3, .dims = square, .bytes = sizeof matrices};
   tv_plan_array integers = {.element = TV_I32, .rank = 3, .dims = column, .bytes = sizeof swaps};
   const int64_t parameters[] = {BATCH, TV_F64, 2, 2, TV_F64, 2, 2, TV_I32, 2, 1, TV_I32, 2, 1};
-  tv_host_call call = {.routine = "lapack.lu",
+  tv_host_call call = {.name = "lapack.lu",
                        .parameters = {parameters, TV_COUNT_OF(parameters)},
                        .arrays = {(tv_plan_array[]){reals, reals, integers, integers}, 4, 4},
                        .operand_count = 1};

@@ -179,6 +179,7 @@ tv_inst *tv_emit_view(tv_emitter *emitter, const tv_node *node, const tv_index *
     return emit_constant(emitter, node);
   case TV_OP_IOTA:
     return emit_iota(emitter, node, index);
+  case TV_OP_FENCE:
   case TV_OP_RESHAPE:
     return tv_emit(emitter, tv_operand(node, 0), index);
   case TV_OP_VIEW:

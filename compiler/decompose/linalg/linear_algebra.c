@@ -207,7 +207,7 @@ static void call_routine(tv_graph_builder *graph, const tv_node *node, const for
     operands[i] = recast(graph, operands[i],
                          tv_type_with_element(graph->types, tv_operand(node, i)->type, type->element));
   }
-  tv_node *call = tv_g_node(graph, TV_OP_HOST_CALL, operands, node->operands.count);
+  tv_node *call = tv_g_node(graph, TV_OP_LAPACK_CALL, operands, node->operands.count);
   for (int i = 0; i < node->results.count; i++) {
     const tv_type *declared = tv_result(node, i)->type,
                   *type = working_type(graph, node, declared, found->results[i]);
@@ -216,8 +216,7 @@ static void call_routine(tv_graph_builder *graph, const tv_node *node, const for
   }
   for (int i = 0; i < flags->count; i++)
     tv_dims_add(&parameters, flags->items[i]);
-  tv_g_set_integer(graph, call, "is_pure", true);
-  tv_g_set_string(graph, call, "routine", tv_arena_printf(graph->arena, "lapack.%s", found->routine));
+  tv_g_set_string(graph, call, "target", tv_arena_printf(graph->arena, "lapack.%s", found->routine));
   tv_g_set_integers(graph, call, "parameters", &parameters);
 }
 

@@ -95,7 +95,7 @@ static void read_node_properties(tv_cursor *properties, op_header *header) {
   int version = header->form->version;
   for (int i = 0; i < row->attribute_count; i++) {
     const tv_attribute_info *info = &row->attributes[i];
-    if (version < info->since || (info->until && version > info->until))
+    if (info->presence == TV_INTERNAL_ONLY || version < info->since || (info->until && version > info->until))
       continue;
     if (info->presence == TV_DROPPED)
       tv_take_number(properties);

@@ -53,9 +53,7 @@ static tv_value *member_number(const tv_graph_builder *graph, pass_state *pass) 
   if (!pass->member) {
     tv_graph_builder entry = *graph;
     entry.block = pass->entry;
-    tv_node *call = tv_g_node(&entry, TV_OP_HOST_CALL, NULL, 0);
-    tv_g_set_string(&entry, call, "routine", TV_MEMBER_ROUTINE);
-    tv_g_set_integer(&entry, call, "is_pure", 1);
+    tv_node *call = tv_g_node(&entry, TV_OP_PARTICIPANT_ID, NULL, 0);
     pass->member = tv_g_result(&entry, call, tv_scalar_type(graph->types, TV_U32));
   }
   return pass->member;
@@ -86,8 +84,7 @@ static tv_node *add_call(const lowering *job, tv_collective collective, tv_value
   tv_attribute *parameters = TV_NEW(graph->arena, tv_attribute);
   *parameters =
       (tv_attribute){TV_ATTRIBUTE_INTEGERS, .integers = tv_encode_collective(graph->arena, &collective)};
-  tv_node *call = tv_g_node(graph, TV_OP_HOST_CALL, operands, count);
-  tv_g_set_string(graph, call, "routine", TV_COLLECTIVE_ROUTINE);
+  tv_node *call = tv_g_node(graph, TV_OP_COLLECTIVE, operands, count);
   tv_attributes_set(graph->arena, &call->attributes, "parameters", parameters);
   return call;
 }
