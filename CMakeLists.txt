@@ -16,6 +16,7 @@ endif()
 include(cmake/dependencies.cmake)
 enable_language(C)
 include(cmake/flags.cmake)
+include(cmake/attribute_keys.cmake)
 
 # Everything in the library, as an archive that the tests link too.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS

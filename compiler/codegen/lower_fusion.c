@@ -28,7 +28,7 @@ static const lowering_pair lowerings[TV_OP_COUNT] = {
 
 bool tv_is_inlinable(const tv_node *node) {
   if (node->op == TV_OP_CONSTANT) {
-    const tv_tensor *tensor = &tv_attributes_find(&node->attributes, "value")->tensor;
+    const tv_tensor *tensor = tv_node_tensor(node, TV_ATTR_VALUE);
     return tensor->is_splat || tensor->type->count <= 1;
   }
   tv_op_class op_class = tv_ops[node->op].op_class;

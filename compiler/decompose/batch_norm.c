@@ -16,7 +16,7 @@ static normalisation begin(tv_rewriter *rewriter, const tv_node *node, tv_value 
     if (tv_is_narrow_float(operands[i]->type->element))
       operands[i] = tv_g_convert(&rewriter->graph, operands[i], TV_F32);
   return (normalisation){&rewriter->graph, node, tv_dims_of(operands[0]->type),
-                         tv_node_integer(node, "feature_index")};
+                         tv_node_integer(node, TV_ATTR_FEATURE_INDEX)};
 }
 
 static bool finish(const normalisation *norm, tv_value **results) {
@@ -54,7 +54,7 @@ static tv_value *scale_by(const normalisation *norm, tv_value *data, tv_value *f
 }
 
 static tv_value *inverse_deviation(const normalisation *norm, tv_value *variance) {
-  double epsilon = tv_attributes_find(&norm->node->attributes, "epsilon")->real;
+  double epsilon = tv_node_real(norm->node, TV_ATTR_EPSILON);
   return tv_g_unary(norm->graph, TV_OP_RSQRT, with_number(norm->graph, TV_OP_ADD, variance, epsilon));
 }
 

@@ -30,7 +30,7 @@ int64_t tv_memory_step(const tv_value *value, int64_t stride) {
   for (; is_read_in_place(value); value = tv_operand(value->node, 0)) {
     if (value->node->op != TV_OP_VIEW)
       continue;
-    tv_integers strides = tv_node_integers(value->node, "strides");
+    tv_integers strides = tv_node_integers(value->node, TV_ATTR_STRIDES);
     int64_t rest = llabs(stride);
     stride = 0;
     for (int axis = value->type->rank - 1; axis >= 0; rest /= value->type->dims[axis--])
@@ -342,9 +342,9 @@ static tv_value *build_matrix_product(tv_graph_builder *graph, tv_contraction *s
   }
   tv_value *product = tv_g_matmul(graph, rows, columns);
   if (plan->chains > 1)
-    tv_g_set_integer(graph, product->node, "k_lanes", plan->chains);
+    tv_g_set_integer(graph, product->node, TV_ATTR_K_LANES, plan->chains);
   if (sum->has_pairs)
-    tv_g_set_integer(graph, product->node, "has_pairs", true);
+    tv_g_set_integer(graph, product->node, TV_ATTR_HAS_PAIRS, true);
   if (parts > 1)
     product =
         tv_g_reduce(graph, TV_OP_ADD, tv_g_reshape(graph, product, TV_DIMS(batch / parts, parts, m * n)),

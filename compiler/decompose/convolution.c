@@ -17,33 +17,35 @@ static int64_t outputs_of(const tv_convolution *c) {
 }
 
 static tv_convolution describe(tv_rewriter *rewriter, const tv_node *node, tv_value **operands) {
-  tv_integers spatial = tv_node_integers(node, "input_spatial_dimensions");
-  tv_convolution c = {.rewriter = rewriter,
-                      .node = node,
-                      .input = {.value = operands[0],
-                                .free_axis = tv_node_integer(node, "input_batch_dimension"),
-                                .summed_axis = tv_node_integer(node, "input_feature_dimension")},
-                      .kernel = {.value = operands[1],
-                                 .free_axis = tv_node_integer(node, "kernel_output_feature_dimension"),
-                                 .summed_axis = tv_node_integer(node, "kernel_input_feature_dimension")},
-                      .rank = spatial.count,
-                      .windows = TV_NEW_ARRAY(rewriter->graph.arena, tv_window_axis, spatial.count),
-                      .groups = tv_node_integer(node, "feature_group_count") *
-                                tv_node_integer(node, "batch_group_count")};
+  tv_integers spatial = tv_node_integers(node, TV_ATTR_INPUT_SPATIAL_DIMENSIONS);
+  tv_convolution c = {
+      .rewriter = rewriter,
+      .node = node,
+      .input = {.value = operands[0],
+                .free_axis = tv_node_integer(node, TV_ATTR_INPUT_BATCH_DIMENSION),
+                .summed_axis = tv_node_integer(node, TV_ATTR_INPUT_FEATURE_DIMENSION)},
+      .kernel = {.value = operands[1],
+                 .free_axis = tv_node_integer(node, TV_ATTR_KERNEL_OUTPUT_FEATURE_DIMENSION),
+                 .summed_axis = tv_node_integer(node, TV_ATTR_KERNEL_INPUT_FEATURE_DIMENSION)},
+      .rank = spatial.count,
+      .windows = TV_NEW_ARRAY(rewriter->graph.arena, tv_window_axis, spatial.count),
+      .groups = tv_node_integer(node, TV_ATTR_FEATURE_GROUP_COUNT) *
+                tv_node_integer(node, TV_ATTR_BATCH_GROUP_COUNT)};
   for (int64_t i = 0; i < c.rank; i++) {
-    int64_t kernel_axis = tv_node_integers(node, "kernel_spatial_dimensions").items[i];
+    int64_t kernel_axis = tv_node_integers(node, TV_ATTR_KERNEL_SPATIAL_DIMENSIONS).items[i];
     int64_t taps = operands[1]->type->dims[kernel_axis];
-    if (tv_node_integers(node, "window_reversal").items[i])
+    if (tv_node_integers(node, TV_ATTR_WINDOW_REVERSAL).items[i])
       c.kernel.value = tv_g_slice(&rewriter->graph, c.kernel.value, (int)kernel_axis, taps - 1, taps, -1);
     c.windows[i] = (tv_window_axis){
         .input_axis = spatial.items[i],
         .kernel_axis = kernel_axis,
-        .positions = result_type(&c)->dims[tv_node_integers(node, "output_spatial_dimensions").items[i]],
-        .stride = tv_node_integers(node, "window_strides").items[i],
-        .dilation = tv_node_integers(node, "rhs_dilation").items[i],
-        .low = tv_node_integers(node, "padding").items[2 * i],
-        .high = tv_node_integers(node, "padding").items[2 * i + 1],
-        .spread = tv_node_integers(node, "lhs_dilation").items[i],
+        .positions =
+            result_type(&c)->dims[tv_node_integers(node, TV_ATTR_OUTPUT_SPATIAL_DIMENSIONS).items[i]],
+        .stride = tv_node_integers(node, TV_ATTR_WINDOW_STRIDES).items[i],
+        .dilation = tv_node_integers(node, TV_ATTR_RHS_DILATION).items[i],
+        .low = tv_node_integers(node, TV_ATTR_PADDING).items[2 * i],
+        .high = tv_node_integers(node, TV_ATTR_PADDING).items[2 * i + 1],
+        .spread = tv_node_integers(node, TV_ATTR_LHS_DILATION).items[i],
         .phases = 1,
         .tap_step = 1,
         .taps = taps};
@@ -129,7 +131,7 @@ tv_value *tv_pad_input(const tv_convolution *c) {
 }
 
 static int window_number(const tv_convolution *c, int result_axis) {
-  return tv_integers_find(tv_node_integers(c->node, "output_spatial_dimensions"), result_axis);
+  return tv_integers_find(tv_node_integers(c->node, TV_ATTR_OUTPUT_SPATIAL_DIMENSIONS), result_axis);
 }
 
 // The result's shape, with a window's phases as an axis of their own after its positions, if it has any to
@@ -169,11 +171,12 @@ static tv_value *contract_windows(const tv_convolution *c, tv_value *padded) {
   add_axis(c, &sum, TV_ROLE_SUMMED, features_of(c), feature_stride, kernel_strides[c->kernel.summed_axis]);
 
   // Each group of output features sees its own share of the input's features, or else of its batch.
-  int64_t batch_axis = tv_node_integer(c->node, "output_batch_dimension");
+  int64_t batch_axis = tv_node_integer(c->node, TV_ATTR_OUTPUT_BATCH_DIMENSION);
   int64_t batch = result_type(c)->dims[batch_axis];
   int64_t batch_stride = input_strides[c->input.free_axis];
-  int64_t group_stride = tv_node_integer(c->node, "feature_group_count") > 1 ? features_of(c) * feature_stride
-                                                                             : batch * batch_stride;
+  int64_t group_stride = tv_node_integer(c->node, TV_ATTR_FEATURE_GROUP_COUNT) > 1
+                             ? features_of(c) * feature_stride
+                             : batch * batch_stride;
   int64_t output_stride = kernel_strides[c->kernel.free_axis];
   for (int axis = 0; axis < result_type(c)->rank; axis++) {
     int number = window_number(c, axis);
@@ -242,7 +245,7 @@ static tv_value *convolve(tv_convolution *c, bool splits_phases) {
   c->kernel.value = tv_pad_kernel(c, NULL);
   tv_value *result = contract_phases(c, tv_pad_input(c), 0);
   tv_dims dims = tv_dims_of(result_type(c));
-  tv_integers spatial = tv_node_integers(c->node, "output_spatial_dimensions");
+  tv_integers spatial = tv_node_integers(c->node, TV_ATTR_OUTPUT_SPATIAL_DIMENSIONS);
   for (int i = 0; i < c->rank; i++)
     dims.items[spatial.items[i]] = c->windows[i].positions * c->windows[i].phases;
   result = tv_g_reshape(graph, result, &dims);

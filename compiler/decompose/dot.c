@@ -12,10 +12,10 @@ tv_contraction tv_begin_contraction(const tv_rewriter *rewriter, tv_value *lhs, 
 static void describe_dot(tv_arena *arena, const tv_node *node, tv_contraction *sum,
                          tv_contraction_axis *result_axes) {
   const tv_type *types[2] = {sum->operands[TV_LHS]->type, sum->operands[TV_RHS]->type};
-  tv_integers batch[2] = {tv_node_integers(node, "lhs_batching_dimensions"),
-                          tv_node_integers(node, "rhs_batching_dimensions")};
-  tv_integers summed[2] = {tv_node_integers(node, "lhs_contracting_dimensions"),
-                           tv_node_integers(node, "rhs_contracting_dimensions")};
+  tv_integers batch[2] = {tv_node_integers(node, TV_ATTR_LHS_BATCHING_DIMENSIONS),
+                          tv_node_integers(node, TV_ATTR_RHS_BATCHING_DIMENSIONS)};
+  tv_integers summed[2] = {tv_node_integers(node, TV_ATTR_LHS_CONTRACTING_DIMENSIONS),
+                           tv_node_integers(node, TV_ATTR_RHS_CONTRACTING_DIMENSIONS)};
   const int64_t plain_dot_axes[2] = {types[TV_LHS]->rank - 1, 0};
   int64_t strides[2][TV_MAX_RANK];
   for (int side = TV_LHS; side <= TV_RHS; side++) {
@@ -53,8 +53,8 @@ static void apply_slice(const tv_node *slice, tv_contraction *sum, tv_contractio
   for (int i = 0; i < type->rank; i++) {
     axes[i].size = type->dims[i];
     for (int side = TV_LHS; side <= TV_RHS; side++) {
-      sum->offsets[side] += tv_node_integers(slice, "start_indices").items[i] * axes[i].strides[side];
-      axes[i].strides[side] *= axes[i].size > 1 ? tv_node_integers(slice, "strides").items[i] : 1;
+      sum->offsets[side] += tv_node_integers(slice, TV_ATTR_START_INDICES).items[i] * axes[i].strides[side];
+      axes[i].strides[side] *= axes[i].size > 1 ? tv_node_integers(slice, TV_ATTR_STRIDES).items[i] : 1;
     }
   }
 }
@@ -70,11 +70,11 @@ static tv_contraction_axis *describe(tv_rewriter *rewriter, const tv_node *node,
   } else if (node->op == TV_OP_TRANSPOSE) {
     const tv_contraction_axis *before = describe(rewriter, tv_operand(node, 0)->node, sum);
     for (int i = 0; i < rank; i++)
-      axes[i] = before[tv_node_integers(node, "permutation").items[i]];
+      axes[i] = before[tv_node_integers(node, TV_ATTR_PERMUTATION).items[i]];
   } else {
     *sum = tv_begin_contraction(rewriter, tv_rewritten(rewriter, tv_operand(node, 0)),
                                 tv_rewritten(rewriter, tv_operand(node, 1)));
-    const tv_attribute *accumulation = tv_attributes_find(&node->attributes, "accumulation_type");
+    const tv_attribute *accumulation = tv_node_attribute(node, TV_ATTR_ACCUMULATION_TYPE);
     sum->wants_f64 = accumulation && accumulation->type->element == TV_F64;
     describe_dot(arena, node, sum, axes);
   }

@@ -21,12 +21,12 @@ typedef struct {
   bool skips_low_terms; // the products of components i and j, where i + j >= component_count
 } algorithm;
 
-static precision precision_named(tv_arena *arena, const tv_node *node, const char *name) {
-  const tv_attribute *given = tv_attributes_find(&node->attributes, name);
+static precision precision_named(tv_arena *arena, const tv_node *node, tv_type_key key) {
+  const tv_attribute *given = tv_node_attribute(node, key);
   if (given && given->kind == TV_ATTRIBUTE_STRING && strcmp(given->string.data, "tf32") == 0)
     return (precision){TV_F32, true};
   if (!given || given->kind != TV_ATTRIBUTE_TYPE || given->type->rank || !tv_is_float(given->type->element))
-    tv_refuse_node(arena, node, "the algorithm's `%s` must be a type of float", name);
+    tv_refuse_node(arena, node, "the algorithm's `%s` must be a type of float", tv_attribute_names[key]);
   return (precision){given->type->element, false};
 }
 
@@ -37,13 +37,13 @@ static bool can_split(precision type) {
 // JAX gives component counts of 1 throughout, so the number of primitive operations decides.
 static algorithm algorithm_of(tv_arena *arena, const tv_node *node) {
   algorithm found = {
-      .precisions = {precision_named(arena, node, "lhs_precision_type"),
-                     precision_named(arena, node, "rhs_precision_type")},
-      .accumulation = precision_named(arena, node, "accumulation_type").element,
+      .precisions = {precision_named(arena, node, TV_ATTR_LHS_PRECISION_TYPE),
+                     precision_named(arena, node, TV_ATTR_RHS_PRECISION_TYPE)},
+      .accumulation = precision_named(arena, node, TV_ATTR_ACCUMULATION_TYPE).element,
   };
-  int64_t operations = tv_node_integer(node, "num_primitive_operations");
-  int64_t lhs_count = tv_node_integer(node, "lhs_component_count");
-  int64_t rhs_count = tv_node_integer(node, "rhs_component_count");
+  int64_t operations = tv_node_integer(node, TV_ATTR_NUM_PRIMITIVE_OPERATIONS);
+  int64_t lhs_count = tv_node_integer(node, TV_ATTR_LHS_COMPONENT_COUNT);
+  int64_t rhs_count = tv_node_integer(node, TV_ATTR_RHS_COMPONENT_COUNT);
   for (int count = 1; count <= MOST_COMPONENTS; count++)
     if (operations == count * count || operations == count * (count + 1) / 2)
       found.component_count = count;
@@ -66,22 +66,22 @@ static tv_value *rounded(tv_graph_builder *graph, tv_value *x, precision to) {
     // An f64 is reduced as it is, so that it rounds once.
     x = tv_g_unary(graph, TV_OP_REDUCE_PRECISION,
                    x->type->element == TV_F64 ? x : tv_g_convert(graph, x, TV_F32));
-    tv_g_set_integer(graph, x->node, "exponent_bits", TF32_EXPONENT_BITS);
-    tv_g_set_integer(graph, x->node, "mantissa_bits", TF32_MANTISSA_BITS);
+    tv_g_set_integer(graph, x->node, TV_ATTR_EXPONENT_BITS, TF32_EXPONENT_BITS);
+    tv_g_set_integer(graph, x->node, TV_ATTR_MANTISSA_BITS, TF32_MANTISSA_BITS);
   }
   return tv_g_convert(graph, x, to.element);
 }
 
 static tv_value *plain_dot(tv_graph_builder *graph, const tv_node *node, tv_value *lhs, tv_value *rhs,
                            tv_element accumulation) {
-  static const char *const kept[] = {"accumulation_type", "lhs_batching_dimensions",
-                                     "lhs_contracting_dimensions", "rhs_batching_dimensions",
-                                     "rhs_contracting_dimensions"};
+  static const int kept[] = {TV_ATTR_ACCUMULATION_TYPE, TV_ATTR_LHS_BATCHING_DIMENSIONS,
+                             TV_ATTR_LHS_CONTRACTING_DIMENSIONS, TV_ATTR_RHS_BATCHING_DIMENSIONS,
+                             TV_ATTR_RHS_CONTRACTING_DIMENSIONS};
   tv_node *dot = tv_g_node(graph, TV_OP_DOT_GENERAL, (tv_value *[]){lhs, rhs}, 2);
   for (int i = 0; i < TV_COUNT_OF(kept); i++) {
-    const tv_attribute *value = tv_attributes_find(&node->attributes, kept[i]);
+    const tv_attribute *value = tv_node_attribute(node, kept[i]);
     if (value)
-      tv_attributes_set(graph->arena, &dot->attributes, kept[i], value);
+      tv_node_set(graph->arena, dot, kept[i], value);
   }
   return tv_g_result(graph, dot, tv_type_with_element(graph->types, tv_result(node, 0)->type, accumulation));
 }
@@ -129,7 +129,7 @@ static tv_value *dot_of_components(tv_graph_builder *graph, const tv_node *node,
 bool tv_expand_dot_algorithm(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                              tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
-  if (!tv_attributes_find(&node->attributes, "lhs_precision_type"))
+  if (!tv_node_attribute(node, TV_ATTR_LHS_PRECISION_TYPE))
     return false;
   algorithm how = algorithm_of(graph->arena, node);
   tv_element element = tv_result(node, 0)->type->element;

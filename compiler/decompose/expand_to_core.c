@@ -2,14 +2,14 @@
 #include "compiler/decompose/expand_to_core.h"
 #include "compiler/decompose/passes.h"
 
-static tv_dims dims_attribute(const tv_node *node, const char *name) {
-  return tv_dims_from(tv_node_integers(node, name));
+static tv_dims dims_attribute(const tv_node *node, tv_integers_key key) {
+  return tv_dims_from(tv_node_integers(node, key));
 }
 
 static bool expand_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                              tv_value **results) {
   tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
-  tv_dims axes = dims_attribute(node, "broadcast_dimensions");
+  tv_dims axes = dims_attribute(node, TV_ATTR_BROADCAST_DIMENSIONS);
   if (node->op == TV_OP_BROADCAST)
     for (int axis = dims.count - operands[0]->type->rank; axis < dims.count; axis++)
       tv_dims_add(&axes, axis);
@@ -21,7 +21,7 @@ static bool expand_transpose(tv_rewriter *rewriter, const tv_node *node, tv_valu
                              tv_value **results) {
   if (tv_expand_part_of_dot(rewriter, node, operands, results))
     return true;
-  tv_dims permutation = dims_attribute(node, "permutation");
+  tv_dims permutation = dims_attribute(node, TV_ATTR_PERMUTATION);
   results[0] = tv_g_transpose(&rewriter->graph, operands[0], &permutation);
   return true;
 }
@@ -30,8 +30,8 @@ static bool expand_slice(tv_rewriter *rewriter, const tv_node *node, tv_value **
                          tv_value **results) {
   if (tv_expand_part_of_dot(rewriter, node, operands, results))
     return true;
-  tv_integers starts = tv_node_integers(node, "start_indices");
-  tv_integers steps = tv_node_integers(node, "strides");
+  tv_integers starts = tv_node_integers(node, TV_ATTR_START_INDICES);
+  tv_integers steps = tv_node_integers(node, TV_ATTR_STRIDES);
   tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
   tv_dims strides = {.count = dims.count};
   tv_type_strides(operands[0]->type, strides.items);
@@ -46,7 +46,7 @@ static bool expand_slice(tv_rewriter *rewriter, const tv_node *node, tv_value **
 
 static bool expand_reverse(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                            tv_value **results) {
-  tv_integers axes = tv_node_integers(node, "dimensions");
+  tv_integers axes = tv_node_integers(node, TV_ATTR_DIMENSIONS);
   tv_dims dims = tv_dims_of(operands[0]->type);
   tv_dims strides = {.count = dims.count};
   tv_type_strides(operands[0]->type, strides.items);
@@ -201,7 +201,7 @@ static bool expand_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
     tv_refuse_node(arena, node,
                    "Trivet has no custom call target \"%s\"; write it with JAX's own operations, or call a "
                    "handler of XLA's typed FFI",
-                   tv_node_string(node, "call_target_name"));
+                   tv_node_string(node, TV_ATTR_CALL_TARGET_NAME));
   check_types(arena, node, &node->operands);
   check_types(arena, node, &node->results);
   if (has_only_empty_results(node)) {

@@ -9,14 +9,14 @@
 
 static bool is_foreign(const tv_node *node) {
   return node->op == TV_OP_CUSTOM_CALL &&
-         (strcmp(tv_node_string(node, "api_version"), "API_VERSION_TYPED_FFI") == 0 ||
+         (strcmp(tv_node_string(node, TV_ATTR_API_VERSION), "API_VERSION_TYPED_FFI") == 0 ||
           tv_attributes_find(&node->attributes, "mhlo.backend_config"));
 }
 
 static const tv_attribute *find_config(const tv_graph_builder *graph, const tv_node *node) {
   const tv_attribute *config = tv_attributes_find(&node->attributes, "mhlo.backend_config");
   if (!config)
-    config = tv_attributes_find(&node->attributes, "backend_config");
+    config = tv_node_attribute(node, TV_ATTR_BACKEND_CONFIG);
   if (!config || (config->kind == TV_ATTRIBUTE_STRING && config->string.length == 0))
     return tv_dictionary_attribute(graph->arena, (tv_attributes){0});
   if (config->kind == TV_ATTRIBUTE_STRING)
@@ -26,15 +26,14 @@ static const tv_attribute *find_config(const tv_graph_builder *graph, const tv_n
   return config;
 }
 
-static tv_attribute_list list_of(const tv_node *node, const char *name) {
-  const tv_attribute *list = tv_attributes_find(&node->attributes, name);
+static tv_attribute_list list_of(const tv_node *node, tv_list_key key) {
+  const tv_attribute *list = tv_node_attribute(node, key);
   return list ? list->list : (tv_attribute_list){0};
 }
 
 // The array's axes from the outermost in memory to the innermost.
-static tv_dims order_in_memory(const tv_node *node, const char *layouts_name, int index,
-                               const tv_type *type) {
-  tv_attribute_list layouts = list_of(node, layouts_name);
+static tv_dims order_in_memory(const tv_node *node, tv_list_key layouts_key, int index, const tv_type *type) {
+  tv_attribute_list layouts = list_of(node, layouts_key);
   const tv_tensor *layout = index < layouts.count ? &layouts.items[index]->tensor : NULL;
   tv_dims order = {.count = type->rank};
   for (int axis = 0; axis < type->rank; axis++)
@@ -83,7 +82,7 @@ static bool declare(tv_arena *arena, const tv_node *node, const tv_values *value
 
 // The operand whose memory a result takes over, or -1.
 static int aliased_operand(tv_arena *arena, const tv_node *node, int result) {
-  tv_attribute_list aliases = list_of(node, "output_operand_aliases");
+  tv_attribute_list aliases = list_of(node, TV_ATTR_OUTPUT_OPERAND_ALIASES);
   for (int i = 0; i < aliases.count; i++) {
     const tv_attributes *alias = &aliases.items[i]->dictionary;
     tv_integers path = tv_attributes_find(alias, "output_tuple_indices")->integers;
@@ -110,7 +109,7 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
   tv_values passed = {0};
   int *places = TV_NEW_ARRAY(arena, int, node->operands.count); // among those passed
   for (int i = 0; i < node->operands.count; i++) {
-    tv_dims order = order_in_memory(node, "operand_layouts", i, operands[i]->type);
+    tv_dims order = order_in_memory(node, TV_ATTR_OPERAND_LAYOUTS, i, operands[i]->type);
     places[i] = passed.count;
     if (tv_type_bytes(operands[i]->type))
       TV_PUSH(arena, &passed, reorder(graph, operands[i], &order));
@@ -123,19 +122,19 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
       results[i] = tv_g_full_bits(graph, type, 0);
       continue;
     }
-    tv_dims order = order_in_memory(node, "result_layouts", i, type), inverse = inverse_of(&order);
+    tv_dims order = order_in_memory(node, TV_ATTR_RESULT_LAYOUTS, i, type), inverse = inverse_of(&order);
     results[i] = reorder(graph, tv_g_result(graph, call, reordered_type(graph, type, &order)), &inverse);
     int operand = aliased_operand(arena, node, i);
     TV_PUSH(arena, &aliases, operand < 0 ? -1 : places[operand]);
   }
 
-  tv_g_set_integer(graph, call, "has_side_effect", has_token || tv_node_integer(node, "has_side_effect"));
-  tv_g_set_string(graph, call, "target", tv_node_string(node, "call_target_name"));
-  tv_g_set_integer(graph, call, "declared_operand_count", node->operands.count);
-  tv_attributes_set(arena, &call->attributes, "declared_types", tv_list_attribute(arena, types));
-  tv_attributes_set(arena, &call->attributes, "config", find_config(graph, node));
-  tv_attributes_set(arena, &call->attributes, "aliases",
-                    tv_integers_attribute(arena, aliases.items, aliases.count));
+  tv_g_set_integer(graph, call, TV_ATTR_HAS_SIDE_EFFECT,
+                   has_token || tv_node_integer(node, TV_ATTR_HAS_SIDE_EFFECT));
+  tv_g_set_string(graph, call, TV_ATTR_TARGET, tv_node_string(node, TV_ATTR_CALL_TARGET_NAME));
+  tv_g_set_integer(graph, call, TV_ATTR_DECLARED_OPERAND_COUNT, node->operands.count);
+  tv_node_set(arena, call, TV_ATTR_DECLARED_TYPES, tv_list_attribute(arena, types));
+  tv_node_set(arena, call, TV_ATTR_CONFIG, find_config(graph, node));
+  tv_node_set(arena, call, TV_ATTR_ALIASES, tv_integers_attribute(arena, aliases.items, aliases.count));
   return true;
 }
 

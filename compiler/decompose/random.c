@@ -160,7 +160,7 @@ bool tv_expand_rng_bit_generator(tv_rewriter *rewriter, const tv_node *node, tv_
   tv_value *words = tv_g_reinterpret(graph, operands[0], tv_g_type(graph, TV_U64, TV_DIMS(word_count)));
   generator state = {state_word(graph, words, 0), state_word(graph, words, 1),
                      state_word(graph, words, 2 % word_count)};
-  bool is_threefry = strcmp(tv_node_string(node, "rng_algorithm"), "THREE_FRY") == 0;
+  bool is_threefry = strcmp(tv_node_string(node, TV_ATTR_RNG_ALGORITHM), "THREE_FRY") == 0;
   tv_value *bits = (is_threefry ? threefry_bits : philox_bits)(graph, &state, type);
   results[1] = tv_g_reinterpret(graph, tv_g_convert(graph, bits, bits_element), type);
 
@@ -218,7 +218,7 @@ static tv_value *normal_floats(tv_graph_builder *graph, tv_value *const bits[2],
 bool tv_expand_rng(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
   const tv_type *type = tv_result(node, 0)->type;
-  bool is_normal = strcmp(tv_node_string(node, "rng_distribution"), "NORMAL") == 0;
+  bool is_normal = strcmp(tv_node_string(node, TV_ATTR_RNG_DISTRIBUTION), "NORMAL") == 0;
   if (tv_is_complex(type->element) || (is_normal && !tv_is_float(type->element)))
     tv_refuse_node(graph->arena, node, "cannot draw %s; ask for floats", tv_elements[type->element].name);
 

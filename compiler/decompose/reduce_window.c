@@ -47,7 +47,7 @@ bool tv_expand_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
   tv_graph_builder *graph = &rewriter->graph;
   const char *direction = tv_match_argminmax(node, operands);
   accumulation sum = prepare(rewriter, node, operands);
-  tv_dims axes = tv_dims_from(tv_node_integers(node, "dimensions"));
+  tv_dims axes = tv_dims_from(tv_node_integers(node, TV_ATTR_DIMENSIONS));
   if (!direction)
     return finish(graph, node, tv_g_splittable_reduce(rewriter, node, sum.operands, &axes, sum.body),
                   results);
@@ -55,8 +55,8 @@ bool tv_expand_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
   bool is_argminmax = !rewriter->use_counts[tv_result(node, 0)->id];
   tv_node *made = tv_g_reduce_with(graph, sum.operands, node->operands.count, &axes,
                                    is_argminmax ? build_argminmax(graph, sum.body, direction) : sum.body);
-  tv_g_set_integer(graph, made, "is_argminmax", is_argminmax);
-  tv_g_set_integer(graph, made, "has_identity", true);
+  tv_g_set_integer(graph, made, TV_ATTR_IS_ARGMINMAX, is_argminmax);
+  tv_g_set_integer(graph, made, TV_ATTR_HAS_IDENTITY, true);
   return finish(graph, node, made, results);
 }
 
@@ -66,11 +66,11 @@ typedef struct {
 } window;
 
 static window window_of(const tv_node *node) {
-  window w = {.sizes = tv_dims_from(tv_node_integers(node, "window_dimensions")),
-              .strides = tv_dims_from(tv_node_integers(node, "window_strides"))};
-  tv_integers padding = tv_node_integers(node, "padding");
-  tv_integers window_dilations = tv_node_integers(node, "window_dilations");
-  tv_integers base_dilations = tv_node_integers(node, "base_dilations");
+  window w = {.sizes = tv_dims_from(tv_node_integers(node, TV_ATTR_WINDOW_DIMENSIONS)),
+              .strides = tv_dims_from(tv_node_integers(node, TV_ATTR_WINDOW_STRIDES))};
+  tv_integers padding = tv_node_integers(node, TV_ATTR_PADDING);
+  tv_integers window_dilations = tv_node_integers(node, TV_ATTR_WINDOW_DILATIONS);
+  tv_integers base_dilations = tv_node_integers(node, TV_ATTR_BASE_DILATIONS);
   for (int64_t axis = 0; axis < w.sizes.count; axis++) {
     tv_dims_add(&w.low, padding.items[2 * axis]);
     tv_dims_add(&w.high, padding.items[2 * axis + 1]);
@@ -147,12 +147,12 @@ static tv_value *sum_cells(tv_graph_builder *graph, const accumulation *sum, win
   tv_value *input = tv_operand(pad, 0);
   tv_dims counts = {0}, repeated = {0}, cell_axes = {0}, covered = {0}, surplus = {0};
   for (int axis = 0; axis < type->rank; axis++) {
-    int64_t spread = tv_node_integers(pad, "interior_padding").items[axis] + 1;
+    int64_t spread = tv_node_integers(pad, TV_ATTR_INTERIOR_PADDING).items[axis] + 1;
     if (w.low.items[axis] || w.high.items[axis] || w.interior.items[axis] || w.strides.items[axis] != 1 ||
         w.dilations.items[axis] != 1 || w.sizes.items[axis] % spread || !input->type->count)
       return NULL;
-    tv_phase_cells cells =
-        tv_phase_cells_of(tv_node_integers(pad, "edge_padding_low").items[axis], spread, type->dims[axis]);
+    tv_phase_cells cells = tv_phase_cells_of(tv_node_integers(pad, TV_ATTR_EDGE_PADDING_LOW).items[axis],
+                                             spread, type->dims[axis]);
     w.sizes.items[axis] /= spread;
     w.low.items[axis] = -cells.first;
     w.high.items[axis] = cells.first + cells.count - 1 + w.sizes.items[axis] - input->type->dims[axis];
@@ -249,7 +249,7 @@ static tv_value *choose_places(tv_rewriter *rewriter, const tv_node *node, tv_va
   tv_dims axes = inner_axes(positions->rank);
   tv_node *choice =
       tv_g_reduce_with(graph, (tv_value *[]){values, places, filler, nowhere}, 4, &axes, chooser);
-  tv_g_set_integer(graph, choice, "has_identity", true);
+  tv_g_set_integer(graph, choice, TV_ATTR_HAS_IDENTITY, true);
   return tv_result(choice, 1);
 }
 

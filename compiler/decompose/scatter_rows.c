@@ -151,12 +151,12 @@ tv_value *tv_g_scatter_rows(tv_graph_builder *graph, tv_block *body, tv_value *a
   int rank = keys->type->rank;
   const tv_dims batches = {.count = rank - 1};
   tv_node *scatter = tv_g_node(graph, TV_OP_SCATTER, (tv_value *[]){array, keys, updates}, 3);
-  tv_g_set_integer(graph, scatter, "index_vector_dim", rank);
-  tv_g_set_integers(graph, scatter, "input_batching_dims", &batches);
-  tv_g_set_integers(graph, scatter, "scatter_indices_batching_dims", &batches);
-  tv_g_set_integers(graph, scatter, "inserted_window_dims", TV_DIMS(rank - 1));
-  tv_g_set_integers(graph, scatter, "scatter_dims_to_operand_dims", TV_DIMS(rank - 1));
-  tv_g_set_integers(graph, scatter, "update_window_dims", TV_DIMS(rank));
+  tv_g_set_integer(graph, scatter, TV_ATTR_INDEX_VECTOR_DIM, rank);
+  tv_g_set_integers(graph, scatter, TV_ATTR_INPUT_BATCHING_DIMS, &batches);
+  tv_g_set_integers(graph, scatter, TV_ATTR_SCATTER_INDICES_BATCHING_DIMS, &batches);
+  tv_g_set_integers(graph, scatter, TV_ATTR_INSERTED_WINDOW_DIMS, TV_DIMS(rank - 1));
+  tv_g_set_integers(graph, scatter, TV_ATTR_SCATTER_DIMS_TO_OPERAND_DIMS, TV_DIMS(rank - 1));
+  tv_g_set_integers(graph, scatter, TV_ATTR_UPDATE_WINDOW_DIMS, TV_DIMS(rank));
   TV_PUSH(graph->arena, &scatter->regions, body);
   return tv_g_result(graph, scatter, array->type);
 }
@@ -165,7 +165,7 @@ int64_t tv_longest_scatter_run(const tv_node *scatter) {
   tv_window_mapping mapping = tv_window_mapping_of(scatter);
   if (!mapping.array->count || !mapping.windows->count)
     return 0;
-  if (tv_node_integer(scatter, "unique_indices"))
+  if (tv_node_integer(scatter, TV_ATTR_UNIQUE_INDICES))
     return 1;
   int64_t run = 1;
   for (int axis = 0; axis < mapping.windows->rank; axis++)

@@ -54,7 +54,7 @@ static tv_value *load_key(tv_graph_builder *region, const stacked_key *key, tv_v
   index = tv_g_convert(region, index, TV_I64);
   index = tv_g_binary(region, TV_OP_ADD, index, tv_g_full_bits(region, index->type, (uint64_t)key->offset));
   tv_node *slice = tv_g_node(region, TV_OP_DYNAMIC_SLICE, (tv_value *[]){key->stack, index}, 2);
-  tv_g_set_integers(region, slice, "slice_sizes", TV_DIMS(1));
+  tv_g_set_integers(region, slice, TV_ATTR_SLICE_SIZES, TV_DIMS(1));
   tv_value *element = tv_g_result(region, slice, tv_g_type(region, key->stack->type->element, TV_DIMS(1)));
   return tv_g_reshape(region, element, &(tv_dims){0});
 }
@@ -96,8 +96,8 @@ static tv_value *find_order(const argsort *sort) {
 
   tv_block *comparator = build_comparator(sort, stacked);
   tv_node *made = tv_g_node(graph, TV_OP_SORT, inputs.items, inputs.count);
-  tv_g_set_integer(graph, made, "dimension", tv_node_integer(sort->node, "dimension"));
-  tv_g_set_integer(graph, made, "is_stable", tv_node_integer(sort->node, "is_stable"));
+  tv_g_set_integer(graph, made, TV_ATTR_DIMENSION, tv_node_integer(sort->node, TV_ATTR_DIMENSION));
+  tv_g_set_integer(graph, made, TV_ATTR_IS_STABLE, tv_node_integer(sort->node, TV_ATTR_IS_STABLE));
   TV_PUSH(graph->arena, &made->regions, comparator);
   for (int i = 0; i < inputs.count; i++)
     tv_g_result(graph, made, inputs.items[i]->type);

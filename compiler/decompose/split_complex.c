@@ -184,7 +184,7 @@ static bool streams_packed_matrix(const tv_node *node, tv_parts lhs, tv_parts rh
 static void multiply_packed(tv_graph_builder *graph, const tv_node *node, tv_parts lhs, tv_parts rhs,
                             tv_value *products[2][2]) {
   const tv_type *type = part_type(graph, tv_result(node, 0)->type);
-  int lhs_end = lhs.real->type->rank - tv_node_integers(node, "lhs_contracting_dimensions").count;
+  int lhs_end = lhs.real->type->rank - tv_node_integers(node, TV_ATTR_LHS_CONTRACTING_DIMENSIONS).count;
   tv_dims dims = {0};
   for (int axis = 0; axis <= type->rank; axis++) {
     if (axis == lhs_end)
@@ -264,7 +264,7 @@ static tv_parts split_elementwise_or_view(tv_graph_builder *graph, const tv_node
     return convert_parts(graph, (tv_parts){apply_to_reals(graph, node, &(tv_values){0}), NULL},
                          type->element);
   case TV_OP_CONSTANT: {
-    const tv_tensor *tensor = &tv_attributes_find(&node->attributes, "value")->tensor;
+    const tv_tensor *tensor = tv_node_tensor(node, TV_ATTR_VALUE);
     return (tv_parts){constant_part(graph, tensor, 0), constant_part(graph, tensor, 1)};
   }
   case TV_OP_ADD:

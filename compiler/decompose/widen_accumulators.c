@@ -105,7 +105,7 @@ static tv_value *scatter_into_named_rows(tv_rewriter *rewriter, const tv_node *n
   keys = tv_g_select(graph, is_first, keys, tv_g_full_bits(graph, keys->type, (uint64_t)form.array_rows));
   totals = tv_g_convert(graph, totals, element);
   array = tv_g_scatter_rows(graph, build_replacement(graph, element), array, keys, totals);
-  tv_g_set_integer(graph, array->node, "unique_indices", true);
+  tv_g_set_integer(graph, array->node, TV_ATTR_UNIQUE_INDICES, true);
   return tv_g_from_rows(&form, array);
 }
 

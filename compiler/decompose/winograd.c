@@ -32,7 +32,7 @@ typedef struct {
 } winograd_plan;
 
 static bool wants_highest_precision(const tv_node *node) {
-  return strcmp(tv_node_string(node, "precision_config"), "HIGHEST") == 0;
+  return strcmp(tv_node_string(node, TV_ATTR_PRECISION_CONFIG), "HIGHEST") == 0;
 }
 
 static bool has_fitting_shape(winograd_plan *plan) {
@@ -157,8 +157,8 @@ static tv_value *add_result(const winograd_plan *plan, tv_node *node) {
     return tv_g_result(
         graph, node,
         tv_g_type(graph, plan->element, TV_DIMS(plan->images, plan->height, plan->width, plan->outputs)));
-  tv_g_set_integer(graph, node, "height", plan->height);
-  tv_g_set_integer(graph, node, "width", plan->width);
+  tv_g_set_integer(graph, node, TV_ATTR_HEIGHT, plan->height);
+  tv_g_set_integer(graph, node, TV_ATTR_WIDTH, plan->width);
   int64_t blocks = tv_ceil_divide(plan->channels, BLOCK) * tv_ceil_divide(plan->outputs, BLOCK);
   int64_t parts = tv_round_down_to_power_of_two(
       tv_max(tv_min(plan->patches / PATCHES_IN_PART, MOST_GRADIENT_TASKS / blocks), blocks > 1 ? 1 : 2));
@@ -172,17 +172,17 @@ static tv_value *add_result(const winograd_plan *plan, tv_node *node) {
 static tv_value *in_result_layout(const winograd_plan *plan, tv_value *value) {
   const tv_node *node = plan->c->node;
   const tv_type *type = tv_result(node, 0)->type;
-  const int64_t *spatial = tv_node_integers(node, "output_spatial_dimensions").items;
+  const int64_t *spatial = tv_node_integers(node, TV_ATTR_OUTPUT_SPATIAL_DIMENSIONS).items;
   int leading = plan->c->rank - 2;
   tv_dims axes = {0};
   for (int i = 0; plan->is_gradient && i < 2; i++)
     tv_dims_add(&axes, spatial[leading + i]);
   for (int i = 0; i < leading; i++)
     tv_dims_add(&axes, spatial[i]);
-  tv_dims_add(&axes, tv_node_integer(node, "output_batch_dimension"));
+  tv_dims_add(&axes, tv_node_integer(node, TV_ATTR_OUTPUT_BATCH_DIMENSION));
   for (int i = 0; !plan->is_gradient && i < 2; i++)
     tv_dims_add(&axes, spatial[leading + i]);
-  tv_dims_add(&axes, tv_node_integer(node, "output_feature_dimension"));
+  tv_dims_add(&axes, tv_node_integer(node, TV_ATTR_OUTPUT_FEATURE_DIMENSION));
   tv_dims dims = {0};
   for (int i = 0; i < axes.count; i++)
     tv_dims_add(&dims, type->dims[axes.items[i]]);

@@ -109,7 +109,7 @@ static int64_t most_final_cost(const tv_node *root) {
   while (last > 0 && input->dims[last] == 1)
     last--;
   if (result_count == 1 || input->count / result_count <= SHORT_ROW ||
-      tv_integers_find(tv_node_integers(root, "dimensions"), last) < 0)
+      tv_integers_find(tv_node_integers(root, TV_ATTR_DIMENSIONS), last) < 0)
     return MOST_COST;
   return 6 + input->count / result_count / 8;
 }
@@ -150,7 +150,8 @@ static bool is_same_reduction(const cluster *a, const cluster *b) {
   if (!a->element_count || a->element_count != b->element_count)
     return false;
   const tv_type *types[2] = {tv_operand(first, 0)->type, tv_operand(second, 0)->type};
-  tv_integers axes[2] = {tv_node_integers(first, "dimensions"), tv_node_integers(second, "dimensions")};
+  tv_integers axes[2] = {tv_node_integers(first, TV_ATTR_DIMENSIONS),
+                         tv_node_integers(second, TV_ATTR_DIMENSIONS)};
   return types[0]->rank == types[1]->rank && axes[0].count == axes[1].count &&
          memcmp(types[0]->dims, types[1]->dims, (size_t)types[0]->rank * sizeof(int64_t)) == 0 &&
          memcmp(axes[0].items, axes[1].items, (size_t)axes[0].count * sizeof(int64_t)) == 0;

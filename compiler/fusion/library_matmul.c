@@ -29,9 +29,10 @@ static const tv_value *find_matrix(const tv_fusion *fusion, const tv_value *oper
   int last = source->type->rank - 1;
   if (!view || last < 1 || source->type->dims[last - 1] != rows || source->type->dims[last] != columns)
     return NULL;
-  const int64_t *strides = tv_node_integers(view, "strides").items + last - 1;
+  const int64_t *strides = tv_node_integers(view, TV_ATTR_STRIDES).items + last - 1;
   bool is_transposed = strides[1] != 1;
-  *out_matrix = (tv_library_matrix){tv_node_integer(view, "offset"), strides[is_transposed], is_transposed};
+  *out_matrix =
+      (tv_library_matrix){tv_node_integer(view, TV_ATTR_OFFSET), strides[is_transposed], is_transposed};
   source = before_reshapes(fusion, tv_operand(view, 0));
   bool has_whole_lines =
       strides[!is_transposed] == 1 && out_matrix->stride >= (is_transposed ? rows : columns);

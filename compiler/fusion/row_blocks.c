@@ -16,8 +16,8 @@ static int64_t leading_count(const tv_type *type, int axes) {
 // it.
 static int leading_axes_of_view(const tv_node *node) {
   const tv_type *type = tv_result(node, 0)->type;
-  tv_integers strides = tv_node_integers(node, "strides");
-  int64_t highest = tv_node_integer(node, "offset");
+  tv_integers strides = tv_node_integers(node, TV_ATTR_STRIDES);
+  int64_t highest = tv_node_integer(node, TV_ATTR_OFFSET);
   for (int axis = 0; axis < type->rank; axis++)
     highest += (type->dims[axis] - 1) * tv_max(strides.items[axis], 0);
 
@@ -38,8 +38,8 @@ static int leading_axes_of_view(const tv_node *node) {
 
 static int leading_axes_of_pad(const tv_node *node) {
   const tv_type *type = tv_result(node, 0)->type;
-  tv_integers low = tv_node_integers(node, "edge_padding_low");
-  tv_integers interior = tv_node_integers(node, "interior_padding");
+  tv_integers low = tv_node_integers(node, TV_ATTR_EDGE_PADDING_LOW);
+  tv_integers interior = tv_node_integers(node, TV_ATTR_INTERIOR_PADDING);
   int axis = 0;
   while (axis < type->rank && !low.items[axis] && !interior.items[axis] &&
          type->dims[axis] == tv_operand(node, 0)->type->dims[axis])
@@ -49,7 +49,7 @@ static int leading_axes_of_pad(const tv_node *node) {
 
 static int leading_axes_of_reduce(const tv_node *node) {
   const tv_type *input = tv_operand(node, 0)->type;
-  tv_integers reduced = tv_node_integers(node, "dimensions");
+  tv_integers reduced = tv_node_integers(node, TV_ATTR_DIMENSIONS);
   int axis = 0;
   while (axis < input->rank && tv_integers_find(reduced, axis) < 0)
     axis++;
@@ -71,7 +71,7 @@ static int leading_axes(const tv_node *node) {
     return leading_axes_of_reduce(node);
   case TV_OP_CONCATENATE:
   case TV_OP_SCAN:
-    return (int)tv_node_integer(node, "dimension");
+    return (int)tv_node_integer(node, TV_ATTR_DIMENSION);
   case TV_OP_MATMUL:
     return 2;
   default:
@@ -200,8 +200,8 @@ static tv_value *slice_block(const cutting *state, tv_value *whole, const tv_typ
   tv_value *operands[] = {reshape(state, whole, SHAPE(state, cutter->count, shape->count)), cutter->number,
                           tv_g_full(graph, cutter->number->type, 0)};
   tv_node *slice = tv_g_node(graph, TV_OP_DYNAMIC_SLICE, operands, TV_COUNT_OF(operands));
-  tv_attributes_set(graph->arena, &slice->attributes, "slice_sizes",
-                    tv_integers_attribute(graph->arena, row->dims, row->rank));
+  tv_node_set(graph->arena, slice, TV_ATTR_SLICE_SIZES,
+              tv_integers_attribute(graph->arena, row->dims, row->rank));
   return reshape(state, tv_g_result(graph, slice, row), shape);
 }
 

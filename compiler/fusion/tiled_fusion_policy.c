@@ -79,7 +79,7 @@ tv_run_size tv_size_of_link(const tv_schedule_node *group) {
     if (group->reads.items[i].value->type->count <= size.turns)
       size.bytes = tv_max(size.bytes, bytes_of(group->reads.items[i].value));
   if (node->op == TV_OP_SCAN)
-    size.scanned_rows = size.turns / tv_result(node, 0)->type->dims[tv_node_integer(node, "dimension")];
+    size.scanned_rows = size.turns / tv_result(node, 0)->type->dims[tv_node_integer(node, TV_ATTR_DIMENSION)];
   if (is_matmul(group)) {
     const int64_t *dims = tv_result(node, 0)->type->dims;
     size.fewest_matrices = size.most_matrices = dims[0];

@@ -48,24 +48,49 @@ tv_value *tv_node_add_result(tv_module *module, tv_block *block, tv_node *node, 
   return add_value(module, &node->results, block, node, type);
 }
 
-static const tv_attribute *find_of_kind(const tv_node *node, const char *name, tv_attribute_kind kind) {
-  const tv_attribute *attribute = tv_attributes_find(&node->attributes, name);
+const tv_attribute *tv_node_attribute(const tv_node *node, int key) {
+  return tv_attributes_find(&node->attributes, tv_attribute_names[key]);
+}
+
+void tv_node_set(tv_arena *arena, tv_node *node, int key, const tv_attribute *value) {
+  TV_CHECK(arena, tv_op_has_attribute(node->op, tv_attribute_names[key]));
+  tv_attributes_set(arena, &node->attributes, tv_attribute_names[key], value);
+}
+
+static const tv_attribute *find_of_kind(const tv_node *node, int key, tv_attribute_kind kind) {
+  const tv_attribute *attribute = tv_node_attribute(node, key);
   return attribute && attribute->kind == kind ? attribute : NULL;
 }
 
-int64_t tv_node_integer(const tv_node *node, const char *name) {
-  const tv_attribute *attribute = find_of_kind(node, name, TV_ATTRIBUTE_INTEGER);
+int64_t tv_node_integer(const tv_node *node, tv_integer_key key) {
+  const tv_attribute *attribute = find_of_kind(node, key, TV_ATTRIBUTE_INTEGER);
   return attribute ? attribute->integer : 0;
 }
 
-tv_integers tv_node_integers(const tv_node *node, const char *name) {
-  const tv_attribute *attribute = find_of_kind(node, name, TV_ATTRIBUTE_INTEGERS);
+tv_integers tv_node_integers(const tv_node *node, tv_integers_key key) {
+  const tv_attribute *attribute = find_of_kind(node, key, TV_ATTRIBUTE_INTEGERS);
   return attribute ? attribute->integers : (tv_integers){0};
 }
 
-const char *tv_node_string(const tv_node *node, const char *name) {
-  const tv_attribute *attribute = find_of_kind(node, name, TV_ATTRIBUTE_STRING);
+const char *tv_node_string(const tv_node *node, tv_string_key key) {
+  const tv_attribute *attribute = find_of_kind(node, key, TV_ATTRIBUTE_STRING);
   return attribute ? attribute->string.data : "";
+}
+
+double tv_node_real(const tv_node *node, tv_real_key key) {
+  return tv_node_attribute(node, key)->real;
+}
+
+const tv_tensor *tv_node_tensor(const tv_node *node, tv_tensor_key key) {
+  return &tv_node_attribute(node, key)->tensor;
+}
+
+const tv_attribute_list *tv_node_list(const tv_node *node, tv_list_key key) {
+  return &tv_node_attribute(node, key)->list;
+}
+
+const tv_attributes *tv_node_dictionary(const tv_node *node, tv_dictionary_key key) {
+  return &tv_node_attribute(node, key)->dictionary;
 }
 
 tv_status *tv_node_error(const tv_node *node, tv_code code, const char *format, ...) {
@@ -84,7 +109,7 @@ tv_status *tv_node_error(const tv_node *node, tv_code code, const char *format, 
 const tv_attributes *tv_call_settings(const tv_node *node) {
   const tv_attribute *config = tv_attributes_find(&node->attributes, "mhlo.backend_config");
   if (!config)
-    config = tv_attributes_find(&node->attributes, "backend_config");
+    config = tv_node_attribute(node, TV_ATTR_BACKEND_CONFIG);
   return config && config->kind == TV_ATTRIBUTE_DICTIONARY ? &config->dictionary : NULL;
 }
 

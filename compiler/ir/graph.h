@@ -82,17 +82,27 @@ static inline tv_node *tv_defined_by(const tv_value *value, tv_op op) {
   return value->node && value->node->op == op ? value->node : NULL;
 }
 
-// Attributes by name. A missing one reads as 0, an empty list or "".
-int64_t tv_node_integer(const tv_node *node, const char *name);
-tv_integers tv_node_integers(const tv_node *node, const char *name);
-const char *tv_node_string(const tv_node *node, const char *name);
+// The attributes that ops.def declares, by their keys TV_ATTR_<NAME>. An optional one that is absent reads as
+// 0, an empty list or "".
+int64_t tv_node_integer(const tv_node *node, tv_integer_key key);
+tv_integers tv_node_integers(const tv_node *node, tv_integers_key key);
+const char *tv_node_string(const tv_node *node, tv_string_key key);
+// These must be present.
+double tv_node_real(const tv_node *node, tv_real_key key);
+const tv_tensor *tv_node_tensor(const tv_node *node, tv_tensor_key key);
+const tv_attribute_list *tv_node_list(const tv_node *node, tv_list_key key);
+const tv_attributes *tv_node_dictionary(const tv_node *node, tv_dictionary_key key);
+// By a key of any kind. The first gives NULL for an absent attribute, and the second checks that the op
+// declares it.
+const tv_attribute *tv_node_attribute(const tv_node *node, int key);
+void tv_node_set(tv_arena *arena, tv_node *node, int key, const tv_attribute *value);
 
 static inline bool tv_is_sharding_attribute(const char *name) {
   return strcmp(name, "sdy.sharding") == 0 || strcmp(name, "mhlo.sharding") == 0;
 }
 
 static inline bool tv_is_custom_call(const tv_node *node, const char *target) {
-  return node->op == TV_OP_CUSTOM_CALL && strcmp(tv_node_string(node, "call_target_name"), target) == 0;
+  return node->op == TV_OP_CUSTOM_CALL && strcmp(tv_node_string(node, TV_ATTR_CALL_TARGET_NAME), target) == 0;
 }
 
 // The dictionary that configures a custom call, or NULL.
@@ -103,7 +113,7 @@ bool tv_is_collective(const tv_node *node);
 static inline bool tv_node_has_effect(const tv_node *node) {
   return tv_ops[node->op].op_class == TV_CLASS_EFFECT && !tv_is_collective(node) &&
          !tv_ops[node->op].is_pure &&
-         (node->op != TV_OP_FFI_CALL || tv_node_integer(node, "has_side_effect"));
+         (node->op != TV_OP_FFI_CALL || tv_node_integer(node, TV_ATTR_HAS_SIDE_EFFECT));
 }
 
 // "file:line:column: op: message".

@@ -1,6 +1,8 @@
 // Expands the op table, and defines the words that its rows use.
 #include "compiler/ir/ops.h"
 
+#include <string.h>
+
 static const char *const directions[] = {"EQ", "NE", "GE", "GT", "LE", "LT", NULL};
 static const char *const orders[] = {"NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED", NULL};
 static const char *const transforms[] = {"FFT", "IFFT", "RFFT", "IRFFT", NULL};
@@ -63,4 +65,14 @@ bool tv_comparison_holds(const char *direction, bool is_less, bool is_equal) {
   if (is_equal)
     return direction[1] == 'E' ? direction[0] != 'N' : direction[0] == 'E';
   return direction[0] == 'N' || direction[0] == (is_less ? 'L' : 'G');
+}
+
+const char *const tv_attribute_names[] = {TV_ATTRIBUTE_NAMES};
+
+bool tv_op_has_attribute(tv_op op, const char *name) {
+  const tv_op_info *row = &tv_ops[op];
+  for (int i = 0; i < row->attribute_count; i++)
+    if (strcmp(row->attributes[i].name, name) == 0)
+      return true;
+  return false;
 }

@@ -3,6 +3,7 @@
 #define TRIVET_COMPILER_IR_OPS_H
 
 #include "compiler/ir/attribute.h"
+#include "compiler/ir/attribute_keys.h"
 
 typedef enum {
 #define TV_OP(id, ...) TV_OP_##id,
@@ -59,6 +60,9 @@ typedef struct {
 } tv_op_info;
 
 extern const tv_op_info tv_ops[TV_OP_COUNT];
+extern const char *const tv_attribute_names[]; // by key
+
+bool tv_op_has_attribute(tv_op op, const char *name);
 
 // `direction` is as for tv_g_compare.
 bool tv_comparison_holds(const char *direction, bool is_less, bool is_equal);

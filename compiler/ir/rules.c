@@ -147,26 +147,27 @@ static void take_axis(const tv_inference *in, const char *name, int64_t axis, in
   used[axis] = true;
 }
 
-int tv_checked_axis(const tv_inference *in, const char *name, int rank, bool *used) {
-  int64_t axis = tv_node_integer(in->node, name);
-  take_axis(in, name, axis, rank, used);
+int tv_checked_axis(const tv_inference *in, tv_integer_key key, int rank, bool *used) {
+  int64_t axis = tv_node_integer(in->node, key);
+  take_axis(in, tv_attribute_names[key], axis, rank, used);
   return (int)axis;
 }
 
-tv_integers tv_checked_axes(const tv_inference *in, const char *name, int rank, bool *used) {
+tv_integers tv_checked_axes(const tv_inference *in, tv_integers_key key, int rank, bool *used) {
   bool used_here[TV_MAX_RANK] = {0};
-  tv_integers axes = tv_node_integers(in->node, name);
+  tv_integers axes = tv_node_integers(in->node, key);
   for (int i = 0; i < axes.count; i++)
-    take_axis(in, name, axes.items[i], rank, used ? used : used_here);
+    take_axis(in, tv_attribute_names[key], axes.items[i], rank, used ? used : used_here);
   return axes;
 }
 
-const int64_t *tv_checked_list(const tv_inference *in, const char *name, int count, int64_t least) {
-  tv_integers list = tv_node_integers(in->node, name);
-  TV_REQUIRE(in, list.count == count, "`%s` must have %d items, but has %d", name, count, list.count);
+const int64_t *tv_checked_list(const tv_inference *in, tv_integers_key key, int count, int64_t least) {
+  tv_integers list = tv_node_integers(in->node, key);
+  TV_REQUIRE(in, list.count == count, "`%s` must have %d items, but has %d", tv_attribute_names[key], count,
+             list.count);
   for (int i = 0; i < count; i++)
-    TV_REQUIRE(in, list.items[i] >= least, "`%s` holds %" PRId64 ", but the least allowed is %" PRId64, name,
-               list.items[i], least);
+    TV_REQUIRE(in, list.items[i] >= least, "`%s` holds %" PRId64 ", but the least allowed is %" PRId64,
+               tv_attribute_names[key], list.items[i], least);
   return list.items;
 }
 

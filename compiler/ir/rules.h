@@ -76,9 +76,9 @@ tv_type_list tv_types_of(const tv_inference *in, tv_values values);
 void tv_require_index_list(const tv_inference *in, int operand, int count);
 
 // Attributes, checked. `used` marks axes among `rank`, and taking one twice is an error; it may be NULL.
-int tv_checked_axis(const tv_inference *in, const char *name, int rank, bool *used);
-tv_integers tv_checked_axes(const tv_inference *in, const char *name, int rank, bool *used);
-const int64_t *tv_checked_list(const tv_inference *in, const char *name, int count, int64_t least);
+int tv_checked_axis(const tv_inference *in, tv_integer_key key, int rank, bool *used);
+tv_integers tv_checked_axes(const tv_inference *in, tv_integers_key key, int rank, bool *used);
+const int64_t *tv_checked_list(const tv_inference *in, tv_integers_key key, int count, int64_t least);
 
 // Checks that a region combines two sets of scalars into one, for `count` operands from the first. Its
 // types may be wider than theirs. Returns the scalars that it gives.

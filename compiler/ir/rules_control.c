@@ -10,18 +10,18 @@ static const tv_function *find_function(const tv_inference *in, const char *name
   return function;
 }
 
-static void infer_call(tv_inference *in, const char *attribute) {
-  const tv_block *body = find_function(in, tv_node_string(in->node, attribute))->body;
+static void infer_call(tv_inference *in, tv_string_key key) {
+  const tv_block *body = find_function(in, tv_node_string(in->node, key))->body;
   tv_require_types(in, "operand", in->node->operands, tv_types_of(in, body->parameters));
   in->results = tv_types_of(in, body->results);
 }
 
 void tv_rule_call(tv_inference *in) {
-  infer_call(in, "callee");
+  infer_call(in, TV_ATTR_CALLEE);
 }
 
 void tv_rule_composite(tv_inference *in) {
-  infer_call(in, "decomposition");
+  infer_call(in, TV_ATTR_DECOMPOSITION);
 }
 
 void tv_rule_async_start(tv_inference *in) {
@@ -34,19 +34,19 @@ static void infer_declared(tv_inference *in) {
   in->results = tv_types_of(in, in->node->results);
 }
 
-static tv_attribute_list list_of(const tv_inference *in, const char *name, tv_attribute_kind kind) {
-  const tv_attribute *attribute = tv_attributes_find(&in->node->attributes, name);
+static tv_attribute_list list_of(const tv_inference *in, tv_list_key key, tv_attribute_kind kind) {
+  const tv_attribute *attribute = tv_node_attribute(in->node, key);
   tv_attribute_list list = attribute ? attribute->list : (tv_attribute_list){0};
   for (int i = 0; i < list.count; i++)
-    TV_REQUIRE(in, list.items[i]->kind == kind, "item %d of `%s` must be %s", i, name,
+    TV_REQUIRE(in, list.items[i]->kind == kind, "item %d of `%s` must be %s", i, tv_attribute_names[key],
                tv_attribute_kind_name(kind));
   return list;
 }
 
-static void require_layouts(const tv_inference *in, const char *name, int count,
-                            const tv_type *const *types) {
-  tv_attribute_list layouts = list_of(in, name, TV_ATTRIBUTE_TENSOR);
-  TV_REQUIRE(in, !layouts.count || layouts.count == count, "`%s` must have %d items", name, count);
+static void require_layouts(const tv_inference *in, tv_list_key key, int count, const tv_type *const *types) {
+  tv_attribute_list layouts = list_of(in, key, TV_ATTRIBUTE_TENSOR);
+  TV_REQUIRE(in, !layouts.count || layouts.count == count, "`%s` must have %d items", tv_attribute_names[key],
+             count);
   for (int i = 0; i < layouts.count; i++) {
     const tv_tensor *order = &layouts.items[i]->tensor;
     bool used[TV_MAX_RANK] = {0};
@@ -57,8 +57,8 @@ static void require_layouts(const tv_inference *in, const char *name, int count,
       if (is_permutation)
         used[axis] = true;
     }
-    TV_REQUIRE(in, is_permutation, "item %d of `%s` must list each axis of %s once", i, name,
-               tv_name_of(in, types[i]));
+    TV_REQUIRE(in, is_permutation, "item %d of `%s` must list each axis of %s once", i,
+               tv_attribute_names[key], tv_name_of(in, types[i]));
   }
 }
 
@@ -96,7 +96,7 @@ static void require_alias(const tv_inference *in, const tv_attribute *alias, con
 // as one tuple.
 void tv_rule_custom_call(tv_inference *in) {
   infer_declared(in);
-  tv_attribute_list called = list_of(in, "called_computations", TV_ATTRIBUTE_STRING);
+  tv_attribute_list called = list_of(in, TV_ATTR_CALLED_COMPUTATIONS, TV_ATTRIBUTE_STRING);
   for (int i = 0; i < called.count; i++)
     find_function(in, called.items[i]->string.data);
 
@@ -105,10 +105,10 @@ void tv_rule_custom_call(tv_inference *in) {
                               : tv_tuple_type(in->types, in->results.count, in->results.items);
   bool is_tuple = output->element == TV_TUPLE;
   tv_type_list operands = tv_types_of(in, in->node->operands);
-  require_layouts(in, "operand_layouts", operands.count, operands.items);
-  require_layouts(in, "result_layouts", is_tuple ? output->member_count : 1,
+  require_layouts(in, TV_ATTR_OPERAND_LAYOUTS, operands.count, operands.items);
+  require_layouts(in, TV_ATTR_RESULT_LAYOUTS, is_tuple ? output->member_count : 1,
                   is_tuple ? output->members : &output);
-  tv_attribute_list aliases = list_of(in, "output_operand_aliases", TV_ATTRIBUTE_DICTIONARY);
+  tv_attribute_list aliases = list_of(in, TV_ATTR_OUTPUT_OPERAND_ALIASES, TV_ATTRIBUTE_DICTIONARY);
   for (int i = 0; i < aliases.count; i++)
     require_alias(in, aliases.items[i], output);
 }
@@ -144,11 +144,12 @@ void tv_rule_while(tv_inference *in) {
   tv_require_types(in, "body result", body->results, in->results);
 }
 
-static void require_shards(const tv_inference *in, const char *shardings, tv_values wholes,
+static void require_shards(const tv_inference *in, tv_list_key shardings, tv_values wholes,
                            tv_values shards) {
-  int count = tv_attributes_find(&in->node->attributes, shardings)->list.count;
+  int count = tv_node_attribute(in->node, shardings)->list.count;
   TV_REQUIRE(in, wholes.count == count && shards.count == count,
-             "`%s` must have an item for each value, inside the region and outside", shardings);
+             "`%s` must have an item for each value, inside the region and outside",
+             tv_attribute_names[shardings]);
   for (int i = 0; i < count; i++) {
     const tv_type *whole = wholes.items[i]->type;
     const tv_type *shard = shards.items[i]->type;
@@ -161,8 +162,8 @@ static void require_shards(const tv_inference *in, const char *shardings, tv_val
 
 void tv_rule_manual_computation(tv_inference *in) {
   const tv_block *body = in->node->regions.items[0];
-  require_shards(in, "in_shardings", in->node->operands, body->parameters);
-  require_shards(in, "out_shardings", in->node->results, body->results);
+  require_shards(in, TV_ATTR_IN_SHARDINGS, in->node->operands, body->parameters);
+  require_shards(in, TV_ATTR_OUT_SHARDINGS, in->node->results, body->results);
   infer_declared(in);
 }
 
@@ -181,7 +182,7 @@ void tv_rule_tuple(tv_inference *in) {
 
 void tv_rule_get_tuple_element(tv_inference *in) {
   const tv_type *tuple = tv_operand_type(in, 0);
-  int64_t index = tv_node_integer(in->node, "index");
+  int64_t index = tv_node_integer(in->node, TV_ATTR_INDEX);
   tv_infer_type(in, member_at(in, tuple, (tv_integers){&index, 1}));
 }
 

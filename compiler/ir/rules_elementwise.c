@@ -46,7 +46,7 @@ void tv_rule_convert(tv_inference *in) {
 }
 
 void tv_rule_compare(tv_inference *in) {
-  const char *order = tv_node_string(in->node, "compare_type");
+  const char *order = tv_node_string(in->node, TV_ATTR_COMPARE_TYPE);
   const tv_element_info *element = &tv_elements[tv_operand_type(in, 0)->element];
   bool is_contrary = (element->kind == TV_KIND_UNSIGNED && strcmp(order, "SIGNED") == 0) ||
                      (element->kind == TV_KIND_SIGNED && strcmp(order, "UNSIGNED") == 0);
@@ -62,8 +62,8 @@ void tv_rule_complex(tv_inference *in) {
 }
 
 void tv_rule_reduce_precision(tv_inference *in) {
-  int64_t exponent_bits = tv_node_integer(in->node, "exponent_bits");
-  int64_t mantissa_bits = tv_node_integer(in->node, "mantissa_bits");
+  int64_t exponent_bits = tv_node_integer(in->node, TV_ATTR_EXPONENT_BITS);
+  int64_t mantissa_bits = tv_node_integer(in->node, TV_ATTR_MANTISSA_BITS);
   TV_REQUIRE(in, exponent_bits >= 1 && exponent_bits <= INT32_MAX, "`exponent_bits` must be 1 or more");
   TV_REQUIRE(in, mantissa_bits >= 0 && mantissa_bits <= INT32_MAX, "`mantissa_bits` must be 0 or more");
   tv_rule_elementwise(in);

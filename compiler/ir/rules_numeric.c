@@ -9,7 +9,8 @@ typedef struct {
   bool is_paired[TV_MAX_RANK];
 } factor;
 
-static factor checked_factor(const tv_inference *in, int operand, const char *batch, const char *contracted) {
+static factor checked_factor(const tv_inference *in, int operand, tv_integers_key batch,
+                             tv_integers_key contracted) {
   factor result = {.type = tv_operand_type(in, operand)};
   result.batch = tv_checked_axes(in, batch, result.type->rank, result.is_paired);
   result.contracted = tv_checked_axes(in, contracted, result.type->rank, result.is_paired);
@@ -24,8 +25,8 @@ static void append_free_sizes(const tv_inference *in, tv_shape *shape, const fac
 
 // Hosts mix element types freely here, so the result's is the declared one.
 void tv_rule_dot_general(tv_inference *in) {
-  factor left = checked_factor(in, 0, "lhs_batching_dimensions", "lhs_contracting_dimensions");
-  factor right = checked_factor(in, 1, "rhs_batching_dimensions", "rhs_contracting_dimensions");
+  factor left = checked_factor(in, 0, TV_ATTR_LHS_BATCHING_DIMENSIONS, TV_ATTR_LHS_CONTRACTING_DIMENSIONS);
+  factor right = checked_factor(in, 1, TV_ATTR_RHS_BATCHING_DIMENSIONS, TV_ATTR_RHS_CONTRACTING_DIMENSIONS);
   TV_REQUIRE(in, left.batch.count == right.batch.count && left.contracted.count == right.contracted.count,
              "both operands must have as many batch axes, and as many contracted ones");
   for (int i = 0; i < left.contracted.count; i++)
@@ -91,27 +92,27 @@ void tv_rule_triangular_solve(tv_inference *in) {
   int64_t order = require_square_matrices(in);
   tv_require_same_element(in, 0, 1);
   TV_REQUIRE(in, a->rank == b->rank, "the operands must have the same rank");
-  TV_REQUIRE(in, strcmp(tv_node_string(in->node, "transpose_a"), "TRANSPOSE_INVALID") != 0,
+  TV_REQUIRE(in, strcmp(tv_node_string(in->node, TV_ATTR_TRANSPOSE_A), "TRANSPOSE_INVALID") != 0,
              "`transpose_a` must be NO_TRANSPOSE, TRANSPOSE or ADJOINT");
   for (int axis = 0; axis < a->rank - 2; axis++)
     tv_merge_sizes(in, a->dims[axis], b->dims[axis], "the batch dimensions");
-  tv_merge_sizes(in, order, b->dims[b->rank - (tv_node_integer(in->node, "left_side") ? 2 : 1)],
+  tv_merge_sizes(in, order, b->dims[b->rank - (tv_node_integer(in->node, TV_ATTR_LEFT_SIDE) ? 2 : 1)],
                  "the matrix's order and the length of a right-hand side");
   tv_infer_type(in, b);
 }
 
 void tv_rule_fft(tv_inference *in) {
-  const char *transform = tv_node_string(in->node, "fft_type");
+  const char *transform = tv_node_string(in->node, TV_ATTR_FFT_TYPE);
   bool is_from_real = strcmp(transform, "RFFT") == 0;
   bool is_to_real = strcmp(transform, "IRFFT") == 0;
   tv_element element = tv_operand_type(in, 0)->element;
   TV_REQUIRE(in, is_from_real ? element == TV_F32 || element == TV_F64 : tv_is_complex(element),
              "the operand of %s must be %s", transform, is_from_real ? "f32 or f64" : "complex");
   tv_shape shape = tv_shape_of(tv_operand_type(in, 0));
-  int count = tv_node_integers(in->node, "fft_length").count;
+  int count = tv_node_integers(in->node, TV_ATTR_FFT_LENGTH).count;
   TV_REQUIRE(in, count >= 1 && count <= 3 && count <= shape.rank,
              "`fft_length` must have 1 to 3 items, and no more than the operand has axes");
-  const int64_t *lengths = tv_checked_list(in, "fft_length", count, 0);
+  const int64_t *lengths = tv_checked_list(in, TV_ATTR_FFT_LENGTH, count, 0);
 
   int64_t last = lengths[count - 1];
   int64_t half = last ? last / 2 + 1 : 0;
@@ -149,7 +150,7 @@ void tv_rule_short_fft(tv_inference *in) {
 // Apart from the input and its gradient, every operand and result has an item for each feature.
 void tv_rule_batch_norm(tv_inference *in) {
   const tv_type *input = tv_operand_type(in, 0);
-  int feature = tv_checked_axis(in, "feature_index", input->rank, NULL);
+  int feature = tv_checked_axis(in, TV_ATTR_FEATURE_INDEX, input->rank, NULL);
   const tv_type *statistic = tv_array_type(in->types, input->element, 1, &input->dims[feature]);
   tv_type_list operands = {0};
   for (int i = 0; i < in->node->operands.count; i++)
@@ -170,7 +171,7 @@ void tv_rule_rng_bit_generator(tv_inference *in) {
 }
 
 void tv_rule_rng(tv_inference *in) {
-  const char *distribution = tv_node_string(in->node, "rng_distribution");
+  const char *distribution = tv_node_string(in->node, TV_ATTR_RNG_DISTRIBUTION);
   tv_element element = tv_operand_type(in, 0)->element;
   tv_require_scalar_like(in, 0, 1);
   tv_require_scalar_like(in, 1, 0);

@@ -28,13 +28,13 @@ static void require_static_result(const tv_inference *in) {
 }
 
 void tv_rule_constant(tv_inference *in) {
-  tv_infer_type(in, tv_attributes_find(&in->node->attributes, "value")->tensor.type);
+  tv_infer_type(in, tv_node_tensor(in->node, TV_ATTR_VALUE)->type);
 }
 
 static void infer_iota(tv_inference *in) {
   const tv_type *result = tv_declared_type(in, 0);
   TV_REQUIRE(in, result->element != TV_BOOL, "the result cannot be of type i1");
-  tv_checked_axis(in, "iota_dimension", result->rank, NULL);
+  tv_checked_axis(in, TV_ATTR_IOTA_DIMENSION, result->rank, NULL);
   tv_infer_type(in, result);
 }
 
@@ -50,8 +50,8 @@ void tv_rule_dynamic_iota(tv_inference *in) {
 
 void tv_rule_broadcast(tv_inference *in) {
   const tv_type *operand = tv_operand_type(in, 0);
-  int count = tv_node_integers(in->node, "broadcast_sizes").count;
-  const int64_t *sizes = tv_checked_list(in, "broadcast_sizes", count, 0);
+  int count = tv_node_integers(in->node, TV_ATTR_BROADCAST_SIZES).count;
+  const int64_t *sizes = tv_checked_list(in, TV_ATTR_BROADCAST_SIZES, count, 0);
   tv_shape shape = {0};
   for (int axis = 0; axis < count + operand->rank; axis++)
     tv_append_size(in, &shape, axis < count ? sizes[axis] : operand->dims[axis - count]);
@@ -61,8 +61,8 @@ void tv_rule_broadcast(tv_inference *in) {
 static void infer_broadcast(tv_inference *in) {
   const tv_type *operand = tv_operand_type(in, 0);
   const tv_type *result = tv_declared_type(in, 0);
-  const int64_t *axes = tv_checked_list(in, "broadcast_dimensions", operand->rank, 0);
-  tv_checked_axes(in, "broadcast_dimensions", result->rank, NULL);
+  const int64_t *axes = tv_checked_list(in, TV_ATTR_BROADCAST_DIMENSIONS, operand->rank, 0);
+  tv_checked_axes(in, TV_ATTR_BROADCAST_DIMENSIONS, result->rank, NULL);
   for (int axis = 0; axis < operand->rank; axis++)
     TV_REQUIRE(in, operand->dims[axis] == 1 || tv_sizes_agree(operand->dims[axis], result->dims[axes[axis]]),
                "axis %d of the operand must have size 1, or that of axis %" PRId64 " of %s", axis, axes[axis],
@@ -98,8 +98,8 @@ void tv_rule_dynamic_reshape(tv_inference *in) {
 
 void tv_rule_transpose(tv_inference *in) {
   const tv_type *operand = tv_operand_type(in, 0);
-  const int64_t *permutation = tv_checked_list(in, "permutation", operand->rank, 0);
-  tv_checked_axes(in, "permutation", operand->rank, NULL);
+  const int64_t *permutation = tv_checked_list(in, TV_ATTR_PERMUTATION, operand->rank, 0);
+  tv_checked_axes(in, TV_ATTR_PERMUTATION, operand->rank, NULL);
   tv_shape shape = {0};
   for (int axis = 0; axis < operand->rank; axis++)
     tv_append_size(in, &shape, operand->dims[permutation[axis]]);
@@ -107,14 +107,14 @@ void tv_rule_transpose(tv_inference *in) {
 }
 
 void tv_rule_reverse(tv_inference *in) {
-  tv_checked_axes(in, "dimensions", tv_operand_type(in, 0)->rank, NULL);
+  tv_checked_axes(in, TV_ATTR_DIMENSIONS, tv_operand_type(in, 0)->rank, NULL);
   tv_infer_type(in, tv_operand_type(in, 0));
 }
 
 void tv_rule_concatenate(tv_inference *in) {
   TV_REQUIRE(in, in->node->operands.count > 0, "there must be an operand");
   tv_shape shape = tv_shape_of(tv_operand_type(in, 0));
-  int joined = tv_checked_axis(in, "dimension", shape.rank, NULL);
+  int joined = tv_checked_axis(in, TV_ATTR_DIMENSION, shape.rank, NULL);
   for (int i = 1; i < in->node->operands.count; i++) {
     const tv_type *type = tv_operand_type(in, i);
     tv_require_same_element(in, 0, i);
@@ -129,9 +129,9 @@ void tv_rule_concatenate(tv_inference *in) {
 
 void tv_rule_slice(tv_inference *in) {
   tv_shape shape = tv_shape_of(tv_operand_type(in, 0));
-  const int64_t *starts = tv_checked_list(in, "start_indices", shape.rank, 0);
-  const int64_t *limits = tv_checked_list(in, "limit_indices", shape.rank, 0);
-  const int64_t *strides = tv_checked_list(in, "strides", shape.rank, 1);
+  const int64_t *starts = tv_checked_list(in, TV_ATTR_START_INDICES, shape.rank, 0);
+  const int64_t *limits = tv_checked_list(in, TV_ATTR_LIMIT_INDICES, shape.rank, 0);
+  const int64_t *strides = tv_checked_list(in, TV_ATTR_STRIDES, shape.rank, 1);
   for (int axis = 0; axis < shape.rank; axis++) {
     TV_REQUIRE(in, starts[axis] <= limits[axis] && tv_size_fits(limits[axis], shape.dims[axis]),
                "the range %" PRId64 ":%" PRId64 " does not lie within axis %d", starts[axis], limits[axis],
@@ -160,7 +160,7 @@ static void require_start_indices(const tv_inference *in, int first) {
 void tv_rule_dynamic_slice(tv_inference *in) {
   require_start_indices(in, 1);
   tv_shape shape = tv_shape_of(tv_operand_type(in, 0));
-  const int64_t *sizes = tv_checked_list(in, "slice_sizes", shape.rank, 0);
+  const int64_t *sizes = tv_checked_list(in, TV_ATTR_SLICE_SIZES, shape.rank, 0);
   for (int axis = 0; axis < shape.rank; axis++) {
     TV_REQUIRE(in, tv_size_fits(sizes[axis], shape.dims[axis]), "the slice is larger than axis %d", axis);
     shape.dims[axis] = sizes[axis];
@@ -183,9 +183,9 @@ void tv_rule_dynamic_update_slice(tv_inference *in) {
 void tv_rule_pad(tv_inference *in) {
   tv_require_scalar_like(in, 1, 0);
   tv_shape shape = tv_shape_of(tv_operand_type(in, 0));
-  const int64_t *low = tv_checked_list(in, "edge_padding_low", shape.rank, -INT64_MAX);
-  const int64_t *high = tv_checked_list(in, "edge_padding_high", shape.rank, -INT64_MAX);
-  const int64_t *interior = tv_checked_list(in, "interior_padding", shape.rank, 0);
+  const int64_t *low = tv_checked_list(in, TV_ATTR_EDGE_PADDING_LOW, shape.rank, -INT64_MAX);
+  const int64_t *high = tv_checked_list(in, TV_ATTR_EDGE_PADDING_HIGH, shape.rank, -INT64_MAX);
+  const int64_t *interior = tv_checked_list(in, TV_ATTR_INTERIOR_PADDING, shape.rank, 0);
   for (int axis = 0; axis < shape.rank; axis++) {
     shape.dims[axis] = tv_padded_size(in, shape.dims[axis], interior[axis], low[axis], high[axis]);
     TV_REQUIRE(in, tv_size_fits(0, shape.dims[axis]), "the padding removes more than all of axis %d", axis);
@@ -201,7 +201,7 @@ void tv_rule_dynamic_pad(tv_inference *in) {
 }
 
 void tv_rule_get_dimension_size(tv_inference *in) {
-  tv_checked_axis(in, "dimension", tv_operand_type(in, 0)->rank, NULL);
+  tv_checked_axis(in, TV_ATTR_DIMENSION, tv_operand_type(in, 0)->rank, NULL);
   tv_infer_type(in, tv_scalar_type(in->types, TV_I32));
 }
 
@@ -209,7 +209,7 @@ void tv_rule_get_dimension_size(tv_inference *in) {
 void tv_rule_set_dimension_size(tv_inference *in) {
   const tv_type *operand = tv_operand_type(in, 0);
   TV_REQUIRE(in, tv_operand_type(in, 1) == tv_scalar_type(in->types, TV_I32), "the size must be tensor<i32>");
-  int resized = tv_checked_axis(in, "dimension", operand->rank, NULL);
+  int resized = tv_checked_axis(in, TV_ATTR_DIMENSION, operand->rank, NULL);
   tv_shape shape = tv_shape_of(operand);
   int64_t bounds[TV_MAX_RANK];
   for (int axis = 0; axis < operand->rank; axis++)
@@ -224,8 +224,8 @@ void tv_rule_view(tv_inference *in) {
   const tv_type *result = tv_declared_type(in, 0);
   int64_t available = tv_operand_type(in, 0)->count;
   TV_REQUIRE(in, result->count != TV_DYNAMIC && available != TV_DYNAMIC, "shapes must be static");
-  const int64_t *strides = tv_checked_list(in, "strides", result->rank, -INT64_MAX);
-  int64_t lowest = tv_node_integer(in->node, "offset");
+  const int64_t *strides = tv_checked_list(in, TV_ATTR_STRIDES, result->rank, -INT64_MAX);
+  int64_t lowest = tv_node_integer(in->node, TV_ATTR_OFFSET);
   int64_t highest = lowest;
   for (int axis = 0; result->count && axis < result->rank; axis++) {
     int64_t reach = tv_multiply_sizes(in, result->dims[axis] - 1, strides[axis]);

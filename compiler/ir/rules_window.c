@@ -6,15 +6,18 @@ typedef struct {
   const int64_t *strides, *padding, *input_dilations, *window_dilations;
 } window;
 
-static window checked_window(const tv_inference *in, int rank, const char *input_dilations,
-                             const char *window_dilations) {
-  window result = {.strides = tv_checked_list(in, "window_strides", rank, 1)};
+static window checked_window(const tv_inference *in, int rank) {
+  window result = {.strides = tv_checked_list(in, TV_ATTR_WINDOW_STRIDES, rank, 1)};
   if (in->node->op != TV_OP_DYNAMIC_CONV)
-    result.padding = tv_checked_list(in, "padding", 2 * rank, -INT64_MAX);
-  if (input_dilations) {
-    result.input_dilations = tv_checked_list(in, input_dilations, rank, 1);
-    result.window_dilations = tv_checked_list(in, window_dilations, rank, 1);
-  }
+    result.padding = tv_checked_list(in, TV_ATTR_PADDING, 2 * rank, -INT64_MAX);
+  return result;
+}
+
+static window checked_dilated_window(const tv_inference *in, int rank, tv_integers_key input_dilations,
+                                     tv_integers_key window_dilations) {
+  window result = checked_window(in, rank);
+  result.input_dilations = tv_checked_list(in, input_dilations, rank, 1);
+  result.window_dilations = tv_checked_list(in, window_dilations, rank, 1);
   return result;
 }
 
@@ -33,7 +36,7 @@ static int64_t count_windows(const tv_inference *in, const window *sliding, int 
 }
 
 static void slide(const tv_inference *in, const window *sliding, tv_shape *shape) {
-  const int64_t *sizes = tv_checked_list(in, "window_dimensions", shape->rank, 1);
+  const int64_t *sizes = tv_checked_list(in, TV_ATTR_WINDOW_DIMENSIONS, shape->rank, 1);
   for (int axis = 0; axis < shape->rank; axis++)
     shape->dims[axis] = count_windows(in, sliding, axis, shape->dims[axis], sizes[axis]);
 }
@@ -57,7 +60,7 @@ static void infer_reduced(tv_inference *in, const tv_shape *shape) {
 void tv_rule_reduce(tv_inference *in) {
   tv_shape input = reduced_input_shape(in);
   bool is_reduced[TV_MAX_RANK] = {0};
-  tv_checked_axes(in, "dimensions", input.rank, is_reduced);
+  tv_checked_axes(in, TV_ATTR_DIMENSIONS, input.rank, is_reduced);
   tv_shape shape = {0};
   for (int axis = 0; axis < input.rank; axis++)
     if (!is_reduced[axis])
@@ -67,14 +70,14 @@ void tv_rule_reduce(tv_inference *in) {
 
 void tv_rule_reduce_window(tv_inference *in) {
   tv_shape shape = reduced_input_shape(in);
-  window sliding = checked_window(in, shape.rank, "base_dilations", "window_dilations");
+  window sliding = checked_dilated_window(in, shape.rank, TV_ATTR_BASE_DILATIONS, TV_ATTR_WINDOW_DILATIONS);
   slide(in, &sliding, &shape);
   infer_reduced(in, &shape);
 }
 
 void tv_rule_scan(tv_inference *in) {
   tv_shape shape = reduced_input_shape(in);
-  tv_checked_axis(in, "dimension", shape.rank, NULL);
+  tv_checked_axis(in, TV_ATTR_DIMENSION, shape.rank, NULL);
   infer_reduced(in, &shape);
 }
 
@@ -90,7 +93,7 @@ void tv_rule_select_and_scatter(tv_inference *in) {
   const tv_type *operand = tv_operand_type(in, 0);
   tv_require_scalar_like(in, 2, 0);
   tv_shape shape = tv_shape_of(operand);
-  window sliding = checked_window(in, shape.rank, NULL, NULL);
+  window sliding = checked_window(in, shape.rank);
   slide(in, &sliding, &shape);
   const tv_type *source = tv_array_type(in->types, operand->element, shape.rank, shape.dims);
   TV_REQUIRE(in, tv_types_compatible(tv_operand_type(in, 1), source),
@@ -108,7 +111,7 @@ static tv_shape shape_of_all_operands(const tv_inference *in) {
 
 void tv_rule_sort(tv_inference *in) {
   tv_shape shape = shape_of_all_operands(in);
-  tv_checked_axis(in, "dimension", shape.rank, NULL);
+  tv_checked_axis(in, TV_ATTR_DIMENSION, shape.rank, NULL);
   require_scalar_parameters(in, in->node->operands.count, 2);
   tv_require_predicate(in, in->node->regions.items[0]);
   in->results = tv_types_of(in, in->node->operands);
@@ -117,7 +120,7 @@ void tv_rule_sort(tv_inference *in) {
 void tv_rule_partial_sort(tv_inference *in) {
   tv_rule_sort(in);
   tv_shape shape = shape_of_all_operands(in);
-  int64_t axis = tv_node_integer(in->node, "dimension");
+  int64_t axis = tv_node_integer(in->node, TV_ATTR_DIMENSION);
   const tv_type *declared = tv_declared_type(in, 0);
   TV_REQUIRE(in, declared->rank == shape.rank && declared->dims[axis] <= shape.dims[axis],
              "the results must be no longer than the operands");
@@ -129,7 +132,7 @@ void tv_rule_partial_sort(tv_inference *in) {
 
 void tv_rule_top_k(tv_inference *in) {
   tv_shape shape = shape_of_all_operands(in);
-  int64_t k = tv_node_integer(in->node, "k");
+  int64_t k = tv_node_integer(in->node, TV_ATTR_K);
   TV_REQUIRE(in, shape.rank > 0 && k >= 0 && tv_size_fits(k, shape.dims[shape.rank - 1]),
              "`k` must lie between 0 and the operand's last dimension");
   shape.dims[shape.rank - 1] = k;
@@ -139,7 +142,7 @@ void tv_rule_top_k(tv_inference *in) {
 
 void tv_rule_map(tv_inference *in) {
   tv_shape shape = shape_of_all_operands(in);
-  const int64_t *axes = tv_checked_list(in, "dimensions", shape.rank, 0);
+  const int64_t *axes = tv_checked_list(in, TV_ATTR_DIMENSIONS, shape.rank, 0);
   for (int axis = 0; axis < shape.rank; axis++)
     TV_REQUIRE(in, axes[axis] == axis, "`dimensions` must list every axis in order");
   require_scalar_parameters(in, in->node->operands.count, 1);
@@ -154,8 +157,8 @@ typedef struct {
   const int64_t *spatial;
 } layout;
 
-static layout checked_layout(const tv_inference *in, int rank, const char *batch, const char *feature,
-                             const char *spatial) {
+static layout checked_layout(const tv_inference *in, int rank, tv_integer_key batch, tv_integer_key feature,
+                             tv_integers_key spatial) {
   bool used[TV_MAX_RANK] = {0};
   layout result = {.spatial = tv_checked_list(in, spatial, rank - 2, 0)};
   result.batch = tv_checked_axis(in, batch, rank, used);
@@ -178,19 +181,19 @@ void tv_rule_convolution(tv_inference *in) {
   int rank = tv_operand_type(in, 0)->rank;
   TV_REQUIRE(in, rank >= 2 && tv_operand_type(in, 1)->rank == rank,
              "the input and the kernel must have the same rank, of 2 or more");
-  layout input = checked_layout(in, rank, "input_batch_dimension", "input_feature_dimension",
-                                "input_spatial_dimensions");
-  layout kernel = checked_layout(in, rank, "kernel_output_feature_dimension",
-                                 "kernel_input_feature_dimension", "kernel_spatial_dimensions");
-  layout output = checked_layout(in, rank, "output_batch_dimension", "output_feature_dimension",
-                                 "output_spatial_dimensions");
-  window sliding = checked_window(in, rank - 2, "lhs_dilation", "rhs_dilation");
-  tv_checked_list(in, "window_reversal", rank - 2, 0);
+  layout input = checked_layout(in, rank, TV_ATTR_INPUT_BATCH_DIMENSION, TV_ATTR_INPUT_FEATURE_DIMENSION,
+                                TV_ATTR_INPUT_SPATIAL_DIMENSIONS);
+  layout kernel = checked_layout(in, rank, TV_ATTR_KERNEL_OUTPUT_FEATURE_DIMENSION,
+                                 TV_ATTR_KERNEL_INPUT_FEATURE_DIMENSION, TV_ATTR_KERNEL_SPATIAL_DIMENSIONS);
+  layout output = checked_layout(in, rank, TV_ATTR_OUTPUT_BATCH_DIMENSION, TV_ATTR_OUTPUT_FEATURE_DIMENSION,
+                                 TV_ATTR_OUTPUT_SPATIAL_DIMENSIONS);
+  window sliding = checked_dilated_window(in, rank - 2, TV_ATTR_LHS_DILATION, TV_ATTR_RHS_DILATION);
+  tv_checked_list(in, TV_ATTR_WINDOW_REVERSAL, rank - 2, 0);
   if (in->node->op == TV_OP_DYNAMIC_CONV)
     require_padding_operand(in, rank - 2);
 
-  int64_t batch_groups = tv_node_integer(in->node, "batch_group_count");
-  int64_t feature_groups = tv_node_integer(in->node, "feature_group_count");
+  int64_t batch_groups = tv_node_integer(in->node, TV_ATTR_BATCH_GROUP_COUNT);
+  int64_t feature_groups = tv_node_integer(in->node, TV_ATTR_FEATURE_GROUP_COUNT);
   tv_divide_size(in, kernel_dims[kernel.batch], batch_groups, "`batch_group_count`");
   tv_divide_size(in, kernel_dims[kernel.batch], feature_groups, "`feature_group_count`");
   TV_REQUIRE(in, batch_groups == 1 || feature_groups == 1, "batches and features cannot both be grouped");

@@ -68,10 +68,11 @@ static void require_shallow(const verifier *check, int depth) {
 
 static void note_calls(verifier *check, function_facts *facts, const tv_node *node, int depth) {
   if (node->op == TV_OP_CALL || node->op == TV_OP_COMPOSITE) {
-    const char *callee = tv_node_string(node, node->op == TV_OP_CALL ? "callee" : "decomposition");
+    const char *callee =
+        tv_node_string(node, node->op == TV_OP_CALL ? TV_ATTR_CALLEE : TV_ATTR_DECOMPOSITION);
     TV_PUSH(check->arena, &facts->calls, (call_site){node, callee, depth});
   } else if (node->op == TV_OP_CUSTOM_CALL) {
-    const tv_attribute *called = tv_attributes_find(&node->attributes, "called_computations");
+    const tv_attribute *called = tv_node_attribute(node, TV_ATTR_CALLED_COMPUTATIONS);
     for (int i = 0; called && i < called->list.count; i++)
       TV_PUSH(check->arena, &facts->calls, (call_site){node, called->list.items[i]->string.data, depth});
   }

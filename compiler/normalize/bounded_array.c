@@ -97,11 +97,11 @@ tv_value *tv_g_take(tv_graph_builder *graph, tv_value *array, int axis, tv_value
     return tv_g_full_bits(graph, type, 0);
   slice.items[axis] = 1;
   tv_node *gather = tv_g_node(graph, TV_OP_GATHER, (tv_value *[]){array, indices}, 2);
-  tv_g_set_integer(graph, gather, "index_vector_dim", indices->type->rank);
-  tv_g_set_integers(graph, gather, "collapsed_slice_dims", TV_DIMS(axis));
-  tv_g_set_integers(graph, gather, "start_index_map", TV_DIMS(axis));
-  tv_g_set_integers(graph, gather, "offset_dims", &kept_axes);
-  tv_g_set_integers(graph, gather, "slice_sizes", &slice);
+  tv_g_set_integer(graph, gather, TV_ATTR_INDEX_VECTOR_DIM, indices->type->rank);
+  tv_g_set_integers(graph, gather, TV_ATTR_COLLAPSED_SLICE_DIMS, TV_DIMS(axis));
+  tv_g_set_integers(graph, gather, TV_ATTR_START_INDEX_MAP, TV_DIMS(axis));
+  tv_g_set_integers(graph, gather, TV_ATTR_OFFSET_DIMS, &kept_axes);
+  tv_g_set_integers(graph, gather, TV_ATTR_SLICE_SIZES, &slice);
   return tv_g_result(graph, gather, type);
 }
 

@@ -17,7 +17,7 @@ static void bound_reduce(tv_rewriter *rewriter, const tv_node *node, tv_bounded_
                          tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   int count = node->results.count;
-  tv_integers axes = tv_node_integers(node, "dimensions");
+  tv_integers axes = tv_node_integers(node, TV_ATTR_DIMENSIONS);
   tv_g_align_all(graph, operands, count);
   for (int i = 0; i < count; i++) {
     tv_value *neutral = neutral_value(graph, node->regions.items[0], operands[count + i].array);
@@ -37,12 +37,12 @@ typedef struct {
 } window;
 
 // `place` is the axis's among the node's attributes, which name the dilations in their own way.
-static window window_of(const tv_node *node, int place, int64_t size, const char *dilations,
-                        const char *input_dilations) {
-  const int64_t *padding = tv_node_integers(node, "padding").items + 2 * (ptrdiff_t)place;
+static window window_of(const tv_node *node, int place, int64_t size, tv_integers_key dilations,
+                        tv_integers_key input_dilations) {
+  const int64_t *padding = tv_node_integers(node, TV_ATTR_PADDING).items + 2 * (ptrdiff_t)place;
   return (window){.size = size,
                   .dilation = tv_node_integers(node, dilations).items[place],
-                  .stride = tv_node_integers(node, "window_strides").items[place],
+                  .stride = tv_node_integers(node, TV_ATTR_WINDOW_STRIDES).items[place],
                   .input_dilation = tv_node_integers(node, input_dilations).items[place],
                   .low = padding[0],
                   .high = padding[1]};
@@ -62,14 +62,15 @@ static void bound_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_b
                                 tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   int count = node->results.count;
-  tv_integers sizes = tv_node_integers(node, "window_dimensions");
+  tv_integers sizes = tv_node_integers(node, TV_ATTR_WINDOW_DIMENSIONS);
   tv_g_align_all(graph, operands, count);
   for (int i = 0; i < count; i++)
     for (int axis = 0; axis < sizes.count; axis++)
       operands[i] = tv_g_mask(graph, operands[i], axis, operands[count + i].array);
   tv_copy_refined(rewriter, node, operands, results);
   for (int axis = 0; axis < sizes.count; axis++) {
-    window sliding = window_of(node, axis, sizes.items[axis], "window_dilations", "base_dilations");
+    window sliding =
+        window_of(node, axis, sizes.items[axis], TV_ATTR_WINDOW_DILATIONS, TV_ATTR_BASE_DILATIONS);
     for (int i = 0; i < count && tv_extent_of(operands[0], axis).size; i++)
       count_windows(graph, sliding, tv_extent_of(operands[0], axis).size, &results[i], axis);
   }
@@ -81,13 +82,13 @@ static void bound_select_and_scatter(tv_rewriter *rewriter, const tv_node *node,
   tv_graph_builder *graph = &rewriter->graph;
   tv_value *neutral = neutral_value(graph, node->regions.items[1], operands[2].array);
   for (int axis = 0; axis < operands[0].array->type->rank; axis++) {
-    const int64_t *padding = tv_node_integers(node, "padding").items + 2 * (ptrdiff_t)axis;
+    const int64_t *padding = tv_node_integers(node, TV_ATTR_PADDING).items + 2 * (ptrdiff_t)axis;
     if (tv_extent_of(operands[0], axis).size && padding[1] > 0)
       tv_refuse_node(graph->arena, node,
                      "axis %d is dynamic, so it cannot have padding at its end; pad the operand first", axis);
     operands[1] = tv_g_mask(graph, operands[1], axis, neutral);
-    if (tv_node_integers(node, "window_dimensions").items[axis] == 1 &&
-        tv_node_integers(node, "window_strides").items[axis] == 1 && !padding[0] && !padding[1])
+    if (tv_node_integers(node, TV_ATTR_WINDOW_DIMENSIONS).items[axis] == 1 &&
+        tv_node_integers(node, TV_ATTR_WINDOW_STRIDES).items[axis] == 1 && !padding[0] && !padding[1])
       tv_g_align(graph, &operands[0], axis, &operands[1], axis);
   }
   tv_copy_refined(rewriter, node, operands, results);
@@ -104,10 +105,10 @@ static void mask_contracted(tv_graph_builder *graph, tv_bounded_array *sides, in
 static void bound_dot(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                       tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
-  tv_integers batch[] = {tv_node_integers(node, "lhs_batching_dimensions"),
-                         tv_node_integers(node, "rhs_batching_dimensions")};
-  tv_integers contracted[] = {tv_node_integers(node, "lhs_contracting_dimensions"),
-                              tv_node_integers(node, "rhs_contracting_dimensions")};
+  tv_integers batch[] = {tv_node_integers(node, TV_ATTR_LHS_BATCHING_DIMENSIONS),
+                         tv_node_integers(node, TV_ATTR_RHS_BATCHING_DIMENSIONS)};
+  tv_integers contracted[] = {tv_node_integers(node, TV_ATTR_LHS_CONTRACTING_DIMENSIONS),
+                              tv_node_integers(node, TV_ATTR_RHS_CONTRACTING_DIMENSIONS)};
   const int64_t inner[] = {operands[0].array->type->rank - 1, 0};
   for (int side = 0; side < 2 && node->op == TV_OP_DOT; side++) {
     batch[side] = (tv_integers){0};
@@ -128,38 +129,39 @@ static void bound_dot(tv_rewriter *rewriter, const tv_node *node, tv_bounded_arr
         tv_pass_size(graph, operands[side], axis, &results[0], next++);
 }
 
-static int axis_named(const tv_node *node, const char *name) {
-  return (int)tv_node_integer(node, name);
+static int axis_named(const tv_node *node, tv_integer_key key) {
+  return (int)tv_node_integer(node, key);
 }
 
 static void bound_convolution(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                               tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_bounded_array *input = &operands[0], *kernel = &operands[1];
-  int batch = axis_named(node, "input_batch_dimension"),
-      feature = axis_named(node, "input_feature_dimension");
-  bool splits_batch = tv_node_integer(node, "batch_group_count") > 1;
-  bool is_grouped = splits_batch || tv_node_integer(node, "feature_group_count") > 1;
+  int batch = axis_named(node, TV_ATTR_INPUT_BATCH_DIMENSION),
+      feature = axis_named(node, TV_ATTR_INPUT_FEATURE_DIMENSION);
+  bool splits_batch = tv_node_integer(node, TV_ATTR_BATCH_GROUP_COUNT) > 1;
+  bool is_grouped = splits_batch || tv_node_integer(node, TV_ATTR_FEATURE_GROUP_COUNT) > 1;
   if ((is_grouped && (kernel->sizes || tv_extent_of(*input, feature).size)) ||
       (splits_batch && tv_extent_of(*input, batch).size))
     tv_refuse_node(graph->arena, node, "an axis that is split into groups must be static");
-  mask_contracted(graph, operands, feature, axis_named(node, "kernel_input_feature_dimension"));
-  tv_integers axes = tv_node_integers(node, "input_spatial_dimensions");
+  mask_contracted(graph, operands, feature, axis_named(node, TV_ATTR_KERNEL_INPUT_FEATURE_DIMENSION));
+  tv_integers axes = tv_node_integers(node, TV_ATTR_INPUT_SPATIAL_DIMENSIONS);
   for (int i = 0; i < axes.count; i++)
     *input = tv_g_mask(graph, *input, (int)axes.items[i], NULL);
   tv_copy_refined(rewriter, node, operands, results);
 
-  tv_pass_size(graph, *input, batch, &results[0], axis_named(node, "output_batch_dimension"));
-  tv_pass_size(graph, *kernel, axis_named(node, "kernel_output_feature_dimension"), &results[0],
-               axis_named(node, "output_feature_dimension"));
+  tv_pass_size(graph, *input, batch, &results[0], axis_named(node, TV_ATTR_OUTPUT_BATCH_DIMENSION));
+  tv_pass_size(graph, *kernel, axis_named(node, TV_ATTR_KERNEL_OUTPUT_FEATURE_DIMENSION), &results[0],
+               axis_named(node, TV_ATTR_OUTPUT_FEATURE_DIMENSION));
   for (int i = 0; i < axes.count; i++) {
-    tv_extent taps = tv_extent_of(*kernel, (int)tv_node_integers(node, "kernel_spatial_dimensions").items[i]);
+    tv_extent taps =
+        tv_extent_of(*kernel, (int)tv_node_integers(node, TV_ATTR_KERNEL_SPATIAL_DIMENSIONS).items[i]);
     if (taps.size)
       tv_refuse_node(graph->arena, node, "the kernel's spatial axes must be static");
     tv_value *size = tv_extent_of(*input, (int)axes.items[i]).size;
     if (size)
-      count_windows(graph, window_of(node, i, taps.bound, "rhs_dilation", "lhs_dilation"), size, &results[0],
-                    (int)tv_node_integers(node, "output_spatial_dimensions").items[i]);
+      count_windows(graph, window_of(node, i, taps.bound, TV_ATTR_RHS_DILATION, TV_ATTR_LHS_DILATION), size,
+                    &results[0], (int)tv_node_integers(node, TV_ATTR_OUTPUT_SPATIAL_DIMENSIONS).items[i]);
   }
 }
 
@@ -179,7 +181,7 @@ static void sort_padding_last(tv_graph_builder *graph, tv_node *sort, tv_value *
 static void bound_sort(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                        tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
-  int axis = axis_named(node, "dimension");
+  int axis = axis_named(node, TV_ATTR_DIMENSION);
   tv_g_align_all(graph, operands, node->operands.count);
   tv_extent extent = tv_extent_of(operands[0], axis);
   tv_value *is_inside = extent.size ? tv_g_is_inside(graph, operands[0].array->type, axis, extent) : NULL;

@@ -17,7 +17,7 @@ static void bound_elementwise(tv_rewriter *rewriter, const tv_node *node, tv_bou
 static void bound_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                             tv_bounded_array *results) {
   tv_copy_refined(rewriter, node, operands, results);
-  int added = tv_node_integers(node, "broadcast_sizes").count;
+  int added = tv_node_integers(node, TV_ATTR_BROADCAST_SIZES).count;
   for (int axis = 0; axis < operands[0].array->type->rank; axis++)
     tv_pass_size(&rewriter->graph, operands[0], axis, &results[0], added + axis);
 }
@@ -25,7 +25,7 @@ static void bound_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_bound
 static void bound_transpose(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                             tv_bounded_array *results) {
   tv_copy_refined(rewriter, node, operands, results);
-  tv_integers permutation = tv_node_integers(node, "permutation");
+  tv_integers permutation = tv_node_integers(node, TV_ATTR_PERMUTATION);
   for (int axis = 0; axis < permutation.count; axis++)
     tv_pass_size(&rewriter->graph, operands[0], (int)permutation.items[axis], &results[0], axis);
 }
@@ -37,7 +37,7 @@ static tv_value *places_along(tv_graph_builder *graph, int64_t count) {
 static void bound_reverse(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                           tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
-  tv_integers axes = tv_node_integers(node, "dimensions");
+  tv_integers axes = tv_node_integers(node, TV_ATTR_DIMENSIONS);
   results[0] = operands[0];
   for (int i = 0; i < axes.count; i++) {
     tv_extent extent = tv_extent_of(operands[0], (int)axes.items[i]);
@@ -60,7 +60,7 @@ static void bound_slice(tv_rewriter *rewriter, const tv_node *node, tv_bounded_a
 static void bound_concatenate(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                               tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
-  int joined = (int)tv_node_integer(node, "dimension"), rank = operands[0].array->type->rank;
+  int joined = (int)tv_node_integer(node, TV_ATTR_DIMENSION), rank = operands[0].array->type->rank;
   for (int round = 0; round < 2; round++)
     for (int i = 1; i < node->operands.count; i++)
       for (int axis = 0; axis < rank; axis++)
@@ -100,9 +100,9 @@ static void bound_pad(tv_rewriter *rewriter, const tv_node *node, tv_bounded_arr
     tv_value *size = tv_extent_of(operands[0], axis).size;
     if (!size)
       continue;
-    size = tv_g_padded_size(graph, size, tv_node_integers(node, "interior_padding").items[axis],
-                            tv_node_integers(node, "edge_padding_low").items[axis],
-                            tv_node_integers(node, "edge_padding_high").items[axis]);
+    size = tv_g_padded_size(graph, size, tv_node_integers(node, TV_ATTR_INTERIOR_PADDING).items[axis],
+                            tv_node_integers(node, TV_ATTR_EDGE_PADDING_LOW).items[axis],
+                            tv_node_integers(node, TV_ATTR_EDGE_PADDING_HIGH).items[axis]);
     results[0] =
         tv_g_resize(graph, results[0], axis, tv_g_extent(graph, size, results[0].array->type->dims[axis]));
   }
@@ -127,7 +127,7 @@ static tv_value *clamped_start(tv_graph_builder *graph, tv_value *start, tv_exte
 
 static void bound_dynamic_slice(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                                 tv_bounded_array *results) {
-  tv_integers sizes = tv_node_integers(node, "slice_sizes");
+  tv_integers sizes = tv_node_integers(node, TV_ATTR_SLICE_SIZES);
   for (int axis = 0; axis < sizes.count; axis++)
     operands[1 + axis].array =
         clamped_start(&rewriter->graph, operands[1 + axis].array, tv_extent_of(operands[0], axis),
@@ -167,8 +167,8 @@ typedef struct {
   int operand_axis[TV_MAX_RANK], index_axis[TV_MAX_RANK];
 } window_axes;
 
-static window_axes map_window_axes(const tv_node *node, int rank, const char *windows, const char *collapsed,
-                                   const char *batch) {
+static window_axes map_window_axes(const tv_node *node, int rank, tv_integers_key windows,
+                                   tv_integers_key collapsed, tv_integers_key batch) {
   window_axes map;
   int operand_axis = 0, index_axis = 0;
   for (int axis = 0; axis < rank; axis++) {
@@ -176,7 +176,7 @@ static window_axes map_window_axes(const tv_node *node, int rank, const char *wi
     while (tv_integers_find(tv_node_integers(node, collapsed), operand_axis) >= 0 ||
            tv_integers_find(tv_node_integers(node, batch), operand_axis) >= 0)
       operand_axis++;
-    index_axis += index_axis == tv_node_integer(node, "index_vector_dim");
+    index_axis += index_axis == tv_node_integer(node, TV_ATTR_INDEX_VECTOR_DIM);
     map.operand_axis[axis] = is_window ? operand_axis++ : -1;
     map.index_axis[axis] = is_window ? -1 : index_axis++;
   }
@@ -186,7 +186,7 @@ static window_axes map_window_axes(const tv_node *node, int rank, const char *wi
 // For each element of the indices, the last start at which a window of these sizes fits in `x`.
 static tv_value *last_starts(tv_graph_builder *graph, const tv_node *node, const tv_type *indices,
                              tv_integers indexed, tv_bounded_array x, const int64_t *window) {
-  int vector_axis = (int)tv_node_integer(node, "index_vector_dim");
+  int vector_axis = (int)tv_node_integer(node, TV_ATTR_INDEX_VECTOR_DIM);
   tv_value *lasts = tv_g_full_bits(graph, indices, 0);
   for (int i = indexed.count - 1; i >= 0; i--) {
     int axis = (int)indexed.items[i];
@@ -210,18 +210,18 @@ static void bound_gather(tv_rewriter *rewriter, const tv_node *node, tv_bounded_
                          tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_bounded_array *x = &operands[0], *indices = &operands[1];
-  align_batches(graph, x, tv_node_integers(node, "operand_batching_dims"), indices,
-                tv_node_integers(node, "start_indices_batching_dims"));
-  const int64_t *slice = tv_node_integers(node, "slice_sizes").items;
+  align_batches(graph, x, tv_node_integers(node, TV_ATTR_OPERAND_BATCHING_DIMS), indices,
+                tv_node_integers(node, TV_ATTR_START_INDICES_BATCHING_DIMS));
+  const int64_t *slice = tv_node_integers(node, TV_ATTR_SLICE_SIZES).items;
   tv_value *starts = wide_indices(graph, indices->array);
   indices->array = tv_g_binary(
       graph, TV_OP_MINIMUM, starts,
-      last_starts(graph, node, starts->type, tv_node_integers(node, "start_index_map"), *x, slice));
+      last_starts(graph, node, starts->type, tv_node_integers(node, TV_ATTR_START_INDEX_MAP), *x, slice));
   bound_slice(rewriter, node, operands, results);
 
   int rank = results[0].array->type->rank;
-  window_axes map =
-      map_window_axes(node, rank, "offset_dims", "collapsed_slice_dims", "operand_batching_dims");
+  window_axes map = map_window_axes(node, rank, TV_ATTR_OFFSET_DIMS, TV_ATTR_COLLAPSED_SLICE_DIMS,
+                                    TV_ATTR_OPERAND_BATCHING_DIMS);
   for (int axis = 0; axis < rank; axis++) {
     int from = map.operand_axis[axis];
     if (from < 0)
@@ -234,7 +234,7 @@ static void bound_gather(tv_rewriter *rewriter, const tv_node *node, tv_bounded_
 // Windows that are padding, or that do not fit the true sizes, get the index -1, for which they are dropped.
 static void drop_windows(tv_graph_builder *graph, const tv_node *node, tv_bounded_array x,
                          tv_bounded_array *indices, const int64_t *window) {
-  tv_integers indexed = tv_node_integers(node, "scatter_dims_to_operand_dims");
+  tv_integers indexed = tv_node_integers(node, TV_ATTR_SCATTER_DIMS_TO_OPERAND_DIMS);
   if (indexed.count == 0 && indices->sizes)
     tv_refuse_node(graph->arena, node, "a dynamic number of windows needs indices that are not empty");
   tv_value *starts = wide_indices(graph, indices->array);
@@ -251,11 +251,11 @@ static void bound_scatter(tv_rewriter *rewriter, const tv_node *node, tv_bounded
   int count = node->results.count;
   tv_bounded_array *inputs = operands, *indices = &operands[count], *updates = &operands[count + 1];
   int rank = updates->array->type->rank;
-  window_axes map =
-      map_window_axes(node, rank, "update_window_dims", "inserted_window_dims", "input_batching_dims");
+  window_axes map = map_window_axes(node, rank, TV_ATTR_UPDATE_WINDOW_DIMS, TV_ATTR_INSERTED_WINDOW_DIMS,
+                                    TV_ATTR_INPUT_BATCHING_DIMS);
   for (int round = 0; round < 2; round++) {
-    align_batches(graph, inputs, tv_node_integers(node, "input_batching_dims"), indices,
-                  tv_node_integers(node, "scatter_indices_batching_dims"));
+    align_batches(graph, inputs, tv_node_integers(node, TV_ATTR_INPUT_BATCHING_DIMS), indices,
+                  tv_node_integers(node, TV_ATTR_SCATTER_INDICES_BATCHING_DIMS));
     for (int axis = 0; axis < rank; axis++)
       if (map.index_axis[axis] >= 0)
         tv_g_align(graph, indices, map.index_axis[axis], updates, axis);
@@ -276,7 +276,7 @@ static void bound_scatter(tv_rewriter *rewriter, const tv_node *node, tv_bounded
   }
   drop_windows(graph, node, *inputs, indices, window);
   tv_node *variant = tv_variant_of(graph, node, TV_OP_SCATTER, node->operands.count);
-  tv_g_set_integer(graph, variant, "indices_are_sorted", false);
+  tv_g_set_integer(graph, variant, TV_ATTR_INDICES_ARE_SORTED, false);
   tv_copy_refined(rewriter, variant, operands, results);
   for (int i = 0; i < count; i++)
     results[i].sizes = inputs->sizes;

@@ -110,7 +110,7 @@ static bool flatten_node(tv_rewriter *rewriter, const tv_node *node, tv_value **
     return false;
   tv_values leaves = leaves_of(rewriter, node->operands);
   if (node->op == TV_OP_GET_TUPLE_ELEMENT) {
-    for (int i = 0; leaves.items && i < tv_node_integer(node, "index"); i++)
+    for (int i = 0; leaves.items && i < tv_node_integer(node, TV_ATTR_INDEX); i++)
       leaves.items += leaf_types(rewriter, tv_operand(node, 0)->type->members[i]).count;
   } else if (node->op != TV_OP_TUPLE) {
     leaves = copy_flat(rewriter, node, leaves)->results;

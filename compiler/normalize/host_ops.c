@@ -4,7 +4,7 @@
 bool tv_expand_host_transfer(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                              tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
-  if (!tv_node_integer(node, "is_host_transfer"))
+  if (!tv_node_integer(node, TV_ATTR_IS_HOST_TRANSFER))
     return false;
   int sent_count = node->operands.count - 1, received_count = node->results.count - 1;
   if (sent_count + received_count != 1)
@@ -15,7 +15,7 @@ bool tv_expand_host_transfer(tv_rewriter *rewriter, const tv_node *node, tv_valu
   for (int i = 0; i < node->attributes.count; i++)
     if (tv_is_sharding_attribute(node->attributes.items[i].name))
       TV_PUSH(graph->arena, &call->attributes, node->attributes.items[i]);
-  tv_g_set_integers(graph, call, "parameters", TV_DIMS(tv_node_integer(node, "channel_id")));
+  tv_g_set_integers(graph, call, TV_ATTR_PARAMETERS, TV_DIMS(tv_node_integer(node, TV_ATTR_CHANNEL_ID)));
   if (received_count)
     results[0] = tv_g_result(graph, call, tv_result(node, 0)->type);
   results[received_count] = operands[sent_count];
@@ -50,7 +50,7 @@ static bool results_are_prefixes(tv_graph_builder *graph, const tv_node *node, i
 
 // NULL unless the node calls one function, which suits a sort of its inputs.
 static const tv_block *find_comparator(const tv_rewriter *rewriter, const tv_node *node) {
-  const tv_attribute *called = tv_attributes_find(&node->attributes, "called_computations");
+  const tv_attribute *called = tv_node_attribute(node, TV_ATTR_CALLED_COMPUTATIONS);
   if (!called || called->list.count != 1)
     return NULL;
   tv_types *types = rewriter->graph.types;
@@ -81,8 +81,8 @@ bool tv_expand_approx_top_k(tv_rewriter *rewriter, const tv_node *node, tv_value
   tv_block *region = tv_rewrite_region(rewriter, comparator);
   tv_node *sort = tv_g_node(graph, TV_OP_SORT, operands, node->results.count);
   TV_PUSH(graph->arena, &sort->regions, region);
-  tv_g_set_integer(graph, sort, "dimension", axis);
-  tv_g_set_integer(graph, sort, "is_stable", 1);
+  tv_g_set_integer(graph, sort, TV_ATTR_DIMENSION, axis);
+  tv_g_set_integer(graph, sort, TV_ATTR_IS_STABLE, 1);
   for (int i = 0; i < node->results.count; i++)
     tv_g_result(graph, sort, operands[i]->type);
   for (int i = 0; i < node->results.count; i++)

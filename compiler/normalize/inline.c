@@ -42,7 +42,7 @@ static bool is_sharding_mark(const tv_node *node) {
 
 // Kernels have their own erf, which is shorter and closer than the decomposition.
 static bool is_erf(const tv_node *composite) {
-  return strcmp(tv_node_string(composite, "name"), tv_ops[TV_OP_ERF].name) == 0 &&
+  return strcmp(tv_node_string(composite, TV_ATTR_NAME), tv_ops[TV_OP_ERF].name) == 0 &&
          composite->operands.count == 1 && composite->results.count == 1 &&
          tv_operand(composite, 0)->type == tv_result(composite, 0)->type &&
          tv_is_float(tv_result(composite, 0)->type->element);
@@ -85,7 +85,7 @@ static bool keep_layout(tv_graph_builder *graph, const tv_node *node, tv_value *
                         tv_value **results) {
   if (!pass_through(node, operands, results))
     return false;
-  const tv_attribute *layouts = tv_attributes_find(&node->attributes, "result_layouts");
+  const tv_attribute *layouts = tv_node_attribute(node, TV_ATTR_RESULT_LAYOUTS);
   if (layouts && layouts->list.count == 1 && node->operands.count == 1 && operands[0]->type->count > 1) {
     const tv_tensor *order = &layouts->list.items[0]->tensor;
     tv_text mode = {.arena = graph->arena};
@@ -93,7 +93,7 @@ static bool keep_layout(tv_graph_builder *graph, const tv_node *node, tv_value *
       tv_text_printf(&mode, "%c%d", i ? ',' : '{', (int)tv_tensor_bits(order, i));
     tv_text_printf(&mode, "}");
     tv_node *mark = tv_g_node(graph, TV_OP_RESHAPE, operands, 1);
-    tv_g_set_string(graph, mark, "trivet.layout", mode.data);
+    tv_g_set_string(graph, mark, TV_ATTR_RESULT_LAYOUT, mode.data);
     results[0] = tv_g_result(graph, mark, operands[0]->type);
   }
   return true;
@@ -115,7 +115,7 @@ static bool keep_offload(tv_graph_builder *graph, const tv_node *node, tv_value 
     return false;
   if (moves_to_host(node) && node->operands.count == 1 && operands[0]->type->count > 1) {
     keep_barrier_on_arrays(graph, node, operands, results);
-    tv_g_set_integer(graph, results[0]->node, "is_offload", true);
+    tv_g_set_integer(graph, results[0]->node, TV_ATTR_IS_OFFLOAD, true);
   }
   return true;
 }
@@ -124,8 +124,8 @@ static bool keep_offload(tv_graph_builder *graph, const tv_node *node, tv_value 
 static bool adopt_function(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                            tv_value **results) {
   const char *prefix = "stablehlo.dynamic_";
-  const tv_attribute *called = tv_attributes_find(&node->attributes, "called_computations");
-  if (strncmp(tv_node_string(node, "call_target_name"), prefix, strlen(prefix)) != 0 || !called ||
+  const tv_attribute *called = tv_node_attribute(node, TV_ATTR_CALLED_COMPUTATIONS);
+  if (strncmp(tv_node_string(node, TV_ATTR_CALL_TARGET_NAME), prefix, strlen(prefix)) != 0 || !called ||
       called->list.count != 1)
     return false;
   tv_block *body = tv_module_find(rewriter->source, called->list.items[0]->string.data)->body;
@@ -142,7 +142,7 @@ static bool adopt_function(tv_rewriter *rewriter, const tv_node *node, tv_value 
 // The host's rule for partitioning speaks only to XLA, so the function is partitioned like any other.
 static bool inline_custom_partitioning(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                                        tv_value **results) {
-  const tv_attribute *called = tv_attributes_find(&node->attributes, "called_computations");
+  const tv_attribute *called = tv_node_attribute(node, TV_ATTR_CALLED_COMPUTATIONS);
   const tv_function *callee = called && called->list.count == 1
                                   ? tv_module_find(rewriter->source, called->list.items[0]->string.data)
                                   : NULL;
@@ -179,14 +179,14 @@ static bool inline_op(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
     return pass_through(node, operands, results);
   switch (node->op) {
   case TV_OP_CALL:
-    inline_function(rewriter, tv_node_string(node, "callee"), operands, results);
+    inline_function(rewriter, tv_node_string(node, TV_ATTR_CALLEE), operands, results);
     return true;
   case TV_OP_COMPOSITE:
     if (is_erf(node)) {
       results[0] = tv_g_unary(&rewriter->graph, TV_OP_ERF, operands[0]);
       return true;
     }
-    inline_function(rewriter, tv_node_string(node, "decomposition"), operands, results);
+    inline_function(rewriter, tv_node_string(node, TV_ATTR_DECOMPOSITION), operands, results);
     return true;
   case TV_OP_MANUAL_COMPUTATION:
     for (int i = 0; i < node->operands.count; i++)

@@ -52,7 +52,7 @@ static const int64_t *cheapest_layout(tv_arena *arena, const tv_function *functi
     return NULL;
   const tv_value *operand = tv_operand(transpose, 0);
   const int64_t *given = operand->node ? NULL : tv_parameter_layout(arena, function, operand->index);
-  tv_integers permutation = tv_node_integers(transpose, "permutation");
+  tv_integers permutation = tv_node_integers(transpose, TV_ATTR_PERMUTATION);
   tv_dims axes = {0};
   for (int i = 0; i < permutation.count; i++)
     tv_dims_add(&axes, tv_integers_find(permutation, given ? given[i] : permutation.count - 1 - i));
@@ -61,7 +61,7 @@ static const int64_t *cheapest_layout(tv_arena *arena, const tv_function *functi
 
 static const int64_t *free_layout(tv_arena *arena, const tv_function *function, const tv_value *result) {
   const tv_node *mark = tv_defined_by(result, TV_OP_RESHAPE);
-  const tv_attribute *constraint = mark ? tv_attributes_find(&mark->attributes, "trivet.layout") : NULL;
+  const tv_attribute *constraint = mark ? tv_node_attribute(mark, TV_ATTR_RESULT_LAYOUT) : NULL;
   if (!constraint)
     return cheapest_layout(arena, function, result);
   return parse_layout(arena, constraint->kind == TV_ATTRIBUTE_STRING ? constraint->string.data : "",

@@ -6,7 +6,7 @@ static bool adopt_unary(tv_graph_builder *graph, const tv_node *node, tv_op op, 
       operands[0]->type != tv_result(node, 0)->type ||
       !(tv_ops[op].element_kinds >> tv_elements[operands[0]->type->element].kind & 1))
     tv_refuse_node(graph->arena, node, "%s takes one array of its result's type, as %s does",
-                   tv_node_string(node, "call_target_name"), tv_ops[op].name);
+                   tv_node_string(node, TV_ATTR_CALL_TARGET_NAME), tv_ops[op].name);
   results[0] = tv_g_unary(graph, op, operands[0]);
   return true;
 }
@@ -38,7 +38,7 @@ static bool adopt_top_k(tv_graph_builder *graph, const tv_node *node, tv_value *
         "mhlo.topk gives the k largest along the last axis of one array, and their i32 indices; use a "
         "sort for anything else");
   tv_node *top = tv_g_node(graph, TV_OP_TOP_K, operands, 1);
-  tv_g_set_integer(graph, top, "k", k);
+  tv_g_set_integer(graph, top, TV_ATTR_K, k);
   for (int i = 0; i < 2; i++)
     results[i] = tv_g_result(graph, top, tv_result(node, i)->type);
   return true;

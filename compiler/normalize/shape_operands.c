@@ -103,7 +103,7 @@ static void refine_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_boun
   tv_graph_builder *graph = &rewriter->graph;
   tv_value *shape = node->op == TV_OP_DYNAMIC_BROADCAST_IN_DIM ? operands[1].array : NULL;
   tv_extent *extents = result_extents(graph, node, shape, TV_DYNAMIC);
-  tv_integers axes = tv_node_integers(node, "broadcast_dimensions");
+  tv_integers axes = tv_node_integers(node, TV_ATTR_BROADCAST_DIMENSIONS);
   for (int axis = 0; axis < axes.count; axis++) {
     tv_extent own = tv_extent_of(operands[0], axis), *wanted = &extents[axes.items[axis]];
     bool is_open = shape ? wanted->size && !own.size && own.bound != 1
@@ -179,34 +179,33 @@ static tv_dims known_list(tv_graph_builder *graph, const tv_node *node, const tv
   return list;
 }
 
-// The static form of an op whose last operands become these attributes. The names end in NULL.
+// The static form of an op whose last operands become these attributes.
 static tv_node *with_attributes(tv_graph_builder *graph, const tv_node *node, tv_op op,
-                                const tv_bounded_array *operands, const char *const *names) {
-  int first = node->operands.count;
-  for (int i = 0; names[i]; i++)
-    first--;
+                                const tv_bounded_array *operands, const tv_integers_key *keys, int count) {
+  int first = node->operands.count - count;
   if (first < 1)
     TV_REJECT_NODE(graph, node, "there are too few operands for %s", tv_ops[op].name);
   tv_node *variant = tv_variant_of(graph, node, op, first);
-  for (int i = 0; names[i]; i++) {
+  for (int i = 0; i < count; i++) {
     tv_dims list = known_list(graph, node, operands, first + i);
-    tv_g_set_integers(graph, variant, names[i], &list);
+    tv_g_set_integers(graph, variant, keys[i], &list);
   }
   return variant;
 }
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define KEYS(...) (const tv_integers_key[]){__VA_ARGS__}, TV_COUNT_OF(((tv_integers_key[]){__VA_ARGS__}))
 
 static void refine_attributes(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                               tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
   if (node->op == TV_OP_DYNAMIC_PAD)
-    node = with_attributes(graph, node, TV_OP_PAD, operands,
-                           NAMES("edge_padding_low", "edge_padding_high", "interior_padding"));
+    node =
+        with_attributes(graph, node, TV_OP_PAD, operands,
+                        KEYS(TV_ATTR_EDGE_PADDING_LOW, TV_ATTR_EDGE_PADDING_HIGH, TV_ATTR_INTERIOR_PADDING));
   else if (node->op == TV_OP_DYNAMIC_GATHER)
-    node = with_attributes(graph, node, TV_OP_GATHER, operands, NAMES("slice_sizes"));
+    node = with_attributes(graph, node, TV_OP_GATHER, operands, KEYS(TV_ATTR_SLICE_SIZES));
   else
-    node = with_attributes(graph, node, TV_OP_CONVOLUTION, operands, NAMES("padding"));
+    node = with_attributes(graph, node, TV_OP_CONVOLUTION, operands, KEYS(TV_ATTR_PADDING));
   tv_apply_shape_rule(rewriter, node, operands, results);
 }
 
@@ -252,7 +251,7 @@ static void refine_slice(tv_rewriter *rewriter, const tv_node *node, tv_bounded_
 static void get_size(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                      tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
-  tv_extent extent = tv_extent_of(operands[0], (int)tv_node_integer(node, "dimension"));
+  tv_extent extent = tv_extent_of(operands[0], (int)tv_node_integer(node, TV_ATTR_DIMENSION));
   if (extent.bound > INT32_MAX)
     tv_refuse_node(graph->arena, node, "a size of %" PRId64 " does not fit the result; use a constant",
                    extent.bound);
@@ -266,7 +265,7 @@ static void get_size(tv_rewriter *rewriter, const tv_node *node, tv_bounded_arra
 static void set_size(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                      tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
-  int axis = (int)tv_node_integer(node, "dimension");
+  int axis = (int)tv_node_integer(node, TV_ATTR_DIMENSION);
   int64_t bound =
               tv_max(operands[0].array->type->dims[axis], tv_declared_bound(tv_operand(node, 0)->type, axis)),
           size;
@@ -282,7 +281,7 @@ static void require_counts(tv_graph_builder *graph, const tv_node *node, int ope
                            int result_count) {
   if (node->operands.count < operand_count || node->results.count != result_count)
     TV_REJECT_NODE(graph, node, "%s takes at least %d operands, and gives %d results",
-                   tv_node_string(node, "call_target_name"), operand_count, result_count);
+                   tv_node_string(node, TV_ATTR_CALL_TARGET_NAME), operand_count, result_count);
 }
 
 static int64_t known_scalar(tv_graph_builder *graph, const tv_node *node, const tv_bounded_array *operands,
@@ -302,7 +301,8 @@ static void check_assertion(tv_rewriter *rewriter, const tv_node *node, tv_bound
   if (known_scalar(graph, node, operands, 0))
     return;
   tv_text message = {.arena = graph->arena};
-  for (const char *next = tv_node_string(node, "error_message"); *next; next++) {
+  const tv_attribute *text = tv_attributes_find(&node->attributes, "error_message");
+  for (const char *next = text && text->kind == TV_ATTRIBUTE_STRING ? text->string.data : ""; *next; next++) {
     int length = *next == '{' ? (int)strspn(next + 1, "0123456789") : 0, index = 0;
     for (int i = 1; i <= length && index < node->operands.count; i++)
       index = 10 * index + next[i] - '0';
@@ -321,7 +321,7 @@ static void refine_top_k(tv_rewriter *rewriter, const tv_node *node, tv_bounded_
   tv_graph_builder *graph = &rewriter->graph;
   require_counts(graph, node, 2, 2);
   tv_node *variant = tv_variant_of(graph, node, TV_OP_TOP_K, 1);
-  tv_g_set_integer(graph, variant, "k", known_scalar(graph, node, operands, 1));
+  tv_g_set_integer(graph, variant, TV_ATTR_K, known_scalar(graph, node, operands, 1));
   tv_copy_refined(rewriter, variant, operands, results);
 }
 
@@ -332,7 +332,7 @@ static void require_static_operands(tv_graph_builder *graph, const tv_node *node
       tv_refuse_node(
           graph->arena, node,
           "%s does not take a dimension that is known only at run time; use the bound, and mask the padding",
-          tv_node_string(node, "call_target_name"));
+          tv_node_string(node, TV_ATTR_CALL_TARGET_NAME));
 }
 
 // Exact, by a sort. The operands are the inputs, their initial values and k.
@@ -343,8 +343,8 @@ static void refine_approx_top_k(tv_rewriter *rewriter, const tv_node *node, tv_b
   require_counts(graph, node, 2 * count + 1, count);
   int64_t axis = tv_approx_top_k_axis(node), k = known_scalar(graph, node, operands, 2 * count);
   tv_node *sort = tv_variant_of(graph, node, TV_OP_SORT, count);
-  tv_g_set_integer(graph, sort, "dimension", axis);
-  tv_g_set_integer(graph, sort, "is_stable", true);
+  tv_g_set_integer(graph, sort, TV_ATTR_DIMENSION, axis);
+  tv_g_set_integer(graph, sort, TV_ATTR_IS_STABLE, true);
   tv_copy_refined(rewriter, sort, operands, results);
   if (k < 0 || k > results[0].array->type->dims[axis])
     TV_REJECT_NODE(graph, node, "k is %" PRId64 ", but must lie between 0 and the reduced dimension", k);
@@ -354,9 +354,9 @@ static void refine_approx_top_k(tv_rewriter *rewriter, const tv_node *node, tv_b
 
 static void refine_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                                  tv_bounded_array *results) {
-  node = with_attributes(
-      &rewriter->graph, node, TV_OP_REDUCE_WINDOW, operands,
-      NAMES("window_dimensions", "window_strides", "base_dilations", "window_dilations", "padding"));
+  node = with_attributes(&rewriter->graph, node, TV_OP_REDUCE_WINDOW, operands,
+                         KEYS(TV_ATTR_WINDOW_DIMENSIONS, TV_ATTR_WINDOW_STRIDES, TV_ATTR_BASE_DILATIONS,
+                              TV_ATTR_WINDOW_DILATIONS, TV_ATTR_PADDING));
   tv_copy_refined(rewriter, node, operands, results);
 }
 
@@ -383,7 +383,7 @@ static tv_shape_rule *rule_for_target(const tv_node *node) {
       {"stablehlo.dynamic_top_k", refine_top_k},
   };
   for (int i = 0; i < TV_COUNT_OF(targets); i++)
-    if (strcmp(tv_node_string(node, "call_target_name"), targets[i].target) == 0)
+    if (strcmp(tv_node_string(node, TV_ATTR_CALL_TARGET_NAME), targets[i].target) == 0)
       return targets[i].rule;
   return NULL;
 }

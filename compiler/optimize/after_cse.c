@@ -21,8 +21,8 @@ static bool lower_barrier(tv_rewriter *rewriter, const tv_node *node, tv_value *
   tv_graph_builder *graph = &rewriter->graph;
   for (int i = 0; is_barrier(node) && i < node->operands.count; i++) {
     tv_node *fence = tv_g_node(graph, TV_OP_FENCE, &operands[i], 1);
-    if (tv_node_integer(node, "is_offload"))
-      tv_g_set_integer(graph, fence, "is_offload", true);
+    if (tv_node_integer(node, TV_ATTR_IS_OFFLOAD))
+      tv_g_set_integer(graph, fence, TV_ATTR_IS_OFFLOAD, true);
     results[i] = tv_g_result(graph, fence, operands[i]->type);
   }
   return is_barrier(node);

@@ -35,15 +35,15 @@ static tv_value *simplify_view(tv_graph_builder *graph, const tv_node *node, tv_
   if (node->op == TV_OP_RESHAPE)
     return source != operand || source->type == result_type(node) ? tv_g_reshape(graph, source, &dims) : NULL;
 
-  int64_t offset = tv_node_integer(node, "offset");
+  int64_t offset = tv_node_integer(node, TV_ATTR_OFFSET);
   if (tv_defined_by(source, TV_OP_CONSTANT) && result_type(node)->count == 1) {
-    const tv_tensor *tensor = &tv_attributes_find(&source->node->attributes, "value")->tensor;
+    const tv_tensor *tensor = tv_node_tensor(source->node, TV_ATTR_VALUE);
     return tv_g_full_bits(graph, result_type(node), tv_tensor_bits(tensor, offset));
   }
   tv_value *composed = tv_view_through_transpose(graph, node, source);
   if (composed)
     return composed;
-  tv_dims strides = tv_dims_from(tv_node_integers(node, "strides"));
+  tv_dims strides = tv_dims_from(tv_node_integers(node, TV_ATTR_STRIDES));
   return source != operand ? tv_g_view(graph, source, &dims, &strides, offset) : NULL;
 }
 
@@ -63,7 +63,7 @@ static tv_value *simplify_concatenate(tv_graph_builder *graph, const tv_node *no
       TV_PUSH(graph->arena, &parts, operands[i]);
   if (parts.count == node->operands.count && parts.count > 1 && parts.count <= MOST_PARTS)
     return NULL;
-  int axis = (int)tv_node_integer(node, "dimension");
+  int axis = (int)tv_node_integer(node, TV_ATTR_DIMENSION);
   while (parts.count > MOST_PARTS) {
     int joined = 0;
     for (int first = 0; first < parts.count; first += MOST_PARTS)
@@ -152,7 +152,7 @@ static tv_value *fold_integers(tv_graph_builder *graph, const tv_node *node, tv_
   else if (node->op == TV_OP_CONVERT && !tv_is_float(type->element))
     result = (uint64_t)a;
   else if (node->op == TV_OP_COMPARE)
-    result = tv_comparison_holds(tv_node_string(node, "comparison_direction"),
+    result = tv_comparison_holds(tv_node_string(node, TV_ATTR_COMPARISON_DIRECTION),
                                  tv_is_signed(element) ? a < b : bits[0] < bits[1], a == b);
   else
     return NULL;
@@ -195,10 +195,10 @@ static tv_value *drop_neutral_operand(const tv_node *node, tv_value *const *oper
 }
 
 static bool is_same_view(const tv_node *a, const tv_node *b) {
-  tv_integers a_strides = tv_node_integers(a, "strides");
-  tv_integers b_strides = tv_node_integers(b, "strides");
+  tv_integers a_strides = tv_node_integers(a, TV_ATTR_STRIDES);
+  tv_integers b_strides = tv_node_integers(b, TV_ATTR_STRIDES);
   return tv_operand(a, 0)->type->count == tv_operand(b, 0)->type->count &&
-         tv_node_integer(a, "offset") == tv_node_integer(b, "offset") &&
+         tv_node_integer(a, TV_ATTR_OFFSET) == tv_node_integer(b, TV_ATTR_OFFSET) &&
          memcmp(a_strides.items, b_strides.items, (size_t)a_strides.count * sizeof(int64_t)) == 0;
 }
 
@@ -229,8 +229,8 @@ static tv_value *compute_before_broadcast(tv_graph_builder *graph, const tv_node
   computed->attributes = node->attributes;
   tv_value *result = tv_g_result(graph, computed, tv_g_type(graph, result_type(node)->element, &small));
   tv_dims dims = tv_dims_of(result_type(node));
-  tv_dims strides = tv_dims_from(tv_node_integers(view, "strides"));
-  return tv_g_view(graph, result, &dims, &strides, tv_node_integer(view, "offset"));
+  tv_dims strides = tv_dims_from(tv_node_integers(view, TV_ATTR_STRIDES));
+  return tv_g_view(graph, result, &dims, &strides, tv_node_integer(view, TV_ATTR_OFFSET));
 }
 
 static tv_value *simplify_elementwise(tv_graph_builder *graph, const tv_node *node,

@@ -64,10 +64,11 @@ static tv_dims after_turns(int64_t turns, const tv_type *type) {
   return dims;
 }
 
-static const char *const summed_names[2] = {"lhs_contracting_dimensions", "rhs_contracting_dimensions"};
+static const tv_integers_key summed_keys[2] = {TV_ATTR_LHS_CONTRACTING_DIMENSIONS,
+                                               TV_ATTR_RHS_CONTRACTING_DIMENSIONS};
 
 static int64_t summed_count(const tv_node *dot) {
-  tv_integers axes = tv_node_integers(dot, summed_names[0]);
+  tv_integers axes = tv_node_integers(dot, summed_keys[0]);
   int64_t count = 1;
   for (int i = 0; i < axes.count; i++)
     count *= tv_operand(dot, 0)->type->dims[axes.items[i]];
@@ -75,7 +76,7 @@ static int64_t summed_count(const tv_node *dot) {
 }
 
 static bool is_plain_dot(const tv_node *node) {
-  return node->op == TV_OP_DOT_GENERAL && !tv_node_integers(node, "lhs_batching_dimensions").count &&
+  return node->op == TV_OP_DOT_GENERAL && !tv_node_integers(node, TV_ATTR_LHS_BATCHING_DIMENSIONS).count &&
          tv_operand(node, 0)->type->count && tv_operand(node, 1)->type->count;
 }
 
@@ -99,7 +100,7 @@ static bool reserve(loop *l, int64_t bytes_of_turn) {
 
 // Its summed axes, once an axis of turns stands before the operand's own.
 static tv_dims shifted_summed_axes(const tv_node *dot, int side) {
-  tv_dims axes = tv_dims_from(tv_node_integers(dot, summed_names[side]));
+  tv_dims axes = tv_dims_from(tv_node_integers(dot, summed_keys[side]));
   for (int i = 0; i < axes.count; i++)
     axes.items[i]++;
   return axes;
@@ -120,7 +121,7 @@ static tv_value *multiply_stack(const loop *l, const tv_node *dot, int side, tv_
   operands[1 - side] = lift(l, tv_operand(dot, 1 - side));
   tv_node *node = similar_dot(graph, dot, operands);
   tv_dims summed = shifted_summed_axes(dot, side);
-  tv_g_set_integers(graph, node, summed_names[side], &summed);
+  tv_g_set_integers(graph, node, summed_keys[side], &summed);
 
   const tv_type *type = tv_result(dot, 0)->type;
   int turn_axis = side ? operands[0]->type->rank - summed.count : 0;
@@ -134,7 +135,7 @@ static tv_value *multiply_stack(const loop *l, const tv_node *dot, int side, tv_
   tv_value *matmul = tv_g_result(graph, node, tv_g_type(graph, type->element, &dims));
   // As an op of its own, which the product takes into its arrangement.
   tv_node *transpose = tv_g_node(graph, TV_OP_TRANSPOSE, &matmul, 1);
-  tv_g_set_integers(graph, transpose, "permutation", &order);
+  tv_g_set_integers(graph, transpose, TV_ATTR_PERMUTATION, &order);
   dims = after_turns(stack->type->dims[0], type);
   return tv_g_result(graph, transpose, tv_g_type(graph, type->element, &dims));
 }
@@ -241,7 +242,7 @@ static tv_value *sum_all_turns(loop *l, const tv_value *term, const tv_node *fir
   for (int side = 0; side < 2; side++) {
     tv_dims summed = shifted_summed_axes(dot, side);
     tv_dims_add(&summed, 0);
-    tv_g_set_integers(graph, node, summed_names[side], &summed);
+    tv_g_set_integers(graph, node, summed_keys[side], &summed);
   }
   tv_value *sum = tv_g_result(graph, node, tv_result(dot, 0)->type);
   if (term->node != dot)
@@ -341,7 +342,7 @@ static tv_value *take_part(tv_rewriter *rewriter, const moved_matmul *moved, con
   tv_value *place = moved->place ? tv_rewritten(rewriter, moved->place) : ((mover *)rewriter->state)->turn;
   tv_node *slice = at_place(graph, TV_OP_DYNAMIC_SLICE, &moved->matmul, 1, place);
   tv_dims dims = after_turns(1, type);
-  tv_g_set_integers(graph, slice, "slice_sizes", &dims);
+  tv_g_set_integers(graph, slice, TV_ATTR_SLICE_SIZES, &dims);
   tv_value *part = tv_g_result(graph, slice, tv_g_type(graph, type->element, &dims));
   dims = tv_dims_of(type);
   return tv_g_reshape(graph, part, &dims);

@@ -39,7 +39,7 @@ static int position_in(const tv_values *values, const tv_value *value) {
 
 static bool is_observer(const tv_node *node) {
   return node->op == TV_OP_BITCAST_CONVERT || tv_ops[node->op].is_call ||
-         (node->op == TV_OP_COMPARE && strcmp(tv_node_string(node, "compare_type"), "TOTALORDER") == 0);
+         (node->op == TV_OP_COMPARE && strcmp(tv_node_string(node, TV_ATTR_COMPARE_TYPE), "TOTALORDER") == 0);
 }
 
 static bool is_sort(const tv_node *node) {

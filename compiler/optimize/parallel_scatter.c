@@ -79,7 +79,7 @@ static tv_value *scatter_sorted(const tv_scatter_rows *form, const tv_op *op, tv
                      tv_g_full_bits(graph, keys->type, (uint64_t)form->array_rows));
 
   array = tv_g_scatter_rows(graph, body, array, keys, updates);
-  tv_g_set_integer(graph, array->node, "unique_indices", true);
+  tv_g_set_integer(graph, array->node, TV_ATTR_UNIQUE_INDICES, true);
   return array;
 }
 
@@ -122,7 +122,7 @@ static bool has_long_order(const tv_node *node) {
 static bool is_worth_copies(const tv_node *node) {
   tv_op op;
   if (!has_long_order(node) || !tv_match_reducer(node->regions.items[0], &op) ||
-      tv_node_integers(node, "input_batching_dims").count)
+      tv_node_integers(node, TV_ATTR_INPUT_BATCHING_DIMS).count)
     return false;
   const tv_type *updates = tv_operand(node, 2)->type;
   return updates->count >= LEAST_COPIED_UPDATES &&

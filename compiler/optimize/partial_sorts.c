@@ -10,8 +10,8 @@ static int64_t row_length(const tv_value *value) {
 
 // How far into rows of `length` a view reaches.
 static int64_t reach_of(const tv_node *view, int64_t length) {
-  tv_integers strides = tv_node_integers(view, "strides");
-  int64_t last = tv_node_integer(view, "offset") % length;
+  tv_integers strides = tv_node_integers(view, TV_ATTR_STRIDES);
+  int64_t last = tv_node_integer(view, TV_ATTR_OFFSET) % length;
   for (int axis = 0; axis < strides.count; axis++) {
     int64_t step = strides.items[axis] % length;
     if (step < 0)
@@ -23,7 +23,7 @@ static int64_t reach_of(const tv_node *view, int64_t length) {
 
 static bool sorts_rows(const tv_node *node) {
   return node && node->op == TV_OP_SORT &&
-         tv_node_integer(node, "dimension") == tv_result(node, 0)->type->rank - 1;
+         tv_node_integer(node, TV_ATTR_DIMENSION) == tv_result(node, 0)->type->rank - 1;
 }
 
 // `reaches` goes by the id of a sort's first result. `user` is NULL for a block's result.
@@ -56,7 +56,7 @@ static bool shorten_sort(tv_rewriter *rewriter, const tv_node *node, tv_value **
   tv_node *sort = tv_g_node(graph, TV_OP_PARTIAL_SORT, operands, node->operands.count);
   TV_PUSH(graph->arena, &sort->regions, comparator);
   tv_dims dims = tv_dims_of(operands[0]->type);
-  tv_g_set_integer(graph, sort, "dimension", dims.count - 1);
+  tv_g_set_integer(graph, sort, TV_ATTR_DIMENSION, dims.count - 1);
   dims.items[dims.count - 1] = reach;
   for (int i = 0; i < node->results.count; i++)
     results[i] = tv_g_result(graph, sort, tv_g_type(graph, operands[i]->type->element, &dims));
@@ -74,11 +74,11 @@ static bool shorten(tv_rewriter *rewriter, const tv_node *node, tv_value **opera
     return false;
   int64_t length = row_length(tv_operand(node, 0)), shorter = row_length(operands[0]);
   tv_dims dims = tv_dims_of(tv_result(node, 0)->type),
-          strides = tv_dims_from(tv_node_integers(node, "strides"));
+          strides = tv_dims_from(tv_node_integers(node, TV_ATTR_STRIDES));
   for (int axis = 0; axis < strides.count; axis++)
     strides.items[axis] = in_shorter_rows(strides.items[axis], length, shorter);
   results[0] = tv_g_view(&rewriter->graph, operands[0], &dims, &strides,
-                         in_shorter_rows(tv_node_integer(node, "offset"), length, shorter));
+                         in_shorter_rows(tv_node_integer(node, TV_ATTR_OFFSET), length, shorter));
   return true;
 }
 

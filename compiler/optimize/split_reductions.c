@@ -61,8 +61,8 @@ static tv_node *reduce_like(tv_rewriter *rewriter, const tv_node *node, tv_value
   tv_block *body = tv_rewrite_region(rewriter, node->regions.items[0]);
   tv_node *made = tv_g_reduce_with(&rewriter->graph, operands, node->operands.count, axes, body);
   if (tv_is_argminmax(node))
-    tv_g_set_integer(&rewriter->graph, made, "is_argminmax", true);
-  tv_g_set_integer(&rewriter->graph, made, "has_identity", true);
+    tv_g_set_integer(&rewriter->graph, made, TV_ATTR_IS_ARGMINMAX, true);
+  tv_g_set_integer(&rewriter->graph, made, TV_ATTR_HAS_IDENTITY, true);
   return made;
 }
 
@@ -122,7 +122,8 @@ static bool split_reduction(tv_rewriter *rewriter, const tv_node *node, tv_value
                             tv_value **results) {
   if (!is_splittable(node))
     return false;
-  reduce_in_stages(rewriter, node, operands, tv_dims_from(tv_node_integers(node, "dimensions")), results);
+  reduce_in_stages(rewriter, node, operands, tv_dims_from(tv_node_integers(node, TV_ATTR_DIMENSIONS)),
+                   results);
   return true;
 }
 

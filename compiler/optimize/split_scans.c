@@ -112,7 +112,7 @@ static scan_levels scan_tree(const scan *whole, tv_value *const *lines, int64_t 
   for (int64_t count; (count = tv_result(parts, 0)->type->dims[1]) > 1;) {
     parts = scan_parts(whole, totals_of_parts(whole, parts), tv_min(count, FAN_IN),
                        count <= FAN_IN ? whole->initial_values : whole->identities);
-    tv_g_set_integer(graph, parts, "is_sequential", true);
+    tv_g_set_integer(graph, parts, TV_ATTR_IS_SEQUENTIAL, true);
     TV_PUSH(graph->arena, &levels, parts);
   }
   return levels;
@@ -126,13 +126,13 @@ static bool split_scan(tv_rewriter *rewriter, const tv_node *node, tv_value **op
   if (!is_scan(node))
     return false;
   tv_graph_builder *graph = &rewriter->graph;
-  tv_around_axis shape = tv_split_around(operands[0]->type, tv_node_integer(node, "dimension"));
+  tv_around_axis shape = tv_split_around(operands[0]->type, tv_node_integer(node, TV_ATTR_DIMENSION));
   int64_t part_length = choose_part_length(rewriter->state, shape.before, shape.length, shape.after);
   if (part_length == shape.length)
     return false;
 
   int count = node->results.count;
-  scan whole = {rewriter,        node, count, tv_node_integer(node, "is_reverse"), operands + count,
+  scan whole = {rewriter,        node, count, tv_node_integer(node, TV_ATTR_IS_REVERSE), operands + count,
                 operands + count};
   tv_op op;
   tv_value *identity;

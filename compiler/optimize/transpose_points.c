@@ -18,7 +18,7 @@ typedef struct {
 // A view of [..., points, coordinates] that repeats each point many times.
 static bool repeats_points(const tv_node *view) {
   const tv_type *type = tv_result(view, 0)->type;
-  const int64_t *strides = tv_node_integers(view, "strides").items;
+  const int64_t *strides = tv_node_integers(view, TV_ATTR_STRIDES).items;
   int last = type->rank - 1;
   if (last < 2 || type->count < LEAST_ELEMENTS || type->dims[last] > MOST_COORDINATES ||
       type->dims[last - 1] < FEWEST_POINTS || !strides[last] || llabs(strides[last - 1]) <= 1)
@@ -35,7 +35,7 @@ static bool is_elementwise(const tv_node *node) {
 
 static bool is_spread(const survey *facts, const tv_node *node) {
   if (node->op == TV_OP_VIEW) {
-    tv_integers strides = tv_node_integers(node, "strides");
+    tv_integers strides = tv_node_integers(node, TV_ATTR_STRIDES);
     return strides.count > 2 && (llabs(strides.items[strides.count - 2]) <= 1 || repeats_points(node));
   }
   uint64_t bits;
@@ -53,7 +53,7 @@ static void note_use(survey *facts, const tv_node *user, const tv_value *value) 
     facts->has_other_use[value->id] |= facts->has_other_use[tv_result(user, 0)->id];
   } else if (user->op == TV_OP_REDUCE && facts->is_spread[value->id]) {
     facts->is_summed[value->id] |=
-        tv_integers_find(tv_node_integers(user, "dimensions"), value->type->rank - 1) >= 0;
+        tv_integers_find(tv_node_integers(user, TV_ATTR_DIMENSIONS), value->type->rank - 1) >= 0;
   } else {
     facts->has_other_use[value->id] = true;
   }
@@ -93,7 +93,7 @@ static bool turn_view(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
     return false;
   tv_graph_builder *graph = &rewriter->graph;
   tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
-  tv_dims strides = tv_dims_from(tv_node_integers(node, "strides"));
+  tv_dims strides = tv_dims_from(tv_node_integers(node, TV_ATTR_STRIDES));
   tv_dims distinct = dims;
   tv_dims order = {0};
   for (int axis = 0; axis < dims.count; axis++) {
@@ -103,7 +103,8 @@ static bool turn_view(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
   swap_last_two(&distinct);
   swap_last_two(&strides);
   swap_last_two(&order);
-  tv_value *turned = tv_g_view(graph, operands[0], &distinct, &strides, tv_node_integer(node, "offset"));
+  tv_value *turned =
+      tv_g_view(graph, operands[0], &distinct, &strides, tv_node_integer(node, TV_ATTR_OFFSET));
   results[0] = tv_g_broadcast(graph, tv_g_unary(graph, TV_OP_COPY, turned), &dims, &order);
   return true;
 }

@@ -5,10 +5,11 @@ enum { SHORTEST_ROW = 128, LEAST_ELEMENTS = 1 << 17, LEAST_RANK = 4 };
 // If `value` only permutes the axes of its operand: its own axes in the order in which the operand has them.
 static bool find_source_order(const tv_value *value, tv_dims *out_order) {
   const tv_node *view = tv_defined_by(value, TV_OP_VIEW);
-  if (!view || tv_operand(view, 0)->type->count != value->type->count || tv_node_integer(view, "offset"))
+  if (!view || tv_operand(view, 0)->type->count != value->type->count ||
+      tv_node_integer(view, TV_ATTR_OFFSET))
     return false;
   const tv_type *type = value->type;
-  tv_integers strides = tv_node_integers(view, "strides");
+  tv_integers strides = tv_node_integers(view, TV_ATTR_STRIDES);
   out_order->count = 0;
   for (int axis = 0; axis < type->rank; axis++)
     if (type->dims[axis] == 1)
@@ -43,17 +44,17 @@ static tv_value *compose(tv_graph_builder *graph, const tv_dims *dims, tv_intege
     if (along == type->rank || tv_dims_contain(&taken, along))
       return NULL;
     tv_dims_add(&taken, along);
-    composed.items[axis] = tv_node_integers(inner, "strides").items[along];
+    composed.items[axis] = tv_node_integers(inner, TV_ATTR_STRIDES).items[along];
   }
-  return tv_g_view(graph, tv_operand(inner, 0), dims, &composed, tv_node_integer(inner, "offset"));
+  return tv_g_view(graph, tv_operand(inner, 0), dims, &composed, tv_node_integer(inner, TV_ATTR_OFFSET));
 }
 
 tv_value *tv_view_through_transpose(tv_graph_builder *graph, const tv_node *view, const tv_value *source) {
   tv_dims order;
-  if (tv_node_integer(view, "offset") || !find_source_order(source, &order))
+  if (tv_node_integer(view, TV_ATTR_OFFSET) || !find_source_order(source, &order))
     return NULL;
   tv_dims dims = tv_dims_of(tv_result(view, 0)->type);
-  return compose(graph, &dims, tv_node_integers(view, "strides"), source->node);
+  return compose(graph, &dims, tv_node_integers(view, TV_ATTR_STRIDES), source->node);
 }
 
 static bool reorders_computed_rows(const tv_value *value, tv_dims *out_order) {
@@ -96,7 +97,7 @@ tv_value *tv_compute_before_transpose(tv_graph_builder *graph, const tv_node *no
     transposed++;
   if (transposed == arrays || node->op == TV_OP_COPY || node->results.count != 1)
     return NULL;
-  tv_integers reduced = tv_node_integers(node, "dimensions");
+  tv_integers reduced = tv_node_integers(node, TV_ATTR_DIMENSIONS);
   if (is_reduction && (reduced.count != 1 || reduced.items[0] != order.count - 1))
     return NULL;
 

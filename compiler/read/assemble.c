@@ -147,14 +147,6 @@ static bool stands_for_absent(const tv_attribute_info *info, const tv_attribute 
   return info->presence != TV_REQUIRED && value->kind == TV_ATTRIBUTE_TENSOR && !value->tensor.type->count;
 }
 
-bool tv_op_has_attribute(tv_op op, const char *name) {
-  const tv_op_info *row = &tv_ops[op];
-  for (int i = 0; i < row->attribute_count; i++)
-    if (strcmp(row->attributes[i].name, name) == 0)
-      return true;
-  return false;
-}
-
 void tv_assemble_attributes(tv_arena *arena, tv_node *node, tv_attributes given) {
   if (node->op == TV_OP_DOT_GENERAL && node->operands.count > 2)
     tv_refuse_scaled_dot(arena);
@@ -172,9 +164,9 @@ void tv_assemble_attributes(tv_arena *arena, tv_node *node, tv_attributes given)
     if (!tv_op_has_attribute(node->op, given.items[i].name))
       TV_PUSH(arena, &node->attributes, given.items[i]);
 
-  if (node->op == TV_OP_SORT && tv_node_integer(node, "dimension") < 0) {
-    int64_t axis = tv_node_integer(node, "dimension") + first_operand_rank(node);
-    tv_attributes_set(arena, &node->attributes, "dimension", tv_integer_attribute(arena, axis));
+  if (node->op == TV_OP_SORT && tv_node_integer(node, TV_ATTR_DIMENSION) < 0) {
+    int64_t axis = tv_node_integer(node, TV_ATTR_DIMENSION) + first_operand_rank(node);
+    tv_node_set(arena, node, TV_ATTR_DIMENSION, tv_integer_attribute(arena, axis));
   }
 }
 

@@ -14,7 +14,6 @@ _Noreturn void tv_refuse_nesting(tv_arena *arena);
 
 // TV_OP_COUNT when a program may not use an op of that name.
 tv_op tv_find_op(const char *name);
-bool tv_op_has_attribute(tv_op op, const char *name);
 
 // Appends an entry, unless `value` is NULL.
 void tv_add_attribute(tv_arena *arena, tv_attributes *attributes, const char *name,

@@ -78,7 +78,7 @@ static const char *attribute_name(const char *setting) {
 // A region that calls the custom call's one function on two scalars.
 static tv_block *reducer_of(tv_module *module, const tv_node *node) {
   tv_arena *arena = module->types->arena;
-  const tv_attribute *called = tv_attributes_find(&node->attributes, "called_computations");
+  const tv_attribute *called = tv_node_attribute(node, TV_ATTR_CALLED_COMPUTATIONS);
   if (called->kind != TV_ATTRIBUTE_LIST || called->list.count != 1 || !node->results.count)
     tv_refuse(arena, TV_INVALID_ARGUMENT, "it must have a result, and call one function, its reducer");
   const tv_type *scalar = tv_scalar_type(module->types, tv_result(node, 0)->type->element);

@@ -20,8 +20,7 @@ static tv_value *apply_node(tv_graph_builder *graph, const tv_map *arrays, const
                                                 "only elementwise ops on scalars can stand in this region"));
   const tv_type *type = tv_g_type(graph, tv_result(node, 0)->type->element, dims);
   if (node->op == TV_OP_CONSTANT)
-    return tv_g_constant(
-        graph, (tv_tensor){type, tv_attributes_find(&node->attributes, "value")->tensor.data, true});
+    return tv_g_constant(graph, (tv_tensor){type, tv_node_tensor(node, TV_ATTR_VALUE)->data, true});
 
   tv_value **operands = TV_NEW_ARRAY(graph->arena, tv_value *, node->operands.count);
   for (int i = 0; i < node->operands.count; i++)

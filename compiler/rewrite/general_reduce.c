@@ -47,7 +47,7 @@ const tv_node *tv_g_flagged_reduce(tv_rewriter *rewriter, const tv_node *node, t
   flagged[2 * count + 1] = tv_g_full_bits(graph, tv_scalar_type(graph->types, TV_BOOL), false);
   tv_block *flagged_body = build_flagged_body(rewriter, node->regions.items[0]);
   tv_node *totals = tv_g_reduce_with(graph, flagged, 2 * count + 2, axes, flagged_body);
-  tv_g_set_integer(graph, totals, "has_identity", true);
+  tv_g_set_integer(graph, totals, TV_ATTR_HAS_IDENTITY, true);
 
   tv_value **last = TV_COPY_ARRAY(graph->arena, tv_value *, operands, 2 * count);
   for (int i = 0; i < count; i++)
@@ -58,12 +58,12 @@ const tv_node *tv_g_flagged_reduce(tv_rewriter *rewriter, const tv_node *node, t
 const tv_node *tv_g_splittable_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value *const *operands,
                                       const tv_dims *axes, tv_block *body) {
   tv_op op;
-  bool has_identity = tv_match_reducer(body, &op) || tv_node_integer(node, "has_identity");
+  bool has_identity = tv_match_reducer(body, &op) || tv_node_integer(node, TV_ATTR_HAS_IDENTITY);
   if (!has_identity &&
       operands[0]->type->count / tv_result(node, 0)->type->count > LONGEST_SEQUENTIAL_REDUCTION)
     return tv_g_flagged_reduce(rewriter, node, operands, axes, body);
   tv_node *made = tv_g_reduce_with(&rewriter->graph, operands, node->operands.count, axes, body);
-  if (tv_node_integer(node, "has_identity"))
-    tv_g_set_integer(&rewriter->graph, made, "has_identity", true);
+  if (tv_node_integer(node, TV_ATTR_HAS_IDENTITY))
+    tv_g_set_integer(&rewriter->graph, made, TV_ATTR_HAS_IDENTITY, true);
   return made;
 }

@@ -37,18 +37,16 @@ tv_value *tv_g_result(tv_graph_builder *graph, tv_node *node, const tv_type *typ
   return tv_node_add_result(graph->module, graph->block, node, type);
 }
 
-void tv_g_set_integer(tv_graph_builder *graph, tv_node *node, const char *name, int64_t value) {
-  tv_attributes_set(graph->arena, &node->attributes, name, tv_integer_attribute(graph->arena, value));
+void tv_g_set_integer(tv_graph_builder *graph, tv_node *node, tv_integer_key key, int64_t value) {
+  tv_node_set(graph->arena, node, key, tv_integer_attribute(graph->arena, value));
 }
 
-void tv_g_set_integers(tv_graph_builder *graph, tv_node *node, const char *name, const tv_dims *values) {
-  tv_attributes_set(graph->arena, &node->attributes, name,
-                    tv_integers_attribute(graph->arena, values->items, values->count));
+void tv_g_set_integers(tv_graph_builder *graph, tv_node *node, tv_integers_key key, const tv_dims *values) {
+  tv_node_set(graph->arena, node, key, tv_integers_attribute(graph->arena, values->items, values->count));
 }
 
-void tv_g_set_string(tv_graph_builder *graph, tv_node *node, const char *name, const char *value) {
-  tv_attributes_set(graph->arena, &node->attributes, name,
-                    tv_string_attribute(graph->arena, value, strlen(value)));
+void tv_g_set_string(tv_graph_builder *graph, tv_node *node, tv_string_key key, const char *value) {
+  tv_node_set(graph->arena, node, key, tv_string_attribute(graph->arena, value, strlen(value)));
 }
 
 tv_graph_builder tv_g_region(const tv_graph_builder *graph) {
@@ -78,8 +76,7 @@ static tv_value *add_op(tv_graph_builder *graph, tv_op op, tv_value *const *oper
 
 tv_value *tv_g_constant(tv_graph_builder *graph, tv_tensor tensor) {
   tv_value *result = add_op(graph, TV_OP_CONSTANT, NULL, 0, tensor.type);
-  tv_attributes_set(graph->arena, &result->node->attributes, "value",
-                    tv_tensor_attribute(graph->arena, tensor));
+  tv_node_set(graph->arena, result->node, TV_ATTR_VALUE, tv_tensor_attribute(graph->arena, tensor));
   return result;
 }
 
@@ -95,7 +92,7 @@ tv_value *tv_g_full(tv_graph_builder *graph, const tv_type *type, double value) 
 
 tv_value *tv_g_iota(tv_graph_builder *graph, const tv_type *type, int axis) {
   tv_value *result = add_op(graph, TV_OP_IOTA, NULL, 0, type);
-  tv_g_set_integer(graph, result->node, "iota_dimension", axis);
+  tv_g_set_integer(graph, result->node, TV_ATTR_IOTA_DIMENSION, axis);
   return result;
 }
 
@@ -103,7 +100,7 @@ bool tv_is_full(const tv_value *value, uint64_t *out_bits) {
   const tv_node *node = tv_defined_by(value, TV_OP_CONSTANT);
   if (!node || value->type->count == 0 || tv_is_complex(value->type->element))
     return false;
-  const tv_tensor *tensor = &tv_attributes_find(&node->attributes, "value")->tensor;
+  const tv_tensor *tensor = tv_node_tensor(node, TV_ATTR_VALUE);
   if (!tensor->is_splat && value->type->count > 1)
     return false;
   *out_bits = tv_tensor_bits(tensor, 0);
@@ -125,8 +122,8 @@ tv_value *tv_g_select(tv_graph_builder *graph, tv_value *condition, tv_value *if
 tv_value *tv_g_compare(tv_graph_builder *graph, const char *direction, tv_value *a, tv_value *b) {
   const tv_type *type = tv_type_with_element(graph->types, a->type, TV_BOOL);
   tv_value *result = add_op(graph, TV_OP_COMPARE, (tv_value *[]){a, b}, 2, type);
-  tv_g_set_string(graph, result->node, "comparison_direction", direction);
-  tv_g_set_string(graph, result->node, "compare_type", "NOTYPE");
+  tv_g_set_string(graph, result->node, TV_ATTR_COMPARISON_DIRECTION, direction);
+  tv_g_set_string(graph, result->node, TV_ATTR_COMPARE_TYPE, "NOTYPE");
   return result;
 }
 
@@ -165,8 +162,8 @@ tv_value *tv_g_view(tv_graph_builder *graph, tv_value *a, const tv_dims *dims, c
     return tv_g_reshape(graph, a, dims);
 
   tv_value *result = add_op(graph, TV_OP_VIEW, &a, 1, type);
-  tv_g_set_integer(graph, result->node, "offset", offset);
-  tv_g_set_integers(graph, result->node, "strides", &canonical);
+  tv_g_set_integer(graph, result->node, TV_ATTR_OFFSET, offset);
+  tv_g_set_integers(graph, result->node, TV_ATTR_STRIDES, &canonical);
   return result;
 }
 
@@ -227,9 +224,9 @@ tv_value *tv_g_pad(tv_graph_builder *graph, tv_value *a, tv_value *filler, const
 
   const tv_type *type = tv_g_type(graph, a->type->element, &dims);
   tv_value *result = add_op(graph, TV_OP_PAD, (tv_value *[]){a, filler}, 2, type);
-  tv_g_set_integers(graph, result->node, "edge_padding_low", low);
-  tv_g_set_integers(graph, result->node, "edge_padding_high", high);
-  tv_g_set_integers(graph, result->node, "interior_padding", gaps);
+  tv_g_set_integers(graph, result->node, TV_ATTR_EDGE_PADDING_LOW, low);
+  tv_g_set_integers(graph, result->node, TV_ATTR_EDGE_PADDING_HIGH, high);
+  tv_g_set_integers(graph, result->node, TV_ATTR_INTERIOR_PADDING, gaps);
   return result;
 }
 
@@ -241,7 +238,7 @@ tv_value *tv_g_concatenate(tv_graph_builder *graph, tv_value *const *parts, int 
     dims.items[axis] += parts[i]->type->dims[axis];
   const tv_type *type = tv_g_type(graph, parts[0]->type->element, &dims);
   tv_value *result = add_op(graph, TV_OP_CONCATENATE, parts, count, type);
-  tv_g_set_integer(graph, result->node, "dimension", axis);
+  tv_g_set_integer(graph, result->node, TV_ATTR_DIMENSION, axis);
   return result;
 }
 
@@ -254,7 +251,7 @@ tv_node *tv_g_reduce_with(tv_graph_builder *graph, tv_value *const *operands, in
       tv_dims_add(&kept, input->dims[axis]);
 
   tv_node *node = tv_g_node(graph, TV_OP_REDUCE, operands, operand_count);
-  tv_g_set_integers(graph, node, "dimensions", axes);
+  tv_g_set_integers(graph, node, TV_ATTR_DIMENSIONS, axes);
   TV_PUSH(graph->arena, &node->regions, region);
   for (int i = 0; i < region->results.count; i++)
     tv_g_result(graph, node, tv_g_type(graph, region->results.items[i]->type->element, &kept));
@@ -298,8 +295,8 @@ tv_value *tv_g_matmul(tv_graph_builder *graph, tv_value *lhs, tv_value *rhs) {
 tv_node *tv_g_scan(tv_graph_builder *graph, tv_value *const *operands, int operand_count, int axis,
                    bool is_reverse, tv_block *region) {
   tv_node *scan = tv_g_node(graph, TV_OP_SCAN, operands, operand_count);
-  tv_g_set_integer(graph, scan, "dimension", axis);
-  tv_g_set_integer(graph, scan, "is_reverse", is_reverse);
+  tv_g_set_integer(graph, scan, TV_ATTR_DIMENSION, axis);
+  tv_g_set_integer(graph, scan, TV_ATTR_IS_REVERSE, is_reverse);
   TV_PUSH(graph->arena, &scan->regions, region);
   for (int i = 0; i < operand_count / 2; i++)
     tv_g_result(graph, scan, operands[i]->type);
@@ -315,11 +312,11 @@ tv_node *tv_g_sort_by_first(tv_graph_builder *graph, tv_value *keys, tv_value *o
     sides[i] = tv_g_parameter(&region, tv_scalar_type(graph->types, inputs[i / 2]->type->element));
   tv_value *is_before = tv_g_compare(&region, direction, sides[0], sides[1]);
   if (tv_is_float(keys->type->element))
-    tv_g_set_string(&region, is_before->node, "compare_type", "TOTALORDER");
+    tv_g_set_string(&region, is_before->node, TV_ATTR_COMPARE_TYPE, "TOTALORDER");
 
   tv_node *sort = tv_g_node(graph, TV_OP_SORT, inputs, 2);
-  tv_g_set_integer(graph, sort, "dimension", keys->type->rank - 1);
-  tv_g_set_integer(graph, sort, "is_stable", true);
+  tv_g_set_integer(graph, sort, TV_ATTR_DIMENSION, keys->type->rank - 1);
+  tv_g_set_integer(graph, sort, TV_ATTR_IS_STABLE, true);
   TV_PUSH(graph->arena, &sort->regions, tv_g_return(&region, &is_before, 1));
   for (int i = 0; i < TV_COUNT_OF(inputs); i++)
     tv_g_result(graph, sort, inputs[i]->type);

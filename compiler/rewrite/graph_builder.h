@@ -27,9 +27,9 @@ bool tv_dims_contain(const tv_dims *dims, int64_t item);
 // Any node, in steps. Build its regions first: what they need from outside must stand before it.
 tv_node *tv_g_node(tv_graph_builder *graph, tv_op op, tv_value *const *operands, int operand_count);
 tv_value *tv_g_result(tv_graph_builder *graph, tv_node *node, const tv_type *type);
-void tv_g_set_integer(tv_graph_builder *graph, tv_node *node, const char *name, int64_t value);
-void tv_g_set_integers(tv_graph_builder *graph, tv_node *node, const char *name, const tv_dims *values);
-void tv_g_set_string(tv_graph_builder *graph, tv_node *node, const char *name, const char *value);
+void tv_g_set_integer(tv_graph_builder *graph, tv_node *node, tv_integer_key key, int64_t value);
+void tv_g_set_integers(tv_graph_builder *graph, tv_node *node, tv_integers_key key, const tv_dims *values);
+void tv_g_set_string(tv_graph_builder *graph, tv_node *node, tv_string_key key, const char *value);
 // A builder for a new region, and the end of that region.
 tv_graph_builder tv_g_region(const tv_graph_builder *graph);
 tv_value *tv_g_parameter(tv_graph_builder *region, const tv_type *type);

@@ -28,7 +28,7 @@ bool tv_match_reducer(const tv_block *body, tv_op *out_op) {
 
 bool tv_has_identity(const tv_node *node) {
   tv_op op;
-  return node->op == TV_OP_SCAN || tv_node_integer(node, "has_identity") ||
+  return node->op == TV_OP_SCAN || tv_node_integer(node, TV_ATTR_HAS_IDENTITY) ||
          tv_match_reducer(node->regions.items[0], &op);
 }
 
@@ -36,8 +36,8 @@ static bool is_comparison(const tv_value *value, const char *direction, const tv
                           const tv_value *b) {
   const tv_node *node = tv_defined_by(value, TV_OP_COMPARE);
   return node && tv_operand(node, 0) == a && tv_operand(node, 1) == b &&
-         strcmp(tv_node_string(node, "comparison_direction"), direction) == 0 &&
-         strcmp(tv_node_string(node, "compare_type"), "TOTALORDER") != 0;
+         strcmp(tv_node_string(node, TV_ATTR_COMPARISON_DIRECTION), direction) == 0 &&
+         strcmp(tv_node_string(node, TV_ATTR_COMPARE_TYPE), "TOTALORDER") != 0;
 }
 
 // The condition on which `value` is `a` and not `b`, if that is a disjunction.
@@ -65,13 +65,14 @@ static bool is_argminmax_body(const tv_block *body, const char *direction) {
 }
 
 const char *tv_match_argminmax(const tv_node *node, tv_value *const *operands) {
-  tv_integers axes = tv_node_integers(node, "dimensions");
+  tv_integers axes = tv_node_integers(node, TV_ATTR_DIMENSIONS);
   if (node->results.count != 2 || axes.count != 1)
     return NULL;
   const tv_node *iota = tv_defined_by(operands[1], TV_OP_IOTA);
   const tv_type *places = operands[1]->type;
   uint64_t first_place;
-  if (!iota || tv_node_integer(iota, "iota_dimension") != axes.items[0] || !tv_is_integer(places->element) ||
+  if (!iota || tv_node_integer(iota, TV_ATTR_IOTA_DIMENSION) != axes.items[0] ||
+      !tv_is_integer(places->element) ||
       (uint64_t)places->dims[axes.items[0]] > tv_reducer_identity(TV_OP_MINIMUM, places->element) ||
       tv_result(node, 1)->type->element != places->element || !tv_is_full(operands[3], &first_place) ||
       first_place != 0)

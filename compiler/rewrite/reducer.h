@@ -19,7 +19,7 @@ const char *tv_match_argminmax(const tv_node *node, tv_value *const *operands);
 // Whether the passes found it to be one. Its body then keeps the left of two equals, and its second operand
 // ascends, so stretches that are not neighbours can be joined too: the one with the lower place goes left.
 static inline bool tv_is_argminmax(const tv_node *node) {
-  return tv_node_integer(node, "is_argminmax");
+  return tv_node_integer(node, TV_ATTR_IS_ARGMINMAX);
 }
 
 // Whether a reduction or a scan can be split into partial totals, because its body's identity is known or is

@@ -17,7 +17,7 @@ static bool is_whole(const tv_type *type) {
 static bool constant_item(const tv_value *value, int64_t index, int64_t *out_item) {
   if (!tv_defined_by(value, TV_OP_CONSTANT) || !is_whole(value->type))
     return false;
-  const tv_tensor *tensor = &tv_attributes_find(&value->node->attributes, "value")->tensor;
+  const tv_tensor *tensor = tv_node_tensor(value->node, TV_ATTR_VALUE);
   *out_item = tv_decode_integer(value->type->element, tv_tensor_bits(tensor, index));
   return *out_item >= 0 || tv_is_signed(value->type->element);
 }
@@ -32,7 +32,7 @@ static bool step_back(item *at) {
   const tv_node *node = at->list->node;
   if (!node)
     return false;
-  if (node->op == TV_OP_CONCATENATE && tv_node_integer(node, "dimension") == 0) {
+  if (node->op == TV_OP_CONCATENATE && tv_node_integer(node, TV_ATTR_DIMENSION) == 0) {
     int part = 0;
     while (at->index >= tv_operand(node, part)->type->count)
       at->index -= tv_operand(node, part++)->type->count;
@@ -40,8 +40,8 @@ static bool step_back(item *at) {
     return true;
   }
   if (node->op == TV_OP_SLICE && at->list->type->rank == 1)
-    at->index = tv_node_integers(node, "start_indices").items[0] +
-                at->index * tv_node_integers(node, "strides").items[0];
+    at->index = tv_node_integers(node, TV_ATTR_START_INDICES).items[0] +
+                at->index * tv_node_integers(node, TV_ATTR_STRIDES).items[0];
   else if ((node->op == TV_OP_BROADCAST_IN_DIM || node->op == TV_OP_BROADCAST) &&
            tv_operand(node, 0)->type->count == 1)
     at->index = 0;
@@ -91,7 +91,7 @@ static bool evaluate(const tv_node *node, const int64_t *operands, int64_t *out_
   case TV_OP_XOR:      *out_result = a ^ b; return true;
   // clang-format on
   case TV_OP_COMPARE:
-    *out_result = tv_comparison_holds(tv_node_string(node, "comparison_direction"), a < b, a == b);
+    *out_result = tv_comparison_holds(tv_node_string(node, TV_ATTR_COMPARISON_DIRECTION), a < b, a == b);
     return true;
   case TV_OP_DIVIDE:
   case TV_OP_REMAINDER:

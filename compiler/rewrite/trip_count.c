@@ -18,7 +18,7 @@ tv_counted_loop tv_count_loop(const tv_node *loop) {
   const tv_block *condition = loop->regions.items[0];
   const tv_block *body = loop->regions.items[1];
   const tv_node *test = tv_defined_by(condition->results.items[0], TV_OP_COMPARE);
-  if (!test || strcmp(tv_node_string(test, "comparison_direction"), "LT") != 0)
+  if (!test || strcmp(tv_node_string(test, TV_ATTR_COMPARISON_DIRECTION), "LT") != 0)
     return uncounted;
   for (int i = 0; i < condition->nodes.count; i++)
     if (tv_ops[condition->nodes.items[i]->op].op_class >= TV_CLASS_CONTROL)

@@ -9,13 +9,16 @@ tv_window_mapping tv_window_mapping_of(const tv_node *node) {
       .array = tv_operand(node, 0)->type,
       .windows = is_gather ? tv_result(node, 0)->type : tv_operand(node, array_count + 1)->type,
       .starts = tv_operand(node, array_count),
-      .start_vector_axis = tv_node_integer(node, "index_vector_dim"),
-      .window_axes = tv_node_integers(node, is_gather ? "offset_dims" : "update_window_dims"),
-      .collapsed_axes = tv_node_integers(node, is_gather ? "collapsed_slice_dims" : "inserted_window_dims"),
-      .indexed_axes = tv_node_integers(node, is_gather ? "start_index_map" : "scatter_dims_to_operand_dims"),
-      .array_batch_axes = tv_node_integers(node, is_gather ? "operand_batching_dims" : "input_batching_dims"),
-      .start_batch_axes =
-          tv_node_integers(node, is_gather ? "start_indices_batching_dims" : "scatter_indices_batching_dims"),
+      .start_vector_axis = tv_node_integer(node, TV_ATTR_INDEX_VECTOR_DIM),
+      .window_axes = tv_node_integers(node, is_gather ? TV_ATTR_OFFSET_DIMS : TV_ATTR_UPDATE_WINDOW_DIMS),
+      .collapsed_axes =
+          tv_node_integers(node, is_gather ? TV_ATTR_COLLAPSED_SLICE_DIMS : TV_ATTR_INSERTED_WINDOW_DIMS),
+      .indexed_axes =
+          tv_node_integers(node, is_gather ? TV_ATTR_START_INDEX_MAP : TV_ATTR_SCATTER_DIMS_TO_OPERAND_DIMS),
+      .array_batch_axes =
+          tv_node_integers(node, is_gather ? TV_ATTR_OPERAND_BATCHING_DIMS : TV_ATTR_INPUT_BATCHING_DIMS),
+      .start_batch_axes = tv_node_integers(node, is_gather ? TV_ATTR_START_INDICES_BATCHING_DIMS
+                                                           : TV_ATTR_SCATTER_INDICES_BATCHING_DIMS),
   };
 }
 

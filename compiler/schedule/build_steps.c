@@ -120,7 +120,7 @@ static tv_slot *take_operand(builder *state, scope *here, const tv_schedule_node
 }
 
 static void add_constant(builder *state, const tv_node *node) {
-  const tv_tensor *tensor = &tv_attributes_find(&node->attributes, "value")->tensor;
+  const tv_tensor *tensor = tv_node_tensor(node, TV_ATTR_VALUE);
   state->slot_of[tv_result(node, 0)->id] = tv_add_constant_slot(&state->draft, tensor);
 }
 
@@ -227,7 +227,7 @@ static void add_launch(builder *state, scope *here, const tv_schedule_node *grou
 // aliases, or on the one at its own position if the call allows that.
 static tv_slot **find_call_slots(builder *state, scope *here, const tv_schedule_node *group) {
   const tv_node *node = group->node;
-  tv_integers aliases = tv_node_integers(node, "aliases");
+  tv_integers aliases = tv_node_integers(node, TV_ATTR_ALIASES);
   tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->operands.count + node->results.count);
   for (int i = 0; i < node->operands.count; i++)
     slots[i] = slot_of(state, tv_operand(node, i));
@@ -236,7 +236,7 @@ static tv_slot **find_call_slots(builder *state, scope *here, const tv_schedule_
     tv_slot **slot = &slots[node->operands.count + i];
     if (i < aliases.count && aliases.items[i] >= 0)
       *slot = slots[aliases.items[i]] = take_operand(state, here, group, (int)aliases.items[i]);
-    else if (tv_node_integer(node, "may_work_in_place") && dies_in(state, here, group, i))
+    else if (tv_node_integer(node, TV_ATTR_MAY_WORK_IN_PLACE) && dies_in(state, here, group, i))
       *slot = slots[i];
     else
       *slot = new_temporary(state, here, tv_type_bytes(result->type));
@@ -262,8 +262,8 @@ static void add_call(builder *state, scope *here, const tv_schedule_node *group)
   const tv_node *node = group->node;
   tv_host_call *call = TV_NEW(state->arena, tv_host_call);
   call->routine = calls[node->op].routine;
-  call->name = node->op == TV_OP_LAPACK_CALL ? tv_node_string(node, "target") : calls[node->op].name;
-  call->parameters = tv_node_integers(node, "parameters");
+  call->name = node->op == TV_OP_LAPACK_CALL ? tv_node_string(node, TV_ATTR_TARGET) : calls[node->op].name;
+  call->parameters = tv_node_integers(node, TV_ATTR_PARAMETERS);
   call->operand_count = node->operands.count;
   call->foreign = tv_describe_foreign_call(state->arena, node);
   tv_slot **slots = find_call_slots(state, here, group);
@@ -287,13 +287,13 @@ static bool try_transfer(builder *state, scope *here, const tv_schedule_node *gr
   tv_slot *result = state->slot_of[tv_result(node, 0)->id] =
       writes ? take_operand(state, here, group, 0) : temporary_for(state, here, tv_result(node, 0));
   TV_CHECK(state->arena, result);
-  result->is_on_host |= tv_node_integer(node, "is_offload") && result->place.space == TV_SPACE_ARENA;
+  result->is_on_host |= tv_node_integer(node, TV_ATTR_IS_OFFLOAD) && result->place.space == TV_SPACE_ARENA;
   if (node->operands.count == 0)
     return true;
   tv_step step = begin_step(state, here, TV_STEP_TRANSFER);
   tv_slot *source = slot_of(state, tv_operand(node, writes));
   step.bytes = writes ? source->bytes : result->bytes;
-  step.offset = tv_node_integer(node, "offset");
+  step.offset = tv_node_integer(node, TV_ATTR_OFFSET);
   step.offsets_destination = writes;
   add_place(state, &step, source);
   add_place(state, &step, result);

@@ -75,15 +75,14 @@ static tv_foreign_attributes convert_entries(tv_arena *arena, const tv_node *nod
 }
 
 tv_foreign_call *tv_describe_foreign_call(tv_arena *arena, const tv_node *host_call) {
-  const tv_attribute *types = tv_attributes_find(&host_call->attributes, "declared_types");
+  const tv_attribute *types = tv_node_attribute(host_call, TV_ATTR_DECLARED_TYPES);
   if (!types)
     return NULL;
   tv_foreign_call *call = TV_NEW(arena, tv_foreign_call);
-  call->target = tv_node_string(host_call, "target");
-  call->operand_count = (int)tv_node_integer(host_call, "declared_operand_count");
+  call->target = tv_node_string(host_call, TV_ATTR_TARGET);
+  call->operand_count = (int)tv_node_integer(host_call, TV_ATTR_DECLARED_OPERAND_COUNT);
   for (int i = 0; i < types->list.count; i++)
     TV_PUSH(arena, &call->arrays, tv_describe_array(types->list.items[i]->type));
-  call->attributes =
-      convert_entries(arena, host_call, &tv_attributes_find(&host_call->attributes, "config")->dictionary);
+  call->attributes = convert_entries(arena, host_call, tv_node_dictionary(host_call, TV_ATTR_CONFIG));
   return call;
 }

@@ -44,7 +44,7 @@ static void join(const streamer *state, const tv_value *a, const tv_value *b) {
 }
 
 static bool is_offload(const tv_node *node) {
-  return node && node->op == TV_OP_FENCE && tv_node_integer(node, "is_offload");
+  return node && node->op == TV_OP_FENCE && tv_node_integer(node, TV_ATTR_IS_OFFLOAD);
 }
 
 static bool is_plain_reshape(const tv_node *node) {
@@ -72,7 +72,7 @@ static bool is_dense_view(const tv_node *view) {
   const tv_type *type = tv_result(view, 0)->type;
   int64_t stride = 1;
   for (int axis = type->rank - 1; axis >= 0; stride *= type->dims[axis--])
-    if (type->dims[axis] != 1 && tv_node_integers(view, "strides").items[axis] != stride)
+    if (type->dims[axis] != 1 && tv_node_integers(view, TV_ATTR_STRIDES).items[axis] != stride)
       return false;
   return type->count > 0 && type->count < tv_operand(view, 0)->type->count;
 }
@@ -169,8 +169,8 @@ static tv_value *add_call(tv_graph_builder *graph, part_call wanted) {
   while (count < TV_COUNT_OF(wanted.operands) && wanted.operands[count])
     count++;
   tv_node *call = tv_g_node(graph, wanted.op, wanted.operands, count);
-  tv_g_set_integer(graph, call, "is_offload", wanted.is_for_host);
-  tv_g_set_integer(graph, call, "offset", wanted.offset);
+  tv_g_set_integer(graph, call, TV_ATTR_IS_OFFLOAD, wanted.is_for_host);
+  tv_g_set_integer(graph, call, TV_ATTR_OFFSET, wanted.offset);
   return tv_g_result(graph, call, wanted.result);
 }
 
@@ -205,7 +205,7 @@ static tv_value *stream_slice(tv_rewriter *rewriter, const tv_node *slice, tv_va
     return NULL;
   part_call call = {TV_OP_READ_PART, {tv_rewritten(rewriter, array)}, part, 0, false};
   if (is_view)
-    call.offset = tv_node_integer(slice, "offset") * tv_elements[part->element].bytes;
+    call.offset = tv_node_integer(slice, TV_ATTR_OFFSET) * tv_elements[part->element].bytes;
   else
     call.operands[1] = offset_of_part(&rewriter->graph, part, whole, operands + 1);
   return add_call(&rewriter->graph, call);

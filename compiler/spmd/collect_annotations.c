@@ -101,11 +101,11 @@ static tv_value *cross_border(tv_rewriter *rewriter, tv_value *value, const tv_t
 }
 
 static tv_axes manual_axes_of(tv_annotation_reader *reader, const tv_node *node) {
-  static const char *const sides[] = {"in_shardings", "out_shardings"};
-  const tv_attribute *names = tv_attributes_find(&node->attributes, "manual_axes");
+  static const tv_list_key sides[] = {TV_ATTR_IN_SHARDINGS, TV_ATTR_OUT_SHARDINGS};
+  const tv_attribute *names = tv_node_attribute(node, TV_ATTR_MANUAL_AXES);
   tv_axes manual = {0};
   for (int side = 0; side < TV_COUNT_OF(sides); side++) {
-    const tv_attribute_list *shardings = &tv_attributes_find(&node->attributes, sides[side])->list;
+    const tv_attribute_list *shardings = &tv_node_attribute(node, sides[side])->list;
     for (int i = 0; !manual.count && i < shardings->count; i++)
       manual = tv_read_manual_axes(reader, shardings->items[i], names);
   }
@@ -117,8 +117,8 @@ static void inline_manual_region(tv_rewriter *rewriter, const tv_node *node, tv_
   collector *state = rewriter->state;
   tv_annotation_reader *reader = &state->marks->reader;
   const tv_block *body = node->regions.items[0];
-  const tv_attribute_list *ins = &tv_attributes_find(&node->attributes, "in_shardings")->list;
-  const tv_attribute_list *outs = &tv_attributes_find(&node->attributes, "out_shardings")->list;
+  const tv_attribute_list *ins = tv_node_list(node, TV_ATTR_IN_SHARDINGS);
+  const tv_attribute_list *outs = tv_node_list(node, TV_ATTR_OUT_SHARDINGS);
   tv_axes around = state->manual, manual = manual_axes_of(reader, node);
   manual = tv_axes_without(&manual, &around);
   for (int i = 0; i < node->operands.count; i++)
@@ -142,8 +142,8 @@ static tv_annotation read_marking_call(tv_annotation_reader *reader, const tv_no
   if (node->operands.count != 1 || node->results.count != 1 ||
       !tv_find_annotation(reader, &node->attributes, 0, tv_result(node, 0)->type, &annotation))
     tv_refuse_annotation(reader, "the custom call %s needs one operand, one result and a sharding",
-                         tv_node_string(node, "call_target_name"));
-  const tv_attribute *config = tv_attributes_find(&node->attributes, "backend_config");
+                         tv_node_string(node, TV_ATTR_CALL_TARGET_NAME));
+  const tv_attribute *config = tv_node_attribute(node, TV_ATTR_BACKEND_CONFIG);
   const char *next = config && config->kind == TV_ATTRIBUTE_STRING ? strchr(config->string.data, '[') : NULL;
   for (char *end; next; next = strchr(end, ',')) {
     long dim = strtol(next + 1, &end, 10);
@@ -161,7 +161,7 @@ static tv_value *cross_marked_border(tv_rewriter *rewriter, const tv_node *node,
   const tv_annotation *before = tv_annotation_of(marks, operand);
   if (!before)
     tv_refuse_annotation(&marks->reader, "the operand of %s needs a sharding",
-                         tv_node_string(node, "call_target_name"));
+                         tv_node_string(node, TV_ATTR_CALL_TARGET_NAME));
   const tv_annotation *inside = is_entry ? &after : before, *outside = is_entry ? before : &after;
   tv_axes manual = tv_axes_without(&inside->manual, &outside->manual);
   return cross_border(rewriter, operand, tv_result(node, 0)->type, is_entry, *outside, &manual);
@@ -173,12 +173,12 @@ static bool take_mark(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
   if (node->op == TV_OP_MANUAL_COMPUTATION) {
     inline_manual_region(rewriter, node, operands, results);
   } else if (node->op == TV_OP_SHARDING_CONSTRAINT) {
-    const tv_attribute *sharding = tv_attributes_find(&node->attributes, "sharding");
+    const tv_attribute *sharding = tv_node_attribute(node, TV_ATTR_SHARDING);
     results[0] =
         constrain(rewriter, operands[0], tv_read_shardy_annotation(reader, sharding, operands[0]->type));
   } else if (node->op == TV_OP_SHARDING_GROUP) {
     TV_PUSH(rewriter->graph.arena, &marks->group_members,
-            (tv_group_member){operands[0], tv_node_integer(node, "group_id")});
+            (tv_group_member){operands[0], tv_node_integer(node, TV_ATTR_GROUP_ID)});
   } else if (tv_is_custom_call(node, "Sharding")) {
     tv_annotation annotation = read_marking_call(reader, node);
     if (operands[0]->type != tv_result(node, 0)->type)
@@ -289,7 +289,7 @@ static bool flag_general_reduce(tv_rewriter *rewriter, const tv_node *node, tv_v
   tv_block *body = tv_rewrite_region(rewriter, node->regions.items[0]);
   for (int i = 0; i < node->operands.count; i++)
     operands[i] = tv_g_convert(&rewriter->graph, operands[i], body->parameters.items[i]->type->element);
-  tv_dims axes = tv_dims_from(tv_node_integers(node, "dimensions"));
+  tv_dims axes = tv_dims_from(tv_node_integers(node, TV_ATTR_DIMENSIONS));
   const tv_node *made = tv_g_flagged_reduce(rewriter, node, operands, &axes, body);
   state->is_among_scalars = false;
   for (int i = 0; i < node->results.count; i++) {

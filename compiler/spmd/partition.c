@@ -158,7 +158,7 @@ static void remark_on_gathering(partitioner *p, const tv_division *division, int
     if (!before->dims[dim].count || can_split(division->rule, operand, dim))
       continue;
     tv_position at = division->graph->position;
-    const char *name = tv_node_string(division->node, "call_target_name");
+    const char *name = tv_node_string(division->node, TV_ATTR_CALL_TARGET_NAME);
     const char *remark = tv_arena_printf(
         p->table->arena,
         "  %s:%d: %s%s%s has no rule to split dimension %d of %s: it gathers, computes and slices\n",

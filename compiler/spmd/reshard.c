@@ -8,11 +8,11 @@ static tv_node *add_collective(tv_spmd_builder *spmd, tv_op op, const tv_peers *
   bool has_global_ids = op != TV_OP_ALL_TO_ALL; // which count the replicas too
   int replica_count = has_global_ids ? graph->module->grid->replica_count : 1;
   tv_node *node = tv_g_node(graph, op, &value, 1);
-  tv_g_set_integer(graph, node, "channel_id", 1);
-  tv_attributes_set(graph->arena, &node->attributes, "replica_groups",
-                    tv_table_of_peers(spmd->table, &spmd->id_tables, peers, replica_count));
+  tv_g_set_integer(graph, node, TV_ATTR_CHANNEL_ID, 1);
+  tv_node_set(graph->arena, node, TV_ATTR_REPLICA_GROUPS,
+              tv_table_of_peers(spmd->table, &spmd->id_tables, peers, replica_count));
   if (has_global_ids)
-    tv_g_set_integer(graph, node, "use_global_device_ids", true);
+    tv_g_set_integer(graph, node, TV_ATTR_USE_GLOBAL_DEVICE_IDS, true);
   tv_g_result(graph, node, tv_g_type(graph, value->type->element, dims));
   return node;
 }
@@ -21,7 +21,7 @@ tv_value *tv_g_all_gather(tv_spmd_builder *spmd, const tv_peers *peers, tv_value
   tv_dims dims = tv_dims_of(value->type);
   dims.items[dim] *= tv_axes_size(&peers->axes);
   tv_node *node = add_collective(spmd, TV_OP_ALL_GATHER, peers, value, &dims);
-  tv_g_set_integer(spmd->graph, node, "all_gather_dim", dim);
+  tv_g_set_integer(spmd->graph, node, TV_ATTR_ALL_GATHER_DIM, dim);
   return tv_result(node, 0);
 }
 
@@ -32,9 +32,9 @@ tv_value *tv_g_all_to_all(tv_spmd_builder *spmd, const tv_peers *peers, tv_value
   dims.items[split_dim] /= count;
   dims.items[joined_dim] *= count;
   tv_node *node = add_collective(spmd, TV_OP_ALL_TO_ALL, peers, value, &dims);
-  tv_g_set_integer(spmd->graph, node, "split_dimension", split_dim);
-  tv_g_set_integer(spmd->graph, node, "concat_dimension", joined_dim);
-  tv_g_set_integer(spmd->graph, node, "split_count", count);
+  tv_g_set_integer(spmd->graph, node, TV_ATTR_SPLIT_DIMENSION, split_dim);
+  tv_g_set_integer(spmd->graph, node, TV_ATTR_CONCAT_DIMENSION, joined_dim);
+  tv_g_set_integer(spmd->graph, node, TV_ATTR_SPLIT_COUNT, count);
   return tv_result(node, 0);
 }
 
@@ -49,7 +49,7 @@ static tv_value *reduce_among(tv_spmd_builder *spmd, const tv_peers *peers, tv_v
       add_collective(spmd, dim < 0 ? TV_OP_ALL_REDUCE : TV_OP_REDUCE_SCATTER, peers, value, &dims);
   TV_PUSH(graph->arena, &node->regions, tv_g_reducer(graph, op, value->type->element));
   if (dim >= 0)
-    tv_g_set_integer(graph, node, "scatter_dimension", dim);
+    tv_g_set_integer(graph, node, TV_ATTR_SCATTER_DIMENSION, dim);
   return tv_result(node, 0);
 }
 
@@ -73,9 +73,9 @@ static tv_value *permute(tv_spmd_builder *spmd, tv_value *value, const pair_list
   if (!pairs->moves_any)
     return pairs->ids.count ? value : tv_g_full_bits(graph, value->type, 0);
   tv_node *node = tv_g_node(graph, TV_OP_COLLECTIVE_PERMUTE, &value, 1);
-  tv_g_set_integer(graph, node, "channel_id", 1);
-  tv_attributes_set(graph->arena, &node->attributes, "source_target_pairs",
-                    tv_id_table(graph->types, pairs->ids.items, pairs->ids.count, 2));
+  tv_g_set_integer(graph, node, TV_ATTR_CHANNEL_ID, 1);
+  tv_node_set(graph->arena, node, TV_ATTR_SOURCE_TARGET_PAIRS,
+              tv_id_table(graph->types, pairs->ids.items, pairs->ids.count, 2));
   return tv_g_result(graph, node, value->type);
 }
 

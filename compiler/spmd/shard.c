@@ -125,7 +125,7 @@ tv_value *tv_g_dynamic_slice(tv_graph_builder *graph, tv_value *array, tv_value 
   tv_node *slice = tv_g_node(graph, TV_OP_DYNAMIC_SLICE, &array, 1);
   for (int dim = 0; dim < sizes->count; dim++)
     TV_PUSH(graph->arena, &slice->operands, starts[dim]);
-  tv_g_set_integers(graph, slice, "slice_sizes", sizes);
+  tv_g_set_integers(graph, slice, TV_ATTR_SLICE_SIZES, sizes);
   return tv_g_result(graph, slice, tv_g_type(graph, array->type->element, sizes));
 }
 

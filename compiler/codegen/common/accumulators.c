@@ -158,8 +158,8 @@ static bool add_product(tv_emitter *emitter, const tv_accumulator *totals, const
 
 tv_inst **tv_continue_scan(tv_emitter *emitter, const tv_accumulator *totals, tv_inst *const *earlier,
                            tv_inst *const *later) {
-  return tv_node_integer(totals->node, "is_reverse") ? tv_combine(emitter, totals, later, earlier)
-                                                     : tv_combine(emitter, totals, earlier, later);
+  return tv_node_integer(totals->node, TV_ATTR_IS_REVERSE) ? tv_combine(emitter, totals, later, earlier)
+                                                           : tv_combine(emitter, totals, earlier, later);
 }
 
 tv_inst **tv_read_terms(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index) {
@@ -220,7 +220,7 @@ static const tv_index *reduced_index(tv_emitter *emitter, const tv_accumulators 
                                      const tv_index *index) {
   const tv_node *node = totals->items[0].node;
   const tv_type *input = tv_operand(node, 0)->type;
-  tv_integers reduced = tv_node_integers(node, "dimensions");
+  tv_integers reduced = tv_node_integers(node, TV_ATTR_DIMENSIONS);
   const tv_index **coordinates = tv_coordinates(emitter, input, index);
   int kept = 0;
   for (int axis = 0; axis < input->rank; axis++)
@@ -232,7 +232,7 @@ static const tv_index *reduced_index(tv_emitter *emitter, const tv_accumulators 
 tv_domain tv_reduction_domain(tv_arena *arena, const tv_accumulators *totals) {
   const tv_node *node = totals->items[0].node;
   const tv_type *input = tv_operand(node, 0)->type;
-  tv_integers reduced = tv_node_integers(node, "dimensions");
+  tv_integers reduced = tv_node_integers(node, TV_ATTR_DIMENSIONS);
   tv_domain domain = {0};
   int64_t stride = input->count;
   for (int axis = 0; axis < input->rank; axis++) {

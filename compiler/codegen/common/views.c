@@ -34,23 +34,24 @@ static const tv_type *result_type(const tv_node *node) {
 }
 
 static tv_inst *emit_constant(tv_emitter *emitter, const tv_node *node) {
-  const tv_tensor *tensor = &tv_attributes_find(&node->attributes, "value")->tensor;
+  const tv_tensor *tensor = tv_node_tensor(node, TV_ATTR_VALUE);
   return tv_k_bits(&emitter->builder, tv_carrier_element(tensor->type->element), tv_tensor_bits(tensor, 0));
 }
 
 static tv_inst *emit_iota(tv_emitter *emitter, const tv_node *node, const tv_index *index) {
   const tv_type *type = result_type(node);
-  const tv_index *coordinate = tv_coordinates(emitter, type, index)[tv_node_integer(node, "iota_dimension")];
+  const tv_index *coordinate =
+      tv_coordinates(emitter, type, index)[tv_node_integer(node, TV_ATTR_IOTA_DIMENSION)];
   tv_inst *number = tv_emit_number(emitter, coordinate);
   return tv_emit_convert(&emitter->builder, number, number->type.element, type->element);
 }
 
 static tv_inst *emit_strided(tv_emitter *emitter, const tv_node *node, const tv_index *index) {
-  tv_integers strides = tv_node_integers(node, "strides");
+  tv_integers strides = tv_node_integers(node, TV_ATTR_STRIDES);
   const tv_index *source = tv_weighted_sum(emitter, tv_coordinates(emitter, result_type(node), index),
                                            strides.items, strides.count);
   return tv_emit(emitter, tv_operand(node, 0),
-                 tv_index_offset(&emitter->indexer, source, tv_node_integer(node, "offset")));
+                 tv_index_offset(&emitter->indexer, source, tv_node_integer(node, TV_ATTR_OFFSET)));
 }
 
 static tv_inst *both(tv_emitter *emitter, tv_inst *a, tv_inst *b) {
@@ -60,8 +61,8 @@ static tv_inst *both(tv_emitter *emitter, tv_inst *a, tv_inst *b) {
 static tv_inst *emit_pad(tv_emitter *emitter, const tv_node *node, const tv_index *index) {
   tv_indexer *indexer = &emitter->indexer;
   const tv_type *source = tv_operand(node, 0)->type;
-  tv_integers low = tv_node_integers(node, "edge_padding_low");
-  tv_integers interior = tv_node_integers(node, "interior_padding");
+  tv_integers low = tv_node_integers(node, TV_ATTR_EDGE_PADDING_LOW);
+  tv_integers interior = tv_node_integers(node, TV_ATTR_INTERIOR_PADDING);
   const tv_index **coordinates = tv_coordinates(emitter, result_type(node), index);
   tv_inst *is_inside = tv_k_bits(&emitter->builder, TV_BOOL, true);
   for (int axis = 0; axis < source->rank; axis++) {
@@ -83,7 +84,7 @@ static tv_inst *emit_pad(tv_emitter *emitter, const tv_node *node, const tv_inde
 
 static tv_inst *emit_concatenate(tv_emitter *emitter, const tv_node *node, const tv_index *index) {
   tv_indexer *indexer = &emitter->indexer;
-  int64_t axis = tv_node_integer(node, "dimension");
+  int64_t axis = tv_node_integer(node, TV_ATTR_DIMENSION);
   const tv_index **coordinates = tv_coordinates(emitter, result_type(node), index);
   const tv_index *place = coordinates[axis];
   tv_inst *result = NULL;

@@ -93,15 +93,15 @@ static void emit_scan(tv_emitter *emitter, const tv_index *index, void *context)
 void tv_lower_scan(tv_emitter *emitter) {
   scan state = {.totals = tv_accumulators_of(emitter)};
   const tv_node *node = state.totals.items[0].node;
-  tv_around_axis shape = tv_split_around(tv_result(node, 0)->type, tv_node_integer(node, "dimension"));
-  state.is_sequential = tv_node_integer(node, "is_sequential");
+  tv_around_axis shape = tv_split_around(tv_result(node, 0)->type, tv_node_integer(node, TV_ATTR_DIMENSION));
+  state.is_sequential = tv_node_integer(node, TV_ATTR_IS_SEQUENTIAL);
   tv_axis along = {.size = shape.length, .stride = shape.after, .is_serial = true, .is_narrow = true};
   // Scanning lanes runs the body several times, which for an unknown one pays only if no other axis has
   // vectors.
   along.is_scalar = state.is_sequential || shape.length < SHORTEST_VECTOR_SCAN ||
                     (!state.totals.items[0].is_known && shape.before * shape.after >= FEWEST_VECTOR_LINES);
   tv_domain domain = {0};
-  if (tv_node_integer(node, "is_reverse")) {
+  if (tv_node_integer(node, TV_ATTR_IS_REVERSE)) {
     domain.offset = (shape.length - 1) * shape.after;
     along.stride = -along.stride;
   }

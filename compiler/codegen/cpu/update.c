@@ -76,7 +76,7 @@ static void emit_scatter_share(tv_emitter *emitter, const tv_index *index, void 
 // their order, so that sums of floats come out the same on every run.
 static tv_domain scatter_domain(tv_arena *arena, const scatter *state) {
   const tv_window_mapping *mapping = &state->mapping;
-  bool is_unique = tv_node_integer(state->node, "unique_indices");
+  bool is_unique = tv_node_integer(state->node, TV_ATTR_UNIQUE_INDICES);
   tv_domain domain = {0};
   int64_t stride = mapping->windows->count;
   for (int axis = 0; axis < mapping->windows->rank; axis++) {

@@ -90,15 +90,15 @@ static void scan_stretch(const scanner *scan, const tv_index *first_step) {
 void tv_lower_gpu_scan(tv_emitter *emitter) {
   tv_accumulators totals = tv_accumulators_of(emitter);
   const tv_node *node = totals.items[0].node;
-  tv_around_axis shape = tv_split_around(tv_result(node, 0)->type, tv_node_integer(node, "dimension"));
+  tv_around_axis shape = tv_split_around(tv_result(node, 0)->type, tv_node_integer(node, TV_ATTR_DIMENSION));
   int64_t lines = shape.before * shape.after;
   scanner scan = {.emitter = emitter,
                   .totals = totals.items,
                   .shape = shape,
-                  .is_reverse = tv_node_integer(node, "is_reverse"),
+                  .is_reverse = tv_node_integer(node, TV_ATTR_IS_REVERSE),
                   .team =
                       tv_choose_row_group(emitter, &totals, lines, shape.length, SHARE, shape.after == 1)};
-  if (scan.team.size <= 2 || tv_node_integer(node, "is_sequential")) {
+  if (scan.team.size <= 2 || tv_node_integer(node, TV_ATTR_IS_SEQUENTIAL)) {
     tv_lower_scan(emitter);
     return;
   }

@@ -146,7 +146,7 @@ static void factor_strip(const factorisation *lu, const tv_index *column_count) 
   tv_inst **positions = TV_NEW_ARRAY(emitter->arena, tv_inst *, lu->shape.item_rows);
   for (int turn = 0; turn < lu->shape.item_rows; turn++)
     positions[turn] = tv_k_get(builder, lu->positions[turn]);
-  if (tv_node_integer(lu->node, "pivots"))
+  if (tv_node_integer(lu->node, TV_ATTR_PIVOTS))
     choose_pivot(lu, column, positions);
   else
     tv_wait_for_row_group(&lu->strip);

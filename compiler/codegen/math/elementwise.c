@@ -136,11 +136,12 @@ static tv_inst *compare(const operation *op) {
       {"LE", TV_K_LE, false}, {"GT", TV_K_LT, true},  {"GE", TV_K_LE, true},
   };
   tv_inst *a = op->a, *b = op->b;
-  if (tv_is_float(a->type.element) && strcmp(tv_node_string(op->node, "compare_type"), "TOTALORDER") == 0) {
+  if (tv_is_float(a->type.element) &&
+      strcmp(tv_node_string(op->node, TV_ATTR_COMPARE_TYPE), "TOTALORDER") == 0) {
     a = total_order_key(op->builder, a);
     b = total_order_key(op->builder, b);
   }
-  const char *direction = tv_node_string(op->node, "comparison_direction");
+  const char *direction = tv_node_string(op->node, TV_ATTR_COMPARISON_DIRECTION);
   int row = 0;
   while (row < TV_COUNT_OF(comparisons) && strcmp(direction, comparisons[row].direction) != 0)
     row++;
@@ -375,8 +376,8 @@ static tv_inst *emit_by_rule(tv_kernel_builder *builder, const tv_node *node, tv
 
 static tv_inst *reduce_precision(tv_kernel_builder *builder, const tv_node *node, tv_inst *value) {
   tv_element element = tv_result(node, 0)->type->element;
-  int64_t exponent_bits = tv_node_integer(node, "exponent_bits");
-  int64_t mantissa_bits = tv_node_integer(node, "mantissa_bits");
+  int64_t exponent_bits = tv_node_integer(node, TV_ATTR_EXPONENT_BITS);
+  int64_t mantissa_bits = tv_node_integer(node, TV_ATTR_MANTISSA_BITS);
   TV_CHECK(builder->arena, exponent_bits >= 1 && mantissa_bits >= 0);
   tv_element working = tv_elements[element].specials == TV_SPECIALS_IEEE ? element : TV_F32;
   if (exponent_bits >= tv_elements[element].exponent_bits)

@@ -192,7 +192,7 @@ tv_tiling tv_choose_tiling(const tv_emitter *emitter, const tv_node *matmul) {
                       .k = lhs->dims[2],
                       .n = tv_operand(matmul, 1)->type->dims[2],
                       .element = lhs->element,
-                      .chains = (int)tv_max(tv_node_integer(matmul, "k_lanes"), 1),
+                      .chains = (int)tv_max(tv_node_integer(matmul, TV_ATTR_K_LANES), 1),
                       .register_lanes = tv_lanes_in_register(target, lhs->element)};
   tv_examine_operands(emitter, matmul, &tiling.lhs, &tiling.rhs);
   tiling.tile = tiling.chains > 1 ? choose_k_lanes_tile(&tiling, target)

@@ -112,7 +112,7 @@ static void emit_tile(const tv_matmul *p, const tv_index *row_tile, const tv_ind
     return;
   }
   tv_tile tile = tv_tile_start(p->builder, p->tiling.tile, p->tiling.element);
-  tile.has_pairs = tv_node_integer(p->node, "has_pairs");
+  tile.has_pairs = tv_node_integer(p->node, TV_ATTR_HAS_PAIRS);
   accumulate(p, &tile, row_tile, slot, column_tile);
   if (p->tiling.levels)
     place = join_earlier_passes(p, &tile, row_tile, column_tile, place);

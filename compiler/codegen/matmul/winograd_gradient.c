@@ -106,10 +106,10 @@ static tv_inst *sum_plainly(const gradient *g, const tv_index *tap, const tv_ind
   tv_pixel pixel = tv_patch_corner(w, tv_emit_for(w->emitter, g->first_patch, g->end_patch));
   // Zeros that fill the last patches would turn an infinity into NaN.
   pixel.row = tv_emit_if_below(w->emitter, join(g, pixel.row, 1, tv_emit_count(w->emitter, TV_RESULT_SIDE)),
-                               tv_node_integer(w->node, "height"));
+                               tv_node_integer(w->node, TV_ATTR_HEIGHT));
   pixel.column =
       tv_emit_if_below(w->emitter, join(g, pixel.column, 1, tv_emit_count(w->emitter, TV_RESULT_SIDE)),
-                       tv_node_integer(w->node, "width"));
+                       tv_node_integer(w->node, TV_ATTR_WIDTH));
   tv_pixel seen = {
       pixel.image,
       join(g, pixel.row, 1, tv_index_opaque(w->indexer, tv_index_quotient(w->indexer, tap, TV_KERNEL_SIDE))),

@@ -61,12 +61,12 @@ static void note_origin(matcher *match, const tv_node *node) {
 static bool match_comparison(const matcher *match, const tv_value *value, const char *direction,
                              tv_sort_key *out) {
   const tv_node *node = tv_defined_by(value, TV_OP_COMPARE);
-  if (!node || strcmp(tv_node_string(node, "comparison_direction"), direction) != 0)
+  if (!node || strcmp(tv_node_string(node, TV_ATTR_COMPARISON_DIRECTION), direction) != 0)
     return false;
   origin a = origin_of(match, tv_operand(node, 0)), b = origin_of(match, tv_operand(node, 1));
   *out = (tv_sort_key){.value = tv_operand(node, 0),
                        .is_descending = (a.sides == RIGHT) != (direction[0] == 'G'),
-                       .is_total = strcmp(tv_node_string(node, "compare_type"), "TOTALORDER") == 0};
+                       .is_total = strcmp(tv_node_string(node, TV_ATTR_COMPARE_TYPE), "TOTALORDER") == 0};
   return a.formula == b.formula && a.sides + b.sides == LEFT + RIGHT && a.sides && b.sides;
 }
 

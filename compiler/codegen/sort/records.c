@@ -57,7 +57,7 @@ static void lay_out_operands(tv_sorter *sort) {
 tv_sorter tv_begin_sort(tv_emitter *emitter) {
   const tv_node *node = emitter->fusion->roots.items[0];
   const tv_type *type = tv_operand(node, 0)->type;
-  int64_t axis = tv_node_integer(node, "dimension");
+  int64_t axis = tv_node_integer(node, TV_ATTR_DIMENSION);
   tv_around_axis shape = tv_split_around(type, axis);
   // Workspaces hold each row twice, with padding.
   bool has_narrow_places = emitter->target->has_many_threads && type->count < INT32_MAX / 16;

@@ -57,7 +57,7 @@ static void factor(tv_graph_builder *graph, const tv_target *target, tv_value *a
   TV_CHECK(graph->arena, width > 0);
   int64_t batch = a->type->dims[0], order = a->type->dims[ROW_AXIS], columns = tv_round_up(order, width);
   tv_node *node = tv_g_node(graph, TV_OP_LU, &a, 1);
-  tv_g_set_integer(graph, node, "pivots", pivots);
+  tv_g_set_integer(graph, node, TV_ATTR_PIVOTS, pivots);
   tv_value *factors =
       tv_g_result(graph, node, tv_g_type(graph, a->type->element, TV_DIMS(batch, columns, order)));
   for (int i = 1; i <= 2; i++)

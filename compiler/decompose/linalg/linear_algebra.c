@@ -136,7 +136,7 @@ static void describe_arrays(tv_text *text, const char *const *arrays) {
 
 // NULL for a target that is not one of ours.
 static const form *find_form(tv_arena *arena, const tv_node *node) {
-  const char *target = tv_node_string(node, "call_target_name");
+  const char *target = tv_node_string(node, TV_ATTR_CALL_TARGET_NAME);
   tv_text expected = {.arena = arena};
   const char *separator = "";
   for (const form *next = forms; next < forms + TV_COUNT_OF(forms); next++) {
@@ -159,7 +159,7 @@ static const form *find_form(tv_arena *arena, const tv_node *node) {
 }
 
 static tv_dims read_flags(tv_arena *arena, const tv_node *node, const form *found) {
-  const tv_attribute *config = tv_attributes_find(&node->attributes, "backend_config");
+  const tv_attribute *config = tv_node_attribute(node, TV_ATTR_BACKEND_CONFIG);
   const char *text = config && config->kind == TV_ATTRIBUTE_STRING ? config->string.data : "";
   tv_dims flags = {0};
   while (flags.count < found->flag_count) {
@@ -216,13 +216,13 @@ static void call_routine(tv_graph_builder *graph, const tv_node *node, const for
   }
   for (int i = 0; i < flags->count; i++)
     tv_dims_add(&parameters, flags->items[i]);
-  tv_g_set_string(graph, call, "target", tv_arena_printf(graph->arena, "lapack.%s", found->routine));
-  tv_g_set_integers(graph, call, "parameters", &parameters);
+  tv_g_set_string(graph, call, TV_ATTR_TARGET, tv_arena_printf(graph->arena, "lapack.%s", found->routine));
+  tv_g_set_integers(graph, call, TV_ATTR_PARAMETERS, &parameters);
 }
 
 static void expand_cholesky(tv_graph_builder *graph, const tv_target *target, const tv_node *node,
                             tv_value **operands, tv_value **results) {
-  bool is_lower = tv_node_integer(node, "lower");
+  bool is_lower = tv_node_integer(node, TV_ATTR_LOWER);
   if (operands[0]->type->dims[1] <= TV_MAX_SMALL_ORDER)
     results[0] = tv_g_small_cholesky(graph, operands[0], is_lower);
   else
@@ -233,12 +233,12 @@ static void expand_cholesky(tv_graph_builder *graph, const tv_target *target, co
 
 static void expand_triangular_solve(tv_graph_builder *graph, const tv_target *target, const tv_node *node,
                                     tv_value **operands, tv_value **results) {
-  const char *transposition = tv_node_string(node, "transpose_a");
-  tv_triangular_system system = {.is_left = tv_node_integer(node, "left_side"),
-                                 .is_lower = tv_node_integer(node, "lower"),
+  const char *transposition = tv_node_string(node, TV_ATTR_TRANSPOSE_A);
+  tv_triangular_system system = {.is_left = tv_node_integer(node, TV_ATTR_LEFT_SIDE),
+                                 .is_lower = tv_node_integer(node, TV_ATTR_LOWER),
                                  .is_transposed = strcmp(transposition, "NO_TRANSPOSE") != 0,
                                  .is_conjugated = strcmp(transposition, "ADJOINT") == 0,
-                                 .has_unit_diagonal = tv_node_integer(node, "unit_diagonal")};
+                                 .has_unit_diagonal = tv_node_integer(node, TV_ATTR_UNIT_DIAGONAL)};
   const tv_dims *flags = TV_DIMS(system.is_left, system.is_lower, system.is_transposed, system.is_conjugated,
                                  system.has_unit_diagonal);
   if (operands[0]->type->dims[1] <= TV_MAX_SMALL_ORDER)

@@ -101,7 +101,7 @@ static void top_k(tv_graph_builder *graph, const tv_node *node, tv_value *x, tv_
   tv_value *places = tv_g_iota(graph, tv_type_with_element(graph->types, x->type, TV_I32), axis);
   const tv_node *sort = tv_g_sort_by_first(graph, x, places, "GT");
   for (int i = 0; i < sort->results.count; i++)
-    results[i] = tv_g_slice(graph, tv_result(sort, i), axis, 0, tv_node_integer(node, "k"), 1);
+    results[i] = tv_g_slice(graph, tv_result(sort, i), axis, 0, tv_node_integer(node, TV_ATTR_K), 1);
 }
 
 bool tv_expand_chlo(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {

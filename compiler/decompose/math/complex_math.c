@@ -350,7 +350,7 @@ bool tv_g_complex_math(tv_graph_builder *graph, const tv_node *node, const tv_pa
   } else if (functions[node->op].binary) {
     *out_result = functions[node->op].binary(graph, operands[0], operands[1]);
   } else if (node->op == TV_OP_COMPARE) {
-    const char *direction = tv_node_string(node, "comparison_direction");
+    const char *direction = tv_node_string(node, TV_ATTR_COMPARISON_DIRECTION);
     *out_result = (tv_parts){compare(graph, direction, operands[0], operands[1]), NULL};
   } else if (node->op == TV_OP_CLAMP) {
     tv_parts raised = complex_maximum(graph, operands[1], bound_for(graph, operands[0], operands[1]));
@@ -373,11 +373,11 @@ static tv_value *packed_source(const tv_value *value, int part) {
   while (tv_defined_by(value, TV_OP_RESHAPE))
     value = tv_operand(value->node, 0);
   const tv_node *view = tv_defined_by(value, TV_OP_VIEW);
-  if (!view || tv_node_integer(view, "offset") != part)
+  if (!view || tv_node_integer(view, TV_ATTR_OFFSET) != part)
     return NULL;
   int64_t stride = 2;
   for (int axis = value->type->rank - 1; axis >= 0; axis--) {
-    if (value->type->dims[axis] > 1 && tv_node_integers(view, "strides").items[axis] != stride)
+    if (value->type->dims[axis] > 1 && tv_node_integers(view, TV_ATTR_STRIDES).items[axis] != stride)
       return NULL;
     stride *= value->type->dims[axis];
   }

@@ -350,10 +350,10 @@ tv_parts tv_g_fft(tv_graph_builder *graph, const tv_node *node, tv_parts operand
   }
 
   transformer job = {graph, target, given->element};
-  const char *kind = tv_node_string(node, "fft_type");
+  const char *kind = tv_node_string(node, TV_ATTR_FFT_TYPE);
   int direction = strcmp(kind, "FFT") == 0 || strcmp(kind, "RFFT") == 0 ? TV_FORWARD : TV_BACKWARD;
   bool has_real_side = !operand.imaginary || !tv_is_complex(result->element);
-  int axis_count = tv_node_integers(node, "fft_length").count;
+  int axis_count = tv_node_integers(node, TV_ATTR_FFT_LENGTH).count;
   tv_dims dims = tv_dims_of(given);
   int64_t points = 1;
   for (int step = 0; step < axis_count; step++) {

@@ -99,10 +99,10 @@ tv_value *tv_g_short_fft(tv_graph_builder *graph, const tv_target *target, tv_pa
   tv_value *twiddles = make_twiddles(graph, target, given->element, kind, &radices);
   tv_value *operands[] = {twiddles, make_places(graph, kind.length, &radices), signal.real, signal.imaginary};
   tv_node *node = tv_g_node(graph, TV_OP_SHORT_FFT, operands, signal.imaginary ? 4 : 3);
-  tv_g_set_integer(graph, node, "direction", kind.direction);
-  tv_g_set_integer(graph, node, "divisor", kind.divisor);
-  tv_g_set_integer(graph, node, "is_real", kind.is_real);
-  tv_g_set_integers(graph, node, "radices", &radices);
+  tv_g_set_integer(graph, node, TV_ATTR_DIRECTION, kind.direction);
+  tv_g_set_integer(graph, node, TV_ATTR_DIVISOR, kind.divisor);
+  tv_g_set_integer(graph, node, TV_ATTR_IS_REAL, kind.is_real);
+  tv_g_set_integers(graph, node, TV_ATTR_RADICES, &radices);
   int64_t count = kind.length + (kind.is_real && kind.direction == TV_FORWARD);
   return tv_g_result(graph, node,
                      tv_g_type(graph, given->element, TV_DIMS(given->dims[0], count, given->dims[2], 2)));
@@ -110,11 +110,11 @@ tv_value *tv_g_short_fft(tv_graph_builder *graph, const tv_target *target, tv_pa
 
 tv_short_fft tv_describe_short_fft(const tv_node *node) {
   const int64_t *dims = tv_result(node, 0)->type->dims;
-  return (tv_short_fft){.kind = {.direction = (int)tv_node_integer(node, "direction"),
-                                 .is_real = tv_node_integer(node, "is_real"),
+  return (tv_short_fft){.kind = {.direction = (int)tv_node_integer(node, TV_ATTR_DIRECTION),
+                                 .is_real = tv_node_integer(node, TV_ATTR_IS_REAL),
                                  .length = tv_operand(node, 1)->type->count - 1,
-                                 .divisor = tv_node_integer(node, "divisor")},
-                        .radices = tv_node_integers(node, "radices"),
+                                 .divisor = tv_node_integer(node, TV_ATTR_DIVISOR)},
+                        .radices = tv_node_integers(node, TV_ATTR_RADICES),
                         .twiddles = tv_operand(node, 0),
                         .places = tv_operand(node, 1),
                         .parts = node->operands.items + 2,

@@ -26,7 +26,7 @@ static bool append_operation(tv_text *key, const tv_node *node) {
     if (attribute.value->kind == TV_ATTRIBUTE_TENSOR)
       tv_text_append(key, &attribute.value->tensor.type, sizeof(tv_type *));
   }
-  bool has_channel = tv_node_integer(node, "channel_id") > 0;
+  bool has_channel = tv_node_integer(node, TV_ATTR_CHANNEL_ID) > 0;
   tv_text_append(key, &has_channel, sizeof has_channel);
   tv_attributes_append_key(key, &others);
   return true;

@@ -55,7 +55,7 @@ static group_mode mode_of(const tv_node *node, int replica_count, int partition_
   tv_collective_kind kind = kind_of(node->op);
   if (has_channel && kind != TV_ALL_REDUCE && kind != TV_REDUCE_SCATTER && kind != TV_ALL_GATHER)
     return (group_mode){"partition", partition_count, replica_count, 1, partition_count, false};
-  if (tv_node_integer(node, "use_global_device_ids"))
+  if (tv_node_integer(node, TV_ATTR_USE_GLOBAL_DEVICE_IDS))
     return (group_mode){"device", replica_count * partition_count, 1, 1, 0, false};
   return (group_mode){"replica", replica_count, partition_count, partition_count, 1, has_channel};
 }

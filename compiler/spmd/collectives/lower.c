@@ -85,7 +85,7 @@ static tv_node *add_call(const lowering *job, tv_collective collective, tv_value
   *parameters =
       (tv_attribute){TV_ATTRIBUTE_INTEGERS, .integers = tv_encode_collective(graph->arena, &collective)};
   tv_node *call = tv_g_node(graph, TV_OP_COLLECTIVE, operands, count);
-  tv_attributes_set(graph->arena, &call->attributes, "parameters", parameters);
+  tv_node_set(graph->arena, call, TV_ATTR_PARAMETERS, parameters);
   return call;
 }
 
@@ -150,7 +150,7 @@ static tv_value *apply_reducer(const lowering *job, tv_value *left, tv_value *ri
     return tv_g_apply(graph, region, operands, &dims)[0];
   tv_node *map = tv_g_node(graph, TV_OP_MAP, operands, 2);
   TV_PUSH(graph->arena, &map->regions, region);
-  tv_g_set_integers(graph, map, "dimensions", TV_DIMS(0, 1));
+  tv_g_set_integers(graph, map, TV_ATTR_DIMENSIONS, TV_DIMS(0, 1));
   return tv_g_result(graph, map, left->type);
 }
 
@@ -227,7 +227,7 @@ static void all_reduce(const lowering *job, tv_value **arrays, int count) {
   tv_graph_builder *graph = job->graph;
   if (runtime_reduces(job, arrays[0]->type->element)) {
     tv_node *call = add_call(job, job->grouping.collective, arrays, count);
-    tv_g_set_integer(graph, call, "may_work_in_place", true);
+    tv_g_set_integer(graph, call, TV_ATTR_MAY_WORK_IN_PLACE, true);
     for (int i = 0; i < count; i++)
       arrays[i] = tv_g_result(graph, call, arrays[i]->type);
     return;
@@ -266,13 +266,13 @@ static void check_parts(const lowering *job, const tv_type *whole, const tv_type
 }
 
 static tv_value *lower_all_gather(const lowering *job, tv_value *operand, const tv_type *type) {
-  int axis = (int)tv_node_integer(job->node, "all_gather_dim");
+  int axis = (int)tv_node_integer(job->node, TV_ATTR_ALL_GATHER_DIM);
   check_parts(job, type, operand->type, axis);
   return job->size == 1 ? operand : exchange(job, TV_ALL_GATHER, operand, NO_AXIS, type, axis);
 }
 
 static tv_value *lower_reduce_scatter(const lowering *job, tv_value *operand, const tv_type *type) {
-  int axis = (int)tv_node_integer(job->node, "scatter_dimension");
+  int axis = (int)tv_node_integer(job->node, TV_ATTR_SCATTER_DIMENSION);
   check_parts(job, operand->type, type, axis);
   operand = tv_g_convert(job->graph, operand, type->element);
   if (job->size == 1)
@@ -283,13 +283,13 @@ static tv_value *lower_reduce_scatter(const lowering *job, tv_value *operand, co
 }
 
 static tv_value *lower_all_to_all(const lowering *job, tv_value *operand, const tv_type *type) {
-  int64_t split_count = tv_node_integer(job->node, "split_count");
+  int64_t split_count = tv_node_integer(job->node, TV_ATTR_SPLIT_COUNT);
   if (split_count != job->size)
     REFUSE(job, "`split_count` is %" PRId64 ", but the size of its groups is %d", split_count, job->size);
   if (job->size == 1)
     return operand;
-  return exchange(job, TV_ALL_TO_ALL, operand, (int)tv_node_integer(job->node, "split_dimension"), type,
-                  (int)tv_node_integer(job->node, "concat_dimension"));
+  return exchange(job, TV_ALL_TO_ALL, operand, (int)tv_node_integer(job->node, TV_ATTR_SPLIT_DIMENSION), type,
+                  (int)tv_node_integer(job->node, TV_ATTR_CONCAT_DIMENSION));
 }
 
 static tv_value *lower_permute(const lowering *job, tv_value *operand) {
@@ -393,7 +393,7 @@ static bool lower_node(tv_rewriter *rewriter, const tv_node *node, tv_value **op
     lower_all_reduce(&job, operands, results);
   else if (node->op == TV_OP_CUSTOM_CALL)
     results[0] = lower_ragged(&job, operands);
-  else if (node->op == TV_OP_COLLECTIVE_BROADCAST && tv_node_integer(node, "has_dynamic_root"))
+  else if (node->op == TV_OP_COLLECTIVE_BROADCAST && tv_node_integer(node, TV_ATTR_HAS_DYNAMIC_ROOT))
     for (int i = 0; i < node->results.count; i++)
       results[i] = broadcast_from_root(&job, operands[i], operands[node->results.count], i);
   else

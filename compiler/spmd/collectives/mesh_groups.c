@@ -22,11 +22,10 @@ static void tabulate_in(tabulator *state, const tv_block *block) {
   for (int i = 0; i < block->nodes.count; i++) {
     tv_node *node = block->nodes.items[i];
     const tv_attribute *groups =
-        tv_is_collective(node) ? tv_attributes_find(&node->attributes, "replica_groups") : NULL;
+        tv_is_collective(node) ? tv_node_attribute(node, TV_ATTR_REPLICA_GROUPS) : NULL;
     if (groups && groups->kind == TV_ATTRIBUTE_DICTIONARY) {
       state->reader.position = node->position;
-      tv_attributes_set(state->reader.module->types->arena, &node->attributes, "replica_groups",
-                        table_for(state, groups));
+      tv_node_set(state->reader.module->types->arena, node, TV_ATTR_REPLICA_GROUPS, table_for(state, groups));
     }
     for (int region = 0; region < node->regions.count; region++)
       tabulate_in(state, node->regions.items[region]);

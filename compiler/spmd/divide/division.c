@@ -63,7 +63,7 @@ void tv_slide_operand(tv_division *division, int operand, int dim, int result_di
 
 static void describe_sort(tv_factors *rule, const tv_node *node) {
   int rank = rule->arrays[0].type->rank;
-  int64_t sorted = node->op == TV_OP_SORT ? tv_node_integer(node, "dimension") : rank - 1;
+  int64_t sorted = node->op == TV_OP_SORT ? tv_node_integer(node, TV_ATTR_DIMENSION) : rank - 1;
   for (int dim = 0; dim < rank; dim++)
     tv_share_dim(rule, dim == sorted ? TV_FACTOR_WHOLE : TV_FACTOR_PARALLEL, dim);
 }
@@ -78,12 +78,12 @@ static void describe_matrices(tv_factors *rule, const tv_node *node) {
 
 // In a region that is manual on only some axes, the program's own collectives work on shards too.
 static void describe_collective(tv_factors *rule, const tv_node *node) {
-  static const char *const dim_names[] = {"all_gather_dim", "scatter_dimension", "split_dimension",
-                                          "concat_dimension"};
+  static const tv_integer_key dim_keys[] = {TV_ATTR_ALL_GATHER_DIM, TV_ATTR_SCATTER_DIMENSION,
+                                            TV_ATTR_SPLIT_DIMENSION, TV_ATTR_CONCAT_DIMENSION};
   tv_dims dims = {0};
-  for (int i = 0; i < TV_COUNT_OF(dim_names); i++)
-    if (tv_attributes_find(&node->attributes, dim_names[i]))
-      tv_dims_add(&dims, tv_node_integer(node, dim_names[i]));
+  for (int i = 0; i < TV_COUNT_OF(dim_keys); i++)
+    if (tv_node_attribute(node, dim_keys[i]))
+      tv_dims_add(&dims, tv_node_integer(node, dim_keys[i]));
   for (int dim = 0; node->operands.count == 1 && dim < rule->arrays[0].type->rank; dim++)
     if (!tv_dims_contain(&dims, dim))
       tv_share_dim(rule, TV_FACTOR_PARALLEL, dim);

@@ -15,11 +15,11 @@
 enum { AMPLE_ELEMENTS = 4 };
 
 static bool is_real_transform(const tv_node *node) {
-  return strstr(tv_node_string(node, "fft_type"), "RFFT");
+  return strstr(tv_node_string(node, TV_ATTR_FFT_TYPE), "RFFT");
 }
 
 static int first_transformed_dim(const tv_node *node) {
-  return tv_result(node, 0)->type->rank - tv_node_integers(node, "fft_length").count;
+  return tv_result(node, 0)->type->rank - tv_node_integers(node, TV_ATTR_FFT_LENGTH).count;
 }
 
 void tv_describe_fft(tv_factors *rule, const tv_node *node) {
@@ -47,8 +47,8 @@ static tv_value *swap_with_last(tv_graph_builder *graph, tv_value *value, int di
 static tv_value *transform_last(tv_graph_builder *graph, tv_value *value, const char *kind, int64_t length,
                                 const tv_type *type) {
   tv_node *fft = tv_g_node(graph, TV_OP_FFT, &value, 1);
-  tv_g_set_string(graph, fft, "fft_type", kind);
-  tv_g_set_integers(graph, fft, "fft_length", TV_DIMS(length));
+  tv_g_set_string(graph, fft, TV_ATTR_FFT_TYPE, kind);
+  tv_g_set_integers(graph, fft, TV_ATTR_FFT_LENGTH, TV_DIMS(length));
   return tv_g_result(graph, fft, type);
 }
 
@@ -179,12 +179,12 @@ static void transform_dim(tv_spmd_builder *spmd, tv_shard *shard, int dim, bool 
 
 static void transform_real_dim(const tv_division *division, tv_shard *shard, bool *is_pending) {
   tv_spmd_builder *spmd = division->spmd;
-  tv_integers lengths = tv_node_integers(division->node, "fft_length");
+  tv_integers lengths = tv_node_integers(division->node, TV_ATTR_FFT_LENGTH);
   int last = shard->whole->rank - 1;
   free_dim(spmd, shard, last, is_pending);
   make_whole(spmd, shard, last);
   shard->whole = division->results[0].whole;
-  shard->value = transform_last(spmd->graph, shard->value, tv_node_string(division->node, "fft_type"),
+  shard->value = transform_last(spmd->graph, shard->value, tv_node_string(division->node, TV_ATTR_FFT_TYPE),
                                 lengths.items[lengths.count - 1],
                                 tv_shard_type(spmd->table, shard->whole, shard->sharding));
   is_pending[last] = false;
@@ -202,7 +202,7 @@ void tv_divide_fft(tv_division *division) {
     tv_copy_for_shards(division);
     return;
   }
-  bool is_inverse = tv_node_string(division->node, "fft_type")[0] == 'I',
+  bool is_inverse = tv_node_string(division->node, TV_ATTR_FFT_TYPE)[0] == 'I',
        is_real = is_real_transform(division->node);
   if (is_real && !is_inverse)
     transform_real_dim(division, &shard, is_pending);

@@ -16,7 +16,7 @@ static bool all_are(tv_integers list, int64_t number) {
 }
 
 static bool is_plain_slice(const tv_node *node) {
-  return node->op == TV_OP_SLICE && all_are(tv_node_integers(node, "strides"), 1);
+  return node->op == TV_OP_SLICE && all_are(tv_node_integers(node, TV_ATTR_STRIDES), 1);
 }
 
 // An array of this shape, in which the elements of `array` start at `low` - `shift`, which may be NULL.
@@ -34,12 +34,12 @@ static tv_value *shifted(tv_graph_builder *graph, tv_value *array, tv_value *fil
 static tv_value *skip_padded_array(tv_graph_builder *graph, const tv_node *slice, const tv_value *operand) {
   const tv_node *pad = tv_defined_by(operand, TV_OP_PAD);
   const tv_type *type = tv_result(slice, 0)->type;
-  if (!pad || !is_plain_slice(slice) || !all_are(tv_node_integers(pad, "interior_padding"), 0) ||
+  if (!pad || !is_plain_slice(slice) || !all_are(tv_node_integers(pad, TV_ATTR_INTERIOR_PADDING), 0) ||
       type->count < operand->type->count / 2)
     return NULL;
   return shifted(graph, tv_operand(pad, 0), tv_operand(pad, 1), type,
-                 tv_dims_from(tv_node_integers(pad, "edge_padding_low")),
-                 tv_node_integers(slice, "start_indices").items);
+                 tv_dims_from(tv_node_integers(pad, TV_ATTR_EDGE_PADDING_LOW)),
+                 tv_node_integers(slice, TV_ATTR_START_INDICES).items);
 }
 
 typedef struct {
@@ -73,7 +73,7 @@ static tv_value *widen(widening *w, tv_value *value) {
   tv_value *zero = tv_g_full_bits(graph, tv_scalar_type(graph->types, type->element), 0);
   if (node && is_plain_slice(node))
     return *known = shifted(graph, tv_operand(node, 0), zero, type, *w->start,
-                            tv_node_integers(node, "start_indices").items);
+                            tv_node_integers(node, TV_ATTR_START_INDICES).items);
   return *known = shifted(graph, value, zero, type, *w->start, NULL);
 }
 
@@ -85,9 +85,9 @@ static tv_value *as_slice(tv_graph_builder *graph, tv_value *array, const tv_dim
     strides.items[dim] = 1;
   }
   tv_node *slice = tv_g_node(graph, TV_OP_SLICE, &array, 1);
-  tv_g_set_integers(graph, slice, "start_indices", start);
-  tv_g_set_integers(graph, slice, "limit_indices", &limits);
-  tv_g_set_integers(graph, slice, "strides", &strides);
+  tv_g_set_integers(graph, slice, TV_ATTR_START_INDICES, start);
+  tv_g_set_integers(graph, slice, TV_ATTR_LIMIT_INDICES, &limits);
+  tv_g_set_integers(graph, slice, TV_ATTR_STRIDES, &strides);
   return tv_g_result(graph, slice, type);
 }
 

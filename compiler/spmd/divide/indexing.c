@@ -160,7 +160,7 @@ void tv_divide_gather(tv_division *division) {
   tv_graph_builder *graph = division->graph;
   tv_window_mapping mapping = tv_window_mapping_of(division->node);
   tv_shard *array = &division->operands[0], *starts = &division->operands[1], *result = &division->results[0];
-  tv_dims sizes = tv_dims_from(tv_node_integers(division->node, "slice_sizes")), highest = sizes;
+  tv_dims sizes = tv_dims_from(tv_node_integers(division->node, TV_ATTR_SLICE_SIZES)), highest = sizes;
   for (int dim = 0; dim < sizes.count; dim++) {
     highest.items[dim] = array->whole->dims[dim] - sizes.items[dim];
     sizes.items[dim] = tv_min(sizes.items[dim], array->value->type->dims[dim]);
@@ -169,8 +169,8 @@ void tv_divide_gather(tv_division *division) {
   if (picks)
     starts->value = own_starts(division, &mapping, starts->value, &(tv_dims){.count = sizes.count}, &highest);
   tv_node *gather = tv_copy_for_shards(division);
-  tv_g_set_integers(graph, gather, "slice_sizes", &sizes);
-  tv_g_set_integer(graph, gather, "indices_are_sorted", false);
+  tv_g_set_integers(graph, gather, TV_ATTR_SLICE_SIZES, &sizes);
+  tv_g_set_integer(graph, gather, TV_ATTR_INDICES_ARE_SORTED, false);
   if (picks)
     result->value = tv_g_select(graph, is_own_window(division, &mapping), result->value,
                                 tv_g_neutral(graph, TV_OP_ADD, result->value->type));
@@ -196,7 +196,7 @@ void tv_divide_scatter(tv_division *division) {
   }
   tv_node *scatter = tv_copy_for_shards(division);
   if (has_padding) {
-    tv_g_set_integer(division->graph, scatter, "indices_are_sorted", false);
-    tv_g_set_integer(division->graph, scatter, "unique_indices", false);
+    tv_g_set_integer(division->graph, scatter, TV_ATTR_INDICES_ARE_SORTED, false);
+    tv_g_set_integer(division->graph, scatter, TV_ATTR_UNIQUE_INDICES, false);
   }
 }

@@ -17,10 +17,10 @@ static void pair_dims(tv_factors *rule, tv_factor_kind kind, tv_integers lhs, tv
 
 void tv_describe_dot(tv_factors *rule, const tv_node *node) {
   const int64_t plain_dims[] = {rule->arrays[LHS].type->rank - 1, 0};
-  tv_integers batch[] = {tv_node_integers(node, "lhs_batching_dimensions"),
-                         tv_node_integers(node, "rhs_batching_dimensions")};
-  tv_integers summed[] = {tv_node_integers(node, "lhs_contracting_dimensions"),
-                          tv_node_integers(node, "rhs_contracting_dimensions")};
+  tv_integers batch[] = {tv_node_integers(node, TV_ATTR_LHS_BATCHING_DIMENSIONS),
+                         tv_node_integers(node, TV_ATTR_RHS_BATCHING_DIMENSIONS)};
+  tv_integers summed[] = {tv_node_integers(node, TV_ATTR_LHS_CONTRACTING_DIMENSIONS),
+                          tv_node_integers(node, TV_ATTR_RHS_CONTRACTING_DIMENSIONS)};
   for (int side = LHS; node->op == TV_OP_DOT && side <= RHS; side++)
     summed[side] = (tv_integers){&plain_dims[side], 1};
   pair_dims(rule, TV_FACTOR_PARALLEL, batch[LHS], batch[RHS]);
@@ -45,7 +45,7 @@ void tv_divide_dot(tv_division *division) {
 }
 
 void tv_describe_reduce(tv_factors *rule, const tv_node *node) {
-  tv_integers reduced = tv_node_integers(node, "dimensions");
+  tv_integers reduced = tv_node_integers(node, TV_ATTR_DIMENSIONS);
   const tv_type *input = tv_operand(node, 0)->type;
   tv_op op;
   if (tv_match_collective_reducer(node, &op))
@@ -64,7 +64,7 @@ void tv_describe_reduce(tv_factors *rule, const tv_node *node) {
 
 // In the order of the elements that they stand for, so that the first of equals stays the first.
 static tv_peers peers_in_element_order(const tv_division *division) {
-  tv_integers reduced = tv_node_integers(division->node, "dimensions");
+  tv_integers reduced = tv_node_integers(division->node, TV_ATTR_DIMENSIONS);
   const tv_sharding *input = division->operands[0].sharding;
   tv_peers peers = {division->order, {0}};
   for (int dim = 0; dim < input->rank; dim++)
@@ -91,7 +91,7 @@ static void reduce_twice(tv_division *division) {
     initial->value = tv_g_convert(graph, initial->value, result->whole->element);
     result->sharding = tv_reduced(division->spmd->table, result->sharding);
   }
-  tv_g_set_integers(graph, tv_copy_for_shards(division), "dimensions", TV_DIMS(0));
+  tv_g_set_integers(graph, tv_copy_for_shards(division), TV_ATTR_DIMENSIONS, TV_DIMS(0));
 }
 
 void tv_divide_reduce(tv_division *division) {

@@ -29,8 +29,8 @@ void tv_describe_slice(tv_factors *rule, const tv_node *node) {
 
 void tv_divide_slice(tv_division *division) {
   tv_shard *operand = &division->operands[0], *result = &division->results[0];
-  tv_dims starts = tv_dims_from(tv_node_integers(division->node, "start_indices")), limits = starts;
-  tv_integers strides = tv_node_integers(division->node, "strides");
+  tv_dims starts = tv_dims_from(tv_node_integers(division->node, TV_ATTR_START_INDICES)), limits = starts;
+  tv_integers strides = tv_node_integers(division->node, TV_ATTR_STRIDES);
   const tv_type *type = tv_shard_type(division->spmd->table, result->whole, result->sharding);
   for (int dim = 0; dim < type->rank; dim++) {
     tv_peers peers = tv_peers_along(operand, dim);
@@ -46,14 +46,14 @@ void tv_divide_slice(tv_division *division) {
     limits.items[dim] = starts.items[dim] + (type->dims[dim] - 1) * strides.items[dim] + 1;
   }
   tv_node *slice = tv_copy_for_shards(division);
-  tv_g_set_integers(division->graph, slice, "start_indices", &starts);
-  tv_g_set_integers(division->graph, slice, "limit_indices", &limits);
+  tv_g_set_integers(division->graph, slice, TV_ATTR_START_INDICES, &starts);
+  tv_g_set_integers(division->graph, slice, TV_ATTR_LIMIT_INDICES, &limits);
 }
 
 static tv_sliding padding_along(const tv_node *node, int dim) {
-  return (tv_sliding){tv_node_integers(node, "interior_padding").items[dim] + 1,
-                      tv_node_integers(node, "edge_padding_low").items[dim],
-                      tv_node_integers(node, "edge_padding_high").items[dim], 1, 1};
+  return (tv_sliding){tv_node_integers(node, TV_ATTR_INTERIOR_PADDING).items[dim] + 1,
+                      tv_node_integers(node, TV_ATTR_EDGE_PADDING_LOW).items[dim],
+                      tv_node_integers(node, TV_ATTR_EDGE_PADDING_HIGH).items[dim], 1, 1};
 }
 
 void tv_describe_pad(tv_factors *rule, const tv_node *node) {
@@ -77,7 +77,8 @@ void tv_divide_pad(tv_division *division) {
 
 void tv_describe_concatenate(tv_factors *rule, const tv_node *node) {
   for (int dim = 0; dim < rule->arrays[0].type->rank; dim++)
-    tv_share_dim(rule, dim == tv_node_integer(node, "dimension") ? TV_FACTOR_MOVED : TV_FACTOR_PARALLEL, dim);
+    tv_share_dim(rule, dim == tv_node_integer(node, TV_ATTR_DIMENSION) ? TV_FACTOR_MOVED : TV_FACTOR_PARALLEL,
+                 dim);
 }
 
 // Where a part of a concatenation comes from.
@@ -91,7 +92,7 @@ static stretch source_of_part(const tv_division *division, int part, int dim) {
   const tv_shard *shard = &division->operands[part];
   stretch own = {tv_line_of(shard, dim), 0, shard->whole->dims[dim]};
   const tv_node *slice = tv_defined_by(tv_operand(division->node, part), TV_OP_SLICE);
-  if (!slice || tv_node_integers(slice, "strides").items[dim] != 1)
+  if (!slice || tv_node_integers(slice, TV_ATTR_STRIDES).items[dim] != 1)
     return own;
   const tv_type *whole = tv_operand(slice, 0)->type;
   for (int other = 0; other < whole->rank; other++)
@@ -99,7 +100,7 @@ static stretch source_of_part(const tv_division *division, int part, int dim) {
       return own;
   tv_value *source = division->find_shard(division, tv_operand(slice, 0), division->results[0].sharding);
   return source ? (stretch){{source, dim, whole->dims[dim], true},
-                            tv_node_integers(slice, "start_indices").items[dim],
+                            tv_node_integers(slice, TV_ATTR_START_INDICES).items[dim],
                             own.count}
                 : own;
 }
@@ -116,7 +117,7 @@ static tv_value *as_rotation(const tv_division *division, const tv_peers *peers,
 }
 
 void tv_divide_concatenate(tv_division *division) {
-  int dim = (int)tv_node_integer(division->node, "dimension");
+  int dim = (int)tv_node_integer(division->node, TV_ATTR_DIMENSION);
   tv_shard *result = &division->results[0];
   tv_peers peers = tv_peers_along(result, dim);
   if (!peers.axes.count) {
@@ -142,7 +143,7 @@ void tv_divide_concatenate(tv_division *division) {
 }
 
 void tv_describe_reverse(tv_factors *rule, const tv_node *node) {
-  tv_integers reversed = tv_node_integers(node, "dimensions");
+  tv_integers reversed = tv_node_integers(node, TV_ATTR_DIMENSIONS);
   for (int dim = 0; dim < rule->arrays[0].type->rank; dim++)
     tv_share_dim(rule, tv_integers_find(reversed, dim) < 0 ? TV_FACTOR_PARALLEL : TV_FACTOR_MOVED, dim);
 }
@@ -150,7 +151,7 @@ void tv_describe_reverse(tv_factors *rule, const tv_node *node) {
 // Reversed shards on mirrored partitions have their padding in front, so they are shifted over it.
 void tv_divide_reverse(tv_division *division) {
   tv_shard *result = &division->results[0];
-  tv_integers reversed = tv_node_integers(division->node, "dimensions");
+  tv_integers reversed = tv_node_integers(division->node, TV_ATTR_DIMENSIONS);
   tv_copy_for_shards(division);
   for (int i = 0; i < reversed.count; i++) {
     int dim = (int)reversed.items[i];
@@ -200,7 +201,7 @@ void tv_divide_dynamic_slice(tv_division *division) {
                                    result->whole->dims[dim]);
   tv_node *slice = tv_copy_for_shards(division);
   tv_dims sizes = tv_dims_of(result->value->type);
-  tv_g_set_integers(graph, slice, "slice_sizes", &sizes);
+  tv_g_set_integers(graph, slice, TV_ATTR_SLICE_SIZES, &sizes);
 }
 
 void tv_describe_dynamic_update(tv_factors *rule, const tv_node *node) {

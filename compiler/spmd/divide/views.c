@@ -14,7 +14,7 @@ void tv_describe_elementwise(tv_factors *rule, const tv_node *node) {
 
 void tv_divide_constant(tv_division *division) {
   tv_shard *result = &division->results[0];
-  tv_tensor tensor = tv_attributes_find(&division->node->attributes, "value")->tensor;
+  tv_tensor tensor = *tv_node_tensor(division->node, TV_ATTR_VALUE);
   tv_shardings *table = division->spmd->table;
   if (tensor.is_splat) {
     tensor.type = tv_shard_type(table, result->whole, result->sharding);
@@ -29,7 +29,7 @@ void tv_divide_constant(tv_division *division) {
 void tv_divide_iota(tv_division *division) {
   tv_graph_builder *graph = division->graph;
   tv_shard *result = &division->results[0];
-  int dim = (int)tv_node_integer(division->node, "iota_dimension");
+  int dim = (int)tv_node_integer(division->node, TV_ATTR_IOTA_DIMENSION);
   const tv_type *type = tv_shard_type(division->spmd->table, result->whole, result->sharding);
   tv_peers peers = tv_peers_along(result, dim);
   if (!peers.axes.count) {
@@ -51,14 +51,14 @@ static void use_result_dims(tv_factors *rule) {
 
 void tv_describe_broadcast(tv_factors *rule, const tv_node *node) {
   int rank = rule->arrays[0].type->rank, added = rule->arrays[1].type->rank - rank;
-  tv_integers places = tv_node_integers(node, "broadcast_dimensions");
+  tv_integers places = tv_node_integers(node, TV_ATTR_BROADCAST_DIMENSIONS);
   use_result_dims(rule);
   for (int dim = 0; dim < rank; dim++)
     tv_use_factor(rule, node->op == TV_OP_BROADCAST ? added + dim : (int)places.items[dim], 0, dim);
 }
 
 void tv_describe_transpose(tv_factors *rule, const tv_node *node) {
-  tv_integers permutation = tv_node_integers(node, "permutation");
+  tv_integers permutation = tv_node_integers(node, TV_ATTR_PERMUTATION);
   use_result_dims(rule);
   for (int dim = 0; dim < permutation.count; dim++)
     tv_use_factor(rule, dim, 0, permutation.items[dim]);

@@ -7,34 +7,33 @@ enum { INPUT, KERNEL, OUTPUT };
 
 // The attributes that say how an op slides, each with an item for each dimension that it slides along.
 typedef struct {
-  const char *dilations, *window_dilations;
-} sliding_names;
+  tv_integers_key dilations, window_dilations;
+} sliding_keys;
 
-static const sliding_names convolution_names = {"lhs_dilation", "rhs_dilation"};
-static const sliding_names pooling_names = {"base_dilations", "window_dilations"};
+static const sliding_keys convolution_keys = {TV_ATTR_LHS_DILATION, TV_ATTR_RHS_DILATION};
+static const sliding_keys pooling_keys = {TV_ATTR_BASE_DILATIONS, TV_ATTR_WINDOW_DILATIONS};
 
-static tv_sliding sliding_of(const tv_node *node, const sliding_names *names, int index,
+static tv_sliding sliding_of(const tv_node *node, const sliding_keys *keys, int index,
                              int64_t window_length) {
-  const int64_t *padding = tv_node_integers(node, "padding").items + 2 * (ptrdiff_t)index;
-  return (tv_sliding){tv_node_integers(node, names->dilations).items[index], padding[0], padding[1],
-                      (window_length - 1) * tv_node_integers(node, names->window_dilations).items[index] + 1,
-                      tv_node_integers(node, "window_strides").items[index]};
+  const int64_t *padding = tv_node_integers(node, TV_ATTR_PADDING).items + 2 * (ptrdiff_t)index;
+  return (tv_sliding){tv_node_integers(node, keys->dilations).items[index], padding[0], padding[1],
+                      (window_length - 1) * tv_node_integers(node, keys->window_dilations).items[index] + 1,
+                      tv_node_integers(node, TV_ATTR_WINDOW_STRIDES).items[index]};
 }
 
-static void set_item(tv_graph_builder *graph, tv_node *node, const char *name, int index, int64_t item) {
-  tv_integers old = tv_node_integers(node, name);
+static void set_item(tv_graph_builder *graph, tv_node *node, tv_integers_key key, int index, int64_t item) {
+  tv_integers old = tv_node_integers(node, key);
   int64_t *items = TV_COPY_ARRAY(graph->arena, int64_t, old.items, old.count);
   items[index] = item;
-  tv_attributes_set(graph->arena, &node->attributes, name,
-                    tv_integers_attribute(graph->arena, items, old.count));
+  tv_node_set(graph->arena, node, key, tv_integers_attribute(graph->arena, items, old.count));
 }
 
-static void set_slidings(tv_graph_builder *graph, tv_node *node, const sliding_names *names,
+static void set_slidings(tv_graph_builder *graph, tv_node *node, const sliding_keys *keys,
                          const tv_sliding *slidings, int count) {
   for (int i = 0; i < count; i++) {
-    set_item(graph, node, names->dilations, i, slidings[i].dilation);
-    set_item(graph, node, "padding", 2 * i, slidings[i].low);
-    set_item(graph, node, "padding", 2 * i + 1, slidings[i].high);
+    set_item(graph, node, keys->dilations, i, slidings[i].dilation);
+    set_item(graph, node, TV_ATTR_PADDING, 2 * i, slidings[i].low);
+    set_item(graph, node, TV_ATTR_PADDING, 2 * i + 1, slidings[i].high);
   }
 }
 
@@ -46,19 +45,20 @@ typedef struct {
 } spatial_dim;
 
 static spatial_dim spatial_dim_of(const tv_node *node, int index) {
-  spatial_dim spatial = {.dims = {(int)tv_node_integers(node, "input_spatial_dimensions").items[index],
-                                  (int)tv_node_integers(node, "kernel_spatial_dimensions").items[index],
-                                  (int)tv_node_integers(node, "output_spatial_dimensions").items[index]}};
+  spatial_dim spatial = {
+      .dims = {(int)tv_node_integers(node, TV_ATTR_INPUT_SPATIAL_DIMENSIONS).items[index],
+               (int)tv_node_integers(node, TV_ATTR_KERNEL_SPATIAL_DIMENSIONS).items[index],
+               (int)tv_node_integers(node, TV_ATTR_OUTPUT_SPATIAL_DIMENSIONS).items[index]}};
   int64_t taps = tv_operand(node, KERNEL)->type->dims[spatial.dims[KERNEL]];
-  spatial.sliding = sliding_of(node, &convolution_names, index, taps);
+  spatial.sliding = sliding_of(node, &convolution_keys, index, taps);
   spatial.is_summed = taps > tv_result(node, 0)->type->dims[spatial.dims[OUTPUT]] &&
                       spatial.sliding.dilation == 1 &&
-                      !tv_node_integers(node, "window_reversal").items[index];
+                      !tv_node_integers(node, TV_ATTR_WINDOW_REVERSAL).items[index];
   return spatial;
 }
 
-static void use_named_dim(tv_factors *rule, const tv_node *node, int factor, int array, const char *name) {
-  tv_use_factor(rule, factor, array, tv_node_integer(node, name));
+static void use_named_dim(tv_factors *rule, const tv_node *node, int factor, int array, tv_integer_key key) {
+  tv_use_factor(rule, factor, array, tv_node_integer(node, key));
 }
 
 static int add_factor_in_groups(tv_factors *rule, tv_factor_kind kind, int64_t size, int64_t group_count) {
@@ -67,29 +67,29 @@ static int add_factor_in_groups(tv_factors *rule, tv_factor_kind kind, int64_t s
 
 static void describe_channels(tv_factors *rule, const tv_node *node) {
   const int64_t *kernel = rule->arrays[KERNEL].type->dims, *output = rule->arrays[OUTPUT].type->dims;
-  int64_t feature_groups = tv_node_integer(node, "feature_group_count"),
-          batch_groups = tv_node_integer(node, "batch_group_count");
+  int64_t feature_groups = tv_node_integer(node, TV_ATTR_FEATURE_GROUP_COUNT),
+          batch_groups = tv_node_integer(node, TV_ATTR_BATCH_GROUP_COUNT);
   int64_t group_count = feature_groups * batch_groups;
   int groups = tv_add_dividing_factor(rule, TV_FACTOR_PARALLEL, group_count);
   use_named_dim(rule, node, groups, INPUT,
-                batch_groups > 1 ? "input_batch_dimension" : "input_feature_dimension");
-  use_named_dim(rule, node, groups, KERNEL, "kernel_output_feature_dimension");
-  use_named_dim(rule, node, groups, OUTPUT, "output_feature_dimension");
+                batch_groups > 1 ? TV_ATTR_INPUT_BATCH_DIMENSION : TV_ATTR_INPUT_FEATURE_DIMENSION);
+  use_named_dim(rule, node, groups, KERNEL, TV_ATTR_KERNEL_OUTPUT_FEATURE_DIMENSION);
+  use_named_dim(rule, node, groups, OUTPUT, TV_ATTR_OUTPUT_FEATURE_DIMENSION);
 
-  int batch = add_factor_in_groups(rule, TV_FACTOR_PARALLEL,
-                                   output[tv_node_integer(node, "output_batch_dimension")], batch_groups);
-  use_named_dim(rule, node, batch, INPUT, "input_batch_dimension");
-  use_named_dim(rule, node, batch, OUTPUT, "output_batch_dimension");
-  int outputs = add_factor_in_groups(rule, TV_FACTOR_PARALLEL,
-                                     output[tv_node_integer(node, "output_feature_dimension")] / group_count,
-                                     group_count);
-  use_named_dim(rule, node, outputs, KERNEL, "kernel_output_feature_dimension");
-  use_named_dim(rule, node, outputs, OUTPUT, "output_feature_dimension");
-  int inputs =
-      add_factor_in_groups(rule, TV_FACTOR_REDUCED,
-                           kernel[tv_node_integer(node, "kernel_input_feature_dimension")], feature_groups);
-  use_named_dim(rule, node, inputs, INPUT, "input_feature_dimension");
-  use_named_dim(rule, node, inputs, KERNEL, "kernel_input_feature_dimension");
+  int batch = add_factor_in_groups(
+      rule, TV_FACTOR_PARALLEL, output[tv_node_integer(node, TV_ATTR_OUTPUT_BATCH_DIMENSION)], batch_groups);
+  use_named_dim(rule, node, batch, INPUT, TV_ATTR_INPUT_BATCH_DIMENSION);
+  use_named_dim(rule, node, batch, OUTPUT, TV_ATTR_OUTPUT_BATCH_DIMENSION);
+  int outputs = add_factor_in_groups(
+      rule, TV_FACTOR_PARALLEL, output[tv_node_integer(node, TV_ATTR_OUTPUT_FEATURE_DIMENSION)] / group_count,
+      group_count);
+  use_named_dim(rule, node, outputs, KERNEL, TV_ATTR_KERNEL_OUTPUT_FEATURE_DIMENSION);
+  use_named_dim(rule, node, outputs, OUTPUT, TV_ATTR_OUTPUT_FEATURE_DIMENSION);
+  int inputs = add_factor_in_groups(rule, TV_FACTOR_REDUCED,
+                                    kernel[tv_node_integer(node, TV_ATTR_KERNEL_INPUT_FEATURE_DIMENSION)],
+                                    feature_groups);
+  use_named_dim(rule, node, inputs, INPUT, TV_ATTR_INPUT_FEATURE_DIMENSION);
+  use_named_dim(rule, node, inputs, KERNEL, TV_ATTR_KERNEL_INPUT_FEATURE_DIMENSION);
 }
 
 void tv_describe_convolution(tv_factors *rule, const tv_node *node) {
@@ -116,7 +116,7 @@ static void fetch_for_taps(tv_division *division, int index, spatial_dim *spatia
   if (!peers.axes.count)
     return;
   int64_t taps = kernel->value->type->dims[spatial->dims[KERNEL]];
-  int64_t spread = tv_node_integers(division->node, "rhs_dilation").items[index];
+  int64_t spread = tv_node_integers(division->node, TV_ATTR_RHS_DILATION).items[index];
   int64_t outputs = division->results[0].whole->dims[spatial->dims[OUTPUT]];
   tv_windows windows = {-spatial->sliding.low,
                         taps * spread,
@@ -147,21 +147,22 @@ void tv_divide_convolution(tv_division *division) {
     slidings[i] = spatial.sliding;
   }
   tv_node *copy = tv_copy_for_shards(division);
-  set_slidings(graph, copy, &convolution_names, slidings, count);
-  int64_t features = input->value->type->dims[tv_node_integer(node, "input_feature_dimension")];
-  int64_t batch = input->value->type->dims[tv_node_integer(node, "input_batch_dimension")];
+  set_slidings(graph, copy, &convolution_keys, slidings, count);
+  int64_t features = input->value->type->dims[tv_node_integer(node, TV_ATTR_INPUT_FEATURE_DIMENSION)];
+  int64_t batch = input->value->type->dims[tv_node_integer(node, TV_ATTR_INPUT_BATCH_DIMENSION)];
   if (input->whole->count && kernel->whole->count) {
-    tv_g_set_integer(graph, copy, "feature_group_count",
-                     features /
-                         kernel->value->type->dims[tv_node_integer(node, "kernel_input_feature_dimension")]);
     tv_g_set_integer(
-        graph, copy, "batch_group_count",
-        batch / division->results[0].value->type->dims[tv_node_integer(node, "output_batch_dimension")]);
+        graph, copy, TV_ATTR_FEATURE_GROUP_COUNT,
+        features / kernel->value->type->dims[tv_node_integer(node, TV_ATTR_KERNEL_INPUT_FEATURE_DIMENSION)]);
+    tv_g_set_integer(
+        graph, copy, TV_ATTR_BATCH_GROUP_COUNT,
+        batch /
+            division->results[0].value->type->dims[tv_node_integer(node, TV_ATTR_OUTPUT_BATCH_DIMENSION)]);
   }
 }
 
 static tv_sliding pooling_along(const tv_node *node, int dim) {
-  return sliding_of(node, &pooling_names, dim, tv_node_integers(node, "window_dimensions").items[dim]);
+  return sliding_of(node, &pooling_keys, dim, tv_node_integers(node, TV_ATTR_WINDOW_DIMENSIONS).items[dim]);
 }
 
 static bool is_plain_scan(const tv_node *node, int dim, tv_op *out_op) {
@@ -218,16 +219,16 @@ void tv_divide_reduce_window(tv_division *division) {
       tv_slide_operand(division, i, dim, dim, division->operands[count + i].value, &slidings[dim]);
     }
   }
-  set_slidings(division->graph, tv_copy_for_shards(division), &pooling_names, slidings, rank);
+  set_slidings(division->graph, tv_copy_for_shards(division), &pooling_keys, slidings, rank);
 }
 
 // Windows that tile a dimension keep to their partition.
 void tv_describe_select_and_scatter(tv_factors *rule, const tv_node *node) {
   const tv_type *input = tv_operand(node, 0)->type, *source = tv_operand(node, 1)->type;
-  const int64_t *padding = tv_node_integers(node, "padding").items;
+  const int64_t *padding = tv_node_integers(node, TV_ATTR_PADDING).items;
   for (int dim = 0; dim < input->rank; dim++, padding += 2) {
-    int64_t stride = tv_node_integers(node, "window_strides").items[dim];
-    bool tiles = tv_node_integers(node, "window_dimensions").items[dim] <= stride && !padding[0] &&
+    int64_t stride = tv_node_integers(node, TV_ATTR_WINDOW_STRIDES).items[dim];
+    bool tiles = tv_node_integers(node, TV_ATTR_WINDOW_DIMENSIONS).items[dim] <= stride && !padding[0] &&
                  !padding[1] && input->dims[dim] % stride == 0 &&
                  input->dims[dim] / stride == source->dims[dim];
     int factor = tv_share_dim(rule, tiles ? TV_FACTOR_PARALLEL : TV_FACTOR_WHOLE, dim);
