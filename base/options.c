@@ -57,6 +57,7 @@ static const option table[] = {
     {FIELD(opencl_schedule), CHOICE, "auto", "auto, cpu, gpu"},
     {FIELD(isolate_arrays), CHOICE, "no", "no, yes"},
     {FIELD(winograd), CHOICE, "no", "no, yes"},
+    {FIELD(verify_passes), CHOICE, "no", "no, yes"},
     {FIELD(share_uploads), CHOICE, "auto", "auto, no, yes"},
     {"product_tile", offsetof(tv_options, matmul_tile), MATMUL_TILE, "auto",
      "auto, default, or powers of two such as 128x64/8x4/16/1: a work-group's results, a work-item's, the "

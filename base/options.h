@@ -36,6 +36,7 @@ typedef struct {
   int64_t cpu_compiler;    // a tv_cpu_compiler_choice
   int64_t opencl_schedule; // the place of the choice in "auto, cpu, gpu"
   int64_t isolate_arrays;  // 0 or 1
+  int64_t verify_passes;   // 0 or 1
   int64_t winograd;        // 0 or 1
   int64_t share_uploads;   // a tv_sharing_choice
   tv_matmul_tile matmul_tile;

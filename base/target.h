@@ -62,6 +62,7 @@ typedef struct {
   int64_t kernel_bytes; // unless 0, fusion keeps the arrays of one kernel within this
   bool isolates_arrays; // each has an allocation of its own and of its exact size, for memory checkers
   bool allows_winograd;
+  bool verifies_passes;
   // For large products, where it fits the limits above. All zeros leave the choice to the compiler.
   tv_matmul_tile matmul_tile;
   int64_t library_matmul_size; // unless 0, plain products with no smaller size are left to the back end's

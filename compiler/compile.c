@@ -1,54 +1,16 @@
-// The pipeline: bytes, graph, passes, plan.
+// Reads a program, runs the pipeline on it, and tries again in less memory if the plan does not fit.
 #include "compiler/compile.h"
 
-#include "base/os/clock.h"
-#include "compiler/decompose/passes.h"
 #include "compiler/ir/print.h"
 #include "compiler/ir/verify.h"
-#include "compiler/normalize/passes.h"
-#include "compiler/optimize/passes.h"
+#include "compiler/pipeline.h"
 #include "compiler/read/read.h"
-#include "compiler/schedule/build_steps.h"
 #include "compiler/schedule/draw.h"
 #include "compiler/spmd/collectives/mesh_groups.h"
-#include "compiler/spmd/collectives/passes.h"
-#include "compiler/spmd/partition.h"
 #include "program/plan/copy.h"
 #include "program/plan/memory_use.h"
 
 #include <inttypes.h>
-
-static const struct {
-  const char *name;
-  tv_pass *run;
-  bool sets_signature; // the host sees the entry function as the last such pass leaves it
-} passes[] = {
-    {"inlined", tv_inline_calls, true},
-    {"untupled", tv_flatten_tuples, true},
-    {"static", tv_make_shapes_static, true},
-    {"partitioned", tv_partition, true},
-    {"arranged", tv_apply_layouts, false},
-    {"combined", tv_combine_collectives, false},
-    {"collectives", tv_lower_collectives, false},
-    {"expanded", tv_expand_numerics, false},
-    {"matrices", tv_expand_linear_algebra, false},
-    {"foreign", tv_expand_foreign_calls, false},
-    {"real", tv_split_complex, false},
-    {"batched", tv_batch_loop_matmuls, false},
-    {"widened", tv_widen_accumulators, false},
-    {"core", tv_expand_to_core, false},
-    {"scatters", tv_make_scatters_parallel, false},
-    {"scans", tv_split_long_scans, false},
-    {"simplified", tv_simplify, false},
-    {"updates", tv_rewrite_stencil_updates, false},
-    {"sorts", tv_make_sorts_partial, false},
-    {"turned", tv_transpose_points, false},
-    {"b", tv_lower_barriers, false},
-    {"u", tv_unshare_splats, false},
-    {"s", tv_split_reductions, false},
-    {"settled", tv_contract_fma, false},
-    {"canonical", tv_canonicalize_floats, false},
-};
 
 typedef struct {
   const tv_compile_request *request;
@@ -80,19 +42,6 @@ static void show_plan(const compilation *job) {
   job->request->observe(job->request->observer, "times", tv_text_string(job->times));
 }
 
-static void note_time(const compilation *job, const char *stage, int64_t start) {
-  if (job->times)
-    tv_text_printf(job->times, "%s: %.3f ms\n", stage, (double)(tv_nanoseconds() - start) * 1e-6);
-}
-
-// The first line has only the program's name.
-static uint64_t fingerprint_of(const compilation *job, const tv_module *module) {
-  tv_text text = {.arena = job->arena};
-  tv_print_module(&text, module);
-  const char *functions = strchr(text.data, '\n');
-  return tv_hash_bytes(functions, strlen(functions));
-}
-
 static tv_status *declared_count(const tv_module *program, const char *name, int *out_count) {
   const tv_attribute *count = tv_attributes_find(&program->attributes, name);
   if (count &&
@@ -102,7 +51,7 @@ static tv_status *declared_count(const tv_module *program, const char *name, int
   return NULL;
 }
 
-static tv_status *settle_grid(const tv_grid *requested, tv_module *program) {
+static tv_status *resolve_grid(const tv_grid *requested, tv_module *program) {
   static const bool always = true;
   tv_grid *grid = TV_COPY_ARRAY(program->types->arena, tv_grid, requested, 1);
   program->grid = grid;
@@ -116,31 +65,8 @@ static tv_status *settle_grid(const tv_grid *requested, tv_module *program) {
 
 static tv_status *plan_program(const compilation *job, const tv_module *program, const tv_target *target,
                                const tv_plan **out_plan) {
-  const tv_module *module = program;
-  const tv_function *signature = NULL;
-  uint64_t fingerprint = 0;
-  for (int i = 0; i < TV_COUNT_OF(passes); i++) {
-    int64_t start = tv_nanoseconds();
-    tv_module *changed = passes[i].run(module, target);
-    if (!changed)
-      continue;
-    module = changed;
-    if (passes[i].sets_signature)
-      signature = tv_module_entry(module);
-    tv_eliminate_dead_code(changed);
-    note_time(job, passes[i].name, start);
-    show_module(job, passes[i].name, module);
-    if (passes[i].run == tv_lower_collectives && module->grid->support.spans_processes)
-      fingerprint = fingerprint_of(job, module);
-  }
-  TV_TRY(tv_status_annotate(tv_verify_module(module), "a fault in Trivet's passes, please report it"));
-
-  int64_t start = tv_nanoseconds();
-  tv_plan *plan = tv_build_plan(signature, module, target);
-  note_time(job, "plan", start);
-  plan->fingerprint = fingerprint;
-  *out_plan = plan;
-  return NULL;
+  tv_pipeline_observer observer = {job->request->observe, job->request->observer, job->times};
+  return tv_run_pipeline(program, target, &observer, out_plan);
 }
 
 // First with the kernels that fusion would choose anyway, and then with smaller ones. If both fail, the plain
@@ -182,7 +108,7 @@ static tv_status *build_plan(void *context) {
   tv_module *program;
   TV_TRY(tv_check_program_size(request->program_size));
   TV_TRY(tv_read_program(types, request->program, request->program_size, &program));
-  TV_TRY(settle_grid(&request->grid, program));
+  TV_TRY(resolve_grid(&request->grid, program));
   tv_tabulate_mesh_groups(program);
   TV_TRY(tv_verify_module(program));
   if (!tv_module_entry(program))
@@ -229,7 +155,7 @@ static tv_status *read_grid(void *context) {
   tv_module *program;
   TV_TRY(tv_check_program_size(query->program_size));
   TV_TRY(tv_read_program(&types, query->program, query->program_size, &program));
-  TV_TRY(settle_grid(&(tv_grid){0}, program));
+  TV_TRY(resolve_grid(&(tv_grid){0}, program));
   *query->grid = *program->grid;
   return NULL;
 }

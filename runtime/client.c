@@ -22,6 +22,7 @@ static tv_status *equip_device(tv_client_device *device) {
   int64_t asked = device->client->options.memory_limit;
   int64_t available = device->backend->memory_bytes;
   device->backend->target.isolates_arrays = device->client->options.isolate_arrays;
+  device->backend->target.verifies_passes = device->client->options.verify_passes;
   device->backend->target.allows_winograd = device->client->options.winograd;
   if (asked || !device->backend->is_host_memory)
     device->backend->target.memory_bytes = asked ? tv_min(asked, available) : available;

@@ -3,9 +3,7 @@
 #include "compiler/fusion/fusion.h"
 
 #include "base/integers.h"
-#include "compiler/fusion/horizontal_fusion.h"
 #include "compiler/fusion/materialization.h"
-#include "compiler/fusion/tiled_fusion.h"
 #include "compiler/rewrite/reducer.h"
 
 #include <string.h>
@@ -35,7 +33,6 @@ typedef struct cluster {
 typedef struct {
   tv_arena *arena;
   const tv_target *target;
-  tv_graph_builder graph; // for the nodes of chains, which are no part of the module
   const tv_materialization *storage;
   int most_buffers;
   int next_position;
@@ -394,22 +391,15 @@ static tv_fused_block fuse_block(fuser *state, const tv_block *block) {
     if (is_map(group))
       last_small[small] = group;
   }
-  tv_fused_block fused = put_in_order(state, block, &begun, positions.items);
-  fused.groups = tv_form_tiled_fusions(&state->graph, &fused.groups, &block->results, state->target);
-  fused.groups = tv_form_horizontal_fusions(state->arena, &fused.groups, state->target);
-  return fused;
+  return put_in_order(state, block, &begun, positions.items);
 }
 
-tv_fused_block tv_fuse(const tv_module *module, const tv_target *target) {
+tv_fused_block tv_fuse(const tv_module *module, const tv_materialization *materialization,
+                       const tv_target *target) {
   tv_arena *arena = module->types->arena;
-  tv_module *extended = TV_COPY_ARRAY(arena, tv_module, module, 1);
   fuser state = {.arena = arena,
                  .target = target,
-                 .graph = {.arena = arena,
-                           .types = module->types,
-                           .module = extended,
-                           .block = tv_block_create(extended)},
-                 .storage = tv_choose_materialization(module, target),
+                 .storage = materialization,
                  .most_buffers = (int)tv_min(MOST_BUFFERS, target->max_kernel_buffers),
                  .makers = TV_NEW_ARRAY(arena, cluster *, module->value_count),
                  .last_readers = TV_NEW_ARRAY(arena, cluster *, module->value_count),

@@ -4,22 +4,14 @@
 #include "compiler/schedule/build_steps.h"
 
 #include "base/integers.h"
-#include "compiler/fusion/fusion.h"
 #include "compiler/fusion/library_matmul.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"
-#include "compiler/schedule/concurrent_launches.h"
 #include "compiler/schedule/dead_initializers.h"
-#include "compiler/schedule/double_buffering.h"
-#include "compiler/schedule/flops.h"
 #include "compiler/schedule/foreign_call.h"
 #include "compiler/schedule/fused_ops.h"
-#include "compiler/schedule/launch_fusion.h"
 #include "compiler/schedule/lowering_cache.h"
-#include "compiler/schedule/overlap_collectives.h"
 #include "compiler/schedule/signature.h"
-#include "compiler/schedule/spill.h"
-#include "compiler/schedule/streaming.h"
 
 #include <string.h>
 
@@ -27,7 +19,7 @@
 
 typedef struct {
   tv_arena *arena;
-  tv_plan_builder draft;
+  tv_plan_builder *draft;
   tv_slot **slot_of; // by value id; NULL for an empty array
   const tv_schedule_node *
       *last_needer; // by value id: the last group of its block to need it; NULL if it outlives them
@@ -47,7 +39,7 @@ typedef struct {
 } scope;
 
 static tv_slot *new_temporary(builder *state, const scope *here, int64_t bytes) {
-  return tv_add_slot(&state->draft, bytes, (tv_place){.space = TV_SPACE_ARENA}, here->block);
+  return tv_add_slot(state->draft, bytes, (tv_place){.space = TV_SPACE_ARENA}, here->block);
 }
 
 static tv_slot *temporary_for(builder *state, const scope *here, const tv_value *value) {
@@ -121,7 +113,7 @@ static tv_slot *take_operand(builder *state, scope *here, const tv_schedule_node
 
 static void add_constant(builder *state, const tv_node *node) {
   const tv_tensor *tensor = tv_node_tensor(node, TV_ATTR_VALUE);
-  state->slot_of[tv_result(node, 0)->id] = tv_add_constant_slot(&state->draft, tensor);
+  state->slot_of[tv_result(node, 0)->id] = tv_add_constant_slot(state->draft, tensor);
 }
 
 // Canonicalisation works in place, so that a loop's state needs no second array on its way to a result.
@@ -154,17 +146,17 @@ static void add_outputs(builder *state, const scope *here, const tv_schedule_nod
 // The stages of a nest count as one moment in the slots' lives.
 static void add_stage(builder *state, scope *here, const tv_step *whole, tv_kernel *kernel) {
   tv_step step = *whole;
-  step.kernel = state->draft.kernels.count;
+  step.kernel = state->draft->kernels.count;
   step.places.capacity = step.places.count = kernel->arguments.count;
   step.places.items = TV_COPY_ARRAY(state->arena, tv_place, whole->places.items, step.places.count);
-  TV_PUSH(state->arena, &state->draft.kernels, kernel);
+  TV_PUSH(state->arena, &state->draft->kernels, kernel);
   TV_PUSH(state->arena, &here->steps, step);
 }
 
 static bool try_library_matmul(builder *state, scope *here, const tv_schedule_node *group) {
   const tv_value *operands[2];
   const tv_host_call *call =
-      tv_library_matmul_call(state->arena, &group->fusion, state->draft.target, operands);
+      tv_library_matmul_call(state->arena, &group->fusion, state->draft->target, operands);
   if (!call)
     return false;
   tv_step step = begin_step(state, here, TV_STEP_LIBRARY_MATMUL);
@@ -203,11 +195,11 @@ static void add_launch(builder *state, scope *here, const tv_schedule_node *grou
     return;
   const tv_fusion *fusion = &group->fusion;
   tv_lowered_fusion lowered =
-      tv_lower_fusion_cached(state->arena, &state->lowered_fusions, fusion, state->draft.target);
+      tv_lower_fusion_cached(state->arena, &state->lowered_fusions, fusion, state->draft->target);
   int argument_count = lowered.stages.items[lowered.stages.count - 1]->arguments.count;
-  if (argument_count > state->draft.target->max_kernel_buffers)
+  if (argument_count > state->draft->target->max_kernel_buffers)
     tv_refuse_node(state->arena, group->node, "it needs %d arrays at once, and this device's kernels take %d",
-                   argument_count, state->draft.target->max_kernel_buffers);
+                   argument_count, state->draft->target->max_kernel_buffers);
   for (int i = 0; i < tv_taken_operand_count(group); i++)
     state->slot_of[tv_result(group->node, i)->id] = take_operand(state, here, group, i);
 
@@ -456,7 +448,7 @@ static void find_last_needs(builder *state, const tv_fused_block *fused) {
 // `destinations` has a slot for each result, or is NULL to leave them where they are.
 static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot *const *destinations) {
   scope here = {.block = fused->block};
-  int first_own_slot = state->draft.slots.count;
+  int first_own_slot = state->draft->slots.count;
   find_last_needs(state, fused);
   for (int i = 0; i < fused->groups.count; i++) {
     const tv_schedule_node *group = fused->groups.items[i];
@@ -478,15 +470,15 @@ static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot
 }
 
 static tv_slot *signature_slot(builder *state, int64_t bytes, tv_place place, const tv_block *owner) {
-  tv_slot *slot = tv_add_slot(&state->draft, bytes, place, owner);
+  tv_slot *slot = tv_add_slot(state->draft, bytes, place, owner);
   if (slot)
-    slot->is_on_host = tv_is_on_host(state->draft.plan, place);
+    slot->is_on_host = tv_is_on_host(state->draft->plan, place);
   return slot;
 }
 
 // A donated parameter lives in its result's slot from the start.
 static tv_slot **place_signature(builder *state, const tv_block *body) {
-  const tv_plan *plan = state->draft.plan;
+  const tv_plan *plan = state->draft->plan;
   for (int i = 0; i < plan->parameters.count; i++)
     state->slot_of[body->parameters.items[i]->id] =
         signature_slot(state, plan->parameters.items[i].bytes, (tv_place){TV_SPACE_PARAMETER, i, 0}, NULL);
@@ -500,34 +492,15 @@ static tv_slot **place_signature(builder *state, const tv_block *body) {
   return results;
 }
 
-tv_plan *tv_build_plan(const tv_function *signature, const tv_module *module, const tv_target *target) {
-  tv_arena *arena = module->types->arena;
-  tv_plan *plan = TV_NEW(arena, tv_plan);
-  plan->name = module->name ? module->name : signature->name;
-  plan->replica_count = module->grid->replica_count;
-  plan->partition_count = module->grid->partition_count;
-  tv_describe_signature(arena, signature, plan);
-  module = tv_stream_arrays(module, plan, target);
-
+tv_steps tv_build_steps(tv_plan_builder *draft, const tv_module *module, const tv_fused_block *fused) {
+  tv_arena *arena = draft->arena;
   builder state = {.arena = arena,
-                   .draft = {.arena = arena, .target = target, .plan = plan},
+                   .draft = draft,
                    .slot_of = TV_NEW_ARRAY(arena, tv_slot *, module->value_count),
                    .is_dead_initializer = tv_find_dead_initializers(module),
                    .lister = tv_op_lister_create(module),
                    .last_needer = TV_NEW_ARRAY(arena, const tv_schedule_node *, module->value_count)};
-  tv_fused_block fused = tv_fuse(module, target);
-  tv_steps steps = build_block(&state, &fused, place_signature(&state, fused.block));
-  steps = tv_fuse_launches(&state.draft, &steps);
-  if (tv_needs_spilling(&state.draft)) {
-    steps = tv_spill(&state.draft, &steps);
-  } else {
-    if (module->grid->support.spans_processes && !target->saves_memory)
-      tv_overlap_collectives(&state.draft, &steps);
-    tv_find_concurrent_launches(&state.draft, &steps);
-    tv_double_buffer_loop_state(&state.draft, &steps);
-  }
-  tv_finish_plan(&state.draft, steps);
-  plan->accessed_bytes = state.accessed_bytes;
-  plan->flops = tv_count_flops(fused.block);
-  return plan;
+  tv_steps steps = build_block(&state, fused, place_signature(&state, fused->block));
+  draft->plan->accessed_bytes = state.accessed_bytes;
+  return steps;
 }

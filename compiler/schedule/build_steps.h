@@ -1,13 +1,11 @@
-// From a graph of core ops to a plan.
+// From fusions to steps on slots.
 #ifndef TRIVET_COMPILER_SCHEDULE_BUILD_STEPS_H
 #define TRIVET_COMPILER_SCHEDULE_BUILD_STEPS_H
 
-#include "base/target.h"
-#include "compiler/ir/graph.h"
-#include "program/plan/plan.h"
+#include "compiler/fusion/schedule_node.h"
+#include "compiler/schedule/plan_builder.h"
 
-// `signature` is the entry function as the host knows it; passes may change the types of its parameters and
-// results, but not their bytes. The plan lies in the module's arena, and may point into the program.
-tv_plan *tv_build_plan(const tv_function *signature, const tv_module *module, const tv_target *target);
+// The builder's plan must have its signature.
+tv_steps tv_build_steps(tv_plan_builder *draft, const tv_module *module, const tv_fused_block *fused);
 
 #endif

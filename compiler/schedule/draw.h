@@ -1,4 +1,4 @@
-// Pictures of a plan that is fresh from tv_build_plan, since a copy has lost its slots.
+// Pictures of a plan that is fresh from the pipeline, since a copy has lost its slots.
 #ifndef TRIVET_COMPILER_SCHEDULE_DRAW_H
 #define TRIVET_COMPILER_SCHEDULE_DRAW_H
 

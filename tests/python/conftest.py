@@ -23,6 +23,7 @@ os.environ.update(
     JAX_PLATFORMS="trivet,cpu",
     TRIVET_CACHE_DIR=str(BUILD / "cache"),
     TPU_SKIP_MDS_QUERY="1",
+    TRIVET_VERIFY_PASSES="yes",
     # XLA:CPU 0.10.2 gives wrong answers for some programs with these fusions on.
     XLA_FLAGS=os.environ.get("XLA_FLAGS", "") + " --xla_cpu_experimental_ynn_fusion_type=",
 )
