@@ -39,7 +39,7 @@ BACK_ENDS = {"cpu/", "opencl/", "lapack/"}
 BELOW_COMPILER = {"program/plan/", "program/kernel/", "base/"}
 # Hosts reach the library through PJRT alone.
 HOST_INCLUDES = {"tools/": {"base/", "pjrt_c_api/"}, "samples/": {"pjrt_c_api/"}}
-MOST_FILES_IN_A_FOLDER = 50
+MOST_FILES_IN_A_FOLDER = 42
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
 

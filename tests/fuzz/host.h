@@ -2,7 +2,7 @@
 #ifndef TRIVET_TESTS_FUZZ_HOST_H
 #define TRIVET_TESTS_FUZZ_HOST_H
 
-#include "tests/c/pjrt_host.h"
+#include "tests/c/support/pjrt_host.h"
 #include "tests/fuzz/target.h"
 
 enum { MOST_OPTIONS = 16 };
