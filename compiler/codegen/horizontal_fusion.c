@@ -2,7 +2,7 @@
 
 #include "base/integers.h"
 #include "compiler/codegen/common/emitter.h"
-#include "program/kernel/transplant.h"
+#include "program/kernel/inlining.h"
 
 // One of the nests.
 typedef struct {
@@ -53,7 +53,7 @@ static void append_stage(strand *own, const tv_kernel *stage) {
   task = tv_k_get(builder, tv_k_variable(builder, task));
   int64_t scratch_bytes = kernel->scratch_bytes;
   kernel->scratch_bytes = 0;
-  tv_transplant_task(builder, stage, task, access_argument, own);
+  tv_inline_task(builder, stage, task, access_argument, own);
   tv_k_end(builder);
   kernel->scratch_bytes = tv_max(kernel->scratch_bytes, scratch_bytes);
   kernel->task_count += tv_ceil_divide(stage->task_count, at_once);
@@ -66,7 +66,7 @@ static void emit_alone(strand *own, const tv_kernel *stage) {
   kernel->task_count = stage->task_count;
   kernel->group_size = stage->group_size;
   kernel->work = stage->work;
-  tv_transplant_task(own->builder, stage, tv_k_task(own->builder), access_argument, own);
+  tv_inline_task(own->builder, stage, tv_k_task(own->builder), access_argument, own);
   own->next_stage++;
 }
 

@@ -3,7 +3,7 @@
 #include "base/integers.h"
 #include "compiler/codegen/common/emitter.h"
 #include "compiler/codegen/common/loops.h"
-#include "program/kernel/transplant.h"
+#include "program/kernel/inlining.h"
 
 #include <math.h>
 
@@ -187,7 +187,7 @@ static void emit_in_tasks(chainer *state) {
   for (int i = 0; i < state->chain->links.count; i++) {
     state->link = &state->links[i];
     for (int s = 0; s < state->link->lowered.stages.count; s++)
-      tv_transplant_kernel(builder, state->link->lowered.stages.items[s], access_block, state);
+      tv_inline_kernel(builder, state->link->lowered.stages.items[s], access_block, state);
   }
 }
 
@@ -204,7 +204,7 @@ static void emit_in_groups(chainer *state) {
     const tv_kernels *stages = &state->link->lowered.stages;
     for (int s = 0; s < stages->count; s++) {
       builder->kernel->scratch_bytes = home_bytes;
-      tv_transplant_kernel(builder, stages->items[s], access_block, state);
+      tv_inline_kernel(builder, stages->items[s], access_block, state);
       most_bytes = tv_max(most_bytes, builder->kernel->scratch_bytes);
       if (i + 1 < state->chain->links.count || s + 1 < stages->count)
         (state->link->writes_output ? tv_k_full_barrier : tv_k_barrier)(builder);
@@ -229,7 +229,7 @@ static void emit_in_stages(chainer *state) {
       builder->kernel->group_size = stage->group_size;
       builder->kernel->work = stage->work;
       state->block = tv_k_load(builder, counter, tv_k_index(builder, 0), 1);
-      tv_transplant_task(builder, stage, tv_k_task(builder), access_block, state);
+      tv_inline_task(builder, stage, tv_k_task(builder), access_block, state);
       tv_emit_next_stage(emitter);
     }
   }

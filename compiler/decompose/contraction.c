@@ -391,7 +391,7 @@ tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result) 
 
 tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const tv_type *type) {
   if (tv_size_of_role(sum, TV_ROLE_SUMMED) == 0)
-    return tv_g_full(graph, type, 0);
+    return tv_g_splat(graph, type, 0);
   tv_element accumulator = tv_accumulator_element(sum, type->element);
   if (accumulator == TV_I32 && sum->target->multiplies_pairs)
     tv_pair_terms(graph, sum);

@@ -107,7 +107,7 @@ static void put_channels_last(tv_convolution *c) {
 // A product's operand is stored if it is padded, so only one that is not needs a copy.
 static tv_value *pad_with_zeros(tv_graph_builder *graph, const tv_convolution_operand *operand,
                                 const tv_dims *low, const tv_dims *high, const tv_dims *interior) {
-  tv_value *zero = tv_g_full(graph, tv_scalar_type(graph->types, operand->value->type->element), 0);
+  tv_value *zero = tv_g_splat(graph, tv_scalar_type(graph->types, operand->value->type->element), 0);
   tv_value *padded = tv_g_pad(graph, operand->value, zero, low, high, interior);
   return padded == operand->value && operand->must_be_stored ? tv_g_unary(graph, TV_OP_COPY, padded) : padded;
 }
@@ -260,7 +260,7 @@ bool tv_expand_convolution(tv_rewriter *rewriter, const tv_node *node, tv_value 
   enum { MOST_SPLIT_AXES = 3 };
   const tv_type *type = tv_result(node, 0)->type;
   if (operands[0]->type->count == 0 || operands[1]->type->count == 0) {
-    results[0] = tv_g_full(&rewriter->graph, type, 0);
+    results[0] = tv_g_splat(&rewriter->graph, type, 0);
     return true;
   }
   tv_convolution c = describe(rewriter, node, operands);

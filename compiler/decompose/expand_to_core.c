@@ -103,7 +103,7 @@ static bool expand_map(tv_rewriter *rewriter, const tv_node *node, tv_value **op
 static bool expand_token(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                          tv_value **results) {
   (void)operands;
-  results[0] = tv_g_full_bits(&rewriter->graph, tv_result(node, 0)->type, 0);
+  results[0] = tv_g_splat_bits(&rewriter->graph, tv_result(node, 0)->type, 0);
   return true;
 }
 
@@ -206,7 +206,7 @@ static bool expand_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
   check_types(arena, node, &node->results);
   if (has_only_empty_results(node)) {
     for (int i = 0; i < node->results.count; i++)
-      results[i] = tv_g_full_bits(&rewriter->graph, tv_result(node, i)->type, 0);
+      results[i] = tv_g_splat_bits(&rewriter->graph, tv_result(node, i)->type, 0);
     return true;
   }
   if (rules[node->op])

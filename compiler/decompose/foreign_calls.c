@@ -119,7 +119,7 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
   for (int i = 0; i < node->results.count; i++) {
     const tv_type *type = tv_result(node, i)->type;
     if (!tv_type_bytes(type)) {
-      results[i] = tv_g_full_bits(graph, type, 0);
+      results[i] = tv_g_splat_bits(graph, type, 0);
       continue;
     }
     tv_dims order = order_in_memory(node, TV_ATTR_RESULT_LAYOUTS, i, type), inverse = inverse_of(&order);

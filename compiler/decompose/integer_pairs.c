@@ -36,8 +36,8 @@ static void pair(tv_graph_builder *graph, tv_contraction *sum, int side, int64_t
   }
   const tv_type *type = halves[0]->type;
   sum->operands[side] = tv_g_binary(
-      graph, TV_OP_OR, tv_g_binary(graph, TV_OP_AND, halves[0], tv_g_full(graph, type, UINT16_MAX)),
-      tv_g_binary(graph, TV_OP_MULTIPLY, halves[1], tv_g_full(graph, type, UINT16_MAX + 1)));
+      graph, TV_OP_OR, tv_g_binary(graph, TV_OP_AND, halves[0], tv_g_splat(graph, type, UINT16_MAX)),
+      tv_g_binary(graph, TV_OP_MULTIPLY, halves[1], tv_g_splat(graph, type, UINT16_MAX + 1)));
   sum->offsets[side] -= sum->offsets[side] / (2 * stride) * stride;
   for (int i = 0; i < sum->axes.count; i++)
     if (sum->axes.items[i].strides[side] % (2 * stride) == 0)

@@ -41,7 +41,7 @@ static generator advance(tv_graph_builder *graph, generator state, tv_value *ste
 // The generator at its next `count` counters, which `state` moves past.
 static generator take(tv_graph_builder *graph, generator *state, int64_t count) {
   generator taken = advance(graph, *state, tv_g_iota(graph, tv_g_type(graph, TV_U64, TV_DIMS(count)), 0));
-  *state = advance(graph, *state, tv_g_full_bits(graph, state->low->type, (uint64_t)count));
+  *state = advance(graph, *state, tv_g_splat_bits(graph, state->low->type, (uint64_t)count));
   return taken;
 }
 
@@ -151,7 +151,7 @@ bool tv_expand_rng_bit_generator(tv_rewriter *rewriter, const tv_node *node, tv_
     tv_refuse_node(graph->arena, node, "cannot fill %s; ask for integers", tv_elements[type->element].name);
   if (type->count == 0) {
     results[0] = operands[0];
-    results[1] = tv_g_full_bits(graph, type, 0);
+    results[1] = tv_g_splat_bits(graph, type, 0);
     return true;
   }
 
@@ -223,7 +223,7 @@ bool tv_expand_rng(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
     tv_refuse_node(graph->arena, node, "cannot draw %s; ask for floats", tv_elements[type->element].name);
 
   const tv_type *word = tv_scalar_type(graph->types, TV_U64);
-  tv_value *zero = tv_g_full_bits(graph, word, 0);
+  tv_value *zero = tv_g_splat_bits(graph, word, 0);
   tv_node *key = tv_g_node(graph, TV_OP_RNG_KEY, NULL, 0);
   generator state = {tv_g_result(graph, key, word), zero, zero};
   tv_value *words[4];

@@ -132,7 +132,7 @@ tv_phase_cells tv_phase_cells_of(int64_t low, int64_t spread, int64_t positions)
 
 static bool is_zero(const tv_value *value) {
   uint64_t bits;
-  return tv_is_full(value, &bits) && bits == 0;
+  return tv_is_splat(value, &bits) && bits == 0;
 }
 
 // The gradient of average pooling sums windows over an array that is spread out with zeros. Where a window
@@ -201,7 +201,7 @@ static tv_value *add_coordinate(tv_graph_builder *graph, tv_value *total, int ax
   if (total->type->dims[axis] == 1)
     return total;
   tv_value *scaled = tv_g_binary(graph, TV_OP_MULTIPLY, tv_g_iota(graph, total->type, axis),
-                                 tv_g_full(graph, total->type, (double)factor));
+                                 tv_g_splat(graph, total->type, (double)factor));
   return tv_g_binary(graph, TV_OP_ADD, total, scaled);
 }
 
@@ -218,7 +218,7 @@ static tv_block *build_chooser(tv_rewriter *rewriter, const tv_block *select, co
   }
   tv_value *keeps_first;
   tv_rewrite_inline(rewriter, select, values, &keeps_first);
-  tv_value *zero = tv_g_full(region, place_type, 0);
+  tv_value *zero = tv_g_splat(region, place_type, 0);
   keeps_first = tv_g_binary(region, TV_OP_AND, keeps_first, tv_g_compare(region, "GE", places[0], zero));
   keeps_first = tv_g_binary(region, TV_OP_OR, keeps_first, tv_g_compare(region, "LT", places[1], zero));
   tv_value *chosen[2];
@@ -235,12 +235,12 @@ static tv_value *choose_places(tv_rewriter *rewriter, const tv_node *node, tv_va
                                const tv_dims *weights) {
   tv_graph_builder *graph = &rewriter->graph;
   const tv_type *positions = tv_operand(node, 1)->type;
-  tv_value *filler = tv_g_full_bits(graph, tv_scalar_type(graph->types, input->type->element), 0);
+  tv_value *filler = tv_g_splat_bits(graph, tv_scalar_type(graph->types, input->type->element), 0);
   tv_value *values = view_windows(graph, input, filler, w, positions);
 
   const tv_type *place_type = tv_scalar_type(graph->types, TV_I32);
-  tv_value *nowhere = tv_g_full(graph, place_type, INT32_MIN);
-  tv_value *zeros = tv_g_full(graph, tv_type_with_element(graph->types, input->type, TV_I32), 0);
+  tv_value *nowhere = tv_g_splat(graph, place_type, INT32_MIN);
+  tv_value *zeros = tv_g_splat(graph, tv_type_with_element(graph->types, input->type, TV_I32), 0);
   tv_value *places = view_windows(graph, zeros, nowhere, w, positions);
   for (int axis = 0; axis < positions->rank; axis++)
     places = add_coordinate(graph, places, 2 * axis + 1, weights->items[axis]);
@@ -285,7 +285,7 @@ static tv_value *view_covering(tv_graph_builder *graph, tv_value *per_window, do
   tv_dims margin = cover->reaches;
   for (int axis = 0; axis < margin.count; axis++)
     margin.items[axis]--;
-  tv_value *outside = tv_g_full(graph, tv_scalar_type(graph->types, per_window->type->element), filler);
+  tv_value *outside = tv_g_splat(graph, tv_scalar_type(graph->types, per_window->type->element), filler);
   tv_value *padded = tv_g_pad(graph, per_window, outside, &margin, &margin, NULL);
   int64_t dense[TV_MAX_RANK];
   tv_type_strides(padded->type, dense);
@@ -306,7 +306,7 @@ static tv_value *own_places(tv_graph_builder *graph, const window *w, const cove
   int64_t first = 0;
   for (int axis = 0; axis < weights->count; axis++)
     first += (cover->reaches.items[axis] - 1) * w->strides.items[axis] * weights->items[axis];
-  tv_value *places = tv_g_full(graph, tv_g_type(graph, TV_I32, &cover->dims), (double)first);
+  tv_value *places = tv_g_splat(graph, tv_g_type(graph, TV_I32, &cover->dims), (double)first);
   int turn_axis = 2 * weights->count;
   for (int axis = 0; axis < weights->count; axis++) {
     places = add_coordinate(graph, places, 2 * axis + 1, weights->items[axis]);
@@ -350,7 +350,7 @@ bool tv_expand_select_and_scatter(tv_rewriter *rewriter, const tv_node *node, tv
   tv_op op;
   tv_value *nothing = initial;
   if (tv_match_reducer(node->regions.items[1], &op))
-    nothing = tv_g_full_bits(graph, initial->type, tv_reducer_identity(op, type->element));
+    nothing = tv_g_splat_bits(graph, initial->type, tv_reducer_identity(op, type->element));
   tv_value *gifts = tv_g_select(graph, is_chosen, view_covering(graph, source, 0, &cover),
                                 tv_g_broadcast(graph, nothing, &cover.dims, NULL));
   tv_block *combiner = tv_rewrite_region(rewriter, node->regions.items[1]);

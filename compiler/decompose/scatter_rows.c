@@ -82,7 +82,7 @@ static int key_axis_along(const tv_scatter_rows *form, int64_t array_axis) {
 }
 
 static tv_value *number_like(tv_graph_builder *graph, const tv_value *like, int64_t number) {
-  return tv_g_full_bits(graph, like->type, (uint64_t)number);
+  return tv_g_splat_bits(graph, like->type, (uint64_t)number);
 }
 
 tv_value *tv_g_row_keys(const tv_scatter_rows *form, tv_value *starts) {
@@ -95,8 +95,8 @@ tv_value *tv_g_row_keys(const tv_scatter_rows *form, tv_value *starts) {
       tv_g_convert(graph, starts, tv_integer_element(is_wide ? 64 : 32, tv_is_signed(starts->type->element))),
       is_wide ? TV_U64 : TV_U32);
   const tv_type *type = tv_g_type(graph, starts->type->element, &form->key_dims);
-  tv_value *keys = tv_g_full_bits(graph, type, 0);
-  tv_value *fits = tv_g_full_bits(graph, tv_g_type(graph, TV_BOOL, &form->key_dims), true);
+  tv_value *keys = tv_g_splat_bits(graph, type, 0);
+  tv_value *fits = tv_g_splat_bits(graph, tv_g_type(graph, TV_BOOL, &form->key_dims), true);
   int whole_axes = form->update_order.count - form->key_dims.count;
   for (int i = 0; i < form->array_order.count - whole_axes; i++) {
     int64_t axis = form->array_order.items[i];
@@ -140,8 +140,8 @@ const tv_node *tv_g_sort_keys(tv_graph_builder *graph, tv_value *keys) {
 }
 
 tv_value *tv_g_differs_from_neighbour(tv_graph_builder *graph, tv_value *keys, int shift) {
-  tv_value *no_key = tv_g_full_bits(graph, tv_scalar_type(graph->types, keys->type->element),
-                                    tv_encode_integer(keys->type->element, -1));
+  tv_value *no_key = tv_g_splat_bits(graph, tv_scalar_type(graph->types, keys->type->element),
+                                     tv_encode_integer(keys->type->element, -1));
   return tv_g_compare(graph, "NE", keys,
                       tv_g_pad(graph, keys, no_key, TV_DIMS(-shift), TV_DIMS(shift), NULL));
 }
@@ -169,6 +169,6 @@ int64_t tv_longest_scatter_run(const tv_node *scatter) {
     return 1;
   int64_t run = 1;
   for (int axis = 0; axis < mapping.windows->rank; axis++)
-    run *= tv_windows_may_meet(&mapping, axis) ? mapping.windows->dims[axis] : 1;
+    run *= tv_windows_may_overlap(&mapping, axis) ? mapping.windows->dims[axis] : 1;
   return run;
 }

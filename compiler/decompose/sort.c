@@ -52,7 +52,7 @@ static stacked_key *stack_keys(const argsort *sort) {
 
 static tv_value *load_key(tv_graph_builder *region, const stacked_key *key, tv_value *index) {
   index = tv_g_convert(region, index, TV_I64);
-  index = tv_g_binary(region, TV_OP_ADD, index, tv_g_full_bits(region, index->type, (uint64_t)key->offset));
+  index = tv_g_binary(region, TV_OP_ADD, index, tv_g_splat_bits(region, index->type, (uint64_t)key->offset));
   tv_node *slice = tv_g_node(region, TV_OP_DYNAMIC_SLICE, (tv_value *[]){key->stack, index}, 2);
   tv_g_set_integers(region, slice, TV_ATTR_SLICE_SIZES, TV_DIMS(1));
   tv_value *element = tv_g_result(region, slice, tv_g_type(region, key->stack->type->element, TV_DIMS(1)));

@@ -93,8 +93,8 @@ static tv_value *scatter_into_named_rows(tv_rewriter *rewriter, const tv_node *n
   const tv_type *places = tv_result(sort, 1)->type;
   tv_value *is_first = tv_g_differs_from_neighbour(graph, keys, -1);
   tv_value *scanned[] = {
-      tv_g_select(graph, is_first, tv_g_iota(graph, places, 0), tv_g_full(graph, places, 0)),
-      tv_g_full(graph, tv_scalar_type(graph->types, places->element), 0)};
+      tv_g_select(graph, is_first, tv_g_iota(graph, places, 0), tv_g_splat(graph, places, 0)),
+      tv_g_splat(graph, tv_scalar_type(graph->types, places->element), 0)};
   tv_value *firsts = tv_result(
       tv_g_scan(graph, scanned, 2, 0, false, tv_g_reducer(graph, TV_OP_MAXIMUM, places->element)), 0);
 
@@ -102,7 +102,7 @@ static tv_value *scatter_into_named_rows(tv_rewriter *rewriter, const tv_node *n
   updates = tv_g_convert(graph, updates, TV_F32);
   totals = tv_g_scatter_rows(graph, widen_body(rewriter, node->regions.items[0]), totals, firsts, updates);
 
-  keys = tv_g_select(graph, is_first, keys, tv_g_full_bits(graph, keys->type, (uint64_t)form.array_rows));
+  keys = tv_g_select(graph, is_first, keys, tv_g_splat_bits(graph, keys->type, (uint64_t)form.array_rows));
   totals = tv_g_convert(graph, totals, element);
   array = tv_g_scatter_rows(graph, build_replacement(graph, element), array, keys, totals);
   tv_g_set_integer(graph, array->node, TV_ATTR_UNIQUE_INDICES, true);

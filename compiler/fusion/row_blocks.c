@@ -198,7 +198,7 @@ static tv_value *slice_block(const cutting *state, tv_value *whole, const tv_typ
   const tv_cutter *cutter = state->cutter;
   const tv_type *row = shaped_like(state, whole, SHAPE(state, 1, shape->count));
   tv_value *operands[] = {reshape(state, whole, SHAPE(state, cutter->count, shape->count)), cutter->number,
-                          tv_g_full(graph, cutter->number->type, 0)};
+                          tv_g_splat(graph, cutter->number->type, 0)};
   tv_node *slice = tv_g_node(graph, TV_OP_DYNAMIC_SLICE, operands, TV_COUNT_OF(operands));
   tv_node_set(graph->arena, slice, TV_ATTR_SLICE_SIZES,
               tv_integers_attribute(graph->arena, row->dims, row->rank));

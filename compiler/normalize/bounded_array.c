@@ -8,7 +8,7 @@ tv_extent tv_extent_of(tv_bounded_array x, int axis) {
 
 tv_value *tv_g_length(tv_graph_builder *graph, tv_extent extent) {
   return extent.size ? extent.size
-                     : tv_g_full_bits(graph, tv_scalar_type(graph->types, TV_I64), (uint64_t)extent.bound);
+                     : tv_g_splat_bits(graph, tv_scalar_type(graph->types, TV_I64), (uint64_t)extent.bound);
 }
 
 tv_extent tv_g_extent(tv_graph_builder *graph, tv_value *size, int64_t bound) {
@@ -23,7 +23,7 @@ tv_value *tv_g_padded_size(tv_graph_builder *graph, tv_value *size, int64_t gap,
 }
 
 static tv_value *zero_for(tv_graph_builder *graph, const tv_value *array) {
-  return tv_g_full_bits(graph, tv_scalar_type(graph->types, array->type->element), 0);
+  return tv_g_splat_bits(graph, tv_scalar_type(graph->types, array->type->element), 0);
 }
 
 static tv_value *cut_or_pad(tv_graph_builder *graph, tv_value *array, int axis, int64_t length) {
@@ -94,7 +94,7 @@ tv_value *tv_g_take(tv_graph_builder *graph, tv_value *array, int axis, tv_value
   }
   const tv_type *type = tv_g_type(graph, array->type->element, &dims);
   if (array->type->count == 0)
-    return tv_g_full_bits(graph, type, 0);
+    return tv_g_splat_bits(graph, type, 0);
   slice.items[axis] = 1;
   tv_node *gather = tv_g_node(graph, TV_OP_GATHER, (tv_value *[]){array, indices}, 2);
   tv_g_set_integer(graph, gather, TV_ATTR_INDEX_VECTOR_DIM, indices->type->rank);
@@ -137,7 +137,7 @@ tv_bounded_array tv_g_uncompact(tv_graph_builder *graph, tv_value *vector, const
   for (int axis = 0; axis < rank; axis++)
     tv_dims_add(&dims, extents[axis].bound);
   const tv_type *type = tv_g_type(graph, TV_I64, &dims);
-  tv_bounded_array places = {tv_g_full_bits(graph, type, 0), NULL};
+  tv_bounded_array places = {tv_g_splat_bits(graph, type, 0), NULL};
   for (int axis = 0; axis < rank; axis++) {
     tv_value *length = spread(graph, tv_g_length(graph, extents[axis]), type);
     places.array = plus(graph, times(graph, places.array, length), tv_g_iota(graph, type, axis));

@@ -10,7 +10,7 @@ static tv_value *neutral_value(tv_graph_builder *graph, const tv_block *body, tv
   tv_element element = initial->type->element;
   if (!tv_match_reducer(body, &op) || (tv_is_complex(element) && op != TV_OP_ADD && op != TV_OP_MULTIPLY))
     return initial;
-  return tv_g_full_bits(graph, initial->type, tv_reducer_identity(op, tv_real_element(element)));
+  return tv_g_splat_bits(graph, initial->type, tv_reducer_identity(op, tv_real_element(element)));
 }
 
 static void bound_reduce(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
@@ -202,7 +202,7 @@ static void bound_top_k(tv_rewriter *rewriter, const tv_node *node, tv_bounded_a
                         ? UINT64_MAX >> (64 - tv_elements[element].bits)
                         : tv_reducer_identity(TV_OP_MAXIMUM, tv_real_element(element));
   operands[0] = tv_g_mask(graph, operands[0], last,
-                          tv_g_full_bits(graph, tv_scalar_type(graph->types, element), lowest));
+                          tv_g_splat_bits(graph, tv_scalar_type(graph->types, element), lowest));
   tv_copy_refined(rewriter, node, operands, results);
   for (int i = 0; i < node->results.count; i++)
     for (int axis = 0; axis < last; axis++)

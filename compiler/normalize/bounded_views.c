@@ -142,7 +142,7 @@ static void bound_update_slice(tv_rewriter *rewriter, const tv_node *node, tv_bo
   tv_bounded_array whole = operands[0], update = operands[1];
   const tv_type *type = whole.array->type;
   tv_value *moved = update.array;
-  tv_value *is_updated = tv_g_full(graph, tv_type_with_element(graph->types, type, TV_BOOL), 1);
+  tv_value *is_updated = tv_g_splat(graph, tv_type_with_element(graph->types, type, TV_BOOL), 1);
   for (int axis = 0; axis < type->rank; axis++) {
     tv_extent window = tv_extent_of(update, axis);
     tv_value *start = operands[2 + axis].array =
@@ -187,7 +187,7 @@ static window_axes map_window_axes(const tv_node *node, int rank, tv_integers_ke
 static tv_value *last_starts(tv_graph_builder *graph, const tv_node *node, const tv_type *indices,
                              tv_integers indexed, tv_bounded_array x, const int64_t *window) {
   int vector_axis = (int)tv_node_integer(node, TV_ATTR_INDEX_VECTOR_DIM);
-  tv_value *lasts = tv_g_full_bits(graph, indices, 0);
+  tv_value *lasts = tv_g_splat_bits(graph, indices, 0);
   for (int i = indexed.count - 1; i >= 0; i--) {
     int axis = (int)indexed.items[i];
     tv_value *last =

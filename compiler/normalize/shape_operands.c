@@ -255,7 +255,7 @@ static void get_size(tv_rewriter *rewriter, const tv_node *node, tv_bounded_arra
   if (extent.bound > INT32_MAX)
     tv_refuse_node(graph->arena, node, "a size of %" PRId64 " does not fit the result; use a constant",
                    extent.bound);
-  tv_value *bound = tv_g_full(graph, declared_type(node), (double)extent.bound);
+  tv_value *bound = tv_g_splat(graph, declared_type(node), (double)extent.bound);
   results[0].array = extent.size
                          ? tv_g_binary(graph, TV_OP_MINIMUM, tv_g_convert(graph, extent.size, TV_I32), bound)
                          : bound;

@@ -39,7 +39,7 @@ static bool overwrites_splat(const tv_node *node) {
       node->op == TV_OP_WHILE || node->op == TV_OP_SCATTER || node->op == TV_OP_DYNAMIC_UPDATE_SLICE;
   uint64_t bits;
   for (int i = 0; overwrites && i < node->results.count; i++)
-    if (tv_is_full(tv_operand(node, i), &bits))
+    if (tv_is_splat(tv_operand(node, i), &bits))
       return true;
   return false;
 }
@@ -50,8 +50,8 @@ static bool unshare(tv_rewriter *rewriter, const tv_node *node, tv_value **opera
   if (!overwrites_splat(node))
     return false;
   for (int i = 0; i < node->results.count; i++)
-    if (tv_is_full(operands[i], &bits))
-      operands[i] = tv_g_full_bits(&rewriter->graph, operands[i]->type, bits);
+    if (tv_is_splat(operands[i], &bits))
+      operands[i] = tv_g_splat_bits(&rewriter->graph, operands[i]->type, bits);
   return false;
 }
 

@@ -13,7 +13,7 @@ static const tv_type *result_type(const tv_node *node) {
 
 static bool equals(const tv_value *value, double number) {
   uint64_t bits;
-  return tv_is_full(value, &bits) && bits == tv_encode_real(value->type->element, number) &&
+  return tv_is_splat(value, &bits) && bits == tv_encode_real(value->type->element, number) &&
          tv_decode_real(value->type->element, bits) == number;
 }
 
@@ -27,8 +27,8 @@ static tv_value *beneath_reshapes(tv_value *value) {
 static tv_value *simplify_view(tv_graph_builder *graph, const tv_node *node, tv_value *operand) {
   tv_value *source = beneath_reshapes(operand);
   uint64_t bits;
-  if (tv_is_full(source, &bits))
-    return tv_g_full_bits(graph, result_type(node), bits);
+  if (tv_is_splat(source, &bits))
+    return tv_g_splat_bits(graph, result_type(node), bits);
   tv_dims dims = tv_dims_of(result_type(node));
   if (tv_defined_by(source, TV_OP_VIEW) && tv_operand(source->node, 0)->type->count == 1)
     return tv_g_broadcast(graph, tv_operand(source->node, 0), &dims, NULL);
@@ -38,7 +38,7 @@ static tv_value *simplify_view(tv_graph_builder *graph, const tv_node *node, tv_
   int64_t offset = tv_node_integer(node, TV_ATTR_OFFSET);
   if (tv_defined_by(source, TV_OP_CONSTANT) && result_type(node)->count == 1) {
     const tv_tensor *tensor = tv_node_tensor(source->node, TV_ATTR_VALUE);
-    return tv_g_full_bits(graph, result_type(node), tv_tensor_bits(tensor, offset));
+    return tv_g_splat_bits(graph, result_type(node), tv_tensor_bits(tensor, offset));
   }
   tv_value *composed = tv_view_through_transpose(graph, node, source);
   if (composed)
@@ -84,7 +84,7 @@ static tv_value *simplify_dynamic_slice(tv_graph_builder *graph, const tv_node *
   for (int axis = 0; axis < dims.count; axis++) {
     int64_t room = source->dims[axis] - dims.items[axis];
     uint64_t bits = 0;
-    if (room && !tv_is_full(operands[1 + axis], &bits))
+    if (room && !tv_is_splat(operands[1 + axis], &bits))
       return NULL;
     double start = tv_decode_real(operands[1 + axis]->type->element, bits);
     offset += (start >= (double)room ? room : tv_max((int64_t)start, 0)) * strides.items[axis];
@@ -112,7 +112,7 @@ static tv_value *simplify_scatter(tv_graph_builder *graph, const tv_node *node, 
   tv_element place = operands[1]->type->element;
   uint64_t bits;
   tv_op op;
-  if (!tv_is_full(operands[0], &bits) || !tv_match_reducer(node->regions.items[0], &op) ||
+  if (!tv_is_splat(operands[0], &bits) || !tv_match_reducer(node->regions.items[0], &op) ||
       !has_one_update_a_line(&mapping))
     return NULL;
   int axis = (int)mapping.indexed_axes.items[0];
@@ -137,7 +137,7 @@ static tv_value *fold_integers(tv_graph_builder *graph, const tv_node *node, tv_
   if (!tv_is_integer(element) || node->operands.count > 2)
     return NULL;
   for (int i = 0; i < node->operands.count; i++)
-    if (!tv_is_full(operands[i], &bits[i]))
+    if (!tv_is_splat(operands[i], &bits[i]))
       return NULL;
   int64_t a = tv_decode_integer(element, bits[0]);
   int64_t b = tv_decode_integer(element, bits[1]);
@@ -156,7 +156,7 @@ static tv_value *fold_integers(tv_graph_builder *graph, const tv_node *node, tv_
                                  tv_is_signed(element) ? a < b : bits[0] < bits[1], a == b);
   else
     return NULL;
-  return tv_g_full_bits(graph, type, tv_encode_integer(type->element, (int64_t)result));
+  return tv_g_splat_bits(graph, type, tv_encode_integer(type->element, (int64_t)result));
 }
 
 // Whether `op` with this operand gives its other one.
@@ -173,7 +173,7 @@ static tv_value *drop_neutral_operand(const tv_node *node, tv_value *const *oper
   case TV_OP_BITCAST_CONVERT:
     return operands[0]->type == result_type(node) ? operands[0] : NULL;
   case TV_OP_SELECT:
-    if (tv_is_full(operands[0], &bits))
+    if (tv_is_splat(operands[0], &bits))
       return operands[bits ? 1 : 2];
     if (result_type(node)->element == TV_BOOL && equals(operands[1], 1) && equals(operands[2], 0))
       return operands[0];
@@ -208,7 +208,7 @@ static tv_value *compute_before_broadcast(tv_graph_builder *graph, const tv_node
   const tv_node *view = NULL;
   uint64_t bits;
   for (int i = 0; i < node->operands.count; i++) {
-    if (tv_is_full(operands[i], &bits))
+    if (tv_is_splat(operands[i], &bits))
       continue;
     const tv_node *own = tv_defined_by(operands[i], TV_OP_VIEW);
     if (!own || tv_operand(own, 0)->type->count >= operands[i]->type->count ||
@@ -222,8 +222,8 @@ static tv_value *compute_before_broadcast(tv_graph_builder *graph, const tv_node
   tv_dims small = tv_dims_of(tv_operand(view, 0)->type);
   tv_value **sources = TV_NEW_ARRAY(graph->arena, tv_value *, node->operands.count);
   for (int i = 0; i < node->operands.count; i++)
-    sources[i] = tv_is_full(operands[i], &bits)
-                     ? tv_g_full_bits(graph, tv_g_type(graph, operands[i]->type->element, &small), bits)
+    sources[i] = tv_is_splat(operands[i], &bits)
+                     ? tv_g_splat_bits(graph, tv_g_type(graph, operands[i]->type->element, &small), bits)
                      : tv_g_reshape(graph, tv_operand(operands[i]->node, 0), &small);
   tv_node *computed = tv_g_node(graph, node->op, sources, node->operands.count);
   computed->attributes = node->attributes;
@@ -267,7 +267,7 @@ tv_value *tv_apply_algebra(tv_graph_builder *graph, const tv_node *node, tv_valu
     return simplify_scatter(graph, node, operands);
   case TV_OP_GATHER:
   case TV_OP_MATMUL:
-    return operands[0]->type->count == 0 ? tv_g_full_bits(graph, result_type(node), 0) : NULL;
+    return operands[0]->type->count == 0 ? tv_g_splat_bits(graph, result_type(node), 0) : NULL;
   default:
     return NULL;
   }

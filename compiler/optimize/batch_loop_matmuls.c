@@ -253,7 +253,7 @@ static tv_value *sum_all_turns(loop *l, const tv_value *term, const tv_node *fir
 // `leading`, and then the start of a stack's part at `place`.
 static tv_node *at_place(tv_graph_builder *graph, tv_op op, tv_value *const *leading, int count,
                          tv_value *place) {
-  tv_value *zero = tv_g_full(graph, place->type, 0);
+  tv_value *zero = tv_g_splat(graph, place->type, 0);
   tv_node *node = tv_g_node(graph, op, leading, count);
   for (int axis = 0; axis < leading[0]->type->rank; axis++)
     TV_PUSH(graph->arena, &node->operands, axis ? zero : place);
@@ -272,7 +272,7 @@ static tv_block *copy_region(const loop *l, int number, const tv_values *state) 
   tv_value **parameters = graph->block->parameters.items;
   tv_value *counter = parameters[l->count.counter];
   tv_value *first =
-      tv_g_full_bits(graph, counter->type, tv_encode_integer(counter->type->element, l->count.first));
+      tv_g_splat_bits(graph, counter->type, tv_encode_integer(counter->type->element, l->count.first));
   tv_value *turn = pass->turn = l->count.first ? tv_g_binary(graph, TV_OP_SUBTRACT, counter, first) : counter;
 
   tv_value **results = TV_NEW_ARRAY(outer.arena, tv_value *, state->count);
@@ -297,7 +297,7 @@ static tv_node *copy_loop(const loop *l) {
     TV_PUSH(graph->arena, &state, l->operands[i]);
   for (int i = 0; i < l->stacked.count; i++) {
     tv_dims dims = after_turns(l->count.trips, l->stacked.items[i]->type);
-    tv_value *stack = tv_g_full_bits(graph, tv_g_type(graph, l->stacked.items[i]->type->element, &dims), 0);
+    tv_value *stack = tv_g_splat_bits(graph, tv_g_type(graph, l->stacked.items[i]->type->element, &dims), 0);
     TV_PUSH(graph->arena, &state, stack);
   }
   tv_block *condition = copy_region(l, 0, &state);

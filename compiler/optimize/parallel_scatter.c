@@ -32,10 +32,10 @@ static tv_value *search_keys(const tv_scatter_rows *form, tv_op op, tv_value *ar
   tv_value *is_named = tv_g_compare(graph, "EQ", tv_g_broadcast(graph, keys, all, TV_DIMS(1)), row);
   tv_value *terms = tv_g_broadcast(graph, updates, all, TV_DIMS(1, 2));
   uint64_t identity = tv_reducer_identity(op, array->type->element);
-  terms = tv_g_select(graph, is_named, terms, tv_g_full_bits(graph, terms->type, identity));
+  terms = tv_g_select(graph, is_named, terms, tv_g_splat_bits(graph, terms->type, identity));
   tv_value *totals = tv_g_reduce(graph, op, terms, NULL, TV_DIMS(1));
   uint64_t filler;
-  if (tv_is_full(array, &filler) && filler == identity)
+  if (tv_is_splat(array, &filler) && filler == identity)
     return totals;
 
   row = tv_g_iota(graph, tv_g_type(graph, keys->type->element, pairs), 0);
@@ -60,8 +60,8 @@ static tv_value *total_runs(tv_graph_builder *graph, tv_op op, tv_value *keys, t
   tv_dims dims = tv_dims_of(updates->type);
   tv_value *operands[4] = {
       tv_g_broadcast(graph, tv_g_differs_from_neighbour(graph, keys, -1), &dims, TV_DIMS(0)), updates};
-  operands[2] = tv_g_full_bits(graph, types[0], false);
-  operands[3] = tv_g_full_bits(graph, types[1], tv_reducer_identity(op, types[1]->element));
+  operands[2] = tv_g_splat_bits(graph, types[0], false);
+  operands[3] = tv_g_splat_bits(graph, types[1], tv_reducer_identity(op, types[1]->element));
   return tv_result(
       tv_g_scan(graph, operands, TV_COUNT_OF(operands), 0, false, tv_g_return(&region, joined, 2)), 1);
 }
@@ -76,7 +76,7 @@ static tv_value *scatter_sorted(const tv_scatter_rows *form, const tv_op *op, tv
   if (op)
     updates = total_runs(graph, *op, keys, updates);
   keys = tv_g_select(graph, tv_g_differs_from_neighbour(graph, keys, 1), keys,
-                     tv_g_full_bits(graph, keys->type, (uint64_t)form->array_rows));
+                     tv_g_splat_bits(graph, keys->type, (uint64_t)form->array_rows));
 
   array = tv_g_scatter_rows(graph, body, array, keys, updates);
   tv_g_set_integer(graph, array->node, TV_ATTR_UNIQUE_INDICES, true);
@@ -100,11 +100,11 @@ static tv_value *scatter_into_copies(const tv_scatter_rows *form, tv_op op, tv_v
   // Only a negative zero leaves every float as it is.
   uint64_t identity = op == TV_OP_ADD ? tv_encode_real(element, -0.0) : tv_reducer_identity(op, element);
   tv_value *no_key =
-      tv_g_full_bits(graph, tv_scalar_type(graph->types, keys->type->element), (uint64_t)form->array_rows);
+      tv_g_splat_bits(graph, tv_scalar_type(graph->types, keys->type->element), (uint64_t)form->array_rows);
   keys = cut_into_copies(graph, keys, no_key);
-  updates =
-      cut_into_copies(graph, updates, tv_g_full_bits(graph, tv_scalar_type(graph->types, element), identity));
-  tv_value *copies = tv_g_full_bits(
+  updates = cut_into_copies(graph, updates,
+                            tv_g_splat_bits(graph, tv_scalar_type(graph->types, element), identity));
+  tv_value *copies = tv_g_splat_bits(
       graph, tv_g_type(graph, element, TV_DIMS(COPIES, form->array_rows, form->width)), identity);
   copies = tv_g_scatter_rows(graph, tv_g_reducer(graph, op, element), copies, keys, updates);
   for (int i = 0; i < COPIES; i++)

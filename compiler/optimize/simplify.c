@@ -136,7 +136,7 @@ static bool reduce_trivially(tv_graph_builder *graph, const tv_node *node, tv_va
     return false;
   uint64_t bits;
   results[0] = tv_g_reshape(graph, operands[0], &dims);
-  if (!tv_is_full(operands[1], &bits) || bits != tv_reducer_identity(op, type->element))
+  if (!tv_is_splat(operands[1], &bits) || bits != tv_reducer_identity(op, type->element))
     results[0] = tv_g_binary(graph, op, tv_g_broadcast(graph, operands[1], &dims, NULL), results[0]);
   return true;
 }
@@ -205,7 +205,7 @@ static void select_branch(tv_rewriter *rewriter, const tv_node *node, tv_value *
   tv_rewrite_inline(rewriter, node->regions.items[node->regions.count - 1], NULL, results);
   for (int branch = 0; branch < node->regions.count - 1; branch++) {
     tv_rewrite_inline(rewriter, node->regions.items[branch], NULL, others);
-    tv_value *is_chosen = tv_g_compare(graph, "EQ", index, tv_g_full(graph, index->type, branch));
+    tv_value *is_chosen = tv_g_compare(graph, "EQ", index, tv_g_splat(graph, index->type, branch));
     for (int i = 0; i < node->results.count; i++)
       results[i] = tv_g_select(graph, is_chosen, others[i], results[i]);
   }
@@ -215,7 +215,7 @@ static void simplify_case(tv_rewriter *rewriter, const tv_node *node, tv_value *
                           tv_value **results) {
   uint64_t last = (uint64_t)node->regions.count - 1;
   uint64_t chosen = last;
-  if (last == 0 || tv_is_full(operands[0], &chosen))
+  if (last == 0 || tv_is_splat(operands[0], &chosen))
     tv_rewrite_inline(rewriter, node->regions.items[chosen < last ? chosen : last], NULL, results);
   else if (((const simplifier *)rewriter->state)->innermost->is_scalar)
     select_branch(rewriter, node, operands[0], results);

@@ -84,7 +84,8 @@ static tv_node *reduce_parts(tv_rewriter *rewriter, const tv_node *node, tv_valu
   }
   tv_op op;
   if (tv_match_reducer(node->regions.items[0], &op))
-    pieces[1] = tv_g_full_bits(graph, operands[1]->type, tv_reducer_identity(op, operands[1]->type->element));
+    pieces[1] =
+        tv_g_splat_bits(graph, operands[1]->type, tv_reducer_identity(op, operands[1]->type->element));
   return reduce_like(rewriter, node, pieces, &reduced);
 }
 

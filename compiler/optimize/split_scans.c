@@ -137,7 +137,7 @@ static bool split_scan(tv_rewriter *rewriter, const tv_node *node, tv_value **op
   tv_op op;
   tv_value *identity;
   if (tv_match_reducer(node->regions.items[0], &op)) {
-    identity = tv_g_full_bits(graph, operands[1]->type, tv_reducer_identity(op, operands[1]->type->element));
+    identity = tv_g_splat_bits(graph, operands[1]->type, tv_reducer_identity(op, operands[1]->type->element));
     whole.identities = &identity;
   }
   tv_value **lines = new_arrays(&whole);

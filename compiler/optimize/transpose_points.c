@@ -40,7 +40,7 @@ static bool is_spread(const survey *facts, const tv_node *node) {
   }
   uint64_t bits;
   if (!is_elementwise(node))
-    return node->op == TV_OP_CONSTANT && tv_is_full(tv_result(node, 0), &bits);
+    return node->op == TV_OP_CONSTANT && tv_is_splat(tv_result(node, 0), &bits);
   for (int i = 0; i < node->operands.count; i++)
     if (!facts->is_spread[tv_operand(node, i)->id])
       return false;

@@ -77,8 +77,8 @@ static tv_value *reorder(tv_graph_builder *graph, tv_value *operand, const tv_di
     tv_dims_add(&strides, dims.items[i] > 1 ? dense[order->items[i]] : 0);
   }
   uint64_t bits;
-  if (tv_is_full(operand, &bits))
-    return tv_g_full_bits(graph, tv_g_type(graph, operand->type->element, &dims), bits);
+  if (tv_is_splat(operand, &bits))
+    return tv_g_splat_bits(graph, tv_g_type(graph, operand->type->element, &dims), bits);
   const tv_node *view = tv_defined_by(operand, TV_OP_VIEW);
   tv_value *reordered =
       view ? compose(graph, &dims, (tv_integers){strides.items, strides.count}, view) : NULL;

@@ -42,7 +42,7 @@ static tv_value **apply_case(tv_graph_builder *graph, tv_map *arrays, const tv_n
   tv_value **results = apply_block(graph, arrays, node->regions.items[node->regions.count - 1], dims);
   for (int branch = 0; branch < node->regions.count - 1; branch++) {
     tv_value **others = apply_block(graph, arrays, node->regions.items[branch], dims);
-    tv_value *is_chosen = tv_g_compare(graph, "EQ", index, tv_g_full(graph, index->type, branch));
+    tv_value *is_chosen = tv_g_compare(graph, "EQ", index, tv_g_splat(graph, index->type, branch));
     for (int i = 0; i < node->results.count; i++)
       results[i] = tv_g_select(graph, is_chosen, others[i], results[i]);
   }

@@ -43,8 +43,8 @@ const tv_node *tv_g_flagged_reduce(tv_rewriter *rewriter, const tv_node *node, t
     flagged[i] = operands[i];
     flagged[count + 1 + i] = operands[count + i];
   }
-  flagged[count] = tv_g_full_bits(graph, tv_type_with_element(graph->types, input, TV_BOOL), true);
-  flagged[2 * count + 1] = tv_g_full_bits(graph, tv_scalar_type(graph->types, TV_BOOL), false);
+  flagged[count] = tv_g_splat_bits(graph, tv_type_with_element(graph->types, input, TV_BOOL), true);
+  flagged[2 * count + 1] = tv_g_splat_bits(graph, tv_scalar_type(graph->types, TV_BOOL), false);
   tv_block *flagged_body = build_flagged_body(rewriter, node->regions.items[0]);
   tv_node *totals = tv_g_reduce_with(graph, flagged, 2 * count + 2, axes, flagged_body);
   tv_g_set_integer(graph, totals, TV_ATTR_HAS_IDENTITY, true);

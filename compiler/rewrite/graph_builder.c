@@ -80,14 +80,14 @@ tv_value *tv_g_constant(tv_graph_builder *graph, tv_tensor tensor) {
   return result;
 }
 
-tv_value *tv_g_full_bits(tv_graph_builder *graph, const tv_type *type, uint64_t bits) {
+tv_value *tv_g_splat_bits(tv_graph_builder *graph, const tv_type *type, uint64_t bits) {
   const uint64_t widest_element[2] = {bits, 0};
   return tv_g_constant(graph,
                        (tv_tensor){type, TV_COPY_ARRAY(graph->arena, uint64_t, widest_element, 2), true});
 }
 
-tv_value *tv_g_full(tv_graph_builder *graph, const tv_type *type, double value) {
-  return tv_g_full_bits(graph, type, tv_encode_real(tv_real_element(type->element), value));
+tv_value *tv_g_splat(tv_graph_builder *graph, const tv_type *type, double value) {
+  return tv_g_splat_bits(graph, type, tv_encode_real(tv_real_element(type->element), value));
 }
 
 tv_value *tv_g_iota(tv_graph_builder *graph, const tv_type *type, int axis) {
@@ -96,7 +96,7 @@ tv_value *tv_g_iota(tv_graph_builder *graph, const tv_type *type, int axis) {
   return result;
 }
 
-bool tv_is_full(const tv_value *value, uint64_t *out_bits) {
+bool tv_is_splat(const tv_value *value, uint64_t *out_bits) {
   const tv_node *node = tv_defined_by(value, TV_OP_CONSTANT);
   if (!node || value->type->count == 0 || tv_is_complex(value->type->element))
     return false;
@@ -145,7 +145,7 @@ tv_value *tv_g_view(tv_graph_builder *graph, tv_value *a, const tv_dims *dims, c
                     int64_t offset) {
   const tv_type *type = tv_g_type(graph, a->type->element, dims);
   if (type->count == 0)
-    return tv_g_full_bits(graph, type, 0);
+    return tv_g_splat_bits(graph, type, 0);
 
   // An axis of one element has no stride to speak of; zero makes equal views look equal.
   tv_dims canonical = *strides;
@@ -271,7 +271,7 @@ tv_value *tv_g_reduce(tv_graph_builder *graph, tv_op op, tv_value *a, tv_value *
                       const tv_dims *axes) {
   tv_element element = a->type->element;
   if (!initial)
-    initial = tv_g_full_bits(graph, tv_scalar_type(graph->types, element), tv_reducer_identity(op, element));
+    initial = tv_g_splat_bits(graph, tv_scalar_type(graph->types, element), tv_reducer_identity(op, element));
   tv_block *region = tv_g_reducer(graph, op, element);
   return tv_result(tv_g_reduce_with(graph, (tv_value *[]){a, initial}, 2, axes, region), 0);
 }

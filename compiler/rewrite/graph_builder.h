@@ -40,11 +40,11 @@ const tv_type *tv_g_type(tv_graph_builder *graph, tv_element element, const tv_d
 // The data must last as long as the arena.
 tv_value *tv_g_constant(tv_graph_builder *graph, tv_tensor tensor);
 // Constants with one value throughout.
-tv_value *tv_g_full_bits(tv_graph_builder *graph, const tv_type *type, uint64_t bits);
-tv_value *tv_g_full(tv_graph_builder *graph, const tv_type *type, double value);
+tv_value *tv_g_splat_bits(tv_graph_builder *graph, const tv_type *type, uint64_t bits);
+tv_value *tv_g_splat(tv_graph_builder *graph, const tv_type *type, double value);
 tv_value *tv_g_iota(tv_graph_builder *graph, const tv_type *type, int axis);
 // Whether `value` is such a constant, of a type that is not complex.
-bool tv_is_full(const tv_value *value, uint64_t *out_bits);
+bool tv_is_splat(const tv_value *value, uint64_t *out_bits);
 
 // Elementwise ops whose result has the type of their last operand.
 tv_value *tv_g_unary(tv_graph_builder *graph, tv_op op, tv_value *a);

@@ -21,7 +21,7 @@ static inline tv_value *over(tv_graph_builder *graph, tv_value *a, tv_value *b) 
 }
 
 static inline tv_value *like(tv_graph_builder *graph, const tv_value *model, double value) {
-  return tv_g_full(graph, model->type, value);
+  return tv_g_splat(graph, model->type, value);
 }
 
 static inline tv_value *with_number(tv_graph_builder *graph, tv_op op, tv_value *a, double b) {
@@ -29,7 +29,7 @@ static inline tv_value *with_number(tv_graph_builder *graph, tv_op op, tv_value 
 }
 
 static inline tv_value *with_bits(tv_graph_builder *graph, tv_op op, tv_value *a, uint64_t b) {
-  return tv_g_binary(graph, op, a, tv_g_full_bits(graph, a->type, b));
+  return tv_g_binary(graph, op, a, tv_g_splat_bits(graph, a->type, b));
 }
 
 // As in is(graph, x, "LT", 0).

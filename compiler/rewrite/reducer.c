@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-const tv_node *tv_joining_node(const tv_block *body) {
+const tv_node *tv_combiner_node(const tv_block *body) {
   if (body->parameters.count != 2 || body->results.count != 1)
     return NULL;
   const tv_node *node = body->results.items[0]->node;
@@ -18,7 +18,7 @@ const tv_node *tv_joining_node(const tv_block *body) {
 }
 
 bool tv_match_reducer(const tv_block *body, tv_op *out_op) {
-  const tv_node *node = tv_joining_node(body);
+  const tv_node *node = tv_combiner_node(body);
   if (!node || tv_is_complex(tv_result(node, 0)->type->element))
     return false;
   *out_op = node->op;
@@ -74,7 +74,7 @@ const char *tv_match_argminmax(const tv_node *node, tv_value *const *operands) {
   if (!iota || tv_node_integer(iota, TV_ATTR_IOTA_DIMENSION) != axes.items[0] ||
       !tv_is_integer(places->element) ||
       (uint64_t)places->dims[axes.items[0]] > tv_reducer_identity(TV_OP_MINIMUM, places->element) ||
-      tv_result(node, 1)->type->element != places->element || !tv_is_full(operands[3], &first_place) ||
+      tv_result(node, 1)->type->element != places->element || !tv_is_splat(operands[3], &first_place) ||
       first_place != 0)
     return NULL;
   const tv_block *body = node->regions.items[0];
@@ -118,5 +118,5 @@ uint64_t tv_reducer_identity(tv_op op, tv_element element) {
 
 bool tv_is_identity_of(tv_op op, const tv_value *value) {
   uint64_t bits;
-  return tv_is_full(value, &bits) && bits == tv_reducer_identity(op, value->type->element);
+  return tv_is_splat(value, &bits) && bits == tv_reducer_identity(op, value->type->element);
 }

@@ -5,7 +5,7 @@
 #include "compiler/ir/graph.h"
 
 // The node that makes the body's result of its two parameters alone, or NULL.
-const tv_node *tv_joining_node(const tv_block *body);
+const tv_node *tv_combiner_node(const tv_block *body);
 // Whether the body is one add, multiply, minimum, maximum, and, or or xor of its two parameters. Those
 // have an identity and may be applied in any order; every other body keeps the order of the elements.
 bool tv_match_reducer(const tv_block *body, tv_op *out_op);

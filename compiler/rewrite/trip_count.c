@@ -6,7 +6,7 @@
 
 static bool read_constant(const tv_value *value, int64_t *out) {
   uint64_t bits;
-  if (!tv_is_integer(value->type->element) || !tv_is_full(value, &bits))
+  if (!tv_is_integer(value->type->element) || !tv_is_splat(value, &bits))
     return false;
   *out = tv_decode_integer(value->type->element, bits);
   return tv_is_signed(value->type->element) || *out >= 0;

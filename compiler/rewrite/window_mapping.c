@@ -31,7 +31,7 @@ int tv_array_axis_of(const tv_window_mapping *mapping, int window_number) {
   }
 }
 
-bool tv_windows_may_meet(const tv_window_mapping *mapping, int axis) {
+bool tv_windows_may_overlap(const tv_window_mapping *mapping, int axis) {
   int window_number = tv_integers_find(mapping->window_axes, axis);
   if (window_number >= 0)
     return tv_integers_find(mapping->indexed_axes, tv_array_axis_of(mapping, window_number)) >= 0;

@@ -18,7 +18,7 @@ tv_window_mapping tv_window_mapping_of(const tv_node *node); // a gather or a sc
 // The array's axis that a window axis runs along.
 int tv_array_axis_of(const tv_window_mapping *mapping, int window_number);
 // Whether two elements of `windows` that differ along this axis can have the same place in the array.
-bool tv_windows_may_meet(const tv_window_mapping *mapping, int axis);
+bool tv_windows_may_overlap(const tv_window_mapping *mapping, int axis);
 
 // Whether the node is a dynamic slice, an update or a scatter of one window, at a known place inside the
 // array. `operands` stand for the node's.

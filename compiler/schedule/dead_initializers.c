@@ -13,7 +13,7 @@ typedef struct {
 // Only small numbers are followed, so that nothing wraps.
 static bool trace_index(const tv_value *index, const tv_value *counter, int depth, line *out) {
   uint64_t bits;
-  if (index == counter || tv_is_full(index, &bits)) {
+  if (index == counter || tv_is_splat(index, &bits)) {
     *out = index == counter ? (line){1, 0} : (line){0, tv_decode_integer(index->type->element, bits)};
     return out->offset >= 0 && out->offset <= INT32_MAX;
   }
@@ -57,7 +57,7 @@ static void discount_uses(const tv_block *block, const int *use_counts, int *nee
     for (int i = 0; counted.trips > 0 && i < node->operands.count; i++) {
       const tv_value *start = tv_operand(node, i);
       uint64_t bits;
-      if (tv_is_full(start, &bits) && is_overwritten(node, counted, i, use_counts))
+      if (tv_is_splat(start, &bits) && is_overwritten(node, counted, i, use_counts))
         is_dead_initializer[start->id] = --needs[start->id] == 0;
     }
   }

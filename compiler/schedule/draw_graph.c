@@ -25,7 +25,7 @@ static void draw_slot(drawing *work, const tv_slot *slot) {
   if (*drawn)
     return;
   *drawn = work;
-  tv_place home = tv_home_of(work->plan, slot->place);
+  tv_place home = tv_initial_place(work->plan, slot->place);
   tv_text_printf(&work->arrays, "  array%d [shape=ellipse, fillcolor=\"%s\", label=\"", slot->id,
                  home.space == TV_SPACE_ARENA ? "white" : "#dcefd5");
   tv_print_place(&work->arrays, "", &home);

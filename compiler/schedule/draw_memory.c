@@ -58,7 +58,7 @@ static void add_rows(chart *work, const tv_steps *steps, int depth) {
     append_text(&work->labels, step->position.name ? step->position.name : "");
     tv_text_printf(&work->labels, "</tspan></text>\n");
     for (int i = 0; step->slots && i < step->places.count; i++)
-      if (tv_home_of(work->plan, step->slots[i]->place).space == TV_SPACE_ARENA)
+      if (tv_initial_place(work->plan, step->slots[i]->place).space == TV_SPACE_ARENA)
         note_use(work, step->slots[i], row);
     for (int i = 0; i < step->bodies.count; i++)
       add_rows(work, &step->bodies.items[i], depth + 1);
@@ -70,7 +70,7 @@ static void add_rows(chart *work, const tv_steps *steps, int depth) {
 // `starts` has each arena's first address on the chart, and then the end of the last.
 static void draw_life(tv_text *svg, const tv_plan *plan, const double *starts, const life *span) {
   static const char *const colours[] = {"#8fb8de", "#f2b880", "#9fd3a3", "#d7a8d1", "#e9da87"};
-  tv_place home = tv_home_of(plan, span->slot->place);
+  tv_place home = tv_initial_place(plan, span->slot->place);
   double scale = CHART_WIDTH / starts[plan->arena_bytes.count];
   // Whole numbers, since the host's locale may write a decimal comma.
   tv_text_printf(

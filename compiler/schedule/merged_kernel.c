@@ -5,7 +5,7 @@
 
 #include "base/integers.h"
 #include "compiler/schedule/fused_ops.h"
-#include "program/kernel/transplant.h"
+#include "program/kernel/inlining.h"
 
 #include <stdlib.h>
 
@@ -255,8 +255,8 @@ static void order_step(tv_merger *merge, const tv_step *step) {
 static void emit_launch(tv_merger *merge, const tv_step *step) {
   tv_kernel *merged = merge->builder.kernel;
   int64_t scratch_before = merged->scratch_bytes;
-  tv_transplant_kernel(&merge->builder, merge->draft->kernels.items[step->kernel], access_slot,
-                       &(merged_launch){merge, step});
+  tv_inline_kernel(&merge->builder, merge->draft->kernels.items[step->kernel], access_slot,
+                   &(merged_launch){merge, step});
   if (merged->group_size)
     merged->scratch_bytes = scratch_before;
 }

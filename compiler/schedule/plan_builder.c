@@ -141,8 +141,8 @@ static void list_swapped_slots(const tv_plan_builder *draft) {
     tv_slot *slot = draft->slots.items[i];
     if (!slot->is_swapped)
       continue;
-    TV_PUSH(draft->arena, &draft->plan->swapped, slot->place);
-    slot->place = (tv_place){TV_SPACE_SWAPPED, draft->plan->swapped.count - 1, 0};
+    TV_PUSH(draft->arena, &draft->plan->double_buffers, slot->place);
+    slot->place = (tv_place){TV_SPACE_DOUBLE_BUFFERED, draft->plan->double_buffers.count - 1, 0};
   }
 }
 

@@ -139,7 +139,7 @@ static bool is_read_in_parts(const streamer *state, const tv_value *array) {
 static tv_value *offset_of_part(tv_graph_builder *graph, const tv_type *part, const tv_type *whole,
                                 tv_value *const *indices) {
   const tv_type *wide = tv_scalar_type(graph->types, TV_I64);
-  tv_value *offset = tv_g_full_bits(graph, wide, 0);
+  tv_value *offset = tv_g_splat_bits(graph, wide, 0);
   int64_t stride = tv_elements[whole->element].bytes;
   for (int axis = whole->rank - 1; axis >= 0; stride *= whole->dims[axis--]) {
     uint64_t last = (uint64_t)(whole->dims[axis] - part->dims[axis]);
@@ -147,9 +147,9 @@ static tv_value *offset_of_part(tv_graph_builder *graph, const tv_type *part, co
       continue;
     tv_value *index = indices[axis];
     index = tv_g_convert(graph, index, tv_is_signed(index->type->element) ? TV_I64 : TV_U64);
-    index = tv_g_binary(graph, TV_OP_MAXIMUM, index, tv_g_full_bits(graph, index->type, 0));
-    index = tv_g_binary(graph, TV_OP_MINIMUM, index, tv_g_full_bits(graph, index->type, last));
-    tv_value *step = tv_g_full_bits(graph, wide, (uint64_t)stride);
+    index = tv_g_binary(graph, TV_OP_MAXIMUM, index, tv_g_splat_bits(graph, index->type, 0));
+    index = tv_g_binary(graph, TV_OP_MINIMUM, index, tv_g_splat_bits(graph, index->type, last));
+    tv_value *step = tv_g_splat_bits(graph, wide, (uint64_t)stride);
     offset = tv_g_binary(graph, TV_OP_ADD, offset,
                          tv_g_binary(graph, TV_OP_MULTIPLY, tv_g_convert(graph, index, TV_I64), step));
   }
@@ -181,13 +181,13 @@ static tv_value *start_array(tv_rewriter *rewriter, const tv_value *old) {
   const family *members = family_of(state, old);
   const tv_type *type = old->type;
   uint64_t bits;
-  if (!members->is_written_in_parts || !may_lie_on_host(state, old) || !tv_is_full(old, &bits))
+  if (!members->is_written_in_parts || !may_lie_on_host(state, old) || !tv_is_splat(old, &bits))
     return tv_rewritten(rewriter, old);
   tv_value *array = add_call(graph, (part_call){TV_OP_UNINITIALIZED, {NULL}, type, 0, members->is_on_host});
   if (state->is_dead_initializer[old->id])
     return array;
   int64_t length = tv_ceil_divide(type->count, FILLING_PARTS);
-  tv_value *part = tv_g_full_bits(graph, tv_g_type(graph, type->element, TV_DIMS(length)), bits);
+  tv_value *part = tv_g_splat_bits(graph, tv_g_type(graph, type->element, TV_DIMS(length)), bits);
   for (int64_t done = 0; done < type->count; done += length) {
     int64_t offset = tv_min(done, type->count - length) * tv_elements[type->element].bytes;
     array = add_call(graph, (part_call){TV_OP_WRITE_PART, {array, part}, type, offset, members->is_on_host});

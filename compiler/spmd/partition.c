@@ -271,7 +271,7 @@ static void divide_node(partitioner *p, const tv_node *node, const tv_sharding *
     for (int i = 0; i < node->results.count; i++) {
       const tv_type *type = tv_result(node, i)->type;
       add_form(p, tv_result(node, i),
-               (tv_shard){tv_g_full_bits(graph, type, 0), type, tv_replicated(p->table, type->rank)});
+               (tv_shard){tv_g_splat_bits(graph, type, 0), type, tv_replicated(p->table, type->rank)});
     }
     return;
   }

@@ -71,7 +71,7 @@ static void add_pair(tv_arena *arena, pair_list *pairs, int64_t source, int64_t 
 static tv_value *permute(tv_spmd_builder *spmd, tv_value *value, const pair_list *pairs) {
   tv_graph_builder *graph = spmd->graph;
   if (!pairs->moves_any)
-    return pairs->ids.count ? value : tv_g_full_bits(graph, value->type, 0);
+    return pairs->ids.count ? value : tv_g_splat_bits(graph, value->type, 0);
   tv_node *node = tv_g_node(graph, TV_OP_COLLECTIVE_PERMUTE, &value, 1);
   tv_g_set_integer(graph, node, TV_ATTR_CHANNEL_ID, 1);
   tv_node_set(graph->arena, node, TV_ATTR_SOURCE_TARGET_PAIRS,
@@ -175,7 +175,7 @@ static tv_value *make_move(tv_spmd_builder *spmd, const tv_move *move, tv_value 
 tv_shard tv_reshard_with(tv_spmd_builder *spmd, tv_shard shard, const tv_sharding *to, tv_op op) {
   const tv_route *route = tv_find_route(spmd->table, shard.whole, shard.sharding, to);
   if (shard.whole->count == 0 && shard.sharding != to)
-    shard.value = tv_g_full_bits(spmd->graph, tv_shard_type(spmd->table, shard.whole, to), 0);
+    shard.value = tv_g_splat_bits(spmd->graph, tv_shard_type(spmd->table, shard.whole, to), 0);
   for (int i = 0; i < route->moves.count; i++)
     shard.value = make_move(spmd, &route->moves.items[i], shard.value, shard.whole, op);
   shard.sharding = to;

@@ -7,7 +7,7 @@
 #include <math.h>
 
 tv_value *tv_g_index(tv_graph_builder *graph, int64_t number) {
-  return tv_g_full_bits(graph, tv_scalar_type(graph->types, TV_I64), (uint64_t)number);
+  return tv_g_splat_bits(graph, tv_scalar_type(graph->types, TV_I64), (uint64_t)number);
 }
 
 static tv_value *look_up(tv_graph_builder *graph, const int64_t *items, int count, tv_value *index) {
@@ -62,7 +62,7 @@ tv_value *tv_g_own_item(tv_spmd_builder *spmd, const tv_peers *peers, const int6
 
 tv_value *tv_g_clamp_index(tv_graph_builder *graph, tv_value *index, tv_value *lowest, tv_value *highest) {
   if (index->type->element == TV_U64)
-    index = tv_g_binary(graph, TV_OP_MINIMUM, index, tv_g_full_bits(graph, index->type, INT64_MAX));
+    index = tv_g_binary(graph, TV_OP_MINIMUM, index, tv_g_splat_bits(graph, index->type, INT64_MAX));
   index = tv_g_binary(graph, TV_OP_MAXIMUM, tv_g_convert(graph, index, TV_I64), lowest);
   return tv_g_binary(graph, TV_OP_MINIMUM, index, highest);
 }
@@ -70,8 +70,8 @@ tv_value *tv_g_clamp_index(tv_graph_builder *graph, tv_value *index, tv_value *l
 tv_value *tv_g_neutral(tv_graph_builder *graph, tv_op op, const tv_type *type) {
   tv_element part = tv_real_element(type->element);
   if (op != TV_OP_ADD || !tv_is_float(part))
-    return tv_g_full_bits(graph, type, tv_reducer_identity(op, part));
-  tv_value *zero = tv_g_full(graph, tv_type_with_element(graph->types, type, part), -0.0);
+    return tv_g_splat_bits(graph, type, tv_reducer_identity(op, part));
+  tv_value *zero = tv_g_splat(graph, tv_type_with_element(graph->types, type, part), -0.0);
   if (part == type->element)
     return zero;
   return tv_g_result(graph, tv_g_node(graph, TV_OP_COMPLEX, (tv_value *[]){zero, zero}, 2), type);
@@ -150,7 +150,7 @@ tv_value *tv_g_pad_along(tv_graph_builder *graph, tv_value *array, tv_value *fil
   // A NaN makes it plain if such padding is read after all.
   const tv_type *scalar = tv_scalar_type(graph->types, array->type->element);
   if (!filler)
-    filler = tv_g_full(graph, scalar, tv_is_float(tv_real_element(scalar->element)) ? NAN : 1);
+    filler = tv_g_splat(graph, scalar, tv_is_float(tv_real_element(scalar->element)) ? NAN : 1);
   return tv_g_pad(graph, array, filler, &lows, &highs, NULL);
 }
 

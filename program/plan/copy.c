@@ -82,7 +82,7 @@ void tv_plan_move(tv_plan_mover *mover, tv_plan **plan) {
   MOVE_LIST(mover, moved->constants);
   MOVE_LIST(mover, moved->arena_bytes);
   move_string(mover, &moved->largest_temporaries);
-  MOVE_LIST(mover, moved->swapped);
+  MOVE_LIST(mover, moved->double_buffers);
   move_steps(mover, &moved->steps);
 }
 

@@ -30,17 +30,17 @@ tv_memory_use tv_plan_memory_use(const tv_plan *plan) {
   return use;
 }
 
-int64_t tv_lasting_bytes(tv_memory_bytes use) {
+int64_t tv_persistent_bytes(tv_memory_bytes use) {
   return sum(sum(use.parameters, use.results - use.aliases), use.constants);
 }
 
 int64_t tv_total_bytes(tv_memory_bytes use) {
-  return sum(tv_lasting_bytes(use), use.temporaries);
+  return sum(tv_persistent_bytes(use), use.temporaries);
 }
 
 int64_t tv_room_for_temporaries(const tv_plan *plan, const tv_target *target) {
   enum { RESERVED_SHARE = 16 };
-  int64_t room = tv_max(target->memory_bytes - tv_lasting_bytes(tv_plan_memory_use(plan).device), 0);
+  int64_t room = tv_max(target->memory_bytes - tv_persistent_bytes(tv_plan_memory_use(plan).device), 0);
   return room - room / RESERVED_SHARE;
 }
 

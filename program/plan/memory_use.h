@@ -16,7 +16,7 @@ typedef struct {
 
 tv_memory_use tv_plan_memory_use(const tv_plan *plan);
 // All but the temporaries.
-int64_t tv_lasting_bytes(tv_memory_bytes use);
+int64_t tv_persistent_bytes(tv_memory_bytes use);
 int64_t tv_total_bytes(tv_memory_bytes use);
 
 // What a plan that saves memory aims to keep its temporaries within. It leaves a little for the allocator's

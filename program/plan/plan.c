@@ -37,7 +37,7 @@ void tv_print_place(tv_text *text, const char *before, const tv_place *place) {
                                        [TV_SPACE_RESULT] = "result",
                                        [TV_SPACE_CONSTANTS] = "constants",
                                        [TV_SPACE_ARENA] = "arena",
-                                       [TV_SPACE_SWAPPED] = "swapped"};
+                                       [TV_SPACE_DOUBLE_BUFFERED] = "swapped"};
   tv_text_printf(text, "%s%s%d", before, spaces[place->space], place->index);
   if (place->space == TV_SPACE_CONSTANTS || place->space == TV_SPACE_ARENA)
     tv_text_printf(text, "+%" PRId64, place->offset);
@@ -157,9 +157,9 @@ void tv_plan_print(tv_text *text, const tv_plan *plan) {
   if (plan->replica_count * plan->partition_count > 1)
     tv_text_printf(text, "bytes moved to each device: %.0f\n", tv_bytes_moved(&plan->steps));
 
-  for (int i = 0; i < plan->swapped.count; i++) {
+  for (int i = 0; i < plan->double_buffers.count; i++) {
     tv_text_printf(text, "  swapped%d", i);
-    tv_print_place(text, " starts as ", &plan->swapped.items[i]);
+    tv_print_place(text, " starts as ", &plan->double_buffers.items[i]);
     tv_text_printf(text, "\n");
   }
   tv_text_printf(text, "kernels: %d\n", plan->kernels.count);

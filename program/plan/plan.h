@@ -15,7 +15,7 @@ typedef enum {
   TV_SPACE_CONSTANTS, // only read; filled once, when the executable is loaded
   TV_SPACE_ARENA,     // temporaries; its contents do not outlast the run
   // Not an allocation: `index` is that of one of the plan's `swapped` places, with which it starts out.
-  TV_SPACE_SWAPPED,
+  TV_SPACE_DOUBLE_BUFFERED,
 } tv_space;
 
 typedef struct {
@@ -142,7 +142,7 @@ typedef struct {
   TV_LIST(int64_t) arena_bytes;
   int host_arena_count;            // the last so many lie on the host
   const char *largest_temporaries; // on the device, for people; NULL if all are small
-  TV_LIST(tv_place) swapped;
+  TV_LIST(tv_place) double_buffers;
   TV_LIST(const tv_kernel *) kernels; // no two are equal
   tv_steps steps;
   int64_t work;          // a rough count of cycles on one core; INT64_MAX when a loop has no known end
@@ -168,8 +168,8 @@ static inline bool tv_is_on_host(const tv_plan *plan, tv_place place) {
 // As in "f32[2,3]".
 void tv_print_shape(tv_text *text, tv_element element, int rank, const int64_t *dims);
 // Where a place's memory lies before any swap.
-static inline tv_place tv_home_of(const tv_plan *plan, tv_place place) {
-  return place.space == TV_SPACE_SWAPPED ? plan->swapped.items[place.index] : place;
+static inline tv_place tv_initial_place(const tv_plan *plan, tv_place place) {
+  return place.space == TV_SPACE_DOUBLE_BUFFERED ? plan->double_buffers.items[place.index] : place;
 }
 
 // Needs the plan's kernels.

@@ -23,7 +23,7 @@ static int64_t rung_below(int64_t bytes) {
 static tv_status *compile_within(const tv_loaded_plan *first, const tv_recipe *recipe, int64_t budget,
                                  tv_loaded_plan **out_leaner) {
   tv_target target = first->device->backend->target;
-  target.memory_bytes = tv_lasting_bytes(tv_plan_memory_use(first->plan).device) + budget;
+  target.memory_bytes = tv_persistent_bytes(tv_plan_memory_use(first->plan).device) + budget;
   TV_TRY(tv_loaded_plans_create(&first->device, 1, target, recipe->source, out_leaner));
   if (temporaries_of(*out_leaner) > budget) {
     tv_loaded_plan_destroy(*out_leaner);
@@ -60,7 +60,7 @@ static tv_status *plan_within(tv_loaded_plan *first, const tv_recipe *recipe, in
 static tv_status *run_instead(const tv_loaded_plan *leaner, tv_frame frame) {
   const tv_plan *plan = leaner->plan;
   size_t arena_count = (size_t)plan->arena_bytes.count;
-  size_t address_count = (size_t)leaner->max_place_count + (size_t)plan->swapped.count;
+  size_t address_count = (size_t)leaner->max_place_count + (size_t)plan->double_buffers.count;
   tv_address *addresses = calloc(1, address_count * sizeof *addresses + 2 * arena_count * sizeof(void *) + 1);
   if (!addresses)
     return tv_out_of_memory();

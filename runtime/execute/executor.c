@@ -13,7 +13,7 @@
 static tv_status *run_steps(const tv_frame *frame, const tv_steps *steps);
 
 static tv_address address_of(const tv_frame *frame, tv_place place) {
-  if (place.space == TV_SPACE_SWAPPED)
+  if (place.space == TV_SPACE_DOUBLE_BUFFERED)
     return frame->swapped[place.index];
   return (tv_address){frame->handles[place.space][place.index], place.offset};
 }
@@ -50,7 +50,7 @@ static void swap(const tv_frame *frame, const tv_step *step) {
 static tv_status *restore(const tv_frame *frame, const tv_step *step) {
   int index = step->places.items[0].index;
   tv_address now = frame->swapped[index];
-  tv_address home = address_of(frame, frame->plan->swapped.items[index]);
+  tv_address home = address_of(frame, frame->plan->double_buffers.items[index]);
   if (now.handle == home.handle && now.offset == home.offset)
     return NULL;
   return frame->device->functions->copy(frame->device, home, now, step->bytes);
@@ -184,8 +184,8 @@ static tv_status *run_steps(const tv_frame *frame, const tv_steps *steps) {
 }
 
 tv_status *tv_run_plan(const tv_frame *frame) {
-  for (int i = 0; i < frame->plan->swapped.count; i++)
-    frame->swapped[i] = address_of(frame, frame->plan->swapped.items[i]);
+  for (int i = 0; i < frame->plan->double_buffers.count; i++)
+    frame->swapped[i] = address_of(frame, frame->plan->double_buffers.items[i]);
   return run_steps(frame, &frame->plan->steps);
 }
 

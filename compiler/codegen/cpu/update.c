@@ -83,7 +83,7 @@ static tv_domain scatter_domain(tv_arena *arena, const scatter *state) {
     stride /= mapping->windows->dims[axis];
     tv_axis loop = {.size = mapping->windows->dims[axis],
                     .stride = stride,
-                    .is_serial = !is_unique && tv_windows_may_meet(mapping, axis),
+                    .is_serial = !is_unique && tv_windows_may_overlap(mapping, axis),
                     .origin = axis};
     tv_domain_add_axis(arena, &domain, loop);
   }

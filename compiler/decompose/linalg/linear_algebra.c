@@ -272,7 +272,7 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
   require_static(graph->arena, node, &node->operands);
   if (!require_static(graph->arena, node, &node->results)) {
     for (int i = 0; i < node->results.count; i++)
-      results[i] = tv_g_full_bits(graph, tv_result(node, i)->type, 0);
+      results[i] = tv_g_splat_bits(graph, tv_result(node, i)->type, 0);
     return true;
   }
 

@@ -50,7 +50,7 @@ static tv_parts slice(tv_graph_builder *graph, tv_parts signal, int64_t start, i
 }
 
 static tv_value *padded(tv_graph_builder *graph, tv_value *part, int64_t low, int64_t high) {
-  tv_value *zero = tv_g_full(graph, tv_scalar_type(graph->types, part->type->element), 0);
+  tv_value *zero = tv_g_splat(graph, tv_scalar_type(graph->types, part->type->element), 0);
   return tv_g_pad(graph, part, zero, TV_DIMS(0, low, 0), TV_DIMS(0, high, 0), NULL);
 }
 
@@ -345,7 +345,7 @@ static tv_parts transform_axis(const transformer *job, tv_parts array, tv_dims *
 tv_parts tv_g_fft(tv_graph_builder *graph, const tv_node *node, tv_parts operand, const tv_target *target) {
   const tv_type *given = operand.real->type, *result = tv_result(node, 0)->type;
   if (given->count == 0 || result->count == 0) {
-    tv_value *zeros = tv_g_full(graph, tv_type_with_element(graph->types, result, given->element), 0);
+    tv_value *zeros = tv_g_splat(graph, tv_type_with_element(graph->types, result, given->element), 0);
     return (tv_parts){zeros, tv_is_complex(result->element) ? zeros : NULL};
   }
 

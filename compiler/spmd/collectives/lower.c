@@ -44,7 +44,7 @@ bool tv_match_collective_reducer(const tv_node *node, tv_op *out_op) {
   if (!tv_is_complex(body->results.items[0]->type->element))
     return tv_match_reducer(body, out_op);
   *out_op = TV_OP_ADD;
-  const tv_node *step = tv_joining_node(body);
+  const tv_node *step = tv_combiner_node(body);
   return step && step->op == TV_OP_ADD;
 }
 
@@ -63,12 +63,12 @@ static tv_value *lower_id(tv_graph_builder *graph, pass_state *pass, bool is_of_
   const tv_type *type = tv_scalar_type(graph->types, TV_U32);
   int count = is_of_replica ? pass->grid->replica_count : pass->grid->partition_count;
   if (count == 1)
-    return tv_g_full_bits(graph, type, 0);
+    return tv_g_splat_bits(graph, type, 0);
   tv_value *member = member_number(graph, pass);
   if (count == pass->grid->replica_count * pass->grid->partition_count)
     return member;
   return tv_g_binary(graph, is_of_replica ? TV_OP_DIVIDE : TV_OP_REMAINDER, member,
-                     tv_g_full(graph, type, pass->grid->partition_count));
+                     tv_g_splat(graph, type, pass->grid->partition_count));
 }
 
 static tv_collective as_kind(const lowering *job, tv_collective_kind kind) {
@@ -174,7 +174,7 @@ static tv_value *own_item(const lowering *job, const int64_t *table) {
   tv_value *is_own = tv_g_compare(graph, "EQ", tv_g_iota(graph, tv_g_type(graph, TV_U32, &dims), 0),
                                   tv_g_broadcast(graph, member_number(graph, job->pass), &dims, NULL));
   items = tv_g_convert(graph, items, TV_I32);
-  items = tv_g_select(graph, is_own, items, tv_g_full_bits(graph, items->type, 0));
+  items = tv_g_select(graph, is_own, items, tv_g_splat_bits(graph, items->type, 0));
   return tv_g_reduce(graph, TV_OP_ADD, items, NULL, TV_DIMS(0));
 }
 
@@ -193,7 +193,7 @@ static tv_value *fold_rows(const lowering *job, tv_value *rows) {
   for (int rank = 1; rank < rows->type->dims[0]; rank++) {
     tv_value *next = apply_reducer(job, total, tv_g_slice(graph, rows, 0, rank, 1, 1));
     if (size && rank >= job->grouping.smallest) {
-      tv_value *is_there = tv_g_compare(graph, "GT", size, tv_g_full(graph, size->type, rank));
+      tv_value *is_there = tv_g_compare(graph, "GT", size, tv_g_splat(graph, size->type, rank));
       next = tv_g_select(graph, tv_g_broadcast(graph, is_there, &dims, NULL), next, total);
     }
     total = next;
@@ -211,7 +211,7 @@ static tv_value *all_reduce_with_kernels(const lowering *job, tv_value *line) {
     return tv_g_reshape(graph, fold_rows(job, collect_rows(job, TV_ALL_GATHER, line, NO_AXIS)),
                         TV_DIMS(count));
   if (padded > count)
-    line = tv_g_pad(graph, line, tv_g_full_bits(graph, tv_scalar_type(graph->types, element), 0), TV_DIMS(0),
+    line = tv_g_pad(graph, line, tv_g_splat_bits(graph, tv_scalar_type(graph->types, element), 0), TV_DIMS(0),
                     TV_DIMS(padded - count), NULL);
   tv_value *share = fold_rows(job, collect_rows(job, TV_ALL_TO_ALL, line, 0));
   return exchange(job, TV_ALL_GATHER, share, NO_AXIS, line->type, 0);
@@ -298,7 +298,7 @@ static tv_value *lower_permute(const lowering *job, tv_value *operand) {
   for (int member = 0; member < collective->member_count; member++)
     receiver_count += collective->sources[member] >= 0;
   if (receiver_count == 0)
-    return tv_g_full_bits(job->graph, operand->type, 0);
+    return tv_g_splat_bits(job->graph, operand->type, 0);
   if (receiver_count == collective->member_count && job->size == 1)
     return operand;
   return exchange(job, collective->kind, operand, NO_AXIS, operand->type, NO_AXIS);
@@ -317,7 +317,7 @@ static tv_value *broadcast_from_root(const lowering *job, tv_value *operand, tv_
   if (job->grouping.smallest > 1)
     return operand;
   tv_value *is_listed = is(graph, own_item(job, collective->sources), "GE", 0);
-  return tv_g_select(graph, spread(graph, is_listed, type), operand, tv_g_full_bits(graph, type, 0));
+  return tv_g_select(graph, spread(graph, is_listed, type), operand, tv_g_splat_bits(graph, type, 0));
 }
 
 // The operands are the rows, the start of the result, and then lists: where the slices start, their sizes,
@@ -357,7 +357,7 @@ static tv_value *lower_ragged(const lowering *job, tv_value **operands) {
 
 static tv_value *lower_array(const lowering *job, tv_value *operand, const tv_type *type) {
   if (type->count == 0)
-    return tv_g_full_bits(job->graph, type, 0);
+    return tv_g_splat_bits(job->graph, type, 0);
   switch (job->node->op) {
   case TV_OP_ALL_GATHER:
     return lower_all_gather(job, operand, type);

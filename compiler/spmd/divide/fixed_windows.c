@@ -70,7 +70,7 @@ static tv_value *widen(widening *w, tv_value *value) {
     wide->attributes = node->attributes;
     return *known = tv_g_result(graph, wide, type);
   }
-  tv_value *zero = tv_g_full_bits(graph, tv_scalar_type(graph->types, type->element), 0);
+  tv_value *zero = tv_g_splat_bits(graph, tv_scalar_type(graph->types, type->element), 0);
   if (node && is_plain_slice(node))
     return *known = shifted(graph, tv_operand(node, 0), zero, type, *w->start,
                             tv_node_integers(node, TV_ATTR_START_INDICES).items);
@@ -95,7 +95,7 @@ static tv_value *is_in_window(tv_graph_builder *graph, const tv_type *array, con
                               const tv_dims *start) {
   const tv_type *indices =
       tv_type_with_element(graph->types, array, array->count > INT32_MAX ? TV_I64 : TV_I32);
-  tv_value *inside = tv_g_full_bits(graph, tv_type_with_element(graph->types, array, TV_BOOL), true);
+  tv_value *inside = tv_g_splat_bits(graph, tv_type_with_element(graph->types, array, TV_BOOL), true);
   for (int dim = 0; dim < array->rank; dim++) {
     if (window->dims[dim] == array->dims[dim])
       continue;

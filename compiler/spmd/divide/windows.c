@@ -133,7 +133,7 @@ void tv_divide_convolution(tv_division *division) {
   tv_graph_builder *graph = division->graph;
   const tv_node *node = division->node;
   const tv_shard *input = &division->operands[INPUT], *kernel = &division->operands[KERNEL];
-  tv_value *zero = tv_g_full_bits(graph, tv_scalar_type(graph->types, input->whole->element), 0);
+  tv_value *zero = tv_g_splat_bits(graph, tv_scalar_type(graph->types, input->whole->element), 0);
   tv_fill_reduced_padding(division, INPUT, zero);
   tv_fill_reduced_padding(division, KERNEL, NULL);
   int count = input->whole->rank - 2;

@@ -1,6 +1,6 @@
 // Copies a finished kernel into one that is being built, so that several kernels can run as one.
-#ifndef TRIVET_PROGRAM_KERNEL_TRANSPLANT_H
-#define TRIVET_PROGRAM_KERNEL_TRANSPLANT_H
+#ifndef TRIVET_PROGRAM_KERNEL_INLINING_H
+#define TRIVET_PROGRAM_KERNEL_INLINING_H
 
 #include "program/kernel/builder.h"
 
@@ -9,11 +9,11 @@
 typedef tv_inst *tv_argument_access(void *context, const tv_inst *access, tv_inst **operands);
 
 // Emits the work of the old kernel's task number `task`. Its scratch becomes part of the new kernel's.
-void tv_transplant_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_inst *task,
-                        tv_argument_access *access, void *context);
+void tv_inline_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_inst *task,
+                    tv_argument_access *access, void *context);
 // Emits all of its tasks, one after the other. In a work-group, plain tasks are shared among the members, and
 // work-groups must be of its size.
-void tv_transplant_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, tv_argument_access *access,
-                          void *context);
+void tv_inline_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, tv_argument_access *access,
+                      void *context);
 
 #endif

@@ -1,4 +1,4 @@
-#include "program/kernel/transplant.h"
+#include "program/kernel/inlining.h"
 
 #include "base/integers.h"
 
@@ -10,9 +10,9 @@ typedef struct {
   void *context;
   tv_inst **copies;           // by the old instruction's id
   tv_kernel_buffer **scratch; // as the kernel lists it
-} transplant;
+} inliner;
 
-static tv_inst *copy_inst(const transplant *from, const tv_inst *inst) {
+static tv_inst *copy_inst(const inliner *from, const tv_inst *inst) {
   if (inst->op == TV_K_TASK)
     return from->task;
   tv_inst *operands[TV_MAX_LANES] = {0};
@@ -27,7 +27,7 @@ static tv_inst *copy_inst(const transplant *from, const tv_inst *inst) {
   return tv_k_copy(from->builder, inst, operands, buffer);
 }
 
-static void copy_block(const transplant *from, const tv_inst_block *block) {
+static void copy_block(const inliner *from, const tv_inst_block *block) {
   for (int i = 0; i < block->insts.count; i++) {
     const tv_inst *inst = block->insts.items[i];
     from->copies[inst->id] = copy_inst(from, inst);
@@ -38,15 +38,15 @@ static void copy_block(const transplant *from, const tv_inst_block *block) {
   }
 }
 
-void tv_transplant_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_inst *task,
-                        tv_argument_access *access, void *context) {
-  transplant from = {.builder = builder,
-                     .kernel = kernel,
-                     .task = task,
-                     .access = access,
-                     .context = context,
-                     .copies = TV_NEW_ARRAY(builder->arena, tv_inst *, kernel->inst_count),
-                     .scratch = TV_NEW_ARRAY(builder->arena, tv_kernel_buffer *, kernel->scratch.count)};
+void tv_inline_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_inst *task,
+                    tv_argument_access *access, void *context) {
+  inliner from = {.builder = builder,
+                  .kernel = kernel,
+                  .task = task,
+                  .access = access,
+                  .context = context,
+                  .copies = TV_NEW_ARRAY(builder->arena, tv_inst *, kernel->inst_count),
+                  .scratch = TV_NEW_ARRAY(builder->arena, tv_kernel_buffer *, kernel->scratch.count)};
   // The buffers keep their places, and so any overlaps.
   int64_t start = builder->kernel->scratch_bytes;
   for (int i = 0; i < kernel->scratch.count; i++) {
@@ -57,27 +57,28 @@ void tv_transplant_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_
   copy_block(&from, kernel->body);
 }
 
-void tv_transplant_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, tv_argument_access *access,
-                          void *context) {
-  int members = builder->kernel->group_size;
-  TV_CHECK(builder->arena, !kernel->group_size || kernel->group_size == members);
-  int64_t at_once = members && !kernel->group_size ? members : 1;
-  int64_t turns = tv_ceil_divide(kernel->task_count, at_once);
+void tv_inline_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, tv_argument_access *access,
+                      void *context) {
+  int group_size = builder->kernel->group_size;
+  TV_CHECK(builder->arena, !kernel->group_size || kernel->group_size == group_size);
+  int64_t tasks_per_iteration = group_size && !kernel->group_size ? group_size : 1;
+  int64_t iterations = tv_ceil_divide(kernel->task_count, tasks_per_iteration);
   tv_inst *task = tv_k_index(builder, 0);
-  if (turns > 1)
-    task = tv_k_for(builder, task, tv_k_index(builder, turns));
-  if (at_once > 1)
-    task = tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, task, tv_k_index(builder, at_once)),
+  if (iterations > 1)
+    task = tv_k_for(builder, task, tv_k_index(builder, iterations));
+  if (tasks_per_iteration > 1)
+    task = tv_k_binary(builder, TV_K_ADD,
+                       tv_k_binary(builder, TV_K_MUL, task, tv_k_index(builder, tasks_per_iteration)),
                        tv_k_work_item(builder));
-  bool is_ragged = kernel->task_count % at_once;
+  bool is_ragged = kernel->task_count % tasks_per_iteration;
   if (is_ragged)
     tv_k_if(builder, tv_k_binary(builder, TV_K_LT, task, tv_k_index(builder, kernel->task_count)));
-  tv_transplant_task(builder, kernel, task, access, context);
+  tv_inline_task(builder, kernel, task, access, context);
   if (is_ragged)
     tv_k_end(builder);
   // The next turn uses the same scratch.
-  if (turns > 1 && kernel->group_size)
+  if (iterations > 1 && kernel->group_size)
     tv_k_barrier(builder);
-  if (turns > 1)
+  if (iterations > 1)
     tv_k_end(builder);
 }
