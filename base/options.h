@@ -20,7 +20,7 @@ typedef enum {
 typedef enum {
   TV_CPU_COMPILER_AUTO,
   TV_CPU_COMPILER_LLVM,
-  TV_CPU_COMPILER_DIRECT,
+  TV_CPU_COMPILER_BASELINE,
   TV_CPU_COMPILER_COUNT
 } tv_cpu_compiler_choice;
 

@@ -9,7 +9,7 @@
 typedef struct {
   tv_exchange *exchange;
   const tv_communicator *communicator;
-  const tv_meeting *meeting;
+  const tv_collective_instance *instance;
 } tv_exchange_writer;
 
 // reductions.c
@@ -23,20 +23,21 @@ void tv_write_permute(const tv_exchange_writer *writer); // or a broadcast
 
 // ragged.c. Only senders know the slices, so their tables travel first. The meeting that the first function
 // gives has every rank's table, once its actions are done.
-tv_meeting tv_write_ragged_tables(const tv_exchange_writer *writer);
-TV_MUST_USE tv_status *tv_write_ragged_rows(const tv_exchange_writer *writer, const tv_meeting *informed);
+tv_collective_instance tv_write_ragged_tables(const tv_exchange_writer *writer);
+TV_MUST_USE tv_status *tv_write_ragged_rows(const tv_exchange_writer *writer,
+                                            const tv_collective_instance *with_tables);
 
 // These two are for ranks in this process.
 static inline char *tv_operand_at(const tv_exchange_writer *writer, int rank, int array) {
-  return writer->meeting->data[rank][array];
+  return writer->instance->data[rank][array];
 }
 
 static inline char *tv_result_at(const tv_exchange_writer *writer, int rank, int array) {
-  return writer->meeting->data[rank][writer->meeting->call->operand_count + array];
+  return writer->instance->data[rank][writer->instance->call->operand_count + array];
 }
 
 static inline int64_t tv_bytes_of(const tv_exchange_writer *writer, int array) {
-  return writer->meeting->call->arrays.items[array].bytes;
+  return writer->instance->call->arrays.items[array].bytes;
 }
 
 static inline int tv_process_of_rank(const tv_exchange_writer *writer, int rank) {
@@ -44,7 +45,7 @@ static inline int tv_process_of_rank(const tv_exchange_writer *writer, int rank)
 }
 
 static inline bool tv_is_here(const tv_exchange_writer *writer, int rank) {
-  return writer->meeting->data[rank] != NULL;
+  return writer->instance->data[rank] != NULL;
 }
 
 #endif

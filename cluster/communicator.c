@@ -5,10 +5,10 @@
 
 typedef struct {
   int process, rank;
-} seat;
+} placed_rank;
 
-static int compare_seats(const void *a, const void *b) {
-  const seat *first = a, *second = b;
+static int compare_placed_ranks(const void *a, const void *b) {
+  const placed_rank *first = a, *second = b;
   return first->process != second->process ? first->process - second->process : first->rank - second->rank;
 }
 
@@ -25,17 +25,17 @@ static tv_numbers small_factors(tv_arena *arena, int number) {
 
 static tv_communicator *create(tv_arena *arena, const int *processes, int size, int own_process) {
   tv_communicator *communicator = TV_NEW(arena, tv_communicator);
-  seat *seats = TV_NEW_ARRAY(arena, seat, size);
+  placed_rank *sorted = TV_NEW_ARRAY(arena, placed_rank, size);
   int *party_of_rank = TV_NEW_ARRAY(arena, int, size);
   for (int rank = 0; rank < size; rank++)
-    seats[rank] = (seat){processes[rank], rank};
-  qsort(seats, (size_t)size, sizeof *seats, compare_seats);
+    sorted[rank] = (placed_rank){processes[rank], rank};
+  qsort(sorted, (size_t)size, sizeof *sorted, compare_placed_ranks);
   for (int i = 0; i < size; i++) {
-    if (i == 0 || seats[i].process != seats[i - 1].process)
-      TV_PUSH(arena, &communicator->parties, (tv_party){.process = seats[i].process});
-    int party = party_of_rank[seats[i].rank] = communicator->parties.count - 1;
-    TV_PUSH(arena, &communicator->parties.items[party].ranks, seats[i].rank);
-    if (seats[i].process == own_process)
+    if (i == 0 || sorted[i].process != sorted[i - 1].process)
+      TV_PUSH(arena, &communicator->parties, (tv_party){.process = sorted[i].process});
+    int party = party_of_rank[sorted[i].rank] = communicator->parties.count - 1;
+    TV_PUSH(arena, &communicator->parties.items[party].ranks, sorted[i].rank);
+    if (sorted[i].process == own_process)
       communicator->own_party = party;
   }
   communicator->party_of_rank = party_of_rank;

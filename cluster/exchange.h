@@ -33,7 +33,7 @@ typedef struct tv_exchange {
   tv_run_stamp run;
   uint64_t key;     // tells it from the run's other exchanges, alike in all processes
   const char *name; // of the collective
-  tv_patience patience;
+  tv_timeouts timeouts;
   tv_lane lanes[TV_LANE_COUNT];
   tv_lane *lane; // that gets the next action
   bool is_done;

@@ -9,26 +9,26 @@ enum { TV_ACTIVITY_SIZE = 96 };
 
 // In nanoseconds.
 typedef struct {
-  int64_t silence;  // for a peer that does not answer
-  int64_t lateness; // for one that does
-} tv_patience;
+  int64_t silence;   // for a peer that does not answer
+  int64_t straggler; // for one that does
+} tv_timeouts;
 
 // The first three fields are the owner's to set, and the rest start as zeros.
 typedef struct {
   tv_mailbox *mailbox;
   int process, process_count;
-  int number;         // of the latest round of questions
-  uint8_t *standings; // by process; NULL while there is no inquiry
-  bool is_blocked;    // this process, when the round began
+  int number;           // of the latest round of questions
+  uint8_t *peer_states; // by process; NULL while there is no inquiry
+  bool is_blocked;      // this process, when the round began
   int unanswered_count;
-  int64_t last_question_time;
+  int64_t last_probe_time;
   uint64_t progress; // the sum over this round's answers
   // Since when every round has found all blocked, and with this sum; or a negative time.
-  int64_t standstill_time;
-  uint64_t standstill_progress;
-  int witness; // the first process to say that it waits too, or the latest that waits for something else
-  char witness_activity[TV_ACTIVITY_SIZE], own_activity[TV_ACTIVITY_SIZE];
-} tv_inquiry;
+  int64_t stall_time;
+  uint64_t stall_progress;
+  int blocked_peer; // the first process to say that it waits too, or the latest that waits for something else
+  char blocked_peer_activity[TV_ACTIVITY_SIZE], own_activity[TV_ACTIVITY_SIZE];
+} tv_failure_detector;
 
 // What this process is doing. Times are in nanoseconds.
 typedef struct {
@@ -36,18 +36,19 @@ typedef struct {
   bool is_blocked;                 // all its work waits for other processes
   uint64_t progress;               // grows with whatever it does
   char activity[TV_ACTIVITY_SIZE]; // such as "all_reduce of jit_step"
-} tv_situation;
+} tv_process_state;
 
 // Call it again and again while a wait that has lasted for `waited` makes no progress. It fails once the wait
 // is in vain.
-TV_MUST_USE tv_status *tv_inquire(tv_inquiry *inquiry, const tv_situation *situation, int64_t waited,
-                                  tv_patience patience);
+TV_MUST_USE tv_status *tv_detect_failure(tv_failure_detector *detector, const tv_process_state *own_state,
+                                         int64_t waited, tv_timeouts timeouts);
 // When the wait has ended after all, and before the inquiry is freed.
-void tv_inquiry_drop(tv_inquiry *inquiry);
+void tv_failure_detector_reset(tv_failure_detector *detector);
 
 // Gives the error if the note is another process's announcement.
-TV_MUST_USE tv_status *tv_inquiry_handle_note(tv_inquiry *inquiry, const tv_situation *situation,
-                                              const tv_note *note, bool *out_is_announcement);
-void tv_announce_loss(tv_inquiry *inquiry, const tv_status *cause);
+TV_MUST_USE tv_status *tv_failure_detector_receive(tv_failure_detector *detector,
+                                                   const tv_process_state *own_state,
+                                                   const tv_control_message *control, bool *out_is_abort);
+void tv_broadcast_abort(tv_failure_detector *detector, const tv_status *cause);
 
 #endif

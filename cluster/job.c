@@ -21,7 +21,7 @@ static struct {
   int attempt_count;
   _Atomic(tv_network *) network;
   _Atomic(tv_status *) absence; // of a process from the start
-  bool has_place;               // once a module is loaded
+  bool has_rank;                // once a module is loaded
   int process, process_count;
 } shared = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
@@ -41,36 +41,37 @@ static void leave_at_exit(int exit_status, void *unused) {
     sleep(seconds);
 }
 
-static tv_status *take_place(const tv_roll_call *roll) {
-  if (shared.has_place && (shared.process != roll->process || shared.process_count != roll->process_count))
+static tv_status *set_rank(const tv_topology_exchange *exchange) {
+  if (shared.has_rank &&
+      (shared.process != exchange->process || shared.process_count != exchange->process_count))
     return tv_error(TV_FAILED_PRECONDITION,
                     "this process is already rank %d of %d, and MPI starts only once; start a new process",
                     shared.process, shared.process_count);
-  if (!shared.has_place && on_exit(leave_at_exit, NULL) != 0)
+  if (!shared.has_rank && on_exit(leave_at_exit, NULL) != 0)
     return tv_out_of_memory();
-  shared.has_place = true;
-  shared.process = roll->process;
-  shared.process_count = roll->process_count;
+  shared.has_rank = true;
+  shared.process = exchange->process;
+  shared.process_count = exchange->process_count;
   return tv_job_failure();
 }
 
-static tv_status *meet_and_connect(const tv_mpi_module *module, const tv_roll_call *roll,
-                                   tv_patience patience, tv_job *job) {
+static tv_status *exchange_and_connect(const tv_mpi_module *module, const tv_topology_exchange *exchange,
+                                       tv_timeouts timeouts, tv_job *job) {
   if (module)
-    TV_TRY(take_place(roll));
-  tv_status *status = tv_call_roll(&job->arena, roll, &job->roster);
+    TV_TRY(set_rank(exchange));
+  tv_status *status = tv_exchange_topology(&job->arena, exchange, &job->all_devices);
   if (module && status && tv_status_code(status) == TV_DEADLINE_EXCEEDED)
     shared.absence = tv_status_clone(status);
   if (status || !module || shared.network)
     return status;
   tv_network *network;
-  status = tv_network_create(module, roll->process, roll->process_count, patience, &network);
+  status = tv_network_create(module, exchange->process, exchange->process_count, timeouts, &network);
   shared.network = network;
   return status;
 }
 
 typedef struct {
-  const tv_job_application *application;
+  const tv_join_request *request;
   const tv_mpi_module *module;
   const tv_status *problem;
   tv_job *job;
@@ -82,46 +83,47 @@ static int64_t nanoseconds_of(int64_t timeout) {
 
 static tv_status *join(void *context) {
   const joining *state = context;
-  const tv_job_application *application = state->application;
-  const tv_options *options = application->options;
+  const tv_join_request *request = state->request;
+  const tv_options *options = request->options;
   tv_job *job = state->job;
-  tv_roll_call roll = {.store = application->store,
-                       .attempt = shared.attempt_count++,
-                       .process = (int)options->node_id,
-                       .process_count = (int)options->num_nodes,
-                       .processes_per_root = (int)options->processes_per_root,
-                       .patience = nanoseconds_of(tv_start_timeout(options)),
-                       .problem = state->problem,
-                       .version = TRIVET_VERSION " (protocol " PROTOCOL ")",
-                       .transport = state->module ? state->module->library : "none"};
-  for (int i = 0; i < application->device_count; i++)
-    TV_PUSH(&job->arena, &roll.devices,
-            (tv_listed_device){roll.process, application->devices[i]->kind, application->devices[i]->name});
-  tv_patience patience = {nanoseconds_of(tv_silence_timeout(options)),
+  tv_topology_exchange exchange = {.store = request->store,
+                                   .attempt = shared.attempt_count++,
+                                   .process = (int)options->node_id,
+                                   .process_count = (int)options->num_nodes,
+                                   .processes_per_root = (int)options->processes_per_root,
+                                   .timeout = nanoseconds_of(tv_start_timeout(options)),
+                                   .problem = state->problem,
+                                   .version = TRIVET_VERSION " (protocol " PROTOCOL ")",
+                                   .transport = state->module ? state->module->library : "none"};
+  for (int i = 0; i < request->device_count; i++)
+    TV_PUSH(&job->arena, &exchange.devices,
+            (tv_listed_device){exchange.process, request->devices[i]->kind, request->devices[i]->name});
+  tv_timeouts timeouts = {nanoseconds_of(tv_silence_timeout(options)),
                           nanoseconds_of(options->straggler_timeout)};
-  TV_TRY(meet_and_connect(state->module, &roll, patience, job));
-  while (job->first_device < job->roster.count && job->roster.items[job->first_device].process < roll.process)
+  TV_TRY(exchange_and_connect(state->module, &exchange, timeouts, job));
+  while (job->first_device < job->all_devices.count &&
+         job->all_devices.items[job->first_device].process < exchange.process)
     job->first_device++;
-  return tv_mpi_transport_create(
-      &(tv_mpi_transport_setup){shared.network, job->roster, roll.process, roll.attempt, patience},
-      &job->transport);
+  return tv_mpi_transport_create(&(tv_mpi_transport_setup){shared.network, job->all_devices, exchange.process,
+                                                           exchange.attempt, timeouts},
+                                 &job->transport);
 }
 
-tv_status *tv_job_join(const tv_job_application *application, tv_job **out_job) {
-  const tv_options *options = application->options;
+tv_status *tv_job_join(const tv_join_request *request, tv_job **out_job) {
+  const tv_options *options = request->options;
   *out_job = NULL;
   if (options->node_id >= options->num_nodes)
     return tv_error(TV_INVALID_ARGUMENT, "node_id is %d, but must be less than num_nodes, which is %d",
                     (int)options->node_id, (int)options->num_nodes);
-  if (!application->store)
+  if (!request->store)
     return tv_error(TV_INVALID_ARGUMENT,
                     "a job of several processes needs the host's key-value store; set kv_get_callback and "
                     "kv_put_callback");
-  joining state = {application, .job = calloc(1, sizeof(tv_job))};
+  joining state = {request, .job = calloc(1, sizeof(tv_job))};
   if (!state.job)
     return tv_out_of_memory();
   tv_status *load_failure = tv_load_mpi_module(options, &state.module);
-  state.problem = application->problem ? application->problem : load_failure;
+  state.problem = request->problem ? request->problem : load_failure;
   pthread_mutex_lock(&shared.mutex);
   tv_status *status = tv_arena_run(&state.job->arena, join, &state);
   pthread_mutex_unlock(&shared.mutex);

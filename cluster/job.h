@@ -9,7 +9,7 @@
 
 // Constant once it is made.
 typedef struct {
-  tv_roster roster;
+  tv_job_devices all_devices;
   int first_device; // the id of this process's first
   tv_transport *transport;
   tv_arena arena;
@@ -21,10 +21,10 @@ typedef struct {
   tv_device *const *devices;
   int device_count;
   const tv_status *problem; // if this process has failed to make its devices, so that the others hear of it
-} tv_job_application;
+} tv_join_request;
 
 // Waits for the other processes, and starts MPI if no earlier client has. The caller destroys the result.
-TV_MUST_USE tv_status *tv_job_join(const tv_job_application *application, tv_job **out_job);
+TV_MUST_USE tv_status *tv_job_join(const tv_join_request *request, tv_job **out_job);
 void tv_job_destroy(tv_job *job); // takes NULL too
 
 // Waits until all processes have called it, and have finished their programs. The exit does so too.

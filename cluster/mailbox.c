@@ -10,44 +10,44 @@
 enum {
   ENVELOPE_TAG = 0,
   // Up to here, two copies cost less than a second message. It keeps within Open MPI's eager limit on TCP.
-  MOST_ENCLOSED_BYTES = 60 * 1024,
+  MOST_EAGER_BYTES = 60 * 1024,
 };
 
 typedef struct {
   tv_run_stamp run;
   uint64_t label;
-  int32_t note_kind; // 0 for a transfer
-  int32_t data_tag;  // ENVELOPE_TAG if the data is enclosed
+  int32_t control_kind; // 0 for a transfer
+  int32_t data_tag;     // ENVELOPE_TAG if the data is enclosed
   int64_t bytes;
 } envelope;
 
 // A request of MPI's. An envelope that comes before its receive stays in its parcel.
-typedef struct parcel {
-  struct parcel *next;
+typedef struct pending_message {
+  struct pending_message *next;
   tv_mpi_request request;
   int peer;
   bool is_incoming_envelope;
   tv_transfer *transfer; // that is done when the request is; or NULL
   envelope header;
-  char enclosed[];
-} parcel;
+  char payload[];
+} pending_message;
 
 typedef struct {
-  tv_transfer *receives; // that wait for their envelopes
-  parcel *early;         // envelopes that wait for their receives
-  int transfer_count;    // of unfinished ones
+  tv_transfer *receives;       // that wait for their envelopes
+  pending_message *unexpected; // envelopes that wait for their receives
+  int transfer_count;          // of unfinished ones
   int last_tag;
-} correspondent;
+} peer_state;
 
 struct tv_mailbox {
   tv_mailbox_setup setup;
-  parcel *under_way, **end; // the oldest first
+  pending_message *under_way, **end; // the oldest first
   uint64_t progress;
-  correspondent peers[];
+  peer_state peers[];
 };
 
 tv_status *tv_mailbox_create(const tv_mailbox_setup *setup, tv_mailbox **out_mailbox) {
-  tv_mailbox *mailbox = calloc(1, sizeof *mailbox + (size_t)setup->process_count * sizeof(correspondent));
+  tv_mailbox *mailbox = calloc(1, sizeof *mailbox + (size_t)setup->process_count * sizeof(peer_state));
   *out_mailbox = mailbox;
   if (!mailbox)
     return tv_out_of_memory();
@@ -56,8 +56,8 @@ tv_status *tv_mailbox_create(const tv_mailbox_setup *setup, tv_mailbox **out_mai
   return NULL;
 }
 
-static void free_parcels(parcel *list) {
-  for (parcel *next; list; list = next) {
+static void free_messages(pending_message *list) {
+  for (pending_message *next; list; list = next) {
     next = list->next;
     free(list);
   }
@@ -66,9 +66,9 @@ static void free_parcels(parcel *list) {
 void tv_mailbox_destroy(tv_mailbox *mailbox) {
   if (!mailbox)
     return;
-  free_parcels(mailbox->under_way);
+  free_messages(mailbox->under_way);
   for (int peer = 0; peer < mailbox->setup.process_count; peer++)
-    free_parcels(mailbox->peers[peer].early);
+    free_messages(mailbox->peers[peer].unexpected);
   free(mailbox);
 }
 
@@ -78,15 +78,15 @@ static tv_status *connection_error(const tv_mailbox *mailbox, int peer, const ch
 }
 
 // NULL if there is no memory.
-static parcel *create_parcel(int peer, tv_transfer *transfer, size_t enclosed_bytes) {
-  parcel *item = malloc(sizeof *item + enclosed_bytes);
+static pending_message *create_message(int peer, tv_transfer *transfer, size_t payload_bytes) {
+  pending_message *item = malloc(sizeof *item + payload_bytes);
   if (item)
-    *item = (parcel){.peer = peer, .transfer = transfer};
+    *item = (pending_message){.peer = peer, .transfer = transfer};
   return item;
 }
 
 // Takes over the parcel.
-static tv_status *hand_to_mpi(tv_mailbox *mailbox, parcel *item, bool is_send, void *data, int bytes,
+static tv_status *hand_to_mpi(tv_mailbox *mailbox, pending_message *item, bool is_send, void *data, int bytes,
                               int tag) {
   const tv_mailbox_setup *setup = &mailbox->setup;
   int peer = item->peer;
@@ -103,41 +103,40 @@ static tv_status *hand_to_mpi(tv_mailbox *mailbox, parcel *item, bool is_send, v
 }
 
 static tv_status *move_data(tv_mailbox *mailbox, tv_transfer *transfer, int tag) {
-  parcel *item = create_parcel(transfer->peer, transfer, 0);
+  pending_message *item = create_message(transfer->peer, transfer, 0);
   return item ? hand_to_mpi(mailbox, item, transfer->is_send, transfer->data, transfer->bytes, tag)
               : tv_out_of_memory();
 }
 
-static size_t enclosed_bytes_of(const envelope *header) {
+static size_t payload_bytes_of(const envelope *header) {
   return header->data_tag == ENVELOPE_TAG ? (size_t)header->bytes : 0;
 }
 
 static tv_status *send_envelope(tv_mailbox *mailbox, int peer, const envelope *header, const void *data,
                                 tv_transfer *transfer) {
-  size_t enclosed_bytes = enclosed_bytes_of(header);
-  parcel *item = create_parcel(peer, transfer, enclosed_bytes);
+  size_t payload_bytes = payload_bytes_of(header);
+  pending_message *item = create_message(peer, transfer, payload_bytes);
   if (!item)
     return tv_out_of_memory();
   item->header = *header;
-  if (data && enclosed_bytes)
-    memcpy(item->enclosed, data, enclosed_bytes);
-  return hand_to_mpi(mailbox, item, true, &item->header, (int)(sizeof *header + enclosed_bytes),
-                     ENVELOPE_TAG);
+  if (data && payload_bytes)
+    memcpy(item->payload, data, payload_bytes);
+  return hand_to_mpi(mailbox, item, true, &item->header, (int)(sizeof *header + payload_bytes), ENVELOPE_TAG);
 }
 
 static tv_status *post_send(tv_mailbox *mailbox, tv_transfer *send) {
   envelope header = {.run = *send->run, .label = send->label, .bytes = send->bytes};
-  if (send->bytes <= MOST_ENCLOSED_BYTES)
+  if (send->bytes <= MOST_EAGER_BYTES)
     return send_envelope(mailbox, send->peer, &header, send->data, send);
-  correspondent *peer = &mailbox->peers[send->peer];
+  peer_state *peer = &mailbox->peers[send->peer];
   header.data_tag = peer->last_tag = peer->last_tag % mailbox->setup.largest_tag + 1;
   TV_TRY(send_envelope(mailbox, send->peer, &header, NULL, NULL));
   return move_data(mailbox, send, header.data_tag);
 }
 
-tv_status *tv_mailbox_send_note(tv_mailbox *mailbox, const tv_note *note) {
-  envelope header = {.note_kind = note->kind, .bytes = note->bytes};
-  return send_envelope(mailbox, note->peer, &header, note->data, NULL);
+tv_status *tv_mailbox_send_control(tv_mailbox *mailbox, const tv_control_message *control) {
+  envelope header = {.control_kind = control->kind, .bytes = control->bytes};
+  return send_envelope(mailbox, control->peer, &header, control->data, NULL);
 }
 
 static void finish(tv_mailbox *mailbox, tv_transfer *transfer) {
@@ -147,12 +146,12 @@ static void finish(tv_mailbox *mailbox, tv_transfer *transfer) {
 }
 
 // Any message of another program in the same run concerns a receive, so that the fault shows at once.
-static bool concerns(const envelope *header, const tv_transfer *receive) {
+static bool matches(const envelope *header, const tv_transfer *receive) {
   return header->run.number == receive->run->number &&
          (header->label == receive->label || header->run.fingerprint != receive->run->fingerprint);
 }
 
-static tv_status *accept(tv_mailbox *mailbox, const parcel *item, tv_transfer *receive) {
+static tv_status *accept(tv_mailbox *mailbox, const pending_message *item, tv_transfer *receive) {
   const envelope *header = &item->header;
   if (header->run.fingerprint != receive->run->fingerprint || header->bytes != receive->bytes)
     return tv_error(TV_FAILED_PRECONDITION,
@@ -164,16 +163,16 @@ static tv_status *accept(tv_mailbox *mailbox, const parcel *item, tv_transfer *r
   if (header->data_tag != ENVELOPE_TAG)
     return move_data(mailbox, receive, header->data_tag);
   if (receive->bytes)
-    memcpy(receive->data, item->enclosed, (size_t)receive->bytes);
+    memcpy(receive->data, item->payload, (size_t)receive->bytes);
   finish(mailbox, receive);
   return NULL;
 }
 
 static tv_status *post_receive(tv_mailbox *mailbox, tv_transfer *receive) {
-  correspondent *peer = &mailbox->peers[receive->peer];
-  for (parcel **link = &peer->early; *link; link = &(*link)->next) {
-    parcel *item = *link;
-    if (concerns(&item->header, receive)) {
+  peer_state *peer = &mailbox->peers[receive->peer];
+  for (pending_message **link = &peer->unexpected; *link; link = &(*link)->next) {
+    pending_message *item = *link;
+    if (matches(&item->header, receive)) {
       *link = item->next;
       tv_status *status = accept(mailbox, item, receive);
       free(item);
@@ -192,20 +191,21 @@ tv_status *tv_mailbox_post(tv_mailbox *mailbox, tv_transfer *transfer) {
 }
 
 // Takes over the parcel.
-static tv_status *open_envelope(tv_mailbox *mailbox, parcel *item) {
-  correspondent *peer = &mailbox->peers[item->peer];
+static tv_status *open_envelope(tv_mailbox *mailbox, pending_message *item) {
+  peer_state *peer = &mailbox->peers[item->peer];
   tv_status *status;
-  if (item->header.note_kind) {
-    tv_note note = {item->peer, item->header.note_kind, item->enclosed, (int)item->header.bytes};
-    status = mailbox->setup.handle_note(mailbox->setup.context, &note);
+  if (item->header.control_kind) {
+    tv_control_message control = {item->peer, item->header.control_kind, item->payload,
+                                  (int)item->header.bytes};
+    status = mailbox->setup.handle_control(mailbox->setup.context, &control);
   } else {
     tv_transfer **link = &peer->receives;
-    while (*link && !concerns(&item->header, *link))
+    while (*link && !matches(&item->header, *link))
       link = &(*link)->next;
     tv_transfer *receive = *link;
     if (!receive) {
-      item->next = peer->early;
-      peer->early = item;
+      item->next = peer->unexpected;
+      peer->unexpected = item;
       return NULL;
     }
     *link = receive->next;
@@ -223,7 +223,7 @@ static tv_status *look_for_envelope(tv_mailbox *mailbox, bool *out_is_found) {
   *out_is_found = peer >= 0;
   if (peer < 0)
     return NULL;
-  parcel *item = create_parcel(peer, NULL, (size_t)bytes);
+  pending_message *item = create_message(peer, NULL, (size_t)bytes);
   if (!item)
     return tv_out_of_memory();
   item->is_incoming_envelope = true;
@@ -231,7 +231,7 @@ static tv_status *look_for_envelope(tv_mailbox *mailbox, bool *out_is_found) {
 }
 
 // Takes over the parcel, whose request is over.
-static tv_status *conclude(tv_mailbox *mailbox, parcel *item, const char *problem) {
+static tv_status *conclude(tv_mailbox *mailbox, pending_message *item, const char *problem) {
   if (!problem && item->is_incoming_envelope)
     return open_envelope(mailbox, item);
   tv_status *status = problem ? connection_error(mailbox, item->peer, problem) : NULL;
@@ -244,8 +244,8 @@ static tv_status *conclude(tv_mailbox *mailbox, parcel *item, const char *proble
 tv_status *tv_mailbox_poll(tv_mailbox *mailbox) {
   for (bool is_found = true; is_found;)
     TV_TRY(look_for_envelope(mailbox, &is_found));
-  for (parcel **link = &mailbox->under_way; *link;) {
-    parcel *item = *link;
+  for (pending_message **link = &mailbox->under_way; *link;) {
+    pending_message *item = *link;
     bool is_done = false;
     const char *problem = mailbox->setup.module->test(mailbox->setup.world, &item->request, &is_done);
     if (!problem && !is_done) {
@@ -265,7 +265,7 @@ bool tv_mailbox_awaits(const tv_mailbox *mailbox, int peer) {
 }
 
 bool tv_mailbox_is_receiving(const tv_mailbox *mailbox) {
-  for (const parcel *item = mailbox->under_way; item; item = item->next)
+  for (const pending_message *item = mailbox->under_way; item; item = item->next)
     if (item->transfer && !item->transfer->is_send)
       return true;
   return false;
@@ -280,7 +280,7 @@ bool tv_mailbox_is_busy(const tv_mailbox *mailbox) {
 }
 
 void tv_mailbox_abandon(tv_mailbox *mailbox) {
-  for (parcel *item = mailbox->under_way; item; item = item->next)
+  for (pending_message *item = mailbox->under_way; item; item = item->next)
     item->transfer = NULL;
   for (int peer = 0; peer < mailbox->setup.process_count; peer++) {
     mailbox->peers[peer].receives = NULL;

@@ -37,13 +37,13 @@ typedef struct {
   int peer, kind;
   const void *data; // aligned for any type
   int bytes;
-} tv_note;
+} tv_control_message;
 
 typedef struct {
   const tv_mpi_module *module;
   tv_mpi_world *world;
   int process, process_count, largest_tag;
-  tv_status *(*handle_note)(void *context, const tv_note *note); // may send notes
+  tv_status *(*handle_control)(void *context, const tv_control_message *control); // may send notes
   void *context;
 } tv_mailbox_setup;
 
@@ -52,7 +52,8 @@ TV_MUST_USE tv_status *tv_mailbox_create(const tv_mailbox_setup *setup, tv_mailb
 void tv_mailbox_destroy(tv_mailbox *mailbox);
 
 TV_MUST_USE tv_status *tv_mailbox_post(tv_mailbox *mailbox, tv_transfer *transfer);
-TV_MUST_USE tv_status *tv_mailbox_send_note(tv_mailbox *mailbox, const tv_note *note); // copies it
+TV_MUST_USE tv_status *tv_mailbox_send_control(tv_mailbox *mailbox,
+                                               const tv_control_message *control); // copies it
 // Lets MPI work, and finishes what it has done.
 TV_MUST_USE tv_status *tv_mailbox_poll(tv_mailbox *mailbox);
 

@@ -13,7 +13,7 @@ static void visit_parties(const tv_exchange_writer *writer,
   const tv_communicator *communicator = writer->communicator;
   tv_begin_piece(writer->exchange);
   for (int distance = 1; distance <= communicator->parties.count; distance++)
-    for (int array = 0; array < writer->meeting->call->operand_count; array++)
+    for (int array = 0; array < writer->instance->call->operand_count; array++)
       visit(writer, &communicator->parties.items[tv_party_after(communicator, distance)], array);
   tv_add_wait(writer->exchange);
 }
@@ -40,16 +40,16 @@ static void gather_with(const tv_exchange_writer *writer, const tv_party *party,
 void tv_write_all_gather(const tv_exchange_writer *writer) {
   const tv_numbers *ranks = &tv_own_party(writer->communicator)->ranks;
   visit_parties(writer, gather_with);
-  for (int array = 0; array < writer->meeting->call->operand_count; array++)
+  for (int array = 0; array < writer->instance->call->operand_count; array++)
     for (int i = 1; i < ranks->count; i++)
       tv_add_copy(writer->exchange, tv_result_at(writer, ranks->items[i], array),
                   tv_result_at(writer, ranks->items[0], array),
-                  tv_bytes_of(writer, array) * writer->meeting->group.size);
+                  tv_bytes_of(writer, array) * writer->instance->group.size);
 }
 
 static void trade_with(const tv_exchange_writer *writer, const tv_party *party, int array) {
   const tv_party *own = tv_own_party(writer->communicator);
-  int64_t bytes = tv_bytes_of(writer, array) / writer->meeting->group.size;
+  int64_t bytes = tv_bytes_of(writer, array) / writer->instance->group.size;
   for (int i = 0; i < own->ranks.count; i++) {
     for (int j = 0; j < party->ranks.count; j++) {
       int rank = own->ranks.items[i], other = party->ranks.items[j];
@@ -70,7 +70,7 @@ void tv_write_all_to_all(const tv_exchange_writer *writer) {
 }
 
 static int source_of(const tv_exchange_writer *writer, int rank) {
-  return (int)writer->meeting->collective.sources[writer->meeting->group.members[rank]];
+  return (int)writer->instance->collective.sources[writer->instance->group.participants[rank]];
 }
 
 // The first rank of the party that has the same source, and so receives for this one.
@@ -103,7 +103,7 @@ static void pass_to(const tv_exchange_writer *writer, const tv_party *party, int
 void tv_write_permute(const tv_exchange_writer *writer) {
   const tv_party *own = tv_own_party(writer->communicator);
   visit_parties(writer, pass_to);
-  for (int array = 0; array < writer->meeting->call->operand_count; array++) {
+  for (int array = 0; array < writer->instance->call->operand_count; array++) {
     for (int i = 0; i < own->ranks.count; i++) {
       int rank = own->ranks.items[i], source = source_of(writer, rank);
       if (source >= 0 && !tv_is_here(writer, source))

@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct started_exchange {
   tv_exchange exchange;
-  tv_numbers members; // of this process, that have not yet waited for it
+  tv_numbers participants; // of this process, that have not yet waited for it
   struct started_exchange *next;
 } started_exchange;
 
@@ -28,14 +28,14 @@ typedef struct started_exchange {
 typedef struct {
   const tv_communicator *communicator;
   int64_t name[3]; // the channel, the group's first member, and how often it has come up
-} recurring_meeting;
+} recurring_collective;
 
 typedef struct {
   mpi_transport *transport;
   const tv_assignment *assignment;
   tv_run_stamp stamp;
   tv_arena arena;
-  tv_map meetings;
+  tv_map collectives;
   started_exchange *started;
 } session;
 
@@ -63,20 +63,20 @@ static tv_communicator *communicator_of(session *run, const int *processes, int 
   return job.communicator;
 }
 
-static int process_of(const session *run, int64_t member) {
-  return run->transport->setup.roster.items[run->assignment->device_ids[member]].process;
+static int process_of(const session *run, int64_t participant) {
+  return run->transport->setup.all_devices.items[run->assignment->device_ids[participant]].process;
 }
 
 static tv_status *number_run(void *context) {
   session *run = context;
-  int count = tv_member_count(run->assignment);
+  int count = tv_participant_count(run->assignment);
   int *processes = TV_NEW_ARRAY(&run->arena, int, count);
-  for (int member = 0; member < count; member++)
-    processes[member] = process_of(run, member);
-  const tv_communicator *members = communicator_of(run, processes, count);
-  for (int party = 0; party < members->parties.count; party++)
-    processes[party] = members->parties.items[party].process;
-  tv_communicator *parties = communicator_of(run, processes, members->parties.count);
+  for (int participant = 0; participant < count; participant++)
+    processes[participant] = process_of(run, participant);
+  const tv_communicator *participants = communicator_of(run, processes, count);
+  for (int party = 0; party < participants->parties.count; party++)
+    processes[party] = participants->parties.items[party].process;
+  tv_communicator *parties = communicator_of(run, processes, participants->parties.count);
   uint64_t name[] = {(uint64_t)run->transport->setup.attempt, parties->hash, parties->run_count++};
   run->stamp.number = tv_hash_bytes(name, sizeof name);
   return NULL;
@@ -138,16 +138,16 @@ typedef struct {
 static tv_status *name_exchange(void *context) {
   preparation *job = context;
   session *run = job->run;
-  const tv_collective_group *group = &job->writer.meeting->group;
-  recurring_meeting first = {.name = {job->writer.meeting->collective.channel, group->members[0]}};
-  recurring_meeting **known =
-      (recurring_meeting **)tv_map_place(&run->arena, &run->meetings, first.name, sizeof first.name);
+  const tv_collective_group *group = &job->writer.instance->group;
+  recurring_collective first = {.name = {job->writer.instance->collective.channel, group->participants[0]}};
+  recurring_collective **known =
+      (recurring_collective **)tv_map_place(&run->arena, &run->collectives, first.name, sizeof first.name);
   if (!*known) {
     int *processes = TV_NEW_ARRAY(&run->arena, int, group->size);
     for (int rank = 0; rank < group->size; rank++)
-      processes[rank] = process_of(run, group->members[rank]);
+      processes[rank] = process_of(run, group->participants[rank]);
     first.communicator = communicator_of(run, processes, group->size);
-    *known = TV_COPY_ARRAY(&run->arena, recurring_meeting, &first, 1);
+    *known = TV_COPY_ARRAY(&run->arena, recurring_collective, &first, 1);
   }
   (*known)->name[2]++;
   job->writer.communicator = (*known)->communicator;
@@ -160,9 +160,9 @@ static tv_status *write_exchange(void *context) {
   const tv_exchange_writer *writer = &job->writer;
   const tv_numbers *ranks = &tv_own_party(writer->communicator)->ranks;
   for (int i = 0; i < ranks->count; i++)
-    TV_PUSH(&writer->exchange->arena, &job->started->members,
-            (int)writer->meeting->group.members[ranks->items[i]]);
-  switch (writer->meeting->collective.kind) {
+    TV_PUSH(&writer->exchange->arena, &job->started->participants,
+            (int)writer->instance->group.participants[ranks->items[i]]);
+  switch (writer->instance->collective.kind) {
   case TV_ALL_REDUCE:
     tv_write_all_reduce(writer);
     break;
@@ -181,16 +181,16 @@ static tv_status *write_exchange(void *context) {
     break;
   case TV_RAGGED_ALL_TO_ALL: {
     tv_network *network = job->run->transport->setup.network;
-    tv_meeting informed = tv_write_ragged_tables(writer);
+    tv_collective_instance with_tables = tv_write_ragged_tables(writer);
     tv_network_start(network, writer->exchange);
     TV_TRY(tv_network_finish(network, writer->exchange));
-    return tv_write_ragged_rows(writer, &informed);
+    return tv_write_ragged_rows(writer, &with_tables);
   }
   }
   return NULL;
 }
 
-static tv_status *start_exchange(void *handle, const tv_meeting *meeting) {
+static tv_status *start_exchange(void *handle, const tv_collective_instance *instance) {
   session *run = handle;
   mpi_transport *transport = run->transport;
   started_exchange *started = malloc(sizeof *started);
@@ -198,9 +198,9 @@ static tv_status *start_exchange(void *handle, const tv_meeting *meeting) {
     return tv_out_of_memory();
   *started = (started_exchange){.exchange = {.pool = &transport->pool,
                                              .run = run->stamp,
-                                             .name = tv_collective_name(meeting->collective.kind),
-                                             .patience = transport->setup.patience}};
-  preparation job = {run, {.exchange = &started->exchange, .meeting = meeting}, started};
+                                             .name = tv_collective_name(instance->collective.kind),
+                                             .timeouts = transport->setup.timeouts}};
+  preparation job = {run, {.exchange = &started->exchange, .instance = instance}, started};
   tv_status *status = run_locked(run, name_exchange, &job);
   if (!status)
     status = tv_arena_run(&started->exchange.arena, write_exchange, &job);
@@ -216,22 +216,22 @@ static tv_status *start_exchange(void *handle, const tv_meeting *meeting) {
   return NULL;
 }
 
-static void carry_on(void *handle) {
-  tv_network_carry_on(((session *)handle)->transport->setup.network);
+static void progress_in_background(void *handle) {
+  tv_network_progress_in_background(((session *)handle)->transport->setup.network);
 }
 
-static int *place_of(const started_exchange *started, int member) {
-  for (int i = 0; i < started->members.count; i++)
-    if (started->members.items[i] == member)
-      return &started->members.items[i];
+static int *place_of(const started_exchange *started, int participant) {
+  for (int i = 0; i < started->participants.count; i++)
+    if (started->participants.items[i] == participant)
+      return &started->participants.items[i];
   return NULL;
 }
 
 // The caller holds the mutex.
-static void sign_off(session *run, started_exchange *started, int member) {
-  int *place = place_of(started, member);
-  *place = started->members.items[--started->members.count];
-  if (started->members.count)
+static void remove_participant(session *run, started_exchange *started, int participant) {
+  int *place = place_of(started, participant);
+  *place = started->participants.items[--started->participants.count];
+  if (started->participants.count)
     return;
   started_exchange **link = &run->started;
   while (*link != started)
@@ -240,32 +240,33 @@ static void sign_off(session *run, started_exchange *started, int member) {
   free_exchange(started);
 }
 
-static tv_status *finish_exchanges(void *handle, int member) {
+static tv_status *finish_exchanges(void *handle, int participant) {
   session *run = handle;
   mpi_transport *transport = run->transport;
   tv_status *status = NULL;
   pthread_mutex_lock(&transport->mutex);
   for (started_exchange *started = run->started; started && !status;) {
-    if (!place_of(started, member)) {
+    if (!place_of(started, participant)) {
       started = started->next;
       continue;
     }
     pthread_mutex_unlock(&transport->mutex);
     status = tv_network_finish(transport->setup.network, &started->exchange);
     pthread_mutex_lock(&transport->mutex);
-    sign_off(run, started, member);
+    remove_participant(run, started, participant);
     started = run->started;
   }
   pthread_mutex_unlock(&transport->mutex);
   return status;
 }
 
-static void report_failure(void *handle, int member, const tv_status *failure) {
+static void report_failure(void *handle, int participant, const tv_status *failure) {
   const session *run = handle;
   const tv_mpi_transport_setup *setup = &run->transport->setup;
-  tv_network_lose(setup->network,
-                  tv_error(TV_ABORTED, "rank %d has failed in %s, on device %d: %s", setup->process,
-                           run->stamp.name, run->assignment->device_ids[member], tv_status_message(failure)));
+  tv_network_abort(setup->network,
+                   tv_error(TV_ABORTED, "rank %d has failed in %s, on device %d: %s", setup->process,
+                            run->stamp.name, run->assignment->device_ids[participant],
+                            tv_status_message(failure)));
 }
 
 static void count_workers(tv_transport *base, int change) {
@@ -281,7 +282,7 @@ tv_status *tv_mpi_transport_create(const tv_mpi_transport_setup *setup, tv_trans
     return tv_out_of_memory();
   *transport = (mpi_transport){.base = {.open = open_session,
                                         .start = start_exchange,
-                                        .carry_on = carry_on,
+                                        .progress_in_background = progress_in_background,
                                         .finish = finish_exchanges,
                                         .report_failure = report_failure,
                                         .count_workers = count_workers,

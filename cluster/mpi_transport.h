@@ -7,11 +7,11 @@
 #include "device/transport.h"
 
 typedef struct {
-  tv_network *network; // outlives the transport; NULL if no launcher started the job
-  tv_roster roster;    // outlives it too
+  tv_network *network;        // outlives the transport; NULL if no launcher started the job
+  tv_job_devices all_devices; // outlives it too
   int process;
   int attempt; // tells its runs from those of the network's other transports
-  tv_patience patience;
+  tv_timeouts timeouts;
 } tv_mpi_transport_setup;
 
 // The caller destroys the result, after its last session.

@@ -21,13 +21,13 @@ enum {
   // A longer gap between polls means that this process was suspended, maybe with all its peers.
   LONGEST_COUNTED_GAP = 250 * 1000 * 1000,
   // After a loss: for the news to leave, and for transfers with sound peers to end. Then MPI is left alone.
-  TIME_TO_SETTLE = 500 * 1000 * 1000,
+  DRAIN_TIME = 500 * 1000 * 1000,
 };
 
 struct tv_network {
   const tv_mpi_module *module;
   int process, process_count;
-  tv_patience patience; // for starting and ending MPI
+  tv_timeouts timeouts; // for starting and ending MPI
   pthread_t thread;
   tv_mpi_world *world;
   atomic_int run_count, worker_count;
@@ -39,12 +39,12 @@ struct tv_network {
   enum { STARTING, RUNNING, LEAVING, LEFT } stage;
   bool ends_mpi;
   tv_mailbox *mailbox;
-  tv_inquiry inquiry;
+  tv_failure_detector detector;
   const tv_exchange *overdue; // that the inquiry is about
   tv_exchange *unfinished;
   int waiter_count;
   tv_status *failure;
-  bool is_announced; // by another process
+  bool is_remote_abort; // by another process
   int64_t failure_time;
   int64_t last_poll_time, awake_time;
 };
@@ -60,7 +60,7 @@ static void enter_stage(tv_network *network, int stage) {
 }
 
 // Consumes the cause, and takes NULL too.
-static void lose(tv_network *network, tv_status *cause) {
+static void abort_job(tv_network *network, tv_status *cause) {
   if (!cause || network->failure) {
     tv_status_free(cause);
     return;
@@ -71,36 +71,36 @@ static void lose(tv_network *network, tv_status *cause) {
   if (network->stage != RUNNING)
     return;
   tv_mailbox_abandon(network->mailbox);
-  if (!network->is_announced)
-    tv_announce_loss(&network->inquiry, cause);
+  if (!network->is_remote_abort)
+    tv_broadcast_abort(&network->detector, cause);
 }
 
-static tv_situation situation_of(const tv_network *network, const tv_exchange *exchange) {
-  tv_situation situation = {.now = network->awake_time,
-                            .is_blocked = network->waiter_count > 0 &&
-                                          network->waiter_count >= network->worker_count &&
-                                          !tv_mailbox_is_receiving(network->mailbox),
-                            .progress = tv_mailbox_progress(network->mailbox) + network->worker_changes};
+static tv_process_state state_of(const tv_network *network, const tv_exchange *exchange) {
+  tv_process_state own_state = {.now = network->awake_time,
+                                .is_blocked = network->waiter_count > 0 &&
+                                              network->waiter_count >= network->worker_count &&
+                                              !tv_mailbox_is_receiving(network->mailbox),
+                                .progress = tv_mailbox_progress(network->mailbox) + network->worker_changes};
   if (exchange)
-    snprintf(situation.activity, sizeof situation.activity, "%s of %s", exchange->name, exchange->run.name);
-  return situation;
+    snprintf(own_state.activity, sizeof own_state.activity, "%s of %s", exchange->name, exchange->run.name);
+  return own_state;
 }
 
-static tv_status *handle_note(void *context, const tv_note *note) {
+static tv_status *handle_control(void *context, const tv_control_message *control) {
   tv_network *network = context;
   if (network->failure)
     return NULL;
-  tv_situation situation = situation_of(network, network->unfinished);
-  return tv_inquiry_handle_note(&network->inquiry, &situation, note, &network->is_announced);
+  tv_process_state own_state = state_of(network, network->unfinished);
+  return tv_failure_detector_receive(&network->detector, &own_state, control, &network->is_remote_abort);
 }
 
-static bool has_settled(const tv_network *network) {
+static bool has_stopped_polling(const tv_network *network) {
   return network->stage != RUNNING ||
-         (network->failure && network->awake_time - network->failure_time > TIME_TO_SETTLE);
+         (network->failure && network->awake_time - network->failure_time > DRAIN_TIME);
 }
 
 static void poll_once(tv_network *network) {
-  if (has_settled(network))
+  if (has_stopped_polling(network))
     return;
   int64_t now = tv_nanoseconds();
   network->awake_time += tv_min(now - network->last_poll_time, LONGEST_COUNTED_GAP);
@@ -113,24 +113,24 @@ static void poll_once(tv_network *network) {
     else
       link = &(*link)->next;
   }
-  lose(network, status);
+  abort_job(network, status);
 }
 
 // A host may exit without waiting for its last programs, and MPI must not end under them. Only those that
 // wait for the host run out of time.
 static void await_runs(tv_network *network) {
-  int64_t deadline = tv_nanoseconds() + network->patience.silence;
+  int64_t deadline = tv_nanoseconds() + network->timeouts.silence;
   while (network->run_count && !network->failure && tv_nanoseconds() < deadline) {
     wait_for_change(network, tv_nanoseconds() + IDLE_INTERVAL);
     if (network->worker_count)
-      deadline = tv_nanoseconds() + network->patience.silence;
+      deadline = tv_nanoseconds() + network->timeouts.silence;
   }
 }
 
 static void detach(tv_network *network, const char *reason) {
   if (network->stage == RUNNING)
     enter_stage(network, LEAVING);
-  lose(network, tv_error(TV_FAILED_PRECONDITION, "%s", reason));
+  abort_job(network, tv_error(TV_FAILED_PRECONDITION, "%s", reason));
 }
 
 static void before_mpi_ends(void *context) {
@@ -148,7 +148,7 @@ static tv_status *start_mpi(tv_network *network) {
   tv_mailbox_setup setup = {.module = network->module,
                             .process = network->process,
                             .process_count = network->process_count,
-                            .handle_note = handle_note,
+                            .handle_control = handle_control,
                             .context = network};
   tv_mpi_membership membership = {network->process, network->process_count, before_mpi_ends, network};
   const char *problem = network->module->start(&membership, &network->world, &setup.largest_tag);
@@ -156,7 +156,7 @@ static tv_status *start_mpi(tv_network *network) {
     return tv_error(TV_FAILED_PRECONDITION, "cannot start %s: %s", network->module->library, problem);
   setup.world = network->world;
   TV_TRY(tv_mailbox_create(&setup, &network->mailbox));
-  network->inquiry = (tv_inquiry){
+  network->detector = (tv_failure_detector){
       .mailbox = network->mailbox, .process = network->process, .process_count = network->process_count};
   return NULL;
 }
@@ -165,7 +165,7 @@ static void *serve(void *context) {
   tv_network *network = context;
   tv_status *status = start_mpi(network);
   pthread_mutex_lock(&network->mutex);
-  lose(network, status);
+  abort_job(network, status);
   enter_stage(network, network->failure ? LEAVING : RUNNING);
   while (network->stage == RUNNING) {
     if (!network->waiter_count)
@@ -185,11 +185,11 @@ static void *serve(void *context) {
 
 // NULL if there is no memory.
 static tv_network *allocate_network(const tv_mpi_module *module, int process, int count,
-                                    tv_patience patience) {
+                                    tv_timeouts timeouts) {
   tv_network *network = malloc(sizeof *network);
   if (!network)
     return NULL;
-  *network = (tv_network){.module = module, .process = process, .process_count = count, .patience = patience};
+  *network = (tv_network){.module = module, .process = process, .process_count = count, .timeouts = timeouts};
   pthread_condattr_t attributes;
   pthread_condattr_init(&attributes);
   pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
@@ -200,7 +200,7 @@ static tv_network *allocate_network(const tv_mpi_module *module, int process, in
 }
 
 void tv_network_destroy(tv_network *network) {
-  tv_inquiry_drop(&network->inquiry);
+  tv_failure_detector_reset(&network->detector);
   tv_mailbox_destroy(network->mailbox);
   tv_status_free(network->failure);
   pthread_cond_destroy(&network->changed);
@@ -210,15 +210,15 @@ void tv_network_destroy(tv_network *network) {
 
 // Gives false if the time runs out.
 static bool wait_until_past(tv_network *network, int stage) {
-  int64_t deadline = tv_nanoseconds() + network->patience.silence;
+  int64_t deadline = tv_nanoseconds() + network->timeouts.silence;
   while ((int)network->stage <= stage && tv_nanoseconds() < deadline)
     wait_for_change(network, deadline);
   return (int)network->stage > stage;
 }
 
 tv_status *tv_network_create(const tv_mpi_module *module, int process, int process_count,
-                             tv_patience patience, tv_network **out_network) {
-  tv_network *network = *out_network = allocate_network(module, process, process_count, patience);
+                             tv_timeouts timeouts, tv_network **out_network) {
+  tv_network *network = *out_network = allocate_network(module, process, process_count, timeouts);
   if (!network)
     return tv_out_of_memory();
   int error = pthread_create(&network->thread, NULL, serve, network);
@@ -229,11 +229,11 @@ tv_status *tv_network_create(const tv_mpi_module *module, int process, int proce
   }
   pthread_mutex_lock(&network->mutex);
   if (!wait_until_past(network, STARTING))
-    lose(network,
-         tv_error(TV_DEADLINE_EXCEEDED,
-                  "%s has not started within collective_timeout; check that the launcher's processes "
-                  "are those of the job, and can reach each other",
-                  module->library));
+    abort_job(network,
+              tv_error(TV_DEADLINE_EXCEEDED,
+                       "%s has not started within collective_timeout; check that the launcher's processes "
+                       "are those of the job, and can reach each other",
+                       module->library));
   pthread_mutex_unlock(&network->mutex);
   return tv_network_failure(network);
 }
@@ -241,7 +241,7 @@ tv_status *tv_network_create(const tv_mpi_module *module, int process, int proce
 bool tv_network_leave(tv_network *network, bool has_succeeded, int64_t linger) {
   pthread_mutex_lock(&network->mutex);
   if (network->stage == RUNNING && !has_succeeded)
-    lose(network, tv_error(TV_ABORTED, "rank %d has exited with an error", network->process));
+    abort_job(network, tv_error(TV_ABORTED, "rank %d has exited with an error", network->process));
   for (int64_t end = tv_nanoseconds() + linger;
        network->stage == RUNNING && network->failure && tv_nanoseconds() < end;)
     wait_for_change(network, end);
@@ -272,26 +272,26 @@ void tv_network_start(tv_network *network, tv_exchange *exchange) {
   pthread_mutex_unlock(&network->mutex);
 }
 
-void tv_network_carry_on(tv_network *network) {
+void tv_network_progress_in_background(tv_network *network) {
   pthread_mutex_lock(&network->mutex);
   if (network->unfinished)
     pthread_cond_broadcast(&network->changed);
   pthread_mutex_unlock(&network->mutex);
 }
 
-static void drop_inquiry_about(tv_network *network, const tv_exchange *exchange) {
+static void stop_detection_for(tv_network *network, const tv_exchange *exchange) {
   if (network->overdue == exchange) {
-    tv_inquiry_drop(&network->inquiry);
+    tv_failure_detector_reset(&network->detector);
     network->overdue = NULL;
   }
 }
 
-static void inquire_about(tv_network *network, const tv_exchange *exchange, int64_t waited) {
+static void run_detection_for(tv_network *network, const tv_exchange *exchange, int64_t waited) {
   if (!network->overdue)
     network->overdue = exchange;
-  tv_situation situation = situation_of(network, exchange);
+  tv_process_state own_state = state_of(network, exchange);
   if (network->overdue == exchange)
-    lose(network, tv_inquire(&network->inquiry, &situation, waited, exchange->patience));
+    abort_job(network, tv_detect_failure(&network->detector, &own_state, waited, exchange->timeouts));
 }
 
 // Yielding lets a peer on the same core run.
@@ -313,18 +313,18 @@ tv_status *tv_network_finish(tv_network *network, tv_exchange *exchange) {
     if (progress != tv_exchange_progress(exchange)) {
       progress = tv_exchange_progress(exchange);
       progress_time = network->awake_time;
-      drop_inquiry_about(network, exchange);
+      stop_detection_for(network, exchange);
       continue;
     }
     if (network->awake_time - progress_time > LONGEST_SPIN && !network->failure)
-      inquire_about(network, exchange, network->awake_time - progress_time);
+      run_detection_for(network, exchange, network->awake_time - progress_time);
     pause_after(network, network->awake_time - progress_time);
   }
-  while (!exchange->is_done && !has_settled(network) && tv_mailbox_is_busy(network->mailbox)) {
+  while (!exchange->is_done && !has_stopped_polling(network) && tv_mailbox_is_busy(network->mailbox)) {
     poll_once(network);
     pause_after(network, LONGEST_SPIN);
   }
-  drop_inquiry_about(network, exchange);
+  stop_detection_for(network, exchange);
   if (--network->waiter_count == 0 && network->unfinished)
     pthread_cond_broadcast(&network->changed);
   tv_status *status = exchange->is_done ? NULL : tv_status_clone(network->failure);
@@ -360,8 +360,8 @@ tv_status *tv_network_barrier(tv_network *network) {
   barrier job = {network, .exchange = {.run.name = "the job",
                                        .key = (uint64_t)network->barrier_count++,
                                        .name = "the end",
-                                       .patience = network->patience}};
-  tv_network_lose(network, tv_arena_run(&job.exchange.arena, write_barrier, &job));
+                                       .timeouts = network->timeouts}};
+  tv_network_abort(network, tv_arena_run(&job.exchange.arena, write_barrier, &job));
   tv_network_count_workers(network, 1);
   tv_network_start(network, &job.exchange);
   tv_status *status = tv_network_finish(network, &job.exchange);
@@ -370,9 +370,9 @@ tv_status *tv_network_barrier(tv_network *network) {
   return status;
 }
 
-void tv_network_lose(tv_network *network, tv_status *cause) {
+void tv_network_abort(tv_network *network, tv_status *cause) {
   pthread_mutex_lock(&network->mutex);
-  lose(network, cause);
+  abort_job(network, cause);
   pthread_mutex_unlock(&network->mutex);
 }
 

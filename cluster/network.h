@@ -9,7 +9,7 @@ typedef struct tv_network tv_network;
 
 // All processes call this, and it waits for them as for silent ones. The caller leaves the result.
 TV_MUST_USE tv_status *tv_network_create(const tv_mpi_module *module, int process, int process_count,
-                                         tv_patience patience, tv_network **out_network);
+                                         tv_timeouts timeouts, tv_network **out_network);
 // Returns when all processes have called it after their last program. It waits as an exchange does.
 TV_MUST_USE tv_status *tv_network_barrier(tv_network *network);
 // Ends MPI together with the other processes if the job is sound and `has_succeeded`. Otherwise it only stays
@@ -27,12 +27,12 @@ void tv_network_count_workers(tv_network *network, int change);
 // call. Meanwhile the network's own thread carries it on.
 void tv_network_start(tv_network *network, tv_exchange *exchange);
 // For a caller that has other work before it finishes its exchanges.
-void tv_network_carry_on(tv_network *network);
+void tv_network_progress_in_background(tv_network *network);
 // Before it returns an error, it lets MPI finish with the exchange's arrays, or sees to it that MPI stops.
 TV_MUST_USE tv_status *tv_network_finish(tv_network *network, tv_exchange *exchange);
 
 // Consumes the cause, and tells the other processes.
-void tv_network_lose(tv_network *network, tv_status *cause);
+void tv_network_abort(tv_network *network, tv_status *cause);
 // Why the job is lost, if it is.
 TV_MUST_USE tv_status *tv_network_failure(tv_network *network);
 

@@ -17,8 +17,8 @@ enum {
 
 static tv_reduction new_reduction(const tv_exchange_writer *writer, int array, const void **inputs,
                                   int input_count, void *output) {
-  return (tv_reduction){.reducer = writer->meeting->collective.reducer,
-                        .element = writer->meeting->call->arrays.items[array].element,
+  return (tv_reduction){.reducer = writer->instance->collective.reducer,
+                        .element = writer->instance->call->arrays.items[array].element,
                         .inputs = inputs,
                         .input_count = input_count,
                         .outputs = TV_COPY_ARRAY(&writer->exchange->arena, void *, &output, 1),
@@ -39,8 +39,8 @@ static const char *reduce_here(const tv_exchange_writer *writer, int array, int6
   return room;
 }
 
-static void deliver(const tv_exchange_writer *writer, int array, int64_t offset, int64_t bytes,
-                    const char *total) {
+static void copy_to_results(const tv_exchange_writer *writer, int array, int64_t offset, int64_t bytes,
+                            const char *total) {
   const tv_numbers *ranks = &tv_own_party(writer->communicator)->ranks;
   for (int i = 0; i < ranks->count; i++)
     tv_add_copy(writer->exchange, tv_result_at(writer, ranks->items[i], array) + offset, total, bytes);
@@ -61,61 +61,61 @@ typedef struct {
 typedef struct {
   int size, own_place;
   int64_t part_bytes; // 0 if the range is not split
-} team;
+} subgroup;
 
-static team team_for(const reduced_range *range) {
+static subgroup subgroup_for(const reduced_range *range) {
   const tv_communicator *communicator = range->writer->communicator;
   int size = communicator->factors.items[range->level];
   // A last pair sends as much either way.
   bool is_whole = range->bytes * (size - 1) <= LARGEST_UNSPLIT_BYTES ||
                   (size == 2 && range->level == communicator->factors.count - 1);
-  return (team){size, communicator->own_party / range->stride % size,
-                is_whole ? 0 : tv_round_up(tv_ceil_divide(range->bytes, size), PART_ALIGNMENT)};
+  return (subgroup){size, communicator->own_party / range->stride % size,
+                    is_whole ? 0 : tv_round_up(tv_ceil_divide(range->bytes, size), PART_ALIGNMENT)};
 }
 
-static int process_at(const reduced_range *range, const team *mates, int place) {
+static int process_at(const reduced_range *range, const subgroup *peers, int place) {
   const tv_communicator *communicator = range->writer->communicator;
-  return communicator->parties.items[communicator->own_party + (place - mates->own_place) * range->stride]
+  return communicator->parties.items[communicator->own_party + (place - peers->own_place) * range->stride]
       .process;
 }
 
-static reduced_range part_at(const reduced_range *range, const team *mates, int place) {
+static reduced_range part_at(const reduced_range *range, const subgroup *peers, int place) {
   reduced_range part = *range;
-  int64_t offset = tv_min(place * mates->part_bytes, range->bytes);
+  int64_t offset = tv_min(place * peers->part_bytes, range->bytes);
   part.share += offset;
   part.total += offset;
-  part.bytes = mates->part_bytes ? tv_min(mates->part_bytes, range->bytes - offset) : range->bytes;
+  part.bytes = peers->part_bytes ? tv_min(peers->part_bytes, range->bytes - offset) : range->bytes;
   return part;
 }
 
-static void reduce_own_part(const reduced_range *range, const team *mates) {
+static void reduce_own_part(const reduced_range *range, const subgroup *peers) {
   tv_exchange *exchange = range->writer->exchange;
   tv_label label = {{range->array, range->origin, range->level}};
-  reduced_range own = part_at(range, mates, mates->own_place);
-  const void **inputs = TV_NEW_ARRAY(&exchange->arena, const void *, mates->size);
-  inputs[mates->own_place] = own.share;
-  for (int distance = 1; distance < mates->size; distance++) {
-    int place = (mates->own_place + distance) % mates->size;
-    reduced_range theirs = part_at(range, mates, place);
+  reduced_range own = part_at(range, peers, peers->own_place);
+  const void **inputs = TV_NEW_ARRAY(&exchange->arena, const void *, peers->size);
+  inputs[peers->own_place] = own.share;
+  for (int distance = 1; distance < peers->size; distance++) {
+    int place = (peers->own_place + distance) % peers->size;
+    reduced_range theirs = part_at(range, peers, place);
     char *room = tv_piece_scratch(exchange, own.bytes);
     inputs[place] = room;
-    tv_add_send(exchange, process_at(range, mates, place), label, theirs.share, theirs.bytes);
-    tv_add_receive(exchange, process_at(range, mates, place), label, room, own.bytes);
+    tv_add_send(exchange, process_at(range, peers, place), label, theirs.share, theirs.bytes);
+    tv_add_receive(exchange, process_at(range, peers, place), label, room, own.bytes);
   }
   tv_add_wait(exchange);
-  tv_reduction reduction = new_reduction(range->writer, range->array, inputs, mates->size, own.total);
+  tv_reduction reduction = new_reduction(range->writer, range->array, inputs, peers->size, own.total);
   tv_add_reduction(exchange, &reduction, own.bytes);
 }
 
-static void gather_parts(const reduced_range *range, const team *mates) {
+static void gather_parts(const reduced_range *range, const subgroup *peers) {
   tv_exchange *exchange = range->writer->exchange;
   tv_label label = {{range->array, range->origin, -1 - range->level}};
-  reduced_range own = part_at(range, mates, mates->own_place);
-  for (int distance = 1; distance < mates->size; distance++) {
-    int place = (mates->own_place + distance) % mates->size;
-    reduced_range theirs = part_at(range, mates, place);
-    tv_add_send(exchange, process_at(range, mates, place), label, own.total, own.bytes);
-    tv_add_receive(exchange, process_at(range, mates, place), label, theirs.total, theirs.bytes);
+  reduced_range own = part_at(range, peers, peers->own_place);
+  for (int distance = 1; distance < peers->size; distance++) {
+    int place = (peers->own_place + distance) % peers->size;
+    reduced_range theirs = part_at(range, peers, place);
+    tv_add_send(exchange, process_at(range, peers, place), label, own.total, own.bytes);
+    tv_add_receive(exchange, process_at(range, peers, place), label, theirs.total, theirs.bytes);
   }
   tv_add_wait(exchange);
 }
@@ -123,15 +123,15 @@ static void gather_parts(const reduced_range *range, const team *mates) {
 static void reduce_across(const reduced_range *range) {
   if (range->level == range->writer->communicator->factors.count || !range->bytes)
     return;
-  team mates = team_for(range);
-  reduce_own_part(range, &mates);
-  reduced_range rest = part_at(range, &mates, mates.own_place);
+  subgroup peers = subgroup_for(range);
+  reduce_own_part(range, &peers);
+  reduced_range rest = part_at(range, &peers, peers.own_place);
   rest.share = rest.total;
   rest.level++;
-  rest.stride *= mates.size;
+  rest.stride *= peers.size;
   reduce_across(&rest);
-  if (mates.part_bytes)
-    gather_parts(range, &mates);
+  if (peers.part_bytes)
+    gather_parts(range, &peers);
 }
 
 static void all_reduce_in_pieces(const tv_exchange_writer *writer, int array) {
@@ -142,7 +142,7 @@ static void all_reduce_in_pieces(const tv_exchange_writer *writer, int array) {
     tv_begin_piece(writer->exchange);
     const char *share = reduce_here(writer, array, offset, bytes, result + offset);
     reduce_across(&(reduced_range){writer, array, offset, 0, 1, share, result + offset, bytes});
-    deliver(writer, array, offset, bytes, result + offset);
+    copy_to_results(writer, array, offset, bytes, result + offset);
   }
 }
 
@@ -155,11 +155,11 @@ static void all_reduce_packed(const tv_exchange_writer *writer, int first, int e
   }
   reduce_across(&(reduced_range){writer, first, 0, 0, 1, pack, pack, pack_bytes});
   for (int array = first; array < end; pack += tv_bytes_of(writer, array++))
-    deliver(writer, array, 0, tv_bytes_of(writer, array), pack);
+    copy_to_results(writer, array, 0, tv_bytes_of(writer, array), pack);
 }
 
 void tv_write_all_reduce(const tv_exchange_writer *writer) {
-  const tv_host_call *call = writer->meeting->call;
+  const tv_host_call *call = writer->instance->call;
   const tv_plan_array *arrays = call->arrays.items;
   for (int first = 0, end; first < call->operand_count; first = (int)tv_max(end, first + 1)) {
     int64_t pack_bytes = 0;
@@ -221,10 +221,10 @@ static void reduce_scatter_piece(const tv_exchange_writer *writer, const scatter
 }
 
 void tv_write_reduce_scatter(const tv_exchange_writer *writer) {
-  int size = writer->meeting->group.size;
+  int size = writer->instance->group.size;
   int64_t step =
       tv_max(tv_round_down_to_power_of_two(tv_max(TV_PIECE_BYTES / (size - 1), 1)), SMALLEST_PIECE_BYTES);
-  for (int array = 0; array < writer->meeting->call->operand_count; array++) {
+  for (int array = 0; array < writer->instance->call->operand_count; array++) {
     int64_t part_bytes = tv_bytes_of(writer, array) / size;
     for (int64_t offset = 0; offset < part_bytes; offset += step)
       reduce_scatter_piece(writer,

@@ -31,9 +31,9 @@ typedef struct {
 
 typedef struct {
   tv_arena *arena;
-  const tv_roll_call *roll;
+  const tv_topology_exchange *exchange;
   int64_t start;
-} attendance;
+} exchange_state;
 
 static const char *stored_error(tv_arena *arena, tv_code code, const char *message) {
   return tv_arena_printf(arena, "!%d %s", (int)code, message);
@@ -55,20 +55,20 @@ static void add_line(tv_arena *arena, report *all, int count, char *text) {
   all->process_count += count;
 }
 
-static report own_report(tv_arena *arena, const tv_roll_call *roll) {
+static report own_report(tv_arena *arena, const tv_topology_exchange *exchange) {
   report own = {0};
-  if (roll->problem) {
-    own.error = stored_error(
-        arena, tv_status_code(roll->problem),
-        tv_arena_printf(arena, "rank %d cannot start: %s", roll->process, tv_status_message(roll->problem)));
+  if (exchange->problem) {
+    own.error = stored_error(arena, tv_status_code(exchange->problem),
+                             tv_arena_printf(arena, "rank %d cannot start: %s", exchange->process,
+                                             tv_status_message(exchange->problem)));
     return own;
   }
   tv_text text = {.arena = arena};
-  append_field(&text, roll->version);
-  append_field(&text, roll->transport);
-  for (int i = 0; i < roll->devices.count; i++) {
-    append_field(&text, roll->devices.items[i].backend);
-    append_field(&text, roll->devices.items[i].name);
+  append_field(&text, exchange->version);
+  append_field(&text, exchange->transport);
+  for (int i = 0; i < exchange->devices.count; i++) {
+    append_field(&text, exchange->devices.items[i].backend);
+    append_field(&text, exchange->devices.items[i].name);
   }
   add_line(arena, &own, 1, text.data);
   return own;
@@ -87,38 +87,38 @@ static bool add_lines(tv_arena *arena, report *all, char *lines, int64_t expecte
 }
 
 // A report is known by its first process and the most that it may cover.
-static const char *key_of(const attendance *self, int64_t first, int64_t span) {
-  return tv_arena_printf(self->arena, "roster/%d/%lld+%lld", self->roll->attempt, (long long)first,
+static const char *key_of(const exchange_state *self, int64_t first, int64_t span) {
+  return tv_arena_printf(self->arena, "roster/%d/%lld+%lld", self->exchange->attempt, (long long)first,
                          (long long)span);
 }
 
-static tv_status *publish(const attendance *self, const report *all, int64_t span) {
-  const tv_roll_call *roll = self->roll;
+static tv_status *publish(const exchange_state *self, const report *all, int64_t span) {
+  const tv_topology_exchange *exchange = self->exchange;
   tv_text text = {.arena = self->arena};
   for (int i = 0; i < all->lines.count; i++)
     tv_text_printf(&text, "%d\t%s\n", all->lines.items[i].count, all->lines.items[i].text);
-  return tv_status_annotate(roll->store->put(roll->store, key_of(self, roll->process, span),
-                                             all->error ? all->error : tv_text_string(&text)),
+  return tv_status_annotate(exchange->store->put(exchange->store, key_of(self, exchange->process, span),
+                                                 all->error ? all->error : tv_text_string(&text)),
                             "writing to the host's key-value store");
 }
 
 // A root waits longer than those below it, so that it hears from them who is absent.
-static int milliseconds_left(const attendance *self, int64_t span) {
-  int64_t left = self->start + self->roll->patience - tv_nanoseconds();
-  for (; span > 1; span /= self->roll->processes_per_root)
-    left += self->roll->patience;
+static int milliseconds_left(const exchange_state *self, int64_t span) {
+  int64_t left = self->start + self->exchange->timeout - tv_nanoseconds();
+  for (; span > 1; span /= self->exchange->processes_per_root)
+    left += self->exchange->timeout;
   left /= 1000000;
   // What is there already still takes a moment to fetch.
   return left < 1000 ? 1000 : left < INT_MAX ? (int)left : INT_MAX;
 }
 
-static void add_report_of(const attendance *self, report *all, int64_t first, int64_t span) {
+static void add_report_of(const exchange_state *self, report *all, int64_t first, int64_t span) {
   tv_arena *arena = self->arena;
-  const tv_roll_call *roll = self->roll;
+  const tv_topology_exchange *exchange = self->exchange;
   tv_text value = {.arena = arena};
-  int64_t rest = roll->process_count - first;
+  int64_t rest = exchange->process_count - first;
   tv_status *status =
-      roll->store->get(roll->store, key_of(self, first, span), milliseconds_left(self, span), &value);
+      exchange->store->get(exchange->store, key_of(self, first, span), milliseconds_left(self, span), &value);
   if (status) {
     all->error =
         stored_error(arena, tv_status_code(status),
@@ -134,22 +134,22 @@ static void add_report_of(const attendance *self, report *all, int64_t first, in
                               tv_arena_printf(arena,
                                               "rank %d does not describe a job of %d processes; give all the "
                                               "same num_nodes and processes_per_root",
-                                              (int)first, roll->process_count));
+                                              (int)first, exchange->process_count));
   }
 }
 
-static tv_status *gather(const attendance *self, report *out_all) {
-  const tv_roll_call *roll = self->roll;
-  int64_t share = roll->processes_per_root, span = 1;
-  *out_all = own_report(self->arena, roll);
-  for (; span < roll->process_count && roll->process % (span * share) == 0; span *= share)
-    for (int64_t i = 1; i < share && roll->process + i * span < roll->process_count; i++)
+static tv_status *gather(const exchange_state *self, report *out_all) {
+  const tv_topology_exchange *exchange = self->exchange;
+  int64_t share = exchange->processes_per_root, span = 1;
+  *out_all = own_report(self->arena, exchange);
+  for (; span < exchange->process_count && exchange->process % (span * share) == 0; span *= share)
+    for (int64_t i = 1; i < share && exchange->process + i * span < exchange->process_count; i++)
       if (!out_all->error)
-        add_report_of(self, out_all, roll->process + i * span, span);
+        add_report_of(self, out_all, exchange->process + i * span, span);
   TV_TRY(publish(self, out_all, span));
-  if (roll->process == 0)
+  if (exchange->process == 0)
     return NULL;
-  while (span < roll->process_count)
+  while (span < exchange->process_count)
     span *= share;
   *out_all = (report){0};
   add_report_of(self, out_all, 0, span);
@@ -190,20 +190,21 @@ static tv_status *check_agreement(tv_arena *arena, const report *all, int field,
   return NULL;
 }
 
-static tv_status *list_devices(tv_arena *arena, const line *row, tv_roster *roster) {
+static tv_status *list_devices(tv_arena *arena, const line *row, tv_job_devices *all_devices) {
   TV_LIST(const char *) fields = {0};
   for (char *rest = row->text, *field; (field = strsep(&rest, "\t"));)
     TV_PUSH(arena, &fields, field);
-  if (roster->count + (int64_t)row->count * (fields.count - FIRST_DEVICE) / 2 > MOST_DEVICES)
+  if (all_devices->count + (int64_t)row->count * (fields.count - FIRST_DEVICE) / 2 > MOST_DEVICES)
     return tv_error(TV_OUT_OF_RANGE, "a job has at most %d devices; ask for fewer", MOST_DEVICES);
   for (int process = row->first_process; process < row->first_process + row->count; process++)
     for (int i = FIRST_DEVICE; i + 1 < fields.count; i += 2)
-      TV_PUSH(arena, roster, (tv_listed_device){process, fields.items[i], fields.items[i + 1]});
+      TV_PUSH(arena, all_devices, (tv_listed_device){process, fields.items[i], fields.items[i + 1]});
   return NULL;
 }
 
-tv_status *tv_call_roll(tv_arena *arena, const tv_roll_call *roll, tv_roster *out_roster) {
-  attendance self = {arena, roll, tv_nanoseconds()};
+tv_status *tv_exchange_topology(tv_arena *arena, const tv_topology_exchange *exchange,
+                                tv_job_devices *out_devices) {
+  exchange_state self = {arena, exchange, tv_nanoseconds()};
   report all;
   TV_TRY(gather(&self, &all));
   if (all.error) {
@@ -214,8 +215,8 @@ tv_status *tv_call_roll(tv_arena *arena, const tv_roll_call *roll, tv_roster *ou
   }
   TV_TRY(check_agreement(arena, &all, VERSION, "version of Trivet"));
   TV_TRY(check_agreement(arena, &all, TRANSPORT, "MPI"));
-  *out_roster = (tv_roster){0};
+  *out_devices = (tv_job_devices){0};
   for (int i = 0; i < all.lines.count; i++)
-    TV_TRY(list_devices(arena, &all.lines.items[i], out_roster));
+    TV_TRY(list_devices(arena, &all.lines.items[i], out_devices));
   return NULL;
 }

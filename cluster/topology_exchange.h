@@ -15,21 +15,22 @@ typedef struct {
   const char *backend, *name; // a tv_device's kind and name
 } tv_listed_device;
 
-typedef TV_LIST(tv_listed_device) tv_roster; // in the order of the processes; a device's id is its place
+typedef TV_LIST(tv_listed_device) tv_job_devices; // in the order of the processes; a device's id is its place
 
 typedef struct {
   const tv_store *store;
   int attempt; // a key can be set only once, so each meeting of the same processes has a number
   int process, process_count;
   int processes_per_root; // at least 2
-  int64_t patience;       // in nanoseconds, for each level of roots
+  int64_t timeout;        // in nanoseconds, for each level of roots
   // If this process cannot start: why. The others get that error, and the fields below are not read.
   const tv_status *problem;
   const char *version, *transport; // all processes must agree on these
-  tv_roster devices;               // this process's own
-} tv_roll_call;
+  tv_job_devices devices;          // this process's own
+} tv_topology_exchange;
 
 // Runs under the arena's tv_arena_run. An error names the rank that is absent, or differs from most others.
-TV_MUST_USE tv_status *tv_call_roll(tv_arena *arena, const tv_roll_call *roll, tv_roster *out_roster);
+TV_MUST_USE tv_status *tv_exchange_topology(tv_arena *arena, const tv_topology_exchange *exchange,
+                                            tv_job_devices *out_devices);
 
 #endif

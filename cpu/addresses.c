@@ -43,7 +43,7 @@ static const linear_index *combine_operands(const tv_address_plan *plan, const t
   return a->count ? combine(plan, &zero, b->constant, a) : combine(plan, &zero, a->constant, b);
 }
 
-static const linear_index *take_apart(const tv_address_plan *plan, const tv_inst *inst) {
+static const linear_index *linearize(const tv_address_plan *plan, const tv_inst *inst) {
   const linear_index *combined = combine_operands(plan, inst);
   if (combined && combined->count <= TV_MAX_TERMS)
     return combined;
@@ -52,13 +52,13 @@ static const linear_index *take_apart(const tv_address_plan *plan, const tv_inst
   return itself;
 }
 
-static void take_apart_block(const tv_address_plan *plan, const tv_inst_block *block) {
+static void linearize_block(const tv_address_plan *plan, const tv_inst_block *block) {
   for (int i = 0; i < block->insts.count; i++) {
     const tv_inst *inst = block->insts.items[i];
     if (inst->type.element == TV_I64 && inst->type.lanes == 1)
-      plan->indices[inst->id] = take_apart(plan, inst);
+      plan->indices[inst->id] = linearize(plan, inst);
     if (inst->body)
-      take_apart_block(plan, inst->body);
+      linearize_block(plan, inst->body);
   }
 }
 
@@ -86,16 +86,17 @@ tv_address_plan tv_plan_addresses(tv_arena *arena, const tv_kernel *kernel) {
   tv_address_plan plan = {.arena = arena,
                           .indices = TV_NEW_ARRAY(arena, const linear_index *, kernel->inst_count),
                           .is_needed = TV_NEW_ARRAY(arena, bool, kernel->inst_count)};
-  take_apart_block(&plan, kernel->body);
+  linearize_block(&plan, kernel->body);
   find_needed(&plan, kernel->body);
   return plan;
 }
 
-int64_t tv_known_trips(const tv_address_plan *plan, const tv_inst *loop) {
+int64_t tv_known_trip_count(const tv_address_plan *plan, const tv_inst *loop) {
   const linear_index *begin = plan->indices[loop->operands[0]->id];
   const linear_index *end = plan->indices[loop->operands[1]->id];
-  const linear_index *trips = begin ? combine(plan, end, UINT64_MAX, begin) : NULL;
-  return trips && !trips->count && trips->constant <= INT64_MAX ? (int64_t)trips->constant : 0;
+  const linear_index *trip_count = begin ? combine(plan, end, UINT64_MAX, begin) : NULL;
+  return trip_count && !trip_count->count && trip_count->constant <= INT64_MAX ? (int64_t)trip_count->constant
+                                                                               : 0;
 }
 
 tv_byte_offset tv_offset_of_access(const tv_address_plan *plan, const tv_inst *access) {
@@ -109,7 +110,7 @@ tv_byte_offset tv_offset_of_access(const tv_address_plan *plan, const tv_inst *a
   return offset;
 }
 
-const tv_inst_block *tv_home_of_term(tv_term term) {
+const tv_inst_block *tv_defining_block(tv_term term) {
   return term.value->op == TV_K_FOR ? term.value->body : term.value->block;
 }
 

@@ -32,10 +32,10 @@ typedef struct {
 
 tv_address_plan tv_plan_addresses(tv_arena *arena, const tv_kernel *kernel);
 // How often a `for` runs; 0 if that is not known.
-int64_t tv_known_trips(const tv_address_plan *plan, const tv_inst *loop);
+int64_t tv_known_trip_count(const tv_address_plan *plan, const tv_inst *loop);
 // For a load, store or prefetch: from the start of its argument, or of all the scratch.
 tv_byte_offset tv_offset_of_access(const tv_address_plan *plan, const tv_inst *access);
-const tv_inst_block *tv_home_of_term(tv_term term);
+const tv_inst_block *tv_defining_block(tv_term term);
 // Where a code generator keeps its value for the pointer plus the term; with no pointer, for the term itself.
 void **tv_partial_address(tv_address_plan *plan, const void *pointer, tv_term term);
 

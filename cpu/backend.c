@@ -190,10 +190,10 @@ tv_status *tv_cpu_device_create_part(tv_cpu_context *context, int index, int cou
   return status;
 }
 
-static tv_status *equip_context(tv_cpu_context *context) {
+static tv_status *set_up_context(tv_cpu_context *context) {
   tv_cpu_compiler *compiler = &context->compiler;
   if (!tv_has_features(compiler->set.features, TV_X86_FEATURES)) {
-    if (compiler->choice == TV_CPU_COMPILER_DIRECT)
+    if (compiler->choice == TV_CPU_COMPILER_BASELINE)
       return tv_error(TV_FAILED_PRECONDITION,
                       "the option cpu_compiler is direct, which needs AVX2, and the target %s lacks that; "
                       "choose auto",
@@ -217,7 +217,7 @@ tv_status *tv_cpu_context_create(const tv_topology *topology, tv_thread_pool *po
       (tv_cpu_context){.topology = topology,
                        .compiler = {.set = tv_instruction_set_for(target), .choice = compiler, .pool = pool},
                        .services.pool = pool};
-  tv_status *status = equip_context(context);
+  tv_status *status = set_up_context(context);
   if (status)
     tv_cpu_context_destroy(context);
   else

@@ -5,7 +5,7 @@
 #include "program/kernel/builder.h"
 
 enum {
-  MOST_TURNS = 4,
+  MOST_ITERATIONS = 4,
   // Shorter chains overlap by themselves, and longer bodies would overflow the caches of decoded
   // instructions.
   SHORTEST_CHAIN_CYCLES = 48,
@@ -19,7 +19,7 @@ typedef struct {
   tv_address_plan addresses;
   tv_kernel_builder builder;
   // By instruction.
-  int *turns;       // how many of a loop's go at once; 0 for one
+  int *iterations;  // how many of a loop's go at once; 0 for one
   int *waits_for;   // the place in its block that the turn before must have passed, or -1
   tv_inst **copies; // for the first of the turns
 } interleaver;
@@ -125,22 +125,22 @@ static bool is_plain(const tv_inst_block *body) {
   return body->insts.count > 0 && body->insts.count <= MOST_INTERLEAVED_INSTS / 2;
 }
 
-static int choose_turns(const interleaver *state, const tv_inst *loop) {
+static int choose_iterations(const interleaver *state, const tv_inst *loop) {
   if (loop->op != TV_K_FOR || loop->type.element != TV_I64 || !is_plain(loop->body))
     return 0;
   find_waits(state, loop);
   profile body = profile_of(state, loop);
   if (body.chain < SHORTEST_CHAIN_CYCLES || body.longest_lag > loop->body->insts.count / 4)
     return 0;
-  int64_t turns =
-      tv_min(MOST_TURNS / body.width, tv_ceil_divide(body.chain * HOPED_INSTS_PER_CYCLE, body.issued));
+  int64_t iterations =
+      tv_min(MOST_ITERATIONS / body.width, tv_ceil_divide(body.chain * HOPED_INSTS_PER_CYCLE, body.issued));
   // Values that spill cost less than waiting does.
-  turns = tv_min(turns, 2 * (int64_t)state->target->vector_registers / tv_max(body.live, 1));
-  turns = tv_min(turns, MOST_INTERLEAVED_INSTS / body.issued);
-  int64_t trips = tv_known_trips(&state->addresses, loop);
-  while (trips && turns > 1 && trips % turns * 4 > trips)
-    turns--;
-  return turns > 1 ? (int)turns : 0;
+  iterations = tv_min(iterations, 2 * (int64_t)state->target->vector_registers / tv_max(body.live, 1));
+  iterations = tv_min(iterations, MOST_INTERLEAVED_INSTS / body.issued);
+  int64_t trip_count = tv_known_trip_count(&state->addresses, loop);
+  while (trip_count && iterations > 1 && trip_count % iterations * 4 > trip_count)
+    iterations--;
+  return iterations > 1 ? (int)iterations : 0;
 }
 
 static bool choose_loops(const interleaver *state, const tv_inst_block *block) {
@@ -148,7 +148,8 @@ static bool choose_loops(const interleaver *state, const tv_inst_block *block) {
   for (int i = 0; i < block->insts.count; i++) {
     const tv_inst *inst = block->insts.items[i];
     if (inst->body)
-      has_any |= (state->turns[inst->id] = choose_turns(state, inst)) || choose_loops(state, inst->body);
+      has_any |=
+          (state->iterations[inst->id] = choose_iterations(state, inst)) || choose_loops(state, inst->body);
   }
   return has_any;
 }
@@ -163,50 +164,51 @@ static tv_inst *copy_inst(interleaver *state, const tv_inst *inst, tv_inst *cons
   return tv_k_copy(&state->builder, inst, operands, inst->buffer);
 }
 
-static void emit_turns(interleaver *state, const tv_inst *loop, int turns, tv_inst *first_counter) {
+static void emit_iterations(interleaver *state, const tv_inst *loop, int iterations, tv_inst *first_counter) {
   int count = loop->body->insts.count;
-  tv_inst **copies[MOST_TURNS]; // of the counter, and then of the body
-  int done[MOST_TURNS] = {0};
-  for (int turn = 0; turn < turns; turn++) {
-    copies[turn] = TV_NEW_ARRAY(state->arena, tv_inst *, 1 + count);
-    copies[turn][0] =
-        tv_k_binary(&state->builder, TV_K_ADD, first_counter, tv_k_index(&state->builder, turn));
+  tv_inst **copies[MOST_ITERATIONS]; // of the counter, and then of the body
+  int done[MOST_ITERATIONS] = {0};
+  for (int iteration = 0; iteration < iterations; iteration++) {
+    copies[iteration] = TV_NEW_ARRAY(state->arena, tv_inst *, 1 + count);
+    copies[iteration][0] =
+        tv_k_binary(&state->builder, TV_K_ADD, first_counter, tv_k_index(&state->builder, iteration));
   }
-  while (done[turns - 1] < count) {
-    for (int turn = 0; turn < turns; turn++) {
-      const tv_inst *next = done[turn] < count ? loop->body->insts.items[done[turn]] : NULL;
-      if (next && (turn == 0 || done[turn - 1] > tv_max(done[turn], state->waits_for[next->id])))
-        copies[turn][++done[turn]] = copy_inst(state, next, copies[turn], loop->id);
+  while (done[iterations - 1] < count) {
+    for (int iteration = 0; iteration < iterations; iteration++) {
+      const tv_inst *next = done[iteration] < count ? loop->body->insts.items[done[iteration]] : NULL;
+      if (next &&
+          (iteration == 0 || done[iteration - 1] > tv_max(done[iteration], state->waits_for[next->id])))
+        copies[iteration][++done[iteration]] = copy_inst(state, next, copies[iteration], loop->id);
     }
   }
 }
 
 static void emit_loop(interleaver *state, const tv_inst *loop) {
   tv_kernel_builder *builder = &state->builder;
-  int turns = state->turns[loop->id];
-  int64_t trips = tv_known_trips(&state->addresses, loop);
+  int iterations = state->iterations[loop->id];
+  int64_t trip_count = tv_known_trip_count(&state->addresses, loop);
   tv_inst *begin = state->copies[loop->operands[0]->id];
   tv_inst *end = state->copies[loop->operands[1]->id];
-  tv_inst *width = tv_k_index(builder, turns);
+  tv_inst *width = tv_k_index(builder, iterations);
   tv_inst *length = tv_k_binary(builder, TV_K_SUB, tv_k_binary(builder, TV_K_MAX, end, begin), begin);
-  tv_inst *rounds =
-      trips ? tv_k_index(builder, trips / turns) : tv_k_binary(builder, TV_K_DIV, length, width);
+  tv_inst *rounds = trip_count ? tv_k_index(builder, trip_count / iterations)
+                               : tv_k_binary(builder, TV_K_DIV, length, width);
 
   tv_inst *round = tv_k_for(builder, tv_k_index(builder, 0), rounds);
-  emit_turns(state, loop, turns,
-             tv_k_binary(builder, TV_K_ADD, begin, tv_k_binary(builder, TV_K_MUL, round, width)));
+  emit_iterations(state, loop, iterations,
+                  tv_k_binary(builder, TV_K_ADD, begin, tv_k_binary(builder, TV_K_MUL, round, width)));
   tv_k_end(builder);
-  if (trips && trips % turns == 0)
+  if (trip_count && trip_count % iterations == 0)
     return;
   tv_inst *rest = tv_k_binary(builder, TV_K_ADD, begin, tv_k_binary(builder, TV_K_MUL, rounds, width));
-  emit_turns(state, loop, 1, tv_k_for(builder, rest, end));
+  emit_iterations(state, loop, 1, tv_k_for(builder, rest, end));
   tv_k_end(builder);
 }
 
 static void emit_block(interleaver *state, const tv_inst_block *block) {
   for (int i = 0; i < block->insts.count; i++) {
     const tv_inst *inst = block->insts.items[i];
-    if (state->turns[inst->id]) {
+    if (state->iterations[inst->id]) {
       emit_loop(state, inst);
       continue;
     }
@@ -222,7 +224,7 @@ const tv_kernel *tv_interleave_loops(tv_arena *arena, const tv_kernel *kernel, c
   interleaver state = {.arena = arena,
                        .target = target,
                        .addresses = tv_plan_addresses(arena, kernel),
-                       .turns = TV_NEW_ARRAY(arena, int, kernel->inst_count),
+                       .iterations = TV_NEW_ARRAY(arena, int, kernel->inst_count),
                        .waits_for = TV_NEW_ARRAY(arena, int, kernel->inst_count),
                        .copies = TV_NEW_ARRAY(arena, tv_inst *, kernel->inst_count)};
   if (!choose_loops(&state, kernel->body))

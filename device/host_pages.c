@@ -29,8 +29,8 @@ static size_t mapping_bytes(int64_t used_bytes) {
 }
 
 static void *allocate_mapped(int64_t bytes) {
-  static atomic_uint turn;
-  int64_t stagger = (int64_t)(atomic_fetch_add(&turn, 1) % STAGGER_COUNT) * STAGGER_BYTES;
+  static atomic_uint allocation_count;
+  int64_t stagger = (int64_t)(atomic_fetch_add(&allocation_count, 1) % STAGGER_COUNT) * STAGGER_BYTES;
   size_t length = mapping_bytes(stagger + bytes);
   char *area = mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (area == MAP_FAILED)

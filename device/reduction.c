@@ -9,8 +9,8 @@
 
 enum { VECTOR_BYTES = 16, BLOCK_BYTES = 2048 };
 
-// `bytes` is a multiple of VECTOR_BYTES. `totals` may be `left`.
-typedef void combiner(char *totals, const char *left, const char *right, int64_t bytes);
+// `bytes` is a multiple of VECTOR_BYTES. `accumulators` may be `left`.
+typedef void combiner(char *accumulators, const char *left, const char *right, int64_t bytes);
 
 #define VECTOR(type) type __attribute__((vector_size(VECTOR_BYTES)))
 // Comparisons of vectors give masks of integers.
@@ -18,14 +18,14 @@ typedef void combiner(char *totals, const char *left, const char *right, int64_t
 #define CHOOSE(mask, x, y) (((mask)&BITS(x)) | (~(mask)&BITS(y)))
 
 #define COMBINER(name, type, expression)                                                                     \
-  static void name##_##type(char *totals, const char *left, const char *right, int64_t bytes) {              \
+  static void name##_##type(char *accumulators, const char *left, const char *right, int64_t bytes) {        \
     _Pragma("GCC unroll 4") for (int64_t i = 0; i < bytes; i += VECTOR_BYTES) {                              \
       VECTOR(type) a;                                                                                        \
       VECTOR(type) b;                                                                                        \
       memcpy(&a, left + i, sizeof a);                                                                        \
       memcpy(&b, right + i, sizeof b);                                                                       \
       a = (__typeof__(a))(expression);                                                                       \
-      memcpy(totals + i, &a, sizeof a);                                                                      \
+      memcpy(accumulators + i, &a, sizeof a);                                                                \
     }                                                                                                        \
   }
 
@@ -121,13 +121,13 @@ static void widen(tv_element element, char *to, const char *from, int64_t wide_b
   }
 }
 
-static void narrow_in_place(tv_element element, char *totals, int64_t wide_bytes) {
+static void narrow_in_place(tv_element element, char *accumulators, int64_t wide_bytes) {
   for (int64_t i = 0; i < wide_bytes; i += VECTOR_BYTES) {
     unsigned_words bits;
-    memcpy(&bits, totals + i, sizeof bits);
+    memcpy(&bits, accumulators + i, sizeof bits);
     halves stored =
         __builtin_convertvector(element == TV_BF16 ? narrow_bf16(bits) : narrow_f16(bits), halves);
-    memcpy(totals + i / 2, &stored, sizeof stored);
+    memcpy(accumulators + i / 2, &stored, sizeof stored);
   }
 }
 
@@ -146,17 +146,18 @@ static const char *load_block(tv_element element, const char *input, int64_t byt
 // `bytes` is whole vectors, or less than one.
 static void reduce_block(const tv_reduction *reduction, int64_t input_offset, int64_t output_offset,
                          int64_t bytes) {
-  _Alignas(VECTOR_BYTES) char totals[2 * BLOCK_BYTES], room[2 * BLOCK_BYTES];
+  _Alignas(VECTOR_BYTES) char accumulators[2 * BLOCK_BYTES], room[2 * BLOCK_BYTES];
   tv_element element = reduction->element;
   bool is_narrow = tv_is_narrow_float(element);
   combiner *combine = find_combiner(reduction->reducer, is_narrow ? TV_F32 : element);
   int64_t wide_bytes = tv_max(bytes, VECTOR_BYTES) << is_narrow;
-  const char *so_far = load_block(element, (const char *)reduction->inputs[0] + input_offset, bytes, totals);
-  for (int i = 1; i < reduction->input_count; i++, so_far = totals)
-    combine(totals, so_far,
+  const char *so_far =
+      load_block(element, (const char *)reduction->inputs[0] + input_offset, bytes, accumulators);
+  for (int i = 1; i < reduction->input_count; i++, so_far = accumulators)
+    combine(accumulators, so_far,
             load_block(element, (const char *)reduction->inputs[i] + input_offset, bytes, room), wide_bytes);
   if (is_narrow)
-    narrow_in_place(element, totals, wide_bytes);
+    narrow_in_place(element, accumulators, wide_bytes);
   for (int i = 0; i < reduction->output_count; i++)
     memmove((char *)reduction->outputs[i] + output_offset, so_far, (size_t)bytes);
 }

@@ -3,27 +3,27 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-tv_meeting_name tv_name_meeting(const tv_meeting *meeting) {
-  tv_meeting_name name;
-  const char *kind = tv_collective_name(meeting->collective.kind);
-  if (meeting->position.file)
-    snprintf(name.text, sizeof name.text, "%s %d (%.400s:%d)", kind, meeting->collective.channel,
-             meeting->position.file, meeting->position.line);
+tv_collective_label tv_label_collective(const tv_collective_instance *instance) {
+  tv_collective_label name;
+  const char *kind = tv_collective_name(instance->collective.kind);
+  if (instance->position.file)
+    snprintf(name.text, sizeof name.text, "%s %d (%.400s:%d)", kind, instance->collective.channel,
+             instance->position.file, instance->position.line);
   else
-    snprintf(name.text, sizeof name.text, "%s %d", kind, meeting->collective.channel);
+    snprintf(name.text, sizeof name.text, "%s %d", kind, instance->collective.channel);
   return name;
 }
 
-int64_t tv_ragged_slice_count(const tv_meeting *meeting) {
-  return meeting->call->arrays.items[TV_RAGGED_TABLE].dims[2];
+int64_t tv_ragged_slice_count(const tv_collective_instance *instance) {
+  return instance->call->arrays.items[TV_RAGGED_TABLE].dims[2];
 }
 
-tv_status *tv_find_ragged_slice(const tv_meeting *meeting, int sender, int receiver, int64_t index,
-                                tv_ragged_slice *out_slice) {
-  const tv_plan_array *rows = &meeting->call->arrays.items[TV_RAGGED_ROWS];
-  const tv_plan_array *result = &meeting->call->arrays.items[TV_RAGGED_RESULT];
-  int64_t count = tv_ragged_slice_count(meeting), plane = meeting->group.size * count;
-  const int64_t *entry = (const int64_t *)meeting->data[sender][TV_RAGGED_TABLE] + receiver * count + index;
+tv_status *tv_find_ragged_slice(const tv_collective_instance *instance, int sender, int receiver,
+                                int64_t index, tv_ragged_slice *out_slice) {
+  const tv_plan_array *rows = &instance->call->arrays.items[TV_RAGGED_ROWS];
+  const tv_plan_array *result = &instance->call->arrays.items[TV_RAGGED_RESULT];
+  int64_t count = tv_ragged_slice_count(instance), plane = instance->group.size * count;
+  const int64_t *entry = (const int64_t *)instance->data[sender][TV_RAGGED_TABLE] + receiver * count + index;
   int64_t from = entry[0], size = entry[plane], to = entry[2 * plane],
           row_bytes = rows->bytes / rows->dims[0];
   *out_slice = (tv_ragged_slice){0};
@@ -33,8 +33,8 @@ tv_status *tv_find_ragged_slice(const tv_meeting *meeting, int sender, int recei
     return tv_error(TV_OUT_OF_RANGE,
                     "at %s, member %d of the group sends %" PRId64 " rows from row %" PRId64 " of %" PRId64
                     " to row %" PRId64 " of %" PRId64 " on member %d; keep each slice within both arrays",
-                    tv_name_meeting(meeting).text, sender, size, from, rows->dims[0], to, result->dims[0],
-                    receiver);
+                    tv_label_collective(instance).text, sender, size, from, rows->dims[0], to,
+                    result->dims[0], receiver);
   *out_slice = (tv_ragged_slice){from * row_bytes, to * row_bytes, size * row_bytes};
   return NULL;
 }

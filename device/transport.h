@@ -12,7 +12,7 @@ typedef struct {
   const int *device_ids; // by member
 } tv_assignment;
 
-static inline int tv_member_count(const tv_assignment *assignment) {
+static inline int tv_participant_count(const tv_assignment *assignment) {
   return assignment->replica_count * assignment->partition_count;
 }
 
@@ -24,14 +24,14 @@ typedef struct {
   tv_collective_group group;
   // By rank: the host addresses of that member's operands and then its results; NULL in another process.
   void *const *const *data;
-} tv_meeting;
+} tv_collective_instance;
 
 typedef struct {
   char text[480];
-} tv_meeting_name;
+} tv_collective_label;
 
 // For messages: "all_reduce 3 (model.py:12)".
-tv_meeting_name tv_name_meeting(const tv_meeting *meeting);
+tv_collective_label tv_label_collective(const tv_collective_instance *instance);
 
 // The arrays of a ragged all-to-all.
 enum { TV_RAGGED_ROWS, TV_RAGGED_START, TV_RAGGED_TABLE, TV_RAGGED_RESULT, TV_RAGGED_ARRAY_COUNT };
@@ -41,9 +41,9 @@ typedef struct {
 } tv_ragged_slice;
 
 // How many slices each rank sends to each.
-int64_t tv_ragged_slice_count(const tv_meeting *meeting);
+int64_t tv_ragged_slice_count(const tv_collective_instance *instance);
 // Reads the sender's table, and checks that the slice lies within both arrays.
-TV_MUST_USE tv_status *tv_find_ragged_slice(const tv_meeting *meeting, int sender, int receiver,
+TV_MUST_USE tv_status *tv_find_ragged_slice(const tv_collective_instance *instance, int sender, int receiver,
                                             int64_t index, tv_ragged_slice *out_slice);
 
 typedef struct tv_transport tv_transport;
@@ -58,13 +58,13 @@ struct tv_transport {
   // Begins to fill the results of this process's members; an error fails them all. Their arrays are in use
   // until each has called `finish`. It may wait. Several groups may be in it at once, each on a thread of its
   // own.
-  tv_status *(*start)(void *session, const tv_meeting *meeting);
+  tv_status *(*start)(void *session, const tv_collective_instance *instance);
   // A member turns to other work, and the exchanges are to go on without it.
-  void (*carry_on)(void *session);
+  void (*progress_in_background)(void *session);
   // Waits for all exchanges that the member is in. After report_failure, only until their arrays are free.
-  tv_status *(*finish)(void *session, int member);
+  tv_status *(*finish)(void *session, int participant);
   // A member of this process has failed, and will come to no further collective. It must not wait.
-  void (*report_failure)(void *session, int member, const tv_status *failure);
+  void (*report_failure)(void *session, int participant, const tv_status *failure);
   // Counts this process's threads that work on operations, with or without a session, and do not wait for
   // another member of this process. While one of them is not in `finish`, the process is in no deadlock.
   void (*count_workers)(tv_transport *transport, int change);

@@ -189,8 +189,8 @@ static XLA_FFI_Error *get_logical_device(XLA_FFI_LogicalDeviceInfo_Args *args) {
   const tv_ffi_run *run = &args->ctx->run;
   if (!run->partition_count)
     return tv_error(TV_FAILED_PRECONDITION, "a handler has no logical device until it executes");
-  args->replica_id = run->member_number / run->partition_count;
-  args->partition_id = run->member_number % run->partition_count;
+  args->replica_id = run->participant_id / run->partition_count;
+  args->partition_id = run->participant_id % run->partition_count;
   args->replica_count = run->replica_count;
   args->partition_count = run->partition_count;
   return NULL;

@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
   int64_t run_id;
   int device_ordinal;
-  int member_number;                  // replica * partition_count + partition
+  int participant_id;                 // replica * partition_count + partition
   int replica_count, partition_count; // 0 while a program is being loaded
   int thread_count;
   const tv_ffi_user_data *user_data; // may be NULL

@@ -14,7 +14,7 @@ enum { MAX_SHARES = 48 };
 
 const char tv_work_marker;
 
-tv_matrix tv_job_matrix(tv_job *job, tv_element element, int rows, int columns) {
+tv_matrix tv_job_matrix(tv_lapack_job *job, tv_element element, int rows, int columns) {
   tv_matrix matrix = {NULL, element, rows, columns, (int)tv_max(rows, 1)};
   if (job->scratch_used == job->scratch.count) {
     size_t count = (size_t)matrix.stride * (size_t)tv_max(columns, 1);
@@ -25,7 +25,7 @@ tv_matrix tv_job_matrix(tv_job *job, tv_element element, int rows, int columns) 
   return matrix;
 }
 
-int tv_job_workspace_size(tv_job *job, double count) {
+int tv_job_workspace_size(tv_lapack_job *job, double count) {
   if (count > INT_MAX)
     tv_arena_escape(&job->arena,
                     tv_error(TV_RESOURCE_EXHAUSTED,
@@ -35,22 +35,22 @@ int tv_job_workspace_size(tv_job *job, double count) {
   return count < 1 ? 1 : (int)count;
 }
 
-void *tv_job_vector(tv_job *job, tv_element element, double count) {
+void *tv_job_vector(tv_lapack_job *job, tv_element element, double count) {
   return tv_job_matrix(job, element, tv_job_workspace_size(job, count), 1).data;
 }
 
-void *tv_job_complex_only(tv_job *job, double count) {
+void *tv_job_complex_only(tv_lapack_job *job, double count) {
   return tv_is_complex(job->element) ? tv_job_vector(job, tv_real_element(job->element), count) : NULL;
 }
 
-const void *tv_job_one(const tv_job *job, bool is_negative) {
+const void *tv_job_one(const tv_lapack_job *job, bool is_negative) {
   static const float singles[2][2] = {{1, 0}, {-1, 0}};
   static const double doubles[2][2] = {{1, 0}, {-1, 0}};
   return tv_real_element(job->element) == TV_F64 ? (const void *)doubles[is_negative] : singles[is_negative];
 }
 
-static void invoke(const tv_job *job, tv_lapack_function function, const void *const *arguments, int count,
-                   void *work, int work_count) {
+static void invoke(const tv_lapack_job *job, tv_lapack_function function, const void *const *arguments,
+                   int count, void *work, int work_count) {
   const void *expanded[TV_LAPACK_MAX_ARGUMENTS];
   int used = 0;
   for (int i = 0; i < count; i++) {
@@ -61,7 +61,8 @@ static void invoke(const tv_job *job, tv_lapack_function function, const void *c
   tv_lapack_invoke(job->library, function, job->element, expanded, used);
 }
 
-static void provide_work(tv_job *job, tv_lapack_function function, const void *const *arguments, int count) {
+static void provide_work(tv_lapack_job *job, tv_lapack_function function, const void *const *arguments,
+                         int count) {
   tv_matrix answer = {tv_arena_allocate(&job->arena, 1, sizeof(double complex)), job->element, 1, 1, 1};
   invoke(job, function, arguments, count, answer.data, -1);
   // The size comes as a float, which may have been rounded down.
@@ -70,7 +71,7 @@ static void provide_work(tv_job *job, tv_lapack_function function, const void *c
       tv_arena_allocate(&job->arena, (size_t)job->work_count, (size_t)tv_elements[job->element].bytes);
 }
 
-void tv_job_call(tv_job *job, tv_lapack_function function, const void *const *arguments, int count) {
+void tv_job_call(tv_lapack_job *job, tv_lapack_function function, const void *const *arguments, int count) {
   for (int i = 0; i < count && !job->work; i++)
     if (arguments[i] == TV_WORK)
       provide_work(job, function, arguments, count);
@@ -122,7 +123,7 @@ static void copy_strips(void *context, int64_t begin, int64_t end) {
   }
 }
 
-void tv_job_copy(const tv_job *job, const tv_matrix *to, const tv_matrix *from, bool transposes) {
+void tv_job_copy(const tv_lapack_job *job, const tv_matrix *to, const tv_matrix *from, bool transposes) {
   copy work = {to, from, transposes};
   int64_t count = (int64_t)from->rows * from->columns, strips = tv_ceil_divide(from->columns, STRIP);
   if (job->pool && count >= LEAST_SHARED_COPY)

@@ -24,27 +24,27 @@ typedef struct {
   int scratch_used;
   void *work;
   int work_count;
-} tv_job;
+} tv_lapack_job;
 
 // Memory for the present matrix. The next one gets the same again, so ask in the same order every time.
-tv_matrix tv_job_matrix(tv_job *job, tv_element element, int rows, int columns);
-void *tv_job_vector(tv_job *job, tv_element element, double count);
+tv_matrix tv_job_matrix(tv_lapack_job *job, tv_element element, int rows, int columns);
+void *tv_job_vector(tv_lapack_job *job, tv_element element, double count);
 // The same, of the real type, for the arguments that only the complex functions have; else NULL.
-void *tv_job_complex_only(tv_job *job, double count);
+void *tv_job_complex_only(tv_lapack_job *job, double count);
 // Escapes unless LAPACK's integers can hold the size of a workspace.
-int tv_job_workspace_size(tv_job *job, double count);
+int tv_job_workspace_size(tv_lapack_job *job, double count);
 
 // Copies a whole matrix, or its transpose, on the pool if it is large.
-void tv_job_copy(const tv_job *job, const tv_matrix *to, const tv_matrix *from, bool transposes);
+void tv_job_copy(const tv_lapack_job *job, const tv_matrix *to, const tv_matrix *from, bool transposes);
 
 // 1 or -1, as a scalar of the job's type or of its real type.
-const void *tv_job_one(const tv_job *job, bool is_negative);
+const void *tv_job_one(const tv_lapack_job *job, bool is_negative);
 
 // Calls a function on the job's type. Null arguments are left out. TV_WORK stands for WORK and LWORK, whose
 // size is asked for first; a routine has at most one such call.
 #define TV_CALL(job, function, ...)                                                                          \
   tv_job_call(job, function, (const void *[]){__VA_ARGS__}, TV_COUNT_OF(((const void *[]){__VA_ARGS__})))
-void tv_job_call(tv_job *job, tv_lapack_function function, const void *const *arguments, int count);
+void tv_job_call(tv_lapack_job *job, tv_lapack_function function, const void *const *arguments, int count);
 
 extern const char tv_work_marker;
 #define TV_WORK (&tv_work_marker)

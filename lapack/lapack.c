@@ -51,7 +51,7 @@ typedef struct {
 typedef struct {
   const batch *whole;
   int64_t begin, end;
-  tv_job job;
+  tv_lapack_job job;
 } share;
 
 static int64_t batch_size(const tv_host_call *call) {
@@ -72,7 +72,7 @@ static tv_matrix stored_matrix(const batch *whole, int array, int64_t index) {
   return matrix;
 }
 
-static void load_in_place(const batch *whole, tv_job *job, int64_t index) {
+static void load_in_place(const batch *whole, tv_lapack_job *job, int64_t index) {
   const tv_host_call *call = whole->call;
   for (int i = 0; i < call->operand_count; i++)
     job->operands[i] = stored_matrix(whole, i, index);
@@ -81,7 +81,7 @@ static void load_in_place(const batch *whole, tv_job *job, int64_t index) {
   tv_job_copy(job, &job->results[0], &job->operands[whole->routine->overwritten], false);
 }
 
-static void load_copies(const batch *whole, tv_job *job, int64_t index) {
+static void load_copies(const batch *whole, tv_lapack_job *job, int64_t index) {
   const tv_host_call *call = whole->call;
   for (int i = 0; i < call->operand_count; i++) {
     tv_matrix stored = stored_matrix(whole, i, index);
@@ -103,7 +103,7 @@ static void fill_with_nan(const tv_matrix *matrix) {
       tv_matrix_set(matrix, row, column, __builtin_complex((double)NAN, (double)NAN));
 }
 
-static void store(const batch *whole, const tv_job *job, int64_t index) {
+static void store(const batch *whole, const tv_lapack_job *job, int64_t index) {
   for (int i = 0; i < job->result_count; i++) {
     tv_matrix stored = stored_matrix(whole, whole->call->operand_count + i, index);
     if (job->info && stored.element != TV_I32)

@@ -9,12 +9,12 @@
 enum { MAX_WHOLE_ORDER = 128, MAX_NARROW_ORDER = 1536, NARROW_PANEL = 48, WIDE_PANEL = 128 };
 
 typedef struct {
-  tv_job *job;
+  tv_lapack_job *job;
   int rows, columns, swap_count;
   int usual_width;
   int *swaps;
-  tv_matrix turned; // room for a panel
-  int start, width; // of the panel that is finished, and updates the rest
+  tv_matrix transposed; // room for a panel
+  int start, width;     // of the panel that is finished, and updates the rest
   int next_width;
 } factorisation;
 
@@ -24,11 +24,11 @@ static void *entry(const factorisation *lu, int row, int column) {
 
 // A singular matrix has an LU factorisation too, so LAPACK's verdict does not matter.
 static void factor_panel(const factorisation *lu, int start, int width) {
-  int rows = lu->rows - start, verdict;
+  int rows = lu->rows - start, info;
   tv_matrix stored = tv_matrix_block(&lu->job->results[0], start, start, width, rows);
-  tv_transpose(&lu->turned, &stored);
-  TV_CALL(lu->job, TV_GETRF, &rows, &width, TV_MATRIX(&lu->turned), lu->swaps + start, &verdict);
-  tv_matrix factors = tv_matrix_block(&lu->turned, 0, 0, rows, width);
+  tv_transpose(&lu->transposed, &stored);
+  TV_CALL(lu->job, TV_GETRF, &rows, &width, TV_MATRIX(&lu->transposed), lu->swaps + start, &info);
+  tv_matrix factors = tv_matrix_block(&lu->transposed, 0, 0, rows, width);
   tv_transpose(&stored, &factors);
   for (int i = start; i < start + width; i++)
     lu->swaps[i] += start - 1; // LAPACK counts from 1
@@ -42,7 +42,7 @@ static void swap_rows(const factorisation *lu, int first_column, int count) {
 }
 
 static void eliminate(const factorisation *lu, int first_column, int count) {
-  tv_job *job = lu->job;
+  tv_lapack_job *job = lu->job;
   int below = lu->start + lu->width, rest = lu->rows - below;
   void *top = entry(lu, lu->start, first_column);
   swap_rows(lu, first_column, count);
@@ -78,7 +78,7 @@ static void run_tasks(void *context, int64_t begin, int64_t end) {
 static void factor(factorisation *lu) {
   int order = lu->swap_count;
   lu->usual_width = order <= MAX_WHOLE_ORDER ? order : order <= MAX_NARROW_ORDER ? NARROW_PANEL : WIDE_PANEL;
-  lu->turned = tv_job_matrix(lu->job, lu->job->element, lu->rows, lu->usual_width);
+  lu->transposed = tv_job_matrix(lu->job, lu->job->element, lu->rows, lu->usual_width);
   lu->width = lu->usual_width;
   factor_panel(lu, 0, lu->width);
   if (lu->width == lu->columns)
@@ -90,7 +90,7 @@ static void factor(factorisation *lu) {
   }
 }
 
-void tv_lapack_lu(tv_job *job) {
+void tv_lapack_lu(tv_lapack_job *job) {
   factorisation lu = {.job = job,
                       .rows = job->results[0].columns,
                       .columns = job->results[0].rows,

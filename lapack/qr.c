@@ -9,7 +9,7 @@
 enum { PANEL = 48, BLOCK = 2 * PANEL, MAX_WHOLE_ORDER = 2 * PANEL };
 
 typedef struct {
-  tv_job *job;
+  tv_lapack_job *job;
   const tv_matrix *reflectors, *target;
   int count;           // of reflectors
   tv_matrix triangles; // each above its panel's columns
@@ -17,7 +17,8 @@ typedef struct {
   int start;           // of the panel that is finished, and updates the rest
 } reflections;
 
-static reflections prepare(tv_job *job, const tv_matrix *reflectors, const tv_matrix *target, int count) {
+static reflections prepare(tv_lapack_job *job, const tv_matrix *reflectors, const tv_matrix *target,
+                           int count) {
   reflections all = {.job = job, .reflectors = reflectors, .target = target, .count = count};
   all.triangles = tv_job_matrix(job, job->element, PANEL, count);
   all.work = tv_job_matrix(job, job->element, PANEL, target->columns);
@@ -31,20 +32,20 @@ static int panel_width(const reflections *all, int start) {
 
 static void reflect(const reflections *all, int start, bool is_adjoint, int first_column, int columns) {
   const char *adjoint = tv_is_complex(all->job->element) ? "C" : "T";
-  int width = panel_width(all, start), verdict;
+  int width = panel_width(all, start), info;
   TV_CALL(all->job, TV_GEMQRT, "L", is_adjoint ? adjoint : "N", TV_INT(all->target->rows - start), &columns,
           &width, &width, tv_matrix_at(all->reflectors, start, start), &all->reflectors->stride,
           tv_matrix_at(&all->triangles, 0, start), &all->triangles.stride,
           tv_matrix_at(all->target, start, first_column), &all->target->stride,
-          tv_matrix_at(&all->work, 0, first_column), &verdict);
+          tv_matrix_at(&all->work, 0, first_column), &info);
 }
 
 static void factor_panel(const reflections *all, int start) {
-  int width = panel_width(all, start), verdict;
+  int width = panel_width(all, start), info;
   TV_CALL(all->job, TV_GEQRT, TV_INT(all->target->rows - start), &width, &width,
           tv_matrix_at(all->target, start, start), &all->target->stride,
           tv_matrix_at(&all->triangles, 0, start), &all->triangles.stride, tv_matrix_at(&all->work, 0, start),
-          &verdict);
+          &info);
   for (int i = 0; i < width; i++)
     tv_matrix_set(&all->job->results[1], start + i, 0, tv_matrix_get(&all->triangles, i, start + i));
 }
@@ -64,7 +65,7 @@ static void update_blocks(void *context, int64_t begin, int64_t end) {
   }
 }
 
-void tv_lapack_qr(tv_job *job) {
+void tv_lapack_qr(tv_lapack_job *job) {
   tv_matrix *a = &job->results[0], *scales = &job->results[1];
   if (scales->rows <= MAX_WHOLE_ORDER) {
     TV_CALL(job, TV_GEQRF, &a->rows, &a->columns, TV_MATRIX(a), scales->data, TV_WORK, &job->info);
@@ -105,7 +106,7 @@ static void form_blocks(void *context, int64_t begin, int64_t end) {
   }
 }
 
-void tv_lapack_form_q(tv_job *job) {
+void tv_lapack_form_q(tv_lapack_job *job) {
   tv_matrix *a = &job->operands[0], *scales = &job->operands[1];
   if (scales->rows <= MAX_WHOLE_ORDER) {
     TV_CALL(job, TV_ORGQR, &a->rows, &a->columns, &scales->rows, TV_MATRIX(a), scales->data, TV_WORK,

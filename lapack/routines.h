@@ -5,7 +5,7 @@
 
 #include "lapack/job.h"
 
-typedef void tv_lapack_routine(tv_job *job);
+typedef void tv_lapack_routine(tv_lapack_job *job);
 
 // These three see each matrix as its transpose, and must leave their operands alone.
 // Flags: lower.

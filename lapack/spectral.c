@@ -8,7 +8,7 @@
 
 typedef enum { WHOLE, LOWER, UPPER } matrix_part;
 
-static bool require_finite(tv_job *job, matrix_part part) {
+static bool require_finite(tv_lapack_job *job, matrix_part part) {
   const tv_matrix *a = &job->operands[0];
   for (int column = 0; column < a->columns && !job->info; column++)
     job->info = !tv_matrix_column_is_finite(a, column, part == LOWER ? column : 0,
@@ -17,11 +17,11 @@ static bool require_finite(tv_job *job, matrix_part part) {
 }
 
 // Stands for a result that is not wanted.
-static tv_matrix unwanted(tv_job *job) {
+static tv_matrix unwanted(tv_lapack_job *job) {
   return tv_job_matrix(job, job->element, 0, 0);
 }
 
-void tv_lapack_eigh(tv_job *job) {
+void tv_lapack_eigh(tv_lapack_job *job) {
   if (!require_finite(job, job->flags[0] ? LOWER : UPPER))
     return;
   tv_matrix *a = &job->results[0];
@@ -49,7 +49,7 @@ static void unpack_vectors(const tv_matrix *to, const tv_matrix *packed, const t
   }
 }
 
-static void real_eig(tv_job *job, const tv_matrix *left, const tv_matrix *right) {
+static void real_eig(tv_lapack_job *job, const tv_matrix *left, const tv_matrix *right) {
   tv_matrix *a = &job->operands[0], *values = &job->results[0];
   tv_matrix parts = tv_job_matrix(job, job->element, a->rows, 2);
   tv_matrix packed_left = tv_job_matrix(job, job->element, left->rows, left->columns);
@@ -63,7 +63,7 @@ static void real_eig(tv_job *job, const tv_matrix *left, const tv_matrix *right)
   unpack_vectors(right, &packed_right, values);
 }
 
-void tv_lapack_eig(tv_job *job) {
+void tv_lapack_eig(tv_lapack_job *job) {
   if (!require_finite(job, WHOLE))
     return;
   bool has_left = job->result_count == 3 || (job->result_count == 2 && job->flags[0]);
@@ -79,7 +79,7 @@ void tv_lapack_eig(tv_job *job) {
     real_eig(job, &left, &right);
 }
 
-void tv_lapack_schur(tv_job *job) {
+void tv_lapack_schur(tv_lapack_job *job) {
   if (!require_finite(job, WHOLE))
     return;
   tv_matrix *a = &job->results[0];
@@ -98,7 +98,8 @@ static void set_identity(const tv_matrix *matrix) {
       tv_matrix_set(matrix, row, column, row == column);
 }
 
-static void divide_and_conquer_svd(tv_job *job, const char *mode, const tv_matrix *u, const tv_matrix *vt) {
+static void divide_and_conquer_svd(tv_lapack_job *job, const char *mode, const tv_matrix *u,
+                                   const tv_matrix *vt) {
   tv_matrix *a = &job->operands[0];
   double least = (double)tv_min(a->rows, a->columns), most = (double)tv_max(a->rows, a->columns);
   bool has_vectors = job->result_count > 1;
@@ -111,7 +112,7 @@ static void divide_and_conquer_svd(tv_job *job, const char *mode, const tv_matri
           TV_MATRIX(vt), TV_WORK, reals, integers, &job->info);
 }
 
-void tv_lapack_svd(tv_job *job) {
+void tv_lapack_svd(tv_lapack_job *job) {
   if (!require_finite(job, WHOLE))
     return;
   tv_matrix *a = &job->operands[0], *values = &job->results[0];

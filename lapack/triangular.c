@@ -10,7 +10,7 @@ enum { PANEL = 96, MAX_WHOLE_ORDER = 3 * PANEL };
 
 // One step of a factorisation: the `width` columns from `start` are finished, and update the rest.
 typedef struct {
-  tv_job *job;
+  tv_lapack_job *job;
   const tv_matrix *a;
   int start, width;
 } step;
@@ -39,7 +39,7 @@ static void solve_cholesky_panels(void *context, int64_t begin, int64_t end) {
 
 static void update_cholesky_panels(void *context, int64_t begin, int64_t end) {
   const step *at = context;
-  tv_job *job = at->job;
+  tv_lapack_job *job = at->job;
   bool is_lower = !job->flags[0];
   const char *adjoint = tv_is_complex(job->element) ? "C" : "T";
   const int *stride = &at->a->stride;
@@ -60,7 +60,7 @@ static void update_cholesky_panels(void *context, int64_t begin, int64_t end) {
   }
 }
 
-void tv_lapack_cholesky(tv_job *job) {
+void tv_lapack_cholesky(tv_lapack_job *job) {
   const tv_matrix *a = &job->results[0];
   bool is_lower = !job->flags[0];
   for (step at = {.job = job, .a = a}; at.start < a->rows; at.start += at.width) {
@@ -83,7 +83,7 @@ void tv_lapack_cholesky(tv_job *job) {
 // Triangular solves. Transposing the whole system changes its side and its triangle.
 
 static void solve_panels(void *context, int64_t begin, int64_t end) {
-  tv_job *job = context;
+  tv_lapack_job *job = context;
   const tv_matrix *x = &job->results[0];
   bool is_left = !job->flags[0], is_lower = !job->flags[1];
   const char *transposition = job->flags[3] ? "C" : job->flags[2] ? "T" : "N";
@@ -97,7 +97,7 @@ static void solve_panels(void *context, int64_t begin, int64_t end) {
 }
 
 // One right-hand side reads the matrix once, so it is not worth the packing that trsm does.
-static bool solve_vector(tv_job *job) {
+static bool solve_vector(tv_lapack_job *job) {
   const tv_matrix *a = &job->operands[0], *x = &job->results[0];
   bool is_transposed = job->flags[0] != job->flags[2];
   bool is_conjugated = job->flags[3] && tv_is_complex(job->element);
@@ -108,7 +108,7 @@ static bool solve_vector(tv_job *job) {
   return true;
 }
 
-void tv_lapack_triangular_solve(tv_job *job) {
+void tv_lapack_triangular_solve(tv_lapack_job *job) {
   const tv_matrix *x = &job->results[0];
   if (!solve_vector(job))
     tv_spread(job->pool, tv_ceil_divide(job->flags[0] ? x->rows : x->columns, PANEL), solve_panels, job);

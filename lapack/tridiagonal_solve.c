@@ -25,7 +25,7 @@ static void perturb_pivots(const tv_matrix *pivots, double factor_size, double r
   }
 }
 
-void tv_lapack_tridiagonal_solve(tv_job *job) {
+void tv_lapack_tridiagonal_solve(tv_lapack_job *job) {
   tv_matrix *diagonal = &job->operands[1], *upper = &job->operands[2], *x = &job->results[0];
   int order = x->rows;
   void *lower = tv_matrix_at(&job->operands[0], 1, 0);

@@ -215,8 +215,8 @@ static tv_status *launch(tv_device *base, tv_program *handle, int index, const t
   return tv_opencl_check_queued(&device->queue, error, "launch a kernel");
 }
 
-static tv_status *multiply(tv_device *base, const tv_library_matmul *matmul, const tv_address *arrays) {
-  return tv_clblast_multiply(&from_base(base)->queue, matmul, arrays);
+static tv_status *library_matmul(tv_device *base, const tv_library_matmul *matmul, const tv_address *arrays) {
+  return tv_clblast_matmul(&from_base(base)->queue, matmul, arrays);
 }
 
 static const tv_device_functions opencl_functions = {
@@ -239,7 +239,7 @@ static const tv_device_functions opencl_functions = {
     .start_read = start_read,
     .copy = copy_memory,
     .launch = launch,
-    .multiply = multiply,
+    .library_matmul = library_matmul,
     .finish = finish,
 };
 

@@ -28,8 +28,8 @@ static size_t first_element(tv_address address, int64_t offset) {
   return (size_t)address.offset / sizeof(float) + (size_t)offset;
 }
 
-tv_status *tv_clblast_multiply(tv_opencl_queue *queue, const tv_library_matmul *matmul,
-                               const tv_address *arrays) {
+tv_status *tv_clblast_matmul(tv_opencl_queue *queue, const tv_library_matmul *matmul,
+                             const tv_address *arrays) {
   TV_TRY(tv_opencl_check_health(queue));
   TV_TRY(tv_clblast_open());
   const tv_library_matrix *a = &matmul->operands[0], *b = &matmul->operands[1];

@@ -6,7 +6,7 @@
 
 TV_MUST_USE tv_status *tv_clblast_open(void);
 // As the device's `multiply`.
-TV_MUST_USE tv_status *tv_clblast_multiply(tv_opencl_queue *queue, const tv_library_matmul *matmul,
-                                           const tv_address *arrays);
+TV_MUST_USE tv_status *tv_clblast_matmul(tv_opencl_queue *queue, const tv_library_matmul *matmul,
+                                         const tv_address *arrays);
 
 #endif

@@ -110,8 +110,8 @@ static tv_target gpu_target(tv_opencl_hardware *hardware) {
   target.vector_registers = 64;
   target.max_lanes = 4;
   target.worker_count = hardware->info.compute_units * TV_THREADS_PER_UNIT;
-  int64_t members = tv_min((int64_t)hardware->max_group_size, GPU_GROUP_SIZE);
-  target.max_group_size = (int)tv_round_down_to_power_of_two(members);
+  int64_t work_items = tv_min((int64_t)hardware->max_group_size, GPU_GROUP_SIZE);
+  target.max_group_size = (int)tv_round_down_to_power_of_two(work_items);
   target.max_scratch_bytes = tv_min(target.max_scratch_bytes, GPU_SCRATCH_BYTES);
   return target;
 }

@@ -5,7 +5,7 @@
 
 enum {
   LARGEST_BATCH = 32,
-  COMMANDS_PER_MILESTONE = 2048,
+  COMMANDS_PER_MARKER = 2048,
   FIRST_VENDOR_ERROR = -1000, // and below
 };
 
@@ -20,7 +20,7 @@ tv_status *tv_opencl_queue_open(tv_opencl_hardware *hardware, tv_opencl_queue *o
 
 void tv_opencl_queue_close(tv_opencl_queue *queue) {
   queue->cl->Finish(queue->handle);
-  tv_status_free(tv_opencl_await(queue, queue->milestone));
+  tv_status_free(tv_opencl_await(queue, queue->last_marker));
   queue->cl->ReleaseCommandQueue(queue->handle);
 }
 
@@ -32,14 +32,14 @@ tv_status *tv_opencl_check_health(const tv_opencl_queue *queue) {
 }
 
 // The codes that drivers give when a command was terminated, as opposed to refused.
-static bool is_lasting(cl_int error) {
+static bool is_sticky(cl_int error) {
   return error == CL_OUT_OF_RESOURCES || error == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST ||
          error == CL_INVALID_COMMAND_QUEUE || error == CL_DEVICE_NOT_AVAILABLE || error <= FIRST_VENDOR_ERROR;
 }
 
 tv_status *tv_opencl_check_call(const tv_opencl_queue *queue, cl_int error, const char *action) {
   tv_status *status = tv_opencl_status(error, queue->hardware->info.name, action);
-  if (is_lasting(error)) {
+  if (is_sticky(error)) {
     tv_status *none = NULL;
     tv_status *kept = tv_status_clone(status);
     if (!atomic_compare_exchange_strong(&queue->hardware->failure, &none, kept))
@@ -56,11 +56,11 @@ tv_status *tv_opencl_await(const tv_opencl_queue *queue, cl_event event) {
   return tv_opencl_check_call(queue, error, "finish its work");
 }
 
-static tv_status *pass_milestone(tv_opencl_queue *queue) {
+static tv_status *throttle(tv_opencl_queue *queue) {
   cl_event marker;
   TV_TRY(tv_opencl_check_call(queue, queue->cl->EnqueueMarkerWithWaitList(queue->handle, 0, NULL, &marker),
                               "queue a marker"));
-  return tv_opencl_await(queue, atomic_exchange(&queue->milestone, marker));
+  return tv_opencl_await(queue, atomic_exchange(&queue->last_marker, marker));
 }
 
 tv_status *tv_opencl_check_queued(tv_opencl_queue *queue, cl_int error, const char *action) {
@@ -68,7 +68,7 @@ tv_status *tv_opencl_check_queued(tv_opencl_queue *queue, cl_int error, const ch
   unsigned count = atomic_fetch_add_explicit(&queue->backlog, 1, memory_order_relaxed) + 1;
   if (count % LARGEST_BATCH == 0 || (count & (count - 1)) == 0)
     TV_TRY(tv_opencl_check_call(queue, queue->cl->Flush(queue->handle), "start its work"));
-  return count % COMMANDS_PER_MILESTONE == 0 ? pass_milestone(queue) : NULL;
+  return count % COMMANDS_PER_MARKER == 0 ? throttle(queue) : NULL;
 }
 
 tv_status *tv_opencl_check_drained(tv_opencl_queue *queue, cl_int error, const char *action) {

@@ -9,8 +9,8 @@ typedef struct {
   const tv_opencl_api *cl;
   tv_opencl_hardware *hardware;
   cl_command_queue handle;
-  atomic_uint backlog;         // commands since the host last waited for all
-  _Atomic(cl_event) milestone; // the latest marker in a long backlog, or NULL
+  atomic_uint backlog;           // commands since the host last waited for all
+  _Atomic(cl_event) last_marker; // the latest marker in a long backlog, or NULL
 } tv_opencl_queue;
 
 TV_MUST_USE tv_status *tv_opencl_queue_open(tv_opencl_hardware *hardware, tv_opencl_queue *out_queue);

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { TRIAL_MEMBERS = 64 };
+enum { TRIAL_WORK_ITEMS = 64 };
 
 int tv_opencl_expected_subgroup_size(const char *extensions) {
   if (strstr(extensions, "cl_intel_subgroups") && strstr(extensions, "cl_intel_required_subgroup_size"))
@@ -22,14 +22,14 @@ typedef struct {
   cl_kernel kernel;
   cl_command_queue queue;
   cl_mem memory;
-  uint32_t answers[TRIAL_MEMBERS];
+  uint32_t answers[TRIAL_WORK_ITEMS];
 } trial;
 
 // Each member's number goes through every mask in turn, and so ends at the other end of its sub-group.
 static const tv_kernel *trial_kernel(trial *run) {
   tv_kernel_builder builder;
   tv_kernel_begin(&builder, &run->arena, "trial");
-  builder.kernel->group_size = TRIAL_MEMBERS;
+  builder.kernel->group_size = TRIAL_WORK_ITEMS;
   tv_kernel_buffer *answers = tv_k_argument(&builder, TV_U32, true);
   tv_inst *number = tv_k_convert(&builder, tv_k_work_item(&builder), TV_U32);
   for (int mask = 1; mask < run->target->subgroup_size; mask *= 2)
@@ -54,8 +54,8 @@ static cl_int launch(trial *run) {
   cl->SetKernelArg(run->kernel, TV_OPENCL_TASK_COUNT, sizeof(cl_ulong), &(cl_ulong){1});
   cl->SetKernelArg(run->kernel, TV_OPENCL_FIRST_ARGUMENT, sizeof(cl_mem), &run->memory);
   cl->SetKernelArg(run->kernel, TV_OPENCL_FIRST_ARGUMENT + 1, sizeof(cl_ulong), &(cl_ulong){0});
-  const size_t members = TRIAL_MEMBERS;
-  error = cl->EnqueueNDRangeKernel(run->queue, run->kernel, 1, NULL, &members, &members, 0, NULL, NULL);
+  const size_t work_items = TRIAL_WORK_ITEMS;
+  error = cl->EnqueueNDRangeKernel(run->queue, run->kernel, 1, NULL, &work_items, &work_items, 0, NULL, NULL);
   return error ? error
                : cl->EnqueueReadBuffer(run->queue, run->memory, CL_TRUE, 0, sizeof run->answers, run->answers,
                                        0, NULL, NULL);
@@ -74,8 +74,8 @@ bool tv_opencl_subgroups_work(tv_opencl_hardware *hardware, const tv_target *tar
   trial run = {.hardware = hardware, .target = target};
   tv_status *status = tv_arena_run(&run.arena, build_and_launch, &run);
   bool works = !status;
-  for (int member = 0; member < TRIAL_MEMBERS; member++)
-    works &= run.answers[member] == (uint32_t)(member ^ (target->subgroup_size - 1));
+  for (int work_item = 0; work_item < TRIAL_WORK_ITEMS; work_item++)
+    works &= run.answers[work_item] == (uint32_t)(work_item ^ (target->subgroup_size - 1));
   const tv_opencl_api *cl = hardware->cl;
   if (run.memory)
     cl->ReleaseMemObject(run.memory);

@@ -14,8 +14,8 @@
 #undef PJRT_FUNCTION
 
 // Fills the zeroed `whole` from the host's struct, and tells how much of it the two share.
-static tv_status *take_in(const char *name, const void *args, size_t required_size, void *whole,
-                          size_t whole_size, size_t *out_shared_size) {
+static tv_status *copy_arguments(const char *name, const void *args, size_t required_size, void *whole,
+                                 size_t whole_size, size_t *out_shared_size) {
   if (!args)
     return tv_error(TV_INVALID_ARGUMENT, "%s was given NULL instead of its arguments", name);
   size_t host_size = *(const size_t *)args;
@@ -37,7 +37,7 @@ static tv_status *check_handle(const char *name, const char *field, const void *
     name##_Args whole = {0};                                                                                 \
     size_t shared_size = 0;                                                                                  \
     size_t required_size = PJRT_STRUCT_SIZE(name##_Args, last_field);                                        \
-    tv_status *status = take_in(#name, args, required_size, &whole, sizeof whole, &shared_size);             \
+    tv_status *status = copy_arguments(#name, args, required_size, &whole, sizeof whole, &shared_size);      \
     if (!status)                                                                                             \
       status = (check);                                                                                      \
     if (!status && !tv_answer_in_forked_child(#name, &whole, &status))                                       \

@@ -37,9 +37,10 @@ tv_status *tv_PJRT_Buffer_CopyRawToHost(PJRT_Buffer_CopyRawToHost_Args *args) {
   return NULL;
 }
 
-static void direct_download(PJRT_Buffer_CopyRawToHostFuture_Callback_Args *args) {
-  tv_direct_download(args->callback_data, args->dst,
-                     tv_host_status(args->error_code, args->error_message, args->error_message_size));
+static void set_download_destination(PJRT_Buffer_CopyRawToHostFuture_Callback_Args *args) {
+  tv_set_download_destination(
+      args->callback_data, args->dst,
+      tv_host_status(args->error_code, args->error_message, args->error_message_size));
 }
 
 tv_status *tv_PJRT_Buffer_CopyRawToHostFuture(PJRT_Buffer_CopyRawToHostFuture_Args *args) {
@@ -48,7 +49,7 @@ tv_status *tv_PJRT_Buffer_CopyRawToHostFuture(PJRT_Buffer_CopyRawToHostFuture_Ar
   TV_TRY(tv_download_later(tv_buffer_of(args->buffer), args->offset, args->transfer_size, &pending, &done));
   args->event = (PJRT_Event *)done;
   args->callback_data = pending;
-  args->future_ready_callback = direct_download;
+  args->future_ready_callback = set_download_destination;
   return NULL;
 }
 

@@ -61,7 +61,7 @@ static tv_status *create_runtime(void *context) {
 
 // One block: the client, its devices, and the two lists. NULL if there is no memory.
 static PJRT_Client *wrap_client(tv_client *runtime) {
-  int count = runtime->job ? runtime->job->roster.count : runtime->device_count;
+  int count = runtime->job ? runtime->job->all_devices.count : runtime->device_count;
   PJRT_Client *client =
       malloc(sizeof *client + (size_t)count * (sizeof(PJRT_Device) + sizeof(PJRT_Device *)) +
              (size_t)runtime->device_count * sizeof client->devices->memory_list);

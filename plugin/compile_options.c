@@ -115,7 +115,7 @@ static bool take_options_field(tv_proto_field taken, reading *state) {
   return taken.number != TV_OPTIONS_BUILD || read_message(taken.bytes, take_build_field, state);
 }
 
-static tv_status *settle_count(const char *name, int64_t built, int64_t assigned, int *out_count) {
+static tv_status *resolve_count(const char *name, int64_t built, int64_t assigned, int *out_count) {
   if (built && assigned && built != assigned)
     return tv_error(TV_INVALID_ARGUMENT,
                     "the compile options have num_%s=%" PRId64 ", but their device assignment has %" PRId64
@@ -138,26 +138,26 @@ static tv_status *check_assignment_shape(const reading *state, const tv_grid *gr
 }
 
 // The ordinal serves a program for one device, and -1 leaves the choice to us.
-static tv_status *settle_assignment(const reading *state) {
+static tv_status *resolve_assignment(const reading *state) {
   tv_compile_options *options = state->options;
   int partition_count = options->grid.partition_count, count = options->grid.replica_count * partition_count;
   int *ids = TV_NEW_ARRAY(&options->arena, int, count);
   options->assignment = (tv_assignment){options->grid.replica_count, partition_count, ids};
   options->names_devices = state->partitions.count || (count == 1 && state->device_ordinal >= 0);
   tv_map seen = {0};
-  for (int member = 0; member < count; member++) {
-    int64_t id = options->names_devices ? state->device_ordinal : member;
+  for (int participant = 0; participant < count; participant++) {
+    int64_t id = options->names_devices ? state->device_ordinal : participant;
     if (state->partitions.count)
-      id = state->partitions.items[member % partition_count].items[member / partition_count];
+      id = state->partitions.items[participant % partition_count].items[participant / partition_count];
     if (id < 0 || id > INT_MAX)
       return tv_error(TV_INVALID_ARGUMENT, "there is no device %" PRId64 "; assign the client's own ids", id);
-    ids[member] = (int)id;
-    void **place = tv_map_place(&options->arena, &seen, &ids[member], sizeof(int));
+    ids[participant] = (int)id;
+    void **place = tv_map_place(&options->arena, &seen, &ids[participant], sizeof(int));
     if (*place)
       return tv_error(
           TV_INVALID_ARGUMENT,
           "the device assignment has device %d twice; give each replica of each partition its own",
-          ids[member]);
+          ids[participant]);
     *place = place;
   }
   return NULL;
@@ -183,14 +183,14 @@ static tv_status *read_options(void *context) {
                     state->unknown_name.size < 128 ? (int)state->unknown_name.size : 128,
                     (const char *)state->unknown_name.data);
   tv_grid *grid = &state->options->grid;
-  TV_TRY(settle_count("replicas", state->built.replicas, state->assigned.replicas, &grid->replica_count));
-  TV_TRY(settle_count("partitions", state->built.partitions, state->assigned.partitions,
-                      &grid->partition_count));
+  TV_TRY(resolve_count("replicas", state->built.replicas, state->assigned.replicas, &grid->replica_count));
+  TV_TRY(resolve_count("partitions", state->built.partitions, state->assigned.partitions,
+                       &grid->partition_count));
   TV_TRY(tv_check_grid_size(grid));
   TV_TRY(check_assignment_shape(state, grid));
   grid->free_results = to_flags(&state->options->arena, state->free_results);
   grid->free_parameters = to_flags(&state->options->arena, state->free_parameters);
-  return settle_assignment(state);
+  return resolve_assignment(state);
 }
 
 tv_status *tv_compile_options_read(const void *bytes, size_t size, tv_compile_options *out_options) {
@@ -204,8 +204,9 @@ void tv_append_assignment(tv_text *message, const tv_assignment *assignment) {
   tv_append_proto_integer(message, ASSIGNMENT_PARTITIONS, assignment->partition_count);
   for (int partition = 0; partition < assignment->partition_count; partition++) {
     tv_text ids = {.arena = message->arena};
-    for (int member = partition; member < tv_member_count(assignment); member += assignment->partition_count)
-      tv_append_proto_integer(&ids, PARTITION_DEVICE_IDS, assignment->device_ids[member]);
+    for (int participant = partition; participant < tv_participant_count(assignment);
+         participant += assignment->partition_count)
+      tv_append_proto_integer(&ids, PARTITION_DEVICE_IDS, assignment->device_ids[participant]);
     tv_append_proto_message(message, ASSIGNMENT_PARTITION, &ids);
   }
 }

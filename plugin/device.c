@@ -35,7 +35,7 @@ void tv_name_device(PJRT_DeviceDescription *description, int id, tv_listed_devic
 
 void tv_describe_remote_device(PJRT_Device *device, PJRT_Client *client, int id) {
   *device = (PJRT_Device){.client = client};
-  tv_name_device(&device->description, id, client->runtime->job->roster.items[id], true);
+  tv_name_device(&device->description, id, client->runtime->job->all_devices.items[id], true);
 }
 
 tv_status *tv_check_addressable(const PJRT_Device *device) {

@@ -76,7 +76,7 @@ static void add_up_costs(PJRT_Executable *executable, const tv_plan *plan) {
 // Of all that decides what the program computes. Hosts derive launch ids from it, so a program of several
 // processes has the one that they agree on.
 static void take_fingerprint(PJRT_Executable *executable, const tv_device *device) {
-  const tv_source *source = &executable->recipe->source;
+  const tv_source *source = &executable->source->input;
   const uint64_t parts[] = {tv_hash_bytes(source->bytes, source->size),
                             tv_hash_bytes(source->options.data, source->options.size),
                             tv_hash_bytes(device->name, strlen(device->name)),
@@ -119,13 +119,13 @@ static tv_status *describe(void *context) {
   return NULL;
 }
 
-tv_status *tv_describe_executable(const tv_loaded_plan *loaded, tv_recipe *recipe,
+tv_status *tv_describe_executable(const tv_loaded_plan *loaded, tv_executable_source *source,
                                   PJRT_Executable **out_executable) {
   PJRT_Executable *executable = calloc(1, sizeof *executable);
   if (!executable)
     return tv_out_of_memory();
   atomic_init(&executable->references, 1);
-  executable->recipe = tv_recipe_retain(recipe);
+  executable->source = tv_executable_source_retain(source);
   description_job job = {executable, loaded};
   tv_status *status = tv_arena_run(&executable->arena, describe, &job);
   if (status)
@@ -143,7 +143,7 @@ PJRT_Executable *tv_retain_description(PJRT_Executable *executable) {
 void tv_release_description(PJRT_Executable *executable) {
   if (!executable || atomic_fetch_sub(&executable->references, 1) > 1)
     return;
-  tv_recipe_release(executable->recipe);
+  tv_executable_source_release(executable->source);
   tv_arena_clear(&executable->arena);
   free(executable);
 }

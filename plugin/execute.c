@@ -7,15 +7,16 @@
 typedef PJRT_LoadedExecutable_Execute_Args execute_args;
 
 // The caller frees the result, which stays NULL if the host names no devices.
-static tv_status *read_output_devices(const execute_args *args, tv_client_device *home,
+static tv_status *read_output_devices(const execute_args *args, tv_client_device *default_device,
                                       tv_client_device ***out_devices) {
   const PJRT_Extension_Base *found =
       PJRT_FindExtension(args->extension_start, PJRT_Extension_Type_Trivet_OutputDevices);
   size_t count = args->executable->description->output_count;
   if (!found)
     return NULL;
-  const PJRT_Trivet_OutputDevices *wish = (const PJRT_Trivet_OutputDevices *)found;
-  if (found->struct_size < sizeof *wish || wish->num_devices != count || (count > 0 && !wish->devices))
+  const PJRT_Trivet_OutputDevices *request = (const PJRT_Trivet_OutputDevices *)found;
+  if (found->struct_size < sizeof *request || request->num_devices != count ||
+      (count > 0 && !request->devices))
     return tv_error(
         TV_INVALID_ARGUMENT,
         "PJRT_Trivet_OutputDevices needs its struct_size, and a device for each of the %zu outputs", count);
@@ -28,7 +29,7 @@ static tv_status *read_output_devices(const execute_args *args, tv_client_device
   if (!devices)
     return tv_out_of_memory();
   for (size_t i = 0; i < count; i++)
-    devices[i] = wish->devices[i] ? wish->devices[i]->runtime : home;
+    devices[i] = request->devices[i] ? request->devices[i]->runtime : default_device;
   return NULL;
 }
 

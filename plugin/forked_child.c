@@ -67,13 +67,13 @@ static tv_status *data_pointer(void *context) {
 }
 
 // The size is there so that the compiler checks the name.
-#define ENTRY(name, stand_in)                                                                                \
-  { "PJRT_" #name, sizeof(PJRT_##name##_Args), stand_in }
+#define ENTRY(name, replacement)                                                                             \
+  { "PJRT_" #name, sizeof(PJRT_##name##_Args), replacement }
 
 static const struct {
   const char *name;
   size_t size;
-  tv_status *(*stand_in)(void *args);
+  tv_status *(*replacement)(void *args);
 } entries[] = {
     ENTRY(Event_IsReady, event_is_ready),
     ENTRY(Event_Error, event_error),
@@ -131,7 +131,7 @@ static const struct {
 bool tv_answer_in_forked_child(const char *name, void *args, tv_status **out_status) {
   for (int i = 0; tv_is_forked_child() && i < TV_COUNT_OF(entries); i++) {
     if (strcmp(name, entries[i].name) == 0) {
-      *out_status = entries[i].stand_in(args);
+      *out_status = entries[i].replacement(args);
       return true;
     }
   }

@@ -49,17 +49,18 @@ static tv_status *list_devices(void *context) {
   int room = search->client->runtime->device_count;
   loaded->devices = TV_NEW_ARRAY(&loaded->arena, PJRT_Device *, room);
   loaded->logical_ids = TV_NEW_ARRAY(&loaded->arena, PJRT_LogicalDeviceIds, room);
-  for (int member = 0; member < tv_member_count(assignment); member++) {
+  for (int participant = 0; participant < tv_participant_count(assignment); participant++) {
     PJRT_Device *device;
-    tv_status *status = tv_find_device(search->client, assignment->device_ids[member], &device);
-    if (status && tv_member_count(assignment) > 1)
+    tv_status *status = tv_find_device(search->client, assignment->device_ids[participant], &device);
+    if (status && tv_participant_count(assignment) > 1)
       status = tv_status_annotate(status, "the program has num_replicas=%d and num_partitions=%d",
                                   assignment->replica_count, assignment->partition_count);
     TV_TRY(status);
     if (!device->runtime)
       continue;
-    loaded->logical_ids[loaded->device_count] = (PJRT_LogicalDeviceIds){
-        .replica = member / assignment->partition_count, .partition = member % assignment->partition_count};
+    loaded->logical_ids[loaded->device_count] =
+        (PJRT_LogicalDeviceIds){.replica = participant / assignment->partition_count,
+                                .partition = participant % assignment->partition_count};
     loaded->devices[loaded->device_count++] = device;
   }
   loaded->assignment.arena = &loaded->arena;
@@ -70,13 +71,13 @@ static tv_status *list_devices(void *context) {
 static tv_status *compile_into(PJRT_LoadedExecutable *loaded, PJRT_Client *client, tv_source source,
                                const tv_compile_options *options) {
   device_search search = {client, options->assignment, loaded};
-  if (!options->names_devices && tv_member_count(&options->assignment) == 1)
+  if (!options->names_devices && tv_participant_count(&options->assignment) == 1)
     search.assignment.device_ids = &client->runtime->devices[0].id;
   source.grid = options->grid;
   TV_TRY(tv_arena_run(&loaded->arena, list_devices, &search));
   TV_TRY(tv_executable_create(client->runtime, &search.assignment, source, &loaded->runtime));
-  return tv_describe_executable(tv_executable_home_plan(loaded->runtime),
-                                tv_executable_recipe(loaded->runtime), &loaded->description);
+  return tv_describe_executable(tv_executable_primary_plan(loaded->runtime),
+                                tv_executable_source_of(loaded->runtime), &loaded->description);
 }
 
 tv_status *tv_compile_and_load(PJRT_Client *client, tv_source source, PJRT_LoadedExecutable **out_loaded) {

@@ -39,13 +39,14 @@ tv_status *tv_PJRT_Client_CreateViewOfDeviceBuffer(PJRT_Client_CreateViewOfDevic
   tv_shape shape;
   TV_TRY(tv_choose_memory(args->client, args->device, args->memory, &memory));
   TV_TRY(tv_read_shape(args->element_type, args->num_dims, args->dims, args->layout, &shape));
-  tv_loan_terms terms = {.handle = args->device_buffer_ptr,
-                         .queue = (void *)args->stream, // NOLINT(performance-no-int-to-ptr): PJRT's type
-                         .is_writable = true,
-                         .on_return = args->on_delete_callback,
-                         .context = args->on_delete_callback_arg};
+  tv_borrow_options options = {.handle = args->device_buffer_ptr,
+                               .queue =
+                                   (void *)args->stream, // NOLINT(performance-no-int-to-ptr): PJRT's type
+                               .is_writable = true,
+                               .on_return = args->on_delete_callback,
+                               .context = args->on_delete_callback_arg};
   tv_buffer *buffer;
-  TV_TRY(tv_borrow(memory, &shape, terms, &buffer));
+  TV_TRY(tv_borrow(memory, &shape, options, &buffer));
   args->buffer = (PJRT_Buffer *)buffer;
   return NULL;
 }
@@ -72,7 +73,8 @@ tv_status *tv_PJRT_Client_CreateErrorBuffer(PJRT_Client_CreateErrorBuffer_Args *
                        &shape));
   TV_TRY(tv_promise_create(memory, &shape, &promise));
   args->buffer = (PJRT_Buffer *)tv_promised_buffer(promise);
-  tv_promise_settle(promise, tv_host_status(args->error_code, args->error_message, args->error_message_size));
+  tv_promise_resolve(promise,
+                     tv_host_status(args->error_code, args->error_message, args->error_message_size));
   return NULL;
 }
 
@@ -93,26 +95,26 @@ tv_status *tv_PJRT_Client_FulfillAliasBuffer(PJRT_Client_FulfillAliasBuffer_Args
   tv_promise *promise = (tv_promise *)args->fulfill_alias_buffer_cb;
   tv_status *failure = tv_host_status(args->status_code, args->error_message, args->error_message_size);
   if (failure) {
-    tv_promise_settle(promise, failure);
+    tv_promise_resolve(promise, failure);
     return NULL;
   }
   if (!args->buffer)
     return tv_error(TV_INVALID_ARGUMENT, "an alias is fulfilled with a buffer or an error; set one of them");
-  return tv_promise_settle_as(promise, tv_buffer_of(args->buffer));
+  return tv_promise_resolve_with_copy(promise, tv_buffer_of(args->buffer));
 }
 
 tv_status *tv_PJRT_Buffer_Bitcast(PJRT_Buffer_Bitcast_Args *args) {
   tv_shape shape;
   tv_buffer *successor;
   TV_TRY(tv_read_shape(args->element_type, args->num_dims, args->dims, args->device_layout, &shape));
-  TV_TRY(tv_hand_over(tv_buffer_of(args->buffer), &shape, NULL, &successor));
+  TV_TRY(tv_donate(tv_buffer_of(args->buffer), &shape, NULL, &successor));
   args->out_buffer = (PJRT_Buffer *)successor;
   return NULL;
 }
 
-static void settle_dependency(PJRT_Buffer_DonateWithControlDependency_Callback_Args *args) {
-  tv_promise_settle(args->callback_data,
-                    tv_host_status(args->error_code, args->error_message, args->error_message_size));
+static void resolve_dependency(PJRT_Buffer_DonateWithControlDependency_Callback_Args *args) {
+  tv_promise_resolve(args->callback_data,
+                     tv_host_status(args->error_code, args->error_message, args->error_message_size));
 }
 
 tv_status *tv_PJRT_Buffer_DonateWithControlDependency(PJRT_Buffer_DonateWithControlDependency_Args *args) {
@@ -120,13 +122,13 @@ tv_status *tv_PJRT_Buffer_DonateWithControlDependency(PJRT_Buffer_DonateWithCont
   tv_promise *gate;
   tv_buffer *successor;
   TV_TRY(tv_gate_create(buffer->memory, &gate));
-  tv_status *status = tv_hand_over(buffer, &buffer->shape, gate, &successor);
+  tv_status *status = tv_donate(buffer, &buffer->shape, gate, &successor);
   if (status) {
-    tv_promise_settle(gate, NULL);
+    tv_promise_resolve(gate, NULL);
     return status;
   }
   args->callback_data = gate;
-  args->dependency_ready_callback = settle_dependency;
+  args->dependency_ready_callback = resolve_dependency;
   args->out_buffer = (PJRT_Buffer *)successor;
   return NULL;
 }

@@ -74,7 +74,7 @@ struct PJRT_Executable {
   char fingerprint[17];
   int64_t code_bytes;
   tv_memory_use memory;
-  tv_recipe *recipe;
+  tv_executable_source *source;
   const tv_plan *plan; // a copy, which cannot run
   PJRT_NamedValue costs[3];
   int replica_count, partition_count;
@@ -176,7 +176,7 @@ TV_MUST_USE tv_status *tv_choose_memory(const PJRT_Client *client, const PJRT_De
                                         PJRT_Memory *memory, tv_memory **out_memory);
 
 // executable.c. The caller releases the description.
-TV_MUST_USE tv_status *tv_describe_executable(const tv_loaded_plan *loaded, tv_recipe *recipe,
+TV_MUST_USE tv_status *tv_describe_executable(const tv_loaded_plan *loaded, tv_executable_source *source,
                                               PJRT_Executable **out_executable);
 PJRT_Executable *tv_retain_description(PJRT_Executable *executable);
 void tv_release_description(PJRT_Executable *executable); // takes NULL too

@@ -10,7 +10,7 @@ static void free_file(PJRT_SerializedExecutable *file) {
 
 tv_status *tv_PJRT_Executable_Serialize(PJRT_Executable_Serialize_Args *args) {
   char *file;
-  TV_TRY(tv_recipe_serialize(args->executable->recipe, &file, &args->serialized_bytes_size));
+  TV_TRY(tv_executable_source_serialize(args->executable->source, &file, &args->serialized_bytes_size));
   args->serialized_bytes = file;
   args->serialized_executable = (PJRT_SerializedExecutable *)file;
   args->serialized_executable_deleter = free_file;
@@ -31,15 +31,15 @@ tv_status *tv_PJRT_Executable_DeserializeAndLoad(PJRT_Executable_DeserializeAndL
   return tv_compile_and_load(args->client, source, &args->loaded_executable);
 }
 
-static void release_options(PJRT_SerializedCompileOptions *recipe) {
-  tv_recipe_release((tv_recipe *)recipe);
+static void release_options(PJRT_SerializedCompileOptions *source) {
+  tv_executable_source_release((tv_executable_source *)source);
 }
 
 tv_status *tv_PJRT_Executable_GetCompileOptions(PJRT_Executable_GetCompileOptions_Args *args) {
-  tv_recipe *recipe = tv_recipe_retain(args->executable->recipe);
-  args->serialized_bytes = (const char *)recipe->source.options.data;
-  args->serialized_bytes_size = recipe->source.options.size;
-  args->serialized_compile_options = (PJRT_SerializedCompileOptions *)recipe;
+  tv_executable_source *source = tv_executable_source_retain(args->executable->source);
+  args->serialized_bytes = (const char *)source->input.options.data;
+  args->serialized_bytes_size = source->input.options.size;
+  args->serialized_compile_options = (PJRT_SerializedCompileOptions *)source;
   args->serialized_compile_options_deleter = release_options;
   return NULL;
 }

@@ -270,7 +270,7 @@ tv_status *tv_PJRT_Compile(PJRT_Compile_Args *args) {
 tv_status *tv_PJRT_Client_Load(PJRT_Client_Load_Args *args) {
   if (!args->executable)
     return tv_error(TV_INVALID_ARGUMENT, "PJRT_Client_Load needs `executable`, which is NULL");
-  tv_source source = args->executable->recipe->source;
+  tv_source source = args->executable->source->input;
   if (args->compile_options && args->compile_options_size > 0)
     source.options = (tv_bytes){(const uint8_t *)args->compile_options, args->compile_options_size};
   return tv_compile_and_load(args->client, source, &args->loaded_executable);

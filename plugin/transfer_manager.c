@@ -3,18 +3,18 @@
 #include "plugin/plugin.h"
 #include "runtime/buffer/async_transfer.h"
 
-static tv_delivery *delivery_of(PJRT_AsyncHostToDeviceTransferManager *manager) {
-  return (tv_delivery *)manager;
+static tv_async_transfer *transfer_of(PJRT_AsyncHostToDeviceTransferManager *manager) {
+  return (tv_async_transfer *)manager;
 }
 
 static tv_status *add_buffers(const PJRT_Client_CreateBuffersForAsyncHostToDevice_Args *args,
-                              tv_delivery *delivery) {
+                              tv_async_transfer *transfer) {
   for (size_t i = 0; i < args->num_shape_specs; i++) {
     const PJRT_ShapeSpec *spec = &args->shape_specs[i];
     tv_shape shape;
     TV_TRY(tv_read_shape(spec->element_type, spec->num_dims, spec->dims,
                          args->num_device_layouts ? args->device_layouts[i] : NULL, &shape));
-    TV_TRY(tv_delivery_add(delivery, &shape));
+    TV_TRY(tv_async_transfer_add(transfer, &shape));
   }
   return NULL;
 }
@@ -28,27 +28,27 @@ tv_PJRT_Client_CreateBuffersForAsyncHostToDevice(PJRT_Client_CreateBuffersForAsy
   if (args->num_device_layouts > 0 &&
       (args->num_device_layouts != args->num_shape_specs || !args->device_layouts))
     return tv_error(TV_INVALID_ARGUMENT, "device_layouts needs one layout for each shape, or none");
-  tv_delivery *delivery;
-  TV_TRY(tv_delivery_create(memory, args->num_shape_specs, &delivery));
-  tv_status *status = add_buffers(args, delivery);
+  tv_async_transfer *transfer;
+  TV_TRY(tv_async_transfer_create(memory, args->num_shape_specs, &transfer));
+  tv_status *status = add_buffers(args, transfer);
   if (status)
-    tv_delivery_destroy(delivery);
+    tv_async_transfer_destroy(transfer);
   else
-    args->transfer_manager = (PJRT_AsyncHostToDeviceTransferManager *)delivery;
+    args->transfer_manager = (PJRT_AsyncHostToDeviceTransferManager *)transfer;
   return status;
 }
 
 tv_status *
 tv_PJRT_AsyncHostToDeviceTransferManager_Destroy(PJRT_AsyncHostToDeviceTransferManager_Destroy_Args *args) {
-  tv_delivery_destroy(delivery_of(args->transfer_manager));
+  tv_async_transfer_destroy(transfer_of(args->transfer_manager));
   return NULL;
 }
 
 tv_status *tv_PJRT_AsyncHostToDeviceTransferManager_TransferData(
     PJRT_AsyncHostToDeviceTransferManager_TransferData_Args *args) {
   args->done_with_h2d_transfer = (PJRT_Event *)tv_event_succeeded();
-  return tv_deliver_piece(delivery_of(args->transfer_manager), args->buffer_index, args->data, args->offset,
-                          args->transfer_size, args->is_last_transfer);
+  return tv_async_transfer_write_bytes(transfer_of(args->transfer_manager), args->buffer_index, args->data,
+                                       args->offset, args->transfer_size, args->is_last_transfer);
 }
 
 tv_status *tv_PJRT_AsyncHostToDeviceTransferManager_TransferLiteral(
@@ -59,41 +59,42 @@ tv_status *tv_PJRT_AsyncHostToDeviceTransferManager_TransferLiteral(
   if (shape.bytes > 0)
     TV_TRY(tv_layout_strides(args->shape_layout, &shape, strides, &span));
   args->done_with_h2d_transfer = (PJRT_Event *)tv_event_succeeded();
-  return tv_deliver_array(delivery_of(args->transfer_manager), args->buffer_index, &shape, args->data,
-                          shape.bytes > 0 ? strides : NULL);
+  return tv_async_transfer_write_array(transfer_of(args->transfer_manager), args->buffer_index, &shape,
+                                       args->data, shape.bytes > 0 ? strides : NULL);
 }
 
 tv_status *tv_PJRT_AsyncHostToDeviceTransferManager_SetBufferError(
     PJRT_AsyncHostToDeviceTransferManager_SetBufferError_Args *args) {
   TV_TRY(tv_check_error_code(args->error_code));
-  return tv_deliver_failure(delivery_of(args->transfer_manager), args->buffer_index,
-                            tv_host_status(args->error_code, args->error_message, args->error_message_size));
+  return tv_async_transfer_fail(
+      transfer_of(args->transfer_manager), args->buffer_index,
+      tv_host_status(args->error_code, args->error_message, args->error_message_size));
 }
 
 tv_status *tv_PJRT_AsyncHostToDeviceTransferManager_RetrieveBuffer(
     PJRT_AsyncHostToDeviceTransferManager_RetrieveBuffer_Args *args) {
   tv_buffer *buffer;
-  TV_TRY(tv_delivery_take(delivery_of(args->transfer_manager), args->buffer_index, &buffer));
+  TV_TRY(tv_async_transfer_take(transfer_of(args->transfer_manager), args->buffer_index, &buffer));
   args->buffer_out = (PJRT_Buffer *)buffer;
   return NULL;
 }
 
 tv_status *
 tv_PJRT_AsyncHostToDeviceTransferManager_Device(PJRT_AsyncHostToDeviceTransferManager_Device_Args *args) {
-  args->device_out = tv_delivery_memory(delivery_of(args->transfer_manager))->device->host_handle;
+  args->device_out = tv_async_transfer_memory(transfer_of(args->transfer_manager))->device->host_handle;
   return NULL;
 }
 
 tv_status *tv_PJRT_AsyncHostToDeviceTransferManager_BufferCount(
     PJRT_AsyncHostToDeviceTransferManager_BufferCount_Args *args) {
-  args->buffer_count = (size_t)tv_delivery_count(delivery_of(args->transfer_manager));
+  args->buffer_count = (size_t)tv_async_transfer_count(transfer_of(args->transfer_manager));
   return NULL;
 }
 
 tv_status *tv_PJRT_AsyncHostToDeviceTransferManager_BufferSize(
     PJRT_AsyncHostToDeviceTransferManager_BufferSize_Args *args) {
   int64_t bytes;
-  TV_TRY(tv_delivery_bytes(delivery_of(args->transfer_manager), args->buffer_index, &bytes));
+  TV_TRY(tv_async_transfer_bytes(transfer_of(args->transfer_manager), args->buffer_index, &bytes));
   args->buffer_size = (size_t)bytes;
   return NULL;
 }

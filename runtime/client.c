@@ -18,7 +18,7 @@ static tv_status *add_host_memory(tv_client_device *device, tv_memory_kind kind)
   return tv_allocator_create(memory->backend, memory->backend->memory_bytes, &memory->allocator);
 }
 
-static tv_status *equip_device(tv_client_device *device) {
+static tv_status *set_up_device(tv_client_device *device) {
   int64_t asked = device->client->options.memory_limit;
   int64_t available = device->backend->memory_bytes;
   device->backend->target.isolates_arrays = device->client->options.isolate_arrays;
@@ -59,7 +59,7 @@ static tv_status *find_devices(const tv_options *options, const tv_store *store,
   tv_status *status = tv_device_list_create(options, out_list);
   if (options->num_nodes <= 1)
     return status;
-  tv_job_application application = {options, store, out_list->devices, out_list->count, status};
+  tv_join_request application = {options, store, out_list->devices, out_list->count, status};
   return tv_status_first(status, tv_job_join(&application, out_job));
 }
 
@@ -84,7 +84,7 @@ tv_status *tv_client_create(const tv_option_setting *settings, int setting_count
 
   client->serves_framework = store != NULL;
   for (int id = 0; id < client->device_count && !status; id++)
-    status = equip_device(&client->devices[id]);
+    status = set_up_device(&client->devices[id]);
   if (status)
     tv_client_release(client);
   else

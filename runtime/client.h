@@ -33,11 +33,11 @@ struct tv_client_device {
   tv_allocator *allocator; // of its own memory
   tv_memory memories[TV_MEMORY_KIND_COUNT];
   tv_queue *queue;
-  tv_queue *callback_queue;             // for operations that call back; the first of them makes it
-  struct tv_operation *last_in_turn;    // the latest of those, until it finishes
-  struct PJRT_Device *host_handle;      // what stands for it in the layer above
-  LIST_HEAD(, tv_operation) unfinished; // under the client's mutex
-  int unfinished_count;                 // of operations; under the client's mutex
+  tv_queue *callback_queue;                 // for operations that call back; the first of them makes it
+  struct tv_operation *last_with_callbacks; // the latest of those, until it finishes
+  struct PJRT_Device *host_handle;          // what stands for it in the layer above
+  LIST_HEAD(, tv_operation) unfinished;     // under the client's mutex
+  int unfinished_count;                     // of operations; under the client's mutex
 };
 
 struct tv_client {
@@ -49,15 +49,15 @@ struct tv_client {
   // Guards the bookkeeping of all buffers, so that an operation takes all its holds at once or none. It is
   // never held while a device works or a host's callback runs.
   pthread_mutex_t mutex;
-  pthread_cond_t progress;           // an operation has finished, or a lock has been granted
-  int active_count;                  // of operations that are queued or running, and so will finish unaided
-  struct tv_loan *ended_loans;       // see loan.h
-  atomic_int long_loop_count;        // of unfinished operations that have one; see operation.h
-  atomic_bool is_abandoned;          // by its host, so loops stop
-  atomic_int meeting_count;          // of active operations that wait at a collective
-  struct tv_operation *last_ordered; // of the gangs that start in order, until it starts
-  struct tv_rendezvous *incomplete_runs; // that wait for the host to start more of their devices
-  tv_job *job;                           // NULL unless there are other processes
+  pthread_cond_t progress; // an operation has finished, or a lock has been granted
+  int active_count;        // of operations that are queued or running, and so will finish unaided
+  struct tv_borrowed_buffer *borrowed_to_return; // see loan.h
+  atomic_int long_loop_count;                    // of unfinished operations that have one; see operation.h
+  atomic_bool is_abandoned;                      // by its host, so loops stop
+  atomic_int rendezvous_waiter_count;            // of active operations that wait at a collective
+  struct tv_operation *last_ordered;             // of the gangs that start in order, until it starts
+  struct tv_rendezvous *incomplete_runs;         // that wait for the host to start more of their devices
+  tv_job *job;                                   // NULL unless there are other processes
   int device_count;
   tv_client_device devices[];
 };

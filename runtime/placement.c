@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void survey_devices(tv_placement *placement) {
+static void derive_properties(tv_placement *placement) {
   const void *context = placement->devices[0] ? placement->devices[0]->backend->opencl.context : NULL;
   placement->has_own_cores = true;
   placement->copies_directly = context != NULL;
-  for (int member = 0; member < tv_member_count(&placement->assignment); member++) {
-    const tv_device *device = placement->devices[member] ? placement->devices[member]->backend : NULL;
+  for (int participant = 0; participant < tv_participant_count(&placement->assignment); participant++) {
+    const tv_device *device =
+        placement->devices[participant] ? placement->devices[participant]->backend : NULL;
     placement->local_count += device != NULL;
     placement->copies_directly &= device && device->opencl.context == context;
     placement->has_own_cores &= !device || device->has_own_cores;
@@ -17,7 +18,7 @@ static void survey_devices(tv_placement *placement) {
 
 tv_status *tv_placement_create(tv_client *client, const tv_assignment *assignment,
                                tv_placement **out_placement) {
-  size_t count = (size_t)tv_member_count(assignment);
+  size_t count = (size_t)tv_participant_count(assignment);
   tv_placement *placement = *out_placement =
       calloc(1, sizeof *placement + count * (sizeof(tv_client_device *) + sizeof(int)));
   if (!placement)
@@ -27,11 +28,12 @@ tv_status *tv_placement_create(tv_client *client, const tv_assignment *assignmen
   placement->assignment = *assignment;
   placement->assignment.device_ids =
       memcpy(placement->devices + count, assignment->device_ids, count * sizeof(int));
-  for (size_t member = 0; member < count; member++) {
-    int64_t place = (int64_t)assignment->device_ids[member] - client->devices[0].id;
-    placement->devices[member] = place >= 0 && place < client->device_count ? &client->devices[place] : NULL;
+  for (size_t participant = 0; participant < count; participant++) {
+    int64_t place = (int64_t)assignment->device_ids[participant] - client->devices[0].id;
+    placement->devices[participant] =
+        place >= 0 && place < client->device_count ? &client->devices[place] : NULL;
   }
-  survey_devices(placement);
+  derive_properties(placement);
   return NULL;
 }
 
@@ -43,9 +45,9 @@ tv_collective_support tv_support_among(bool copies_directly, bool spans_processe
                                  .can_stride = !copies_directly && !spans_processes};
 }
 
-int tv_member_on(const tv_placement *placement, const tv_client_device *device) {
-  for (int member = 0; member < tv_member_count(&placement->assignment); member++)
-    if (placement->devices[member] == device)
-      return member;
+int tv_participant_on(const tv_placement *placement, const tv_client_device *device) {
+  for (int participant = 0; participant < tv_participant_count(&placement->assignment); participant++)
+    if (placement->devices[participant] == device)
+      return participant;
   return -1;
 }

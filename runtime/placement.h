@@ -21,10 +21,10 @@ TV_MUST_USE tv_status *tv_placement_create(tv_client *client, const tv_assignmen
 tv_collective_support tv_support_among(bool copies_directly, bool spans_processes);
 
 static inline bool tv_spans_processes(const tv_placement *placement) {
-  return placement->local_count < tv_member_count(&placement->assignment);
+  return placement->local_count < tv_participant_count(&placement->assignment);
 }
 
 // -1 if the device is none of its members.
-int tv_member_on(const tv_placement *placement, const tv_client_device *device);
+int tv_participant_on(const tv_placement *placement, const tv_client_device *device);
 
 #endif

@@ -130,19 +130,19 @@ static tv_status *cannot_write(const char *path, int error) {
 }
 
 tv_status *tv_replace_file(const char *path, const tv_file_part *parts, int count) {
-  char draft[PATH_MAX];
-  if (snprintf(draft, sizeof draft, "%s.XXXXXX", path) >= PATH_MAX)
+  char temporary[PATH_MAX];
+  if (snprintf(temporary, sizeof temporary, "%s.XXXXXX", path) >= PATH_MAX)
     return cannot_write(path, ENAMETOOLONG);
-  create_parents(draft);
-  int descriptor = mkostemp(draft, O_CLOEXEC);
+  create_parents(temporary);
+  int descriptor = mkostemp(temporary, O_CLOEXEC);
   if (descriptor < 0)
     return cannot_write(path, errno);
   bool is_written = true;
   for (int i = 0; i < count && is_written; i++)
     is_written = write_all(descriptor, parts[i]);
-  if (close(descriptor) == 0 && is_written && rename(draft, path) == 0)
+  if (close(descriptor) == 0 && is_written && rename(temporary, path) == 0)
     return NULL;
   tv_status *status = cannot_write(path, errno);
-  unlink(draft);
+  unlink(temporary);
   return status;
 }

@@ -26,7 +26,7 @@ enum {
   MAX_THREADS = 4096,
   // A thread takes this fraction of what is left of a share, so ranges shrink towards the loop's end.
   PARTS_OF_SHARE = 4,
-  WAKES_PER_MEMBER = 8,
+  WAKES_PER_WORKER = 8,
 };
 
 // Grains that nobody has begun: the first in the low half, the end in the high half.
@@ -43,8 +43,8 @@ typedef struct {
 // Who serves a loop. It fits one atomic word.
 typedef struct {
   _Alignas(uint64_t) int16_t first;
-  int16_t count, caller_seat, unused;
-} team;
+  int16_t count, caller_position, unused;
+} worker_set;
 
 // The padding here and below keeps fields that different threads write on different cache lines.
 typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding)
@@ -59,47 +59,47 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding)
 struct tv_thread_pool { // NOLINT(clang-analyzer-optin.performance.Padding)
   // Written by the caller that holds `is_taken`, while no helper is in the loop.
   _Alignas(CACHE_LINE) parallel_loop loop;
-  _Atomic team team;
+  _Atomic worker_set worker_set;
   atomic_uint generation; // odd while the loop is open to helpers
   atomic_bool is_stopping;
 
   _Alignas(CACHE_LINE) atomic_bool is_taken;
-  int caller_processor, caller_seat;
+  int caller_processor, caller_position;
 
   _Alignas(CACHE_LINE) const tv_topology *topology;
   int size;
   int started_count;
-  tv_neighbourhood *seats;
+  tv_neighbourhood *positions;
   share *shares;
   worker *workers; // workers[0] stands for the caller, and has no thread
 };
 
 // Maps workers to seats, and seats to workers.
-static int exchanged(team members, int number) {
-  return number == members.caller_seat ? 0 : number == 0 ? members.caller_seat : number;
+static int exchanged(worker_set set, int number) {
+  return number == set.caller_position ? 0 : number == 0 ? set.caller_position : number;
 }
 
-static int seat_of(const worker *self, team members) {
-  return exchanged(members, (int)(self - self->pool->workers));
+static int position_of(const worker *self, worker_set set) {
+  return exchanged(set, (int)(self - self->pool->workers));
 }
 
-static bool is_member(const worker *self, team members) {
-  int seat = seat_of(self, members);
-  return seat >= members.first && seat < members.first + members.count;
+static bool is_in_set(const worker *self, worker_set set) {
+  int position = position_of(self, set);
+  return position >= set.first && position < set.first + set.count;
 }
 
 // Members are ranked from the caller on, around the team.
-static worker *member_at(const tv_thread_pool *pool, team members, int rank) {
-  int seat = members.first + (members.caller_seat - members.first + rank) % members.count;
-  return &pool->workers[exchanged(members, seat)];
+static worker *worker_at(const tv_thread_pool *pool, worker_set set, int rank) {
+  int position = set.first + (set.caller_position - set.first + rank) % set.count;
+  return &pool->workers[exchanged(set, position)];
 }
 
 typedef bool condition(const worker *subject, unsigned seen_generation);
 
-static bool is_called(const worker *self, unsigned seen_generation) {
+static bool has_work(const worker *self, unsigned seen_generation) {
   tv_thread_pool *pool = self->pool;
   unsigned generation = atomic_load(&pool->generation);
-  return (generation != seen_generation && is_member(self, atomic_load(&pool->team))) ||
+  return (generation != seen_generation && is_in_set(self, atomic_load(&pool->worker_set))) ||
          atomic_load(&pool->is_stopping);
 }
 
@@ -112,15 +112,15 @@ typedef struct {
   condition *holds;
   const worker *subject;
   unsigned seen_generation;
-} wish;
+} wait_condition;
 
-static bool is_granted(void *context) {
-  const wish *awaited = context;
+static bool condition_holds(void *context) {
+  const wait_condition *awaited = context;
   return awaited->holds(awaited->subject, awaited->seen_generation);
 }
 
 static void wait_until(worker *self, condition *holds, const worker *subject, unsigned seen_generation) {
-  if (tv_spin_until(is_granted, &(wish){holds, subject, seen_generation}))
+  if (tv_spin_until(condition_holds, &(wait_condition){holds, subject, seen_generation}))
     return;
   pthread_mutex_lock(&self->mutex);
   atomic_store(&self->is_asleep, true);
@@ -161,20 +161,20 @@ static void drain_share(const parallel_loop *loop, share *from, bool is_own) {
   }
 }
 
-static void wake_next_members(const tv_thread_pool *pool, team members, int seat) {
-  int first = (seat - members.caller_seat + members.count) % members.count * WAKES_PER_MEMBER + 1;
-  for (int rank = first; rank < tv_min(first + WAKES_PER_MEMBER, members.count); rank++)
-    wake(member_at(pool, members, rank));
+static void wake_next_workers(const tv_thread_pool *pool, worker_set set, int position) {
+  int first = (position - set.caller_position + set.count) % set.count * WAKES_PER_WORKER + 1;
+  for (int rank = first; rank < tv_min(first + WAKES_PER_WORKER, set.count); rank++)
+    wake(worker_at(pool, set, rank));
 }
 
 // After its own share, a thread helps the seats that share its memory, and then any.
-static void take_part(const tv_thread_pool *pool, team members, int seat) {
+static void run_shares(const tv_thread_pool *pool, worker_set set, int position) {
   parallel_loop loop = pool->loop;
-  tv_seat_range near = pool->seats[seat].domains[TV_DOMAIN_MEMORY];
-  for (int i = 0; near.count < members.count && i < near.count; i++)
-    drain_share(&loop, &pool->shares[near.first + (seat - near.first + i) % near.count], i == 0);
-  for (int i = 0; i < members.count; i++)
-    drain_share(&loop, &pool->shares[members.first + (seat - members.first + i) % members.count], i == 0);
+  tv_worker_range near = pool->positions[position].domains[TV_DOMAIN_MEMORY];
+  for (int i = 0; near.count < set.count && i < near.count; i++)
+    drain_share(&loop, &pool->shares[near.first + (position - near.first + i) % near.count], i == 0);
+  for (int i = 0; i < set.count; i++)
+    drain_share(&loop, &pool->shares[set.first + (position - set.first + i) % set.count], i == 0);
 }
 
 static void *run_worker(void *argument) {
@@ -182,67 +182,67 @@ static void *run_worker(void *argument) {
   tv_thread_pool *pool = self->pool;
   unsigned seen = 0;
   while (true) {
-    wait_until(self, is_called, self, seen);
+    wait_until(self, has_work, self, seen);
     seen = atomic_load(&pool->generation);
-    team members = atomic_load(&pool->team);
+    worker_set set = atomic_load(&pool->worker_set);
     if (atomic_load(&pool->is_stopping))
       return NULL;
-    if (seen % 2 == 0 || !is_member(self, members))
+    if (seen % 2 == 0 || !is_in_set(self, set))
       continue;
-    wake_next_members(pool, members, seat_of(self, members));
+    wake_next_workers(pool, set, position_of(self, set));
     atomic_store(&self->is_helping, true);
     if (atomic_load(&pool->generation) == seen)
-      take_part(pool, members, seat_of(self, members));
+      run_shares(pool, set, position_of(self, set));
     atomic_store(&self->is_helping, false);
     wake(&pool->workers[0]);
   }
 }
 
 // With more threads than processors, the system places them.
-static bool has_seats(const tv_thread_pool *pool) {
+static bool binds_workers(const tv_thread_pool *pool) {
   return pool->size <= pool->topology->processor_count;
 }
 
-static void bind_worker(const tv_thread_pool *pool, int index, int seat) {
-  tv_topology_bind(pool->topology, pool->workers[index].thread, seat, pool->size);
+static void bind_worker(const tv_thread_pool *pool, int index, int position) {
+  tv_topology_bind(pool->topology, pool->workers[index].thread, position, pool->size);
 }
 
-static void seat_caller(tv_thread_pool *pool) {
+static void locate_caller(tv_thread_pool *pool) {
   int processor = sched_getcpu();
-  if (processor == pool->caller_processor || !has_seats(pool))
+  if (processor == pool->caller_processor || !binds_workers(pool))
     return;
   pool->caller_processor = processor;
-  int seat = pool->caller_seat;
+  int position = pool->caller_position;
   for (int i = 0; i < pool->topology->processor_count; i++)
     if (pool->topology->processors[i].id == processor)
-      seat = tv_topology_seat(pool->topology, i, pool->size);
-  if (seat == pool->caller_seat)
+      position = tv_topology_worker_position(pool->topology, i, pool->size);
+  if (position == pool->caller_position)
     return;
-  if (pool->caller_seat)
-    bind_worker(pool, pool->caller_seat, pool->caller_seat);
-  if (seat)
-    bind_worker(pool, seat, 0);
-  pool->caller_seat = seat;
+  if (pool->caller_position)
+    bind_worker(pool, pool->caller_position, pool->caller_position);
+  if (position)
+    bind_worker(pool, position, 0);
+  pool->caller_position = position;
 }
 
 static void run_with_workers(tv_thread_pool *pool, const parallel_loop *loop, int64_t threads) {
-  seat_caller(pool);
+  locate_caller(pool);
   int64_t grains = tv_ceil_divide(loop->end - loop->begin, loop->grain);
-  tv_seat_range seats =
-      tv_nearest_seats(pool->seats, pool->size, pool->caller_seat, (int)tv_min(threads, grains));
-  for (int i = 0; i < seats.count; i++) {
-    uint64_t range = pack_range(grains * i / seats.count, grains * (i + 1) / seats.count);
-    atomic_store_explicit(&pool->shares[seats.first + i].range, range, memory_order_relaxed);
+  tv_worker_range positions = tv_nearest_worker_positions(pool->positions, pool->size, pool->caller_position,
+                                                          (int)tv_min(threads, grains));
+  for (int i = 0; i < positions.count; i++) {
+    uint64_t range = pack_range(grains * i / positions.count, grains * (i + 1) / positions.count);
+    atomic_store_explicit(&pool->shares[positions.first + i].range, range, memory_order_relaxed);
   }
-  team members = {(int16_t)seats.first, (int16_t)seats.count, (int16_t)pool->caller_seat, 0};
+  worker_set set = {(int16_t)positions.first, (int16_t)positions.count, (int16_t)pool->caller_position, 0};
   pool->loop = *loop;
-  atomic_store_explicit(&pool->team, members, memory_order_relaxed);
+  atomic_store_explicit(&pool->worker_set, set, memory_order_relaxed);
   atomic_fetch_add(&pool->generation, 1);
-  wake_next_members(pool, members, members.caller_seat);
-  take_part(pool, members, members.caller_seat);
+  wake_next_workers(pool, set, set.caller_position);
+  run_shares(pool, set, set.caller_position);
   atomic_fetch_add(&pool->generation, 1);
-  for (int rank = 1; rank < members.count; rank++)
-    wait_until(&pool->workers[0], has_left, member_at(pool, members, rank), 0);
+  for (int rank = 1; rank < set.count; rank++)
+    wait_until(&pool->workers[0], has_left, worker_at(pool, set, rank), 0);
 }
 
 void tv_parallel_for_workers(tv_thread_pool *pool, int64_t threads, int64_t count, int64_t grain,
@@ -271,7 +271,7 @@ void tv_parallel_for(tv_thread_pool *pool, int64_t count, int64_t grain, tv_rang
 
 // Workers inherit a mask that blocks every signal, since signals are the host's business.
 static tv_status *start_workers(tv_thread_pool *pool) {
-  tv_topology_neighbourhoods(pool->topology, pool->size, pool->seats);
+  tv_topology_neighbourhoods(pool->topology, pool->size, pool->positions);
   for (int i = 0; i < pool->size; i++) {
     atomic_init(&pool->shares[i].range, 0);
     pool->workers[i] =
@@ -287,7 +287,7 @@ static tv_status *start_workers(tv_thread_pool *pool) {
       break;
     pool->started_count++;
     pthread_setname_np(pool->workers[i].thread, "trivet-worker");
-    if (has_seats(pool))
+    if (binds_workers(pool))
       bind_worker(pool, i, i);
   }
   pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -311,8 +311,9 @@ tv_status *tv_thread_pool_create(const tv_topology *topology, int thread_count, 
                            .size = size,
                            .shares = aligned_alloc(CACHE_LINE, (size_t)size * sizeof(share)),
                            .workers = aligned_alloc(CACHE_LINE, (size_t)size * sizeof(worker)),
-                           .seats = calloc((size_t)size, sizeof(tv_neighbourhood))};
-  tv_status *status = pool->shares && pool->workers && pool->seats ? start_workers(pool) : tv_out_of_memory();
+                           .positions = calloc((size_t)size, sizeof(tv_neighbourhood))};
+  tv_status *status =
+      pool->shares && pool->workers && pool->positions ? start_workers(pool) : tv_out_of_memory();
   if (status)
     tv_thread_pool_destroy(pool);
   else
@@ -328,7 +329,7 @@ void tv_thread_pool_destroy(tv_thread_pool *pool) {
     wake(&pool->workers[i]);
     pthread_join(pool->workers[i].thread, NULL);
   }
-  free(pool->seats);
+  free(pool->positions);
   free(pool->shares);
   free(pool->workers);
   free(pool);

@@ -145,46 +145,49 @@ void tv_topology_destroy(tv_topology *topology) {
   free(topology);
 }
 
-int tv_topology_seat(const tv_topology *topology, int processor, int seat_count) {
-  if (seat_count > topology->core_count)
-    return processor % seat_count;
-  return topology->processors[processor].core * seat_count / topology->core_count;
+int tv_topology_worker_position(const tv_topology *topology, int processor, int position_count) {
+  if (position_count > topology->core_count)
+    return processor % position_count;
+  return topology->processors[processor].core * position_count / topology->core_count;
 }
 
-void tv_topology_bind(const tv_topology *topology, pthread_t thread, int seat, int seat_count) {
+void tv_topology_bind(const tv_topology *topology, pthread_t thread, int position, int position_count) {
   cpu_set_t set;
   CPU_ZERO(&set);
   for (int i = 0; i < topology->processor_count; i++)
-    if (tv_topology_seat(topology, i, seat_count) == seat)
+    if (tv_topology_worker_position(topology, i, position_count) == position)
       CPU_SET((size_t)topology->processors[i].id, &set);
   pthread_setaffinity_np(thread, sizeof set, &set);
 }
 
 // That of a seat's first processor.
-static int domain_of_seat(const tv_topology *topology, int seat, int seat_count, int level) {
-  int64_t processor = seat_count > topology->core_count
-                          ? seat % topology->processor_count
-                          : tv_ceil_divide((int64_t)seat * topology->core_count, seat_count);
+static int domain_of_position(const tv_topology *topology, int position, int position_count, int level) {
+  int64_t processor = position_count > topology->core_count
+                          ? position % topology->processor_count
+                          : tv_ceil_divide((int64_t)position * topology->core_count, position_count);
   return topology->processors[processor].domains[level];
 }
 
-void tv_topology_neighbourhoods(const tv_topology *topology, int seat_count, tv_neighbourhood *out_seats) {
+void tv_topology_neighbourhoods(const tv_topology *topology, int position_count,
+                                tv_neighbourhood *out_positions) {
   for (int level = 0; level < TV_DOMAIN_COUNT; level++) {
-    for (int first = 0, end = 0; first < seat_count; first = end) {
-      int domain = domain_of_seat(topology, first, seat_count, level);
-      while (end < seat_count && domain_of_seat(topology, end, seat_count, level) == domain)
+    for (int first = 0, end = 0; first < position_count; first = end) {
+      int domain = domain_of_position(topology, first, position_count, level);
+      while (end < position_count && domain_of_position(topology, end, position_count, level) == domain)
         end++;
-      for (int seat = first; seat < end; seat++)
-        out_seats[seat].domains[level] = (tv_seat_range){first, end - first};
+      for (int position = first; position < end; position++)
+        out_positions[position].domains[level] = (tv_worker_range){first, end - first};
     }
   }
 }
 
-tv_seat_range tv_nearest_seats(const tv_neighbourhood *seats, int seat_count, int seat, int wanted) {
-  tv_seat_range room = {0, seat_count};
+tv_worker_range tv_nearest_worker_positions(const tv_neighbourhood *positions, int position_count,
+                                            int position, int wanted) {
+  tv_worker_range room = {0, position_count};
   for (int level = 0; level < TV_DOMAIN_COUNT; level++)
-    if (seats[seat].domains[level].count >= wanted && seats[seat].domains[level].count < room.count)
-      room = seats[seat].domains[level];
-  int aligned = (seat - room.first) / wanted * wanted;
-  return (tv_seat_range){room.first + (int)tv_min(aligned, room.count - wanted), wanted};
+    if (positions[position].domains[level].count >= wanted &&
+        positions[position].domains[level].count < room.count)
+      room = positions[position].domains[level];
+  int aligned = (position - room.first) / wanted * wanted;
+  return (tv_worker_range){room.first + (int)tv_min(aligned, room.count - wanted), wanted};
 }

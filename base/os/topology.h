@@ -33,25 +33,27 @@ TV_MUST_USE tv_status *tv_topology_create(tv_topology **out_topology);
 TV_MUST_USE tv_status *tv_topology_create_synthetic(const char *description, tv_topology **out_topology);
 void tv_topology_destroy(tv_topology *topology);
 
-// Divides the processors into `seat_count` seats, one for each thread, and gives the seat of
+// Divides the processors into `position_count` seats, one for each thread, and gives the seat of
 // processors[processor]. Seats are runs of whole cores while there are enough cores.
-int tv_topology_seat(const tv_topology *topology, int processor, int seat_count);
+int tv_topology_worker_position(const tv_topology *topology, int processor, int position_count);
 // Keeps a thread in its seat. One that cannot be bound still works, so failure is no error.
-void tv_topology_bind(const tv_topology *topology, pthread_t thread, int seat, int seat_count);
+void tv_topology_bind(const tv_topology *topology, pthread_t thread, int position, int position_count);
 
 typedef struct {
   int first, count;
-} tv_seat_range;
+} tv_worker_range;
 
 // The seats around one that share each domain with it.
 typedef struct {
-  tv_seat_range domains[TV_DOMAIN_COUNT];
+  tv_worker_range domains[TV_DOMAIN_COUNT];
 } tv_neighbourhood;
 
 // Fills one for each seat.
-void tv_topology_neighbourhoods(const tv_topology *topology, int seat_count, tv_neighbourhood *out_seats);
-// `wanted` neighbouring seats that include `seat`, within its smallest domain that has so many. Equal
+void tv_topology_neighbourhoods(const tv_topology *topology, int position_count,
+                                tv_neighbourhood *out_positions);
+// `wanted` neighbouring seats that include `position`, within its smallest domain that has so many. Equal
 // requests from seats of one team mostly give that same team.
-tv_seat_range tv_nearest_seats(const tv_neighbourhood *seats, int seat_count, int seat, int wanted);
+tv_worker_range tv_nearest_worker_positions(const tv_neighbourhood *positions, int position_count,
+                                            int position, int wanted);
 
 #endif

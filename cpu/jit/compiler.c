@@ -15,9 +15,9 @@ enum {
   // Below this many cycles, better code would not repay the time to generate it.
   MIN_OPTIMISED_WORK = 300,
   // How much longer than LLVM's direct code runs: for AVX2, and where kernels are tiled for wider registers.
-  DIRECT_LOSS_PERCENT = 40,
-  WIDE_DIRECT_LOSS_PERCENT = 300,
-  DIRECT_VECTOR_BYTES = 32,
+  BASELINE_LOSS_PERCENT = 40,
+  WIDE_BASELINE_LOSS_PERCENT = 300,
+  BASELINE_VECTOR_BYTES = 32,
   MODULE_NANOSECONDS = 2 * 1000 * 1000,
   MIN_BATCH_NANOSECONDS = 3 * 1000 * 1000,
   MAX_BATCH_NANOSECONDS = 600 * 1000 * 1000,
@@ -25,7 +25,7 @@ enum {
   LEAST_IMAGE_COST = 16 << 10, // in bytes; it also takes a mapping, of which a process has only so many
 };
 
-typedef enum { QUICK_LLVM = TV_CODEGEN_QUICK, OPTIMISED_LLVM = TV_CODEGEN_OPTIMISED, DIRECT } generator;
+typedef enum { QUICK_LLVM = TV_CODEGEN_QUICK, OPTIMISED_LLVM = TV_CODEGEN_OPTIMISED, BASELINE } generator;
 
 typedef struct {
   const tv_kernel *kernel;
@@ -63,16 +63,16 @@ tv_codegen_level tv_cpu_level_for(const tv_cpu_compiler *compiler, const tv_kern
 static bool repays_llvm_at_once(const tv_cpu_compiler *compiler, const tv_kernel *kernel) {
   int64_t threads = tv_min(kernel->task_count, tv_thread_pool_size(compiler->pool));
   double cycles = (double)kernel->work * fmax(kernel->launch_count, 1) / (double)threads;
-  bool is_wide = compiler->set.math->vector_bytes > DIRECT_VECTOR_BYTES;
-  double loss =
-      cycles / TV_CYCLES_PER_NANOSECOND * (is_wide ? WIDE_DIRECT_LOSS_PERCENT : DIRECT_LOSS_PERCENT) / 100;
+  bool is_wide = compiler->set.math->vector_bytes > BASELINE_VECTOR_BYTES;
+  double loss = cycles / TV_CYCLES_PER_NANOSECOND *
+                (is_wide ? WIDE_BASELINE_LOSS_PERCENT : BASELINE_LOSS_PERCENT) / 100;
   return loss > (double)(MODULE_NANOSECONDS + tv_codegen_nanoseconds(kernel, TV_CODEGEN_OPTIMISED));
 }
 
 static generator generator_for(const tv_cpu_compiler *compiler, const tv_kernel *kernel) {
-  bool is_direct = compiler->choice == TV_CPU_COMPILER_DIRECT ||
-                   (compiler->choice == TV_CPU_COMPILER_AUTO && !repays_llvm_at_once(compiler, kernel));
-  return is_direct ? DIRECT : (generator)tv_cpu_level_for(compiler, kernel);
+  bool is_baseline = compiler->choice == TV_CPU_COMPILER_BASELINE ||
+                     (compiler->choice == TV_CPU_COMPILER_AUTO && !repays_llvm_at_once(compiler, kernel));
+  return is_baseline ? BASELINE : (generator)tv_cpu_level_for(compiler, kernel);
 }
 
 static uint8_t variant_of(void *context, const tv_kernel *kernel) {
@@ -92,7 +92,7 @@ typedef struct {
 } batch_run;
 
 // Leaves out the kernels that the direct generator declines.
-static tv_status *generate_directly(void *context) {
+static tv_status *generate_baseline(void *context) {
   batch_run *run = context;
   tv_image_function *functions = &run->work->functions[run->first];
   int64_t *offsets = TV_NEW_ARRAY(&run->arena, int64_t, run->count);
@@ -136,10 +136,10 @@ static tv_status *compile_batch(const compilation *work, int first, int count, g
   batch_run run = {work, first, count, tv_shared_image_create(), {0}};
   if (!run.shared)
     return tv_out_of_memory();
-  tv_status *status = by == DIRECT ? tv_arena_run(&run.arena, generate_directly, &run)
-                                   : tv_codegen_compile(work->compiler->codegen, (tv_codegen_level)by,
-                                                        &work->sorted_kernels[first], count,
-                                                        &run.shared->image, &work->functions[first]);
+  tv_status *status = by == BASELINE ? tv_arena_run(&run.arena, generate_baseline, &run)
+                                     : tv_codegen_compile(work->compiler->codegen, (tv_codegen_level)by,
+                                                          &work->sorted_kernels[first], count,
+                                                          &run.shared->image, &work->functions[first]);
   tv_arena_clear(&run.arena);
   for (int i = first; !status && i < first + count; i++) {
     if (!work->functions[i].address)
@@ -147,7 +147,7 @@ static tv_status *compile_batch(const compilation *work, int first, int count, g
     else if (!(*work->jobs[i].code = (tv_kernel_code *)tv_cpu_code_create(run.shared, work->functions[i])))
       status = tv_out_of_memory();
   }
-  if (!status && by == DIRECT && work->compiler->choice == TV_CPU_COMPILER_AUTO)
+  if (!status && by == BASELINE && work->compiler->choice == TV_CPU_COMPILER_AUTO)
     status = tv_arena_run(&run.shared->arena, keep_sources, &run);
   if (!status)
     share_overhead(&run);
@@ -166,7 +166,7 @@ static void compile_batches(void *context, int64_t begin, int64_t end) {
 }
 
 static int costliest_first(const void *left, const void *right) {
-  static const int ranks[] = {[OPTIMISED_LLVM] = 0, [QUICK_LLVM] = 1, [DIRECT] = 2};
+  static const int ranks[] = {[OPTIMISED_LLVM] = 0, [QUICK_LLVM] = 1, [BASELINE] = 2};
   const job *a = left;
   const job *b = right;
   if (a->by != b->by)
@@ -179,8 +179,8 @@ static void form_batches(compilation *work) {
   for (int i = 0; i < work->count; i++) {
     const tv_kernel *kernel = work->kernels[i];
     generator by = generator_for(work->compiler, kernel);
-    int64_t cost = by == DIRECT ? (int64_t)TV_X86_NANOSECONDS_PER_INST * kernel->inst_count
-                                : tv_codegen_nanoseconds(kernel, (tv_codegen_level)by);
+    int64_t cost = by == BASELINE ? (int64_t)TV_X86_NANOSECONDS_PER_INST * kernel->inst_count
+                                  : tv_codegen_nanoseconds(kernel, (tv_codegen_level)by);
     work->jobs[i] = (job){kernel, &work->codes[i], by, cost};
     total_cost += cost;
   }

@@ -71,11 +71,11 @@ typedef struct {
   tv_codegen *codegen;
   tv_arena arena;
   tv_image image;
-} rehearsal;
+} warm_up_job;
 
-static tv_status *rehearse(void *context) {
+static tv_status *compile_dummy_kernel(void *context) {
   enum { LANES = 8 };
-  rehearsal *work = context;
+  warm_up_job *work = context;
   tv_kernel_builder builder;
   tv_kernel_begin(&builder, &work->arena, "rehearsal");
   tv_kernel_buffer *buffer = tv_k_argument(&builder, TV_F32, true);
@@ -90,8 +90,8 @@ static tv_status *rehearse(void *context) {
 // LLVM's first compilation takes several milliseconds longer, which no program should have to wait for.
 static void warm_up(tv_task *task) {
   pthread_setname_np(pthread_self(), "trivet-optimise");
-  rehearsal work = {.codegen = ((tv_optimiser *)task)->codegen};
-  tv_status_free(tv_arena_run(&work.arena, rehearse, &work));
+  warm_up_job work = {.codegen = ((tv_optimiser *)task)->codegen};
+  tv_status_free(tv_arena_run(&work.arena, compile_dummy_kernel, &work));
   tv_image_unload(&work.image);
   tv_arena_clear(&work.arena);
 }

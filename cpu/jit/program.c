@@ -13,7 +13,7 @@
 enum {
   GRAIN_WORK = 2000,   // the fewest cycles that a thread takes at a time
   MOST_WORK = 1 << 30, // more than this changes nothing
-  TRIAL_PERCENT = 25,
+  PROFILING_PERCENT = 25,
 };
 
 typedef struct {
@@ -22,12 +22,12 @@ typedef struct {
   int64_t work;
   int64_t grain, grain_count; // a grain is so many tasks
   int64_t scratch_bytes;
-  _Atomic int64_t trial_nanoseconds;
+  _Atomic int64_t profiled_nanoseconds;
 } loaded_kernel;
 
 typedef struct {
   const tv_cpu_services *services;
-  atomic_bool is_on_trial;
+  atomic_bool is_profiling;
   _Atomic int64_t nanoseconds_left, launches_left;
   int count;
   tv_kernel_code **codes;
@@ -46,8 +46,9 @@ static void add_kernel(cpu_program *program, int index, const tv_kernel *kernel)
                                             .scratch_bytes = kernel->scratch_bytes};
   program->launches_left += (int64_t)fmin(kernel->launch_count, INT32_MAX);
   if (atomic_load(&code->awaits_optimiser)) {
-    program->is_on_trial = true;
-    program->nanoseconds_left += tv_codegen_nanoseconds(kernel, TV_CODEGEN_OPTIMISED) * TRIAL_PERCENT / 100;
+    program->is_profiling = true;
+    program->nanoseconds_left +=
+        tv_codegen_nanoseconds(kernel, TV_CODEGEN_OPTIMISED) * PROFILING_PERCENT / 100;
   }
 }
 
@@ -86,21 +87,21 @@ int64_t tv_cpu_program_code_bytes(const tv_program *handle) {
 typedef struct {
   int64_t nanoseconds;
   tv_cpu_code *code;
-} trial_result;
+} kernel_time;
 
 static int busiest_first(const void *left, const void *right) {
-  const trial_result *a = left;
-  const trial_result *b = right;
+  const kernel_time *a = left;
+  const kernel_time *b = right;
   return (a->nanoseconds < b->nanoseconds) - (a->nanoseconds > b->nanoseconds);
 }
 
-static void end_trial(const cpu_program *program) {
+static void end_profiling(const cpu_program *program) {
   size_t count = (size_t)program->count;
-  trial_result *results = malloc(count * sizeof *results);
+  kernel_time *results = malloc(count * sizeof *results);
   tv_cpu_code **codes = malloc(count * sizeof(tv_cpu_code *));
   if (results && codes) {
     for (size_t i = 0; i < count; i++)
-      results[i] = (trial_result){program->kernels[i].trial_nanoseconds, program->kernels[i].code};
+      results[i] = (kernel_time){program->kernels[i].profiled_nanoseconds, program->kernels[i].code};
     qsort(results, count, sizeof *results, busiest_first);
     for (size_t i = 0; i < count; i++)
       codes[i] = results[i].code;
@@ -160,16 +161,16 @@ static tv_status *run_launches(const cpu_program *program, const tv_launch *laun
 
 tv_status *tv_cpu_program_launch(tv_program *handle, const tv_launch *launches, int count) {
   cpu_program *program = (cpu_program *)handle;
-  if (!atomic_load_explicit(&program->is_on_trial, memory_order_relaxed))
+  if (!atomic_load_explicit(&program->is_profiling, memory_order_relaxed))
     return run_launches(program, launches, count);
   if (atomic_fetch_sub(&program->launches_left, count) < count && program->nanoseconds_left <= 0 &&
-      atomic_exchange(&program->is_on_trial, false))
-    end_trial(program);
+      atomic_exchange(&program->is_profiling, false))
+    end_profiling(program);
   int64_t start = tv_nanoseconds();
   tv_status *status = run_launches(program, launches, count);
   int64_t taken = tv_nanoseconds() - start;
   program->nanoseconds_left -= taken;
   for (int i = 0; i < count; i++)
-    program->kernels[launches[i].kernel].trial_nanoseconds += taken / count;
+    program->kernels[launches[i].kernel].profiled_nanoseconds += taken / count;
   return status;
 }

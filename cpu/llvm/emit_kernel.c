@@ -44,11 +44,11 @@ static LLVMValueRef add_term(tv_llvm_emitter *emitter, const tv_inst *access, LL
   void **sum = tv_partial_address(&emitter->plan, pointer, added);
   if (*sum)
     return *sum;
-  const tv_inst_block *home = tv_home_of_term(added);
+  const tv_inst_block *definition = tv_defining_block(added);
   LLVMBasicBlockRef current = LLVMGetInsertBlock(emitter->builder);
-  if (home != access->block) {
+  if (definition != access->block) {
     const tv_inst_block *inner = access->block;
-    while (inner->parent != home)
+    while (inner->parent != definition)
       inner = inner->parent;
     LLVMPositionBuilderBefore(emitter->builder,
                               LLVMGetBasicBlockTerminator(emitter->entries[inner->owner->id]));
@@ -174,7 +174,7 @@ static void emit_for(tv_llvm_emitter *emitter, const tv_inst *inst) {
   junction top = create_junction(emitter, set_variables(emitter, inst));
   junction after = create_junction(emitter, top.variables);
   LLVMBasicBlockRef entry = LLVMGetInsertBlock(builder);
-  if (tv_known_trips(&emitter->plan, inst) > 0) {
+  if (tv_known_trip_count(&emitter->plan, inst) > 0) {
     LLVMBuildBr(builder, edge_to(emitter, &top));
   } else {
     LLVMValueRef runs =

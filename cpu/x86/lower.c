@@ -42,7 +42,7 @@ static tv_x86_register *add_term(lowering *state, tv_x86_register *pointer, tv_t
   if (*sum)
     return *sum;
   tv_x86_insts *current = builder->insts;
-  builder->insts = state->open_blocks.items[tv_home_of_term(term)->depth];
+  builder->insts = state->open_blocks.items[tv_defining_block(term)->depth];
   void **product = tv_partial_address(&state->plan, NULL, term);
   if (!*product) {
     *product = tv_x86_in_general(builder, &state->values[term.value->id]);
@@ -241,9 +241,9 @@ static void lower_control(lowering *state, const tv_inst *inst) {
   for (int i = 0; i < body.count; i++)
     tv_x86_append(builder, body.items[i]);
   if (inst->op == TV_K_FOR) {
-    tv_x86_register *turn = counter->parts[0];
-    tv_x86_append(builder, (tv_x86_inst){X86_TIED, X86_ADD, 0, turn, {turn, tv_x86_integer(builder, 1)}});
-    jump_if(builder, turn, X86_NOT_EQUAL, end, top);
+    tv_x86_register *index = counter->parts[0];
+    tv_x86_append(builder, (tv_x86_inst){X86_TIED, X86_ADD, 0, index, {index, tv_x86_integer(builder, 1)}});
+    jump_if(builder, index, X86_NOT_EQUAL, end, top);
   } else if (inst->op == TV_K_LOOP) {
     jump_if(builder, NULL, X86_ALWAYS, NULL, top);
   }
@@ -350,7 +350,7 @@ int64_t tv_x86_compile(const tv_kernel *kernel, tv_text *code) {
                     .arguments = TV_NEW_ARRAY(arena, tv_x86_register *, kernel->arguments.count)};
   lower_kernel(&state, kernel);
   tv_x86_function *function = &state.builder.function;
-  tv_x86_find_lives(function);
+  tv_x86_find_live_ranges(function);
 
   size_t constants_offset = align(code);
   tv_text_append(code, function->constants.data, function->constants.length);
@@ -358,7 +358,7 @@ int64_t tv_x86_compile(const tv_kernel *kernel, tv_text *code) {
   // A product's tile needs all the registers but one, and few other kernels need two spare ones.
   for (int spare_vectors = 1;; spare_vectors++) {
     code->length = start;
-    tv_x86_place_registers(function, spare_vectors);
+    tv_x86_allocate_registers(function, spare_vectors);
     if (tv_x86_encode(function, code, constants_offset) <= spare_vectors)
       return function->stack_bytes > MOST_STACK_BYTES ? -1 : (int64_t)start;
   }

@@ -88,7 +88,7 @@ typedef struct tv_x86_register {
 
   // The allocator's own.
   int start, end, use_count, depth, next_write, last_use;
-  struct tv_x86_register *merged_into, *partner;
+  struct tv_x86_register *merged_into, *hint;
 } tv_x86_register;
 
 typedef struct {
@@ -110,9 +110,9 @@ typedef struct {
 } tv_x86_function;
 
 // Merges registers that moves join, and finds how long each lives.
-void tv_x86_find_lives(tv_x86_function *function);
+void tv_x86_find_live_ranges(tv_x86_function *function);
 // Gives each register a place. Leaves rax, rdx and the last `spare_vectors` vector registers to the encoder.
-void tv_x86_place_registers(tv_x86_function *function, int spare_vectors);
+void tv_x86_allocate_registers(tv_x86_function *function, int spare_vectors);
 // Appends the code, whose constants are at that offset. Returns how many spare vector registers it used.
 int tv_x86_encode(const tv_x86_function *function, tv_text *code, size_t constants_offset);
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 // Lives are measured in moments, of which an instruction has three.
-enum { READING, CLOBBERING, WRITING, MOMENTS };
+enum { READING, CLOBBERING, WRITING, POINTS };
 
 // Sets of physical registers have the general ones in the low half and the vectors in the high half.
 enum {
@@ -23,12 +23,12 @@ typedef struct {
 
 typedef TV_LIST(loop) loop_nest;
 
-static void note_use(tv_x86_register *used, int moment, const loop_nest *loops) {
+static void note_use(tv_x86_register *used, int point, const loop_nest *loops) {
   if (!used || used->is_constant)
     return;
   if (used->use_count++ == 0)
-    used->start = moment;
-  used->end = (int)tv_max(used->end, moment);
+    used->start = point;
+  used->end = (int)tv_max(used->end, point);
   used->depth = (int)tv_max(used->depth, loops->count);
   // What comes from outside a loop must last for all its turns.
   for (int i = loops->count - 1; i >= 0 && loops->items[i].start > used->start; i--)
@@ -39,7 +39,7 @@ static tv_x86_register *current(tv_x86_register *used) {
   return used && used->merged_into ? used->merged_into : used;
 }
 
-static void measure_lives(tv_x86_function *function) {
+static void measure_live_ranges(tv_x86_function *function) {
   for (int i = 0; i < function->registers.count; i++) {
     tv_x86_register *each = function->registers.items[i];
     each->use_count = each->end = each->depth = 0;
@@ -54,11 +54,11 @@ static void measure_lives(tv_x86_function *function) {
   for (int i = 0; i < function->insts.count; i++) {
     tv_x86_inst *inst = &function->insts.items[i];
     if (inst->form == X86_LABEL && last_jumps[inst->number] > i)
-      TV_PUSH(function->arena, &loops, (loop){MOMENTS * i, MOMENTS * last_jumps[inst->number]});
+      TV_PUSH(function->arena, &loops, (loop){POINTS * i, POINTS * last_jumps[inst->number]});
     for (int input = 0; input < TV_COUNT_OF(inst->inputs); input++)
-      note_use(inst->inputs[input] = current(inst->inputs[input]), MOMENTS * i + READING, &loops);
-    note_use(inst->result = current(inst->result), MOMENTS * i + WRITING, &loops);
-    if (loops.count && loops.items[loops.count - 1].end == MOMENTS * i)
+      note_use(inst->inputs[input] = current(inst->inputs[input]), POINTS * i + READING, &loops);
+    note_use(inst->result = current(inst->result), POINTS * i + WRITING, &loops);
+    if (loops.count && loops.items[loops.count - 1].end == POINTS * i)
       loops.count--;
   }
 }
@@ -69,7 +69,7 @@ static void merge_reads_of_variables(const tv_x86_function *function) {
     const tv_x86_inst *inst = &function->insts.items[i];
     if (!inst->result)
       continue;
-    inst->result->next_write = MOMENTS * i + WRITING;
+    inst->result->next_write = POINTS * i + WRITING;
     if (inst->form == X86_MOVE && inst->inputs[0]->is_variable && !inst->result->is_variable &&
         inst->result->end < inst->inputs[0]->next_write)
       inst->result->merged_into = inst->inputs[0];
@@ -83,7 +83,7 @@ static tv_x86_register *input_to_merge(const tv_x86_function *function, int inde
   for (int i = 0; i < TV_COUNT_OF(function->insts.items[index].inputs); i++) {
     tv_x86_register *input = function->insts.items[index].inputs[i];
     if (input && !input->is_constant && !input->is_variable && input->is_vector == variable->is_vector &&
-        input->end == MOMENTS * index + READING && input->start > tv_max(block_start, variable->last_use) &&
+        input->end == POINTS * index + READING && input->start > tv_max(block_start, variable->last_use) &&
         (!oldest || input->start < oldest->start))
       oldest = input;
   }
@@ -96,23 +96,23 @@ static void merge_writes_of_variables(const tv_x86_function *function) {
   for (int i = 0; i < function->insts.count; i++) {
     const tv_x86_inst *inst = &function->insts.items[i];
     if (inst->form == X86_LABEL || inst->form == X86_JUMP)
-      block_start = MOMENTS * i;
+      block_start = POINTS * i;
     if (inst->form == X86_MOVE && inst->result->is_variable) {
       tv_x86_register *step;
       for (int at = i; (step = input_to_merge(function, at, inst->result, block_start));
-           at = step->start / MOMENTS)
+           at = step->start / POINTS)
         step->merged_into = inst->result;
     }
     for (int input = 0; input < TV_COUNT_OF(inst->inputs); input++)
       if (inst->inputs[input])
-        inst->inputs[input]->last_use = MOMENTS * i + READING;
+        inst->inputs[input]->last_use = POINTS * i + READING;
     if (inst->result)
-      inst->result->last_use = MOMENTS * i + WRITING;
+      inst->result->last_use = POINTS * i + WRITING;
   }
 }
 
 // Partners save a move if they share a register.
-static void find_partners(const tv_x86_function *function) {
+static void find_hints(const tv_x86_function *function) {
   for (int i = 0; i < function->insts.count; i++) {
     const tv_x86_inst *inst = &function->insts.items[i];
     if (inst->form != X86_MOVE && inst->form != X86_TIED && inst->form != X86_FMA)
@@ -120,11 +120,11 @@ static void find_partners(const tv_x86_function *function) {
     tv_x86_register *input = inst->inputs[inst->form == X86_FMA ? 2 : 0];
     input = inst->form == X86_FMA && input->is_constant ? inst->inputs[0] : input;
     if (input != inst->result)
-      inst->result->partner = input;
+      inst->result->hint = input;
   }
 }
 
-static int most_deserving_first(const void *left, const void *right) {
+static int highest_priority_first(const void *left, const void *right) {
   const tv_x86_register *a = *(tv_x86_register *const *)left;
   const tv_x86_register *b = *(tv_x86_register *const *)right;
   if (a->depth != b->depth)
@@ -133,50 +133,50 @@ static int most_deserving_first(const void *left, const void *right) {
   return lead ? (lead > 0 ? -1 : 1) : a->start - b->start;
 }
 
-void tv_x86_find_lives(tv_x86_function *function) {
-  measure_lives(function);
+void tv_x86_find_live_ranges(tv_x86_function *function) {
+  measure_live_ranges(function);
   merge_reads_of_variables(function);
-  measure_lives(function);
+  measure_live_ranges(function);
   merge_writes_of_variables(function);
-  measure_lives(function);
-  find_partners(function);
+  measure_live_ranges(function);
+  find_hints(function);
 
   int kept = 0;
   for (int i = 0; i < function->registers.count; i++)
     if (function->registers.items[i]->use_count)
       function->registers.items[kept++] = function->registers.items[i];
   function->registers.count = kept;
-  qsort(function->registers.items, (size_t)kept, sizeof(tv_x86_register *), most_deserving_first);
+  qsort(function->registers.items, (size_t)kept, sizeof(tv_x86_register *), highest_priority_first);
 }
 
 // For each moment, the physical registers that are taken before any is given out.
 static uint32_t *reserve_registers(const tv_x86_function *function) {
-  uint32_t *taken = TV_NEW_ARRAY(function->arena, uint32_t, MOMENTS * function->insts.count);
+  uint32_t *taken = TV_NEW_ARRAY(function->arena, uint32_t, POINTS * function->insts.count);
   for (int i = 0; i < function->insts.count; i++) {
     const tv_x86_inst *inst = &function->insts.items[i];
     if (inst->form == X86_CALL)
-      taken[MOMENTS * i + CLOBBERING] = ~(uint32_t)KEPT_BY_CALLS;
-    for (int moment = 0; inst->form == X86_PARAMETER && moment <= MOMENTS * i; moment++)
-      taken[moment] |= 1U << inst->number;
+      taken[POINTS * i + CLOBBERING] = ~(uint32_t)KEPT_BY_CALLS;
+    for (int point = 0; inst->form == X86_PARAMETER && point <= POINTS * i; point++)
+      taken[point] |= 1U << inst->number;
   }
   return taken;
 }
 
 static bool try_to_place(tv_x86_register *placed, uint32_t free, uint32_t *taken) {
-  for (int moment = placed->start; free && moment <= placed->end; moment++)
-    free &= ~taken[moment];
+  for (int point = placed->start; free && point <= placed->end; point++)
+    free &= ~taken[point];
   if (!free)
     return false;
   int first = placed->is_vector ? FIRST_VECTOR : 0;
-  int wished = placed->partner ? placed->partner->physical : X86_IN_MEMORY;
-  int chosen = wished != X86_IN_MEMORY && free >> (first + wished) & 1 ? first + wished : __builtin_ctz(free);
-  for (int moment = placed->start; moment <= placed->end; moment++)
-    taken[moment] |= 1U << chosen;
+  int hinted = placed->hint ? placed->hint->physical : X86_IN_MEMORY;
+  int chosen = hinted != X86_IN_MEMORY && free >> (first + hinted) & 1 ? first + hinted : __builtin_ctz(free);
+  for (int point = placed->start; point <= placed->end; point++)
+    taken[point] |= 1U << chosen;
   placed->physical = chosen - first;
   return true;
 }
 
-void tv_x86_place_registers(tv_x86_function *function, int spare_vectors) {
+void tv_x86_allocate_registers(tv_x86_function *function, int spare_vectors) {
   uint32_t *taken = reserve_registers(function);
   uint32_t free_vectors = 0xffffU >> spare_vectors << FIRST_VECTOR;
   function->stack_bytes = 0;

@@ -3,23 +3,23 @@
 
 #include <string.h>
 
-enum { KIND, REDUCER, CHANNEL, MEMBER_COUNT, OPERAND_RUNS, RESULT_RUNS, FIRST_TABLE };
-enum { MEMBERS, GROUP_STARTS, GROUP_SIZES, RANKS, SOURCES, TABLE_COUNT };
+enum { KIND, REDUCER, CHANNEL, PARTICIPANT_COUNT, OPERAND_RUNS, RESULT_RUNS, FIRST_TABLE };
+enum { PARTICIPANTS, GROUP_STARTS, GROUP_SIZES, RANKS, SOURCES, TABLE_COUNT };
 
 static int count_tables(tv_collective_kind kind) {
   return kind == TV_PERMUTE || kind == TV_BROADCAST ? TABLE_COUNT : SOURCES;
 }
 
 tv_integers tv_encode_collective(tv_arena *arena, const tv_collective *collective) {
-  const int64_t *tables[TABLE_COUNT] = {collective->members, collective->group_starts,
+  const int64_t *tables[TABLE_COUNT] = {collective->participants, collective->group_starts,
                                         collective->group_sizes, collective->ranks, collective->sources};
-  size_t length = (size_t)collective->member_count;
-  int count = FIRST_TABLE + count_tables(collective->kind) * collective->member_count;
+  size_t length = (size_t)collective->participant_count;
+  int count = FIRST_TABLE + count_tables(collective->kind) * collective->participant_count;
   int64_t *items = TV_NEW_ARRAY(arena, int64_t, count);
   items[KIND] = collective->kind;
   items[REDUCER] = collective->reducer;
   items[CHANNEL] = collective->channel;
-  items[MEMBER_COUNT] = collective->member_count;
+  items[PARTICIPANT_COUNT] = collective->participant_count;
   items[OPERAND_RUNS] = collective->operand_runs;
   items[RESULT_RUNS] = collective->result_runs;
   for (int i = 0; i < count_tables(collective->kind); i++)
@@ -29,24 +29,25 @@ tv_integers tv_encode_collective(tv_arena *arena, const tv_collective *collectiv
 
 tv_collective tv_decode_collective(tv_integers parameters) {
   const int64_t *items = parameters.items, *tables = items + FIRST_TABLE;
-  int64_t length = items[MEMBER_COUNT];
+  int64_t length = items[PARTICIPANT_COUNT];
   tv_collective_kind kind = (tv_collective_kind)items[KIND];
   return (tv_collective){.kind = kind,
                          .reducer = (tv_reducer)items[REDUCER],
                          .channel = (int)items[CHANNEL],
-                         .member_count = (int)length,
+                         .participant_count = (int)length,
                          .operand_runs = items[OPERAND_RUNS],
                          .result_runs = items[RESULT_RUNS],
-                         .members = tables + MEMBERS * length,
+                         .participants = tables + PARTICIPANTS * length,
                          .group_starts = tables + GROUP_STARTS * length,
                          .group_sizes = tables + GROUP_SIZES * length,
                          .ranks = tables + RANKS * length,
                          .sources = count_tables(kind) > SOURCES ? tables + SOURCES * length : NULL};
 }
 
-tv_collective_group tv_group_of(const tv_collective *collective, int member) {
-  return (tv_collective_group){collective->members + collective->group_starts[member],
-                               (int)collective->group_sizes[member], (int)collective->ranks[member]};
+tv_collective_group tv_group_of(const tv_collective *collective, int participant) {
+  return (tv_collective_group){collective->participants + collective->group_starts[participant],
+                               (int)collective->group_sizes[participant],
+                               (int)collective->ranks[participant]};
 }
 
 const char *tv_collective_name(tv_collective_kind kind) {

@@ -38,12 +38,12 @@ typedef struct {
   tv_collective_kind kind;
   tv_reducer reducer;
   int channel; // counts the program's collectives from 0, alike on every kind of device
-  int member_count;
+  int participant_count;
   // The parts of an array take turns this many times, in the operand and in the result. Both are 1, so that
   // each part is in one piece, unless the devices can stride and there is one operand.
   int64_t operand_runs, result_runs;
-  const int64_t *members; // all of them, group after group, each group in the order of its ranks
-  // By member: where its group starts in `members`, its size, and the member's rank in it.
+  const int64_t *participants; // all of them, group after group, each group in the order of its ranks
+  // By member: where its group starts in `participants`, its size, and the member's rank in it.
   const int64_t *group_starts, *group_sizes, *ranks;
   // By member, for a permute or a broadcast: the rank that it receives from, or -1. A permute's groups are
   // its chains and rings, in which each rank receives from the one before.
@@ -51,7 +51,7 @@ typedef struct {
 } tv_collective;
 
 typedef struct {
-  const int64_t *members; // by rank
+  const int64_t *participants; // by rank
   int size;
   int rank; // of the member that asked
 } tv_collective_group;
@@ -60,7 +60,7 @@ tv_integers tv_encode_collective(tv_arena *arena, const tv_collective *collectiv
 // The result points into the parameters. It takes no time to speak of.
 tv_collective tv_decode_collective(tv_integers parameters);
 
-tv_collective_group tv_group_of(const tv_collective *collective, int member);
+tv_collective_group tv_group_of(const tv_collective *collective, int participant);
 // "all_reduce", and so on.
 const char *tv_collective_name(tv_collective_kind kind);
 // Sum, product, minimum and maximum of 16, 32 and 64-bit floats; those, and, or and xor of booleans and of

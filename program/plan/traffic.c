@@ -13,8 +13,8 @@ int64_t tv_operand_bytes(const tv_host_call *call) {
 
 static int largest_group(const tv_collective *collective) {
   int64_t largest = 0;
-  for (int member = 0; member < collective->member_count; member++)
-    largest = tv_max(largest, collective->group_sizes[member]);
+  for (int participant = 0; participant < collective->participant_count; participant++)
+    largest = tv_max(largest, collective->group_sizes[participant]);
   return (int)largest;
 }
 

@@ -5,27 +5,30 @@
 
 #include "runtime/buffer/buffer.h"
 
-typedef struct tv_delivery tv_delivery;
+typedef struct tv_async_transfer tv_async_transfer;
 
 // It has room for `capacity` buffers. The caller adds those, before any other use, and destroys it.
-TV_MUST_USE tv_status *tv_delivery_create(tv_memory *memory, size_t capacity, tv_delivery **out_delivery);
-TV_MUST_USE tv_status *tv_delivery_add(tv_delivery *delivery, const tv_shape *shape);
+TV_MUST_USE tv_status *tv_async_transfer_create(tv_memory *memory, size_t capacity,
+                                                tv_async_transfer **out_transfer);
+TV_MUST_USE tv_status *tv_async_transfer_add(tv_async_transfer *transfer, const tv_shape *shape);
 // Buffers that are not full yet fail.
-void tv_delivery_destroy(tv_delivery *delivery); // takes NULL too
+void tv_async_transfer_destroy(tv_async_transfer *transfer); // takes NULL too
 
-tv_memory *tv_delivery_memory(const tv_delivery *delivery);
-int tv_delivery_count(const tv_delivery *delivery);
-TV_MUST_USE tv_status *tv_delivery_bytes(const tv_delivery *delivery, int index, int64_t *out_bytes);
+tv_memory *tv_async_transfer_memory(const tv_async_transfer *transfer);
+int tv_async_transfer_count(const tv_async_transfer *transfer);
+TV_MUST_USE tv_status *tv_async_transfer_bytes(const tv_async_transfer *transfer, int index,
+                                               int64_t *out_bytes);
 // Once for each buffer, which the caller then destroys.
-TV_MUST_USE tv_status *tv_delivery_take(tv_delivery *delivery, int index, tv_buffer **out_buffer);
+TV_MUST_USE tv_status *tv_async_transfer_take(tv_async_transfer *transfer, int index, tv_buffer **out_buffer);
 
 // The buffer is ready after its last piece.
-TV_MUST_USE tv_status *tv_deliver_piece(tv_delivery *delivery, int index, const void *data, int64_t offset,
-                                        int64_t bytes, bool is_last);
+TV_MUST_USE tv_status *tv_async_transfer_write_bytes(tv_async_transfer *transfer, int index, const void *data,
+                                                     int64_t offset, int64_t bytes, bool is_last);
 // Strides are as in strided_copy.h.
-TV_MUST_USE tv_status *tv_deliver_array(tv_delivery *delivery, int index, const tv_shape *shape,
-                                        const void *data, const int64_t *strides);
+TV_MUST_USE tv_status *tv_async_transfer_write_array(tv_async_transfer *transfer, int index,
+                                                     const tv_shape *shape, const void *data,
+                                                     const int64_t *strides);
 // Consumes `failure`.
-TV_MUST_USE tv_status *tv_deliver_failure(tv_delivery *delivery, int index, tv_status *failure);
+TV_MUST_USE tv_status *tv_async_transfer_fail(tv_async_transfer *transfer, int index, tv_status *failure);
 
 #endif

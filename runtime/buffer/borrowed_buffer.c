@@ -4,40 +4,41 @@
 
 #include <stdlib.h>
 
-typedef struct tv_loan {
+typedef struct tv_borrowed_buffer {
   tv_allocation *allocation; // NULL for an empty array
   tv_device *backend;
-  tv_loan_terms terms;
-  struct tv_loan *next_ended;
-} tv_loan;
+  tv_borrow_options options;
+  struct tv_borrowed_buffer *next_to_return;
+} tv_borrowed_buffer;
 
-static tv_status *take_on_loan(tv_buffer *buffer, tv_loan_terms terms) {
+static tv_status *attach_borrowed(tv_buffer *buffer, tv_borrow_options options) {
   tv_device *backend = buffer->memory->backend;
   int64_t bytes = buffer->shape.bytes;
-  if (bytes > 0 && !terms.handle)
+  if (bytes > 0 && !options.handle)
     return tv_error(TV_INVALID_ARGUMENT, "the memory for %s is NULL", tv_name_shape(&buffer->shape).text);
-  tv_loan *loan = malloc(sizeof *loan);
-  if (!loan)
+  tv_borrowed_buffer *borrowed = malloc(sizeof *borrowed);
+  if (!borrowed)
     return tv_out_of_memory();
-  *loan = (tv_loan){.backend = backend, .terms = terms};
-  tv_status *status =
-      tv_count_borrowed_array(buffer->memory->allocator, &buffer->shape, terms.handle, &loan->allocation);
+  *borrowed = (tv_borrowed_buffer){.backend = backend, .options = options};
+  tv_status *status = tv_count_borrowed_array(buffer->memory->allocator, &buffer->shape, options.handle,
+                                              &borrowed->allocation);
   if (!status && bytes > 0)
-    status = backend->functions->borrow(backend, terms.handle, bytes, terms.queue);
+    status = backend->functions->borrow(backend, options.handle, bytes, options.queue);
   if (status) {
-    tv_allocation_release(loan->allocation);
-    free(loan);
+    tv_allocation_release(borrowed->allocation);
+    free(borrowed);
     return status;
   }
-  buffer->loan = loan;
-  buffer->allocation = loan->allocation;
+  buffer->borrowed = borrowed;
+  buffer->allocation = borrowed->allocation;
   return NULL;
 }
 
-tv_status *tv_borrow(tv_memory *memory, const tv_shape *shape, tv_loan_terms terms, tv_buffer **out_buffer) {
+tv_status *tv_borrow(tv_memory *memory, const tv_shape *shape, tv_borrow_options options,
+                     tv_buffer **out_buffer) {
   tv_buffer *buffer;
   TV_TRY(tv_buffer_create(memory, shape, tv_event_succeeded(), &buffer));
-  tv_status *status = take_on_loan(buffer, terms);
+  tv_status *status = attach_borrowed(buffer, options);
   if (status)
     tv_buffer_destroy(buffer);
   else
@@ -47,44 +48,45 @@ tv_status *tv_borrow(tv_memory *memory, const tv_shape *shape, tv_loan_terms ter
 
 // The loan goes on, since an external reference may still point into it.
 tv_status *tv_make_writable(tv_buffer *buffer) {
-  tv_loan *loan = buffer->loan;
-  if (!loan || loan->terms.is_writable || !loan->allocation || buffer->allocation != loan->allocation)
+  tv_borrowed_buffer *borrowed = buffer->borrowed;
+  if (!borrowed || borrowed->options.is_writable || !borrowed->allocation ||
+      buffer->allocation != borrowed->allocation)
     return NULL;
-  tv_device *backend = loan->backend;
+  tv_device *backend = borrowed->backend;
   tv_status *status = tv_buffer_allocate(buffer);
   if (!status)
     return backend->functions->copy(backend, (tv_address){buffer->allocation->handle, 0},
-                                    (tv_address){loan->terms.handle, 0}, buffer->shape.bytes);
-  buffer->allocation = loan->allocation;
+                                    (tv_address){borrowed->options.handle, 0}, buffer->shape.bytes);
+  buffer->allocation = borrowed->allocation;
   return status;
 }
 
-void tv_end_loan(tv_buffer *buffer) {
+void tv_detach_borrowed(tv_buffer *buffer) {
   tv_client *client = buffer->device->client;
-  tv_loan *loan = buffer->loan;
-  if (buffer->allocation == loan->allocation)
+  tv_borrowed_buffer *borrowed = buffer->borrowed;
+  if (buffer->allocation == borrowed->allocation)
     buffer->allocation = NULL;
-  buffer->loan = NULL;
-  loan->next_ended = client->ended_loans;
-  client->ended_loans = loan;
+  buffer->borrowed = NULL;
+  borrowed->next_to_return = client->borrowed_to_return;
+  client->borrowed_to_return = borrowed;
 }
 
-static void give_back(tv_loan *loan) {
-  if (loan->allocation && loan->backend->functions->give_back)
-    loan->backend->functions->give_back(loan->backend, loan->terms.handle);
-  tv_allocation_release(loan->allocation);
-  if (loan->terms.on_return)
-    loan->terms.on_return(loan->terms.handle, loan->terms.context);
-  free(loan);
+static void give_back(tv_borrowed_buffer *borrowed) {
+  if (borrowed->allocation && borrowed->backend->functions->give_back)
+    borrowed->backend->functions->give_back(borrowed->backend, borrowed->options.handle);
+  tv_allocation_release(borrowed->allocation);
+  if (borrowed->options.on_return)
+    borrowed->options.on_return(borrowed->options.handle, borrowed->options.context);
+  free(borrowed);
 }
 
-void tv_unlock_and_return_loans(tv_client *client) {
-  tv_loan *loan = client->ended_loans;
-  client->ended_loans = NULL;
+void tv_unlock_and_return_borrowed(tv_client *client) {
+  tv_borrowed_buffer *borrowed = client->borrowed_to_return;
+  client->borrowed_to_return = NULL;
   pthread_mutex_unlock(&client->mutex);
-  while (loan) {
-    tv_loan *next = loan->next_ended;
-    give_back(loan);
-    loan = next;
+  while (borrowed) {
+    tv_borrowed_buffer *next = borrowed->next_to_return;
+    give_back(borrowed);
+    borrowed = next;
   }
 }

@@ -12,18 +12,18 @@ typedef struct {
   // Optional. Called once nothing needs the memory any more, with no lock held.
   void (*on_return)(void *handle, void *context);
   void *context;
-} tv_loan_terms;
+} tv_borrow_options;
 
 // The caller destroys the buffer. After a failure `on_return` is not called.
-TV_MUST_USE tv_status *tv_borrow(tv_memory *memory, const tv_shape *shape, tv_loan_terms terms,
+TV_MUST_USE tv_status *tv_borrow(tv_memory *memory, const tv_shape *shape, tv_borrow_options options,
                                  tv_buffer **out_buffer);
 
 // For the holder of a hold for writing.
 TV_MUST_USE tv_status *tv_make_writable(tv_buffer *buffer);
 
 // Takes the buffer's loan from it, to be returned by the next function. The caller holds the client's mutex.
-void tv_end_loan(tv_buffer *buffer);
+void tv_detach_borrowed(tv_buffer *buffer);
 // Unlocks the client's mutex. Whoever may have collected a buffer does it this way.
-void tv_unlock_and_return_loans(tv_client *client);
+void tv_unlock_and_return_borrowed(tv_client *client);
 
 #endif

@@ -45,8 +45,8 @@ void tv_buffer_fail(tv_buffer *buffer, const tv_status *failure) {
 void tv_buffer_collect(tv_buffer *buffer) {
   if (!buffer->is_deleted || !TAILQ_EMPTY(&buffer->holds) || buffer->external_reference_count > 0)
     return;
-  if (buffer->loan)
-    tv_end_loan(buffer);
+  if (buffer->borrowed)
+    tv_detach_borrowed(buffer);
   tv_allocation_release(buffer->allocation);
   buffer->allocation = NULL;
   if (!buffer->is_destroyed)
@@ -71,7 +71,7 @@ void tv_buffer_destroy(tv_buffer *buffer) {
   buffer->is_deleted = buffer->is_destroyed = true;
   buffer->external_reference_count = 0;
   tv_buffer_collect(buffer);
-  tv_unlock_and_return_loans(client);
+  tv_unlock_and_return_borrowed(client);
   tv_client_release(client);
 }
 
@@ -80,7 +80,7 @@ void tv_buffer_delete(tv_buffer *buffer) {
   pthread_mutex_lock(&client->mutex);
   buffer->is_deleted = true;
   tv_buffer_collect(buffer);
-  tv_unlock_and_return_loans(client);
+  tv_unlock_and_return_borrowed(client);
 }
 
 bool tv_buffer_is_deleted(tv_buffer *buffer) {
@@ -113,7 +113,7 @@ tv_status *tv_buffer_drop_external_reference(tv_buffer *buffer) {
     buffer->external_reference_count--;
     tv_buffer_collect(buffer);
   }
-  tv_unlock_and_return_loans(client);
+  tv_unlock_and_return_borrowed(client);
   return had_one
              ? NULL
              : tv_error(TV_INVALID_ARGUMENT,

@@ -25,7 +25,7 @@ typedef struct {
   // Under the client's mutex.
   TAILQ_HEAD(tv_hold_list, tv_hold) holds; // in order of arrival
   LIST_HEAD(, tv_lock) locks;              // those still waiting too
-  struct tv_loan *loan;                    // if it began in the host's own memory; see loan.h
+  struct tv_borrowed_buffer *borrowed;     // if it began in the host's own memory; see loan.h
   int64_t external_reference_count;
   bool is_deleted;   // by the host or by donation
   bool is_destroyed; // the host has given up its handle
@@ -56,7 +56,7 @@ TV_MUST_USE tv_status *tv_buffer_wait_for_handle(tv_buffer *buffer, bool is_inte
 TV_MUST_USE tv_status *tv_buffer_allocate(tv_buffer *buffer);
 void tv_buffer_fail(tv_buffer *buffer, const tv_status *failure);
 // Frees what nothing needs any more, perhaps the buffer itself. The caller holds the client's mutex, and a
-// reference of its own to the client, and unlocks with tv_unlock_and_return_loans.
+// reference of its own to the client, and unlocks with tv_unlock_and_return_borrowed.
 void tv_buffer_collect(tv_buffer *buffer);
 
 #endif

@@ -10,7 +10,7 @@
 typedef struct {
   tv_operation operation;
   tv_hold holds[3]; // the buffer, the gate if there is one, and the successor
-} handover;
+} donation;
 
 static tv_status *perform(tv_operation *operation) {
   const tv_hold *holds = operation->claim.holds;
@@ -23,7 +23,7 @@ static tv_status *perform(tv_operation *operation) {
 }
 
 static tv_status *submit(tv_buffer *buffer, const tv_promise *gate, tv_buffer *successor) {
-  handover *move = calloc(1, sizeof *move);
+  donation *move = calloc(1, sizeof *move);
   if (!move)
     return tv_out_of_memory();
   int input_count = 0;
@@ -39,8 +39,8 @@ static tv_status *submit(tv_buffer *buffer, const tv_promise *gate, tv_buffer *s
   return tv_submit_or_free(&move->operation);
 }
 
-tv_status *tv_hand_over(tv_buffer *buffer, const tv_shape *shape, const tv_promise *gate,
-                        tv_buffer **out_successor) {
+tv_status *tv_donate(tv_buffer *buffer, const tv_shape *shape, const tv_promise *gate,
+                     tv_buffer **out_successor) {
   if (shape->bytes != buffer->shape.bytes)
     return tv_error(
         TV_INVALID_ARGUMENT, "%s has %" PRId64 " bytes, so it cannot become %s, which has %" PRId64,

@@ -6,7 +6,7 @@
 
 // The successor has `shape`, and is ready once the buffer's uses are over and `gate`, unless that is NULL, is
 // settled. The caller destroys it.
-TV_MUST_USE tv_status *tv_hand_over(tv_buffer *buffer, const tv_shape *shape, const tv_promise *gate,
-                                    tv_buffer **out_successor);
+TV_MUST_USE tv_status *tv_donate(tv_buffer *buffer, const tv_shape *shape, const tv_promise *gate,
+                                 tv_buffer **out_successor);
 
 #endif

@@ -93,11 +93,11 @@ tv_status *tv_download_later(tv_buffer *buffer, int64_t offset, int64_t bytes,
   TV_TRY(tv_gate_create(buffer->memory, &wanted.gate));
   tv_status *status = start(buffer, &wanted, NULL, out_pending, out_done);
   if (status)
-    tv_promise_settle(wanted.gate, NULL);
+    tv_promise_resolve(wanted.gate, NULL);
   return status;
 }
 
-void tv_direct_download(tv_pending_download *pending, void *data, tv_status *failure) {
+void tv_set_download_destination(tv_pending_download *pending, void *data, tv_status *failure) {
   pending->data = data;
-  tv_promise_settle(pending->gate, failure ? failure : tv_check_host_bytes(data, pending->bytes));
+  tv_promise_resolve(pending->gate, failure ? failure : tv_check_host_bytes(data, pending->bytes));
 }

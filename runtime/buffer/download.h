@@ -17,6 +17,6 @@ TV_MUST_USE tv_status *tv_download_bytes(tv_buffer *buffer, void *data, int64_t 
 TV_MUST_USE tv_status *tv_download_later(tv_buffer *buffer, int64_t offset, int64_t bytes,
                                          tv_pending_download **out_pending, tv_event **out_done);
 // Consumes `failure`, which calls the download off unless it is NULL.
-void tv_direct_download(tv_pending_download *pending, void *data, tv_status *failure);
+void tv_set_download_destination(tv_pending_download *pending, void *data, tv_status *failure);
 
 #endif

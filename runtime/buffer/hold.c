@@ -61,7 +61,7 @@ static void take_holds(tv_claim *claim) {
   claim->waiting_count = 0;
   for (int i = 0; i < claim->hold_count; i++) {
     tv_hold *hold = &claim->holds[i];
-    if (hold->is_donation && (hold->buffer->external_reference_count > 0 || hold->buffer->loan))
+    if (hold->is_donation && (hold->buffer->external_reference_count > 0 || hold->buffer->borrowed))
       hold->is_for_writing = false;
     hold->claim = claim;
     hold->is_granted = !tv_hold_would_wait(hold);

@@ -26,7 +26,7 @@ static tv_lock *find_held(tv_buffer *buffer, bool of_this_thread) {
 }
 
 // The caller holds the client's mutex.
-static tv_status *wait_for_turn(tv_client *client, tv_lock *lock) {
+static tv_status *wait_for_grant(tv_client *client, tv_lock *lock) {
   tv_buffer *buffer = lock->hold.buffer;
   if (tv_hold_would_wait(&lock->hold) && find_held(buffer, true))
     return tv_error(TV_FAILED_PRECONDITION,
@@ -42,7 +42,7 @@ static void end_lock(tv_client *client, tv_lock *lock) {
   pthread_mutex_lock(&client->mutex);
   LIST_REMOVE(lock, in_buffer);
   tv_claim_release(&lock->claim);
-  tv_unlock_and_return_loans(client);
+  tv_unlock_and_return_borrowed(client);
   free(lock);
 }
 
@@ -64,7 +64,7 @@ tv_status *tv_buffer_lock(tv_buffer *buffer, bool for_writing, void **out_data) 
                     .thread = pthread_self()};
 
   pthread_mutex_lock(&client->mutex);
-  tv_status *status = wait_for_turn(client, lock);
+  tv_status *status = wait_for_grant(client, lock);
   pthread_mutex_unlock(&client->mutex);
   if (status) {
     free(lock);

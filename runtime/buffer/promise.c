@@ -49,7 +49,7 @@ tv_buffer *tv_promised_buffer(const tv_promise *promise) {
   return promise->hold.buffer;
 }
 
-void tv_promise_settle(tv_promise *promise, tv_status *status) {
+void tv_promise_resolve(tv_promise *promise, tv_status *status) {
   tv_buffer *buffer = promise->hold.buffer;
   tv_client *client = buffer->device->client;
   tv_event *ready = tv_event_retain(buffer->ready);
@@ -61,7 +61,7 @@ void tv_promise_settle(tv_promise *promise, tv_status *status) {
   tv_client_retain(client);
   pthread_mutex_lock(&client->mutex);
   tv_claim_release(&promise->claim);
-  tv_unlock_and_return_loans(client);
+  tv_unlock_and_return_borrowed(client);
   tv_event_complete(ready, status);
   tv_event_release(ready);
   free(promise);
@@ -101,19 +101,19 @@ static tv_status *submit_fulfilment(tv_buffer *promised, tv_buffer *source, tv_e
   return tv_submit_or_free(&copy->operation);
 }
 
-static void settle_after_copy(tv_event_listener *listener, const tv_status *status) {
-  tv_promise_settle((tv_promise *)listener, tv_status_clone(status));
+static void resolve_after_copy(tv_event_listener *listener, const tv_status *status) {
+  tv_promise_resolve((tv_promise *)listener, tv_status_clone(status));
 }
 
-tv_status *tv_promise_settle_as(tv_promise *promise, tv_buffer *source) {
+tv_status *tv_promise_resolve_with_copy(tv_promise *promise, tv_buffer *source) {
   tv_event *done;
   tv_status *status = tv_event_create(&done);
   if (!status)
     status = submit_fulfilment(promise->hold.buffer, source, done);
   if (status) {
-    tv_promise_settle(promise, tv_status_clone(status));
+    tv_promise_resolve(promise, tv_status_clone(status));
   } else {
-    promise->listener.notify = settle_after_copy;
+    promise->listener.notify = resolve_after_copy;
     tv_event_listen(done, &promise->listener);
   }
   tv_event_release(done);

@@ -16,8 +16,8 @@ TV_MUST_USE tv_status *tv_gate_create(tv_memory *memory, tv_promise **out_gate);
 tv_buffer *tv_promised_buffer(const tv_promise *promise);
 
 // Consumes the promise and the status.
-void tv_promise_settle(tv_promise *promise, tv_status *status);
+void tv_promise_resolve(tv_promise *promise, tv_status *status);
 // Settles it with a copy of `source`, once that is ready; or with the error, which is returned too.
-TV_MUST_USE tv_status *tv_promise_settle_as(tv_promise *promise, tv_buffer *source);
+TV_MUST_USE tv_status *tv_promise_resolve_with_copy(tv_promise *promise, tv_buffer *source);
 
 #endif

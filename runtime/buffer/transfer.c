@@ -132,7 +132,7 @@ tv_status *tv_create_uninitialized(tv_memory *memory, const tv_shape *shape, tv_
 }
 
 // A framework offers every array that it uploads, without asking the user who goes on writing to it.
-static bool accepts_offers(const tv_client *client) {
+static bool allows_zero_copy(const tv_client *client) {
   int64_t choice = client->options.share_uploads;
   return choice == TV_SHARING_AUTO ? !client->serves_framework : choice == TV_SHARING_YES;
 }
@@ -144,7 +144,7 @@ static bool can_share(const tv_memory *memory, const tv_shape *shape, tv_host_ar
   bool is_limited = memory->kind == TV_MEMORY_DEVICE && owner->target.memory_bytes;
   bool is_wanted = array.mode == TV_UPLOAD_SHARE_WRITABLE ||
                    (array.mode == TV_UPLOAD_SHARE && shape->bytes >= FEWEST_SHARED_BYTES && !is_limited &&
-                    accepts_offers(memory->device->client));
+                    allows_zero_copy(memory->device->client));
   bool needs_pinning = memory->kind == TV_MEMORY_PINNED_HOST && owner->functions->pin;
   return is_wanted && memory->backend->is_host_memory && !needs_pinning &&
          (uintptr_t)array.data % TV_MEMORY_ALIGNMENT == 0 && shape->bytes > 0 &&
@@ -161,11 +161,11 @@ static tv_status *share(tv_memory *memory, const tv_shape *shape, tv_host_array 
                         tv_event **out_released) {
   tv_event *released;
   TV_TRY(tv_event_create(&released));
-  tv_loan_terms terms = {.handle = (void *)array.data,
-                         .is_writable = array.mode == TV_UPLOAD_SHARE_WRITABLE,
-                         .on_return = announce_release,
-                         .context = released};
-  tv_status *status = tv_borrow(memory, shape, terms, out_buffer);
+  tv_borrow_options options = {.handle = (void *)array.data,
+                               .is_writable = array.mode == TV_UPLOAD_SHARE_WRITABLE,
+                               .on_return = announce_release,
+                               .context = released};
+  tv_status *status = tv_borrow(memory, shape, options, out_buffer);
   if (status)
     tv_event_release(released);
   else
@@ -209,11 +209,11 @@ tv_status *tv_fill_with_copy(tv_buffer *to, const tv_buffer *from) {
   if (bytes == 0)
     return NULL;
   TV_TRY(tv_buffer_allocate(to));
-  bool shares_context =
+  bool are_peers =
       target != source && target->opencl.context && target->opencl.context == source->opencl.context;
-  if (shares_context) // an unmapping may still be in its queue
+  if (are_peers) // an unmapping may still be in its queue
     TV_TRY(source->functions->finish(source));
-  if (target == source || shares_context)
+  if (target == source || are_peers)
     return target->functions->copy(target, start_of(to), start_of(from), bytes);
   if (target->is_host_memory)
     return source->functions->read(source, to->allocation->handle, start_of(from), bytes);

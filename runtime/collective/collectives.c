@@ -22,7 +22,7 @@ enum {
 };
 
 typedef struct {
-  tv_attendance attendance;
+  tv_rendezvous_arrival arrival;
   tv_device *device;
   // If so, a meeting's data are not host addresses but point to a tv_address, except for a ragged table.
   bool is_direct;
@@ -37,26 +37,27 @@ typedef struct {
 // One member's work on one pair of arrays.
 typedef struct {
   const exchange *owner;
-  const tv_meeting *meeting;
+  const tv_collective_instance *instance;
   int rank, operand;
   int64_t first_byte, end_byte;
 } share;
 
-static int64_t array_bytes(const tv_meeting *meeting, int index) {
-  return meeting->call->arrays.items[index].bytes;
+static int64_t array_bytes(const tv_collective_instance *instance, int index) {
+  return instance->call->arrays.items[index].bytes;
 }
 
-static part whole_array(const tv_meeting *meeting, int rank, int index) {
-  return (part){meeting->data[rank][index], 0, array_bytes(meeting, index), 0};
+static part whole_array(const tv_collective_instance *instance, int rank, int index) {
+  return (part){instance->data[rank][index], 0, array_bytes(instance, index), 0};
 }
 
-static part part_of_array(const tv_meeting *meeting, int rank, int index, int number) {
-  const tv_collective *collective = &meeting->collective;
-  int64_t stride = array_bytes(meeting, index) / (index ? collective->result_runs : collective->operand_runs);
+static part part_of_array(const tv_collective_instance *instance, int rank, int index, int number) {
+  const tv_collective *collective = &instance->collective;
+  int64_t stride =
+      array_bytes(instance, index) / (index ? collective->result_runs : collective->operand_runs);
   // A gather's result has room for the largest group.
-  int64_t run_bytes = collective->kind == TV_ALL_GATHER ? array_bytes(meeting, 0) / collective->result_runs
-                                                        : stride / meeting->group.size;
-  return (part){meeting->data[rank][index], number * run_bytes, run_bytes, stride};
+  int64_t run_bytes = collective->kind == TV_ALL_GATHER ? array_bytes(instance, 0) / collective->result_runs
+                                                        : stride / instance->group.size;
+  return (part){instance->data[rank][index], number * run_bytes, run_bytes, stride};
 }
 
 static int64_t offset_in(const part *bytes, int64_t place) {
@@ -104,19 +105,20 @@ static tv_status *clear_bytes(const exchange *self, void *array, int64_t begin, 
 }
 
 static void reduce(const share *work, int64_t begin, int64_t end) {
-  const tv_meeting *meeting = work->meeting;
-  bool is_for_all = meeting->collective.kind == TV_ALL_REDUCE;
-  int size = meeting->group.size, result = meeting->call->operand_count + work->operand;
+  const tv_collective_instance *instance = work->instance;
+  bool is_for_all = instance->collective.kind == TV_ALL_REDUCE;
+  int size = instance->group.size, result = instance->call->operand_count + work->operand;
   const void *inputs[TV_MAX_DEVICES];
   void *outputs[TV_MAX_DEVICES];
   for (int rank = 0; rank < size; rank++) {
-    inputs[rank] = meeting->data[rank][work->operand];
-    outputs[rank] = meeting->data[is_for_all ? rank : work->rank][result];
+    inputs[rank] = instance->data[rank][work->operand];
+    outputs[rank] = instance->data[is_for_all ? rank : work->rank][result];
   }
   tv_reduction reduction = {
-      meeting->collective.reducer, meeting->call->arrays.items[result].element, inputs, size, outputs,
+      instance->collective.reducer, instance->call->arrays.items[result].element, inputs, size, outputs,
       is_for_all ? size : 1};
-  part from = is_for_all ? whole_array(meeting, 0, work->operand) : part_of_array(meeting, 0, 0, work->rank);
+  part from =
+      is_for_all ? whole_array(instance, 0, work->operand) : part_of_array(instance, 0, 0, work->rank);
   for (int64_t length; begin < end; begin += length) {
     length = tv_min(end - begin, rest_of_run(&from, begin));
     tv_reduce_arrays(&reduction, offset_in(&from, begin), begin, length);
@@ -125,26 +127,26 @@ static void reduce(const share *work, int64_t begin, int64_t end) {
 
 // Members start with different peers, so that they do not all read the same memory at once.
 static tv_status *collect(const share *work, int64_t begin, int64_t end) {
-  const tv_meeting *meeting = work->meeting;
-  for (int i = 0; i < meeting->group.size; i++) {
-    int peer = (work->rank + i) % meeting->group.size;
-    part from = meeting->collective.kind == TV_ALL_GATHER ? whole_array(meeting, peer, 0)
-                                                          : part_of_array(meeting, peer, 0, work->rank);
-    TV_TRY(copy_part(work->owner, part_of_array(meeting, work->rank, 1, peer), from, begin, end));
+  const tv_collective_instance *instance = work->instance;
+  for (int i = 0; i < instance->group.size; i++) {
+    int peer = (work->rank + i) % instance->group.size;
+    part from = instance->collective.kind == TV_ALL_GATHER ? whole_array(instance, peer, 0)
+                                                           : part_of_array(instance, peer, 0, work->rank);
+    TV_TRY(copy_part(work->owner, part_of_array(instance, work->rank, 1, peer), from, begin, end));
   }
   return NULL;
 }
 
 static tv_status *receive(const share *work, int64_t begin, int64_t end) {
-  const tv_meeting *meeting = work->meeting;
-  int64_t source = meeting->collective.sources[meeting->group.members[work->rank]];
-  void *result = meeting->data[work->rank][1];
+  const tv_collective_instance *instance = work->instance;
+  int64_t source = instance->collective.sources[instance->group.participants[work->rank]];
+  void *result = instance->data[work->rank][1];
   return source < 0 ? clear_bytes(work->owner, result, begin, end)
-                    : copy_bytes(work->owner, result, begin, meeting->data[source][0], begin, end - begin);
+                    : copy_bytes(work->owner, result, begin, instance->data[source][0], begin, end - begin);
 }
 
 static tv_status *do_bytes(const share *work, int64_t begin, int64_t end) {
-  switch (work->meeting->collective.kind) {
+  switch (work->instance->collective.kind) {
   case TV_ALL_REDUCE:
   case TV_REDUCE_SCATTER:
     reduce(work, begin, end);
@@ -166,7 +168,7 @@ static void do_lines(void *context, int64_t begin, int64_t end) {
 
 static tv_status *do_share(share work) {
   int64_t bytes = work.end_byte - work.first_byte;
-  int64_t threads = bytes / (BYTES_PER_THREAD / work.meeting->group.size);
+  int64_t threads = bytes / (BYTES_PER_THREAD / work.instance->group.size);
   tv_thread_pool *pool = work.owner->device->pool;
   if (!pool || threads < 2)
     return do_bytes(&work, work.first_byte, work.end_byte);
@@ -175,27 +177,27 @@ static tv_status *do_share(share work) {
 }
 
 static tv_status *all_reduce(const exchange *self, int rank) {
-  const tv_meeting *meeting = &self->attendance.meeting;
-  for (int i = 0; i < meeting->call->operand_count; i++) {
-    int64_t bytes = array_bytes(meeting, i);
+  const tv_collective_instance *instance = &self->arrival.instance;
+  for (int i = 0; i < instance->call->operand_count; i++) {
+    int64_t bytes = array_bytes(instance, i);
     int64_t slice =
-        rank == TV_ALL_RANKS ? bytes : tv_round_up(tv_ceil_divide(bytes, meeting->group.size), LINE);
+        rank == TV_ALL_RANKS ? bytes : tv_round_up(tv_ceil_divide(bytes, instance->group.size), LINE);
     int64_t first = tv_min(tv_max(rank, 0) * slice, bytes);
-    TV_TRY(do_share((share){self, meeting, rank, i, first, tv_min(first + slice, bytes)}));
+    TV_TRY(do_share((share){self, instance, rank, i, first, tv_min(first + slice, bytes)}));
   }
   return NULL;
 }
 
 static tv_status *receive_ragged(const exchange *self, int rank) {
-  const tv_meeting *meeting = &self->attendance.meeting;
-  void *result = meeting->data[rank][TV_RAGGED_RESULT];
-  TV_TRY(copy_bytes(self, result, 0, meeting->data[rank][TV_RAGGED_START], 0,
-                    array_bytes(meeting, TV_RAGGED_RESULT)));
-  for (int peer = 0; peer < meeting->group.size; peer++) {
-    for (int64_t i = 0; i < tv_ragged_slice_count(meeting); i++) {
+  const tv_collective_instance *instance = &self->arrival.instance;
+  void *result = instance->data[rank][TV_RAGGED_RESULT];
+  TV_TRY(copy_bytes(self, result, 0, instance->data[rank][TV_RAGGED_START], 0,
+                    array_bytes(instance, TV_RAGGED_RESULT)));
+  for (int peer = 0; peer < instance->group.size; peer++) {
+    for (int64_t i = 0; i < tv_ragged_slice_count(instance); i++) {
       tv_ragged_slice slice;
-      TV_TRY(tv_find_ragged_slice(meeting, peer, rank, i, &slice));
-      TV_TRY(copy_bytes(self, result, slice.result_offset, meeting->data[peer][TV_RAGGED_ROWS],
+      TV_TRY(tv_find_ragged_slice(instance, peer, rank, i, &slice));
+      TV_TRY(copy_bytes(self, result, slice.result_offset, instance->data[peer][TV_RAGGED_ROWS],
                         slice.operand_offset, slice.bytes));
     }
   }
@@ -203,66 +205,66 @@ static tv_status *receive_ragged(const exchange *self, int rank) {
 }
 
 static tv_status *fill_result(const exchange *self, int rank) {
-  const tv_meeting *meeting = &self->attendance.meeting;
-  tv_collective_kind kind = meeting->collective.kind;
+  const tv_collective_instance *instance = &self->arrival.instance;
+  tv_collective_kind kind = instance->collective.kind;
   if (kind == TV_RAGGED_ALL_TO_ALL)
     return receive_ragged(self, rank);
   bool is_split = kind == TV_REDUCE_SCATTER || kind == TV_ALL_TO_ALL;
   return do_share(
-      (share){self, meeting, rank, 0, 0, array_bytes(meeting, 0) / (is_split ? meeting->group.size : 1)});
+      (share){self, instance, rank, 0, 0, array_bytes(instance, 0) / (is_split ? instance->group.size : 1)});
 }
 
-static tv_status *work_for(const tv_attendance *attendance, int rank) {
-  const exchange *self = (const exchange *)attendance;
-  if (attendance->meeting.collective.kind == TV_ALL_REDUCE)
+static tv_status *work_for(const tv_rendezvous_arrival *arrival, int rank) {
+  const exchange *self = (const exchange *)arrival;
+  if (arrival->instance.collective.kind == TV_ALL_REDUCE)
     return all_reduce(self, rank);
   tv_status *status = NULL;
-  for (int each = 0; each < attendance->meeting.group.size && !status; each++)
+  for (int each = 0; each < arrival->instance.group.size && !status; each++)
     if (rank == each || rank == TV_ALL_RANKS)
       status = fill_result(self, each);
   return self->is_direct ? tv_status_first(status, self->device->functions->finish(self->device)) : status;
 }
 
-static tv_status *attend(const tv_frame *frame, const void *context, void *const *data) {
+static tv_status *arrive(const tv_frame *frame, const void *context, void *const *data) {
   const tv_step *step = context;
   const tv_placement *placement = frame->placement;
   tv_collective collective = tv_decode_collective(step->call->parameters);
-  tv_collective_group group = tv_group_of(&collective, frame->member_number);
+  tv_collective_group group = tv_group_of(&collective, frame->participant_id);
   int64_t bytes =
       tv_max(tv_operand_bytes(step->call), step->call->arrays.items[step->call->operand_count].bytes);
   int64_t most_unshared = placement->has_own_cores ? MOST_UNSHARED_BYTES : MOST_UNSHARED_BYTES_ON_FEW_CORES;
-  exchange self = {.attendance = {.meeting = {step->call, step->position, collective, group, NULL},
-                                  .own_data = data,
-                                  .is_shared = bytes > most_unshared / group.size,
-                                  .work = work_for},
+  exchange self = {.arrival = {.instance = {step->call, step->position, collective, group, NULL},
+                               .own_data = data,
+                               .is_shared = bytes > most_unshared / group.size,
+                               .work = work_for},
                    .device = frame->device,
                    .is_direct = placement->copies_directly};
-  return tv_attend(frame->member, &self.attendance);
+  return tv_rendezvous_wait(frame->participant, &self.arrival);
 }
 
 // Reductions are kernels here, so only a ragged exchange has more than two arrays.
-static tv_status *attend_directly(const tv_frame *frame, const tv_step *step) {
+static tv_status *arrive_with_device_addresses(const tv_frame *frame, const tv_step *step) {
   tv_device *device = frame->device;
   void *data[TV_RAGGED_ARRAY_COUNT] = {0};
   for (int i = 0; i < step->places.count; i++)
     data[i] = &frame->addresses[i];
   TV_TRY(device->functions->finish(device));
   if (step->places.count < TV_RAGGED_ARRAY_COUNT)
-    return attend(frame, step, data);
+    return arrive(frame, step, data);
   int64_t bytes = step->call->arrays.items[TV_RAGGED_TABLE].bytes;
   void *table = data[TV_RAGGED_TABLE] = malloc((size_t)bytes);
   if (!table)
     return tv_out_of_memory();
   tv_status *status = device->functions->read(device, table, frame->addresses[TV_RAGGED_TABLE], bytes);
   if (!status)
-    status = attend(frame, step, data);
+    status = arrive(frame, step, data);
   free(table);
   return status;
 }
 
 tv_status *tv_run_collective(const tv_frame *frame, const tv_step *step) {
   if (tv_spans_processes(frame->placement))
-    return tv_start_remote_collective(frame, step, attend);
-  return frame->placement->copies_directly ? attend_directly(frame, step)
-                                           : tv_with_host_arrays(frame, step->call, attend, step);
+    return tv_start_remote_collective(frame, step, arrive);
+  return frame->placement->copies_directly ? arrive_with_device_addresses(frame, step)
+                                           : tv_with_host_arrays(frame, step->call, arrive, step);
 }

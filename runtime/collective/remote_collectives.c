@@ -20,7 +20,8 @@ struct tv_started_collective {
 
 static tv_status *stage(const tv_frame *frame, tv_started_collective *started) {
   const tv_host_call *call = started->call;
-  const tv_memory *memory = &frame->placement->devices[frame->member_number]->memories[TV_MEMORY_PINNED_HOST];
+  const tv_memory *memory =
+      &frame->placement->devices[frame->participant_id]->memories[TV_MEMORY_PINNED_HOST];
   int64_t bytes = 0;
   for (int i = 0; i < call->arrays.count; i++)
     if (__builtin_add_overflow(bytes, tv_round_up(call->arrays.items[i].bytes, ALIGNMENT), &bytes))
@@ -36,7 +37,7 @@ static tv_status *stage(const tv_frame *frame, tv_started_collective *started) {
   return NULL;
 }
 
-tv_status *tv_start_remote_collective(const tv_frame *frame, const tv_step *step, tv_host_work *attend) {
+tv_status *tv_start_remote_collective(const tv_frame *frame, const tv_step *step, tv_host_work *arrive) {
   int count = step->places.count;
   tv_started_collective *started =
       malloc(sizeof *started + (size_t)count * (sizeof(tv_address) + sizeof(void *)));
@@ -51,10 +52,10 @@ tv_status *tv_start_remote_collective(const tv_frame *frame, const tv_step *step
   }
   TV_TRY(frame->device->is_host_memory ? frame->device->functions->finish(frame->device)
                                        : stage(frame, started));
-  TV_TRY(attend(frame, step, started->data));
+  TV_TRY(arrive(frame, step, started->data));
   if (!step->is_overlapped)
     return tv_finish_remote_collectives(frame, NULL);
-  tv_member_turn_away(frame->member);
+  tv_participant_overlap_exchanges(frame->participant);
   return NULL;
 }
 
@@ -68,7 +69,7 @@ static tv_status *return_results(tv_device *device, const tv_started_collective 
 
 tv_status *tv_finish_remote_collectives(const tv_frame *frame, tv_status *outcome) {
   if (*frame->started)
-    outcome = tv_member_finish_exchanges(frame->member, outcome);
+    outcome = tv_participant_finish_exchanges(frame->participant, outcome);
   for (tv_started_collective *started; (started = *frame->started); free(started)) {
     *frame->started = started->next;
     outcome = outcome ? outcome : return_results(frame->device, started);

@@ -4,9 +4,9 @@
 
 #include "runtime/execute/host_call.h"
 
-// `attend` gets the step, and its arrays in host memory. The frame's `addresses` hold the step's places.
+// `arrive` gets the step, and its arrays in host memory. The frame's `addresses` hold the step's places.
 TV_MUST_USE tv_status *tv_start_remote_collective(const tv_frame *frame, const tv_step *step,
-                                                  tv_host_work *attend);
+                                                  tv_host_work *arrive);
 // Waits for all that the member has started. Consumes `outcome`, that of the run so far; if it is an error,
 // the other processes hear of it instead. Either way nothing uses the arrays afterwards.
 TV_MUST_USE tv_status *tv_finish_remote_collectives(const tv_frame *frame, tv_status *outcome);

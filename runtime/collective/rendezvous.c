@@ -7,9 +7,10 @@
 
 tv_status *tv_rendezvous_create(const tv_placement *placement, const char *program_name,
                                 uint64_t program_hash, int launch_id, tv_rendezvous **out_rendezvous) {
-  size_t count = (size_t)tv_member_count(&placement->assignment);
-  size_t bytes = sizeof(tv_rendezvous) +
-                 count * (sizeof(tv_member) + (size_t)placement->local_count * sizeof(void *) + sizeof(int));
+  size_t count = (size_t)tv_participant_count(&placement->assignment);
+  size_t bytes =
+      sizeof(tv_rendezvous) +
+      count * (sizeof(tv_participant) + (size_t)placement->local_count * sizeof(void *) + sizeof(int));
   tv_rendezvous *rendezvous = *out_rendezvous =
       aligned_alloc(TV_CACHE_LINE_BYTES, (size_t)tv_round_up((int64_t)bytes, TV_CACHE_LINE_BYTES));
   if (!rendezvous)
@@ -22,13 +23,13 @@ tv_status *tv_rendezvous_create(const tv_placement *placement, const char *progr
                                 .launch_id = launch_id,
                                 .spins = placement->has_own_cores,
                                 .mutex = PTHREAD_MUTEX_INITIALIZER};
-  void *const **room = (void *const **)(rendezvous->members + count);
+  void *const **room = (void *const **)(rendezvous->participants + count);
   for (size_t i = 0; i < count; i++) {
-    tv_member *member = &rendezvous->members[i];
-    *member = (tv_member){
-        .rendezvous = rendezvous, .state = placement->devices[i] ? ABSENT : ELSEWHERE, .data = room};
-    sem_init(&member->woken, 0, 0);
-    rendezvous->counts[member->state]++;
+    tv_participant *participant = &rendezvous->participants[i];
+    *participant = (tv_participant){
+        .rendezvous = rendezvous, .state = placement->devices[i] ? NOT_STARTED : REMOTE, .data = room};
+    sem_init(&participant->woken, 0, 0);
+    rendezvous->counts[participant->state]++;
     room += placement->devices[i] ? count : 0;
   }
   rendezvous->assignment.device_ids = memcpy(room, placement->assignment.device_ids, count * sizeof(int));
@@ -40,8 +41,8 @@ void tv_rendezvous_release(tv_rendezvous *rendezvous) {
     return;
   if (rendezvous->transport)
     rendezvous->transport->close(rendezvous->session);
-  for (int i = 0; i < tv_member_count(&rendezvous->assignment); i++)
-    sem_destroy(&rendezvous->members[i].woken);
+  for (int i = 0; i < tv_participant_count(&rendezvous->assignment); i++)
+    sem_destroy(&rendezvous->participants[i].woken);
   pthread_mutex_destroy(&rendezvous->mutex);
   tv_status_free(rendezvous->session_failure);
   tv_status_free(rendezvous->failure);
@@ -56,18 +57,18 @@ static void open_session(tv_rendezvous *rendezvous) {
 }
 
 // The caller holds the rendezvous' mutex.
-static tv_member *admit(tv_rendezvous *rendezvous, int number) {
-  if (!rendezvous->has_begun && rendezvous->counts[ELSEWHERE])
+static tv_participant *admit(tv_rendezvous *rendezvous, int number) {
+  if (!rendezvous->has_begun && rendezvous->counts[REMOTE])
     open_session(rendezvous);
   rendezvous->has_begun = true;
   atomic_fetch_add(&rendezvous->references, 1);
-  set_state(&rendezvous->members[number], UNDER_WAY);
-  return &rendezvous->members[number];
+  set_state(&rendezvous->participants[number], RUNNING);
+  return &rendezvous->participants[number];
 }
 
-tv_member *tv_rendezvous_join(tv_rendezvous *rendezvous, int member) {
+tv_participant *tv_rendezvous_join(tv_rendezvous *rendezvous, int participant) {
   pthread_mutex_lock(&rendezvous->mutex);
-  tv_member *joined = admit(rendezvous, member);
+  tv_participant *joined = admit(rendezvous, participant);
   pthread_mutex_unlock(&rendezvous->mutex);
   return joined;
 }
@@ -76,25 +77,25 @@ static bool is_same_run(const tv_rendezvous *a, const tv_rendezvous *b) {
   return a->launch_id == b->launch_id && a->assignment.replica_count == b->assignment.replica_count &&
          a->assignment.partition_count == b->assignment.partition_count &&
          memcmp(a->assignment.device_ids, b->assignment.device_ids,
-                (size_t)tv_member_count(&a->assignment) * sizeof(int)) == 0;
+                (size_t)tv_participant_count(&a->assignment) * sizeof(int)) == 0;
 }
 
 static bool expects_more(const tv_rendezvous *rendezvous) {
   int64_t timeout = timeout_nanoseconds(rendezvous);
-  return rendezvous->counts[ABSENT] && !rendezvous->is_abandoned &&
-         (rendezvous->counts[UNDER_WAY] || rendezvous->counts[WAITING] || !timeout ||
+  return rendezvous->counts[NOT_STARTED] && !rendezvous->is_abandoned &&
+         (rendezvous->counts[RUNNING] || rendezvous->counts[WAITING] || !timeout ||
           tv_nanoseconds() - rendezvous->last_end < timeout);
 }
 
-tv_member *tv_rendezvous_join_alone(tv_rendezvous *fresh, int member) {
+tv_participant *tv_rendezvous_join_alone(tv_rendezvous *fresh, int participant) {
   tv_rendezvous **link = &fresh->client->incomplete_runs;
-  tv_member *joined = NULL;
+  tv_participant *joined = NULL;
   fresh->starts_one_by_one = true;
   while (*link && !joined) {
     tv_rendezvous *run = *link;
     pthread_mutex_lock(&run->mutex);
-    if (expects_more(run) && is_same_run(run, fresh) && run->members[member].state == ABSENT)
-      joined = admit(run, member);
+    if (expects_more(run) && is_same_run(run, fresh) && run->participants[participant].state == NOT_STARTED)
+      joined = admit(run, participant);
     bool stays = expects_more(run);
     pthread_mutex_unlock(&run->mutex);
     if (stays) {
@@ -104,11 +105,11 @@ tv_member *tv_rendezvous_join_alone(tv_rendezvous *fresh, int member) {
       tv_rendezvous_release(run);
     }
   }
-  if (!joined && fresh->counts[ABSENT] > 1) {
+  if (!joined && fresh->counts[NOT_STARTED] > 1) {
     atomic_fetch_add(&fresh->references, 1);
     *link = fresh;
   }
-  return joined ? joined : tv_rendezvous_join(fresh, member);
+  return joined ? joined : tv_rendezvous_join(fresh, participant);
 }
 
 void tv_forget_incomplete_runs(tv_client *client) {

@@ -7,58 +7,61 @@
 
 #define SAME_ORDER "all devices of a group must run the same collectives in the same order"
 
-tv_status *tv_peer_failed(const tv_meeting *meeting, int device, int first_device, const tv_status *cause) {
+tv_status *tv_peer_failed(const tv_collective_instance *instance, int device, int first_device,
+                          const tv_status *cause) {
   tv_status *status = tv_status_clone(cause);
   if (device == first_device)
-    return tv_status_annotate(status, "%s lacks device %d, which failed", tv_name_meeting(meeting).text,
+    return tv_status_annotate(status, "%s lacks device %d, which failed", tv_label_collective(instance).text,
                               device);
   return tv_status_annotate(status, "%s lacks device %d, which ended after device %d failed",
-                            tv_name_meeting(meeting).text, device, first_device);
+                            tv_label_collective(instance).text, device, first_device);
 }
 
-tv_status *tv_peer_finished(const tv_meeting *meeting, int device) {
+tv_status *tv_peer_finished(const tv_collective_instance *instance, int device) {
   return tv_error(TV_FAILED_PRECONDITION,
                   "%s lacks device %d, which finished without coming to it; " SAME_ORDER,
-                  tv_name_meeting(meeting).text, device);
+                  tv_label_collective(instance).text, device);
 }
 
-tv_status *tv_peer_waits_elsewhere(const tv_meeting *meeting, int device, const tv_meeting *theirs) {
-  bool has_same_key = meeting->collective.channel == theirs->collective.channel;
+tv_status *tv_peer_waits_elsewhere(const tv_collective_instance *instance, int device,
+                                   const tv_collective_instance *theirs) {
+  bool has_same_key = instance->collective.channel == theirs->collective.channel;
   return tv_error(TV_FAILED_PRECONDITION,
                   "%s lacks device %d, which waits at %s: they disagree on %s; " SAME_ORDER,
-                  tv_name_meeting(meeting).text, device, tv_name_meeting(theirs).text,
+                  tv_label_collective(instance).text, device, tv_label_collective(theirs).text,
                   has_same_key ? "the group" : "the key");
 }
 
-tv_status *tv_peer_never_started(const tv_meeting *meeting, int device, int launch_id, int64_t milliseconds) {
+tv_status *tv_peer_never_started(const tv_collective_instance *instance, int device, int launch_id,
+                                 int64_t milliseconds) {
   return tv_error(TV_DEADLINE_EXCEEDED,
                   "%s lacks device %d, which was not started within %g s; execute the program on each of its "
                   "devices with the launch id %d, or raise the option collective_timeout",
-                  tv_name_meeting(meeting).text, device, (double)milliseconds / 1000, launch_id);
+                  tv_label_collective(instance).text, device, (double)milliseconds / 1000, launch_id);
 }
 
-tv_status *tv_peer_lacks_inputs(const tv_meeting *meeting, int device, int64_t milliseconds) {
+tv_status *tv_peer_lacks_inputs(const tv_collective_instance *instance, int device, int64_t milliseconds) {
   return tv_error(
       TV_DEADLINE_EXCEEDED,
       "%s lacks device %d, which still waits for its inputs after %g s, while nothing runs; fill or "
       "unlock them, or raise the option collective_timeout",
-      tv_name_meeting(meeting).text, device, (double)milliseconds / 1000);
+      tv_label_collective(instance).text, device, (double)milliseconds / 1000);
 }
 
-static bool have_same_group(const tv_meeting *a, const tv_meeting *b) {
+static bool have_same_group(const tv_collective_instance *a, const tv_collective_instance *b) {
   if (a->group.size != b->group.size)
     return false;
   for (int rank = 0; rank < a->group.size; rank++) {
-    int64_t member = a->group.members[rank];
-    if (member != b->group.members[rank] ||
-        (a->collective.sources && a->collective.sources[member] != b->collective.sources[member]))
+    int64_t participant = a->group.participants[rank];
+    if (participant != b->group.participants[rank] ||
+        (a->collective.sources && a->collective.sources[participant] != b->collective.sources[participant]))
       return false;
   }
   return true;
 }
 
 // NULL if they agree.
-static const char *find_difference(const tv_meeting *a, const tv_meeting *b) {
+static const char *find_difference(const tv_collective_instance *a, const tv_collective_instance *b) {
   if (a->collective.kind != b->collective.kind || a->collective.reducer != b->collective.reducer)
     return "its key, since their operations differ";
   if (!have_same_group(a, b))
@@ -78,14 +81,14 @@ static const char *find_difference(const tv_meeting *a, const tv_meeting *b) {
   return have_same_runs ? NULL : "its dimension";
 }
 
-tv_status *tv_compare_meetings(const tv_meeting *meeting, int device, const tv_meeting *theirs,
-                               int their_device) {
-  const char *difference = meeting->call == theirs->call ? NULL : find_difference(meeting, theirs);
+tv_status *tv_compare_collectives(const tv_collective_instance *instance, int device,
+                                  const tv_collective_instance *theirs, int their_device) {
+  const char *difference = instance->call == theirs->call ? NULL : find_difference(instance, theirs);
   if (!difference)
     return NULL;
   return tv_error(TV_INVALID_ARGUMENT,
                   "at %s, device %d with %" PRId64 " bytes and device %d with %" PRId64
                   " bytes disagree on %s; run the same program on both",
-                  tv_name_meeting(meeting).text, device, tv_operand_bytes(meeting->call), their_device,
+                  tv_label_collective(instance).text, device, tv_operand_bytes(instance->call), their_device,
                   tv_operand_bytes(theirs->call), difference);
 }

@@ -6,16 +6,17 @@
 #include "device/transport.h"
 
 // `first_device` failed first, with `cause`, and may be another than the one that is missed.
-TV_MUST_USE tv_status *tv_peer_failed(const tv_meeting *meeting, int device, int first_device,
+TV_MUST_USE tv_status *tv_peer_failed(const tv_collective_instance *instance, int device, int first_device,
                                       const tv_status *cause);
-TV_MUST_USE tv_status *tv_peer_finished(const tv_meeting *meeting, int device);
-TV_MUST_USE tv_status *tv_peer_waits_elsewhere(const tv_meeting *meeting, int device,
-                                               const tv_meeting *theirs);
-TV_MUST_USE tv_status *tv_peer_never_started(const tv_meeting *meeting, int device, int launch_id,
-                                             int64_t milliseconds);
-TV_MUST_USE tv_status *tv_peer_lacks_inputs(const tv_meeting *meeting, int device, int64_t milliseconds);
+TV_MUST_USE tv_status *tv_peer_finished(const tv_collective_instance *instance, int device);
+TV_MUST_USE tv_status *tv_peer_waits_elsewhere(const tv_collective_instance *instance, int device,
+                                               const tv_collective_instance *theirs);
+TV_MUST_USE tv_status *tv_peer_never_started(const tv_collective_instance *instance, int device,
+                                             int launch_id, int64_t milliseconds);
+TV_MUST_USE tv_status *tv_peer_lacks_inputs(const tv_collective_instance *instance, int device,
+                                            int64_t milliseconds);
 // Success if two devices that have met expect the same of it.
-TV_MUST_USE tv_status *tv_compare_meetings(const tv_meeting *meeting, int device, const tv_meeting *theirs,
-                                           int their_device);
+TV_MUST_USE tv_status *tv_compare_collectives(const tv_collective_instance *instance, int device,
+                                              const tv_collective_instance *theirs, int their_device);
 
 #endif

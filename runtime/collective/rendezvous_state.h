@@ -6,16 +6,16 @@
 
 #include <semaphore.h>
 
-typedef enum { ELSEWHERE, ABSENT, UNDER_WAY, WAITING, FINISHED, FAILED, STATE_COUNT } member_state;
+typedef enum { REMOTE, NOT_STARTED, RUNNING, WAITING, FINISHED, FAILED, STATE_COUNT } participant_state;
 
-struct tv_member { // NOLINT(clang-analyzer-optin.performance.Padding)
+struct tv_participant { // NOLINT(clang-analyzer-optin.performance.Padding)
   _Alignas(TV_CACHE_LINE_BYTES) sem_t woken;
   tv_rendezvous *rendezvous;
-  member_state state;
-  tv_attendance *attendance; // while it waits
+  participant_state state;
+  tv_rendezvous_arrival *arrival; // while it waits
   // Set by whoever wakes it.
-  tv_status *verdict;
-  tv_member *last_to_come; // if the work is shared
+  tv_status *wake_status;
+  tv_participant *leader; // if the work is shared
   // For when it is the last to come.
   void *const **data;
   atomic_int working_count;
@@ -41,16 +41,16 @@ struct tv_rendezvous {
   int64_t last_end;   // the time
   bool is_abandoned;  // somebody has given up on the absent
   tv_status *failure; // the first
-  int failed_member;
-  tv_member members[];
+  int failed_participant;
+  tv_participant participants[];
 };
 
-static inline void set_state(tv_member *member, member_state state) {
-  tv_rendezvous *rendezvous = member->rendezvous;
+static inline void set_state(tv_participant *participant, participant_state state) {
+  tv_rendezvous *rendezvous = participant->rendezvous;
   if (rendezvous->starts_one_by_one)
-    rendezvous->client->meeting_count += (state == WAITING) - (member->state == WAITING);
-  rendezvous->counts[member->state]--;
-  rendezvous->counts[member->state = state]++;
+    rendezvous->client->rendezvous_waiter_count += (state == WAITING) - (participant->state == WAITING);
+  rendezvous->counts[participant->state]--;
+  rendezvous->counts[participant->state = state]++;
 }
 
 static inline int64_t timeout_nanoseconds(const tv_rendezvous *rendezvous) {

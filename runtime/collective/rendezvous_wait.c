@@ -8,137 +8,142 @@
 
 #include <errno.h>
 
-static int number_of(const tv_member *member) {
-  return (int)(member - member->rendezvous->members);
+static int number_of(const tv_participant *participant) {
+  return (int)(participant - participant->rendezvous->participants);
 }
 
-static int device_of(const tv_member *member) {
-  return member->rendezvous->assignment.device_ids[number_of(member)];
+static int device_of(const tv_participant *participant) {
+  return participant->rendezvous->assignment.device_ids[number_of(participant)];
 }
 
-static tv_member *peer_at(const tv_member *member, const tv_meeting *meeting, int rank) {
-  return &member->rendezvous->members[meeting->group.members[rank]];
+static tv_participant *peer_at(const tv_participant *participant, const tv_collective_instance *instance,
+                               int rank) {
+  return &participant->rendezvous->participants[instance->group.participants[rank]];
 }
 
-static bool is_with(const tv_member *peer, const tv_member *member) {
+static bool has_arrived_with(const tv_participant *peer, const tv_participant *participant) {
   if (peer->state != WAITING)
-    return peer->state == ELSEWHERE;
-  const tv_collective *theirs = &peer->attendance->meeting.collective;
-  return theirs->channel == member->attendance->meeting.collective.channel &&
-         theirs->group_starts[number_of(peer)] == theirs->group_starts[number_of(member)];
+    return peer->state == REMOTE;
+  const tv_collective *theirs = &peer->arrival->instance.collective;
+  return theirs->channel == participant->arrival->instance.collective.channel &&
+         theirs->group_starts[number_of(peer)] == theirs->group_starts[number_of(participant)];
 }
 
 // One of its group that is not there and whose state is in the given range, or NULL.
-static const tv_member *find_missing(const tv_member *member, member_state first, member_state last) {
-  const tv_meeting *meeting = &member->attendance->meeting;
-  for (int rank = 0; rank < meeting->group.size; rank++) {
-    const tv_member *peer = peer_at(member, meeting, rank);
-    if (peer->state >= first && peer->state <= last && !is_with(peer, member))
+static const tv_participant *find_missing(const tv_participant *participant, participant_state first,
+                                          participant_state last) {
+  const tv_collective_instance *instance = &participant->arrival->instance;
+  for (int rank = 0; rank < instance->group.size; rank++) {
+    const tv_participant *peer = peer_at(participant, instance, rank);
+    if (peer->state >= first && peer->state <= last && !has_arrived_with(peer, participant))
       return peer;
   }
   return NULL;
 }
 
-static tv_status *explain_absence(const tv_member *member, const tv_member *missing) {
-  const tv_rendezvous *rendezvous = member->rendezvous;
-  const tv_meeting *meeting = &member->attendance->meeting;
+static tv_status *explain_absence(const tv_participant *participant, const tv_participant *missing) {
+  const tv_rendezvous *rendezvous = participant->rendezvous;
+  const tv_collective_instance *instance = &participant->arrival->instance;
   int device = device_of(missing);
   switch (missing->state) {
   case FAILED:
-    return tv_peer_failed(meeting, device, device_of(&rendezvous->members[rendezvous->failed_member]),
+    return tv_peer_failed(instance, device,
+                          device_of(&rendezvous->participants[rendezvous->failed_participant]),
                           rendezvous->failure);
   case FINISHED:
-    return tv_peer_finished(meeting, device);
+    return tv_peer_finished(instance, device);
   case WAITING:
-    return tv_peer_waits_elsewhere(meeting, device, &missing->attendance->meeting);
-  case UNDER_WAY:
-    return tv_peer_lacks_inputs(meeting, device, tv_start_timeout(&rendezvous->client->options));
+    return tv_peer_waits_elsewhere(instance, device, &missing->arrival->instance);
+  case RUNNING:
+    return tv_peer_lacks_inputs(instance, device, tv_start_timeout(&rendezvous->client->options));
   default:
-    return tv_peer_never_started(meeting, device, rendezvous->launch_id,
+    return tv_peer_never_started(instance, device, rendezvous->launch_id,
                                  tv_start_timeout(&rendezvous->client->options));
   }
 }
 
 // Sends away those that wait in vain. All verdicts come first, since they look at the others' meetings.
-static void dismiss_hopeless(tv_rendezvous *rendezvous) {
-  bool is_stuck = !rendezvous->counts[UNDER_WAY] && !rendezvous->counts[ABSENT];
-  bool some_never_come =
+static void fail_stuck_waiters(tv_rendezvous *rendezvous) {
+  bool is_stuck = !rendezvous->counts[RUNNING] && !rendezvous->counts[NOT_STARTED];
+  bool some_never_arrive =
       rendezvous->counts[FINISHED] || rendezvous->counts[FAILED] || rendezvous->is_abandoned;
-  if (!rendezvous->counts[WAITING] || (!is_stuck && !some_never_come))
+  if (!rendezvous->counts[WAITING] || (!is_stuck && !some_never_arrive))
     return;
-  tv_member *end = rendezvous->members + tv_member_count(&rendezvous->assignment);
-  for (tv_member *member = rendezvous->members; member < end; member++) {
-    if (member->state != WAITING)
+  tv_participant *end = rendezvous->participants + tv_participant_count(&rendezvous->assignment);
+  for (tv_participant *participant = rendezvous->participants; participant < end; participant++) {
+    if (participant->state != WAITING)
       continue;
-    const tv_member *missing = rendezvous->is_abandoned ? find_missing(member, ABSENT, ABSENT) : NULL;
-    missing = missing ? missing : find_missing(member, FINISHED, FAILED);
-    member->verdict = missing ? explain_absence(member, missing) : NULL;
+    const tv_participant *missing =
+        rendezvous->is_abandoned ? find_missing(participant, NOT_STARTED, NOT_STARTED) : NULL;
+    missing = missing ? missing : find_missing(participant, FINISHED, FAILED);
+    participant->wake_status = missing ? explain_absence(participant, missing) : NULL;
     is_stuck &= !missing;
   }
-  for (tv_member *member = rendezvous->members; is_stuck && member < end; member++) {
-    const tv_member *missing = member->state == WAITING ? find_missing(member, WAITING, WAITING) : NULL;
+  for (tv_participant *participant = rendezvous->participants; is_stuck && participant < end; participant++) {
+    const tv_participant *missing =
+        participant->state == WAITING ? find_missing(participant, WAITING, WAITING) : NULL;
     if (missing)
-      member->verdict = explain_absence(member, missing);
+      participant->wake_status = explain_absence(participant, missing);
   }
-  for (tv_member *member = rendezvous->members; member < end; member++) {
-    if (member->state == WAITING && member->verdict) {
-      set_state(member, UNDER_WAY);
-      sem_post(&member->woken);
+  for (tv_participant *participant = rendezvous->participants; participant < end; participant++) {
+    if (participant->state == WAITING && participant->wake_status) {
+      set_state(participant, RUNNING);
+      sem_post(&participant->woken);
     }
   }
 }
 
-void tv_member_end(tv_member *member, const tv_status *outcome) {
-  tv_rendezvous *rendezvous = member->rendezvous;
+void tv_participant_end(tv_participant *participant, const tv_status *outcome) {
+  tv_rendezvous *rendezvous = participant->rendezvous;
   if (outcome && rendezvous->transport)
-    rendezvous->transport->report_failure(rendezvous->session, number_of(member), outcome);
+    rendezvous->transport->report_failure(rendezvous->session, number_of(participant), outcome);
   pthread_mutex_lock(&rendezvous->mutex);
-  set_state(member, outcome ? FAILED : FINISHED);
+  set_state(participant, outcome ? FAILED : FINISHED);
   rendezvous->last_end = tv_nanoseconds();
   if (outcome && !rendezvous->failure) {
     rendezvous->failure = tv_status_clone(outcome);
-    rendezvous->failed_member = number_of(member);
+    rendezvous->failed_participant = number_of(participant);
   }
-  dismiss_hopeless(rendezvous);
+  fail_stuck_waiters(rendezvous);
   pthread_mutex_unlock(&rendezvous->mutex);
   tv_rendezvous_release(rendezvous);
 }
 
-void tv_member_turn_away(tv_member *member) {
-  const tv_rendezvous *rendezvous = member->rendezvous;
+void tv_participant_overlap_exchanges(tv_participant *participant) {
+  const tv_rendezvous *rendezvous = participant->rendezvous;
   if (rendezvous->transport)
-    rendezvous->transport->carry_on(rendezvous->session);
+    rendezvous->transport->progress_in_background(rendezvous->session);
 }
 
-tv_status *tv_member_finish_exchanges(tv_member *member, tv_status *outcome) {
-  const tv_rendezvous *rendezvous = member->rendezvous;
+tv_status *tv_participant_finish_exchanges(tv_participant *participant, tv_status *outcome) {
+  const tv_rendezvous *rendezvous = participant->rendezvous;
   if (!rendezvous->transport)
     return outcome;
   if (outcome)
-    rendezvous->transport->report_failure(rendezvous->session, number_of(member), outcome);
-  return tv_status_first(outcome, rendezvous->transport->finish(rendezvous->session, number_of(member)));
+    rendezvous->transport->report_failure(rendezvous->session, number_of(participant), outcome);
+  return tv_status_first(outcome, rendezvous->transport->finish(rendezvous->session, number_of(participant)));
 }
 
-static bool try_to_wake(void *member) {
-  return sem_trywait(&((tv_member *)member)->woken) == 0;
+static bool try_to_wake(void *participant) {
+  return sem_trywait(&((tv_participant *)participant)->woken) == 0;
 }
 
 // Where devices share cores, the peers often need just this one for a moment. Handing it over costs much
 // less than sleeping.
-static bool yield_until_woken(tv_member *member) {
+static bool yield_until_woken(tv_participant *participant) {
   enum { MOST_YIELDS = 8 };
   for (int i = 0; i < MOST_YIELDS; i++) {
     sched_yield();
-    if (try_to_wake(member))
+    if (try_to_wake(participant))
       return true;
   }
   return false;
 }
 
 // Gives false if the time ran out.
-static bool sleep_for_timeout(tv_member *member) {
-  struct timespec deadline = tv_deadline_after(timeout_nanoseconds(member->rendezvous));
-  while (sem_timedwait(&member->woken, &deadline) != 0)
+static bool sleep_for_timeout(tv_participant *participant) {
+  struct timespec deadline = tv_deadline_after(timeout_nanoseconds(participant->rendezvous));
+  while (sem_timedwait(&participant->woken, &deadline) != 0)
     if (errno != EINTR)
       return false;
   return true;
@@ -146,122 +151,126 @@ static bool sleep_for_timeout(tv_member *member) {
 
 // If all the client's work that could run waits at collectives, a peer that is under way waits for the host.
 // Gives the verdict of a member that gives up on such a one.
-static tv_status *give_up_on_host(tv_member *member) {
-  tv_rendezvous *rendezvous = member->rendezvous;
+static tv_status *give_up_on_host(tv_participant *participant) {
+  tv_rendezvous *rendezvous = participant->rendezvous;
   tv_client *client = rendezvous->client;
-  tv_status *verdict = NULL;
+  tv_status *wake_status = NULL;
   pthread_mutex_lock(&client->mutex);
   pthread_mutex_lock(&rendezvous->mutex);
-  rendezvous->is_abandoned |= member->state == WAITING && find_missing(member, ABSENT, ABSENT);
-  dismiss_hopeless(rendezvous);
-  bool is_idle = member->state == WAITING && client->active_count == client->meeting_count;
-  const tv_member *starved = is_idle ? find_missing(member, UNDER_WAY, UNDER_WAY) : NULL;
+  rendezvous->is_abandoned |=
+      participant->state == WAITING && find_missing(participant, NOT_STARTED, NOT_STARTED);
+  fail_stuck_waiters(rendezvous);
+  bool is_idle = participant->state == WAITING && client->active_count == client->rendezvous_waiter_count;
+  const tv_participant *starved = is_idle ? find_missing(participant, RUNNING, RUNNING) : NULL;
   if (starved) {
-    verdict = explain_absence(member, starved);
-    set_state(member, UNDER_WAY);
+    wake_status = explain_absence(participant, starved);
+    set_state(participant, RUNNING);
   }
   pthread_mutex_unlock(&rendezvous->mutex);
   pthread_mutex_unlock(&client->mutex);
-  return verdict;
+  return wake_status;
 }
 
-static tv_status *sleep_until_verdict(tv_member *member) {
-  const tv_rendezvous *rendezvous = member->rendezvous;
+static tv_status *sleep_until_woken(tv_participant *participant) {
+  const tv_rendezvous *rendezvous = participant->rendezvous;
   bool may_time_out = rendezvous->starts_one_by_one && timeout_nanoseconds(rendezvous);
-  bool is_woken = rendezvous->spins ? tv_spin_until(try_to_wake, member) : yield_until_woken(member);
-  while (!is_woken && may_time_out && !(is_woken = sleep_for_timeout(member)))
-    TV_TRY(give_up_on_host(member));
+  bool is_woken =
+      rendezvous->spins ? tv_spin_until(try_to_wake, participant) : yield_until_woken(participant);
+  while (!is_woken && may_time_out && !(is_woken = sleep_for_timeout(participant)))
+    TV_TRY(give_up_on_host(participant));
   while (!is_woken)
-    is_woken = sem_wait(&member->woken) == 0;
-  tv_status *verdict = member->verdict;
-  member->verdict = NULL;
-  return verdict;
+    is_woken = sem_wait(&participant->woken) == 0;
+  tv_status *wake_status = participant->wake_status;
+  participant->wake_status = NULL;
+  return wake_status;
 }
 
-static tv_status *await_verdict(tv_member *member) {
-  const tv_client *client = member->rendezvous->client;
+static tv_status *wait_until_woken(tv_participant *participant) {
+  const tv_client *client = participant->rendezvous->client;
   tv_count_workers(client, -1);
-  tv_status *verdict = sleep_until_verdict(member);
+  tv_status *wake_status = sleep_until_woken(participant);
   tv_count_workers(client, 1);
-  return verdict;
+  return wake_status;
 }
 
 // Those that have `data`, or all if that is NULL.
-static void wake_peers(const tv_member *member, const tv_meeting *meeting, void *const *const *data,
-                       tv_member *last_to_come, const tv_status *verdict) {
-  for (int rank = 0; rank < meeting->group.size; rank++) {
-    tv_member *peer = peer_at(member, meeting, rank);
-    if (peer == member || (data && !data[rank]))
+static void wake_peers(const tv_participant *participant, const tv_collective_instance *instance,
+                       void *const *const *data, tv_participant *leader, const tv_status *wake_status) {
+  for (int rank = 0; rank < instance->group.size; rank++) {
+    tv_participant *peer = peer_at(participant, instance, rank);
+    if (peer == participant || (data && !data[rank]))
       continue;
-    peer->last_to_come = last_to_come;
-    peer->verdict = tv_status_clone(verdict);
+    peer->leader = leader;
+    peer->wake_status = tv_status_clone(wake_status);
     sem_post(&peer->woken);
   }
 }
 
 // The last to finish lets the others go.
-static tv_status *do_share(tv_member *member, tv_attendance *attendance, tv_member *last_to_come) {
-  attendance->meeting.data = last_to_come->data;
-  tv_status *status = attendance->work(attendance, attendance->meeting.group.rank);
-  if (atomic_fetch_sub(&last_to_come->working_count, 1) > 1)
-    return tv_status_first(status, await_verdict(member));
-  wake_peers(member, &attendance->meeting, NULL, NULL, NULL);
+static tv_status *do_share(tv_participant *participant, tv_rendezvous_arrival *arrival,
+                           tv_participant *leader) {
+  arrival->instance.data = leader->data;
+  tv_status *status = arrival->work(arrival, arrival->instance.group.rank);
+  if (atomic_fetch_sub(&leader->working_count, 1) > 1)
+    return tv_status_first(status, wait_until_woken(participant));
+  wake_peers(participant, &arrival->instance, NULL, NULL, NULL);
   return status;
 }
 
 // Takes those of the group that are in this process out of their wait, though it does not wake them yet.
-static int gather(tv_member *member) {
-  const tv_meeting *meeting = &member->attendance->meeting;
+static int gather(tv_participant *participant) {
+  const tv_collective_instance *instance = &participant->arrival->instance;
   int count = 0;
-  for (int rank = 0; rank < meeting->group.size; rank++) {
-    tv_member *peer = peer_at(member, meeting, rank);
-    member->data[rank] = peer->state == WAITING ? peer->attendance->own_data : NULL;
-    if (member->data[rank]) {
-      set_state(peer, UNDER_WAY);
+  for (int rank = 0; rank < instance->group.size; rank++) {
+    tv_participant *peer = peer_at(participant, instance, rank);
+    participant->data[rank] = peer->state == WAITING ? peer->arrival->own_data : NULL;
+    if (participant->data[rank]) {
+      set_state(peer, RUNNING);
       count++;
     }
   }
   return count;
 }
 
-static tv_status *check_agreement(const tv_member *member, const tv_meeting *meeting) {
-  for (int rank = 0; rank < meeting->group.size; rank++) {
-    const tv_member *peer = peer_at(member, meeting, rank);
-    if (member->data[rank])
-      TV_TRY(tv_compare_meetings(meeting, device_of(member), &peer->attendance->meeting, device_of(peer)));
+static tv_status *check_agreement(const tv_participant *participant, const tv_collective_instance *instance) {
+  for (int rank = 0; rank < instance->group.size; rank++) {
+    const tv_participant *peer = peer_at(participant, instance, rank);
+    if (participant->data[rank])
+      TV_TRY(tv_compare_collectives(instance, device_of(participant), &peer->arrival->instance,
+                                    device_of(peer)));
   }
   return NULL;
 }
 
-static tv_status *lead(tv_member *member, tv_attendance *attendance, int local_count) {
-  tv_meeting *meeting = &attendance->meeting;
-  const tv_rendezvous *rendezvous = member->rendezvous;
-  meeting->data = member->data;
-  tv_status *status = check_agreement(member, meeting);
-  if (!status && local_count < meeting->group.size) {
-    status = rendezvous->transport ? rendezvous->transport->start(rendezvous->session, meeting)
+static tv_status *lead(tv_participant *participant, tv_rendezvous_arrival *arrival, int local_count) {
+  tv_collective_instance *instance = &arrival->instance;
+  const tv_rendezvous *rendezvous = participant->rendezvous;
+  instance->data = participant->data;
+  tv_status *status = check_agreement(participant, instance);
+  if (!status && local_count < instance->group.size) {
+    status = rendezvous->transport ? rendezvous->transport->start(rendezvous->session, instance)
                                    : tv_status_clone(rendezvous->session_failure);
-  } else if (!status && attendance->is_shared) {
-    atomic_store(&member->working_count, local_count);
-    wake_peers(member, meeting, member->data, member, NULL);
-    return do_share(member, attendance, member);
+  } else if (!status && arrival->is_shared) {
+    atomic_store(&participant->working_count, local_count);
+    wake_peers(participant, instance, participant->data, participant, NULL);
+    return do_share(participant, arrival, participant);
   } else if (!status) {
-    status = attendance->work(attendance, TV_ALL_RANKS);
+    status = arrival->work(arrival, TV_ALL_RANKS);
   }
-  wake_peers(member, meeting, member->data, NULL, status);
+  wake_peers(participant, instance, participant->data, NULL, status);
   return status;
 }
 
-tv_status *tv_attend(tv_member *member, tv_attendance *attendance) {
-  tv_rendezvous *rendezvous = member->rendezvous;
+tv_status *tv_rendezvous_wait(tv_participant *participant, tv_rendezvous_arrival *arrival) {
+  tv_rendezvous *rendezvous = participant->rendezvous;
   pthread_mutex_lock(&rendezvous->mutex);
-  member->attendance = attendance;
-  set_state(member, WAITING);
-  int local_count = find_missing(member, ABSENT, FAILED) ? 0 : gather(member);
-  dismiss_hopeless(rendezvous);
+  participant->arrival = arrival;
+  set_state(participant, WAITING);
+  int local_count = find_missing(participant, NOT_STARTED, FAILED) ? 0 : gather(participant);
+  fail_stuck_waiters(rendezvous);
   pthread_mutex_unlock(&rendezvous->mutex);
   if (local_count)
-    return lead(member, attendance, local_count);
-  TV_TRY(await_verdict(member));
-  return member->last_to_come ? do_share(member, attendance, member->last_to_come) : NULL;
+    return lead(participant, arrival, local_count);
+  TV_TRY(wait_until_woken(participant));
+  return participant->leader ? do_share(participant, arrival, participant->leader) : NULL;
 }

@@ -108,7 +108,7 @@ tv_status *tv_compile_for(const tv_client_device *device, const tv_target *targe
   *out_compilation = (tv_compilation){0};
   report dump = {.add_section = dump_section, .directory = device->client->options.dump_dir};
   tv_bytes stored;
-  if (!dump.directory && tv_unseal_stored_plan(&source, target, &stored))
+  if (!dump.directory && tv_find_valid_stored_plan(&source, target, &stored))
     return tv_plan_restore(stored, &out_compilation->plan_arena, &out_compilation->kernel_arena,
                            &out_compilation->plan);
   if (dump.directory) {

@@ -7,11 +7,11 @@
 
 #include <stdlib.h>
 
-enum { LONG_LOOP_TRIPS = 1 << 20 };
+enum { LONG_LOOP_TRIP_COUNT = 1 << 20 };
 
 static const int64_t long_kernel_work = INT64_C(1) << 36; // which a loop with no known end exceeds
 
-static void survey_steps(tv_loaded_plan *loaded, const tv_steps *steps) {
+static void scan_steps(tv_loaded_plan *loaded, const tv_steps *steps) {
   for (int i = 0; i < steps->count; i++) {
     const tv_step *step = &steps->items[i];
     int place_count = 0;
@@ -21,9 +21,9 @@ static void survey_steps(tv_loaded_plan *loaded, const tv_steps *steps) {
     loaded->has_collectives |= step->kind == TV_STEP_COLLECTIVE;
     loaded->calls_host |= step->kind == TV_STEP_HOST_CALL;
     loaded->has_long_loop |=
-        step->kind == TV_STEP_WHILE && (step->trip_count < 0 || step->trip_count >= LONG_LOOP_TRIPS);
+        step->kind == TV_STEP_WHILE && (step->trip_count < 0 || step->trip_count >= LONG_LOOP_TRIP_COUNT);
     for (int body = 0; body < step->bodies.count; body++)
-      survey_steps(loaded, &step->bodies.items[body]);
+      scan_steps(loaded, &step->bodies.items[body]);
   }
 }
 
@@ -53,7 +53,7 @@ static tv_status *load(tv_client_device *owner, const tv_plan *plan, bool borrow
   loaded->device = owner;
   loaded->plan = plan;
   loaded->borrows_plan = borrows_plan;
-  survey_steps(loaded, &plan->steps);
+  scan_steps(loaded, &plan->steps);
   for (int i = 0; i < plan->kernels.count; i++)
     loaded->has_long_loop |= plan->kernels.items[i]->work >= long_kernel_work;
   atomic_init(&loaded->expected_work, plan->work);
@@ -112,7 +112,7 @@ void tv_loaded_plan_destroy(tv_loaded_plan *loaded) {
   if (!loaded)
     return;
   tv_device *device = loaded->device->backend;
-  tv_loaded_plan_destroy(atomic_load(&loaded->leaner));
+  tv_loaded_plan_destroy(atomic_load(&loaded->low_memory));
   if (!loaded->borrows_plan)
     tv_unlink_foreign_calls(loaded->plan);
   if (loaded->program)

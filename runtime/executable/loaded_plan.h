@@ -20,8 +20,8 @@ typedef struct tv_loaded_plan {
   _Atomic int64_t expected_work;
   // For less_memory.c: the next plan for the same program, and the most room in which none has fitted.
   // Nothing else changes.
-  _Atomic(struct tv_loaded_plan *) leaner;
-  _Atomic int64_t hopeless_room;
+  _Atomic(struct tv_loaded_plan *) low_memory;
+  _Atomic int64_t insufficient_room;
   tv_arena arena; // holds the two lists
   bool borrows_plan;
   tv_arena plan_arena;

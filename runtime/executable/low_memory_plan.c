@@ -12,7 +12,7 @@ static int64_t temporaries_of(const tv_loaded_plan *loaded) {
 }
 
 // The highest of 4, 5, 6 or 7 times a power of two that is no more than `bytes`.
-static int64_t rung_below(int64_t bytes) {
+static int64_t round_budget_down(int64_t bytes) {
   int64_t unit = 1;
   while (bytes / unit >= 8)
     unit *= 2;
@@ -20,54 +20,54 @@ static int64_t rung_below(int64_t bytes) {
 }
 
 // Gives NULL if no plan is so small.
-static tv_status *compile_within(const tv_loaded_plan *first, const tv_recipe *recipe, int64_t budget,
-                                 tv_loaded_plan **out_leaner) {
+static tv_status *compile_within(const tv_loaded_plan *first, const tv_executable_source *source,
+                                 int64_t budget, tv_loaded_plan **out_low_memory) {
   tv_target target = first->device->backend->target;
   target.memory_bytes = tv_persistent_bytes(tv_plan_memory_use(first->plan).device) + budget;
-  TV_TRY(tv_loaded_plans_create(&first->device, 1, target, recipe->source, out_leaner));
-  if (temporaries_of(*out_leaner) > budget) {
-    tv_loaded_plan_destroy(*out_leaner);
-    *out_leaner = NULL;
+  TV_TRY(tv_loaded_plans_create(&first->device, 1, target, source->input, out_low_memory));
+  if (temporaries_of(*out_low_memory) > budget) {
+    tv_loaded_plan_destroy(*out_low_memory);
+    *out_low_memory = NULL;
   }
   return NULL;
 }
 
-static void append(tv_loaded_plan *chain, tv_loaded_plan *leaner) {
-  for (tv_loaded_plan *next = NULL; !atomic_compare_exchange_strong(&chain->leaner, &next, leaner);
+static void append(tv_loaded_plan *chain, tv_loaded_plan *low_memory) {
+  for (tv_loaded_plan *next = NULL; !atomic_compare_exchange_strong(&chain->low_memory, &next, low_memory);
        next = NULL)
     chain = next;
 }
 
 // Gives NULL if there is none.
-static tv_status *plan_within(tv_loaded_plan *first, const tv_recipe *recipe, int64_t room,
-                              tv_loaded_plan **out_leaner) {
-  for (*out_leaner = first; (*out_leaner = atomic_load(&(*out_leaner)->leaner));)
-    if (temporaries_of(*out_leaner) <= room)
+static tv_status *plan_within(tv_loaded_plan *first, const tv_executable_source *source, int64_t room,
+                              tv_loaded_plan **out_low_memory) {
+  for (*out_low_memory = first; (*out_low_memory = atomic_load(&(*out_low_memory)->low_memory));)
+    if (temporaries_of(*out_low_memory) <= room)
       return NULL;
   room -= tv_plan_memory_use(first->plan).device.constants; // a new plan has its own
-  if (room <= atomic_load(&first->hopeless_room))
+  if (room <= atomic_load(&first->insufficient_room))
     return NULL;
-  TV_TRY(compile_within(first, recipe, rung_below(room), out_leaner));
-  if (!*out_leaner)
-    TV_TRY(compile_within(first, recipe, room, out_leaner));
-  if (*out_leaner)
-    append(first, *out_leaner);
+  TV_TRY(compile_within(first, source, round_budget_down(room), out_low_memory));
+  if (!*out_low_memory)
+    TV_TRY(compile_within(first, source, room, out_low_memory));
+  if (*out_low_memory)
+    append(first, *out_low_memory);
   else
-    atomic_store(&first->hopeless_room, room);
+    atomic_store(&first->insufficient_room, room);
   return NULL;
 }
 
-static tv_status *run_instead(const tv_loaded_plan *leaner, tv_frame frame) {
-  const tv_plan *plan = leaner->plan;
+static tv_status *run_instead(const tv_loaded_plan *low_memory, tv_frame frame) {
+  const tv_plan *plan = low_memory->plan;
   size_t arena_count = (size_t)plan->arena_bytes.count;
-  size_t address_count = (size_t)leaner->max_place_count + (size_t)plan->double_buffers.count;
+  size_t address_count = (size_t)low_memory->max_place_count + (size_t)plan->double_buffers.count;
   tv_address *addresses = calloc(1, address_count * sizeof *addresses + 2 * arena_count * sizeof(void *) + 1);
   if (!addresses)
     return tv_out_of_memory();
   void **handles = (void **)(addresses + address_count);
   tv_allocation **arenas = (tv_allocation **)(handles + arena_count);
-  tv_use_plan(&frame, leaner, handles, addresses);
-  tv_status *status = tv_allocate_arenas(leaner->device, plan, arenas, handles);
+  tv_use_plan(&frame, low_memory, handles, addresses);
+  tv_status *status = tv_allocate_arenas(low_memory->device, plan, arenas, handles);
   if (!status)
     status = tv_run_plan(&frame);
   status = tv_finish_run(&frame, status);
@@ -76,16 +76,16 @@ static tv_status *run_instead(const tv_loaded_plan *leaner, tv_frame frame) {
   return status;
 }
 
-tv_status *tv_run_in_less_memory(tv_loaded_plan *loaded, const tv_recipe *recipe, const tv_frame *frame,
-                                 tv_status *shortage) {
+tv_status *tv_run_in_less_memory(tv_loaded_plan *loaded, const tv_executable_source *source,
+                                 const tv_frame *frame, tv_status *shortage) {
   const tv_client_device *device = loaded->device;
   int64_t room = tv_allocator_read_statistics(device->allocator).room_bytes;
   if (!device->backend->target.memory_bytes || room >= temporaries_of(loaded))
     return shortage;
-  tv_loaded_plan *leaner;
-  tv_status *status = plan_within(loaded, recipe, room, &leaner);
-  if (status || !leaner)
+  tv_loaded_plan *low_memory;
+  tv_status *status = plan_within(loaded, source, room, &low_memory);
+  if (status || !low_memory)
     return tv_status_first(shortage, status);
   tv_status_free(shortage);
-  return run_instead(leaner, *frame);
+  return run_instead(low_memory, *frame);
 }

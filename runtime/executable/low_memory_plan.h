@@ -8,7 +8,7 @@
 
 // `frame` is the run's own, with all but its arenas, which could not be had because of `shortage`. Consumes
 // that, and gives it back if no plan fits. Any number of threads may call this at once.
-TV_MUST_USE tv_status *tv_run_in_less_memory(tv_loaded_plan *loaded, const tv_recipe *recipe,
+TV_MUST_USE tv_status *tv_run_in_less_memory(tv_loaded_plan *loaded, const tv_executable_source *source,
                                              const tv_frame *frame, tv_status *shortage);
 
 #endif

@@ -19,37 +19,39 @@ static void *copy_to(char **next, const void *bytes, size_t size) {
 }
 
 // One block: the struct, and then what its source points to.
-tv_status *tv_recipe_create(tv_source source, const tv_target *target, tv_recipe **out_recipe) {
+tv_status *tv_executable_source_create(tv_source source, const tv_target *target,
+                                       tv_executable_source **out_retained) {
   TV_TRY(tv_check_program_size(source.size));
   tv_flags *parameters = &source.grid.free_parameters, *results = &source.grid.free_results;
-  tv_recipe *recipe = *out_recipe = malloc(sizeof *recipe + source.size + source.options.size +
-                                           (size_t)parameters->count + (size_t)results->count);
-  if (!recipe)
+  tv_executable_source *retained = *out_retained =
+      malloc(sizeof *retained + source.size + source.options.size + (size_t)parameters->count +
+             (size_t)results->count);
+  if (!retained)
     return tv_out_of_memory();
-  char *next = (char *)(recipe + 1);
+  char *next = (char *)(retained + 1);
   source.bytes = copy_to(&next, source.bytes, source.size);
   source.options.data = copy_to(&next, source.options.data, source.options.size);
   parameters->items = copy_to(&next, parameters->items, (size_t)parameters->count);
   results->items = copy_to(&next, results->items, (size_t)results->count);
   source.stored_plan = (tv_bytes){0};
-  recipe->source = source;
-  memcpy(&recipe->target, target, sizeof *target);
-  atomic_init(&recipe->references, 1);
+  retained->input = source;
+  memcpy(&retained->target, target, sizeof *target);
+  atomic_init(&retained->references, 1);
   return NULL;
 }
 
-tv_recipe *tv_recipe_retain(tv_recipe *recipe) {
-  atomic_fetch_add_explicit(&recipe->references, 1, memory_order_relaxed);
-  return recipe;
+tv_executable_source *tv_executable_source_retain(tv_executable_source *retained) {
+  atomic_fetch_add_explicit(&retained->references, 1, memory_order_relaxed);
+  return retained;
 }
 
-void tv_recipe_release(tv_recipe *recipe) {
-  if (recipe && atomic_fetch_sub(&recipe->references, 1) == 1)
-    free(recipe);
+void tv_executable_source_release(tv_executable_source *retained) {
+  if (retained && atomic_fetch_sub(&retained->references, 1) == 1)
+    free(retained);
 }
 
-static uint64_t seal_of(const tv_source *source, const tv_target *target, const void *plan,
-                        size_t plan_size) {
+static uint64_t validity_key_of(const tv_source *source, const tv_target *target, const void *plan,
+                                size_t plan_size) {
   const tv_grid *grid = &source->grid;
   const uint64_t facts[] = {
       tv_hash_bytes(tv_build_id(), strlen(tv_build_id())),
@@ -66,17 +68,17 @@ static uint64_t seal_of(const tv_source *source, const tv_target *target, const 
   return tv_hash_bytes(facts, sizeof facts);
 }
 
-bool tv_unseal_stored_plan(const tv_source *source, const tv_target *target, tv_bytes *out_plan) {
-  uint64_t seal;
-  if (source->stored_plan.size < sizeof seal || !*tv_build_id())
+bool tv_find_valid_stored_plan(const tv_source *source, const tv_target *target, tv_bytes *out_plan) {
+  uint64_t validity_key;
+  if (source->stored_plan.size < sizeof validity_key || !*tv_build_id())
     return false;
-  *out_plan = (tv_bytes){source->stored_plan.data, source->stored_plan.size - sizeof seal};
-  memcpy(&seal, out_plan->data + out_plan->size, sizeof seal);
-  return seal == seal_of(source, target, out_plan->data, out_plan->size);
+  *out_plan = (tv_bytes){source->stored_plan.data, source->stored_plan.size - sizeof validity_key};
+  memcpy(&validity_key, out_plan->data + out_plan->size, sizeof validity_key);
+  return validity_key == validity_key_of(source, target, out_plan->data, out_plan->size);
 }
 
 typedef struct {
-  const tv_recipe *recipe;
+  const tv_executable_source *retained;
   tv_compilation compilation;
   char *file;
   size_t size;
@@ -84,11 +86,11 @@ typedef struct {
 
 static tv_status *write_file(void *context) {
   serialization *job = context;
-  const tv_source *source = &job->recipe->source;
+  const tv_source *source = &job->retained->input;
   tv_text plan = {.arena = &job->compilation.kernel_arena}, file = plan;
   tv_plan_store(&plan, job->compilation.plan);
-  uint64_t seal = seal_of(source, &job->recipe->target, plan.data, plan.length);
-  tv_text_append(&plan, &seal, sizeof seal);
+  uint64_t validity_key = validity_key_of(source, &job->retained->target, plan.data, plan.length);
+  tv_text_append(&plan, &validity_key, sizeof validity_key);
   tv_serialized_write(&file, &(tv_serialized){.program = {source->bytes, source->size},
                                               .options = source->options,
                                               .plan = {(const uint8_t *)plan.data, plan.length}});
@@ -100,9 +102,10 @@ static tv_status *write_file(void *context) {
   return NULL;
 }
 
-tv_status *tv_recipe_serialize(const tv_recipe *recipe, char **out_file, size_t *out_size) {
-  serialization job = {.recipe = recipe};
-  tv_compile_request request = tv_request_for(&recipe->source, &recipe->target);
+tv_status *tv_executable_source_serialize(const tv_executable_source *retained, char **out_file,
+                                          size_t *out_size) {
+  serialization job = {.retained = retained};
+  tv_compile_request request = tv_request_for(&retained->input, &retained->target);
   tv_status *status =
       tv_compile(&request, &job.compilation.plan_arena, &job.compilation.kernel_arena, &job.compilation.plan);
   if (!status)

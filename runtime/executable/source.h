@@ -7,21 +7,23 @@
 #include "runtime/executable/compilation.h"
 
 typedef struct {
-  tv_source source; // without a stored plan
+  tv_source input; // without a stored plan
   tv_target target;
   atomic_int references;
-} tv_recipe;
+} tv_executable_source;
 
 // Copies what it needs. The caller releases the result.
-TV_MUST_USE tv_status *tv_recipe_create(tv_source source, const tv_target *target, tv_recipe **out_recipe);
-tv_recipe *tv_recipe_retain(tv_recipe *recipe);
-void tv_recipe_release(tv_recipe *recipe); // takes NULL too
+TV_MUST_USE tv_status *tv_executable_source_create(tv_source source, const tv_target *target,
+                                                   tv_executable_source **out_retained);
+tv_executable_source *tv_executable_source_retain(tv_executable_source *retained);
+void tv_executable_source_release(tv_executable_source *retained); // takes NULL too
 
 // Gives the file of a serialized executable, which the caller frees.
-TV_MUST_USE tv_status *tv_recipe_serialize(const tv_recipe *recipe, char **out_file, size_t *out_size);
+TV_MUST_USE tv_status *tv_executable_source_serialize(const tv_executable_source *retained, char **out_file,
+                                                      size_t *out_size);
 
 // Whether the source's stored plan is what this build would compile for the target. If so, gives its bytes
 // for tv_plan_restore.
-bool tv_unseal_stored_plan(const tv_source *source, const tv_target *target, tv_bytes *out_plan);
+bool tv_find_valid_stored_plan(const tv_source *source, const tv_target *target, tv_bytes *out_plan);
 
 #endif

@@ -46,7 +46,7 @@ static tv_status *execute_and_trim(const tv_calls *calls, const tv_plan *plan) {
 
 // The calls run with lists of their own, which have room for the last result.
 tv_status *tv_execute_for_host(const tv_calls *calls) {
-  const tv_plan *plan = tv_executable_home_plan(calls->executable)->plan;
+  const tv_plan *plan = tv_executable_primary_plan(calls->executable)->plan;
   if (!plan->has_bounded_results)
     return tv_execute(calls);
   size_t count = (size_t)tv_plan_output_count(plan);

@@ -24,8 +24,8 @@ typedef struct {
   tv_address *addresses;
   tv_host_channels *channels;
   tv_rendezvous *rendezvous; // only during the submission
-  tv_member *member;
-  int member_number;
+  tv_participant *participant;
+  int participant_id;
   int64_t run_id;
   tv_ffi_user_data *user_data;
   tv_hold holds[]; // of the arguments and the results
@@ -67,8 +67,9 @@ static tv_status *run_with_arenas(execution *run, tv_frame *frame) {
   void **handles = run->handles + run->operation.claim.hold_count;
   tv_use_plan(frame, run->loaded, handles, run->addresses);
   tv_status *shortage = tv_allocate_arenas(run->loaded->device, run->plan, run->arenas, handles);
-  return shortage ? tv_run_in_less_memory(run->loaded, tv_executable_recipe(run->executable), frame, shortage)
-                  : tv_run_plan(frame);
+  return shortage
+             ? tv_run_in_less_memory(run->loaded, tv_executable_source_of(run->executable), frame, shortage)
+             : tv_run_plan(frame);
 }
 
 static tv_status *perform(tv_operation *operation) {
@@ -83,8 +84,8 @@ static tv_status *perform(tv_operation *operation) {
       .plan = plan,
       .channels = run->channels,
       .placement = tv_executable_placement(run->executable),
-      .member_number = run->member_number,
-      .member = run->member,
+      .participant_id = run->participant_id,
+      .participant = run->participant,
       .started = &started,
       .device_id = operation->device->id,
       .run_id = run->run_id,
@@ -110,8 +111,8 @@ static tv_status *perform_and_measure(tv_operation *operation) {
 
 static void clean_up(tv_operation *operation) {
   execution *run = (execution *)operation;
-  if (run->member)
-    tv_member_end(run->member, operation->outcome);
+  if (run->participant)
+    tv_participant_end(run->participant, operation->outcome);
   tv_release_arenas(run->plan, run->arenas);
   tv_executable_release(run->executable);
   tv_ffi_user_data_release(run->user_data);
@@ -243,7 +244,7 @@ static tv_status *prepare(tv_executable *executable, tv_call *call, execution **
   if (!run)
     return tv_out_of_memory();
   run->executable = tv_executable_retain(executable);
-  run->member_number = (int)tv_max(tv_member_on(tv_executable_placement(executable), call->device), 0);
+  run->participant_id = (int)tv_max(tv_participant_on(tv_executable_placement(executable), call->device), 0);
   run->channels = call->channels;
   run->operation.calls_back = run->channels != NULL;
   call->channels = NULL;
@@ -252,8 +253,8 @@ static tv_status *prepare(tv_executable *executable, tv_call *call, execution **
   return NULL;
 }
 
-static execution *next_in_step(const execution *run) {
-  return (execution *)tv_next_in_step(&run->operation);
+static execution *next_in_batch(const execution *run) {
+  return (execution *)tv_next_in_batch(&run->operation);
 }
 
 static tv_status *name_device(tv_status *status, const tv_calls *calls, const tv_client_device *device) {
@@ -285,20 +286,20 @@ static tv_status *prepare_all(const tv_calls *calls, execution **out_first) {
 
 static void join(tv_operation *operation) {
   execution *run = (execution *)operation;
-  run->member = tv_rendezvous_join(run->rendezvous, run->member_number);
+  run->participant = tv_rendezvous_join(run->rendezvous, run->participant_id);
 }
 
 static void join_alone(tv_operation *operation) {
   execution *run = (execution *)operation;
-  run->member = tv_rendezvous_join_alone(run->rendezvous, run->member_number);
+  run->participant = tv_rendezvous_join_alone(run->rendezvous, run->participant_id);
 }
 
-static tv_status *arrange_meetings(const tv_calls *calls, execution *first, tv_rendezvous **out_rendezvous) {
+static tv_status *set_up_rendezvous(const tv_calls *calls, execution *first, tv_rendezvous **out_rendezvous) {
   const tv_placement *placement = tv_executable_placement(calls->executable);
-  TV_TRY(tv_rendezvous_create(placement, tv_executable_home_plan(calls->executable)->plan->name,
+  TV_TRY(tv_rendezvous_create(placement, tv_executable_primary_plan(calls->executable)->plan->name,
                               tv_executable_hash(calls->executable), calls->launch_id, out_rendezvous));
   bool is_alone = calls->count < placement->local_count;
-  for (execution *run = first; run; run = next_in_step(run)) {
+  for (execution *run = first; run; run = next_in_batch(run)) {
     run->rendezvous = *out_rendezvous;
     run->operation.on_admitted = is_alone ? join_alone : join;
     run->operation.cooperation = is_alone                        ? TV_OWN_THREAD
@@ -311,10 +312,10 @@ static tv_status *arrange_meetings(const tv_calls *calls, execution *first, tv_r
 static tv_status *submit(const tv_calls *calls, execution *first) {
   tv_rendezvous *rendezvous = NULL;
   if (first->loaded->has_collectives)
-    TV_TRY(arrange_meetings(calls, first, &rendezvous));
+    TV_TRY(set_up_rendezvous(calls, first, &rendezvous));
   tv_status *status = tv_operation_submit(&first->operation);
   tv_rendezvous_release(rendezvous);
-  for (execution *run = first; status && run; run = next_in_step(run)) {
+  for (execution *run = first; status && run; run = next_in_batch(run)) {
     int refused = run->operation.claim.refused_hold;
     if (refused >= 0)
       return name_device(tv_status_annotate(status, "argument %d of %s", refused, run->plan->name), calls,
@@ -331,11 +332,11 @@ tv_status *tv_execute(const tv_calls *calls) {
   if (!status)
     return NULL;
   for (execution *next; first; first = next) {
-    next = next_in_step(first);
+    next = next_in_batch(first);
     clean_up(&first->operation);
     free(first);
   }
   for (int i = 0; i < calls->count; i++)
-    tv_discard_outcome(&calls->items[i], tv_executable_home_plan(calls->executable)->plan->results.count);
+    tv_discard_outcome(&calls->items[i], tv_executable_primary_plan(calls->executable)->plan->results.count);
   return status;
 }

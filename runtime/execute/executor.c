@@ -50,10 +50,10 @@ static void swap(const tv_frame *frame, const tv_step *step) {
 static tv_status *restore(const tv_frame *frame, const tv_step *step) {
   int index = step->places.items[0].index;
   tv_address now = frame->swapped[index];
-  tv_address home = address_of(frame, frame->plan->double_buffers.items[index]);
-  if (now.handle == home.handle && now.offset == home.offset)
+  tv_address assigned = address_of(frame, frame->plan->double_buffers.items[index]);
+  if (now.handle == assigned.handle && now.offset == assigned.offset)
     return NULL;
-  return frame->device->functions->copy(frame->device, home, now, step->bytes);
+  return frame->device->functions->copy(frame->device, assigned, now, step->bytes);
 }
 
 static tv_status *run_copy(const tv_frame *frame, const tv_step *step) {
@@ -91,15 +91,15 @@ static tv_status *run_transfer(const tv_frame *frame, const tv_step *step) {
   return move_bytes(frame, step, addresses[1], addresses[0]);
 }
 
-static tv_status *run_trip(const tv_frame *frame, const tv_step *step) {
+static tv_status *run_iteration(const tv_frame *frame, const tv_step *step) {
   if (atomic_load_explicit(&frame->placement->client->is_abandoned, memory_order_relaxed))
     return tv_error(TV_CANCELLED, "the client has been destroyed");
   return run_steps(frame, &step->bodies.items[1]);
 }
 
 static tv_status *run_counted_loop(const tv_frame *frame, const tv_step *step) {
-  for (int64_t trip = 0; trip < step->trip_count; trip++)
-    TV_TRY(run_trip(frame, step));
+  for (int64_t iteration = 0; iteration < step->trip_count; iteration++)
+    TV_TRY(run_iteration(frame, step));
   return NULL;
 }
 
@@ -110,7 +110,7 @@ static tv_status *run_open_loop(const tv_frame *frame, const tv_step *step) {
     TV_TRY(read_condition(frame, step, &goes_on, sizeof goes_on));
     if (!goes_on)
       return NULL;
-    TV_TRY(run_trip(frame, step));
+    TV_TRY(run_iteration(frame, step));
   }
 }
 
@@ -129,8 +129,8 @@ static tv_status *run_call(const tv_frame *frame, const tv_step *step) {
   if (step->kind == TV_STEP_HOST_CALL)
     return tv_run_host_call(frame, step->call);
   if (step->kind == TV_STEP_LIBRARY_MATMUL)
-    return frame->device->functions->multiply(frame->device, &step->call->matmul, frame->addresses);
-  uint32_t number = (uint32_t)frame->member_number;
+    return frame->device->functions->library_matmul(frame->device, &step->call->matmul, frame->addresses);
+  uint32_t number = (uint32_t)frame->participant_id;
   return frame->device->functions->write(frame->device, frame->addresses[0], &number, sizeof number);
 }
 

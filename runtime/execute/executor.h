@@ -21,8 +21,8 @@ typedef struct {
   tv_address *addresses;      // room for the places of any one step and its companions
   tv_host_channels *channels; // NULL if the host gave no callbacks
   const tv_placement *placement;
-  int member_number;
-  tv_member *member;               // NULL if the plan has no collectives
+  int participant_id;
+  tv_participant *participant;     // NULL if the plan has no collectives
   tv_started_collective **started; // a list of those between processes that are not finished
   int device_id;
   int64_t run_id;                    // alike on all devices that were started together

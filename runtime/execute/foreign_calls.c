@@ -50,7 +50,7 @@ void tv_unlink_foreign_calls(const tv_plan *plan) {
 tv_status *tv_run_foreign_call(const tv_frame *frame, const tv_host_call *call, void *const *data) {
   tv_ffi_run run = {.run_id = frame->run_id,
                     .device_ordinal = frame->device_id,
-                    .member_number = frame->member_number,
+                    .participant_id = frame->participant_id,
                     .replica_count = frame->placement->assignment.replica_count,
                     .partition_count = frame->placement->assignment.partition_count,
                     .thread_count = tv_thread_pool_size(tv_environment_pool()),

@@ -17,7 +17,7 @@ enum {
   // A host that runs further ahead gains nothing, and the inputs that it uploads pile up.
   MAX_UNFINISHED = 32,
   // After so long without progress, a callback may be waiting for the very thread that waits for room.
-  PATIENCE_NANOSECONDS = 20 * 1000 * 1000,
+  STALL_NANOSECONDS = 20 * 1000 * 1000,
 };
 
 // Stands in an operation's `poison` once it is too late for any.
@@ -65,10 +65,10 @@ static void fail_outputs(tv_operation *operation, const tv_status *status) {
 }
 
 // The caller holds the client's mutex.
-static void pass_turn(tv_operation *operation) {
-  tv_operation *next = operation->next_in_turn;
-  if (operation->device->last_in_turn == operation)
-    operation->device->last_in_turn = NULL;
+static void unblock_next_with_callbacks(tv_operation *operation) {
+  tv_operation *next = operation->next_with_callbacks;
+  if (operation->device->last_with_callbacks == operation)
+    operation->device->last_with_callbacks = NULL;
   if (next && --next->claim.waiting_count == 0)
     next->claim.on_granted(&next->claim);
 }
@@ -87,13 +87,13 @@ static void run(tv_operation *operation) {
 
   pthread_mutex_lock(&client->mutex);
   tv_claim_release(&operation->claim);
-  pass_turn(operation);
+  unblock_next_with_callbacks(operation);
   LIST_REMOVE(operation, among_unfinished);
   operation->device->unfinished_count -= operation->cooperation != TV_OWN_THREAD;
   client->long_loop_count -= operation->has_long_loop;
   client->active_count--;
   pthread_cond_broadcast(&client->progress);
-  tv_unlock_and_return_loans(client);
+  tv_unlock_and_return_borrowed(client);
 
   tv_event_complete(operation->done, status);
   tv_event_release(operation->done);
@@ -121,21 +121,21 @@ static void start_when_ready(tv_claim *claim) {
     tv_client *client = gang->device->client;
     if (client->last_ordered == gang)
       client->last_ordered = NULL;
-    for (tv_operation *member = gang; member; member = tv_next_in_step(member))
-      enqueue(member);
+    for (tv_operation *participant = gang; participant; participant = tv_next_in_batch(participant))
+      enqueue(participant);
   }
 }
 
 // Gives false if the time ran out.
 static bool wait_briefly(tv_client *client) {
-  struct timespec deadline = tv_deadline_after(PATIENCE_NANOSECONDS);
+  struct timespec deadline = tv_deadline_after(STALL_NANOSECONDS);
   return pthread_cond_timedwait(&client->progress, &client->mutex, &deadline) == 0;
 }
 
 // Unlike a condition variable, a sleep tells of a signal. Gives false after one.
 static bool sleep_briefly(tv_client *client) {
   pthread_mutex_unlock(&client->mutex);
-  bool has_slept = nanosleep(&(struct timespec){.tv_nsec = PATIENCE_NANOSECONDS}, NULL) == 0;
+  bool has_slept = nanosleep(&(struct timespec){.tv_nsec = STALL_NANOSECONDS}, NULL) == 0;
   pthread_mutex_lock(&client->mutex);
   return has_slept;
 }
@@ -156,22 +156,22 @@ static void wait_for_room(tv_client_device *device) {
   }
 }
 
-static void take_turn(tv_operation *operation) {
+static void order_after_last_with_callbacks(tv_operation *operation) {
   tv_client_device *device = operation->device;
-  if (device->last_in_turn) {
-    device->last_in_turn->next_in_turn = operation;
+  if (device->last_with_callbacks) {
+    device->last_with_callbacks->next_with_callbacks = operation;
     operation->claim.waiting_count++;
   }
-  device->last_in_turn = operation;
+  device->last_with_callbacks = operation;
 }
 
-static tv_status *choose_queue(tv_operation *operation, bool takes_turn) {
+static tv_status *choose_queue(tv_operation *operation, bool uses_callback_queue) {
   tv_client_device *device = operation->device;
   if (operation->cooperation == TV_OWN_THREAD)
     return tv_queue_create(&operation->queue);
-  if (takes_turn && !device->callback_queue)
+  if (uses_callback_queue && !device->callback_queue)
     TV_TRY(tv_queue_create(&device->callback_queue));
-  operation->queue = takes_turn ? device->callback_queue : device->queue;
+  operation->queue = uses_callback_queue ? device->callback_queue : device->queue;
   return NULL;
 }
 
@@ -191,16 +191,16 @@ static void join_gang(tv_operation *operation, tv_operation *first) {
 // The caller holds the client's mutex. What a callback submits cannot wait behind the operation that called
 // it.
 static tv_status *admit(tv_operation *first, bool is_nested) {
-  bool takes_turn = first->calls_back && !is_nested;
+  bool uses_callback_queue = first->calls_back && !is_nested;
   bool has_own_thread = first->cooperation == TV_OWN_THREAD;
-  for (tv_operation *each = first; each && !is_nested && !has_own_thread; each = tv_next_in_step(each))
+  for (tv_operation *each = first; each && !is_nested && !has_own_thread; each = tv_next_in_batch(each))
     wait_for_room(each->device);
-  for (tv_operation *each = first; each; each = tv_next_in_step(each))
-    TV_TRY(choose_queue(each, takes_turn));
+  for (tv_operation *each = first; each; each = tv_next_in_batch(each))
+    TV_TRY(choose_queue(each, uses_callback_queue));
   TV_TRY(tv_claim_take(&first->claim));
-  for (tv_operation *each = first; each; each = tv_next_in_step(each)) {
-    if (takes_turn)
-      take_turn(each);
+  for (tv_operation *each = first; each; each = tv_next_in_batch(each)) {
+    if (uses_callback_queue)
+      order_after_last_with_callbacks(each);
     if (first->cooperation == TV_GANG || first->cooperation == TV_ORDERED_GANG)
       join_gang(each, first);
     tv_client_retain(each->device->client);
@@ -228,7 +228,7 @@ static bool is_small(const tv_operation *operation) {
 
 // The caller's thread may stand in for one queue, where the others have nothing to keep it waiting.
 static bool gang_starts_at_once(const tv_operation *first) {
-  for (const tv_operation *each = first; each; each = tv_next_in_step(each))
+  for (const tv_operation *each = first; each; each = tv_next_in_batch(each))
     if (each->claim.waiting_count > 0 || !is_small(each) || !tv_queue_is_idle(each->queue))
       return false;
   return true;
@@ -238,7 +238,7 @@ static bool gang_starts_at_once(const tv_operation *first) {
 static tv_task *start(tv_operation *first, bool is_nested) {
   bool skips_gathering = first->cooperation == TV_GANG && gang_starts_at_once(first);
   tv_task *for_caller = NULL, **end = &for_caller;
-  for (tv_operation *each = first; each; each = tv_next_in_step(each)) {
+  for (tv_operation *each = first; each; each = tv_next_in_batch(each)) {
     if (each->claim.waiting_count > 0)
       continue;
     if (each->cooperation == TV_INDEPENDENT ? is_small(each) || is_nested
@@ -259,7 +259,7 @@ static tv_task *start(tv_operation *first, bool is_nested) {
 tv_status *tv_operation_submit(tv_operation *operation) {
   pthread_mutex_t *mutex = &operation->device->client->mutex;
   bool is_nested = tv_thread_is_in_callback();
-  for (tv_operation *each = operation; each; each = tv_next_in_step(each)) {
+  for (tv_operation *each = operation; each; each = tv_next_in_batch(each)) {
     each->claim.on_granted = start_when_ready;
     each->task.run = run_task;
     each->queue = NULL;
@@ -270,7 +270,7 @@ tv_status *tv_operation_submit(tv_operation *operation) {
   tv_status *status = admit(operation, is_nested);
   tv_task *for_caller = status ? NULL : start(operation, is_nested);
   pthread_mutex_unlock(mutex);
-  for (tv_operation *each = operation; status && each; each = tv_next_in_step(each))
+  for (tv_operation *each = operation; status && each; each = tv_next_in_batch(each))
     if (each->cooperation == TV_OWN_THREAD)
       tv_queue_destroy(each->queue);
   for (tv_task *next; for_caller; for_caller = next) {

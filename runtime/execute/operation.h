@@ -43,13 +43,13 @@ typedef struct tv_operation {
   const tv_status *outcome; // for `clean_up`
   tv_task task;
   tv_queue *queue;
-  struct tv_operation *next_in_turn; // of those that call back
-  struct tv_operation *gang;         // the first of its own, which has the next two
-  int unready_count;                 // of its operations, and one more while an earlier gang must start first
+  struct tv_operation *next_with_callbacks; // of those that call back
+  struct tv_operation *gang;                // the first of its own, which has the next two
+  int unready_count; // of its operations, and one more while an earlier gang must start first
   struct tv_operation *next_ordered;
 } tv_operation;
 
-static inline tv_operation *tv_next_in_step(const tv_operation *operation) {
+static inline tv_operation *tv_next_in_batch(const tv_operation *operation) {
   return (tv_operation *)operation->claim.next;
 }
 

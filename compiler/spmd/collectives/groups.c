@@ -182,12 +182,12 @@ tv_grouping tv_find_groups(tv_arena *arena, const tv_node *node, int replica_cou
                    .node = node,
                    .mode = mode_of(node, replica_count, partition_count),
                    .grouping = {.collective = {.kind = kind_of(node->op),
-                                               .member_count = count,
+                                               .participant_count = count,
                                                .operand_runs = 1,
                                                .result_runs = 1},
                                 .smallest = count}};
   tv_collective *collective = &state.grouping.collective;
-  collective->members = state.members = TV_NEW_ARRAY(arena, int64_t, count);
+  collective->participants = state.members = TV_NEW_ARRAY(arena, int64_t, count);
   collective->group_starts = state.group_starts = TV_NEW_ARRAY(arena, int64_t, count);
   collective->group_sizes = state.group_sizes = TV_NEW_ARRAY(arena, int64_t, count);
   collective->ranks = state.ranks = TV_NEW_ARRAY(arena, int64_t, count);

@@ -169,7 +169,7 @@ static tv_value *halve_rows(const lowering *job, tv_value *rows) {
 static tv_value *own_item(const lowering *job, const int64_t *table) {
   tv_graph_builder *graph = job->graph;
   const tv_collective *collective = &job->grouping.collective;
-  tv_dims dims = {1, {collective->member_count}};
+  tv_dims dims = {1, {collective->participant_count}};
   tv_value *items = tv_g_constant(graph, (tv_tensor){tv_g_type(graph, TV_I64, &dims), table, false});
   tv_value *is_own = tv_g_compare(graph, "EQ", tv_g_iota(graph, tv_g_type(graph, TV_U32, &dims), 0),
                                   tv_g_broadcast(graph, member_number(graph, job->pass), &dims, NULL));
@@ -295,11 +295,11 @@ static tv_value *lower_all_to_all(const lowering *job, tv_value *operand, const 
 static tv_value *lower_permute(const lowering *job, tv_value *operand) {
   const tv_collective *collective = &job->grouping.collective;
   int receiver_count = 0;
-  for (int member = 0; member < collective->member_count; member++)
+  for (int member = 0; member < collective->participant_count; member++)
     receiver_count += collective->sources[member] >= 0;
   if (receiver_count == 0)
     return tv_g_splat_bits(job->graph, operand->type, 0);
-  if (receiver_count == collective->member_count && job->size == 1)
+  if (receiver_count == collective->participant_count && job->size == 1)
     return operand;
   return exchange(job, collective->kind, operand, NO_AXIS, operand->type, NO_AXIS);
 }

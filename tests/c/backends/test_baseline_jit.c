@@ -244,5 +244,5 @@ int main(void) {
       cmocka_unit_test(the_optimiser_replaces_code_once),
       cmocka_unit_test(launches_go_on_while_their_code_is_replaced),
   };
-  return RUN_AS_DIRECT_CODE(tests);
+  return RUN_WITH_BASELINE_JIT(tests);
 }

@@ -106,5 +106,5 @@ int main(void) {
       cmocka_unit_test(a_malformed_kernel_is_an_error),
       cmocka_unit_test(many_kernels_keep_their_places),
   };
-  return cmocka_run_group_tests(tests, set_up_cpu, tear_down) + RUN_AS_DIRECT_CODE(tests);
+  return cmocka_run_group_tests(tests, set_up_cpu, tear_down) + RUN_WITH_BASELINE_JIT(tests);
 }

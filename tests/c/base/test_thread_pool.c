@@ -154,19 +154,19 @@ static void answer_roll_call(void *context, int64_t begin, int64_t end) {
 }
 
 // The barrier holds each thread in its first item, so the loop ends only if the whole team is woken.
-static void a_large_machine_wakes_just_the_team(void **state) {
+static void a_large_machine_wakes_just_the_worker_set(void **state) {
   (void)state;
-  static const int team_sizes[] = {2, MANY_CORES, 5, 10, 80, 24, 25, 1};
+  static const int set_sizes[] = {2, MANY_CORES, 5, 10, 80, 24, 25, 1};
   tv_topology *machine;
   tv_thread_pool *pool;
   expect_success(tv_topology_create_synthetic("package:2 numa:2 l3:3 core:8 pu:2", &machine));
   expect_success(tv_thread_pool_create(machine, 0, &pool));
   assert_int_equal(tv_thread_pool_size(pool), MANY_CORES);
-  for (int i = 0; i < TV_COUNT_OF(team_sizes); i++) {
+  for (int i = 0; i < TV_COUNT_OF(set_sizes); i++) {
     roll_call call = {.number = i + 1};
-    pthread_barrier_init(&call.barrier, NULL, (unsigned)team_sizes[i]);
-    tv_parallel_for_workers(pool, team_sizes[i], 1000, 1, answer_roll_call, &call);
-    assert_int_equal(call.thread_count, team_sizes[i]);
+    pthread_barrier_init(&call.barrier, NULL, (unsigned)set_sizes[i]);
+    tv_parallel_for_workers(pool, set_sizes[i], 1000, 1, answer_roll_call, &call);
+    assert_int_equal(call.thread_count, set_sizes[i]);
     pthread_barrier_destroy(&call.barrier);
 
     int visits[1000] = {0};
@@ -192,7 +192,7 @@ int main(void) {
       cmocka_unit_test(counts_may_exceed_32_bits),
       cmocka_unit_test(callers_share_the_pool_and_loops_nest),
       cmocka_unit_test(the_worker_blocks_signals_and_avoids_the_callers_core),
-      cmocka_unit_test(a_large_machine_wakes_just_the_team),
+      cmocka_unit_test(a_large_machine_wakes_just_the_worker_set),
       cmocka_unit_test(a_senseless_thread_count_is_refused),
   };
   expect_success(tv_topology_create(&topology));

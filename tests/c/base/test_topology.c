@@ -20,34 +20,34 @@ static void cores_come_before_their_second_threads(void **state) {
   for (int i = 0; i < 16; i++) {
     assert_int_equal(topology->processors[i].id, i % 8 * 2 + i / 8);
     assert_int_equal(topology->processors[i].core, i % 8);
-    assert_int_equal(tv_topology_seat(topology, i, 2), i % 8 / 4);
-    assert_int_equal(tv_topology_seat(topology, i, 8), i % 8);
-    assert_int_equal(tv_topology_seat(topology, i, 16), i);
+    assert_int_equal(tv_topology_worker_position(topology, i, 2), i % 8 / 4);
+    assert_int_equal(tv_topology_worker_position(topology, i, 8), i % 8);
+    assert_int_equal(tv_topology_worker_position(topology, i, 16), i);
   }
   tv_topology_destroy(topology);
 }
 
-static void no_seat_is_empty_on_a_machine_without_cores_or_caches(void **state) {
+static void no_position_is_empty_on_a_machine_without_cores_or_caches(void **state) {
   (void)state;
   tv_topology *topology;
   expect_success(tv_topology_create_synthetic("pu:7", &topology));
   assert_int_equal(topology->core_count, 7);
   assert_true(topology->l1_bytes > 0 && topology->l2_bytes > topology->l1_bytes);
-  for (int seats = 1; seats <= 7; seats++) {
+  for (int positions = 1; positions <= 7; positions++) {
     int taken = 0;
     for (int i = 0; i < 7; i++)
-      taken |= 1 << tv_topology_seat(topology, i, seats);
-    assert_int_equal(taken, (1 << seats) - 1);
+      taken |= 1 << tv_topology_worker_position(topology, i, positions);
+    assert_int_equal(taken, (1 << positions) - 1);
   }
   tv_topology_destroy(topology);
   expect_error(tv_topology_create_synthetic("teapot:3", &topology), TV_INVALID_ARGUMENT, "teapot");
 }
 
-static void teams_stay_as_close_as_they_can(void **state) {
+static void worker_sets_stay_as_close_as_they_can(void **state) {
   (void)state;
   static const struct {
     const char *description;
-    int seats, per_cache, per_node;
+    int positions, per_cache, per_node;
   } machines[] = {
       {"package:2 numa:2 l3:2 core:8 pu:2", 64, 8, 16},   {"package:2 numa:2 l3:2 core:8 pu:2", 128, 8, 16},
       {"package:2 numa:2 l3:2 core:8 pu:2", 16, 2, 4},    {"package:2 numa:1 l3:4 core:6 pu:1", 48, 6, 24},
@@ -55,20 +55,21 @@ static void teams_stay_as_close_as_they_can(void **state) {
   for (int m = 0; m < TV_COUNT_OF(machines); m++) {
     tv_topology *topology;
     expect_success(tv_topology_create_synthetic(machines[m].description, &topology));
-    tv_neighbourhood seats[128];
-    tv_topology_neighbourhoods(topology, machines[m].seats, seats);
-    for (int seat = 0; seat < machines[m].seats; seat++) {
-      assert_int_equal(seats[seat].domains[TV_DOMAIN_MEMORY].count, machines[m].per_node);
-      for (int wanted = 1; wanted <= machines[m].seats; wanted++) {
-        tv_seat_range team = tv_nearest_seats(seats, machines[m].seats, seat, wanted);
-        int last = team.first + team.count - 1;
-        assert_int_equal(team.count, wanted);
-        assert_in_range(seat, team.first, last);
-        assert_in_range(last, 0, machines[m].seats - 1);
+    tv_neighbourhood positions[128];
+    tv_topology_neighbourhoods(topology, machines[m].positions, positions);
+    for (int position = 0; position < machines[m].positions; position++) {
+      assert_int_equal(positions[position].domains[TV_DOMAIN_MEMORY].count, machines[m].per_node);
+      for (int wanted = 1; wanted <= machines[m].positions; wanted++) {
+        tv_worker_range worker_set =
+            tv_nearest_worker_positions(positions, machines[m].positions, position, wanted);
+        int last = worker_set.first + worker_set.count - 1;
+        assert_int_equal(worker_set.count, wanted);
+        assert_in_range(position, worker_set.first, last);
+        assert_in_range(last, 0, machines[m].positions - 1);
         if (wanted <= machines[m].per_cache)
-          assert_int_equal(team.first / machines[m].per_cache, last / machines[m].per_cache);
+          assert_int_equal(worker_set.first / machines[m].per_cache, last / machines[m].per_cache);
         if (wanted <= machines[m].per_node)
-          assert_int_equal(team.first / machines[m].per_node, last / machines[m].per_node);
+          assert_int_equal(worker_set.first / machines[m].per_node, last / machines[m].per_node);
       }
     }
     tv_topology_destroy(topology);
@@ -171,8 +172,8 @@ static void the_tightest_cgroup_limit_counts(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(cores_come_before_their_second_threads),
-      cmocka_unit_test(no_seat_is_empty_on_a_machine_without_cores_or_caches),
-      cmocka_unit_test(teams_stay_as_close_as_they_can),
+      cmocka_unit_test(no_position_is_empty_on_a_machine_without_cores_or_caches),
+      cmocka_unit_test(worker_sets_stay_as_close_as_they_can),
       cmocka_unit_test(parts_follow_the_machine),
       cmocka_unit_test(the_affinity_mask_is_honoured),
       cmocka_unit_test(the_tightest_cgroup_limit_counts),

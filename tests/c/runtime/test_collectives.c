@@ -5,7 +5,7 @@
 typedef struct {
   const char *text;
   int in, out;
-  float expected[MEMBERS][4];
+  float expected[PARTICIPANTS][4];
 } example;
 
 #define EXAMPLE(op, region, attributes, in, out, ...)                                                        \
@@ -99,8 +99,8 @@ static void runs_every_group_mode(void **state) {
     PJRT_LoadedExecutable *executable = compile_grid(where.client, examples[i].text);
     grid_call made = prepare_call(where.client, examples[i].in);
     start_all(&made, executable);
-    for (int member = 0; member < MEMBERS; member++)
-      expect_output(&made, member, examples[i].expected[member], examples[i].out);
+    for (int participant = 0; participant < PARTICIPANTS; participant++)
+      expect_output(&made, participant, examples[i].expected[participant], examples[i].out);
     end_call(&made);
     destroy_executable(executable);
   }
@@ -112,15 +112,15 @@ static void describes_its_devices(void **state) {
   place where = open_place("cpu:4", NULL, NULL);
   PJRT_LoadedExecutable *loaded = compile_grid(where.client, SUM_OF_ALL(4));
   assert_int_equal(ASK(LoadedExecutable_AddressableDevices, num_addressable_devices, .executable = loaded),
-                   MEMBERS);
+                   PARTICIPANTS);
   PJRT_Device *const *devices =
       ASK(LoadedExecutable_AddressableDevices, addressable_devices, .executable = loaded);
   const PJRT_LogicalDeviceIds *ids =
       ASK(LoadedExecutable_AddressableDeviceLogicalIds, addressable_device_logical_ids, .executable = loaded);
-  for (int member = 0; member < MEMBERS; member++) {
-    assert_ptr_equal(devices[member], place_of(where.client, assigned[member]).device);
-    assert_int_equal(ids[member].replica, member / 2);
-    assert_int_equal(ids[member].partition, member % 2);
+  for (int participant = 0; participant < PARTICIPANTS; participant++) {
+    assert_ptr_equal(devices[participant], place_of(where.client, assigned[participant]).device);
+    assert_int_equal(ids[participant].replica, participant / 2);
+    assert_int_equal(ids[participant].partition, participant % 2);
   }
   PJRT_LoadedExecutable_GetDeviceAssignment_Args asked =
       ARGS(LoadedExecutable_GetDeviceAssignment, .executable = loaded);

@@ -126,22 +126,22 @@ static bool move_between_devices(session *own) {
   return locks_as(own, moved, 3) && downloads_as(own, copy_to(own, 0, moved), 3);
 }
 
-// A member that fails must not leave the others waiting, which would end in DEADLINE_EXCEEDED.
+// A participant that fails must not leave the others waiting, which would end in DEADLINE_EXCEEDED.
 static bool sum_over_devices(session *own) {
   PJRT_LoadedExecutable *executable;
   if (!succeeds(own, try_compile_on(own->client, sum_of_squares, assigned, &executable)))
     return false;
   keep_executable(own, executable);
   grid_call made = {.client = own->client};
-  for (int member = 0; member < MEMBERS; member++)
-    if (!(made.inputs[member] = upload_filled(own, assigned[member], (float)member)))
+  for (int participant = 0; participant < PARTICIPANTS; participant++)
+    if (!(made.inputs[participant] = upload_filled(own, assigned[participant], (float)participant)))
       return false;
   if (!succeeds(own, try_start(&made, executable, 0, NULL)))
     return false;
   bool is_right = true;
-  for (int member = 0; member < MEMBERS; member++) {
-    is_right &= succeeds(own, await_event(made.done[member]));
-    is_right &= downloads_as(own, keep(own, made.outputs[member]), 0 + 1 + 4 + 9);
+  for (int participant = 0; participant < PARTICIPANTS; participant++) {
+    is_right &= succeeds(own, await_event(made.done[participant]));
+    is_right &= downloads_as(own, keep(own, made.outputs[participant]), 0 + 1 + 4 + 9);
   }
   return is_right;
 }

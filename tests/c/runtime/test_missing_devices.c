@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 static void expect_sum(grid_call *made) {
-  for (int member = 0; member < MEMBERS; member++)
-    expect_output(made, member, (float[]){100, 104}, 2);
+  for (int participant = 0; participant < PARTICIPANTS; participant++)
+    expect_output(made, participant, (float[]){100, 104}, 2);
   end_call(made);
 }
 
@@ -25,15 +25,15 @@ static void devices_start_one_by_one_and_meet_by_launch_id(void **state) {
   PJRT_LoadedExecutable *shorter = compile_grid(where.client, SUM_OF_ALL(1));
   grid_call first = prepare_call(where.client, 2), second = prepare_call(where.client, 1);
   second.options.launch_id = 5;
-  for (int member = 0; member < MEMBERS; member++) {
-    start_one(&first, sum, member);
-    start_one(&second, shorter, MEMBERS - 1 - member);
-    if (member == 0)
+  for (int participant = 0; participant < PARTICIPANTS; participant++) {
+    start_one(&first, sum, participant);
+    start_one(&second, shorter, PARTICIPANTS - 1 - participant);
+    if (participant == 0)
       expect_health(where.client);
   }
   expect_sum(&first);
-  for (int member = 0; member < MEMBERS; member++)
-    expect_output(&second, member, (float[]){100}, 1);
+  for (int participant = 0; participant < PARTICIPANTS; participant++)
+    expect_output(&second, participant, (float[]){100}, 1);
   end_call(&second);
   destroy_executable(sum);
   destroy_executable(shorter);
@@ -57,11 +57,11 @@ static void a_device_that_never_starts_is_named(void **state) {
   place where = open_place(*state, "collective_timeout", "0.05");
   PJRT_LoadedExecutable *sum = compile_grid(where.client, SUM_OF_ALL(2));
   grid_call made = prepare_call(where.client, 2);
-  for (int member = 0; member < MEMBERS - 1; member++)
-    start_one(&made, sum, member);
+  for (int participant = 0; participant < PARTICIPANTS - 1; participant++)
+    start_one(&made, sum, participant);
   // On a busy machine the time may also run out between two of those calls.
-  for (int member = 0; member < MEMBERS - 1; member++)
-    expect_error(outcome(&made, member), DEADLINE_EXCEEDED, "(model.py:7) lacks device");
+  for (int participant = 0; participant < PARTICIPANTS - 1; participant++)
+    expect_error(outcome(&made, participant), DEADLINE_EXCEEDED, "(model.py:7) lacks device");
   end_call(&made);
   destroy_executable(sum);
 
@@ -108,7 +108,7 @@ static void a_device_that_the_host_keeps_waiting_is_named(void **state) {
   close_place(where);
 }
 
-// Element 0 of the input is 40 only on the last member, which is device 1.
+// Element 0 of the input is 40 only on the last participant, which is device 1.
 #define ON_LAST(there, elsewhere)                                                                            \
   MAIN(1, 1,                                                                                                 \
        "%k = stablehlo.constant dense<40.0> : tensor<f32> "                                                  \
@@ -133,8 +133,8 @@ static void devices_that_take_other_branches_are_named(void **state) {
     PJRT_LoadedExecutable *executable = compile_grid(where.client, faults[i].text);
     grid_call made = prepare_call(where.client, 1);
     start_all(&made, executable);
-    for (int member = 0; member < MEMBERS - 1; member++)
-      expect_error(outcome(&made, member), FAILED_PRECONDITION, faults[i].words);
+    for (int participant = 0; participant < PARTICIPANTS - 1; participant++)
+      expect_error(outcome(&made, participant), FAILED_PRECONDITION, faults[i].words);
     end_call(&made);
     destroy_executable(executable);
   }
@@ -158,10 +158,10 @@ static void devices_that_run_other_programs_are_named(void **state) {
   for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
     PJRT_LoadedExecutable *other = compile_grid(where.client, others[i].text);
     grid_call made = prepare_call(where.client, 2), odd = prepare_call(where.client, others[i].count);
-    for (int member = 0; member < MEMBERS; member++)
-      start_one(member ? &made : &odd, member ? sum : other, member);
-    for (int member = 0; member < MEMBERS; member++)
-      expect_error(outcome(member ? &made : &odd, member), INVALID_ARGUMENT, others[i].words);
+    for (int participant = 0; participant < PARTICIPANTS; participant++)
+      start_one(participant ? &made : &odd, participant ? sum : other, participant);
+    for (int participant = 0; participant < PARTICIPANTS; participant++)
+      expect_error(outcome(participant ? &made : &odd, participant), INVALID_ARGUMENT, others[i].words);
     end_call(&made);
     end_call(&odd);
     destroy_executable(other);
@@ -269,8 +269,8 @@ static void threads_may_share_the_devices(void **state) {
     expect_success(error);
     for (int round = 0; round < ROUNDS; round++) {
       grid_call *made = &callers[i].calls[round];
-      for (int member = 0; member < MEMBERS; member++)
-        expect_output(made, member, round % 2 ? (float[]){400, 416} : (float[]){100, 104}, 2);
+      for (int participant = 0; participant < PARTICIPANTS; participant++)
+        expect_output(made, participant, round % 2 ? (float[]){400, 416} : (float[]){100, 104}, 2);
       if (round > 0)
         memset(made->inputs, 0, sizeof made->inputs);
       end_call(made);

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { MOST_MEMBERS = 24, MOST_OPERANDS = 8, NOBODY = -1 };
+enum { MOST_PARTICIPANTS = 24, MOST_OPERANDS = 8, NOBODY = -1 };
 
 static const int64_t second = 1000000000;
 
@@ -15,15 +15,15 @@ typedef struct {
   tv_collective_kind kind;
   int operand_count;
   int64_t part_lengths[MOST_OPERANDS];
-  tv_patience patience;
+  tv_timeouts timeouts;
   int stopped, dead, stalled, deviant, failing; // processes, or NOBODY
   int slow, leaving;                            // likewise: one comes late, and one skips the program
 
-  tv_listed_device devices[MOST_MEMBERS];
-  int device_ids[MOST_MEMBERS];
-  int64_t members[MOST_MEMBERS], sources[MOST_MEMBERS];
+  tv_listed_device devices[MOST_PARTICIPANTS];
+  int device_ids[MOST_PARTICIPANTS];
+  int64_t participants[MOST_PARTICIPANTS], sources[MOST_PARTICIPANTS];
   tv_plan_array arrays[2 * MOST_OPERANDS];
-  void *data[MOST_MEMBERS][2 * MOST_OPERANDS];
+  void *data[MOST_PARTICIPANTS][2 * MOST_OPERANDS];
   pthread_barrier_t all_done;
 } trial;
 
@@ -40,7 +40,7 @@ static trial trial_of(int process_count, int size, tv_collective_kind kind, int6
                  .kind = kind,
                  .operand_count = 1,
                  .part_lengths = {part_length},
-                 .patience = {300 * second, 300 * second},
+                 .timeouts = {300 * second, 300 * second},
                  .stopped = NOBODY,
                  .dead = NOBODY,
                  .stalled = NOBODY,
@@ -88,7 +88,7 @@ static void provide_array(trial *job, int index, bool has_all_parts) {
 static void prepare(trial *job) {
   for (int rank = 0; rank < job->size; rank++) {
     job->devices[rank].process = (job->size - 1 - rank) % job->process_count;
-    job->members[rank] = job->device_ids[rank] = rank;
+    job->participants[rank] = job->device_ids[rank] = rank;
     job->sources[rank] = job->kind == TV_BROADCAST ? 0 : rank - 1;
   }
   for (int array = 0; array < job->operand_count; array++) {
@@ -99,17 +99,18 @@ static void prepare(trial *job) {
 
 static tv_status *exchange_in(const player *self, tv_transport *transport, void *session) {
   trial *job = self->job;
-  void *const *data[MOST_MEMBERS] = {0};
+  void *const *data[MOST_PARTICIPANTS] = {0};
   for (int rank = 0; rank < job->size; rank++)
     data[rank] = job->devices[rank].process == self->process ? job->data[rank] : NULL;
   tv_host_call call = {.arrays = {.items = job->arrays, .count = 2 * job->operand_count},
                        .operand_count = job->operand_count};
-  tv_meeting meeting = {.call = &call,
-                        .collective = {.kind = job->kind, .reducer = TV_REDUCER_ADD, .sources = job->sources},
-                        .group = {job->members, job->size},
-                        .data = data};
-  TV_TRY(transport->start(session, &meeting));
-  transport->carry_on(session);
+  tv_collective_instance instance = {
+      .call = &call,
+      .collective = {.kind = job->kind, .reducer = TV_REDUCER_ADD, .sources = job->sources},
+      .group = {job->participants, job->size},
+      .data = data};
+  TV_TRY(transport->start(session, &instance));
+  transport->progress_in_background(session);
   for (int rank = 0; rank < job->size; rank++)
     if (data[rank])
       TV_TRY(transport->finish(session, rank));
@@ -136,11 +137,12 @@ static void *play(void *context) {
   player *self = context;
   trial *job = self->job;
   int process = self->process;
-  tv_mpi_transport_setup setup = {
-      .roster = {.items = job->devices, .count = job->size}, .process = process, .patience = job->patience};
+  tv_mpi_transport_setup setup = {.all_devices = {.items = job->devices, .count = job->size},
+                                  .process = process,
+                                  .timeouts = job->timeouts};
   tv_transport *transport = NULL;
   self->status = tv_network_create(&fake_mpi, process, job->process_count,
-                                   (tv_patience){300 * second, 300 * second}, &setup.network);
+                                   (tv_timeouts){300 * second, 300 * second}, &setup.network);
   if (!self->status)
     self->status = tv_mpi_transport_create(&setup, &transport);
   if (process == job->slow)
@@ -241,7 +243,7 @@ static void expect_blame(trial job, int culprit, const char *words) {
 
 static trial impatient_trial(void) {
   trial job = trial_of(6, 6, TV_ALL_REDUCE, 100);
-  job.patience.silence = second / 5;
+  job.timeouts.silence = second / 5;
   return job;
 }
 
@@ -270,7 +272,7 @@ static void a_straggler_is_named_if_there_is_a_limit(void **state) {
   (void)state;
   trial job = impatient_trial();
   job.stalled = 5;
-  job.patience.lateness = second / 2;
+  job.timeouts.straggler = second / 2;
   expect_blame(job, 5, "rank 5 has not arrived");
 }
 

@@ -103,7 +103,7 @@ static void test_another_client_takes_the_stored_plan_instead_of_compiling(void 
   tv_bytes stored = parts_of(serialize(*state, 0, cubes)).plan;
   place where = open_place(*state, NULL, NULL);
   PJRT_LoadedExecutable *loaded = compile(where, cubes);
-  tv_source source = loaded->description->recipe->source;
+  tv_source source = loaded->description->source->input;
   source.stored_plan = stored;
   tv_compilation compilation;
   assert_null(

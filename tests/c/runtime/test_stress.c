@@ -9,7 +9,15 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { THREADS = 16, LEAST_STEPS = 150, CPUS = 2, DEVICES = MEMBERS, SLOTS = 3, SIZES = 2, LARGE = 1 << 17 };
+enum {
+  THREADS = 16,
+  LEAST_STEPS = 150,
+  CPUS = 2,
+  DEVICES = PARTICIPANTS,
+  SLOTS = 3,
+  SIZES = 2,
+  LARGE = 1 << 17
+};
 static const char device_list[] = "cpu:2,opencl:0*2";
 static const int counts[SIZES] = {16, LARGE}; // work for the caller's thread, and for the pool
 
@@ -153,12 +161,13 @@ static void use_buffer(worker *self, shared_buffer *shared, shared_executable *e
   pthread_rwlock_unlock(&shared->lock);
 }
 
-// Calls from several threads must not meet each other's members, in whichever order the devices get them.
+// Calls from several threads must not meet each other's participants, in whichever order the devices get
+// them.
 static void run_on_all_devices(void) {
   grid_call made = prepare_call(all.client, 2);
   start_all(&made, all.sum_over_devices);
-  for (int member = 0; member < MEMBERS; member++)
-    expect_output(&made, member, (float[]){100, 104}, 2);
+  for (int participant = 0; participant < PARTICIPANTS; participant++)
+    expect_output(&made, participant, (float[]){100, 104}, 2);
   end_call(&made);
   all.answers++;
 }

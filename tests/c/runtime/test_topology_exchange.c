@@ -63,8 +63,8 @@ static bool has_card(int rank) {
   return rank % 1000 == 2;
 }
 
-static bool lists_all_devices(const simulation *job, const tv_roster *roster) {
-  const tv_listed_device *next = roster->items, *end = next + roster->count;
+static bool lists_all_devices(const simulation *job, const tv_job_devices *all_devices) {
+  const tv_listed_device *next = all_devices->items, *end = next + all_devices->count;
   for (int rank = 0; rank < job->process_count; rank++) {
     if (next == end || next->process != rank || *next++->backend != 'c')
       return false;
@@ -79,20 +79,20 @@ static tv_status *join(void *context) {
   simulation *job = self->job;
   tv_listed_device devices[] = {{self->rank, "cpu", "a processor"}, {self->rank, "opencl", "a\tb\nc"}};
   tv_status *problem = self->rank == job->troubled ? tv_error(TV_NOT_FOUND, "it has no module") : NULL;
-  tv_roll_call roll = {.store = &self->store,
-                       .process = self->rank,
-                       .process_count = job->process_count - (self->rank == job->miscounting),
-                       .processes_per_root = job->processes_per_root,
-                       .problem = problem,
-                       .version = self->rank == job->outdated ? "1.0" : "2.0",
-                       .transport = "an MPI",
-                       .devices = {.items = devices, .count = 1 + has_card(self->rank)}};
-  tv_roster roster;
-  tv_status *status = tv_call_roll(&self->arena, &roll, &roster);
+  tv_topology_exchange exchange = {.store = &self->store,
+                                   .process = self->rank,
+                                   .process_count = job->process_count - (self->rank == job->miscounting),
+                                   .processes_per_root = job->processes_per_root,
+                                   .problem = problem,
+                                   .version = self->rank == job->outdated ? "1.0" : "2.0",
+                                   .transport = "an MPI",
+                                   .devices = {.items = devices, .count = 1 + has_card(self->rank)}};
+  tv_job_devices all_devices;
+  tv_status *status = tv_exchange_topology(&self->arena, &exchange, &all_devices);
   tv_status_free(problem);
   job->satisfied_count += job->expected_error
                               ? status && strstr(tv_status_message(status), job->expected_error)
-                              : !status && lists_all_devices(job, &roster);
+                              : !status && lists_all_devices(job, &all_devices);
   return status;
 }
 

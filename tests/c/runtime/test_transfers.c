@@ -221,7 +221,7 @@ static void a_bitcast_takes_over_the_memory(void **state) {
   close_place(where);
 }
 
-static PJRT_Buffer *donate_and_settle(PJRT_Buffer *buffer, PJRT_Error_Code code) {
+static PJRT_Buffer *donate_and_resolve(PJRT_Buffer *buffer, PJRT_Error_Code code) {
   PJRT_Buffer_DonateWithControlDependency_Args args =
       ARGS(Buffer_DonateWithControlDependency, .buffer = buffer);
   expect_success(GetPjrtApi()->PJRT_Buffer_DonateWithControlDependency(&args));
@@ -236,9 +236,9 @@ static PJRT_Buffer *donate_and_settle(PJRT_Buffer *buffer, PJRT_Error_Code code)
 
 static void a_control_dependency_holds_a_buffer_back(void **state) {
   place where = open_place(*state, NULL, NULL);
-  PJRT_Buffer *buffer = donate_and_settle(upload_floats(where, FOUR(1, 2, 3, 4), 4), PJRT_Error_Code_OK);
+  PJRT_Buffer *buffer = donate_and_resolve(upload_floats(where, FOUR(1, 2, 3, 4), 4), PJRT_Error_Code_OK);
   expect_four(buffer, FOUR(1, 2, 3, 4));
-  expect_error(outcome_of(donate_and_settle(buffer, PJRT_Error_Code_ABORTED)), ABORTED, "");
+  expect_error(outcome_of(donate_and_resolve(buffer, PJRT_Error_Code_ABORTED)), ABORTED, "");
   assert_int_equal(bytes_in_use(where), 0);
   close_place(where);
 }

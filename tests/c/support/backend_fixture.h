@@ -50,8 +50,8 @@ static inline int set_up_cpu(void **state) {
   return set_up_cpu_with(state, TV_CPU_NATIVE, TV_CPU_COMPILER_LLVM);
 }
 
-static inline int set_up_direct_cpu(void **state) {
-  return set_up_cpu_with(state, TV_CPU_AVX2, TV_CPU_COMPILER_DIRECT);
+static inline int set_up_baseline_cpu(void **state) {
+  return set_up_cpu_with(state, TV_CPU_AVX2, TV_CPU_COMPILER_BASELINE);
 }
 
 static inline int set_up_opencl(void **state, tv_opencl_schedule schedule, const char *cache_directory) {
@@ -82,13 +82,13 @@ static inline int tear_down(void **state) {
   return 0;
 }
 
-#define RUN_AS_DIRECT_CODE(tests)                                                                            \
+#define RUN_WITH_BASELINE_JIT(tests)                                                                         \
   (tv_instruction_set_for(TV_CPU_AVX2).runs_here                                                             \
-       ? cmocka_run_group_tests_name("cpu, direct", tests, set_up_direct_cpu, tear_down)                     \
+       ? cmocka_run_group_tests_name("cpu, direct", tests, set_up_baseline_cpu, tear_down)                   \
        : 0)
 
 #define RUN_ON_EVERY_BACKEND(tests)                                                                          \
-  (RUN_AS_DIRECT_CODE(tests) + cmocka_run_group_tests_name("cpu", tests, set_up_cpu, tear_down) +            \
+  (RUN_WITH_BASELINE_JIT(tests) + cmocka_run_group_tests_name("cpu", tests, set_up_cpu, tear_down) +         \
    cmocka_run_group_tests_name("opencl, cpu schedule", tests, set_up_opencl_for_cpu, tear_down) +            \
    cmocka_run_group_tests_name("opencl, gpu schedule", tests, set_up_opencl_for_gpu, tear_down))
 

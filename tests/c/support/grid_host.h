@@ -6,10 +6,10 @@
 
 #include <stdlib.h>
 
-enum { MEMBERS = 4, MOST_FLOATS = 16 };
+enum { PARTICIPANTS = 4, MOST_FLOATS = 16 };
 
 // By member: replica * 2 + partition.
-static const int assigned[MEMBERS] = {2, 0, 3, 1};
+static const int assigned[PARTICIPANTS] = {2, 0, 3, 1};
 
 #define SUM                                                                                                  \
   "({^bb0(%a: tensor<f32>, %b: tensor<f32>): %s = stablehlo.add %a, %b : tensor<f32> stablehlo.return %s : " \
@@ -44,19 +44,19 @@ static inline PJRT_LoadedExecutable *compile_grid(PJRT_Client *client, const cha
 
 typedef struct {
   PJRT_Client *client;
-  PJRT_Buffer *inputs[MEMBERS], *outputs[MEMBERS];
-  PJRT_Event *done[MEMBERS];
+  PJRT_Buffer *inputs[PARTICIPANTS], *outputs[PARTICIPANTS];
+  PJRT_Event *done[PARTICIPANTS];
   PJRT_ExecuteOptions options;
 } grid_call;
 
 // Element i of member m is 10 (m + 1) + i.
 static inline grid_call prepare_call(PJRT_Client *client, int count) {
   grid_call made = {.client = client, .options = {.struct_size = sizeof(PJRT_ExecuteOptions)}};
-  for (int member = 0; member < MEMBERS; member++) {
+  for (int participant = 0; participant < PARTICIPANTS; participant++) {
     float values[MOST_FLOATS];
     for (int i = 0; i < count; i++)
-      values[i] = (float)(10 * (member + 1) + i);
-    made.inputs[member] = upload_floats(place_of(client, assigned[member]), values, count);
+      values[i] = (float)(10 * (participant + 1) + i);
+    made.inputs[participant] = upload_floats(place_of(client, assigned[participant]), values, count);
   }
   return made;
 }
@@ -64,14 +64,14 @@ static inline grid_call prepare_call(PJRT_Client *client, int count) {
 // `device` is NULL for all members.
 static inline PJRT_Error *try_start(grid_call *made, PJRT_LoadedExecutable *executable, int first,
                                     PJRT_Device *device) {
-  PJRT_Buffer *const *arguments[MEMBERS];
-  PJRT_Buffer **results[MEMBERS];
-  for (int member = 0; member < MEMBERS; member++) {
-    arguments[member] = &made->inputs[member];
-    results[member] = &made->outputs[member];
+  PJRT_Buffer *const *arguments[PARTICIPANTS];
+  PJRT_Buffer **results[PARTICIPANTS];
+  for (int participant = 0; participant < PARTICIPANTS; participant++) {
+    arguments[participant] = &made->inputs[participant];
+    results[participant] = &made->outputs[participant];
   }
   return CALL(LoadedExecutable_Execute, .executable = executable, .options = &made->options,
-              .argument_lists = arguments + first, .num_devices = device ? 1 : MEMBERS, .num_args = 1,
+              .argument_lists = arguments + first, .num_devices = device ? 1 : PARTICIPANTS, .num_args = 1,
               .output_lists = results + first, .device_complete_events = made->done + first,
               .execute_device = device);
 }
@@ -80,28 +80,29 @@ static inline void start_all(grid_call *made, PJRT_LoadedExecutable *executable)
   expect_success(try_start(made, executable, 0, NULL));
 }
 
-static inline void start_one(grid_call *made, PJRT_LoadedExecutable *executable, int member) {
-  expect_success(try_start(made, executable, member, place_of(made->client, assigned[member]).device));
+static inline void start_one(grid_call *made, PJRT_LoadedExecutable *executable, int participant) {
+  expect_success(
+      try_start(made, executable, participant, place_of(made->client, assigned[participant]).device));
 }
 
-static inline PJRT_Error *outcome(const grid_call *made, int member) {
-  return CALL(Event_Await, .event = made->done[member]);
+static inline PJRT_Error *outcome(const grid_call *made, int participant) {
+  return CALL(Event_Await, .event = made->done[participant]);
 }
 
-static inline void expect_output(const grid_call *made, int member, const float *expected, int count) {
+static inline void expect_output(const grid_call *made, int participant, const float *expected, int count) {
   float values[MOST_FLOATS];
-  expect_success(outcome(made, member));
-  expect_success(try_download(made->outputs[member], values, (size_t)count * sizeof(float)));
+  expect_success(outcome(made, participant));
+  expect_success(try_download(made->outputs[participant], values, (size_t)count * sizeof(float)));
   for (int i = 0; i < count; i++)
     if (values[i] != expected[i])
-      fail_msg("element %d of member %d is %g, not %g", i, member, values[i], expected[i]);
+      fail_msg("element %d of member %d is %g, not %g", i, participant, values[i], expected[i]);
 }
 
 static inline void end_call(grid_call *made) {
-  for (int member = 0; member < MEMBERS; member++) {
-    destroy_buffer(made->inputs[member]);
-    destroy_buffer(made->outputs[member]);
-    expect_success(CALL(Event_Destroy, .event = made->done[member]));
+  for (int participant = 0; participant < PARTICIPANTS; participant++) {
+    destroy_buffer(made->inputs[participant]);
+    destroy_buffer(made->outputs[participant]);
+    expect_success(CALL(Event_Destroy, .event = made->done[participant]));
   }
 }
 
