@@ -24,10 +24,17 @@ typedef struct {
   const tv_address *arguments;
 } tv_launch;
 
+// A driver's own objects, for hosts that submit work of their own to the same device.
+typedef struct {
+  void *context, *device, *queue;
+} tv_native_handles;
+
 enum { TV_MEMORY_ALIGNMENT = 64 };
 
 typedef struct {
   void (*destroy)(tv_device *device);
+  // Optional. The handles live as long as the device.
+  tv_native_handles (*native_handles)(tv_device *device);
 
   // `bytes` is positive. The memory starts on a multiple of TV_MEMORY_ALIGNMENT. It may be released while
   // earlier commands on it are under way.
@@ -77,7 +84,7 @@ typedef struct {
 // Heads each back end's own struct. Constant once its client is made.
 struct tv_device {
   const tv_device_functions *functions;
-  const char *kind; // "cpu" or "opencl"
+  const char *kind; // the back end's name, as the option `devices` spells it
   const char *name; // the processor's or the driver's own name for it
   bool is_host_memory;
   bool shares_host_memory;  // mapping copies nothing
@@ -86,9 +93,8 @@ struct tv_device {
   bool has_own_cores;       // which no other device of its client uses
   int64_t memory_bytes;
   tv_target target;
-  struct {
-    void *context, *device, *queue;
-  } opencl; // the driver's own objects, for hosts that share them; all NULL on other devices
+  // Opaque. Devices with the same domain can `copy` from each other's memory; NULL if it has no such peers.
+  const void *peer_copy_domain;
   tv_device_fact facts[TV_MAX_DEVICE_FACTS]; // further attributes for hosts, up to the first without a text
 };
 

@@ -47,6 +47,11 @@ static void destroy(tv_device *base) {
   free(device);
 }
 
+static tv_native_handles native_handles(tv_device *base) {
+  const opencl_device *device = from_base(base);
+  return (tv_native_handles){device->hardware->context, device->hardware->id, device->queue.handle};
+}
+
 static tv_status *create_buffer(const opencl_device *device, int64_t bytes, int64_t in_use,
                                 void **out_handle) {
   if (bytes > device->base.memory_bytes - in_use)
@@ -221,6 +226,7 @@ static tv_status *library_matmul(tv_device *base, const tv_library_matmul *matmu
 
 static const tv_device_functions opencl_functions = {
     .destroy = destroy,
+    .native_handles = native_handles,
     .allocate = allocate,
     .release = release,
     .map = map,
@@ -260,6 +266,7 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
                                      .shares_host_memory = hardware->shares_host_memory,
                                      .memory_bytes = hardware->info.memory_bytes,
                                      .target = compiler->target,
+                                     .peer_copy_domain = hardware->context,
                                      .facts = {{"type", hardware->info.is_gpu ? "gpu"
                                                         : hardware->is_cpu    ? "cpu"
                                                                               : "accelerator"},
@@ -274,9 +281,6 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
                             .mapping_mutex = PTHREAD_MUTEX_INITIALIZER,
                             .staging = {.queue = &device->queue, .mutex = PTHREAD_MUTEX_INITIALIZER}};
   tv_status *status = tv_opencl_queue_open(hardware, &device->queue);
-  device->base.opencl.context = hardware->context;
-  device->base.opencl.device = hardware->id;
-  device->base.opencl.queue = device->queue.handle;
   if (status)
     free(device);
   else

@@ -134,13 +134,14 @@ tv_status *tv_PJRT_Device_DefaultMemory(PJRT_Device_DefaultMemory_Args *args) {
 
 tv_status *tv_PJRT_Trivet_Device_OpenCL(PJRT_Trivet_Device_OpenCL_Args *args) {
   const tv_client_device *device = args->device->runtime;
-  if (!device || !device->backend->opencl.context)
+  if (!device || !device->backend->functions->native_handles)
     return tv_error(TV_INVALID_ARGUMENT,
                     "%s is not an OpenCL device of this process; the option devices adds those",
                     args->device->description.long_text);
-  args->context = device->backend->opencl.context;
-  args->device_id = device->backend->opencl.device;
-  args->queue = device->backend->opencl.queue;
+  tv_native_handles handles = device->backend->functions->native_handles(device->backend);
+  args->context = handles.context;
+  args->device_id = handles.device;
+  args->queue = handles.queue;
   return NULL;
 }
 

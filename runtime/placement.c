@@ -4,14 +4,14 @@
 #include <string.h>
 
 static void derive_properties(tv_placement *placement) {
-  const void *context = placement->devices[0] ? placement->devices[0]->backend->opencl.context : NULL;
+  const void *domain = placement->devices[0] ? placement->devices[0]->backend->peer_copy_domain : NULL;
   placement->has_own_cores = true;
-  placement->copies_directly = context != NULL;
+  placement->copies_directly = domain != NULL;
   for (int participant = 0; participant < tv_participant_count(&placement->assignment); participant++) {
     const tv_device *device =
         placement->devices[participant] ? placement->devices[participant]->backend : NULL;
     placement->local_count += device != NULL;
-    placement->copies_directly &= device && device->opencl.context == context;
+    placement->copies_directly &= device && device->peer_copy_domain == domain;
     placement->has_own_cores &= !device || device->has_own_cores;
   }
 }

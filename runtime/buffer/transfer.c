@@ -210,7 +210,7 @@ tv_status *tv_fill_with_copy(tv_buffer *to, const tv_buffer *from) {
     return NULL;
   TV_TRY(tv_buffer_allocate(to));
   bool are_peers =
-      target != source && target->opencl.context && target->opencl.context == source->opencl.context;
+      target != source && target->peer_copy_domain && target->peer_copy_domain == source->peer_copy_domain;
   if (are_peers) // an unmapping may still be in its queue
     TV_TRY(source->functions->finish(source));
   if (target == source || are_peers)

@@ -133,7 +133,7 @@ static tv_status *explain_section(report *explanation, const char *title, const 
 
 // An explanation of a program for several devices takes them all to be like this one.
 static tv_collective_support support_like(const tv_client_device *device) {
-  return tv_support_among(device->backend->opencl.context != NULL, false);
+  return tv_support_among(device->backend->peer_copy_domain != NULL, false);
 }
 
 tv_status *tv_explain(const tv_client_device *device, tv_source source, bool with_stages, bool with_code,
