@@ -1,8 +1,8 @@
-// Attributes: the constant facts of a node, in one form whichever way the program was written.
+// Attributes: the compile-time constants of a node, in one canonical form for bytecode and text.
 //
-// Names are VHLO's, which are flat ("lhs_contracting_dimensions"). Booleans are integers, enumerations
-// are strings ("LT"), and lists of dimensions, paddings and flags are INTEGERS, row-major if they have
-// two axes. Attributes are immutable once attached, so nodes share them.
+// Names are VHLO's, which are flat ("lhs_contracting_dimensions"). Booleans are integers, enumerations are
+// strings ("LT"), and lists of dimensions, paddings and flags are INTEGERS, row-major if they have two axes.
+// Attributes are immutable once attached, so nodes share them.
 #ifndef TRIVET_COMPILER_IR_ATTRIBUTE_H
 #define TRIVET_COMPILER_IR_ATTRIBUTE_H
 
@@ -19,7 +19,7 @@ typedef struct {
 typedef TV_LIST(tv_named_attribute) tv_attributes;
 typedef TV_LIST(const tv_attribute *) tv_attribute_list;
 
-// Elements lie as they do in a buffer (see base/element.h). A splat holds one element for all.
+// Elements are encoded as in a buffer (see base/element.h). A splat stores one element for all.
 typedef struct {
   const tv_type *type;
   const void *data;
@@ -64,7 +64,7 @@ const tv_attribute *tv_real_attribute(tv_arena *arena, double value);
 // An integer or a real number, from its stored bits.
 const tv_attribute *tv_number_attribute(tv_arena *arena, tv_element element, uint64_t bits);
 const tv_attribute *tv_type_attribute(tv_arena *arena, const tv_type *type);
-// These take over the items, which must lie in the arena.
+// These keep the items without a copy, so those must be in the arena.
 const tv_attribute *tv_list_attribute(tv_arena *arena, tv_attribute_list list);
 const tv_attribute *tv_dictionary_attribute(tv_arena *arena, tv_attributes dictionary);
 
@@ -76,7 +76,7 @@ const tv_attribute *tv_attributes_find(const tv_attributes *attributes, const ch
 // Adds or replaces. `name` must last as long as the arena.
 void tv_attributes_set(tv_arena *arena, tv_attributes *attributes, const char *name,
                        const tv_attribute *value);
-// Appends bytes that only equal attributes share, given the type of a tensor among them.
+// Appends a key for CSE: equal bytes imply equal attributes, provided that the types of tensors are equal.
 void tv_attributes_append_key(tv_text *key, const tv_attributes *attributes);
 
 // The stored bits of an element that is not complex.

@@ -1,5 +1,5 @@
-// The graph IR: StableHLO's structure, in one arena. Blocks hold nodes in order of execution, and a
-// region may use the values of the blocks around it. Passes build a new graph; only pruning edits one.
+// The graph IR: SSA with StableHLO's structure, in one arena. Blocks hold nodes in order of execution, and a
+// region may capture values of the enclosing blocks. Passes build a new graph; DCE edits one in place.
 #ifndef TRIVET_COMPILER_IR_GRAPH_H
 #define TRIVET_COMPILER_IR_GRAPH_H
 
@@ -109,7 +109,7 @@ static inline bool tv_is_custom_call(const tv_node *node, const char *target) {
 const tv_attributes *tv_call_settings(const tv_node *node);
 bool tv_is_collective(const tv_node *node);
 
-// Whether it may act beyond its results. Its regions are not looked into.
+// Whether it may have a side effect, not counting the ops in its regions.
 static inline bool tv_node_has_effect(const tv_node *node) {
   return tv_ops[node->op].op_class == TV_CLASS_EFFECT && !tv_is_collective(node) &&
          !tv_ops[node->op].is_pure &&

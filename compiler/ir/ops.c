@@ -1,4 +1,4 @@
-// Expands the op table, and defines the words that its rows use.
+// Expands the op table, and defines the macros and constants that its rows use.
 #include "compiler/ir/ops.h"
 
 #include <string.h>

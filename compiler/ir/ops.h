@@ -13,11 +13,11 @@ typedef enum {
 } tv_op;
 
 typedef enum {
-  TV_CLASS_ELEMENTWISE, // each result element comes from the operands' elements at the same place
+  TV_CLASS_ELEMENTWISE, // each result element depends on the operands' elements at the same index
   TV_CLASS_VIEW,        // each result element is a copy of one element, or needs no operand
   TV_CLASS_COMPUTE,     // any other op with no effect; its regions work on scalars
   TV_CLASS_CONTROL,     // runs regions or functions on whole arrays
-  TV_CLASS_EFFECT,      // may act beyond its results, so it is never dropped, merged or moved
+  TV_CLASS_EFFECT,      // may have side effects, so it is never removed, merged or moved
 } tv_op_class;
 
 // What readers do about an attribute that a program leaves out.
@@ -72,7 +72,7 @@ static inline bool tv_is_reshape(tv_op op) {
   return op == TV_OP_RESHAPE || op == TV_OP_FENCE;
 }
 
-// Whether each element of its result is a constant or a copy of an operand's, give or take the sign bit.
+// Whether each result element is a constant or a copy of an operand's, except perhaps for the sign bit.
 static inline bool tv_moves_elements(tv_op op) {
   return tv_ops[op].op_class == TV_CLASS_VIEW || op == TV_OP_DYNAMIC_UPDATE_SLICE || op == TV_OP_SELECT ||
          op == TV_OP_COPY || op == TV_OP_NEGATE || op == TV_OP_ABS;

@@ -218,7 +218,7 @@ static bool is_choice(const char *const *choices, const char *word) {
   return *choices;
 }
 
-// Passes may leave out one that has a default. It then reads as zero or empty, which the rule checks.
+// Passes may omit an attribute that has a default. It then reads as zero or empty, which the rule checks.
 static void check_attribute(const tv_inference *in, const tv_attribute_info *info) {
   const tv_attribute *value = tv_attributes_find(&in->node->attributes, info->name);
   TV_REQUIRE(in, value || info->presence != TV_REQUIRED, "the attribute `%s` is missing", info->name);

@@ -1,6 +1,6 @@
-// Type rules. Each checks a node's operands, attributes and regions by StableHLO's constraints, and infers
-// its result types. Where only the program can say (a reshape's shape), it takes the declared ones.
-// A broken constraint escapes from the arena with INVALID_ARGUMENT.
+// Type inference and verification. Each rule checks a node's operands, attributes and regions against
+// StableHLO's constraints, and infers its result types. Those that cannot be inferred, such as a reshape's
+// shape, are taken as declared. A violated constraint escapes from the arena with INVALID_ARGUMENT.
 #ifndef TRIVET_COMPILER_IR_RULES_H
 #define TRIVET_COMPILER_IR_RULES_H
 
@@ -56,7 +56,7 @@ void tv_infer_array(tv_inference *in, tv_element element, const tv_shape *shape)
 
 tv_shape tv_shape_of(const tv_type *type);
 void tv_append_size(const tv_inference *in, tv_shape *shape, int64_t size);
-// These pass TV_DYNAMIC on, and reject overflow.
+// These propagate TV_DYNAMIC, and reject overflow.
 int64_t tv_add_sizes(const tv_inference *in, int64_t a, int64_t b);
 int64_t tv_multiply_sizes(const tv_inference *in, int64_t a, int64_t b);
 int64_t tv_divide_size(const tv_inference *in, int64_t size, int64_t divisor, const char *divisor_name);

@@ -47,7 +47,7 @@ static int64_t count_participants(const tv_inference *in) {
   return spans_partitions ? TV_DYNAMIC : group_size;
 }
 
-// Where the number of participants is open, the declared result must still imply one.
+// If the number of participants is unknown, the declared result must still imply an integer.
 static void require_multiple(const tv_inference *in, const tv_type *whole, const tv_type *part, int axis) {
   if (whole->rank == part->rank && part->dims[axis] > 0)
     tv_divide_size(in, whole->dims[axis], part->dims[axis], "the size of one part");

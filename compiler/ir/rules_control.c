@@ -92,8 +92,8 @@ static void require_alias(const tv_inference *in, const tv_attribute *alias, con
              tv_name_of(in, from));
 }
 
-// What a target asks of its operands is for the pass that knows it. Layouts and aliases see several results
-// as one tuple.
+// The pass that handles a call target checks its operands. Layouts and aliases treat several results as one
+// tuple.
 void tv_rule_custom_call(tv_inference *in) {
   infer_declared(in);
   tv_attribute_list called = list_of(in, TV_ATTR_CALLED_COMPUTATIONS, TV_ATTRIBUTE_STRING);

@@ -1,5 +1,5 @@
-// Type rules of gather and scatter, which mirror each other: both pair an array of windows (a gather's
-// result, a scatter's updates) with places in an operand.
+// Type rules of gather and scatter, which mirror each other: both map an array of windows (a gather's result,
+// a scatter's updates) to positions in an operand.
 #include "compiler/ir/rules.h"
 
 // The keys that each op gives to the same attributes.

@@ -1,4 +1,4 @@
-// Type rules of products, factorisations, transforms, batch normalisation and random numbers.
+// Type rules of dots, factorisations, FFTs, batch normalisation and random numbers.
 #include "compiler/ir/rules.h"
 
 #include <string.h>
@@ -7,17 +7,17 @@ typedef struct {
   const tv_type *type;
   tv_integers batch, contracted;
   bool is_paired[TV_MAX_RANK];
-} factor;
+} dot_operand;
 
-static factor checked_factor(const tv_inference *in, int operand, tv_integers_key batch,
-                             tv_integers_key contracted) {
-  factor result = {.type = tv_operand_type(in, operand)};
+static dot_operand checked_dot_operand(const tv_inference *in, int operand, tv_integers_key batch,
+                                       tv_integers_key contracted) {
+  dot_operand result = {.type = tv_operand_type(in, operand)};
   result.batch = tv_checked_axes(in, batch, result.type->rank, result.is_paired);
   result.contracted = tv_checked_axes(in, contracted, result.type->rank, result.is_paired);
   return result;
 }
 
-static void append_free_sizes(const tv_inference *in, tv_shape *shape, const factor *side) {
+static void append_free_sizes(const tv_inference *in, tv_shape *shape, const dot_operand *side) {
   for (int axis = 0; axis < side->type->rank; axis++)
     if (!side->is_paired[axis])
       tv_append_size(in, shape, side->type->dims[axis]);
@@ -25,8 +25,10 @@ static void append_free_sizes(const tv_inference *in, tv_shape *shape, const fac
 
 // Hosts mix element types freely here, so the result's is the declared one.
 void tv_rule_dot_general(tv_inference *in) {
-  factor left = checked_factor(in, 0, TV_ATTR_LHS_BATCHING_DIMENSIONS, TV_ATTR_LHS_CONTRACTING_DIMENSIONS);
-  factor right = checked_factor(in, 1, TV_ATTR_RHS_BATCHING_DIMENSIONS, TV_ATTR_RHS_CONTRACTING_DIMENSIONS);
+  dot_operand left =
+      checked_dot_operand(in, 0, TV_ATTR_LHS_BATCHING_DIMENSIONS, TV_ATTR_LHS_CONTRACTING_DIMENSIONS);
+  dot_operand right =
+      checked_dot_operand(in, 1, TV_ATTR_RHS_BATCHING_DIMENSIONS, TV_ATTR_RHS_CONTRACTING_DIMENSIONS);
   TV_REQUIRE(in, left.batch.count == right.batch.count && left.contracted.count == right.contracted.count,
              "both operands must have as many batch axes, and as many contracted ones");
   for (int i = 0; i < left.contracted.count; i++)

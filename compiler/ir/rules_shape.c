@@ -1,4 +1,4 @@
-// Type rules of the ops that make, reshape, cut and join arrays.
+// Type rules of the ops that create, reshape, slice and concatenate arrays.
 #include "compiler/ir/rules.h"
 
 #include "base/integers.h"

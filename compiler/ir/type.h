@@ -1,4 +1,4 @@
-// Types of values. Equal types are one object, so compare their pointers.
+// Types of values. They are interned, so compare their pointers.
 #ifndef TRIVET_COMPILER_IR_TYPE_H
 #define TRIVET_COMPILER_IR_TYPE_H
 

@@ -26,7 +26,7 @@ static tv_value *zero_for(tv_graph_builder *graph, const tv_value *array) {
   return tv_g_splat_bits(graph, tv_scalar_type(graph->types, array->type->element), 0);
 }
 
-static tv_value *cut_or_pad(tv_graph_builder *graph, tv_value *array, int axis, int64_t length) {
+static tv_value *slice_or_pad(tv_graph_builder *graph, tv_value *array, int axis, int64_t length) {
   if (length <= array->type->dims[axis])
     return tv_g_slice(graph, array, axis, 0, length, 1);
   tv_dims low = {.count = array->type->rank}, high = low;
@@ -37,7 +37,7 @@ static tv_value *cut_or_pad(tv_graph_builder *graph, tv_value *array, int axis, 
 tv_bounded_array tv_g_resize(tv_graph_builder *graph, tv_bounded_array x, int axis, tv_extent extent) {
   tv_extent old = tv_extent_of(x, axis);
   if (old.bound != extent.bound)
-    x.array = cut_or_pad(graph, x.array, axis, extent.bound);
+    x.array = slice_or_pad(graph, x.array, axis, extent.bound);
   if (old.size == extent.size)
     return x;
   tv_value **sizes = TV_NEW_ARRAY(graph->arena, tv_value *, x.array->type->rank);
@@ -58,7 +58,7 @@ void tv_g_align(tv_graph_builder *graph, tv_bounded_array *a, int a_axis, tv_bou
     *a = tv_g_resize(graph, *a, a_axis, second);
 }
 
-// One round brings the tightest extents to the leader, and a second from there to all the others.
+// The first round gives the first array the tightest extents, and the second copies them to the others.
 void tv_g_align_all(tv_graph_builder *graph, tv_bounded_array *values, int count) {
   int leader = 0;
   while (leader < count && values[leader].array->type->rank == 0)
@@ -105,7 +105,7 @@ tv_value *tv_g_take(tv_graph_builder *graph, tv_value *array, int axis, tv_value
   return tv_g_result(graph, gather, type);
 }
 
-// Whether all padding comes after all true elements.
+// Whether all padding comes after all valid elements.
 static bool is_compact(tv_bounded_array x) {
   for (int axis = 1; axis < x.array->type->rank; axis++)
     if (tv_extent_of(x, axis).size)
@@ -143,7 +143,8 @@ tv_bounded_array tv_g_uncompact(tv_graph_builder *graph, tv_value *vector, const
     places.array = plus(graph, times(graph, places.array, length), tv_g_iota(graph, type, axis));
     places = tv_g_resize(graph, places, axis, extents[axis]);
   }
-  tv_value *array = is_compact(places) ? tv_g_reshape(graph, cut_or_pad(graph, vector, 0, type->count), &dims)
-                                       : tv_g_take(graph, vector, 0, places.array);
+  tv_value *array = is_compact(places)
+                        ? tv_g_reshape(graph, slice_or_pad(graph, vector, 0, type->count), &dims)
+                        : tv_g_take(graph, vector, 0, places.array);
   return (tv_bounded_array){array, places.sizes};
 }

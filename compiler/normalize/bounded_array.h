@@ -1,5 +1,5 @@
-// Arrays with bounded dynamic dimensions, held in static ones. Along a dynamic axis the array is as long as
-// the bound, its first elements are the true ones, and the rest is padding that may hold anything.
+// Arrays with bounded dynamic dimensions, represented by static ones, as in XLA's dynamic padder. A dynamic
+// axis is padded to its bound: the valid elements come first, and the padding may hold anything.
 #ifndef TRIVET_COMPILER_NORMALIZE_BOUNDED_ARRAY_H
 #define TRIVET_COMPILER_NORMALIZE_BOUNDED_ARRAY_H
 
@@ -24,7 +24,7 @@ tv_extent tv_g_extent(tv_graph_builder *graph, tv_value *size, int64_t bound);
 // An i64 `size` with `gap` elements between neighbours, and padding at both ends.
 tv_value *tv_g_padded_size(tv_graph_builder *graph, tv_value *size, int64_t gap, int64_t low, int64_t high);
 
-// Cuts or pads the array to the extent's bound, and gives the axis its size.
+// Slices or pads the array to the extent's bound, and gives the axis its size.
 tv_bounded_array tv_g_resize(tv_graph_builder *graph, tv_bounded_array x, int axis, tv_extent extent);
 // Gives two axes that have one length at run time the same extent, a static one if either is.
 void tv_g_align(tv_graph_builder *graph, tv_bounded_array *a, int a_axis, tv_bounded_array *b, int b_axis);
@@ -36,9 +36,9 @@ tv_value *tv_g_is_inside(tv_graph_builder *graph, const tv_type *type, int axis,
 // Sets the padding of one axis to the scalar `filler`, or to zero if that is NULL.
 tv_bounded_array tv_g_mask(tv_graph_builder *graph, tv_bounded_array x, int axis, tv_value *filler);
 
-// The slices of `array` along `axis` at `indices`, which are clamped. Their axes take that one's place.
+// As jnp.take, with clamped indices.
 tv_value *tv_g_take(tv_graph_builder *graph, tv_value *array, int axis, tv_value *indices);
-// A vector as long as the padded array, which starts with the true elements in row-major order.
+// A vector as long as the padded array, which starts with the valid elements in row-major order.
 tv_value *tv_g_compact(tv_graph_builder *graph, tv_bounded_array x);
 // The inverse.
 tv_bounded_array tv_g_uncompact(tv_graph_builder *graph, tv_value *vector, const tv_extent *extents,

@@ -1,11 +1,13 @@
-// Reductions, windows, products and sorts on arrays with padding (see sized.h). Wherever an op mixes the
-// elements along an axis, the padding is first set to what changes nothing.
+// Reductions, windows, dots and sorts on bounded arrays (see bounded_array.h). Where an op combines the
+// elements along a dynamic axis, the padding is first masked with an identity. For x: [<=8] of size n:
+//
+//   reduce(x, 0, add)   =>   reduce(select(iota < n, x, 0), 0, add)
 #include "compiler/normalize/shape_rules.h"
 #include "compiler/rewrite/graph_formula.h"
 #include "compiler/rewrite/reducer.h"
 
 // The identity of a known body. For any other, StableHLO lets the initial value be used any number of times.
-static tv_value *neutral_value(tv_graph_builder *graph, const tv_block *body, tv_value *initial) {
+static tv_value *identity_value(tv_graph_builder *graph, const tv_block *body, tv_value *initial) {
   tv_op op;
   tv_element element = initial->type->element;
   if (!tv_match_reducer(body, &op) || (tv_is_complex(element) && op != TV_OP_ADD && op != TV_OP_MULTIPLY))
@@ -20,9 +22,9 @@ static void bound_reduce(tv_rewriter *rewriter, const tv_node *node, tv_bounded_
   tv_integers axes = tv_node_integers(node, TV_ATTR_DIMENSIONS);
   tv_g_align_all(graph, operands, count);
   for (int i = 0; i < count; i++) {
-    tv_value *neutral = neutral_value(graph, node->regions.items[0], operands[count + i].array);
+    tv_value *identity = identity_value(graph, node->regions.items[0], operands[count + i].array);
     for (int k = 0; k < axes.count; k++)
-      operands[i] = tv_g_mask(graph, operands[i], (int)axes.items[k], neutral);
+      operands[i] = tv_g_mask(graph, operands[i], (int)axes.items[k], identity);
   }
   tv_copy_refined(rewriter, node, operands, results);
   for (int i = 0; i < count; i++)
@@ -36,7 +38,7 @@ typedef struct {
   int64_t size, dilation, stride, input_dilation, low, high;
 } window;
 
-// `place` is the axis's among the node's attributes, which name the dilations in their own way.
+// `place` indexes the node's window attributes. Each op has its own keys for the dilations.
 static window window_of(const tv_node *node, int place, int64_t size, tv_integers_key dilations,
                         tv_integers_key input_dilations) {
   const int64_t *padding = tv_node_integers(node, TV_ATTR_PADDING).items + 2 * (ptrdiff_t)place;
@@ -76,17 +78,17 @@ static void bound_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_b
   }
 }
 
-// The true windows lie within the true elements, and the others bring nothing.
+// Valid windows cover only valid elements, and the others scatter an identity.
 static void bound_select_and_scatter(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                                      tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
-  tv_value *neutral = neutral_value(graph, node->regions.items[1], operands[2].array);
+  tv_value *identity = identity_value(graph, node->regions.items[1], operands[2].array);
   for (int axis = 0; axis < operands[0].array->type->rank; axis++) {
     const int64_t *padding = tv_node_integers(node, TV_ATTR_PADDING).items + 2 * (ptrdiff_t)axis;
     if (tv_extent_of(operands[0], axis).size && padding[1] > 0)
       tv_refuse_node(graph->arena, node,
                      "axis %d is dynamic, so it cannot have padding at its end; pad the operand first", axis);
-    operands[1] = tv_g_mask(graph, operands[1], axis, neutral);
+    operands[1] = tv_g_mask(graph, operands[1], axis, identity);
     if (tv_node_integers(node, TV_ATTR_WINDOW_DIMENSIONS).items[axis] == 1 &&
         tv_node_integers(node, TV_ATTR_WINDOW_STRIDES).items[axis] == 1 && !padding[0] && !padding[1])
       tv_g_align(graph, &operands[0], axis, &operands[1], axis);
@@ -165,7 +167,7 @@ static void bound_convolution(tv_rewriter *rewriter, const tv_node *node, tv_bou
   }
 }
 
-// Adds a last input, which is true for true elements, and puts those first.
+// Appends an operand that is true for valid elements, and makes the comparator sort those first.
 static void sort_padding_last(tv_graph_builder *graph, tv_node *sort, tv_value *is_inside) {
   tv_graph_builder region = *graph;
   region.block = sort->regions.items[0];
@@ -192,7 +194,7 @@ static void bound_sort(tv_rewriter *rewriter, const tv_node *node, tv_bounded_ar
     results[i].sizes = operands[0].sizes;
 }
 
-// The padding gets the bits that come first in the total order, and loses a tie by its later place.
+// The padding gets the lowest value of the total order, and loses ties by its higher index.
 static void bound_top_k(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                         tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;

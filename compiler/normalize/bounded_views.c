@@ -1,5 +1,8 @@
-// Elementwise ops, views, gather and scatter on arrays with padding (see sized.h). The padding may flow into
-// the results' padding, but no index may reach it.
+// Elementwise ops, views, gather and scatter on bounded arrays (see bounded_array.h). Padding may flow into
+// the results' padding, but no index may reach it. For x: [<=8] of size n:
+//
+//   reverse(x)                 =>   gather(x, n - 1 - iota)
+//   dynamic_slice(x, i): [2]   =>   dynamic_slice(select(iota < n, x, 0), clamp(0, i, n - 2))
 #include "compiler/normalize/shape_rules.h"
 #include "compiler/rewrite/graph_formula.h"
 
@@ -56,7 +59,7 @@ static void bound_slice(tv_rewriter *rewriter, const tv_node *node, tv_bounded_a
   tv_copy_refined(rewriter, node, operands, results);
 }
 
-// The parts are joined with their padding, which each place of the result then skips.
+// The operands are concatenated with their padding, which a gather then removes.
 static void bound_concatenate(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                               tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
@@ -108,14 +111,14 @@ static void bound_pad(tv_rewriter *rewriter, const tv_node *node, tv_bounded_arr
   }
 }
 
-// As i64, which the largest values of u64 would wrap.
+// Converts to i64, saturating the values of u64 that would wrap.
 static tv_value *wide_indices(tv_graph_builder *graph, tv_value *indices) {
   if (indices->type->element == TV_U64)
     indices = with_bits(graph, TV_OP_MINIMUM, indices, INT64_MAX);
   return tv_g_convert(graph, indices, TV_I64);
 }
 
-// The last place at which a window fits. It is negative if the window is too long.
+// The last start index at which a window fits. It is negative if the window is too long.
 static tv_value *last_start(tv_graph_builder *graph, tv_extent axis, tv_extent window) {
   return minus(graph, tv_g_length(graph, axis), tv_g_length(graph, window));
 }
@@ -135,7 +138,8 @@ static void bound_dynamic_slice(tv_rewriter *rewriter, const tv_node *node, tv_b
   bound_slice(rewriter, node, operands, results);
 }
 
-// An update that has padding is moved to its place in an array of the operand's shape, and then selected.
+// An update that has padding is shifted to its position in an array of the operand's shape, and then
+// selected.
 static void bound_update_slice(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                                tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
@@ -231,7 +235,7 @@ static void bound_gather(tv_rewriter *rewriter, const tv_node *node, tv_bounded_
   }
 }
 
-// Windows that are padding, or that do not fit the true sizes, get the index -1, for which they are dropped.
+// Windows that are padding, or exceed the dynamic sizes, get the index -1, so that the scatter drops them.
 static void drop_windows(tv_graph_builder *graph, const tv_node *node, tv_bounded_array x,
                          tv_bounded_array *indices, const int64_t *window) {
   tv_integers indexed = tv_node_integers(node, TV_ATTR_SCATTER_DIMS_TO_OPERAND_DIMS);

@@ -1,4 +1,7 @@
-// Replaces every tuple with its leaves, which are arrays and tokens, in depth-first order.
+// Tuple flattening. Replaces every tuple with its leaves, which are arrays and tokens, in depth-first order:
+//
+//   t = while(tuple(a, tuple(b, c)))   =>   t0, t1, t2 = while(a, b, c)
+//   use(get_tuple_element(t, 0))            use(t0)
 #include "compiler/normalize/passes.h"
 #include "compiler/rewrite/rewrite.h"
 
@@ -52,8 +55,9 @@ static tv_values leaves_of(const tv_rewriter *rewriter, tv_values olds) {
   return leaves;
 }
 
-// Shares `leaves` out among the old values. Those that are no tuples get theirs in `out_values`.
-static void share_out(tv_rewriter *rewriter, tv_values olds, tv_value **leaves, tv_value **out_values) {
+// Distributes `leaves` among the old values. Those that are not tuples get theirs in `out_values`.
+static void distribute_leaves(tv_rewriter *rewriter, tv_values olds, tv_value **leaves,
+                              tv_value **out_values) {
   flattener *state = rewriter->state;
   for (int i = 0, first = 0; leaves && i < olds.count; i++) {
     int count = leaf_types(rewriter, olds.items[i]->type).count;
@@ -80,7 +84,7 @@ static tv_block *flatten_region(tv_rewriter *rewriter, const tv_block *block) {
   for (int i = 0; i < types.count; i++)
     tv_g_parameter(region, types.items[i]);
   tv_value **arguments = TV_NEW_ARRAY(outer.arena, tv_value *, block->parameters.count);
-  share_out(rewriter, block->parameters, region->block->parameters.items, arguments);
+  distribute_leaves(rewriter, block->parameters, region->block->parameters.items, arguments);
   tv_rewrite_inline(rewriter, block, arguments, TV_NEW_ARRAY(outer.arena, tv_value *, block->results.count));
   tv_values results = leaves_of(rewriter, block->results);
   tv_block *flat = tv_g_return(region, results.items, results.count);
@@ -115,12 +119,12 @@ static bool flatten_node(tv_rewriter *rewriter, const tv_node *node, tv_value **
   } else if (node->op != TV_OP_TUPLE) {
     leaves = copy_flat(rewriter, node, leaves)->results;
   }
-  share_out(rewriter, node->results, leaves.items, results);
+  distribute_leaves(rewriter, node->results, leaves.items, results);
   return true;
 }
 
-// What is said of a tuple as a whole, such as its donation, is not passed on to its leaves. Its sharding is,
-// since that lists one for each leaf.
+// A tuple's attributes, such as its donation, do not pass to its leaves. Its sharding does, since that has an
+// entry for each leaf.
 static tv_attributes leaf_attributes(tv_arena *arena, const tv_attributes *of_tuple, int leaf) {
   tv_attributes attributes = {0};
   const tv_attribute *sharding = tv_attributes_find(of_tuple, "mhlo.sharding");

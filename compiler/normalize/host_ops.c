@@ -28,7 +28,7 @@ int64_t tv_approx_top_k_axis(const tv_node *node) {
   return axis && axis->kind == TV_ATTRIBUTE_INTEGER ? axis->integer : -1;
 }
 
-// Whether each result is its input cut short along `axis`, and the inputs have one shape.
+// Whether each result has the type of a prefix of its input along `axis`, and the inputs have one shape.
 static bool results_are_prefixes(tv_graph_builder *graph, const tv_node *node, int64_t axis) {
   if (node->results.count == 0 || node->operands.count != 2 * node->results.count)
     return false;

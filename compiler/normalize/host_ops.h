@@ -1,13 +1,16 @@
-// Ops by which JAX offers its own features. The inliner applies these rules, as it alone still sees the
-// program's other functions.
+// Rewrite rules for host transfers and JAX's ApproxTopK. The inliner applies them, as the last pass that sees
+// the program's other functions.
+//
+//   token2 = send(x, token)    =>   trivet.send_to_host(x); token2 = token
+//   ApproxTopK(x, init): [k]   =>   slice(sort(x), [0:k])
 #ifndef TRIVET_COMPILER_NORMALIZE_HOST_OPS_H
 #define TRIVET_COMPILER_NORMALIZE_HOST_OPS_H
 
 #include "compiler/rewrite/rewrite.h"
 
-// A send to the host or a receive from it becomes a host_call.
+// Leaves a transfer between devices as it is.
 tv_rewrite_rule tv_expand_host_transfer;
-// The custom call ApproxTopK becomes a sort and a slice, so its answer is exact.
+// The result is exact.
 tv_rewrite_rule tv_expand_approx_top_k;
 // -1 if the node does not say.
 int64_t tv_approx_top_k_axis(const tv_node *node);

@@ -1,4 +1,8 @@
-// Flattens the program into one function, and removes the ops that mean nothing on one device.
+// Inlining. Flattens the program into its entry function. Also converts the custom calls that stand for ops,
+// and removes sharding annotations unless the program is to be partitioned:
+//
+//   func @f(a) { return negate(a) }
+//   y = sharding_constraint(call @f(x))   =>   y = negate(x)
 #include "compiler/ir/rules.h"
 #include "compiler/normalize/host_ops.h"
 #include "compiler/normalize/mhlo_calls.h"
@@ -19,7 +23,7 @@ static void inline_function(tv_rewriter *rewriter, const char *name, tv_value **
   tv_rewrite_inline(rewriter, callee->body, operands, results);
 }
 
-// A function's ops have names that continue that of its call, as "max" does "jit(f)/encoder/jit(relu)".
+// An inlined op's name is prefixed with that of its call: "max" becomes "jit(f)/encoder/jit(relu)/max".
 static const char *full_name(tv_arena *arena, const char *call_name, const char *name) {
   enum { LONGEST = 255 };
   if (!call_name || !name)
@@ -34,13 +38,13 @@ static const char *full_name(tv_arena *arena, const char *call_name, const char 
   return full;
 }
 
-static bool is_sharding_mark(const tv_node *node) {
+static bool is_sharding_annotation(const tv_node *node) {
   return node->op == TV_OP_MANUAL_COMPUTATION || node->op == TV_OP_SHARDING_CONSTRAINT ||
          node->op == TV_OP_SHARDING_GROUP || tv_is_custom_call(node, "Sharding") ||
          tv_is_custom_call(node, "SPMDFullToShardShape") || tv_is_custom_call(node, "SPMDShardToFullShape");
 }
 
-// Kernels have their own erf, which is shorter and closer than the decomposition.
+// Kernels have their own erf, which is shorter and more accurate than the decomposition.
 static bool is_erf(const tv_node *composite) {
   return strcmp(tv_node_string(composite, TV_ATTR_NAME), tv_ops[TV_OP_ERF].name) == 0 &&
          composite->operands.count == 1 && composite->results.count == 1 &&
@@ -48,7 +52,7 @@ static bool is_erf(const tv_node *composite) {
          tv_is_float(tv_result(composite, 0)->type->element);
 }
 
-// A barrier is there to save memory, so later passes need only meet it on arrays of a known size.
+// An optimization barrier serves to save memory, so it is kept only on static arrays of several elements.
 static bool keep_barrier_on_arrays(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
                                    tv_value **results) {
   tv_node *barrier = tv_g_node(graph, TV_OP_OPTIMIZATION_BARRIER, NULL, 0);
@@ -80,7 +84,8 @@ static bool pass_through(const tv_node *node, tv_value **operands, tv_value **re
   return true;
 }
 
-// It counts only for a result whose layout is free, so a reshape carries it to normalize/layouts.c.
+// A layout constraint affects only a result whose layout is "auto", so an identity reshape carries it to
+// layouts.c.
 static bool keep_layout(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
                         tv_value **results) {
   if (!pass_through(node, operands, results))
@@ -92,9 +97,9 @@ static bool keep_layout(tv_graph_builder *graph, const tv_node *node, tv_value *
     for (int i = 0; i < order->type->count; i++)
       tv_text_printf(&mode, "%c%d", i ? ',' : '{', (int)tv_tensor_bits(order, i));
     tv_text_printf(&mode, "}");
-    tv_node *mark = tv_g_node(graph, TV_OP_RESHAPE, operands, 1);
-    tv_g_set_string(graph, mark, TV_ATTR_RESULT_LAYOUT, mode.data);
-    results[0] = tv_g_result(graph, mark, operands[0]->type);
+    tv_node *reshape = tv_g_node(graph, TV_OP_RESHAPE, operands, 1);
+    tv_g_set_string(graph, reshape, TV_ATTR_RESULT_LAYOUT, mode.data);
+    results[0] = tv_g_result(graph, reshape, operands[0]->type);
   }
   return true;
 }
@@ -107,8 +112,8 @@ static bool moves_to_host(const tv_node *placement) {
   return kind && kind->kind == TV_ATTRIBUTE_STRING && strstr(kind->string.data, "_host");
 }
 
-// A move to the host becomes a barrier with a mark, for schedule/streaming.c. A move back needs none, since a
-// kernel fetches what it reads.
+// A move to the host becomes a barrier with `is_offload`, for compiler/schedule/streaming.c. A move back
+// needs none, since whatever a kernel reads is fetched.
 static bool keep_offload(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
                          tv_value **results) {
   if (!pass_through(node, operands, results))
@@ -120,9 +125,10 @@ static bool keep_offload(tv_graph_builder *graph, const tv_node *node, tv_value 
   return true;
 }
 
-// A custom call that stands for an op with a region gets its function as one, since no other function stays.
-static bool adopt_function(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
-                           tv_value **results) {
+// The function of a "stablehlo.dynamic_*" custom call becomes its region, since only the entry function
+// remains.
+static bool convert_function(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                             tv_value **results) {
   const char *prefix = "stablehlo.dynamic_";
   const tv_attribute *called = tv_node_attribute(node, TV_ATTR_CALLED_COMPUTATIONS);
   if (strncmp(tv_node_string(node, TV_ATTR_CALL_TARGET_NAME), prefix, strlen(prefix)) != 0 || !called ||
@@ -139,7 +145,8 @@ static bool adopt_function(tv_rewriter *rewriter, const tv_node *node, tv_value 
   return true;
 }
 
-// The host's rule for partitioning speaks only to XLA, so the function is partitioned like any other.
+// The host's partitioning callback works only with XLA, so the function is inlined and partitioned like any
+// other.
 static bool inline_custom_partitioning(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                                        tv_value **results) {
   const tv_attribute *called = tv_node_attribute(node, TV_ATTR_CALLED_COMPUTATIONS);
@@ -155,7 +162,7 @@ static bool inline_custom_partitioning(tv_rewriter *rewriter, const tv_node *nod
 }
 
 // The custom call trivet.fma is stablehlo.fma, for hosts whose StableHLO is older than 1.24.
-static bool adopt_fma(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+static bool convert_fma(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   bool fits = node->operands.count == 3 && node->results.count == 1;
   for (int i = 0; fits && i < 3; i++)
     fits = tv_operand(node, i)->type == tv_result(node, 0)->type && tv_is_float(operands[i]->type->element);
@@ -166,14 +173,15 @@ static bool adopt_fma(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
   return true;
 }
 
-// Such a collective vanishes anyway, but its type rule may not tell the size of its result.
+// On one device this collective is an identity. Remove it now, since its type rule may not infer a static
+// shape.
 static bool is_dynamic_on_one_device(const tv_grid *grid, const tv_node *node) {
   return tv_is_collective(node) && node->op != TV_OP_COLLECTIVE_PERMUTE && node->results.count > 0 &&
          tv_result(node, 0)->type->count == TV_DYNAMIC && grid->replica_count * grid->partition_count == 1;
 }
 
 static bool inline_op(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
-  if (tv_needs_partitioning(rewriter->source->grid) && is_sharding_mark(node))
+  if (tv_needs_partitioning(rewriter->source->grid) && is_sharding_annotation(node))
     return false;
   if (is_dynamic_on_one_device(rewriter->source->grid, node))
     return pass_through(node, operands, results);
@@ -217,11 +225,11 @@ static bool inline_op(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
     if (tv_is_custom_call(node, "CustomSPMDPartitioning"))
       return inline_custom_partitioning(rewriter, node, operands, results);
     if (tv_is_custom_call(node, "trivet.fma"))
-      return adopt_fma(rewriter, node, operands, results);
-    if (tv_adopt_mhlo_call(rewriter, node, operands, results))
+      return convert_fma(rewriter, node, operands, results);
+    if (tv_convert_mhlo_call(rewriter, node, operands, results))
       return true;
-    return is_sharding_mark(node) ? pass_through(node, operands, results)
-                                  : adopt_function(rewriter, node, operands, results);
+    return is_sharding_annotation(node) ? pass_through(node, operands, results)
+                                        : convert_function(rewriter, node, operands, results);
   default:
     return false;
   }

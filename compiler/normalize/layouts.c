@@ -1,5 +1,7 @@
-// Inside a program every array is row-major. So one with another layout crosses the border as the row-major
-// array with the same bytes, and a transpose, which fuses like any other, stands between the two.
+// Entry layouts. Inside a program every array is row-major. A parameter or result with another layout becomes
+// the row-major array with the same bytes, and a transpose, which fuses like any other:
+//
+//   func(x: [2, 3] {0,1}) { use(x) }   =>   func(x: [3, 2]) { use(transpose(x)) }
 #include "compiler/normalize/layouts.h"
 
 #include "compiler/normalize/passes.h"
@@ -45,7 +47,7 @@ const int64_t *tv_parameter_layout(tv_arena *arena, const tv_function *function,
                       function->body->parameters.items[index]->type);
 }
 
-// The one in which the result of a transpose has the bytes of its operand.
+// For the result of a transpose, the layout that makes the transpose a bitcast.
 static const int64_t *cheapest_layout(tv_arena *arena, const tv_function *function, const tv_value *result) {
   const tv_node *transpose = tv_defined_by(result, TV_OP_TRANSPOSE);
   if (!transpose)
@@ -60,15 +62,15 @@ static const int64_t *cheapest_layout(tv_arena *arena, const tv_function *functi
 }
 
 static const int64_t *free_layout(tv_arena *arena, const tv_function *function, const tv_value *result) {
-  const tv_node *mark = tv_defined_by(result, TV_OP_RESHAPE);
-  const tv_attribute *constraint = mark ? tv_node_attribute(mark, TV_ATTR_RESULT_LAYOUT) : NULL;
+  const tv_node *reshape = tv_defined_by(result, TV_OP_RESHAPE);
+  const tv_attribute *constraint = reshape ? tv_node_attribute(reshape, TV_ATTR_RESULT_LAYOUT) : NULL;
   if (!constraint)
     return cheapest_layout(arena, function, result);
   return parse_layout(arena, constraint->kind == TV_ATTRIBUTE_STRING ? constraint->string.data : "",
                       result->type);
 }
 
-// A bounded result is only its true elements, in row-major order.
+// A bounded result is always its valid elements, in row-major order.
 const int64_t *tv_result_layout(tv_arena *arena, const tv_function *function, int index) {
   if (function->has_bounded_results)
     return NULL;

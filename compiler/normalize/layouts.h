@@ -1,4 +1,4 @@
-// The order in which the axes of a parameter or a result lie in memory, as the program asks for it.
+// The layouts that a program asks for its parameters and results, in "mhlo.layout_mode".
 #ifndef TRIVET_COMPILER_NORMALIZE_LAYOUTS_H
 #define TRIVET_COMPILER_NORMALIZE_LAYOUTS_H
 

@@ -1,7 +1,7 @@
 #include "compiler/normalize/mhlo_calls.h"
 
-static bool adopt_unary(tv_graph_builder *graph, const tv_node *node, tv_op op, tv_value **operands,
-                        tv_value **results) {
+static bool convert_unary(tv_graph_builder *graph, const tv_node *node, tv_op op, tv_value **operands,
+                          tv_value **results) {
   if (node->operands.count != 1 || node->results.count != 1 ||
       operands[0]->type != tv_result(node, 0)->type ||
       !(tv_ops[op].element_kinds >> tv_elements[operands[0]->type->element].kind & 1))
@@ -28,8 +28,8 @@ static bool fits_top_k(tv_graph_builder *graph, const tv_node *node, const tv_ty
          tv_result(node, 1)->type == tv_g_type(graph, TV_I32, &dims);
 }
 
-static bool adopt_top_k(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
-                        tv_value **results) {
+static bool convert_top_k(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
+                          tv_value **results) {
   int64_t k = setting(node, "k", -1);
   if (node->operands.count != 1 || node->results.count != 2 || !setting(node, "largest", true) ||
       !fits_top_k(graph, node, operands[0]->type, k))
@@ -44,7 +44,8 @@ static bool adopt_top_k(tv_graph_builder *graph, const tv_node *node, tv_value *
   return true;
 }
 
-bool tv_adopt_mhlo_call(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+bool tv_convert_mhlo_call(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                          tv_value **results) {
   static const struct {
     const char *target;
     tv_op op;
@@ -53,6 +54,6 @@ bool tv_adopt_mhlo_call(tv_rewriter *rewriter, const tv_node *node, tv_value **o
                    {"mhlo.erf", TV_OP_ERF},     {"mhlo.sinh", TV_OP_SINH},   {"mhlo.tan", TV_OP_TAN}};
   for (int i = 0; i < TV_COUNT_OF(unary_ops); i++)
     if (tv_is_custom_call(node, unary_ops[i].target))
-      return adopt_unary(&rewriter->graph, node, unary_ops[i].op, operands, results);
-  return tv_is_custom_call(node, "mhlo.topk") && adopt_top_k(&rewriter->graph, node, operands, results);
+      return convert_unary(&rewriter->graph, node, unary_ops[i].op, operands, results);
+  return tv_is_custom_call(node, "mhlo.topk") && convert_top_k(&rewriter->graph, node, operands, results);
 }

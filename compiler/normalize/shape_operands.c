@@ -1,5 +1,8 @@
-// The ops that take a shape as an operand, or from their declared type. Each becomes its static form, and
-// where a size is known only at run time, that of its bound.
+// Shape refinement for the ops that take a shape as an operand, or from their declared type. Each becomes its
+// static form, at the bound of any size that is known only at run time:
+//
+//   dynamic_iota(constant [4]): [?]   =>   iota: [4]
+//   dynamic_iota(n): [<=8]            =>   iota: [8], of size clamp(0, n, 8)
 #include "base/integers.h"
 #include "compiler/normalize/host_ops.h"
 #include "compiler/normalize/shape_rules.h"
@@ -53,7 +56,7 @@ static tv_extent *result_extents(tv_graph_builder *graph, const tv_node *node, t
   return extents;
 }
 
-// Declares a result of a variant anew.
+// Gives a result of a variant another declared shape.
 static void declare(tv_graph_builder *graph, tv_node *variant, int index, const tv_dims *dims) {
   variant->results.items =
       TV_COPY_ARRAY(graph->arena, tv_value *, variant->results.items, variant->results.count);
@@ -117,8 +120,8 @@ static void refine_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_boun
   copy_with_extents(rewriter, node, TV_OP_BROADCAST_IN_DIM, operands, extents, results);
 }
 
-// A plain reshape's only dynamic axis takes what the others leave. Several take the operand's sizes in order,
-// if the static axes on both sides come to the same.
+// A reshape's only dynamic axis is inferred from the element count. Several take the operand's dynamic sizes
+// in order, if the static axes of both sides have the same element count.
 static void derive_extents(tv_graph_builder *graph, const tv_node *node, tv_bounded_array x,
                            tv_extent *extents) {
   const tv_type *declared = declared_type(node);
@@ -247,7 +250,7 @@ static void refine_slice(tv_rewriter *rewriter, const tv_node *node, tv_bounded_
   results[0] = x;
 }
 
-// The minimum changes nothing, but shows the bound to tv_item_bound.
+// The minimum is redundant, but exposes the bound to tv_item_bound.
 static void get_size(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                      tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;

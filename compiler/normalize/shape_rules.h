@@ -1,4 +1,4 @@
-// The rules of tv_make_shapes_static. Each turns a node into ops on static shapes.
+// The rules of tv_make_shapes_static. Each rewrites a node as ops on static shapes.
 #ifndef TRIVET_COMPILER_NORMALIZE_SHAPE_RULES_H
 #define TRIVET_COMPILER_NORMALIZE_SHAPE_RULES_H
 
@@ -16,7 +16,7 @@ tv_shape_rule tv_copy_refined;
 
 // Rules for the ops whose operands or declared types give the results' shapes. NULL for the others.
 tv_shape_rule *tv_refining_rule(tv_op op);
-// Whether the node is one of those that no later pass knows, even with static types.
+// Whether the node takes a shape as an operand, so that it must be rewritten even if its types are static.
 bool tv_takes_shape_operands(const tv_node *node);
 // Rules for nodes with an operand that has a dynamic axis. NULL for an op that has none.
 tv_shape_rule *tv_bounded_view_rule(tv_op op);
@@ -29,7 +29,7 @@ tv_bounded_array *tv_inline_bounded(tv_rewriter *rewriter, const tv_block *block
 // Takes from a declared type the sizes and bounds that are tighter, and rejects those that conflict.
 tv_bounded_array tv_conform(tv_graph_builder *graph, const tv_node *node, tv_bounded_array x,
                             const tv_type *declared);
-// A node outside any block, with another op and its first operands alone. Its attributes may be changed.
+// A detached copy of a node, with another op and only its first operands. Its attributes may be changed.
 tv_node *tv_variant_of(tv_graph_builder *graph, const tv_node *node, tv_op op, int operand_count);
 
 static inline int64_t tv_declared_bound(const tv_type *type, int axis) {

@@ -1,6 +1,9 @@
-// Makes every shape static, in one walk. Shape arithmetic on constants is evaluated and types are inferred
-// again, which settles the sizes that follow from the program's inputs. An axis that still varies is padded
-// to its bound, and its size travels beside it as a value (see sized.h).
+// Shape refinement and dynamic padding, in one walk. Folding shape arithmetic and inferring types again gives
+// the sizes that follow from the program's inputs. An axis that still varies is padded to its bound, and its
+// size becomes a separate value (see bounded_array.h). For x: [8]:
+//
+//   y = set_dimension_size(x, n): [<=8]   =>   y = x
+//   get_dimension_size(y)                      clamp(0, n, 8)
 #include "compiler/ir/rules.h"
 #include "compiler/normalize/passes.h"
 #include "compiler/normalize/shape_rules.h"
@@ -9,14 +12,14 @@
 
 typedef struct {
   tv_value *const **sizes; // by the old value's id, as the rewriter holds the arrays
-  const tv_node *node;     // the program's own, of which a rule may make variants
+  const tv_node *node;     // the original, which errors name even if a rule makes variants of it
 } walk;
 
 static tv_value *const **sizes_place(const tv_rewriter *rewriter, const tv_value *old) {
   return ((walk *)rewriter->state)->sizes + old->id;
 }
 
-static tv_bounded_array *sized_values(const tv_rewriter *rewriter, tv_values olds) {
+static tv_bounded_array *bounded_values(const tv_rewriter *rewriter, tv_values olds) {
   tv_bounded_array *values = TV_NEW_ARRAY(rewriter->graph.arena, tv_bounded_array, olds.count);
   for (int i = 0; i < olds.count; i++)
     values[i] =
@@ -33,7 +36,7 @@ tv_bounded_array *tv_inline_bounded(tv_rewriter *rewriter, const tv_block *block
     *sizes_place(rewriter, block->parameters.items[i]) = arguments[i].sizes;
   }
   tv_rewrite_inline(rewriter, block, arrays, TV_NEW_ARRAY(arena, tv_value *, block->results.count));
-  return sized_values(rewriter, block->results);
+  return bounded_values(rewriter, block->results);
 }
 
 tv_node *tv_variant_of(tv_graph_builder *graph, const tv_node *node, tv_op op, int operand_count) {
@@ -75,12 +78,12 @@ static tv_status *infer_results(void *context) {
   return NULL;
 }
 
-static void refine_results(tv_graph_builder *graph, tv_node *node, const tv_node *blamed) {
+static void refine_results(tv_graph_builder *graph, tv_node *node, const tv_node *original) {
   tv_status *cause = tv_arena_run(graph->arena, infer_results, &(inference){graph->types, node});
   if (!cause)
     return;
   tv_status *status =
-      tv_node_error(blamed, tv_status_code(cause), "with these shapes, %s", tv_status_message(cause));
+      tv_node_error(original, tv_status_code(cause), "with these shapes, %s", tv_status_message(cause));
   tv_status_free(cause);
   tv_arena_escape(graph->arena, status);
 }
@@ -88,17 +91,17 @@ static void refine_results(tv_graph_builder *graph, tv_node *node, const tv_node
 void tv_copy_refined(tv_rewriter *rewriter, const tv_node *node, tv_bounded_array *operands,
                      tv_bounded_array *results) {
   tv_graph_builder *graph = &rewriter->graph;
-  const tv_node *blamed = ((walk *)rewriter->state)->node;
+  const tv_node *original = ((walk *)rewriter->state)->node;
   tv_value **arrays = TV_NEW_ARRAY(graph->arena, tv_value *, node->operands.count + node->results.count);
   for (int i = 0; i < node->operands.count; i++)
     arrays[i] = operands[i].array;
   tv_node *copy = tv_rewrite_copy(rewriter, node, arrays, arrays + node->operands.count);
   if (node->op != TV_OP_CUSTOM_CALL) // its rule infers nothing, and looks for functions that are gone
-    refine_results(graph, copy, blamed);
+    refine_results(graph, copy, original);
   for (int i = 0; i < copy->results.count; i++) {
     results[i] = (tv_bounded_array){tv_result(copy, i), NULL};
     if (results[i].array->type->count == TV_DYNAMIC)
-      tv_refuse_node(graph->arena, blamed,
+      tv_refuse_node(graph->arena, original,
                      "the shape of result %d does not follow from the operands; declare a static one", i);
   }
   tv_value *constant = tv_fold_shape_arithmetic(graph, copy);
@@ -147,12 +150,12 @@ void tv_apply_shape_rule(tv_rewriter *rewriter, const tv_node *node, tv_bounded_
 static bool shape_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   (void)operands;
   ((walk *)rewriter->state)->node = node;
-  tv_bounded_array *sized_results =
+  tv_bounded_array *bounded_results =
       TV_NEW_ARRAY(rewriter->graph.arena, tv_bounded_array, node->results.count);
-  tv_apply_shape_rule(rewriter, node, sized_values(rewriter, node->operands), sized_results);
+  tv_apply_shape_rule(rewriter, node, bounded_values(rewriter, node->operands), bounded_results);
   for (int i = 0; i < node->results.count; i++) {
-    results[i] = sized_results[i].array;
-    *sizes_place(rewriter, tv_result(node, i)) = sized_results[i].sizes;
+    results[i] = bounded_results[i].array;
+    *sizes_place(rewriter, tv_result(node, i)) = bounded_results[i].sizes;
   }
   return true;
 }
@@ -166,7 +169,7 @@ static tv_value *list_dimensions(tv_graph_builder *graph, const tv_bounded_array
   return tv_g_concatenate(graph, lengths.items, lengths.count, 0);
 }
 
-// Bounded results leave as the plan's `has_bounded_results` describes.
+// Bounded results are returned as `has_bounded_results` describes in program/plan/plan.h.
 static tv_module *return_results(tv_rewriter *rewriter, const tv_bounded_array *results, int count) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_value **arrays = TV_NEW_ARRAY(graph->arena, tv_value *, count + 1);

@@ -1,5 +1,5 @@
-// What the bytecode and text readers share: turning the pieces of a program into the graph's one form.
-// Bad input escapes from the arena, and the reader adds where it was.
+// What the bytecode and text readers share: building types, attributes and functions in the graph's canonical
+// form. Bad input escapes from the arena, and the reader adds the location.
 #ifndef TRIVET_COMPILER_READ_ASSEMBLE_H
 #define TRIVET_COMPILER_READ_ASSEMBLE_H
 
@@ -18,8 +18,8 @@ tv_op tv_find_op(const char *name);
 // Appends an entry, unless `value` is NULL.
 void tv_add_attribute(tv_arena *arena, tv_attributes *attributes, const char *name,
                       const tv_attribute *value);
-// Gives a node that has its operands the attributes that its row asks for, in the row's kinds and with its
-// defaults, and then the others among `given`.
+// Sets the attributes that ops.def declares for a node, converted to their declared kinds and with defaults,
+// and then the others among `given`. The node must have its operands.
 void tv_assemble_attributes(tv_arena *arena, tv_node *node, tv_attributes given);
 
 // `bounds` has no items for a type with none.

@@ -19,8 +19,8 @@ static const async_form forms[] = {
 
 typedef struct {
   tv_module *module;
-  const tv_node *node; // the one to blame
-} adoption;
+  const tv_node *node; // the one that errors name
+} conversion;
 
 static const tv_attribute *find_entry(const tv_attribute *dictionary, const char *name) {
   return dictionary && dictionary->kind == TV_ATTRIBUTE_DICTIONARY
@@ -91,7 +91,7 @@ static tv_block *reducer_of(tv_module *module, const tv_node *node) {
   return body;
 }
 
-static void adopt_start(tv_module *module, tv_node *node, tv_op op) {
+static void convert_start(tv_module *module, tv_node *node, tv_op op) {
   tv_arena *arena = module->types->arena;
   tv_attributes settings = read_settings(module->types, node), given = {0};
   for (int i = 0; i < settings.count; i++) {
@@ -108,15 +108,15 @@ static void adopt_start(tv_module *module, tv_node *node, tv_op op) {
   tv_assemble_attributes(arena, node, given);
 }
 
-static void adopt_in(adoption *work, const tv_block *block) {
+static void convert_in(conversion *work, const tv_block *block) {
   for (int i = 0; i < block->nodes.count; i++) {
     tv_node *node = block->nodes.items[i];
     for (int region = 0; region < node->regions.count; region++)
-      adopt_in(work, node->regions.items[region]);
+      convert_in(work, node->regions.items[region]);
     work->node = node;
     for (int form = 0; form < TV_COUNT_OF(forms); form++) {
       if (tv_is_custom_call(node, forms[form].start)) {
-        adopt_start(work->module, node, forms[form].op);
+        convert_start(work->module, node, forms[form].op);
       } else if (tv_is_custom_call(node, forms[form].done)) {
         node->op = TV_OP_ASYNC_DONE;
         node->attributes = (tv_attributes){0};
@@ -125,19 +125,19 @@ static void adopt_in(adoption *work, const tv_block *block) {
   }
 }
 
-static tv_status *adopt_all(void *context) {
-  adoption *work = context;
+static tv_status *convert_all(void *context) {
+  conversion *work = context;
   for (int i = 0; i < work->module->functions.count; i++)
-    adopt_in(work, work->module->functions.items[i]->body);
+    convert_in(work, work->module->functions.items[i]->body);
   return NULL;
 }
 
-tv_status *tv_adopt_async_calls(tv_module *module) {
-  adoption work = {.module = module};
-  tv_status *status = tv_arena_run(module->types->arena, adopt_all, &work);
+tv_status *tv_convert_async_calls(tv_module *module) {
+  conversion work = {.module = module};
+  tv_status *status = tv_arena_run(module->types->arena, convert_all, &work);
   if (!status)
     return NULL;
-  tv_status *blamed = tv_node_error(work.node, tv_status_code(status), "%s", tv_status_message(status));
+  tv_status *located = tv_node_error(work.node, tv_status_code(status), "%s", tv_status_message(status));
   tv_status_free(status);
-  return blamed;
+  return located;
 }

@@ -1,10 +1,12 @@
-// XLA's custom calls for asynchronous collectives, such as "all-gather-start" and "all-gather-done".
+// Converts XLA's custom calls for asynchronous collectives:
+//
+//   custom_call @all-gather-done(custom_call @all-gather-start(x))   =>   async_done(all_gather(x))
 #ifndef TRIVET_COMPILER_READ_ASYNC_CALLS_H
 #define TRIVET_COMPILER_READ_ASYNC_CALLS_H
 
 #include "compiler/ir/graph.h"
 
-// In place, and before the verifier: a start becomes the plain collective, and a done becomes async_done.
-TV_MUST_USE tv_status *tv_adopt_async_calls(tv_module *module);
+// Works in place, before the verifier.
+TV_MUST_USE tv_status *tv_convert_async_calls(tv_module *module);
 
 #endif

@@ -1,4 +1,4 @@
-// Turns a StableHLO program, as MLIR bytecode or as text, into a graph.
+// Parses a StableHLO program, in MLIR bytecode or text, into the graph IR.
 #ifndef TRIVET_COMPILER_READ_READ_H
 #define TRIVET_COMPILER_READ_READ_H
 

@@ -1,4 +1,6 @@
-// Runs a region that is written for scalars on whole arrays.
+// Vectorizes a region on scalars, by applying its ops to whole arrays:
+//
+//   {a: [], b: [] -> add(a, 1) * b} on x: [8], y: [8]   =>   add(x, splat(1): [8]) * y
 #include "compiler/rewrite/graph_builder.h"
 
 // `arrays` maps the region's values to their arrays. A value from outside is the same for every element.
@@ -35,7 +37,7 @@ static tv_value *apply_node(tv_graph_builder *graph, const tv_map *arrays, const
 static tv_value **apply_block(tv_graph_builder *graph, tv_map *arrays, const tv_block *block,
                               const tv_dims *dims);
 
-// Computes every branch, and selects.
+// If-conversion: computes every branch, and selects.
 static tv_value **apply_case(tv_graph_builder *graph, tv_map *arrays, const tv_node *node,
                              const tv_dims *dims) {
   tv_value *index = array_of(graph, arrays, tv_operand(node, 0), dims);

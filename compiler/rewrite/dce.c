@@ -1,12 +1,14 @@
-// Liveness spreads backwards from results and effects. A loop's state is traced one position at a time,
-// so state that only feeds itself dies too.
+// Dead code elimination, by mark and sweep from results and side effects. Each loop-carried value is tracked
+// separately, so one that only feeds itself is removed too:
+//
+//   a, b = while(x, y) {a, b -> f(a), g(b)}; return a   =>   a = while(x) {a -> f(a)}; return a
 #include "compiler/rewrite/pass.h"
 
 typedef struct {
   tv_arena *arena;
   bool *is_live;        // by value id
   tv_node **loop_of;    // by value id: for a parameter of a loop's region, the loop
-  tv_map visited_nodes; // those whose needs are marked
+  tv_map visited_nodes; // those whose operands are marked
   tv_values pending;
 } liveness;
 

@@ -1,8 +1,8 @@
-// Partial totals must start from an identity, and a general body's initial value need not be one. So a long
-// reduction gets a flag for "holds a value", whose false is an identity of any body, and the initial value
-// joins the total afterwards:
+// Partial results must start from an identity, and a general body's initial value need not be one. So a long
+// reduction gets a validity flag, whose false is an identity of any body, and the initial value is combined
+// with the result afterwards:
 //
-//   reduce(x, init, f)   =>   f(init, reduce((x, true), (init, false), f on the operands that hold a value))
+//   reduce(x, init, f)   =>   f(init, reduce((x, true), (init, false), f on the valid operands))
 #include "compiler/rewrite/general_reduce.h"
 
 #include "compiler/rewrite/reducer.h"
@@ -46,12 +46,12 @@ const tv_node *tv_g_flagged_reduce(tv_rewriter *rewriter, const tv_node *node, t
   flagged[count] = tv_g_splat_bits(graph, tv_type_with_element(graph->types, input, TV_BOOL), true);
   flagged[2 * count + 1] = tv_g_splat_bits(graph, tv_scalar_type(graph->types, TV_BOOL), false);
   tv_block *flagged_body = build_flagged_body(rewriter, node->regions.items[0]);
-  tv_node *totals = tv_g_reduce_with(graph, flagged, 2 * count + 2, axes, flagged_body);
-  tv_g_set_integer(graph, totals, TV_ATTR_HAS_IDENTITY, true);
+  tv_node *reduced = tv_g_reduce_with(graph, flagged, 2 * count + 2, axes, flagged_body);
+  tv_g_set_integer(graph, reduced, TV_ATTR_HAS_IDENTITY, true);
 
   tv_value **last = TV_COPY_ARRAY(graph->arena, tv_value *, operands, 2 * count);
   for (int i = 0; i < count; i++)
-    last[i] = tv_result(totals, i);
+    last[i] = tv_result(reduced, i);
   return tv_g_reduce_with(graph, last, 2 * count, &(tv_dims){0}, body);
 }
 

@@ -1,5 +1,5 @@
-// Reductions that can be split whatever their body, and still take their initial values once. Both functions
-// take the body of the old `node`, of which `body` is a new copy.
+// Builds reductions that can be split whatever their body, and still apply their initial values once. Both
+// functions use the body of the old `node`, of which `body` is a new copy.
 #ifndef TRIVET_COMPILER_REWRITE_GENERAL_REDUCE_H
 #define TRIVET_COMPILER_REWRITE_GENERAL_REDUCE_H
 

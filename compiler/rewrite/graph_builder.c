@@ -147,7 +147,7 @@ tv_value *tv_g_view(tv_graph_builder *graph, tv_value *a, const tv_dims *dims, c
   if (type->count == 0)
     return tv_g_splat_bits(graph, type, 0);
 
-  // An axis of one element has no stride to speak of; zero makes equal views look equal.
+  // The stride of an axis of size 1 is irrelevant. Zero is canonical, so that CSE finds equal views.
   tv_dims canonical = *strides;
   int64_t dense_stride = 1;
   bool is_reshape = offset == 0 && type->count == a->type->count;

@@ -1,4 +1,5 @@
-// Appends nodes to a block. Views come out in their core form, trivet.view.
+// The graph IR's builder, which appends nodes to a block. Transposes, broadcasts and slices are built in
+// their core form, trivet.view.
 #ifndef TRIVET_COMPILER_REWRITE_GRAPH_BUILDER_H
 #define TRIVET_COMPILER_REWRITE_GRAPH_BUILDER_H
 
@@ -24,7 +25,7 @@ void tv_dims_add(tv_dims *dims, int64_t item);
 bool tv_dims_contain(const tv_dims *dims, int64_t item);
 #define TV_DIMS(...) (&(tv_dims){TV_COUNT_OF(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
 
-// Any node, in steps. Build its regions first: what they need from outside must stand before it.
+// Builds any node, in steps. Build its regions first, so that the values they capture are defined before it.
 tv_node *tv_g_node(tv_graph_builder *graph, tv_op op, tv_value *const *operands, int operand_count);
 tv_value *tv_g_result(tv_graph_builder *graph, tv_node *node, const tv_type *type);
 void tv_g_set_integer(tv_graph_builder *graph, tv_node *node, tv_integer_key key, int64_t value);
@@ -39,11 +40,11 @@ const tv_type *tv_g_type(tv_graph_builder *graph, tv_element element, const tv_d
 
 // The data must last as long as the arena.
 tv_value *tv_g_constant(tv_graph_builder *graph, tv_tensor tensor);
-// Constants with one value throughout.
+// Splat constants.
 tv_value *tv_g_splat_bits(tv_graph_builder *graph, const tv_type *type, uint64_t bits);
 tv_value *tv_g_splat(tv_graph_builder *graph, const tv_type *type, double value);
 tv_value *tv_g_iota(tv_graph_builder *graph, const tv_type *type, int axis);
-// Whether `value` is such a constant, of a type that is not complex.
+// Whether `value` is a splat constant, of a type that is not complex.
 bool tv_is_splat(const tv_value *value, uint64_t *out_bits);
 
 // Elementwise ops whose result has the type of their last operand.

@@ -1,4 +1,4 @@
-// Shorthand for writing elementwise formulas in the graph. A constant takes the type of the value beside it.
+// Shorthand for building elementwise formulas. A constant takes the type of the other operand.
 #ifndef TRIVET_COMPILER_REWRITE_GRAPH_FORMULA_H
 #define TRIVET_COMPILER_REWRITE_GRAPH_FORMULA_H
 
@@ -72,7 +72,7 @@ static inline tv_value *times_sign_of(tv_graph_builder *graph, tv_value *x, tv_v
   return tv_g_select(graph, is(graph, tv_g_bitcast(graph, model, integer), "LT", 0), negated(graph, x), x);
 }
 
-// Repeats a scalar.
+// Broadcasts a scalar.
 static inline tv_value *spread(tv_graph_builder *graph, tv_value *scalar, const tv_type *shape) {
   tv_dims dims = tv_dims_of(shape);
   return tv_g_broadcast(graph, scalar, &dims, NULL);

@@ -40,8 +40,8 @@ bool tv_is_invariant(const tv_block *body, const tv_value *value) {
   return is_invariant(body, value, 0);
 }
 
-// Whether a node's regions are such as reducers have: they use nothing from the body, and have no effect.
-static bool keeps_to_itself(const tv_node *node) {
+// Whether a node has no effect or control flow, and its regions, like a reducer, capture nothing.
+static bool is_isolated(const tv_node *node) {
   if (tv_ops[node->op].op_class >= TV_CLASS_CONTROL)
     return false;
   for (int r = 0; r < node->regions.count; r++) {
@@ -49,7 +49,7 @@ static bool keeps_to_itself(const tv_node *node) {
     for (int n = 0; n <= region->nodes.count; n++) {
       const tv_node *inner = n < region->nodes.count ? region->nodes.items[n] : NULL;
       const tv_values *used = inner ? &inner->operands : &region->results;
-      if (inner && !keeps_to_itself(inner))
+      if (inner && !is_isolated(inner))
         return false;
       for (int i = 0; i < used->count; i++)
         if (used->items[i]->block != region)
@@ -59,23 +59,23 @@ static bool keeps_to_itself(const tv_node *node) {
   return true;
 }
 
-// Adds what depends on the set within one turn. Returns whether that reaches further state of the next turn.
-static bool spread(const tv_block *body, tv_value_set *late) {
+// Adds what depends on the set within one iteration. Returns whether that reaches more loop-carried values.
+static bool propagate(const tv_block *body, tv_value_set *late) {
   for (int n = 0; n < body->nodes.count; n++)
     if (has_any(late, &body->nodes.items[n]->operands))
       add_all(late, &body->nodes.items[n]->results);
-  bool has_spread = false;
+  bool has_grown = false;
   for (int i = 0; i < body->results.count; i++) {
     if (tv_set_has(late, body->results.items[i]) && !tv_set_has(late, body->parameters.items[i])) {
       add(late, body->parameters.items[i]);
-      has_spread = true;
+      has_grown = true;
     }
   }
-  return has_spread;
+  return has_grown;
 }
 
-// Early values stay in the first loop: its own state, other dots, which would be costly to repeat, and what
-// follows.
+// Early values stay in the first loop: its loop-carried values, other dots, which would be costly to repeat,
+// and whatever depends on those.
 static bool needs_early_values(const tv_block *body, int counter, const tv_node *dot,
                                const tv_value_set *late) {
   tv_value_set early = {.arena = late->arena};
@@ -99,11 +99,11 @@ static bool needs_early_values(const tv_block *body, int counter, const tv_node 
 
 bool tv_find_late_work(const tv_block *body, int counter, const tv_node *dot, tv_value_set *late) {
   for (int n = 0; n < body->nodes.count; n++)
-    if (!keeps_to_itself(body->nodes.items[n]))
+    if (!is_isolated(body->nodes.items[n]))
       return false;
   add_all(late, &dot->results);
   for (int round = 0; round < MOST_ROUNDS; round++)
-    if (!spread(body, late))
+    if (!propagate(body, late))
       return !has_any(late, &dot->operands) && !needs_early_values(body, counter, dot, late);
   return false;
 }

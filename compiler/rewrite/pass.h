@@ -1,5 +1,6 @@
-// A graph pass takes a verified module, runs under its arena's tv_arena_run, and escapes with a status for
-// what it cannot do. One that finds nothing to do may give NULL. compiler/pipeline.c lists them.
+// The interface of a graph pass. It takes a verified module, runs under its arena's tv_arena_run, and escapes
+// with a status for what it cannot do. One that finds nothing to do may return NULL. compiler/pipeline.c
+// lists the passes.
 #ifndef TRIVET_COMPILER_REWRITE_PASS_H
 #define TRIVET_COMPILER_REWRITE_PASS_H
 

@@ -48,20 +48,20 @@ static const tv_node *either_reason(const tv_value *value, const tv_value *a, co
   return tv_defined_by(tv_operand(choice, 0), TV_OP_OR);
 }
 
-// The left value wins if it is better or a NaN, and its place also if it is equal and earlier.
+// The left value wins if it is better or a NaN. Its index also wins if the values are equal and it is lower.
 static bool is_argminmax_body(const tv_block *body, const char *direction) {
   tv_value *const *parameters = body->parameters.items;
-  const tv_value *a = parameters[0], *place_of_a = parameters[1], *b = parameters[2],
-                 *place_of_b = parameters[3];
+  const tv_value *a = parameters[0], *index_of_a = parameters[1], *b = parameters[2],
+                 *index_of_b = parameters[3];
   const tv_node *value_wins = either_reason(body->results.items[0], a, b);
-  const tv_node *place_wins = either_reason(body->results.items[1], place_of_a, place_of_b);
-  if (!value_wins || !place_wins || tv_operand(place_wins, 0)->node != value_wins)
+  const tv_node *index_wins = either_reason(body->results.items[1], index_of_a, index_of_b);
+  if (!value_wins || !index_wins || tv_operand(index_wins, 0)->node != value_wins)
     return false;
-  const tv_node *tie = tv_defined_by(tv_operand(place_wins, 1), TV_OP_AND);
+  const tv_node *tie = tv_defined_by(tv_operand(index_wins, 1), TV_OP_AND);
   return tie && is_comparison(tv_operand(value_wins, 0), direction, a, b) &&
          is_comparison(tv_operand(value_wins, 1), "NE", a, a) &&
          is_comparison(tv_operand(tie, 0), "EQ", a, b) &&
-         is_comparison(tv_operand(tie, 1), "LT", place_of_a, place_of_b);
+         is_comparison(tv_operand(tie, 1), "LT", index_of_a, index_of_b);
 }
 
 const char *tv_match_argminmax(const tv_node *node, tv_value *const *operands) {
@@ -69,20 +69,20 @@ const char *tv_match_argminmax(const tv_node *node, tv_value *const *operands) {
   if (node->results.count != 2 || axes.count != 1)
     return NULL;
   const tv_node *iota = tv_defined_by(operands[1], TV_OP_IOTA);
-  const tv_type *places = operands[1]->type;
-  uint64_t first_place;
+  const tv_type *indices = operands[1]->type;
+  uint64_t first_index;
   if (!iota || tv_node_integer(iota, TV_ATTR_IOTA_DIMENSION) != axes.items[0] ||
-      !tv_is_integer(places->element) ||
-      (uint64_t)places->dims[axes.items[0]] > tv_reducer_identity(TV_OP_MINIMUM, places->element) ||
-      tv_result(node, 1)->type->element != places->element || !tv_is_splat(operands[3], &first_place) ||
-      first_place != 0)
+      !tv_is_integer(indices->element) ||
+      (uint64_t)indices->dims[axes.items[0]] > tv_reducer_identity(TV_OP_MINIMUM, indices->element) ||
+      tv_result(node, 1)->type->element != indices->element || !tv_is_splat(operands[3], &first_index) ||
+      first_index != 0)
     return NULL;
   const tv_block *body = node->regions.items[0];
   return is_argminmax_body(body, "GT") ? "GT" : is_argminmax_body(body, "LT") ? "LT" : NULL;
 }
 
 static uint64_t extreme_float(tv_element element, double sign) {
-  // Formats without infinities answer NaN to what is too large, so come down until a number fits.
+  // Formats without infinities overflow to NaN, so shrink the magnitude until it fits.
   double magnitude = tv_elements[element].specials == TV_SPECIALS_IEEE ? INFINITY : FLT_MAX;
   while (magnitude > 0 && isnan(tv_decode_real(element, tv_encode_real(element, sign * magnitude))))
     magnitude = magnitude > FLT_MIN ? magnitude * 0.96875 : 0;

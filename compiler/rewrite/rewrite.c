@@ -64,7 +64,7 @@ static void rewrite_node(tv_rewriter *rewriter, const tv_node *node) {
   tv_value **results = operands + node->operands.count;
   for (int i = 0; i < node->operands.count; i++)
     operands[i] = tv_rewritten(rewriter, tv_operand(node, i));
-  // An op with no position of its own is blamed on the call that it stands in.
+  // An op with no source position inherits that of the call being inlined.
   if (node->position.file || !rewriter->graph.position.file)
     rewriter->graph.position = node->position;
   if (!rewriter->rule(rewriter, node, operands, results))

@@ -1,5 +1,5 @@
-// Builds a new module from the entry function of an old one, node by node. A pass is a rule that says
-// what each node becomes.
+// The rewriter, which builds a new module from the entry function of an old one, node by node. A pass is a
+// rule that says what each node becomes.
 #ifndef TRIVET_COMPILER_REWRITE_REWRITE_H
 #define TRIVET_COMPILER_REWRITE_REWRITE_H
 

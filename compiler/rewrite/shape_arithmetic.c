@@ -9,13 +9,13 @@ enum {
   MAX_BOUND_DEPTH = 8,
 };
 
-static bool is_whole(const tv_type *type) {
+static bool is_integral(const tv_type *type) {
   return tv_is_integer(type->element) || type->element == TV_BOOL;
 }
 
 // The largest values of u64 stay unknown, so that all arithmetic here is signed.
 static bool constant_item(const tv_value *value, int64_t index, int64_t *out_item) {
-  if (!tv_defined_by(value, TV_OP_CONSTANT) || !is_whole(value->type))
+  if (!tv_defined_by(value, TV_OP_CONSTANT) || !is_integral(value->type))
     return false;
   const tv_tensor *tensor = tv_node_tensor(value->node, TV_ATTR_VALUE);
   *out_item = tv_decode_integer(value->type->element, tv_tensor_bits(tensor, index));
@@ -27,7 +27,7 @@ typedef struct {
   int64_t index;
 } item;
 
-// Follows an element back over one op that only moves it. False if there is no such.
+// Traces an element back through one op that only moves it. False if its producer is not such an op.
 static bool step_back(item *at) {
   const tv_node *node = at->list->node;
   if (!node)
@@ -118,7 +118,7 @@ tv_value *tv_fold_shape_arithmetic(tv_graph_builder *graph, const tv_node *node)
   if (node->results.count != 1 || node->op == TV_OP_CONSTANT)
     return NULL;
   const tv_type *type = tv_result(node, 0)->type;
-  if (!is_whole(type) || type->count == 0 || type->count > MAX_ITEMS)
+  if (!is_integral(type) || type->count == 0 || type->count > MAX_ITEMS)
     return NULL;
   size_t size = (size_t)tv_elements[type->element].bytes;
   char data[MAX_ITEMS * sizeof(uint64_t)];
@@ -165,14 +165,14 @@ static int64_t bound_of(item at, int depth) {
   int64_t b = bound_of((item){tv_operand(node, 1), at.index}, depth + 1);
   if (node->op == TV_OP_MINIMUM)
     return a == TV_DYNAMIC || b == TV_DYNAMIC ? tv_max(a, b) : tv_min(a, b);
-  // Each of these grows with the operands that are not known.
+  // Each of these is monotonic in the operands that are not constant.
   bool is_right_known = tv_known_item(tv_operand(node, 1), at.index, &other);
   bool is_either_known = is_right_known || tv_known_item(tv_operand(node, 0), at.index, &other);
-  bool is_rising = node->op == TV_OP_ADD || node->op == TV_OP_MAXIMUM ||
-                   (node->op == TV_OP_MULTIPLY && is_either_known) ||
-                   ((node->op == TV_OP_SUBTRACT || node->op == TV_OP_DIVIDE) && is_right_known);
+  bool is_monotonic = node->op == TV_OP_ADD || node->op == TV_OP_MAXIMUM ||
+                      (node->op == TV_OP_MULTIPLY && is_either_known) ||
+                      ((node->op == TV_OP_SUBTRACT || node->op == TV_OP_DIVIDE) && is_right_known);
   bool are_sizes = a >= 0 && b >= 0 && a <= INT32_MAX && b <= INT32_MAX;
-  return is_rising && are_sizes && evaluate(node, (int64_t[]){a, b, 0}, &known) ? known : TV_DYNAMIC;
+  return is_monotonic && are_sizes && evaluate(node, (int64_t[]){a, b, 0}, &known) ? known : TV_DYNAMIC;
 }
 
 int64_t tv_item_bound(tv_value *list, int64_t index) {

@@ -1,13 +1,14 @@
-// Recognises loops that count, so that running them reads nothing back from the device.
+// Trip count analysis. A loop with a constant trip count runs without reading its condition back from the
+// device.
 #ifndef TRIVET_COMPILER_REWRITE_TRIP_COUNT_H
 #define TRIVET_COMPILER_REWRITE_TRIP_COUNT_H
 
 #include "compiler/ir/graph.h"
 
 typedef struct {
-  int64_t trips; // how often the body runs, or -1 if only running it can tell
-  int counter;   // its place in the loop's state
-  int64_t first; // its value on the first turn
+  int64_t trips; // the trip count, or -1 if it is known only at run time
+  int counter;   // the induction variable's index in the loop's state
+  int64_t first; // its initial value
 } tv_counted_loop;
 
 tv_counted_loop tv_count_loop(const tv_node *loop);

@@ -1,4 +1,4 @@
-// How the windows of a gather or a scatter lie in its array.
+// Maps the windows of a gather or a scatter to the axes of its array, in the same terms for both ops.
 #ifndef TRIVET_COMPILER_REWRITE_WINDOW_MAPPING_H
 #define TRIVET_COMPILER_REWRITE_WINDOW_MAPPING_H
 
@@ -17,11 +17,11 @@ typedef struct {
 tv_window_mapping tv_window_mapping_of(const tv_node *node); // a gather or a scatter
 // The array's axis that a window axis runs along.
 int tv_array_axis_of(const tv_window_mapping *mapping, int window_number);
-// Whether two elements of `windows` that differ along this axis can have the same place in the array.
+// Whether two elements of `windows` that differ along this axis can map to the same element of the array.
 bool tv_windows_may_overlap(const tv_window_mapping *mapping, int axis);
 
-// Whether the node is a dynamic slice, an update or a scatter of one window, at a known place inside the
-// array. `operands` stand for the node's.
+// Whether the node is a dynamic slice, an update or a scatter of one window, at a constant in-bounds
+// position. `operands` replace the node's.
 bool tv_find_fixed_window(const tv_node *node, tv_value *const *operands, tv_dims *out_start);
 
 #endif

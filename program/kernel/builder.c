@@ -20,8 +20,8 @@ void tv_kernel_begin(tv_kernel_builder *builder, tv_arena *arena, const char *na
   builder->kernel->body = builder->block = create_block(builder, NULL);
 }
 
-// Users come after what they use, so one walk backwards finds everything that an effect needs.
-static void drop_unused(tv_inst_block *block, bool *is_used) {
+// DCE. Uses follow definitions, so one backward walk finds everything that an effect needs.
+static void remove_dead_insts(tv_inst_block *block, bool *is_used) {
   for (int i = block->insts.count - 1; i >= 0; i--) {
     tv_inst *inst = block->insts.items[i];
     bool is_read = inst->op == TV_K_LOAD || inst->op == TV_K_GET;
@@ -29,7 +29,7 @@ static void drop_unused(tv_inst_block *block, bool *is_used) {
     if (!is_used[inst->id])
       continue;
     if (inst->body)
-      drop_unused(inst->body, is_used);
+      remove_dead_insts(inst->body, is_used);
     for (int operand = 0; operand < inst->operand_count; operand++)
       is_used[inst->operands[operand]->id] = true;
   }
@@ -53,7 +53,7 @@ tv_kernel *tv_kernel_finish(tv_kernel_builder *builder) {
   while (builder->block->parent)
     tv_k_end(builder);
   tv_kernel *kernel = builder->kernel;
-  drop_unused(kernel->body, TV_NEW_ARRAY(builder->arena, bool, kernel->inst_count));
+  remove_dead_insts(kernel->body, TV_NEW_ARRAY(builder->arena, bool, kernel->inst_count));
   kernel->inst_count = 0;
   renumber(kernel, kernel->body);
   return kernel;
@@ -78,7 +78,7 @@ tv_kernel_buffer *tv_k_scratch(tv_kernel_builder *builder, tv_element element, i
   return buffer;
 }
 
-// An instruction that stands in no block yet, from a pattern whose arrays are the caller's.
+// A detached copy of `pattern`, with its own operands and picks.
 static tv_inst *create(tv_kernel_builder *builder, const tv_inst *pattern) {
   tv_inst *inst = TV_COPY_ARRAY(builder->arena, tv_inst, pattern, 1);
   inst->id = builder->kernel->inst_count++;
@@ -231,7 +231,7 @@ static bool fold_integers(tv_kernel_op op, tv_element element, uint64_t a, uint6
 }
 
 // For `a op b` on integers or bools with a constant `b`: the operand that is the answer, or NULL.
-static tv_inst *trivial_answer(tv_kernel_op op, tv_inst *a, tv_inst *b) {
+static tv_inst *simplify_identity(tv_kernel_op op, tv_inst *a, tv_inst *b) {
   if (b->op != TV_K_CONSTANT)
     return NULL;
   bool is_all_ones = b->immediate == tv_encode_integer(b->type.element, -1);
@@ -260,9 +260,9 @@ tv_inst *tv_k_binary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a, tv
         fold_integers(op, element, a->immediate, b->immediate, &folded))
       return constant(builder, result, lanes, tv_encode_integer(result, (int64_t)folded));
     bool commutes = op == TV_K_ADD || op == TV_K_MUL || op == TV_K_AND || op == TV_K_OR || op == TV_K_XOR;
-    tv_inst *answer = trivial_answer(op, a, b);
+    tv_inst *answer = simplify_identity(op, a, b);
     if (!answer && commutes)
-      answer = trivial_answer(op, b, a);
+      answer = simplify_identity(op, b, a);
     if (answer)
       return tv_k_splat(builder, answer, lanes);
   }
@@ -273,10 +273,10 @@ tv_inst *tv_k_fma(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *c
   return add_arithmetic(builder, TV_K_FMA, a->type.element, (tv_inst *[]){a, b, c}, 3);
 }
 
-tv_inst *tv_k_multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *total) {
-  if (tv_is_float(total->type.element))
-    return tv_k_fma(builder, a, b, total);
-  return tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, a, b), total);
+tv_inst *tv_k_multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *accumulator) {
+  if (tv_is_float(accumulator->type.element))
+    return tv_k_fma(builder, a, b, accumulator);
+  return tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, a, b), accumulator);
 }
 
 tv_inst *tv_k_not(tv_kernel_builder *builder, tv_inst *a) {
@@ -410,9 +410,9 @@ tv_inst *tv_k_shuffle_xor(tv_kernel_builder *builder, tv_inst *value, int mask) 
   tv_element element = value->type.element;
   int bits = tv_elements[element].bits;
   if (element == TV_U32) {
-    tv_inst *swap = add_effect(builder, unary_effect(TV_K_SHUFFLE_XOR, &value));
-    swap->immediate = (uint64_t)mask;
-    return swap;
+    tv_inst *shuffle = add_effect(builder, unary_effect(TV_K_SHUFFLE_XOR, &value));
+    shuffle->immediate = (uint64_t)mask;
+    return shuffle;
   }
   if (bits < 32)
     return tv_k_convert(builder, tv_k_shuffle_xor(builder, tv_k_convert(builder, value, TV_U32), mask),
@@ -432,8 +432,8 @@ tv_inst *tv_k_shuffle_xor(tv_kernel_builder *builder, tv_inst *value, int mask) 
   return tv_k_bitcast(builder, joined, element);
 }
 
-tv_inst *tv_k_variable(tv_kernel_builder *builder, tv_inst *first_value) {
-  return add_effect(builder, unary_effect(TV_K_VARIABLE, &first_value));
+tv_inst *tv_k_variable(tv_kernel_builder *builder, tv_inst *initial_value) {
+  return add_effect(builder, unary_effect(TV_K_VARIABLE, &initial_value));
 }
 
 tv_inst *tv_k_get(tv_kernel_builder *builder, tv_inst *variable) {
@@ -447,8 +447,7 @@ void tv_k_set(tv_kernel_builder *builder, tv_inst *variable, tv_inst *value) {
              (tv_inst){.op = TV_K_SET, .type = variable->type, .operands = operands, .operand_count = 2});
 }
 
-// The owner joins its block only when its body is closed, so that whatever is hoisted meanwhile comes
-// before it.
+// The owner is appended to its block only when its body is closed, so that hoisted instructions precede it.
 static tv_inst *open_block(tv_kernel_builder *builder, tv_inst pattern) {
   tv_inst *owner = create(builder, &pattern);
   owner->body = builder->block = create_block(builder, owner);

@@ -1,5 +1,6 @@
-// Builds kernel IR. A pure instruction is made once and placed in the outermost block that has its
-// operands, so sharing and hoisting need no pass. Scalars are widened to meet vector operands.
+// Builds kernel IR. A pure instruction is hash-consed and placed in the outermost block that has its
+// operands, so CSE and loop-invariant code motion need no pass. Scalars are splatted to match vector
+// operands.
 #ifndef TRIVET_PROGRAM_KERNEL_BUILDER_H
 #define TRIVET_PROGRAM_KERNEL_BUILDER_H
 
@@ -15,7 +16,7 @@ typedef struct {
 } tv_kernel_builder;
 
 void tv_kernel_begin(tv_kernel_builder *builder, tv_arena *arena, const char *name);
-// Closes the open blocks, drops unused instructions and numbers the rest in order.
+// Closes the open blocks, removes dead instructions and numbers the rest in order.
 tv_kernel *tv_kernel_finish(tv_kernel_builder *builder);
 
 tv_kernel_buffer *tv_k_argument(tv_kernel_builder *builder, tv_element element, bool is_written);
@@ -33,7 +34,7 @@ tv_inst *tv_k_unary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a);
 tv_inst *tv_k_binary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a, tv_inst *b);
 tv_inst *tv_k_fma(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *c);
 // a * b + total: fused for floats.
-tv_inst *tv_k_multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *total);
+tv_inst *tv_k_multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *accumulator);
 tv_inst *tv_k_not(tv_kernel_builder *builder, tv_inst *a);
 tv_inst *tv_k_select(tv_kernel_builder *builder, tv_inst *condition, tv_inst *if_true, tv_inst *if_false);
 // Converting to bool compares with zero.
@@ -45,7 +46,7 @@ tv_inst *tv_k_splat(tv_kernel_builder *builder, tv_inst *a, int lanes);
 tv_inst *tv_k_vector(tv_kernel_builder *builder, tv_inst *const *scalars, int lanes);
 // `b` may be NULL.
 tv_inst *tv_k_shuffle(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, const uint8_t *picks, int lanes);
-// Lanes `first` to `first + lanes - 1`. A scalar stands for every lane.
+// Lanes `first` to `first + lanes - 1`. A scalar is splatted.
 tv_inst *tv_k_lanes(tv_kernel_builder *builder, tv_inst *a, int first, int lanes);
 
 // A load from a buffer that is not written is hoisted too, so its index must be valid wherever its
@@ -54,13 +55,13 @@ tv_inst *tv_k_load(tv_kernel_builder *builder, tv_kernel_buffer *buffer, tv_inst
 void tv_k_store(tv_kernel_builder *builder, tv_kernel_buffer *buffer, tv_inst *index, tv_inst *value);
 void tv_k_prefetch(tv_kernel_builder *builder, tv_kernel_buffer *buffer, tv_inst *index);
 
-// Members wait for each other, and then see what the others stored in scratch; or in arguments as well.
+// Work-group barriers. The first orders accesses to scratch, and the second those to arguments too.
 void tv_k_barrier(tv_kernel_builder *builder);
 void tv_k_full_barrier(tv_kernel_builder *builder);
-// A scalar of any type, from the member whose number differs in the bits of `mask`, within a sub-group.
+// A sub-group shuffle: a scalar of any type, from the work-item whose number differs in the bits of `mask`.
 tv_inst *tv_k_shuffle_xor(tv_kernel_builder *builder, tv_inst *value, int mask);
 
-tv_inst *tv_k_variable(tv_kernel_builder *builder, tv_inst *first_value);
+tv_inst *tv_k_variable(tv_kernel_builder *builder, tv_inst *initial_value);
 tv_inst *tv_k_get(tv_kernel_builder *builder, tv_inst *variable);
 void tv_k_set(tv_kernel_builder *builder, tv_inst *variable, tv_inst *value);
 

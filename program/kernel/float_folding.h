@@ -1,5 +1,5 @@
-// Constant folding for floats, with the processor's flush of subnormals. LLVM would fold without it, and so
-// give other bits than the direct generator.
+// Constant folding for floats, which flushes subnormals as the processor does. LLVM would fold without
+// flushing, and so give other bits than the baseline JIT.
 #ifndef TRIVET_PROGRAM_KERNEL_FLOAT_FOLDING_H
 #define TRIVET_PROGRAM_KERNEL_FLOAT_FOLDING_H
 

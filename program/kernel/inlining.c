@@ -47,7 +47,7 @@ void tv_inline_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_inst
                   .context = context,
                   .copies = TV_NEW_ARRAY(builder->arena, tv_inst *, kernel->inst_count),
                   .scratch = TV_NEW_ARRAY(builder->arena, tv_kernel_buffer *, kernel->scratch.count)};
-  // The buffers keep their places, and so any overlaps.
+  // The buffers keep their relative offsets, and so any overlaps.
   int64_t start = builder->kernel->scratch_bytes;
   for (int i = 0; i < kernel->scratch.count; i++) {
     from.scratch[i] = tv_k_scratch(builder, kernel->scratch.items[i]->element, 0);
@@ -76,7 +76,7 @@ void tv_inline_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, tv_ar
   tv_inline_task(builder, kernel, task, access, context);
   if (is_ragged)
     tv_k_end(builder);
-  // The next turn uses the same scratch.
+  // The next iteration reuses the scratch.
   if (iterations > 1 && kernel->group_size)
     tv_k_barrier(builder);
   if (iterations > 1)

@@ -1,4 +1,4 @@
-// Copies a finished kernel into one that is being built, so that several kernels can run as one.
+// Inlines a finished kernel into one that is being built, so that several kernels can run as one.
 #ifndef TRIVET_PROGRAM_KERNEL_INLINING_H
 #define TRIVET_PROGRAM_KERNEL_INLINING_H
 
@@ -11,8 +11,8 @@ typedef tv_inst *tv_argument_access(void *context, const tv_inst *access, tv_ins
 // Emits the work of the old kernel's task number `task`. Its scratch becomes part of the new kernel's.
 void tv_inline_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_inst *task,
                     tv_argument_access *access, void *context);
-// Emits all of its tasks, one after the other. In a work-group, plain tasks are shared among the members, and
-// work-groups must be of its size.
+// Emits a loop over all of its tasks. In a work-group, plain tasks are distributed among the work-items, and
+// the old kernel's work-groups must have the same size.
 void tv_inline_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, tv_argument_access *access,
                       void *context);
 

@@ -1,4 +1,4 @@
-// The two flat forms of a kernel: text for people, and a key for caches.
+// Prints kernels, and builds their cache keys.
 #include "program/kernel/kernel.h"
 
 #include "base/protobuf.h"

@@ -1,9 +1,9 @@
 // The kernel IR: what one task of a kernel does, already scheduled, vectorised and hoisted, so that a
 // back end only prints it. Tasks are independent of each other and run in any order.
 //
-// On a target with many threads, a task may be a work-group: `group_size` members that run the body side by
-// side, each with values and variables of its own, and that share the task's scratch. Only such tasks have
-// scratch there.
+// On a GPU, a task may be a work-group: `group_size` work-items that run the body concurrently, each with its
+// own values and variables. They share the task's scratch, which is local memory, so other GPU tasks have
+// none.
 //
 // An instruction's value can be used later in its own block and in the blocks nested there; values leave
 // a block through variables. Elements are bool, the 8- to 64-bit integers, f32 and f64; and f16, only between
@@ -40,9 +40,8 @@ typedef struct {
   int lanes;
 } tv_vector_type;
 
-// An argument of the kernel, or a part of the task's scratch memory. Arguments may overlap, but then only
-// element for element, as when an output replaces an input.
-// With many threads, each starts on a multiple of 64 bytes.
+// An argument of the kernel, or a part of the task's scratch memory. Arguments may alias, but only element
+// for element, as when an output overwrites an input. On a GPU, each is aligned to 64 bytes.
 typedef struct {
   tv_element element;
   bool is_written;
@@ -69,7 +68,7 @@ struct tv_inst {
   uint64_t immediate;
   const uint8_t *picks;
   tv_kernel_buffer *buffer;
-  tv_inst_block *block; // where it stands
+  tv_inst_block *block; // that contains it
   tv_inst_block *body;
 };
 

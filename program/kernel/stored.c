@@ -1,16 +1,16 @@
-// Everything is a varint, and an instruction names another by how far back its id lies.
+// Everything is a varint, and an instruction refers to another by the difference of their ids.
 #include "program/kernel/stored.h"
 
 #include <string.h>
 
 enum { HAS_IMMEDIATE = 1, HAS_PICKS = 2, HAS_BUFFER = 4, HAS_BODY = 8, FLAG_BITS = 4 };
 
-// Small differences of either sign give small numbers.
-static uint64_t fold_sign(int difference) {
+// Zigzag encoding.
+static uint64_t zigzag_encode(int difference) {
   return difference < 0 ? 2 * (uint64_t)-difference - 1 : 2 * (uint64_t)difference;
 }
 
-static int64_t unfold_sign(uint64_t number) {
+static int64_t zigzag_decode(uint64_t number) {
   return number & 1 ? -(int64_t)(number / 2) - 1 : (int64_t)(number / 2);
 }
 
@@ -38,13 +38,13 @@ static void store_block(tv_text *to, const tv_kernel *kernel, const tv_inst_bloc
     const tv_inst *inst = block->insts.items[i];
     int flags = (inst->immediate ? HAS_IMMEDIATE : 0) | (inst->picks ? HAS_PICKS : 0) |
                 (inst->buffer ? HAS_BUFFER : 0) | (inst->body ? HAS_BODY : 0);
-    tv_append_varint(to, fold_sign(inst->id - (i ? block->insts.items[i - 1]->id : 0)));
+    tv_append_varint(to, zigzag_encode(inst->id - (i ? block->insts.items[i - 1]->id : 0)));
     tv_append_varint(to, inst->op);
     tv_append_varint(to, inst->type.element);
     tv_append_varint(to, (uint64_t)inst->type.lanes);
     tv_append_varint(to, (uint64_t)(inst->operand_count << FLAG_BITS | flags));
     for (int operand = 0; operand < inst->operand_count; operand++)
-      tv_append_varint(to, fold_sign(inst->operands[operand]->id - inst->id));
+      tv_append_varint(to, zigzag_encode(inst->operands[operand]->id - inst->id));
     if (inst->immediate)
       tv_append_varint(to, inst->immediate);
     if (inst->picks)
@@ -96,7 +96,7 @@ static const void *take_bytes(const restoring *work, size_t size) {
 }
 
 static tv_inst *take_inst_near(const restoring *work, int id) {
-  int64_t found = id + unfold_sign(take_number(work) & UINT32_MAX);
+  int64_t found = id + zigzag_decode(take_number(work) & UINT32_MAX);
   TV_CHECK(work->arena, found >= 0 && found < work->kernel->inst_count);
   work->insts[found].id = (int)found;
   return &work->insts[found];

@@ -1,10 +1,11 @@
-// Moving a plan to other memory. One walk knows all of a plan's pointers, and serves copying and storing.
+// Deep copies of plans. One traversal visits all of a plan's pointers, and serves both copying and
+// serialization.
 #ifndef TRIVET_PROGRAM_PLAN_COPY_H
 #define TRIVET_PROGRAM_PLAN_COPY_H
 
 #include "program/plan/plan.h"
 
-// Each function is given the address of a pointer, and points it to the new home of what it stood for.
+// Each function gets the address of a pointer, relocates what it points to, and updates it.
 typedef struct tv_plan_mover {
   void (*move_items)(struct tv_plan_mover *self, void *pointer, size_t count, size_t size);
   void (*move_string)(struct tv_plan_mover *self, const char **pointer);

@@ -1,4 +1,4 @@
-// The devices that run a program together, and how the host's arrays lie on them.
+// The replicas and partitions that run a program together, and how the host's arrays are sharded among them.
 #ifndef TRIVET_PROGRAM_PLAN_GRID_H
 #define TRIVET_PROGRAM_PLAN_GRID_H
 
@@ -16,17 +16,17 @@ typedef struct {
   int count;
 } tv_flags;
 
-// What the runtime can do in collectives on these devices. The compiler makes up for the rest with kernels.
+// What the runtime's collectives support on these devices. The compiler generates kernels for the rest.
 typedef struct {
   bool can_reduce;      // wherever tv_can_reduce says so
   bool can_stride;      // the parts of an array may be interleaved
-  bool spans_processes; // so a collective takes long, and may go on while kernels run
+  bool spans_processes; // so a collective is slow, and may overlap kernels
 } tv_collective_support;
 
 typedef struct {
   int replica_count, partition_count;
-  // The program is written for whole arrays, and is to be divided among the partitions. Otherwise it is
-  // already that of one device, and its shardings say nothing.
+  // The program is on global arrays, and needs SPMD partitioning. Otherwise it is already that of one device,
+  // and its shardings are ignored.
   bool is_whole_program;
   // Where the program gives no sharding, the compiler chooses one for these. The others are replicated.
   tv_flags free_parameters, free_results;
@@ -51,7 +51,7 @@ typedef enum {
   TV_TILING_REPLICATED,
   TV_TILING_ONE_PARTITION,
   TV_TILING_TILED,
-  // Tiled too, but each tile is the maximum or the minimum of its addends.
+  // Tiled too, but each tile is the maximum or the minimum of its partial results.
   TV_TILING_UNREDUCED_MAX,
   TV_TILING_UNREDUCED_MIN,
 } tv_tiling_kind;
@@ -62,7 +62,7 @@ typedef struct {
   tv_integers tiles;         // how many along each dimension
   int64_t partial_sum_count; // each tile is the sum of what so many partitions hold; 1 unless it is unreduced
   int64_t copy_count;        // and so many partitions hold each of those
-  // Row-major over the tiles, the addends and the copies; or else the one partition.
+  // Row-major over the tiles, the partial sums and the copies; or else the one partition.
   tv_integers partitions;
 } tv_array_tiling;
 

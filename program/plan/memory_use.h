@@ -19,8 +19,8 @@ tv_memory_use tv_plan_memory_use(const tv_plan *plan);
 int64_t tv_persistent_bytes(tv_memory_bytes use);
 int64_t tv_total_bytes(tv_memory_bytes use);
 
-// What a plan that saves memory aims to keep its temporaries within. It leaves a little for the allocator's
-// rounding and the host's other arrays.
+// The budget for temporaries in a plan that saves memory. It leaves a margin for the allocator's rounding and
+// the host's other arrays.
 int64_t tv_room_for_temporaries(const tv_plan *plan, const tv_target *target);
 bool tv_plan_fits(const tv_plan *plan, const tv_target *target);
 

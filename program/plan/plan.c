@@ -1,4 +1,4 @@
-// Printing plans.
+// Prints plans.
 #include "program/plan/plan.h"
 
 #include "program/plan/memory_use.h"

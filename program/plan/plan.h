@@ -14,7 +14,7 @@ typedef enum {
   TV_SPACE_RESULT,
   TV_SPACE_CONSTANTS, // only read; filled once, when the executable is loaded
   TV_SPACE_ARENA,     // temporaries; its contents do not outlast the run
-  // Not an allocation: `index` is that of one of the plan's `swapped` places, with which it starts out.
+  // Not an allocation: `index` selects one of the plan's `double_buffers`, which gives its initial place.
   TV_SPACE_DOUBLE_BUFFERED,
 } tv_space;
 
@@ -30,9 +30,8 @@ typedef enum {
   // Like a copy, but either place may be on the host, and the bytes lie at `offset` within one of them. If
   // there is a places[2], it holds an i64 that adds to the offset.
   TV_STEP_TRANSFER,
-  TV_STEP_SWAP,    // two swapped places trade their memory
-  TV_STEP_RESTORE, // copies `bytes` from a swapped place to the memory that it started with, if it has left
-                   // that
+  TV_STEP_SWAP,    // two double-buffered places exchange their memory
+  TV_STEP_RESTORE, // copies `bytes` from a double-buffered place to its initial memory, if swapped
   // If `trip_count` is 0 or more, runs bodies[1] that often. Otherwise runs bodies[0], and for as long as
   // that leaves the byte at places[0] not zero, bodies[1] and bodies[0] again.
   TV_STEP_WHILE,
@@ -113,15 +112,15 @@ struct tv_step {
   const char *kernel_name;
   TV_LIST(const char *) op_names; // of the first few ops that a kernel stands for
   const struct tv_slot **slots;   // for pictures: those of the places; NULL in a copy of the plan
-  int concurrent_count;           // so many launches after this launch may run at the same time as it
+  int concurrent_count;           // how many of the following launches may run concurrently with this one
   const tv_host_call *call;
-  // A collective that goes on until the next wait, or the next collective that is not overlapped.
+  // An asynchronous collective, which runs until the next wait or the next collective that is not overlapped.
   bool is_overlapped;
   int64_t bytes;
   int64_t offset;
   bool offsets_destination;
   int64_t trip_count;
-  int first, last; // for the compiler: a slot that lives within these moments is used by this step alone
+  int first, last; // for the compiler: a slot whose live range is within these is local to this step
   bool may_swap;   // for the compiler: a copy in a loop, whose source is not needed afterwards
 };
 
@@ -133,10 +132,10 @@ typedef struct {
 typedef struct {
   const char *name;
   int replica_count, partition_count; // each of those devices runs the same steps
-  const char *remarks;                // lines for people, on what the partitioner could not divide; or NULL
+  const char *remarks; // lines for people, on the ops that the partitioner had to replicate; or NULL
   TV_LIST(tv_plan_array) parameters, results;
-  // If so, the results' dimensions are only bounds, and each result starts with its true elements, with no
-  // gaps. A last result, which the host does not get, lists the true dimensions of all the others as i64.
+  // If so, the results' dimensions are only bounds, and each result starts with its valid elements, with no
+  // gaps. A last result, which the host does not get, lists the dynamic dimensions of all the others as i64.
   bool has_bounded_results;
   TV_LIST(tv_plan_constants) constants;
   TV_LIST(int64_t) arena_bytes;

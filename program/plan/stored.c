@@ -1,5 +1,5 @@
-// The plan's structs lie as they do in memory, in the order of tv_plan_move, with 1 for each pointer that is
-// not NULL. The constants' data and the kernels follow.
+// The plan's structs are written as they are in memory, in the order of tv_plan_move, with 1 for each pointer
+// that is not NULL. The constants' data and the kernels follow.
 #include "program/plan/stored.h"
 
 #include "program/kernel/stored.h"

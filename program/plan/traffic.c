@@ -1,4 +1,4 @@
-// In a group of n, a member lacks all but one of the n parts of an array. An all-reduce is counted as a
+// In a group of n, each participant receives n - 1 of the n parts of an array. An all-reduce is counted as a
 // reduce-scatter and an all-gather, and a ragged all-to-all as if it filled its result.
 #include "program/plan/traffic.h"
 

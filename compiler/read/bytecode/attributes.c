@@ -315,7 +315,7 @@ static const tv_attribute *decode_shardy(tv_cursor *cursor) {
   }
 }
 
-// Unknown attributes of other dialects than VHLO and Shardy are left out. The verifier misses any that an op
+// Unknown attributes of dialects other than VHLO and Shardy are dropped. The verifier reports any that an op
 // needs.
 static const tv_attribute *decode(const tv_table_entry *entry, bool is_type) {
   tv_cursor cursor = entry->bytes;

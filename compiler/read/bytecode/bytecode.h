@@ -25,7 +25,8 @@ typedef struct {
   const uint8_t *next, *end;
 } tv_cursor;
 
-// How large an attribute or type would be if it shared nothing.
+// The size of an attribute or type with all shared entries expanded, which is limited to reject exponential
+// growth.
 typedef struct {
   size_t size;
   int depth;
@@ -35,7 +36,7 @@ typedef struct {
   const char *dialect;
   tv_cursor bytes;
   bool is_text;
-  const tv_attribute *value; // a type is kept as an attribute; NULL for one that stands for nothing
+  const tv_attribute *value; // a type is kept as an attribute; NULL for an ignored entry
   tv_extent extent;          // zero until decoded
   const tv_position *position;
 } tv_table_entry;
@@ -57,7 +58,7 @@ struct tv_bytecode {
   tv_extent extent; // of the innermost of them
 };
 
-// bytecode_file.c: the encodings of numbers, and the tables.
+// file.c: the encodings of numbers, and the tables.
 _Noreturn void tv_bytecode_damaged(const tv_cursor *cursor, const char *what);
 tv_cursor tv_take_cursor(tv_cursor *cursor, uint64_t size);
 uint8_t tv_take_byte(tv_cursor *cursor);
@@ -72,7 +73,7 @@ int tv_take_index(tv_cursor *cursor, int count);
 tv_cursor tv_take_section(tv_cursor *cursor, int *out_id);
 void tv_open_bytecode(tv_bytecode *file, tv_types *types, const void *bytes, size_t size);
 
-// bytecode_attributes.c: references to table entries. An attribute that stands for nothing is NULL.
+// attributes.c: references to table entries. An attribute that Trivet ignores is NULL.
 const tv_attribute *tv_take_attribute(tv_cursor *cursor);
 const tv_attribute *tv_take_optional_attribute(tv_cursor *cursor);
 const tv_type *tv_take_type(tv_cursor *cursor);
@@ -80,10 +81,10 @@ const tv_type *tv_bytecode_type(const tv_cursor *cursor, uint64_t index);
 tv_position tv_take_position(tv_cursor *cursor);
 tv_integers tv_take_integers(tv_cursor *cursor);
 
-// bytecode_types.c: the body of an entry of the type table.
+// types.c: the body of an entry of the type table.
 const tv_attribute *tv_decode_type(tv_cursor *cursor, const char *dialect);
 
-// bytecode_ops.c
+// ops.c
 TV_MUST_USE tv_status *tv_read_bytecode(tv_module *module, const void *bytes, size_t size);
 
 #endif

@@ -39,7 +39,7 @@ uint8_t tv_take_byte(tv_cursor *cursor) {
   return *tv_take_cursor(cursor, 1).next;
 }
 
-// The zeros at the low end of the first byte count the bytes that follow.
+// A prefix varint: the trailing zeros of the first byte count the bytes that follow.
 uint64_t tv_take_number(tv_cursor *cursor) {
   uint8_t first = tv_take_byte(cursor);
   if (first & 1)

@@ -1,5 +1,5 @@
-// Reads the tree of ops in a bytecode file. Operands are places on a stack of values, to which each region
-// adds its own for as long as it is being read.
+// Reads the tree of ops in a bytecode file. Operands index a stack of values, on which each region pushes its
+// own while it is being read.
 #include "compiler/read/bytecode/bytecode.h"
 
 #include "base/integers.h"

@@ -1,5 +1,5 @@
-// Attributes, as MLIR and StableHLO write them. StableHLO's structures become dictionaries of their fields,
-// and its enumerations strings.
+// Parses attributes. StableHLO's structures become dictionaries of their fields, and its enumerations
+// strings.
 #include "compiler/read/text/parser.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-// Locations, as text. One that names a file takes the place of the op's line and column in the program.
+// Parses MLIR locations. One that names a file replaces the op's line and column in the program's text.
 #include "compiler/read/text/parser.h"
 
 void tv_note_optional_location(tv_parser *parser, tv_position *position) {

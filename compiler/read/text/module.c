@@ -1,4 +1,4 @@
-// The outer level of a text: aliases, and a module of functions and meshes. The module may be left implicit.
+// Parses the top level: aliases, and a module of functions and meshes. The module may be implicit.
 #include "compiler/read/text/parser.h"
 
 typedef struct {

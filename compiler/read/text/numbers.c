@@ -1,4 +1,5 @@
-// Numbers, and tensors of them. A literal comes before its type, so it is skipped first and read after.
+// Parses numbers and dense tensors. A literal precedes its type, so it is skipped first and parsed once the
+// type is known.
 #include "compiler/read/text/parser.h"
 
 #include <inttypes.h>

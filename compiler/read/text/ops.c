@@ -1,4 +1,5 @@
-// Blocks, the names of values, and ops in MLIR's generic form:
+// Parses blocks, SSA names, and ops in MLIR's generic form:
+//
 //   %result = "name"(operands) <{properties}> (regions) {attributes} : (types) -> types
 #include "compiler/read/text/parser.h"
 

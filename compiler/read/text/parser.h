@@ -1,5 +1,5 @@
-// The parts of the StableHLO text reader: recursive descent straight over the characters. Bad input escapes
-// from the arena, and the place that the parser had reached becomes the error's line and column.
+// The StableHLO text parser: recursive descent over the characters, with no separate lexer. Bad input escapes
+// from the arena, and the parser's position becomes the error's line and column.
 #ifndef TRIVET_COMPILER_READ_TEXT_PARSER_H
 #define TRIVET_COMPILER_READ_TEXT_PARSER_H
 
@@ -40,7 +40,7 @@ typedef struct {
 #define TV_FOR_EACH_ITEM(parser, closer)                                                                     \
   for (bool has_item = !tv_accept(parser, closer); has_item; has_item = tv_has_next_item(parser, closer))
 
-// text_scanner.c. Each of these first skips white space and comments.
+// scanner.c. Each of these first skips white space and comments.
 void tv_open_parser(tv_parser *parser, tv_types *types, const void *bytes, size_t size);
 char tv_peek(tv_parser *parser);
 // A token that ends in a letter matches only a whole word.
@@ -64,7 +64,7 @@ void tv_leave(tv_parser *parser);
 const tv_attribute *tv_parse_aliased(tv_parser *parser, tv_span alias);
 tv_position tv_position_here(tv_parser *parser);
 
-// text_numbers.c
+// numbers.c
 bool tv_is_at_digit(tv_parser *parser);
 int tv_hex_digit(char character);            // -1 for any other character
 int64_t tv_parse_integer(tv_parser *parser); // decimal
@@ -74,13 +74,13 @@ const tv_attribute *tv_parse_number(tv_parser *parser);
 const tv_attribute *tv_parse_dense(tv_parser *parser);
 const tv_attribute *tv_parse_dense_array(tv_parser *parser);
 
-// text_types.c. An element type becomes the type of a scalar.
+// types.c. An element type becomes the type of a scalar.
 bool tv_is_at_type(tv_parser *parser);
 const tv_type *tv_parse_type(tv_parser *parser);
 tv_type_list tv_parse_types(tv_parser *parser);        // one or more, with commas
 tv_type_list tv_parse_result_types(tv_parser *parser); // one, or any number in parentheses
 
-// text_attributes.c. An attribute that we do not know is NULL.
+// attributes.c. An unknown attribute is NULL.
 const tv_attribute *tv_parse_attribute(tv_parser *parser);
 void tv_parse_optional_dictionary(tv_parser *parser, tv_attributes *attributes);
 tv_attributes tv_parse_fields(tv_parser *parser); // <name = value, ...>
@@ -88,7 +88,7 @@ void tv_parse_convolution_layouts(tv_parser *parser, tv_attributes *attributes);
 // A type or an attribute that bytecode holds as text.
 const tv_attribute *tv_parse_embedded(tv_types *types, const void *bytes, size_t size);
 
-// text_sharding.c
+// sharding.c
 const tv_attribute *tv_parse_mesh(tv_parser *parser);
 const tv_attribute *tv_parse_stablehlo_mesh(tv_parser *parser);
 const tv_attribute *tv_parse_stablehlo_axis(tv_parser *parser);
@@ -96,7 +96,7 @@ const tv_attribute *tv_parse_sharding(tv_parser *parser);
 const tv_attribute *tv_parse_shardings(tv_parser *parser);
 const tv_attribute *tv_parse_manual_axes(tv_parser *parser);
 
-// text_locations.c. Locations use aliases that come later, so they are noted first and resolved last.
+// locations.c. Locations use aliases that are defined later, so they are noted first and resolved last.
 // `position` may be NULL.
 void tv_note_optional_location(tv_parser *parser, tv_position *position);
 void tv_resolve_locations(tv_parser *parser);
@@ -119,7 +119,7 @@ typedef struct {
 
 typedef TV_LIST(tv_written_parameter) tv_written_parameters;
 
-// text_ops.c: values, blocks and the generic form.
+// ops.c: values, blocks and the generic form.
 tv_value *tv_parse_operand(tv_parser *parser);
 // Any number, with commas. A comma after the last stays unread.
 tv_values tv_parse_operands(tv_parser *parser);
@@ -133,10 +133,10 @@ void tv_parse_generic_head(tv_parser *parser, tv_written_op *written);
 void tv_parse_generic_tail(tv_parser *parser, tv_written_op *written);
 void tv_parse_generic_op(tv_parser *parser, tv_written_op *written);
 
-// text_pretty.c: what follows the name of an op in the pretty form.
+// pretty.c: what follows the name of an op in the pretty form.
 void tv_parse_pretty_op(tv_parser *parser, tv_written_op *written);
 
-// text_module.c
+// module.c
 TV_MUST_USE tv_status *tv_read_text(tv_module *module, const void *bytes, size_t size);
 
 #endif

@@ -1,5 +1,6 @@
-// Ops in StableHLO's pretty form. Most are operands, then `keyword = value` for some attributes of their
-// row, then a dictionary of the others, and types. A few have a syntax of their own.
+// Parses ops in StableHLO's pretty form (MLIR's custom assembly). Most are operands, `keyword = value` for
+// some attributes of their row in ops.def, a dictionary of the others, and types. A few have their own
+// syntax.
 #include "compiler/read/text/parser.h"
 
 static void add(tv_parser *parser, tv_written_op *written, const char *name, const tv_attribute *value) {

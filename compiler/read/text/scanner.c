@@ -1,4 +1,4 @@
-// The tokens of MLIR's text, and the limits that keep a parse small.
+// Scans the tokens of MLIR's text, and enforces the limits on nesting and alias expansion.
 #include "compiler/read/text/parser.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-// Shardy's meshes and shardings, and StableHLO's meshes, as text.
+// Parses Shardy's meshes and shardings, and StableHLO's meshes.
 #include "compiler/read/sharding.h"
 #include "compiler/read/text/parser.h"
 

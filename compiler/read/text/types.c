@@ -1,4 +1,4 @@
-// Types, as MLIR writes them.
+// Parses MLIR's types.
 #include "compiler/read/text/parser.h"
 
 #include <string.h>
