@@ -76,7 +76,7 @@ tv_status *tv_tuning_read(const char *path, tv_tuning *out_tuning) {
   tv_tuning tuning;
   bool is_sound = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(root, "version")) == FILE_VERSION &&
                   tv_parse_matmul_tile(member_text(root, "product_tile"), &tuning.matmul_tile) &&
-                  tv_parse_clblast_from(member_text(root, "clblast_from"), &tuning.clblast_from);
+                  tv_parse_clblast_from(member_text(root, "clblast_from"), &tuning.library_matmul_size);
   cJSON_Delete(root);
   *out_tuning = is_sound ? tuning : (tv_tuning){0};
   return NULL;
@@ -88,7 +88,7 @@ tv_status *tv_tuning_write(const char *path, const char *device, tv_tuning tunin
       cJSON_AddNumberToObject(root, "version", FILE_VERSION) &&
       cJSON_AddStringToObject(root, "device", device) &&
       cJSON_AddStringToObject(root, "product_tile", tv_format_matmul_tile(tuning.matmul_tile).text) &&
-      cJSON_AddStringToObject(root, "clblast_from", tv_format_clblast_from(tuning.clblast_from).text);
+      cJSON_AddStringToObject(root, "clblast_from", tv_format_clblast_from(tuning.library_matmul_size).text);
   char *text = is_whole ? cJSON_Print(root) : NULL;
   cJSON_Delete(root);
   if (!text)

@@ -5,14 +5,8 @@
 #include "base/status.h"
 #include "base/target.h"
 
-// In an option, as `clblast_from` or as the tile's rows: what the device's file says.
+// In an option, as `library_matmul_size` or as the tile's rows: what the device's file says.
 enum { TV_AS_TUNED = -1 };
-
-// All zeros are the defaults.
-typedef struct {
-  tv_matmul_tile matmul_tile;
-  int64_t clblast_from; // as the target's library_product_size
-} tv_tuning;
 
 typedef struct {
   char text[48];

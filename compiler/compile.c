@@ -73,12 +73,12 @@ static tv_status *plan_program(const compilation *job, const tv_module *program,
 // plan stays, since it tells best what the program needs.
 static tv_status *plan_in_less_memory(compilation *job, const tv_module *program) {
   tv_target frugal = *job->request->target;
-  frugal.saves_memory = true;
+  frugal.options.saves_memory = true;
   int64_t room = tv_room_for_temporaries(job->plan, &frugal);
   const int64_t kernel_bytes[] = {0, room - room / 8};
   for (int i = 0; room > 0 && i < TV_COUNT_OF(kernel_bytes); i++) {
     const tv_plan *plan;
-    frugal.kernel_bytes = kernel_bytes[i];
+    frugal.options.kernel_bytes = kernel_bytes[i];
     TV_TRY(plan_program(job, program, &frugal, &plan));
     if (tv_plan_fits(plan, &frugal)) {
       job->plan = plan;

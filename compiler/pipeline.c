@@ -102,7 +102,7 @@ tv_status *tv_run_pipeline(const tv_module *program, const tv_target *target,
     if (has_applied && pass->on_graph == tv_lower_collectives && program->grid->support.spans_processes)
       fingerprint = fingerprint_of(planning.module);
     // Code generation trusts the last graph, so that one is always verified.
-    if (target->verifies_passes || pass->on_plan == tv_pass_stream_arrays)
+    if (target->options.verifies_passes || pass->on_plan == tv_pass_stream_arrays)
       TV_TRY(tv_status_annotate(tv_verify_stage(&planning, pass->leaves),
                                 "a fault in Trivet's passes, found after %s; please report it", pass->name));
   }

@@ -143,23 +143,24 @@ tv_status *tv_cpu_device_create(tv_cpu_context *context, tv_device **out_device)
   device->context = context;
   device->services = context->services;
   device->part = NULL;
-  device->base = (tv_device){.functions = &cpu_functions,
-                             .kind = "cpu",
-                             .name = topology->name,
-                             .is_host_memory = true,
-                             .shares_host_memory = true,
-                             .pool = context->services.pool,
-                             .has_own_cores = true,
-                             .memory_bytes = topology->memory_bytes,
-                             .target = {.has_f64 = true,
-                                        .worker_count = tv_thread_pool_size(context->compiler.pool),
-                                        .worker_cycles = TV_CPU_WORKER_CYCLES,
-                                        .canonicalizes_floats = true,
-                                        .max_kernel_buffers = MAX_KERNEL_BUFFERS,
-                                        .l1_bytes = topology->l1_bytes,
-                                        .l2_bytes = topology->l2_bytes,
-                                        .max_scratch_bytes = MAX_SCRATCH_BYTES,
-                                        .max_allocation_bytes = topology->memory_bytes}};
+  device->base =
+      (tv_device){.functions = &cpu_functions,
+                  .kind = "cpu",
+                  .name = topology->name,
+                  .is_host_memory = true,
+                  .shares_host_memory = true,
+                  .pool = context->services.pool,
+                  .has_own_cores = true,
+                  .memory_bytes = topology->memory_bytes,
+                  .target = {.hardware = {.has_f64 = true,
+                                          .worker_count = tv_thread_pool_size(context->compiler.pool),
+                                          .worker_cycles = TV_CPU_WORKER_CYCLES,
+                                          .max_kernel_buffers = MAX_KERNEL_BUFFERS,
+                                          .l1_bytes = topology->l1_bytes,
+                                          .l2_bytes = topology->l2_bytes,
+                                          .max_scratch_bytes = MAX_SCRATCH_BYTES,
+                                          .max_allocation_bytes = topology->memory_bytes},
+                             .options = {.canonicalizes_floats = true}}};
   tv_describe_instruction_set(&context->compiler.set, &device->base.target);
   *out_device = &device->base;
   return NULL;
@@ -172,7 +173,7 @@ static tv_status *take_part(cpu_device *device, int index, int count) {
   TV_TRY(tv_topology_create_part(whole, index, count, &device->part));
   device->base.cores = device->part;
   device->base.has_own_cores = count <= tv_min(all_threads, whole->core_count);
-  device->base.target.worker_count = (int)tv_ceil_divide(all_threads, count);
+  device->base.target.hardware.worker_count = (int)tv_ceil_divide(all_threads, count);
   int64_t threads = all_threads * device->part->core_count / whole->core_count;
   threads = count > whole->core_count ? all_threads / count : threads;
   TV_TRY(tv_thread_pool_create(device->part, (int)tv_max(threads, 1), &device->base.pool));

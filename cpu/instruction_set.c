@@ -56,9 +56,10 @@ tv_instruction_set tv_instruction_set_for(tv_cpu_target choice) {
 }
 
 void tv_describe_instruction_set(const tv_instruction_set *set, tv_target *target) {
-  target->vector_bytes = set->math->vector_bytes;
-  target->vector_registers = set->triple == arm || tv_has_features(set->features, "+avx512f") ? 32 : 16;
-  target->converts_f16 = set->triple == arm || tv_has_features(set->features, "+f16c");
-  target->multiplies_pairs = set->triple != arm;
-  target->max_lanes = TV_MAX_LANES;
+  target->hardware.vector_bytes = set->math->vector_bytes;
+  target->hardware.vector_registers =
+      set->triple == arm || tv_has_features(set->features, "+avx512f") ? 32 : 16;
+  target->hardware.converts_f16 = set->triple == arm || tv_has_features(set->features, "+f16c");
+  target->hardware.multiplies_pairs = set->triple != arm;
+  target->hardware.max_lanes = TV_MAX_LANES;
 }

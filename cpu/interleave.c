@@ -28,7 +28,7 @@ static int register_count(const interleaver *state, const tv_inst *inst) {
   if (inst->type.lanes == 1 && !tv_is_float(inst->type.element))
     return 0;
   int bytes = inst->type.element == TV_BOOL ? (int)sizeof(float) : tv_elements[inst->type.element].bytes;
-  return (int)tv_ceil_divide((int64_t)inst->type.lanes * bytes, state->target->vector_bytes);
+  return (int)tv_ceil_divide((int64_t)inst->type.lanes * bytes, state->target->hardware.vector_bytes);
 }
 
 static int latency(const tv_inst *inst) {
@@ -135,7 +135,8 @@ static int choose_iterations(const interleaver *state, const tv_inst *loop) {
   int64_t iterations =
       tv_min(MOST_ITERATIONS / body.width, tv_ceil_divide(body.chain * HOPED_INSTS_PER_CYCLE, body.issued));
   // Values that spill cost less than waiting does.
-  iterations = tv_min(iterations, 2 * (int64_t)state->target->vector_registers / tv_max(body.live, 1));
+  iterations =
+      tv_min(iterations, 2 * (int64_t)state->target->hardware.vector_registers / tv_max(body.live, 1));
   iterations = tv_min(iterations, MOST_INTERLEAVED_INSTS / body.issued);
   int64_t trip_count = tv_known_trip_count(&state->addresses, loop);
   while (trip_count && iterations > 1 && trip_count % iterations * 4 > trip_count)

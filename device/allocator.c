@@ -181,8 +181,8 @@ static tv_status *allocate_fresh(tv_allocator *allocator, block wanted, tv_alloc
   if (wanted.used_bytes > room)
     return over_budget(allocator, wanted.used_bytes);
   const tv_target *target = &allocator->device->target;
-  if (wanted.is_borrowed || target->isolates_arrays ||
-      wanted.capacity > tv_min(room, target->max_allocation_bytes)) {
+  if (wanted.is_borrowed || target->options.isolates_arrays ||
+      wanted.capacity > tv_min(room, target->hardware.max_allocation_bytes)) {
     wanted.capacity = wanted.used_bytes;
     wanted.size_class = NO_CLASS;
   }

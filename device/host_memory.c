@@ -20,8 +20,9 @@ typedef struct {
 
 static tv_device *pinner_for(tv_device *memory, int64_t bytes) {
   tv_device *pinner = ((host_memory *)memory)->pinner;
-  return pinner && bytes <= pinner->target.max_allocation_bytes - (int64_t)sizeof(pinned_block) ? pinner
-                                                                                                : NULL;
+  return pinner && bytes <= pinner->target.hardware.max_allocation_bytes - (int64_t)sizeof(pinned_block)
+             ? pinner
+             : NULL;
 }
 
 static tv_status *allocate_pinned(tv_device *pinner, int64_t bytes, void **out_address) {
@@ -111,15 +112,16 @@ tv_status *tv_host_memory_create(tv_device *owner, tv_memory_kind kind, tv_devic
   if (!memory)
     return tv_out_of_memory();
   int64_t bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  *memory = (host_memory){
-      .base = {.functions = &host_functions,
-               .kind = tv_memory_kind_name(kind),
-               .name = "the host",
-               .is_host_memory = true,
-               .shares_host_memory = true,
-               .memory_bytes = bytes,
-               .target = {.max_allocation_bytes = bytes, .isolates_arrays = owner->target.isolates_arrays}},
-      .pinner = kind == TV_MEMORY_PINNED_HOST && owner->functions->pin ? owner : NULL};
+  *memory =
+      (host_memory){.base = {.functions = &host_functions,
+                             .kind = tv_memory_kind_name(kind),
+                             .name = "the host",
+                             .is_host_memory = true,
+                             .shares_host_memory = true,
+                             .memory_bytes = bytes,
+                             .target = {.hardware.max_allocation_bytes = bytes,
+                                        .options.isolates_arrays = owner->target.options.isolates_arrays}},
+                    .pinner = kind == TV_MEMORY_PINNED_HOST && owner->functions->pin ? owner : NULL};
   *out_memory = &memory->base;
   return NULL;
 }

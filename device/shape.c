@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 tv_status *tv_shape_make(tv_element element, size_t rank, const int64_t *dims, tv_shape *out_shape) {
   if (rank > TV_MAX_INPUT_RANK)

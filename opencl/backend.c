@@ -69,11 +69,11 @@ static tv_status *create_buffer(const opencl_device *device, int64_t bytes, int6
 static tv_status *allocate(tv_device *base, int64_t bytes, void **out_handle) {
   opencl_device *device = from_base(base);
   *out_handle = NULL;
-  if (bytes > base->target.max_allocation_bytes)
+  if (bytes > base->target.hardware.max_allocation_bytes)
     return tv_error(TV_RESOURCE_EXHAUSTED,
                     "cannot allocate %" PRId64 " bytes on %s, which allows %" PRId64
                     " in one piece; split the array",
-                    bytes, base->name, base->target.max_allocation_bytes);
+                    bytes, base->name, base->target.hardware.max_allocation_bytes);
   int64_t in_use = atomic_fetch_add(&device->hardware->allocated_bytes, bytes);
   tv_status *status = create_buffer(device, bytes, in_use, out_handle);
   if (status)
@@ -295,17 +295,17 @@ tv_status *tv_opencl_device_apply_tuning(tv_device *base, tv_tuning wanted) {
     TV_TRY(tv_tuning_read(device->compiler->tuning_path, &tuning));
   if (wanted.matmul_tile.rows != TV_AS_TUNED)
     tuning.matmul_tile = wanted.matmul_tile;
-  if (wanted.clblast_from != TV_AS_TUNED)
-    tuning.clblast_from = wanted.clblast_from;
-  tv_status *lack = tuning.clblast_from ? tv_clblast_open() : NULL;
-  if (lack && wanted.clblast_from != TV_AS_TUNED)
+  if (wanted.library_matmul_size != TV_AS_TUNED)
+    tuning.library_matmul_size = wanted.library_matmul_size;
+  tv_status *lack = tuning.library_matmul_size ? tv_clblast_open() : NULL;
+  if (lack && wanted.library_matmul_size != TV_AS_TUNED)
     return lack;
   if (lack) // it was removed after the tuning, and our own kernels serve
-    tuning.clblast_from = 0;
+    tuning.library_matmul_size = 0;
   tv_status_free(lack);
-  base->target.matmul_tile = tuning.matmul_tile;
-  base->target.library_matmul_size = tuning.clblast_from;
+  base->target.tuning.matmul_tile = tuning.matmul_tile;
+  base->target.tuning.library_matmul_size = tuning.library_matmul_size;
   device->matmul_tile = tv_format_matmul_tile(tuning.matmul_tile);
-  device->clblast_from = tv_format_clblast_from(tuning.clblast_from);
+  device->clblast_from = tv_format_clblast_from(tuning.library_matmul_size);
   return NULL;
 }

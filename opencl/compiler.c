@@ -36,7 +36,7 @@ static tv_status *choose_group_size(const tv_opencl_compiler *compiler, const tv
                                     tv_opencl_code *code) {
   const tv_opencl_hardware *hardware = compiler->hardware;
   code->group_size = 1;
-  if (!compiler->target.has_many_threads)
+  if (compiler->target.hardware.execution_model == TV_SIMD_CORES)
     return NULL;
   size_t allowed;
   cl_int error = hardware->cl->GetKernelWorkGroupInfo(code->kernel, hardware->id, CL_KERNEL_WORK_GROUP_SIZE,

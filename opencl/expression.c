@@ -109,7 +109,7 @@ static int math_lanes(const tv_target *target, const tv_inst *inst) {
   if (inst->op == TV_K_SIN || inst->op == TV_K_COS || inst->op == TV_K_TAN ||
       (inst->op == TV_K_REM && inst->type.element == TV_F64))
     return 1;
-  return (int)tv_max(1, target->vector_bytes / tv_elements[inst->type.element].bytes);
+  return (int)tv_max(1, target->hardware.vector_bytes / tv_elements[inst->type.element].bytes);
 }
 
 static void print_math(tv_text *text, const tv_target *target, const tv_inst *inst, const char *function) {

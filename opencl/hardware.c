@@ -83,36 +83,37 @@ static tv_target common_target(tv_opencl_hardware *hardware) {
   // An argument takes two parameters of eight bytes.
   int64_t parameters =
       tv_min(device_number(hardware, CL_DEVICE_MAX_PARAMETER_SIZE) / 8, TV_OPENCL_MAX_PARAMETERS);
-  return (tv_target){.has_f64 = device_number(hardware, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
-                     .max_kernel_buffers = (int)(parameters - TV_OPENCL_FIRST_ARGUMENT) / 2,
-                     .launch_cycles = LAUNCH_CYCLES,
-                     .l1_bytes = ASSUMED_L1_BYTES,
-                     .l2_bytes = tv_max(device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE), MIN_L2_BYTES),
-                     .max_scratch_bytes =
-                         tv_max(0, device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE) - LOCAL_MEMORY_MARGIN),
-                     .max_allocation_bytes = device_number(hardware, CL_DEVICE_MAX_MEM_ALLOC_SIZE)};
+  tv_hardware facts = {.has_f64 = device_number(hardware, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
+                       .max_kernel_buffers = (int)(parameters - TV_OPENCL_FIRST_ARGUMENT) / 2,
+                       .launch_cycles = LAUNCH_CYCLES,
+                       .l1_bytes = ASSUMED_L1_BYTES,
+                       .l2_bytes = tv_max(device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE), MIN_L2_BYTES),
+                       .max_scratch_bytes =
+                           tv_max(0, device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE) - LOCAL_MEMORY_MARGIN),
+                       .max_allocation_bytes = device_number(hardware, CL_DEVICE_MAX_MEM_ALLOC_SIZE)};
+  return (tv_target){.hardware = facts};
 }
 
 static tv_target cpu_target(tv_opencl_hardware *hardware) {
   tv_target target = common_target(hardware);
   int64_t floats = device_number(hardware, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
-  target.vector_bytes = floats >= 16 ? 64 : floats >= 8 ? 32 : 16;
-  target.vector_registers = floats >= 16 ? 32 : 16;
-  target.max_lanes = TV_OPENCL_MAX_LANES;
-  target.worker_count = hardware->info.compute_units;
+  target.hardware.vector_bytes = floats >= 16 ? 64 : floats >= 8 ? 32 : 16;
+  target.hardware.vector_registers = floats >= 16 ? 32 : 16;
+  target.hardware.max_lanes = TV_OPENCL_MAX_LANES;
+  target.hardware.worker_count = hardware->info.compute_units;
   return target;
 }
 
 static tv_target gpu_target(tv_opencl_hardware *hardware) {
   tv_target target = common_target(hardware);
-  target.has_many_threads = true;
-  target.vector_bytes = 4;
-  target.vector_registers = 64;
-  target.max_lanes = 4;
-  target.worker_count = hardware->info.compute_units * TV_THREADS_PER_UNIT;
+  target.hardware.execution_model = TV_SIMT_GROUPS;
+  target.hardware.vector_bytes = 4;
+  target.hardware.vector_registers = 64;
+  target.hardware.max_lanes = 4;
+  target.hardware.worker_count = hardware->info.compute_units * TV_THREADS_PER_UNIT;
   int64_t work_items = tv_min((int64_t)hardware->max_group_size, GPU_GROUP_SIZE);
-  target.max_group_size = (int)tv_round_down_to_power_of_two(work_items);
-  target.max_scratch_bytes = tv_min(target.max_scratch_bytes, GPU_SCRATCH_BYTES);
+  target.hardware.max_group_size = (int)tv_round_down_to_power_of_two(work_items);
+  target.hardware.max_scratch_bytes = tv_min(target.hardware.max_scratch_bytes, GPU_SCRATCH_BYTES);
   return target;
 }
 
@@ -193,8 +194,8 @@ static void describe_device(tv_opencl_context *context, tv_opencl_hardware *hard
   hardware->for_cpu = describe_compiler(context, hardware, "cpu", cpu_target(hardware));
   hardware->for_gpu = describe_compiler(context, hardware, "gpu", gpu_target(hardware));
   // PoCL 3.1 drops stores, or runs them on the wrong members, near a barrier under a condition.
-  hardware->for_gpu.target.forbids_guarded_barriers = is_pocl(hardware);
-  hardware->for_gpu.target.subgroup_size =
+  hardware->for_gpu.target.hardware.forbids_guarded_barriers = is_pocl(hardware);
+  hardware->for_gpu.target.hardware.subgroup_size =
       tv_opencl_expected_subgroup_size(device_text(arena, hardware, CL_DEVICE_EXTENSIONS));
 }
 
@@ -307,8 +308,8 @@ static tv_status *start_locked(tv_opencl_hardware *hardware) {
   hardware->context = hardware->cl->CreateContext(properties, 1, &hardware->id, NULL, NULL, &error);
   TV_TRY(tv_opencl_status(error, hardware->info.name, "create a context"));
   tv_target *target = &hardware->for_gpu.target;
-  if (target->subgroup_size && !tv_opencl_subgroups_work(hardware, target))
-    target->subgroup_size = 0;
+  if (target->hardware.subgroup_size && !tv_opencl_subgroups_work(hardware, target))
+    target->hardware.subgroup_size = 0;
   return NULL;
 }
 

@@ -170,7 +170,7 @@ static void print_statement(printer *out, const tv_inst *inst) {
     tv_text_printf(text, ");");
     break;
   case TV_K_BARRIER:
-    TV_CHECK(text->arena, !out->target->forbids_guarded_barriers || !is_guarded(inst));
+    TV_CHECK(text->arena, !out->target->hardware.forbids_guarded_barriers || !is_guarded(inst));
     tv_text_printf(text, "barrier(CLK_LOCAL_MEM_FENCE%s);", inst->immediate ? " | CLK_GLOBAL_MEM_FENCE" : "");
     break;
   case TV_K_SHUFFLE_XOR:
@@ -229,9 +229,10 @@ static void print_buffer_list(tv_text *text, int count, bool declares) {
 
 static void print_task(printer *out, const tv_kernel *kernel, int number) {
   tv_text *text = out->text;
-  TV_CHECK(text->arena, kernel->arguments.count <= out->target->max_kernel_buffers);
-  TV_CHECK(text->arena, kernel->scratch_bytes <= out->target->max_scratch_bytes);
-  TV_CHECK(text->arena, !kernel->scratch_bytes || kernel->group_size || !out->target->has_many_threads);
+  TV_CHECK(text->arena, kernel->arguments.count <= out->target->hardware.max_kernel_buffers);
+  TV_CHECK(text->arena, kernel->scratch_bytes <= out->target->hardware.max_scratch_bytes);
+  TV_CHECK(text->arena, !kernel->scratch_bytes || kernel->group_size ||
+                            out->target->hardware.execution_model == TV_SIMD_CORES);
   tv_text_printf(text, "\nTASK_FUNCTION task%d(ulong task%s", number,
                  kernel->scratch_bytes ? ", __local uchar *scratch" : "");
   print_buffer_list(text, kernel->arguments.count, true);
@@ -255,8 +256,8 @@ static void assign_entries(const tv_target *target, const tv_kernel *const *kern
   for (int i = 0; i < count; i++) {
     int64_t size =
         tv_min(tv_round_up_to_power_of_two(tv_max(kernels[i]->arguments.count, MIN_SHARED_ARGUMENTS)),
-               target->max_kernel_buffers);
-    if (target->has_many_threads) {
+               target->hardware.max_kernel_buffers);
+    if (target->hardware.execution_model == TV_SIMT_GROUPS) {
       entries[i] = (tv_opencl_entry){i, kernels[i]->arguments.count};
     } else {
       entries[i] = by_size[size] ? *by_size[size] : (tv_opencl_entry){i, (int)size};
@@ -303,7 +304,7 @@ static void print_entry(tv_text *text, const tv_kernel *const *kernels, int coun
 static void print_group_entry(const printer *out, const tv_kernel *kernel, int number) {
   tv_text *text = out->text;
   if (out->swaps)
-    tv_text_printf(text, "\nSUBGROUPS(%d)", out->target->subgroup_size);
+    tv_text_printf(text, "\nSUBGROUPS(%d)", out->target->hardware.subgroup_size);
   tv_text_printf(text, "\n__attribute__((reqd_work_group_size(%d, 1, 1)))", kernel->group_size);
   print_entry_start(text, number, kernel->arguments.count, kernel->scratch_bytes);
   tv_text_printf(text, "  ulong task = get_group_id(0);\n  ");
@@ -313,14 +314,14 @@ static void print_group_entry(const printer *out, const tv_kernel *kernel, int n
 
 tv_status *tv_opencl_print_program(tv_text *text, const tv_target *target, const tv_kernel *const *kernels,
                                    int count, tv_opencl_entry *out_entries) {
-  if (target->has_many_threads)
+  if (target->hardware.execution_model == TV_SIMT_GROUPS)
     tv_text_printf(text, "%s%s", pragmas, standard_macros);
   else
     tv_text_printf(
         text,
         "%s#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))\n%s#else\n%s#endif\n",
         pragmas, clang_macros, standard_macros);
-  if (target->subgroup_size)
+  if (target->hardware.subgroup_size)
     tv_text_printf(text, "%s", subgroup_macros);
   printer out = {.text = text, .target = target};
   for (int i = 0; i < count; i++) {
@@ -333,7 +334,7 @@ tv_status *tv_opencl_print_program(tv_text *text, const tv_target *target, const
   for (int i = 0; i < count; i++)
     if (!kernels[i]->group_size && out_entries[i].number == i)
       print_entry(text, kernels, count, out_entries, i);
-  if (out.uses_f64 && !target->has_f64)
+  if (out.uses_f64 && !target->hardware.has_f64)
     return tv_error(TV_UNIMPLEMENTED,
                     "the program computes in f64, which this OpenCL device lacks; use f32, or "
                     "set TRIVET_DEVICES=cpu");

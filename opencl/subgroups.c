@@ -32,7 +32,7 @@ static const tv_kernel *trial_kernel(trial *run) {
   builder.kernel->group_size = TRIAL_WORK_ITEMS;
   tv_kernel_buffer *answers = tv_k_argument(&builder, TV_U32, true);
   tv_inst *number = tv_k_convert(&builder, tv_k_work_item(&builder), TV_U32);
-  for (int mask = 1; mask < run->target->subgroup_size; mask *= 2)
+  for (int mask = 1; mask < run->target->hardware.subgroup_size; mask *= 2)
     number = tv_k_shuffle_xor(&builder, number, mask);
   tv_k_store(&builder, answers, tv_k_work_item(&builder), number);
   return tv_kernel_finish(&builder);
@@ -75,7 +75,7 @@ bool tv_opencl_subgroups_work(tv_opencl_hardware *hardware, const tv_target *tar
   tv_status *status = tv_arena_run(&run.arena, build_and_launch, &run);
   bool works = !status;
   for (int work_item = 0; work_item < TRIAL_WORK_ITEMS; work_item++)
-    works &= run.answers[work_item] == (uint32_t)(work_item ^ (target->subgroup_size - 1));
+    works &= run.answers[work_item] == (uint32_t)(work_item ^ (target->hardware.subgroup_size - 1));
   const tv_opencl_api *cl = hardware->cl;
   if (run.memory)
     cl->ReleaseMemObject(run.memory);

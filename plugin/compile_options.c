@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <string.h>
 
 // The numbers of further fields, by message.
 enum { OVERRIDE_NAME = 1 };

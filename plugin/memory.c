@@ -68,7 +68,7 @@ tv_status *tv_PJRT_Device_MemoryStats(PJRT_Device_MemoryStats_Args *args) {
       .bytes_limit = statistics.limit_bytes,
       .bytes_limit_is_set = true,
       .largest_free_block_bytes =
-          tv_min(statistics.room_bytes, args->device->runtime->backend->target.max_allocation_bytes),
+          tv_min(statistics.room_bytes, args->device->runtime->backend->target.hardware.max_allocation_bytes),
       .largest_free_block_bytes_is_set = true,
       .pool_bytes = statistics.pool_bytes,
       .pool_bytes_is_set = true,

@@ -21,11 +21,11 @@ static tv_status *add_host_memory(tv_client_device *device, tv_memory_kind kind)
 static tv_status *set_up_device(tv_client_device *device) {
   int64_t asked = device->client->options.memory_limit;
   int64_t available = device->backend->memory_bytes;
-  device->backend->target.isolates_arrays = device->client->options.isolate_arrays;
-  device->backend->target.verifies_passes = device->client->options.verify_passes;
-  device->backend->target.allows_winograd = device->client->options.winograd;
+  device->backend->target.options.isolates_arrays = device->client->options.isolate_arrays;
+  device->backend->target.options.verifies_passes = device->client->options.verify_passes;
+  device->backend->target.options.allows_winograd = device->client->options.winograd;
   if (asked || !device->backend->is_host_memory)
-    device->backend->target.memory_bytes = asked ? tv_min(asked, available) : available;
+    device->backend->target.options.memory_bytes = asked ? tv_min(asked, available) : available;
   TV_TRY(tv_allocator_create(device->backend, asked ? asked : available, &device->allocator));
   device->memories[TV_MEMORY_DEVICE] =
       (tv_memory){.device = device, .backend = device->backend, .allocator = device->allocator};

@@ -46,7 +46,7 @@ static void clear_progress(void) {
 
 static tv_status *time_product(const search *work, tv_tuning tuning, int size, double *out_seconds) {
   tv_tuning_text tile = tv_format_matmul_tile(tuning.matmul_tile),
-                 from = tv_format_clblast_from(tuning.clblast_from);
+                 from = tv_format_clblast_from(tuning.library_matmul_size);
   const PJRT_NamedValue forced[] = {tv_text_option("product_tile", tile.text),
                                     tv_text_option("clblast_from", from.text)};
   tv_host host;
@@ -103,9 +103,9 @@ static void compare_with_clblast(search *work) {
   for (int size = work->size; size == work->size || size >= SMALLEST_SIZE; size /= 2) {
     show_progress(work, "beside CLBlast");
     double ours = time_candidate(work, "Trivet", (tv_tuning){.matmul_tile = work->best.matmul_tile}, size);
-    if (time_candidate(work, "CLBlast", (tv_tuning){.clblast_from = 1}, size) >= ours * winning_share)
+    if (time_candidate(work, "CLBlast", (tv_tuning){.library_matmul_size = 1}, size) >= ours * winning_share)
       return;
-    work->best.clblast_from = size;
+    work->best.library_matmul_size = size;
   }
 }
 
@@ -141,7 +141,7 @@ tv_status *tv_command_tune(const tv_host *host, const tv_request *request) {
   const char *device = tv_arena_printf(arena, "%s; %s; %s schedule", name,
                                        tv_host_device_fact(host, arena, "driver"), schedule);
   printf("product_tile=%s clblast_from=%s\n", tv_format_matmul_tile(work.best.matmul_tile).text,
-         tv_format_clblast_from(work.best.clblast_from).text);
+         tv_format_clblast_from(work.best.library_matmul_size).text);
   TV_TRY(tv_tuning_write(path, device, work.best));
   printf("Saved in %s, for every later process on this device and driver.\n", path);
   return NULL;

@@ -76,7 +76,7 @@ static bool emit_round(tv_emitter *emitter, strand *strands, int count) {
   kernel->task_count = 0;
   for (int i = 0; i < count && !kernel->group_size; i++) {
     const tv_kernel *stage = next_stage(&strands[i]);
-    if (stage && stage->group_size && emitter->target->forbids_guarded_barriers) {
+    if (stage && stage->group_size && emitter->target->hardware.forbids_guarded_barriers) {
       emit_alone(&strands[i], stage);
       return true;
     }

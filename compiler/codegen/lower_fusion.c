@@ -78,7 +78,8 @@ tv_lowered_fusion tv_lower_fusion(tv_arena *arena, const tv_fusion *fusion, cons
     return tv_lower_tiled_fusion(arena, fusion, target);
   tv_emitter *emitter = tv_emitter_create(arena, fusion, target);
   const lowering_pair *pair = fusion->roots.count ? &lowerings[fusion->roots.items[0]->op] : &map_lowerings;
-  tv_lowering *lower = target->has_many_threads && pair->for_gpu ? pair->for_gpu : pair->plain;
+  tv_lowering *lower =
+      target->hardware.execution_model == TV_SIMT_GROUPS && pair->for_gpu ? pair->for_gpu : pair->plain;
   TV_CHECK(arena, lower);
   lower(emitter);
   TV_PUSH(arena, &emitter->stages, tv_kernel_finish(&emitter->builder));

@@ -61,15 +61,15 @@ static binding bind_value(const chainer *state, tv_kernel_buffer *const *homes, 
 // Within a work-group, a link that finds too little scratch for all members does without any.
 static tv_lowered_fusion lower_link(const chainer *state, const tv_fusion *fusion) {
   tv_target target = state->chain->link_target;
-  if (!target.has_many_threads || state->chain->is_staged)
+  if (target.hardware.execution_model == TV_SIMD_CORES || state->chain->is_staged)
     return tv_lower_fusion(state->emitter->arena, fusion, &target);
   if (fusion->roots.count) {
     tv_lowered_fusion lowered = tv_lower_fusion(state->emitter->arena, fusion, &target);
     int members = lowered.stages.items[0]->group_size;
-    if (lowered.stages.count == 1 && (!members || members == target.max_group_size))
+    if (lowered.stages.count == 1 && (!members || members == target.hardware.max_group_size))
       return lowered;
   }
-  target.max_scratch_bytes = 0;
+  target.hardware.max_scratch_bytes = 0;
   return tv_lower_fusion(state->emitter->arena, fusion, &target);
 }
 
@@ -159,7 +159,7 @@ static void add_stream(chainer *state, const tv_map *buffers, const tv_value *ar
   int64_t bytes = tv_type_bytes(array->type);
   int64_t blocks = state->chain->block_count;
   if (array->type->count == state->pace.count * blocks && bytes >= LEAST_STREAM_BYTES &&
-      bytes / blocks <= target->l2_bytes / 8)
+      bytes / blocks <= target->hardware.l2_bytes / 8)
     TV_PUSH(state->emitter->arena, &state->pace.streams, tv_map_find(buffers, &array->id, sizeof array->id));
 }
 
@@ -195,7 +195,7 @@ static void emit_in_groups(chainer *state) {
   tv_kernel_builder *builder = state->builder;
   builder->kernel->work = (int64_t)total_work(state);
   builder->kernel->task_count = state->chain->block_count;
-  builder->kernel->group_size = state->chain->link_target.max_group_size;
+  builder->kernel->group_size = state->chain->link_target.hardware.max_group_size;
   state->block = tv_k_task(builder);
   int64_t home_bytes = builder->kernel->scratch_bytes;
   int64_t most_bytes = home_bytes;
@@ -253,7 +253,7 @@ tv_lowered_fusion tv_lower_tiled_fusion(tv_arena *arena, const tv_fusion *fusion
   if (fusion->chain->is_staged) {
     emit_in_stages(&state);
   } else {
-    (target->has_many_threads ? emit_in_groups : emit_in_tasks)(&state);
+    (target->hardware.execution_model == TV_SIMT_GROUPS ? emit_in_groups : emit_in_tasks)(&state);
     tv_emit_next_stage(emitter);
   }
   return (tv_lowered_fusion){emitter->stages,

@@ -238,7 +238,7 @@ static arrangement estimate(const tv_graph_builder *graph, const tv_contraction 
 
 static arrangement arrange(const tv_graph_builder *graph, const tv_contraction *sum) {
   int right = side_of_last_axis(sum);
-  if (sum->target->has_many_threads)
+  if (sum->target->hardware.execution_model == TV_SIMT_GROUPS)
     return (arrangement){.left = 1 - right, .right = right, .chains = 1};
   arrangement natural = estimate(graph, sum, right);
   arrangement swapped = estimate(graph, sum, 1 - right);
@@ -279,7 +279,7 @@ static int64_t count_parts(const tv_contraction *sum, const arrangement *plan) {
   int64_t n = tv_size_of_role(sum, (tv_axis_role)plan->right);
   int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
   int64_t batch = tv_size_of_role(sum, TV_ROLE_BATCH);
-  if (sum->target->has_many_threads)
+  if (sum->target->hardware.execution_model == TV_SIMT_GROUPS)
     return k < 2 * SHORTEST_PART ? 1
                                  : tv_max(tv_min(k / GPU_SHORTEST_PART, GPU_RESULTS / (batch * m * n)), 1);
   if (batch * m * n > FEW_RESULTS || (plan->chains > 1 && batch * tv_max(m, n) >= 256))
@@ -363,7 +363,7 @@ static bool suits_product(const tv_contraction *sum, const arrangement *plan) {
   int64_t m = tv_size_of_role(sum, (tv_axis_role)plan->left);
   int64_t n = tv_size_of_role(sum, (tv_axis_role)plan->right);
   int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
-  bool is_cpu = !sum->target->has_many_threads;
+  bool is_cpu = sum->target->hardware.execution_model == TV_SIMD_CORES;
   if (k == 1 || sum->operands[TV_LHS]->type->element == TV_BOOL)
     return false;
   int matrix = m > n ? plan->left : plan->right;
@@ -393,7 +393,7 @@ tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const t
   if (tv_size_of_role(sum, TV_ROLE_SUMMED) == 0)
     return tv_g_splat(graph, type, 0);
   tv_element accumulator = tv_accumulator_element(sum, type->element);
-  if (accumulator == TV_I32 && sum->target->multiplies_pairs)
+  if (accumulator == TV_I32 && sum->target->hardware.multiplies_pairs)
     tv_pair_terms(graph, sum);
   for (int side = TV_LHS; side <= TV_RHS; side++)
     sum->operands[side] = tv_g_convert(graph, sum->operands[side], accumulator);

@@ -267,8 +267,8 @@ bool tv_expand_convolution(tv_rewriter *rewriter, const tv_node *node, tv_value 
   double work = (double)type->count * (double)operands[1]->type->count / (double)(outputs_of(&c) * c.groups);
   bool is_large = work >= LEAST_REARRANGED_WORK;
   const tv_target *target = tv_expansion_of(rewriter)->target;
-  if (is_large && !target->has_many_threads) {
-    results[0] = target->allows_winograd ? tv_convolve_by_winograd(&c) : NULL;
+  if (is_large && target->hardware.execution_model == TV_SIMD_CORES) {
+    results[0] = target->options.allows_winograd ? tv_convolve_by_winograd(&c) : NULL;
     if (results[0])
       return true;
     put_channels_last(&c);

@@ -67,7 +67,7 @@ static bool is_worthwhile(const winograd_plan *plan, const tv_target *target) {
                     tv_elements[plan->element].bytes;
   bool fills_patches = 3 * plan->patches <= plan->images * plan->height * plan->width;
   return tv_min(plan->channels, plan->outputs) >= FEWEST_CHANNELS && plan->patches >= FEWEST_PATCHES &&
-         fills_patches && target->max_scratch_bytes >= tv_max(scratch, LEAST_SCRATCH_BYTES);
+         fills_patches && target->hardware.max_scratch_bytes >= tv_max(scratch, LEAST_SCRATCH_BYTES);
 }
 
 static void add_axis(axis_group *group, const tv_value *value, int64_t axis, int64_t size, int64_t step) {

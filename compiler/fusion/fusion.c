@@ -172,7 +172,7 @@ static bool fit_together(const fuser *state, const cluster *a, const cluster *b)
   return !a->is_closed && !b->is_closed && a->block == b->block && loops_agree(a, b) &&
          a->cost + b->cost <= MOST_COST && count_buffers(a) + count_buffers(b) <= state->most_buffers &&
          tv_schedule_node_bytes(&a->group, target) + tv_schedule_node_bytes(&b->group, target) <=
-             target->kernel_bytes;
+             target->options.kernel_bytes;
 }
 
 // Where the two could run as one: at the later's place if nothing in between needs the earlier, or at the
@@ -400,7 +400,7 @@ tv_fused_block tv_fuse(const tv_module *module, const tv_materialization *materi
   fuser state = {.arena = arena,
                  .target = target,
                  .storage = materialization,
-                 .most_buffers = (int)tv_min(MOST_BUFFERS, target->max_kernel_buffers),
+                 .most_buffers = (int)tv_min(MOST_BUFFERS, target->hardware.max_kernel_buffers),
                  .makers = TV_NEW_ARRAY(arena, cluster *, module->value_count),
                  .last_readers = TV_NEW_ARRAY(arena, cluster *, module->value_count),
                  .is_read = TV_NEW_ARRAY(arena, bool, module->value_count),

@@ -76,7 +76,7 @@ static bool are_independent(const tv_schedule_node *earlier, const tv_schedule_n
 static bool suit_each_other(const tv_schedule_node *a, const tv_schedule_node *b, const tv_target *target) {
   int64_t turns[] = {count_turns(&a->fusion), count_turns(&b->fusion)};
   return tv_min(turns[0], turns[1]) == 1 ||
-         tv_max(turns[0], turns[1]) / MOST_TURNS_PER_THREAD <= target->worker_count;
+         tv_max(turns[0], turns[1]) / MOST_TURNS_PER_THREAD <= target->hardware.worker_count;
 }
 
 // How many groups from the first can share a launch.
@@ -89,8 +89,8 @@ static int measure_bundle(tv_arena *arena, tv_schedule_node *const *groups, int 
     matmuls += is_matmul(next);
     buffers += next->reads.count + tv_output_count(&next->fusion);
     bytes += tv_schedule_node_bytes(next, target);
-    bool fits =
-        matmuls <= MOST_MATMULS && buffers <= target->max_kernel_buffers && bytes <= target->kernel_bytes;
+    bool fits = matmuls <= MOST_MATMULS && buffers <= target->hardware.max_kernel_buffers &&
+                bytes <= target->options.kernel_bytes;
     for (int i = 0; i < count; i++)
       fits &= are_independent(groups[i], next) && suit_each_other(groups[i], next, target);
     if (!fits)
@@ -122,7 +122,7 @@ static tv_schedule_node *make_bundle(tv_arena *arena, tv_schedule_node *const *g
 
 tv_schedule_nodes tv_form_horizontal_fusions(tv_arena *arena, const tv_schedule_nodes *groups,
                                              const tv_target *target) {
-  if (!target->has_many_threads)
+  if (target->hardware.execution_model == TV_SIMD_CORES)
     return *groups;
   tv_schedule_nodes bundled = {0};
   for (int first = 0, count; first < groups->count; first += count) {

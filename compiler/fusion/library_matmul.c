@@ -53,13 +53,13 @@ static const tv_node *plain_matmul(const tv_fusion *fusion) {
 
 const tv_host_call *tv_library_matmul_call(tv_arena *arena, const tv_fusion *fusion, const tv_target *target,
                                            const tv_value *out_operands[2]) {
-  const tv_node *node = target->library_matmul_size ? plain_matmul(fusion) : NULL;
+  const tv_node *node = target->tuning.library_matmul_size ? plain_matmul(fusion) : NULL;
   if (!node)
     return NULL;
   const int64_t *result_dims = tv_result(node, 0)->type->dims;
   tv_library_matmul matmul = {
       .rows = result_dims[1], .columns = result_dims[2], .depth = tv_operand(node, 0)->type->dims[2]};
-  if (tv_min(tv_min(matmul.rows, matmul.columns), matmul.depth) < target->library_matmul_size)
+  if (tv_min(tv_min(matmul.rows, matmul.columns), matmul.depth) < target->tuning.library_matmul_size)
     return NULL;
   for (int side = 0; side < 2; side++)
     if (!(out_operands[side] = find_matrix(fusion, tv_operand(node, side), &matmul.operands[side])))

@@ -57,7 +57,7 @@ void tv_find_captures(tv_arena *arena, const tv_node *node, tv_values *captures)
 }
 
 static void check_elements(const planner *plan, const tv_node *node) {
-  for (int i = 0; !plan->target->has_f64 && i < node->operands.count + node->results.count; i++) {
+  for (int i = 0; !plan->target->hardware.has_f64 && i < node->operands.count + node->results.count; i++) {
     const tv_value *value =
         i < node->operands.count ? tv_operand(node, i) : tv_result(node, i - node->operands.count);
     if (value->type->element == TV_F64)
@@ -157,7 +157,7 @@ static void store(planner *plan, const tv_value *value) {
 }
 
 static int64_t counted_bytes(const planner *plan, const tv_value *value) {
-  return plan->target->kernel_bytes ? tv_counted_bytes(plan->target, tv_type_bytes(value->type)) : 0;
+  return plan->target->options.kernel_bytes ? tv_counted_bytes(plan->target, tv_type_bytes(value->type)) : 0;
 }
 
 static recipe recipe_of(const planner *plan, const tv_value *value) {
@@ -186,7 +186,7 @@ static void limit_leaves(planner *plan, const tv_node *node) {
 
 // Stores operands that take less memory than what they are made of, until the node's arrays fit one kernel.
 static void limit_leaf_bytes(planner *plan, const tv_node *node) {
-  int64_t excess = -plan->target->kernel_bytes;
+  int64_t excess = -plan->target->options.kernel_bytes;
   for (int i = 0; i < node->results.count; i++)
     excess += counted_bytes(plan, tv_result(node, i));
   for (int i = 0; i < node->operands.count; i++)
@@ -272,7 +272,7 @@ const tv_materialization *tv_choose_materialization(const tv_module *module, con
   for (int n = 0; n < plan.nodes.count; n++) {
     const tv_node *node = plan.nodes.items[n];
     limit_leaves(&plan, node);
-    if (target->kernel_bytes)
+    if (target->options.kernel_bytes)
       limit_leaf_bytes(&plan, node);
     if (!tv_is_inlinable(node)) {
       for (int i = 0; i < node->results.count; i++)

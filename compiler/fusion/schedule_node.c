@@ -6,7 +6,8 @@ int tv_taken_operand_count(const tv_schedule_node *group) {
 
 int64_t tv_schedule_node_bytes(const tv_schedule_node *group, const tv_target *target) {
   int64_t bytes = 0;
-  for (int i = 0; target->kernel_bytes && i < group->reads.count + tv_output_count(&group->fusion); i++) {
+  for (int i = 0; target->options.kernel_bytes && i < group->reads.count + tv_output_count(&group->fusion);
+       i++) {
     const tv_value *array = i < group->reads.count ? group->reads.items[i].value
                                                    : tv_output(&group->fusion, i - group->reads.count);
     bytes += tv_counted_bytes(target, tv_type_bytes(array->type));

@@ -112,8 +112,8 @@ static int count_reads_from(const chainer *state, const run *reader, const run *
 static run *try_to_join(chainer *state, run *newer, run *other) {
   if (!other || other == newer || other->is_closed ||
       newer->groups.count + other->groups.count > MOST_LINKS ||
-      newer->buffer_count + other->buffer_count >= state->target->max_kernel_buffers ||
-      newer->bytes + other->bytes > state->target->kernel_bytes)
+      newer->buffer_count + other->buffer_count >= state->target->hardware.max_kernel_buffers ||
+      newer->bytes + other->bytes > state->target->options.kernel_bytes)
     return newer;
   run *earlier = other->position < newer->position ? other : newer;
   run *later = earlier == other ? newer : other;

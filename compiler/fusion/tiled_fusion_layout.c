@@ -97,10 +97,11 @@ tv_target tv_link_target(const tv_target *target, const tv_schedule_nodes *links
   if (is_staged)
     return narrowed;
   int sharers = 0;
-  for (int i = 0; !target->has_many_threads && i < links->count; i++)
+  for (int i = 0; target->hardware.execution_model == TV_SIMD_CORES && i < links->count; i++)
     sharers += links->items[i]->fusion.roots.count > 0;
-  narrowed.max_scratch_bytes = target->max_scratch_bytes / 2 / tv_max(sharers, 1);
-  narrowed.worker_count = target->has_many_threads ? target->max_group_size : 1;
+  narrowed.hardware.max_scratch_bytes = target->hardware.max_scratch_bytes / 2 / tv_max(sharers, 1);
+  narrowed.hardware.worker_count =
+      target->hardware.execution_model == TV_SIMT_GROUPS ? target->hardware.max_group_size : 1;
   return narrowed;
 }
 
@@ -111,8 +112,8 @@ static bool has_room(const tv_schedule_node *chained, const tv_target *target) {
     bytes += tv_round_up(tv_type_bytes(chain->homes.items[i]), 64);
   int buffers = chained->reads.count + tv_output_count(&chained->fusion);
   if (chain->is_staged)
-    return buffers + chain->homes.count + SPARE_BUFFERS <= target->max_kernel_buffers;
-  return buffers < target->max_kernel_buffers && bytes <= target->max_scratch_bytes / 2;
+    return buffers + chain->homes.count + SPARE_BUFFERS <= target->hardware.max_kernel_buffers;
+  return buffers < target->hardware.max_kernel_buffers && bytes <= target->hardware.max_scratch_bytes / 2;
 }
 
 tv_schedule_node *tv_lay_out_chain(tv_arena *arena, const tv_cut_run *run, const tv_target *target) {

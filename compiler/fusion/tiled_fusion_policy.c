@@ -108,8 +108,10 @@ tv_run_size tv_add_run_sizes(tv_run_size a, tv_run_size b) {
 
 bool tv_is_worth_chaining(const tv_run_size *size, tv_chain_level level, const tv_target *target) {
   if (level == TV_CHAIN_ROWS)
-    return target->has_many_threads || size->bytes >= LEAST_ROWS_BYTES;
-  return size->bytes >= (target->has_many_threads ? target->max_scratch_bytes : LEAST_TILES_BYTES);
+    return target->hardware.execution_model == TV_SIMT_GROUPS || size->bytes >= LEAST_ROWS_BYTES;
+  return size->bytes >= (target->hardware.execution_model == TV_SIMT_GROUPS
+                             ? target->hardware.max_scratch_bytes
+                             : LEAST_TILES_BYTES);
 }
 
 bool tv_has_links_for(const tv_schedule_nodes *groups, tv_chain_level level, const tv_target *target) {
@@ -173,7 +175,7 @@ static count_range rows_for_cache(const tv_run_size *size) {
 }
 
 static count_range rows_for_groups(const tv_run_size *size, const tv_target *target) {
-  int64_t members = target->max_group_size;
+  int64_t members = target->hardware.max_group_size;
   int64_t least = tv_min(tv_ceil_divide(size->turns, members * MOST_MEMBER_TURNS), BUSY_GROUPS);
   return (count_range){least, size->turns / (members * MEMBER_TURNS),
                        tv_ceil_divide(2 * size->turns, members)};
@@ -196,7 +198,7 @@ static count_range tiles_for_groups(const tv_run_size *size, const tv_target *ta
   if (!size->matmul_rows)
     return (count_range){least, least, size->blocks};
   int64_t most = size->matmul_depth <= MOST_TILE_DEPTH ? size->matmul_rows / LEAST_GROUP_ROWS : 0;
-  int64_t units = target->worker_count / TV_THREADS_PER_UNIT;
+  int64_t units = target->hardware.worker_count / TV_THREADS_PER_UNIT;
   return (count_range){tv_max(least, units / 4), tv_max(least, units), most};
 }
 
@@ -207,11 +209,13 @@ static count_range stages_for_memory(const tv_run_size *size) {
 
 tv_cut tv_choose_cut(const tv_run_size *size, tv_chain_level level, const tv_target *target) {
   if (level == TV_CHAIN_ROWS)
-    return (tv_cut){
-        nearest_count(size, target->has_many_threads ? rows_for_groups(size, target) : rows_for_cache(size)),
-        false};
-  int64_t count = nearest_count(size, target->has_many_threads ? tiles_for_groups(size, target)
-                                                               : tiles_for_cache(size, target));
+    return (tv_cut){nearest_count(size, target->hardware.execution_model == TV_SIMT_GROUPS
+                                            ? rows_for_groups(size, target)
+                                            : rows_for_cache(size)),
+                    false};
+  int64_t count =
+      nearest_count(size, target->hardware.execution_model == TV_SIMT_GROUPS ? tiles_for_groups(size, target)
+                                                                             : tiles_for_cache(size, target));
   if (count || level == TV_CHAIN_TILES)
     return (tv_cut){count, false};
   return (tv_cut){nearest_count(size, stages_for_memory(size)), true};

@@ -40,7 +40,7 @@ bool tv_is_worth_chaining(const tv_run_size *size, tv_chain_level level, const t
 
 // That scratch can keep.
 static inline int64_t tv_largest_block_bytes(const tv_target *target) {
-  return target->max_scratch_bytes / 4;
+  return target->hardware.max_scratch_bytes / 4;
 }
 
 tv_cut tv_choose_cut(const tv_run_size *size, tv_chain_level level, const tv_target *target);

@@ -377,7 +377,7 @@ static bool rewrite_node(tv_rewriter *rewriter, const tv_node *node, tv_value **
 }
 
 tv_module *tv_batch_loop_matmuls(const tv_module *module, const tv_target *target) {
-  if (target->saves_memory) // the operands of all turns would be needed at once
+  if (target->options.saves_memory) // the operands of all turns would be needed at once
     return NULL;
   if (!tv_any_node(tv_module_entry(module)->body, is_loop_with_large_dot))
     return NULL;

@@ -178,7 +178,7 @@ static bool canonicalize(tv_rewriter *rewriter, const tv_node *node, tv_value **
 }
 
 tv_module *tv_canonicalize_floats(const tv_module *module, const tv_target *target) {
-  if (!target->canonicalizes_floats)
+  if (!target->options.canonicalizes_floats)
     return NULL;
   tv_arena *arena = module->types->arena;
   const tv_block *body = tv_module_entry(module)->body;

@@ -132,7 +132,7 @@ static bool is_worth_copies(const tv_node *node) {
 static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                             tv_value **results) {
   const tv_target *target = rewriter->state;
-  if (!(target->has_many_threads ? has_long_order : is_worth_copies)(node))
+  if (!(target->hardware.execution_model == TV_SIMT_GROUPS ? has_long_order : is_worth_copies)(node))
     return false;
   const tv_block *body = node->regions.items[0];
   tv_op op;
@@ -146,7 +146,7 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
   tv_value *updates = tv_g_to_rows(&form, operands[2], &form.update_order);
   bool is_small =
       form.array_rows <= MOST_SEARCHED_ROWS && updates->type->count <= MOST_SEARCH_WORK / form.array_rows;
-  if (!target->has_many_threads)
+  if (target->hardware.execution_model == TV_SIMD_CORES)
     array = scatter_into_copies(&form, op, array, keys, updates);
   else if (is_known && (is_small || form.array_rows < FEWEST_SORTED_ROWS))
     array = search_keys(&form, op, array, keys, updates);
@@ -159,7 +159,7 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
 
 tv_module *tv_make_scatters_parallel(const tv_module *module, const tv_target *target) {
   if (!tv_any_node(tv_module_entry(module)->body,
-                   target->has_many_threads ? has_long_order : is_worth_copies))
+                   target->hardware.execution_model == TV_SIMT_GROUPS ? has_long_order : is_worth_copies))
     return NULL;
   tv_target facts = *target;
   return tv_rewrite(module, rewrite_scatter, &facts);

@@ -42,7 +42,7 @@ static int64_t choose_part_length(const reduction_shape *shape, int64_t result_c
   int64_t length = shape->dims.items[1];
   int64_t wanted;
   bool is_parallel;
-  if (target->has_many_threads) {
+  if (target->hardware.execution_model == TV_SIMT_GROUPS) {
     int64_t team = tv_row_group_size(target, shape->row_width);
     int64_t parts = tv_ceil_divide(GPU_THREADS / team, result_count);
     wanted = tv_max(length / parts, tv_ceil_divide(GPU_LEAST_SHARE * team, shape->rest));

@@ -31,7 +31,7 @@ typedef struct {
 static int64_t choose_part_length(const tv_target *target, int64_t before, int64_t length, int64_t after) {
   int64_t wanted = CPU_PART / tv_min(after, CPU_VECTOR);
   bool is_parallel = before * tv_ceil_divide(after, CPU_VECTOR) >= CPU_LINES;
-  if (target->has_many_threads) {
+  if (target->hardware.execution_model == TV_SIMT_GROUPS) {
     int64_t team = tv_row_group_size(target, after);
     wanted = 4 * GPU_STRETCHES * team;
     is_parallel = before * after >= GPU_THREADS / team;

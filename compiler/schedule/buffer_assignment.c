@@ -96,14 +96,15 @@ static int lay_out(tv_arena *arena, const tv_slots *slots, bool on_host, const t
                       tv_error(TV_RESOURCE_EXHAUSTED, "the program needs an array that fits no memory"));
     for (; dead < i && dying[dead]->last < slot->first; dead++)
       vacate(arena, &arenas.items[dying[dead]->place.index - earlier], dying[dead]);
-    int index = target->isolates_arrays ? arenas.count : 0;
+    int index = target->options.isolates_arrays ? arenas.count : 0;
     for (;; index++) {
       if (index == arenas.count) {
         TV_PUSH(arena, &arenas, (gap_list){0});
         TV_PUSH(arena, &arenas.items[index], (gap){0, INT64_MAX});
         TV_PUSH(arena, &plan->arena_bytes, 0);
       }
-      if (try_to_place(&arenas.items[index], slot, tv_min(target->max_allocation_bytes, INT64_MAX / 4)))
+      if (try_to_place(&arenas.items[index], slot,
+                       tv_min(target->hardware.max_allocation_bytes, INT64_MAX / 4)))
         break;
     }
     slot->place.index = earlier + index;

@@ -197,9 +197,9 @@ static void add_launch(builder *state, scope *here, const tv_schedule_node *grou
   tv_lowered_fusion lowered =
       tv_lower_fusion_cached(state->arena, &state->lowered_fusions, fusion, state->draft->target);
   int argument_count = lowered.stages.items[lowered.stages.count - 1]->arguments.count;
-  if (argument_count > state->draft->target->max_kernel_buffers)
+  if (argument_count > state->draft->target->hardware.max_kernel_buffers)
     tv_refuse_node(state->arena, group->node, "it needs %d arrays at once, and this device's kernels take %d",
-                   argument_count, state->draft->target->max_kernel_buffers);
+                   argument_count, state->draft->target->hardware.max_kernel_buffers);
   for (int i = 0; i < tv_taken_operand_count(group); i++)
     state->slot_of[tv_result(group->node, i)->id] = take_operand(state, here, group, i);
 

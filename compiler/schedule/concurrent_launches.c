@@ -9,8 +9,8 @@ enum { MOST_STEPS_PASSED = 8 };
 
 static bool leaves_workers_idle(const tv_plan_builder *draft, const tv_step *launch) {
   const tv_kernel *kernel = draft->kernels.items[launch->kernel];
-  return tv_min(kernel->task_count, kernel->work / draft->target->worker_cycles) <
-         draft->target->worker_count;
+  return tv_min(kernel->task_count, kernel->work / draft->target->hardware.worker_cycles) <
+         draft->target->hardware.worker_count;
 }
 
 static bool is_small(const tv_plan_builder *draft, const tv_step *step) {
@@ -19,7 +19,7 @@ static bool is_small(const tv_plan_builder *draft, const tv_step *step) {
 
 static bool wants_company(const tv_plan_builder *draft, const tv_step *step) {
   return step->kind == TV_STEP_LAUNCH && leaves_workers_idle(draft, step) &&
-         tv_step_work(draft, step) >= draft->target->worker_cycles;
+         tv_step_work(draft, step) >= draft->target->hardware.worker_cycles;
 }
 
 static bool conflict(const tv_plan_builder *draft, const tv_step *a, const tv_step *b) {
@@ -59,7 +59,7 @@ static void delay(const tv_plan_builder *draft, tv_step *steps, int count, int d
 }
 
 void tv_find_concurrent_launches(const tv_plan_builder *draft, const tv_steps *steps) {
-  for (int first = 0, count; draft->target->worker_cycles && first < steps->count; first += count) {
+  for (int first = 0, count; draft->target->hardware.worker_cycles && first < steps->count; first += count) {
     for (int body = 0; body < steps->items[first].bodies.count; body++)
       tv_find_concurrent_launches(draft, &steps->items[first].bodies.items[body]);
     for (count = 1; count <= TV_MOST_CONCURRENT_LAUNCHES && wants_company(draft, &steps->items[first]);

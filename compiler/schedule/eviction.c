@@ -50,7 +50,7 @@ static bool can_move(const tenant *who) {
 }
 
 static bool prefers_host(const evictor *state, const tenant *who) {
-  return who->slot->is_on_host || who->slot->bytes > state->from->target->max_allocation_bytes;
+  return who->slot->is_on_host || who->slot->bytes > state->from->target->hardware.max_allocation_bytes;
 }
 
 static tv_slot *new_slot(const evictor *state, const tv_slot *old, tv_place place, bool is_on_host) {

@@ -36,9 +36,9 @@ typedef struct {
 
 static weight weigh_launch(const tv_target *target, const tv_kernel *kernel, int64_t work) {
   weight own = {.insts = kernel->inst_count};
-  if (!target->has_many_threads) {
+  if (target->hardware.execution_model == TV_SIMD_CORES) {
     own.has_large_step =
-        kernel->task_count > 1 && work > tv_max(LEAST_THREADED_WORK, 4 * target->launch_cycles);
+        kernel->task_count > 1 && work > tv_max(LEAST_THREADED_WORK, 4 * target->hardware.launch_cycles);
     return own;
   }
   double threads = (double)kernel->task_count * (double)tv_max(kernel->group_size, 1);
@@ -46,7 +46,8 @@ static weight weigh_launch(const tv_target *target, const tv_kernel *kernel, int
                (kernel->group_size ? (double)kernel->task_count * GROUP_TASK_CYCLES : 0);
   // A kernel that has no more than one work-group's threads is no faster on its own.
   own.has_large_step =
-      own.cycles > (threads > target->max_group_size ? (double)target->launch_cycles : SLICE_CYCLES);
+      own.cycles >
+      (threads > target->hardware.max_group_size ? (double)target->hardware.launch_cycles : SLICE_CYCLES);
   return own;
 }
 
@@ -71,9 +72,9 @@ static weight weigh(const tv_plan_builder *draft, const tv_step *step) {
   if (step->kind == TV_STEP_LAUNCH)
     return weigh_launch(draft->target, draft->kernels.items[step->kernel], tv_step_work(draft, step));
   if (step->kind == TV_STEP_COPY)
-    return weigh_launch(draft->target,
-                        &(tv_kernel){.task_count = tv_ceil_divide(step->bytes, 4), .inst_count = 8},
-                        draft->target->has_many_threads ? step->bytes : tv_step_work(draft, step));
+    return weigh_launch(
+        draft->target, &(tv_kernel){.task_count = tv_ceil_divide(step->bytes, 4), .inst_count = 8},
+        draft->target->hardware.execution_model == TV_SIMT_GROUPS ? step->bytes : tv_step_work(draft, step));
   weight total = weigh_bodies(draft, step);
   total.has_large_step |= step->call || step->kind == TV_STEP_TRANSFER;
   if (step->kind == TV_STEP_WHILE)
@@ -123,7 +124,7 @@ static bool merge_loop(tv_plan_builder *draft, const tv_step *loop, tv_steps *ou
   weight trip = weigh_bodies(draft, loop);
   if (trip.has_large_step || trip.insts > MOST_LOOP_INSTS)
     return false;
-  if (!draft->target->has_many_threads)
+  if (draft->target->hardware.execution_model == TV_SIMD_CORES)
     return merge_whole(draft, loop, 1, out);
   int64_t trips = (int64_t)(SLICE_CYCLES / trip.cycles);
   if (trips < 2)
@@ -136,7 +137,7 @@ static bool merge_loop(tv_plan_builder *draft, const tv_step *loop, tv_steps *ou
 // together, since their slots' lives do not tell them apart.
 static int measure_run(const planner *plan, const tv_steps *steps, int first, int64_t *out_insts) {
   int64_t most_insts = tv_min(MOST_RUN_INSTS, MOST_INSTS_IN_RUNS - plan->insts_in_runs);
-  if (!plan->draft->target->launch_cycles ||
+  if (!plan->draft->target->hardware.launch_cycles ||
       (first > 0 && steps->items[first - 1].last == steps->items[first].first))
     return 0;
   int count = 0;

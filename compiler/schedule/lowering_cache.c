@@ -67,7 +67,7 @@ static void add_fusion(describer *state, const tv_fusion *fusion);
 static void add_chain(describer *state, const tv_tiled_fusion *chain) {
   add_number(state, chain->is_staged);
   add_number(state, chain->block_count);
-  add_number(state, chain->link_target.max_scratch_bytes);
+  add_number(state, chain->link_target.hardware.max_scratch_bytes);
   for (int i = 0; i < chain->links.count; i++)
     add_fusion(state, chain->links.items[i]);
   for (int i = 0; i < chain->places.count; i++) {

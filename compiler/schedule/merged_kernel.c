@@ -85,7 +85,7 @@ static void survey_launch(tv_merger *merge, const tv_step *step) {
   merge->members = (int)tv_max(merge->members, kernel->group_size);
   merge->most_tasks = tv_max(merge->most_tasks, kernel->task_count);
   // Barriers let a work-group's steps take turns with the same scratch.
-  merge->steps_scratch = merge->draft->target->has_many_threads
+  merge->steps_scratch = merge->draft->target->hardware.execution_model == TV_SIMT_GROUPS
                              ? tv_max(merge->steps_scratch, kernel->scratch_bytes)
                              : merge->steps_scratch + kernel->scratch_bytes;
   for (int i = 0; i < step->places.count; i++)
@@ -125,7 +125,7 @@ static bool share_elements(tv_merger *merge, const tv_step *step) {
 }
 
 static int most_lanes(const tv_merger *merge) {
-  return (int)tv_min(MOST_VARIABLE_LANES, merge->draft->target->max_lanes);
+  return (int)tv_min(MOST_VARIABLE_LANES, merge->draft->target->hardware.max_lanes);
 }
 
 static bool is_shared(const tv_merger *merge) {
@@ -148,7 +148,7 @@ static bool is_inner(const tv_merger *merge, const tv_slot *slot) {
 }
 
 static int64_t scratch_left(const tv_merger *merge) {
-  return tv_min(MOST_SCRATCH_BYTES, merge->draft->target->max_scratch_bytes) - merge->steps_scratch -
+  return tv_min(MOST_SCRATCH_BYTES, merge->draft->target->hardware.max_scratch_bytes) - merge->steps_scratch -
          merge->builder.kernel->scratch_bytes;
 }
 
@@ -397,11 +397,11 @@ static void move_cached(tv_merger *merge, bool is_inwards) {
 
 static int choose_members(const tv_merger *merge) {
   const tv_target *target = merge->draft->target;
-  if (!target->has_many_threads || merge->members)
+  if (target->hardware.execution_model == TV_SIMD_CORES || merge->members)
     return merge->members;
   int64_t wanted =
       merge->most_tasks > 1 ? tv_round_up_to_power_of_two(tv_max(merge->most_tasks, FEWEST_MEMBERS)) : 1;
-  return (int)tv_min(wanted, target->max_group_size);
+  return (int)tv_min(wanted, target->hardware.max_group_size);
 }
 
 tv_merger *tv_merge_steps(tv_plan_builder *draft, tv_merge_request request) {
@@ -422,7 +422,7 @@ tv_merger *tv_merge_steps(tv_plan_builder *draft, tv_merge_request request) {
   qsort(merge->usages.items, (size_t)merge->usages.count, sizeof(usage *), compare_sizes);
   for (int i = 0; i < merge->usages.count; i++)
     give_home(merge, merge->usages.items[i]);
-  if (builder->kernel->arguments.count > draft->target->max_kernel_buffers)
+  if (builder->kernel->arguments.count > draft->target->hardware.max_kernel_buffers)
     return NULL;
 
   merge->guard = tv_k_bits(builder, TV_BOOL, true);

@@ -91,7 +91,7 @@ bool tv_pass_spill(tv_planning *planning) {
 
 bool tv_pass_overlap_collectives(tv_planning *planning) {
   bool applies = !planning->has_spilled && planning->module->grid->support.spans_processes &&
-                 !planning->target->saves_memory;
+                 !planning->target->options.saves_memory;
   if (applies)
     tv_overlap_collectives(&planning->builder, &planning->steps);
   return applies;

@@ -18,7 +18,7 @@ bool tv_needs_spilling(const tv_plan_builder *draft) {
   for (int i = 0; i < draft->slots.count; i++)
     if (draft->slots.items[i]->is_on_host)
       return true;
-  return draft->target->saves_memory;
+  return draft->target->options.saves_memory;
 }
 
 static attempt try_budget(const tv_plan_builder *draft, const tv_steps *steps, const tv_uses *uses,
@@ -52,8 +52,8 @@ tv_steps tv_spill(tv_plan_builder *draft, const tv_steps *steps) {
   }
   tv_flush_shared_constants(draft);
   const tv_uses *uses = tv_find_uses(draft, steps);
-  attempt chosen =
-      draft->target->saves_memory ? try_to_fit(draft, steps, uses) : try_budget(draft, steps, uses, no_bound);
+  attempt chosen = draft->target->options.saves_memory ? try_to_fit(draft, steps, uses)
+                                                       : try_budget(draft, steps, uses, no_bound);
   *draft = chosen.draft;
   return chosen.steps;
 }

@@ -119,8 +119,8 @@ static void survey(const streamer *state, const tv_block *block) {
 static bool may_lie_on_host(const streamer *state, const tv_value *array) {
   const tv_target *target = state->target;
   return family_of(state, array)->is_on_host ||
-         (target->saves_memory &&
-          tv_type_bytes(array->type) >= target->memory_bytes / SMALLEST_STREAMED_SHARE);
+         (target->options.saves_memory &&
+          tv_type_bytes(array->type) >= target->options.memory_bytes / SMALLEST_STREAMED_SHARE);
 }
 
 // Not what a kernel would rather compute than read, nor what never leaves the device.
@@ -254,7 +254,7 @@ const tv_module *tv_stream_arrays(const tv_module *module, const tv_plan *signat
   bool has_host_parameter = false;
   for (int i = 0; i < signature->parameters.count; i++)
     has_host_parameter |= signature->parameters.items[i].memory_kind != TV_MEMORY_DEVICE;
-  if (!target->saves_memory && !has_host_parameter && !tv_any_node(state.entry, is_offload))
+  if (!target->options.saves_memory && !has_host_parameter && !tv_any_node(state.entry, is_offload))
     return module;
 
   state.families = TV_NEW_ARRAY(module->types->arena, family, module->value_count);

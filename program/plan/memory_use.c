@@ -40,15 +40,16 @@ int64_t tv_total_bytes(tv_memory_bytes use) {
 
 int64_t tv_room_for_temporaries(const tv_plan *plan, const tv_target *target) {
   enum { RESERVED_SHARE = 16 };
-  int64_t room = tv_max(target->memory_bytes - tv_persistent_bytes(tv_plan_memory_use(plan).device), 0);
+  int64_t room =
+      tv_max(target->options.memory_bytes - tv_persistent_bytes(tv_plan_memory_use(plan).device), 0);
   return room - room / RESERVED_SHARE;
 }
 
 bool tv_plan_fits(const tv_plan *plan, const tv_target *target) {
-  if (!target->memory_bytes)
+  if (!target->options.memory_bytes)
     return true;
   for (int i = 0; i < plan->arena_bytes.count - plan->host_arena_count; i++)
-    if (plan->arena_bytes.items[i] > target->max_allocation_bytes)
+    if (plan->arena_bytes.items[i] > target->hardware.max_allocation_bytes)
       return false;
-  return tv_total_bytes(tv_plan_memory_use(plan).device) <= target->memory_bytes;
+  return tv_total_bytes(tv_plan_memory_use(plan).device) <= target->options.memory_bytes;
 }

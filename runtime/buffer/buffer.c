@@ -5,6 +5,7 @@
 #include "runtime/buffer/lock.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 tv_status *tv_buffer_create(tv_memory *memory, const tv_shape *shape, tv_event *ready,
                             tv_buffer **out_buffer) {

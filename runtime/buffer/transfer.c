@@ -141,7 +141,7 @@ static bool can_share(const tv_memory *memory, const tv_shape *shape, tv_host_ar
   enum { FEWEST_SHARED_BYTES = 8 << 10 }; // copying fewer is as quick as keeping track of a loan
   const tv_device *owner = memory->device->backend;
   // Donating a shared array takes a copy, and whether that fits must not depend on an address.
-  bool is_limited = memory->kind == TV_MEMORY_DEVICE && owner->target.memory_bytes;
+  bool is_limited = memory->kind == TV_MEMORY_DEVICE && owner->target.options.memory_bytes;
   bool is_wanted = array.mode == TV_UPLOAD_SHARE_WRITABLE ||
                    (array.mode == TV_UPLOAD_SHARE && shape->bytes >= FEWEST_SHARED_BYTES && !is_limited &&
                     allows_zero_copy(memory->device->client));

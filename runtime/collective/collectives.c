@@ -11,6 +11,7 @@
 #include "runtime/execute/host_call.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
   // Up to so many bytes of all members together, one thread is done sooner than all could meet again.

@@ -78,7 +78,8 @@ static tv_status *try_target(tv_client_device *const *devices, int count, tv_tar
                              tv_loaded_plan **out_loaded) {
   tv_compilation compilation;
   tv_status *status = tv_compile_for(devices[0], target, source, &compilation);
-  int group_size = status ? 0 : (int)tv_min(largest_group_size(compilation.plan), target->max_group_size);
+  int group_size =
+      status ? 0 : (int)tv_min(largest_group_size(compilation.plan), target->hardware.max_group_size);
   for (int i = 0; i < count && !status; i++)
     status = load(devices[i], compilation.plan, i > 0, &out_loaded[i]);
   if (out_loaded[0]) {
@@ -95,7 +96,7 @@ static tv_status *try_target(tv_client_device *const *devices, int count, tv_tar
   if (tv_status_code(status) != TV_OUT_OF_RANGE || group_size <= 1)
     return status;
   tv_status_free(status);
-  target->max_group_size = (int)tv_round_up_to_power_of_two(group_size) / 2;
+  target->hardware.max_group_size = (int)tv_round_up_to_power_of_two(group_size) / 2;
   return NULL;
 }
 

@@ -23,7 +23,7 @@ static int64_t round_budget_down(int64_t bytes) {
 static tv_status *compile_within(const tv_loaded_plan *first, const tv_executable_source *source,
                                  int64_t budget, tv_loaded_plan **out_low_memory) {
   tv_target target = first->device->backend->target;
-  target.memory_bytes = tv_persistent_bytes(tv_plan_memory_use(first->plan).device) + budget;
+  target.options.memory_bytes = tv_persistent_bytes(tv_plan_memory_use(first->plan).device) + budget;
   TV_TRY(tv_loaded_plans_create(&first->device, 1, target, source->input, out_low_memory));
   if (temporaries_of(*out_low_memory) > budget) {
     tv_loaded_plan_destroy(*out_low_memory);
@@ -80,7 +80,7 @@ tv_status *tv_run_in_less_memory(tv_loaded_plan *loaded, const tv_executable_sou
                                  const tv_frame *frame, tv_status *shortage) {
   const tv_client_device *device = loaded->device;
   int64_t room = tv_allocator_read_statistics(device->allocator).room_bytes;
-  if (!device->backend->target.memory_bytes || room >= temporaries_of(loaded))
+  if (!device->backend->target.options.memory_bytes || room >= temporaries_of(loaded))
     return shortage;
   tv_loaded_plan *low_memory;
   tv_status *status = plan_within(loaded, source, room, &low_memory);

@@ -35,7 +35,7 @@ tv_status *tv_executable_source_create(tv_source source, const tv_target *target
   results->items = copy_to(&next, results->items, (size_t)results->count);
   source.stored_plan = (tv_bytes){0};
   retained->input = source;
-  memcpy(&retained->target, target, sizeof *target);
+  retained->target = *target;
   atomic_init(&retained->references, 1);
   return NULL;
 }
@@ -56,7 +56,7 @@ static uint64_t validity_key_of(const tv_source *source, const tv_target *target
   const uint64_t facts[] = {
       tv_hash_bytes(tv_build_id(), strlen(tv_build_id())),
       tv_hash_bytes(source->bytes, source->size),
-      tv_hash_bytes(target, sizeof *target),
+      tv_hash_target(target),
       (uint64_t)grid->replica_count,
       (uint64_t)grid->partition_count,
       grid->is_whole_program,

@@ -10,6 +10,8 @@
 #include "runtime/execute/host_call.h"
 #include "runtime/profiler/step_trace.h"
 
+#include <string.h>
+
 static tv_status *run_steps(const tv_frame *frame, const tv_steps *steps);
 
 static tv_address address_of(const tv_frame *frame, tv_place place) {

@@ -21,25 +21,32 @@ typedef enum {
 
 // Made up, so that no driver is needed.
 #define OPENCL_TARGET(...)                                                                                   \
-  { .launch_cycles = 8000, .l1_bytes = 32 << 10, .l2_bytes = 256 << 10, __VA_ARGS__ }
+  {                                                                                                          \
+    .hardware.launch_cycles = 8000, .hardware.l1_bytes = 32 << 10, .hardware.l2_bytes = 256 << 10,           \
+    __VA_ARGS__                                                                                              \
+  }
 #define GPU_TARGET(...)                                                                                      \
-  OPENCL_TARGET(.has_many_threads = true, .vector_bytes = 4, .vector_registers = 64, .max_lanes = 4,         \
-                __VA_ARGS__)
+  OPENCL_TARGET(.hardware.execution_model = TV_SIMT_GROUPS, .hardware.vector_bytes = 4,                      \
+                .hardware.vector_registers = 64, .hardware.max_lanes = 4, __VA_ARGS__)
 #define CRAMPED_TARGET(bytes)                                                                                \
-  GPU_TARGET(.has_f64 = true, .worker_count = TV_THREADS_PER_UNIT, .max_group_size = 128,                    \
-             .max_kernel_buffers = 63, .max_scratch_bytes = 31 << 10, .max_allocation_bytes = (bytes),       \
-             .memory_bytes = (bytes))
+  GPU_TARGET(.hardware.has_f64 = true, .hardware.worker_count = TV_THREADS_PER_UNIT,                         \
+             .hardware.max_group_size = 128, .hardware.max_kernel_buffers = 63,                              \
+             .hardware.max_scratch_bytes = 31 << 10, .hardware.max_allocation_bytes = (bytes),               \
+             .options.memory_bytes = (bytes))
 static const tv_target opencl_targets[BACK_END_COUNT] = {
     [OPENCL_CPU] =
-        OPENCL_TARGET(.has_f64 = true, .vector_bytes = 64, .vector_registers = 32,
-                      .max_lanes = TV_OPENCL_MAX_LANES, .worker_count = 8, .max_kernel_buffers = 63,
-                      .max_scratch_bytes = 1 << 20, .max_allocation_bytes = INT64_C(1) << 40),
-    [GPU] = GPU_TARGET(.has_f64 = true, .worker_count = 100 * TV_THREADS_PER_UNIT, .max_group_size = 256,
-                       .subgroup_size = 32, .max_kernel_buffers = 126, .max_scratch_bytes = 47 << 10,
-                       .max_allocation_bytes = INT64_C(1) << 36),
-    [SMALL_GPU] = GPU_TARGET(.forbids_guarded_barriers = true, .worker_count = 2 * TV_THREADS_PER_UNIT,
-                             .max_group_size = 64, .max_kernel_buffers = 15, .max_scratch_bytes = 15 << 10,
-                             .max_allocation_bytes = 128 << 20),
+        OPENCL_TARGET(.hardware.has_f64 = true, .hardware.vector_bytes = 64, .hardware.vector_registers = 32,
+                      .hardware.max_lanes = TV_OPENCL_MAX_LANES, .hardware.worker_count = 8,
+                      .hardware.max_kernel_buffers = 63, .hardware.max_scratch_bytes = 1 << 20,
+                      .hardware.max_allocation_bytes = INT64_C(1) << 40),
+    [GPU] = GPU_TARGET(.hardware.has_f64 = true, .hardware.worker_count = 100 * TV_THREADS_PER_UNIT,
+                       .hardware.max_group_size = 256, .hardware.subgroup_size = 32,
+                       .hardware.max_kernel_buffers = 126, .hardware.max_scratch_bytes = 47 << 10,
+                       .hardware.max_allocation_bytes = INT64_C(1) << 36),
+    [SMALL_GPU] = GPU_TARGET(.hardware.forbids_guarded_barriers = true,
+                             .hardware.worker_count = 2 * TV_THREADS_PER_UNIT, .hardware.max_group_size = 64,
+                             .hardware.max_kernel_buffers = 15, .hardware.max_scratch_bytes = 15 << 10,
+                             .hardware.max_allocation_bytes = 128 << 20),
     [GPU_OF_4_KIB] = CRAMPED_TARGET(4 << 10),
     [GPU_OF_1_MIB] = CRAMPED_TARGET(1 << 20)};
 

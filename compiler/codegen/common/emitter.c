@@ -33,9 +33,9 @@ tv_emitter *tv_emitter_create(tv_arena *arena, const tv_fusion *fusion, const tv
   emitter->fusion = fusion;
   emitter->target = target;
   emitter->indexer.builder = &emitter->builder;
-  emitter->indexer.prefers_32_bits = target->has_many_threads;
+  emitter->indexer.prefers_32_bits = target->hardware.execution_model == TV_SIMT_GROUPS;
   tv_kernel_begin(&emitter->builder, arena, name_of(fusion));
-  emitter->builder.converts_f16 = target->converts_f16;
+  emitter->builder.converts_f16 = target->hardware.converts_f16;
   declare(emitter, &emitter->inputs, &fusion->inputs);
   declare(emitter, &emitter->outputs, &fusion->element_outputs);
   declare(emitter, &emitter->outputs, &fusion->final_outputs);
@@ -51,7 +51,7 @@ void tv_emit_next_stage(tv_emitter *emitter) {
   tv_kernel *finished = tv_kernel_finish(&emitter->builder);
   TV_PUSH(emitter->arena, &emitter->stages, finished);
   tv_kernel_begin(&emitter->builder, emitter->arena, finished->name);
-  emitter->builder.converts_f16 = emitter->target->converts_f16;
+  emitter->builder.converts_f16 = emitter->target->hardware.converts_f16;
   for (int i = 0; i < finished->arguments.count; i++)
     TV_PUSH(emitter->arena, &emitter->builder.kernel->arguments, finished->arguments.items[i]);
   emitter->indexer.atoms = emitter->indexer.indices = (tv_map){0};
@@ -65,7 +65,7 @@ const tv_index *tv_emit_tasks(tv_emitter *emitter, int64_t count) {
 }
 
 const tv_index *tv_emit_work_items(tv_emitter *emitter, int count) {
-  TV_CHECK(emitter->arena, count <= emitter->target->max_group_size);
+  TV_CHECK(emitter->arena, count <= emitter->target->hardware.max_group_size);
   emitter->builder.kernel->group_size = count;
   return tv_index_value(&emitter->indexer, tv_k_work_item(&emitter->builder), 0, count - 1);
 }
@@ -124,7 +124,8 @@ static tv_inst *load(tv_emitter *emitter, const tv_value *value, tv_kernel_buffe
   if (is_regular && (step == 0 || step == 1))
     return tv_k_load(&emitter->builder, buffer, address_in_lane(emitter, index, 0), lanes);
   // A GPU's members load side by side, so what one skips the next one uses.
-  int64_t longest = emitter->target->has_many_threads ? 2 : tv_min(TV_LONGEST_NEAR_STEP, lanes);
+  int64_t longest =
+      emitter->target->hardware.execution_model == TV_SIMT_GROUPS ? 2 : tv_min(TV_LONGEST_NEAR_STEP, lanes);
   if (is_regular && llabs(step) <= longest) {
     const tv_index *lowest = tv_index_in_lane(&emitter->indexer, index, step > 0 ? 0 : lanes - 1);
     tv_inst *vector = load_strided(emitter, value, buffer, lowest, lanes, (int)llabs(step));

@@ -127,7 +127,7 @@ static number load_twiddle(const tv_signals *signals, const tv_index *entry) {
   tv_emitter *emitter = signals->emitter;
   tv_indexer *indexer = &emitter->indexer;
   const tv_index *index = tv_index_scale(indexer, entry, 2);
-  if (emitter->target->has_many_threads) {
+  if (emitter->target->hardware.execution_model == TV_SIMT_GROUPS) {
     tv_inst *pair =
         tv_emit(emitter, signals->op.twiddles, tv_index_add(indexer, index, tv_index_lane(indexer, 2), 1));
     tv_inst *real = tv_k_lanes(&emitter->builder, pair, 0, 1);

@@ -29,7 +29,8 @@ static double element_cost(const tv_domain *domain, const tv_axis *axis, int lan
 }
 
 int tv_register_lanes(const tv_domain *domain, const tv_target *target) {
-  return (int)tv_min(target->vector_bytes / tv_max(domain->widest_element_bytes, 4), target->max_lanes);
+  return (int)tv_min(target->hardware.vector_bytes / tv_max(domain->widest_element_bytes, 4),
+                     target->hardware.max_lanes);
 }
 
 int tv_choose_vector_axis(const tv_domain *domain, int lanes) {
@@ -183,8 +184,9 @@ static int64_t divide_into_tasks(tv_schedule *schedule, int64_t wanted) {
 // Sets the kernel's work, and gives the number of tasks that it calls for.
 static int64_t count_tasks(tv_emitter *emitter, double cycles) {
   int64_t work = emitter->builder.kernel->work = tv_work_of(cycles);
-  return tv_max(tv_min(work / LEAST_TASK_CYCLES, (int64_t)TASKS_PER_WORKER * emitter->target->worker_count),
-                1);
+  return tv_max(
+      tv_min(work / LEAST_TASK_CYCLES, (int64_t)TASKS_PER_WORKER * emitter->target->hardware.worker_count),
+      1);
 }
 
 const tv_index *tv_emit_shared_loop(tv_emitter *emitter, int64_t count, double cycles) {
@@ -229,7 +231,7 @@ tv_schedule tv_schedule_refined(tv_emitter *emitter, tv_domain *domain) {
     tv_loop *loop = &schedule.loops[schedule.vector_axis];
     vector_axis = loop->axis;
     divide_into_segments(emitter->arena, domain, loop,
-                         choose_lanes(domain, vector_axis, lanes, target->max_lanes), &copies);
+                         choose_lanes(domain, vector_axis, lanes, target->hardware.max_lanes), &copies);
     for (int i = 0; i < loop->segments.count; i++)
       schedule.lanes = (int)tv_max(schedule.lanes, loop->segments.items[i].lanes);
   }
@@ -240,7 +242,8 @@ tv_schedule tv_schedule_refined(tv_emitter *emitter, tv_domain *domain) {
 
   tv_kernel *kernel = emitter->builder.kernel;
   int64_t wanted = count_tasks(emitter, estimate_cycles(domain, vector_axis, lanes));
-  kernel->task_count = divide_into_tasks(&schedule, target->has_many_threads ? INT64_MAX : wanted);
+  kernel->task_count =
+      divide_into_tasks(&schedule, target->hardware.execution_model == TV_SIMT_GROUPS ? INT64_MAX : wanted);
   return schedule;
 }
 

@@ -198,7 +198,7 @@ static void write_along_points(const task *work) {
 // Lanes run along `after`, or else along `before`. In that case a tile must fit within a row of results.
 static int choose_lanes(const tv_target *target, const tv_short_fft *op) {
   int64_t most = op->after > 1 ? op->after : tv_min(op->before, 2 * op->result_count);
-  int lanes = target->vector_bytes / tv_elements[op->twiddles->type->element].bytes;
+  int lanes = target->hardware.vector_bytes / tv_elements[op->twiddles->type->element].bytes;
   while (lanes > most)
     lanes /= 2;
   return lanes;

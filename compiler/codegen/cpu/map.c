@@ -124,10 +124,12 @@ static void choose_tile(transposition *turn) {
   const tv_target *target = turn->emitter->target;
   int64_t bytes = turn->domain->widest_element_bytes;
   int64_t registers = turn->domain->inner_inst_count > HEAVY_BODY ? 1 : 2;
-  turn->lanes = fitting_lanes(tv_min(registers * tv_register_lanes(turn->domain, target), target->max_lanes),
-                              size_of(turn, turn->across));
+  turn->lanes =
+      fitting_lanes(tv_min(registers * tv_register_lanes(turn->domain, target), target->hardware.max_lanes),
+                    size_of(turn, turn->across));
   turn->height = tv_min(4 * TV_CACHE_LINE_BYTES / bytes, size_of(turn, turn->down));
-  int64_t room = tv_min(target->l1_bytes, target->max_scratch_bytes) / 2 / turn->input_count;
+  int64_t room =
+      tv_min(target->hardware.l1_bytes, target->hardware.max_scratch_bytes) / 2 / turn->input_count;
   int64_t widest = tv_max(room / (bytes * turn->height * turn->lanes), 1) * turn->lanes;
   turn->width = tv_min(widest, tv_round_up(size_of(turn, turn->across), turn->lanes));
   // Rows that lie a large power of two apart would fall on the same few lines of the cache.
@@ -187,7 +189,7 @@ static void fill_tile(const transposition *turn, const tv_regular_load *input, t
   tv_indexer *indexer = &emitter->indexer;
   int columns =
       fitting_lanes(tv_min(tv_lanes_in_register(emitter->target, tile->element), MARGIN), turn->lanes);
-  int rows = fitting_lanes(tv_min(tv_shuffle_group_lanes(tile->element), emitter->target->max_lanes),
+  int rows = fitting_lanes(tv_min(tv_shuffle_group_lanes(tile->element), emitter->target->hardware.max_lanes),
                            input->clamps[turn->down].last + 1);
   const tv_index *column = open_blocks(turn, input, turn->across, turn->width, columns);
   const tv_index *row = open_blocks(turn, input, turn->down, turn->height, rows);

@@ -150,7 +150,7 @@ static tv_axis *find_short_rows(const tv_emitter *emitter, const tv_accumulators
       return NULL;
   if (tv_operand(totals->items[0].node, 0)->type->count < LEAST_ELEMENTS || !innermost || rows < 2 ||
       innermost->size < rows || length > (int64_t)LONGEST_SHORT_ROW * rows ||
-      emitter->target->has_many_threads)
+      emitter->target->hardware.execution_model == TV_SIMT_GROUPS)
     return NULL;
   return innermost->size % rows == 0 || domain->inst_count <= MOST_REPEATED_INSTS ? innermost : NULL;
 }

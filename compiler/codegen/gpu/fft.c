@@ -123,11 +123,11 @@ static int64_t choose_pitch(const tv_short_fft *op) {
 // Enough to keep the members busy and the reads of columns wide, as far as they fit.
 static int64_t choose_signal_count(const tv_target *target, const tv_short_fft *op, int64_t pitch) {
   int64_t point_bytes = 2LL * tv_elements[op->twiddles->type->element].bytes;
-  int64_t wanted = (int64_t)POINTS_PER_MEMBER * target->max_group_size / op->kind.length;
+  int64_t wanted = (int64_t)POINTS_PER_MEMBER * target->hardware.max_group_size / op->kind.length;
   wanted =
       tv_min(tv_max(wanted, tv_min(op->after, LEAST_COLUMN_BYTES / point_bytes)), op->before * op->after);
   int64_t count = tv_round_up_to_power_of_two(wanted);
-  while (count > 1 && tv_round_up(count * pitch * point_bytes, 64) > target->max_scratch_bytes)
+  while (count > 1 && tv_round_up(count * pitch * point_bytes, 64) > target->hardware.max_scratch_bytes)
     count /= 2;
   return count;
 }
@@ -147,7 +147,7 @@ void tv_lower_gpu_fft(tv_emitter *emitter) {
                    .padding_period = PADDING_PERIOD};
   const tv_index *task = tv_emit_tasks(emitter, tv_ceil_divide(op.before * op.after, work.signal_count));
   work.first_signal = tv_index_scale(&emitter->indexer, task, work.signal_count);
-  work.member = tv_emit_work_items(emitter, emitter->target->max_group_size);
+  work.member = tv_emit_work_items(emitter, emitter->target->hardware.max_group_size);
   emitter->builder.kernel->work = tv_fft_work(&op, 1);
 
   read_signals(&work);

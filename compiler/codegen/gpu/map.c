@@ -28,7 +28,7 @@ typedef struct {
 
 static bool find_staged_loads(tile *part) {
   const tv_domain *domain = part->domain;
-  int64_t room = part->emitter->target->max_scratch_bytes;
+  int64_t room = part->emitter->target->hardware.max_scratch_bytes;
   for (int i = 0; i < domain->regular_loads.count; i++) {
     const tv_regular_load *load = &domain->regular_loads.items[i];
     if (load->is_padded || llabs(load->steps[part->axes[1]]) <= TV_LONGEST_NEAR_STEP)
@@ -64,7 +64,7 @@ static void place_tile(tile *part) {
   part->sizes[!shorter] =
       tv_min(tv_round_up_to_power_of_two(side_length(part, !shorter)), TILE_ELEMENTS / part->sizes[shorter]);
   part->member = tv_emit_work_items(
-      emitter, (int)tv_min(emitter->target->max_group_size, part->sizes[0] * part->sizes[1]));
+      emitter, (int)tv_min(emitter->target->hardware.max_group_size, part->sizes[0] * part->sizes[1]));
 
   int64_t stride = 1;
   for (int axis = 0; axis <= part->axes[1]; axis++)
@@ -147,8 +147,8 @@ static void emit_tile(tile *part) {
 
 // One wide access keeps more bytes in flight than a narrow one, which counts once the device is full.
 static int choose_lanes(const tv_target *target, const tv_domain *domain, int64_t count) {
-  int lanes = target->max_lanes;
-  if (count / lanes < target->worker_count || domain->inst_count > LIGHT_BODY)
+  int lanes = target->hardware.max_lanes;
+  if (count / lanes < target->hardware.worker_count || domain->inst_count > LIGHT_BODY)
     return 1;
   const tv_axis *last = &domain->axes.items[domain->axes.count - 1];
   return last->size % lanes || last->scattered_accesses || last->shuffles || last->borders.count ? 1 : lanes;

@@ -43,9 +43,9 @@ static bool lay_out(const tv_target *target, int bytes, tv_matmul_tile tile, tv_
   if (!is_well_formed(&tile))
     return false;
   int down = tile.rows / tile.item_rows;
-  int64_t room = target->max_scratch_bytes / 64 * 64 / bytes;
-  int lanes =
-      (int)tv_min(tv_min(ACCESS_BYTES / bytes, target->max_lanes), tv_min(tile.item_rows, tile.item_columns));
+  int64_t room = target->hardware.max_scratch_bytes / 64 * 64 / bytes;
+  int lanes = (int)tv_min(tv_min(ACCESS_BYTES / bytes, target->hardware.max_lanes),
+                          tv_min(tile.item_rows, tile.item_columns));
   int64_t buffer = (int64_t)tile.depth * (tile.rows + tile.columns + 2 * lanes);
   int buffers = 2 * buffer <= room ? 2 : 1;
   int64_t one_round = (int64_t)tile.slices * down * tile.columns;
@@ -59,7 +59,7 @@ static bool lay_out(const tv_target *target, int bytes, tv_matmul_tile tile, tv_
                                .round_rows = round_rows,
                                .buffer_elements = buffer,
                                .scratch_elements = tv_max(buffers * buffer, round_rows * one_round)};
-  return layout->members <= target->max_group_size && layout->scratch_elements <= room;
+  return layout->members <= target->hardware.max_group_size && layout->scratch_elements <= room;
 }
 
 static int fetched_bytes(const tv_matmul_layout *layout, int bytes) {
@@ -71,7 +71,7 @@ static int64_t count_groups(const tv_matmul_shape *shape, const tv_matmul_tile *
 }
 
 static int64_t count_units(const tv_target *target) {
-  return tv_max(target->worker_count / TV_THREADS_PER_UNIT, 1);
+  return tv_max(target->hardware.worker_count / TV_THREADS_PER_UNIT, 1);
 }
 
 static double estimate_cycles(const tv_target *target, const tv_matmul_shape *shape,
@@ -108,7 +108,7 @@ static void try_block(search *state, int rows, int columns, int item_rows, int i
   int bytes = state->shape->element_bytes;
   if (item_rows > rows || item_columns > columns || item_rows * item_columns * bytes > MOST_TOTAL_BYTES)
     return;
-  int slices = state->target->max_group_size / (rows / item_rows * (columns / item_columns));
+  int slices = state->target->hardware.max_group_size / (rows / item_rows * (columns / item_columns));
   for (int depth = LEAST_DEPTH; depth <= MOST_DEPTH; depth *= 2) {
     tv_matmul_layout layout;
     tv_matmul_tile tile = {rows, columns, item_rows, item_columns, depth, slices};
@@ -124,7 +124,7 @@ static void try_block(search *state, int rows, int columns, int item_rows, int i
 
 bool tv_choose_matmul_layout(const tv_target *target, const tv_matmul_shape *shape,
                              tv_matmul_layout *out_layout) {
-  const tv_matmul_tile *tuned = &target->matmul_tile;
+  const tv_matmul_tile *tuned = &target->tuning.matmul_tile;
   // It was tuned on a product that kept the whole device busy.
   if (lay_out(target, shape->element_bytes, *tuned, out_layout) && shape->m >= tuned->rows &&
       shape->n >= tuned->columns && count_groups(shape, tuned) >= count_units(target))

@@ -23,13 +23,13 @@ static int64_t exchange_bytes(const tv_accumulators *all, int members) {
 tv_row_group tv_choose_row_group(const tv_emitter *emitter, const tv_accumulators *totals, int64_t rows,
                                  int64_t length, int least_share, bool is_adjacent) {
   const tv_target *target = emitter->target;
-  int members = target->max_group_size;
-  while (members > 1 && exchange_bytes(totals, members) > target->max_scratch_bytes)
+  int members = target->hardware.max_group_size;
+  while (members > 1 && exchange_bytes(totals, members) > target->hardware.max_scratch_bytes)
     members /= 2;
   int64_t largest = tv_min(members, tv_row_group_size(target, is_adjacent ? 1 : rows));
   int size = 1;
   while (size < largest && length >= 2LL * size * least_share &&
-         (rows < target->worker_count / size || (is_adjacent && size < WHOLE_TRANSACTION)))
+         (rows < target->hardware.worker_count / size || (is_adjacent && size < WHOLE_TRANSACTION)))
     size *= 2;
   return (tv_row_group){.size = size, .count = members / size, .is_adjacent = is_adjacent};
 }
@@ -94,7 +94,7 @@ static void join_run(tv_emitter *emitter, const tv_exchange *exchange, int round
 
 // Leaves the totals of neighbouring ranks with the first of them, and returns how many ranks each has.
 static int join_subgroups(tv_emitter *emitter, const tv_row_group *team, const tv_accumulators *all) {
-  int subgroup_size = emitter->target->subgroup_size;
+  int subgroup_size = emitter->target->hardware.subgroup_size;
   int stride = team->is_adjacent ? 1 : team->count;
   int joined = 1;
   for (; team->size * team->count >= subgroup_size && joined < team->size && joined * stride < subgroup_size;

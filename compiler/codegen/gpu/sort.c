@@ -49,7 +49,7 @@ static tv_record read_source(const tv_sorter *sort, const source *from, const tv
 }
 
 static int64_t longest_tile(const tv_sorter *sort, int64_t limit) {
-  int64_t room = sort->emitter->target->max_scratch_bytes - 64LL * sort->fields.count;
+  int64_t room = sort->emitter->target->hardware.max_scratch_bytes - 64LL * sort->fields.count;
   while (limit > 4 && limit * tv_record_bytes(sort) > room)
     limit /= 2;
   return limit;
@@ -111,7 +111,7 @@ static int64_t run_for(int64_t length, int64_t longest) {
 
 // One stage. It leaves the first `kept` records of each run side by side in `to`.
 static void sort_tiles(const tv_sorter *sort, const source *from, int64_t run, int64_t kept, tv_records to) {
-  int members = sort->emitter->target->max_group_size;
+  int members = sort->emitter->target->hardware.max_group_size;
   int64_t length = tv_max(run, longest_tile(sort, 4LL * members));
   tile work = {.network = {.records = tv_records_in_scratch(sort, length),
                            .lanes = 1,

@@ -23,8 +23,9 @@ static tv_strip_row begin_row(const tv_strip *strip, int turn, tv_inst *has_matr
 
 // Small matrices share a work-group, as far as their shared rows fit in half of its scratch.
 static int count_teams(const tv_target *target, tv_strip_shape shape, tv_element element) {
-  int count = (int)tv_max(target->max_group_size / shape.team_size, 1);
-  while (count > 1 && 4LL * count * shape.width * tv_elements[element].bytes > target->max_scratch_bytes)
+  int count = (int)tv_max(target->hardware.max_group_size / shape.team_size, 1);
+  while (count > 1 &&
+         4LL * count * shape.width * tv_elements[element].bytes > target->hardware.max_scratch_bytes)
     count /= 2;
   return count;
 }
@@ -39,7 +40,7 @@ tv_strip tv_begin_strips(tv_emitter *emitter, const tv_type *matrices, tv_strip_
                     .team_count = count_teams(emitter->target, shape, matrices->element),
                     .rows = TV_NEW_ARRAY(emitter->arena, tv_strip_row, shape.item_rows)};
   const tv_index *task = tv_emit_tasks(emitter, tv_ceil_divide(batch, strip.team_count) * strip_count);
-  const tv_index *member = emitter->target->has_many_threads
+  const tv_index *member = emitter->target->hardware.execution_model == TV_SIMT_GROUPS
                                ? tv_emit_work_items(emitter, strip.team_count * shape.team_size)
                                : tv_index_constant(indexer, 0);
   strip.team = tv_index_quotient(indexer, member, shape.team_size);

@@ -55,7 +55,7 @@ static tv_tile_shape choose_k_lanes_tile(const tv_tiling *tiling, const tv_targe
       int totals = rows * columns;
       int64_t cost = tv_ceil_divide(tiling->m, rows) * tv_ceil_divide(tiling->n, columns) *
                      (tv_max(totals, TOTALS_TO_HIDE_LATENCY) + rows + columns);
-      if (totals + tv_min(rows, columns) < target->vector_registers && cost < least_cost) {
+      if (totals + tv_min(rows, columns) < target->hardware.vector_registers && cost < least_cost) {
         least_cost = cost;
         best = (tv_tile_shape){.rows = rows, .columns = columns, .lanes = tiling->chains, .vectors = columns};
       }
@@ -79,7 +79,8 @@ static void choose_packing(tv_tiling *tiling, const tv_target *target) {
   bool is_readable = rhs->free.is_contiguous && vectors_are_whole && rhs_has_runs &&
                      (rhs->is_plain || tiling->row_tiles <= 2);
   bool is_narrow = tiling->n * bytes <= NARROW_ROW_BYTES;
-  bool is_large = rhs->summed.run == tiling->k && tiling->k * tiling->n * bytes > target->l2_bytes / 2;
+  bool is_large =
+      rhs->summed.run == tiling->k && tiling->k * tiling->n * bytes > target->hardware.l2_bytes / 2;
   rhs->is_packed = !is_readable || !(is_narrow || tiling->row_tiles <= (is_large ? 2 : FEW_TILES));
   tiling->streams_rhs = !rhs->is_packed && !is_narrow && is_large;
 }
@@ -90,7 +91,7 @@ static int64_t wanted_depth(const tv_tiling *tiling, const tv_target *target) {
   enum { BYTES_FOR_EACH_STEP = 128, MANY_ROW_TILES = 32 };
   const tv_operand_layout *lhs = &tiling->lhs;
   int64_t bytes = tv_elements[tiling->element].bytes;
-  int64_t depth = target->l1_bytes / BYTES_FOR_EACH_STEP;
+  int64_t depth = target->hardware.l1_bytes / BYTES_FOR_EACH_STEP;
   if (lhs->is_packed)
     return depth;
   if (!lhs->summed.is_contiguous)
@@ -103,7 +104,7 @@ static int64_t wanted_depth(const tv_tiling *tiling, const tv_target *target) {
 static void choose_depth(tv_tiling *tiling, const tv_target *target) {
   enum { STREAMED_ROWS = 8 };
   int64_t bytes = tv_elements[tiling->element].bytes;
-  int64_t deepest = tv_min(wanted_depth(tiling, target), target->max_scratch_bytes / (bytes * 256));
+  int64_t deepest = tv_min(wanted_depth(tiling, target), target->hardware.max_scratch_bytes / (bytes * 256));
   deepest = tiling->streams_rhs ? STREAMED_ROWS : tv_max(deepest, 16);
   tiling->run = tv_gcd(tiling->lhs.summed.run, tiling->rhs.summed.run);
   int64_t unit = tv_min(tiling->register_lanes, deepest);
@@ -160,10 +161,10 @@ static void choose_tasks(tv_tiling *tiling, const tv_target *target) {
   int64_t unit = tiling->finishing_lanes / tv_gcd(tiling->finishing_lanes, tiling->tile.columns);
   int64_t kept_rows = tiling->row_tiles > 1 ? tiling->depth : 1;
   kept_rows += tiling->streams_rhs ? 2 * tiling->m : 0;
-  int64_t widest = tv_max(target->l2_bytes / 2 / (kept_rows * tiling->tile.columns * bytes), 1);
-  int64_t room = (tv_min(target->max_scratch_bytes, 2 * target->l2_bytes) - 256) / bytes;
+  int64_t widest = tv_max(target->hardware.l2_bytes / 2 / (kept_rows * tiling->tile.columns * bytes), 1);
+  int64_t room = (tv_min(target->hardware.max_scratch_bytes, 2 * target->hardware.l2_bytes) - 256) / bytes;
   tiling->cycles = (double)tiling->batch * task_cycles(tiling, tiling->row_tiles, tiling->column_tiles);
-  int workers = tiling->cycles < LEAST_PARALLEL_CYCLES ? 1 : target->worker_count;
+  int workers = tiling->cycles < LEAST_PARALLEL_CYCLES ? 1 : target->hardware.worker_count;
 
   double best = 0;
   tiling->task_row_tiles = 1;
@@ -202,7 +203,7 @@ tv_tiling tv_choose_tiling(const tv_emitter *emitter, const tv_node *matmul) {
   tiling.packed_row_tiles = tv_min(PACKED_ROW_TILES, tiling.row_tiles);
   tiling.finishing_lanes = tiling.register_lanes;
   if (tiling.tile.columns % (2 * tiling.register_lanes) == 0)
-    tiling.finishing_lanes = (int)tv_min(2 * (int64_t)tiling.register_lanes, target->max_lanes);
+    tiling.finishing_lanes = (int)tv_min(2 * (int64_t)tiling.register_lanes, target->hardware.max_lanes);
   if (tiling.chains > 1) {
     tiling.depth = tiling.k;
     tiling.run = tv_gcd(tiling.lhs.summed.run, tiling.rhs.summed.run);

@@ -17,7 +17,7 @@ tv_tile_shape tv_choose_tile(const tv_target *target, tv_element element, int64_
   double least_cost = 0;
   for (int vectors = 1; vectors <= tv_min(TV_MOST_TILE_VECTORS, tv_ceil_divide(n, lanes)); vectors++) {
     int columns = (int)tv_min((int64_t)vectors * lanes, n);
-    int64_t tallest = tv_min((target->vector_registers - 1) / vectors - 1, m);
+    int64_t tallest = tv_min((target->hardware.vector_registers - 1) / vectors - 1, m);
     tallest = tv_min(tv_max(tallest, 1), vectors > 1 ? MOST_ROWS_OF_WIDE_TILE : TV_MOST_TILE_ROWS);
     for (int rows = (int)tallest; rows > 0; rows--) {
       double cost = (double)(tv_ceil_divide(m, rows) * tv_ceil_divide(n, columns)) * step_cost(rows, vectors);

@@ -41,9 +41,10 @@ static void choose_blocks(convolution *c) {
   int64_t rows = c->tile.rows;
   int64_t patch_bytes = (TV_PATCH_TERMS * (w->channels + c->tile.columns) + PATCH_RESULTS * w->outputs) *
                         tv_elements[w->element].bytes;
-  int64_t wanted_tasks = (int64_t)TASKS_PER_WORKER * target->worker_count;
-  int64_t row_tiles = tv_min(tv_min(target->l2_bytes, target->max_scratch_bytes) / 3 / (rows * patch_bytes),
-                             w->patch_count / (rows * wanted_tasks));
+  int64_t wanted_tasks = (int64_t)TASKS_PER_WORKER * target->hardware.worker_count;
+  int64_t row_tiles =
+      tv_min(tv_min(target->hardware.l2_bytes, target->hardware.max_scratch_bytes) / 3 / (rows * patch_bytes),
+             w->patch_count / (rows * wanted_tasks));
   row_tiles = tv_max(tv_min(row_tiles, MOST_ROW_TILES), tv_ceil_divide(FEWEST_PATCHES, rows));
   c->block_patches = row_tiles * rows;
   c->block_outputs = w->outputs;
@@ -201,7 +202,7 @@ static void finish_patches(const convolution *c, tv_inst *needs_repair) {
 
   int lanes = c->block_outputs % (2 * (int64_t)w->lanes)
                   ? w->lanes
-                  : (int)tv_min(2 * (int64_t)w->lanes, w->emitter->target->max_lanes);
+                  : (int)tv_min(2 * (int64_t)w->lanes, w->emitter->target->hardware.max_lanes);
   const tv_index *output =
       tv_index_scale(w->indexer, tv_emit_count(w->emitter, c->block_outputs / lanes), lanes);
   finish_vector(c, pixel, result_place(c, number, within, output), output, lanes);

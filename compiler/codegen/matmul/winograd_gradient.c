@@ -52,7 +52,7 @@ static void choose_blocks(gradient *g) {
   }
   g->tile = tv_choose_tile(w->emitter->target, w->element, g->sides[0].block,
                            tv_round_up(g->sides[1].block, w->lanes));
-  g->depth = w->emitter->target->max_scratch_bytes >= AMPLE_SCRATCH_BYTES ? DEPTH : DEPTH / 4;
+  g->depth = w->emitter->target->hardware.max_scratch_bytes >= AMPLE_SCRATCH_BYTES ? DEPTH : DEPTH / 4;
   for (int i = 0; i < 2; i++) {
     side *own = &g->sides[i];
     int extent = i ? g->tile.columns : g->tile.rows;

@@ -25,7 +25,7 @@ static filter plan_filter(const tv_sorter *sort) {
                 .block_length = tv_round_up_to_power_of_two(
                     (int64_t)(1.4 * sqrt((double)sort->shape.length / (double)sort->wanted))),
                 .enough_blocks = sort->wanted + sort->wanted / 8,
-                .lanes = sort->emitter->target->vector_bytes / tv_elements[key_element].bytes};
+                .lanes = sort->emitter->target->hardware.vector_bytes / tv_elements[key_element].bytes};
   job.blocks = sort->shape.length / job.block_length;
   job.pitch = tv_round_up(job.blocks, job.lanes);
   return job;

@@ -8,7 +8,7 @@
 enum { TASKS_PER_WORKER = 2 };
 
 int64_t tv_parts_of_row(const tv_sorter *sort, int64_t least) {
-  int64_t workers = sort->emitter->target->worker_count;
+  int64_t workers = sort->emitter->target->hardware.worker_count;
   if (workers == 1 || sort->rows >= TASKS_PER_WORKER * workers)
     return 1;
   return tv_max(1,
@@ -16,7 +16,7 @@ int64_t tv_parts_of_row(const tv_sorter *sort, int64_t least) {
 }
 
 int tv_sort_lanes(const tv_sorter *sort) {
-  return sort->emitter->target->vector_bytes / tv_elements[TV_I32].bytes;
+  return sort->emitter->target->hardware.vector_bytes / tv_elements[TV_I32].bytes;
 }
 
 void tv_emit_batches(const tv_sorter *sort, tv_inst *begin, tv_inst *end, int size, tv_batch_body *body,

@@ -130,14 +130,14 @@ static double cost(const tv_sorter *sort) {
   const tv_target *target = sort->emitter->target;
   tv_network network = plan_network(sort);
   int64_t place_bytes = network.lanes * tv_record_bytes(sort);
-  if (network.run > tv_min(target->l2_bytes, target->max_scratch_bytes / 2) / place_bytes)
+  if (network.run > tv_min(target->hardware.l2_bytes, target->hardware.max_scratch_bytes / 2) / place_bytes)
     return INFINITY;
   double pairs = 0;
   for (int64_t half = 1; half < network.run; half *= 2) {
     int64_t live_half = tv_min(half, network.kept);
     pairs += floor(log2((double)live_half) / 2 + 1) * (double)live_half / (double)half;
   }
-  int64_t registers = tv_max(place_bytes / target->vector_bytes, sort->fields.count);
+  int64_t registers = tv_max(place_bytes / target->hardware.vector_bytes, sort->fields.count);
   int64_t quartet = TURN_CYCLES + registers * (sort->keys.count ? REGISTER_CYCLES : COMPARATOR_CYCLES);
   return (double)sort->shape.length * (COPY_CYCLES + pairs * (double)quartet / 4 / network.lanes);
 }

@@ -60,7 +60,8 @@ tv_sorter tv_begin_sort(tv_emitter *emitter) {
   int64_t axis = tv_node_integer(node, TV_ATTR_DIMENSION);
   tv_around_axis shape = tv_split_around(type, axis);
   // Workspaces hold each row twice, with padding.
-  bool has_narrow_places = emitter->target->has_many_threads && type->count < INT32_MAX / 16;
+  bool has_narrow_places =
+      emitter->target->hardware.execution_model == TV_SIMT_GROUPS && type->count < INT32_MAX / 16;
   tv_sorter sort = {.emitter = emitter,
                     .builder = &emitter->builder,
                     .indexer = &emitter->indexer,
@@ -110,7 +111,7 @@ int64_t tv_record_bytes(const tv_sorter *sort) {
 tv_records tv_records_of_task(const tv_sorter *sort, const tv_index *task, int64_t count,
                               tv_inst **out_origin) {
   enum { MOST_SCRATCH_BYTES = 2 << 20 };
-  int64_t room = tv_min(sort->emitter->target->max_scratch_bytes / 2, MOST_SCRATCH_BYTES);
+  int64_t room = tv_min(sort->emitter->target->hardware.max_scratch_bytes / 2, MOST_SCRATCH_BYTES);
   bool fits = count <= room / tv_record_bytes(sort);
   *out_origin = number_of(sort, tv_index_scale(sort->indexer, task, fits ? 0 : count));
   return fits ? tv_records_in_scratch(sort, count)

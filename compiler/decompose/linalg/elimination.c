@@ -19,12 +19,14 @@ tv_strip_shape tv_strip_shape_for(const tv_target *target, const tv_type *matric
   int64_t order = matrices->dims[ROW_AXIS];
   if (tv_is_complex(matrices->element) || order > TV_LARGEST_STRIP_ORDER)
     return (tv_strip_shape){0};
-  int team_size = (int)tv_min(tv_round_up_to_power_of_two(order), tv_max(target->max_group_size, 1));
+  int team_size = (int)tv_min(tv_round_up_to_power_of_two(order), tv_max(target->hardware.max_group_size, 1));
   tv_strip_shape shape = {team_size, (int)tv_ceil_divide(order, team_size), 0};
   int room = MEMBER_BYTES / tv_elements[matrices->element].bytes / shape.item_rows;
-  if (order <= TV_MAX_SMALL_ORDER || (target->has_many_threads && order <= tv_min(room, WIDEST_SOLE_STRIP)))
+  if (order <= TV_MAX_SMALL_ORDER ||
+      (target->hardware.execution_model == TV_SIMT_GROUPS && order <= tv_min(room, WIDEST_SOLE_STRIP)))
     shape.width = (int)order;
-  else if (target->has_many_threads && room * tv_elements[matrices->element].bytes >= NARROWEST_STRIP_BYTES)
+  else if (target->hardware.execution_model == TV_SIMT_GROUPS &&
+           room * tv_elements[matrices->element].bytes >= NARROWEST_STRIP_BYTES)
     shape.width = (int)tv_min(room, WIDEST_STRIP) / TV_STRIP_UNIT * TV_STRIP_UNIT;
   return shape;
 }

@@ -138,7 +138,8 @@ static tv_complex root_at(const root_source *roots, int64_t step) {
 // Complex transforms.
 
 static bool is_smooth(const transformer *job, int64_t length) {
-  int largest = job->target->has_many_threads ? LARGEST_GPU_RADIX : TV_LARGEST_RADIX;
+  int largest =
+      job->target->hardware.execution_model == TV_SIMT_GROUPS ? LARGEST_GPU_RADIX : TV_LARGEST_RADIX;
   for (int64_t factor = 2; factor <= largest; factor++)
     while (length % factor == 0)
       length /= factor;
@@ -157,9 +158,9 @@ static int64_t longest_in_one_piece(const transformer *job, int64_t before, int6
   const tv_target *target = job->target;
   int64_t bytes = tv_elements[job->element].bytes;
   int64_t capacity = tv_short_fft_capacity(target, job->element);
-  if (target->has_many_threads)
+  if (target->hardware.execution_model == TV_SIMT_GROUPS)
     return tv_max(capacity / tv_min(after, SECTOR_BYTES / (2 * bytes)), TV_LARGEST_RADIX);
-  int64_t lanes = target->vector_bytes / bytes;
+  int64_t lanes = target->hardware.vector_bytes / bytes;
   int64_t longest = tv_max(capacity / lanes, TV_LARGEST_RADIX);
   return 2 * before * after < lanes ? tv_min(longest, LONGEST_ALONE) : longest;
 }

@@ -33,15 +33,15 @@ static tv_value *complex_table(tv_graph_builder *graph, tv_element element, cons
 
 // The margin is for padding, and for the one more frequency that a real signal has.
 int64_t tv_short_fft_capacity(const tv_target *target, tv_element element) {
-  int64_t bytes = target->max_scratch_bytes / 4 * 3;
-  if (!target->has_many_threads)
-    bytes = tv_min(bytes, target->l2_bytes / 2);
+  int64_t bytes = target->hardware.max_scratch_bytes / 4 * 3;
+  if (target->hardware.execution_model == TV_SIMD_CORES)
+    bytes = tv_min(bytes, target->hardware.l2_bytes / 2);
   return bytes / (2LL * tv_elements[element].bytes);
 }
 
 // The last round has no twiddles, so the radix that needs the most registers comes last.
 static tv_dims choose_radices(const tv_target *target, int64_t length) {
-  int usual_bits = target->vector_registers >= 32 ? 3 : 2;
+  int usual_bits = target->hardware.vector_registers >= 32 ? 3 : 2;
   tv_dims radices = {0};
   int bits = __builtin_ctzll((uint64_t)length);
   length >>= bits;

@@ -47,7 +47,8 @@ typedef struct {
 
 // A GPU's threads take neighbouring butterflies at once; a CPU takes a butterfly's outputs in turn.
 static inline tv_twiddle_steps tv_twiddle_steps_for(const tv_target *target, int64_t radix, int64_t span) {
-  return target->has_many_threads ? (tv_twiddle_steps){1, span / radix} : (tv_twiddle_steps){radix - 1, 1};
+  return target->hardware.execution_model == TV_SIMT_GROUPS ? (tv_twiddle_steps){1, span / radix}
+                                                            : (tv_twiddle_steps){radix - 1, 1};
 }
 
 // How many points of one element type a task's scratch holds, for all of its transforms together.

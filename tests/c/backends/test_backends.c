@@ -129,7 +129,7 @@ static void add_lane_trials(lane_trials *t, int from_lanes, int to_lanes) {
 
 static void lanes_move_as_picked(void **state) {
   fixture *f = *state;
-  int max_lanes = f->device->target.max_lanes;
+  int max_lanes = f->device->target.hardware.max_lanes;
   const int lanes[] = {1, 2, 3, max_lanes * 5 / 8, max_lanes};
   const tv_element elements[] = {TV_BOOL, TV_I16, TV_F32};
   for (int trial = 0; trial < 2 * TV_COUNT_OF(elements); trial++) {
@@ -171,7 +171,7 @@ static void products_are_fused_only_on_request(void **state) {
 static void a_tiled_product_uses_its_own_scratch(void **state) {
   enum { ROWS = 6, LANES = 8, COLUMNS = 2 * LANES, DEPTH = 37, TASKS = 40 };
   fixture *f = *state;
-  int64_t max_scratch_bytes = f->device->target.max_scratch_bytes;
+  int64_t max_scratch_bytes = f->device->target.hardware.max_scratch_bytes;
   struct {
     float b[TASKS][DEPTH][COLUMNS], c[TASKS][ROWS][COLUMNS], a[DEPTH][ROWS];
   } *m = tv_arena_allocate(&f->arena, 1, sizeof *m);
@@ -182,7 +182,7 @@ static void a_tiled_product_uses_its_own_scratch(void **state) {
 
   tv_kernel_builder k;
   tv_kernel_begin(&k, &f->arena, "product");
-  k.kernel->group_size = f->device->target.has_many_threads ? 1 : 0;
+  k.kernel->group_size = f->device->target.hardware.execution_model == TV_SIMT_GROUPS ? 1 : 0;
   tv_kernel_buffer *a = tv_k_argument(&k, TV_F32, false);
   tv_kernel_buffer *b = tv_k_argument(&k, TV_F32, false);
   tv_kernel_buffer *c = tv_k_argument(&k, TV_F32, true);
@@ -340,7 +340,7 @@ static void one_program_holds_kernels_of_any_number_of_arguments(void **state) {
   fixture *f = *state;
   tv_device *device = f->device;
   const tv_device_functions *call = device->functions;
-  int most = device->target.max_kernel_buffers;
+  int most = device->target.hardware.max_kernel_buffers;
   const int counts[] = {3, most, 1, 6, 4, most - 1, 5};
   const tv_kernel *kernels[TV_COUNT_OF(counts)];
   for (int i = 0; i < TV_COUNT_OF(counts); i++)

@@ -84,7 +84,7 @@ static void list_trials(suite *s, const tv_target *target) {
   }
   for (int i = 0; i < TV_COUNT_OF(elements); i++) {
     tv_element other = elements[i];
-    if (other == element || other == TV_BOOL || (other == TV_F64 && !target->has_f64))
+    if (other == element || other == TV_BOOL || (other == TV_F64 && !target->hardware.has_f64))
       continue;
     add_ops(s, TV_K_CONVERT, TV_K_CONVERT, other);
     if (tv_elements[other].bits == tv_elements[element].bits)
@@ -178,7 +178,7 @@ static void check_trial(const fixture *f, const suite *s, const suite *scalar, i
 
 static void check_element(fixture *f, tv_element element) {
   static const int cpu_lanes[] = {1, 2, 3, 8, 10, 37, 64};
-  int max_lanes = f->device->target.max_lanes;
+  int max_lanes = f->device->target.hardware.max_lanes;
   const int opencl_lanes[] = {1, max_lanes == 4 ? 3 : 11};
   suite *s = TV_NEW(&f->arena, suite);
   suite *scalar = TV_NEW(&f->arena, suite);
@@ -208,7 +208,7 @@ static void f32_matches_c(void **state) {
 
 static void f64_matches_c(void **state) {
   fixture *f = *state;
-  if (!f->device->target.has_f64)
+  if (!f->device->target.hardware.has_f64)
     skip();
   check_element(f, TV_F64);
 }

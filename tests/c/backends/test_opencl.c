@@ -166,7 +166,7 @@ static void f64_is_refused_where_it_is_lacking(void **state) {
   tv_k_store(&k, tv_k_argument(&k, TV_F32, true), tv_k_task(&k), tv_k_convert(&k, wide, TV_F32));
   const tv_kernel *kernel = finish_kernel(&k, 1, 1);
   tv_target target = f->device->target;
-  target.has_f64 = false;
+  target.hardware.has_f64 = false;
   tv_text text = {.arena = &f->arena};
   expect_error(tv_opencl_print_program(&text, &target, &kernel, 1, &(tv_opencl_entry){0}), TV_UNIMPLEMENTED,
                "f64");
