@@ -17,6 +17,7 @@ static const tv_pass_row passes[] = {
     {"make-shapes-static", "static", TV_FORM_STATIC, .on_graph = tv_make_shapes_static,
      .sets_signature = true},
     // Divide among devices.
+    {"widen-partial-results", "partials", TV_FORM_STATIC, .on_graph = tv_widen_partial_results},
     {"partition", "partitioned", TV_FORM_STATIC, .on_graph = tv_partition, .sets_signature = true},
     {"apply-layouts", "arranged", TV_FORM_STATIC, .on_graph = tv_apply_layouts},
     {"combine-collectives", "combined", TV_FORM_STATIC, .on_graph = tv_combine_collectives},

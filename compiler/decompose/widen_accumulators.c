@@ -19,7 +19,11 @@ static const tv_type *wide_type(tv_graph_builder *graph, const tv_type *type) {
   return tv_type_with_element(graph->types, type, wide_element(type->element));
 }
 
+// A constant stays one, so that an identity is still recognised.
 static tv_value *widen(tv_graph_builder *graph, tv_value *value) {
+  uint64_t bits;
+  if (tv_is_narrow_float(value->type->element) && tv_is_splat(value, &bits))
+    return tv_g_splat(graph, wide_type(graph, value->type), tv_decode_real(value->type->element, bits));
   return tv_g_convert(graph, value, wide_element(value->type->element));
 }
 
@@ -126,20 +130,36 @@ static bool has_narrow_accumulator(const tv_node *node) {
   return is_narrow && (node->op != TV_OP_SCATTER || (!only_picks(body) && tv_longest_scatter_run(node) > 1));
 }
 
-static bool widen_accumulator(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
-                              tv_value **results) {
+static bool is_sparse_scatter(const tv_node *node) {
+  return node->op == TV_OP_SCATTER && node->results.count == 1 &&
+         tv_operand(node, 0)->type->count / MOST_WIDENED_ELEMENTS_PER_UPDATE >
+             tv_operand(node, 2)->type->count;
+}
+
+static bool widen_whole(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
-  if (!has_narrow_accumulator(node))
+  if (!has_narrow_accumulator(node) || is_sparse_scatter(node))
     return false;
-  if (node->op == TV_OP_SCATTER && node->results.count == 1 &&
-      operands[0]->type->count / MOST_WIDENED_ELEMENTS_PER_UPDATE > operands[2]->type->count) {
-    results[0] = scatter_into_named_rows(rewriter, node, operands);
-    return true;
-  }
   copy_in_f32(rewriter, node, operands, results);
   for (int i = 0; i < node->results.count; i++)
     results[i] = tv_g_convert(graph, results[i], tv_result(node, i)->type->element);
   return true;
+}
+
+static bool widen_accumulator(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                              tv_value **results) {
+  if (!has_narrow_accumulator(node) || !is_sparse_scatter(node))
+    return widen_whole(rewriter, node, operands, results);
+  results[0] = scatter_into_named_rows(rewriter, node, operands);
+  return true;
+}
+
+tv_module *tv_widen_partial_results(const tv_module *module, const tv_target *target) {
+  (void)target;
+  return tv_needs_partitioning(module->grid) &&
+                 tv_any_node(tv_module_entry(module)->body, has_narrow_accumulator)
+             ? tv_rewrite(module, widen_whole, NULL)
+             : NULL;
 }
 
 tv_module *tv_widen_accumulators(const tv_module *module, const tv_target *target) {

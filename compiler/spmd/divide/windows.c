@@ -190,17 +190,21 @@ static void divide_scan(tv_division *division, int dim, tv_op op) {
   tv_fill_padding(division->spmd, input, dim, identity);
   tv_copy_for_shards(division);
 
-  tv_dims dims = tv_dims_of(result->value->type), others = {0};
-  for (int other = 0; other < dims.count; other++)
-    if (other != dim)
-      tv_dims_add(&others, other);
+  tv_dims dims = tv_dims_of(result->value->type), axes = {0};
+  for (int axis = 0; axis < dims.count; axis++)
+    tv_dims_add(&axes, axis);
   tv_value *total = tv_g_slice(graph, result->value, dim, is_reverse ? 0 : dims.items[dim] - 1, 1, 1);
   tv_value *totals = tv_g_all_gather(division->spmd, &peers, total, dim);
   tv_value *first_index = tv_g_offset(division->spmd, &peers, 0, -1);
   int count = tv_axes_size(&peers.axes);
   totals = tv_g_keep_range(graph, totals, identity, dim, first_index, is_reverse ? 1 : -count,
                            is_reverse ? count : 0);
-  tv_value *carry = tv_g_broadcast(graph, tv_g_reduce(graph, op, totals, NULL, TV_DIMS(dim)), &dims, &others);
+  // In sequence, so that a shard's carry rounds as the last result of the shard before it did.
+  tv_node *carries = tv_g_scan(graph, (tv_value *[]){totals, identity}, 2, dim, is_reverse,
+                               tv_g_reducer(graph, op, totals->type->element));
+  tv_g_set_integer(graph, carries, TV_ATTR_IS_SEQUENTIAL, true);
+  tv_value *carry = tv_g_slice(graph, tv_result(carries, 0), dim, is_reverse ? 0 : count - 1, 1, 1);
+  carry = tv_g_broadcast(graph, carry, &dims, &axes);
   result->value = tv_g_binary(graph, op, carry, result->value);
 }
 

@@ -204,6 +204,31 @@ def test_general_reduce_takes_its_initial_values_once(length, spec):
     np.testing.assert_array_equal(product, x.prod(0, np.uint32) * np.uint32(7))
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("length", [64, 4096])
+def test_cumsum_never_falls_and_is_level_at_zeros(length, reverse):
+    random = np.random.default_rng(0)
+    x = (random.random((50, length)) * (random.random((50, length)) < 0.3)).astype(np.float32)
+    totals = np.asarray(lax.cumsum(jax.device_put(x, on(mesh_of(8), None, "x")), 1, reverse))
+    if reverse:
+        x, totals = x[:, ::-1], totals[:, ::-1]
+    steps = np.diff(totals, axis=1)
+    assert steps.min() >= 0
+    assert not steps[x[:, 1:] == 0].any()
+    np.testing.assert_allclose(totals, x.cumsum(1, np.float64), rtol=1e-5)
+
+
+def test_partial_results_of_16_bits_are_f32():
+    """Each shard's sum is too large for f16."""
+
+    def totals(x):
+        scattered = jnp.zeros(2, x.dtype).at[np.zeros(32, int)].add(x)
+        return lax.reduce(x, np.float16(0), lax.add, (0,)), lax.cumsum(x)[-1], scattered[0]
+
+    x = jax.device_put(np.repeat(np.float16([30000, -30000]), 16), on(mesh_of(8), "x"))
+    np.testing.assert_array_equal(jax.jit(totals)(x), 0)
+
+
 def test_picked_elements_keep_their_bits():
     x = np.array([-0.0, np.inf, np.nan, 0.0] * 64, np.float32).reshape(64, 4)
     rows = jax.jit(lambda a, i: a[i])(jax.device_put(x, on(mesh_of(4), "x")), np.array([0, 63]))
