@@ -56,7 +56,9 @@ static bool scatter_keeps_bits(const tv_node *node) {
 static bool keeps_bits(const tv_node *node) {
   if (node->op == TV_OP_SCATTER)
     return scatter_keeps_bits(node);
-  return tv_moves_elements(node->op) || is_sort(node) || is_observer(node) || node->op == TV_OP_CONVERT ||
+  if (node->op == TV_OP_CONVERT) // LLVM folds a round trip through f64 away
+    return tv_operand(node, 0)->type->element != TV_F64;
+  return tv_moves_elements(node->op) || is_sort(node) || is_observer(node) ||
          node->op == TV_OP_REDUCE_PRECISION || node->op == TV_OP_CASE || node->op == TV_OP_WHILE;
 }
 

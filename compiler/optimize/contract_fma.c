@@ -21,17 +21,20 @@ static bool picks_elements(const tv_node *node) {
   tv_op op = node->op;
   if (op == TV_OP_REDUCE && !tv_match_reducer(node->regions.items[0], &op))
     return false;
-  return tv_moves_elements(op) || op == TV_OP_MINIMUM || op == TV_OP_MAXIMUM;
+  return tv_moves_elements(op) || op == TV_OP_SCATTER || op == TV_OP_MINIMUM || op == TV_OP_MAXIMUM;
 }
 
-// Whether the value's elements may be rounded products, give or take their signs. The search is shallow.
+// Whether the value's elements may be rounded products, give or take their signs. Only ops with several
+// operands count against the search's depth.
 static bool may_be_product(const tv_value *value, int depth) {
   const tv_node *node = value->node;
-  if (!node || node->op == TV_OP_MULTIPLY)
-    return node != NULL;
-  if (depth == 0 || !tv_is_float(value->type->element) || !picks_elements(node))
+  while (node && node->operands.count == 1 && picks_elements(node))
+    node = tv_operand(node, 0)->node;
+  if (!node || !tv_is_float(value->type->element))
     return false;
-  for (int i = 0; i < node->operands.count; i++)
+  if (node->op == TV_OP_MULTIPLY || node->op == TV_OP_CASE)
+    return true;
+  for (int i = 0; depth > 0 && picks_elements(node) && i < node->operands.count; i++)
     if (may_be_product(tv_operand(node, i), depth - 1))
       return true;
   return false;

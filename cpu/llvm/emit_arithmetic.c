@@ -230,20 +230,29 @@ static LLVMValueRef emit_mul_pairs(tv_llvm_emitter *emitter, LLVMValueRef *opera
   return LLVMBuildAdd(emitter->builder, operands[0], operands[1], "");
 }
 
-static bool is_alike(const tv_inst *a, const tv_inst *b) {
-  return a == b || (a->op == TV_K_CONSTANT && b->op == TV_K_CONSTANT);
+static const tv_inst *without_sign(const tv_inst *value) {
+  while (value->op == TV_K_NEG)
+    value = value->operands[0];
+  return value;
 }
 
-// LLVM makes a choice between the two floats that were compared a minimum or a maximum, which flushes
-// subnormals. As integers they keep their bits.
+static bool is_compared(const tv_inst *value, const tv_inst *test) {
+  value = without_sign(value);
+  return value->op == TV_K_CONSTANT || value == without_sign(test->operands[0]) ||
+         value == without_sign(test->operands[1]);
+}
+
+// LLVM turns a select between the floats that were compared, or their negatives, into a minimum or a maximum,
+// which flushes subnormals. As integers they keep their bits.
 static LLVMValueRef emit_select(tv_llvm_emitter *emitter, const tv_inst *inst, LLVMValueRef *operands) {
   LLVMBuilderRef builder = emitter->builder;
   const tv_inst *test = inst->operands[0];
-  bool picks_extreme = false;
-  for (int i = 0; i < 2 && tv_is_float(inst->type.element) && (test->op == TV_K_LT || test->op == TV_K_LE);
-       i++)
-    picks_extreme |=
-        is_alike(test->operands[i], inst->operands[1]) && is_alike(test->operands[1 - i], inst->operands[2]);
+  while (test->op == TV_K_XOR) // a negation
+    test = test->operands[test->operands[0]->op == TV_K_CONSTANT];
+  bool picks_extreme = tv_is_float(inst->type.element) && (test->op == TV_K_LT || test->op == TV_K_LE) &&
+                       tv_is_float(test->operands[0]->type.element) && is_compared(inst->operands[1], test) &&
+                       is_compared(inst->operands[2], test) &&
+                       (inst->operands[1]->op != TV_K_CONSTANT || inst->operands[2]->op != TV_K_CONSTANT);
   if (!picks_extreme)
     return LLVMBuildSelect(builder, operands[0], operands[1], operands[2], "");
   LLVMTypeRef bits = tv_llvm_type(emitter, tv_integer_element(tv_elements[inst->type.element].bits, false),

@@ -274,7 +274,7 @@ tv_inst *tv_k_fma(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *c
 }
 
 tv_inst *tv_k_multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *accumulator) {
-  if (tv_is_float(accumulator->type.element))
+  if (tv_is_float(accumulator->type.element) && !builder->rounds_products)
     return tv_k_fma(builder, a, b, accumulator);
   return tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, a, b), accumulator);
 }

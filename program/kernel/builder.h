@@ -12,7 +12,8 @@ typedef struct {
   tv_kernel *kernel;
   tv_inst_block *block; // where effects go
   tv_map made;
-  bool converts_f16; // as the target says
+  bool converts_f16;    // as the target says
+  bool rounds_products; // in tv_k_multiply_add
 } tv_kernel_builder;
 
 void tv_kernel_begin(tv_kernel_builder *builder, tv_arena *arena, const char *name);
@@ -33,7 +34,7 @@ tv_inst *tv_k_work_item(tv_kernel_builder *builder);
 tv_inst *tv_k_unary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a);
 tv_inst *tv_k_binary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a, tv_inst *b);
 tv_inst *tv_k_fma(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *c);
-// a * b + total: fused for floats.
+// a * b + accumulator: an fma for floats, unless the builder rounds products.
 tv_inst *tv_k_multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *accumulator);
 tv_inst *tv_k_not(tv_kernel_builder *builder, tv_inst *a);
 tv_inst *tv_k_select(tv_kernel_builder *builder, tv_inst *condition, tv_inst *if_true, tv_inst *if_false);

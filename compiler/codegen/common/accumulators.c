@@ -136,12 +136,10 @@ static tv_inst *widen(tv_emitter *emitter, const tv_accumulator *totals, int i, 
                       tv_k_splat(builder, identity_of(emitter, totals, i), lanes), picks, wide);
 }
 
-// A sum of products that nothing stores takes one fma a term. In a short one, as over a point's coordinates,
-// every product is rounded, so that equal ones cancel.
+// A sum of products that nothing stores takes one fma a term.
 static bool add_product(tv_emitter *emitter, const tv_accumulator *totals, const tv_index *index) {
-  enum { MOST_ROUNDED_PRODUCTS = 4 };
   const tv_value *term = tv_operand(totals->node, 0);
-  if (term->type->count / tv_result(totals->node, 0)->type->count <= MOST_ROUNDED_PRODUCTS)
+  if (term->type->count / tv_result(totals->node, 0)->type->count <= TV_MOST_ROUNDED_PRODUCTS)
     return false;
   const tv_node *product = tv_defined_by(term, TV_OP_MULTIPLY);
   tv_element element = term->type->element;

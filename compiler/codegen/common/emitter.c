@@ -36,6 +36,9 @@ tv_emitter *tv_emitter_create(tv_arena *arena, const tv_fusion *fusion, const tv
   emitter->indexer.prefers_32_bits = target->hardware.execution_model == TV_SIMT_GROUPS;
   tv_kernel_begin(&emitter->builder, arena, name_of(fusion));
   emitter->builder.converts_f16 = target->hardware.converts_f16;
+  const tv_node *root = fusion->roots.count ? fusion->roots.items[0] : NULL;
+  emitter->builder.rounds_products =
+      root && root->op == TV_OP_MATMUL && tv_operand(root, 0)->type->dims[2] <= TV_MOST_ROUNDED_PRODUCTS;
   declare(emitter, &emitter->inputs, &fusion->inputs);
   declare(emitter, &emitter->outputs, &fusion->element_outputs);
   declare(emitter, &emitter->outputs, &fusion->final_outputs);

@@ -8,6 +8,8 @@
 
 // Lanes up to this far apart come from whole vectors and shuffles, and others from a load each.
 enum { TV_LONGEST_NEAR_STEP = 4 };
+// A sum of up to so many products, as over a point's coordinates, uses no fma, so that equal ones cancel.
+enum { TV_MOST_ROUNDED_PRODUCTS = 4 };
 
 // The emitter notes what it meets, so that a trial run shows how the loops should be arranged.
 typedef enum {

@@ -47,11 +47,10 @@ void tv_tile_add(tv_kernel_builder *builder, const tv_tile *tile, int row, int v
                  tv_inst *b) {
   tv_inst *variable = tile->totals[row][vector];
   tv_inst *total = tv_k_get(builder, variable);
-  if (tv_is_float(total->type.element))
-    total = tv_k_fma(builder, a, b, total);
+  if (tile->has_pairs)
+    total = tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL_PAIRS, a, b), total);
   else
-    total = tv_k_binary(builder, TV_K_ADD,
-                        tv_k_binary(builder, tile->has_pairs ? TV_K_MUL_PAIRS : TV_K_MUL, a, b), total);
+    total = tv_k_multiply_add(builder, a, b, total);
   tv_k_set(builder, variable, total);
 }
 

@@ -25,6 +25,8 @@ UNARY = [
 ]
 UNARY += [
     lambda x: x.T,
+    lambda x: jnp.where(x < 0, -x, x),
+    lambda x: x.astype(jnp.float64).astype(x.dtype),
     lambda x: x.cumsum(1),
     lambda x: x - x.sum(0),
     lambda x: jnp.broadcast_to(x.max(1), x.shape),
@@ -36,6 +38,7 @@ BINARY = [jnp.add, jnp.subtract, jnp.multiply, jnp.divide, jnp.maximum, jnp.mini
 BINARY += [
     jnp.matmul,
     jnp.arctan2,
+    lambda a, b: jnp.where(~(a > b), a, b),
     lambda a, b: jnp.where(a < b, a, b),
     lambda a, b: a.at[np.array([0, 1, 0])].add(b[:3]),
     lambda a, b: a.at[1].set(b[0] * -a[2]),

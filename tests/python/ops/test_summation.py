@@ -77,7 +77,9 @@ def test_cumsum_never_falls_and_is_level_at_zeros(shape, reverse, dtype):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize(("shape", "axis"), [((50, 333), 1), ((333, 50), 0), ((7, 5, 3), 1), ((2, 200_001), 1)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((50, 333), 1), ((333, 50), 0), ((7, 5, 3), 1), ((2, 200_001), 1)]
+)
 def test_a_scan_with_an_epilogue(shape, axis, reverse):
     random = np.random.default_rng(0)
     x, y = (random.integers(0, 9, shape).astype(np.float32) for _ in range(2))
@@ -157,6 +159,10 @@ def test_equal_products_cancel(dtype):
             "transposed": a[:, None] * a - (a[:, None] * a).T,
             "selected": jnp.where(a < 9, (a + 1) * b, 0) - b * (a + 1),
             "cross": jnp.cross(v, v),
+            "branch": a * b - lax.cond(a[0] < 9, lambda: b * a, lambda: a),
+            "scattered": (a + 2) * b
+            - a.at[np.arange(300) * 7 % 300].set((b * (a + 2))[np.arange(300) * 7 % 300]),
+            "matmul": lax.optimization_barrier(jnp.stack([a, b], 1) @ jnp.stack([b, -a])).diagonal(),
             "perpendicular": (v[:, :2] * jnp.stack([-v[:, 1], v[:, 0]], 1)).sum(1),
             "modulus": (z * jnp.conj(z)).imag,
         }
