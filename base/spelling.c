@@ -72,8 +72,8 @@ static bool has_word_like(const char *const *words, int count, const char *word)
 }
 
 static bool is_filler(const char *word) {
-  static const char *const fillers[] = {"n",    "num",  "max", "count", "list",   "file",
-                                        "path", "json", "dir", "limit", "folder", "seconds"};
+  static const char *const fillers[] = {"n",    "num", "max",   "count",  "list",    "file", "path",
+                                        "json", "dir", "limit", "folder", "seconds", "cpu",  "opencl"};
   for (int i = 0; i < TV_COUNT_OF(fillers); i++)
     if (strcmp(word, fillers[i]) == 0)
       return true;

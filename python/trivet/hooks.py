@@ -418,9 +418,12 @@ def _leak_clients() -> None:
 @hook("a prompt exit from a forked child")
 def _allow_forks() -> None:
     from jax._src import compiler
+    from jax._src.interpreters import mlir
 
     def prepare_child() -> None:
         _leak_clients()
+        # The destructor of MLIR's thread pool would wait for the parent's threads.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(getattr(mlir, "global_thread_pool", None)))
         compiler.compile_or_get_cached = process.refuse_in_child(compiler.compile_or_get_cached)
 
     os.register_at_fork(after_in_child=prepare_child)

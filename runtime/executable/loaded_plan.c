@@ -9,7 +9,7 @@
 
 enum { LONG_LOOP_TRIP_COUNT = 1 << 20 };
 
-static const int64_t long_kernel_work = INT64_C(1) << 36; // which a loop with no known end exceeds
+static const int64_t long_loop_work = INT64_C(1) << 32; // in cycles, which a loop with no known end exceeds
 
 static void scan_steps(tv_loaded_plan *loaded, const tv_steps *steps) {
   for (int i = 0; i < steps->count; i++) {
@@ -20,8 +20,8 @@ static void scan_steps(tv_loaded_plan *loaded, const tv_steps *steps) {
     loaded->max_place_count = (int)tv_max(loaded->max_place_count, place_count);
     loaded->has_collectives |= step->kind == TV_STEP_COLLECTIVE;
     loaded->calls_host |= step->kind == TV_STEP_HOST_CALL;
-    loaded->has_long_loop |=
-        step->kind == TV_STEP_WHILE && (step->trip_count < 0 || step->trip_count >= LONG_LOOP_TRIP_COUNT);
+    loaded->has_long_loop |= step->kind == TV_STEP_WHILE && (loaded->plan->work >= long_loop_work ||
+                                                             step->trip_count >= LONG_LOOP_TRIP_COUNT);
     for (int body = 0; body < step->bodies.count; body++)
       scan_steps(loaded, &step->bodies.items[body]);
   }
@@ -55,7 +55,7 @@ static tv_status *load(tv_client_device *owner, const tv_plan *plan, bool borrow
   loaded->borrows_plan = borrows_plan;
   scan_steps(loaded, &plan->steps);
   for (int i = 0; i < plan->kernels.count; i++)
-    loaded->has_long_loop |= plan->kernels.items[i]->work >= long_kernel_work;
+    loaded->has_long_loop |= plan->kernels.items[i]->work >= long_loop_work;
   atomic_init(&loaded->expected_work, plan->work);
   if (!borrows_plan)
     TV_TRY(tv_link_foreign_calls(plan, loaded->device));

@@ -117,11 +117,17 @@ static tv_status *try_variable(const char *name, const char *value) {
 static void a_misspelt_variable_is_told_its_name(void **state) {
   (void)state;
   static const char *const cases[][2] = {
-      {"TRIVET_DEVICE", "to TRIVET_DEVICES,"},         {"TRIVET_DEVCIES", "to TRIVET_DEVICES,"},
-      {"trivet_devices", "to TRIVET_DEVICES,"},        {"TRIVET_NUM_THREADS", "to TRIVET_THREADS,"},
-      {"TRIVET_MEM_LIMIT", "to TRIVET_MEMORY_LIMIT,"}, {"TRIVET_MAX_MEMORY", "to TRIVET_MEMORY_LIMIT,"},
-      {"TRIVET_CACHEDIR", "to TRIVET_CACHE_DIR,"},     {"TRIVET_DUMP_DIRECTORY", "to TRIVET_DUMP_DIR,"},
-      {"TRIVET_CONFIG_FILE", "to TRIVET_CONFIG,"},     {"TRIVET_CPU_COMPLIER", "to TRIVET_CPU_COMPILER,"},
+      {"TRIVET_DEVICE", "to TRIVET_DEVICES,"},
+      {"TRIVET_COMPILER", "to TRIVET_CPU_COMPILER,"},
+      {"TRIVET_DEVCIES", "to TRIVET_DEVICES,"},
+      {"trivet_devices", "to TRIVET_DEVICES,"},
+      {"TRIVET_NUM_THREADS", "to TRIVET_THREADS,"},
+      {"TRIVET_MEM_LIMIT", "to TRIVET_MEMORY_LIMIT,"},
+      {"TRIVET_MAX_MEMORY", "to TRIVET_MEMORY_LIMIT,"},
+      {"TRIVET_CACHEDIR", "to TRIVET_CACHE_DIR,"},
+      {"TRIVET_DUMP_DIRECTORY", "to TRIVET_DUMP_DIR,"},
+      {"TRIVET_CONFIG_FILE", "to TRIVET_CONFIG,"},
+      {"TRIVET_CPU_COMPLIER", "to TRIVET_CPU_COMPILER,"},
   };
   for (int i = 0; i < TV_COUNT_OF(cases); i++)
     expect_error(try_variable(cases[i][0], "1"), TV_INVALID_ARGUMENT, cases[i][1]);

@@ -73,6 +73,17 @@ def test_every_wait_behind_an_endless_loop_can_be_interrupted():
 
 
 @runs_once
+def test_an_interrupt_ends_a_counted_loop_of_heavy_steps():
+    status, _ = run_script("""
+        x = jnp.eye(512)
+        result = jax.jit(lambda x: lax.fori_loop(0, 500_000, lambda _, y: y @ x, x))(x)
+        interrupt_soon()
+        np.asarray(result)
+    """)
+    assert status == -signal.SIGINT
+
+
+@runs_once
 def test_an_interrupt_ends_a_loop_that_calls_back():
     status, _ = run_script("""
         result = jax.jit(lambda x: loop(x, lambda x: jax.debug.callback(len, x)))(endless)
@@ -124,6 +135,7 @@ def test_a_forked_child_gets_an_error_and_exits():
         reader, writer = os.pipe()
         double = jax.jit(lambda x: 2 * x)
         ready = double(ending).block_until_ready()
+        jax.random.normal(jax.random.key(0))  # several functions, which start MLIR's threads
         if ready.device.backend == "cpu":
             pending = jax.jit(lambda x: io_callback(lambda x: os.read(reader, 1) and x, x, x))(ending)
         uses = [lambda: double(ready), lambda: jnp.cos(ready), lambda: jax.device_put(np.ones(3))]
