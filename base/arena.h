@@ -1,7 +1,7 @@
-// Memory that is freed all at once. One thread uses an arena at a time.
+// Arena (bump) allocation: memory that is freed all at once. One thread uses an arena at a time.
 //
-// Allocation never returns NULL. Work on an arena runs under tv_arena_run, and running out of memory
-// (or a failed TV_CHECK) leaves that work at once with a status. So such work keeps everything that it
+// Allocation never returns NULL. Work on an arena runs under tv_arena_run, and running out of memory (or a
+// failed TV_CHECK) escapes from that work by longjmp, with a status. So such work keeps everything that it
 // owns in the arena, or where its caller can release it, and holds no lock while it allocates.
 #ifndef TRIVET_BASE_ARENA_H
 #define TRIVET_BASE_ARENA_H

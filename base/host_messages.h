@@ -1,4 +1,4 @@
-// The numbers in the protobuf messages of PJRT's hosts that both the library and the command use.
+// Field numbers and enum values of XLA's protobuf messages, shared by the library and the command.
 #ifndef TRIVET_BASE_HOST_MESSAGES_H
 #define TRIVET_BASE_HOST_MESSAGES_H
 

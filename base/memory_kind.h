@@ -4,7 +4,7 @@
 
 typedef enum {
   TV_MEMORY_DEVICE,
-  TV_MEMORY_PINNED_HOST, // the host's, where the device can fetch it unaided
+  TV_MEMORY_PINNED_HOST, // the host's, which the device can reach by DMA
   TV_MEMORY_UNPINNED_HOST,
   TV_MEMORY_KIND_COUNT
 } tv_memory_kind;

@@ -62,7 +62,7 @@ static const option table[] = {
     {"product_tile", offsetof(tv_options, matmul_tile), MATMUL_TILE, "auto",
      "auto, default, or powers of two such as 128x64/8x4/16/1: a work-group's results, a work-item's, the "
      "depth and the slices"},
-    {FIELD(clblast_from), MATMUL_SIZE, "auto", "auto, never, or the least size of a product for CLBlast"},
+    {FIELD(clblast_from), MATMUL_SIZE, "auto", "auto, never, or the least size of a matmul for CLBlast"},
     {FIELD(collective_timeout), SECONDS_OR_AUTO, "auto", "auto, " TIME_HELP},
     {FIELD(straggler_timeout), SECONDS, "0", TIME_HELP},
     {FIELD(processes_per_root), ROOT_SHARE, "128", "a number of processes, at least 2"},

@@ -1,4 +1,4 @@
-// What the user may choose. One table, in options.c, gives each option's name, type, default and help.
+// The user's options. One table, in options.c, gives each option's name, type, default and help.
 #ifndef TRIVET_BASE_OPTIONS_H
 #define TRIVET_BASE_OPTIONS_H
 
@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-// In the order of the options' words.
+// In the order of the values in that table. The baseline JIT's value is `direct`.
 typedef enum {
   TV_CPU_NATIVE,
   TV_CPU_AVX512,

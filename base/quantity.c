@@ -41,7 +41,7 @@ static int64_t factor_of(const char *word, tv_quantity quantity) {
   return 0;
 }
 
-// Gives the number of digits.
+// Returns the number of digits.
 static int append_digits(const char **text, long double *mantissa) {
   int count = 0;
   for (; **text >= '0' && **text <= '9'; ++*text, count++)

@@ -11,7 +11,7 @@ typedef enum {
   TV_QUANTITY_MILLISECONDS, // seconds where the text has no unit
 } tv_quantity;
 
-// The text is in lower case, with no space around it. Gives false for a negative number, for one that does
+// The text is in lower case, with no space around it. Returns false for a negative number, for one that does
 // not fit, and for "1,500", whose comma may set off either thousands or a fraction. Fractions are rounded up.
 bool tv_parse_quantity(const char *text, tv_quantity quantity, int64_t *out_value);
 

@@ -1,4 +1,5 @@
-// Writes out what this process does for each kind of collective. All run under the exchange's tv_arena_run.
+// The algorithms of collectives between processes. Each writes this process's sends, receives, copies and
+// reductions into an exchange (exchange.h). All run under the exchange's tv_arena_run.
 #ifndef TRIVET_CLUSTER_ALGORITHMS_H
 #define TRIVET_CLUSTER_ALGORITHMS_H
 
@@ -21,7 +22,7 @@ void tv_write_all_gather(const tv_exchange_writer *writer);
 void tv_write_all_to_all(const tv_exchange_writer *writer);
 void tv_write_permute(const tv_exchange_writer *writer); // or a broadcast
 
-// ragged.c. Only senders know the slices, so their tables travel first. The meeting that the first function
+// ragged.c. Only senders know the slices, so their tables travel first. The instance that the first function
 // gives has every rank's table, once its actions are done.
 tv_collective_instance tv_write_ragged_tables(const tv_exchange_writer *writer);
 TV_MUST_USE tv_status *tv_write_ragged_rows(const tv_exchange_writer *writer,

@@ -12,7 +12,7 @@ static int compare_placed_ranks(const void *a, const void *b) {
   return first->process != second->process ? first->process - second->process : first->rank - second->rank;
 }
 
-// One round among four is quicker than two among pairs.
+// One radix-4 round is quicker than two radix-2 rounds.
 static tv_numbers small_factors(tv_arena *arena, int number) {
   tv_numbers factors = {0};
   for (; number % 4 == 0; number /= 4)

@@ -1,5 +1,6 @@
-// A group of devices as processes see it. MPI's own communicators cannot serve: making one, like waiting for
-// one of its collectives, neither times out nor tells which peer is missing.
+// A collective's group, partitioned by process: a party is one process with its ranks in the group. MPI's own
+// communicators cannot be used: creating one, like waiting for one of its collectives, neither times out nor
+// tells which peer is missing.
 #ifndef TRIVET_CLUSTER_COMMUNICATOR_H
 #define TRIVET_CLUSTER_COMMUNICATOR_H
 
@@ -9,7 +10,7 @@ typedef TV_LIST(int) tv_numbers;
 
 typedef struct {
   int process;
-  tv_numbers ranks; // of its members of the group, rising
+  tv_numbers ranks; // of its participants of the group, rising
 } tv_party;
 
 // Constant, but for its count of runs.
@@ -31,7 +32,8 @@ static inline const tv_party *tv_own_party(const tv_communicator *communicator) 
   return &communicator->parties.items[communicator->own_party];
 }
 
-// The party so many places on. If all count from themselves, no process gets all first messages at once.
+// The party at that distance in the ring. Each counts from itself, so no process gets all first messages at
+// once.
 static inline int tv_party_after(const tv_communicator *communicator, int distance) {
   return (communicator->own_party + distance) % communicator->parties.count;
 }

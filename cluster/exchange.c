@@ -1,4 +1,4 @@
-// Writes an exchange's actions, and carries them out.
+// Records an exchange's actions, and executes them without blocking.
 #include "cluster/exchange.h"
 
 #include "base/integers.h"

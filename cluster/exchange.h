@@ -1,5 +1,6 @@
-// One process's share of a collective, written out as actions so that any thread can carry it on. Lanes run
-// side by side, each in its own order. One thread uses an exchange at a time.
+// An exchange is one process's share of a collective, recorded as lists of actions (send, receive, wait,
+// copy, reduce) so that any thread can advance it. Large arrays are pipelined in pieces over several lanes,
+// which run concurrently, each in order. One thread uses an exchange at a time.
 #ifndef TRIVET_CLUSTER_EXCHANGE_H
 #define TRIVET_CLUSTER_EXCHANGE_H
 
@@ -45,7 +46,7 @@ typedef struct {
   int64_t numbers[3];
 } tv_label;
 
-// Turns to the next lane, in which earlier scratch is free again.
+// Moves to the next lane, in which earlier scratch is free again.
 void tv_begin_piece(tv_exchange *exchange);
 // At most TV_PIECE_BYTES. It lasts until the end of the piece.
 char *tv_piece_scratch(tv_exchange *exchange, int64_t bytes);

@@ -1,7 +1,9 @@
-// The peer that a process waits for may only be waiting for another. So the process asks it, and then all
-// whom it names, in rounds. One that stays silent is dead, and one that is at work is slow. If all are
-// blocked, they form a knot in the wait-for graph, which is a deadlock once their progress counters have
-// stood still over several rounds.
+// Distributed deadlock detection by probing the wait-for graph, since the peer that a process waits for may
+// only be waiting for another. In each round, the process probes the peers that it waits for, and then all
+// that their replies name. A peer goes from UNPROBED to PROBED, and by its reply to BLOCKED or WORKING:
+//   one stays PROBED for the silence timeout        it is dead
+//   one is WORKING                                  it is a straggler; wait, up to straggler_timeout
+//   all are BLOCKED, with no progress over rounds   a deadlock (a knot in the graph)
 #include "cluster/failure_detection.h"
 
 #include "base/integers.h"
@@ -18,7 +20,7 @@ enum { UNPROBED, PROBED, BLOCKED, WORKING };
 enum { PROBES_PER_SECOND = 64 }; // of one process, at most
 
 static const int64_t least_time_to_answer = 3 * SECOND / 2;
-static const int64_t longest_stall = 4 * SECOND; // for messages that are under way to arrive
+static const int64_t longest_stall = 4 * SECOND; // for messages in flight to arrive
 
 typedef struct {
   int round;
@@ -69,7 +71,7 @@ static int first_with(const tv_failure_detector *detector, int state) {
   return found ? (int)(found - detector->peer_states) : -1;
 }
 
-// Takes in a round that all have answered.
+// Evaluates a round in which all have replied.
 static bool has_deadlock(tv_failure_detector *detector, int64_t now, tv_timeouts timeouts) {
   if (!detector->is_blocked || first_with(detector, WORKING) >= 0 || detector->blocked_peer < 0) {
     detector->stall_time = -1;

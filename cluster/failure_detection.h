@@ -1,5 +1,5 @@
-// Tells a slow peer from a dead one and from a deadlock, and spreads the news when the job is lost.
-// One thread uses an inquiry at a time, the one that uses its mailbox.
+// Failure detection: tells a slow peer from a dead one and from a deadlock, and broadcasts the abort of a
+// job. Only the thread that uses a detector's mailbox may use the detector.
 #ifndef TRIVET_CLUSTER_FAILURE_DETECTION_H
 #define TRIVET_CLUSTER_FAILURE_DETECTION_H
 
@@ -17,12 +17,12 @@ typedef struct {
 typedef struct {
   tv_mailbox *mailbox;
   int process, process_count;
-  int number;           // of the latest round of questions
-  uint8_t *peer_states; // by process; NULL while there is no inquiry
+  int number;           // of the latest round of probes
+  uint8_t *peer_states; // by process; NULL while detection is idle
   bool is_blocked;      // this process, when the round began
   int unanswered_count;
   int64_t last_probe_time;
-  uint64_t progress; // the sum over this round's answers
+  uint64_t progress; // the sum over this round's replies
   // Since when every round has found all blocked, and with this sum; or a negative time.
   int64_t stall_time;
   uint64_t stall_progress;
@@ -38,14 +38,14 @@ typedef struct {
   char activity[TV_ACTIVITY_SIZE]; // such as "all_reduce of jit_step"
 } tv_process_state;
 
-// Call it again and again while a wait that has lasted for `waited` makes no progress. It fails once the wait
-// is in vain.
+// Call it repeatedly while a wait that has lasted for `waited` makes no progress. It fails once it finds a
+// dead peer, a deadlock, or a straggler past its timeout.
 TV_MUST_USE tv_status *tv_detect_failure(tv_failure_detector *detector, const tv_process_state *own_state,
                                          int64_t waited, tv_timeouts timeouts);
-// When the wait has ended after all, and before the inquiry is freed.
+// Call it when the wait has ended, and before the detector is freed.
 void tv_failure_detector_reset(tv_failure_detector *detector);
 
-// Gives the error if the note is another process's announcement.
+// Handles a control message. Returns the error if that is another process's abort.
 TV_MUST_USE tv_status *tv_failure_detector_receive(tv_failure_detector *detector,
                                                    const tv_process_state *own_state,
                                                    const tv_control_message *control, bool *out_is_abort);

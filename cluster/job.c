@@ -1,6 +1,6 @@
-// Processes meet in the store before any starts MPI, whose own start would wait forever for one that is
-// absent or lacks the module. MPI starts only once, so all clients share one network, which lasts until the
-// exit.
+// Joining a job: load the MPI module, exchange the topology through the host's store, and then start MPI. In
+// that order, because MPI's own start would wait forever for a process that is absent or lacks the module.
+// MPI starts only once, so all clients share one network, which lasts until the exit.
 #include "cluster/job.h"
 
 #include "base/os/fork.h"
@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-// Counts changes to what processes send each other, between releases too.
+// The version of the wire protocol. Raise it for any change, between releases too.
 #define PROTOCOL "2"
 
 static const int64_t forever = INT64_MAX / 64; // four years, which deadlines can still add up

@@ -20,7 +20,7 @@ typedef struct {
   const tv_store *store;     // NULL if the host has none
   tv_device *const *devices;
   int device_count;
-  const tv_status *problem; // if this process has failed to make its devices, so that the others hear of it
+  const tv_status *problem; // if this process has failed to make its devices, so that the others are told
 } tv_join_request;
 
 // Waits for the other processes, and starts MPI if no earlier client has. The caller destroys the result.
@@ -30,7 +30,7 @@ void tv_job_destroy(tv_job *job); // takes NULL too
 // Waits until all processes have called it, and have finished their programs. The exit does so too.
 TV_MUST_USE tv_status *tv_job_barrier(void);
 bool tv_job_uses_mpi(void); // in this process
-// Why this process's job is lost, if it is in one and that is.
+// The error that has aborted this process's job, if any.
 TV_MUST_USE tv_status *tv_job_failure(void);
 
 #endif

@@ -1,7 +1,8 @@
-// Every message starts as an envelope, under one tag of MPI's. Small data travels inside it; other data
-// follows under a tag of its own, straight from the sender's memory to the receiver's. So collectives that
-// run side by side cannot take each other's data, and a peer with another program is found out before a byte
-// is used.
+// Every message starts with a header, the envelope, under one MPI tag:
+//   eager (small)  [envelope + data]
+//   large          [envelope naming a fresh tag], then [data] under that tag, with no intermediate copy
+// So concurrent collectives cannot take each other's data, and a peer that runs another program is detected
+// before any of its data is used.
 #include "cluster/mailbox.h"
 
 #include <stdlib.h>
@@ -17,11 +18,12 @@ typedef struct {
   tv_run_stamp run;
   uint64_t label;
   int32_t control_kind; // 0 for a transfer
-  int32_t data_tag;     // ENVELOPE_TAG if the data is enclosed
+  int32_t data_tag;     // ENVELOPE_TAG if the message is eager
   int64_t bytes;
 } envelope;
 
-// A request of MPI's. An envelope that comes before its receive stays in its parcel.
+// One MPI request. An envelope that arrives before its receive is posted waits in it, as an unexpected
+// message.
 typedef struct pending_message {
   struct pending_message *next;
   tv_mpi_request request;
@@ -85,7 +87,7 @@ static pending_message *create_message(int peer, tv_transfer *transfer, size_t p
   return item;
 }
 
-// Takes over the parcel.
+// Takes ownership of `item`.
 static tv_status *hand_to_mpi(tv_mailbox *mailbox, pending_message *item, bool is_send, void *data, int bytes,
                               int tag) {
   const tv_mailbox_setup *setup = &mailbox->setup;
@@ -145,7 +147,7 @@ static void finish(tv_mailbox *mailbox, tv_transfer *transfer) {
   mailbox->progress++;
 }
 
-// Any message of another program in the same run concerns a receive, so that the fault shows at once.
+// Any message of another program in the same run matches a receive, so that the fault shows at once.
 static bool matches(const envelope *header, const tv_transfer *receive) {
   return header->run.number == receive->run->number &&
          (header->label == receive->label || header->run.fingerprint != receive->run->fingerprint);
@@ -190,7 +192,7 @@ tv_status *tv_mailbox_post(tv_mailbox *mailbox, tv_transfer *transfer) {
   return transfer->is_send ? post_send(mailbox, transfer) : post_receive(mailbox, transfer);
 }
 
-// Takes over the parcel.
+// Takes ownership of `item`.
 static tv_status *open_envelope(tv_mailbox *mailbox, pending_message *item) {
   peer_state *peer = &mailbox->peers[item->peer];
   tv_status *status;
@@ -230,7 +232,7 @@ static tv_status *look_for_envelope(tv_mailbox *mailbox, bool *out_is_found) {
   return hand_to_mpi(mailbox, item, false, &item->header, bytes, ENVELOPE_TAG);
 }
 
-// Takes over the parcel, whose request is over.
+// Takes ownership of `item`, whose request has completed.
 static tv_status *conclude(tv_mailbox *mailbox, pending_message *item, const char *problem) {
   if (!problem && item->is_incoming_envelope)
     return open_envelope(mailbox, item);

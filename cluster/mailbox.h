@@ -1,5 +1,5 @@
-// Messages between processes, which find their receivers by run and label, in whatever order they come.
-// Nothing here waits. One thread uses a mailbox at a time.
+// Non-blocking point-to-point messages over MPI. Sends and receives are matched by run and label, in any
+// order of arrival. One thread uses a mailbox at a time.
 #ifndef TRIVET_CLUSTER_MAILBOX_H
 #define TRIVET_CLUSTER_MAILBOX_H
 
@@ -19,7 +19,7 @@ typedef struct {
 
 enum { TV_LARGEST_TRANSFER = 1 << 24 };
 
-// A send and a receive meet if they have the same run and label. The memory is the mailbox's until it is
+// A send and a receive match if they have the same run and label. The memory is the mailbox's until it is
 // done.
 typedef struct tv_transfer {
   int peer;
@@ -32,7 +32,7 @@ typedef struct tv_transfer {
   struct tv_transfer *next; // the mailbox's
 } tv_transfer;
 
-// Notes are about the job itself, and go to the receiver's handler. `kind` is positive.
+// Control messages, for failure detection, go to the receiver's handler. `kind` is positive.
 typedef struct {
   int peer, kind;
   const void *data; // aligned for any type
@@ -43,7 +43,7 @@ typedef struct {
   const tv_mpi_module *module;
   tv_mpi_world *world;
   int process, process_count, largest_tag;
-  tv_status *(*handle_control)(void *context, const tv_control_message *control); // may send notes
+  tv_status *(*handle_control)(void *context, const tv_control_message *control); // may send control messages
   void *context;
 } tv_mailbox_setup;
 
@@ -65,7 +65,7 @@ uint64_t tv_mailbox_progress(const tv_mailbox *mailbox);
 bool tv_mailbox_is_receiving(const tv_mailbox *mailbox);
 // Whether MPI has unfinished requests.
 bool tv_mailbox_is_busy(const tv_mailbox *mailbox);
-// Forgets all transfers. MPI cannot take back those under way, and may use their data in any later poll.
+// Forgets all transfers. MPI cannot take back those in progress, and may use their data in any later poll.
 void tv_mailbox_abandon(tv_mailbox *mailbox);
 
 #endif

@@ -1,13 +1,13 @@
-// The collectives that only move data. It goes straight from the operand to the result, and what several
-// members of a process need crosses the network once. Local copies come after the posts, while the rest
-// travels.
+// All-gather, all-to-all and permute between processes. Data goes directly from operand to result, and what
+// several participants of a process need crosses the network once. Local copies come after the sends and
+// receives are posted, and overlap with them.
 #include "cluster/algorithms.h"
 
 static tv_label label_of(int array, int from, int to) {
   return (tv_label){{array, from, to}};
 }
 
-// `visit` gets the parties in turn, this process's own last.
+// `visit` gets the parties in ring order, this process's own last.
 static void visit_parties(const tv_exchange_writer *writer,
                           void (*visit)(const tv_exchange_writer *writer, const tv_party *party, int array)) {
   const tv_communicator *communicator = writer->communicator;
@@ -18,7 +18,7 @@ static void visit_parties(const tv_exchange_writer *writer,
   tv_add_wait(writer->exchange);
 }
 
-// Fills the result of this process's first member.
+// Fills the result of this process's first participant.
 static void gather_with(const tv_exchange_writer *writer, const tv_party *party, int array) {
   const tv_party *own = tv_own_party(writer->communicator);
   int64_t bytes = tv_bytes_of(writer, array);

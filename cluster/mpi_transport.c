@@ -1,6 +1,6 @@
-// Turns each meeting of a run into an exchange, under names that every process arrives at by itself: a run is
-// the so-manieth of its set of processes, and an exchange the so-manieth of its collective and group in the
-// run.
+// Turns each collective of a run into an exchange, under keys that every process computes without
+// communication: a run is identified by its set of processes and a sequence number, and an exchange by its
+// channel, its group and a sequence number within the run.
 #include "cluster/mpi_transport.h"
 
 #include "cluster/algorithms.h"
@@ -27,7 +27,7 @@ typedef struct started_exchange {
 // What a run knows of one collective in one group.
 typedef struct {
   const tv_communicator *communicator;
-  int64_t name[3]; // the channel, the group's first member, and how often it has come up
+  int64_t name[3]; // the channel, the group's first participant, and how often it has come up
 } recurring_collective;
 
 typedef struct {
@@ -94,7 +94,7 @@ static void free_exchange(started_exchange *started) {
   free(started);
 }
 
-// Exchanges are left over only when the job is lost, and then the network has let go of them.
+// Exchanges are left over only when the job is aborted, and then the network no longer uses them.
 static void close_session(void *handle) {
   session *run = handle;
   for (started_exchange *next; run->started; run->started = next) {

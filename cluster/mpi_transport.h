@@ -1,4 +1,4 @@
-// The runtime's transport, over a network.
+// Implements the transport interface (device/transport.h) on the MPI network (network.h).
 #ifndef TRIVET_CLUSTER_MPI_TRANSPORT_H
 #define TRIVET_CLUSTER_MPI_TRANSPORT_H
 

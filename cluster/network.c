@@ -1,6 +1,9 @@
-// MPI works only while it is called, and its waits have no deadline, so everything here polls. A thread that
-// waits for an exchange polls for all of them. The network's own thread starts and ends MPI, and polls when
-// nobody else does: often while exchanges overlap with kernels, and seldom, to answer questions, otherwise.
+// MPI makes progress only while it is called, and its waits have no deadline, so everything here polls. A
+// thread that waits for an exchange polls for all of them. The network's own thread starts and ends MPI, and
+// polls when no other does: often while exchanges overlap with kernels, and otherwise seldom, to reply to
+// probes.
+//   STARTING -> RUNNING -> LEAVING -> LEFT
+// A failed start skips RUNNING. An abort only sets `failure`; polling stops DRAIN_TIME later.
 #include "cluster/network.h"
 
 #include "base/integers.h"
@@ -20,7 +23,8 @@ enum {
   LONGEST_SPIN = 20 * 1000 * 1000,
   // A longer gap between polls means that this process was suspended, maybe with all its peers.
   LONGEST_COUNTED_GAP = 250 * 1000 * 1000,
-  // After a loss: for the news to leave, and for transfers with sound peers to end. Then MPI is left alone.
+  // After an abort: for its broadcast to leave, and for transfers with healthy peers to end. Then polling
+  // stops.
   DRAIN_TIME = 500 * 1000 * 1000,
 };
 
@@ -40,7 +44,7 @@ struct tv_network {
   bool ends_mpi;
   tv_mailbox *mailbox;
   tv_failure_detector detector;
-  const tv_exchange *overdue; // that the inquiry is about
+  const tv_exchange *overdue; // that failure detection is running for
   tv_exchange *unfinished;
   int waiter_count;
   tv_status *failure;
@@ -208,7 +212,7 @@ void tv_network_destroy(tv_network *network) {
   free(network);
 }
 
-// Gives false if the time runs out.
+// Returns false if the time runs out.
 static bool wait_until_past(tv_network *network, int stage) {
   int64_t deadline = tv_nanoseconds() + network->timeouts.silence;
   while ((int)network->stage <= stage && tv_nanoseconds() < deadline)

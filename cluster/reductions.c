@@ -1,8 +1,10 @@
-// All-reduce and reduce-scatter. Members in one process are reduced first, so each process sends one share.
+// All-reduce and reduce-scatter between processes. Local participants are reduced first, so each process
+// sends one partial result.
 //
-// An all-reduce has a level for each factor of the number of processes, on which teams of that many
-// meet. A team splits its range and each keeps one part for the next level, or, if the range is short, all
-// reduce all of it in the same order. Either way every process ends with the same bits.
+// All-reduce is mixed-radix recursive halving and doubling (Rabenseifner's algorithm). It has a level for
+// each factor of the process count, on which subgroups of that size exchange data. A subgroup reduce-scatters
+// its range, recurses and all-gathers; or, if the range is short, each process reduces all of it in the same
+// order. Either way every process ends with the same bits.
 #include "cluster/algorithms.h"
 
 #include "base/integers.h"
@@ -46,13 +48,13 @@ static void copy_to_results(const tv_exchange_writer *writer, int array, int64_t
     tv_add_copy(writer->exchange, tv_result_at(writer, ranks->items[i], array) + offset, total, bytes);
 }
 
-// A piece of an all-reduce, as far as it is this process's concern on one level.
+// This process's range of one piece of an all-reduce, on one level.
 typedef struct {
   const tv_exchange_writer *writer;
   int array;      // the piece's first, which has its type
   int64_t origin; // the piece's offset in that
   int level;
-  int stride; // between the parties of a team
+  int stride; // between the parties of a subgroup
   const char *share;
   char *total; // may be `share`
   int64_t bytes;
@@ -66,7 +68,7 @@ typedef struct {
 static subgroup subgroup_for(const reduced_range *range) {
   const tv_communicator *communicator = range->writer->communicator;
   int size = communicator->factors.items[range->level];
-  // A last pair sends as much either way.
+  // On the last level, a pair sends the same bytes whether it splits or not.
   bool is_whole = range->bytes * (size - 1) <= LARGEST_UNSPLIT_BYTES ||
                   (size == 2 && range->level == communicator->factors.count - 1);
   return (subgroup){size, communicator->own_party / range->stride % size,

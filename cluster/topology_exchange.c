@@ -1,10 +1,11 @@
-// Each process writes one line. The first of each run of processes is their root and joins their lines; roots
-// have roots in turn, and all read what the last one wrote. So no process asks for more than a root's share
-// on each level, and the job makes about three requests for each process.
+// A tree gather and a broadcast. Each process writes one line. The first of every `processes_per_root`
+// processes is their root and concatenates their lines; roots have roots in turn, and all read what the top
+// one wrote. So no process reads more than that many keys on each level, and the job makes about three
+// requests for each process.
 //
-// A line is a count of neighbours that it stands for, the version, the transport, and each device's back end
-// and name, with tabs between. Every version must keep the first two. In place of lines, a value may hold an
-// error: "!", its code, a space and its message.
+// Lines are run-length encoded. A line is the number of consecutive processes that it describes, the version,
+// the transport, and each device's back end and name, with tabs between. Every version must keep the first
+// two. In place of lines, a value may hold an error: "!", its code, a space and its message.
 #include "cluster/topology_exchange.h"
 
 #include "base/map.h"
@@ -74,7 +75,7 @@ static report own_report(tv_arena *arena, const tv_topology_exchange *exchange) 
   return own;
 }
 
-// Gives false unless the lines stand for exactly `expected` processes.
+// Returns false unless the lines stand for exactly `expected` processes.
 static bool add_lines(tv_arena *arena, report *all, char *lines, int64_t expected) {
   for (char *text; (text = strsep(&lines, "\n")) && *text;) {
     long count = strtol(text, &text, 10);
@@ -86,7 +87,7 @@ static bool add_lines(tv_arena *arena, report *all, char *lines, int64_t expecte
   return expected == 0;
 }
 
-// A report is known by its first process and the most that it may cover.
+// A report's key names its first process and the most that it may cover.
 static const char *key_of(const exchange_state *self, int64_t first, int64_t span) {
   return tv_arena_printf(self->arena, "roster/%d/%lld+%lld", self->exchange->attempt, (long long)first,
                          (long long)span);
@@ -102,7 +103,7 @@ static tv_status *publish(const exchange_state *self, const report *all, int64_t
                             "writing to the host's key-value store");
 }
 
-// A root waits longer than those below it, so that it hears from them who is absent.
+// A root waits longer than those below it, so that their errors can name the absent process.
 static int milliseconds_left(const exchange_state *self, int64_t span) {
   int64_t left = self->start + self->exchange->timeout - tv_nanoseconds();
   for (; span > 1; span /= self->exchange->processes_per_root)

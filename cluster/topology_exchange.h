@@ -1,4 +1,4 @@
-// How the processes of a job learn of each other's devices, through the host's key-value store.
+// Topology exchange: the processes of a job learn each other's devices, through the host's key-value store.
 #ifndef TRIVET_CLUSTER_TOPOLOGY_EXCHANGE_H
 #define TRIVET_CLUSTER_TOPOLOGY_EXCHANGE_H
 
@@ -15,11 +15,11 @@ typedef struct {
   const char *backend, *name; // a tv_device's kind and name
 } tv_listed_device;
 
-typedef TV_LIST(tv_listed_device) tv_job_devices; // in the order of the processes; a device's id is its place
+typedef TV_LIST(tv_listed_device) tv_job_devices; // in the order of the processes; a device's id is its index
 
 typedef struct {
   const tv_store *store;
-  int attempt; // a key can be set only once, so each meeting of the same processes has a number
+  int attempt; // a key can be set only once, so each exchange among the same processes has a number
   int process, process_count;
   int processes_per_root; // at least 2
   int64_t timeout;        // in nanoseconds, for each level of roots

@@ -1,7 +1,8 @@
-// Addresses, arranged so that inner loops stay tight without any loop pass. An index is taken apart into a
-// constant and a sum of multiples of other values. A code generator adds those to the buffer's address
-// outermost first, each in the outermost block that has it, and the constant last, where it folds into the
-// instruction. So accesses that differ by a constant share one register.
+// Address arithmetic for both code generators: reassociation, CSE and loop-invariant code motion, without a
+// loop pass. An index is linearized into a constant and a sum of multiples of other values. A code generator
+// adds those terms to the buffer's address outermost first, each in the block that defines it, and the
+// constant last, where it folds into the instruction. So accesses that differ by a constant share one
+// register.
 #ifndef TRIVET_CPU_ADDRESSES_H
 #define TRIVET_CPU_ADDRESSES_H
 
@@ -31,7 +32,7 @@ typedef struct {
 } tv_address_plan;
 
 tv_address_plan tv_plan_addresses(tv_arena *arena, const tv_kernel *kernel);
-// How often a `for` runs; 0 if that is not known.
+// The trip count of a `for`; 0 if it is not known.
 int64_t tv_known_trip_count(const tv_address_plan *plan, const tv_inst *loop);
 // For a load, store or prefetch: from the start of its argument, or of all the scratch.
 tv_byte_offset tv_offset_of_access(const tv_address_plan *plan, const tv_inst *access);

@@ -1,5 +1,5 @@
-// The CPU back end: kernels become machine code for this processor, and run on the thread pool.
-// Its commands are complete when their calls return. Any thread may call these functions.
+// The CPU back end: kernels become machine code for this processor, and run on the thread pool. Its commands
+// are synchronous. Any thread may call these functions.
 #ifndef TRIVET_CPU_BACKEND_H
 #define TRIVET_CPU_BACKEND_H
 

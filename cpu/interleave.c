@@ -19,9 +19,9 @@ typedef struct {
   tv_address_plan addresses;
   tv_kernel_builder builder;
   // By instruction.
-  int *iterations;  // how many of a loop's go at once; 0 for one
-  int *waits_for;   // the place in its block that the turn before must have passed, or -1
-  tv_inst **copies; // for the first of the turns
+  int *iterations;  // a loop's interleave factor; 0 if it is not interleaved
+  int *waits_for;   // the index in its block that the previous iteration must have passed, or -1
+  tv_inst **copies; // for the first of the iterations
 } interleaver;
 
 static int register_count(const interleaver *state, const tv_inst *inst) {
@@ -43,7 +43,7 @@ static int latency(const tv_inst *inst) {
              : 1;
 }
 
-// How far the access moves from turn to turn, in bytes; 0 if that is not a constant.
+// How far the access moves from iteration to iteration, in bytes; 0 if that is not a constant.
 static int64_t stride_of(const interleaver *state, const tv_inst *loop, const tv_inst *access) {
   tv_byte_offset offset = tv_offset_of_access(&state->addresses, access);
   int64_t stride = 0;
@@ -56,8 +56,8 @@ static int64_t stride_of(const interleaver *state, const tv_inst *loop, const tv
   return stride < 0 ? -stride : stride;
 }
 
-// Whether two instructions of different turns must keep their order. Arguments that overlap do so element for
-// element, so only within a turn.
+// Whether two instructions of different iterations must keep their order. Arguments that overlap do so
+// element for element, so only within an iteration.
 static bool conflict(const interleaver *state, const tv_inst *loop, const tv_inst *a, const tv_inst *b) {
   if (a->op == TV_K_GET || a->op == TV_K_SET)
     return (b->op == TV_K_GET || b->op == TV_K_SET) && (a->op == TV_K_SET || b->op == TV_K_SET) &&
@@ -84,7 +84,7 @@ typedef struct {
   int64_t chain;       // cycles, on the longest path
   int64_t width;       // registers, of the values on it
   int64_t live;        // registers, on average
-  int64_t longest_lag; // instructions that a turn must stay behind the one before
+  int64_t longest_lag; // instructions that an iteration must stay behind the one before
 } profile;
 
 static profile profile_of(const interleaver *state, const tv_inst *loop) {

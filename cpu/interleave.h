@@ -1,6 +1,8 @@
-// A processor looks only some tens of vector instructions ahead. In a loop whose body is one long chain, such
-// as a few math functions in a row, it mostly waits. Such a loop gets several turns at once, instruction by
-// instruction. Every value is computed as before.
+// Loop interleaving, to hide latency. A processor's out-of-order window holds only some tens of vector
+// instructions, so it mostly stalls in a loop whose body is one long dependency chain, such as a few math
+// functions in a row. Such a loop is unrolled, and its iterations are interleaved instruction by instruction:
+//   for i: a(i); b(i)   ->   for i step 2: a(i); a(i + 1); b(i); b(i + 1)
+// Every value is computed as before.
 #ifndef TRIVET_CPU_INTERLEAVE_H
 #define TRIVET_CPU_INTERLEAVE_H
 

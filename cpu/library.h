@@ -17,7 +17,7 @@ typedef struct {
 // The widest that a processor with these LLVM features can run.
 const tv_math_library *tv_x86_math_library(const char *features);
 const tv_math_library *tv_arm_math_library(void);
-// 0 if generated code has no business with that name.
+// 0 unless generated code may call that name.
 uintptr_t tv_library_address(const tv_math_library *math, const char *name);
 
 // Both are LLVM's lists, such as "+avx2,-avx512f".

@@ -1,4 +1,4 @@
-// A thread's scratch hangs on a pthread key, whose destructor frees it.
+// A thread's scratch is stored under a pthread key, whose destructor frees it.
 #include "cpu/memory.h"
 
 #include "device/device.h"

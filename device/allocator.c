@@ -1,5 +1,6 @@
-// Sizes are rounded up to classes, eight to each doubling. A cached block is on two lists: its class's, from
-// which the warmest is reused, and that of all blocks, from which the coldest is evicted.
+// Sizes are rounded up to size classes, eight to each doubling. A cached block is on two lists: its class's,
+// from which the most recently used is reused, and that of all blocks, from which the least recently used is
+// evicted.
 #include "device/allocator.h"
 
 #include "base/integers.h"
@@ -45,7 +46,7 @@ struct tv_allocator {
   pthread_mutex_t mutex;
   tv_allocator_statistics statistics;
   int64_t cached_bytes;
-  TAILQ_HEAD(, block) cache; // coldest first
+  TAILQ_HEAD(, block) cache; // least recently used first
   LIST_HEAD(, block) classes[CLASS_COUNT], in_use;
 };
 
@@ -116,7 +117,7 @@ static int64_t room_left(const tv_allocator *allocator) {
   return allocator->statistics.limit_bytes - (allocator->statistics.pool_bytes - allocator->cached_bytes);
 }
 
-// Largest first. Gives how many there are.
+// Largest first. Returns how many there are.
 static int find_largest(const tv_allocator *allocator, const block *out_largest[MOST_NAMED_BLOCKS + 1]) {
   int count = 0;
   for (const block *used = LIST_FIRST(&allocator->in_use); used; used = LIST_NEXT(used, in_list)) {

@@ -1,5 +1,6 @@
-// A device's memory under a byte budget. Released blocks are kept for reuse, since every execution asks for
-// the same sizes again and fresh memory costs page faults. Any thread may call these functions.
+// A caching allocator for a device's memory, under a byte limit. Released blocks are kept for reuse, since
+// every execution asks for the same sizes again and fresh memory costs page faults. Any thread may call these
+// functions.
 #ifndef TRIVET_DEVICE_ALLOCATOR_H
 #define TRIVET_DEVICE_ALLOCATOR_H
 

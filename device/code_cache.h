@@ -1,5 +1,5 @@
-// Compiled kernels by their keys, so that equal kernels are compiled once, across executables too. Code
-// that no executable uses is kept up to a limit, and the longest unused goes first. Any thread may call.
+// Compiled kernels by their keys, so that equal kernels are compiled once, across executables too. Code that
+// no executable uses is kept up to a limit, and evicted in LRU order. Any thread may call.
 #ifndef TRIVET_DEVICE_CODE_CACHE_H
 #define TRIVET_DEVICE_CODE_CACHE_H
 
@@ -7,7 +7,7 @@
 
 typedef struct tv_code_cache tv_code_cache;
 
-// Heads each back end's own struct for one compiled kernel.
+// The first field of each back end's own struct for one compiled kernel.
 typedef struct {
   int64_t bytes;
   int64_t overhead_bytes;            // what else keeping it costs

@@ -1,8 +1,8 @@
-// What a back end offers: memory, loaded kernels, and commands. Shared code never asks which back end it
-// has. Every function may be called from any thread.
+// The device interface that each back end implements: memory, loaded kernels, and commands. Shared code never
+// asks which back end it has. Every function may be called from any thread.
 //
-// A device carries out commands in the order in which the calls were made. A command may still be under
-// way when its call returns; its error may then come from `finish`.
+// A device executes commands in the order of the calls, like an in-order queue. A command may still be
+// running when its call returns; its error may then come from `finish`.
 #ifndef TRIVET_DEVICE_DEVICE_H
 #define TRIVET_DEVICE_DEVICE_H
 
@@ -37,10 +37,10 @@ typedef struct {
   tv_native_handles (*native_handles)(tv_device *device);
 
   // `bytes` is positive. The memory starts on a multiple of TV_MEMORY_ALIGNMENT. It may be released while
-  // earlier commands on it are under way.
+  // earlier commands on it are in progress.
   tv_status *(*allocate)(tv_device *device, int64_t bytes, void **out_handle);
   void (*release)(tv_device *device, void *handle, int64_t bytes);
-  // Waits for earlier commands and shows the memory to the host, with no copy where the two share it.
+  // Waits for earlier commands and maps the memory into the host, with no copy where the two share it.
   // Commands may write it again after `unmap`, and read it meanwhile unless it is mapped for writing.
   tv_status *(*map)(tv_device *device, void *handle, int64_t bytes, bool for_writing, void **out_host);
   tv_status *(*unmap)(tv_device *device, void *handle, void *host);
@@ -48,7 +48,7 @@ typedef struct {
   // done.
   tv_status *(*borrow)(tv_device *device, void *handle, int64_t bytes, void *queue);
   void (*give_back)(tv_device *device, void *handle); // optional
-  // Optional: host memory that the device moves bytes to and from unaided, and a handle by which to free it.
+  // Optional: host memory that the device can reach by DMA, and a handle by which to free it.
   tv_status *(*pin)(tv_device *device, int64_t bytes, void **out_handle, void **out_host);
   void (*unpin)(tv_device *device, void *handle, void *host);
 
@@ -67,7 +67,7 @@ typedef struct {
   tv_status *(*start_read)(tv_device *device, void *host, tv_address from, int64_t bytes);
   tv_status *(*copy)(tv_device *device, tv_address to, tv_address from, int64_t bytes);
   tv_status *(*launch)(tv_device *device, tv_program *program, int kernel, const tv_address *arguments);
-  // Only where the target has a library_product_size. `arrays` are the operands and the result.
+  // Only where the target has a library_matmul_size. `arrays` are the operands and the result.
   tv_status *(*library_matmul)(tv_device *device, const tv_library_matmul *matmul, const tv_address *arrays);
   // In any order, or all at once. Only where the target has `worker_cycles`.
   tv_status *(*launch_together)(tv_device *device, tv_program *program, const tv_launch *launches, int count);
@@ -81,7 +81,7 @@ typedef struct {
   const char *name, *text;
 } tv_device_fact;
 
-// Heads each back end's own struct. Constant once its client is made.
+// The first field of each back end's own struct. Constant once its client is made.
 struct tv_device {
   const tv_device_functions *functions;
   const char *kind; // the back end's name, as the option `devices` spells it

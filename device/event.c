@@ -1,4 +1,5 @@
-// An event is one atomic word: a stack of listeners, which completion swaps for a marker.
+// A lock-free event is one atomic word: a stack of listeners while it is pending, which completion swaps for
+// a sentinel.
 #include "device/event.h"
 
 #include <semaphore.h>

@@ -1,5 +1,5 @@
-// The outcome of work that may still be under way. An event completes once. It counts its references, and
-// any thread that holds one may call these functions.
+// A future: the outcome of asynchronous work. An event completes once. It is reference-counted, and any
+// thread that holds a reference may call these functions.
 #ifndef TRIVET_DEVICE_EVENT_H
 #define TRIVET_DEVICE_EVENT_H
 

@@ -16,7 +16,8 @@ enum {
   HUGE_PAGE = 2 << 20,
   LARGEST_SMALL_PAGE = 64 << 10,
   MIN_MAPPED_BYTES = 1 << 20,
-  // Arrays that all began on a huge page would compete for the same cache sets, so their starts take turns.
+  // Arrays that all began on a huge page would compete for the same cache sets, so their starts are
+  // staggered.
   STAGGER_BYTES = 4096 + 256,
   STAGGER_COUNT = 16,
   MAX_NODES = 1024,

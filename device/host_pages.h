@@ -1,4 +1,4 @@
-// The host's memory for arrays. All of it starts on a multiple of 64 bytes.
+// Allocates host memory for arrays, aligned to 64 bytes.
 #ifndef TRIVET_DEVICE_HOST_PAGES_H
 #define TRIVET_DEVICE_HOST_PAGES_H
 

@@ -1,4 +1,4 @@
-// A thread that runs a device's tasks one after another. A task joins the queue only when it can start, so
+// A FIFO task queue with one thread, for a device's operations. A task is pushed only when it can start, so
 // none waits for a later one. Any thread may call these functions, the queue's own included.
 #ifndef TRIVET_DEVICE_QUEUE_H
 #define TRIVET_DEVICE_QUEUE_H

@@ -1,4 +1,4 @@
-// Works on blocks that stay in the nearest cache, a vector at a time. Totals are kept apart from the arrays
+// Works on blocks that fit the L1 cache, a vector at a time. Accumulators are kept apart from the arrays
 // until they are complete, which is why an output may be an input.
 #include "device/reduction.h"
 

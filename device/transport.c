@@ -30,11 +30,11 @@ tv_status *tv_find_ragged_slice(const tv_collective_instance *instance, int send
   if (size == 0)
     return NULL;
   if (size < 0 || from < 0 || to < 0 || from > rows->dims[0] - size || to > result->dims[0] - size)
-    return tv_error(TV_OUT_OF_RANGE,
-                    "at %s, member %d of the group sends %" PRId64 " rows from row %" PRId64 " of %" PRId64
-                    " to row %" PRId64 " of %" PRId64 " on member %d; keep each slice within both arrays",
-                    tv_label_collective(instance).text, sender, size, from, rows->dims[0], to,
-                    result->dims[0], receiver);
+    return tv_error(
+        TV_OUT_OF_RANGE,
+        "at %s, participant %d of the group sends %" PRId64 " rows from row %" PRId64 " of %" PRId64
+        " to row %" PRId64 " of %" PRId64 " on participant %d; keep each slice within both arrays",
+        tv_label_collective(instance).text, sender, size, from, rows->dims[0], to, result->dims[0], receiver);
   *out_slice = (tv_ragged_slice){from * row_bytes, to * row_bytes, size * row_bytes};
   return NULL;
 }

@@ -1,4 +1,4 @@
-// What a handler may ask for while it runs.
+// The XLA_FFI_Api that handlers call back into: errors, state, user data, memory, threads and futures.
 #ifndef TRIVET_FFI_SERVICES_H
 #define TRIVET_FFI_SERVICES_H
 

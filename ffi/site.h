@@ -1,5 +1,5 @@
-// A foreign call of a loaded program, joined to its handlers. Any number of threads may call one site at
-// once.
+// A call site: one FFI call of a loaded program, linked to its handlers. Any number of threads may call one
+// site at once.
 #ifndef TRIVET_FFI_SITE_H
 #define TRIVET_FFI_SITE_H
 

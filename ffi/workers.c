@@ -1,4 +1,4 @@
-// One list of tasks, first come first served.
+// One FIFO list of tasks under a mutex.
 #include "ffi/workers.h"
 
 #include <pthread.h>

@@ -17,7 +17,7 @@ typedef struct {
   const int64_t *flags;
   tv_matrix operands[TV_JOB_MAX_ARRAYS], results[TV_JOB_MAX_ARRAYS];
   int result_count;
-  int info; // LAPACK's verdict; unless the routine leaves it 0, every result becomes NaN
+  int info; // LAPACK's INFO; unless the routine leaves it 0, every result becomes NaN
 
   tv_arena arena;
   TV_LIST(void *) scratch;

@@ -1,8 +1,8 @@
-// LU with partial pivoting, on the row-major matrix itself, where swapping rows is cheap. BLAS sees its
-// transpose. Only a panel of columns at a time is turned round for LAPACK.
+// Blocked right-looking LU with partial pivoting, on the row-major matrix itself, where swapping rows is
+// cheap. BLAS sees its transpose. Only a panel of columns at a time is transposed for LAPACK.
 //
-// A panel takes one thread, so the next one is factored while the others update the rest of the matrix. The
-// blocks depend on the matrix alone, so the number of threads never changes a result.
+// A panel takes one thread, so the next one is factored while the others update the trailing matrix
+// (lookahead). The blocks depend on the matrix alone, so the number of threads never changes a result.
 #include "base/integers.h"
 #include "lapack/routines.h"
 
@@ -22,7 +22,7 @@ static void *entry(const factorisation *lu, int row, int column) {
   return tv_matrix_at(&lu->job->results[0], column, row);
 }
 
-// A singular matrix has an LU factorisation too, so LAPACK's verdict does not matter.
+// A singular matrix has an LU factorisation too, so LAPACK's INFO does not matter.
 static void factor_panel(const factorisation *lu, int start, int width) {
   int rows = lu->rows - start, info;
   tv_matrix stored = tv_matrix_block(&lu->job->results[0], start, start, width, rows);

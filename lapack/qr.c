@@ -1,6 +1,6 @@
-// QR, and its Q as a matrix. A large one is worked on in panels of reflectors, each with the triangle that
-// makes it one block reflector, and our pool shares out the columns that they act on. The blocks depend on
-// the matrix alone, so the number of threads never changes a result.
+// Blocked Householder QR, and forming its Q. A large matrix is factored in panels of reflectors, each with
+// the triangular factor of its compact WY form, and the pool updates blocks of columns in parallel. The
+// blocks depend on the matrix alone, so the number of threads never changes a result.
 #include "base/integers.h"
 #include "lapack/routines.h"
 

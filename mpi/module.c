@@ -83,8 +83,8 @@ static const char *number_as_the_host(tv_mpi_world *world) {
   return explain(code);
 }
 
-// MPICH over UCX's TCP hangs in MPI_Finalize if one process answers another's goodbye before it has sent its
-// own. So all stop serving messages, at the same time, and stay silent until the last has stopped too.
+// MPICH over UCX's TCP hangs in MPI_Finalize if one process answers another's disconnect before it has sent
+// its own. So all stop serving messages, at the same time, and stay silent until the last has stopped too.
 static void fall_silent(const tv_mpi_world *world) {
   if (strcmp(LIBRARY, "MPICH") == 0 && MPI_Barrier(world->communicator) == MPI_SUCCESS)
     thrd_sleep(&(struct timespec){.tv_nsec = 200 * 1000 * 1000}, NULL);

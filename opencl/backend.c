@@ -18,8 +18,8 @@ typedef struct {
   const tv_opencl_compiler *compiler;
   tv_opencl_queue queue;
   tv_opencl_staging staging;
-  // PoCL 3.1 tells mappings apart by their address, so an unmap can free the record of a map that is under
-  // way.
+  // PoCL 3.1 tells mappings apart by their address, so an unmap can free the record of a map that is in
+  // progress.
   pthread_mutex_t mapping_mutex;
   tv_tuning_text matmul_tile, clblast_from; // for its facts
 } opencl_device;

@@ -80,7 +80,7 @@ typedef struct {
   tv_arena arena;
 } trimming;
 
-// Drafts count too, since a process that was killed may leave one.
+// Temporary files count too, since a process that was killed may leave one.
 static bool is_ours(const char *name) {
   enum { HASH_DIGITS = 16 };
   return strspn(name, "0123456789abcdef") == HASH_DIGITS && name[HASH_DIGITS] == '.';

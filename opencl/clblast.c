@@ -42,5 +42,5 @@ tv_status *tv_clblast_matmul(tv_opencl_queue *queue, const tv_library_matmul *ma
   if (error <= FIRST_OWN_ERROR)
     return tv_error(TV_INTERNAL, "CLBlast fails on %s with status %d; set TRIVET_CLBLAST_FROM=never",
                     queue->hardware->info.name, error);
-  return tv_opencl_check_queued(queue, error, "run CLBlast's product (TRIVET_CLBLAST_FROM=never avoids it)");
+  return tv_opencl_check_queued(queue, error, "run CLBlast's matmul (TRIVET_CLBLAST_FROM=never avoids it)");
 }

@@ -193,7 +193,7 @@ static void describe_device(tv_opencl_context *context, tv_opencl_hardware *hard
     hardware->cache_directory = tv_arena_printf(arena, "%s/opencl", context->cache_directory);
   hardware->for_cpu = describe_compiler(context, hardware, "cpu", cpu_target(hardware));
   hardware->for_gpu = describe_compiler(context, hardware, "gpu", gpu_target(hardware));
-  // PoCL 3.1 drops stores, or runs them on the wrong members, near a barrier under a condition.
+  // PoCL 3.1 drops stores, or runs them on the wrong work-items, near a barrier under a condition.
   hardware->for_gpu.target.hardware.forbids_guarded_barriers = is_pocl(hardware);
   hardware->for_gpu.target.hardware.subgroup_size =
       tv_opencl_expected_subgroup_size(device_text(arena, hardware, CL_DEVICE_EXTENSIONS));

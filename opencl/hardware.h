@@ -43,9 +43,9 @@ struct tv_opencl_hardware {
 
   // Drivers allocate lazily, and some abort when they run out, so the count is ours.
   _Atomic int64_t allocated_bytes;
-  // From 1. It moves on whenever memory is released, since new memory may then get the same handle.
+  // From 1. It is incremented whenever memory is released, since new memory may then get the same handle.
   _Atomic uint64_t memory_epoch;
-  // After a command fails, OpenCL promises nothing about its context, so the failure answers all later ones.
+  // After a command fails, OpenCL promises nothing about its context, so all later ones fail with this error.
   _Atomic(tv_status *) failure;
 };
 

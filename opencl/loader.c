@@ -1,4 +1,4 @@
-// Finds the loader's functions, and words its error codes.
+// Resolves the ICD loader's functions, and turns its error codes into statuses.
 #include "opencl/loader.h"
 
 #include <dlfcn.h>

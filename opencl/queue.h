@@ -1,5 +1,4 @@
-// One in-order command queue, kept fed without the host's ever waiting for it to run dry. Any thread may
-// call.
+// One in-order command queue, with flushing and back-pressure that keep the device busy. Any thread may call.
 #ifndef TRIVET_OPENCL_QUEUE_H
 #define TRIVET_OPENCL_QUEUE_H
 
@@ -17,7 +16,7 @@ TV_MUST_USE tv_status *tv_opencl_queue_open(tv_opencl_hardware *hardware, tv_ope
 // Waits for its commands first.
 void tv_opencl_queue_close(tv_opencl_queue *queue);
 
-// Comes before each command, and fails if an earlier one has ruined the device.
+// Comes before each command, and fails if an earlier one has left the device unusable.
 TV_MUST_USE tv_status *tv_opencl_check_health(const tv_opencl_queue *queue);
 
 // Each of these takes the driver's answer to a call. `action` completes "cannot ...".

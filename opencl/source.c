@@ -300,7 +300,7 @@ static void print_entry(tv_text *text, const tv_kernel *const *kernels, int coun
                  tv_text_string(&cases));
 }
 
-// Its barriers stand in no condition of ours, which some drivers would miscompile.
+// It has no bounds check, since some drivers miscompile a barrier under a condition.
 static void print_group_entry(const printer *out, const tv_kernel *kernel, int number) {
   tv_text *text = out->text;
   if (out->swaps)

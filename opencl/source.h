@@ -1,4 +1,4 @@
-// Kernel IR as OpenCL C 1.2. These functions run under the text's tv_arena_run.
+// Prints kernel IR as OpenCL C 1.2. These functions run under the text's tv_arena_run.
 #ifndef TRIVET_OPENCL_SOURCE_H
 #define TRIVET_OPENCL_SOURCE_H
 
@@ -17,8 +17,8 @@ enum {
   TV_OPENCL_FIRST_ARGUMENT, // from here, a buffer and a ulong offset in bytes for each argument
 };
 
-// The OpenCL kernel that runs one of ours, and maybe others. A work-item is a task, or a member of one.
-// Scratch is local memory, so tasks with scratch need a work-group each.
+// The OpenCL kernel that runs one of ours, and maybe others. A task is one work-item, or one work-group if
+// the kernel has a `group_size`. Scratch is local memory, so tasks with scratch need a work-group each.
 typedef struct {
   int number;
   int argument_count; // the kernel's own, and then unused ones

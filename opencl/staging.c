@@ -1,5 +1,5 @@
-// A device with memory of its own reaches only pinned host memory. Bytes go through two pinned stages, so
-// that the host copies one while the device moves the other, and a small write waits for nothing.
+// Double buffering. A discrete device reaches only pinned host memory, so bytes go through two pinned stages:
+// the host copies one while the device transfers the other, and a small write waits for nothing.
 #include "opencl/staging.h"
 
 #include "base/integers.h"
@@ -16,7 +16,8 @@ static bool pin(tv_opencl_staging *staging) {
   return staging->pinned;
 }
 
-// Takes the mutex if the stages can serve. Otherwise the driver finds its own way, which is only slower.
+// Takes the mutex if the stages can serve. Otherwise the driver gets the unpinned memory, which is only
+// slower.
 static bool try_to_claim(tv_opencl_staging *staging) {
   if (staging->queue->hardware->shares_host_memory || pthread_mutex_trylock(&staging->mutex) != 0)
     return false;
@@ -85,7 +86,7 @@ static tv_status *read_directly(tv_opencl_queue *queue, void *host, tv_address f
   return tv_opencl_check_drained(queue, error, "read memory");
 }
 
-// Each turn asks for one piece and then copies out the one before it.
+// Each iteration asks for one piece and then copies out the one before it.
 static tv_status *read_in_pieces(tv_opencl_staging *staging, char *host, tv_address from, int64_t bytes) {
   tv_opencl_queue *queue = staging->queue;
   int stage = 0;

@@ -1,4 +1,4 @@
-// Transfers between the host's memory and a device's. Any thread may call.
+// Transfers between host and device memory, through pinned staging buffers. Any thread may call.
 #ifndef TRIVET_OPENCL_STAGING_H
 #define TRIVET_OPENCL_STAGING_H
 
@@ -20,7 +20,7 @@ typedef struct {
 
 void tv_opencl_staging_close(tv_opencl_staging *staging);
 
-// Both are done with the host's bytes when they return, though a write may still be under way.
+// Both are done with the host's bytes when they return, though a write may still be in progress.
 TV_MUST_USE tv_status *tv_opencl_write(tv_opencl_staging *staging, tv_address to, const void *host,
                                        int64_t bytes);
 TV_MUST_USE tv_status *tv_opencl_read(tv_opencl_staging *staging, void *host, tv_address from, int64_t bytes);

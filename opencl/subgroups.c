@@ -25,7 +25,7 @@ typedef struct {
   uint32_t answers[TRIAL_WORK_ITEMS];
 } trial;
 
-// Each member's number goes through every mask in turn, and so ends at the other end of its sub-group.
+// Each work-item's id is shuffled with every XOR mask, and so ends at the other end of its sub-group.
 static const tv_kernel *trial_kernel(trial *run) {
   tv_kernel_builder builder;
   tv_kernel_begin(&builder, &run->arena, "trial");

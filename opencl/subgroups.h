@@ -1,5 +1,5 @@
-// Sub-groups, whose members read each other's registers. OpenCL C 1.2 has none, so each vendor's own are
-// used, and only after they gave the right answers in a trial.
+// Detects sub-group shuffles, by which work-items read each other's registers. OpenCL C 1.2 has none, so each
+// vendor's extension is used, and only after it passes a self-test.
 #ifndef TRIVET_OPENCL_SUBGROUPS_H
 #define TRIVET_OPENCL_SUBGROUPS_H
 

@@ -1,6 +1,7 @@
-// The table. Every slot first gets a stub that names itself, and those of entries.def then a gate, which
-// hands the entry a copy of the host's struct at our own size: so no entry can touch a field that the host
-// lacks, and fields that we lack stay as they are.
+// The PJRT function table. Every slot first gets a stub that reports its name as unimplemented. Those of
+// entries.def then get a wrapper (GATE), which passes the entry a copy of the host's struct, zero-extended to
+// our version's size. So no entry can touch a field that the host lacks, and fields that we lack stay as they
+// are.
 #include "plugin/plugin.h"
 
 #include <string.h>

@@ -59,7 +59,7 @@ static tv_status *send_chunk(tv_host_channels *channels, int64_t channel, const 
   return tv_unwrap_error(found->send_callback(&chunk, &error_maker, chunk.size, true, found->user_arg));
 }
 
-// The caller holds the stream's mutex, and loses it.
+// The caller holds the stream's mutex, and this unlocks it.
 static void leave_stream(PJRT_CopyToDeviceStream *stream, bool *is_done) {
   *is_done = true;
   bool is_last = stream->host_is_done && stream->program_is_done;
@@ -72,7 +72,7 @@ static void leave_stream(PJRT_CopyToDeviceStream *stream, bool *is_done) {
   free(stream);
 }
 
-// Gives the number of bytes that came.
+// Returns the number of bytes that came.
 static int64_t wait_for_stream(PJRT_CopyToDeviceStream *stream) {
   pthread_mutex_lock(&stream->mutex);
   while (stream->current_bytes < stream->total_bytes && !stream->host_is_done)

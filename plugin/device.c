@@ -1,4 +1,4 @@
-// The entries on devices and their descriptions.
+// The entries for devices and their descriptions.
 #include "plugin/plugin.h"
 #include "runtime/execute/operation.h"
 

@@ -1,4 +1,5 @@
-// An error is a status behind PJRT's table of error functions. Hosts use that table or the main one.
+// PJRT_Error: a status wrapped with PJRT's table of error functions. Hosts call either that table or the main
+// one.
 #include "plugin/plugin.h"
 
 #include <limits.h>

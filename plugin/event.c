@@ -1,4 +1,4 @@
-// The entries on events.
+// The entries for events. A PJRT_Event is a tv_event.
 #include "plugin/plugin.h"
 
 #include <stdlib.h>

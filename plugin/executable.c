@@ -1,4 +1,5 @@
-// The entries that describe an executable.
+// The entries that describe an executable: its signature, costs and memory use, computed once when it is
+// compiled.
 #include "base/map.h"
 #include "base/os/build_id.h"
 #include "plugin/plugin.h"
@@ -73,8 +74,8 @@ static void add_up_costs(PJRT_Executable *executable, const tv_plan *plan) {
   executable->costs[2] = named_cost("bytes accessed", plan->accessed_bytes);
 }
 
-// Of all that decides what the program computes. Hosts derive launch ids from it, so a program of several
-// processes has the one that they agree on.
+// A hash of all that decides what the program computes. Hosts derive launch ids from it, so a multi-process
+// program uses the one that all processes agree on.
 static void take_fingerprint(PJRT_Executable *executable, const tv_device *device) {
   const tv_source *source = &executable->source->input;
   const uint64_t parts[] = {tv_hash_bytes(source->bytes, source->size),

@@ -1,6 +1,6 @@
-// What the entries do in a forked child. Those that would need the parent's threads or locks are refused, or
-// answered without them; releasing is left to the exit. The others only describe, and work as ever. So an
-// array that was ready in the host's memory can still be read.
+// Replacements for entries in a forked child. Those that would need the parent's threads or locks fail, or
+// answer without them; those that release resources do nothing. Entries that only describe work unchanged. So
+// an array that was ready in host memory can still be read.
 #include "base/os/fork.h"
 #include "plugin/plugin.h"
 

@@ -13,7 +13,7 @@ struct PJRT_Layouts_MemoryLayout {
 
 // Made in advance, because JAX aborts if it cannot get a layout.
 static PJRT_Layouts_MemoryLayout row_major[TV_MAX_INPUT_RANK + 1];
-static int64_t countdown[TV_MAX_INPUT_RANK]; // each of its tails lists the axes from minor to major
+static int64_t countdown[TV_MAX_INPUT_RANK]; // each suffix is a row-major minor-to-major order
 
 static void write_layout(PJRT_Layouts_MemoryLayout *layout, int rank, const int64_t *minor_to_major) {
   size_t size = 0;

@@ -1,4 +1,4 @@
-// The entries that compile and explain programs, and those that tell where one runs.
+// The entries that compile and explain programs, and those that list a loaded executable's devices.
 #include "compiler/compile.h"
 #include "plugin/compile_options.h"
 #include "plugin/plugin.h"

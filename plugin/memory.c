@@ -1,4 +1,4 @@
-// The entries on memories, and on what a device's own memory holds.
+// The entries for memory spaces, and for a device's allocation statistics.
 #include "plugin/plugin.h"
 
 #include <stdio.h>

@@ -1,4 +1,5 @@
-// The entries that make a buffer: from the host's data, in the host's own memory, or for contents to come.
+// The entries that create a buffer: by upload, as a view of the host's memory, by donation, or with contents
+// that come later.
 #include "base/limits.h"
 #include "plugin/plugin.h"
 #include "runtime/buffer/borrowed_buffer.h"

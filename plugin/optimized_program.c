@@ -1,5 +1,6 @@
-// Hosts turn this entry's answer into HLO, to read the signature or to show it. Trivet's own ops have no such
-// form, so the answer is the plan's outline: the true signature, and a custom call that names each step.
+// PJRT_Executable_OptimizedProgram. Hosts convert its result to HLO, to read the signature or to show it.
+// Trivet's own ops have no HLO form, so the result is an outline of the plan: the true signature, and a
+// custom call that names each step.
 #include "base/protobuf.h"
 #include "plugin/plugin.h"
 #include "program/plan/traffic.h"

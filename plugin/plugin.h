@@ -1,5 +1,6 @@
-// What stands behind PJRT's handles, and the functions behind its entries. Those get a whole struct whose
-// handle is not NULL, whatever the host's version, and return a status that api.c turns into an error.
+// The structs behind PJRT's handles, and the functions that implement its entries. Each gets a full-size
+// argument struct whose handle is not NULL, whatever the host's version, and returns a status that api.c
+// wraps as a PJRT_Error.
 #ifndef TRIVET_PLUGIN_PLUGIN_H
 #define TRIVET_PLUGIN_PLUGIN_H
 
@@ -148,7 +149,7 @@ TV_MUST_USE tv_status *tv_read_callbacks(const PJRT_ExecuteOptions *options, siz
 // The `callback_error` that the host's callbacks get.
 PJRT_Error *tv_make_callback_error(PJRT_Error_Code code, const char *message, size_t message_size);
 
-// forked_child.c. Gives whether it has stood in for the entry of that name.
+// forked_child.c. Returns whether it has answered in place of the entry of that name.
 bool tv_answer_in_forked_child(const char *name, void *args, tv_status **out_status);
 
 // store.c. NULL if the host has no store.

@@ -1,4 +1,5 @@
-// The Profiler extension's table. Its errors are bare statuses.
+// PJRT's Profiler extension: starts and stops a trace, and returns it as an XSpace. Its errors are bare
+// statuses.
 #include "plugin/plugin.h"
 #include "runtime/profiler/xspace.h"
 

@@ -1,4 +1,4 @@
-// The Shardings extension: tells the host how each parameter and result lies on the partitions.
+// PJRT's Shardings extension: reports how each parameter and result is sharded, as an OpSharding message.
 #include "base/host_messages.h"
 #include "base/limits.h"
 #include "base/protobuf.h"

@@ -1,4 +1,5 @@
-// The host's key-value callbacks, as a store for the processes of a job to meet in.
+// Adapts the host's key-value callbacks to the store of the topology exchange, and holds the entries for
+// multi-process jobs.
 #include "plugin/plugin.h"
 
 #include <string.h>

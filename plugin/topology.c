@@ -1,11 +1,11 @@
-// The entries on topologies, and on programs that are compiled for one and loaded later.
+// The entries for topologies, and for ahead-of-time compilation against one.
 #include "base/map.h"
 #include "base/os/build_id.h"
 #include "plugin/plugin.h"
 
 #include <stdlib.h>
 
-// A client's own, or one with a client of its own, or one that was read and has none.
+// A topology belongs to a client, or owns a client, or was deserialized and has none.
 struct PJRT_TopologyDescription {
   tv_arena arena;
   PJRT_Client *client;

@@ -1,4 +1,4 @@
-// The entries that fill buffers piece by piece. A transfer manager is a delivery.
+// The entries that fill buffers in chunks. A PJRT_AsyncHostToDeviceTransferManager is a tv_async_transfer.
 #include "base/limits.h"
 #include "plugin/plugin.h"
 #include "runtime/buffer/async_transfer.h"

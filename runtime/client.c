@@ -1,4 +1,4 @@
-// Makes a client from its options, and ends it when the last thing that uses it is gone.
+// Creates a client from its options, and destroys it when its last reference is released.
 #include "runtime/client.h"
 
 #include "base/os/clock.h"

@@ -1,5 +1,5 @@
-// The environment is never torn down: drivers may not be called while the process exits, and a host may
-// exit with work under way. A part that could not be made is tried again for the next client.
+// The environment is never torn down: drivers may not be called while the process exits, and a host may exit
+// with work in progress. A part that could not be made is tried again for the next client.
 #include "runtime/environment.h"
 
 #include <inttypes.h>

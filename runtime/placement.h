@@ -1,4 +1,4 @@
-// The devices of a program, and what follows from their kinds for its collectives.
+// Maps a program's participants to devices, and derives how its collectives can move data.
 #ifndef TRIVET_RUNTIME_PLACEMENT_H
 #define TRIVET_RUNTIME_PLACEMENT_H
 
@@ -9,10 +9,10 @@
 typedef struct {
   tv_client *client;
   tv_assignment assignment;
-  tv_client_device **devices; // by member; NULL for one in another process
+  tv_client_device **devices; // by participant; NULL for one in another process
   int local_count;
-  bool copies_directly; // all are in this process, and their own commands reach each other's memory
-  bool has_own_cores;   // so a member that waits may spin
+  bool copies_directly; // all are in this process, and in one peer-copy domain
+  bool has_own_cores;   // so a participant that waits may spin
 } tv_placement;
 
 // Copies the assignment, whose ids must exist. The caller frees the result.
@@ -24,7 +24,7 @@ static inline bool tv_spans_processes(const tv_placement *placement) {
   return placement->local_count < tv_participant_count(&placement->assignment);
 }
 
-// -1 if the device is none of its members.
+// -1 if the device is none of its participants.
 int tv_participant_on(const tv_placement *placement, const tv_client_device *device);
 
 #endif

@@ -1,4 +1,4 @@
-// What tells this build of the library from every other. Any thread may call.
+// Identifies this build of the library, for cache keys. Any thread may call.
 #ifndef TRIVET_BASE_OS_BUILD_ID_H
 #define TRIVET_BASE_OS_BUILD_ID_H
 

@@ -1,4 +1,4 @@
-// A clock for short intervals.
+// A monotonic clock, and deadlines for timed waits.
 #ifndef TRIVET_BASE_OS_CLOCK_H
 #define TRIVET_BASE_OS_CLOCK_H
 

@@ -1,4 +1,4 @@
-// Waiting for what is only microseconds away, since waking a thread takes longer than that.
+// Spin-waiting for what is only microseconds away, since waking a thread takes longer than that.
 #ifndef TRIVET_BASE_OS_SPIN_H
 #define TRIVET_BASE_OS_SPIN_H
 
@@ -7,7 +7,7 @@
 #include <sched.h>
 #include <stdbool.h>
 
-// A waiting thread spins, then offers its core to others between looks, and then should sleep.
+// A waiting thread spins, then yields between polls, and then should sleep.
 enum { TV_SPIN_NANOSECONDS = 20 * 1000, TV_YIELD_NANOSECONDS = 400 * 1000 };
 
 static inline void tv_relax(void) {
@@ -18,7 +18,7 @@ static inline void tv_relax(void) {
 #endif
 }
 
-// Gives false if the time ran out.
+// Returns false if the time ran out.
 static inline bool tv_spin_until(bool (*holds)(void *context), void *context) {
   for (int64_t start = 0, waited = 0; waited < TV_YIELD_NANOSECONDS;) {
     for (int look = 0; look < 32; look++) {

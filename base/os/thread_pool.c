@@ -1,12 +1,15 @@
-// The machine is divided into seats, one for each thread, and every loop into one share for each seat, so
-// that successive loops find their data in the same core's cache. Workers are bound to seats. The caller is
-// not ours to bind: it has the seat that it happens to be in, and that seat's worker moves to seat 0.
+// Static partitioning with work stealing. The machine is divided into worker positions, one for each thread,
+// and every loop into one share for each position, so that successive loops find their data in the same
+// core's cache. Workers are pinned to positions. The caller is the host's thread, so it is not pinned: it
+// takes the position that it is running in, and that position's worker moves to position 0.
 //
-// A loop is served by a team of neighbouring seats, no larger than its work repays. Each member wakes a few
-// others, and says on a cache line of its own that it is helping, so nothing is passed from core to core in
-// turn.
+// A loop runs on a worker set: neighbouring positions, no more than its work repays.
+//   1. The caller takes the pool, writes the shares, and makes `generation` odd.
+//   2. Wake-ups spread as a tree. Each worker sets `is_helping`, on a cache line of its own.
+//   3. Each drains its own share, then steals within its NUMA node, then from any share.
+//   4. The caller makes `generation` even, and waits until no worker is helping.
 //
-// The workers serve one loop at a time. Another caller works alone, and asks again between ranges.
+// The pool runs one loop at a time. Another caller works alone, and tries again between ranges.
 #include "base/os/thread_pool.h"
 
 #include "base/integers.h"
@@ -40,7 +43,7 @@ typedef struct {
   int64_t begin, end, grain;
 } parallel_loop;
 
-// Who serves a loop. It fits one atomic word.
+// The positions that run a loop. It fits one atomic word.
 typedef struct {
   _Alignas(uint64_t) int16_t first;
   int16_t count, caller_position, unused;
@@ -74,7 +77,7 @@ struct tv_thread_pool { // NOLINT(clang-analyzer-optin.performance.Padding)
   worker *workers; // workers[0] stands for the caller, and has no thread
 };
 
-// Maps workers to seats, and seats to workers.
+// Maps workers to positions, and positions to workers.
 static int exchanged(worker_set set, int number) {
   return number == set.caller_position ? 0 : number == 0 ? set.caller_position : number;
 }
@@ -88,7 +91,7 @@ static bool is_in_set(const worker *self, worker_set set) {
   return position >= set.first && position < set.first + set.count;
 }
 
-// Members are ranked from the caller on, around the team.
+// Workers are ranked from the caller on, cyclically within the set.
 static worker *worker_at(const tv_thread_pool *pool, worker_set set, int rank) {
   int position = set.first + (set.caller_position - set.first + rank) % set.count;
   return &pool->workers[exchanged(set, position)];
@@ -167,7 +170,7 @@ static void wake_next_workers(const tv_thread_pool *pool, worker_set set, int po
     wake(worker_at(pool, set, rank));
 }
 
-// After its own share, a thread helps the seats that share its memory, and then any.
+// After its own share, a thread steals from the positions in its NUMA node, and then from any.
 static void run_shares(const tv_thread_pool *pool, worker_set set, int position) {
   parallel_loop loop = pool->loop;
   tv_worker_range near = pool->positions[position].domains[TV_DOMAIN_MEMORY];

@@ -1,5 +1,5 @@
-// A parallel loop in which the caller takes part. Any number of threads may use one pool at once, and a
-// loop's body may start another loop: a caller never waits for work that nobody has begun.
+// A thread pool for parallel loops, in which the caller takes part. Any number of threads may use one pool at
+// once, and loops may nest: a caller never waits for work that no thread has begun.
 #ifndef TRIVET_BASE_OS_THREAD_POOL_H
 #define TRIVET_BASE_OS_THREAD_POOL_H
 
@@ -10,7 +10,7 @@ typedef struct tv_thread_pool tv_thread_pool;
 // `thread_count` includes the caller; 0 means the topology's default. The topology must outlive the pool.
 TV_MUST_USE tv_status *tv_thread_pool_create(const tv_topology *topology, int thread_count,
                                              tv_thread_pool **out_pool);
-// No loop may be under way.
+// No loop may be in progress.
 void tv_thread_pool_destroy(tv_thread_pool *pool);
 int tv_thread_pool_size(const tv_thread_pool *pool);
 
@@ -18,7 +18,8 @@ int tv_thread_pool_size(const tv_thread_pool *pool);
 typedef void tv_range_function(void *context, int64_t begin, int64_t end);
 
 // Calls `function` on ranges that cover 0 to `count - 1` once, and returns when all are done. Each thread
-// starts on the same contiguous share in every loop, `grain` items at a time or more, and then helps others.
+// starts on the same contiguous share in every loop, `grain` items at a time or more, and then steals from
+// others.
 void tv_parallel_for(tv_thread_pool *pool, int64_t count, int64_t grain, tv_range_function *function,
                      void *context);
 // Likewise, with at most `threads` threads, those nearest to the caller. The others are left asleep.

@@ -160,7 +160,7 @@ void tv_topology_bind(const tv_topology *topology, pthread_t thread, int positio
   pthread_setaffinity_np(thread, sizeof set, &set);
 }
 
-// That of a seat's first processor.
+// That of a position's first processor.
 static int domain_of_position(const tv_topology *topology, int position, int position_count, int level) {
   int64_t processor = position_count > topology->core_count
                           ? position % topology->processor_count

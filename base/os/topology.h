@@ -29,30 +29,30 @@ typedef struct {
 
 // The caller destroys the result. No other thread may change the process's environment meanwhile.
 TV_MUST_USE tv_status *tv_topology_create(tv_topology **out_topology);
-// An imagined machine, from one of hwloc's synthetic descriptions, such as "package:2 core:4 pu:2".
+// A simulated machine, from one of hwloc's synthetic descriptions, such as "package:2 core:4 pu:2".
 TV_MUST_USE tv_status *tv_topology_create_synthetic(const char *description, tv_topology **out_topology);
 void tv_topology_destroy(tv_topology *topology);
 
-// Divides the processors into `position_count` seats, one for each thread, and gives the seat of
-// processors[processor]. Seats are runs of whole cores while there are enough cores.
+// Divides the processors into `position_count` worker positions, one for each thread, and gives the position
+// of processors[processor]. Positions are runs of whole cores while there are enough cores.
 int tv_topology_worker_position(const tv_topology *topology, int processor, int position_count);
-// Keeps a thread in its seat. One that cannot be bound still works, so failure is no error.
+// Keeps a thread in its position. One that cannot be bound still works, so failure is no error.
 void tv_topology_bind(const tv_topology *topology, pthread_t thread, int position, int position_count);
 
 typedef struct {
   int first, count;
 } tv_worker_range;
 
-// The seats around one that share each domain with it.
+// The positions around one that share each domain with it.
 typedef struct {
   tv_worker_range domains[TV_DOMAIN_COUNT];
 } tv_neighbourhood;
 
-// Fills one for each seat.
+// Fills one for each position.
 void tv_topology_neighbourhoods(const tv_topology *topology, int position_count,
                                 tv_neighbourhood *out_positions);
-// `wanted` neighbouring seats that include `position`, within its smallest domain that has so many. Equal
-// requests from seats of one team mostly give that same team.
+// `wanted` neighbouring positions that include `position`, within its smallest domain that has so many. Equal
+// requests from positions of one range mostly give that same range.
 tv_worker_range tv_nearest_worker_positions(const tv_neighbourhood *positions, int position_count,
                                             int position, int wanted);
 

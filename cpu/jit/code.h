@@ -1,5 +1,5 @@
-// One kernel's machine code. Direct code may be replaced by LLVM's at any time, while it runs too. Any thread
-// may call these functions.
+// One kernel's machine code, for tiered compilation: LLVM's code may replace the baseline JIT's at any time,
+// even while that runs. Any thread may call these functions.
 #ifndef TRIVET_CPU_JIT_CODE_H
 #define TRIVET_CPU_JIT_CODE_H
 
@@ -11,7 +11,7 @@
 // The code of a batch of kernels, which lives as long as any of them.
 typedef struct {
   tv_image image;
-  tv_arena arena; // for the sources of direct code
+  tv_arena arena; // for the sources of baseline code
   atomic_int references;
 } tv_shared_image;
 
@@ -20,7 +20,7 @@ typedef struct {
   _Atomic(tv_task_function *) function;
   tv_shared_image *image, *replacement;
   const tv_kernel *source;
-  atomic_bool awaits_optimiser; // it is direct code, and nobody has asked for better yet
+  atomic_bool awaits_optimiser; // it is baseline code, and is not yet queued for LLVM
   atomic_int references;
 } tv_cpu_code;
 

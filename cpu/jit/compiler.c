@@ -1,6 +1,6 @@
-// A kernel starts as direct code, unless a single run of its program would repay LLVM's time. Each LLVM
-// module has a fixed cost, so its kernels are compiled in batches: few, and of about equal size, so that the
-// threads finish together.
+// Tiered compilation: a kernel starts in the baseline JIT, unless a single run of its program would repay
+// LLVM's time. Each LLVM module has a fixed cost, so its kernels are compiled in batches: few, and of about
+// equal size, so that the threads finish together.
 #include "cpu/jit/compiler.h"
 
 #include "base/integers.h"
@@ -14,7 +14,7 @@
 enum {
   // Below this many cycles, better code would not repay the time to generate it.
   MIN_OPTIMISED_WORK = 300,
-  // How much longer than LLVM's direct code runs: for AVX2, and where kernels are tiled for wider registers.
+  // How much slower baseline code is than LLVM's: for AVX2, and where kernels are tiled for wider registers.
   BASELINE_LOSS_PERCENT = 40,
   WIDE_BASELINE_LOSS_PERCENT = 300,
   BASELINE_VECTOR_BYTES = 32,
@@ -59,7 +59,7 @@ tv_codegen_level tv_cpu_level_for(const tv_cpu_compiler *compiler, const tv_kern
   return is_slight && compiler->choice == TV_CPU_COMPILER_LLVM ? TV_CODEGEN_QUICK : TV_CODEGEN_OPTIMISED;
 }
 
-// Code cannot be replaced in the middle of a task, so a loop of unknown length never starts as direct code.
+// Code cannot be replaced in the middle of a task, so a loop of unknown length never starts as baseline code.
 static bool repays_llvm_at_once(const tv_cpu_compiler *compiler, const tv_kernel *kernel) {
   int64_t threads = tv_min(kernel->task_count, tv_thread_pool_size(compiler->pool));
   double cycles = (double)kernel->work * fmax(kernel->launch_count, 1) / (double)threads;
@@ -91,7 +91,7 @@ typedef struct {
   tv_arena arena;
 } batch_run;
 
-// Leaves out the kernels that the direct generator declines.
+// Leaves out the kernels that the baseline JIT declines.
 static tv_status *generate_baseline(void *context) {
   batch_run *run = context;
   tv_image_function *functions = &run->work->functions[run->first];

@@ -1,4 +1,5 @@
-// A thread that replaces direct code with LLVM's, while programs go on running. Any thread may call.
+// The second tier: a background thread that recompiles baseline code with LLVM, while programs go on running.
+// Any thread may call.
 #ifndef TRIVET_CPU_JIT_OPTIMISER_H
 #define TRIVET_CPU_JIT_OPTIMISER_H
 
@@ -11,7 +12,8 @@ TV_MUST_USE tv_status *tv_optimiser_create(tv_codegen *codegen, tv_optimiser **o
 // Finishes its work first. Takes NULL too.
 void tv_optimiser_destroy(tv_optimiser *optimiser);
 
-// Takes those that await it, in this order. After a failure they stay as they are, which only costs time.
+// Queues the codes that have `awaits_optimiser` set, in this order. After a failure they stay as they are,
+// which only costs time.
 void tv_optimise_later(tv_optimiser *optimiser, tv_cpu_code *const *codes, int count);
 
 #endif

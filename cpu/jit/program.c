@@ -1,5 +1,6 @@
-// A program with direct code is on trial: its launches are timed until it runs for a second time, and has
-// taken a good part of what LLVM would need. Then its kernels go to the optimiser, the busiest first.
+// Launches kernels on the pool, and decides when to tier up. A program with baseline code is profiled: its
+// launches are timed until it runs for a second time, and has taken a good part of what LLVM would need. Then
+// its kernels go to the optimiser, the hottest first.
 #include "cpu/jit/program.h"
 
 #include "base/integers.h"

@@ -165,7 +165,7 @@ static void emit_loop(tv_llvm_emitter *emitter, const tv_inst *inst) {
   continue_at(emitter, &after);
 }
 
-// The test stands at the bottom, after one on entry unless the number of trips is known.
+// A rotated loop: the test is at the bottom, with a guard on entry unless the trip count is known.
 static void emit_for(tv_llvm_emitter *emitter, const tv_inst *inst) {
   LLVMBuilderRef builder = emitter->builder;
   tv_element element = inst->type.element;

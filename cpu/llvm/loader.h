@@ -1,4 +1,4 @@
-// Turns an ELF object from our own code generator into executable memory.
+// A minimal linker and loader: iterations an ELF object from LLVM into executable memory.
 #ifndef TRIVET_CPU_LLVM_LOADER_H
 #define TRIVET_CPU_LLVM_LOADER_H
 

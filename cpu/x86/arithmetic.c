@@ -1,5 +1,5 @@
-// The instructions that work lane by lane. Floats are always in vector registers, and scalar integers stay
-// where their operands are. What AVX2 lacks is done on one lane at a time.
+// Instruction selection for elementwise arithmetic. Floats are always in vector registers, and scalar
+// integers stay where their operands are. What AVX2 lacks is done on one lane at a time.
 #include "cpu/x86/values.h"
 
 #include "base/integers.h"

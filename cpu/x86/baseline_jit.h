@@ -1,6 +1,7 @@
-// Machine code for x86-64 straight from kernel IR, without LLVM. It takes about a thirtieth of the time, and
-// gives slower code with the same results. The kernel IR is already scheduled and vectorised, so three passes
-// are enough: lower.c picks instructions, registers.c places their values, and encode.c writes the bytes.
+// The baseline JIT: machine code for x86-64 straight from kernel IR, without LLVM. It takes about a thirtieth
+// of the time, and gives slower code with the same results. The kernel IR is already scheduled and
+// vectorised, so three passes are enough: instruction selection (lower.c), register allocation (registers.c)
+// and encoding (encode.c).
 #ifndef TRIVET_CPU_X86_BASELINE_JIT_H
 #define TRIVET_CPU_X86_BASELINE_JIT_H
 

@@ -1,4 +1,5 @@
-// Conversions. AVX2 converts floats to and from integers that fit i32; the others go lane by lane.
+// Instruction selection for conversions. AVX2 converts floats to and from integers that fit i32; the others
+// go lane by lane.
 #include "cpu/x86/values.h"
 
 enum {

@@ -1,5 +1,5 @@
-// Writes instructions as bytes. An operand that lives in memory, where its instruction wants a register,
-// passes through a spare one.
+// Encodes instructions as bytes. A spilled operand whose instruction needs a register passes through a
+// reserved scratch register, called a spare.
 #include "cpu/x86/machine.h"
 
 #include "base/integers.h"

@@ -1,4 +1,5 @@
-// A kernel's addresses, memory accesses and control flow as instructions, and the steps from there to bytes.
+// Instruction selection for a kernel's addresses, memory accesses and control flow, and the driver that runs
+// the baseline JIT's passes.
 #include "cpu/x86/baseline_jit.h"
 
 #include "base/integers.h"
@@ -355,7 +356,7 @@ int64_t tv_x86_compile(const tv_kernel *kernel, tv_text *code) {
   size_t constants_offset = align(code);
   tv_text_append(code, function->constants.data, function->constants.length);
   size_t start = align(code);
-  // A product's tile needs all the registers but one, and few other kernels need two spare ones.
+  // A matmul's micro-kernel needs all the registers but one, and few other kernels need two spare ones.
   for (int spare_vectors = 1;; spare_vectors++) {
     code->length = start;
     tv_x86_allocate_registers(function, spare_vectors);

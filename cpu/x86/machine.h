@@ -1,4 +1,5 @@
-// A function as a list of x86-64 instructions on any number of virtual registers.
+// The baseline JIT's machine IR: a function as a list of x86-64 instructions on any number of virtual
+// registers.
 #ifndef TRIVET_CPU_X86_MACHINE_H
 #define TRIVET_CPU_X86_MACHINE_H
 
@@ -56,8 +57,8 @@ typedef enum {
   X86_ALWAYS = 0x10,
 } tv_x86_condition;
 
-// Where the result r and the inputs a, b and c go in the encoding. Any of them may turn out to be in memory,
-// or to share a register.
+// Where the result r and the inputs a, b and c go in the encoding. Any of them may iteration out to be in
+// memory, or to share a register.
 typedef enum {
   X86_MOVE,      // r = a
   X86_PARAMETER, // r = the register numbered `number`, at the function's start
@@ -109,9 +110,10 @@ typedef struct {
   int stack_bytes;
 } tv_x86_function;
 
-// Merges registers that moves join, and finds how long each lives.
+// Coalesces registers that moves join, and computes their live ranges.
 void tv_x86_find_live_ranges(tv_x86_function *function);
-// Gives each register a place. Leaves rax, rdx and the last `spare_vectors` vector registers to the encoder.
+// Assigns each a physical register or a stack slot. Leaves rax, rdx and the last `spare_vectors` vector
+// registers to the encoder.
 void tv_x86_allocate_registers(tv_x86_function *function, int spare_vectors);
 // Appends the code, whose constants are at that offset. Returns how many spare vector registers it used.
 int tv_x86_encode(const tv_x86_function *function, tv_text *code, size_t constants_offset);

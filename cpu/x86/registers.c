@@ -1,5 +1,5 @@
-// A virtual register keeps one place for its whole life. Those of the innermost loops choose first, and among
-// those the most densely used; the rest live on the stack.
+// Priority-based register allocation, without live-range splitting. Virtual registers of the innermost loops
+// choose first, and among those the most densely used; the rest are spilled to the stack.
 #include "cpu/x86/machine.h"
 
 #include "base/integers.h"
@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-// Lives are measured in moments, of which an instruction has three.
+// Live ranges are measured in program points, of which an instruction has three.
 enum { READING, CLOBBERING, WRITING, POINTS };
 
 // Sets of physical registers have the general ones in the low half and the vectors in the high half.
@@ -30,7 +30,7 @@ static void note_use(tv_x86_register *used, int point, const loop_nest *loops) {
     used->start = point;
   used->end = (int)tv_max(used->end, point);
   used->depth = (int)tv_max(used->depth, loops->count);
-  // What comes from outside a loop must last for all its turns.
+  // A value defined outside a loop is live throughout it.
   for (int i = loops->count - 1; i >= 0 && loops->items[i].start > used->start; i--)
     used->end = (int)tv_max(used->end, loops->items[i].end);
 }
@@ -111,7 +111,7 @@ static void merge_writes_of_variables(const tv_x86_function *function) {
   }
 }
 
-// Partners save a move if they share a register.
+// A hint saves a move if both get the same physical register.
 static void find_hints(const tv_x86_function *function) {
   for (int i = 0; i < function->insts.count; i++) {
     const tv_x86_inst *inst = &function->insts.items[i];
@@ -149,7 +149,7 @@ void tv_x86_find_live_ranges(tv_x86_function *function) {
   qsort(function->registers.items, (size_t)kept, sizeof(tv_x86_register *), highest_priority_first);
 }
 
-// For each moment, the physical registers that are taken before any is given out.
+// For each program point, the physical registers that are taken before any is given out.
 static uint32_t *reserve_registers(const tv_x86_function *function) {
   uint32_t *taken = TV_NEW_ARRAY(function->arena, uint32_t, POINTS * function->insts.count);
   for (int i = 0; i < function->insts.count; i++) {

@@ -1,4 +1,4 @@
-// Constants, and moving values between registers and between lanes.
+// The constant pool, and instruction selection for moves between register classes and for shuffles.
 #include "cpu/x86/values.h"
 
 #include "base/integers.h"

@@ -1,4 +1,4 @@
-// The parameters are a few numbers, and then tables with an entry for each member.
+// The parameters are a few numbers, and then tables with an entry for each participant.
 #include "program/plan/collective.h"
 
 #include <string.h>

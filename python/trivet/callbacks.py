@@ -1,4 +1,4 @@
-"""What the callback hooks put into JAX. A callback travels as StableHLO's sends and receives."""
+"""Lowering rules for Python callbacks. A callback is lowered to StableHLO's sends and receives."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

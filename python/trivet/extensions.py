@@ -49,7 +49,7 @@ def _api() -> _Api:
 
 
 def call(extension_type: int, arguments: ctypes.Structure, entry: int = 0) -> None:
-    """Raises ValueError if the extension's so-manieth entry fails."""
+    """Raises ValueError if the extension's entry of that index fails."""
     extension = _Extension.from_address(_api().extensions)
     while extension.type != extension_type:
         extension = _Extension.from_address(extension.next)

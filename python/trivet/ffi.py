@@ -106,7 +106,7 @@ def register_type(name: str, registration: dict[str, Any]) -> None:
 
 
 def _quietly(borrow: Callable[..., None], *arguments: Any) -> None:
-    """A registration for the cpu is XLA's to judge. If Trivet cannot use it, a call of it says so."""
+    """A registration for the cpu is XLA's to check. If Trivet cannot use it, only a call of it fails."""
     with contextlib.suppress(TypeError, ValueError, KeyError):
         borrow(*arguments)
 

@@ -85,9 +85,9 @@ def _start_optionally() -> None:
 def _exit_promptly() -> None:
     from jax._src import distributed
 
-    from trivet.jobs import with_way_out
+    from trivet.jobs import with_prompt_exit
 
-    distributed.State.shutdown = with_way_out(distributed.State.shutdown)  # type: ignore[method-assign]
+    distributed.State.shutdown = with_prompt_exit(distributed.State.shutdown)  # type: ignore[method-assign]
 
 
 @hook("callbacks")

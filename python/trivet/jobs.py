@@ -25,8 +25,8 @@ class _CheckArguments(ctypes.Structure):
     _fields_ = (("size", ctypes.c_size_t), ("extensions", ctypes.c_void_p), ("uses_mpi", ctypes.c_bool))
 
 
-def _ends_well() -> bool:
-    """Waits for the other processes, unless the job has failed."""
+def _finish_job() -> bool:
+    """Waits for the other processes, unless the job has failed. Returns whether it has succeeded."""
     arguments = _CheckArguments()
     try:
         extensions.call(extensions.TRIVET, arguments, JOB_CHECK_ENTRY)
@@ -49,12 +49,12 @@ def _abandon_connections(state: Any) -> None:
         setattr(state, name, None)
 
 
-def with_way_out(shutdown: Shutdown) -> Shutdown:
+def with_prompt_exit(shutdown: Shutdown) -> Shutdown:
     owner = os.getpid()
 
     @functools.wraps(shutdown)
     def shut_down(state: Any) -> None:
-        if state.client and not _ends_well():
+        if state.client and not _finish_job():
             _abandon_connections(state)
             # mpi4py would wait in MPI_Finalize. It aborts instead, before the library's own pause at exit.
             if (mpi4py := sys.modules.get("mpi4py.MPI")) and os.getpid() == owner:

@@ -1,4 +1,4 @@
-"""A view of an object, for changing what one of JAX's modules sees of another."""
+"""A proxy for an object, for changing what one of JAX's modules sees of another."""
 
 from typing import Any
 

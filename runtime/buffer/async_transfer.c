@@ -1,4 +1,5 @@
-// Each buffer is a promise. It is settled outside the delivery's lock, since that calls the host back.
+// Each buffer is a promise (promise.h). It is resolved outside the buffer's mutex, since that calls the host
+// back.
 #include "runtime/buffer/async_transfer.h"
 
 #include "runtime/buffer/promise.h"
@@ -9,7 +10,7 @@
 
 typedef struct {
   pthread_mutex_t mutex; // guards the two pointers, and the buffer's contents
-  tv_promise *promise;   // NULL once it is settled
+  tv_promise *promise;   // NULL once it is resolved
   tv_buffer *untaken;
   int64_t bytes;
 } destination;
@@ -83,7 +84,7 @@ tv_status *tv_async_transfer_take(tv_async_transfer *transfer, int index, tv_buf
   return *out_buffer ? NULL : tv_error(TV_FAILED_PRECONDITION, "buffer %d has been retrieved already", index);
 }
 
-// On success the parcel is locked, until close_parcel.
+// On success the destination stays locked until end_write.
 static tv_status *begin_write(tv_async_transfer *transfer, int index, tv_buffer **out_buffer) {
   TV_TRY(check_index(transfer, index));
   destination *opened = &transfer->destinations[index];
@@ -105,7 +106,7 @@ static void end_write(destination *opened, bool resolves, tv_status *outcome) {
     tv_promise_resolve(promise, outcome);
 }
 
-// Wrong arguments leave the buffer as it was. Any other failure leaves a gap in it, and so becomes its own.
+// Invalid arguments leave the buffer unchanged. Any other error leaves a gap in it, so the buffer fails too.
 static tv_status *end_write_with_status(destination *opened, bool is_last, tv_status *status) {
   bool is_refused = status && tv_status_code(status) == TV_INVALID_ARGUMENT;
   bool resolves = !is_refused && (is_last || status);

@@ -1,5 +1,6 @@
-// A set of buffers that the host fills piece by piece, and can use before they are full. Any thread may call
-// these functions. They are done with the host's bytes when they return.
+// Asynchronous host-to-device transfer: a set of buffers that the host fills in chunks, and can submit work
+// on before they are full. Any thread may call these functions. They are done with the host's bytes when they
+// return.
 #ifndef TRIVET_RUNTIME_BUFFER_ASYNC_TRANSFER_H
 #define TRIVET_RUNTIME_BUFFER_ASYNC_TRANSFER_H
 
@@ -21,7 +22,7 @@ TV_MUST_USE tv_status *tv_async_transfer_bytes(const tv_async_transfer *transfer
 // Once for each buffer, which the caller then destroys.
 TV_MUST_USE tv_status *tv_async_transfer_take(tv_async_transfer *transfer, int index, tv_buffer **out_buffer);
 
-// The buffer is ready after its last piece.
+// The buffer is ready after its last chunk.
 TV_MUST_USE tv_status *tv_async_transfer_write_bytes(tv_async_transfer *transfer, int index, const void *data,
                                                      int64_t offset, int64_t bytes, bool is_last);
 // Strides are as in strided_copy.h.

@@ -1,5 +1,5 @@
-// A loan ends under the client's mutex, but the host hears of it only afterwards: its callback may take locks
-// of its own, such as Python's, or call PJRT.
+// Memory is detached under the client's mutex, but the host's callback runs only after the unlock: it may
+// take locks of its own, such as Python's, or call PJRT.
 #include "runtime/buffer/borrowed_buffer.h"
 
 #include <stdlib.h>
@@ -46,7 +46,7 @@ tv_status *tv_borrow(tv_memory *memory, const tv_shape *shape, tv_borrow_options
   return status;
 }
 
-// The loan goes on, since an external reference may still point into it.
+// The memory stays borrowed, since an external reference may still point into it.
 tv_status *tv_make_writable(tv_buffer *buffer) {
   tv_borrowed_buffer *borrowed = buffer->borrowed;
   if (!borrowed || borrowed->options.is_writable || !borrowed->allocation ||

@@ -1,12 +1,12 @@
-// Buffers in memory that the host lends. No execution writes such memory: donating the buffer copies it.
-// Any thread may call these functions.
+// Borrowed buffers: zero-copy views of memory that the host owns. No execution writes such memory, so
+// donating the buffer copies it. Any thread may call these functions.
 #ifndef TRIVET_RUNTIME_BUFFER_BORROWED_BUFFER_H
 #define TRIVET_RUNTIME_BUFFER_BORROWED_BUFFER_H
 
 #include "runtime/buffer/buffer.h"
 
 typedef struct {
-  void *handle;     // the memory's own kind: an address, or a cl_mem
+  void *handle;     // as the back end expects it: an address, or a cl_mem
   void *queue;      // optional: one of the host's, whose commands so far must finish first
   bool is_writable; // otherwise a write lock moves the buffer to memory of its own
   // Optional. Called once nothing needs the memory any more, with no lock held.
@@ -18,12 +18,13 @@ typedef struct {
 TV_MUST_USE tv_status *tv_borrow(tv_memory *memory, const tv_shape *shape, tv_borrow_options options,
                                  tv_buffer **out_buffer);
 
-// For the holder of a hold for writing.
+// Moves read-only borrowed memory to an allocation of the buffer's own. The caller has a write hold.
 TV_MUST_USE tv_status *tv_make_writable(tv_buffer *buffer);
 
-// Takes the buffer's loan from it, to be returned by the next function. The caller holds the client's mutex.
+// Detaches the borrowed memory, for the next function to return. The caller holds the client's mutex.
 void tv_detach_borrowed(tv_buffer *buffer);
-// Unlocks the client's mutex. Whoever may have collected a buffer does it this way.
+// Unlocks the client's mutex and returns all detached memory. Use it after anything that may collect a
+// buffer.
 void tv_unlock_and_return_borrowed(tv_client *client);
 
 #endif

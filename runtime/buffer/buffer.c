@@ -1,4 +1,6 @@
-// The life of a buffer and of its memory.
+// A buffer's lifetime:
+//   live -> deleted (by the host, or by donation) -> memory freed (no holds or external references left)
+// The struct itself is freed once the host has also destroyed its handle.
 #include "runtime/buffer/buffer.h"
 
 #include "runtime/buffer/borrowed_buffer.h"
@@ -66,7 +68,7 @@ void tv_buffer_destroy(tv_buffer *buffer) {
   pthread_mutex_lock(&client->mutex);
   while (!LIST_EMPTY(&buffer->locks)) {
     pthread_mutex_unlock(&client->mutex);
-    tv_status_free(tv_buffer_unlock(buffer)); // nobody is left to care about its contents
+    tv_status_free(tv_buffer_unlock(buffer)); // its contents no longer matter
     pthread_mutex_lock(&client->mutex);
   }
   buffer->is_deleted = buffer->is_destroyed = true;

@@ -1,7 +1,8 @@
 // An array in one of a device's memories. Any thread may call these functions.
 //
-// A buffer gets its memory when the operation that fills it starts, so work that only waits takes none. The
-// memory goes back once the buffer is deleted and has neither holds (hold.h) nor external references.
+// Allocation is lazy: a buffer gets its memory when the operation that fills it starts, so queued work takes
+// none. The memory is freed once the buffer is deleted and has neither holds (hold.h) nor external
+// references.
 #ifndef TRIVET_RUNTIME_BUFFER_BUFFER_H
 #define TRIVET_RUNTIME_BUFFER_BUFFER_H
 
@@ -25,7 +26,7 @@ typedef struct {
   // Under the client's mutex.
   TAILQ_HEAD(tv_hold_list, tv_hold) holds; // in order of arrival
   LIST_HEAD(, tv_lock) locks;              // those still waiting too
-  struct tv_borrowed_buffer *borrowed;     // if it began in the host's own memory; see loan.h
+  struct tv_borrowed_buffer *borrowed;     // see borrowed_buffer.h; NULL for other buffers
   int64_t external_reference_count;
   bool is_deleted;   // by the host or by donation
   bool is_destroyed; // the host has given up its handle
@@ -45,7 +46,7 @@ void tv_buffer_delete(tv_buffer *buffer);
 bool tv_buffer_is_deleted(tv_buffer *buffer);
 TV_MUST_USE tv_status *tv_buffer_deleted_error(void);
 
-// An external reference keeps the memory in place, and donation from changing it.
+// An external reference pins the memory: it is not freed, and a donation copies it.
 TV_MUST_USE tv_status *tv_buffer_add_external_reference(tv_buffer *buffer);
 TV_MUST_USE tv_status *tv_buffer_drop_external_reference(tv_buffer *buffer);
 // Waits until the buffer is ready, and gives the device's handle for its memory: NULL if it is empty. A

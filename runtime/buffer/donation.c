@@ -1,4 +1,5 @@
-// An operation with the rules of any donation: the memory moves, or is copied if the host still sees it.
+// An operation that follows the rules of a donated argument: the memory moves, or is copied if the host can
+// still see it.
 #include "runtime/buffer/donation.h"
 
 #include "runtime/buffer/transfer.h"

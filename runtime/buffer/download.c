@@ -1,4 +1,4 @@
-// Dense bytes go through the memory's own command; other arrangements are made from its mapping.
+// A dense download is one `read` command. For other strides, the buffer is mapped and copied on the host.
 #include "runtime/buffer/download.h"
 
 #include "runtime/buffer/promise.h"
@@ -33,7 +33,8 @@ static tv_status *perform(tv_operation *operation) {
   return NULL;
 }
 
-// `strides` is NULL if they are dense. `out_job` may be NULL; it lasts only while a gate holds it back.
+// `strides` is NULL if they are dense. `out_job` may be NULL; it is valid only while a gate blocks the
+// operation.
 static tv_status *submit(tv_buffer *buffer, const download *wanted, const int64_t *strides, tv_event *done,
                          download **out_job) {
   size_t strides_size = strides ? (size_t)buffer->shape.rank * sizeof strides[0] : 0;

@@ -13,10 +13,10 @@ TV_MUST_USE tv_status *tv_download(tv_buffer *buffer, void *data, const int64_t 
 TV_MUST_USE tv_status *tv_download_bytes(tv_buffer *buffer, void *data, int64_t offset, int64_t bytes,
                                          tv_event **out_done);
 
-// Takes its place among the buffer's uses now. The caller gives it a destination later, once.
+// Orders the download among the buffer's uses now. The caller sets its destination later, once.
 TV_MUST_USE tv_status *tv_download_later(tv_buffer *buffer, int64_t offset, int64_t bytes,
                                          tv_pending_download **out_pending, tv_event **out_done);
-// Consumes `failure`, which calls the download off unless it is NULL.
+// Consumes `failure`, which cancels the download unless it is NULL.
 void tv_set_download_destination(tv_pending_download *pending, void *data, tv_status *failure);
 
 #endif

@@ -14,7 +14,7 @@ static tv_status *check_hold(const tv_hold *hold) {
   return NULL;
 }
 
-// Each of these gives the place of a hold whose buffer another hold donates, or -1.
+// Each of these returns the index of a hold whose buffer another hold donates, or -1.
 static int delete_donated(const tv_claim *claim) {
   for (int i = 0; i < claim->hold_count; i++) {
     tv_hold *hold = &claim->holds[i];

@@ -1,4 +1,4 @@
-// Locks wait on the host's thread, so they hold up no queue.
+// A lock waits on the host's thread, so it blocks no device queue.
 #include "runtime/buffer/lock.h"
 
 #include "runtime/buffer/borrowed_buffer.h"

@@ -1,4 +1,5 @@
-// Like a lock, a promise is a claim that belongs to no queue.
+// A promise is a write hold that belongs to no queue. Resolving it releases the hold and completes the
+// buffer's event.
 #include "runtime/buffer/promise.h"
 
 #include "runtime/buffer/borrowed_buffer.h"
@@ -8,7 +9,7 @@
 #include <stdlib.h>
 
 struct tv_promise {
-  tv_event_listener listener; // to the copy that settles it
+  tv_event_listener listener; // to the copy that resolves it
   tv_claim claim;
   tv_hold hold;
   bool is_gate;

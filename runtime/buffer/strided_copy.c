@@ -1,6 +1,6 @@
-// Axes that are contiguous on both sides are merged first, into longer axes or a larger element. The last
-// two axes go in tiles, so that a transposition uses all of each cache line that it touches. Threads
-// share the bands of tiles.
+// Axes that are contiguous on both sides are merged first, into longer axes or a larger element. The last two
+// axes are tiled, so that a transpose uses all of each cache line that it touches. A row of tiles is the unit
+// of parallel work.
 #include "runtime/buffer/strided_copy.h"
 
 #include "base/integers.h"

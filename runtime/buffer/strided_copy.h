@@ -1,4 +1,4 @@
-// Copies an array in host memory from one arrangement to another.
+// Copies an array in host memory between two strided layouts.
 #ifndef TRIVET_RUNTIME_BUFFER_STRIDED_COPY_H
 #define TRIVET_RUNTIME_BUFFER_STRIDED_COPY_H
 

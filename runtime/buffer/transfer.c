@@ -1,5 +1,6 @@
-// The host's threads copy an array into the memory's mapping. A dense one goes through the memory's own
-// commands instead if it is small, or if mapping would move bytes.
+// An upload takes one of three paths: it borrows the host's array (zero-copy); or issues one `write` command,
+// if the array is dense and either small or costly to map; or maps the buffer and copies on the host's
+// threads.
 #include "runtime/buffer/transfer.h"
 
 #include "base/os/parallel_copy.h"
@@ -100,7 +101,7 @@ static void clear_range(void *context, int64_t begin, int64_t end) {
 
 // The whole machine's threads take part, since a host fills its devices one after another.
 tv_status *tv_write_array(tv_buffer *buffer, const void *data, const int64_t *strides) {
-  enum { FEWEST_MAPPED_BYTES = 4 << 20 }; // for a driver's two commands in place of one
+  enum { FEWEST_MAPPED_BYTES = 4 << 20 }; // mapping takes two driver commands in place of one
   const tv_shape *shape = &buffer->shape;
   const tv_device *backend = buffer->memory->backend;
   bool is_large =
@@ -131,14 +132,14 @@ tv_status *tv_create_uninitialized(tv_memory *memory, const tv_shape *shape, tv_
   return status;
 }
 
-// A framework offers every array that it uploads, without asking the user who goes on writing to it.
+// A framework permits zero-copy for every upload, even where the user goes on writing to the array.
 static bool allows_zero_copy(const tv_client *client) {
   int64_t choice = client->options.share_uploads;
   return choice == TV_SHARING_AUTO ? !client->serves_framework : choice == TV_SHARING_YES;
 }
 
 static bool can_share(const tv_memory *memory, const tv_shape *shape, tv_host_array array) {
-  enum { FEWEST_SHARED_BYTES = 8 << 10 }; // copying fewer is as quick as keeping track of a loan
+  enum { FEWEST_SHARED_BYTES = 8 << 10 }; // copying fewer is as quick as tracking a borrowed buffer
   const tv_device *owner = memory->device->backend;
   // Donating a shared array takes a copy, and whether that fits must not depend on an address.
   bool is_limited = memory->kind == TV_MEMORY_DEVICE && owner->target.options.memory_bytes;

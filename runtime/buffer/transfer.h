@@ -1,5 +1,5 @@
-// Fills buffers from the host's arrays and from each other. Strides are as in strided_copy.h. The caller
-// destroys the buffers and releases the events that it gets. Any thread may call these functions.
+// Uploads and buffer-to-buffer copies. Strides are as in strided_copy.h. The caller destroys the buffers and
+// releases the events that it gets. Any thread may call these functions.
 #ifndef TRIVET_RUNTIME_BUFFER_TRANSFER_H
 #define TRIVET_RUNTIME_BUFFER_TRANSFER_H
 
@@ -26,7 +26,7 @@ TV_MUST_USE tv_status *tv_create_uninitialized(tv_memory *memory, const tv_shape
 // The memory may be the buffer's own.
 TV_MUST_USE tv_status *tv_copy_to_memory(tv_buffer *buffer, tv_memory *memory, tv_buffer **out_copy);
 
-// The rest is for those who fill buffers, and have holds on them.
+// The rest is for code that fills buffers, and has holds on them.
 
 // Gives `to` memory and the bytes of `from`, which has the same size.
 TV_MUST_USE tv_status *tv_fill_with_copy(tv_buffer *to, const tv_buffer *from);
@@ -43,7 +43,7 @@ TV_MUST_USE tv_status *tv_clear_spare_bits_of(tv_buffer *buffer);
 
 TV_MUST_USE tv_status *tv_check_range(const tv_shape *shape, int64_t offset, int64_t bytes);
 TV_MUST_USE tv_status *tv_check_host_bytes(const void *data, int64_t bytes);
-// As an operation counts it.
+// An estimate for an operation's `work`.
 int64_t tv_transfer_work(int64_t bytes);
 // For an operation that owns nothing but itself.
 TV_MUST_USE tv_status *tv_submit_or_free(tv_operation *operation);

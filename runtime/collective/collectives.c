@@ -1,5 +1,6 @@
-// Once a group has met, each member reads what it needs straight from its peers' memory: with the host's
-// threads, or with its device's own commands. In an all-reduce it reduces one slice, for everybody.
+// Shared-memory collectives. After the rendezvous, each participant reads what it needs directly from its
+// peers' memory: with the host's threads, or with its device's copy commands. In an all-reduce, each reduces
+// one slice and writes it to all results.
 #include "runtime/collective/collectives.h"
 
 #include "base/os/thread_pool.h"
@@ -14,7 +15,7 @@
 #include <string.h>
 
 enum {
-  // Up to so many bytes of all members together, one thread is done sooner than all could meet again.
+  // Up to this many bytes over all participants, one thread is quicker than a second synchronization.
   MOST_UNSHARED_BYTES = 32 << 10,
   MOST_UNSHARED_BYTES_ON_FEW_CORES = 1 << 20,
   LINE = TV_CACHE_LINE_BYTES,
@@ -25,17 +26,18 @@ enum {
 typedef struct {
   tv_rendezvous_arrival arrival;
   tv_device *device;
-  // If so, a meeting's data are not host addresses but point to a tv_address, except for a ragged table.
+  // If set, the instance's `data` point to tv_address values instead of host memory, except for a ragged
+  // table.
   bool is_direct;
 } exchange;
 
-// Bytes that lie in runs within an array.
+// A strided range of an array: runs of `run_bytes`, `stride` apart.
 typedef struct {
   void *array;
   int64_t start, run_bytes, stride;
 } part;
 
-// One member's work on one pair of arrays.
+// One participant's work on one pair of arrays.
 typedef struct {
   const exchange *owner;
   const tv_collective_instance *instance;
@@ -126,7 +128,7 @@ static void reduce(const share *work, int64_t begin, int64_t end) {
   }
 }
 
-// Members start with different peers, so that they do not all read the same memory at once.
+// Participants start with different peers, so that they do not all read the same memory at once.
 static tv_status *collect(const share *work, int64_t begin, int64_t end) {
   const tv_collective_instance *instance = work->instance;
   for (int i = 0; i < instance->group.size; i++) {
@@ -243,7 +245,7 @@ static tv_status *arrive(const tv_frame *frame, const void *context, void *const
   return tv_rendezvous_wait(frame->participant, &self.arrival);
 }
 
-// Reductions are kernels here, so only a ragged exchange has more than two arrays.
+// With peer copies, reductions run as kernels, so only a ragged all-to-all has more than two arrays.
 static tv_status *arrive_with_device_addresses(const tv_frame *frame, const tv_step *step) {
   tv_device *device = frame->device;
   void *data[TV_RAGGED_ARRAY_COUNT] = {0};

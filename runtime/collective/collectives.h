@@ -1,4 +1,4 @@
-// Runs the steps in which the devices of a program exchange data.
+// Runs a plan's collective steps: all-reduce, all-gather and the rest.
 #ifndef TRIVET_RUNTIME_COLLECTIVE_COLLECTIVES_H
 #define TRIVET_RUNTIME_COLLECTIVE_COLLECTIVES_H
 

@@ -1,4 +1,5 @@
-// How a rendezvous is made, and how members find theirs. attendance.c has what they do there.
+// Creates a rendezvous, and matches devices that the host starts one at a time to their run. The waiting is
+// in rendezvous_wait.c.
 #include "base/os/clock.h"
 #include "runtime/collective/rendezvous_state.h"
 

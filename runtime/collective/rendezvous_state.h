@@ -1,4 +1,9 @@
-// What rendezvous.c and attendance.c share.
+// The state that rendezvous.c and rendezvous_wait.c share. A participant in another process stays REMOTE; one
+// in this process goes through:
+//   NOT_STARTED -> RUNNING             tv_rendezvous_join
+//   RUNNING     -> WAITING             tv_rendezvous_wait
+//   WAITING     -> RUNNING             its group is complete, or never can be
+//   RUNNING     -> FINISHED or FAILED  tv_participant_end
 #ifndef TRIVET_RUNTIME_COLLECTIVE_RENDEZVOUS_STATE_H
 #define TRIVET_RUNTIME_COLLECTIVE_RENDEZVOUS_STATE_H
 
@@ -16,7 +21,7 @@ struct tv_participant { // NOLINT(clang-analyzer-optin.performance.Padding)
   // Set by whoever wakes it.
   tv_status *wake_status;
   tv_participant *leader; // if the work is shared
-  // For when it is the last to come.
+  // Used when it is the leader, the last of its group to arrive.
   void *const **data;
   atomic_int working_count;
 };
@@ -38,8 +43,8 @@ struct tv_rendezvous {
 
   pthread_mutex_t mutex;
   int counts[STATE_COUNT];
-  int64_t last_end;   // the time
-  bool is_abandoned;  // somebody has given up on the absent
+  int64_t last_end;   // when a participant last ended
+  bool is_abandoned;  // a wait for a NOT_STARTED participant has timed out
   tv_status *failure; // the first
   int failed_participant;
   tv_participant participants[];

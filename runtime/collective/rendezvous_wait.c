@@ -1,7 +1,12 @@
-// One mutex guards where each member stands. A member that waits sleeps on a semaphore of its own, and is
-// woken once for each wait: by the last of its group, or by whoever finds that the group cannot gather. That
-// is so when one of the group has ended, or when all that have not are waiting. Only a member that the host
-// has not started, or keeps from its inputs, takes a timeout; so a peer may compute for as long as it likes.
+// The protocol of one collective. One mutex guards all participants' states.
+//   1. Each participant marks itself WAITING and sleeps on its own semaphore.
+//   2. The last of the group to arrive is the leader. It checks that all agree on the collective.
+//   3. The leader does the work, or starts the transport, or wakes all to do a share each.
+//   4. Whoever finishes last wakes the others.
+//
+// A wait fails at once if one of the group has ended, or if all participants that have not are waiting (a
+// deadlock). A timeout applies only to a peer that the host has not started, or whose inputs it withholds, so
+// a peer may compute for any length of time.
 #include "base/os/spin.h"
 #include "runtime/collective/rendezvous_errors.h"
 #include "runtime/collective/rendezvous_state.h"
@@ -29,7 +34,7 @@ static bool has_arrived_with(const tv_participant *peer, const tv_participant *p
          theirs->group_starts[number_of(peer)] == theirs->group_starts[number_of(participant)];
 }
 
-// One of its group that is not there and whose state is in the given range, or NULL.
+// A peer of its group that has not arrived and whose state is in the given range, or NULL.
 static const tv_participant *find_missing(const tv_participant *participant, participant_state first,
                                           participant_state last) {
   const tv_collective_instance *instance = &participant->arrival->instance;
@@ -62,7 +67,8 @@ static tv_status *explain_absence(const tv_participant *participant, const tv_pa
   }
 }
 
-// Sends away those that wait in vain. All verdicts come first, since they look at the others' meetings.
+// Wakes, with an error, the waiters whose group can never be complete. All errors are made first, since they
+// read the other waiters' collectives.
 static void fail_stuck_waiters(tv_rendezvous *rendezvous) {
   bool is_stuck = !rendezvous->counts[RUNNING] && !rendezvous->counts[NOT_STARTED];
   bool some_never_arrive =
@@ -128,8 +134,8 @@ static bool try_to_wake(void *participant) {
   return sem_trywait(&((tv_participant *)participant)->woken) == 0;
 }
 
-// Where devices share cores, the peers often need just this one for a moment. Handing it over costs much
-// less than sleeping.
+// Where devices share cores, the peers often need this core for a moment. Yielding costs much less than
+// sleeping.
 static bool yield_until_woken(tv_participant *participant) {
   enum { MOST_YIELDS = 8 };
   for (int i = 0; i < MOST_YIELDS; i++) {
@@ -140,7 +146,7 @@ static bool yield_until_woken(tv_participant *participant) {
   return false;
 }
 
-// Gives false if the time ran out.
+// Returns false if the time ran out.
 static bool sleep_for_timeout(tv_participant *participant) {
   struct timespec deadline = tv_deadline_after(timeout_nanoseconds(participant->rendezvous));
   while (sem_timedwait(&participant->woken, &deadline) != 0)
@@ -149,8 +155,8 @@ static bool sleep_for_timeout(tv_participant *participant) {
   return true;
 }
 
-// If all the client's work that could run waits at collectives, a peer that is under way waits for the host.
-// Gives the verdict of a member that gives up on such a one.
+// After a timeout. If all the client's runnable work waits at collectives, a RUNNING peer must be waiting for
+// the host. Returns the error for such a peer, or NULL to go on waiting.
 static tv_status *give_up_on_host(tv_participant *participant) {
   tv_rendezvous *rendezvous = participant->rendezvous;
   tv_client *client = rendezvous->client;
@@ -193,7 +199,7 @@ static tv_status *wait_until_woken(tv_participant *participant) {
   return wake_status;
 }
 
-// Those that have `data`, or all if that is NULL.
+// Wakes the peers that have `data`, or all if that is NULL.
 static void wake_peers(const tv_participant *participant, const tv_collective_instance *instance,
                        void *const *const *data, tv_participant *leader, const tv_status *wake_status) {
   for (int rank = 0; rank < instance->group.size; rank++) {
@@ -206,7 +212,7 @@ static void wake_peers(const tv_participant *participant, const tv_collective_in
   }
 }
 
-// The last to finish lets the others go.
+// The last to finish wakes the others.
 static tv_status *do_share(tv_participant *participant, tv_rendezvous_arrival *arrival,
                            tv_participant *leader) {
   arrival->instance.data = leader->data;
@@ -217,7 +223,7 @@ static tv_status *do_share(tv_participant *participant, tv_rendezvous_arrival *a
   return status;
 }
 
-// Takes those of the group that are in this process out of their wait, though it does not wake them yet.
+// Marks the group's local participants RUNNING, without waking them yet, and returns their number.
 static int gather(tv_participant *participant) {
   const tv_collective_instance *instance = &participant->arrival->instance;
   int count = 0;

@@ -1,5 +1,5 @@
-// One run of the compiler for one device, and the texts that show its work to people. Any number of threads
-// may compile at once.
+// One run of the compiler for one device, and its diagnostics: dumps, explanations and pictures. Any number
+// of threads may compile at once.
 #ifndef TRIVET_RUNTIME_EXECUTABLE_COMPILATION_H
 #define TRIVET_RUNTIME_EXECUTABLE_COMPILATION_H
 

@@ -13,15 +13,15 @@ struct tv_executable {
   uint64_t hash;
   tv_loaded_plan *primary;
   tv_executable_source *source;
-  pthread_mutex_t mutex;   // guards the `plans` of devices that are no members
-  tv_loaded_plan *plans[]; // by the device's place in the client
+  pthread_mutex_t mutex;   // guards the `plans` of devices outside the assignment
+  tv_loaded_plan *plans[]; // by the device's index in the client
 };
 
 static tv_loaded_plan **plan_of(tv_executable *executable, const tv_client_device *device) {
   return &executable->plans[device - executable->client->devices];
 }
 
-// For the member `first`, and all later ones that have its target.
+// For the participant `first`, and all later ones that have its target.
 static tv_status *load_alike(tv_executable *executable, int first, tv_source source) {
   const tv_placement *placement = executable->placement;
   tv_client_device *devices[TV_MAX_DEVICES] = {placement->devices[first]};

@@ -18,10 +18,10 @@ void tv_executable_release(tv_executable *executable); // takes NULL too
 
 const tv_placement *tv_executable_placement(const tv_executable *executable);
 tv_executable_source *tv_executable_source_of(const tv_executable *executable);
-// Stands for the program and its assignment. 0 unless it spans processes.
+// A hash of the program and its assignment. 0 unless it spans processes.
 uint64_t tv_executable_hash(const tv_executable *executable);
 
-// These plans belong to the executable. The first is that of its first device in this process.
+// These plans belong to the executable. The primary plan is that of its first device in this process.
 const tv_loaded_plan *tv_executable_primary_plan(const tv_executable *executable);
 TV_MUST_USE tv_status *tv_executable_plan_for(tv_executable *executable, tv_client_device *device,
                                               tv_loaded_plan **out_loaded);

@@ -15,11 +15,11 @@ typedef struct tv_loaded_plan {
   int max_place_count; // of one step
   bool calls_host;     // which may wait for the caller, so such a plan never runs on its thread
   bool has_collectives;
-  bool has_long_loop; // with no known end, or a distant one
-  // The plan's work, or what the latest run took where that says more.
+  bool has_long_loop; // its trip count is unknown or large
+  // In cycles: the plan's estimate at first, and then the latest run's measured time.
   _Atomic int64_t expected_work;
-  // For less_memory.c: the next plan for the same program, and the most room in which none has fitted.
-  // Nothing else changes.
+  // For low_memory_plan.c: the next plan for the same program, and the most free memory in which none has
+  // fitted. No other field changes.
   _Atomic(struct tv_loaded_plan *) low_memory;
   _Atomic int64_t insufficient_room;
   tv_arena arena; // holds the two lists

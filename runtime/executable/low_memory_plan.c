@@ -1,5 +1,5 @@
-// The leaner plans hang from the first in a chain, which lasts as long as that. Their budgets are steps of a
-// ladder, so that a device whose room changes a little from run to run does not compile each time.
+// Low-memory plans are cached in a linked list that the original plan owns. Budgets are rounded down to a few
+// sizes, so that small changes in free memory do not cause a compilation on every run.
 #include "runtime/executable/low_memory_plan.h"
 
 #include "program/plan/memory_use.h"
@@ -19,7 +19,7 @@ static int64_t round_budget_down(int64_t bytes) {
   return bytes / unit * unit;
 }
 
-// Gives NULL if no plan is so small.
+// Returns NULL if no plan is so small.
 static tv_status *compile_within(const tv_loaded_plan *first, const tv_executable_source *source,
                                  int64_t budget, tv_loaded_plan **out_low_memory) {
   tv_target target = first->device->backend->target;
@@ -38,7 +38,7 @@ static void append(tv_loaded_plan *chain, tv_loaded_plan *low_memory) {
     chain = next;
 }
 
-// Gives NULL if there is none.
+// Returns NULL if there is none.
 static tv_status *plan_within(tv_loaded_plan *first, const tv_executable_source *source, int64_t room,
                               tv_loaded_plan **out_low_memory) {
   for (*out_low_memory = first; (*out_low_memory = atomic_load(&(*out_low_memory)->low_memory));)

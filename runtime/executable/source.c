@@ -1,5 +1,5 @@
-// Executables keep no kernels, so serializing compiles the plan again. A stored plan ends in a seal: the hash
-// of itself and of all that the compiler's result depends on.
+// Executables keep no kernels, so serializing compiles the plan again. A stored plan ends in a validity key:
+// a hash of the plan and of all that the compiler's result depends on.
 #include "runtime/executable/source.h"
 
 #include "base/map.h"

@@ -1,6 +1,6 @@
-// What an executable was made from, so that it can be made again: on another device, or from a file in
-// another process. A recipe is constant and counts its references. Any thread that holds one may call these
-// functions.
+// An executable's source: the program, options and target that it was compiled from, kept so that it can be
+// compiled again for another device, or serialized. It is constant and reference-counted. Any thread that
+// holds a reference may call these functions.
 #ifndef TRIVET_RUNTIME_EXECUTABLE_SOURCE_H
 #define TRIVET_RUNTIME_EXECUTABLE_SOURCE_H
 

@@ -1,4 +1,5 @@
-// The memory for the temporaries of one run: on the device, and pinned on the host for those that wait there.
+// Allocates the arenas that hold one run's temporaries: on the device, and in pinned host memory for spilled
+// and offloaded ones.
 #ifndef TRIVET_RUNTIME_EXECUTE_ARENAS_H
 #define TRIVET_RUNTIME_EXECUTE_ARENAS_H
 

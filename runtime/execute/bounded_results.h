@@ -1,4 +1,4 @@
-// Gives results with dynamic dimensions their true shapes.
+// Trims results with bounded dynamic dimensions to their run-time shapes.
 #ifndef TRIVET_RUNTIME_EXECUTE_BOUNDED_RESULTS_H
 #define TRIVET_RUNTIME_EXECUTE_BOUNDED_RESULTS_H
 

@@ -1,4 +1,6 @@
-// Checks a call and submits it as an operation, which later finds the run's memory and walks the plan.
+// An execution's steps:
+//   on the caller's thread: check the arguments, create the result buffers, submit an operation
+//   when its holds are granted: allocate results and arenas, run the plan (executor.h), wait for the device
 #include "runtime/execute/execution.h"
 
 #include "base/os/clock.h"
@@ -31,14 +33,15 @@ typedef struct {
   tv_hold holds[]; // of the arguments and the results
 } execution;
 
-// A result with a donor takes over its memory, or else starts as a copy.
+// A result aliased to a donated argument takes over its memory, or else starts as a copy of it.
 static tv_status *provide_result(execution *run, int index) {
   tv_buffer *result = run->holds[run->plan->parameters.count + index].buffer;
   int donor = run->plan->results.items[index].donor;
   return donor < 0 ? tv_buffer_allocate(result) : tv_fill_from_donor(result, &run->holds[donor]);
 }
 
-// An array that the plan has on the host, or that lies elsewhere than on the device, goes by its address.
+// An array that the plan has on the host, or that lies elsewhere than on the device, is mapped and passed by
+// its address.
 static tv_status *find_handle(execution *run, int index) {
   tv_hold *hold = &run->holds[index];
   int parameter_count = run->plan->parameters.count;
@@ -99,8 +102,8 @@ static tv_status *perform(tv_operation *operation) {
   return status ? tv_status_annotate(status, "running %s", plan->name) : NULL;
 }
 
-// A short run is not worth the way through the queue. The plan's count of work is rough, and knows neither a
-// loop's end nor a GPU's speed, so the time of one run stands in for the work of the next.
+// Short runs are cheaper inline than through the queue. The plan's estimate is rough, and knows neither a
+// loop's trip count nor a GPU's speed, so each run's time becomes the estimate for the next.
 static tv_status *perform_and_measure(tv_operation *operation) {
   int64_t start = tv_nanoseconds();
   tv_status *status = perform(operation);

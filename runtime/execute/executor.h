@@ -1,4 +1,4 @@
-// Walks the steps of a plan, and turns each into a command for the device.
+// The plan interpreter: walks a plan's steps, and turns each into a command for the device.
 #ifndef TRIVET_RUNTIME_EXECUTE_EXECUTOR_H
 #define TRIVET_RUNTIME_EXECUTE_EXECUTOR_H
 
@@ -17,8 +17,8 @@ typedef struct {
   tv_program *program;
   void *const *handles[TV_SPACE_ARENA + 1]; // by a place's space, then its index
   const tv_plan *plan;
-  tv_address *swapped;        // where the plan's swapped places are at present
-  tv_address *addresses;      // room for the places of any one step and its companions
+  tv_address *swapped;        // the current addresses of the plan's double-buffered places
+  tv_address *addresses;      // room for the places of any one step and its concurrent launches
   tv_host_channels *channels; // NULL if the host gave no callbacks
   const tv_placement *placement;
   int participant_id;
@@ -41,7 +41,7 @@ static inline void tv_use_plan(tv_frame *frame, const tv_loaded_plan *loaded, vo
   frame->swapped = addresses + loaded->max_place_count;
 }
 
-// Commands may still be under way afterwards, after a failure too.
+// Commands may still be in progress afterwards, after a failure too.
 TV_MUST_USE tv_status *tv_run_plan(const tv_frame *frame);
 // Waits for those. Consumes the run's status so far, and gives its outcome.
 TV_MUST_USE tv_status *tv_finish_run(const tv_frame *frame, tv_status *status);

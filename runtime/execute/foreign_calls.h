@@ -1,4 +1,4 @@
-// Joins a plan's calls through XLA's FFI to their handlers, and runs them.
+// Links a plan's XLA FFI calls to their registered handlers, and runs them.
 #ifndef TRIVET_RUNTIME_EXECUTE_FOREIGN_CALLS_H
 #define TRIVET_RUNTIME_EXECUTE_FOREIGN_CALLS_H
 

@@ -16,7 +16,7 @@ static tv_status *run_lapack(const tv_frame *frame, const tv_host_call *call, vo
   return tv_lapack_run(frame->device->pool ? frame->device->pool : tv_environment_pool(), call, data);
 }
 
-// No two draws share a key: the count sets those of a process apart, and the device's id those of a job.
+// No two draws share a key: the counter makes keys unique in a process, and the device's id across processes.
 static tv_status *draw_rng_key(const tv_frame *frame, const tv_host_call *call, void *const *data) {
   enum { COUNT_BITS = 44 };
   static atomic_uint_fast64_t draw_count;

@@ -11,7 +11,7 @@ typedef tv_status *tv_host_routine(const tv_frame *frame, const tv_host_call *ca
 // The frame's `addresses` hold the step's places.
 TV_MUST_USE tv_status *tv_run_host_call(const tv_frame *frame, const tv_host_call *call);
 
-// Shows the call's arrays to `work` as a routine would see them.
+// Maps or copies the call's arrays into host memory, and passes them to `work` as to a routine.
 typedef tv_status *tv_host_work(const tv_frame *frame, const void *context, void *const *data);
 TV_MUST_USE tv_status *tv_with_host_arrays(const tv_frame *frame, const tv_host_call *call,
                                            tv_host_work *work, const void *context);

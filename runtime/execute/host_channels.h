@@ -1,10 +1,10 @@
-// The host's end of a program's sends and receives, by which it calls back into the host.
+// Host callbacks: the host's end of a program's send and receive ops.
 #ifndef TRIVET_RUNTIME_EXECUTE_HOST_CHANNELS_H
 #define TRIVET_RUNTIME_EXECUTE_HOST_CHANNELS_H
 
 #include "runtime/execute/host_call.h"
 
-// Heads one block from malloc, which serves one run. Both functions are done with `data` when they return,
+// Starts one block from malloc, which serves one run. Both functions are done with `data` when they return,
 // and may take as long as the host likes.
 struct tv_host_channels {
   tv_status *(*send)(tv_host_channels *channels, int64_t channel, const void *data, int64_t bytes);
@@ -17,7 +17,7 @@ tv_host_routine tv_send_to_host, tv_receive_from_host;
 // Whether a program is waiting for the host: on this thread, or on any.
 bool tv_thread_is_in_callback(void);
 bool tv_any_thread_is_in_callback(void);
-// Fails all later sends and receives of the process, and waits a moment for those under way.
+// Fails all later sends and receives of the process, and waits a moment for those in progress.
 void tv_stop_callbacks(void);
 
 #endif

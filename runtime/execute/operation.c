@@ -1,4 +1,5 @@
-// Takes an operation from its submission to its event.
+// Schedules operations: admission with back-pressure, the choice of a queue or the caller's thread, gang
+// scheduling, and completion.
 #include "runtime/execute/operation.h"
 
 #include "base/os/clock.h"
@@ -20,7 +21,7 @@ enum {
   STALL_NANOSECONDS = 20 * 1000 * 1000,
 };
 
-// Stands in an operation's `poison` once it is too late for any.
+// The sentinel in `poison` once the operation has begun.
 static tv_status *has_begun(void) {
   static char marker;
   return (tv_status *)&marker;
@@ -126,13 +127,13 @@ static void start_when_ready(tv_claim *claim) {
   }
 }
 
-// Gives false if the time ran out.
+// Returns false if the time ran out.
 static bool wait_briefly(tv_client *client) {
   struct timespec deadline = tv_deadline_after(STALL_NANOSECONDS);
   return pthread_cond_timedwait(&client->progress, &client->mutex, &deadline) == 0;
 }
 
-// Unlike a condition variable, a sleep tells of a signal. Gives false after one.
+// Unlike a condition variable, a sleep is interrupted by a signal. Returns false in that case.
 static bool sleep_briefly(tv_client *client) {
   pthread_mutex_unlock(&client->mutex);
   bool has_slept = nanosleep(&(struct timespec){.tv_nsec = STALL_NANOSECONDS}, NULL) == 0;
@@ -140,9 +141,9 @@ static bool sleep_briefly(tv_client *client) {
   return has_slept;
 }
 
-// With nothing active, the rest waits for a lock, which may well be this thread's. Behind a long loop, a
-// signal lets the call through so that the host can handle it, though only so often that a timer cannot lift
-// the limit.
+// Back-pressure. With nothing active, the rest waits for a lock that this thread may hold, so it returns.
+// Behind a long loop, a signal ends the wait so that the host can handle it, but only up to twice the limit,
+// so that a periodic timer cannot lift it.
 static void wait_for_room(tv_client_device *device) {
   tv_client *client = device->client;
   bool is_slow = false;
@@ -226,7 +227,7 @@ static bool is_small(const tv_operation *operation) {
          (operation->device->backend->is_host_memory ? MAX_INLINE_CPU_WORK : MAX_INLINE_WORK);
 }
 
-// The caller's thread may stand in for one queue, where the others have nothing to keep it waiting.
+// Whether the caller's thread may run the gang's first operation: all are small and ready, on idle queues.
 static bool gang_starts_at_once(const tv_operation *first) {
   for (const tv_operation *each = first; each; each = tv_next_in_batch(each))
     if (each->claim.waiting_count > 0 || !is_small(each) || !tv_queue_is_idle(each->queue))

@@ -1,24 +1,26 @@
-// Work on buffers that the host does not wait for: an execution or a transfer. It starts when all its holds
-// are granted, on its device's queue. Small work that need not wait runs on the caller's thread instead.
+// Asynchronous work on buffers: an execution or a transfer. Its states:
+//   submitted  its holds (hold.h) are queued on the buffers
+//   ready      all are granted; it enters its device's queue, or runs inline if it is small and need not wait
+//   running    `perform` does the work and waits for the device
+//   finished   its holds are released, and then its event completes
 #ifndef TRIVET_RUNTIME_EXECUTE_OPERATION_H
 #define TRIVET_RUNTIME_EXECUTE_OPERATION_H
 
 #include "runtime/buffer/hold.h"
 
-// How operations that are submitted in one step, each for another device, depend on each other.
+// How the operations of a batch depend on each other. A batch is submitted atomically, one for each device.
 typedef enum {
   TV_INDEPENDENT,
-  // They wait for each other as they run. So none starts until all can, and all queues get such gangs in one
-  // order.
+  // Gang scheduling, for collectives: none starts until all can, and all queues get gangs in the same order.
   TV_GANG,
-  TV_ORDERED_GANG, // they wait for other processes too, so that order is the one of their submission
-  TV_OWN_THREAD,   // it waits for work that may not even be submitted, so it must hold up no queue
+  TV_ORDERED_GANG, // the gang spans processes, so gangs start in submission order
+  TV_OWN_THREAD,   // it waits for work that may not be submitted yet, so it must block no queue
 } tv_cooperation;
 
-// Heads the struct of each kind of work, which is one block from malloc.
+// The first field of the struct of each kind of work, which is one block from malloc.
 typedef struct tv_operation {
-  tv_claim
-      claim; // the inputs' holds, then the outputs'; its `next` is that of the next operation in the step
+  // The inputs' holds, then the outputs'. Its `next` is that of the next operation in the batch.
+  tv_claim claim;
   int input_count; // if an input has failed, so does the operation, and with it all outputs
   tv_client_device *device;
   const char *transfer_name; // for traces, if it moves the buffer of its first hold
@@ -28,7 +30,7 @@ typedef struct tv_operation {
   bool calls_back;
   // It may never end, and its host runs signal handlers only between calls. So no call may wait for it.
   bool has_long_loop;
-  tv_cooperation cooperation; // alike for all in a step, as is `calls_back`
+  tv_cooperation cooperation; // alike for all in a batch, as is `calls_back`
   tv_event *done;
   // Optional: called with the client's mutex held, once the submission has succeeded.
   void (*on_admitted)(struct tv_operation *operation);
@@ -44,8 +46,8 @@ typedef struct tv_operation {
   tv_task task;
   tv_queue *queue;
   struct tv_operation *next_with_callbacks; // of those that call back
-  struct tv_operation *gang;                // the first of its own, which has the next two
-  int unready_count; // of its operations, and one more while an earlier gang must start first
+  struct tv_operation *gang; // the first operation of its gang, which holds the next two fields
+  int unready_count;         // of its operations, and one more while an earlier gang must start first
   struct tv_operation *next_ordered;
 } tv_operation;
 
@@ -53,16 +55,16 @@ static inline tv_operation *tv_next_in_batch(const tv_operation *operation) {
   return (tv_operation *)operation->claim.next;
 }
 
-// Submits the others in its step too.
-// On success the operation belongs to the runtime and may be gone already; it has retained `done`. On failure
-// nothing has changed. The call may wait, while the device is far behind. Any thread may make it.
+// Submits the rest of its batch too. On success the operation belongs to the runtime and may be gone already;
+// it has retained `done`. On failure nothing has changed. The call may wait, while the device is far behind.
+// Any thread may make it.
 TV_MUST_USE tv_status *tv_operation_submit(tv_operation *operation);
 
 // Whether a command for the device could wait behind a long loop in its driver's queue.
 bool tv_commands_may_block(const tv_client_device *device);
 
-// The device's executions with that id that have not begun will fail with the status instead, when their turn
-// comes. Gives whether there were any.
+// The device's executions with that id that have not begun will fail with the status instead, when they
+// become ready. Returns whether there were any.
 bool tv_poison_launches(tv_client_device *device, int launch_id, const tv_status *status);
 
 #endif

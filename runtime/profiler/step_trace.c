@@ -1,4 +1,4 @@
-// A step goes by the user's name for its main op, if the program has one.
+// A step is named after the user's name for its main op, if the program has one.
 #include "runtime/profiler/step_trace.h"
 
 #include "program/plan/traffic.h"

@@ -1,4 +1,4 @@
-// Events go to one list under a mutex, and equal texts are kept once.
+// Events go to one list under a mutex, and strings are interned.
 #include "runtime/profiler/trace.h"
 
 #include <pthread.h>

@@ -26,7 +26,7 @@ static const char *const stat_names[FIRST_STRING] = {
 
 typedef struct {
   const tv_trace *trace;
-  tv_text plane, line, event, small;  // the messages under way, whose memory is used again
+  tv_text plane, line, event, small;  // the messages in progress, whose memory is used again
   bool *is_event_name, *is_stat_text; // by a string's number, in this plane
 } writer;
 
