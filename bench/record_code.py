@@ -44,7 +44,9 @@ def lower_programs(folder: Path) -> list[Path]:
 def record(program: Path, target: str, folder: Path) -> None:
     command = [sys.executable, "-m", "trivet", "explain", "--code", *TARGETS[target], str(program)]
     text = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    (folder / f"{program.stem}.{target}.txt").write_text(SOURCE_POSITION.sub("", KERNEL_NAME.sub(r"\1", text)))
+    (folder / f"{program.stem}.{target}.txt").write_text(
+        SOURCE_POSITION.sub("", KERNEL_NAME.sub(r"\1", text))
+    )
 
 
 def main() -> None:
@@ -55,7 +57,9 @@ def main() -> None:
     options.folder.mkdir(parents=True, exist_ok=True)
     programs = lower_programs(options.folder.parent / "programs") + options.programs
     with ThreadPoolExecutor(cpu_count()) as pool:
-        for job in [pool.submit(record, path, target, options.folder) for path in programs for target in TARGETS]:
+        for job in [
+            pool.submit(record, path, target, options.folder) for path in programs for target in TARGETS
+        ]:
             job.result()
 
 

@@ -104,5 +104,5 @@ build() {
 
 run_c_tests() {
   heading "C tests in $1"
-  ctest --test-dir "$1" --output-on-failure --no-tests=error
+  ctest --test-dir "$1" --output-on-failure --no-tests=error --parallel "$(nproc)"
 }

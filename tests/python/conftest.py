@@ -38,6 +38,14 @@ def pytest_configure():
         raise pytest.UsageError(f"There is no library in {BUILD}. Build it first, or run scripts/test.")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("spmd"):
+        import jax  # only now is its environment set
+
+        if jax.device_count() < 8:
+            pytest.skip("needs TRIVET_DEVICES=cpu:8 or the like")
+
+
 @pytest.fixture(scope="session")
 def root():
     return ROOT

@@ -265,20 +265,3 @@ print(hashlib.sha256(np.asarray(jax.jit(jax.grad(loss))(w))).hexdigest())
 @pytest.mark.skipif(ON_OPENCL, reason="the driver owns the threads")
 def test_results_do_not_depend_on_the_thread_count(run):
     assert len({run(sys.executable, "-c", TRAINING_STEP, TRIVET_THREADS=n).stdout for n in (1, 2, 7)}) == 1
-
-
-@pytest.mark.skipif(not ON_OPENCL or "TRIVET_OPENCL_SCHEDULE" in os.environ, reason="once, on OpenCL")
-def test_the_schedule_for_gpus(run, root):
-    tests = [root / "tests/python" / name for name in ("ops/test_matmul.py", "compiler/test_differential.py")]
-    chosen = "random or 101 or bqhd or NHWC-1"
-    run(
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-k",
-        chosen,
-        *tests,
-        TRIVET_OPENCL_SCHEDULE="gpu",
-        DIFFERENTIAL_SEEDS="100:106",
-    )

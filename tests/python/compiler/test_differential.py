@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import random_programs
 
+pytestmark = pytest.mark.gpu_schedule
+
 QUICK = "0:60" if os.environ.get("TRIVET_DEVICES", "cpu") == "cpu" else "0:15"
 SEEDS = range(*map(int, os.environ.get("DIFFERENTIAL_SEEDS", QUICK).split(":")))
 

@@ -5,7 +5,6 @@ CHAIN_SEEDS=first:last runs other random programs, or more.
 
 import os
 import re
-import sys
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +12,8 @@ import numpy as np
 import pytest
 from jax import lax
 from numpy.testing import assert_allclose, assert_array_equal
+
+pytestmark = pytest.mark.gpu_schedule
 
 ON_OPENCL = os.environ.get("TRIVET_DEVICES", "cpu").startswith("opencl")
 SEEDS = range(*map(int, os.environ.get("CHAIN_SEEDS", "0:4" if ON_OPENCL else "0:25").split(":")))
@@ -222,9 +223,3 @@ def test_a_barrier_passes_everything_on():
     got = jax.jit(lambda *values: lax.optimization_barrier(values))(*values)
     for ours, theirs in zip(got, values, strict=True):
         assert_array_equal(ours, theirs)
-
-
-@pytest.mark.skipif(not ON_OPENCL or "TRIVET_OPENCL_SCHEDULE" in os.environ, reason="once, on OpenCL")
-def test_the_schedule_for_gpus(run):
-    chosen = "random or launch or outgrow or in_stages or never_holds or (shape0 and softmax)"
-    run(sys.executable, "-m", "pytest", "-q", "-k", chosen, __file__, TRIVET_OPENCL_SCHEDULE="gpu")

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+pytestmark = pytest.mark.gpu_schedule
+
 
 def numbered(*shape, dtype=np.float32):
     return np.random.default_rng(shape).integers(0, 100, shape).astype(dtype)

@@ -6,8 +6,11 @@ The values are small integers, so every order of summing gives NumPy's answer ex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from jax import lax
 from numpy.testing import assert_array_equal
+
+pytestmark = pytest.mark.gpu_schedule
 
 
 def integers(*shape, dtype=np.float32, limit=4):

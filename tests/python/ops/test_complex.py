@@ -147,6 +147,7 @@ def test_views_indexing_and_sorting():
         np.testing.assert_allclose(actual, wanted, rtol=1e-6)
 
 
+@pytest.mark.gpu_schedule
 def test_products_and_reductions():
     a, b = random_complex(4, (2, 7, 7))
 

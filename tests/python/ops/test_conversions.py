@@ -6,7 +6,7 @@ import pytest
 from jax import lax
 from numeric_cases import HAS_NEWEST_JAX, assert_identical, compute, edge_integers, name_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::RuntimeWarning"), pytest.mark.newest_jax]
 
 SMALL_INTEGERS = [jnp.int2, jnp.uint2, jnp.int4, jnp.uint4, np.int8, np.uint8]
 EIGHT_BITS = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]

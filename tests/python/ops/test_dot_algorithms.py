@@ -7,6 +7,8 @@ import pytest
 from jax import lax
 from numeric_cases import compute
 
+pytestmark = pytest.mark.newest_jax
+
 Preset = lax.DotAlgorithmPreset
 
 
@@ -68,6 +70,7 @@ def test_f64_accumulation():
     assert compute(lambda a, b: jnp.dot(a, b, precision=Preset.F64_F64_F64), a, b) == 1
 
 
+@pytest.mark.gpu_schedule
 def test_products_that_leave_a_loop_or_come_from_a_gradient_are_rounded():
     a, b = operands(64, 4, 8)
 

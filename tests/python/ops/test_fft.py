@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from numeric_cases import compute, name_of
 
+pytestmark = pytest.mark.gpu_schedule
+
 
 def random_complex(shape, dtype):
     real, imaginary = np.random.default_rng(0).normal(size=(2, *shape))

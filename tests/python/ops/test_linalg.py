@@ -14,6 +14,8 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 from jax.lax import linalg
 
+pytestmark = pytest.mark.newest_jax
+
 TYPES = [np.float32, np.float64, np.complex64, np.complex128]
 every_type = pytest.mark.parametrize("dtype", TYPES)
 two_types = pytest.mark.parametrize("dtype", [np.float32, np.complex128])
@@ -116,6 +118,7 @@ def test_every_form_of_triangular_solve(order, width, dtype):
 
 
 @pytest.mark.parametrize(("order", "width"), [(30, 1100), (1030, 2)])
+@pytest.mark.gpu_schedule
 def test_real_triangular_solves(order, width):
     check_triangular_solves(order, width, np.float32, [(False, True, False, False, False)])
 

@@ -10,6 +10,8 @@ from jax import lax
 from numeric_cases import digits, exact
 from numpy.testing import assert_array_equal
 
+pytestmark = pytest.mark.gpu_schedule
+
 
 @pytest.mark.parametrize(
     ("m", "k", "n"),

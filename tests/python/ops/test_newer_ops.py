@@ -9,7 +9,7 @@ import pytest
 from jax import lax
 from numeric_cases import assert_identical, compute, name_of, needs_newest_jax
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::RuntimeWarning"), pytest.mark.newest_jax]
 
 NARROW = ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e5m3fnu", "float6_e3m2fn"]
 

@@ -9,6 +9,8 @@ from jax import lax
 from numeric_cases import compute, name_of
 from numpy.testing import assert_array_equal
 
+pytestmark = pytest.mark.gpu_schedule
+
 
 def awkward(dtype, *shape):
     """Many ties, and the type's extremes."""

@@ -10,6 +10,8 @@ from jax import lax
 from numeric_cases import compute, name_of
 from numpy.testing import assert_allclose, assert_array_equal
 
+pytestmark = pytest.mark.gpu_schedule
+
 EPS = np.finfo(np.float32).eps
 SEEDS = range(12)
 

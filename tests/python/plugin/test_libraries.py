@@ -11,8 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_diabetes, load_digits
 
+pytestmark = pytest.mark.libraries
+
+datasets = pytest.importorskip("sklearn.datasets")
 os.environ["KERAS_BACKEND"] = "jax"
 
 
@@ -28,7 +30,7 @@ def on_both(job):
 
 
 def digits(count):
-    pixels, labels = load_digits(return_X_y=True)
+    pixels, labels = datasets.load_digits(return_X_y=True)
     return (pixels[:count] / 16).astype(np.float32).reshape(-1, 8, 8, 1), labels[:count].astype(np.int32)
 
 
@@ -101,7 +103,7 @@ def test_equinox_with_diffrax():
 
 def test_numpyro_nuts():
     numpyro = pytest.importorskip("numpyro")
-    features, outcomes = load_diabetes(return_X_y=True)
+    features, outcomes = datasets.load_diabetes(return_X_y=True)
     x, y = np.float32(features[:, :4] / features[:, :4].std(0)), np.float32(outcomes / outcomes.std())
     x = np.column_stack([x, np.ones(len(x), np.float32)])
 

@@ -9,10 +9,13 @@ from importlib.metadata import entry_points
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from jax._src import xla_bridge
 
 import trivet
 from trivet import hooks
+
+pytestmark = pytest.mark.newest_jax
 
 DONATES = """
 import jax, numpy as np

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from jax import lax
 
+pytestmark = pytest.mark.newest_jax
+
 A = np.ones((30, 40), np.float32)
 B = np.ones((40, 50), np.float32)
 

@@ -14,6 +14,8 @@ from jax import lax
 from jax.experimental import checkify, io_callback
 from jax.experimental.buffer_callback import buffer_callback
 
+pytestmark = pytest.mark.newest_jax
+
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 

@@ -17,6 +17,8 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 from numeric_cases import needs_newest_jax
 
+pytestmark = pytest.mark.newest_jax
+
 ON_CPU = os.environ.get("TRIVET_DEVICES", "cpu") == "cpu"
 
 
@@ -103,6 +105,7 @@ def test_every_kind_of_element(mesh):
 
 
 @pytest.mark.parametrize("size", [5, 100_003])
+@pytest.mark.gpu_schedule
 def test_sums_have_the_same_bits_everywhere_and_every_time(mesh, size):
     x = np.random.default_rng(1).standard_normal((mesh.size, size), np.float32)
     function = mapped(mesh, lambda x: lax.psum(x * 2, "i"))

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from jax.experimental.layout import Format, Layout
 
+pytestmark = pytest.mark.newest_jax
+
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 FIRST_CALL = """

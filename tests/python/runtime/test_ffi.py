@@ -17,7 +17,7 @@ from jax._src.lib import xla_client
 from jax.errors import JaxRuntimeError
 from numeric_cases import needs_newest_jax
 
-pytestmark = runs_once
+pytestmark = [runs_once, pytest.mark.newest_jax]
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 TEXT = jax.ShapeDtypeStruct((300,), np.uint8)

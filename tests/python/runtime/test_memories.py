@@ -15,6 +15,8 @@ from jax.ad_checkpoint import checkpoint_name
 from jax.experimental import compute_on
 from jaxlib import xla_client
 
+pytestmark = pytest.mark.newest_jax
+
 Space = jax.memory.Space
 HOST_KINDS = ["pinned_host", "unpinned_host"]
 random = np.random.default_rng(0)

@@ -14,6 +14,8 @@ import pytest
 from conftest import runs_once
 from jax import lax
 
+pytestmark = pytest.mark.newest_jax
+
 PRELUDE = """
 import os, signal, sys, time
 import jax, jax.numpy as jnp, numpy as np

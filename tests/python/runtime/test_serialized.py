@@ -12,6 +12,8 @@ from conftest import runs_once
 from jax import lax
 from jax.experimental import serialize_executable
 
+pytestmark = pytest.mark.newest_jax
+
 X = np.random.default_rng(0).standard_normal((24, 24)).astype(np.float32)
 
 CACHED = """

@@ -5,12 +5,7 @@ import re
 
 import jax
 import numpy as np
-import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-
-needs_eight_devices = pytest.mark.skipif(
-    jax.device_count() < 8, reason="needs TRIVET_DEVICES=cpu:8 or the like"
-)
 
 
 def mesh_of(*shape, **options):

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 import pytest
-from meshes import digits, needs_eight_devices
+from meshes import digits
 
-pytestmark = needs_eight_devices
+pytestmark = pytest.mark.spmd
 T = "tensor<4x6xf32>"
 
 
@@ -150,6 +150,7 @@ def test_malformed_shardings_are_refused(trivet, attribute, message):
 
 
 @pytest.mark.parametrize(("kind", "reduce"), [("max", np.max), ("min", np.min)])
+@pytest.mark.spmd_on_opencl
 def test_unreduced_extremum_leaves_a_manual_region(run_and_explain, kind, reduce):
     row = "tensor<1x6xf32>"
     program = module(

@@ -7,9 +7,9 @@ import pytest
 from jax import lax
 from jax.sharding import AxisType
 from jax.sharding import PartitionSpec as P
-from meshes import collectives, digits, mesh_of, needs_eight_devices, on
+from meshes import collectives, digits, mesh_of, on
 
-pytestmark = needs_eight_devices
+pytestmark = [pytest.mark.newest_jax, pytest.mark.spmd, pytest.mark.spmd_on_opencl]
 
 
 @pytest.fixture(params=[True, False], ids=["shardy", "strings"])

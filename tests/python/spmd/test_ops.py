@@ -5,13 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from meshes import bytes_moved, check, collectives, digits, mesh_of, needs_eight_devices, on
+from meshes import bytes_moved, check, collectives, digits, mesh_of, on
 
 on_opencl = getattr(jax.devices()[0], "backend", "") == "opencl"
-pytestmark = [
-    needs_eight_devices,
-    pytest.mark.skipif(on_opencl, reason="its reductions are other collectives"),
-]
+pytestmark = [pytest.mark.skipif(on_opencl, reason="its reductions are other collectives"), pytest.mark.spmd]
 
 
 def placed(mesh, spec, *shape, seed=0):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.sharding import PartitionSpec as P
-from meshes import collectives, digits, mesh_of, needs_eight_devices, on
+from meshes import collectives, digits, mesh_of, on
 
-pytestmark = needs_eight_devices
+pytestmark = pytest.mark.spmd
 
 
 @pytest.fixture(params=[True, False], ids=["shardy", "strings"])

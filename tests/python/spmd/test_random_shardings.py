@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 import random_programs
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from meshes import needs_eight_devices
 
-pytestmark = needs_eight_devices
+pytestmark = pytest.mark.spmd
 QUICK = "0:100" if os.environ.get("TRIVET_DEVICES", "cpu").startswith("cpu") else "0:8"
 SEEDS = range(*map(int, os.environ.get("SHARDED_SEEDS", QUICK).split(":")))
 MESH_SHAPES = {2: [(2,)], 3: [(3,)], 4: [(4,), (2, 2)], 8: [(8,), (2, 4), (4, 2), (2, 2, 2)]}
@@ -60,6 +59,7 @@ def style(seed):
 
 @pytest.mark.usefixtures("style")
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.spmd_on_opencl
 def test_random_program(seed):
     count = [2, 3, 4, 8][(seed + seed // 4) % 4]
     sharder = RandomSharder(seed, count)
