@@ -1,10 +1,12 @@
 # The Python package: what a wheel gets from CMake, and a view of the package inside the build folder.
 
-install(TARGETS trivet LIBRARY DESTINATION trivet)
-install(TARGETS trivet_command RUNTIME DESTINATION trivet/bin)
-install(DIRECTORY pjrt_c_api DESTINATION trivet/include)
-install(FILES ${mpi_modules} DESTINATION trivet)
-install(DIRECTORY mpi DESTINATION trivet/src)
+# pyproject.toml asks for this component; a plain `cmake --install` leaves it out.
+set(wheel_only COMPONENT wheel EXCLUDE_FROM_ALL)
+install(TARGETS trivet LIBRARY DESTINATION trivet ${wheel_only})
+install(TARGETS trivet_command RUNTIME DESTINATION trivet/bin ${wheel_only})
+install(DIRECTORY pjrt_c_api DESTINATION trivet/include ${wheel_only})
+install(FILES ${mpi_modules} DESTINATION trivet ${wheel_only})
+install(DIRECTORY mpi DESTINATION trivet/src ${wheel_only})
 
 # With PYTHONPATH=BUILD/python, JAX finds the plugin as if it were installed. These are links, so they never go stale.
 set(view ${PROJECT_BINARY_DIR}/python)

@@ -15,15 +15,11 @@ static double seconds_since(int64_t start) {
   return (double)(tv_nanoseconds() - start) * 1e-9;
 }
 
-static const void *find_extension(const tv_host *host, PJRT_Extension_Type type) {
-  return PJRT_FindExtension(host->api->extension_start, type);
-}
-
 // With too few devices for its partitions, a program may still run whole on one. `out_lack` then says what
 // to do if it does not.
 static tv_status *choose_grid(tv_execution *execution, const PJRT_Program *program, const char **out_lack) {
   const tv_host *host = execution->host;
-  const PJRT_Trivet_Extension *trivet = find_extension(host, PJRT_Extension_Type_Trivet);
+  const PJRT_Trivet_Extension *trivet = tv_pjrt_trivet_extension(host->api);
   PJRT_Trivet_Program_Devices_Args asked = {
       .struct_size = sizeof asked, .program = program, .num_replicas = 1, .num_partitions = 1};
   if (trivet &&
@@ -52,7 +48,8 @@ static tv_text compile_options(const tv_execution *execution) {
 
 static tv_status *read_spreads(const tv_execution *execution, PJRT_Executable *executable,
                                tv_spread *inputs) {
-  const PJRT_Shardings_Extension *shardings = find_extension(execution->host, PJRT_Extension_Type_Shardings);
+  const PJRT_Shardings_Extension *shardings = (const PJRT_Shardings_Extension *)PJRT_FindExtension(
+      execution->host->api->extension_start, PJRT_Extension_Type_Shardings);
   PJRT_Shardings_PJRT_Executable_ParameterShardings_Args in = {.struct_size = sizeof in,
                                                                .executable = executable};
   PJRT_Shardings_PJRT_Executable_OutputShardings_Args out = {.struct_size = sizeof out,
@@ -107,15 +104,12 @@ tv_status *tv_execution_compile(tv_execution *execution, const PJRT_Program *pro
   const char *lack = NULL;
   TV_TRY(choose_grid(execution, program, &lack));
   tv_text options = compile_options(execution);
-  PJRT_Client_Compile_Args compile = {.client = execution->host->client,
-                                      .program = program,
-                                      .compile_options = options.data,
-                                      .compile_options_size = options.length};
+  const tv_host *host = execution->host;
   int64_t start = tv_nanoseconds();
-  tv_status *status = TV_HOST_CALL(execution->host, Client_Compile, &compile);
+  tv_status *status = tv_host_status(host, tv_pjrt_compile(host->api, host->client, program, options.data,
+                                                           options.length, &execution->executable));
   TV_TRY(lack ? tv_status_annotate(status, "%s", lack) : status);
   execution->compile_seconds = seconds_since(start);
-  execution->executable = compile.executable;
   tv_spread *input_spreads = TV_NEW_ARRAY(execution->arena, tv_spread, execution->inputs.count);
   TV_TRY(describe_arrays(execution, input_spreads));
   return upload_inputs(execution, input_spreads);
@@ -169,9 +163,10 @@ static tv_status *run_keeping(tv_execution *execution, const int64_t *kept_input
                                                 .output_lists = execution->results,
                                                 .device_complete_events = execution->events};
   TV_TRY(TV_HOST_CALL(execution->host, LoadedExecutable_Execute, &execute));
+  const PJRT_Api *api = execution->host->api;
   tv_status *status = NULL;
   for (int row = 0; row < execution->row_count; row++)
-    status = tv_status_first(status, tv_host_await(execution->host, execution->events[row]));
+    status = tv_status_first(status, tv_pjrt_status(api, tv_pjrt_await(api, execution->events[row])));
   return status;
 }
 

@@ -9,22 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
-tv_status *tv_host_status(const tv_host *host, PJRT_Error *error) {
-  if (!error)
-    return NULL;
-  PJRT_Error_GetCode_Args code = {
-      .struct_size = sizeof code, .error = error, .code = PJRT_Error_Code_UNKNOWN};
-  tv_status_free(tv_host_status(host, host->api->PJRT_Error_GetCode(&code)));
-  PJRT_Error_Message_Args message = {.struct_size = sizeof message, .error = error};
-  host->api->PJRT_Error_Message(&message);
-  tv_status *status = tv_error((tv_code)code.code, "%.*s", (int)message.message_size, message.message);
-  PJRT_Error_Destroy_Args destroy = {.struct_size = sizeof destroy, .error = error};
-  host->api->PJRT_Error_Destroy(&destroy);
-  return status;
-}
-
-// The command is in bin/, and the library is beside that folder.
+// In a wheel and in the build folder, the library is beside the command's bin/. After `cmake --install` it is
+// in the prefix's folder for libraries.
 static tv_status *find_own_library(tv_arena *arena, const char **library) {
   char command[PATH_MAX];
   if (!realpath((const char *)getauxval(AT_EXECFN), command))
@@ -33,6 +21,9 @@ static tv_status *find_own_library(tv_arena *arena, const char **library) {
                     strerror(errno));
   int folder_length = (int)(strrchr(command, '/') - command);
   *library = tv_arena_printf(arena, "%.*s/../libtrivet.so", folder_length, command);
+  const char *installed = tv_arena_printf(arena, "%.*s/" TRIVET_INSTALLED_LIBRARY, folder_length, command);
+  if (access(*library, F_OK) != 0 && access(installed, F_OK) == 0)
+    *library = installed;
   return NULL;
 }
 
@@ -60,9 +51,7 @@ tv_status *tv_host_open(tv_host *host, tv_arena *arena, const char *library, con
     library = tv_arena_printf(arena, "./%s", library);
   TV_TRY(load_library(host, library));
 
-  PJRT_Client_Create_Args create = {.create_options = options, .num_options = (size_t)option_count};
-  TV_TRY(TV_HOST_CALL(host, Client_Create, &create));
-  host->client = create.client;
+  TV_TRY(tv_host_status(host, tv_pjrt_create_client(host->api, options, option_count, &host->client)));
   PJRT_Client_AddressableDevices_Args devices = {.client = host->client};
   TV_TRY(TV_HOST_CALL(host, Client_AddressableDevices, &devices));
   host->devices = devices.addressable_devices;
@@ -75,15 +64,6 @@ void tv_host_close(tv_host *host) {
   if (host->client)
     tv_status_free(TV_HOST_CALL(host, Client_Destroy, &destroy));
   *host = (tv_host){0};
-}
-
-PJRT_NamedValue tv_text_option(const char *name, const char *value) {
-  return (PJRT_NamedValue){.struct_size = sizeof(PJRT_NamedValue),
-                           .name = name,
-                           .name_size = strlen(name),
-                           .type = PJRT_NamedValue_kString,
-                           .string_value = value,
-                           .value_size = strlen(value)};
 }
 
 static PJRT_DeviceDescription *first_description(const tv_host *host) {
@@ -110,18 +90,11 @@ const char *tv_host_device_fact(const tv_host *host, tv_arena *arena, const char
   return "";
 }
 
-tv_status *tv_host_await(const tv_host *host, PJRT_Event *event) {
-  PJRT_Event_Await_Args await = {.event = event};
-  tv_status *status = TV_HOST_CALL(host, Event_Await, &await);
-  PJRT_Event_Destroy_Args destroy = {.event = event};
-  tv_status_free(TV_HOST_CALL(host, Event_Destroy, &destroy));
-  return status;
-}
-
 tv_status *tv_host_upload(const tv_host *host, int device, const tv_array *array, PJRT_Buffer **buffer) {
   if (tv_buffer_type_of(array->element) == PJRT_Buffer_Type_INVALID)
     return tv_error(TV_INVALID_ARGUMENT, "PJRT has no buffers of %s", tv_elements[array->element].name);
   PJRT_Client_BufferFromHostBuffer_Args upload = {
+      .struct_size = sizeof upload,
       .client = host->client,
       .data = array->bytes,
       .type = tv_buffer_type_of(array->element),
@@ -130,9 +103,7 @@ tv_status *tv_host_upload(const tv_host *host, int device, const tv_array *array
       .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableOnlyDuringCall,
       .device = host->devices[device],
   };
-  TV_TRY(TV_HOST_CALL(host, Client_BufferFromHostBuffer, &upload));
-  *buffer = upload.buffer;
-  return tv_host_await(host, upload.done_with_host_buffer);
+  return tv_host_status(host, tv_pjrt_upload(host->api, upload, buffer));
 }
 
 static tv_status *read_type(const tv_host *host, PJRT_Buffer *buffer, tv_array *array) {
@@ -153,7 +124,5 @@ static tv_status *read_type(const tv_host *host, PJRT_Buffer *buffer, tv_array *
 tv_status *tv_host_download(const tv_host *host, tv_arena *arena, PJRT_Buffer *buffer, tv_array *array) {
   TV_TRY(read_type(host, buffer, array));
   TV_TRY(tv_array_allocate(arena, array));
-  PJRT_Buffer_ToHostBuffer_Args download = {.src = buffer, .dst = array->bytes, .dst_size = array->size};
-  TV_TRY(TV_HOST_CALL(host, Buffer_ToHostBuffer, &download));
-  return tv_host_await(host, download.event);
+  return tv_host_status(host, tv_pjrt_download(host->api, buffer, array->bytes, array->size));
 }

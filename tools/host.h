@@ -1,9 +1,9 @@
-// The command's side of PJRT: the loaded library, its client, and calls that give a tv_status.
+// The library that the command has loaded, with its client and devices.
 #ifndef TRIVET_TOOLS_HOST_H
 #define TRIVET_TOOLS_HOST_H
 
-#include "pjrt_c_api/pjrt.h"
 #include "tools/array.h"
+#include "tools/pjrt_calls.h"
 
 typedef struct {
   const PJRT_Api *api;
@@ -18,23 +18,18 @@ TV_MUST_USE tv_status *tv_host_open(tv_host *host, tv_arena *arena, const char *
                                     const PJRT_NamedValue *options, int option_count);
 void tv_host_close(tv_host *host);
 
-// The texts are not copied.
-PJRT_NamedValue tv_text_option(const char *name, const char *value);
-
 // Of the first device: its model, and one of its attributes. Each is "" if there is no such text.
 const char *tv_host_device_name(const tv_host *host, tv_arena *arena);
 const char *tv_host_device_fact(const tv_host *host, tv_arena *arena, const char *name);
 
-// Destroys `error`, and gives its code and message as a status.
-TV_MUST_USE tv_status *tv_host_status(const tv_host *host, PJRT_Error *error);
+TV_MUST_USE static inline tv_status *tv_host_status(const tv_host *host, PJRT_Error *error) {
+  return tv_pjrt_status(host->api, error);
+}
 
 // Calls PJRT_<function> with a pointer to its arguments, whose struct_size it sets.
 #define TV_HOST_CALL(host, function, arguments)                                                              \
   ((arguments)->struct_size = sizeof *(arguments),                                                           \
    tv_host_status(host, (host)->api->PJRT_##function(arguments)))
-
-// Destroys the event too.
-TV_MUST_USE tv_status *tv_host_await(const tv_host *host, PJRT_Event *event);
 
 // Copies the array to the device at that place. The caller destroys the buffer.
 TV_MUST_USE tv_status *tv_host_upload(const tv_host *host, int device, const tv_array *array,

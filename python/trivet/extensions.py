@@ -42,8 +42,12 @@ class _ErrorArguments(ctypes.Structure):
 
 @functools.cache
 def _api() -> _Api:
-    # By this name the loader gives the copy that JAX has opened, wherever that lies.
-    library = ctypes.CDLL("libtrivet.so", os.RTLD_NOLOAD)
+    # By its soname the loader gives the copy that JAX has opened, wherever that lies.
+    # The soname has a version, except in a wheel.
+    try:
+        library = ctypes.CDLL("libtrivet.so", os.RTLD_NOLOAD)
+    except OSError:
+        library = ctypes.CDLL("libtrivet.so.0", os.RTLD_NOLOAD)
     library.GetPjrtApi.restype = c_void_p
     return _Api.from_address(library.GetPjrtApi())
 

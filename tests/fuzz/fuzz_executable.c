@@ -2,7 +2,7 @@
 // What loads is then serialized and loaded again, this time from its stored plan, and must describe itself
 // the same.
 #include "base/map.h"
-#include "tests/fuzz/host.h"
+#include "tests/fuzz/confined_client.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 // `s` for settings, as lines of name=value; `c` for the file that TRIVET_CONFIG names; `p` for compile
 // options.
 #include "base/arena.h"
-#include "tests/fuzz/host.h"
+#include "tests/fuzz/confined_client.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -32,7 +32,7 @@ static tv_status *try_settings(char *lines) {
   int count = 0;
   for (char *value; count < MOST_OPTIONS && (value = strsep(&lines, "\n")) && *value;) {
     const char *name = strsep(&value, "=");
-    options[count++] = text_option(name, value ? value : "");
+    options[count++] = tv_text_option(name, value ? value : "");
   }
   PJRT_Client *client;
   TV_TRY(create_confined_client(options, count, &client));

@@ -57,11 +57,10 @@ static int below(worker *self, int limit) {
 static bool wins_race(PJRT_Error *error) {
   if (!error)
     return true;
-  PJRT_Error_Message_Args text = ARGS(Error_Message, .error = error);
-  GetPjrtApi()->PJRT_Error_Message(&text);
-  if (!strstr(text.message, "deleted") && !strstr(text.message, "locked"))
-    fail_msg("%s", text.message);
-  CALL(Error_Destroy, .error = error);
+  char message[1024];
+  tv_pjrt_take_error(GetPjrtApi(), error, message, sizeof message);
+  if (!strstr(message, "deleted") && !strstr(message, "locked"))
+    fail_msg("%s", message);
   all.lost_races++;
   return false;
 }

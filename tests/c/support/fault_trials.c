@@ -22,12 +22,10 @@ _Noreturn void give_up(const char *complaint) {
 bool succeeds(session *own, PJRT_Error *error) {
   if (!error)
     return true;
-  PJRT_Error_Code code = ASK(Error_GetCode, code, .error = error);
-  PJRT_Error_Message_Args text = ARGS(Error_Message, .error = error);
-  GetPjrtApi()->PJRT_Error_Message(&text);
+  char message[1024];
+  PJRT_Error_Code code = tv_pjrt_take_error(GetPjrtApi(), error, message, sizeof message);
   if (code != PJRT_Error_Code_RESOURCE_EXHAUSTED && code != PJRT_Error_Code_UNAVAILABLE)
-    give_up(text.message);
-  CALL(Error_Destroy, .error = error);
+    give_up(message);
   own->has_failed = true;
   return false;
 }

@@ -1,9 +1,9 @@
-// A small PJRT host for tests. Functions that return no error fail the test on one, so only the test's own
-// thread may call those.
+// Assertions around tools/pjrt_calls.h, on the library that the test links. Functions that return no error
+// fail the test on one, so only the test's own thread may call those.
 #ifndef TRIVET_TESTS_C_PJRT_HOST_H
 #define TRIVET_TESTS_C_PJRT_HOST_H
 
-#include "pjrt_c_api/trivet_extension.h"
+#include "tools/pjrt_calls.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -12,9 +12,8 @@
 
 #include <cmocka.h>
 
-// `ARGS(Buffer_Delete, .buffer = b)` is that entry's struct, and CALL calls the entry with one.
-#define ARGS(name, ...) ((PJRT_##name##_Args){.struct_size = sizeof(PJRT_##name##_Args), __VA_ARGS__})
-#define CALL(name, ...) GetPjrtApi()->PJRT_##name(&ARGS(name, __VA_ARGS__))
+#define ARGS TV_PJRT_ARGS
+#define CALL(...) TV_PJRT_CALL(GetPjrtApi(), __VA_ARGS__)
 // Calls an entry that must succeed, and gives one field of its struct.
 #define ASK(name, field, ...)                                                                                \
   __extension__({                                                                                            \
@@ -28,45 +27,25 @@
 
 static inline void check_error(PJRT_Error *error, PJRT_Error_Code code, const char *words, const char *file,
                                int line) {
-  PJRT_Error_GetCode_Args found = ARGS(Error_GetCode, .error = error);
-  char message[1024] = "";
-  if (error) {
-    PJRT_Error_Message_Args text = ARGS(Error_Message, .error = error);
-    GetPjrtApi()->PJRT_Error_Message(&text);
-    snprintf(message, sizeof message, "%.*s", (int)text.message_size, text.message);
-    assert_null(GetPjrtApi()->PJRT_Error_GetCode(&found));
-    CALL(Error_Destroy, .error = error);
-  }
-  if (found.code != code || !strstr(message, words)) {
-    print_error("expected code %d with \"%s\", but got %d with \"%s\"\n", code, words, found.code, message);
+  char message[1024];
+  PJRT_Error_Code found = tv_pjrt_take_error(GetPjrtApi(), error, message, sizeof message);
+  if (found != code || !strstr(message, words)) {
+    print_error("expected code %d with \"%s\", but got %d with \"%s\"\n", code, words, found, message);
     _fail(file, line);
   }
 }
 
 static inline const PJRT_Trivet_Extension *extension(void) {
-  return (const PJRT_Trivet_Extension *)PJRT_FindExtension(GetPjrtApi()->extension_start,
-                                                           PJRT_Extension_Type_Trivet);
-}
-
-static inline PJRT_NamedValue text_option(const char *name, const char *value) {
-  return (PJRT_NamedValue){.struct_size = sizeof(PJRT_NamedValue),
-                           .name = name,
-                           .name_size = strlen(name),
-                           .type = PJRT_NamedValue_kString,
-                           .string_value = value,
-                           .value_size = strlen(value)};
+  return tv_pjrt_trivet_extension(GetPjrtApi());
 }
 
 // `name` and `value` are one more option, unless they are NULL.
 static inline PJRT_Error *try_client(const char *devices, const char *name, const char *value,
                                      PJRT_Client **out_client) {
-  PJRT_NamedValue options[2] = {text_option("devices", devices)};
+  PJRT_NamedValue options[2] = {tv_text_option("devices", devices)};
   if (name)
-    options[1] = text_option(name, value);
-  PJRT_Client_Create_Args args = ARGS(Client_Create, .create_options = options, .num_options = name ? 2 : 1);
-  PJRT_Error *error = GetPjrtApi()->PJRT_Client_Create(&args);
-  *out_client = args.client;
-  return error;
+    options[1] = tv_text_option(name, value);
+  return tv_pjrt_create_client(GetPjrtApi(), options, name ? 2 : 1, out_client);
 }
 
 typedef struct {
@@ -100,11 +79,8 @@ static inline int64_t bytes_in_use(place where) {
   return ASK(Device_MemoryStats, bytes_in_use, .device = where.device);
 }
 
-// Also destroys the event.
 static inline PJRT_Error *await_event(PJRT_Event *event) {
-  PJRT_Error *error = CALL(Event_Await, .event = event);
-  PJRT_Error *destroy_error = CALL(Event_Destroy, .event = event);
-  return error ? error : destroy_error;
+  return tv_pjrt_await(GetPjrtApi(), event);
 }
 
 static inline bool is_ready(PJRT_Event *event) {
@@ -116,9 +92,7 @@ static inline PJRT_Error *try_upload(place where, PJRT_Client_BufferFromHostBuff
                                      PJRT_Buffer **out_buffer) {
   args.client = where.client;
   args.device = where.device;
-  PJRT_Error *error = GetPjrtApi()->PJRT_Client_BufferFromHostBuffer(&args);
-  *out_buffer = args.buffer;
-  return error ? error : await_event(args.done_with_host_buffer);
+  return tv_pjrt_upload(GetPjrtApi(), args, out_buffer);
 }
 
 static inline PJRT_Error *try_upload_floats(place where, const float *values, int64_t count,
@@ -136,10 +110,7 @@ static inline PJRT_Buffer *upload_floats(place where, const float *values, int64
 }
 
 static inline PJRT_Error *try_download(PJRT_Buffer *buffer, void *data, size_t size) {
-  PJRT_Buffer_ToHostBuffer_Args args =
-      ARGS(Buffer_ToHostBuffer, .src = buffer, .dst = data, .dst_size = size);
-  PJRT_Error *error = GetPjrtApi()->PJRT_Buffer_ToHostBuffer(&args);
-  return error ? error : await_event(args.event);
+  return tv_pjrt_download(GetPjrtApi(), buffer, data, size);
 }
 
 #define FOUR(a, b, c, d) ((const float[4]){a, b, c, d})
@@ -181,11 +152,7 @@ static inline PJRT_Program program_of(const char *text) {
 
 static inline PJRT_Error *try_compile(place where, PJRT_Program program, const char *options,
                                       size_t options_size, PJRT_LoadedExecutable **out_executable) {
-  PJRT_Client_Compile_Args args = ARGS(Client_Compile, .client = where.client, .program = &program,
-                                       .compile_options = options, .compile_options_size = options_size);
-  PJRT_Error *error = GetPjrtApi()->PJRT_Client_Compile(&args);
-  *out_executable = args.executable;
-  return error;
+  return tv_pjrt_compile(GetPjrtApi(), where.client, &program, options, options_size, out_executable);
 }
 
 static inline PJRT_LoadedExecutable *compile(place where, const char *text) {
