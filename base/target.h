@@ -91,6 +91,11 @@ typedef struct {
 bool tv_targets_equal(const tv_target *a, const tv_target *b);
 uint64_t tv_hash_target(const tv_target *target);
 
+// Whether a task is several work-items, which share its scratch and can wait at barriers.
+static inline bool tv_has_work_groups(const tv_target *target) {
+  return target->hardware.max_group_size > 0;
+}
+
 // What an array counts for against `kernel_bytes`. A larger one fits only if it is fused away, so it must not
 // stand in the way of that.
 static inline int64_t tv_counted_bytes(const tv_target *target, int64_t bytes) {

@@ -5,26 +5,44 @@
 #include "compiler/codegen/math/elementwise.h"
 #include "compiler/codegen/tiled_fusion.h"
 
-// The first serves every target that the second does not.
 typedef struct {
-  tv_lowering *plain, *for_gpu;
-} lowering_pair;
+  tv_lowering *map; // for a fusion without a root
+  tv_lowering *roots[TV_OP_COUNT];
+} lowering_table;
 
-static const lowering_pair map_lowerings = {tv_lower_map, tv_lower_gpu_map};
-static const lowering_pair lowerings[TV_OP_COUNT] = {
-    [TV_OP_DYNAMIC_UPDATE_SLICE] = {tv_lower_update_slice, NULL},
-    [TV_OP_SHORT_FFT] = {tv_lower_fft, tv_lower_gpu_fft},
-    [TV_OP_LU] = {tv_lower_lu, NULL},
-    [TV_OP_SUBSTITUTE] = {tv_lower_substitute, NULL},
-    [TV_OP_PARTIAL_SORT] = {tv_lower_sort, tv_lower_gpu_sort},
-    [TV_OP_MATMUL] = {tv_lower_matmul, tv_lower_gpu_matmul},
-    [TV_OP_REDUCE] = {tv_lower_reduce, tv_lower_gpu_reduce},
-    [TV_OP_SCAN] = {tv_lower_scan, tv_lower_gpu_scan},
-    [TV_OP_SCATTER] = {tv_lower_scatter, NULL},
-    [TV_OP_SORT] = {tv_lower_sort, tv_lower_gpu_sort},
-    [TV_OP_WINOGRAD] = {tv_lower_winograd, NULL},
-    [TV_OP_WINOGRAD_GRADIENT] = {tv_lower_winograd_gradient, NULL},
+// These serve SIMD cores, and every op for which a model has no lowering of its own.
+static const lowering_table default_lowerings = {
+    .map = tv_lower_map,
+    .roots[TV_OP_DYNAMIC_UPDATE_SLICE] = tv_lower_update_slice,
+    .roots[TV_OP_SHORT_FFT] = tv_lower_fft,
+    .roots[TV_OP_LU] = tv_lower_lu,
+    .roots[TV_OP_SUBSTITUTE] = tv_lower_substitute,
+    .roots[TV_OP_PARTIAL_SORT] = tv_lower_sort,
+    .roots[TV_OP_MATMUL] = tv_lower_matmul,
+    .roots[TV_OP_REDUCE] = tv_lower_reduce,
+    .roots[TV_OP_SCAN] = tv_lower_scan,
+    .roots[TV_OP_SCATTER] = tv_lower_scatter,
+    .roots[TV_OP_SORT] = tv_lower_sort,
+    .roots[TV_OP_WINOGRAD] = tv_lower_winograd,
+    .roots[TV_OP_WINOGRAD_GRADIENT] = tv_lower_winograd_gradient,
 };
+
+static const lowering_table simt_lowerings = {
+    .map = tv_lower_gpu_map,
+    .roots[TV_OP_SHORT_FFT] = tv_lower_gpu_fft,
+    .roots[TV_OP_PARTIAL_SORT] = tv_lower_gpu_sort,
+    .roots[TV_OP_MATMUL] = tv_lower_gpu_matmul,
+    .roots[TV_OP_REDUCE] = tv_lower_gpu_reduce,
+    .roots[TV_OP_SCAN] = tv_lower_gpu_scan,
+    .roots[TV_OP_SORT] = tv_lower_gpu_sort,
+};
+
+static const lowering_table *const model_lowerings[TV_EXECUTION_MODEL_COUNT] = {
+    [TV_SIMD_CORES] = &default_lowerings, [TV_SIMT_GROUPS] = &simt_lowerings};
+
+static tv_lowering *find_lowering(const lowering_table *table, const tv_fusion *fusion) {
+  return fusion->roots.count ? table->roots[fusion->roots.items[0]->op] : table->map;
+}
 
 bool tv_is_inlinable(const tv_node *node) {
   if (node->op == TV_OP_CONSTANT) {
@@ -77,9 +95,9 @@ tv_lowered_fusion tv_lower_fusion(tv_arena *arena, const tv_fusion *fusion, cons
   if (fusion->chain)
     return tv_lower_tiled_fusion(arena, fusion, target);
   tv_emitter *emitter = tv_emitter_create(arena, fusion, target);
-  const lowering_pair *pair = fusion->roots.count ? &lowerings[fusion->roots.items[0]->op] : &map_lowerings;
-  tv_lowering *lower =
-      target->hardware.execution_model == TV_SIMT_GROUPS && pair->for_gpu ? pair->for_gpu : pair->plain;
+  tv_lowering *lower = find_lowering(model_lowerings[target->hardware.execution_model], fusion);
+  if (!lower)
+    lower = find_lowering(&default_lowerings, fusion);
   TV_CHECK(arena, lower);
   lower(emitter);
   TV_PUSH(arena, &emitter->stages, tv_kernel_finish(&emitter->builder));

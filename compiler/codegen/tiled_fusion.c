@@ -3,11 +3,10 @@
 #include "base/integers.h"
 #include "compiler/codegen/common/emitter.h"
 #include "compiler/codegen/common/loops.h"
+#include "compiler/cost/fusion.h"
 #include "program/kernel/inlining.h"
 
 #include <math.h>
-
-enum { LEAST_STREAM_BYTES = 8 << 20 };
 
 // What an argument of a link stands for.
 typedef struct {
@@ -61,7 +60,7 @@ static binding bind_value(const chainer *state, tv_kernel_buffer *const *homes, 
 // Within a work-group, a link that finds too little scratch for all members does without any.
 static tv_lowered_fusion lower_link(const chainer *state, const tv_fusion *fusion) {
   tv_target target = state->chain->link_target;
-  if (target.hardware.execution_model == TV_SIMD_CORES || state->chain->is_staged)
+  if (!tv_has_work_groups(&target) || state->chain->is_staged)
     return tv_lower_fusion(state->emitter->arena, fusion, &target);
   if (fusion->roots.count) {
     tv_lowered_fusion lowered = tv_lower_fusion(state->emitter->arena, fusion, &target);
@@ -158,7 +157,7 @@ static void add_stream(chainer *state, const tv_map *buffers, const tv_value *ar
   const tv_target *target = state->emitter->target;
   int64_t bytes = tv_type_bytes(array->type);
   int64_t blocks = state->chain->block_count;
-  if (array->type->count == state->pace.count * blocks && bytes >= LEAST_STREAM_BYTES &&
+  if (array->type->count == state->pace.count * blocks && bytes >= TV_MIN_PREFETCHED_BYTES &&
       bytes / blocks <= target->hardware.l2_bytes / 8)
     TV_PUSH(state->emitter->arena, &state->pace.streams, tv_map_find(buffers, &array->id, sizeof array->id));
 }
@@ -253,7 +252,7 @@ tv_lowered_fusion tv_lower_tiled_fusion(tv_arena *arena, const tv_fusion *fusion
   if (fusion->chain->is_staged) {
     emit_in_stages(&state);
   } else {
-    (target->hardware.execution_model == TV_SIMT_GROUPS ? emit_in_groups : emit_in_tasks)(&state);
+    (tv_has_work_groups(target) ? emit_in_groups : emit_in_tasks)(&state);
     tv_emit_next_stage(emitter);
   }
   return (tv_lowered_fusion){emitter->stages,

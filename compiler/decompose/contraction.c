@@ -1,17 +1,10 @@
 #include "compiler/decompose/contraction.h"
 
 #include "base/integers.h"
+#include "compiler/cost/matmul.h"
+#include "compiler/cost/model.h"
 
 #include <stdlib.h>
-
-enum {
-  NARROWEST_MATRIX = 3,
-  LEAST_MATRIX_WORK = 512,
-  LEAST_STREAMED_COUNT = 32768, // of the matrix, in a product with a vector
-  SHORTEST_CHAINED_RUN = 32,
-  CYCLES_WORTH_A_KERNEL = 30000,
-  LARGEST_TURNED_COUNT = 1 << 20, // of an operand that is transposed before a loop
-};
 
 // How a contraction becomes [batch, m, k] times [batch, k, n].
 typedef struct {
@@ -212,10 +205,10 @@ static arrangement estimate(const tv_graph_builder *graph, const tv_contraction 
   const double in_order = 0.1, turned = 0.5, alone = 1.5;
   double right_cost = free_run(sum, right) >= tv_min(n, 4) ? in_order : right_run >= 4 ? turned : alone;
   const tv_value *source = source_of(sum->operands[right]);
-  plan.turns_right =
-      right_cost > in_order && sum->is_in_loop && source->block != graph->block &&
-      (double)tv_size_of_role(sum, TV_ROLE_BATCH) * (double)k * (double)n <= LARGEST_TURNED_COUNT &&
-      n >= lanes && m >= NARROWEST_MATRIX;
+  plan.turns_right = right_cost > in_order && sum->is_in_loop && source->block != graph->block &&
+                     (double)tv_size_of_role(sum, TV_ROLE_BATCH) * (double)k * (double)n <=
+                         TV_MAX_HOISTED_TRANSPOSE_ELEMENTS &&
+                     n >= lanes && m >= TV_MIN_MATRIX_ROWS;
   double left_cost = left_run > 1 ? in_order : free_run(sum, plan.left) > 1 ? 0.3 : turned;
   if (tv_type_bytes(source_of(sum->operands[plan.left])->type) <
       tv_type_bytes(sum->operands[plan.left]->type))
@@ -226,11 +219,11 @@ static arrangement estimate(const tv_graph_builder *graph, const tv_contraction 
 
   bool turns_right = right_run == 1;
   int64_t run = turns_right ? left_run : tv_min(left_run, right_run);
-  bool can_chain =
-      lanes > 1 && run >= SHORTEST_CHAINED_RUN && (run == k || run % lanes == 0) && (m < lanes || n < lanes);
+  bool can_chain = lanes > 1 && run >= TV_MIN_K_LANES_ELEMENTS && (run == k || run % lanes == 0) &&
+                   (m < lanes || n < lanes);
   double chained = m * (double)n * ((double)k * 0.6 / lanes + 3) + (double)k * (m + (double)n) * in_order;
   if (turns_right)
-    chained += (double)k * (double)n * alone + CYCLES_WORTH_A_KERNEL;
+    chained += (double)k * (double)n * alone + TV_TRANSPOSE_KERNEL_CYCLES;
   if (can_chain && chained < plan.cycles)
     plan = (arrangement){plan.left, right, lanes, turns_right, chained};
   return plan;
@@ -238,7 +231,7 @@ static arrangement estimate(const tv_graph_builder *graph, const tv_contraction 
 
 static arrangement arrange(const tv_graph_builder *graph, const tv_contraction *sum) {
   int right = side_of_last_axis(sum);
-  if (sum->target->hardware.execution_model == TV_SIMT_GROUPS)
+  if (!tv_model_of(sum->target)->searches_operand_order)
     return (arrangement){.left = 1 - right, .right = right, .chains = 1};
   arrangement natural = estimate(graph, sum, right);
   arrangement swapped = estimate(graph, sum, 1 - right);
@@ -252,41 +245,23 @@ static arrangement arrange(const tv_graph_builder *graph, const tv_contraction *
 // Columns that come before the rows in the result, as images do before channels, would need a transpose
 // afterwards. They become batches instead, if enough others are left.
 static void make_leading_columns_batches(tv_contraction *sum, const arrangement *plan) {
-  enum { FEWEST_COLUMNS = 96 };
   int64_t columns = 1;
   int axis = sum->axes.count - 1;
   for (; axis >= 0 && (int)sum->axes.items[axis].role != plan->left; axis--)
     if ((int)sum->axes.items[axis].role == plan->right)
       columns *= sum->axes.items[axis].size;
-  for (; axis >= 0 && columns >= FEWEST_COLUMNS; axis--)
+  for (; axis >= 0 && columns >= TV_MIN_UNBATCHED_COLUMNS; axis--)
     if ((int)sum->axes.items[axis].role == plan->right)
       sum->axes.items[axis].role = TV_ROLE_BATCH;
 }
 
-// A long sum with few results is cut into parts that threads can share. So is one that streams a matrix of
-// short rows, so that each thread reads whole rows.
 static int64_t count_parts(const tv_contraction *sum, const arrangement *plan) {
-  enum {
-    FEW_RESULTS = 256 * 256,
-    SHORTEST_PART = 1024,
-    MOST_PARTS = 16,
-    LONG_ROW = 2048,
-    STREAMED_PART = 32768,
-    GPU_RESULTS = 1 << 20, // so many fill a large GPU with its best tiles
-    GPU_SHORTEST_PART = 256,
-  };
-  int64_t m = tv_size_of_role(sum, (tv_axis_role)plan->left);
-  int64_t n = tv_size_of_role(sum, (tv_axis_role)plan->right);
-  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
-  int64_t batch = tv_size_of_role(sum, TV_ROLE_BATCH);
-  if (sum->target->hardware.execution_model == TV_SIMT_GROUPS)
-    return k < 2 * SHORTEST_PART ? 1
-                                 : tv_max(tv_min(k / GPU_SHORTEST_PART, GPU_RESULTS / (batch * m * n)), 1);
-  if (batch * m * n > FEW_RESULTS || (plan->chains > 1 && batch * tv_max(m, n) >= 256))
-    return 1;
-  bool streams = m < NARROWEST_MATRIX && plan->chains == 1 && n < LONG_ROW;
-  int64_t shortest = streams ? tv_max(STREAMED_PART / n, 64) : SHORTEST_PART;
-  return tv_max(tv_min(k / shortest, MOST_PARTS / batch), 1);
+  tv_matmul_size size = {.batch = tv_size_of_role(sum, TV_ROLE_BATCH),
+                         .m = tv_size_of_role(sum, (tv_axis_role)plan->left),
+                         .n = tv_size_of_role(sum, (tv_axis_role)plan->right),
+                         .k = tv_size_of_role(sum, TV_ROLE_SUMMED),
+                         .has_k_lanes = plan->chains > 1};
+  return tv_model_of(sum->target)->split_k_parts(size);
 }
 
 // Cuts the outermost summed axes into at most `wanted` parts, as new batch axes at the end of the list.
@@ -363,20 +338,20 @@ static bool suits_product(const tv_contraction *sum, const arrangement *plan) {
   int64_t m = tv_size_of_role(sum, (tv_axis_role)plan->left);
   int64_t n = tv_size_of_role(sum, (tv_axis_role)plan->right);
   int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
-  bool is_cpu = sum->target->hardware.execution_model == TV_SIMD_CORES;
+  const tv_cost_model *model = tv_model_of(sum->target);
   if (k == 1 || sum->operands[TV_LHS]->type->element == TV_BOOL)
     return false;
   int matrix = m > n ? plan->left : plan->right;
-  if (tv_min(m, n) >= NARROWEST_MATRIX) {
-    bool counts_batch =
-        is_cpu && n >= 4 && free_run(sum, plan->right) == n && lies_in_memory(sum->operands[matrix]);
+  if (tv_min(m, n) >= TV_MIN_MATRIX_ROWS) {
+    bool counts_batch = model->batches_tiny_matmuls && n >= 4 && free_run(sum, plan->right) == n &&
+                        lies_in_memory(sum->operands[matrix]);
     return (double)(m * n * (counts_batch ? tv_size_of_role(sum, TV_ROLE_BATCH) : 1)) * (double)k >=
-           LEAST_MATRIX_WORK;
+           TV_MIN_MATMUL_FMAS;
   }
-  bool is_large = k >= SHORTEST_CHAINED_RUN && tv_max(m, n) >= 16 &&
-                  (double)k * (double)tv_max(m, n) >= LEAST_STREAMED_COUNT;
+  bool is_large = k >= TV_MIN_K_LANES_ELEMENTS && tv_max(m, n) >= 16 &&
+                  (double)k * (double)tv_max(m, n) >= TV_MIN_MATVEC_ELEMENTS;
   bool is_in_order = plan->chains > 1 || (matrix == plan->right && free_run(sum, matrix) == n);
-  return is_cpu && is_large && is_in_order && lies_in_memory(sum->operands[matrix]);
+  return model->streams_matvecs && is_large && is_in_order && lies_in_memory(sum->operands[matrix]);
 }
 
 tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result) {

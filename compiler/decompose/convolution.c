@@ -1,8 +1,8 @@
 // Convolutions, as contractions of windows over a padded input.
 #include "compiler/decompose/convolution.h"
 #include "base/integers.h"
-
-enum { LEAST_REARRANGED_WORK = 1 << 16 };
+#include "compiler/cost/matmul.h"
+#include "compiler/cost/model.h"
 
 static const tv_type *result_type(const tv_convolution *c) {
   return tv_result(c->node, 0)->type;
@@ -82,7 +82,6 @@ void tv_move_axis_last(tv_convolution *c, tv_convolution_operand *moved, int64_t
 // With channels last, tiles read their windows straight from the input, and nothing is copied once for each
 // tap. In a gradient by the kernel, which has more taps than positions, the input's batch holds the channels.
 static void put_channels_last(tv_convolution *c) {
-  enum { FEWEST_CHANNELS = 16 };
   int64_t taps = 1, positions = 1;
   for (int i = 0; i < c->rank; i++) {
     taps *= c->windows[i].taps;
@@ -91,13 +90,13 @@ static void put_channels_last(tv_convolution *c) {
   bool is_kernel_gradient = taps > positions && features_of(c) * positions < taps * outputs_of(c);
   int64_t channel_axis = is_kernel_gradient ? c->input.free_axis : c->input.summed_axis;
   int64_t channels = c->input.value->type->dims[channel_axis] / c->groups;
-  bool has_many_outputs = outputs_of(c) >= FEWEST_CHANNELS;
-  if (tv_min(taps, positions) == 1 || channels < FEWEST_CHANNELS)
+  bool has_many_outputs = outputs_of(c) >= TV_MIN_CHANNELS_LAST;
+  if (tv_min(taps, positions) == 1 || channels < TV_MIN_CHANNELS_LAST)
     return;
   // A few outputs are one tile's rows, which can read whole vectors of positions in place.
   const tv_window_axis *last = &c->windows[c->rank - 1];
-  bool fills_vectors = last->positions % FEWEST_CHANNELS == 0 && last->spread == 1 && last->stride == 1;
-  if (!has_many_outputs && (is_kernel_gradient || fills_vectors || channels < 2 * FEWEST_CHANNELS))
+  bool fills_vectors = last->positions % TV_MIN_CHANNELS_LAST == 0 && last->spread == 1 && last->stride == 1;
+  if (!has_many_outputs && (is_kernel_gradient || fills_vectors || channels < 2 * TV_MIN_CHANNELS_LAST))
     return;
   tv_move_axis_last(c, &c->input, channel_axis);
   if (has_many_outputs && (is_kernel_gradient || !runs_along(c->kernel.value, c->kernel.summed_axis)))
@@ -257,7 +256,6 @@ static tv_value *convolve(tv_convolution *c, bool splits_phases) {
 
 bool tv_expand_convolution(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                            tv_value **results) {
-  enum { MOST_SPLIT_AXES = 3 };
   const tv_type *type = tv_result(node, 0)->type;
   if (operands[0]->type->count == 0 || operands[1]->type->count == 0) {
     results[0] = tv_g_splat(&rewriter->graph, type, 0);
@@ -265,14 +263,16 @@ bool tv_expand_convolution(tv_rewriter *rewriter, const tv_node *node, tv_value 
   }
   tv_convolution c = describe(rewriter, node, operands);
   double work = (double)type->count * (double)operands[1]->type->count / (double)(outputs_of(&c) * c.groups);
-  bool is_large = work >= LEAST_REARRANGED_WORK;
+  bool is_large = work >= TV_MIN_REARRANGED_CONVOLUTION_FMAS;
   const tv_target *target = tv_expansion_of(rewriter)->target;
-  if (is_large && target->hardware.execution_model == TV_SIMD_CORES) {
-    results[0] = target->options.allows_winograd ? tv_convolve_by_winograd(&c) : NULL;
+  const tv_cost_model *model = tv_model_of(target);
+  if (is_large && model->has_winograd && target->options.allows_winograd) {
+    results[0] = tv_convolve_by_winograd(&c);
     if (results[0])
       return true;
-    put_channels_last(&c);
   }
-  results[0] = convolve(&c, is_large && features_of(&c) > 1 && c.rank <= MOST_SPLIT_AXES);
+  if (is_large && model->prefers_channels_last)
+    put_channels_last(&c);
+  results[0] = convolve(&c, is_large && features_of(&c) > 1 && c.rank <= TV_MAX_SPLIT_CONVOLUTION_AXES);
   return true;
 }

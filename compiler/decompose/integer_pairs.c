@@ -1,9 +1,8 @@
 // Small integers multiply twice as fast where one instruction takes two terms of the sum. Each operand is
 // stored with the neighbours along one summed axis in the two halves of an i32, before any windows are taken
 // of it.
+#include "compiler/cost/matmul.h"
 #include "compiler/decompose/contraction.h"
-
-enum { SHORTEST_SIDE = 16 };
 
 static bool fits_half(tv_element element) {
   return tv_is_integer(element) && tv_elements[element].bits + !tv_is_signed(element) <= 16;
@@ -47,11 +46,11 @@ static void pair(tv_graph_builder *graph, tv_contraction *sum, int side, int64_t
 void tv_pair_terms(tv_graph_builder *graph, tv_contraction *sum) {
   for (int side = TV_LHS; side <= TV_RHS; side++)
     if (!fits_half(sum->operands[side]->type->element) ||
-        tv_size_of_role(sum, (tv_axis_role)side) < SHORTEST_SIDE)
+        tv_size_of_role(sum, (tv_axis_role)side) < TV_MIN_PAIRED_SIDE)
       return;
   for (int i = sum->axes.count - 1; i >= 0; i--) {
     tv_contraction_axis *axis = &sum->axes.items[i];
-    if (axis->role != TV_ROLE_SUMMED || axis->size < SHORTEST_SIDE || axis->size % 2 ||
+    if (axis->role != TV_ROLE_SUMMED || axis->size < TV_MIN_PAIRED_SIDE || axis->size % 2 ||
         !can_pair(sum, TV_LHS, axis) || !can_pair(sum, TV_RHS, axis))
       continue;
     for (int side = TV_LHS; side <= TV_RHS; side++)

@@ -3,10 +3,9 @@
 //   sort(keys..., others...)   =>   order = sort(keys..., iota); take(each operand, order)
 //
 // If the keys are many too, those of one type are stacked, and the comparator loads them by index.
+#include "compiler/cost/sorts.h"
 #include "compiler/decompose/expand_to_core.h"
 #include "compiler/normalize/bounded_array.h"
-
-enum { MOST_SORTED_OPERANDS = 8 };
 
 typedef struct {
   tv_rewriter *rewriter;
@@ -85,7 +84,7 @@ static tv_block *build_comparator(const argsort *sort, const stacked_key *stacke
 // For each place of the results, the flat index of the operands' elements that go there.
 static tv_value *find_order(const argsort *sort) {
   tv_graph_builder *graph = &sort->rewriter->graph;
-  const stacked_key *stacked = sort->keys.count >= MOST_SORTED_OPERANDS ? stack_keys(sort) : NULL;
+  const stacked_key *stacked = sort->keys.count >= TV_MAX_SORTED_OPERANDS ? stack_keys(sort) : NULL;
   tv_values inputs = {0};
   for (int i = 0; !stacked && i < sort->keys.count; i++)
     TV_PUSH(graph->arena, &inputs, sort->operands[sort->keys.items[i]]);
@@ -105,7 +104,7 @@ static tv_value *find_order(const argsort *sort) {
 }
 
 bool tv_expand_sort(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
-  if (node->operands.count <= MOST_SORTED_OPERANDS)
+  if (node->operands.count <= TV_MAX_SORTED_OPERANDS)
     return false;
   tv_graph_builder *graph = &rewriter->graph;
   const tv_type *type = operands[0]->type;

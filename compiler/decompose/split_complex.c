@@ -1,6 +1,7 @@
 // Turns every complex value into two real arrays. Where one array must stand for it (at the entry function,
 // or for a custom call) it is packed: real, with a trailing axis of 2, so with the same bytes.
 #include "base/integers.h"
+#include "compiler/cost/matmul.h"
 #include "compiler/decompose/math/complex_math.h"
 #include "compiler/decompose/numeric_expansions.h"
 #include "compiler/decompose/passes.h"
@@ -172,12 +173,12 @@ static tv_value *real_product(tv_graph_builder *graph, const tv_node *node, tv_v
 
 // Whether a dot's time goes to reading a large packed operand, which four real dots would each do.
 static bool streams_packed_matrix(const tv_node *node, tv_parts lhs, tv_parts rhs) {
-  enum { LARGE_COUNT = 16384, FEW_RESULTS = 16 };
   const tv_value *larger = lhs.real->type->count > rhs.real->type->count ? lhs.real : rhs.real;
   int64_t count = larger->type->count;
-  return node->op == TV_OP_DOT_GENERAL && tv_defined_by(larger, TV_OP_VIEW) && count >= LARGE_COUNT &&
+  return node->op == TV_OP_DOT_GENERAL && tv_defined_by(larger, TV_OP_VIEW) &&
+         count >= TV_MIN_COMPLEX_MATVEC_ELEMENTS &&
          tv_max(tv_result(node, 0)->type->count, tv_min(lhs.real->type->count, rhs.real->type->count)) <=
-             count / FEW_RESULTS;
+             count / TV_COMPLEX_MATVEC_SIZE_RATIO;
 }
 
 // One dot of the packed operands gives all four real ones, with an axis of 2 after each operand's free axes.

@@ -2,18 +2,11 @@
 // have 3 taps, or, in a gradient by the kernel, 3 positions. Further spatial axes count as more images and
 // more channels.
 #include "base/integers.h"
+#include "compiler/cost/matmul.h"
 #include "compiler/decompose/convolution.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum {
-  FEWEST_CHANNELS = 16,
-  FEWEST_PATCHES = 64,
-  LEAST_SCRATCH_BYTES = 400 << 10,
-  PATCHES_IN_PART = 256,
-  MOST_GRADIENT_TASKS = 64,
-};
 
 // Some of an operand's axes, which the op sees as one.
 typedef struct {
@@ -57,7 +50,7 @@ static bool has_fitting_shape(winograd_plan *plan) {
   plan->height = plan->is_gradient ? plane[0].taps : plane[0].positions;
   plan->width = plan->is_gradient ? plane[1].taps : plane[1].positions;
   plan->patches = plan->images * tv_ceil_divide(plan->height, 2) * tv_ceil_divide(plan->width, 2);
-  return own_channels == plan->channels || own_channels % FEWEST_CHANNELS == 0;
+  return own_channels == plan->channels || own_channels % TV_MIN_WINOGRAD_CHANNELS == 0;
 }
 
 static bool is_worthwhile(const winograd_plan *plan, const tv_target *target) {
@@ -66,8 +59,9 @@ static bool is_worthwhile(const winograd_plan *plan, const tv_target *target) {
   int64_t scratch = ((plan->channels + SPARE_CHANNELS) * FOR_CHANNEL + plan->outputs * FOR_OUTPUT) *
                     tv_elements[plan->element].bytes;
   bool fills_patches = 3 * plan->patches <= plan->images * plan->height * plan->width;
-  return tv_min(plan->channels, plan->outputs) >= FEWEST_CHANNELS && plan->patches >= FEWEST_PATCHES &&
-         fills_patches && target->hardware.max_scratch_bytes >= tv_max(scratch, LEAST_SCRATCH_BYTES);
+  return tv_min(plan->channels, plan->outputs) >= TV_MIN_WINOGRAD_CHANNELS &&
+         plan->patches >= TV_MIN_WINOGRAD_PATCHES && fills_patches &&
+         target->hardware.max_scratch_bytes >= tv_max(scratch, TV_MIN_WINOGRAD_SCRATCH_BYTES);
 }
 
 static void add_axis(axis_group *group, const tv_value *value, int64_t axis, int64_t size, int64_t step) {
@@ -161,7 +155,8 @@ static tv_value *add_result(const winograd_plan *plan, tv_node *node) {
   tv_g_set_integer(graph, node, TV_ATTR_WIDTH, plan->width);
   int64_t blocks = tv_ceil_divide(plan->channels, BLOCK) * tv_ceil_divide(plan->outputs, BLOCK);
   int64_t parts = tv_round_down_to_power_of_two(
-      tv_max(tv_min(plan->patches / PATCHES_IN_PART, MOST_GRADIENT_TASKS / blocks), blocks > 1 ? 1 : 2));
+      tv_max(tv_min(plan->patches / TV_WINOGRAD_SPLIT_PATCHES, TV_MAX_WINOGRAD_GRADIENT_TASKS / blocks),
+             blocks > 1 ? 1 : 2));
   tv_value *in_parts = tv_g_result(
       graph, node, tv_g_type(graph, plan->element, TV_DIMS(parts, 9, plan->channels, plan->outputs)));
   return tv_g_reduce(graph, TV_OP_ADD, in_parts, NULL, TV_DIMS(0));

@@ -3,19 +3,11 @@
 #include "compiler/fusion/fusion.h"
 
 #include "base/integers.h"
+#include "compiler/cost/fusion.h"
 #include "compiler/fusion/materialization.h"
 #include "compiler/rewrite/reducer.h"
 
 #include <string.h>
-
-enum {
-  MOST_COST = 600,
-  MOST_EPILOGUE_COST = 160,
-  MOST_SCAN_EPILOGUE_COST = 12,
-  MOST_BUFFERS = 48,
-  SMALL_COUNT = 64,
-  SHORT_ROW = 16
-};
 
 // While groups grow, a nest's outputs list all of its stored values.
 typedef struct cluster {
@@ -97,17 +89,17 @@ static void collect_operands(fuser *state, cluster *reader, const tv_node *node,
 // outweighs.
 static int64_t most_final_cost(const tv_node *root) {
   if (tv_is_tiled_matmul(root->op))
-    return MOST_EPILOGUE_COST;
+    return TV_MAX_EPILOGUE_INSTS;
   if (root->op == TV_OP_SCAN) // which may run one element at a time
-    return MOST_SCAN_EPILOGUE_COST;
+    return TV_MAX_SCAN_EPILOGUE_INSTS;
   const tv_type *input = tv_operand(root, 0)->type;
   int64_t result_count = tv_result(root, 0)->type->count;
   int last = input->rank - 1;
   while (last > 0 && input->dims[last] == 1)
     last--;
-  if (result_count == 1 || input->count / result_count <= SHORT_ROW ||
+  if (result_count == 1 || input->count / result_count <= TV_SHORT_REDUCED_ROW_ELEMENTS ||
       tv_integers_find(tv_node_integers(root, TV_ATTR_DIMENSIONS), last) < 0)
-    return MOST_COST;
+    return TV_MAX_FUSION_INSTS;
   return 6 + input->count / result_count / 8;
 }
 
@@ -170,7 +162,8 @@ static int count_buffers(const cluster *group) {
 static bool fit_together(const fuser *state, const cluster *a, const cluster *b) {
   const tv_target *target = state->target;
   return !a->is_closed && !b->is_closed && a->block == b->block && loops_agree(a, b) &&
-         a->cost + b->cost <= MOST_COST && count_buffers(a) + count_buffers(b) <= state->most_buffers &&
+         a->cost + b->cost <= TV_MAX_FUSION_INSTS &&
+         count_buffers(a) + count_buffers(b) <= state->most_buffers &&
          tv_schedule_node_bytes(&a->group, target) + tv_schedule_node_bytes(&b->group, target) <=
              target->options.kernel_bytes;
 }
@@ -265,7 +258,7 @@ static cluster *join_neighbours(fuser *state, cluster *group, cluster *last_smal
     if (reads[i].is_aligned && sibling && !tv_is_tiled_matmul(sibling->group.node->op))
       group = try_to_join(state, group, sibling);
   }
-  if (is_map(group) && group->element_count <= SMALL_COUNT)
+  if (is_map(group) && group->element_count <= TV_SMALL_MAP_ELEMENTS)
     group = try_to_join(state, group, current(last_small));
 
   for (int i = 0; i < count; i++) {
@@ -377,7 +370,7 @@ static tv_fused_block put_in_order(fuser *state, const tv_block *block, const cl
 static tv_fused_block fuse_block(fuser *state, const tv_block *block) {
   clusters begun = {0};
   TV_LIST(int) positions = {0};
-  cluster *last_small[SMALL_COUNT + 1] = {0}; // by element count
+  cluster *last_small[TV_SMALL_MAP_ELEMENTS + 1] = {0}; // by element count
   for (int n = 0; n < block->nodes.count; n++) {
     cluster *group = start_cluster(state, block, block->nodes.items[n]);
     if (!group)
@@ -386,7 +379,7 @@ static tv_fused_block fuse_block(fuser *state, const tv_block *block) {
     TV_PUSH(state->arena, &positions, group->position);
     if (!group->group.is_kernel)
       continue;
-    int64_t small = group->element_count <= SMALL_COUNT ? group->element_count : 0;
+    int64_t small = group->element_count <= TV_SMALL_MAP_ELEMENTS ? group->element_count : 0;
     group = join_neighbours(state, group, last_small[small]);
     if (is_map(group))
       last_small[small] = group;
@@ -400,7 +393,7 @@ tv_fused_block tv_fuse(const tv_module *module, const tv_materialization *materi
   fuser state = {.arena = arena,
                  .target = target,
                  .storage = materialization,
-                 .most_buffers = (int)tv_min(MOST_BUFFERS, target->hardware.max_kernel_buffers),
+                 .most_buffers = (int)tv_min(TV_MAX_FUSION_BUFFERS, target->hardware.max_kernel_buffers),
                  .makers = TV_NEW_ARRAY(arena, cluster *, module->value_count),
                  .last_readers = TV_NEW_ARRAY(arena, cluster *, module->value_count),
                  .is_read = TV_NEW_ARRAY(arena, bool, module->value_count),

@@ -3,17 +3,11 @@
 
 #include "base/integers.h"
 #include "compiler/codegen/tiled_fusion.h"
+#include "compiler/cost/fusion.h"
+#include "compiler/cost/model.h"
 #include "compiler/fusion/library_matmul.h"
 
-enum {
-  MOST_STRANDS = 8,
-  MOST_MATMULS = 4,  // their code is long
-  SPARE_BUFFERS = 8, // for workspaces
-  // All get the registers and scratch of the greediest, which slows a kernel that has more for each thread.
-  MOST_TURNS_PER_THREAD = 4,
-  // A run of smaller kernels does better in one work-group, where they may also depend on each other.
-  LEAST_WORK = 16384,
-};
+enum { SPARE_BUFFERS = 8 }; // for workspaces
 
 // Of its longest loops, not counting the sums of a product.
 static int64_t count_turns(const tv_fusion *fusion) {
@@ -42,7 +36,7 @@ static bool can_be_strand(tv_arena *arena, const tv_schedule_node *group, const 
 
 static bool is_large(const tv_schedule_node *group) {
   int64_t depth = is_matmul(group) ? tv_operand(group->node, 0)->type->dims[2] : 1;
-  return group->is_kernel && count_turns(&group->fusion) >= LEAST_WORK / depth;
+  return group->is_kernel && count_turns(&group->fusion) >= TV_MIN_HORIZONTAL_ITERATIONS / depth;
 }
 
 static bool is_within_small_run(const tv_schedule_nodes *groups, int first, int count) {
@@ -76,7 +70,7 @@ static bool are_independent(const tv_schedule_node *earlier, const tv_schedule_n
 static bool suit_each_other(const tv_schedule_node *a, const tv_schedule_node *b, const tv_target *target) {
   int64_t turns[] = {count_turns(&a->fusion), count_turns(&b->fusion)};
   return tv_min(turns[0], turns[1]) == 1 ||
-         tv_max(turns[0], turns[1]) / MOST_TURNS_PER_THREAD <= target->hardware.worker_count;
+         tv_max(turns[0], turns[1]) / TV_MAX_HORIZONTAL_ITERATIONS <= target->hardware.worker_count;
 }
 
 // How many groups from the first can share a launch.
@@ -84,12 +78,13 @@ static int measure_bundle(tv_arena *arena, tv_schedule_node *const *groups, int 
                           const tv_target *target) {
   int count = 0, matmuls = 0, buffers = SPARE_BUFFERS;
   int64_t bytes = 0;
-  for (; count < tv_min(available, MOST_STRANDS) && can_be_strand(arena, groups[count], target); count++) {
+  for (; count < tv_min(available, TV_MAX_HORIZONTAL_KERNELS) && can_be_strand(arena, groups[count], target);
+       count++) {
     const tv_schedule_node *next = groups[count];
     matmuls += is_matmul(next);
     buffers += next->reads.count + tv_output_count(&next->fusion);
     bytes += tv_schedule_node_bytes(next, target);
-    bool fits = matmuls <= MOST_MATMULS && buffers <= target->hardware.max_kernel_buffers &&
+    bool fits = matmuls <= TV_MAX_HORIZONTAL_MATMULS && buffers <= target->hardware.max_kernel_buffers &&
                 bytes <= target->options.kernel_bytes;
     for (int i = 0; i < count; i++)
       fits &= are_independent(groups[i], next) && suit_each_other(groups[i], next, target);
@@ -122,7 +117,7 @@ static tv_schedule_node *make_bundle(tv_arena *arena, tv_schedule_node *const *g
 
 tv_schedule_nodes tv_form_horizontal_fusions(tv_arena *arena, const tv_schedule_nodes *groups,
                                              const tv_target *target) {
-  if (target->hardware.execution_model == TV_SIMD_CORES)
+  if (!tv_model_of(target)->fuses_horizontally)
     return *groups;
   tv_schedule_nodes bundled = {0};
   for (int first = 0, count; first < groups->count; first += count) {

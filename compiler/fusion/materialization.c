@@ -5,18 +5,10 @@
 
 #include "base/integers.h"
 #include "compiler/codegen/lower_fusion.h"
+#include "compiler/cost/fusion.h"
 #include "compiler/rewrite/rewrite.h"
 
 #include <limits.h>
-
-enum {
-  MOST_COST = 300, // instructions, of one inlined expression
-  MOST_DEPTH = 100,
-  MOST_LEAVES = 16,
-  LOOP_TURNS = 16, // assumed, for a value that a loop takes from outside
-  TINY_COUNT = 16,
-  MOST_COST_OF_A_PATTERN = 10, // computed from indices alone
-};
 
 typedef struct {
   double evaluations; // of each element
@@ -128,11 +120,11 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   if (picks_elements && operand == 0)
     added.evaluations *= (double)result->type->count / (double)tv_max(value->type->count, 1);
   if (plan->loop_depths[result->id] > plan->loop_depths[value->id])
-    added.evaluations = (added.evaluations + 1) * LOOP_TURNS;
+    added.evaluations = (added.evaluations + 1) * TV_ASSUMED_REUSE_ITERATIONS;
 
   demand *total = &plan->demands[value->id];
   total->evaluations += added.evaluations;
-  total->readers = (int)tv_min((int64_t)total->readers + added.readers, INT_MAX / MOST_COST / 4);
+  total->readers = (int)tv_min((int64_t)total->readers + added.readers, INT_MAX / TV_MAX_INLINED_INSTS / 4);
   total->last_read = (int)tv_max(total->last_read, added.last_read);
   total->feeds_matmul |= added.feeds_matmul;
   if (operand < tv_updated_operand_count(user))
@@ -176,7 +168,7 @@ static void limit_leaves(planner *plan, const tv_node *node) {
   for (int i = 0; i < node->operands.count; i++) {
     const tv_value *operand = tv_operand(node, i);
     int own = recipe_of(plan, operand).leaves;
-    if (own > 1 && leaves + own > 2 * MOST_LEAVES) {
+    if (own > 1 && leaves + own > 2 * TV_MAX_INLINED_LOADS) {
       store(plan, operand);
       own = 1;
     }
@@ -230,20 +222,19 @@ static bool is_worth_recomputing(const tv_value *value, const recipe *made, cons
   if (wanted->evaluations > 6)
     return made->cost <= 1 && made->leaves <= 1;
   bool reads_little = made->bytes <= 1.25 * tv_max(tv_elements[value->type->element].bytes, 4);
-  return made->cost <= 8 && (reads_little || count <= TINY_COUNT);
+  return made->cost <= 8 && (reads_little || count <= TV_TINY_ELEMENTS);
 }
 
 // Such as quantised weights and their scales: reading those as the product packs them moves fewer bytes.
 static bool is_cheap_expansion(const tv_node *node, const recipe *made, const demand *wanted) {
-  enum { MOST_EXPANSION_COST = 8 };
-  return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE && made->cost <= MOST_EXPANSION_COST &&
+  return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE && made->cost <= TV_MAX_DEQUANTIZE_INSTS &&
          made->leaves > 0 && wanted->evaluations <= 1.001 &&
          made->bytes <= 0.5 * tv_elements[tv_result(node, 0)->type->element].bytes;
 }
 
 static bool should_store(const tv_node *node, const recipe *made, const demand *wanted) {
-  if (made->cost > MOST_COST || made->depth > MOST_DEPTH || made->leaves > MOST_LEAVES ||
-      tv_has_many_parts(node) || node->op == TV_OP_COPY)
+  if (made->cost > TV_MAX_INLINED_INSTS || made->depth > TV_MAX_INLINED_DEPTH ||
+      made->leaves > TV_MAX_INLINED_LOADS || tv_has_many_parts(node) || node->op == TV_OP_COPY)
     return true;
   // Read later, it would force the update to copy its whole array.
   if (wanted->last_read >= made->expires_at)
@@ -254,7 +245,7 @@ static bool should_store(const tv_node *node, const recipe *made, const demand *
     return made->cost > (is_widening(node) ? tv_inline_cost(node) : 0) &&
            !is_cheap_expansion(node, made, wanted);
   // Such as a triangular mask, which would be as large as the scores that it hides.
-  if (made->leaves == 0 && made->cost <= MOST_COST_OF_A_PATTERN)
+  if (made->leaves == 0 && made->cost <= TV_MAX_INDEX_PATTERN_INSTS)
     return false;
   return !is_worth_recomputing(tv_result(node, 0), made, wanted);
 }

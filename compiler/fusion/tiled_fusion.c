@@ -4,10 +4,9 @@
 #include "compiler/fusion/tiled_fusion.h"
 
 #include "base/integers.h"
+#include "compiler/cost/fusion.h"
 #include "compiler/fusion/tiled_fusion_layout.h"
 #include "compiler/fusion/tiled_fusion_policy.h"
-
-enum { MOST_LINKS = 20 };
 
 typedef struct run {
   tv_schedule_nodes groups;
@@ -111,7 +110,7 @@ static int count_reads_from(const chainer *state, const run *reader, const run *
 // Returns the run that holds both, or `newer` if they cannot join.
 static run *try_to_join(chainer *state, run *newer, run *other) {
   if (!other || other == newer || other->is_closed ||
-      newer->groups.count + other->groups.count > MOST_LINKS ||
+      newer->groups.count + other->groups.count > TV_MAX_TILED_STAGES ||
       newer->buffer_count + other->buffer_count >= state->target->hardware.max_kernel_buffers ||
       newer->bytes + other->bytes > state->target->options.kernel_bytes)
     return newer;

@@ -97,11 +97,10 @@ tv_target tv_link_target(const tv_target *target, const tv_schedule_nodes *links
   if (is_staged)
     return narrowed;
   int sharers = 0;
-  for (int i = 0; target->hardware.execution_model == TV_SIMD_CORES && i < links->count; i++)
+  for (int i = 0; !tv_has_work_groups(target) && i < links->count; i++)
     sharers += links->items[i]->fusion.roots.count > 0;
   narrowed.hardware.max_scratch_bytes = target->hardware.max_scratch_bytes / 2 / tv_max(sharers, 1);
-  narrowed.hardware.worker_count =
-      target->hardware.execution_model == TV_SIMT_GROUPS ? target->hardware.max_group_size : 1;
+  narrowed.hardware.worker_count = (int)tv_max(target->hardware.max_group_size, 1);
   return narrowed;
 }
 

@@ -1,40 +1,11 @@
 #include "compiler/fusion/tiled_fusion_policy.h"
 
 #include "base/integers.h"
+#include "compiler/cost/fusion.h"
+#include "compiler/cost/model.h"
 #include "compiler/fusion/materialization.h"
 
 #include <math.h>
-
-enum {
-  LEAST_BLOCKS = 8,
-  VECTOR_ROWS = 8, // short rows and scans are vectorised across rows
-
-  // Rows on a CPU, for the first cache.
-  LEAST_ROWS_BYTES = 64 << 10,
-  ROW_BLOCK_BYTES = 8 << 10,
-  LEAST_ROW_BLOCK_BYTES = 256,
-  MOST_ROW_BLOCK_BYTES = 512 << 10,
-
-  // Rows in a work-group, in turns for each member.
-  MEMBER_TURNS = 4,
-  MOST_MEMBER_TURNS = 32,
-  BUSY_GROUPS = 256, // so many keep a device busy, however long each takes
-
-  // Products on a CPU. Each block reads the other operand again, so it should have many rows and be shallow.
-  LEAST_TILES_BYTES = 512 << 10,
-  TILE_BLOCK_BYTES = 64 << 10,
-  MOST_TILE_BLOCK_BYTES = 4 << 20,
-  TILE_ROWS = 128,
-  LEAST_TILE_ROWS = 32,
-  MOST_TILE_DEPTH = 128,
-  LEAST_GROUP_ROWS = 16, // likewise, in a work-group
-
-  // Stages, which are for memory alone: each block must still keep the whole device busy.
-  LEAST_STAGE_BYTES = 32 << 20,
-  MOST_STAGE_BYTES = 256 << 20,
-  WANTED_STAGES = 8,
-  MOST_STAGES = 4096,
-};
 
 static bool is_matmul(const tv_schedule_node *group) {
   return group->node->op == TV_OP_MATMUL;
@@ -108,10 +79,9 @@ tv_run_size tv_add_run_sizes(tv_run_size a, tv_run_size b) {
 
 bool tv_is_worth_chaining(const tv_run_size *size, tv_chain_level level, const tv_target *target) {
   if (level == TV_CHAIN_ROWS)
-    return target->hardware.execution_model == TV_SIMT_GROUPS || size->bytes >= LEAST_ROWS_BYTES;
-  return size->bytes >= (target->hardware.execution_model == TV_SIMT_GROUPS
-                             ? target->hardware.max_scratch_bytes
-                             : LEAST_TILES_BYTES);
+    return size->bytes >= tv_model_of(target)->min_tiled_rows_bytes;
+  return size->bytes >= (tv_model_of(target)->has_cached_scratch ? TV_MIN_TILED_MATMUL_BYTES
+                                                                 : target->hardware.max_scratch_bytes);
 }
 
 bool tv_has_links_for(const tv_schedule_nodes *groups, tv_chain_level level, const tv_target *target) {
@@ -133,23 +103,19 @@ bool tv_saves_enough(const tv_run_size *size, int64_t saved_bytes, tv_chain_leve
   return level == TV_CHAIN_ROWS || (size->matmul_rows && saved_bytes >= size->bytes / 2);
 }
 
-// Counts of blocks that will do, and the best one.
-typedef struct {
-  int64_t least, wanted, most;
-} count_range;
-
-static double distance_from(const tv_run_size *size, count_range range, int64_t count) {
+static double distance_from(const tv_run_size *size, tv_count_range range, int64_t count) {
   bool is_box = !size->matmul_rows || size->fewest_matrices % count == 0 || count % size->most_matrices == 0;
   if (count < range.least || count > range.most || !is_box)
     return INFINITY;
   int64_t rows = size->blocks / count;
-  bool has_ragged_vector = size->blocks / tv_max(range.wanted, 1) >= VECTOR_ROWS && rows % VECTOR_ROWS;
+  bool has_ragged_vector =
+      size->blocks / tv_max(range.wanted, 1) >= TV_TILE_VECTOR_ROWS && rows % TV_TILE_VECTOR_ROWS;
   double ratio = (double)count / (double)tv_max(range.wanted, 1);
   return fmax(ratio, 1 / ratio) * (has_ragged_vector ? 2 : 1);
 }
 
 // The divisor of the run's blocks that is nearest to what is wanted, or 0.
-static int64_t nearest_count(const tv_run_size *size, count_range range) {
+static int64_t nearest_count(const tv_run_size *size, tv_count_range range) {
   range.most = tv_min(range.most, INT32_MAX);
   int64_t best = 0;
   double least_distance = INFINITY;
@@ -166,56 +132,17 @@ static int64_t nearest_count(const tv_run_size *size, count_range range) {
   return best;
 }
 
-static count_range rows_for_cache(const tv_run_size *size) {
-  count_range range = {tv_max(tv_ceil_divide(size->bytes, MOST_ROW_BLOCK_BYTES), LEAST_BLOCKS),
-                       size->bytes / ROW_BLOCK_BYTES, size->bytes / LEAST_ROW_BLOCK_BYTES};
-  if (size->scanned_rows)
-    range.most = tv_min(range.most, size->scanned_rows / VECTOR_ROWS);
-  return range;
-}
-
-static count_range rows_for_groups(const tv_run_size *size, const tv_target *target) {
-  int64_t members = target->hardware.max_group_size;
-  int64_t least = tv_min(tv_ceil_divide(size->turns, members * MOST_MEMBER_TURNS), BUSY_GROUPS);
-  return (count_range){least, size->turns / (members * MEMBER_TURNS),
-                       tv_ceil_divide(2 * size->turns, members)};
-}
-
-static count_range tiles_for_cache(const tv_run_size *size, const tv_target *target) {
-  int64_t largest = tv_max(tv_min(MOST_TILE_BLOCK_BYTES, tv_largest_block_bytes(target)), 1);
-  count_range range = {tv_max(tv_ceil_divide(size->bytes, largest), LEAST_BLOCKS),
-                       size->bytes / TILE_BLOCK_BYTES, size->bytes / LEAST_ROW_BLOCK_BYTES};
-  if (size->matmul_rows) {
-    int64_t parts = size->matmul_depth <= MOST_TILE_DEPTH ? size->matmul_rows / LEAST_TILE_ROWS : 0;
-    range.most = tv_min(range.most, tv_max(parts, size->fewest_matrices));
-    range.wanted = tv_min(range.wanted, tv_max(size->matmul_rows / TILE_ROWS, size->fewest_matrices));
-  }
-  return range;
-}
-
-static count_range tiles_for_groups(const tv_run_size *size, const tv_target *target) {
-  int64_t least = tv_ceil_divide(size->bytes, tv_max(tv_largest_block_bytes(target), 1));
-  if (!size->matmul_rows)
-    return (count_range){least, least, size->blocks};
-  int64_t most = size->matmul_depth <= MOST_TILE_DEPTH ? size->matmul_rows / LEAST_GROUP_ROWS : 0;
-  int64_t units = target->hardware.worker_count / TV_THREADS_PER_UNIT;
-  return (count_range){tv_max(least, units / 4), tv_max(least, units), most};
-}
-
-static count_range stages_for_memory(const tv_run_size *size) {
-  return (count_range){2, tv_max(WANTED_STAGES, size->bytes / MOST_STAGE_BYTES),
-                       tv_min(size->bytes / LEAST_STAGE_BYTES, MOST_STAGES)};
+static tv_count_range stages_for_memory(const tv_run_size *size) {
+  return (tv_count_range){2, tv_max(TV_WANTED_STAGED_TILES, size->bytes / TV_MAX_STAGED_TILE_BYTES),
+                          tv_min(size->bytes / TV_MIN_STAGED_TILE_BYTES, TV_MAX_STAGED_TILES)};
 }
 
 tv_cut tv_choose_cut(const tv_run_size *size, tv_chain_level level, const tv_target *target) {
+  const tv_cost_model *model = tv_model_of(target);
   if (level == TV_CHAIN_ROWS)
-    return (tv_cut){nearest_count(size, target->hardware.execution_model == TV_SIMT_GROUPS
-                                            ? rows_for_groups(size, target)
-                                            : rows_for_cache(size)),
-                    false};
-  int64_t count =
-      nearest_count(size, target->hardware.execution_model == TV_SIMT_GROUPS ? tiles_for_groups(size, target)
-                                                                             : tiles_for_cache(size, target));
+    return (tv_cut){nearest_count(size, model->row_tile_counts(target, size)), false};
+  int64_t largest_bytes = tv_max(tv_largest_block_bytes(target), 1);
+  int64_t count = nearest_count(size, model->matmul_tile_counts(target, size, largest_bytes));
   if (count || level == TV_CHAIN_TILES)
     return (tv_cut){count, false};
   return (tv_cut){nearest_count(size, stages_for_memory(size)), true};

@@ -3,6 +3,7 @@
 #ifndef TRIVET_COMPILER_FUSION_TILED_FUSION_POLICY_H
 #define TRIVET_COMPILER_FUSION_TILED_FUSION_POLICY_H
 
+#include "compiler/cost/model.h"
 #include "compiler/fusion/schedule_node.h"
 
 typedef enum {
@@ -10,17 +11,6 @@ typedef enum {
   TV_CHAIN_TILES,  // with products, as one kernel
   TV_CHAIN_ROWS,   // without products
 } tv_chain_level;
-
-// Of a run of groups, uncut.
-typedef struct {
-  int64_t blocks;       // the most that it can be cut into
-  int64_t bytes;        // of the largest array that its loops run through
-  int64_t turns;        // of its longest loops
-  int64_t scanned_rows; // the fewest of any scan, or 0
-  // Of its products, or 0: the fewest rows; and matrices, which blocks must not straddle.
-  int64_t matmul_rows, fewest_matrices, most_matrices;
-  int64_t matmul_depth; // the greatest, of any product's shortest side
-} tv_run_size;
 
 typedef struct {
   int64_t count; // of blocks; 0 if no count will do

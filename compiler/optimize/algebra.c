@@ -1,6 +1,7 @@
 #include "compiler/optimize/algebra.h"
 
 #include "base/integers.h"
+#include "compiler/cost/fusion.h"
 #include "compiler/optimize/transposes.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/window_mapping.h"
@@ -52,23 +53,20 @@ static tv_value *simplify_pad(tv_graph_builder *graph, const tv_node *node, tv_v
   return operands[0]->type->count == 0 ? tv_g_broadcast(graph, operands[1], &dims, NULL) : NULL;
 }
 
-// A kernel takes only so many arrays, so a long list of parts is joined in stages.
-enum { MOST_PARTS = 24 };
-
 static tv_value *simplify_concatenate(tv_graph_builder *graph, const tv_node *node,
                                       tv_value *const *operands) {
   tv_values parts = {0};
   for (int i = 0; i < node->operands.count; i++)
     if (operands[i]->type->count)
       TV_PUSH(graph->arena, &parts, operands[i]);
-  if (parts.count == node->operands.count && parts.count > 1 && parts.count <= MOST_PARTS)
+  if (parts.count == node->operands.count && parts.count > 1 && parts.count <= TV_MAX_CONCATENATED_OPERANDS)
     return NULL;
   int axis = (int)tv_node_integer(node, TV_ATTR_DIMENSION);
-  while (parts.count > MOST_PARTS) {
+  while (parts.count > TV_MAX_CONCATENATED_OPERANDS) {
     int joined = 0;
-    for (int first = 0; first < parts.count; first += MOST_PARTS)
-      parts.items[joined++] =
-          tv_g_concatenate(graph, parts.items + first, (int)tv_min(MOST_PARTS, parts.count - first), axis);
+    for (int first = 0; first < parts.count; first += TV_MAX_CONCATENATED_OPERANDS)
+      parts.items[joined++] = tv_g_concatenate(
+          graph, parts.items + first, (int)tv_min(TV_MAX_CONCATENATED_OPERANDS, parts.count - first), axis);
     parts.count = joined;
   }
   return tv_g_concatenate(graph, parts.items, parts.count, axis);

@@ -8,17 +8,11 @@
 //
 // Each new loop is a whole copy of the old one, and pruning removes what it does not need.
 #include "base/integers.h"
+#include "compiler/cost/matmul.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/loop_dependence.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"
-
-enum {
-  FEWEST_TURNS = 4,
-  SMALLEST_MATRIX = 4096,
-  MOST_ROWS = 32,
-  MOST_STACKED_BYTES = 32 << 20, // for one loop
-};
 
 // A product of all turns, and the old value that says which part of it a turn takes; NULL for the turn's
 // number.
@@ -84,15 +78,16 @@ static bool is_plain_dot(const tv_node *node) {
 static int changing_side(const loop *l, const tv_node *node) {
   for (int side = 0; side < 2 && is_plain_dot(node); side++) {
     const tv_value *rows = tv_operand(node, side), *matrix = tv_operand(node, 1 - side);
-    if (matrix->type->count >= SMALLEST_MATRIX && rows->type->count / summed_count(node) <= MOST_ROWS &&
-        tv_is_invariant(l->body, matrix) && !tv_is_invariant(l->body, rows))
+    if (matrix->type->count >= TV_MIN_BATCHED_MATRIX_ELEMENTS &&
+        rows->type->count / summed_count(node) <= TV_MAX_BATCHED_ROWS && tv_is_invariant(l->body, matrix) &&
+        !tv_is_invariant(l->body, rows))
       return side;
   }
   return -1;
 }
 
 static bool reserve(loop *l, int64_t bytes_of_turn) {
-  if (bytes_of_turn > (MOST_STACKED_BYTES - l->stacked_bytes) / l->count.trips)
+  if (bytes_of_turn > (TV_MAX_BATCHED_BYTES - l->stacked_bytes) / l->count.trips)
     return false;
   l->stacked_bytes += bytes_of_turn * l->count.trips;
   return true;
@@ -222,7 +217,7 @@ static const tv_node *dot_behind(const loop *l, const tv_value *term) {
 // Keeping the operands must take less memory traffic than updating the total does.
 static bool defer_sum(loop *l, const tv_value *term) {
   const tv_node *dot = dot_behind(l, term);
-  if (!dot || !is_plain_dot(dot) || term->type->count < SMALLEST_MATRIX)
+  if (!dot || !is_plain_dot(dot) || term->type->count < TV_MIN_BATCHED_MATRIX_ELEMENTS)
     return false;
   int64_t bytes = tv_type_bytes(tv_operand(dot, 0)->type) + tv_type_bytes(tv_operand(dot, 1)->type);
   if (bytes > tv_type_bytes(term->type) || !reserve(l, bytes))
@@ -350,8 +345,9 @@ static tv_value *take_part(tv_rewriter *rewriter, const moved_matmul *moved, con
 
 static bool is_large_dot(const tv_node *node) {
   return is_plain_dot(node) &&
-         tv_max(tv_result(node, 0)->type->count, tv_max(tv_operand(node, 0)->type->count,
-                                                        tv_operand(node, 1)->type->count)) >= SMALLEST_MATRIX;
+         tv_max(tv_result(node, 0)->type->count,
+                tv_max(tv_operand(node, 0)->type->count, tv_operand(node, 1)->type->count)) >=
+             TV_MIN_BATCHED_MATRIX_ELEMENTS;
 }
 
 static bool is_loop_with_large_dot(const tv_node *node) {
@@ -373,7 +369,7 @@ static bool rewrite_node(tv_rewriter *rewriter, const tv_node *node, tv_value **
             .operands = operands,
             .count = tv_count_loop(node)};
   // The turn's number must fit the counter's type.
-  return l.count.trips >= FEWEST_TURNS && l.count.first >= 0 && move_matmuls(&l, results);
+  return l.count.trips >= TV_MIN_BATCHED_ITERATIONS && l.count.first >= 0 && move_matmuls(&l, results);
 }
 
 tv_module *tv_batch_loop_matmuls(const tv_module *module, const tv_target *target) {

@@ -5,22 +5,13 @@
 // scan totals each run of equal ones, after which no two updates meet. On a CPU, parts of the updates go into
 // copies of a small array, which are then joined.
 #include "base/integers.h"
+#include "compiler/cost/model.h"
+#include "compiler/cost/reductions.h"
 #include "compiler/decompose/scatter_rows.h"
 #include "compiler/normalize/bounded_array.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
-
-enum {
-  LONGEST_ORDERED_RUN = 32,
-  // Looking at every key pays for arrays of very few rows, and for a few more while the work is small.
-  FEWEST_SORTED_ROWS = 64,
-  MOST_SEARCHED_ROWS = 4096,
-  MOST_SEARCH_WORK = 1 << 28,
-  COPIES = 8,
-  LEAST_COPIED_UPDATES = 1 << 16,
-  UPDATES_PER_COPIED_ELEMENT = 4,
-};
 
 // Reduces over [array rows, update rows, width]. Rows that no key names keep their bits.
 static tv_value *search_keys(const tv_scatter_rows *form, tv_op op, tv_value *array, tv_value *keys,
@@ -85,10 +76,10 @@ static tv_value *scatter_sorted(const tv_scatter_rows *form, const tv_op *op, tv
 
 static tv_value *cut_into_copies(tv_graph_builder *graph, tv_value *array, tv_value *filler) {
   tv_dims dims = tv_dims_of(array->type);
-  int64_t part = tv_ceil_divide(dims.items[0], COPIES);
+  int64_t part = tv_ceil_divide(dims.items[0], TV_SCATTER_COPIES);
   tv_dims none = {.count = dims.count};
-  tv_dims more = {dims.count, {part * COPIES - dims.items[0]}};
-  tv_dims cut = *TV_DIMS(COPIES, part, dims.items[1]);
+  tv_dims more = {dims.count, {part * TV_SCATTER_COPIES - dims.items[0]}};
+  tv_dims cut = *TV_DIMS(TV_SCATTER_COPIES, part, dims.items[1]);
   cut.count = dims.count + 1;
   return tv_g_reshape(graph, tv_g_pad(graph, array, filler, &none, &more, NULL), &cut);
 }
@@ -105,9 +96,9 @@ static tv_value *scatter_into_copies(const tv_scatter_rows *form, tv_op op, tv_v
   updates = cut_into_copies(graph, updates,
                             tv_g_splat_bits(graph, tv_scalar_type(graph->types, element), identity));
   tv_value *copies = tv_g_splat_bits(
-      graph, tv_g_type(graph, element, TV_DIMS(COPIES, form->array_rows, form->width)), identity);
+      graph, tv_g_type(graph, element, TV_DIMS(TV_SCATTER_COPIES, form->array_rows, form->width)), identity);
   copies = tv_g_scatter_rows(graph, tv_g_reducer(graph, op, element), copies, keys, updates);
-  for (int i = 0; i < COPIES; i++)
+  for (int i = 0; i < TV_SCATTER_COPIES; i++)
     array = tv_g_binary(
         graph, op, array,
         tv_g_reshape(graph, tv_g_slice(graph, copies, 0, i, 1, 1), TV_DIMS(form->array_rows, form->width)));
@@ -116,7 +107,7 @@ static tv_value *scatter_into_copies(const tv_scatter_rows *form, tv_op op, tv_v
 
 static bool has_long_order(const tv_node *node) {
   return node->op == TV_OP_SCATTER && node->results.count == 1 &&
-         tv_longest_scatter_run(node) > LONGEST_ORDERED_RUN;
+         tv_longest_scatter_run(node) > TV_MAX_ORDERED_UPDATES;
 }
 
 static bool is_worth_copies(const tv_node *node) {
@@ -125,14 +116,19 @@ static bool is_worth_copies(const tv_node *node) {
       tv_node_integers(node, TV_ATTR_INPUT_BATCHING_DIMS).count)
     return false;
   const tv_type *updates = tv_operand(node, 2)->type;
-  return updates->count >= LEAST_COPIED_UPDATES &&
-         tv_result(node, 0)->type->count <= updates->count / COPIES / UPDATES_PER_COPIED_ELEMENT;
+  return updates->count >= TV_MIN_COPIED_SCATTER_UPDATES &&
+         tv_result(node, 0)->type->count <=
+             updates->count / TV_SCATTER_COPIES / TV_MIN_UPDATES_PER_COPIED_ELEMENT;
+}
+
+static bool uses_copies(const tv_target *target) {
+  return tv_model_of(target)->scatter_strategy == TV_SCATTER_INTO_COPIES;
 }
 
 static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                             tv_value **results) {
   const tv_target *target = rewriter->state;
-  if (!(target->hardware.execution_model == TV_SIMT_GROUPS ? has_long_order : is_worth_copies)(node))
+  if (!(uses_copies(target) ? is_worth_copies : has_long_order)(node))
     return false;
   const tv_block *body = node->regions.items[0];
   tv_op op;
@@ -144,11 +140,11 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
   tv_value *array = tv_g_to_rows(&form, operands[0], &form.array_order);
   tv_value *keys = tv_g_row_keys(&form, operands[1]);
   tv_value *updates = tv_g_to_rows(&form, operands[2], &form.update_order);
-  bool is_small =
-      form.array_rows <= MOST_SEARCHED_ROWS && updates->type->count <= MOST_SEARCH_WORK / form.array_rows;
-  if (target->hardware.execution_model == TV_SIMD_CORES)
+  bool is_small = form.array_rows <= TV_MAX_SEARCHED_SCATTER_ROWS &&
+                  updates->type->count <= TV_MAX_SCATTER_SEARCH_COMPARISONS / form.array_rows;
+  if (uses_copies(target))
     array = scatter_into_copies(&form, op, array, keys, updates);
-  else if (is_known && (is_small || form.array_rows < FEWEST_SORTED_ROWS))
+  else if (is_known && (is_small || form.array_rows < TV_MIN_SORTED_SCATTER_ROWS))
     array = search_keys(&form, op, array, keys, updates);
   else
     array =
@@ -158,8 +154,7 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
 }
 
 tv_module *tv_make_scatters_parallel(const tv_module *module, const tv_target *target) {
-  if (!tv_any_node(tv_module_entry(module)->body,
-                   target->hardware.execution_model == TV_SIMT_GROUPS ? has_long_order : is_worth_copies))
+  if (!tv_any_node(tv_module_entry(module)->body, uses_copies(target) ? is_worth_copies : has_long_order))
     return NULL;
   tv_target facts = *target;
   return tv_rewrite(module, rewrite_scatter, &facts);

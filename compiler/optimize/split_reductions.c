@@ -3,6 +3,8 @@
 //
 //   reduce(x: [65536], {0})   =>   reduce(reduce(reshape(x): [8, 8192], {1}), {0})
 #include "base/integers.h"
+#include "compiler/cost/model.h"
+#include "compiler/cost/reductions.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
@@ -38,22 +40,10 @@ static reduction_shape shape_of(const tv_type *input, tv_integers axes) {
 // How much of `length` goes into one part; all of it where the results alone give threads enough to do.
 static int64_t choose_part_length(const reduction_shape *shape, int64_t result_count,
                                   const tv_target *target) {
-  enum { CPU_TASKS = 8, CPU_PART = 8192, CPU_LEAST_ROWS = 16, GPU_THREADS = 131072, GPU_LEAST_SHARE = 8 };
   int64_t length = shape->dims.items[1];
-  int64_t wanted;
-  bool is_parallel;
-  if (target->hardware.execution_model == TV_SIMT_GROUPS) {
-    int64_t team = tv_row_group_size(target, shape->row_width);
-    int64_t parts = tv_ceil_divide(GPU_THREADS / team, result_count);
-    wanted = tv_max(length / parts, tv_ceil_divide(GPU_LEAST_SHARE * team, shape->rest));
-    wanted = tv_round_up_to_power_of_two(tv_max(wanted, 2));
-    is_parallel = length * shape->rest <= 8 * GPU_LEAST_SHARE * team;
-  } else {
-    // Whole rows stream best, so a part takes all of a row's columns.
-    wanted = tv_ceil_divide(tv_max(CPU_PART / shape->row_width, CPU_LEAST_ROWS), shape->rest);
-    is_parallel = result_count / shape->row_width >= CPU_TASKS;
-  }
-  return is_parallel || length < 4 * wanted ? length : tv_even_part(length, wanted);
+  int64_t wanted = tv_model_of(target)->reduction_part_length(
+      target, (tv_reduction_size){length, shape->rest, shape->row_width, result_count});
+  return length / TV_MIN_REDUCTION_PARTS < wanted ? length : tv_even_part(length, wanted);
 }
 
 static tv_node *reduce_like(tv_rewriter *rewriter, const tv_node *node, tv_value *const *operands,

@@ -5,19 +5,13 @@
 // An element that follows a border then rounds as the one before the border did. So a sum of non-negative
 // terms never falls, and is level at a zero.
 #include "base/integers.h"
+#include "compiler/cost/model.h"
+#include "compiler/cost/reductions.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 
-enum {
-  CPU_LINES = 8,
-  CPU_PART = 32768,
-  CPU_VECTOR = 16, // lines that lie side by side are scanned together
-  GPU_THREADS = 32768,
-  GPU_STRETCHES = 2, // of a work-group's elements, in one part
-  FEWEST_PARTS = 4,
-  FAN_IN = 64,
-};
+enum { FAN_IN = 64 };
 
 typedef struct {
   tv_rewriter *rewriter;
@@ -29,14 +23,8 @@ typedef struct {
 
 // All of the length where the lines alone give threads enough to do.
 static int64_t choose_part_length(const tv_target *target, int64_t before, int64_t length, int64_t after) {
-  int64_t wanted = CPU_PART / tv_min(after, CPU_VECTOR);
-  bool is_parallel = before * tv_ceil_divide(after, CPU_VECTOR) >= CPU_LINES;
-  if (target->hardware.execution_model == TV_SIMT_GROUPS) {
-    int64_t team = tv_row_group_size(target, after);
-    wanted = 4 * GPU_STRETCHES * team;
-    is_parallel = before * after >= GPU_THREADS / team;
-  }
-  if (is_parallel || length < FEWEST_PARTS * wanted)
+  int64_t wanted = tv_model_of(target)->scan_part_length(target, before, length, after);
+  if (length / TV_MIN_SCAN_PARTS < wanted)
     return length;
   return tv_even_part(length, wanted);
 }

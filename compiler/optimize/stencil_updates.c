@@ -1,11 +1,12 @@
 // A stencil is often written as `u.at[1:-1].set(f(u))`. In place, that takes two passes, since the new values
 // must not overwrite those that their neighbours still need. Joining them to the old borders takes one.
+#include "compiler/cost/loops.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/window_mapping.h"
 
-enum { FEWEST_ELEMENTS = 2048, MOST_VISITS = 200 };
+enum { MOST_VISITS = 200 };
 
 static bool is_update(const tv_node *node) {
   return (node->op == TV_OP_SCATTER || node->op == TV_OP_DYNAMIC_UPDATE_SLICE) && node->results.count == 1;
@@ -33,7 +34,7 @@ static bool rewrites_most(const tv_node *node) {
     return false;
   const tv_value *array = tv_operand(node, 0);
   const tv_type *window = update_of(node)->type;
-  return window->rank == array->type->rank && window->count >= FEWEST_ELEMENTS &&
+  return window->rank == array->type->rank && window->count >= TV_MIN_STENCIL_ELEMENTS &&
          window->count >= array->type->count / 3 * 2 &&
          is_computed_from(update_of(node), array, &(int){MOST_VISITS});
 }

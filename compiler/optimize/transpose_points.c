@@ -1,11 +1,10 @@
 // Distances between all pairs of two sets of points are sums over a short last axis, and vectors want to run
 // along the points instead. So the set that lies that way is transposed once, to be read many times.
+#include "compiler/cost/loops.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/rewrite.h"
 
 #include <stdlib.h>
-
-enum { MOST_COORDINATES = 32, FEWEST_POINTS = 8, LEAST_REUSE = 32, LEAST_ELEMENTS = 1 << 15 };
 
 // Each is by value id.
 typedef struct {
@@ -20,13 +19,13 @@ static bool repeats_points(const tv_node *view) {
   const tv_type *type = tv_result(view, 0)->type;
   const int64_t *strides = tv_node_integers(view, TV_ATTR_STRIDES).items;
   int last = type->rank - 1;
-  if (last < 2 || type->count < LEAST_ELEMENTS || type->dims[last] > MOST_COORDINATES ||
-      type->dims[last - 1] < FEWEST_POINTS || !strides[last] || llabs(strides[last - 1]) <= 1)
+  if (last < 2 || type->count < TV_MIN_POINT_PAIR_ELEMENTS || type->dims[last] > TV_MAX_POINT_COORDINATES ||
+      type->dims[last - 1] < TV_MIN_TRANSPOSED_POINTS || !strides[last] || llabs(strides[last - 1]) <= 1)
     return false;
   int64_t reuse = 1;
   for (int axis = 0; axis < last; axis++)
     reuse *= strides[axis] ? 1 : type->dims[axis];
-  return reuse >= LEAST_REUSE;
+  return reuse >= TV_MIN_POINT_REUSE;
 }
 
 static bool is_elementwise(const tv_node *node) {

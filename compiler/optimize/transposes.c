@@ -1,6 +1,6 @@
 #include "compiler/optimize/transposes.h"
 
-enum { SHORTEST_ROW = 128, LEAST_ELEMENTS = 1 << 17, LEAST_RANK = 4 };
+#include "compiler/cost/loops.h"
 
 // If `value` only permutes the axes of its operand: its own axes in the order in which the operand has them.
 static bool find_source_order(const tv_value *value, tv_dims *out_order) {
@@ -59,7 +59,8 @@ tv_value *tv_view_through_transpose(tv_graph_builder *graph, const tv_node *view
 
 static bool reorders_computed_rows(const tv_value *value, tv_dims *out_order) {
   const tv_type *type = value->type;
-  if (type->rank < LEAST_RANK || type->count < LEAST_ELEMENTS || type->dims[type->rank - 1] < SHORTEST_ROW ||
+  if (type->rank < TV_MIN_SUNK_TRANSPOSE_RANK || type->count < TV_MIN_SUNK_TRANSPOSE_ELEMENTS ||
+      type->dims[type->rank - 1] < TV_MIN_SUNK_TRANSPOSE_ROW_ELEMENTS ||
       !find_source_order(value, out_order) || out_order->items[type->rank - 1] != type->rank - 1)
     return false;
   const tv_node *source = tv_operand(value->node, 0)->node;

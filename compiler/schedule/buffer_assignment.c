@@ -2,15 +2,17 @@
 #include "compiler/schedule/buffer_assignment.h"
 
 #include "base/integers.h"
+#include "compiler/cost/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 // Large arrays are set off by a few lines, or those that a kernel streams would share cache sets.
-enum { ALIGNMENT = 64, LARGE_BYTES = 16 << 10, SKEW_BYTES = 320 };
+enum { ALIGNMENT = 64 };
 
 static int64_t footprint(const tv_slot *slot) {
-  return tv_round_up(slot->bytes, ALIGNMENT) + (slot->bytes >= LARGE_BYTES ? SKEW_BYTES : 0);
+  return tv_round_up(slot->bytes, ALIGNMENT) +
+         (slot->bytes >= TV_MIN_SKEWED_SLOT_BYTES ? TV_SLOT_SKEW_BYTES : 0);
 }
 
 static int compare_births(const void *a, const void *b) {

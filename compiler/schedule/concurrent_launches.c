@@ -2,10 +2,9 @@
 #include "compiler/schedule/concurrent_launches.h"
 
 #include "base/integers.h"
+#include "compiler/cost/launches.h"
 
 #include <string.h>
-
-enum { MOST_STEPS_PASSED = 8 };
 
 static bool leaves_workers_idle(const tv_plan_builder *draft, const tv_step *launch) {
   const tv_kernel *kernel = draft->kernels.items[launch->kernel];
@@ -34,7 +33,8 @@ static bool conflict(const tv_plan_builder *draft, const tv_step *a, const tv_st
 // How many steps stand between the first `count` and their next companion; -1 if there is none.
 static int distance_to_concurrent_launch(const tv_plan_builder *draft, const tv_step *steps, int count,
                                          int available) {
-  for (int next = count; next < tv_min(available, count + MOST_STEPS_PASSED) && is_small(draft, &steps[next]);
+  for (int next = count;
+       next < tv_min(available, count + TV_CONCURRENT_LOOKAHEAD_STEPS) && is_small(draft, &steps[next]);
        next++) {
     for (int i = 0; i < count; i++)
       if (conflict(draft, &steps[i], &steps[next]))
@@ -46,7 +46,7 @@ static int distance_to_concurrent_launch(const tv_plan_builder *draft, const tv_
 }
 
 static void delay(const tv_plan_builder *draft, tv_step *steps, int count, int distance) {
-  tv_step passed[MOST_STEPS_PASSED];
+  tv_step passed[TV_CONCURRENT_LOOKAHEAD_STEPS];
   memcpy(passed, steps + count, (size_t)distance * sizeof *steps);
   memmove(steps + distance, steps, (size_t)count * sizeof *steps);
   memcpy(steps, passed, (size_t)distance * sizeof *steps);

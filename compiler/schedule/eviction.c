@@ -4,10 +4,10 @@
 // from where the bodies fetch it and to which they return it.
 #include "compiler/schedule/eviction.h"
 
+#include "compiler/cost/memory.h"
+
 #include <limits.h>
 #include <stdlib.h>
-
-enum { FEWEST_MOVED_BYTES = 1024 };
 
 typedef struct {
   const tv_slot *slot;
@@ -46,7 +46,7 @@ static bool is_permanent(const tv_slot *slot) {
 }
 
 static bool can_move(const tenant *who) {
-  return !who->holder && (who->slot->is_on_host || who->slot->bytes >= FEWEST_MOVED_BYTES);
+  return !who->holder && (who->slot->is_on_host || who->slot->bytes >= TV_MIN_SPILLED_BYTES);
 }
 
 static bool prefers_host(const evictor *state, const tenant *who) {

@@ -1,26 +1,11 @@
 #include "compiler/schedule/launch_fusion.h"
 
 #include "base/integers.h"
+#include "compiler/cost/launches.h"
+#include "compiler/cost/model.h"
 #include "compiler/schedule/merged_kernel.h"
 
 #include <math.h>
-
-enum {
-  LEAST_THREADED_WORK = 20000,
-  MOST_LOOP_INSTS = 6000,
-  // Equal kernels are compiled once, but their copies in merged runs are not. So a program gets only so many.
-  MOST_RUN_INSTS = 3000,
-  MOST_INSTS_IN_RUNS = 12000,
-  FEWEST_RUN_STEPS = 4,
-
-  // In a work-group: a barrier and a trip to scratch; a round of work-groups; and how much faster than one
-  // core its members get through their work.
-  GROUP_STEP_CYCLES = 150,
-  GROUP_TASK_CYCLES = 300,
-  GROUP_SPEED = 32,
-  // About 20 ms of a fast GPU, and so far less than a display's watchdog allows on a slow one.
-  SLICE_CYCLES = 30000000,
-};
 
 typedef struct {
   tv_plan_builder *draft;
@@ -35,20 +20,8 @@ typedef struct {
 } weight;
 
 static weight weigh_launch(const tv_target *target, const tv_kernel *kernel, int64_t work) {
-  weight own = {.insts = kernel->inst_count};
-  if (target->hardware.execution_model == TV_SIMD_CORES) {
-    own.has_large_step =
-        kernel->task_count > 1 && work > tv_max(LEAST_THREADED_WORK, 4 * target->hardware.launch_cycles);
-    return own;
-  }
-  double threads = (double)kernel->task_count * (double)tv_max(kernel->group_size, 1);
-  own.cycles = GROUP_STEP_CYCLES + (double)work / fmin(threads / 8, GROUP_SPEED) +
-               (kernel->group_size ? (double)kernel->task_count * GROUP_TASK_CYCLES : 0);
-  // A kernel that has no more than one work-group's threads is no faster on its own.
-  own.has_large_step =
-      own.cycles >
-      (threads > target->hardware.max_group_size ? (double)target->hardware.launch_cycles : SLICE_CYCLES);
-  return own;
+  tv_launch_cost cost = tv_model_of(target)->fused_launch_cost(target, kernel, work);
+  return (weight){.has_large_step = cost.is_better_alone, .insts = kernel->inst_count, .cycles = cost.cycles};
 }
 
 static void add_weight(weight *total, weight more) {
@@ -61,7 +34,7 @@ static weight weigh(const tv_plan_builder *draft, const tv_step *step);
 
 // Of one trip, or of all branches.
 static weight weigh_bodies(const tv_plan_builder *draft, const tv_step *step) {
-  weight total = {.cycles = GROUP_STEP_CYCLES};
+  weight total = {.cycles = TV_FUSED_STEP_CYCLES};
   for (int b = 0; b < step->bodies.count; b++)
     for (int i = 0; i < step->bodies.items[b].count && !total.has_large_step; i++)
       add_weight(&total, weigh(draft, &step->bodies.items[b].items[i]));
@@ -74,7 +47,7 @@ static weight weigh(const tv_plan_builder *draft, const tv_step *step) {
   if (step->kind == TV_STEP_COPY)
     return weigh_launch(
         draft->target, &(tv_kernel){.task_count = tv_ceil_divide(step->bytes, 4), .inst_count = 8},
-        draft->target->hardware.execution_model == TV_SIMT_GROUPS ? step->bytes : tv_step_work(draft, step));
+        tv_model_of(draft->target)->has_vector_copies ? tv_step_work(draft, step) : step->bytes);
   weight total = weigh_bodies(draft, step);
   total.has_large_step |= step->call || step->kind == TV_STEP_TRANSFER;
   if (step->kind == TV_STEP_WHILE)
@@ -122,11 +95,11 @@ static bool merge_whole(tv_plan_builder *draft, const tv_step *steps, int count,
 
 static bool merge_loop(tv_plan_builder *draft, const tv_step *loop, tv_steps *out) {
   weight trip = weigh_bodies(draft, loop);
-  if (trip.has_large_step || trip.insts > MOST_LOOP_INSTS)
+  if (trip.has_large_step || trip.insts > TV_MAX_FUSED_LOOP_INSTS)
     return false;
-  if (draft->target->hardware.execution_model == TV_SIMD_CORES)
+  if (!tv_model_of(draft->target)->has_watchdog)
     return merge_whole(draft, loop, 1, out);
-  int64_t trips = (int64_t)(SLICE_CYCLES / trip.cycles);
+  int64_t trips = (int64_t)(TV_MAX_FUSED_KERNEL_CYCLES / trip.cycles);
   if (trips < 2)
     return false;
   return loop->trip_count >= 0 && loop->trip_count <= trips ? merge_whole(draft, loop, 1, out)
@@ -136,7 +109,7 @@ static bool merge_loop(tv_plan_builder *draft, const tv_step *loop, tv_steps *ou
 // How many steps from `first` are small, and how many instructions they have. The stages of a nest stay
 // together, since their slots' lives do not tell them apart.
 static int measure_run(const planner *plan, const tv_steps *steps, int first, int64_t *out_insts) {
-  int64_t most_insts = tv_min(MOST_RUN_INSTS, MOST_INSTS_IN_RUNS - plan->insts_in_runs);
+  int64_t most_insts = tv_min(TV_MAX_FUSED_RUN_INSTS, TV_MAX_FUSED_PROGRAM_INSTS - plan->insts_in_runs);
   if (!plan->draft->target->hardware.launch_cycles ||
       (first > 0 && steps->items[first - 1].last == steps->items[first].first))
     return 0;
@@ -144,7 +117,7 @@ static int measure_run(const planner *plan, const tv_steps *steps, int first, in
   weight total = {0};
   for (int i = first; i < steps->count && !steps->items[i].bodies.count; i++) {
     add_weight(&total, weigh(plan->draft, &steps->items[i]));
-    if (total.has_large_step || total.insts > most_insts || total.cycles > SLICE_CYCLES)
+    if (total.has_large_step || total.insts > most_insts || total.cycles > TV_MAX_FUSED_KERNEL_CYCLES)
       break;
     if (i + 1 == steps->count || steps->items[i + 1].first != steps->items[i].last) {
       count = i + 1 - first;
@@ -163,7 +136,7 @@ static int merge_next(planner *plan, const tv_steps *steps, int first, bool is_i
     return 1;
   int64_t insts = 0;
   int count = measure_run(plan, steps, first, &insts);
-  if (count >= (is_in_loop ? 2 : FEWEST_RUN_STEPS) &&
+  if (count >= (is_in_loop ? 2 : TV_MIN_FUSED_RUN_STEPS) &&
       merge_whole(plan->draft, &steps->items[first], count, out)) {
     plan->insts_in_runs += (int)insts;
     return count;

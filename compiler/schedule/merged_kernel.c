@@ -4,17 +4,13 @@
 #include "compiler/schedule/merged_kernel.h"
 
 #include "base/integers.h"
+#include "compiler/cost/launches.h"
 #include "compiler/schedule/fused_ops.h"
 #include "program/kernel/inlining.h"
 
 #include <stdlib.h>
 
-enum {
-  MOST_SCRATCH_BYTES = 128 << 10,
-  MOST_CACHED_BYTES = 4 << 10,
-  MOST_VARIABLE_LANES = 16,
-  FEWEST_MEMBERS = 32
-};
+enum { MOST_VARIABLE_LANES = 16 };
 
 // How the steps use one slot.
 typedef struct {
@@ -85,7 +81,7 @@ static void survey_launch(tv_merger *merge, const tv_step *step) {
   merge->members = (int)tv_max(merge->members, kernel->group_size);
   merge->most_tasks = tv_max(merge->most_tasks, kernel->task_count);
   // Barriers let a work-group's steps take turns with the same scratch.
-  merge->steps_scratch = merge->draft->target->hardware.execution_model == TV_SIMT_GROUPS
+  merge->steps_scratch = tv_has_work_groups(merge->draft->target)
                              ? tv_max(merge->steps_scratch, kernel->scratch_bytes)
                              : merge->steps_scratch + kernel->scratch_bytes;
   for (int i = 0; i < step->places.count; i++)
@@ -148,8 +144,8 @@ static bool is_inner(const tv_merger *merge, const tv_slot *slot) {
 }
 
 static int64_t scratch_left(const tv_merger *merge) {
-  return tv_min(MOST_SCRATCH_BYTES, merge->draft->target->hardware.max_scratch_bytes) - merge->steps_scratch -
-         merge->builder.kernel->scratch_bytes;
+  return tv_min(TV_MAX_FUSED_SCRATCH_BYTES, merge->draft->target->hardware.max_scratch_bytes) -
+         merge->steps_scratch - merge->builder.kernel->scratch_bytes;
 }
 
 static void give_home(tv_merger *merge, usage *use) {
@@ -158,7 +154,7 @@ static void give_home(tv_merger *merge, usage *use) {
   bool is_own = is_inner(merge, use->slot);
   bool is_variable = !is_shared(merge) && use->is_written && !use->is_in_pieces && count <= most_lanes(merge);
   bool is_cached = builder->kernel->group_size && merge->request.steps->kind == TV_STEP_WHILE &&
-                   use->is_written && use->slot->bytes <= MOST_CACHED_BYTES;
+                   use->is_written && use->slot->bytes <= TV_MAX_FUSED_CACHED_BYTES;
   bool is_in_scratch =
       !is_variable && (is_own || is_cached) && tv_round_up(use->slot->bytes, 64) <= scratch_left(merge);
   if (!is_own || !(is_variable || is_in_scratch))
@@ -397,10 +393,11 @@ static void move_cached(tv_merger *merge, bool is_inwards) {
 
 static int choose_members(const tv_merger *merge) {
   const tv_target *target = merge->draft->target;
-  if (target->hardware.execution_model == TV_SIMD_CORES || merge->members)
+  if (!tv_has_work_groups(target) || merge->members)
     return merge->members;
-  int64_t wanted =
-      merge->most_tasks > 1 ? tv_round_up_to_power_of_two(tv_max(merge->most_tasks, FEWEST_MEMBERS)) : 1;
+  int64_t wanted = merge->most_tasks > 1
+                       ? tv_round_up_to_power_of_two(tv_max(merge->most_tasks, TV_MIN_FUSED_WORK_ITEMS))
+                       : 1;
   return (int)tv_min(wanted, target->hardware.max_group_size);
 }
 

@@ -5,14 +5,8 @@
 #include "compiler/schedule/overlap_collectives.h"
 
 #include "base/integers.h"
+#include "compiler/cost/collectives.h"
 #include "program/plan/traffic.h"
-
-enum {
-  MOST_STEPS_PASSED = 64,
-  MOST_STEPS_PUT_OFF = 64,
-  USUAL_HELD_BYTES = 64 << 20,
-  HELD_BYTES_PER_BYTE_MOVED = 4
-};
 
 typedef enum { UNUSED, READ, WRITTEN } slot_use;
 
@@ -100,7 +94,7 @@ static bool must_precede(const window *open, const tv_step *step, const tv_step 
 static void move_up_latest(window *open) {
   tv_step *place = &open->order.items[open->order.count - 1], collective = *place;
   int first = collective.first;
-  for (int64_t left = tv_min(open->order.count - 1, MOST_STEPS_PASSED);
+  for (int64_t left = tv_min(open->order.count - 1, TV_OVERLAP_LOOKBACK_STEPS);
        left > 0 && !must_precede(open, place - 1, &collective); left--, place--) {
     *place = place[-1];
     first = (int)tv_min(first, place->first);
@@ -113,7 +107,8 @@ static void move_up_latest(window *open) {
 }
 
 static void place_step(window *open, tv_step step) {
-  bool is_full = open->held_bytes > open->most_held_bytes || open->put_off.count == MOST_STEPS_PUT_OFF;
+  bool is_full =
+      open->held_bytes > open->most_held_bytes || open->put_off.count == TV_MAX_OVERLAP_DEFERRED_STEPS;
   bool is_dependent = open->held.count && depends(open, &step);
   if (is_dependent && !is_full && (step.kind == TV_STEP_LAUNCH || step.kind == TV_STEP_COPY)) {
     hold_slots(open, &step);
@@ -130,7 +125,8 @@ static void place_step(window *open, tv_step step) {
   bool is_first = !open->held.count;
   hold_slots(open, &step);
   if (is_first)
-    open->most_held_bytes = tv_max(USUAL_HELD_BYTES, HELD_BYTES_PER_BYTE_MOVED * open->held_bytes);
+    open->most_held_bytes =
+        tv_max(TV_OVERLAP_HELD_BYTES, TV_OVERLAP_HELD_BYTES_PER_BYTE_SENT * open->held_bytes);
   move_up_latest(open);
 }
 

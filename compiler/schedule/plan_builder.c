@@ -1,16 +1,11 @@
 #include "compiler/schedule/plan_builder.h"
 
 #include "base/integers.h"
+#include "compiler/cost/launches.h"
+#include "compiler/cost/memory.h"
 #include "compiler/schedule/largest_temporaries.h"
 
 #include <limits.h>
-
-enum {
-  LARGEST_SHARED_CONSTANT = 64 << 10,
-  SHARED_CONSTANTS_BYTES = 16 << 20,
-  STEP_CYCLES = 50,
-  GUESSED_TRIPS = 16
-};
 
 tv_slot *tv_add_slot(tv_plan_builder *draft, int64_t bytes, tv_place place, const tv_block *owner) {
   if (bytes == 0)
@@ -49,12 +44,12 @@ void tv_flush_shared_constants(tv_plan_builder *draft) {
 tv_slot *tv_add_constant_slot(tv_plan_builder *draft, const tv_tensor *tensor) {
   int64_t bytes = tv_type_bytes(tensor->type);
   tv_place place = {TV_SPACE_CONSTANTS, draft->plan->constants.count, 0};
-  if (bytes > LARGEST_SHARED_CONSTANT) {
+  if (bytes > TV_MAX_POOLED_CONSTANT_BYTES) {
     TV_PUSH(draft->arena, &draft->plan->constants, (tv_plan_constants){tensor->data, bytes});
     return tv_add_slot(draft, bytes, place, NULL);
   }
   tv_text *shared = &draft->shared_constants;
-  if (shared->length > SHARED_CONSTANTS_BYTES)
+  if (shared->length > TV_CONSTANT_POOL_BYTES)
     tv_flush_shared_constants(draft);
   if (shared->length == 0) {
     shared->arena = draft->arena;
@@ -75,7 +70,7 @@ static int64_t saturate(double work) {
 int64_t tv_work_of_steps(const tv_plan_builder *draft, const tv_step *steps, int count) {
   double work = 0;
   for (int i = 0; i < count; i++)
-    work += STEP_CYCLES + (double)tv_step_work(draft, &steps[i]);
+    work += TV_PLAN_STEP_CYCLES + (double)tv_step_work(draft, &steps[i]);
   return saturate(work);
 }
 
@@ -124,7 +119,9 @@ static void finish_steps(const tv_plan_builder *draft, tv_map *numbers, const tv
       step->slots[i] = tv_step_slot(draft, step, i);
       step->places.items[i] = step->slots[i]->place;
     }
-    int64_t trips = step->kind != TV_STEP_WHILE ? 1 : step->trip_count < 0 ? GUESSED_TRIPS : step->trip_count;
+    int64_t trips = step->kind != TV_STEP_WHILE ? 1
+                    : step->trip_count < 0      ? TV_ASSUMED_TRIP_COUNT
+                                                : step->trip_count;
     for (int i = 0; i < step->bodies.count; i++)
       finish_steps(draft, numbers, &step->bodies.items[i], runs * (double)trips);
     if (step->kind == TV_STEP_LAUNCH) {

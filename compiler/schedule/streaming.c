@@ -2,14 +2,10 @@
 // belongs on the host if the program says so of a member, or of a part that it writes into one.
 #include "compiler/schedule/streaming.h"
 
+#include "compiler/cost/memory.h"
 #include "compiler/rewrite/pass.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/schedule/dead_initializers.h"
-
-enum {
-  SMALLEST_STREAMED_SHARE = 256, // an array is large from this fraction of the device's memory
-  FILLING_PARTS = 16,
-};
 
 typedef struct family {
   struct family *joined_into;
@@ -120,7 +116,7 @@ static bool may_lie_on_host(const streamer *state, const tv_value *array) {
   const tv_target *target = state->target;
   return family_of(state, array)->is_on_host ||
          (target->options.saves_memory &&
-          tv_type_bytes(array->type) >= target->options.memory_bytes / SMALLEST_STREAMED_SHARE);
+          tv_type_bytes(array->type) >= target->options.memory_bytes / TV_STREAMED_MEMORY_DIVISOR);
 }
 
 // Not what a kernel would rather compute than read, nor what never leaves the device.
@@ -186,7 +182,7 @@ static tv_value *start_array(tv_rewriter *rewriter, const tv_value *old) {
   tv_value *array = add_call(graph, (part_call){TV_OP_UNINITIALIZED, {NULL}, type, 0, members->is_on_host});
   if (state->is_dead_initializer[old->id])
     return array;
-  int64_t length = tv_ceil_divide(type->count, FILLING_PARTS);
+  int64_t length = tv_ceil_divide(type->count, TV_STREAMED_FILL_PARTS);
   tv_value *part = tv_g_splat_bits(graph, tv_g_type(graph, type->element, TV_DIMS(length)), bits);
   for (int64_t done = 0; done < type->count; done += length) {
     int64_t offset = tv_min(done, type->count - length) * tv_elements[type->element].bytes;

@@ -2,14 +2,12 @@
 #include "compiler/spmd/choose.h"
 
 #include "base/integers.h"
+#include "compiler/cost/collectives.h"
 #include "compiler/spmd/route.h"
 
 #include <math.h>
 
-enum {
-  MOST_LEADERS = 4,
-  TURNS_FOR_A_BYTE = 32, // of an op's innermost loop, in the time that a byte takes between partitions
-};
+enum { MOST_LEADERS = 4 };
 
 typedef struct {
   tv_shardings *table;
@@ -134,7 +132,7 @@ static void judge_candidate(search *s) {
   }
   for (int i = 0; i < rule->factors.count; i++)
     turns *= (double)tv_ceil_divide(rule->factors.items[i].size, tv_axes_size(&s->splits[i]));
-  double cost = traffic + turns / TURNS_FOR_A_BYTE;
+  double cost = traffic + turns / TV_ITERATIONS_PER_BYTE_SENT;
   if (s->best.order && cost >= s->best.cost)
     return;
   const tv_sharding **spare = s->best.shardings;

@@ -3,8 +3,7 @@
 #include "compiler/spmd/route.h"
 
 #include "base/integers.h"
-
-enum { BYTES_FOR_A_MEETING = 256 };
+#include "compiler/cost/collectives.h"
 
 typedef struct {
   tv_shardings *table;
@@ -29,7 +28,7 @@ static double cost_of(const walk *w, const tv_move *move) {
   double bytes = shard_bytes(w, move->kind == TV_MOVE_ALL_GATHER ? move->after : move->before);
   if (move->kind != TV_MOVE_PERMUTE)
     bytes -= bytes / tv_axes_size(&move->axes);
-  return BYTES_FOR_A_MEETING + (move->kind == TV_MOVE_ALL_REDUCE ? 2 * bytes : bytes);
+  return TV_RENDEZVOUS_BYTES + (move->kind == TV_MOVE_ALL_REDUCE ? 2 * bytes : bytes);
 }
 
 static void record(walk *w, tv_move move, const tv_sharding *after) {

@@ -1,6 +1,7 @@
 #include "compiler/codegen/common/domain.h"
 
 #include "base/integers.h"
+#include "compiler/cost/loops.h"
 
 #include <stdlib.h>
 

@@ -4,6 +4,8 @@
 #include "compiler/codegen/common/shuffles.h"
 #include "compiler/codegen/common/views.h"
 #include "compiler/codegen/math/elementwise.h"
+#include "compiler/cost/loops.h"
+#include "compiler/cost/model.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,7 +35,7 @@ tv_emitter *tv_emitter_create(tv_arena *arena, const tv_fusion *fusion, const tv
   emitter->fusion = fusion;
   emitter->target = target;
   emitter->indexer.builder = &emitter->builder;
-  emitter->indexer.prefers_32_bits = target->hardware.execution_model == TV_SIMT_GROUPS;
+  emitter->indexer.prefers_32_bits = tv_model_of(target)->prefers_32_bit_indices;
   tv_kernel_begin(&emitter->builder, arena, name_of(fusion));
   emitter->builder.converts_f16 = target->hardware.converts_f16;
   const tv_node *root = fusion->roots.count ? fusion->roots.items[0] : NULL;
@@ -126,9 +128,7 @@ static tv_inst *load(tv_emitter *emitter, const tv_value *value, tv_kernel_buffe
   bool is_regular = tv_index_lane_step(index, &step);
   if (is_regular && (step == 0 || step == 1))
     return tv_k_load(&emitter->builder, buffer, address_in_lane(emitter, index, 0), lanes);
-  // A GPU's members load side by side, so what one skips the next one uses.
-  int64_t longest =
-      emitter->target->hardware.execution_model == TV_SIMT_GROUPS ? 2 : tv_min(TV_LONGEST_NEAR_STEP, lanes);
+  int64_t longest = tv_min(tv_model_of(emitter->target)->max_shuffled_load_step, lanes);
   if (is_regular && llabs(step) <= longest) {
     const tv_index *lowest = tv_index_in_lane(&emitter->indexer, index, step > 0 ? 0 : lanes - 1);
     tv_inst *vector = load_strided(emitter, value, buffer, lowest, lanes, (int)llabs(step));
@@ -292,10 +292,10 @@ const tv_index *tv_emit_if_below(tv_emitter *emitter, const tv_index *index, int
 }
 
 const tv_index *tv_emit_shares(tv_emitter *emitter, const tv_index *member, int64_t count) {
-  enum { MOST_UNROLLED_TURNS = 16 };
   int members = emitter->builder.kernel->group_size;
   int64_t turns = tv_ceil_divide(count, members);
-  const tv_index *turn = (turns <= MOST_UNROLLED_TURNS ? tv_emit_unrolled : tv_emit_count)(emitter, turns);
+  const tv_index *turn =
+      (turns <= TV_MAX_UNROLLED_ITEM_ITERATIONS ? tv_emit_unrolled : tv_emit_count)(emitter, turns);
   return tv_emit_if_below(emitter, tv_index_add(&emitter->indexer, member, turn, members), count);
 }
 

@@ -6,8 +6,6 @@
 #include "compiler/codegen/common/index.h"
 #include "compiler/codegen/lower_fusion.h"
 
-// Lanes up to this far apart come from whole vectors and shuffles, and others from a load each.
-enum { TV_LONGEST_NEAR_STEP = 4 };
 // A sum of up to so many products, as over a point's coordinates, uses no fma, so that equal ones cancel.
 enum { TV_MOST_ROUNDED_PRODUCTS = 4 };
 

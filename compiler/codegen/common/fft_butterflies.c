@@ -1,6 +1,7 @@
 #include "compiler/codegen/common/fft_butterflies.h"
 
 #include "base/integers.h"
+#include "compiler/cost/model.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -127,7 +128,7 @@ static number load_twiddle(const tv_signals *signals, const tv_index *entry) {
   tv_emitter *emitter = signals->emitter;
   tv_indexer *indexer = &emitter->indexer;
   const tv_index *index = tv_index_scale(indexer, entry, 2);
-  if (emitter->target->hardware.execution_model == TV_SIMT_GROUPS) {
+  if (tv_model_of(emitter->target)->loads_twiddle_pairs) {
     tv_inst *pair =
         tv_emit(emitter, signals->op.twiddles, tv_index_add(indexer, index, tv_index_lane(indexer, 2), 1));
     tv_inst *real = tv_k_lanes(&emitter->builder, pair, 0, 1);

@@ -1,20 +1,9 @@
 #include "compiler/codegen/common/loops.h"
 
 #include "base/integers.h"
-
-enum {
-
-  MOST_COPIES = 18,         // of the body, for borders and unrolling
-  MOST_COPIED_INSTS = 1500, // in all of those together
-  MOST_UNROLLED_STEPS = 3,
-  LIGHT_BODY = 24, // instructions
-  MEDIUM_BODY = 80,
-  HEAVY_BODY = 400,
-  LONG_PATH = 12,
-  MANY_ELEMENTS = 1024,
-  LEAST_TASK_CYCLES = 4000,
-  TASKS_PER_WORKER = 8,
-};
+#include "compiler/cost/launches.h"
+#include "compiler/cost/loops.h"
+#include "compiler/cost/model.h"
 
 // Cycles for each element, roughly, with vectors of `lanes` along `axis`; or with none, if that is NULL.
 static double element_cost(const tv_domain *domain, const tv_axis *axis, int lanes) {
@@ -52,8 +41,8 @@ static bool waits_for_itself(const tv_domain *domain) {
   int64_t elements = 1;
   for (int i = 0; i < domain->axes.count; i++)
     elements *= domain->axes.items[i].size;
-  return domain->longest_path >= LONG_PATH && domain->inner_inst_count <= HEAVY_BODY &&
-         elements >= MANY_ELEMENTS;
+  return domain->longest_path >= TV_LATENCY_BOUND_PATH_INSTS &&
+         domain->inner_inst_count <= TV_HEAVY_BODY_INSTS && elements >= TV_MIN_INTERLEAVED_ELEMENTS;
 }
 
 // Vectors of several registers hide the latency of a running total or a long formula, and the cost of a light
@@ -68,8 +57,8 @@ static int choose_lanes(const tv_domain *domain, const tv_axis *axis, int lanes,
   // Short rows hide each other's latency, and wider totals would take more steps to join.
   if (axis->is_serial && axis->size < domain->join_cycles * 2LL * lanes && domain->join_cycles > 2)
     return lanes;
-  if (!axis->scattered_accesses && !axis->shuffles && domain->inner_inst_count <= MEDIUM_BODY)
-    registers = has_serial_axis && domain->inner_inst_count <= LIGHT_BODY ? 4 : 2;
+  if (!axis->scattered_accesses && !axis->shuffles && domain->inner_inst_count <= TV_MEDIUM_BODY_INSTS)
+    registers = has_serial_axis && domain->inner_inst_count <= TV_LIGHT_BODY_INSTS ? 4 : 2;
   if (!axis->scattered_accesses && waits_for_itself(domain))
     registers = 4;
   for (; registers > 1 && 2 * lanes <= max_lanes; registers /= 2) {
@@ -128,7 +117,7 @@ static void add_segments(tv_arena *arena, tv_loop *loop, int64_t start, int64_t 
 }
 
 static bool can_afford(const tv_domain *domain, int64_t copies) {
-  return copies <= MOST_COPIES && copies * domain->inst_count <= MOST_COPIED_INSTS;
+  return copies <= TV_MAX_BODY_COPIES && copies * domain->inst_count <= TV_MAX_COPIED_BODY_INSTS;
 }
 
 // `copies` counts how often the body is emitted so far.
@@ -145,7 +134,7 @@ static void divide_into_segments(tv_arena *arena, const tv_domain *domain, tv_lo
   }
   add_segments(arena, loop, start, axis->size, lanes);
 
-  bool is_short = lanes == 1 && axis->is_serial && axis->size <= MOST_UNROLLED_STEPS;
+  bool is_short = lanes == 1 && axis->is_serial && axis->size <= TV_MAX_UNROLLED_SERIAL_ITERATIONS;
   if (is_short && can_afford(domain, 2 * *copies * axis->size)) {
     loop->segments.count = 0;
     for (int64_t step = 0; step < axis->size; step++)
@@ -184,9 +173,9 @@ static int64_t divide_into_tasks(tv_schedule *schedule, int64_t wanted) {
 // Sets the kernel's work, and gives the number of tasks that it calls for.
 static int64_t count_tasks(tv_emitter *emitter, double cycles) {
   int64_t work = emitter->builder.kernel->work = tv_work_of(cycles);
-  return tv_max(
-      tv_min(work / LEAST_TASK_CYCLES, (int64_t)TASKS_PER_WORKER * emitter->target->hardware.worker_count),
-      1);
+  return tv_max(tv_min(work / tv_min_task_cycles(emitter->target),
+                       (int64_t)TV_LOOP_TASKS_PER_WORKER * emitter->target->hardware.worker_count),
+                1);
 }
 
 const tv_index *tv_emit_shared_loop(tv_emitter *emitter, int64_t count, double cycles) {
@@ -243,7 +232,7 @@ tv_schedule tv_schedule_refined(tv_emitter *emitter, tv_domain *domain) {
   tv_kernel *kernel = emitter->builder.kernel;
   int64_t wanted = count_tasks(emitter, estimate_cycles(domain, vector_axis, lanes));
   kernel->task_count =
-      divide_into_tasks(&schedule, target->hardware.execution_model == TV_SIMT_GROUPS ? INT64_MAX : wanted);
+      divide_into_tasks(&schedule, tv_model_of(target)->wants_finest_tasks ? INT64_MAX : wanted);
   return schedule;
 }
 

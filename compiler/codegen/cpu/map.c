@@ -9,14 +9,12 @@
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/common/shuffles.h"
 #include "compiler/codegen/lowerings.h"
+#include "compiler/cost/loops.h"
 
 #include <stdlib.h>
 
 enum {
   LONGEST_SHORT_AXIS = 4,
-  MOST_INTERLEAVED_INSTS = 600,
-  HEAVY_BODY = 32, // instructions
-  LEAST_REARRANGED_COUNT = 256,
   MOST_TURNED_INPUTS = 4,
 };
 
@@ -55,13 +53,13 @@ static bool has_short_rows(const tv_emitter *emitter, const tv_domain *domain) {
   const tv_axis *last = &domain->axes.items[domain->axes.count - 1];
   const tv_axis *before = last - 1;
   if (last->size > LONGEST_SHORT_AXIS || before->size <= LONGEST_SHORT_AXIS ||
-      last->size * domain->inst_count > MOST_INTERLEAVED_INSTS)
+      last->size * domain->inst_count > TV_MAX_INTERLEAVED_INSTS)
     return false;
   bool runs_along_last = !last->borders.count && !last->scattered_accesses;
   if (runs_along_last && last->size >= tv_register_lanes(domain, emitter->target))
     return false;
   bool scatters_only_stores = before->scattered_accesses == emitter->fusion->element_outputs.count;
-  return scatters_only_stores || !runs_along_last || domain->inner_inst_count > HEAVY_BODY;
+  return scatters_only_stores || !runs_along_last || domain->inner_inst_count > TV_HEAVY_MAP_INSTS;
 }
 
 static void lower_short_rows(tv_emitter *emitter, const tv_domain *whole) {
@@ -123,7 +121,7 @@ static int fitting_lanes(int64_t wanted, int64_t room) {
 static void choose_tile(transposition *turn) {
   const tv_target *target = turn->emitter->target;
   int64_t bytes = turn->domain->widest_element_bytes;
-  int64_t registers = turn->domain->inner_inst_count > HEAVY_BODY ? 1 : 2;
+  int64_t registers = turn->domain->inner_inst_count > TV_HEAVY_MAP_INSTS ? 1 : 2;
   turn->lanes =
       fitting_lanes(tv_min(registers * tv_register_lanes(turn->domain, target), target->hardware.max_lanes),
                     size_of(turn, turn->across));
@@ -286,7 +284,7 @@ static void lower_transposition(transposition *turn) {
 void tv_lower_map(tv_emitter *emitter) {
   tv_domain domain = tv_map_domain(emitter);
   int64_t count = emitter->fusion->element_outputs.items[0]->type->count;
-  bool may_rearrange = count >= LEAST_REARRANGED_COUNT && domain.axes.count > 1;
+  bool may_rearrange = count >= TV_MIN_REARRANGED_ELEMENTS && domain.axes.count > 1;
   transposition turn = {.emitter = emitter, .domain = &domain, .down = -1};
   if (may_rearrange && has_short_rows(emitter, &domain)) {
     lower_short_rows(emitter, &domain);

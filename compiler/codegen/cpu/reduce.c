@@ -8,14 +8,10 @@
 #include "compiler/codegen/common/shuffles.h"
 #include "compiler/codegen/lowerings.h"
 #include "compiler/codegen/math/elementwise.h"
+#include "compiler/cost/model.h"
+#include "compiler/cost/reductions.h"
 
-enum {
-  LONGEST_SHORT_ROW = 16, // in registers
-  MOST_ROWS = 8,
-  LEAST_ELEMENTS = 1024,     // fewer do not repay the longer code
-  MOST_UNROLLED_INSTS = 24,  // of one row
-  MOST_REPEATED_INSTS = 200, // for the rows that are left over
-};
+enum { MOST_ROWS = 8 };
 
 typedef struct {
   tv_accumulators totals;
@@ -126,11 +122,10 @@ static void emit_short_rows(tv_emitter *emitter, const tv_index *index, void *co
 
 // About how many instructions it takes to join two partial totals of every anchor.
 static int join_cost(const tv_accumulators *all) {
-  enum { ARGMINMAX_COST = 10 };
   int cost = 0;
   for (int a = 0; a < all->count; a++)
     cost += all->items[a].is_known ? tv_elementwise_cost(all->items[a].body->results.items[0]->node)
-                                   : ARGMINMAX_COST;
+                                   : TV_ARGMINMAX_INSTS;
   return cost;
 }
 
@@ -148,11 +143,11 @@ static tv_axis *find_short_rows(const tv_emitter *emitter, const tv_accumulators
   for (int a = 0; a < totals->count; a++)
     if (tv_result(totals->items[a].node, 0)->type->element == TV_BOOL)
       return NULL;
-  if (tv_operand(totals->items[0].node, 0)->type->count < LEAST_ELEMENTS || !innermost || rows < 2 ||
-      innermost->size < rows || length > (int64_t)LONGEST_SHORT_ROW * rows ||
-      emitter->target->hardware.execution_model == TV_SIMT_GROUPS)
+  if (tv_operand(totals->items[0].node, 0)->type->count < TV_MIN_SHORT_ROWS_ELEMENTS || !innermost ||
+      rows < 2 || innermost->size < rows || length > (int64_t)TV_MAX_SHORT_ROW_VECTORS * rows ||
+      !tv_model_of(emitter->target)->vectorizes_across_short_rows)
     return NULL;
-  return innermost->size % rows == 0 || domain->inst_count <= MOST_REPEATED_INSTS ? innermost : NULL;
+  return innermost->size % rows == 0 || domain->inst_count <= TV_MAX_REMAINDER_ROW_INSTS ? innermost : NULL;
 }
 
 // Rows without loops of their own can share what they load.
@@ -165,7 +160,7 @@ static bool can_unroll_rows(const tv_schedule *schedule) {
         return false;
     copies *= loop->axis->is_serial ? loop->segments.count : 1;
   }
-  return copies * schedule->domain->inner_inst_count <= MOST_UNROLLED_INSTS;
+  return copies * schedule->domain->inner_inst_count <= TV_MAX_UNROLLED_ROW_INSTS;
 }
 
 void tv_lower_reduce(tv_emitter *emitter) {

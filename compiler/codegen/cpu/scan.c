@@ -3,8 +3,7 @@
 #include "compiler/codegen/common/accumulators.h"
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/lowerings.h"
-
-enum { SHORTEST_VECTOR_SCAN = 8, FEWEST_VECTOR_LINES = 4, PREFETCHED_STEPS = 8 };
+#include "compiler/cost/reductions.h"
 
 typedef struct {
   tv_accumulators totals;
@@ -98,8 +97,9 @@ void tv_lower_scan(tv_emitter *emitter) {
   tv_axis along = {.size = shape.length, .stride = shape.after, .is_serial = true, .is_narrow = true};
   // Scanning lanes runs the body several times, which for an unknown one pays only if no other axis has
   // vectors.
-  along.is_scalar = state.is_sequential || shape.length < SHORTEST_VECTOR_SCAN ||
-                    (!state.totals.items[0].is_known && shape.before * shape.after >= FEWEST_VECTOR_LINES);
+  along.is_scalar =
+      state.is_sequential || shape.length < TV_MIN_VECTOR_SCAN_ELEMENTS ||
+      (!state.totals.items[0].is_known && shape.before * shape.after >= TV_MIN_VECTOR_SCAN_LINES);
   tv_domain domain = {0};
   if (tv_node_integer(node, TV_ATTR_IS_REVERSE)) {
     domain.offset = (shape.length - 1) * shape.after;
@@ -116,7 +116,7 @@ void tv_lower_scan(tv_emitter *emitter) {
   state.schedule = tv_schedule_refined(emitter, &domain);
   int vector_axis = state.schedule.vector_axis;
   state.has_serial_lanes = vector_axis >= 0 && domain.axes.items[vector_axis].is_serial;
-  if (!state.has_serial_lanes && shape.after > TV_MAX_LANES && shape.length > PREFETCHED_STEPS)
-    state.prefetch_distance = PREFETCHED_STEPS * along.stride;
+  if (!state.has_serial_lanes && shape.after > TV_MAX_LANES && shape.length > TV_SCAN_PREFETCH_ROWS)
+    state.prefetch_distance = TV_SCAN_PREFETCH_ROWS * along.stride;
   tv_emit_parallel_loops(emitter, &state.schedule, emit_scan, &state);
 }

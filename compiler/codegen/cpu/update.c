@@ -3,6 +3,7 @@
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/common/views.h"
 #include "compiler/codegen/lowerings.h"
+#include "compiler/cost/reductions.h"
 
 static void emit_slice_element(tv_emitter *emitter, const tv_index *index, void *context) {
   (void)context;
@@ -97,12 +98,11 @@ static bool runs_along_window(const scatter *state, const tv_axis *axis) {
 // Vectors across windows keep the updates' order only along the innermost ordered axis, and few updates would
 // not repay their code.
 static void limit_vector_axes(const scatter *state, tv_domain *domain) {
-  enum { FEWEST_WINDOWS = 64 };
   bool has_order_within = false;
   for (int i = domain->axes.count - 1; i >= 0; i--) {
     tv_axis *axis = &domain->axes.items[i];
     if (!runs_along_window(state, axis)) {
-      axis->is_scalar = (axis->is_serial && has_order_within) || axis->size < FEWEST_WINDOWS;
+      axis->is_scalar = (axis->is_serial && has_order_within) || axis->size < TV_MIN_VECTOR_SCATTER_WINDOWS;
       axis->is_narrow = true;
       // Where it is the last axis, the arrays' own accesses are scattered with vectors or without.
       if (i == domain->axes.count - 1)

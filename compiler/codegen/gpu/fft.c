@@ -3,12 +3,11 @@
 #include "base/integers.h"
 #include "compiler/codegen/common/fft_butterflies.h"
 #include "compiler/codegen/gpu/lowerings.h"
+#include "compiler/cost/numerics.h"
 
 enum {
   BANKS = 32,
-  PADDING_PERIOD = 8,     // keeps the strides of the last rounds, and of the results, off the same banks
-  POINTS_PER_MEMBER = 8,  // one butterfly of the usual radix
-  LEAST_COLUMN_BYTES = 64 // that a group reads and writes side by side
+  PADDING_PERIOD = 8, // keeps the strides of the last rounds, and of the results, off the same banks
 };
 
 typedef struct {
@@ -123,9 +122,9 @@ static int64_t choose_pitch(const tv_short_fft *op) {
 // Enough to keep the members busy and the reads of columns wide, as far as they fit.
 static int64_t choose_signal_count(const tv_target *target, const tv_short_fft *op, int64_t pitch) {
   int64_t point_bytes = 2LL * tv_elements[op->twiddles->type->element].bytes;
-  int64_t wanted = (int64_t)POINTS_PER_MEMBER * target->hardware.max_group_size / op->kind.length;
-  wanted =
-      tv_min(tv_max(wanted, tv_min(op->after, LEAST_COLUMN_BYTES / point_bytes)), op->before * op->after);
+  int64_t wanted = (int64_t)TV_FFT_POINTS_PER_ITEM * target->hardware.max_group_size / op->kind.length;
+  wanted = tv_min(tv_max(wanted, tv_min(op->after, TV_MIN_FFT_COLUMN_BYTES / point_bytes)),
+                  op->before * op->after);
   int64_t count = tv_round_up_to_power_of_two(wanted);
   while (count > 1 && tv_round_up(count * pitch * point_bytes, 64) > target->hardware.max_scratch_bytes)
     count /= 2;

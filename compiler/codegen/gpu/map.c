@@ -4,6 +4,7 @@
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/common/views.h"
 #include "compiler/codegen/gpu/lowerings.h"
+#include "compiler/cost/loops.h"
 
 #include <stdlib.h>
 
@@ -11,8 +12,6 @@ enum {
   TILE_SIDE = 32,
   TILE_ELEMENTS = TILE_SIDE * TILE_SIDE,
   LEAST_TILED_ELEMENTS = 2 * TILE_ELEMENTS,
-  // A larger body is split at its borders, so that no thread computes every part of a concatenation.
-  LIGHT_BODY = 200,
 };
 
 // Side 0 of a tile is the axis along which the staged loads run, and side 1 is the results' last.
@@ -148,7 +147,7 @@ static void emit_tile(tile *part) {
 // One wide access keeps more bytes in flight than a narrow one, which counts once the device is full.
 static int choose_lanes(const tv_target *target, const tv_domain *domain, int64_t count) {
   int lanes = target->hardware.max_lanes;
-  if (count / lanes < target->hardware.worker_count || domain->inst_count > LIGHT_BODY)
+  if (count / lanes < target->hardware.worker_count || domain->inst_count > TV_LIGHT_ITEM_BODY_INSTS)
     return 1;
   const tv_axis *last = &domain->axes.items[domain->axes.count - 1];
   return last->size % lanes || last->scattered_accesses || last->shuffles || last->borders.count ? 1 : lanes;
@@ -166,7 +165,7 @@ void tv_lower_gpu_map(tv_emitter *emitter) {
 
   if (count >= LEAST_TILED_ELEMENTS && find_staged_loads(&part)) {
     emit_tile(&part);
-  } else if (has_borders && domain.inst_count > LIGHT_BODY) {
+  } else if (has_borders && domain.inst_count > TV_LIGHT_ITEM_BODY_INSTS) {
     tv_schedule schedule = tv_schedule_refined(emitter, &domain);
     tv_emit_parallel_loops(emitter, &schedule, tv_emit_map_element, NULL);
   } else {

@@ -3,6 +3,7 @@
 // slices can be summed, and so that what follows the product is emitted once and stored in whole rows.
 //
 // Operands are read through the emitter, so transposes and a convolution's windows cost no copy.
+#include "compiler/cost/matmul.h"
 #include "base/integers.h"
 #include "compiler/codegen/common/cascade.h"
 #include "compiler/codegen/gpu/lowerings.h"
@@ -11,8 +12,6 @@
 
 // Members that run in step cover this many columns of tiles and several rows, and so share reads both ways.
 enum { NEIGHBOURING_COLUMNS = 8 };
-// Each level of a cascade takes as many registers as the tile does, which a few blocks would not repay.
-enum { MOST_UNBLOCKED_TERMS = 512 };
 
 // One operand, and the side of the results that it runs along.
 typedef struct {
@@ -186,7 +185,7 @@ static void emit_passes(const matmul *p) {
     fetch(p, &p->sides[s], tv_index_constant(p->indexer, 0));
   tv_cascade cascade = {.sizes = tv_matmul_blocks};
   int share = p->layout.tile.depth / p->layout.tile.slices;
-  for (int row = 0; passes * share > MOST_UNBLOCKED_TERMS && row < p->layout.tile.item_rows; row++)
+  for (int row = 0; passes * share > TV_MAX_UNCASCADED_TERMS && row < p->layout.tile.item_rows; row++)
     for (int i = 0; i < p->layout.tile.item_columns / p->layout.lanes; i++)
       tv_cascade_add_sum(p->emitter, &cascade, p->totals[row][i]);
   tv_cascade_loop loop = tv_open_cascade(p->emitter, &cascade, passes, share);
@@ -335,8 +334,8 @@ static void emit_direct(matmul *p) {
 
 // Tiles do not repay their barriers where the operands are so small that the cache serves as well.
 static bool is_small(const tv_matmul_shape *shape) {
-  enum { SHALLOW = 4, SMALL_SIDE = 24 };
-  return shape->k <= SHALLOW || (shape->k <= SMALL_SIDE && shape->m <= SMALL_SIDE && shape->n <= SMALL_SIDE);
+  return shape->k <= TV_MAX_UNTILED_K || (shape->k <= TV_MAX_UNTILED_SIDE &&
+                                          shape->m <= TV_MAX_UNTILED_SIDE && shape->n <= TV_MAX_UNTILED_SIDE);
 }
 
 void tv_lower_gpu_matmul(tv_emitter *emitter) {

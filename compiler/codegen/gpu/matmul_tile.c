@@ -2,27 +2,13 @@
 #include "compiler/codegen/gpu/matmul_tile.h"
 
 #include "base/arena.h"
+#include "compiler/cost/matmul.h"
 
 #include <math.h>
 
 enum {
   ACCESS_BYTES = 16,
   LONGEST_SIDE = 256,
-  LEAST_DEPTH = 8,
-  MOST_DEPTH = 128,
-  MOST_TOTAL_BYTES = 256,  // that one member keeps in registers
-  MOST_FETCHED_BYTES = 96, // likewise, of the operands' next blocks
-};
-
-// A compute unit, in round numbers: what it does in a cycle, and how many cycles it waits for memory.
-enum {
-  UNIT_INSTRUCTIONS = 128,
-  UNIT_SCRATCH_BYTES = 256,
-  UNIT_MEMORY_BYTES = 32,
-  UNIT_REGISTER_BYTES = 256 << 10,
-  MEMORY_LATENCY = 700,
-  FETCH_INSTRUCTIONS = 4, // for each element
-  OTHER_REGISTER_BYTES = 160,
 };
 
 static bool is_power_of_two(int value) {
@@ -81,19 +67,21 @@ static double estimate_cycles(const tv_target *target, const tv_matmul_shape *sh
   double results = (double)tile->rows * tile->columns;
   double fetched = (double)(tile->rows + tile->columns) * tile->depth;
   double read = (double)layout->members * tile->depth / tile->slices * (tile->item_rows + tile->item_columns);
-  double instructions = results * tile->depth + read / layout->lanes + fetched * FETCH_INSTRUCTIONS;
-  double pass = fmax(instructions / UNIT_INSTRUCTIONS + read * bytes / UNIT_SCRATCH_BYTES / 4,
-                     fmax(read * bytes / UNIT_SCRATCH_BYTES, fetched * bytes / UNIT_MEMORY_BYTES));
+  double instructions = results * tile->depth + read / layout->lanes + fetched * TV_FETCH_INSTS_PER_ELEMENT;
+  double pass = fmax(
+      instructions / TV_UNIT_INSTS_PER_CYCLE + read * bytes / TV_UNIT_LOCAL_BYTES_PER_CYCLE / 4,
+      fmax(read * bytes / TV_UNIT_LOCAL_BYTES_PER_CYCLE, fetched * bytes / TV_UNIT_GLOBAL_BYTES_PER_CYCLE));
 
-  int member_bytes =
-      tile->item_rows * tile->item_columns * bytes + fetched_bytes(layout, bytes) + OTHER_REGISTER_BYTES;
-  int64_t resident = tv_max(UNIT_REGISTER_BYTES / (member_bytes * layout->members), 1);
+  int member_bytes = tile->item_rows * tile->item_columns * bytes + fetched_bytes(layout, bytes) +
+                     TV_ITEM_OVERHEAD_REGISTER_BYTES;
+  int64_t resident = tv_max(TV_UNIT_REGISTER_BYTES / (member_bytes * layout->members), 1);
   int64_t per_unit = tv_ceil_divide(count_groups(shape, tile), count_units(target));
   double waves = (double)tv_ceil_divide(per_unit, resident);
   double all_passes = (double)tv_ceil_divide(shape->k, tile->depth) *
-                      fmax((double)per_unit * pass, waves * (MEMORY_LATENCY + pass / 2));
-  double handing_over = (double)per_unit * results * (tile->slices + 1) * bytes * 4 / UNIT_SCRATCH_BYTES;
-  return all_passes + handing_over + waves * MEMORY_LATENCY;
+                      fmax((double)per_unit * pass, waves * (TV_GLOBAL_LATENCY_CYCLES + pass / 2));
+  double handing_over =
+      (double)per_unit * results * (tile->slices + 1) * bytes * 4 / TV_UNIT_LOCAL_BYTES_PER_CYCLE;
+  return all_passes + handing_over + waves * TV_GLOBAL_LATENCY_CYCLES;
 }
 
 typedef struct {
@@ -106,13 +94,15 @@ typedef struct {
 // Slices fill the work-group, so that all products have groups of one size.
 static void try_block(search *state, int rows, int columns, int item_rows, int item_columns) {
   int bytes = state->shape->element_bytes;
-  if (item_rows > rows || item_columns > columns || item_rows * item_columns * bytes > MOST_TOTAL_BYTES)
+  if (item_rows > rows || item_columns > columns ||
+      item_rows * item_columns * bytes > TV_MAX_ITEM_ACCUMULATOR_BYTES)
     return;
   int slices = state->target->hardware.max_group_size / (rows / item_rows * (columns / item_columns));
-  for (int depth = LEAST_DEPTH; depth <= MOST_DEPTH; depth *= 2) {
+  for (int depth = TV_MIN_GROUP_K_BLOCK; depth <= TV_MAX_GROUP_K_BLOCK; depth *= 2) {
     tv_matmul_layout layout;
     tv_matmul_tile tile = {rows, columns, item_rows, item_columns, depth, slices};
-    if (!lay_out(state->target, bytes, tile, &layout) || fetched_bytes(&layout, bytes) > MOST_FETCHED_BYTES)
+    if (!lay_out(state->target, bytes, tile, &layout) ||
+        fetched_bytes(&layout, bytes) > TV_MAX_ITEM_PREFETCH_BYTES)
       continue;
     double cycles = estimate_cycles(state->target, state->shape, &layout);
     if (cycles < state->least_cycles) {

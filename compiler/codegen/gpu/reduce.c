@@ -3,8 +3,7 @@
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/gpu/lowerings.h"
 #include "compiler/codegen/gpu/row_group.h"
-
-enum { LEAST_SHARE = 4 };
+#include "compiler/cost/reductions.h"
 
 // The kept axes of a domain or its reduced ones, innermost last.
 typedef struct {
@@ -68,8 +67,8 @@ void tv_lower_gpu_reduce(tv_emitter *emitter) {
   axis_set kept = select_axes(emitter->arena, &domain, false, true);
   axis_set reduced = select_axes(emitter->arena, &domain, true, !totals.keeps_order && !totals.has_argminmax);
   bool is_adjacent = kept.contiguous_accesses <= reduced.contiguous_accesses;
-  tv_row_group team =
-      tv_choose_row_group(emitter, &totals, kept.count, reduced.count, LEAST_SHARE, is_adjacent);
+  tv_row_group team = tv_choose_row_group(emitter, &totals, kept.count, reduced.count,
+                                          TV_MIN_REDUCED_ELEMENTS_PER_ITEM, is_adjacent);
   if (team.size <= 2 || totals.lacks_identity) {
     tv_lower_reduce(emitter);
     return;

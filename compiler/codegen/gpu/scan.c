@@ -4,8 +4,9 @@
 #include "base/integers.h"
 #include "compiler/codegen/gpu/lowerings.h"
 #include "compiler/codegen/gpu/row_group.h"
+#include "compiler/cost/reductions.h"
 
-enum { SHARE = 4, CYCLES_PER_ELEMENT = 8 };
+enum { SHARE = 4 };
 
 typedef struct {
   tv_emitter *emitter;
@@ -102,8 +103,8 @@ void tv_lower_gpu_scan(tv_emitter *emitter) {
     tv_lower_scan(emitter);
     return;
   }
-  emitter->builder.kernel->work =
-      tv_min(lines * shape.length, INT64_MAX / CYCLES_PER_ELEMENT) * CYCLES_PER_ELEMENT;
+  emitter->builder.kernel->work = tv_min(lines * shape.length, INT64_MAX / TV_GROUP_SCAN_CYCLES_PER_ELEMENT) *
+                                  TV_GROUP_SCAN_CYCLES_PER_ELEMENT;
   scan.line = tv_emit_row_groups(emitter, &scan.team, lines);
   scan.exchange = tv_open_exchange(emitter, &scan.team, scan.totals);
   tv_start_accumulators(emitter, &totals, 1, false);

@@ -5,13 +5,11 @@
 // captains, so only the captains and then those few teams need sorting.
 #include "compiler/codegen/gpu/lowerings.h"
 #include "compiler/codegen/sort/methods.h"
+#include "compiler/cost/sorts.h"
 
 enum {
-  LONGEST_TILE = 4096,
-  LONGEST_PARTIAL_TILE = 2048,
   LARGEST_TEAM = 32,
   LEAST_TEAM = 4,
-  PIECE = 8, // results for each thread of a merge
 };
 
 // What there is to sort, in each row: the operands, records, or the teams of some captains' records.
@@ -132,14 +130,14 @@ static void sort_tiles(const tv_sorter *sort, const source *from, int64_t run, i
 
 static void sort_whole_rows(const tv_sorter *sort, int64_t kept) {
   source operands = {.length = sort->shape.length};
-  int64_t run = run_for(operands.length, longest_tile(sort, LONGEST_TILE));
+  int64_t run = run_for(operands.length, longest_tile(sort, TV_MAX_GROUP_SORT_ELEMENTS));
   if (run >= operands.length) {
     sort_tiles(sort, &operands, run, kept, NULL);
     return;
   }
   int64_t pitch = tv_round_up(operands.length, run);
   tv_sorted_runs runs = {tv_records_in_workspace(sort, 2 * sort->rows * pitch), pitch, run,
-                         tv_min(PIECE, run)};
+                         tv_min(TV_MERGED_ELEMENTS_PER_ITEM, run)};
   sort_tiles(sort, &operands, run, run, runs.records);
   tv_emit_merge_stages(sort, runs);
 }
@@ -147,7 +145,7 @@ static void sort_whole_rows(const tv_sorter *sort, int64_t kept) {
 // Adds stages until each row is down to one run. The last of them writes the results, or else leaves records.
 static source keep_best(const tv_sorter *sort, source from, int64_t kept, bool writes_results) {
   for (;;) {
-    int64_t run = run_for(tv_max(from.length, kept), longest_tile(sort, LONGEST_PARTIAL_TILE));
+    int64_t run = run_for(tv_max(from.length, kept), longest_tile(sort, TV_MAX_GROUP_TOP_K_ELEMENTS));
     int64_t length = tv_ceil_divide(from.length, run) * kept;
     if (length == kept && writes_results) {
       sort_tiles(sort, &from, run, kept, NULL);
@@ -200,7 +198,8 @@ static source find_captains(const tv_sorter *sort, int64_t teams, int64_t team_s
 void tv_lower_gpu_sort(tv_emitter *emitter) {
   tv_sorter sort = tv_begin_sort(emitter);
   int64_t length = sort.shape.length, kept = tv_round_up_to_power_of_two(tv_max(sort.wanted, 2));
-  if (length <= longest_tile(&sort, LONGEST_TILE) || 4 * kept > longest_tile(&sort, LONGEST_PARTIAL_TILE)) {
+  if (length <= longest_tile(&sort, TV_MAX_GROUP_SORT_ELEMENTS) ||
+      4 * kept > longest_tile(&sort, TV_MAX_GROUP_TOP_K_ELEMENTS)) {
     sort_whole_rows(&sort, kept);
     return;
   }

@@ -40,7 +40,7 @@ tv_strip tv_begin_strips(tv_emitter *emitter, const tv_type *matrices, tv_strip_
                     .team_count = count_teams(emitter->target, shape, matrices->element),
                     .rows = TV_NEW_ARRAY(emitter->arena, tv_strip_row, shape.item_rows)};
   const tv_index *task = tv_emit_tasks(emitter, tv_ceil_divide(batch, strip.team_count) * strip_count);
-  const tv_index *member = emitter->target->hardware.execution_model == TV_SIMT_GROUPS
+  const tv_index *member = tv_has_work_groups(emitter->target)
                                ? tv_emit_work_items(emitter, strip.team_count * shape.team_size)
                                : tv_index_constant(indexer, 0);
   strip.team = tv_index_quotient(indexer, member, shape.team_size);

@@ -3,8 +3,7 @@
 #include "base/integers.h"
 #include "compiler/codegen/linalg/strips.h"
 #include "compiler/codegen/lowerings.h"
-
-enum { WIDEST_STRIP = 8, ENOUGH_MEMBERS = 32768 };
+#include "compiler/cost/numerics.h"
 
 static void read_triangle(const tv_strip *strip, const void *triangle, const tv_index *row,
                           const tv_index *column, tv_inst **out_multipliers) {
@@ -22,8 +21,8 @@ static void read_triangle(const tv_strip *strip, const void *triangle, const tv_
 static tv_strip_shape choose_shape(const tv_target *target, const tv_type *triangle, int64_t columns) {
   tv_strip_shape shape = tv_strip_shape_for(target, triangle);
   int64_t members = triangle->dims[0] * columns * shape.team_size;
-  shape.width =
-      (int)tv_min(tv_min(shape.width, WIDEST_STRIP), tv_min(columns, tv_max(members / ENOUGH_MEMBERS, 1)));
+  shape.width = (int)tv_min(tv_min(shape.width, TV_MAX_SUBSTITUTED_COLUMNS),
+                            tv_min(columns, tv_max(members / TV_SUBSTITUTION_WORK_ITEMS, 1)));
   return shape;
 }
 

@@ -3,13 +3,8 @@
 #include "base/integers.h"
 #include "compiler/codegen/common/cascade.h"
 #include "compiler/codegen/common/domain.h"
-
-enum {
-  SHORTEST_USEFUL_RUN = 8,
-  PACKED_ROW_TILES = 8,
-  LEAST_PARALLEL_CYCLES = 12000,
-  TASK_CYCLES = 100,
-};
+#include "compiler/cost/launches.h"
+#include "compiler/cost/matmul.h"
 
 static void try_operand(tv_emitter *emitter, const tv_index *index, void *operand) {
   tv_emit(emitter, operand, index);
@@ -47,14 +42,13 @@ void tv_examine_operands(const tv_emitter *emitter, const tv_node *matmul, tv_op
 
 // The registers hold a total for each result, the vectors of the shorter side, and one of the longer.
 static tv_tile_shape choose_k_lanes_tile(const tv_tiling *tiling, const tv_target *target) {
-  enum { TOTALS_TO_HIDE_LATENCY = 8 };
   tv_tile_shape best = {0};
   int64_t least_cost = INT64_MAX;
   for (int rows = 1; rows <= tv_min(tiling->m, TV_MOST_TILE_VECTORS); rows++) {
     for (int columns = 1; columns <= tv_min(tiling->n, TV_MOST_TILE_VECTORS); columns++) {
       int totals = rows * columns;
       int64_t cost = tv_ceil_divide(tiling->m, rows) * tv_ceil_divide(tiling->n, columns) *
-                     (tv_max(totals, TOTALS_TO_HIDE_LATENCY) + rows + columns);
+                     (tv_max(totals, TV_FMAS_IN_FLIGHT) + rows + columns);
       if (totals + tv_min(rows, columns) < target->hardware.vector_registers && cost < least_cost) {
         least_cost = cost;
         best = (tv_tile_shape){.rows = rows, .columns = columns, .lanes = tiling->chains, .vectors = columns};
@@ -66,46 +60,48 @@ static tv_tile_shape choose_k_lanes_tile(const tv_tiling *tiling, const tv_targe
 
 // Packing pays where a tile would otherwise read from many cache lines, again and again.
 static void choose_packing(tv_tiling *tiling, const tv_target *target) {
-  enum { NARROW_ROW_BYTES = 256, FEW_TILES = 4 };
   int bytes = tv_elements[tiling->element].bytes;
   tv_operand_layout *lhs = &tiling->lhs;
-  bool lhs_has_runs = lhs->summed.run >= tv_min(SHORTEST_USEFUL_RUN, tiling->k) || tiling->column_tiles <= 2;
-  bool lhs_is_near = lhs->summed.is_contiguous || lhs->free.run * bytes <= NARROW_ROW_BYTES;
-  lhs->is_packed = !lhs->is_plain || !lhs_has_runs || (!lhs_is_near && tiling->column_tiles > FEW_TILES);
+  bool lhs_has_runs =
+      lhs->summed.run >= tv_min(TV_MIN_UNPACKED_K_ELEMENTS, tiling->k) || tiling->column_tiles <= 2;
+  bool lhs_is_near = lhs->summed.is_contiguous || lhs->free.run * bytes <= TV_MAX_UNPACKED_ROW_BYTES;
+  lhs->is_packed =
+      !lhs->is_plain || !lhs_has_runs || (!lhs_is_near && tiling->column_tiles > TV_MAX_UNPACKED_REUSE_TILES);
 
   tv_operand_layout *rhs = &tiling->rhs;
   bool vectors_are_whole = rhs->free.run == tiling->n || rhs->free.run % tiling->tile.lanes == 0;
-  bool rhs_has_runs = rhs->summed.run >= tv_min(SHORTEST_USEFUL_RUN, tiling->k) || tiling->row_tiles <= 2;
+  bool rhs_has_runs =
+      rhs->summed.run >= tv_min(TV_MIN_UNPACKED_K_ELEMENTS, tiling->k) || tiling->row_tiles <= 2;
   bool is_readable = rhs->free.is_contiguous && vectors_are_whole && rhs_has_runs &&
                      (rhs->is_plain || tiling->row_tiles <= 2);
-  bool is_narrow = tiling->n * bytes <= NARROW_ROW_BYTES;
+  bool is_narrow = tiling->n * bytes <= TV_MAX_UNPACKED_ROW_BYTES;
   bool is_large =
       rhs->summed.run == tiling->k && tiling->k * tiling->n * bytes > target->hardware.l2_bytes / 2;
-  rhs->is_packed = !is_readable || !(is_narrow || tiling->row_tiles <= (is_large ? 2 : FEW_TILES));
+  rhs->is_packed =
+      !is_readable || !(is_narrow || tiling->row_tiles <= (is_large ? 2 : TV_MAX_UNPACKED_REUSE_TILES));
   tiling->streams_rhs = !rhs->is_packed && !is_narrow && is_large;
 }
 
 // A tile's rows of the lhs stay in the first cache while they meet every column of the task. Long rows that
 // are read in place go further, and an lhs that takes another line for each step less far.
 static int64_t wanted_depth(const tv_tiling *tiling, const tv_target *target) {
-  enum { BYTES_FOR_EACH_STEP = 128, MANY_ROW_TILES = 32 };
   const tv_operand_layout *lhs = &tiling->lhs;
   int64_t bytes = tv_elements[tiling->element].bytes;
-  int64_t depth = target->hardware.l1_bytes / BYTES_FOR_EACH_STEP;
+  int64_t depth = target->hardware.l1_bytes / TV_L1_BYTES_PER_K_STEP;
   if (lhs->is_packed)
     return depth;
   if (!lhs->summed.is_contiguous)
-    return lhs->free.run * bytes >= BYTES_FOR_EACH_STEP ? depth / 4 : depth;
-  return lhs->summed.run == tiling->k && tiling->row_tiles >= MANY_ROW_TILES && bytes <= 4 ? 2 * depth
-                                                                                           : depth;
+    return lhs->free.run * bytes >= TV_L1_BYTES_PER_K_STEP ? depth / 4 : depth;
+  return lhs->summed.run == tiling->k && tiling->row_tiles >= TV_DEEP_K_BLOCK_ROW_TILES && bytes <= 4
+             ? 2 * depth
+             : depth;
 }
 
 // A streamed rhs has no more rows open than the first cache has ways.
 static void choose_depth(tv_tiling *tiling, const tv_target *target) {
-  enum { STREAMED_ROWS = 8 };
   int64_t bytes = tv_elements[tiling->element].bytes;
   int64_t deepest = tv_min(wanted_depth(tiling, target), target->hardware.max_scratch_bytes / (bytes * 256));
-  deepest = tiling->streams_rhs ? STREAMED_ROWS : tv_max(deepest, 16);
+  deepest = tiling->streams_rhs ? TV_STREAMED_RHS_ROWS : tv_max(deepest, 16);
   tiling->run = tv_gcd(tiling->lhs.summed.run, tiling->rhs.summed.run);
   int64_t unit = tv_min(tiling->register_lanes, deepest);
   if (tiling->run < tiling->k) {
@@ -147,7 +143,7 @@ static double estimate_time(const tv_tiling *tiling, int64_t row_tiles, int64_t 
                   tv_ceil_divide(tiling->column_tiles, column_tiles);
   // Workers never run equally fast; one that finishes early can take over only whole tasks.
   double straggling = workers > 1 ? 0.1 : 0;
-  return (task_cycles(tiling, row_tiles, column_tiles) + TASK_CYCLES) *
+  return (task_cycles(tiling, row_tiles, column_tiles) + TV_MATMUL_TASK_CYCLES) *
          ((double)tv_ceil_divide(tasks, workers) + straggling);
 }
 
@@ -164,7 +160,7 @@ static void choose_tasks(tv_tiling *tiling, const tv_target *target) {
   int64_t widest = tv_max(target->hardware.l2_bytes / 2 / (kept_rows * tiling->tile.columns * bytes), 1);
   int64_t room = (tv_min(target->hardware.max_scratch_bytes, 2 * target->hardware.l2_bytes) - 256) / bytes;
   tiling->cycles = (double)tiling->batch * task_cycles(tiling, tiling->row_tiles, tiling->column_tiles);
-  int workers = tiling->cycles < LEAST_PARALLEL_CYCLES ? 1 : target->hardware.worker_count;
+  int workers = tiling->cycles < tv_min_parallel_matmul_cycles(target) ? 1 : target->hardware.worker_count;
 
   double best = 0;
   tiling->task_row_tiles = 1;
@@ -200,7 +196,7 @@ tv_tiling tv_choose_tiling(const tv_emitter *emitter, const tv_node *matmul) {
                                   : tv_choose_tile(target, tiling.element, tiling.m, tiling.n);
   tiling.row_tiles = tv_ceil_divide(tiling.m, tiling.tile.rows);
   tiling.column_tiles = tv_ceil_divide(tiling.n, tiling.tile.columns);
-  tiling.packed_row_tiles = tv_min(PACKED_ROW_TILES, tiling.row_tiles);
+  tiling.packed_row_tiles = tv_min(TV_PACKED_LHS_TILES, tiling.row_tiles);
   tiling.finishing_lanes = tiling.register_lanes;
   if (tiling.tile.columns % (2 * tiling.register_lanes) == 0)
     tiling.finishing_lanes = (int)tv_min(2 * (int64_t)tiling.register_lanes, target->hardware.max_lanes);

@@ -1,24 +1,23 @@
 #include "compiler/codegen/matmul/micro_kernel.h"
 
 #include "base/integers.h"
+#include "compiler/cost/matmul.h"
 
 // For one step along k, in units of a multiply-add. A wider tile also draws more from the second cache.
 static double step_cost(int rows, int vectors) {
-  enum { TOTALS_TO_HIDE_LATENCY = 9 };
-  return (double)tv_max((int64_t)rows * vectors, tv_max(rows + vectors, TOTALS_TO_HIDE_LATENCY)) + 1 +
+  return (double)tv_max((int64_t)rows * vectors, tv_max(rows + vectors, TV_MICRO_KERNEL_ACCUMULATORS)) + 1 +
          0.4 * vectors;
 }
 
 // The registers hold the totals, one row of the rhs and an element of the lhs.
 tv_tile_shape tv_choose_tile(const tv_target *target, tv_element element, int64_t m, int64_t n) {
-  enum { MOST_ROWS_OF_WIDE_TILE = 8 }; // each may need an address register
   int lanes = (int)tv_min(tv_lanes_in_register(target, element), n);
   tv_tile_shape best = {0};
   double least_cost = 0;
   for (int vectors = 1; vectors <= tv_min(TV_MOST_TILE_VECTORS, tv_ceil_divide(n, lanes)); vectors++) {
     int columns = (int)tv_min((int64_t)vectors * lanes, n);
     int64_t tallest = tv_min((target->hardware.vector_registers - 1) / vectors - 1, m);
-    tallest = tv_min(tv_max(tallest, 1), vectors > 1 ? MOST_ROWS_OF_WIDE_TILE : TV_MOST_TILE_ROWS);
+    tallest = tv_min(tv_max(tallest, 1), vectors > 1 ? TV_MAX_WIDE_MICRO_KERNEL_ROWS : TV_MOST_TILE_ROWS);
     for (int rows = (int)tallest; rows > 0; rows--) {
       double cost = (double)(tv_ceil_divide(m, rows) * tv_ceil_divide(n, columns)) * step_cost(rows, vectors);
       if (!best.rows || cost < least_cost) {

@@ -4,6 +4,7 @@
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/lowerings.h"
 #include "compiler/codegen/matmul/winograd.h"
+#include "compiler/cost/matmul.h"
 
 enum { KERNEL_TAPS = TV_KERNEL_SIDE * TV_KERNEL_SIDE, PATCH_RESULTS = TV_RESULT_SIDE * TV_RESULT_SIDE };
 
@@ -34,18 +35,18 @@ static int64_t product_pitch(const convolution *c) {
 // A block's terms stay in the second cache while they meet every column. Outputs are shared out too where
 // patches alone would leave workers idle, though each share then finds the patches' terms again.
 static void choose_blocks(convolution *c) {
-  enum { MOST_ROW_TILES = 8, FEWEST_PATCHES = 12, TASKS_PER_WORKER = 4 };
   const tv_winograd *w = &c->w;
   const tv_target *target = w->emitter->target;
   c->tile = tv_choose_tile(target, w->element, w->patch_count, w->outputs);
   int64_t rows = c->tile.rows;
   int64_t patch_bytes = (TV_PATCH_TERMS * (w->channels + c->tile.columns) + PATCH_RESULTS * w->outputs) *
                         tv_elements[w->element].bytes;
-  int64_t wanted_tasks = (int64_t)TASKS_PER_WORKER * target->hardware.worker_count;
+  int64_t wanted_tasks = (int64_t)TV_WINOGRAD_TASKS_PER_WORKER * target->hardware.worker_count;
   int64_t row_tiles =
       tv_min(tv_min(target->hardware.l2_bytes, target->hardware.max_scratch_bytes) / 3 / (rows * patch_bytes),
              w->patch_count / (rows * wanted_tasks));
-  row_tiles = tv_max(tv_min(row_tiles, MOST_ROW_TILES), tv_ceil_divide(FEWEST_PATCHES, rows));
+  row_tiles = tv_max(tv_min(row_tiles, TV_MAX_WINOGRAD_ROW_TILES),
+                     tv_ceil_divide(TV_MIN_WINOGRAD_BLOCK_PATCHES, rows));
   c->block_patches = row_tiles * rows;
   c->block_outputs = w->outputs;
   int64_t tasks = tv_ceil_divide(w->patch_count, c->block_patches);

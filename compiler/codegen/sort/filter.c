@@ -2,10 +2,11 @@
 // block of the row. A threshold that enough of those reach is reached by every wanted element too, so only a
 // few blocks are read again, and only the elements that pass are sorted.
 #include "compiler/codegen/sort/methods.h"
+#include "compiler/cost/sorts.h"
 
 #include <math.h>
 
-enum { SHORTEST_PART = 32768, VECTORS_PER_TURN = 4, MARKS = 32 };
+enum { VECTORS_PER_TURN = 4, MARKS = 32 };
 
 typedef struct {
   const tv_sorter *sort;
@@ -71,7 +72,8 @@ static tv_inst *least_in_block(const filter *job, const tv_index *row, const tv_
 static const tv_index *find_minima(const filter *job) {
   const tv_sorter *sort = job->sort;
   tv_indexer *indexer = sort->indexer;
-  int64_t parts = tv_parts_of_row(sort, SHORTEST_PART), share = tv_ceil_divide(job->blocks, parts);
+  int64_t parts = tv_parts_of_row(sort, TV_MIN_FILTER_TASK_ELEMENTS),
+          share = tv_ceil_divide(job->blocks, parts);
   const tv_index *task = tv_emit_tasks(sort->emitter, sort->rows * parts);
   const tv_index *row = tv_index_quotient(indexer, task, parts);
   const tv_index *first = tv_index_scale(indexer, tv_index_remainder(indexer, task, parts), share);
@@ -216,13 +218,13 @@ static void emit(tv_sorter *sort) {
 }
 
 static double cost(const tv_sorter *sort) {
-  enum { LEAST_RATIO = 8, SEARCH_CYCLES = 500, BLOCK_CYCLES = 8, HIT_CYCLES = 60, MERGE_CYCLES = 14 };
-  if (!sort->keys.count || sort->wanted > sort->shape.length / LEAST_RATIO)
+  if (!sort->keys.count || sort->wanted > sort->shape.length / TV_MIN_FILTER_RATIO)
     return INFINITY;
   filter job = plan_filter(sort);
   double wanted = (double)sort->wanted;
-  return SEARCH_CYCLES + (double)sort->shape.length / 4 + BLOCK_CYCLES * (double)job.blocks +
-         wanted * (HIT_CYCLES + (double)job.block_length / 2 + MERGE_CYCLES * log2(wanted));
+  return TV_FILTER_ROW_CYCLES + (double)sort->shape.length / 4 + TV_FILTER_BLOCK_CYCLES * (double)job.blocks +
+         wanted *
+             (TV_FILTER_HIT_CYCLES + (double)job.block_length / 2 + TV_FILTER_MERGE_CYCLES * log2(wanted));
 }
 
 const tv_sort_method tv_filter_sort = {cost, emit};

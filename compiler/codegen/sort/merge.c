@@ -1,6 +1,7 @@
 // Merge sort, for any comparator. Long merges are shared out by their results: a task finds by bisection how
 // many of the records before its piece come from either run, and merges on from there.
 #include "compiler/codegen/sort/methods.h"
+#include "compiler/cost/sorts.h"
 
 #include <math.h>
 
@@ -143,8 +144,7 @@ void tv_emit_merge_stages(const tv_sorter *sort, tv_sorted_runs runs) {
 }
 
 static double cost(const tv_sorter *sort) {
-  enum { STEP_CYCLES = 10 };
-  return (double)sort->shape.length * (STEP_CYCLES + sort->fields.count) *
+  return (double)sort->shape.length * (TV_MERGE_STEP_CYCLES + sort->fields.count) *
          log2((double)sort->shape.length + 1);
 }
 
@@ -184,9 +184,9 @@ static void sort_runs(const tv_sorter *sort, const tv_sorted_runs *runs) {
 
 // A comparator may be no order at all, so the split depends on the shape alone and not on the threads.
 static void emit(tv_sorter *sort) {
-  enum { TASKS = 32, SHORTEST_RUN = 4096 };
   int64_t length = sort->shape.length;
-  int64_t run = tv_round_up_to_power_of_two(tv_max(length / tv_ceil_divide(TASKS, sort->rows), SHORTEST_RUN));
+  int64_t run = tv_round_up_to_power_of_two(
+      tv_max(length / tv_ceil_divide(TV_MERGE_SORT_TASKS, sort->rows), TV_MIN_MERGE_RUN_ELEMENTS));
   if (run >= length) {
     sort_whole_rows(sort);
     return;

@@ -2,17 +2,16 @@
 #include "compiler/codegen/sort/methods.h"
 
 #include "compiler/codegen/lowerings.h"
+#include "compiler/cost/sorts.h"
 
 #include <math.h>
 
-enum { TASKS_PER_WORKER = 2 };
-
 int64_t tv_parts_of_row(const tv_sorter *sort, int64_t least) {
   int64_t workers = sort->emitter->target->hardware.worker_count;
-  if (workers == 1 || sort->rows >= TASKS_PER_WORKER * workers)
+  if (workers == 1 || sort->rows >= TV_SORT_TASKS_PER_WORKER * workers)
     return 1;
-  return tv_max(1,
-                tv_min(tv_ceil_divide(TASKS_PER_WORKER * workers, sort->rows), sort->shape.length / least));
+  return tv_max(
+      1, tv_min(tv_ceil_divide(TV_SORT_TASKS_PER_WORKER * workers, sort->rows), sort->shape.length / least));
 }
 
 int tv_sort_lanes(const tv_sorter *sort) {
@@ -58,8 +57,8 @@ void tv_read_row(const tv_sorter *sort, tv_row_records to, tv_inst *begin, tv_in
 }
 
 void tv_write_row(const tv_sorter *sort, tv_row_records from, tv_inst *begin, tv_inst *end) {
-  enum { LEAST_VECTORS = 8 };
-  int lanes = sort->wanted >= (int64_t)LEAST_VECTORS * tv_sort_lanes(sort) ? tv_sort_lanes(sort) : 1;
+  int lanes =
+      sort->wanted >= (int64_t)TV_MIN_SORT_OUTPUT_VECTORS * tv_sort_lanes(sort) ? tv_sort_lanes(sort) : 1;
   end = with_number(sort, TV_K_MIN, end, sort->wanted);
   tv_emit_batches(sort, calculate(sort, TV_K_MIN, begin, end), end, lanes, write_batch, &from);
 }

@@ -4,6 +4,7 @@
 // Once runs are as long as the part that is kept, each merge drops its upper half, and the next one reaches
 // across the gap.
 #include "compiler/codegen/sort/methods.h"
+#include "compiler/cost/sorts.h"
 
 #include <math.h>
 
@@ -126,7 +127,6 @@ static tv_network plan_network(const tv_sorter *sort) {
 }
 
 static double cost(const tv_sorter *sort) {
-  enum { TURN_CYCLES = 4, REGISTER_CYCLES = 4, COMPARATOR_CYCLES = 12, COPY_CYCLES = 4 };
   const tv_target *target = sort->emitter->target;
   tv_network network = plan_network(sort);
   int64_t place_bytes = network.lanes * tv_record_bytes(sort);
@@ -138,8 +138,9 @@ static double cost(const tv_sorter *sort) {
     pairs += floor(log2((double)live_half) / 2 + 1) * (double)live_half / (double)half;
   }
   int64_t registers = tv_max(place_bytes / target->hardware.vector_bytes, sort->fields.count);
-  int64_t quartet = TURN_CYCLES + registers * (sort->keys.count ? REGISTER_CYCLES : COMPARATOR_CYCLES);
-  return (double)sort->shape.length * (COPY_CYCLES + pairs * (double)quartet / 4 / network.lanes);
+  int64_t quartet = TV_NETWORK_ITERATION_CYCLES +
+                    registers * (sort->keys.count ? TV_NETWORK_KEY_CYCLES : TV_NETWORK_COMPARATOR_CYCLES);
+  return (double)sort->shape.length * (TV_NETWORK_COPY_CYCLES + pairs * (double)quartet / 4 / network.lanes);
 }
 
 // The last task's rows are moved back to overlap those before them, which it then writes again.

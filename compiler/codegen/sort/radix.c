@@ -5,6 +5,7 @@
 // A row in one part is one task's work. Otherwise counting and moving are stages, and a row's progress is
 // kept in memory, so that all the digits of a word have the same code.
 #include "compiler/codegen/sort/methods.h"
+#include "compiler/cost/sorts.h"
 
 #include <math.h>
 
@@ -12,7 +13,6 @@ enum {
   // Records are moved a few at a time, loads before stores: some processors let no load pass a store whose
   // address is not known yet.
   BATCH = 4,
-  SHORTEST_PART = 16384,
 };
 
 // A row's progress is how many digits are done, and which copy holds it. Each stage reads one pair of these
@@ -280,7 +280,7 @@ static void sort_by_word(radix_sort *job, int word) {
 
 static void emit(tv_sorter *sort) {
   tv_carry_sole_result(sort);
-  radix_sort job = {.sort = sort, .parts = tv_parts_of_row(sort, SHORTEST_PART)};
+  radix_sort job = {.sort = sort, .parts = tv_parts_of_row(sort, TV_MIN_RADIX_TASK_ELEMENTS)};
   for (int word = 0; word < sort->fields.count; word++)
     job.buckets = tv_max(job.buckets, INT64_C(1) << digits_of(sort, word).digit_bits);
   assign_part(&job);
@@ -295,14 +295,14 @@ static void emit(tv_sorter *sort) {
 }
 
 static double cost(const tv_sorter *sort) {
-  enum { COPY_CYCLES = 2, COUNT_CYCLES = 2, FIELD_CYCLES = 3, BUCKET_CYCLES = 3 };
   if (!sort->keys.count)
     return INFINITY;
-  double length = (double)sort->shape.length, cycles = COPY_CYCLES * length;
+  double length = (double)sort->shape.length, cycles = TV_RADIX_COPY_CYCLES * length;
   for (int word = 0; word < sort->fields.count; word++) {
     word_digits digits = digits_of(sort, word);
-    cycles += digits.digit_count * (length * (COUNT_CYCLES + FIELD_CYCLES * sort->fields.count) +
-                                    (BUCKET_CYCLES << digits.digit_bits));
+    cycles +=
+        digits.digit_count * (length * (TV_RADIX_COUNT_CYCLES + TV_RADIX_FIELD_CYCLES * sort->fields.count) +
+                              (TV_RADIX_BUCKET_CYCLES << digits.digit_bits));
   }
   return cycles;
 }

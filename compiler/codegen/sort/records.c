@@ -1,6 +1,8 @@
 #include "compiler/codegen/sort/records.h"
 
 #include "compiler/codegen/math/elementwise.h"
+#include "compiler/cost/model.h"
+#include "compiler/cost/sorts.h"
 
 enum { WORD_BITS = 64 };
 
@@ -61,7 +63,7 @@ tv_sorter tv_begin_sort(tv_emitter *emitter) {
   tv_around_axis shape = tv_split_around(type, axis);
   // Workspaces hold each row twice, with padding.
   bool has_narrow_places =
-      emitter->target->hardware.execution_model == TV_SIMT_GROUPS && type->count < INT32_MAX / 16;
+      tv_model_of(emitter->target)->prefers_32_bit_indices && type->count < INT32_MAX / 16;
   tv_sorter sort = {.emitter = emitter,
                     .builder = &emitter->builder,
                     .indexer = &emitter->indexer,
@@ -110,8 +112,7 @@ int64_t tv_record_bytes(const tv_sorter *sort) {
 // Scratch is still in cache from the task before, but threads keep it for good.
 tv_records tv_records_of_task(const tv_sorter *sort, const tv_index *task, int64_t count,
                               tv_inst **out_origin) {
-  enum { MOST_SCRATCH_BYTES = 2 << 20 };
-  int64_t room = tv_min(sort->emitter->target->hardware.max_scratch_bytes / 2, MOST_SCRATCH_BYTES);
+  int64_t room = tv_min(sort->emitter->target->hardware.max_scratch_bytes / 2, TV_MAX_SORT_SCRATCH_BYTES);
   bool fits = count <= room / tv_record_bytes(sort);
   *out_origin = number_of(sort, tv_index_scale(sort->indexer, task, fits ? 0 : count));
   return fits ? tv_records_in_scratch(sort, count)

@@ -1,17 +1,11 @@
 #include "compiler/decompose/linalg/elimination.h"
 
 #include "base/integers.h"
+#include "compiler/cost/model.h"
+#include "compiler/cost/numerics.h"
 #include "compiler/rewrite/graph_formula.h"
 
 #include <math.h>
-
-enum {
-  MEMBER_BYTES = 256,         // of registers, for the strip
-  NARROWEST_STRIP_BYTES = 32, // with less, the passes over the matrix take longer than the host does
-  WIDEST_STRIP = 16,
-  WIDEST_SOLE_STRIP = 32,
-  LONGEST_SUBSTITUTION = 1024, // a longer one is two halves with a product between them
-};
 
 enum { ROW_AXIS = 1, COLUMN_AXIS = 2 };
 
@@ -21,13 +15,11 @@ tv_strip_shape tv_strip_shape_for(const tv_target *target, const tv_type *matric
     return (tv_strip_shape){0};
   int team_size = (int)tv_min(tv_round_up_to_power_of_two(order), tv_max(target->hardware.max_group_size, 1));
   tv_strip_shape shape = {team_size, (int)tv_ceil_divide(order, team_size), 0};
-  int room = MEMBER_BYTES / tv_elements[matrices->element].bytes / shape.item_rows;
-  if (order <= TV_MAX_SMALL_ORDER ||
-      (target->hardware.execution_model == TV_SIMT_GROUPS && order <= tv_min(room, WIDEST_SOLE_STRIP)))
+  int room = TV_STRIP_REGISTER_BYTES / tv_elements[matrices->element].bytes / shape.item_rows;
+  if (order <= TV_MAX_SMALL_ORDER || order <= tv_min(room, tv_model_of(target)->max_sole_strip_columns))
     shape.width = (int)order;
-  else if (target->hardware.execution_model == TV_SIMT_GROUPS &&
-           room * tv_elements[matrices->element].bytes >= NARROWEST_STRIP_BYTES)
-    shape.width = (int)tv_min(room, WIDEST_STRIP) / TV_STRIP_UNIT * TV_STRIP_UNIT;
+  else if (room * tv_elements[matrices->element].bytes >= TV_MIN_STRIP_ROW_BYTES)
+    shape.width = (int)tv_min(room, tv_model_of(target)->max_strip_columns) / TV_STRIP_UNIT * TV_STRIP_UNIT;
   return shape;
 }
 
@@ -105,7 +97,7 @@ static tv_value *columns_of(tv_graph_builder *graph, tv_value *a, int64_t first,
 static tv_value *solve_lower(tv_graph_builder *graph, const tv_target *target, tv_value *a, tv_value *b,
                              bool has_unit_diagonal) {
   int64_t order = a->type->dims[ROW_AXIS];
-  if (order <= LONGEST_SUBSTITUTION && tv_strip_shape_for(target, a->type).width) {
+  if (order <= TV_MAX_SUBSTITUTION_ROWS && tv_strip_shape_for(target, a->type).width) {
     tv_value *unit = has_unit_diagonal ? a : over(graph, a, diagonal_along(graph, a, COLUMN_AXIS, a));
     tv_value *x = tv_g_result(graph, tv_g_node(graph, TV_OP_SUBSTITUTE, (tv_value *[]){unit, b}, 2), b->type);
     return has_unit_diagonal ? x : over(graph, x, diagonal_along(graph, a, ROW_AXIS, x));

@@ -4,19 +4,14 @@
 //
 // A signal here is [before, points, after], and is transformed along its points.
 #include "base/integers.h"
+#include "compiler/cost/model.h"
+#include "compiler/cost/numerics.h"
 #include "compiler/decompose/math/short_fft.h"
 #include "compiler/rewrite/graph_formula.h"
 #include "compiler/rewrite/rewrite.h"
 
 #include <math.h>
 #include <string.h>
-
-enum {
-  LARGEST_TABLE = 1 << 14, // more twiddles than this are products from two tables
-  LONGEST_ALONE = 1024,   // on a CPU, a longer transform with few others beside it is split to fill the lanes
-  LARGEST_GPU_RADIX = 31, // a butterfly must fit a thread's registers
-  SECTOR_BYTES = 32,      // the least that a GPU reads from memory at a time
-};
 
 typedef struct {
   tv_graph_builder *graph;
@@ -138,8 +133,7 @@ static tv_complex root_at(const root_source *roots, int64_t step) {
 // Complex transforms.
 
 static bool is_smooth(const transformer *job, int64_t length) {
-  int largest =
-      job->target->hardware.execution_model == TV_SIMT_GROUPS ? LARGEST_GPU_RADIX : TV_LARGEST_RADIX;
+  int64_t largest = tv_min(tv_model_of(job->target)->max_fft_radix, TV_LARGEST_RADIX);
   for (int64_t factor = 2; factor <= largest; factor++)
     while (length % factor == 0)
       length /= factor;
@@ -153,16 +147,12 @@ static int64_t largest_divisor(int64_t number, double limit) {
   return divisor;
 }
 
-// A task takes several transforms: a CPU's fill its lanes, and a GPU's columns fill its reads.
 static int64_t longest_in_one_piece(const transformer *job, int64_t before, int64_t after) {
   const tv_target *target = job->target;
   int64_t bytes = tv_elements[job->element].bytes;
   int64_t capacity = tv_short_fft_capacity(target, job->element);
-  if (target->hardware.execution_model == TV_SIMT_GROUPS)
-    return tv_max(capacity / tv_min(after, SECTOR_BYTES / (2 * bytes)), TV_LARGEST_RADIX);
-  int64_t lanes = target->hardware.vector_bytes / bytes;
-  int64_t longest = tv_max(capacity / lanes, TV_LARGEST_RADIX);
-  return 2 * before * after < lanes ? tv_min(longest, LONGEST_ALONE) : longest;
+  return tv_max(tv_model_of(target)->max_fft_points(target, capacity, bytes, before, after),
+                TV_LARGEST_RADIX);
 }
 
 static bool is_one_piece(const transformer *job, tv_parts signal, int64_t length) {
@@ -189,7 +179,8 @@ static tv_parts twiddle_table(const transformer *job, tv_short_fft_kind kind, in
 static tv_parts apply_twiddles(const transformer *job, tv_parts signal, tv_short_fft_kind kind) {
   tv_graph_builder *graph = job->graph;
   int64_t rows = length_of(signal), columns = kind.length / rows;
-  int64_t fine = kind.length <= LARGEST_TABLE ? rows : largest_divisor(rows, sqrt((double)rows));
+  int64_t fine =
+      kind.length <= TV_MAX_TWIDDLE_TABLE_ENTRIES ? rows : largest_divisor(rows, sqrt((double)rows));
   const tv_dims *dims = TV_DIMS(dims_of(signal)[0], rows / fine, fine, columns, dims_of(signal)[2] / columns);
   tv_parts twiddles =
       view(graph, twiddle_table(job, kind, fine, 1, columns), dims, TV_DIMS(0, 0, columns, 1, 0));

@@ -2,6 +2,7 @@
 #include "compiler/decompose/math/short_fft.h"
 
 #include "base/integers.h"
+#include "compiler/cost/model.h"
 
 #include <math.h>
 
@@ -34,7 +35,7 @@ static tv_value *complex_table(tv_graph_builder *graph, tv_element element, cons
 // The margin is for padding, and for the one more frequency that a real signal has.
 int64_t tv_short_fft_capacity(const tv_target *target, tv_element element) {
   int64_t bytes = target->hardware.max_scratch_bytes / 4 * 3;
-  if (target->hardware.execution_model == TV_SIMD_CORES)
+  if (tv_model_of(target)->has_cached_scratch)
     bytes = tv_min(bytes, target->hardware.l2_bytes / 2);
   return bytes / (2LL * tv_elements[element].bytes);
 }

@@ -7,6 +7,7 @@
 #define TRIVET_COMPILER_DECOMPOSE_MATH_SHORT_FFT_H
 
 #include "base/target.h"
+#include "compiler/cost/model.h"
 #include "compiler/decompose/math/complex_math.h"
 
 enum { TV_FORWARD = -1, TV_BACKWARD = 1, TV_LARGEST_RADIX = 61 };
@@ -47,8 +48,8 @@ typedef struct {
 
 // A GPU's threads take neighbouring butterflies at once; a CPU takes a butterfly's outputs in turn.
 static inline tv_twiddle_steps tv_twiddle_steps_for(const tv_target *target, int64_t radix, int64_t span) {
-  return target->hardware.execution_model == TV_SIMT_GROUPS ? (tv_twiddle_steps){1, span / radix}
-                                                            : (tv_twiddle_steps){radix - 1, 1};
+  return tv_model_of(target)->wants_coalesced_twiddles ? (tv_twiddle_steps){1, span / radix}
+                                                       : (tv_twiddle_steps){radix - 1, 1};
 }
 
 // How many points of one element type a task's scratch holds, for all of its transforms together.

@@ -1,16 +1,11 @@
 // Meeting other devices costs more than a few thousand elements do. So equal work is merged, which makes
 // equal collectives show, and a small all-reduce is put off, with what depends on it, until others can join.
 #include "base/integers.h"
+#include "compiler/cost/collectives.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/spmd/collectives/passes.h"
 
 #include <string.h>
-
-enum {
-  LARGEST_SMALL_BYTES = 128 << 10,
-  MOST_HELD_BYTES = 512 << 10, // that live longer because work is put off
-  MOST_OPERANDS = 64,
-};
 
 // All that says what a node does, apart from its operands. Gives false for a region that is not recognised.
 static bool append_operation(tv_text *key, const tv_node *node) {
@@ -112,7 +107,7 @@ static int64_t operand_bytes(const backlog *late, const tv_node *node, bool with
   for (int i = 0; i < node->operands.count; i++) {
     const tv_value *operand = tv_operand(node, i);
     if (!late->is_late[operand->id] && (operand->node || with_parameters))
-      bytes += tv_min(tv_type_bytes(operand->type), MOST_HELD_BYTES + 1);
+      bytes += tv_min(tv_type_bytes(operand->type), TV_MAX_COMBINING_HELD_BYTES + 1);
   }
   return bytes;
 }
@@ -134,15 +129,15 @@ static bool put_off_reduction(backlog *late, tv_block *block, tv_node *node) {
   if (must_wait(late, node))
     catch_up(late, block);
   int64_t bytes = operand_bytes(late, node, true);
-  if (bytes > LARGEST_SMALL_BYTES)
+  if (bytes > TV_MAX_COMBINED_COLLECTIVE_BYTES)
     return false;
-  if (late->held_bytes + bytes > MOST_HELD_BYTES)
+  if (late->held_bytes + bytes > TV_MAX_COMBINING_HELD_BYTES)
     catch_up(late, block);
   tv_element elements[] = {tv_operand(node, 0)->type->element, tv_result(node, 0)->type->element};
   tv_text_append(&key, elements, sizeof elements);
   void **place = tv_map_place(late->arena, &late->open_reductions, key.data, key.length);
   tv_node *open = *place;
-  if (open && open->operands.count + node->operands.count <= MOST_OPERANDS)
+  if (open && open->operands.count + node->operands.count <= TV_MAX_COMBINED_OPERANDS)
     join(late->arena, open, node);
   else
     TV_PUSH(late->arena, &late->reductions, (tv_node *)(*place = node));
@@ -156,7 +151,8 @@ static bool put_off_dependant(backlog *late, tv_block *block, tv_node *node) {
     return false;
   tv_op_class op_class = tv_ops[node->op].op_class;
   late->held_bytes += operand_bytes(late, node, false);
-  if (op_class == TV_CLASS_CONTROL || op_class == TV_CLASS_EFFECT || late->held_bytes > MOST_HELD_BYTES) {
+  if (op_class == TV_CLASS_CONTROL || op_class == TV_CLASS_EFFECT ||
+      late->held_bytes > TV_MAX_COMBINING_HELD_BYTES) {
     catch_up(late, block);
     return false;
   }

@@ -1,6 +1,7 @@
 // The runtime moves parts of arrays, and may know a few reductions. Any other reduction becomes an exchange
 // of parts and a kernel, and parts that lie too finely interleaved are transposed on the way.
 #include "base/integers.h"
+#include "compiler/cost/collectives.h"
 #include "compiler/rewrite/graph_formula.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
@@ -10,12 +11,7 @@
 
 #include <inttypes.h>
 
-enum {
-  SHORTEST_RUN_BYTES = 64,
-  LONGEST_FOLD = 16,              // of operands that are combined one by one
-  MOST_GATHERED_BYTES = 64 << 10, // up to which reducing everything on each member beats a second meeting
-  NO_AXIS = -1,
-};
+enum { NO_AXIS = -1 };
 
 typedef struct {
   const tv_grid *grid;
@@ -96,7 +92,7 @@ static int64_t count_runs(const tv_type *type, int axis) {
 
 static bool can_stride(const lowering *job, const tv_type *type, int64_t runs) {
   return runs == 1 || (job->pass->grid->support.can_stride &&
-                       tv_type_bytes(type) / runs / job->size >= SHORTEST_RUN_BYTES);
+                       tv_type_bytes(type) / runs / job->size >= TV_MIN_EXCHANGED_RUN_BYTES);
 }
 
 static tv_value *swap_leading(tv_graph_builder *graph, tv_value *value, int64_t first, int64_t second) {
@@ -186,7 +182,7 @@ static tv_value *fold_rows(const lowering *job, tv_value *rows) {
     rows = tv_g_convert(graph, rows, TV_F32);
   tv_value *size =
       job->grouping.smallest < job->size ? own_item(job, job->grouping.collective.group_sizes) : NULL;
-  while (!size && rows->type->dims[0] > LONGEST_FOLD)
+  while (!size && rows->type->dims[0] > TV_MAX_FOLDED_OPERANDS)
     rows = halve_rows(job, rows);
   tv_value *total = tv_g_slice(graph, rows, 0, 0, 1, 1);
   tv_dims dims = tv_dims_of(total->type);
@@ -207,7 +203,7 @@ static tv_value *all_reduce_with_kernels(const lowering *job, tv_value *line) {
   tv_element element = line->type->element;
   int64_t count = line->type->count, padded = tv_round_up(count, job->size);
   if (job->grouping.smallest < job->size ||
-      (job->has_known_reducer && tv_type_bytes(line->type) <= MOST_GATHERED_BYTES / job->size))
+      (job->has_known_reducer && tv_type_bytes(line->type) <= TV_MAX_GATHERED_REDUCTION_BYTES / job->size))
     return tv_g_reshape(graph, fold_rows(job, collect_rows(job, TV_ALL_GATHER, line, NO_AXIS)),
                         TV_DIMS(count));
   if (padded > count)

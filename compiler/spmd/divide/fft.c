@@ -5,14 +5,12 @@
 //   X[k + p * m] = sum over j < s of w(s)^(j * m) * w(n)^(j * k) * (sum over q < p of w(p)^(q * k) * x[q * s
 //   + j])
 #include "base/integers.h"
+#include "compiler/cost/collectives.h"
 #include "compiler/normalize/bounded_array.h"
 #include "compiler/rewrite/graph_formula.h"
 #include "compiler/spmd/divide/division.h"
 
 #include <math.h>
-
-// With so many elements for each partition, padding costs little.
-enum { AMPLE_ELEMENTS = 4 };
 
 static bool is_real_transform(const tv_node *node) {
   return strstr(tv_node_string(node, TV_ATTR_FFT_TYPE), "RFFT");
@@ -150,7 +148,7 @@ static void free_dim(tv_spmd_builder *spmd, tv_shard *shard, int dim, const bool
     int64_t length = shard->whole->dims[other];
     int present = tv_tile_count(now, other);
     bool has_room = length % ((int64_t)present * count) == 0 ||
-                    (present == 1 && length >= (int64_t)AMPLE_ELEMENTS * count);
+                    (present == 1 && length >= (int64_t)TV_AMPLE_FFT_SHARD_ELEMENTS * count);
     if (other != dim && has_room && (best < 0 || is_pending[best] > is_pending[other]))
       best = other;
   }

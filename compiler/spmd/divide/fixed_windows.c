@@ -1,12 +1,13 @@
 #include "compiler/spmd/divide/fixed_windows.h"
 
+#include "compiler/cost/collectives.h"
 #include "compiler/rewrite/graph_formula.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/shape_arithmetic.h"
 #include "compiler/rewrite/window_mapping.h"
 
 // A smaller update is better off in place.
-enum { SMALLEST_FRACTION = 8, MOST_WIDENED_OPS = 64 };
+enum { MOST_WIDENED_OPS = 64 };
 
 static bool all_are(tv_integers list, int64_t number) {
   for (int i = 0; i < list.count; i++)
@@ -145,7 +146,7 @@ bool tv_expose_fixed_window(tv_rewriter *rewriter, const tv_node *node, tv_value
     return (results[0] = as_slice(graph, operands[0], &start, type));
   bool is_scatter = node->op == TV_OP_SCATTER;
   tv_value *update = operands[is_scatter ? 2 : 1];
-  if (update->type->count == 0 || update->type->count < type->count / SMALLEST_FRACTION)
+  if (update->type->count == 0 || update->type->count < type->count / TV_SELECTED_UPDATE_DIVISOR)
     return false;
   return (results[0] =
               as_selection(graph, is_scatter ? node->regions.items[0] : NULL, operands[0], update, &start));

@@ -4,9 +4,8 @@
 #include "compiler/spmd/divide/halo.h"
 
 #include "base/integers.h"
+#include "compiler/cost/collectives.h"
 #include "compiler/rewrite/graph_formula.h"
-
-enum { MOST_MESSAGES = 12 };
 
 typedef struct {
   tv_spmd_builder *spmd;
@@ -129,7 +128,7 @@ static round_list plan_rounds(const fetch *f) {
     if (need.first >= need.end)
       continue;
     for (int64_t sender = need.first / f->shard_length;
-         sender * f->shard_length < need.end && rounds.count <= MOST_MESSAGES; sender++) {
+         sender * f->shard_length < need.end && rounds.count <= TV_MAX_HALO_MESSAGES; sender++) {
       if (sender == target)
         continue;
       exchange_round *round = free_round(f, &rounds, (int)sender, target);
@@ -172,8 +171,8 @@ tv_value *tv_g_fetch_windows(tv_spmd_builder *spmd, const tv_peers *peers, tv_li
   int64_t own = tv_max(tv_min(need.end, f.shard_length) - tv_max(need.first, 0), 0);
   int64_t from_neighbours = need.end - need.first - own, by_gathering = (f.peer_count - 1) * f.shard_length;
   round_list rounds = plan_rounds(&f);
-  int64_t in_rounds = rounds.count > MOST_MESSAGES ? INT64_MAX : rounds.count * windows->length;
-  if (from_neighbours <= tv_min(tv_min(in_rounds, by_gathering), MOST_MESSAGES * f.shard_length))
+  int64_t in_rounds = rounds.count > TV_MAX_HALO_MESSAGES ? INT64_MAX : rounds.count * windows->length;
+  if (from_neighbours <= tv_min(tv_min(in_rounds, by_gathering), TV_MAX_HALO_MESSAGES * f.shard_length))
     return cut_windows(&f, join_neighbours(&f, need, false), need.first, f.shard_length);
   if (in_rounds < by_gathering)
     return fetch_in_rounds(&f, &rounds);

@@ -1,0 +1,57 @@
+// Thresholds of materialization and of vertical, horizontal and tiled fusion. See model.h for the
+// conventions.
+#ifndef TRIVET_COMPILER_COST_FUSION_H
+#define TRIVET_COMPILER_COST_FUSION_H
+
+// Materialization. Rounding: only a multiply that is not stored contracts with a sum. Bench: llama_gradient.
+enum {
+  TV_MAX_INLINED_INSTS = 300,       // of one inlined expression; bounds compile time
+  TV_MAX_INLINED_DEPTH = 100,       // in ops; bounds the emitter's recursion
+  TV_MAX_INLINED_LOADS = 16,        // arrays that one expression reads; each takes a kernel argument
+  TV_ASSUMED_REUSE_ITERATIONS = 16, // of a loop that would recompute a value from outside
+  TV_TINY_ELEMENTS = 16,            // so few are cheaper to recompute than to store
+  TV_MAX_INDEX_PATTERN_INSTS = 10,  // a value computed from indices alone is cheaper than its load
+  TV_MAX_DEQUANTIZE_INSTS = 8,      // so few hide in a matmul's packing, which then reads fewer bytes
+};
+
+// Vertical fusion. Rounding: a body's size selects its number of accumulators. Bench: layer_norm_odd.
+enum {
+  TV_MAX_FUSION_INSTS = 600,          // longer bodies spill registers and compile slowly
+  TV_MAX_EPILOGUE_INSTS = 160,        // an epilogue is copied for each vector of a tile
+  TV_MAX_SCAN_EPILOGUE_INSTS = 12,    // a scan may run it without vectors
+  TV_MAX_FUSION_BUFFERS = 48,         // each takes an address register and a prefetch stream
+  TV_SMALL_MAP_ELEMENTS = 64,         // unrelated maps this small share a kernel, since launches dominate
+  TV_SHORT_REDUCED_ROW_ELEMENTS = 16, // shorter rows are vectorized across rows, epilogue included
+  TV_MAX_CONCATENATED_OPERANDS = 24,  // a kernel takes only so many arrays, so more are joined in stages
+};
+
+// Horizontal fusion. Bench: flax_optax_step on a GPU.
+enum {
+  TV_MAX_HORIZONTAL_KERNELS = 8, // in one launch; bounds code size
+  TV_MAX_HORIZONTAL_MATMULS = 4, // their code is long
+  // For each work-item: all get the registers and local memory of the greediest kernel, which slows a longer
+  // one.
+  TV_MAX_HORIZONTAL_ITERATIONS = 4,
+  // In all: smaller kernels do better in one work-group, where they may also depend on each other.
+  TV_MIN_HORIZONTAL_ITERATIONS = 16384,
+};
+
+// Tiled fusion; each model's table sizes the tiles. Bench: attention.
+enum {
+  TV_MAX_TILED_STAGES = 20, // bounds code size and the search
+  TV_TILE_VECTOR_ROWS = 8,  // short rows and scans are vectorized across so many rows
+  // In elements, of the least of M, N and K: each tile reads the other operand again.
+  TV_MAX_TILED_MATMUL_SIDE = 128,
+  TV_MIN_TILED_MATMUL_BYTES = 512 << 10, // smaller intermediates stay in the cache without tiling
+  TV_MIN_PREFETCHED_BYTES = 8 << 20,     // smaller arrays are likely to be in the last-level cache
+};
+
+// Tiled fusion in separate launches, which only saves memory. Bench: llama_prefill_bf16's peak memory.
+enum {
+  TV_MIN_STAGED_TILE_BYTES = 32 << 20,  // each tile must still keep the whole device busy
+  TV_MAX_STAGED_TILE_BYTES = 256 << 20, // larger tiles save too little
+  TV_WANTED_STAGED_TILES = 8,           // enough to save most of the memory
+  TV_MAX_STAGED_TILES = 4096,           // bounds the launches
+};
+
+#endif

@@ -1,0 +1,45 @@
+// What launches and tasks cost, and the thresholds of launch fusion. None changes a result. See model.h for
+// the conventions.
+#ifndef TRIVET_COMPILER_COST_LAUNCHES_H
+#define TRIVET_COMPILER_COST_LAUNCHES_H
+
+#include "base/target.h"
+
+// Launch fusion. Bench: recurrence, unrolled_recurrence, adaptive_ode_f64.
+enum {
+  TV_MAX_FUSED_LOOP_INSTS = 6000, // bounds compile time
+  TV_MAX_FUSED_RUN_INSTS = 3000,  // likewise, for straight-line launches
+  // In all runs: equal kernels are compiled once, but their fused copies are not.
+  TV_MAX_FUSED_PROGRAM_INSTS = 12000,
+  TV_MIN_FUSED_RUN_STEPS = 4, // outside a loop, fewer do not repay a new kernel
+  TV_FUSED_STEP_CYCLES = 150, // a barrier and a round trip to local memory
+  // About 20 ms of a fast GPU, and so far less than a display's watchdog allows on a slow one.
+  TV_MAX_FUSED_KERNEL_CYCLES = 30000000,
+  TV_MAX_FUSED_SCRATCH_BYTES = 128 << 10, // a fused kernel's temporaries should stay in the cache
+  TV_MAX_FUSED_CACHED_BYTES = 4 << 10,    // of an argument that is copied to scratch and back
+  TV_MIN_FUSED_WORK_ITEMS = 32,           // a smaller work-group leaves lanes idle
+};
+
+// Estimates of a plan's work, and concurrent launches. Bench: tiny_call, viterbi.
+enum {
+  TV_PLAN_STEP_CYCLES = 50,          // the executor's overhead for a step
+  TV_ASSUMED_TRIP_COUNT = 16,        // of a loop whose count is not known
+  TV_CONCURRENT_LOOKAHEAD_STEPS = 8, // bounds the search for independent launches
+};
+
+// What it costs to hand work to other cores: waking a worker, or a launch where a driver runs the tasks.
+static inline int64_t tv_dispatch_cycles(const tv_target *target) {
+  return tv_max(target->hardware.worker_cycles, target->hardware.launch_cycles);
+}
+
+// The least work of one task of a loop nest, so that two repay a dispatch. Bench: game_of_life.
+static inline int64_t tv_min_task_cycles(const tv_target *target) {
+  return tv_max(tv_dispatch_cycles(target) / 2, 1);
+}
+
+// The least work of a matmul with several tasks, which each pack operands again. Bench: gru_gradient.
+static inline int64_t tv_min_parallel_matmul_cycles(const tv_target *target) {
+  return tv_dispatch_cycles(target) * 3 / 2;
+}
+
+#endif

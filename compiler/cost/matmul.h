@@ -1,0 +1,87 @@
+// Thresholds of matmuls and convolutions. See model.h for the conventions.
+#ifndef TRIVET_COMPILER_COST_MATMUL_H
+#define TRIVET_COMPILER_COST_MATMUL_H
+
+// Matmul or reduction, and operand order. Rounding: all. Bench: matrix_vector_bf16, product_odd,
+// product_int8.
+enum {
+  TV_MIN_MATRIX_ROWS = 3,             // with fewer, too little is reused: it is a matrix-vector product
+  TV_MIN_MATMUL_FMAS = 512,           // fewer do not repay a micro-kernel's set-up
+  TV_MIN_MATVEC_ELEMENTS = 32768,     // of the matrix; a reduction reads a smaller one as fast
+  TV_MIN_K_LANES_ELEMENTS = 32,       // adjacent along K; fewer do not repay the sum across lanes
+  TV_TRANSPOSE_KERNEL_CYCLES = 30000, // charged for a separate kernel that transposes an operand
+  // Bounds the copy of an operand that is transposed before a loop.
+  TV_MAX_HOISTED_TRANSPOSE_ELEMENTS = 1 << 20,
+  TV_MIN_UNBATCHED_COLUMNS = 96, // that must remain when leading columns become batches, to fill tiles
+  TV_MIN_PAIRED_SIDE = 16,       // in elements; shorter sides do not repay packing i16 pairs
+  TV_MIN_COMPLEX_MATVEC_ELEMENTS = 16384, // from here, reading the matrix four times dominates a complex dot
+  TV_COMPLEX_MATVEC_SIZE_RATIO = 16,      // of that matrix to the other operand and the result
+};
+
+// Batching a loop's matmuls into one outside it. Rounding: all. Bench: gru_gradient.
+enum {
+  TV_MIN_BATCHED_ITERATIONS = 4,         // fewer give too little reuse
+  TV_MIN_BATCHED_MATRIX_ELEMENTS = 4096, // a smaller matrix is cheap to read in each iteration
+  TV_MAX_BATCHED_ROWS = 32,              // with more, each iteration reuses the matrix enough
+  TV_MAX_BATCHED_BYTES = 32 << 20,       // bounds the stacked operands of one loop
+};
+
+// Convolutions. Rounding: all. Bench: resnet_gradient, mobilenet_inference.
+enum {
+  TV_MIN_REARRANGED_CONVOLUTION_FMAS = 1 << 16, // fewer do not repay a change of layout
+  TV_MIN_CHANNELS_LAST = 16,                    // fewer channels do not fill vectors
+  TV_MAX_SPLIT_CONVOLUTION_AXES = 3,            // spatial ones; each multiplies the index arithmetic
+  TV_MIN_WINOGRAD_CHANNELS = 16,                // with fewer, the transforms cost more than they save
+  TV_MIN_WINOGRAD_PATCHES = 64,                 // fewer do not repay transforming the filter
+  TV_MIN_WINOGRAD_SCRATCH_BYTES = 400 << 10,    // for blocks of a useful size
+  TV_WINOGRAD_SPLIT_PATCHES = 256, // in one part of a gradient's sum; fewer do not repay its partial result
+  TV_MAX_WINOGRAD_GRADIENT_TASKS = 64, // bounds those partial results
+};
+
+// Blocks of Winograd patches. Bench: resnet_gradient.
+enum {
+  TV_MAX_WINOGRAD_ROW_TILES = 8,      // in a block, which should stay in the cache
+  TV_MIN_WINOGRAD_BLOCK_PATCHES = 12, // each block reads the whole filter
+  TV_WINOGRAD_TASKS_PER_WORKER = 4,   // for load balance
+};
+
+// Micro-kernels, packing and cache blocking on SIMD cores. Bench: product_odd, product_f64, llama_gradient.
+enum {
+  TV_MICRO_KERNEL_ACCUMULATORS = 9,  // fewer independent FMAs wait for each other
+  TV_MAX_WIDE_MICRO_KERNEL_ROWS = 8, // each may need an address register
+  TV_FMAS_IN_FLIGHT = 8,             // latency times ports; a K step takes no less than so many would
+  TV_MIN_UNPACKED_K_ELEMENTS = 8,    // evenly spaced along K; shorter runs make the inner loop too short
+  TV_MAX_UNPACKED_ROW_BYTES = 256,   // rows this short are near enough to read in place
+  TV_MAX_UNPACKED_REUSE_TILES = 4,   // so few uses do not repay packing
+  TV_PACKED_LHS_TILES = 8,           // packed at a time, to stay in the cache
+  TV_L1_BYTES_PER_K_STEP = 128,      // the K block is the L1 size over this
+  TV_DEEP_K_BLOCK_ROW_TILES = 32,    // with so many, a K block twice as deep saves accumulator traffic
+  TV_STREAMED_RHS_ROWS = 8, // the K block of an unpacked RHS; the L1 associativity, to avoid conflict misses
+  TV_MATMUL_TASK_CYCLES = 100, // the fixed cost of a task
+};
+
+// Matmuls in work-groups. Rounding: all, since the tile sets the order of the sum. Bench: product_odd on a
+// GPU.
+enum {
+  // Each level of a cascade takes as many registers as the tile, which a few blocks would not repay.
+  TV_MAX_UNCASCADED_TERMS = 512,
+  TV_MAX_UNTILED_K = 4,                // so few terms do not repay staging in local memory
+  TV_MAX_UNTILED_SIDE = 24,            // nor do matrices with no longer side, in elements
+  TV_MIN_GROUP_K_BLOCK = 8,            // in elements; each block costs barriers
+  TV_MAX_GROUP_K_BLOCK = 128,          // in elements; bounds the search
+  TV_MAX_ITEM_ACCUMULATOR_BYTES = 256, // of one work-item's registers; more would spill
+  TV_MAX_ITEM_PREFETCH_BYTES = 96,     // likewise, for the operands' next blocks
+};
+
+// A compute unit in round numbers, to rank tiles. Rounding: all. Bench: product_odd on a GPU.
+enum {
+  TV_UNIT_INSTS_PER_CYCLE = 128,         // scalar ones, over all its lanes
+  TV_UNIT_LOCAL_BYTES_PER_CYCLE = 256,   // the bandwidth of local memory
+  TV_UNIT_GLOBAL_BYTES_PER_CYCLE = 32,   // its share of the bandwidth of global memory
+  TV_UNIT_REGISTER_BYTES = 256 << 10,    // limits how many work-groups are resident
+  TV_GLOBAL_LATENCY_CYCLES = 700,        // which resident work-groups hide
+  TV_FETCH_INSTS_PER_ELEMENT = 4,        // to copy it from global to local memory
+  TV_ITEM_OVERHEAD_REGISTER_BYTES = 160, // for addresses and counters
+};
+
+#endif

@@ -1,0 +1,107 @@
+// What the compiler does differently for each execution model, as one table for each. A new kind of device is
+// a new table here, and one of lowerings in codegen/lower_fusion.c; nothing else reads the model.
+//
+// The other headers of this folder hold the thresholds that are not per model, by subject. In all of them:
+// - "Rounding" marks values that can change a result's bits. They must never depend on the number of threads,
+//   and should not follow cache sizes, or results differ between machines of one instruction set.
+// - "Bench" names programs of bench/programs to time when a value changes.
+// - Constants of an algorithm, such as a radix or an array's bound, stay beside their code.
+#ifndef TRIVET_COMPILER_COST_MODEL_H
+#define TRIVET_COMPILER_COST_MODEL_H
+
+#include "base/target.h"
+#include "program/kernel/kernel.h"
+
+typedef struct {
+  int64_t batch, m, n, k;
+  bool has_k_lanes; // vectors run along K
+} tv_matmul_size;
+
+typedef struct {
+  int64_t length;    // of the first run of reduced axes, which is the one to split
+  int64_t rest;      // the product of the other reduced axes
+  int64_t row_width; // the product of the kept axes after the last reduced one
+  int64_t result_count;
+} tv_reduction_size;
+
+// Of a run of groups, uncut.
+typedef struct {
+  int64_t blocks;       // the most that it can be cut into
+  int64_t bytes;        // of the largest array that its loops run through
+  int64_t turns;        // of its longest loops
+  int64_t scanned_rows; // the fewest of any scan, or 0
+  // Of its products, or 0: the fewest rows; and matrices, which blocks must not straddle.
+  int64_t matmul_rows, fewest_matrices, most_matrices;
+  int64_t matmul_depth; // the greatest, of any product's shortest side
+} tv_run_size;
+
+// The counts of tiles that will do, and the best one.
+typedef struct {
+  int64_t least, wanted, most;
+} tv_count_range;
+
+// A launch as one step of a fused kernel, which is a single task.
+typedef struct {
+  double cycles;        // counted against the watchdog; 0 without one
+  bool is_better_alone; // it gains more from the whole device than its launch costs
+} tv_launch_cost;
+
+// How a scatter whose updates may collide is made parallel.
+typedef enum {
+  TV_SCATTER_INTO_COPIES, // each task updates a private copy of the array
+  TV_SCATTER_BY_KEYS,     // the keys are searched or sorted, so that no updates collide
+} tv_scatter_strategy;
+
+typedef struct {
+  // Loops and memory.
+  bool wants_finest_tasks;     // the hardware schedules tasks at no cost, so each takes one vector of results
+  bool prefers_32_bit_indices; // 64-bit arithmetic takes several instructions
+  bool has_cached_scratch;     // scratch is ordinary memory, which is fast only while it fits the cache
+  int max_shuffled_load_step;  // in elements, at most TV_LONGEST_NEAR_STEP; wider strides load each lane
+
+  // Matmuls and convolutions. Rounding: all.
+  bool searches_operand_order; // speed depends on which axis the vectors run along
+  bool streams_matvecs;        // a matmul reads a large matrix faster than a reduction does
+  bool batches_tiny_matmuls;   // and takes many tiny matrices faster
+  bool prefers_channels_last;  // micro-kernels can then read windows in place
+  bool has_winograd;
+  int64_t (*split_k_parts)(tv_matmul_size size);
+
+  // Reductions, scans and scatters. Rounding: all.
+  bool vectorizes_across_short_rows;
+  tv_scatter_strategy scatter_strategy;
+  // Both give the whole length where the results alone are parallel enough. A scan's input is
+  // [before, length, after].
+  int64_t (*reduction_part_length)(const tv_target *target, tv_reduction_size size);
+  int64_t (*scan_part_length)(const tv_target *target, int64_t before, int64_t length, int64_t after);
+
+  // FFTs and linear algebra. Rounding: all but the first two.
+  bool loads_twiddle_pairs;      // both parts in one load, instead of a broadcast of each
+  bool wants_coalesced_twiddles; // adjacent work-items take adjacent butterflies
+  int max_fft_radix;
+  // The longest transform of one kernel, along the middle axis of [before, length, after]. Scratch holds
+  // `capacity` points, each of two parts of `bytes`.
+  int64_t (*max_fft_points)(const tv_target *target, int64_t capacity, int64_t bytes, int64_t before,
+                            int64_t after);
+  // Of an LU panel in registers, and of one that is the whole matrix. With 0, only small matrices are
+  // factored in kernels.
+  int max_strip_columns, max_sole_strip_columns;
+
+  // Fusion.
+  bool fuses_horizontally;      // a small kernel leaves most of the device idle
+  int64_t min_tiled_rows_bytes; // the least array for which tiled fusion of rows pays
+  tv_count_range (*row_tile_counts)(const tv_target *target, const tv_run_size *size);
+  tv_count_range (*matmul_tile_counts)(const tv_target *target, const tv_run_size *size,
+                                       int64_t max_tile_bytes);
+
+  // Launch fusion.
+  bool has_watchdog;      // a long kernel may be killed, so fused loops run in slices
+  bool has_vector_copies; // otherwise a fused copy costs a cycle for each byte
+  tv_launch_cost (*fused_launch_cost)(const tv_target *target, const tv_kernel *kernel, int64_t work_cycles);
+} tv_cost_model;
+
+extern const tv_cost_model tv_simd_cores_model, tv_simt_groups_model;
+
+const tv_cost_model *tv_model_of(const tv_target *target);
+
+#endif

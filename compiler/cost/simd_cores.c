@@ -1,0 +1,129 @@
+// The cost model of CPUs: a few cores with wide vectors and caches, which want long tasks.
+#include "compiler/cost/fusion.h"
+#include "compiler/cost/loops.h"
+#include "compiler/cost/matmul.h"
+#include "compiler/cost/model.h"
+
+#include <limits.h>
+
+// Split-K gives threads work where results are few. A matrix-vector product with short rows is split too, so
+// that each thread reads whole rows. Rounding. Bench: autoencoder_gradient, matrix_vector_bf16.
+static int64_t split_k_parts(tv_matmul_size size) {
+  enum {
+    MAX_RESULTS = 256 * 256,        // more are parallel enough
+    MAX_K_LANES_ROWS = 255,         // likewise, with vectors along K
+    MAX_PARTS = 16,                 // over the whole batch; each is a partial result to store and add
+    MIN_PART_TERMS = 1024,          // fewer do not repay that
+    LONG_ROW_ELEMENTS = 2048,       // threads can share such rows and still stream them
+    STREAMED_PART_ELEMENTS = 32768, // of the matrix; enough to repay a task
+    MIN_STREAMED_PART_TERMS = 64,   // keeps the partial results small beside the matrix
+  };
+  if (size.batch * size.m * size.n > MAX_RESULTS ||
+      (size.has_k_lanes && size.batch * tv_max(size.m, size.n) > MAX_K_LANES_ROWS))
+    return 1;
+  bool streams = size.m < TV_MIN_MATRIX_ROWS && !size.has_k_lanes && size.n < LONG_ROW_ELEMENTS;
+  int64_t shortest =
+      streams ? tv_max(STREAMED_PART_ELEMENTS / size.n, MIN_STREAMED_PART_TERMS) : MIN_PART_TERMS;
+  return tv_max(tv_min(size.k / shortest, MAX_PARTS / size.batch), 1);
+}
+
+// Whole rows stream best, so a part takes all of a row's columns. Rounding. Bench: label_loss.
+static int64_t reduction_part_length(const tv_target *target, tv_reduction_size size) {
+  enum {
+    ENOUGH_TASKS = 8,     // to occupy the cores without a split
+    PART_ELEMENTS = 8192, // enough to repay a task
+    MIN_PART_ROWS = 16,   // keeps the partial results small beside the input
+  };
+  (void)target;
+  if (size.result_count / size.row_width >= ENOUGH_TASKS)
+    return size.length;
+  return tv_ceil_divide(tv_max(PART_ELEMENTS / size.row_width, MIN_PART_ROWS), size.rest);
+}
+
+// Rounding. Bench: running_sums.
+static int64_t scan_part_length(const tv_target *target, int64_t before, int64_t length, int64_t after) {
+  enum {
+    ENOUGH_TASKS = 8,      // to occupy the cores without a split
+    PART_ELEMENTS = 32768, // enough to repay a task and the second pass
+    TASK_LINES = 16,       // adjacent lines are scanned together, in vectors
+  };
+  (void)target;
+  return before * tv_ceil_divide(after, TASK_LINES) >= ENOUGH_TASKS
+             ? length
+             : PART_ELEMENTS / tv_min(after, TASK_LINES);
+}
+
+// A task fills its lanes with several transforms. Rounding. Bench: spectrogram.
+static int64_t max_fft_points(const tv_target *target, int64_t capacity, int64_t bytes, int64_t before,
+                              int64_t after) {
+  enum { MAX_LONE_POINTS = 1024 }; // a longer transform with few others beside it is split to fill the lanes
+  int64_t lanes = target->hardware.vector_bytes / bytes;
+  return 2 * before * after < lanes ? tv_min(capacity / lanes, MAX_LONE_POINTS) : capacity / lanes;
+}
+
+// Tiled fusion. Bench: layer_norm_odd for rows, attention for matmuls.
+enum {
+  MIN_TILES = 8,                   // each is a task, and fewer leave cores idle
+  MIN_TILE_BYTES = 256,            // less does not repay a tile's loops
+  ROW_TILE_BYTES = 8 << 10,        // a few such arrays fit the L1 cache
+  MAX_ROW_TILE_BYTES = 512 << 10,  // more leaves the L2 cache
+  MATMUL_TILE_BYTES = 64 << 10,    // fits the L2 cache beside the packed operands
+  MAX_MATMUL_TILE_BYTES = 4 << 20, // more leaves a core's share of the last-level cache
+  MATMUL_TILE_ROWS = 128,          // each tile reads the other operand again, so it should have many
+  MIN_MATMUL_TILE_ROWS = 32,       // with fewer, that costs more than tiling saves
+};
+
+static tv_count_range row_tile_counts(const tv_target *target, const tv_run_size *size) {
+  (void)target;
+  tv_count_range range = {tv_max(tv_ceil_divide(size->bytes, MAX_ROW_TILE_BYTES), MIN_TILES),
+                          size->bytes / ROW_TILE_BYTES, size->bytes / MIN_TILE_BYTES};
+  if (size->scanned_rows)
+    range.most = tv_min(range.most, size->scanned_rows / TV_TILE_VECTOR_ROWS);
+  return range;
+}
+
+static tv_count_range matmul_tile_counts(const tv_target *target, const tv_run_size *size,
+                                         int64_t max_tile_bytes) {
+  (void)target;
+  int64_t largest = tv_min(MAX_MATMUL_TILE_BYTES, max_tile_bytes);
+  tv_count_range range = {tv_max(tv_ceil_divide(size->bytes, largest), MIN_TILES),
+                          size->bytes / MATMUL_TILE_BYTES, size->bytes / MIN_TILE_BYTES};
+  if (size->matmul_rows) {
+    int64_t parts =
+        size->matmul_depth <= TV_MAX_TILED_MATMUL_SIDE ? size->matmul_rows / MIN_MATMUL_TILE_ROWS : 0;
+    range.most = tv_min(range.most, tv_max(parts, size->fewest_matrices));
+    range.wanted = tv_min(range.wanted, tv_max(size->matmul_rows / MATMUL_TILE_ROWS, size->fewest_matrices));
+  }
+  return range;
+}
+
+// A kernel keeps its threads if its work is a few times the cost of waking them, and of a launch.
+// Bench: recurrence.
+static tv_launch_cost fused_launch_cost(const tv_target *target, const tv_kernel *kernel,
+                                        int64_t work_cycles) {
+  int64_t threaded_cycles =
+      tv_max(target->hardware.worker_cycles * 5 / 2, 4 * target->hardware.launch_cycles);
+  return (tv_launch_cost){.is_better_alone = kernel->task_count > 1 && work_cycles > threaded_cycles};
+}
+
+const tv_cost_model tv_simd_cores_model = {
+    .has_cached_scratch = true,
+    .max_shuffled_load_step = TV_LONGEST_NEAR_STEP,
+    .searches_operand_order = true,
+    .streams_matvecs = true,
+    .batches_tiny_matmuls = true,
+    .prefers_channels_last = true,
+    .has_winograd = true,
+    .split_k_parts = split_k_parts,
+    .vectorizes_across_short_rows = true,
+    .scatter_strategy = TV_SCATTER_INTO_COPIES,
+    .reduction_part_length = reduction_part_length,
+    .scan_part_length = scan_part_length,
+    .max_fft_radix = INT_MAX, // spilled registers stay in the L1 cache
+    .max_fft_points = max_fft_points,
+    .min_tiled_rows_bytes = 64 << 10, // smaller arrays stay near the core without tiling
+    .row_tile_counts = row_tile_counts,
+    .matmul_tile_counts = matmul_tile_counts,
+    .has_vector_copies = true,
+    .fused_launch_cost = fused_launch_cost,
+};
