@@ -1,5 +1,5 @@
-// The limits on a program, which docs/limits.md explains. They bound the compiler's stack, time and
-// arithmetic.
+// The limits on a program, which docs/reference/stablehlo.md explains. They bound the compiler's stack, time
+// and arithmetic.
 #ifndef TRIVET_BASE_LIMITS_H
 #define TRIVET_BASE_LIMITS_H
 

@@ -26,7 +26,7 @@ apt_get() {
 
 update_package_lists() {
   [[ ${lists_updated-} ]] && return
-  command -v apt-get >/dev/null || die "This script installs packages with apt. See docs/installing.md for other systems."
+  command -v apt-get >/dev/null || die "This script installs packages with apt. See docs/guide/installing.md for other systems."
   # One unreachable source should not stop an installation that the others can serve.
   apt_get update || true
   lists_updated=yes

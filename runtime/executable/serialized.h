@@ -1,4 +1,4 @@
-// The file of a serialized executable. docs/serialized-executables.md has its format. Any thread may call.
+// The file of a serialized executable: see docs/reference/serialized-executables.md. Any thread may call.
 #ifndef TRIVET_RUNTIME_EXECUTABLE_SERIALIZED_H
 #define TRIVET_RUNTIME_EXECUTABLE_SERIALIZED_H
 

@@ -1,5 +1,5 @@
 // The math functions that are inlined, on f32 and f64. They have no table, and every multiply-add is
-// explicit, so a value has the same bits at any vector width. docs/numerics.md gives their errors.
+// explicit, so a value has the same bits at any vector width. docs/reference/numerics.md gives their errors.
 #ifndef TRIVET_COMPILER_CODEGEN_MATH_MATH_FUNCTIONS_H
 #define TRIVET_COMPILER_CODEGEN_MATH_MATH_FUNCTIONS_H
 

@@ -151,10 +151,10 @@ static const form *find_form(tv_arena *arena, const tv_node *node) {
     separator = ", or ";
   }
   if (*separator)
-    tv_arena_escape(arena,
-                    tv_node_error(node, TV_INVALID_ARGUMENT,
-                                  "the types do not fit \"%s\", which is %s (see docs/linear-algebra.md)",
-                                  target, tv_text_string(&expected)));
+    tv_arena_escape(
+        arena, tv_node_error(node, TV_INVALID_ARGUMENT,
+                             "the types do not fit \"%s\", which is %s (see docs/reference/stablehlo.md)",
+                             target, tv_text_string(&expected)));
   return NULL;
 }
 

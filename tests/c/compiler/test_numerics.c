@@ -116,7 +116,7 @@ static long double inverse_root(long double x) {
   return 1 / sqrtl(x);
 }
 
-// The bounds are those of docs/numerics.md.
+// The bounds are those of docs/reference/numerics.md.
 static const struct {
   tv_op op;
   long double (*exact)(long double x);

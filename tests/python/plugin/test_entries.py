@@ -1,4 +1,4 @@
-"""Keeps docs/pjrt-entries.md true, by asking the library's own table."""
+"""Keeps docs/reference/c-api.md true, by asking the library's own table."""
 
 import ctypes
 import re
@@ -16,7 +16,7 @@ FALLIBLE = re.findall(
     r"^PJRT_FUNCTION\((\w+)\)", (ROOT / "pjrt_c_api/functions.def").read_text(), re.MULTILINE
 )
 NAMES = ["PJRT_Error_Destroy", "PJRT_Error_Message", *FALLIBLE]
-ENTRIES_PAGE, EXTENSIONS_PAGE = (ROOT / "docs/pjrt-entries.md").read_text().split("## Extensions")
+ENTRIES_PAGE, EXTENSIONS_PAGE = (ROOT / "docs/reference/c-api.md").read_text().split("## Extensions")
 
 
 class Extension(ctypes.Structure):

@@ -1,4 +1,4 @@
-"""What PyTorch/XLA needs of Trivet. Only the last test needs it installed; see docs/pytorch.md."""
+"""What PyTorch/XLA needs of Trivet. Only the last test needs it installed; see docs/guide/installing.md."""
 
 import math
 import os
