@@ -87,9 +87,9 @@ static int changing_side(const loop *l, const tv_node *node) {
 }
 
 static bool reserve(loop *l, int64_t bytes_of_turn) {
-  if (bytes_of_turn > (TV_MAX_BATCHED_BYTES - l->stacked_bytes) / l->count.trips)
+  if (bytes_of_turn > (TV_MAX_BATCHED_BYTES - l->stacked_bytes) / l->count.trip_count)
     return false;
-  l->stacked_bytes += bytes_of_turn * l->count.trips;
+  l->stacked_bytes += bytes_of_turn * l->count.trip_count;
   return true;
 }
 
@@ -156,7 +156,7 @@ static bool move_before(loop *l, const tv_node *dot) {
     return false;
   const tv_type *array = tv_operand(slice, 0)->type;
   if (tv_result(slice, 0)->type->dims[0] != 1 || array->count != array->dims[0] * rows->type->count ||
-      array->dims[0] > l->count.trips || !reserve(l, tv_type_bytes(tv_result(dot, 0)->type)))
+      array->dims[0] > l->count.trip_count || !reserve(l, tv_type_bytes(tv_result(dot, 0)->type)))
     return false;
   tv_dims dims = after_turns(array->dims[0], rows->type);
   tv_value *stack = tv_g_reshape(&l->rewriter->graph, lift(l, tv_operand(slice, 0)), &dims);
@@ -291,7 +291,7 @@ static tv_node *copy_loop(const loop *l) {
   for (int i = 0; i < l->node->operands.count; i++)
     TV_PUSH(graph->arena, &state, l->operands[i]);
   for (int i = 0; i < l->stacked.count; i++) {
-    tv_dims dims = after_turns(l->count.trips, l->stacked.items[i]->type);
+    tv_dims dims = after_turns(l->count.trip_count, l->stacked.items[i]->type);
     tv_value *stack = tv_g_splat_bits(graph, tv_g_type(graph, l->stacked.items[i]->type->element, &dims), 0);
     TV_PUSH(graph->arena, &state, stack);
   }
@@ -369,7 +369,7 @@ static bool rewrite_node(tv_rewriter *rewriter, const tv_node *node, tv_value **
             .operands = operands,
             .count = tv_count_loop(node)};
   // The turn's number must fit the counter's type.
-  return l.count.trips >= TV_MIN_BATCHED_ITERATIONS && l.count.first >= 0 && move_matmuls(&l, results);
+  return l.count.trip_count >= TV_MIN_BATCHED_ITERATIONS && l.count.first >= 0 && move_matmuls(&l, results);
 }
 
 tv_module *tv_batch_loop_matmuls(const tv_module *module, const tv_target *target) {

@@ -14,7 +14,7 @@ static bool read_constant(const tv_value *value, int64_t *out) {
 
 // The form is `for (i = first; i < limit; i += 1)`, in which the counter cannot wrap.
 tv_counted_loop tv_count_loop(const tv_node *loop) {
-  const tv_counted_loop uncounted = {.trips = -1};
+  const tv_counted_loop uncounted = {.trip_count = -1};
   const tv_block *condition = loop->regions.items[0];
   const tv_block *body = loop->regions.items[1];
   const tv_node *test = tv_defined_by(condition->results.items[0], TV_OP_COMPARE);
@@ -30,11 +30,11 @@ tv_counted_loop tv_count_loop(const tv_node *loop) {
   if (!step)
     return uncounted;
   int counter_side = tv_operand(step, 0) == body->parameters.items[counter->index] ? 0 : 1;
-  int64_t first, limit, increment, trips;
+  int64_t first, limit, increment, trip_count;
   if (tv_operand(step, counter_side) != body->parameters.items[counter->index] ||
       !read_constant(tv_operand(step, 1 - counter_side), &increment) || increment != 1 ||
       !read_constant(tv_operand(loop, counter->index), &first) ||
-      !read_constant(tv_operand(test, 1), &limit) || __builtin_sub_overflow(limit, first, &trips))
+      !read_constant(tv_operand(test, 1), &limit) || __builtin_sub_overflow(limit, first, &trip_count))
     return uncounted;
-  return (tv_counted_loop){trips > 0 ? trips : 0, counter->index, first};
+  return (tv_counted_loop){trip_count > 0 ? trip_count : 0, counter->index, first};
 }

@@ -6,15 +6,15 @@
 #include "compiler/ir/graph.h"
 
 typedef struct {
-  int64_t trips; // the trip count, or -1 if it is known only at run time
-  int counter;   // the induction variable's index in the loop's state
-  int64_t first; // its initial value
+  int64_t trip_count; // the trip count, or -1 if it is known only at run time
+  int counter;        // the induction variable's index in the loop's state
+  int64_t first;      // its initial value
 } tv_counted_loop;
 
 tv_counted_loop tv_count_loop(const tv_node *loop);
 
 static inline int64_t tv_trip_count(const tv_node *loop) {
-  return tv_count_loop(loop).trips;
+  return tv_count_loop(loop).trip_count;
 }
 
 #endif

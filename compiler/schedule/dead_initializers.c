@@ -39,7 +39,7 @@ static bool is_overwritten(const tv_node *loop, tv_counted_loop counted, int pla
   const tv_value *index = tv_operand(update, 2);
   int64_t rows = array->type->dims[0];
   line taken;
-  if (rows != counted.trips || row->dims[0] != 1 || row->count != array->type->count / rows ||
+  if (rows != counted.trip_count || row->dims[0] != 1 || row->count != array->type->count / rows ||
       tv_elements[index->type->element].bits < 32 || rows > INT32_MAX || counted.first != 0 ||
       !trace_index(index, body->parameters.items[counted.counter], DEEPEST_INDEX, &taken))
     return false;
@@ -54,7 +54,7 @@ static void discount_uses(const tv_block *block, const int *use_counts, int *nee
     for (int i = 0; i < node->regions.count; i++)
       discount_uses(node->regions.items[i], use_counts, needs, is_dead_initializer);
     tv_counted_loop counted = node->op == TV_OP_WHILE ? tv_count_loop(node) : (tv_counted_loop){0};
-    for (int i = 0; counted.trips > 0 && i < node->operands.count; i++) {
+    for (int i = 0; counted.trip_count > 0 && i < node->operands.count; i++) {
       const tv_value *start = tv_operand(node, i);
       uint64_t bits;
       if (tv_is_splat(start, &bits) && is_overwritten(node, counted, i, use_counts))

@@ -112,7 +112,7 @@ static tv_axes read_axes(const tv_annotation_reader *reader, const tv_mesh *mesh
   tv_axes axes = {0};
   for (int i = 0; i < list->list.count; i++) {
     tv_axes axis = read_axis(reader, mesh, list->list.items[i]);
-    if (!tv_axes_are_apart(&axis, used))
+    if (!tv_axes_are_disjoint(&axis, used))
       tv_refuse_annotation(reader, "a sharding uses an axis of its mesh twice");
     tv_axes_append(used, &axis);
     tv_axes_append(&axes, &axis);
@@ -141,14 +141,14 @@ tv_annotation tv_read_shardy_annotation(tv_annotation_reader *reader, const tv_a
     table->scratch[dim] = read_axes(reader, mesh, entry(reader, dimension, "axes", TV_ATTRIBUTE_LIST), &used);
     annotation.is_open[dim] = !entry(reader, dimension, "is_closed", TV_ATTRIBUTE_INTEGER)->integer;
   }
-  annotation.barred =
+  annotation.forbidden =
       read_axes(reader, mesh, entry(reader, sharding, "replicated", TV_ATTRIBUTE_LIST), &used);
   tv_axes unreduced = read_axes(reader, mesh, entry(reader, sharding, "unreduced", TV_ATTRIBUTE_LIST), &used);
   if (tv_attributes_find(&sharding->dictionary, "reduction")) {
     bool is_max = entry(reader, sharding, "reduction", TV_ATTRIBUTE_INTEGER)->integer == TV_UNREDUCED_MAX;
     annotation.extremum = is_max ? TV_OP_MAXIMUM : TV_OP_MINIMUM;
     annotation.extremum_axes = unreduced;
-    tv_axes_append(&annotation.barred, &unreduced);
+    tv_axes_append(&annotation.forbidden, &unreduced);
     unreduced = *TV_NO_AXES;
   }
   annotation.sharding = tv_sharding_of(table, mesh->order, type->rank, table->scratch, &unreduced);
@@ -184,8 +184,8 @@ bool tv_find_annotation(tv_annotation_reader *reader, const tv_attributes *attri
   return shardy || text;
 }
 
-// The longest start that consists of the mesh's whole axes.
-static tv_axes start_in_mesh(const tv_mesh *mesh, const tv_axes *axes) {
+// The longest prefix that consists of the mesh's whole axes.
+static tv_axes prefix_in_mesh(const tv_mesh *mesh, const tv_axes *axes) {
   tv_axes start = {0};
   for (int i = 0; i < mesh->axes->list.count; i++) {
     tv_axes axis = tv_one_axis(mesh->strides[i + 1], mesh->strides[i] / mesh->strides[i + 1]);
@@ -202,14 +202,14 @@ static tv_axes start_in_mesh(const tv_mesh *mesh, const tv_axes *axes) {
 static const tv_sharding *fit_to_mesh(tv_shardings *table, const tv_mesh *mesh, const tv_type *type,
                                       const tv_sharding *sharding, const tv_sharding *least) {
   sharding = mesh ? tv_in_order(table, sharding, mesh->order) : sharding;
-  const tv_order *order = sharding ? sharding->order : NULL;
+  const tv_device_order *order = sharding ? sharding->order : NULL;
   const tv_sharding *given = order ? tv_in_order(table, least, order) : NULL;
   if (!given)
     return least;
   for (int dim = 0; dim < type->rank; dim++) {
-    tv_axes axes = tv_axes_start_dividing(&sharding->dims[dim], type->dims[dim]);
+    tv_axes axes = tv_axes_prefix_dividing(&sharding->dims[dim], type->dims[dim]);
     if (mesh)
-      axes = start_in_mesh(mesh, &axes);
+      axes = prefix_in_mesh(mesh, &axes);
     sharding = tv_with_dim(table, order, sharding, dim,
                            tv_axes_start_with(&axes, &given->dims[dim]) ? &axes : &given->dims[dim]);
   }

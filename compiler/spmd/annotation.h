@@ -1,4 +1,4 @@
-// What a program says about shardings, from Shardy's attributes or from XLA's text form.
+// Reads sharding annotations, from Shardy's attributes or from XLA's HloSharding text.
 #ifndef TRIVET_COMPILER_SPMD_ANNOTATION_H
 #define TRIVET_COMPILER_SPMD_ANNOTATION_H
 
@@ -6,7 +6,7 @@
 #include "compiler/spmd/sharding.h"
 
 typedef struct {
-  const tv_order *order;
+  const tv_device_order *order;
   const tv_attribute *axes; // as in compiler/read/sharding.h
   int *strides;             // of each, and before those the number of partitions
   int only_partition;
@@ -14,15 +14,15 @@ typedef struct {
 
 typedef struct {
   const tv_sharding *sharding;
-  const tv_order *order; // the sharding's, but also known if only `barred` or `manual` has axes
-  const tv_mesh *mesh;   // NULL for the text form, and for a mesh of one device
-  bool *is_open;         // for each dimension: propagation may split it further
-  tv_axes barred;        // but not along these
+  const tv_device_order *order; // the sharding's, but also set if only `forbidden` or `manual` has axes
+  const tv_mesh *mesh;          // NULL for the text form, and for a mesh of one device
+  bool *is_open;                // for each dimension: propagation may split it further
+  tv_axes forbidden;            // but not along these
   // An unreduced maximum or minimum. Both are idempotent, so copies of the result are valid partial results,
   // and `sharding` is replicated along these axes. Partial results that come in are reduced at once.
   tv_axes extremum_axes;
   tv_op extremum;
-  tv_axes manual;     // the text form only: along these, partitions hold arrays of their own
+  tv_axes manual;     // the text form only: along these, each partition has its own array
   int only_partition; // which holds the array alone; or -1
   int64_t group;      // the values of one group are sharded alike; or -1
 } tv_annotation;
@@ -56,8 +56,8 @@ tv_annotation tv_read_text_annotation(tv_annotation_reader *reader, const char *
 bool tv_find_annotation(tv_annotation_reader *reader, const tv_attributes *attributes, int index,
                         const tv_type *type, tv_annotation *out_annotation);
 
-// JAX takes only even shards, along whole axes of a mesh. Unless `mesh` says which, that may be any of the
-// program's. Gives the finest such sharding that is no finer than `sharding` and no coarser than `least`.
+// JAX accepts only even shards, along whole axes of `mesh` or, if that is NULL, of any of the program's
+// meshes. Gives the finest such sharding that is no finer than `sharding` and no coarser than `least`.
 const tv_sharding *tv_sharding_for_host(const tv_annotation_reader *reader, const tv_mesh *mesh,
                                         const tv_type *type, const tv_sharding *sharding,
                                         const tv_sharding *least);

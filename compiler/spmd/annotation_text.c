@@ -170,7 +170,7 @@ static tv_array_tiling tiling_of(const scanner *in, const assignment *given, int
                            {partitions, table->partition_count}};
 }
 
-// Takes the first order that suits, so that shardings can meet without a permutation.
+// Takes the first known device order that fits, so that resharding needs no collective permute.
 static void read_tiled(scanner *in, int rank, tv_annotation *annotation) {
   tv_shardings *table = in->reader->table;
   assignment given = {.tiles = read_shape(in)};
@@ -187,7 +187,7 @@ static void read_tiled(scanner *in, int rank, tv_annotation *annotation) {
     found = tv_sharding_from_tiling(table, &tiling, table->orders.items[i]);
   TV_CHECK(table->arena, found);
   annotation->order = found->order;
-  annotation->barred = annotation->manual = found->dims[rank];
+  annotation->forbidden = annotation->manual = found->dims[rank];
   annotation->sharding = tv_sharding_of(table, found->order, rank, found->dims, &found->unreduced);
 }
 
@@ -203,7 +203,7 @@ static tv_annotation read_leaf(scanner *in, int rank) {
     if (annotation.only_partition >= table->partition_count)
       refuse(in, "names a partition that the program lacks");
   } else if (accept(in, subgroup_names[MANUAL])) {
-    annotation.barred = annotation.manual = table->all_axes;
+    annotation.forbidden = annotation.manual = table->all_axes;
   } else if (accept(in, subgroup_names[UNREDUCED])) {
     annotation.sharding = tv_with_unreduced(table, annotation.order, annotation.sharding, &table->all_axes);
   } else if (!is_unknown && !accept(in, subgroup_names[REPLICATED])) {

@@ -57,23 +57,23 @@ tv_axes tv_axes_sorted(const tv_axes *axes) {
   return tv_axes_joined(TV_NO_AXES, &sorted);
 }
 
-tv_axes tv_axes_start_dividing(const tv_axes *axes, int64_t number) {
-  tv_axes start = {0};
+tv_axes tv_axes_prefix_dividing(const tv_axes *axes, int64_t number) {
+  tv_axes prefix = {0};
   for (int i = 0; i < axes->count; number /= axes->items[i++].size)
-    if (!add_major_part(&start, axes->items[i], tv_gcd(axes->items[i].size, number)))
+    if (!add_major_part(&prefix, axes->items[i], tv_gcd(axes->items[i].size, number)))
       break;
-  return start;
+  return prefix;
 }
 
-tv_axes tv_axes_common_start(const tv_axes *axes, const tv_axes *other) {
-  tv_axes start = {0};
+tv_axes tv_axes_common_prefix(const tv_axes *axes, const tv_axes *other) {
+  tv_axes prefix = {0};
   for (int i = 0; i < axes->count && i < other->count; i++) {
     tv_axis a = axes->items[i], b = other->items[i];
-    if (tv_axis_top(a) != tv_axis_top(b) || !add_major_part(&start, a, tv_gcd(a.size, b.size)) ||
+    if (tv_axis_top(a) != tv_axis_top(b) || !add_major_part(&prefix, a, tv_gcd(a.size, b.size)) ||
         a.size != b.size)
       break;
   }
-  return start;
+  return prefix;
 }
 
 static int size_above(tv_axis axis, int level) {
@@ -84,54 +84,54 @@ static int size_below(tv_axis axis, int level) {
   return level % axis.stride ? 1 : (int)tv_gcd(axis.size, level / axis.stride);
 }
 
-tv_axes tv_axes_start_apart(const tv_axes *axes, const tv_axes *other) {
-  tv_axes start = {0};
+tv_axes tv_axes_prefix_disjoint(const tv_axes *axes, const tv_axes *other) {
+  tv_axes prefix = {0};
   for (int i = 0; i < axes->count; i++) {
     tv_axis axis = axes->items[i];
     int64_t size = axis.size;
     for (int j = 0; j < other->count; j++)
       if (other->items[j].stride % tv_axis_top(axis))
         size = tv_gcd(size, size_above(axis, tv_axis_top(other->items[j])));
-    if (!add_major_part(&start, axis, size))
+    if (!add_major_part(&prefix, axis, size))
       break;
   }
-  return start;
+  return prefix;
 }
 
-tv_axes tv_axes_start_within(const tv_axes *axes, const tv_axes *other) {
-  tv_axes set = tv_axes_sorted(other), start = {0};
+tv_axes tv_axes_prefix_within(const tv_axes *axes, const tv_axes *other) {
+  tv_axes set = tv_axes_sorted(other), prefix = {0};
   for (int i = 0; i < axes->count; i++) {
     tv_axis axis = axes->items[i];
     int64_t size = 1;
     for (int j = 0; j < set.count; j++)
       if (tv_axis_top(set.items[j]) % tv_axis_top(axis) == 0)
         size = tv_max(size, size_above(axis, set.items[j].stride));
-    if (!add_major_part(&start, axis, size))
+    if (!add_major_part(&prefix, axis, size))
       break;
   }
-  return start;
+  return prefix;
 }
 
-bool tv_axes_start_with(const tv_axes *axes, const tv_axes *start) {
-  tv_axes common = tv_axes_common_start(axes, start);
-  return tv_axes_equal(&common, start);
+bool tv_axes_start_with(const tv_axes *axes, const tv_axes *prefix) {
+  tv_axes common = tv_axes_common_prefix(axes, prefix);
+  return tv_axes_equal(&common, prefix);
 }
 
-bool tv_axes_are_apart(const tv_axes *a, const tv_axes *b) {
-  tv_axes apart = tv_axes_start_apart(a, b);
-  return tv_axes_equal(&apart, a);
+bool tv_axes_are_disjoint(const tv_axes *a, const tv_axes *b) {
+  tv_axes disjoint = tv_axes_prefix_disjoint(a, b);
+  return tv_axes_equal(&disjoint, a);
 }
 
-tv_axes tv_axes_after(const tv_axes *axes, const tv_axes *start) {
+tv_axes tv_axes_after(const tv_axes *axes, const tv_axes *prefix) {
   tv_axes rest = {0};
   for (int i = 0; i < axes->count; i++)
     add_axis(&rest, axes->items[i].stride,
-             axes->items[i].size / (i < start->count ? start->items[i].size : 1));
+             axes->items[i].size / (i < prefix->count ? prefix->items[i].size : 1));
   return rest;
 }
 
 bool tv_axes_split(const tv_axes *axes, int64_t major_size, tv_axes *out_major, tv_axes *out_minor) {
-  tv_axes major = tv_axes_start_dividing(axes, major_size);
+  tv_axes major = tv_axes_prefix_dividing(axes, major_size);
   *out_minor = tv_axes_after(axes, &major);
   *out_major = major;
   return tv_axes_size(&major) == major_size;
@@ -175,7 +175,7 @@ bool tv_axes_from_positions(const int *positions, int count, tv_axes *out_axes) 
       end++;
     tv_axes major = tv_one_axis(stride, end / listed);
     if (end % listed || count % end || count % ((int64_t)stride * (end / listed)) ||
-        !tv_axes_are_apart(&major, out_axes))
+        !tv_axes_are_disjoint(&major, out_axes))
       return false;
     *out_axes = tv_axes_joined(&major, out_axes);
     listed = end;

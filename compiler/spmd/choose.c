@@ -1,9 +1,10 @@
-// A candidate takes its axes from the arrays in some order, each adding what does not conflict.
+// A greedy search. Each candidate visits the operands and results in some order, and takes from each the axes
+// that do not conflict with those it has.
 #include "compiler/spmd/choose.h"
 
 #include "base/integers.h"
 #include "compiler/cost/collectives.h"
-#include "compiler/spmd/route.h"
+#include "compiler/spmd/reshard_plan.h"
 
 #include <math.h>
 
@@ -12,9 +13,9 @@ enum { MOST_LEADERS = 4 };
 typedef struct {
   tv_shardings *table;
   const tv_factors *rule;
-  const tv_standing *standings;
-  const tv_order *order; // NULL while the candidate has no axes
-  tv_axes *splits;       // by factor
+  const tv_sharding_preference *preferences;
+  const tv_device_order *order; // NULL while the candidate has no axes
+  tv_axes *splits;              // by factor
   tv_axes used;
   tv_axes *by_use;
   const tv_sharding **shardings;
@@ -22,14 +23,14 @@ typedef struct {
 
 } search;
 
-const tv_shard *tv_nearest_form(tv_shardings *table, const tv_shard_list *forms, const tv_sharding *to,
-                                double *out_cost) {
+const tv_shard *tv_nearest_version(tv_shardings *table, const tv_shard_list *versions, const tv_sharding *to,
+                                   double *out_cost) {
   const tv_shard *nearest = NULL;
   *out_cost = INFINITY;
-  for (const tv_shard *form = forms->items; form < forms->items + forms->count; form++) {
-    double cost = tv_find_route(table, form->whole, form->sharding, to)->cost;
-    if (cost < *out_cost || form->sharding == to) {
-      nearest = form;
+  for (const tv_shard *version = versions->items; version < versions->items + versions->count; version++) {
+    double cost = tv_plan_reshard(table, version->whole, version->sharding, to)->cost;
+    if (cost < *out_cost || version->sharding == to) {
+      nearest = version;
       *out_cost = cost;
     }
   }
@@ -44,12 +45,12 @@ static void begin_candidate(search *s) {
 }
 
 static void extend(search *s, int factor, const tv_axes *axes) {
-  tv_axes extra = tv_axes_start_apart(axes, &s->used);
+  tv_axes extra = tv_axes_prefix_disjoint(axes, &s->used);
   tv_axes_append(&s->splits[factor], &extra);
   tv_axes_append(&s->used, &extra);
 }
 
-// Axes on a factor that must be whole can go to another, at the price of an all-to-all.
+// Axes on a factor that needs replication can move to another, at the cost of an all-to-all.
 static void divert(search *s, const tv_axes *axes) {
   for (int i = 0; i < s->rule->factors.count; i++) {
     const tv_factor *factor = &s->rule->factors.items[i];
@@ -59,8 +60,8 @@ static void divert(search *s, const tv_axes *axes) {
   }
 }
 
-static void adopt(search *s, int array, bool may_divert) {
-  const tv_sharding *sharding = s->standings[array].preferred;
+static void take_axes_of(search *s, int array, bool may_divert) {
+  const tv_sharding *sharding = s->preferences[array].preferred;
   if (!sharding || !sharding->used.count)
     return;
   s->order = s->order ? s->order : sharding->order;
@@ -71,17 +72,18 @@ static void adopt(search *s, int array, bool may_divert) {
   for (int use = 0; use < s->rule->arrays[array].uses.count; use++) {
     const tv_factor *factor = &s->rule->factors.items[uses[use].factor];
     const tv_axes *split = &s->splits[uses[use].factor];
-    if (factor->kind != TV_FACTOR_WHOLE && !factor->fixed && tv_axes_start_with(&s->by_use[use], split)) {
+    if (factor->kind != TV_FACTOR_REPLICATED && !factor->fixed &&
+        tv_axes_start_with(&s->by_use[use], split)) {
       tv_axes extra = tv_axes_after(&s->by_use[use], split);
       extend(s, uses[use].factor, &extra);
     }
   }
   for (int use = 0; may_divert && use < s->rule->arrays[array].uses.count; use++)
-    if (s->rule->factors.items[uses[use].factor].kind == TV_FACTOR_WHOLE)
+    if (s->rule->factors.items[uses[use].factor].kind == TV_FACTOR_REPLICATED)
       divert(s, &s->by_use[use]);
 }
 
-// Cuts the splits back until every array can have them. Returns whether it changed any.
+// Removes minor axes from the splits until they fit every array. Returns whether it changed any.
 static bool trim_splits(search *s) {
   bool has_changed = false;
   for (int array = 0; array < s->rule->array_count; array++) {
@@ -98,41 +100,41 @@ static bool trim_splits(search *s) {
 static const tv_sharding *sharding_of_array(const search *s, int index) {
   const tv_factors *rule = s->rule;
   const tv_factor_array *array = &rule->arrays[index];
-  tv_axes *dims = s->table->scratch, unreduced = array->is_carrier ? rule->carried : *TV_NO_AXES;
+  tv_axes *dims = s->table->scratch, unreduced = array->is_partial ? rule->partial_axes : *TV_NO_AXES;
   for (int dim = 0; dim < array->type->rank; dim++)
     dims[dim].count = 0;
   for (int use = 0; use < array->uses.count; use++)
     tv_axes_append(&dims[array->uses.items[use].dim], &s->splits[array->uses.items[use].factor]);
   for (int factor = 0; index >= rule->operand_count && factor < rule->factors.count; factor++)
-    if (rule->factors.items[factor].kind == TV_FACTOR_REDUCED)
+    if (rule->factors.items[factor].kind == TV_FACTOR_REDUCTION)
       tv_axes_append(&unreduced, &s->splits[factor]);
   return tv_sharding_of(s->table, s->order, array->type->rank, dims, &unreduced);
 }
 
 static double traffic_of_array(const search *s, int array) {
-  const tv_standing *standing = &s->standings[array];
+  const tv_sharding_preference *preference = &s->preferences[array];
   if (array >= s->rule->operand_count)
-    return tv_find_route(s->table, s->rule->arrays[array].type, s->shardings[array], standing->preferred)
+    return tv_plan_reshard(s->table, s->rule->arrays[array].type, s->shardings[array], preference->preferred)
         ->cost;
   double cost = 0;
-  if (standing->at_hand)
-    tv_nearest_form(s->table, standing->at_hand, s->shardings[array], &cost);
+  if (preference->available)
+    tv_nearest_version(s->table, preference->available, s->shardings[array], &cost);
   return cost;
 }
 
-static void judge_candidate(search *s) {
+static void cost_candidate(search *s) {
   const tv_factors *rule = s->rule;
   s->order = s->order ? s->order : s->table->natural_order;
   while (trim_splits(s))
     continue;
-  double traffic = 0, turns = 1;
+  double traffic = 0, iterations = 1;
   for (int array = 0; array < rule->array_count; array++) {
     s->shardings[array] = sharding_of_array(s, array);
     traffic += traffic_of_array(s, array);
   }
   for (int i = 0; i < rule->factors.count; i++)
-    turns *= (double)tv_ceil_divide(rule->factors.items[i].size, tv_axes_size(&s->splits[i]));
-  double cost = traffic + turns / TV_ITERATIONS_PER_BYTE_SENT;
+    iterations *= (double)tv_ceil_divide(rule->factors.items[i].size, tv_axes_size(&s->splits[i]));
+  double cost = traffic + iterations / TV_ITERATIONS_PER_BYTE_SENT;
   if (s->best.order && cost >= s->best.cost)
     return;
   const tv_sharding **spare = s->best.shardings;
@@ -145,34 +147,35 @@ static int array_by_rank(const search *s, int rank) {
   return (s->rule->operand_count + rank) % s->rule->array_count;
 }
 
-// With the two leaders alone, and with all others after them.
+// Tries the axes of two arrays alone, and then followed by those of all the others.
 static void try_leaders(search *s, int first, int second) {
   for (int with_others = 0; with_others < 2; with_others++) {
     begin_candidate(s);
-    adopt(s, first, with_others);
-    adopt(s, second, with_others);
+    take_axes_of(s, first, with_others);
+    take_axes_of(s, second, with_others);
     for (int rank = 0; with_others && rank < s->rule->array_count; rank++)
-      adopt(s, array_by_rank(s, rank), false);
-    judge_candidate(s);
+      take_axes_of(s, array_by_rank(s, rank), false);
+    cost_candidate(s);
   }
 }
 
-tv_choice tv_choose_split(tv_shardings *table, const tv_factors *rule, const tv_standing *standings) {
+tv_choice tv_choose_split(tv_shardings *table, const tv_factors *rule,
+                          const tv_sharding_preference *preferences) {
   tv_arena *arena = table->arena;
-  search s = {table, rule, standings, .splits = TV_NEW_ARRAY(arena, tv_axes, 2 * rule->factors.count)};
+  search s = {table, rule, preferences, .splits = TV_NEW_ARRAY(arena, tv_axes, 2 * rule->factors.count)};
   s.by_use = s.splits + rule->factors.count;
   s.shardings = TV_NEW_ARRAY(arena, const tv_sharding *, rule->array_count);
   s.best.shardings = TV_NEW_ARRAY(arena, const tv_sharding *, rule->array_count);
   begin_candidate(&s);
   for (int rank = 0; rank < rule->array_count; rank++)
-    adopt(&s, array_by_rank(&s, rank), false);
-  judge_candidate(&s);
+    take_axes_of(&s, array_by_rank(&s, rank), false);
+  cost_candidate(&s);
   if (s.best.traffic == 0)
     return s.best;
 
   int leaders[MOST_LEADERS], count = 0;
   for (int rank = 0; rank < rule->array_count && count < MOST_LEADERS; rank++) {
-    const tv_sharding *preferred = standings[array_by_rank(&s, rank)].preferred;
+    const tv_sharding *preferred = preferences[array_by_rank(&s, rank)].preferred;
     if (preferred && preferred->used.count)
       leaders[count++] = array_by_rank(&s, rank);
   }
@@ -180,6 +183,6 @@ tv_choice tv_choose_split(tv_shardings *table, const tv_factors *rule, const tv_
     for (int second = 0; second < count; second++)
       try_leaders(&s, leaders[first], leaders[second]);
   begin_candidate(&s);
-  judge_candidate(&s);
+  cost_candidate(&s);
   return s.best;
 }

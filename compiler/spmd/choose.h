@@ -1,29 +1,30 @@
-// Chooses how to split one op's factors, by what it then costs to bring its operands there and its results
-// back.
+// Chooses the mesh axes for each factor of one op, by the cost of resharding its operands and results plus
+// that of its own work.
 #ifndef TRIVET_COMPILER_SPMD_CHOOSE_H
 #define TRIVET_COMPILER_SPMD_CHOOSE_H
 
-#include "compiler/spmd/divide/factors.h"
+#include "compiler/spmd/rules/factors.h"
 #include "compiler/spmd/shard.h"
 
 typedef TV_LIST(tv_shard) tv_shard_list;
 
-// Of one of the op's arrays.
+// For one operand or result.
 typedef struct {
-  const tv_sharding *preferred; // may be NULL for an operand
-  const tv_shard_list *at_hand; // the forms in which an operand exists; NULL if any form is free
-} tv_standing;
+  const tv_sharding *preferred;   // may be NULL for an operand
+  const tv_shard_list *available; // an operand's existing versions; NULL if any is free to make
+} tv_sharding_preference;
 
 typedef struct {
-  const tv_order *order;
+  const tv_device_order *order;
   const tv_sharding **shardings; // of each array
-  double traffic;                // in the terms of a route
+  double traffic;                // the sum of the costs of the reshard plans
   double cost;                   // with the op's own work
 } tv_choice;
 
-tv_choice tv_choose_split(tv_shardings *table, const tv_factors *rule, const tv_standing *standings);
-// The form from which a sharding is cheapest to reach.
-const tv_shard *tv_nearest_form(tv_shardings *table, const tv_shard_list *forms, const tv_sharding *to,
-                                double *out_cost);
+tv_choice tv_choose_split(tv_shardings *table, const tv_factors *rule,
+                          const tv_sharding_preference *preferences);
+// The version that is cheapest to reshard to `to`.
+const tv_shard *tv_nearest_version(tv_shardings *table, const tv_shard_list *versions, const tv_sharding *to,
+                                   double *out_cost);
 
 #endif

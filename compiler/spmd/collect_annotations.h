@@ -1,4 +1,8 @@
-// Brings both styles of sharding marks to one form, for propagation and partitioning.
+// Brings Shardy's and XLA's sharding annotations to one form, for propagation and partitioning. Shardings
+// move to a side table, and manual regions are inlined:
+//
+//   custom_call @Sharding(x)            =>   sharding_constraint(x)
+//   manual_computation(x) {a -> f(a)}   =>   manual_border(f(manual_border(sharding_constraint(x))))
 #ifndef TRIVET_COMPILER_SPMD_COLLECT_ANNOTATIONS_H
 #define TRIVET_COMPILER_SPMD_COLLECT_ANNOTATIONS_H
 
@@ -6,7 +10,7 @@
 
 // Of a manual_border node.
 typedef struct {
-  const tv_order *order;
+  const tv_device_order *order;
   tv_axes manual;
   const tv_sharding *outside; // of the whole array, along the manual axes alone
   bool is_entry;              // the whole array is the operand
@@ -20,9 +24,9 @@ typedef struct {
 typedef struct {
   tv_annotation_reader reader;
   // Its manual regions are inlined between borders, every constraint is a sharding_constraint, and its loops
-  // carry nothing that stays the same.
+  // carry no invariants.
   tv_module *module;
-  tv_map annotations, borders, lone_partitions;
+  tv_map by_value, borders, single_partitions;
   TV_LIST(tv_group_member) group_members;
   tv_annotation *parameters, *results; // of the entry function; open where the compiler may choose
 } tv_sharding_annotations;
@@ -30,9 +34,9 @@ typedef struct {
 tv_sharding_annotations *tv_collect_annotations(tv_shardings *table, const tv_module *module);
 
 // NULL if it has none.
-const tv_annotation *tv_annotation_of(const tv_sharding_annotations *marks, const tv_value *value);
-const tv_border *tv_border_of(const tv_sharding_annotations *marks, const tv_node *node);
+const tv_annotation *tv_annotation_of(const tv_sharding_annotations *annotations, const tv_value *value);
+const tv_border *tv_border_of(const tv_sharding_annotations *annotations, const tv_node *node);
 // The one partition on which a node with an effect is to run, or -1 for all.
-int tv_lone_partition_of(const tv_sharding_annotations *marks, const tv_node *node);
+int tv_single_partition_of(const tv_sharding_annotations *annotations, const tv_node *node);
 
 #endif

@@ -1,4 +1,5 @@
-// XLA's text form marks only the borders of a manual region, so what lies within is found by data flow.
+// XLA's text form annotates only the borders of a manual region, so a data-flow analysis finds the values
+// inside.
 #ifndef TRIVET_COMPILER_SPMD_MANUAL_VALUES_H
 #define TRIVET_COMPILER_SPMD_MANUAL_VALUES_H
 

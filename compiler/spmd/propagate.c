@@ -1,15 +1,15 @@
-// Shardings only ever get finer, so visiting each op again whenever one of its arrays has changed comes to a
-// fixed point. Where two would conflict, the first to arrive stays. So this runs in stages, and the ops at
-// which a change of sharding costs most come first.
+// A worklist algorithm. Shardings only get finer, so revisiting each op whenever one of its arrays changes
+// reaches a fixed point. Of two that conflict, the first stays. So, as with Shardy's op priorities, it runs
+// in stages, and the ops at which resharding costs most come first.
 #include "compiler/spmd/propagate.h"
 
 #include "base/integers.h"
-#include "compiler/spmd/divide/division.h"
+#include "compiler/spmd/rules/rules.h"
 
-enum { DEEPEST_REMAKING = 8 };
+enum { DEEPEST_REMATERIALIZATION = 8 };
 
 typedef enum {
-  STAGE_MARKS,
+  STAGE_ANNOTATIONS,
   STAGE_PASSING, // also through ops that keep their elements
   STAGE_ALL_OPS, // also through the others, but not along what they reduce, nor forwards through a broadcast
   STAGE_REDUCTIONS, // also along what they reduce
@@ -46,11 +46,11 @@ typedef struct {
 } proposal;
 
 typedef struct {
-  const tv_sharding_annotations *marks;
+  const tv_sharding_annotations *annotations;
   tv_shardings *table;
   tv_arena *arena;
-  variable **variables; // by value id; NULL for what is remade and has no mark behind it
-  int *remaking_depths;
+  variable **variables; // by value id; NULL if rematerialized and free of annotations
+  int *remat_depths;
   bool *is_grouped;
   tv_propagation found;
   TV_LIST(site *) sites;
@@ -75,7 +75,7 @@ static variable *create_variable(propagator *p, const tv_type *type, const tv_an
 }
 
 static void define(propagator *p, const tv_value *value) {
-  p->variables[value->id] = create_variable(p, value->type, tv_annotation_of(p->marks, value));
+  p->variables[value->id] = create_variable(p, value->type, tv_annotation_of(p->annotations, value));
 }
 
 static site *add_site(propagator *p, const tv_factors *rule, stage first_stage) {
@@ -98,33 +98,33 @@ static void add_edges(propagator *p, tv_values from, tv_values to) {
     add_edge(p, from.items[i], p->variables[to.items[i]->id], STAGE_PASSING);
 }
 
-// Constants are shared among unrelated users, whose shardings must not meet there.
+// Constants are shared among unrelated users, so shardings must not propagate through them.
 static void define_results(propagator *p, const tv_node *node, bool is_cheap) {
-  const tv_annotation *annotation = is_cheap ? tv_annotation_of(p->marks, tv_result(node, 0)) : NULL;
-  bool is_remade = is_cheap && tv_result(node, 0)->type->rank > 0 &&
-                   !(annotation && annotation->sharding->unreduced.count);
-  bool has_marks = annotation != NULL;
+  const tv_annotation *annotation = is_cheap ? tv_annotation_of(p->annotations, tv_result(node, 0)) : NULL;
+  bool is_rematerialized = is_cheap && tv_result(node, 0)->type->rank > 0 &&
+                           !(annotation && annotation->sharding->unreduced.count);
+  bool is_annotated = annotation != NULL;
   int depth = 0;
-  for (int i = 0; is_remade && i < node->operands.count; i++) {
+  for (int i = 0; is_rematerialized && i < node->operands.count; i++) {
     const tv_value *operand = tv_operand(node, i);
     if (operand->type->rank == 0)
       continue;
-    is_remade = p->found.is_remade[operand->id];
-    has_marks |= p->variables[operand->id] != NULL;
-    depth = (int)tv_max(depth, p->remaking_depths[operand->id] + 1);
+    is_rematerialized = p->found.is_rematerialized[operand->id];
+    is_annotated |= p->variables[operand->id] != NULL;
+    depth = (int)tv_max(depth, p->remat_depths[operand->id] + 1);
   }
   for (int i = 0; i < node->results.count; i++) {
     const tv_value *result = tv_result(node, i);
-    p->found.is_remade[result->id] = is_remade && depth <= DEEPEST_REMAKING;
-    p->remaking_depths[result->id] = depth;
-    if (!p->found.is_remade[result->id] || has_marks || p->is_grouped[result->id])
+    p->found.is_rematerialized[result->id] = is_rematerialized && depth <= DEEPEST_REMATERIALIZATION;
+    p->remat_depths[result->id] = depth;
+    if (!p->found.is_rematerialized[result->id] || is_annotated || p->is_grouped[result->id])
       define(p, result);
   }
 }
 
 static void add_op(propagator *p, const tv_node *node) {
-  tv_division_rule how = tv_division_rule_of(node);
-  const tv_factors *rule = tv_factors_of(p->marks, node);
+  tv_partition_rule how = tv_partition_rule_of(node);
+  const tv_factors *rule = tv_factors_of(p->annotations, node);
   define_results(p, node, how.is_cheap);
   if (node->results.count)
     p->found.factors[tv_result(node, 0)->id] = rule;
@@ -132,7 +132,7 @@ static void add_op(propagator *p, const tv_node *node) {
   if (!rule->factors.count && !is_constraint && !how.describe_otherwise)
     return;
   site *op = add_site(p, rule,
-                      is_constraint        ? STAGE_MARKS
+                      is_constraint        ? STAGE_ANNOTATIONS
                       : how.passes_through ? STAGE_PASSING
                                            : STAGE_ALL_OPS);
   op->is_broadcast = node->op == TV_OP_BROADCAST || node->op == TV_OP_BROADCAST_IN_DIM;
@@ -165,18 +165,19 @@ static void add_control_flow(propagator *p, const tv_node *node) {
 static void add_block(propagator *p, const tv_block *block) {
   for (int i = 0; i < block->nodes.count; i++) {
     const tv_node *node = block->nodes.items[i];
-    if (tv_passes_values_on(node))
+    if (tv_forwards_values(node))
       add_control_flow(p, node);
     else
       add_op(p, node);
   }
 }
 
-// Two members that both have annotations keep them, and only pass on what those leave open.
+// Two values of a sharding group that both have annotations keep them, and propagate only along open
+// dimensions.
 static void merge_groups(propagator *p) {
   tv_map first_members = {0};
-  for (int i = 0; i < p->marks->group_members.count; i++) {
-    const tv_group_member *member = &p->marks->group_members.items[i];
+  for (int i = 0; i < p->annotations->group_members.count; i++) {
+    const tv_group_member *member = &p->annotations->group_members.items[i];
     void **first = tv_map_place(p->arena, &first_members, &member->group, sizeof member->group);
     variable *own = root_of(p->variables[member->value->id]), *other = root_of(*first);
     if (!other)
@@ -189,7 +190,7 @@ static void merge_groups(propagator *p) {
     else if (!other->annotation)
       other->merged_into = own;
     else
-      add_edge(p, member->value, other, STAGE_MARKS);
+      add_edge(p, member->value, other, STAGE_ANNOTATIONS);
   }
 }
 
@@ -209,7 +210,7 @@ static void refine(propagator *p, variable *v, const tv_sharding *sharding) {
 }
 
 // NULL if none of its arrays is split yet.
-static const tv_order *order_for(propagator *p, const site *s) {
+static const tv_device_order *order_for(propagator *p, const site *s) {
   const tv_sharding *first = NULL;
   for (int i = 0; i < s->rule->array_count; i++) {
     const tv_sharding *sharding = s->variables[i] ? s->variables[i]->sharding : NULL;
@@ -217,7 +218,7 @@ static const tv_order *order_for(propagator *p, const site *s) {
       continue;
     if (s->rule->order)
       return s->rule->order;
-    const tv_order *common =
+    const tv_device_order *common =
         first && first->order != sharding->order ? tv_common_order(p->table, first, sharding) : NULL;
     if (common)
       return common;
@@ -226,7 +227,7 @@ static const tv_order *order_for(propagator *p, const site *s) {
   return first ? first->order : NULL;
 }
 
-static void hear(const propagator *p, proposal *best, const tv_axes *axes, int64_t source_size) {
+static void merge_proposal(const propagator *p, proposal *best, const tv_axes *axes, int64_t source_size) {
   if (tv_axes_start_with(&best->axes, axes)) {
     if (tv_axes_equal(&best->axes, axes))
       best->source_size = tv_max(best->source_size, source_size);
@@ -238,12 +239,12 @@ static void hear(const propagator *p, proposal *best, const tv_axes *axes, int64
     best->axes = *axes;
     best->source_size = source_size;
   } else if (p->stage != STAGE_CONFLICTS) {
-    best->axes = tv_axes_common_start(&best->axes, axes);
+    best->axes = tv_axes_common_prefix(&best->axes, axes);
     best->is_contested = true;
   }
 }
 
-static void collect_proposals(propagator *p, const site *s, const tv_order *order) {
+static void collect_proposals(propagator *p, const site *s, const tv_device_order *order) {
   const tv_factors *rule = s->rule;
   p->proposals.count = 0;
   for (int factor = 0; factor < rule->factors.count; factor++)
@@ -256,17 +257,17 @@ static void collect_proposals(propagator *p, const site *s, const tv_order *orde
     tv_project_sharding(rule, i, sharding, p->by_use);
     for (int use = 0; use < rule->arrays[i].uses.count; use++) {
       int factor = rule->arrays[i].uses.items[use].factor;
-      if (p->stage >= STAGE_REDUCTIONS || rule->factors.items[factor].kind != TV_FACTOR_REDUCED) {
+      if (p->stage >= STAGE_REDUCTIONS || rule->factors.items[factor].kind != TV_FACTOR_REDUCTION) {
         tv_axes axes = rule->factors.items[factor].fixed
                            ? p->by_use[use]
-                           : tv_axes_start_apart(&p->by_use[use], &rule->reserved);
-        hear(p, &p->proposals.items[factor], &axes, rule->arrays[i].type->count);
+                           : tv_axes_prefix_disjoint(&p->by_use[use], &rule->reserved);
+        merge_proposal(p, &p->proposals.items[factor], &axes, rule->arrays[i].type->count);
       }
     }
   }
 }
 
-// The factor that comes from the larger array gets an axis that two of them want.
+// If two factors want an axis, the one whose proposal comes from the larger array gets it.
 static bool comes_before(const proposal *a, const proposal *b) {
   return a->source_size != b->source_size ? a->source_size > b->source_size
                                           : tv_axes_size(&a->axes) > tv_axes_size(&b->axes);
@@ -290,14 +291,14 @@ static tv_axes proposed_axes(propagator *p, const tv_factors *rule, int array, i
     const tv_factor_use *at = &rule->arrays[array].uses.items[use];
     if (at->dim != dim)
       continue;
-    tv_axes unused = tv_axes_start_apart(&p->proposals.items[at->factor].axes, &axes);
+    tv_axes unused = tv_axes_prefix_disjoint(&p->proposals.items[at->factor].axes, &axes);
     p->by_use[use] = tv_fit_to_use(rule, array, use, p->by_use, &unused);
     tv_axes_append(&axes, &p->by_use[use]);
   }
   return axes;
 }
 
-static void apply_proposals(propagator *p, const site *s, int array, const tv_order *order) {
+static void apply_proposals(propagator *p, const site *s, int array, const tv_device_order *order) {
   variable *v = s->variables[array];
   const tv_sharding *before = v ? tv_in_order(p->table, v->sharding, order) : NULL, *sharding = before;
   bool is_dim_done[TV_MAX_RANK] = {0};
@@ -308,10 +309,10 @@ static void apply_proposals(propagator *p, const site *s, int array, const tv_or
     if ((v->annotation && !v->annotation->is_open[dim]) || !tv_axes_start_with(&axes, &sharding->dims[dim]))
       continue;
     tv_axes extra = tv_axes_after(&axes, &sharding->dims[dim]);
-    extra = tv_axes_start_apart(&extra, &sharding->used);
-    if (v->annotation && v->annotation->barred.count)
-      extra =
-          v->annotation->order == order ? tv_axes_start_apart(&extra, &v->annotation->barred) : *TV_NO_AXES;
+    extra = tv_axes_prefix_disjoint(&extra, &sharding->used);
+    if (v->annotation && v->annotation->forbidden.count)
+      extra = v->annotation->order == order ? tv_axes_prefix_disjoint(&extra, &v->annotation->forbidden)
+                                            : *TV_NO_AXES;
     if (extra.count) {
       axes = tv_axes_joined(&sharding->dims[dim], &extra);
       sharding = tv_with_dim(p->table, order, sharding, dim, &axes);
@@ -321,18 +322,18 @@ static void apply_proposals(propagator *p, const site *s, int array, const tv_or
     refine(p, v, sharding);
 }
 
-// A value that the program leaves unreduced is so in the loop that carries it, and where it is made.
+// Unreduced axes propagate through loops and constraints, back to the value's producer.
 static void pass_on_unreduced(propagator *p, const variable *from, variable *to) {
   if (!from || !to || to->annotation || !from->sharding->unreduced.count || to->sharding->unreduced.count)
     return;
-  const tv_order *order = from->sharding->order;
+  const tv_device_order *order = from->sharding->order;
   const tv_sharding *sharding = tv_in_order(p->table, to->sharding, order);
-  if (sharding && tv_axes_are_apart(&from->sharding->unreduced, &sharding->used))
+  if (sharding && tv_axes_are_disjoint(&from->sharding->unreduced, &sharding->used))
     refine(p, to, tv_with_unreduced(p->table, order, sharding, &from->sharding->unreduced));
 }
 
 static void visit(propagator *p, const site *s) {
-  const tv_order *order = order_for(p, s);
+  const tv_device_order *order = order_for(p, s);
   if (!order)
     return;
   for (int i = 0; s->is_identity && i < 2; i++)
@@ -367,24 +368,24 @@ static void attach_sites(propagator *p) {
 }
 
 static const tv_sharding *for_host(const propagator *p, const tv_value *value, const variable *v) {
-  const tv_annotation *own = tv_annotation_of(p->marks, value);
-  return tv_sharding_for_host(&p->marks->reader, own ? own->mesh : NULL, v->type, v->sharding,
+  const tv_annotation *own = tv_annotation_of(p->annotations, value);
+  return tv_sharding_for_host(&p->annotations->reader, own ? own->mesh : NULL, v->type, v->sharding,
                               v->annotation->sharding);
 }
 
-tv_propagation tv_propagate(const tv_sharding_annotations *marks) {
-  tv_arena *arena = marks->reader.table->arena;
-  int count = marks->module->value_count;
-  const tv_block *body = tv_module_entry(marks->module)->body;
+tv_propagation tv_propagate(const tv_sharding_annotations *annotations) {
+  tv_arena *arena = annotations->reader.table->arena;
+  int count = annotations->module->value_count;
+  const tv_block *body = tv_module_entry(annotations->module)->body;
   propagator *p = TV_NEW(arena, propagator);
-  p->marks = marks;
-  p->table = marks->reader.table;
+  p->annotations = annotations;
+  p->table = annotations->reader.table;
   p->arena = arena;
   p->variables = TV_NEW_ARRAY(arena, variable *, count);
-  p->remaking_depths = TV_NEW_ARRAY(arena, int, count);
+  p->remat_depths = TV_NEW_ARRAY(arena, int, count);
   p->is_grouped = TV_NEW_ARRAY(arena, bool, count);
-  for (int i = 0; i < marks->group_members.count; i++)
-    p->is_grouped[marks->group_members.items[i].value->id] = true;
+  for (int i = 0; i < annotations->group_members.count; i++)
+    p->is_grouped[annotations->group_members.items[i].value->id] = true;
   p->found = (tv_propagation){
       TV_NEW_ARRAY(arena, const tv_sharding *, count), TV_NEW_ARRAY(arena, const tv_factors *, count),
       TV_NEW_ARRAY(arena, bool, count), TV_NEW_ARRAY(arena, const tv_sharding *, body->results.count)};
@@ -393,8 +394,8 @@ tv_propagation tv_propagate(const tv_sharding_annotations *marks) {
   add_block(p, body);
   variable **results = TV_NEW_ARRAY(arena, variable *, body->results.count);
   for (int i = 0; i < body->results.count; i++) {
-    results[i] = create_variable(p, body->results.items[i]->type, &marks->results[i]);
-    add_edge(p, body->results.items[i], results[i], STAGE_MARKS);
+    results[i] = create_variable(p, body->results.items[i]->type, &annotations->results[i]);
+    add_edge(p, body->results.items[i], results[i], STAGE_ANNOTATIONS);
   }
   merge_groups(p);
   attach_sites(p);

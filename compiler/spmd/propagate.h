@@ -1,24 +1,26 @@
-// Gives every value a sharding, from those that the program names.
+// Sharding propagation: infers a sharding for every value from the program's annotations.
+//
+//   a: {x, _}; b: {_, y}; c = dot(a, b)   =>   c: {x, y}
 #ifndef TRIVET_COMPILER_SPMD_PROPAGATE_H
 #define TRIVET_COMPILER_SPMD_PROPAGATE_H
 
 #include "compiler/spmd/collect_annotations.h"
-#include "compiler/spmd/divide/factors.h"
+#include "compiler/spmd/rules/factors.h"
 
-// The first three are by the id of a value of the marks' module.
+// The first three are indexed by the ids of the values in the annotations' module.
 typedef struct {
   const tv_sharding **shardings;
   const tv_factors **factors; // of the node whose first result it is; NULL for control flow
-  // It comes from constants and scalars by a few cheap ops, so each user can have it made in any sharding.
-  bool *is_remade;
+  // It comes from constants and scalars by a few cheap ops, so it is rematerialized in each user's sharding.
+  bool *is_rematerialized;
   const tv_sharding **results; // of the entry function; like its parameters', they suit the host
 } tv_propagation;
 
-// Such nodes have no factors: each of their results is some other value, whole.
-static inline bool tv_passes_values_on(const tv_node *node) {
+// Such nodes have no factors: each of their results forwards another value.
+static inline bool tv_forwards_values(const tv_node *node) {
   return tv_ops[node->op].op_class == TV_CLASS_CONTROL || node->op == TV_OP_OPTIMIZATION_BARRIER;
 }
 
-tv_propagation tv_propagate(const tv_sharding_annotations *marks);
+tv_propagation tv_propagate(const tv_sharding_annotations *annotations);
 
 #endif

@@ -1,5 +1,5 @@
-// What partitions do to their shards together: StableHLO's collectives, and the routes that are made of them.
-#include "compiler/spmd/route.h"
+// Builds StableHLO's collectives between partitions, and the steps of a reshard plan from them.
+#include "compiler/spmd/reshard_plan.h"
 #include "compiler/spmd/shard.h"
 
 static tv_node *add_collective(tv_spmd_builder *spmd, tv_op op, const tv_peers *peers, tv_value *value,
@@ -130,54 +130,54 @@ static tv_value *permute_tiles(tv_spmd_builder *spmd, tv_value *value, const tv_
   return permute(spmd, value, &pairs);
 }
 
-static tv_value *transport(tv_spmd_builder *spmd, const tv_move *move, tv_value *value, const tv_type *after,
-                           tv_op op) {
-  tv_peers peers = {move->order, move->axes};
-  switch (move->kind) {
-  case TV_MOVE_SLICE: {
-    int64_t length = after->dims[move->to_dim];
-    return tv_g_slice_at(spmd->graph, value, move->to_dim, tv_g_offset(spmd, &peers, 0, length), length);
+static tv_value *emit_transfer(tv_spmd_builder *spmd, const tv_reshard_step *step, tv_value *value,
+                               const tv_type *after, tv_op op) {
+  tv_peers peers = {step->order, step->axes};
+  switch (step->kind) {
+  case TV_RESHARD_SLICE: {
+    int64_t length = after->dims[step->to_dim];
+    return tv_g_slice_at(spmd->graph, value, step->to_dim, tv_g_offset(spmd, &peers, 0, length), length);
   }
-  case TV_MOVE_REDUCE_SCATTER:
-  case TV_MOVE_ALL_REDUCE:
-    return reduce_among(spmd, &peers, value, op, move->to_dim);
-  case TV_MOVE_ALL_TO_ALL:
-    return tv_g_all_to_all(spmd, &peers, value, move->to_dim, move->from_dim);
-  case TV_MOVE_ALL_GATHER:
-    return tv_g_all_gather(spmd, &peers, value, move->from_dim);
-  case TV_MOVE_EMBED: {
-    tv_value *start = tv_g_offset(spmd, &peers, 0, -value->type->dims[move->from_dim]);
-    return tv_g_window_at(spmd->graph, value, tv_zero_of_sums(spmd->graph, after), move->from_dim, start,
-                          after->dims[move->from_dim]);
+  case TV_RESHARD_REDUCE_SCATTER:
+  case TV_RESHARD_ALL_REDUCE:
+    return reduce_among(spmd, &peers, value, op, step->to_dim);
+  case TV_RESHARD_ALL_TO_ALL:
+    return tv_g_all_to_all(spmd, &peers, value, step->to_dim, step->from_dim);
+  case TV_RESHARD_ALL_GATHER:
+    return tv_g_all_gather(spmd, &peers, value, step->from_dim);
+  case TV_RESHARD_EMBED: {
+    tv_value *start = tv_g_offset(spmd, &peers, 0, -value->type->dims[step->from_dim]);
+    return tv_g_window_at(spmd->graph, value, tv_g_additive_identity(spmd->graph, after), step->from_dim,
+                          start, after->dims[step->from_dim]);
   }
-  case TV_MOVE_UNREDUCE:
+  case TV_RESHARD_UNREDUCE:
     return tv_g_on_first_peer(spmd, &peers, value, op);
   default:
-    return permute_tiles(spmd, value, move->before, move->after);
+    return permute_tiles(spmd, value, step->before, step->after);
   }
 }
 
 // A dimension gains its padding before it is split, and loses it once it is whole again.
-static tv_value *make_move(tv_spmd_builder *spmd, const tv_move *move, tv_value *value, const tv_type *whole,
-                           tv_op op) {
-  const tv_type *after = tv_shard_type(spmd->table, whole, move->after);
-  if (move->to_dim >= 0) {
-    int64_t padded = after->dims[move->to_dim] * tv_axes_size(&move->axes);
+static tv_value *emit_step(tv_spmd_builder *spmd, const tv_reshard_step *step, tv_value *value,
+                           const tv_type *whole, tv_op op) {
+  const tv_type *after = tv_shard_type(spmd->table, whole, step->after);
+  if (step->to_dim >= 0) {
+    int64_t padded = after->dims[step->to_dim] * tv_axes_size(&step->axes);
     value =
-        tv_g_pad_along(spmd->graph, value, NULL, move->to_dim, 0, padded - value->type->dims[move->to_dim]);
+        tv_g_pad_along(spmd->graph, value, NULL, step->to_dim, 0, padded - value->type->dims[step->to_dim]);
   }
-  value = transport(spmd, move, value, after, op);
-  return move->from_dim < 0
+  value = emit_transfer(spmd, step, value, after, op);
+  return step->from_dim < 0
              ? value
-             : tv_g_slice(spmd->graph, value, move->from_dim, 0, after->dims[move->from_dim], 1);
+             : tv_g_slice(spmd->graph, value, step->from_dim, 0, after->dims[step->from_dim], 1);
 }
 
 tv_shard tv_reshard_with(tv_spmd_builder *spmd, tv_shard shard, const tv_sharding *to, tv_op op) {
-  const tv_route *route = tv_find_route(spmd->table, shard.whole, shard.sharding, to);
+  const tv_reshard_plan *plan = tv_plan_reshard(spmd->table, shard.whole, shard.sharding, to);
   if (shard.whole->count == 0 && shard.sharding != to)
     shard.value = tv_g_splat_bits(spmd->graph, tv_shard_type(spmd->table, shard.whole, to), 0);
-  for (int i = 0; i < route->moves.count; i++)
-    shard.value = make_move(spmd, &route->moves.items[i], shard.value, shard.whole, op);
+  for (int i = 0; i < plan->steps.count; i++)
+    shard.value = emit_step(spmd, &plan->steps.items[i], shard.value, shard.whole, op);
   shard.sharding = to;
   return shard;
 }

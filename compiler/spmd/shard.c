@@ -1,4 +1,4 @@
-// A partition's place, and what it does to its shards alone.
+// The builders that need no communication. reshard.c has the others.
 #include "compiler/spmd/shard.h"
 
 #include "compiler/rewrite/graph_formula.h"
@@ -15,7 +15,8 @@ static tv_value *look_up(tv_graph_builder *graph, const int64_t *items, int coun
   return tv_g_reshape(graph, tv_g_slice_at(graph, list, 0, index, 1), &(tv_dims){0});
 }
 
-static tv_value *find_position(tv_graph_builder *graph, const tv_shardings *table, const tv_order *order) {
+static tv_value *find_position(tv_graph_builder *graph, const tv_shardings *table,
+                               const tv_device_order *order) {
   tv_node *id = tv_g_node(graph, TV_OP_PARTITION_ID, NULL, 0);
   tv_value *partition =
       tv_g_convert(graph, tv_g_result(graph, id, tv_scalar_type(graph->types, TV_U32)), TV_I64);
@@ -67,7 +68,7 @@ tv_value *tv_g_clamp_index(tv_graph_builder *graph, tv_value *index, tv_value *l
   return tv_g_binary(graph, TV_OP_MINIMUM, index, highest);
 }
 
-tv_value *tv_g_neutral(tv_graph_builder *graph, tv_op op, const tv_type *type) {
+tv_value *tv_g_identity(tv_graph_builder *graph, tv_op op, const tv_type *type) {
   tv_element part = tv_real_element(type->element);
   if (op != TV_OP_ADD || !tv_is_float(part))
     return tv_g_splat_bits(graph, type, tv_reducer_identity(op, part));
@@ -77,8 +78,8 @@ tv_value *tv_g_neutral(tv_graph_builder *graph, tv_op op, const tv_type *type) {
   return tv_g_result(graph, tv_g_node(graph, TV_OP_COMPLEX, (tv_value *[]){zero, zero}, 2), type);
 }
 
-tv_value *tv_zero_of_sums(tv_graph_builder *graph, const tv_type *type) {
-  return tv_g_neutral(graph, TV_OP_ADD, tv_scalar_type(graph->types, type->element));
+tv_value *tv_g_additive_identity(tv_graph_builder *graph, const tv_type *type) {
+  return tv_g_identity(graph, TV_OP_ADD, tv_scalar_type(graph->types, type->element));
 }
 
 // Whether an index along the line lies below a bound, which is first made to fit the line's own type.
@@ -108,7 +109,7 @@ tv_value *tv_g_on_first_peer(tv_spmd_builder *spmd, const tv_peers *peers, tv_va
   if (!peers->axes.count)
     return value;
   tv_value *is_first = tv_g_compare(graph, "EQ", find_coordinate(spmd, peers), tv_g_index(graph, 0));
-  return tv_g_select(graph, is_first, value, tv_g_neutral(graph, op, value->type));
+  return tv_g_select(graph, is_first, value, tv_g_identity(graph, op, value->type));
 }
 
 void tv_fill_padding(tv_spmd_builder *spmd, tv_shard *shard, int dim, tv_value *filler) {
@@ -147,7 +148,7 @@ tv_value *tv_g_pad_along(tv_graph_builder *graph, tv_value *array, tv_value *fil
   tv_dims lows = {.count = array->type->rank}, highs = lows;
   lows.items[dim] = low;
   highs.items[dim] = high;
-  // A NaN makes it plain if such padding is read after all.
+  // A NaN exposes any accidental read of this padding.
   const tv_type *scalar = tv_scalar_type(graph->types, array->type->element);
   if (!filler)
     filler = tv_g_splat(graph, scalar, tv_is_float(tv_real_element(scalar->element)) ? NAN : 1);

@@ -1,4 +1,5 @@
-// Builds what one partition does with its shards: finding its place, masking padding, and resharding.
+// Builders for what one partition does with its shards: computing its offsets, masking padding, and
+// resharding.
 #ifndef TRIVET_COMPILER_SPMD_SHARD_H
 #define TRIVET_COMPILER_SPMD_SHARD_H
 
@@ -8,7 +9,7 @@
 typedef struct {
   tv_graph_builder *graph;
   tv_shardings *table;
-  tv_block *entry; // the partition's place is worked out here, once
+  tv_block *entry; // the partition's coordinates are computed here, once
   tv_map coordinates, id_tables;
 } tv_spmd_builder;
 
@@ -32,9 +33,9 @@ tv_value *tv_g_own_item(tv_spmd_builder *spmd, const tv_peers *peers, const int6
 tv_value *tv_g_clamp_index(tv_graph_builder *graph, tv_value *index, tv_value *lowest, tv_value *highest);
 
 // The op's identity. That of a sum of floats is -0, which changes no bit.
-tv_value *tv_g_neutral(tv_graph_builder *graph, tv_op op, const tv_type *type);
-// The scalar that changes no sum of such arrays.
-tv_value *tv_zero_of_sums(tv_graph_builder *graph, const tv_type *type);
+tv_value *tv_g_identity(tv_graph_builder *graph, tv_op op, const tv_type *type);
+// The scalar identity of addition, in the type's element.
+tv_value *tv_g_additive_identity(tv_graph_builder *graph, const tv_type *type);
 // `inside` where first <= first_index + (the index along `dim`) < end, and elsewhere `outside`, which may be
 // a scalar.
 tv_value *tv_g_keep_range(tv_graph_builder *graph, tv_value *inside, tv_value *outside, int dim,
@@ -62,7 +63,7 @@ tv_value *tv_g_all_to_all(tv_spmd_builder *spmd, const tv_peers *peers, tv_value
 tv_value *tv_g_send_to_peers(tv_spmd_builder *spmd, const tv_peers *peers, tv_value *value,
                              const int *targets);
 
-// `op` joins what the shard holds along its unreduced axes. Only a sum may stay unreduced.
+// `op` reduces the shard along its unreduced axes. Only a sum may stay unreduced.
 tv_shard tv_reshard_with(tv_spmd_builder *spmd, tv_shard shard, const tv_sharding *to, tv_op op);
 
 static inline tv_shard tv_reshard(tv_spmd_builder *spmd, tv_shard shard, const tv_sharding *to) {

@@ -18,7 +18,7 @@ tv_shardings *tv_shardings_create(tv_types *types, int partition_count) {
   return table;
 }
 
-const tv_order *tv_order_of(tv_shardings *table, tv_integers listed) {
+const tv_device_order *tv_order_of(tv_shardings *table, tv_integers listed) {
   int count = table->partition_count;
   if (listed.count != count)
     return NULL;
@@ -37,8 +37,8 @@ const tv_order *tv_order_of(tv_shardings *table, tv_integers listed) {
   for (int position = 0; position < count; position++)
     if (positions[partitions[position]] != position)
       return NULL;
-  tv_order *order = TV_NEW(table->arena, tv_order);
-  *order = (tv_order){partitions, positions};
+  tv_device_order *order = TV_NEW(table->arena, tv_device_order);
+  *order = (tv_device_order){partitions, positions};
   TV_PUSH(table->arena, &table->orders, order);
   return *known = order;
 }
@@ -47,20 +47,20 @@ static void append_key(tv_text *key, const tv_axes *axes) {
   tv_text_append(key, axes, offsetof(tv_axes, items) + (size_t)axes->count * sizeof(tv_axis));
 }
 
-const tv_sharding *tv_sharding_of(tv_shardings *table, const tv_order *order, int rank, const tv_axes *dims,
-                                  const tv_axes *unreduced) {
+const tv_sharding *tv_sharding_of(tv_shardings *table, const tv_device_order *order, int rank,
+                                  const tv_axes *dims, const tv_axes *unreduced) {
 
   tv_sharding wanted = {order, rank, dims, tv_axes_sorted(unreduced), *unreduced};
   table->key.length = 0;
   for (int dim = 0; dim < rank; dim++) {
-    TV_CHECK(table->arena, tv_axes_are_apart(&wanted.dims[dim], &wanted.used));
+    TV_CHECK(table->arena, tv_axes_are_disjoint(&wanted.dims[dim], &wanted.used));
     tv_axes_append(&wanted.used, &wanted.dims[dim]);
     append_key(&table->key, &wanted.dims[dim]);
   }
   if (!wanted.used.count)
     wanted.order = table->natural_order;
   append_key(&table->key, &wanted.unreduced);
-  tv_text_append(&table->key, &wanted.order, sizeof(tv_order *));
+  tv_text_append(&table->key, &wanted.order, sizeof(tv_device_order *));
   void **known = tv_map_place(table->arena, &table->known_shardings, table->key.data, table->key.length);
   if (!*known) {
     wanted.used = tv_axes_sorted(&wanted.used);
@@ -75,15 +75,15 @@ const tv_sharding *tv_replicated(tv_shardings *table, int rank) {
   return tv_sharding_of(table, table->natural_order, rank, unsplit, TV_NO_AXES);
 }
 
-const tv_sharding *tv_with_dim(tv_shardings *table, const tv_order *order, const tv_sharding *sharding,
+const tv_sharding *tv_with_dim(tv_shardings *table, const tv_device_order *order, const tv_sharding *sharding,
                                int dim, const tv_axes *axes) {
   for (int i = 0; i < sharding->rank; i++)
     table->scratch[i] = i == dim ? *axes : sharding->dims[i];
   return tv_sharding_of(table, order, sharding->rank, table->scratch, &sharding->unreduced);
 }
 
-const tv_sharding *tv_with_unreduced(tv_shardings *table, const tv_order *order, const tv_sharding *sharding,
-                                     const tv_axes *unreduced) {
+const tv_sharding *tv_with_unreduced(tv_shardings *table, const tv_device_order *order,
+                                     const tv_sharding *sharding, const tv_axes *unreduced) {
   return tv_sharding_of(table, order, sharding->rank, sharding->dims, unreduced);
 }
 
@@ -134,7 +134,8 @@ static int compare_numbers(const void *a, const void *b) {
 }
 
 // Copies may be listed in any order, so each tile's are sorted.
-static int *positions_of_tiles(tv_shardings *table, const tv_array_tiling *tiling, const tv_order *order) {
+static int *positions_of_tiles(tv_shardings *table, const tv_array_tiling *tiling,
+                               const tv_device_order *order) {
   int *positions = TV_NEW_ARRAY(table->arena, int, table->partition_count);
   for (int i = 0; i < table->partition_count; i++)
     positions[i] = order->positions[tiling->partitions.items[i]];
@@ -145,7 +146,7 @@ static int *positions_of_tiles(tv_shardings *table, const tv_array_tiling *tilin
 }
 
 const tv_sharding *tv_sharding_from_tiling(tv_shardings *table, const tv_array_tiling *tiling,
-                                           const tv_order *order) {
+                                           const tv_device_order *order) {
   tv_axes rest, unreduced;
   if (!tv_axes_from_positions(positions_of_tiles(table, tiling, order), table->partition_count, &rest))
     return NULL;
@@ -157,7 +158,8 @@ const tv_sharding *tv_sharding_from_tiling(tv_shardings *table, const tv_array_t
   return tv_sharding_of(table, order, tiling->tiles.count, table->scratch, &unreduced);
 }
 
-const tv_sharding *tv_in_order(tv_shardings *table, const tv_sharding *sharding, const tv_order *order) {
+const tv_sharding *tv_in_order(tv_shardings *table, const tv_sharding *sharding,
+                               const tv_device_order *order) {
   if (sharding->order == order || !sharding->used.count)
     return sharding;
   const void *key[] = {sharding, order};
@@ -170,17 +172,17 @@ const tv_sharding *tv_in_order(tv_shardings *table, const tv_sharding *sharding,
 }
 
 // Lists the tiles of `a`, with the copies of each in the order in which `b` lists them.
-const tv_order *tv_common_order(tv_shardings *table, const tv_sharding *a, const tv_sharding *b) {
+const tv_device_order *tv_common_order(tv_shardings *table, const tv_sharding *a, const tv_sharding *b) {
   if (tv_in_order(table, b, a->order))
     return a->order;
   if (tv_in_order(table, a, b->order))
     return b->order;
-  const tv_order *listing = tv_order_of(table, tv_tiling_of(table, b)->partitions);
+  const tv_device_order *listing = tv_order_of(table, tv_tiling_of(table, b)->partitions);
   const int *positions = positions_of_tiles(table, tv_tiling_of(table, a), listing);
   int64_t *partitions = TV_NEW_ARRAY(table->arena, int64_t, table->partition_count);
   for (int i = 0; i < table->partition_count; i++)
     partitions[i] = listing->partitions[positions[i]];
-  const tv_order *order = tv_order_of(table, (tv_integers){partitions, table->partition_count});
+  const tv_device_order *order = tv_order_of(table, (tv_integers){partitions, table->partition_count});
   return tv_in_order(table, b, order) ? order : NULL;
 }
 

@@ -135,7 +135,7 @@ typedef struct {
   const char *remarks; // lines for people, on the ops that the partitioner had to replicate; or NULL
   TV_LIST(tv_plan_array) parameters, results;
   // If so, the results' dimensions are only bounds, and each result starts with its valid elements, with no
-  // gaps. A last result, which the host does not get, lists the dynamic dimensions of all the others as i64.
+  // gaps. A last result, which the host does not get, lists the run-time dimensions of all the others as i64.
   bool has_bounded_results;
   TV_LIST(tv_plan_constants) constants;
   TV_LIST(int64_t) arena_bytes;

@@ -1,5 +1,9 @@
-// Meeting other devices costs more than a few thousand elements do. So equal work is merged, which makes
-// equal collectives show, and a small all-reduce is put off, with what depends on it, until others can join.
+// CSE of collectives, and the all-reduce combiner. A rendezvous costs more than moving a few thousand
+// elements, so a small all-reduce is deferred, with its dependants, until others can be combined with it:
+//
+//   a = all_reduce(x); b = negate(a); c = all_reduce(y)   =>   a, c = all_reduce(x, y); b = negate(a)
+//
+// CSE covers other ops too, since that exposes equal collectives.
 #include "base/integers.h"
 #include "compiler/cost/collectives.h"
 #include "compiler/rewrite/rewrite.h"
@@ -7,7 +11,7 @@
 
 #include <string.h>
 
-// All that says what a node does, apart from its operands. Gives false for a region that is not recognised.
+// Appends a node's CSE key, without its operands. Returns false for a region that is not a known reducer.
 static bool append_operation(tv_text *key, const tv_node *node) {
   tv_op ops[2] = {node->op, node->op};
   if (node->regions.count && !(tv_is_collective(node) && tv_match_collective_reducer(node, &ops[1])))
@@ -30,10 +34,10 @@ static bool append_operation(tv_text *key, const tv_node *node) {
 typedef struct {
   tv_map nodes; // by their keys
   tv_text key;
-} merger;
+} cse_table;
 
-static bool merge_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
-  merger *state = rewriter->state;
+static bool cse_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  cse_table *state = rewriter->state;
   tv_text *key = &state->key;
   key->length = 0;
   if (tv_node_has_effect(node) || node->op == TV_OP_OPTIMIZATION_BARRIER || !append_operation(key, node))
@@ -55,12 +59,12 @@ static bool merge_node(tv_rewriter *rewriter, const tv_node *node, tv_value **op
 
 typedef TV_LIST(tv_node *) node_list;
 
-// The nodes of one block that have been put off: all-reduces, and after them their dependants.
+// The deferred nodes of one block: all-reduces, and after them their dependants.
 typedef struct {
   tv_arena *arena;
   bool *is_late; // by value id
   node_list reductions, dependants;
-  tv_map open_reductions; // by what they do
+  tv_map open_reductions; // by their CSE keys
   int64_t held_bytes;
 } backlog;
 
@@ -76,7 +80,7 @@ static void append_nodes(const backlog *late, tv_block *block, const node_list *
   }
 }
 
-static void catch_up(backlog *late, tv_block *block) {
+static void flush(backlog *late, tv_block *block) {
   append_nodes(late, block, &late->reductions);
   append_nodes(late, block, &late->dependants);
   *late = (backlog){.arena = late->arena, .is_late = late->is_late};
@@ -101,7 +105,7 @@ static bool must_wait(const backlog *late, const tv_node *node) {
   return any_is_late(late, &node->operands);
 }
 
-// Sizes are cut off at what decides anyway, so that sums cannot overflow.
+// Sizes saturate just above the limit, so that sums cannot overflow.
 static int64_t operand_bytes(const backlog *late, const tv_node *node, bool with_parameters) {
   int64_t bytes = 0;
   for (int i = 0; i < node->operands.count; i++) {
@@ -122,17 +126,17 @@ static void join(tv_arena *arena, tv_node *kept, const tv_node *gone) {
   }
 }
 
-static bool put_off_reduction(backlog *late, tv_block *block, tv_node *node) {
+static bool defer_reduction(backlog *late, tv_block *block, tv_node *node) {
   tv_text key = {.arena = late->arena};
   if (node->op != TV_OP_ALL_REDUCE || !append_operation(&key, node))
     return false;
   if (must_wait(late, node))
-    catch_up(late, block);
+    flush(late, block);
   int64_t bytes = operand_bytes(late, node, true);
   if (bytes > TV_MAX_COMBINED_COLLECTIVE_BYTES)
     return false;
   if (late->held_bytes + bytes > TV_MAX_COMBINING_HELD_BYTES)
-    catch_up(late, block);
+    flush(late, block);
   tv_element elements[] = {tv_operand(node, 0)->type->element, tv_result(node, 0)->type->element};
   tv_text_append(&key, elements, sizeof elements);
   void **place = tv_map_place(late->arena, &late->open_reductions, key.data, key.length);
@@ -146,14 +150,14 @@ static bool put_off_reduction(backlog *late, tv_block *block, tv_node *node) {
   return true;
 }
 
-static bool put_off_dependant(backlog *late, tv_block *block, tv_node *node) {
+static bool defer_dependant(backlog *late, tv_block *block, tv_node *node) {
   if (!late->reductions.count || !must_wait(late, node))
     return false;
   tv_op_class op_class = tv_ops[node->op].op_class;
   late->held_bytes += operand_bytes(late, node, false);
   if (op_class == TV_CLASS_CONTROL || op_class == TV_CLASS_EFFECT ||
       late->held_bytes > TV_MAX_COMBINING_HELD_BYTES) {
-    catch_up(late, block);
+    flush(late, block);
     return false;
   }
   TV_PUSH(late->arena, &late->dependants, node);
@@ -167,12 +171,12 @@ static void combine_in(tv_arena *arena, bool *is_late, tv_block *block) {
   memset(&block->nodes, 0, sizeof block->nodes);
   for (int i = 0; i < nodes.count; i++) {
     tv_node *node = nodes.items[i];
-    if (!put_off_reduction(&late, block, node) && !put_off_dependant(&late, block, node))
+    if (!defer_reduction(&late, block, node) && !defer_dependant(&late, block, node))
       TV_PUSH(arena, &block->nodes, node);
     for (int r = 0; tv_ops[node->op].op_class == TV_CLASS_CONTROL && r < node->regions.count; r++)
       combine_in(arena, is_late, node->regions.items[r]);
   }
-  catch_up(&late, block);
+  flush(&late, block);
 }
 
 tv_module *tv_combine_collectives(const tv_module *module, const tv_target *target) {
@@ -181,7 +185,7 @@ tv_module *tv_combine_collectives(const tv_module *module, const tv_target *targ
       !tv_any_node(tv_module_entry(module)->body, tv_is_collective))
     return NULL;
   tv_arena *arena = module->types->arena;
-  tv_module *merged = tv_rewrite(module, merge_node, &(merger){.key = {.arena = arena}});
+  tv_module *merged = tv_rewrite(module, cse_node, &(cse_table){.key = {.arena = arena}});
   combine_in(arena, TV_NEW_ARRAY(arena, bool, merged->value_count), tv_module_entry(merged)->body);
   return merged;
 }

@@ -1,5 +1,5 @@
-// A node lists replicas, partitions or whole members. Groups are first formed of those ids, and then
-// repeated for, or widened to, the coordinate that the ids leave open.
+// A node lists replica, partition or global device ids. Groups are first formed of those ids, and then
+// repeated for, or extended across, the other coordinate.
 #include "compiler/spmd/collectives/groups.h"
 
 #include "base/integers.h"
@@ -9,8 +9,8 @@
 typedef struct {
   const char *noun; // for an id
   int id_count;
-  int other_count;             // of the open coordinate
-  int id_stride, other_stride; // in members
+  int other_count;             // of the other coordinate
+  int id_stride, other_stride; // in participants
   bool spans_others;
 } group_mode;
 
@@ -19,7 +19,7 @@ typedef struct {
   const tv_node *node;
   group_mode mode;
   tv_grouping grouping;
-  int64_t *members, *group_starts, *group_sizes, *ranks, *sources;
+  int64_t *participants, *group_starts, *group_sizes, *ranks, *sources;
   int listed_count;
 } grouper;
 
@@ -84,13 +84,13 @@ static void close_group(grouper *state, int start, int first_source) {
   tv_grouping *grouping = &state->grouping;
   int size = state->listed_count - start;
   for (int rank = 0; rank < size; rank++) {
-    int64_t member = state->members[start + rank];
-    state->group_starts[member] = start;
-    state->group_sizes[member] = size;
-    state->ranks[member] = rank;
-    state->sources[member] = rank == 0                                 ? first_source
-                             : grouping->collective.kind == TV_PERMUTE ? rank - 1
-                                                                       : 0;
+    int64_t participant = state->participants[start + rank];
+    state->group_starts[participant] = start;
+    state->group_sizes[participant] = size;
+    state->ranks[participant] = rank;
+    state->sources[participant] = rank == 0                                 ? first_source
+                                  : grouping->collective.kind == TV_PERMUTE ? rank - 1
+                                                                            : 0;
   }
   grouping->smallest = (int)tv_min(grouping->smallest, size);
   grouping->largest = (int)tv_max(grouping->largest, size);
@@ -100,7 +100,7 @@ static void add_groups(grouper *state, const int *ids, int count, int first_sour
   const group_mode *mode = &state->mode;
   for (int other = 0, start = state->listed_count; other < mode->other_count; other++) {
     for (int i = 0; i < count; i++)
-      state->members[state->listed_count++] = ids[i] * mode->id_stride + other * mode->other_stride;
+      state->participants[state->listed_count++] = ids[i] * mode->id_stride + other * mode->other_stride;
     if (!mode->spans_others || other == mode->other_count - 1) {
       close_group(state, start, first_source);
       start = state->listed_count;
@@ -187,7 +187,7 @@ tv_grouping tv_find_groups(tv_arena *arena, const tv_node *node, int replica_cou
                                                .result_runs = 1},
                                 .smallest = count}};
   tv_collective *collective = &state.grouping.collective;
-  collective->participants = state.members = TV_NEW_ARRAY(arena, int64_t, count);
+  collective->participants = state.participants = TV_NEW_ARRAY(arena, int64_t, count);
   collective->group_starts = state.group_starts = TV_NEW_ARRAY(arena, int64_t, count);
   collective->group_sizes = state.group_sizes = TV_NEW_ARRAY(arena, int64_t, count);
   collective->ranks = state.ranks = TV_NEW_ARRAY(arena, int64_t, count);

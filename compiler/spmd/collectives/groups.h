@@ -1,4 +1,4 @@
-// Works out which members take part in a collective together, by StableHLO's four group modes.
+// Computes a collective's groups of participants, by StableHLO's four process group modes.
 #ifndef TRIVET_COMPILER_SPMD_COLLECTIVES_GROUPS_H
 #define TRIVET_COMPILER_SPMD_COLLECTIVES_GROUPS_H
 

@@ -1,5 +1,9 @@
-// The runtime moves parts of arrays, and may know a few reductions. Any other reduction becomes an exchange
-// of parts and a kernel, and parts that lie too finely interleaved are transposed on the way.
+// Lowers StableHLO's collectives to the runtime's, which move chunks of arrays and may support a few
+// reductions. Any other reduction becomes data movement and a kernel, and chunks that are too finely
+// interleaved are transposed first:
+//
+//   all_reduce(x, add)   =>   trivet.collective[all-reduce, add](x)
+//   all_reduce(x, f)     =>   collective[all-gather](f across the rows of collective[all-to-all](x))
 #include "base/integers.h"
 #include "compiler/cost/collectives.h"
 #include "compiler/rewrite/graph_formula.h"
@@ -16,7 +20,7 @@ enum { NO_AXIS = -1 };
 typedef struct {
   const tv_grid *grid;
   tv_block *entry;
-  tv_value *member;
+  tv_value *participant;
   int channel_count;
 } pass_state;
 
@@ -44,15 +48,15 @@ bool tv_match_collective_reducer(const tv_node *node, tv_op *out_op) {
   return step && step->op == TV_OP_ADD;
 }
 
-// Asked for once, outside all loops.
-static tv_value *member_number(const tv_graph_builder *graph, pass_state *pass) {
-  if (!pass->member) {
+// Computed once, outside all loops.
+static tv_value *participant_id(const tv_graph_builder *graph, pass_state *pass) {
+  if (!pass->participant) {
     tv_graph_builder entry = *graph;
     entry.block = pass->entry;
     tv_node *call = tv_g_node(&entry, TV_OP_PARTICIPANT_ID, NULL, 0);
-    pass->member = tv_g_result(&entry, call, tv_scalar_type(graph->types, TV_U32));
+    pass->participant = tv_g_result(&entry, call, tv_scalar_type(graph->types, TV_U32));
   }
-  return pass->member;
+  return pass->participant;
 }
 
 static tv_value *lower_id(tv_graph_builder *graph, pass_state *pass, bool is_of_replica) {
@@ -60,10 +64,10 @@ static tv_value *lower_id(tv_graph_builder *graph, pass_state *pass, bool is_of_
   int count = is_of_replica ? pass->grid->replica_count : pass->grid->partition_count;
   if (count == 1)
     return tv_g_splat_bits(graph, type, 0);
-  tv_value *member = member_number(graph, pass);
+  tv_value *participant = participant_id(graph, pass);
   if (count == pass->grid->replica_count * pass->grid->partition_count)
-    return member;
-  return tv_g_binary(graph, is_of_replica ? TV_OP_DIVIDE : TV_OP_REMAINDER, member,
+    return participant;
+  return tv_g_binary(graph, is_of_replica ? TV_OP_DIVIDE : TV_OP_REMAINDER, participant,
                      tv_g_splat(graph, type, pass->grid->partition_count));
 }
 
@@ -85,7 +89,7 @@ static tv_node *add_call(const lowering *job, tv_collective collective, tv_value
   return call;
 }
 
-// How many times the parts along an axis take turns.
+// The number of contiguous runs in each participant's chunk, when an array is split along an axis.
 static int64_t count_runs(const tv_type *type, int axis) {
   return axis == NO_AXIS ? 1 : tv_split_around(type, axis).before;
 }
@@ -118,7 +122,7 @@ static tv_value *exchange(const lowering *job, tv_collective_kind kind, tv_value
   return reshape_as(graph, swap_leading(graph, result, job->size, result_runs), type);
 }
 
-// A row from each member.
+// A matrix with a row from each participant.
 static tv_value *collect_rows(const lowering *job, tv_collective_kind kind, tv_value *operand,
                               int split_axis) {
   int64_t length = operand->type->count / (split_axis == NO_AXIS ? 1 : job->size);
@@ -150,7 +154,7 @@ static tv_value *apply_reducer(const lowering *job, tv_value *left, tv_value *ri
   return tv_g_result(graph, map, left->type);
 }
 
-// Combines neighbours, so that a large group needs little code.
+// One level of a tree reduction, so that a large group needs little code.
 static tv_value *halve_rows(const lowering *job, tv_value *rows) {
   tv_graph_builder *graph = job->graph;
   int64_t count = rows->type->dims[0];
@@ -161,14 +165,14 @@ static tv_value *halve_rows(const lowering *job, tv_value *rows) {
   return tv_g_concatenate(graph, (tv_value *[]){pairs, tv_g_slice(graph, rows, 0, count - 1, 1, 1)}, 2, 0);
 }
 
-// An i32: each member's own item of a table of the collective.
+// An i32: this participant's entry in one of the collective's tables.
 static tv_value *own_item(const lowering *job, const int64_t *table) {
   tv_graph_builder *graph = job->graph;
   const tv_collective *collective = &job->grouping.collective;
   tv_dims dims = {1, {collective->participant_count}};
   tv_value *items = tv_g_constant(graph, (tv_tensor){tv_g_type(graph, TV_I64, &dims), table, false});
   tv_value *is_own = tv_g_compare(graph, "EQ", tv_g_iota(graph, tv_g_type(graph, TV_U32, &dims), 0),
-                                  tv_g_broadcast(graph, member_number(graph, job->pass), &dims, NULL));
+                                  tv_g_broadcast(graph, participant_id(graph, job->pass), &dims, NULL));
   items = tv_g_convert(graph, items, TV_I32);
   items = tv_g_select(graph, is_own, items, tv_g_splat_bits(graph, items->type, 0));
   return tv_g_reduce(graph, TV_OP_ADD, items, NULL, TV_DIMS(0));
@@ -197,7 +201,7 @@ static tv_value *fold_rows(const lowering *job, tv_value *rows) {
   return tv_g_convert(graph, total, element);
 }
 
-// Each element is reduced on one member only, unless all are sure to get the same bits.
+// Each element is reduced by one participant only, unless all are sure to get the same bits.
 static tv_value *all_reduce_with_kernels(const lowering *job, tv_value *line) {
   tv_graph_builder *graph = job->graph;
   tv_element element = line->type->element;
@@ -291,8 +295,8 @@ static tv_value *lower_all_to_all(const lowering *job, tv_value *operand, const 
 static tv_value *lower_permute(const lowering *job, tv_value *operand) {
   const tv_collective *collective = &job->grouping.collective;
   int receiver_count = 0;
-  for (int member = 0; member < collective->participant_count; member++)
-    receiver_count += collective->sources[member] >= 0;
+  for (int participant = 0; participant < collective->participant_count; participant++)
+    receiver_count += collective->sources[participant] >= 0;
   if (receiver_count == 0)
     return tv_g_splat_bits(job->graph, operand->type, 0);
   if (receiver_count == collective->participant_count && job->size == 1)

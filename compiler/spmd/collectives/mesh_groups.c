@@ -1,4 +1,4 @@
-// A group is the devices that differ only along the named axes, the first of which counts most.
+// A group is the devices that differ only along the named axes, the first of which is major.
 #include "compiler/spmd/collectives/mesh_groups.h"
 
 #include "compiler/spmd/annotation.h"

@@ -1,14 +1,15 @@
-// The two passes that follow the partitioner. They look at no target, so that devices of different kinds get
-// the same collectives in the same order; later passes neither drop, merge nor move one.
+// The two passes that follow the partitioner. They ignore the target, so that devices of different kinds get
+// the same collectives in the same order; later passes neither remove, merge nor move one.
 #ifndef TRIVET_COMPILER_SPMD_COLLECTIVES_PASSES_H
 #define TRIVET_COMPILER_SPMD_COLLECTIVES_PASSES_H
 
 #include "compiler/rewrite/pass.h"
 #include "program/plan/collective.h"
 
-// Leaves no two equal collectives in a block, and joins small all-reduces that need not wait for each other.
+// Leaves no two equal collectives in a block, and combines small independent all-reduces.
 tv_pass tv_combine_collectives;
-// Leaves host calls, as collective.h describes them, for collectives, partition_id and replica_id.
+// Replaces collectives, partition_id and replica_id with trivet.collective (see program/plan/collective.h)
+// and trivet.participant_id.
 tv_pass tv_lower_collectives;
 
 // As tv_match_reducer, for the region of a collective; a sum of complex numbers counts too.

@@ -1,9 +1,12 @@
-// Products and reductions. Each partition reduces its own shard, and leaves a part of the result.
+// Partitions dots and reductions. Each partition reduces its own shard, which leaves a partial result for a
+// later all-reduce or reduce-scatter. With the contracting dimension split in two:
+//
+//   dot(a: [4, 8], b: [8, 4])   =>   dot(a: [4, 4], b: [4, 4]), a partial sum
 #include "compiler/rewrite/reducer.h"
 #include "compiler/spmd/collectives/passes.h"
-#include "compiler/spmd/divide/division.h"
+#include "compiler/spmd/rules/rules.h"
 
-enum { LHS, RHS, PRODUCT };
+enum { LHS, RHS, RESULT };
 
 static void pair_dims(tv_factors *rule, tv_factor_kind kind, tv_integers lhs, tv_integers rhs) {
   for (int i = 0; i < lhs.count; i++) {
@@ -11,7 +14,7 @@ static void pair_dims(tv_factors *rule, tv_factor_kind kind, tv_integers lhs, tv
     tv_use_factor(rule, factor, LHS, lhs.items[i]);
     tv_use_factor(rule, factor, RHS, rhs.items[i]);
     if (kind == TV_FACTOR_PARALLEL)
-      tv_use_factor(rule, factor, PRODUCT, i);
+      tv_use_factor(rule, factor, RESULT, i);
   }
 }
 
@@ -31,17 +34,17 @@ void tv_describe_dot(tv_factors *rule, const tv_node *node) {
         continue;
       int factor = tv_add_factor(rule, TV_FACTOR_PARALLEL, type->dims[dim]);
       tv_use_factor(rule, factor, side, dim);
-      tv_use_factor(rule, factor, PRODUCT, result_dim++);
+      tv_use_factor(rule, factor, RESULT, result_dim++);
     }
   }
-  pair_dims(rule, TV_FACTOR_REDUCED, summed[LHS], summed[RHS]);
+  pair_dims(rule, TV_FACTOR_REDUCTION, summed[LHS], summed[RHS]);
 }
 
-// Both sides are masked, since zero times a NaN in the padding is no zero.
-void tv_divide_dot(tv_division *division) {
-  tv_fill_reduced_padding(division, LHS, NULL);
-  tv_fill_reduced_padding(division, RHS, NULL);
-  tv_copy_for_shards(division);
+// Both sides are masked, since zero times a NaN in the other's padding would be NaN.
+void tv_partition_dot(tv_partition_context *context) {
+  tv_fill_reduced_padding(context, LHS, NULL);
+  tv_fill_reduced_padding(context, RHS, NULL);
+  tv_copy_for_shards(context);
 }
 
 void tv_describe_reduce(tv_factors *rule, const tv_node *node) {
@@ -52,7 +55,7 @@ void tv_describe_reduce(tv_factors *rule, const tv_node *node) {
     rule->reducer = op;
   for (int dim = 0, result_dim = 0; dim < input->rank; dim++) {
     bool is_reduced = tv_integers_find(reduced, dim) >= 0;
-    int factor = tv_add_factor(rule, is_reduced ? TV_FACTOR_REDUCED : TV_FACTOR_PARALLEL, input->dims[dim]);
+    int factor = tv_add_factor(rule, is_reduced ? TV_FACTOR_REDUCTION : TV_FACTOR_PARALLEL, input->dims[dim]);
     for (int i = 0; i < node->results.count; i++) {
       tv_use_factor(rule, factor, i, dim);
       if (!is_reduced)
@@ -62,50 +65,50 @@ void tv_describe_reduce(tv_factors *rule, const tv_node *node) {
   }
 }
 
-// In the order of the elements that they stand for, so that the first of equals stays the first.
-static tv_peers peers_in_element_order(const tv_division *division) {
-  tv_integers reduced = tv_node_integers(division->node, TV_ATTR_DIMENSIONS);
-  const tv_sharding *input = division->operands[0].sharding;
-  tv_peers peers = {division->order, {0}};
+// Ordered as their elements are, so that ties keep the first.
+static tv_peers peers_in_element_order(const tv_partition_context *context) {
+  tv_integers reduced = tv_node_integers(context->node, TV_ATTR_DIMENSIONS);
+  const tv_sharding *input = context->operands[0].sharding;
+  tv_peers peers = {context->order, {0}};
   for (int dim = 0; dim < input->rank; dim++)
     if (tv_integers_find(reduced, dim) >= 0)
       tv_axes_append(&peers.axes, &input->dims[dim]);
   return peers;
 }
 
-// Any other body: the parts are gathered, and reduced again.
-static void reduce_twice(tv_division *division) {
-  tv_graph_builder *graph = division->graph;
-  int count = division->node->results.count;
-  tv_peers peers = peers_in_element_order(division);
+// For any other body, the partial results are all-gathered and reduced again.
+static void reduce_twice(tv_partition_context *context) {
+  tv_graph_builder *graph = context->graph;
+  int count = context->node->results.count;
+  tv_peers peers = peers_in_element_order(context);
   for (int i = 0; i < count; i++)
-    tv_fill_reduced_padding(division, i, division->operands[count + i].value);
-  tv_copy_for_shards(division);
+    tv_fill_reduced_padding(context, i, context->operands[count + i].value);
+  tv_copy_for_shards(context);
   for (int i = 0; i < count; i++) {
-    tv_shard *result = &division->results[i], *initial = &division->operands[count + i];
+    tv_shard *result = &context->results[i], *initial = &context->operands[count + i];
     tv_dims dims = *TV_DIMS(1);
     for (int dim = 0; dim < result->whole->rank; dim++)
       tv_dims_add(&dims, result->value->type->dims[dim]);
-    division->operands[i].value =
-        tv_g_all_gather(division->spmd, &peers, tv_g_reshape(graph, result->value, &dims), 0);
+    context->operands[i].value =
+        tv_g_all_gather(context->spmd, &peers, tv_g_reshape(graph, result->value, &dims), 0);
     initial->value = tv_g_convert(graph, initial->value, result->whole->element);
-    result->sharding = tv_reduced(division->spmd->table, result->sharding);
+    result->sharding = tv_reduced(context->spmd->table, result->sharding);
   }
-  tv_g_set_integers(graph, tv_copy_for_shards(division), TV_ATTR_DIMENSIONS, TV_DIMS(0));
+  tv_g_set_integers(graph, tv_copy_for_shards(context), TV_ATTR_DIMENSIONS, TV_DIMS(0));
 }
 
-void tv_divide_reduce(tv_division *division) {
-  tv_peers peers = tv_reducing_peers(division);
+void tv_partition_reduce(tv_partition_context *context) {
+  tv_peers peers = tv_reducing_peers(context);
   tv_op op;
-  if (peers.axes.count && !tv_match_collective_reducer(division->node, &op)) {
-    reduce_twice(division);
+  if (peers.axes.count && !tv_match_collective_reducer(context->node, &op)) {
+    reduce_twice(context);
     return;
   }
   if (peers.axes.count) {
-    tv_value **initial = &division->operands[1].value;
-    tv_fill_reduced_padding(division, 0, NULL);
+    tv_value **initial = &context->operands[1].value;
+    tv_fill_reduced_padding(context, 0, NULL);
     if (!tv_is_identity_of(op, *initial))
-      *initial = tv_g_on_first_peer(division->spmd, &peers, *initial, op);
+      *initial = tv_g_on_first_peer(context->spmd, &peers, *initial, op);
   }
-  tv_copy_for_shards(division);
+  tv_copy_for_shards(context);
 }

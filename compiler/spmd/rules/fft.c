@@ -1,14 +1,14 @@
-// Fourier transforms along split dimensions. Where another dimension has room, the split moves there.
-// Otherwise a line of n = p * s elements on p partitions is transformed across the partitions, twiddled, and
-// transformed within each:
+// Partitions FFTs. The split of a transformed dimension moves to another dimension if one has room.
+// Otherwise, by the four-step algorithm, a line of n = p * s elements on p partitions is transformed across
+// the partitions, twiddled, and transformed within each:
 //
-//   X[k + p * m] = sum over j < s of w(s)^(j * m) * w(n)^(j * k) * (sum over q < p of w(p)^(q * k) * x[q * s
-//   + j])
+//   fft(x)   =>   reorder(fft(all_to_all(twiddle(fft(all_to_all(x))))))
+//   X[k + p*m] = sum over j < s of w(s)^(j*m) * w(n)^(j*k) * (sum over q < p of w(p)^(q*k) * x[q*s + j])
 #include "base/integers.h"
 #include "compiler/cost/collectives.h"
 #include "compiler/normalize/bounded_array.h"
 #include "compiler/rewrite/graph_formula.h"
-#include "compiler/spmd/divide/division.h"
+#include "compiler/spmd/rules/rules.h"
 
 #include <math.h>
 
@@ -27,8 +27,8 @@ void tv_describe_fft(tv_factors *rule, const tv_node *node) {
     bool is_batch = dim < first_transformed_dim(node);
     int factor = tv_share_dim(rule,
                               is_batch    ? TV_FACTOR_PARALLEL
-                              : is_halved ? TV_FACTOR_WHOLE
-                                          : TV_FACTOR_MOVED,
+                              : is_halved ? TV_FACTOR_REPLICATED
+                                          : TV_FACTOR_PERMUTATION,
                               dim);
     rule->factors.items[factor].must_divide = !is_batch && !is_halved;
   }
@@ -74,7 +74,7 @@ static tv_value *offsets_like(const split_transform *t, const tv_value *model, i
   return spread(t->graph, tv_g_offset(t->spmd, &t->peers, start, step), model->type);
 }
 
-// Multiplies [line, k, j] by w(n)^(j * k). Angles within half a turn keep their last bit.
+// Multiplies [line, k, j] by w(n)^(j * k). Angles are reduced to [-pi, pi] for accuracy.
 static tv_value *twiddle(const split_transform *t, tv_value *parts) {
   tv_graph_builder *graph = t->graph;
   const tv_dims *dims = TV_DIMS(t->peer_count, t->part_length);
@@ -175,40 +175,40 @@ static void transform_dim(tv_spmd_builder *spmd, tv_shard *shard, int dim, bool 
   is_pending[dim] = false;
 }
 
-static void transform_real_dim(const tv_division *division, tv_shard *shard, bool *is_pending) {
-  tv_spmd_builder *spmd = division->spmd;
-  tv_integers lengths = tv_node_integers(division->node, TV_ATTR_FFT_LENGTH);
+static void transform_real_dim(const tv_partition_context *context, tv_shard *shard, bool *is_pending) {
+  tv_spmd_builder *spmd = context->spmd;
+  tv_integers lengths = tv_node_integers(context->node, TV_ATTR_FFT_LENGTH);
   int last = shard->whole->rank - 1;
   free_dim(spmd, shard, last, is_pending);
   make_whole(spmd, shard, last);
-  shard->whole = division->results[0].whole;
-  shard->value = transform_last(spmd->graph, shard->value, tv_node_string(division->node, TV_ATTR_FFT_TYPE),
+  shard->whole = context->results[0].whole;
+  shard->value = transform_last(spmd->graph, shard->value, tv_node_string(context->node, TV_ATTR_FFT_TYPE),
                                 lengths.items[lengths.count - 1],
                                 tv_shard_type(spmd->table, shard->whole, shard->sharding));
   is_pending[last] = false;
 }
 
-void tv_divide_fft(tv_division *division) {
-  tv_shard shard = division->operands[0];
+void tv_partition_fft(tv_partition_context *context) {
+  tv_shard shard = context->operands[0];
   bool is_pending[TV_MAX_RANK] = {0}, is_split = false;
-  int rank = shard.whole->rank, first = first_transformed_dim(division->node);
+  int rank = shard.whole->rank, first = first_transformed_dim(context->node);
   for (int dim = first; dim < rank; dim++) {
     is_pending[dim] = true;
     is_split |= shard.sharding->dims[dim].count > 0;
   }
   if (!is_split || shard.whole->count == 0) {
-    tv_copy_for_shards(division);
+    tv_copy_for_shards(context);
     return;
   }
-  bool is_inverse = tv_node_string(division->node, TV_ATTR_FFT_TYPE)[0] == 'I',
-       is_real = is_real_transform(division->node);
+  bool is_inverse = tv_node_string(context->node, TV_ATTR_FFT_TYPE)[0] == 'I',
+       is_real = is_real_transform(context->node);
   if (is_real && !is_inverse)
-    transform_real_dim(division, &shard, is_pending);
+    transform_real_dim(context, &shard, is_pending);
   for (int takes_split = 0; takes_split < 2; takes_split++)
     for (int dim = rank - 1 - is_real; dim >= first; dim--)
       if (is_pending[dim] && (takes_split || !shard.sharding->dims[dim].count))
-        transform_dim(division->spmd, &shard, dim, is_inverse, is_pending);
+        transform_dim(context->spmd, &shard, dim, is_inverse, is_pending);
   if (is_real && is_inverse)
-    transform_real_dim(division, &shard, is_pending);
-  division->results[0] = shard;
+    transform_real_dim(context, &shard, is_pending);
+  context->results[0] = shard;
 }

@@ -1,17 +1,18 @@
-// What an op's dimensions have to do with each other. A factor is one loop of the op, as in an einsum, and
-// dimensions of the operands and results use it. Propagation and partitioning both work from this alone:
-// splitting a factor along some axes splits all that use it. A dimension that uses none must be whole.
-#ifndef TRIVET_COMPILER_SPMD_DIVIDE_FACTORS_H
-#define TRIVET_COMPILER_SPMD_DIVIDE_FACTORS_H
+// Sharding rules in the sense of Shardy. A factor is one loop of an op, as in an einsum, and dimensions of
+// the operands and results use it: a matmul is (i, k), (k, j) -> (i, j). Propagation and partitioning both
+// work from this alone. Splitting a factor along some mesh axes splits every dimension that uses it, and a
+// dimension that uses none must be replicated.
+#ifndef TRIVET_COMPILER_SPMD_RULES_FACTORS_H
+#define TRIVET_COMPILER_SPMD_RULES_FACTORS_H
 
 #include "compiler/ir/graph.h"
 #include "compiler/spmd/sharding.h"
 
 typedef enum {
   TV_FACTOR_PARALLEL,
-  TV_FACTOR_MOVED,   // elements change their places along it, so partitions exchange some
-  TV_FACTOR_WHOLE,   // shardings propagate along it, but the op itself cannot split it
-  TV_FACTOR_REDUCED, // results lack it; split, it leaves them to be reduced
+  TV_FACTOR_PERMUTATION, // elements move along it, so partitions exchange some
+  TV_FACTOR_REPLICATED,  // shardings propagate along it, but the op itself cannot split it
+  TV_FACTOR_REDUCTION,   // results lack it, so splitting it leaves partial results
 } tv_factor_kind;
 
 typedef struct {
@@ -28,7 +29,7 @@ typedef struct {
 typedef struct {
   const tv_type *type;
   TV_LIST(tv_factor_use) uses; // for one dimension, the major factor first
-  bool is_carrier;
+  bool is_partial;
 } tv_factor_array;
 
 typedef struct {
@@ -37,9 +38,9 @@ typedef struct {
   tv_factor_array *arrays;
   TV_LIST(tv_factor) factors;
   tv_op reducer;
-  const tv_order *order; // if set, the op works in it
-  tv_axes reserved;      // only a fixed factor may be split along these
-  tv_axes carried;       // the arrays that are carriers are unreduced along these
+  const tv_device_order *order; // if set, the device order that the op must use
+  tv_axes reserved;             // only a fixed factor may be split along these
+  tv_axes partial_axes;         // the arrays with `is_partial` are unreduced along these
 } tv_factors;
 
 tv_factors *tv_factors_create(tv_arena *arena, tv_values operands, tv_values results);

@@ -1,10 +1,13 @@
-// Gather and scatter. Besides their batch and window dimensions, they can split an indexed dimension of the
-// array: each partition then serves the indices that fall into its shard.
+// Partitions gather and scatter. Besides batch and window dimensions, they can split an indexed dimension of
+// the array: each partition then serves the indices that fall into its shard. For a shard that starts at
+// `offset`:
+//
+//   gather(x, i)   =>   select(i is in the shard, gather(shard, i - offset), 0), a partial sum
 #include "base/integers.h"
 #include "compiler/rewrite/graph_formula.h"
 #include "compiler/rewrite/window_mapping.h"
 #include "compiler/spmd/collectives/passes.h"
-#include "compiler/spmd/divide/division.h"
+#include "compiler/spmd/rules/rules.h"
 
 // Some of a rule's arrays, that have the same shape.
 typedef struct {
@@ -71,10 +74,10 @@ static void describe(const indexing *op, tv_factor_kind list_kind, tv_factor_kin
 
 void tv_describe_gather(tv_factors *rule, const tv_node *node) {
   describe(&(indexing){rule, tv_window_mapping_of(node), {0, 1}, {0, 0}, {1, 1}, {2, 1}}, TV_FACTOR_PARALLEL,
-           TV_FACTOR_REDUCED);
+           TV_FACTOR_REDUCTION);
 }
 
-// Updates can be shared out if the order of their arrival is free.
+// The updates can be split among partitions if the combiner is associative and commutative.
 void tv_describe_scatter(tv_factors *rule, const tv_node *node) {
   int count = node->results.count;
   tv_op op;
@@ -87,7 +90,7 @@ void tv_describe_scatter(tv_factors *rule, const tv_node *node) {
                        {2 * count + 1, count},
                        {count, 1},
                        {count + 1, count}},
-           is_reduction ? TV_FACTOR_REDUCED : TV_FACTOR_WHOLE, TV_FACTOR_MOVED);
+           is_reduction ? TV_FACTOR_REDUCTION : TV_FACTOR_REPLICATED, TV_FACTOR_PERMUTATION);
 }
 
 static bool splits_indexed_dim(const tv_window_mapping *mapping, const tv_shard *array) {
@@ -121,18 +124,18 @@ static tv_value *constant_for_each_index(tv_graph_builder *graph, const tv_windo
   return for_each_index(graph, mapping, starts, parts);
 }
 
-// Clamps the starts, and counts them from this partition's shard.
-static tv_value *own_starts(const tv_division *division, const tv_window_mapping *mapping, tv_value *starts,
-                            const tv_dims *lowest, const tv_dims *highest) {
-  tv_graph_builder *graph = division->graph;
-  const tv_shard *array = &division->operands[0];
+// Clamps the start indices, and makes them relative to this partition's shard.
+static tv_value *own_starts(const tv_partition_context *context, const tv_window_mapping *mapping,
+                            tv_value *starts, const tv_dims *lowest, const tv_dims *highest) {
+  tv_graph_builder *graph = context->graph;
+  const tv_shard *array = &context->operands[0];
   tv_dims sizes = window_sizes(mapping);
   tv_value *offsets[TV_MAX_RANK] = {0};
   for (int i = 0; i < mapping->indexed_axes.count; i++) {
     int dim = (int)mapping->indexed_axes.items[i];
     tv_peers peers = tv_peers_along(array, dim);
     offsets[i] =
-        tv_g_offset(division->spmd, &peers, 0, sizes.items[dim] == 1 ? array->value->type->dims[dim] : 0);
+        tv_g_offset(context->spmd, &peers, 0, sizes.items[dim] == 1 ? array->value->type->dims[dim] : 0);
   }
   tv_value *clamped =
       tv_g_clamp_index(graph, starts, constant_for_each_index(graph, mapping, starts, lowest->items),
@@ -141,62 +144,62 @@ static tv_value *own_starts(const tv_division *division, const tv_window_mapping
 }
 
 // For each element of the result, whether its window starts in this partition's shard.
-static tv_value *is_own_window(const tv_division *division, const tv_window_mapping *mapping) {
-  tv_graph_builder *graph = division->graph;
-  tv_value *starts = division->operands[1].value;
-  tv_value *ends = constant_for_each_index(graph, mapping, starts, division->operands[0].value->type->dims);
+static tv_value *is_own_window(const tv_partition_context *context, const tv_window_mapping *mapping) {
+  tv_graph_builder *graph = context->graph;
+  tv_value *starts = context->operands[1].value;
+  tv_value *ends = constant_for_each_index(graph, mapping, starts, context->operands[0].value->type->dims);
   tv_value *is_own =
       tv_g_binary(graph, TV_OP_AND, is(graph, starts, "GE", 0), tv_g_compare(graph, "LT", starts, ends));
   if (mapping->start_vector_axis < starts->type->rank)
     is_own = tv_g_reduce(graph, TV_OP_AND, is_own, NULL, TV_DIMS(mapping->start_vector_axis));
-  tv_dims dims = tv_dims_of(division->results[0].value->type), list_dims = {0};
+  tv_dims dims = tv_dims_of(context->results[0].value->type), list_dims = {0};
   for (int dim = 0; dim < dims.count; dim++)
     if (tv_integers_find(mapping->window_axes, dim) < 0)
       tv_dims_add(&list_dims, dim);
   return tv_g_broadcast(graph, is_own, &dims, &list_dims);
 }
 
-void tv_divide_gather(tv_division *division) {
-  tv_graph_builder *graph = division->graph;
-  tv_window_mapping mapping = tv_window_mapping_of(division->node);
-  tv_shard *array = &division->operands[0], *starts = &division->operands[1], *result = &division->results[0];
-  tv_dims sizes = tv_dims_from(tv_node_integers(division->node, TV_ATTR_SLICE_SIZES)), highest = sizes;
+void tv_partition_gather(tv_partition_context *context) {
+  tv_graph_builder *graph = context->graph;
+  tv_window_mapping mapping = tv_window_mapping_of(context->node);
+  tv_shard *array = &context->operands[0], *starts = &context->operands[1], *result = &context->results[0];
+  tv_dims sizes = tv_dims_from(tv_node_integers(context->node, TV_ATTR_SLICE_SIZES)), highest = sizes;
   for (int dim = 0; dim < sizes.count; dim++) {
     highest.items[dim] = array->whole->dims[dim] - sizes.items[dim];
     sizes.items[dim] = tv_min(sizes.items[dim], array->value->type->dims[dim]);
   }
   bool picks = splits_indexed_dim(&mapping, array);
   if (picks)
-    starts->value = own_starts(division, &mapping, starts->value, &(tv_dims){.count = sizes.count}, &highest);
-  tv_node *gather = tv_copy_for_shards(division);
+    starts->value = own_starts(context, &mapping, starts->value, &(tv_dims){.count = sizes.count}, &highest);
+  tv_node *gather = tv_copy_for_shards(context);
   tv_g_set_integers(graph, gather, TV_ATTR_SLICE_SIZES, &sizes);
   tv_g_set_integer(graph, gather, TV_ATTR_INDICES_ARE_SORTED, false);
   if (picks)
-    result->value = tv_g_select(graph, is_own_window(division, &mapping), result->value,
-                                tv_g_neutral(graph, TV_OP_ADD, result->value->type));
+    result->value = tv_g_select(graph, is_own_window(context, &mapping), result->value,
+                                tv_g_identity(graph, TV_OP_ADD, result->value->type));
 }
 
 // Updates that fall outside a shard are dropped, as those outside the array are.
-void tv_divide_scatter(tv_division *division) {
-  tv_window_mapping mapping = tv_window_mapping_of(division->node);
-  int count = division->node->results.count;
-  tv_shard *array = &division->operands[0], *starts = &division->operands[count];
+void tv_partition_scatter(tv_partition_context *context) {
+  tv_window_mapping mapping = tv_window_mapping_of(context->node);
+  int count = context->node->results.count;
+  tv_shard *array = &context->operands[0], *starts = &context->operands[count];
   bool has_padding =
       starts->value->type->count * tv_axes_size(&starts->sharding->used) != starts->whole->count;
   if (splits_indexed_dim(&mapping, array)) {
     tv_dims highest = tv_dims_of(array->whole), lowest = highest;
     for (int dim = 0; dim < lowest.count; dim++)
       lowest.items[dim] *= -1;
-    starts->value = own_starts(division, &mapping, starts->value, &lowest, &highest);
+    starts->value = own_starts(context, &mapping, starts->value, &lowest, &highest);
   }
-  tv_peers peers = tv_reducing_peers(division);
+  tv_peers peers = tv_reducing_peers(context);
   if (peers.axes.count) {
-    array->value = tv_g_on_first_peer(division->spmd, &peers, array->value, division->rule->reducer);
-    tv_fill_reduced_padding(division, count + 1, NULL);
+    array->value = tv_g_on_first_peer(context->spmd, &peers, array->value, context->rule->reducer);
+    tv_fill_reduced_padding(context, count + 1, NULL);
   }
-  tv_node *scatter = tv_copy_for_shards(division);
+  tv_node *scatter = tv_copy_for_shards(context);
   if (has_padding) {
-    tv_g_set_integer(division->graph, scatter, TV_ATTR_INDICES_ARE_SORTED, false);
-    tv_g_set_integer(division->graph, scatter, TV_ATTR_UNIQUE_INDICES, false);
+    tv_g_set_integer(context->graph, scatter, TV_ATTR_INDICES_ARE_SORTED, false);
+    tv_g_set_integer(context->graph, scatter, TV_ATTR_UNIQUE_INDICES, false);
   }
 }

@@ -1,4 +1,4 @@
-#include "compiler/spmd/divide/fixed_windows.h"
+#include "compiler/spmd/rules/fixed_windows.h"
 
 #include "compiler/cost/collectives.h"
 #include "compiler/rewrite/graph_formula.h"
@@ -31,7 +31,8 @@ static tv_value *shifted(tv_graph_builder *graph, tv_value *array, tv_value *fil
   return tv_g_pad(graph, array, filler, &low, &high, NULL);
 }
 
-// The padded array's shards would drift against those of both its operand and its slices.
+// Merges a slice of a pad into one pad. The padded array's shard boundaries would line up with neither its
+// operand's nor its slices', which costs two halo exchanges.
 static tv_value *skip_padded_array(tv_graph_builder *graph, const tv_node *slice, const tv_value *operand) {
   const tv_node *pad = tv_defined_by(operand, TV_OP_PAD);
   const tv_type *type = tv_result(slice, 0)->type;
@@ -51,8 +52,8 @@ typedef struct {
   tv_map widened; // by value id
 } widening;
 
-// An update at its place in an array, with anything around it. One that is computed from slices, as a
-// stencil's is, is computed from shifts instead, for the same reason.
+// Pads an update to the array's shape, with arbitrary padding. One that is computed from slices, as a
+// stencil's is, is computed from shifted arrays instead, so that shard boundaries line up.
 static tv_value *widen(widening *w, tv_value *value) {
   tv_graph_builder *graph = w->graph;
   const tv_node *node = value->node;

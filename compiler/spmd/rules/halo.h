@@ -1,10 +1,10 @@
-// Gives each partition a window of a split dimension, which may reach into the shards of others.
-#ifndef TRIVET_COMPILER_SPMD_DIVIDE_HALO_H
-#define TRIVET_COMPILER_SPMD_DIVIDE_HALO_H
+// Halo exchange: gives each partition a window of a split dimension, which may reach into other shards.
+#ifndef TRIVET_COMPILER_SPMD_RULES_HALO_H
+#define TRIVET_COMPILER_SPMD_RULES_HALO_H
 
 #include "compiler/spmd/shard.h"
 
-// An array's part along one dimension.
+// A local array, seen along one dimension.
 typedef struct {
   tv_value *value;
   int dim;
@@ -16,22 +16,23 @@ typedef struct {
 typedef struct {
   int64_t start, step, length;
   int64_t first_needed, end_needed; // elements of the line outside these are never read
-  tv_value *filler;                 // stands beyond the line's ends; NULL if nothing there is read
+  tv_value *filler;                 // the value beyond the line's ends; NULL if none is read
 } tv_windows;
 
 tv_line tv_line_of(const tv_shard *shard, int dim);
 tv_value *tv_g_fetch_windows(tv_spmd_builder *spmd, const tv_peers *peers, tv_line line,
                              const tv_windows *windows);
-// The line's shards after its first `shift` elements have gone to its end. The split must be even.
+// The line's shards after a left rotation by `shift` elements. The split must be even.
 tv_value *tv_g_rotate(tv_spmd_builder *spmd, const tv_peers *peers, tv_line line, int64_t shift);
 
-// How an op slides along a dimension: it puts the elements `dilation` apart, pads them, and reads `reach`
-// of them for each result, every `stride`. A pad and a slice do so too.
+// A sliding window along one dimension: the input is dilated and padded, and each result reads `reach`
+// elements, `stride` after the previous one. Pads and slices are special cases.
 typedef struct {
   int64_t dilation, low, high, reach, stride;
 } tv_sliding;
 
-// Fetches what a partition needs for its shard of `result_length` results, and makes `sliding` suit that.
+// Fetches what a partition needs for its shard of `result_length` results, and adjusts `sliding` to the local
+// array.
 tv_value *tv_g_fetch_for_sliding(tv_spmd_builder *spmd, const tv_peers *peers, tv_line line,
                                  int64_t result_length, tv_value *filler, tv_sliding *sliding);
 

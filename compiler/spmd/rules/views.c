@@ -1,7 +1,11 @@
-// Elementwise ops, and the views that leave each element on its partition.
+// Partitions elementwise ops, constants, iotas, broadcasts, transposes and reshapes. Only a reshape whose
+// shard boundaries do not line up needs communication. On two partitions:
+//
+//   add(x: [8], y: [8])   =>   add(x: [4], y: [4])
+//   iota: [8]             =>   (iota: [4]) + 4 * partition_id
 #include "base/integers.h"
 #include "compiler/rewrite/graph_formula.h"
-#include "compiler/spmd/divide/division.h"
+#include "compiler/spmd/rules/rules.h"
 
 // A bitcast may add or drop a last dimension.
 void tv_describe_elementwise(tv_factors *rule, const tv_node *node) {
@@ -12,25 +16,25 @@ void tv_describe_elementwise(tv_factors *rule, const tv_node *node) {
     tv_share_dim(rule, TV_FACTOR_PARALLEL, dim);
 }
 
-void tv_divide_constant(tv_division *division) {
-  tv_shard *result = &division->results[0];
-  tv_tensor tensor = *tv_node_tensor(division->node, TV_ATTR_VALUE);
-  tv_shardings *table = division->spmd->table;
+void tv_partition_constant(tv_partition_context *context) {
+  tv_shard *result = &context->results[0];
+  tv_tensor tensor = *tv_node_tensor(context->node, TV_ATTR_VALUE);
+  tv_shardings *table = context->spmd->table;
   if (tensor.is_splat) {
     tensor.type = tv_shard_type(table, result->whole, result->sharding);
-    result->value = tv_g_constant(division->graph, tensor);
+    result->value = tv_g_constant(context->graph, tensor);
     return;
   }
-  tv_shard whole = {tv_g_constant(division->graph, tensor), result->whole,
+  tv_shard whole = {tv_g_constant(context->graph, tensor), result->whole,
                     tv_replicated(table, result->whole->rank)};
-  *result = tv_reshard(division->spmd, whole, result->sharding);
+  *result = tv_reshard(context->spmd, whole, result->sharding);
 }
 
-void tv_divide_iota(tv_division *division) {
-  tv_graph_builder *graph = division->graph;
-  tv_shard *result = &division->results[0];
-  int dim = (int)tv_node_integer(division->node, TV_ATTR_IOTA_DIMENSION);
-  const tv_type *type = tv_shard_type(division->spmd->table, result->whole, result->sharding);
+void tv_partition_iota(tv_partition_context *context) {
+  tv_graph_builder *graph = context->graph;
+  tv_shard *result = &context->results[0];
+  int dim = (int)tv_node_integer(context->node, TV_ATTR_IOTA_DIMENSION);
+  const tv_type *type = tv_shard_type(context->spmd->table, result->whole, result->sharding);
   tv_peers peers = tv_peers_along(result, dim);
   if (!peers.axes.count) {
     result->value = tv_g_iota(graph, type, dim);
@@ -38,7 +42,7 @@ void tv_divide_iota(tv_division *division) {
   }
   tv_element element = result->whole->dims[dim] > INT32_MAX ? TV_I64 : TV_I32;
   tv_value *indices = tv_g_iota(graph, tv_type_with_element(graph->types, type, element), dim);
-  tv_value *offset = tv_g_convert(graph, tv_g_offset(division->spmd, &peers, 0, type->dims[dim]), element);
+  tv_value *offset = tv_g_convert(graph, tv_g_offset(context->spmd, &peers, 0, type->dims[dim]), element);
   result->value = tv_g_convert(graph, plus(graph, indices, spread(graph, offset, type)), type->element);
 }
 
@@ -92,7 +96,7 @@ static bool next_group(const tv_factors *rule, dim_group *group) {
   return true;
 }
 
-// From the major end, for as long as both sides can be cut at the same places.
+// Adds common factors from the major end, for as long as both sides can be split at the same elements.
 static void describe_group(tv_factors *rule, const dim_group *group) {
   int dims[2] = {group->first[0] - 1, group->first[1] - 1};
   int64_t left[2] = {1, 1};
@@ -117,11 +121,12 @@ void tv_describe_reshape(tv_factors *rule, const tv_node *node) {
     describe_group(rule, &group);
 }
 
-// Split along its first dimension, a group is in stretches on both sides, and only their ends differ.
+// Split along its first dimension, a group has contiguous shards on both sides, and only their boundaries
+// differ.
 void tv_describe_flat_reshape(tv_factors *rule, const tv_node *node) {
   (void)node;
   for (dim_group group = {0}; next_group(rule, &group);) {
-    int factor = tv_add_factor(rule, TV_FACTOR_MOVED, group.count);
+    int factor = tv_add_factor(rule, TV_FACTOR_PERMUTATION, group.count);
     for (int side = 0; side < 2; side++)
       tv_use_factor(rule, factor, side, group.first[side]);
   }
@@ -134,21 +139,21 @@ static int64_t count_in_group(const tv_type *type, const dim_group *group, int s
   return count;
 }
 
-void tv_divide_flat_reshape(tv_division *division) {
-  const tv_shard *operand = &division->operands[0];
-  tv_shard *result = &division->results[0];
-  const tv_type *type = tv_shard_type(division->spmd->table, result->whole, result->sharding);
+void tv_partition_flat_reshape(tv_partition_context *context) {
+  const tv_shard *operand = &context->operands[0];
+  tv_shard *result = &context->results[0];
+  const tv_type *type = tv_shard_type(context->spmd->table, result->whole, result->sharding);
   tv_dims flat = {0};
-  for (dim_group group = {0}; next_group(division->rule, &group);)
+  for (dim_group group = {0}; next_group(context->rule, &group);)
     tv_dims_add(&flat, count_in_group(operand->value->type, &group, 0));
-  tv_value *value = tv_g_reshape(division->graph, operand->value, &flat);
+  tv_value *value = tv_g_reshape(context->graph, operand->value, &flat);
   int dim = 0;
-  for (dim_group group = {0}; next_group(division->rule, &group); dim++) {
+  for (dim_group group = {0}; next_group(context->rule, &group); dim++) {
     tv_peers peers = tv_peers_along(operand, group.first[0]);
     int64_t length = count_in_group(type, &group, 1);
     if (length != flat.items[dim])
-      value = tv_g_fetch_windows(division->spmd, &peers, (tv_line){value, dim, group.count, true},
+      value = tv_g_fetch_windows(context->spmd, &peers, (tv_line){value, dim, group.count, true},
                                  &(tv_windows){0, length, length, 0, group.count, NULL});
   }
-  result->value = reshape_as(division->graph, value, type);
+  result->value = reshape_as(context->graph, value, type);
 }

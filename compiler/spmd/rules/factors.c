@@ -1,4 +1,4 @@
-#include "compiler/spmd/divide/factors.h"
+#include "compiler/spmd/rules/factors.h"
 
 tv_factors *tv_factors_create(tv_arena *arena, tv_values operands, tv_values results) {
   tv_factors *rule = TV_NEW(arena, tv_factors);
@@ -59,7 +59,7 @@ tv_axes tv_fit_to_use(const tv_factors *rule, int array, int use, const tv_axes 
         tv_axes_size(&by_use[before]) != rule->factors.items[uses[before].factor].size)
       return *TV_NO_AXES;
   const tv_factor *factor = &rule->factors.items[uses[use].factor];
-  return factor->must_divide ? tv_axes_start_dividing(axes, factor->size) : *axes;
+  return factor->must_divide ? tv_axes_prefix_dividing(axes, factor->size) : *axes;
 }
 
 void tv_project_sharding(const tv_factors *rule, int array, const tv_sharding *sharding,

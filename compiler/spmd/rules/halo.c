@@ -1,7 +1,7 @@
-// Three ways compete, by the bytes that they move. Where windows lie near their own shards, every partition
-// passes the same edges to its neighbours. Where they drift far, windows travel in rounds. Or else the line
-// is gathered.
-#include "compiler/spmd/divide/halo.h"
+// Chooses among three strategies by the bytes that they move. If windows stay near their own shards, every
+// partition sends the same edges to its neighbours. If they drift far, whole windows are sent in rounds of
+// collective permutes. Otherwise the line is all-gathered.
+#include "compiler/spmd/rules/halo.h"
 
 #include "base/integers.h"
 #include "compiler/cost/collectives.h"
@@ -185,7 +185,7 @@ tv_value *tv_g_rotate(tv_spmd_builder *spmd, const tv_peers *peers, tv_line line
   return join_neighbours(&f, (range){shift, shift + f.shard_length}, true);
 }
 
-// Each shard gets a gap at its end too, so that the shards still join up.
+// Each shard gets a gap at its end too, so that the dilated shards still concatenate to the dilated line.
 static tv_line dilate(tv_graph_builder *graph, tv_line line, tv_value *filler, int64_t dilation) {
   tv_dims none = {.count = line.value->type->rank}, gaps = none, high = none;
   gaps.items[line.dim] = dilation - 1;
@@ -201,7 +201,7 @@ tv_value *tv_g_fetch_for_sliding(tv_spmd_builder *spmd, const tv_peers *peers, t
   int64_t start = -sliding->low, step = result_count * sliding->stride;
   int64_t span = (result_count - 1) * sliding->stride + sliding->reach;
   int64_t last_read = start + (result_length - 1) * sliding->stride + sliding->reach - 1;
-  // The op can keep its dilation only if the elements fall on the same places for every peer.
+  // The op can keep its dilation only if the elements have the same phase on every peer.
   if (sliding->dilation > 1 && (step % sliding->dilation || span < sliding->dilation)) {
     line = dilate(spmd->graph, line, filler, sliding->dilation);
     sliding->dilation = 1;

@@ -1,7 +1,9 @@
-// Convolutions and pooling, by halo exchange.
+// Partitions convolutions and pooling, by halo exchange. For a window of 3 with padding 1, on two partitions:
+//
+//   conv(x: [8], w, pad = 1)   =>   conv(concatenate(left halo: [1], x: [4], right halo: [1]), w, pad = 0)
 #include "compiler/decompose/expand_to_core.h"
 #include "compiler/rewrite/reducer.h"
-#include "compiler/spmd/divide/division.h"
+#include "compiler/spmd/rules/rules.h"
 
 enum { INPUT, KERNEL, OUTPUT };
 
@@ -85,7 +87,7 @@ static void describe_channels(tv_factors *rule, const tv_node *node) {
       group_count);
   use_named_dim(rule, node, outputs, KERNEL, TV_ATTR_KERNEL_OUTPUT_FEATURE_DIMENSION);
   use_named_dim(rule, node, outputs, OUTPUT, TV_ATTR_OUTPUT_FEATURE_DIMENSION);
-  int inputs = add_factor_in_groups(rule, TV_FACTOR_REDUCED,
+  int inputs = add_factor_in_groups(rule, TV_FACTOR_REDUCTION,
                                     kernel[tv_node_integer(node, TV_ATTR_KERNEL_INPUT_FEATURE_DIMENSION)],
                                     feature_groups);
   use_named_dim(rule, node, inputs, INPUT, TV_ATTR_INPUT_FEATURE_DIMENSION);
@@ -101,52 +103,51 @@ void tv_describe_convolution(tv_factors *rule, const tv_node *node) {
     int partner = spatial.is_summed ? KERNEL : OUTPUT;
     int64_t size = rule->arrays[partner].type->dims[spatial.dims[partner]];
     tv_factor_kind kind = tv_sliding_kind(spatial.sliding);
-    int factor = spatial.is_summed && kind != TV_FACTOR_WHOLE
-                     ? tv_add_dividing_factor(rule, TV_FACTOR_REDUCED, size)
+    int factor = spatial.is_summed && kind != TV_FACTOR_REPLICATED
+                     ? tv_add_dividing_factor(rule, TV_FACTOR_REDUCTION, size)
                      : tv_add_factor(rule, kind, size);
     tv_use_factor(rule, factor, INPUT, spatial.dims[INPUT]);
     tv_use_factor(rule, factor, partner, spatial.dims[partner]);
   }
 }
 
-// The part of the input that this partition's part of the kernel meets.
-static void fetch_for_taps(tv_division *division, int index, spatial_dim *spatial, tv_value *zero) {
-  tv_shard *input = &division->operands[INPUT], *kernel = &division->operands[KERNEL];
+// Fetches the part of the input that this partition's shard of the kernel reads.
+static void fetch_for_taps(tv_partition_context *context, int index, spatial_dim *spatial, tv_value *zero) {
+  tv_shard *input = &context->operands[INPUT], *kernel = &context->operands[KERNEL];
   tv_peers peers = tv_peers_along(kernel, spatial->dims[KERNEL]);
   if (!peers.axes.count)
     return;
   int64_t taps = kernel->value->type->dims[spatial->dims[KERNEL]];
-  int64_t spread = tv_node_integers(division->node, TV_ATTR_RHS_DILATION).items[index];
-  int64_t outputs = division->results[0].whole->dims[spatial->dims[OUTPUT]];
+  int64_t spread = tv_node_integers(context->node, TV_ATTR_RHS_DILATION).items[index];
+  int64_t outputs = context->results[0].whole->dims[spatial->dims[OUTPUT]];
   tv_windows windows = {-spatial->sliding.low,
                         taps * spread,
                         (taps - 1) * spread + (outputs - 1) * spatial->sliding.stride + 1,
                         0,
                         INT64_MAX,
                         zero};
-  input->value =
-      tv_g_fetch_windows(division->spmd, &peers, tv_line_of(input, spatial->dims[INPUT]), &windows);
+  input->value = tv_g_fetch_windows(context->spmd, &peers, tv_line_of(input, spatial->dims[INPUT]), &windows);
   spatial->sliding.low = spatial->sliding.high = 0;
 }
 
-void tv_divide_convolution(tv_division *division) {
-  tv_graph_builder *graph = division->graph;
-  const tv_node *node = division->node;
-  const tv_shard *input = &division->operands[INPUT], *kernel = &division->operands[KERNEL];
+void tv_partition_convolution(tv_partition_context *context) {
+  tv_graph_builder *graph = context->graph;
+  const tv_node *node = context->node;
+  const tv_shard *input = &context->operands[INPUT], *kernel = &context->operands[KERNEL];
   tv_value *zero = tv_g_splat_bits(graph, tv_scalar_type(graph->types, input->whole->element), 0);
-  tv_fill_reduced_padding(division, INPUT, zero);
-  tv_fill_reduced_padding(division, KERNEL, NULL);
+  tv_fill_reduced_padding(context, INPUT, zero);
+  tv_fill_reduced_padding(context, KERNEL, NULL);
   int count = input->whole->rank - 2;
   tv_sliding *slidings = TV_NEW_ARRAY(graph->arena, tv_sliding, count);
   for (int i = 0; i < count; i++) {
     spatial_dim spatial = spatial_dim_of(node, i);
     if (spatial.is_summed)
-      fetch_for_taps(division, i, &spatial, zero);
+      fetch_for_taps(context, i, &spatial, zero);
     else
-      tv_slide_operand(division, INPUT, spatial.dims[INPUT], spatial.dims[OUTPUT], zero, &spatial.sliding);
+      tv_slide_operand(context, INPUT, spatial.dims[INPUT], spatial.dims[OUTPUT], zero, &spatial.sliding);
     slidings[i] = spatial.sliding;
   }
-  tv_node *copy = tv_copy_for_shards(division);
+  tv_node *copy = tv_copy_for_shards(context);
   set_slidings(graph, copy, &convolution_keys, slidings, count);
   int64_t features = input->value->type->dims[tv_node_integer(node, TV_ATTR_INPUT_FEATURE_DIMENSION)];
   int64_t batch = input->value->type->dims[tv_node_integer(node, TV_ATTR_INPUT_BATCH_DIMENSION)];
@@ -156,8 +157,7 @@ void tv_divide_convolution(tv_division *division) {
         features / kernel->value->type->dims[tv_node_integer(node, TV_ATTR_KERNEL_INPUT_FEATURE_DIMENSION)]);
     tv_g_set_integer(
         graph, copy, TV_ATTR_BATCH_GROUP_COUNT,
-        batch /
-            division->results[0].value->type->dims[tv_node_integer(node, TV_ATTR_OUTPUT_BATCH_DIMENSION)]);
+        batch / context->results[0].value->type->dims[tv_node_integer(node, TV_ATTR_OUTPUT_BATCH_DIMENSION)]);
   }
 }
 
@@ -176,26 +176,26 @@ void tv_describe_reduce_window(tv_factors *rule, const tv_node *node) {
   tv_op op;
   for (int dim = 0; dim < rule->arrays[0].type->rank; dim++) {
     bool is_other_scan = tv_scan_axis_of(node) == dim && !is_plain_scan(node, dim, &op);
-    tv_share_dim(rule, is_other_scan ? TV_FACTOR_WHOLE : tv_sliding_kind(pooling_along(node, dim)), dim);
+    tv_share_dim(rule, is_other_scan ? TV_FACTOR_REPLICATED : tv_sliding_kind(pooling_along(node, dim)), dim);
   }
 }
 
-// Each partition scans its shard, and joins that with the totals of the shards before it.
-static void divide_scan(tv_division *division, int dim, tv_op op) {
-  tv_graph_builder *graph = division->graph;
-  tv_shard *input = &division->operands[0], *result = &division->results[0];
-  tv_value *identity = division->operands[1].value;
+// Each partition scans its shard, and combines that with the totals of the shards before it.
+static void partition_scan(tv_partition_context *context, int dim, tv_op op) {
+  tv_graph_builder *graph = context->graph;
+  tv_shard *input = &context->operands[0], *result = &context->results[0];
+  tv_value *identity = context->operands[1].value;
   tv_peers peers = tv_peers_along(input, dim);
-  bool is_reverse = pooling_along(division->node, dim).high > 0;
-  tv_fill_padding(division->spmd, input, dim, identity);
-  tv_copy_for_shards(division);
+  bool is_reverse = pooling_along(context->node, dim).high > 0;
+  tv_fill_padding(context->spmd, input, dim, identity);
+  tv_copy_for_shards(context);
 
   tv_dims dims = tv_dims_of(result->value->type), axes = {0};
   for (int axis = 0; axis < dims.count; axis++)
     tv_dims_add(&axes, axis);
   tv_value *total = tv_g_slice(graph, result->value, dim, is_reverse ? 0 : dims.items[dim] - 1, 1, 1);
-  tv_value *totals = tv_g_all_gather(division->spmd, &peers, total, dim);
-  tv_value *first_index = tv_g_offset(division->spmd, &peers, 0, -1);
+  tv_value *totals = tv_g_all_gather(context->spmd, &peers, total, dim);
+  tv_value *first_index = tv_g_offset(context->spmd, &peers, 0, -1);
   int count = tv_axes_size(&peers.axes);
   totals = tv_g_keep_range(graph, totals, identity, dim, first_index, is_reverse ? 1 : -count,
                            is_reverse ? count : 0);
@@ -208,25 +208,25 @@ static void divide_scan(tv_division *division, int dim, tv_op op) {
   result->value = tv_g_binary(graph, op, carry, result->value);
 }
 
-void tv_divide_reduce_window(tv_division *division) {
-  const tv_node *node = division->node;
+void tv_partition_reduce_window(tv_partition_context *context) {
+  const tv_node *node = context->node;
   int rank = tv_operand(node, 0)->type->rank, count = node->results.count;
-  tv_sliding *slidings = TV_NEW_ARRAY(division->graph->arena, tv_sliding, rank);
+  tv_sliding *slidings = TV_NEW_ARRAY(context->graph->arena, tv_sliding, rank);
   for (int dim = 0; dim < rank; dim++) {
     tv_op op;
-    if (division->results[0].sharding->dims[dim].count && is_plain_scan(node, dim, &op)) {
-      divide_scan(division, dim, op);
+    if (context->results[0].sharding->dims[dim].count && is_plain_scan(node, dim, &op)) {
+      partition_scan(context, dim, op);
       return;
     }
     for (int i = 0; i < count; i++) {
       slidings[dim] = pooling_along(node, dim);
-      tv_slide_operand(division, i, dim, dim, division->operands[count + i].value, &slidings[dim]);
+      tv_slide_operand(context, i, dim, dim, context->operands[count + i].value, &slidings[dim]);
     }
   }
-  set_slidings(division->graph, tv_copy_for_shards(division), &pooling_keys, slidings, rank);
+  set_slidings(context->graph, tv_copy_for_shards(context), &pooling_keys, slidings, rank);
 }
 
-// Windows that tile a dimension keep to their partition.
+// Windows that tile a dimension without overlap need no communication.
 void tv_describe_select_and_scatter(tv_factors *rule, const tv_node *node) {
   const tv_type *input = tv_operand(node, 0)->type, *source = tv_operand(node, 1)->type;
   const int64_t *padding = tv_node_integers(node, TV_ATTR_PADDING).items;
@@ -235,10 +235,10 @@ void tv_describe_select_and_scatter(tv_factors *rule, const tv_node *node) {
     bool tiles = tv_node_integers(node, TV_ATTR_WINDOW_DIMENSIONS).items[dim] <= stride && !padding[0] &&
                  !padding[1] && input->dims[dim] % stride == 0 &&
                  input->dims[dim] / stride == source->dims[dim];
-    int factor = tv_share_dim(rule, tiles ? TV_FACTOR_PARALLEL : TV_FACTOR_WHOLE, dim);
+    int factor = tv_share_dim(rule, tiles ? TV_FACTOR_PARALLEL : TV_FACTOR_REPLICATED, dim);
     if (tiles && stride > 1)
       rule->factors.items[factor] =
-          (tv_factor){.kind = source->dims[dim] > 1 ? TV_FACTOR_PARALLEL : TV_FACTOR_WHOLE,
+          (tv_factor){.kind = source->dims[dim] > 1 ? TV_FACTOR_PARALLEL : TV_FACTOR_REPLICATED,
                       .size = source->dims[dim],
                       .must_divide = true};
   }

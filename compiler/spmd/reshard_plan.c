@@ -1,6 +1,6 @@
-// Two greedy walks compete. One only ever puts an axis where the goal has it. The other only gets the numbers
-// of tiles right, and pays for one permutation.
-#include "compiler/spmd/route.h"
+// Takes the cheaper of two greedy searches. One only moves an axis to where the goal has it. The other only
+// matches the tile counts, and pays for one collective permute.
+#include "compiler/spmd/reshard_plan.h"
 
 #include "base/integers.h"
 #include "compiler/cost/collectives.h"
@@ -8,9 +8,9 @@
 typedef struct {
   tv_shardings *table;
   const tv_type *whole;
-  const tv_order *order;
+  const tv_device_order *order;
   const tv_sharding *now, *goal;
-  tv_route route;
+  tv_reshard_plan plan;
 } walk;
 
 bool tv_splits_nest(int64_t length, int coarse_count, int fine_count) {
@@ -22,38 +22,38 @@ static double shard_bytes(const walk *w, const tv_sharding *sharding) {
   return (double)tv_type_bytes(tv_shard_type(w->table, w->whole, sharding));
 }
 
-static double cost_of(const walk *w, const tv_move *move) {
-  if (move->kind == TV_MOVE_SLICE || move->kind == TV_MOVE_EMBED || move->kind == TV_MOVE_UNREDUCE)
+static double cost_of(const walk *w, const tv_reshard_step *step) {
+  if (step->kind == TV_RESHARD_SLICE || step->kind == TV_RESHARD_EMBED || step->kind == TV_RESHARD_UNREDUCE)
     return 0;
-  double bytes = shard_bytes(w, move->kind == TV_MOVE_ALL_GATHER ? move->after : move->before);
-  if (move->kind != TV_MOVE_PERMUTE)
-    bytes -= bytes / tv_axes_size(&move->axes);
-  return TV_RENDEZVOUS_BYTES + (move->kind == TV_MOVE_ALL_REDUCE ? 2 * bytes : bytes);
+  double bytes = shard_bytes(w, step->kind == TV_RESHARD_ALL_GATHER ? step->after : step->before);
+  if (step->kind != TV_RESHARD_PERMUTE)
+    bytes -= bytes / tv_axes_size(&step->axes);
+  return TV_RENDEZVOUS_BYTES + (step->kind == TV_RESHARD_ALL_REDUCE ? 2 * bytes : bytes);
 }
 
-static void record(walk *w, tv_move move, const tv_sharding *after) {
-  move.order = w->order;
-  move.before = w->now;
-  move.after = w->now = after;
-  w->route.cost += cost_of(w, &move);
-  TV_PUSH(w->table->arena, &w->route.moves, move);
+static void record(walk *w, tv_reshard_step step, const tv_sharding *after) {
+  step.order = w->order;
+  step.before = w->now;
+  step.after = w->now = after;
+  w->plan.cost += cost_of(w, &step);
+  TV_PUSH(w->table->arena, &w->plan.steps, step);
 }
 
-// Axes leave the minor end of a dimension, and come to the minor end of another. -1 stands for none.
-static bool move_axes(walk *w, tv_move_kind kind, const tv_axes *axes, int from_dim, int to_dim) {
+// Moves axes from the minor end of one dimension to the minor end of another. -1 stands for none.
+static bool move_axes(walk *w, tv_reshard_kind kind, const tv_axes *axes, int from_dim, int to_dim) {
   const tv_sharding *after = w->now;
   if (from_dim >= 0) {
     tv_axes rest = tv_axes_without(&after->dims[from_dim], axes);
     after = tv_with_dim(w->table, w->order, after, from_dim, &rest);
   }
-  tv_axes unreduced = kind == TV_MOVE_EMBED ? tv_axes_joined(&after->unreduced, axes)
-                                            : tv_axes_without(&after->unreduced, axes);
+  tv_axes unreduced = kind == TV_RESHARD_EMBED ? tv_axes_joined(&after->unreduced, axes)
+                                               : tv_axes_without(&after->unreduced, axes);
   after = tv_with_unreduced(w->table, w->order, after, &unreduced);
   if (to_dim >= 0) {
     tv_axes finer = tv_axes_joined(&after->dims[to_dim], axes);
     after = tv_with_dim(w->table, w->order, after, to_dim, &finer);
   }
-  record(w, (tv_move){.kind = kind, .axes = *axes, .from_dim = from_dim, .to_dim = to_dim}, after);
+  record(w, (tv_reshard_step){.kind = kind, .axes = *axes, .from_dim = from_dim, .to_dim = to_dim}, after);
   return true;
 }
 
@@ -62,7 +62,7 @@ static bool permute_to(walk *w, const tv_sharding *sharding) {
     if (tv_tile_count(w->now, dim) != tv_tile_count(sharding, dim))
       return false;
   if (sharding != w->now)
-    record(w, (tv_move){.kind = TV_MOVE_PERMUTE, .from_dim = -1, .to_dim = -1}, sharding);
+    record(w, (tv_reshard_step){.kind = TV_RESHARD_PERMUTE, .from_dim = -1, .to_dim = -1}, sharding);
   return true;
 }
 
@@ -72,12 +72,12 @@ static tv_axes axes_to_reduce(const walk *w) {
 
 static bool all_reduce(walk *w) {
   tv_axes axes = axes_to_reduce(w);
-  return axes.count && move_axes(w, TV_MOVE_ALL_REDUCE, &axes, -1, -1);
+  return axes.count && move_axes(w, TV_RESHARD_ALL_REDUCE, &axes, -1, -1);
 }
 
 // The axes of a dimension that are where the goal has them, and can stay.
-static tv_axes settled_axes(const walk *w, int dim) {
-  tv_axes common = tv_axes_common_start(&w->now->dims[dim], &w->goal->dims[dim]);
+static tv_axes placed_axes(const walk *w, int dim) {
+  tv_axes common = tv_axes_common_prefix(&w->now->dims[dim], &w->goal->dims[dim]);
   int64_t length = w->whole->dims[dim];
   bool can_stay = tv_splits_nest(length, tv_axes_size(&common), tv_tile_count(w->now, dim)) &&
                   tv_splits_nest(length, tv_axes_size(&common), tv_tile_count(w->goal, dim));
@@ -85,39 +85,39 @@ static tv_axes settled_axes(const walk *w, int dim) {
 }
 
 static tv_axes misplaced_axes(const walk *w, int dim) {
-  tv_axes settled = settled_axes(w, dim);
-  return tv_axes_after(&w->now->dims[dim], &settled);
+  tv_axes placed = placed_axes(w, dim);
+  return tv_axes_after(&w->now->dims[dim], &placed);
 }
 
-static tv_axes awaited_axes(const walk *w, int dim) {
+static tv_axes missing_axes(const walk *w, int dim) {
   return misplaced_axes(w, dim).count ? *TV_NO_AXES : tv_axes_after(&w->goal->dims[dim], &w->now->dims[dim]);
 }
 
-static bool can_come(const walk *w, int dim, const tv_axes *axes) {
+static bool can_add(const walk *w, int dim, const tv_axes *axes) {
   int count = tv_tile_count(w->now, dim) * tv_axes_size(axes);
   return axes->count && tv_splits_nest(w->whole->dims[dim], count, tv_tile_count(w->goal, dim));
 }
 
-static bool can_leave(const walk *w, int dim, const tv_axes *axes) {
+static bool can_remove(const walk *w, int dim, const tv_axes *axes) {
   int count = tv_tile_count(w->now, dim);
   return axes->count && tv_splits_nest(w->whole->dims[dim], count / tv_axes_size(axes), count);
 }
 
-static bool slice_awaited(walk *w) {
+static bool slice_missing(walk *w) {
   for (int dim = 0; dim < w->whole->rank; dim++) {
-    tv_axes awaited = awaited_axes(w, dim), unused = tv_axes_start_apart(&awaited, &w->now->used);
-    if (can_come(w, dim, &unused))
-      return move_axes(w, TV_MOVE_SLICE, &unused, -1, dim);
+    tv_axes missing = missing_axes(w, dim), unused = tv_axes_prefix_disjoint(&missing, &w->now->used);
+    if (can_add(w, dim, &unused))
+      return move_axes(w, TV_RESHARD_SLICE, &unused, -1, dim);
   }
   return false;
 }
 
-static bool scatter_awaited(walk *w) {
+static bool scatter_missing(walk *w) {
   tv_axes to_reduce = axes_to_reduce(w);
   for (int dim = 0; to_reduce.count && dim < w->whole->rank; dim++) {
-    tv_axes awaited = awaited_axes(w, dim), unreduced = tv_axes_start_within(&awaited, &to_reduce);
-    if (can_come(w, dim, &unreduced))
-      return move_axes(w, TV_MOVE_REDUCE_SCATTER, &unreduced, -1, dim);
+    tv_axes missing = missing_axes(w, dim), unreduced = tv_axes_prefix_within(&missing, &to_reduce);
+    if (can_add(w, dim, &unreduced))
+      return move_axes(w, TV_RESHARD_REDUCE_SCATTER, &unreduced, -1, dim);
   }
   return false;
 }
@@ -128,15 +128,15 @@ static bool find_end(const tv_axes *axes, int64_t size, tv_axes *out_end) {
          tv_axes_split(axes, tv_axes_size(axes) / size, &major, out_end);
 }
 
-static bool exchange_awaited(walk *w) {
+static bool exchange_missing(walk *w) {
   for (int from = 0; from < w->whole->rank; from++) {
     tv_axes misplaced = misplaced_axes(w, from), end;
     for (int to = 0; misplaced.count && to < w->whole->rank; to++) {
-      tv_axes awaited = awaited_axes(w, to);
-      for (int64_t size = tv_gcd(tv_axes_size(&misplaced), tv_axes_size(&awaited)); size > 1; size--)
-        if (find_end(&misplaced, size, &end) && tv_axes_start_with(&awaited, &end) &&
-            can_leave(w, from, &end) && can_come(w, to, &end))
-          return move_axes(w, TV_MOVE_ALL_TO_ALL, &end, from, to);
+      tv_axes missing = missing_axes(w, to);
+      for (int64_t size = tv_gcd(tv_axes_size(&misplaced), tv_axes_size(&missing)); size > 1; size--)
+        if (find_end(&misplaced, size, &end) && tv_axes_start_with(&missing, &end) &&
+            can_remove(w, from, &end) && can_add(w, to, &end))
+          return move_axes(w, TV_RESHARD_ALL_TO_ALL, &end, from, to);
     }
   }
   return false;
@@ -147,20 +147,20 @@ static bool gather_misplaced(walk *w) {
   for (int dim = 0; dim < w->whole->rank; dim++) {
     tv_axes misplaced = misplaced_axes(w, dim), unwanted = tv_axes_without(&misplaced, &w->goal->used), end;
     if (find_end(&misplaced, tv_axes_size(&unwanted), &end) && tv_axes_equal(&end, &unwanted) &&
-        can_leave(w, dim, &end))
-      return move_axes(w, TV_MOVE_ALL_GATHER, &end, dim, -1);
+        can_remove(w, dim, &end))
+      return move_axes(w, TV_RESHARD_ALL_GATHER, &end, dim, -1);
   }
   for (int dim = 0; dim < w->whole->rank; dim++) {
     tv_axes misplaced = misplaced_axes(w, dim);
     if (misplaced.count)
-      return move_axes(w, TV_MOVE_ALL_GATHER, &misplaced, dim, -1);
+      return move_axes(w, TV_RESHARD_ALL_GATHER, &misplaced, dim, -1);
   }
   return false;
 }
 
 static void walk_by_axes(walk *w) {
   while (w->now != w->goal)
-    TV_CHECK(w->table->arena, slice_awaited(w) || scatter_awaited(w) || exchange_awaited(w) ||
+    TV_CHECK(w->table->arena, slice_missing(w) || scatter_missing(w) || exchange_missing(w) ||
                                   all_reduce(w) || permute_to(w, w->goal) || gather_misplaced(w));
 }
 
@@ -169,9 +169,9 @@ static int64_t surplus(const tv_sharding *a, const tv_sharding *b, int dim) {
   return tv_tile_count(a, dim) / tv_gcd(tv_tile_count(a, dim), tv_tile_count(b, dim));
 }
 
-static bool split_with(walk *w, tv_move_kind kind, const tv_axes *spare) {
+static bool split_with(walk *w, tv_reshard_kind kind, const tv_axes *spare) {
   for (int dim = 0; dim < w->whole->rank; dim++) {
-    tv_axes axes = tv_axes_start_dividing(spare, surplus(w->goal, w->now, dim));
+    tv_axes axes = tv_axes_prefix_dividing(spare, surplus(w->goal, w->now, dim));
     if (axes.count)
       return move_axes(w, kind, &axes, -1, dim);
   }
@@ -180,7 +180,7 @@ static bool split_with(walk *w, tv_move_kind kind, const tv_axes *spare) {
 
 static bool split_further(walk *w) {
   tv_axes unused = tv_axes_without(&w->goal->used, &w->now->used), to_reduce = axes_to_reduce(w);
-  return split_with(w, TV_MOVE_SLICE, &unused) || split_with(w, TV_MOVE_REDUCE_SCATTER, &to_reduce);
+  return split_with(w, TV_RESHARD_SLICE, &unused) || split_with(w, TV_RESHARD_REDUCE_SCATTER, &to_reduce);
 }
 
 static bool exchange_surplus(walk *w) {
@@ -189,7 +189,7 @@ static bool exchange_surplus(walk *w) {
     for (int to = 0; to < w->whole->rank; to++)
       if (find_end(&w->now->dims[from], tv_gcd(surplus(w->now, w->goal, from), surplus(w->goal, w->now, to)),
                    &end))
-        return move_axes(w, TV_MOVE_ALL_TO_ALL, &end, from, to);
+        return move_axes(w, TV_RESHARD_ALL_TO_ALL, &end, from, to);
   return false;
 }
 
@@ -210,7 +210,7 @@ static bool walk_by_counts(walk *w) {
   for (int dim = 0; dim < w->whole->rank; dim++)
     if (w->whole->dims[dim] % tv_tile_count(w->now, dim) || w->whole->dims[dim] % tv_tile_count(w->goal, dim))
       return false;
-  while (slice_awaited(w) || scatter_awaited(w) || split_further(w) || all_reduce(w) || exchange_surplus(w))
+  while (slice_missing(w) || scatter_missing(w) || split_further(w) || all_reduce(w) || exchange_surplus(w))
     continue;
   if (!permute_to_finer_goal(w))
     return false;
@@ -220,23 +220,23 @@ static bool walk_by_counts(walk *w) {
 
 static void embed_shards(walk *w, const tv_sharding *to) {
   for (int dim = 0; to->order == w->order && dim < w->whole->rank; dim++) {
-    tv_axes staying = tv_axes_start_apart(&w->now->dims[dim], &to->unreduced);
+    tv_axes staying = tv_axes_prefix_disjoint(&w->now->dims[dim], &to->unreduced);
     tv_axes end = tv_axes_after(&w->now->dims[dim], &staying),
-            leaving = tv_axes_start_within(&end, &to->unreduced);
-    if (tv_axes_equal(&leaving, &end) && can_leave(w, dim, &end))
-      move_axes(w, TV_MOVE_EMBED, &end, dim, -1);
+            leaving = tv_axes_prefix_within(&end, &to->unreduced);
+    if (tv_axes_equal(&leaving, &end) && can_remove(w, dim, &end))
+      move_axes(w, TV_RESHARD_EMBED, &end, dim, -1);
   }
 }
 
 // The sharding's unreduced axes that are already so.
 static tv_axes still_unreduced(const tv_sharding *from, const tv_sharding *to) {
-  tv_axes kept = tv_axes_start_within(&to->unreduced, &from->unreduced);
+  tv_axes kept = tv_axes_prefix_within(&to->unreduced, &from->unreduced);
   return from->order == to->order ? kept : *TV_NO_AXES;
 }
 
-static tv_route plan_route(tv_shardings *table, const tv_type *whole, const tv_sharding *from,
-                           const tv_sharding *to) {
-  const tv_order *order = tv_common_order(table, from->used.count ? from : to, to);
+static tv_reshard_plan search_plan(tv_shardings *table, const tv_type *whole, const tv_sharding *from,
+                                   const tv_sharding *to) {
+  const tv_device_order *order = tv_common_order(table, from->used.count ? from : to, to);
   if (order) {
     from = tv_in_order(table, from, order);
     to = tv_in_order(table, to, order);
@@ -247,31 +247,32 @@ static tv_route plan_route(tv_shardings *table, const tv_type *whole, const tv_s
   embed_shards(&best, to);
   tv_axes kept = still_unreduced(best.now, to);
   best.goal = tv_sharding_of(table, order, to->rank, to->dims, &kept);
-  walk rival = best;
-  rival.route.moves.items =
-      TV_COPY_ARRAY(table->arena, tv_move, best.route.moves.items, best.route.moves.capacity);
+  walk alternative = best;
+  alternative.plan.steps.items =
+      TV_COPY_ARRAY(table->arena, tv_reshard_step, best.plan.steps.items, best.plan.steps.capacity);
   walk_by_axes(&best);
-  if (best.route.cost > 0 && walk_by_counts(&rival) && rival.route.cost < best.route.cost)
-    best = rival;
+  if (best.plan.cost > 0 && walk_by_counts(&alternative) && alternative.plan.cost < best.plan.cost)
+    best = alternative;
 
   best.order = to->order;
   permute_to(&best, tv_with_unreduced(table, to->order, to, &kept));
   tv_axes missing = tv_axes_without(&to->unreduced, &kept);
   if (missing.count)
-    record(&best, (tv_move){.kind = TV_MOVE_UNREDUCE, .axes = missing, .from_dim = -1, .to_dim = -1}, to);
-  return best.route;
+    record(&best,
+           (tv_reshard_step){.kind = TV_RESHARD_UNREDUCE, .axes = missing, .from_dim = -1, .to_dim = -1}, to);
+  return best.plan;
 }
 
-const tv_route *tv_find_route(tv_shardings *table, const tv_type *whole, const tv_sharding *from,
-                              const tv_sharding *to) {
-  static const tv_route no_moves;
+const tv_reshard_plan *tv_plan_reshard(tv_shardings *table, const tv_type *whole, const tv_sharding *from,
+                                       const tv_sharding *to) {
+  static const tv_reshard_plan no_steps;
   if (from == to || whole->count == 0)
-    return &no_moves;
+    return &no_steps;
   const void *key[] = {whole, from, to};
-  void **known = tv_map_place(table->arena, &table->routes, key, sizeof key);
+  void **known = tv_map_place(table->arena, &table->reshard_plans, key, sizeof key);
   if (!*known) {
-    tv_route route = plan_route(table, whole, from, to);
-    *known = TV_COPY_ARRAY(table->arena, tv_route, &route, 1);
+    tv_reshard_plan plan = search_plan(table, whole, from, to);
+    *known = TV_COPY_ARRAY(table->arena, tv_reshard_plan, &plan, 1);
   }
   return *known;
 }
