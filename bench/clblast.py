@@ -29,7 +29,7 @@ def gigaflops(size: int, with_clblast: bool) -> float:
         return %c : tensor<{matrix}>
     }}"""
     option = f"--option=clblast_from={1 if with_clblast else 'never'}"
-    if ("library product" in trivet("explain", "-", option, stdin=program)) != with_clblast:
+    if ("library matmul" in trivet("explain", "-", option, stdin=program)) != with_clblast:
         sys.exit("CLBlast does not serve this device; set TRIVET_DEVICES to an OpenCL one.")
     report = trivet("bench", "-", f"{matrix}=0.5", f"{matrix}=3", option, stdin=program)
     return 2e-6 * size**3 / float(re.findall(r"best (\S+) ms", report)[0])
