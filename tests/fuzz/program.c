@@ -23,7 +23,7 @@ typedef enum {
 #define OPENCL_TARGET(...)                                                                                   \
   {                                                                                                          \
     .hardware.launch_cycles = 8000, .hardware.l1_bytes = 32 << 10, .hardware.l2_bytes = 256 << 10,           \
-    __VA_ARGS__                                                                                              \
+    .options.verifies_passes = true, __VA_ARGS__                                                             \
   }
 #define GPU_TARGET(...)                                                                                      \
   OPENCL_TARGET(.hardware.execution_model = TV_SIMT_GROUPS, .hardware.vector_bytes = 4,                      \
