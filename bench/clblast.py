@@ -1,4 +1,4 @@
-"""Times Trivet's own f32 matrix products beside CLBlast's, on the same OpenCL device.
+"""Times Trivet's own f32 matmuls beside CLBlast's, on the same OpenCL device.
 
 TRIVET_DEVICES is opencl unless set. The status is 1 if ours fall below 0.8 of CLBlast's speed at any size.
 """

@@ -47,7 +47,7 @@ def call_in_child(
         variables = {name: f"{folder}/{name}" for name in CACHE_VARIABLES} | dict(
             JAX_PLATFORMS=platform,
             JAX_ENABLE_COMPILATION_CACHE="0",
-            # Otherwise CUDA rounds the operands of f32 products to 10 bits.
+            # Otherwise CUDA rounds the operands of f32 matmuls to 10 bits.
             JAX_DEFAULT_MATMUL_PRECISION="highest",
             TPU_SKIP_MDS_QUERY="1",
             PYTHONPATH=os.pathsep.join(map(os.path.abspath, sys.path)),

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-enum { SMALLEST_PRODUCT = 256, DEFAULT_SIZE = 2048 };
+enum { SMALLEST_MATMUL = 256, DEFAULT_SIZE = 2048 };
 
 typedef struct {
   const tv_request *request;
@@ -37,7 +37,7 @@ static tv_status *time_trials(const tv_host *host, const tv_request *request) {
   TV_TRY(print_trial(host, TV_TRIAL_MAP, 1)); // the cost of a call
   for (tv_trial trial = 0; trial < TV_TRIAL_MATMUL; trial++)
     TV_TRY(print_trial(host, trial, size));
-  for (int smaller = SMALLEST_PRODUCT; smaller < size; smaller *= 2)
+  for (int smaller = SMALLEST_MATMUL; smaller < size; smaller *= 2)
     TV_TRY(print_trial(host, TV_TRIAL_MATMUL, smaller));
   return print_trial(host, TV_TRIAL_MATMUL, size);
 }

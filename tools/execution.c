@@ -46,8 +46,8 @@ static tv_text compile_options(const tv_execution *execution) {
   return options;
 }
 
-static tv_status *read_spreads(const tv_execution *execution, PJRT_Executable *executable,
-                               tv_spread *inputs) {
+static tv_status *read_shardings(const tv_execution *execution, PJRT_Executable *executable,
+                                 tv_op_sharding *inputs) {
   const PJRT_Shardings_Extension *shardings = (const PJRT_Shardings_Extension *)PJRT_FindExtension(
       execution->host->api->extension_start, PJRT_Extension_Type_Shardings);
   PJRT_Shardings_PJRT_Executable_ParameterShardings_Args in = {.struct_size = sizeof in,
@@ -57,29 +57,29 @@ static tv_status *read_spreads(const tv_execution *execution, PJRT_Executable *e
   TV_TRY(tv_host_status(execution->host, shardings->PJRT_Shardings_PJRT_Executable_ParameterShardings(&in)));
   TV_TRY(tv_host_status(execution->host, shardings->PJRT_Shardings_PJRT_Executable_OutputShardings(&out)));
   for (size_t i = 0; i < in.num_parameters && i < (size_t)execution->inputs.count; i++)
-    TV_TRY(tv_spread_read(execution->arena, in.shardings[i], in.sharding_sizes[i], &inputs[i]));
+    TV_TRY(tv_op_sharding_read(execution->arena, in.shardings[i], in.sharding_sizes[i], &inputs[i]));
   for (size_t i = 0; i < out.num_outputs; i++)
-    TV_TRY(tv_spread_read(execution->arena, out.shardings[i], out.sharding_sizes[i],
-                          &execution->result_spreads[i]));
+    TV_TRY(tv_op_sharding_read(execution->arena, out.shardings[i], out.sharding_sizes[i],
+                               &execution->result_shardings[i]));
   return NULL;
 }
 
-static tv_status *describe_arrays(tv_execution *execution, tv_spread *input_spreads) {
+static tv_status *describe_arrays(tv_execution *execution, tv_op_sharding *input_shardings) {
   const tv_host *host = execution->host;
   PJRT_LoadedExecutable_GetExecutable_Args get = {.loaded_executable = execution->executable};
   TV_TRY(TV_HOST_CALL(host, LoadedExecutable_GetExecutable, &get));
   PJRT_Executable_NumOutputs_Args outputs = {.executable = get.executable};
   tv_status *status = TV_HOST_CALL(host, Executable_NumOutputs, &outputs);
   execution->result_count = outputs.num_outputs;
-  execution->result_spreads = TV_NEW_ARRAY(execution->arena, tv_spread, outputs.num_outputs);
+  execution->result_shardings = TV_NEW_ARRAY(execution->arena, tv_op_sharding, outputs.num_outputs);
   if (!status && execution->partition_count > 1)
-    status = read_spreads(execution, get.executable, input_spreads);
+    status = read_shardings(execution, get.executable, input_shardings);
   PJRT_Executable_Destroy_Args destroy = {.executable = get.executable};
   tv_status_free(TV_HOST_CALL(host, Executable_Destroy, &destroy));
   return status;
 }
 
-static tv_status *upload_inputs(tv_execution *execution, const tv_spread *spreads) {
+static tv_status *upload_inputs(tv_execution *execution, const tv_op_sharding *shardings) {
   tv_arena *arena = execution->arena;
   int device_count = execution->replica_count * execution->partition_count;
   execution->arguments = TV_NEW_ARRAY(arena, PJRT_Buffer **, device_count);
@@ -91,7 +91,7 @@ static tv_status *upload_inputs(tv_execution *execution, const tv_spread *spread
     execution->row_count++;
     for (int i = 0; i < execution->inputs.count; i++) {
       tv_array shard;
-      TV_TRY(tv_cut_shard(arena, &spreads[i], device % execution->partition_count,
+      TV_TRY(tv_cut_shard(arena, &shardings[i], device % execution->partition_count,
                           &execution->inputs.items[i], &shard));
       TV_TRY(tv_status_annotate(
           tv_host_upload(execution->host, device, &shard, &execution->arguments[device][i]), "input %d", i));
@@ -110,9 +110,9 @@ tv_status *tv_execution_compile(tv_execution *execution, const PJRT_Program *pro
                                                            options.length, &execution->executable));
   TV_TRY(lack ? tv_status_annotate(status, "%s", lack) : status);
   execution->compile_seconds = seconds_since(start);
-  tv_spread *input_spreads = TV_NEW_ARRAY(execution->arena, tv_spread, execution->inputs.count);
-  TV_TRY(describe_arrays(execution, input_spreads));
-  return upload_inputs(execution, input_spreads);
+  tv_op_sharding *input_shardings = TV_NEW_ARRAY(execution->arena, tv_op_sharding, execution->inputs.count);
+  TV_TRY(describe_arrays(execution, input_shardings));
+  return upload_inputs(execution, input_shardings);
 }
 
 tv_status *tv_execution_download(const tv_execution *execution, int replica, size_t result,
@@ -122,7 +122,7 @@ tv_status *tv_execution_download(const tv_execution *execution, int replica, siz
     TV_TRY(tv_host_download(execution->host, execution->arena,
                             execution->results[replica * execution->partition_count + i][result],
                             &shards[i]));
-  return tv_join_shards(execution->arena, &execution->result_spreads[result], shards, out_whole);
+  return tv_join_shards(execution->arena, &execution->result_shardings[result], shards, out_whole);
 }
 
 tv_status *tv_execution_prepare(tv_execution *execution, const tv_request *request) {

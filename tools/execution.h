@@ -17,7 +17,7 @@ typedef struct {
   PJRT_Buffer ***arguments, ***results; // by device; results are NULL before the first run
   PJRT_Event **events;
   size_t result_count;
-  tv_spread *result_spreads;
+  tv_op_sharding *result_shardings;
 } tv_execution;
 
 // In seconds. Compiling includes whatever the first run adds.

@@ -43,7 +43,7 @@ static float expect_sort(const matrices *in, size_t row, size_t column) {
   return (float)(value + LOWEST_INPUT);
 }
 
-static float expect_product(const matrices *in, size_t row, size_t column) {
+static float expect_matmul(const matrices *in, size_t row, size_t column) {
   float sum = 0;
   for (size_t i = 0; i < in->size; i++)
     sum += in->a[row * in->size + i] * in->b[i * in->size + column];
@@ -89,7 +89,7 @@ static const struct {
     [TV_TRIAL_MATMUL] = {"product", PROGRAM(MATRIX,
         "%result = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0]"
         " : (" MATRIX ", " MATRIX ") -> " MATRIX),
-        expect_product, 0},
+        expect_matmul, 0},
 };
 // clang-format on
 
@@ -135,7 +135,7 @@ static tv_status *compile_at_size(attempt *work) {
   return tv_execution_compile(&work->execution, &program);
 }
 
-// A large result is sampled, at an odd step so that every column has its turn.
+// A large result is sampled, at an odd step so that every column is checked.
 static tv_status *check_answer(const attempt *work, const matrices *inputs) {
   tv_array result;
   TV_TRY(tv_execution_download(&work->execution, 0, 0, &result));

@@ -15,7 +15,7 @@ typedef enum {
 } tv_trial;
 
 const char *tv_trial_name(tv_trial trial);
-// How fast a run of `seconds` is: in GFLOP/s for the product, and otherwise in GB/s of arrays read and
+// How fast a run of `seconds` is: in GFLOP/s for the matmul, and otherwise in GB/s of arrays read and
 // written.
 double tv_trial_rate(tv_trial trial, int size, double seconds);
 

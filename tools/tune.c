@@ -1,4 +1,4 @@
-// `trivet tune`: times a large product with each of some tiles, then beside CLBlast, and stores what wins.
+// `trivet tune`: times a large matmul with each of some tiles, then beside CLBlast, and stores what wins.
 // Each candidate gets a client of its own, whose options force it.
 #include "base/tuning.h"
 #include "tools/trials.h"
@@ -10,10 +10,10 @@
 
 enum { SMALLEST_SIZE = 256, DEFAULT_SIZE = 2048, BAR_WIDTH = 30 };
 
-// A challenger must take less than this share of the time, so that noise decides nothing.
+// A candidate must take less than this share of the time, so that noise decides nothing.
 static const double winning_share = 0.97;
 
-// The search takes the best of these shapes, and then tries it with each other depth.
+// The search takes the best of these shapes, and then tries it with each other K block.
 static const tv_matmul_tile shapes[] = {
     {32, 32, 2, 2, 16, 1},   {32, 32, 4, 4, 16, 1},    {32, 64, 4, 4, 16, 1},    {64, 64, 4, 4, 16, 1},
     {64, 64, 8, 4, 16, 1},   {64, 64, 8, 8, 16, 1},    {64, 64, 8, 8, 16, 4},    {64, 128, 4, 8, 16, 1},
@@ -24,7 +24,7 @@ static const int other_depths[] = {4, 8, 32};
 
 typedef struct {
   const tv_request *request;
-  int size; // of the largest product
+  int size; // of the largest matmul
   int step, step_count;
   tv_tuning best;
   double best_seconds;
@@ -44,7 +44,7 @@ static void clear_progress(void) {
     fputs("\033[K", stderr);
 }
 
-static tv_status *time_product(const search *work, tv_tuning tuning, int size, double *out_seconds) {
+static tv_status *time_matmul(const search *work, tv_tuning tuning, int size, double *out_seconds) {
   tv_tuning_text tile = tv_format_matmul_tile(tuning.matmul_tile),
                  from = tv_format_clblast_from(tuning.library_matmul_size);
   const PJRT_NamedValue forced[] = {tv_text_option("product_tile", tile.text),
@@ -63,7 +63,7 @@ static tv_status *time_product(const search *work, tv_tuning tuning, int size, d
 // A candidate that fails only loses.
 static double time_candidate(const search *work, const char *name, tv_tuning tuning, int size) {
   double seconds;
-  tv_status *status = time_product(work, tuning, size, &seconds);
+  tv_status *status = time_matmul(work, tuning, size, &seconds);
   if (status)
     printf("%-24s left out: %s\n", name, tv_status_message(status));
   else
@@ -133,7 +133,7 @@ tv_status *tv_command_tune(const tv_host *host, const tv_request *request) {
   work.step_count = count_steps(work.size, has_tiles);
   printf("Tuning f32 matrix products on %s\n", name);
   double seconds;
-  TV_TRY(time_product(&work, work.best, work.size, &seconds)); // it wakes the device too
+  TV_TRY(time_matmul(&work, work.best, work.size, &seconds)); // it wakes the device too
   if (has_tiles)
     search_tiles(&work);
   compare_with_clblast(&work);

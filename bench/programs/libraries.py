@@ -74,7 +74,7 @@ def diffrax_neural_ode(random: Random) -> Job:
     return jax.value_and_grad(loss), (filled(random, shapes), noise(random, 3))
 
 
-# Chains part ways at the first difference in rounding, so only their means can agree.
+# Markov chains diverge at the first difference in rounding, so only their means can agree.
 @program(needs=("numpyro",), tolerance=5e-2)
 def numpyro_nuts(random: Random) -> Job:
     import numpyro

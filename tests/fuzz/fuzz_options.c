@@ -8,17 +8,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-// A product, since most options that reach the compiler are about those.
-static const char product[] = "func.func @main(%x: tensor<96x96xf32>) -> tensor<96x96xf32> {\n"
-                              "  %0 = stablehlo.dot_general %x, %x, contracting_dims = [1] x [0]"
-                              " : (tensor<96x96xf32>, tensor<96x96xf32>) -> tensor<96x96xf32>\n"
-                              "  return %0 : tensor<96x96xf32>\n}\n";
+// A matmul, since most options that reach the compiler are about those.
+static const char matmul[] = "func.func @main(%x: tensor<96x96xf32>) -> tensor<96x96xf32> {\n"
+                             "  %0 = stablehlo.dot_general %x, %x, contracting_dims = [1] x [0]"
+                             " : (tensor<96x96xf32>, tensor<96x96xf32>) -> tensor<96x96xf32>\n"
+                             "  return %0 : tensor<96x96xf32>\n}\n";
 
 // Explaining compiles too, and spares an OpenCL driver its seconds.
 static tv_status *explain_on_last_device(PJRT_Client *client) {
   PJRT_Client_Devices_Args devices = ARGS(Client_Devices, .client = client);
   TV_TRY(status_of(GetPjrtApi()->PJRT_Client_Devices(&devices)));
-  PJRT_Program program = program_of(product);
+  PJRT_Program program = program_of(matmul);
   PJRT_Trivet_Explain_Args args =
       ARGS(Trivet_Explain, .device = devices.devices[devices.num_devices - 1], .program = &program);
   TV_TRY(status_of(extension()->PJRT_Trivet_Explain(&args)));
@@ -56,12 +56,12 @@ static tv_status *try_config_file(const uint8_t *data, size_t size) {
 static tv_status *try_compile_options(PJRT_Client *client, const uint8_t *data, size_t size) {
   PJRT_LoadedExecutable *executable;
   TV_TRY(status_of(
-      try_compile((place){.client = client}, program_of(product), (const char *)data, size, &executable)));
+      try_compile((place){.client = client}, program_of(matmul), (const char *)data, size, &executable)));
   return status_of(CALL(LoadedExecutable_Destroy, .executable = executable));
 }
 
 tv_status *try_input(const uint8_t *data, size_t size) {
-  PJRT_Client *client = lasting_client(); // comes first, so that no input settles the size of the pool
+  PJRT_Client *client = lasting_client(); // comes first, so that no input decides the size of the pool
   if (size == 0)
     return NULL;
   if (data[0] == 'p')

@@ -58,7 +58,7 @@ CASES: dict[str, Case] = {
     "argmax": (lambda x: x.argmax(1), X),
     "softmax": (jax.nn.softmax, X),
     "cumsum": (lambda x: lax.cumsum(x, 1), X),
-    "product": (lambda x, y: jax.nn.relu(x @ y), X, array(13, 17)),
+    "matmul": (lambda x, y: jax.nn.relu(x @ y), X, array(13, 17)),
     "batched": (lambda x, y: jnp.einsum("bik,bjk->bji", x, y), array(5, 64, 48), array(5, 96, 48)),
     "attention": (lambda q, k: jax.nn.softmax(q @ k.T) @ k, array(512, 64), array(1024, 64)),
     "distances": (lambda x, y: ((x[:, None] - y) ** 2).sum(2), array(512, 3), array(256, 3)),

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// Each target defines this. It gives the product's answer to the input; a refusal is a good answer.
+// Each target defines this. It gives the library's answer to the input; a refusal is a good answer.
 TV_MUST_USE tv_status *try_input(const uint8_t *data, size_t size);
 
 // Consumes the answer, and aborts if it is a fault of Trivet's own.

@@ -53,7 +53,8 @@ static void loops_leave_by_any_break(void **state) {
   }
 }
 
-// The outer loop starts below zero, inner loops may be empty, and two variables swap places on each trip.
+// The outer loop starts below zero, inner loops may be empty, and two variables swap places on each
+// iteration.
 static void counted_loops_carry_variables(void **state) {
   enum { COUNT = 9, BEGIN = -3 };
   fixture *f = *state;
@@ -151,7 +152,7 @@ static void lanes_move_as_picked(void **state) {
 }
 
 // (1 + 2^-12)^2 has a last term of 2^-24, which only a fused multiply-add keeps.
-static void products_are_fused_only_on_request(void **state) {
+static void multiply_adds_are_fused_only_on_request(void **state) {
   fixture *f = *state;
   tv_kernel_builder k;
   tv_kernel_begin(&k, &f->arena, "contraction");
@@ -167,8 +168,8 @@ static void products_are_fused_only_on_request(void **state) {
   assert_true(values[1] == 0x1p-11F + 0x1p-24F);
 }
 
-// A register tile as the compiler's matrix product has it, over a panel packed into scratch.
-static void a_tiled_product_uses_its_own_scratch(void **state) {
+// A matmul micro-kernel like the compiler's, over a panel packed into scratch.
+static void a_tiled_matmul_uses_its_own_scratch(void **state) {
   enum { ROWS = 6, LANES = 8, COLUMNS = 2 * LANES, DEPTH = 37, TASKS = 40 };
   fixture *f = *state;
   int64_t max_scratch_bytes = f->device->target.hardware.max_scratch_bytes;
@@ -181,7 +182,7 @@ static void a_tiled_product_uses_its_own_scratch(void **state) {
     m->b[i / COLUMNS / DEPTH][i / COLUMNS % DEPTH][i % COLUMNS] = (float)(i % 101 - 50);
 
   tv_kernel_builder k;
-  tv_kernel_begin(&k, &f->arena, "product");
+  tv_kernel_begin(&k, &f->arena, "matmul");
   k.kernel->group_size = f->device->target.hardware.execution_model == TV_SIMT_GROUPS ? 1 : 0;
   tv_kernel_buffer *a = tv_k_argument(&k, TV_F32, false);
   tv_kernel_buffer *b = tv_k_argument(&k, TV_F32, false);
@@ -222,7 +223,7 @@ static void a_tiled_product_uses_its_own_scratch(void **state) {
   }
 }
 
-// The second argument is the first, moved by one element, so each trip reads what the last one wrote.
+// The second argument is the first, moved by one element, so each iteration reads what the last one wrote.
 static void overlapping_arguments_see_each_other(void **state) {
   enum { COUNT = 20 };
   fixture *f = *state;
@@ -389,8 +390,8 @@ int main(void) {
       cmocka_unit_test(loops_leave_by_any_break),
       cmocka_unit_test(counted_loops_carry_variables),
       cmocka_unit_test(lanes_move_as_picked),
-      cmocka_unit_test(products_are_fused_only_on_request),
-      cmocka_unit_test(a_tiled_product_uses_its_own_scratch),
+      cmocka_unit_test(multiply_adds_are_fused_only_on_request),
+      cmocka_unit_test(a_tiled_matmul_uses_its_own_scratch),
       cmocka_unit_test(overlapping_arguments_see_each_other),
       cmocka_unit_test(memory_is_written_copied_mapped_and_read),
       cmocka_unit_test(threads_share_a_device_and_its_kernels),

@@ -1,5 +1,5 @@
-// The direct generator beside LLVM, on random kernels with more values alive than there are registers; and
-// the hand-over from the one to the other.
+// The baseline JIT beside LLVM, on random kernels with more values alive than there are registers; and
+// tiering up from the one to the other.
 #include "tests/c/support/backend_fixture.h"
 
 #include "cpu/jit/optimiser.h"
@@ -78,12 +78,12 @@ static void write_control(author *a) {
   } else if (kind == 1) {
     a->counters[a->counter_count++] = tv_k_for(k, tv_k_index(k, below(a, 2)), tv_k_index(k, 1 + below(a, 4)));
   } else {
-    tv_inst *turns = tv_k_variable(k, tv_k_index(k, 0));
+    tv_inst *iterations = tv_k_variable(k, tv_k_index(k, 0));
     tv_k_loop(k);
-    tv_inst *turn = tv_k_get(k, turns);
-    tv_k_set(k, turns, tv_k_binary(k, TV_K_ADD, turn, tv_k_index(k, 1)));
+    tv_inst *iteration = tv_k_get(k, iterations);
+    tv_k_set(k, iterations, tv_k_binary(k, TV_K_ADD, iteration, tv_k_index(k, 1)));
     write_block(a, 4);
-    tv_k_break_unless(k, tv_k_binary(k, TV_K_LT, turn, tv_k_index(k, 3)));
+    tv_k_break_unless(k, tv_k_binary(k, TV_K_LT, iteration, tv_k_index(k, 3)));
   }
   write_block(a, 5 + below(a, 20));
   tv_k_end(k);
@@ -215,7 +215,7 @@ static void the_optimiser_replaces_code_once(void **state) {
   tv_codegen_destroy(codegen);
 }
 
-// A kernel is on trial for a millisecond or two, so the launches go on well past the hand-over.
+// A kernel tiers up after a millisecond or two, so the launches go on well past that.
 static void launches_go_on_while_their_code_is_replaced(void **state) {
   enum { COUNT = 4096, LAUNCHES = 3000 };
   (void)state;

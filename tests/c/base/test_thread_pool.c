@@ -96,12 +96,12 @@ typedef struct {
   pthread_barrier_t barrier;
   sigset_t blocked;
   cpu_set_t affinity;
-} meeting;
+} rendezvous;
 
 // The barrier holds the caller in one item, so the worker must take the other.
 static void observe_worker(void *context, int64_t begin, int64_t end) {
   (void)begin, (void)end;
-  meeting *m = context;
+  rendezvous *m = context;
   if (!pthread_equal(pthread_self(), m->caller)) {
     pthread_sigmask(SIG_SETMASK, NULL, &m->blocked);
     sched_getaffinity(0, sizeof m->affinity, &m->affinity);
@@ -114,7 +114,7 @@ static void the_worker_blocks_signals_and_avoids_the_callers_core(void **state) 
   if (topology->processor_count < 2)
     skip();
   tv_thread_pool *pool = create_pool(2);
-  meeting m = {.caller = pthread_self()};
+  rendezvous m = {.caller = pthread_self()};
   pthread_barrier_init(&m.barrier, NULL, 2);
   cpu_set_t original, own;
   sched_getaffinity(0, sizeof original, &original);
@@ -153,7 +153,7 @@ static void answer_roll_call(void *context, int64_t begin, int64_t end) {
   pthread_barrier_wait(&call->barrier);
 }
 
-// The barrier holds each thread in its first item, so the loop ends only if the whole team is woken.
+// The barrier holds each thread in its first item, so the loop ends only if the whole worker set is woken.
 static void a_large_machine_wakes_just_the_worker_set(void **state) {
   (void)state;
   static const int set_sizes[] = {2, MANY_CORES, 5, 10, 80, 24, 25, 1};

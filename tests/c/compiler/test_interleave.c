@@ -1,5 +1,5 @@
-// Loops whose turns are interleaved give what they gave before, and those whose turns feed each other are
-// left.
+// Loops whose iterations are interleaved give what they gave before, and those whose iterations feed each
+// other are left.
 #include "tests/c/support/backend_fixture.h"
 
 #include "cpu/interleave.h"
@@ -13,7 +13,14 @@ enum {
   COUNT = LANES * (MOST_TRIPS + 2)
 };
 
-typedef enum { IN_PLACE, SUMMING, SAME_PLACE, FROM_THE_TURN_BEFORE, THROUGH_A_VARIABLE, SHAPE_COUNT } shape;
+typedef enum {
+  IN_PLACE,
+  SUMMING,
+  SAME_PLACE,
+  FROM_THE_ITERATION_BEFORE,
+  THROUGH_A_VARIABLE,
+  SHAPE_COUNT
+} shape;
 
 static uint32_t scramble(uint32_t x) {
   for (int i = 0; i < CHAIN_LENGTH; i++)
@@ -32,9 +39,9 @@ static tv_inst *emit_scramble(tv_kernel_builder *k, tv_inst *x) {
 static void run_plainly(shape kind, int trips, uint32_t *values) {
   for (int lane = 0; lane < LANES; lane++) {
     uint32_t carried = 1;
-    for (int turn = 1; turn <= trips; turn++) {
-      int place = kind == SAME_PLACE ? LANES + lane : turn * LANES + lane;
-      uint32_t x = values[kind == FROM_THE_TURN_BEFORE ? place - LANES : place];
+    for (int iteration = 1; iteration <= trips; iteration++) {
+      int place = kind == SAME_PLACE ? LANES + lane : iteration * LANES + lane;
+      uint32_t x = values[kind == FROM_THE_ITERATION_BEFORE ? place - LANES : place];
       x = scramble(kind == THROUGH_A_VARIABLE ? x + carried : x);
       carried = 3 * carried + x;
       values[place] = kind == SUMMING ? carried : x;
@@ -48,13 +55,14 @@ static const tv_kernel *build(fixture *f, shape kind, int trips, bool are_trips_
   tv_kernel_buffer *values = tv_k_argument(&k, TV_U32, true);
   tv_inst *carried = tv_k_variable(&k, tv_k_splat(&k, tv_k_integer(&k, TV_U32, 1), LANES));
   tv_inst *end = tv_k_index(&k, 1 + trips);
-  tv_inst *turn =
+  tv_inst *iteration =
       tv_k_for(&k, tv_k_index(&k, 1), are_trips_known ? end : tv_k_binary(&k, TV_K_ADD, end, tv_k_task(&k)));
   tv_inst *place = tv_k_index(&k, LANES);
-  place = kind == SAME_PLACE ? place : tv_k_binary(&k, TV_K_MUL, turn, place);
+  place = kind == SAME_PLACE ? place : tv_k_binary(&k, TV_K_MUL, iteration, place);
   tv_inst *x = tv_k_load(
       &k, values,
-      kind == FROM_THE_TURN_BEFORE ? tv_k_binary(&k, TV_K_SUB, place, tv_k_index(&k, LANES)) : place, LANES);
+      kind == FROM_THE_ITERATION_BEFORE ? tv_k_binary(&k, TV_K_SUB, place, tv_k_index(&k, LANES)) : place,
+      LANES);
   x = emit_scramble(&k, kind == THROUGH_A_VARIABLE ? tv_k_binary(&k, TV_K_ADD, x, tv_k_get(&k, carried)) : x);
   tv_inst *tripled = tv_k_binary(&k, TV_K_MUL, tv_k_get(&k, carried), tv_k_integer(&k, TV_U32, 3));
   tv_k_set(&k, carried, tv_k_binary(&k, TV_K_ADD, tripled, x));
@@ -62,7 +70,7 @@ static const tv_kernel *build(fixture *f, shape kind, int trips, bool are_trips_
   return finish_kernel(&k, 1, MUCH_WORK);
 }
 
-static void turns_keep_their_results(void **state) {
+static void iterations_keep_their_results(void **state) {
   static const int trip_counts[] = {-2, 1, 3, 8, MOST_TRIPS};
   fixture *f = *state;
   for (shape kind = 0; kind < SHAPE_COUNT; kind++) {
@@ -83,6 +91,6 @@ static void turns_keep_their_results(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(turns_keep_their_results)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(iterations_keep_their_results)};
   return cmocka_run_group_tests(tests, set_up_cpu, tear_down);
 }

@@ -25,7 +25,7 @@ typedef struct {
   "%s = \"stablehlo.if\"(%c) ({stablehlo.return %b : tensor<f32>}, {stablehlo.return %a : tensor<f32>}) : "  \
   "(tensor<i1>) -> tensor<f32> stablehlo.return %s : tensor<f32>})"
 
-// So large that each member does its own share of the work, with several threads on the CPU.
+// So large that each participant does its own share of the work, with several threads on the CPU.
 #define LONG "tensor<4x65536xf32>"
 #define AT_LENGTH(op, region, attributes)                                                                    \
   MAIN(4, 4,                                                                                                 \

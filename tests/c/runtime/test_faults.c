@@ -4,7 +4,7 @@
 
 enum { COUNT = 64 * 64 };
 
-// Has a donation, a constant, a product, a loop and a reduction. Of n throughout, it makes 64 n n + 10.
+// Has a donation, a constant, a matmul, a loop and a reduction. Of n throughout, it makes 64 n n + 10.
 static const char arithmetic[] =
     "!m = tensor<64x64xf32>\n!s = tensor<f32>\n"
     "func.func @main(%x: !m {tf.aliasing_output = 0 : i32}) -> !m {\n"
@@ -31,13 +31,12 @@ static const char sum_of_squares[] =
     "  %y = \"stablehlo.all_reduce\"(%square) " SUM " {" CHANNEL ALL "} : (!m) -> !m\n"
     "  return %y : !m\n}\n";
 
-// Needs its first products again at the end, and so six matrices at once. Each keeps 1/64 throughout.
-#define PRODUCT(result, a, b)                                                                                \
+// Needs its first matmuls again at the end, and so six matrices at once. Each keeps 1/64 throughout.
+#define MATMUL(result, a, b)                                                                                 \
   "%" #result " = stablehlo.dot_general %" #a ", %" #b ", contracting_dims = [1] x [0] : (!m, !m) -> !m\n"
-static const char many_products[] =
-    "!m = tensor<64x64xf32>\nfunc.func @main(%x: !m) -> !m {\n" PRODUCT(a, x, x) PRODUCT(b, a, a)
-        PRODUCT(c, b, b) PRODUCT(d, c, c) PRODUCT(e, d, d) PRODUCT(f, e, d) PRODUCT(g, f, c) PRODUCT(h, g, b)
-            PRODUCT(y, h, a) "return %y : !m }";
+static const char many_matmuls[] = "!m = tensor<64x64xf32>\nfunc.func @main(%x: !m) -> !m {\n" MATMUL(a, x, x)
+    MATMUL(b, a, a) MATMUL(c, b, b) MATMUL(d, c, c) MATMUL(e, d, d) MATMUL(f, e, d) MATMUL(g, f, c)
+        MATMUL(h, g, b) MATMUL(y, h, a) "return %y : !m }";
 
 #define ENTRY_SUCCEEDS(own, name, args) succeeds(own, GetPjrtApi()->PJRT_##name(args))
 
@@ -195,7 +194,7 @@ static bool run_after_serializing(session *own) {
 }
 
 static bool run_beyond_memory(session *own) {
-  PJRT_LoadedExecutable *executable = compile_text(own, many_products);
+  PJRT_LoadedExecutable *executable = compile_text(own, many_matmuls);
   return executable &&
          downloads_as(own, execute_on(own, 0, executable, upload_filled(own, 0, 1.0F / 64)), 1.0F / 64);
 }

@@ -1,4 +1,4 @@
-// The three memories of a device, memory that the host lends, and what an allocator reports.
+// The three memories of a device, borrowed buffers, and what an allocator reports.
 #include "opencl/loader.h"
 #include "tests/c/support/pjrt_host.h"
 
@@ -64,8 +64,8 @@ static void a_program_takes_and_gives_arrays_on_the_host(void **state) {
   close_place(where);
 }
 
-static PJRT_Client_BufferFromHostBuffer_Args lend(place where, const float *values,
-                                                  PJRT_HostBufferSemantics semantics) {
+static PJRT_Client_BufferFromHostBuffer_Args borrow(place where, const float *values,
+                                                    PJRT_HostBufferSemantics semantics) {
   static const int64_t many[] = {MANY};
   PJRT_Client_BufferFromHostBuffer_Args args =
       ARGS(Client_BufferFromHostBuffer, .client = where.client, .memory = memory_of(where, "unpinned_host"),
@@ -76,30 +76,30 @@ static PJRT_Client_BufferFromHostBuffer_Args lend(place where, const float *valu
 }
 
 // Gives whether the buffer began in the host's array.
-static bool lend_and_write(place where, float *values, PJRT_HostBufferSemantics semantics) {
+static bool borrow_and_write(place where, float *values, PJRT_HostBufferSemantics semantics) {
   values[0] = 1;
-  PJRT_Client_BufferFromHostBuffer_Args lent = lend(where, values, semantics);
+  PJRT_Client_BufferFromHostBuffer_Args borrowed = borrow(where, values, semantics);
   bool is_shared =
-      ASK(Buffer_OpaqueDeviceMemoryDataPointer, device_memory_ptr, .buffer = lent.buffer) == values;
-  float *locked = lock(lent.buffer, PJRT_Trivet_LockMode_Write);
+      ASK(Buffer_OpaqueDeviceMemoryDataPointer, device_memory_ptr, .buffer = borrowed.buffer) == values;
+  float *locked = lock(borrowed.buffer, PJRT_Trivet_LockMode_Write);
   assert_true(locked[0]++ == 1);
-  expect_success(CALL(Buffer_Delete, .buffer = lent.buffer));
-  assert_true(is_ready(lent.done_with_host_buffer) != is_shared);
-  expect_success(unlock(lent.buffer));
-  assert_true(is_ready(lent.done_with_host_buffer));
-  expect_success(await_event(lent.done_with_host_buffer));
-  destroy_buffer(lent.buffer);
+  expect_success(CALL(Buffer_Delete, .buffer = borrowed.buffer));
+  assert_true(is_ready(borrowed.done_with_host_buffer) != is_shared);
+  expect_success(unlock(borrowed.buffer));
+  assert_true(is_ready(borrowed.done_with_host_buffer));
+  expect_success(await_event(borrowed.done_with_host_buffer));
+  destroy_buffer(borrowed.buffer);
   return is_shared;
 }
 
 static void an_upload_shares_the_array_only_where_it_may(void **state) {
   static _Alignas(64) float values[MANY + 1];
   place where = open_place(*state, NULL, NULL);
-  assert_false(lend_and_write(where, values, PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes));
-  assert_false(lend_and_write(where, values + 1, PJRT_HostBufferSemantics_kMutableZeroCopy));
-  assert_true(lend_and_write(where, values, PJRT_HostBufferSemantics_kImmutableZeroCopy));
+  assert_false(borrow_and_write(where, values, PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes));
+  assert_false(borrow_and_write(where, values + 1, PJRT_HostBufferSemantics_kMutableZeroCopy));
+  assert_true(borrow_and_write(where, values, PJRT_HostBufferSemantics_kImmutableZeroCopy));
   assert_true(values[0] == 1);
-  assert_true(lend_and_write(where, values, PJRT_HostBufferSemantics_kMutableZeroCopy));
+  assert_true(borrow_and_write(where, values, PJRT_HostBufferSemantics_kMutableZeroCopy));
   assert_true(values[0] == 2);
   close_place(where);
 }

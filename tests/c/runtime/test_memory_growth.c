@@ -1,6 +1,6 @@
 // A host that repeats itself must not grow. Each test warms up until the caches are full, and then compares
 // the whole process before and after: its heap, its resident memory, its mappings, its threads and its open
-// files. `test_flat_memory full` takes the full counts.
+// files. `test_memory_growth full` takes the full counts.
 #include "tests/c/support/affine_program.h"
 
 #include <dirent.h>
@@ -125,7 +125,7 @@ static void distinct_programs_leave_nothing(void **state) {
   close_place(own.where);
 }
 
-// `test_flat_memory full PATTERN` runs only the tests with such names.
+// `test_memory_growth full PATTERN` runs only the tests with such names.
 int main(int count, char **words) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   puts("Skipped: a sanitizer has an allocator of its own, which holds on to what is freed.");

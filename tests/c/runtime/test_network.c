@@ -9,7 +9,7 @@ enum { MOST_PARTICIPANTS = 24, MOST_OPERANDS = 8, NOBODY = -1 };
 
 static const int64_t second = 1000000000;
 
-// One group of all members, in which a member's rank is its number. Arrays hold u32.
+// One group of all participants, in which a participant's rank is its number. Arrays hold u32.
 typedef struct {
   int process_count, size;
   tv_collective_kind kind;
@@ -83,7 +83,7 @@ static void provide_array(trial *job, int index, bool has_all_parts) {
   }
 }
 
-// Members are dealt to the processes in turn and backwards, so that ranks and processes have different
+// Participants are dealt to the processes in turn and backwards, so that ranks and processes have different
 // orders.
 static void prepare(trial *job) {
   for (int rank = 0; rank < job->size; rank++) {
@@ -191,7 +191,7 @@ static void expect_results(trial job) {
       const uint32_t *result = job.data[rank][job.operand_count + array];
       for (int64_t i = 0; i < job.arrays[job.operand_count + array].bytes / 4; i++)
         if (result[i] != result_at(&job, rank, array, i))
-          fail_msg("%s of %d members in %d processes is wrong in rank %d, array %d, element %d",
+          fail_msg("%s of %d participants in %d processes is wrong in rank %d, array %d, element %d",
                    tv_collective_name(job.kind), job.size, job.process_count, rank, array, (int)i);
     }
   }

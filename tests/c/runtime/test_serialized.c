@@ -188,7 +188,7 @@ static void test_a_file_of_format_1_loads(void **state) {
 static void test_a_stored_plan_is_never_read_past_its_end(void **state) {
   (void)state;
   tv_bytes whole = parts_of(serialize("cpu", 0, cubes)).plan;
-  whole.size -= sizeof(uint64_t); // the seal
+  whole.size -= sizeof(uint64_t); // the validity key
   for (size_t size = 1; size <= whole.size; size++) {
     tv_arena plan_arena = {0}, kernel_arena = {0};
     tv_plan *plan;

@@ -160,8 +160,8 @@ static void use_buffer(worker *self, shared_buffer *shared, shared_executable *e
   pthread_rwlock_unlock(&shared->lock);
 }
 
-// Calls from several threads must not meet each other's participants, in whichever order the devices get
-// them.
+// Calls from several threads must not rendezvous with each other's participants, in whichever order the
+// devices get them.
 static void run_on_all_devices(void) {
   grid_call made = prepare_call(all.client, 2);
   start_all(&made, all.sum_over_devices);

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 // A call is known by its stack, and by how often that stack has come up in the trial. So those that are made
-// once in a process have their turn too.
+// once in a process are failed too.
 typedef enum { FAIL_NONE, FAIL_FIRST_NEW_CALL, FAIL_EVERY_NEW_CALL } fault_mode;
 
 void begin_trial(fault_mode mode);

@@ -8,7 +8,7 @@
 
 enum { PARTICIPANTS = 4, MOST_FLOATS = 16 };
 
-// By member: replica * 2 + partition.
+// By participant: replica * 2 + partition.
 static const int assigned[PARTICIPANTS] = {2, 0, 3, 1};
 
 #define SUM                                                                                                  \
@@ -49,7 +49,7 @@ typedef struct {
   PJRT_ExecuteOptions options;
 } grid_call;
 
-// Element i of member m is 10 (m + 1) + i.
+// Element i of participant m is 10 (m + 1) + i.
 static inline grid_call prepare_call(PJRT_Client *client, int count) {
   grid_call made = {.client = client, .options = {.struct_size = sizeof(PJRT_ExecuteOptions)}};
   for (int participant = 0; participant < PARTICIPANTS; participant++) {
@@ -61,7 +61,7 @@ static inline grid_call prepare_call(PJRT_Client *client, int count) {
   return made;
 }
 
-// `device` is NULL for all members.
+// `device` is NULL for all participants.
 static inline PJRT_Error *try_start(grid_call *made, PJRT_LoadedExecutable *executable, int first,
                                     PJRT_Device *device) {
   PJRT_Buffer *const *arguments[PARTICIPANTS];
@@ -95,7 +95,7 @@ static inline void expect_output(const grid_call *made, int participant, const f
   expect_success(try_download(made->outputs[participant], values, (size_t)count * sizeof(float)));
   for (int i = 0; i < count; i++)
     if (values[i] != expected[i])
-      fail_msg("element %d of member %d is %g, not %g", i, participant, values[i], expected[i]);
+      fail_msg("element %d of participant %d is %g, not %g", i, participant, values[i], expected[i]);
 }
 
 static inline void end_call(grid_call *made) {
@@ -106,7 +106,7 @@ static inline void end_call(grid_call *made) {
   }
 }
 
-// Host memory, direct copies within a context, and a passage through the host.
+// Host memory, direct copies within a context, and staging through the host.
 #define ON_GRIDS(test)                                                                                       \
   {#test " on cpu", test, NULL, NULL, "cpu:4"}, {#test " on opencl", test, NULL, NULL, "opencl:0*4"}, {      \
 #test " on both", test, NULL, NULL, "cpu:2,opencl:0*2"                                                   \

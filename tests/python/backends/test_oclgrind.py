@@ -52,7 +52,7 @@ CASES = {
     "sum_of_all": (jnp.sum, floats(9001)),
     "sum_of_rows": (lambda x: x.sum(1), floats(9, 531)),
     "sum_of_columns": (lambda x: x.sum(0), floats(531, 9)),
-    "sum_of_turned_axes": (lambda x: x.transpose(2, 0, 1).sum((0, 2)), floats(3, 20, 30)),
+    "sum_of_transposed_axes": (lambda x: x.transpose(2, 0, 1).sum((0, 2)), floats(3, 20, 30)),
     "ordered_reduction": (last_positive, floats(3, 500)),
     "argmax": (lambda x: x.argmax(1), floats(5, 333)),
     "softmax": (jax.nn.softmax, floats(7, 300)),
@@ -62,8 +62,8 @@ CASES = {
     "attention": (lambda q, k: jax.nn.softmax(q @ k.mT) @ k, floats(4, 96, 4), floats(4, 32, 4)),
     "side_by_side": (lambda a, b: (a @ b, b.sum(0), jnp.sin(a[0]), a.T), floats(30, 33), floats(33, 20)),
     "pooling": (lambda x: lax.reduce_window(x, -np.inf, lax.max, (3, 3), (2, 2), "SAME"), floats(21, 23)),
-    "product": (lambda a, b: jax.nn.relu(a @ b), floats(70, 33), floats(33, 67)),
-    "batched_product": (lambda a, b: a @ b.mT, floats(3, 17, 20), floats(3, 18, 20)),
+    "matmul": (lambda a, b: jax.nn.relu(a @ b), floats(70, 33), floats(33, 67)),
+    "batched_matmul": (lambda a, b: a @ b.mT, floats(3, 17, 20), floats(3, 18, 20)),
     "matrix_times_vector": (jnp.matmul, floats(33, 270), floats(270)),
     "convolution": (convolve, floats(2, 9, 9, 3), floats(3, 3, 3, 10)),
     "scan": (lambda x: jnp.cumsum(x, 1), floats(2, 1100)),
@@ -127,9 +127,9 @@ def test_planted_faults_are_found(name, macro, finding, tmp_path):
 
 
 # A function, its arguments, and the most elements that it may load from global memory for each result.
-# Without tiles the product would load 256 and the convolution 144.
+# Without tiles the matmul would load 256 and the convolution 144.
 REUSE = {
-    "product": (jnp.matmul, floats(128, 128), floats(128, 128), 5),
+    "matmul": (jnp.matmul, floats(128, 128), floats(128, 128), 5),
     "convolution": (convolve, floats(1, 16, 16, 8), floats(3, 3, 8, 32), 8),
     "transpose": (jnp.transpose, floats(128, 128), 1),
 }

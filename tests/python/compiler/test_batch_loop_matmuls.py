@@ -1,4 +1,4 @@
-"""Products that leave their loop, against the same steps one at a time in NumPy."""
+"""Matmuls that are batched outside their loop, against the same steps one at a time in NumPy."""
 
 import jax
 import jax.numpy as jnp
@@ -8,13 +8,13 @@ from jax import lax
 from numeric_cases import digits
 from numpy.testing import assert_array_equal
 
-TURNS, ROWS, WIDTH = 5, 3, 64
+ITERATIONS, ROWS, WIDTH = 5, 3, 64
 
 
 def scan_in_python(step, state, xs, reverse):
-    outputs = [None] * TURNS
-    for turn in range(TURNS)[:: -1 if reverse else 1]:
-        state, outputs[turn] = step(state, xs[turn])
+    outputs = [None] * ITERATIONS
+    for iteration in range(ITERATIONS)[:: -1 if reverse else 1]:
+        state, outputs[iteration] = step(state, xs[iteration])
     return state, np.stack(outputs)
 
 
@@ -32,7 +32,7 @@ def for_an_output_that_also_needs_the_state(xp, w, h, total, x):
     return xp.clip(h + x, -9, 9), total, h @ w + h
 
 
-def for_a_later_turn(xp, w, h, total, x):
+def for_a_later_iteration(xp, w, h, total, x):
     return (
         xp.clip(total[:ROWS], -9, 9),
         total.at[:ROWS].set(h @ w) if xp is jnp else np.vstack([h @ w, total[ROWS:]]),
@@ -55,7 +55,7 @@ def into_a_total_that_is_read(xp, w, h, total, x):
         by_its_input,
         for_an_output,
         for_an_output_that_also_needs_the_state,
-        for_a_later_turn,
+        for_a_later_iteration,
         into_a_total,
         into_a_total_that_is_read,
     ],
@@ -72,7 +72,7 @@ def test_scans(cell, reverse):
         digits(WIDTH, WIDTH),
         digits(ROWS, WIDTH),
         digits(WIDTH, WIDTH, seed=1),
-        digits(TURNS, ROWS, WIDTH),
+        digits(ITERATIONS, ROWS, WIDTH),
     )
     got = jax.jit(lambda *arrays: run(jnp, lax.scan, *arrays))(*arrays)
     for ours, theirs in zip(got, run(np, scan_in_python, *arrays), strict=True):
@@ -82,22 +82,22 @@ def test_scans(cell, reverse):
 def test_a_counter_that_starts_late():
     w, x = digits(WIDTH, WIDTH), digits(WIDTH)
 
-    def step(turn, state):
+    def step(iteration, state):
         x, total, peak = state
-        return x + turn, total + jnp.einsum("i,j->ij", x, x[::-1]), jnp.maximum(peak, x @ w)
+        return x + iteration, total + jnp.einsum("i,j->ij", x, x[::-1]), jnp.maximum(peak, x @ w)
 
     state = x, w, x
     got = jax.jit(lambda state: lax.fori_loop(3, 9, step, state))(state)
-    for turn in range(3, 9):
+    for iteration in range(3, 9):
         x, total, peak = state
-        state = x + turn, total + np.outer(x, x[::-1]), np.maximum(peak, x @ w)
+        state = x + iteration, total + np.outer(x, x[::-1]), np.maximum(peak, x @ w)
     for ours, theirs in zip(got, state, strict=True):
         assert_array_equal(ours, theirs)
 
 
-def test_the_products_do_leave(plan_of):
+def test_the_matmuls_leave_the_loop(plan_of):
     def last_state(w, h, xs):
         return lax.scan(lambda h, x: (jnp.tanh(h + x @ w), None), h, xs)[0]
 
-    steps = plan_of(last_state, digits(WIDTH, WIDTH), digits(ROWS, WIDTH), digits(TURNS, ROWS, WIDTH))[1]
+    steps = plan_of(last_state, digits(WIDTH, WIDTH), digits(ROWS, WIDTH), digits(ITERATIONS, ROWS, WIDTH))[1]
     assert "matmul" in steps.strip().splitlines()[0]

@@ -1,4 +1,4 @@
-"""What fusion, the memory plan and the schedules must keep true, against NumPy."""
+"""What fusion, buffer assignment and the schedules must keep true, against NumPy."""
 
 import os
 import re
@@ -68,7 +68,7 @@ def test_long_reductions(shape, axes):
 
 @pytest.mark.parametrize("shape", [(203, 7), (67, 29), (45, 128), (3, 1001), (70_001,)])
 @pytest.mark.parametrize("dtype", [np.float32, np.int8, jnp.bfloat16])
-def test_the_first_extreme_of_each_row(shape, dtype):
+def test_argmin_and_argmax_of_each_row(shape, dtype):
     rng = np.random.default_rng(0)
     x = rng.integers(-20, 20, shape).astype(np.float32)
     if dtype != np.int8:

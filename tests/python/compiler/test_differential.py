@@ -25,7 +25,7 @@ def test_random_program(seed):
     cpu = jax.devices("cpu")[0]
     want = compiled(jax.device_put(data, cpu))
     if not all(np.array_equal(wide(a), wide(b), equal_nan=True) for a, b in zip(got, want, strict=True)):
-        # XLA's fused code is sometimes wrong about NaNs, so its ops, run one by one, settle a dispute.
+        # XLA's fused code is sometimes wrong about NaNs, so its ops, run one by one, decide a mismatch.
         with jax.default_device(cpu):
             want = function(jax.device_put(data, cpu))
     for ours, theirs in zip(got, want, strict=True):

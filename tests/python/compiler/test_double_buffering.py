@@ -1,4 +1,4 @@
-"""Loops of large steps, whose state changes places by swapping, and launches that run side by side."""
+"""Double buffering of loop state, dead initializers, and concurrent launches."""
 
 import os
 
@@ -39,13 +39,13 @@ def test_any_number_of_trips(name, returned):
 
 
 def test_nested_loops_with_a_branch_and_donation():
-    def outer(turn, state):
+    def outer(iteration, state):
         state = lax.fori_loop(0, 3, lambda _, s: STEPS["leapfrog"](*s), state)
-        return lax.cond(turn % 2, STEPS["rotate"], STEPS["shift"], *state)
+        return lax.cond(iteration % 2, STEPS["rotate"], STEPS["shift"], *state)
 
     expected = A, B, C
-    for turn in range(3):
-        expected = STEPS["rotate" if turn % 2 else "shift"](*repeated(STEPS["leapfrog"], 3, expected))
+    for iteration in range(3):
+        expected = STEPS["rotate" if iteration % 2 else "shift"](*repeated(STEPS["leapfrog"], 3, expected))
     loop = jax.jit(lambda *state: lax.fori_loop(0, 3, outer, state), donate_argnums=(0, 1, 2))
     assert_array_equal(loop(*map(jnp.array, (A, B, C))), expected)
 
@@ -61,7 +61,7 @@ def test_state_is_swapped_and_not_copied(plan_of):
 
 
 @pytest.mark.skipif(os.environ.get("TRIVET_DEVICES", "cpu") != "cpu", reason="for the CPU")
-def test_independent_loops_run_side_by_side(plan_of, monkeypatch):
+def test_independent_loops_run_concurrently(plan_of, monkeypatch):
     def collatz(x):
         return lax.fori_loop(0, 500, lambda _, x: jnp.where(x % 2, 3 * x + 1, x // 2), x)
 

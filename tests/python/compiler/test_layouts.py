@@ -48,7 +48,7 @@ def test_a_free_layout_makes_a_transpose_move_nothing():
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
-def test_a_constraint_settles_a_free_layout(order):
+def test_a_constraint_fixes_a_free_layout(order):
     result = jax.jit(lambda x: jax.lax.with_sharding_constraint(x.T, ordered(*order)))(BLOCK)
     assert result.format.layout.major_to_minor == order
     np.testing.assert_array_equal(result, BLOCK.T)

@@ -1,6 +1,6 @@
-"""Groups that run on a block of rows at a time: their answers, and the kernels and memory that they save.
+"""Tiled fusion, which runs several stages on a block of rows: its answers, and the kernels and memory saved.
 
-CHAIN_SEEDS=first:last runs other random programs, or more.
+TILED_FUSION_SEEDS=first:last runs other random programs, or more.
 """
 
 import os
@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 pytestmark = pytest.mark.gpu_schedule
 
 ON_OPENCL = os.environ.get("TRIVET_DEVICES", "cpu").startswith("opencl")
-SEEDS = range(*map(int, os.environ.get("CHAIN_SEEDS", "0:4" if ON_OPENCL else "0:25").split(":")))
+SEEDS = range(*map(int, os.environ.get("TILED_FUSION_SEEDS", "0:4" if ON_OPENCL else "0:25").split(":")))
 
 
 def floats(*shape):
@@ -70,7 +70,7 @@ def test_rows_that_outgrow_scratch():
     assert_matches_xla(jax.nn.softmax, floats(64, 9001))
 
 
-def test_a_chain_reads_a_donated_array_before_it_overwrites_it():
+def test_a_tiled_fusion_reads_a_donated_array_before_it_overwrites_it():
     def step(x):
         doubled = jnp.exp(x) / jnp.exp(x).sum(1, keepdims=True)
         return doubled, (x[:, ::-1] * doubled - doubled.max(1, keepdims=True)).min(1)
@@ -178,8 +178,8 @@ def test_grouped_attention_never_holds_all_scores(plan_of):
 @pytest.mark.parametrize("order", [(2, 0, 1, 3, 4), (3, 2, 1, 0, 4), (1, 0, 4, 2, 3)])
 def test_work_between_transposes(order):
     def use(x, y):
-        turned, other = (x * 3).transpose(order), (x ^ y).transpose(order)
-        shifted = turned - turned.max(-1, keepdims=True) + other
+        transposed, other = (x * 3).transpose(order), (x ^ y).transpose(order)
+        shifted = transposed - transposed.max(-1, keepdims=True) + other
         back = (shifted * y.transpose(order)[:1]).transpose(np.argsort(order))
         return back, shifted.sum(-1)[:, :2], (shifted + y.reshape(shifted.shape)).sum(0)
 
@@ -197,7 +197,7 @@ def test_independent_kernels_share_a_launch(plan_of):
     for ours, theirs in zip(got, step(a, b, c), strict=True):
         assert_allclose(ours, theirs, atol=1e-4)
     if os.environ.get("TRIVET_OPENCL_SCHEDULE") == "gpu":
-        assert launches(plan_of(step, *arguments)) <= 2  # on PoCL the product keeps a launch of its own
+        assert launches(plan_of(step, *arguments)) <= 2  # on PoCL the matmul keeps a launch of its own
 
 
 def test_a_checkpoint_saves_memory(plan_of):

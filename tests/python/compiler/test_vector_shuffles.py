@@ -1,4 +1,4 @@
-"""Maps that rearrange their vectors, against NumPy: transposes, short last axes and strided reads."""
+"""Elementwise kernels that shuffle vectors, against NumPy: transposes, short last axes and strided reads."""
 
 import jax
 import jax.numpy as jnp
@@ -48,8 +48,8 @@ def test_padded_transposes(padding):
 
 def test_several_transposed_inputs_and_results():
     def mix(xp, x, mask):
-        turned = xp.where(mask.T, x[1:].T, x[:-1].T)
-        return turned, turned > x[:45, :70].sum()
+        transposed = xp.where(mask.T, x[1:].T, x[:-1].T)
+        return transposed, transposed > x[:45, :70].sum()
 
     check(mix, numbered(46, 70), numbered(45, 70) > 50)
 

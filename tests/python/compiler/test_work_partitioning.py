@@ -1,4 +1,4 @@
-"""Reductions, scans, scatters, transposes and products at the sizes where threads and work-groups share them.
+"""Reductions, scans, scatters, transposes and matmuls at the sizes where threads and work-groups share them.
 
 The values are small integers, so every order of summing gives NumPy's answer exactly.
 """
@@ -150,17 +150,17 @@ def test_transposes():
     )
 
 
-def test_products():
-    def product(xp, a, b):
+def test_matmuls():
+    def matmul(xp, a, b):
         return a @ b
 
     check(
         [
-            (product, integers(131, 77), integers(77, 259)),
-            (product, integers(256, 64), integers(64, 512)),
+            (matmul, integers(131, 77), integers(77, 259)),
+            (matmul, integers(256, 64), integers(64, 512)),
             (lambda xp, a, b: xp.maximum(a.T @ b.T, 0), integers(300, 20), integers(36, 300)),
-            (product, integers(3, 5, 900), integers(3, 900, 7)),
-            (product, integers(700, 9, dtype=np.int32), integers(9, 10, dtype=np.int32)),
+            (matmul, integers(3, 5, 900), integers(3, 900, 7)),
+            (matmul, integers(700, 9, dtype=np.int32), integers(9, 10, dtype=np.int32)),
         ]
     )
 

@@ -148,7 +148,7 @@ def test_views_indexing_and_sorting():
 
 
 @pytest.mark.gpu_schedule
-def test_products_and_reductions():
+def test_matmuls_and_reductions():
     a, b = random_complex(4, (2, 7, 7))
 
     def function(numpy, a, b):

@@ -11,12 +11,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
 
 
-def convolve_directly(x, w, strides, padding, spread, dilation):
+def convolve_directly(x, w, strides, padding, lhs_dilation, dilation):
     """In the layouts NC... and OI..., one tap at a time."""
     wide = np.zeros(
-        (*x.shape[:2], *((size - 1) * gap + 1 for size, gap in zip(x.shape[2:], spread, strict=True)))
+        (*x.shape[:2], *((size - 1) * gap + 1 for size, gap in zip(x.shape[2:], lhs_dilation, strict=True)))
     )
-    wide[:, :, *(slice(None, None, gap) for gap in spread)] = x
+    wide[:, :, *(slice(None, None, gap) for gap in lhs_dilation)] = x
     wide = np.pad(wide, [(0, 0), (0, 0), *np.maximum(padding, 0)])
     wide = wide[:, :, *(slice(max(-low, 0), min(high, 0) or None) for low, high in padding)]
     reach = [(size - 1) * gap + 1 for size, gap in zip(w.shape[2:], dilation, strict=True)]
@@ -27,7 +27,7 @@ def convolve_directly(x, w, strides, padding, spread, dilation):
 
 @pytest.mark.parametrize("is_channels_last", [False, True])
 @pytest.mark.parametrize(
-    ("x_shape", "w_shape", "strides", "padding", "spread", "dilation"),
+    ("x_shape", "w_shape", "strides", "padding", "lhs_dilation", "dilation"),
     [
         ((2, 17, 9, 11), (18, 17, 3, 2), (1, 2), [(1, 1), (0, 1)], (1, 1), (2, 1)),
         ((2, 16, 7, 6), (16, 16, 3, 3), (1, 1), [(2, 1), (1, 2)], (2, 2), (1, 1)),
@@ -38,18 +38,18 @@ def convolve_directly(x, w, strides, padding, spread, dilation):
         ((3, 16, 70), (20, 16, 5), (1,), [(4, 0)], (4,), (1,)),
     ],
 )
-def test_spread_and_dilated_convolutions(
-    is_channels_last, x_shape, w_shape, strides, padding, spread, dilation
+def test_lhs_and_rhs_dilated_convolutions(
+    is_channels_last, x_shape, w_shape, strides, padding, lhs_dilation, dilation
 ):
     x, w = digits(*x_shape), digits(*w_shape)
-    want = convolve_directly(x, w, strides, padding, spread, dilation)
+    want = convolve_directly(x, w, strides, padding, lhs_dilation, dilation)
     numbers = None
     if is_channels_last:
         spatial = "HW"[: len(strides)]
         numbers = (f"N{spatial}C", f"{spatial}IO", f"N{spatial}C")
         x, w, want = np.moveaxis(x, 1, -1), np.moveaxis(w, (0, 1), (-1, -2)), np.moveaxis(want, 1, -1)
     convolve = jax.jit(
-        lambda x, w: lax.conv_general_dilated(x, w, strides, padding, spread, dilation, numbers)
+        lambda x, w: lax.conv_general_dilated(x, w, strides, padding, lhs_dilation, dilation, numbers)
     )
     assert_array_equal(convolve(x, w), want)
 

@@ -71,7 +71,7 @@ def test_f64_accumulation():
 
 
 @pytest.mark.gpu_schedule
-def test_products_that_leave_a_loop_or_come_from_a_gradient_are_rounded():
+def test_matmuls_that_leave_a_loop_or_come_from_a_gradient_are_rounded():
     a, b = operands(64, 4, 8)
 
     def rows(a, b):

@@ -1,4 +1,4 @@
-"""Matrix products against NumPy, at sizes below, at and above each tile and block."""
+"""Matmuls against NumPy, at sizes below, at and above each tile and block."""
 
 import functools
 
@@ -35,10 +35,10 @@ pytestmark = pytest.mark.gpu_schedule
 def test_every_order_of_the_operands(m, k, n):
     a, b, shift = digits(m, k), digits(k, n), digits(n)
 
-    def products(a, a_turned, b, b_turned):
-        return [a @ b + shift, a_turned.T @ b, a @ b_turned.T, (a_turned.T @ b_turned.T).T]
+    def matmuls(a, a_transposed, b, b_transposed):
+        return [a @ b + shift, a_transposed.T @ b, a @ b_transposed.T, (a_transposed.T @ b_transposed.T).T]
 
-    got = jax.jit(products)(a, a.T.copy(), b, b.T.copy())
+    got = jax.jit(matmuls)(a, a.T.copy(), b, b.T.copy())
     want = exact("mk,kn->mn", a, b)
     for ours, theirs in zip(got, [want + shift, want, want, want.T], strict=True):
         assert_array_equal(ours, theirs)
@@ -77,18 +77,18 @@ def test_batches_and_long_sums(formula, left, right):
 def test_element_types(dtype, result):
     a, b = digits(13, 259, dtype=dtype), digits(259, 131, dtype=dtype)
 
-    def products(a, b, b_turned):
-        pairs = [(a, b), (a, b_turned.T), (a[:1], b), (a[:1], b_turned.T)]
+    def matmuls(a, b, b_transposed):
+        pairs = [(a, b), (a, b_transposed.T), (a[:1], b), (a[:1], b_transposed.T)]
         return [jnp.dot(*pair, preferred_element_type=result) for pair in pairs]
 
     with jax.enable_x64(dtype == np.float64):
-        got = jax.jit(products)(a, b, b.T.copy())
+        got = jax.jit(matmuls)(a, b, b.T.copy())
     for ours in got:
         assert ours.dtype == result
         assert_array_equal(ours, exact("mk,kn->mn", a, b).astype(result)[: len(ours)])
 
 
-def test_only_a_slice_of_a_product():
+def test_only_a_slice_of_a_matmul():
     a, b = digits(3, 20, 40), digits(40, 50)
 
     def parts(xp, a, b):
@@ -106,10 +106,10 @@ def test_only_a_slice_of_a_product():
 def test_quantised_weights(rows):
     a, b, scales = digits(rows, 259), digits(259, 131, dtype=np.int8), digits(131)
 
-    def products(a, b, turned, scales):
-        return [a @ (b * scales), a @ (turned * scales[:, None]).T]
+    def matmuls(a, b, transposed, scales):
+        return [a @ (b * scales), a @ (transposed * scales[:, None]).T]
 
-    for ours in jax.jit(products)(a, b, b.T.copy(), scales):
+    for ours in jax.jit(matmuls)(a, b, b.T.copy(), scales):
         assert_array_equal(ours, exact("mk,kn->mn", a, b * scales))
 
 
@@ -122,24 +122,26 @@ def test_small_integers_over_their_whole_range(dtype):
     )
     a[:, 0], b[..., 0] = limits.min, limits.min
 
-    def products(a, b, b_turned):
+    def matmuls(a, b, b_transposed):
         pairs = [
             ("bmk,bkn->bmn", a, b),
-            ("bmk,bnk->bmn", a, b_turned),
+            ("bmk,bnk->bmn", a, b_transposed),
             ("bmk,bkn->bmn", a[..., 1:], b[:, 1:]),
         ]
         return [jnp.einsum(*pair, preferred_element_type=np.int32) for pair in pairs]
 
     wide_a, wide_b = a.astype(np.int64), b.astype(np.int64)
     want = [wide_a @ wide_b, wide_a @ wide_b, wide_a[..., 1:] @ wide_b[:, 1:]]
-    for ours, theirs in zip(jax.jit(products)(a, b, b.swapaxes(1, 2).copy()), want, strict=True):
+    for ours, theirs in zip(jax.jit(matmuls)(a, b, b.swapaxes(1, 2).copy()), want, strict=True):
         assert_array_equal(ours, theirs.astype(np.int32))
 
 
 @pytest.mark.parametrize("rows", [1, 5, 20])
-def test_complex_products(rows):
+def test_complex_matmuls(rows):
     a, b = (np.complex64(digits(*shape) + 1j * digits(*shape, seed=1)) for shape in [(rows, 261), (261, 130)])
-    for ours in jax.jit(lambda a, b, turned: [a @ b, a @ turned.T, (turned @ a.T).T])(a, b, b.T.copy()):
+    for ours in jax.jit(lambda a, b, transposed: [a @ b, a @ transposed.T, (transposed @ a.T).T])(
+        a, b, b.T.copy()
+    ):
         assert_array_equal(ours, a.astype(complex) @ b)
 
 
@@ -147,8 +149,8 @@ def test_a_transposed_weight_in_a_loop():
     weight, x = digits(40, 40), digits(24, 40)
 
     def steps(xp, loop, weight, x):
-        turned = weight.T
-        return loop(0, 3, lambda _, x: xp.clip(x @ turned + x @ weight, -9, 9), x)
+        transposed = weight.T
+        return loop(0, 3, lambda _, x: xp.clip(x @ transposed + x @ weight, -9, 9), x)
 
     def plain_loop(first, end, step, x):
         return functools.reduce(lambda x, i: step(i, x), range(first, end), x)

@@ -1,4 +1,4 @@
-"""What StableHLO has added since JAX 0.10: exp2, log2, fma, and products with block scaling."""
+"""What StableHLO has added since JAX 0.10: exp2, log2, fma, and dots with block scaling."""
 
 from fractions import Fraction
 

@@ -119,7 +119,7 @@ def test_numpyro_nuts():
         sampler.run(jax.random.key(0))
         return sampler.get_samples()["slopes"]
 
-    # Chains part ways at the first difference in rounding, so only their statistics can agree.
+    # Markov chains diverge at the first difference in rounding, so only their statistics can agree.
     ours, theirs = on_both(job)
     assert_allclose(ours.mean(0), theirs.mean(0), atol=0.006)
     assert_allclose(ours.std(0), theirs.std(0), rtol=0.12)

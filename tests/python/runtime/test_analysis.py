@@ -18,7 +18,7 @@ def flops(function, *arguments):
     return jax.jit(function).lower(*arguments).compile().cost_analysis()["flops"]
 
 
-def test_flops_of_products_sums_and_counted_loops():
+def test_flops_of_matmuls_sums_and_counted_loops():
     assert flops(jnp.matmul, A, B) == 2 * 30 * 40 * 50
     assert flops(lambda a: (a * a + a).sum(1), A) == 3 * A.size
     assert flops(lambda a: lax.fori_loop(0, 7, lambda _, a: jnp.sin(a), a), A) == 7 * A.size
@@ -42,7 +42,7 @@ def test_memory_analysis_adds_up():
     def program(a, b):
         return a + 1, jnp.tanh(a @ b) @ b.T
 
-    a, b = np.tile(A, (10, 10)), np.tile(B, (10, 10))  # or their product might stay in a kernel's scratch
+    a, b = np.tile(A, (10, 10)), np.tile(B, (10, 10))  # or their matmul might stay in a kernel's scratch
     memory = jax.jit(program, donate_argnums=0).lower(a, b).compile().memory_analysis()
     assert memory.argument_size_in_bytes == a.nbytes + b.nbytes
     assert memory.output_size_in_bytes == 2 * a.nbytes

@@ -59,15 +59,15 @@ def test_nested_manual_regions():
     np.testing.assert_array_equal(result, x * (np.arange(8) // 4) + (np.arange(8) // 4)[:, None])
 
 
-def test_addends_wait_where_the_program_says_so():
+def test_partial_sums_wait_where_the_program_says_so():
     mesh = mesh_of(2, 2, axis_types=(AxisType.Explicit,) * 2)
     a, b = digits(4, 6), digits(6, 8, seed=1)
 
     def add_up(a, b):
-        def turn(total, _):
+        def step(total, _):
             return total + jnp.dot(a, b, out_sharding=P("x", unreduced={"y"})), None
 
-        return lax.scan(turn, jax.reshard(jnp.zeros((4, 8)), P("x", unreduced={"y"})), length=3)[0]
+        return lax.scan(step, jax.reshard(jnp.zeros((4, 8)), P("x", unreduced={"y"})), length=3)[0]
 
     with jax.set_mesh(mesh):
         arguments = jax.device_put(a, on(mesh, "x", "y")), jax.device_put(b, on(mesh, "y"))
@@ -104,11 +104,11 @@ def test_a_callback_in_a_manual_region_runs_on_each():
     )
 
 
-def test_a_split_array_becomes_addends_without_moving():
+def test_a_split_array_becomes_partial_sums_without_moving():
     mesh, x = mesh_of(2, axis_types=(AxisType.Explicit,)), digits(4)
     with jax.set_mesh(mesh):
-        addends = jax.reshard(jax.device_put(x, on(mesh, "x")), P(unreduced={"x"}))
-    shards = [list(shard.data) for shard in addends.addressable_shards]
+        partial_sums = jax.reshard(jax.device_put(x, on(mesh, "x")), P(unreduced={"x"}))
+    shards = [list(shard.data) for shard in partial_sums.addressable_shards]
     assert shards == [[*x[:2], 0, 0], [0, 0, *x[2:]]]
 
 
@@ -138,7 +138,7 @@ def test_a_donor_that_no_result_can_use_is_kept():
     np.testing.assert_array_equal(x, digits(8, 2))
 
 
-def test_a_scan_stacks_addends_without_reducing_them():
+def test_a_scan_stacks_partial_sums_without_reducing_them():
     mesh = mesh_of(2, 2, axis_types=(AxisType.Explicit,) * 2)
     a, b = digits(3, 4, 6), digits(6, 8, seed=1)
 

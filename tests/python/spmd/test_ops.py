@@ -43,13 +43,13 @@ def test_resharding_is_the_cheapest(before, after, expected):
         ((None, "x"), (None, "x"), (None, "x"), ["all-gather"]),
     ],
 )
-def test_products(left, right, result, expected):
+def test_matmuls(left, right, result, expected):
     mesh = mesh_of(2, 2, 2)
     a, b = placed(mesh, left, 2, 64, 32), placed(mesh, right, 2, 32, 16, seed=1)
     assert collectives(check(jnp.matmul, a, b, out_shardings=on(mesh, *result))) == expected
 
 
-def test_a_sum_of_products_is_reduced_once():
+def test_a_sum_of_matmuls_is_reduced_once():
     mesh = mesh_of(4)
     a, b = placed(mesh, (None, "x"), 32, 32), placed(mesh, ("x",), 32, 32, seed=1)
     compiled = check(lambda a, b: a @ b + (a * a) @ b - (a @ (b + 1)).T, a, b)

@@ -132,25 +132,25 @@ def small_integers(*shape):
     return np.random.default_rng(shape).integers(-4, 5, shape).astype(np.float32)
 
 
-def test_a_chosen_tile_shapes_the_product(trivet, tmp_path):
+def test_a_chosen_tile_shapes_the_matmul(trivet, tmp_path):
     arguments = small_integers(700, 21), small_integers(21, 500)
     options = [*GPU_SCHEDULE, "--option=product_tile=16x8/2x2/4/2"]
     plan = run_with_options(trivet, tmp_path, lambda a, b: [a @ b], arguments, options)
     assert f" {44 * 63} tasks" in plan
 
 
-def test_clblast_takes_plain_products_only(trivet, tmp_path):
-    def products(a, b, c):
+def test_clblast_takes_plain_matmuls_only(trivet, tmp_path):
+    def matmuls(a, b, c):
         plain = [a @ b, a.T @ c, b @ b.T, a[3:, 5:] @ b[5:, :25], c @ c.T @ a]
         return [*plain, a[::2, ::2] @ b[::2], a[:19] @ b, c.T @ a + 1]
 
     arguments = small_integers(50, 45), small_integers(45, 30), small_integers(50, 40)
     options = ["--devices=opencl:0", "--option=clblast_from=20"]
-    plan = run_with_options(trivet, tmp_path, products, arguments, options)
+    plan = run_with_options(trivet, tmp_path, matmuls, arguments, options)
     assert plan.count("library matmul") == 6
 
 
-def test_products_beside_clblast(run, root, monkeypatch):
+def test_matmuls_beside_clblast(run, root, monkeypatch):
     monkeypatch.chdir(root)
     # Its status says who won, which no test may depend on.
     command = "import bench.clblast; bench.clblast.main(['40'])"
