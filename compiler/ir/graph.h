@@ -105,6 +105,14 @@ static inline bool tv_is_custom_call(const tv_node *node, const char *target) {
   return node->op == TV_OP_CUSTOM_CALL && strcmp(tv_node_string(node, TV_ATTR_CALL_TARGET_NAME), target) == 0;
 }
 
+// Whether it is a custom call that stands for an op with shapes as operands. The inliner turns the function
+// that it calls, if any, into a region.
+static inline bool tv_is_dynamic_op_call(const tv_node *node) {
+  static const char prefix[] = "stablehlo.dynamic_";
+  return node->op == TV_OP_CUSTOM_CALL &&
+         strncmp(tv_node_string(node, TV_ATTR_CALL_TARGET_NAME), prefix, strlen(prefix)) == 0;
+}
+
 // The dictionary that configures a custom call, or NULL.
 const tv_attributes *tv_call_settings(const tv_node *node);
 bool tv_is_collective(const tv_node *node);

@@ -240,7 +240,8 @@ static void check_row(const tv_inference *in) {
   const tv_op_info *row = &tv_ops[node->op];
   check_count(in, "operand", node->operands.count, row->operand_count);
   check_count(in, "result", node->results.count, row->result_count);
-  check_count(in, "region", node->regions.count, row->region_count);
+  bool has_body = tv_is_dynamic_op_call(node) && node->regions.count == 1;
+  check_count(in, "region", node->regions.count, has_body ? 1 : row->region_count);
   check_elements(in, "operand", node->operands, row->element_kinds);
   check_elements(in, "result", node->results, row->element_kinds | ~(1U << TV_KIND_OPAQUE));
   for (int i = 0; i < row->attribute_count; i++)

@@ -129,10 +129,8 @@ static bool keep_offload(tv_graph_builder *graph, const tv_node *node, tv_value 
 // remains.
 static bool convert_function(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                              tv_value **results) {
-  const char *prefix = "stablehlo.dynamic_";
   const tv_attribute *called = tv_node_attribute(node, TV_ATTR_CALLED_COMPUTATIONS);
-  if (strncmp(tv_node_string(node, TV_ATTR_CALL_TARGET_NAME), prefix, strlen(prefix)) != 0 || !called ||
-      called->list.count != 1)
+  if (!tv_is_dynamic_op_call(node) || !called || called->list.count != 1)
     return false;
   tv_block *body = tv_module_find(rewriter->source, called->list.items[0]->string.data)->body;
   for (int i = 0; i < body->parameters.count; i++)
@@ -141,7 +139,9 @@ static bool convert_function(tv_rewriter *rewriter, const tv_node *node, tv_valu
   tv_node with_region = *node;
   with_region.regions.items = &body;
   with_region.regions.count = 1;
-  tv_rewrite_copy(rewriter, &with_region, operands, results);
+  tv_arena *arena = rewriter->graph.arena;
+  tv_node *copy = tv_rewrite_copy(rewriter, &with_region, operands, results);
+  tv_node_set(arena, copy, TV_ATTR_CALLED_COMPUTATIONS, tv_list_attribute(arena, (tv_attribute_list){0}));
   return true;
 }
 
