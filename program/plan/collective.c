@@ -27,6 +27,15 @@ tv_integers tv_encode_collective(tv_arena *arena, const tv_collective *collectiv
   return (tv_integers){items, count};
 }
 
+bool tv_is_encoded_collective(tv_integers parameters) {
+  const int64_t *items = parameters.items;
+  return parameters.count > FIRST_TABLE && (uint64_t)items[KIND] <= TV_RAGGED_ALL_TO_ALL &&
+         (uint64_t)items[REDUCER] < TV_REDUCER_COUNT &&
+         (uint64_t)items[PARTICIPANT_COUNT] < (uint64_t)parameters.count &&
+         parameters.count ==
+             FIRST_TABLE + count_tables((tv_collective_kind)items[KIND]) * items[PARTICIPANT_COUNT];
+}
+
 tv_collective tv_decode_collective(tv_integers parameters) {
   const int64_t *items = parameters.items, *tables = items + FIRST_TABLE;
   int64_t length = items[PARTICIPANT_COUNT];

@@ -58,6 +58,8 @@ typedef struct {
 } tv_collective_group;
 
 tv_integers tv_encode_collective(tv_arena *arena, const tv_collective *collective);
+// Whether decoding them stays within bounds. The tables' entries are not checked.
+bool tv_is_encoded_collective(tv_integers parameters);
 // The result points into the parameters. It takes constant time.
 tv_collective tv_decode_collective(tv_integers parameters);
 
