@@ -81,8 +81,8 @@ static double parse_real_magnitude(tv_parser *parser) {
   return strtod(buffer, NULL);
 }
 
-// Returns the stored bits. A float in hex gives them directly, and a signed integer may be written unsigned.
-static uint64_t parse_scalar(tv_parser *parser, tv_element element) {
+// A float in hex gives them directly, and a signed integer may be written unsigned.
+uint64_t tv_parse_scalar(tv_parser *parser, tv_element element) {
   if (element == TV_BOOL && (tv_is_at(parser, "true") || tv_is_at(parser, "false")))
     return *tv_parse_word(parser) == 't';
   bool is_negative = tv_accept(parser, "-");
@@ -140,7 +140,7 @@ const tv_attribute *tv_parse_number(tv_parser *parser) {
 
   const char *resume = parser->next;
   parser->next = start;
-  uint64_t bits = parse_scalar(parser, element);
+  uint64_t bits = tv_parse_scalar(parser, element);
   if (parser->next != start + length)
     tv_expected(parser, "the end of the number");
   parser->next = resume;
@@ -149,7 +149,7 @@ const tv_attribute *tv_parse_number(tv_parser *parser) {
 
 // As in MLIR's raw form, true has every bit set.
 static void append_scalar(tv_parser *parser, tv_text *data, tv_element element) {
-  uint64_t bits = parse_scalar(parser, element);
+  uint64_t bits = tv_parse_scalar(parser, element);
   if (element == TV_BOOL && bits)
     bits = UINT8_MAX;
   tv_text_append(data, &bits, (size_t)tv_elements[element].bytes);
@@ -186,7 +186,7 @@ static void append_nested(tv_parser *parser, tv_text *data, const tv_type *type,
   }
 }
 
-static void append_hex_string(tv_parser *parser, tv_text *data) {
+void tv_parse_hex_string(tv_parser *parser, tv_text *data) {
   if (strncmp(parser->next, "\"0x", 3) != 0)
     tv_expected(parser, "a string that starts with 0x");
   for (parser->next += 3; *parser->next != '"'; parser->next += 2) {
@@ -215,7 +215,7 @@ const tv_attribute *tv_parse_dense(tv_parser *parser) {
   tv_check_constant_type(parser->arena, type);
   tv_text data = {.arena = parser->arena};
   if (tv_is_at(parser, "\""))
-    append_hex_string(parser, &data);
+    tv_parse_hex_string(parser, &data);
   else if (tv_is_at(parser, "["))
     append_nested(parser, &data, type, 0);
   else if (!tv_is_at(parser, ">"))

@@ -69,6 +69,8 @@ bool tv_is_at_digit(tv_parser *parser);
 int tv_hex_digit(char character);            // -1 for any other character
 int64_t tv_parse_integer(tv_parser *parser); // decimal
 tv_integers tv_parse_integers(tv_parser *parser);
+uint64_t tv_parse_scalar(tv_parser *parser, tv_element element); // gives the stored bits
+void tv_parse_hex_string(tv_parser *parser, tv_text *data);      // at "0x..."; appends its bytes
 // These are at the number, "dense" or "array", and give a number or a tensor.
 const tv_attribute *tv_parse_number(tv_parser *parser);
 const tv_attribute *tv_parse_dense(tv_parser *parser);

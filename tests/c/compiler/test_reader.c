@@ -71,17 +71,17 @@ static void defaults_are_filled_in(void **state) {
       "precision_config = \"DEFAULT\", rhs_dilation = [1], window_reversal = [1], window_strides = [2]}");
   expect_contains(printed, "{dimension = 1, is_stable = 0}");
   expect_contains(printed, "{compare_type = \"NOTYPE\", comparison_direction = \"GE\"}");
-  expect_contains(printed, "tensor<3xf32> {tf.aliasing_output = 0}");
+  expect_contains(printed, "tensor<3xf32> {tf.aliasing_output = 0 : i32}");
 }
 
 static void shardings_become_dictionaries(void **state) {
   (void)state;
   const char *printed = load_fixture("recent-1.17.0.mlirbc")->printed.data;
-  expect_contains(printed, "lone = {axes = [], device_ids = [3]}");
+  expect_contains(printed, "lone = {axes = list[], device_ids = [3]}");
   expect_contains(printed,
                   "{mesh = \"mesh\", dimensions = [{axes = [{name = \"x\", pre_size = 1, size = 2}], "
-                  "is_closed = 0, priority = 1}, {axes = [], is_closed = 1}], "
-                  "replicated = [{name = \"y\"}], unreduced = []}");
+                  "is_closed = 0, priority = 1}, {axes = list[], is_closed = 1}], "
+                  "replicated = [{name = \"y\"}], unreduced = list[]}");
 }
 
 static void positions_are_the_innermost_frame(void **state) {
