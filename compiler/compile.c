@@ -4,6 +4,7 @@
 #include "compiler/ir/print.h"
 #include "compiler/ir/verify.h"
 #include "compiler/pipeline.h"
+#include "compiler/read/dump.h"
 #include "compiler/read/read.h"
 #include "compiler/schedule/draw.h"
 #include "compiler/spmd/collectives/mesh_groups.h"
@@ -25,7 +26,7 @@ static void show_module(const compilation *job, const char *stage, const tv_modu
   if (!job->request->observe)
     return;
   tv_text text = {.arena = job->arena};
-  tv_print_module(&text, module);
+  tv_print_module_with(&text, module, (tv_print_options){.abbreviates = job->request->abbreviates});
   job->request->observe(job->request->observer, stage, tv_text_string(&text));
 }
 
@@ -65,12 +66,15 @@ static tv_status *resolve_grid(const tv_grid *requested, tv_module *program) {
 
 static tv_status *plan_program(const compilation *job, const tv_module *program, const tv_target *target,
                                const tv_plan **out_plan) {
-  tv_pipeline_observer observer = {job->request->observe, job->request->observer, job->times};
+  tv_pipeline_observer observer = {.observe = job->request->observe,
+                                   .observer = job->request->observer,
+                                   .abbreviates = job->request->abbreviates,
+                                   .times = job->times};
   return tv_run_pipeline(program, target, &observer, out_plan);
 }
 
-// First with the kernels that fusion would choose anyway, and then with smaller ones. If both fail, the plain
-// plan stays, since it tells best what the program needs.
+// Replans with spilling: first with the usual fusions, then with a cap on each kernel's arrays. If neither
+// fits, the first plan stays, so that the error reports the memory that the program really needs.
 static tv_status *plan_in_less_memory(compilation *job, const tv_module *program) {
   tv_target frugal = *job->request->target;
   frugal.options.saves_memory = true;
@@ -97,22 +101,32 @@ tv_status *tv_check_program_size(size_t size) {
                   size, TV_MAX_PROGRAM_BYTES >> 30);
 }
 
+static tv_status *read_verified(tv_arena *arena, const tv_compile_request *request, bool may_be_dump,
+                                tv_module **out_program) {
+  tv_types *types = TV_NEW(arena, tv_types);
+  types->arena = arena;
+  TV_TRY(tv_check_program_size(request->program_size));
+  if (may_be_dump && tv_is_dump(request->program, request->program_size)) {
+    TV_TRY(tv_read_dump(types, request->program, request->program_size, out_program));
+  } else {
+    TV_TRY(tv_read_program(types, request->program, request->program_size, out_program));
+    TV_TRY(resolve_grid(&request->grid, *out_program));
+    tv_tabulate_mesh_groups(*out_program);
+  }
+  TV_TRY(tv_verify_module(*out_program));
+  if (!tv_module_entry(*out_program))
+    return tv_error(TV_INVALID_ARGUMENT, "the program has no function to start from; name one \"main\"");
+  return NULL;
+}
+
 static tv_status *build_plan(void *context) {
   compilation *job = context;
   const tv_compile_request *request = job->request;
-  tv_types *types = TV_NEW(job->arena, tv_types);
-  types->arena = job->arena;
   if (request->observe)
     job->times = TV_COPY_ARRAY(job->arena, tv_text, &(tv_text){.arena = job->arena}, 1);
 
   tv_module *program;
-  TV_TRY(tv_check_program_size(request->program_size));
-  TV_TRY(tv_read_program(types, request->program, request->program_size, &program));
-  TV_TRY(resolve_grid(&request->grid, program));
-  tv_tabulate_mesh_groups(program);
-  TV_TRY(tv_verify_module(program));
-  if (!tv_module_entry(program))
-    return tv_error(TV_INVALID_ARGUMENT, "the program has no function to start from; name one \"main\"");
+  TV_TRY(read_verified(job->arena, request, false, &program));
   show_module(job, "input", program);
 
   TV_TRY(plan_program(job, program, request->target, &job->plan));
@@ -140,6 +154,27 @@ tv_status *tv_compile(const tv_compile_request *request, tv_arena *plan_arena, t
   TV_TRY(tv_arena_run(plan_arena, keep_plan, &job));
   *out_plan = job.kept_plan;
   return NULL;
+}
+
+typedef struct {
+  const tv_compile_request *request;
+  const char *passes;
+  tv_text *text;
+} partial_compilation;
+
+static tv_status *run_chosen_passes(void *context) {
+  const partial_compilation *job = context;
+  if (!job->request->program) {
+    tv_list_passes(job->text);
+    return NULL;
+  }
+  tv_module *program;
+  TV_TRY(read_verified(job->text->arena, job->request, true, &program));
+  return tv_run_passes(program, job->request->target, job->passes, job->text);
+}
+
+tv_status *tv_compile_partly(const tv_compile_request *request, const char *passes, tv_text *out_text) {
+  return tv_arena_run(out_text->arena, run_chosen_passes, &(partial_compilation){request, passes, out_text});
 }
 
 typedef struct {

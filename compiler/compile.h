@@ -1,4 +1,4 @@
-// The compiler's one entry: a program's bytes in, a plan out. Any number of threads may compile at once.
+// The compiler's entry: a program's bytes in, a plan out. Any number of threads may compile at once.
 #ifndef TRIVET_COMPILER_COMPILE_H
 #define TRIVET_COMPILER_COMPILE_H
 
@@ -15,6 +15,7 @@ typedef struct {
   // Optional: receives the text of each stage, in order. `stage` is fit for a file's name.
   void (*observe)(void *observer, const char *stage, const char *text);
   void *observer;
+  bool abbreviates;             // long constants and strings in those texts
   tv_picture_kind picture_kind; // what to draw of the plan, into `picture`, a text in the kernel arena
   tv_text *picture;
 } tv_compile_request;
@@ -24,6 +25,12 @@ typedef struct {
 // caller clears both arenas, after a failure too, and needs no tv_arena_run around this.
 TV_MUST_USE tv_status *tv_compile(const tv_compile_request *request, tv_arena *plan_arena,
                                   tv_arena *kernel_arena, tv_plan **out_plan);
+
+// Runs only the passes of a comma list, which may be empty, and appends the dump of what the last one leaves.
+// The program may be a dump too; if it is NULL, the text gets a line for each pass that there is. The caller
+// clears the text's arena, and needs no tv_arena_run around this.
+TV_MUST_USE tv_status *tv_compile_partly(const tv_compile_request *request, const char *passes,
+                                         tv_text *out_text);
 
 // For those who copy or hash a program before it is read.
 TV_MUST_USE tv_status *tv_check_program_size(size_t size);

@@ -26,18 +26,27 @@ typedef struct {
   tv_form leaves;
   tv_pass *on_graph; // one of these two
   tv_plan_pass *on_plan;
-  bool sets_signature; // the host sees the entry function as the last such pass leaves it
+  bool is_prerequisite; // of every later pass on plans, so tv_run_passes runs it unasked
+  bool sets_signature;  // the host sees the entry function as the last such pass leaves it
 } tv_pass_row;
 
 typedef struct {
   // Optional: receives the text of each stage, in order.
   void (*observe)(void *observer, const char *stage, const char *text);
   void *observer;
-  tv_text *times; // optional: gets a line for each pass that applies
+  bool abbreviates; // long constants and strings in those texts
+  tv_text *times;   // optional: gets a line for each pass
 } tv_pipeline_observer;
 
 // Takes a verified module, and runs under its arena's tv_arena_run.
 TV_MUST_USE tv_status *tv_run_pipeline(const tv_module *program, const tv_target *target,
                                        const tv_pipeline_observer *observer, const tv_plan **out_plan);
+
+// Runs the passes of a comma list on a verified module, and appends the dump of what the last one leaves. A
+// pass whose input is not in the form that it needs is an error. Runs as tv_run_pipeline does.
+TV_MUST_USE tv_status *tv_run_passes(tv_module *program, const tv_target *target, const char *names,
+                                     tv_text *out_dump);
+// Appends a line for each pass, in order.
+void tv_list_passes(tv_text *text);
 
 #endif

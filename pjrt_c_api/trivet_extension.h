@@ -1,5 +1,5 @@
-// Trivet's own PJRT extension: locks on buffers, outputs on another device, OpenCL's objects, and `explain`.
-// Any thread may call its functions.
+// Trivet's own PJRT extension: locks on buffers, outputs on another device, OpenCL's objects, `explain` and
+// `opt`. Any thread may call its functions.
 //
 //   const PJRT_Trivet_Extension *trivet =
 //       (const PJRT_Trivet_Extension *)PJRT_FindExtension(api->extension_start, PJRT_Extension_Type_Trivet);
@@ -97,6 +97,18 @@ typedef struct {
   int num_replicas, num_partitions; // out
 } PJRT_Trivet_Program_Devices_Args;
 
+// Runs only some of the compiler's passes for a device, and gives the dump of what the last one leaves. It is
+// for work on Trivet itself: the passes and their dumps change between versions.
+typedef struct {
+  PJRT_STRUCT_HEADER;
+  PJRT_Device *device;
+  const PJRT_Program *program; // StableHLO or a graph's dump; NULL gives the list of passes instead
+  const char *passes;          // their names, with commas, terminated; NULL for none
+  const char *text;            // out: terminated
+  size_t text_size;            // out
+  void (*text_deleter)(const char *text); // out
+} PJRT_Trivet_Run_Passes_Args;
+
 // An executable that runs on the CPU takes arguments from any device of its client. To have its outputs on
 // other devices too, put this in the `extension_start` chain of PJRT_LoadedExecutable_Execute_Args.
 typedef struct {
@@ -116,6 +128,7 @@ typedef struct {
   PJRT_Error *(*PJRT_Trivet_Job_Barrier)(PJRT_Trivet_Job_Barrier_Args *args);
   PJRT_Error *(*PJRT_Trivet_Interrupt_Waits)(PJRT_Trivet_Interrupt_Waits_Args *args);
   PJRT_Error *(*PJRT_Trivet_Stop_Callbacks)(PJRT_Trivet_Stop_Callbacks_Args *args);
+  PJRT_Error *(*PJRT_Trivet_Run_Passes)(PJRT_Trivet_Run_Passes_Args *args);
 } PJRT_Trivet_Extension;
 
 #endif

@@ -126,6 +126,19 @@ tv_status *tv_PJRT_Trivet_Explain(PJRT_Trivet_Explain_Args *args) {
   return NULL;
 }
 
+tv_status *tv_PJRT_Trivet_Run_Passes(PJRT_Trivet_Run_Passes_Args *args) {
+  TV_TRY(tv_check_addressable(args->device));
+  tv_source source = {0};
+  char *text;
+  if (args->program)
+    TV_TRY(source_of(args->program, &source));
+  TV_TRY(tv_dump_after_passes(args->device->runtime, source, args->passes ? args->passes : "", &text));
+  args->text = text;
+  args->text_size = strlen(text);
+  args->text_deleter = free_text;
+  return NULL;
+}
+
 tv_status *tv_PJRT_Trivet_Program_Devices(PJRT_Trivet_Program_Devices_Args *args) {
   tv_source source = {0};
   TV_TRY(source_of(args->program, &source));

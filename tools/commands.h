@@ -13,6 +13,8 @@ typedef struct {
   const char *program; // a path, or "-" for standard input
   TV_LIST(const char *) inputs, outputs;
   bool with_stages, with_code;
+  const char *passes; // a comma list, or NULL
+  bool lists_passes;
   PJRT_Trivet_Picture picture;
   int size; // of the built-in trials; 0 if it is not given
 } tv_request;
@@ -24,6 +26,7 @@ TV_MUST_USE tv_status *tv_open_request(tv_host *host, const tv_request *request,
 TV_MUST_USE tv_status *tv_command_devices(const tv_host *host, const tv_request *request);
 TV_MUST_USE tv_status *tv_command_run(const tv_host *host, const tv_request *request);
 TV_MUST_USE tv_status *tv_command_explain(const tv_host *host, const tv_request *request);
+TV_MUST_USE tv_status *tv_command_opt(const tv_host *host, const tv_request *request);
 TV_MUST_USE tv_status *tv_command_bench(const tv_host *host, const tv_request *request);
 TV_MUST_USE tv_status *tv_command_tune(const tv_host *host, const tv_request *request);
 // It is given no client, since no driver may have started when it forks.

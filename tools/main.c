@@ -11,7 +11,21 @@
 enum { EXIT_USAGE = 2, MAX_SIZE = 16384 };
 
 // getopt's codes for the flags. Only -h and -o also have a short form.
-enum { HELP = 'h', OUTPUT = 'o', VERSION = 256, DEVICES, OPTION, LIBRARY, STAGES, CODE, GRAPH, MEMORY, SIZE };
+enum {
+  HELP = 'h',
+  OUTPUT = 'o',
+  VERSION = 256,
+  DEVICES,
+  OPTION,
+  LIBRARY,
+  STAGES,
+  CODE,
+  GRAPH,
+  MEMORY,
+  SIZE,
+  PASSES,
+  LIST
+};
 
 static const struct option flags[] = {
     {"help", no_argument, NULL, HELP},
@@ -25,13 +39,15 @@ static const struct option flags[] = {
     {"graph", no_argument, NULL, GRAPH},
     {"memory", no_argument, NULL, MEMORY},
     {"size", required_argument, NULL, SIZE},
+    {"passes", required_argument, NULL, PASSES},
+    {"list", no_argument, NULL, LIST},
     {0},
 };
 
 typedef struct {
   const char *name, *operands, *summary, *details;
   tv_status *(*run)(const tv_host *host, const tv_request *request);
-  bool takes_program, takes_arrays, takes_outputs, takes_detail;
+  bool takes_program, takes_arrays, takes_outputs, takes_detail, takes_passes;
   bool takes_size; // and then needs no program
   bool makes_own_clients;
 } command_info;
@@ -67,6 +83,16 @@ static const command_info commands[] = {
      .run = tv_command_explain,
      .takes_program = true,
      .takes_detail = true},
+    {.name = "opt",
+     .operands = " PROGRAM",
+     .summary = "Run chosen compiler passes for the first device, and print the last one's dump",
+     .details = PROGRAM_HELP
+     "It may also be a graph's dump, from this command or from dump_dir.\n\n"
+     "  --passes A,B          run these, in order; one on plans first runs those that it cannot do without\n"
+     "  --list                list the passes instead, with no PROGRAM\n",
+     .run = tv_command_opt,
+     .takes_program = true,
+     .takes_passes = true},
     {.name = "bench",
      .operands = " [PROGRAM [INPUT...]]",
      .summary = "Time a program on the first device, or else a few basic operations",
@@ -179,6 +205,13 @@ static tv_status *take_flag(invocation *call, int flag) {
     return set_picture(request, flag == GRAPH ? PJRT_Trivet_Picture_Graph : PJRT_Trivet_Picture_Memory);
   case SIZE:
     return set_size(request, optarg);
+  case PASSES:
+    request->passes =
+        request->passes ? tv_arena_printf(request->arena, "%s,%s", request->passes, optarg) : optarg;
+    return NULL;
+  case LIST:
+    request->lists_passes = true;
+    return NULL;
   case ':':
     return tv_error(TV_INVALID_ARGUMENT, "%s needs a value", call->argv[optind - 1]);
   default:
@@ -206,7 +239,11 @@ static tv_status *take_operand(invocation *call, const char *word) {
 }
 
 static tv_status *check_request(const command_info *command, const tv_request *request) {
-  if (command->takes_program && !command->takes_size && !request->program)
+  if (!command->takes_passes && (request->passes || request->lists_passes))
+    return tv_error(TV_INVALID_ARGUMENT, "--passes and --list are only for `opt`");
+  if (request->lists_passes && (request->passes || request->program))
+    return tv_error(TV_INVALID_ARGUMENT, "--list takes no passes and no program");
+  if (command->takes_program && !command->takes_size && !request->lists_passes && !request->program)
     return tv_error(TV_INVALID_ARGUMENT, "`%s` needs a program", command->name);
   if (request->size && (!command->takes_size || request->program))
     return tv_error(TV_INVALID_ARGUMENT, "--size is only for `tune`, and for `bench` without a program");

@@ -55,10 +55,13 @@ bool tv_plan_step_writes(const tv_plan *plan, const tv_step *step, int place) {
   return place >= read_count;
 }
 
-static const char *transfer_verb(const tv_plan *plan, const tv_step *step) {
-  bool from_host = tv_is_on_host(plan, step->places.items[0]),
-       to_host = tv_is_on_host(plan, step->places.items[1]);
+const char *tv_transfer_verb(bool from_host, bool to_host) {
   return from_host == to_host ? "move" : to_host ? "evict" : "fetch";
+}
+
+static const char *transfer_verb(const tv_plan *plan, const tv_step *step) {
+  return tv_transfer_verb(tv_is_on_host(plan, step->places.items[0]),
+                          tv_is_on_host(plan, step->places.items[1]));
 }
 
 const char *tv_step_title(tv_arena *arena, const tv_plan *plan, const tv_step *step) {

@@ -175,6 +175,7 @@ static inline tv_place tv_initial_place(const tv_plan *plan, tv_place place) {
 bool tv_plan_step_writes(const tv_plan *plan, const tv_step *step, int place);
 
 void tv_print_place(tv_text *text, const char *before, const tv_place *place);
+const char *tv_transfer_verb(bool from_host, bool to_host);
 // What a step does, as in "kernel3 reduce".
 const char *tv_step_title(tv_arena *arena, const tv_plan *plan, const tv_step *step);
 // The signature, the planned memory and the steps; not the kernels' code.

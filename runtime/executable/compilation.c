@@ -58,6 +58,7 @@ static tv_status *compile_with_report(tv_device *device, const tv_target *target
   tv_compile_request request = tv_request_for(&source, target);
   request.observe = destination->with_stages ? add_stage : NULL;
   request.observer = destination;
+  request.abbreviates = !destination->directory;
   tv_status *status =
       tv_compile(&request, &compilation->plan_arena, &compilation->kernel_arena, &compilation->plan);
   TV_TRY(tv_status_first(status, destination->stage_failure));
@@ -174,5 +175,18 @@ tv_status *tv_draw(const tv_client_device *device, tv_source source, tv_picture_
   if (!status && !(*out_picture = strdup(tv_text_string(&picture))))
     status = tv_out_of_memory();
   tv_compilation_clear(&compilation);
+  return status;
+}
+
+tv_status *tv_dump_after_passes(const tv_client_device *device, tv_source source, const char *passes,
+                                char **out_text) {
+  tv_arena arena = {0};
+  tv_text text = {.arena = &arena};
+  source.grid.support = support_like(device);
+  tv_compile_request request = tv_request_for(&source, &device->backend->target);
+  tv_status *status = tv_compile_partly(&request, passes, &text);
+  if (!status && !(*out_text = strdup(tv_text_string(&text))))
+    status = tv_out_of_memory();
+  tv_arena_clear(&arena);
   return status;
 }

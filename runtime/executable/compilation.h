@@ -38,5 +38,8 @@ TV_MUST_USE tv_status *tv_explain(const tv_client_device *device, tv_source sour
 // A picture of the plan, by a function of compiler/schedule/draw.h. The caller frees it.
 TV_MUST_USE tv_status *tv_draw(const tv_client_device *device, tv_source source, tv_picture_kind kind,
                                char **out_picture);
+// The text of tv_compile_partly. The caller frees it.
+TV_MUST_USE tv_status *tv_dump_after_passes(const tv_client_device *device, tv_source source,
+                                            const char *passes, char **out_text);
 
 #endif
