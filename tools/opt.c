@@ -5,8 +5,7 @@
 #include <stdio.h>
 
 tv_status *tv_command_opt(const tv_host *host, const tv_request *request) {
-  const PJRT_Trivet_Extension *trivet = (const PJRT_Trivet_Extension *)PJRT_FindExtension(
-      host->api->extension_start, PJRT_Extension_Type_Trivet);
+  const PJRT_Trivet_Extension *trivet = tv_pjrt_trivet_extension(host->api);
   if (!trivet || trivet->base.struct_size <= offsetof(PJRT_Trivet_Extension, PJRT_Trivet_Run_Passes))
     return tv_error(TV_UNIMPLEMENTED, "this library cannot run passes alone; leave out --library");
   PJRT_Program program;

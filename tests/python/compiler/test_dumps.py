@@ -76,8 +76,9 @@ def test_all_passes_in_order_make_the_plan_that_explain_shows(trivet):
 
 
 def test_awkward_values_print_exactly(trivet):
-    program = f"""module @"two words" attributes {{"a b" = [1 : i8, true], c = [], d = 18446744073709551615 : ui64,
-        e = -9223372036854775808, f = 2.0, g = 0x7FF0000000000000 : f64, h = "\\00{"x" * 300}"}} {{
+    program = f"""module @"two words" attributes {{"a b" = [1 : i8, true], c = [],
+        d = 18446744073709551615 : ui64, e = -9223372036854775808,
+        f = 2.0, g = 0x7FF0000000000000 : f64, h = "\\00{"x" * 300}"}} {{
       func.func @main() -> tensor<5xf32> {{
         %c = stablehlo.constant dense<[0xFFC00123, -0.0, 0xFF800000, 0x00000001, 0.1]> : tensor<5xf32>
         return %c : tensor<5xf32>

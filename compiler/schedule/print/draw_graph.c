@@ -2,7 +2,7 @@
 // too.
 #include "base/map.h"
 #include "compiler/schedule/buffer_assignment.h"
-#include "compiler/schedule/draw.h"
+#include "compiler/schedule/print/draw.h"
 
 #include <inttypes.h>
 

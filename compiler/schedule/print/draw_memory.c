@@ -1,7 +1,7 @@
 // Time runs down and addresses run to the right, with the arenas side by side.
 #include "base/map.h"
 #include "compiler/schedule/buffer_assignment.h"
-#include "compiler/schedule/draw.h"
+#include "compiler/schedule/print/draw.h"
 
 #include <inttypes.h>
 #include <math.h>

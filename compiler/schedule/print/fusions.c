@@ -7,7 +7,7 @@
 //   }
 #include "compiler/codegen/tiled_fusion.h"
 #include "compiler/ir/print.h"
-#include "compiler/schedule/print.h"
+#include "compiler/schedule/print/print.h"
 
 #include <inttypes.h>
 
