@@ -66,6 +66,9 @@ if(TRIVET_TESTS)
     add_dependencies(trivet_samples ${name})
   endforeach()
 
+  # Never built here: it only gives clang-tidy a command for the file. scripts/test-install builds it.
+  add_library(installed_sample_source OBJECT EXCLUDE_FROM_ALL samples/installed/list_devices.c)
+
   enable_testing()
   # Further arguments go on the test's command line.
   function(add_c_test name source)
