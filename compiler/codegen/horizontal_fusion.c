@@ -15,7 +15,7 @@ typedef struct {
 static strand lower_strand(tv_emitter *emitter, const tv_fusion *fusion) {
   tv_arena *arena = emitter->arena;
   tv_lowered_fusion lowered = tv_lower_fusion(arena, fusion, emitter->target);
-  strand made = {.builder = &emitter->builder, .stages = lowered.stages};
+  strand made = {.builder = &emitter->builder, .stages = lowered.kernels};
   for (int i = 0; i < fusion->inputs.count; i++)
     TV_PUSH(arena, &made.arguments, tv_map_find(&emitter->inputs, &fusion->inputs.items[i]->id, sizeof(int)));
   for (int i = 0; i < tv_output_count(fusion); i++)
@@ -93,11 +93,11 @@ static bool emit_round(tv_emitter *emitter, strand *strands, int count) {
 tv_lowered_fusion tv_lower_horizontal_fusion(tv_arena *arena, const tv_fusion *fusion,
                                              const tv_target *target) {
   tv_emitter *emitter = tv_emitter_create(arena, fusion, target);
-  strand *strands = TV_NEW_ARRAY(arena, strand, fusion->bundle.count);
-  for (int i = 0; i < fusion->bundle.count; i++)
-    strands[i] = lower_strand(emitter, fusion->bundle.items[i]);
-  while (emit_round(emitter, strands, fusion->bundle.count))
-    tv_emit_next_stage(emitter);
-  return (tv_lowered_fusion){emitter->stages,
+  strand *strands = TV_NEW_ARRAY(arena, strand, fusion->horizontal.count);
+  for (int i = 0; i < fusion->horizontal.count; i++)
+    strands[i] = lower_strand(emitter, fusion->horizontal.items[i]);
+  while (emit_round(emitter, strands, fusion->horizontal.count))
+    tv_emit_next_kernel(emitter);
+  return (tv_lowered_fusion){emitter->kernels,
                              {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
 }

@@ -85,14 +85,14 @@ bool tv_is_output(const tv_fusion *fusion, const tv_value *value) {
 }
 
 tv_element tv_workspace_element(const tv_lowered_fusion *lowered, int number) {
-  const tv_kernel *last = lowered->stages.items[lowered->stages.count - 1];
+  const tv_kernel *last = lowered->kernels.items[lowered->kernels.count - 1];
   return last->arguments.items[last->arguments.count - lowered->workspace_bytes.count + number]->element;
 }
 
 tv_lowered_fusion tv_lower_fusion(tv_arena *arena, const tv_fusion *fusion, const tv_target *target) {
-  if (fusion->bundle.count)
+  if (fusion->horizontal.count)
     return tv_lower_horizontal_fusion(arena, fusion, target);
-  if (fusion->chain)
+  if (fusion->tiled)
     return tv_lower_tiled_fusion(arena, fusion, target);
   tv_emitter *emitter = tv_emitter_create(arena, fusion, target);
   tv_lowering *lower = find_lowering(model_lowerings[target->hardware.execution_model], fusion);
@@ -100,7 +100,7 @@ tv_lowered_fusion tv_lower_fusion(tv_arena *arena, const tv_fusion *fusion, cons
     lower = find_lowering(&default_lowerings, fusion);
   TV_CHECK(arena, lower);
   lower(emitter);
-  TV_PUSH(arena, &emitter->stages, tv_kernel_finish(&emitter->builder));
-  return (tv_lowered_fusion){emitter->stages,
+  TV_PUSH(arena, &emitter->kernels, tv_kernel_finish(&emitter->builder));
+  return (tv_lowered_fusion){emitter->kernels,
                              {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
 }

@@ -20,8 +20,8 @@ typedef struct tv_fusion {
   // The results of a scatter or dynamic_update_slice must hold the arrays that they update beforehand.
   tv_values final_outputs;
   // In place of anchors, one of these may hold nests that make the element outputs between them.
-  const tv_tiled_fusion *chain;
-  TV_LIST(const struct tv_fusion *) bundle;
+  const tv_tiled_fusion *tiled;
+  TV_LIST(const struct tv_fusion *) horizontal;
 } tv_fusion;
 
 // The element outputs, and then the final ones.
@@ -39,7 +39,7 @@ bool tv_is_output(const tv_fusion *fusion, const tv_value *value);
 typedef struct {
   // They run in order. Their arguments are the inputs, the element outputs, the final outputs, and then the
   // workspaces that had been declared by then.
-  tv_kernels stages;
+  tv_kernels kernels;
   tv_integers workspace_bytes;
 } tv_lowered_fusion;
 

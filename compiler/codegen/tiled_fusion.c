@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
   tv_emitter *emitter;
   tv_kernel_builder *builder;
-  const tv_tiled_fusion *chain;
+  const tv_tiled_fusion *tiled;
   bound_link *links;
   const bound_link *link; // the one being copied
   tv_inst *block;
@@ -40,32 +40,32 @@ typedef struct {
 } chainer;
 
 static tv_kernel_buffer *make_home(const chainer *state, tv_element element, int64_t count) {
-  return state->chain->is_staged ? tv_emit_workspace(state->emitter, element, count)
-                                 : tv_k_scratch(state->builder, element, count);
+  return state->tiled->has_separate_launches ? tv_emit_workspace(state->emitter, element, count)
+                                             : tv_k_scratch(state->builder, element, count);
 }
 
 static binding bind_value(const chainer *state, tv_kernel_buffer *const *homes, const tv_value *value) {
-  const tv_tiled_fusion *chain = state->chain;
+  const tv_tiled_fusion *chain = state->tiled;
   for (int i = 0; i < chain->places.count; i++) {
-    const tv_block_place *place = &chain->places.items[i];
-    if (place->block == value && place->whole)
+    const tv_tile_place *place = &chain->places.items[i];
+    if (place->tile == value && place->whole)
       return (binding){tv_map_find(&state->emitter->outputs, &place->whole->id, sizeof(int)),
                        value->type->count};
-    if (place->block == value)
-      return (binding){homes[place->home], 0};
+    if (place->tile == value)
+      return (binding){homes[place->tile_buffer], 0};
   }
   return (binding){tv_map_find(&state->emitter->inputs, &value->id, sizeof(int)), 0};
 }
 
 // Within a work-group, a link that finds too little scratch for all members does without any.
 static tv_lowered_fusion lower_link(const chainer *state, const tv_fusion *fusion) {
-  tv_target target = state->chain->link_target;
-  if (!tv_has_work_groups(&target) || state->chain->is_staged)
+  tv_target target = state->tiled->stage_target;
+  if (!tv_has_work_groups(&target) || state->tiled->has_separate_launches)
     return tv_lower_fusion(state->emitter->arena, fusion, &target);
   if (fusion->roots.count) {
     tv_lowered_fusion lowered = tv_lower_fusion(state->emitter->arena, fusion, &target);
-    int members = lowered.stages.items[0]->group_size;
-    if (lowered.stages.count == 1 && (!members || members == target.hardware.max_group_size))
+    int members = lowered.kernels.items[0]->group_size;
+    if (lowered.kernels.count == 1 && (!members || members == target.hardware.max_group_size))
       return lowered;
   }
   target.hardware.max_scratch_bytes = 0;
@@ -92,15 +92,15 @@ static bound_link bind_link(const chainer *state, tv_kernel_buffer *const *homes
 }
 
 static void bind_links(chainer *state) {
-  const tv_tiled_fusion *chain = state->chain;
+  const tv_tiled_fusion *chain = state->tiled;
   tv_arena *arena = state->emitter->arena;
-  tv_kernel_buffer **homes = TV_NEW_ARRAY(arena, tv_kernel_buffer *, chain->homes.count);
-  for (int i = 0; i < chain->homes.count; i++)
-    homes[i] =
-        make_home(state, tv_stored_element(chain->homes.items[i]->element), chain->homes.items[i]->count);
-  state->links = TV_NEW_ARRAY(arena, bound_link, chain->links.count);
-  for (int i = 0; i < chain->links.count; i++)
-    state->links[i] = bind_link(state, homes, chain->links.items[i]);
+  tv_kernel_buffer **homes = TV_NEW_ARRAY(arena, tv_kernel_buffer *, chain->tile_buffers.count);
+  for (int i = 0; i < chain->tile_buffers.count; i++)
+    homes[i] = make_home(state, tv_stored_element(chain->tile_buffers.items[i]->element),
+                         chain->tile_buffers.items[i]->count);
+  state->links = TV_NEW_ARRAY(arena, bound_link, chain->stages.count);
+  for (int i = 0; i < chain->stages.count; i++)
+    state->links[i] = bind_link(state, homes, chain->stages.items[i]);
 }
 
 static tv_inst *with_index(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a, int64_t b) {
@@ -141,22 +141,22 @@ static tv_inst *access_block(void *context, const tv_inst *access, tv_inst **ope
 
 static double work_of(const bound_link *link) {
   double work = 0;
-  for (int i = 0; i < link->lowered.stages.count; i++)
-    work += (double)link->lowered.stages.items[i]->work;
+  for (int i = 0; i < link->lowered.kernels.count; i++)
+    work += (double)link->lowered.kernels.items[i]->work;
   return work;
 }
 
 static double total_work(const chainer *state) {
   double work = 0;
-  for (int i = 0; i < state->chain->links.count; i++)
+  for (int i = 0; i < state->tiled->stages.count; i++)
     work += work_of(&state->links[i]);
-  return fmin(work * (double)state->chain->block_count, 1e18);
+  return fmin(work * (double)state->tiled->tile_count, 1e18);
 }
 
 static void add_stream(chainer *state, const tv_map *buffers, const tv_value *array) {
   const tv_target *target = state->emitter->target;
   int64_t bytes = tv_type_bytes(array->type);
-  int64_t blocks = state->chain->block_count;
+  int64_t blocks = state->tiled->tile_count;
   if (array->type->count == state->pace.count * blocks && bytes >= TV_MIN_PREFETCHED_BYTES &&
       bytes / blocks <= target->hardware.l2_bytes / 8)
     TV_PUSH(state->emitter->arena, &state->pace.streams, tv_map_find(buffers, &array->id, sizeof array->id));
@@ -164,10 +164,10 @@ static void add_stream(chainer *state, const tv_map *buffers, const tv_value *ar
 
 static void choose_pacing(chainer *state) {
   int busiest = 0;
-  for (int i = 1; i < state->chain->links.count; i++)
+  for (int i = 1; i < state->tiled->stages.count; i++)
     if (work_of(&state->links[i]) > work_of(&state->links[busiest]))
       busiest = i;
-  const tv_fusion *link = state->chain->links.items[busiest];
+  const tv_fusion *link = state->tiled->stages.items[busiest];
   state->pace = (pacing){.link = &state->links[busiest],
                          .argument = link->inputs.count,
                          .count = tv_output(link, 0)->type->count};
@@ -181,31 +181,31 @@ static void choose_pacing(chainer *state) {
 static void emit_in_tasks(chainer *state) {
   tv_kernel_builder *builder = state->builder;
   choose_pacing(state);
-  const tv_index *block = tv_emit_shared_loop(state->emitter, state->chain->block_count, total_work(state));
+  const tv_index *block = tv_emit_shared_loop(state->emitter, state->tiled->tile_count, total_work(state));
   state->block = tv_index_emit(&state->emitter->indexer, block);
-  for (int i = 0; i < state->chain->links.count; i++) {
+  for (int i = 0; i < state->tiled->stages.count; i++) {
     state->link = &state->links[i];
-    for (int s = 0; s < state->link->lowered.stages.count; s++)
-      tv_inline_kernel(builder, state->link->lowered.stages.items[s], access_block, state);
+    for (int s = 0; s < state->link->lowered.kernels.count; s++)
+      tv_inline_kernel(builder, state->link->lowered.kernels.items[s], access_block, state);
   }
 }
 
 static void emit_in_groups(chainer *state) {
   tv_kernel_builder *builder = state->builder;
   builder->kernel->work = (int64_t)total_work(state);
-  builder->kernel->task_count = state->chain->block_count;
-  builder->kernel->group_size = state->chain->link_target.hardware.max_group_size;
+  builder->kernel->task_count = state->tiled->tile_count;
+  builder->kernel->group_size = state->tiled->stage_target.hardware.max_group_size;
   state->block = tv_k_task(builder);
   int64_t home_bytes = builder->kernel->scratch_bytes;
   int64_t most_bytes = home_bytes;
-  for (int i = 0; i < state->chain->links.count; i++) {
+  for (int i = 0; i < state->tiled->stages.count; i++) {
     state->link = &state->links[i];
-    const tv_kernels *stages = &state->link->lowered.stages;
+    const tv_kernels *stages = &state->link->lowered.kernels;
     for (int s = 0; s < stages->count; s++) {
       builder->kernel->scratch_bytes = home_bytes;
       tv_inline_kernel(builder, stages->items[s], access_block, state);
       most_bytes = tv_max(most_bytes, builder->kernel->scratch_bytes);
-      if (i + 1 < state->chain->links.count || s + 1 < stages->count)
+      if (i + 1 < state->tiled->stages.count || s + 1 < stages->count)
         (state->link->writes_output ? tv_k_full_barrier : tv_k_barrier)(builder);
     }
   }
@@ -218,43 +218,43 @@ static void emit_in_stages(chainer *state) {
   tv_kernel_builder *builder = state->builder;
   tv_kernel_buffer *counter = tv_emit_workspace(emitter, TV_I64, 1);
   tv_k_store(builder, counter, tv_k_index(builder, 0), tv_k_index(builder, 0));
-  tv_emit_next_stage(emitter);
-  for (int i = 0; i < state->chain->links.count; i++) {
+  tv_emit_next_kernel(emitter);
+  for (int i = 0; i < state->tiled->stages.count; i++) {
     state->link = &state->links[i];
-    for (int s = 0; s < state->link->lowered.stages.count; s++) {
-      const tv_kernel *stage = state->link->lowered.stages.items[s];
+    for (int s = 0; s < state->link->lowered.kernels.count; s++) {
+      const tv_kernel *stage = state->link->lowered.kernels.items[s];
       builder->kernel->name = stage->name;
       builder->kernel->task_count = stage->task_count;
       builder->kernel->group_size = stage->group_size;
       builder->kernel->work = stage->work;
       state->block = tv_k_load(builder, counter, tv_k_index(builder, 0), 1);
       tv_inline_task(builder, stage, tv_k_task(builder), access_block, state);
-      tv_emit_next_stage(emitter);
+      tv_emit_next_kernel(emitter);
     }
   }
   builder->kernel->name = "next_block";
   tv_inst *first = tv_k_index(builder, 0);
   tv_k_store(builder, counter, first,
              with_index(builder, TV_K_ADD, tv_k_load(builder, counter, first, 1), 1));
-  tv_emit_next_stage(emitter);
+  tv_emit_next_kernel(emitter);
 
-  int64_t period = emitter->stages.count - 1;
-  while (emitter->stages.count < period * state->chain->block_count) {
-    tv_kernel *again = emitter->stages.items[emitter->stages.count - period];
-    TV_PUSH(emitter->arena, &emitter->stages, again);
+  int64_t period = emitter->kernels.count - 1;
+  while (emitter->kernels.count < period * state->tiled->tile_count) {
+    tv_kernel *again = emitter->kernels.items[emitter->kernels.count - period];
+    TV_PUSH(emitter->arena, &emitter->kernels, again);
   }
 }
 
 tv_lowered_fusion tv_lower_tiled_fusion(tv_arena *arena, const tv_fusion *fusion, const tv_target *target) {
   tv_emitter *emitter = tv_emitter_create(arena, fusion, target);
-  chainer state = {.emitter = emitter, .builder = &emitter->builder, .chain = fusion->chain};
+  chainer state = {.emitter = emitter, .builder = &emitter->builder, .tiled = fusion->tiled};
   bind_links(&state);
-  if (fusion->chain->is_staged) {
+  if (fusion->tiled->has_separate_launches) {
     emit_in_stages(&state);
   } else {
     (tv_has_work_groups(target) ? emit_in_groups : emit_in_tasks)(&state);
-    tv_emit_next_stage(emitter);
+    tv_emit_next_kernel(emitter);
   }
-  return (tv_lowered_fusion){emitter->stages,
+  return (tv_lowered_fusion){emitter->kernels,
                              {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
 }

@@ -8,20 +8,20 @@
 
 // Where the block that a link computes is kept.
 typedef struct {
-  const tv_value *block;
+  const tv_value *tile;
   const tv_value *whole; // the chain's output that it is part of, or NULL
-  int home;              // otherwise: memory that other blocks may use before or after it
-} tv_block_place;
+  int tile_buffer;       // otherwise: memory that other blocks may use before or after it
+} tv_tile_place;
 
 struct tv_tiled_fusion {
   // Links are kernels of their own, launched again for each block, and homes are workspaces. Otherwise the
   // chain is one kernel, with a block to a task at a time, and homes are scratch.
-  bool is_staged;
-  int64_t block_count;
-  TV_LIST(const tv_fusion *) links;
-  tv_target link_target;
-  TV_LIST(tv_block_place) places;
-  tv_type_list homes;
+  bool has_separate_launches;
+  int64_t tile_count;
+  TV_LIST(const tv_fusion *) stages;
+  tv_target stage_target;
+  TV_LIST(tv_tile_place) places;
+  tv_type_list tile_buffers;
 };
 
 tv_lowered_fusion tv_lower_tiled_fusion(tv_arena *arena, const tv_fusion *fusion, const tv_target *target);

@@ -28,11 +28,11 @@ typedef struct {
 typedef struct {
   int64_t blocks;       // the most that it can be cut into
   int64_t bytes;        // of the largest array that its loops run through
-  int64_t turns;        // of its longest loops
+  int64_t iterations;   // of its longest loops
   int64_t scanned_rows; // the fewest of any scan, or 0
   // Of its products, or 0: the fewest rows; and matrices, which blocks must not straddle.
   int64_t matmul_rows, fewest_matrices, most_matrices;
-  int64_t matmul_depth; // the greatest, of any product's shortest side
+  int64_t matmul_short_side; // the greatest, of any product's shortest side
 } tv_run_size;
 
 // The counts of tiles that will do, and the best one.

@@ -90,7 +90,7 @@ static tv_count_range matmul_tile_counts(const tv_target *target, const tv_run_s
                           size->bytes / MATMUL_TILE_BYTES, size->bytes / MIN_TILE_BYTES};
   if (size->matmul_rows) {
     int64_t parts =
-        size->matmul_depth <= TV_MAX_TILED_MATMUL_SIDE ? size->matmul_rows / MIN_MATMUL_TILE_ROWS : 0;
+        size->matmul_short_side <= TV_MAX_TILED_MATMUL_SIDE ? size->matmul_rows / MIN_MATMUL_TILE_ROWS : 0;
     range.most = tv_min(range.most, tv_max(parts, size->fewest_matrices));
     range.wanted = tv_min(range.wanted, tv_max(size->matmul_rows / MATMUL_TILE_ROWS, size->fewest_matrices));
   }

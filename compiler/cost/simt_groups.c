@@ -60,9 +60,9 @@ static tv_count_range row_tile_counts(const tv_target *target, const tv_run_size
     ENOUGH_GROUPS = 256,      // so many keep a device busy, however long each takes
   };
   int64_t items = target->hardware.max_group_size;
-  int64_t least = tv_min(tv_ceil_divide(size->turns, items * MAX_ITEM_ITERATIONS), ENOUGH_GROUPS);
-  return (tv_count_range){least, size->turns / (items * ITEM_ITERATIONS),
-                          tv_ceil_divide(2 * size->turns, items)};
+  int64_t least = tv_min(tv_ceil_divide(size->iterations, items * MAX_ITEM_ITERATIONS), ENOUGH_GROUPS);
+  return (tv_count_range){least, size->iterations / (items * ITEM_ITERATIONS),
+                          tv_ceil_divide(2 * size->iterations, items)};
 }
 
 // Bench: attention.
@@ -72,7 +72,7 @@ static tv_count_range matmul_tile_counts(const tv_target *target, const tv_run_s
   int64_t least = tv_ceil_divide(size->bytes, max_tile_bytes);
   if (!size->matmul_rows)
     return (tv_count_range){least, least, size->blocks};
-  int64_t most = size->matmul_depth <= TV_MAX_TILED_MATMUL_SIDE ? size->matmul_rows / MIN_TILE_ROWS : 0;
+  int64_t most = size->matmul_short_side <= TV_MAX_TILED_MATMUL_SIDE ? size->matmul_rows / MIN_TILE_ROWS : 0;
   int64_t units = target->hardware.worker_count / TV_THREADS_PER_UNIT;
   return (tv_count_range){tv_max(least, units / 4), tv_max(least, units), most};
 }

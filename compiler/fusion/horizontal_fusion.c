@@ -11,11 +11,11 @@ enum { SPARE_BUFFERS = 8 }; // for workspaces
 
 // Of its longest loops, not counting the sums of a product.
 static int64_t count_turns(const tv_fusion *fusion) {
-  if (fusion->chain) {
+  if (fusion->tiled) {
     int64_t turns = 0;
-    for (int i = 0; i < fusion->chain->links.count; i++)
-      turns = tv_max(turns, count_turns(fusion->chain->links.items[i]));
-    return turns * fusion->chain->block_count;
+    for (int i = 0; i < fusion->tiled->stages.count; i++)
+      turns = tv_max(turns, count_turns(fusion->tiled->stages.items[i]));
+    return turns * fusion->tiled->tile_count;
   }
   bool is_reduction = fusion->roots.count && fusion->roots.items[0]->op == TV_OP_REDUCE;
   return (is_reduction ? tv_operand(fusion->roots.items[0], 0) : tv_output(fusion, 0))->type->count;
@@ -28,7 +28,7 @@ static bool is_matmul(const tv_schedule_node *group) {
 static bool can_be_strand(tv_arena *arena, const tv_schedule_node *group, const tv_target *target) {
   const tv_fusion *fusion = &group->fusion;
   const tv_value *operands[2];
-  if (!group->is_kernel || (fusion->chain && fusion->chain->is_staged) ||
+  if (!group->is_kernel || (fusion->tiled && fusion->tiled->has_separate_launches) ||
       tv_library_matmul_call(arena, fusion, target, operands))
     return false;
   return !fusion->roots.count || is_matmul(group) || group->node->op == TV_OP_REDUCE;
@@ -99,7 +99,7 @@ static tv_schedule_node *make_bundle(tv_arena *arena, tv_schedule_node *const *g
   *bundle = (tv_schedule_node){.node = groups[0]->node, .is_kernel = true};
   for (int g = 0; g < count; g++) {
     const tv_fusion *fusion = &groups[g]->fusion;
-    TV_PUSH(arena, &bundle->fusion.bundle, fusion);
+    TV_PUSH(arena, &bundle->fusion.horizontal, fusion);
     for (int i = 0; i < tv_output_count(fusion); i++)
       TV_PUSH(arena, &bundle->fusion.element_outputs, tv_output(fusion, i));
     for (int i = 0; i < groups[g]->reads.count; i++) {

@@ -57,7 +57,7 @@ static bool has_moved_out(const tv_schedule_nodes *links, int link, const tv_val
 static int find_home(tv_arena *arena, tv_tiled_fusion *chain, tv_values *tenants,
                      const tv_schedule_nodes *links, int link, tv_value *block) {
   for (int home = 0; home < tenants->count; home++) {
-    const tv_type *type = chain->homes.items[home];
+    const tv_type *type = chain->tile_buffers.items[home];
     if (type->element == block->type->element && type->count == block->type->count &&
         has_moved_out(links, link, tenants->items[home])) {
       tenants->items[home] = block;
@@ -65,7 +65,7 @@ static int find_home(tv_arena *arena, tv_tiled_fusion *chain, tv_values *tenants
     }
   }
   TV_PUSH(arena, tenants, block);
-  TV_PUSH(arena, &chain->homes, block->type);
+  TV_PUSH(arena, &chain->tile_buffers, block->type);
   return tenants->count - 1;
 }
 
@@ -80,12 +80,12 @@ static void place_blocks(tv_arena *arena, const tv_cut_run *run, tv_tiled_fusion
   tv_values tenants = {0};
   for (int link = 0; link < run->cut.count; link++) {
     const tv_fusion *fusion = &run->cut.items[link]->fusion;
-    TV_PUSH(arena, &chain->links, fusion);
+    TV_PUSH(arena, &chain->stages, fusion);
     for (int i = 0; i < tv_output_count(fusion); i++) {
       tv_value *block = tv_output(fusion, i);
       const tv_value *whole = needed_whole_of(run, block);
       int home = whole ? -1 : find_home(arena, chain, &tenants, &run->cut, link, block);
-      TV_PUSH(arena, &chain->places, (tv_block_place){block, whole, home});
+      TV_PUSH(arena, &chain->places, (tv_tile_place){block, whole, home});
     }
   }
 }
@@ -105,26 +105,26 @@ tv_target tv_link_target(const tv_target *target, const tv_schedule_nodes *links
 }
 
 static bool has_room(const tv_schedule_node *chained, const tv_target *target) {
-  const tv_tiled_fusion *chain = chained->fusion.chain;
+  const tv_tiled_fusion *chain = chained->fusion.tiled;
   int64_t bytes = 0;
-  for (int i = 0; i < chain->homes.count; i++)
-    bytes += tv_round_up(tv_type_bytes(chain->homes.items[i]), 64);
+  for (int i = 0; i < chain->tile_buffers.count; i++)
+    bytes += tv_round_up(tv_type_bytes(chain->tile_buffers.items[i]), 64);
   int buffers = chained->reads.count + tv_output_count(&chained->fusion);
-  if (chain->is_staged)
-    return buffers + chain->homes.count + SPARE_BUFFERS <= target->hardware.max_kernel_buffers;
+  if (chain->has_separate_launches)
+    return buffers + chain->tile_buffers.count + SPARE_BUFFERS <= target->hardware.max_kernel_buffers;
   return buffers < target->hardware.max_kernel_buffers && bytes <= target->hardware.max_scratch_bytes / 2;
 }
 
 tv_schedule_node *tv_lay_out_chain(tv_arena *arena, const tv_cut_run *run, const tv_target *target) {
   tv_tiled_fusion *chain = TV_NEW(arena, tv_tiled_fusion);
-  *chain = (tv_tiled_fusion){.is_staged = run->is_staged,
-                             .block_count = run->cutter.count,
-                             .link_target = tv_link_target(target, &run->whole, run->is_staged)};
+  *chain = (tv_tiled_fusion){.has_separate_launches = run->is_staged,
+                             .tile_count = run->cutter.count,
+                             .stage_target = tv_link_target(target, &run->whole, run->is_staged)};
   place_blocks(arena, run, chain);
   tv_schedule_node *chained = TV_NEW(arena, tv_schedule_node);
   *chained = (tv_schedule_node){.node = run->whole.items[0]->node,
                                 .is_kernel = true,
-                                .fusion = {.element_outputs = run->needed, .chain = chain}};
+                                .fusion = {.element_outputs = run->needed, .tiled = chain}};
   gather_inputs(arena, run, chained);
   return has_room(chained, target) ? chained : NULL;
 }

@@ -12,7 +12,7 @@ static bool is_matmul(const tv_schedule_node *group) {
 }
 
 bool tv_can_be_link(const tv_schedule_node *group, tv_chain_level level) {
-  if (!group->is_kernel || group->fusion.chain || tv_has_many_parts(group->node))
+  if (!group->is_kernel || group->fusion.tiled || tv_has_many_parts(group->node))
     return false;
   if (is_matmul(group))
     return level != TV_CHAIN_ROWS;
@@ -43,19 +43,20 @@ tv_run_size tv_size_of_link(const tv_schedule_node *group) {
   const tv_fusion *fusion = &group->fusion;
   const tv_node *node = group->node;
   tv_run_size size = {
-      .turns = (node->op == TV_OP_REDUCE ? tv_operand(node, 0) : tv_output(fusion, 0))->type->count};
+      .iterations = (node->op == TV_OP_REDUCE ? tv_operand(node, 0) : tv_output(fusion, 0))->type->count};
   for (int i = 0; i < tv_output_count(fusion); i++)
     size.bytes = tv_max(size.bytes, bytes_of(tv_output(fusion, i)));
   for (int i = 0; i < group->reads.count; i++)
-    if (group->reads.items[i].value->type->count <= size.turns)
+    if (group->reads.items[i].value->type->count <= size.iterations)
       size.bytes = tv_max(size.bytes, bytes_of(group->reads.items[i].value));
   if (node->op == TV_OP_SCAN)
-    size.scanned_rows = size.turns / tv_result(node, 0)->type->dims[tv_node_integer(node, TV_ATTR_DIMENSION)];
+    size.scanned_rows =
+        size.iterations / tv_result(node, 0)->type->dims[tv_node_integer(node, TV_ATTR_DIMENSION)];
   if (is_matmul(group)) {
     const int64_t *dims = tv_result(node, 0)->type->dims;
     size.fewest_matrices = size.most_matrices = dims[0];
     size.matmul_rows = dims[0] * dims[1];
-    size.matmul_depth = tv_min(tv_min(dims[1], dims[2]), tv_operand(node, 0)->type->dims[2]);
+    size.matmul_short_side = tv_min(tv_min(dims[1], dims[2]), tv_operand(node, 0)->type->dims[2]);
   }
   return size;
 }
@@ -67,14 +68,14 @@ static int64_t least_positive(int64_t a, int64_t b) {
 tv_run_size tv_add_run_sizes(tv_run_size a, tv_run_size b) {
   int64_t matrices = tv_gcd(a.most_matrices, b.most_matrices);
   return (tv_run_size){.bytes = tv_max(a.bytes, b.bytes),
-                       .turns = tv_max(a.turns, b.turns),
+                       .iterations = tv_max(a.iterations, b.iterations),
                        .scanned_rows = least_positive(a.scanned_rows, b.scanned_rows),
                        .matmul_rows = least_positive(a.matmul_rows, b.matmul_rows),
                        .fewest_matrices = tv_gcd(a.fewest_matrices, b.fewest_matrices),
                        .most_matrices = a.most_matrices && b.most_matrices
                                             ? a.most_matrices / matrices * b.most_matrices
                                             : matrices,
-                       .matmul_depth = tv_max(a.matmul_depth, b.matmul_depth)};
+                       .matmul_short_side = tv_max(a.matmul_short_side, b.matmul_short_side)};
 }
 
 bool tv_is_worth_chaining(const tv_run_size *size, tv_chain_level level, const tv_target *target) {

@@ -172,7 +172,7 @@ static bool try_library_matmul(builder *state, scope *here, const tv_schedule_no
 // A reshape takes over the slot of an array that dies there.
 static bool try_reshape_in_place(builder *state, const scope *here, const tv_schedule_node *group) {
   const tv_fusion *fusion = &group->fusion;
-  if (fusion->roots.count || fusion->chain || fusion->element_outputs.count != 1 || fusion->inputs.count != 1)
+  if (fusion->roots.count || fusion->tiled || fusion->element_outputs.count != 1 || fusion->inputs.count != 1)
     return false;
   const tv_value *output = fusion->element_outputs.items[0], *input = fusion->inputs.items[0];
   if (!output->node || !tv_is_reshape(output->node->op) || tv_operand(output->node, 0) != input ||
@@ -196,7 +196,7 @@ static void add_launch(builder *state, scope *here, const tv_schedule_node *grou
   const tv_fusion *fusion = &group->fusion;
   tv_lowered_fusion lowered =
       tv_lower_fusion_cached(state->arena, &state->lowered_fusions, fusion, state->draft->target);
-  int argument_count = lowered.stages.items[lowered.stages.count - 1]->arguments.count;
+  int argument_count = lowered.kernels.items[lowered.kernels.count - 1]->arguments.count;
   if (argument_count > state->draft->target->hardware.max_kernel_buffers)
     tv_refuse_node(state->arena, group->node, "it needs %d arrays at once, and this device's kernels take %d",
                    argument_count, state->draft->target->hardware.max_kernel_buffers);
@@ -211,8 +211,8 @@ static void add_launch(builder *state, scope *here, const tv_schedule_node *grou
   add_outputs(state, here, group, &fusion->final_outputs, &step);
   for (int i = 0; i < lowered.workspace_bytes.count; i++)
     add_place(state, &step, new_temporary(state, here, lowered.workspace_bytes.items[i]));
-  for (int i = 0; i < lowered.stages.count; i++)
-    add_stage(state, here, &step, lowered.stages.items[i]);
+  for (int i = 0; i < lowered.kernels.count; i++)
+    add_stage(state, here, &step, lowered.kernels.items[i]);
 }
 
 // The slots of the operands and then of the results. A result may work in place on the operand that it

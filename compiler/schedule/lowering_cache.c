@@ -65,13 +65,13 @@ static void add_node(describer *state, const tv_node *node) {
 static void add_fusion(describer *state, const tv_fusion *fusion);
 
 static void add_chain(describer *state, const tv_tiled_fusion *chain) {
-  add_number(state, chain->is_staged);
-  add_number(state, chain->block_count);
-  add_number(state, chain->link_target.hardware.max_scratch_bytes);
-  for (int i = 0; i < chain->links.count; i++)
-    add_fusion(state, chain->links.items[i]);
+  add_number(state, chain->has_separate_launches);
+  add_number(state, chain->tile_count);
+  add_number(state, chain->stage_target.hardware.max_scratch_bytes);
+  for (int i = 0; i < chain->stages.count; i++)
+    add_fusion(state, chain->stages.items[i]);
   for (int i = 0; i < chain->places.count; i++) {
-    add_number(state, chain->places.items[i].home);
+    add_number(state, chain->places.items[i].tile_buffer);
     if (chain->places.items[i].whole)
       meet(state, chain->places.items[i].whole);
   }
@@ -80,19 +80,19 @@ static void add_chain(describer *state, const tv_tiled_fusion *chain) {
 static void add_fusion(describer *state, const tv_fusion *fusion) {
   state->fusion_count++;
   add_number(state, fusion->roots.count);
-  add_number(state, fusion->chain ? fusion->chain->links.count : 0);
-  add_number(state, fusion->bundle.count);
+  add_number(state, fusion->tiled ? fusion->tiled->stages.count : 0);
+  add_number(state, fusion->horizontal.count);
   add_givens(state, &fusion->inputs);
-  if (fusion->chain || fusion->bundle.count)
+  if (fusion->tiled || fusion->horizontal.count)
     add_givens(state, &fusion->element_outputs);
   for (int i = 0; i < fusion->roots.count; i++)
     add_node(state, fusion->roots.items[i]);
   add_values(state, fusion->element_outputs.items, fusion->element_outputs.count);
   add_values(state, fusion->final_outputs.items, fusion->final_outputs.count);
-  if (fusion->chain)
-    add_chain(state, fusion->chain);
-  for (int i = 0; i < fusion->bundle.count; i++)
-    add_fusion(state, fusion->bundle.items[i]);
+  if (fusion->tiled)
+    add_chain(state, fusion->tiled);
+  for (int i = 0; i < fusion->horizontal.count; i++)
+    add_fusion(state, fusion->horizontal.items[i]);
 }
 
 tv_lowered_fusion tv_lower_fusion_cached(tv_arena *arena, tv_map *earlier, const tv_fusion *fusion,

@@ -23,8 +23,8 @@ static void declare(tv_emitter *emitter, tv_map *buffers, const tv_values *value
 }
 
 static const char *name_of(const tv_fusion *fusion) {
-  if (fusion->chain || fusion->bundle.count)
-    return fusion->chain ? "tiled_fusion" : "horizontal_fusion";
+  if (fusion->tiled || fusion->horizontal.count)
+    return fusion->tiled ? "tiled_fusion" : "horizontal_fusion";
   const tv_node *node = fusion->roots.count ? fusion->roots.items[0] : fusion->element_outputs.items[0]->node;
   return strchr(tv_ops[node->op].name, '.') + 1;
 }
@@ -52,9 +52,9 @@ tv_kernel_buffer *tv_emit_workspace(tv_emitter *emitter, tv_element element, int
   return tv_k_argument(&emitter->builder, element, true);
 }
 
-void tv_emit_next_stage(tv_emitter *emitter) {
+void tv_emit_next_kernel(tv_emitter *emitter) {
   tv_kernel *finished = tv_kernel_finish(&emitter->builder);
-  TV_PUSH(emitter->arena, &emitter->stages, finished);
+  TV_PUSH(emitter->arena, &emitter->kernels, finished);
   tv_kernel_begin(&emitter->builder, emitter->arena, finished->name);
   emitter->builder.converts_f16 = emitter->target->hardware.converts_f16;
   for (int i = 0; i < finished->arguments.count; i++)

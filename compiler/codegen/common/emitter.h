@@ -35,7 +35,7 @@ typedef struct {
   tv_map known;           // instructions, by value and index
   TV_LIST(tv_note) notes;
   TV_LIST(int64_t) workspace_bytes;
-  tv_kernels stages;    // those that are finished
+  tv_kernels kernels;   // those that are finished
   TV_LIST(bool) scopes; // for each open loop or `if`, whether it has a block
 } tv_emitter;
 
@@ -47,7 +47,7 @@ tv_kernel_buffer *tv_emit_workspace(tv_emitter *emitter, tv_element element, int
 
 // Ends the kernel and begins one that runs after it, on the same buffers but for scratch. Instructions and
 // indices do not carry over.
-void tv_emit_next_stage(tv_emitter *emitter);
+void tv_emit_next_kernel(tv_emitter *emitter);
 
 // These set the kernel's number of tasks, or of members in a task, and give this one's number.
 const tv_index *tv_emit_tasks(tv_emitter *emitter, int64_t count);

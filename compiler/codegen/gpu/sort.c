@@ -154,7 +154,7 @@ static source keep_best(const tv_sorter *sort, source from, int64_t kept, bool w
     source best = {
         .length = length, .records = tv_records_in_workspace(sort, sort->rows * length), .pitch = length};
     sort_tiles(sort, &from, run, kept, best.records);
-    tv_emit_next_stage(sort->emitter);
+    tv_emit_next_kernel(sort->emitter);
     if (length == kept)
       return best;
     from = best;
@@ -191,7 +191,7 @@ static source find_captains(const tv_sorter *sort, int64_t teams, int64_t team_s
   for (int i = 0; i < sort->fields.count; i++)
     current[i] = tv_k_get(sort->builder, best[i]);
   tv_store_record(sort, captains.records, number_of(sort, task), current);
-  tv_emit_next_stage(sort->emitter);
+  tv_emit_next_kernel(sort->emitter);
   return captains;
 }
 

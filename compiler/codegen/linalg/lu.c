@@ -73,7 +73,7 @@ static tv_inst *greatest(tv_kernel_builder *builder, tv_inst *const *values, int
 static tv_inst *greatest_in_team(const tv_strip *strip, tv_inst *own) {
   tv_emitter *emitter = strip->emitter;
   tv_indexer *indexer = &emitter->indexer;
-  for (int count = strip->shape.team_size; count > 1;) {
+  for (int count = strip->shape.group_size; count > 1;) {
     int fan = (int)tv_min(FAN, count), left = count / fan;
     tv_kernel_buffer *offers = tv_k_scratch(&emitter->builder, TV_I64, (int64_t)strip->team_count * count);
     const tv_index *start = tv_index_scale(indexer, strip->team, count);
@@ -346,10 +346,10 @@ void tv_lower_lu(tv_emitter *emitter) {
   lu.stages = tv_emit_workspace(emitter, TV_I32, emitter->builder.kernel->task_count);
   store_first_state(&lu);
   store_stage_count(&lu, tv_k_integer(&emitter->builder, TV_I32, 0));
-  tv_emit_next_stage(emitter);
+  tv_emit_next_kernel(emitter);
   emit_stage(&lu);
-  tv_emit_next_stage(emitter);
+  tv_emit_next_kernel(emitter);
   for (int64_t more = 1; more < lu.strip_count; more++)
-    TV_PUSH(emitter->arena, &emitter->stages, emitter->stages.items[emitter->stages.count - 1]);
+    TV_PUSH(emitter->arena, &emitter->kernels, emitter->kernels.items[emitter->kernels.count - 1]);
   emit_stage(&lu);
 }

@@ -10,7 +10,7 @@ static tv_strip_row begin_row(const tv_strip *strip, int turn, tv_inst *has_matr
   tv_emitter *emitter = strip->emitter;
   tv_kernel_builder *builder = &emitter->builder;
   const tv_index *index =
-      tv_index_offset(&emitter->indexer, strip->rank, (int64_t)turn * strip->shape.team_size);
+      tv_index_offset(&emitter->indexer, strip->rank, (int64_t)turn * strip->shape.group_size);
   tv_inst *is_inside = tv_index_emit_less(&emitter->indexer, index, strip->order);
   tv_strip_row row = {.index = tv_index_clamp(&emitter->indexer, index, strip->order - 1),
                       .number = tv_row_number(emitter, index),
@@ -23,7 +23,7 @@ static tv_strip_row begin_row(const tv_strip *strip, int turn, tv_inst *has_matr
 
 // Small matrices share a work-group, as far as their shared rows fit in half of its scratch.
 static int count_teams(const tv_target *target, tv_strip_shape shape, tv_element element) {
-  int count = (int)tv_max(target->hardware.max_group_size / shape.team_size, 1);
+  int count = (int)tv_max(target->hardware.max_group_size / shape.group_size, 1);
   while (count > 1 &&
          4LL * count * shape.width * tv_elements[element].bytes > target->hardware.max_scratch_bytes)
     count /= 2;
@@ -41,10 +41,10 @@ tv_strip tv_begin_strips(tv_emitter *emitter, const tv_type *matrices, tv_strip_
                     .rows = TV_NEW_ARRAY(emitter->arena, tv_strip_row, shape.item_rows)};
   const tv_index *task = tv_emit_tasks(emitter, tv_ceil_divide(batch, strip.team_count) * strip_count);
   const tv_index *member = tv_has_work_groups(emitter->target)
-                               ? tv_emit_work_items(emitter, strip.team_count * shape.team_size)
+                               ? tv_emit_work_items(emitter, strip.team_count * shape.group_size)
                                : tv_index_constant(indexer, 0);
-  strip.team = tv_index_quotient(indexer, member, shape.team_size);
-  strip.rank = tv_index_remainder(indexer, member, shape.team_size);
+  strip.team = tv_index_quotient(indexer, member, shape.group_size);
+  strip.rank = tv_index_remainder(indexer, member, shape.group_size);
   const tv_index *matrix =
       tv_index_add(indexer, strip.team, tv_index_quotient(indexer, task, strip_count), strip.team_count);
   tv_inst *has_matrix = tv_index_emit_less(indexer, matrix, batch);
@@ -60,7 +60,7 @@ tv_strip tv_begin_strips(tv_emitter *emitter, const tv_type *matrices, tv_strip_
 }
 
 void tv_wait_for_row_group(const tv_strip *strip) {
-  if (strip->shape.team_size > 1)
+  if (strip->shape.group_size > 1)
     tv_k_barrier(&strip->emitter->builder);
 }
 

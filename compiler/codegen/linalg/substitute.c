@@ -20,7 +20,7 @@ static void read_triangle(const tv_strip *strip, const void *triangle, const tv_
 // Wider strips read the triangle less often; narrower ones give more work-groups.
 static tv_strip_shape choose_shape(const tv_target *target, const tv_type *triangle, int64_t columns) {
   tv_strip_shape shape = tv_strip_shape_for(target, triangle);
-  int64_t members = triangle->dims[0] * columns * shape.team_size;
+  int64_t members = triangle->dims[0] * columns * shape.group_size;
   shape.width = (int)tv_min(tv_min(shape.width, TV_MAX_SUBSTITUTED_COLUMNS),
                             tv_min(columns, tv_max(members / TV_SUBSTITUTION_WORK_ITEMS, 1)));
   return shape;

@@ -246,6 +246,6 @@ void tv_lower_winograd(tv_emitter *emitter) {
   c.kernel_terms = tv_emit_workspace(
       emitter, c.w.element, TV_PATCH_TERMS * c.w.channels * tv_round_up(c.w.outputs, c.tile.columns));
   transform_kernel(&c);
-  tv_emit_next_stage(emitter);
+  tv_emit_next_kernel(emitter);
   convolve_block(&c);
 }

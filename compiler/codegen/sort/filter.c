@@ -82,7 +82,7 @@ static const tv_index *find_minima(const filter *job) {
   tv_k_store(sort->builder, job->minima, minimum_address(job, row, block), least_in_block(job, row, block));
   tv_emit_end(sort->emitter);
   if (parts > 1) {
-    tv_emit_next_stage(sort->emitter);
+    tv_emit_next_kernel(sort->emitter);
     row = tv_emit_tasks(sort->emitter, sort->rows);
   }
   if (job->pitch > job->blocks)

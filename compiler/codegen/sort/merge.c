@@ -130,7 +130,7 @@ void tv_emit_merge_stages(const tv_sorter *sort, tv_sorted_runs runs) {
   tv_kernel_builder *builder = sort->builder;
   tv_kernel_buffer *widths = tv_emit_workspace(sort->emitter, sort->place_element, 2);
   for (int64_t width = runs.run, side = 0; width < sort->shape.length; width *= 2, side = !side) {
-    tv_emit_next_stage(sort->emitter);
+    tv_emit_next_kernel(sort->emitter);
     bool is_last = 2 * width >= sort->shape.length;
     tv_inst *own = is_last || width == runs.run ? number(sort, width)
                                                 : tv_k_load(builder, widths, tv_k_index(builder, side), 1);

@@ -72,8 +72,8 @@ void tv_lower_sort(tv_emitter *emitter) {
       best = methods[i];
   best->emit(&sort);
 
-  double work = best->cost(&sort) * (double)sort.rows / (emitter->stages.count + 1);
+  double work = best->cost(&sort) * (double)sort.rows / (emitter->kernels.count + 1);
   emitter->builder.kernel->work = (int64_t)fmin(work, (double)(INT64_MAX >> 10));
-  for (int i = 0; i < emitter->stages.count; i++)
-    emitter->stages.items[i]->work = emitter->builder.kernel->work;
+  for (int i = 0; i < emitter->kernels.count; i++)
+    emitter->kernels.items[i]->work = emitter->builder.kernel->work;
 }

@@ -257,7 +257,7 @@ static void reserve_memory(radix_sort *job) {
 static void wait_for_parts(radix_sort *job) {
   if (job->parts == 1)
     return;
-  tv_emit_next_stage(job->sort->emitter);
+  tv_emit_next_kernel(job->sort->emitter);
   assign_part(job);
 }
 

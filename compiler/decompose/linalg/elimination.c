@@ -13,8 +13,9 @@ tv_strip_shape tv_strip_shape_for(const tv_target *target, const tv_type *matric
   int64_t order = matrices->dims[ROW_AXIS];
   if (tv_is_complex(matrices->element) || order > TV_LARGEST_STRIP_ORDER)
     return (tv_strip_shape){0};
-  int team_size = (int)tv_min(tv_round_up_to_power_of_two(order), tv_max(target->hardware.max_group_size, 1));
-  tv_strip_shape shape = {team_size, (int)tv_ceil_divide(order, team_size), 0};
+  int group_size =
+      (int)tv_min(tv_round_up_to_power_of_two(order), tv_max(target->hardware.max_group_size, 1));
+  tv_strip_shape shape = {group_size, (int)tv_ceil_divide(order, group_size), 0};
   int room = TV_STRIP_REGISTER_BYTES / tv_elements[matrices->element].bytes / shape.item_rows;
   if (order <= TV_MAX_SMALL_ORDER || order <= tv_min(room, tv_model_of(target)->max_sole_strip_columns))
     shape.width = (int)order;

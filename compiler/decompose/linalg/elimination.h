@@ -11,7 +11,7 @@
 
 // A team of a work-group's members holds a strip of a matrix's columns in registers.
 typedef struct {
-  int team_size; // a power of two
+  int group_size; // a power of two
   int item_rows;
   int width; // the whole order, or else a multiple of TV_STRIP_UNIT; 0 if the matrix is too large
 } tv_strip_shape;

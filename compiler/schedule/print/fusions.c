@@ -71,28 +71,28 @@ static void print_producers(const printer *out, const tv_fusion *fusion, tv_map 
 }
 
 static void print_fusion(const printer *out, const tv_fusion *fusion, int indent) {
-  const tv_tiled_fusion *tiled = fusion->chain;
+  const tv_tiled_fusion *tiled = fusion->tiled;
   tv_values outputs = {0};
   for (int i = 0; i < tv_output_count(fusion); i++)
     TV_PUSH(out->text->arena, &outputs, tv_output(fusion, i));
   tv_text_printf(out->text, "%*s%sfusion", indent, "",
-                 tiled                  ? "tiled "
-                 : fusion->bundle.count ? "horizontal "
-                                        : "");
+                 tiled                      ? "tiled "
+                 : fusion->horizontal.count ? "horizontal "
+                                            : "");
   print_values(out, " ", fusion->inputs, false);
   print_values(out, " -> ", outputs, false);
   if (tiled)
-    tv_text_printf(out->text, " in %" PRId64 " tiles, %s", tiled->block_count,
-                   tiled->is_staged ? "a kernel for each stage" : "one kernel");
+    tv_text_printf(out->text, " in %" PRId64 " tiles, %s", tiled->tile_count,
+                   tiled->has_separate_launches ? "a kernel for each stage" : "one kernel");
   tv_text_printf(out->text, " {\n");
-  for (int i = 0; tiled && i < tiled->links.count; i++)
-    print_fusion(out, tiled->links.items[i], indent + 2);
-  for (int i = 0; i < fusion->bundle.count; i++)
-    print_fusion(out, fusion->bundle.items[i], indent + 2);
+  for (int i = 0; tiled && i < tiled->stages.count; i++)
+    print_fusion(out, tiled->stages.items[i], indent + 2);
+  for (int i = 0; i < fusion->horizontal.count; i++)
+    print_fusion(out, fusion->horizontal.items[i], indent + 2);
   tv_map known = {0};
   for (int i = 0; i < fusion->inputs.count; i++)
     add_known(out, &known, fusion->inputs.items[i]);
-  for (int i = 0; !tiled && !fusion->bundle.count && i < outputs.count; i++)
+  for (int i = 0; !tiled && !fusion->horizontal.count && i < outputs.count; i++)
     print_producers(out, fusion, &known, outputs.items[i], indent + 2);
   tv_text_printf(out->text, "%*s}\n", indent, "");
 }
