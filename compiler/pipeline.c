@@ -104,6 +104,8 @@ static void print_form(tv_text *text, const tv_planning *planning, tv_form form,
 
 // The plan is left to the caller, who may choose among several.
 static void dump(const tv_pass_row *pass, const tv_planning *planning, const tv_pipeline_observer *observer) {
+  if (observer->inspect && pass->leaves <= TV_FORM_CORE)
+    observer->inspect(observer->observer, pass, planning->module);
   if (!observer->observe || pass->leaves == TV_FORM_PLAN)
     return;
   tv_text text = {.arena = planning->module->types->arena};

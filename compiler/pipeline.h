@@ -36,6 +36,8 @@ typedef struct {
   void *observer;
   bool abbreviates; // long constants and strings in those texts
   tv_text *times;   // optional: gets a line for each pass
+  // Optional: receives the graph that each pass on graphs leaves, if it applies.
+  void (*inspect)(void *observer, const tv_pass_row *pass, const tv_module *module);
 } tv_pipeline_observer;
 
 // Takes a verified module, and runs under its arena's tv_arena_run.

@@ -107,11 +107,6 @@ static bool expand_token(tv_rewriter *rewriter, const tv_node *node, tv_value **
   return true;
 }
 
-static bool keep(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
-  (void)rewriter, (void)node, (void)operands, (void)results;
-  return false;
-}
-
 // A loop's body reads the state that it hands on unchanged from outside, so that products see how that lies
 // in memory.
 static bool expand_while(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
@@ -144,38 +139,22 @@ static tv_rewrite_rule *const rules[TV_OP_COUNT] = {
     [TV_OP_AFTER_ALL] = expand_token,
     [TV_OP_BROADCAST] = expand_broadcast,
     [TV_OP_BROADCAST_IN_DIM] = expand_broadcast,
-    [TV_OP_CASE] = keep,
     [TV_OP_CLAMP] = expand_scalar_operands,
-    [TV_OP_CONCATENATE] = keep,
-    [TV_OP_CONSTANT] = keep,
     [TV_OP_CONVOLUTION] = tv_expand_convolution,
     [TV_OP_CREATE_TOKEN] = expand_token,
     [TV_OP_DOT] = tv_expand_dot,
     [TV_OP_DOT_GENERAL] = tv_expand_dot,
-    [TV_OP_DYNAMIC_SLICE] = keep,
-    [TV_OP_DYNAMIC_UPDATE_SLICE] = keep,
-    [TV_OP_SHORT_FFT] = keep,
-    [TV_OP_GATHER] = keep,
     [TV_OP_IF] = expand_if,
-    [TV_OP_IOTA] = keep,
-    [TV_OP_LU] = keep,
     [TV_OP_MAP] = expand_map,
-    [TV_OP_OPTIMIZATION_BARRIER] = keep,
-    [TV_OP_PAD] = keep,
-    [TV_OP_MATMUL] = keep,
     [TV_OP_REDUCE] = tv_expand_reduce,
     [TV_OP_REDUCE_WINDOW] = tv_expand_reduce_window,
-    [TV_OP_RESHAPE] = keep,
     [TV_OP_REVERSE] = expand_reverse,
-    [TV_OP_SCAN] = keep,
     [TV_OP_SCATTER] = expand_scatter,
     [TV_OP_SELECT] = expand_scalar_operands,
     [TV_OP_SELECT_AND_SCATTER] = tv_expand_select_and_scatter,
     [TV_OP_SLICE] = expand_slice,
     [TV_OP_SORT] = tv_expand_sort,
-    [TV_OP_SUBSTITUTE] = keep,
     [TV_OP_TRANSPOSE] = expand_transpose,
-    [TV_OP_VIEW] = keep,
     [TV_OP_WHILE] = expand_while,
 };
 
@@ -211,7 +190,7 @@ static bool expand_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
   }
   if (rules[node->op])
     return rules[node->op](rewriter, node, operands, results);
-  if (tv_ops[node->op].op_class != TV_CLASS_ELEMENTWISE && !tv_ops[node->op].is_call)
+  if (!tv_ops[node->op].is_core)
     tv_refuse_node(arena, node, "Trivet does not support this op; write it with other operations");
   return false;
 }

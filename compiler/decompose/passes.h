@@ -18,8 +18,7 @@ tv_pass tv_widen_accumulators;
 // The same before partitioning, so that the devices' partial results are f32 too. It leaves a scatter into a
 // much larger array, whose f32 copy would cost more than the scatter.
 tv_pass tv_widen_partial_results;
-// Leaves only core ops: elementwise ones, constant, iota, view, reshape, pad, concatenate, gather,
-// dynamic_slice, dynamic_update_slice, scatter, reduce, scan, product, sort, while, case and host_call.
+// Leaves only the ops that ops.def marks CORE.
 tv_pass tv_expand_to_core;
 
 #endif

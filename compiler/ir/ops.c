@@ -41,6 +41,7 @@ enum {
 #define DICTIONARY(...) {.kind = TV_ATTRIBUTE_DICTIONARY, .name = __VA_ARGS__}
 #define HINT(...)       {.presence = TV_DROPPED, .name = __VA_ARGS__}
 
+#define CORE                .is_core = true
 #define OPTIONAL            .presence = TV_OPTIONAL
 #define INTERNAL            .presence = TV_INTERNAL_ONLY
 #define EMPTY               .presence = TV_DEFAULT

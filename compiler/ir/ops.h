@@ -54,6 +54,7 @@ typedef struct {
   const tv_attribute_info *attributes; // in serialized order, which is alphabetical
   int attribute_count;
   int version_count; // VHLO names "stablehlo.x" as "vhlo.x_v1" and on; 0 means 1
+  bool is_core;      // may remain after expand-to-core
   bool is_call;      // runs as a step of its own, outside kernels
   bool is_pure;      // a call without side effects
   const char *alias; // another name that readers accept

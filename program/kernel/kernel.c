@@ -11,7 +11,7 @@ const tv_kernel_op_info tv_kernel_ops[TV_K_COUNT] = {
 #undef TV_KERNEL_OP
 };
 
-static bool has_value(const tv_inst *inst) {
+bool tv_inst_has_value(const tv_inst *inst) {
   return tv_kernel_ops[inst->op].op_class != TV_K_CLASS_EFFECT || inst->op == TV_K_LOAD ||
          inst->op == TV_K_VARIABLE || inst->op == TV_K_GET || inst->op == TV_K_FOR ||
          inst->op == TV_K_SHUFFLE_XOR;
@@ -19,7 +19,7 @@ static bool has_value(const tv_inst *inst) {
 
 static void print_inst(tv_text *text, const tv_inst *inst) {
   tv_element element = inst->type.element;
-  if (has_value(inst))
+  if (tv_inst_has_value(inst))
     tv_text_printf(text, "%%%d: %dx%s = ", inst->id, inst->type.lanes, tv_elements[element].name);
   tv_text_printf(text, "%s", tv_kernel_ops[inst->op].name);
   if (inst->buffer && inst->buffer->is_scratch)

@@ -92,6 +92,8 @@ static inline int64_t tv_work_of(double cycles) {
   return cycles < 1e18 ? (int64_t)cycles + 1 : (int64_t)1e18;
 }
 
+bool tv_inst_has_value(const tv_inst *inst);
+
 // A copy that shares no memory with the kernel.
 tv_kernel *tv_kernel_clone(tv_arena *arena, const tv_kernel *kernel);
 void tv_kernel_print(tv_text *text, const tv_kernel *kernel);
