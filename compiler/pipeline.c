@@ -203,17 +203,23 @@ static tv_status *run_checked(const tv_pass_row *pass, tv_planning *planning) {
                             form_names[pass->leaves]);
 }
 
-static bool has_empty_result(const tv_node *node) {
-  for (int i = 0; node->op != TV_OP_CONSTANT && !tv_is_control(node) && i < node->results.count; i++)
-    if (tv_result(node, i)->type->count == 0)
+static bool has_empty_array(tv_values values) {
+  for (int i = 0; i < values.count; i++)
+    if (values.items[i]->type->count == 0)
       return true;
   return false;
 }
 
+static bool computes_on_empty_array(const tv_node *node) {
+  return node->op != TV_OP_CONSTANT && !tv_is_control(node) &&
+         (has_empty_array(node->operands) || has_empty_array(node->results));
+}
+
 // No kernel is made for an empty array, so simplify is a prerequisite where it has such ops to remove.
 static bool is_needed(const tv_pass_row *pass, const tv_planning *planning) {
-  return pass->is_prerequisite || (pass->on_graph == tv_simplify &&
-                                   tv_any_node(tv_module_entry(planning->module)->body, has_empty_result));
+  return pass->is_prerequisite ||
+         (pass->on_graph == tv_simplify &&
+          tv_any_node(tv_module_entry(planning->module)->body, computes_on_empty_array));
 }
 
 // `last` is the pass that has run before it, or NULL.
