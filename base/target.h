@@ -19,7 +19,7 @@ enum { TV_MOST_CONCURRENT_LAUNCHES = 15 };
 typedef struct {
   int rows, columns;           // of the group's block of results
   int item_rows, item_columns; // of the part that one member holds in registers
-  int depth;                   // how much of the summed axis is in scratch at a time
+  int k_block;                 // how much of the summed axis is in scratch at a time
   int slices;                  // how many members share each result, each with a part of that depth
 } tv_matmul_tile;
 

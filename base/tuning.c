@@ -30,7 +30,7 @@ bool tv_parse_matmul_tile(const char *text, tv_matmul_tile *out_tile) {
     return true;
   static const char ends[] = "x/x//";
   int *fields[] = {&out_tile->rows,         &out_tile->columns, &out_tile->item_rows,
-                   &out_tile->item_columns, &out_tile->depth,   &out_tile->slices};
+                   &out_tile->item_columns, &out_tile->k_block, &out_tile->slices};
   for (int i = 0; i < TV_COUNT_OF(fields); i++) {
     int64_t size;
     if (!parse_size(&text, MAX_TILE_SIZE, ends[i], &size) || (size & (size - 1)))
@@ -39,14 +39,14 @@ bool tv_parse_matmul_tile(const char *text, tv_matmul_tile *out_tile) {
   }
   return out_tile->item_rows <= out_tile->rows && out_tile->item_columns <= out_tile->columns &&
          out_tile->item_rows * out_tile->item_columns <= MAX_MEMBER_RESULTS &&
-         out_tile->slices <= out_tile->depth;
+         out_tile->slices <= out_tile->k_block;
 }
 
 tv_tuning_text tv_format_matmul_tile(tv_matmul_tile tile) {
   tv_tuning_text result = {"default"};
   if (tile.rows)
     snprintf(result.text, sizeof result.text, "%dx%d/%dx%d/%d/%d", tile.rows, tile.columns, tile.item_rows,
-             tile.item_columns, tile.depth, tile.slices);
+             tile.item_columns, tile.k_block, tile.slices);
   return result;
 }
 

@@ -91,7 +91,7 @@ static void search_tiles(search *work) {
     try_tile(work, shapes[i]);
   tv_matmul_tile tile = work->best.matmul_tile.rows ? work->best.matmul_tile : shapes[0];
   for (int i = 0; i < TV_COUNT_OF(other_depths); i++) {
-    tile.depth = other_depths[i];
+    tile.k_block = other_depths[i];
     try_tile(work, tile);
   }
   if (work->best_seconds >= default_seconds * winning_share)

@@ -1,5 +1,11 @@
-// A bundle is several independent nests in one launch, each with a range of the tasks. Small kernels leave
+// Horizontal fusion: independent fusions in one launch, each with its own range of tasks. Small kernels leave
 // most of a GPU idle, and side by side they take no longer than the slowest.
+//
+//   parallel for task in 0 .. tasks(a) + tasks(b):
+//     if task < tasks(a): a(task)
+//     else:               b(task - tasks(a))
+//
+// Fusions of several kernels take several such launches.
 #ifndef TRIVET_COMPILER_CODEGEN_HORIZONTAL_FUSION_H
 #define TRIVET_COMPILER_CODEGEN_HORIZONTAL_FUSION_H
 

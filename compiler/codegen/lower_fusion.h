@@ -1,5 +1,5 @@
-// A nest is the work of one kernel, as fusion chose it. Every value between its inputs and its outputs is
-// computed where it is needed and never stored.
+// Lowers a fusion to kernel IR. A fusion is a set of ops that share one loop nest: its root op decides the
+// loops, and every other value between its inputs and outputs is computed where it is used and never stored.
 #ifndef TRIVET_COMPILER_CODEGEN_LOWER_FUSION_H
 #define TRIVET_COMPILER_CODEGEN_LOWER_FUSION_H
 
@@ -10,16 +10,16 @@
 typedef struct tv_tiled_fusion tv_tiled_fusion;
 
 typedef struct tv_fusion {
-  // What shapes the loops: nothing, for a plain map; reductions of one shape along the same axes; or one
-  // product, scan, sort, scatter or dynamic_update_slice.
+  // The ops that decide the loops: none, for a map; reductions of one shape along the same axes; or one other
+  // op that has a lowering, such as a matmul, scan, sort or scatter.
   TV_LIST(const tv_node *) roots;
   tv_values inputs;
-  // One element for each turn of the loops: a map's outputs, or arrays on the way into a reduction.
+  // One element for each iteration: a map's outputs, or arrays on the way into a reduction.
   tv_values element_outputs;
-  // The anchors' results and, for reductions, scans and products, elementwise functions of those.
-  // The results of a scatter or dynamic_update_slice must hold the arrays that they update beforehand.
+  // The roots' results and, for reductions, scans and matmuls, their elementwise epilogues. The results of a
+  // scatter or dynamic_update_slice must hold the arrays that they update beforehand.
   tv_values final_outputs;
-  // In place of anchors, one of these may hold nests that make the element outputs between them.
+  // A tiled or horizontal fusion has no roots. Its inner fusions together compute the element outputs.
   const tv_tiled_fusion *tiled;
   TV_LIST(const struct tv_fusion *) horizontal;
 } tv_fusion;
@@ -50,7 +50,7 @@ tv_element tv_workspace_element(const tv_lowered_fusion *lowered, int number);
 bool tv_is_inlinable(const tv_node *node);
 // About how many instructions such a node takes.
 int tv_inline_cost(const tv_node *node);
-// How many of an anchor's first operands are arrays that it updates in place.
+// How many of a root's first operands are arrays that it updates in place.
 int tv_updated_operand_count(const tv_node *node);
 
 #endif

@@ -1,4 +1,5 @@
-// One lowering for each kind of anchor. Each fills the emitter's kernel.
+// The default lowerings, which suit CPUs: one for each kind of root. Each emits a fusion's loop nest into the
+// emitter's kernel, and may add further kernels.
 #ifndef TRIVET_COMPILER_CODEGEN_LOWERINGS_H
 #define TRIVET_COMPILER_CODEGEN_LOWERINGS_H
 

@@ -8,99 +8,101 @@
 
 #include <math.h>
 
-// What an argument of a link stands for.
+// The buffer to which an argument of a stage is bound.
 typedef struct {
-  tv_kernel_buffer *buffer; // NULL for the block's number
-  int64_t stride;           // from one block to the next
+  tv_kernel_buffer *buffer; // NULL for the tile's number
+  int64_t stride;           // from one tile to the next
 } binding;
 
 typedef struct {
   tv_lowered_fusion lowered;
   TV_LIST(binding) arguments;
   bool writes_output;
-} bound_link;
+} bound_stage;
 
-// The busiest link prefetches an element of each stream's next block for each element that it stores, so that
-// memory works while it computes.
+// Software prefetch, to overlap memory traffic with computation: for each element that the costliest stage
+// stores, it prefetches one element of each streamed array's next tile.
 typedef struct {
-  const bound_link *link;
+  const bound_stage *stage;
   int argument;
-  int64_t count; // of its elements in a block
+  int64_t count; // of its elements in a tile
   TV_LIST(tv_kernel_buffer *) streams;
-} pacing;
+} prefetch_plan;
 
 typedef struct {
   tv_emitter *emitter;
   tv_kernel_builder *builder;
   const tv_tiled_fusion *tiled;
-  bound_link *links;
-  const bound_link *link; // the one being copied
-  tv_inst *block;
-  pacing pace;
-} chainer;
+  bound_stage *stages;
+  const bound_stage *stage; // the one being inlined
+  tv_inst *tile;
+  prefetch_plan prefetch;
+} tiler;
 
-static tv_kernel_buffer *make_home(const chainer *state, tv_element element, int64_t count) {
+static tv_kernel_buffer *make_tile_buffer(const tiler *state, tv_element element, int64_t count) {
   return state->tiled->has_separate_launches ? tv_emit_workspace(state->emitter, element, count)
                                              : tv_k_scratch(state->builder, element, count);
 }
 
-static binding bind_value(const chainer *state, tv_kernel_buffer *const *homes, const tv_value *value) {
-  const tv_tiled_fusion *chain = state->tiled;
-  for (int i = 0; i < chain->places.count; i++) {
-    const tv_tile_place *place = &chain->places.items[i];
+static binding bind_value(const tiler *state, tv_kernel_buffer *const *tile_buffers, const tv_value *value) {
+  const tv_tiled_fusion *tiled = state->tiled;
+  for (int i = 0; i < tiled->places.count; i++) {
+    const tv_tile_place *place = &tiled->places.items[i];
     if (place->tile == value && place->whole)
       return (binding){tv_map_find(&state->emitter->outputs, &place->whole->id, sizeof(int)),
                        value->type->count};
     if (place->tile == value)
-      return (binding){homes[place->tile_buffer], 0};
+      return (binding){tile_buffers[place->tile_buffer], 0};
   }
   return (binding){tv_map_find(&state->emitter->inputs, &value->id, sizeof(int)), 0};
 }
 
-// Within a work-group, a link that finds too little scratch for all members does without any.
-static tv_lowered_fusion lower_link(const chainer *state, const tv_fusion *fusion) {
+// A stage that is inlined in a work-group must be one kernel that uses the whole group, or no group. Any
+// other is lowered again without local memory, which gives independent work-items.
+static tv_lowered_fusion lower_stage(const tiler *state, const tv_fusion *fusion) {
   tv_target target = state->tiled->stage_target;
   if (!tv_has_work_groups(&target) || state->tiled->has_separate_launches)
     return tv_lower_fusion(state->emitter->arena, fusion, &target);
   if (fusion->roots.count) {
     tv_lowered_fusion lowered = tv_lower_fusion(state->emitter->arena, fusion, &target);
-    int members = lowered.kernels.items[0]->group_size;
-    if (lowered.kernels.count == 1 && (!members || members == target.hardware.max_group_size))
+    int items = lowered.kernels.items[0]->group_size;
+    if (lowered.kernels.count == 1 && (!items || items == target.hardware.max_group_size))
       return lowered;
   }
   target.hardware.max_scratch_bytes = 0;
   return tv_lower_fusion(state->emitter->arena, fusion, &target);
 }
 
-static bound_link bind_link(const chainer *state, tv_kernel_buffer *const *homes, const tv_fusion *fusion) {
+static bound_stage bind_stage(const tiler *state, tv_kernel_buffer *const *tile_buffers,
+                              const tv_fusion *fusion) {
   tv_arena *arena = state->emitter->arena;
-  bound_link link = {.lowered = lower_link(state, fusion)};
+  bound_stage stage = {.lowered = lower_stage(state, fusion)};
   for (int i = 0; i < fusion->inputs.count; i++)
-    TV_PUSH(arena, &link.arguments, bind_value(state, homes, fusion->inputs.items[i]));
+    TV_PUSH(arena, &stage.arguments, bind_value(state, tile_buffers, fusion->inputs.items[i]));
   for (int i = 0; i < tv_output_count(fusion); i++) {
-    binding output = bind_value(state, homes, tv_output(fusion, i));
-    link.writes_output |= !output.buffer->is_scratch;
-    TV_PUSH(arena, &link.arguments, output);
+    binding output = bind_value(state, tile_buffers, tv_output(fusion, i));
+    stage.writes_output |= !output.buffer->is_scratch;
+    TV_PUSH(arena, &stage.arguments, output);
   }
 
-  for (int i = 0; i < link.lowered.workspace_bytes.count; i++) {
-    tv_element element = tv_workspace_element(&link.lowered, i);
-    int64_t count = link.lowered.workspace_bytes.items[i] / tv_elements[element].bytes;
-    TV_PUSH(arena, &link.arguments, (binding){make_home(state, element, count), 0});
+  for (int i = 0; i < stage.lowered.workspace_bytes.count; i++) {
+    tv_element element = tv_workspace_element(&stage.lowered, i);
+    int64_t count = stage.lowered.workspace_bytes.items[i] / tv_elements[element].bytes;
+    TV_PUSH(arena, &stage.arguments, (binding){make_tile_buffer(state, element, count), 0});
   }
-  return link;
+  return stage;
 }
 
-static void bind_links(chainer *state) {
-  const tv_tiled_fusion *chain = state->tiled;
+static void bind_stages(tiler *state) {
+  const tv_tiled_fusion *tiled = state->tiled;
   tv_arena *arena = state->emitter->arena;
-  tv_kernel_buffer **homes = TV_NEW_ARRAY(arena, tv_kernel_buffer *, chain->tile_buffers.count);
-  for (int i = 0; i < chain->tile_buffers.count; i++)
-    homes[i] = make_home(state, tv_stored_element(chain->tile_buffers.items[i]->element),
-                         chain->tile_buffers.items[i]->count);
-  state->links = TV_NEW_ARRAY(arena, bound_link, chain->stages.count);
-  for (int i = 0; i < chain->stages.count; i++)
-    state->links[i] = bind_link(state, homes, chain->stages.items[i]);
+  tv_kernel_buffer **tile_buffers = TV_NEW_ARRAY(arena, tv_kernel_buffer *, tiled->tile_buffers.count);
+  for (int i = 0; i < tiled->tile_buffers.count; i++)
+    tile_buffers[i] = make_tile_buffer(state, tv_stored_element(tiled->tile_buffers.items[i]->element),
+                                       tiled->tile_buffers.items[i]->count);
+  state->stages = TV_NEW_ARRAY(arena, bound_stage, tiled->stages.count);
+  for (int i = 0; i < tiled->stages.count; i++)
+    state->stages[i] = bind_stage(state, tile_buffers, tiled->stages.items[i]);
 }
 
 static tv_inst *with_index(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a, int64_t b) {
@@ -115,62 +117,63 @@ static tv_inst *shift_index(tv_kernel_builder *builder, tv_inst *index, tv_inst 
   return tv_k_binary(builder, TV_K_ADD, shift, index);
 }
 
-static void prefetch_streams(const chainer *state, tv_inst *index, int lanes) {
+static void prefetch_streams(const tiler *state, tv_inst *index, int lanes) {
   tv_kernel_builder *builder = state->builder;
-  const pacing *pace = &state->pace;
-  index = shift_index(builder, index, with_index(builder, TV_K_MUL, state->block, pace->count));
-  for (int i = 0; i < pace->streams.count; i++) {
-    tv_kernel_buffer *stream = pace->streams.items[i];
+  const prefetch_plan *prefetch = &state->prefetch;
+  index = shift_index(builder, index, with_index(builder, TV_K_MUL, state->tile, prefetch->count));
+  for (int i = 0; i < prefetch->streams.count; i++) {
+    tv_kernel_buffer *stream = prefetch->streams.items[i];
     for (int lane = 0; lane < lanes; lane += TV_CACHE_LINE_BYTES / tv_elements[stream->element].bytes)
-      tv_k_prefetch(builder, stream, with_index(builder, TV_K_ADD, index, pace->count + lane));
+      tv_k_prefetch(builder, stream, with_index(builder, TV_K_ADD, index, prefetch->count + lane));
   }
 }
 
-static tv_inst *access_block(void *context, const tv_inst *access, tv_inst **operands) {
-  const chainer *state = context;
+static tv_inst *access_tile(void *context, const tv_inst *access, tv_inst **operands) {
+  const tiler *state = context;
   tv_kernel_builder *builder = state->builder;
-  binding bound = state->link->arguments.items[access->buffer->argument];
+  binding bound = state->stage->arguments.items[access->buffer->argument];
   if (!bound.buffer)
-    return tv_k_convert(builder, state->block, access->type.element);
-  if (state->link == state->pace.link && access->buffer->argument == state->pace.argument &&
+    return tv_k_convert(builder, state->tile, access->type.element);
+  if (state->stage == state->prefetch.stage && access->buffer->argument == state->prefetch.argument &&
       access->type.lanes > 1)
     prefetch_streams(state, operands[0], access->type.lanes);
-  operands[0] = shift_index(builder, operands[0], with_index(builder, TV_K_MUL, state->block, bound.stride));
+  operands[0] = shift_index(builder, operands[0], with_index(builder, TV_K_MUL, state->tile, bound.stride));
   return tv_k_copy(builder, access, operands, bound.buffer);
 }
 
-static double work_of(const bound_link *link) {
+static double work_of(const bound_stage *stage) {
   double work = 0;
-  for (int i = 0; i < link->lowered.kernels.count; i++)
-    work += (double)link->lowered.kernels.items[i]->work;
+  for (int i = 0; i < stage->lowered.kernels.count; i++)
+    work += (double)stage->lowered.kernels.items[i]->work;
   return work;
 }
 
-static double total_work(const chainer *state) {
+static double total_work(const tiler *state) {
   double work = 0;
   for (int i = 0; i < state->tiled->stages.count; i++)
-    work += work_of(&state->links[i]);
+    work += work_of(&state->stages[i]);
   return fmin(work * (double)state->tiled->tile_count, 1e18);
 }
 
-static void add_stream(chainer *state, const tv_map *buffers, const tv_value *array) {
+static void add_stream(tiler *state, const tv_map *buffers, const tv_value *array) {
   const tv_target *target = state->emitter->target;
   int64_t bytes = tv_type_bytes(array->type);
-  int64_t blocks = state->tiled->tile_count;
-  if (array->type->count == state->pace.count * blocks && bytes >= TV_MIN_PREFETCHED_BYTES &&
-      bytes / blocks <= target->hardware.l2_bytes / 8)
-    TV_PUSH(state->emitter->arena, &state->pace.streams, tv_map_find(buffers, &array->id, sizeof array->id));
+  int64_t tiles = state->tiled->tile_count;
+  if (array->type->count == state->prefetch.count * tiles && bytes >= TV_MIN_PREFETCHED_BYTES &&
+      bytes / tiles <= target->hardware.l2_bytes / 8)
+    TV_PUSH(state->emitter->arena, &state->prefetch.streams,
+            tv_map_find(buffers, &array->id, sizeof array->id));
 }
 
-static void choose_pacing(chainer *state) {
+static void plan_prefetches(tiler *state) {
   int busiest = 0;
   for (int i = 1; i < state->tiled->stages.count; i++)
-    if (work_of(&state->links[i]) > work_of(&state->links[busiest]))
+    if (work_of(&state->stages[i]) > work_of(&state->stages[busiest]))
       busiest = i;
-  const tv_fusion *link = state->tiled->stages.items[busiest];
-  state->pace = (pacing){.link = &state->links[busiest],
-                         .argument = link->inputs.count,
-                         .count = tv_output(link, 0)->type->count};
+  const tv_fusion *stage = state->tiled->stages.items[busiest];
+  state->prefetch = (prefetch_plan){.stage = &state->stages[busiest],
+                                    .argument = stage->inputs.count,
+                                    .count = tv_output(stage, 0)->type->count};
   const tv_fusion *fusion = state->emitter->fusion;
   for (int i = 0; i < fusion->inputs.count; i++)
     add_stream(state, &state->emitter->inputs, fusion->inputs.items[i]);
@@ -178,57 +181,58 @@ static void choose_pacing(chainer *state) {
     add_stream(state, &state->emitter->outputs, fusion->element_outputs.items[i]);
 }
 
-static void emit_in_tasks(chainer *state) {
+static void emit_in_tasks(tiler *state) {
   tv_kernel_builder *builder = state->builder;
-  choose_pacing(state);
-  const tv_index *block = tv_emit_shared_loop(state->emitter, state->tiled->tile_count, total_work(state));
-  state->block = tv_index_emit(&state->emitter->indexer, block);
+  plan_prefetches(state);
+  const tv_index *tile = tv_emit_task_loop(state->emitter, state->tiled->tile_count, total_work(state));
+  state->tile = tv_index_emit(&state->emitter->indexer, tile);
   for (int i = 0; i < state->tiled->stages.count; i++) {
-    state->link = &state->links[i];
-    for (int s = 0; s < state->link->lowered.kernels.count; s++)
-      tv_inline_kernel(builder, state->link->lowered.kernels.items[s], access_block, state);
+    state->stage = &state->stages[i];
+    for (int s = 0; s < state->stage->lowered.kernels.count; s++)
+      tv_inline_kernel(builder, state->stage->lowered.kernels.items[s], access_tile, state);
   }
 }
 
-static void emit_in_groups(chainer *state) {
+static void emit_in_groups(tiler *state) {
   tv_kernel_builder *builder = state->builder;
   builder->kernel->work = (int64_t)total_work(state);
   builder->kernel->task_count = state->tiled->tile_count;
   builder->kernel->group_size = state->tiled->stage_target.hardware.max_group_size;
-  state->block = tv_k_task(builder);
-  int64_t home_bytes = builder->kernel->scratch_bytes;
-  int64_t most_bytes = home_bytes;
+  state->tile = tv_k_task(builder);
+  int64_t buffer_bytes = builder->kernel->scratch_bytes;
+  int64_t most_bytes = buffer_bytes;
   for (int i = 0; i < state->tiled->stages.count; i++) {
-    state->link = &state->links[i];
-    const tv_kernels *stages = &state->link->lowered.kernels;
-    for (int s = 0; s < stages->count; s++) {
-      builder->kernel->scratch_bytes = home_bytes;
-      tv_inline_kernel(builder, stages->items[s], access_block, state);
+    state->stage = &state->stages[i];
+    const tv_kernels *kernels = &state->stage->lowered.kernels;
+    for (int s = 0; s < kernels->count; s++) {
+      builder->kernel->scratch_bytes = buffer_bytes;
+      tv_inline_kernel(builder, kernels->items[s], access_tile, state);
       most_bytes = tv_max(most_bytes, builder->kernel->scratch_bytes);
-      if (i + 1 < state->tiled->stages.count || s + 1 < stages->count)
-        (state->link->writes_output ? tv_k_full_barrier : tv_k_barrier)(builder);
+      if (i + 1 < state->tiled->stages.count || s + 1 < kernels->count)
+        (state->stage->writes_output ? tv_k_full_barrier : tv_k_barrier)(builder);
     }
   }
   builder->kernel->scratch_bytes = most_bytes;
 }
 
-// The stages are made once and listed for each block, with one between blocks that counts them.
-static void emit_in_stages(chainer *state) {
+// The kernels are emitted once and listed for each tile. A small kernel between tiles increments the tile
+// number.
+static void emit_in_launches(tiler *state) {
   tv_emitter *emitter = state->emitter;
   tv_kernel_builder *builder = state->builder;
   tv_kernel_buffer *counter = tv_emit_workspace(emitter, TV_I64, 1);
   tv_k_store(builder, counter, tv_k_index(builder, 0), tv_k_index(builder, 0));
   tv_emit_next_kernel(emitter);
   for (int i = 0; i < state->tiled->stages.count; i++) {
-    state->link = &state->links[i];
-    for (int s = 0; s < state->link->lowered.kernels.count; s++) {
-      const tv_kernel *stage = state->link->lowered.kernels.items[s];
-      builder->kernel->name = stage->name;
-      builder->kernel->task_count = stage->task_count;
-      builder->kernel->group_size = stage->group_size;
-      builder->kernel->work = stage->work;
-      state->block = tv_k_load(builder, counter, tv_k_index(builder, 0), 1);
-      tv_inline_task(builder, stage, tv_k_task(builder), access_block, state);
+    state->stage = &state->stages[i];
+    for (int s = 0; s < state->stage->lowered.kernels.count; s++) {
+      const tv_kernel *kernel = state->stage->lowered.kernels.items[s];
+      builder->kernel->name = kernel->name;
+      builder->kernel->task_count = kernel->task_count;
+      builder->kernel->group_size = kernel->group_size;
+      builder->kernel->work = kernel->work;
+      state->tile = tv_k_load(builder, counter, tv_k_index(builder, 0), 1);
+      tv_inline_task(builder, kernel, tv_k_task(builder), access_tile, state);
       tv_emit_next_kernel(emitter);
     }
   }
@@ -247,10 +251,10 @@ static void emit_in_stages(chainer *state) {
 
 tv_lowered_fusion tv_lower_tiled_fusion(tv_arena *arena, const tv_fusion *fusion, const tv_target *target) {
   tv_emitter *emitter = tv_emitter_create(arena, fusion, target);
-  chainer state = {.emitter = emitter, .builder = &emitter->builder, .tiled = fusion->tiled};
-  bind_links(&state);
+  tiler state = {.emitter = emitter, .builder = &emitter->builder, .tiled = fusion->tiled};
+  bind_stages(&state);
   if (fusion->tiled->has_separate_launches) {
-    emit_in_stages(&state);
+    emit_in_launches(&state);
   } else {
     (tv_has_work_groups(target) ? emit_in_groups : emit_in_tasks)(&state);
     tv_emit_next_kernel(emitter);

@@ -9,7 +9,7 @@ enum {
   TV_MAX_INLINED_DEPTH = 100,       // in ops; bounds the emitter's recursion
   TV_MAX_INLINED_LOADS = 16,        // arrays that one expression reads; each takes a kernel argument
   TV_ASSUMED_REUSE_ITERATIONS = 16, // of a loop that would recompute a value from outside
-  TV_TINY_ELEMENTS = 16,            // so few are cheaper to recompute than to store
+  TV_TINY_ELEMENTS = 16,            // so few cheap elements are recomputed rather than stored
   TV_MAX_INDEX_PATTERN_INSTS = 10,  // a value computed from indices alone is cheaper than its load
   TV_MAX_DEQUANTIZE_INSTS = 8,      // so few hide in a matmul's packing, which then reads fewer bytes
 };
@@ -21,8 +21,8 @@ enum {
   TV_MAX_SCAN_EPILOGUE_INSTS = 12,    // a scan may run it without vectors
   TV_MAX_FUSION_BUFFERS = 48,         // each takes an address register and a prefetch stream
   TV_SMALL_MAP_ELEMENTS = 64,         // unrelated maps this small share a kernel, since launches dominate
-  TV_SHORT_REDUCED_ROW_ELEMENTS = 16, // shorter rows are vectorized across rows, epilogue included
-  TV_MAX_CONCATENATED_OPERANDS = 24,  // a kernel takes only so many arrays, so more are joined in stages
+  TV_SHORT_REDUCED_ROW_ELEMENTS = 16, // rows up to this are vectorized across rows, epilogue included
+  TV_MAX_CONCATENATED_OPERANDS = 24,  // a kernel takes only so many arrays, so more are joined in a tree
 };
 
 // Horizontal fusion. Bench: flax_optax_step on a GPU.
@@ -46,7 +46,8 @@ enum {
   TV_MIN_PREFETCHED_BYTES = 8 << 20,     // smaller arrays are likely to be in the last-level cache
 };
 
-// Tiled fusion in separate launches, which only saves memory. Bench: llama_prefill_bf16's peak memory.
+// Tiled fusion in separate launches ("staged"), which only saves memory. Bench: llama_prefill_bf16's peak
+// memory.
 enum {
   TV_MIN_STAGED_TILE_BYTES = 32 << 20,  // each tile must still keep the whole device busy
   TV_MAX_STAGED_TILE_BYTES = 256 << 20, // larger tiles save too little

@@ -13,7 +13,7 @@ enum {
   TV_MAX_UNROLLED_SERIAL_ITERATIONS = 3, // so short a loop costs more than its copies
   TV_LIGHT_BODY_INSTS = 24,           // up to this, a reduction takes four vectors at a time, to hide latency
   TV_MEDIUM_BODY_INSTS = 80,          // up to this, two vectors at a time fit the registers
-  TV_HEAVY_BODY_INSTS = 400,          // beyond this, a body is too long to interleave
+  TV_HEAVY_BODY_INSTS = 400,          // beyond this, even a latency-bound body is not interleaved
   TV_LATENCY_BOUND_PATH_INSTS = 12,   // a dependency chain this long gains from interleaving
   TV_MIN_INTERLEAVED_ELEMENTS = 1024, // fewer do not repay the longer code
 };
@@ -24,7 +24,8 @@ enum {
   TV_MAX_INTERLEAVED_INSTS = 600,   // the body is copied for each element of a short last axis
   TV_HEAVY_MAP_INSTS = 32,          // beyond this, arithmetic matters more than the order of accesses
   TV_MIN_REARRANGED_ELEMENTS = 256, // fewer do not repay the longer code
-  // A larger body is split at its borders, so that no work-item computes every part of a concatenation.
+  // In a larger body, a work-item takes no vector, and the loops are split at their borders, so that none
+  // computes every part of a concatenation.
   TV_LIGHT_ITEM_BODY_INSTS = 200,
 };
 

@@ -34,7 +34,7 @@ enum {
   TV_MIN_WINOGRAD_CHANNELS = 16,                // with fewer, the transforms cost more than they save
   TV_MIN_WINOGRAD_PATCHES = 64,                 // fewer do not repay transforming the filter
   TV_MIN_WINOGRAD_SCRATCH_BYTES = 400 << 10,    // for blocks of a useful size
-  TV_WINOGRAD_SPLIT_PATCHES = 256, // in one part of a gradient's sum; fewer do not repay its partial result
+  TV_WINOGRAD_SPLIT_PATCHES = 256, // in one split-K part of a gradient; fewer do not repay its partial result
   TV_MAX_WINOGRAD_GRADIENT_TASKS = 64, // bounds those partial results
 };
 
@@ -53,10 +53,10 @@ enum {
   TV_MIN_UNPACKED_K_ELEMENTS = 8,    // evenly spaced along K; shorter runs make the inner loop too short
   TV_MAX_UNPACKED_ROW_BYTES = 256,   // rows this short are near enough to read in place
   TV_MAX_UNPACKED_REUSE_TILES = 4,   // so few uses do not repay packing
-  TV_PACKED_LHS_TILES = 8,           // packed at a time, to stay in the cache
+  TV_PACKED_LHS_TILES = 8,           // packed at a time, so that a transposed LHS uses whole cache lines
   TV_L1_BYTES_PER_K_STEP = 128,      // the K block is the L1 size over this
-  TV_DEEP_K_BLOCK_ROW_TILES = 32,    // with so many, a K block twice as deep saves accumulator traffic
-  TV_STREAMED_RHS_ROWS = 8, // the K block of an unpacked RHS; the L1 associativity, to avoid conflict misses
+  TV_DEEP_K_BLOCK_ROW_TILES = 32,    // from so many, a K block twice as long saves accumulator traffic
+  TV_STREAMED_RHS_ROWS = 8, // the K block of a streamed RHS; the L1 associativity, to avoid conflict misses
   TV_MATMUL_TASK_CYCLES = 100, // the fixed cost of a task
 };
 

@@ -1,3 +1,4 @@
+// Maps a target's execution model to its table.
 #include "compiler/cost/model.h"
 
 const tv_cost_model *tv_model_of(const tv_target *target) {

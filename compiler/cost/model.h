@@ -24,15 +24,16 @@ typedef struct {
   int64_t result_count;
 } tv_reduction_size;
 
-// Of a run of groups, uncut.
+// The size of a sequence of fusions that may become a tiled fusion, before tiling.
 typedef struct {
-  int64_t blocks;       // the most that it can be cut into
+  int64_t blocks;       // the most tiles that it can be split into
   int64_t bytes;        // of the largest array that its loops run through
   int64_t iterations;   // of its longest loops
   int64_t scanned_rows; // the fewest of any scan, or 0
-  // Of its products, or 0: the fewest rows; and matrices, which blocks must not straddle.
+  // Of its matmuls, or 0: the fewest rows; and the GCD and LCM of their batch sizes, since a tile must not
+  // straddle two matrices.
   int64_t matmul_rows, fewest_matrices, most_matrices;
-  int64_t matmul_short_side; // the greatest, of any product's shortest side
+  int64_t matmul_short_side; // the greatest, over its matmuls, of the least of M, N and K
 } tv_run_size;
 
 // The counts of tiles that will do, and the best one.
@@ -85,7 +86,7 @@ typedef struct {
                             int64_t after);
   // Of an LU panel in registers, and of one that is the whole matrix. With 0, only small matrices are
   // factored in kernels.
-  int max_strip_columns, max_sole_strip_columns;
+  int max_panel_columns, max_sole_panel_columns;
 
   // Fusion.
   bool fuses_horizontally;      // a small kernel leaves most of the device idle

@@ -12,8 +12,8 @@ enum {
 // LU and triangular solves. Rounding: the first three. Bench: newton_inverse_kinematics,
 // gaussian_process_f64.
 enum {
-  TV_STRIP_REGISTER_BYTES = 256,      // of one work-item; more would spill
-  TV_MIN_STRIP_ROW_BYTES = 32,        // with less, the passes over the matrix take longer than the host does
+  TV_PANEL_REGISTER_BYTES = 256,      // of one work-item; more would spill
+  TV_MIN_PANEL_ROW_BYTES = 32,        // with less, the passes over the matrix take longer than the host does
   TV_MAX_SUBSTITUTION_ROWS = 1024,    // a longer one is faster as two halves with a matmul between them
   TV_MAX_SUBSTITUTED_COLUMNS = 8,     // at a time; each takes registers
   TV_SUBSTITUTION_WORK_ITEMS = 32768, // so many fill a device, and only then does each take more columns

@@ -5,11 +5,11 @@
 
 // Reductions. Rounding: all. Bench: layer_norm_odd, lennard_jones_forces.
 enum {
-  TV_MAX_SHORT_ROW_VECTORS = 16,        // shorter rows share one sum across lanes, which would dominate each
-  TV_MIN_SHORT_ROWS_ELEMENTS = 1024,    // fewer do not repay the longer code
-  TV_MAX_UNROLLED_ROW_INSTS = 24,       // of one row; bounds code size
-  TV_MAX_REMAINDER_ROW_INSTS = 200,     // the body is copied for the rows that are left over
-  TV_ARGMINMAX_INSTS = 10,              // of one comparison with its index
+  TV_MAX_SHORT_ROW_VECTORS = 16,     // rows up to this share one sum across lanes, which would dominate each
+  TV_MIN_SHORT_ROWS_ELEMENTS = 1024, // fewer do not repay the longer code
+  TV_MAX_UNROLLED_ROW_INSTS = 24,    // of one row; bounds code size
+  TV_MAX_REMAINDER_ROW_INSTS = 200,  // the body is copied for the rows that are left over
+  TV_ARGMINMAX_INSTS = 10,           // to join two accumulators of an argmin, argmax or unknown body
   TV_MIN_REDUCED_ELEMENTS_PER_ITEM = 4, // fewer do not repay a work-item's part in the tree
 };
 

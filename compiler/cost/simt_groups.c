@@ -37,7 +37,7 @@ static int64_t reduction_part_length(const tv_target *target, tv_reduction_size 
 static int64_t scan_part_length(const tv_target *target, int64_t before, int64_t length, int64_t after) {
   enum {
     ENOUGH_WORK_ITEMS = 32768, // with so many, a second pass costs more than the idle units do
-    ITEM_ELEMENTS = 8,         // in one part: two rounds of the work-group's scan
+    ITEM_ELEMENTS = 8,         // in one part: two chunks of the work-group's scan
   };
   int64_t items = tv_row_group_size(target, after);
   return before * after >= ENOUGH_WORK_ITEMS / items ? length : ITEM_ELEMENTS * items;
@@ -81,7 +81,7 @@ static tv_count_range matmul_tile_counts(const tv_target *target, const tv_run_s
 static tv_launch_cost fused_launch_cost(const tv_target *target, const tv_kernel *kernel,
                                         int64_t work_cycles) {
   enum {
-    GROUP_CYCLES = 300,   // for each of the kernel's work-groups, which now run in turn
+    GROUP_CYCLES = 300,   // for each of the kernel's work-groups, which now run in sequence
     ITEMS_PER_CORE = 8,   // so many work-items are as fast as the core that `work_cycles` assumes
     MAX_GROUP_CORES = 32, // and a whole work-group is as fast as so many cores
   };
@@ -106,8 +106,8 @@ const tv_cost_model tv_simt_groups_model = {
     .wants_coalesced_twiddles = true,
     .max_fft_radix = 31, // a butterfly must fit a work-item's registers
     .max_fft_points = max_fft_points,
-    .max_strip_columns = 16,      // the code grows with the square of the width
-    .max_sole_strip_columns = 32, // saves all passes over the matrix
+    .max_panel_columns = 16,      // the code grows with the square of the width
+    .max_sole_panel_columns = 32, // saves all passes over the matrix
     .fuses_horizontally = true,
     .row_tile_counts = row_tile_counts,
     .matmul_tile_counts = matmul_tile_counts,

@@ -26,7 +26,7 @@ enum {
   TV_FILTER_HIT_CYCLES = 60,         // for each element that passes
   TV_FILTER_MERGE_CYCLES = 14,       // for each of those, at each level of their sort
   TV_MERGE_STEP_CYCLES = 10,         // for each element at each level
-  TV_NETWORK_ITERATION_CYCLES = 4,   // the loop's overhead for four vectors
+  TV_NETWORK_ITERATION_CYCLES = 4,   // the loop's overhead for four records
   TV_NETWORK_KEY_CYCLES = 4,         // for each register of a record, with known keys
   TV_NETWORK_COMPARATOR_CYCLES = 12, // likewise, with a general comparator
   TV_NETWORK_COPY_CYCLES = 4,        // for each element, in and out

@@ -29,14 +29,14 @@ int64_t tv_cascade_terms(const tv_cascade *cascade, int64_t steps, int64_t terms
   return blocks.levels ? tv_ceil_divide(steps, blocks.outer_steps) : steps * terms_per_step;
 }
 
-static tv_inst **get_totals(tv_emitter *emitter, const tv_cascade *cascade) {
+static tv_inst **get_accumulators(tv_emitter *emitter, const tv_cascade *cascade) {
   tv_inst **values = TV_NEW_ARRAY(emitter->arena, tv_inst *, cascade->variables.count);
   for (int i = 0; i < cascade->variables.count; i++)
     values[i] = tv_k_get(&emitter->builder, cascade->variables.items[i]);
   return values;
 }
 
-static void set_totals(tv_emitter *emitter, const tv_cascade *cascade, tv_inst *const *values) {
+static void set_accumulators(tv_emitter *emitter, const tv_cascade *cascade, tv_inst *const *values) {
   for (int i = 0; i < cascade->variables.count; i++)
     tv_k_set(&emitter->builder, cascade->variables.items[i], values[i]);
 }
@@ -58,9 +58,9 @@ tv_cascade_loop tv_open_cascade(tv_emitter *emitter, tv_cascade *cascade, int64_
   int64_t size = blocks.levels ? blocks.outer_steps : 1;
   const tv_index *number = tv_emit_count(emitter, tv_ceil_divide(steps, size));
   for (int level = blocks.levels; level > 0; level--) {
-    tv_inst **before = get_totals(emitter, cascade);
+    tv_inst **before = get_accumulators(emitter, cascade);
     TV_PUSH(emitter->arena, &cascade->outer, before);
-    set_totals(emitter, cascade, cascade->identities.items);
+    set_accumulators(emitter, cascade, cascade->identities.items);
     int64_t parts = level > 1 ? cascade->sizes.fan_in : blocks.inner_steps;
     size /= parts;
     const tv_index *begin = tv_index_scale(indexer, number, parts);
@@ -74,7 +74,7 @@ void tv_close_cascade(tv_emitter *emitter, tv_cascade *cascade, tv_cascade_loop 
   tv_emit_end(emitter);
   for (int level = 0; level < loop.levels; level++) {
     tv_inst **before = cascade->outer.items[--cascade->outer.count];
-    set_totals(emitter, cascade, join(emitter, cascade, before, get_totals(emitter, cascade)));
+    set_accumulators(emitter, cascade, join(emitter, cascade, before, get_accumulators(emitter, cascade)));
     tv_emit_end(emitter);
   }
 }

@@ -171,7 +171,7 @@ static void add_border(const trial *run, const tv_note *note) {
   int number = index->term_count == 1 ? axis_counted_by(run, index->terms[0].atom) : -1;
   if (number < 0)
     return;
-  // The first counter at which `factor * counter < room` has its other answer.
+  // The first counter at which `factor * counter < room` changes its value.
   int64_t factor = index->terms[0].factor;
   int64_t room = note->bound - index->constant;
   int64_t border = factor > 0 ? tv_ceil_divide(room, factor) : tv_floor_divide(-room, -factor) + 1;

@@ -1,8 +1,9 @@
-// Finds the loops that a kernel's body wants by trying the body out.
+// The iteration domain of a loop nest: its axes, and how the body accesses memory along each. These are found
+// by trials, which emit the body into a throwaway kernel and inspect its indices.
 //
-// A domain starts with as few axes as its meaning allows. Wherever a trial shows that an index would divide
-// an axis's counter, the axis is cut in two; so the loops that result have no division in them, and axes
-// that every access runs through together stay one loop.
+// A domain starts with as few axes as possible. Wherever an index would divide an axis's counter, the axis is
+// split in two. So the loops have no such divisions, and axes that all accesses traverse together stay one
+// loop.
 #ifndef TRIVET_COMPILER_CODEGEN_COMMON_DOMAIN_H
 #define TRIVET_COMPILER_CODEGEN_COMMON_DOMAIN_H
 
@@ -16,8 +17,8 @@ typedef struct {
   bool is_serial; // one task runs all of it, in order
   bool is_scalar; // it may not be the vector axis
   bool is_narrow; // vectors along it are one register wide
-  int origin;     // the number of the axis that it was cut from
-  int step; // if not 0, the body takes so many places at a time, as lanes, though it is not the vector axis
+  int origin;     // the number of the axis that it was split from
+  int step;       // if not 0, the body takes so many iterations at once, as lanes; not for the vector axis
 
   // What the last trial showed.
   int contiguous_accesses;  // those that step by one element along it
@@ -48,16 +49,16 @@ typedef struct {
 
   // What the last trial showed.
   int inst_count, inner_inst_count, access_count;
-  int longest_path; // of inner instructions that each wait for the one before
+  int longest_path; // the critical path, in instructions of the innermost loop
   int widest_element_bytes;
   TV_LIST(tv_regular_load) regular_loads;
 } tv_domain;
 
 void tv_domain_add_axis(tv_arena *arena, tv_domain *domain, tv_axis axis);
-// `like` supplies the nest and the target; nothing is emitted into it.
+// `like` supplies the fusion and the target; nothing is emitted into it.
 void tv_domain_refine(tv_domain *domain, const tv_emitter *like, tv_loop_body *body, void *context);
 
-// The body of a nest with no anchor, which takes no context, and its refined domain.
+// The body of a fusion with no root, which takes no context, and its refined domain.
 tv_loop_body tv_emit_map_element;
 tv_domain tv_map_domain(const tv_emitter *like);
 

@@ -199,7 +199,7 @@ void tv_emit_forget(tv_emitter *emitter) {
 
 static tv_inst *compute(tv_emitter *emitter, const tv_value *value, const tv_index *index) {
   tv_kernel_buffer *buffer = buffer_of(&emitter->inputs, value);
-  // A scalar is read once, outside the loops, so it has no say in how they are arranged.
+  // A scalar is read once, outside the loops, so it does not affect the schedule.
   if (buffer && value->type->count == 1)
     return tv_emit_from_stored(emitter,
                                tv_k_load(&emitter->builder, buffer, tv_k_index(&emitter->builder, 0), 1),
@@ -291,12 +291,12 @@ const tv_index *tv_emit_if_below(tv_emitter *emitter, const tv_index *index, int
   return tv_index_value(indexer, tv_index_emit(indexer, index), tv_min(index->min, bound - 1), bound - 1);
 }
 
-const tv_index *tv_emit_shares(tv_emitter *emitter, const tv_index *member, int64_t count) {
-  int members = emitter->builder.kernel->group_size;
-  int64_t turns = tv_ceil_divide(count, members);
-  const tv_index *turn =
-      (turns <= TV_MAX_UNROLLED_ITEM_ITERATIONS ? tv_emit_unrolled : tv_emit_count)(emitter, turns);
-  return tv_emit_if_below(emitter, tv_index_add(&emitter->indexer, member, turn, members), count);
+const tv_index *tv_emit_group_stride_loop(tv_emitter *emitter, const tv_index *item, int64_t count) {
+  int items = emitter->builder.kernel->group_size;
+  int64_t iterations = tv_ceil_divide(count, items);
+  const tv_index *iteration =
+      (iterations <= TV_MAX_UNROLLED_ITEM_ITERATIONS ? tv_emit_unrolled : tv_emit_count)(emitter, iterations);
+  return tv_emit_if_below(emitter, tv_index_add(&emitter->indexer, item, iteration, items), count);
 }
 
 void tv_emit_end(tv_emitter *emitter) {

@@ -1,5 +1,6 @@
-// Emits the code for one element of a graph value, or one vector of them, given its flat row-major index.
-// Views turn into index arithmetic and elementwise ops into instructions, down to the nest's inputs.
+// The elemental emitter, as in XLA: emits one element of a graph value, or one vector of them, given its flat
+// row-major index. Views become index arithmetic and elementwise ops become instructions, recursively down to
+// loads of the fusion's inputs. It also has the loops and conditionals that lowerings are written with.
 #ifndef TRIVET_COMPILER_CODEGEN_COMMON_EMITTER_H
 #define TRIVET_COMPILER_CODEGEN_COMMON_EMITTER_H
 
@@ -9,7 +10,7 @@
 // A sum of up to so many products, as over a point's coordinates, uses no fma, so that equal ones cancel.
 enum { TV_MOST_ROUNDED_PRODUCTS = 4 };
 
-// The emitter notes what it meets, so that a trial run shows how the loops should be arranged.
+// The emitter records accesses and bounds tests, from which a trial (see domain.h) chooses the loops.
 typedef enum {
   TV_NOTE_LOAD,
   TV_NOTE_STORE,
@@ -39,7 +40,7 @@ typedef struct {
   TV_LIST(bool) scopes; // for each open loop or `if`, whether it has a block
 } tv_emitter;
 
-// Declares the nest's inputs and outputs as the kernel's first arguments.
+// Declares the fusion's inputs and outputs as the kernel's first arguments.
 tv_emitter *tv_emitter_create(tv_arena *arena, const tv_fusion *fusion, const tv_target *target);
 
 // Declares a further argument: memory that all tasks share, for the kernel's own use.
@@ -49,15 +50,15 @@ tv_kernel_buffer *tv_emit_workspace(tv_emitter *emitter, tv_element element, int
 // indices do not carry over.
 void tv_emit_next_kernel(tv_emitter *emitter);
 
-// These set the kernel's number of tasks, or of members in a task, and give this one's number.
+// These set the kernel's number of tasks, or of work-items in a task, and give this one's number.
 const tv_index *tv_emit_tasks(tv_emitter *emitter, int64_t count);
 const tv_index *tv_emit_work_items(tv_emitter *emitter, int count);
 
 // The result is a scalar if it is the same in every lane. The index must lie within the value.
 tv_inst *tv_emit(tv_emitter *emitter, const tv_value *value, const tv_index *index);
-// Supplies an element that the emitter cannot compute itself, such as an anchor's result.
+// Supplies an element that the emitter cannot compute itself, such as a root's result.
 void tv_emit_bind(tv_emitter *emitter, const tv_value *value, const tv_index *index, tv_inst *inst);
-// Call on entering another block: what was emitted before may be out of scope there.
+// Clears the cache of emitted values. Call on entering another block, where they may be out of scope.
 void tv_emit_forget(tv_emitter *emitter);
 bool tv_is_input(const tv_emitter *emitter, const tv_value *value);
 
@@ -70,7 +71,7 @@ tv_element tv_stored_element(tv_element element);
 tv_inst *tv_emit_from_stored(tv_emitter *emitter, tv_inst *stored, tv_element element);
 tv_inst *tv_emit_load_output(tv_emitter *emitter, const tv_value *output, const tv_index *index);
 void tv_emit_store(tv_emitter *emitter, const tv_value *output, const tv_index *index, tv_inst *inst);
-// Computes all of these and only then stores them, since an output may lie where an input does.
+// Computes all of these and only then stores them, since an output may alias an input.
 void tv_emit_outputs(tv_emitter *emitter, const tv_values *outputs, const tv_index *index);
 
 // `index < bound`, noted as a border.
@@ -86,8 +87,8 @@ const tv_index *tv_emit_count(tv_emitter *emitter, int64_t count);
 const tv_index *tv_emit_unrolled(tv_emitter *emitter, int64_t count);
 // Opens an `if` for `index < bound`, and gives the index with the range that it has there.
 const tv_index *tv_emit_if_below(tv_emitter *emitter, const tv_index *index, int64_t bound);
-// Opens a loop and an `if`, in which a work-group's members take the numbers below `count` in turn.
-const tv_index *tv_emit_shares(tv_emitter *emitter, const tv_index *member, int64_t count);
+// Opens a loop and an `if`, for `i = item; i < count; i += work-group size`.
+const tv_index *tv_emit_group_stride_loop(tv_emitter *emitter, const tv_index *item, int64_t count);
 void tv_emit_end(tv_emitter *emitter);
 void tv_emit_ends(tv_emitter *emitter, int count);
 

@@ -8,47 +8,47 @@
 
 typedef struct {
   tv_inst *real, *imaginary;
-} number;
+} complex_value;
 
 static tv_inst *add_or_subtract(tv_kernel_builder *builder, tv_inst *a, int sign, tv_inst *b) {
   return tv_k_binary(builder, sign > 0 ? TV_K_ADD : TV_K_SUB, a, b);
 }
 
 // a + sign b
-static number add(tv_kernel_builder *builder, number a, int sign, number b) {
+static complex_value add(tv_kernel_builder *builder, complex_value a, int sign, complex_value b) {
   tv_inst *real = add_or_subtract(builder, a.real, sign, b.real);
-  return (number){real, add_or_subtract(builder, a.imaginary, sign, b.imaginary)};
+  return (complex_value){real, add_or_subtract(builder, a.imaginary, sign, b.imaginary)};
 }
 
 // a + sign i b
-static number add_turned(tv_kernel_builder *builder, number a, int sign, number b) {
+static complex_value add_times_i(tv_kernel_builder *builder, complex_value a, int sign, complex_value b) {
   tv_inst *real = add_or_subtract(builder, a.real, -sign, b.imaginary);
-  return (number){real, add_or_subtract(builder, a.imaginary, sign, b.real)};
+  return (complex_value){real, add_or_subtract(builder, a.imaginary, sign, b.real)};
 }
 
-static number scale(tv_kernel_builder *builder, double factor, number a) {
+static complex_value scale(tv_kernel_builder *builder, double factor, complex_value a) {
   tv_inst *constant = tv_k_real(builder, a.real->type.element, factor);
   tv_inst *real = tv_k_binary(builder, TV_K_MUL, a.real, constant);
-  return (number){real, tv_k_binary(builder, TV_K_MUL, a.imaginary, constant)};
+  return (complex_value){real, tv_k_binary(builder, TV_K_MUL, a.imaginary, constant)};
 }
 
 // a + factor b
-static number add_scaled(tv_kernel_builder *builder, number a, double factor, number b) {
+static complex_value add_scaled(tv_kernel_builder *builder, complex_value a, double factor, complex_value b) {
   tv_inst *constant = tv_k_real(builder, a.real->type.element, factor);
   tv_inst *real = tv_k_fma(builder, b.real, constant, a.real);
-  return (number){real, tv_k_fma(builder, b.imaginary, constant, a.imaginary)};
+  return (complex_value){real, tv_k_fma(builder, b.imaginary, constant, a.imaginary)};
 }
 
-static number multiply(tv_kernel_builder *builder, number a, number b) {
+static complex_value multiply(tv_kernel_builder *builder, complex_value a, complex_value b) {
   tv_inst *cross = tv_k_unary(builder, TV_K_NEG, tv_k_binary(builder, TV_K_MUL, a.imaginary, b.imaginary));
   tv_inst *real = tv_k_fma(builder, a.real, b.real, cross);
-  return (number){
+  return (complex_value){
       real, tv_k_fma(builder, a.real, b.imaginary, tv_k_binary(builder, TV_K_MUL, a.imaginary, b.real))};
 }
 
 // For up to eight points, `step` apart. Their roots of unity take no full multiplication.
-static void transform_power_of_two(tv_kernel_builder *builder, int direction, const number *points, int count,
-                                   int step, number *out) {
+static void transform_power_of_two(tv_kernel_builder *builder, int direction, const complex_value *points,
+                                   int count, int step, complex_value *out) {
   if (count == 1) {
     out[0] = points[0];
     return;
@@ -57,17 +57,17 @@ static void transform_power_of_two(tv_kernel_builder *builder, int direction, co
   transform_power_of_two(builder, direction, points, half, 2 * step, out);
   transform_power_of_two(builder, direction, points + step, half, 2 * step, out + half);
   for (int k = 0; k < half; k++) {
-    number even = out[k], odd = out[half + k];
+    complex_value even = out[k], odd = out[half + k];
     int eighths = 8 * k / count;
     if (eighths == 0) {
       out[k] = add(builder, even, 1, odd);
       out[half + k] = add(builder, even, -1, odd);
     } else if (eighths == 2) {
-      out[k] = add_turned(builder, even, direction, odd);
-      out[half + k] = add_turned(builder, even, -direction, odd);
+      out[k] = add_times_i(builder, even, direction, odd);
+      out[half + k] = add_times_i(builder, even, -direction, odd);
     } else {
       int side = eighths == 1 ? 1 : -1;
-      odd = add_turned(builder, odd, side * direction, odd);
+      odd = add_times_i(builder, odd, side * direction, odd);
       out[k] = add_scaled(builder, even, side * M_SQRT1_2, odd);
       out[half + k] = add_scaled(builder, even, -side * M_SQRT1_2, odd);
     }
@@ -75,9 +75,9 @@ static void transform_power_of_two(tv_kernel_builder *builder, int direction, co
 }
 
 // Opposite points share their cosines and sines, and so do opposite frequencies.
-static void transform_odd(tv_kernel_builder *builder, int direction, const number *points, int count,
-                          number *out) {
-  number sums[TV_LARGEST_RADIX], differences[TV_LARGEST_RADIX];
+static void transform_odd(tv_kernel_builder *builder, int direction, const complex_value *points, int count,
+                          complex_value *out) {
+  complex_value sums[TV_LARGEST_RADIX], differences[TV_LARGEST_RADIX];
   out[0] = points[0];
   for (int j = 1; j <= count / 2; j++) {
     sums[j] = add(builder, points[j], 1, points[count - j]);
@@ -85,15 +85,15 @@ static void transform_odd(tv_kernel_builder *builder, int direction, const numbe
     out[0] = add(builder, out[0], 1, sums[j]);
   }
   for (int k = 1; k <= count / 2; k++) {
-    number cosines = points[0], sines = {0};
+    complex_value cosines = points[0], sines = {0};
     for (int j = 1; j <= count / 2; j++) {
       tv_complex root = tv_root_of_unity(direction, (int64_t)j * k, count);
       cosines = add_scaled(builder, cosines, root.real, sums[j]);
       sines = j == 1 ? scale(builder, root.imaginary, differences[j])
                      : add_scaled(builder, sines, root.imaginary, differences[j]);
     }
-    out[k] = add_turned(builder, cosines, 1, sines);
-    out[count - k] = add_turned(builder, cosines, -1, sines);
+    out[k] = add_times_i(builder, cosines, 1, sines);
+    out[count - k] = add_times_i(builder, cosines, -1, sines);
   }
 }
 
@@ -110,21 +110,21 @@ static tv_inst *part_address(const tv_signals *signals, const tv_index *point, i
                        tv_index_offset(indexer, tv_point_address(signals, point), part * signals->part_step));
 }
 
-static number load_point(const tv_signals *signals, const tv_index *point) {
+static complex_value load_point(const tv_signals *signals, const tv_index *point) {
   tv_kernel_builder *builder = &signals->emitter->builder;
   tv_inst *real = tv_k_load(builder, signals->scratch, part_address(signals, point, 0), signals->lanes);
-  return (number){real,
-                  tv_k_load(builder, signals->scratch, part_address(signals, point, 1), signals->lanes)};
+  return (complex_value){
+      real, tv_k_load(builder, signals->scratch, part_address(signals, point, 1), signals->lanes)};
 }
 
-static void store_point(const tv_signals *signals, const tv_index *point, number value) {
+static void store_point(const tv_signals *signals, const tv_index *point, complex_value value) {
   tv_kernel_builder *builder = &signals->emitter->builder;
   tv_k_store(builder, signals->scratch, part_address(signals, point, 0), value.real);
   tv_k_store(builder, signals->scratch, part_address(signals, point, 1), value.imaginary);
 }
 
-// A GPU reads both parts at once; a CPU spreads each over the lanes as it reads it.
-static number load_twiddle(const tv_signals *signals, const tv_index *entry) {
+// A GPU loads both parts at once; a CPU uses a broadcast load for each.
+static complex_value load_twiddle(const tv_signals *signals, const tv_index *entry) {
   tv_emitter *emitter = signals->emitter;
   tv_indexer *indexer = &emitter->indexer;
   const tv_index *index = tv_index_scale(indexer, entry, 2);
@@ -132,10 +132,10 @@ static number load_twiddle(const tv_signals *signals, const tv_index *entry) {
     tv_inst *pair =
         tv_emit(emitter, signals->op.twiddles, tv_index_add(indexer, index, tv_index_lane(indexer, 2), 1));
     tv_inst *real = tv_k_lanes(&emitter->builder, pair, 0, 1);
-    return (number){real, tv_k_lanes(&emitter->builder, pair, 1, 1)};
+    return (complex_value){real, tv_k_lanes(&emitter->builder, pair, 1, 1)};
   }
   tv_inst *real = tv_emit(emitter, signals->op.twiddles, index);
-  return (number){real, tv_emit(emitter, signals->op.twiddles, tv_index_offset(indexer, index, 1))};
+  return (complex_value){real, tv_emit(emitter, signals->op.twiddles, tv_index_offset(indexer, index, 1))};
 }
 
 void tv_emit_butterfly(const tv_signals *signals, int radix, const tv_index *first, const tv_index *stride,
@@ -143,7 +143,7 @@ void tv_emit_butterfly(const tv_signals *signals, int radix, const tv_index *fir
   tv_kernel_builder *builder = &signals->emitter->builder;
   tv_indexer *indexer = &signals->emitter->indexer;
   TV_CHECK(builder->arena, radix >= 2 && radix <= TV_LARGEST_RADIX);
-  number points[TV_LARGEST_RADIX] = {0}, results[TV_LARGEST_RADIX] = {0};
+  complex_value points[TV_LARGEST_RADIX] = {0}, results[TV_LARGEST_RADIX] = {0};
   for (int i = 0; i < radix; i++)
     points[i] = load_point(signals, tv_index_add(indexer, first, stride, i));
   if (radix % 2)
@@ -164,15 +164,15 @@ static const tv_index *final_place(const tv_signals *signals, const tv_index *fr
                         signals->op.kind.length);
 }
 
-void tv_emit_mirror_mix(const tv_signals *signals, const tv_index *frequency) {
+void tv_emit_real_split_step(const tv_signals *signals, const tv_index *frequency) {
   tv_kernel_builder *builder = &signals->emitter->builder;
   tv_indexer *indexer = &signals->emitter->indexer;
   int64_t length = signals->op.kind.length;
   const tv_index *place = frequency;
   const tv_index *mirror_place = tv_index_add(indexer, tv_index_constant(indexer, length), frequency, -1);
-  number own, mirror;
+  complex_value own, mirror;
   if (signals->op.kind.direction == TV_FORWARD) {
-    // The spectrum of the pairs repeats, so its end is its start.
+    // The spectrum of the pairs is periodic, so frequency `length` is frequency 0.
     place = final_place(signals, place);
     mirror_place = final_place(signals, mirror_place);
     own = load_point(signals, place);
@@ -187,16 +187,16 @@ void tv_emit_mirror_mix(const tv_signals *signals, const tv_index *frequency) {
     mirror.imaginary = tv_k_select(builder, is_end, zero, mirror.imaginary);
   }
   mirror.imaginary = tv_k_unary(builder, TV_K_NEG, mirror.imaginary);
-  number even = add(builder, own, 1, mirror), odd = add(builder, own, -1, mirror);
+  complex_value even = add(builder, own, 1, mirror), odd = add(builder, own, -1, mirror);
   odd = multiply(builder, odd, load_twiddle(signals, tv_index_offset(indexer, frequency, length)));
   store_point(signals, place, add(builder, even, 1, odd));
   tv_inst *real = tv_k_binary(builder, TV_K_SUB, even.real, odd.real);
   store_point(signals, mirror_place,
-              (number){real, tv_k_binary(builder, TV_K_SUB, odd.imaginary, even.imaginary)});
+              (complex_value){real, tv_k_binary(builder, TV_K_SUB, odd.imaginary, even.imaginary)});
 }
 
 void tv_load_result(const tv_signals *signals, const tv_index *point, tv_inst **out_parts) {
-  number result = load_point(signals, final_place(signals, point));
+  complex_value result = load_point(signals, final_place(signals, point));
   if (signals->op.kind.divisor != 1)
     result = scale(&signals->emitter->builder, 1 / (double)signals->op.kind.divisor, result);
   out_parts[0] = result.real;
@@ -226,8 +226,8 @@ bool tv_reads_along_points(const tv_emitter *like, const tv_short_fft *op, int s
 
 int64_t tv_fft_work(const tv_short_fft *op, int lanes) {
   int64_t point_cycles = 8;
-  for (int round = 0; round < op->radices.count; round++)
-    point_cycles += 2 + op->radices.items[round] / 3;
+  for (int pass = 0; pass < op->radices.count; pass++)
+    point_cycles += 2 + op->radices.items[pass] / 3;
   return tv_min(tv_ceil_divide(op->before * op->after, lanes) * op->result_count, INT64_MAX >> 10) *
          point_cycles;
 }

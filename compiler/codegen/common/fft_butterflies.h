@@ -1,4 +1,5 @@
-// The arithmetic of trivet.short_fft, on points in scratch. Its lowerings supply the loops around it.
+// The butterflies of trivet.short_fft, an in-place mixed-radix FFT by decimation in frequency, on points in
+// scratch. The CPU and GPU lowerings supply the loops around them.
 #ifndef TRIVET_COMPILER_CODEGEN_COMMON_FFT_BUTTERFLIES_H
 #define TRIVET_COMPILER_CODEGEN_COMMON_FFT_BUTTERFLIES_H
 
@@ -23,11 +24,12 @@ const tv_index *tv_point_address(const tv_signals *signals, const tv_index *poin
 void tv_emit_butterfly(const tv_signals *signals, int radix, const tv_index *first, const tv_index *stride,
                        const tv_index *twiddle, int64_t twiddle_step);
 
-// Goes between a real signal's spectrum and that of its pairs of points, for one frequency and its mirror
-// image. It follows the butterflies of a forward transform and precedes those of a backward one.
-void tv_emit_mirror_mix(const tv_signals *signals, const tv_index *frequency);
+// The split step of a real FFT, for one frequency and its mirror image: converts between the spectrum of a
+// real signal and that of its pairs of points, read as complex numbers. It follows the butterflies of a
+// forward transform and precedes those of a backward one.
+void tv_emit_real_split_step(const tv_signals *signals, const tv_index *frequency);
 
-// The two parts of the finished result number `point`.
+// Loads the real and imaginary parts of result `point`, undoing the digit reversal and scaling.
 void tv_load_result(const tv_signals *signals, const tv_index *point, tv_inst **out_parts);
 
 // Whether the operands' memory runs along the points rather than across `signal_count` neighbouring signals.

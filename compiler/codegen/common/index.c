@@ -10,17 +10,17 @@ enum { TERMS_ON_STACK = 24 };
 typedef struct {
   tv_term *terms;
   int count;
-} draft;
+} term_list;
 
-static draft begin_draft(tv_indexer *indexer, tv_term *on_stack, int most_terms, int64_t constant) {
-  draft sum = {most_terms < TERMS_ON_STACK ? on_stack
-                                           : TV_NEW_ARRAY(indexer->builder->arena, tv_term, most_terms + 1),
-               1};
+static term_list begin_sum(tv_indexer *indexer, tv_term *on_stack, int most_terms, int64_t constant) {
+  term_list sum = {
+      most_terms < TERMS_ON_STACK ? on_stack : TV_NEW_ARRAY(indexer->builder->arena, tv_term, most_terms + 1),
+      1};
   sum.terms[0] = (tv_term){NULL, constant};
   return sum;
 }
 
-// Wrapping and saturating arithmetic keep absurd strides of unreached elements harmless.
+// Elements that are never reached may have huge strides, so this arithmetic wraps or saturates.
 static int64_t wrapping_multiply_add(int64_t a, int64_t b, int64_t c) {
   return (int64_t)((uint64_t)a * (uint64_t)b + (uint64_t)c);
 }
@@ -33,7 +33,7 @@ static int64_t saturating_multiply_add(int64_t a, int64_t b, int64_t c) {
   return tv_max(-limit, tv_min(result, limit));
 }
 
-static const tv_index *intern(tv_indexer *indexer, const draft *sum) {
+static const tv_index *intern(tv_indexer *indexer, const term_list *sum) {
   tv_arena *arena = indexer->builder->arena;
   void **place = tv_map_place(arena, &indexer->indices, sum->terms, (size_t)sum->count * sizeof(tv_term));
   if (*place)
@@ -54,11 +54,11 @@ static const tv_index *intern(tv_indexer *indexer, const draft *sum) {
 }
 
 const tv_index *tv_index_constant(tv_indexer *indexer, int64_t constant) {
-  return intern(indexer, &(draft){&(tv_term){NULL, constant}, 1});
+  return intern(indexer, &(term_list){&(tv_term){NULL, constant}, 1});
 }
 
 static const tv_index *of_term(tv_indexer *indexer, const tv_atom *atom, int64_t factor) {
-  return intern(indexer, &(draft){(tv_term[]){{NULL, 0}, {atom, factor}}, 2});
+  return intern(indexer, &(term_list){(tv_term[]){{NULL, 0}, {atom, factor}}, 2});
 }
 
 static const tv_index *of_atom(tv_indexer *indexer, tv_atom pattern) {
@@ -99,8 +99,8 @@ const tv_index *tv_index_lane(tv_indexer *indexer, int lanes) {
 
 static const tv_index *merge(tv_indexer *indexer, const tv_index *a, const tv_index *b, int64_t factor) {
   tv_term on_stack[TERMS_ON_STACK];
-  draft sum = begin_draft(indexer, on_stack, a->term_count + b->term_count,
-                          wrapping_multiply_add(b->constant, factor, a->constant));
+  term_list sum = begin_sum(indexer, on_stack, a->term_count + b->term_count,
+                            wrapping_multiply_add(b->constant, factor, a->constant));
   for (int i = 0, j = 0; i < a->term_count || j < b->term_count;) {
     bool takes_a = j == b->term_count || (i < a->term_count && a->terms[i].atom->id <= b->terms[j].atom->id);
     tv_term term = takes_a ? a->terms[i++] : (tv_term){b->terms[j].atom, 0};
@@ -162,8 +162,8 @@ typedef struct {
 
 static division divide_terms(tv_indexer *indexer, const tv_index *a, int64_t unit) {
   tv_term on_stack[2][TERMS_ON_STACK];
-  draft whole = begin_draft(indexer, on_stack[0], a->term_count, 0);
-  draft rest = begin_draft(indexer, on_stack[1], a->term_count, a->constant);
+  term_list whole = begin_sum(indexer, on_stack[0], a->term_count, 0);
+  term_list rest = begin_sum(indexer, on_stack[1], a->term_count, a->constant);
   for (int i = 0; i < a->term_count; i++) {
     tv_term term = a->terms[i];
     if (term.factor % unit == 0)

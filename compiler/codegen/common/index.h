@@ -1,5 +1,6 @@
-// Index arithmetic, kept symbolic so that views cancel out. An index is a constant plus multiples of atoms,
-// and knows its range. Equal indices are one object. Divisions and remainders round down.
+// Symbolic index arithmetic, so that the divisions of views cancel out. An index is a quasi-affine
+// expression, a constant plus multiples of atoms, with a known range. Indices are hash-consed, so equal ones
+// are one object. Divisions and remainders round down.
 #ifndef TRIVET_COMPILER_CODEGEN_COMMON_INDEX_H
 #define TRIVET_COMPILER_CODEGEN_COMMON_INDEX_H
 
@@ -12,7 +13,7 @@ typedef enum {
   TV_ATOM_LANE,      // 0, 1, 2, ... across a vector
   TV_ATOM_QUOTIENT,  // of / operand, where `of` is not negative
   TV_ATOM_REMAINDER, // of % operand, likewise
-  TV_ATOM_CLAMP,     // of, brought within 0 and operand
+  TV_ATOM_CLAMP,     // of, clamped to [0, operand]
 } tv_atom_kind;
 
 typedef struct {
@@ -59,8 +60,8 @@ const tv_index *tv_index_scale(tv_indexer *indexer, const tv_index *a, int64_t f
 const tv_index *tv_index_quotient(tv_indexer *indexer, const tv_index *a, int64_t divisor);
 const tv_index *tv_index_remainder(tv_indexer *indexer, const tv_index *a, int64_t divisor);
 const tv_index *tv_index_clamp(tv_indexer *indexer, const tv_index *a, int64_t last);
-// Where block `number` starts, when `total` things are cut into blocks of `size` and the last is moved back
-// to fit.
+// Where block `number` starts, when `total` elements are split into blocks of `size`. The last is shifted
+// inwards to overlap the one before, as by Halide's ShiftInwards.
 const tv_index *tv_index_fitted_block(tv_indexer *indexer, const tv_index *number, int64_t size,
                                       int64_t total);
 // a / stride % size.

@@ -36,8 +36,9 @@ int tv_choose_vector_axis(const tv_domain *domain, int lanes) {
   return best;
 }
 
-// A processor does not look far enough ahead to overlap the turns of such a body, as of a random generator.
-static bool waits_for_itself(const tv_domain *domain) {
+// Whether the body, such as a random generator's, has a dependency chain too long for out-of-order execution
+// to overlap its iterations.
+static bool is_latency_bound(const tv_domain *domain) {
   int64_t elements = 1;
   for (int i = 0; i < domain->axes.count; i++)
     elements *= domain->axes.items[i].size;
@@ -45,8 +46,8 @@ static bool waits_for_itself(const tv_domain *domain) {
          domain->inner_inst_count <= TV_HEAVY_BODY_INSTS && elements >= TV_MIN_INTERLEAVED_ELEMENTS;
 }
 
-// Vectors of several registers hide the latency of a running total or a long formula, and the cost of a light
-// loop.
+// Interleaving: vectors of several registers hide the latency of an accumulator or a long dependency chain,
+// and the overhead of a short loop body.
 static int choose_lanes(const tv_domain *domain, const tv_axis *axis, int lanes, int max_lanes) {
   bool has_serial_axis = false;
   for (int i = 0; i < domain->axes.count; i++)
@@ -54,12 +55,12 @@ static int choose_lanes(const tv_domain *domain, const tv_axis *axis, int lanes,
   int registers = 1;
   if (axis->is_narrow)
     return lanes;
-  // Short rows hide each other's latency, and wider totals would take more steps to join.
+  // Short rows hide each other's latency, and wider accumulators would take more steps to join.
   if (axis->is_serial && axis->size < domain->join_cycles * 2LL * lanes && domain->join_cycles > 2)
     return lanes;
   if (!axis->scattered_accesses && !axis->shuffles && domain->inner_inst_count <= TV_MEDIUM_BODY_INSTS)
     registers = has_serial_axis && domain->inner_inst_count <= TV_LIGHT_BODY_INSTS ? 4 : 2;
-  if (!axis->scattered_accesses && waits_for_itself(domain))
+  if (!axis->scattered_accesses && is_latency_bound(domain))
     registers = 4;
   for (; registers > 1 && 2 * lanes <= max_lanes; registers /= 2) {
     int64_t wider = 2 * (int64_t)lanes;
@@ -125,7 +126,7 @@ static void divide_into_segments(tv_arena *arena, const tv_domain *domain, tv_lo
                                  int64_t *copies) {
   const tv_axis *axis = loop->axis;
   int pieces = axis->borders.count + 1;
-  // The parts of a concatenation each shed the others' code, so the first split is always worth it.
+  // Each segment of a concatenation drops the other operands' code, so the first split always pays.
   bool splits = can_afford(domain, *copies * pieces) || *copies <= 2;
   int64_t start = 0;
   for (int i = 0; splits && i < axis->borders.count; i++) {
@@ -178,7 +179,7 @@ static int64_t count_tasks(tv_emitter *emitter, double cycles) {
                 1);
 }
 
-const tv_index *tv_emit_shared_loop(tv_emitter *emitter, int64_t count, double cycles) {
+const tv_index *tv_emit_task_loop(tv_emitter *emitter, int64_t count, double cycles) {
   tv_indexer *indexer = &emitter->indexer;
   int64_t share = tv_ceil_divide(count, count_tasks(emitter, cycles));
   const tv_index *begin =
@@ -256,7 +257,7 @@ static void emit_step(const walk *state, int axis, const tv_segment *segment, co
                   tv_index_add(indexer, index, place, state->schedule->loops[axis].axis->stride));
 }
 
-// How often the serial axes from `axis` on add to the totals that are current outside them.
+// How many terms the serial axes from `axis` on add to the accumulators of the enclosing level.
 static int64_t count_terms(const walk *state, int axis) {
   int64_t terms = 1;
   for (int i = state->schedule->domain->axes.count - 1; i >= axis; i--) {

@@ -1,11 +1,19 @@
-// Turns a domain into tasks, loops and vectors.
+// The generic loop schedule: picks a domain's vector axis, splits axes at their borders, and divides the
+// outer parallel axes among tasks.
+//
+//   parallel for task:
+//     for each parallel axis, over the task's chunk:
+//       for each serial axis, in cascade blocks:
+//         body(index)                     a vector along the vector axis
+//
+// Each axis has a loop for each segment: the ranges between its borders, and their vector remainders.
 #ifndef TRIVET_COMPILER_CODEGEN_COMMON_LOOPS_H
 #define TRIVET_COMPILER_CODEGEN_COMMON_LOOPS_H
 
 #include "compiler/codegen/common/cascade.h"
 #include "compiler/codegen/common/domain.h"
 
-// A stretch of an axis that has code of its own: `steps` turns of `lanes` elements each.
+// A range of an axis that has its own copy of the body: `steps` iterations of `lanes` elements each.
 typedef struct {
   int64_t start, steps;
   int lanes;
@@ -40,13 +48,13 @@ int tv_register_lanes(const tv_domain *domain, const tv_target *target);
 int64_t tv_scalar_work(const tv_domain *domain);
 
 // Sets the kernel's task count and work, and opens a loop over this task's share of `count` independent
-// turns, which take `cycles` in all.
-const tv_index *tv_emit_shared_loop(tv_emitter *emitter, int64_t count, double cycles);
+// iterations, which take `cycles` in all.
+const tv_index *tv_emit_task_loop(tv_emitter *emitter, int64_t count, double cycles);
 
 // Emits this task's share of the parallel axes around `body`, which may be called for several segments.
 void tv_emit_parallel_loops(tv_emitter *emitter, const tv_schedule *schedule, tv_loop_body *body,
                             void *context);
-// Emits the serial axes, from within the parallel ones. `cascade` has the totals that the body adds to.
+// Emits the serial axes, from within the parallel ones. `cascade` has the accumulators that the body adds to.
 void tv_emit_serial_loops(tv_emitter *emitter, const tv_schedule *schedule, const tv_index *index,
                           tv_cascade *cascade, tv_loop_body *body, void *context);
 

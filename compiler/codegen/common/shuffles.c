@@ -19,7 +19,7 @@ static tv_inst *concatenate(tv_kernel_builder *builder, tv_inst **parts, int cou
   return parts[0];
 }
 
-// Within each group of lanes, the lower or upper halves of `a` and `b` in turn.
+// Within each group of lanes, the lower or upper halves of `a` and `b` interleaved.
 static tv_inst *zip(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, int group, int half) {
   int lanes = a->type.lanes;
   uint8_t picks[TV_MAX_LANES];
@@ -31,7 +31,7 @@ static tv_inst *zip(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, int grou
 }
 
 // Whole groups go to their places first, which costs little or nothing as they are loaded. Rounds of zips
-// then turn the square in each group.
+// then transpose the square in each group.
 void tv_k_transpose(tv_kernel_builder *builder, tv_inst *const *rows, int count, tv_inst **out_columns) {
   int width = rows[0]->type.lanes;
   int group = (int)tv_min(tv_shuffle_group_lanes(rows[0]->type.element), tv_min(width, count));

@@ -1,4 +1,5 @@
-// Rearrangements of several vectors, in steps that processors have single instructions for.
+// Transposes, interleaves and deinterleaves vectors in registers, using shuffles that map to single
+// instructions.
 #ifndef TRIVET_COMPILER_CODEGEN_COMMON_SHUFFLES_H
 #define TRIVET_COMPILER_CODEGEN_COMMON_SHUFFLES_H
 

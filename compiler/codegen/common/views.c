@@ -1,5 +1,6 @@
-// Every load stays inside its array: an element that is padding, or another part's, is read at the nearest
-// valid place and then not selected. Where loops are split at the borders, the ranges remove both steps.
+// Every load stays in bounds: for padding, or another operand of a concatenation, the index is clamped and a
+// select discards the value. Where loops are split at the borders, range analysis removes both clamp and
+// select.
 #include "compiler/codegen/common/views.h"
 
 #include "base/integers.h"
@@ -104,7 +105,7 @@ static tv_inst *emit_concatenate(tv_emitter *emitter, const tv_node *node, const
   return result;
 }
 
-// A start of any integer type, brought within 0 and `last`. `fits` is narrowed to where it was so already.
+// Clamps a start of any integer type to [0, last]. Clears `fits` where that changes it.
 static const tv_index *clamp_start(tv_emitter *emitter, const tv_value *starts, const tv_index *index,
                                    int64_t last, tv_inst **fits) {
   tv_kernel_builder *builder = &emitter->builder;

@@ -1,4 +1,5 @@
-// Ops that only move elements, as arithmetic on indices.
+// Emits views, the ops that only move elements (reshape, slice, transpose, pad, concatenate, gather), as a
+// mapping from the result's index to an operand's.
 #ifndef TRIVET_COMPILER_CODEGEN_COMMON_VIEWS_H
 #define TRIVET_COMPILER_CODEGEN_COMMON_VIEWS_H
 

@@ -1,9 +1,14 @@
-// Short Fourier transforms on a CPU. A task takes as many signals as a vector has lanes, one to a lane, so
-// every butterfly is plain vector arithmetic. Scratch has a slot of one vector for each part of each point.
-// Where memory runs along the points, square tiles are transposed on the way in or out.
+// Short FFTs on a CPU, vectorized across signals: each lane holds one signal, so a butterfly needs no
+// shuffles.
 //
-// A last, partial block of signals or points is moved back to overlap the one before it, and gives the
-// shared results again. So there is no code for remainders.
+//   parallel for each block of `lanes` signals:
+//     for point: scratch[point] = input[signals, point]
+//     for each radix: for run: for butterfly: update `radix` points of scratch in place
+//     for point: output[signals, point] = scratch[digit_reversed(point)]
+//
+// A real transform adds a split step after or before the passes. Where memory is contiguous along the points,
+// tiles are transposed on the way in or out. A last, partial block of signals or points is shifted inwards
+// and recomputes the overlap, so there is no remainder code.
 #include "compiler/codegen/common/fft_butterflies.h"
 #include "compiler/codegen/common/shuffles.h"
 #include "compiler/codegen/lowerings.h"
@@ -31,14 +36,14 @@ static const tv_index *flat_index(const task *work, int64_t count, const tv_inde
   return tv_index_add(indexer, tv_index_add(indexer, first, signal, after > 1 ? 1 : count), point, after);
 }
 
-// The slot for an operand's point. A real operand's points fill every slot.
-static tv_inst *slot_address(const task *work, const tv_index *point, const tv_index *part) {
+// Scratch has one vector for each part of each point. A real operand's points fill both parts.
+static tv_inst *scratch_address(const task *work, const tv_index *point, const tv_index *part) {
   tv_indexer *indexer = &work->emitter->indexer;
-  const tv_index *slot = tv_index_add(indexer, part, point, work->op->part_count);
-  return tv_index_emit(indexer, tv_index_scale(indexer, slot, work->lanes));
+  const tv_index *vector = tv_index_add(indexer, part, point, work->op->part_count);
+  return tv_index_emit(indexer, tv_index_scale(indexer, vector, work->lanes));
 }
 
-static void copy_to_slots(const task *work, const tv_index *index, const tv_index *point) {
+static void copy_to_scratch(const task *work, const tv_index *index, const tv_index *point) {
   tv_emitter *emitter = work->emitter;
   for (int part = 0; part < work->op->part_count; part++)
     tv_emit(emitter, work->op->parts[part], index);
@@ -46,19 +51,19 @@ static void copy_to_slots(const task *work, const tv_index *index, const tv_inde
     tv_inst *value =
         tv_k_splat(&emitter->builder, tv_emit(emitter, work->op->parts[part], index), index->lanes);
     tv_k_store(&emitter->builder, work->signals.scratch,
-               slot_address(work, point, tv_index_constant(&emitter->indexer, part)), value);
+               scratch_address(work, point, tv_index_constant(&emitter->indexer, part)), value);
   }
 }
 
 static void read_across_signals(const task *work) {
   const tv_index *point = tv_emit_count(work->emitter, work->op->given_count);
   const tv_index *lane = tv_index_lane(&work->emitter->indexer, work->lanes);
-  copy_to_slots(work, flat_index(work, work->op->given_count, lane, point), point);
+  copy_to_scratch(work, flat_index(work, work->op->given_count, lane, point), point);
   tv_emit_end(work->emitter);
 }
 
-// The first tile after `tile` at which a padding or a concatenation in the operands begins or ends to matter.
-// Between two such, their loads are whole vectors.
+// The first tile after `tile` at a border of a padding or concatenation in the operands. Between two borders,
+// loads are whole vectors.
 static int64_t next_border(const task *work, int64_t tile, int64_t tiles) {
   tv_emitter *trial = tv_emitter_create(work->emitter->arena, work->emitter->fusion, work->emitter->target);
   int64_t count = work->op->given_count, next = tiles;
@@ -80,18 +85,18 @@ static int64_t next_border(const task *work, int64_t tile, int64_t tiles) {
 // Each signal streams into the rows of tiles, which are then transposed where they lie. So the operands'
 // code is not emitted for every row of a tile.
 static void read_along_points(const task *work) {
-  enum { MOST_STRETCHES = 5 };
+  enum { MOST_SEGMENTS = 5 };
   tv_emitter *emitter = work->emitter;
   tv_indexer *indexer = &emitter->indexer;
   int64_t count = work->op->given_count, tiles = tv_ceil_divide(count, work->lanes);
   const tv_index *signal = tv_emit_count(emitter, work->lanes), *tile;
-  for (int64_t first = 0, end, stretch = 1; first < tiles; first = end, stretch++) {
-    end = stretch < MOST_STRETCHES ? next_border(work, first, tiles) : tiles;
+  for (int64_t first = 0, end, segment = 1; first < tiles; first = end, segment++) {
+    end = segment < MOST_SEGMENTS ? next_border(work, first, tiles) : tiles;
     tile = tv_emit_for(emitter, tv_index_constant(indexer, first), tv_index_constant(indexer, end));
     const tv_index *points = tv_index_add(indexer, block_start(indexer, tile, work->lanes, count),
                                           tv_index_lane(indexer, work->lanes), 1);
-    copy_to_slots(work, flat_index(work, count, signal, points),
-                  tv_index_add(indexer, signal, tile, work->lanes));
+    copy_to_scratch(work, flat_index(work, count, signal, points),
+                    tv_index_add(indexer, signal, tile, work->lanes));
     tv_emit_end(emitter);
   }
   tv_emit_end(emitter);
@@ -103,16 +108,16 @@ static void read_along_points(const task *work) {
   tv_inst *rows[TV_MAX_LANES], *columns[TV_MAX_LANES];
   for (int row = 0; row < work->lanes; row++)
     rows[row] = tv_k_load(&emitter->builder, work->signals.scratch,
-                          slot_address(work, tv_index_offset(indexer, from, row), part), work->lanes);
+                          scratch_address(work, tv_index_offset(indexer, from, row), part), work->lanes);
   tv_k_transpose(&emitter->builder, rows, work->lanes, columns);
   for (int row = 0; row < work->lanes; row++)
     tv_k_store(&emitter->builder, work->signals.scratch,
-               slot_address(work, tv_index_offset(indexer, to, row), part), columns[row]);
+               scratch_address(work, tv_index_offset(indexer, to, row), part), columns[row]);
   tv_emit_ends(emitter, 2);
 }
 
-// `count` rounds of one radix share their code. The first cuts runs of `span` points.
-static void emit_rounds(const task *work, int radix, int count, int64_t span) {
+// `count` passes of one radix share their code. The first splits runs of `span` points.
+static void emit_passes(const task *work, int radix, int count, int64_t span) {
   tv_emitter *emitter = work->emitter;
   tv_kernel_builder *builder = &emitter->builder;
   tv_indexer *indexer = &emitter->indexer;
@@ -141,22 +146,22 @@ static void emit_rounds(const task *work, int radix, int count, int64_t span) {
   tv_emit_ends(emitter, 2 + (count > 1));
 }
 
-// The last round stands alone, since it has no twiddles.
-static void emit_all_rounds(const task *work) {
+// The last pass has its own code, since it has no twiddles.
+static void emit_all_passes(const task *work) {
   tv_integers radices = work->op->radices;
   int64_t span = work->op->kind.length;
-  for (int round = 0; round < radices.count;) {
-    int radix = (int)radices.items[round], count = 1;
-    while (round + count + 1 < radices.count && radices.items[round + count] == radix)
+  for (int pass = 0; pass < radices.count;) {
+    int radix = (int)radices.items[pass], count = 1;
+    while (pass + count + 1 < radices.count && radices.items[pass + count] == radix)
       count++;
-    emit_rounds(work, radix, count, span);
-    for (; count; count--, round++)
+    emit_passes(work, radix, count, span);
+    for (; count; count--, pass++)
       span /= radix;
   }
 }
 
-static void emit_mirror_mixes(const task *work) {
-  tv_emit_mirror_mix(&work->signals, tv_emit_count(work->emitter, work->op->kind.length / 2 + 1));
+static void emit_real_split(const task *work) {
+  tv_emit_real_split_step(&work->signals, tv_emit_count(work->emitter, work->op->kind.length / 2 + 1));
   tv_emit_end(work->emitter);
 }
 
@@ -219,12 +224,12 @@ static void assign_signals(task *work) {
 void tv_lower_fft(tv_emitter *emitter) {
   tv_short_fft op = tv_describe_short_fft(emitter->fusion->roots.items[0]);
   int lanes = choose_lanes(emitter->target, &op);
-  int64_t slots = tv_round_up(2 * (op.kind.length + 1), 2LL * lanes);
+  int64_t vectors = tv_round_up(2 * (op.kind.length + 1), 2LL * lanes);
   task work = {
       .signals = {.emitter = emitter,
                   .op = op,
                   .lanes = lanes,
-                  .scratch = tv_k_scratch(&emitter->builder, op.twiddles->type->element, slots * lanes),
+                  .scratch = tv_k_scratch(&emitter->builder, op.twiddles->type->element, vectors * lanes),
                   .origin = tv_index_constant(&emitter->indexer, 0),
                   .point_step = 2LL * lanes,
                   .part_step = lanes},
@@ -239,10 +244,10 @@ void tv_lower_fft(tv_emitter *emitter) {
   else
     read_across_signals(&work);
   if (op.kind.is_real && op.kind.direction == TV_BACKWARD)
-    emit_mirror_mixes(&work);
-  emit_all_rounds(&work);
+    emit_real_split(&work);
+  emit_all_passes(&work);
   if (op.kind.is_real && op.kind.direction == TV_FORWARD)
-    emit_mirror_mixes(&work);
+    emit_real_split(&work);
   if (op.after == 1 && lanes > 1)
     write_along_points(&work);
   else

@@ -1,10 +1,17 @@
-// Maps on processors with vector registers. Most are plain loops; this file has the two kinds that are not,
-// because their results and their inputs do not run along the same long axis.
+// Maps on a CPU. Most take the generic schedule of loops.h. Two kinds do not, because their inputs and
+// results are not contiguous along the same long axis.
 //
-// Where the last axis is short, as in complex numbers and points in space, vectors run along the axis before
-// it, and the results for each place on the short axis are interleaved as they are stored.
+// With a short last axis, as of complex numbers or points in space, vectors run along the axis before it:
 //
-// An input that is read transposed is turned into scratch, a tile at a time, and read from there.
+//   parallel for each vector of rows:
+//     unrolled for c in the last axis: v[c] = f(rows, c)
+//     store interleave(v)
+//
+// Transposed inputs go through a tile of scratch:
+//
+//   parallel for tile:
+//     for each block of the tile: scratch[block] = transpose(input[block])       in registers
+//     for row: for each vector of columns: output[row, columns] = f(scratch[row, columns], ...)
 #include "base/integers.h"
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/common/shuffles.h"
@@ -15,7 +22,7 @@
 
 enum {
   LONGEST_SHORT_AXIS = 4,
-  MOST_TURNED_INPUTS = 4,
+  MOST_TRANSPOSED_INPUTS = 4,
 };
 
 // The elements from `index` to the end of the short axis, whose size is `*context`.
@@ -71,46 +78,46 @@ static void lower_short_rows(tv_emitter *emitter, const tv_domain *whole) {
   tv_emit_parallel_loops(emitter, &schedule, emit_short_rows, &size);
 }
 
-// The results' rows run along the domain's last axis, and those of the turned inputs along `down`.
+// The results' rows run along the domain's last axis, and those of the transposed inputs along `down`.
 typedef struct {
   tv_emitter *emitter;
   const tv_domain *domain;
   int down, across;
   int input_count;
-  const tv_regular_load *inputs[MOST_TURNED_INPUTS];
-  tv_kernel_buffer *tiles[MOST_TURNED_INPUTS];
+  const tv_regular_load *inputs[MOST_TRANSPOSED_INPUTS];
+  tv_kernel_buffer *tiles[MOST_TRANSPOSED_INPUTS];
   int lanes;
   int64_t height, width, pitch; // of a tile; its rows are `pitch` apart in scratch
   const tv_index **corner;      // the tile's first coordinates
 } transposition;
 
-static int64_t size_of(const transposition *turn, int axis) {
-  return turn->domain->axes.items[axis].size;
+static int64_t size_of(const transposition *job, int axis) {
+  return job->domain->axes.items[axis].size;
 }
 
 static bool runs_along(const tv_regular_load *load, int axis) {
   return llabs(load->steps[axis]) == 1 && load->clamps[axis].last + 1 >= LONGEST_SHORT_AXIS;
 }
 
-static bool find_turned_inputs(transposition *turn) {
-  const tv_domain *domain = turn->domain;
-  turn->across = domain->axes.count - 1;
-  const tv_axis *last = &domain->axes.items[turn->across];
+static bool find_transposed_inputs(transposition *job) {
+  const tv_domain *domain = job->domain;
+  job->across = domain->axes.count - 1;
+  const tv_axis *last = &domain->axes.items[job->across];
   if (last->size <= LONGEST_SHORT_AXIS || last->borders.count)
     return false;
-  for (int i = 0; i < domain->regular_loads.count && turn->input_count < MOST_TURNED_INPUTS; i++) {
+  for (int i = 0; i < domain->regular_loads.count && job->input_count < MOST_TRANSPOSED_INPUTS; i++) {
     const tv_regular_load *load = &domain->regular_loads.items[i];
-    const tv_counter_clamp *across = &load->clamps[turn->across];
-    if (llabs(load->steps[turn->across]) <= TV_LONGEST_NEAR_STEP || across->shift ||
+    const tv_counter_clamp *across = &load->clamps[job->across];
+    if (llabs(load->steps[job->across]) <= TV_LONGEST_NEAR_STEP || across->shift ||
         across->last != last->size - 1)
       continue;
-    for (int axis = 0; axis < turn->across && !turn->input_count; axis++)
+    for (int axis = 0; axis < job->across && !job->input_count; axis++)
       if (runs_along(load, axis))
-        turn->down = axis;
-    if (turn->down >= 0 && runs_along(load, turn->down))
-      turn->inputs[turn->input_count++] = load;
+        job->down = axis;
+    if (job->down >= 0 && runs_along(load, job->down))
+      job->inputs[job->input_count++] = load;
   }
-  return turn->input_count > 0;
+  return job->input_count > 0;
 }
 
 // The largest power of two that is no more than either.
@@ -118,40 +125,39 @@ static int fitting_lanes(int64_t wanted, int64_t room) {
   return (int)tv_round_down_to_power_of_two(tv_min(wanted, room));
 }
 
-static void choose_tile(transposition *turn) {
-  const tv_target *target = turn->emitter->target;
-  int64_t bytes = turn->domain->widest_element_bytes;
-  int64_t registers = turn->domain->inner_inst_count > TV_HEAVY_MAP_INSTS ? 1 : 2;
-  turn->lanes =
-      fitting_lanes(tv_min(registers * tv_register_lanes(turn->domain, target), target->hardware.max_lanes),
-                    size_of(turn, turn->across));
-  turn->height = tv_min(4 * TV_CACHE_LINE_BYTES / bytes, size_of(turn, turn->down));
-  int64_t room =
-      tv_min(target->hardware.l1_bytes, target->hardware.max_scratch_bytes) / 2 / turn->input_count;
-  int64_t widest = tv_max(room / (bytes * turn->height * turn->lanes), 1) * turn->lanes;
-  turn->width = tv_min(widest, tv_round_up(size_of(turn, turn->across), turn->lanes));
-  // Rows that lie a large power of two apart would fall on the same few lines of the cache.
-  turn->pitch =
-      turn->width + (turn->width * bytes % (4 * TV_CACHE_LINE_BYTES) ? 0 : TV_CACHE_LINE_BYTES / bytes);
+static void choose_tile(transposition *job) {
+  const tv_target *target = job->emitter->target;
+  int64_t bytes = job->domain->widest_element_bytes;
+  int64_t registers = job->domain->inner_inst_count > TV_HEAVY_MAP_INSTS ? 1 : 2;
+  job->lanes =
+      fitting_lanes(tv_min(registers * tv_register_lanes(job->domain, target), target->hardware.max_lanes),
+                    size_of(job, job->across));
+  job->height = tv_min(4 * TV_CACHE_LINE_BYTES / bytes, size_of(job, job->down));
+  int64_t room = tv_min(target->hardware.l1_bytes, target->hardware.max_scratch_bytes) / 2 / job->input_count;
+  int64_t widest = tv_max(room / (bytes * job->height * job->lanes), 1) * job->lanes;
+  job->width = tv_min(widest, tv_round_up(size_of(job, job->across), job->lanes));
+  // Pads the pitch, since a large power of two would cause cache conflict misses.
+  job->pitch =
+      job->width + (job->width * bytes % (4 * TV_CACHE_LINE_BYTES) ? 0 : TV_CACHE_LINE_BYTES / bytes);
 }
 
-// A place on one of the domain's axes, as an input counts it.
-static const tv_index *in_input(const transposition *turn, const tv_regular_load *input, int axis,
+// Maps a coordinate of the domain to that of the input, with its shift and clamp.
+static const tv_index *in_input(const transposition *job, const tv_regular_load *input, int axis,
                                 const tv_index *place) {
-  tv_indexer *indexer = &turn->emitter->indexer;
+  tv_indexer *indexer = &job->emitter->indexer;
   return tv_index_clamp(indexer, tv_index_offset(indexer, place, input->clamps[axis].shift),
                         input->clamps[axis].last);
 }
 
 // At a row and a column of the input, and the tile's place on the other axes.
-static const tv_index *input_index(const transposition *turn, const tv_regular_load *input,
+static const tv_index *input_index(const transposition *job, const tv_regular_load *input,
                                    const tv_index *row, const tv_index *column) {
-  tv_indexer *indexer = &turn->emitter->indexer;
+  tv_indexer *indexer = &job->emitter->indexer;
   const tv_index *index = tv_index_constant(indexer, input->offset);
-  for (int axis = 0; axis <= turn->across; axis++) {
-    const tv_index *place = axis == turn->down     ? row
-                            : axis == turn->across ? column
-                                                   : in_input(turn, input, axis, turn->corner[axis]);
+  for (int axis = 0; axis <= job->across; axis++) {
+    const tv_index *place = axis == job->down     ? row
+                            : axis == job->across ? column
+                                                  : in_input(job, input, axis, job->corner[axis]);
     index = tv_index_add(indexer, index, place, input->steps[axis]);
   }
   return index;
@@ -160,124 +166,124 @@ static const tv_index *input_index(const transposition *turn, const tv_regular_l
 // A block may reach beyond the tile, by less than this.
 enum { MARGIN = 16 };
 
-static tv_inst *place_in_tile(const transposition *turn, const tv_regular_load *input, const tv_index *row,
+static tv_inst *place_in_tile(const transposition *job, const tv_regular_load *input, const tv_index *row,
                               const tv_index *column) {
-  tv_indexer *indexer = &turn->emitter->indexer;
-  row = tv_index_add(indexer, row, in_input(turn, input, turn->down, turn->corner[turn->down]), -1);
-  column = tv_index_add(indexer, column, turn->corner[turn->across], -1);
+  tv_indexer *indexer = &job->emitter->indexer;
+  row = tv_index_add(indexer, row, in_input(job, input, job->down, job->corner[job->down]), -1);
+  column = tv_index_add(indexer, column, job->corner[job->across], -1);
   return tv_index_emit(indexer,
-                       tv_index_add(indexer, column, tv_index_offset(indexer, row, MARGIN), turn->pitch));
+                       tv_index_add(indexer, column, tv_index_offset(indexer, row, MARGIN), job->pitch));
 }
 
 // Opens a loop over the tile's `extent` along an axis, in blocks that are moved to fit in the input.
-static const tv_index *open_blocks(const transposition *turn, const tv_regular_load *input, int axis,
+static const tv_index *open_blocks(const transposition *job, const tv_regular_load *input, int axis,
                                    int64_t extent, int block) {
-  tv_indexer *indexer = &turn->emitter->indexer;
+  tv_indexer *indexer = &job->emitter->indexer;
   int64_t size = input->clamps[axis].last + 1;
-  const tv_index *first = in_input(turn, input, axis, turn->corner[axis]);
+  const tv_index *first = in_input(job, input, axis, job->corner[axis]);
   const tv_index *left = tv_index_add(indexer, tv_index_constant(indexer, size + block - 1), first, -1);
   const tv_index *count =
       tv_index_clamp(indexer, tv_index_quotient(indexer, left, block), tv_ceil_divide(extent, block));
-  const tv_index *number = tv_emit_for(turn->emitter, tv_index_constant(indexer, 0), count);
+  const tv_index *number = tv_emit_for(job->emitter, tv_index_constant(indexer, 0), count);
   return tv_index_clamp(indexer, tv_index_add(indexer, first, number, block), size - block);
 }
 
-static void fill_tile(const transposition *turn, const tv_regular_load *input, tv_kernel_buffer *tile) {
-  tv_emitter *emitter = turn->emitter;
+static void fill_tile(const transposition *job, const tv_regular_load *input, tv_kernel_buffer *tile) {
+  tv_emitter *emitter = job->emitter;
   tv_indexer *indexer = &emitter->indexer;
   int columns =
-      fitting_lanes(tv_min(tv_lanes_in_register(emitter->target, tile->element), MARGIN), turn->lanes);
+      fitting_lanes(tv_min(tv_lanes_in_register(emitter->target, tile->element), MARGIN), job->lanes);
   int rows = fitting_lanes(tv_min(tv_shuffle_group_lanes(tile->element), emitter->target->hardware.max_lanes),
-                           input->clamps[turn->down].last + 1);
-  const tv_index *column = open_blocks(turn, input, turn->across, turn->width, columns);
-  const tv_index *row = open_blocks(turn, input, turn->down, turn->height, rows);
+                           input->clamps[job->down].last + 1);
+  const tv_index *column = open_blocks(job, input, job->across, job->width, columns);
+  const tv_index *row = open_blocks(job, input, job->down, job->height, rows);
   const tv_index *strip = tv_index_add(indexer, row, tv_index_lane(indexer, rows), 1);
   tv_inst *strips[MARGIN] = {0};
   for (int i = 0; i < columns; i++) {
-    const tv_index *index = input_index(turn, input, strip, tv_index_offset(indexer, column, i));
+    const tv_index *index = input_index(job, input, strip, tv_index_offset(indexer, column, i));
     strips[i] = tv_k_convert(&emitter->builder, tv_emit(emitter, input->value, index), tile->element);
   }
-  tv_inst *turned[MARGIN] = {0};
-  tv_k_transpose(&emitter->builder, strips, columns, turned);
+  tv_inst *transposed[MARGIN] = {0};
+  tv_k_transpose(&emitter->builder, strips, columns, transposed);
   for (int i = 0; i < rows; i++)
-    tv_k_store(&emitter->builder, tile, place_in_tile(turn, input, tv_index_offset(indexer, row, i), column),
-               turned[i]);
+    tv_k_store(&emitter->builder, tile, place_in_tile(job, input, tv_index_offset(indexer, row, i), column),
+               transposed[i]);
   tv_emit_ends(emitter, 2);
 }
 
-static void emit_vector(const transposition *turn, const tv_index *row, const tv_index *column, int lanes) {
-  tv_emitter *emitter = turn->emitter;
+static void emit_vector(const transposition *job, const tv_index *row, const tv_index *column, int lanes) {
+  tv_emitter *emitter = job->emitter;
   tv_indexer *indexer = &emitter->indexer;
   const tv_index *columns = tv_index_add(indexer, column, tv_index_lane(indexer, lanes), 1);
-  for (int i = 0; i < turn->input_count; i++) {
-    const tv_regular_load *input = turn->inputs[i];
-    const tv_index *own_row = in_input(turn, input, turn->down, row);
+  for (int i = 0; i < job->input_count; i++) {
+    const tv_regular_load *input = job->inputs[i];
+    const tv_index *own_row = in_input(job, input, job->down, row);
     tv_inst *stored =
-        tv_k_load(&emitter->builder, turn->tiles[i], place_in_tile(turn, input, own_row, column), lanes);
-    tv_emit_bind(emitter, input->value, input_index(turn, input, own_row, columns),
+        tv_k_load(&emitter->builder, job->tiles[i], place_in_tile(job, input, own_row, column), lanes);
+    tv_emit_bind(emitter, input->value, input_index(job, input, own_row, columns),
                  tv_emit_from_stored(emitter, stored, input->value->type->element));
   }
   const tv_index *index = columns;
-  for (int axis = 0; axis < turn->across; axis++)
-    index = tv_index_add(indexer, index, axis == turn->down ? row : turn->corner[axis],
-                         turn->domain->axes.items[axis].stride);
+  for (int axis = 0; axis < job->across; axis++)
+    index = tv_index_add(indexer, index, axis == job->down ? row : job->corner[axis],
+                         job->domain->axes.items[axis].stride);
   tv_emit_map_element(emitter, index, NULL);
 }
 
-static void emit_tile(const transposition *turn) {
-  tv_emitter *emitter = turn->emitter;
+static void emit_tile(const transposition *job) {
+  tv_emitter *emitter = job->emitter;
   tv_indexer *indexer = &emitter->indexer;
-  for (int i = 0; i < turn->input_count; i++)
-    fill_tile(turn, turn->inputs[i], turn->tiles[i]);
+  for (int i = 0; i < job->input_count; i++)
+    fill_tile(job, job->inputs[i], job->tiles[i]);
 
-  const tv_index *top = turn->corner[turn->down];
+  const tv_index *top = job->corner[job->down];
   const tv_index *row = tv_emit_for(
       emitter, top,
-      tv_index_clamp(indexer, tv_index_offset(indexer, top, turn->height), size_of(turn, turn->down)));
-  int64_t columns = size_of(turn, turn->across);
-  const tv_index *first = tv_index_quotient(indexer, turn->corner[turn->across], turn->lanes);
-  const tv_index *end = tv_index_offset(indexer, first, turn->width / turn->lanes);
-  const tv_index *vector = tv_emit_for(emitter, first, tv_index_clamp(indexer, end, columns / turn->lanes));
-  emit_vector(turn, row, tv_index_scale(indexer, vector, turn->lanes), turn->lanes);
+      tv_index_clamp(indexer, tv_index_offset(indexer, top, job->height), size_of(job, job->down)));
+  int64_t columns = size_of(job, job->across);
+  const tv_index *first = tv_index_quotient(indexer, job->corner[job->across], job->lanes);
+  const tv_index *end = tv_index_offset(indexer, first, job->width / job->lanes);
+  const tv_index *vector = tv_emit_for(emitter, first, tv_index_clamp(indexer, end, columns / job->lanes));
+  emit_vector(job, row, tv_index_scale(indexer, vector, job->lanes), job->lanes);
   tv_emit_end(emitter);
-  int left = (int)(columns % turn->lanes);
+  int left = (int)(columns % job->lanes);
   if (left) {
     tv_emit_if(emitter,
-               tv_k_not(&emitter->builder, tv_index_emit_less(indexer, end, columns / turn->lanes + 1)));
-    emit_vector(turn, row, tv_index_constant(indexer, columns - left), left);
+               tv_k_not(&emitter->builder, tv_index_emit_less(indexer, end, columns / job->lanes + 1)));
+    emit_vector(job, row, tv_index_constant(indexer, columns - left), left);
     tv_emit_end(emitter);
   }
   tv_emit_end(emitter);
 }
 
-static int64_t tile_extent(const transposition *turn, int axis) {
-  return axis == turn->down ? turn->height : axis == turn->across ? turn->width : 1;
+static int64_t tile_extent(const transposition *job, int axis) {
+  return axis == job->down ? job->height : axis == job->across ? job->width : 1;
 }
 
-static void lower_transposition(transposition *turn) {
-  tv_emitter *emitter = turn->emitter;
+static void lower_transposition(transposition *job) {
+  tv_emitter *emitter = job->emitter;
   tv_indexer *indexer = &emitter->indexer;
-  choose_tile(turn);
-  for (int i = 0; i < turn->input_count; i++)
-    turn->tiles[i] = tv_k_scratch(&emitter->builder, tv_stored_element(turn->inputs[i]->value->type->element),
-                                  (MARGIN + turn->height + MARGIN) * turn->pitch);
+  choose_tile(job);
+  for (int i = 0; i < job->input_count; i++)
+    job->tiles[i] = tv_k_scratch(&emitter->builder, tv_stored_element(job->inputs[i]->value->type->element),
+                                 (MARGIN + job->height + MARGIN) * job->pitch);
   int64_t tile_count = 1;
-  for (int axis = 0; axis <= turn->across; axis++)
-    tile_count *= tv_ceil_divide(size_of(turn, axis), tile_extent(turn, axis));
+  for (int axis = 0; axis <= job->across; axis++)
+    tile_count *= tv_ceil_divide(size_of(job, axis), tile_extent(job, axis));
   double cycles =
       (double)emitter->fusion->element_outputs.items[0]->type->count *
-      (0.5 + turn->domain->inner_inst_count / (3.0 * tv_register_lanes(turn->domain, emitter->target)));
+      (0.5 + job->domain->inner_inst_count / (3.0 * tv_register_lanes(job->domain, emitter->target)));
 
-  const tv_index *tile = tv_emit_shared_loop(emitter, tile_count, cycles);
-  turn->corner = TV_NEW_ARRAY(emitter->arena, const tv_index *, turn->across + 1);
+  const tv_index *tile = tv_emit_task_loop(emitter, tile_count, cycles);
+  job->corner = TV_NEW_ARRAY(emitter->arena, const tv_index *, job->across + 1);
   int64_t stride = 1;
-  for (int axis = turn->across; axis >= 0; axis--) {
-    int64_t count = tv_ceil_divide(size_of(turn, axis), tile_extent(turn, axis));
+  for (int axis = job->across; axis >= 0; axis--) {
+    int64_t count = tv_ceil_divide(size_of(job, axis), tile_extent(job, axis));
     const tv_index *digit = tv_index_opaque(indexer, tv_index_digit(indexer, tile, stride, count));
-    turn->corner[axis] = tv_index_scale(indexer, digit, tile_extent(turn, axis));
+    job->corner[axis] = tv_index_scale(indexer, digit, tile_extent(job, axis));
     stride *= count;
   }
-  emit_tile(turn);
+  emit_tile(job);
   tv_emit_end(emitter);
 }
 
@@ -285,11 +291,11 @@ void tv_lower_map(tv_emitter *emitter) {
   tv_domain domain = tv_map_domain(emitter);
   int64_t count = emitter->fusion->element_outputs.items[0]->type->count;
   bool may_rearrange = count >= TV_MIN_REARRANGED_ELEMENTS && domain.axes.count > 1;
-  transposition turn = {.emitter = emitter, .domain = &domain, .down = -1};
+  transposition job = {.emitter = emitter, .domain = &domain, .down = -1};
   if (may_rearrange && has_short_rows(emitter, &domain)) {
     lower_short_rows(emitter, &domain);
-  } else if (may_rearrange && find_turned_inputs(&turn)) {
-    lower_transposition(&turn);
+  } else if (may_rearrange && find_transposed_inputs(&job)) {
+    lower_transposition(&job);
   } else {
     tv_schedule schedule = tv_schedule_refined(emitter, &domain);
     tv_emit_parallel_loops(emitter, &schedule, tv_emit_map_element, NULL);

@@ -1,7 +1,13 @@
-// Reductions: running totals inside the parallel loops and around the serial ones.
+// Reductions on a CPU, and on a GPU where each work-item takes a whole result.
 //
-// Where the lanes hold parts of one result, joining them can cost more than a short row does. Such rows are
-// taken a register's worth at a time: their partial totals are transposed, and then joined all at once.
+//   parallel for each result:                       or vector of results, if a kept axis is vectorized
+//     accumulator = initial value
+//     for each reduced element, in cascade blocks:  or vector of them
+//       accumulator = body(accumulator, element)
+//     store epilogue(accumulator)                   after a horizontal reduction, if the lanes are partial
+//
+// A horizontal reduction can cost more than a short row does. So several short rows are taken at a time:
+// their partial accumulators are transposed, and then joined by vertical ops.
 #include "base/integers.h"
 #include "compiler/codegen/common/accumulators.h"
 #include "compiler/codegen/common/loops.h"
@@ -14,7 +20,7 @@
 enum { MOST_ROWS = 8 };
 
 typedef struct {
-  tv_accumulators totals;
+  tv_accumulators accumulators;
   tv_schedule schedule;
   bool has_serial_lanes;   // the lanes hold parts of one result, not several results
   const tv_axis *row_axis; // the one that is taken several rows at a time, or NULL
@@ -23,18 +29,19 @@ typedef struct {
 
 static void emit_row(tv_emitter *emitter, reduction *state, const tv_index *index) {
   int lanes = state->has_serial_lanes ? state->schedule.lanes : index->lanes;
-  tv_start_accumulators(emitter, &state->totals, lanes, state->has_serial_lanes);
-  tv_cascade cascade = tv_cascade_of(emitter, &state->totals);
-  tv_emit_serial_loops(emitter, &state->schedule, index, &cascade, tv_emit_reduction_step, &state->totals);
+  tv_start_accumulators(emitter, &state->accumulators, lanes, state->has_serial_lanes);
+  tv_cascade cascade = tv_cascade_of(emitter, &state->accumulators);
+  tv_emit_serial_loops(emitter, &state->schedule, index, &cascade, tv_emit_reduction_step,
+                       &state->accumulators);
 }
 
 static void emit_reduction(tv_emitter *emitter, const tv_index *index, void *context) {
   reduction *state = context;
   emit_row(emitter, state, index);
-  tv_emit_reduced(emitter, &state->totals, index, state->has_serial_lanes);
+  tv_emit_reduced(emitter, &state->accumulators, index, state->has_serial_lanes);
 }
 
-// The partial totals of several rows, for one result of one anchor.
+// The partial accumulators of several rows, for one result of one root.
 typedef struct {
   tv_inst *rows[MOST_ROWS];
   tv_kernel_buffer *scratch;
@@ -51,76 +58,76 @@ static void emit_row_into(tv_emitter *emitter, reduction *state, const tv_index 
                           int row) {
   emit_row(emitter, state, index);
   int width = (int)tv_min(tv_round_up_to_power_of_two(state->schedule.lanes), state->row_axis->step);
-  for (int a = 0; a < state->totals.count; a++) {
-    const tv_accumulator *totals = &state->totals.items[a];
-    tv_inst **folded = tv_fold_accumulators(emitter, totals, width);
-    for (int i = 0; i < totals->count; i++)
+  for (int a = 0; a < state->accumulators.count; a++) {
+    const tv_accumulator *accumulator = &state->accumulators.items[a];
+    tv_inst **folded = tv_fold_accumulators(emitter, accumulator, width);
+    for (int i = 0; i < accumulator->count; i++)
       all[a][i].rows[row] = folded[i];
   }
 }
 
-// One copy of a row's code serves all, and their partial totals wait in scratch.
-static void emit_rows_in_turn(tv_emitter *emitter, reduction *state, const tv_index *first, int count,
-                              partials **all) {
+// One copy of a row's code serves all, and their partial accumulators wait in scratch.
+static void emit_row_loop(tv_emitter *emitter, reduction *state, const tv_index *first, int count,
+                          partials **all) {
   tv_kernel_builder *builder = &emitter->builder;
   const tv_index *row = tv_emit_count(emitter, count);
   emit_row_into(emitter, state, tv_index_add(&emitter->indexer, first, row, state->row_axis->stride), all, 0);
   int width = all[0][0].rows[0]->type.lanes;
   tv_inst *place = tv_index_emit(&emitter->indexer, tv_index_scale(&emitter->indexer, row, width));
-  for (int a = 0; a < state->totals.count; a++) {
-    for (partials *own = all[a]; own < all[a] + state->totals.items[a].count; own++) {
+  for (int a = 0; a < state->accumulators.count; a++) {
+    for (partials *own = all[a]; own < all[a] + state->accumulators.items[a].count; own++) {
       own->scratch = tv_k_scratch(builder, own->rows[0]->type.element, (int64_t)count * width);
       tv_k_store(builder, own->scratch, place, own->rows[0]);
     }
   }
   tv_emit_end(emitter);
-  for (int a = 0; a < state->totals.count; a++)
-    for (partials *own = all[a]; own < all[a] + state->totals.items[a].count; own++)
+  for (int a = 0; a < state->accumulators.count; a++)
+    for (partials *own = all[a]; own < all[a] + state->accumulators.items[a].count; own++)
       for (int r = 0; r < count; r++)
         own->rows[r] = tv_k_load(builder, own->scratch, tv_k_index(builder, (int64_t)r * width), width);
 }
 
-// Gives a total for each of `count` rows, a lane each.
-static tv_inst **join_rows(tv_emitter *emitter, const tv_accumulator *totals, partials *own, int count) {
+// Gives an accumulator for each of `count` rows, a lane each.
+static tv_inst **join_rows(tv_emitter *emitter, const tv_accumulator *accumulator, partials *own, int count) {
   int width = own->rows[0]->type.lanes;
   int padded = (int)tv_round_up_to_power_of_two(count);
   tv_inst ***columns = TV_NEW_ARRAY(emitter->arena, tv_inst **, width);
   for (int lane = 0; lane < width; lane++)
-    columns[lane] = TV_NEW_ARRAY(emitter->arena, tv_inst *, totals->count);
-  for (int i = 0; i < totals->count; i++) {
-    tv_inst *turned[MOST_ROWS];
+    columns[lane] = TV_NEW_ARRAY(emitter->arena, tv_inst *, accumulator->count);
+  for (int i = 0; i < accumulator->count; i++) {
+    tv_inst *transposed[MOST_ROWS];
     for (int row = count; row < padded; row++)
       own[i].rows[row] = own[i].rows[0];
-    tv_k_transpose(&emitter->builder, own[i].rows, padded, turned);
+    tv_k_transpose(&emitter->builder, own[i].rows, padded, transposed);
     for (int lane = 0; lane < width; lane++)
-      columns[lane][i] = tv_k_lanes(&emitter->builder, turned[lane], 0, count);
+      columns[lane][i] = tv_k_lanes(&emitter->builder, transposed[lane], 0, count);
   }
   for (int half = width / 2; half > 0; half /= 2)
     for (int lane = 0; lane < half; lane++)
-      columns[lane] = tv_join_accumulators(emitter, totals, columns[lane], columns[lane + half]);
-  return tv_add_initial_value(emitter, totals, columns[0]);
+      columns[lane] = tv_join_accumulators(emitter, accumulator, columns[lane], columns[lane + half]);
+  return tv_add_initial_value(emitter, accumulator, columns[0]);
 }
 
 static void emit_short_rows(tv_emitter *emitter, const tv_index *index, void *context) {
   reduction *state = context;
   tv_indexer *indexer = &emitter->indexer;
-  partials **all = new_partials(emitter, &state->totals);
+  partials **all = new_partials(emitter, &state->accumulators);
   if (state->unrolls_rows) {
     for (int row = 0; row < index->lanes; row++)
       emit_row_into(emitter, state, tv_index_in_lane(indexer, index, row), all, row);
   } else {
-    emit_rows_in_turn(emitter, state, tv_index_in_lane(indexer, index, 0), index->lanes, all);
+    emit_row_loop(emitter, state, tv_index_in_lane(indexer, index, 0), index->lanes, all);
   }
-  for (int a = 0; a < state->totals.count; a++) {
-    const tv_accumulator *totals = &state->totals.items[a];
-    tv_inst **joined = join_rows(emitter, totals, all[a], index->lanes);
-    for (int i = 0; i < totals->count; i++)
-      totals->variables[i] = tv_k_variable(&emitter->builder, joined[i]);
+  for (int a = 0; a < state->accumulators.count; a++) {
+    const tv_accumulator *accumulator = &state->accumulators.items[a];
+    tv_inst **joined = join_rows(emitter, accumulator, all[a], index->lanes);
+    for (int i = 0; i < accumulator->count; i++)
+      accumulator->variables[i] = tv_k_variable(&emitter->builder, joined[i]);
   }
-  tv_emit_reduced(emitter, &state->totals, index, false);
+  tv_emit_reduced(emitter, &state->accumulators, index, false);
 }
 
-// About how many instructions it takes to join two partial totals of every anchor.
+// About how many instructions it takes to join two partial accumulators of every root.
 static int join_cost(const tv_accumulators *all) {
   int cost = 0;
   for (int a = 0; a < all->count; a++)
@@ -130,8 +137,8 @@ static int join_cost(const tv_accumulators *all) {
 }
 
 // The innermost parallel axis, if rows along the serial ones are short and enough.
-static tv_axis *find_short_rows(const tv_emitter *emitter, const tv_accumulators *totals, tv_domain *domain,
-                                int rows) {
+static tv_axis *find_short_rows(const tv_emitter *emitter, const tv_accumulators *accumulators,
+                                tv_domain *domain, int rows) {
   tv_axis *innermost = NULL;
   int64_t length = 1;
   for (int i = 0; i < domain->axes.count; i++) {
@@ -140,10 +147,10 @@ static tv_axis *find_short_rows(const tv_emitter *emitter, const tv_accumulators
     else
       innermost = &domain->axes.items[i];
   }
-  for (int a = 0; a < totals->count; a++)
-    if (tv_result(totals->items[a].node, 0)->type->element == TV_BOOL)
+  for (int a = 0; a < accumulators->count; a++)
+    if (tv_result(accumulators->items[a].node, 0)->type->element == TV_BOOL)
       return NULL;
-  if (tv_operand(totals->items[0].node, 0)->type->count < TV_MIN_SHORT_ROWS_ELEMENTS || !innermost ||
+  if (tv_operand(accumulators->items[0].node, 0)->type->count < TV_MIN_SHORT_ROWS_ELEMENTS || !innermost ||
       rows < 2 || innermost->size < rows || length > (int64_t)TV_MAX_SHORT_ROW_VECTORS * rows ||
       !tv_model_of(emitter->target)->vectorizes_across_short_rows)
     return NULL;
@@ -164,13 +171,14 @@ static bool can_unroll_rows(const tv_schedule *schedule) {
 }
 
 void tv_lower_reduce(tv_emitter *emitter) {
-  reduction state = {.totals = tv_accumulators_of(emitter)};
-  tv_domain domain = tv_reduction_domain(emitter->arena, &state.totals);
-  tv_domain_refine(&domain, emitter, tv_try_reduction_step, &state.totals);
+  reduction state = {.accumulators = tv_accumulators_of(emitter)};
+  tv_domain domain = tv_reduction_domain(emitter->arena, &state.accumulators);
+  tv_domain_refine(&domain, emitter, tv_try_reduction_step, &state.accumulators);
   int lanes = tv_register_lanes(&domain, emitter->target);
   int rows = (int)tv_min(lanes, MOST_ROWS);
-  tv_axis *short_rows = find_short_rows(emitter, &state.totals, &domain, rows);
-  domain.join_cycles = short_rows ? 1 + join_cost(&state.totals) : 2 + 2 * join_cost(&state.totals);
+  tv_axis *short_rows = find_short_rows(emitter, &state.accumulators, &domain, rows);
+  domain.join_cycles =
+      short_rows ? 1 + join_cost(&state.accumulators) : 2 + 2 * join_cost(&state.accumulators);
 
   int vector_axis = tv_choose_vector_axis(&domain, lanes);
   state.has_serial_lanes = vector_axis >= 0 && domain.axes.items[vector_axis].is_serial;

@@ -1,4 +1,12 @@
-// Scans: a running total along one axis, stored at every step.
+// Scans on a CPU, and on a GPU where each work-item takes a whole line.
+//
+//   parallel for each line:                         or vector of adjacent lines
+//     accumulator = initial value
+//     for i along the line, in cascade blocks:
+//       accumulator = body(accumulator, input[i])
+//       output[i] = epilogue(accumulator)
+//
+// Where vectors run along the line instead, each is first scanned across its lanes.
 #include "base/integers.h"
 #include "compiler/codegen/common/accumulators.h"
 #include "compiler/codegen/common/loops.h"
@@ -6,7 +14,7 @@
 #include "compiler/cost/reductions.h"
 
 typedef struct {
-  tv_accumulators totals;
+  tv_accumulators accumulators;
   tv_schedule schedule;
   tv_cascade cascade;
   int64_t prefetch_distance; // in elements; 0: none
@@ -24,8 +32,9 @@ static tv_inst **shuffle_all(tv_emitter *emitter, int count, tv_inst *const *a, 
 
 // Sklansky's scan: in blocks of twice the length each time, the upper half continues from the last lane of
 // the lower.
-static tv_inst **scan_lanes(tv_emitter *emitter, const tv_accumulator *totals, tv_inst **values, int lanes) {
-  for (int i = 0; i < totals->count; i++)
+static tv_inst **scan_lanes(tv_emitter *emitter, const tv_accumulator *accumulator, tv_inst **values,
+                            int lanes) {
+  for (int i = 0; i < accumulator->count; i++)
     values[i] = tv_k_splat(&emitter->builder, values[i], lanes);
   for (int half = 1; half < lanes; half *= 2) {
     uint8_t sources[TV_MAX_LANES];
@@ -35,10 +44,10 @@ static tv_inst **scan_lanes(tv_emitter *emitter, const tv_accumulator *totals, t
       choices[lane] = (uint8_t)(lane & half ? lanes + lane : lane);
     }
     tv_inst **joined = tv_continue_scan(
-        emitter, totals, shuffle_all(emitter, totals->count, values, NULL, sources, lanes), values);
-    for (int i = 0; i < totals->count; i++)
+        emitter, accumulator, shuffle_all(emitter, accumulator->count, values, NULL, sources, lanes), values);
+    for (int i = 0; i < accumulator->count; i++)
       joined[i] = tv_k_splat(&emitter->builder, joined[i], lanes);
-    values = shuffle_all(emitter, totals->count, values, joined, choices, lanes);
+    values = shuffle_all(emitter, accumulator->count, values, joined, choices, lanes);
   }
   return values;
 }
@@ -49,7 +58,8 @@ static void prefetch_ahead(tv_emitter *emitter, const scan *state, int first_not
   for (int i = first_note; state->prefetch_distance && i < emitter->notes.count; i++) {
     const tv_note *note = &emitter->notes.items[i];
     int64_t step;
-    if (!note->buffer || note->value->type->count != tv_result(state->totals.items[0].node, 0)->type->count ||
+    if (!note->buffer ||
+        note->value->type->count != tv_result(state->accumulators.items[0].node, 0)->type->count ||
         !tv_index_lane_step(note->index, &step) || step != 1)
       continue;
     const tv_index *ahead = tv_index_offset(&emitter->indexer, note->index, state->prefetch_distance);
@@ -62,36 +72,36 @@ static void prefetch_ahead(tv_emitter *emitter, const scan *state, int first_not
 
 static void emit_scan_step(tv_emitter *emitter, const tv_index *index, void *context) {
   const scan *state = context;
-  const tv_accumulator *totals = state->totals.items;
+  const tv_accumulator *accumulator = state->accumulators.items;
   int first_note = emitter->notes.count;
-  tv_inst **terms = tv_read_terms(emitter, totals, index);
+  tv_inst **terms = tv_read_terms(emitter, accumulator, index);
   tv_inst **last = terms;
   if (state->has_serial_lanes) {
-    terms = scan_lanes(emitter, totals, terms, index->lanes);
-    last = shuffle_all(emitter, totals->count, terms, NULL, &(uint8_t){(uint8_t)(index->lanes - 1)}, 1);
+    terms = scan_lanes(emitter, accumulator, terms, index->lanes);
+    last = shuffle_all(emitter, accumulator->count, terms, NULL, &(uint8_t){(uint8_t)(index->lanes - 1)}, 1);
   }
-  tv_inst **so_far = tv_get_accumulators(emitter, totals);
-  tv_set_accumulators(emitter, totals, tv_continue_scan(emitter, totals, so_far, last));
-  tv_inst **within_block = tv_continue_scan(emitter, totals, so_far, terms);
-  tv_emit_scanned(emitter, totals, index, tv_cascade_prefix(emitter, &state->cascade, within_block));
+  tv_inst **so_far = tv_get_accumulators(emitter, accumulator);
+  tv_set_accumulators(emitter, accumulator, tv_continue_scan(emitter, accumulator, so_far, last));
+  tv_inst **within_block = tv_continue_scan(emitter, accumulator, so_far, terms);
+  tv_emit_scanned(emitter, accumulator, index, tv_cascade_prefix(emitter, &state->cascade, within_block));
   prefetch_ahead(emitter, state, first_note);
 }
 
 static void try_scan(tv_emitter *emitter, const tv_index *index, void *context) {
-  tv_start_accumulators(emitter, &((const scan *)context)->totals, 1, false);
+  tv_start_accumulators(emitter, &((const scan *)context)->accumulators, 1, false);
   emit_scan_step(emitter, index, context);
 }
 
 static void emit_scan(tv_emitter *emitter, const tv_index *index, void *context) {
   scan *state = context;
-  tv_start_accumulators(emitter, &state->totals, index->lanes, false);
-  state->cascade = state->is_sequential ? (tv_cascade){0} : tv_cascade_of(emitter, &state->totals);
+  tv_start_accumulators(emitter, &state->accumulators, index->lanes, false);
+  state->cascade = state->is_sequential ? (tv_cascade){0} : tv_cascade_of(emitter, &state->accumulators);
   tv_emit_serial_loops(emitter, &state->schedule, index, &state->cascade, emit_scan_step, context);
 }
 
 void tv_lower_scan(tv_emitter *emitter) {
-  scan state = {.totals = tv_accumulators_of(emitter)};
-  const tv_node *node = state.totals.items[0].node;
+  scan state = {.accumulators = tv_accumulators_of(emitter)};
+  const tv_node *node = state.accumulators.items[0].node;
   tv_around_axis shape = tv_split_around(tv_result(node, 0)->type, tv_node_integer(node, TV_ATTR_DIMENSION));
   state.is_sequential = tv_node_integer(node, TV_ATTR_IS_SEQUENTIAL);
   tv_axis along = {.size = shape.length, .stride = shape.after, .is_serial = true, .is_narrow = true};
@@ -99,7 +109,7 @@ void tv_lower_scan(tv_emitter *emitter) {
   // vectors.
   along.is_scalar =
       state.is_sequential || shape.length < TV_MIN_VECTOR_SCAN_ELEMENTS ||
-      (!state.totals.items[0].is_known && shape.before * shape.after >= TV_MIN_VECTOR_SCAN_LINES);
+      (!state.accumulators.items[0].is_known && shape.before * shape.after >= TV_MIN_VECTOR_SCAN_LINES);
   tv_domain domain = {0};
   if (tv_node_integer(node, TV_ATTR_IS_REVERSE)) {
     domain.offset = (shape.length - 1) * shape.after;
@@ -110,7 +120,7 @@ void tv_lower_scan(tv_emitter *emitter) {
   tv_domain_add_axis(emitter->arena, &domain, along);
   tv_domain_add_axis(emitter->arena, &domain, (tv_axis){.size = shape.after, .stride = 1});
   tv_domain_refine(&domain, emitter, try_scan, &state);
-  // Where a trial cut the scanned axis, lanes are neighbours only along its innermost part.
+  // If the scanned axis was split, only its innermost part has consecutive elements in its lanes.
   for (int i = 0; i + 1 < domain.axes.count; i++)
     domain.axes.items[i].is_scalar |= domain.axes.items[i].is_serial && domain.axes.items[i + 1].is_serial;
   state.schedule = tv_schedule_refined(emitter, &domain);

@@ -1,4 +1,10 @@
-// Ops that change part of an array in place. The loops run over the updates.
+// dynamic_update_slice and scatter, in place. The loops run over the updates, not the array. A scatter is:
+//
+//   parallel for the axes along which updates cannot collide:
+//     for the other axes, in order:
+//       if the window is in bounds: array[place] = body(array[place], update)
+//
+// dynamic_update_slice is one parallel loop that stores each element at its clamped place.
 #include "base/integers.h"
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/common/views.h"
@@ -49,7 +55,7 @@ static void apply_updates(tv_emitter *emitter, const tv_node *node, const tv_ind
   tv_emit_end(emitter);
 }
 
-// Lanes in different windows may meet, so they are computed together and applied one by one.
+// Lanes in different windows may collide, so they are computed together and applied one by one.
 static void emit_scatter_element(tv_emitter *emitter, const tv_index *index, void *context) {
   const scatter *state = context;
   const tv_node *node = state->node;
@@ -73,8 +79,8 @@ static void emit_scatter_share(tv_emitter *emitter, const tv_index *index, void 
                        emit_scatter_element, context);
 }
 
-// Updates may run side by side only along axes on which no two of them can meet. Along the others they keep
-// their order, so that sums of floats come out the same on every run.
+// Only axes along which updates cannot collide are parallel. The others keep their order, so that sums of
+// floats are deterministic.
 static tv_domain scatter_domain(tv_arena *arena, const scatter *state) {
   const tv_window_mapping *mapping = &state->mapping;
   bool is_unique = tv_node_integer(state->node, TV_ATTR_UNIQUE_INDICES);

@@ -1,5 +1,13 @@
-// Short Fourier transforms on a GPU. A work-group holds a few signals in its scratch, real parts apart from
-// imaginary ones, and its members share out the butterflies of each round.
+// Short FFTs on a GPU. A work-group holds a few signals in local memory, with real and imaginary parts in
+// separate planes. Its work-items divide each of these loops among them:
+//
+//   parallel for each block of signals:             one work-group
+//     for point: local[point] = input[point]; barrier
+//     for each radix:
+//       for butterfly: update `radix` points of local in place; barrier
+//     for point: output[point] = local[digit_reversed(point)]
+//
+// A real transform adds a split step after or before the passes.
 #include "base/integers.h"
 #include "compiler/codegen/common/fft_butterflies.h"
 #include "compiler/codegen/gpu/lowerings.h"
@@ -7,41 +15,42 @@
 
 enum {
   BANKS = 32,
-  PADDING_PERIOD = 8, // keeps the strides of the last rounds, and of the results, off the same banks
+  PADDING_PERIOD = 8, // avoids bank conflicts in the last passes and in reading the results
 };
 
 typedef struct {
   tv_signals signals;
   tv_emitter *emitter;
   const tv_short_fft *op;
-  int64_t signal_count, pitch; // in scratch
-  const tv_index *member, *first_signal;
+  int64_t signal_count, pitch; // in local memory
+  const tv_index *work_item, *first_signal;
 } group;
 
 // One of the group's signals, and a number within it.
 typedef struct {
   const tv_index *signal, *number;
-} item;
+} element;
 
-// Shares out `count` items of each signal. Neighbouring members take neighbouring items, or else signals.
-static item open_items(group *work, int64_t count, bool is_along_points) {
+// Opens a loop over `count` elements of each signal. Adjacent work-items take adjacent elements, or else
+// adjacent signals.
+static element open_elements(group *work, int64_t count, bool is_along_points) {
   tv_emitter *emitter = work->emitter;
   tv_indexer *indexer = &emitter->indexer;
-  const tv_index *flat = tv_emit_shares(emitter, work->member, count * work->signal_count);
+  const tv_index *flat = tv_emit_group_stride_loop(emitter, work->work_item, count * work->signal_count);
   int64_t inner = is_along_points ? count : work->signal_count;
   const tv_index *fast = tv_index_remainder(indexer, flat, inner),
                  *slow = tv_index_quotient(indexer, flat, inner);
-  item result = is_along_points ? (item){slow, fast} : (item){fast, slow};
+  element result = is_along_points ? (element){slow, fast} : (element){fast, slow};
   work->signals.origin = tv_index_scale(indexer, result.signal, work->pitch);
   return result;
 }
 
-static void close_items(const group *work) {
+static void close_elements(const group *work) {
   tv_emit_ends(work->emitter, 2);
 }
 
 // In an array that has `count` points in each signal. The last group's spare signals repeat the last one.
-static const tv_index *flat_index(const group *work, item point, int64_t count) {
+static const tv_index *flat_index(const group *work, element point, int64_t count) {
   tv_indexer *indexer = &work->emitter->indexer;
   const tv_short_fft *op = work->op;
   const tv_index *signal = tv_index_clamp(indexer, tv_index_add(indexer, work->first_signal, point.signal, 1),
@@ -59,7 +68,7 @@ static void read_signals(group *work) {
   const tv_short_fft *op = work->op;
   bool is_paired = op->part_count == 1;
   bool is_along_points = work->signal_count == 1 || tv_reads_along_points(emitter, op, 2);
-  item point = open_items(work, is_paired ? op->given_count / 2 : op->given_count, is_along_points);
+  element point = open_elements(work, is_paired ? op->given_count / 2 : op->given_count, is_along_points);
   const tv_index *address = tv_point_address(&work->signals, point.number);
   point.number = tv_index_scale(indexer, point.number, is_paired ? 2 : 1);
   const tv_index *index = flat_index(work, point, op->given_count);
@@ -70,14 +79,14 @@ static void read_signals(group *work) {
                tv_index_emit(indexer, tv_index_offset(indexer, address, part * work->signals.part_step)),
                value);
   }
-  close_items(work);
+  close_elements(work);
   tv_k_barrier(&emitter->builder);
 }
 
-static void emit_round(group *work, int radix, int64_t span) {
+static void emit_pass(group *work, int radix, int64_t span) {
   tv_indexer *indexer = &work->emitter->indexer;
   int64_t length = work->op->kind.length, stride = span / radix;
-  const tv_index *number = open_items(work, length / radix, true).number;
+  const tv_index *number = open_elements(work, length / radix, true).number;
   const tv_index *butterfly = tv_index_remainder(indexer, number, stride);
   const tv_index *first = tv_index_add(indexer, butterfly, tv_index_quotient(indexer, number, stride), span);
   tv_twiddle_steps steps = tv_twiddle_steps_for(work->emitter->target, radix, span);
@@ -85,13 +94,13 @@ static void emit_round(group *work, int radix, int64_t span) {
       tv_index_add(indexer, tv_index_constant(indexer, length - span), butterfly, steps.butterfly);
   tv_emit_butterfly(&work->signals, radix, first, tv_index_constant(indexer, stride),
                     stride > 1 ? twiddle : NULL, steps.digit);
-  close_items(work);
+  close_elements(work);
   tv_k_barrier(&work->emitter->builder);
 }
 
-static void emit_mirror_mixes(group *work) {
-  tv_emit_mirror_mix(&work->signals, open_items(work, work->op->kind.length / 2 + 1, true).number);
-  close_items(work);
+static void emit_real_split(group *work) {
+  tv_emit_real_split_step(&work->signals, open_elements(work, work->op->kind.length / 2 + 1, true).number);
+  close_elements(work);
   tv_k_barrier(&work->emitter->builder);
 }
 
@@ -99,7 +108,7 @@ static void write_results(group *work) {
   tv_emitter *emitter = work->emitter;
   tv_indexer *indexer = &emitter->indexer;
   const tv_short_fft *op = work->op;
-  item point = open_items(work, op->result_count, op->after == 1);
+  element point = open_elements(work, op->result_count, op->after == 1);
   tv_inst *parts[2];
   tv_load_result(&work->signals, point.number, parts);
   const tv_index *signal = tv_index_add(indexer, work->first_signal, point.signal, 1);
@@ -109,7 +118,7 @@ static void write_results(group *work) {
       tv_index_add(indexer, tv_index_lane(indexer, 2), flat_index(work, point, op->result_count), 2),
       tv_k_vector(&emitter->builder, parts, 2));
   tv_emit_end(emitter);
-  close_items(work);
+  close_elements(work);
 }
 
 // An odd pitch spreads the same point of neighbouring signals over the banks.
@@ -119,7 +128,7 @@ static int64_t choose_pitch(const tv_short_fft *op) {
   return places < 2LL * BANKS ? places | 1 : tv_round_up(places - 5, BANKS) + 5;
 }
 
-// Enough to keep the members busy and the reads of columns wide, as far as they fit.
+// Enough to keep the work-items busy and the reads of columns coalesced, as far as they fit.
 static int64_t choose_signal_count(const tv_target *target, const tv_short_fft *op, int64_t pitch) {
   int64_t point_bytes = 2LL * tv_elements[op->twiddles->type->element].bytes;
   int64_t wanted = (int64_t)TV_FFT_POINTS_PER_ITEM * target->hardware.max_group_size / op->kind.length;
@@ -146,18 +155,18 @@ void tv_lower_gpu_fft(tv_emitter *emitter) {
                    .padding_period = PADDING_PERIOD};
   const tv_index *task = tv_emit_tasks(emitter, tv_ceil_divide(op.before * op.after, work.signal_count));
   work.first_signal = tv_index_scale(&emitter->indexer, task, work.signal_count);
-  work.member = tv_emit_work_items(emitter, emitter->target->hardware.max_group_size);
+  work.work_item = tv_emit_work_items(emitter, emitter->target->hardware.max_group_size);
   emitter->builder.kernel->work = tv_fft_work(&op, 1);
 
   read_signals(&work);
   if (op.kind.is_real && op.kind.direction == TV_BACKWARD)
-    emit_mirror_mixes(&work);
+    emit_real_split(&work);
   int64_t span = op.kind.length;
-  for (int round = 0; round < op.radices.count; round++) {
-    emit_round(&work, (int)op.radices.items[round], span);
-    span /= op.radices.items[round];
+  for (int pass = 0; pass < op.radices.count; pass++) {
+    emit_pass(&work, (int)op.radices.items[pass], span);
+    span /= op.radices.items[pass];
   }
   if (op.kind.is_real && op.kind.direction == TV_FORWARD)
-    emit_mirror_mixes(&work);
+    emit_real_split(&work);
   write_results(&work);
 }

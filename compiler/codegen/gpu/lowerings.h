@@ -1,5 +1,5 @@
-// Lowerings for targets with many threads. Each hands a nest that work-groups would not help to the plain
-// one.
+// The lowerings for targets with work-groups. Where a work-group would not help, they fall back to
+// independent work-items, mostly through the default lowerings.
 #ifndef TRIVET_COMPILER_CODEGEN_GPU_LOWERINGS_H
 #define TRIVET_COMPILER_CODEGEN_GPU_LOWERINGS_H
 

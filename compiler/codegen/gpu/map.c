@@ -1,5 +1,10 @@
-// Maps: neighbouring threads write neighbouring elements. Operands that lie the other way, as in a transpose,
-// are first read along their own rows into a tile of scratch.
+// Maps on a GPU. Each work-item computes one element or one short vector, so that accesses coalesce.
+// Transposed inputs go through a tile of local memory:
+//
+//   parallel for tile:                              one work-group
+//     local[i, j] = input[j, i]                     adjacent work-items along i
+//     barrier
+//     output[i, j] = f(local[i, j], ...)            adjacent work-items along j
 #include "base/integers.h"
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/common/views.h"
@@ -22,7 +27,7 @@ typedef struct {
   int axes[2];
   int64_t sizes[2];
   const tv_index **corner; // the tile's first coordinates
-  const tv_index *member;
+  const tv_index *item;
 } tile;
 
 static bool find_staged_loads(tile *part) {
@@ -62,7 +67,7 @@ static void place_tile(tile *part) {
   part->sizes[shorter] = tv_min(tv_round_up_to_power_of_two(side_length(part, shorter)), TILE_SIDE);
   part->sizes[!shorter] =
       tv_min(tv_round_up_to_power_of_two(side_length(part, !shorter)), TILE_ELEMENTS / part->sizes[shorter]);
-  part->member = tv_emit_work_items(
+  part->item = tv_emit_work_items(
       emitter, (int)tv_min(emitter->target->hardware.max_group_size, part->sizes[0] * part->sizes[1]));
 
   int64_t stride = 1;
@@ -80,15 +85,15 @@ static void place_tile(tile *part) {
 
 enum { TILE_SCOPES = 3 };
 
-// Opens TILE_SCOPES scopes around this member's elements of the tile, with neighbours side by side along one
-// side. Gives an element's coordinates, and its place in scratch, where an odd pitch spreads columns over the
-// banks.
+// Opens TILE_SCOPES scopes around this work-item's elements of the tile, with adjacent work-items along one
+// side. Gives an element's coordinates, and its place in local memory, where an odd pitch avoids bank
+// conflicts.
 static const tv_index **open_tile(const tile *part, int along, tv_inst **out_place) {
   tv_emitter *emitter = part->emitter;
   tv_indexer *indexer = &emitter->indexer;
-  int members = emitter->builder.kernel->group_size;
-  const tv_index *turn = tv_emit_unrolled(emitter, part->sizes[0] * part->sizes[1] / members);
-  const tv_index *number = tv_index_add(indexer, part->member, turn, members);
+  int items = emitter->builder.kernel->group_size;
+  const tv_index *iteration = tv_emit_unrolled(emitter, part->sizes[0] * part->sizes[1] / items);
+  const tv_index *number = tv_index_add(indexer, part->item, iteration, items);
   const tv_index *within[2];
   within[along] = tv_index_remainder(indexer, number, part->sizes[along]);
   within[!along] = tv_index_quotient(indexer, number, part->sizes[along]);

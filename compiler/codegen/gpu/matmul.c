@@ -1,8 +1,19 @@
-// The matrix product on a work-group. Each pass puts a block of both operands in scratch, as [depth][side],
-// and fetches the next into registers while the members multiply. Results go through scratch too, so that
-// slices can be summed, and so that what follows the product is emitted once and stored in whole rows.
+// Matmul on a GPU: tiled in local memory and registers, with the next K block prefetched into registers.
 //
-// Operands are read through the emitter, so transposes and a convolution's windows cost no copy.
+//   parallel for each tile of results:              one work-group
+//     prefetch K block 0 of both operands
+//     for each K block:
+//       local[k][side] = the prefetched block; barrier
+//       prefetch the next K block
+//       unrolled for k in this work-item's slice of the block:
+//         accumulators[item_rows][item_columns] += local_lhs[k] * local_rhs[k]
+//     for each round of rows:
+//       local = accumulators; barrier
+//       store epilogue(sum of the slices in local)
+//
+// Results go through local memory so that slices of K can be summed (sliced-K), the epilogue is emitted once,
+// and stores coalesce. Operands are read through the emitter, so transposes and a convolution's windows need
+// no copy. A small matmul has a work-item for each result instead.
 #include "compiler/cost/matmul.h"
 #include "base/integers.h"
 #include "compiler/codegen/common/cascade.h"
@@ -10,7 +21,8 @@
 #include "compiler/codegen/gpu/matmul_tile.h"
 #include "compiler/codegen/matmul/blocking.h"
 
-// Members that run in step cover this many columns of tiles and several rows, and so share reads both ways.
+// The work-items of a sub-group cover this many columns and several rows, so they share reads of both
+// operands.
 enum { NEIGHBOURING_COLUMNS = 8 };
 
 // One operand, and the side of the results that it runs along.
@@ -18,14 +30,14 @@ typedef struct {
   const tv_value *value;
   tv_operand_layout layout;
   int64_t size, free_stride, summed_stride;
-  int tile_size, member_size;
+  int tile_size, item_size;
   const tv_index *start;    // of the work-group's block
-  const tv_index *position; // of this member, among those along this side
+  const tv_index *position; // of this work-item, among those along this side
   int scratch_offset;       // within a buffer
-  // The block is fetched in pieces, and each member takes one in each of its turns.
+  // The block is fetched in pieces, one for each work-item and iteration.
   bool is_fetched_along_k;
-  int piece_lanes, piece_count, turns;
-  tv_inst **fetched; // a variable for each turn
+  int piece_lanes, piece_count, iterations;
+  tv_inst **fetched; // a variable for each iteration
 } side;
 
 typedef struct {
@@ -36,9 +48,9 @@ typedef struct {
   tv_matmul_shape shape;
   tv_matmul_layout layout;
   side sides[2];
-  const tv_index *batch, *member, *slice;
+  const tv_index *batch, *item, *slice;
   tv_kernel_buffer *scratch;
-  tv_inst *totals[TV_MOST_ITEM_SIDE][TV_MOST_ITEM_SIDE]; // variables, by row and vector of columns
+  tv_inst *accumulators[TV_MOST_ITEM_SIDE][TV_MOST_ITEM_SIDE]; // variables, by row and vector of columns
 } matmul;
 
 // major * stride + minor.
@@ -66,21 +78,21 @@ static void emit_results(const matmul *p, const tv_index *row, const tv_index *c
   tv_emit_outputs(p->emitter, &p->emitter->fusion->final_outputs, index);
 }
 
-// Neighbours fetch along whichever axis is contiguous, in vectors that stay within its runs.
+// Adjacent work-items fetch along whichever axis is contiguous, in vectors that stay within its runs.
 static void plan_fetches(const matmul *p, side *operand) {
-  int depth = p->layout.tile.depth;
+  int k_block = p->layout.tile.k_block;
   operand->is_fetched_along_k =
       operand->layout.summed.is_contiguous &&
       (!operand->layout.free.is_contiguous || operand->layout.free.run < operand->layout.summed.run);
   const tv_axis_layout *axis = operand->is_fetched_along_k ? &operand->layout.summed : &operand->layout.free;
-  int elements = operand->tile_size * depth;
-  int64_t widest = tv_min(tv_min(p->layout.lanes, depth), tv_max(elements / p->layout.members, 1));
+  int elements = operand->tile_size * k_block;
+  int64_t widest = tv_min(tv_min(p->layout.lanes, k_block), tv_max(elements / p->layout.items, 1));
   operand->piece_lanes = axis->is_contiguous ? (int)tv_gcd(axis->run, widest) : 1;
   operand->piece_count = elements / operand->piece_lanes;
-  operand->turns = (int)tv_ceil_divide(operand->piece_count, p->layout.members);
-  operand->fetched = TV_NEW_ARRAY(p->builder->arena, tv_inst *, operand->turns);
-  for (int turn = 0; turn < operand->turns; turn++)
-    operand->fetched[turn] = tv_k_variable(p->builder, zeros(p, operand->piece_lanes));
+  operand->iterations = (int)tv_ceil_divide(operand->piece_count, p->layout.items);
+  operand->fetched = TV_NEW_ARRAY(p->builder->arena, tv_inst *, operand->iterations);
+  for (int iteration = 0; iteration < operand->iterations; iteration++)
+    operand->fetched[iteration] = tv_k_variable(p->builder, zeros(p, operand->piece_lanes));
 }
 
 // Where a piece starts within its block.
@@ -88,12 +100,12 @@ typedef struct {
   const tv_index *free, *k;
 } piece;
 
-// Opens an `if`, since a small block has fewer pieces than the work-group has members.
-static piece open_piece(const matmul *p, const side *operand, int turn) {
-  const tv_index *number = tv_index_offset(p->indexer, p->member, (int64_t)turn * p->layout.members);
+// Opens an `if`, since a small block has fewer pieces than the work-group has work-items.
+static piece open_piece(const matmul *p, const side *operand, int iteration) {
+  const tv_index *number = tv_index_offset(p->indexer, p->item, (int64_t)iteration * p->layout.items);
   number = tv_emit_if_below(p->emitter, number, operand->piece_count);
   int per_line =
-      (operand->is_fetched_along_k ? p->layout.tile.depth : operand->tile_size) / operand->piece_lanes;
+      (operand->is_fetched_along_k ? p->layout.tile.k_block : operand->tile_size) / operand->piece_lanes;
   const tv_index *along =
       tv_index_scale(p->indexer, tv_index_remainder(p->indexer, number, per_line), operand->piece_lanes);
   const tv_index *line = tv_index_quotient(p->indexer, number, per_line);
@@ -109,17 +121,17 @@ static const tv_index *lanes_within(const matmul *p, const tv_index *first, int 
 
 // Rows and columns past the edge repeat the last, and their results are dropped. Past the end of k come
 // zeros.
-static void fetch(const matmul *p, const side *operand, const tv_index *pass) {
+static void fetch(const matmul *p, const side *operand, const tv_index *block) {
   int lanes = operand->piece_lanes;
-  for (int turn = 0; turn < operand->turns; turn++) {
-    piece own = open_piece(p, operand, turn);
-    const tv_index *k = join(p, pass, p->layout.tile.depth, own.k);
+  for (int iteration = 0; iteration < operand->iterations; iteration++) {
+    piece own = open_piece(p, operand, iteration);
+    const tv_index *k = join(p, block, p->layout.tile.k_block, own.k);
     const tv_index *free = join(p, operand->start, 1, own.free);
     tv_inst *elements = read_operand(
         p, operand, lanes_within(p, free, operand->is_fetched_along_k ? 1 : lanes, operand->size),
         lanes_within(p, k, operand->is_fetched_along_k ? lanes : 1, p->shape.k));
     tv_k_set(
-        p->builder, operand->fetched[turn],
+        p->builder, operand->fetched[iteration],
         tv_k_select(p->builder, tv_index_emit_less(p->indexer, k, p->shape.k), elements, zeros(p, lanes)));
     tv_emit_end(p->emitter);
   }
@@ -137,9 +149,9 @@ static const tv_index *block_index(const matmul *p, const side *operand, const t
 }
 
 static void store_fetched(const matmul *p, const side *operand, const tv_index *buffer) {
-  for (int turn = 0; turn < operand->turns; turn++) {
-    const tv_index *index = block_index(p, operand, buffer, open_piece(p, operand, turn));
-    tv_inst *elements = tv_k_get(p->builder, operand->fetched[turn]);
+  for (int iteration = 0; iteration < operand->iterations; iteration++) {
+    const tv_index *index = block_index(p, operand, buffer, open_piece(p, operand, iteration));
+    tv_inst *elements = tv_k_get(p->builder, operand->fetched[iteration]);
     if (operand->is_fetched_along_k)
       for (int lane = 0; lane < operand->piece_lanes; lane++)
         tv_k_store(p->builder, p->scratch, scratch_place(p, index, (int64_t)lane * pitch(p, operand)),
@@ -150,52 +162,54 @@ static void store_fetched(const matmul *p, const side *operand, const tv_index *
   }
 }
 
-// A member's rows or columns are vectors that lie this far apart, so that neighbours read neighbouring ones.
+// A work-item's rows or columns are vectors this far apart, so that adjacent work-items read adjacent
+// vectors.
 static int vector_spacing(const matmul *p, const side *operand) {
-  return operand->tile_size / operand->member_size * p->layout.lanes;
+  return operand->tile_size / operand->item_size * p->layout.lanes;
 }
 
 static void multiply_blocks(const matmul *p, const tv_index *buffer) {
   int lanes = p->layout.lanes;
-  int share = p->layout.tile.depth / p->layout.tile.slices;
+  int share = p->layout.tile.k_block / p->layout.tile.slices;
   const tv_index *k = join(p, p->slice, share, tv_emit_unrolled(p->emitter, share));
   tv_inst *vectors[2][TV_MOST_ITEM_SIDE] = {0};
   for (int s = 0; s < 2; s++) {
     const side *operand = &p->sides[s];
     const tv_index *first =
         block_index(p, operand, buffer, (piece){tv_index_scale(p->indexer, operand->position, lanes), k});
-    for (int i = 0; i < operand->member_size / lanes; i++)
+    for (int i = 0; i < operand->item_size / lanes; i++)
       vectors[s][i] = tv_k_load(p->builder, p->scratch,
                                 scratch_place(p, first, (int64_t)i * vector_spacing(p, operand)), lanes);
   }
   for (int row = 0; row < p->layout.tile.item_rows; row++) {
     tv_inst *factor = tv_k_lanes(p->builder, vectors[0][row / lanes], row % lanes, 1);
     for (int i = 0; i < p->layout.tile.item_columns / lanes; i++) {
-      tv_inst *total = p->totals[row][i];
-      tv_k_set(p->builder, total,
-               tv_k_multiply_add(p->builder, factor, vectors[1][i], tv_k_get(p->builder, total)));
+      tv_inst *accumulator = p->accumulators[row][i];
+      tv_k_set(p->builder, accumulator,
+               tv_k_multiply_add(p->builder, factor, vectors[1][i], tv_k_get(p->builder, accumulator)));
     }
   }
   tv_emit_end(p->emitter);
 }
 
-static void emit_passes(const matmul *p) {
-  int64_t passes = tv_ceil_divide(p->shape.k, p->layout.tile.depth);
+static void emit_k_loop(const matmul *p) {
+  int64_t block_count = tv_ceil_divide(p->shape.k, p->layout.tile.k_block);
   for (int s = 0; s < 2; s++)
     fetch(p, &p->sides[s], tv_index_constant(p->indexer, 0));
   tv_cascade cascade = {.sizes = tv_matmul_blocks};
-  int share = p->layout.tile.depth / p->layout.tile.slices;
-  for (int row = 0; passes * share > TV_MAX_UNCASCADED_TERMS && row < p->layout.tile.item_rows; row++)
+  int share = p->layout.tile.k_block / p->layout.tile.slices;
+  for (int row = 0; block_count * share > TV_MAX_UNCASCADED_TERMS && row < p->layout.tile.item_rows; row++)
     for (int i = 0; i < p->layout.tile.item_columns / p->layout.lanes; i++)
-      tv_cascade_add_sum(p->emitter, &cascade, p->totals[row][i]);
-  tv_cascade_loop loop = tv_open_cascade(p->emitter, &cascade, passes, share);
-  const tv_index *pass = loop.step;
-  const tv_index *buffer = tv_index_remainder(p->indexer, pass, p->layout.buffers);
+      tv_cascade_add_sum(p->emitter, &cascade, p->accumulators[row][i]);
+  tv_cascade_loop loop = tv_open_cascade(p->emitter, &cascade, block_count, share);
+  const tv_index *block = loop.step;
+  const tv_index *buffer = tv_index_remainder(p->indexer, block, p->layout.buffers);
   for (int s = 0; s < 2; s++)
     store_fetched(p, &p->sides[s], buffer);
   tv_k_barrier(p->builder);
-  if (passes > 1) {
-    const tv_index *next = tv_index_offset(p->indexer, tv_emit_if_below(p->emitter, pass, passes - 1), 1);
+  if (block_count > 1) {
+    const tv_index *next =
+        tv_index_offset(p->indexer, tv_emit_if_below(p->emitter, block, block_count - 1), 1);
     for (int s = 0; s < 2; s++)
       fetch(p, &p->sides[s], next);
     tv_emit_end(p->emitter);
@@ -206,12 +220,12 @@ static void emit_passes(const matmul *p) {
   tv_close_cascade(p->emitter, &cascade, loop);
 }
 
-// A round's results lie in scratch as [slice][member down][row of the round][column].
+// A round's results lie in local memory as [slice][row of work-items][row of the round][column].
 static int rows_in_round(const matmul *p) {
   return p->layout.tile.rows / p->layout.tile.item_rows * p->layout.round_rows;
 }
 
-static void hand_over(const matmul *p, const tv_index *round) {
+static void store_accumulators(const matmul *p, const tv_index *round) {
   const tv_matmul_layout *layout = &p->layout;
   int columns = layout->tile.columns;
   const tv_index *line = join(p, p->slice, rows_in_round(p),
@@ -225,7 +239,7 @@ static void hand_over(const matmul *p, const tv_index *round) {
       for (int i = 0; i < layout->tile.item_columns / layout->lanes; i++)
         tv_k_store(p->builder, p->scratch,
                    scratch_place(p, first, row * columns + i * vector_spacing(p, &p->sides[1])),
-                   tv_k_get(p->builder, p->totals[start + row][i]));
+                   tv_k_get(p->builder, p->accumulators[start + row][i]));
     tv_emit_end(p->emitter);
   }
 }
@@ -240,24 +254,24 @@ static tv_inst *sum_slices(const matmul *p, const tv_index *index, int lanes) {
   return tv_k_get(p->builder, sums);
 }
 
-static void finish_round(const matmul *p, const tv_index *round) {
+static void emit_epilogue(const matmul *p, const tv_index *round) {
   const tv_matmul_layout *layout = &p->layout;
   tv_indexer *indexer = p->indexer;
   int elements = rows_in_round(p) * layout->tile.columns;
-  int lanes = (int)tv_gcd(p->shape.n, tv_min(layout->lanes, tv_max(elements / layout->members, 1)));
-  const tv_index *turn = tv_emit_count(p->emitter, tv_ceil_divide(elements / lanes, layout->members));
+  int lanes = (int)tv_gcd(p->shape.n, tv_min(layout->lanes, tv_max(elements / layout->items, 1)));
+  const tv_index *iteration = tv_emit_count(p->emitter, tv_ceil_divide(elements / lanes, layout->items));
   const tv_index *number =
-      tv_emit_if_below(p->emitter, join(p, turn, layout->members, p->member), elements / lanes);
+      tv_emit_if_below(p->emitter, join(p, iteration, layout->items, p->item), elements / lanes);
   const tv_index *index = tv_index_scale(indexer, number, lanes);
   tv_inst *sums = sum_slices(p, index, lanes);
 
   const tv_index *line = tv_index_quotient(indexer, index, layout->tile.columns);
-  const tv_index *member_row =
+  const tv_index *item_row =
       join(p, round, layout->round_rows, tv_index_remainder(indexer, line, layout->round_rows));
   const tv_index *row =
       join(p, tv_index_quotient(indexer, line, layout->round_rows), layout->lanes, p->sides[0].start);
-  row = join(p, tv_index_quotient(indexer, member_row, layout->lanes), vector_spacing(p, &p->sides[0]), row);
-  row = tv_emit_if_below(p->emitter, join(p, row, 1, tv_index_remainder(indexer, member_row, layout->lanes)),
+  row = join(p, tv_index_quotient(indexer, item_row, layout->lanes), vector_spacing(p, &p->sides[0]), row);
+  row = tv_emit_if_below(p->emitter, join(p, row, 1, tv_index_remainder(indexer, item_row, layout->lanes)),
                          p->shape.m);
   const tv_index *column =
       join(p, p->sides[1].start, 1, tv_index_remainder(indexer, index, layout->tile.columns));
@@ -267,69 +281,69 @@ static void finish_round(const matmul *p, const tv_index *round) {
   tv_emit_ends(p->emitter, 4);
 }
 
-static void place_members(matmul *p) {
+static void place_items(matmul *p) {
   const tv_matmul_tile *tile = &p->layout.tile;
   tv_indexer *indexer = p->indexer;
   int64_t down = tv_ceil_divide(p->shape.m, tile->rows);
   int64_t across = tv_ceil_divide(p->shape.n, tile->columns);
   const tv_index *task = tv_emit_tasks(p->emitter, p->shape.batch * down * across);
   p->batch = tv_index_quotient(indexer, task, down * across);
-  p->member = tv_emit_work_items(p->emitter, p->layout.members);
+  p->item = tv_emit_work_items(p->emitter, p->layout.items);
 
   side *lhs = &p->sides[0];
   side *rhs = &p->sides[1];
   lhs->tile_size = tile->rows;
-  lhs->member_size = tile->item_rows;
+  lhs->item_size = tile->item_rows;
   lhs->start = tv_index_scale(indexer, tv_index_digit(indexer, task, across, down), tile->rows);
   rhs->tile_size = tile->columns;
-  rhs->member_size = tile->item_columns;
+  rhs->item_size = tile->item_columns;
   rhs->start = tv_index_scale(indexer, tv_index_digit(indexer, task, 1, across), tile->columns);
-  rhs->scratch_offset = tile->depth * pitch(p, lhs);
+  rhs->scratch_offset = tile->k_block * pitch(p, lhs);
 
-  int64_t members_down = tile->rows / tile->item_rows;
-  int64_t members_across = tile->columns / tile->item_columns;
-  int64_t near = tv_min(members_across, NEIGHBOURING_COLUMNS);
-  lhs->position = tv_index_digit(indexer, p->member, near, members_down);
-  rhs->position = join(p, tv_index_digit(indexer, p->member, near * members_down, members_across / near),
-                       near, tv_index_remainder(indexer, p->member, near));
-  p->slice = tv_index_quotient(indexer, p->member, members_down * members_across);
+  int64_t items_down = tile->rows / tile->item_rows;
+  int64_t items_across = tile->columns / tile->item_columns;
+  int64_t near = tv_min(items_across, NEIGHBOURING_COLUMNS);
+  lhs->position = tv_index_digit(indexer, p->item, near, items_down);
+  rhs->position = join(p, tv_index_digit(indexer, p->item, near * items_down, items_across / near), near,
+                       tv_index_remainder(indexer, p->item, near));
+  p->slice = tv_index_quotient(indexer, p->item, items_down * items_across);
 }
 
 static void emit_tiled(matmul *p) {
   const tv_matmul_layout *layout = &p->layout;
-  place_members(p);
+  place_items(p);
   p->scratch = tv_k_scratch(p->builder, tv_result(p->node, 0)->type->element, layout->scratch_elements);
   for (int s = 0; s < 2; s++)
     plan_fetches(p, &p->sides[s]);
   for (int row = 0; row < layout->tile.item_rows; row++)
     for (int i = 0; i < layout->tile.item_columns / layout->lanes; i++)
-      p->totals[row][i] = tv_k_variable(p->builder, zeros(p, layout->lanes));
-  emit_passes(p);
+      p->accumulators[row][i] = tv_k_variable(p->builder, zeros(p, layout->lanes));
+  emit_k_loop(p);
 
   const tv_index *round = tv_emit_count(p->emitter, layout->tile.item_rows / layout->round_rows);
   tv_k_barrier(p->builder);
-  hand_over(p, round);
+  store_accumulators(p, round);
   tv_k_barrier(p->builder);
-  finish_round(p, round);
+  emit_epilogue(p, round);
   tv_emit_end(p->emitter);
 }
 
-// A thread for each result, straight from the operands.
+// A work-item for each result, straight from the operands.
 static void emit_direct(matmul *p) {
   const tv_matmul_shape *shape = &p->shape;
   const tv_index *task = tv_emit_tasks(p->emitter, shape->batch * shape->m * shape->n);
   p->batch = tv_index_quotient(p->indexer, task, shape->m * shape->n);
   const tv_index *row = tv_index_digit(p->indexer, task, shape->n, shape->m);
   const tv_index *column = tv_index_remainder(p->indexer, task, shape->n);
-  tv_inst *total = tv_k_variable(p->builder, zeros(p, 1));
+  tv_inst *accumulator = tv_k_variable(p->builder, zeros(p, 1));
   tv_cascade cascade = {.sizes = tv_matmul_blocks};
-  tv_cascade_add_sum(p->emitter, &cascade, total);
+  tv_cascade_add_sum(p->emitter, &cascade, accumulator);
   tv_cascade_loop k = tv_open_cascade(p->emitter, &cascade, shape->k, 1);
   tv_inst *a = read_operand(p, &p->sides[0], row, k.step);
   tv_inst *b = read_operand(p, &p->sides[1], column, k.step);
-  tv_k_set(p->builder, total, tv_k_multiply_add(p->builder, a, b, tv_k_get(p->builder, total)));
+  tv_k_set(p->builder, accumulator, tv_k_multiply_add(p->builder, a, b, tv_k_get(p->builder, accumulator)));
   tv_close_cascade(p->emitter, &cascade, k);
-  emit_results(p, row, column, tv_k_get(p->builder, total));
+  emit_results(p, row, column, tv_k_get(p->builder, accumulator));
 }
 
 // Tiles do not repay their barriers where the operands are so small that the cache serves as well.

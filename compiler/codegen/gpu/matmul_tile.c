@@ -1,4 +1,5 @@
-// Every tile that fits is timed by a model of one compute unit, and the quickest is taken.
+// Takes the tuned tile if it fills the device. Otherwise an analytical model of one compute unit estimates
+// every tile that fits, and the fastest wins.
 #include "compiler/codegen/gpu/matmul_tile.h"
 
 #include "base/arena.h"
@@ -17,12 +18,12 @@ static bool is_power_of_two(int value) {
 
 static bool is_well_formed(const tv_matmul_tile *tile) {
   const int sizes[] = {tile->rows,         tile->columns, tile->item_rows,
-                       tile->item_columns, tile->depth,   tile->slices};
+                       tile->item_columns, tile->k_block, tile->slices};
   for (int i = 0; i < TV_COUNT_OF(sizes); i++)
     if (!is_power_of_two(sizes[i]) || sizes[i] > LONGEST_SIDE)
       return false;
   return tile->item_rows <= tv_min(tile->rows, TV_MOST_ITEM_SIDE) &&
-         tile->item_columns <= tv_min(tile->columns, TV_MOST_ITEM_SIDE) && tile->slices <= tile->depth;
+         tile->item_columns <= tv_min(tile->columns, TV_MOST_ITEM_SIDE) && tile->slices <= tile->k_block;
 }
 
 static bool lay_out(const tv_target *target, int bytes, tv_matmul_tile tile, tv_matmul_layout *layout) {
@@ -32,24 +33,24 @@ static bool lay_out(const tv_target *target, int bytes, tv_matmul_tile tile, tv_
   int64_t room = target->hardware.max_scratch_bytes / 64 * 64 / bytes;
   int lanes = (int)tv_min(tv_min(ACCESS_BYTES / bytes, target->hardware.max_lanes),
                           tv_min(tile.item_rows, tile.item_columns));
-  int64_t buffer = (int64_t)tile.depth * (tile.rows + tile.columns + 2 * lanes);
+  int64_t buffer = (int64_t)tile.k_block * (tile.rows + tile.columns + 2 * lanes);
   int buffers = 2 * buffer <= room ? 2 : 1;
   int64_t one_round = (int64_t)tile.slices * down * tile.columns;
   int round_rows = tile.item_rows;
   while (round_rows > 1 && round_rows * one_round > buffers * buffer)
     round_rows /= 2;
   *layout = (tv_matmul_layout){.tile = tile,
-                               .members = down * (tile.columns / tile.item_columns) * tile.slices,
+                               .items = down * (tile.columns / tile.item_columns) * tile.slices,
                                .lanes = lanes,
                                .buffers = buffers,
                                .round_rows = round_rows,
                                .buffer_elements = buffer,
                                .scratch_elements = tv_max(buffers * buffer, round_rows * one_round)};
-  return layout->members <= target->hardware.max_group_size && layout->scratch_elements <= room;
+  return layout->items <= target->hardware.max_group_size && layout->scratch_elements <= room;
 }
 
 static int fetched_bytes(const tv_matmul_layout *layout, int bytes) {
-  return (layout->tile.rows + layout->tile.columns) * layout->tile.depth * bytes / layout->members;
+  return (layout->tile.rows + layout->tile.columns) * layout->tile.k_block * bytes / layout->items;
 }
 
 static int64_t count_groups(const tv_matmul_shape *shape, const tv_matmul_tile *tile) {
@@ -65,23 +66,24 @@ static double estimate_cycles(const tv_target *target, const tv_matmul_shape *sh
   const tv_matmul_tile *tile = &layout->tile;
   int bytes = shape->element_bytes;
   double results = (double)tile->rows * tile->columns;
-  double fetched = (double)(tile->rows + tile->columns) * tile->depth;
-  double read = (double)layout->members * tile->depth / tile->slices * (tile->item_rows + tile->item_columns);
-  double instructions = results * tile->depth + read / layout->lanes + fetched * TV_FETCH_INSTS_PER_ELEMENT;
-  double pass = fmax(
+  double fetched = (double)(tile->rows + tile->columns) * tile->k_block;
+  double read = (double)layout->items * tile->k_block / tile->slices * (tile->item_rows + tile->item_columns);
+  double instructions = results * tile->k_block + read / layout->lanes + fetched * TV_FETCH_INSTS_PER_ELEMENT;
+  double block_cycles = fmax(
       instructions / TV_UNIT_INSTS_PER_CYCLE + read * bytes / TV_UNIT_LOCAL_BYTES_PER_CYCLE / 4,
       fmax(read * bytes / TV_UNIT_LOCAL_BYTES_PER_CYCLE, fetched * bytes / TV_UNIT_GLOBAL_BYTES_PER_CYCLE));
 
-  int member_bytes = tile->item_rows * tile->item_columns * bytes + fetched_bytes(layout, bytes) +
-                     TV_ITEM_OVERHEAD_REGISTER_BYTES;
-  int64_t resident = tv_max(TV_UNIT_REGISTER_BYTES / (member_bytes * layout->members), 1);
+  int item_bytes = tile->item_rows * tile->item_columns * bytes + fetched_bytes(layout, bytes) +
+                   TV_ITEM_OVERHEAD_REGISTER_BYTES;
+  int64_t resident = tv_max(TV_UNIT_REGISTER_BYTES / (item_bytes * layout->items), 1);
   int64_t per_unit = tv_ceil_divide(count_groups(shape, tile), count_units(target));
   double waves = (double)tv_ceil_divide(per_unit, resident);
-  double all_passes = (double)tv_ceil_divide(shape->k, tile->depth) *
-                      fmax((double)per_unit * pass, waves * (TV_GLOBAL_LATENCY_CYCLES + pass / 2));
-  double handing_over =
+  double k_loop =
+      (double)tv_ceil_divide(shape->k, tile->k_block) *
+      fmax((double)per_unit * block_cycles, waves * (TV_GLOBAL_LATENCY_CYCLES + block_cycles / 2));
+  double epilogue =
       (double)per_unit * results * (tile->slices + 1) * bytes * 4 / TV_UNIT_LOCAL_BYTES_PER_CYCLE;
-  return all_passes + handing_over + waves * TV_GLOBAL_LATENCY_CYCLES;
+  return k_loop + epilogue + waves * TV_GLOBAL_LATENCY_CYCLES;
 }
 
 typedef struct {
@@ -91,16 +93,16 @@ typedef struct {
   double least_cycles;
 } search;
 
-// Slices fill the work-group, so that all products have groups of one size.
+// Slices fill the work-group, so that all matmuls have groups of one size.
 static void try_block(search *state, int rows, int columns, int item_rows, int item_columns) {
   int bytes = state->shape->element_bytes;
   if (item_rows > rows || item_columns > columns ||
       item_rows * item_columns * bytes > TV_MAX_ITEM_ACCUMULATOR_BYTES)
     return;
   int slices = state->target->hardware.max_group_size / (rows / item_rows * (columns / item_columns));
-  for (int depth = TV_MIN_GROUP_K_BLOCK; depth <= TV_MAX_GROUP_K_BLOCK; depth *= 2) {
+  for (int k_block = TV_MIN_GROUP_K_BLOCK; k_block <= TV_MAX_GROUP_K_BLOCK; k_block *= 2) {
     tv_matmul_layout layout;
-    tv_matmul_tile tile = {rows, columns, item_rows, item_columns, depth, slices};
+    tv_matmul_tile tile = {rows, columns, item_rows, item_columns, k_block, slices};
     if (!lay_out(state->target, bytes, tile, &layout) ||
         fetched_bytes(&layout, bytes) > TV_MAX_ITEM_PREFETCH_BYTES)
       continue;
@@ -115,16 +117,16 @@ static void try_block(search *state, int rows, int columns, int item_rows, int i
 bool tv_choose_matmul_layout(const tv_target *target, const tv_matmul_shape *shape,
                              tv_matmul_layout *out_layout) {
   const tv_matmul_tile *tuned = &target->tuning.matmul_tile;
-  // It was tuned on a product that kept the whole device busy.
+  // It was tuned on a matmul that kept the whole device busy.
   if (lay_out(target, shape->element_bytes, *tuned, out_layout) && shape->m >= tuned->rows &&
       shape->n >= tuned->columns && count_groups(shape, tuned) >= count_units(target))
     return true;
-  static const int member_sides[][2] = {{8, 8}, {8, 4}, {4, 8}, {4, 4}, {2, 2}};
+  static const int item_sides[][2] = {{8, 8}, {8, 4}, {4, 8}, {4, 4}, {2, 2}};
   search state = {.target = target, .shape = shape, .least_cycles = INFINITY};
   for (int rows = 4; rows <= LONGEST_SIDE; rows *= 2)
     for (int columns = 4; columns <= LONGEST_SIDE; columns *= 2)
-      for (int i = 0; i < TV_COUNT_OF(member_sides); i++)
-        try_block(&state, rows, columns, member_sides[i][0], member_sides[i][1]);
+      for (int i = 0; i < TV_COUNT_OF(item_sides); i++)
+        try_block(&state, rows, columns, item_sides[i][0], item_sides[i][1]);
   *out_layout = state.best;
-  return state.best.members > 0;
+  return state.best.items > 0;
 }

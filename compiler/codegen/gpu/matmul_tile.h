@@ -1,4 +1,5 @@
-// Chooses how a work-group shares a matrix product, and lays out its scratch.
+// Chooses the tile of a GPU matmul: the sizes for a work-group and a work-item, the K block, and the layout
+// of local memory.
 #ifndef TRIVET_COMPILER_CODEGEN_GPU_MATMUL_TILE_H
 #define TRIVET_COMPILER_CODEGEN_GPU_MATMUL_TILE_H
 
@@ -13,10 +14,10 @@ typedef struct {
 
 typedef struct {
   tv_matmul_tile tile;
-  int members;
-  int lanes;      // of one access to scratch; rows there are padded by as much
-  int buffers;    // copies of the operands' blocks: with two, one is filled while the other is read
-  int round_rows; // how many of its rows of results each member hands over at a time
+  int items;
+  int lanes;      // of one access to local memory; rows there are padded by as much
+  int buffers;    // copies of the operands' blocks; 2 is double buffering
+  int round_rows; // how many rows of results each work-item passes to the epilogue at a time
   int64_t buffer_elements, scratch_elements;
 } tv_matmul_layout;
 

@@ -1,4 +1,10 @@
-// Reductions by teams: each member adds up its share of a result's elements, and a tree joins the shares.
+// Reductions on a GPU, with a row group (see row_group.h) for each result.
+//
+//   parallel for each result:                       one row group
+//     for i = rank; i < length; i += group size:    a contiguous range instead, if the body may not commute
+//       accumulator = body(accumulator, input[i])
+//     tree reduction of the accumulators            by sub-group shuffles, then through local memory
+//     if rank == 0: store epilogue(accumulator)
 #include "base/integers.h"
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/gpu/lowerings.h"
@@ -43,47 +49,49 @@ static const tv_index *index_in(tv_emitter *emitter, const axis_set *set, const 
   return index;
 }
 
-// Neighbours take neighbouring elements, unless the order matters.
-static void add_share(tv_emitter *emitter, const tv_row_group *team, tv_accumulators *totals,
-                      const axis_set *reduced, const tv_index *start) {
+// Adjacent work-items take adjacent elements, so that loads coalesce, unless the order matters.
+static void accumulate_item_elements(tv_emitter *emitter, const tv_row_group *group,
+                                     tv_accumulators *accumulators, const axis_set *reduced,
+                                     const tv_index *start) {
   tv_indexer *indexer = &emitter->indexer;
-  int64_t steps = tv_ceil_divide(reduced->count, team->size);
-  tv_cascade cascade = tv_cascade_of(emitter, totals);
+  int64_t steps = tv_ceil_divide(reduced->count, group->size);
+  tv_cascade cascade = tv_cascade_of(emitter, accumulators);
   tv_cascade_loop loop = tv_open_cascade(emitter, &cascade, steps, 1);
   const tv_index *step = loop.step;
-  const tv_index *number = totals->keeps_order ? tv_index_add(indexer, step, team->rank, steps)
-                                               : tv_index_add(indexer, team->rank, step, team->size);
+  const tv_index *number = accumulators->keeps_order ? tv_index_add(indexer, step, group->rank, steps)
+                                                     : tv_index_add(indexer, group->rank, step, group->size);
   number = tv_emit_if_below(emitter, number, reduced->count);
   tv_emit_reduction_step(emitter, tv_index_add(indexer, start, index_in(emitter, reduced, number), 1),
-                         totals);
+                         accumulators);
   tv_emit_end(emitter);
   tv_close_cascade(emitter, &cascade, loop);
 }
 
 void tv_lower_gpu_reduce(tv_emitter *emitter) {
-  tv_accumulators totals = tv_accumulators_of(emitter);
-  tv_domain domain = tv_reduction_domain(emitter->arena, &totals);
-  tv_domain_refine(&domain, emitter, tv_try_reduction_step, &totals);
+  tv_accumulators accumulators = tv_accumulators_of(emitter);
+  tv_domain domain = tv_reduction_domain(emitter->arena, &accumulators);
+  tv_domain_refine(&domain, emitter, tv_try_reduction_step, &accumulators);
   axis_set kept = select_axes(emitter->arena, &domain, false, true);
-  axis_set reduced = select_axes(emitter->arena, &domain, true, !totals.keeps_order && !totals.has_argminmax);
+  axis_set reduced =
+      select_axes(emitter->arena, &domain, true, !accumulators.keeps_order && !accumulators.has_argminmax);
   bool is_adjacent = kept.contiguous_accesses <= reduced.contiguous_accesses;
-  tv_row_group team = tv_choose_row_group(emitter, &totals, kept.count, reduced.count,
-                                          TV_MIN_REDUCED_ELEMENTS_PER_ITEM, is_adjacent);
-  if (team.size <= 2 || totals.lacks_identity) {
+  tv_row_group group = tv_choose_row_group(emitter, &accumulators, kept.count, reduced.count,
+                                           TV_MIN_REDUCED_ELEMENTS_PER_ITEM, is_adjacent);
+  if (group.size <= 2 || accumulators.lacks_identity) {
     tv_lower_reduce(emitter);
     return;
   }
   emitter->builder.kernel->work = tv_scalar_work(&domain);
-  const tv_index *row = tv_emit_row_groups(emitter, &team, kept.count);
-  tv_start_accumulators(emitter, &totals, 1, true);
-  add_share(emitter, &team, &totals, &reduced,
-            index_in(emitter, &kept, tv_emit_if_below(emitter, row, kept.count)));
+  const tv_index *row = tv_emit_row_groups(emitter, &group, kept.count);
+  tv_start_accumulators(emitter, &accumulators, 1, true);
+  accumulate_item_elements(emitter, &group, &accumulators, &reduced,
+                           index_in(emitter, &kept, tv_emit_if_below(emitter, row, kept.count)));
   tv_emit_end(emitter);
-  tv_join_row_group(emitter, &team, &totals);
+  tv_join_row_group(emitter, &group, &accumulators);
 
-  tv_emit_if(emitter, tv_index_emit_less(&emitter->indexer, team.rank, 1));
-  tv_emit_reduced(emitter, &totals, index_in(emitter, &kept, tv_emit_if_below(emitter, row, kept.count)),
-                  true);
+  tv_emit_if(emitter, tv_index_emit_less(&emitter->indexer, group.rank, 1));
+  tv_emit_reduced(emitter, &accumulators,
+                  index_in(emitter, &kept, tv_emit_if_below(emitter, row, kept.count)), true);
   tv_emit_end(emitter);
   tv_emit_end(emitter);
 }

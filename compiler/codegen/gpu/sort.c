@@ -1,32 +1,35 @@
-// Sorts on a GPU. Work-groups sort tiles with a network in scratch, and further stages merge the tiles.
+// Sorts on a GPU: a bitonic network on tiles in local memory, and then merge-path merges.
 //
-// Where only the start of a row is wanted, each tile keeps that many records, and those are sorted again. A
-// long row first plays a tournament: every wanted element lies in one of the teams that have the best
-// captains, so only the captains and then those few teams need sorting.
+//   parallel for tile: load records; bitonic sort; store          one work-group
+//   for width = tile, 2 tile, ...: merge pairs of runs            one kernel each
+//
+// For top-k, each tile keeps its first k records, and those are sorted again until one tile is left. A long
+// row is first split into strided subsets. Every wanted element lies in one of the k subsets with the least
+// minima, so only the minima and then those subsets need sorting.
 #include "compiler/codegen/gpu/lowerings.h"
 #include "compiler/codegen/sort/methods.h"
 #include "compiler/cost/sorts.h"
 
 enum {
-  LARGEST_TEAM = 32,
-  LEAST_TEAM = 4,
+  MAX_SUBSET_SIZE = 32,
+  MIN_SUBSET_SIZE = 4,
 };
 
-// What there is to sort, in each row: the operands, records, or the teams of some captains' records.
+// What to sort in each row: the operands, records, or the subsets whose minima the records are.
 typedef struct {
   int64_t length;
   tv_records records; // NULL for the operands
   int64_t pitch;
-  int64_t teams, team_size; // team t has the elements t, t + teams, and so on; 0 for plain records
+  int64_t subsets, subset_size; // subset s has the elements s, s + subsets, and so on; 0 for plain records
 } source;
 
-// An element of the operands, or a filler beyond them or where the condition fails.
+// An element of the operands, or a sentinel beyond them or where the condition fails.
 static tv_record read_element(const tv_sorter *sort, const tv_index *row, const tv_index *place,
                               tv_inst *condition) {
   int64_t length = sort->shape.length;
   tv_record record = tv_read_record(sort, row, tv_index_clamp(sort->indexer, place, length - 1));
   condition = calculate(sort, TV_K_AND, condition, tv_index_emit_less(sort->indexer, place, length));
-  return tv_record_or_filler(sort, condition, record);
+  return tv_record_or_sentinel(sort, condition, record);
 }
 
 static tv_record read_source(const tv_sorter *sort, const source *from, const tv_index *row,
@@ -36,13 +39,13 @@ static tv_record read_source(const tv_sorter *sort, const source *from, const tv
   if (!from->records)
     return read_element(sort, row, place, is_inside);
   place = tv_index_clamp(indexer, place, from->length - 1);
-  const tv_index *entry = from->teams ? tv_index_quotient(indexer, place, from->team_size) : place;
+  const tv_index *entry = from->subsets ? tv_index_quotient(indexer, place, from->subset_size) : place;
   tv_inst *address = number_of(sort, tv_index_add(indexer, entry, row, from->pitch));
   tv_record record = tv_load_record(sort, from->records, address, 1);
-  if (!from->teams)
-    return tv_record_or_filler(sort, is_inside, record);
-  const tv_index *team = tv_index_remainder(indexer, tv_record_origin(sort, record), from->teams);
-  place = tv_index_add(indexer, team, tv_index_remainder(indexer, place, from->team_size), from->teams);
+  if (!from->subsets)
+    return tv_record_or_sentinel(sort, is_inside, record);
+  const tv_index *subset = tv_index_remainder(indexer, tv_record_origin(sort, record), from->subsets);
+  place = tv_index_add(indexer, subset, tv_index_remainder(indexer, place, from->subset_size), from->subsets);
   return read_element(sort, row, place, is_inside);
 }
 
@@ -60,13 +63,14 @@ typedef struct {
   const tv_index *first_run;
 } tile;
 
-// Opens two blocks, in which the members share out the first `count` records of each of the tile's runs.
-static const tv_index *open_slots(const tv_sorter *sort, const tile *work, int64_t count,
-                                  const tv_index **out_run, tv_inst **out_address) {
+// Opens two scopes, in which the work-items divide the first `count` records of each of the tile's runs.
+static const tv_index *open_records(const tv_sorter *sort, const tile *work, int64_t count,
+                                    const tv_index **out_run, tv_inst **out_address) {
   tv_indexer *indexer = sort->indexer;
-  const tv_index *slot = tv_emit_shares(sort->emitter, work->network.member, work->runs_per_tile * count);
-  const tv_index *run = tv_index_quotient(indexer, slot, count),
-                 *place = tv_index_remainder(indexer, slot, count);
+  const tv_index *flat =
+      tv_emit_group_stride_loop(sort->emitter, work->network.item, work->runs_per_tile * count);
+  const tv_index *run = tv_index_quotient(indexer, flat, count),
+                 *place = tv_index_remainder(indexer, flat, count);
   *out_run = tv_index_add(indexer, work->first_run, run, 1);
   *out_address = tv_network_address(sort, &work->network,
                                     number_of(sort, tv_index_add(indexer, place, run, work->network.run)));
@@ -77,7 +81,7 @@ static void fill_tile(const tv_sorter *sort, const tile *work, const source *fro
   tv_indexer *indexer = sort->indexer;
   const tv_index *run;
   tv_inst *address;
-  const tv_index *place = open_slots(sort, work, work->network.run, &run, &address);
+  const tv_index *place = open_records(sort, work, work->network.run, &run, &address);
   run = tv_index_clamp(indexer, run, sort->rows * work->runs_per_row - 1);
   place =
       tv_index_add(indexer, place, tv_index_remainder(indexer, run, work->runs_per_row), work->network.run);
@@ -88,12 +92,12 @@ static void fill_tile(const tv_sorter *sort, const tile *work, const source *fro
 }
 
 // `to` is NULL for the results.
-static void empty_tile(const tv_sorter *sort, const tile *work, tv_records to) {
+static void store_tile(const tv_sorter *sort, const tile *work, tv_records to) {
   tv_indexer *indexer = sort->indexer;
   int64_t runs = sort->rows * work->runs_per_row, count = to ? work->network.kept : sort->wanted;
   const tv_index *run;
   tv_inst *address;
-  const tv_index *place = open_slots(sort, work, count, &run, &address);
+  const tv_index *place = open_records(sort, work, count, &run, &address);
   run = tv_emit_if_below(sort->emitter, run, runs);
   tv_record record = tv_load_record(sort, work->network.records, address, 1);
   if (to)
@@ -107,16 +111,16 @@ static int64_t run_for(int64_t length, int64_t longest) {
   return tv_min(tv_round_up_to_power_of_two(tv_max(length, 4)), longest);
 }
 
-// One stage. It leaves the first `kept` records of each run side by side in `to`.
+// One kernel. It leaves the first `kept` records of each run side by side in `to`.
 static void sort_tiles(const tv_sorter *sort, const source *from, int64_t run, int64_t kept, tv_records to) {
-  int members = sort->emitter->target->hardware.max_group_size;
-  int64_t length = tv_max(run, longest_tile(sort, 4LL * members));
+  int items = sort->emitter->target->hardware.max_group_size;
+  int64_t length = tv_max(run, longest_tile(sort, 4LL * items));
   tile work = {.network = {.records = tv_records_in_scratch(sort, length),
                            .lanes = 1,
                            .run = run,
                            .kept = tv_min(kept, run),
                            .used = length,
-                           .member = tv_emit_work_items(sort->emitter, members)},
+                           .item = tv_emit_work_items(sort->emitter, items)},
                .runs_per_row = tv_ceil_divide(from->length, run),
                .runs_per_tile = length / run};
   const tv_index *task =
@@ -125,7 +129,7 @@ static void sort_tiles(const tv_sorter *sort, const source *from, int64_t run, i
   sort->builder->kernel->work = sort->builder->kernel->task_count * length * 128;
   fill_tile(sort, &work, from);
   tv_emit_network(sort, &work.network);
-  empty_tile(sort, &work, to);
+  store_tile(sort, &work, to);
 }
 
 static void sort_whole_rows(const tv_sorter *sort, int64_t kept) {
@@ -139,10 +143,11 @@ static void sort_whole_rows(const tv_sorter *sort, int64_t kept) {
   tv_sorted_runs runs = {tv_records_in_workspace(sort, 2 * sort->rows * pitch), pitch, run,
                          tv_min(TV_MERGED_ELEMENTS_PER_ITEM, run)};
   sort_tiles(sort, &operands, run, run, runs.records);
-  tv_emit_merge_stages(sort, runs);
+  tv_emit_merge_kernels(sort, runs);
 }
 
-// Adds stages until each row is down to one run. The last of them writes the results, or else leaves records.
+// Adds kernels until each row is down to one run. The last of them writes the results, or else leaves
+// records.
 static source keep_best(const tv_sorter *sort, source from, int64_t kept, bool writes_results) {
   for (;;) {
     int64_t run = run_for(tv_max(from.length, kept), longest_tile(sort, TV_MAX_GROUP_TOP_K_ELEMENTS));
@@ -161,26 +166,26 @@ static source keep_best(const tv_sorter *sort, source from, int64_t kept, bool w
   }
 }
 
-// One stage, with a thread for each team.
-static source find_captains(const tv_sorter *sort, int64_t teams, int64_t team_size) {
+// One kernel, with a work-item for each subset.
+static source find_subset_minima(const tv_sorter *sort, int64_t subsets, int64_t subset_size) {
   tv_indexer *indexer = sort->indexer;
-  source captains = {
-      .length = teams, .records = tv_records_in_workspace(sort, sort->rows * teams), .pitch = teams};
-  const tv_index *task = tv_emit_tasks(sort->emitter, sort->rows * teams);
+  source minima = {
+      .length = subsets, .records = tv_records_in_workspace(sort, sort->rows * subsets), .pitch = subsets};
+  const tv_index *task = tv_emit_tasks(sort->emitter, sort->rows * subsets);
   sort->builder->kernel->work = sort->rows * sort->shape.length * 4;
-  const tv_index *row = tv_index_quotient(indexer, task, teams),
-                 *team = tv_index_remainder(indexer, task, teams);
-  tv_record best = tv_read_record(sort, row, team);
+  const tv_index *row = tv_index_quotient(indexer, task, subsets),
+                 *subset = tv_index_remainder(indexer, task, subsets);
+  tv_record best = tv_read_record(sort, row, subset);
   for (int i = 0; i < sort->fields.count; i++)
     best[i] = tv_k_variable(sort->builder, best[i]);
   tv_record current = TV_NEW_ARRAY(sort->emitter->arena, tv_inst *, sort->fields.count);
 
-  const tv_index *turn = tv_emit_unrolled(sort->emitter, team_size / LEAST_TEAM);
+  const tv_index *iteration = tv_emit_unrolled(sort->emitter, subset_size / MIN_SUBSET_SIZE);
   for (int i = 0; i < sort->fields.count; i++)
     current[i] = tv_k_get(sort->builder, best[i]);
-  for (int player = 0; player < LEAST_TEAM; player++) {
-    const tv_index *place =
-        tv_index_add(indexer, tv_index_offset(indexer, team, player * teams), turn, LEAST_TEAM * teams);
+  for (int unrolled = 0; unrolled < MIN_SUBSET_SIZE; unrolled++) {
+    const tv_index *place = tv_index_add(indexer, tv_index_offset(indexer, subset, unrolled * subsets),
+                                         iteration, MIN_SUBSET_SIZE * subsets);
     tv_record record = read_element(sort, row, place, tv_k_bits(sort->builder, TV_BOOL, true));
     current = tv_select_record(sort, tv_goes_before(sort, record, current), record, current);
   }
@@ -190,9 +195,9 @@ static source find_captains(const tv_sorter *sort, int64_t teams, int64_t team_s
 
   for (int i = 0; i < sort->fields.count; i++)
     current[i] = tv_k_get(sort->builder, best[i]);
-  tv_store_record(sort, captains.records, number_of(sort, task), current);
+  tv_store_record(sort, minima.records, number_of(sort, task), current);
   tv_emit_next_kernel(sort->emitter);
-  return captains;
+  return minima;
 }
 
 void tv_lower_gpu_sort(tv_emitter *emitter) {
@@ -203,17 +208,17 @@ void tv_lower_gpu_sort(tv_emitter *emitter) {
     sort_whole_rows(&sort, kept);
     return;
   }
-  // The captains and the best teams should be about as many.
-  int64_t team_size = 1;
-  while (team_size < LARGEST_TEAM && 2 * team_size * team_size * sort.wanted <= length)
-    team_size *= 2;
+  // Balances the number of minima against the number of elements in the best subsets.
+  int64_t subset_size = 1;
+  while (subset_size < MAX_SUBSET_SIZE && 2 * subset_size * subset_size * sort.wanted <= length)
+    subset_size *= 2;
   source from = {.length = length};
-  if (team_size >= LEAST_TEAM) {
-    int64_t teams = tv_ceil_divide(length, team_size);
-    from = keep_best(&sort, find_captains(&sort, teams, team_size), kept, false);
-    from.length = sort.wanted * team_size;
-    from.teams = teams;
-    from.team_size = team_size;
+  if (subset_size >= MIN_SUBSET_SIZE) {
+    int64_t subsets = tv_ceil_divide(length, subset_size);
+    from = keep_best(&sort, find_subset_minima(&sort, subsets, subset_size), kept, false);
+    from.length = sort.wanted * subset_size;
+    from.subsets = subsets;
+    from.subset_size = subset_size;
   }
   keep_best(&sort, from, kept, true);
 }

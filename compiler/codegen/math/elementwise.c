@@ -1,5 +1,5 @@
-// One table says how each elementwise op is made for floats, for integers and for bools. Operands are
-// first widened to a type that kernel IR computes in, and the result is rounded or wrapped back.
+// One table gives each elementwise op's lowering for floats, integers and bools. Operands are first widened
+// to a type that kernel IR computes in, and the result is rounded or wrapped back.
 #include "compiler/codegen/math/elementwise.h"
 
 #include "compiler/codegen/math/formula.h"
@@ -40,7 +40,7 @@ static tv_inst *extreme_with_constant(tv_kernel_builder *builder, tv_kernel_op w
     return NULL;
   if (value != 0)
     return tv_k_binary(builder, which, constant, x);
-  // Compilers take liberties with a choice between zeros, so the sign is set afterwards.
+  // Compilers may ignore the sign of zero in a minimum or maximum, so the sign is set afterwards.
   tv_inst *result = tv_k_binary(builder, which, real_like(builder, x, 0), x);
   if (which == TV_K_MAX && !signbit(value))
     return tv_k_unary(builder, TV_K_ABS, result);
@@ -54,7 +54,7 @@ static tv_inst *extreme(tv_kernel_builder *builder, tv_kernel_op which, tv_inst 
   if (result || (result = extreme_with_constant(builder, which, b, a)))
     return result;
   result = tv_k_binary(builder, which, b, a);
-  // The two orders differ only for NaNs and zeros, and their union is a NaN or -0.
+  // The two orders differ only for NaNs and zeros, and their bitwise OR is a NaN or -0.
   if (which == TV_K_MIN)
     return bitwise(builder, TV_K_OR, result, tv_k_binary(builder, which, a, b));
   tv_inst *sign_of_b = with_integer(builder, TV_K_OR, as_unsigned(builder, b), ~top_bit(b));
@@ -238,13 +238,13 @@ typedef struct {
   tv_kernel_op instruction;
   tv_inst *(*unary)(tv_kernel_builder *builder, tv_inst *x);
   tv_inst *(*general)(const operation *op);
-} recipe;
+} lowering;
 
 typedef enum { AS_DECLARED, AS_UNSIGNED, AS_SIGNED } integer_reading;
 
 typedef struct {
-  recipe floats, integers;
-  recipe bools; // without one, they are computed as the integers 0 and 1
+  lowering floats, integers;
+  lowering bools; // without one, they are computed as the integers 0 and 1
   integer_reading reading;
   int float_cost, integer_cost; // instructions beyond the first
 } rule;
@@ -320,11 +320,11 @@ static const rule rules[TV_OP_COUNT] = {
     [TV_OP_XOR] = {.integers = {.instruction = TV_K_XOR}, .bools = {.instruction = TV_K_XOR}},
 };
 
-static bool is_defined(const recipe *how) {
+static bool is_defined(const lowering *how) {
   return how->instruction != TV_K_CONSTANT || how->unary || how->general;
 }
 
-static tv_inst *follow(const recipe *how, const operation *op) {
+static tv_inst *apply(const lowering *how, const operation *op) {
   if (how->unary)
     return how->unary(op->builder, op->a);
   if (how->general)
@@ -333,7 +333,7 @@ static tv_inst *follow(const recipe *how, const operation *op) {
                : tv_k_unary(op->builder, how->instruction, op->a);
 }
 
-static const recipe *recipe_for(const rule *row, tv_element element) {
+static const lowering *lowering_for(const rule *row, tv_element element) {
   if (tv_is_float(element))
     return &row->floats;
   return element == TV_BOOL && is_defined(&row->bools) ? &row->bools : &row->integers;
@@ -343,7 +343,7 @@ static const recipe *recipe_for(const rule *row, tv_element element) {
 static tv_element working_element(const rule *row, tv_element element) {
   if (tv_is_narrow_float(element))
     return TV_F32;
-  if (recipe_for(row, element) != &row->integers)
+  if (lowering_for(row, element) != &row->integers)
     return element;
   return tv_integer_element(8 * tv_elements[element].bytes, tv_is_signed(element));
 }
@@ -351,7 +351,7 @@ static tv_element working_element(const rule *row, tv_element element) {
 static tv_inst *emit_by_rule(tv_kernel_builder *builder, const tv_node *node, tv_inst *const *operands) {
   const rule *row = &rules[node->op];
   tv_element declared = tv_operand(node, 0)->type->element;
-  if (tv_is_complex(declared) || !is_defined(recipe_for(row, declared)))
+  if (tv_is_complex(declared) || !is_defined(lowering_for(row, declared)))
     tv_arena_escape(builder->arena,
                     tv_node_error(node, TV_UNIMPLEMENTED, "is not supported for %s; write it with other ops",
                                   tv_elements[declared].name));
@@ -367,7 +367,7 @@ static tv_inst *emit_by_rule(tv_kernel_builder *builder, const tv_node *node, tv
     widened[i] = tv_emit_convert(builder, operand, element, working);
   }
   operation op = {builder, node, tv_elements[element].bits, widened[0], widened[1], widened[2]};
-  tv_inst *result = follow(recipe_for(row, element), &op);
+  tv_inst *result = apply(lowering_for(row, element), &op);
   if (result->type.element == TV_BOOL)
     return result;
   return tv_k_bitcast(builder, tv_emit_convert(builder, result, working, element),

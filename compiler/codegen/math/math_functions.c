@@ -18,13 +18,13 @@ typedef struct {
 
 typedef struct {
   polynomial exp, log, atanh, erf, atan, sin, cos;
-  double smallest, largest;     // of the normal numbers
-  double log2_high, log2_low;   // their sum is log(2)
-  double log2e_high, log2e_low; // their sum is 1 / log(2)
-  double exp_zero, exp_endless; // where n is the exponent of zero, and that of infinity
-  double tanh_one, erf_one;     // from where the function rounds to 1
-  double right_angle[3];        // their sum is pi / 2
-  double largest_angle;         // that those digits suffice for
+  double smallest, largest;      // of the normal numbers
+  double log2_high, log2_low;    // their sum is log(2)
+  double log2e_high, log2e_low;  // their sum is 1 / log(2)
+  double exp_zero, exp_infinite; // where n is the exponent of zero, and that of infinity
+  double tanh_one, erf_one;      // from where the function rounds to 1
+  double half_pi[3];             // their sum is pi / 2
+  double largest_angle;          // that those digits suffice for
 } precision;
 
 static const precision single_precision = {
@@ -42,10 +42,10 @@ static const precision single_precision = {
     .log2e_high = (float)M_LOG2E,
     .log2e_low = M_LOG2E - (float)M_LOG2E,
     .exp_zero = -88,
-    .exp_endless = 89,
+    .exp_infinite = 89,
     .tanh_one = 10,
     .erf_one = 4,
-    .right_angle = {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50},
+    .half_pi = {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50},
     .largest_angle = 0x1p17,
 };
 
@@ -64,10 +64,10 @@ static const precision double_precision = {
     .log2e_high = M_LOG2E,
     .log2e_low = 2.0355273740931033e-17,
     .exp_zero = -709,
-    .exp_endless = 710,
+    .exp_infinite = 710,
     .tanh_one = 20,
     .erf_one = 6,
-    .right_angle = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110},
+    .half_pi = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110},
     .largest_angle = 0x1p40,
 };
 
@@ -108,7 +108,7 @@ static tv_inst *power_of_shifted(tv_kernel_builder *builder, tv_inst *shifted) {
   return tv_k_bitcast(builder, bits, shifted->type.element);
 }
 
-// `x` lies between exp_zero and exp_endless, or is NaN.
+// `x` lies between exp_zero and exp_infinite, or is NaN.
 static exp_parts reduce_exp(tv_kernel_builder *builder, tv_inst *x) {
   tv_inst *shifter = exponent_shifter(builder, x);
   tv_inst *shifted = tv_k_fma(builder, x, real_like(builder, x, M_LOG2E), shifter);
@@ -120,7 +120,7 @@ static exp_parts reduce_exp(tv_kernel_builder *builder, tv_inst *x) {
 
 static exp_parts reduce_any_exp(tv_kernel_builder *builder, tv_inst *x) {
   const precision *limits = precision_of(x);
-  return reduce_exp(builder, at_most(builder, at_least(builder, x, limits->exp_zero), limits->exp_endless));
+  return reduce_exp(builder, at_most(builder, at_least(builder, x, limits->exp_zero), limits->exp_infinite));
 }
 
 // The top scale is infinite, though half of its results are not. The largest number is within an ulp of
@@ -275,7 +275,7 @@ tv_inst *tv_emit_log(tv_kernel_builder *builder, tv_inst *x) {
   return log_of_parts(builder, x, reduce_log(builder, x));
 }
 
-// What rounding takes from 1 + x is scaled by 2^-n and given back to the fraction.
+// The rounding error of 1 + x is scaled by 2^-n and added to the fraction.
 tv_inst *tv_emit_log1p(tv_kernel_builder *builder, tv_inst *x) {
   const tv_element_info *format = format_of(x);
   tv_inst *sum = with_real(builder, TV_K_ADD, x, 1);
@@ -319,7 +319,7 @@ tv_inst *tv_emit_atan2(tv_kernel_builder *builder, tv_inst *y, tv_inst *x) {
   return add_sign_of(builder, angle, y);
 }
 
-// A number held as a sum, whose second part makes up for the rounding of the first.
+// A double-word number: the second part holds the rounding error of the first.
 typedef struct {
   tv_inst *high, *low;
 } split_real;
@@ -334,14 +334,15 @@ typedef struct {
   split_real sine, cosine; // of r
 } angle_parts;
 
-// Near a multiple of pi / 2 nearly all digits cancel, so the first two products are taken off exactly.
+// Cody-Waite reduction. Near a multiple of pi / 2 nearly all digits cancel, so the first two products are
+// subtracted exactly.
 static split_real reduce_angle(tv_kernel_builder *builder, tv_inst *size, tv_inst *n) {
-  const double *right_angle = precision_of(size)->right_angle;
-  tv_inst *rough = tv_k_fma(builder, n, real_like(builder, size, -right_angle[0]), size);
-  tv_inst *second_digits = real_like(builder, size, -right_angle[1]);
+  const double *half_pi = precision_of(size)->half_pi;
+  tv_inst *rough = tv_k_fma(builder, n, real_like(builder, size, -half_pi[0]), size);
+  tv_inst *second_digits = real_like(builder, size, -half_pi[1]);
   tv_inst *step = tv_k_binary(builder, TV_K_MUL, n, second_digits);
   tv_inst *rest = tv_k_fma(builder, n, second_digits, tv_k_unary(builder, TV_K_NEG, step));
-  rest = tv_k_fma(builder, n, real_like(builder, size, -right_angle[2]), rest);
+  rest = tv_k_fma(builder, n, real_like(builder, size, -half_pi[2]), rest);
   tv_inst *high = tv_k_binary(builder, TV_K_ADD, rough, step);
   tv_inst *lost = tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_SUB, rough, high), step);
   return (split_real){high, tv_k_binary(builder, TV_K_ADD, lost, rest)};
@@ -404,10 +405,10 @@ static tv_inst *largest_lane(tv_kernel_builder *builder, tv_inst *vector) {
 
 // `usual`, except that the rare lanes with a very large angle get the library's `op` of it.
 static tv_inst *unless_large_angle(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *x, tv_inst *usual) {
-  // The branch stands where x does, as a pure instruction would.
+  // The branch goes in the block of x, to which a pure instruction would be hoisted.
   tv_inst_block *current = builder->block;
   builder->block = x->block;
-  // Sizes order as their bits do, and then a NaN hides no neighbour.
+  // Magnitudes are compared as integers, so that a NaN does not hide a large angle in another lane.
   tv_inst *size = as_signed(builder, tv_k_unary(builder, TV_K_ABS, x));
   tv_inst *limit =
       integer_like(builder, size, tv_encode_real(x->type.element, precision_of(x)->largest_angle));
@@ -453,9 +454,9 @@ static tv_inst *divide_split(tv_kernel_builder *builder, split_real above, split
 // For odd n, the tangent is -cos(r) / sin(r).
 tv_inst *tv_emit_tan(tv_kernel_builder *builder, tv_inst *x) {
   angle_parts parts = split_angle(builder, x);
-  tv_inst *is_turned = is_odd(builder, parts.n);
-  tv_inst *ratio = divide_split(builder, select_split(builder, is_turned, parts.cosine, parts.sine),
-                                select_split(builder, is_turned, parts.sine, parts.cosine));
+  tv_inst *is_odd_quadrant = is_odd(builder, parts.n);
+  tv_inst *ratio = divide_split(builder, select_split(builder, is_odd_quadrant, parts.cosine, parts.sine),
+                                select_split(builder, is_odd_quadrant, parts.sine, parts.cosine));
   tv_inst *sign =
       bitwise(builder, TV_K_XOR, with_integer(builder, TV_K_SHL, parts.n, format_of(x)->bits - 1), x);
   return unless_large_angle(builder, TV_K_TAN, x, flip_by(builder, ratio, sign));

@@ -114,7 +114,7 @@ static tv_inst *narrow_magnitude(tv_kernel_builder *builder, tv_inst *magnitude,
   normal = with_integer(builder, TV_K_SHR, normal, dropped);
   normal = with_integer(builder, TV_K_MIN, normal, tv_encode_real(narrow, INFINITY));
 
-  // The last place of this number is worth the smallest subnormal, so adding it does the rounding.
+  // The ulp of this number is the smallest subnormal, so adding it does the rounding.
   tv_inst *shifter = real_like(builder, magnitude, ldexp(smallest_normal(to), dropped));
   tv_inst *shifted = as_unsigned(builder, tv_k_binary(builder, TV_K_ADD, magnitude, shifter));
   tv_inst *subnormal = with_integer(builder, TV_K_SUB, shifted, shifter->immediate);

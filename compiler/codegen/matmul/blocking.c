@@ -23,7 +23,7 @@ static tv_operand_layout examine_operand(const tv_emitter *emitter, tv_value *op
   for (int i = 0; i < domain.axes.count; i++) {
     const tv_axis *axis = &domain.axes.items[i];
     bool is_contiguous = !axis->scattered_accesses && (axis->contiguous_accesses || axis->shuffles == 1);
-    // The pair of parts of each complex number is no run to speak of.
+    // The two parts of a complex number are too short a run to count.
     is_contiguous &= axis->size > 2 || axis->size == dims[axis->origin];
     if (axis->origin)
       *(axis->origin == summed_axis ? &layout.summed : &layout.free) =
@@ -40,18 +40,20 @@ void tv_examine_operands(const tv_emitter *emitter, const tv_node *matmul, tv_op
   *rhs = examine_operand(emitter, tv_operand(matmul, 1), 1);
 }
 
-// The registers hold a total for each result, the vectors of the shorter side, and one of the longer.
-static tv_tile_shape choose_k_lanes_tile(const tv_tiling *tiling, const tv_target *target) {
-  tv_tile_shape best = {0};
+// The registers hold an accumulator for each result, the vectors of the shorter side, and one of the longer.
+static tv_micro_kernel_shape choose_k_lanes_micro_kernel(const tv_blocking *blocking,
+                                                         const tv_target *target) {
+  tv_micro_kernel_shape best = {0};
   int64_t least_cost = INT64_MAX;
-  for (int rows = 1; rows <= tv_min(tiling->m, TV_MOST_TILE_VECTORS); rows++) {
-    for (int columns = 1; columns <= tv_min(tiling->n, TV_MOST_TILE_VECTORS); columns++) {
-      int totals = rows * columns;
-      int64_t cost = tv_ceil_divide(tiling->m, rows) * tv_ceil_divide(tiling->n, columns) *
-                     (tv_max(totals, TV_FMAS_IN_FLIGHT) + rows + columns);
-      if (totals + tv_min(rows, columns) < target->hardware.vector_registers && cost < least_cost) {
+  for (int rows = 1; rows <= tv_min(blocking->m, TV_MAX_NR_VECTORS); rows++) {
+    for (int columns = 1; columns <= tv_min(blocking->n, TV_MAX_NR_VECTORS); columns++) {
+      int accumulators = rows * columns;
+      int64_t cost = tv_ceil_divide(blocking->m, rows) * tv_ceil_divide(blocking->n, columns) *
+                     (tv_max(accumulators, TV_FMAS_IN_FLIGHT) + rows + columns);
+      if (accumulators + tv_min(rows, columns) < target->hardware.vector_registers && cost < least_cost) {
         least_cost = cost;
-        best = (tv_tile_shape){.rows = rows, .columns = columns, .lanes = tiling->chains, .vectors = columns};
+        best = (tv_micro_kernel_shape){
+            .mr = rows, .nr = columns, .lanes = blocking->k_lanes, .vectors = columns};
       }
     }
   }
@@ -59,91 +61,94 @@ static tv_tile_shape choose_k_lanes_tile(const tv_tiling *tiling, const tv_targe
 }
 
 // Packing pays where a tile would otherwise read from many cache lines, again and again.
-static void choose_packing(tv_tiling *tiling, const tv_target *target) {
-  int bytes = tv_elements[tiling->element].bytes;
-  tv_operand_layout *lhs = &tiling->lhs;
+static void choose_packing(tv_blocking *blocking, const tv_target *target) {
+  int bytes = tv_elements[blocking->element].bytes;
+  tv_operand_layout *lhs = &blocking->lhs;
   bool lhs_has_runs =
-      lhs->summed.run >= tv_min(TV_MIN_UNPACKED_K_ELEMENTS, tiling->k) || tiling->column_tiles <= 2;
+      lhs->summed.run >= tv_min(TV_MIN_UNPACKED_K_ELEMENTS, blocking->k) || blocking->column_tiles <= 2;
   bool lhs_is_near = lhs->summed.is_contiguous || lhs->free.run * bytes <= TV_MAX_UNPACKED_ROW_BYTES;
-  lhs->is_packed =
-      !lhs->is_plain || !lhs_has_runs || (!lhs_is_near && tiling->column_tiles > TV_MAX_UNPACKED_REUSE_TILES);
+  lhs->is_packed = !lhs->is_plain || !lhs_has_runs ||
+                   (!lhs_is_near && blocking->column_tiles > TV_MAX_UNPACKED_REUSE_TILES);
 
-  tv_operand_layout *rhs = &tiling->rhs;
-  bool vectors_are_whole = rhs->free.run == tiling->n || rhs->free.run % tiling->tile.lanes == 0;
+  tv_operand_layout *rhs = &blocking->rhs;
+  bool vectors_are_whole = rhs->free.run == blocking->n || rhs->free.run % blocking->tile.lanes == 0;
   bool rhs_has_runs =
-      rhs->summed.run >= tv_min(TV_MIN_UNPACKED_K_ELEMENTS, tiling->k) || tiling->row_tiles <= 2;
+      rhs->summed.run >= tv_min(TV_MIN_UNPACKED_K_ELEMENTS, blocking->k) || blocking->row_tiles <= 2;
   bool is_readable = rhs->free.is_contiguous && vectors_are_whole && rhs_has_runs &&
-                     (rhs->is_plain || tiling->row_tiles <= 2);
-  bool is_narrow = tiling->n * bytes <= TV_MAX_UNPACKED_ROW_BYTES;
+                     (rhs->is_plain || blocking->row_tiles <= 2);
+  bool is_narrow = blocking->n * bytes <= TV_MAX_UNPACKED_ROW_BYTES;
   bool is_large =
-      rhs->summed.run == tiling->k && tiling->k * tiling->n * bytes > target->hardware.l2_bytes / 2;
+      rhs->summed.run == blocking->k && blocking->k * blocking->n * bytes > target->hardware.l2_bytes / 2;
   rhs->is_packed =
-      !is_readable || !(is_narrow || tiling->row_tiles <= (is_large ? 2 : TV_MAX_UNPACKED_REUSE_TILES));
-  tiling->streams_rhs = !rhs->is_packed && !is_narrow && is_large;
+      !is_readable || !(is_narrow || blocking->row_tiles <= (is_large ? 2 : TV_MAX_UNPACKED_REUSE_TILES));
+  blocking->streams_rhs = !rhs->is_packed && !is_narrow && is_large;
 }
 
-// A tile's rows of the lhs stay in the first cache while they meet every column of the task. Long rows that
-// are read in place go further, and an lhs that takes another line for each step less far.
-static int64_t wanted_depth(const tv_tiling *tiling, const tv_target *target) {
-  const tv_operand_layout *lhs = &tiling->lhs;
-  int64_t bytes = tv_elements[tiling->element].bytes;
-  int64_t depth = target->hardware.l1_bytes / TV_L1_BYTES_PER_K_STEP;
+// An MR by KC panel of the LHS should stay in L1 across the task's columns. KC is doubled for long unpacked
+// rows, and quartered where each K step touches another cache line.
+static int64_t wanted_k_block(const tv_blocking *blocking, const tv_target *target) {
+  const tv_operand_layout *lhs = &blocking->lhs;
+  int64_t bytes = tv_elements[blocking->element].bytes;
+  int64_t kc = target->hardware.l1_bytes / TV_L1_BYTES_PER_K_STEP;
   if (lhs->is_packed)
-    return depth;
+    return kc;
   if (!lhs->summed.is_contiguous)
-    return lhs->free.run * bytes >= TV_L1_BYTES_PER_K_STEP ? depth / 4 : depth;
-  return lhs->summed.run == tiling->k && tiling->row_tiles >= TV_DEEP_K_BLOCK_ROW_TILES && bytes <= 4
-             ? 2 * depth
-             : depth;
+    return lhs->free.run * bytes >= TV_L1_BYTES_PER_K_STEP ? kc / 4 : kc;
+  return lhs->summed.run == blocking->k && blocking->row_tiles >= TV_DEEP_K_BLOCK_ROW_TILES && bytes <= 4
+             ? 2 * kc
+             : kc;
 }
 
-// A streamed rhs has no more rows open than the first cache has ways.
-static void choose_depth(tv_tiling *tiling, const tv_target *target) {
-  int64_t bytes = tv_elements[tiling->element].bytes;
-  int64_t deepest = tv_min(wanted_depth(tiling, target), target->hardware.max_scratch_bytes / (bytes * 256));
-  deepest = tiling->streams_rhs ? TV_STREAMED_RHS_ROWS : tv_max(deepest, 16);
-  tiling->run = tv_gcd(tiling->lhs.summed.run, tiling->rhs.summed.run);
-  int64_t unit = tv_min(tiling->register_lanes, deepest);
-  if (tiling->run < tiling->k) {
-    unit = tv_min(tiling->run, deepest);
-    while (tiling->run % unit)
+// For a streamed RHS, limit the K block to the L1 associativity to avoid conflict misses.
+static void choose_k_block(tv_blocking *blocking, const tv_target *target) {
+  int64_t bytes = tv_elements[blocking->element].bytes;
+  int64_t longest =
+      tv_min(wanted_k_block(blocking, target), target->hardware.max_scratch_bytes / (bytes * 256));
+  longest = blocking->streams_rhs ? TV_STREAMED_RHS_ROWS : tv_max(longest, 16);
+  blocking->run = tv_gcd(blocking->lhs.summed.run, blocking->rhs.summed.run);
+  int64_t unit = tv_min(blocking->register_lanes, longest);
+  if (blocking->run < blocking->k) {
+    unit = tv_min(blocking->run, longest);
+    while (blocking->run % unit)
       unit--;
-    tiling->run = unit;
+    blocking->run = unit;
   }
-  int64_t units = tv_ceil_divide(tiling->k, unit);
-  int64_t passes = tv_ceil_divide(units, tv_max(deepest / unit, 1));
-  tiling->depth = tv_min(tv_ceil_divide(units, passes) * unit, tiling->k);
-  for (int64_t blocks = tv_ceil_divide(tiling->k, tiling->depth); blocks > 1; tiling->levels++)
-    blocks = tv_is_float(tiling->element) ? tv_ceil_divide(blocks, tv_matmul_blocks.fan_in) : 1;
+  int64_t units = tv_ceil_divide(blocking->k, unit);
+  int64_t block_count = tv_ceil_divide(units, tv_max(longest / unit, 1));
+  blocking->kc = tv_min(tv_ceil_divide(units, block_count) * unit, blocking->k);
+  for (int64_t blocks = tv_ceil_divide(blocking->k, blocking->kc); blocks > 1; blocking->levels++)
+    blocks = tv_is_float(blocking->element) ? tv_ceil_divide(blocks, tv_matmul_blocks.fan_in) : 1;
 }
 
-static int64_t scratch_elements(const tv_tiling *tiling, int64_t row_tiles, int64_t column_tiles) {
-  int64_t columns = (column_tiles + 1) * tv_round_up(tiling->tile.columns, tiling->register_lanes);
-  int64_t totals = (tiling->levels * row_tiles + 1) * tiling->tile.rows * columns;
-  int64_t lhs = tiling->lhs.is_packed ? tiling->packed_row_tiles * tiling->tile.rows * tiling->depth : 0;
-  return totals + lhs + (tiling->rhs.is_packed ? columns * (tiling->depth + 1) : 0);
+static int64_t scratch_elements(const tv_blocking *blocking, int64_t row_tiles, int64_t column_tiles) {
+  int64_t columns = (column_tiles + 1) * tv_round_up(blocking->tile.nr, blocking->register_lanes);
+  int64_t accumulators = (blocking->levels * row_tiles + 1) * blocking->tile.mr * columns;
+  int64_t lhs = blocking->lhs.is_packed ? blocking->packed_row_tiles * blocking->tile.mr * blocking->kc : 0;
+  return accumulators + lhs + (blocking->rhs.is_packed ? columns * (blocking->kc + 1) : 0);
 }
 
 // Of a task that is this many tiles high and wide.
-static double task_cycles(const tv_tiling *tiling, int64_t row_tiles, int64_t column_tiles) {
-  double rows = (double)(row_tiles * tiling->tile.rows);
-  double columns = (double)(column_tiles * tiling->tile.columns);
-  double lanes = tiling->register_lanes;
-  double used_lanes = tv_min(tiling->tile.lanes, tiling->register_lanes);
+static double task_cycles(const tv_blocking *blocking, int64_t row_tiles, int64_t column_tiles) {
+  double rows = (double)(row_tiles * blocking->tile.mr);
+  double columns = (double)(column_tiles * blocking->tile.nr);
+  double lanes = blocking->register_lanes;
+  double used_lanes = tv_min(blocking->tile.lanes, blocking->register_lanes);
   double reading =
-      (columns * (tiling->rhs.is_packed ? 4 : 1) + rows * (tiling->lhs.is_packed ? 6 : 1)) / lanes;
-  // A stream takes a while to get going, on each of its rows.
-  reading += tiling->streams_rhs ? 8 : 0;
-  return (double)tiling->k * (rows * columns / (2 * used_lanes) + reading) + 4 * rows * columns / used_lanes;
+      (columns * (blocking->rhs.is_packed ? 4 : 1) + rows * (blocking->lhs.is_packed ? 6 : 1)) / lanes;
+  // The hardware prefetcher takes time to start on each row of a streamed RHS.
+  reading += blocking->streams_rhs ? 8 : 0;
+  return (double)blocking->k * (rows * columns / (2 * used_lanes) + reading) +
+         4 * rows * columns / used_lanes;
 }
 
 // Cycles until the last worker is done.
-static double estimate_time(const tv_tiling *tiling, int64_t row_tiles, int64_t column_tiles, int workers) {
-  int64_t tasks = tiling->batch * tv_ceil_divide(tiling->row_tiles, row_tiles) *
-                  tv_ceil_divide(tiling->column_tiles, column_tiles);
+static double estimate_time(const tv_blocking *blocking, int64_t row_tiles, int64_t column_tiles,
+                            int workers) {
+  int64_t tasks = blocking->batch * tv_ceil_divide(blocking->row_tiles, row_tiles) *
+                  tv_ceil_divide(blocking->column_tiles, column_tiles);
   // Workers never run equally fast; one that finishes early can take over only whole tasks.
   double straggling = workers > 1 ? 0.1 : 0;
-  return (task_cycles(tiling, row_tiles, column_tiles) + TV_MATMUL_TASK_CYCLES) *
+  return (task_cycles(blocking, row_tiles, column_tiles) + TV_MATMUL_TASK_CYCLES) *
          ((double)tv_ceil_divide(tasks, workers) + straggling);
 }
 
@@ -151,62 +156,64 @@ static int64_t next_block_count(int64_t blocks) {
   return blocks + tv_max(blocks / 8, 1);
 }
 
-// A task's columns of the rhs stay in the second cache while they meet every row.
-static void choose_tasks(tv_tiling *tiling, const tv_target *target) {
-  int64_t bytes = tv_elements[tiling->element].bytes;
-  int64_t unit = tiling->finishing_lanes / tv_gcd(tiling->finishing_lanes, tiling->tile.columns);
-  int64_t kept_rows = tiling->row_tiles > 1 ? tiling->depth : 1;
-  kept_rows += tiling->streams_rhs ? 2 * tiling->m : 0;
-  int64_t widest = tv_max(target->hardware.l2_bytes / 2 / (kept_rows * tiling->tile.columns * bytes), 1);
+// A task's block of the RHS should stay in L2 across all of its rows.
+static void choose_tasks(tv_blocking *blocking, const tv_target *target) {
+  int64_t bytes = tv_elements[blocking->element].bytes;
+  int64_t unit = blocking->epilogue_lanes / tv_gcd(blocking->epilogue_lanes, blocking->tile.nr);
+  int64_t kept_rows = blocking->row_tiles > 1 ? blocking->kc : 1;
+  kept_rows += blocking->streams_rhs ? 2 * blocking->m : 0;
+  int64_t widest = tv_max(target->hardware.l2_bytes / 2 / (kept_rows * blocking->tile.nr * bytes), 1);
   int64_t room = (tv_min(target->hardware.max_scratch_bytes, 2 * target->hardware.l2_bytes) - 256) / bytes;
-  tiling->cycles = (double)tiling->batch * task_cycles(tiling, tiling->row_tiles, tiling->column_tiles);
-  int workers = tiling->cycles < tv_min_parallel_matmul_cycles(target) ? 1 : target->hardware.worker_count;
+  blocking->cycles =
+      (double)blocking->batch * task_cycles(blocking, blocking->row_tiles, blocking->column_tiles);
+  int workers = blocking->cycles < tv_min_parallel_matmul_cycles(target) ? 1 : target->hardware.worker_count;
 
   double best = 0;
-  tiling->task_row_tiles = 1;
-  tiling->task_column_tiles = tv_min(unit, tiling->column_tiles);
-  for (int64_t across = tv_ceil_divide(tiling->column_tiles, widest); across <= tiling->column_tiles;
+  blocking->task_row_tiles = 1;
+  blocking->task_column_tiles = tv_min(unit, blocking->column_tiles);
+  for (int64_t across = tv_ceil_divide(blocking->column_tiles, widest); across <= blocking->column_tiles;
        across = next_block_count(across)) {
-    for (int64_t down = 1; down <= tiling->row_tiles; down = next_block_count(down)) {
-      int64_t row_tiles = tv_ceil_divide(tiling->row_tiles, down);
+    for (int64_t down = 1; down <= blocking->row_tiles; down = next_block_count(down)) {
+      int64_t row_tiles = tv_ceil_divide(blocking->row_tiles, down);
       int64_t column_tiles =
-          tv_min(tv_round_up(tv_ceil_divide(tiling->column_tiles, across), unit), tiling->column_tiles);
-      double time = estimate_time(tiling, row_tiles, column_tiles, workers);
-      if (scratch_elements(tiling, row_tiles, column_tiles) <= room && (best == 0 || time < best)) {
+          tv_min(tv_round_up(tv_ceil_divide(blocking->column_tiles, across), unit), blocking->column_tiles);
+      double time = estimate_time(blocking, row_tiles, column_tiles, workers);
+      if (scratch_elements(blocking, row_tiles, column_tiles) <= room && (best == 0 || time < best)) {
         best = time;
-        tiling->task_row_tiles = row_tiles;
-        tiling->task_column_tiles = column_tiles;
+        blocking->task_row_tiles = row_tiles;
+        blocking->task_column_tiles = column_tiles;
       }
     }
   }
 }
 
-tv_tiling tv_choose_tiling(const tv_emitter *emitter, const tv_node *matmul) {
+tv_blocking tv_choose_blocking(const tv_emitter *emitter, const tv_node *matmul) {
   const tv_target *target = emitter->target;
   const tv_type *lhs = tv_operand(matmul, 0)->type;
-  tv_tiling tiling = {.batch = lhs->dims[0],
-                      .m = lhs->dims[1],
-                      .k = lhs->dims[2],
-                      .n = tv_operand(matmul, 1)->type->dims[2],
-                      .element = lhs->element,
-                      .chains = (int)tv_max(tv_node_integer(matmul, TV_ATTR_K_LANES), 1),
-                      .register_lanes = tv_lanes_in_register(target, lhs->element)};
-  tv_examine_operands(emitter, matmul, &tiling.lhs, &tiling.rhs);
-  tiling.tile = tiling.chains > 1 ? choose_k_lanes_tile(&tiling, target)
-                                  : tv_choose_tile(target, tiling.element, tiling.m, tiling.n);
-  tiling.row_tiles = tv_ceil_divide(tiling.m, tiling.tile.rows);
-  tiling.column_tiles = tv_ceil_divide(tiling.n, tiling.tile.columns);
-  tiling.packed_row_tiles = tv_min(TV_PACKED_LHS_TILES, tiling.row_tiles);
-  tiling.finishing_lanes = tiling.register_lanes;
-  if (tiling.tile.columns % (2 * tiling.register_lanes) == 0)
-    tiling.finishing_lanes = (int)tv_min(2 * (int64_t)tiling.register_lanes, target->hardware.max_lanes);
-  if (tiling.chains > 1) {
-    tiling.depth = tiling.k;
-    tiling.run = tv_gcd(tiling.lhs.summed.run, tiling.rhs.summed.run);
+  tv_blocking blocking = {.batch = lhs->dims[0],
+                          .m = lhs->dims[1],
+                          .k = lhs->dims[2],
+                          .n = tv_operand(matmul, 1)->type->dims[2],
+                          .element = lhs->element,
+                          .k_lanes = (int)tv_max(tv_node_integer(matmul, TV_ATTR_K_LANES), 1),
+                          .register_lanes = tv_lanes_in_register(target, lhs->element)};
+  tv_examine_operands(emitter, matmul, &blocking.lhs, &blocking.rhs);
+  blocking.tile = blocking.k_lanes > 1
+                      ? choose_k_lanes_micro_kernel(&blocking, target)
+                      : tv_choose_micro_kernel(target, blocking.element, blocking.m, blocking.n);
+  blocking.row_tiles = tv_ceil_divide(blocking.m, blocking.tile.mr);
+  blocking.column_tiles = tv_ceil_divide(blocking.n, blocking.tile.nr);
+  blocking.packed_row_tiles = tv_min(TV_PACKED_LHS_TILES, blocking.row_tiles);
+  blocking.epilogue_lanes = blocking.register_lanes;
+  if (blocking.tile.nr % (2 * blocking.register_lanes) == 0)
+    blocking.epilogue_lanes = (int)tv_min(2 * (int64_t)blocking.register_lanes, target->hardware.max_lanes);
+  if (blocking.k_lanes > 1) {
+    blocking.kc = blocking.k;
+    blocking.run = tv_gcd(blocking.lhs.summed.run, blocking.rhs.summed.run);
   } else {
-    choose_packing(&tiling, target);
-    choose_depth(&tiling, target);
+    choose_packing(&blocking, target);
+    choose_k_block(&blocking, target);
   }
-  choose_tasks(&tiling, target);
-  return tiling;
+  choose_tasks(&blocking, target);
+  return blocking;
 }

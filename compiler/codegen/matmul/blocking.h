@@ -1,5 +1,6 @@
-// How a matrix product is cut up for registers, caches and threads. A result's bits depend on the chains
-// and on the depth of a pass, and so never on the number of threads.
+// Chooses a CPU matmul's blocking for registers, caches and threads: the micro-kernel (MR, NR), the K block
+// (KC), the tiles of each task, and which operands to pack. A result's bits depend on the K lanes and on KC,
+// and so never on the number of threads.
 #ifndef TRIVET_COMPILER_CODEGEN_MATMUL_BLOCKING_H
 #define TRIVET_COMPILER_CODEGEN_MATMUL_BLOCKING_H
 
@@ -15,7 +16,7 @@ typedef struct {
 typedef struct {
   tv_axis_layout free, summed;
   bool is_plain;  // reading an element is a load and nothing else
-  bool is_packed; // copied to scratch in the order in which tiles read it
+  bool is_packed; // copied to scratch in the order in which the micro-kernel reads it
 } tv_operand_layout;
 
 // Finds all but `is_packed`.
@@ -25,21 +26,21 @@ void tv_examine_operands(const tv_emitter *emitter, const tv_node *matmul, tv_op
 typedef struct {
   int64_t batch, m, k, n;
   tv_element element;
-  int chains; // if there are several, the lanes hold them, and a tile has a vector for each of its results
+  int k_lanes; // if above 1, vectors run along K, and each result has a vector of partial sums
   tv_operand_layout lhs, rhs;
   int register_lanes;
-  tv_tile_shape tile;
+  tv_micro_kernel_shape tile;
   int64_t row_tiles, column_tiles;
   int64_t task_row_tiles, task_column_tiles;
-  int64_t packed_row_tiles; // of the lhs, at a time
-  int64_t depth;            // how much of k one pass covers
-  int levels;               // of the cascade that adds the passes' sums; 0 for a single pass
-  int64_t run;              // passes cover whole runs of this length, if it is less than k
-  int finishing_lanes;      // of the work that follows the product; a task's columns are a multiple
-  bool streams_rhs;         // short passes read it once, straight from memory
+  int64_t packed_row_tiles; // of the LHS, at a time
+  int64_t kc;               // the K block
+  int levels;               // of the cascade that adds the K blocks' sums; 0 for a single block
+  int64_t run;              // K blocks cover whole runs of this length, if it is less than k
+  int epilogue_lanes;       // a task's columns are a multiple of this
+  bool streams_rhs;         // it is read once, unpacked, in short K blocks
   double cycles;            // on one core
-} tv_tiling;
+} tv_blocking;
 
-tv_tiling tv_choose_tiling(const tv_emitter *emitter, const tv_node *matmul);
+tv_blocking tv_choose_blocking(const tv_emitter *emitter, const tv_node *matmul);
 
 #endif

@@ -1,4 +1,5 @@
-// What the parts of a blocked matrix product share while one of its tasks is emitted.
+// The state and index helpers that the files of the CPU matmul share while its task is emitted. matmul.c
+// shows the loop nest.
 #ifndef TRIVET_COMPILER_CODEGEN_MATMUL_MATMUL_H
 #define TRIVET_COMPILER_CODEGEN_MATMUL_MATMUL_H
 
@@ -13,39 +14,38 @@ typedef struct {
   tv_kernel_builder *builder;
   tv_indexer *indexer;
   const tv_node *node;
-  tv_tiling tiling;
-  tv_kernel_buffer *packed_lhs, *packed_rhs, *totals;
+  tv_blocking blocking;
+  tv_kernel_buffer *packed_lhs, *packed_rhs, *sum_buffer;
   const tv_index *batch;
   tv_range row_tiles, column_tiles; // this task's
-  const tv_index *pass;
+  const tv_index *k_block;
 } tv_matmul;
 
-// A place along k, as the operands count it and as the packed copies do.
+// A position along K, in the operands and in their packed copies.
 typedef struct {
   const tv_index *k, *packed;
   int loop_count;
-} tv_depth_counter;
+} tv_matmul_k;
 
-// Opens the loops over this pass's part of k, `step` at a time, with the last step moved back to fit. There
-// are two loops if addresses need runs.
-tv_depth_counter tv_open_depth(const tv_matmul *p, bool needs_runs, int step);
+// Opens the loops over the current K block, `step` at a time, with the last step moved back to fit. There are
+// two loops if addresses need runs.
+tv_matmul_k tv_open_k_loop(const tv_matmul *p, bool needs_runs, int step);
 // An operand's element or vector, at a row and a column of this task's matrix.
 tv_inst *tv_read_operand(const tv_matmul *p, int side, const tv_index *row, const tv_index *column,
                          int lanes);
 
 // Declares the scratch for the operands that are packed.
 void tv_declare_packing(tv_matmul *p);
-// For this pass: the task's columns of the rhs, and the lhs's tiles from `first_tile` on.
+// These pack the current K block: the task's columns of the RHS, and the LHS's panels from `first_tile` on.
 void tv_pack_rhs(const tv_matmul *p);
 void tv_pack_lhs(const tv_matmul *p, const tv_index *first_tile);
-// `slot` counts from the first tile that was packed.
-tv_inst *tv_read_packed_lhs(const tv_matmul *p, const tv_index *slot, int row, const tv_depth_counter *depth);
-tv_inst *tv_read_packed_rhs(const tv_matmul *p, const tv_index *tile, int vector,
-                            const tv_depth_counter *depth);
+// `panel` counts from the first that was packed.
+tv_inst *tv_read_packed_lhs(const tv_matmul *p, const tv_index *panel, int row, const tv_matmul_k *at);
+tv_inst *tv_read_packed_rhs(const tv_matmul *p, const tv_index *tile, int vector, const tv_matmul_k *at);
 
-// Computes a tile whose sums fall into several chains, and stores its results in the totals from `corner` on.
-void tv_emit_k_lanes_tile(const tv_matmul *p, const tv_index *row_tile, const tv_index *column_tile,
-                          const tv_index *corner, int64_t pitch);
+// Computes a tile with K lanes, and stores its results in `sum_buffer` from `corner` on.
+void tv_emit_k_lanes_micro_kernel(const tv_matmul *p, const tv_index *row_tile, const tv_index *column_tile,
+                                  const tv_index *corner, int64_t pitch);
 
 static inline const tv_index *constant(const tv_matmul *p, int64_t value) {
   return tv_index_constant(p->indexer, value);
@@ -80,19 +80,19 @@ static inline tv_range block_of(const tv_matmul *p, const tv_index *number, int6
 }
 
 static inline const tv_index *first_row(const tv_matmul *p, const tv_index *tile) {
-  return tv_index_fitted_block(p->indexer, tile, p->tiling.tile.rows, p->tiling.m);
+  return tv_index_fitted_block(p->indexer, tile, p->blocking.tile.mr, p->blocking.m);
 }
 
 static inline const tv_index *first_column(const tv_matmul *p, const tv_index *tile) {
-  return tv_index_fitted_block(p->indexer, tile, p->tiling.tile.columns, p->tiling.n);
+  return tv_index_fitted_block(p->indexer, tile, p->blocking.tile.nr, p->blocking.n);
 }
 
-static inline const tv_index *open_loop(const tv_matmul *p, tv_range turns) {
-  return tv_emit_for(p->emitter, turns.begin, turns.end);
+static inline const tv_index *open_loop(const tv_matmul *p, tv_range range) {
+  return tv_emit_for(p->emitter, range.begin, range.end);
 }
 
 static inline bool has_runs(const tv_matmul *p, const tv_operand_layout *layout) {
-  return layout->summed.run < p->tiling.k;
+  return layout->summed.run < p->blocking.k;
 }
 
 #endif

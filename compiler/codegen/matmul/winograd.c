@@ -12,7 +12,7 @@ static const struct {
   double weights[TV_PATCH_SIDE][TV_PATCH_SIDE];
 } matrices[] = {
     [TV_TERMS_OF_PATCH] = {TV_PATCH_SIDE, {{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, 1, 0, -1}}},
-    [TV_TERMS_OF_KERNEL] = {TV_KERNEL_SIDE, {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}},
+    [TV_TERMS_OF_FILTER] = {TV_FILTER_SIDE, {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}},
     [TV_TERMS_OF_RESULTS] = {TV_RESULT_SIDE, {{1, 0}, {1, 1}, {1, -1}, {0, -1}}},
 };
 
@@ -106,11 +106,11 @@ static void transform(const tv_winograd *w, tv_terms_kind kind, bool is_backward
   }
 }
 
-void tv_to_terms(const tv_winograd *w, tv_terms_kind kind, tv_inst **square) {
+void tv_winograd_transform(const tv_winograd *w, tv_terms_kind kind, tv_inst **square) {
   transform(w, kind, false, square);
 }
 
-void tv_from_terms(const tv_winograd *w, tv_terms_kind kind, tv_inst **square) {
+void tv_winograd_transform_back(const tv_winograd *w, tv_terms_kind kind, tv_inst **square) {
   transform(w, kind, true, square);
 }
 
@@ -141,13 +141,13 @@ void tv_store_terms_of(const tv_winograd *w, int operand, tv_pixel corner, const
         tv_pixel_index(w, value, tv_pixel_offset(w, corner, i / side, i % side), channel, w->lanes);
     square[i] = tv_k_splat(w->builder, tv_emit(w->emitter, value, index), w->lanes);
   }
-  tv_to_terms(w, kind, square);
+  tv_winograd_transform(w, kind, square);
   places.first = tv_index_add(w->indexer, places.first, within, 1);
   tv_store_terms(w, places, square);
   tv_emit_end(w->emitter);
 }
 
-int64_t tv_staggered(const tv_winograd *w, int64_t count) {
+int64_t tv_padded_pitch(const tv_winograd *w, int64_t count) {
   int64_t line = TV_CACHE_LINE_BYTES / tv_elements[w->element].bytes;
   return (tv_ceil_divide(count, line) | 1) * line;
 }
@@ -161,22 +161,22 @@ static tv_inst *minus_itself(const tv_winograd *w, tv_inst *value) {
   return tv_k_binary(w->builder, TV_K_SUB, value, value);
 }
 
-void tv_watch(const tv_winograd *w, tv_inst *alarm, tv_inst *const *values, int count) {
+void tv_track_non_finite(const tv_winograd *w, tv_inst *check, tv_inst *const *values, int count) {
   tv_inst *sum = values[0];
   for (int i = 1; i < count; i++)
     sum = tv_k_binary(w->builder, TV_K_ADD, sum, values[i]);
-  tv_k_set(w->builder, alarm,
-           tv_k_binary(w->builder, TV_K_ADD, tv_k_get(w->builder, alarm), minus_itself(w, sum)));
+  tv_k_set(w->builder, check,
+           tv_k_binary(w->builder, TV_K_ADD, tv_k_get(w->builder, check), minus_itself(w, sum)));
 }
 
-tv_inst *tv_has_rung(const tv_winograd *w, tv_inst *alarm) {
-  tv_inst *sum = tv_k_get(w->builder, alarm);
+tv_inst *tv_has_non_finite(const tv_winograd *w, tv_inst *check) {
+  tv_inst *sum = tv_k_get(w->builder, check);
   for (int half = w->lanes / 2; half > 0; half /= 2)
     sum = tv_k_binary(w->builder, TV_K_ADD, tv_k_lanes(w->builder, sum, 0, half),
                       tv_k_lanes(w->builder, sum, half, half));
   return is_nan(w->builder, sum);
 }
 
-tv_inst *tv_repaired(const tv_winograd *w, tv_inst *quick, tv_inst *plain) {
-  return tv_k_select(w->builder, is_nan(w->builder, minus_itself(w, quick)), plain, quick);
+tv_inst *tv_finite_or(const tv_winograd *w, tv_inst *fast, tv_inst *direct) {
+  return tv_k_select(w->builder, is_nan(w->builder, minus_itself(w, fast)), direct, fast);
 }

@@ -1,15 +1,16 @@
-// Convolutions with 3 by 3 kernels, and their gradients by the kernel, by Winograd's F(2x2, 3x3).
+// The transforms of Winograd's F(2x2, 3x3), for convolutions with 3 by 3 filters and for their filter
+// gradients.
 //
-// A patch of 4 by 4 inputs gives 2 by 2 results. Sums and differences turn the patch, and likewise the
-// kernel, into 16 terms whose 16 products stand for the 36 of the plain sum. Over many patches and channels
-// those are 16 matrix products, which a task does in its scratch. Differences can turn an infinity into NaN,
-// so a result that is not finite is summed again the plain way.
+// A patch of 4 by 4 inputs gives 2 by 2 results. The patch and the filter are each transformed into 16 terms,
+// whose 16 multiplies replace the 36 of the direct sum. Over many patches and channels those are 16 matmuls,
+// which a task computes in its scratch. The transforms' differences can turn an infinity into NaN, so a
+// result that is not finite is recomputed by the direct sum.
 #ifndef TRIVET_COMPILER_CODEGEN_MATMUL_WINOGRAD_H
 #define TRIVET_COMPILER_CODEGEN_MATMUL_WINOGRAD_H
 
 #include "compiler/codegen/matmul/micro_kernel.h"
 
-enum { TV_PATCH_SIDE = 4, TV_PATCH_TERMS = 16, TV_KERNEL_SIDE = 3, TV_RESULT_SIDE = 2 };
+enum { TV_PATCH_SIDE = 4, TV_PATCH_TERMS = 16, TV_FILTER_SIDE = 3, TV_RESULT_SIDE = 2 };
 
 typedef struct {
   tv_emitter *emitter;
@@ -41,11 +42,11 @@ const tv_index *tv_pixel_index(const tv_winograd *w, const tv_value *value, tv_p
 // place.
 const tv_index *tv_open_vectors(const tv_winograd *w, int64_t count);
 
-typedef enum { TV_TERMS_OF_PATCH, TV_TERMS_OF_KERNEL, TV_TERMS_OF_RESULTS } tv_terms_kind;
+typedef enum { TV_TERMS_OF_PATCH, TV_TERMS_OF_FILTER, TV_TERMS_OF_RESULTS } tv_terms_kind;
 
 // From a square of values, in rows, to the 16 terms; or back, by the transposed matrix. Both work in place.
-void tv_to_terms(const tv_winograd *w, tv_terms_kind kind, tv_inst **square);
-void tv_from_terms(const tv_winograd *w, tv_terms_kind kind, tv_inst **square);
+void tv_winograd_transform(const tv_winograd *w, tv_terms_kind kind, tv_inst **square);
+void tv_winograd_transform_back(const tv_winograd *w, tv_terms_kind kind, tv_inst **square);
 
 // The 16 terms lie in `buffer` from `first` on, `pitch` apart.
 typedef struct {
@@ -60,14 +61,15 @@ void tv_store_terms(const tv_winograd *w, tv_term_places places, tv_inst *const 
 // on.
 void tv_store_terms_of(const tv_winograd *w, int operand, tv_pixel corner, const tv_index *first_channel,
                        int64_t count, tv_term_places places);
-// A count of elements, made such that 16 blocks of it do not fall on the same lines of a cache.
-int64_t tv_staggered(const tv_winograd *w, int64_t count);
+// Rounds a count of elements up to an odd number of cache lines, so that the 16 terms cause no conflict
+// misses.
+int64_t tv_padded_pitch(const tv_winograd *w, int64_t count);
 
-// `alarm` is a variable that starts as zeros, and shows whether all that it has watched was finite.
-void tv_watch(const tv_winograd *w, tv_inst *alarm, tv_inst *const *values, int count);
-tv_inst *tv_has_rung(const tv_winograd *w, tv_inst *alarm);
-// `quick` where that is finite, and `plain` elsewhere.
-tv_inst *tv_repaired(const tv_winograd *w, tv_inst *quick, tv_inst *plain);
+// `check` is a variable that starts as zeros, and becomes NaN if a tracked value is not finite.
+void tv_track_non_finite(const tv_winograd *w, tv_inst *check, tv_inst *const *values, int count);
+tv_inst *tv_has_non_finite(const tv_winograd *w, tv_inst *check);
+// `fast` where that is finite, and `direct` elsewhere.
+tv_inst *tv_finite_or(const tv_winograd *w, tv_inst *fast, tv_inst *direct);
 tv_inst *tv_zeros_variable(const tv_winograd *w);
 
 #endif

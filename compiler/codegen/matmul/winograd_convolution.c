@@ -1,18 +1,25 @@
-// The convolution itself. A first stage finds the kernel's terms. Each task of the second takes a block of
-// patches to its results, one tile's columns at a time, and then does what follows the convolution.
+// Winograd convolution, in two kernels. The first transforms the filter into a workspace. The second is:
+//
+//   parallel for each block of patches and output channels:
+//     for patch: patch_terms = transform(input patch)
+//     for each NR output channels:
+//       for each of the 16 terms: for each MR patches:
+//         products = patch_terms * filter_terms     the micro-kernel, summing over input channels
+//       for patch: results = transform_back(products)
+//     for each result: store epilogue(result)       recomputed directly if it is not finite
 #include "base/integers.h"
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/lowerings.h"
 #include "compiler/codegen/matmul/winograd.h"
 #include "compiler/cost/matmul.h"
 
-enum { KERNEL_TAPS = TV_KERNEL_SIDE * TV_KERNEL_SIDE, PATCH_RESULTS = TV_RESULT_SIDE * TV_RESULT_SIDE };
+enum { FILTER_TAPS = TV_FILTER_SIDE * TV_FILTER_SIDE, PATCH_RESULTS = TV_RESULT_SIDE * TV_RESULT_SIDE };
 
 typedef struct {
   tv_winograd w;
-  tv_tile_shape tile;
+  tv_micro_kernel_shape tile;
   int64_t block_patches, block_outputs; // of one task
-  tv_kernel_buffer *kernel_terms;       // [tile of outputs][term][channel][column]
+  tv_kernel_buffer *filter_terms;       // [tile of outputs][term][channel][column]
   tv_kernel_buffer *patch_terms;        // [term][patch][channel]
   tv_kernel_buffer *products;           // [term][patch][column]
   tv_kernel_buffer *results;            // [patch][row][column][output]
@@ -25,21 +32,21 @@ static const tv_index *join(const convolution *c, const tv_index *major, int64_t
 }
 
 static int64_t patch_term_pitch(const convolution *c) {
-  return tv_staggered(&c->w, c->block_patches * tv_staggered(&c->w, c->w.channels));
+  return tv_padded_pitch(&c->w, c->block_patches * tv_padded_pitch(&c->w, c->w.channels));
 }
 
 static int64_t product_pitch(const convolution *c) {
-  return tv_staggered(&c->w, c->block_patches * c->tile.columns);
+  return tv_padded_pitch(&c->w, c->block_patches * c->tile.nr);
 }
 
-// A block's terms stay in the second cache while they meet every column. Outputs are shared out too where
-// patches alone would leave workers idle, though each share then finds the patches' terms again.
+// A block's terms should stay in L2 across all output channels. Those are split among tasks too where patches
+// alone would leave workers idle, though each such task transforms the patches again.
 static void choose_blocks(convolution *c) {
   const tv_winograd *w = &c->w;
   const tv_target *target = w->emitter->target;
-  c->tile = tv_choose_tile(target, w->element, w->patch_count, w->outputs);
-  int64_t rows = c->tile.rows;
-  int64_t patch_bytes = (TV_PATCH_TERMS * (w->channels + c->tile.columns) + PATCH_RESULTS * w->outputs) *
+  c->tile = tv_choose_micro_kernel(target, w->element, w->patch_count, w->outputs);
+  int64_t rows = c->tile.mr;
+  int64_t patch_bytes = (TV_PATCH_TERMS * (w->channels + c->tile.nr) + PATCH_RESULTS * w->outputs) *
                         tv_elements[w->element].bytes;
   int64_t wanted_tasks = (int64_t)TV_WINOGRAD_TASKS_PER_WORKER * target->hardware.worker_count;
   int64_t row_tiles =
@@ -50,50 +57,51 @@ static void choose_blocks(convolution *c) {
   c->block_patches = row_tiles * rows;
   c->block_outputs = w->outputs;
   int64_t tasks = tv_ceil_divide(w->patch_count, c->block_patches);
-  for (; 2 * tasks < wanted_tasks && c->block_outputs % (4 * (int64_t)c->tile.columns) == 0; tasks *= 2)
+  for (; 2 * tasks < wanted_tasks && c->block_outputs % (4 * (int64_t)c->tile.nr) == 0; tasks *= 2)
     c->block_outputs /= 2;
 }
 
-static const tv_index *kernel_term_place(const convolution *c, const tv_index *column_tile,
+static const tv_index *filter_term_place(const convolution *c, const tv_index *column_tile,
                                          const tv_index *term, const tv_index *channel) {
-  return tv_index_scale(c->w.indexer,
-                        join(c, join(c, column_tile, TV_PATCH_TERMS, term), c->w.channels, channel),
-                        c->tile.columns);
+  return tv_index_scale(
+      c->w.indexer, join(c, join(c, column_tile, TV_PATCH_TERMS, term), c->w.channels, channel), c->tile.nr);
 }
 
-static tv_inst *read_kernel(const convolution *c, const tv_index *row, const tv_index *column,
+static tv_inst *read_filter(const convolution *c, const tv_index *row, const tv_index *column,
                             const tv_index *channel, const tv_index *output) {
-  const tv_value *kernel = tv_operand(c->w.node, 1);
-  const tv_index *index = tv_pixel_index(&c->w, kernel, (tv_pixel){row, column, channel}, output, c->w.lanes);
-  return tv_k_splat(c->w.builder, tv_emit(c->w.emitter, kernel, index), c->w.lanes);
+  const tv_value *filter = tv_operand(c->w.node, 1);
+  const tv_index *index = tv_pixel_index(&c->w, filter, (tv_pixel){row, column, channel}, output, c->w.lanes);
+  return tv_k_splat(c->w.builder, tv_emit(c->w.emitter, filter, index), c->w.lanes);
 }
 
 // The taps go through scratch, which keeps the code short where each lane takes a load of its own.
-static void transform_kernel(const convolution *c) {
+static void transform_filter(const convolution *c) {
   const tv_winograd *w = &c->w;
-  tv_kernel_buffer *taps = tv_k_scratch(w->builder, w->element, (int64_t)KERNEL_TAPS * w->lanes);
-  int64_t column_tiles = tv_ceil_divide(w->outputs, c->tile.columns);
-  const tv_index *turn =
-      tv_emit_shared_loop(w->emitter, column_tiles * w->channels, 8.0 * (double)(w->channels * w->outputs));
-  const tv_index *column_tile = tv_index_opaque(w->indexer, tv_index_quotient(w->indexer, turn, w->channels));
-  const tv_index *channel = tv_index_opaque(w->indexer, tv_index_remainder(w->indexer, turn, w->channels));
-  const tv_index *within = tv_open_vectors(w, c->tile.columns);
+  tv_kernel_buffer *taps = tv_k_scratch(w->builder, w->element, (int64_t)FILTER_TAPS * w->lanes);
+  int64_t column_tiles = tv_ceil_divide(w->outputs, c->tile.nr);
+  const tv_index *iteration =
+      tv_emit_task_loop(w->emitter, column_tiles * w->channels, 8.0 * (double)(w->channels * w->outputs));
+  const tv_index *column_tile =
+      tv_index_opaque(w->indexer, tv_index_quotient(w->indexer, iteration, w->channels));
+  const tv_index *channel =
+      tv_index_opaque(w->indexer, tv_index_remainder(w->indexer, iteration, w->channels));
+  const tv_index *within = tv_open_vectors(w, c->tile.nr);
   const tv_index *output =
-      join(c, tv_index_fitted_block(w->indexer, column_tile, c->tile.columns, w->outputs), 1, within);
+      join(c, tv_index_fitted_block(w->indexer, column_tile, c->tile.nr, w->outputs), 1, within);
 
-  const tv_index *row = tv_emit_count(w->emitter, TV_KERNEL_SIDE);
-  const tv_index *column = tv_emit_count(w->emitter, TV_KERNEL_SIDE);
-  const tv_index *place = tv_index_scale(w->indexer, join(c, row, TV_KERNEL_SIDE, column), w->lanes);
+  const tv_index *row = tv_emit_count(w->emitter, TV_FILTER_SIDE);
+  const tv_index *column = tv_emit_count(w->emitter, TV_FILTER_SIDE);
+  const tv_index *place = tv_index_scale(w->indexer, join(c, row, TV_FILTER_SIDE, column), w->lanes);
   tv_k_store(w->builder, taps, tv_index_emit(w->indexer, place),
-             read_kernel(c, row, column, channel, output));
+             read_filter(c, row, column, channel, output));
   tv_emit_ends(w->emitter, 2);
 
   tv_inst *square[TV_PATCH_TERMS] = {0};
-  for (int64_t tap = 0; tap < KERNEL_TAPS; tap++)
+  for (int64_t tap = 0; tap < FILTER_TAPS; tap++)
     square[tap] = tv_k_load(w->builder, taps, tv_k_index(w->builder, tap * w->lanes), w->lanes);
-  tv_to_terms(w, TV_TERMS_OF_KERNEL, square);
-  place = join(c, kernel_term_place(c, column_tile, tv_index_constant(w->indexer, 0), channel), 1, within);
-  tv_store_terms(w, (tv_term_places){c->kernel_terms, place, w->channels * c->tile.columns}, square);
+  tv_winograd_transform(w, TV_TERMS_OF_FILTER, square);
+  place = join(c, filter_term_place(c, column_tile, tv_index_constant(w->indexer, 0), channel), 1, within);
+  tv_store_terms(w, (tv_term_places){c->filter_terms, place, w->channels * c->tile.nr}, square);
   tv_emit_ends(w->emitter, 2);
 }
 
@@ -108,30 +116,31 @@ static void transform_patches(const convolution *c) {
   const tv_winograd *w = &c->w;
   const tv_index *number;
   tv_pixel corner = tv_patch_corner(w, open_patches(c, &number));
-  tv_term_places places = {c->patch_terms, tv_index_scale(w->indexer, number, tv_staggered(w, w->channels)),
+  tv_term_places places = {c->patch_terms,
+                           tv_index_scale(w->indexer, number, tv_padded_pitch(w, w->channels)),
                            patch_term_pitch(c)};
   tv_store_terms_of(w, 0, corner, tv_index_constant(w->indexer, 0), w->channels, places);
   tv_emit_end(w->emitter);
 }
 
-// The last row of tiles may reach past the last patch; what it makes of the scratch there goes unused.
+// The last row of tiles may reach past the last patch; its results there are not used.
 static void multiply_terms(const convolution *c, const tv_index *column_tile) {
   const tv_winograd *w = &c->w;
-  int rows = c->tile.rows;
-  int64_t row_pitch = tv_staggered(w, w->channels);
+  int rows = c->tile.mr;
+  int64_t row_pitch = tv_padded_pitch(w, w->channels);
   const tv_index *count = tv_index_offset(w->indexer, join(c, c->first_patch, -1, c->end_patch), rows - 1);
   const tv_index *term = tv_emit_count(w->emitter, TV_PATCH_TERMS);
   const tv_index *row_tile =
       tv_emit_for(w->emitter, tv_index_constant(w->indexer, 0), tv_index_quotient(w->indexer, count, rows));
-  tv_tile tile = tv_tile_start(w->builder, c->tile, w->element);
+  tv_micro_kernel tile = tv_micro_kernel_start(w->builder, c->tile, w->element);
   const tv_index *channel = tv_emit_count(w->emitter, w->channels);
-  tv_tile_step(w->emitter, &tile, c->patch_terms,
-               join(c, term, patch_term_pitch(c), join(c, row_tile, rows * row_pitch, channel)), row_pitch,
-               c->kernel_terms, kernel_term_place(c, column_tile, term, channel));
+  tv_micro_kernel_step(w->emitter, &tile, c->patch_terms,
+                       join(c, term, patch_term_pitch(c), join(c, row_tile, rows * row_pitch, channel)),
+                       row_pitch, c->filter_terms, filter_term_place(c, column_tile, term, channel));
   tv_emit_end(w->emitter);
   const tv_index *corner =
-      join(c, term, product_pitch(c), tv_index_scale(w->indexer, row_tile, (int64_t)rows * c->tile.columns));
-  tv_tile_store(w->emitter, &tile, c->products, corner, c->tile.columns);
+      join(c, term, product_pitch(c), tv_index_scale(w->indexer, row_tile, (int64_t)rows * c->tile.nr));
+  tv_micro_kernel_store(w->emitter, &tile, c->products, corner, c->tile.nr);
   tv_emit_ends(w->emitter, 2);
 }
 
@@ -142,16 +151,16 @@ static tv_inst *result_place(const convolution *c, const tv_index *number, const
                        join(c, join(c, number, PATCH_RESULTS, within), c->block_outputs, output));
 }
 
-static void transform_products(const convolution *c, const tv_index *first_output, tv_inst *alarm) {
+static void transform_products(const convolution *c, const tv_index *first_output, tv_inst *check) {
   const tv_winograd *w = &c->w;
   const tv_index *number;
   open_patches(c, &number);
-  const tv_index *column = tv_open_vectors(w, c->tile.columns);
+  const tv_index *column = tv_open_vectors(w, c->tile.nr);
   tv_inst *square[TV_PATCH_TERMS] = {0};
-  tv_load_terms(w, (tv_term_places){c->products, join(c, number, c->tile.columns, column), product_pitch(c)},
+  tv_load_terms(w, (tv_term_places){c->products, join(c, number, c->tile.nr, column), product_pitch(c)},
                 square);
-  tv_from_terms(w, TV_TERMS_OF_RESULTS, square);
-  tv_watch(w, alarm, square, PATCH_RESULTS);
+  tv_winograd_transform_back(w, TV_TERMS_OF_RESULTS, square);
+  tv_track_non_finite(w, check, square, PATCH_RESULTS);
   for (int i = 0; i < PATCH_RESULTS; i++)
     tv_k_store(w->builder, c->results,
                result_place(c, number, tv_index_constant(w->indexer, i), join(c, first_output, 1, column)),
@@ -159,27 +168,30 @@ static void transform_products(const convolution *c, const tv_index *first_outpu
   tv_emit_ends(w->emitter, 2);
 }
 
-static void repair(const convolution *c, tv_pixel pixel, const tv_index *number, const tv_index *within) {
+static void recompute_directly(const convolution *c, tv_pixel pixel, const tv_index *number,
+                               const tv_index *within) {
   const tv_winograd *w = &c->w;
   const tv_value *input = tv_operand(w->node, 0);
   const tv_index *output = tv_open_vectors(w, c->block_outputs);
-  tv_inst *total = tv_zeros_variable(w);
-  const tv_index *row = tv_emit_count(w->emitter, TV_KERNEL_SIDE);
-  const tv_index *column = tv_emit_count(w->emitter, TV_KERNEL_SIDE);
+  tv_inst *accumulator = tv_zeros_variable(w);
+  const tv_index *row = tv_emit_count(w->emitter, TV_FILTER_SIDE);
+  const tv_index *column = tv_emit_count(w->emitter, TV_FILTER_SIDE);
   const tv_index *channel = tv_emit_count(w->emitter, w->channels);
   tv_pixel tap = {pixel.image, join(c, pixel.row, 1, row), join(c, pixel.column, 1, column)};
-  tv_inst *weights = read_kernel(c, row, column, channel, join(c, c->output_block, c->block_outputs, output));
+  tv_inst *weights = read_filter(c, row, column, channel, join(c, c->output_block, c->block_outputs, output));
   tv_inst *element = tv_emit(w->emitter, input, tv_pixel_index(w, input, tap, channel, 1));
-  tv_k_set(w->builder, total, tv_k_fma(w->builder, element, weights, tv_k_get(w->builder, total)));
+  tv_k_set(w->builder, accumulator,
+           tv_k_fma(w->builder, element, weights, tv_k_get(w->builder, accumulator)));
   tv_emit_ends(w->emitter, 3);
   tv_inst *place = result_place(c, number, within, output);
-  tv_k_store(w->builder, c->results, place,
-             tv_repaired(w, tv_k_load(w->builder, c->results, place, w->lanes), tv_k_get(w->builder, total)));
+  tv_k_store(
+      w->builder, c->results, place,
+      tv_finite_or(w, tv_k_load(w->builder, c->results, place, w->lanes), tv_k_get(w->builder, accumulator)));
   tv_emit_end(w->emitter);
 }
 
-static void finish_vector(const convolution *c, tv_pixel pixel, tv_inst *place, const tv_index *output,
-                          int lanes) {
+static void emit_epilogue_vector(const convolution *c, tv_pixel pixel, tv_inst *place, const tv_index *output,
+                                 int lanes) {
   const tv_winograd *w = &c->w;
   const tv_value *result = tv_result(w->node, 0);
   const tv_index *index =
@@ -188,7 +200,7 @@ static void finish_vector(const convolution *c, tv_pixel pixel, tv_inst *place, 
   tv_emit_outputs(w->emitter, &w->emitter->fusion->final_outputs, index);
 }
 
-static void finish_patches(const convolution *c, tv_inst *needs_repair) {
+static void emit_epilogue(const convolution *c, tv_inst *has_non_finite) {
   const tv_winograd *w = &c->w;
   const tv_index *number;
   tv_pixel pixel = tv_patch_corner(w, open_patches(c, &number));
@@ -197,8 +209,8 @@ static void finish_patches(const convolution *c, tv_inst *needs_repair) {
   const tv_index *column = tv_emit_count(w->emitter, TV_RESULT_SIDE);
   pixel.column = tv_emit_if_below(w->emitter, join(c, pixel.column, 1, column), w->width);
   const tv_index *within = join(c, row, TV_RESULT_SIDE, column);
-  tv_emit_if(w->emitter, needs_repair);
-  repair(c, pixel, number, within);
+  tv_emit_if(w->emitter, has_non_finite);
+  recompute_directly(c, pixel, number, within);
   tv_emit_end(w->emitter);
 
   int lanes = c->block_outputs % (2 * (int64_t)w->lanes)
@@ -206,12 +218,12 @@ static void finish_patches(const convolution *c, tv_inst *needs_repair) {
                   : (int)tv_min(2 * (int64_t)w->lanes, w->emitter->target->hardware.max_lanes);
   const tv_index *output =
       tv_index_scale(w->indexer, tv_emit_count(w->emitter, c->block_outputs / lanes), lanes);
-  finish_vector(c, pixel, result_place(c, number, within, output), output, lanes);
+  emit_epilogue_vector(c, pixel, result_place(c, number, within, output), output, lanes);
   tv_emit_end(w->emitter);
   int left = (int)(c->block_outputs % lanes);
   output = tv_index_constant(w->indexer, c->block_outputs - left);
   if (left)
-    finish_vector(c, pixel, result_place(c, number, within, output), output, left);
+    emit_epilogue_vector(c, pixel, result_place(c, number, within, output), output, left);
   tv_emit_ends(w->emitter, 5);
 }
 
@@ -230,22 +242,21 @@ static void convolve_block(convolution *c) {
                                 w->patch_count);
 
   transform_patches(c);
-  tv_inst *alarm = tv_zeros_variable(w);
-  int64_t column_tiles = tv_ceil_divide(c->block_outputs, c->tile.columns);
+  tv_inst *check = tv_zeros_variable(w);
+  int64_t column_tiles = tv_ceil_divide(c->block_outputs, c->tile.nr);
   const tv_index *column_tile = tv_emit_count(w->emitter, column_tiles);
   multiply_terms(c, join(c, c->output_block, column_tiles, column_tile));
-  transform_products(c, tv_index_fitted_block(w->indexer, column_tile, c->tile.columns, c->block_outputs),
-                     alarm);
+  transform_products(c, tv_index_fitted_block(w->indexer, column_tile, c->tile.nr, c->block_outputs), check);
   tv_emit_end(w->emitter);
-  finish_patches(c, tv_has_rung(w, alarm));
+  emit_epilogue(c, tv_has_non_finite(w, check));
 }
 
 void tv_lower_winograd(tv_emitter *emitter) {
   convolution c = {.w = tv_winograd_of(emitter, tv_result(emitter->fusion->roots.items[0], 0)->type)};
   choose_blocks(&c);
-  c.kernel_terms = tv_emit_workspace(
-      emitter, c.w.element, TV_PATCH_TERMS * c.w.channels * tv_round_up(c.w.outputs, c.tile.columns));
-  transform_kernel(&c);
+  c.filter_terms = tv_emit_workspace(emitter, c.w.element,
+                                     TV_PATCH_TERMS * c.w.channels * tv_round_up(c.w.outputs, c.tile.nr));
+  transform_filter(&c);
   tv_emit_next_kernel(emitter);
   convolve_block(&c);
 }

@@ -1,10 +1,17 @@
-// The gradient by the kernel. A task owns a block of channels and outputs for one part of the patches. It
-// sums the products of their terms, a few patches at a time, and turns the sums into taps at the end.
+// The filter gradient of a Winograd convolution. The sum over patches is split into parts (split-K), which a
+// later op adds.
+//
+//   parallel for each part, and block of input and output channels:
+//     for each K block of patches:
+//       transform the patches of the input and of the result's gradient
+//       for each of the 16 terms: for each MR by NR tile of channels:
+//         sums += input terms * gradient terms      the micro-kernel, summing over patches
+//     taps = transform_back(sums)                   recomputed directly where not finite
 #include "base/integers.h"
 #include "compiler/codegen/lowerings.h"
 #include "compiler/codegen/matmul/winograd.h"
 
-enum { KERNEL_TAPS = TV_KERNEL_SIDE * TV_KERNEL_SIDE };
+enum { FILTER_TAPS = TV_FILTER_SIDE * TV_FILTER_SIDE };
 
 // The input's channels, or the result's.
 typedef struct {
@@ -16,9 +23,9 @@ typedef struct {
 
 typedef struct {
   tv_winograd w;
-  tv_tile_shape tile;
+  tv_micro_kernel_shape tile;
   side sides[2];
-  int64_t depth;          // patches at a time
+  int64_t kc;             // patches at a time
   tv_kernel_buffer *sums; // [term][channel][output]
   const tv_index *part, *first_patch, *end_patch;
 } gradient;
@@ -28,20 +35,20 @@ static const tv_index *join(const gradient *g, const tv_index *major, int64_t st
 }
 
 static int64_t term_pitch(const gradient *g, const side *own) {
-  return tv_staggered(&g->w, g->depth * own->pitch);
+  return tv_padded_pitch(&g->w, g->kc * own->pitch);
 }
 
 static int64_t sum_row_pitch(const gradient *g) {
-  return g->sides[1].tiles * g->tile.columns;
+  return g->sides[1].tiles * g->tile.nr;
 }
 
 static int64_t sum_pitch(const gradient *g) {
-  return tv_staggered(&g->w, g->sides[0].tiles * g->tile.rows * sum_row_pitch(g));
+  return tv_padded_pitch(&g->w, g->sides[0].tiles * g->tile.mr * sum_row_pitch(g));
 }
 
 static void choose_blocks(gradient *g) {
   const tv_winograd *w = &g->w;
-  enum { CHANNEL_BYTES = 256, OUTPUT_BYTES = 128, DEPTH = 64, AMPLE_SCRATCH_BYTES = 1 << 20 };
+  enum { CHANNEL_BYTES = 256, OUTPUT_BYTES = 128, KC = 64, AMPLE_SCRATCH_BYTES = 1 << 20 };
   const int64_t widest[2] = {CHANNEL_BYTES / tv_elements[w->element].bytes,
                              OUTPUT_BYTES / tv_elements[w->element].bytes};
   for (int i = 0; i < 2; i++) {
@@ -50,12 +57,12 @@ static void choose_blocks(gradient *g) {
     own->block = tv_min(
         tv_round_up(tv_ceil_divide(own->total, tv_ceil_divide(own->total, widest[i])), w->lanes), own->total);
   }
-  g->tile = tv_choose_tile(w->emitter->target, w->element, g->sides[0].block,
-                           tv_round_up(g->sides[1].block, w->lanes));
-  g->depth = w->emitter->target->hardware.max_scratch_bytes >= AMPLE_SCRATCH_BYTES ? DEPTH : DEPTH / 4;
+  g->tile = tv_choose_micro_kernel(w->emitter->target, w->element, g->sides[0].block,
+                                   tv_round_up(g->sides[1].block, w->lanes));
+  g->kc = w->emitter->target->hardware.max_scratch_bytes >= AMPLE_SCRATCH_BYTES ? KC : KC / 4;
   for (int i = 0; i < 2; i++) {
     side *own = &g->sides[i];
-    int extent = i ? g->tile.columns : g->tile.rows;
+    int extent = i ? g->tile.nr : g->tile.mr;
     own->tiles = tv_ceil_divide(own->block, extent);
     own->pitch = tv_round_up(own->tiles * extent, w->lanes);
     own->terms = tv_k_scratch(w->builder, w->element, TV_PATCH_TERMS * term_pitch(g, own));
@@ -81,24 +88,24 @@ static void add_products(const gradient *g, const tv_index *count, tv_inst *has_
   const tv_index *term = tv_emit_count(w->emitter, TV_PATCH_TERMS);
   const tv_index *starts[2];
   for (int i = 0; i < 2; i++)
-    starts[i] = tv_index_scale(w->indexer, tv_emit_count(w->emitter, g->sides[i].tiles),
-                               i ? g->tile.columns : g->tile.rows);
+    starts[i] =
+        tv_index_scale(w->indexer, tv_emit_count(w->emitter, g->sides[i].tiles), i ? g->tile.nr : g->tile.mr);
   const tv_index *corner = join(g, term, sum_pitch(g), join(g, starts[0], sum_row_pitch(g), starts[1]));
-  tv_tile tile = tv_tile_start(w->builder, g->tile, w->element);
+  tv_micro_kernel tile = tv_micro_kernel_start(w->builder, g->tile, w->element);
   const tv_index *patch = tv_emit_for(w->emitter, tv_index_constant(w->indexer, 0), count);
   for (int i = 0; i < 2; i++)
     starts[i] = join(g, term, term_pitch(g, &g->sides[i]), join(g, patch, g->sides[i].pitch, starts[i]));
-  tv_tile_step(w->emitter, &tile, g->sides[0].terms, starts[0], 1, g->sides[1].terms, starts[1]);
+  tv_micro_kernel_step(w->emitter, &tile, g->sides[0].terms, starts[0], 1, g->sides[1].terms, starts[1]);
   tv_emit_end(w->emitter);
   tv_emit_if(w->emitter, has_sums);
-  tv_tile_add_stored(w->emitter, &tile, g->sums, corner, sum_row_pitch(g));
+  tv_micro_kernel_add_stored(w->emitter, &tile, g->sums, corner, sum_row_pitch(g));
   tv_emit_end(w->emitter);
-  tv_tile_store(w->emitter, &tile, g->sums, corner, sum_row_pitch(g));
+  tv_micro_kernel_store(w->emitter, &tile, g->sums, corner, sum_row_pitch(g));
   tv_emit_ends(w->emitter, 3);
 }
 
-static tv_inst *sum_plainly(const gradient *g, const tv_index *tap, const tv_index *channel,
-                            const tv_index *output) {
+static tv_inst *sum_directly(const gradient *g, const tv_index *tap, const tv_index *channel,
+                             const tv_index *output) {
   const tv_winograd *w = &g->w;
   const tv_value *input = tv_operand(w->node, 0);
   const tv_value *result = tv_operand(w->node, 1);
@@ -112,9 +119,9 @@ static tv_inst *sum_plainly(const gradient *g, const tv_index *tap, const tv_ind
                        tv_node_integer(w->node, TV_ATTR_WIDTH));
   tv_pixel seen = {
       pixel.image,
-      join(g, pixel.row, 1, tv_index_opaque(w->indexer, tv_index_quotient(w->indexer, tap, TV_KERNEL_SIDE))),
+      join(g, pixel.row, 1, tv_index_opaque(w->indexer, tv_index_quotient(w->indexer, tap, TV_FILTER_SIDE))),
       join(g, pixel.column, 1,
-           tv_index_opaque(w->indexer, tv_index_remainder(w->indexer, tap, TV_KERNEL_SIDE)))};
+           tv_index_opaque(w->indexer, tv_index_remainder(w->indexer, tap, TV_FILTER_SIDE)))};
   tv_inst *element = tv_emit(w->emitter, input, tv_pixel_index(w, input, seen, channel, 1));
   tv_inst *weights = tv_emit(w->emitter, result, tv_pixel_index(w, result, pixel, output, w->lanes));
   tv_k_set(w->builder, total, tv_k_fma(w->builder, element, weights, tv_k_get(w->builder, total)));
@@ -125,26 +132,26 @@ static tv_inst *sum_plainly(const gradient *g, const tv_index *tap, const tv_ind
 // Blocks and vectors that overlap store the same values.
 static void finish_block(const gradient *g) {
   const tv_winograd *w = &g->w;
-  tv_kernel_buffer *taps = tv_k_scratch(w->builder, w->element, (int64_t)KERNEL_TAPS * w->lanes);
+  tv_kernel_buffer *taps = tv_k_scratch(w->builder, w->element, (int64_t)FILTER_TAPS * w->lanes);
   const tv_index *row = tv_emit_count(w->emitter, g->sides[0].block);
   const tv_index *column = tv_open_vectors(w, g->sides[1].block);
   tv_inst *square[TV_PATCH_TERMS] = {0};
   tv_load_terms(w, (tv_term_places){g->sums, join(g, row, sum_row_pitch(g), column), sum_pitch(g)}, square);
-  tv_from_terms(w, TV_TERMS_OF_KERNEL, square);
-  tv_inst *alarm = tv_zeros_variable(w);
-  tv_watch(w, alarm, square, KERNEL_TAPS);
-  for (int64_t tap = 0; tap < KERNEL_TAPS; tap++)
+  tv_winograd_transform_back(w, TV_TERMS_OF_FILTER, square);
+  tv_inst *check = tv_zeros_variable(w);
+  tv_track_non_finite(w, check, square, FILTER_TAPS);
+  for (int64_t tap = 0; tap < FILTER_TAPS; tap++)
     tv_k_store(w->builder, taps, tv_k_index(w->builder, tap * w->lanes), square[tap]);
-  tv_inst *needs_repair = tv_has_rung(w, alarm);
+  tv_inst *has_non_finite = tv_has_non_finite(w, check);
 
   const tv_index *channel = join(g, row, 1, g->sides[0].first);
   const tv_index *output = join(g, column, 1, g->sides[1].first);
-  const tv_index *tap = tv_emit_count(w->emitter, KERNEL_TAPS);
+  const tv_index *tap = tv_emit_count(w->emitter, FILTER_TAPS);
   tv_inst *place = tv_index_emit(w->indexer, tv_index_scale(w->indexer, tap, w->lanes));
   tv_inst *sum = tv_k_variable(w->builder, tv_k_load(w->builder, taps, place, w->lanes));
-  tv_emit_if(w->emitter, needs_repair);
-  tv_inst *plain = sum_plainly(g, tap, channel, output);
-  tv_k_set(w->builder, sum, tv_repaired(w, tv_k_get(w->builder, sum), plain));
+  tv_emit_if(w->emitter, has_non_finite);
+  tv_inst *direct = sum_directly(g, tap, channel, output);
+  tv_k_set(w->builder, sum, tv_finite_or(w, tv_k_get(w->builder, sum), direct));
   tv_emit_end(w->emitter);
   const tv_value *result = tv_result(w->node, 0);
   tv_emit_store(w->emitter, result,
@@ -174,14 +181,14 @@ void tv_lower_winograd_gradient(tv_emitter *emitter) {
   g.end_patch = tv_index_opaque(
       indexer, tv_index_quotient(indexer, tv_index_offset(indexer, scaled, g.w.patch_count), parts));
 
-  const tv_index *pass =
-      tv_emit_count(emitter, tv_ceil_divide(tv_ceil_divide(g.w.patch_count, parts), g.depth));
-  const tv_index *first = join(&g, pass, g.depth, g.first_patch);
-  const tv_index *count = tv_index_clamp(indexer, join(&g, first, -1, g.end_patch), g.depth);
+  const tv_index *k_block =
+      tv_emit_count(emitter, tv_ceil_divide(tv_ceil_divide(g.w.patch_count, parts), g.kc));
+  const tv_index *first = join(&g, k_block, g.kc, g.first_patch);
+  const tv_index *count = tv_index_clamp(indexer, join(&g, first, -1, g.end_patch), g.kc);
   const tv_index *end =
       tv_index_value(indexer, tv_index_emit(indexer, join(&g, first, 1, count)), 0, g.w.patch_count);
   transform_patches(&g, first, end);
-  add_products(&g, count, tv_k_not(g.w.builder, tv_index_emit_less(indexer, pass, 1)));
+  add_products(&g, count, tv_k_not(g.w.builder, tv_index_emit_less(indexer, k_block, 1)));
   tv_emit_end(emitter);
   finish_block(&g);
 }

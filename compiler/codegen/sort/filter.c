@@ -1,18 +1,23 @@
-// Sorts only the start of each row, as for top_k. One vectorised pass finds the least leading key in each
-// block of the row. A threshold that enough of those reach is reached by every wanted element too, so only a
-// few blocks are read again, and only the elements that pass are sorted.
+// Top-k by threshold filtering. If k blocks of a row have a minimum at or below a threshold, the first k
+// elements are at or below it too. So after one vectorized pass, only a few blocks are read again.
+//
+//   parallel for each row:
+//     for block: minima[block] = the least leading key          a kernel of its own, if rows are split
+//     threshold = binary search until about k minima are at or below it
+//     for each block with minimum <= threshold: collect its elements with key <= threshold
+//     merge sort those, and store the first k
 #include "compiler/codegen/sort/methods.h"
 #include "compiler/cost/sorts.h"
 
 #include <math.h>
 
-enum { VECTORS_PER_TURN = 4, MARKS = 32 };
+enum { UNROLLED_VECTORS = 4, MASK_BITS = 32 };
 
 typedef struct {
   const tv_sorter *sort;
   tv_element key_element;
   int64_t block_length, blocks; // the row's last elements may belong to no block
-  int64_t enough_blocks;        // a threshold that no more reach needs no refining
+  int64_t enough_blocks;        // the search stops once no more than these pass
   int lanes;
   int64_t pitch; // of a row's minima, which end with the largest keys up to a whole vector
   tv_kernel_buffer *minima;
@@ -53,13 +58,13 @@ static tv_inst *least_in_block(const filter *job, const tv_index *row, const tv_
   const tv_sorter *sort = job->sort;
   tv_indexer *indexer = sort->indexer;
   int lanes = (int)tv_min(job->lanes, job->block_length);
-  int64_t turn_length = tv_min(job->block_length, (int64_t)VECTORS_PER_TURN * lanes);
+  int64_t step_length = tv_min(job->block_length, (int64_t)UNROLLED_VECTORS * lanes);
   tv_inst *least_variable = tv_k_variable(sort->builder, largest_key(job, lanes));
-  const tv_index *turn = tv_emit_count(sort->emitter, job->block_length / turn_length);
+  const tv_index *iteration = tv_emit_count(sort->emitter, job->block_length / step_length);
   const tv_index *places = tv_index_add(indexer, tv_index_lane(indexer, lanes), block, job->block_length);
-  places = tv_index_add(indexer, places, turn, turn_length);
+  places = tv_index_add(indexer, places, iteration, step_length);
   tv_inst *least = tv_read_leading_key(sort, row, places);
-  for (int64_t offset = lanes; offset < turn_length; offset += lanes)
+  for (int64_t offset = lanes; offset < step_length; offset += lanes)
     least = calculate(sort, TV_K_MIN, least,
                       tv_read_leading_key(sort, row, tv_index_offset(indexer, places, offset)));
   tv_k_set(sort->builder, least_variable,
@@ -68,7 +73,7 @@ static tv_inst *least_in_block(const filter *job, const tv_index *row, const tv_
   return fold_lanes(sort, TV_K_MIN, tv_k_get(sort->builder, least_variable));
 }
 
-// Returns this task's row, in a stage of its own if rows were shared out.
+// Returns this task's row. If rows are split among tasks, what follows is a new kernel.
 static const tv_index *find_minima(const filter *job) {
   const tv_sorter *sort = job->sort;
   tv_indexer *indexer = sort->indexer;
@@ -108,7 +113,8 @@ static tv_inst *count_blocks_above(const filter *job, const tv_index *row, tv_in
   return fold_lanes(sort, TV_K_ADD, tv_k_get(builder, count_variable));
 }
 
-// By bisection. At least `wanted` blocks reach it, and no more than `enough_blocks` lie below it.
+// Binary search. At least `wanted` minima are at or below the result, and no more than `enough_blocks` are
+// below it.
 static tv_inst *find_threshold(const filter *job, const tv_index *row) {
   const tv_sorter *sort = job->sort;
   tv_kernel_builder *builder = sort->builder;
@@ -132,8 +138,8 @@ static tv_inst *find_threshold(const filter *job, const tv_index *row) {
   return tv_k_get(builder, high_variable);
 }
 
-// For a key that reaches the threshold. Once enough elements have passed, a later one that only ties with it
-// cannot matter, unless further keys have a say.
+// For a key at or below the threshold. Once enough elements have passed, a later one that equals the
+// threshold can be skipped, unless there are further keys.
 static tv_inst *matters(const tv_sorter *sort, tv_inst *key, tv_inst *threshold, tv_inst *count_variable) {
   if (sort->keys.count > 1)
     return tv_k_bits(sort->builder, TV_BOOL, true);
@@ -141,38 +147,38 @@ static tv_inst *matters(const tv_sorter *sort, tv_inst *key, tv_inst *threshold,
   return calculate(sort, TV_K_OR, calculate(sort, TV_K_LT, key, threshold), has_room);
 }
 
-// A bit for each of `count` elements that reaches the threshold, from the top down.
-static tv_inst *mark_elements(const filter *job, const tv_index *row, const tv_index *first, int count,
+// A bit for each of `count` elements, from the top down, set if it is at or below the threshold.
+static tv_inst *mask_elements(const filter *job, const tv_index *row, const tv_index *first, int count,
                               tv_inst *threshold) {
   const tv_sorter *sort = job->sort;
   tv_kernel_builder *builder = sort->builder;
   int lanes = (int)tv_min(job->lanes, count);
-  tv_inst *none = integer_like(builder, threshold, 0), *marks = none, *bits[TV_MAX_LANES];
+  tv_inst *none = integer_like(builder, threshold, 0), *mask = none, *bits[TV_MAX_LANES];
   const tv_index *places = tv_index_add(sort->indexer, first, tv_index_lane(sort->indexer, lanes), 1);
   for (int offset = 0; offset < count; offset += lanes) {
     for (int lane = 0; lane < lanes; lane++)
       bits[lane] = integer_like(builder, threshold, top_bit(threshold) >> (offset + lane));
     tv_inst *key = tv_read_leading_key(sort, row, tv_index_offset(sort->indexer, places, offset));
     tv_inst *is_above = calculate(sort, TV_K_LT, threshold, key);
-    marks = calculate(sort, TV_K_OR, marks,
-                      tv_k_select(builder, is_above, none, tv_k_vector(builder, bits, lanes)));
+    mask = calculate(sort, TV_K_OR, mask,
+                     tv_k_select(builder, is_above, none, tv_k_vector(builder, bits, lanes)));
   }
-  return as_unsigned(builder, fold_lanes(sort, TV_K_OR, marks));
+  return as_unsigned(builder, fold_lanes(sort, TV_K_OR, mask));
 }
 
 static void collect_elements(const filter *job, tv_row_records to, const tv_index *first, int64_t count,
                              tv_inst *threshold, tv_inst *count_variable) {
   const tv_sorter *sort = job->sort;
   tv_kernel_builder *builder = sort->builder;
-  int size = (int)tv_gcd(count, MARKS);
+  int size = (int)tv_gcd(count, MASK_BITS);
   first = tv_index_add(sort->indexer, first, tv_emit_count(sort->emitter, count / size), size);
-  tv_inst *marks_variable = tv_k_variable(builder, mark_elements(job, to.row, first, size, threshold));
+  tv_inst *mask_variable = tv_k_variable(builder, mask_elements(job, to.row, first, size, threshold));
   tv_k_loop(builder);
-  tv_inst *marks = tv_k_get(builder, marks_variable);
-  tv_k_break_unless(builder, with_number(sort, TV_K_NE, marks, 0));
-  tv_inst *offset = tv_k_unary(builder, TV_K_CLZ, marks);
-  tv_inst *mark = calculate(sort, TV_K_SHR, integer_like(builder, marks, top_bit(marks)), offset);
-  tv_k_set(builder, marks_variable, calculate(sort, TV_K_XOR, marks, mark));
+  tv_inst *mask = tv_k_get(builder, mask_variable);
+  tv_k_break_unless(builder, with_number(sort, TV_K_NE, mask, 0));
+  tv_inst *offset = tv_k_unary(builder, TV_K_CLZ, mask);
+  tv_inst *bit = calculate(sort, TV_K_SHR, integer_like(builder, mask, top_bit(mask)), offset);
+  tv_k_set(builder, mask_variable, calculate(sort, TV_K_XOR, mask, bit));
 
   const tv_index *place = tv_index_add(sort->indexer, first, index_below(sort, offset, size), 1);
   tv_emit_if(sort->emitter,

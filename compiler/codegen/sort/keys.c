@@ -7,7 +7,8 @@
 
 enum { LEFT = 1, RIGHT = 2 };
 
-// Two values have one formula if they are computed alike, but for the side whose parameters they use.
+// Value numbering: two values have one formula if they are computed alike, but for the side whose parameters
+// they use.
 typedef struct {
   const void *formula;
   int sides;

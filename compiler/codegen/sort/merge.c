@@ -1,5 +1,10 @@
-// Merge sort, for any comparator. Long merges are shared out by their results: a task finds by bisection how
-// many of the records before its piece come from either run, and merges on from there.
+// Bottom-up merge sort, for any comparator, between two copies of each row.
+//
+//   parallel for each run of a row:
+//     for width = 1, 2, 4, ...: for each pair of neighbours: merge them without branches
+//   for width = run, 2 run, ...:                    one kernel each, if a row has several runs
+//     parallel for each piece of the output:
+//       binary search for where the piece starts in both runs (merge path); merge from there
 #include "compiler/codegen/sort/methods.h"
 #include "compiler/cost/sorts.h"
 
@@ -11,19 +16,19 @@ typedef struct {
   tv_inst *start, *middle, *end;
 } run_pair;
 
-// Opens a loop over `count` turns, each of which gives the next record, with no branches.
+// Opens a loop over `count` iterations, each of which gives the next record, with no branches.
 static tv_record open_merge(const tv_sorter *sort, run_pair runs, tv_inst *first_left, tv_inst *first_right,
-                            tv_inst *count, tv_inst **out_turn) {
+                            tv_inst *count, tv_inst **out_iteration) {
   tv_kernel_builder *builder = sort->builder;
   tv_inst *last = with_number(sort, TV_K_SUB, runs.end, 1);
   tv_inst *left_variable = tv_k_variable(builder, first_left);
   tv_inst *right_variable = tv_k_variable(builder, first_right);
-  *out_turn = tv_k_for(builder, number(sort, 0), count);
+  *out_iteration = tv_k_for(builder, number(sort, 0), count);
   tv_inst *left = tv_k_get(builder, left_variable);
   tv_inst *right = tv_k_get(builder, right_variable);
   tv_record left_record = tv_load_record(sort, runs.records, left, 1);
   tv_record right_record = tv_load_record(sort, runs.records, calculate(sort, TV_K_MIN, right, last), 1);
-  tv_inst *takes_right = tv_overtakes(sort, right_record, left_record);
+  tv_inst *takes_right = tv_later_goes_before(sort, right_record, left_record);
   takes_right = calculate(sort, TV_K_AND, takes_right, calculate(sort, TV_K_LT, right, runs.end));
   takes_right = calculate(sort, TV_K_OR, takes_right, calculate(sort, TV_K_LE, runs.middle, left));
   tv_inst *right_step = tv_k_convert(builder, takes_right, sort->place_element);
@@ -58,9 +63,9 @@ tv_inst *tv_emit_merge_passes(const tv_sorter *sort, tv_records records, tv_inst
   tv_inst *offset = tv_k_get(builder, offset_variable);
   tv_k_break_unless(builder, calculate(sort, TV_K_LT, offset, count));
   run_pair runs = pair_at(sort, records, from, offset, width, count);
-  tv_inst *length = calculate(sort, TV_K_SUB, runs.end, runs.start), *turn;
-  tv_record next = open_merge(sort, runs, runs.start, runs.middle, length, &turn);
-  tv_store_record(sort, records, sum_of(sort, sum_of(sort, to, offset), turn), next);
+  tv_inst *length = calculate(sort, TV_K_SUB, runs.end, runs.start), *iteration;
+  tv_record next = open_merge(sort, runs, runs.start, runs.middle, length, &iteration);
+  tv_store_record(sort, records, sum_of(sort, sum_of(sort, to, offset), iteration), next);
   tv_k_end(builder);
   tv_k_set(builder, offset_variable, sum_of(sort, offset, length));
   tv_k_end(builder);
@@ -72,7 +77,7 @@ tv_inst *tv_emit_merge_passes(const tv_sorter *sort, tv_records records, tv_inst
   return tv_k_get(builder, from_variable);
 }
 
-// Where the left run stands once `done` records have been merged.
+// Merge path: the position in the left run once `done` records have been merged.
 static tv_inst *find_left(const tv_sorter *sort, run_pair runs, tv_inst *done) {
   tv_kernel_builder *builder = sort->builder;
   tv_inst *reach = sum_of(sort, runs.start, done);
@@ -87,7 +92,7 @@ static tv_inst *find_left(const tv_sorter *sort, run_pair runs, tv_inst *done) {
   tv_inst *after_left = with_number(sort, TV_K_ADD, left, 1);
   tv_inst *right = calculate(sort, TV_K_SUB, sum_of(sort, runs.middle, reach), after_left);
   tv_record right_record = tv_load_record(sort, runs.records, right, 1);
-  tv_inst *is_too_far = tv_overtakes(sort, right_record, tv_load_record(sort, runs.records, left, 1));
+  tv_inst *is_too_far = tv_later_goes_before(sort, right_record, tv_load_record(sort, runs.records, left, 1));
   tv_k_set(builder, low_variable, tv_k_select(builder, is_too_far, low, after_left));
   tv_k_set(builder, high_variable, tv_k_select(builder, is_too_far, left, high));
   tv_k_end(builder);
@@ -95,8 +100,8 @@ static tv_inst *find_left(const tv_sorter *sort, run_pair runs, tv_inst *done) {
 }
 
 // Merges from the rows' copy number `side`, into the other copy or else into the results.
-static void emit_merge_stage(const tv_sorter *sort, const tv_sorted_runs *all, int side, tv_inst *width,
-                             bool is_last) {
+static void emit_merge_kernel(const tv_sorter *sort, const tv_sorted_runs *all, int side, tv_inst *width,
+                              bool is_last) {
   tv_indexer *indexer = sort->indexer;
   int64_t given = is_last ? sort->wanted : sort->shape.length, pieces = tv_ceil_divide(given, all->piece);
   const tv_index *task = tv_emit_tasks(sort->emitter, sort->rows * pieces);
@@ -113,20 +118,20 @@ static void emit_merge_stage(const tv_sorter *sort, const tv_sorted_runs *all, i
                           number(sort, sort->shape.length));
   tv_inst *left = find_left(sort, runs, done);
   tv_inst *right = sum_of(sort, runs.middle, calculate(sort, TV_K_SUB, sum_of(sort, runs.start, done), left));
-  tv_inst *count = number(sort, all->piece), *turn;
+  tv_inst *count = number(sort, all->piece), *iteration;
   if (given % all->piece)
     count = calculate(sort, TV_K_MIN, count, calculate(sort, TV_K_SUB, number(sort, given), first));
-  tv_record next = open_merge(sort, runs, left, right, count, &turn);
+  tv_record next = open_merge(sort, runs, left, right, count, &iteration);
   if (is_last)
-    tv_write_results(sort, row, index_below(sort, sum_of(sort, first, turn), given), next);
+    tv_write_results(sort, row, index_below(sort, sum_of(sort, first, iteration), given), next);
   else
-    tv_store_record(sort, all->records, sum_of(sort, sum_of(sort, to, first), turn), next);
+    tv_store_record(sort, all->records, sum_of(sort, sum_of(sort, to, first), iteration), next);
   tv_k_end(sort->builder);
   sort->builder->kernel->work = sort->rows * given * 16;
 }
 
-// Stages hand the runs' width on through memory, so that every other one has the same code.
-void tv_emit_merge_stages(const tv_sorter *sort, tv_sorted_runs runs) {
+// The runs' width is passed through memory, so that every other kernel has the same code.
+void tv_emit_merge_kernels(const tv_sorter *sort, tv_sorted_runs runs) {
   tv_kernel_builder *builder = sort->builder;
   tv_kernel_buffer *widths = tv_emit_workspace(sort->emitter, sort->place_element, 2);
   for (int64_t width = runs.run, side = 0; width < sort->shape.length; width *= 2, side = !side) {
@@ -134,7 +139,7 @@ void tv_emit_merge_stages(const tv_sorter *sort, tv_sorted_runs runs) {
     bool is_last = 2 * width >= sort->shape.length;
     tv_inst *own = is_last || width == runs.run ? number(sort, width)
                                                 : tv_k_load(builder, widths, tv_k_index(builder, side), 1);
-    emit_merge_stage(sort, &runs, (int)side, own, is_last);
+    emit_merge_kernel(sort, &runs, (int)side, own, is_last);
     if (is_last)
       break;
     tv_k_if(builder, with_number(sort, TV_K_EQ, tv_k_task(builder), 0));
@@ -175,14 +180,15 @@ static void sort_runs(const tv_sorter *sort, const tv_sorted_runs *runs) {
   tv_inst *end =
       with_number(sort, TV_K_MIN, with_number(sort, TV_K_ADD, begin, runs->run), sort->shape.length);
   tv_read_row(sort, row, begin, end);
-  tv_inst *home = sum_of(sort, row.origin, begin), *length = calculate(sort, TV_K_SUB, end, begin);
-  tv_inst *sorted = tv_emit_merge_passes(sort, runs->records, home,
-                                         with_number(sort, TV_K_ADD, home, sort->rows * runs->pitch), length);
+  tv_inst *start = sum_of(sort, row.origin, begin), *length = calculate(sort, TV_K_SUB, end, begin);
+  tv_inst *sorted = tv_emit_merge_passes(
+      sort, runs->records, start, with_number(sort, TV_K_ADD, start, sort->rows * runs->pitch), length);
   tv_emit_batches(sort, number(sort, 0), length, 1, copy_batch,
-                  &(run_pair){runs->records, .start = sorted, .end = home});
+                  &(run_pair){runs->records, .start = sorted, .end = start});
 }
 
-// A comparator may be no order at all, so the split depends on the shape alone and not on the threads.
+// A comparator need not be a strict weak order, so the split depends only on the shape and not on the
+// threads.
 static void emit(tv_sorter *sort) {
   int64_t length = sort->shape.length;
   int64_t run = tv_round_up_to_power_of_two(
@@ -193,7 +199,7 @@ static void emit(tv_sorter *sort) {
   }
   tv_sorted_runs runs = {tv_records_in_workspace(sort, 2 * sort->rows * length), length, run, run};
   sort_runs(sort, &runs);
-  tv_emit_merge_stages(sort, runs);
+  tv_emit_merge_kernels(sort, runs);
 }
 
 const tv_sort_method tv_merge_sort = {cost, emit};

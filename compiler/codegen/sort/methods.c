@@ -1,4 +1,4 @@
-// Picks the cheapest method for a CPU, and has the loops that all of them use.
+// Picks the algorithm with the least estimated cost on a CPU, and emits the loops that read and write rows.
 #include "compiler/codegen/sort/methods.h"
 
 #include "compiler/codegen/lowerings.h"

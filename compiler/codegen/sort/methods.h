@@ -1,4 +1,5 @@
-// The ways to sort, and the pieces that they share. All are stable, so all give the same results.
+// The sorting algorithms (bitonic network, radix sort, merge sort and top-k filter) and the loops that they
+// share. All are stable, so all give the same results.
 #ifndef TRIVET_COMPILER_CODEGEN_SORT_METHODS_H
 #define TRIVET_COMPILER_CODEGEN_SORT_METHODS_H
 
@@ -36,11 +37,11 @@ void tv_write_row(const tv_sorter *sort, tv_row_records from, tv_inst *begin, tv
 // A bitonic network, on records in scratch.
 typedef struct {
   tv_records records;
-  int lanes;              // separate problems, side by side
-  int64_t run;            // each run of this many records is sorted; a power of two, and at least 4
-  int64_t kept;           // only so many of a run's first records matter; a power of two, and at least 2
-  int64_t used;           // any further records are fillers, up to the end of a run
-  const tv_index *member; // NULL unless a work-group shares the work
+  int lanes;            // separate problems, side by side
+  int64_t run;          // each run of this many records is sorted; a power of two, and at least 4
+  int64_t kept;         // only so many of a run's first records matter; a power of two, and at least 2
+  int64_t used;         // any further records are sentinels, up to the end of a run
+  const tv_index *item; // NULL unless a work-group shares the work
 } tv_network;
 
 tv_inst *tv_network_address(const tv_sorter *sort, const tv_network *network, tv_inst *place);
@@ -58,7 +59,7 @@ typedef struct {
   int64_t piece; // how many results one task gives; it divides `run`
 } tv_sorted_runs;
 
-// Adds stages that merge the runs and write the results.
-void tv_emit_merge_stages(const tv_sorter *sort, tv_sorted_runs runs);
+// Adds kernels that merge the runs and write the results.
+void tv_emit_merge_kernels(const tv_sorter *sort, tv_sorted_runs runs);
 
 #endif

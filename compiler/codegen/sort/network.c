@@ -1,8 +1,13 @@
-// Bitonic sorting networks. Every exchange puts the lesser record first, since each merge begins by comparing
-// its runs from their opposite ends. One turn of the inner loop takes four records through two steps.
+// Bitonic sorting networks. On a CPU each lane sorts a row of its own; on a GPU a work-group divides the
+// innermost loop.
 //
-// Once runs are as long as the part that is kept, each merge drops its upper half, and the next one reaches
-// across the gap.
+//   for half = 1, 2, 4, ... run / 2:                merges runs of `half` records
+//     for each two steps of the merge:
+//       for each quad of records: load 4; compare-exchange twice each; store 4
+//
+// Every exchange puts the lesser record first, since each merge begins by comparing its runs from opposite
+// ends. For top-k, once runs are as long as the kept part, each merge drops its upper half and the next skips
+// the gap.
 #include "compiler/codegen/sort/methods.h"
 #include "compiler/cost/sorts.h"
 
@@ -14,10 +19,10 @@ typedef struct {
   tv_inst *spacing; // of the kept parts, as a multiple of their length
 } step_pair;
 
-// Addresses keep the exclusive-or of places. A work-group's are stirred, or the last steps of every merge
-// would reach only a quarter of the banks.
+// The mapping is linear over exclusive-or. In a work-group it is swizzled, or the last steps of every merge
+// would use only a quarter of the banks.
 tv_inst *tv_network_address(const tv_sorter *sort, const tv_network *network, tv_inst *place) {
-  if (!network->member)
+  if (!network->item)
     return with_number(sort, TV_K_MUL, place, network->lanes);
   tv_inst *row = with_number(sort, TV_K_AND, with_number(sort, TV_K_SHR, place, 4), 3);
   return calculate(sort, TV_K_XOR, place, with_number(sort, TV_K_MUL, row, 5));
@@ -41,12 +46,12 @@ static void exchange(const tv_sorter *sort, tv_record *low, tv_record *high) {
   *low = lesser;
 }
 
-static void emit_quartet(const tv_sorter *sort, const tv_network *network, const step_pair *steps,
-                         tv_inst *quartet) {
+static void emit_quad(const tv_sorter *sort, const tv_network *network, const step_pair *steps,
+                      tv_inst *quad) {
   tv_inst *high_bits =
-      calculate(sort, TV_K_AND, quartet, calculate(sort, TV_K_SUB, number(sort, 0), steps->near));
+      calculate(sort, TV_K_AND, quad, calculate(sort, TV_K_SUB, number(sort, 0), steps->near));
   tv_inst *first =
-      address_of(sort, network, steps, sum_of(sort, quartet, with_number(sort, TV_K_MUL, high_bits, 3)));
+      address_of(sort, network, steps, sum_of(sort, quad, with_number(sort, TV_K_MUL, high_bits, 3)));
   tv_inst *both = calculate(sort, TV_K_XOR, steps->far, steps->near);
   tv_inst *load_masks[] = {number(sort, 0), steps->near, steps->far, both};
   tv_inst *store_masks[] = {number(sort, 0), steps->near, calculate(sort, TV_K_MIN, steps->far, both),
@@ -66,23 +71,23 @@ static void emit_quartet(const tv_sorter *sort, const tv_network *network, const
   }
 }
 
-// `live` records take part, and are followed by fillers up to a whole merge.
+// `live` records take part, and are followed by sentinels up to a whole merge.
 static void emit_step_pair(const tv_sorter *sort, const tv_network *network, const step_pair *steps,
                            tv_inst *live) {
   tv_kernel_builder *builder = sort->builder;
   tv_inst *last = with_number(sort, TV_K_SHR, with_number(sort, TV_K_SUB, live, 1), 2);
   tv_inst *count = with_number(
       sort, TV_K_ADD, calculate(sort, TV_K_OR, last, with_number(sort, TV_K_SUB, steps->near, 1)), 1);
-  if (!network->member) {
-    emit_quartet(sort, network, steps, tv_k_for(builder, number(sort, 0), count));
+  if (!network->item) {
+    emit_quad(sort, network, steps, tv_k_for(builder, number(sort, 0), count));
     tv_k_end(builder);
     return;
   }
-  int members = builder->kernel->group_size;
-  const tv_index *turn = tv_emit_count(sort->emitter, tv_ceil_divide(network->used, 4LL * members));
-  tv_inst *quartet = number_of(sort, tv_index_add(sort->indexer, network->member, turn, members));
-  tv_emit_if(sort->emitter, calculate(sort, TV_K_LT, quartet, count));
-  emit_quartet(sort, network, steps, quartet);
+  int items = builder->kernel->group_size;
+  const tv_index *iteration = tv_emit_count(sort->emitter, tv_ceil_divide(network->used, 4LL * items));
+  tv_inst *quad = number_of(sort, tv_index_add(sort->indexer, network->item, iteration, items));
+  tv_emit_if(sort->emitter, calculate(sort, TV_K_LT, quad, count));
+  emit_quad(sort, network, steps, quad);
   tv_emit_ends(sort->emitter, 2);
   tv_k_barrier(builder);
 }
@@ -138,9 +143,9 @@ static double cost(const tv_sorter *sort) {
     pairs += floor(log2((double)live_half) / 2 + 1) * (double)live_half / (double)half;
   }
   int64_t registers = tv_max(place_bytes / target->hardware.vector_bytes, sort->fields.count);
-  int64_t quartet = TV_NETWORK_ITERATION_CYCLES +
-                    registers * (sort->keys.count ? TV_NETWORK_KEY_CYCLES : TV_NETWORK_COMPARATOR_CYCLES);
-  return (double)sort->shape.length * (TV_NETWORK_COPY_CYCLES + pairs * (double)quartet / 4 / network.lanes);
+  int64_t quad = TV_NETWORK_ITERATION_CYCLES +
+                 registers * (sort->keys.count ? TV_NETWORK_KEY_CYCLES : TV_NETWORK_COMPARATOR_CYCLES);
+  return (double)sort->shape.length * (TV_NETWORK_COPY_CYCLES + pairs * (double)quad / 4 / network.lanes);
 }
 
 // The last task's rows are moved back to overlap those before them, which it then writes again.
@@ -156,7 +161,7 @@ static void emit(tv_sorter *sort) {
 
   const tv_index *place = tv_emit_count(emitter, network.run);
   tv_record record = tv_read_record(sort, rows, tv_index_clamp(indexer, place, network.used - 1));
-  record = tv_record_or_filler(sort, tv_index_emit_less(indexer, place, network.used), record);
+  record = tv_record_or_sentinel(sort, tv_index_emit_less(indexer, place, network.used), record);
   tv_store_record(sort, network.records, tv_network_address(sort, &network, number_of(sort, place)), record);
   tv_emit_end(emitter);
 

@@ -1,9 +1,12 @@
-// Radix sort, from the least significant digit up, between two copies of each row. For each digit, every part
-// of a row counts its records, and then moves them to where the counts of all parts say. A digit that is the
-// same throughout a row moves nothing.
+// LSD radix sort, between two copies of each row.
 //
-// A row in one part is one task's work. Otherwise counting and moving are stages, and a row's progress is
-// kept in memory, so that all the digits of a word have the same code.
+//   for each digit, from the least significant:
+//     parallel for each part of a row: histogram of the digit
+//     parallel for each part of a row: prefix sum of all histograms; scatter the records to the other copy
+//
+// A digit that is the same throughout a row moves nothing. A row of one part is one task's work. Otherwise
+// each of the two loops is a kernel, and a row's progress is kept in memory, so that all the digits of a word
+// have the same code.
 #include "compiler/codegen/sort/methods.h"
 #include "compiler/cost/sorts.h"
 
@@ -15,7 +18,7 @@ enum {
   BATCH = 4,
 };
 
-// A row's progress is how many digits are done, and which copy holds it. Each stage reads one pair of these
+// A row's progress is how many digits are done, and which copy holds it. Each kernel reads one pair of these
 // and writes the other.
 enum { DIGITS_DONE, SIDE, PROGRESS_SIZE };
 enum { BEFORE_COUNTING, BEFORE_MOVING, PROGRESS_COUNT };
@@ -47,8 +50,8 @@ typedef struct {
   tv_inst *counters_origin;
 } digit_pass;
 
-// More buckets take fewer passes, while their counters are few beside the records and their open lines of
-// memory fit the caches.
+// More buckets take fewer passes, while their counters are few beside the records and the lines being written
+// fit the caches.
 static word_digits digits_of(const tv_sorter *sort, int word) {
   int64_t length = sort->shape.length;
   int most_bits = length >= (1 << 13) && length * tv_record_bytes(sort) <= (16 << 20) ? 11 : 8;
@@ -167,8 +170,8 @@ static void emit_counting(const radix_sort *job, int word) {
   store_progress(job, BEFORE_MOVING, pass.digits_done, pass.side);
 }
 
-// Sets each counter to its bucket's records in earlier parts, and `totals` to those in all.
-static void add_up_parts(const digit_pass *pass, tv_kernel_buffer *totals) {
+// Sets each counter to its bucket's records in earlier parts, and `sizes` to those in all.
+static void add_up_parts(const digit_pass *pass, tv_kernel_buffer *sizes) {
   const radix_sort *job = pass->job;
   const tv_sorter *sort = job->sort;
   tv_kernel_builder *builder = sort->builder;
@@ -185,7 +188,7 @@ static void add_up_parts(const digit_pass *pass, tv_kernel_buffer *totals) {
            sum_of(sort, total, tv_k_load(builder, job->counts, address, counter_lanes(pass))));
   tv_emit_end(sort->emitter);
   tv_k_store(builder, pass->counters, number_of(sort, bucket), tv_k_get(builder, earlier_variable));
-  tv_k_store(builder, totals, number_of(sort, bucket), tv_k_get(builder, total_variable));
+  tv_k_store(builder, sizes, number_of(sort, bucket), tv_k_get(builder, total_variable));
   tv_emit_end(sort->emitter);
 }
 
@@ -194,13 +197,13 @@ static void add_up_parts(const digit_pass *pass, tv_kernel_buffer *totals) {
 static tv_inst *find_places(const digit_pass *pass) {
   const tv_sorter *sort = pass->job->sort;
   tv_kernel_builder *builder = sort->builder;
-  tv_kernel_buffer *totals = tv_k_scratch(builder, sort->tag_element, pass->buckets);
-  add_up_parts(pass, totals);
+  tv_kernel_buffer *sizes = tv_k_scratch(builder, sort->tag_element, pass->buckets);
+  add_up_parts(pass, sizes);
   tv_inst *start_variable = tv_k_variable(builder, tv_k_bits(builder, sort->tag_element, 0));
   tv_inst *largest_variable = tv_k_variable(builder, tv_k_bits(builder, sort->tag_element, 0));
   tv_inst *bucket = number_of(sort, tv_emit_count(sort->emitter, pass->buckets));
   tv_inst *start = tv_k_get(builder, start_variable);
-  tv_inst *total = tv_k_load(builder, totals, bucket, 1);
+  tv_inst *total = tv_k_load(builder, sizes, bucket, 1);
   tv_k_store(builder, pass->counters, bucket,
              sum_of(sort, start, tv_k_load(builder, pass->counters, bucket, 1)));
   tv_k_set(builder, start_variable, sum_of(sort, start, total));

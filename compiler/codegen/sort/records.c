@@ -10,7 +10,7 @@ static const tv_block *comparator_of(const tv_sorter *sort) {
   return sort->node->regions.items[0];
 }
 
-// A narrow float is compared as the f32 that it stands for, whose low bits say nothing.
+// A narrow float is compared as the f32 that it stands for, without the low bits, which are zero.
 static int bits_of(const tv_sort_key *key) {
   tv_element element = key->value->type->element;
   if (tv_is_narrow_float(element))
@@ -109,7 +109,7 @@ int64_t tv_record_bytes(const tv_sorter *sort) {
   return bytes;
 }
 
-// Scratch is still in cache from the task before, but threads keep it for good.
+// Scratch is still cached from the previous task, but threads never free it, so its size is limited.
 tv_records tv_records_of_task(const tv_sorter *sort, const tv_index *task, int64_t count,
                               tv_inst **out_origin) {
   int64_t room = tv_min(sort->emitter->target->hardware.max_scratch_bytes / 2, TV_MAX_SORT_SCRATCH_BYTES);
@@ -272,11 +272,11 @@ void tv_write_results(const tv_sorter *sort, const tv_index *row, const tv_index
 
 // Order.
 
-tv_record tv_record_or_filler(const tv_sorter *sort, tv_inst *condition, tv_record record) {
-  tv_record filler = TV_COPY_ARRAY(sort->emitter->arena, tv_inst *, record, sort->fields.count);
+tv_record tv_record_or_sentinel(const tv_sorter *sort, tv_inst *condition, tv_record record) {
+  tv_record sentinel = TV_COPY_ARRAY(sort->emitter->arena, tv_inst *, record, sort->fields.count);
   for (int i = sort->keys.count ? 0 : sort->fields.count - 1; i < sort->fields.count; i++)
-    filler[i] = integer_like(sort->builder, record[i], sort->keys.count ? INT64_MAX : UINT64_MAX);
-  return tv_select_record(sort, condition, record, filler);
+    sentinel[i] = integer_like(sort->builder, record[i], sort->keys.count ? INT64_MAX : UINT64_MAX);
+  return tv_select_record(sort, condition, record, sentinel);
 }
 
 static tv_inst *compare_words(const tv_sorter *sort, tv_record a, tv_record b, int count) {
@@ -303,22 +303,22 @@ static tv_inst *ask_comparator(const tv_sorter *sort, tv_record a, tv_record b) 
   return answer;
 }
 
-tv_inst *tv_overtakes(const tv_sorter *sort, tv_record a, tv_record b) {
+tv_inst *tv_later_goes_before(const tv_sorter *sort, tv_record a, tv_record b) {
   if (!sort->keys.count)
     return ask_comparator(sort, a, b);
   return compare_words(sort, a, b, sort->fields.count - !last_field(sort)->key_bits);
 }
 
-// A filler's tag is the largest of all, so the tags alone decide where there is one.
+// A sentinel's tag is the largest of all, so the tags alone decide where there is one.
 tv_inst *tv_goes_before(const tv_sorter *sort, tv_record a, tv_record b) {
   if (sort->keys.count)
     return compare_words(sort, a, b, sort->fields.count);
   tv_kernel_builder *builder = sort->builder;
   tv_inst *is_earlier = calculate(sort, TV_K_LT, tag_of(sort, a), tag_of(sort, b));
-  tv_inst *has_filler =
+  tv_inst *has_sentinel =
       with_number(sort, TV_K_EQ, calculate(sort, TV_K_MAX, tag_of(sort, a), tag_of(sort, b)), -1);
-  tv_inst *is_overtaken = ask_comparator(sort, tv_select_record(sort, is_earlier, b, a),
-                                         tv_select_record(sort, is_earlier, a, b));
-  is_overtaken = calculate(sort, TV_K_AND, is_overtaken, tv_k_not(builder, has_filler));
-  return calculate(sort, TV_K_XOR, is_earlier, is_overtaken);
+  tv_inst *is_reversed = ask_comparator(sort, tv_select_record(sort, is_earlier, b, a),
+                                        tv_select_record(sort, is_earlier, a, b));
+  is_reversed = calculate(sort, TV_K_AND, is_reversed, tv_k_not(builder, has_sentinel));
+  return calculate(sort, TV_K_XOR, is_earlier, is_reversed);
 }

@@ -1,10 +1,10 @@
-// Every method of sorting moves records, not the operands. A record is a few fields that decide the order,
-// and a tag that says where in its row the element came from; the results are fetched through the tags at the
-// end.
+// The records that every sort moves in place of its operands (a tag sort). A record is a few fields that
+// decide the order, and a tag, which is the element's position in its row. The results are gathered by the
+// tags at the end.
 //
-// If the comparator orders by keys, the fields are signed 64-bit words. They hold the keys' bits from the top
-// down and the tag at the very bottom, so that records compare as long numbers. Otherwise they are the
-// operands that the comparator reads, and then the tag.
+// If the comparator orders by keys, the fields are signed 64-bit words, with the keys' bits packed from the
+// top down and the tag at the very bottom, so that records compare as multi-word integers. Otherwise they are
+// the operands that the comparator reads, and then the tag.
 #ifndef TRIVET_COMPILER_CODEGEN_SORT_RECORDS_H
 #define TRIVET_COMPILER_CODEGEN_SORT_RECORDS_H
 
@@ -62,12 +62,12 @@ tv_element tv_leading_key_element(const tv_sorter *sort);
 // Where the record's element came from.
 const tv_index *tv_record_origin(const tv_sorter *sort, tv_record record);
 
-// The record where the condition holds, and otherwise a filler that goes after all others.
-tv_record tv_record_or_filler(const tv_sorter *sort, tv_inst *condition, tv_record record);
+// The record where the condition holds, and otherwise a sentinel that goes after all others.
+tv_record tv_record_or_sentinel(const tv_sorter *sort, tv_inst *condition, tv_record record);
 // A strict order, with ties decided by the tags.
 tv_inst *tv_goes_before(const tv_sorter *sort, tv_record a, tv_record b);
-// The same, for two that are no fillers, where `a` is known to have come from the later place.
-tv_inst *tv_overtakes(const tv_sorter *sort, tv_record a, tv_record b);
+// The same, for two that are not sentinels, where `a` is known to have come from the later place.
+tv_inst *tv_later_goes_before(const tv_sorter *sort, tv_record a, tv_record b);
 
 // Arithmetic on places.
 

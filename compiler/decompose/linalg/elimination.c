@@ -9,18 +9,18 @@
 
 enum { ROW_AXIS = 1, COLUMN_AXIS = 2 };
 
-tv_strip_shape tv_strip_shape_for(const tv_target *target, const tv_type *matrices) {
+tv_panel_shape tv_panel_shape_for(const tv_target *target, const tv_type *matrices) {
   int64_t order = matrices->dims[ROW_AXIS];
-  if (tv_is_complex(matrices->element) || order > TV_LARGEST_STRIP_ORDER)
-    return (tv_strip_shape){0};
+  if (tv_is_complex(matrices->element) || order > TV_LARGEST_PANEL_ORDER)
+    return (tv_panel_shape){0};
   int group_size =
       (int)tv_min(tv_round_up_to_power_of_two(order), tv_max(target->hardware.max_group_size, 1));
-  tv_strip_shape shape = {group_size, (int)tv_ceil_divide(order, group_size), 0};
-  int room = TV_STRIP_REGISTER_BYTES / tv_elements[matrices->element].bytes / shape.item_rows;
-  if (order <= TV_MAX_SMALL_ORDER || order <= tv_min(room, tv_model_of(target)->max_sole_strip_columns))
+  tv_panel_shape shape = {group_size, (int)tv_ceil_divide(order, group_size), 0};
+  int room = TV_PANEL_REGISTER_BYTES / tv_elements[matrices->element].bytes / shape.item_rows;
+  if (order <= TV_MAX_SMALL_ORDER || order <= tv_min(room, tv_model_of(target)->max_sole_panel_columns))
     shape.width = (int)order;
-  else if (room * tv_elements[matrices->element].bytes >= TV_MIN_STRIP_ROW_BYTES)
-    shape.width = (int)tv_min(room, tv_model_of(target)->max_strip_columns) / TV_STRIP_UNIT * TV_STRIP_UNIT;
+  else if (room * tv_elements[matrices->element].bytes >= TV_MIN_PANEL_ROW_BYTES)
+    shape.width = (int)tv_min(room, tv_model_of(target)->max_panel_columns) / TV_PANEL_UNIT * TV_PANEL_UNIT;
   return shape;
 }
 
@@ -48,7 +48,7 @@ static tv_value *row_compared_to_column(tv_graph_builder *graph, const char *dir
 
 static void factor(tv_graph_builder *graph, const tv_target *target, tv_value *a, bool pivots,
                    tv_value **results) {
-  int width = tv_strip_shape_for(target, a->type).width;
+  int width = tv_panel_shape_for(target, a->type).width;
   TV_CHECK(graph->arena, width > 0);
   int64_t batch = a->type->dims[0], order = a->type->dims[ROW_AXIS], columns = tv_round_up(order, width);
   tv_node *node = tv_g_node(graph, TV_OP_LU, &a, 1);
@@ -61,7 +61,7 @@ static void factor(tv_graph_builder *graph, const tv_target *target, tv_value *a
 }
 
 bool tv_g_device_lu(tv_graph_builder *graph, const tv_target *target, tv_value *a, tv_value **out_results) {
-  if (a->type->dims[ROW_AXIS] != a->type->dims[COLUMN_AXIS] || !tv_strip_shape_for(target, a->type).width)
+  if (a->type->dims[ROW_AXIS] != a->type->dims[COLUMN_AXIS] || !tv_panel_shape_for(target, a->type).width)
     return false;
   factor(graph, target, a, true, out_results);
   return true;
@@ -69,7 +69,7 @@ bool tv_g_device_lu(tv_graph_builder *graph, const tv_target *target, tv_value *
 
 // Without pivoting, a symmetric matrix becomes L D L', and the factor is L times the root of D.
 tv_value *tv_g_device_cholesky(tv_graph_builder *graph, const tv_target *target, tv_value *a, bool is_lower) {
-  if (!tv_strip_shape_for(target, a->type).width)
+  if (!tv_panel_shape_for(target, a->type).width)
     return NULL;
   tv_value *is_given = row_compared_to_column(graph, is_lower ? "GE" : "LE", a), *results[3];
   factor(graph, target, tv_g_select(graph, is_given, a, transposed(graph, a)), false, results);
@@ -98,7 +98,7 @@ static tv_value *columns_of(tv_graph_builder *graph, tv_value *a, int64_t first,
 static tv_value *solve_lower(tv_graph_builder *graph, const tv_target *target, tv_value *a, tv_value *b,
                              bool has_unit_diagonal) {
   int64_t order = a->type->dims[ROW_AXIS];
-  if (order <= TV_MAX_SUBSTITUTION_ROWS && tv_strip_shape_for(target, a->type).width) {
+  if (order <= TV_MAX_SUBSTITUTION_ROWS && tv_panel_shape_for(target, a->type).width) {
     tv_value *unit = has_unit_diagonal ? a : over(graph, a, diagonal_along(graph, a, COLUMN_AXIS, a));
     tv_value *x = tv_g_result(graph, tv_g_node(graph, TV_OP_SUBSTITUTE, (tv_value *[]){unit, b}, 2), b->type);
     return has_unit_diagonal ? x : over(graph, x, diagonal_along(graph, a, ROW_AXIS, x));
@@ -116,7 +116,7 @@ static tv_value *solve_lower(tv_graph_builder *graph, const tv_target *target, t
 // Transposing the whole system changes its side, and reversing it changes its triangle.
 tv_value *tv_g_device_triangular_solve(tv_graph_builder *graph, const tv_target *target, tv_value *a,
                                        tv_value *b, tv_triangular_system system) {
-  if (!tv_strip_shape_for(target, a->type).width)
+  if (!tv_panel_shape_for(target, a->type).width)
     return NULL;
   bool is_flipped = system.is_transposed == system.is_left, is_upper = system.is_lower == is_flipped;
   a = is_flipped ? transposed(graph, a) : a;

@@ -13,12 +13,12 @@
 typedef struct {
   int group_size; // a power of two
   int item_rows;
-  int width; // the whole order, or else a multiple of TV_STRIP_UNIT; 0 if the matrix is too large
-} tv_strip_shape;
+  int width; // the whole order, or else a multiple of TV_PANEL_UNIT; 0 if the matrix is too large
+} tv_panel_shape;
 
-enum { TV_STRIP_UNIT = 4, TV_LARGEST_STRIP_ORDER = 4096 };
+enum { TV_PANEL_UNIT = 4, TV_LARGEST_PANEL_ORDER = 4096 };
 
-tv_strip_shape tv_strip_shape_for(const tv_target *target, const tv_type *matrices);
+tv_panel_shape tv_panel_shape_for(const tv_target *target, const tv_type *matrices);
 
 // These do what the host's routines do, or return false or NULL for matrices that must go there.
 bool tv_g_device_lu(tv_graph_builder *graph, const tv_target *target, tv_value *a, tv_value **out_results);
