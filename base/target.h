@@ -15,12 +15,12 @@ enum { TV_CACHE_LINE_BYTES = 64 };
 // How many other kernels may run beside one.
 enum { TV_MOST_CONCURRENT_LAUNCHES = 15 };
 
-// How a work-group shares a matrix product. All are powers of two.
+// How a work-group tiles a matmul. All are powers of two.
 typedef struct {
   int rows, columns;           // of the group's block of results
-  int item_rows, item_columns; // of the part that one member holds in registers
-  int k_block;                 // how much of the summed axis is in scratch at a time
-  int slices;                  // how many members share each result, each with a part of that depth
+  int item_rows, item_columns; // of the part that one work-item holds in registers
+  int k_block;                 // how much of K is in local memory at a time
+  int slices;                  // how many work-items share each result, each with a slice of the K block
 } tv_matmul_tile;
 
 // Where a matrix lies in an array, in elements.

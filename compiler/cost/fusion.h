@@ -32,7 +32,8 @@ enum {
   // For each work-item: all get the registers and local memory of the greediest kernel, which slows a longer
   // one.
   TV_MAX_HORIZONTAL_ITERATIONS = 4,
-  // In all: smaller kernels do better in one work-group, where they may also depend on each other.
+  // In all, times K for a matmul: smaller kernels do better in one work-group, where they may also depend on
+  // each other.
   TV_MIN_HORIZONTAL_ITERATIONS = 16384,
 };
 

@@ -9,8 +9,8 @@ enum {
   TV_MIN_FFT_COLUMN_BYTES = 64,           // that a work-group reads and writes side by side, to coalesce
 };
 
-// LU and triangular solves. Rounding: the first three. Bench: newton_inverse_kinematics,
-// gaussian_process_f64.
+// LU and triangular solves, on panels in registers. Rounding: the first three. Bench:
+// newton_inverse_kinematics, gaussian_process_f64.
 enum {
   TV_PANEL_REGISTER_BYTES = 256,      // of one work-item; more would spill
   TV_MIN_PANEL_ROW_BYTES = 32,        // with less, the passes over the matrix take longer than the host does

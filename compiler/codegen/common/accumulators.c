@@ -141,7 +141,7 @@ static tv_inst *widen(tv_emitter *emitter, const tv_accumulator *accumulator, in
 }
 
 // Contracts a sum of products that are not stored into one FMA for each term.
-static bool add_product(tv_emitter *emitter, const tv_accumulator *accumulator, const tv_index *index) {
+static bool add_by_fma(tv_emitter *emitter, const tv_accumulator *accumulator, const tv_index *index) {
   const tv_value *term = tv_operand(accumulator->node, 0);
   if (term->type->count / tv_result(accumulator->node, 0)->type->count <= TV_MOST_ROUNDED_PRODUCTS)
     return false;
@@ -183,7 +183,7 @@ static void add_terms(tv_emitter *emitter, const tv_accumulator *accumulator, co
 void tv_emit_reduction_step(tv_emitter *emitter, const tv_index *index, void *context) {
   const tv_accumulators *all = context;
   for (int a = 0; a < all->count; a++)
-    if (!add_product(emitter, &all->items[a], index))
+    if (!add_by_fma(emitter, &all->items[a], index))
       add_terms(emitter, &all->items[a], index);
   tv_emit_outputs(emitter, &emitter->fusion->element_outputs, index);
 }

@@ -14,7 +14,7 @@ typedef struct {
   bool is_known; // its body is a recognised op
   tv_op op;
   bool is_argminmax;
-  bool is_cascaded; // its body rounds sums, and partial accumulators can start from an identity
+  bool is_cascaded; // its body sums floats, and has an identity to start each block from
   tv_inst **variables;
 } tv_accumulator;
 
@@ -23,7 +23,7 @@ typedef struct {
   int count;
   bool keeps_order;    // some body may not commute
   bool lacks_identity; // some accumulator cannot be split
-  bool has_argminmax;  // an accumulator may skip elements, but must meet its own in order
+  bool has_argminmax;  // an accumulator may skip elements, but must take its own in order
 } tv_accumulators;
 
 tv_accumulators tv_accumulators_of(tv_emitter *emitter);

@@ -7,7 +7,8 @@
 #include "compiler/codegen/common/index.h"
 #include "compiler/codegen/lower_fusion.h"
 
-// A sum of up to so many products, as over a point's coordinates, uses no fma, so that equal ones cancel.
+// A sum of up to so many products, as over a point's coordinates, uses no FMA, so that equal terms of
+// opposite sign cancel exactly.
 enum { TV_MOST_ROUNDED_PRODUCTS = 4 };
 
 // The emitter records accesses and bounds tests, from which a trial (see domain.h) chooses the loops.

@@ -80,8 +80,7 @@ static int64_t tile_size(const tv_axis *axis, int multiple) {
 }
 
 // Where some accesses run along the vector axis and others along another, as in a transpose, both axes are
-// cut into tiles, so that every cache line is used up before it is evicted. Returns the vector axis's new
-// number.
+// tiled, so that every cache line is used up before it is evicted. Returns the vector axis's new number.
 static int tile_transpose(tv_arena *arena, tv_domain *domain, int vector_axis, int lanes) {
   int other = -1;
   for (int i = 0; i < domain->axes.count; i++) {

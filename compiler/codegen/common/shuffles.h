@@ -13,7 +13,7 @@ void tv_k_transpose(tv_kernel_builder *builder, tv_inst *const *rows, int count,
 
 // Takes `count` vectors laid end to end, and gives the elements `first`, `first + count` and so on.
 tv_inst *tv_k_deinterleave(tv_kernel_builder *builder, tv_inst *const *vectors, int count, int first);
-// The reverse, in place: laid end to end, the vectors then hold one element of each in turn.
+// The inverse, in place: the first element of each vector, then the second of each, and so on.
 void tv_k_interleave(tv_kernel_builder *builder, tv_inst **vectors, int count);
 
 #endif

@@ -82,8 +82,8 @@ static int64_t next_border(const task *work, int64_t tile, int64_t tiles) {
   return next;
 }
 
-// Each signal streams into the rows of tiles, which are then transposed where they lie. So the operands'
-// code is not emitted for every row of a tile.
+// Each signal is copied into one row of every tile, and the tiles are then transposed in place. So the
+// operands' code is not emitted for every row of a tile.
 static void read_along_points(const task *work) {
   enum { MOST_SEGMENTS = 5 };
   tv_emitter *emitter = work->emitter;

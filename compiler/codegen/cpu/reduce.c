@@ -66,7 +66,7 @@ static void emit_row_into(tv_emitter *emitter, reduction *state, const tv_index 
   }
 }
 
-// One copy of a row's code serves all, and their partial accumulators wait in scratch.
+// A loop over the rows, whose partial accumulators go through scratch.
 static void emit_row_loop(tv_emitter *emitter, reduction *state, const tv_index *first, int count,
                           partials **all) {
   tv_kernel_builder *builder = &emitter->builder;
@@ -157,7 +157,7 @@ static tv_axis *find_short_rows(const tv_emitter *emitter, const tv_accumulators
   return innermost->size % rows == 0 || domain->inst_count <= TV_MAX_REMAINDER_ROW_INSTS ? innermost : NULL;
 }
 
-// Rows without loops of their own can share what they load.
+// Rows without loops of their own are unrolled, so that they can share loads.
 static bool can_unroll_rows(const tv_schedule *schedule) {
   int64_t copies = 1;
   for (int i = 0; i < schedule->domain->axes.count; i++) {

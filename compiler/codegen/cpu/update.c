@@ -110,7 +110,8 @@ static void limit_vector_axes(const scatter *state, tv_domain *domain) {
     if (!runs_along_window(state, axis)) {
       axis->is_scalar = (axis->is_serial && has_order_within) || axis->size < TV_MIN_VECTOR_SCATTER_WINDOWS;
       axis->is_narrow = true;
-      // Where it is the last axis, the arrays' own accesses are scattered with vectors or without.
+      // Along the last axis, the accesses to the arrays are scattered with or without vectors, so they are
+      // not counted.
       if (i == domain->axes.count - 1)
         axis->scattered_accesses = (int)tv_max(axis->scattered_accesses - 2 * state->node->results.count, 0);
     }

@@ -19,25 +19,25 @@ enum {
   LEAST_TILED_ELEMENTS = 2 * TILE_ELEMENTS,
 };
 
-// Side 0 of a tile is the axis along which the staged loads run, and side 1 is the results' last.
+// Side 0 of a tile is the axis along which the transposed loads run, and side 1 is the results' last.
 typedef struct {
   tv_emitter *emitter;
   const tv_domain *domain;
-  TV_LIST(const tv_regular_load *) staged;
+  TV_LIST(const tv_regular_load *) transposed;
   int axes[2];
   int64_t sizes[2];
   const tv_index **corner; // the tile's first coordinates
   const tv_index *item;
 } tile;
 
-static bool find_staged_loads(tile *part) {
+static bool find_transposed_loads(tile *part) {
   const tv_domain *domain = part->domain;
   int64_t room = part->emitter->target->hardware.max_scratch_bytes;
   for (int i = 0; i < domain->regular_loads.count; i++) {
     const tv_regular_load *load = &domain->regular_loads.items[i];
     if (load->is_padded || llabs(load->steps[part->axes[1]]) <= TV_LONGEST_NEAR_STEP)
       continue;
-    for (int axis = 0; axis < part->axes[1] && !part->staged.count; axis++)
+    for (int axis = 0; axis < part->axes[1] && !part->transposed.count; axis++)
       if (load->steps[axis] == 1)
         part->axes[0] = axis;
     // Rows of a tile are padded, which for the shortest is half as much again.
@@ -45,10 +45,10 @@ static bool find_staged_loads(tile *part) {
         3LL * TILE_ELEMENTS / 2 * tv_elements[tv_stored_element(load->value->type->element)].bytes;
     if (load->steps[part->axes[0]] == 1 && bytes <= room) {
       room -= bytes;
-      TV_PUSH(part->emitter->arena, &part->staged, load);
+      TV_PUSH(part->emitter->arena, &part->transposed, load);
     }
   }
-  return part->staged.count > 0;
+  return part->transposed.count > 0;
 }
 
 static int64_t side_length(const tile *part, int side) {
@@ -122,11 +122,11 @@ static void emit_tile(tile *part) {
   tv_emitter *emitter = part->emitter;
   tv_kernel_builder *builder = &emitter->builder;
   place_tile(part);
-  tv_kernel_buffer **buffers = TV_NEW_ARRAY(emitter->arena, tv_kernel_buffer *, part->staged.count);
+  tv_kernel_buffer **buffers = TV_NEW_ARRAY(emitter->arena, tv_kernel_buffer *, part->transposed.count);
   tv_inst *place;
   const tv_index **coordinates = open_tile(part, 0, &place);
-  for (int i = 0; i < part->staged.count; i++) {
-    const tv_regular_load *load = part->staged.items[i];
+  for (int i = 0; i < part->transposed.count; i++) {
+    const tv_regular_load *load = part->transposed.items[i];
     tv_element element = tv_stored_element(load->value->type->element);
     buffers[i] = tv_k_scratch(builder, element, (part->sizes[0] + 1) * part->sizes[1]);
     tv_inst *loaded = tv_emit(emitter, load->value, index_of_load(part, load, coordinates));
@@ -136,8 +136,8 @@ static void emit_tile(tile *part) {
   tv_k_barrier(builder);
 
   coordinates = open_tile(part, 1, &place);
-  for (int i = 0; i < part->staged.count; i++) {
-    const tv_regular_load *load = part->staged.items[i];
+  for (int i = 0; i < part->transposed.count; i++) {
+    const tv_regular_load *load = part->transposed.items[i];
     tv_emit_bind(
         emitter, load->value, index_of_load(part, load, coordinates),
         tv_emit_from_stored(emitter, tv_k_load(builder, buffers[i], place, 1), load->value->type->element));
@@ -168,7 +168,7 @@ void tv_lower_gpu_map(tv_emitter *emitter) {
   for (int i = 0; i < domain.axes.count; i++)
     has_borders |= domain.axes.items[i].borders.count > 0;
 
-  if (count >= LEAST_TILED_ELEMENTS && find_staged_loads(&part)) {
+  if (count >= LEAST_TILED_ELEMENTS && find_transposed_loads(&part)) {
     emit_tile(&part);
   } else if (has_borders && domain.inst_count > TV_LIGHT_ITEM_BODY_INSTS) {
     tv_schedule schedule = tv_schedule_refined(emitter, &domain);

@@ -112,7 +112,7 @@ static piece open_piece(const matmul *p, const side *operand, int iteration) {
   return operand->is_fetched_along_k ? (piece){line, along} : (piece){along, line};
 }
 
-// The lanes from `first`, moved back inside an axis of `size`.
+// The lanes from `first`, clamped within an axis of `size`.
 static const tv_index *lanes_within(const matmul *p, const tv_index *first, int lanes, int64_t size) {
   const tv_index *vector =
       tv_index_clamp(p->indexer, tv_index_quotient(p->indexer, first, lanes), size / lanes - 1);
@@ -170,8 +170,8 @@ static int vector_spacing(const matmul *p, const side *operand) {
 
 static void multiply_blocks(const matmul *p, const tv_index *buffer) {
   int lanes = p->layout.lanes;
-  int share = p->layout.tile.k_block / p->layout.tile.slices;
-  const tv_index *k = join(p, p->slice, share, tv_emit_unrolled(p->emitter, share));
+  int slice_length = p->layout.tile.k_block / p->layout.tile.slices;
+  const tv_index *k = join(p, p->slice, slice_length, tv_emit_unrolled(p->emitter, slice_length));
   tv_inst *vectors[2][TV_MOST_ITEM_SIDE] = {0};
   for (int s = 0; s < 2; s++) {
     const side *operand = &p->sides[s];
@@ -197,11 +197,12 @@ static void emit_k_loop(const matmul *p) {
   for (int s = 0; s < 2; s++)
     fetch(p, &p->sides[s], tv_index_constant(p->indexer, 0));
   tv_cascade cascade = {.sizes = tv_matmul_blocks};
-  int share = p->layout.tile.k_block / p->layout.tile.slices;
-  for (int row = 0; block_count * share > TV_MAX_UNCASCADED_TERMS && row < p->layout.tile.item_rows; row++)
+  int slice_length = p->layout.tile.k_block / p->layout.tile.slices;
+  for (int row = 0; block_count * slice_length > TV_MAX_UNCASCADED_TERMS && row < p->layout.tile.item_rows;
+       row++)
     for (int i = 0; i < p->layout.tile.item_columns / p->layout.lanes; i++)
       tv_cascade_add_sum(p->emitter, &cascade, p->accumulators[row][i]);
-  tv_cascade_loop loop = tv_open_cascade(p->emitter, &cascade, block_count, share);
+  tv_cascade_loop loop = tv_open_cascade(p->emitter, &cascade, block_count, slice_length);
   const tv_index *block = loop.step;
   const tv_index *buffer = tv_index_remainder(p->indexer, block, p->layout.buffers);
   for (int s = 0; s < 2; s++)
@@ -346,7 +347,7 @@ static void emit_direct(matmul *p) {
   emit_results(p, row, column, tv_k_get(p->builder, accumulator));
 }
 
-// Tiles do not repay their barriers where the operands are so small that the cache serves as well.
+// Small operands stay in the cache, so tiling would not repay its barriers.
 static bool is_small(const tv_matmul_shape *shape) {
   return shape->k <= TV_MAX_UNTILED_K || (shape->k <= TV_MAX_UNTILED_SIDE &&
                                           shape->m <= TV_MAX_UNTILED_SIDE && shape->n <= TV_MAX_UNTILED_SIDE);

@@ -82,9 +82,9 @@ static void scan_chunk(const scanner *scan, const tv_index *first_step) {
     tv_inst **terms = read_terms(scan, tv_index_offset(indexer, first_step, i));
     partial[i] = i ? join(scan, partial[i - 1], terms) : terms;
   }
-  tv_inst **total = scan_across_items(scan, partial);
+  tv_inst **sum = scan_across_items(scan, partial);
   tv_inst **before = tv_get_accumulators(emitter, scan->accumulator);
-  tv_set_accumulators(emitter, scan->accumulator, join(scan, before, total));
+  tv_set_accumulators(emitter, scan->accumulator, join(scan, before, sum));
   const tv_index *line = tv_emit_if_below(emitter, scan->line, scan->shape.before * scan->shape.after);
   for (int i = 0; i < ITEM_ELEMENTS; i++) {
     const tv_index *step =

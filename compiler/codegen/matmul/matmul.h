@@ -27,7 +27,7 @@ typedef struct {
   int loop_count;
 } tv_matmul_k;
 
-// Opens the loops over the current K block, `step` at a time, with the last step moved back to fit. There are
+// Opens the loops over the current K block, `step` at a time, with the last step shifted inwards. There are
 // two loops if addresses need runs.
 tv_matmul_k tv_open_k_loop(const tv_matmul *p, bool needs_runs, int step);
 // An operand's element or vector, at a row and a column of this task's matrix.
@@ -73,7 +73,7 @@ static inline tv_inst *address(const tv_matmul *p, const tv_index *index) {
   return tv_index_emit(p->indexer, index);
 }
 
-// Block `number`, when `total` things are cut into blocks of `size`.
+// Block `number`, when `total` elements are split into blocks of `size`.
 static inline tv_range block_of(const tv_matmul *p, const tv_index *number, int64_t size, int64_t total) {
   const tv_index *begin = tv_index_scale(p->indexer, number, size);
   return (tv_range){begin, tv_index_clamp(p->indexer, plus(p, begin, size), total)};

@@ -9,7 +9,7 @@
 
 enum { TV_MAX_MR = 12, TV_MAX_NR_VECTORS = 8 };
 
-// Each row is `vectors` vectors of `lanes`. The last is moved back to fit, so it may overlap the one before.
+// Each row is `vectors` vectors of `lanes`. The last is shifted inwards, so it may overlap the one before.
 typedef struct {
   int mr, nr;
   int lanes, vectors;

@@ -55,7 +55,7 @@ static int64_t margin(const tv_matmul *p) {
   return p->blocking.register_lanes;
 }
 
-// The packed RHS lies as [tile][k][vector].
+// The packed RHS is laid out as [tile][k][vector].
 static tv_inst *packed_rhs_place(const tv_matmul *p, const tv_index *tile, const tv_index *k,
                                  const tv_index *column) {
   const tv_index *row =
@@ -69,7 +69,7 @@ tv_inst *tv_read_packed_rhs(const tv_matmul *p, const tv_index *tile, int vector
                    packed_rhs_place(p, tile, at->packed, constant(p, (int64_t)vector * lanes)), lanes);
 }
 
-// For an RHS that runs along k: strips are read that way and transposed in registers.
+// For an RHS that is contiguous along K: vectors are read that way and transposed in registers.
 static void pack_rhs_by_strips(const tv_matmul *p, int length) {
   const tv_micro_kernel_shape *shape = &p->blocking.tile;
   const tv_index *tile = open_loop(p, p->column_tiles);
@@ -121,8 +121,8 @@ static int lhs_lanes_along_k(const tv_matmul *p) {
   return lanes_along_k(p, &p->blocking.lhs, p->blocking.register_lanes);
 }
 
-// The packed LHS lies as [tile][k][row]; or, if it runs along k, as [tile][row][k], so that vectors can copy
-// it.
+// The packed LHS is laid out as [tile][k][row]; or, if the LHS is contiguous along K, as [tile][row][k], so
+// that vectors can copy it.
 static tv_inst *packed_lhs_place(const tv_matmul *p, const tv_index *panel, const tv_index *row,
                                  const tv_index *k) {
   int rows = p->blocking.tile.mr;

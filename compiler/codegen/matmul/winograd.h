@@ -38,7 +38,7 @@ tv_pixel tv_pixel_offset(const tv_winograd *w, tv_pixel pixel, int64_t rows, int
 // In a value of shape [images, rows, columns, channels], for `lanes` from `channel` on.
 const tv_index *tv_pixel_index(const tv_winograd *w, const tv_value *value, tv_pixel pixel,
                                const tv_index *channel, int lanes);
-// Opens a loop over vectors that cover `count` places, with the last moved back to fit, and gives its first
+// Opens a loop over vectors that cover `count` places, with the last shifted inwards, and gives its first
 // place.
 const tv_index *tv_open_vectors(const tv_winograd *w, int64_t count);
 

@@ -83,7 +83,7 @@ static void transform_patches(const gradient *g, const tv_index *first, const tv
   tv_emit_end(w->emitter);
 }
 
-static void add_products(const gradient *g, const tv_index *count, tv_inst *has_sums) {
+static void multiply_terms(const gradient *g, const tv_index *count, tv_inst *has_sums) {
   const tv_winograd *w = &g->w;
   const tv_index *term = tv_emit_count(w->emitter, TV_PATCH_TERMS);
   const tv_index *starts[2];
@@ -109,7 +109,7 @@ static tv_inst *sum_directly(const gradient *g, const tv_index *tap, const tv_in
   const tv_winograd *w = &g->w;
   const tv_value *input = tv_operand(w->node, 0);
   const tv_value *result = tv_operand(w->node, 1);
-  tv_inst *total = tv_zeros_variable(w);
+  tv_inst *accumulator = tv_zeros_variable(w);
   tv_pixel pixel = tv_patch_corner(w, tv_emit_for(w->emitter, g->first_patch, g->end_patch));
   // Zeros that fill the last patches would turn an infinity into NaN.
   pixel.row = tv_emit_if_below(w->emitter, join(g, pixel.row, 1, tv_emit_count(w->emitter, TV_RESULT_SIDE)),
@@ -124,9 +124,10 @@ static tv_inst *sum_directly(const gradient *g, const tv_index *tap, const tv_in
            tv_index_opaque(w->indexer, tv_index_remainder(w->indexer, tap, TV_FILTER_SIDE)))};
   tv_inst *element = tv_emit(w->emitter, input, tv_pixel_index(w, input, seen, channel, 1));
   tv_inst *weights = tv_emit(w->emitter, result, tv_pixel_index(w, result, pixel, output, w->lanes));
-  tv_k_set(w->builder, total, tv_k_fma(w->builder, element, weights, tv_k_get(w->builder, total)));
+  tv_k_set(w->builder, accumulator,
+           tv_k_fma(w->builder, element, weights, tv_k_get(w->builder, accumulator)));
   tv_emit_ends(w->emitter, 5);
-  return tv_k_get(w->builder, total);
+  return tv_k_get(w->builder, accumulator);
 }
 
 // Blocks and vectors that overlap store the same values.
@@ -188,7 +189,7 @@ void tv_lower_winograd_gradient(tv_emitter *emitter) {
   const tv_index *end =
       tv_index_value(indexer, tv_index_emit(indexer, join(&g, first, 1, count)), 0, g.w.patch_count);
   transform_patches(&g, first, end);
-  add_products(&g, count, tv_k_not(g.w.builder, tv_index_emit_less(indexer, k_block, 1)));
+  multiply_terms(&g, count, tv_k_not(g.w.builder, tv_index_emit_less(indexer, k_block, 1)));
   tv_emit_end(emitter);
   finish_block(&g);
 }

@@ -148,7 +148,7 @@ static double cost(const tv_sorter *sort) {
   return (double)sort->shape.length * (TV_NETWORK_COPY_CYCLES + pairs * (double)quad / 4 / network.lanes);
 }
 
-// The last task's rows are moved back to overlap those before them, which it then writes again.
+// The last task's rows are shifted inwards to overlap those before them, which it then writes again.
 static void emit(tv_sorter *sort) {
   tv_emitter *emitter = sort->emitter;
   tv_indexer *indexer = sort->indexer;

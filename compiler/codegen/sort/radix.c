@@ -50,8 +50,8 @@ typedef struct {
   tv_inst *counters_origin;
 } digit_pass;
 
-// More buckets take fewer passes, while their counters are few beside the records and the lines being written
-// fit the caches.
+// Wider digits take fewer passes. They pay while the counters are few beside the records, and the cache holds
+// a line for each bucket.
 static word_digits digits_of(const tv_sorter *sort, int word) {
   int64_t length = sort->shape.length;
   int most_bits = length >= (1 << 13) && length * tv_record_bytes(sort) <= (16 << 20) ? 11 : 8;

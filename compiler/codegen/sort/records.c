@@ -206,7 +206,7 @@ static void fill_words(const tv_sorter *sort, tv_inst *const *keys, tv_inst *tag
     for (int used = 0; used < sort->fields.items[field].key_bits; next++) {
       int bits = bits_of(&sort->keys.items[next]);
       tv_inst *key = as_unsigned(builder, keys[next]);
-      // Only a word's first key has its sign where a comparison looks for it.
+      // Only a word's first key holds the sign bit; the others are biased to compare as unsigned.
       key = with_integer(builder, TV_K_XOR, key, used ? top_bit(key) : 0);
       key = with_integer(builder, TV_K_SHR, key, (uint64_t)(format_of(key)->bits - bits));
       used += bits;
