@@ -6,7 +6,7 @@
 #include "compiler/pipeline.h"
 #include "compiler/read/dump.h"
 #include "compiler/read/read.h"
-#include "compiler/schedule/print/draw.h"
+#include "compiler/schedule/report/draw.h"
 #include "compiler/spmd/collectives/mesh_groups.h"
 #include "program/plan/copy.h"
 #include "program/plan/memory_use.h"

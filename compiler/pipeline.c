@@ -8,7 +8,7 @@
 #include "compiler/normalize/passes.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/rewrite.h"
-#include "compiler/schedule/print/print.h"
+#include "compiler/schedule/report/print.h"
 #include "compiler/spmd/collectives/passes.h"
 #include "compiler/spmd/partition.h"
 #include "compiler/verify_stage.h"

@@ -26,7 +26,7 @@ typedef struct {
 
 // The size of a sequence of fusions that may become a tiled fusion, before tiling.
 typedef struct {
-  int64_t blocks;       // the most tiles that it can be split into
+  int64_t tiles;        // the most tiles that it can be split into
   int64_t bytes;        // of the largest array that its loops run through
   int64_t iterations;   // of its longest loops
   int64_t scanned_rows; // the fewest of any scan, or 0
@@ -34,7 +34,7 @@ typedef struct {
   // straddle two matrices.
   int64_t matmul_rows, fewest_matrices, most_matrices;
   int64_t matmul_short_side; // the greatest, over its matmuls, of the least of M, N and K
-} tv_run_size;
+} tv_tiled_size;
 
 // The counts of tiles that will do, and the best one.
 typedef struct {
@@ -91,8 +91,8 @@ typedef struct {
   // Fusion.
   bool fuses_horizontally;      // a small kernel leaves most of the device idle
   int64_t min_tiled_rows_bytes; // the least array for which tiled fusion of rows pays
-  tv_count_range (*row_tile_counts)(const tv_target *target, const tv_run_size *size);
-  tv_count_range (*matmul_tile_counts)(const tv_target *target, const tv_run_size *size,
+  tv_count_range (*row_tile_counts)(const tv_target *target, const tv_tiled_size *size);
+  tv_count_range (*matmul_tile_counts)(const tv_target *target, const tv_tiled_size *size,
                                        int64_t max_tile_bytes);
 
   // Launch fusion.

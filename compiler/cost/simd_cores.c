@@ -73,7 +73,7 @@ enum {
   MIN_MATMUL_TILE_ROWS = 32,       // with fewer, that costs more than tiling saves
 };
 
-static tv_count_range row_tile_counts(const tv_target *target, const tv_run_size *size) {
+static tv_count_range row_tile_counts(const tv_target *target, const tv_tiled_size *size) {
   (void)target;
   tv_count_range range = {tv_max(tv_ceil_divide(size->bytes, MAX_ROW_TILE_BYTES), MIN_TILES),
                           size->bytes / ROW_TILE_BYTES, size->bytes / MIN_TILE_BYTES};
@@ -82,7 +82,7 @@ static tv_count_range row_tile_counts(const tv_target *target, const tv_run_size
   return range;
 }
 
-static tv_count_range matmul_tile_counts(const tv_target *target, const tv_run_size *size,
+static tv_count_range matmul_tile_counts(const tv_target *target, const tv_tiled_size *size,
                                          int64_t max_tile_bytes) {
   (void)target;
   int64_t largest = tv_min(MAX_MATMUL_TILE_BYTES, max_tile_bytes);

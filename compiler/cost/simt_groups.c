@@ -53,7 +53,7 @@ static int64_t max_fft_points(const tv_target *target, int64_t capacity, int64_t
 }
 
 // Bench: layer_norm_odd.
-static tv_count_range row_tile_counts(const tv_target *target, const tv_run_size *size) {
+static tv_count_range row_tile_counts(const tv_target *target, const tv_tiled_size *size) {
   enum {
     ITEM_ITERATIONS = 4,      // enough to repay the barriers between stages
     MAX_ITEM_ITERATIONS = 32, // more would leave units idle, unless there are enough work-groups
@@ -66,12 +66,12 @@ static tv_count_range row_tile_counts(const tv_target *target, const tv_run_size
 }
 
 // Bench: attention.
-static tv_count_range matmul_tile_counts(const tv_target *target, const tv_run_size *size,
+static tv_count_range matmul_tile_counts(const tv_target *target, const tv_tiled_size *size,
                                          int64_t max_tile_bytes) {
   enum { MIN_TILE_ROWS = 16 }; // each tile reads the other operand again
   int64_t least = tv_ceil_divide(size->bytes, max_tile_bytes);
   if (!size->matmul_rows)
-    return (tv_count_range){least, least, size->blocks};
+    return (tv_count_range){least, least, size->tiles};
   int64_t most = size->matmul_short_side <= TV_MAX_TILED_MATMUL_SIDE ? size->matmul_rows / MIN_TILE_ROWS : 0;
   int64_t units = target->hardware.worker_count / TV_THREADS_PER_UNIT;
   return (tv_count_range){tv_max(least, units / 4), tv_max(least, units), most};

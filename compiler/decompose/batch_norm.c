@@ -1,5 +1,8 @@
-// The three batch normalisation ops, as reductions and elementwise arithmetic. Narrow floats are computed
-// in f32 and rounded once.
+// Expands the three batch normalization ops into reductions and elementwise arithmetic. Narrow floats are
+// computed in f32 and rounded once:
+//
+//   batch_norm_inference(x, scale, offset, mean, variance)
+//     =>   (x - mean) * (scale * rsqrt(variance + epsilon)) + offset
 #include "compiler/decompose/numeric_expansions.h"
 #include "compiler/rewrite/graph_formula.h"
 

@@ -1,4 +1,7 @@
-// bitcast_convert between different widths, as shifts of unsigned integers.
+// Expands bitcast_convert between different widths into shifts of unsigned integers:
+//
+//   bitcast_convert(x: u8[n, 2]): u16[n]   =>   u16(x[:, 0]) | u16(x[:, 1]) << 8
+//   bitcast_convert(x: u16[n]): u8[n, 2]   =>   u8(broadcast(x) >> 8 * iota)
 #include "compiler/decompose/numeric_expansions.h"
 #include "compiler/rewrite/graph_formula.h"
 

@@ -1,3 +1,10 @@
+// Lowers a contraction to a matmul of two strided views, or to a multiply and a reduce. A cost estimate
+// chooses the operand order, the axis to vectorize and split-K:
+//
+//   sum over k of a[m, k] * b[k, n]
+//     =>   matmul(view(a): [1, m, k], view(b): [1, k, n])
+//     or   reduce(matmul(view(a): [s, m, k / s], view(b): [s, k / s, n]), {0})   with split-K
+//     or   reduce(multiply(view(a): [m, n, k], view(b): [m, n, k]), {2})
 #include "compiler/decompose/contraction.h"
 
 #include "base/integers.h"
@@ -9,17 +16,17 @@
 // How a contraction becomes [batch, m, k] times [batch, k, n].
 typedef struct {
   int left, right;
-  int chains;
-  bool turns_right; // it is stored first, in the order in which vectors read it
-  double cycles;    // a rough count, for one matrix of the batch
-} arrangement;
+  int k_lanes;
+  bool transposes_right; // it is first copied to the order in which vectors read it
+  double cycles;         // a rough count, for one matrix of the batch
+} matmul_layout;
 
 static bool is_read_in_place(const tv_value *value) {
   return tv_defined_by(value, TV_OP_VIEW) || tv_defined_by(value, TV_OP_RESHAPE) ||
          tv_defined_by(value, TV_OP_CONVERT);
 }
 
-int64_t tv_memory_step(const tv_value *value, int64_t stride) {
+int64_t tv_memory_stride(const tv_value *value, int64_t stride) {
   for (; is_read_in_place(value); value = tv_operand(value->node, 0)) {
     if (value->node->op != TV_OP_VIEW)
       continue;
@@ -32,13 +39,13 @@ int64_t tv_memory_step(const tv_value *value, int64_t stride) {
   return llabs(stride);
 }
 
-static bool continues(const tv_contraction *sum, const tv_contraction_axis *outer,
-                      const tv_contraction_axis *inner) {
+static bool can_merge_axes(const tv_contraction *sum, const tv_contraction_axis *outer,
+                           const tv_contraction_axis *inner) {
   for (int side = TV_LHS; side <= TV_RHS; side++) {
     const tv_value *operand = sum->operands[side];
     if (outer->strides[side] != inner->strides[side] * inner->size ||
-        tv_memory_step(operand, outer->strides[side]) !=
-            tv_memory_step(operand, inner->strides[side]) * inner->size)
+        tv_memory_stride(operand, outer->strides[side]) !=
+            tv_memory_stride(operand, inner->strides[side]) * inner->size)
       return false;
   }
   return outer->role == inner->role;
@@ -52,7 +59,7 @@ static void add_axis(tv_arena *arena, tv_contraction *sum, tv_contraction_axis a
 void tv_contraction_add_axis(tv_arena *arena, tv_contraction *sum, tv_contraction_axis axis) {
   tv_contraction_axis *last = sum->axes.count ? &sum->axes.items[sum->axes.count - 1] : NULL;
   bool has_elements = sum->operands[TV_LHS]->type->count && sum->operands[TV_RHS]->type->count;
-  if (last && has_elements && continues(sum, last, &axis)) {
+  if (last && has_elements && can_merge_axes(sum, last, &axis)) {
     axis.size *= last->size;
     sum->axes.count--;
   }
@@ -65,11 +72,11 @@ static const tv_value *source_of(const tv_value *value) {
   return value;
 }
 
-// Otherwise a reduction could compute it on the way, and it would never be stored.
-static bool lies_in_memory(const tv_value *value) {
+// Otherwise a reduction could fuse its producer, and it would never be stored.
+static bool is_materialized(const tv_value *value) {
   const tv_node *node = source_of(value)->node;
   if (node && node->op == TV_OP_DYNAMIC_SLICE)
-    return lies_in_memory(tv_operand(node, 0));
+    return is_materialized(tv_operand(node, 0));
   return !node || node->op == TV_OP_CONSTANT || tv_ops[node->op].op_class >= TV_CLASS_COMPUTE;
 }
 
@@ -88,18 +95,18 @@ static void select_role(const tv_contraction *sum, tv_axis_role role, tv_dims *o
       tv_dims_add(order, i);
 }
 
-static int64_t step_along(const tv_contraction *sum, int side, int64_t axis) {
-  return tv_memory_step(sum->operands[side], sum->axes.items[axis].strides[side]);
+static int64_t stride_along(const tv_contraction *sum, int side, int64_t axis) {
+  return tv_memory_stride(sum->operands[side], sum->axes.items[axis].strides[side]);
 }
 
-// The summed axes, in the order in which one operand holds them.
+// The summed axes, from the largest stride in one operand to the smallest.
 static tv_dims summed_axes(const tv_contraction *sum, int side) {
   tv_dims order = {0};
   select_role(sum, TV_ROLE_SUMMED, &order);
   for (int i = 1; i < order.count; i++) {
     int64_t moving = order.items[i];
     int place = i;
-    for (; place > 0 && step_along(sum, side, order.items[place - 1]) < step_along(sum, side, moving);
+    for (; place > 0 && stride_along(sum, side, order.items[place - 1]) < stride_along(sum, side, moving);
          place--)
       order.items[place] = order.items[place - 1];
     order.items[place] = moving;
@@ -107,19 +114,19 @@ static tv_dims summed_axes(const tv_contraction *sum, int side) {
   return order;
 }
 
-// The size of the last of these axes if the operand runs along it, as a complex number's part does too; or 1.
-static int64_t last_run(const tv_contraction *sum, int side, const tv_dims *order) {
+// The size of the last of these axes if its stride is 1, or 2 as in a complex number's part. Otherwise 1.
+static int64_t contiguous_length(const tv_contraction *sum, int side, const tv_dims *order) {
   if (!order->count)
     return 1;
   int64_t last = order->items[order->count - 1];
-  int64_t step = step_along(sum, side, last);
+  int64_t step = stride_along(sum, side, last);
   return step == 1 || step == 2 ? sum->axes.items[last].size : 1;
 }
 
-static int64_t free_run(const tv_contraction *sum, int side) {
+static int64_t contiguous_free_length(const tv_contraction *sum, int side) {
   tv_dims order = {0};
   select_role(sum, (tv_axis_role)side, &order);
-  return last_run(sum, side, &order);
+  return contiguous_length(sum, side, &order);
 }
 
 static void append_all(tv_dims *order, const tv_dims *more) {
@@ -155,13 +162,13 @@ static int larger_side(const tv_contraction *sum) {
   return sum->operands[TV_LHS]->type->count >= sum->operands[TV_RHS]->type->count ? TV_LHS : TV_RHS;
 }
 
-// The summed axes go last, or before the last result axis if the larger operand runs along that one.
+// The summed axes go last, or before the last result axis if that is contiguous in the larger operand.
 static tv_value *build_reduction(tv_graph_builder *graph, const tv_contraction *sum) {
   int larger = larger_side(sum);
   tv_dims summed = summed_axes(sum, larger);
   tv_dims order = result_axes(sum);
   int64_t last = order.count ? order.items[order.count - 1] : -1;
-  bool keeps_last = last >= 0 && step_along(sum, larger, last) == 1;
+  bool keeps_last = last >= 0 && stride_along(sum, larger, last) == 1;
   order.count -= keeps_last;
   tv_dims reduced = {0};
   for (int i = 0; i < summed.count; i++)
@@ -177,7 +184,7 @@ static tv_value *build_reduction(tv_graph_builder *graph, const tv_contraction *
   return tv_g_reduce(graph, is_logical ? TV_OP_OR : TV_OP_ADD, terms, NULL, &reduced);
 }
 
-// The operand that holds the result's last free axis. As the right one, it makes rows come out whole.
+// The operand that has the result's last free axis. As the RHS, it leaves the result's rows contiguous.
 static int side_of_last_axis(const tv_contraction *sum) {
   int side = TV_RHS;
   for (int i = 0; i < sum->axes.count; i++)
@@ -190,51 +197,56 @@ static int register_lanes(const tv_contraction *sum) {
   return tv_lanes_in_register(sum->target, sum->operands[TV_LHS]->type->element);
 }
 
-// Vectors run along the right operand's columns, or along k if that is quicker and both operands do.
-static arrangement estimate(const tv_graph_builder *graph, const tv_contraction *sum, int right) {
-  arrangement plan = {.left = 1 - right, .right = right, .chains = 1};
+// Vectorizes along N, or along K if that is faster and K is contiguous in both operands.
+static matmul_layout estimate(const tv_graph_builder *graph, const tv_contraction *sum, int right) {
+  matmul_layout plan = {.left = 1 - right, .right = right, .k_lanes = 1};
   int lanes = register_lanes(sum);
   double m = (double)tv_size_of_role(sum, (tv_axis_role)plan.left);
   int64_t n = tv_size_of_role(sum, (tv_axis_role)right);
   int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
   tv_dims summed = summed_axes(sum, plan.left);
-  int64_t left_run = last_run(sum, plan.left, &summed);
-  int64_t right_run = last_run(sum, right, &summed);
+  int64_t left_length = contiguous_length(sum, plan.left, &summed);
+  int64_t right_length = contiguous_length(sum, right, &summed);
 
-  // Cycles for each element that is read: in order, turned in registers, or on its own.
-  const double in_order = 0.1, turned = 0.5, alone = 1.5;
-  double right_cost = free_run(sum, right) >= tv_min(n, 4) ? in_order : right_run >= 4 ? turned : alone;
+  // Cycles for each element that is read: contiguously, by a transpose in registers, or by a scalar load.
+  const double contiguous = 0.1, transposed = 0.5, gathered = 1.5;
+  double right_cost = contiguous_free_length(sum, right) >= tv_min(n, 4) ? contiguous
+                      : right_length >= 4                                ? transposed
+                                                                         : gathered;
   const tv_value *source = source_of(sum->operands[right]);
-  plan.turns_right = right_cost > in_order && sum->is_in_loop && source->block != graph->block &&
-                     (double)tv_size_of_role(sum, TV_ROLE_BATCH) * (double)k * (double)n <=
-                         TV_MAX_HOISTED_TRANSPOSE_ELEMENTS &&
-                     n >= lanes && m >= TV_MIN_MATRIX_ROWS;
-  double left_cost = left_run > 1 ? in_order : free_run(sum, plan.left) > 1 ? 0.3 : turned;
+  plan.transposes_right = right_cost > contiguous && sum->is_in_loop && source->block != graph->block &&
+                          (double)tv_size_of_role(sum, TV_ROLE_BATCH) * (double)k * (double)n <=
+                              TV_MAX_HOISTED_TRANSPOSE_ELEMENTS &&
+                          n >= lanes && m >= TV_MIN_MATRIX_ROWS;
+  double left_cost = left_length > 1                              ? contiguous
+                     : contiguous_free_length(sum, plan.left) > 1 ? 0.3
+                                                                  : transposed;
   if (tv_type_bytes(source_of(sum->operands[plan.left])->type) <
       tv_type_bytes(sum->operands[plan.left]->type))
     left_cost += 0.3; // it is widened into scratch first
   double multiplying = (double)tv_ceil_divide(n, lanes) * (n > lanes ? 0.5 : 0.65);
-  plan.cycles =
-      (double)k * (m * (multiplying + left_cost) + (double)n * (plan.turns_right ? in_order : right_cost));
+  plan.cycles = (double)k * (m * (multiplying + left_cost) +
+                             (double)n * (plan.transposes_right ? contiguous : right_cost));
 
-  bool turns_right = right_run == 1;
-  int64_t run = turns_right ? left_run : tv_min(left_run, right_run);
-  bool can_chain = lanes > 1 && run >= TV_MIN_K_LANES_ELEMENTS && (run == k || run % lanes == 0) &&
-                   (m < lanes || n < lanes);
-  double chained = m * (double)n * ((double)k * 0.6 / lanes + 3) + (double)k * (m + (double)n) * in_order;
-  if (turns_right)
-    chained += (double)k * (double)n * alone + TV_TRANSPOSE_KERNEL_CYCLES;
-  if (can_chain && chained < plan.cycles)
-    plan = (arrangement){plan.left, right, lanes, turns_right, chained};
+  bool transposes_right = right_length == 1;
+  int64_t run = transposes_right ? left_length : tv_min(left_length, right_length);
+  bool can_use_k_lanes = lanes > 1 && run >= TV_MIN_K_LANES_ELEMENTS && (run == k || run % lanes == 0) &&
+                         (m < lanes || n < lanes);
+  double k_lanes_cycles =
+      m * (double)n * ((double)k * 0.6 / lanes + 3) + (double)k * (m + (double)n) * contiguous;
+  if (transposes_right)
+    k_lanes_cycles += (double)k * (double)n * gathered + TV_TRANSPOSE_KERNEL_CYCLES;
+  if (can_use_k_lanes && k_lanes_cycles < plan.cycles)
+    plan = (matmul_layout){plan.left, right, lanes, transposes_right, k_lanes_cycles};
   return plan;
 }
 
-static arrangement arrange(const tv_graph_builder *graph, const tv_contraction *sum) {
+static matmul_layout choose_layout(const tv_graph_builder *graph, const tv_contraction *sum) {
   int right = side_of_last_axis(sum);
   if (!tv_model_of(sum->target)->searches_operand_order)
-    return (arrangement){.left = 1 - right, .right = right, .chains = 1};
-  arrangement natural = estimate(graph, sum, right);
-  arrangement swapped = estimate(graph, sum, 1 - right);
+    return (matmul_layout){.left = 1 - right, .right = right, .k_lanes = 1};
+  matmul_layout natural = estimate(graph, sum, right);
+  matmul_layout swapped = estimate(graph, sum, 1 - right);
   double transposing =
       0.7 * (double)tv_size_of_role(sum, TV_ROLE_LHS) * (double)tv_size_of_role(sum, TV_ROLE_RHS);
   if (tv_size_of_role(sum, (tv_axis_role)natural.left) == 1)
@@ -244,7 +256,7 @@ static arrangement arrange(const tv_graph_builder *graph, const tv_contraction *
 
 // Columns that come before the rows in the result, as images do before channels, would need a transpose
 // afterwards. They become batches instead, if enough others are left.
-static void make_leading_columns_batches(tv_contraction *sum, const arrangement *plan) {
+static void make_leading_columns_batches(tv_contraction *sum, const matmul_layout *plan) {
   int64_t columns = 1;
   int axis = sum->axes.count - 1;
   for (; axis >= 0 && (int)sum->axes.items[axis].role != plan->left; axis--)
@@ -255,18 +267,18 @@ static void make_leading_columns_batches(tv_contraction *sum, const arrangement 
       sum->axes.items[axis].role = TV_ROLE_BATCH;
 }
 
-static int64_t count_parts(const tv_contraction *sum, const arrangement *plan) {
+static int64_t split_k_parts(const tv_contraction *sum, const matmul_layout *plan) {
   tv_matmul_size size = {.batch = tv_size_of_role(sum, TV_ROLE_BATCH),
                          .m = tv_size_of_role(sum, (tv_axis_role)plan->left),
                          .n = tv_size_of_role(sum, (tv_axis_role)plan->right),
                          .k = tv_size_of_role(sum, TV_ROLE_SUMMED),
-                         .has_k_lanes = plan->chains > 1};
+                         .has_k_lanes = plan->k_lanes > 1};
   return tv_model_of(sum->target)->split_k_parts(size);
 }
 
-// Cuts the outermost summed axes into at most `wanted` parts, as new batch axes at the end of the list.
-// Returns how many parts that made.
-static int64_t cut_into_parts(tv_arena *arena, tv_contraction *sum, const tv_dims *summed, int64_t wanted) {
+// Split-K: splits the outermost summed axes into at most `wanted` parts, which become batch axes at the end
+// of the list. Returns the number of parts.
+static int64_t split_k(tv_arena *arena, tv_contraction *sum, const tv_dims *summed, int64_t wanted) {
   int64_t made = 1;
   for (int i = 0; i < summed->count; i++) {
     tv_contraction_axis *axis = &sum->axes.items[summed->items[i]];
@@ -284,16 +296,16 @@ static int64_t cut_into_parts(tv_arena *arena, tv_contraction *sum, const tv_dim
   return made;
 }
 
-static tv_value *build_matrix_product(tv_graph_builder *graph, tv_contraction *sum, const arrangement *plan) {
+static tv_value *build_matmul(tv_graph_builder *graph, tv_contraction *sum, const matmul_layout *plan) {
   make_leading_columns_batches(sum, plan);
   tv_dims wanted_order = result_axes(sum);
-  tv_dims product_order = {0};
-  select_role(sum, TV_ROLE_BATCH, &product_order);
-  select_role(sum, (tv_axis_role)plan->left, &product_order);
-  select_role(sum, (tv_axis_role)plan->right, &product_order);
+  tv_dims matmul_order = {0};
+  select_role(sum, TV_ROLE_BATCH, &matmul_order);
+  select_role(sum, (tv_axis_role)plan->left, &matmul_order);
+  select_role(sum, (tv_axis_role)plan->right, &matmul_order);
 
   tv_dims summed = summed_axes(sum, plan->left);
-  int64_t parts = cut_into_parts(graph->arena, sum, &summed, count_parts(sum, plan));
+  int64_t parts = split_k(graph->arena, sum, &summed, split_k_parts(sum, plan));
   tv_dims row_order = {0};
   select_role(sum, TV_ROLE_BATCH, &row_order);
   tv_dims column_order = row_order;
@@ -310,31 +322,30 @@ static tv_value *build_matrix_product(tv_graph_builder *graph, tv_contraction *s
       tv_g_reshape(graph, operand_view(graph, sum, plan->left, &row_order), TV_DIMS(batch, m, k));
   tv_value *columns =
       tv_g_reshape(graph, operand_view(graph, sum, plan->right, &column_order), TV_DIMS(batch, k, n));
-  if (plan->turns_right) {
-    const tv_dims order = plan->chains > 1 ? *TV_DIMS(0, 2, 1) : *TV_DIMS(0, 1, 2);
+  if (plan->transposes_right) {
+    const tv_dims order = plan->k_lanes > 1 ? *TV_DIMS(0, 2, 1) : *TV_DIMS(0, 1, 2);
     columns =
         tv_g_transpose(graph, tv_g_unary(graph, TV_OP_COPY, tv_g_transpose(graph, columns, &order)), &order);
   }
-  tv_value *product = tv_g_matmul(graph, rows, columns);
-  if (plan->chains > 1)
-    tv_g_set_integer(graph, product->node, TV_ATTR_K_LANES, plan->chains);
+  tv_value *matmul = tv_g_matmul(graph, rows, columns);
+  if (plan->k_lanes > 1)
+    tv_g_set_integer(graph, matmul->node, TV_ATTR_K_LANES, plan->k_lanes);
   if (sum->has_pairs)
-    tv_g_set_integer(graph, product->node, TV_ATTR_HAS_PAIRS, true);
+    tv_g_set_integer(graph, matmul->node, TV_ATTR_HAS_PAIRS, true);
   if (parts > 1)
-    product =
-        tv_g_reduce(graph, TV_OP_ADD, tv_g_reshape(graph, product, TV_DIMS(batch / parts, parts, m * n)),
-                    NULL, TV_DIMS(1));
+    matmul = tv_g_reduce(graph, TV_OP_ADD, tv_g_reshape(graph, matmul, TV_DIMS(batch / parts, parts, m * n)),
+                         NULL, TV_DIMS(1));
 
-  tv_dims dims = sizes_in(sum, &product_order);
+  tv_dims dims = sizes_in(sum, &matmul_order);
   for (int i = 0; i < wanted_order.count; i++)
     wanted_order.items[i] =
-        tv_integers_find((tv_integers){product_order.items, product_order.count}, wanted_order.items[i]);
-  return tv_g_transpose(graph, tv_g_reshape(graph, product, &dims), &wanted_order);
+        tv_integers_find((tv_integers){matmul_order.items, matmul_order.count}, wanted_order.items[i]);
+  return tv_g_transpose(graph, tv_g_reshape(graph, matmul, &dims), &wanted_order);
 }
 
-// A product pays where it uses each element that it reads several times. On a CPU it also streams a large
-// matrix faster than a reduction does, and takes many tiny matrices faster.
-static bool suits_product(const tv_contraction *sum, const arrangement *plan) {
+// A matmul pays where it reuses each element that it reads. On a CPU it is also faster than a reduction for a
+// large matrix-vector product, and for a batch of tiny matrices.
+static bool suits_matmul(const tv_contraction *sum, const matmul_layout *plan) {
   int64_t m = tv_size_of_role(sum, (tv_axis_role)plan->left);
   int64_t n = tv_size_of_role(sum, (tv_axis_role)plan->right);
   int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
@@ -343,15 +354,17 @@ static bool suits_product(const tv_contraction *sum, const arrangement *plan) {
     return false;
   int matrix = m > n ? plan->left : plan->right;
   if (tv_min(m, n) >= TV_MIN_MATRIX_ROWS) {
-    bool counts_batch = model->batches_tiny_matmuls && n >= 4 && free_run(sum, plan->right) == n &&
-                        lies_in_memory(sum->operands[matrix]);
+    bool counts_batch = model->batches_tiny_matmuls && n >= 4 &&
+                        contiguous_free_length(sum, plan->right) == n &&
+                        is_materialized(sum->operands[matrix]);
     return (double)(m * n * (counts_batch ? tv_size_of_role(sum, TV_ROLE_BATCH) : 1)) * (double)k >=
            TV_MIN_MATMUL_FMAS;
   }
   bool is_large = k >= TV_MIN_K_LANES_ELEMENTS && tv_max(m, n) >= 16 &&
                   (double)k * (double)tv_max(m, n) >= TV_MIN_MATVEC_ELEMENTS;
-  bool is_in_order = plan->chains > 1 || (matrix == plan->right && free_run(sum, matrix) == n);
-  return model->streams_matvecs && is_large && is_in_order && lies_in_memory(sum->operands[matrix]);
+  bool is_contiguous =
+      plan->k_lanes > 1 || (matrix == plan->right && contiguous_free_length(sum, matrix) == n);
+  return model->streams_matvecs && is_large && is_contiguous && is_materialized(sum->operands[matrix]);
 }
 
 tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result) {
@@ -372,9 +385,8 @@ tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const t
     tv_pair_terms(graph, sum);
   for (int side = TV_LHS; side <= TV_RHS; side++)
     sum->operands[side] = tv_g_convert(graph, sum->operands[side], accumulator);
-  arrangement plan = arrange(graph, sum);
-  tv_value *result =
-      suits_product(sum, &plan) ? build_matrix_product(graph, sum, &plan) : build_reduction(graph, sum);
+  matmul_layout plan = choose_layout(graph, sum);
+  tv_value *result = suits_matmul(sum, &plan) ? build_matmul(graph, sum, &plan) : build_reduction(graph, sum);
   tv_dims dims = tv_dims_of(type);
   return tv_g_convert(graph, tv_g_reshape(graph, result, &dims), type->element);
 }

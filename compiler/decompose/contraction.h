@@ -1,6 +1,5 @@
-// Dots and convolutions are one thing: a sum of products over some axes, each of which steps through each
-// operand by some stride. That becomes a matrix product of two views, or a plain reduction where a matrix
-// product would gain nothing.
+// The common form of dots and convolutions: a sum of products over axes that each have a stride in each
+// operand. It is lowered to a matmul of two views, or to a plain reduction where a matmul would gain nothing.
 #ifndef TRIVET_COMPILER_DECOMPOSE_CONTRACTION_H
 #define TRIVET_COMPILER_DECOMPOSE_CONTRACTION_H
 
@@ -23,24 +22,24 @@ typedef struct {
   tv_value *operands[2];
   int64_t offsets[2];
   bool wants_f64;                    // as the accumulator
-  bool has_pairs;                    // as a product may
-  bool is_in_loop;                   // so an operand from another block does not change
+  bool has_pairs;                    // each i32 packs two terms; see integer_pairs.c
+  bool is_in_loop;                   // so an operand from another block is loop-invariant
   TV_LIST(tv_contraction_axis) axes; // those of the result in its order, and the summed ones anywhere
 } tv_contraction;
 
-// It joins the axis before it, if the two run through both operands as one.
+// Merges it with the previous axis, if their strides allow that in both operands.
 void tv_contraction_add_axis(tv_arena *arena, tv_contraction *sum, tv_contraction_axis axis);
 tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const tv_type *type);
 
-// Makes the operands hold two terms in each element, if they are small integers in a large product.
+// Makes the operands hold two terms in each element, if they are small integers in a large matmul.
 void tv_pair_terms(tv_graph_builder *graph, tv_contraction *sum);
 
 int64_t tv_size_of_role(const tv_contraction *sum, tv_axis_role role);
 // The type in which products of these operands are summed.
 tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result);
 
-// How far apart in memory two of a value's elements lie that are `stride` apart in its own order, were its
-// views read in place.
-int64_t tv_memory_step(const tv_value *value, int64_t stride);
+// The stride in memory, through the value's views, of two elements that are `stride` apart in its own
+// row-major order.
+int64_t tv_memory_stride(const tv_value *value, int64_t stride);
 
 #endif

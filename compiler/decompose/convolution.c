@@ -1,4 +1,10 @@
-// Convolutions, as contractions of windows over a padded input.
+// Lowers a convolution to a contraction over a window view of its padded input (implicit im2col). A large
+// transposed convolution is split into phases (polyphase decomposition), which skips the zeros of its dilated
+// input:
+//
+//   convolution(x: [n, w, c], f: [t, c, o])   =>   matmul(view(pad(x)): [1, n * p, t * c], f: [1, t * c, o])
+//
+// Here p is the number of window positions, and t of taps.
 #include "compiler/decompose/convolution.h"
 #include "base/integers.h"
 #include "compiler/cost/matmul.h"
@@ -45,7 +51,7 @@ static tv_convolution describe(tv_rewriter *rewriter, const tv_node *node, tv_va
         .dilation = tv_node_integers(node, TV_ATTR_RHS_DILATION).items[i],
         .low = tv_node_integers(node, TV_ATTR_PADDING).items[2 * i],
         .high = tv_node_integers(node, TV_ATTR_PADDING).items[2 * i + 1],
-        .spread = tv_node_integers(node, TV_ATTR_LHS_DILATION).items[i],
+        .base_dilation = tv_node_integers(node, TV_ATTR_LHS_DILATION).items[i],
         .phases = 1,
         .tap_step = 1,
         .taps = taps};
@@ -53,14 +59,14 @@ static tv_convolution describe(tv_rewriter *rewriter, const tv_node *node, tv_va
   return c;
 }
 
-static bool runs_along(const tv_value *value, int64_t axis) {
+static bool is_contiguous_along(const tv_value *value, int64_t axis) {
   int64_t strides[TV_MAX_RANK];
   tv_type_strides(value->type, strides);
-  return tv_memory_step(value, strides[axis]) == 1;
+  return tv_memory_stride(value, strides[axis]) == 1;
 }
 
 void tv_move_axis_last(tv_convolution *c, tv_convolution_operand *moved, int64_t axis) {
-  if (runs_along(moved->value, axis))
+  if (is_contiguous_along(moved->value, axis))
     return;
   tv_graph_builder *graph = &c->rewriter->graph;
   tv_dims order = {0};
@@ -69,7 +75,7 @@ void tv_move_axis_last(tv_convolution *c, tv_convolution_operand *moved, int64_t
       tv_dims_add(&order, other);
   tv_dims_add(&order, axis);
   moved->value = tv_g_transpose(graph, moved->value, &order);
-  moved->must_be_stored = true;
+  moved->must_materialize = true;
   tv_integers places = {order.items, order.count};
   moved->free_axis = tv_integers_find(places, moved->free_axis);
   moved->summed_axis = tv_integers_find(places, moved->summed_axis);
@@ -79,8 +85,8 @@ void tv_move_axis_last(tv_convolution *c, tv_convolution_operand *moved, int64_t
   }
 }
 
-// With channels last, tiles read their windows straight from the input, and nothing is copied once for each
-// tap. In a gradient by the kernel, which has more taps than positions, the input's batch holds the channels.
+// With channels last, the micro-kernel reads windows straight from the input, with no im2col copy. In a
+// kernel gradient, which has more taps than positions, the input's batch axis holds the channels.
 static void put_channels_last(tv_convolution *c) {
   int64_t taps = 1, positions = 1;
   for (int i = 0; i < c->rank; i++) {
@@ -93,22 +99,25 @@ static void put_channels_last(tv_convolution *c) {
   bool has_many_outputs = outputs_of(c) >= TV_MIN_CHANNELS_LAST;
   if (tv_min(taps, positions) == 1 || channels < TV_MIN_CHANNELS_LAST)
     return;
-  // A few outputs are one tile's rows, which can read whole vectors of positions in place.
+  // A few outputs become the micro-kernel's rows, and it loads whole vectors of positions in place.
   const tv_window_axis *last = &c->windows[c->rank - 1];
-  bool fills_vectors = last->positions % TV_MIN_CHANNELS_LAST == 0 && last->spread == 1 && last->stride == 1;
+  bool fills_vectors =
+      last->positions % TV_MIN_CHANNELS_LAST == 0 && last->base_dilation == 1 && last->stride == 1;
   if (!has_many_outputs && (is_kernel_gradient || fills_vectors || channels < 2 * TV_MIN_CHANNELS_LAST))
     return;
   tv_move_axis_last(c, &c->input, channel_axis);
-  if (has_many_outputs && (is_kernel_gradient || !runs_along(c->kernel.value, c->kernel.summed_axis)))
+  if (has_many_outputs &&
+      (is_kernel_gradient || !is_contiguous_along(c->kernel.value, c->kernel.summed_axis)))
     tv_move_axis_last(c, &c->kernel, c->kernel.free_axis);
 }
 
-// A product's operand is stored if it is padded, so only one that is not needs a copy.
+// A padded operand of a matmul is materialized anyway, so only an unpadded one needs a copy.
 static tv_value *pad_with_zeros(tv_graph_builder *graph, const tv_convolution_operand *operand,
                                 const tv_dims *low, const tv_dims *high, const tv_dims *interior) {
   tv_value *zero = tv_g_splat(graph, tv_scalar_type(graph->types, operand->value->type->element), 0);
   tv_value *padded = tv_g_pad(graph, operand->value, zero, low, high, interior);
-  return padded == operand->value && operand->must_be_stored ? tv_g_unary(graph, TV_OP_COPY, padded) : padded;
+  return padded == operand->value && operand->must_materialize ? tv_g_unary(graph, TV_OP_COPY, padded)
+                                                               : padded;
 }
 
 tv_value *tv_pad_kernel(const tv_convolution *c, const tv_dims *high) {
@@ -124,7 +133,7 @@ tv_value *tv_pad_input(const tv_convolution *c) {
   for (const tv_window_axis *window = c->windows; window < c->windows + c->rank; window++) {
     low.items[window->input_axis] = window->low;
     high.items[window->input_axis] = window->high;
-    interior.items[window->input_axis] = window->spread - 1;
+    interior.items[window->input_axis] = window->base_dilation - 1;
   }
   return pad_with_zeros(&c->rewriter->graph, &c->input, &low, &high, &interior);
 }
@@ -133,8 +142,7 @@ static int window_number(const tv_convolution *c, int result_axis) {
   return tv_integers_find(tv_node_integers(c->node, TV_ATTR_OUTPUT_SPATIAL_DIMENSIONS), result_axis);
 }
 
-// The result's shape, with a window's phases as an axis of their own after its positions, if it has any to
-// come.
+// The result's shape, with an axis of phases after the positions of each window that is split into phases.
 static tv_dims dims_with_phases(const tv_convolution *c) {
   tv_dims dims = {0};
   for (int axis = 0; axis < result_type(c)->rank; axis++) {
@@ -196,17 +204,17 @@ static tv_value *contract_windows(const tv_convolution *c, tv_value *padded) {
   return tv_g_contraction(graph, &sum, tv_g_type(graph, result_type(c)->element, &dims));
 }
 
-// Leaves out the zeros of an input that is spread out, as in the gradient of a strided convolution. Returns
-// the surplus.
+// Skips the zeros of a dilated input, as in the gradient of a strided convolution. Returns the number of
+// leading results to drop.
 static int64_t split_by_phase(const tv_convolution *c, tv_window_axis *window) {
-  int64_t spread = window->spread;
-  tv_phase_cells cells = tv_phase_cells_of(window->low, spread, window->positions);
+  int64_t base_dilation = window->base_dilation;
+  tv_phase_cells cells = tv_phase_cells_of(window->low, base_dilation, window->positions);
   window->positions = cells.count;
   window->low = -cells.first;
-  window->high = cells.first + cells.count - 1 + tv_ceil_divide(window->taps, spread) -
+  window->high = cells.first + cells.count - 1 + tv_ceil_divide(window->taps, base_dilation) -
                  c->input.value->type->dims[window->input_axis];
-  window->spread = 1;
-  window->phases = window->tap_step = spread;
+  window->base_dilation = 1;
+  window->phases = window->tap_step = base_dilation;
   return cells.surplus;
 }
 
@@ -237,7 +245,7 @@ static tv_value *convolve(tv_convolution *c, bool splits_phases) {
   int64_t *surplus = TV_NEW_ARRAY(graph->arena, int64_t, c->rank);
   for (int i = 0; i < c->rank && splits_phases; i++) {
     tv_window_axis *window = &c->windows[i];
-    if (window->spread > 1 && window->spread <= window->positions && window->stride == 1 &&
+    if (window->base_dilation > 1 && window->base_dilation <= window->positions && window->stride == 1 &&
         window->dilation == 1)
       surplus[i] = split_by_phase(c, window);
   }

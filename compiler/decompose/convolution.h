@@ -1,4 +1,4 @@
-// A convolution, described apart from its layout.
+// A convolution, described independently of its dimension numbers, for the direct and Winograd lowerings.
 #ifndef TRIVET_COMPILER_DECOMPOSE_CONVOLUTION_H
 #define TRIVET_COMPILER_DECOMPOSE_CONVOLUTION_H
 
@@ -9,7 +9,7 @@
 typedef struct {
   int64_t input_axis, kernel_axis;
   int64_t positions, stride, dilation;
-  int64_t low, high, spread; // the input's padding, and how far apart its elements are put
+  int64_t low, high, base_dilation; // the input's padding, and its lhs_dilation
   int64_t phases, first_tap, tap_step, taps;
 } tv_window_axis;
 
@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
   tv_value *value;
   int64_t free_axis, summed_axis; // the input's batch and features, or the kernel's outputs and inputs
-  bool must_be_stored;            // it is a view in a better order than the one that memory holds
+  bool must_materialize;          // it is a transpose that must be materialized
 } tv_convolution_operand;
 
 typedef struct {
@@ -29,8 +29,8 @@ typedef struct {
   int64_t groups;
 } tv_convolution;
 
-// Stores the input or the kernel, when it is next padded, with one axis last; unless that runs through memory
-// already.
+// Transposes the input or the kernel so that `axis` is last, unless that is contiguous already. The transpose
+// is materialized when the operand is next padded.
 void tv_move_axis_last(tv_convolution *c, tv_convolution_operand *moved, int64_t axis);
 // With the windows' padding.
 tv_value *tv_pad_input(const tv_convolution *c);

@@ -1,4 +1,7 @@
-// Dots, as contractions.
+// Lowers dot and dot_general to contractions. Transposes and slices of a dot with no other user fold into the
+// contraction's axes:
+//
+//   slice(dot_general(a: [8, k], b: [k, n]), rows 0 to 4)   =>   matmul(view(a): [1, 4, k], b: [1, k, n])
 #include "compiler/decompose/expand_to_core.h"
 
 tv_contraction tv_begin_contraction(const tv_rewriter *rewriter, tv_value *lhs, tv_value *rhs) {
@@ -92,8 +95,7 @@ bool tv_expand_dot(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
   return true;
 }
 
-bool tv_expand_part_of_dot(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
-                           tv_value **results) {
+bool tv_fold_into_dot(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   enum { MOST_STEPS = 3 };
   const tv_node *step = node;
   for (int steps = 0; steps < MOST_STEPS && (step->op == TV_OP_SLICE || step->op == TV_OP_TRANSPOSE);

@@ -1,5 +1,8 @@
-// A dot_general's algorithm, written out: operands are rounded to their precision types, or split into
-// components of those types, and plain dots follow.
+// Expands a dot_general's algorithm into plain dots. The operands are rounded to their precision types, or
+// split into high and low components of those types:
+//
+//   dot(a, b) {bf16, 1 operation}    =>   dot(bf16(a), bf16(b))
+//   dot(a, b) {bf16, 3 operations}   =>   dot(a_low, b_high) + dot(a_high, b_high + b_low)
 #include "compiler/decompose/numeric_expansions.h"
 #include "compiler/rewrite/graph_formula.h"
 

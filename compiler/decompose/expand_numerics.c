@@ -1,4 +1,8 @@
-// The pass that applies the rules of numeric_expansions.h.
+// Expands ops that are only arithmetic, by the rules of numeric_expansions.h: CHLO, random numbers, batch
+// normalization, dot algorithms and bitcasts between widths.
+//
+//   chlo.square(x)   =>   multiply(x, x)
+//   chlo.atan(x)     =>   atan2(x, 1)
 #include "compiler/decompose/numeric_expansions.h"
 #include "compiler/decompose/passes.h"
 

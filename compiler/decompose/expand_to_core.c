@@ -1,4 +1,8 @@
-// Brings StableHLO down to the core ops, and refuses by name whatever has no way there.
+// Legalizes StableHLO to the core ops, with one rule for each op. An op with no rule is refused by name.
+//
+//   transpose(x: [2, 3], {1, 0})   =>   view(x): [3, 2] {strides = [1, 3]}
+//   if(p, f, g)                    =>   case(convert(not(p)), f, g)
+//   dot_general(a, b)              =>   matmul(view(a), view(b))
 #include "compiler/decompose/expand_to_core.h"
 #include "compiler/decompose/passes.h"
 
@@ -19,7 +23,7 @@ static bool expand_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_valu
 
 static bool expand_transpose(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                              tv_value **results) {
-  if (tv_expand_part_of_dot(rewriter, node, operands, results))
+  if (tv_fold_into_dot(rewriter, node, operands, results))
     return true;
   tv_dims permutation = dims_attribute(node, TV_ATTR_PERMUTATION);
   results[0] = tv_g_transpose(&rewriter->graph, operands[0], &permutation);
@@ -28,7 +32,7 @@ static bool expand_transpose(tv_rewriter *rewriter, const tv_node *node, tv_valu
 
 static bool expand_slice(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                          tv_value **results) {
-  if (tv_expand_part_of_dot(rewriter, node, operands, results))
+  if (tv_fold_into_dot(rewriter, node, operands, results))
     return true;
   tv_integers starts = tv_node_integers(node, TV_ATTR_START_INDICES);
   tv_integers steps = tv_node_integers(node, TV_ATTR_STRIDES);
@@ -107,8 +111,7 @@ static bool expand_token(tv_rewriter *rewriter, const tv_node *node, tv_value **
   return true;
 }
 
-// A loop's body reads the state that it hands on unchanged from outside, so that products see how that lies
-// in memory.
+// The body captures loop-invariant state directly, so that matmuls can see its layout in memory.
 static bool expand_while(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                          tv_value **results) {
   tv_expansion *state = tv_expansion_of(rewriter);

@@ -15,26 +15,26 @@ static inline tv_expansion *tv_expansion_of(const tv_rewriter *rewriter) {
   return rewriter->state;
 }
 
-// Along an axis whose elements are put `spread` apart after `low` zeros, result spread * q - p + low meets
-// the elements q, q + 1, ... at its window's taps p, p + spread, ..., and zeros at all others. So the results
-// come in cells of `spread`.
+// Polyphase decomposition. Along an axis with `low` zeros of padding and a base dilation d, result d * q - p
+// + low sees the elements q, q + 1, ... at its window's taps p, p + d, ..., and zeros at all others. So the
+// results come in cells of d phases.
 typedef struct {
   int64_t first, count; // the values of q
   int64_t surplus;      // how many of the first cell's results come before the first that is wanted
 } tv_phase_cells;
 
-tv_phase_cells tv_phase_cells_of(int64_t low, int64_t spread, int64_t positions);
+tv_phase_cells tv_phase_cells_of(int64_t low, int64_t base_dilation, int64_t positions);
 
 // The axis along which every window of a reduce_window reaches one end of the array, or -1. JAX writes cumsum
-// and its kin so.
+// and the other cumulative ops that way.
 int tv_scan_axis_of(const tv_node *node);
 
 tv_contraction tv_begin_contraction(const tv_rewriter *rewriter, tv_value *lhs, tv_value *rhs);
 
 tv_rewrite_rule tv_expand_dot;
 tv_rewrite_rule tv_expand_convolution;
-// A transpose or a slice of a dot_general that nothing else uses: only what is wanted is made, in that order.
-tv_rewrite_rule tv_expand_part_of_dot;
+// Folds a transpose or a slice into a dot_general that has no other user.
+tv_rewrite_rule tv_fold_into_dot;
 
 tv_rewrite_rule tv_expand_reduce;
 tv_rewrite_rule tv_expand_reduce_window;

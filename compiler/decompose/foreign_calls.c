@@ -1,6 +1,8 @@
-// A custom call in the form of XLA's FFI becomes a host call. Its arrays are transposed to the layouts that
-// it asks for, and those with no bytes are left out. Later passes may change the others' types, so the call
-// remembers how the handler is to see them.
+// Lowers a custom call in the form of XLA's FFI to a host call. Its arrays are transposed to the layouts that
+// it asks for, and empty ones are left out. Later passes may change the others' types, so the call records
+// the types that the handler expects:
+//
+//   custom_call @f(x) {operand_layouts = [[0, 1]]}   =>   ffi_call(transpose(x)) {target = "f"}
 #include "compiler/decompose/passes.h"
 #include "compiler/read/text/parser.h"
 #include "compiler/rewrite/rewrite.h"
@@ -107,10 +109,10 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
   has_token |= declare(arena, node, &node->results, &types);
 
   tv_values passed = {0};
-  int *places = TV_NEW_ARRAY(arena, int, node->operands.count); // among those passed
+  int *passed_indices = TV_NEW_ARRAY(arena, int, node->operands.count); // among those passed
   for (int i = 0; i < node->operands.count; i++) {
     tv_dims order = order_in_memory(node, TV_ATTR_OPERAND_LAYOUTS, i, operands[i]->type);
-    places[i] = passed.count;
+    passed_indices[i] = passed.count;
     if (tv_type_bytes(operands[i]->type))
       TV_PUSH(arena, &passed, reorder(graph, operands[i], &order));
   }
@@ -125,7 +127,7 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
     tv_dims order = order_in_memory(node, TV_ATTR_RESULT_LAYOUTS, i, type), inverse = inverse_of(&order);
     results[i] = reorder(graph, tv_g_result(graph, call, reordered_type(graph, type, &order)), &inverse);
     int operand = aliased_operand(arena, node, i);
-    TV_PUSH(arena, &aliases, operand < 0 ? -1 : places[operand]);
+    TV_PUSH(arena, &aliases, operand < 0 ? -1 : passed_indices[operand]);
   }
 
   tv_g_set_integer(graph, call, TV_ATTR_HAS_SIDE_EFFECT,

@@ -1,6 +1,7 @@
-// Small integers multiply twice as fast where one instruction takes two terms of the sum. Each operand is
-// stored with the neighbours along one summed axis in the two halves of an i32, before any windows are taken
-// of it.
+// Packs small integers for instructions that multiply and add two pairs at once, such as x86's pmaddwd.
+// Neighbours along one summed axis go into the two halves of an i32, before any window view is taken:
+//
+//   matmul(a: i8[m, k], b: i8[k, n])   =>   matmul(a': i32[m, k / 2], b': i32[k / 2, n]) {has_pairs}
 #include "compiler/cost/matmul.h"
 #include "compiler/decompose/contraction.h"
 

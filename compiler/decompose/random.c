@@ -1,5 +1,8 @@
-// Random bits from the counter-based generators of Salmon et al., "Parallel random numbers: as easy as
-// 1, 2, 3". The use of the state and the order of the words are XLA's, so equal states give equal arrays.
+// Expands the random ops with the counter-based generators of Salmon et al., "Parallel random numbers: as
+// easy as 1, 2, 3". The use of the state and the order of the words are XLA's, so equal states give equal
+// arrays:
+//
+//   rng_bit_generator(key, counter): u32[n]   =>   (key, counter + n / 4), philox(key, counter + iota)
 #include "compiler/decompose/numeric_expansions.h"
 #include "compiler/rewrite/graph_formula.h"
 
@@ -26,7 +29,7 @@ static tv_value *join_words(tv_graph_builder *graph, tv_value *low, tv_value *hi
   return tv_g_binary(graph, TV_OP_OR, tv_g_convert(graph, low, TV_U64), shifted);
 }
 
-static tv_value *differ(tv_graph_builder *graph, tv_value *a, tv_value *b) {
+static tv_value *exclusive_or(tv_graph_builder *graph, tv_value *a, tv_value *b) {
   return tv_g_binary(graph, TV_OP_XOR, a, b);
 }
 
@@ -49,7 +52,7 @@ static generator take(tv_graph_builder *graph, generator *state, int64_t count) 
 static void threefry(tv_graph_builder *graph, generator at, tv_value *words[2]) {
   static const int rotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
   tv_value *keys[3] = {low_word(graph, at.key), high_word(graph, at.key)};
-  keys[2] = with_bits(graph, TV_OP_XOR, differ(graph, keys[0], keys[1]), 0x1BD11BDA);
+  keys[2] = with_bits(graph, TV_OP_XOR, exclusive_or(graph, keys[0], keys[1]), 0x1BD11BDA);
   words[0] = plus(graph, low_word(graph, at.low), keys[0]);
   words[1] = plus(graph, high_word(graph, at.low), keys[1]);
   for (int round = 0; round < 20; round++) {
@@ -57,7 +60,7 @@ static void threefry(tv_graph_builder *graph, generator at, tv_value *words[2]) 
     tv_value *rotated = tv_g_binary(graph, TV_OP_OR, with_bits(graph, TV_OP_SHIFT_LEFT, words[1], rotation),
                                     with_bits(graph, TV_OP_SHIFT_RIGHT_LOGICAL, words[1], 32 - rotation));
     words[0] = plus(graph, words[0], words[1]);
-    words[1] = differ(graph, words[0], rotated);
+    words[1] = exclusive_or(graph, words[0], rotated);
     if (round % 4 == 3) {
       int injection = round / 4 + 1;
       words[0] = plus(graph, words[0], keys[injection % 3]);
@@ -76,23 +79,24 @@ static void philox(tv_graph_builder *graph, generator at, tv_value *words[4]) {
   for (int round = 0; round < 10; round++) {
     tv_value *first = with_bits(graph, TV_OP_MULTIPLY, tv_g_convert(graph, words[0], TV_U64), 0xD2511F53);
     tv_value *second = with_bits(graph, TV_OP_MULTIPLY, tv_g_convert(graph, words[2], TV_U64), 0xCD9E8D57);
-    words[0] = differ(graph, high_word(graph, second), differ(graph, words[1], keys[0]));
+    words[0] = exclusive_or(graph, high_word(graph, second), exclusive_or(graph, words[1], keys[0]));
     words[1] = low_word(graph, second);
-    words[2] = differ(graph, high_word(graph, first), differ(graph, words[3], keys[1]));
+    words[2] = exclusive_or(graph, high_word(graph, first), exclusive_or(graph, words[3], keys[1]));
     words[3] = low_word(graph, first);
     keys[0] = with_bits(graph, TV_OP_ADD, keys[0], 0x9E3779B9);
     keys[1] = with_bits(graph, TV_OP_ADD, keys[1], 0xBB67AE85);
   }
 }
 
-// Deals runs of `run` elements from the streams in turn, and keeps the first `kept` runs of each of `rows`.
+// Interleaves runs of `run` elements from the streams, and keeps the first `kept` runs of each of `rows`.
 static tv_value *interleave(tv_graph_builder *graph, tv_value **streams, int count, int64_t rows,
                             int64_t kept, int64_t run) {
-  int64_t turns = tv_ceil_divide(kept, count);
+  int64_t runs_per_stream = tv_ceil_divide(kept, count);
   for (int i = 0; i < count; i++)
-    streams[i] = tv_g_reshape(graph, streams[i], TV_DIMS(rows * turns, 1, run));
-  tv_value *dealt = tv_g_concatenate(graph, streams, count, 1);
-  return tv_g_slice(graph, tv_g_reshape(graph, dealt, TV_DIMS(rows, turns * count, run)), 1, 0, kept, 1);
+    streams[i] = tv_g_reshape(graph, streams[i], TV_DIMS(rows * runs_per_stream, 1, run));
+  tv_value *interleaved = tv_g_concatenate(graph, streams, count, 1);
+  return tv_g_slice(graph, tv_g_reshape(graph, interleaved, TV_DIMS(rows, runs_per_stream * count, run)), 1,
+                    0, kept, 1);
 }
 
 // The axis along which Threefry's two words alternate: the first even one, or else the first longest.
@@ -155,7 +159,7 @@ bool tv_expand_rng_bit_generator(tv_rewriter *rewriter, const tv_node *node, tv_
     return true;
   }
 
-  // A state of two words lends its key to the counter's high half.
+  // With a state of two words, the key is also the counter's high half.
   int word_count = (int)(state_bits / 64);
   tv_value *words = tv_g_reinterpret(graph, operands[0], tv_g_type(graph, TV_U64, TV_DIMS(word_count)));
   generator state = {state_word(graph, words, 0), state_word(graph, words, 1),
@@ -199,7 +203,7 @@ static tv_value *uniform_floats(tv_graph_builder *graph, tv_value *bits, tv_valu
   return tv_g_select(graph, tv_g_compare(graph, "LT", sample, high), sample, low);
 }
 
-// By Box and Muller's transform.
+// The Box-Muller transform.
 static tv_value *normal_floats(tv_graph_builder *graph, tv_value *const bits[2], tv_value *mean,
                                tv_value *deviation) {
   tv_element working = working_element(mean->type->element);

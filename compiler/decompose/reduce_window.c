@@ -1,5 +1,8 @@
-// Reductions and windows. A window is a view with two axes for each of the operand's, one that moves the
-// window and one that moves within it, so every windowed op is a plain reduction of a view.
+// Lowers reduce, reduce_window and select_and_scatter. A window view has two axes for each of the operand's,
+// the window's position and the offset within it, so every windowed op is a plain reduction of a view:
+//
+//   reduce_window(x: [8], size 2, stride 2)    =>   reduce(view(x): [4, 2], {1})
+//   reduce_window(x: [8], size 8, padding 7)   =>   scan(x)
 #include "base/integers.h"
 #include "compiler/decompose/expand_to_core.h"
 #include "compiler/rewrite/general_reduce.h"
@@ -26,7 +29,7 @@ static bool finish(tv_graph_builder *graph, const tv_node *node, const tv_node *
   return true;
 }
 
-// With places that ascend, a tie needs no look at them.
+// The indices ascend, so a tie goes to the left without comparing them.
 static tv_block *build_argminmax(const tv_graph_builder *graph, const tv_block *like, const char *direction) {
   tv_graph_builder region = tv_g_region(graph);
   tv_value *parameters[4];
@@ -51,7 +54,7 @@ bool tv_expand_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
   if (!direction)
     return finish(graph, node, tv_g_splittable_reduce(rewriter, node, sum.operands, &axes, sum.body),
                   results);
-  // Of two zeros, a ranking's first result might be the other one.
+  // Only where the value is unused, since an argmin or argmax might return the zero of the other sign.
   bool is_argminmax = !rewriter->use_counts[tv_result(node, 0)->id];
   tv_node *made = tv_g_reduce_with(graph, sum.operands, node->operands.count, &axes,
                                    is_argminmax ? build_argminmax(graph, sum.body, direction) : sum.body);
@@ -124,10 +127,10 @@ int tv_scan_axis_of(const tv_node *node) {
   return found;
 }
 
-tv_phase_cells tv_phase_cells_of(int64_t low, int64_t spread, int64_t positions) {
-  int64_t first = tv_ceil_divide(-low, spread);
-  int64_t last = tv_ceil_divide(positions - 1 - low, spread);
-  return (tv_phase_cells){first, last - first + 1, spread - 1 - low - spread * first};
+tv_phase_cells tv_phase_cells_of(int64_t low, int64_t base_dilation, int64_t positions) {
+  int64_t first = tv_ceil_divide(-low, base_dilation);
+  int64_t last = tv_ceil_divide(positions - 1 - low, base_dilation);
+  return (tv_phase_cells){first, last - first + 1, base_dilation - 1 - low - base_dilation * first};
 }
 
 static bool is_zero(const tv_value *value) {
@@ -135,9 +138,8 @@ static bool is_zero(const tv_value *value) {
   return tv_is_splat(value, &bits) && bits == 0;
 }
 
-// The gradient of average pooling sums windows over an array that is spread out with zeros. Where a window
-// holds a whole number of cells, all results of a cell are equal, and need no zeros. Gives NULL for other
-// sums.
+// The gradient of average pooling sums windows over an array that is dilated with zeros. Where a window holds
+// a whole number of cells, all results of a cell are equal, and need no zeros. Gives NULL for other sums.
 static tv_value *sum_cells(tv_graph_builder *graph, const accumulation *sum, window w, const tv_type *type) {
   const tv_node *pad = tv_defined_by(sum->operands[0], TV_OP_PAD);
   tv_op op;
@@ -147,20 +149,20 @@ static tv_value *sum_cells(tv_graph_builder *graph, const accumulation *sum, win
   tv_value *input = tv_operand(pad, 0);
   tv_dims counts = {0}, repeated = {0}, cell_axes = {0}, covered = {0}, surplus = {0};
   for (int axis = 0; axis < type->rank; axis++) {
-    int64_t spread = tv_node_integers(pad, TV_ATTR_INTERIOR_PADDING).items[axis] + 1;
+    int64_t base_dilation = tv_node_integers(pad, TV_ATTR_INTERIOR_PADDING).items[axis] + 1;
     if (w.low.items[axis] || w.high.items[axis] || w.interior.items[axis] || w.strides.items[axis] != 1 ||
-        w.dilations.items[axis] != 1 || w.sizes.items[axis] % spread || !input->type->count)
+        w.dilations.items[axis] != 1 || w.sizes.items[axis] % base_dilation || !input->type->count)
       return NULL;
     tv_phase_cells cells = tv_phase_cells_of(tv_node_integers(pad, TV_ATTR_EDGE_PADDING_LOW).items[axis],
-                                             spread, type->dims[axis]);
-    w.sizes.items[axis] /= spread;
+                                             base_dilation, type->dims[axis]);
+    w.sizes.items[axis] /= base_dilation;
     w.low.items[axis] = -cells.first;
     w.high.items[axis] = cells.first + cells.count - 1 + w.sizes.items[axis] - input->type->dims[axis];
     tv_dims_add(&counts, cells.count);
     tv_dims_add(&cell_axes, repeated.count);
     tv_dims_add(&repeated, cells.count);
-    tv_dims_add(&repeated, spread);
-    tv_dims_add(&covered, cells.count * spread);
+    tv_dims_add(&repeated, base_dilation);
+    tv_dims_add(&covered, cells.count * base_dilation);
     tv_dims_add(&surplus, cells.surplus);
   }
   tv_dims axes = inner_axes(type->rank);
@@ -205,61 +207,61 @@ static tv_value *add_coordinate(tv_graph_builder *graph, tv_value *total, int ax
   return tv_g_binary(graph, TV_OP_ADD, total, scaled);
 }
 
-// Takes (value, place) pairs and keeps the one that `select` prefers. A place below zero is padding.
-static tv_block *build_chooser(tv_rewriter *rewriter, const tv_block *select, const tv_type *place_type) {
+// Takes (value, index) pairs and keeps the one that `select` prefers. A negative index is padding.
+static tv_block *build_chooser(tv_rewriter *rewriter, const tv_block *select, const tv_type *index_type) {
   tv_graph_builder outer = rewriter->graph;
   tv_graph_builder *region = &rewriter->graph;
   *region = tv_g_region(&outer);
   tv_value *values[2];
-  tv_value *places[2];
+  tv_value *indices[2];
   for (int i = 0; i < 2; i++) {
     values[i] = tv_g_parameter(region, select->parameters.items[0]->type);
-    places[i] = tv_g_parameter(region, place_type);
+    indices[i] = tv_g_parameter(region, index_type);
   }
   tv_value *keeps_first;
   tv_rewrite_inline(rewriter, select, values, &keeps_first);
-  tv_value *zero = tv_g_splat(region, place_type, 0);
-  keeps_first = tv_g_binary(region, TV_OP_AND, keeps_first, tv_g_compare(region, "GE", places[0], zero));
-  keeps_first = tv_g_binary(region, TV_OP_OR, keeps_first, tv_g_compare(region, "LT", places[1], zero));
+  tv_value *zero = tv_g_splat(region, index_type, 0);
+  keeps_first = tv_g_binary(region, TV_OP_AND, keeps_first, tv_g_compare(region, "GE", indices[0], zero));
+  keeps_first = tv_g_binary(region, TV_OP_OR, keeps_first, tv_g_compare(region, "LT", indices[1], zero));
   tv_value *chosen[2];
   chosen[0] = tv_g_select(region, keeps_first, values[0], values[1]);
-  chosen[1] = tv_g_select(region, keeps_first, places[0], places[1]);
+  chosen[1] = tv_g_select(region, keeps_first, indices[0], indices[1]);
   tv_block *chooser = tv_g_return(region, chosen, 2);
   rewriter->graph = outer;
   return chooser;
 }
 
-// For each window, the place of the chosen element. A place is the sum of the coordinates within the window
-// times `weights`.
-static tv_value *choose_places(tv_rewriter *rewriter, const tv_node *node, tv_value *input, const window *w,
-                               const tv_dims *weights) {
+// For each window, the index of the selected element: the sum of its coordinates within the window times
+// `weights`.
+static tv_value *select_indices(tv_rewriter *rewriter, const tv_node *node, tv_value *input, const window *w,
+                                const tv_dims *weights) {
   tv_graph_builder *graph = &rewriter->graph;
   const tv_type *positions = tv_operand(node, 1)->type;
   tv_value *filler = tv_g_splat_bits(graph, tv_scalar_type(graph->types, input->type->element), 0);
   tv_value *values = view_windows(graph, input, filler, w, positions);
 
-  const tv_type *place_type = tv_scalar_type(graph->types, TV_I32);
-  tv_value *nowhere = tv_g_splat(graph, place_type, INT32_MIN);
+  const tv_type *index_type = tv_scalar_type(graph->types, TV_I32);
+  tv_value *no_index = tv_g_splat(graph, index_type, INT32_MIN);
   tv_value *zeros = tv_g_splat(graph, tv_type_with_element(graph->types, input->type, TV_I32), 0);
-  tv_value *places = view_windows(graph, zeros, nowhere, w, positions);
+  tv_value *indices = view_windows(graph, zeros, no_index, w, positions);
   for (int axis = 0; axis < positions->rank; axis++)
-    places = add_coordinate(graph, places, 2 * axis + 1, weights->items[axis]);
+    indices = add_coordinate(graph, indices, 2 * axis + 1, weights->items[axis]);
 
-  tv_block *chooser = build_chooser(rewriter, node->regions.items[0], place_type);
+  tv_block *chooser = build_chooser(rewriter, node->regions.items[0], index_type);
   tv_dims axes = inner_axes(positions->rank);
   tv_node *choice =
-      tv_g_reduce_with(graph, (tv_value *[]){values, places, filler, nowhere}, 4, &axes, chooser);
+      tv_g_reduce_with(graph, (tv_value *[]){values, indices, filler, no_index}, 4, &axes, chooser);
   tv_g_set_integer(graph, choice, TV_ATTR_HAS_IDENTITY, true);
   return tv_result(choice, 1);
 }
 
-// Along each axis, the element at cell * stride + phase of the padded operand lies in the windows
-// cell - reach + 1 + turn, for turn below reach = ceil(size / stride). The view has the axes
-// [cell, phase] for each axis, and then the turns of the axes whose windows overlap.
+// Along each axis, the element at cell * stride + phase of the padded operand lies in the windows cell -
+// reach + 1 + overlap, for overlap below reach = ceil(size / stride). The view has the axes [cell, phase] for
+// each axis, and then [overlap] for each axis along which windows overlap.
 typedef struct {
   tv_dims reaches, cells;
   tv_dims dims;
-  tv_dims turn_axes;
+  tv_dims overlap_axes;
 } covering;
 
 static covering covering_of(const window *w, const tv_type *positions) {
@@ -273,7 +275,7 @@ static covering covering_of(const window *w, const tv_type *positions) {
   }
   for (int axis = 0; axis < positions->rank; axis++) {
     if (cover.reaches.items[axis] > 1) {
-      tv_dims_add(&cover.turn_axes, cover.dims.count);
+      tv_dims_add(&cover.overlap_axes, cover.dims.count);
       tv_dims_add(&cover.dims, cover.reaches.items[axis]);
     }
   }
@@ -300,23 +302,24 @@ static tv_value *view_covering(tv_graph_builder *graph, tv_value *per_window, do
   return tv_g_view(graph, padded, &cover->dims, &strides, 0);
 }
 
-// Where, in each window that covers it, an element lies.
-static tv_value *own_places(tv_graph_builder *graph, const window *w, const covering *cover,
-                            const tv_dims *weights) {
+// An element's index in each window that covers it.
+static tv_value *own_indices(tv_graph_builder *graph, const window *w, const covering *cover,
+                             const tv_dims *weights) {
   int64_t first = 0;
   for (int axis = 0; axis < weights->count; axis++)
     first += (cover->reaches.items[axis] - 1) * w->strides.items[axis] * weights->items[axis];
-  tv_value *places = tv_g_splat(graph, tv_g_type(graph, TV_I32, &cover->dims), (double)first);
-  int turn_axis = 2 * weights->count;
+  tv_value *indices = tv_g_splat(graph, tv_g_type(graph, TV_I32, &cover->dims), (double)first);
+  int overlap_axis = 2 * weights->count;
   for (int axis = 0; axis < weights->count; axis++) {
-    places = add_coordinate(graph, places, 2 * axis + 1, weights->items[axis]);
+    indices = add_coordinate(graph, indices, 2 * axis + 1, weights->items[axis]);
     if (cover->reaches.items[axis] > 1)
-      places = add_coordinate(graph, places, turn_axis++, -w->strides.items[axis] * weights->items[axis]);
+      indices =
+          add_coordinate(graph, indices, overlap_axis++, -w->strides.items[axis] * weights->items[axis]);
   }
-  return places;
+  return indices;
 }
 
-static tv_dims place_weights(tv_arena *arena, const tv_node *node, const window *w, const covering *cover) {
+static tv_dims index_weights(tv_arena *arena, const tv_node *node, const window *w, const covering *cover) {
   tv_dims weights = {.count = w->sizes.count};
   int64_t weight = 1;
   for (int axis = weights.count - 1; axis >= 0; axis--) {
@@ -342,19 +345,20 @@ bool tv_expand_select_and_scatter(tv_rewriter *rewriter, const tv_node *node, tv
   }
   window w = window_of(node);
   covering cover = covering_of(&w, source->type);
-  tv_dims weights = place_weights(graph->arena, node, &w, &cover);
+  tv_dims weights = index_weights(graph->arena, node, &w, &cover);
   tv_value *chosen =
-      view_covering(graph, choose_places(rewriter, node, operands[0], &w, &weights), -1, &cover);
-  tv_value *is_chosen = tv_g_compare(graph, "EQ", chosen, own_places(graph, &w, &cover, &weights));
+      view_covering(graph, select_indices(rewriter, node, operands[0], &w, &weights), -1, &cover);
+  tv_value *is_chosen = tv_g_compare(graph, "EQ", chosen, own_indices(graph, &w, &cover, &weights));
 
   tv_op op;
   tv_value *nothing = initial;
   if (tv_match_reducer(node->regions.items[1], &op))
     nothing = tv_g_splat_bits(graph, initial->type, tv_reducer_identity(op, type->element));
-  tv_value *gifts = tv_g_select(graph, is_chosen, view_covering(graph, source, 0, &cover),
-                                tv_g_broadcast(graph, nothing, &cover.dims, NULL));
+  tv_value *contributions = tv_g_select(graph, is_chosen, view_covering(graph, source, 0, &cover),
+                                        tv_g_broadcast(graph, nothing, &cover.dims, NULL));
   tv_block *combiner = tv_rewrite_region(rewriter, node->regions.items[1]);
-  tv_node *total = tv_g_reduce_with(graph, (tv_value *[]){gifts, initial}, 2, &cover.turn_axes, combiner);
+  tv_node *total =
+      tv_g_reduce_with(graph, (tv_value *[]){contributions, initial}, 2, &cover.overlap_axes, combiner);
 
   tv_dims covered = {0};
   tv_dims low = {0};

@@ -1,3 +1,7 @@
+// Converts a scatter to row form, by transposing the axes that every window covers to the end, and
+// linearizing the other coordinates into one key:
+//
+//   scatter(x: [a, b, w], indices: [n, 2], u)   =>   scatter(x: [a * b, w], keys: [n], u: [n, w])
 #include "compiler/decompose/scatter_rows.h"
 
 static bool is_whole_window_axis(const tv_window_mapping *mapping, int window_number) {
@@ -161,7 +165,7 @@ tv_value *tv_g_scatter_rows(tv_graph_builder *graph, tv_block *body, tv_value *a
   return tv_g_result(graph, scatter, array->type);
 }
 
-int64_t tv_longest_scatter_run(const tv_node *scatter) {
+int64_t tv_max_scatter_conflicts(const tv_node *scatter) {
   tv_window_mapping mapping = tv_window_mapping_of(scatter);
   if (!mapping.array->count || !mapping.windows->count)
     return 0;

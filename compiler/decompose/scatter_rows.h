@@ -15,8 +15,8 @@ typedef struct {
   int64_t array_rows, update_rows, width;
 } tv_scatter_rows;
 
-// The most updates that may meet in one element.
-int64_t tv_longest_scatter_run(const tv_node *scatter);
+// The most updates that may go to one element.
+int64_t tv_max_scatter_conflicts(const tv_node *scatter);
 
 // Unless the array may be transposed, rows hold only its last axes, and so may be shorter.
 tv_scatter_rows tv_find_scatter_rows(tv_graph_builder *graph, const tv_node *node, bool may_transpose);

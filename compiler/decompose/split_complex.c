@@ -1,5 +1,8 @@
-// Turns every complex value into two real arrays. Where one array must stand for it (at the entry function,
-// or for a custom call) it is packed: real, with a trailing axis of 2, so with the same bytes.
+// Splits every complex value into a real and an imaginary array. Where it must be one array (at the entry
+// function, or for a custom call) it is packed: real, with a trailing axis of 2, so with the same bytes.
+//
+//   multiply(a + i b, c + i d)   =>   (a * c - b * d), (a * d + b * c)
+//   while(z)                     =>   while(z_real, z_imaginary)
 #include "base/integers.h"
 #include "compiler/cost/matmul.h"
 #include "compiler/decompose/math/complex_math.h"
@@ -71,7 +74,7 @@ static tv_parts *inline_block(tv_rewriter *rewriter, const tv_block *block, cons
   return results;
 }
 
-// Ops that take any number of arrays side by side.
+// Variadic ops, which take the two parts as separate operands.
 
 static tv_values flatten(tv_arena *arena, const tv_parts *values, int count) {
   tv_values flat = {0};
@@ -108,8 +111,8 @@ static tv_block *flatten_region(tv_rewriter *rewriter, const tv_block *block, in
   return region;
 }
 
-static void split_side_by_side(tv_rewriter *rewriter, const tv_node *node, const tv_parts *operands,
-                               tv_parts *results) {
+static void split_variadic(tv_rewriter *rewriter, const tv_node *node, const tv_parts *operands,
+                           tv_parts *results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_block **regions = TV_NEW_ARRAY(graph->arena, tv_block *, node->regions.count);
   for (int i = 0; i < node->regions.count; i++)
@@ -157,7 +160,7 @@ static tv_parts split_each_part(tv_graph_builder *graph, const tv_node *node, co
   return (tv_parts){real, apply_to_reals(graph, node, &imaginaries)};
 }
 
-// Products and convolutions.
+// Dots and convolutions.
 
 static tv_parts convert_parts(tv_graph_builder *graph, tv_parts value, tv_element element) {
   tv_value *real = tv_g_convert(graph, value.real, tv_real_element(element));
@@ -167,7 +170,7 @@ static tv_parts convert_parts(tv_graph_builder *graph, tv_parts value, tv_elemen
                                           : like(graph, real, 0)};
 }
 
-static tv_value *real_product(tv_graph_builder *graph, const tv_node *node, tv_value *lhs, tv_value *rhs) {
+static tv_value *real_dot(tv_graph_builder *graph, const tv_node *node, tv_value *lhs, tv_value *rhs) {
   return apply_to_reals(graph, node, &(tv_values){.items = (tv_value *[]){lhs, rhs}, .count = 2});
 }
 
@@ -183,7 +186,7 @@ static bool streams_packed_matrix(const tv_node *node, tv_parts lhs, tv_parts rh
 
 // One dot of the packed operands gives all four real ones, with an axis of 2 after each operand's free axes.
 static void multiply_packed(tv_graph_builder *graph, const tv_node *node, tv_parts lhs, tv_parts rhs,
-                            tv_value *products[2][2]) {
+                            tv_value *dots[2][2]) {
   const tv_type *type = part_type(graph, tv_result(node, 0)->type);
   int lhs_end = lhs.real->type->rank - tv_node_integers(node, TV_ATTR_LHS_CONTRACTING_DIMENSIONS).count;
   tv_dims dims = {0};
@@ -199,7 +202,7 @@ static void multiply_packed(tv_graph_builder *graph, const tv_node *node, tv_par
   dims = tv_dims_of(type);
   for (int i = 0; i < 2; i++)
     for (int j = 0; j < 2; j++)
-      products[i][j] = tv_g_reshape(
+      dots[i][j] = tv_g_reshape(
           graph, tv_g_slice(graph, tv_g_slice(graph, all, lhs_end, i, 1, 1), type->rank + 1, j, 1, 1), &dims);
 }
 
@@ -207,18 +210,17 @@ static tv_parts split_bilinear(tv_graph_builder *graph, const tv_node *node, con
   tv_element element = tv_result(node, 0)->type->element;
   tv_parts lhs = convert_parts(graph, operands[0], element), rhs = convert_parts(graph, operands[1], element);
   if (!tv_is_complex(element))
-    return (tv_parts){real_product(graph, node, lhs.real, rhs.real), NULL};
-  tv_value *products[2][2];
+    return (tv_parts){real_dot(graph, node, lhs.real, rhs.real), NULL};
+  tv_value *dots[2][2];
   if (streams_packed_matrix(node, lhs, rhs)) {
-    multiply_packed(graph, node, lhs, rhs, products);
+    multiply_packed(graph, node, lhs, rhs, dots);
   } else {
     for (int i = 0; i < 2; i++)
       for (int j = 0; j < 2; j++)
-        products[i][j] =
-            real_product(graph, node, i ? lhs.imaginary : lhs.real, j ? rhs.imaginary : rhs.real);
+        dots[i][j] = real_dot(graph, node, i ? lhs.imaginary : lhs.real, j ? rhs.imaginary : rhs.real);
   }
-  tv_value *real = minus(graph, products[0][0], products[1][1]);
-  return (tv_parts){real, plus(graph, products[0][1], products[1][0])};
+  tv_value *real = minus(graph, dots[0][0], dots[1][1]);
+  return (tv_parts){real, plus(graph, dots[0][1], dots[1][0])};
 }
 
 // The rest.
@@ -305,14 +307,14 @@ static void split_node(tv_rewriter *rewriter, const tv_node *node, const tv_part
     if (is_sum(node))
       results[0] = split_each_part(graph, node, operands);
     else
-      split_side_by_side(rewriter, node, operands, results);
+      split_variadic(rewriter, node, operands, results);
     return;
   case TV_OP_CASE:
   case TV_OP_IF:
   case TV_OP_OPTIMIZATION_BARRIER:
   case TV_OP_SORT:
   case TV_OP_WHILE:
-    split_side_by_side(rewriter, node, operands, results);
+    split_variadic(rewriter, node, operands, results);
     return;
   case TV_OP_CUSTOM_CALL:
     split_packed(graph, node, operands, results);

@@ -1,5 +1,5 @@
-// A total that is kept in 16 bits or fewer soon stops growing. So the body of a reduction, a window or a
-// scatter computes in f32, and only the result is rounded:
+// An accumulator of 16 bits or fewer soon stops growing. So the body of a reduction, a window or a scatter
+// computes in f32, and only the result is rounded:
 //
 //   reduce(x: bf16, f)   =>   convert(reduce(convert(x): f32, f in f32)): bf16
 #include "compiler/decompose/passes.h"
@@ -82,9 +82,9 @@ static tv_block *build_replacement(const tv_graph_builder *graph, tv_element ele
   return tv_g_return(&region, &update, 1);
 }
 
-// Widens only the rows that the updates name, so that a few updates of a large array stay cheap and in place.
-// With the keys sorted, each run of equal ones accumulates in the place of its first, which is then stored.
-static tv_value *scatter_into_named_rows(tv_rewriter *rewriter, const tv_node *node, tv_value **operands) {
+// Widens only the rows that are updated, so that a few updates of a large array stay cheap and in place. With
+// the keys sorted, each run of equal keys accumulates in its first row, which is then stored.
+static tv_value *scatter_into_updated_rows(tv_rewriter *rewriter, const tv_node *node, tv_value **operands) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_element element = tv_result(node, 0)->type->element;
   tv_scatter_rows form = tv_find_scatter_rows(graph, node, false);
@@ -94,21 +94,22 @@ static tv_value *scatter_into_named_rows(tv_rewriter *rewriter, const tv_node *n
   tv_value *updates =
       tv_g_take(graph, tv_g_to_rows(&form, operands[2], &form.update_order), 0, tv_result(sort, 1));
 
-  const tv_type *places = tv_result(sort, 1)->type;
+  const tv_type *index_type = tv_result(sort, 1)->type;
   tv_value *is_first = tv_g_differs_from_neighbour(graph, keys, -1);
   tv_value *scanned[] = {
-      tv_g_select(graph, is_first, tv_g_iota(graph, places, 0), tv_g_splat(graph, places, 0)),
-      tv_g_splat(graph, tv_scalar_type(graph->types, places->element), 0)};
+      tv_g_select(graph, is_first, tv_g_iota(graph, index_type, 0), tv_g_splat(graph, index_type, 0)),
+      tv_g_splat(graph, tv_scalar_type(graph->types, index_type->element), 0)};
   tv_value *firsts = tv_result(
-      tv_g_scan(graph, scanned, 2, 0, false, tv_g_reducer(graph, TV_OP_MAXIMUM, places->element)), 0);
+      tv_g_scan(graph, scanned, 2, 0, false, tv_g_reducer(graph, TV_OP_MAXIMUM, index_type->element)), 0);
 
-  tv_value *totals = widen(graph, tv_g_take(graph, array, 0, keys));
+  tv_value *accumulators = widen(graph, tv_g_take(graph, array, 0, keys));
   updates = tv_g_convert(graph, updates, TV_F32);
-  totals = tv_g_scatter_rows(graph, widen_body(rewriter, node->regions.items[0]), totals, firsts, updates);
+  accumulators =
+      tv_g_scatter_rows(graph, widen_body(rewriter, node->regions.items[0]), accumulators, firsts, updates);
 
   keys = tv_g_select(graph, is_first, keys, tv_g_splat_bits(graph, keys->type, (uint64_t)form.array_rows));
-  totals = tv_g_convert(graph, totals, element);
-  array = tv_g_scatter_rows(graph, build_replacement(graph, element), array, keys, totals);
+  accumulators = tv_g_convert(graph, accumulators, element);
+  array = tv_g_scatter_rows(graph, build_replacement(graph, element), array, keys, accumulators);
   tv_g_set_integer(graph, array->node, TV_ATTR_UNIQUE_INDICES, true);
   return tv_g_from_rows(&form, array);
 }
@@ -127,7 +128,8 @@ static bool has_narrow_accumulator(const tv_node *node) {
   bool is_narrow = false;
   for (int i = 0; i < body->results.count; i++)
     is_narrow |= tv_is_narrow_float(body->results.items[i]->type->element);
-  return is_narrow && (node->op != TV_OP_SCATTER || (!only_picks(body) && tv_longest_scatter_run(node) > 1));
+  return is_narrow &&
+         (node->op != TV_OP_SCATTER || (!only_picks(body) && tv_max_scatter_conflicts(node) > 1));
 }
 
 static bool is_sparse_scatter(const tv_node *node) {
@@ -150,7 +152,7 @@ static bool widen_accumulator(tv_rewriter *rewriter, const tv_node *node, tv_val
                               tv_value **results) {
   if (!has_narrow_accumulator(node) || !is_sparse_scatter(node))
     return widen_whole(rewriter, node, operands, results);
-  results[0] = scatter_into_named_rows(rewriter, node, operands);
+  results[0] = scatter_into_updated_rows(rewriter, node, operands);
   return true;
 }
 

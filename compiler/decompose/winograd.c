@@ -1,6 +1,8 @@
-// Finds the convolutions that compiler/codegen/matmul/winograd.h serves: those whose last two spatial axes
-// have 3 taps, or, in a gradient by the kernel, 3 positions. Further spatial axes count as more images and
+// Matches the convolutions that compiler/codegen/matmul/winograd.h computes: those whose last two spatial
+// axes have 3 taps, or, in a kernel gradient, 3 positions. A third spatial axis counts as more images and
 // more channels.
+//
+//   convolution(x: [n, h, w, c], f: [3, 3, c, o])   =>   winograd(pad(x), f)
 #include "base/integers.h"
 #include "compiler/cost/matmul.h"
 #include "compiler/decompose/convolution.h"
@@ -39,7 +41,7 @@ static bool has_fitting_shape(winograd_plan *plan) {
   int64_t features = c->input.value->type->dims[c->input.summed_axis];
   int64_t own_channels = plan->is_gradient ? batch : features;
   for (const tv_window_axis *window = c->windows; window < c->windows + c->rank; window++) {
-    if (window->spread != 1)
+    if (window->base_dilation != 1)
       return false;
     batch *= window < plane ? window->positions : 1;
     features *= window < plane ? window->taps : 1;

@@ -1,5 +1,11 @@
-// Each stored value starts as a group of its own and then joins those that make or share its inputs, where
-// their loops agree. A value whose users all end up in its group is never written to memory.
+// Greedy producer-consumer and sibling fusion. Each materialized value starts as a fusion candidate of its
+// own, and merges with those that produce or share its inputs, if their iteration spaces agree. A value whose
+// users all end up in its fusion is never written to memory:
+//
+//   %m = matmul(a, b); %e = exp(%m); %n = matmul(%e, b)
+//     =>   fusion a, b -> %e { matmul, exp }; fusion %e, b -> %n { matmul }
+//
+// A map is a fusion with no root. While candidates grow, their outputs list all of their materialized values.
 #include "compiler/fusion/fusion.h"
 
 #include "base/integers.h"
@@ -9,64 +15,63 @@
 
 #include <string.h>
 
-// While groups grow, a nest's outputs list all of its stored values.
-typedef struct cluster {
-  tv_schedule_node group;
-  struct cluster *merged_into;
+typedef struct candidate {
+  tv_schedule_node item;
+  struct candidate *merged_into;
   const tv_block *block;
   int position;
-  bool is_pinned; // something after it relies on its place
-  bool is_closed; // nothing may join it
+  bool is_pinned; // a later node depends on it, so it cannot move down
+  bool is_closed; // nothing may fuse with it
   int cost;
-  int64_t most_final_cost;            // of a map that follows its anchor
+  int64_t max_epilogue_cost;          // of a map that fuses as its epilogue
   int64_t element_count, final_count; // 0 where it takes no such outputs
-} cluster;
+} candidate;
 
 typedef struct {
   tv_arena *arena;
   const tv_target *target;
-  const tv_materialization *storage;
+  const tv_materialization *materialization;
   int most_buffers;
   int next_position;
-  cluster **makers;       // by value id, as are the next three
-  cluster **last_readers; // of an aligned read
-  bool *is_read;          // by another group
+  candidate **producers;    // by value id, as are the next three
+  candidate **last_readers; // of an aligned read
+  bool *is_read;            // by another candidate
   int *visits;
   int visit;
-  tv_map readers; // lists of clusters, by the id of a value that an update may overwrite
+  tv_map readers; // lists of candidates, by the id of a value that an update may overwrite
 } fuser;
 
-typedef TV_LIST(cluster *) clusters;
+typedef TV_LIST(candidate *) candidates;
 
-static cluster *current(cluster *group) {
-  while (group && group->merged_into)
-    group = group->merged_into;
-  return group;
+static candidate *find_merged(candidate *own) {
+  while (own && own->merged_into)
+    own = own->merged_into;
+  return own;
 }
 
-static cluster *maker_of(const fuser *state, const tv_value *value) {
-  return current(state->makers[value->id]);
+static candidate *producer_of(const fuser *state, const tv_value *value) {
+  return find_merged(state->producers[value->id]);
 }
 
-static void add_read(fuser *state, cluster *reader, tv_read read) {
-  tv_read *known = reader->group.is_kernel ? tv_find_read(&reader->group, read.value) : NULL;
+static void add_read(fuser *state, candidate *reader, tv_read read) {
+  tv_read *known = reader->item.is_kernel ? tv_find_read(&reader->item, read.value) : NULL;
   if (known)
     known->is_aligned &= read.is_aligned;
   else
-    TV_PUSH(state->arena, &reader->group.reads, read);
+    TV_PUSH(state->arena, &reader->item.reads, read);
 }
 
-static void collect_operands(fuser *state, cluster *reader, const tv_node *node, bool is_aligned);
+static void collect_operands(fuser *state, candidate *reader, const tv_node *node, bool is_aligned);
 
-static void collect(fuser *state, cluster *reader, tv_value *value, bool is_aligned) {
+static void collect(fuser *state, candidate *reader, tv_value *value, bool is_aligned) {
   // Such as the indices of a gather or a scatter that indexes no axis.
   if (value->type->count == 0)
     return;
-  if (state->storage[value->id] != TV_INLINED) {
+  if (state->materialization[value->id] != TV_INLINED) {
     add_read(state, reader, (tv_read){.value = value, .is_aligned = is_aligned});
     return;
   }
-  // An unaligned visit says all that an aligned one does.
+  // An unaligned visit subsumes an aligned one.
   int mark = state->visit + !is_aligned;
   if (state->visits[value->id] >= mark)
     return;
@@ -74,20 +79,21 @@ static void collect(fuser *state, cluster *reader, tv_value *value, bool is_alig
   collect_operands(state, reader, value->node, is_aligned);
 }
 
-static void collect_operands(fuser *state, cluster *reader, const tv_node *node, bool is_aligned) {
-  bool keeps_places = tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE || tv_is_reshape(node->op);
+static void collect_operands(fuser *state, candidate *reader, const tv_node *node, bool is_aligned) {
+  bool keeps_indices = tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE || tv_is_reshape(node->op);
   bool is_scalar = tv_result(node, 0)->type->count == 1;
   reader->cost += tv_inline_cost(node) + 1;
-  reader->group.is_fenced |= node->op == TV_OP_FENCE;
+  reader->item.is_fenced |= node->op == TV_OP_FENCE;
   for (int i = 0; i < node->operands.count; i++) {
     tv_value *operand = tv_operand(node, i);
-    collect(state, reader, operand, is_aligned && (keeps_places || (is_scalar && operand->type->count == 1)));
+    collect(state, reader, operand,
+            is_aligned && (keeps_indices || (is_scalar && operand->type->count == 1)));
   }
 }
 
-// A reduction along long rows finishes one result at a time, so it can carry only what a row's work
-// outweighs.
-static int64_t most_final_cost(const tv_node *root) {
+// A reduction along long rows runs its epilogue one result at a time, so the epilogue must be cheap beside a
+// row's work.
+static int64_t max_epilogue_cost(const tv_node *root) {
   if (tv_is_tiled_matmul(root->op))
     return TV_MAX_EPILOGUE_INSTS;
   if (root->op == TV_OP_SCAN) // which may run one element at a time
@@ -103,39 +109,39 @@ static int64_t most_final_cost(const tv_node *root) {
   return 6 + input->count / result_count / 8;
 }
 
-static void describe_root(fuser *state, cluster *group, const tv_node *node) {
-  TV_PUSH(state->arena, &group->group.fusion.roots, node);
+static void describe_root(fuser *state, candidate *own, const tv_node *node) {
+  TV_PUSH(state->arena, &own->item.fusion.roots, node);
   for (int i = 0; i < node->results.count; i++)
-    TV_PUSH(state->arena, &group->group.fusion.final_outputs, tv_result(node, i));
+    TV_PUSH(state->arena, &own->item.fusion.final_outputs, tv_result(node, i));
   for (int i = tv_updated_operand_count(node); i < node->operands.count; i++)
-    collect(state, group, tv_operand(node, i), node->op == TV_OP_REDUCE && i < node->results.count);
+    collect(state, own, tv_operand(node, i), node->op == TV_OP_REDUCE && i < node->results.count);
   tv_values captures = {0};
   tv_find_captures(state->arena, node, &captures);
   for (int i = 0; i < captures.count; i++)
-    collect(state, group, captures.items[i], false);
+    collect(state, own, captures.items[i], false);
 
   int64_t input_count = tv_operand(node, 0)->type->count;
   int64_t result_count = tv_result(node, 0)->type->count;
   tv_op op;
   if (node->op == TV_OP_MATMUL || node->op == TV_OP_WINOGRAD || node->op == TV_OP_SCAN ||
       (node->op == TV_OP_REDUCE && input_count > result_count)) {
-    group->final_count = result_count;
-    group->most_final_cost = most_final_cost(node);
+    own->final_count = result_count;
+    own->max_epilogue_cost = max_epilogue_cost(node);
   } else {
-    group->is_closed = true;
+    own->is_closed = true;
   }
-  // Other reductions may run one element at a time, and would slow down what joined their loops.
+  // Other reductions may run one element at a time, and would slow down what is fused into their loops.
   if (node->op == TV_OP_REDUCE && (tv_match_reducer(node->regions.items[0], &op) || tv_is_argminmax(node)))
-    group->element_count = input_count;
+    own->element_count = input_count;
 }
 
-static bool is_map(const cluster *group) {
-  return group->group.fusion.roots.count == 0;
+static bool is_map(const candidate *own) {
+  return own->item.fusion.roots.count == 0;
 }
 
-static bool is_same_reduction(const cluster *a, const cluster *b) {
-  const tv_node *first = a->group.fusion.roots.items[0];
-  const tv_node *second = b->group.fusion.roots.items[0];
+static bool is_same_reduction(const candidate *a, const candidate *b) {
+  const tv_node *first = a->item.fusion.roots.items[0];
+  const tv_node *second = b->item.fusion.roots.items[0];
   if (!a->element_count || a->element_count != b->element_count)
     return false;
   const tv_type *types[2] = {tv_operand(first, 0)->type, tv_operand(second, 0)->type};
@@ -146,42 +152,42 @@ static bool is_same_reduction(const cluster *a, const cluster *b) {
          memcmp(axes[0].items, axes[1].items, (size_t)axes[0].count * sizeof(int64_t)) == 0;
 }
 
-static bool loops_agree(const cluster *a, const cluster *b) {
+static bool iteration_spaces_agree(const candidate *a, const candidate *b) {
   if (!is_map(a) && !is_map(b))
     return is_same_reduction(a, b);
-  const cluster *map = is_map(a) ? a : b;
-  const cluster *other = is_map(a) ? b : a;
+  const candidate *map = is_map(a) ? a : b;
+  const candidate *other = is_map(a) ? b : a;
   return map->element_count == other->element_count ||
-         (map->element_count == other->final_count && map->cost <= other->most_final_cost);
+         (map->element_count == other->final_count && map->cost <= other->max_epilogue_cost);
 }
 
-static int count_buffers(const cluster *group) {
-  return group->group.reads.count + tv_output_count(&group->group.fusion);
+static int count_buffers(const candidate *own) {
+  return own->item.reads.count + tv_output_count(&own->item.fusion);
 }
 
-static bool fit_together(const fuser *state, const cluster *a, const cluster *b) {
+static bool can_fuse(const fuser *state, const candidate *a, const candidate *b) {
   const tv_target *target = state->target;
-  return !a->is_closed && !b->is_closed && a->block == b->block && loops_agree(a, b) &&
+  return !a->is_closed && !b->is_closed && a->block == b->block && iteration_spaces_agree(a, b) &&
          a->cost + b->cost <= TV_MAX_FUSION_INSTS &&
          count_buffers(a) + count_buffers(b) <= state->most_buffers &&
-         tv_schedule_node_bytes(&a->group, target) + tv_schedule_node_bytes(&b->group, target) <=
+         tv_schedule_node_bytes(&a->item, target) + tv_schedule_node_bytes(&b->item, target) <=
              target->options.kernel_bytes;
 }
 
-// Where the two could run as one: at the later's place if nothing in between needs the earlier, or at the
-// earlier's if the later needs nothing in between. Otherwise -1.
-static int joint_position(const fuser *state, const cluster *earlier, const cluster *later) {
-  bool can_rise = !later->group.is_fenced || earlier->group.is_fenced;
-  for (int i = 0; i < later->group.reads.count; i++) {
-    const tv_read *read = &later->group.reads.items[i];
-    const cluster *maker = maker_of(state, read->value);
-    if (maker == earlier && !read->is_aligned)
+// The position of the merged candidate: the later's if nothing in between needs the earlier, or the earlier's
+// if the later needs nothing in between. Otherwise -1.
+static int joint_position(const fuser *state, const candidate *earlier, const candidate *later) {
+  bool can_move_up = !later->item.is_fenced || earlier->item.is_fenced;
+  for (int i = 0; i < later->item.reads.count; i++) {
+    const tv_read *read = &later->item.reads.items[i];
+    const candidate *producer = producer_of(state, read->value);
+    if (producer == earlier && !read->is_aligned)
       return -1;
-    can_rise &= !maker || maker->position <= earlier->position;
+    can_move_up &= !producer || producer->position <= earlier->position;
   }
   if (!earlier->is_pinned)
     return later->position;
-  return can_rise ? earlier->position : -1;
+  return can_move_up ? earlier->position : -1;
 }
 
 static void append_values(tv_arena *arena, tv_values *to, const tv_values *from) {
@@ -189,108 +195,108 @@ static void append_values(tv_arena *arena, tv_values *to, const tv_values *from)
     TV_PUSH(arena, to, from->items[i]);
 }
 
-// Returns the cluster that holds both, or `newer` if they cannot join.
-static cluster *try_to_join(fuser *state, cluster *newer, cluster *other) {
-  if (!other || other == newer || !fit_together(state, newer, other))
+// Returns the merged candidate, or `newer` if they cannot fuse.
+static candidate *try_to_fuse(fuser *state, candidate *newer, candidate *other) {
+  if (!other || other == newer || !can_fuse(state, newer, other))
     return newer;
-  cluster *earlier = other->position < newer->position ? other : newer;
-  cluster *later = earlier == other ? newer : other;
+  candidate *earlier = other->position < newer->position ? other : newer;
+  candidate *later = earlier == other ? newer : other;
   int position = joint_position(state, earlier, later);
   if (position < 0)
     return newer;
 
-  cluster *kept = is_map(earlier) && !is_map(later) ? later : earlier;
-  cluster *gone = kept == earlier ? later : earlier;
-  tv_fusion *fusion = &kept->group.fusion;
-  const tv_fusion *added = &gone->group.fusion;
+  candidate *kept = is_map(earlier) && !is_map(later) ? later : earlier;
+  candidate *absorbed = kept == earlier ? later : earlier;
+  tv_fusion *fusion = &kept->item.fusion;
+  const tv_fusion *added = &absorbed->item.fusion;
   for (int i = 0; i < added->roots.count; i++)
     TV_PUSH(state->arena, &fusion->roots, added->roots.items[i]);
-  bool follows_root = gone->element_count != kept->element_count;
-  append_values(state->arena, follows_root ? &fusion->final_outputs : &fusion->element_outputs,
+  bool is_epilogue = absorbed->element_count != kept->element_count;
+  append_values(state->arena, is_epilogue ? &fusion->final_outputs : &fusion->element_outputs,
                 &added->element_outputs);
   append_values(state->arena, &fusion->final_outputs, &added->final_outputs);
-  gone->merged_into = kept;
-  for (int i = 0; i < gone->group.reads.count; i++)
-    add_read(state, kept, gone->group.reads.items[i]);
+  absorbed->merged_into = kept;
+  for (int i = 0; i < absorbed->item.reads.count; i++)
+    add_read(state, kept, absorbed->item.reads.items[i]);
   int outside = 0;
-  for (int i = 0; i < kept->group.reads.count; i++)
-    if (maker_of(state, kept->group.reads.items[i].value) != kept)
-      kept->group.reads.items[outside++] = kept->group.reads.items[i];
-  kept->group.reads.count = outside;
-  kept->cost += gone->cost;
-  kept->most_final_cost -= follows_root ? gone->cost : 0;
-  kept->is_pinned |= gone->is_pinned;
-  kept->group.is_fenced |= gone->group.is_fenced;
+  for (int i = 0; i < kept->item.reads.count; i++)
+    if (producer_of(state, kept->item.reads.items[i].value) != kept)
+      kept->item.reads.items[outside++] = kept->item.reads.items[i];
+  kept->item.reads.count = outside;
+  kept->cost += absorbed->cost;
+  kept->max_epilogue_cost -= is_epilogue ? absorbed->cost : 0;
+  kept->is_pinned |= absorbed->is_pinned;
+  kept->item.is_fenced |= absorbed->item.is_fenced;
   kept->position = position;
   return kept;
 }
 
-static void pin_maker(const fuser *state, const tv_value *value) {
-  cluster *maker = maker_of(state, value);
-  if (maker)
-    maker->is_pinned = true;
+static void pin_producer(const fuser *state, const tv_value *value) {
+  candidate *producer = producer_of(state, value);
+  if (producer)
+    producer->is_pinned = true;
 }
 
-static clusters *readers_of(fuser *state, const tv_value *value) {
+static candidates *readers_of(fuser *state, const tv_value *value) {
   void **place = tv_map_place(state->arena, &state->readers, &value->id, sizeof value->id);
   if (!*place)
-    *place = TV_NEW(state->arena, clusters);
+    *place = TV_NEW(state->arena, candidates);
   return *place;
 }
 
-// Whoever reads an array must not sink below the op that overwrites it.
+// A reader of an array must not sink below the op that overwrites it.
 static void pin_for_overwrite(fuser *state, const tv_value *array) {
-  pin_maker(state, array);
-  const clusters *readers = readers_of(state, array);
+  pin_producer(state, array);
+  const candidates *readers = readers_of(state, array);
   for (int i = 0; i < readers->count; i++)
-    current(readers->items[i])->is_pinned = true;
+    find_merged(readers->items[i])->is_pinned = true;
 }
 
-// Producers come first, since joining them saves a store as well as a load.
-static cluster *join_neighbours(fuser *state, cluster *group, cluster *last_small) {
-  int count = group->group.reads.count;
-  const tv_read *reads = TV_COPY_ARRAY(state->arena, tv_read, group->group.reads.items, count);
+// Producers come first, since fusing them saves a store as well as a load.
+static candidate *fuse_neighbours(fuser *state, candidate *own, candidate *last_small) {
+  int count = own->item.reads.count;
+  const tv_read *reads = TV_COPY_ARRAY(state->arena, tv_read, own->item.reads.items, count);
   for (int attempt = 0; attempt < 2; attempt++)
     for (int i = 0; i < count; i++)
-      group = try_to_join(state, group, maker_of(state, reads[i].value));
+      own = try_to_fuse(state, own, producer_of(state, reads[i].value));
   for (int i = 0; i < count; i++) {
-    cluster *sibling = current(state->last_readers[reads[i].value->id]);
-    if (reads[i].is_aligned && sibling && !tv_is_tiled_matmul(sibling->group.node->op))
-      group = try_to_join(state, group, sibling);
+    candidate *sibling = find_merged(state->last_readers[reads[i].value->id]);
+    if (reads[i].is_aligned && sibling && !tv_is_tiled_matmul(sibling->item.node->op))
+      own = try_to_fuse(state, own, sibling);
   }
-  if (is_map(group) && group->element_count <= TV_SMALL_MAP_ELEMENTS)
-    group = try_to_join(state, group, current(last_small));
+  if (is_map(own) && own->element_count <= TV_SMALL_MAP_ELEMENTS)
+    own = try_to_fuse(state, own, find_merged(last_small));
 
   for (int i = 0; i < count; i++) {
-    if (maker_of(state, reads[i].value) != group)
-      pin_maker(state, reads[i].value);
+    if (producer_of(state, reads[i].value) != own)
+      pin_producer(state, reads[i].value);
     if (reads[i].is_aligned)
-      state->last_readers[reads[i].value->id] = group;
-    if (state->storage[reads[i].value->id] == TV_MUST_MATERIALIZE)
-      TV_PUSH(state->arena, readers_of(state, reads[i].value), group);
+      state->last_readers[reads[i].value->id] = own;
+    if (state->materialization[reads[i].value->id] == TV_MUST_MATERIALIZE)
+      TV_PUSH(state->arena, readers_of(state, reads[i].value), own);
   }
-  return group;
+  return own;
 }
 
 static tv_fused_block fuse_block(fuser *state, const tv_block *block);
 
-static void add_capture(fuser *state, cluster *control, const tv_block *region, tv_value *value) {
+static void add_capture(fuser *state, candidate *control, const tv_block *region, tv_value *value) {
   if (value->block != region) {
     add_read(state, control, (tv_read){.value = value});
-    pin_maker(state, value);
+    pin_producer(state, value);
   }
 }
 
-static void describe_control(fuser *state, cluster *control, const tv_node *node) {
+static void describe_control(fuser *state, candidate *control, const tv_node *node) {
   for (int i = 0; i < node->operands.count; i++)
     pin_for_overwrite(state, tv_operand(node, i));
-  control->group.regions = TV_NEW_ARRAY(state->arena, tv_fused_block, node->regions.count);
+  control->item.regions = TV_NEW_ARRAY(state->arena, tv_fused_block, node->regions.count);
   for (int r = 0; r < node->regions.count; r++) {
     const tv_block *region = node->regions.items[r];
-    const tv_fused_block *fused = &control->group.regions[r];
-    control->group.regions[r] = fuse_block(state, region);
-    for (int g = 0; g < fused->groups.count; g++) {
-      const tv_schedule_node *inner = fused->groups.items[g];
+    const tv_fused_block *fused = &control->item.regions[r];
+    control->item.regions[r] = fuse_block(state, region);
+    for (int g = 0; g < fused->nodes.count; g++) {
+      const tv_schedule_node *inner = fused->nodes.items[g];
       for (int i = 0; i < inner->reads.count; i++)
         add_capture(state, control, region, inner->reads.items[i].value);
       for (int i = 0; i < tv_taken_operand_count(inner); i++)
@@ -302,89 +308,89 @@ static void describe_control(fuser *state, cluster *control, const tv_node *node
 }
 
 // NULL for a node that needs no step.
-static cluster *start_cluster(fuser *state, const tv_block *block, const tv_node *node) {
+static candidate *start_candidate(fuser *state, const tv_block *block, const tv_node *node) {
   bool is_inlinable = tv_is_inlinable(node);
   if (is_inlinable &&
-      (state->storage[tv_result(node, 0)->id] == TV_INLINED || !tv_result(node, 0)->type->count))
+      (state->materialization[tv_result(node, 0)->id] == TV_INLINED || !tv_result(node, 0)->type->count))
     return NULL;
-  cluster *group = TV_NEW(state->arena, cluster);
-  group->group.node = node;
-  group->group.is_kernel = !tv_is_control(node) && (is_inlinable || node->op != TV_OP_CONSTANT);
-  group->block = block;
-  group->is_closed = !group->group.is_kernel || tv_has_many_parts(node);
-  group->position = ++state->next_position;
+  candidate *own = TV_NEW(state->arena, candidate);
+  own->item.node = node;
+  own->item.is_kernel = !tv_is_control(node) && (is_inlinable || node->op != TV_OP_CONSTANT);
+  own->block = block;
+  own->is_closed = !own->item.is_kernel || tv_has_many_parts(node);
+  own->position = ++state->next_position;
   state->visit += 2;
 
   if (tv_is_control(node)) {
-    describe_control(state, group, node);
+    describe_control(state, own, node);
   } else if (is_inlinable) {
-    TV_PUSH(state->arena, &group->group.fusion.element_outputs, tv_result(node, 0));
-    group->element_count = tv_result(node, 0)->type->count;
-    collect_operands(state, group, node, true);
-  } else if (group->group.is_kernel) {
-    describe_root(state, group, node);
+    TV_PUSH(state->arena, &own->item.fusion.element_outputs, tv_result(node, 0));
+    own->element_count = tv_result(node, 0)->type->count;
+    collect_operands(state, own, node, true);
+  } else if (own->item.is_kernel) {
+    describe_root(state, own, node);
     for (int i = 0; i < tv_updated_operand_count(node); i++)
       pin_for_overwrite(state, tv_operand(node, i));
   }
   for (int i = 0; i < node->results.count; i++)
-    state->makers[tv_result(node, i)->id] = group;
-  return group;
+    state->producers[tv_result(node, i)->id] = own;
+  return own;
 }
 
 static void keep_needed(const fuser *state, tv_values *outputs) {
   int kept = 0;
   for (int i = 0; i < outputs->count; i++) {
     tv_value *value = outputs->items[i];
-    if (state->is_read[value->id] || state->storage[value->id] == TV_MUST_MATERIALIZE)
+    if (state->is_read[value->id] || state->materialization[value->id] == TV_MUST_MATERIALIZE)
       outputs->items[kept++] = value;
   }
   outputs->count = kept;
 }
 
-// Groups took their positions from those of the clusters that began them, so each has one to itself.
-static tv_fused_block put_in_order(fuser *state, const tv_block *block, const clusters *begun,
+// A merged candidate has the position of one of the original candidates, so positions are unique.
+static tv_fused_block put_in_order(fuser *state, const tv_block *block, const candidates *started,
                                    const int *positions) {
   tv_map by_position = {0};
-  for (int i = 0; i < begun->count; i++) {
-    cluster *group = begun->items[i];
-    if (!group->merged_into)
-      *tv_map_place(state->arena, &by_position, &group->position, sizeof group->position) = group;
-    for (int r = 0; !group->merged_into && r < group->group.reads.count; r++)
-      state->is_read[group->group.reads.items[r].value->id] = true;
+  for (int i = 0; i < started->count; i++) {
+    candidate *own = started->items[i];
+    if (!own->merged_into)
+      *tv_map_place(state->arena, &by_position, &own->position, sizeof own->position) = own;
+    for (int r = 0; !own->merged_into && r < own->item.reads.count; r++)
+      state->is_read[own->item.reads.items[r].value->id] = true;
   }
   tv_fused_block fused = {.block = block};
-  for (int i = 0; i < begun->count; i++) {
-    cluster *group = tv_map_find(&by_position, &positions[i], sizeof(int));
-    if (!group)
+  for (int i = 0; i < started->count; i++) {
+    candidate *own = tv_map_find(&by_position, &positions[i], sizeof(int));
+    if (!own)
       continue;
-    tv_fusion *fusion = &group->group.fusion;
-    for (int r = 0; group->group.is_kernel && r < group->group.reads.count; r++)
-      TV_PUSH(state->arena, &fusion->inputs, group->group.reads.items[r].value);
+    tv_fusion *fusion = &own->item.fusion;
+    for (int r = 0; own->item.is_kernel && r < own->item.reads.count; r++)
+      TV_PUSH(state->arena, &fusion->inputs, own->item.reads.items[r].value);
     keep_needed(state, &fusion->element_outputs);
     keep_needed(state, &fusion->final_outputs);
-    TV_PUSH(state->arena, &fused.groups, &group->group);
+    TV_PUSH(state->arena, &fused.nodes, &own->item);
   }
   return fused;
 }
 
 static tv_fused_block fuse_block(fuser *state, const tv_block *block) {
-  clusters begun = {0};
+  candidates started = {0};
   TV_LIST(int) positions = {0};
-  cluster *last_small[TV_SMALL_MAP_ELEMENTS + 1] = {0}; // by element count
+  candidate *last_small[TV_SMALL_MAP_ELEMENTS + 1] = {0}; // by element count
   for (int n = 0; n < block->nodes.count; n++) {
-    cluster *group = start_cluster(state, block, block->nodes.items[n]);
-    if (!group)
+    candidate *own = start_candidate(state, block, block->nodes.items[n]);
+    if (!own)
       continue;
-    TV_PUSH(state->arena, &begun, group);
-    TV_PUSH(state->arena, &positions, group->position);
-    if (!group->group.is_kernel)
+    TV_PUSH(state->arena, &started, own);
+    TV_PUSH(state->arena, &positions, own->position);
+    if (!own->item.is_kernel)
       continue;
-    int64_t small = group->element_count <= TV_SMALL_MAP_ELEMENTS ? group->element_count : 0;
-    group = join_neighbours(state, group, last_small[small]);
-    if (is_map(group))
-      last_small[small] = group;
+    int64_t small = own->element_count <= TV_SMALL_MAP_ELEMENTS ? own->element_count : 0;
+    own = fuse_neighbours(state, own, last_small[small]);
+    if (is_map(own))
+      last_small[small] = own;
   }
-  return put_in_order(state, block, &begun, positions.items);
+  return put_in_order(state, block, &started, positions.items);
 }
 
 tv_fused_block tv_fuse(const tv_module *module, const tv_materialization *materialization,
@@ -392,10 +398,10 @@ tv_fused_block tv_fuse(const tv_module *module, const tv_materialization *materi
   tv_arena *arena = module->types->arena;
   fuser state = {.arena = arena,
                  .target = target,
-                 .storage = materialization,
+                 .materialization = materialization,
                  .most_buffers = (int)tv_min(TV_MAX_FUSION_BUFFERS, target->hardware.max_kernel_buffers),
-                 .makers = TV_NEW_ARRAY(arena, cluster *, module->value_count),
-                 .last_readers = TV_NEW_ARRAY(arena, cluster *, module->value_count),
+                 .producers = TV_NEW_ARRAY(arena, candidate *, module->value_count),
+                 .last_readers = TV_NEW_ARRAY(arena, candidate *, module->value_count),
                  .is_read = TV_NEW_ARRAY(arena, bool, module->value_count),
                  .visits = TV_NEW_ARRAY(arena, int, module->value_count)};
   return fuse_block(&state, tv_module_entry(module)->body);

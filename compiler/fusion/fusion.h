@@ -1,4 +1,4 @@
-// Gathers the stored values of each block into groups, one for each kernel, in an order that can run.
+// Partitions the materialized values of each block into fusions, one for each kernel, in a topological order.
 #ifndef TRIVET_COMPILER_FUSION_FUSION_H
 #define TRIVET_COMPILER_FUSION_FUSION_H
 

@@ -1,5 +1,5 @@
-// A library takes one f32 product with nothing fused into it, of matrices that lie in memory by rows or by
-// columns.
+// Matches a fusion that is one f32 matmul with no prologue or epilogue, on row-major or column-major
+// matrices.
 #include "compiler/fusion/library_matmul.h"
 
 #include "base/integers.h"

@@ -1,5 +1,9 @@
-// A walk backwards finds how often each value's elements are asked for; a walk forwards adds up what it
-// takes to compute one, and stores the value where computing it that often would cost more than memory does.
+// Chooses between storing each value and recomputing it in its users. A backward walk counts how often each
+// element is evaluated. A forward walk adds up the cost of one evaluation, and materializes the value where
+// recomputing it would cost more than memory does:
+//
+//   add(broadcast(sine(x)), negate(y))   =>   sine and add are materialized; broadcast and negate are inlined
+//
 // Every bound on recomputation is a constant, so code size stays linear in the program's.
 #include "compiler/fusion/materialization.h"
 
@@ -18,13 +22,13 @@ typedef struct {
   bool feeds_matmul;
 } demand;
 
-// What it takes to compute one element from stored values.
+// The cost of computing one element from materialized values, which are its leaves.
 typedef struct {
   int cost, depth, leaves;
   double bytes;
   int64_t leaf_bytes; // of the whole arrays, as they count against the target's `kernel_bytes`
   int expires_at;     // the first update in place of anything that it reads
-} recipe;
+} expression;
 
 typedef struct {
   tv_arena *arena;
@@ -32,8 +36,8 @@ typedef struct {
   TV_LIST(const tv_node *) nodes; // in order, those of loops and branches included
   int *loop_depths;               // by value id, as are the rest
   demand *demands;
-  recipe *recipes;
-  tv_materialization *storage;
+  expression *expressions;
+  tv_materialization *materialization;
 } planner;
 
 void tv_find_captures(tv_arena *arena, const tv_node *node, tv_values *captures) {
@@ -67,14 +71,14 @@ static void check_scalar_region(const planner *plan, const tv_block *region) {
   }
 }
 
-static void require_storage(planner *plan, tv_value *const *values, int count) {
+static void require_materialization(planner *plan, tv_value *const *values, int count) {
   for (int i = 0; i < count; i++)
-    plan->storage[values[i]->id] = TV_MUST_MATERIALIZE;
+    plan->materialization[values[i]->id] = TV_MUST_MATERIALIZE;
 }
 
 static void list_nodes(planner *plan, const tv_block *block, int loop_depth) {
-  require_storage(plan, block->parameters.items, block->parameters.count);
-  require_storage(plan, block->results.items, block->results.count);
+  require_materialization(plan, block->parameters.items, block->parameters.count);
+  require_materialization(plan, block->results.items, block->results.count);
   for (int i = 0; i < block->parameters.count; i++)
     plan->loop_depths[block->parameters.items[i]->id] = loop_depth;
   for (int n = 0; n < block->nodes.count; n++) {
@@ -84,9 +88,9 @@ static void list_nodes(planner *plan, const tv_block *block, int loop_depth) {
     for (int i = 0; i < node->results.count; i++)
       plan->loop_depths[tv_result(node, i)->id] = loop_depth;
     int stored = tv_is_control(node) ? node->operands.count : tv_updated_operand_count(node);
-    require_storage(plan, node->operands.items, stored);
+    require_materialization(plan, node->operands.items, stored);
     if (stored)
-      require_storage(plan, node->results.items, node->results.count);
+      require_materialization(plan, node->results.items, node->results.count);
     for (int r = 0; r < node->regions.count; r++) {
       if (tv_is_control(node))
         list_nodes(plan, node->regions.items[r], loop_depth + (node->op == TV_OP_WHILE));
@@ -100,7 +104,7 @@ static bool is_plain_view(const tv_node *node) {
   return node->op == TV_OP_VIEW || tv_is_reshape(node->op);
 }
 
-// Such a conversion happens as a product packs its operand.
+// Such a conversion is fused into a matmul's packing of its operand.
 static bool is_widening(const tv_node *node) {
   return node->op == TV_OP_CONVERT &&
          tv_type_bytes(tv_operand(node, 0)->type) <= tv_type_bytes(tv_result(node, 0)->type);
@@ -109,13 +113,13 @@ static bool is_widening(const tv_node *node) {
 static void add_demand(planner *plan, const tv_node *user, int operand, int position) {
   const tv_value *value = tv_operand(user, operand);
   const tv_value *result = tv_result(user, 0);
-  const demand *onward = &plan->demands[result->id];
-  bool is_inlined = plan->storage[result->id] == TV_INLINED;
+  const demand *downstream = &plan->demands[result->id];
+  bool is_inlined = plan->materialization[result->id] == TV_INLINED;
   demand added = {.evaluations = 1, .readers = 1, .last_read = position};
   if (is_inlined && is_plain_view(user))
-    added = *onward;
+    added = *downstream;
   added.feeds_matmul |=
-      tv_is_tiled_matmul(user->op) || (is_inlined && is_widening(user) && onward->feeds_matmul);
+      tv_is_tiled_matmul(user->op) || (is_inlined && is_widening(user) && downstream->feeds_matmul);
   bool picks_elements = is_plain_view(user) || user->op == TV_OP_GATHER || user->op == TV_OP_DYNAMIC_SLICE;
   if (picks_elements && operand == 0)
     added.evaluations *= (double)result->type->count / (double)tv_max(value->type->count, 1);
@@ -143,23 +147,23 @@ static void find_demands(planner *plan) {
   }
 }
 
-static void store(planner *plan, const tv_value *value) {
-  if (plan->storage[value->id] == TV_INLINED)
-    plan->storage[value->id] = TV_MATERIALIZED;
+static void materialize(planner *plan, const tv_value *value) {
+  if (plan->materialization[value->id] == TV_INLINED)
+    plan->materialization[value->id] = TV_MATERIALIZED;
 }
 
 static int64_t counted_bytes(const planner *plan, const tv_value *value) {
   return plan->target->options.kernel_bytes ? tv_counted_bytes(plan->target, tv_type_bytes(value->type)) : 0;
 }
 
-static recipe recipe_of(const planner *plan, const tv_value *value) {
-  if (plan->storage[value->id] == TV_INLINED)
-    return plan->recipes[value->id];
+static expression expression_of(const planner *plan, const tv_value *value) {
+  if (plan->materialization[value->id] == TV_INLINED)
+    return plan->expressions[value->id];
   int updated_at = plan->demands[value->id].updated_at;
-  return (recipe){.leaves = 1,
-                  .bytes = tv_elements[value->type->element].bytes,
-                  .leaf_bytes = counted_bytes(plan, value),
-                  .expires_at = updated_at ? updated_at : INT_MAX};
+  return (expression){.leaves = 1,
+                      .bytes = tv_elements[value->type->element].bytes,
+                      .leaf_bytes = counted_bytes(plan, value),
+                      .expires_at = updated_at ? updated_at : INT_MAX};
 }
 
 // Keeps a kernel's arguments within what devices take.
@@ -167,40 +171,40 @@ static void limit_leaves(planner *plan, const tv_node *node) {
   int leaves = 0;
   for (int i = 0; i < node->operands.count; i++) {
     const tv_value *operand = tv_operand(node, i);
-    int own = recipe_of(plan, operand).leaves;
+    int own = expression_of(plan, operand).leaves;
     if (own > 1 && leaves + own > 2 * TV_MAX_INLINED_LOADS) {
-      store(plan, operand);
+      materialize(plan, operand);
       own = 1;
     }
     leaves += own;
   }
 }
 
-// Stores operands that take less memory than what they are made of, until the node's arrays fit one kernel.
+// Materializes operands that take less memory than their leaves, until the node's arrays fit one kernel.
 static void limit_leaf_bytes(planner *plan, const tv_node *node) {
   int64_t excess = -plan->target->options.kernel_bytes;
   for (int i = 0; i < node->results.count; i++)
     excess += counted_bytes(plan, tv_result(node, i));
   for (int i = 0; i < node->operands.count; i++)
-    excess += recipe_of(plan, tv_operand(node, i)).leaf_bytes;
+    excess += expression_of(plan, tv_operand(node, i)).leaf_bytes;
   for (int i = 0; i < node->operands.count && excess > 0; i++) {
     const tv_value *operand = tv_operand(node, i);
-    int64_t own = counted_bytes(plan, operand), saved = recipe_of(plan, operand).leaf_bytes - own;
+    int64_t own = counted_bytes(plan, operand), saved = expression_of(plan, operand).leaf_bytes - own;
     if (own > 0 && saved > 0) {
-      store(plan, operand);
+      materialize(plan, operand);
       excess -= saved;
     }
   }
 }
 
-static recipe compose(const planner *plan, const tv_node *node) {
+static expression compose(const planner *plan, const tv_node *node) {
   double count = (double)tv_max(tv_result(node, 0)->type->count, 1);
-  recipe total = {.cost = tv_inline_cost(node), .expires_at = INT_MAX};
+  expression total = {.cost = tv_inline_cost(node), .expires_at = INT_MAX};
   for (int i = 0; i < node->operands.count; i++) {
     const tv_value *operand = tv_operand(node, i);
     if (i > 0 && operand == tv_operand(node, i - 1) && node->op != TV_OP_CONCATENATE)
       continue;
-    recipe part = recipe_of(plan, operand);
+    expression part = expression_of(plan, operand);
     double share = (double)operand->type->count / count;
     // A scalar is computed once, outside the loops.
     total.cost += operand->type->count == 1 && count > 1 ? 0 : part.cost;
@@ -213,7 +217,7 @@ static recipe compose(const planner *plan, const tv_node *node) {
   return total;
 }
 
-static bool is_worth_recomputing(const tv_value *value, const recipe *made, const demand *wanted) {
+static bool is_worth_recomputing(const tv_value *value, const expression *made, const demand *wanted) {
   int64_t count = value->type->count;
   if (wanted->evaluations <= 1.001)
     return wanted->readers <= 1 || made->cost * wanted->readers <= 64;
@@ -225,14 +229,14 @@ static bool is_worth_recomputing(const tv_value *value, const recipe *made, cons
   return made->cost <= 8 && (reads_little || count <= TV_TINY_ELEMENTS);
 }
 
-// Such as quantised weights and their scales: reading those as the product packs them moves fewer bytes.
-static bool is_cheap_expansion(const tv_node *node, const recipe *made, const demand *wanted) {
+// Such as dequantization: reading the weights and their scales during packing moves fewer bytes.
+static bool is_cheap_dequantization(const tv_node *node, const expression *made, const demand *wanted) {
   return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE && made->cost <= TV_MAX_DEQUANTIZE_INSTS &&
          made->leaves > 0 && wanted->evaluations <= 1.001 &&
          made->bytes <= 0.5 * tv_elements[tv_result(node, 0)->type->element].bytes;
 }
 
-static bool should_store(const tv_node *node, const recipe *made, const demand *wanted) {
+static bool should_materialize(const tv_node *node, const expression *made, const demand *wanted) {
   if (made->cost > TV_MAX_INLINED_INSTS || made->depth > TV_MAX_INLINED_DEPTH ||
       made->leaves > TV_MAX_INLINED_LOADS || tv_has_many_parts(node) || node->op == TV_OP_COPY)
     return true;
@@ -243,7 +247,7 @@ static bool should_store(const tv_node *node, const recipe *made, const demand *
     return false;
   if (wanted->feeds_matmul)
     return made->cost > (is_widening(node) ? tv_inline_cost(node) : 0) &&
-           !is_cheap_expansion(node, made, wanted);
+           !is_cheap_dequantization(node, made, wanted);
   // Such as a triangular mask, which would be as large as the scores that it hides.
   if (made->leaves == 0 && made->cost <= TV_MAX_INDEX_PATTERN_INSTS)
     return false;
@@ -256,8 +260,8 @@ const tv_materialization *tv_choose_materialization(const tv_module *module, con
                   .target = target,
                   .loop_depths = TV_NEW_ARRAY(arena, int, module->value_count),
                   .demands = TV_NEW_ARRAY(arena, demand, module->value_count),
-                  .recipes = TV_NEW_ARRAY(arena, recipe, module->value_count),
-                  .storage = TV_NEW_ARRAY(arena, tv_materialization, module->value_count)};
+                  .expressions = TV_NEW_ARRAY(arena, expression, module->value_count),
+                  .materialization = TV_NEW_ARRAY(arena, tv_materialization, module->value_count)};
   list_nodes(&plan, tv_module_entry(module)->body, 0);
   find_demands(&plan);
   for (int n = 0; n < plan.nodes.count; n++) {
@@ -267,13 +271,13 @@ const tv_materialization *tv_choose_materialization(const tv_module *module, con
       limit_leaf_bytes(&plan, node);
     if (!tv_is_inlinable(node)) {
       for (int i = 0; i < node->results.count; i++)
-        store(&plan, tv_result(node, i));
+        materialize(&plan, tv_result(node, i));
       continue;
     }
     const tv_value *value = tv_result(node, 0);
-    plan.recipes[value->id] = compose(&plan, node);
-    if (should_store(node, &plan.recipes[value->id], &plan.demands[value->id]))
-      store(&plan, value);
+    plan.expressions[value->id] = compose(&plan, node);
+    if (should_materialize(node, &plan.expressions[value->id], &plan.demands[value->id]))
+      materialize(&plan, value);
   }
-  return plan.storage;
+  return plan.materialization;
 }

@@ -1,4 +1,4 @@
-// Decides which values get memory. The others are computed again inside each kernel that needs them.
+// Decides which values are materialized in memory. The others are inlined into each kernel that uses them.
 #ifndef TRIVET_COMPILER_FUSION_MATERIALIZATION_H
 #define TRIVET_COMPILER_FUSION_MATERIALIZATION_H
 

@@ -30,8 +30,8 @@ static tv_status *verify_block(bool *is_stored, const tv_fused_block *fused) {
   const tv_block *block = fused->block;
   for (int i = 0; i < block->parameters.count; i++)
     is_stored[block->parameters.items[i]->id] = true;
-  for (int n = 0; n < fused->groups.count; n++) {
-    const tv_schedule_node *item = fused->groups.items[n];
+  for (int n = 0; n < fused->nodes.count; n++) {
+    const tv_schedule_node *item = fused->nodes.items[n];
     TV_TRY(verify_reads(is_stored, item));
     for (int i = 0; item->regions && i < item->node->regions.count; i++)
       TV_TRY(verify_block(is_stored, &item->regions[i]));
@@ -46,9 +46,9 @@ static tv_status *verify_block(bool *is_stored, const tv_fused_block *fused) {
       return tv_error(TV_INTERNAL, "result %d of a block is never stored", i);
   for (int i = 0; i < block->parameters.count; i++)
     is_stored[block->parameters.items[i]->id] = false;
-  for (int n = 0; n < fused->groups.count; n++)
-    for (int i = 0; i < stored_count(fused->groups.items[n]); i++)
-      is_stored[stored_id(fused->groups.items[n], i)] = false;
+  for (int n = 0; n < fused->nodes.count; n++)
+    for (int i = 0; i < stored_count(fused->nodes.items[n]); i++)
+      is_stored[stored_id(fused->nodes.items[n], i)] = false;
   return NULL;
 }
 

@@ -1,4 +1,4 @@
-// Checks that fusions stand in an order that can run.
+// Checks that schedule nodes are in a topological order.
 #ifndef TRIVET_COMPILER_FUSION_VERIFY_H
 #define TRIVET_COMPILER_FUSION_VERIFY_H
 

@@ -112,8 +112,8 @@ static bool moves_to_host(const tv_node *placement) {
   return kind && kind->kind == TV_ATTRIBUTE_STRING && strstr(kind->string.data, "_host");
 }
 
-// A move to the host becomes a barrier with `is_offload`, for compiler/schedule/streaming.c. A move back
-// needs none, since whatever a kernel reads is fetched.
+// A move to the host becomes a barrier with `is_offload`, for compiler/schedule/memory/streaming.c. A move
+// back needs none, since whatever a kernel reads is fetched.
 static bool keep_offload(tv_graph_builder *graph, const tv_node *node, tv_value **operands,
                          tv_value **results) {
   if (!pass_through(node, operands, results))

@@ -1,3 +1,9 @@
+// Algebraic simplification and constant folding, as peephole rules for simplify.c:
+//
+//   multiply(x, 1)                  =>   x
+//   add(2, 3)                       =>   5, for integer splats
+//   negate(broadcast(x))            =>   broadcast(negate(x))
+//   dynamic_slice(x, constant)      =>   view(x)
 #include "compiler/optimize/algebra.h"
 
 #include "base/integers.h"
@@ -90,8 +96,8 @@ static tv_value *simplify_dynamic_slice(tv_graph_builder *graph, const tv_node *
   return tv_g_view(graph, operands[0], &dims, &strides, offset);
 }
 
-// Whether each line of the array along one axis has an update to itself, and in the same order. So it is in
-// the gradient of picking one element of each line, as a cross-entropy does.
+// Whether each line of the array along one axis has exactly one update, in the same order. The gradient of
+// picking one element of each line has this form, as in a cross-entropy.
 static bool has_one_update_a_line(const tv_window_mapping *mapping) {
   int lines = mapping->array_batch_axes.count;
   if (mapping->indexed_axes.count != 1 || mapping->window_axes.count || lines != mapping->array->rank - 1)
@@ -104,17 +110,17 @@ static bool has_one_update_a_line(const tv_window_mapping *mapping) {
          mapping->array->count;
 }
 
-// Such a scatter into a constant is a comparison with an iota, and needs no memory.
+// Such a scatter into a splat is a one-hot select, and needs no memory.
 static tv_value *simplify_scatter(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands) {
   tv_window_mapping mapping = tv_window_mapping_of(node);
-  tv_element place = operands[1]->type->element;
+  tv_element index_element = operands[1]->type->element;
   uint64_t bits;
   tv_op op;
   if (!tv_is_splat(operands[0], &bits) || !tv_match_reducer(node->regions.items[0], &op) ||
       !has_one_update_a_line(&mapping))
     return NULL;
   int axis = (int)mapping.indexed_axes.items[0];
-  if ((uint64_t)mapping.array->dims[axis] > tv_reducer_identity(TV_OP_MINIMUM, place))
+  if ((uint64_t)mapping.array->dims[axis] > tv_reducer_identity(TV_OP_MINIMUM, index_element))
     return NULL;
   tv_dims dims = tv_dims_of(mapping.array);
   tv_dims lines = dims;
@@ -122,9 +128,9 @@ static tv_value *simplify_scatter(tv_graph_builder *graph, const tv_node *node, 
   lines.items[axis] = 1;
   while (axes.count < dims.count)
     tv_dims_add(&axes, axes.count);
-  tv_value *places = tv_g_broadcast(graph, tv_g_reshape(graph, operands[1], &lines), &dims, &axes);
+  tv_value *indices = tv_g_broadcast(graph, tv_g_reshape(graph, operands[1], &lines), &dims, &axes);
   tv_value *updates = tv_g_broadcast(graph, tv_g_reshape(graph, operands[2], &lines), &dims, &axes);
-  tv_value *is_hit = tv_g_compare(graph, "EQ", tv_g_iota(graph, places->type, axis), places);
+  tv_value *is_hit = tv_g_compare(graph, "EQ", tv_g_iota(graph, indices->type, axis), indices);
   return tv_g_select(graph, is_hit, tv_g_binary(graph, op, operands[0], updates), operands[0]);
 }
 

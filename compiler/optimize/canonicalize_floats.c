@@ -13,8 +13,8 @@
 
 #include <string.h>
 
-// Up to this size, arithmetic still reads the raw value, which keeps latency out of a scalar loop. A larger
-// array would then have to be stored twice.
+// Up to this size, arithmetic still reads the raw (not canonicalized) value, which keeps latency out of a
+// scalar loop. A larger array would then have to be stored twice.
 enum { LARGEST_KEPT_RAW = 64 };
 
 typedef struct {

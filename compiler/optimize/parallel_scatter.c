@@ -1,9 +1,11 @@
-// A scatter whose updates may meet runs them in order, which leaves threads idle. Atomics would change a
-// sum's bits from run to run. So such a scatter is first brought to row form.
+// Parallelizes scatters whose updates may conflict. They would otherwise run in order, since atomics would
+// change a sum's bits from run to run. The scatter is brought to row form
+// (compiler/decompose/scatter_rows.h), and then takes one of three forms:
 //
-// On a GPU, each element of a small array then looks at every key. For a large one the keys are sorted and a
-// scan totals each run of equal ones, after which no two updates meet. On a CPU, parts of the updates go into
-// copies of a small array, which are then joined.
+//   scatter_add(x, keys, u)
+//     =>   x + reduce(select(keys == iota, u, 0))                 GPU, small x: one-hot reduction
+//     or   scatter_add(x, unique keys, segmented scan of u)       GPU, large x: after a sort by key
+//     or   x + the sum of scatter_add(zeros, keys[c], u[c])       CPU, small x: a private copy for each c
 #include "base/integers.h"
 #include "compiler/cost/model.h"
 #include "compiler/cost/reductions.h"
@@ -13,31 +15,31 @@
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 
-// Reduces over [array rows, update rows, width]. Rows that no key names keep their bits.
-static tv_value *search_keys(const tv_scatter_rows *form, tv_op op, tv_value *array, tv_value *keys,
-                             tv_value *updates) {
+// Reduces over [array rows, update rows, width]. Rows with no update keep their bits.
+static tv_value *reduce_one_hot(const tv_scatter_rows *form, tv_op op, tv_value *array, tv_value *keys,
+                                tv_value *updates) {
   tv_graph_builder *graph = form->graph;
   const tv_dims *pairs = TV_DIMS(form->array_rows, form->update_rows);
   const tv_dims *all = TV_DIMS(form->array_rows, form->update_rows, form->width);
   tv_value *row = tv_g_iota(graph, tv_g_type(graph, keys->type->element, all), 0);
-  tv_value *is_named = tv_g_compare(graph, "EQ", tv_g_broadcast(graph, keys, all, TV_DIMS(1)), row);
+  tv_value *is_hit = tv_g_compare(graph, "EQ", tv_g_broadcast(graph, keys, all, TV_DIMS(1)), row);
   tv_value *terms = tv_g_broadcast(graph, updates, all, TV_DIMS(1, 2));
   uint64_t identity = tv_reducer_identity(op, array->type->element);
-  terms = tv_g_select(graph, is_named, terms, tv_g_splat_bits(graph, terms->type, identity));
-  tv_value *totals = tv_g_reduce(graph, op, terms, NULL, TV_DIMS(1));
+  terms = tv_g_select(graph, is_hit, terms, tv_g_splat_bits(graph, terms->type, identity));
+  tv_value *sums = tv_g_reduce(graph, op, terms, NULL, TV_DIMS(1));
   uint64_t filler;
   if (tv_is_splat(array, &filler) && filler == identity)
-    return totals;
+    return sums;
 
   row = tv_g_iota(graph, tv_g_type(graph, keys->type->element, pairs), 0);
-  is_named = tv_g_compare(graph, "EQ", tv_g_broadcast(graph, keys, pairs, TV_DIMS(1)), row);
-  tv_value *is_changed = tv_g_reduce(graph, TV_OP_OR, is_named, NULL, TV_DIMS(1));
+  is_hit = tv_g_compare(graph, "EQ", tv_g_broadcast(graph, keys, pairs, TV_DIMS(1)), row);
+  tv_value *is_changed = tv_g_reduce(graph, TV_OP_OR, is_hit, NULL, TV_DIMS(1));
   is_changed = tv_g_broadcast(graph, is_changed, TV_DIMS(form->array_rows, form->width), TV_DIMS(0));
-  return tv_g_select(graph, is_changed, tv_g_binary(graph, op, array, totals), array);
+  return tv_g_select(graph, is_changed, tv_g_binary(graph, op, array, sums), array);
 }
 
-// A scan that starts afresh wherever the key changes.
-static tv_value *total_runs(tv_graph_builder *graph, tv_op op, tv_value *keys, tv_value *updates) {
+// A segmented scan, which restarts wherever the key changes.
+static tv_value *segmented_scan(tv_graph_builder *graph, tv_op op, tv_value *keys, tv_value *updates) {
   const tv_type *types[2] = {tv_scalar_type(graph->types, TV_BOOL),
                              tv_scalar_type(graph->types, updates->type->element)};
   tv_graph_builder region = tv_g_region(graph);
@@ -65,7 +67,7 @@ static tv_value *scatter_sorted(const tv_scatter_rows *form, const tv_op *op, tv
   keys = tv_result(sort, 0);
   updates = tv_g_take(graph, updates, 0, tv_result(sort, 1));
   if (op)
-    updates = total_runs(graph, *op, keys, updates);
+    updates = segmented_scan(graph, *op, keys, updates);
   keys = tv_g_select(graph, tv_g_differs_from_neighbour(graph, keys, 1), keys,
                      tv_g_splat_bits(graph, keys->type, (uint64_t)form->array_rows));
 
@@ -74,7 +76,7 @@ static tv_value *scatter_sorted(const tv_scatter_rows *form, const tv_op *op, tv
   return array;
 }
 
-static tv_value *cut_into_copies(tv_graph_builder *graph, tv_value *array, tv_value *filler) {
+static tv_value *split_among_copies(tv_graph_builder *graph, tv_value *array, tv_value *filler) {
   tv_dims dims = tv_dims_of(array->type);
   int64_t part = tv_ceil_divide(dims.items[0], TV_SCATTER_COPIES);
   tv_dims none = {.count = dims.count};
@@ -92,9 +94,9 @@ static tv_value *scatter_into_copies(const tv_scatter_rows *form, tv_op op, tv_v
   uint64_t identity = op == TV_OP_ADD ? tv_encode_real(element, -0.0) : tv_reducer_identity(op, element);
   tv_value *no_key =
       tv_g_splat_bits(graph, tv_scalar_type(graph->types, keys->type->element), (uint64_t)form->array_rows);
-  keys = cut_into_copies(graph, keys, no_key);
-  updates = cut_into_copies(graph, updates,
-                            tv_g_splat_bits(graph, tv_scalar_type(graph->types, element), identity));
+  keys = split_among_copies(graph, keys, no_key);
+  updates = split_among_copies(graph, updates,
+                               tv_g_splat_bits(graph, tv_scalar_type(graph->types, element), identity));
   tv_value *copies = tv_g_splat_bits(
       graph, tv_g_type(graph, element, TV_DIMS(TV_SCATTER_COPIES, form->array_rows, form->width)), identity);
   copies = tv_g_scatter_rows(graph, tv_g_reducer(graph, op, element), copies, keys, updates);
@@ -105,14 +107,14 @@ static tv_value *scatter_into_copies(const tv_scatter_rows *form, tv_op op, tv_v
   return array;
 }
 
-static bool has_long_order(const tv_node *node) {
+static bool has_many_conflicts(const tv_node *node) {
   return node->op == TV_OP_SCATTER && node->results.count == 1 &&
-         tv_longest_scatter_run(node) > TV_MAX_ORDERED_UPDATES;
+         tv_max_scatter_conflicts(node) > TV_MAX_ORDERED_UPDATES;
 }
 
 static bool is_worth_copies(const tv_node *node) {
   tv_op op;
-  if (!has_long_order(node) || !tv_match_reducer(node->regions.items[0], &op) ||
+  if (!has_many_conflicts(node) || !tv_match_reducer(node->regions.items[0], &op) ||
       tv_node_integers(node, TV_ATTR_INPUT_BATCHING_DIMS).count)
     return false;
   const tv_type *updates = tv_operand(node, 2)->type;
@@ -128,7 +130,7 @@ static bool uses_copies(const tv_target *target) {
 static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                             tv_value **results) {
   const tv_target *target = rewriter->state;
-  if (!(uses_copies(target) ? is_worth_copies : has_long_order)(node))
+  if (!(uses_copies(target) ? is_worth_copies : has_many_conflicts)(node))
     return false;
   const tv_block *body = node->regions.items[0];
   tv_op op;
@@ -145,7 +147,7 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
   if (uses_copies(target))
     array = scatter_into_copies(&form, op, array, keys, updates);
   else if (is_known && (is_small || form.array_rows < TV_MIN_SORTED_SCATTER_ROWS))
-    array = search_keys(&form, op, array, keys, updates);
+    array = reduce_one_hot(&form, op, array, keys, updates);
   else
     array =
         scatter_sorted(&form, is_known ? &op : NULL, tv_rewrite_region(rewriter, body), array, keys, updates);
@@ -154,7 +156,7 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
 }
 
 tv_module *tv_make_scatters_parallel(const tv_module *module, const tv_target *target) {
-  if (!tv_any_node(tv_module_entry(module)->body, uses_copies(target) ? is_worth_copies : has_long_order))
+  if (!tv_any_node(tv_module_entry(module)->body, uses_copies(target) ? is_worth_copies : has_many_conflicts))
     return NULL;
   tv_target facts = *target;
   return tv_rewrite(module, rewrite_scatter, &facts);

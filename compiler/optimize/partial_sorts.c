@@ -1,5 +1,7 @@
-// Finds how much of each sorted row is ever read, and cuts the results down to that. top_k arrives as a whole
-// sort and a slice.
+// Turns a sort into a partial sort where only a prefix of each sorted row is read. top_k arrives in this
+// form:
+//
+//   view(sort(x: [4, 1000])): [4, 3]   =>   partial_sort(x): [4, 3]
 #include "base/integers.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/rewrite.h"
@@ -8,8 +10,8 @@ static int64_t row_length(const tv_value *value) {
   return value->type->dims[value->type->rank - 1];
 }
 
-// How far into rows of `length` a view reaches.
-static int64_t reach_of(const tv_node *view, int64_t length) {
+// The length of the prefix that a view reads of rows of `length`.
+static int64_t prefix_of(const tv_node *view, int64_t length) {
   tv_integers strides = tv_node_integers(view, TV_ATTR_STRIDES);
   int64_t last = tv_node_integer(view, TV_ATTR_OFFSET) % length;
   for (int axis = 0; axis < strides.count; axis++) {
@@ -26,30 +28,30 @@ static bool sorts_rows(const tv_node *node) {
          tv_node_integer(node, TV_ATTR_DIMENSION) == tv_result(node, 0)->type->rank - 1;
 }
 
-// `reaches` goes by the id of a sort's first result. `user` is NULL for a block's result.
-static void note_use(int64_t *reaches, const tv_value *value, const tv_node *user) {
+// `prefixes` is indexed by the id of a sort's first result. `user` is NULL for a block's result.
+static void note_use(int64_t *prefixes, const tv_value *value, const tv_node *user) {
   if (!sorts_rows(value->node))
     return;
-  int64_t *reach = &reaches[tv_result(value->node, 0)->id], length = row_length(value);
-  *reach = tv_max(*reach, user && user->op == TV_OP_VIEW ? reach_of(user, length) : length);
+  int64_t *prefix = &prefixes[tv_result(value->node, 0)->id], length = row_length(value);
+  *prefix = tv_max(*prefix, user && user->op == TV_OP_VIEW ? prefix_of(user, length) : length);
 }
 
-static void note_uses(int64_t *reaches, const tv_block *block) {
+static void note_uses(int64_t *prefixes, const tv_block *block) {
   for (int n = 0; n < block->nodes.count; n++) {
     const tv_node *node = block->nodes.items[n];
     for (int i = 0; i < node->operands.count; i++)
-      note_use(reaches, tv_operand(node, i), node);
+      note_use(prefixes, tv_operand(node, i), node);
     for (int i = 0; i < node->regions.count; i++)
-      note_uses(reaches, node->regions.items[i]);
+      note_uses(prefixes, node->regions.items[i]);
   }
   for (int i = 0; i < block->results.count; i++)
-    note_use(reaches, block->results.items[i], NULL);
+    note_use(prefixes, block->results.items[i], NULL);
 }
 
 static bool shorten_sort(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                          tv_value **results) {
-  int64_t reach = ((const int64_t *)rewriter->state)[tv_result(node, 0)->id];
-  if (reach == row_length(operands[0]))
+  int64_t prefix = ((const int64_t *)rewriter->state)[tv_result(node, 0)->id];
+  if (prefix == row_length(operands[0]))
     return false;
   tv_graph_builder *graph = &rewriter->graph;
   tv_block *comparator = tv_rewrite_region(rewriter, node->regions.items[0]);
@@ -57,7 +59,7 @@ static bool shorten_sort(tv_rewriter *rewriter, const tv_node *node, tv_value **
   TV_PUSH(graph->arena, &sort->regions, comparator);
   tv_dims dims = tv_dims_of(operands[0]->type);
   tv_g_set_integer(graph, sort, TV_ATTR_DIMENSION, dims.count - 1);
-  dims.items[dims.count - 1] = reach;
+  dims.items[dims.count - 1] = prefix;
   for (int i = 0; i < node->results.count; i++)
     results[i] = tv_g_result(graph, sort, tv_g_type(graph, operands[i]->type->element, &dims));
   return true;
@@ -87,7 +89,7 @@ tv_module *tv_make_sorts_partial(const tv_module *module, const tv_target *targe
   const tv_block *body = tv_module_entry(module)->body;
   if (!tv_any_node(body, sorts_rows))
     return NULL;
-  int64_t *reaches = TV_NEW_ARRAY(module->types->arena, int64_t, module->value_count);
-  note_uses(reaches, body);
-  return tv_rewrite(module, shorten, reaches);
+  int64_t *prefixes = TV_NEW_ARRAY(module->types->arena, int64_t, module->value_count);
+  note_uses(prefixes, body);
+  return tv_rewrite(module, shorten, prefixes);
 }

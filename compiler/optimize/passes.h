@@ -4,15 +4,16 @@
 
 #include "compiler/rewrite/pass.h"
 
-// Joins the products of all of a loop's turns into one outside it, where no later turn waits for them.
+// Replaces a matmul in a loop by one for all iterations outside it, if no later iteration depends on it.
 tv_pass tv_batch_loop_matmuls;
-// Lets threads share long scatters whose updates may meet, with the same bits on every run.
+// Parallelizes long scatters whose updates may conflict, with the same bits on every run.
 tv_pass tv_make_scatters_parallel;
-// Leaves no scan with too few lines for the threads, as judged from shapes and the kind of device.
+// Leaves no scan with too few independent lines for the threads, as judged from shapes and the kind of
+// device.
 tv_pass tv_split_long_scans;
-// Algebra, shared subexpressions, and invariants moved out of loops. No op is left with an empty result.
+// Algebraic simplification, CSE and LICM. No op is left with an empty result.
 tv_pass tv_simplify;
-// Leaves no update that rewrites most of an array, at a constant place, from that array's own elements.
+// Leaves no update that rewrites most of an array, at a constant offset, from that array's own elements.
 tv_pass tv_rewrite_stencil_updates;
 // Leaves a partial sort where only the start of each sorted row is read.
 tv_pass tv_make_sorts_partial;

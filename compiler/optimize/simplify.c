@@ -1,5 +1,7 @@
-// Rebuilds the graph one node at a time, applying algebra as it goes. A node that is left is made once, in
-// the outermost loop body that has its operands.
+// Algebraic simplification, CSE and LICM in one walk. Each node first goes through the rules of algebra.h.
+// What remains is hash-consed, and placed in the outermost loop body that has its operands:
+//
+//   while { add(exp(a), multiply(exp(a), 1)) }   =>   %e = exp(a); %s = add(%e, %e); while { %s }
 #include "compiler/optimize/algebra.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/reducer.h"
@@ -12,12 +14,12 @@ typedef struct scope {
   const struct scope *outer;
   tv_block *block;
   bool is_loop;   // so its nodes may move outwards
-  bool is_scalar; // a reducer or comparator, which keeps to itself
+  bool is_scalar; // a reducer or comparator, which CSE does not cross
 } scope;
 
 typedef struct {
   const scope *innermost;
-  tv_map made; // nodes, by their op, operands, types and attributes, and their block
+  tv_map made; // the CSE table: nodes, by their op, operands, types, attributes and block
   tv_text key;
 } simplifier;
 
@@ -26,7 +28,7 @@ static void append_pointer(tv_text *key, const void *pointer) {
 }
 
 // False for a node with a region that is not a known reducer.
-static bool describe(tv_text *key, const tv_node *node, tv_value *const *operands) {
+static bool build_cse_key(tv_text *key, const tv_node *node, tv_value *const *operands) {
   key->length = 0;
   tv_text_append(key, &node->op, sizeof node->op);
   for (int i = 0; i < node->regions.count; i++) {
@@ -43,15 +45,16 @@ static bool describe(tv_text *key, const tv_node *node, tv_value *const *operand
   return true;
 }
 
-static const scope *outermost_scope_for(const scope *home, const tv_node *node, tv_value *const *operands) {
+static const scope *outermost_scope_for(const scope *destination, const tv_node *node,
+                                        tv_value *const *operands) {
   // Updates stay where they are, since that is where they can work in place.
   if (node->op == TV_OP_DYNAMIC_UPDATE_SLICE || node->op == TV_OP_SCATTER)
-    return home;
-  for (; home->is_loop; home = home->outer)
+    return destination;
+  for (; destination->is_loop; destination = destination->outer)
     for (int i = 0; i < node->operands.count; i++)
-      if (operands[i]->block == home->block)
-        return home;
-  return home;
+      if (operands[i]->block == destination->block)
+        return destination;
+  return destination;
 }
 
 static tv_block *simplify_region(tv_rewriter *rewriter, const tv_node *owner, const tv_block *block,
@@ -75,15 +78,16 @@ static tv_node *copy_node(tv_rewriter *rewriter, const tv_node *node, tv_value *
 static void find_or_make(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                          tv_value **results) {
   simplifier *state = rewriter->state;
-  if (!describe(&state->key, node, operands)) {
+  if (!build_cse_key(&state->key, node, operands)) {
     copy_node(rewriter, node, operands, results, NULL);
     return;
   }
-  const scope *home = outermost_scope_for(state->innermost, node, operands);
-  TV_CHECK(rewriter->graph.arena, home);
+  const scope *destination = outermost_scope_for(state->innermost, node, operands);
+  TV_CHECK(rewriter->graph.arena, destination);
   size_t length = state->key.length;
   const tv_node *made = NULL;
-  for (const scope *visible = home; visible && !made; visible = visible->is_scalar ? NULL : visible->outer) {
+  for (const scope *visible = destination; visible && !made;
+       visible = visible->is_scalar ? NULL : visible->outer) {
     state->key.length = length;
     append_pointer(&state->key, visible->block);
     made = tv_map_find(&state->made, state->key.data, state->key.length);
@@ -93,30 +97,30 @@ static void find_or_make(tv_rewriter *rewriter, const tv_node *node, tv_value **
     return;
   }
   state->key.length = length;
-  append_pointer(&state->key, home->block);
+  append_pointer(&state->key, destination->block);
   void **place = tv_map_place(rewriter->graph.arena, &state->made, state->key.data, state->key.length);
-  rewriter->graph.block = home->block;
+  rewriter->graph.block = destination->block;
   *place = copy_node(rewriter, node, operands, results, NULL);
   rewriter->graph.block = state->innermost->block;
 }
 
-// Rules build into a draft block. Its nodes are then simplified like any others, and `results` follows them.
-static void adopt(tv_rewriter *rewriter, const tv_block *draft, tv_value **results, int count) {
+// Rules build into a staging block. Its nodes are then simplified like any others, and `results` is remapped.
+static void simplify_staged(tv_rewriter *rewriter, const tv_block *staging, tv_value **results, int count) {
   tv_arena *arena = rewriter->graph.arena;
-  tv_map adopted = {0};
-  for (int i = 0; i < draft->nodes.count; i++) {
-    const tv_node *node = draft->nodes.items[i];
+  tv_map simplified = {0};
+  for (int i = 0; i < staging->nodes.count; i++) {
+    const tv_node *node = staging->nodes.items[i];
     tv_value **operands = TV_COPY_ARRAY(arena, tv_value *, node->operands.items, node->operands.count);
     for (int j = 0; j < node->operands.count; j++)
-      if (operands[j]->block == draft)
-        operands[j] = tv_map_find(&adopted, &operands[j]->id, sizeof(int));
+      if (operands[j]->block == staging)
+        operands[j] = tv_map_find(&simplified, &operands[j]->id, sizeof(int));
     tv_value *result;
     simplify_node(rewriter, node, operands, &result);
-    *tv_map_place(arena, &adopted, &tv_result(node, 0)->id, sizeof(int)) = result;
+    *tv_map_place(arena, &simplified, &tv_result(node, 0)->id, sizeof(int)) = result;
   }
   for (int i = 0; i < count; i++)
-    if (results[i]->block == draft)
-      results[i] = tv_map_find(&adopted, &results[i]->id, sizeof(int));
+    if (results[i]->block == staging)
+      results[i] = tv_map_find(&simplified, &results[i]->id, sizeof(int));
 }
 
 // A reduction of no elements is its initial value, and one of single elements with a known reducer is that
@@ -141,9 +145,9 @@ static bool reduce_trivially(tv_graph_builder *graph, const tv_node *node, tv_va
   return true;
 }
 
-static bool find_simpler(tv_graph_builder *draft, const tv_node *node, tv_value **operands,
+static bool find_simpler(tv_graph_builder *staging, const tv_node *node, tv_value **operands,
                          tv_value **results) {
-  if (node->op == TV_OP_REDUCE && reduce_trivially(draft, node, operands, results))
+  if (node->op == TV_OP_REDUCE && reduce_trivially(staging, node, operands, results))
     return true;
   if (node->op == TV_OP_SCATTER && operands[node->results.count + 1]->type->count == 0) {
     memcpy(results, operands, (size_t)node->results.count * sizeof(tv_value *));
@@ -151,7 +155,7 @@ static bool find_simpler(tv_graph_builder *draft, const tv_node *node, tv_value 
   }
   if (node->results.count != 1)
     return false;
-  results[0] = tv_apply_algebra(draft, node, operands);
+  results[0] = tv_apply_algebra(staging, node, operands);
   return results[0] != NULL;
 }
 
@@ -182,7 +186,7 @@ static tv_block *simplify_region(tv_rewriter *rewriter, const tv_node *owner, co
   return simplified;
 }
 
-// State that a loop hands on unchanged is read from outside instead, and pruning then drops it.
+// Loop-invariant state is captured from outside instead, and DCE then drops it.
 static void simplify_while(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                            tv_value **results) {
   const tv_block *body = node->regions.items[1];
@@ -198,7 +202,8 @@ static void simplify_while(tv_rewriter *rewriter, const tv_node *node, tv_value 
       results[i] = invariants[i];
 }
 
-// A reducer or a comparator runs on all lanes at once, so it computes every branch and selects.
+// If-conversion: a reducer or a comparator runs on all lanes at once, so it computes every branch and
+// selects.
 static void select_branch(tv_rewriter *rewriter, const tv_node *node, tv_value *index, tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_value **others = TV_NEW_ARRAY(graph->arena, tv_value *, node->results.count);
@@ -225,15 +230,15 @@ static void simplify_case(tv_rewriter *rewriter, const tv_node *node, tv_value *
 
 static bool simplify_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                           tv_value **results) {
-  tv_graph_builder draft = tv_g_region(&rewriter->graph);
+  tv_graph_builder staging = tv_g_region(&rewriter->graph);
   if (node->op == TV_OP_WHILE)
     simplify_while(rewriter, node, operands, results);
   else if (node->op == TV_OP_CASE)
     simplify_case(rewriter, node, operands, results);
   else if (tv_node_has_effect(node))
     copy_node(rewriter, node, operands, results, NULL);
-  else if (find_simpler(&draft, node, operands, results))
-    adopt(rewriter, draft.block, results, node->results.count);
+  else if (find_simpler(&staging, node, operands, results))
+    simplify_staged(rewriter, staging.block, results, node->results.count);
   else
     find_or_make(rewriter, node, operands, results);
   return true;

@@ -37,7 +37,7 @@ static reduction_shape shape_of(const tv_type *input, tv_integers axes) {
   return shape;
 }
 
-// How much of `length` goes into one part; all of it where the results alone give threads enough to do.
+// How much of `length` goes into one part; all of it where the results alone give enough parallelism.
 static int64_t choose_part_length(const reduction_shape *shape, int64_t result_count,
                                   const tv_target *target) {
   int64_t length = shape->dims.items[1];
@@ -99,10 +99,10 @@ static void reduce_in_stages(tv_rewriter *rewriter, const tv_node *node, tv_valu
                : tv_result(whole, i);
     axes = *TV_DIMS(1);
   }
-  const tv_node *total = reduce_like(rewriter, node, operands, &axes);
+  const tv_node *last_stage = reduce_like(rewriter, node, operands, &axes);
   tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
   for (int i = 0; i < node->results.count; i++)
-    results[i] = tv_g_reshape(graph, tv_result(total, i), &dims);
+    results[i] = tv_g_reshape(graph, tv_result(last_stage, i), &dims);
 }
 
 static bool is_splittable(const tv_node *node) {

@@ -1,9 +1,12 @@
-// A long scan with few lines would keep few threads busy. So its lines are cut into parts, each part is
-// scanned on its own, and then the totals of the parts before it are joined to its elements.
+// Scan splitting. A long scan of few independent lines would use few threads. So each line is split into
+// parts that are scanned independently, and each element is then combined with the prefix of the parts before
+// it:
 //
-// Those totals form a tree, whose levels are joined one by one from the lowest, and within a node in order.
-// An element that follows a border then rounds as the one before the border did. So a sum of non-negative
-// terms never falls, and is level at a zero.
+//   scan(x: [262144])   =>   %p = scan(reshape(x): [8, 32768]); add(exclusive scan(%p[:, -1]), %p)
+//
+// The parts' sums form a tree, whose levels are combined one by one from the lowest, and within a node in
+// order. The element after a boundary then rounds as the one before it did. So a cumulative sum of
+// non-negative terms never decreases, and a zero term leaves it unchanged.
 #include "base/integers.h"
 #include "compiler/cost/model.h"
 #include "compiler/cost/reductions.h"
@@ -21,7 +24,7 @@ typedef struct {
   tv_value *const *initial_values, *const *identities;
 } scan;
 
-// All of the length where the lines alone give threads enough to do.
+// The whole length, where the lines alone give enough parallelism.
 static int64_t choose_part_length(const tv_target *target, int64_t before, int64_t length, int64_t after) {
   int64_t wanted = tv_model_of(target)->scan_part_length(target, before, length, after);
   if (length / TV_MIN_SCAN_PARTS < wanted)
@@ -66,22 +69,22 @@ static tv_value *to_lines(const scan *whole, tv_value *parts, int64_t length) {
   return tv_g_slice(graph, lines, 1, whole->is_reverse ? dims[1] * dims[2] - length : 0, length, 1);
 }
 
-static tv_value **totals_of_parts(const scan *whole, const tv_node *parts) {
+static tv_value **sums_of_parts(const scan *whole, const tv_node *parts) {
   tv_graph_builder *graph = &whole->rewriter->graph;
   const int64_t *dims = tv_result(parts, 0)->type->dims;
-  tv_value **totals = new_arrays(whole);
+  tv_value **sums = new_arrays(whole);
   for (int i = 0; i < whole->count; i++) {
     tv_value *last = tv_g_slice(graph, tv_result(parts, i), 2, whole->is_reverse ? 0 : dims[2] - 1, 1, 1);
-    totals[i] = tv_g_reshape(graph, last, TV_DIMS(dims[0], dims[1], dims[3]));
+    sums[i] = tv_g_reshape(graph, last, TV_DIMS(dims[0], dims[1], dims[3]));
   }
-  return totals;
+  return sums;
 }
 
-// The scans of parts: the elements' first, and then for each level of the tree those of the totals below.
+// The scans of parts: the elements' first, and then for each level of the tree those of the sums below.
 typedef TV_LIST(const tv_node *) scan_levels;
 
-// For each element, the total of the subtrees that come before its own, within its node on this level.
-static tv_value *total_before(const scan *whole, const scan_levels *levels, int level, int i) {
+// For each element, the sum of the subtrees that come before its own, within its node on this level.
+static tv_value *prefix_before(const scan *whole, const scan_levels *levels, int level, int i) {
   tv_graph_builder *graph = &whole->rewriter->graph;
   tv_value *filler = level == levels->count - 1 ? whole->initial_values[i] : whole->identities[i];
   tv_value *before = pad_axis(whole, tv_result(levels->items[level], i), filler, 2, 1, -1);
@@ -98,7 +101,7 @@ static scan_levels scan_tree(const scan *whole, tv_value *const *lines, int64_t 
   tv_node *parts = scan_parts(whole, lines, part_length, whole->identities);
   TV_PUSH(graph->arena, &levels, parts);
   for (int64_t count; (count = tv_result(parts, 0)->type->dims[1]) > 1;) {
-    parts = scan_parts(whole, totals_of_parts(whole, parts), tv_min(count, FAN_IN),
+    parts = scan_parts(whole, sums_of_parts(whole, parts), tv_min(count, FAN_IN),
                        count <= FAN_IN ? whole->initial_values : whole->identities);
     tv_g_set_integer(graph, parts, TV_ATTR_IS_SEQUENTIAL, true);
     TV_PUSH(graph->arena, &levels, parts);
@@ -133,19 +136,19 @@ static bool split_scan(tv_rewriter *rewriter, const tv_node *node, tv_value **op
     lines[i] = tv_g_reshape(graph, operands[i], TV_DIMS(shape.before, shape.length, shape.after));
   scan_levels levels = scan_tree(&whole, lines, part_length);
 
-  tv_value *const *totals = levels.items[0]->results.items;
-  tv_dims part_dims = tv_dims_of(totals[0]->type);
+  tv_value *const *sums = levels.items[0]->results.items;
+  tv_dims part_dims = tv_dims_of(sums[0]->type);
   for (int level = 1; level < levels.count; level++) {
     tv_value **arguments = new_arrays(&whole);
     for (int i = 0; i < count; i++) {
-      arguments[whole.is_reverse ? count + i : i] = total_before(&whole, &levels, level, i);
-      arguments[whole.is_reverse ? i : count + i] = totals[i];
+      arguments[whole.is_reverse ? count + i : i] = prefix_before(&whole, &levels, level, i);
+      arguments[whole.is_reverse ? i : count + i] = sums[i];
     }
-    totals = tv_g_apply(graph, tv_rewrite_region(rewriter, node->regions.items[0]), arguments, &part_dims);
+    sums = tv_g_apply(graph, tv_rewrite_region(rewriter, node->regions.items[0]), arguments, &part_dims);
   }
   tv_dims dims = tv_dims_of(operands[0]->type);
   for (int i = 0; i < count; i++)
-    results[i] = tv_g_reshape(graph, to_lines(&whole, totals[i], shape.length), &dims);
+    results[i] = tv_g_reshape(graph, to_lines(&whole, sums[i], shape.length), &dims);
   return true;
 }
 

@@ -1,5 +1,7 @@
-// A stencil is often written as `u.at[1:-1].set(f(u))`. In place, that takes two passes, since the new values
-// must not overwrite those that their neighbours still need. Joining them to the old borders takes one.
+// Makes stencil updates out of place. `u.at[1:-1].set(f(u))` takes two passes in place, since new values must
+// not overwrite those that their neighbours still read. Concatenating them with the old borders takes one:
+//
+//   dynamic_update_slice(u, f(u), 1)   =>   concatenate(u[:1], f(u), u[-1:])
 #include "compiler/cost/loops.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/reducer.h"
@@ -50,7 +52,8 @@ static tv_value *view_of_box(tv_graph_builder *graph, tv_value *array, const tv_
   return tv_g_view(graph, array, dims, &strides, offset);
 }
 
-static tv_value *join_to_borders(tv_graph_builder *graph, tv_value *array, tv_value *inner, tv_dims start) {
+static tv_value *concatenate_borders(tv_graph_builder *graph, tv_value *array, tv_value *inner,
+                                     tv_dims start) {
   for (int axis = start.count - 1; axis >= 0; axis--) {
     int64_t before = start.items[axis];
     int64_t end = before + inner->type->dims[axis];
@@ -70,7 +73,8 @@ static tv_value *join_to_borders(tv_graph_builder *graph, tv_value *array, tv_va
   return inner;
 }
 
-static bool join_update(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+static bool rewrite_update(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                           tv_value **results) {
   tv_dims start = {0};
   if (!rewrites_most(node) || !tv_find_fixed_window(node, node->operands.items, &start))
     return false;
@@ -84,12 +88,12 @@ static bool join_update(tv_rewriter *rewriter, const tv_node *node, tv_value **o
     tv_dims dims = tv_dims_of(inner->type);
     inner = tv_g_binary(graph, op, view_of_box(graph, operands[0], &start, &dims), inner);
   }
-  results[0] = join_to_borders(graph, operands[0], inner, start);
+  results[0] = concatenate_borders(graph, operands[0], inner, start);
   return true;
 }
 
 tv_module *tv_rewrite_stencil_updates(const tv_module *module, const tv_target *target) {
   (void)target;
-  return tv_any_node(tv_module_entry(module)->body, rewrites_most) ? tv_rewrite(module, join_update, NULL)
+  return tv_any_node(tv_module_entry(module)->body, rewrites_most) ? tv_rewrite(module, rewrite_update, NULL)
                                                                    : NULL;
 }

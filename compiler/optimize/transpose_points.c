@@ -1,18 +1,20 @@
-// Distances between all pairs of two sets of points are sums over a short last axis, and vectors want to run
-// along the points instead. So the set that lies that way is transposed once, to be read many times.
+// Transposes points from AoS to SoA. All-pairs distances are sums over a short last axis of coordinates, but
+// should be vectorized along the points. So the points are transposed once, and then read many times:
+//
+//   reduce(f(view(x: [n, 3]): [m, n, 3]), {2})   =>   reduce(f(view(copy(view(x): [3, n])): [m, n, 3]), {2})
 #include "compiler/cost/loops.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/rewrite.h"
 
 #include <stdlib.h>
 
-// Each is by value id.
+// Each array is indexed by value id.
 typedef struct {
-  bool *is_spread;     // computed element by element from broadcasts that would all suit such vectors
-  bool *is_summed;     // it goes into a reduction of such a value along the last axis
-  bool *has_other_use; // or into anything but reductions of such values
+  bool *is_vectorizable; // elementwise in broadcasts that can all be vectorized along the points
+  bool *is_summed;       // it goes into a reduction of such a value along the last axis
+  bool *has_other_use;   // or into anything but reductions of such values
   bool has_found;
-} survey;
+} analysis;
 
 // A view of [..., points, coordinates] that repeats each point many times.
 static bool repeats_points(const tv_node *view) {
@@ -32,7 +34,7 @@ static bool is_elementwise(const tv_node *node) {
   return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE;
 }
 
-static bool is_spread(const survey *facts, const tv_node *node) {
+static bool is_vectorizable(const analysis *facts, const tv_node *node) {
   if (node->op == TV_OP_VIEW) {
     tv_integers strides = tv_node_integers(node, TV_ATTR_STRIDES);
     return strides.count > 2 && (llabs(strides.items[strides.count - 2]) <= 1 || repeats_points(node));
@@ -41,16 +43,16 @@ static bool is_spread(const survey *facts, const tv_node *node) {
   if (!is_elementwise(node))
     return node->op == TV_OP_CONSTANT && tv_is_splat(tv_result(node, 0), &bits);
   for (int i = 0; i < node->operands.count; i++)
-    if (!facts->is_spread[tv_operand(node, i)->id])
+    if (!facts->is_vectorizable[tv_operand(node, i)->id])
       return false;
   return true;
 }
 
-static void note_use(survey *facts, const tv_node *user, const tv_value *value) {
+static void note_use(analysis *facts, const tv_node *user, const tv_value *value) {
   if (is_elementwise(user)) {
     facts->is_summed[value->id] |= facts->is_summed[tv_result(user, 0)->id];
     facts->has_other_use[value->id] |= facts->has_other_use[tv_result(user, 0)->id];
-  } else if (user->op == TV_OP_REDUCE && facts->is_spread[value->id]) {
+  } else if (user->op == TV_OP_REDUCE && facts->is_vectorizable[value->id]) {
     facts->is_summed[value->id] |=
         tv_integers_find(tv_node_integers(user, TV_ATTR_DIMENSIONS), value->type->rank - 1) >= 0;
   } else {
@@ -58,24 +60,24 @@ static void note_use(survey *facts, const tv_node *user, const tv_value *value) 
   }
 }
 
-static bool should_turn(const survey *facts, const tv_node *node) {
+static bool should_transpose(const analysis *facts, const tv_node *node) {
   return node->op == TV_OP_VIEW && facts->is_summed[tv_result(node, 0)->id] &&
          !facts->has_other_use[tv_result(node, 0)->id] && repeats_points(node);
 }
 
-static void survey_block(survey *facts, const tv_block *block) {
+static void analyze_block(analysis *facts, const tv_block *block) {
   for (int n = 0; n < block->nodes.count; n++) {
     const tv_node *node = block->nodes.items[n];
-    if (is_spread(facts, node))
-      facts->is_spread[tv_result(node, 0)->id] = true;
+    if (is_vectorizable(facts, node))
+      facts->is_vectorizable[tv_result(node, 0)->id] = true;
   }
   for (int i = 0; i < block->results.count; i++)
     facts->has_other_use[block->results.items[i]->id] = true;
   for (int n = block->nodes.count - 1; n >= 0; n--) {
     const tv_node *node = block->nodes.items[n];
-    facts->has_found |= should_turn(facts, node);
+    facts->has_found |= should_transpose(facts, node);
     for (int r = 0; r < node->regions.count; r++)
-      survey_block(facts, node->regions.items[r]);
+      analyze_block(facts, node->regions.items[r]);
     for (int i = 0; i < node->operands.count; i++)
       note_use(facts, node, tv_operand(node, i));
   }
@@ -87,8 +89,9 @@ static void swap_last_two(tv_dims *dims) {
   dims->items[dims->count - 2] = last;
 }
 
-static bool turn_view(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
-  if (!should_turn(rewriter->state, node))
+static bool transpose_view(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                           tv_value **results) {
+  if (!should_transpose(rewriter->state, node))
     return false;
   tv_graph_builder *graph = &rewriter->graph;
   tv_dims dims = tv_dims_of(tv_result(node, 0)->type);
@@ -102,18 +105,18 @@ static bool turn_view(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
   swap_last_two(&distinct);
   swap_last_two(&strides);
   swap_last_two(&order);
-  tv_value *turned =
+  tv_value *transposed =
       tv_g_view(graph, operands[0], &distinct, &strides, tv_node_integer(node, TV_ATTR_OFFSET));
-  results[0] = tv_g_broadcast(graph, tv_g_unary(graph, TV_OP_COPY, turned), &dims, &order);
+  results[0] = tv_g_broadcast(graph, tv_g_unary(graph, TV_OP_COPY, transposed), &dims, &order);
   return true;
 }
 
 tv_module *tv_transpose_points(const tv_module *module, const tv_target *target) {
   (void)target;
   tv_arena *arena = module->types->arena;
-  survey facts = {.is_spread = TV_NEW_ARRAY(arena, bool, module->value_count),
-                  .is_summed = TV_NEW_ARRAY(arena, bool, module->value_count),
-                  .has_other_use = TV_NEW_ARRAY(arena, bool, module->value_count)};
-  survey_block(&facts, tv_module_entry(module)->body);
-  return facts.has_found ? tv_rewrite(module, turn_view, &facts) : NULL;
+  analysis facts = {.is_vectorizable = TV_NEW_ARRAY(arena, bool, module->value_count),
+                    .is_summed = TV_NEW_ARRAY(arena, bool, module->value_count),
+                    .has_other_use = TV_NEW_ARRAY(arena, bool, module->value_count)};
+  analyze_block(&facts, tv_module_entry(module)->body);
+  return facts.has_found ? tv_rewrite(module, transpose_view, &facts) : NULL;
 }

@@ -1,3 +1,8 @@
+// Sinks transposes below elementwise ops and row reductions, and composes them with later views, so that
+// inverse pairs cancel:
+//
+//   exp(transpose(x))            =>   transpose(exp(x))
+//   transpose(transpose(x))      =>   view(x)
 #include "compiler/optimize/transposes.h"
 
 #include "compiler/cost/loops.h"

@@ -1,16 +1,19 @@
-// Turns groups into steps and values into slots. Copies are avoided from both ends: an update or a loop takes
-// over the slot of an operand that dies there, and a block's results are computed straight into the slots
-// where they are due whenever what was there is no longer needed.
+// Turns schedule nodes into steps, and values into slots:
+//
+//   fusion %x -> %a; fusion %a -> %b; return %b   =>   kernel0: slot0 -> slot2; kernel1: slot2 -> slot1
+//
+// Copies are elided from both ends. An update or a loop takes over the slot of an operand at its last use,
+// and a block's results are coalesced with their destination slots wherever the old contents are dead.
 #include "compiler/schedule/build_steps.h"
 
 #include "base/integers.h"
 #include "compiler/fusion/library_matmul.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"
-#include "compiler/schedule/dead_initializers.h"
 #include "compiler/schedule/foreign_call.h"
-#include "compiler/schedule/fused_ops.h"
 #include "compiler/schedule/lowering_cache.h"
+#include "compiler/schedule/memory/dead_initializers.h"
+#include "compiler/schedule/report/fused_ops.h"
 #include "compiler/schedule/signature.h"
 
 #include <string.h>
@@ -19,17 +22,16 @@
 
 typedef struct {
   tv_arena *arena;
-  tv_plan_builder *draft;
-  tv_slot **slot_of; // by value id; NULL for an empty array
-  const tv_schedule_node *
-      *last_needer; // by value id: the last group of its block to need it; NULL if it outlives them
+  tv_plan_builder *builder;
+  tv_slot **slot_of;                  // by value id; NULL for an empty array
+  const tv_schedule_node **last_user; // by value id, within its block; NULL if it is live out
   tv_map lowered_fusions;
   const bool *is_dead_initializer; // by value id
   int now;
   int loop_depth;
   tv_op_lister *lister;
   double accessed_bytes; // by the steps so far
-} builder;
+} scheduler;
 
 // The block whose steps are being made.
 typedef struct {
@@ -38,41 +40,41 @@ typedef struct {
   tv_position position;
 } scope;
 
-static tv_slot *new_temporary(builder *state, const scope *here, int64_t bytes) {
-  return tv_add_slot(state->draft, bytes, (tv_place){.space = TV_SPACE_ARENA}, here->block);
+static tv_slot *new_temporary(scheduler *state, const scope *here, int64_t bytes) {
+  return tv_add_slot(state->builder, bytes, (tv_place){.space = TV_SPACE_ARENA}, here->block);
 }
 
-static tv_slot *temporary_for(builder *state, const scope *here, const tv_value *value) {
+static tv_slot *temporary_for(scheduler *state, const scope *here, const tv_value *value) {
   tv_slot *slot = new_temporary(state, here, tv_type_bytes(value->type));
   if (slot)
     slot->value = value;
   return slot;
 }
 
-static tv_slot *slot_of(const builder *state, const tv_value *value) {
+static tv_slot *slot_of(const scheduler *state, const tv_value *value) {
   return tv_current_slot(state->slot_of[value->id]);
 }
 
-static void touch(const builder *state, tv_slot *slot) {
+static void extend_interval(const scheduler *state, tv_slot *slot) {
   if (slot) {
     slot->first = (int)tv_min(slot->first, state->now);
     slot->last = state->now;
   }
 }
 
-static tv_step begin_step(builder *state, const scope *here, tv_step_kind kind) {
+static tv_step begin_step(scheduler *state, const scope *here, tv_step_kind kind) {
   state->now++;
   return (tv_step){.kind = kind, .position = here->position, .first = state->now, .last = state->now};
 }
 
-// Until the slots are laid out, a step's place holds a slot's id.
-static void add_place(builder *state, tv_step *step, tv_slot *slot) {
+// Until buffer assignment, a step's place holds a slot's id.
+static void add_place(scheduler *state, tv_step *step, tv_slot *slot) {
   TV_CHECK(state->arena, slot);
-  touch(state, slot);
+  extend_interval(state, slot);
   TV_PUSH(state->arena, &step->places, (tv_place){.index = slot->id});
 }
 
-static void add_copy(builder *state, scope *here, tv_slot *from, tv_slot *to, bool is_last_read) {
+static void add_copy(scheduler *state, scope *here, tv_slot *from, tv_slot *to, bool is_last_read) {
   tv_step step = begin_step(state, here, TV_STEP_COPY);
   step.may_swap = is_last_read && state->loop_depth > 0;
   add_place(state, &step, from);
@@ -81,144 +83,144 @@ static void add_copy(builder *state, scope *here, tv_slot *from, tv_slot *to, bo
   TV_PUSH(state->arena, &here->steps, step);
 }
 
-static bool is_needed_elsewhere_in(const tv_schedule_node *group, int operand) {
-  const tv_value *value = tv_operand(group->node, operand);
-  if (tv_find_read(group, value))
+static bool is_needed_elsewhere_in(const tv_schedule_node *item, int operand) {
+  const tv_value *value = tv_operand(item->node, operand);
+  if (tv_find_read(item, value))
     return true;
   // Earlier operands have copies by now, but for those of a host call that it only reads.
-  for (int i = tv_ops[group->node->op].is_call ? 0 : operand; i < tv_taken_operand_count(group); i++)
-    if (i != operand && tv_operand(group->node, i) == value)
+  for (int i = tv_ops[item->node->op].is_call ? 0 : operand; i < tv_taken_operand_count(item); i++)
+    if (i != operand && tv_operand(item->node, i) == value)
       return true;
   return false;
 }
 
-static bool dies_in(const builder *state, const scope *here, const tv_schedule_node *group, int operand) {
-  const tv_value *value = tv_operand(group->node, operand);
-  return slot_of(state, value)->owner == here->block && state->last_needer[value->id] == group &&
-         !is_needed_elsewhere_in(group, operand);
+static bool dies_in(const scheduler *state, const scope *here, const tv_schedule_node *item, int operand) {
+  const tv_value *value = tv_operand(item->node, operand);
+  return slot_of(state, value)->owner == here->block && state->last_user[value->id] == item &&
+         !is_needed_elsewhere_in(item, operand);
 }
 
-// A slot that holds the operand and that the group may overwrite.
-static tv_slot *take_operand(builder *state, scope *here, const tv_schedule_node *group, int operand) {
-  const tv_value *value = tv_operand(group->node, operand);
+// A slot that holds the operand and that the schedule node may overwrite.
+static tv_slot *take_operand(scheduler *state, scope *here, const tv_schedule_node *item, int operand) {
+  const tv_value *value = tv_operand(item->node, operand);
   if (state->is_dead_initializer[value->id])
     return temporary_for(state, here, value);
   tv_slot *slot = slot_of(state, value);
-  if (!slot || dies_in(state, here, group, operand))
+  if (!slot || dies_in(state, here, item, operand))
     return slot;
   tv_slot *copy = new_temporary(state, here, slot->bytes);
   add_copy(state, here, slot, copy, false);
   return copy;
 }
 
-static void add_constant(builder *state, const tv_node *node) {
+static void add_constant(scheduler *state, const tv_node *node) {
   const tv_tensor *tensor = tv_node_tensor(node, TV_ATTR_VALUE);
-  state->slot_of[tv_result(node, 0)->id] = tv_add_constant_slot(state->draft, tensor);
+  state->slot_of[tv_result(node, 0)->id] = tv_add_constant_slot(state->builder, tensor);
 }
 
 // Canonicalisation works in place, so that a loop's state needs no second array on its way to a result.
-static tv_slot *slot_for_output(builder *state, const scope *here, const tv_schedule_node *group,
+static tv_slot *slot_for_output(scheduler *state, const scope *here, const tv_schedule_node *item,
                                 const tv_value *output) {
   const tv_read *read =
-      tv_defined_by(output, TV_OP_CANONICALIZE) ? tv_find_read(group, tv_operand(output->node, 0)) : NULL;
+      tv_defined_by(output, TV_OP_CANONICALIZE) ? tv_find_read(item, tv_operand(output->node, 0)) : NULL;
   if (read && tv_may_overwrite(read, output) && slot_of(state, read->value)->owner == here->block &&
-      state->last_needer[read->value->id] == group) {
-    state->last_needer[read->value->id] = NULL; // only one output can have the slot
+      state->last_user[read->value->id] == item) {
+    state->last_user[read->value->id] = NULL; // only one output can have the slot
     return slot_of(state, read->value);
   }
   tv_slot *slot = temporary_for(state, here, output);
-  for (int r = 0; r < group->reads.count; r++)
-    if (tv_may_overwrite(&group->reads.items[r], output))
-      TV_PUSH(state->arena, &slot->may_overlay, slot_of(state, group->reads.items[r].value));
+  for (int r = 0; r < item->reads.count; r++)
+    if (tv_may_overwrite(&item->reads.items[r], output))
+      TV_PUSH(state->arena, &slot->may_overlay, slot_of(state, item->reads.items[r].value));
   return slot;
 }
 
-static void add_outputs(builder *state, const scope *here, const tv_schedule_node *group,
+static void add_outputs(scheduler *state, const scope *here, const tv_schedule_node *item,
                         const tv_values *outputs, tv_step *step) {
   for (int i = 0; i < outputs->count; i++) {
     const tv_value *output = outputs->items[i];
     if (!state->slot_of[output->id])
-      state->slot_of[output->id] = slot_for_output(state, here, group, output);
+      state->slot_of[output->id] = slot_for_output(state, here, item, output);
     add_place(state, step, slot_of(state, output));
   }
 }
 
-// The stages of a nest count as one moment in the slots' lives.
-static void add_stage(builder *state, scope *here, const tv_step *whole, tv_kernel *kernel) {
+// All kernels of one fusion share one program point in the live intervals.
+static void add_kernel_launch(scheduler *state, scope *here, const tv_step *whole, tv_kernel *kernel) {
   tv_step step = *whole;
-  step.kernel = state->draft->kernels.count;
+  step.kernel = state->builder->kernels.count;
   step.places.capacity = step.places.count = kernel->arguments.count;
   step.places.items = TV_COPY_ARRAY(state->arena, tv_place, whole->places.items, step.places.count);
-  TV_PUSH(state->arena, &state->draft->kernels, kernel);
+  TV_PUSH(state->arena, &state->builder->kernels, kernel);
   TV_PUSH(state->arena, &here->steps, step);
 }
 
-static bool try_library_matmul(builder *state, scope *here, const tv_schedule_node *group) {
+static bool try_library_matmul(scheduler *state, scope *here, const tv_schedule_node *item) {
   const tv_value *operands[2];
   const tv_host_call *call =
-      tv_library_matmul_call(state->arena, &group->fusion, state->draft->target, operands);
+      tv_library_matmul_call(state->arena, &item->fusion, state->builder->target, operands);
   if (!call)
     return false;
   tv_step step = begin_step(state, here, TV_STEP_LIBRARY_MATMUL);
   step.call = call;
-  state->accessed_bytes += tv_list_fused_ops(state->lister, &group->fusion, &step);
+  state->accessed_bytes += tv_list_fused_ops(state->lister, &item->fusion, &step);
   for (int i = 0; i < TV_COUNT_OF(operands); i++)
     add_place(state, &step, slot_of(state, operands[i]));
-  add_outputs(state, here, group, &group->fusion.final_outputs, &step);
+  add_outputs(state, here, item, &item->fusion.final_outputs, &step);
   TV_PUSH(state->arena, &here->steps, step);
   return true;
 }
 
 // A reshape takes over the slot of an array that dies there.
-static bool try_reshape_in_place(builder *state, const scope *here, const tv_schedule_node *group) {
-  const tv_fusion *fusion = &group->fusion;
+static bool try_reshape_in_place(scheduler *state, const scope *here, const tv_schedule_node *item) {
+  const tv_fusion *fusion = &item->fusion;
   if (fusion->roots.count || fusion->tiled || fusion->element_outputs.count != 1 || fusion->inputs.count != 1)
     return false;
   const tv_value *output = fusion->element_outputs.items[0], *input = fusion->inputs.items[0];
   if (!output->node || !tv_is_reshape(output->node->op) || tv_operand(output->node, 0) != input ||
-      slot_of(state, input)->owner != here->block || state->last_needer[input->id] != group)
+      slot_of(state, input)->owner != here->block || state->last_user[input->id] != item)
     return false;
   state->slot_of[output->id] = slot_of(state, input);
   return true;
 }
 
-static bool makes_only_dead_initializers(const builder *state, const tv_fusion *fusion) {
+static bool makes_only_dead_initializers(const scheduler *state, const tv_fusion *fusion) {
   for (int i = 0; i < fusion->element_outputs.count; i++)
     if (!state->is_dead_initializer[fusion->element_outputs.items[i]->id])
       return false;
   return fusion->element_outputs.count > 0 && fusion->final_outputs.count == 0;
 }
 
-static void add_launch(builder *state, scope *here, const tv_schedule_node *group) {
-  if (makes_only_dead_initializers(state, &group->fusion) || try_reshape_in_place(state, here, group) ||
-      try_library_matmul(state, here, group))
+static void add_launch(scheduler *state, scope *here, const tv_schedule_node *item) {
+  if (makes_only_dead_initializers(state, &item->fusion) || try_reshape_in_place(state, here, item) ||
+      try_library_matmul(state, here, item))
     return;
-  const tv_fusion *fusion = &group->fusion;
+  const tv_fusion *fusion = &item->fusion;
   tv_lowered_fusion lowered =
-      tv_lower_fusion_cached(state->arena, &state->lowered_fusions, fusion, state->draft->target);
+      tv_lower_fusion_cached(state->arena, &state->lowered_fusions, fusion, state->builder->target);
   int argument_count = lowered.kernels.items[lowered.kernels.count - 1]->arguments.count;
-  if (argument_count > state->draft->target->hardware.max_kernel_buffers)
-    tv_refuse_node(state->arena, group->node, "it needs %d arrays at once, and this device's kernels take %d",
-                   argument_count, state->draft->target->hardware.max_kernel_buffers);
-  for (int i = 0; i < tv_taken_operand_count(group); i++)
-    state->slot_of[tv_result(group->node, i)->id] = take_operand(state, here, group, i);
+  if (argument_count > state->builder->target->hardware.max_kernel_buffers)
+    tv_refuse_node(state->arena, item->node, "it needs %d arrays at once, and this device's kernels take %d",
+                   argument_count, state->builder->target->hardware.max_kernel_buffers);
+  for (int i = 0; i < tv_taken_operand_count(item); i++)
+    state->slot_of[tv_result(item->node, i)->id] = take_operand(state, here, item, i);
 
   tv_step step = begin_step(state, here, TV_STEP_LAUNCH);
   state->accessed_bytes += tv_list_fused_ops(state->lister, fusion, &step);
   for (int i = 0; i < fusion->inputs.count; i++)
     add_place(state, &step, slot_of(state, fusion->inputs.items[i]));
-  add_outputs(state, here, group, &fusion->element_outputs, &step);
-  add_outputs(state, here, group, &fusion->final_outputs, &step);
+  add_outputs(state, here, item, &fusion->element_outputs, &step);
+  add_outputs(state, here, item, &fusion->final_outputs, &step);
   for (int i = 0; i < lowered.workspace_bytes.count; i++)
     add_place(state, &step, new_temporary(state, here, lowered.workspace_bytes.items[i]));
   for (int i = 0; i < lowered.kernels.count; i++)
-    add_stage(state, here, &step, lowered.kernels.items[i]);
+    add_kernel_launch(state, here, &step, lowered.kernels.items[i]);
 }
 
 // The slots of the operands and then of the results. A result may work in place on the operand that it
 // aliases, or on the one at its own position if the call allows that.
-static tv_slot **find_call_slots(builder *state, scope *here, const tv_schedule_node *group) {
-  const tv_node *node = group->node;
+static tv_slot **find_call_slots(scheduler *state, scope *here, const tv_schedule_node *item) {
+  const tv_node *node = item->node;
   tv_integers aliases = tv_node_integers(node, TV_ATTR_ALIASES);
   tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->operands.count + node->results.count);
   for (int i = 0; i < node->operands.count; i++)
@@ -227,8 +229,8 @@ static tv_slot **find_call_slots(builder *state, scope *here, const tv_schedule_
     const tv_value *result = tv_result(node, i);
     tv_slot **slot = &slots[node->operands.count + i];
     if (i < aliases.count && aliases.items[i] >= 0)
-      *slot = slots[aliases.items[i]] = take_operand(state, here, group, (int)aliases.items[i]);
-    else if (tv_node_integer(node, TV_ATTR_MAY_WORK_IN_PLACE) && dies_in(state, here, group, i))
+      *slot = slots[aliases.items[i]] = take_operand(state, here, item, (int)aliases.items[i]);
+    else if (tv_node_integer(node, TV_ATTR_MAY_WORK_IN_PLACE) && dies_in(state, here, item, i))
       *slot = slots[i];
     else
       *slot = new_temporary(state, here, tv_type_bytes(result->type));
@@ -237,7 +239,7 @@ static tv_slot **find_call_slots(builder *state, scope *here, const tv_schedule_
   return slots;
 }
 
-static void add_call(builder *state, scope *here, const tv_schedule_node *group) {
+static void add_call(scheduler *state, scope *here, const tv_schedule_node *item) {
   static const struct {
     tv_step_kind step;
     const char *name;
@@ -251,14 +253,14 @@ static void add_call(builder *state, scope *here, const tv_schedule_node *group)
       [TV_OP_SEND_TO_HOST] = {TV_STEP_HOST_CALL, "send", TV_ROUTINE_SEND},
       [TV_OP_RECEIVE_FROM_HOST] = {TV_STEP_HOST_CALL, "receive", TV_ROUTINE_RECEIVE},
   };
-  const tv_node *node = group->node;
+  const tv_node *node = item->node;
   tv_host_call *call = TV_NEW(state->arena, tv_host_call);
   call->routine = calls[node->op].routine;
   call->name = node->op == TV_OP_LAPACK_CALL ? tv_node_string(node, TV_ATTR_TARGET) : calls[node->op].name;
   call->parameters = tv_node_integers(node, TV_ATTR_PARAMETERS);
   call->operand_count = node->operands.count;
   call->foreign = tv_describe_foreign_call(state->arena, node);
-  tv_slot **slots = find_call_slots(state, here, group);
+  tv_slot **slots = find_call_slots(state, here, item);
   tv_step step = begin_step(state, here, calls[node->op].step);
   step.call = call;
   for (int i = 0; i < node->operands.count + node->results.count; i++) {
@@ -271,13 +273,13 @@ static void add_call(builder *state, scope *here, const tv_schedule_node *group)
   TV_PUSH(state->arena, &here->steps, step);
 }
 
-static bool try_transfer(builder *state, scope *here, const tv_schedule_node *group) {
-  const tv_node *node = group->node;
+static bool try_transfer(scheduler *state, scope *here, const tv_schedule_node *item) {
+  const tv_node *node = item->node;
   bool writes = node->op == TV_OP_WRITE_PART;
   if (!writes && node->op != TV_OP_READ_PART && node->op != TV_OP_UNINITIALIZED)
     return false;
   tv_slot *result = state->slot_of[tv_result(node, 0)->id] =
-      writes ? take_operand(state, here, group, 0) : temporary_for(state, here, tv_result(node, 0));
+      writes ? take_operand(state, here, item, 0) : temporary_for(state, here, tv_result(node, 0));
   TV_CHECK(state->arena, result);
   result->is_on_host |= tv_node_integer(node, TV_ATTR_IS_OFFLOAD) && result->place.space == TV_SPACE_ARENA;
   if (node->operands.count == 0)
@@ -295,38 +297,39 @@ static bool try_transfer(builder *state, scope *here, const tv_schedule_node *gr
   return true;
 }
 
-static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot *const *destinations);
+static tv_steps build_block(scheduler *state, const tv_fused_block *fused, tv_slot *const *destinations);
 
-// What a loop or a branch uses from outside stays alive until it is over.
-static void end_control(builder *state, scope *here, const tv_schedule_node *group, tv_step step,
+// What a loop or a branch captures stays live until it ends.
+static void end_control(scheduler *state, scope *here, const tv_schedule_node *item, tv_step step,
                         tv_slot *const *results) {
   step.first++;
   step.last = state->now++;
-  for (int i = 0; i < group->reads.count; i++)
-    touch(state, slot_of(state, group->reads.items[i].value));
-  for (int i = 0; i < group->node->results.count; i++) {
-    touch(state, results[i]);
-    state->slot_of[tv_result(group->node, i)->id] = results[i];
+  for (int i = 0; i < item->reads.count; i++)
+    extend_interval(state, slot_of(state, item->reads.items[i].value));
+  for (int i = 0; i < item->node->results.count; i++) {
+    extend_interval(state, results[i]);
+    state->slot_of[tv_result(item->node, i)->id] = results[i];
     if (results[i])
       results[i]->owner = here->block;
   }
   TV_PUSH(state->arena, &here->steps, step);
 }
 
-static void bind_state(builder *state, const tv_block *region, tv_slot *const *slots, const tv_block *owner) {
+static void bind_state(scheduler *state, const tv_block *region, tv_slot *const *slots,
+                       const tv_block *owner) {
   for (int i = 0; i < region->parameters.count; i++) {
     state->slot_of[region->parameters.items[i]->id] = slots[i];
-    touch(state, slots[i]);
+    extend_interval(state, slots[i]);
     if (slots[i])
       slots[i]->owner = owner;
   }
 }
 
-static void add_while(builder *state, scope *here, const tv_schedule_node *group) {
-  const tv_node *node = group->node;
+static void add_while(scheduler *state, scope *here, const tv_schedule_node *item) {
+  const tv_node *node = item->node;
   tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->operands.count);
   for (int i = 0; i < node->operands.count; i++)
-    slots[i] = take_operand(state, here, group, i);
+    slots[i] = take_operand(state, here, item, i);
 
   tv_step step = begin_step(state, here, TV_STEP_WHILE);
   step.trip_count = tv_trip_count(node);
@@ -335,41 +338,41 @@ static void add_while(builder *state, scope *here, const tv_schedule_node *group
   tv_steps test = {0};
   if (step.trip_count < 0) {
     bind_state(state, condition, slots, NULL);
-    test = build_block(state, &group->regions[0], NULL);
+    test = build_block(state, &item->regions[0], NULL);
     state->now++;
     add_place(state, &step, slot_of(state, condition->results.items[0]));
   }
   TV_PUSH(state->arena, &step.bodies, test);
   bind_state(state, node->regions.items[1], slots, node->regions.items[1]);
   state->loop_depth++;
-  TV_PUSH(state->arena, &step.bodies, build_block(state, &group->regions[1], slots));
+  TV_PUSH(state->arena, &step.bodies, build_block(state, &item->regions[1], slots));
   state->loop_depth--;
   if (step.trip_count >= 0)
     state->accessed_bytes =
         accessed_before + (state->accessed_bytes - accessed_before) * (double)step.trip_count;
-  end_control(state, here, group, step, slots);
+  end_control(state, here, item, step, slots);
 }
 
-static void add_case(builder *state, scope *here, const tv_schedule_node *group) {
-  const tv_node *node = group->node;
+static void add_case(scheduler *state, scope *here, const tv_schedule_node *item) {
+  const tv_node *node = item->node;
   tv_step step = begin_step(state, here, TV_STEP_CASE);
   add_place(state, &step, slot_of(state, tv_operand(node, 0)));
   tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->results.count);
   for (int i = 0; i < node->results.count; i++) {
     slots[i] = new_temporary(state, here, tv_type_bytes(tv_result(node, i)->type));
-    touch(state, slots[i]);
+    extend_interval(state, slots[i]);
   }
   double accessed_before = state->accessed_bytes, most_accessed = 0;
   for (int i = 0; i < node->regions.count; i++) {
     state->accessed_bytes = 0;
-    TV_PUSH(state->arena, &step.bodies, build_block(state, &group->regions[i], slots));
+    TV_PUSH(state->arena, &step.bodies, build_block(state, &item->regions[i], slots));
     most_accessed = fmax(most_accessed, state->accessed_bytes);
   }
   state->accessed_bytes = accessed_before + most_accessed;
-  end_control(state, here, group, step, slots);
+  end_control(state, here, item, step, slots);
 }
 
-static bool can_become(const tv_slot *slot, const tv_slot *destination) {
+static bool can_coalesce(const tv_slot *slot, const tv_slot *destination) {
   if (destination->last < slot->first)
     return true;
   for (int i = 0; destination->last == slot->first && i < slot->may_overlay.count; i++)
@@ -382,8 +385,8 @@ static bool is_own_temporary(const tv_slot *slot, int first_own_slot) {
   return slot && slot->id >= first_own_slot && slot->place.space == TV_SPACE_ARENA;
 }
 
-// Copies as if all at once, so a source that is about to be overwritten is set aside.
-static void copy_results(builder *state, scope *here, int first_own_slot, tv_slot *const *destinations) {
+// A parallel copy: a source that is about to be overwritten is first saved in a temporary.
+static void copy_results(scheduler *state, scope *here, int first_own_slot, tv_slot *const *destinations) {
   const tv_values *results = &here->block->results;
   tv_map overwritten = {0};
   tv_map last_readers = {0};
@@ -397,11 +400,11 @@ static void copy_results(builder *state, scope *here, int first_own_slot, tv_slo
   }
   for (int i = 0; i < results->count; i++) {
     if (sources[i] != destinations[i] && tv_map_find(&overwritten, &sources[i]->id, sizeof(int))) {
-      tv_slot *aside = new_temporary(state, here, sources[i]->bytes);
-      add_copy(state, here, sources[i], aside,
+      tv_slot *saved = new_temporary(state, here, sources[i]->bytes);
+      add_copy(state, here, sources[i], saved,
                tv_map_find(&last_readers, &sources[i]->id, sizeof(int)) == &sources[i]);
-      sources[i] = aside;
-      *tv_map_place(state->arena, &last_readers, &aside->id, sizeof(int)) = &sources[i];
+      sources[i] = saved;
+      *tv_map_place(state->arena, &last_readers, &saved->id, sizeof(int)) = &sources[i];
     }
   }
   for (int i = 0; i < results->count; i++)
@@ -411,74 +414,74 @@ static void copy_results(builder *state, scope *here, int first_own_slot, tv_slo
                    tv_map_find(&last_readers, &sources[i]->id, sizeof(int)) == &sources[i]);
 }
 
-static void deliver_results(builder *state, scope *here, int first_own_slot, tv_slot *const *destinations) {
+static void store_results(scheduler *state, scope *here, int first_own_slot, tv_slot *const *destinations) {
   const tv_values *results = &here->block->results;
   state->now++;
   for (int i = 0; i < results->count; i++)
-    touch(state, slot_of(state, results->items[i]));
+    extend_interval(state, slot_of(state, results->items[i]));
   for (int i = 0; i < results->count; i++) {
     tv_slot *slot = slot_of(state, results->items[i]);
-    if (is_own_temporary(slot, first_own_slot) && can_become(slot, destinations[i])) {
+    if (is_own_temporary(slot, first_own_slot) && can_coalesce(slot, destinations[i])) {
       slot->merged_into = destinations[i];
       destinations[i]->first = (int)tv_min(destinations[i]->first, slot->first);
-      touch(state, destinations[i]);
+      extend_interval(state, destinations[i]);
     }
   }
   copy_results(state, here, first_own_slot, destinations);
 }
 
-static void note_need(builder *state, const tv_block *block, const tv_value *value,
-                      const tv_schedule_node *group) {
+static void note_use(scheduler *state, const tv_block *block, const tv_value *value,
+                     const tv_schedule_node *item) {
   if (value->block == block)
-    state->last_needer[value->id] = group;
+    state->last_user[value->id] = item;
 }
 
-static void find_last_needs(builder *state, const tv_fused_block *fused) {
-  for (int g = 0; g < fused->groups.count; g++) {
-    const tv_schedule_node *group = fused->groups.items[g];
-    for (int i = 0; i < group->reads.count; i++)
-      note_need(state, fused->block, group->reads.items[i].value, group);
-    for (int i = 0; i < tv_taken_operand_count(group); i++)
-      note_need(state, fused->block, tv_operand(group->node, i), group);
+static void find_last_uses(scheduler *state, const tv_fused_block *fused) {
+  for (int g = 0; g < fused->nodes.count; g++) {
+    const tv_schedule_node *item = fused->nodes.items[g];
+    for (int i = 0; i < item->reads.count; i++)
+      note_use(state, fused->block, item->reads.items[i].value, item);
+    for (int i = 0; i < tv_taken_operand_count(item); i++)
+      note_use(state, fused->block, tv_operand(item->node, i), item);
   }
   for (int i = 0; i < fused->block->results.count; i++)
-    note_need(state, fused->block, fused->block->results.items[i], NULL);
+    note_use(state, fused->block, fused->block->results.items[i], NULL);
 }
 
 // `destinations` has a slot for each result, or is NULL to leave them where they are.
-static tv_steps build_block(builder *state, const tv_fused_block *fused, tv_slot *const *destinations) {
+static tv_steps build_block(scheduler *state, const tv_fused_block *fused, tv_slot *const *destinations) {
   scope here = {.block = fused->block};
-  int first_own_slot = state->draft->slots.count;
-  find_last_needs(state, fused);
-  for (int i = 0; i < fused->groups.count; i++) {
-    const tv_schedule_node *group = fused->groups.items[i];
-    here.position = group->node->position;
-    if (group->is_kernel)
-      add_launch(state, &here, group);
-    else if (group->node->op == TV_OP_CONSTANT)
-      add_constant(state, group->node);
-    else if (group->node->op == TV_OP_WHILE)
-      add_while(state, &here, group);
-    else if (!tv_ops[group->node->op].is_call)
-      add_case(state, &here, group);
-    else if (!try_transfer(state, &here, group))
-      add_call(state, &here, group);
+  int first_own_slot = state->builder->slots.count;
+  find_last_uses(state, fused);
+  for (int i = 0; i < fused->nodes.count; i++) {
+    const tv_schedule_node *item = fused->nodes.items[i];
+    here.position = item->node->position;
+    if (item->is_kernel)
+      add_launch(state, &here, item);
+    else if (item->node->op == TV_OP_CONSTANT)
+      add_constant(state, item->node);
+    else if (item->node->op == TV_OP_WHILE)
+      add_while(state, &here, item);
+    else if (!tv_ops[item->node->op].is_call)
+      add_case(state, &here, item);
+    else if (!try_transfer(state, &here, item))
+      add_call(state, &here, item);
   }
   if (destinations)
-    deliver_results(state, &here, first_own_slot, destinations);
+    store_results(state, &here, first_own_slot, destinations);
   return here.steps;
 }
 
-static tv_slot *signature_slot(builder *state, int64_t bytes, tv_place place, const tv_block *owner) {
-  tv_slot *slot = tv_add_slot(state->draft, bytes, place, owner);
+static tv_slot *signature_slot(scheduler *state, int64_t bytes, tv_place place, const tv_block *owner) {
+  tv_slot *slot = tv_add_slot(state->builder, bytes, place, owner);
   if (slot)
-    slot->is_on_host = tv_is_on_host(state->draft->plan, place);
+    slot->is_on_host = tv_is_on_host(state->builder->plan, place);
   return slot;
 }
 
 // A donated parameter lives in its result's slot from the start.
-static tv_slot **place_signature(builder *state, const tv_block *body) {
-  const tv_plan *plan = state->draft->plan;
+static tv_slot **place_signature(scheduler *state, const tv_block *body) {
+  const tv_plan *plan = state->builder->plan;
   for (int i = 0; i < plan->parameters.count; i++)
     state->slot_of[body->parameters.items[i]->id] =
         signature_slot(state, plan->parameters.items[i].bytes, (tv_place){TV_SPACE_PARAMETER, i, 0}, NULL);
@@ -492,15 +495,15 @@ static tv_slot **place_signature(builder *state, const tv_block *body) {
   return results;
 }
 
-tv_steps tv_build_steps(tv_plan_builder *draft, const tv_module *module, const tv_fused_block *fused) {
-  tv_arena *arena = draft->arena;
-  builder state = {.arena = arena,
-                   .draft = draft,
-                   .slot_of = TV_NEW_ARRAY(arena, tv_slot *, module->value_count),
-                   .is_dead_initializer = tv_find_dead_initializers(module),
-                   .lister = tv_op_lister_create(module),
-                   .last_needer = TV_NEW_ARRAY(arena, const tv_schedule_node *, module->value_count)};
+tv_steps tv_build_steps(tv_plan_builder *builder, const tv_module *module, const tv_fused_block *fused) {
+  tv_arena *arena = builder->arena;
+  scheduler state = {.arena = arena,
+                     .builder = builder,
+                     .slot_of = TV_NEW_ARRAY(arena, tv_slot *, module->value_count),
+                     .is_dead_initializer = tv_find_dead_initializers(module),
+                     .lister = tv_op_lister_create(module),
+                     .last_user = TV_NEW_ARRAY(arena, const tv_schedule_node *, module->value_count)};
   tv_steps steps = build_block(&state, fused, place_signature(&state, fused->block));
-  draft->plan->accessed_bytes = state.accessed_bytes;
+  builder->plan->accessed_bytes = state.accessed_bytes;
   return steps;
 }

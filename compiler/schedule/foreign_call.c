@@ -1,4 +1,4 @@
-// Reads the attributes that decompose/foreign_calls.c leaves on a host call.
+// Converts the attributes that compiler/decompose/foreign_calls.c leaves on an FFI call to the plan's form.
 #include "compiler/schedule/foreign_call.h"
 
 #include "compiler/rewrite/rewrite.h"

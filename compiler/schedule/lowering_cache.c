@@ -1,5 +1,4 @@
-// A nest's key holds all that a lowering can see of it, with values numbered in the order in which they are
-// met.
+// A fusion's cache key holds all that a lowering can see of it, with values numbered in visiting order.
 #include "compiler/schedule/lowering_cache.h"
 
 #include "compiler/codegen/tiled_fusion.h"
@@ -13,28 +12,29 @@ typedef struct {
 
 typedef struct {
   int number;
-  int known_in; // the last nest in which it was an input or had its node described
-} met_value;
+  int known_in; // the last fusion in which it was an input or had its node described
+} numbered_value;
 
 static void add_number(describer *state, int64_t number) {
   tv_text_append(&state->key, &number, sizeof number);
 }
 
-static met_value *meet(describer *state, const tv_value *value) {
+static numbered_value *number_value(describer *state, const tv_value *value) {
   void **place = tv_map_place(state->arena, &state->values, &value->id, sizeof value->id);
   if (!*place) {
-    *place = TV_COPY_ARRAY(state->arena, met_value, &(met_value){.number = (int)state->values.count}, 1);
+    *place =
+        TV_COPY_ARRAY(state->arena, numbered_value, &(numbered_value){.number = (int)state->values.count}, 1);
     add_number(state, (intptr_t)value->type);
   }
-  met_value *met = *place;
-  add_number(state, met->number);
-  return met;
+  numbered_value *numbered = *place;
+  add_number(state, numbered->number);
+  return numbered;
 }
 
-static void add_givens(describer *state, const tv_values *values) {
+static void add_leaves(describer *state, const tv_values *values) {
   add_number(state, values->count);
   for (int i = 0; i < values->count; i++)
-    meet(state, values->items[i])->known_in = state->fusion_count;
+    number_value(state, values->items[i])->known_in = state->fusion_count;
 }
 
 static void add_node(describer *state, const tv_node *node);
@@ -42,19 +42,19 @@ static void add_node(describer *state, const tv_node *node);
 static void add_values(describer *state, tv_value *const *values, int count) {
   add_number(state, count);
   for (int i = 0; i < count; i++)
-    if (meet(state, values[i])->known_in != state->fusion_count && values[i]->type->count)
+    if (number_value(state, values[i])->known_in != state->fusion_count && values[i]->type->count)
       add_node(state, values[i]->node);
 }
 
 static void add_node(describer *state, const tv_node *node) {
   add_number(state, node->op);
-  add_givens(state, &node->results);
+  add_leaves(state, &node->results);
   tv_attributes_append_key(&state->key, &node->attributes);
   int updated = tv_updated_operand_count(node);
   add_values(state, node->operands.items + updated, node->operands.count - updated);
   for (int r = 0; r < node->regions.count; r++) {
     const tv_block *region = node->regions.items[r];
-    add_givens(state, &region->parameters);
+    add_leaves(state, &region->parameters);
     add_number(state, region->nodes.count);
     for (int n = 0; n < region->nodes.count; n++)
       add_node(state, region->nodes.items[n]);
@@ -64,16 +64,16 @@ static void add_node(describer *state, const tv_node *node) {
 
 static void add_fusion(describer *state, const tv_fusion *fusion);
 
-static void add_chain(describer *state, const tv_tiled_fusion *chain) {
-  add_number(state, chain->has_separate_launches);
-  add_number(state, chain->tile_count);
-  add_number(state, chain->stage_target.hardware.max_scratch_bytes);
-  for (int i = 0; i < chain->stages.count; i++)
-    add_fusion(state, chain->stages.items[i]);
-  for (int i = 0; i < chain->places.count; i++) {
-    add_number(state, chain->places.items[i].tile_buffer);
-    if (chain->places.items[i].whole)
-      meet(state, chain->places.items[i].whole);
+static void add_tiled_fusion(describer *state, const tv_tiled_fusion *tiled_fusion) {
+  add_number(state, tiled_fusion->has_separate_launches);
+  add_number(state, tiled_fusion->tile_count);
+  add_number(state, tiled_fusion->stage_target.hardware.max_scratch_bytes);
+  for (int i = 0; i < tiled_fusion->stages.count; i++)
+    add_fusion(state, tiled_fusion->stages.items[i]);
+  for (int i = 0; i < tiled_fusion->places.count; i++) {
+    add_number(state, tiled_fusion->places.items[i].tile_buffer);
+    if (tiled_fusion->places.items[i].whole)
+      number_value(state, tiled_fusion->places.items[i].whole);
   }
 }
 
@@ -82,15 +82,15 @@ static void add_fusion(describer *state, const tv_fusion *fusion) {
   add_number(state, fusion->roots.count);
   add_number(state, fusion->tiled ? fusion->tiled->stages.count : 0);
   add_number(state, fusion->horizontal.count);
-  add_givens(state, &fusion->inputs);
+  add_leaves(state, &fusion->inputs);
   if (fusion->tiled || fusion->horizontal.count)
-    add_givens(state, &fusion->element_outputs);
+    add_leaves(state, &fusion->element_outputs);
   for (int i = 0; i < fusion->roots.count; i++)
     add_node(state, fusion->roots.items[i]);
   add_values(state, fusion->element_outputs.items, fusion->element_outputs.count);
   add_values(state, fusion->final_outputs.items, fusion->final_outputs.count);
   if (fusion->tiled)
-    add_chain(state, fusion->tiled);
+    add_tiled_fusion(state, fusion->tiled);
   for (int i = 0; i < fusion->horizontal.count; i++)
     add_fusion(state, fusion->horizontal.items[i]);
 }

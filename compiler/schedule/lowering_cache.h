@@ -1,4 +1,4 @@
-// Lowers nests of one form only once. The layers of a network repeat the same few.
+// Lowers structurally equal fusions only once, since the layers of a network repeat the same few.
 #ifndef TRIVET_COMPILER_SCHEDULE_LOWERING_CACHE_H
 #define TRIVET_COMPILER_SCHEDULE_LOWERING_CACHE_H
 

@@ -1,4 +1,4 @@
-// When each plan pass applies, and what it takes from the others.
+// Adapts each plan pass to the pipeline: the conditions under which it applies, and the state that it takes.
 #include "compiler/schedule/passes.h"
 
 #include "compiler/fusion/fusion.h"
@@ -6,13 +6,13 @@
 #include "compiler/fusion/tiled_fusion.h"
 #include "compiler/schedule/build_steps.h"
 #include "compiler/schedule/concurrent_launches.h"
-#include "compiler/schedule/double_buffering.h"
-#include "compiler/schedule/flops.h"
 #include "compiler/schedule/launch_fusion.h"
+#include "compiler/schedule/memory/double_buffering.h"
+#include "compiler/schedule/memory/spill.h"
+#include "compiler/schedule/memory/streaming.h"
 #include "compiler/schedule/overlap_collectives.h"
+#include "compiler/schedule/report/flops.h"
 #include "compiler/schedule/signature.h"
-#include "compiler/schedule/spill.h"
-#include "compiler/schedule/streaming.h"
 
 bool tv_pass_stream_arrays(tv_planning *planning) {
   const tv_module *module = planning->module;
@@ -38,8 +38,8 @@ bool tv_pass_fuse(tv_planning *planning) {
 typedef void block_pass(tv_fused_block *fused, const tv_target *target, void *context);
 
 static void on_each_block(tv_fused_block *fused, block_pass *run, const tv_target *target, void *context) {
-  for (int i = 0; i < fused->groups.count; i++) {
-    const tv_schedule_node *item = fused->groups.items[i];
+  for (int i = 0; i < fused->nodes.count; i++) {
+    const tv_schedule_node *item = fused->nodes.items[i];
     for (int r = 0; item->regions && r < item->node->regions.count; r++)
       on_each_block(&item->regions[r], run, target, context);
   }
@@ -47,7 +47,7 @@ static void on_each_block(tv_fused_block *fused, block_pass *run, const tv_targe
 }
 
 static void fuse_tiles(tv_fused_block *fused, const tv_target *target, void *graph) {
-  fused->groups = tv_form_tiled_fusions(graph, &fused->groups, &fused->block->results, target);
+  fused->nodes = tv_form_tiled_fusions(graph, &fused->nodes, &fused->block->results, target);
 }
 
 // The nodes that work on one tile go into a copy of the module, so that its own values keep their ids.
@@ -61,7 +61,7 @@ bool tv_pass_fuse_tiles(tv_planning *planning) {
 }
 
 static void fuse_horizontally(tv_fused_block *fused, const tv_target *target, void *arena) {
-  fused->groups = tv_form_horizontal_fusions(arena, &fused->groups, target);
+  fused->nodes = tv_form_horizontal_fusions(arena, &fused->nodes, target);
 }
 
 bool tv_pass_fuse_horizontally(tv_planning *planning) {

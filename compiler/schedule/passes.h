@@ -26,13 +26,13 @@ typedef bool tv_plan_pass(tv_planning *planning);
 
 // Starts the plan with its signature, and turns accesses to parts of host arrays into transfers.
 tv_plan_pass tv_pass_stream_arrays;
-// Decides which values get memory.
+// Decides which values are materialized.
 tv_plan_pass tv_pass_materialize;
 // Groups those values into fusions, one for each kernel.
 tv_plan_pass tv_pass_fuse;
-// Joins fusions that read each other only within blocks of rows.
+// Tiles and fuses fusions that read each other only within tiles of rows.
 tv_plan_pass tv_pass_fuse_tiles;
-// Joins independent fusions that are too small to fill a GPU.
+// Merges independent fusions that are too small to fill a GPU.
 tv_plan_pass tv_pass_fuse_horizontally;
 // Generates each fusion's kernels, and gives each value a slot.
 tv_plan_pass tv_pass_build_steps;

@@ -70,7 +70,7 @@ void tv_describe_signature(tv_arena *arena, const tv_function *function, tv_plan
     if (alias)
       try_to_pair(plan, i, alias->integer);
   }
-  // A donor that names no result goes to any that is left, or else stays the host's.
+  // A donated parameter that names no result aliases any that is left, or else is not donated.
   for (int i = 0; i < body->parameters.count; i++) {
     const tv_attribute *donor = find(attributes, i, "jax.buffer_donor", TV_ATTRIBUTE_INTEGER);
     if (!donor || !donor->integer || plan->parameters.items[i].is_donated)

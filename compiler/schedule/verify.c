@@ -1,11 +1,11 @@
 // Derives each slot's live interval from the final steps, independently of buffer assignment. A slot lives
 // from its first use to its last; through every loop that it enters, leaves or is carried around; until the
 // concurrent launches or overlapped collectives that use it have ended; and as long as any slot with which it
-// swaps memory. A sweep in order of birth then finds overlaps.
+// swaps memory. A sweep by interval start then finds overlaps.
 #include "compiler/schedule/verify.h"
 
 #include "base/map.h"
-#include "compiler/schedule/buffer_assignment.h"
+#include "compiler/schedule/memory/buffer_assignment.h"
 #include "program/kernel/verify.h"
 
 #include <stdlib.h>
@@ -239,7 +239,7 @@ static void extend_over_swaps(const live_ranges *ranges) {
     extend(ranges->items[i], swap_root(ranges->items[i])->first, swap_root(ranges->items[i])->last);
 }
 
-static int compare_births(const void *a, const void *b) {
+static int compare_starts(const void *a, const void *b) {
   return (*(live_range *const *)a)->first - (*(live_range *const *)b)->first;
 }
 
@@ -250,9 +250,9 @@ static bool lies_before(const live_range *a, const live_range *b) {
 
 // `placed` has the latest slots of each part of the arenas, by address. A new slot replaces those that it
 // overlaps, which must be dead.
-static tv_status *verify_no_overlap(const live_ranges *by_birth, live_range **placed) {
-  for (int i = 0, count = 0; i < by_birth->count; i++) {
-    live_range *range = by_birth->items[i];
+static tv_status *verify_no_overlap(const live_ranges *by_start, live_range **placed) {
+  for (int i = 0, count = 0; i < by_start->count; i++) {
+    live_range *range = by_start->items[i];
     if (range->place.space != TV_SPACE_ARENA)
       continue;
     int begin = 0, end = count;
@@ -284,6 +284,6 @@ tv_status *tv_verify_plan(tv_arena *arena, const tv_plan *plan) {
   for (int i = 0; i < check.ranges.count; i++)
     extend_over_loops(check.ranges.items[i]);
   extend_over_swaps(&check.ranges);
-  qsort(check.ranges.items, (size_t)check.ranges.count, sizeof(live_range *), compare_births);
+  qsort(check.ranges.items, (size_t)check.ranges.count, sizeof(live_range *), compare_starts);
   return verify_no_overlap(&check.ranges, TV_NEW_ARRAY(arena, live_range *, check.ranges.count));
 }

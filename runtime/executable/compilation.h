@@ -35,7 +35,7 @@ void tv_compilation_clear(tv_compilation *compilation);
 // The plan, if asked with the stages before it and the generated code after it. The caller frees the text.
 TV_MUST_USE tv_status *tv_explain(const tv_client_device *device, tv_source source, bool with_stages,
                                   bool with_code, char **out_text);
-// A picture of the plan, by a function of compiler/schedule/print/draw.h. The caller frees it.
+// A picture of the plan, by a function of compiler/schedule/report/draw.h. The caller frees it.
 TV_MUST_USE tv_status *tv_draw(const tv_client_device *device, tv_source source, tv_picture_kind kind,
                                char **out_picture);
 // The text of tv_compile_partly. The caller frees it.

@@ -1,3 +1,8 @@
+// Writes LU, Cholesky and triangular solves in terms of trivet.lu and trivet.substitute. A large solve is
+// halved recursively, with a matmul between the halves:
+//
+//   cholesky(a)                       =>   L * sqrt(D), from lu(a) {pivots = false}
+//   solve([[A, 0], [C, D]], [b, c])   =>   x = solve(A, b); y = solve(D, c - matmul(C, x))
 #include "compiler/decompose/linalg/elimination.h"
 
 #include "base/integers.h"

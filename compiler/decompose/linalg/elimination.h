@@ -9,7 +9,8 @@
 #include "base/target.h"
 #include "compiler/decompose/linalg/small_matrices.h"
 
-// A team of a work-group's members holds a strip of a matrix's columns in registers.
+// A row group (some of a work-group's work-items) holds a strip, or panel, of a matrix's columns in
+// registers.
 typedef struct {
   int group_size; // a power of two
   int item_rows;

@@ -1,5 +1,8 @@
-// Turns factorisations and solves into calls of the routines in lapack/, or into work for the device.
-// The routines trust their arrays, so every custom call is first held against the forms of its target.
+// Lowers factorizations and solves to device code, or to calls of the routines in lapack/. The routines trust
+// their arguments, so every custom call is first checked against the signatures of its target.
+//
+//   cholesky(a: [4, 4])      =>   unrolled arithmetic (small_matrices.h)
+//   custom_call @Eigh(a)     =>   lapack_call(a) {target = "lapack.eigh"}
 #include "compiler/decompose/linalg/linear_algebra.h"
 #include "base/integers.h"
 #include "compiler/decompose/linalg/elimination.h"
@@ -19,11 +22,11 @@ typedef struct {
   const char *routine;
   const char *operands[MAX_ARRAYS], *results[MAX_ARRAYS];
   int flag_count; // `backend_config` starts with that many of 0 or 1, with commas between them
-} form;
+} signature;
 
-static const form cholesky_form = {NULL, "cholesky", {"Tnn"}, {"Tnn"}, 0};
-static const form triangular_solve_form = {NULL, "triangular_solve", {"Tnn", "Trr"}, {"Trr"}, 0};
-static const form forms[] = {
+static const signature cholesky_signature = {NULL, "cholesky", {"Tnn"}, {"Tnn"}, 0};
+static const signature triangular_solve_signature = {NULL, "triangular_solve", {"Tnn", "Trr"}, {"Trr"}, 0};
+static const signature signatures[] = {
     {"Eigh", "eigh", {"Tnn"}, {"Tnn", "Rn"}, 1},
     {"LuDecomposition", "lu", {"Tmn"}, {"Tmn", "Ik", "Im"}, 0},
     {"ProductOfElementaryHouseholderReflectors", "form_q", {"Tmk", "Tj"}, {"Tmn"}, 0},
@@ -44,11 +47,11 @@ static const form forms[] = {
     {"trivet.tridiagonal_solve", "tridiagonal_solve", {"Tn", "Tn", "Tn", "Tnr"}, {"Tnr"}, 1},
 };
 
-// What the first operand settles.
+// The sizes that the first operand determines.
 typedef struct {
   const tv_type *first;
   int batch_rank;
-  int64_t m, n, r; // r is negative until it is met
+  int64_t m, n, r; // r is negative until it is bound
 } binding;
 
 static int size_count(const char *array) {
@@ -104,7 +107,7 @@ static bool arrays_fit(binding *bound, const char *const *arrays, const tv_value
   return values->count == MAX_ARRAYS || !arrays[values->count];
 }
 
-static bool has_form(const tv_node *node, const form *wanted) {
+static bool has_signature(const tv_node *node, const signature *wanted) {
   if (node->operands.count == 0)
     return false;
   const tv_type *first = tv_operand(node, 0)->type;
@@ -119,8 +122,8 @@ static bool has_form(const tv_node *node, const form *wanted) {
 int tv_matrix_batch_rank(const tv_node *node) {
   if (node->op == TV_OP_CHOLESKY || node->op == TV_OP_TRIANGULAR_SOLVE)
     return tv_operand(node, 0)->type->rank - 2;
-  for (const form *next = forms; next < forms + TV_COUNT_OF(forms); next++)
-    if (tv_is_custom_call(node, next->target) && has_form(node, next))
+  for (const signature *next = signatures; next < signatures + TV_COUNT_OF(signatures); next++)
+    if (tv_is_custom_call(node, next->target) && has_signature(node, next))
       return tv_operand(node, 0)->type->rank - size_count(next->operands[0]);
   return 0;
 }
@@ -135,14 +138,14 @@ static void describe_arrays(tv_text *text, const char *const *arrays) {
 }
 
 // NULL for a target that is not one of ours.
-static const form *find_form(tv_arena *arena, const tv_node *node) {
+static const signature *find_signature(tv_arena *arena, const tv_node *node) {
   const char *target = tv_node_string(node, TV_ATTR_CALL_TARGET_NAME);
   tv_text expected = {.arena = arena};
   const char *separator = "";
-  for (const form *next = forms; next < forms + TV_COUNT_OF(forms); next++) {
+  for (const signature *next = signatures; next < signatures + TV_COUNT_OF(signatures); next++) {
     if (strcmp(next->target, target) != 0)
       continue;
-    if (has_form(node, next))
+    if (has_signature(node, next))
       return next;
     tv_text_printf(&expected, "%s", separator);
     describe_arrays(&expected, next->operands);
@@ -158,7 +161,7 @@ static const form *find_form(tv_arena *arena, const tv_node *node) {
   return NULL;
 }
 
-static tv_dims read_flags(tv_arena *arena, const tv_node *node, const form *found) {
+static tv_dims read_flags(tv_arena *arena, const tv_node *node, const signature *found) {
   const tv_attribute *config = tv_node_attribute(node, TV_ATTR_BACKEND_CONFIG);
   const char *text = config && config->kind == TV_ATTRIBUTE_STRING ? config->string.data : "";
   tv_dims flags = {0};
@@ -198,7 +201,7 @@ static void describe_matrices(tv_dims *parameters, const tv_type *type) {
 
 // The parameters are as lapack/lapack.h says. The arrays keep the program's shapes, since a reshape on the
 // way to a call or from one would be a copy.
-static void call_routine(tv_graph_builder *graph, const tv_node *node, const form *found,
+static void call_routine(tv_graph_builder *graph, const tv_node *node, const signature *found,
                          const tv_dims *flags, tv_value **operands, tv_value **results) {
   tv_dims parameters = *TV_DIMS(operands[0]->type->dims[0]);
   for (int i = 0; i < node->operands.count; i++) {
@@ -228,7 +231,7 @@ static void expand_cholesky(tv_graph_builder *graph, const tv_target *target, co
   else
     results[0] = tv_g_device_cholesky(graph, target, operands[0], is_lower);
   if (!results[0])
-    call_routine(graph, node, &cholesky_form, TV_DIMS(is_lower), operands, results);
+    call_routine(graph, node, &cholesky_signature, TV_DIMS(is_lower), operands, results);
 }
 
 static void expand_triangular_solve(tv_graph_builder *graph, const tv_target *target, const tv_node *node,
@@ -246,7 +249,7 @@ static void expand_triangular_solve(tv_graph_builder *graph, const tv_target *ta
   else
     results[0] = tv_g_device_triangular_solve(graph, target, operands[0], operands[1], system);
   if (!results[0])
-    call_routine(graph, node, &triangular_solve_form, flags, operands, results);
+    call_routine(graph, node, &triangular_solve_signature, flags, operands, results);
 }
 
 // Returns whether any of the values has an element.
@@ -262,10 +265,10 @@ static bool require_static(tv_arena *arena, const tv_node *node, const tv_values
 
 static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
-  const form *found = node->op == TV_OP_CHOLESKY           ? &cholesky_form
-                      : node->op == TV_OP_TRIANGULAR_SOLVE ? &triangular_solve_form
-                      : node->op == TV_OP_CUSTOM_CALL      ? find_form(graph->arena, node)
-                                                           : NULL;
+  const signature *found = node->op == TV_OP_CHOLESKY           ? &cholesky_signature
+                           : node->op == TV_OP_TRIANGULAR_SOLVE ? &triangular_solve_signature
+                           : node->op == TV_OP_CUSTOM_CALL      ? find_signature(graph->arena, node)
+                                                                : NULL;
   if (!found)
     return false;
   tv_dims flags = read_flags(graph->arena, node, found);

@@ -4,7 +4,7 @@
 
 #include "compiler/ir/graph.h"
 
-// How many leading dimensions of all its arrays only list the matrices. 0 for any other node.
+// The number of batch dimensions, which lead in all its arrays. 0 for any other node.
 int tv_matrix_batch_rank(const tv_node *node);
 
 #endif

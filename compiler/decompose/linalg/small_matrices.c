@@ -1,4 +1,6 @@
-// Each step makes one whole row or column, for all matrices of the batch at once.
+// Unrolls Cholesky and triangular solves. Each step computes one row or column, for the whole batch at once:
+//
+//   triangular_solve(a: [2, 2], b)   =>   x0 = b[0] / a[0, 0]; x1 = (b[1] - a[1, 0] * x0) / a[1, 1]
 #include "compiler/decompose/linalg/small_matrices.h"
 
 #include "compiler/rewrite/graph_formula.h"
@@ -15,8 +17,8 @@ static tv_value *entry_of(tv_graph_builder *graph, tv_value *a, int64_t row, int
   return line_of(graph, line_of(graph, a, ROW_AXIS, row), COLUMN_AXIS, column);
 }
 
-// Repeats along the axes of size one.
-static tv_value *stretch(tv_graph_builder *graph, tv_value *a, const tv_value *model) {
+// Broadcasts the axes of size one.
+static tv_value *broadcast_like(tv_graph_builder *graph, tv_value *a, const tv_value *model) {
   tv_dims dims = tv_dims_of(model->type);
   return tv_g_broadcast(graph, a, &dims, TV_DIMS(0, 1, 2));
 }
@@ -43,11 +45,11 @@ static tv_value *nan_like(tv_graph_builder *graph, tv_value *model) {
   return tv_is_complex(model->type->element) ? complex_like(graph, model, nan, nan) : nan;
 }
 
-// A line of the factor: zeros, the root on the diagonal, and then the remainder divided by the root.
+// A row or column of the factor: zeros, the root on the diagonal, and then the remainder divided by the root.
 static tv_value *factor_line(tv_graph_builder *graph, tv_value *remainder, tv_value *pivot, int along,
                              int64_t index) {
   tv_value *root = tv_g_convert(graph, tv_g_unary(graph, TV_OP_SQRT, pivot), remainder->type->element);
-  root = stretch(graph, root, remainder);
+  root = broadcast_like(graph, root, remainder);
   tv_value *place = tv_g_iota(graph, tv_type_with_element(graph->types, remainder->type, TV_I32), along);
   tv_value *rest = tv_g_select(graph, is(graph, place, "GT", (double)index), over(graph, remainder, root),
                                like(graph, root, 0));
@@ -62,7 +64,8 @@ tv_value *tv_g_small_cholesky(tv_graph_builder *graph, tv_value *a, bool is_lowe
   for (int i = 0; i < order; i++) {
     tv_value *remainder = line_of(graph, a, across, i);
     for (int k = 0; k < i; k++) {
-      tv_value *weight = stretch(graph, conjugate(graph, line_of(graph, lines[k], along, i)), remainder);
+      tv_value *weight =
+          broadcast_like(graph, conjugate(graph, line_of(graph, lines[k], along, i)), remainder);
       remainder = minus(graph, remainder, times(graph, lines[k], weight));
     }
     tv_value *pivot = part_of(graph, TV_OP_REAL, line_of(graph, remainder, along, i));
@@ -71,7 +74,7 @@ tv_value *tv_g_small_cholesky(tv_graph_builder *graph, tv_value *a, bool is_lowe
     lines[i] = factor_line(graph, remainder, pivot, along, i);
   }
   tv_value *factor = tv_g_concatenate(graph, lines, order, across);
-  return tv_g_select(graph, stretch(graph, has_failed, factor), nan_like(graph, factor), factor);
+  return tv_g_select(graph, broadcast_like(graph, has_failed, factor), nan_like(graph, factor), factor);
 }
 
 tv_value *tv_g_small_triangular_solve(tv_graph_builder *graph, tv_value *a, tv_value *b,
@@ -92,10 +95,11 @@ tv_value *tv_g_small_triangular_solve(tv_graph_builder *graph, tv_value *a, tv_v
     tv_value *line = line_of(graph, b, axis, i);
     for (int earlier = 0; earlier < step; earlier++) {
       int k = goes_forward ? earlier : order - 1 - earlier;
-      line = minus(graph, line, times(graph, stretch(graph, entry_of(graph, a, i, k), line), lines[k]));
+      line =
+          minus(graph, line, times(graph, broadcast_like(graph, entry_of(graph, a, i, k), line), lines[k]));
     }
     if (!system.has_unit_diagonal)
-      line = over(graph, line, stretch(graph, entry_of(graph, a, i, i), line));
+      line = over(graph, line, broadcast_like(graph, entry_of(graph, a, i, i), line));
     lines[i] = line;
   }
   return tv_g_concatenate(graph, lines, order, axis);

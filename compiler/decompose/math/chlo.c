@@ -1,4 +1,7 @@
-// Expands CHLO's ops: those that work on bits or on order here, and the math functions by chlo_math.h.
+// Expands CHLO's ops: those on bits or on order here, and the math functions by the formulas of chlo_math.h.
+//
+//   top_k(x, k)         =>   slice(sort(x, iota), k)
+//   mulhi(a: i32, b)    =>   i32(i64(a) * i64(b) >> 32)
 #include "compiler/decompose/math/chlo_math.h"
 #include "compiler/decompose/numeric_expansions.h"
 #include "compiler/rewrite/graph_formula.h"
@@ -68,8 +71,8 @@ static tv_value *high_product(tv_graph_builder *graph, tv_value *a, tv_value *b)
   return tv_g_convert(graph, with_bits(graph, TV_OP_SHIFT_RIGHT_LOGICAL, product, (uint64_t)bits), element);
 }
 
-// The place of a float among all those of its type, with both zeros at 0. Integers see subnormals too.
-static tv_value *place_of(tv_graph_builder *graph, tv_value *bits, uint64_t sign) {
+// The rank of a float among all those of its type, with both zeros at 0. Integer arithmetic keeps subnormals.
+static tv_value *rank_of(tv_graph_builder *graph, tv_value *bits, uint64_t sign) {
   return times_sign_of(graph, with_bits(graph, TV_OP_AND, bits, sign - 1), bits);
 }
 
@@ -82,7 +85,7 @@ static tv_value *next_after(tv_graph_builder *graph, const tv_node *node, tv_val
                    format->name);
   uint64_t sign = UINT64_C(1) << (format->bits - 1);
   tv_value *bits = tv_g_bitcast(graph, x, integer), *goal_bits = tv_g_bitcast(graph, goal, integer);
-  tv_value *from = place_of(graph, bits, sign), *to = place_of(graph, goal_bits, sign);
+  tv_value *from = rank_of(graph, bits, sign), *to = rank_of(graph, goal_bits, sign);
   tv_value *next =
       plus(graph, from, override(graph, tv_g_compare(graph, "LT", from, to), 1, like(graph, from, -1)));
 
@@ -98,8 +101,8 @@ static tv_value *next_after(tv_graph_builder *graph, const tv_node *node, tv_val
 // A stable sort, largest first. Floats are in their total order, in which a NaN is the largest.
 static void top_k(tv_graph_builder *graph, const tv_node *node, tv_value *x, tv_value **results) {
   int axis = x->type->rank - 1;
-  tv_value *places = tv_g_iota(graph, tv_type_with_element(graph->types, x->type, TV_I32), axis);
-  const tv_node *sort = tv_g_sort_by_first(graph, x, places, "GT");
+  tv_value *indices = tv_g_iota(graph, tv_type_with_element(graph->types, x->type, TV_I32), axis);
+  const tv_node *sort = tv_g_sort_by_first(graph, x, indices, "GT");
   for (int i = 0; i < sort->results.count; i++)
     results[i] = tv_g_slice(graph, tv_result(sort, i), axis, 0, tv_node_integer(node, TV_ATTR_K), 1);
 }

@@ -5,7 +5,8 @@
 
 #include <math.h>
 
-// From here on 1 is lost beside x^2, and from the other exp(-x) beside exp(x), in f64 too.
+// Above the first, 1 + x^2 rounds to x^2. Above the second, exp(x) + exp(-x) rounds to exp(x). Both hold in
+// f64.
 static const double large_argument = 1e9, large_exponent = 40;
 
 static bool is_complex(const tv_value *z) {
@@ -133,11 +134,11 @@ static tv_value *complex_atanh(tv_graph_builder *graph, tv_value *z) {
   tv_value *width = halved(graph, tv_g_select(graph, is(graph, to_pole, "LT", 0.25), near, far));
 
   tv_value *inside = fused(graph, negated(graph, y), y, one_less_square(graph, x));
-  tv_value *turn = halved(graph, angle(graph, absolute(graph, y), halved(graph, inside)));
-  tv_value *is_endless = is(graph, to_pole, "EQ", INFINITY);
-  turn = override(graph, both(graph, is_endless, tv_g_compare(graph, "EQ", y, y)), M_PI_2, turn);
-  return join(graph, times_sign_of(graph, override(graph, is_endless, 0, width), real(graph, z)),
-              times_sign_of(graph, turn, y));
+  tv_value *phase = halved(graph, angle(graph, absolute(graph, y), halved(graph, inside)));
+  tv_value *is_infinite = is(graph, to_pole, "EQ", INFINITY);
+  phase = override(graph, both(graph, is_infinite, tv_g_compare(graph, "EQ", y, y)), M_PI_2, phase);
+  return join(graph, times_sign_of(graph, override(graph, is_infinite, 0, width), real(graph, z)),
+              times_sign_of(graph, phase, y));
 }
 
 // log1p(2 x / (1 - x)) / 2

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-// From here on, the series in Bernoulli's numbers reach the precision of f64.
+// From here on, the asymptotic series in the Bernoulli numbers reach the precision of f64.
 enum { ASYMPTOTIC_START = 10 };
 
 // B(2), B(4) and so on.
@@ -53,16 +53,16 @@ static tv_value *compressed(tv_graph_builder *graph, tv_value *x, double middle)
   return over(graph, shifted(graph, x, -middle), shifted(graph, x, middle));
 }
 
-static tv_value *is_whole(tv_graph_builder *graph, tv_value *x) {
+static tv_value *is_integer(tv_graph_builder *graph, tv_value *x) {
   return tv_g_compare(graph, "EQ", x, tv_g_unary(graph, TV_OP_FLOOR, x));
 }
 
 static tv_value *is_odd(tv_graph_builder *graph, tv_value *whole) {
-  return tv_g_unary(graph, TV_OP_NOT, is_whole(graph, halved(graph, whole)));
+  return tv_g_unary(graph, TV_OP_NOT, is_integer(graph, halved(graph, whole)));
 }
 
 // The signed distance from the nearest integer, which is exact.
-static tv_value *off_whole(tv_graph_builder *graph, tv_value *x) {
+static tv_value *distance_to_integer(tv_graph_builder *graph, tv_value *x) {
   return minus(graph, x, tv_g_unary(graph, TV_OP_ROUND_NEAREST_EVEN, x));
 }
 
@@ -70,7 +70,7 @@ static tv_value *sine_of_pi_times(tv_graph_builder *graph, tv_value *x) {
   return tv_g_unary(graph, TV_OP_SINE, with_number(graph, TV_OP_MULTIPLY, x, M_PI));
 }
 
-// For x of 0.5 or more. The exponential would magnify the rounding of x^2, so that is made up for.
+// For x of 0.5 or more. The exponential would magnify the rounding of x^2, so an FMA compensates for it.
 static tv_value *erfc_tail(tv_graph_builder *graph, tv_value *x) {
   x = with_number(graph, TV_OP_MINIMUM, x, is_single(x) ? 10.25 : 28); // where it is zero
   tv_value *square = times(graph, x, x), *t = compressed(graph, x, 4);
@@ -86,11 +86,11 @@ tv_value *tv_g_erfc(tv_graph_builder *graph, tv_value *x) {
 
 // A step of Halley's method towards erf(y) = x, for x of 0 or more. It triples the number of right digits.
 static tv_value *improve_erf_inv(tv_graph_builder *graph, tv_value *x, tv_value *y) {
-  tv_value *miss =
+  tv_value *residual =
       tv_g_select(graph, is(graph, y, "LT", 0.5), minus(graph, x, tv_g_unary(graph, TV_OP_ERF, y)),
                   plus(graph, erfc_tail(graph, y), shifted(graph, x, -1)));
   tv_value *slope = with_number(graph, TV_OP_MULTIPLY, decay(graph, times(graph, y, y)), M_2_SQRTPI);
-  return plus(graph, y, over(graph, miss, fused(graph, negated(graph, y), miss, slope)));
+  return plus(graph, y, over(graph, residual, fused(graph, negated(graph, y), residual, slope)));
 }
 
 tv_value *tv_g_erf_inv(tv_graph_builder *graph, tv_value *x) {
@@ -117,7 +117,7 @@ static tv_value *lgamma_far(tv_graph_builder *graph, tv_value *x) {
 
 // Steps from lgamma(2 + r) by gamma(x + 1) = x gamma(x), so that both zeros are exact.
 static tv_value *lgamma_near(tv_graph_builder *graph, tv_value *x) {
-  tv_value *r = off_whole(graph, x), *whole = minus(graph, x, r);
+  tv_value *r = distance_to_integer(graph, x), *whole = minus(graph, x, r);
   tv_value *product = like(graph, x, 1);
   for (int k = 2; k < ASYMPTOTIC_START; k++)
     product = times(graph, product, override(graph, is(graph, whole, "LE", k), 1, shifted(graph, r, k)));
@@ -133,11 +133,12 @@ tv_value *tv_g_lgamma(tv_graph_builder *graph, tv_value *x) {
   tv_value *size = absolute(graph, x);
   tv_value *positive = tv_g_select(graph, is(graph, size, "LT", ASYMPTOTIC_START), lgamma_near(graph, size),
                                    lgamma_far(graph, size));
-  tv_value *wave = with_number(graph, TV_OP_MULTIPLY, sine_of_pi_times(graph, off_whole(graph, x)), M_1_PI);
-  tv_value *mirrored =
+  tv_value *wave =
+      with_number(graph, TV_OP_MULTIPLY, sine_of_pi_times(graph, distance_to_integer(graph, x)), M_1_PI);
+  tv_value *reflected =
       plus(graph, plus(graph, positive, logarithm(graph, size)), logarithm(graph, absolute(graph, wave)));
-  mirrored = override(graph, is_whole(graph, x), INFINITY, negated(graph, mirrored));
-  return tv_g_select(graph, is(graph, x, "LT", 0), mirrored, positive);
+  reflected = override(graph, is_integer(graph, x), INFINITY, negated(graph, reflected));
+  return tv_g_select(graph, is(graph, x, "LT", 0), reflected, positive);
 }
 
 static tv_value *digamma_far(tv_graph_builder *graph, tv_value *x) {
@@ -170,11 +171,11 @@ tv_value *tv_g_digamma(tv_graph_builder *graph, tv_value *x) {
   tv_value *right = tv_g_select(graph, is_left, minus(graph, like(graph, x, 1), x), x);
   tv_value *positive = tv_g_select(graph, is(graph, right, "LT", ASYMPTOTIC_START),
                                    digamma_near(graph, right), digamma_far(graph, right));
-  tv_value *r = off_whole(graph, x);
+  tv_value *r = distance_to_integer(graph, x);
   tv_value *cosine = sine_of_pi_times(graph, minus(graph, like(graph, x, 0.5), absolute(graph, r)));
-  tv_value *mirrored =
+  tv_value *reflected =
       fused(graph, over(graph, cosine, sine_of_pi_times(graph, r)), like(graph, x, -M_PI), positive);
-  return tv_g_select(graph, is_left, override(graph, is_whole(graph, x), NAN, mirrored), positive);
+  return tv_g_select(graph, is_left, override(graph, is_integer(graph, x), NAN, reflected), positive);
 }
 
 // Repeats `x` along a new first axis, over which a long sum or product then runs as a loop.
@@ -187,7 +188,7 @@ static tv_value *repeated(tv_graph_builder *graph, tv_value *x, int count) {
   return tv_g_broadcast(graph, x, &dims, &axes);
 }
 
-// For q above 0: the first terms one by one, and the rest by the formula of Euler and Maclaurin.
+// For q above 0: the first terms one by one, and the rest by the Euler-Maclaurin formula.
 static tv_value *zeta_of_positive(tv_graph_builder *graph, tv_value *s, tv_value *q) {
   tv_value *bases = repeated(graph, q, ASYMPTOTIC_START);
   bases = plus(graph, bases, tv_g_iota(graph, bases->type, 0));
@@ -208,18 +209,19 @@ static tv_value *zeta_of_positive(tv_graph_builder *graph, tv_value *s, tv_value
   return plus(graph, head, override(graph, is(graph, scale, "EQ", 0), 0, times(graph, scale, series)));
 }
 
-// Below 0 the order must be whole, and the terms with negative bases are the difference of two other sums.
+// Below 0 the order must be an integer, and the terms with negative bases are the difference of two other
+// sums.
 tv_value *tv_g_zeta(tv_graph_builder *graph, tv_value *s, tv_value *q) {
   tv_value *is_left = is(graph, q, "LE", 0), *one = like(graph, q, 1);
   tv_value *whole = tv_g_unary(graph, TV_OP_FLOOR, q);
   tv_value *right = zeta_of_positive(graph, s, tv_g_select(graph, is_left, minus(graph, q, whole), q));
   tv_value *left = minus(graph, zeta_of_positive(graph, s, minus(graph, plus(graph, whole, one), q)),
                          zeta_of_positive(graph, s, minus(graph, one, q)));
-  tv_value *mirrored = plus(graph, right, tv_g_select(graph, is_odd(graph, s), negated(graph, left), left));
+  tv_value *reflected = plus(graph, right, tv_g_select(graph, is_odd(graph, s), negated(graph, left), left));
   tv_value *pole = override(graph, is_odd(graph, s), NAN, like(graph, q, INFINITY));
-  mirrored = tv_g_select(graph, is_whole(graph, q), pole, mirrored);
-  mirrored = tv_g_select(graph, is_whole(graph, s), mirrored, like(graph, q, NAN));
-  tv_value *result = tv_g_select(graph, is_left, mirrored, right);
+  reflected = tv_g_select(graph, is_integer(graph, q), pole, reflected);
+  reflected = tv_g_select(graph, is_integer(graph, s), reflected, like(graph, q, NAN));
+  tv_value *result = tv_g_select(graph, is_left, reflected, right);
   return override(graph, is(graph, s, "EQ", 1), INFINITY,
                   override(graph, is(graph, s, "LT", 1), NAN, result));
 }
@@ -237,7 +239,7 @@ tv_value *tv_g_polygamma(tv_graph_builder *graph, tv_value *n, tv_value *x) {
   tv_value *size = times(graph, factorial(graph, n), tv_g_zeta(graph, shifted(graph, n, 1), x));
   tv_value *result = tv_g_select(graph, is_odd(graph, n), size, negated(graph, size));
   result = tv_g_select(graph, is(graph, n, "EQ", 0), tv_g_digamma(graph, x), result);
-  return tv_g_select(graph, both(graph, is_whole(graph, n), is(graph, n, "GE", 0)), result,
+  return tv_g_select(graph, both(graph, is_integer(graph, n), is(graph, n, "GE", 0)), result,
                      like(graph, x, NAN));
 }
 

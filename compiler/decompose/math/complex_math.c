@@ -1,12 +1,14 @@
-// Complex functions from real ones. The formulas avoid the overflow and the cancellation of the textbook
-// ones, and take the side of a branch cut from the sign of a zero.
+// Writes complex functions in terms of real ones. The formulas avoid the overflow and cancellation of the
+// textbook ones, and take the side of a branch cut from the sign of a zero:
+//
+//   exp(x + i y)   =>   exp(x) cos(y) + i exp(x) sin(y)
 #include "compiler/decompose/math/complex_math.h"
 
 #include "compiler/rewrite/graph_formula.h"
 
 #include <math.h>
 
-// From here on, exp(-x) is lost beside exp(x), in f64 too.
+// From here on, exp(x) + exp(-x) rounds to exp(x), in f64 too.
 enum { LARGE_EXPONENT = 20 };
 
 // `product`, except that a zero factor wins over an infinite one.
@@ -45,7 +47,7 @@ static tv_parts multiply(tv_graph_builder *graph, tv_parts z, tv_parts w) {
                     plus(graph, times(graph, z.real, w.imaginary), times(graph, z.imaginary, w.real))};
 }
 
-// Smith's method. Both sides are first turned so that the divisor's larger part is its real one.
+// Smith's method. Both sides are first rotated so that the divisor's larger part is its real one.
 static tv_parts divide(tv_graph_builder *graph, tv_parts z, tv_parts w) {
   tv_value *real_size = absolute(graph, w.real), *imaginary_size = absolute(graph, w.imaginary);
   tv_value *is_steep = tv_g_compare(graph, "LT", real_size, imaginary_size);
@@ -113,9 +115,9 @@ static tv_parts complex_sqrt(tv_graph_builder *graph, tv_parts z) {
   tv_value *height = absolute(graph, z.imaginary);
   tv_value *smaller = unless_zero(graph, larger, over(graph, height, plus(graph, larger, larger)));
 
-  tv_value *is_endless = is(graph, height, "EQ", INFINITY);
-  larger = override(graph, is_endless, INFINITY, larger);
-  smaller = override(graph, is_endless, INFINITY, smaller);
+  tv_value *has_infinite_height = is(graph, height, "EQ", INFINITY);
+  larger = override(graph, has_infinite_height, INFINITY, larger);
+  smaller = override(graph, has_infinite_height, INFINITY, smaller);
   tv_parts root = select_parts(graph, is(graph, z.real, "LT", 0), (tv_parts){smaller, larger},
                                (tv_parts){larger, smaller});
   return (tv_parts){root.real, times_sign_of(graph, root.imaginary, z.imaginary)};
@@ -131,24 +133,24 @@ static tv_parts complex_cbrt(tv_graph_builder *graph, tv_parts z) {
 }
 
 // A large exponential is applied as two factors, since a sine or cosine may bring it back into range.
-static tv_parts turned_exponential(tv_graph_builder *graph, tv_op op, tv_parts z) {
+static tv_parts rotated_exponential(tv_graph_builder *graph, tv_op op, tv_parts z) {
   tv_value *is_large = is(graph, z.real, "GT", LARGE_EXPONENT);
   tv_value *exponent = tv_g_select(graph, is_large, halved(graph, z.real), z.real);
   tv_value *first = tv_g_unary(graph, op, exponent);
   tv_value *second = tv_g_select(graph, is_large, first, like(graph, first, 1));
-  tv_parts turned = from_polar(graph, first, z.imaginary);
-  return (tv_parts){times(graph, turned.real, second),
-                    unless_zero(graph, z.imaginary, times(graph, turned.imaginary, second))};
+  tv_parts rotated = from_polar(graph, first, z.imaginary);
+  return (tv_parts){times(graph, rotated.real, second),
+                    unless_zero(graph, z.imaginary, times(graph, rotated.imaginary, second))};
 }
 
 static tv_parts complex_exp(tv_graph_builder *graph, tv_parts z) {
-  return turned_exponential(graph, TV_OP_EXPONENTIAL, z);
+  return rotated_exponential(graph, TV_OP_EXPONENTIAL, z);
 }
 
 // Halving an odd exponent would spoil a power of two, so a real argument takes the real function.
 static tv_parts complex_exp2(tv_graph_builder *graph, tv_parts z) {
   tv_value *angle = with_number(graph, TV_OP_MULTIPLY, z.imaginary, M_LN2);
-  tv_parts power = turned_exponential(graph, TV_OP_EXP2, (tv_parts){z.real, angle});
+  tv_parts power = rotated_exponential(graph, TV_OP_EXP2, (tv_parts){z.real, angle});
   power.real =
       tv_g_select(graph, is(graph, z.imaginary, "EQ", 0), tv_g_unary(graph, TV_OP_EXP2, z.real), power.real);
   return power;

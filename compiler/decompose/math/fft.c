@@ -1,6 +1,9 @@
-// Brings Fourier transforms down to trivet.short_fft, which does short ones of smooth lengths. A long
-// transform becomes two shorter ones with twiddles between them. A length with a large prime factor becomes a
-// convolution of a smooth length, by Bluestein's algorithm.
+// Lowers stablehlo.fft to trivet.short_fft, which takes short lengths with only small prime factors (smooth
+// lengths). A long FFT is split by the four-step Cooley-Tukey algorithm. A length with a large prime factor
+// becomes a convolution of a smooth length, by Bluestein's algorithm:
+//
+//   fft(x: [r * c])   =>   short_fft(transpose(short_fft(x: [r, c]) * twiddles): [c, r])
+//   fft(x: [prime])   =>   slice(ifft(fft(pad(x * chirp)) * fft(filter))) * chirp
 //
 // A signal here is [before, points, after], and is transformed along its points.
 #include "base/integers.h"
@@ -17,7 +20,7 @@ typedef struct {
   tv_graph_builder *graph;
   const tv_target *target;
   tv_element element;
-} transformer;
+} fft_builder;
 
 static const int64_t *dims_of(tv_parts signal) {
   return signal.real->type->dims;
@@ -75,7 +78,7 @@ typedef struct {
   void *parts[2];
 } table;
 
-static table create_table(const transformer *job, int64_t count) {
+static table create_table(const fft_builder *job, int64_t count) {
   table entries = {.type = tv_g_type(job->graph, job->element, TV_DIMS(1, count, 1))};
   for (int part = 0; part < 2; part++)
     entries.parts[part] =
@@ -106,7 +109,7 @@ typedef struct {
   tv_complex *coarse, *fine; // NULL if each root is computed on its own
 } root_source;
 
-static root_source open_roots(const transformer *job, int direction, int64_t period, int64_t uses) {
+static root_source open_roots(const fft_builder *job, int direction, int64_t period, int64_t uses) {
   root_source roots = {direction, (64 - __builtin_clzll((uint64_t)period)) / 2, period, NULL, NULL};
   int64_t fine_count = INT64_C(1) << roots.fine_bits, coarse_count = tv_ceil_divide(period, fine_count);
   if (job->element != TV_F32 || uses < 2 * (fine_count + coarse_count))
@@ -132,7 +135,7 @@ static tv_complex root_at(const root_source *roots, int64_t step) {
 
 // Complex transforms.
 
-static bool is_smooth(const transformer *job, int64_t length) {
+static bool is_smooth(const fft_builder *job, int64_t length) {
   int64_t largest = tv_min(tv_model_of(job->target)->max_fft_radix, TV_LARGEST_RADIX);
   for (int64_t factor = 2; factor <= largest; factor++)
     while (length % factor == 0)
@@ -147,7 +150,7 @@ static int64_t largest_divisor(int64_t number, double limit) {
   return divisor;
 }
 
-static int64_t longest_in_one_piece(const transformer *job, int64_t before, int64_t after) {
+static int64_t longest_short_fft(const fft_builder *job, int64_t before, int64_t after) {
   const tv_target *target = job->target;
   int64_t bytes = tv_elements[job->element].bytes;
   int64_t capacity = tv_short_fft_capacity(target, job->element);
@@ -155,17 +158,16 @@ static int64_t longest_in_one_piece(const transformer *job, int64_t before, int6
                 TV_LARGEST_RADIX);
 }
 
-static bool is_one_piece(const transformer *job, tv_parts signal, int64_t length) {
-  return is_smooth(job, length) &&
-         length <= longest_in_one_piece(job, dims_of(signal)[0], dims_of(signal)[2]);
+static bool fits_short_fft(const fft_builder *job, tv_parts signal, int64_t length) {
+  return is_smooth(job, length) && length <= longest_short_fft(job, dims_of(signal)[0], dims_of(signal)[2]);
 }
 
-static tv_parts transform_one_piece(const transformer *job, tv_parts signal, tv_short_fft_kind kind) {
+static tv_parts transform_short(const fft_builder *job, tv_parts signal, tv_short_fft_kind kind) {
   return tv_g_unpack(job->graph, tv_g_short_fft(job->graph, job->target, signal, kind));
 }
 
 // [rows, columns], with the root of unity for `row_step * row * column`.
-static tv_parts twiddle_table(const transformer *job, tv_short_fft_kind kind, int64_t rows, int64_t row_step,
+static tv_parts twiddle_table(const fft_builder *job, tv_short_fft_kind kind, int64_t rows, int64_t row_step,
                               int64_t columns) {
   table twiddles = create_table(job, rows * columns);
   root_source roots = open_roots(job, kind.direction, kind.length, rows * columns);
@@ -176,7 +178,7 @@ static tv_parts twiddle_table(const transformer *job, tv_short_fft_kind kind, in
 }
 
 // Multiplies [before, rows, columns * after] by the root of unity for row * column.
-static tv_parts apply_twiddles(const transformer *job, tv_parts signal, tv_short_fft_kind kind) {
+static tv_parts apply_twiddles(const fft_builder *job, tv_parts signal, tv_short_fft_kind kind) {
   tv_graph_builder *graph = job->graph;
   int64_t rows = length_of(signal), columns = kind.length / rows;
   int64_t fine =
@@ -191,22 +193,23 @@ static tv_parts apply_twiddles(const transformer *job, tv_parts signal, tv_short
   return multiply(graph, reshape(graph, signal, dims), twiddles);
 }
 
-// The length of the last of as few pieces as possible, all about as long.
-static int64_t choose_last_piece(const transformer *job, int64_t length) {
-  double longest = (double)longest_in_one_piece(job, length, length);
+// The last of as few factors as possible, all about equal.
+static int64_t choose_last_factor(const fft_builder *job, int64_t length) {
+  double longest = (double)longest_short_fft(job, length, length);
   double pieces = fmax(2, ceil(log2((double)length) / log2(longest) - 1e-9));
   int64_t piece = largest_divisor(length, pow((double)length, 1 / pieces));
   return piece > 1 ? piece : largest_divisor(length, TV_LARGEST_RADIX);
 }
 
-// With the points as a matrix, its columns are transformed and then its rows, which come out as columns.
-static tv_parts transform_smooth(const transformer *job, tv_parts signal, int direction, int64_t divisor) {
+// Four-step FFT: with the points as a matrix, transforms the columns, applies twiddles, and transforms the
+// rows, which come out as columns.
+static tv_parts transform_smooth(const fft_builder *job, tv_parts signal, int direction, int64_t divisor) {
   tv_graph_builder *graph = job->graph;
   tv_short_fft_kind kind = {.direction = direction, .length = length_of(signal), .divisor = divisor};
-  if (is_one_piece(job, signal, kind.length))
-    return transform_one_piece(job, signal, kind);
+  if (fits_short_fft(job, signal, kind.length))
+    return transform_short(job, signal, kind);
   int64_t before = dims_of(signal)[0], after = dims_of(signal)[2];
-  int64_t columns = choose_last_piece(job, kind.length), rows = kind.length / columns;
+  int64_t columns = choose_last_factor(job, kind.length), rows = kind.length / columns;
   signal =
       transform_smooth(job, reshape(graph, signal, TV_DIMS(before, rows, columns * after)), direction, 1);
   signal = view(graph, apply_twiddles(job, signal, kind), TV_DIMS(before, columns, rows, after),
@@ -223,7 +226,8 @@ static int64_t choose_convolution_length(int64_t least) {
 }
 
 // 2 j k = j^2 + k^2 - (k - j)^2 turns the transform into a convolution with a chirp.
-static tv_parts transform_by_chirp(const transformer *job, tv_parts signal, int direction, int64_t divisor) {
+static tv_parts transform_by_bluestein(const fft_builder *job, tv_parts signal, int direction,
+                                       int64_t divisor) {
   tv_graph_builder *graph = job->graph;
   int64_t length = length_of(signal), period = choose_convolution_length(2 * length - 1);
   table chirp = create_table(job, length), filter = create_table(job, period);
@@ -244,11 +248,11 @@ static tv_parts transform_by_chirp(const transformer *job, tv_parts signal, int 
   return multiply_points(graph, signal, chirps);
 }
 
-static tv_parts transform(const transformer *job, tv_parts signal, int direction, int64_t divisor) {
+static tv_parts transform(const fft_builder *job, tv_parts signal, int direction, int64_t divisor) {
   if (length_of(signal) == 1 && divisor == 1)
     return signal;
-  return (is_smooth(job, length_of(signal)) ? transform_smooth : transform_by_chirp)(job, signal, direction,
-                                                                                     divisor);
+  return (is_smooth(job, length_of(signal)) ? transform_smooth : transform_by_bluestein)(job, signal,
+                                                                                         direction, divisor);
 }
 
 // Real transforms, always along the last axis.
@@ -257,7 +261,7 @@ static tv_parts transform(const transformer *job, tv_parts signal, int direction
 // and its odd points. Each frequency of either spectrum comes from the same frequency of the other and from
 // its mirror image, doubled on the way forward. `spectrum` has both ends, and the result has `count`
 // frequencies.
-static tv_parts mix_with_mirror(const transformer *job, tv_parts spectrum, int64_t count, int direction) {
+static tv_parts mix_with_mirror(const fft_builder *job, tv_parts spectrum, int64_t count, int direction) {
   tv_graph_builder *graph = job->graph;
   int64_t half = length_of(spectrum) - 1;
   table twiddles = create_table(job, count);
@@ -276,15 +280,15 @@ static tv_value *with_first_point_again(tv_graph_builder *graph, tv_value *part)
   return tv_g_concatenate(graph, (tv_value *[]){part, tv_g_slice(graph, part, 1, 0, 1, 1)}, 2, 1);
 }
 
-static tv_parts transform_from_real(const transformer *job, tv_parts signal) {
+static tv_parts transform_from_real(const fft_builder *job, tv_parts signal) {
   tv_graph_builder *graph = job->graph;
   int64_t length = length_of(signal), half = length / 2;
   if (length % 2) {
     signal.imaginary = like(graph, signal.real, 0);
     return slice(graph, transform(job, signal, TV_FORWARD, 1), 0, half + 1, 1);
   }
-  if (is_one_piece(job, signal, half))
-    return transform_one_piece(job, signal, (tv_short_fft_kind){TV_FORWARD, true, half, 2});
+  if (fits_short_fft(job, signal, half))
+    return transform_short(job, signal, (tv_short_fft_kind){TV_FORWARD, true, half, 2});
   tv_parts pairs =
       tv_g_unpack(graph, tv_g_reshape(graph, signal.real, TV_DIMS(dims_of(signal)[0], half, 1, 2)));
   tv_parts spectrum = transform(job, pairs, TV_FORWARD, 2);
@@ -293,11 +297,11 @@ static tv_parts transform_from_real(const transformer *job, tv_parts signal) {
   return mix_with_mirror(job, spectrum, half + 1, TV_FORWARD);
 }
 
-static tv_value *transform_to_real(const transformer *job, tv_parts spectrum, int64_t length,
+static tv_value *transform_to_real(const fft_builder *job, tv_parts spectrum, int64_t length,
                                    int64_t divisor) {
   tv_graph_builder *graph = job->graph;
   int64_t half = length / 2;
-  if (length % 2 == 0 && is_one_piece(job, spectrum, half))
+  if (length % 2 == 0 && fits_short_fft(job, spectrum, half))
     return tv_g_short_fft(graph, job->target, spectrum,
                           (tv_short_fft_kind){TV_BACKWARD, true, half, divisor});
 
@@ -319,7 +323,7 @@ static tv_value *transform_to_real(const transformer *job, tv_parts spectrum, in
 
 // `dims` are those of `array`, and become those of the result. `real_length` is 0 unless one side of the
 // transform is real.
-static tv_parts transform_axis(const transformer *job, tv_parts array, tv_dims *dims, int axis,
+static tv_parts transform_axis(const fft_builder *job, tv_parts array, tv_dims *dims, int axis,
                                int64_t real_length, int direction, int64_t divisor) {
   int64_t before = 1, after = 1;
   for (int other = 0; other < dims->count; other++)
@@ -341,7 +345,7 @@ tv_parts tv_g_fft(tv_graph_builder *graph, const tv_node *node, tv_parts operand
     return (tv_parts){zeros, tv_is_complex(result->element) ? zeros : NULL};
   }
 
-  transformer job = {graph, target, given->element};
+  fft_builder job = {graph, target, given->element};
   const char *kind = tv_node_string(node, TV_ATTR_FFT_TYPE);
   int direction = strcmp(kind, "FFT") == 0 || strcmp(kind, "RFFT") == 0 ? TV_FORWARD : TV_BACKWARD;
   bool has_real_side = !operand.imaginary || !tv_is_complex(result->element);

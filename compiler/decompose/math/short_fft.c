@@ -1,4 +1,4 @@
-// Chooses a short transform's radices and makes its tables.
+// Builds a trivet.short_fft: chooses its radices, and computes its tables of twiddles and digit reversal.
 #include "compiler/decompose/math/short_fft.h"
 
 #include "base/integers.h"
@@ -6,13 +6,13 @@
 
 #include <math.h>
 
-// Whole quarter turns are taken out exactly, which leaves a small angle.
+// Multiples of pi / 2 are removed exactly, which leaves a small angle.
 tv_complex tv_root_of_unity(int direction, int64_t step, int64_t period) {
   int64_t quarters = 4 * (step % period);
   int64_t whole_quarters = (quarters + period / 2) / period;
   double angle = (double)(M_PI_2l * (quarters - whole_quarters * period) / period);
   tv_complex root = {cos(angle), sin(angle)};
-  for (int64_t turn = 0; turn < whole_quarters; turn++)
+  for (int64_t quarter = 0; quarter < whole_quarters; quarter++)
     root = (tv_complex){-root.imaginary, root.real};
   return (tv_complex){root.real, direction * root.imaginary};
 }
@@ -71,15 +71,15 @@ static tv_value *make_twiddles(tv_graph_builder *graph, const tv_target *target,
             tv_root_of_unity(kind.direction, butterfly * digit, span);
     span /= radix;
   }
-  // These are a quarter turn further on.
+  // These are advanced by pi / 2.
   for (int64_t frequency = 0; kind.length + frequency < count; frequency++)
     twiddles[kind.length + frequency] =
         tv_root_of_unity(kind.direction, 2 * frequency + kind.length, 4 * kind.length);
   return complex_table(graph, element, twiddles, count);
 }
 
-// A frequency ends up at the place that has its digits in reverse.
-static tv_value *make_places(tv_graph_builder *graph, int64_t length, const tv_dims *radices) {
+// The digit-reversal permutation: where each frequency ends up.
+static tv_value *make_digit_reversal(tv_graph_builder *graph, int64_t length, const tv_dims *radices) {
   int32_t *places = TV_NEW_ARRAY(graph->arena, int32_t, length + 1);
   for (int64_t frequency = 0; frequency < length; frequency++) {
     int64_t place = 0, rest = frequency;
@@ -98,7 +98,8 @@ tv_value *tv_g_short_fft(tv_graph_builder *graph, const tv_target *target, tv_pa
   const tv_type *given = signal.real->type;
   tv_dims radices = choose_radices(target, kind.length);
   tv_value *twiddles = make_twiddles(graph, target, given->element, kind, &radices);
-  tv_value *operands[] = {twiddles, make_places(graph, kind.length, &radices), signal.real, signal.imaginary};
+  tv_value *operands[] = {twiddles, make_digit_reversal(graph, kind.length, &radices), signal.real,
+                          signal.imaginary};
   tv_node *node = tv_g_node(graph, TV_OP_SHORT_FFT, operands, signal.imaginary ? 4 : 3);
   tv_g_set_integer(graph, node, TV_ATTR_DIRECTION, kind.direction);
   tv_g_set_integer(graph, node, TV_ATTR_DIVISOR, kind.divisor);

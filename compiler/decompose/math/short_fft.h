@@ -1,5 +1,5 @@
-// trivet.short_fft: Fourier transforms that are short enough to be done in a task's scratch memory, along the
-// middle axis of [before, points, after]. The result has the two parts of each number as a further axis.
+// trivet.short_fft: FFTs that are short enough to be done in a task's scratch memory, along the middle axis
+// of [before, points, after]. The result has the two parts of each number as a further axis.
 //
 // They are done in place, by decimation in frequency, in one round of butterflies for each radix. A real
 // transform treats pairs of its points as complex ones, and so has half the length.
@@ -46,7 +46,7 @@ typedef struct {
   int64_t butterfly, digit;
 } tv_twiddle_steps;
 
-// A GPU's threads take neighbouring butterflies at once; a CPU takes a butterfly's outputs in turn.
+// A GPU's work-items take adjacent butterflies at once; a CPU takes a butterfly's outputs one by one.
 static inline tv_twiddle_steps tv_twiddle_steps_for(const tv_target *target, int64_t radix, int64_t span) {
   return tv_model_of(target)->wants_coalesced_twiddles ? (tv_twiddle_steps){1, span / radix}
                                                        : (tv_twiddle_steps){radix - 1, 1};

@@ -74,7 +74,7 @@ static const two_fusions *make_fusions(two_fusions *made) {
     *item = (tv_schedule_node){.node = made->fused.block->nodes.items[i], .is_kernel = true};
     tv_add_read(&scratch, item, (tv_read){.value = tv_operand(item->node, 0)});
     TV_PUSH(&scratch, &item->fusion.element_outputs, tv_result(item->node, 0));
-    TV_PUSH(&scratch, &made->fused.groups, item);
+    TV_PUSH(&scratch, &made->fused.nodes, item);
   }
   return made;
 }
@@ -83,9 +83,9 @@ static void fusions_read_only_what_is_stored(void **state) {
   (void)state;
   two_fusions made;
 #define REFUSE(edit, words) EXPECT_REFUSED(verify_fusions, make_fusions, edit, words)
-  REFUSE(made.fused.groups.items[0] = &made.second, "read 0 is not stored earlier");
-  REFUSE(made.fused.groups.items[1] = &made.first, "stored twice");
-  REFUSE(made.fused.groups.count--, "never stored");
+  REFUSE(made.fused.nodes.items[0] = &made.second, "read 0 is not stored earlier");
+  REFUSE(made.fused.nodes.items[1] = &made.first, "stored twice");
+  REFUSE(made.fused.nodes.count--, "never stored");
   REFUSE(made.second.reads.count--, "not among its reads");
 #undef REFUSE
 }

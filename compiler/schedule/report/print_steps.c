@@ -5,7 +5,7 @@
 //     slot2: 32 bytes, temporary, live from 1 to 2
 //   steps:
 //     kernel0 map: slot0 -> slot2
-#include "compiler/schedule/print/print.h"
+#include "compiler/schedule/report/print.h"
 
 #include <inttypes.h>
 #include <limits.h>

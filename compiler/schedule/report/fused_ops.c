@@ -1,5 +1,5 @@
-// Walks back from a nest's outputs to its inputs.
-#include "compiler/schedule/fused_ops.h"
+// Walks back from a fusion's outputs to its inputs, collecting op names and bytes accessed.
+#include "compiler/schedule/report/fused_ops.h"
 
 #include "base/integers.h"
 
@@ -90,12 +90,12 @@ double tv_list_fused_ops(tv_op_lister *lister, const tv_fusion *fusion, tv_step 
   return bytes;
 }
 
-void tv_inherit_op_names(tv_arena *arena, tv_step *heir, const tv_step *steps, int count) {
+void tv_inherit_op_names(tv_arena *arena, tv_step *merged, const tv_step *steps, int count) {
   for (int s = 0; s < count; s++) {
     const tv_step *step = &steps[s];
     for (int i = 0; i < step->op_names.count; i++)
-      add_name(arena, heir, step->op_names.items[i]);
+      add_name(arena, merged, step->op_names.items[i]);
     for (int i = 0; i < step->bodies.count; i++)
-      tv_inherit_op_names(arena, heir, step->bodies.items[i].items, step->bodies.items[i].count);
+      tv_inherit_op_names(arena, merged, step->bodies.items[i].items, step->bodies.items[i].count);
   }
 }

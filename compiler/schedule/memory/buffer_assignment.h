@@ -1,7 +1,7 @@
-// A slot is a piece of memory that one or more values use in turn. Steps name slots until their live
-// intervals are all known; then each gets its place.
-#ifndef TRIVET_COMPILER_SCHEDULE_BUFFER_ASSIGNMENT_H
-#define TRIVET_COMPILER_SCHEDULE_BUFFER_ASSIGNMENT_H
+// A slot is a piece of memory that one or more values use one after another, like a virtual register. Steps
+// name slots until all live intervals are known; then buffer assignment gives each an arena and an offset.
+#ifndef TRIVET_COMPILER_SCHEDULE_MEMORY_BUFFER_ASSIGNMENT_H
+#define TRIVET_COMPILER_SCHEDULE_MEMORY_BUFFER_ASSIGNMENT_H
 
 #include "base/target.h"
 #include "compiler/ir/graph.h"
@@ -11,13 +11,13 @@ typedef struct tv_slot {
   int id;
   int64_t bytes;
   tv_place place;        // TV_SPACE_ARENA until it is laid out
-  int first, last;       // inclusive, in steps; `last` is 0 while it is unused
+  int first, last;       // its live interval, inclusive; `last` is 0 while it is unused
   const tv_block *owner; // the block whose steps may overwrite it, if any
   const tv_value *value; // the first that it holds, where that is known
   bool is_on_host;       // until tv_spill, only where the program says so
-  bool is_swapped;       // it trades memory with others as the program runs
+  bool is_swapped;       // it is double-buffered, and so swaps memory with others at run time
   struct tv_slot *merged_into;
-  TV_LIST(struct tv_slot *) may_overlay; // inputs of its first step that the step could write it over
+  TV_LIST(struct tv_slot *) may_overlay; // inputs of its first step that it may overwrite
 } tv_slot;
 
 typedef TV_LIST(tv_slot *) tv_slots;

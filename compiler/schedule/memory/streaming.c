@@ -1,42 +1,47 @@
-// Values that hand one piece of memory on, through loops, updates and reshapes, form a family. A family
-// belongs on the host if the program says so of a member, or of a part that it writes into one.
-#include "compiler/schedule/streaming.h"
+// Streams arrays in host memory. A contiguous slice or update of one becomes a transfer of just those bytes:
+//
+//   dynamic_slice(x, i)              =>   read_part(x, byte offset of i)
+//   dynamic_update_slice(x, v, i)    =>   write_part(x, v, byte offset of i)
+//
+// Values that share a buffer through loops, updates and reshapes form an alias set (union-find). A set is on
+// the host if the program offloads one of its values, or a slice that it writes into one.
+#include "compiler/schedule/memory/streaming.h"
 
 #include "compiler/cost/memory.h"
 #include "compiler/rewrite/pass.h"
 #include "compiler/rewrite/rewrite.h"
-#include "compiler/schedule/dead_initializers.h"
+#include "compiler/schedule/memory/dead_initializers.h"
 
-typedef struct family {
-  struct family *joined_into;
+typedef struct alias_set {
+  struct alias_set *parent;
   bool is_on_host, is_written_in_parts;
-  bool is_passed_over; // of this member alone: it is offloaded only to be written into an array
-} family;
+  bool is_offload_elided; // of this value alone: it is offloaded only to be written into an array
+} alias_set;
 
 typedef struct {
   const tv_target *target;
   const tv_block *entry;
   const tv_plan *signature;
-  family *families; // by value id
+  alias_set *alias_sets; // by value id
   const bool *is_dead_initializer;
 } streamer;
 
-static family *family_of(const streamer *state, const tv_value *value) {
-  family *member = &state->families[value->id], *head = member;
-  while (head->joined_into)
-    head = head->joined_into;
-  if (member != head)
-    member->joined_into = head;
-  return head;
+static alias_set *alias_set_of(const streamer *state, const tv_value *value) {
+  alias_set *own = &state->alias_sets[value->id], *root = own;
+  while (root->parent)
+    root = root->parent;
+  if (own != root)
+    own->parent = root;
+  return root;
 }
 
-static void join(const streamer *state, const tv_value *a, const tv_value *b) {
-  family *kept = family_of(state, a), *gone = family_of(state, b);
-  if (kept == gone)
+static void unite(const streamer *state, const tv_value *a, const tv_value *b) {
+  alias_set *kept = alias_set_of(state, a), *absorbed = alias_set_of(state, b);
+  if (kept == absorbed)
     return;
-  kept->is_on_host |= gone->is_on_host;
-  kept->is_written_in_parts |= gone->is_written_in_parts;
-  gone->joined_into = kept;
+  kept->is_on_host |= absorbed->is_on_host;
+  kept->is_written_in_parts |= absorbed->is_written_in_parts;
+  absorbed->parent = kept;
 }
 
 static bool is_offload(const tv_node *node) {
@@ -53,8 +58,8 @@ static const tv_value *before_reshapes(const tv_value *value) {
   return value;
 }
 
-// Whether a block of `part`'s shape, anywhere in `whole`, is one run of bytes.
-static bool is_one_run(const tv_type *part, const tv_type *whole) {
+// Whether a slice of `part`'s shape, anywhere in `whole`, is contiguous.
+static bool is_contiguous(const tv_type *part, const tv_type *whole) {
   int axis = 0;
   while (axis < part->rank && part->dims[axis] == 1)
     axis++;
@@ -73,61 +78,61 @@ static bool is_dense_view(const tv_node *view) {
   return type->count > 0 && type->count < tv_operand(view, 0)->type->count;
 }
 
-static void survey_update(const streamer *state, const tv_node *update) {
-  join(state, tv_operand(update, 0), tv_result(update, 0));
-  if (!is_one_run(tv_operand(update, 1)->type, tv_operand(update, 0)->type))
+static void analyze_update(const streamer *state, const tv_node *update) {
+  unite(state, tv_operand(update, 0), tv_result(update, 0));
+  if (!is_contiguous(tv_operand(update, 1)->type, tv_operand(update, 0)->type))
     return;
-  family *updated = family_of(state, tv_result(update, 0));
+  alias_set *updated = alias_set_of(state, tv_result(update, 0));
   updated->is_written_in_parts = true;
   const tv_value *part = tv_operand(update, 1);
   while (is_plain_reshape(part->node) || tv_defined_by(part, TV_OP_VIEW))
     part = tv_operand(part->node, 0);
   if (is_offload(part->node))
-    updated->is_on_host = state->families[part->id].is_passed_over = true;
+    updated->is_on_host = state->alias_sets[part->id].is_offload_elided = true;
 }
 
-static void survey_loop(const streamer *state, const tv_node *loop) {
+static void analyze_loop(const streamer *state, const tv_node *loop) {
   const tv_block *condition = loop->regions.items[0], *body = loop->regions.items[1];
   for (int i = 0; i < loop->operands.count; i++) {
-    const tv_value *members[] = {condition->parameters.items[i], body->parameters.items[i],
+    const tv_value *aliases[] = {condition->parameters.items[i], body->parameters.items[i],
                                  body->results.items[i], tv_result(loop, i)};
-    for (int member = 0; member < TV_COUNT_OF(members); member++)
-      join(state, tv_operand(loop, i), members[member]);
+    for (int j = 0; j < TV_COUNT_OF(aliases); j++)
+      unite(state, tv_operand(loop, i), aliases[j]);
   }
 }
 
-static void survey(const streamer *state, const tv_block *block) {
+static void analyze_block(const streamer *state, const tv_block *block) {
   for (int n = 0; n < block->nodes.count; n++) {
     const tv_node *node = block->nodes.items[n];
     for (int i = 0; i < node->regions.count; i++)
-      survey(state, node->regions.items[i]);
+      analyze_block(state, node->regions.items[i]);
     if (is_offload(node))
-      family_of(state, tv_result(node, 0))->is_on_host = true;
+      alias_set_of(state, tv_result(node, 0))->is_on_host = true;
     else if (tv_is_reshape(node->op))
-      join(state, tv_operand(node, 0), tv_result(node, 0));
+      unite(state, tv_operand(node, 0), tv_result(node, 0));
     else if (node->op == TV_OP_DYNAMIC_UPDATE_SLICE)
-      survey_update(state, node);
+      analyze_update(state, node);
     else if (node->op == TV_OP_WHILE)
-      survey_loop(state, node);
+      analyze_loop(state, node);
   }
 }
 
 static bool may_lie_on_host(const streamer *state, const tv_value *array) {
   const tv_target *target = state->target;
-  return family_of(state, array)->is_on_host ||
+  return alias_set_of(state, array)->is_on_host ||
          (target->options.saves_memory &&
           tv_type_bytes(array->type) >= target->options.memory_bytes / TV_STREAMED_MEMORY_DIVISOR);
 }
 
-// Not what a kernel would rather compute than read, nor what never leaves the device.
+// False for a value that a kernel would rather recompute than read, or that never leaves the device.
 static bool is_read_in_parts(const streamer *state, const tv_value *array) {
-  const tv_node *maker = array->node;
-  if (!maker && array->block == state->entry)
+  const tv_node *producer = array->node;
+  if (!producer && array->block == state->entry)
     return state->signature->parameters.items[array->index].memory_kind != TV_MEMORY_DEVICE;
-  if (is_offload(maker))
-    return !state->families[array->id].is_passed_over;
-  bool is_stored = !maker || maker->op == TV_OP_WHILE || maker->op == TV_OP_CASE ||
-                   maker->op == TV_OP_DYNAMIC_UPDATE_SLICE;
+  if (is_offload(producer))
+    return !state->alias_sets[array->id].is_offload_elided;
+  bool is_stored = !producer || producer->op == TV_OP_WHILE || producer->op == TV_OP_CASE ||
+                   producer->op == TV_OP_DYNAMIC_UPDATE_SLICE;
   return is_stored && may_lie_on_host(state, array);
 }
 
@@ -170,34 +175,34 @@ static tv_value *add_call(tv_graph_builder *graph, part_call wanted) {
   return tv_g_result(graph, call, wanted.result);
 }
 
-// An array that starts with one value throughout is filled in parts too, if it must be filled at all.
+// A splat initializer is written in parts too, unless it is dead.
 static tv_value *start_array(tv_rewriter *rewriter, const tv_value *old) {
   const streamer *state = rewriter->state;
   tv_graph_builder *graph = &rewriter->graph;
-  const family *members = family_of(state, old);
+  const alias_set *aliases = alias_set_of(state, old);
   const tv_type *type = old->type;
   uint64_t bits;
-  if (!members->is_written_in_parts || !may_lie_on_host(state, old) || !tv_is_splat(old, &bits))
+  if (!aliases->is_written_in_parts || !may_lie_on_host(state, old) || !tv_is_splat(old, &bits))
     return tv_rewritten(rewriter, old);
-  tv_value *array = add_call(graph, (part_call){TV_OP_UNINITIALIZED, {NULL}, type, 0, members->is_on_host});
+  tv_value *array = add_call(graph, (part_call){TV_OP_UNINITIALIZED, {NULL}, type, 0, aliases->is_on_host});
   if (state->is_dead_initializer[old->id])
     return array;
   int64_t length = tv_ceil_divide(type->count, TV_STREAMED_FILL_PARTS);
   tv_value *part = tv_g_splat_bits(graph, tv_g_type(graph, type->element, TV_DIMS(length)), bits);
   for (int64_t done = 0; done < type->count; done += length) {
     int64_t offset = tv_min(done, type->count - length) * tv_elements[type->element].bytes;
-    array = add_call(graph, (part_call){TV_OP_WRITE_PART, {array, part}, type, offset, members->is_on_host});
+    array = add_call(graph, (part_call){TV_OP_WRITE_PART, {array, part}, type, offset, aliases->is_on_host});
   }
   return array;
 }
 
-// NULL, as for the next, if it stays a kernel's work.
+// This and stream_update give NULL if the op is left to a kernel.
 static tv_value *stream_slice(tv_rewriter *rewriter, const tv_node *slice, tv_value *const *operands) {
   const tv_type *part = tv_result(slice, 0)->type, *whole = operands[0]->type;
   const tv_value *array = before_reshapes(tv_operand(slice, 0));
   bool is_view = slice->op == TV_OP_VIEW;
   if (!is_read_in_parts(rewriter->state, array) ||
-      !(is_view ? is_dense_view(slice) : is_one_run(part, whole)))
+      !(is_view ? is_dense_view(slice) : is_contiguous(part, whole)))
     return NULL;
   part_call call = {TV_OP_READ_PART, {tv_rewritten(rewriter, array)}, part, 0, false};
   if (is_view)
@@ -210,7 +215,7 @@ static tv_value *stream_slice(tv_rewriter *rewriter, const tv_node *slice, tv_va
 static tv_value *stream_update(tv_rewriter *rewriter, const tv_node *update, tv_value *const *operands) {
   const streamer *state = rewriter->state;
   const tv_value *array = tv_operand(update, 0);
-  if (!may_lie_on_host(state, array) || !is_one_run(operands[1]->type, array->type))
+  if (!may_lie_on_host(state, array) || !is_contiguous(operands[1]->type, array->type))
     return NULL;
   tv_value *start = start_array(rewriter, array);
   tv_value *part = tv_rewritten(rewriter, before_reshapes(tv_operand(update, 1)));
@@ -218,13 +223,13 @@ static tv_value *stream_update(tv_rewriter *rewriter, const tv_node *update, tv_
   return add_call(
       &rewriter->graph,
       (part_call){
-          TV_OP_WRITE_PART, {start, part, offset}, array->type, 0, family_of(state, array)->is_on_host});
+          TV_OP_WRITE_PART, {start, part, offset}, array->type, 0, alias_set_of(state, array)->is_on_host});
 }
 
-static tv_value *offload(tv_rewriter *rewriter, const tv_node *mark, tv_value *array) {
+static tv_value *offload(tv_rewriter *rewriter, const tv_node *fence, tv_value *array) {
   const streamer *state = rewriter->state;
-  if (state->families[tv_result(mark, 0)->id].is_passed_over ||
-      family_of(state, tv_operand(mark, 0))->is_on_host)
+  if (state->alias_sets[tv_result(fence, 0)->id].is_offload_elided ||
+      alias_set_of(state, tv_operand(fence, 0))->is_on_host)
     return array;
   return add_call(&rewriter->graph, (part_call){TV_OP_READ_PART, {array}, array->type, 0, true});
 }
@@ -253,12 +258,12 @@ const tv_module *tv_stream_arrays(const tv_module *module, const tv_plan *signat
   if (!target->options.saves_memory && !has_host_parameter && !tv_any_node(state.entry, is_offload))
     return module;
 
-  state.families = TV_NEW_ARRAY(module->types->arena, family, module->value_count);
+  state.alias_sets = TV_NEW_ARRAY(module->types->arena, alias_set, module->value_count);
   state.is_dead_initializer = tv_find_dead_initializers(module);
   for (int i = 0; i < signature->parameters.count; i++)
-    family_of(&state, state.entry->parameters.items[i])->is_on_host =
+    alias_set_of(&state, state.entry->parameters.items[i])->is_on_host =
         signature->parameters.items[i].memory_kind != TV_MEMORY_DEVICE;
-  survey(&state, state.entry);
+  analyze_block(&state, state.entry);
   tv_module *streamed = tv_rewrite(module, stream_node, &state);
   tv_eliminate_dead_code(streamed);
   return streamed;

@@ -1,4 +1,4 @@
-#include "compiler/schedule/flops.h"
+#include "compiler/schedule/report/flops.h"
 
 #include "compiler/rewrite/trip_count.h"
 
@@ -24,11 +24,11 @@ static double flops_of_node(const tv_node *node) {
   switch (node->op) {
   case TV_OP_MATMUL:
     return 2 * float_count(node) * (double)tv_operand(node, 0)->type->dims[2];
-  case TV_OP_WINOGRAD: // this and the next count what the plain sum would take
+  case TV_OP_WINOGRAD: // this and the next count the FLOPs of a direct convolution
     return 18 * float_count(node) * (double)tv_operand(node, 0)->type->dims[3];
   case TV_OP_WINOGRAD_GRADIENT:
     return 18 * (double)tv_operand(node, 1)->type->count * (double)tv_operand(node, 0)->type->dims[3];
-  case TV_OP_SHORT_FFT: // by the custom of 5 n log n for n complex points
+  case TV_OP_SHORT_FFT: // by the convention of 5 n log n for n complex points
     return 2.5 * float_count(node) * log2((double)tv_result(node, 0)->type->dims[1]);
   case TV_OP_CANONICALIZE:
     return 0;
@@ -40,8 +40,8 @@ static double flops_of_node(const tv_node *node) {
   case TV_OP_SCATTER:
     return flops_of_regions(node) * (double)tv_operand(node, node->operands.count - 1)->type->count;
   case TV_OP_WHILE: {
-    int64_t trips = tv_trip_count(node);
-    return flops_of_regions(node) * (double)(trips < 0 ? 1 : trips);
+    int64_t trip_count = tv_trip_count(node);
+    return flops_of_regions(node) * (double)(trip_count < 0 ? 1 : trip_count);
   }
   case TV_OP_CASE:
     return flops_of_regions(node);

@@ -1,5 +1,9 @@
-// First fit, in order of birth. Memory that was freed last tends to be used next, while it is in cache.
-#include "compiler/schedule/buffer_assignment.h"
+// Buffer assignment by linear scan: first fit, in order of the start of each live interval. Memory that was
+// freed last tends to be reused next, while it is in cache. Large arrays are padded by a few cache lines, or
+// those that a kernel streams together would map to the same sets:
+//
+//   slot0 live 1 to 2, slot1 live 2 to 3, slot2 live 3 to 4   =>   arena0+0, arena0+1024, arena0+0
+#include "compiler/schedule/memory/buffer_assignment.h"
 
 #include "base/integers.h"
 #include "compiler/cost/memory.h"
@@ -15,13 +19,13 @@ static int64_t footprint(const tv_slot *slot) {
          (slot->bytes >= TV_MIN_SKEWED_SLOT_BYTES ? TV_SLOT_SKEW_BYTES : 0);
 }
 
-static int compare_births(const void *a, const void *b) {
+static int compare_starts(const void *a, const void *b) {
   const tv_slot *first = *(const tv_slot *const *)a;
   const tv_slot *second = *(const tv_slot *const *)b;
   return first->first != second->first ? first->first - second->first : first->id - second->id;
 }
 
-static int compare_deaths(const void *a, const void *b) {
+static int compare_ends(const void *a, const void *b) {
   const tv_slot *first = *(const tv_slot *const *)a;
   const tv_slot *second = *(const tv_slot *const *)b;
   return (first->last > second->last) - (first->last < second->last);
@@ -31,7 +35,7 @@ typedef struct {
   int64_t start, end;
 } gap;
 
-// An arena's free memory, in order. No two gaps touch, and the last has no end.
+// An arena's free list, by address. No two gaps touch, and the last has no end.
 typedef TV_LIST(gap) gap_list;
 
 static void remove_gap(gap_list *gaps, int position) {
@@ -54,7 +58,7 @@ static bool try_to_place(gap_list *gaps, tv_slot *slot, int64_t limit) {
   return true;
 }
 
-static void vacate(tv_arena *arena, gap_list *gaps, const tv_slot *slot) {
+static void release(tv_arena *arena, gap_list *gaps, const tv_slot *slot) {
   gap freed = {slot->place.offset, slot->place.offset + footprint(slot)};
   int next = 0;
   while (gaps->items[next].start < freed.end)
@@ -75,29 +79,29 @@ static void vacate(tv_arena *arena, gap_list *gaps, const tv_slot *slot) {
 // Adds arenas to the plan, and gives their number.
 static int lay_out(tv_arena *arena, const tv_slots *slots, bool on_host, const tv_target *target,
                    tv_plan *plan) {
-  tv_slots born = {0};
+  tv_slots by_start = {0};
   for (int i = 0; i < slots->count; i++) {
     tv_slot *slot = slots->items[i];
     if (slot->place.space == TV_SPACE_ARENA && !slot->merged_into && slot->last &&
         slot->is_on_host == on_host)
-      TV_PUSH(arena, &born, slot);
+      TV_PUSH(arena, &by_start, slot);
   }
-  if (!born.count)
+  if (!by_start.count)
     return 0;
-  tv_slot **dying = TV_COPY_ARRAY(arena, tv_slot *, born.items, born.count);
-  qsort(born.items, (size_t)born.count, sizeof(tv_slot *), compare_births);
-  qsort(dying, (size_t)born.count, sizeof(tv_slot *), compare_deaths);
+  tv_slot **by_end = TV_COPY_ARRAY(arena, tv_slot *, by_start.items, by_start.count);
+  qsort(by_start.items, (size_t)by_start.count, sizeof(tv_slot *), compare_starts);
+  qsort(by_end, (size_t)by_start.count, sizeof(tv_slot *), compare_ends);
 
   TV_LIST(gap_list) arenas = {0};
   int earlier = plan->arena_bytes.count;
-  for (int i = 0, dead = 0; i < born.count; i++) {
-    tv_slot *slot = born.items[i];
+  for (int i = 0, dead = 0; i < by_start.count; i++) {
+    tv_slot *slot = by_start.items[i];
     TV_CHECK(arena, slot->first <= slot->last);
     if (slot->bytes > INT64_MAX / 4)
       tv_arena_escape(arena,
                       tv_error(TV_RESOURCE_EXHAUSTED, "the program needs an array that fits no memory"));
-    for (; dead < i && dying[dead]->last < slot->first; dead++)
-      vacate(arena, &arenas.items[dying[dead]->place.index - earlier], dying[dead]);
+    for (; dead < i && by_end[dead]->last < slot->first; dead++)
+      release(arena, &arenas.items[by_end[dead]->place.index - earlier], by_end[dead]);
     int index = target->options.isolates_arrays ? arenas.count : 0;
     for (;; index++) {
       if (index == arenas.count) {

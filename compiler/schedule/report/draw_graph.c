@@ -1,8 +1,8 @@
-// Steps are boxes and slots are ovals, so that an arrow is always a read or a write, in loops and branches
-// too.
+// Draws a plan for Graphviz. Steps are boxes and slots are ovals, so that an arrow is always a read or a
+// write, in loops and branches too.
 #include "base/map.h"
-#include "compiler/schedule/buffer_assignment.h"
-#include "compiler/schedule/print/draw.h"
+#include "compiler/schedule/memory/buffer_assignment.h"
+#include "compiler/schedule/report/draw.h"
 
 #include <inttypes.h>
 
@@ -25,10 +25,10 @@ static void draw_slot(drawing *work, const tv_slot *slot) {
   if (*drawn)
     return;
   *drawn = work;
-  tv_place home = tv_initial_place(work->plan, slot->place);
+  tv_place initial = tv_initial_place(work->plan, slot->place);
   tv_text_printf(&work->arrays, "  array%d [shape=ellipse, fillcolor=\"%s\", label=\"", slot->id,
-                 home.space == TV_SPACE_ARENA ? "white" : "#dcefd5");
-  tv_print_place(&work->arrays, "", &home);
+                 initial.space == TV_SPACE_ARENA ? "white" : "#dcefd5");
+  tv_print_place(&work->arrays, "", &initial);
   tv_text_printf(&work->arrays, "\\n%" PRId64 " bytes\"];\n", slot->bytes);
 }
 

@@ -1,6 +1,6 @@
 // Pictures of a plan that is fresh from the pipeline, since a copy has lost its slots.
-#ifndef TRIVET_COMPILER_SCHEDULE_PRINT_DRAW_H
-#define TRIVET_COMPILER_SCHEDULE_PRINT_DRAW_H
+#ifndef TRIVET_COMPILER_SCHEDULE_REPORT_DRAW_H
+#define TRIVET_COMPILER_SCHEDULE_REPORT_DRAW_H
 
 #include "program/plan/plan.h"
 

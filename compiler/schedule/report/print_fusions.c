@@ -7,7 +7,7 @@
 //   }
 #include "compiler/codegen/tiled_fusion.h"
 #include "compiler/ir/print.h"
-#include "compiler/schedule/print/print.h"
+#include "compiler/schedule/report/print.h"
 
 #include <inttypes.h>
 
@@ -101,8 +101,8 @@ static void print_block(const printer *out, const tv_fused_block *fused, int ind
   tv_text_printf(out->text, "(");
   print_values(out, "", fused->block->parameters, true);
   tv_text_printf(out->text, ") {\n");
-  for (int i = 0; i < fused->groups.count; i++) {
-    const tv_schedule_node *item = fused->groups.items[i];
+  for (int i = 0; i < fused->nodes.count; i++) {
+    const tv_schedule_node *item = fused->nodes.items[i];
     if (item->is_kernel) {
       print_fusion(out, &item->fusion, indent + 2);
       continue;

@@ -1,7 +1,7 @@
 // Dumps of the forms between the graph and the plan. They are for people and tests, and only the first can be
 // read back, as its graph. Values have the numbers that they have in the graph's dump.
-#ifndef TRIVET_COMPILER_SCHEDULE_PRINT_PRINT_H
-#define TRIVET_COMPILER_SCHEDULE_PRINT_PRINT_H
+#ifndef TRIVET_COMPILER_SCHEDULE_REPORT_PRINT_H
+#define TRIVET_COMPILER_SCHEDULE_REPORT_PRINT_H
 
 #include "compiler/schedule/passes.h"
 

@@ -1,7 +1,8 @@
-// Time runs down and addresses run to the right, with the arenas side by side.
+// Draws the live intervals of temporaries. Time runs down and addresses run right, with the arenas side by
+// side.
 #include "base/map.h"
-#include "compiler/schedule/buffer_assignment.h"
-#include "compiler/schedule/print/draw.h"
+#include "compiler/schedule/memory/buffer_assignment.h"
+#include "compiler/schedule/report/draw.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -11,15 +12,15 @@ enum { MARGIN = 10, TOP = 48, ROW_HEIGHT = 16, CHART_WIDTH = 600, LABEL_WIDTH = 
 typedef struct {
   const tv_slot *slot;
   int first_row, last_row;
-} life;
+} live_interval;
 
 typedef struct {
   tv_arena *arena;
   const tv_plan *plan;
   tv_text labels;
   int row_count;
-  tv_map life_of; // by a slot's id
-  TV_LIST(life *) lives;
+  tv_map interval_of; // by a slot's id
+  TV_LIST(live_interval *) intervals;
 } chart;
 
 static void append_text(tv_text *svg, const char *text) {
@@ -28,18 +29,18 @@ static void append_text(tv_text *svg, const char *text) {
 }
 
 static void note_use(chart *work, const tv_slot *slot, int row) {
-  void **place = tv_map_place(work->arena, &work->life_of, &slot->id, sizeof slot->id);
+  void **place = tv_map_place(work->arena, &work->interval_of, &slot->id, sizeof slot->id);
   if (!*place) {
-    *place = TV_COPY_ARRAY(work->arena, life, (&(life){slot, row, row}), 1);
-    TV_PUSH(work->arena, &work->lives, *place);
+    *place = TV_COPY_ARRAY(work->arena, live_interval, (&(live_interval){slot, row, row}), 1);
+    TV_PUSH(work->arena, &work->intervals, *place);
   }
-  ((life *)*place)->last_row = row;
+  ((live_interval *)*place)->last_row = row;
 }
 
-// What a loop uses from outside, or carries from trip to trip, lives through all of it.
-static void stretch_over_loop(const chart *work, const tv_step *loop, int row) {
-  for (int i = 0; i < work->lives.count; i++) {
-    life *span = work->lives.items[i];
+// What a loop captures, or carries between iterations, is live throughout it.
+static void extend_over_loop(const chart *work, const tv_step *loop, int row) {
+  for (int i = 0; i < work->intervals.count; i++) {
+    live_interval *span = work->intervals.items[i];
     if (span->last_row >= row && span->slot->first <= loop->first && span->slot->last >= loop->last) {
       span->first_row = (int)tv_min(span->first_row, row);
       span->last_row = work->row_count - 1;
@@ -63,22 +64,23 @@ static void add_rows(chart *work, const tv_steps *steps, int depth) {
     for (int i = 0; i < step->bodies.count; i++)
       add_rows(work, &step->bodies.items[i], depth + 1);
     if (step->kind == TV_STEP_WHILE)
-      stretch_over_loop(work, step, row);
+      extend_over_loop(work, step, row);
   }
 }
 
 // `starts` has each arena's first address on the chart, and then the end of the last.
-static void draw_life(tv_text *svg, const tv_plan *plan, const double *starts, const life *span) {
+static void draw_interval(tv_text *svg, const tv_plan *plan, const double *starts,
+                          const live_interval *span) {
   static const char *const colours[] = {"#8fb8de", "#f2b880", "#9fd3a3", "#d7a8d1", "#e9da87"};
-  tv_place home = tv_initial_place(plan, span->slot->place);
+  tv_place initial = tv_initial_place(plan, span->slot->place);
   double scale = CHART_WIDTH / starts[plan->arena_bytes.count];
   // Whole numbers, since the host's locale may write a decimal comma.
   tv_text_printf(
       svg, "<rect x=\"%.0f\" y=\"%d\" width=\"%.0f\" height=\"%d\" fill=\"%s\" stroke=\"#555\"><title>",
-      MARGIN + scale * (starts[home.index] + (double)home.offset), TOP + span->first_row * ROW_HEIGHT,
+      MARGIN + scale * (starts[initial.index] + (double)initial.offset), TOP + span->first_row * ROW_HEIGHT,
       fmax(scale * (double)span->slot->bytes, 1), (span->last_row - span->first_row + 1) * ROW_HEIGHT,
       colours[span->slot->id % TV_COUNT_OF(colours)]);
-  tv_print_place(svg, "", &home);
+  tv_print_place(svg, "", &initial);
   tv_text_printf(svg, ": %" PRId64 " bytes, steps %d to %d</title></rect>\n", span->slot->bytes,
                  span->first_row, span->last_row);
 }
@@ -107,7 +109,7 @@ void tv_draw_memory(tv_text *svg, const tv_plan *plan) {
                    MARGIN + CHART_WIDTH,
                    starts[plan->arena_bytes.count] -
                        starts[plan->arena_bytes.count - plan->host_arena_count]);
-  for (int i = 0; i < work.lives.count; i++)
-    draw_life(svg, plan, starts, work.lives.items[i]);
+  for (int i = 0; i < work.intervals.count; i++)
+    draw_interval(svg, plan, starts, work.intervals.items[i]);
   tv_text_printf(svg, "%s</svg>\n", tv_text_string(&work.labels));
 }

@@ -1,4 +1,4 @@
-#include "compiler/schedule/largest_temporaries.h"
+#include "compiler/schedule/report/largest_temporaries.h"
 
 #include <inttypes.h>
 
@@ -13,9 +13,9 @@ static void name_slot(tv_text *text, const tv_slot *slot) {
   const tv_type *type = slot->value->type;
   tv_print_shape(text, type->element, type->rank, type->dims);
   tv_text_printf(text, " (%" PRId64 " bytes", slot->bytes);
-  const tv_node *maker = slot->value->node;
-  if (maker && maker->position.file)
-    tv_text_printf(text, ", from %s:%d", maker->position.file, maker->position.line);
+  const tv_node *producer = slot->value->node;
+  if (producer && producer->position.file)
+    tv_text_printf(text, ", from %s:%d", producer->position.file, producer->position.line);
   tv_text_printf(text, ")");
 }
 

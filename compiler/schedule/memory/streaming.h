@@ -1,7 +1,7 @@
-// Lets an array stay in the host's memory while a program works on it part by part, as a loop over layers
-// does. A slice or an update that is one run of bytes becomes a transfer of just those bytes.
-#ifndef TRIVET_COMPILER_SCHEDULE_STREAMING_H
-#define TRIVET_COMPILER_SCHEDULE_STREAMING_H
+// Lets an array stay in host memory while a program reads or writes it slice by slice, as a loop over layers
+// does.
+#ifndef TRIVET_COMPILER_SCHEDULE_MEMORY_STREAMING_H
+#define TRIVET_COMPILER_SCHEDULE_MEMORY_STREAMING_H
 
 #include "compiler/ir/graph.h"
 #include "program/plan/plan.h"

@@ -1,6 +1,8 @@
-// An op that leaves its leading axes alone is cut by shortening them, with its attributes unchanged. Any
-// other value is computed as before, behind a dynamic_slice.
-#include "compiler/fusion/row_blocks.h"
+// Tiles a fusion along its leading axes. An op that is parallel in them is tiled by shrinking them, with its
+// attributes unchanged. Any other value is computed as before, behind a dynamic_slice:
+//
+//   reduce(exp(x: [64, n]), {1}), in 8 tiles   =>   reduce(exp(dynamic_slice(x, tile): [8, n]), {1})
+#include "compiler/fusion/row_tiles.h"
 
 #include "base/integers.h"
 #include "compiler/fusion/materialization.h"
@@ -12,7 +14,7 @@ static int64_t leading_count(const tv_type *type, int axes) {
   return count;
 }
 
-// Each step along such an axis moves to the next equal part of the operand, and the later axes stay within
+// Along such an axis, each index selects the next equal part of the operand, and the later axes stay within
 // it.
 static int leading_axes_of_view(const tv_node *node) {
   const tv_type *type = tv_result(node, 0)->type;
@@ -56,11 +58,11 @@ static int leading_axes_of_reduce(const tv_node *node) {
   return axis;
 }
 
-static bool keeps_places(const tv_node *node) {
+static bool keeps_indices(const tv_node *node) {
   return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE || tv_is_reshape(node->op);
 }
 
-// How many of its result's first axes an op leaves alone.
+// How many leading axes of its result an op can be tiled along.
 static int leading_axes(const tv_node *node) {
   switch (node->op) {
   case TV_OP_VIEW:
@@ -75,15 +77,15 @@ static int leading_axes(const tv_node *node) {
   case TV_OP_MATMUL:
     return 2;
   default:
-    return keeps_places(node) ? tv_result(node, 0)->type->rank : 0;
+    return keeps_indices(node) ? tv_result(node, 0)->type->rank : 0;
   }
 }
 
-static int64_t blocks_of_node(const tv_node *node) {
+static int64_t tiles_of_node(const tv_node *node) {
   return leading_count(tv_result(node, 0)->type, leading_axes(node));
 }
 
-// A filler or an initial value, which every block takes whole.
+// A padding or initial value, which all tiles share.
 static bool is_shared_operand(const tv_node *node, int operand) {
   bool has_scalars = node->op == TV_OP_PAD || node->op == TV_OP_REDUCE || node->op == TV_OP_SCAN;
   return has_scalars && operand >= node->results.count;
@@ -95,29 +97,29 @@ typedef struct {
   tv_map inputs;
 } counter;
 
-static void visit_operands(counter *state, const tv_node *node, int64_t blocks);
+static void visit_operands(counter *state, const tv_node *node, int64_t tiles);
 
-static void visit(counter *state, const tv_value *value, int64_t blocks) {
+static void visit(counter *state, const tv_value *value, int64_t tiles) {
   void **place = tv_map_place(state->arena, &state->counts, &value->id, sizeof value->id);
   if (!*place)
     *place = TV_NEW(state->arena, int64_t);
   int64_t *known = *place;
-  if (*known == tv_gcd(*known, blocks))
+  if (*known == tv_gcd(*known, tiles))
     return;
-  *known = tv_gcd(*known, blocks);
+  *known = tv_gcd(*known, tiles);
   if (value->type->count && !tv_map_find(&state->inputs, &value->id, sizeof value->id))
     visit_operands(state, value->node, *known);
 }
 
-static void visit_operands(counter *state, const tv_node *node, int64_t blocks) {
-  blocks = tv_gcd(blocks, blocks_of_node(node));
+static void visit_operands(counter *state, const tv_node *node, int64_t tiles) {
+  tiles = tv_gcd(tiles, tiles_of_node(node));
   for (int i = 0; i < node->operands.count; i++) {
     const tv_value *operand = tv_operand(node, i);
     bool is_rhs = node->op == TV_OP_MATMUL && i == 1;
     visit(state, operand,
           is_shared_operand(node, i) ? 1
-          : is_rhs                   ? tv_gcd(blocks, operand->type->dims[0])
-                                     : blocks);
+          : is_rhs                   ? tv_gcd(tiles, operand->type->dims[0])
+                                     : tiles);
   }
   tv_values captures = {0};
   tv_find_captures(state->arena, node, &captures);
@@ -125,44 +127,44 @@ static void visit_operands(counter *state, const tv_node *node, int64_t blocks) 
     visit(state, captures.items[i], 1);
 }
 
-tv_block_counts tv_count_blocks(tv_arena *arena, const tv_schedule_node *group) {
-  const tv_fusion *fusion = &group->fusion;
+tv_tile_counts tv_count_row_tiles(tv_arena *arena, const tv_schedule_node *item) {
+  const tv_fusion *fusion = &item->fusion;
   counter state = {.arena = arena};
   for (int i = 0; i < fusion->inputs.count; i++)
     *tv_map_place(arena, &state.inputs, &fusion->inputs.items[i]->id, sizeof(int)) = fusion->inputs.items[i];
-  tv_block_counts counts = {.own = fusion->roots.count ? blocks_of_node(fusion->roots.items[0])
-                                                       : fusion->element_outputs.items[0]->type->count,
-                            .of_reads = TV_NEW_ARRAY(arena, int64_t, group->reads.count)};
+  tv_tile_counts counts = {.own = fusion->roots.count ? tiles_of_node(fusion->roots.items[0])
+                                                      : fusion->element_outputs.items[0]->type->count,
+                           .of_reads = TV_NEW_ARRAY(arena, int64_t, item->reads.count)};
   for (int i = 0; i < fusion->roots.count; i++)
     visit_operands(&state, fusion->roots.items[i], counts.own);
   for (int i = 0; i < tv_output_count(fusion); i++)
     visit(&state, tv_output(fusion, i), counts.own);
-  for (int i = 0; i < group->reads.count; i++) {
-    const int64_t *known = tv_map_find(&state.counts, &group->reads.items[i].value->id, sizeof(int));
+  for (int i = 0; i < item->reads.count; i++) {
+    const int64_t *known = tv_map_find(&state.counts, &item->reads.items[i].value->id, sizeof(int));
     counts.of_reads[i] = known ? *known : 1;
   }
   return counts;
 }
 
-tv_cutter tv_begin_cutting(tv_graph_builder *graph, int64_t count) {
-  return (tv_cutter){
+tv_row_tiler tv_begin_row_tiling(tv_graph_builder *graph, int64_t count) {
+  return (tv_row_tiler){
       .graph = graph, .count = count, .number = tv_g_parameter(graph, tv_scalar_type(graph->types, TV_I32))};
 }
 
-tv_value *tv_block_of(const tv_cutter *cutter, const tv_value *whole) {
-  return tv_map_find(&cutter->made, &whole->id, sizeof whole->id);
+tv_value *tv_tile_of(const tv_row_tiler *tiler, const tv_value *whole) {
+  return tv_map_find(&tiler->made, &whole->id, sizeof whole->id);
 }
 
-// One group on its way to being cut.
+// The state of tiling one schedule node.
 typedef struct {
-  const tv_cutter *cutter;
+  const tv_row_tiler *tiler;
   tv_graph_builder *graph;
-  tv_map blocks; // by the whole value's id
+  tv_map tiles; // by the whole value's id
   tv_map inputs;
-} cutting;
+} tiling;
 
-static void **block_place(cutting *state, const tv_value *whole) {
-  return tv_map_place(state->graph->arena, &state->blocks, &whole->id, sizeof whole->id);
+static void **tile_entry(tiling *state, const tv_value *whole) {
+  return tv_map_place(state->graph->arena, &state->tiles, &whole->id, sizeof whole->id);
 }
 
 // Here a type stands for its shape alone.
@@ -171,142 +173,142 @@ static void **block_place(cutting *state, const tv_value *whole) {
                 (int64_t[]){__VA_ARGS__})
 
 // What is left of the leading axes goes to the last that had more than one element, whose stride still holds.
-static const tv_type *cut_shape(const cutting *state, const tv_type *type, int axes) {
+static const tv_type *tile_shape(const tiling *state, const tv_type *type, int axes) {
   int64_t *dims = TV_COPY_ARRAY(state->graph->arena, int64_t, type->dims, type->rank);
   int last = 0;
   for (int axis = 0; axis < axes; axis++) {
     last = dims[axis] > 1 ? axis : last;
     dims[axis] = 1;
   }
-  dims[last] = leading_count(type, axes) / state->cutter->count;
+  dims[last] = leading_count(type, axes) / state->tiler->count;
   return tv_array_type(state->graph->types, type->element, type->rank, dims);
 }
 
-static const tv_type *shaped_like(const cutting *state, const tv_value *value, const tv_type *shape) {
+static const tv_type *shaped_like(const tiling *state, const tv_value *value, const tv_type *shape) {
   return tv_type_with_element(state->graph->types, shape, value->type->element);
 }
 
-static tv_value *reshape(const cutting *state, tv_value *value, const tv_type *shape) {
+static tv_value *reshape(const tiling *state, tv_value *value, const tv_type *shape) {
   const tv_type *type = shaped_like(state, value, shape);
   return type == value->type
              ? value
              : tv_g_result(state->graph, tv_g_node(state->graph, TV_OP_RESHAPE, &value, 1), type);
 }
 
-static tv_value *slice_block(const cutting *state, tv_value *whole, const tv_type *shape) {
+static tv_value *slice_tile(const tiling *state, tv_value *whole, const tv_type *shape) {
   tv_graph_builder *graph = state->graph;
-  const tv_cutter *cutter = state->cutter;
+  const tv_row_tiler *tiler = state->tiler;
   const tv_type *row = shaped_like(state, whole, SHAPE(state, 1, shape->count));
-  tv_value *operands[] = {reshape(state, whole, SHAPE(state, cutter->count, shape->count)), cutter->number,
-                          tv_g_splat(graph, cutter->number->type, 0)};
+  tv_value *operands[] = {reshape(state, whole, SHAPE(state, tiler->count, shape->count)), tiler->number,
+                          tv_g_splat(graph, tiler->number->type, 0)};
   tv_node *slice = tv_g_node(graph, TV_OP_DYNAMIC_SLICE, operands, TV_COUNT_OF(operands));
   tv_node_set(graph->arena, slice, TV_ATTR_SLICE_SIZES,
               tv_integers_attribute(graph->arena, row->dims, row->rank));
   return reshape(state, tv_g_result(graph, slice, row), shape);
 }
 
-static tv_node *copy_node(cutting *state, const tv_node *node, tv_value **operands, const tv_type *shape) {
+static tv_node *copy_node(tiling *state, const tv_node *node, tv_value **operands, const tv_type *shape) {
   tv_graph_builder *graph = state->graph;
   graph->position = node->position;
   tv_node *copy = tv_g_node(graph, node->op, operands, node->operands.count);
   copy->attributes = node->attributes;
   copy->regions = node->regions;
   for (int i = 0; i < node->results.count; i++)
-    *block_place(state, tv_result(node, i)) =
+    *tile_entry(state, tv_result(node, i)) =
         tv_g_result(graph, copy, shaped_like(state, tv_result(node, i), shape));
   return copy;
 }
 
-static tv_value *cut_value(cutting *state, tv_value *whole, const tv_type *shape);
+static tv_value *tile_value(tiling *state, tv_value *whole, const tv_type *shape);
 
-static tv_value *cut_flat(cutting *state, tv_value *whole) {
-  return cut_value(state, whole, SHAPE(state, whole->type->count / state->cutter->count));
+static tv_value *tile_flat(tiling *state, tv_value *whole) {
+  return tile_value(state, whole, SHAPE(state, whole->type->count / state->tiler->count));
 }
 
-// Blocks within one matrix all take the same rhs.
-static tv_node *cut_matmul(cutting *state, const tv_node *node) {
+// Tiles within one matrix all take the same RHS.
+static tv_node *tile_matmul(tiling *state, const tv_node *node) {
   tv_value *rhs = tv_operand(node, 1);
-  int64_t count = state->cutter->count;
+  int64_t count = state->tiler->count;
   int64_t batch = rhs->type->dims[0], k = rhs->type->dims[1], n = rhs->type->dims[2];
   int64_t matrices = tv_max(batch / count, 1);
   int64_t rows = batch * tv_result(node, 0)->type->dims[1] / count / matrices;
-  tv_value *operands[2] = {cut_value(state, tv_operand(node, 0), SHAPE(state, matrices, rows, k)), rhs};
+  tv_value *operands[2] = {tile_value(state, tv_operand(node, 0), SHAPE(state, matrices, rows, k)), rhs};
   if (count <= batch) {
-    operands[1] = cut_value(state, rhs, SHAPE(state, matrices, k, n));
+    operands[1] = tile_value(state, rhs, SHAPE(state, matrices, k, n));
   } else if (batch > 1) {
     tv_value *repeated =
         tv_g_view(state->graph, rhs, TV_DIMS(batch, count / batch, k * n), TV_DIMS(k * n, 0, 1), 0);
-    operands[1] = slice_block(state, repeated, SHAPE(state, 1, k, n));
+    operands[1] = slice_tile(state, repeated, SHAPE(state, 1, k, n));
   }
   return copy_node(state, node, operands, SHAPE(state, matrices, rows, n));
 }
 
 // `wanted` is the shape to give an op that can take any.
-static tv_node *cut_node(cutting *state, const tv_node *node, const tv_type *wanted) {
+static tv_node *tile_node(tiling *state, const tv_node *node, const tv_type *wanted) {
   int axes = leading_axes(node);
   tv_value **operands =
       TV_COPY_ARRAY(state->graph->arena, tv_value *, node->operands.items, node->operands.count);
   for (int i = 0; i < node->operands.count; i++) {
-    if (keeps_places(node))
-      operands[i] = cut_value(state, operands[i], wanted);
+    if (keeps_indices(node))
+      operands[i] = tile_value(state, operands[i], wanted);
     else if (node->op == TV_OP_VIEW)
-      operands[i] = cut_flat(state, operands[i]);
+      operands[i] = tile_flat(state, operands[i]);
     else if (!is_shared_operand(node, i))
-      operands[i] = cut_value(state, operands[i], cut_shape(state, operands[i]->type, axes));
+      operands[i] = tile_value(state, operands[i], tile_shape(state, operands[i]->type, axes));
   }
   return copy_node(state, node, operands,
-                   keeps_places(node) ? wanted : cut_shape(state, tv_result(node, 0)->type, axes));
+                   keeps_indices(node) ? wanted : tile_shape(state, tv_result(node, 0)->type, axes));
 }
 
-static tv_value *cut_value(cutting *state, tv_value *whole, const tv_type *shape) {
-  void **place = block_place(state, whole);
+static tv_value *tile_value(tiling *state, tv_value *whole, const tv_type *shape) {
+  void **place = tile_entry(state, whole);
   if (!*place)
-    *place = tv_block_of(state->cutter, whole);
+    *place = tv_tile_of(state->tiler, whole);
   if (!*place) {
     bool is_input = tv_map_find(&state->inputs, &whole->id, sizeof whole->id);
-    if (is_input || blocks_of_node(whole->node) % state->cutter->count)
-      *place = slice_block(state, whole, shape);
+    if (is_input || tiles_of_node(whole->node) % state->tiler->count)
+      *place = slice_tile(state, whole, shape);
     else
-      cut_node(state, whole->node, shape);
+      tile_node(state, whole->node, shape);
   }
   return reshape(state, *place, shape);
 }
 
-static tv_values cut_outputs(cutting *state, const tv_values *outputs) {
-  tv_values blocks = {0};
+static tv_values tile_outputs(tiling *state, const tv_values *outputs) {
+  tv_values tiles = {0};
   for (int i = 0; i < outputs->count; i++) {
-    cut_flat(state, outputs->items[i]);
-    TV_PUSH(state->graph->arena, &blocks, *block_place(state, outputs->items[i]));
+    tile_flat(state, outputs->items[i]);
+    TV_PUSH(state->graph->arena, &tiles, *tile_entry(state, outputs->items[i]));
   }
-  return blocks;
+  return tiles;
 }
 
-tv_schedule_node *tv_cut_schedule_node(tv_cutter *cutter, const tv_schedule_node *group) {
-  tv_arena *arena = cutter->graph->arena;
-  cutting state = {.cutter = cutter, .graph = cutter->graph};
-  const tv_fusion *fusion = &group->fusion;
-  tv_schedule_node *cut = TV_COPY_ARRAY(arena, tv_schedule_node, group, 1);
-  if (cutter->count > 1) {
-    *cut = (tv_schedule_node){.node = group->node, .is_kernel = true};
-    for (int i = 0; i < group->reads.count; i++) {
-      const tv_read *read = &group->reads.items[i];
-      tv_value *block = tv_block_of(cutter, read->value);
+tv_schedule_node *tv_tile_schedule_node(tv_row_tiler *tiler, const tv_schedule_node *item) {
+  tv_arena *arena = tiler->graph->arena;
+  tiling state = {.tiler = tiler, .graph = tiler->graph};
+  const tv_fusion *fusion = &item->fusion;
+  tv_schedule_node *tiled = TV_COPY_ARRAY(arena, tv_schedule_node, item, 1);
+  if (tiler->count > 1) {
+    *tiled = (tv_schedule_node){.node = item->node, .is_kernel = true};
+    for (int i = 0; i < item->reads.count; i++) {
+      const tv_read *read = &item->reads.items[i];
+      tv_value *tile = tv_tile_of(tiler, read->value);
       *tv_map_place(arena, &state.inputs, &read->value->id, sizeof(int)) = read->value;
-      tv_add_read(arena, cut,
-                  (tv_read){.value = block ? block : read->value, .is_aligned = block && read->is_aligned});
+      tv_add_read(arena, tiled,
+                  (tv_read){.value = tile ? tile : read->value, .is_aligned = tile && read->is_aligned});
     }
-    tv_add_read(arena, cut, (tv_read){.value = cutter->number});
+    tv_add_read(arena, tiled, (tv_read){.value = tiler->number});
     for (int i = 0; i < fusion->roots.count; i++) {
       const tv_node *root = fusion->roots.items[i];
-      TV_PUSH(arena, &cut->fusion.roots,
-              root->op == TV_OP_MATMUL ? cut_matmul(&state, root)
-                                       : cut_node(&state, root, tv_result(root, 0)->type));
+      TV_PUSH(arena, &tiled->fusion.roots,
+              root->op == TV_OP_MATMUL ? tile_matmul(&state, root)
+                                       : tile_node(&state, root, tv_result(root, 0)->type));
     }
-    cut->node = fusion->roots.count ? cut->fusion.roots.items[0] : group->node;
-    cut->fusion.element_outputs = cut_outputs(&state, &fusion->element_outputs);
-    cut->fusion.final_outputs = cut_outputs(&state, &fusion->final_outputs);
+    tiled->node = fusion->roots.count ? tiled->fusion.roots.items[0] : item->node;
+    tiled->fusion.element_outputs = tile_outputs(&state, &fusion->element_outputs);
+    tiled->fusion.final_outputs = tile_outputs(&state, &fusion->final_outputs);
   }
   for (int i = 0; i < tv_output_count(fusion); i++)
-    *tv_map_place(arena, &cutter->made, &tv_output(fusion, i)->id, sizeof(int)) = tv_output(&cut->fusion, i);
-  return cut;
+    *tv_map_place(arena, &tiler->made, &tv_output(fusion, i)->id, sizeof(int)) = tv_output(&tiled->fusion, i);
+  return tiled;
 }

@@ -1,0 +1,11 @@
+// Finds dead initializers. lax.scan collects its results in arrays that start as zeros. If the loop writes
+// every row of such an array and reads none, it needs memory but no initial contents.
+#ifndef TRIVET_COMPILER_SCHEDULE_MEMORY_DEAD_INITIALIZERS_H
+#define TRIVET_COMPILER_SCHEDULE_MEMORY_DEAD_INITIALIZERS_H
+
+#include "compiler/ir/graph.h"
+
+// By value id.
+const bool *tv_find_dead_initializers(const tv_module *module);
+
+#endif
