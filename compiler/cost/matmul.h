@@ -45,7 +45,9 @@ enum {
   TV_WINOGRAD_TASKS_PER_WORKER = 4,   // for load balance
 };
 
-// Micro-kernels, packing and cache blocking on SIMD cores. Bench: product_odd, product_f64, llama_gradient.
+// Micro-kernels, packing and cache blocking on SIMD cores. Rounding: all but TV_PACKED_LHS_TILES and the
+// last, since they decide the K block, as the cache sizes also do. Bench: product_odd, product_f64,
+// llama_gradient.
 enum {
   TV_MICRO_KERNEL_ACCUMULATORS = 9,  // fewer independent FMAs wait for each other
   TV_MAX_WIDE_MICRO_KERNEL_ROWS = 8, // each may need an address register
