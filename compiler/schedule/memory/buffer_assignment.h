@@ -10,7 +10,7 @@
 typedef struct tv_slot {
   int id;
   int64_t bytes;
-  tv_place place;        // TV_SPACE_ARENA until it is laid out
+  tv_place place;        // TV_SPACE_ARENA until buffer assignment
   int first, last;       // its live interval, inclusive; `last` is 0 while it is unused
   const tv_block *owner; // the block whose steps may overwrite it, if any
   const tv_value *value; // the first that it holds, where that is known
