@@ -39,11 +39,25 @@ def ops_run_by_programs(conformance, root, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def ops_run_by_a_callback(run, tmp_path_factory):
-    """Transfers need a host that answers them."""
+def ops_run_outside_kernels(run, tmp_path_factory):
+    """Callbacks, LAPACK, collectives and offloading."""
     dumps = tmp_path_factory.mktemp("dumps")
-    script = "import jax; print(jax.jit(lambda x: jax.pure_callback(lambda x: x * 3, x, x))(2.0))"
-    assert run(sys.executable, "-c", script, TRIVET_DUMP_DIR=dumps).stdout == "6.0\n"
+    script = """
+import jax, jax.numpy as jnp
+from jax import lax
+from jax.ad_checkpoint import checkpoint_name
+assert jax.jit(lambda x: jax.pure_callback(lambda x: x * 3, x, x))(2.0) == 6
+assert jnp.allclose(jnp.linalg.svd(2 * jnp.eye(40), compute_uv=False), 2)
+assert 0 <= lax.rng_uniform(0.0, 1.0, ()) < 1
+assert jax.pmap(lambda x: lax.psum(x + lax.axis_index("i"), "i"), "i")(jnp.ones(2)).tolist() == [3, 3]
+policy = jax.checkpoint_policies.save_and_offload_only_these_names(
+    names_which_can_be_saved=[], names_which_can_be_offloaded=["x"],
+    offload_src="device", offload_dst="pinned_host"
+)
+layer = jax.checkpoint(lambda x, _: (checkpoint_name(x, "x") ** 2, None), policy=policy)
+assert (jax.jit(jax.grad(lambda x: lax.scan(layer, x, length=3)[0].sum()))(jnp.ones(5000)) == 8).all()
+"""
+    run(sys.executable, "-c", script, TRIVET_DUMP_DIR=dumps, TRIVET_DEVICES="cpu:2")
     return ops_in(dumps)
 
 
@@ -71,12 +85,13 @@ jax.jit(lambda a: jnp.linalg.solve(a[:6, :6], (a @ a)[:6]))(jnp.eye(40)).block_u
     return ops_in(dumps)
 
 
-def test_every_op_is_run_or_refused(root, ops_run_by_programs, ops_run_by_a_callback, ops_run_for_speed):
+def test_every_op_is_run_or_refused(root, ops_run_by_programs, ops_run_outside_kernels, ops_run_for_speed):
     table = (root / "compiler/ir/ops.def").read_text()
     rows = set(re.findall(r'^TV_OP\(\w+, "([\w.]+)"', table, re.MULTILINE))
     assert len(rows) == table.count("\nTV_OP(")
     rows.remove("trivet.manual_border")  # it lives only within the partitioner, so no stage shows it
-    assert rows - ops_run_by_programs - ops_run_by_a_callback - ops_run_for_speed == set(REFUSED)
+    rows.remove("trivet.ffi_call")  # it needs a handler, which test_ffi.py builds
+    assert rows - ops_run_by_programs - ops_run_outside_kernels - ops_run_for_speed == set(REFUSED)
 
 
 @pytest.mark.parametrize("op", REFUSED)
