@@ -29,7 +29,7 @@ typedef struct {
   bool is_transposed;
 } tv_library_matrix;
 
-// An f32 matrix product with a dense result, as BLAS libraries take it.
+// An f32 matmul with a dense result, as BLAS libraries take it.
 typedef struct {
   int64_t rows, columns, depth;
   tv_library_matrix operands[2];
@@ -51,7 +51,7 @@ typedef struct {
   int vector_bytes;              // of one register
   int vector_registers;          // how many there are
   int max_lanes;                 // the widest vector that kernel IR may use; it may span several registers
-  int worker_count;              // tasks that run at once; it shapes the split of work, never a result's bits
+  int worker_count;              // tasks that run at once; on SIMD cores it changes no result's bits
   int64_t worker_cycles; // the least work that repays calling one more; 0 if kernels cannot run side by side
   int max_kernel_buffers;
   int max_group_size;         // work-items of one task, a power of two; 0 without work-groups
@@ -62,7 +62,7 @@ typedef struct {
   int64_t max_allocation_bytes;
 } tv_hardware;
 
-// Choices that only a trial on the device can settle (base/tuning.h). All zeros are the defaults.
+// Choices that only a trial on the device can decide (base/tuning.h). All zeros are the defaults.
 typedef struct {
   tv_matmul_tile matmul_tile; // for large matmuls, where it fits the hardware's limits
   int64_t

@@ -1,4 +1,4 @@
-// The choices that only a trial on the device can settle, as text and in the file that `trivet tune` leaves.
+// The choices that only a trial on the device can decide, as text and in the file that `trivet tune` leaves.
 #ifndef TRIVET_BASE_TUNING_H
 #define TRIVET_BASE_TUNING_H
 

@@ -9,9 +9,13 @@ enum {
   TV_MAX_INLINED_DEPTH = 100,       // in ops; bounds the emitter's recursion
   TV_MAX_INLINED_LOADS = 16,        // arrays that one expression reads; each takes a kernel argument
   TV_ASSUMED_REUSE_ITERATIONS = 16, // of a loop that would recompute a value from outside
-  TV_TINY_ELEMENTS = 16,            // so few cheap elements are recomputed rather than stored
-  TV_MAX_INDEX_PATTERN_INSTS = 10,  // a value computed from indices alone is cheaper than its load
-  TV_MAX_DEQUANTIZE_INSTS = 8,      // so few hide in a matmul's packing, which then reads fewer bytes
+  TV_MAX_DUPLICATED_INSTS = 64,     // over all readers, where each reads other elements; bounds code size
+  TV_MAX_RECOMPUTATIONS = 6,        // of each element; past this only one instruction on one load is repeated
+  TV_MAX_RECOMPUTED_INSTS = 8,      // about the cost of a store and a load
+  TV_MAX_RECOMPUTED_SCALAR_INSTS = 12, // a stored scalar costs a launch as well
+  TV_TINY_ELEMENTS = 16,               // so few cheap elements are recomputed rather than stored
+  TV_MAX_INDEX_PATTERN_INSTS = 10,     // a value computed from indices alone is cheaper than its load
+  TV_MAX_DEQUANTIZE_INSTS = 8,         // so few hide in a matmul's packing, which then reads fewer bytes
 };
 
 // Vertical fusion. Rounding: a body's size selects its number of accumulators. Bench: layer_norm_odd.

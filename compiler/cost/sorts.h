@@ -21,19 +21,21 @@ enum {
 
 // What each method costs on SIMD cores; only the ratios matter. Bench: sort_rows.
 enum {
-  TV_FILTER_ROW_CYCLES = 500,        // to find a row's threshold
-  TV_FILTER_BLOCK_CYCLES = 8,        // to test a block against it
-  TV_FILTER_HIT_CYCLES = 60,         // for each element that passes
-  TV_FILTER_MERGE_CYCLES = 14,       // for each of those, at each level of their sort
-  TV_MERGE_STEP_CYCLES = 10,         // for each element at each level
-  TV_NETWORK_ITERATION_CYCLES = 4,   // the loop's overhead for four records
-  TV_NETWORK_KEY_CYCLES = 4,         // for each register of a record, with known keys
-  TV_NETWORK_COMPARATOR_CYCLES = 12, // likewise, with a general comparator
-  TV_NETWORK_COPY_CYCLES = 4,        // for each element, in and out
-  TV_RADIX_COPY_CYCLES = 2,          // for each element, in and out
-  TV_RADIX_COUNT_CYCLES = 2,         // for each element and digit
-  TV_RADIX_FIELD_CYCLES = 3,         // to move each field, for each digit
-  TV_RADIX_BUCKET_CYCLES = 3,        // for each bucket of each digit
+  TV_FILTER_ROW_CYCLES = 500,          // to find a row's threshold
+  TV_FILTER_BLOCK_CYCLES = 8,          // to test a block against it
+  TV_FILTER_HIT_CYCLES = 60,           // for each element that passes
+  TV_FILTER_MERGE_CYCLES = 14,         // for each of those, at each level of their sort
+  TV_MERGE_STEP_CYCLES = 10,           // for each element at each level
+  TV_NETWORK_ITERATION_CYCLES = 4,     // the loop's overhead for four records
+  TV_NETWORK_KEY_CYCLES = 4,           // for each register of a record, with known keys
+  TV_NETWORK_COMPARATOR_CYCLES = 12,   // likewise, with a general comparator
+  TV_NETWORK_COPY_CYCLES = 4,          // for each element, in and out
+  TV_RADIX_COPY_CYCLES = 2,            // for each element, in and out
+  TV_RADIX_COUNT_CYCLES = 2,           // for each element and digit
+  TV_RADIX_FIELD_CYCLES = 3,           // to move each field, for each digit
+  TV_MIN_WIDE_DIGIT_RECORDS = 1 << 13, // in a row; fewer do not repay the buckets of an 11-bit digit
+  TV_MAX_WIDE_DIGIT_BYTES = 16 << 20,  // of a row; in a larger one, so many buckets miss the cache
+  TV_RADIX_BUCKET_CYCLES = 3,          // for each bucket of each digit
 };
 
 #endif

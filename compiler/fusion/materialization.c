@@ -220,13 +220,13 @@ static expression compose(const planner *plan, const tv_node *node) {
 static bool is_worth_recomputing(const tv_value *value, const expression *made, const demand *wanted) {
   int64_t count = value->type->count;
   if (wanted->evaluations <= 1.001)
-    return wanted->readers <= 1 || made->cost * wanted->readers <= 64;
+    return wanted->readers <= 1 || made->cost * wanted->readers <= TV_MAX_DUPLICATED_INSTS;
   if (count == 1)
-    return made->cost <= 12;
-  if (wanted->evaluations > 6)
+    return made->cost <= TV_MAX_RECOMPUTED_SCALAR_INSTS;
+  if (wanted->evaluations > TV_MAX_RECOMPUTATIONS)
     return made->cost <= 1 && made->leaves <= 1;
   bool reads_little = made->bytes <= 1.25 * tv_max(tv_elements[value->type->element].bytes, 4);
-  return made->cost <= 8 && (reads_little || count <= TV_TINY_ELEMENTS);
+  return made->cost <= TV_MAX_RECOMPUTED_INSTS && (reads_little || count <= TV_TINY_ELEMENTS);
 }
 
 // Such as dequantization: reading the weights and their scales during packing moves fewer bytes.

@@ -56,7 +56,7 @@ void tv_kernel_print(tv_text *text, const tv_kernel *kernel) {
   }
   tv_text_printf(text, "), %" PRId64 " tasks", kernel->task_count);
   if (kernel->group_size)
-    tv_text_printf(text, " of %d members", kernel->group_size);
+    tv_text_printf(text, " of %d work-items", kernel->group_size);
   tv_text_printf(text, ", %" PRId64 " bytes of scratch\n", kernel->scratch_bytes);
   print_block(text, kernel->body);
 }

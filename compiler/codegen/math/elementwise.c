@@ -339,7 +339,7 @@ static const lowering *lowering_for(const rule *row, tv_element element) {
   return element == TV_BOOL && is_defined(&row->bools) ? &row->bools : &row->integers;
 }
 
-// The type in which the recipe for `element` computes.
+// The type in which the lowering of `element` computes.
 static tv_element working_element(const rule *row, tv_element element) {
   if (tv_is_narrow_float(element))
     return TV_F32;

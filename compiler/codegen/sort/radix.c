@@ -54,7 +54,9 @@ typedef struct {
 // a line for each bucket.
 static word_digits digits_of(const tv_sorter *sort, int word) {
   int64_t length = sort->shape.length;
-  int most_bits = length >= (1 << 13) && length * tv_record_bytes(sort) <= (16 << 20) ? 11 : 8;
+  int most_bits =
+      length >= TV_MIN_WIDE_DIGIT_RECORDS && length * tv_record_bytes(sort) <= TV_MAX_WIDE_DIGIT_BYTES ? 11
+                                                                                                       : 8;
   int bits = sort->fields.items[word].key_bits, count = (int)tv_ceil_divide(bits, most_bits);
   return (word_digits){count, count ? (int)tv_ceil_divide(bits, count) : 0};
 }
