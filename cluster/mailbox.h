@@ -17,7 +17,7 @@ typedef struct {
   char name[48];
 } tv_run_stamp;
 
-enum { TV_LARGEST_TRANSFER = 1 << 24 };
+enum { TV_LARGEST_TRANSFER = 1 << 24 }; // in bytes
 
 // A send and a receive match if they have the same run and label. The memory is the mailbox's until it is
 // done.

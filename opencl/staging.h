@@ -6,7 +6,8 @@
 
 enum { TV_STAGE_BYTES = 2 << 20 };
 
-// Pinned memory in two stages, made on first use. It starts out zeroed, but for `queue` and `mutex`.
+// Pinned memory, made on first use, in two halves (stages) for double buffering. The caller sets `queue` and
+// `mutex`, and zeroes the other fields.
 typedef struct {
   tv_opencl_queue *queue;
   pthread_mutex_t mutex;

@@ -1,5 +1,6 @@
-// Transposes points from AoS to SoA. All-pairs distances are sums over a short last axis of coordinates, but
-// should be vectorized along the points. So the points are transposed once, and then read many times:
+// Transposes points from an array of structures to a structure of arrays. All-pairs distances are sums over a
+// short last axis of coordinates, but should be vectorized along the points. So the points are transposed
+// once, and then read many times:
 //
 //   reduce(f(view(x: [n, 3]): [m, n, 3]), {2})   =>   reduce(f(view(copy(view(x): [3, n])): [m, n, 3]), {2})
 #include "compiler/cost/loops.h"

@@ -8,7 +8,7 @@
 
 typedef TV_LIST(tv_shard) tv_shard_list;
 
-// For one operand or result.
+// For one operand or result. A version of an operand is its shard under one sharding.
 typedef struct {
   const tv_sharding *preferred;   // may be NULL for an operand
   const tv_shard_list *available; // an operand's existing versions; NULL if any is free to make

@@ -33,8 +33,8 @@ struct tv_rendezvous {
   const char *program_name; // only until it has begun
   uint64_t program_hash;
   int launch_id;
-  bool spins;
-  bool starts_one_by_one;
+  bool spins;             // waiters spin before they sleep, since each has cores of its own
+  bool starts_one_by_one; // participants come through tv_rendezvous_join_alone, so a wait may time out
   bool has_begun;
   tv_transport *transport; // once it has a session
   void *session;
