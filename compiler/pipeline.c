@@ -127,8 +127,8 @@ tv_status *tv_run_pipeline(const tv_module *program, const tv_target *target,
       dump(pass, &planning, observer);
     if (has_applied && pass->on_graph == tv_lower_collectives && program->grid->support.spans_processes)
       fingerprint = fingerprint_of(planning.module);
-    // Code generation trusts the last graph, so that one is always verified.
-    if (target->options.verifies_passes || pass->on_plan == tv_pass_stream_arrays)
+    // The passes on plans trust the last graph, so that one is always verified.
+    if (target->options.verifies_passes || (pass->on_graph && pass[1].on_plan))
       TV_TRY(tv_status_annotate(tv_verify_stage(&planning, pass->leaves),
                                 "a fault in Trivet's passes, found after %s; please report it", pass->name));
   }
@@ -199,7 +199,7 @@ static tv_status *run_checked(const tv_pass_row *pass, tv_planning *planning) {
   }
   run_pass(pass, planning);
   return tv_status_annotate(as_invalid_argument(tv_verify_stage(planning, pass->leaves)),
-                            "%s did not leave %s, so it may need an earlier pass", pass->name,
+                            "%s did not leave %s, so it needs an earlier pass or has a fault", pass->name,
                             form_names[pass->leaves]);
 }
 

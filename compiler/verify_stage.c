@@ -35,7 +35,7 @@ static const tv_type *find_excluded_type(tv_form form, tv_values values) {
 static tv_status *verify_attributes(const tv_node *node) {
   for (int i = 0; is_in_dialect(node->op, "trivet.") && i < node->attributes.count; i++) {
     const char *name = node->attributes.items[i].name;
-    if (!tv_op_has_attribute(node->op, name) && !tv_is_sharding_attribute(name))
+    if (!tv_declared_attribute(node->op, name) && !tv_is_sharding_attribute(name))
       return tv_node_error(node, TV_INTERNAL, "ops.def declares no attribute `%s`", name);
   }
   return NULL;
@@ -58,6 +58,16 @@ static tv_status *verify_form(tv_arena *arena, tv_form form, const tv_block *blo
   return NULL;
 }
 
+static tv_status *verify_sizes(const char *what, tv_values values, tv_values declared) {
+  if (values.count != declared.count)
+    return tv_error(TV_INTERNAL, "the entry function has %d %ss, and had %d", values.count, what,
+                    declared.count);
+  for (int i = 0; i < values.count; i++)
+    if (tv_type_bytes(values.items[i]->type) != tv_type_bytes(declared.items[i]->type))
+      return tv_error(TV_INTERNAL, "%s %d of the entry function has changed its size", what, i);
+  return NULL;
+}
+
 static tv_status *verify_graph(const tv_planning *planning, tv_form form) {
   const tv_module *module = planning->module;
   TV_TRY(tv_verify_module(module));
@@ -65,7 +75,12 @@ static tv_status *verify_graph(const tv_planning *planning, tv_form form) {
     return NULL;
   if (module->functions.count != 1)
     return tv_error(TV_INTERNAL, "%d functions remain", module->functions.count);
-  return verify_form(module->types->arena, form, module->functions.items[0]->body);
+  const tv_block *body = module->functions.items[0]->body;
+  TV_TRY(verify_form(module->types->arena, form, body));
+  if (form < TV_FORM_STATIC || !planning->signature)
+    return NULL;
+  TV_TRY(verify_sizes("parameter", body->parameters, planning->signature->body->parameters));
+  return verify_sizes("result", body->results, planning->signature->body->results);
 }
 
 // Equal fusions share their kernels, so the list has many repeats.

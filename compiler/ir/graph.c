@@ -53,7 +53,7 @@ const tv_attribute *tv_node_attribute(const tv_node *node, int key) {
 }
 
 void tv_node_set(tv_arena *arena, tv_node *node, int key, const tv_attribute *value) {
-  TV_CHECK(arena, tv_op_has_attribute(node->op, tv_attribute_names[key]));
+  TV_CHECK(arena, tv_declared_attribute(node->op, tv_attribute_names[key]));
   tv_attributes_set(arena, &node->attributes, tv_attribute_names[key], value);
 }
 

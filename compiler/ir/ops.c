@@ -70,10 +70,10 @@ bool tv_comparison_holds(const char *direction, bool is_less, bool is_equal) {
 
 const char *const tv_attribute_names[] = {TV_ATTRIBUTE_NAMES};
 
-bool tv_op_has_attribute(tv_op op, const char *name) {
+const tv_attribute_info *tv_declared_attribute(tv_op op, const char *name) {
   const tv_op_info *row = &tv_ops[op];
   for (int i = 0; i < row->attribute_count; i++)
     if (strcmp(row->attributes[i].name, name) == 0)
-      return true;
-  return false;
+      return &row->attributes[i];
+  return NULL;
 }

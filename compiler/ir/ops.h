@@ -63,7 +63,8 @@ typedef struct {
 extern const tv_op_info tv_ops[TV_OP_COUNT];
 extern const char *const tv_attribute_names[]; // by key
 
-bool tv_op_has_attribute(tv_op op, const char *name);
+// NULL if the op declares none of that name.
+const tv_attribute_info *tv_declared_attribute(tv_op op, const char *name);
 
 // `direction` is as for tv_g_compare.
 bool tv_comparison_holds(const char *direction, bool is_less, bool is_equal);

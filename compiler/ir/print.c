@@ -187,7 +187,7 @@ static void print_dictionary(printer *out, const tv_attributes *attributes, cons
     tv_text_printf(out->text, "%s", separator(i));
     print_name(out, entry->name);
     tv_text_printf(out->text, " = ");
-    if (owner && is_number(entry->value) && tv_op_has_attribute(owner->op, entry->name))
+    if (owner && is_number(entry->value) && tv_declared_attribute(owner->op, entry->name))
       print_number(out, entry->value, false);
     else if (owner && owner->op == TV_OP_CONSTANT && entry->value->kind == TV_ATTRIBUTE_TENSOR)
       print_tensor(out, &entry->value->tensor, tv_result(owner, 0)->type);

@@ -44,8 +44,11 @@ tv_node *tv_variant_of(tv_graph_builder *graph, const tv_node *node, tv_op op, i
   variant->op = op;
   variant->operands.count = operand_count;
   variant->attributes = (tv_attributes){0};
-  for (int i = 0; i < node->attributes.count; i++)
-    TV_PUSH(graph->arena, &variant->attributes, node->attributes.items[i]);
+  for (int i = 0; i < node->attributes.count; i++) {
+    const tv_attribute_info *declared = tv_declared_attribute(op, node->attributes.items[i].name);
+    if (!declared || declared->presence != TV_INTERNAL_ONLY)
+      TV_PUSH(graph->arena, &variant->attributes, node->attributes.items[i]);
+  }
   return variant;
 }
 

@@ -161,7 +161,7 @@ void tv_assemble_attributes(tv_arena *arena, tv_node *node, tv_attributes given)
     tv_add_attribute(arena, &node->attributes, info->name, value);
   }
   for (int i = 0; i < given.count; i++)
-    if (!tv_op_has_attribute(node->op, given.items[i].name))
+    if (!tv_declared_attribute(node->op, given.items[i].name))
       TV_PUSH(arena, &node->attributes, given.items[i]);
 
   if (node->op == TV_OP_SORT && tv_node_integer(node, TV_ATTR_DIMENSION) < 0) {

@@ -97,7 +97,7 @@ static void convert_start(tv_module *module, tv_node *node, tv_op op) {
   for (int i = 0; i < settings.count; i++) {
     const char *name = attribute_name(settings.items[i].name);
     const tv_attribute *value = settings.items[i].value;
-    if (tv_op_has_attribute(op, name))
+    if (tv_declared_attribute(op, name))
       tv_add_attribute(arena, &given, name,
                        value->kind == TV_ATTRIBUTE_LIST ? id_matrix(module->types, value->list) : value);
   }

@@ -14,6 +14,9 @@ bool tv_is_dump(const void *bytes, size_t size) {
   const char *start = bytes, *end = start + size;
   if (size >= strlen(TV_BYTECODE_MAGIC) && memcmp(start, TV_BYTECODE_MAGIC, strlen(TV_BYTECODE_MAGIC)) == 0)
     return false;
+  if (size >= strlen(TV_BYTE_ORDER_MARK) &&
+      memcmp(start, TV_BYTE_ORDER_MARK, strlen(TV_BYTE_ORDER_MARK)) == 0)
+    start += strlen(TV_BYTE_ORDER_MARK);
   for (const char *at = start; (at = memmem(at, (size_t)(end - at), keyword, strlen(keyword))); at++) {
     const char *line = at;
     while (line > start && (line[-1] == ' ' || line[-1] == '\t'))

@@ -136,7 +136,7 @@ static void add_field(tv_parser *parser, tv_op op, tv_attributes *flat, tv_named
   bool is_channel_type = strcmp(field.name, "type") == 0;
   if (is_channel_type || strcmp(field.name, "handle") == 0)
     field.name = is_channel_type ? "channel_type" : "channel_id";
-  if (tv_op_has_attribute(op, field.name))
+  if (tv_declared_attribute(op, field.name))
     TV_PUSH(parser->arena, flat, field);
   else if (!is_channel_type) // which only sends and receives keep
     tv_refuse(parser->arena, TV_INVALID_ARGUMENT, "%s has no field `%.100s`", tv_ops[op].name, field.name);

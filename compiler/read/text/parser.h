@@ -5,6 +5,8 @@
 
 #include "compiler/read/assemble.h"
 
+#define TV_BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 // A piece of the text.
 typedef struct {
   const char *start;

@@ -6,13 +6,12 @@
 enum { MAX_QUOTED = 24 };
 
 void tv_open_parser(tv_parser *parser, tv_types *types, const void *bytes, size_t size) {
-  static const char byte_order_mark[] = "\xef\xbb\xbf";
   const char *text = tv_arena_string(types->arena, bytes, size);
   const char *end = text + size;
   while (end > text && !end[-1]) // a C host may count its terminator
     end--;
-  if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-    text += strlen(byte_order_mark);
+  if (strncmp(text, TV_BYTE_ORDER_MARK, strlen(TV_BYTE_ORDER_MARK)) == 0)
+    text += strlen(TV_BYTE_ORDER_MARK);
   *parser = (tv_parser){.types = types, .arena = types->arena, .start = text, .next = text, .end = end};
 }
 

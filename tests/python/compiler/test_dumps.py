@@ -113,6 +113,23 @@ def in_main(line):
     return f"function @main(%x: tensor<4xf32>) {{\n  {line}\n  return %y\n}}\n"
 
 
+def test_a_byte_order_mark_and_crlf_change_nothing(trivet):
+    dump = "function @main(%x: tensor<f32>) {\n  return %x\n}\n"
+    saved = "\ufeff" + dump.replace("\n", "\r\n")
+    assert trivet("opt", "-", stdin=saved).stdout == trivet("opt", "-", stdin=dump).stdout
+
+
+def test_a_program_cannot_set_an_internal_attribute(trivet):
+    program = """func.func @main(%x: tensor<6xf32>) -> tensor<2x3xf32> {
+      %s = stablehlo.constant dense<[2, 3]> : tensor<2xi32>
+      %y = "stablehlo.dynamic_reshape"(%x, %s) {result_layout = "{0,1}"}
+          : (tensor<6xf32>, tensor<2xi32>) -> tensor<2x3xf32>
+      return %y : tensor<2x3xf32>
+    }"""
+    dump = trivet("opt", "--passes=inline,make-shapes-static", "-", stdin=program).stdout
+    assert "stablehlo.reshape" in dump and "result_layout" not in dump
+
+
 def test_only_opt_reads_dumps(trivet):
     dump = in_main("%y: tensor<4xf32> = trivet.copy %x")
     assert "trivet.copy" in trivet("opt", "-", stdin=dump).stdout
