@@ -38,6 +38,7 @@ static const tv_pass_row passes[] = {
     {"parallelize-scatters", "scatters", TV_FORM_CORE, .on_graph = tv_make_scatters_parallel},
     {"split-scans", "scans", TV_FORM_CORE, .on_graph = tv_split_long_scans},
     {"simplify", "simplified", TV_FORM_CORE, .on_graph = tv_simplify},
+    {"predicate-updates", "predicated", TV_FORM_CORE, .on_graph = tv_predicate_updates},
     {"rewrite-stencil-updates", "updates", TV_FORM_CORE, .on_graph = tv_rewrite_stencil_updates},
     {"make-sorts-partial", "sorts", TV_FORM_CORE, .on_graph = tv_make_sorts_partial},
     {"transpose-points", "turned", TV_FORM_CORE, .on_graph = tv_transpose_points},
@@ -46,6 +47,7 @@ static const tv_pass_row passes[] = {
     {"split-reductions", "reductions", TV_FORM_CORE, .on_graph = tv_split_reductions},
     {"contract-fma", "settled", TV_FORM_CORE, .on_graph = tv_contract_fma},
     {"canonicalize-floats", "canonical", TV_FORM_CORE, .on_graph = tv_canonicalize_floats},
+    {"tie-branches", "tied", TV_FORM_CORE, .on_graph = tv_tie_branches},
     // Fuse.
     {"stream-arrays", "streamed", TV_FORM_CORE, .on_plan = tv_pass_stream_arrays, .is_prerequisite = true},
     {"materialize", "materialized", TV_FORM_MATERIALIZED, .on_plan = tv_pass_materialize,

@@ -69,6 +69,10 @@ const tv_attribute_info *tv_declared_attribute(tv_op op, const char *name);
 // `direction` is as for tv_g_compare.
 bool tv_comparison_holds(const char *direction, bool is_less, bool is_equal);
 
+static inline bool tv_is_case(tv_op op) {
+  return op == TV_OP_CASE || op == TV_OP_TIED_CASE;
+}
+
 // Whether its result has its operand's elements, in the same order.
 static inline bool tv_is_reshape(tv_op op) {
   return op == TV_OP_RESHAPE || op == TV_OP_FENCE;

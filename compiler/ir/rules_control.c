@@ -115,13 +115,17 @@ void tv_rule_custom_call(tv_inference *in) {
 
 // Branches may differ in their dynamic dimensions, so only the declared types cover them all.
 static void infer_branches(tv_inference *in, tv_element selector) {
-  TV_REQUIRE(in, tv_operand_type(in, 0) == tv_scalar_type(in->types, selector),
+  TV_REQUIRE(in, in->node->operands.count && tv_operand_type(in, 0) == tv_scalar_type(in->types, selector),
              "the operand must be tensor<%s>", tv_elements[selector].name);
   TV_REQUIRE(in, in->node->regions.count > 0, "there must be a branch");
   infer_declared(in);
+  tv_values tied = {.items = in->node->operands.items + 1, .count = in->node->operands.count - 1};
+  tv_type_list tied_types = in->results;
+  tied_types.count = (int)tv_min(tied_types.count, tied.count);
+  tv_require_types(in, "tied operand", tied, tied_types);
   for (int i = 0; i < in->node->regions.count; i++) {
     const tv_block *branch = in->node->regions.items[i];
-    tv_require_types(in, "branch parameter", branch->parameters, (tv_type_list){0});
+    tv_require_types(in, "branch parameter", branch->parameters, tied_types);
     tv_require_types(in, "branch result", branch->results, in->results);
   }
 }

@@ -29,5 +29,9 @@ tv_pass tv_split_reductions;
 tv_pass tv_contract_fma;
 // Where the target asks for it, leaves no bit of a float to the code generator's choice.
 tv_pass tv_canonicalize_floats;
+// Moves a select between an array and an update of it into the update.
+tv_pass tv_predicate_updates;
+// Lets branches work in place. Passes before it do not know trivet.tied_case.
+tv_pass tv_tie_branches;
 
 #endif

@@ -38,7 +38,9 @@ static void mark_node(liveness *live, tv_node *node) {
     return;
   }
   mark_all(live, &node->operands);
-  for (int i = 0; node->op != TV_OP_CASE && i < node->regions.count; i++)
+  for (int i = 1; node->op == TV_OP_TIED_CASE && i < node->operands.count; i++)
+    mark(live, tv_result(node, i - 1)); // ties go by position, so they all stay
+  for (int i = 0; !tv_is_case(node->op) && i < node->regions.count; i++)
     mark_all(live, &node->regions.items[i]->results);
 }
 
@@ -52,7 +54,7 @@ static void mark_needs_of(liveness *live, const tv_value *value) {
     mark(live, tv_operand(node, value->index));
     mark(live, node->regions.items[1]->results.items[value->index]);
   }
-  for (int i = 0; node->op == TV_OP_CASE && i < node->regions.count; i++)
+  for (int i = 0; tv_is_case(node->op) && i < node->regions.count; i++)
     mark(live, node->regions.items[i]->results.items[value->index]);
 }
 
@@ -108,7 +110,7 @@ static void sweep(const liveness *live, tv_block *block) {
     tv_node *node = block->nodes.items[i];
     if (!is_visited(live, node))
       continue;
-    if (node->op == TV_OP_WHILE || node->op == TV_OP_CASE)
+    if (node->op == TV_OP_WHILE || tv_is_case(node->op))
       drop_dead_positions(live, node);
     for (int region = 0; region < node->regions.count; region++)
       sweep(live, node->regions.items[region]);

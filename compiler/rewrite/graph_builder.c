@@ -208,6 +208,15 @@ tv_value *tv_g_slice(tv_graph_builder *graph, tv_value *a, int axis, int64_t sta
   return tv_g_view(graph, a, &dims, &strides, offset);
 }
 
+tv_value *tv_g_dynamic_slice(tv_graph_builder *graph, tv_value *array, tv_value *const *starts,
+                             const tv_dims *sizes) {
+  tv_node *slice = tv_g_node(graph, TV_OP_DYNAMIC_SLICE, &array, 1);
+  for (int dim = 0; dim < sizes->count; dim++)
+    TV_PUSH(graph->arena, &slice->operands, starts[dim]);
+  tv_g_set_integers(graph, slice, TV_ATTR_SLICE_SIZES, sizes);
+  return tv_g_result(graph, slice, tv_g_type(graph, array->type->element, sizes));
+}
+
 tv_value *tv_g_pad(tv_graph_builder *graph, tv_value *a, tv_value *filler, const tv_dims *low,
                    const tv_dims *high, const tv_dims *interior) {
   tv_dims no_gaps = {.count = a->type->rank};

@@ -65,6 +65,8 @@ tv_value *tv_g_broadcast(tv_graph_builder *graph, tv_value *a, const tv_dims *di
 // `count` elements along one axis, from `start`, `step` apart; the step may be negative.
 tv_value *tv_g_slice(tv_graph_builder *graph, tv_value *a, int axis, int64_t start, int64_t count,
                      int64_t step);
+tv_value *tv_g_dynamic_slice(tv_graph_builder *graph, tv_value *array, tv_value *const *starts,
+                             const tv_dims *sizes);
 // `interior` may be NULL.
 tv_value *tv_g_pad(tv_graph_builder *graph, tv_value *a, tv_value *filler, const tv_dims *low,
                    const tv_dims *high, const tv_dims *interior);

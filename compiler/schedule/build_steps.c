@@ -355,16 +355,20 @@ static void add_while(scheduler *state, scope *here, const tv_schedule_node *ite
 
 static void add_case(scheduler *state, scope *here, const tv_schedule_node *item) {
   const tv_node *node = item->node;
+  tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->results.count);
+  int tied_count = node->operands.count - 1;
+  for (int i = 0; i < tied_count; i++)
+    slots[i] = take_operand(state, here, item, 1 + i);
   tv_step step = begin_step(state, here, TV_STEP_CASE);
   add_place(state, &step, slot_of(state, tv_operand(node, 0)));
-  tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->results.count);
-  for (int i = 0; i < node->results.count; i++) {
+  for (int i = tied_count; i < node->results.count; i++) {
     slots[i] = new_temporary(state, here, tv_type_bytes(tv_result(node, i)->type));
     extend_interval(state, slots[i]);
   }
   double accessed_before = state->accessed_bytes, most_accessed = 0;
   for (int i = 0; i < node->regions.count; i++) {
     state->accessed_bytes = 0;
+    bind_state(state, node->regions.items[i], slots, node->regions.items[i]);
     TV_PUSH(state->arena, &step.bodies, build_block(state, &item->regions[i], slots));
     most_accessed = fmax(most_accessed, state->accessed_bytes);
   }

@@ -121,15 +121,6 @@ void tv_fill_padding(tv_spmd_builder *spmd, tv_shard *shard, int dim, tv_value *
   shard->value = tv_g_keep_range(spmd->graph, shard->value, filler, dim, offset, 0, length);
 }
 
-tv_value *tv_g_dynamic_slice(tv_graph_builder *graph, tv_value *array, tv_value *const *starts,
-                             const tv_dims *sizes) {
-  tv_node *slice = tv_g_node(graph, TV_OP_DYNAMIC_SLICE, &array, 1);
-  for (int dim = 0; dim < sizes->count; dim++)
-    TV_PUSH(graph->arena, &slice->operands, starts[dim]);
-  tv_g_set_integers(graph, slice, TV_ATTR_SLICE_SIZES, sizes);
-  return tv_g_result(graph, slice, tv_g_type(graph, array->type->element, sizes));
-}
-
 tv_value *tv_g_slice_at(tv_graph_builder *graph, tv_value *array, int dim, tv_value *start, int64_t length) {
   tv_dims sizes = tv_dims_of(array->type);
   if (sizes.items[dim] == length)

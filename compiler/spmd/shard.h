@@ -44,8 +44,6 @@ tv_value *tv_g_keep_range(tv_graph_builder *graph, tv_value *inside, tv_value *o
 tv_value *tv_g_on_first_peer(tv_spmd_builder *spmd, const tv_peers *peers, tv_value *value, tv_op op);
 void tv_fill_padding(tv_spmd_builder *spmd, tv_shard *shard, int dim, tv_value *filler);
 
-tv_value *tv_g_dynamic_slice(tv_graph_builder *graph, tv_value *array, tv_value *const *starts,
-                             const tv_dims *sizes);
 // Along one dimension. The start is clamped.
 tv_value *tv_g_slice_at(tv_graph_builder *graph, tv_value *array, int dim, tv_value *start, int64_t length);
 // `filler` may be NULL where the padding is never read.

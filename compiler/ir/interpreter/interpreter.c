@@ -105,7 +105,7 @@ static void evaluate_while(const tv_evaluation *op) {
 static void evaluate_branch(const tv_evaluation *op) {
   uint64_t index = op->node->op == TV_OP_IF ? !op->operands[0].bits[0] : op->operands[0].bits[0];
   run_block(op->interpreter, op->node->regions.items[tv_min((int64_t)index, op->node->regions.count - 1)],
-            op->operands, op->results);
+            op->operands + 1, op->results);
 }
 
 static void evaluate_call(const tv_evaluation *op) {
@@ -120,6 +120,7 @@ static tv_evaluator *const evaluators[TV_OP_COUNT] = {
     [TV_OP_BROADCAST_IN_DIM] = tv_evaluate_broadcast_in_dim,
     [TV_OP_CALL] = evaluate_call,
     [TV_OP_CASE] = evaluate_branch,
+    [TV_OP_TIED_CASE] = evaluate_branch,
     [TV_OP_CONCATENATE] = tv_evaluate_concatenate,
     [TV_OP_CONSTANT] = tv_evaluate_constant,
     [TV_OP_CONVOLUTION] = tv_evaluate_convolution,

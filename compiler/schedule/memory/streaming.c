@@ -131,7 +131,7 @@ static bool is_read_in_parts(const streamer *state, const tv_value *array) {
     return state->signature->parameters.items[array->index].memory_kind != TV_MEMORY_DEVICE;
   if (is_offload(producer))
     return !state->alias_sets[array->id].is_offload_elided;
-  bool is_stored = !producer || producer->op == TV_OP_WHILE || producer->op == TV_OP_CASE ||
+  bool is_stored = !producer || producer->op == TV_OP_WHILE || tv_is_case(producer->op) ||
                    producer->op == TV_OP_DYNAMIC_UPDATE_SLICE;
   return is_stored && may_lie_on_host(state, array);
 }

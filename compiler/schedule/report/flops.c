@@ -11,7 +11,7 @@ static double flops_of_regions(const tv_node *node) {
     sum += flops;
     longest = fmax(longest, flops);
   }
-  return node->op == TV_OP_CASE ? longest : sum;
+  return tv_is_case(node->op) ? longest : sum;
 }
 
 // The number of float elements in the node's result.
@@ -44,6 +44,7 @@ static double flops_of_node(const tv_node *node) {
     return flops_of_regions(node) * (double)(trip_count < 0 ? 1 : trip_count);
   }
   case TV_OP_CASE:
+  case TV_OP_TIED_CASE:
     return flops_of_regions(node);
   default:
     return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE ? float_count(node) : 0;
