@@ -1,17 +1,21 @@
 // Algebraic simplification and constant folding, as peephole rules for simplify.c:
 //
 //   multiply(x, 1)                  =>   x
-//   add(2, 3)                       =>   5, for integer splats
+//   add(2, 3)                       =>   5, for splats
+//   power(x, 2)                     =>   multiply(x, x)
 //   negate(broadcast(x))            =>   broadcast(negate(x))
 //   dynamic_slice(x, constant)      =>   view(x)
 #include "compiler/optimize/algebra.h"
 
 #include "base/integers.h"
 #include "compiler/cost/fusion.h"
+#include "compiler/ir/interpreter/interpreter.h"
 #include "compiler/optimize/transposes.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/window_mapping.h"
 
+#include <float.h>
+#include <math.h>
 #include <string.h>
 
 static const tv_type *result_type(const tv_node *node) {
@@ -134,33 +138,61 @@ static tv_value *simplify_scatter(tv_graph_builder *graph, const tv_node *node, 
   return tv_g_select(graph, is_hit, tv_g_binary(graph, op, operands[0], updates), operands[0]);
 }
 
-// Loop bounds and indices arrive as arithmetic on integer constants.
-static tv_value *fold_integers(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands) {
-  tv_element element = operands[0]->type->element;
-  uint64_t bits[2] = {0, 0};
-  if (!tv_is_integer(element) || node->operands.count > 2)
+// Any other float is left to the device, which decides the bits of NaNs and whether subnormals are flushed.
+static bool is_foldable(tv_element element, uint64_t bits) {
+  if (element != TV_F32 && element != TV_F64)
+    return !tv_is_float(element);
+  double size = fabs(tv_decode_real(element, bits));
+  return size == 0 || size >= (element == TV_F32 ? FLT_MIN : DBL_MIN);
+}
+
+// Constant folding of correctly rounded ops on splats, by the interpreter. Loop bounds, indices and the
+// exponents in a gradient arrive as such arithmetic.
+static tv_value *fold_splats(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands) {
+  static const bool is_exact[TV_OP_COUNT] = {
+      [TV_OP_ADD] = true,    [TV_OP_SUBTRACT] = true, [TV_OP_MULTIPLY] = true,
+      [TV_OP_NEGATE] = true, [TV_OP_COMPARE] = true,  [TV_OP_CONVERT] = true};
+  uint64_t bits[2];
+  if (!is_exact[node->op])
     return NULL;
   for (int i = 0; i < node->operands.count; i++)
-    if (!tv_is_splat(operands[i], &bits[i]))
+    if (!tv_is_splat(operands[i], &bits[i]) || !is_foldable(operands[i]->type->element, bits[i]))
       return NULL;
-  int64_t a = tv_decode_integer(element, bits[0]);
-  int64_t b = tv_decode_integer(element, bits[1]);
-  const tv_type *type = result_type(node);
-  uint64_t result;
-  if (node->op == TV_OP_ADD)
-    result = bits[0] + bits[1];
-  else if (node->op == TV_OP_SUBTRACT)
-    result = bits[0] - bits[1];
-  else if (node->op == TV_OP_MULTIPLY)
-    result = bits[0] * bits[1];
-  else if (node->op == TV_OP_CONVERT && !tv_is_float(type->element))
-    result = (uint64_t)a;
-  else if (node->op == TV_OP_COMPARE)
-    result = tv_comparison_holds(tv_node_string(node, TV_ATTR_COMPARISON_DIRECTION),
-                                 tv_is_signed(element) ? a < b : bits[0] < bits[1], a == b);
-  else
+  tv_graph_builder scratch = tv_g_region(graph);
+  tv_value *scalars[2];
+  tv_tensor inputs[2], output;
+  for (int i = 0; i < node->operands.count; i++) {
+    scalars[i] = tv_g_splat_bits(&scratch, tv_scalar_type(graph->types, operands[i]->type->element), bits[i]);
+    inputs[i] = *tv_node_tensor(scalars[i]->node, TV_ATTR_VALUE);
+  }
+  tv_element element = result_type(node)->element;
+  tv_node *scalar = tv_g_node(&scratch, node->op, scalars, node->operands.count);
+  scalar->attributes = node->attributes;
+  tv_g_result(&scratch, scalar, tv_scalar_type(graph->types, element));
+  tv_status *failure = tv_interpret_node(graph->arena, scalar, inputs, &output);
+  if (failure)
+    tv_arena_escape(graph->arena, failure);
+  uint64_t result = tv_tensor_bits(&output, 0);
+  return is_foldable(element, result) ? tv_g_splat_bits(graph, result_type(node), result) : NULL;
+}
+
+// Strength reduction of a float power with a constant exponent.
+static tv_value *simplify_power(tv_graph_builder *graph, tv_value *x, const tv_value *exponent) {
+  if (!tv_is_float(x->type->element))
     return NULL;
-  return tv_g_splat_bits(graph, type, tv_encode_integer(type->element, (int64_t)result));
+  if (equals(exponent, 0) || equals(exponent, 1))
+    return equals(exponent, 1) ? x : tv_g_splat(graph, x->type, 1);
+  if (equals(exponent, 2))
+    return tv_g_binary(graph, TV_OP_MULTIPLY, x, x);
+  if (equals(exponent, -1))
+    return tv_g_binary(graph, TV_OP_DIVIDE, tv_g_splat(graph, x->type, 1), x);
+  bool is_root = equals(exponent, 0.5);
+  if ((!is_root && !equals(exponent, -0.5)) || tv_elements[x->type->element].bits < 16)
+    return NULL;
+  // Unlike a root, a power of -0 is positive, and one of -infinity is no NaN.
+  tv_value *root = tv_g_unary(graph, TV_OP_ABS, tv_g_unary(graph, is_root ? TV_OP_SQRT : TV_OP_RSQRT, x));
+  return tv_g_select(graph, tv_g_compare(graph, "EQ", x, tv_g_splat(graph, x->type, -INFINITY)),
+                     tv_g_splat(graph, x->type, is_root ? INFINITY : 0), root);
 }
 
 // Whether `op` with this operand gives its other one.
@@ -242,7 +274,9 @@ static tv_value *simplify_elementwise(tv_graph_builder *graph, const tv_node *no
   TV_CHECK(graph->arena, operands[0]);
   tv_value *result = drop_neutral_operand(node, operands);
   if (!result)
-    result = fold_integers(graph, node, operands);
+    result = fold_splats(graph, node, operands);
+  if (!result && node->op == TV_OP_POWER)
+    result = simplify_power(graph, operands[0], operands[1]);
   if (!result)
     result = compute_before_broadcast(graph, node, operands);
   return result ? result : tv_compute_before_transpose(graph, node, operands);

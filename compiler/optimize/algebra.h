@@ -1,4 +1,4 @@
-// Identities that replace a core op with something simpler. None changes a result's bits.
+// Identities that replace a core op with something simpler. None is less accurate.
 #ifndef TRIVET_COMPILER_OPTIMIZE_ALGEBRA_H
 #define TRIVET_COMPILER_OPTIMIZE_ALGEBRA_H
 

@@ -110,6 +110,18 @@ def test_math_functions(dtype):
         )
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64], ids=name_of)
+def test_powers_with_constant_exponents_keep_their_special_values(dtype):
+    exponents = [0.0, 1.0, 2.0, -1.0, 0.5, -0.5]
+    x = np.array([0, -0.0, 1, -1, 0.3, -2.5, 77, np.inf, -np.inf, np.nan], dtype)
+    results = compute(lambda x: [x**exponent for exponent in exponents], x)
+    for exponent, actual in zip(exponents, results, strict=True):
+        with np.errstate(all="ignore"):  # with an array of exponents, NumPy takes no shortcut through sqrt
+            expected = np.power(x.astype(np.longdouble), np.full(len(x), exponent)).astype(dtype)
+        np.testing.assert_allclose(actual, expected, rtol=2 * np.finfo(dtype).eps, err_msg=str(exponent))
+        assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
 @pytest.mark.parametrize("dtype", FLOATS[:2], ids=name_of)
 def test_remainder_and_atan2_at_every_size(dtype):
     info, generator = np.finfo(dtype), np.random.default_rng(3)
