@@ -6,6 +6,7 @@
 #include "device/host_memory.h"
 #include "runtime/collective/rendezvous.h"
 #include "runtime/device_list.h"
+#include "runtime/environment.h"
 #include "runtime/execute/host_channels.h"
 #include "runtime/execute/operation.h"
 
@@ -69,7 +70,7 @@ tv_status *tv_client_create(const tv_option_setting *settings, int setting_count
   TV_TRY(tv_watch_for_forks());
   tv_options options;
   tv_device_list list = {0};
-  tv_status *status = tv_options_read(settings, setting_count, &options);
+  tv_status *status = tv_environment_read_options(settings, setting_count, &options);
   tv_job *job = NULL;
   if (!status)
     status = find_devices(&options, store, &list, &job);

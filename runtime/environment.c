@@ -33,6 +33,15 @@ static tv_status *prepare_cpu(const tv_options *options, tv_cpu_context **contex
   return NULL;
 }
 
+// Under the mutex, since creating the topology sets a variable for a moment.
+tv_status *tv_environment_read_options(const tv_option_setting *settings, int count,
+                                       tv_options *out_options) {
+  pthread_mutex_lock(&environment.mutex);
+  tv_status *status = tv_options_read(settings, count, out_options);
+  pthread_mutex_unlock(&environment.mutex);
+  return status;
+}
+
 tv_status *tv_environment_cpu(const tv_options *options, tv_cpu_context **out_context) {
   pthread_mutex_lock(&environment.mutex);
   tv_cpu_context **context = &environment.cpu[options->cpu_target][options->cpu_compiler];

@@ -16,4 +16,8 @@ TV_MUST_USE tv_status *tv_environment_copy_pool(const tv_options *options, tv_th
 // Starts the drivers. The first call to succeed fixes the option `cache_dir`.
 TV_MUST_USE tv_status *tv_environment_opencl(const tv_options *options, tv_opencl_context **out_context);
 
+// As tv_options_read.
+TV_MUST_USE tv_status *tv_environment_read_options(const tv_option_setting *settings, int count,
+                                                   tv_options *out_options);
+
 #endif
