@@ -10,7 +10,7 @@ pytestmark = runs_once
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 # Not sources: what a build or a run makes.
-OUTPUT_FOLDERS = re.compile(r"(build|dist)\b|\.venv/")
+OUTPUT_FOLDERS = re.compile(r"(build|dist|\.venv)\b")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
