@@ -17,7 +17,7 @@ from jax import lax
 pytestmark = pytest.mark.newest_jax
 
 PRELUDE = """
-import os, signal, sys, time
+import os, signal, sys, threading, time
 import jax, jax.numpy as jnp, numpy as np
 from jax import lax
 
@@ -139,7 +139,10 @@ def test_a_forked_child_gets_an_error_and_exits():
         ready = double(ending).block_until_ready()
         jax.random.normal(jax.random.key(0))  # several functions, which start MLIR's threads
         if ready.device.backend == "cpu":
-            pending = jax.jit(lambda x: io_callback(lambda x: os.read(reader, 1) and x, x, x))(ending)
+            entered = threading.Event()
+            wait = lambda x: entered.set() or os.read(reader, 1) and x
+            pending = jax.jit(lambda x: io_callback(wait, x, x))(ending)
+            entered.wait()  # until then the callback's thread may hold Python's import lock
         uses = [lambda: double(ready), lambda: jnp.cos(ready), lambda: jax.device_put(np.ones(3))]
         if not (child := os.fork()):
             if ready.device.backend == "cpu":
