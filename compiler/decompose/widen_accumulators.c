@@ -37,11 +37,7 @@ static void copy_in_f32(tv_rewriter *rewriter, const tv_node *node, tv_value **o
   tv_block **regions = TV_NEW_ARRAY(graph->arena, tv_block *, node->regions.count);
   for (int i = 0; i < node->regions.count; i++)
     regions[i] = widen_body(rewriter, node->regions.items[i]);
-  tv_node *copy = tv_g_node(graph, node->op, operands, node->operands.count);
-  for (int i = 0; i < node->attributes.count; i++)
-    TV_PUSH(graph->arena, &copy->attributes, node->attributes.items[i]);
-  for (int i = 0; i < node->regions.count; i++)
-    TV_PUSH(graph->arena, &copy->regions, regions[i]);
+  tv_node *copy = tv_g_node_like(graph, node, operands, regions);
   for (int i = 0; i < node->results.count; i++)
     results[i] = tv_g_result(graph, copy, wide_type(graph, tv_result(node, i)->type));
 }

@@ -168,11 +168,7 @@ static bool canonicalize(tv_rewriter *rewriter, const tv_node *node, tv_value **
   tv_block **regions = TV_NEW_ARRAY(graph->arena, tv_block *, node->regions.count);
   for (int r = 0; r < node->regions.count; r++)
     regions[r] = rewrite_region(rewriter, node, node->regions.items[r]);
-  tv_node bare = *node;
-  bare.regions.count = 0;
-  tv_node *copy = tv_rewrite_copy(rewriter, &bare, operands, results);
-  for (int r = 0; r < node->regions.count; r++)
-    TV_PUSH(graph->arena, &copy->regions, regions[r]);
+  tv_g_copy(graph, node, operands, regions, results);
   for (int i = 0; i < node->results.count; i++)
     if (needs_canonical(rewriter->state, tv_result(node, i)) && is_replaced_at_source(tv_result(node, i)))
       results[i] = tv_g_unary(graph, TV_OP_CANONICALIZE, results[i]);

@@ -1,8 +1,10 @@
 // Predicated updates. A select between an array and an update of it reads and writes the whole array. Moved
 // into the update, it costs only the updated elements:
 //
-//   select(p, dynamic_update_slice(x, v, i), x)   =>   dynamic_update_slice(x, select(p, v, dynamic_slice(x,
-//   i)), i) select(p, scatter(x, i, v), x)                =>   scatter(x, select(p, i, out of range), v)
+//   select(p, dynamic_update_slice(x, v, i), x)
+//       =>   dynamic_update_slice(x, select(p, v, dynamic_slice(x, i)), i)
+//   select(p, scatter(x, i, v), x)
+//       =>   scatter(x, select(p, i, out of range), v)
 //
 // The predicate is a scalar, or varies only along a scatter's batch axes, as vmap makes it of cond and while.
 #include "compiler/optimize/passes.h"

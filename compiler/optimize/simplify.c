@@ -67,12 +67,7 @@ static tv_node *copy_node(tv_rewriter *rewriter, const tv_node *node, tv_value *
   tv_block **regions = TV_NEW_ARRAY(rewriter->graph.arena, tv_block *, node->regions.count);
   for (int i = 0; i < node->regions.count; i++)
     regions[i] = simplify_region(rewriter, node, node->regions.items[i], invariants);
-  tv_node bare = *node;
-  bare.regions.count = 0;
-  tv_node *copy = tv_rewrite_copy(rewriter, &bare, operands, results);
-  for (int i = 0; i < node->regions.count; i++)
-    TV_PUSH(rewriter->graph.arena, &copy->regions, regions[i]);
-  return copy;
+  return tv_g_copy(&rewriter->graph, node, operands, regions, results);
 }
 
 static void find_or_make(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,

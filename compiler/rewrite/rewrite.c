@@ -41,21 +41,30 @@ void tv_refuse_node(tv_arena *arena, const tv_node *node, const char *format, ..
   tv_arena_escape(arena, status);
 }
 
-tv_node *tv_rewrite_copy(tv_rewriter *rewriter, const tv_node *node, tv_value *const *operands,
-                         tv_value **results) {
-  tv_graph_builder *graph = &rewriter->graph;
-  tv_block **regions = TV_NEW_ARRAY(graph->arena, tv_block *, node->regions.count);
-  for (int i = 0; i < node->regions.count; i++)
-    regions[i] = tv_rewrite_region(rewriter, node->regions.items[i]);
-
+tv_node *tv_g_node_like(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands,
+                        tv_block *const *regions) {
   tv_node *copy = tv_g_node(graph, node->op, operands, node->operands.count);
   for (int i = 0; i < node->attributes.count; i++)
     TV_PUSH(graph->arena, &copy->attributes, node->attributes.items[i]);
   for (int i = 0; i < node->regions.count; i++)
     TV_PUSH(graph->arena, &copy->regions, regions[i]);
+  return copy;
+}
+
+tv_node *tv_g_copy(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands,
+                   tv_block *const *regions, tv_value **results) {
+  tv_node *copy = tv_g_node_like(graph, node, operands, regions);
   for (int i = 0; i < node->results.count; i++)
     results[i] = tv_g_result(graph, copy, tv_result(node, i)->type);
   return copy;
+}
+
+tv_node *tv_rewrite_copy(tv_rewriter *rewriter, const tv_node *node, tv_value *const *operands,
+                         tv_value **results) {
+  tv_block **regions = TV_NEW_ARRAY(rewriter->graph.arena, tv_block *, node->regions.count);
+  for (int i = 0; i < node->regions.count; i++)
+    regions[i] = tv_rewrite_region(rewriter, node->regions.items[i]);
+  return tv_g_copy(&rewriter->graph, node, operands, regions, results);
 }
 
 static void rewrite_node(tv_rewriter *rewriter, const tv_node *node) {

@@ -38,6 +38,11 @@ tv_block *tv_rewrite_region(tv_rewriter *rewriter, const tv_block *block);
 // The node as it is, on new operands, with its regions rewritten.
 tv_node *tv_rewrite_copy(tv_rewriter *rewriter, const tv_node *node, tv_value *const *operands,
                          tv_value **results);
+// The same with regions that the caller has built. The second leaves the results to the caller too.
+tv_node *tv_g_copy(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands,
+                   tv_block *const *regions, tv_value **results);
+tv_node *tv_g_node_like(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands,
+                        tv_block *const *regions);
 
 // Ends the compilation with UNIMPLEMENTED, naming the op and the user's source line.
 _Noreturn void tv_refuse_node(tv_arena *arena, const tv_node *node, const char *format, ...) TV_PRINTF(3, 4);
