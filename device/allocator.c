@@ -35,7 +35,7 @@ typedef struct block {
   tv_allocator *allocator;
   int64_t capacity, used_bytes;
   int size_class;
-  bool is_borrowed;
+  bool is_borrowed, is_brief;
   label label;
   LIST_ENTRY(block) in_list; // its class's, or that of the blocks in use
   TAILQ_ENTRY(block) in_cache;
@@ -237,8 +237,12 @@ static tv_status *allocate_labelled(tv_allocator *allocator, int64_t bytes, tv_l
     return NULL;
   pthread_mutex_lock(&allocator->mutex);
   tv_status *status = allocate_locked(allocator, bytes, lifetime, borrowed, out_allocation);
-  if (*out_allocation)
-    ((block *)*out_allocation)->label = *contents;
+  block *given = (block *)*out_allocation;
+  if (given) {
+    given->label = *contents;
+    given->is_brief = lifetime == TV_LIFETIME_BRIEF;
+    allocator->statistics.brief_bytes += given->is_brief ? given->capacity : 0;
+  }
   pthread_mutex_unlock(&allocator->mutex);
   return status;
 }
@@ -281,6 +285,7 @@ void tv_allocation_release(tv_allocation *allocation) {
 
   pthread_mutex_lock(&allocator->mutex);
   allocator->statistics.bytes_in_use -= released->used_bytes;
+  allocator->statistics.brief_bytes -= released->is_brief ? released->capacity : 0;
   LIST_REMOVE(released, in_list);
   if (released->size_class == NO_CLASS || released->capacity > max_cached_bytes) {
     return_to_device(allocator, released);

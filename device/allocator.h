@@ -24,7 +24,8 @@ typedef struct {
   int64_t bytes_in_use, peak_bytes_in_use;
   int64_t pool_bytes, peak_pool_bytes;
   int64_t allocation_count, largest_allocation_bytes;
-  int64_t room_bytes; // what further allocations can have together
+  int64_t room_bytes;  // what further allocations can have together
+  int64_t brief_bytes; // what that grows by once those with a brief lifetime are released
 } tv_allocator_statistics;
 
 // The pool never exceeds `limit_bytes`. The device must outlive the allocator, and that its allocations.

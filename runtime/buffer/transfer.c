@@ -121,10 +121,16 @@ tv_status *tv_write_array(tv_buffer *buffer, const void *data, const int64_t *st
   return tv_hold_unmap(&sole_user);
 }
 
+static tv_status *allocate_for_caller(tv_buffer *buffer) {
+  if (buffer->memory->kind == TV_MEMORY_DEVICE)
+    tv_wait_for_memory(buffer->device, buffer->shape.bytes);
+  return tv_buffer_allocate(buffer);
+}
+
 tv_status *tv_create_uninitialized(tv_memory *memory, const tv_shape *shape, tv_buffer **out_buffer) {
   tv_buffer *buffer;
   TV_TRY(tv_buffer_create(memory, shape, tv_event_succeeded(), &buffer));
-  tv_status *status = tv_buffer_allocate(buffer);
+  tv_status *status = allocate_for_caller(buffer);
   if (status)
     tv_buffer_destroy(buffer);
   else
@@ -175,7 +181,7 @@ static tv_status *share(tv_memory *memory, const tv_shape *shape, tv_host_array 
 }
 
 static tv_status *fill_from_array(tv_buffer *buffer, tv_host_array array) {
-  TV_TRY(tv_buffer_allocate(buffer));
+  TV_TRY(allocate_for_caller(buffer));
   int64_t start = tv_trace_begin_transfer();
   tv_status *status = tv_write_array(buffer, array.data, array.strides);
   tv_trace_end_transfer(buffer->device, "upload", buffer->shape.bytes, start);
@@ -249,14 +255,16 @@ static tv_status *submit_copy(tv_buffer *source, tv_buffer *destination) {
   buffer_copy *copy = malloc(sizeof *copy);
   if (!copy)
     return tv_out_of_memory();
-  *copy = (buffer_copy){.operation = {.claim = {.holds = copy->holds, .hold_count = 2},
-                                      .input_count = 1,
-                                      .device = destination->device,
-                                      .work = tv_transfer_work(source->shape.bytes),
-                                      .done = destination->ready,
-                                      .perform = perform_copy,
-                                      .transfer_name = "copy between memories"},
-                        .holds = {{.buffer = source}, {.buffer = destination, .is_for_writing = true}}};
+  *copy = (buffer_copy){
+      .operation = {.claim = {.holds = copy->holds, .hold_count = 2},
+                    .input_count = 1,
+                    .device = destination->device,
+                    .work = tv_transfer_work(source->shape.bytes),
+                    .result_bytes = destination->memory->kind == TV_MEMORY_DEVICE ? source->shape.bytes : 0,
+                    .done = destination->ready,
+                    .perform = perform_copy,
+                    .transfer_name = "copy between memories"},
+      .holds = {{.buffer = source}, {.buffer = destination, .is_for_writing = true}}};
   return tv_submit_or_free(&copy->operation);
 }
 

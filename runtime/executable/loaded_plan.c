@@ -53,6 +53,7 @@ static tv_status *load(tv_client_device *owner, const tv_plan *plan, bool borrow
   loaded->device = owner;
   loaded->plan = plan;
   loaded->borrows_plan = borrows_plan;
+  loaded->memory = tv_plan_memory_use(plan).device;
   scan_steps(loaded, &plan->steps);
   for (int i = 0; i < plan->kernels.count; i++)
     loaded->has_long_loop |= plan->kernels.items[i]->work >= long_loop_work;

@@ -3,6 +3,7 @@
 #ifndef TRIVET_RUNTIME_EXECUTABLE_LOADED_PLAN_H
 #define TRIVET_RUNTIME_EXECUTABLE_LOADED_PLAN_H
 
+#include "program/plan/memory_use.h"
 #include "runtime/executable/compilation.h"
 
 typedef struct tv_loaded_plan {
@@ -12,8 +13,9 @@ typedef struct tv_loaded_plan {
   tv_allocation **constants;
   void **constant_handles;
   int constant_count;
-  int max_place_count; // of one step
-  bool calls_host;     // which may wait for the caller, so such a plan never runs on its thread
+  tv_memory_bytes memory; // on the device
+  int max_place_count;    // of one step
+  bool calls_host;        // which may wait for the caller, so such a plan never runs on its thread
   bool has_collectives;
   bool has_long_loop; // its trip count is unknown or large
   // In cycles: the plan's estimate at first, and then the latest run's measured time.

@@ -7,10 +7,6 @@
 
 #include <stdlib.h>
 
-static int64_t temporaries_of(const tv_loaded_plan *loaded) {
-  return tv_plan_memory_use(loaded->plan).device.temporaries;
-}
-
 // The highest of 4, 5, 6 or 7 times a power of two that is no more than `bytes`.
 static int64_t round_budget_down(int64_t bytes) {
   int64_t unit = 1;
@@ -23,9 +19,9 @@ static int64_t round_budget_down(int64_t bytes) {
 static tv_status *compile_within(const tv_loaded_plan *first, const tv_executable_source *source,
                                  int64_t budget, tv_loaded_plan **out_low_memory) {
   tv_target target = first->device->backend->target;
-  target.options.memory_bytes = tv_persistent_bytes(tv_plan_memory_use(first->plan).device) + budget;
+  target.options.memory_bytes = tv_persistent_bytes(first->memory) + budget;
   TV_TRY(tv_loaded_plans_create(&first->device, 1, target, source->input, out_low_memory));
-  if (temporaries_of(*out_low_memory) > budget) {
+  if ((*out_low_memory)->memory.temporaries > budget) {
     tv_loaded_plan_destroy(*out_low_memory);
     *out_low_memory = NULL;
   }
@@ -42,9 +38,9 @@ static void append(tv_loaded_plan *chain, tv_loaded_plan *low_memory) {
 static tv_status *plan_within(tv_loaded_plan *first, const tv_executable_source *source, int64_t room,
                               tv_loaded_plan **out_low_memory) {
   for (*out_low_memory = first; (*out_low_memory = atomic_load(&(*out_low_memory)->low_memory));)
-    if (temporaries_of(*out_low_memory) <= room)
+    if ((*out_low_memory)->memory.temporaries <= room)
       return NULL;
-  room -= tv_plan_memory_use(first->plan).device.constants; // a new plan has its own
+  room -= first->memory.constants; // a new plan has its own
   if (room <= atomic_load(&first->insufficient_room))
     return NULL;
   TV_TRY(compile_within(first, source, round_budget_down(room), out_low_memory));
@@ -80,7 +76,7 @@ tv_status *tv_run_in_less_memory(tv_loaded_plan *loaded, const tv_executable_sou
                                  const tv_frame *frame, tv_status *shortage) {
   const tv_client_device *device = loaded->device;
   int64_t room = tv_allocator_read_statistics(device->allocator).room_bytes;
-  if (!device->backend->target.options.memory_bytes || room >= temporaries_of(loaded))
+  if (!device->backend->target.options.memory_bytes || room >= loaded->memory.temporaries)
     return shortage;
   tv_loaded_plan *low_memory;
   tv_status *status = plan_within(loaded, source, room, &low_memory);

@@ -186,6 +186,8 @@ static execution *create_execution(tv_loaded_plan *loaded) {
                     .input_count = plan->parameters.count,
                     .device = loaded->device,
                     .work = atomic_load_explicit(&loaded->expected_work, memory_order_relaxed),
+                    .result_bytes = loaded->memory.results - loaded->memory.aliases,
+                    .temporary_bytes = loaded->memory.temporaries,
                     .has_long_loop = loaded->has_long_loop && loaded->device->client->serves_framework,
                     .perform = loaded->calls_host ? perform : perform_and_measure,
                     .clean_up = clean_up},

@@ -157,6 +157,32 @@ static void wait_for_room(tv_client_device *device) {
   }
 }
 
+// Whether the bytes fit beside the results and the temporaries of all unfinished operations. The allocator's
+// rounding can add an eighth.
+static bool has_memory_for(const tv_client_device *device, int64_t bytes) {
+  tv_allocator_statistics statistics = tv_allocator_read_statistics(device->allocator);
+  int64_t room = (statistics.room_bytes + statistics.brief_bytes) / 9 * 8 - bytes, temporaries = 0;
+  for (const tv_operation *each = LIST_FIRST(&device->unfinished); each && room >= 0;
+       each = LIST_NEXT(each, among_unfinished)) {
+    room -= each->result_bytes;
+    temporaries = tv_max(temporaries, each->temporary_bytes);
+  }
+  return room >= temporaries;
+}
+
+// Work that has stalled at a collective or in a callback may be waiting for this very thread.
+void tv_wait_for_memory(tv_client_device *device, int64_t bytes) {
+  tv_client *client = device->client;
+  if (tv_on_queue_thread() || tv_thread_is_in_callback())
+    return;
+  pthread_mutex_lock(&client->mutex);
+  while (device->unfinished_count > 0 && client->active_count > 0 && !has_memory_for(device, bytes))
+    if (!wait_briefly(client) && (client->rendezvous_waiter_count || device->last_with_callbacks ||
+                                  (client->long_loop_count && !sleep_briefly(client))))
+      break;
+  pthread_mutex_unlock(&client->mutex);
+}
+
 static void order_after_last_with_callbacks(tv_operation *operation) {
   tv_client_device *device = operation->device;
   if (device->last_with_callbacks) {
@@ -227,6 +253,12 @@ static bool is_small(const tv_operation *operation) {
          (operation->device->backend->is_host_memory ? MAX_INLINE_CPU_WORK : MAX_INLINE_WORK);
 }
 
+// Running inline overtakes the queue, which must not take the memory that earlier operations need.
+static bool may_run_inline(const tv_operation *operation) {
+  return is_small(operation) && (operation->device->unfinished_count == 1 ||
+                                 has_memory_for(operation->device, operation->temporary_bytes));
+}
+
 // Whether the caller's thread may run the gang's first operation: all are small and ready, on idle queues.
 static bool gang_starts_at_once(const tv_operation *first) {
   for (const tv_operation *each = first; each; each = tv_next_in_batch(each))
@@ -242,7 +274,7 @@ static tv_task *start(tv_operation *first, bool is_nested) {
   for (tv_operation *each = first; each; each = tv_next_in_batch(each)) {
     if (each->claim.waiting_count > 0)
       continue;
-    if (each->cooperation == TV_INDEPENDENT ? is_small(each) || is_nested
+    if (each->cooperation == TV_INDEPENDENT ? is_nested || may_run_inline(each)
                                             : skips_gathering && each == first) {
       each->device->client->active_count++;
       *end = &each->task;

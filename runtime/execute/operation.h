@@ -23,8 +23,9 @@ typedef struct tv_operation {
   tv_claim claim;
   int input_count; // if an input has failed, so does the operation, and with it all outputs
   tv_client_device *device;
-  const char *transfer_name; // for traces, if it moves the buffer of its first hold
-  int64_t work;              // a rough count of cycles on one core
+  const char *transfer_name;             // for traces, if it moves the buffer of its first hold
+  int64_t work;                          // a rough count of cycles on one core
+  int64_t result_bytes, temporary_bytes; // that it allocates in the device's memory
   // It runs the host's code, which may submit more work and wait for it. So it stays off the device's queue.
   // Such operations run in the order of their submission, as a host waits only for the last one.
   bool calls_back;
@@ -59,6 +60,10 @@ static inline tv_operation *tv_next_in_batch(const tv_operation *operation) {
 // it has retained `done`. On failure nothing has changed. The call may wait, while the device is far behind.
 // Any thread may make it.
 TV_MUST_USE tv_status *tv_operation_submit(tv_operation *operation);
+
+// Waits until the bytes can be allocated without starving the device's unfinished operations, so that a host
+// which runs ahead needs no more memory than one which waits for each result.
+void tv_wait_for_memory(tv_client_device *device, int64_t bytes);
 
 // Whether a command for the device could wait behind a long loop in its driver's queue.
 bool tv_commands_may_block(const tv_client_device *device);

@@ -90,6 +90,14 @@ def test_a_program_that_fits_alone_makes_do_with_the_room_that_other_arrays_leav
     assert device.memory_stats()["bytes_in_use"] >= sum(array.nbytes for array in ballast)
 
 
+def test_running_ahead_needs_no_more_memory_than_waiting_for_each_result():
+    host = np.ones((256, 256), np.float32)
+    device = limited_device(7 * host.nbytes)
+    slow = jax.jit(lambda x: lax.fori_loop(0, 20, lambda _, x: jnp.cos(x), x).sum())
+    sums = [slow(jax.device_put(host, device)) for _ in range(12)]
+    np.testing.assert_allclose(sums, host.size * 0.739085, rtol=1e-3)
+
+
 @runs_once
 def test_loops_within_a_loop_of_unknown_length():
     def train(weights, x):
