@@ -49,6 +49,7 @@ typedef struct {
 static const option table[] = {
     {FIELD(devices), WORDS, "cpu", "a comma list of devices"},
     {FIELD(threads), THREAD_COUNT, "0", "a number of threads up to 4096, or 0 for one on each core"},
+    {FIELD(simulated_threads), THREAD_COUNT, "0", "a number of threads up to 256, or 0 for real ones"},
     {FIELD(memory_limit), BYTE_COUNT, "0", "a size such as 1000000, 512M or 1.5GiB, or 0 for all the memory"},
     {FIELD(cache_dir), DIRECTORY, NULL, "a directory, or none"}, // the default is the user's cache
     {FIELD(dump_dir), DIRECTORY, "none", "a directory, or none"},

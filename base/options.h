@@ -28,17 +28,18 @@ typedef enum { TV_SHARING_AUTO, TV_SHARING_NO, TV_SHARING_YES } tv_sharing_choic
 
 typedef struct {
   char *devices;
-  int64_t threads;         // 0: one for each core
-  int64_t memory_limit;    // in bytes, of each device; 0: all that it has
-  char *cache_dir;         // NULL: none
-  char *dump_dir;          // NULL: none
-  int64_t cpu_target;      // a tv_cpu_target
-  int64_t cpu_compiler;    // a tv_cpu_compiler_choice
-  int64_t opencl_schedule; // the place of the choice in "auto, cpu, gpu"
-  int64_t isolate_arrays;  // 0 or 1
-  int64_t verify_passes;   // 0 or 1
-  int64_t winograd;        // 0 or 1
-  int64_t share_uploads;   // a tv_sharing_choice
+  int64_t threads;           // 0: one for each core
+  int64_t simulated_threads; // 0: the CPU has real ones
+  int64_t memory_limit;      // in bytes, of each device; 0: all that it has
+  char *cache_dir;           // NULL: none
+  char *dump_dir;            // NULL: none
+  int64_t cpu_target;        // a tv_cpu_target
+  int64_t cpu_compiler;      // a tv_cpu_compiler_choice
+  int64_t opencl_schedule;   // the place of the choice in "auto, cpu, gpu"
+  int64_t isolate_arrays;    // 0 or 1
+  int64_t verify_passes;     // 0 or 1
+  int64_t winograd;          // 0 or 1
+  int64_t share_uploads;     // a tv_sharing_choice
   tv_matmul_tile matmul_tile;
   int64_t clblast_from;
   int64_t collective_timeout, straggler_timeout; // in milliseconds; 0: none

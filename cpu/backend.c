@@ -29,7 +29,8 @@ typedef struct {
   tv_device base;
   tv_cpu_context *context;
   tv_cpu_services services;
-  tv_topology *part; // of the machine; if it has one, it has its own pool too
+  tv_topology *part;        // of the machine, or NULL
+  tv_thread_pool *own_pool; // NULL if it uses the context's
 } cpu_device;
 
 static tv_cpu_context *context_of(tv_device *device) {
@@ -38,8 +39,7 @@ static tv_cpu_context *context_of(tv_device *device) {
 
 static void destroy(tv_device *base) {
   cpu_device *device = (cpu_device *)base;
-  if (device->part)
-    tv_thread_pool_destroy(base->pool);
+  tv_thread_pool_destroy(device->own_pool);
   tv_topology_destroy(device->part);
   free(device);
 }
@@ -143,6 +143,7 @@ tv_status *tv_cpu_device_create(tv_cpu_context *context, tv_device **out_device)
   device->context = context;
   device->services = context->services;
   device->part = NULL;
+  device->own_pool = NULL;
   device->base =
       (tv_device){.functions = &cpu_functions,
                   .kind = "cpu",
@@ -176,8 +177,8 @@ static tv_status *take_part(cpu_device *device, int index, int count) {
   device->base.target.hardware.worker_count = (int)tv_ceil_divide(all_threads, count);
   int64_t threads = all_threads * device->part->core_count / whole->core_count;
   threads = count > whole->core_count ? all_threads / count : threads;
-  TV_TRY(tv_thread_pool_create(device->part, (int)tv_max(threads, 1), &device->base.pool));
-  device->services.pool = device->base.pool;
+  TV_TRY(tv_thread_pool_create(device->part, (int)tv_max(threads, 1), &device->own_pool));
+  device->services.pool = device->base.pool = device->own_pool;
   return NULL;
 }
 
@@ -189,6 +190,16 @@ tv_status *tv_cpu_device_create_part(tv_cpu_context *context, int index, int cou
     *out_device = NULL;
   }
   return status;
+}
+
+tv_status *tv_cpu_device_simulate_threads(tv_device *base, int thread_count) {
+  cpu_device *device = (cpu_device *)base;
+  tv_thread_pool *pool;
+  TV_TRY(tv_thread_pool_create_simulated(thread_count, &pool));
+  tv_thread_pool_destroy(device->own_pool);
+  device->services.pool = base->pool = device->own_pool = pool;
+  base->target.hardware.worker_count = thread_count;
+  return NULL;
 }
 
 static tv_status *set_up_context(tv_cpu_context *context) {

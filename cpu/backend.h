@@ -21,5 +21,7 @@ TV_MUST_USE tv_status *tv_cpu_device_create(tv_cpu_context *context, tv_device *
 // Likewise, for one of `count` devices that divide the cores and the threads among them.
 TV_MUST_USE tv_status *tv_cpu_device_create_part(tv_cpu_context *context, int index, int count,
                                                  tv_device **out_device);
+// Before its first use, gives a device a simulated pool, and has its programs compiled for that many threads.
+TV_MUST_USE tv_status *tv_cpu_device_simulate_threads(tv_device *base, int thread_count);
 
 #endif

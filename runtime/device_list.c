@@ -90,8 +90,12 @@ static tv_status *add_cpus(const tv_options *options, int count, tv_device_list 
     index += list->devices[i]->is_host_memory;
   tv_cpu_context *context;
   TV_TRY(tv_environment_cpu(options, &context));
-  for (int i = 0; i < count; i++, list->count++)
+  for (int i = 0; i < count; i++) {
     TV_TRY(tv_cpu_device_create_part(context, index + i, total, &list->devices[list->count]));
+    tv_device *device = list->devices[list->count++];
+    if (options->simulated_threads)
+      TV_TRY(tv_cpu_device_simulate_threads(device, (int)options->simulated_threads));
+  }
   return NULL;
 }
 

@@ -164,12 +164,14 @@ static tv_status *run_step(const tv_frame *frame, const tv_step *step) {
   return tv_error(TV_INTERNAL, "the plan has a step of the unknown kind %d", (int)step->kind);
 }
 
-// Each step runs alone and is waited for, so that the time that it takes is its own.
+// Each step runs alone and is waited for, so that the time that it takes is its own. Simulated threads
+// must see the loops of an untraced run, so there concurrent launches stay together, under the first's name.
 static tv_status *run_traced_steps(const tv_frame *frame, const tv_steps *steps) {
-  for (int i = 0; i < steps->count; i++) {
+  bool separates = !tv_thread_pool_is_simulated(frame->device->pool);
+  for (int i = 0; i < steps->count; i += separates ? 1 : 1 + steps->items[i].concurrent_count) {
     const tv_step *step = &steps->items[i];
-    int64_t start = tv_nanoseconds();
-    TV_TRY(step->kind == TV_STEP_LAUNCH ? run_launch(frame, step) : run_step(frame, step));
+    int64_t start = tv_trace_begin_step();
+    TV_TRY(separates && step->kind == TV_STEP_LAUNCH ? run_launch(frame, step) : run_step(frame, step));
     TV_TRY(frame->device->functions->finish(frame->device));
     if (step->kind != TV_STEP_SWAP)
       tv_trace_step(frame, step, start);

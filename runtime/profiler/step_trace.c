@@ -1,6 +1,7 @@
 // A step is named after the user's name for its main op, if the program has one.
 #include "runtime/profiler/step_trace.h"
 
+#include "base/os/simulated_loop.h"
 #include "program/plan/traffic.h"
 #include "runtime/profiler/trace.h"
 
@@ -41,14 +42,27 @@ static tv_status *describe_and_add(void *context) {
   texts[TV_TRACE_CATEGORY] = category_of(step);
   if (step->position.file)
     texts[TV_TRACE_SOURCE] = tv_arena_printf(&work->arena, "%s:%d", step->position.file, step->position.line);
-  work->span.bytes = step->kind == TV_STEP_COLLECTIVE ? tv_operand_bytes(step->call) : step->bytes;
+  work->span.numbers[TV_TRACE_BYTES] =
+      step->kind == TV_STEP_COLLECTIVE ? tv_operand_bytes(step->call) : step->bytes;
   tv_trace_add(&work->span);
   return NULL;
+}
+
+int64_t tv_trace_begin_step(void) {
+  tv_take_loop_tally();
+  return tv_nanoseconds();
 }
 
 void tv_trace_step(const tv_frame *frame, const tv_step *step, int64_t start) {
   description work = {.plan = frame->plan, .step = step, .span = span_in(frame, start)};
   work.span.end = tv_nanoseconds();
+  tv_loop_tally tally = tv_take_loop_tally();
+  int64_t *numbers = work.span.numbers;
+  numbers[TV_TRACE_LOOPS] = tally.loops;
+  numbers[TV_TRACE_THREADS] = tally.threads;
+  numbers[TV_TRACE_TASKS] = tally.grains;
+  numbers[TV_TRACE_LOOP_NANOSECONDS] = tally.nanoseconds;
+  numbers[TV_TRACE_LONGEST_THREAD_NANOSECONDS] = tally.longest_thread_nanoseconds;
   tv_status_free(tv_arena_run(&work.arena, describe_and_add, &work));
   tv_arena_clear(&work.arena);
 }

@@ -56,9 +56,9 @@ static tv_status *add_event(void *context) {
   tv_trace_event event = {.device_id = span->device_id,
                           .thread = thread,
                           .device_kind = span->device_kind,
-                          .bytes = span->bytes,
                           .start = tv_max(span->start, work->trace->start),
                           .end = span->end};
+  memcpy(event.numbers, span->numbers, sizeof event.numbers);
   for (int i = 0; i < TV_TRACE_TEXT_COUNT; i++)
     event.texts[i] = span->texts[i] ? number_of(work->trace, span->texts[i]) : 0;
   TV_PUSH(&work->trace->arena, &work->trace->events, event);
@@ -83,7 +83,7 @@ void tv_trace_end_transfer(const tv_client_device *device, const char *name, int
     tv_trace_add(&(tv_span){.device_id = device->id,
                             .device_kind = device->backend->kind,
                             .texts = {[TV_TRACE_NAME] = name, [TV_TRACE_CATEGORY] = "transfer"},
-                            .bytes = bytes,
+                            .numbers[TV_TRACE_BYTES] = bytes,
                             .start = start,
                             .end = tv_nanoseconds()});
 }

@@ -19,11 +19,22 @@ typedef enum {
   TV_TRACE_TEXT_COUNT
 } tv_trace_text;
 
+typedef enum {
+  TV_TRACE_BYTES, // that it moves
+  // Sums over a step's simulated loops.
+  TV_TRACE_LOOPS,
+  TV_TRACE_THREADS,
+  TV_TRACE_TASKS,
+  TV_TRACE_LOOP_NANOSECONDS,
+  TV_TRACE_LONGEST_THREAD_NANOSECONDS,
+  TV_TRACE_NUMBER_COUNT
+} tv_trace_number;
+
 typedef struct {
   int device_id;
   const char *device_kind;                // a literal
   const char *texts[TV_TRACE_TEXT_COUNT]; // NULL where there is none
-  int64_t bytes;                          // 0 unless it moves data
+  int64_t numbers[TV_TRACE_NUMBER_COUNT]; // 0 where there is none
   int64_t start, end;                     // by tv_nanoseconds
 } tv_span;
 
@@ -31,7 +42,7 @@ typedef struct {
   int device_id, thread;
   const char *device_kind;
   int texts[TV_TRACE_TEXT_COUNT]; // one more than their places among the trace's strings, or 0
-  int64_t bytes, start, end;
+  int64_t numbers[TV_TRACE_NUMBER_COUNT], start, end;
 } tv_trace_event;
 
 // A zeroed one is empty. Its owner reads it, and clears its arena, only while it is not running.

@@ -19,10 +19,19 @@ enum { STAT_NAME = 1, STAT_INTEGER = 4, STAT_TEXT = 7 };
 enum { PICOSECONDS = 1000 };
 
 // The stats' names take the first numbers, and the trace's strings follow.
-enum { BYTES_STAT = TV_TRACE_TEXT_COUNT, FIRST_STRING };
-static const char *const stat_names[FIRST_STRING] = {
-    [TV_TRACE_CATEGORY] = "category", [TV_TRACE_PROGRAM] = "program", [TV_TRACE_STEP] = "step",
-    [TV_TRACE_OPS] = "ops",           [TV_TRACE_SOURCE] = "source",   [BYTES_STAT] = "bytes"};
+enum { FIRST_NUMBER = TV_TRACE_TEXT_COUNT, FIRST_STRING = FIRST_NUMBER + TV_TRACE_NUMBER_COUNT };
+static const char *const stat_names[FIRST_STRING] = {[TV_TRACE_CATEGORY] = "category",
+                                                     [TV_TRACE_PROGRAM] = "program",
+                                                     [TV_TRACE_STEP] = "step",
+                                                     [TV_TRACE_OPS] = "ops",
+                                                     [TV_TRACE_SOURCE] = "source",
+                                                     [FIRST_NUMBER + TV_TRACE_BYTES] = "bytes",
+                                                     [FIRST_NUMBER + TV_TRACE_LOOPS] = "loops",
+                                                     [FIRST_NUMBER + TV_TRACE_THREADS] = "threads",
+                                                     [FIRST_NUMBER + TV_TRACE_TASKS] = "tasks",
+                                                     [FIRST_NUMBER + TV_TRACE_LOOP_NANOSECONDS] = "loop_ns",
+                                                     [FIRST_NUMBER + TV_TRACE_LONGEST_THREAD_NANOSECONDS] =
+                                                         "longest_thread_ns"};
 
 typedef struct {
   const tv_trace *trace;
@@ -68,8 +77,9 @@ static void append_event(writer *work, const tv_trace_event *event) {
   for (int i = TV_TRACE_CATEGORY; i < TV_TRACE_TEXT_COUNT; i++)
     if (event->texts[i])
       append_stat(work, i, STAT_TEXT, use_string(work, event->texts[i], work->is_stat_text, PLANE_STAT_NAME));
-  if (event->bytes)
-    append_stat(work, BYTES_STAT, STAT_INTEGER, event->bytes);
+  for (int i = 0; i < TV_TRACE_NUMBER_COUNT; i++)
+    if (event->numbers[i])
+      append_stat(work, FIRST_NUMBER + i, STAT_INTEGER, event->numbers[i]);
   tv_append_proto_message(&work->line, LINE_EVENT, &work->event);
 }
 

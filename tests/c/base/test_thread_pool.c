@@ -1,4 +1,5 @@
 // The pool's loops cover every item once, under any number of callers, and its workers keep out of the way.
+#include "base/os/simulated_loop.h"
 #include "tests/c/support/backend_fixture.h"
 
 #include <pthread.h>
@@ -179,11 +180,76 @@ static void a_large_machine_wakes_just_the_worker_set(void **state) {
   tv_topology_destroy(machine);
 }
 
+enum { HELD_CALLERS = 3 };
+
+typedef struct {
+  tv_thread_pool *pool;
+  pthread_t thread;
+  atomic_bool has_worker;
+  atomic_int *served_count;
+  int visits[1 << 12];
+} held_caller;
+
+// A caller stays in its first range until every loop has had a worker, so all the loops are open at once.
+// Workers only pause, so that they are still busy with one loop when the next opens.
+static void wait_for_all_to_be_served(void *context, int64_t begin, int64_t end) {
+  held_caller *self = context;
+  bool is_caller = pthread_equal(pthread_self(), self->thread);
+  if (!is_caller && !atomic_exchange(&self->has_worker, true))
+    ++*self->served_count;
+  for (int wait = 0; *self->served_count < HELD_CALLERS && (is_caller || wait < 1); wait++)
+    nanosleep(&(struct timespec){.tv_nsec = 1000 * 1000}, NULL);
+  count_visits(self->visits, begin, end);
+}
+
+static void *call_once(void *argument) {
+  held_caller *self = argument;
+  self->thread = pthread_self();
+  tv_parallel_for(self->pool, TV_COUNT_OF(self->visits), 1, wait_for_all_to_be_served, self);
+  return NULL;
+}
+
+static void concurrent_callers_all_get_workers(void **state) {
+  (void)state;
+  tv_thread_pool *pool = create_pool(20);
+  for (int round = 0; round < 10; round++) {
+    static held_caller callers[HELD_CALLERS];
+    pthread_t threads[HELD_CALLERS];
+    atomic_int served_count = 0;
+    for (int c = 0; c < HELD_CALLERS; c++) {
+      callers[c] = (held_caller){.pool = pool, .served_count = &served_count};
+      assert_int_equal(pthread_create(&threads[c], NULL, call_once, &callers[c]), 0);
+    }
+    for (int c = 0; c < HELD_CALLERS; c++) {
+      pthread_join(threads[c], NULL);
+      assert_true(callers[c].has_worker);
+      for (int i = 0; i < TV_COUNT_OF(callers[c].visits); i++)
+        assert_int_equal(callers[c].visits[i], 1);
+    }
+  }
+  tv_thread_pool_destroy(pool);
+}
+
+static void a_simulated_pool_tallies_its_outermost_loops(void **state) {
+  (void)state;
+  static caller self;
+  expect_success(tv_thread_pool_create_simulated(4, &self.pool));
+  tv_parallel_for(self.pool, OUTER, 1, start_inner_loops, &self);
+  for (int i = 0; i < OUTER * INNER; i++)
+    assert_int_equal(self.visits[i / INNER][i % INNER], 1);
+  tv_loop_tally tally = tv_take_loop_tally();
+  assert_true(tally.loops == 1 && tally.threads == 4 && tally.grains == OUTER);
+  assert_true(tally.longest_thread_nanoseconds <= tally.nanoseconds);
+  assert_int_equal(tv_take_loop_tally().loops, 0);
+  tv_thread_pool_destroy(self.pool);
+}
+
 static void a_senseless_thread_count_is_refused(void **state) {
   (void)state;
   tv_thread_pool *pool;
   expect_error(tv_thread_pool_create(topology, -1, &pool), TV_INVALID_ARGUMENT, "-1 threads");
   expect_error(tv_thread_pool_create(topology, 1 << 20, &pool), TV_INVALID_ARGUMENT, "ask for 1 to");
+  expect_error(tv_thread_pool_create_simulated(257, &pool), TV_INVALID_ARGUMENT, "ask for 1 to 256");
 }
 
 int main(void) {
@@ -193,6 +259,8 @@ int main(void) {
       cmocka_unit_test(callers_share_the_pool_and_loops_nest),
       cmocka_unit_test(the_worker_blocks_signals_and_avoids_the_callers_core),
       cmocka_unit_test(a_large_machine_wakes_just_the_worker_set),
+      cmocka_unit_test(concurrent_callers_all_get_workers),
+      cmocka_unit_test(a_simulated_pool_tallies_its_outermost_loops),
       cmocka_unit_test(a_senseless_thread_count_is_refused),
   };
   expect_success(tv_topology_create(&topology));
