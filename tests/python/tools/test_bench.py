@@ -70,3 +70,36 @@ def test_the_sharded_report(run):
     moved_ratio, memory_ratio = float(figures[2]), float(figures[5])
     assert (name, len(figures)) == ("stencil", 9)
     assert 0 < moved_ratio <= 1.2 and 0 < memory_ratio <= 1.2
+
+
+@runs_once
+def test_the_arithmetic_of_the_speed_up_limit():
+    from bench.cores import Step, find_limit
+
+    # 10 s of serial work, and twice a loop of 48 s whose longest thread has 4 s, with 1 s around it.
+    loop = Step("loop", 49, loops=1, threads=16, tasks=24, loop_time=48, longest_thread=4)
+    disturbed = Step("loop", 59, loops=1, threads=16, tasks=24, loop_time=58, longest_thread=14)
+    divided = [[Step("serial", 10), loop, disturbed], [Step("serial", 30), disturbed, loop]]
+    limit = find_limit([[Step("whole", 95)], [Step("whole", 84)]], divided, cores=16, fork_join=0.5)
+    assert (limit.one_core, limit.all_tasks, limit.many_cores, limit.limit) == (84, 108, 21, 4)
+    assert [(loss.title, loss.runs, loss.tasks, loss.share) for loss in limit.losses] == [
+        ("serial", 1, 0, 10 / 21),
+        ("loop", 2, 24, 11 / 21),
+    ]
+    assert find_limit([[Step("whole", 500)]], divided, cores=16, fork_join=0.5).one_core == 108
+
+
+@runs_once
+def test_the_speed_up_limit_of_a_file_of_workloads(run, tmp_path):
+    workloads, report = tmp_path / "mine.py", tmp_path / "report.json"
+    workloads.write_text("""
+import jax.numpy as jnp, numpy as np
+def step(x):
+    return x[0], jnp.sin(x)
+step.donate = 0
+WORKLOADS = dict(sines=("mine", 0, lambda random: (step, (random.random(1 << 20, np.float32),))))
+""")
+    run(sys.executable, "-m", "bench.cores", "--workloads", workloads, "--cores", "5", "--json", report)
+    result = json.loads(report.read_text())["sines"]
+    assert 0 < result["limit"] <= 5
+    assert {loss["threads"] for loss in result["losses"]} == {0, 5}

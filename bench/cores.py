@@ -1,0 +1,218 @@
+"""Each program's speed-up limit on many cores, from the times of its tasks on one.
+
+It is a bound, not a measurement: it assumes that cores share neither memory bandwidth nor caches.
+"""
+
+import argparse
+import json
+import runpy
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jaxlib import xla_client
+
+from bench.measure import Failure, call_in_child
+from bench.programs import PROGRAMS, Program
+
+NAME_WIDTH = 26
+CALL = "the call itself"
+TRACED_SECONDS = 0.1
+MOST_CALLS = 20
+
+
+@dataclass(frozen=True)
+class Step:
+    """One run of a step. Times are in seconds, and the last five fields are sums over its parallel loops."""
+
+    title: str
+    time: float
+    loops: int = 0
+    threads: int = 0
+    tasks: int = 0
+    loop_time: float = 0
+    longest_thread: float = 0
+
+    def parallel_time(self, fork_join: float) -> float:
+        return self.time - self.loop_time + self.longest_thread + self.loops * fork_join
+
+
+@dataclass(frozen=True)
+class Loss:
+    """All the runs of steps with one title."""
+
+    title: str
+    runs: int
+    tasks: float  # in a parallel loop, on average; 0 if it has none
+    threads: float
+    share: float  # of the program's time on many cores
+    speed_up: float
+
+
+@dataclass(frozen=True)
+class Limit:
+    one_core: float  # seconds
+    all_tasks: float  # of the program for many cores, one after the other
+    many_cores: float
+    limit: float
+    losses: list[Loss]  # from the most time lost against a perfect speed-up
+
+
+Call = list[Step]
+
+
+def runs_of_steps(calls: Sequence[Call]) -> Iterable[list[Step]]:
+    """Gathers each run of each step from all the calls."""
+    gathered: dict[tuple[str, int], list[Step]] = {}
+    for call in calls:
+        seen: Counter[str] = Counter()
+        for step in call:
+            gathered.setdefault((step.title, seen[step.title]), []).append(step)
+            seen[step.title] += 1
+    return gathered.values()
+
+
+def find_limit(alone: Sequence[Call], divided: Sequence[Call], cores: int, fork_join: float) -> Limit:
+    """`alone` are calls of the program as compiled for one thread, and `divided` as compiled for `cores`."""
+    by_title: dict[str, list[tuple[Step, float, float]]] = {}
+    for runs in runs_of_steps(divided):
+        best = runs[0], min(run.time for run in runs), min(run.parallel_time(fork_join) for run in runs)
+        by_title.setdefault(runs[0].title, []).append(best)
+    times = {title: (sum(r[1] for r in runs), sum(r[2] for r in runs)) for title, runs in by_title.items()}
+    all_tasks, many_cores = (sum(pair[side] for pair in times.values()) for side in (0, 1))
+    # One core could also run the divided program, so noise or a better blocking cannot raise the limit.
+    one_core = min(sum(min(run.time for run in runs) for runs in runs_of_steps(alone)), all_tasks)
+
+    losses = []
+    for title in sorted(times, key=lambda title: times[title][0] / cores - times[title][1]):
+        steps, (serial, parallel) = [run[0] for run in by_title[title]], times[title]
+        loops = max(sum(step.loops for step in steps), 1)
+        tasks, threads = (
+            sum(step.tasks for step in steps) / loops,
+            sum(step.threads for step in steps) / loops,
+        )
+        losses.append(Loss(title, len(steps), tasks, threads, parallel / many_cores, serial / parallel))
+    return Limit(one_core, all_tasks, many_cores, one_core / many_cores, losses)
+
+
+def read_calls(folder: str, durations: Sequence[float]) -> list[Call]:
+    """Takes the trace of some calls, and their times as Python saw them."""
+    (path,) = Path(folder).rglob("*.xplane.pb")
+    planes = [p for p in jax.profiler.ProfileData.from_file(str(path)).planes if "(trivet, " in p.name]
+    if any("cut short" in plane.name for plane in planes):
+        raise RuntimeError("the program has too many steps to trace")
+    events = [event for plane in planes for line in plane.lines for event in line.events]
+    calls: list[Call] = []
+    for event in sorted(events, key=lambda event: (event.start_ns, -event.duration_ns)):
+        stats, seconds = dict(event.stats), event.duration_ns * 1e-9
+        if stats["category"] == "program":
+            calls.append([Step(CALL, durations[len(calls)] - seconds)])
+        elif stats["category"] not in ("control", "transfer"):
+            counts = (stats.get(name, 0) for name in ("loops", "threads", "tasks"))
+            times = (stats.get(name, 0) * 1e-9 for name in ("loop_ns", "longest_thread_ns"))
+            title = stats["step"] + (f" ({Path(stats['source']).name})" if "source" in stats else "")
+            calls[-1].append(Step(title, seconds, *counts, *times))
+    return calls
+
+
+def trace_calls(function: Any, arguments: Sequence[Any], device: Any, rounds: int) -> list[Call]:
+    donated = getattr(function, "donate", ())
+    arguments = list(jax.block_until_ready(jax.device_put(arguments, device)))
+    compiled = jax.jit(function, donate_argnums=donated).lower(*arguments).compile()
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = options.host_tracer_level = 0
+    durations: list[float] = []
+    with tempfile.TemporaryDirectory() as folder:
+        with jax.profiler.trace(folder, profiler_options=options):
+            while len(durations) < rounds or (
+                sum(durations) < TRACED_SECONDS and len(durations) < MOST_CALLS
+            ):
+                start = time.perf_counter()
+                outputs = jax.block_until_ready(compiled(*arguments))
+                durations.append(time.perf_counter() - start)
+                if donated != ():
+                    arguments[donated] = outputs[1]
+                del outputs
+        return read_calls(folder, durations)
+
+
+def load_programs(workloads: Path | None) -> dict[str, Program]:
+    if workloads is None:
+        return {name: program for name, program in PROGRAMS.items() if not program.is_eager}
+    table = runpy.run_path(str(workloads))["WORKLOADS"]
+    return {name: Program(build, family) for name, (family, _, build) in table.items()}
+
+
+def limit_here(name: str, options: argparse.Namespace) -> Limit:
+    function, arguments = load_programs(options.workloads)[name].build(np.random.default_rng(0))
+    jax.devices()  # loads the plugin
+    calls = []
+    for threads in 1, options.cores:
+        client = xla_client.make_c_api_client("trivet", {"simulated_threads": threads})
+        calls.append(trace_calls(function, arguments, client.devices()[0], options.rounds))
+    return find_limit(calls[0], calls[1], options.cores, options.fork_join * 1e-6)
+
+
+def print_limit(name: str, limit: Limit, step_count: int) -> None:
+    times = "".join(
+        f"{seconds * 1e3:13.3f}" for seconds in (limit.one_core, limit.all_tasks, limit.many_cores)
+    )
+    print(f"{name:{NAME_WIDTH}}{times}{limit.limit:7.1f}")
+    for loss in limit.losses[:step_count]:
+        how = f"{loss.tasks:.0f} tasks on {loss.threads:.0f} threads" if loss.tasks else "serial"
+        print(f"    {loss.share:4.0%} at {loss.speed_up:4.1f}  {loss.runs} x {loss.title}: {how}")
+    sys.stdout.flush()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("python -m bench.cores", description=__doc__)
+    parser.add_argument("names", nargs="*", help="programs or families (default: all)")
+    parser.add_argument("--workloads", type=Path, help="a file of other programs, in a table WORKLOADS")
+    parser.add_argument("--cores", type=int, default=16, help="(default 16)")
+    parser.add_argument("--fork-join", type=float, default=2, help="µs for each parallel loop (default 2)")
+    parser.add_argument("--rounds", type=int, default=3, help="the fewest calls for each figure (default 3)")
+    parser.add_argument("--steps", type=int, default=3, help="how many to name for each program (default 3)")
+    parser.add_argument("--timeout", type=float, default=120, help="seconds for each program (default 120)")
+    parser.add_argument("--json", type=Path, help="where to write the figures")
+    options = parser.parse_intermixed_args(arguments)
+    if min(options.cores, options.rounds) < 1:
+        parser.error("--cores and --rounds must be at least 1")
+    programs = load_programs(options.workloads)
+    known = [*dict.fromkeys(program.family for program in programs.values()), *programs]
+    if unknown := [name for name in options.names if name not in known]:
+        parser.error(f"nothing is called {unknown[0]}; choose from {', '.join(known)}")
+
+    print(f"{'ms':{NAME_WIDTH}}{'one core':>13}{'all tasks':>13}{f'{options.cores} cores':>13}  limit")
+    report, failed = {}, False
+    for name, program in programs.items():
+        is_wanted = not options.names or {name, program.family} & set(options.names)
+        if not is_wanted or any(find_spec(module) is None for module in program.needs):
+            continue
+        settings = dict(TRIVET_DEVICES="cpu", TRIVET_CPU_COMPILER="llvm")
+        settings["JAX_ENABLE_X64"] = str(int(program.has_64_bit_types))
+        try:
+            limit = call_in_child(limit_here, (name, options), "trivet", options.timeout, settings)
+        except Failure as failure:
+            print(f"{name:{NAME_WIDTH}}FAILED: {failure}", flush=True)
+            failed = True
+            continue
+        print_limit(name, limit, options.steps)
+        report[name] = asdict(limit)
+    if options.json:
+        options.json.write_text(json.dumps(report, indent=1) + "\n")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    # The child unpickles functions by their module's name, which must not be __main__.
+    import bench.cores
+
+    sys.exit(bench.cores.main())
