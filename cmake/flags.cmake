@@ -47,7 +47,7 @@ if(sanitizer_flags MATCHES address)
 endif()
 
 if(TRIVET_SANITIZE)
-  add_compile_options(${sanitizer_flags} -O1 -fno-omit-frame-pointer)
+  add_compile_options(${sanitizer_flags} -O1 -g1 -fno-omit-frame-pointer)
   add_link_options(${sanitizer_flags})
   # The sanitizers wrap functions of the shared C++ library, which must be there from the start.
   set(cxx_runtime -Wl,--push-state,--no-as-needed stdc++ -Wl,--pop-state)

@@ -102,7 +102,8 @@ build() {
   cmake --build "$1"
 }
 
+# run_c_tests FOLDER [CTEST_ARGUMENT...]
 run_c_tests() {
   heading "C tests in $1"
-  ctest --test-dir "$1" --output-on-failure --no-tests=error --parallel "$(nproc)"
+  ctest --test-dir "$1" --output-on-failure --no-tests=error --parallel "$(nproc)" "${@:2}"
 }
