@@ -20,6 +20,7 @@ static const tv_pass_row passes[] = {
     {"flatten-tuples", "untupled", TV_FORM_UNTUPLED, .on_graph = tv_flatten_tuples, .sets_signature = true},
     {"make-shapes-static", "static", TV_FORM_STATIC, .on_graph = tv_make_shapes_static,
      .sets_signature = true},
+    {"convert-lapack-calls", "lapack", TV_FORM_STATIC, .on_graph = tv_convert_lapack_calls},
     // Divide among devices.
     {"widen-partial-results", "partials", TV_FORM_STATIC, .on_graph = tv_widen_partial_results},
     {"partition", "partitioned", TV_FORM_STATIC, .on_graph = tv_partition, .sets_signature = true},

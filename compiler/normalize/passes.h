@@ -11,6 +11,8 @@ tv_pass tv_inline_calls;
 tv_pass tv_flatten_tuples;
 // Leaves only static shapes, and no op that takes a shape as an operand.
 tv_pass tv_make_shapes_static;
+// Leaves none of the LAPACK calls of JAX's cpu platform.
+tv_pass tv_convert_lapack_calls;
 // Leaves row-major parameters and results, with the same bytes as the layouts that the program asks for.
 tv_pass tv_apply_layouts;
 
