@@ -71,12 +71,15 @@ static const option table[] = {
     {FIELD(compare_programs), CHOICE, "yes", "no, yes"},
 };
 
-// JAX passes these to every plugin when it runs as several processes.
+// Only hosts set these. JAX passes the first two to every plugin when it runs as several processes.
 static const option host_options[] = {
     {FIELD(node_id), PROCESS_COUNT, NULL, "the number of this process, from 0"},
     {FIELD(num_nodes), PROCESS_COUNT, NULL, "a number of processes"},
+    {FIELD(cpu_device_count), PROCESS_COUNT, NULL, "a number of devices"},
+    {FIELD(platform_name), CHOICE, NULL, "trivet, cpu"},
 };
-static const char ignored_host_option[] = "partition_index";
+// JAX sends the first to every plugin, and GoMLX the second.
+static const char *const ignored_host_options[] = {"partition_index", "preallocate"};
 static const char config_name[] = "config"; // only a variable
 
 // Gives "yes" or "no" for a word that means one of them, and any other word as it is.
@@ -205,7 +208,10 @@ static tv_status *set_by_name(tv_options *options, const char *name, const char 
   for (int i = 0; i < TV_COUNT_OF(host_options); i++)
     if (strcmp(name, host_options[i].name) == 0)
       return set_value(options, &host_options[i], value);
-  return strcmp(name, ignored_host_option) == 0 ? NULL : unknown_option(name);
+  for (int i = 0; i < TV_COUNT_OF(ignored_host_options); i++)
+    if (strcmp(name, ignored_host_options[i]) == 0)
+      return NULL;
+  return unknown_option(name);
 }
 
 // An empty variable counts as unset.
@@ -312,7 +318,11 @@ static tv_status *apply_sources(tv_options *options, const tv_option_setting *se
     TV_TRY(apply_variable(options, &table[i]));
   for (int i = 0; i < count; i++)
     TV_TRY(set_by_name(options, settings[i].name, settings[i].value));
-  return NULL;
+  if (options->cpu_device_count <= 1 || strcmp(options->devices, "cpu") != 0)
+    return NULL;
+  char devices[32];
+  snprintf(devices, sizeof devices, "cpu:%d", (int)options->cpu_device_count);
+  return replace_text(&options->devices, devices);
 }
 
 // The thread takes the C locale meanwhile, since cJSON and printf follow the host's decimal point.

@@ -61,9 +61,10 @@ static const tv_ffi_object *find_user_data(const tv_ffi_user_data *user_data, in
   return NULL;
 }
 
+// Data of an unregistered type stays the host's. JAX sends its callbacks so to any platform named cpu.
 tv_status *tv_ffi_user_data_add(tv_ffi_user_data *user_data, int64_t type_id, void *data) {
-  tv_ffi_object object;
-  TV_TRY(adopt(type_id, data, &object));
+  tv_ffi_deleter *deleter;
+  tv_ffi_object object = {type_id, data, tv_ffi_find_type(type_id, &deleter) ? deleter : NULL};
   if (find_user_data(user_data, type_id))
     return tv_error(TV_ALREADY_EXISTS, "the context has user data of the type %" PRId64 " already", type_id);
   tv_ffi_object *items = realloc(user_data->items, ((size_t)user_data->count + 1) * sizeof object);

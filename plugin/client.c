@@ -120,8 +120,12 @@ tv_status *tv_PJRT_Client_Destroy(PJRT_Client_Destroy_Args *args) {
   return NULL;
 }
 
+const char *tv_platform_name(const PJRT_Client *client) {
+  return client && client->runtime->options.platform_name ? "cpu" : "trivet";
+}
+
 tv_status *tv_PJRT_Client_PlatformName(PJRT_Client_PlatformName_Args *args) {
-  return tv_give_text(TV_PLATFORM_NAME, &args->platform_name, &args->platform_name_size);
+  return tv_give_text(tv_platform_name(args->client), &args->platform_name, &args->platform_name_size);
 }
 
 tv_status *tv_PJRT_Client_PlatformVersion(PJRT_Client_PlatformVersion_Args *args) {

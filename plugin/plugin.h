@@ -25,7 +25,7 @@
 #define TV_HAS_FIELD(pointer, field)                                                                         \
   ((pointer)->struct_size >= PJRT_STRUCT_SIZE(__typeof__(*(pointer)), field))
 
-#define TV_PLATFORM_NAME "trivet"
+const char *tv_platform_name(const PJRT_Client *client); // takes NULL too
 
 typedef struct {
   const char **names;

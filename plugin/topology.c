@@ -159,7 +159,8 @@ tv_status *tv_PJRT_TopologyDescription_Serialize(PJRT_TopologyDescription_Serial
 }
 
 tv_status *tv_PJRT_TopologyDescription_PlatformName(PJRT_TopologyDescription_PlatformName_Args *args) {
-  return tv_give_text(TV_PLATFORM_NAME, &args->platform_name, &args->platform_name_size);
+  return tv_give_text(tv_platform_name(args->topology->client), &args->platform_name,
+                      &args->platform_name_size);
 }
 
 tv_status *tv_PJRT_TopologyDescription_PlatformVersion(PJRT_TopologyDescription_PlatformVersion_Args *args) {

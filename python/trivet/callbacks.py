@@ -3,19 +3,38 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jax.interpreters import mlir
 
-from trivet import PLATFORM, reported_errors
+from trivet import reported_errors
 from trivet.overlay import Overlay
+from trivet.replacement import PLATFORM_NAME
+
+
+def _with_present_precision(backend: Any) -> Any:
+    """`jax.enable_x64` holds for one thread, and callbacks run on another."""
+    is_x64 = jax.enable_x64.value
+
+    def make(callback: Callable[..., Any], *rest: Any, **named: Any) -> Any:
+        def call(*arguments: Any) -> Any:
+            with jax.enable_x64(is_x64):
+                return callback(*arguments)
+
+        return backend.make_python_callback_from_host_send_and_recv(call, *rest, **named)
+
+    return Overlay(backend, make_python_callback_from_host_send_and_recv=make)
 
 
 def with_trivet_route(emit_callback: Callable[..., Any]) -> Callable[..., Any]:
     """Extends JAX's `emit_python_callback`, which writes sends and receives only for the TPU."""
 
     def emit(context: Any, callback: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        if tuple(context.module_context.platforms) == (PLATFORM,):
-            context = context.replace(module_context=Overlay(context.module_context, platforms=("tpu",)))
+        if tuple(context.module_context.platforms) == (PLATFORM_NAME,):
+            module = context.module_context
+            backend = _with_present_precision(module.get_backend())
+            module = Overlay(module, platforms=("tpu",), get_backend=lambda *_, **__: backend)
+            context = context.replace(module_context=module)
             options.pop("partitioned", None)  # on one device, the shard is the whole
             callback = reported_errors.watched(callback)
         return emit_callback(context, callback, *arguments, **options)

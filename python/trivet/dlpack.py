@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.experimental.layout import Format
 
-from trivet import PLATFORM
+from trivet.replacement import PLATFORM_NAME
 
 CPU = (1, 0)  # DLPack's kDLCPU, and its one device
 ALIGNMENT = 64  # of the memory that kernels work in
@@ -43,7 +43,7 @@ _capsule_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 def _device_of(array: Any) -> Any:
     """The one Trivet device that holds `array`, or None."""
     devices = array.devices() if isinstance(array, jax.Array) else ()
-    return next((d for d in devices if d.platform == PLATFORM and len(devices) == 1), None)
+    return next((d for d in devices if d.platform == PLATFORM_NAME and len(devices) == 1), None)
 
 
 class _Unlocked:
@@ -128,7 +128,7 @@ def _destination(source: Any, wanted: Any) -> Any:
         wanted = next(iter(wanted.device_set)) if len(wanted.device_set) == 1 else wanted
     elif wanted is None:
         wanted = next(iter(source.devices())) if isinstance(source, jax.Array) else jax.local_devices()[0]
-    return wanted if getattr(wanted, "platform", None) == PLATFORM else None
+    return wanted if getattr(wanted, "platform", None) == PLATFORM_NAME else None
 
 
 def _import(export: Callable[..., Any], destination: Any, copy: bool | None) -> jax.Array:
@@ -181,7 +181,7 @@ def with_trivet_capsule_import(original: Callable[..., Any]) -> Callable[..., An
 
     def import_capsule(capsule: Any, device: Any, stream: Any, copy: bool | None, *rest: Any) -> Any:
         destination = jax.local_devices()[0]
-        if destination.platform != PLATFORM or device.platform not in ("cpu", PLATFORM):
+        if destination.platform != PLATFORM_NAME or device.platform not in ("cpu", PLATFORM_NAME):
             return original(capsule, device, stream, copy, *rest)
         return _import(lambda **_: capsule, destination, copy)
 

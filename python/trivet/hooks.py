@@ -22,6 +22,7 @@ from jax._src import xla_bridge as xla_bridge  # jax_plugin.py registers the lib
 
 from trivet import PLATFORM, process
 from trivet.overlay import Overlay
+from trivet.replacement import PLATFORM_NAME
 
 Installer = Callable[[], None]
 
@@ -120,6 +121,51 @@ def _host_callbacks() -> None:
         setattr(module, name, Overlay(getattr(module, name), local_devices=local_devices))
 
 
+@hook('jax.devices("cpu") without JAX\'s cpu backend')
+def _stand_in_for_cpu_devices() -> None:
+    from jaxlib import xla_client
+
+    from trivet.cpu_platform import with_cpu_client
+
+    def start_cpu_client() -> Any:
+        options = xla_bridge._options_from_jax_configs(PLATFORM) | {"devices": "cpu"}
+        return xla_client.make_c_api_client(PLATFORM, options)
+
+    jax_start = xla_bridge._init_backend
+
+    # JAX makes a new table whenever it clears its backends.
+    def start(platform: str) -> Any:
+        if platform == PLATFORM:
+            xla_bridge._backends = with_cpu_client(xla_bridge._backends, start_cpu_client)
+        return jax_start(platform)
+
+    xla_bridge._init_backend = start
+
+
+@hook("lowering rules that are written for the cpu")
+def _share_lowering_rules() -> None:
+    from jax._src.interpreters import mlir
+
+    from trivet.cpu_platform import with_shared_rules
+
+    mlir._get_lowering_rules = with_shared_rules(mlir._get_lowering_rules, mlir._platform_specific_lowerings)
+
+
+@hook("the cpu branch of lax.platform_dependent")
+def _take_cpu_branches() -> None:
+    from jax._src.interpreters import mlir
+    from jax._src.lax.control_flow import conditionals
+
+    from trivet.cpu_platform import with_cpu_branch
+
+    for primitive, parameter in [
+        (conditionals.platform_index_p, "platforms"),
+        (conditionals.cond_p, "branches_platforms"),
+    ]:
+        entry = mlir._lowerings[primitive]
+        mlir.register_lowering(primitive, with_cpu_branch(entry.rule, parameter), inline=entry.inline)
+
+
 @hook("going on after a callback has raised")
 def _drop_failed_tokens() -> None:
     """JAX would raise a failed token's error again for later ordered effects, barriers and at exit."""
@@ -131,7 +177,7 @@ def _drop_failed_tokens() -> None:
     jax_get_token, jax_wait = token_set.get_token_input, token_set.block_until_ready
 
     def drop_if_reported(tokens: dict[Any, Any], key: Any, devices: Iterable[Any]) -> None:
-        if next(iter(devices)).platform == PLATFORM and reported_errors.has_reported_error(tokens[key]):
+        if next(iter(devices)).platform == PLATFORM_NAME and reported_errors.has_reported_error(tokens[key]):
             del tokens[key]
 
     def drop_all_reported(tokens: Any) -> None:
@@ -206,7 +252,7 @@ def _allow_persistent_cache() -> None:
     @wraps(jax_is_cache_used)
     def is_cache_used(backend: Any) -> bool:
         """JAX has a list of the platforms that can serialize."""
-        if backend.platform != PLATFORM:
+        if backend.platform != PLATFORM_NAME:
             return jax_is_cache_used(backend)
         # A yes would have JAX hash every program, with nowhere to keep it.
         if compilation_cache._cache is None and not config.compilation_cache_dir.value:
@@ -221,7 +267,7 @@ def _allow_persistent_cache() -> None:
             return jax_read(key, options, backend, *rest, **named)
         except Exception as error:
             folder = getattr(compilation_cache._cache, "_path", None)
-            if backend.platform != PLATFORM or folder is None or not _remove(folder / f"{key}{suffix}"):
+            if backend.platform != PLATFORM_NAME or folder is None or not _remove(folder / f"{key}{suffix}"):
                 raise
             logging.getLogger(PLATFORM).warning("Replacing %s in the compilation cache: %s", key, error)
             return None, None
@@ -246,7 +292,7 @@ def _answer_cost_analysis() -> None:
     jax_cost_analysis = pxla.MeshComputation.cost_analysis
 
     def cost_analysis(self: Any) -> Any:
-        if self.compile_args["backend"].platform == PLATFORM:
+        if self.compile_args["backend"].platform == PLATFORM_NAME:
             return self.compile().cost_analysis()
         return jax_cost_analysis(self)
 
@@ -409,7 +455,7 @@ def _leak_clients() -> None:
     """A client's destructor joins jaxlib's compiler threads, and waits for work under way."""
     from jax._src import dispatch
 
-    if PLATFORM in xla_bridge._backends:
+    if PLATFORM in xla_bridge._backends or PLATFORM_NAME in xla_bridge._backends:
         dispatch.runtime_tokens.clear()
         for client in xla_bridge._backends.values():
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(client))

@@ -2,8 +2,9 @@
 
 import functools
 import os
+from typing import Any
 
-from trivet import PLATFORM, hooks, library_path
+from trivet import PLATFORM, hooks, library_path, replacement
 from trivet.hooks import xla_bridge
 
 # JAX's cpu backend has priority 0, and installing Trivet must not change the default.
@@ -11,14 +12,33 @@ PRIORITY = -100
 
 
 def initialize() -> None:
+    if replacement.IS_ON:
+        # First, since JAX only logs an error from this function, and would go on with XLA.
+        xla_bridge.register_backend_factory("cpu", _client_named_cpu, fail_quietly=False)
     if _named_in_environment():
         # JAX takes rules only for platforms that it knows. It calls this later, once for each plugin.
-        install_once = functools.cache(hooks.install_all)
+        install_once = functools.cache(_extend_jax)
         xla_bridge.register_plugin_callbacks(lambda **_: install_once())
     else:
         # With no options here, JAX drops jax_pjrt_client_create_options in a job of several processes.
         xla_bridge.register_plugin(PLATFORM, priority=PRIORITY, library_path=library_path(), options={})
-        hooks.install_all()
+        _extend_jax()
+
+
+def _extend_jax() -> None:
+    if replacement.IS_ON:
+        registration = xla_bridge._backend_factories[PLATFORM]
+        registration.factory, registration.experimental = _client_named_cpu, False
+    hooks.install_all()
+
+
+def _client_named_cpu() -> Any:
+    """One client serves both names."""
+    for name in ("cpu", PLATFORM):
+        if name in xla_bridge._backends:
+            return xla_bridge._backends[name]
+    options = replacement.client_options(xla_bridge.num_cpu_devices.value)
+    return xla_bridge.make_pjrt_c_api_client(PLATFORM, options)
 
 
 def _named_in_environment() -> bool:

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from trivet import PLATFORM, extensions
+from trivet import extensions
+from trivet.replacement import PLATFORM_NAME
 
 INTERRUPT_WAITS_ENTRY = 7
 STOP_CALLBACKS_ENTRY = 8
@@ -70,7 +71,7 @@ def refuse_in_child(compile_or_load: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(compile_or_load)
     def check_and_compile(backend: Any, *arguments: Any, **options: Any) -> Any:
-        if backend.platform == PLATFORM:
+        if backend.platform == PLATFORM_NAME:
             backend.local_devices()[0].memory_stats()  # raises the library's error
         return compile_or_load(backend, *arguments, **options)
 

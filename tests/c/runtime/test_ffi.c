@@ -103,7 +103,7 @@ static void test_states_and_user_data_reach_a_handler_and_are_deleted(void **sta
   PJRT_ExecuteContext *context = ASK(ExecuteContext_Create, context, .context = NULL);
   expect_success(try_add(context, float_type, new_float(0.5F)));
   expect_error(try_add(context, float_type, NULL), ALREADY_EXISTS, "already");
-  expect_error(try_add(context, 12345, NULL), FAILED_PRECONDITION, "register the type");
+  expect_success(try_add(context, 12345, NULL)); // an unregistered type, which is not deleted
   call run = {.executable = compile(where, program),
               .arguments = {upload_floats(where, FOUR(1, 2, 3, 4), 4)},
               .options = {.struct_size = sizeof(PJRT_ExecuteOptions), .context = context}};

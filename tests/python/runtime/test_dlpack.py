@@ -19,17 +19,14 @@ from jax.dlpack import from_dlpack
 for function in [{first}, from_dlpack]:
     array = function(np.arange(4, dtype=np.float32)[1:])
     print(array.device.platform, array.tolist())
-try:
-    print(jax.devices("cpu")[0].platform)
-except RuntimeError:
-    print("no cpu")
+print(jax.devices("cpu")[0].platform)
 """
 
 
 @pytest.mark.parametrize(
     ("first", "platforms", "platform", "cpu"),
     [
-        ("jnp.from_dlpack", "trivet", "trivet", "no cpu"),
+        ("jnp.from_dlpack", "trivet", "trivet", "trivet"),
         ("from_dlpack", "trivet,cpu", "trivet", "cpu"),
         ("from_dlpack", "cpu,trivet", "cpu", "cpu"),
     ],
