@@ -34,8 +34,9 @@ static void show_plan(const compilation *job) {
   if (!job->request->observe)
     return;
   tv_text kernels = {.arena = job->arena};
-  for (int i = 0; i < job->plan->kernels.count; i++)
-    tv_kernel_print(&kernels, job->plan->kernels.items[i]);
+  for (const tv_plan *plan = job->plan; plan; plan = plan->setup)
+    for (int i = 0; i < plan->kernels.count; i++)
+      tv_kernel_print(&kernels, plan->kernels.items[i]);
   job->request->observe(job->request->observer, "kernels", tv_text_string(&kernels));
   tv_text steps = {.arena = job->arena};
   tv_plan_print(&steps, job->plan);

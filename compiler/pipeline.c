@@ -39,6 +39,7 @@ static const tv_pass_row passes[] = {
     {"parallelize-scatters", "scatters", TV_FORM_CORE, .on_graph = tv_make_scatters_parallel},
     {"split-scans", "scans", TV_FORM_CORE, .on_graph = tv_split_long_scans},
     {"simplify", "simplified", TV_FORM_CORE, .on_graph = tv_simplify},
+    {"hoist-invariants", "hoisted", TV_FORM_CORE, .on_graph = tv_hoist_invariants},
     {"predicate-updates", "predicated", TV_FORM_CORE, .on_graph = tv_predicate_updates},
     {"rewrite-stencil-updates", "updates", TV_FORM_CORE, .on_graph = tv_rewrite_stencil_updates},
     {"make-sorts-partial", "sorts", TV_FORM_CORE, .on_graph = tv_make_sorts_partial},
@@ -53,6 +54,7 @@ static const tv_pass_row passes[] = {
     {"stream-arrays", "streamed", TV_FORM_CORE, .on_plan = tv_pass_stream_arrays, .is_prerequisite = true},
     {"materialize", "materialized", TV_FORM_MATERIALIZED, .on_plan = tv_pass_materialize,
      .is_prerequisite = true},
+    {"precompute-constants", "precomputed", TV_FORM_MATERIALIZED, .on_plan = tv_pass_precompute_constants},
     {"fuse", "fusions", TV_FORM_FUSIONS, .on_plan = tv_pass_fuse, .is_prerequisite = true},
     {"fuse-tiles", "tiled", TV_FORM_FUSIONS, .on_plan = tv_pass_fuse_tiles},
     {"fuse-horizontally", "horizontal", TV_FORM_FUSIONS, .on_plan = tv_pass_fuse_horizontally},
@@ -116,6 +118,25 @@ static void dump(const tv_pass_row *pass, const tv_planning *planning, const tv_
   observer->observe(observer->observer, pass->stage, tv_text_string(&text));
 }
 
+static tv_status *verify_after(const tv_pass_row *pass, const tv_planning *planning) {
+  return tv_status_annotate(tv_verify_stage(planning, pass->leaves),
+                            "a fault in Trivet's passes, found after %s; please report it", pass->name);
+}
+
+// The setup is split off a finished graph, so it takes only the passes on plans.
+static tv_status *plan_setup(tv_planning *whole, const tv_pipeline_observer *observer) {
+  int64_t start = tv_nanoseconds();
+  tv_planning planning = {
+      .target = whole->target, .module = whole->setup, .signature = tv_module_entry(whole->setup)};
+  for (const tv_pass_row *pass = passes; pass < passes + TV_COUNT_OF(passes); pass++)
+    if (pass->on_plan && run_pass(pass, &planning) && whole->target->options.verifies_passes)
+      TV_TRY(verify_after(pass, &planning));
+  whole->plan->setup = planning.plan;
+  if (observer->times)
+    tv_text_printf(observer->times, "setup: %.3f ms\n", (double)(tv_nanoseconds() - start) * 1e-6);
+  return NULL;
+}
+
 tv_status *tv_run_pipeline(const tv_module *program, const tv_target *target,
                            const tv_pipeline_observer *observer, const tv_plan **out_plan) {
   tv_planning planning = {.target = target, .module = program};
@@ -132,9 +153,10 @@ tv_status *tv_run_pipeline(const tv_module *program, const tv_target *target,
       fingerprint = fingerprint_of(planning.module);
     // The passes on plans trust the last graph, so that one is always verified.
     if (target->options.verifies_passes || (pass->on_graph && pass[1].on_plan))
-      TV_TRY(tv_status_annotate(tv_verify_stage(&planning, pass->leaves),
-                                "a fault in Trivet's passes, found after %s; please report it", pass->name));
+      TV_TRY(verify_after(pass, &planning));
   }
+  if (planning.setup)
+    TV_TRY(plan_setup(&planning, observer));
   planning.plan->fingerprint = fingerprint;
   *out_plan = planning.plan;
   return NULL;

@@ -212,7 +212,7 @@ tv_status *tv_PJRT_Executable_GetCompiledMemoryStats(PJRT_Executable_GetCompiled
       .peak_memory_in_bytes = total,
       .total_size_in_bytes = total,
       .total_allocation_bytes = total,
-      .indefinite_allocations = tv_persistent_bytes(device),
+      .indefinite_allocations = tv_persistent_bytes(device) + device.precomputed,
       .peak_unpadded_heap_bytes = device.temporaries,
   };
   return NULL;

@@ -9,7 +9,7 @@
 
 #include "base/integers.h"
 #include "compiler/cost/fusion.h"
-#include "compiler/ir/interpreter/interpreter.h"
+#include "compiler/optimize/constant_folding.h"
 #include "compiler/optimize/transposes.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/window_mapping.h"
@@ -138,44 +138,6 @@ static tv_value *simplify_scatter(tv_graph_builder *graph, const tv_node *node, 
   return tv_g_select(graph, is_hit, tv_g_binary(graph, op, operands[0], updates), operands[0]);
 }
 
-// Any other float is left to the device, which decides the bits of NaNs and whether subnormals are flushed.
-static bool is_foldable(tv_element element, uint64_t bits) {
-  if (element != TV_F32 && element != TV_F64)
-    return !tv_is_float(element);
-  double size = fabs(tv_decode_real(element, bits));
-  return size == 0 || size >= (element == TV_F32 ? FLT_MIN : DBL_MIN);
-}
-
-// Constant folding of correctly rounded ops on splats, by the interpreter. Loop bounds, indices and the
-// exponents in a gradient arrive as such arithmetic.
-static tv_value *fold_splats(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands) {
-  static const bool is_exact[TV_OP_COUNT] = {
-      [TV_OP_ADD] = true,    [TV_OP_SUBTRACT] = true, [TV_OP_MULTIPLY] = true,
-      [TV_OP_NEGATE] = true, [TV_OP_COMPARE] = true,  [TV_OP_CONVERT] = true};
-  uint64_t bits[2];
-  if (!is_exact[node->op])
-    return NULL;
-  for (int i = 0; i < node->operands.count; i++)
-    if (!tv_is_splat(operands[i], &bits[i]) || !is_foldable(operands[i]->type->element, bits[i]))
-      return NULL;
-  tv_graph_builder scratch = tv_g_region(graph);
-  tv_value *scalars[2];
-  tv_tensor inputs[2], output;
-  for (int i = 0; i < node->operands.count; i++) {
-    scalars[i] = tv_g_splat_bits(&scratch, tv_scalar_type(graph->types, operands[i]->type->element), bits[i]);
-    inputs[i] = *tv_node_tensor(scalars[i]->node, TV_ATTR_VALUE);
-  }
-  tv_element element = result_type(node)->element;
-  tv_node *scalar = tv_g_node(&scratch, node->op, scalars, node->operands.count);
-  scalar->attributes = node->attributes;
-  tv_g_result(&scratch, scalar, tv_scalar_type(graph->types, element));
-  tv_status *failure = tv_interpret_node(graph->arena, scalar, inputs, &output);
-  if (failure)
-    tv_arena_escape(graph->arena, failure);
-  uint64_t result = tv_tensor_bits(&output, 0);
-  return is_foldable(element, result) ? tv_g_splat_bits(graph, result_type(node), result) : NULL;
-}
-
 // Strength reduction of a float power with a constant exponent.
 static tv_value *simplify_power(tv_graph_builder *graph, tv_value *x, const tv_value *exponent) {
   if (!tv_is_float(x->type->element))
@@ -274,7 +236,7 @@ static tv_value *simplify_elementwise(tv_graph_builder *graph, const tv_node *no
   TV_CHECK(graph->arena, operands[0]);
   tv_value *result = drop_neutral_operand(node, operands);
   if (!result)
-    result = fold_splats(graph, node, operands);
+    result = tv_fold_splats(graph, node, operands);
   if (!result && node->op == TV_OP_POWER)
     result = simplify_power(graph, operands[0], operands[1]);
   if (!result)

@@ -13,6 +13,8 @@ tv_pass tv_make_scatters_parallel;
 tv_pass tv_split_long_scans;
 // Algebraic simplification, CSE and LICM. No op is left with an empty result.
 tv_pass tv_simplify;
+// Moves invariant updates, sorts and inner loops out of loops, and invariant work out of their branches.
+tv_pass tv_hoist_invariants;
 // Leaves no update that rewrites most of an array, at a constant offset, from that array's own elements.
 tv_pass tv_rewrite_stencil_updates;
 // Leaves a partial sort where only the start of each sorted row is read.

@@ -3,11 +3,14 @@
 //
 //   while { add(exp(a), multiply(exp(a), 1)) }   =>   %e = exp(a); %s = add(%e, %e); while { %s }
 #include "compiler/optimize/algebra.h"
+#include "compiler/optimize/constant_folding.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 
 #include <string.h>
+
+enum { MOST_PASSING_STEPS = 256 };
 
 // The blocks of the new graph that are being built, innermost first.
 typedef struct scope {
@@ -21,6 +24,8 @@ typedef struct {
   const scope *innermost;
   tv_map made; // the CSE table: nodes, by their op, operands, types, attributes and block
   tv_text key;
+  // Not in a program without parameters, where that would only move all of its work to the interpreter.
+  bool folds_arrays;
 } simplifier;
 
 static void append_pointer(tv_text *key, const void *pointer) {
@@ -140,8 +145,8 @@ static bool reduce_trivially(tv_graph_builder *graph, const tv_node *node, tv_va
   return true;
 }
 
-static bool find_simpler(tv_graph_builder *staging, const tv_node *node, tv_value **operands,
-                         tv_value **results) {
+static bool find_simpler(const simplifier *state, tv_graph_builder *staging, const tv_node *node,
+                         tv_value **operands, tv_value **results) {
   if (node->op == TV_OP_REDUCE && reduce_trivially(staging, node, operands, results))
     return true;
   if (node->op == TV_OP_SCATTER && operands[node->results.count + 1]->type->count == 0) {
@@ -151,6 +156,8 @@ static bool find_simpler(tv_graph_builder *staging, const tv_node *node, tv_valu
   if (node->results.count != 1)
     return false;
   results[0] = tv_apply_algebra(staging, node, operands);
+  if (!results[0] && state->folds_arrays)
+    results[0] = tv_fold_arrays(staging, node, operands);
   return results[0] != NULL;
 }
 
@@ -181,6 +188,34 @@ static tv_block *simplify_region(tv_rewriter *rewriter, const tv_node *owner, co
   return simplified;
 }
 
+// Whether a value is `source` itself, passed on by reshapes, selects, branches and inner loops. Gives up
+// after `*steps_left` nodes.
+static bool is_passed_on(const tv_value *value, const tv_value *source, int *steps_left) {
+  const tv_node *node = value->node;
+  if (value == source || !node || --*steps_left < 0)
+    return value == source;
+  switch (node->op) {
+  case TV_OP_RESHAPE:
+    return is_passed_on(tv_operand(node, 0), source, steps_left);
+  case TV_OP_SELECT:
+    return is_passed_on(tv_operand(node, 1), source, steps_left) &&
+           is_passed_on(tv_operand(node, 2), source, steps_left);
+  case TV_OP_WHILE: {
+    const tv_block *body = node->regions.items[1];
+    return is_passed_on(body->results.items[value->index], body->parameters.items[value->index],
+                        steps_left) &&
+           is_passed_on(tv_operand(node, value->index), source, steps_left);
+  }
+  case TV_OP_CASE:
+    for (int r = 0; r < node->regions.count; r++)
+      if (!is_passed_on(node->regions.items[r]->results.items[value->index], source, steps_left))
+        return false;
+    return true;
+  default:
+    return false;
+  }
+}
+
 // Loop-invariant state is captured from outside instead, and DCE then drops it.
 static void simplify_while(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                            tv_value **results) {
@@ -188,7 +223,9 @@ static void simplify_while(tv_rewriter *rewriter, const tv_node *node, tv_value 
   tv_value **invariants = TV_NEW_ARRAY(rewriter->graph.arena, tv_value *, node->operands.count);
   for (int i = 0; i < node->operands.count; i++) {
     const tv_value *next = body->results.items[i];
-    if (next == body->parameters.items[i] || next == tv_operand(node, i) || next->type->count == 0)
+    int steps_left = MOST_PASSING_STEPS;
+    if (is_passed_on(next, body->parameters.items[i], &steps_left) || next == tv_operand(node, i) ||
+        next->type->count == 0)
       invariants[i] = operands[i];
   }
   copy_node(rewriter, node, operands, results, invariants);
@@ -211,6 +248,18 @@ static void select_branch(tv_rewriter *rewriter, const tv_node *node, tv_value *
   }
 }
 
+// A result that all branches take from the same value outside is that value.
+static void forward_common_results(const tv_node *branches, tv_value **results) {
+  for (int i = 0; i < branches->results.count; i++) {
+    tv_value *first = branches->regions.items[0]->results.items[i];
+    int same = 1;
+    while (same < branches->regions.count && branches->regions.items[same]->results.items[i] == first)
+      same++;
+    if (same == branches->regions.count)
+      results[i] = first;
+  }
+}
+
 static void simplify_case(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                           tv_value **results) {
   uint64_t last = (uint64_t)node->regions.count - 1;
@@ -220,7 +269,7 @@ static void simplify_case(tv_rewriter *rewriter, const tv_node *node, tv_value *
   else if (((const simplifier *)rewriter->state)->innermost->is_scalar)
     select_branch(rewriter, node, operands[0], results);
   else
-    copy_node(rewriter, node, operands, results, NULL);
+    forward_common_results(copy_node(rewriter, node, operands, results, NULL), results);
 }
 
 static bool simplify_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
@@ -232,7 +281,7 @@ static bool simplify_node(tv_rewriter *rewriter, const tv_node *node, tv_value *
     simplify_case(rewriter, node, operands, results);
   else if (tv_node_has_effect(node))
     copy_node(rewriter, node, operands, results, NULL);
-  else if (find_simpler(&staging, node, operands, results))
+  else if (find_simpler(rewriter->state, &staging, node, operands, results))
     simplify_staged(rewriter, staging.block, results, node->results.count);
   else
     find_or_make(rewriter, node, operands, results);
@@ -241,7 +290,8 @@ static bool simplify_node(tv_rewriter *rewriter, const tv_node *node, tv_value *
 
 tv_module *tv_simplify(const tv_module *module, const tv_target *target) {
   (void)target;
-  simplifier state = {.key = {.arena = module->types->arena}};
+  simplifier state = {.key = {.arena = module->types->arena},
+                      .folds_arrays = tv_module_entry(module)->body->parameters.count > 0};
   tv_rewriter rewriter = tv_rewrite_begin(module, simplify_node, &state);
   return tv_rewrite_end(&rewriter, simplify_region(&rewriter, NULL, tv_module_entry(module)->body, NULL));
 }

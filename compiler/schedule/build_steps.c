@@ -499,6 +499,18 @@ static tv_slot **place_signature(scheduler *state, const tv_block *body) {
   return results;
 }
 
+// The parameters beyond the signature's are the setup's results, and so the first blocks of constants.
+static void place_precomputed(scheduler *state, const tv_block *body) {
+  tv_plan *plan = state->builder->plan;
+  for (int i = plan->parameters.count; i < body->parameters.count; i++) {
+    const tv_value *kept = body->parameters.items[i];
+    state->slot_of[kept->id] = tv_add_slot(state->builder, tv_type_bytes(kept->type),
+                                           (tv_place){TV_SPACE_CONSTANTS, plan->constants.count, 0}, NULL);
+    TV_PUSH(state->arena, &plan->constants,
+            (tv_plan_constants){.bytes = tv_type_bytes(kept->type), .is_precomputed = true});
+  }
+}
+
 tv_steps tv_build_steps(tv_plan_builder *builder, const tv_module *module, const tv_fused_block *fused) {
   tv_arena *arena = builder->arena;
   scheduler state = {.arena = arena,
@@ -507,6 +519,7 @@ tv_steps tv_build_steps(tv_plan_builder *builder, const tv_module *module, const
                      .is_dead_initializer = tv_find_dead_initializers(module),
                      .lister = tv_op_lister_create(module),
                      .last_user = TV_NEW_ARRAY(arena, const tv_schedule_node *, module->value_count)};
+  place_precomputed(&state, fused->block);
   tv_steps steps = build_block(&state, fused, place_signature(&state, fused->block));
   builder->plan->accessed_bytes = state.accessed_bytes;
   return steps;

@@ -11,6 +11,7 @@
 #include "compiler/schedule/memory/spill.h"
 #include "compiler/schedule/memory/streaming.h"
 #include "compiler/schedule/overlap_collectives.h"
+#include "compiler/schedule/precompute.h"
 #include "compiler/schedule/report/flops.h"
 #include "compiler/schedule/signature.h"
 
@@ -28,6 +29,15 @@ bool tv_pass_stream_arrays(tv_planning *planning) {
 bool tv_pass_materialize(tv_planning *planning) {
   planning->materialization = tv_choose_materialization(planning->module, planning->target);
   return true;
+}
+
+bool tv_pass_precompute_constants(tv_planning *planning) {
+  tv_precomputation split = tv_split_off_setup(planning->module, planning->materialization, planning->target);
+  if (!split.setup)
+    return false;
+  planning->setup = split.setup;
+  planning->module = split.rest;
+  return tv_pass_materialize(planning);
 }
 
 bool tv_pass_fuse(tv_planning *planning) {

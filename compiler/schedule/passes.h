@@ -15,6 +15,7 @@ typedef struct {
   const tv_function *signature;
   tv_plan *plan; // in the module's arena; it may point into the program
   const tv_materialization *materialization;
+  const tv_module *setup; // or NULL; its results are the module's parameters beyond the signature's
   tv_fused_block fused;
   tv_plan_builder builder;
   tv_steps steps;
@@ -28,7 +29,9 @@ typedef bool tv_plan_pass(tv_planning *planning);
 tv_plan_pass tv_pass_stream_arrays;
 // Decides which values are materialized.
 tv_plan_pass tv_pass_materialize;
-// Groups those values into fusions, one for each kernel.
+// Splits costly work on constants off into a setup, which runs once.
+tv_plan_pass tv_pass_precompute_constants;
+// Groups materialized values into fusions, one for each kernel.
 tv_plan_pass tv_pass_fuse;
 // Tiles and fuses fusions that read each other only within tiles of rows.
 tv_plan_pass tv_pass_fuse_tiles;

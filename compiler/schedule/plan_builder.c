@@ -37,7 +37,7 @@ void tv_flush_shared_constants(tv_plan_builder *builder) {
   const tv_text *bytes = &builder->shared_constants;
   if (bytes->length)
     builder->plan->constants.items[builder->shared_constants_index] =
-        (tv_plan_constants){bytes->data, (int64_t)bytes->length};
+        (tv_plan_constants){.data = bytes->data, .bytes = (int64_t)bytes->length};
   builder->shared_constants.length = builder->shared_constants.capacity = 0;
 }
 
@@ -45,7 +45,8 @@ tv_slot *tv_add_constant_slot(tv_plan_builder *builder, const tv_tensor *tensor)
   int64_t bytes = tv_type_bytes(tensor->type);
   tv_place place = {TV_SPACE_CONSTANTS, builder->plan->constants.count, 0};
   if (bytes > TV_MAX_POOLED_CONSTANT_BYTES) {
-    TV_PUSH(builder->arena, &builder->plan->constants, (tv_plan_constants){tensor->data, bytes});
+    TV_PUSH(builder->arena, &builder->plan->constants,
+            (tv_plan_constants){.data = tensor->data, .bytes = bytes});
     return tv_add_slot(builder, bytes, place, NULL);
   }
   tv_text *shared = &builder->shared_constants;

@@ -84,6 +84,8 @@ void tv_plan_move(tv_plan_mover *mover, tv_plan **plan) {
   move_string(mover, &moved->largest_temporaries);
   MOVE_LIST(mover, moved->double_buffers);
   move_steps(mover, &moved->steps);
+  if (moved->setup)
+    tv_plan_move(mover, &moved->setup);
 }
 
 static void copy_items(tv_plan_mover *mover, void *pointer, size_t count, size_t size) {

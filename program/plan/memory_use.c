@@ -26,7 +26,12 @@ tv_memory_use tv_plan_memory_use(const tv_plan *plan) {
     side->temporaries = sum(side->temporaries, plan->arena_bytes.items[i]);
   }
   for (int i = 0; i < plan->constants.count; i++)
-    use.device.constants += plan->constants.items[i].bytes;
+    use.device.constants += plan->constants.items[i].is_precomputed ? 0 : plan->constants.items[i].bytes;
+  if (plan->setup) {
+    tv_memory_bytes setup = tv_plan_memory_use(plan->setup).device;
+    use.device.precomputed = tv_persistent_bytes(setup);
+    use.device.temporaries = tv_max(use.device.temporaries, setup.temporaries);
+  }
   return use;
 }
 
@@ -35,7 +40,7 @@ int64_t tv_persistent_bytes(tv_memory_bytes use) {
 }
 
 int64_t tv_total_bytes(tv_memory_bytes use) {
-  return sum(tv_persistent_bytes(use), use.temporaries);
+  return sum(sum(tv_persistent_bytes(use), use.precomputed), use.temporaries);
 }
 
 int64_t tv_room_for_temporaries(const tv_plan *plan, const tv_target *target) {
@@ -51,5 +56,6 @@ bool tv_plan_fits(const tv_plan *plan, const tv_target *target) {
   for (int i = 0; i < plan->arena_bytes.count - plan->host_arena_count; i++)
     if (plan->arena_bytes.items[i] > target->hardware.max_allocation_bytes)
       return false;
-  return tv_total_bytes(tv_plan_memory_use(plan).device) <= target->options.memory_bytes;
+  return (!plan->setup || tv_plan_fits(plan->setup, target)) &&
+         tv_total_bytes(tv_plan_memory_use(plan).device) <= target->options.memory_bytes;
 }

@@ -7,7 +7,8 @@
 // In bytes. A sum stops at INT64_MAX.
 typedef struct {
   int64_t parameters, results, constants, temporaries;
-  int64_t aliases; // the results that take over a parameter's memory
+  int64_t precomputed; // the setup's results and constants; a plan that saves memory has none
+  int64_t aliases;     // the results that take over a parameter's memory
 } tv_memory_bytes;
 
 typedef struct {
@@ -15,7 +16,7 @@ typedef struct {
 } tv_memory_use;
 
 tv_memory_use tv_plan_memory_use(const tv_plan *plan);
-// All but the temporaries.
+// What every plan of the same program holds: all but the temporaries and the precomputed bytes.
 int64_t tv_persistent_bytes(tv_memory_bytes use);
 int64_t tv_total_bytes(tv_memory_bytes use);
 

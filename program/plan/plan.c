@@ -146,7 +146,23 @@ static void print_memory(tv_text *text, const char *title, tv_memory_bytes use) 
   tv_text_printf(text,
                  "%s, in bytes: parameters %" PRId64 ", results %" PRId64 ", constants %" PRId64
                  ", temporaries %" PRId64 "\n",
-                 title, use.parameters, use.results, use.constants, use.temporaries);
+                 title, use.parameters, use.results, use.constants + use.precomputed, use.temporaries);
+}
+
+static void print_work(tv_text *text, const tv_plan *plan, const char *prefix) {
+  for (int i = 0; i < plan->double_buffers.count; i++) {
+    tv_text_printf(text, "  swapped%d", i);
+    tv_print_place(text, " starts as ", &plan->double_buffers.items[i]);
+    tv_text_printf(text, "\n");
+  }
+  tv_text_printf(text, "%skernels: %d\n", prefix, plan->kernels.count);
+  for (int i = 0; i < plan->kernels.count; i++) {
+    const tv_kernel *kernel = plan->kernels.items[i];
+    tv_text_printf(text, "  kernel%d %s: %d instructions, %" PRId64 " tasks, about %" PRId64 " cycles\n", i,
+                   kernel->name, kernel->inst_count, kernel->task_count, kernel->work);
+  }
+  tv_text_printf(text, "%ssteps:\n", prefix);
+  print_steps(text, plan, &plan->steps, 2);
 }
 
 void tv_plan_print(tv_text *text, const tv_plan *plan) {
@@ -159,18 +175,10 @@ void tv_plan_print(tv_text *text, const tv_plan *plan) {
     print_memory(text, "on the host", use.host);
   if (plan->replica_count * plan->partition_count > 1)
     tv_text_printf(text, "bytes moved to each device: %.0f\n", tv_bytes_moved(&plan->steps));
-
-  for (int i = 0; i < plan->double_buffers.count; i++) {
-    tv_text_printf(text, "  swapped%d", i);
-    tv_print_place(text, " starts as ", &plan->double_buffers.items[i]);
-    tv_text_printf(text, "\n");
-  }
-  tv_text_printf(text, "kernels: %d\n", plan->kernels.count);
-  for (int i = 0; i < plan->kernels.count; i++) {
-    const tv_kernel *kernel = plan->kernels.items[i];
-    tv_text_printf(text, "  kernel%d %s: %d instructions, %" PRId64 " tasks, about %" PRId64 " cycles\n", i,
-                   kernel->name, kernel->inst_count, kernel->task_count, kernel->work);
-  }
-  tv_text_printf(text, "steps:\n");
-  print_steps(text, plan, &plan->steps, 2);
+  print_work(text, plan, "");
+  if (!plan->setup)
+    return;
+  tv_text_printf(text, "the setup runs once, and its results are the first constants:\n");
+  print_arrays(text, "result", plan->setup->results.items, plan->setup->results.count);
+  print_work(text, plan->setup, "setup ");
 }

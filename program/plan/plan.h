@@ -12,7 +12,7 @@
 typedef enum {
   TV_SPACE_PARAMETER, // only read
   TV_SPACE_RESULT,
-  TV_SPACE_CONSTANTS, // only read; filled once, when the executable is loaded
+  TV_SPACE_CONSTANTS, // only read; filled once, when the executable is loaded or by its setup
   TV_SPACE_ARENA,     // temporaries; its contents do not outlast the run
   // Not an allocation: `index` selects one of the plan's `double_buffers`, which gives its initial place.
   TV_SPACE_DOUBLE_BUFFERED,
@@ -127,9 +127,10 @@ struct tv_step {
 typedef struct {
   const void *data;
   int64_t bytes;
+  bool is_precomputed; // it has no data, and is the setup's result of the same index
 } tv_plan_constants;
 
-typedef struct {
+typedef struct tv_plan {
   const char *name;
   int replica_count, partition_count; // each of those devices runs the same steps
   const char *remarks; // lines for people, on the ops that the partitioner had to replicate; or NULL
@@ -138,6 +139,7 @@ typedef struct {
   // gaps. A last result, which the host does not get, lists the run-time dimensions of all the others as i64.
   bool has_bounded_results;
   TV_LIST(tv_plan_constants) constants;
+  struct tv_plan *setup; // or NULL: a plan with no parameters, which must run once before this one does
   TV_LIST(int64_t) arena_bytes;
   int host_arena_count;            // the last so many lie on the host
   const char *largest_temporaries; // on the device, for people; NULL if all are small

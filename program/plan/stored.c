@@ -1,5 +1,5 @@
 // The plan's structs are written as they are in memory, in the order of tv_plan_move, with 1 for each pointer
-// that is not NULL. The constants' data and the kernels follow.
+// that is not NULL. The constants' data and the kernels follow, and then those of its setup.
 #include "program/plan/stored.h"
 
 #include "program/kernel/stored.h"
@@ -32,20 +32,25 @@ static void list_string(tv_plan_mover *mover, const char **pointer) {
 
 void tv_plan_store(tv_text *to, const tv_plan *plan) {
   writer listing = {.base = {list_items, list_string, to->arena}};
-  tv_plan *copy = (tv_plan *)plan;
-  tv_plan_move(&listing.base, &copy);
-  copy->kernels.items = NULL;
-  for (int i = 0; i < copy->constants.count; i++)
-    copy->constants.items[i].data = NULL;
+  tv_plan *root = (tv_plan *)plan;
+  tv_plan_move(&listing.base, &root);
+  for (tv_plan *copy = root; copy; copy = copy->setup) {
+    copy->kernels.items = NULL;
+    for (int i = 0; i < copy->constants.count; i++)
+      copy->constants.items[i].data = NULL;
+  }
   for (int i = 0; i < listing.parts.count; i++)
     memcpy(listing.parts.items[i].pointer, &(uintptr_t){1}, sizeof(uintptr_t));
 
   for (int i = 0; i < listing.parts.count; i++)
     tv_text_append(to, listing.parts.items[i].bytes, listing.parts.items[i].size);
-  for (int i = 0; i < plan->constants.count; i++)
-    tv_text_append(to, plan->constants.items[i].data, (size_t)plan->constants.items[i].bytes);
-  for (int i = 0; i < plan->kernels.count; i++)
-    tv_kernel_store(to, plan->kernels.items[i]);
+  for (; plan; plan = plan->setup) {
+    for (int i = 0; i < plan->constants.count; i++)
+      if (!plan->constants.items[i].is_precomputed)
+        tv_text_append(to, plan->constants.items[i].data, (size_t)plan->constants.items[i].bytes);
+    for (int i = 0; i < plan->kernels.count; i++)
+      tv_kernel_store(to, plan->kernels.items[i]);
+  }
 }
 
 typedef struct {
@@ -75,16 +80,19 @@ static tv_status *read_structs(void *context) {
 static tv_status *read_constants_and_kernels(void *context) {
   reader *reading = context;
   tv_arena *arena = reading->base.arena;
-  tv_plan *plan = reading->plan;
-  for (int i = 0; i < plan->constants.count; i++) {
-    tv_bytes data;
-    TV_CHECK(arena, tv_take_bytes(&reading->rest, (uint64_t)plan->constants.items[i].bytes, &data));
-    plan->constants.items[i].data = data.data;
+  for (tv_plan *plan = reading->plan; plan; plan = plan->setup) {
+    for (int i = 0; i < plan->constants.count; i++) {
+      tv_bytes data;
+      if (plan->constants.items[i].is_precomputed)
+        continue;
+      TV_CHECK(arena, tv_take_bytes(&reading->rest, (uint64_t)plan->constants.items[i].bytes, &data));
+      plan->constants.items[i].data = data.data;
+    }
+    plan->kernels.capacity = plan->kernels.count;
+    plan->kernels.items = TV_NEW_ARRAY(arena, const tv_kernel *, plan->kernels.count);
+    for (int i = 0; i < plan->kernels.count; i++)
+      plan->kernels.items[i] = tv_kernel_restore(arena, &reading->rest);
   }
-  plan->kernels.capacity = plan->kernels.count;
-  plan->kernels.items = TV_NEW_ARRAY(arena, const tv_kernel *, plan->kernels.count);
-  for (int i = 0; i < plan->kernels.count; i++)
-    plan->kernels.items[i] = tv_kernel_restore(arena, &reading->rest);
   TV_CHECK(arena, reading->rest.size == 0);
   return NULL;
 }

@@ -38,7 +38,7 @@ static tv_status *upload_constants(void *context) {
     const tv_plan_constants *block = &loaded->plan->constants.items[i];
     TV_TRY(tv_allocate(loaded->device->allocator, block->bytes, TV_LIFETIME_OPEN, &loaded->constants[i]));
     void *handle = loaded->constant_handles[i] = tv_allocation_handle(loaded->constants[i]);
-    if (block->bytes > 0)
+    if (block->bytes > 0 && !block->is_precomputed)
       TV_TRY(device->functions->write(device, (tv_address){handle, 0}, block->data, block->bytes));
   }
   return NULL;
@@ -50,6 +50,7 @@ static tv_status *load(tv_client_device *owner, const tv_plan *plan, bool borrow
   tv_loaded_plan *loaded = *out_loaded = calloc(1, sizeof *loaded);
   if (!loaded)
     return tv_out_of_memory();
+  pthread_mutex_init(&loaded->setup_mutex, NULL);
   loaded->device = owner;
   loaded->plan = plan;
   loaded->borrows_plan = borrows_plan;
@@ -57,17 +58,22 @@ static tv_status *load(tv_client_device *owner, const tv_plan *plan, bool borrow
   scan_steps(loaded, &plan->steps);
   for (int i = 0; i < plan->kernels.count; i++)
     loaded->has_long_loop |= plan->kernels.items[i]->work >= long_loop_work;
-  atomic_init(&loaded->expected_work, plan->work);
+  atomic_init(&loaded->expected_work, tv_max(plan->work, plan->setup ? plan->setup->work : 0));
+  atomic_init(&loaded->awaits_setup, plan->setup != NULL);
   if (!borrows_plan)
     TV_TRY(tv_link_foreign_calls(plan, loaded->device));
   TV_TRY(tv_arena_run(&loaded->arena, upload_constants, loaded));
+  if (plan->setup) {
+    TV_TRY(load(owner, plan->setup, true, &loaded->setup));
+    loaded->has_long_setup = loaded->setup->has_long_loop;
+  }
   if (plan->kernels.count == 0)
     return NULL;
   return device->functions->load(device, plan->kernels.items, plan->kernels.count, &loaded->program);
 }
 
 static int largest_group_size(const tv_plan *plan) {
-  int largest = 0;
+  int largest = plan->setup ? largest_group_size(plan->setup) : 0;
   for (int i = 0; i < plan->kernels.count; i++)
     largest = (int)tv_max(largest, plan->kernels.items[i]->group_size);
   return largest;
@@ -115,6 +121,8 @@ void tv_loaded_plan_destroy(tv_loaded_plan *loaded) {
     return;
   tv_device *device = loaded->device->backend;
   tv_loaded_plan_destroy(atomic_load(&loaded->low_memory));
+  tv_loaded_plan_destroy(loaded->setup);
+  pthread_mutex_destroy(&loaded->setup_mutex);
   if (!loaded->borrows_plan)
     tv_unlink_foreign_calls(loaded->plan);
   if (loaded->program)

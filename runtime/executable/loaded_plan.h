@@ -20,6 +20,11 @@ typedef struct tv_loaded_plan {
   bool has_long_loop; // its trip count is unknown or large
   // In cycles: the plan's estimate at first, and then the latest run's measured time.
   _Atomic int64_t expected_work;
+  // For execute/setup.c, which destroys the loaded setup once it has run.
+  atomic_bool awaits_setup;
+  bool has_long_setup;
+  pthread_mutex_t setup_mutex;
+  struct tv_loaded_plan *setup;
   // For low_memory_plan.c: the next plan for the same program, and the most free memory in which none has
   // fitted. No other field changes.
   _Atomic(struct tv_loaded_plan *) low_memory;

@@ -4,8 +4,7 @@
 
 #include "program/plan/memory_use.h"
 #include "runtime/execute/arenas.h"
-
-#include <stdlib.h>
+#include "runtime/execute/setup.h"
 
 // The highest of 4, 5, 6 or 7 times a power of two that is no more than `bytes`.
 static int64_t round_budget_down(int64_t bytes) {
@@ -53,25 +52,6 @@ static tv_status *plan_within(tv_loaded_plan *first, const tv_executable_source 
   return NULL;
 }
 
-static tv_status *run_instead(const tv_loaded_plan *low_memory, tv_frame frame) {
-  const tv_plan *plan = low_memory->plan;
-  size_t arena_count = (size_t)plan->arena_bytes.count;
-  size_t address_count = (size_t)low_memory->max_place_count + (size_t)plan->double_buffers.count;
-  tv_address *addresses = calloc(1, address_count * sizeof *addresses + 2 * arena_count * sizeof(void *) + 1);
-  if (!addresses)
-    return tv_out_of_memory();
-  void **handles = (void **)(addresses + address_count);
-  tv_allocation **arenas = (tv_allocation **)(handles + arena_count);
-  tv_use_plan(&frame, low_memory, handles, addresses);
-  tv_status *status = tv_allocate_arenas(low_memory->device, plan, arenas, handles);
-  if (!status)
-    status = tv_run_plan(&frame);
-  status = tv_finish_run(&frame, status);
-  tv_release_arenas(plan, arenas);
-  free(addresses);
-  return status;
-}
-
 tv_status *tv_run_in_less_memory(tv_loaded_plan *loaded, const tv_executable_source *source,
                                  const tv_frame *frame, tv_status *shortage) {
   const tv_client_device *device = loaded->device;
@@ -83,5 +63,6 @@ tv_status *tv_run_in_less_memory(tv_loaded_plan *loaded, const tv_executable_sou
   if (status || !low_memory)
     return tv_status_first(shortage, status);
   tv_status_free(shortage);
-  return run_instead(low_memory, *frame);
+  TV_TRY(tv_ensure_set_up(low_memory, frame));
+  return tv_run_in_own_arenas(low_memory, *frame);
 }

@@ -1,5 +1,7 @@
 #include "runtime/execute/arenas.h"
 
+#include <stdlib.h>
+
 void tv_release_arenas(const tv_plan *plan, tv_allocation **arenas) {
   for (int i = 0; i < plan->arena_bytes.count; i++) {
     tv_allocation_release(arenas[i]);
@@ -23,4 +25,23 @@ tv_status *tv_allocate_arenas(const tv_client_device *device, const tv_plan *pla
              ? tv_status_annotate(status, "allocating temporaries, of which the largest are %s",
                                   plan->largest_temporaries)
              : tv_status_annotate(status, "allocating temporaries");
+}
+
+tv_status *tv_run_in_own_arenas(const tv_loaded_plan *loaded, tv_frame frame) {
+  const tv_plan *plan = loaded->plan;
+  size_t arena_count = (size_t)plan->arena_bytes.count;
+  size_t address_count = (size_t)loaded->max_place_count + (size_t)plan->double_buffers.count;
+  tv_address *addresses = calloc(1, address_count * sizeof *addresses + 2 * arena_count * sizeof(void *) + 1);
+  if (!addresses)
+    return tv_out_of_memory();
+  void **handles = (void **)(addresses + address_count);
+  tv_allocation **arenas = (tv_allocation **)(handles + arena_count);
+  tv_use_plan(&frame, loaded, handles, addresses);
+  tv_status *status = tv_allocate_arenas(loaded->device, plan, arenas, handles);
+  if (!status)
+    status = tv_run_plan(&frame);
+  status = tv_finish_run(&frame, status);
+  tv_release_arenas(plan, arenas);
+  free(addresses);
+  return status;
 }

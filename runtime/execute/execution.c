@@ -9,6 +9,7 @@
 #include "runtime/execute/arenas.h"
 #include "runtime/execute/executor.h"
 #include "runtime/execute/operation.h"
+#include "runtime/execute/setup.h"
 #include "runtime/profiler/step_trace.h"
 #include "runtime/profiler/trace.h"
 
@@ -69,7 +70,11 @@ static tv_status *provide_buffers(execution *run) {
 static tv_status *run_with_arenas(execution *run, tv_frame *frame) {
   void **handles = run->handles + run->operation.claim.hold_count;
   tv_use_plan(frame, run->loaded, handles, run->addresses);
-  tv_status *shortage = tv_allocate_arenas(run->loaded->device, run->plan, run->arenas, handles);
+  tv_status *shortage = tv_ensure_set_up(run->loaded, frame);
+  if (shortage && tv_status_code(shortage) != TV_RESOURCE_EXHAUSTED)
+    return shortage;
+  if (!shortage)
+    shortage = tv_allocate_arenas(run->loaded->device, run->plan, run->arenas, handles);
   return shortage
              ? tv_run_in_less_memory(run->loaded, tv_executable_source_of(run->executable), frame, shortage)
              : tv_run_plan(frame);
@@ -177,6 +182,8 @@ static execution *create_execution(tv_loaded_plan *loaded) {
   size_t arena_count = (size_t)plan->arena_bytes.count;
   size_t handle_count = hold_count + arena_count;
   size_t address_count = (size_t)loaded->max_place_count + (size_t)plan->double_buffers.count;
+  bool has_long_loop =
+      loaded->has_long_loop || (loaded->has_long_setup && atomic_load(&loaded->awaits_setup));
   execution *run = malloc(sizeof *run + hold_count * sizeof(tv_hold) + handle_count * sizeof(void *) +
                           arena_count * sizeof(tv_allocation *) + address_count * sizeof(tv_address));
   if (!run)
@@ -188,7 +195,7 @@ static execution *create_execution(tv_loaded_plan *loaded) {
                     .work = atomic_load_explicit(&loaded->expected_work, memory_order_relaxed),
                     .result_bytes = loaded->memory.results - loaded->memory.aliases,
                     .temporary_bytes = loaded->memory.temporaries,
-                    .has_long_loop = loaded->has_long_loop && loaded->device->client->serves_framework,
+                    .has_long_loop = has_long_loop && loaded->device->client->serves_framework,
                     .perform = loaded->calls_host ? perform : perform_and_measure,
                     .clean_up = clean_up},
       .loaded = loaded,

@@ -1,0 +1,29 @@
+#include "compiler/rewrite/work.h"
+
+#include <math.h>
+
+bool tv_is_movable(const tv_node *node) {
+  if (node->op == TV_OP_OPTIMIZATION_BARRIER || node->op == TV_OP_FENCE || node->results.count == 0)
+    return false;
+  return tv_ops[node->op].op_class != TV_CLASS_EFFECT || node->op == TV_OP_LAPACK_CALL;
+}
+
+static double most_elements(const tv_values *values) {
+  double most = 0;
+  for (int i = 0; i < values->count; i++)
+    most = fmax(most, (double)values->items[i]->type->count);
+  return most;
+}
+
+double tv_iterations_of(const tv_node *node) {
+  double made = most_elements(&node->results);
+  if (tv_ops[node->op].op_class == TV_CLASS_VIEW)
+    return made;
+  const tv_type *first = node->operands.count ? tv_operand(node, 0)->type : NULL;
+  double elements = fmax(made, most_elements(&node->operands));
+  bool is_cubic = tv_is_tiled_matmul(node->op) || node->op == TV_OP_LU || node->op == TV_OP_SUBSTITUTE ||
+                  node->op == TV_OP_LAPACK_CALL;
+  if (!is_cubic || !first || !first->rank)
+    return elements;
+  return (tv_is_tiled_matmul(node->op) ? made : elements) * (double)first->dims[first->rank - 1];
+}
