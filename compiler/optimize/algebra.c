@@ -5,6 +5,7 @@
 //   power(x, 2)                     =>   multiply(x, x)
 //   negate(broadcast(x))            =>   broadcast(negate(x))
 //   dynamic_slice(x, constant)      =>   view(x)
+//   gather(x, evenly spaced)        =>   view(x)
 #include "compiler/optimize/algebra.h"
 
 #include "base/integers.h"
@@ -98,6 +99,43 @@ static tv_value *simplify_dynamic_slice(tv_graph_builder *graph, const tv_node *
     offset += (start >= (double)room ? room : tv_max((int64_t)start, 0)) * strides.items[axis];
   }
   return tv_g_view(graph, operands[0], &dims, &strides, offset);
+}
+
+// The place in the array at which a gather's window starts.
+static int64_t window_offset(const tv_window_mapping *mapping, const tv_tensor *starts, int64_t window,
+                             const tv_dims *strides, tv_integers sizes) {
+  int64_t offset = 0;
+  for (int i = 0; i < mapping->indexed_axes.count; i++) {
+    int64_t axis = mapping->indexed_axes.items[i], room = mapping->array->dims[axis] - sizes.items[axis];
+    double start = tv_decode_real(starts->type->element,
+                                  tv_tensor_bits(starts, window * mapping->indexed_axes.count + i));
+    offset += (start >= (double)room ? room : tv_max((int64_t)start, 0)) * strides->items[axis];
+  }
+  return offset;
+}
+
+// A constant list of evenly spaced windows, such as x[:, [1, 0]], is a view.
+static tv_value *simplify_gather(tv_graph_builder *graph, const tv_node *node, tv_value *const *operands) {
+  tv_window_mapping mapping = tv_window_mapping_of(node);
+  const tv_node *constant = tv_defined_by(beneath_reshapes(operands[1]), TV_OP_CONSTANT);
+  const tv_type *starts = operands[1]->type;
+  if (!constant || mapping.array_batch_axes.count || !starts->count || !mapping.windows->count ||
+      mapping.windows->rank != mapping.window_axes.count + 1 || mapping.start_vector_axis != 1)
+    return NULL;
+  const tv_tensor *tensor = tv_node_tensor(constant, TV_ATTR_VALUE);
+  tv_integers sizes = tv_node_integers(node, TV_ATTR_SLICE_SIZES);
+  tv_dims dims = tv_dims_of(mapping.windows), steps = dims, strides = {.count = mapping.array->rank};
+  tv_type_strides(mapping.array, strides.items);
+  int64_t first = window_offset(&mapping, tensor, 0, &strides, sizes);
+  int64_t step = starts->dims[0] > 1 ? window_offset(&mapping, tensor, 1, &strides, sizes) - first : 0;
+  for (int64_t window = 2; !tensor->is_splat && window < starts->dims[0]; window++)
+    if (window_offset(&mapping, tensor, window, &strides, sizes) != first + window * step)
+      return NULL;
+  for (int axis = 0; axis < dims.count; axis++) {
+    int number = tv_integers_find(mapping.window_axes, axis);
+    steps.items[axis] = number < 0 ? step : strides.items[tv_array_axis_of(&mapping, number)];
+  }
+  return tv_g_view(graph, operands[0], &dims, &steps, first);
 }
 
 // Whether each line of the array along one axis has exactly one update, in the same order. The gradient of
@@ -266,6 +304,8 @@ tv_value *tv_apply_algebra(tv_graph_builder *graph, const tv_node *node, tv_valu
   case TV_OP_SCATTER:
     return simplify_scatter(graph, node, operands);
   case TV_OP_GATHER:
+    return operands[0]->type->count == 0 ? tv_g_splat_bits(graph, result_type(node), 0)
+                                         : simplify_gather(graph, node, operands);
   case TV_OP_MATMUL:
     return operands[0]->type->count == 0 ? tv_g_splat_bits(graph, result_type(node), 0) : NULL;
   default:
