@@ -4,6 +4,7 @@
 #include "compiler/codegen/horizontal_fusion.h"
 #include "compiler/codegen/math/elementwise.h"
 #include "compiler/codegen/tiled_fusion.h"
+#include "compiler/rewrite/graph_builder.h"
 
 typedef struct {
   tv_lowering *map; // for a fusion without a root
@@ -74,6 +75,10 @@ int tv_inline_cost(const tv_node *node) {
 }
 
 int tv_updated_operand_count(const tv_node *node) {
+  uint64_t bits;
+  if (node->op == TV_OP_SCATTER && tv_node_integer(node, TV_ATTR_IS_BLOCKED) && node->results.count == 1 &&
+      tv_is_splat(tv_operand(node, 0), &bits))
+    return 0;
   return node->op == TV_OP_SCATTER || node->op == TV_OP_DYNAMIC_UPDATE_SLICE ? node->results.count : 0;
 }
 

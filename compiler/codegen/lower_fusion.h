@@ -50,7 +50,8 @@ tv_element tv_workspace_element(const tv_lowered_fusion *lowered, int number);
 bool tv_is_inlinable(const tv_node *node);
 // About how many instructions such a node takes.
 int tv_inline_cost(const tv_node *node);
-// How many of a root's first operands are arrays that it updates in place.
+// How many of a root's first operands are arrays that it updates in place. A blocked scatter into a splat
+// fills its result itself.
 int tv_updated_operand_count(const tv_node *node);
 
 #endif

@@ -18,6 +18,7 @@ tv_lowering tv_lower_lu;
 tv_lowering tv_lower_substitute;
 tv_lowering tv_lower_sort;
 tv_lowering tv_lower_scatter;
+tv_lowering tv_lower_blocked_scatter;
 tv_lowering tv_lower_update_slice;
 
 #endif

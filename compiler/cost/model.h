@@ -49,8 +49,8 @@ typedef struct {
 
 // How a scatter whose updates may collide is made parallel.
 typedef enum {
-  TV_SCATTER_INTO_COPIES, // each task updates a private copy of the array
-  TV_SCATTER_BY_KEYS,     // the keys are searched or sorted, so that no updates collide
+  TV_SCATTER_IN_BLOCKS, // each task owns a tile of the array, or a private copy
+  TV_SCATTER_BY_KEYS,   // the keys are searched or sorted, so that no updates collide
 } tv_scatter_strategy;
 
 typedef struct {

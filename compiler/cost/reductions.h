@@ -1,4 +1,4 @@
-// Thresholds of reductions, scans and scatters. Each model's table splits the long ones. See model.h for the
+// Thresholds of reductions and scans. Each model's table splits the long ones. See model.h for the
 // conventions.
 #ifndef TRIVET_COMPILER_COST_REDUCTIONS_H
 #define TRIVET_COMPILER_COST_REDUCTIONS_H
@@ -20,18 +20,6 @@ enum {
   TV_MIN_VECTOR_SCAN_LINES = 4,         // with so many, a general body is vectorized across lines instead
   TV_SCAN_PREFETCH_ROWS = 8,            // ahead, at strides that the hardware does not follow
   TV_GROUP_SCAN_CYCLES_PER_ELEMENT = 8, // for the kernel's estimate of its work
-};
-
-// Scatters whose updates may collide. Rounding: all but the last. Bench: histogram.
-enum {
-  TV_MAX_ORDERED_UPDATES = 32,         // so few are applied in order faster than they are sorted
-  TV_MIN_SORTED_SCATTER_ROWS = 64,     // with fewer, it is always cheaper for each row to look at every key
-  TV_MAX_SEARCHED_SCATTER_ROWS = 4096, // and up to so many, while the work is small
-  TV_MAX_SCATTER_SEARCH_COMPARISONS = 1 << 28, // that work: rows times updated elements
-  TV_SCATTER_COPIES = 8,                       // private copies of the array, and so tasks
-  TV_MIN_COPIED_SCATTER_UPDATES = 1 << 16,     // in elements; fewer do not repay threads
-  TV_MIN_UPDATES_PER_COPIED_ELEMENT = 4,       // fewer do not repay filling and joining the copies
-  TV_MIN_VECTOR_SCATTER_WINDOWS = 64,          // fewer do not repay vector code
 };
 
 // Splitting long reductions. Rounding. Bench: label_loss.

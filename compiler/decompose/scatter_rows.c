@@ -176,3 +176,21 @@ int64_t tv_max_scatter_conflicts(const tv_node *scatter) {
     run *= tv_windows_may_overlap(&mapping, axis) ? mapping.windows->dims[axis] : 1;
   return run;
 }
+
+tv_scatter_shape tv_scatter_shape_of(const tv_node *scatter) {
+  tv_window_mapping mapping = tv_window_mapping_of(scatter);
+  const tv_type *updates = mapping.windows;
+  tv_scatter_shape shape = {1, 1, 1};
+  int rank = updates->rank;
+  for (int i = mapping.window_axes.count - 1;
+       i >= 0 && mapping.window_axes.items[i] == rank - 1 && is_whole_window_axis(&mapping, i) &&
+       mapping.array->rank - tv_array_axis_of(&mapping, i) == mapping.window_axes.count - i;
+       i--)
+    shape.width *= updates->dims[--rank];
+  for (int axis = 0; axis < rank; axis++) {
+    if (tv_integers_find(mapping.window_axes, axis) >= 0 || !tv_windows_may_overlap(&mapping, axis))
+      shape.lines *= updates->dims[axis];
+    shape.last_keys = updates->dims[axis] > 1 ? updates->dims[axis] : shape.last_keys;
+  }
+  return shape;
+}

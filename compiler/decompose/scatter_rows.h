@@ -18,6 +18,15 @@ typedef struct {
 // The most updates that may go to one element.
 int64_t tv_max_scatter_conflicts(const tv_node *scatter);
 
+// A scatter's rows as they lie in memory, with nothing transposed.
+typedef struct {
+  int64_t width;     // the elements of the last axes, which every window covers whole
+  int64_t lines;     // the product of the batch axes and the windows' other axes
+  int64_t last_keys; // the size of the updates' last axis before the rows
+} tv_scatter_shape;
+
+tv_scatter_shape tv_scatter_shape_of(const tv_node *scatter);
+
 // Unless the array may be transposed, rows hold only its last axes, and so may be shorter.
 tv_scatter_rows tv_find_scatter_rows(tv_graph_builder *graph, const tv_node *node, bool may_transpose);
 // A window that does not fit has the key `array_rows`.

@@ -94,7 +94,7 @@ static void collect_operands(fuser *state, candidate *reader, const tv_node *nod
 // A reduction along long rows runs its epilogue one result at a time, so the epilogue must be cheap beside a
 // row's work.
 static int64_t max_epilogue_cost(const tv_node *root) {
-  if (tv_is_tiled_matmul(root->op))
+  if (tv_is_tiled_matmul(root->op) || root->op == TV_OP_SCATTER)
     return TV_MAX_EPILOGUE_INSTS;
   if (root->op == TV_OP_SCAN) // which may run one element at a time
     return TV_MAX_SCAN_EPILOGUE_INSTS;
@@ -124,6 +124,7 @@ static void describe_root(fuser *state, candidate *own, const tv_node *node) {
   int64_t result_count = tv_result(node, 0)->type->count;
   tv_op op;
   if (node->op == TV_OP_MATMUL || node->op == TV_OP_WINOGRAD || node->op == TV_OP_SCAN ||
+      (node->op == TV_OP_SCATTER && !tv_updated_operand_count(node)) ||
       (node->op == TV_OP_REDUCE && input_count > result_count)) {
     own->final_count = result_count;
     own->max_epilogue_cost = max_epilogue_cost(node);
@@ -157,6 +158,9 @@ static bool iteration_spaces_agree(const candidate *a, const candidate *b) {
     return is_same_reduction(a, b);
   const candidate *map = is_map(a) ? a : b;
   const candidate *other = is_map(a) ? b : a;
+  // A scatter may accumulate in its epilogue's output, which must therefore overwrite no other array.
+  if (!is_map(other) && other->item.node->op == TV_OP_SCATTER && map->item.reads.count > 1)
+    return false;
   return map->element_count == other->element_count ||
          (map->element_count == other->final_count && map->cost <= other->max_epilogue_cost);
 }

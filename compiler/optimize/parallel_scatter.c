@@ -1,14 +1,13 @@
 // Parallelizes scatters whose updates may conflict. They would otherwise run in order, since atomics would
-// change a sum's bits from run to run. The scatter is brought to row form
-// (compiler/decompose/scatter_rows.h), and then takes one of three forms:
+// change a sum's bits from run to run. On a CPU they are only marked, for a lowering of their own
+// (compiler/codegen/cpu/blocked_scatter.c). On a GPU they are brought to row form
+// (compiler/decompose/scatter_rows.h), and then take one of two forms:
 //
 //   scatter_add(x, keys, u)
-//     =>   x + reduce(select(keys == iota, u, 0))                 GPU, small x: one-hot reduction
-//     or   scatter_add(x, unique keys, segmented scan of u)       GPU, large x: after a sort by key
-//     or   x + the sum of scatter_add(zeros, keys[c], u[c])       CPU, small x: a private copy for each c
-#include "base/integers.h"
+//     =>   x + reduce(select(keys == iota, u, 0))                 small x: one-hot reduction
+//     or   scatter_add(x, unique keys, segmented scan of u)       large x: after a sort by key
 #include "compiler/cost/model.h"
-#include "compiler/cost/reductions.h"
+#include "compiler/cost/scatters.h"
 #include "compiler/decompose/scatter_rows.h"
 #include "compiler/normalize/bounded_array.h"
 #include "compiler/optimize/passes.h"
@@ -76,61 +75,34 @@ static tv_value *scatter_sorted(const tv_scatter_rows *form, const tv_op *op, tv
   return array;
 }
 
-static tv_value *split_among_copies(tv_graph_builder *graph, tv_value *array, tv_value *filler) {
-  tv_dims dims = tv_dims_of(array->type);
-  int64_t part = tv_ceil_divide(dims.items[0], TV_SCATTER_COPIES);
-  tv_dims none = {.count = dims.count};
-  tv_dims more = {dims.count, {part * TV_SCATTER_COPIES - dims.items[0]}};
-  tv_dims cut = *TV_DIMS(TV_SCATTER_COPIES, part, dims.items[1]);
-  cut.count = dims.count + 1;
-  return tv_g_reshape(graph, tv_g_pad(graph, array, filler, &none, &more, NULL), &cut);
-}
-
-static tv_value *scatter_into_copies(const tv_scatter_rows *form, tv_op op, tv_value *array, tv_value *keys,
-                                     tv_value *updates) {
-  tv_graph_builder *graph = form->graph;
-  tv_element element = array->type->element;
-  // Only a negative zero leaves every float as it is.
-  uint64_t identity = op == TV_OP_ADD ? tv_encode_real(element, -0.0) : tv_reducer_identity(op, element);
-  tv_value *no_key =
-      tv_g_splat_bits(graph, tv_scalar_type(graph->types, keys->type->element), (uint64_t)form->array_rows);
-  keys = split_among_copies(graph, keys, no_key);
-  updates = split_among_copies(graph, updates,
-                               tv_g_splat_bits(graph, tv_scalar_type(graph->types, element), identity));
-  tv_value *copies = tv_g_splat_bits(
-      graph, tv_g_type(graph, element, TV_DIMS(TV_SCATTER_COPIES, form->array_rows, form->width)), identity);
-  copies = tv_g_scatter_rows(graph, tv_g_reducer(graph, op, element), copies, keys, updates);
-  for (int i = 0; i < TV_SCATTER_COPIES; i++)
-    array = tv_g_binary(
-        graph, op, array,
-        tv_g_reshape(graph, tv_g_slice(graph, copies, 0, i, 1, 1), TV_DIMS(form->array_rows, form->width)));
-  return array;
-}
-
 static bool has_many_conflicts(const tv_node *node) {
   return node->op == TV_OP_SCATTER && node->results.count == 1 &&
          tv_max_scatter_conflicts(node) > TV_MAX_ORDERED_UPDATES;
 }
 
-static bool is_worth_copies(const tv_node *node) {
-  tv_op op;
-  if (!has_many_conflicts(node) || !tv_match_reducer(node->regions.items[0], &op) ||
-      tv_node_integers(node, TV_ATTR_INPUT_BATCHING_DIMS).count)
+static bool is_worth_blocks(const tv_node *node) {
+  if (node->op != TV_OP_SCATTER || tv_max_scatter_conflicts(node) <= TV_MAX_ORDERED_UPDATES)
     return false;
-  const tv_type *updates = tv_operand(node, 2)->type;
-  return updates->count >= TV_MIN_COPIED_SCATTER_UPDATES &&
-         tv_result(node, 0)->type->count <=
-             updates->count / TV_SCATTER_COPIES / TV_MIN_UPDATES_PER_COPIED_ELEMENT;
+  tv_scatter_shape shape = tv_scatter_shape_of(node);
+  int64_t rows = tv_result(node, 0)->type->count / shape.width;
+  int64_t elements = tv_operand(node, node->results.count + 1)->type->count;
+  return elements >= TV_MIN_BLOCKED_SCATTER_ELEMENTS && elements / shape.width >= TV_MIN_SCATTER_LINE_KEYS &&
+         (shape.lines < TV_ENOUGH_SCATTER_LINES || shape.last_keys >= TV_MIN_SCATTER_LINE_KEYS) &&
+         rows <= INT32_MAX && shape.width / TV_MAX_SCATTER_WIDTH_PER_ROW <= rows;
 }
 
-static bool uses_copies(const tv_target *target) {
-  return tv_model_of(target)->scatter_strategy == TV_SCATTER_INTO_COPIES;
+static bool mark_blocked(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                         tv_value **results) {
+  if (!is_worth_blocks(node))
+    return false;
+  tv_g_set_integer(&rewriter->graph, tv_rewrite_copy(rewriter, node, operands, results), TV_ATTR_IS_BLOCKED,
+                   true);
+  return true;
 }
 
 static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                             tv_value **results) {
-  const tv_target *target = rewriter->state;
-  if (!(uses_copies(target) ? is_worth_copies : has_many_conflicts)(node))
+  if (!has_many_conflicts(node))
     return false;
   const tv_block *body = node->regions.items[0];
   tv_op op;
@@ -144,9 +116,7 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
   tv_value *updates = tv_g_to_rows(&form, operands[2], &form.update_order);
   bool is_small = form.array_rows <= TV_MAX_SEARCHED_SCATTER_ROWS &&
                   updates->type->count <= TV_MAX_SCATTER_SEARCH_COMPARISONS / form.array_rows;
-  if (uses_copies(target))
-    array = scatter_into_copies(&form, op, array, keys, updates);
-  else if (is_known && (is_small || form.array_rows < TV_MIN_SORTED_SCATTER_ROWS))
+  if (is_known && (is_small || form.array_rows < TV_MIN_SORTED_SCATTER_ROWS))
     array = reduce_one_hot(&form, op, array, keys, updates);
   else
     array =
@@ -156,8 +126,8 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
 }
 
 tv_module *tv_make_scatters_parallel(const tv_module *module, const tv_target *target) {
-  if (!tv_any_node(tv_module_entry(module)->body, uses_copies(target) ? is_worth_copies : has_many_conflicts))
+  bool uses_blocks = tv_model_of(target)->scatter_strategy == TV_SCATTER_IN_BLOCKS;
+  if (!tv_any_node(tv_module_entry(module)->body, uses_blocks ? is_worth_blocks : has_many_conflicts))
     return NULL;
-  tv_target facts = *target;
-  return tv_rewrite(module, rewrite_scatter, &facts);
+  return tv_rewrite(module, uses_blocks ? mark_blocked : rewrite_scatter, NULL);
 }

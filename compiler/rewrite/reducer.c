@@ -14,7 +14,8 @@ const tv_node *tv_combiner_node(const tv_block *body) {
     return NULL;
   const tv_value *a = tv_operand(node, 0);
   const tv_value *b = tv_operand(node, 1);
-  return a == b || a->node || b->node || a->block != body || b->block != body ? NULL : node;
+  const tv_value *first = body->parameters.items[0], *second = body->parameters.items[1];
+  return (a == first && b == second) || (a == second && b == first) ? node : NULL;
 }
 
 bool tv_match_reducer(const tv_block *body, tv_op *out_op) {

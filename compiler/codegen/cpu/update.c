@@ -9,7 +9,7 @@
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/common/views.h"
 #include "compiler/codegen/lowerings.h"
-#include "compiler/cost/reductions.h"
+#include "compiler/cost/scatters.h"
 
 static void emit_slice_element(tv_emitter *emitter, const tv_index *index, void *context) {
   (void)context;
@@ -121,6 +121,10 @@ static void limit_vector_axes(const scatter *state, tv_domain *domain) {
 
 void tv_lower_scatter(tv_emitter *emitter) {
   scatter state = {.node = emitter->fusion->roots.items[0]};
+  if (tv_node_integer(state.node, TV_ATTR_IS_BLOCKED)) {
+    tv_lower_blocked_scatter(emitter);
+    return;
+  }
   state.mapping = tv_window_mapping_of(state.node);
   tv_domain domain = scatter_domain(emitter->arena, &state);
   tv_domain_refine(&domain, emitter, emit_scatter_element, &state);

@@ -25,6 +25,7 @@ def program(x):
     flat, half = x.ravel(), x.astype(jnp.bfloat16)
     images, kernel = flat[:150_000].reshape(4, 50, 50, 15), flat[:2700].reshape(3, 3, 15, 20)
     labels = jnp.arange(len(x)) * 7 % 13
+    places = jnp.arange(x.size) * 7919 % 40_009
     heads = flat[:76_800].reshape(1, 300, 4, 64)
 
     def convolve(images, kernel, **options):
@@ -51,6 +52,11 @@ def program(x):
         pooling=lax.reduce_window(images, 0.0, lax.add, (1, 3, 3, 1), (1, 2, 2, 1), "SAME"),
         attention=jax.nn.dot_product_attention(heads, heads[:, ::-1], heads),
         scatter=(jax.ops.segment_sum(x, labels, 13), jnp.zeros(50).at[jnp.arange(x.size) % 47].add(flat)),
+        sparse=[
+            jax.ops.segment_sum(updates, keys[: len(updates)], 40_000)
+            for keys in (places, places // 5000 + jnp.arange(x.size) // 5, jnp.arange(x.size) // 300)
+            for updates in (flat, flat[:170_000].reshape(-1, 5))
+        ],
         sort=(jnp.argsort(flat), jnp.sort(x), lax.top_k(x, 9)),
         fft=jnp.fft.rfft2(x[:320, :512]),
         random=jax.random.normal(jax.random.key(0), x.shape),
