@@ -40,6 +40,7 @@ static const tv_pass_row passes[] = {
     {"split-scans", "scans", TV_FORM_CORE, .on_graph = tv_split_long_scans},
     {"simplify", "simplified", TV_FORM_CORE, .on_graph = tv_simplify},
     {"hoist-invariants", "hoisted", TV_FORM_CORE, .on_graph = tv_hoist_invariants},
+    {"tile-loops", "strips", TV_FORM_CORE, .on_graph = tv_tile_loops},
     {"predicate-updates", "predicated", TV_FORM_CORE, .on_graph = tv_predicate_updates},
     {"rewrite-stencil-updates", "updates", TV_FORM_CORE, .on_graph = tv_rewrite_stencil_updates},
     {"make-sorts-partial", "sorts", TV_FORM_CORE, .on_graph = tv_make_sorts_partial},

@@ -114,3 +114,43 @@ def newton_inverse_kinematics(random: Random) -> Job:
 
     goals = noise(random, 500, 2, spread=0.3) + np.array([2, 1], np.float32)
     return lambda goals: lax.scan(reach, jnp.full(5, 0.5), goals)[1], (goals,)
+
+
+@program(has_64_bit_types=True, tolerance=1e-6)
+def lorenz_ensemble(random: Random) -> Job:
+    def slope(point: Array) -> Array:
+        x, y, z = point
+        return jnp.array([10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z])
+
+    def runge_kutta(point: Array, _: None) -> tuple[Array, Array]:
+        a = slope(point)
+        b = slope(point + 0.005 * a)
+        c = slope(point + 0.005 * b)
+        point += 0.01 / 6 * (a + 2 * b + 2 * c + slope(point + 0.01 * c))
+        return point, point
+
+    starts = noise(random, 1000, 3, dtype=np.float64)
+    return jax.vmap(lambda start: lax.scan(runge_kutta, start, length=300)[1]), (starts,)
+
+
+@program(has_64_bit_types=True, tolerance=0)
+def collatz_lengths(random: Random) -> Job:
+    def step(state: Tree) -> Tree:
+        n, length = state
+        return jnp.where(n % 2 == 0, n // 2, 3 * n + 1), length + 1
+
+    def length_from(n: Array) -> Tree:
+        return lax.while_loop(lambda state: state[0] != 1, step, (n, 0))[1]
+
+    return jax.vmap(length_from), (random.integers(1, 10**6, 10_000),)
+
+
+@program(tolerance=0)
+def knapsack(random: Random) -> Job:
+    def consider(best: Array, item: Tree) -> tuple[Array, None]:
+        weight, worth = item
+        fits = jnp.arange(len(best)) >= weight
+        return jnp.where(fits, jnp.maximum(best, jnp.roll(best, weight) + worth), best), None
+
+    items = tuple(random.integers(1, 300, (2, 1000), np.int32))
+    return lambda items: lax.scan(consider, jnp.zeros(5000, jnp.int32), items)[0], (items,)

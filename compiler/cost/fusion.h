@@ -12,10 +12,12 @@ enum {
   TV_MAX_DUPLICATED_INSTS = 64,     // over all readers, where each reads other elements; bounds code size
   TV_MAX_RECOMPUTATIONS = 6,        // of each element; past this only one instruction on one load is repeated
   TV_MAX_RECOMPUTED_INSTS = 8,      // about the cost of a store and a load
-  TV_MAX_RECOMPUTED_SCALAR_INSTS = 12, // a stored scalar costs a launch as well
-  TV_TINY_ELEMENTS = 16,               // so few cheap elements are recomputed rather than stored
-  TV_MAX_INDEX_PATTERN_INSTS = 10,     // a value computed from indices alone is cheaper than its load
-  TV_MAX_DEQUANTIZE_INSTS = 8,         // so few hide in a matmul's packing, which then reads fewer bytes
+  TV_MAX_RECOMPUTED_UNCACHED_INSTS = 16, // in all further evaluations, of an array that leaves the cache
+  TV_MIN_UNCACHED_BYTES = 1 << 20,       // of such an array
+  TV_MAX_RECOMPUTED_SCALAR_INSTS = 12,   // a stored scalar costs a launch as well
+  TV_TINY_ELEMENTS = 16,                 // so few cheap elements are recomputed rather than stored
+  TV_MAX_INDEX_PATTERN_INSTS = 10,       // a value computed from indices alone is cheaper than its load
+  TV_MAX_DEQUANTIZE_INSTS = 8,           // so few hide in a matmul's packing, which then reads fewer bytes
 };
 
 // Vertical fusion. Rounding: a body's size selects its number of accumulators. Bench: layer_norm_odd.

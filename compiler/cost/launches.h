@@ -20,6 +20,13 @@ enum {
   TV_MIN_FUSED_WORK_ITEMS = 32,           // a smaller work-group leaves lanes idle
 };
 
+// Loops whose iterations are tasks. Bench: lorenz_ensemble.
+enum {
+  TV_MAX_PARALLEL_LOOP_INSTS = 40000,      // bounds compile time; a tiled loop should always fit
+  TV_MAX_PARALLEL_SCRATCH_BYTES = 8 << 20, // each thread holds an iteration's temporaries
+  TV_MIN_ITERATIONS_PER_WORKER = 2,        // with fewer, large steps do better on threads of their own
+};
+
 // Estimates of a plan's work, and concurrent launches. Bench: tiny_call, viterbi.
 enum {
   TV_PLAN_STEP_CYCLES = 50,          // the executor's overhead for a step

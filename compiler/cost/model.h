@@ -59,6 +59,7 @@ typedef struct {
   bool prefers_32_bit_indices; // 64-bit arithmetic takes several instructions
   bool has_cached_scratch;     // scratch is ordinary memory, which is fast only while it fits the cache
   int max_shuffled_load_step;  // in elements, at most TV_LONGEST_NEAR_STEP; wider strides load each lane
+  bool branches_on_clamps;     // a predictable branch costs less than a load for each lane
 
   // Matmuls and convolutions. Rounding: all.
   bool searches_operand_order; // speed depends on which axis the vectors run along
@@ -96,8 +97,9 @@ typedef struct {
                                        int64_t max_tile_bytes);
 
   // Launch fusion.
-  bool has_watchdog;      // a long kernel may be killed, so fused loops run in slices
-  bool has_vector_copies; // otherwise a fused copy costs a cycle for each byte
+  bool has_parallel_loops; // a task can run a loop's iteration, with its temporaries in scratch
+  bool has_watchdog;       // a long kernel may be killed, so fused loops run in slices
+  bool has_vector_copies;  // otherwise a fused copy costs a cycle for each byte
   tv_launch_cost (*fused_launch_cost)(const tv_target *target, const tv_kernel *kernel, int64_t work_cycles);
 } tv_cost_model;
 

@@ -109,6 +109,7 @@ static tv_launch_cost fused_launch_cost(const tv_target *target, const tv_kernel
 const tv_cost_model tv_simd_cores_model = {
     .has_cached_scratch = true,
     .max_shuffled_load_step = TV_LONGEST_NEAR_STEP,
+    .branches_on_clamps = true,
     .searches_operand_order = true,
     .streams_matvecs = true,
     .batches_tiny_matmuls = true,
@@ -124,6 +125,7 @@ const tv_cost_model tv_simd_cores_model = {
     .min_tiled_rows_bytes = 64 << 10, // smaller arrays stay near the core without tiling
     .row_tile_counts = row_tile_counts,
     .matmul_tile_counts = matmul_tile_counts,
+    .has_parallel_loops = true,
     .has_vector_copies = true,
     .fused_launch_cost = fused_launch_cost,
 };

@@ -15,7 +15,8 @@
 #include <limits.h>
 
 typedef struct {
-  double evaluations; // of each element
+  double evaluations;      // of each element
+  double bare_evaluations; // likewise, but taking a loop that picks few elements to read no more
   int readers;
   int last_read;  // a position in the program
   int updated_at; // the first update in place, or 0
@@ -115,19 +116,25 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   const tv_value *result = tv_result(user, 0);
   const demand *downstream = &plan->demands[result->id];
   bool is_inlined = plan->materialization[result->id] == TV_INLINED;
-  demand added = {.evaluations = 1, .readers = 1, .last_read = position};
+  demand added = {.evaluations = 1, .bare_evaluations = 1, .readers = 1, .last_read = position};
   if (is_inlined && is_plain_view(user))
     added = *downstream;
   added.feeds_matmul |=
       tv_is_tiled_matmul(user->op) || (is_inlined && is_widening(user) && downstream->feeds_matmul);
   bool picks_elements = is_plain_view(user) || user->op == TV_OP_GATHER || user->op == TV_OP_DYNAMIC_SLICE;
-  if (picks_elements && operand == 0)
-    added.evaluations *= (double)result->type->count / (double)tv_max(value->type->count, 1);
-  if (plan->loop_depths[result->id] > plan->loop_depths[value->id])
+  if (picks_elements && operand == 0) {
+    double share = (double)result->type->count / (double)tv_max(value->type->count, 1);
+    added.evaluations *= share;
+    added.bare_evaluations *= share;
+  }
+  if (plan->loop_depths[result->id] > plan->loop_depths[value->id]) {
     added.evaluations = (added.evaluations + 1) * TV_ASSUMED_REUSE_ITERATIONS;
+    added.bare_evaluations *= TV_ASSUMED_REUSE_ITERATIONS;
+  }
 
   demand *total = &plan->demands[value->id];
   total->evaluations += added.evaluations;
+  total->bare_evaluations += added.bare_evaluations;
   total->readers = (int)tv_min((int64_t)total->readers + added.readers, INT_MAX / TV_MAX_INLINED_INSTS / 4);
   total->last_read = (int)tv_max(total->last_read, added.last_read);
   total->feeds_matmul |= added.feeds_matmul;
@@ -226,6 +233,9 @@ static bool is_worth_recomputing(const tv_value *value, const expression *made, 
   if (wanted->evaluations > TV_MAX_RECOMPUTATIONS)
     return made->cost <= 1 && made->leaves <= 1;
   bool reads_little = made->bytes <= 1.25 * tv_max(tv_elements[value->type->element].bytes, 4);
+  if (reads_little && tv_type_bytes(value->type) >= TV_MIN_UNCACHED_BYTES &&
+      made->cost * (wanted->evaluations - 1) <= TV_MAX_RECOMPUTED_UNCACHED_INSTS)
+    return true;
   return made->cost <= TV_MAX_RECOMPUTED_INSTS && (reads_little || count <= TV_TINY_ELEMENTS);
 }
 
@@ -244,6 +254,9 @@ static bool should_materialize(const tv_node *node, const expression *made, cons
   if (wanted->last_read >= made->expires_at)
     return true;
   if (is_plain_view(node) || node->op == TV_OP_CONSTANT)
+    return false;
+  // Such as one tile of a scan's inputs.
+  if (node->op == TV_OP_DYNAMIC_SLICE && made->cost == 0 && wanted->bare_evaluations <= 1)
     return false;
   if (wanted->feeds_matmul)
     return made->cost > (is_widening(node) ? tv_inline_cost(node) : 0) &&

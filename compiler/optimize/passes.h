@@ -15,6 +15,8 @@ tv_pass tv_split_long_scans;
 tv_pass tv_simplify;
 // Moves invariant updates, sorts and inner loops out of loops, and invariant work out of their branches.
 tv_pass tv_hoist_invariants;
+// Runs a loop over a batch of independent problems one tile of the batch at a time.
+tv_pass tv_tile_loops;
 // Leaves no update that rewrites most of an array, at a constant offset, from that array's own elements.
 tv_pass tv_rewrite_stencil_updates;
 // Leaves a partial sort where only the start of each sorted row is read.

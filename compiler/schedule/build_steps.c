@@ -27,6 +27,7 @@ typedef struct {
   const tv_schedule_node **last_user; // by value id, within its block; NULL if it is live out
   tv_map lowered_fusions;
   const bool *is_dead_initializer; // by value id
+  const int *use_counts;           // likewise
   int now;
   int loop_depth;
   tv_op_lister *lister;
@@ -333,6 +334,8 @@ static void add_while(scheduler *state, scope *here, const tv_schedule_node *ite
 
   tv_step step = begin_step(state, here, TV_STEP_WHILE);
   step.trip_count = tv_trip_count(node);
+  if (step.trip_count > 1 && tv_only_collects_rows(node, state->use_counts))
+    step.parallel_counter = slots[tv_count_loop(node).counter];
   const tv_block *condition = node->regions.items[0];
   double accessed_before = state->accessed_bytes;
   tv_steps test = {0};
@@ -517,6 +520,7 @@ tv_steps tv_build_steps(tv_plan_builder *builder, const tv_module *module, const
                      .builder = builder,
                      .slot_of = TV_NEW_ARRAY(arena, tv_slot *, module->value_count),
                      .is_dead_initializer = tv_find_dead_initializers(module),
+                     .use_counts = tv_count_uses(module),
                      .lister = tv_op_lister_create(module),
                      .last_user = TV_NEW_ARRAY(arena, const tv_schedule_node *, module->value_count)};
   place_precomputed(&state, fused->block);

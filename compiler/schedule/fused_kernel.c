@@ -17,7 +17,7 @@ typedef struct {
   tv_slot *slot;
   bool has_element;
   tv_element element;
-  bool is_written;
+  bool is_read, is_written;
   bool has_partial_access;
   tv_kernel_buffer *argument; // NULL if only these steps use it, and it is in a variable or scratch
   tv_kernel_buffer *buffer;   // where they work on it, unless that is `variable`
@@ -70,6 +70,7 @@ static void analyze_accesses(tv_fused_kernel *fuser, const tv_step *launch, cons
       continue;
     usage *use = usage_at(fuser, launch, inst->buffer->argument);
     note_element(fuser, use, inst->buffer->element);
+    use->is_read |= inst->op == TV_K_LOAD;
     use->is_written |= inst->op == TV_K_STORE;
     use->has_partial_access |= inst->op == TV_K_PREFETCH || inst->type.lanes != element_count(use);
   }
@@ -94,9 +95,10 @@ static void analyze_step(tv_fused_kernel *fuser, const tv_step *step) {
     analyze_launch(fuser, step);
   } else if (step->kind == TV_STEP_COPY) {
     fuser->most_tasks = tv_max(fuser->most_tasks, step->bytes / 16);
-    usage_at(fuser, step, 0);
+    usage_at(fuser, step, 0)->is_read = true;
     usage_at(fuser, step, 1)->is_written = true;
   } else if (step->places.count) {
+    usage_at(fuser, step, 0)->is_read = true;
     note_element(fuser, usage_at(fuser, step, 0), step->kind == TV_STEP_CASE ? TV_I32 : TV_U8);
   }
   for (int b = 0; b < step->bodies.count; b++)
@@ -144,8 +146,9 @@ static bool is_internal(const tv_fused_kernel *fuser, const tv_slot *slot) {
 }
 
 static int64_t scratch_left(const tv_fused_kernel *fuser) {
-  return tv_min(TV_MAX_FUSED_SCRATCH_BYTES, fuser->plan_builder->target->hardware.max_scratch_bytes) -
-         fuser->steps_scratch - fuser->builder.kernel->scratch_bytes;
+  int64_t wanted = fuser->request.is_parallel ? TV_MAX_PARALLEL_SCRATCH_BYTES : TV_MAX_FUSED_SCRATCH_BYTES;
+  return tv_min(wanted, fuser->plan_builder->target->hardware.max_scratch_bytes) - fuser->steps_scratch -
+         fuser->builder.kernel->scratch_bytes;
 }
 
 static void assign_memory(tv_fused_kernel *fuser, usage *use) {
@@ -394,6 +397,22 @@ static void move_cached(tv_fused_kernel *fuser, bool is_inwards) {
   }
 }
 
+// Tasks may share only what they never write, and the arrays whose rows they write.
+static bool emit_iteration_as_task(tv_fused_kernel *fuser) {
+  tv_kernel_builder *builder = &fuser->builder;
+  const tv_step *loop = fuser->request.steps;
+  for (int i = 0; i < fuser->usages.count; i++) {
+    const usage *use = fuser->usages.items[i];
+    if (use->slot == tv_current_slot(loop->parallel_counter) && use->variable)
+      tv_k_set(builder, use->variable, tv_k_convert(builder, tv_k_task(builder), use->element));
+    else if (use->argument && use->is_written && (use->is_read || use->variable))
+      return false;
+  }
+  builder->kernel->task_count = loop->trip_count;
+  emit_steps(fuser, &loop->bodies.items[1]);
+  return true;
+}
+
 static int choose_group_size(const tv_fused_kernel *fuser) {
   const tv_target *target = fuser->plan_builder->target;
   if (!tv_has_work_groups(target) || fuser->work_items)
@@ -426,6 +445,8 @@ tv_fused_kernel *tv_build_fused_kernel(tv_plan_builder *plan_builder, tv_launch_
     return NULL;
 
   fuser->guard = tv_k_bits(builder, TV_BOOL, true);
+  if (request.is_parallel)
+    return emit_iteration_as_task(fuser) ? fuser : NULL;
   move_cached(fuser, true);
   for (int i = 0; i < request.count; i++)
     emit_step(fuser, &request.steps[i]);

@@ -1,5 +1,5 @@
-// Builds one kernel from several steps, loops and branches included. It has one task, which is a work-group
-// on a target that has them.
+// Builds one kernel from several steps, loops and branches included. Unless they are a parallel loop, it has
+// one task, which is a work-group on a target that has them.
 #ifndef TRIVET_COMPILER_SCHEDULE_FUSED_KERNEL_H
 #define TRIVET_COMPILER_SCHEDULE_FUSED_KERNEL_H
 
@@ -11,6 +11,7 @@ typedef struct {
   // If not 0, the one step is a loop with no trip count, and the kernel leaves it after so many iterations.
   // The loop's condition is then still true in its slot.
   int64_t max_iterations;
+  bool is_parallel; // the one step is a loop with a `parallel_counter`, and each iteration becomes a task
 } tv_launch_fusion_request;
 
 typedef struct tv_fused_kernel tv_fused_kernel;

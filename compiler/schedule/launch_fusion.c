@@ -4,6 +4,8 @@
 //
 //   repeat 1000 { kernel0; kernel1 }   =>   kernel { repeat 1000 { kernel0; kernel1 } }
 //                                      or   repeat 10 { kernel { repeat 100 { kernel0; kernel1 } } }
+//
+// Where a loop's iterations are independent, as for lax.map and tiles of a batch, each becomes a task.
 #include "compiler/schedule/launch_fusion.h"
 
 #include "base/integers.h"
@@ -20,19 +22,24 @@ typedef struct {
 
 // The cost of some steps inside one kernel.
 typedef struct {
-  bool has_large_step;
+  bool has_large_step, has_call;
   int64_t insts;
-  double cycles; // in a work-group; infinite for a loop with no known end
+  double spare_work; // that of the small steps, less that of the large ones
+  double cycles;     // in a work-group; infinite for a loop with no known end
 } fused_cost;
 
 static fused_cost cost_of_launch(const tv_target *target, const tv_kernel *kernel, int64_t work) {
   tv_launch_cost cost = tv_model_of(target)->fused_launch_cost(target, kernel, work);
-  return (fused_cost){
-      .has_large_step = cost.is_better_alone, .insts = kernel->inst_count, .cycles = cost.cycles};
+  return (fused_cost){.has_large_step = cost.is_better_alone,
+                      .insts = kernel->inst_count,
+                      .spare_work = cost.is_better_alone ? -(double)work : (double)work,
+                      .cycles = cost.cycles};
 }
 
 static void add_cost(fused_cost *total, fused_cost more) {
   total->has_large_step |= more.has_large_step;
+  total->has_call |= more.has_call;
+  total->spare_work += more.spare_work;
   total->insts += more.insts;
   total->cycles += more.cycles;
 }
@@ -43,9 +50,16 @@ static fused_cost cost_of_step(const tv_plan_builder *builder, const tv_step *st
 static fused_cost cost_of_bodies(const tv_plan_builder *builder, const tv_step *step) {
   fused_cost total = {.cycles = TV_FUSED_STEP_CYCLES};
   for (int b = 0; b < step->bodies.count; b++)
-    for (int i = 0; i < step->bodies.items[b].count && !total.has_large_step; i++)
+    for (int i = 0; i < step->bodies.items[b].count && !total.has_call; i++)
       add_cost(&total, cost_of_step(builder, &step->bodies.items[b].items[i]));
   return total;
+}
+
+static bool wants_threads(const tv_plan_builder *builder, const tv_step *step) {
+  return step->parallel_counter && tv_model_of(builder->target)->has_parallel_loops &&
+         cost_of_launch(builder->target, &(tv_kernel){.task_count = step->trip_count},
+                        tv_step_work(builder, step))
+             .has_large_step;
 }
 
 static fused_cost cost_of_step(const tv_plan_builder *builder, const tv_step *step) {
@@ -56,9 +70,12 @@ static fused_cost cost_of_step(const tv_plan_builder *builder, const tv_step *st
         builder->target, &(tv_kernel){.task_count = tv_ceil_divide(step->bytes, 4), .inst_count = 8},
         tv_model_of(builder->target)->has_vector_copies ? tv_step_work(builder, step) : step->bytes);
   fused_cost total = cost_of_bodies(builder, step);
-  total.has_large_step |= step->call || step->kind == TV_STEP_TRANSFER;
-  if (step->kind == TV_STEP_WHILE)
+  total.has_call |= step->call || step->kind == TV_STEP_TRANSFER;
+  total.has_large_step |= total.has_call || wants_threads(builder, step);
+  if (step->kind == TV_STEP_WHILE) {
     total.cycles *= step->trip_count < 0 ? INFINITY : (double)step->trip_count;
+    total.spare_work *= step->trip_count < 0 ? TV_ASSUMED_TRIP_COUNT : (double)step->trip_count;
+  }
   return total;
 }
 
@@ -80,10 +97,11 @@ static bool strip_mine(tv_plan_builder *builder, const tv_step *loop, int64_t it
     strip.trip_count = iterations;
     rest.trip_count %= iterations;
   }
-  tv_fused_kernel *strips =
-      tv_build_fused_kernel(builder, (tv_launch_fusion_request){&strip, 1, is_counted ? 0 : iterations});
+  tv_fused_kernel *strips = tv_build_fused_kernel(
+      builder, (tv_launch_fusion_request){&strip, 1, .max_iterations = is_counted ? 0 : iterations});
   tv_fused_kernel *remainder =
-      rest.trip_count > 0 ? tv_build_fused_kernel(builder, (tv_launch_fusion_request){&rest, 1, 0}) : NULL;
+      rest.trip_count > 0 ? tv_build_fused_kernel(builder, (tv_launch_fusion_request){&rest, .count = 1})
+                          : NULL;
   if (!strips || (rest.trip_count > 0 && !remainder))
     return false;
   tv_step repeated = loop_around(builder->arena, *loop, tv_commit_fused_kernel(strips));
@@ -96,7 +114,19 @@ static bool strip_mine(tv_plan_builder *builder, const tv_step *loop, int64_t it
 }
 
 static bool fuse_whole(tv_plan_builder *builder, const tv_step *steps, int count, tv_steps *out) {
-  tv_fused_kernel *fuser = tv_build_fused_kernel(builder, (tv_launch_fusion_request){steps, count, 0});
+  tv_fused_kernel *fuser = tv_build_fused_kernel(builder, (tv_launch_fusion_request){steps, .count = count});
+  if (fuser)
+    TV_PUSH(builder->arena, out, tv_commit_fused_kernel(fuser));
+  return fuser != NULL;
+}
+
+static bool fuse_as_tasks(tv_plan_builder *builder, const tv_step *loop, fused_cost body, tv_steps *out) {
+  int64_t enough = (int64_t)TV_MIN_ITERATIONS_PER_WORKER * builder->target->hardware.worker_count;
+  if (!wants_threads(builder, loop) || body.has_call || body.insts > TV_MAX_PARALLEL_LOOP_INSTS ||
+      (body.spare_work < 0 && loop->trip_count < enough))
+    return false;
+  tv_fused_kernel *fuser =
+      tv_build_fused_kernel(builder, (tv_launch_fusion_request){loop, 1, .is_parallel = true});
   if (fuser)
     TV_PUSH(builder->arena, out, tv_commit_fused_kernel(fuser));
   return fuser != NULL;
@@ -104,6 +134,8 @@ static bool fuse_whole(tv_plan_builder *builder, const tv_step *steps, int count
 
 static bool fuse_loop(tv_plan_builder *builder, const tv_step *loop, tv_steps *out) {
   fused_cost body = cost_of_bodies(builder, loop);
+  if (fuse_as_tasks(builder, loop, body, out))
+    return true;
   if (body.has_large_step || body.insts > TV_MAX_FUSED_LOOP_INSTS)
     return false;
   if (!tv_model_of(builder->target)->has_watchdog)

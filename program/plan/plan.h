@@ -122,6 +122,7 @@ struct tv_step {
   int64_t trip_count;
   int first, last; // for the compiler: a slot whose live range is within these is local to this step
   bool may_swap;   // for the compiler: a copy in a loop, whose source is not needed afterwards
+  struct tv_slot *parallel_counter; // for the compiler: a loop's, if its iterations are independent
 };
 
 typedef struct {

@@ -112,7 +112,8 @@ static void find_steps(const trial *run, const tv_index *index, int64_t factor, 
     int axis = axis_counted_by(run, term.atom);
     if (axis >= 0)
       steps[axis] += factor * term.factor;
-    else if (term.atom->kind == TV_ATOM_CLAMP && term.atom->of->term_count == 1)
+    else if ((term.atom->kind == TV_ATOM_CLAMP && term.atom->of->term_count == 1) ||
+             tv_is_long_clamp(run->emitter, term.atom))
       find_steps(run, term.atom->of, factor * term.factor, steps, irregular);
     else
       *irregular |= axes_behind_atom(run, term.atom);
@@ -210,6 +211,7 @@ void tv_domain_refine(tv_domain *domain, const tv_emitter *like, tv_loop_body *b
   tv_emitter *emitter = run.emitter;
   domain->inst_count = emitter->builder.kernel->inst_count;
   domain->widest_element_bytes = 1;
+  domain->widest_value_bytes = emitter->widest_value_bytes;
   run.axes_of_inst = TV_NEW_ARRAY(emitter->arena, axis_set, domain->inst_count);
   for (int i = 0; i < emitter->notes.count; i++) {
     const tv_note *note = &emitter->notes.items[i];

@@ -49,8 +49,8 @@ typedef struct {
 
   // What the last trial showed.
   int inst_count, inner_inst_count, access_count;
-  int longest_path; // the critical path, in instructions of the innermost loop
-  int widest_element_bytes;
+  int longest_path;                             // the critical path, in instructions of the innermost loop
+  int widest_element_bytes, widest_value_bytes; // in memory, and in registers
   TV_LIST(tv_regular_load) regular_loads;
 } tv_domain;
 

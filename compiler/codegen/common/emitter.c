@@ -120,6 +120,63 @@ static tv_inst *load_strided(tv_emitter *emitter, const tv_value *value, tv_kern
   return tv_k_deinterleave(builder, vectors, step, first);
 }
 
+bool tv_is_long_clamp(const tv_emitter *emitter, const tv_atom *atom) {
+  return atom->kind == TV_ATOM_CLAMP && atom->operand >= TV_MIN_BRANCHING_CLAMP_ELEMENTS &&
+         tv_model_of(emitter->target)->branches_on_clamps;
+}
+
+// The clamp of consecutive lanes that is all that keeps the index from being consecutive too; or NULL.
+static const tv_atom *sole_clamp(const tv_emitter *emitter, const tv_index *index) {
+  const tv_atom *clamp = NULL;
+  int64_t step;
+  for (const tv_term *term = index->terms; term < index->terms + index->term_count; term++) {
+    if (term->atom->lanes == 1)
+      continue;
+    if (clamp || term->factor != 1 || !tv_is_long_clamp(emitter, term->atom) ||
+        !tv_index_lane_step(term->atom->of, &step) || step != 1)
+      return NULL;
+    clamp = term->atom;
+  }
+  return clamp;
+}
+
+// For a padding or a concatenation whose border is known only at run time, as in a roll by a variable. Few
+// vectors straddle it, and only those are loaded lane by lane.
+static tv_inst *load_clamped(tv_emitter *emitter, tv_kernel_buffer *buffer, const tv_index *index,
+                             const tv_atom *clamp) {
+  tv_kernel_builder *builder = &emitter->builder;
+  tv_indexer *indexer = &emitter->indexer;
+  int lanes = index->lanes;
+  const tv_index *first = tv_index_in_lane(indexer, clamp->of, 0),
+                 *start = tv_index_in_lane(indexer, index, 0);
+  const tv_index *base = tv_index_add(indexer, start, tv_index_clamp(indexer, first, clamp->operand), -1);
+  tv_inst *address = tv_index_emit(indexer, start);
+  tv_inst *is_inside =
+      tv_k_binary(builder, TV_K_AND, tv_k_not(builder, tv_index_emit_less(indexer, first, 0)),
+                  tv_index_emit_less(indexer, first, clamp->operand + 2 - lanes));
+  tv_inst *overlaps =
+      tv_k_binary(builder, TV_K_AND, tv_k_not(builder, tv_index_emit_less(indexer, first, 1 - lanes)),
+                  tv_index_emit_less(indexer, first, clamp->operand + 1));
+  tv_inst *vector =
+      tv_k_variable(builder, tv_k_splat(builder, tv_k_load(builder, buffer, address, 1), lanes));
+  tv_k_if(builder, is_inside);
+  tv_k_set(builder, vector, tv_k_load(builder, buffer, address, lanes));
+  tv_k_end(builder);
+
+  tv_k_if(builder, tv_k_binary(builder, TV_K_XOR, overlaps, is_inside));
+  tv_inst *counter = tv_k_for(builder, tv_k_index(builder, 0), tv_k_index(builder, lanes));
+  const tv_index *lane = tv_index_value(indexer, counter, 0, lanes - 1);
+  const tv_index *place = tv_index_clamp(indexer, tv_index_add(indexer, first, lane, 1), clamp->operand);
+  tv_inst *element =
+      tv_k_load(builder, buffer, tv_index_emit(indexer, tv_index_add(indexer, base, place, 1)), 1);
+  tv_inst *is_its_lane = tv_k_binary(builder, TV_K_EQ, tv_index_emit(indexer, tv_index_lane(indexer, lanes)),
+                                     tv_k_convert(builder, counter, TV_I32));
+  tv_k_set(builder, vector, tv_k_select(builder, is_its_lane, element, tv_k_get(builder, vector)));
+  tv_k_end(builder);
+  tv_k_end(builder);
+  return tv_k_get(builder, vector);
+}
+
 static tv_inst *load(tv_emitter *emitter, const tv_value *value, tv_kernel_buffer *buffer,
                      const tv_index *index) {
   note_access(emitter, TV_NOTE_LOAD, value, buffer, index);
@@ -134,6 +191,9 @@ static tv_inst *load(tv_emitter *emitter, const tv_value *value, tv_kernel_buffe
     tv_inst *vector = load_strided(emitter, value, buffer, lowest, lanes, (int)llabs(step));
     return step > 0 ? vector : reverse_lanes(&emitter->builder, vector);
   }
+  const tv_atom *clamp = lanes >= TV_MIN_BRANCHING_CLAMP_LANES ? sole_clamp(emitter, index) : NULL;
+  if (clamp)
+    return load_clamped(emitter, buffer, index, clamp);
   tv_inst *scalars[TV_MAX_LANES];
   for (int lane = 0; lane < lanes; lane++)
     scalars[lane] = tv_k_load(&emitter->builder, buffer, address_in_lane(emitter, index, lane), 1);
@@ -199,6 +259,10 @@ void tv_emit_forget(tv_emitter *emitter) {
 
 static tv_inst *compute(tv_emitter *emitter, const tv_value *value, const tv_index *index) {
   tv_kernel_buffer *buffer = buffer_of(&emitter->inputs, value);
+  tv_element element = value->type->element;
+  if (index->term_count)
+    emitter->widest_value_bytes = (int)tv_max(
+        emitter->widest_value_bytes, tv_elements[tv_is_narrow_float(element) ? TV_F32 : element].bytes);
   // A scalar is read once, outside the loops, so it does not affect the schedule.
   if (buffer && value->type->count == 1)
     return tv_emit_from_stored(emitter,

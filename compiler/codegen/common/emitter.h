@@ -36,6 +36,7 @@ typedef struct {
   tv_map inputs, outputs; // kernel buffers, by value id
   tv_map known;           // instructions, by value and index
   TV_LIST(tv_note) notes;
+  int widest_value_bytes; // of the elements that were computed at an index that varies
   TV_LIST(int64_t) workspace_bytes;
   tv_kernels kernels;   // those that are finished
   TV_LIST(bool) scopes; // for each open loop or `if`, whether it has a block
@@ -62,6 +63,9 @@ void tv_emit_bind(tv_emitter *emitter, const tv_value *value, const tv_index *in
 // Clears the cache of emitted values. Call on entering another block, where they may be out of scope.
 void tv_emit_forget(tv_emitter *emitter);
 bool tv_is_input(const tv_emitter *emitter, const tv_value *value);
+
+// Whether consecutive lanes under this clamp are mostly loaded as one vector, wherever its borders lie.
+bool tv_is_long_clamp(const tv_emitter *emitter, const tv_atom *atom);
 
 // Runs a region of scalar ops across all lanes.
 void tv_emit_region(tv_emitter *emitter, const tv_block *region, tv_inst *const *arguments,

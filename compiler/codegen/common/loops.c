@@ -36,14 +36,19 @@ int tv_choose_vector_axis(const tv_domain *domain, int lanes) {
   return best;
 }
 
-// Whether the body, such as a random generator's, has a dependency chain too long for out-of-order execution
-// to overlap its iterations.
-static bool is_latency_bound(const tv_domain *domain) {
+static int64_t count_elements(const tv_domain *domain) {
   int64_t elements = 1;
   for (int i = 0; i < domain->axes.count; i++)
     elements *= domain->axes.items[i].size;
+  return elements;
+}
+
+// Whether the body, such as a random generator's, has a dependency chain too long for out-of-order execution
+// to overlap its iterations.
+static bool is_latency_bound(const tv_domain *domain) {
   return domain->longest_path >= TV_LATENCY_BOUND_PATH_INSTS &&
-         domain->inner_inst_count <= TV_HEAVY_BODY_INSTS && elements >= TV_MIN_INTERLEAVED_ELEMENTS;
+         domain->inner_inst_count <= TV_HEAVY_BODY_INSTS &&
+         count_elements(domain) >= TV_MIN_INTERLEAVED_ELEMENTS;
 }
 
 // Interleaving: vectors of several registers hide the latency of an accumulator or a long dependency chain,
@@ -62,6 +67,10 @@ static int choose_lanes(const tv_domain *domain, const tv_axis *axis, int lanes,
     registers = has_serial_axis && domain->inner_inst_count <= TV_LIGHT_BODY_INSTS ? 4 : 2;
   if (!axis->scattered_accesses && is_latency_bound(domain))
     registers = 4;
+  // Bytes and shorts fill a register only with more lanes.
+  int narrowness = 4 / (int)tv_max(domain->widest_value_bytes, domain->widest_element_bytes);
+  if (!axis->scattered_accesses && !axis->is_serial)
+    registers = (int)tv_max(registers, narrowness);
   for (; registers > 1 && 2 * lanes <= max_lanes; registers /= 2) {
     int64_t wider = 2 * (int64_t)lanes;
     if (axis->size % wider && axis->size < 4 * wider)
@@ -134,7 +143,9 @@ static void divide_into_segments(tv_arena *arena, const tv_domain *domain, tv_lo
   }
   add_segments(arena, loop, start, axis->size, lanes);
 
-  bool is_short = lanes == 1 && axis->is_serial && axis->size <= TV_MAX_UNROLLED_SERIAL_ITERATIONS;
+  bool is_hot = count_elements(domain) >= TV_MIN_HOT_ELEMENTS;
+  bool is_short = lanes == 1 && axis->is_serial &&
+                  axis->size <= (is_hot ? TV_MAX_UNROLLED_HOT_ITERATIONS : TV_MAX_UNROLLED_SERIAL_ITERATIONS);
   if (is_short && can_afford(domain, 2 * *copies * axis->size)) {
     loop->segments.count = 0;
     for (int64_t step = 0; step < axis->size; step++)

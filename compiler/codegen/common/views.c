@@ -44,6 +44,18 @@ static tv_inst *emit_iota(tv_emitter *emitter, const tv_node *node, const tv_ind
   const tv_index *coordinate =
       tv_coordinates(emitter, type, index)[tv_node_integer(node, TV_ATTR_IOTA_DIMENSION)];
   tv_inst *number = tv_emit_number(emitter, coordinate);
+  // Vector indices have 32 bits. The lanes' offsets are constant, so they are widened once.
+  int64_t step;
+  if (tv_is_integer(type->element) && tv_elements[type->element].bits == 64 && tv_index_lane_step(coordinate, &step) && step) {
+    tv_kernel_builder *builder = &emitter->builder;
+    const tv_index *first = tv_index_in_lane(&emitter->indexer, coordinate, 0);
+    tv_inst *offsets[TV_MAX_LANES];
+    for (int lane = 0; lane < coordinate->lanes; lane++)
+      offsets[lane] = tv_k_index(builder, first->constant + lane * step);
+    first = tv_index_offset(&emitter->indexer, first, -first->constant);
+    number = tv_k_binary(builder, TV_K_ADD, tv_k_convert(builder, tv_index_emit(&emitter->indexer, first), TV_I64),
+                         tv_k_vector(builder, offsets, coordinate->lanes));
+  }
   return tv_emit_convert(&emitter->builder, number, number->type.element, type->element);
 }
 

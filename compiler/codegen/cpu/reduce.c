@@ -62,7 +62,8 @@ static void emit_row_into(tv_emitter *emitter, reduction *state, const tv_index 
     const tv_accumulator *accumulator = &state->accumulators.items[a];
     tv_inst **folded = tv_fold_accumulators(emitter, accumulator, width);
     for (int i = 0; i < accumulator->count; i++)
-      all[a][i].rows[row] = folded[i];
+      all[a][i].rows[row] =
+          tv_k_convert(&emitter->builder, folded[i], tv_stored_element(folded[i]->type.element));
   }
 }
 
@@ -100,7 +101,9 @@ static tv_inst **join_rows(tv_emitter *emitter, const tv_accumulator *accumulato
       own[i].rows[row] = own[i].rows[0];
     tv_k_transpose(&emitter->builder, own[i].rows, padded, transposed);
     for (int lane = 0; lane < width; lane++)
-      columns[lane][i] = tv_k_lanes(&emitter->builder, transposed[lane], 0, count);
+      columns[lane][i] =
+          tv_emit_from_stored(emitter, tv_k_lanes(&emitter->builder, transposed[lane], 0, count),
+                              tv_result(accumulator->node, i)->type->element);
   }
   for (int half = width / 2; half > 0; half /= 2)
     for (int lane = 0; lane < half; lane++)
@@ -147,9 +150,6 @@ static tv_axis *find_short_rows(const tv_emitter *emitter, const tv_accumulators
     else
       innermost = &domain->axes.items[i];
   }
-  for (int a = 0; a < accumulators->count; a++)
-    if (tv_result(accumulators->items[a].node, 0)->type->element == TV_BOOL)
-      return NULL;
   if (tv_operand(accumulators->items[0].node, 0)->type->count < TV_MIN_SHORT_ROWS_ELEMENTS || !innermost ||
       rows < 2 || innermost->size < rows || length > (int64_t)TV_MAX_SHORT_ROW_VECTORS * rows ||
       !tv_model_of(emitter->target)->vectorizes_across_short_rows)

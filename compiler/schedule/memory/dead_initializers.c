@@ -52,6 +52,15 @@ static bool is_overwritten(const tv_node *loop, tv_counted_loop counted, int sta
   return (taken.slope == 1 && taken.offset == 0) || (taken.slope == -1 && taken.offset == rows - 1);
 }
 
+bool tv_only_collects_rows(const tv_node *loop, const int *use_counts) {
+  tv_counted_loop counted = tv_count_loop(loop);
+  for (int i = 0; counted.trip_count > 0 && i < loop->results.count; i++)
+    if (i == counted.counter ? use_counts[tv_result(loop, i)->id] > 0
+                             : !is_overwritten(loop, counted, i, use_counts))
+      return false;
+  return counted.trip_count > 0;
+}
+
 // Subtracts from `needs` the uses that never read the contents.
 static void discount_uses(const tv_block *block, const int *use_counts, int *needs,
                           bool *is_dead_initializer) {

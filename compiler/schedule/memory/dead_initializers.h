@@ -8,4 +8,7 @@
 // By value id.
 const bool *tv_find_dead_initializers(const tv_module *module);
 
+// Whether all of a loop's state but its counter is such arrays, so that its iterations are independent.
+bool tv_only_collects_rows(const tv_node *loop, const int *use_counts);
+
 #endif
