@@ -1,28 +1,101 @@
-// Scratch memory, workspace queries and threads, so that a routine is little more than its call.
+// Scratch memory and workspace queries, so that a routine is little more than its call.
 #include "lapack/job.h"
 
 #include "base/integers.h"
+#include "device/host_pages.h"
 
 #include <complex.h>
-#include <fenv.h>
 #include <float.h>
 #include <limits.h>
+#include <pthread.h>
 #include <string.h>
 
-// OpenBLAS has buffers for a fixed number of simultaneous callers.
-enum { MAX_SHARES = 48 };
+// Large blocks are cached between calls, since fresh memory costs page faults.
+enum { CACHE_LINE = 64, MIN_CACHED_BYTES = 32 << 10, MAX_CACHED_BYTES = 96 << 20, MAX_CACHED_BLOCKS = 32 };
+
+// Nobody waits for the mutex: a thread that finds it taken does without the cache.
+static struct {
+  pthread_mutex_t mutex;
+  tv_scratch blocks[MAX_CACHED_BLOCKS]; // the oldest first
+  int count;
+  int64_t bytes;
+} cache = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 const char tv_work_marker;
 
-tv_matrix tv_job_matrix(tv_lapack_job *job, tv_element element, int rows, int columns) {
-  tv_matrix matrix = {NULL, element, rows, columns, (int)tv_max(rows, 1)};
-  if (job->scratch_used == job->scratch.count) {
-    size_t count = (size_t)matrix.stride * (size_t)tv_max(columns, 1);
-    TV_PUSH(&job->arena, &job->scratch,
-            tv_arena_allocate(&job->arena, count, (size_t)tv_elements[element].bytes));
+static tv_scratch remove_cached(int index) {
+  tv_scratch block = cache.blocks[index];
+  memmove(&cache.blocks[index], &cache.blocks[index + 1], (size_t)(--cache.count - index) * sizeof block);
+  cache.bytes -= block.bytes;
+  return block;
+}
+
+static tv_scratch take_block(tv_lapack_job *job, int64_t bytes) {
+  if (bytes < MIN_CACHED_BYTES) {
+    char *data = tv_arena_allocate(&job->arena, (size_t)bytes + CACHE_LINE, 1);
+    return (tv_scratch){data + -(uintptr_t)data % CACHE_LINE, bytes};
   }
-  matrix.data = job->scratch.items[job->scratch_used++];
+  tv_scratch block = {0};
+  if (pthread_mutex_trylock(&cache.mutex) == 0) {
+    for (int i = cache.count - 1; i >= 0 && !block.data; i--)
+      if (cache.blocks[i].bytes == bytes)
+        block = remove_cached(i);
+    pthread_mutex_unlock(&cache.mutex);
+  }
+  block = (tv_scratch){block.data ? block.data : tv_host_allocate(bytes), bytes};
+  if (!block.data)
+    tv_arena_escape(&job->arena, tv_out_of_memory());
+  return block;
+}
+
+static void release_block(tv_scratch block) {
+  if (block.bytes < MIN_CACHED_BYTES)
+    return;
+  if (block.bytes > MAX_CACHED_BYTES / 2 || pthread_mutex_trylock(&cache.mutex) != 0) {
+    tv_host_release(block.data, block.bytes);
+    return;
+  }
+  while (cache.count == MAX_CACHED_BLOCKS || cache.bytes + block.bytes > MAX_CACHED_BYTES) {
+    tv_scratch oldest = remove_cached(0);
+    tv_host_release(oldest.data, oldest.bytes);
+  }
+  cache.blocks[cache.count++] = block;
+  cache.bytes += block.bytes;
+  pthread_mutex_unlock(&cache.mutex);
+}
+
+void tv_job_clear(tv_lapack_job *job) {
+  for (int i = 0; i < job->scratch.count; i++)
+    release_block(job->scratch.items[i]);
+  tv_arena_clear(&job->arena);
+}
+
+static tv_matrix with_memory(tv_lapack_job *job, tv_matrix matrix) {
+  int64_t bytes;
+  if (__builtin_mul_overflow(matrix.stride * tv_max(matrix.columns, 1), tv_elements[matrix.element].bytes,
+                             &bytes))
+    tv_arena_escape(&job->arena, tv_out_of_memory());
+  if (job->scratch_used == job->scratch.count)
+    TV_PUSH(&job->arena, &job->scratch, (tv_scratch){0});
+  tv_scratch *block = &job->scratch.items[job->scratch_used++];
+  if (block->bytes < bytes) {
+    release_block(*block);
+    *block = (tv_scratch){0};
+    *block = take_block(job, bytes);
+  }
+  matrix.data = block->data;
   return matrix;
+}
+
+tv_matrix tv_job_matrix(tv_lapack_job *job, tv_element element, int rows, int columns) {
+  return with_memory(job, (tv_matrix){NULL, element, rows, columns, (int)tv_max(rows, 1)});
+}
+
+tv_matrix tv_job_padded(tv_lapack_job *job, tv_element element, int rows, int columns) {
+  int line = CACHE_LINE / tv_elements[element].bytes;
+  int64_t lines = tv_ceil_divide(rows, line);
+  int stride = (int)tv_min((lines + (lines % 8 == 0)) * line, INT_MAX);
+  return with_memory(job, (tv_matrix){NULL, element, rows, columns, stride});
 }
 
 int tv_job_workspace_size(tv_lapack_job *job, double count) {
@@ -76,58 +149,4 @@ void tv_job_call(tv_lapack_job *job, tv_lapack_function function, const void *co
     if (arguments[i] == TV_WORK)
       provide_work(job, function, arguments, count);
   invoke(job, function, arguments, count, job->work, job->work_count);
-}
-
-typedef struct {
-  int64_t count, share_count;
-  tv_range_function *function;
-  void *context;
-} spread;
-
-static void run_shares(void *context, int64_t begin, int64_t end) {
-  const spread *loop = context;
-  fenv_t host_mode;
-  fegetenv(&host_mode);
-  fesetenv(FE_DFL_ENV);
-  loop->function(loop->context, loop->count * begin / loop->share_count,
-                 loop->count * end / loop->share_count);
-  fesetenv(&host_mode);
-}
-
-void tv_spread(tv_thread_pool *pool, int64_t count, tv_range_function *function, void *context) {
-  spread loop = {count, tv_min(count, MAX_SHARES), function, context};
-  if (pool && count > 1)
-    tv_parallel_for(pool, loop.share_count, 1, run_shares, &loop);
-  else if (count > 0)
-    run_shares(&loop, 0, loop.share_count);
-}
-
-// Strips of so many columns of the source.
-enum { STRIP = 64, LEAST_SHARED_COPY = 1 << 16 };
-
-typedef struct {
-  const tv_matrix *to, *from;
-  bool transposes;
-} copy;
-
-static void copy_strips(void *context, int64_t begin, int64_t end) {
-  const copy *work = context;
-  int first = (int)begin * STRIP, count = (int)tv_min(end * STRIP, work->from->columns) - first;
-  tv_matrix from = tv_matrix_block(work->from, 0, first, work->from->rows, count);
-  if (work->transposes) {
-    tv_matrix to = tv_matrix_block(work->to, first, 0, count, from.rows);
-    tv_transpose(&to, &from);
-  } else {
-    memcpy(tv_matrix_at(work->to, 0, first), from.data,
-           (size_t)from.rows * (size_t)count * (size_t)tv_elements[from.element].bytes);
-  }
-}
-
-void tv_job_copy(const tv_lapack_job *job, const tv_matrix *to, const tv_matrix *from, bool transposes) {
-  copy work = {to, from, transposes};
-  int64_t count = (int64_t)from->rows * from->columns, strips = tv_ceil_divide(from->columns, STRIP);
-  if (job->pool && count >= LEAST_SHARED_COPY)
-    tv_parallel_for(job->pool, strips, 1, copy_strips, &work);
-  else if (count)
-    copy_strips(&work, 0, strips);
 }

@@ -11,6 +11,11 @@
 enum { TV_JOB_MAX_ARRAYS = 4 };
 
 typedef struct {
+  void *data;
+  int64_t bytes;
+} tv_scratch;
+
+typedef struct {
   const tv_lapack *library;
   tv_thread_pool *pool; // may be NULL
   tv_element element;   // of the first operand
@@ -20,22 +25,24 @@ typedef struct {
   int info; // LAPACK's INFO; unless the routine leaves it 0, every result becomes NaN
 
   tv_arena arena;
-  TV_LIST(void *) scratch;
-  int scratch_used;
+  TV_LIST(tv_scratch) scratch;
+  int scratch_used; // a stack's top: lowering it again gives back what was taken since
   void *work;
   int work_count;
 } tv_lapack_job;
 
-// Memory for the present matrix. The next one gets the same again, so ask in the same order every time.
+// Frees the job's memory.
+void tv_job_clear(tv_lapack_job *job);
+
+// Memory for the present matrix, with arbitrary contents. Only the job's own thread may ask.
 tv_matrix tv_job_matrix(tv_lapack_job *job, tv_element element, int rows, int columns);
+// The same, with columns that start on cache lines and do not compete for cache sets.
+tv_matrix tv_job_padded(tv_lapack_job *job, tv_element element, int rows, int columns);
 void *tv_job_vector(tv_lapack_job *job, tv_element element, double count);
 // The same, of the real type, for the arguments that only the complex functions have; else NULL.
 void *tv_job_complex_only(tv_lapack_job *job, double count);
 // Escapes unless LAPACK's integers can hold the size of a workspace.
 int tv_job_workspace_size(tv_lapack_job *job, double count);
-
-// Copies a whole matrix, or its transpose, on the pool if it is large.
-void tv_job_copy(const tv_lapack_job *job, const tv_matrix *to, const tv_matrix *from, bool transposes);
 
 // 1 or -1, as a scalar of the job's type or of its real type.
 const void *tv_job_one(const tv_lapack_job *job, bool is_negative);
@@ -50,9 +57,5 @@ extern const char tv_work_marker;
 #define TV_WORK (&tv_work_marker)
 #define TV_INT(value) (&(int){value})
 #define TV_MATRIX(matrix) (matrix)->data, &(matrix)->stride
-
-// Calls `function` on ranges that cover 0 to `count - 1`, on the pool if there is one, in the default
-// floating-point mode.
-void tv_spread(tv_thread_pool *pool, int64_t count, tv_range_function *function, void *context);
 
 #endif

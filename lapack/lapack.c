@@ -4,7 +4,9 @@
 
 #include "base/integers.h"
 #include "lapack/routines.h"
+#include "lapack/tasks.h"
 
+#include <fenv.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -18,25 +20,26 @@ typedef struct {
   tv_lapack_routine *run;
   int overwritten;      // the operand that the first result starts out as, or NONE
   bool takes_transpose; // it works on the row-major arrays themselves
+  tv_lapack_large_routine *run_large;
 } routine;
 
 #define ROUTINE(name) "lapack." #name, tv_lapack_##name
 static const routine routines[] = {
-    {ROUTINE(apply_q_left), 2, false},
-    {ROUTINE(apply_q_right), 2, false},
-    {ROUTINE(cholesky), 0, true},
-    {ROUTINE(eig), NONE, false},
-    {ROUTINE(eigh), 0, false},
-    {ROUTINE(form_q), NONE, false},
-    {ROUTINE(hessenberg), 0, false},
-    {ROUTINE(lu), 0, true},
-    {ROUTINE(pivoted_qr), 0, false},
-    {ROUTINE(qr), 0, false},
-    {ROUTINE(schur), 0, false},
-    {ROUTINE(svd), NONE, false},
-    {ROUTINE(triangular_solve), 1, true},
-    {ROUTINE(tridiagonal), 0, false},
-    {ROUTINE(tridiagonal_solve), 3, false},
+    {ROUTINE(apply_q_left), 2, false, tv_lapack_large_apply_q_left},
+    {ROUTINE(apply_q_right), 2, false, tv_lapack_large_apply_q_right},
+    {ROUTINE(cholesky), 0, true, tv_lapack_large_cholesky},
+    {ROUTINE(eig), NONE, false, NULL},
+    {ROUTINE(eigh), 0, false, tv_lapack_large_eigh},
+    {ROUTINE(form_q), NONE, false, tv_lapack_large_form_q},
+    {ROUTINE(hessenberg), 0, false, NULL},
+    {ROUTINE(lu), 0, true, tv_lapack_large_lu},
+    {ROUTINE(pivoted_qr), 0, false, NULL},
+    {ROUTINE(qr), 0, false, tv_lapack_large_qr},
+    {ROUTINE(schur), 0, false, NULL},
+    {ROUTINE(svd), NONE, false, tv_lapack_large_svd},
+    {ROUTINE(triangular_solve), 1, true, tv_lapack_large_triangular_solve},
+    {ROUTINE(tridiagonal), 0, false, tv_lapack_large_tridiagonal},
+    {ROUTINE(tridiagonal_solve), 3, false, NULL},
 };
 
 typedef struct {
@@ -72,13 +75,12 @@ static tv_matrix stored_matrix(const batch *whole, int array, int64_t index) {
   return matrix;
 }
 
-static void load_in_place(const batch *whole, tv_lapack_job *job, int64_t index) {
+static void point_at_arrays(const batch *whole, tv_lapack_job *job, int64_t index) {
   const tv_host_call *call = whole->call;
   for (int i = 0; i < call->operand_count; i++)
     job->operands[i] = stored_matrix(whole, i, index);
   for (int i = 0; i < job->result_count; i++)
     job->results[i] = stored_matrix(whole, call->operand_count + i, index);
-  tv_job_copy(job, &job->results[0], &job->operands[whole->routine->overwritten], false);
 }
 
 static void load_copies(const batch *whole, tv_lapack_job *job, int64_t index) {
@@ -103,28 +105,36 @@ static void fill_with_nan(const tv_matrix *matrix) {
       tv_matrix_set(matrix, row, column, __builtin_complex((double)NAN, (double)NAN));
 }
 
-static void store(const batch *whole, const tv_lapack_job *job, int64_t index) {
+static void store(const batch *whole, const tv_lapack_job *job, int64_t index, bool has_copies) {
   for (int i = 0; i < job->result_count; i++) {
     tv_matrix stored = stored_matrix(whole, whole->call->operand_count + i, index);
     if (job->info && stored.element != TV_I32)
       fill_with_nan(&stored);
-    else if (!whole->routine->takes_transpose)
+    else if (has_copies)
       tv_job_copy(job, &stored, &job->results[i], true);
   }
 }
 
+// Returns whether the results are in copies.
+static bool run_matrix(const batch *whole, tv_lapack_job *job, int64_t index) {
+  const routine *chosen = whole->routine;
+  job->scratch_used = 0;
+  job->info = 0;
+  point_at_arrays(whole, job, index);
+  if (chosen->run_large && chosen->run_large(job))
+    return false;
+  if (chosen->takes_transpose)
+    tv_job_copy(job, &job->results[0], &job->operands[chosen->overwritten], false);
+  else
+    load_copies(whole, job, index);
+  chosen->run(job);
+  return !chosen->takes_transpose;
+}
+
 static tv_status *run_matrices(void *context) {
   share *own = context;
-  for (int64_t index = own->begin; index < own->end; index++) {
-    own->job.scratch_used = 0;
-    own->job.info = 0;
-    if (own->whole->routine->takes_transpose)
-      load_in_place(own->whole, &own->job, index);
-    else
-      load_copies(own->whole, &own->job, index);
-    own->whole->routine->run(&own->job);
-    store(own->whole, &own->job, index);
-  }
+  for (int64_t index = own->begin; index < own->end; index++)
+    store(own->whole, &own->job, index, run_matrix(own->whole, &own->job, index));
   return NULL;
 }
 
@@ -139,8 +149,12 @@ static void run_share(void *context, int64_t begin, int64_t end) {
                 .element = stored_matrix(whole, 0, 0).element,
                 .flags = description_of(call, call->arrays.count),
                 .result_count = call->arrays.count - call->operand_count}};
+  fenv_t host_mode;
+  fegetenv(&host_mode);
+  fesetenv(FE_DFL_ENV);
   tv_status *status = tv_arena_run(&own.job.arena, run_matrices, &own);
-  tv_arena_clear(&own.job.arena);
+  fesetenv(&host_mode);
+  tv_job_clear(&own.job);
   if (status)
     tv_status_free(atomic_exchange(&whole->failure, status));
 }
@@ -154,7 +168,10 @@ static tv_status *run_batch(batch *whole) {
   // A batch that keeps every thread busy need not share out its matrices' panels too.
   if (pool && batch_size(whole->call) >= tv_thread_pool_size(pool))
     whole->pool = NULL;
-  tv_spread(pool, batch_size(whole->call), run_share, whole);
+  if (pool && batch_size(whole->call) > 1)
+    tv_parallel_for_workers(pool, TV_MAX_LAPACK_THREADS, batch_size(whole->call), 1, run_share, whole);
+  else if (batch_size(whole->call) > 0)
+    run_share(whole, 0, batch_size(whole->call));
   return whole->failure;
 }
 

@@ -31,7 +31,7 @@ static void *find_symbol(void *handle, const char *name) {
 
 static bool find_functions(void *handle, tv_lapack *library) {
   for (int function = 0; function < TV_LAPACK_FUNCTION_COUNT; function++)
-    for (int type = 0; type < TV_LAPACK_TYPE_COUNT; type++) {
+    for (int type = 0; type < TV_LAPACK_TYPE_COUNT && function_names[function][type / 2]; type++) {
       char name[16];
       snprintf(name, sizeof name, "%c%s_", "sdcz"[type], function_names[function][type / 2]);
       library->functions[function][type] = find_symbol(handle, name);

@@ -5,28 +5,31 @@
 #include "base/element.h"
 #include "base/status.h"
 
-// Each function, with its name for real numbers and for complex ones.
+// Each function, with its name for real numbers and for complex ones, if they need it.
 #define TV_LAPACK_FUNCTIONS(X)                                                                               \
+  X(AXPY, "axpy", "axpy")                                                                                    \
+  X(BDSQR, "bdsqr", "bdsqr")                                                                                 \
   X(GEES, "gees", "gees")                                                                                    \
   X(GEEV, "geev", "geev")                                                                                    \
   X(GEHRD, "gehrd", "gehrd")                                                                                 \
   X(GEMM, "gemm", "gemm")                                                                                    \
-  X(GEMQRT, "gemqrt", "gemqrt")                                                                              \
+  X(GEMV, "gemv", "gemv")                                                                                    \
   X(GEQP3, "geqp3", "geqp3")                                                                                 \
   X(GEQRF, "geqrf", "geqrf")                                                                                 \
-  X(GEQRT, "geqrt", "geqrt")                                                                                 \
   X(GESDD, "gesdd", "gesdd")                                                                                 \
   X(GESVD, "gesvd", "gesvd")                                                                                 \
   X(GETRF, "getrf", "getrf")                                                                                 \
   X(GTTRF, "gttrf", "gttrf")                                                                                 \
   X(GTTRS, "gttrs", "gttrs")                                                                                 \
   X(SWAP, "swap", "swap")                                                                                    \
-  X(LARFT, "larft", "larft")                                                                                 \
+  X(LARFG, "larfg", "larfg")                                                                                 \
   X(ORGQR, "orgqr", "ungqr")                                                                                 \
   X(ORMQR, "ormqr", "unmqr")                                                                                 \
   X(POTRF, "potrf", "potrf")                                                                                 \
+  X(ROT, "rot", NULL)                                                                                        \
+  X(SCAL, "scal", "scal")                                                                                    \
   X(SYEVD, "syevd", "heevd")                                                                                 \
-  X(SYRK, "syrk", "herk")                                                                                    \
+  X(SYMV, "symv", "hemv")                                                                                    \
   X(SYTRD, "sytrd", "hetrd")                                                                                 \
   X(TRSM, "trsm", "trsm")                                                                                    \
   X(TRSV, "trsv", "trsv")

@@ -1,7 +1,8 @@
-// Element access and transposition, for the work around LAPACK's calls.
+// Element access, copies and transposition, for the work around LAPACK's calls.
 #include "lapack/matrix.h"
 
 #include "base/integers.h"
+#include "lapack/kernels.h"
 
 #include <complex.h>
 #include <math.h>
@@ -36,13 +37,76 @@ void tv_matrix_set(const tv_matrix *matrix, int row, int column, double complex 
     *(double complex *)place = value;
 }
 
-bool tv_matrix_column_is_finite(const tv_matrix *matrix, int column, int begin, int end) {
-  for (int row = begin; row < end; row++) {
-    double complex value = tv_matrix_get(matrix, row, column);
-    if (!isfinite(creal(value)) || !isfinite(cimag(value)))
-      return false;
+// Without their signs, floats are ordered as their bits are, with NaN last.
+__attribute__((always_inline)) static inline double largest_real(const char *reals, int64_t count,
+                                                                 bool is_double) {
+  uint64_t largest = 0;
+  for (int64_t i = 0; i < count; i++) {
+    uint64_t bits = 0;
+    uint32_t single_bits = 0;
+    if (is_double)
+      memcpy(&bits, reals + 8 * i, 8);
+    else
+      memcpy(&single_bits, reals + 4 * i, 4);
+    bits = is_double ? bits << 1 : single_bits << 1;
+    largest = bits > largest ? bits : largest;
   }
-  return true;
+  union {
+    uint64_t bits;
+    double value;
+  } wide = {largest >> 1};
+  union {
+    uint32_t bits;
+    float value;
+  } narrow = {(uint32_t)(largest >> 1)};
+  double value = is_double ? wide.value : narrow.value;
+  return isnan(value) ? INFINITY : value;
+}
+
+double tv_matrix_largest(tv_matrix matrix, tv_matrix_part part, int first) {
+  double largest = 0;
+  for (int column = 0; column < matrix.columns && matrix.rows; column++) {
+    int begin = part == TV_LOWER ? first + column : 0,
+        end = part == TV_UPPER ? first + column + 1 : matrix.rows;
+    const char *reals = tv_matrix_at(&matrix, begin, column);
+    int64_t count = (int64_t)(end - begin) * (1 + tv_is_complex(matrix.element));
+    largest = fmax(largest, tv_real_element(matrix.element) == TV_F64 ? largest_real(reals, count, true)
+                                                                      : largest_real(reals, count, false));
+  }
+  return largest;
+}
+
+static size_t column_bytes(const tv_matrix *matrix) {
+  return (size_t)matrix->rows * (size_t)tv_elements[matrix->element].bytes;
+}
+
+void tv_matrix_zero(tv_matrix matrix) {
+  for (int column = 0; column < matrix.columns && matrix.rows; column++)
+    memset(tv_matrix_at(&matrix, 0, column), 0, column_bytes(&matrix));
+}
+
+void tv_matrix_identity(tv_matrix matrix, int first) {
+  tv_matrix_zero(matrix);
+  for (int column = (int)tv_max(-first, 0); column < tv_min(matrix.columns, matrix.rows - first); column++)
+    tv_matrix_set(&matrix, first + column, column, 1);
+}
+
+void tv_matrix_conjugate(tv_matrix matrix) {
+  for (int column = 0; tv_is_complex(matrix.element) && column < matrix.columns; column++) {
+    void *parts = tv_matrix_at(&matrix, 0, column);
+    for (int64_t i = 1; i < 2LL * matrix.rows; i += 2) {
+      if (matrix.element == TV_C64)
+        ((float *)parts)[i] *= -1;
+      else
+        ((double *)parts)[i] *= -1;
+    }
+  }
+}
+
+void tv_matrix_copy(tv_matrix to, tv_matrix from) {
+  int run = to.stride == from.rows && from.stride == from.rows ? from.columns : 1;
+  for (int column = 0; column < from.columns && from.rows; column += run)
+    memcpy(tv_matrix_at(&to, 0, column), tv_matrix_at(&from, 0, column), (size_t)run * column_bytes(&from));
 }
 
 typedef uint32_t quad __attribute__((vector_size(16), aligned(4), may_alias));
@@ -87,10 +151,18 @@ __attribute__((always_inline)) static inline void transpose(char *to, int64_t to
 }
 
 void tv_transpose(const tv_matrix *to, const tv_matrix *from) {
-  if (tv_elements[from->element].bytes == 4)
-    transpose(to->data, 4LL * to->stride, from, 4);
-  else if (tv_elements[from->element].bytes == 8)
-    transpose(to->data, 8LL * to->stride, from, 8);
+  int bytes = tv_elements[from->element].bytes, width = TV_STRIP_BYTES / bytes, first = 0;
+  const tv_kernels *kernels =
+      bytes <= 8 && from->columns >= width ? tv_kernels_for(bytes == 4 ? TV_F32 : TV_F64) : NULL;
+  for (; kernels && first + width <= from->columns; first += width) {
+    tv_matrix strip = tv_columns(*from, first, width);
+    kernels->transpose_strip(tv_matrix_at(to, first, 0), to->stride, &strip);
+  }
+  tv_matrix rest = tv_trailing(*from, 0, first);
+  if (bytes == 4)
+    transpose(tv_matrix_at(to, first, 0), 4LL * to->stride, &rest, 4);
+  else if (bytes == 8)
+    transpose(tv_matrix_at(to, first, 0), 8LL * to->stride, &rest, 8);
   else
-    transpose(to->data, 16LL * to->stride, from, 16);
+    transpose(tv_matrix_at(to, first, 0), 16LL * to->stride, &rest, 16);
 }

@@ -6,6 +6,9 @@
 #include "lapack/job.h"
 
 typedef void tv_lapack_routine(tv_lapack_job *job);
+// A variant that uses the pool. It sees each matrix where it lies, so as its transpose, and must leave its
+// operands alone. It returns false, having written nothing, for matrices that the plain routine does better.
+typedef bool tv_lapack_large_routine(tv_lapack_job *job);
 
 // These three see each matrix as its transpose, and must leave their operands alone.
 // Flags: lower.
@@ -28,5 +31,9 @@ tv_lapack_routine tv_lapack_eig;
 tv_lapack_routine tv_lapack_schur;
 // Flags: QR iteration in place of divide and conquer.
 tv_lapack_routine tv_lapack_svd;
+
+tv_lapack_large_routine tv_lapack_large_cholesky, tv_lapack_large_triangular_solve, tv_lapack_large_lu,
+    tv_lapack_large_qr, tv_lapack_large_form_q, tv_lapack_large_apply_q_left, tv_lapack_large_apply_q_right,
+    tv_lapack_large_tridiagonal, tv_lapack_large_eigh, tv_lapack_large_svd;
 
 #endif

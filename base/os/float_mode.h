@@ -8,8 +8,8 @@
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 
-// Every exception masked, flush to zero, and subnormals are zero.
-enum { TV_KERNEL_FLOAT_MODE = 0x1f80 | 0x8000 | 0x0040 };
+// Every exception masked; for kernels, also flush to zero, and subnormals are zero.
+enum { TV_IEEE_FLOAT_MODE = 0x1f80, TV_KERNEL_FLOAT_MODE = TV_IEEE_FLOAT_MODE | 0x8000 | 0x0040 };
 
 static inline uint64_t tv_float_mode(void) {
   return _mm_getcsr();
@@ -19,7 +19,7 @@ static inline void tv_set_float_mode(uint64_t mode) {
   _mm_setcsr((unsigned)mode);
 }
 #elif defined(__aarch64__)
-enum { TV_KERNEL_FLOAT_MODE = 1 << 24 }; // FPCR.FZ
+enum { TV_IEEE_FLOAT_MODE = 0, TV_KERNEL_FLOAT_MODE = 1 << 24 }; // FPCR.FZ
 
 static inline uint64_t tv_float_mode(void) {
   uint64_t mode;
