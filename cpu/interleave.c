@@ -93,6 +93,7 @@ static profile profile_of(const interleaver *state, const tv_inst *loop) {
   int *ready = TV_NEW_ARRAY(state->arena, int, body->insts.count);
   int *last_uses = TV_NEW_ARRAY(state->arena, int, body->insts.count);
   profile total = {0};
+  int64_t widest_fma = 0;
   for (int i = 0; i < body->insts.count; i++) {
     const tv_inst *inst = body->insts.items[i];
     for (int operand = 0; operand < inst->operand_count; operand++) {
@@ -111,9 +112,11 @@ static profile profile_of(const interleaver *state, const tv_inst *loop) {
       total.chain = ready[i];
       total.width = tv_max(register_count(state, inst), 1);
     }
+    widest_fma = inst->op == TV_K_FMA ? tv_max(widest_fma, register_count(state, inst)) : widest_fma;
     total.issued += latency(inst) ? tv_max(register_count(state, inst), 1) : 0;
     total.longest_lag = tv_max(total.longest_lag, state->waits_for[inst->id] - i);
   }
+  total.width = tv_max(total.width, widest_fma); // a formula may compute in a wider type than its result
   total.live = tv_ceil_divide(total.live, body->insts.count);
   return total;
 }

@@ -11,7 +11,6 @@
   X(SIN, sin, u10, __VA_ARGS__)                                                                              \
   X(COS, cos, u10, __VA_ARGS__)                                                                              \
   X(TAN, tan, u10, __VA_ARGS__)                                                                              \
-  X(CBRT, cbrt, u10, __VA_ARGS__)                                                                            \
   X(POW, pow, u10, __VA_ARGS__)
 
 #define DECLARE(op, name, accuracy, family, floats, doubles, set)                                            \
@@ -58,8 +57,8 @@ const tv_math_library *tv_arm_math_library(void) {
 static const struct {
   const char *name;
   void (*address)(void);
-} c_functions[] = {NAMED(fmaf),   NAMED(fma),   NAMED(floorf), NAMED(floor), NAMED(ceilf), NAMED(ceil),
-                   NAMED(truncf), NAMED(trunc), NAMED(rintf),  NAMED(rint),  NAMED(fmodf), NAMED(fmod)};
+} c_functions[] = {NAMED(fmaf), NAMED(fma),    NAMED(floorf), NAMED(floor), NAMED(ceilf),
+                   NAMED(ceil), NAMED(truncf), NAMED(trunc),  NAMED(rintf), NAMED(rint)};
 
 uintptr_t tv_library_address(const tv_math_library *math, const char *name) {
   for (int op = 0; op < TV_K_COUNT; op++)

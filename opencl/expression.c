@@ -103,11 +103,9 @@ static void print_shuffle(tv_text *text, const tv_inst *inst) {
 }
 
 // Drivers compute each width in a different way, so every lane count goes through one width, and a value
-// always gets the same bits. Angles go singly: in PoCL 3.1, a large one spoils its small neighbours. So do
-// f64 remainders, which it gets wrong in AVX-512's vectors.
+// always gets the same bits. Angles go singly: in PoCL 3.1, a large one spoils its small neighbours.
 static int math_lanes(const tv_target *target, const tv_inst *inst) {
-  if (inst->op == TV_K_SIN || inst->op == TV_K_COS || inst->op == TV_K_TAN ||
-      (inst->op == TV_K_REM && inst->type.element == TV_F64))
+  if (inst->op == TV_K_SIN || inst->op == TV_K_COS || inst->op == TV_K_TAN)
     return 1;
   return (int)tv_max(1, target->hardware.vector_bytes / tv_elements[inst->type.element].bytes);
 }
@@ -223,8 +221,6 @@ static const struct {
 void tv_opencl_print_expression(tv_text *text, const tv_target *target, const tv_inst *inst) {
   if (tv_kernel_ops[inst->op].op_class == TV_K_CLASS_MATH)
     print_math(text, target, inst, tv_kernel_ops[inst->op].name);
-  else if (inst->op == TV_K_REM && tv_is_float(inst->type.element))
-    print_math(text, target, inst, "fmod");
   else if (plain_ops[inst->op].print)
     plain_ops[inst->op].print(text, inst, plain_ops[inst->op].spelling);
   else if (inst->op == TV_K_CONSTANT)

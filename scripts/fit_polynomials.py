@@ -100,6 +100,13 @@ def cos_fit(element: str, terms: int) -> Fit:
     )
 
 
+def cbrt_fit(element: str, terms: int) -> Fit:
+    def root(f: Real) -> Real:
+        return mp.cbrt(1 + f)
+
+    return Fit("cbrt", element, "cbrt(1 + f) = P(f)", terms, -0.293, 0.4143, root, lambda f: 1 / root(f))
+
+
 MATH_FITS = [
     exp_fit("f32", 5),
     exp_fit("f64", 11),
@@ -123,6 +130,29 @@ MATH_FITS = [
     sin_fit("f64", 6),
     cos_fit("f32", 3),
     cos_fit("f64", 6),
+    Fit(
+        "power_log",
+        "f64",
+        "2 atanh(s) = 2 s + 2 s z / 3 + s z^2 P(z), where z = s^2",
+        8,
+        0,
+        0.02944,
+        lambda z: (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2 - 2 * z / 3) / z**2,
+        lambda z: z**2 / 2,
+    ),
+    Fit(
+        "short_log2",
+        "f64",
+        "log2(1 + f) = f P(f)",
+        13,
+        -0.293,
+        0.4143,
+        lambda f: mp.log(1 + f, 2) / f,
+        lambda f: f / mp.log(1 + f, 2),
+    ),
+    Fit("short_exp2", "f64", "2^r = 1 + r P(r)", 6, -0.5, 0.5, lambda r: (2**r - 1) / r, lambda r: r / 2**r),
+    cbrt_fit("f32", 4),
+    cbrt_fit("f64", 7),
 ]
 
 

@@ -61,6 +61,9 @@ typedef struct {
   int max_shuffled_load_step;  // in elements, at most TV_LONGEST_NEAR_STEP; wider strides load each lane
   bool branches_on_clamps;     // a predictable branch costs less than a load for each lane
 
+  // Elementwise functions. Rounding.
+  bool has_fast_f64; // where there is f64, it has half the throughput of f32
+
   // Matmuls and convolutions. Rounding: all.
   bool searches_operand_order; // speed depends on which axis the vectors run along
   bool streams_matvecs;        // a matmul reads a large matrix faster than a reduction does

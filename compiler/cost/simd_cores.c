@@ -110,6 +110,7 @@ const tv_cost_model tv_simd_cores_model = {
     .has_cached_scratch = true,
     .max_shuffled_load_step = TV_LONGEST_NEAR_STEP,
     .branches_on_clamps = true,
+    .has_fast_f64 = true,
     .searches_operand_order = true,
     .streams_matvecs = true,
     .batches_tiny_matmuls = true,

@@ -176,10 +176,16 @@ static tv_value *simplify_scatter(tv_graph_builder *graph, const tv_node *node, 
   return tv_g_select(graph, is_hit, tv_g_binary(graph, op, operands[0], updates), operands[0]);
 }
 
-// Strength reduction of a float power with a constant exponent.
-static tv_value *simplify_power(tv_graph_builder *graph, tv_value *x, const tv_value *exponent) {
+// Strength reduction of a float power with a constant exponent or base. Code generation does more, for the
+// exponents that need compensated arithmetic.
+static tv_value *simplify_power(tv_graph_builder *graph, tv_value *x, tv_value *exponent) {
   if (!tv_is_float(x->type->element))
     return NULL;
+  int bits = tv_elements[x->type->element].bits;
+  if (bits >= 16 && (equals(x, 2) || equals(x, 0.5)))
+    return tv_g_unary(graph, TV_OP_EXP2, equals(x, 2) ? exponent : tv_g_unary(graph, TV_OP_NEGATE, exponent));
+  if (bits >= 32 && equals(exponent, 3))
+    return tv_g_binary(graph, TV_OP_MULTIPLY, tv_g_binary(graph, TV_OP_MULTIPLY, x, x), x);
   if (equals(exponent, 0) || equals(exponent, 1))
     return equals(exponent, 1) ? x : tv_g_splat(graph, x->type, 1);
   if (equals(exponent, 2))
@@ -187,7 +193,7 @@ static tv_value *simplify_power(tv_graph_builder *graph, tv_value *x, const tv_v
   if (equals(exponent, -1))
     return tv_g_binary(graph, TV_OP_DIVIDE, tv_g_splat(graph, x->type, 1), x);
   bool is_root = equals(exponent, 0.5);
-  if ((!is_root && !equals(exponent, -0.5)) || tv_elements[x->type->element].bits < 16)
+  if ((!is_root && !equals(exponent, -0.5)) || bits < 16)
     return NULL;
   // Unlike a root, a power of -0 is positive, and one of -infinity is no NaN.
   tv_value *root = tv_g_unary(graph, TV_OP_ABS, tv_g_unary(graph, is_root ? TV_OP_SQRT : TV_OP_RSQRT, x));

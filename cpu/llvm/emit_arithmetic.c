@@ -287,6 +287,52 @@ static LLVMValueRef emit_plain(tv_llvm_emitter *emitter, const tv_inst *inst, LL
   return LLVMBuildBinOp(emitter->builder, opcode, operands[0], operands[1], "");
 }
 
+// Whether an integer comes from the bits of floats and from constants, by ops that vector registers have too.
+static bool is_from_float_bits(const tv_inst *value, int depth) {
+  if (value->op == TV_K_CONSTANT ||
+      (value->op == TV_K_BITCAST && tv_is_float(value->operands[0]->type.element)))
+    return true;
+  bool is_shift = (value->op == TV_K_SHL || (value->op == TV_K_SHR && !tv_is_signed(value->type.element))) &&
+                  value->operands[1]->op == TV_K_CONSTANT &&
+                  value->operands[1]->immediate < (uint64_t)tv_elements[value->type.element].bits;
+  bool is_plain =
+      value->op == TV_K_ADD || value->op == TV_K_SUB || (value->op >= TV_K_AND && value->op <= TV_K_XOR);
+  return depth > 0 && (is_shift || is_plain) && is_from_float_bits(value->operands[0], depth - 1) &&
+         is_from_float_bits(value->operands[1], depth - 1);
+}
+
+static LLVMValueRef emit_in_first_lane(tv_llvm_emitter *emitter, const tv_inst *value, int lanes) {
+  if (value->op == TV_K_CONSTANT) {
+    tv_inst splat = *value;
+    splat.type.lanes = lanes;
+    return emit_constant(emitter, &splat);
+  }
+  if (value->op == TV_K_BITCAST)
+    return LLVMBuildBitCast(emitter->builder,
+                            build_vector(emitter, &emitter->values[value->operands[0]->id], 1, lanes),
+                            tv_llvm_type(emitter, value->type.element, lanes), "");
+  LLVMOpcode opcode = value->op == TV_K_SHL   ? LLVMShl
+                      : value->op == TV_K_SHR ? LLVMLShr
+                                              : plain_ops[value->op].on_integers;
+  LLVMValueRef a = emit_in_first_lane(emitter, value->operands[0], lanes);
+  return LLVMBuildBinOp(emitter->builder, opcode, a, emit_in_first_lane(emitter, value->operands[1], lanes),
+                        "");
+}
+
+// Integer ops between two scalar floats are done in a vector register, since the moves to a general one and
+// back would take longer than they do.
+static LLVMValueRef emit_bitcast(tv_llvm_emitter *emitter, const tv_inst *inst, LLVMValueRef value) {
+  enum { SEARCH_DEPTH = 5, VECTOR_BITS = 128 };
+  tv_element element = inst->type.element;
+  if (inst->type.lanes > 1 || (element != TV_F32 && element != TV_F64) ||
+      !is_from_float_bits(inst->operands[0], SEARCH_DEPTH))
+    return LLVMBuildBitCast(emitter->builder, value, result_type(emitter, inst), "");
+  int lanes = VECTOR_BITS / tv_elements[element].bits;
+  value = LLVMBuildBitCast(emitter->builder, emit_in_first_lane(emitter, inst->operands[0], lanes),
+                           tv_llvm_type(emitter, element, lanes), "");
+  return tv_llvm_resize(emitter, value, 1);
+}
+
 LLVMValueRef tv_llvm_arithmetic(tv_llvm_emitter *emitter, const tv_inst *inst) {
   LLVMBuilderRef builder = emitter->builder;
   LLVMValueRef operands[TV_MAX_LANES] = {0};
@@ -304,8 +350,7 @@ LLVMValueRef tv_llvm_arithmetic(tv_llvm_emitter *emitter, const tv_inst *inst) {
   case TV_K_REM:
     if (!tv_is_float(inst->type.element))
       return emit_integer_division(emitter, inst, a, b);
-    // This calls C's fmod. SLEEF's fails for large quotients, and when subnormals are flushed.
-    return inst->op == TV_K_REM ? LLVMBuildFRem(builder, a, b, "") : emit_plain(emitter, inst, operands);
+    return emit_plain(emitter, inst, operands);
   case TV_K_MIN:
   case TV_K_MAX:
     return LLVMBuildSelect(builder, compare(emitter, inst->op, inst->type.element, a, b), a, b, "");
@@ -330,7 +375,7 @@ LLVMValueRef tv_llvm_arithmetic(tv_llvm_emitter *emitter, const tv_inst *inst) {
   case TV_K_CONVERT:
     return emit_convert(emitter, inst, a);
   case TV_K_BITCAST:
-    return LLVMBuildBitCast(builder, a, result_type(emitter, inst), "");
+    return emit_bitcast(emitter, inst, a);
   case TV_K_VECTOR:
     return build_vector(emitter, operands, inst->type.lanes, tv_llvm_lanes(inst->type.lanes));
   case TV_K_SHUFFLE:

@@ -6,8 +6,6 @@
 #include "cpu/library.h"
 #include "cpu/x86/baseline_jit.h"
 
-#include <math.h>
-
 enum {
   ON_FLOATS = X86_YMM | X86_0F, // with X86_66 for f64
   ON_LANES = X86_YMM | X86_66 | X86_0F,
@@ -129,23 +127,17 @@ static tv_x86_register *call(tv_x86_builder *builder, uintptr_t function, tv_x86
       (tv_x86_inst){.form = X86_CALL, .inputs = {inputs[0], inputs[1], tv_x86_integer(builder, function)}});
 }
 
+// On integers.
 static tv_x86_value on_one_lane(tv_x86_builder *builder, const tv_inst *inst, const tv_x86_value *operands,
                                 int lane) {
   tv_element element = operands[inst->operand_count - 1].type.element;
   tv_x86_register *inputs[3] = {0};
   for (int i = 0; i < inst->operand_count; i++) {
     tv_x86_value scalar = tv_x86_lane(builder, &operands[i], lane);
-    inputs[i] = tv_is_float(element) ? tv_x86_in_vectors(builder, &scalar).parts[0]
-                                     : tv_x86_in_general(builder, &scalar);
+    inputs[i] = tv_x86_in_general(builder, &scalar);
   }
-  tv_x86_register *result;
-  if (tv_is_float(element)) {
-    result = call(builder, element == TV_F64 ? (uintptr_t)fmod : (uintptr_t)fmodf, inputs);
-    result = tv_x86_vector_op(builder, tv_x86_broadcast(element), result, NULL);
-  } else {
-    result = on_general(builder, inst->op, element, inputs);
-    result = can_overflow(inst->op) ? tv_x86_extend(builder, element, result) : result;
-  }
+  tv_x86_register *result = on_general(builder, inst->op, element, inputs);
+  result = can_overflow(inst->op) ? tv_x86_extend(builder, element, result) : result;
   return (tv_x86_value){{inst->type.element, 1}, .parts = {result}};
 }
 
@@ -253,9 +245,7 @@ static tv_x86_value on_vectors(tv_x86_builder *builder, const tv_inst *inst, con
 }
 
 static bool has_vector_form(tv_kernel_op op, tv_element element) {
-  if (tv_is_float(element))
-    return op != TV_K_REM;
-  return is_comparison(op) || op == TV_K_SELECT || op == TV_K_MIN || op == TV_K_MAX ||
+  return tv_is_float(element) || is_comparison(op) || op == TV_K_SELECT || op == TV_K_MIN || op == TV_K_MAX ||
          integer_lane_opcode(op, element);
 }
 

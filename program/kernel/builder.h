@@ -13,6 +13,7 @@ typedef struct {
   tv_inst_block *block; // where effects go
   tv_map made;
   bool converts_f16;    // as the target says
+  bool has_fast_f64;    // so formulas for narrower types may use it
   bool rounds_products; // in tv_k_multiply_add
 } tv_kernel_builder;
 

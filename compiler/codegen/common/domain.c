@@ -223,6 +223,8 @@ void tv_domain_refine(tv_domain *domain, const tv_emitter *like, tv_loop_body *b
   // Constants and addresses outside the innermost loop cost nothing for each element.
   domain->inner_inst_count = emitter->builder.block->insts.count;
   domain->longest_path = find_longest_path(emitter);
+  for (int i = 0; i < domain->inner_inst_count; i++)
+    domain->computes_in_f64 |= emitter->builder.block->insts.items[i]->type.element == TV_F64;
 }
 
 void tv_emit_map_element(tv_emitter *emitter, const tv_index *index, void *context) {

@@ -51,6 +51,7 @@ typedef struct {
   int inst_count, inner_inst_count, access_count;
   int longest_path;                             // the critical path, in instructions of the innermost loop
   int widest_element_bytes, widest_value_bytes; // in memory, and in registers
+  bool computes_in_f64;
   TV_LIST(tv_regular_load) regular_loads;
 } tv_domain;
 

@@ -29,6 +29,13 @@ static const char *name_of(const tv_fusion *fusion) {
   return strchr(tv_ops[node->op].name, '.') + 1;
 }
 
+static void begin_kernel(tv_emitter *emitter, const char *name) {
+  const tv_target *target = emitter->target;
+  tv_kernel_begin(&emitter->builder, emitter->arena, name);
+  emitter->builder.converts_f16 = target->hardware.converts_f16;
+  emitter->builder.has_fast_f64 = target->hardware.has_f64 && tv_model_of(target)->has_fast_f64;
+}
+
 tv_emitter *tv_emitter_create(tv_arena *arena, const tv_fusion *fusion, const tv_target *target) {
   tv_emitter *emitter = TV_NEW(arena, tv_emitter);
   emitter->arena = arena;
@@ -36,8 +43,7 @@ tv_emitter *tv_emitter_create(tv_arena *arena, const tv_fusion *fusion, const tv
   emitter->target = target;
   emitter->indexer.builder = &emitter->builder;
   emitter->indexer.prefers_32_bits = tv_model_of(target)->prefers_32_bit_indices;
-  tv_kernel_begin(&emitter->builder, arena, name_of(fusion));
-  emitter->builder.converts_f16 = target->hardware.converts_f16;
+  begin_kernel(emitter, name_of(fusion));
   const tv_node *root = fusion->roots.count ? fusion->roots.items[0] : NULL;
   emitter->builder.rounds_products =
       root && root->op == TV_OP_MATMUL && tv_operand(root, 0)->type->dims[2] <= TV_MOST_ROUNDED_PRODUCTS;
@@ -55,8 +61,7 @@ tv_kernel_buffer *tv_emit_workspace(tv_emitter *emitter, tv_element element, int
 void tv_emit_next_kernel(tv_emitter *emitter) {
   tv_kernel *finished = tv_kernel_finish(&emitter->builder);
   TV_PUSH(emitter->arena, &emitter->kernels, finished);
-  tv_kernel_begin(&emitter->builder, emitter->arena, finished->name);
-  emitter->builder.converts_f16 = emitter->target->hardware.converts_f16;
+  begin_kernel(emitter, finished->name);
   for (int i = 0; i < finished->arguments.count; i++)
     TV_PUSH(emitter->arena, &emitter->builder.kernel->arguments, finished->arguments.items[i]);
   emitter->indexer.atoms = emitter->indexer.indices = (tv_map){0};

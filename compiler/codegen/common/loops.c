@@ -66,7 +66,8 @@ static int choose_lanes(const tv_domain *domain, const tv_axis *axis, int lanes,
   if (!axis->scattered_accesses && !axis->shuffles && domain->inner_inst_count <= TV_MEDIUM_BODY_INSTS)
     registers = has_serial_axis && domain->inner_inst_count <= TV_LIGHT_BODY_INSTS ? 4 : 2;
   if (!axis->scattered_accesses && is_latency_bound(domain))
-    registers = 4;
+    registers =
+        domain->computes_in_f64 && domain->widest_element_bytes < 8 ? 2 : 4; // which then take two each
   // Bytes and shorts fill a register only with more lanes.
   int narrowness = 4 / (int)tv_max(domain->widest_value_bytes, domain->widest_element_bytes);
   if (!axis->scattered_accesses && !axis->is_serial)

@@ -2,6 +2,7 @@
 // to a type that kernel IR computes in, and the result is rounded or wrapped back.
 #include "compiler/codegen/math/elementwise.h"
 
+#include "compiler/codegen/math/division.h"
 #include "compiler/codegen/math/formula.h"
 #include "compiler/codegen/math/math_functions.h"
 #include "compiler/codegen/math/narrow_floats.h"
@@ -99,6 +100,14 @@ static tv_inst *float_atan2(const operation *op) {
   return tv_emit_atan2(op->builder, op->a, op->b);
 }
 
+static tv_inst *float_power(const operation *op) {
+  return tv_emit_power(op->builder, op->a, op->b);
+}
+
+static tv_inst *float_remainder(const operation *op) {
+  return tv_emit_float_remainder(op->builder, op->a, op->b);
+}
+
 static tv_inst *is_finite(tv_kernel_builder *builder, tv_inst *x) {
   return with_real(builder, TV_K_LT, tv_k_unary(builder, TV_K_ABS, x), INFINITY);
 }
@@ -165,19 +174,19 @@ static tv_inst *integer_sign(tv_kernel_builder *builder, tv_inst *x) {
   return tv_is_signed(x->type.element) ? with_integer(builder, TV_K_MAX, capped, UINT64_MAX) : capped;
 }
 
-// Dividing by one in place of -1 gives the wrapped quotient and the remainder of the case that overflows.
+// One takes the place of the divisors that may trap, 0 and -1. No test waits for the dividend.
 static tv_inst *divide_safely(const operation *op, tv_kernel_op instruction, tv_inst *if_by_zero) {
   tv_kernel_builder *builder = op->builder;
   tv_inst *is_by_zero = with_integer(builder, TV_K_EQ, op->b, 0);
-  tv_inst *traps = is_by_zero;
-  if (tv_is_signed(op->a->type.element)) {
-    tv_inst *is_lowest = with_integer(builder, TV_K_EQ, op->a, top_bit(op->a));
-    tv_inst *overflows =
-        tv_k_binary(builder, TV_K_AND, is_lowest, with_integer(builder, TV_K_EQ, op->b, UINT64_MAX));
-    traps = tv_k_binary(builder, TV_K_OR, traps, overflows);
-  }
-  tv_inst *divisor = tv_k_select(builder, traps, integer_like(builder, op->b, 1), op->b);
-  return tv_k_select(builder, is_by_zero, if_by_zero, tv_k_binary(builder, instruction, op->a, divisor));
+  tv_inst *negates = tv_is_signed(op->b->type.element) ? with_integer(builder, TV_K_EQ, op->b, UINT64_MAX)
+                                                       : tv_k_bits(builder, TV_BOOL, false);
+  tv_inst *may_trap = tv_k_binary(builder, TV_K_OR, is_by_zero, negates);
+  tv_inst *divisor = tv_k_select(builder, may_trap, integer_like(builder, op->b, 1), op->b);
+  tv_inst *result = tv_emit_integer_division(builder, instruction, op->a, divisor);
+  if (instruction == TV_K_REM)
+    return tv_k_select(builder, is_by_zero, if_by_zero, result);
+  return tv_k_select(builder, may_trap,
+                     tv_k_select(builder, negates, integer_negate(builder, op->a), if_by_zero), result);
 }
 
 static tv_inst *integer_divide(const operation *op) {
@@ -249,7 +258,7 @@ typedef struct {
   int float_cost, integer_cost; // instructions beyond the first
 } rule;
 
-enum { LIBRARY_COST = 40 };
+enum { ANGLE_COST = 40 };
 
 static const rule rules[TV_OP_COUNT] = {
     [TV_OP_ABS] = {.floats = {.instruction = TV_K_ABS}, .integers = {.unary = integer_abs}},
@@ -259,11 +268,11 @@ static const rule rules[TV_OP_COUNT] = {
     [TV_OP_AND] = {.integers = {.instruction = TV_K_AND}, .bools = {.instruction = TV_K_AND}},
     [TV_OP_ATAN2] = {.floats = {.general = float_atan2}, .float_cost = 28},
     [TV_OP_CANONICALIZE] = {.floats = {.general = float_canonicalize}, .float_cost = 3},
-    [TV_OP_CBRT] = {.floats = {.instruction = TV_K_CBRT}, .float_cost = LIBRARY_COST},
+    [TV_OP_CBRT] = {.floats = {.unary = tv_emit_cbrt}, .float_cost = 36},
     [TV_OP_CEIL] = {.floats = {.instruction = TV_K_CEIL}},
     [TV_OP_CLAMP] = {.floats = {.general = clamp}, .integers = {.general = clamp}, .float_cost = 3},
     [TV_OP_COMPARE] = {.floats = {.general = compare}, .integers = {.general = compare}},
-    [TV_OP_COSINE] = {.floats = {.unary = tv_emit_cos}, .float_cost = LIBRARY_COST},
+    [TV_OP_COSINE] = {.floats = {.unary = tv_emit_cos}, .float_cost = ANGLE_COST},
     [TV_OP_COUNT_LEADING_ZEROS] = {.integers = {.general = count_leading_zeros}, .reading = AS_UNSIGNED},
     [TV_OP_DIVIDE] = {.floats = {.instruction = TV_K_DIV},
                       .integers = {.general = integer_divide},
@@ -296,14 +305,14 @@ static const rule rules[TV_OP_COUNT] = {
     [TV_OP_NOT] = {.integers = {.unary = tv_k_not}, .bools = {.unary = tv_k_not}},
     [TV_OP_OR] = {.integers = {.instruction = TV_K_OR}, .bools = {.instruction = TV_K_OR}},
     [TV_OP_POPCNT] = {.integers = {.instruction = TV_K_POPCOUNT}, .reading = AS_UNSIGNED},
-    [TV_OP_POWER] = {.floats = {.instruction = TV_K_POW},
+    [TV_OP_POWER] = {.floats = {.general = float_power},
                      .integers = {.general = integer_power},
-                     .float_cost = 2 * LIBRARY_COST,
+                     .float_cost = 80,
                      .integer_cost = 160},
     [TV_OP_REAL] = {.floats = {.general = first_operand}},
-    [TV_OP_REMAINDER] = {.floats = {.instruction = TV_K_REM},
+    [TV_OP_REMAINDER] = {.floats = {.general = float_remainder},
                          .integers = {.general = integer_remainder},
-                         .float_cost = LIBRARY_COST,
+                         .float_cost = 24,
                          .integer_cost = 10},
     [TV_OP_ROUND_NEAREST_AFZ] = {.floats = {.unary = round_away_from_zero}, .float_cost = 3},
     [TV_OP_ROUND_NEAREST_EVEN] = {.floats = {.instruction = TV_K_RINT}},
@@ -312,10 +321,10 @@ static const rule rules[TV_OP_COUNT] = {
     [TV_OP_SHIFT_RIGHT_ARITHMETIC] = {.integers = {.general = shift_right_arithmetic}, .reading = AS_SIGNED},
     [TV_OP_SHIFT_RIGHT_LOGICAL] = {.integers = {.general = shift_right_logical}, .reading = AS_UNSIGNED},
     [TV_OP_SIGN] = {.floats = {.unary = float_sign}, .integers = {.unary = integer_sign}, .float_cost = 4},
-    [TV_OP_SINE] = {.floats = {.unary = tv_emit_sin}, .float_cost = LIBRARY_COST},
+    [TV_OP_SINE] = {.floats = {.unary = tv_emit_sin}, .float_cost = ANGLE_COST},
     [TV_OP_SQRT] = {.floats = {.instruction = TV_K_SQRT}, .float_cost = 3},
     [TV_OP_SUBTRACT] = {.floats = {.instruction = TV_K_SUB}, .integers = {.instruction = TV_K_SUB}},
-    [TV_OP_TAN] = {.floats = {.unary = tv_emit_tan}, .float_cost = LIBRARY_COST},
+    [TV_OP_TAN] = {.floats = {.unary = tv_emit_tan}, .float_cost = ANGLE_COST},
     [TV_OP_TANH] = {.floats = {.unary = tv_emit_tanh}, .float_cost = 22},
     [TV_OP_XOR] = {.integers = {.instruction = TV_K_XOR}, .bools = {.instruction = TV_K_XOR}},
 };

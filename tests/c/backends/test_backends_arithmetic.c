@@ -78,7 +78,8 @@ static void list_trials(suite *s, const tv_target *target) {
   } else if (tv_is_integer(element)) {
     add_ops(s, TV_K_ADD, TV_K_CLZ, element);
   } else {
-    add_ops(s, TV_K_ADD, TV_K_MAX, element);
+    add_ops(s, TV_K_ADD, TV_K_DIV, element);
+    add_ops(s, TV_K_MIN, TV_K_MAX, element);
     add_ops(s, TV_K_NEG, TV_K_FMA, element);
     add_ops(s, TV_K_SIN, TV_K_POW, element);
   }
@@ -97,7 +98,7 @@ static int second_row(const suite *s, trial t) {
 }
 
 static tv_inst *emit_trial(tv_kernel_builder *k, trial t, tv_inst *a, tv_inst *b, tv_inst *c) {
-  bool is_unary = (t.op >= TV_K_POPCOUNT && t.op <= TV_K_RINT) || (t.op >= TV_K_SIN && t.op <= TV_K_CBRT);
+  bool is_unary = (t.op >= TV_K_POPCOUNT && t.op <= TV_K_RINT) || (t.op >= TV_K_SIN && t.op <= TV_K_TAN);
   switch (t.op) {
   case TV_K_FMA:
     return tv_k_fma(k, a, b, c);
@@ -141,10 +142,10 @@ static void run_trials(fixture *f, suite *s, int lanes, int64_t work) {
 // SLEEF's bound, plus one for the reference's own error; or the OpenCL specification's.
 static uint64_t allowed_ulps(const fixture *f, trial t) {
   static const uint64_t opencl_ulps[TV_K_COUNT] = {
-      [TV_K_SIN] = 4, [TV_K_COS] = 4, [TV_K_TAN] = 5, [TV_K_CBRT] = 2, [TV_K_POW] = 16};
+      [TV_K_SIN] = 4, [TV_K_COS] = 4, [TV_K_TAN] = 5, [TV_K_POW] = 16};
   if (tv_kernel_ops[t.op].op_class != TV_K_CLASS_MATH)
     return 0;
-  uint64_t reference_ulps = t.result == TV_F32 ? 0 : t.op == TV_K_CBRT ? 4 : 1;
+  uint64_t reference_ulps = t.result == TV_F32 ? 0 : 1;
   return (f->cpu ? 1 : opencl_ulps[t.op]) + reference_ulps;
 }
 

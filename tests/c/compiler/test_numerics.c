@@ -128,7 +128,7 @@ static const struct {
     {TV_OP_ERF, erfl, 3, 4},         {TV_OP_RSQRT, inverse_root, 1.5, 1.5},
     {TV_OP_SINE, sinl, 1, 1},        {TV_OP_COSINE, cosl, 1, 1},
     {TV_OP_TAN, tanl, 1, 1},         {TV_OP_EXP2, exp2l, 1, 1},
-    {TV_OP_LOG2, log2l, 0.7, 0.7},
+    {TV_OP_LOG2, log2l, 0.7, 0.7},   {TV_OP_CBRT, cbrtl, 0.6, 0.6},
 };
 
 static double smallest_normal(tv_element element) {

@@ -42,7 +42,7 @@ static inline answer real_answer(tv_element element, double value) {
 static inline double real_result(tv_kernel_op op, tv_element element, double a, double b, double c) {
   static double (*const unary[TV_K_COUNT])(double) = {
       [TV_K_ABS] = fabs,  [TV_K_SQRT] = sqrt, [TV_K_FLOOR] = floor, [TV_K_CEIL] = ceil, [TV_K_TRUNC] = trunc,
-      [TV_K_RINT] = rint, [TV_K_SIN] = sin,   [TV_K_COS] = cos,     [TV_K_TAN] = tan,   [TV_K_CBRT] = cbrt};
+      [TV_K_RINT] = rint, [TV_K_SIN] = sin,   [TV_K_COS] = cos,     [TV_K_TAN] = tan};
   switch (op) {
   case TV_K_ADD:
     return a + b;
@@ -52,8 +52,6 @@ static inline double real_result(tv_kernel_op op, tv_element element, double a, 
     return a * b;
   case TV_K_DIV:
     return a / b;
-  case TV_K_REM:
-    return fmod(a, b);
   case TV_K_MIN:
     return a < b ? a : b;
   case TV_K_MAX:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 
 import jax
 import jax.numpy as jnp
@@ -110,16 +111,79 @@ def test_math_functions(dtype):
         )
 
 
+def power_error(actual, x, y):
+    """The largest, in ulps. Special values and signs must be right, and a subnormal may be flushed."""
+    # With an array of exponents, NumPy takes no shortcut through sqrt.
+    exact = np.power(*(np.full(actual.shape, operand, np.longdouble) for operand in (x, y)))
+    rounded = exact.astype(actual.dtype)
+    is_special = ~np.isfinite(rounded) | (exact == 0)
+    assert_identical(actual[is_special], rounded[is_special])
+    tiny = np.finfo(actual.dtype).tiny
+    ulp = np.where(abs(exact) < tiny, tiny, np.spacing(abs(rounded)))
+    return (abs(actual - exact) / ulp)[~is_special].max(initial=0)
+
+
+def bases_for(exponents, dtype, generator):
+    """Whose powers have every size, from underflow to overflow."""
+    info = np.finfo(dtype)
+    sizes = generator.uniform(info.minexp - 2, info.maxexp + 2, exponents.shape) / exponents
+    return np.exp2(sizes.clip(info.minexp, info.maxexp - 1)).astype(dtype)
+
+
+def has_library_power(dtype):
+    return dtype != np.float64 and os.environ.get("TRIVET_DEVICES", "cpu") != "cpu"
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2], ids=name_of)
+def test_power_at_every_size(dtype, count=20000):
+    generator = np.random.default_rng(4)
+    y = generator.choice([-1, 1], count) * np.exp2(generator.uniform(-4, 13, count))
+    y[::3] = np.ceil(abs(y[::3]))
+    x = bases_for(y, dtype, generator)
+    x[::6] *= -1
+    edges = all_pairs(np.append(edge_floats(dtype), np.array([2, -2, 1e30, -1e30, 1e-30], dtype)))
+    x, y = (np.append(values.astype(dtype), more) for values, more in zip((x, y), edges, strict=True))
+    assert power_error(compute(lax.pow, x, y), x, y) <= (16 if has_library_power(dtype) else 1)
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64], ids=name_of)
-def test_powers_with_constant_exponents_keep_their_special_values(dtype):
-    exponents = [0.0, 1.0, 2.0, -1.0, 0.5, -0.5]
-    x = np.array([0, -0.0, 1, -1, 0.3, -2.5, 77, np.inf, -np.inf, np.nan], dtype)
-    results = compute(lambda x: [x**exponent for exponent in exponents], x)
-    for exponent, actual in zip(exponents, results, strict=True):
-        with np.errstate(all="ignore"):  # with an array of exponents, NumPy takes no shortcut through sqrt
-            expected = np.power(x.astype(np.longdouble), np.full(len(x), exponent)).astype(dtype)
-        np.testing.assert_allclose(actual, expected, rtol=2 * np.finfo(dtype).eps, err_msg=str(exponent))
-        assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(expected)].all()
+def test_powers_with_constants(dtype, count=500):
+    exponents = np.array([0, 1, 2, -1, 0.5, -0.5, 3, 4, 7, -2, -13, 1.5, -2.5, 17, 0.36, -np.inf], dtype)
+    bases = np.array([2, 0.5, 10, -3], dtype)
+    generator = np.random.default_rng(5)
+    x = [np.append(bases_for(np.full(count, y), dtype, generator), edge_floats(dtype)) for y in exponents]
+    x = [*x, np.append(generator.normal(0, 30, count).astype(dtype), edge_floats(dtype))]
+    of_x, to_x = compute(
+        lambda x: ([x[i] ** y for i, y in enumerate(exponents)], [base ** x[-1] for base in bases]),
+        np.stack(x),
+    )
+    bound = 16 if has_library_power(dtype) else 1
+    for i, y in enumerate(exponents):
+        assert power_error(of_x[i], x[i], y) <= max(bound, 1.5 * (y in (3, -0.5))), y
+    for base, actual in zip(bases, to_x, strict=True):
+        assert power_error(actual, base, x[-1]) <= bound, base
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2], ids=name_of)
+def test_ldexp_is_exact(dtype):
+    info, generator = np.finfo(dtype), np.random.default_rng(6)
+    x = np.append(generator.normal(0, 100, 500).astype(dtype), edge_floats(dtype))
+    n = generator.integers(info.minexp - 20, info.maxexp + 20, x.shape, np.int32)
+    np.testing.assert_allclose(compute(jnp.ldexp, x, n), np.ldexp(x, n), rtol=0, atol=info.tiny)
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2], ids=name_of)
+def test_remainder_beside_multiples(dtype):
+    generator = np.random.default_rng(7)
+    divisors = np.array([2 * np.pi, 3, np.finfo(dtype).tiny * 1.7, np.finfo(dtype).max / 3], dtype)
+    x = (np.floor(np.exp2(generator.uniform(0, 60, 3000))) * divisors[:, None]).astype(dtype)
+    x = np.nextafter(x, x * generator.choice([0, 1, 2], x.shape).astype(dtype))
+    results = compute(
+        lambda x, y: (jnp.stack([lax.rem(x[i], d) for i, d in enumerate(divisors)]), lax.rem(x, y)),
+        *(x, divisors[:, None]),
+    )
+    for actual in results:
+        np.testing.assert_allclose(actual, np.fmod(x, divisors[:, None]), rtol=0, atol=np.finfo(dtype).tiny)
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:2], ids=name_of)
@@ -215,6 +279,18 @@ def test_integer_ops(dtype):
         exact = [cases[name][1](int(x), int(y)) for x, y in zip(a, b, strict=True)]
         expected = [(value - info.min) % (1 << info.bits) + info.min for value in exact]
         assert [int(value) for value in actual] == expected, name
+
+
+@pytest.mark.parametrize("dtype", [np.int16, *INTEGERS[4:]], ids=name_of)
+def test_integer_division_beside_multiples(dtype):
+    info, generator = np.iinfo(dtype), np.random.default_rng(8)
+    a, b = generator.integers(info.min, info.max, (2, 4096), dtype)
+    shifts = np.sort(generator.integers(0, info.bits, 4096, dtype))
+    a, b = a >> shifts, b >> np.maximum(shifts, generator.permutation(shifts)) | 1
+    a = a - np.fmod(a, b) - generator.integers(0, 2, 4096, dtype)
+    quotient, remainder = compute(lambda a, b: (lax.div(a, b), lax.rem(a, b)), a, b)
+    np.testing.assert_array_equal(remainder, np.fmod(a, b))
+    np.testing.assert_array_equal(quotient, (a - np.fmod(a, b)) // b)
 
 
 def test_bool_ops():
