@@ -52,7 +52,8 @@ typedef struct {
   int vector_registers;          // how many there are
   int max_lanes;                 // the widest vector that kernel IR may use; it may span several registers
   int worker_count;              // tasks that run at once; on SIMD cores it changes no result's bits
-  int64_t worker_cycles; // the least work that repays calling one more; 0 if kernels cannot run side by side
+  int64_t worker_cycles; // the least work for each of two that share a launch; 0 if kernels cannot run side
+                         // by side
   int max_kernel_buffers;
   int max_group_size;         // work-items of one task, a power of two; 0 without work-groups
   int subgroup_size;          // adjacent work-items that can shuffle with no barrier; a power of two, or 0
@@ -90,6 +91,12 @@ typedef struct {
 // Both go by the fields' values, and ignore padding.
 bool tv_targets_equal(const tv_target *a, const tv_target *b);
 uint64_t tv_hash_target(const tv_target *target);
+
+// How many threads a launch's work repays. Most of a fork and join is paid with the second thread, so further
+// ones need less.
+static inline int64_t tv_threads_for_work(int64_t cycles, int64_t worker_cycles) {
+  return cycles < 2 * worker_cycles ? 1 : 2 * (cycles / worker_cycles) - 2;
+}
 
 // Whether a task is several work-items, which share its scratch and can wait at barriers.
 static inline bool tv_has_work_groups(const tv_target *target) {

@@ -8,9 +8,8 @@ import json
 import runpy
 import sys
 import tempfile
-import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,13 +19,12 @@ import jax
 import numpy as np
 from jaxlib import xla_client
 
-from bench.measure import Failure, call_in_child
+from bench.measure import Failure, call_in_child, timed
 from bench.programs import PROGRAMS, Program
 
 NAME_WIDTH = 26
-CALL = "the call itself"
-TRACED_SECONDS = 0.1
-MOST_CALLS = 20
+TURN_SECONDS = 0.05
+MOST_CALLS_IN_TURN = 4
 
 
 @dataclass(frozen=True)
@@ -63,10 +61,14 @@ class Limit:
     all_tasks: float  # of the program for many cores, one after the other
     many_cores: float
     limit: float
+    with_call: float  # the limit for a caller that waits for each result
     losses: list[Loss]  # from the most time lost against a perfect speed-up
 
 
-Call = list[Step]
+@dataclass(frozen=True)
+class Call:
+    steps: list[Step]
+    overhead: float  # outside the program: JAX's dispatch, and the runtime's
 
 
 def runs_of_steps(calls: Sequence[Call]) -> Iterable[list[Step]]:
@@ -74,7 +76,7 @@ def runs_of_steps(calls: Sequence[Call]) -> Iterable[list[Step]]:
     gathered: dict[tuple[str, int], list[Step]] = {}
     for call in calls:
         seen: Counter[str] = Counter()
-        for step in call:
+        for step in call.steps:
             gathered.setdefault((step.title, seen[step.title]), []).append(step)
             seen[step.title] += 1
     return gathered.values()
@@ -100,7 +102,11 @@ def find_limit(alone: Sequence[Call], divided: Sequence[Call], cores: int, fork_
             sum(step.threads for step in steps) / loops,
         )
         losses.append(Loss(title, len(steps), tasks, threads, parallel / many_cores, serial / parallel))
-    return Limit(one_core, all_tasks, many_cores, one_core / many_cores, losses)
+    overhead = min(call.overhead for call in divided)
+    with_call = (one_core + overhead) / (many_cores + overhead)
+    return Limit(
+        one_core, all_tasks, many_cores, one_core / many_cores if many_cores else 1, with_call, losses
+    )
 
 
 def read_calls(folder: str, durations: Sequence[float]) -> list[Call]:
@@ -114,34 +120,48 @@ def read_calls(folder: str, durations: Sequence[float]) -> list[Call]:
     for event in sorted(events, key=lambda event: (event.start_ns, -event.duration_ns)):
         stats, seconds = dict(event.stats), event.duration_ns * 1e-9
         if stats["category"] == "program":
-            calls.append([Step(CALL, durations[len(calls)] - seconds)])
+            calls.append(Call([], durations[len(calls)] - seconds))
         elif stats["category"] not in ("control", "transfer"):
             counts = (stats.get(name, 0) for name in ("loops", "threads", "tasks"))
             times = (stats.get(name, 0) * 1e-9 for name in ("loop_ns", "longest_thread_ns"))
             title = stats["step"] + (f" ({Path(stats['source']).name})" if "source" in stats else "")
-            calls[-1].append(Step(title, seconds, *counts, *times))
+            calls[-1].steps.append(Step(title, seconds, *counts, *times))
     return calls
 
 
-def trace_calls(function: Any, arguments: Sequence[Any], device: Any, rounds: int) -> list[Call]:
+def prepare(function: Any, arguments: Sequence[Any], threads: int) -> Callable[[], float]:
+    """Compiles for simulated threads. Gives a function that makes one call, and returns its time."""
+    (device,) = xla_client.make_c_api_client("trivet", {"simulated_threads": threads}).devices()
     donated = getattr(function, "donate", ())
-    arguments = list(jax.block_until_ready(jax.device_put(arguments, device)))
-    compiled = jax.jit(function, donate_argnums=donated).lower(*arguments).compile()
+    placed = list(jax.block_until_ready(jax.device_put(arguments, device)))
+    compiled = jax.jit(function, donate_argnums=donated).lower(*placed).compile()
+
+    def call() -> float:
+        duration, outputs = timed(lambda: compiled(*placed))
+        if donated != ():
+            placed[donated] = outputs[1]
+        return duration
+
+    return call
+
+
+def trace_in_turns(sides: Sequence[Callable[[], float]], rounds: int) -> list[list[Call]]:
+    """The sides take turns, so that noise falls on both. A short program's turn has several calls."""
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = options.host_tracer_level = 0
-    durations: list[float] = []
+    made: list[tuple[int, float]] = []
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder, profiler_options=options):
-            while len(durations) < rounds or (
-                sum(durations) < TRACED_SECONDS and len(durations) < MOST_CALLS
-            ):
-                start = time.perf_counter()
-                outputs = jax.block_until_ready(compiled(*arguments))
-                durations.append(time.perf_counter() - start)
-                if donated != ():
-                    arguments[donated] = outputs[1]
-                del outputs
-        return read_calls(folder, durations)
+            for side in rounds * [*range(len(sides))]:
+                turn: list[float] = []
+                while sum(turn) < TURN_SECONDS and len(turn) < MOST_CALLS_IN_TURN:
+                    turn.append(sides[side]())
+                made += [(side, duration) for duration in turn]
+        calls = read_calls(folder, [duration for _, duration in made])
+    return [
+        [call for call, (own, _) in zip(calls, made, strict=True) if own == side]
+        for side in range(len(sides))
+    ]
 
 
 def load_programs(workloads: Path | None) -> dict[str, Program]:
@@ -154,18 +174,16 @@ def load_programs(workloads: Path | None) -> dict[str, Program]:
 def limit_here(name: str, options: argparse.Namespace) -> Limit:
     function, arguments = load_programs(options.workloads)[name].build(np.random.default_rng(0))
     jax.devices()  # loads the plugin
-    calls = []
-    for threads in 1, options.cores:
-        client = xla_client.make_c_api_client("trivet", {"simulated_threads": threads})
-        calls.append(trace_calls(function, arguments, client.devices()[0], options.rounds))
-    return find_limit(calls[0], calls[1], options.cores, options.fork_join * 1e-6)
+    sides = [prepare(function, arguments, threads) for threads in (1, options.cores)]
+    alone, divided = trace_in_turns(sides, options.rounds)
+    return find_limit(alone, divided, options.cores, options.fork_join * 1e-6)
 
 
 def print_limit(name: str, limit: Limit, step_count: int) -> None:
     times = "".join(
         f"{seconds * 1e3:13.3f}" for seconds in (limit.one_core, limit.all_tasks, limit.many_cores)
     )
-    print(f"{name:{NAME_WIDTH}}{times}{limit.limit:7.1f}")
+    print(f"{name:{NAME_WIDTH}}{times}{limit.limit:7.1f}{limit.with_call:11.1f}")
     for loss in limit.losses[:step_count]:
         how = f"{loss.tasks:.0f} tasks on {loss.threads:.0f} threads" if loss.tasks else "serial"
         print(f"    {loss.share:4.0%} at {loss.speed_up:4.1f}  {loss.runs} x {loss.title}: {how}")
@@ -178,7 +196,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--workloads", type=Path, help="a file of other programs, in a table WORKLOADS")
     parser.add_argument("--cores", type=int, default=16, help="(default 16)")
     parser.add_argument("--fork-join", type=float, default=2, help="µs for each parallel loop (default 2)")
-    parser.add_argument("--rounds", type=int, default=3, help="the fewest calls for each figure (default 3)")
+    parser.add_argument("--rounds", type=int, default=3, help="turns of each compilation (default 3)")
     parser.add_argument("--steps", type=int, default=3, help="how many to name for each program (default 3)")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each program (default 120)")
     parser.add_argument("--json", type=Path, help="where to write the figures")
@@ -190,7 +208,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if unknown := [name for name in options.names if name not in known]:
         parser.error(f"nothing is called {unknown[0]}; choose from {', '.join(known)}")
 
-    print(f"{'ms':{NAME_WIDTH}}{'one core':>13}{'all tasks':>13}{f'{options.cores} cores':>13}  limit")
+    headings = "".join(f"{heading:>13}" for heading in ("one core", "all tasks", f"{options.cores} cores"))
+    print(f"{'ms':{NAME_WIDTH}}{headings}  limit  with call")
     report, failed = {}, False
     for name, program in programs.items():
         is_wanted = not options.names or {name, program.family} & set(options.names)

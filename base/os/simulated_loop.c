@@ -1,44 +1,38 @@
-// Discrete-event simulation of the pool. Each thread has a clock. The one that is furthest behind takes its
-// next range as a worker would, and the range's measured time is added to its clock.
+// List scheduling: each thread has a clock, and each range's measured time is added to the clock that is
+// furthest behind. Ranges run in order, so they find the cache as they would within one thread's share.
 #include "base/os/simulated_loop.h"
 
+#include "base/integers.h"
 #include "base/os/clock.h"
+
+enum { MOST_RANGES_PER_THREAD = 32 }; // so that reading the clock costs little
 
 static _Thread_local tv_loop_tally tally;
 static _Thread_local bool is_in_loop;
 
-// Returns false if no share has work left.
-static bool run_next_range(const tv_parallel_loop *loop, tv_share *shares, int64_t *clocks, int threads) {
-  int earliest = 0;
-  for (int i = 1; i < threads; i++)
-    earliest = clocks[i] < clocks[earliest] ? i : earliest;
-  int64_t start = tv_nanoseconds();
-  for (int i = 0; i < threads; i++) {
-    if (tv_run_range(loop, &shares[(earliest + i) % threads], i == 0)) {
-      clocks[earliest] += tv_nanoseconds() - start;
-      return true;
-    }
-  }
-  return false;
-}
-
-void tv_simulate_loop(const tv_parallel_loop *loop, int threads) {
+void tv_simulate_loop(int threads, int64_t count, int64_t grain, tv_range_function *function, void *context) {
   if (is_in_loop) {
-    loop->function(loop->context, loop->begin, loop->end);
+    function(context, 0, count);
     return;
   }
-  int64_t start = tv_nanoseconds();
-  tv_share shares[TV_MAX_SIMULATED_THREADS];
-  int64_t clocks[TV_MAX_SIMULATED_THREADS] = {0};
-  tv_fill_shares(loop, shares, threads);
-  for (is_in_loop = true; is_in_loop;)
-    is_in_loop = run_next_range(loop, shares, clocks, threads);
-  int64_t longest = 0;
-  for (int i = 0; i < threads; i++)
-    longest = tv_max(longest, clocks[i]);
+  int64_t start = tv_nanoseconds(), grains = tv_ceil_divide(count, grain);
+  int64_t length = grain * tv_ceil_divide(grains, (int64_t)threads * MOST_RANGES_PER_THREAD);
+  int64_t clocks[TV_MAX_SIMULATED_THREADS] = {0}, longest = 0;
+  is_in_loop = true;
+  for (int64_t begin = 0, before = start; begin < count; begin += length) {
+    function(context, begin, tv_min(begin + length, count));
+    int earliest = 0;
+    for (int i = 1; i < threads; i++)
+      earliest = clocks[i] < clocks[earliest] ? i : earliest;
+    int64_t now = tv_nanoseconds();
+    clocks[earliest] += now - before;
+    longest = tv_max(longest, clocks[earliest]);
+    before = now;
+  }
+  is_in_loop = false;
   tally.loops++;
   tally.threads += threads;
-  tally.grains += tv_grain_count(loop);
+  tally.grains += grains;
   tally.longest_thread_nanoseconds += longest;
   tally.nanoseconds += tv_nanoseconds() - start;
 }

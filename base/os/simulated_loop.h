@@ -3,7 +3,7 @@
 #ifndef TRIVET_BASE_OS_SIMULATED_LOOP_H
 #define TRIVET_BASE_OS_SIMULATED_LOOP_H
 
-#include "base/os/loop_shares.h"
+#include "base/os/thread_pool.h"
 
 enum { TV_MAX_SIMULATED_THREADS = 256 };
 
@@ -15,7 +15,7 @@ typedef struct {
 } tv_loop_tally;
 
 // A loop within another's range counts as serial work of that range.
-void tv_simulate_loop(const tv_parallel_loop *loop, int threads);
+void tv_simulate_loop(int threads, int64_t count, int64_t grain, tv_range_function *function, void *context);
 // Gives the calling thread's tally, and clears it.
 tv_loop_tally tv_take_loop_tally(void);
 

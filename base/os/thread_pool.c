@@ -13,12 +13,14 @@
 // While the list is full, a caller works alone, and tries again between ranges.
 #include "base/os/thread_pool.h"
 
+#include "base/integers.h"
 #include "base/os/simulated_loop.h"
 #include "base/os/spin.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,8 +28,57 @@ enum {
   CACHE_LINE = 64,
   MAX_THREADS = 4096,
   MAX_JOBS = 16,
+  // A thread takes this fraction of what is left of a share, so ranges shrink towards the loop's end.
+  PARTS_OF_SHARE = 4,
   WAKES_PER_WORKER = 8,
 };
+
+// It has fewer than 2^32 grains.
+typedef struct {
+  tv_range_function *function;
+  void *context;
+  int64_t begin, end, grain;
+} parallel_loop;
+
+// Grains that nobody has begun: the first in the low half, the end in the high half. Each share has a cache
+// line of its own.
+typedef struct {
+  _Alignas(CACHE_LINE) _Atomic uint64_t range;
+} share;
+
+static int64_t grain_count(const parallel_loop *loop) {
+  return tv_ceil_divide(loop->end - loop->begin, loop->grain);
+}
+
+static uint64_t pack_range(int64_t first, int64_t end) {
+  return (uint64_t)end << 32 | (uint64_t)first;
+}
+
+static void fill_shares(const parallel_loop *loop, share *shares, int count) {
+  int64_t grains = grain_count(loop);
+  for (int i = 0; i < count; i++)
+    atomic_store_explicit(&shares[i].range, pack_range(grains * i / count, grains * (i + 1) / count),
+                          memory_order_relaxed);
+}
+
+// Runs one range, or returns false if the share is empty. Its own thread works from the front, and others
+// from the back.
+static bool run_range(const parallel_loop *loop, share *from, bool is_own) {
+  uint64_t range = atomic_load_explicit(&from->range, memory_order_relaxed);
+  while (true) {
+    int64_t first = (uint32_t)range;
+    int64_t end = (int64_t)(range >> 32);
+    if (first == end)
+      return false;
+    int64_t taken = tv_ceil_divide(end - first, PARTS_OF_SHARE);
+    uint64_t rest = is_own ? pack_range(first + taken, end) : pack_range(first, end - taken);
+    if (!atomic_compare_exchange_weak(&from->range, &range, rest))
+      continue;
+    int64_t begin = loop->begin + (is_own ? first : end - taken) * loop->grain;
+    loop->function(loop->context, begin, begin + tv_min(taken * loop->grain, loop->end - begin));
+    return true;
+  }
+}
 
 // The positions that run a loop. It fits one atomic word.
 typedef struct {
@@ -44,10 +95,10 @@ typedef struct {
 
 typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding)
   // Written by the caller that holds `is_taken`, while no worker is in the loop.
-  _Alignas(CACHE_LINE) tv_parallel_loop loop;
+  _Alignas(CACHE_LINE) parallel_loop loop;
   _Atomic worker_set worker_set;
   atomic_uint generation; // odd while the loop is open to workers
-  tv_share *shares;       // by position
+  share *shares;          // by position
 
   _Alignas(CACHE_LINE) atomic_bool is_taken;
   int caller_processor, caller_position;
@@ -77,7 +128,7 @@ struct tv_thread_pool {
   int size, started_count;
   const tv_topology *topology;
   tv_neighbourhood *positions;
-  tv_share *shares;
+  share *shares;
   worker *workers; // by position
 };
 
@@ -118,11 +169,15 @@ static void wake_next_workers(tv_thread_pool *pool, worker_set set, int position
   }
 }
 
-// Looks for jobs that have opened or closed. Returns whether the worker is wanted in one that is new.
+// Looks for jobs that have opened or closed. Returns whether the worker is wanted in one that is new. It
+// skips the job that it is helping, since a cache miss on its closing would delay the join.
 static bool poll_jobs(worker *self) {
   tv_thread_pool *pool = self->pool;
+  const job *helped = atomic_load_explicit(&self->helped, memory_order_relaxed);
   bool has_new_job = false;
   for (int i = 0, count = atomic_load(&pool->job_count); i < count; i++) {
+    if (&pool->jobs[i] == helped)
+      continue;
     unsigned generation = atomic_load(&pool->jobs[i].generation);
     if (generation == self->seen[i].generation)
       continue;
@@ -156,8 +211,8 @@ static int choose_job(worker *self) {
 }
 
 // `helper` is NULL for the caller. Returns false if it stopped for a new job.
-static bool drain_share(const tv_parallel_loop *loop, tv_share *share, bool is_own, worker *helper) {
-  while (tv_run_range(loop, share, is_own))
+static bool drain_share(const parallel_loop *loop, share *from, bool is_own, worker *helper) {
+  while (run_range(loop, from, is_own))
     if (helper && poll_jobs(helper))
       return false;
   return true;
@@ -165,7 +220,7 @@ static bool drain_share(const tv_parallel_loop *loop, tv_share *share, bool is_o
 
 // After its own share, a thread steals from the positions in its NUMA node, and then from any.
 static bool drain_shares(const tv_thread_pool *pool, const job *from, worker_set set, worker *helper) {
-  tv_parallel_loop loop = from->loop;
+  parallel_loop loop = from->loop;
   int position = helper ? helper->position : set.caller_position;
   tv_worker_range near = pool->positions[position].domains[TV_DOMAIN_MEMORY];
   for (int i = 0; near.count < set.count && i < near.count; i++)
@@ -228,11 +283,11 @@ static bool has_left(void *context) {
   return atomic_load(&awaited->helper->helped) != awaited->job;
 }
 
-static void run_job(tv_thread_pool *pool, job *own, const tv_parallel_loop *loop, int threads) {
+static void run_job(tv_thread_pool *pool, job *own, const parallel_loop *loop, int threads) {
   int position = locate_caller(pool, own);
   tv_worker_range positions = tv_nearest_worker_positions(pool->positions, pool->size, position, threads);
   worker_set set = {(int16_t)positions.first, (int16_t)positions.count, (int16_t)position, 0};
-  tv_fill_shares(loop, &own->shares[set.first], set.count);
+  fill_shares(loop, &own->shares[set.first], set.count);
   own->loop = *loop;
   atomic_store_explicit(&own->worker_set, set, memory_order_release);
   atomic_fetch_add(&own->generation, 1);
@@ -264,11 +319,11 @@ static job *take_job(tv_thread_pool *pool) {
 void tv_parallel_for_workers(tv_thread_pool *pool, int64_t threads, int64_t count, int64_t grain,
                              tv_range_function *function, void *context) {
   threads = tv_min(threads, pool->size);
-  tv_parallel_loop loop = {function, context, 0, count, tv_max(grain, count / INT32_MAX + 1)};
+  parallel_loop loop = {function, context, 0, count, tv_max(grain, count / INT32_MAX + 1)};
   while (threads > 1 && count - loop.begin > loop.grain) {
-    int set_size = (int)tv_min(threads, tv_grain_count(&loop));
+    int set_size = (int)tv_min(threads, grain_count(&loop));
     if (pool->is_simulated) {
-      tv_simulate_loop(&loop, set_size);
+      tv_simulate_loop(set_size, count, loop.grain, function, context);
       return;
     }
     job *own = take_job(pool);
@@ -277,7 +332,7 @@ void tv_parallel_for_workers(tv_thread_pool *pool, int64_t threads, int64_t coun
       atomic_store_explicit(&own->is_taken, false, memory_order_release);
       return;
     }
-    int64_t length = tv_max(loop.grain, (count - loop.begin) / (TV_PARTS_OF_SHARE * threads));
+    int64_t length = tv_max(loop.grain, (count - loop.begin) / (PARTS_OF_SHARE * threads));
     function(context, loop.begin, loop.begin + length);
     loop.begin += length;
   }
@@ -314,7 +369,7 @@ static tv_status *start_workers(tv_thread_pool *pool) {
 
 static tv_status *set_up_workers(tv_thread_pool *pool) {
   size_t size = (size_t)pool->size, share_count = size * (size_t)most_jobs(pool);
-  pool->shares = aligned_alloc(CACHE_LINE, share_count * sizeof(tv_share));
+  pool->shares = aligned_alloc(CACHE_LINE, share_count * sizeof(share));
   pool->workers = aligned_alloc(CACHE_LINE, size * sizeof(worker));
   pool->positions = calloc(size, sizeof(tv_neighbourhood));
   if (!pool->shares || !pool->workers || !pool->positions)

@@ -12,6 +12,9 @@ enum {
   TV_TRANSPOSE_KERNEL_CYCLES = 30000, // charged for a separate kernel that transposes an operand
   // Bounds the copy of an operand that is transposed before a loop.
   TV_MAX_HOISTED_TRANSPOSE_ELEMENTS = 1 << 20,
+  // From here, split-K is worth a further kernel for the terms that equal parts leave over.
+  TV_MIN_PEELED_SPLIT_K_FMAS = 1 << 21,
+  TV_MIN_PEELED_PART_STEPS = 64, // of the split axis; keeps those terms few, since a reduction adds them
   TV_MIN_UNBATCHED_COLUMNS = 96, // that must remain when leading columns become batches, to fill tiles
   TV_MIN_PAIRED_SIDE = 16,       // in elements; shorter sides do not repay packing i16 pairs
   TV_MIN_COMPLEX_MATVEC_ELEMENTS = 16384, // from here, reading the matrix four times dominates a complex dot
@@ -46,7 +49,7 @@ enum {
 };
 
 // Micro-kernels, packing and cache blocking on SIMD cores. Rounding: all but TV_PACKED_LHS_TILES and the
-// last, since they decide the K block, as the cache sizes also do. Bench: product_odd, product_f64,
+// last two, since they decide the K block, as the cache sizes also do. Bench: product_odd, product_f64,
 // llama_gradient.
 enum {
   TV_MICRO_KERNEL_ACCUMULATORS = 9,  // fewer independent FMAs wait for each other
@@ -60,6 +63,8 @@ enum {
   TV_DEEP_K_BLOCK_ROW_TILES = 32,    // from so many, a K block twice as long saves accumulator traffic
   TV_STREAMED_RHS_ROWS = 8, // the K block of a streamed RHS; the L1 associativity, to avoid conflict misses
   TV_MATMUL_TASK_CYCLES = 100, // the fixed cost of a task
+  TV_FETCHED_BYTES_PER_CYCLE =
+      12, // by one core from beyond its L2: between the last cache's speed and memory's
 };
 
 // Matmuls in work-groups. Rounding: all, since the tile sets the order of the sum. Bench: product_odd on a

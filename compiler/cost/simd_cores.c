@@ -12,7 +12,10 @@ static int64_t split_k_parts(tv_matmul_size size) {
   enum {
     MAX_RESULTS = 256 * 256,        // more are parallel enough
     MAX_K_LANES_ROWS = 255,         // likewise, with vectors along K
-    MAX_PARTS = 16,                 // over the whole batch; each is a partial result to store and add
+    USUAL_PARTS = 16,               // over the whole batch; each is a partial result to store and add
+    MAX_PARTS = 256,                // for results too small to divide among tasks,
+    MAX_PARTIAL_RESULTS = 65536,    // which is up to so many in all parts,
+    LONG_PART_FMAS = 1 << 18,       // and parts this long
     MIN_PART_TERMS = 1024,          // fewer do not repay that
     LONG_ROW_ELEMENTS = 2048,       // threads can share such rows and still stream them
     STREAMED_PART_ELEMENTS = 32768, // of the matrix; enough to repay a task
@@ -24,20 +27,30 @@ static int64_t split_k_parts(tv_matmul_size size) {
   bool streams = size.m < TV_MIN_MATRIX_ROWS && !size.has_k_lanes && size.n < LONG_ROW_ELEMENTS;
   int64_t shortest =
       streams ? tv_max(STREAMED_PART_ELEMENTS / size.n, MIN_STREAMED_PART_TERMS) : MIN_PART_TERMS;
-  return tv_max(tv_min(size.k / shortest, MAX_PARTS / size.batch), 1);
+  int64_t results = size.m * size.n;
+  int64_t long_parts = size.k / tv_max(LONG_PART_FMAS / results, MIN_PART_TERMS);
+  return tv_max(tv_max(tv_min(size.k / shortest, USUAL_PARTS / size.batch), 1),
+                tv_min(long_parts, tv_min(MAX_PARTS, MAX_PARTIAL_RESULTS / results) / size.batch));
 }
 
 // Whole rows stream best, so a part takes all of a row's columns. Rounding. Bench: label_loss.
 static int64_t reduction_part_length(const tv_target *target, tv_reduction_size size) {
   enum {
-    ENOUGH_TASKS = 8,     // to occupy the cores without a split
-    PART_ELEMENTS = 8192, // enough to repay a task
-    MIN_PART_ROWS = 16,   // keeps the partial results small beside the input
+    FEW_TASKS = 8,            // with fewer, any long reduction is split
+    ENOUGH_TASKS = 64,        // with fewer, a large one is,
+    LARGE_ELEMENTS = 1 << 21, // of so many elements,
+    WANTED_PARTS = 256,       // into about so many parts in all
+    PART_ELEMENTS = 8192,     // enough to repay a task
+    MIN_PART_ROWS = 16,       // keeps the partial results small beside the input
   };
   (void)target;
-  if (size.result_count / size.row_width >= ENOUGH_TASKS)
+  int64_t tasks = size.result_count / size.row_width;
+  int64_t shortest = tv_ceil_divide(tv_max(PART_ELEMENTS / size.row_width, MIN_PART_ROWS), size.rest);
+  if (tasks < FEW_TASKS)
+    return shortest;
+  if (tasks >= ENOUGH_TASKS || size.result_count * size.length * size.rest < LARGE_ELEMENTS)
     return size.length;
-  return tv_ceil_divide(tv_max(PART_ELEMENTS / size.row_width, MIN_PART_ROWS), size.rest);
+  return tv_max(size.length / (WANTED_PARTS / tasks), shortest);
 }
 
 // Rounding. Bench: running_sums.
@@ -70,6 +83,7 @@ enum {
   MATMUL_TILE_BYTES = 64 << 10,    // fits the L2 cache beside the packed operands
   MAX_MATMUL_TILE_BYTES = 4 << 20, // more leaves a core's share of the last-level cache
   MATMUL_TILE_ROWS = 128,          // each tile reads the other operand again, so it should have many
+  WANTED_MATMUL_TILES = 16,        // for so many, tiles may have half those rows
   MIN_MATMUL_TILE_ROWS = 32,       // with fewer, that costs more than tiling saves
 };
 
@@ -92,7 +106,9 @@ static tv_count_range matmul_tile_counts(const tv_target *target, const tv_tiled
     int64_t parts =
         size->matmul_short_side <= TV_MAX_TILED_MATMUL_SIDE ? size->matmul_rows / MIN_MATMUL_TILE_ROWS : 0;
     range.most = tv_min(range.most, tv_max(parts, size->fewest_matrices));
-    range.wanted = tv_min(range.wanted, tv_max(size->matmul_rows / MATMUL_TILE_ROWS, size->fewest_matrices));
+    int64_t wanted = tv_max(size->matmul_rows / MATMUL_TILE_ROWS,
+                            tv_min(size->matmul_rows / (MATMUL_TILE_ROWS / 2), WANTED_MATMUL_TILES));
+    range.wanted = tv_min(range.wanted, tv_max(wanted, size->fewest_matrices));
   }
   return range;
 }

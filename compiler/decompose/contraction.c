@@ -276,15 +276,40 @@ static int64_t split_k_parts(const tv_contraction *sum, const matmul_layout *pla
   return tv_model_of(sum->target)->split_k_parts(size);
 }
 
+static int64_t largest_divisor(int64_t number, int64_t most) {
+  int64_t divisor = tv_min(most, number);
+  while (number % divisor)
+    divisor--;
+  return divisor;
+}
+
+// Split-K's parts are equal. Where a long axis has no divisor near the wanted number, this takes its last few
+// terms out of the contraction, and returns their sum. Otherwise it returns NULL.
+static tv_value *peel_terms(tv_graph_builder *graph, tv_contraction *sum, tv_contraction_axis *axis,
+                            int64_t wanted) {
+  double fmas = 1;
+  for (int i = 0; i < sum->axes.count; i++)
+    fmas *= (double)sum->axes.items[i].size;
+  if (sum->has_pairs || fmas < TV_MIN_PEELED_SPLIT_K_FMAS || axis->size / wanted < TV_MIN_PEELED_PART_STEPS ||
+      2 * largest_divisor(axis->size, wanted) > wanted)
+    return NULL;
+  int64_t kept = axis->size - axis->size % wanted;
+  tv_contraction rest = *sum; // which shares its axes
+  for (int side = TV_LHS; side <= TV_RHS; side++)
+    rest.offsets[side] += kept * axis->strides[side];
+  axis->size -= kept;
+  tv_value *peeled = build_reduction(graph, &rest);
+  axis->size = kept;
+  return peeled;
+}
+
 // Split-K: splits the outermost summed axes into at most `wanted` parts, which become batch axes at the end
 // of the list. Returns the number of parts.
 static int64_t split_k(tv_arena *arena, tv_contraction *sum, const tv_dims *summed, int64_t wanted) {
   int64_t made = 1;
   for (int i = 0; i < summed->count; i++) {
     tv_contraction_axis *axis = &sum->axes.items[summed->items[i]];
-    int64_t parts = tv_min(wanted / made, axis->size);
-    while (axis->size % parts)
-      parts--;
+    int64_t parts = largest_divisor(axis->size, wanted / made);
     axis->size /= parts;
     int64_t left = axis->size;
     add_axis(arena, sum,
@@ -305,7 +330,9 @@ static tv_value *build_matmul(tv_graph_builder *graph, tv_contraction *sum, cons
   select_role(sum, (tv_axis_role)plan->right, &matmul_order);
 
   tv_dims summed = summed_axes(sum, plan->left);
-  int64_t parts = split_k(graph->arena, sum, &summed, split_k_parts(sum, plan));
+  int64_t parts = split_k_parts(sum, plan);
+  tv_value *peeled = peel_terms(graph, sum, &sum->axes.items[summed.items[0]], parts);
+  parts = split_k(graph->arena, sum, &summed, parts);
   tv_dims row_order = {0};
   select_role(sum, TV_ROLE_BATCH, &row_order);
   tv_dims column_order = row_order;
@@ -340,7 +367,9 @@ static tv_value *build_matmul(tv_graph_builder *graph, tv_contraction *sum, cons
   for (int i = 0; i < wanted_order.count; i++)
     wanted_order.items[i] =
         tv_integers_find((tv_integers){matmul_order.items, matmul_order.count}, wanted_order.items[i]);
-  return tv_g_transpose(graph, tv_g_reshape(graph, matmul, &dims), &wanted_order);
+  tv_value *result = tv_g_transpose(graph, tv_g_reshape(graph, matmul, &dims), &wanted_order);
+  dims = tv_dims_of(result->type);
+  return peeled ? tv_g_binary(graph, TV_OP_ADD, result, tv_g_reshape(graph, peeled, &dims)) : result;
 }
 
 // A matmul pays where it reuses each element that it reads. On a CPU it is also faster than a reduction for a

@@ -11,7 +11,8 @@
 
 static bool leaves_workers_idle(const tv_plan_builder *builder, const tv_step *launch) {
   const tv_kernel *kernel = builder->kernels.items[launch->kernel];
-  return tv_min(kernel->task_count, kernel->work / builder->target->hardware.worker_cycles) <
+  return tv_min(kernel->task_count,
+                tv_threads_for_work(kernel->work, builder->target->hardware.worker_cycles)) <
          builder->target->hardware.worker_count;
 }
 

@@ -156,7 +156,8 @@ static tv_status *run_launches(const cpu_program *program, const tv_launch *laun
     work += kernel->work;
   }
   loop.launches[count].first_grain = grains;
-  tv_parallel_for_workers(program->services->pool, work / TV_CPU_WORKER_CYCLES, grains, 1, run_grains, &loop);
+  tv_parallel_for_workers(program->services->pool, tv_threads_for_work(work, TV_CPU_WORKER_CYCLES), grains, 1,
+                          run_grains, &loop);
   return atomic_load(&loop.lacks_scratch) ? tv_out_of_memory() : NULL;
 }
 

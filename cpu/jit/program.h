@@ -5,7 +5,7 @@
 #include "base/os/thread_pool.h"
 #include "cpu/jit/optimiser.h"
 
-// The least work that repays calling one more thread.
+// The least work for each of two threads that repays the fork and join.
 enum { TV_CPU_WORKER_CYCLES = 8000 };
 
 // What all programs of a context share, and which must outlive them.

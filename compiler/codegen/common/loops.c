@@ -81,6 +81,20 @@ static int choose_lanes(const tv_domain *domain, const tv_axis *axis, int lanes,
   return lanes;
 }
 
+// Wide vectors across a few long reductions or scans can leave fewer of them than workers. They are then
+// halved, down to a cache line. That keeps the axis one segment, so the serial loops and the rounding stay as
+// they are.
+static int narrow_for_tasks(const tv_domain *domain, const tv_axis *axis, int lanes, int64_t tasks) {
+  if (axis->is_serial || axis->borders.count || axis->size % lanes)
+    return lanes;
+  int64_t results = 1;
+  for (int i = 0; i < domain->axes.count; i++)
+    results *= domain->axes.items[i].is_serial ? 1 : domain->axes.items[i].size;
+  while (results / lanes < tasks && lanes * domain->widest_element_bytes > TV_CACHE_LINE_BYTES)
+    lanes /= 2;
+  return lanes;
+}
+
 // A divisor of the axis that covers about a cache line of elements, or 0.
 static int64_t tile_size(const tv_axis *axis, int multiple) {
   for (int64_t size = 16; size <= 48 && size < axis->size && !axis->borders.count; size++)
@@ -227,12 +241,13 @@ tv_schedule tv_schedule_refined(tv_emitter *emitter, tv_domain *domain) {
     schedule.loops[i].axis = &domain->axes.items[i];
 
   int64_t copies = 1;
-  const tv_axis *vector_axis = NULL;
-  if (schedule.vector_axis >= 0) {
+  const tv_axis *vector_axis = schedule.vector_axis >= 0 ? &domain->axes.items[schedule.vector_axis] : NULL;
+  int64_t wanted = count_tasks(emitter, estimate_cycles(domain, vector_axis, lanes));
+  if (vector_axis) {
     tv_loop *loop = &schedule.loops[schedule.vector_axis];
-    vector_axis = loop->axis;
-    divide_into_segments(emitter->arena, domain, loop,
-                         choose_lanes(domain, vector_axis, lanes, target->hardware.max_lanes), &copies);
+    int widest = choose_lanes(domain, vector_axis, lanes, target->hardware.max_lanes);
+    widest = narrow_for_tasks(domain, vector_axis, widest, tv_min(wanted, target->hardware.worker_count));
+    divide_into_segments(emitter->arena, domain, loop, widest, &copies);
     for (int i = 0; i < loop->segments.count; i++)
       schedule.lanes = (int)tv_max(schedule.lanes, loop->segments.items[i].lanes);
   }
@@ -241,9 +256,7 @@ tv_schedule tv_schedule_refined(tv_emitter *emitter, tv_domain *domain) {
       divide_into_segments(emitter->arena, domain, &schedule.loops[i],
                            (int)tv_max(domain->axes.items[i].step, 1), &copies);
 
-  tv_kernel *kernel = emitter->builder.kernel;
-  int64_t wanted = count_tasks(emitter, estimate_cycles(domain, vector_axis, lanes));
-  kernel->task_count =
+  emitter->builder.kernel->task_count =
       divide_into_tasks(&schedule, tv_model_of(target)->wants_finest_tasks ? INT64_MAX : wanted);
   return schedule;
 }

@@ -141,6 +141,14 @@ static double task_cycles(const tv_blocking *blocking, int64_t row_tiles, int64_
          4 * rows * columns / used_lanes;
 }
 
+// Operands that do not stay in L2 must be fetched, which takes longer than a matrix-vector product's
+// arithmetic.
+static double fetch_cycles(const tv_blocking *blocking, const tv_target *target) {
+  double bytes = (double)blocking->batch * (double)blocking->k * (double)(blocking->m + blocking->n) *
+                 tv_elements[blocking->element].bytes;
+  return 2 * bytes > (double)target->hardware.l2_bytes ? bytes / TV_FETCHED_BYTES_PER_CYCLE : 0;
+}
+
 // Cycles until the last worker is done.
 static double estimate_time(const tv_blocking *blocking, int64_t row_tiles, int64_t column_tiles,
                             int workers) {
@@ -165,7 +173,8 @@ static void choose_tasks(tv_blocking *blocking, const tv_target *target) {
   int64_t widest = tv_max(target->hardware.l2_bytes / 2 / (kept_rows * blocking->tile.nr * bytes), 1);
   int64_t room = (tv_min(target->hardware.max_scratch_bytes, 2 * target->hardware.l2_bytes) - 256) / bytes;
   blocking->cycles =
-      (double)blocking->batch * task_cycles(blocking, blocking->row_tiles, blocking->column_tiles);
+      (double)blocking->batch * task_cycles(blocking, blocking->row_tiles, blocking->column_tiles) +
+      fetch_cycles(blocking, target);
   int workers = blocking->cycles < tv_min_parallel_matmul_cycles(target) ? 1 : target->hardware.worker_count;
 
   double best = 0;

@@ -74,19 +74,25 @@ def test_the_sharded_report(run):
 
 @runs_once
 def test_the_arithmetic_of_the_speed_up_limit():
-    from bench.cores import Step, find_limit
+    from bench.cores import Call, Step, find_limit
 
     # 10 s of serial work, and twice a loop of 48 s whose longest thread has 4 s, with 1 s around it.
     loop = Step("loop", 49, loops=1, threads=16, tasks=24, loop_time=48, longest_thread=4)
     disturbed = Step("loop", 59, loops=1, threads=16, tasks=24, loop_time=58, longest_thread=14)
-    divided = [[Step("serial", 10), loop, disturbed], [Step("serial", 30), disturbed, loop]]
-    limit = find_limit([[Step("whole", 95)], [Step("whole", 84)]], divided, cores=16, fork_join=0.5)
+    divided = [
+        Call([Step("serial", 10), loop, disturbed], 50),
+        Call([Step("serial", 30), disturbed, loop], 42),
+    ]
+    limit = find_limit(
+        [Call([Step("whole", time)], 0) for time in (95, 84)], divided, cores=16, fork_join=0.5
+    )
     assert (limit.one_core, limit.all_tasks, limit.many_cores, limit.limit) == (84, 108, 21, 4)
+    assert limit.with_call == 2
     assert [(loss.title, loss.runs, loss.tasks, loss.share) for loss in limit.losses] == [
         ("serial", 1, 0, 10 / 21),
         ("loop", 2, 24, 11 / 21),
     ]
-    assert find_limit([[Step("whole", 500)]], divided, cores=16, fork_join=0.5).one_core == 108
+    assert find_limit([Call([Step("whole", 500)], 0)], divided, cores=16, fork_join=0.5).one_core == 108
 
 
 @runs_once
@@ -102,4 +108,4 @@ WORKLOADS = dict(sines=("mine", 0, lambda random: (step, (random.random(1 << 20,
     run(sys.executable, "-m", "bench.cores", "--workloads", workloads, "--cores", "5", "--json", report)
     result = json.loads(report.read_text())["sines"]
     assert 0 < result["limit"] <= 5
-    assert {loss["threads"] for loss in result["losses"]} == {0, 5}
+    assert max(loss["threads"] for loss in result["losses"]) == 5
