@@ -32,6 +32,7 @@ enum {
   TV_PLAN_STEP_CYCLES = 50,          // the executor's overhead for a step
   TV_ASSUMED_TRIP_COUNT = 16,        // of a loop whose count is not known
   TV_CONCURRENT_LOOKAHEAD_STEPS = 8, // bounds the search for independent launches
+  TV_MAX_FORK_JOIN_WORKERS = 16,     // beyond so many, a fork's tree hardly gets slower
 };
 
 // What it costs to hand work to other cores: waking a worker, or a launch where a driver runs the tasks.
@@ -42,6 +43,13 @@ static inline int64_t tv_dispatch_cycles(const tv_target *target) {
 // The least work of one task of a loop nest, so that two repay a dispatch. Bench: game_of_life.
 static inline int64_t tv_min_task_cycles(const tv_target *target) {
   return tv_max(tv_dispatch_cycles(target) / 2, 1);
+}
+
+// The least work of a launch that gains nothing from sharing its fork and join. Each worker's part must be
+// long beside that, and it takes longer with more workers.
+static inline int64_t tv_min_lone_launch_cycles(const tv_target *target) {
+  int64_t workers = target->hardware.worker_count;
+  return workers * tv_min(workers, TV_MAX_FORK_JOIN_WORKERS) * target->hardware.worker_cycles / 2;
 }
 
 // The least work of a matmul with several tasks, which each pack operands again. Bench: gru_gradient.

@@ -6,51 +6,64 @@
 
 #include <limits.h>
 
-// Split-K gives threads work where results are few. A matrix-vector product with short rows is split too, so
-// that each thread reads whole rows. Rounding. Bench: autoencoder_gradient, matrix_vector_bf16.
+// A matrix-vector product with short rows is split along K, so that each thread reads whole rows. So is a
+// small batch with a few rows each, as in decoding with grouped attention, and more finely, since its
+// matrices are less likely to be in the cache. Gives the fewest terms of a part, or 0. Rounding. Bench:
+// matrix_vector_bf16.
+static int64_t streamed_part_terms(tv_matmul_size size) {
+  enum {
+    MAX_BATCHED_ROWS = 4,         // so few take one row of tiles, which reads the matrix once
+    LONG_ROW_ELEMENTS = 8192,     // many threads can share such rows and still stream them
+    MIN_ELEMENTS = 65536,         // of all the matrices; fewer do not repay threads
+    PART_ELEMENTS = 32768,        // of a matrix; enough to repay a task
+    BATCHED_PART_ELEMENTS = 8192, // likewise
+    MIN_TERMS = 64,               // keeps the partial results small beside the matrix
+  };
+  bool is_batch = size.batch > 1;
+  if (size.m > (is_batch ? MAX_BATCHED_ROWS : TV_MIN_MATRIX_ROWS - 1) || size.has_k_lanes ||
+      size.n >= LONG_ROW_ELEMENTS || size.k < MIN_ELEMENTS / (size.batch * size.n))
+    return 0;
+  return tv_max((is_batch ? BATCHED_PART_ELEMENTS : PART_ELEMENTS) / size.n, MIN_TERMS);
+}
+
+// Split-K gives threads work where results are few. Rounding. Bench: autoencoder_gradient.
 static int64_t split_k_parts(tv_matmul_size size) {
   enum {
-    MAX_RESULTS = 256 * 256,        // more are parallel enough
-    MAX_K_LANES_ROWS = 255,         // likewise, with vectors along K
-    USUAL_PARTS = 16,               // over the whole batch; each is a partial result to store and add
-    MAX_PARTS = 256,                // for results too small to divide among tasks,
-    MAX_PARTIAL_RESULTS = 65536,    // which is up to so many in all parts,
-    LONG_PART_FMAS = 1 << 18,       // and parts this long
-    MIN_PART_TERMS = 1024,          // fewer do not repay that
-    LONG_ROW_ELEMENTS = 2048,       // threads can share such rows and still stream them
-    STREAMED_PART_ELEMENTS = 32768, // of the matrix; enough to repay a task
-    MIN_STREAMED_PART_TERMS = 64,   // keeps the partial results small beside the matrix
+    MAX_RESULTS = 256 * 256,  // more are parallel enough
+    MAX_K_LANES_ROWS = 255,   // likewise, with vectors along K
+    USUAL_PARTS = 16,         // over the whole batch; each is a partial result to store and add
+    MIN_PART_TERMS = 1024,    // fewer do not repay that
+    MAX_PARTS = 256,          // while the partial results are within MAX_RESULTS
+    LONG_PART_FMAS = 1 << 18, // of each part, if there are more than usual
   };
-  if (size.batch * size.m * size.n > MAX_RESULTS ||
+  int64_t results = size.batch * size.m * size.n;
+  if (results == 0 || results > MAX_RESULTS ||
       (size.has_k_lanes && size.batch * tv_max(size.m, size.n) > MAX_K_LANES_ROWS))
     return 1;
-  bool streams = size.m < TV_MIN_MATRIX_ROWS && !size.has_k_lanes && size.n < LONG_ROW_ELEMENTS;
-  int64_t shortest =
-      streams ? tv_max(STREAMED_PART_ELEMENTS / size.n, MIN_STREAMED_PART_TERMS) : MIN_PART_TERMS;
-  int64_t results = size.m * size.n;
-  int64_t long_parts = size.k / tv_max(LONG_PART_FMAS / results, MIN_PART_TERMS);
-  return tv_max(tv_max(tv_min(size.k / shortest, USUAL_PARTS / size.batch), 1),
-                tv_min(long_parts, tv_min(MAX_PARTS, MAX_PARTIAL_RESULTS / results) / size.batch));
+  int64_t streamed = streamed_part_terms(size);
+  int64_t usual = tv_min(size.k / (streamed ? streamed : MIN_PART_TERMS), USUAL_PARTS / size.batch);
+  int64_t long_parts = size.k / tv_max(LONG_PART_FMAS / (size.m * size.n), MIN_PART_TERMS);
+  int64_t many = tv_min(long_parts, tv_min(MAX_PARTS / size.batch, MAX_RESULTS / results));
+  return tv_max(tv_max(usual, many), 1);
 }
 
 // Whole rows stream best, so a part takes all of a row's columns. Rounding. Bench: label_loss.
 static int64_t reduction_part_length(const tv_target *target, tv_reduction_size size) {
   enum {
     FEW_TASKS = 8,            // with fewer, any long reduction is split
-    ENOUGH_TASKS = 64,        // with fewer, a large one is,
-    LARGE_ELEMENTS = 1 << 21, // of so many elements,
-    WANTED_PARTS = 256,       // into about so many parts in all
+    ENOUGH_TASKS = 64,        // with fewer, a large one is
+    LARGE_ELEMENTS = 1 << 21, // fewer do not repay the second kernel with those tasks
+    WANTED_PARTS = 256,       // of a large one, over all its results
     PART_ELEMENTS = 8192,     // enough to repay a task
     MIN_PART_ROWS = 16,       // keeps the partial results small beside the input
   };
   (void)target;
   int64_t tasks = size.result_count / size.row_width;
-  int64_t shortest = tv_ceil_divide(tv_max(PART_ELEMENTS / size.row_width, MIN_PART_ROWS), size.rest);
-  if (tasks < FEW_TASKS)
-    return shortest;
-  if (tasks >= ENOUGH_TASKS || size.result_count * size.length * size.rest < LARGE_ELEMENTS)
+  int64_t elements = size.result_count * size.length * size.rest;
+  if (tasks >= (elements < LARGE_ELEMENTS ? FEW_TASKS : ENOUGH_TASKS))
     return size.length;
-  return tv_max(size.length / (WANTED_PARTS / tasks), shortest);
+  int64_t shortest = tv_ceil_divide(tv_max(PART_ELEMENTS / size.row_width, MIN_PART_ROWS), size.rest);
+  return tasks < FEW_TASKS ? shortest : tv_max(size.length / (WANTED_PARTS / tasks), shortest);
 }
 
 // Rounding. Bench: running_sums.

@@ -46,6 +46,7 @@ typedef struct {
   TV_LIST(tv_axis) axes;  // outermost first; none has size 1
   int interleaved_stores; // the body makes stores with this step contiguous; or 0
   int join_cycles;        // to join the lanes, where a serial axis is the vector axis
+  bool narrows_vectors;   // where that gives more tasks
 
   // What the last trial showed.
   int inst_count, inner_inst_count, access_count;

@@ -81,11 +81,11 @@ static int choose_lanes(const tv_domain *domain, const tv_axis *axis, int lanes,
   return lanes;
 }
 
-// Wide vectors across a few long reductions or scans can leave fewer of them than workers. They are then
+// Wide vectors across a few long scans can leave fewer of them than workers. They are then
 // halved, down to a cache line. That keeps the axis one segment, so the serial loops and the rounding stay as
 // they are.
 static int narrow_for_tasks(const tv_domain *domain, const tv_axis *axis, int lanes, int64_t tasks) {
-  if (axis->is_serial || axis->borders.count || axis->size % lanes)
+  if (!domain->narrows_vectors || axis->is_serial || axis->borders.count || axis->size % lanes)
     return lanes;
   int64_t results = 1;
   for (int i = 0; i < domain->axes.count; i++)

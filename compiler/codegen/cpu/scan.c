@@ -110,7 +110,7 @@ void tv_lower_scan(tv_emitter *emitter) {
   along.is_scalar =
       state.is_sequential || shape.length < TV_MIN_VECTOR_SCAN_ELEMENTS ||
       (!state.accumulators.items[0].is_known && shape.before * shape.after >= TV_MIN_VECTOR_SCAN_LINES);
-  tv_domain domain = {0};
+  tv_domain domain = {.narrows_vectors = true};
   if (tv_node_integer(node, TV_ATTR_IS_REVERSE)) {
     domain.offset = (shape.length - 1) * shape.after;
     along.stride = -along.stride;

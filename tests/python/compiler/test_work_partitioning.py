@@ -165,6 +165,20 @@ def test_matmuls():
     )
 
 
+def test_long_sums_of_prime_length():
+    """Split-K leaves terms over, and so does the split of a few long rows."""
+    x = integers(100_003, 24, limit=2)
+    check(
+        [
+            (lambda xp, x: x[:, :8].T @ x[::-1, 8:13], x),
+            (lambda xp, x: x[:, 0] @ x, x),
+            (lambda xp, x: xp.einsum("kbi,kbj->jbi", x, x[..., :3]), x.reshape(-1, 3, 8)),
+            (lambda xp, x: x @ x[:2].T, x.reshape(24, -1)),
+            (lambda xp, x: x.sum(1) + x.argmax(1), x.reshape(24, -1)),
+        ]
+    )
+
+
 def test_twenty_runs_give_the_same_bits():
     """Here the order of summing does matter: the values are of very different sizes."""
     random = np.random.default_rng(0)
