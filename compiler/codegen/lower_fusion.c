@@ -18,6 +18,7 @@ static const lowering_table default_lowerings = {
     .roots[TV_OP_SHORT_FFT] = tv_lower_fft,
     .roots[TV_OP_LU] = tv_lower_lu,
     .roots[TV_OP_SUBSTITUTE] = tv_lower_substitute,
+    .roots[TV_OP_MATRIX_ROUTINE] = tv_lower_matrix_routine,
     .roots[TV_OP_PARTIAL_SORT] = tv_lower_sort,
     .roots[TV_OP_MATMUL] = tv_lower_matmul,
     .roots[TV_OP_REDUCE] = tv_lower_reduce,

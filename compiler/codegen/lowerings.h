@@ -16,6 +16,7 @@ tv_lowering tv_lower_winograd_gradient;
 tv_lowering tv_lower_fft;
 tv_lowering tv_lower_lu;
 tv_lowering tv_lower_substitute;
+tv_lowering tv_lower_matrix_routine;
 tv_lowering tv_lower_sort;
 tv_lowering tv_lower_scatter;
 tv_lowering tv_lower_blocked_scatter;

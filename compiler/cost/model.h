@@ -91,6 +91,7 @@ typedef struct {
   // Of an LU panel in registers, and of one that is the whole matrix. With 0, only small matrices are
   // factored in kernels.
   int max_panel_columns, max_sole_panel_columns;
+  bool has_matrix_routines; // a task can hold whole matrices in scratch
 
   // Fusion.
   bool fuses_horizontally;      // a small kernel leaves most of the device idle

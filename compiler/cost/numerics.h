@@ -2,6 +2,10 @@
 #ifndef TRIVET_COMPILER_COST_NUMERICS_H
 #define TRIVET_COMPILER_COST_NUMERICS_H
 
+#include "base/integers.h"
+
+#include <stdbool.h>
+
 // FFTs. Rounding: the first. Bench: spectrogram.
 enum {
   TV_MAX_TWIDDLE_TABLE_ENTRIES = 1 << 14, // more are products from two tables, which keeps constants small
@@ -18,5 +22,29 @@ enum {
   TV_MAX_SUBSTITUTED_COLUMNS = 8,     // at a time; each takes registers
   TV_SUBSTITUTION_WORK_ITEMS = 32768, // so many fill a device, and only then does each take more columns
 };
+
+// Matrix routines on SIMD cores, in rows or columns. Rounding: all that choose between a kernel and LAPACK.
+// Bench: newton_inverse_kinematics.
+enum {
+  TV_MAX_ROUTINE_ORDER = 128,         // beyond, LAPACK's blocking and the threads repay a call
+  TV_MAX_ROUTINE_LENGTH = 256,        // of a matrix that is not square; its sums are not cascades
+  TV_MAX_LANE_ORDER = 32,             // with a matrix in each lane, larger ones leave the L1 cache
+  TV_MAX_UNROLLED_ORDER = 4,          // up to here, unrolled arithmetic that fuses is faster
+  TV_MIN_DOT_SUBSTITUTION_ORDER = 32, // below, sums across lanes cost more than they save
+  TV_MAX_SPECTRAL_ORDER = 64,         // for eigh and the SVD; beyond, a group leaves the L2 cache
+  TV_MAX_LONE_SPECTRAL_ORDER = 25,    // beyond, LAPACK divides and conquers, which gives other signs
+  TV_MIN_SPECTRAL_BATCH = 4,          // in matrices
+  TV_MAX_TWO_REGISTER_ORDER = 8, // up to here, two registers of matrices hide the latency of the rotations
+};
+
+// The right-hand sides of one task of a solve: enough to repay the task, and to reuse the matrix.
+static inline int64_t tv_max_task_sides(int64_t order) {
+  return tv_max(2048 / order / 32, 1) * 32;
+}
+
+// The bound of LAPACK's gesdd, whose choice also decides the vectors' signs.
+static inline bool tv_svd_starts_with_qr(int64_t order, int64_t length) {
+  return length > order && length >= order * 11 / 6;
+}
 
 #endif

@@ -152,6 +152,7 @@ const tv_cost_model tv_simd_cores_model = {
     .scan_part_length = scan_part_length,
     .max_fft_radix = INT_MAX, // spilled registers stay in the L1 cache
     .max_fft_points = max_fft_points,
+    .has_matrix_routines = true,
     .min_tiled_rows_bytes = 64 << 10, // smaller arrays stay near the core without tiling
     .row_tile_counts = row_tile_counts,
     .matmul_tile_counts = matmul_tile_counts,

@@ -138,6 +138,13 @@ void tv_rule_lu(tv_inference *in) {
     tv_infer_array(in, TV_I32, &(tv_shape){3, {matrices->dims[0], order, 1}});
 }
 
+void tv_rule_matrix_routine(tv_inference *in) {
+  TV_REQUIRE(in, in->node->operands.count > 0, "there must be an operand");
+  for (int i = 0; i < in->node->operands.count; i++)
+    TV_REQUIRE(in, tv_operand_type(in, i)->rank == 3, "the operands must have rank 3");
+  in->results = tv_types_of(in, in->node->results);
+}
+
 void tv_rule_short_fft(tv_inference *in) {
   int count = in->node->operands.count;
   TV_REQUIRE(in, (count == 3 || count == 4) && tv_operand_type(in, 2)->rank == 3,

@@ -126,8 +126,9 @@ static void observe_sources(analysis *facts, const tv_value *value) {
   }
 }
 
+// A matrix routine canonicalises its results as it stores them.
 static bool needs_canonical(const analysis *facts, const tv_value *value) {
-  return facts->is_observed[value->id] && is_raw(facts, value);
+  return facts->is_observed[value->id] && is_raw(facts, value) && !tv_defined_by(value, TV_OP_MATRIX_ROUTINE);
 }
 
 static bool is_replaced_at_source(const tv_value *value) {

@@ -114,12 +114,8 @@ static tv_inst *is_finite(tv_kernel_builder *builder, tv_inst *x) {
 
 // The comparison reads a subnormal as zero. A matmul ends in an FMA, which has flushed it already.
 static tv_inst *float_canonicalize(const operation *op) {
-  tv_kernel_builder *builder = op->builder;
-  tv_inst *x = op->a;
-  if (!tv_defined_by(tv_operand(op->node, 0), TV_OP_MATMUL))
-    x = tv_k_select(builder, with_real(builder, TV_K_EQ, x, 0),
-                    bitwise(builder, TV_K_AND, x, real_like(builder, x, -0.0)), x);
-  return tv_k_select(builder, is_nan(builder, op->a), real_like(builder, x, NAN), x);
+  bool is_flushed = tv_defined_by(tv_operand(op->node, 0), TV_OP_MATMUL);
+  return with_canonical_nan(op->builder, op->a, is_flushed ? op->a : flushed(op->builder, op->a));
 }
 
 static tv_inst *float_sign(tv_kernel_builder *builder, tv_inst *x) {

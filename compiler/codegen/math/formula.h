@@ -5,6 +5,8 @@
 #include "base/integers.h"
 #include "program/kernel/builder.h"
 
+#include <math.h>
+
 static inline const tv_element_info *format_of(const tv_inst *value) {
   return &tv_elements[value->type.element];
 }
@@ -51,6 +53,17 @@ static inline tv_inst *bitwise(tv_kernel_builder *builder, tv_kernel_op op, tv_i
 
 static inline tv_inst *is_nan(tv_kernel_builder *builder, tv_inst *x) {
   return tv_k_binary(builder, TV_K_NE, x, x);
+}
+
+// A subnormal compares equal to zero where the device flushes it.
+static inline tv_inst *flushed(tv_kernel_builder *builder, tv_inst *x) {
+  return tv_k_select(builder, with_real(builder, TV_K_EQ, x, 0),
+                     bitwise(builder, TV_K_AND, x, real_like(builder, x, -0.0)), x);
+}
+
+// `value`, or the positive quiet NaN where `x` is a NaN.
+static inline tv_inst *with_canonical_nan(tv_kernel_builder *builder, tv_inst *x, tv_inst *value) {
+  return tv_k_select(builder, is_nan(builder, x), real_like(builder, x, NAN), value);
 }
 
 // `value`, with its sign bit set if that of `x` is.

@@ -1,4 +1,4 @@
-// Gaussian elimination on the device, for real square matrices: small ones anywhere, and larger ones on a
+// Gaussian elimination on the device, for real square matrices: tiny ones anywhere, and larger ones on a
 // GPU. Arrays have the shape [batch, rows, columns], and are not empty. There are two core ops:
 //
 // trivet.lu gives a matrix's factors, transposed and with whole strips of columns; the row that each step

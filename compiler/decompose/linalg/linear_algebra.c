@@ -1,11 +1,13 @@
 // Lowers factorizations and solves to device code, or to calls of the routines in lapack/. The routines trust
 // their arguments, so every custom call is first checked against the signatures of its target.
 //
-//   cholesky(a: [4, 4])      =>   unrolled arithmetic (small_matrices.h)
-//   custom_call @Eigh(a)     =>   lapack_call(a) {target = "lapack.eigh"}
+//   cholesky(a: [2, 2])              =>   unrolled arithmetic (small_matrices.h)
+//   custom_call @Eigh(a: [9, 9])     =>   matrix_routine(a) {routine = "eigh"}
+//   custom_call @Eigh(a: [99, 99])   =>   lapack_call(a) {target = "lapack.eigh"}
 #include "compiler/decompose/linalg/linear_algebra.h"
 #include "base/integers.h"
 #include "compiler/decompose/linalg/elimination.h"
+#include "compiler/decompose/linalg/matrix_routines.h"
 #include "compiler/decompose/passes.h"
 #include "compiler/rewrite/rewrite.h"
 
@@ -223,33 +225,48 @@ static void call_routine(tv_graph_builder *graph, const tv_node *node, const sig
   tv_g_set_integers(graph, call, TV_ATTR_PARAMETERS, &parameters);
 }
 
-static void expand_cholesky(tv_graph_builder *graph, const tv_target *target, const tv_node *node,
-                            tv_value **operands, tv_value **results) {
-  bool is_lower = tv_node_integer(node, TV_ATTR_LOWER);
-  if (operands[0]->type->dims[1] <= TV_MAX_SMALL_ORDER)
-    results[0] = tv_g_small_cholesky(graph, operands[0], is_lower);
-  else
-    results[0] = tv_g_device_cholesky(graph, target, operands[0], is_lower);
-  if (!results[0])
-    call_routine(graph, node, &cholesky_signature, TV_DIMS(is_lower), operands, results);
+// Its results keep the program's shapes too.
+static void add_kernel(tv_graph_builder *graph, const tv_node *node, const signature *found,
+                       const tv_dims *flags, int lanes, tv_value **operands, tv_value **results) {
+  tv_node *kernel = tv_g_node(graph, TV_OP_MATRIX_ROUTINE, operands, node->operands.count);
+  tv_g_set_string(graph, kernel, TV_ATTR_ROUTINE, found->routine);
+  tv_g_set_integers(graph, kernel, TV_ATTR_FLAGS, flags);
+  tv_g_set_integer(graph, kernel, TV_ATTR_LANES, lanes);
+  for (int i = 0; i < node->results.count; i++) {
+    const tv_type *declared = tv_result(node, i)->type;
+    tv_element element = working_type(graph, node, declared, found->results[i])->element;
+    results[i] = tv_g_result(graph, kernel, tv_type_with_element(graph->types, declared, element));
+  }
 }
 
-static void expand_triangular_solve(tv_graph_builder *graph, const tv_target *target, const tv_node *node,
-                                    tv_value **operands, tv_value **results) {
+// As lapack/routines.h orders them.
+static tv_dims flags_of(tv_arena *arena, const tv_node *node, const signature *found) {
+  if (node->op == TV_OP_CUSTOM_CALL)
+    return read_flags(arena, node, found);
+  if (node->op == TV_OP_CHOLESKY)
+    return *TV_DIMS(tv_node_integer(node, TV_ATTR_LOWER) != 0);
   const char *transposition = tv_node_string(node, TV_ATTR_TRANSPOSE_A);
-  tv_triangular_system system = {.is_left = tv_node_integer(node, TV_ATTR_LEFT_SIDE),
-                                 .is_lower = tv_node_integer(node, TV_ATTR_LOWER),
-                                 .is_transposed = strcmp(transposition, "NO_TRANSPOSE") != 0,
-                                 .is_conjugated = strcmp(transposition, "ADJOINT") == 0,
-                                 .has_unit_diagonal = tv_node_integer(node, TV_ATTR_UNIT_DIAGONAL)};
-  const tv_dims *flags = TV_DIMS(system.is_left, system.is_lower, system.is_transposed, system.is_conjugated,
-                                 system.has_unit_diagonal);
-  if (operands[0]->type->dims[1] <= TV_MAX_SMALL_ORDER)
-    results[0] = tv_g_small_triangular_solve(graph, operands[0], operands[1], system);
-  else
-    results[0] = tv_g_device_triangular_solve(graph, target, operands[0], operands[1], system);
-  if (!results[0])
-    call_routine(graph, node, &triangular_solve_signature, flags, operands, results);
+  return *TV_DIMS(tv_node_integer(node, TV_ATTR_LEFT_SIDE) != 0, tv_node_integer(node, TV_ATTR_LOWER) != 0,
+                  strcmp(transposition, "NO_TRANSPOSE") != 0, strcmp(transposition, "ADJOINT") == 0,
+                  tv_node_integer(node, TV_ATTR_UNIT_DIAGONAL) != 0);
+}
+
+// Unrolled arithmetic, or elimination on panels. Returns false if neither suits.
+static bool expand_elimination(tv_graph_builder *graph, const tv_target *target, const signature *found,
+                               const int64_t *flags, tv_value **operands, tv_value **results) {
+  tv_value *a = operands[0];
+  bool is_small = a->type->dims[1] <= TV_MAX_SMALL_ORDER;
+  if (found == &cholesky_signature) {
+    results[0] =
+        is_small ? tv_g_small_cholesky(graph, a, flags[0]) : tv_g_device_cholesky(graph, target, a, flags[0]);
+  } else if (found == &triangular_solve_signature) {
+    tv_triangular_system system = {flags[0], flags[1], flags[2], flags[3], flags[4]};
+    results[0] = is_small ? tv_g_small_triangular_solve(graph, a, operands[1], system)
+                          : tv_g_device_triangular_solve(graph, target, a, operands[1], system);
+  } else {
+    return strcmp(found->routine, "lu") == 0 && tv_g_device_lu(graph, target, a, results);
+  }
+  return results[0] != NULL;
 }
 
 // Returns whether any of the values has an element.
@@ -271,7 +288,7 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
                                                                 : NULL;
   if (!found)
     return false;
-  tv_dims flags = read_flags(graph->arena, node, found);
+  tv_dims flags = flags_of(graph->arena, node, found);
   require_static(graph->arena, node, &node->operands);
   if (!require_static(graph->arena, node, &node->results)) {
     for (int i = 0; i < node->results.count; i++)
@@ -282,11 +299,10 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
   for (int i = 0; i < node->operands.count; i++)
     operands[i] =
         recast(graph, operands[i], working_type(graph, node, operands[i]->type, found->operands[i]));
-  if (node->op == TV_OP_CHOLESKY)
-    expand_cholesky(graph, rewriter->state, node, operands, results);
-  else if (node->op == TV_OP_TRIANGULAR_SOLVE)
-    expand_triangular_solve(graph, rewriter->state, node, operands, results);
-  else if (strcmp(found->routine, "lu") != 0 || !tv_g_device_lu(graph, rewriter->state, operands[0], results))
+  int lanes = tv_matrix_routine_lanes(rewriter->state, found->routine, &flags, node, operands);
+  if (lanes)
+    add_kernel(graph, node, found, &flags, lanes, operands, results);
+  else if (!expand_elimination(graph, rewriter->state, found, flags.items, operands, results))
     call_routine(graph, node, found, &flags, operands, results);
   for (int i = 0; i < node->results.count; i++)
     results[i] = recast(graph, results[i], tv_result(node, i)->type);

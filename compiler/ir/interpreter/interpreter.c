@@ -134,6 +134,7 @@ static tv_evaluator *const evaluators[TV_OP_COUNT] = {
     [TV_OP_IOTA] = tv_evaluate_iota,
     [TV_OP_LU] = tv_evaluate_lu,
     [TV_OP_MATMUL] = tv_evaluate_matmul,
+    [TV_OP_MATRIX_ROUTINE] = tv_evaluate_matrix_routine,
     [TV_OP_OPTIMIZATION_BARRIER] = evaluate_identity,
     [TV_OP_PAD] = tv_evaluate_pad,
     [TV_OP_PARTIAL_SORT] = tv_evaluate_sort,

@@ -307,11 +307,41 @@ static void elimination_is_as_interpreted(void **state) {
   close_place(where);
 }
 
+static value use_matrix_routines(writer *w) {
+  value x = factor_and_solve(w), qr = named(w, x), q = named(w, x), solved = named(w, x);
+  WRITE("%s:2 = stablehlo.custom_call @Qr(%s) : (%s) -> (%s, tensor<12xf64>)\n", qr.name, x.name, x.type,
+        x.type);
+  WRITE("%s = stablehlo.custom_call @ProductOfElementaryHouseholderReflectors(%s#0, %s#1) : "
+        "(%s, tensor<12xf64>) -> %s\n",
+        q.name, qr.name, qr.name, x.type, x.type);
+  value band = unary(w, shaped(w, "12x"), "exponential",
+                     (value){.name = FORMAT("%s#1", qr.name), .type = "tensor<12xf64>"}, "");
+  WRITE("%s = stablehlo.custom_call @trivet.tridiagonal_solve(%s, %s, %s#1, %s) {backend_config = \"0\"} : "
+        "(%s, %s, %s, %s) -> %s\n",
+        solved.name, band.name, band.name, qr.name, q.name, band.type, band.type, band.type, x.type, x.type);
+  value square = named(w, x);
+  WRITE("%s = stablehlo.dot_general %s, %s, contracting_dims = [1] x [1] : (%s, %s) -> %s\n", square.name,
+        solved.name, solved.name, x.type, x.type, x.type);
+  return generic(w, x, "cholesky", &square, 1, "{lower = true}");
+}
+
+static void matrix_routines_are_as_interpreted(void **state) {
+  (void)state;
+  place where = open_place("cpu", NULL, NULL);
+  tv_arena arena = {0};
+  tv_text history = {.arena = &arena};
+  try_program(where, use_matrix_routines, TV_F64, 0, TV_FORM_REAL, &history);
+  expect_in_history(&history, "trivet.matrix_routine");
+  tv_arena_clear(&arena);
+  close_place(where);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(passes_keep_the_results_of_random_programs),
       cmocka_unit_test(passes_keep_the_results_where_they_apply),
       cmocka_unit_test(elimination_is_as_interpreted),
+      cmocka_unit_test(matrix_routines_are_as_interpreted),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -17,7 +17,12 @@ FUNCTIONS = {
     "gradient": jax.grad(lambda x: jax.nn.softmax(jnp.tanh(x @ TABLE)).var()),
     "loop": lambda x: jax.lax.scan(lambda h, row: (jnp.sin(h @ TABLE + row), h.argmax()), x[0], x),
     "indexing": lambda x: jnp.cumsum(x.at[jnp.argsort(x[0])].add(1), 0)[::-2] + jax.lax.top_k(x, 1)[0][0],
-    "algebra": lambda x: (jnp.fft.rfft(x), jnp.linalg.solve(x[:3, :3], x[0, :3]), jnp.linalg.eigh(x)),
+    "algebra": lambda x: (
+        jnp.fft.rfft(x),
+        jnp.linalg.solve(x[:3, :3], x[0, :3]),
+        jnp.linalg.eigh(x),
+        jnp.linalg.eigvals(x),
+    ),
 }
 SHARDED = """module attributes {mhlo.num_partitions = 4 : i32} {
   sdy.mesh @mesh = <["x"=2, "y"=2]>

@@ -344,8 +344,8 @@ def cholesky_plan(run, build, order):
 
 @pytest.mark.skipif(os.environ.get("TRIVET_OPENCL_SCHEDULE") == "gpu", reason="larger ones stay on a GPU too")
 def test_small_matrices_stay_on_the_device_and_equal_calls_are_made_once(run, build):
-    assert cholesky_plan(run, build, 8).count("on the host") == 0
-    assert cholesky_plan(run, build, 9).count("on the host, lapack.cholesky") == 1
+    assert cholesky_plan(run, build, 32).count("on the host") == 0
+    assert cholesky_plan(run, build, 129).count("on the host, lapack.cholesky") == 1
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ ANSWERS = "[28.0, 140.0, 784.0]"
 def every_kind_of_step(x):
     y = lax.while_loop(lambda y: y.sum() < 1e3, lambda y: jnp.abs(y) * 2 + X, jax.nn.softmax(x @ x))
     y = lax.cond(y[0, 0] > 0, jnp.sort, lambda y: jnp.cumsum(y, 1), y)
-    return y.T.astype(jnp.bfloat16), jnp.linalg.eigvalsh(x + x.T), jnp.fft.rfft(x)
+    return y.T.astype(jnp.bfloat16), jnp.linalg.eigvalsh(x + x.T), jnp.linalg.eigvals(x), jnp.fft.rfft(x)
 
 
 def test_a_loaded_executable_gives_the_same_bits_and_still_donates():
