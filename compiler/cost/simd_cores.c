@@ -62,7 +62,10 @@ static int64_t reduction_part_length(const tv_target *target, tv_reduction_size 
   int64_t elements = size.result_count * size.length * size.rest;
   if (tasks >= (elements < LARGE_ELEMENTS ? FEW_TASKS : ENOUGH_TASKS))
     return size.length;
-  int64_t shortest = tv_ceil_divide(tv_max(PART_ELEMENTS / size.row_width, MIN_PART_ROWS), size.rest);
+  // With a power of two, reductions of one length get part counts that divide each other, so a tiled fusion
+  // of them has many tiles.
+  int64_t rows = tv_round_down_to_power_of_two(tv_max(PART_ELEMENTS / size.row_width, MIN_PART_ROWS));
+  int64_t shortest = tv_ceil_divide(rows, size.rest);
   return tasks < FEW_TASKS ? shortest : tv_max(size.length / (WANTED_PARTS / tasks), shortest);
 }
 
