@@ -21,6 +21,7 @@ static const lowering_table default_lowerings = {
     .roots[TV_OP_MATRIX_ROUTINE] = tv_lower_matrix_routine,
     .roots[TV_OP_PARTIAL_SORT] = tv_lower_sort,
     .roots[TV_OP_MATMUL] = tv_lower_matmul,
+    .roots[TV_OP_BANDED_MATMUL] = tv_lower_matmul,
     .roots[TV_OP_REDUCE] = tv_lower_reduce,
     .roots[TV_OP_SCAN] = tv_lower_scan,
     .roots[TV_OP_SCATTER] = tv_lower_scatter,

@@ -25,6 +25,7 @@ enum {
   TV_MAX_FUSION_INSTS = 600,          // longer bodies spill registers and compile slowly
   TV_MAX_EPILOGUE_INSTS = 160,        // an epilogue is copied for each vector of a tile
   TV_MAX_SCAN_EPILOGUE_INSTS = 12,    // a scan may run it without vectors
+  TV_MAX_FFT_EPILOGUE_INSTS = 12,     // it is copied for each signal of a vector
   TV_MAX_FUSION_BUFFERS = 48,         // each takes an address register and a prefetch stream
   TV_SMALL_MAP_ELEMENTS = 64,         // unrelated maps this small share a kernel, since launches dominate
   TV_SHORT_REDUCED_ROW_ELEMENTS = 16, // rows up to this are vectorized across rows, epilogue included
@@ -45,8 +46,9 @@ enum {
 
 // Tiled fusion; each model's table sizes the tiles. Bench: attention.
 enum {
-  TV_MAX_TILED_STAGES = 20, // bounds code size and the search
-  TV_TILE_VECTOR_ROWS = 8,  // short rows and scans are vectorized across so many rows
+  TV_MAX_TILED_STAGES = 20,        // bounds code size and the search
+  TV_TILE_VECTOR_ROWS = 8,         // short rows and scans are vectorized across so many rows
+  TV_WASTED_FFT_LANES_DIVISOR = 8, // a tile may leave this fraction of an FFT's lanes without new signals
   // In elements, of the least of M, N and K: each tile reads the other operand again.
   TV_MAX_TILED_MATMUL_SIDE = 128,
   TV_MIN_TILED_MATMUL_BYTES = 512 << 10, // smaller intermediates stay in the cache without tiling

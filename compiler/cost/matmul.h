@@ -21,6 +21,21 @@ enum {
   TV_COMPLEX_MATVEC_SIZE_RATIO = 16,      // of that matrix to the other operand and the result
 };
 
+// Unrolling complex dots. Rounding: both. Bench: quantum_circuit.
+enum {
+  TV_MAX_UNROLLED_DOT_TERMS = 4, // more operands do not fit the registers
+  TV_MAX_UNROLLED_DOT_REUSE = 4, // of each element of the larger operand, which is read again for each use
+};
+
+// Skipping the zeros of a constant matrix. Bench: image_resize.
+enum {
+  TV_BANDED_ZEROS_DIVISOR = 3,           // at least this fraction of a sample must be zeros
+  TV_MIN_BANDED_SIDE = 32,               // of that matrix; the other operand is read once more, for NaNs
+  TV_MIN_BANDED_REUSE = 16,              // of each of its elements; with less, reading it takes the time
+  TV_MIN_BANDED_FMAS = 1 << 20,          // fewer do not repay two more kernels
+  TV_MAX_COPIED_BANDED_BYTES = 16 << 20, // the executable keeps the copy
+};
+
 // Batching a loop's matmuls into one outside it. Rounding: all. Bench: gru_gradient.
 enum {
   TV_MIN_BATCHED_ITERATIONS = 4,         // fewer give too little reuse

@@ -30,6 +30,7 @@ typedef struct {
   int64_t bytes;        // of the largest array that its loops run through
   int64_t iterations;   // of its longest loops
   int64_t scanned_rows; // the fewest of any scan, or 0
+  int64_t signal_bytes; // an element for each signal, of the FFT with the fewest along its leading axis; or 0
   // Of its matmuls, or 0: the fewest rows; and the GCD and LCM of their batch sizes, since a tile must not
   // straddle two matrices.
   int64_t matmul_rows, fewest_matrices, most_matrices;
@@ -70,6 +71,7 @@ typedef struct {
   bool batches_tiny_matmuls;   // and takes many tiny matrices faster
   bool prefers_channels_last;  // micro-kernels can then read windows in place
   bool has_winograd;
+  bool has_banded_matmuls;
   int64_t (*split_k_parts)(tv_matmul_size size);
 
   // Reductions, scans and scatters. Rounding: all.
@@ -84,6 +86,8 @@ typedef struct {
   bool loads_twiddle_pairs;      // both parts in one load, instead of a broadcast of each
   bool wants_coalesced_twiddles; // adjacent work-items take adjacent butterflies
   int max_fft_radix;
+  bool
+      has_fft_variants; // a short FFT may be a convolution or of an odd real signal, and may have an epilogue
   // The longest transform of one kernel, along the middle axis of [before, length, after]. Scratch holds
   // `capacity` points, each of two parts of `bytes`.
   int64_t (*max_fft_points)(const tv_target *target, int64_t capacity, int64_t bytes, int64_t before,

@@ -6,11 +6,16 @@
 
 #include <stdbool.h>
 
-// FFTs. Rounding: the first. Bench: spectrogram.
+// FFTs. Rounding: the first and the last. Bench: spectrogram, fft_prime.
 enum {
   TV_MAX_TWIDDLE_TABLE_ENTRIES = 1 << 14, // more are products from two tables, which keeps constants small
   TV_FFT_POINTS_PER_ITEM = 8,             // one butterfly of the usual radix
   TV_MIN_FFT_COLUMN_BYTES = 64,           // that a work-group reads and writes side by side, to coalesce
+  TV_MAX_FFT_TILE_INSTS =
+      400, // to read a tile of signals in one go; otherwise it takes a pass through scratch
+  // A convolution works on one half at a time, and mostly in smaller blocks, so a half may have so many times
+  // the points of a short FFT.
+  TV_CONVOLUTION_CAPACITY_FACTOR = 2,
 };
 
 // LU and triangular solves, on panels in registers. Rounding: the first three. Bench:

@@ -2,6 +2,10 @@
 // contraction's axes:
 //
 //   slice(dot_general(a: [8, k], b: [k, n]), rows 0 to 4)   =>   matmul(view(a): [1, 4, k], b: [1, k, n])
+#include "compiler/decompose/dot.h"
+
+#include "base/integers.h"
+#include "compiler/cost/matmul.h"
 #include "compiler/decompose/expand_to_core.h"
 
 tv_contraction tv_begin_contraction(const tv_rewriter *rewriter, tv_value *lhs, tv_value *rhs) {
@@ -106,4 +110,52 @@ bool tv_fold_into_dot(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
     step = source->node;
   }
   return step->op == TV_OP_DOT_GENERAL && tv_expand_dot(rewriter, node, operands, results);
+}
+
+bool tv_is_short_dot(const tv_node *node) {
+  if (node->op != TV_OP_DOT_GENERAL || tv_node_attribute(node, TV_ATTR_ACCUMULATION_TYPE))
+    return false;
+  const tv_type *lhs = tv_operand(node, 0)->type;
+  int64_t larger = tv_max(lhs->count, tv_operand(node, 1)->type->count), terms = 1;
+  tv_integers summed = tv_node_integers(node, TV_ATTR_LHS_CONTRACTING_DIMENSIONS);
+  for (int i = 0; i < summed.count; i++)
+    terms *= lhs->dims[summed.items[i]];
+  int64_t count = tv_result(node, 0)->type->count;
+  return count > 0 && terms > 0 && terms <= TV_MAX_UNROLLED_DOT_TERMS &&
+         count / (larger / terms) <= TV_MAX_UNROLLED_DOT_REUSE;
+}
+
+// One operand's factor in a term of every sum.
+static tv_value *factor_of_term(tv_graph_builder *graph, const tv_contraction *sum, int side, int64_t term) {
+  tv_dims dims = {0}, strides = {0};
+  int64_t offset = 0;
+  for (int i = 0; i < sum->axes.count; i++) {
+    const tv_contraction_axis *axis = &sum->axes.items[i];
+    if (axis->role == TV_ROLE_SUMMED) {
+      offset += term % axis->size * axis->strides[side];
+      term /= axis->size;
+    } else {
+      tv_dims_add(&dims, axis->size);
+      tv_dims_add(&strides, axis->strides[side]);
+    }
+  }
+  return tv_g_view(graph, sum->operands[side], &dims, &strides, offset);
+}
+
+tv_value *tv_g_unrolled_dot(tv_graph_builder *graph, const tv_node *dot, const tv_node *transpose,
+                            tv_value *lhs, tv_value *rhs) {
+  tv_dims dims = tv_dims_of(tv_result(transpose ? transpose : dot, 0)->type);
+  tv_contraction sum = {.operands = {lhs, rhs}};
+  tv_contraction_axis axes[TV_MAX_RANK];
+  describe_dot(graph->arena, dot, &sum, axes);
+  for (int i = 0; i < dims.count; i++)
+    tv_contraction_add_axis(graph->arena, &sum,
+                            axes[transpose ? tv_node_integers(transpose, TV_ATTR_PERMUTATION).items[i] : i]);
+  tv_value *total = NULL;
+  for (int64_t term = 0; term < tv_size_of_role(&sum, TV_ROLE_SUMMED); term++) {
+    tv_value *left = factor_of_term(graph, &sum, TV_LHS, term);
+    tv_value *product = tv_g_binary(graph, TV_OP_MULTIPLY, left, factor_of_term(graph, &sum, TV_RHS, term));
+    total = total ? tv_g_binary(graph, TV_OP_ADD, total, product) : product;
+  }
+  return tv_g_reshape(graph, total, &dims);
 }

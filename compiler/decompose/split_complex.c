@@ -5,6 +5,7 @@
 //   while(z)                     =>   while(z_real, z_imaginary)
 #include "base/integers.h"
 #include "compiler/cost/matmul.h"
+#include "compiler/decompose/dot.h"
 #include "compiler/decompose/math/complex_math.h"
 #include "compiler/decompose/numeric_expansions.h"
 #include "compiler/decompose/passes.h"
@@ -206,13 +207,32 @@ static void multiply_packed(tv_graph_builder *graph, const tv_node *node, tv_par
           graph, tv_g_slice(graph, tv_g_slice(graph, all, lhs_end, i, 1, 1), type->rank + 1, j, 1, 1), &dims);
 }
 
-static tv_parts split_bilinear(tv_graph_builder *graph, const tv_node *node, const tv_parts *operands) {
+// Not if its terms are adjacent in a packed operand, which puts the rows too far apart for vectors along
+// them. A matmul is faster then, except for batches whose rows do not fill even a short vector.
+static bool is_unrolled(const tv_node *dot, tv_parts lhs) {
+  if (!tv_is_short_dot(dot))
+    return false;
+  const tv_type *type = lhs.real->type;
+  int shortest_slow_row = 3 + (tv_node_integers(dot, TV_ATTR_LHS_BATCHING_DIMENSIONS).count > 0);
+  return tv_integers_find(tv_node_integers(dot, TV_ATTR_LHS_CONTRACTING_DIMENSIONS), type->rank - 1) < 0 ||
+         type->dims[type->rank - 1] < shortest_slow_row || type->count < tv_operand(dot, 1)->type->count ||
+         !lhs.imaginary || !tv_packed_source(lhs);
+}
+
+// A short dot is unrolled, so that its four real ones and any `transpose` of it take one pass over memory.
+static tv_parts split_bilinear(tv_graph_builder *graph, const tv_node *node, const tv_node *transpose,
+                               const tv_parts *operands) {
   tv_element element = tv_result(node, 0)->type->element;
   tv_parts lhs = convert_parts(graph, operands[0], element), rhs = convert_parts(graph, operands[1], element);
   if (!tv_is_complex(element))
     return (tv_parts){real_dot(graph, node, lhs.real, rhs.real), NULL};
   tv_value *dots[2][2];
-  if (streams_packed_matrix(node, lhs, rhs)) {
+  if (is_unrolled(node, operands[0])) {
+    for (int i = 0; i < 2; i++)
+      for (int j = 0; j < 2; j++)
+        dots[i][j] = tv_g_unrolled_dot(graph, node, transpose, i ? lhs.imaginary : lhs.real,
+                                       j ? rhs.imaginary : rhs.real);
+  } else if (streams_packed_matrix(node, lhs, rhs)) {
     multiply_packed(graph, node, lhs, rhs, dots);
   } else {
     for (int i = 0; i < 2; i++)
@@ -221,6 +241,17 @@ static tv_parts split_bilinear(tv_graph_builder *graph, const tv_node *node, con
   }
   tv_value *real = minus(graph, dots[0][0], dots[1][1]);
   return (tv_parts){real, plus(graph, dots[0][1], dots[1][0])};
+}
+
+static tv_parts split_transpose(tv_rewriter *rewriter, const tv_node *node, const tv_parts *operands) {
+  const tv_value *source = tv_operand(node, 0);
+  if (!tv_defined_by(source, TV_OP_DOT_GENERAL) ||
+      !is_unrolled(source->node, parts_of(rewriter, tv_operand(source->node, 0))) ||
+      rewriter->use_counts[source->id] != 1 || source->block != tv_result(node, 0)->block)
+    return split_each_part(&rewriter->graph, node, operands);
+  tv_parts factors[2] = {parts_of(rewriter, tv_operand(source->node, 0)),
+                         parts_of(rewriter, tv_operand(source->node, 1))};
+  return split_bilinear(&rewriter->graph, source->node, node, factors);
 }
 
 // The rest.
@@ -295,7 +326,10 @@ static void split_node(tv_rewriter *rewriter, const tv_node *node, const tv_part
   case TV_OP_DOT:
   case TV_OP_DOT_GENERAL:
   case TV_OP_MATMUL:
-    results[0] = split_bilinear(graph, node, operands);
+    results[0] = split_bilinear(graph, node, NULL, operands);
+    return;
+  case TV_OP_TRANSPOSE:
+    results[0] = split_transpose(rewriter, node, operands);
     return;
   case TV_OP_DYNAMIC_UPDATE_SLICE:
     results[0] = split_each_part(graph, node, operands);

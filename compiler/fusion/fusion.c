@@ -10,10 +10,16 @@
 
 #include "base/integers.h"
 #include "compiler/cost/fusion.h"
+#include "compiler/cost/model.h"
 #include "compiler/fusion/materialization.h"
 #include "compiler/rewrite/reducer.h"
 
 #include <string.h>
+
+// How a view goes through an array. The two parts of a packed complex array have the same pattern.
+typedef struct {
+  int64_t source_id, count, last_stride, offset;
+} access_pattern;
 
 typedef struct candidate {
   tv_schedule_node item;
@@ -38,7 +44,9 @@ typedef struct {
   bool *is_read;            // by another candidate
   int *visits;
   int visit;
-  tv_map readers; // lists of candidates, by the id of a value that an update may overwrite
+  TV_LIST(access_pattern) patterns; // of the latest candidate's aligned views
+  tv_map last_viewers;              // by access pattern
+  tv_map readers;                   // lists of candidates, by the id of a value that an update may overwrite
 } fuser;
 
 typedef TV_LIST(candidate *) candidates;
@@ -61,6 +69,19 @@ static void add_read(fuser *state, candidate *reader, tv_read read) {
     TV_PUSH(state->arena, &reader->item.reads, read);
 }
 
+// A broadcast of a small array is left out, since reading it again costs nothing.
+static void note_pattern(fuser *state, const tv_node *view) {
+  const tv_type *type = tv_result(view, 0)->type;
+  if (type->count > tv_operand(view, 0)->type->count)
+    return;
+  tv_integers strides = tv_node_integers(view, TV_ATTR_STRIDES);
+  access_pattern pattern = {tv_operand(view, 0)->id, type->count, 0, tv_node_integer(view, TV_ATTR_OFFSET)};
+  for (int axis = 0; axis < strides.count; axis++)
+    pattern.last_stride = strides.items[axis] ? strides.items[axis] : pattern.last_stride;
+  pattern.offset -= pattern.last_stride == 2 ? pattern.offset % 2 : 0;
+  TV_PUSH(state->arena, &state->patterns, pattern);
+}
+
 static void collect_operands(fuser *state, candidate *reader, const tv_node *node, bool is_aligned);
 
 static void collect(fuser *state, candidate *reader, tv_value *value, bool is_aligned) {
@@ -76,6 +97,8 @@ static void collect(fuser *state, candidate *reader, tv_value *value, bool is_al
   if (state->visits[value->id] >= mark)
     return;
   state->visits[value->id] = mark;
+  if (is_aligned && value->node->op == TV_OP_VIEW && value->type->count > TV_SMALL_MAP_ELEMENTS)
+    note_pattern(state, value->node);
   collect_operands(state, reader, value->node, is_aligned);
 }
 
@@ -96,6 +119,8 @@ static void collect_operands(fuser *state, candidate *reader, const tv_node *nod
 static int64_t max_epilogue_cost(const tv_node *root) {
   if (tv_is_tiled_matmul(root->op) || root->op == TV_OP_SCATTER)
     return TV_MAX_EPILOGUE_INSTS;
+  if (root->op == TV_OP_SHORT_FFT)
+    return TV_MAX_FFT_EPILOGUE_INSTS;
   if (root->op == TV_OP_SCAN) // which may run one element at a time
     return TV_MAX_SCAN_EPILOGUE_INSTS;
   const tv_type *input = tv_operand(root, 0)->type;
@@ -123,8 +148,9 @@ static void describe_root(fuser *state, candidate *own, const tv_node *node) {
   int64_t input_count = tv_operand(node, 0)->type->count;
   int64_t result_count = tv_result(node, 0)->type->count;
   tv_op op;
-  if (node->op == TV_OP_MATMUL || node->op == TV_OP_WINOGRAD || node->op == TV_OP_SCAN ||
-      (node->op == TV_OP_SCATTER && !tv_updated_operand_count(node)) ||
+  if (node->op == TV_OP_MATMUL || node->op == TV_OP_BANDED_MATMUL || node->op == TV_OP_WINOGRAD ||
+      node->op == TV_OP_SCAN || (node->op == TV_OP_SCATTER && !tv_updated_operand_count(node)) ||
+      (node->op == TV_OP_SHORT_FFT && tv_model_of(state->target)->has_fft_variants) ||
       (node->op == TV_OP_REDUCE && input_count > result_count)) {
     own->final_count = result_count;
     own->max_epilogue_cost = max_epilogue_cost(node);
@@ -169,10 +195,16 @@ static int count_buffers(const candidate *own) {
   return own->item.reads.count + tv_output_count(&own->item.fusion);
 }
 
+// An FFT's tasks may overlap, so its epilogue must not read an array that it might overwrite.
+static bool suits_fft(const fuser *state, const candidate *root, const candidate *map) {
+  return root->item.node->op != TV_OP_SHORT_FFT ||
+         (map->item.reads.count == 1 && producer_of(state, map->item.reads.items[0].value) == root);
+}
+
 static bool can_fuse(const fuser *state, const candidate *a, const candidate *b) {
   const tv_target *target = state->target;
   return !a->is_closed && !b->is_closed && a->block == b->block && iteration_spaces_agree(a, b) &&
-         a->cost + b->cost <= TV_MAX_FUSION_INSTS &&
+         suits_fft(state, a, b) && suits_fft(state, b, a) && a->cost + b->cost <= TV_MAX_FUSION_INSTS &&
          count_buffers(a) + count_buffers(b) <= state->most_buffers &&
          tv_schedule_node_bytes(&a->item, target) + tv_schedule_node_bytes(&b->item, target) <=
              target->options.kernel_bytes;
@@ -268,6 +300,15 @@ static candidate *fuse_neighbours(fuser *state, candidate *own, candidate *last_
     if (reads[i].is_aligned && sibling && !tv_is_tiled_matmul(sibling->item.node->op))
       own = try_to_fuse(state, own, sibling);
   }
+  for (int i = 0; i < state->patterns.count; i++) {
+    void **last =
+        tv_map_place(state->arena, &state->last_viewers, &state->patterns.items[i], sizeof(access_pattern));
+    candidate *sibling = find_merged(*last);
+    if (sibling && sibling->element_count == own->element_count &&
+        !tv_is_tiled_matmul(sibling->item.node->op))
+      own = try_to_fuse(state, own, sibling);
+    *last = own;
+  }
   if (is_map(own) && own->element_count <= TV_SMALL_MAP_ELEMENTS)
     own = try_to_fuse(state, own, find_merged(last_small));
 
@@ -324,6 +365,7 @@ static candidate *start_candidate(fuser *state, const tv_block *block, const tv_
   own->is_closed = !own->item.is_kernel || tv_has_many_parts(node);
   own->position = ++state->next_position;
   state->visit += 2;
+  state->patterns.count = 0;
 
   if (tv_is_control(node)) {
     describe_control(state, own, node);

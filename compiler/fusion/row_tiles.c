@@ -76,6 +76,8 @@ static int leading_axes(const tv_node *node) {
     return (int)tv_node_integer(node, TV_ATTR_DIMENSION);
   case TV_OP_MATMUL:
     return 2;
+  case TV_OP_SHORT_FFT:
+    return 1;
   default:
     return keeps_indices(node) ? tv_result(node, 0)->type->rank : 0;
   }
@@ -85,10 +87,10 @@ static int64_t tiles_of_node(const tv_node *node) {
   return leading_count(tv_result(node, 0)->type, leading_axes(node));
 }
 
-// A padding or initial value, which all tiles share.
+// A padding or initial value, or an FFT's table, which all tiles share.
 static bool is_shared_operand(const tv_node *node, int operand) {
   bool has_scalars = node->op == TV_OP_PAD || node->op == TV_OP_REDUCE || node->op == TV_OP_SCAN;
-  return has_scalars && operand >= node->results.count;
+  return (has_scalars && operand >= node->results.count) || (node->op == TV_OP_SHORT_FFT && operand < 2);
 }
 
 typedef struct {

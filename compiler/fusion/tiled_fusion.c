@@ -176,7 +176,7 @@ static candidate *start_candidate(tile_fuser *state, tv_schedule_node *item, int
   candidate *started = TV_NEW(state->arena, candidate);
   *started = (candidate){.position = position,
                          .is_fenced = item->is_fenced,
-                         .is_closed = !tv_can_be_stage(item, state->level),
+                         .is_closed = !tv_can_be_stage(item, state->level, state->target),
                          .buffer_count = item->reads.count + tv_output_count(&item->fusion),
                          .bytes = tv_schedule_node_bytes(item, state->target)};
   TV_PUSH(state->arena, &started->nodes, item);

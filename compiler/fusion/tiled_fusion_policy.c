@@ -5,6 +5,7 @@
 #include "base/integers.h"
 #include "compiler/cost/fusion.h"
 #include "compiler/cost/model.h"
+#include "compiler/decompose/math/short_fft.h"
 #include "compiler/fusion/materialization.h"
 
 #include <math.h>
@@ -13,12 +14,22 @@ static bool is_matmul(const tv_schedule_node *item) {
   return item->node->op == TV_OP_MATMUL;
 }
 
-bool tv_can_be_stage(const tv_schedule_node *item, tv_tiling_level level) {
+// An FFT cannot make do with less scratch, so it must fit the least share that a stage may get.
+static bool fits_stage(const tv_node *fft, const tv_target *target) {
+  tv_short_fft op = tv_describe_short_fft(fft);
+  return tv_fft_scratch_vectors(&op, TV_MAX_LANES) * target->hardware.vector_bytes <=
+         target->hardware.max_scratch_bytes / 2 / TV_MAX_TILED_STAGES;
+}
+
+bool tv_can_be_stage(const tv_schedule_node *item, tv_tiling_level level, const tv_target *target) {
   if (!item->is_kernel || item->fusion.tiled || tv_has_many_parts(item->node))
     return false;
   if (is_matmul(item))
     return level != TV_TILE_ROWS_ONLY;
   tv_op op = item->node->op;
+  if (op == TV_OP_SHORT_FFT)
+    return level == TV_TILE_ROWS_ONLY && tv_model_of(target)->has_cached_scratch &&
+           fits_stage(item->node, target);
   return !item->fusion.roots.count || op == TV_OP_REDUCE || op == TV_OP_SCAN;
 }
 
@@ -55,6 +66,9 @@ tv_tiled_size tv_size_of_stage(const tv_schedule_node *item) {
   if (node->op == TV_OP_SCAN)
     size.scanned_rows =
         size.iterations / tv_result(node, 0)->type->dims[tv_node_integer(node, TV_ATTR_DIMENSION)];
+  const tv_type *result = tv_result(node, 0)->type;
+  if (node->op == TV_OP_SHORT_FFT && result->dims[2] == 1)
+    size.signal_bytes = result->dims[0] * tv_elements[result->element].bytes;
   if (is_matmul(item)) {
     const int64_t *dims = tv_result(node, 0)->type->dims;
     size.fewest_matrices = size.most_matrices = dims[0];
@@ -73,6 +87,7 @@ tv_tiled_size tv_merge_tiled_sizes(tv_tiled_size a, tv_tiled_size b) {
   return (tv_tiled_size){.bytes = tv_max(a.bytes, b.bytes),
                          .iterations = tv_max(a.iterations, b.iterations),
                          .scanned_rows = min_nonzero(a.scanned_rows, b.scanned_rows),
+                         .signal_bytes = min_nonzero(a.signal_bytes, b.signal_bytes),
                          .matmul_rows = min_nonzero(a.matmul_rows, b.matmul_rows),
                          .fewest_matrices = tv_gcd(a.fewest_matrices, b.fewest_matrices),
                          .most_matrices = a.most_matrices && b.most_matrices
@@ -91,7 +106,7 @@ bool tv_is_worth_tiling(const tv_tiled_size *size, tv_tiling_level level, const 
 bool tv_has_stages_for(const tv_schedule_nodes *nodes, tv_tiling_level level, const tv_target *target) {
   for (int i = 0; i < nodes->count; i++) {
     const tv_schedule_node *item = nodes->items[i];
-    if (!tv_can_be_stage(item, level) || (level != TV_TILE_ROWS_ONLY && !is_matmul(item)))
+    if (!tv_can_be_stage(item, level, target) || (level != TV_TILE_ROWS_ONLY && !is_matmul(item)))
       continue;
     tv_tiled_size size = tv_size_of_stage(item);
     if (is_matmul(item))
@@ -107,6 +122,12 @@ bool tv_saves_enough(const tv_tiled_size *size, int64_t saved_bytes, tv_tiling_l
   return level == TV_TILE_ROWS_ONLY || (size->matmul_rows && saved_bytes >= size->bytes / 2);
 }
 
+// An FFT has a signal in each lane, and its last vector overlaps the one before.
+static bool wastes_fft_lanes(const tv_tiled_size *size, int64_t count, const tv_target *target) {
+  int64_t bytes = size->signal_bytes / count;
+  return tv_round_up(bytes, target->hardware.vector_bytes) - bytes > bytes / TV_WASTED_FFT_LANES_DIVISOR;
+}
+
 static double distance_from(const tv_tiled_size *size, tv_count_range range, int64_t count) {
   bool is_box = !size->matmul_rows || size->fewest_matrices % count == 0 || count % size->most_matrices == 0;
   if (count < range.least || count > range.most || !is_box)
@@ -119,7 +140,7 @@ static double distance_from(const tv_tiled_size *size, tv_count_range range, int
 }
 
 // The divisor of the largest tile count that is nearest to what is wanted, or 0.
-static int64_t nearest_count(const tv_tiled_size *size, tv_count_range range) {
+static int64_t nearest_count(const tv_tiled_size *size, tv_count_range range, const tv_target *target) {
   range.most = tv_min(range.most, INT32_MAX);
   int64_t best = 0;
   double least_distance = INFINITY;
@@ -127,7 +148,7 @@ static int64_t nearest_count(const tv_tiled_size *size, tv_count_range range) {
     for (int side = 0; side < 2 && size->tiles % divisor == 0; side++) {
       int64_t count = side ? size->tiles / divisor : divisor;
       double distance = distance_from(size, range, count);
-      if (distance < least_distance) {
+      if (distance < least_distance && !wastes_fft_lanes(size, count, target)) {
         least_distance = distance;
         best = count;
       }
@@ -145,10 +166,10 @@ tv_tile_choice tv_choose_tile_count(const tv_tiled_size *size, tv_tiling_level l
                                     const tv_target *target) {
   const tv_cost_model *model = tv_model_of(target);
   if (level == TV_TILE_ROWS_ONLY)
-    return (tv_tile_choice){nearest_count(size, model->row_tile_counts(target, size)), false};
+    return (tv_tile_choice){nearest_count(size, model->row_tile_counts(target, size), target), false};
   int64_t largest_bytes = tv_max(tv_largest_tile_bytes(target), 1);
-  int64_t count = nearest_count(size, model->matmul_tile_counts(target, size, largest_bytes));
+  int64_t count = nearest_count(size, model->matmul_tile_counts(target, size, largest_bytes), target);
   if (count || level == TV_TILE_MATMULS_IN_KERNEL)
     return (tv_tile_choice){count, false};
-  return (tv_tile_choice){nearest_count(size, separate_launch_tile_counts(size)), true};
+  return (tv_tile_choice){nearest_count(size, separate_launch_tile_counts(size), target), true};
 }

@@ -17,7 +17,7 @@ typedef struct {
   bool has_separate_launches;
 } tv_tile_choice;
 
-bool tv_can_be_stage(const tv_schedule_node *item, tv_tiling_level level);
+bool tv_can_be_stage(const tv_schedule_node *item, tv_tiling_level level, const tv_target *target);
 // A cheap filter, which spares most programs the search.
 bool tv_has_stages_for(const tv_schedule_nodes *nodes, tv_tiling_level level, const tv_target *target);
 // Whether `value` is a reason to fuse the two.

@@ -84,9 +84,13 @@ static inline bool tv_moves_elements(tv_op op) {
          op == TV_OP_COPY || op == TV_OP_NEGATE || op == TV_OP_ABS;
 }
 
+// The lines of a trivet.banded_matmul that share a band.
+enum { TV_BAND_LINES = 4 };
+
 // Whether it multiplies matrices in tiles, and so reads each element of its operands many times.
 static inline bool tv_is_tiled_matmul(tv_op op) {
-  return op == TV_OP_MATMUL || op == TV_OP_WINOGRAD || op == TV_OP_WINOGRAD_GRADIENT;
+  return op == TV_OP_MATMUL || op == TV_OP_BANDED_MATMUL || op == TV_OP_WINOGRAD ||
+         op == TV_OP_WINOGRAD_GRADIENT;
 }
 
 #endif

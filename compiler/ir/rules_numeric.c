@@ -1,4 +1,5 @@
 // Type rules of dots, factorisations, FFTs, batch normalisation and random numbers.
+#include "base/integers.h"
 #include "compiler/ir/rules.h"
 
 #include <string.h>
@@ -63,6 +64,16 @@ void tv_rule_matmul(tv_inference *in) {
   tv_merge_sizes(in, left->dims[2], right->dims[1], "the contracted dimensions");
   int64_t batch = tv_merge_sizes(in, left->dims[0], right->dims[0], "the batch dimensions");
   tv_infer_array(in, left->element, &(tv_shape){3, {batch, left->dims[1], right->dims[2]}});
+}
+
+void tv_rule_banded_matmul(tv_inference *in) {
+  tv_rule_matmul(in);
+  int64_t side = tv_node_integer(in->node, TV_ATTR_BANDED_OPERAND);
+  TV_REQUIRE(in, side == 0 || side == 1, "the banded operand must be 0 or 1");
+  int64_t groups = tv_ceil_divide(tv_operand_type(in, (int)side)->dims[1 + side], TV_BAND_LINES);
+  for (int i = 2; i < 4; i++)
+    TV_REQUIRE(in, tv_operand_type(in, i)->element == TV_I32 && tv_operand_type(in, i)->count == groups,
+               "the bands must have an i32 for each group of lines");
 }
 
 void tv_rule_winograd(tv_inference *in) {

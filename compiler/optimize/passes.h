@@ -17,6 +17,8 @@ tv_pass tv_simplify;
 tv_pass tv_hoist_invariants;
 // Runs a loop over a batch of independent problems one tile of the batch at a time.
 tv_pass tv_tile_loops;
+// Lets a matmul skip the zeros of a constant operand.
+tv_pass tv_find_banded_matmuls;
 // Leaves no update that rewrites most of an array, at a constant offset, from that array's own elements.
 tv_pass tv_rewrite_stencil_updates;
 // Leaves a partial sort where only the start of each sorted row is read.

@@ -138,30 +138,185 @@ static complex_value load_twiddle(const tv_signals *signals, const tv_index *ent
   return (complex_value){real, tv_emit(emitter, signals->op.twiddles, tv_index_offset(indexer, index, 1))};
 }
 
-void tv_emit_butterfly(const tv_signals *signals, int radix, const tv_index *first, const tv_index *stride,
-                       const tv_index *twiddle, int64_t twiddle_step) {
+// The points of one butterfly, in registers.
+typedef struct {
+  int count;
+  complex_value at[TV_LARGEST_RADIX];
+} point_group;
+
+static const tv_index *point_of(const tv_signals *signals, const tv_butterfly *butterfly, int i) {
+  return tv_index_add(&signals->emitter->indexer, butterfly->first, butterfly->stride, i);
+}
+
+static point_group load_points(const tv_signals *signals, const tv_butterfly *butterfly, int count) {
+  TV_CHECK(signals->emitter->arena, butterfly->radix >= 2 && butterfly->radix <= TV_LARGEST_RADIX);
+  point_group points = {.count = count};
+  for (int i = 0; i < count; i++)
+    points.at[i] = load_point(signals, point_of(signals, butterfly, i));
+  return points;
+}
+
+static point_group transform(const tv_signals *signals, const point_group *points) {
   tv_kernel_builder *builder = &signals->emitter->builder;
-  tv_indexer *indexer = &signals->emitter->indexer;
-  TV_CHECK(builder->arena, radix >= 2 && radix <= TV_LARGEST_RADIX);
-  complex_value points[TV_LARGEST_RADIX] = {0}, results[TV_LARGEST_RADIX] = {0};
-  for (int i = 0; i < radix; i++)
-    points[i] = load_point(signals, tv_index_add(indexer, first, stride, i));
-  if (radix % 2)
-    transform_odd(builder, signals->op.kind.direction, points, radix, results);
+  point_group results = {.count = points->count};
+  if (points->count % 2)
+    transform_odd(builder, signals->op.kind.direction, points->at, points->count, results.at);
   else
-    transform_power_of_two(builder, signals->op.kind.direction, points, radix, 1, results);
-  for (int i = 0; i < radix; i++) {
-    if (twiddle && i)
-      results[i] = multiply(builder, results[i],
-                            load_twiddle(signals, tv_index_offset(indexer, twiddle, (i - 1) * twiddle_step)));
-    store_point(signals, tv_index_add(indexer, first, stride, i), results[i]);
+    transform_power_of_two(builder, signals->op.kind.direction, points->at, points->count, 1, results.at);
+  return results;
+}
+
+static complex_value times_entry(const tv_signals *signals, complex_value a, const tv_index *index,
+                                 int64_t offset) {
+  return multiply(&signals->emitter->builder, a,
+                  load_twiddle(signals, tv_index_offset(&signals->emitter->indexer, index, offset)));
+}
+
+static complex_value twiddled(const tv_signals *signals, const tv_butterfly *butterfly, int i,
+                              complex_value a) {
+  return butterfly->twiddle && i
+             ? times_entry(signals, a, butterfly->twiddle, (i - 1) * butterfly->twiddle_step)
+             : a;
+}
+
+void tv_emit_butterfly(const tv_signals *signals, const tv_butterfly *butterfly) {
+  point_group points = load_points(signals, butterfly, butterfly->radix);
+  points = transform(signals, &points);
+  for (int i = 0; i < points.count; i++)
+    store_point(signals, point_of(signals, butterfly, i), twiddled(signals, butterfly, i, points.at[i]));
+}
+
+void tv_emit_butterfly_in_time(const tv_signals *signals, const tv_butterfly *butterfly) {
+  point_group points = load_points(signals, butterfly, butterfly->radix);
+  for (int i = 0; i < points.count; i++)
+    points.at[i] = twiddled(signals, butterfly, i, points.at[i]);
+  points = transform(signals, &points);
+  for (int i = 0; i < points.count; i++)
+    store_point(signals, point_of(signals, butterfly, i), points.at[i]);
+}
+
+// Bluestein's convolution. Its way back uses the same twiddles, since a transform with the two parts swapped
+// before and after is the inverse one.
+
+static complex_value swap_parts(complex_value a) {
+  return (complex_value){a.imaginary, a.real};
+}
+
+static const tv_index *in_upper_half(const tv_signals *signals, const tv_index *point) {
+  return tv_index_offset(&signals->emitter->indexer, point, signals->op.kind.period / 2);
+}
+
+void tv_emit_zero_point(const tv_signals *signals, const tv_index *point) {
+  tv_kernel_builder *builder = &signals->emitter->builder;
+  tv_inst *zero = tv_k_splat(builder, tv_k_bits(builder, signals->scratch->element, 0), signals->lanes);
+  store_point(signals, point, (complex_value){zero, zero});
+}
+
+void tv_emit_chirp_in(const tv_signals *signals, const tv_index *point) {
+  complex_value lower =
+      times_entry(signals, load_point(signals, point), point, tv_first_chirp_entry(signals->op.kind));
+  store_point(signals, point, lower);
+  store_point(signals, in_upper_half(signals, point), times_entry(signals, lower, point, 0));
+}
+
+void tv_emit_filter_butterfly(const tv_signals *signals, const tv_butterfly *butterfly) {
+  int64_t spectrum = tv_first_chirp_entry(signals->op.kind) + signals->op.kind.length;
+  point_group points = load_points(signals, butterfly, butterfly->radix);
+  points = transform(signals, &points);
+  for (int i = 0; i < points.count; i++)
+    points.at[i] = swap_parts(times_entry(signals, points.at[i], point_of(signals, butterfly, i), spectrum));
+  points = transform(signals, &points);
+  for (int i = 0; i < points.count; i++)
+    store_point(signals, point_of(signals, butterfly, i), points.at[i]);
+}
+
+void tv_emit_chirp_out(const tv_signals *signals, const tv_index *point) {
+  complex_value upper = times_entry(signals, load_point(signals, in_upper_half(signals, point)), point, 0);
+  complex_value sum = add(&signals->emitter->builder, load_point(signals, point), 1, upper);
+  store_point(signals, point,
+              times_entry(signals, swap_parts(sum), point, tv_first_chirp_entry(signals->op.kind)));
+}
+
+// Real signals of odd length.
+
+static tv_inst *real_address(const tv_signals *reals, const tv_index *point) {
+  tv_indexer *indexer = &reals->emitter->indexer;
+  return tv_index_emit(indexer, tv_index_add(indexer, reals->origin, point, reals->part_step));
+}
+
+// `sum` may be NULL for zero.
+static tv_inst *add_real_term(tv_kernel_builder *builder, tv_inst *sum, double factor, tv_inst *a) {
+  tv_inst *constant = tv_k_real(builder, a->type.element, factor);
+  return sum ? tv_k_fma(builder, a, constant, sum) : tv_k_binary(builder, TV_K_MUL, a, constant);
+}
+
+void tv_emit_butterfly_from_reals(const tv_signals *signals, const tv_signals *reals,
+                                  const tv_butterfly *butterfly) {
+  tv_kernel_builder *builder = &signals->emitter->builder;
+  int radix = butterfly->radix;
+  tv_inst *points[TV_LARGEST_RADIX] = {0};
+  for (int i = 0; i < radix; i++)
+    points[i] = tv_k_load(builder, reals->scratch, real_address(reals, point_of(signals, butterfly, i)),
+                          reals->lanes);
+  for (int k = 0; k <= radix / 2; k++) {
+    complex_value result = {points[0], NULL};
+    for (int j = 1; j <= radix / 2; j++) {
+      tv_complex root = tv_root_of_unity(TV_FORWARD, (int64_t)j * k, radix);
+      result.real = add_real_term(builder, result.real, root.real,
+                                  add_or_subtract(builder, points[j], 1, points[radix - j]));
+      if (k)
+        result.imaginary = add_real_term(builder, result.imaginary, root.imaginary,
+                                         add_or_subtract(builder, points[j], -1, points[radix - j]));
+    }
+    if (!k)
+      result.imaginary =
+          tv_k_splat(builder, tv_k_bits(builder, signals->scratch->element, 0), signals->lanes);
+    store_point(signals, point_of(signals, butterfly, k), twiddled(signals, butterfly, k, result));
   }
+}
+
+void tv_emit_butterfly_to_reals(const tv_signals *signals, const tv_signals *reals,
+                                const tv_butterfly *butterfly) {
+  tv_kernel_builder *builder = &signals->emitter->builder;
+  int radix = butterfly->radix;
+  point_group points = load_points(signals, butterfly, radix / 2 + 1);
+  for (int k = 0; k < points.count; k++)
+    points.at[k] = twiddled(signals, butterfly, k, points.at[k]);
+  for (int j = 0; j <= radix / 2; j++) {
+    tv_inst *cosines = points.at[0].real, *sines = NULL;
+    for (int k = 1; k < points.count; k++) {
+      tv_complex root = tv_root_of_unity(TV_BACKWARD, (int64_t)j * k, radix);
+      cosines = add_real_term(builder, cosines, root.real, points.at[k].real);
+      sines = j ? add_real_term(builder, sines, root.imaginary, points.at[k].imaginary) : NULL;
+    }
+    tv_k_store(builder, reals->scratch, real_address(reals, point_of(signals, butterfly, j)),
+               sines ? add_or_subtract(builder, cosines, -1, sines) : cosines);
+    if (sines)
+      tv_k_store(builder, reals->scratch, real_address(reals, point_of(signals, butterfly, radix - j)),
+                 add_or_subtract(builder, cosines, 1, sines));
+  }
+}
+
+static complex_value weigh_frequency(const tv_signals *signals, const tv_index *frequency, complex_value a) {
+  tv_kernel_builder *builder = &signals->emitter->builder;
+  complex_value weights =
+      load_twiddle(signals, tv_index_offset(&signals->emitter->indexer, frequency, signals->op.kind.period));
+  tv_inst *real = tv_k_binary(builder, TV_K_MUL, a.real, weights.real);
+  return (complex_value){real, tv_k_binary(builder, TV_K_MUL, a.imaginary, weights.imaginary)};
 }
 
 static const tv_index *final_place(const tv_signals *signals, const tv_index *frequency) {
   tv_emitter *emitter = signals->emitter;
   return tv_index_value(&emitter->indexer, tv_emit(emitter, signals->op.places, frequency), 0,
                         signals->op.kind.length);
+}
+
+void tv_emit_place_frequency(const tv_signals *signals, const tv_signals *given, const tv_index *frequency) {
+  tv_kernel_builder *builder = &signals->emitter->builder;
+  complex_value own = load_point(given, frequency);
+  own.imaginary = tv_k_select(builder, tv_index_emit_less(&signals->emitter->indexer, frequency, 1),
+                              tv_k_bits(builder, own.real->type.element, 0), own.imaginary);
+  store_point(signals, final_place(signals, frequency), weigh_frequency(signals, frequency, own));
 }
 
 void tv_emit_real_split_step(const tv_signals *signals, const tv_index *frequency) {
@@ -188,7 +343,8 @@ void tv_emit_real_split_step(const tv_signals *signals, const tv_index *frequenc
   }
   mirror.imaginary = tv_k_unary(builder, TV_K_NEG, mirror.imaginary);
   complex_value even = add(builder, own, 1, mirror), odd = add(builder, own, -1, mirror);
-  odd = multiply(builder, odd, load_twiddle(signals, tv_index_offset(indexer, frequency, length)));
+  odd = multiply(builder, odd,
+                 load_twiddle(signals, tv_index_offset(indexer, frequency, signals->op.kind.period)));
   store_point(signals, place, add(builder, even, 1, odd));
   tv_inst *real = tv_k_binary(builder, TV_K_SUB, even.real, odd.real);
   store_point(signals, mirror_place,
@@ -196,7 +352,11 @@ void tv_emit_real_split_step(const tv_signals *signals, const tv_index *frequenc
 }
 
 void tv_load_result(const tv_signals *signals, const tv_index *point, tv_inst **out_parts) {
-  complex_value result = load_point(signals, final_place(signals, point));
+  tv_short_fft_kind kind = signals->op.kind;
+  bool is_in_order = kind.is_odd ? kind.direction == TV_BACKWARD : kind.period > kind.length;
+  complex_value result = load_point(signals, is_in_order ? point : final_place(signals, point));
+  if (kind.is_odd && kind.direction == TV_FORWARD)
+    result = weigh_frequency(signals, point, result);
   if (signals->op.kind.divisor != 1)
     result = scale(&signals->emitter->builder, 1 / (double)signals->op.kind.divisor, result);
   out_parts[0] = result.real;
@@ -228,6 +388,8 @@ int64_t tv_fft_work(const tv_short_fft *op, int lanes) {
   int64_t point_cycles = 8;
   for (int pass = 0; pass < op->radices.count; pass++)
     point_cycles += 2 + op->radices.items[pass] / 3;
+  if (op->kind.period > op->kind.length)
+    point_cycles *= 4;
   return tv_min(tv_ceil_divide(op->before * op->after, lanes) * op->result_count, INT64_MAX >> 10) *
          point_cycles;
 }

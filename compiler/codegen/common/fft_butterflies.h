@@ -20,9 +20,35 @@ typedef struct {
 // Where a point's real part lies in scratch.
 const tv_index *tv_point_address(const tv_signals *signals, const tv_index *point);
 
-// One butterfly, on the points `stride` apart from `first`. `twiddle` is the entry for its output 1, or NULL.
-void tv_emit_butterfly(const tv_signals *signals, int radix, const tv_index *first, const tv_index *stride,
-                       const tv_index *twiddle, int64_t twiddle_step);
+// On the points `stride` apart from `first`.
+typedef struct {
+  int radix;
+  const tv_index *first, *stride;
+  const tv_index *twiddle; // the entry for its point 1, or NULL
+  int64_t twiddle_step;
+} tv_butterfly;
+
+// Decimation in frequency applies the twiddles afterwards. Decimation in time applies them first, and its
+// passes run in the opposite order, from digit-reversed points.
+void tv_emit_butterfly(const tv_signals *signals, const tv_butterfly *butterfly);
+void tv_emit_butterfly_in_time(const tv_signals *signals, const tv_butterfly *butterfly);
+void tv_emit_zero_point(const tv_signals *signals, const tv_index *point);
+
+// A convolution's three steps that have factors of their own. The first and the last include the pass of
+// radix 2, in which the upper half is zero or not needed. The second is the last pass forward, the filter,
+// and the first pass back.
+void tv_emit_chirp_in(const tv_signals *signals, const tv_index *point);
+void tv_emit_filter_butterfly(const tv_signals *signals, const tv_butterfly *butterfly);
+void tv_emit_chirp_out(const tv_signals *signals, const tv_index *point);
+
+// For a real signal of odd length, whose points lie in order in `reals`: the first pass forward, and the last
+// pass back, with only the lower half of the runs. The passes back are by decimation in time, so the `given`
+// frequencies are first put in their places.
+void tv_emit_butterfly_from_reals(const tv_signals *signals, const tv_signals *reals,
+                                  const tv_butterfly *butterfly);
+void tv_emit_butterfly_to_reals(const tv_signals *signals, const tv_signals *reals,
+                                const tv_butterfly *butterfly);
+void tv_emit_place_frequency(const tv_signals *signals, const tv_signals *given, const tv_index *frequency);
 
 // The split step of a real FFT, for one frequency and its mirror image: converts between the spectrum of a
 // real signal and that of its pairs of points, read as complex numbers. It follows the butterflies of a

@@ -46,7 +46,8 @@ static int64_t count_elements(const tv_domain *domain) {
 // Whether the body, such as a random generator's, has a dependency chain too long for out-of-order execution
 // to overlap its iterations.
 static bool is_latency_bound(const tv_domain *domain) {
-  return domain->longest_path >= TV_LATENCY_BOUND_PATH_INSTS &&
+  // A body that interleaves its stores has a chain for each of them already.
+  return domain->longest_path >= TV_LATENCY_BOUND_PATH_INSTS * tv_max(domain->interleaved_stores, 1) &&
          domain->inner_inst_count <= TV_HEAVY_BODY_INSTS &&
          count_elements(domain) >= TV_MIN_INTERLEAVED_ELEMENTS;
 }

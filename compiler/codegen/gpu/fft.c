@@ -92,8 +92,8 @@ static void emit_pass(group *work, int radix, int64_t span) {
   tv_twiddle_steps steps = tv_twiddle_steps_for(work->emitter->target, radix, span);
   const tv_index *twiddle =
       tv_index_add(indexer, tv_index_constant(indexer, length - span), butterfly, steps.butterfly);
-  tv_emit_butterfly(&work->signals, radix, first, tv_index_constant(indexer, stride),
-                    stride > 1 ? twiddle : NULL, steps.digit);
+  tv_emit_butterfly(&work->signals, &(tv_butterfly){radix, first, tv_index_constant(indexer, stride),
+                                                    stride > 1 ? twiddle : NULL, steps.digit});
   close_elements(work);
   tv_k_barrier(&work->emitter->builder);
 }

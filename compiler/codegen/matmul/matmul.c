@@ -34,12 +34,34 @@ static tv_inst *read_rhs(const tv_matmul *p, const tv_index *column_tile, int ve
   return tv_read_operand(p, 1, at->k, lanes_from(p, column, shape->lanes), shape->lanes);
 }
 
+// The union of the bands of a tile's rows or columns.
+static tv_range band_of_tile(const tv_matmul *p, const tv_index *row_tile, const tv_index *column_tile) {
+  bool has_banded_columns = tv_node_integer(p->node, TV_ATTR_BANDED_OPERAND);
+  const tv_index *first = has_banded_columns ? first_column(p, column_tile) : first_row(p, row_tile);
+  int last = (has_banded_columns ? p->blocking.tile.nr : p->blocking.tile.mr) - 1;
+  const tv_index *edges[2];
+  for (int side = 0; side < 2; side++) {
+    tv_inst *edge = NULL;
+    for (int line = 0; line < last + TV_BAND_LINES; line += TV_BAND_LINES) {
+      const tv_index *group =
+          tv_index_quotient(p->indexer, plus(p, first, tv_min(line, last)), TV_BAND_LINES);
+      tv_inst *own = tv_emit(p->emitter, tv_operand(p->node, 2 + side), group);
+      edge = edge ? tv_k_binary(p->builder, side ? TV_K_MAX : TV_K_MIN, edge, own) : own;
+    }
+    edges[side] = tv_index_value(p->indexer, edge, 0, p->blocking.k);
+  }
+  return (tv_range){edges[0], edges[1]};
+}
+
 // The micro-kernel's loop. `panel` is the tile's place in the packed LHS.
 static void accumulate(const tv_matmul *p, const tv_micro_kernel *tile, const tv_index *row_tile,
                        const tv_index *panel, const tv_index *column_tile) {
   bool needs_runs =
       (!p->packed_lhs && has_runs(p, &p->blocking.lhs)) || (!p->packed_rhs && has_runs(p, &p->blocking.rhs));
-  tv_matmul_k at = tv_open_k_loop(p, needs_runs, 1);
+  tv_matmul narrowed = *p;
+  if (p->node->op == TV_OP_BANDED_MATMUL)
+    narrowed.band = band_of_tile(p, row_tile, column_tile);
+  tv_matmul_k at = tv_open_k_loop(&narrowed, needs_runs, 1);
   tv_inst *b[TV_MAX_NR_VECTORS] = {0};
   for (int row = 0; row < tile->shape.mr; row++) {
     tv_inst *a = p->packed_lhs ? tv_read_packed_lhs(p, panel, row, &at)

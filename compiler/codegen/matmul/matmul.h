@@ -19,6 +19,7 @@ typedef struct {
   const tv_index *batch;
   tv_range row_tiles, column_tiles; // this task's
   const tv_index *k_block;
+  tv_range band; // of K, outside which a tile's terms are zero; NULL except in a banded micro-kernel
 } tv_matmul;
 
 // A position along K, in the operands and in their packed copies.
@@ -27,8 +28,8 @@ typedef struct {
   int loop_count;
 } tv_matmul_k;
 
-// Opens the loops over the current K block, `step` at a time, with the last step shifted inwards. There are
-// two loops if addresses need runs.
+// Opens the loops over the current K block, or its part in the band, `step` at a time, with the last step
+// shifted inwards. There are two loops if addresses need runs.
 tv_matmul_k tv_open_k_loop(const tv_matmul *p, bool needs_runs, int step);
 // An operand's element or vector, at a row and a column of this task's matrix.
 tv_inst *tv_read_operand(const tv_matmul *p, int side, const tv_index *row, const tv_index *column,

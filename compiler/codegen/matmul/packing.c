@@ -11,20 +11,33 @@
 
 enum { SHORTEST_VECTOR = 4 };
 
+// Those of a range of units along K that meet the band.
+static tv_range within_band(const tv_matmul *p, tv_range units, int64_t unit) {
+  if (!p->band.begin)
+    return units;
+  tv_inst *first = address(p, tv_index_quotient(p->indexer, p->band.begin, unit));
+  tv_inst *end = address(p, tv_index_quotient(p->indexer, plus(p, p->band.end, unit - 1), unit));
+  first = tv_k_binary(p->builder, TV_K_MAX, first, address(p, units.begin));
+  end = tv_k_binary(p->builder, TV_K_MIN, end, address(p, units.end));
+  first = tv_k_binary(p->builder, TV_K_MIN, first, end);
+  return (tv_range){tv_index_value(p->indexer, first, 0, units.end->max),
+                    tv_index_value(p->indexer, end, 0, units.end->max)};
+}
+
 tv_matmul_k tv_open_k_loop(const tv_matmul *p, bool needs_runs, int step) {
   const tv_blocking *blocking = &p->blocking;
   const tv_index *k;
   needs_runs |= blocking->run < blocking->k && blocking->kc % step;
   if (needs_runs) {
-    const tv_index *run =
-        open_loop(p, block_of(p, p->k_block, blocking->kc / blocking->run, blocking->k / blocking->run));
+    tv_range runs = block_of(p, p->k_block, blocking->kc / blocking->run, blocking->k / blocking->run);
+    const tv_index *run = open_loop(p, within_band(p, runs, blocking->run));
     k = join(p, run, blocking->run,
              tv_index_fitted_block(p->indexer, tv_emit_count(p->emitter, tv_ceil_divide(blocking->run, step)),
                                    step, blocking->run));
   } else {
     tv_range steps =
         block_of(p, p->k_block, tv_ceil_divide(blocking->kc, step), tv_ceil_divide(blocking->k, step));
-    k = tv_index_fitted_block(p->indexer, open_loop(p, steps), step, blocking->k);
+    k = tv_index_fitted_block(p->indexer, open_loop(p, within_band(p, steps, step)), step, blocking->k);
   }
   return (tv_matmul_k){k, join(p, p->k_block, -blocking->kc, k), needs_runs ? 2 : 1};
 }

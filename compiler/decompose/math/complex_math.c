@@ -386,12 +386,17 @@ static tv_value *packed_source(const tv_value *value, int part) {
   return tv_operand(view, 0)->type->count == stride ? tv_operand(view, 0) : NULL;
 }
 
+tv_value *tv_packed_source(tv_parts value) {
+  tv_value *source = packed_source(value.real, 0);
+  return source == packed_source(value.imaginary, 1) ? source : NULL;
+}
+
 tv_value *tv_g_pack(tv_graph_builder *graph, tv_parts value) {
   if (!value.imaginary)
     return value.real;
   tv_dims dims = tv_dims_of(value.real->type);
-  tv_value *source = packed_source(value.real, 0);
-  if (source && source == packed_source(value.imaginary, 1)) {
+  tv_value *source = tv_packed_source(value);
+  if (source) {
     tv_dims_add(&dims, 2);
     return tv_g_reshape(graph, source, &dims);
   }

@@ -13,6 +13,8 @@ typedef struct {
 // To and from one real array with the parts along a last axis of 2. A real value is its own packed form.
 tv_value *tv_g_pack(tv_graph_builder *graph, tv_parts value);
 tv_parts tv_g_unpack(tv_graph_builder *graph, tv_value *packed);
+// The packed array of which the two parts are views, or NULL.
+tv_value *tv_packed_source(tv_parts value);
 
 // An elementwise op that mixes the parts of its complex operands. False for any other op.
 bool tv_g_complex_math(tv_graph_builder *graph, const tv_node *node, const tv_parts *operands,

@@ -1,6 +1,6 @@
 // Lowers stablehlo.fft to trivet.short_fft, which takes short lengths with only small prime factors (smooth
 // lengths). A long FFT is split by the four-step Cooley-Tukey algorithm. A length with a large prime factor
-// becomes a convolution of a smooth length, by Bluestein's algorithm:
+// becomes a convolution of a smooth length, by Bluestein's algorithm, within one short FFT if it fits:
 //
 //   fft(x: [r * c])   =>   short_fft(transpose(short_fft(x: [r, c]) * twiddles): [c, r])
 //   fft(x: [prime])   =>   slice(ifft(fft(pad(x * chirp)) * fft(filter))) * chirp
@@ -127,10 +127,8 @@ static root_source open_roots(const fft_builder *job, int direction, int64_t per
 static tv_complex root_at(const root_source *roots, int64_t step) {
   if (!roots->fine)
     return tv_root_of_unity(roots->direction, step, roots->period);
-  tv_complex a = roots->coarse[step >> roots->fine_bits],
-             b = roots->fine[(uint64_t)step & tv_low_bits(roots->fine_bits)];
-  return (tv_complex){a.real * b.real - a.imaginary * b.imaginary,
-                      a.real * b.imaginary + a.imaginary * b.real};
+  return tv_complex_product(roots->coarse[step >> roots->fine_bits],
+                            roots->fine[(uint64_t)step & tv_low_bits(roots->fine_bits)]);
 }
 
 // Complex transforms.
@@ -158,8 +156,60 @@ static int64_t longest_short_fft(const fft_builder *job, int64_t before, int64_t
                 TV_LARGEST_RADIX);
 }
 
-static bool fits_short_fft(const fft_builder *job, tv_parts signal, int64_t length) {
-  return is_smooth(job, length) && length <= longest_short_fft(job, dims_of(signal)[0], dims_of(signal)[2]);
+// The cheapest length from `least` on with no prime factor above 7. It is a multiple of `unit`.
+static int64_t choose_convolution_length(int64_t least, int64_t unit) {
+  // For each point: its loads and stores, and then the butterflies for each factor of 2, 3, 5 and 7.
+  const double moves = 6, two = 1, three = 1.9, five = 2.8, seven = 3.7;
+  int64_t best = unit;
+  double least_cost = INFINITY;
+  for (int64_t by_7 = unit, sevens = 0; by_7 < 2 * least; by_7 *= 7, sevens++)
+    for (int64_t by_5 = by_7, fives = 0; by_5 < 2 * least; by_5 *= 5, fives++)
+      for (int64_t by_3 = by_5, threes = 0; by_3 < 2 * least; by_3 *= 3, threes++) {
+        int64_t length = by_3 * tv_round_up_to_power_of_two(tv_ceil_divide(least, by_3));
+        double cost =
+            (double)length * (moves + two * __builtin_ctzll((uint64_t)length) + three * (double)threes +
+                              five * (double)fives + seven * (double)sevens);
+        best = cost < least_cost ? length : best;
+        least_cost = fmin(cost, least_cost);
+      }
+  return best;
+}
+
+// A butterfly's cycles for each point grow faster than its radix, since its code outgrows the registers and
+// then the instruction cache. Those of a convolution grow with the logarithm of the length.
+static bool has_costly_radices(int64_t length) {
+  double cycles = 0, convolution_cycles = 6 * log2((double)length);
+  for (int64_t factor = 2; factor <= TV_LARGEST_RADIX; factor++)
+    for (; length % factor == 0; length /= factor)
+      cycles += (double)(factor * factor) / 32;
+  return cycles > fmax(convolution_cycles, 32);
+}
+
+// The period with which one short FFT can transform `length` points of these signals, or 0.
+static int64_t short_period(const fft_builder *job, tv_parts signal, int64_t length) {
+  const tv_hardware *hardware = &job->target->hardware;
+  int64_t longest = longest_short_fft(job, dims_of(signal)[0], dims_of(signal)[2]);
+  if (tv_model_of(job->target)->has_fft_variants && (!is_smooth(job, length) || has_costly_radices(length))) {
+    int64_t half = choose_convolution_length(length, 1);
+    if (half <= TV_CONVOLUTION_CAPACITY_FACTOR * longest &&
+        8 * half * hardware->vector_bytes <= hardware->max_scratch_bytes)
+      return 2 * half;
+  }
+  return is_smooth(job, length) && length <= longest ? length : 0;
+}
+
+// Whether one short FFT can transform a real signal of this length. If so, `out_kind` lacks only its
+// direction and divisor.
+static bool fits_real_fft(const fft_builder *job, tv_parts signal, int64_t length,
+                          tv_short_fft_kind *out_kind) {
+  *out_kind =
+      (tv_short_fft_kind){.is_real = true, .is_odd = length % 2, .length = length % 2 ? length : length / 2};
+  out_kind->period = short_period(job, signal, out_kind->length);
+  if (!out_kind->is_odd)
+    return out_kind->period > 0;
+  const tv_hardware *hardware = &job->target->hardware;
+  return tv_model_of(job->target)->has_fft_variants && length > 1 && out_kind->period == length &&
+         6 * length * hardware->vector_bytes <= hardware->max_scratch_bytes;
 }
 
 static tv_parts transform_short(const fft_builder *job, tv_parts signal, tv_short_fft_kind kind) {
@@ -201,15 +251,29 @@ static int64_t choose_last_factor(const fft_builder *job, int64_t length) {
   return piece > 1 ? piece : largest_divisor(length, TV_LARGEST_RADIX);
 }
 
+// Read as the columns of a matrix, a padded or concatenated signal has its borders within vectors, and would
+// be loaded lane by lane. So it is stored first.
+static tv_value *without_borders(const fft_builder *job, tv_value *part) {
+  const tv_value *source = part;
+  while (tv_defined_by(source, TV_OP_RESHAPE) || tv_defined_by(source, TV_OP_VIEW))
+    source = tv_operand(source->node, 0);
+  bool has_borders = tv_defined_by(source, TV_OP_PAD) || tv_defined_by(source, TV_OP_CONCATENATE);
+  return has_borders && tv_model_of(job->target)->has_cached_scratch
+             ? tv_g_unary(job->graph, TV_OP_COPY, part)
+             : part;
+}
+
 // Four-step FFT: with the points as a matrix, transforms the columns, applies twiddles, and transforms the
 // rows, which come out as columns.
 static tv_parts transform_smooth(const fft_builder *job, tv_parts signal, int direction, int64_t divisor) {
   tv_graph_builder *graph = job->graph;
   tv_short_fft_kind kind = {.direction = direction, .length = length_of(signal), .divisor = divisor};
-  if (fits_short_fft(job, signal, kind.length))
+  if ((kind.period = short_period(job, signal, kind.length)))
     return transform_short(job, signal, kind);
   int64_t before = dims_of(signal)[0], after = dims_of(signal)[2];
   int64_t columns = choose_last_factor(job, kind.length), rows = kind.length / columns;
+  signal.real = without_borders(job, signal.real);
+  signal.imaginary = without_borders(job, signal.imaginary);
   signal =
       transform_smooth(job, reshape(graph, signal, TV_DIMS(before, rows, columns * after)), direction, 1);
   signal = view(graph, apply_twiddles(job, signal, kind), TV_DIMS(before, columns, rows, after),
@@ -219,40 +283,50 @@ static tv_parts transform_smooth(const fft_builder *job, tv_parts signal, int di
   return reshape(graph, signal, TV_DIMS(before, kind.length, after));
 }
 
-// The shortest that is a power of two, or three or five times one.
-static int64_t choose_convolution_length(int64_t least) {
-  int64_t power = tv_round_up_to_power_of_two(least);
-  return power / 8 * 5 >= least ? power / 8 * 5 : power / 4 * 3 >= least ? power / 4 * 3 : power;
-}
-
+// Gives the first `wanted` frequencies of a signal that is padded with zeros to `kind.length`.
 // 2 j k = j^2 + k^2 - (k - j)^2 turns the transform into a convolution with a chirp.
-static tv_parts transform_by_bluestein(const fft_builder *job, tv_parts signal, int direction,
-                                       int64_t divisor) {
+static tv_parts transform_by_bluestein(const fft_builder *job, tv_parts signal, tv_short_fft_kind kind,
+                                       int64_t wanted) {
   tv_graph_builder *graph = job->graph;
-  int64_t length = length_of(signal), period = choose_convolution_length(2 * length - 1);
-  table chirp = create_table(job, length), filter = create_table(job, period);
-  root_source roots = open_roots(job, direction, 2 * length, length);
-  double scale = 1 / ((double)period * (double)divisor);
-  for (int64_t time = 0; time < length; time++) {
-    tv_complex root = root_at(&roots, time * time % (2 * length)),
+  enum { FULL_VECTORS = 16 }; // a period with this factor fills the lanes in both steps of a long transform
+  int64_t given = length_of(signal), period = choose_convolution_length(given + wanted - 1, FULL_VECTORS);
+  table chirp = create_table(job, kind.length), filter = create_table(job, period);
+  root_source roots = open_roots(job, kind.direction, 2 * kind.length, kind.length);
+  double scale = 1 / ((double)period * (double)kind.divisor);
+  for (int64_t time = 0; time < kind.length; time++) {
+    tv_complex root = root_at(&roots, time * time % (2 * kind.length)),
                tap = {root.real * scale, -root.imaginary * scale};
     set_entry(&chirp, time, root);
-    set_entry(&filter, time, tap);
-    set_entry(&filter, time ? period - time : 0, tap);
+    if (time < wanted)
+      set_entry(&filter, time, tap);
+    if (time > 0 && time < given)
+      set_entry(&filter, period - time, tap);
   }
   tv_parts chirps = table_value(graph, &chirp);
   tv_parts response = transform_smooth(job, table_value(graph, &filter), TV_FORWARD, 1);
   signal = pad_to(graph, multiply_points(graph, signal, chirps), period);
   signal = multiply_points(graph, transform_smooth(job, signal, TV_FORWARD, 1), response);
-  signal = slice(graph, transform_smooth(job, signal, TV_BACKWARD, 1), 0, length, 1);
+  signal = slice(graph, transform_smooth(job, signal, TV_BACKWARD, 1), 0, wanted, 1);
   return multiply_points(graph, signal, chirps);
 }
 
-static tv_parts transform(const fft_builder *job, tv_parts signal, int direction, int64_t divisor) {
-  if (length_of(signal) == 1 && divisor == 1)
+// Gives the first `wanted` frequencies of a signal that is padded with zeros to `length`.
+static tv_parts transform_part(const fft_builder *job, tv_parts signal, int64_t length, int64_t wanted,
+                               int direction, int64_t divisor) {
+  if (length == 1 && divisor == 1)
     return signal;
-  return (is_smooth(job, length_of(signal)) ? transform_smooth : transform_by_bluestein)(job, signal,
-                                                                                         direction, divisor);
+  if (!is_smooth(job, length) && !short_period(job, signal, length))
+    return transform_by_bluestein(
+        job, signal, (tv_short_fft_kind){.direction = direction, .length = length, .divisor = divisor},
+        wanted);
+  if (length_of(signal) < length)
+    signal = pad_to(job->graph, signal, length);
+  signal = transform_smooth(job, signal, direction, divisor);
+  return wanted < length ? slice(job->graph, signal, 0, wanted, 1) : signal;
+}
+
+static tv_parts transform(const fft_builder *job, tv_parts signal, int direction, int64_t divisor) {
+  return transform_part(job, signal, length_of(signal), length_of(signal), direction, divisor);
 }
 
 // Real transforms, always along the last axis.
@@ -283,12 +357,16 @@ static tv_value *with_first_point_again(tv_graph_builder *graph, tv_value *part)
 static tv_parts transform_from_real(const fft_builder *job, tv_parts signal) {
   tv_graph_builder *graph = job->graph;
   int64_t length = length_of(signal), half = length / 2;
+  tv_short_fft_kind kind;
+  if (fits_real_fft(job, signal, length, &kind)) {
+    kind.direction = TV_FORWARD;
+    kind.divisor = 2;
+    return transform_short(job, signal, kind);
+  }
   if (length % 2) {
     signal.imaginary = like(graph, signal.real, 0);
-    return slice(graph, transform(job, signal, TV_FORWARD, 1), 0, half + 1, 1);
+    return transform_part(job, signal, length, half + 1, TV_FORWARD, 1);
   }
-  if (fits_short_fft(job, signal, half))
-    return transform_short(job, signal, (tv_short_fft_kind){TV_FORWARD, true, half, 2});
   tv_parts pairs =
       tv_g_unpack(graph, tv_g_reshape(graph, signal.real, TV_DIMS(dims_of(signal)[0], half, 1, 2)));
   tv_parts spectrum = transform(job, pairs, TV_FORWARD, 2);
@@ -301,9 +379,15 @@ static tv_value *transform_to_real(const fft_builder *job, tv_parts spectrum, in
                                    int64_t divisor) {
   tv_graph_builder *graph = job->graph;
   int64_t half = length / 2;
-  if (length % 2 == 0 && fits_short_fft(job, spectrum, half))
-    return tv_g_short_fft(graph, job->target, spectrum,
-                          (tv_short_fft_kind){TV_BACKWARD, true, half, divisor});
+  tv_short_fft_kind kind;
+  if (fits_real_fft(job, spectrum, length, &kind)) {
+    kind.direction = TV_BACKWARD;
+    kind.divisor = divisor;
+    tv_value *pairs = tv_g_short_fft(graph, job->target, spectrum, kind);
+    return kind.is_odd
+               ? tv_g_view(graph, pairs, TV_DIMS(dims_of(spectrum)[0], length), TV_DIMS(length + 1, 1), 0)
+               : pairs;
+  }
 
   // A frequency that is its own mirror image has no imaginary part. For an odd length, the others count
   // twice, in place of their missing images.
@@ -315,7 +399,7 @@ static tv_value *transform_to_real(const fft_builder *job, tv_parts spectrum, in
     tv_value *weight = override(graph, is(graph, frequency, "EQ", 0), 1, like(graph, spectrum.real, 2));
     spectrum.real = times(graph, spectrum.real, weight);
     spectrum.imaginary = times(graph, spectrum.imaginary, weight);
-    return transform(job, pad_to(graph, spectrum, length), TV_BACKWARD, divisor).real;
+    return transform_part(job, spectrum, length, length, TV_BACKWARD, divisor).real;
   }
   return tv_g_pack(graph,
                    transform(job, mix_with_mirror(job, spectrum, half, TV_BACKWARD), TV_BACKWARD, divisor));

@@ -3,6 +3,10 @@
 //
 // They are done in place, by decimation in frequency, in one round of butterflies for each radix. A real
 // transform treats pairs of its points as complex ones, and so has half the length.
+//
+// There are two variants, where the model has them. A real signal of odd length keeps its length, but half of
+// the runs that the first round leaves mirror the others, and are skipped. And any length can be transformed
+// by Bluestein's convolution, whose period is at least twice as long.
 #ifndef TRIVET_COMPILER_DECOMPOSE_MATH_SHORT_FFT_H
 #define TRIVET_COMPILER_DECOMPOSE_MATH_SHORT_FFT_H
 
@@ -16,13 +20,20 @@ typedef struct {
   double real, imaginary;
 } tv_complex;
 
+static inline tv_complex tv_complex_product(tv_complex a, tv_complex b) {
+  return (tv_complex){a.real * b.real - a.imaginary * b.imaginary,
+                      a.real * b.imaginary + a.imaginary * b.real};
+}
+
 // exp(2 pi i direction step / period).
 tv_complex tv_root_of_unity(int direction, int64_t step, int64_t period);
 
 typedef struct {
   int direction;
   bool is_real; // the signal is: a forward transform takes one part, and a backward one gives pairs of points
-  int64_t length;  // of the complex transform; it has no prime factor above TV_LARGEST_RADIX
+  bool is_odd;  // so is that signal's length, and the last of those pairs ends with the first point again
+  int64_t length;  // of the complex transform
+  int64_t period;  // the length, or that of the convolution; it has no prime factor above TV_LARGEST_RADIX
   int64_t divisor; // of the results
 } tv_short_fft_kind;
 
@@ -30,16 +41,27 @@ typedef struct {
 typedef struct {
   tv_short_fft_kind kind;
   tv_integers radices;
-  // A round that cuts runs of `span` points has its twiddles from entry `length - span` on. Those that
-  // mix the frequencies of a real signal with their mirror images start at entry `length`.
+  // A round that cuts runs of `span` points has its twiddles from entry `period - span` on. From entry
+  // `period` on, a real signal has one for each frequency: to mix it with its mirror image, or for an odd
+  // length, a factor for each of its parts. Then come a convolution's chirp, and its filter's spectrum in
+  // digit-reversed order.
   const tv_value *twiddles;
-  const tv_value *places; // where each frequency ends up, and then `length`
+  const tv_value *places; // where each frequency or its mirror image ends up, and then `length`
   tv_value *const *parts;
   int part_count;
   int64_t before, given_count, result_count, after;
 } tv_short_fft;
 
 tv_short_fft tv_describe_short_fft(const tv_node *node);
+
+static inline int64_t tv_first_chirp_entry(tv_short_fft_kind kind) {
+  return kind.period + (kind.is_real ? kind.length / 2 + 1 : 0);
+}
+
+// The most that a CPU's task takes. Loads may run a vector's points past the end.
+static inline int64_t tv_fft_scratch_vectors(const tv_short_fft *op, int64_t lanes) {
+  return (op->kind.is_odd ? 3 : 2) * (op->kind.period + 1) + 2 * lanes;
+}
 
 // Within a round, the twiddle for output d > 0 of a run's butterfly b is b * butterfly + (d - 1) * digit.
 typedef struct {

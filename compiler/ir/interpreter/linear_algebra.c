@@ -174,6 +174,8 @@ void tv_evaluate_short_fft(const tv_evaluation *op) {
   int64_t direction = tv_node_integer(op->node, TV_ATTR_DIRECTION);
   bool is_real = tv_node_integer(op->node, TV_ATTR_IS_REAL), gives_pairs = is_real && direction > 0;
   int64_t period = (op->operands[1].type->count - 1) * (is_real ? 2 : 1);
+  if (tv_node_integer(op->node, TV_ATTR_IS_ODD))
+    period += gives_pairs ? -1 : 1;
   for (int64_t element = 0; element < op->results->type->count; element++) {
     tv_coordinates out = tv_coordinates_of(op->results, element);
     int64_t point = gives_pairs ? 2 * out.at[1] + out.at[3] : out.at[1];

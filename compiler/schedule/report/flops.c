@@ -22,6 +22,7 @@ static double float_count(const tv_node *node) {
 
 static double flops_of_node(const tv_node *node) {
   switch (node->op) {
+  case TV_OP_BANDED_MATMUL:
   case TV_OP_MATMUL:
     return 2 * float_count(node) * (double)tv_operand(node, 0)->type->dims[2];
   case TV_OP_WINOGRAD: // this and the next count the FLOPs of a direct convolution

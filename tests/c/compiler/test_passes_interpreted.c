@@ -238,11 +238,19 @@ static value kernel_gradient(writer *w) {
   return convolve(w, "3x3x16x16x", x, dy, "[f, 0, 1, b]x[i, 0, 1, o]->[0, 1, b, f], window = {}", 1);
 }
 
-static value transforms(writer *w) {
-  value x = input(w, 3, 24), spectrum = {.type = "tensor<3x13xcomplex<f32>>"};
-  spectrum = unary(w, spectrum, "fft", x, ", type = RFFT, length = [24]");
+static value round_trip(writer *w, int length) {
+  value x = input(w, 3, length), spectrum = {.type = "tensor<3x13xcomplex<f32>>"};
+  spectrum = unary(w, spectrum, "fft", x, FORMAT(", type = RFFT, length = [%d]", length));
   spectrum = unary(w, spectrum, "fft", spectrum, ", type = IFFT, length = [13]");
-  return unary(w, x, "fft", spectrum, ", type = IRFFT, length = [24]");
+  return unary(w, x, "fft", spectrum, FORMAT(", type = IRFFT, length = [%d]", length));
+}
+
+static value transforms(writer *w) {
+  return round_trip(w, 24);
+}
+
+static value odd_transforms(writer *w) {
+  return round_trip(w, 25);
 }
 
 static void passes_keep_the_results_where_they_apply(void **state) {
@@ -266,6 +274,7 @@ static void passes_keep_the_results_where_they_apply(void **state) {
       {image_convolution, "trivet.winograd", TV_F32, TV_FORM_CORE},
       {kernel_gradient, "trivet.winograd_gradient", TV_F32, TV_FORM_CORE},
       {transforms, "trivet.short_fft", TV_F32, TV_FORM_REAL},
+      {odd_transforms, "trivet.short_fft", TV_F32, TV_FORM_REAL},
   };
   place where = open_place("cpu", "winograd", "yes");
   for (int i = 0; i < TV_COUNT_OF(programs); i++) {

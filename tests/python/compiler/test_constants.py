@@ -134,3 +134,24 @@ def passes_matrix_through_inner_loop(a, x):
 def test_hoisted_invariants(function):
     wanted = on_xla(function, TABLE, X)
     np.testing.assert_allclose(jax.jit(function)(TABLE, X), wanted, atol=1e-5 * np.abs(wanted).max())
+
+
+BAND = np.triu(np.tril(RNG.standard_normal((131, 600)), 340), 300).astype(np.float32)
+BAND[40:60] = 0
+BANDED = {
+    "rows": (lambda x: BAND @ x, (600, 37)),
+    "columns": (lambda x: jnp.tanh(x @ BAND.T), (37, 600)),
+    "runs": (lambda x: jnp.einsum("mab,anb->mn", BAND.reshape(131, 30, 20), x), (30, 37, 20)),
+    "batches": (lambda x: jax.image.resize(x, (2, 90, 70, 40), "linear"), (2, 40, 50, 40)),
+}
+
+
+@runs_once
+@pytest.mark.parametrize("name", BANDED)
+def test_banded_matmuls_skip_zeros_but_not_nans(name):
+    function, shape = BANDED[name]
+    x = np.random.default_rng(1).standard_normal(shape).astype(np.float32)
+    assert any("banded_matmul" in kernel for kernel in kernels_of(function, x))
+    for last in (1, np.inf):
+        x.flat[-1] = last
+        np.testing.assert_allclose(jax.jit(function)(x), on_xla(function, x), atol=1e-4)

@@ -159,6 +159,21 @@ def test_matmuls_and_reductions():
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5)
 
 
+def test_short_dots():
+    def dots(np_, state, gate, batch):
+        applied = np_.moveaxis(np_.tensordot(gate, state, ((2, 3), (1, 3))), (0, 1), (1, 3))
+        return (
+            applied,
+            batch @ batch,
+            state.reshape(-1, 2) @ gate[0, 0],
+            np_.einsum("bij,bj->ib", batch, batch[:, 0]),
+        )
+
+    arrays = [random_complex(i, shape) for i, shape in enumerate([(5, 2, 3, 2, 9), (2, 2, 2, 2), (37, 3, 3)])]
+    for actual, expected in zip(compute(lambda *a: dots(jnp, *a), *arrays), dots(np, *arrays), strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
 def test_loops_and_branches():
     c = random_complex(5, (9,)) / 8
 

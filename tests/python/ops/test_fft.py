@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from conftest import runs_once
 from numeric_cases import compute, name_of
 
 pytestmark = pytest.mark.gpu_schedule
@@ -36,6 +37,19 @@ def test_long_transforms_keep_their_precision(length, dtype):
     check(lambda fft, z: [fft.fft(z)], random_complex((length,), dtype))
 
 
+# Odd real signals with one and with many passes, convolutions in blocks and in place of large radices, and
+# batches that are tiled.
+@runs_once
+@pytest.mark.parametrize(
+    ("batch", "length"), [(3, 7), (9, 1125), (9, 59 * 61), (5, 4099), (32, 2 * 257), (8, 8209), (8, 9000)]
+)
+def test_awkward_lengths(batch, length):
+    def transforms(fft, z):
+        return fft.ifft(z), fft.rfft(z.real), fft.irfft(z, length)
+
+    check(transforms, random_complex((batch, length), np.complex128 if batch % 2 else np.complex64))
+
+
 def test_long_real_transforms():
     check(lambda fft, z: [fft.rfft(z.real), fft.irfft(z, 12000)], random_complex((12000,), np.complex64))
 
@@ -48,6 +62,7 @@ def test_operands_that_are_views():
             fft.fft(z[::-1], 32),
             fft.ifft2(z[:, ::3]),
             fft.rfft(z.real, 96),
+            fft.fft(z, 67, axis=0),
         )
 
     check(transforms, random_complex((20, 27), np.complex64))
