@@ -15,13 +15,17 @@ typedef struct {
   atomic_int references;
 } tv_shared_image;
 
-typedef struct {
+typedef struct tv_cpu_code {
   tv_kernel_code base;
   _Atomic(tv_task_function *) function;
   tv_shared_image *image, *replacement;
   const tv_kernel *source;
   atomic_bool awaits_optimiser; // it is baseline code, and is not yet queued for LLVM
   atomic_int references;
+
+  // The optimiser's own.
+  struct tv_cpu_code *next_queued;
+  double hotness;
 } tv_cpu_code;
 
 // These give one reference, or NULL if there is no memory.

@@ -10,27 +10,37 @@
 enum { BATCH_NANOSECONDS = 15 * 1000 * 1000, MOST_BATCH_KERNELS = 16 };
 
 struct tv_optimiser {
-  tv_task warm_up;
+  tv_task task; // the warm-up, and then each turn at what is queued
   tv_codegen *codegen;
   tv_queue *queue;
+  pthread_mutex_t mutex; // for the rest
+  tv_cpu_code *queued;
+  bool is_awake;
 };
 
-typedef struct {
-  tv_task task;
-  tv_codegen *codegen;
-  int count;
-  tv_cpu_code *codes[];
-} request;
-
-// Returns how many of the codes it took.
-static int optimise_batch(tv_codegen *codegen, tv_cpu_code *const *codes, int available) {
-  const tv_kernel *kernels[MOST_BATCH_KERNELS];
+// The hottest codes. With none, the optimiser is idle from here on.
+static int take_batch(tv_optimiser *optimiser, tv_cpu_code **codes) {
   int count = 0;
-  for (int64_t cost = 0; count < available && count < MOST_BATCH_KERNELS && cost < BATCH_NANOSECONDS;
-       count++) {
-    kernels[count] = codes[count]->source;
-    cost += tv_codegen_nanoseconds(kernels[count], TV_CODEGEN_OPTIMISED);
+  pthread_mutex_lock(&optimiser->mutex);
+  for (int64_t cost = 0; optimiser->queued && count < MOST_BATCH_KERNELS; count++) {
+    tv_cpu_code **hottest = &optimiser->queued;
+    for (tv_cpu_code **link = hottest; *link; link = &(*link)->next_queued)
+      hottest = (*link)->hotness > (*hottest)->hotness ? link : hottest;
+    cost += tv_codegen_nanoseconds((*hottest)->source, TV_CODEGEN_OPTIMISED);
+    if (count && cost > BATCH_NANOSECONDS)
+      break;
+    codes[count] = *hottest;
+    *hottest = codes[count]->next_queued;
   }
+  optimiser->is_awake = count > 0;
+  pthread_mutex_unlock(&optimiser->mutex);
+  return count;
+}
+
+static void optimise_batch(tv_codegen *codegen, tv_cpu_code *const *codes, int count) {
+  const tv_kernel *kernels[MOST_BATCH_KERNELS];
+  for (int i = 0; i < count; i++)
+    kernels[i] = codes[i]->source;
   tv_image_function functions[MOST_BATCH_KERNELS] = {0};
   tv_shared_image *shared = tv_shared_image_create();
   tv_status *status =
@@ -43,28 +53,35 @@ static int optimise_batch(tv_codegen *codegen, tv_cpu_code *const *codes, int av
   }
   tv_status_free(status);
   tv_shared_image_release(shared);
-  return count;
 }
 
 static void serve(tv_task *task) {
-  request *work = (request *)task;
-  for (int done = 0; done < work->count;)
-    done += optimise_batch(work->codegen, &work->codes[done], work->count - done);
-  free(work);
+  tv_optimiser *optimiser = (tv_optimiser *)task;
+  tv_cpu_code *codes[MOST_BATCH_KERNELS];
+  for (int count; (count = take_batch(optimiser, codes));)
+    optimise_batch(optimiser->codegen, codes, count);
 }
 
-void tv_optimise_later(tv_optimiser *optimiser, tv_cpu_code *const *codes, int count) {
-  request *work = malloc(sizeof *work + (size_t)count * sizeof(tv_cpu_code *));
-  if (!work)
+void tv_optimise_later(tv_optimiser *optimiser, tv_cpu_code *code, double hotness) {
+  if (!atomic_exchange(&code->awaits_optimiser, false))
     return;
-  *work = (request){.task.run = serve, .codegen = optimiser->codegen};
-  for (int i = 0; i < count; i++) {
-    if (!atomic_exchange(&codes[i]->awaits_optimiser, false))
-      continue;
-    atomic_fetch_add(&codes[i]->references, 1);
-    work->codes[work->count++] = codes[i];
-  }
-  tv_queue_push(optimiser->queue, &work->task);
+  atomic_fetch_add(&code->references, 1);
+  code->hotness = hotness;
+  pthread_mutex_lock(&optimiser->mutex);
+  code->next_queued = optimiser->queued;
+  optimiser->queued = code;
+  pthread_mutex_unlock(&optimiser->mutex);
+}
+
+void tv_optimiser_wake(tv_optimiser *optimiser) {
+  pthread_mutex_lock(&optimiser->mutex);
+  bool was_awake = optimiser->is_awake;
+  optimiser->is_awake = true;
+  pthread_mutex_unlock(&optimiser->mutex);
+  if (was_awake)
+    return;
+  optimiser->task.run = serve;
+  tv_queue_push(optimiser->queue, &optimiser->task);
 }
 
 typedef struct {
@@ -94,6 +111,7 @@ static void warm_up(tv_task *task) {
   tv_status_free(tv_arena_run(&work.arena, compile_dummy_kernel, &work));
   tv_image_unload(&work.image);
   tv_arena_clear(&work.arena);
+  serve(task);
 }
 
 tv_status *tv_optimiser_create(tv_codegen *codegen, tv_optimiser **out_optimiser) {
@@ -101,13 +119,14 @@ tv_status *tv_optimiser_create(tv_codegen *codegen, tv_optimiser **out_optimiser
   tv_optimiser *optimiser = malloc(sizeof *optimiser);
   if (!optimiser)
     return tv_out_of_memory();
-  *optimiser = (tv_optimiser){.warm_up.run = warm_up, .codegen = codegen};
+  *optimiser = (tv_optimiser){.task.run = warm_up, .codegen = codegen, .is_awake = true};
   tv_status *status = tv_queue_create(&optimiser->queue);
   if (status) {
     free(optimiser);
     return status;
   }
-  tv_queue_push(optimiser->queue, &optimiser->warm_up);
+  pthread_mutex_init(&optimiser->mutex, NULL);
+  tv_queue_push(optimiser->queue, &optimiser->task);
   *out_optimiser = optimiser;
   return NULL;
 }
@@ -117,6 +136,7 @@ void tv_optimiser_destroy(tv_optimiser *optimiser) {
     return;
   tv_queue_drain(optimiser->queue);
   tv_queue_destroy(optimiser->queue);
+  pthread_mutex_destroy(&optimiser->mutex);
   free(optimiser);
 }
 

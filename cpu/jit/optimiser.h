@@ -12,8 +12,11 @@ TV_MUST_USE tv_status *tv_optimiser_create(tv_codegen *codegen, tv_optimiser **o
 // Finishes its work first. Takes NULL too.
 void tv_optimiser_destroy(tv_optimiser *optimiser);
 
-// Queues the codes that have `awaits_optimiser` set, in this order. After a failure they stay as they are,
-// which only costs time.
-void tv_optimise_later(tv_optimiser *optimiser, tv_cpu_code *const *codes, int count);
+// Queues the code if it has `awaits_optimiser` set. The hottest of all programs go first; hotness is the
+// share of the wall time that a code has been taking. After a failure it stays as it is, which only costs
+// time.
+void tv_optimise_later(tv_optimiser *optimiser, tv_cpu_code *code, double hotness);
+// Starts on what is queued, if it is idle.
+void tv_optimiser_wake(tv_optimiser *optimiser);
 
 #endif

@@ -1,6 +1,7 @@
 // Launches kernels on the pool, and decides when to tier up. A program with baseline code is profiled: its
 // launches are timed until it runs for a second time, and has taken a good part of what LLVM would need. Then
-// its kernels go to the optimiser, the hottest first.
+// its kernels go to the optimiser. One that has taken that part of its own time in LLVM goes ahead of the
+// others.
 #include "cpu/jit/program.h"
 
 #include "base/integers.h"
@@ -15,6 +16,8 @@ enum {
   GRAIN_WORK = 2000,   // the fewest cycles that a thread takes at a time
   MOST_WORK = 1 << 30, // more than this changes nothing
   PROFILING_PERCENT = 25,
+  FIRST_RUN_PERCENT = 250, // for one kernel, by when its baseline code has lost about what LLVM would need
+  LEAST_HOT_NANOSECONDS = 1000 * 1000, // a kernel that has taken less does not repay a batch of its own
 };
 
 typedef struct {
@@ -23,13 +26,15 @@ typedef struct {
   int64_t work;
   int64_t grain, grain_count; // a grain is so many tasks
   int64_t scratch_bytes;
+  int64_t llvm_nanoseconds;
+  bool is_in_loop;
   _Atomic int64_t profiled_nanoseconds;
 } loaded_kernel;
 
 typedef struct {
   const tv_cpu_services *services;
   atomic_bool is_profiling;
-  _Atomic int64_t nanoseconds_left, launches_left;
+  _Atomic int64_t nanoseconds_left, launches_left, first_launch_time;
   int count;
   tv_kernel_code **codes;
   loaded_kernel kernels[];
@@ -48,8 +53,9 @@ static void add_kernel(cpu_program *program, int index, const tv_kernel *kernel)
   program->launches_left += (int64_t)fmin(kernel->launch_count, INT32_MAX);
   if (atomic_load(&code->awaits_optimiser)) {
     program->is_profiling = true;
-    program->nanoseconds_left +=
-        tv_codegen_nanoseconds(kernel, TV_CODEGEN_OPTIMISED) * PROFILING_PERCENT / 100;
+    program->kernels[index].is_in_loop = kernel->launch_count > 1;
+    program->kernels[index].llvm_nanoseconds = tv_codegen_nanoseconds(kernel, TV_CODEGEN_OPTIMISED);
+    program->nanoseconds_left += program->kernels[index].llvm_nanoseconds * PROFILING_PERCENT / 100;
   }
 }
 
@@ -85,31 +91,30 @@ int64_t tv_cpu_program_code_bytes(const tv_program *handle) {
   return tv_total_code_bytes(program->codes, program->count);
 }
 
-typedef struct {
-  int64_t nanoseconds;
-  tv_cpu_code *code;
-} kernel_time;
-
-static int busiest_first(const void *left, const void *right) {
-  const kernel_time *a = left;
-  const kernel_time *b = right;
-  return (a->nanoseconds < b->nanoseconds) - (a->nanoseconds > b->nanoseconds);
+static void tier_up(const cpu_program *program, int first, int count) {
+  double elapsed = (double)(tv_nanoseconds() - program->first_launch_time) + 1;
+  for (const loaded_kernel *kernel = &program->kernels[first]; count > 0; count--, kernel++)
+    tv_optimise_later(program->services->optimiser, kernel->code,
+                      (double)kernel->profiled_nanoseconds / elapsed);
+  tv_optimiser_wake(program->services->optimiser);
 }
 
-static void end_profiling(const cpu_program *program) {
-  size_t count = (size_t)program->count;
-  kernel_time *results = malloc(count * sizeof *results);
-  tv_cpu_code **codes = malloc(count * sizeof(tv_cpu_code *));
-  if (results && codes) {
-    for (size_t i = 0; i < count; i++)
-      results[i] = (kernel_time){program->kernels[i].profiled_nanoseconds, program->kernels[i].code};
-    qsort(results, count, sizeof *results, busiest_first);
-    for (size_t i = 0; i < count; i++)
-      codes[i] = results[i].code;
-    tv_optimise_later(program->services->optimiser, codes, program->count);
+// Launches that ran side by side share the time by their estimated work.
+static void profile(cpu_program *program, const tv_launch *launches, int count, int64_t nanoseconds) {
+  bool is_first_run = atomic_fetch_sub(&program->launches_left, count) >= count;
+  program->nanoseconds_left -= nanoseconds;
+  double work = 0;
+  for (int i = 0; i < count; i++)
+    work += (double)program->kernels[launches[i].kernel].work + 1;
+  for (int i = 0; i < count; i++) {
+    loaded_kernel *kernel = &program->kernels[launches[i].kernel];
+    int64_t taken = kernel->profiled_nanoseconds +=
+        (int64_t)((double)nanoseconds * ((double)kernel->work + 1) / work);
+    int64_t hot = kernel->llvm_nanoseconds * (is_first_run ? FIRST_RUN_PERCENT : PROFILING_PERCENT) / 100;
+    if (taken > tv_max(hot, LEAST_HOT_NANOSECONDS) && kernel->code->awaits_optimiser &&
+        (!is_first_run || kernel->is_in_loop))
+      tier_up(program, launches[i].kernel, 1);
   }
-  free(results);
-  free(codes);
 }
 
 // Launches that share one parallel loop, whose items are grains of their tasks.
@@ -165,14 +170,13 @@ tv_status *tv_cpu_program_launch(tv_program *handle, const tv_launch *launches, 
   cpu_program *program = (cpu_program *)handle;
   if (!atomic_load_explicit(&program->is_profiling, memory_order_relaxed))
     return run_launches(program, launches, count);
-  if (atomic_fetch_sub(&program->launches_left, count) < count && program->nanoseconds_left <= 0 &&
-      atomic_exchange(&program->is_profiling, false))
-    end_profiling(program);
   int64_t start = tv_nanoseconds();
+  if (!program->first_launch_time)
+    program->first_launch_time = start;
+  if (program->launches_left < count && program->nanoseconds_left <= 0 &&
+      atomic_exchange(&program->is_profiling, false))
+    tier_up(program, 0, program->count);
   tv_status *status = run_launches(program, launches, count);
-  int64_t taken = tv_nanoseconds() - start;
-  program->nanoseconds_left -= taken;
-  for (int i = 0; i < count; i++)
-    program->kernels[launches[i].kernel].profiled_nanoseconds += taken / count;
+  profile(program, launches, count, tv_nanoseconds() - start);
   return status;
 }
