@@ -1,10 +1,13 @@
 // Instruction selection for elementwise arithmetic. Floats are always in vector registers, and scalar
-// integers stay where their operands are. What AVX2 lacks is done on one lane at a time.
+// integers stay where their operands are. What AVX2 lacks takes a few instructions, or is done on one lane at
+// a time.
 #include "cpu/x86/values.h"
 
 #include "base/integers.h"
 #include "cpu/library.h"
 #include "cpu/x86/baseline_jit.h"
+
+#include <string.h>
 
 enum {
   ON_FLOATS = X86_YMM | X86_0F, // with X86_66 for f64
@@ -14,15 +17,17 @@ enum {
   VROUNDPS = X86_YMM | X86_66 | X86_0F3A | X86_IMMEDIATE | 0x08,
   VROUNDPD = VROUNDPS + 1,
   VBLENDVPS = X86_YMM | X86_66 | X86_0F3A | X86_IMMEDIATE | 0x4a,
+  VPBLENDVB = VBLENDVPS + 2,
   VPXOR = ON_LANES | 0xef,
-  VPCMPEQD = ON_LANES | 0x76,
-  VPCMPEQQ = ON_LANES_38 | 0x29,
-  VPCMPGTD = ON_LANES | 0x66,
-  VPCMPGTQ = ON_LANES_38 | 0x37,
-  SUB = X86_W | 0x2b,
-  SHLX = X86_VEX | X86_66 | X86_0F38 | X86_W | 0xf7,
-  POPCNT = X86_F3 | X86_W | X86_0F | 0xb8,
-  LZCNT = X86_F3 | X86_W | X86_0F | 0xbd,
+  VPSLLW = ON_LANES | 0xf1,
+  VPSRLW = ON_LANES | 0xd1,
+  VPSRAW = ON_LANES | 0xe1,
+  VPMULLW = ON_LANES | 0xd5,
+  VPMULUDQ = ON_LANES | 0xf4,
+  VPMADDWD = ON_LANES | 0xf5,
+  VPMADDUBSW = ON_LANES_38 | 0x04,
+  VPSADBW = ON_LANES | 0xf6,
+  VPSRLVD = ON_LANES_38 | 0x45,
 };
 
 // clang-format off
@@ -46,79 +51,27 @@ static const struct {
     [TV_K_NE]    = {VCMPPS, 4},
 };
 
-// By signedness, where that matters. Zero where there is none.
-static const struct {
-  int general, on_one_word[2], on_two_words[2];
-} on_integers[TV_K_COUNT] = {
-    [TV_K_ADD] = {X86_ADD,      {ON_LANES | 0xfe, ON_LANES | 0xfe},       {ON_LANES | 0xd4, ON_LANES | 0xd4}},
-    [TV_K_SUB] = {SUB,          {ON_LANES | 0xfa, ON_LANES | 0xfa},       {ON_LANES | 0xfb, ON_LANES | 0xfb}},
-    [TV_K_MUL] = {X86_IMUL,     {ON_LANES_38 | 0x40, ON_LANES_38 | 0x40}, {0, 0}},
-    [TV_K_MUL_PAIRS] = {0,      {0, ON_LANES | 0xf5},                     {0, 0}},
-    [TV_K_MIN] = {0,            {ON_LANES_38 | 0x3b, ON_LANES_38 | 0x39}, {0, 0}},
-    [TV_K_MAX] = {0,            {ON_LANES_38 | 0x3f, ON_LANES_38 | 0x3d}, {0, 0}},
-    [TV_K_AND] = {X86_AND,      {X86_VPAND, X86_VPAND},                   {X86_VPAND, X86_VPAND}},
-    [TV_K_OR]  = {X86_OR,       {ON_LANES | 0xeb, ON_LANES | 0xeb},       {ON_LANES | 0xeb, ON_LANES | 0xeb}},
-    [TV_K_XOR] = {X86_W | 0x33, {VPXOR, VPXOR},                           {VPXOR, VPXOR}},
-    [TV_K_SHL] = {0,            {X86_VPSLLVD, X86_VPSLLVD},               {X86_VPSLLVD | X86_W, X86_VPSLLVD | X86_W}},
-    [TV_K_SHR] = {0,            {ON_LANES_38 | 0x45, X86_VPSRAVD},        {ON_LANES_38 | X86_W | 0x45, 0}},
+// For lanes of 1, 2, 4 and 8 bytes: unsigned ones, and then signed ones if they differ. The shifts of shorts take one
+// count for all lanes, and the opcode of lt tests for the greater. Zero where there is none.
+static const int on_integers[TV_K_COUNT][2][4] = {
+    [TV_K_ADD] = {{ON_LANES | 0xfc,    ON_LANES | 0xfd,    ON_LANES | 0xfe,    ON_LANES | 0xd4}},
+    [TV_K_SUB] = {{ON_LANES | 0xf8,    ON_LANES | 0xf9,    ON_LANES | 0xfa,    ON_LANES | 0xfb}},
+    [TV_K_MUL] = {{0,                  VPMULLW,            ON_LANES_38 | 0x40, 0}},
+    [TV_K_MUL_PAIRS] = {{0,            0,                  VPMADDWD,           0}},
+    [TV_K_MIN] = {{ON_LANES | 0xda,    ON_LANES_38 | 0x3a, ON_LANES_38 | 0x3b, 0},
+                  {ON_LANES_38 | 0x38, ON_LANES | 0xea,    ON_LANES_38 | 0x39, 0}},
+    [TV_K_MAX] = {{ON_LANES | 0xde,    ON_LANES_38 | 0x3e, ON_LANES_38 | 0x3f, 0},
+                  {ON_LANES_38 | 0x3c, ON_LANES | 0xee,    ON_LANES_38 | 0x3d, 0}},
+    [TV_K_AND] = {{X86_VPAND,          X86_VPAND,          X86_VPAND,          X86_VPAND}},
+    [TV_K_OR]  = {{X86_VPOR,           X86_VPOR,           X86_VPOR,           X86_VPOR}},
+    [TV_K_XOR] = {{VPXOR,              VPXOR,              VPXOR,              VPXOR}},
+    [TV_K_SHL] = {{0,                  VPSLLW,             X86_VPSLLVD,        X86_VPSLLVD | X86_W}},
+    [TV_K_SHR] = {{0,                  VPSRLW,             VPSRLVD,            VPSRLVD | X86_W},
+                  {0,                  VPSRAW,             X86_VPSRAVD,        0}},
+    [TV_K_EQ]  = {{ON_LANES | 0x74,    ON_LANES | 0x75,    ON_LANES | 0x76,    ON_LANES_38 | 0x29}},
+    [TV_K_LT]  = {{ON_LANES | 0x64,    ON_LANES | 0x65,    ON_LANES | 0x66,    ON_LANES_38 | 0x37}},
 };
 // clang-format on
-
-static bool is_comparison(tv_kernel_op op) {
-  return op >= TV_K_EQ && op <= TV_K_LE;
-}
-
-static bool can_overflow(tv_kernel_op op) {
-  return op == TV_K_ADD || op == TV_K_SUB || op == TV_K_MUL || op == TV_K_SHL;
-}
-
-tv_x86_condition tv_x86_condition_for(tv_kernel_op op, tv_element element) {
-  if (op == TV_K_LT)
-    return tv_is_signed(element) ? X86_LESS : X86_BELOW;
-  if (op == TV_K_LE)
-    return tv_is_signed(element) ? X86_LESS_OR_EQUAL : X86_BELOW_OR_EQUAL;
-  return op == TV_K_EQ ? X86_EQUAL : X86_NOT_EQUAL;
-}
-
-static tv_x86_register *count_bits(tv_x86_builder *builder, tv_kernel_op op, int bits, tv_x86_register *a) {
-  a = tv_x86_general_op(builder, X86_TIED, X86_AND, a, tv_x86_integer(builder, tv_low_bits(bits)));
-  if (op == TV_K_POPCOUNT)
-    return tv_x86_general_op(builder, X86_UNARY, POPCNT, a, NULL);
-  return tv_x86_general_op(builder, X86_TIED, SUB, tv_x86_general_op(builder, X86_UNARY, LZCNT, a, NULL),
-                           tv_x86_integer(builder, 64 - (uint64_t)bits));
-}
-
-static tv_x86_register *on_general(tv_x86_builder *builder, tv_kernel_op op, tv_element element,
-                                   tv_x86_register *const *inputs) {
-  tv_x86_register *a = inputs[0];
-  tv_x86_register *b = inputs[1];
-  if (is_comparison(op))
-    return tv_x86_choose(builder, a, tv_x86_condition_for(op, element), b, tv_x86_integer(builder, 1),
-                         tv_x86_integer(builder, 0));
-  switch (op) {
-  case TV_K_SELECT:
-    return tv_x86_choose(builder, a, X86_NOT_EQUAL, tv_x86_integer(builder, 0), b, inputs[2]);
-  case TV_K_MIN:
-    return tv_x86_choose(builder, a, tv_x86_condition_for(TV_K_LT, element), b, a, b);
-  case TV_K_MAX:
-    return tv_x86_choose(builder, a, tv_x86_condition_for(TV_K_LT, element), b, b, a);
-  case TV_K_DIV:
-  case TV_K_REM:
-    return tv_x86_general_op(
-        builder, X86_DIVIDE,
-        (tv_is_signed(element) ? X86_SIGNED_DIVISION : 0) | (op == TV_K_REM ? X86_REMAINDER : 0), a, b);
-  case TV_K_SHL:
-    return tv_x86_general_op(builder, X86_BINARY, SHLX, b, a);
-  case TV_K_SHR:
-    return tv_x86_general_op(builder, X86_BINARY, tv_is_signed(element) ? X86_SARX : X86_SHRX, b, a);
-  case TV_K_POPCOUNT:
-  case TV_K_CLZ:
-    return count_bits(builder, op, tv_elements[element].bits, a);
-  default:
-    TV_CHECK(builder->function.arena, on_integers[op].general);
-    return tv_x86_general_op(builder, X86_TIED, on_integers[op].general, a, b);
-  }
-}
 
 static tv_x86_register *call(tv_x86_builder *builder, uintptr_t function, tv_x86_register *const *inputs) {
   TV_CHECK(builder->function.arena, function);
@@ -127,42 +80,43 @@ static tv_x86_register *call(tv_x86_builder *builder, uintptr_t function, tv_x86
       (tv_x86_inst){.form = X86_CALL, .inputs = {inputs[0], inputs[1], tv_x86_integer(builder, function)}});
 }
 
-// On integers.
-static tv_x86_value on_one_lane(tv_x86_builder *builder, const tv_inst *inst, const tv_x86_value *operands,
-                                int lane) {
-  tv_element element = operands[inst->operand_count - 1].type.element;
-  tv_x86_register *inputs[3] = {0};
-  for (int i = 0; i < inst->operand_count; i++) {
-    tv_x86_value scalar = tv_x86_lane(builder, &operands[i], lane);
-    inputs[i] = tv_x86_in_general(builder, &scalar);
-  }
-  tv_x86_register *result = on_general(builder, inst->op, element, inputs);
-  result = can_overflow(inst->op) ? tv_x86_extend(builder, element, result) : result;
-  return (tv_x86_value){{inst->type.element, 1}, .parts = {result}};
+// An instruction on one register of each operand, with masks as wide as the lanes.
+typedef struct {
+  tv_x86_builder *builder;
+  tv_kernel_op op;
+  tv_element element;
+  int lane_bytes;
+  bool has_constant; // as its last operand
+  uint64_t constant;
+} lane_op;
+
+static tv_x86_register *repeated(const lane_op *how, uint64_t bits) {
+  return tv_x86_repeated(how->builder, how->lane_bytes, bits);
 }
 
-static tv_x86_register *blend(tv_x86_builder *builder, tv_x86_register *mask, tv_x86_register *if_true,
+static tv_x86_register *sign_bits(const lane_op *how) {
+  return repeated(how, UINT64_C(1) << (8 * how->lane_bytes - 1));
+}
+
+static tv_x86_register *blend(const lane_op *how, tv_x86_register *mask, tv_x86_register *if_true,
                               tv_x86_register *if_false) {
-  return tv_x86_vector_inst(
-      builder, (tv_x86_inst){.form = X86_BINARY, .opcode = VBLENDVPS, .inputs = {if_false, if_true, mask}});
+  return tv_x86_vector_inst(how->builder, (tv_x86_inst){.form = X86_BINARY,
+                                                        .opcode = how->lane_bytes < 4 ? VPBLENDVB : VBLENDVPS,
+                                                        .inputs = {if_false, if_true, mask}});
 }
 
-static tv_x86_register *sign_bits(tv_x86_builder *builder, int lane_words) {
-  return tv_x86_repeated(builder, lane_words, UINT64_C(1) << (32 * lane_words - 1));
-}
-
-static tv_x86_register *on_float_lanes(tv_x86_builder *builder, tv_kernel_op op, tv_element element,
-                                       tv_x86_register *const *inputs) {
-  bool is_f64 = element == TV_F64;
-  int lane_words = tv_x86_lane_words(element);
+static tv_x86_register *on_float_lanes(const lane_op *how, tv_x86_register *const *inputs) {
+  tv_x86_builder *builder = how->builder;
+  tv_kernel_op op = how->op;
+  bool is_f64 = how->element == TV_F64;
   if (tv_kernel_ops[op].op_class == TV_K_CLASS_MATH)
     return call(builder, (uintptr_t)tv_x86_math_library(TV_X86_FEATURES)->functions[op][is_f64].address,
                 inputs);
   if (op == TV_K_NEG)
-    return tv_x86_vector_op(builder, VPXOR, inputs[0], sign_bits(builder, lane_words));
+    return tv_x86_vector_op(builder, VPXOR, inputs[0], sign_bits(how));
   if (op == TV_K_ABS)
     return tv_x86_vector_op(builder, X86_VPAND, inputs[0],
-                            tv_x86_repeated(builder, lane_words, tv_low_bits(32 * lane_words - 1)));
+                            repeated(how, tv_low_bits(8 * how->lane_bytes - 1)));
   tv_x86_inst inst = {.form = inputs[2]   ? X86_FMA
                               : inputs[1] ? X86_BINARY
                                           : X86_UNARY,
@@ -180,84 +134,199 @@ static tv_x86_register *on_float_lanes(tv_x86_builder *builder, tv_kernel_op op,
   return tv_x86_vector_inst(builder, inst);
 }
 
-static tv_x86_register *compare_integer_lanes(tv_x86_builder *builder, tv_kernel_op op, tv_element element,
-                                              tv_x86_register *a, tv_x86_register *b) {
-  int lane_words = tv_x86_lane_words(element);
-  tv_x86_register *mask;
-  if (op == TV_K_EQ || op == TV_K_NE) {
-    mask = tv_x86_vector_op(builder, lane_words == 2 ? VPCMPEQQ : VPCMPEQD, a, b);
-  } else {
-    if (!tv_is_signed(element)) {
-      a = tv_x86_vector_op(builder, VPXOR, a, sign_bits(builder, lane_words));
-      b = tv_x86_vector_op(builder, VPXOR, b, sign_bits(builder, lane_words));
-    }
-    mask = tv_x86_vector_op(builder, lane_words == 2 ? VPCMPGTQ : VPCMPGTD, op == TV_K_LT ? b : a,
-                            op == TV_K_LT ? a : b);
+static int opcode_for(tv_kernel_op op, bool is_signed, int lane_bytes) {
+  bool differs = op == TV_K_MIN || op == TV_K_MAX || op == TV_K_SHR;
+  return on_integers[op][is_signed && differs][__builtin_ctz((unsigned)lane_bytes)];
+}
+
+// Another instruction on the same lanes, as unsigned ones.
+static tv_x86_register *plain(const lane_op *how, tv_kernel_op op, tv_x86_register *a, tv_x86_register *b) {
+  return tv_x86_vector_op(how->builder, opcode_for(op, false, how->lane_bytes), a, b);
+}
+
+static tv_x86_register *shift_shorts(tv_x86_builder *builder, int opcode, tv_x86_register *a,
+                                     uint64_t count) {
+  return tv_x86_vector_op(builder, opcode, a, tv_x86_repeated(builder, 8, count));
+}
+
+static tv_x86_register *compare_lanes(const lane_op *how, tv_kernel_op op, tv_x86_register *a,
+                                      tv_x86_register *b) {
+  bool is_equality = op == TV_K_EQ || op == TV_K_NE;
+  if (!is_equality && !tv_is_signed(how->element)) {
+    a = plain(how, TV_K_XOR, a, sign_bits(how));
+    b = plain(how, TV_K_XOR, b, sign_bits(how));
   }
-  if (op == TV_K_EQ || op == TV_K_LT)
-    return mask;
-  return tv_x86_vector_op(builder, VPXOR, mask, tv_x86_repeated(builder, 1, UINT32_MAX));
+  tv_x86_register *mask =
+      op == TV_K_LT ? plain(how, TV_K_LT, b, a) : plain(how, is_equality ? TV_K_EQ : TV_K_LT, a, b);
+  return op == TV_K_EQ || op == TV_K_LT ? mask : plain(how, TV_K_XOR, mask, repeated(how, UINT64_MAX));
 }
 
-static int integer_lane_opcode(tv_kernel_op op, tv_element element) {
-  const int *opcodes =
-      tv_x86_lane_words(element) == 2 ? on_integers[op].on_two_words : on_integers[op].on_one_word;
-  return opcodes[tv_is_signed(element)];
+// From the products of halves, or of bytes within shorts.
+static tv_x86_register *multiply_lanes(const lane_op *how, tv_x86_register *a, tv_x86_register *b) {
+  tv_x86_builder *builder = how->builder;
+  if (how->lane_bytes == 1) {
+    tv_x86_register *even = tv_x86_vector_op(builder, VPMULLW, a, b);
+    tv_x86_register *odd = tv_x86_vector_op(builder, VPMULLW, shift_shorts(builder, VPSRLW, a, 8),
+                                            plain(how, TV_K_AND, b, tv_x86_repeated(builder, 2, 0xff00)));
+    return plain(how, TV_K_OR, odd, plain(how, TV_K_AND, even, tv_x86_repeated(builder, 2, 0xff)));
+  }
+  tv_x86_register *half = repeated(how, 32);
+  tv_x86_register *middle = tv_x86_vector_op(builder, VPMULUDQ, plain(how, TV_K_SHR, a, half), b);
+  if (!how->has_constant || how->constant >> 32) {
+    tv_x86_register *high =
+        how->has_constant ? repeated(how, how->constant >> 32) : plain(how, TV_K_SHR, b, half);
+    middle = plain(how, TV_K_ADD, middle, tv_x86_vector_op(builder, VPMULUDQ, a, high));
+  }
+  middle = plain(how, TV_K_SHL, middle, half);
+  return plain(how, TV_K_ADD, middle, tv_x86_vector_op(builder, VPMULUDQ, a, b));
 }
 
-// Masks are as wide as the element's lanes here.
-static tv_x86_register *on_lanes(tv_x86_builder *builder, tv_kernel_op op, tv_element element,
-                                 tv_x86_register *const *inputs) {
+// Bytes shift as shorts, and lose their neighbours' bits. A logical shift is made arithmetic by subtracting
+// the shifted sign bit.
+static tv_x86_register *shift_lanes(const lane_op *how, tv_x86_register *a, tv_x86_register *b) {
+  bool is_left = how->op == TV_K_SHL;
+  tv_x86_register *sign;
+  if (how->lane_bytes == 1) {
+    uint64_t count = how->constant % 8;
+    a = shift_shorts(how->builder, is_left ? VPSLLW : VPSRLW, a, count);
+    a = plain(how, TV_K_AND, a, repeated(how, is_left ? 0xffU << count : 0xffU >> count));
+    sign = repeated(how, 0x80U >> count);
+  } else {
+    a = plain(how, how->op, a, b);
+    sign = plain(how, TV_K_SHR, sign_bits(how), b);
+  }
+  return is_left || !tv_is_signed(how->element) ? a
+                                                : plain(how, TV_K_SUB, plain(how, TV_K_XOR, a, sign), sign);
+}
+
+// A table gives each nibble's count, and those of a lane are summed.
+static tv_x86_register *count_ones(const lane_op *how, tv_x86_register *a) {
+  static const uint8_t counts[] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4,
+                                   0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
+  tv_x86_builder *builder = how->builder;
+  tv_x86_register *nibbles = repeated(how, UINT64_MAX / 0x11 & tv_low_bits(tv_elements[how->element].bits));
+  tv_x86_register *halves[] = {a, shift_shorts(builder, VPSRLW, a, 4)};
+  for (int i = 0; i < 2; i++)
+    halves[i] = tv_x86_vector_op(builder, X86_VPSHUFB, tv_x86_vector_constant(builder, counts),
+                                 plain(how, TV_K_AND, halves[i], nibbles));
+  tv_x86_register *sums = plain(how, TV_K_ADD, halves[0], halves[1]);
+  if (how->lane_bytes == 8)
+    return tv_x86_vector_op(builder, VPSADBW, sums, repeated(how, 0));
+  if (how->lane_bytes >= 2)
+    sums = tv_x86_vector_op(builder, VPMADDUBSW, sums, tv_x86_repeated(builder, 1, 1));
+  return how->lane_bytes == 4 ? tv_x86_vector_op(builder, VPMADDWD, sums, tv_x86_repeated(builder, 2, 1))
+                              : sums;
+}
+
+static tv_x86_register *on_lanes(const lane_op *how, tv_x86_register *const *inputs) {
+  tv_kernel_op op = how->op;
   tv_x86_register *a = inputs[0];
   tv_x86_register *b = inputs[1];
   if (op == TV_K_SELECT)
-    return blend(builder, a, b, inputs[2]);
-  if (tv_is_float(element))
-    return on_float_lanes(builder, op, element, inputs);
-  if (is_comparison(op))
-    return compare_integer_lanes(builder, op, element, a, b);
-  int opcode = integer_lane_opcode(op, element);
-  if (!opcode) {
-    tv_x86_register *is_less = compare_integer_lanes(builder, TV_K_LT, element, a, b);
-    return op == TV_K_MIN ? blend(builder, is_less, a, b) : blend(builder, is_less, b, a);
+    return blend(how, a, b, inputs[2]);
+  if (tv_is_float(how->element))
+    return on_float_lanes(how, inputs);
+  if (tv_x86_is_comparison(op))
+    return compare_lanes(how, op, a, b);
+  if (op == TV_K_POPCOUNT)
+    return count_ones(how, a);
+  int opcode = opcode_for(op, tv_is_signed(how->element), how->lane_bytes);
+  if (!opcode && (op == TV_K_MIN || op == TV_K_MAX)) {
+    tv_x86_register *is_less = compare_lanes(how, TV_K_LT, a, b);
+    return op == TV_K_MIN ? blend(how, is_less, a, b) : blend(how, is_less, b, a);
   }
-  tv_x86_register *result = tv_x86_vector_op(builder, opcode, a, b);
-  return can_overflow(op) ? tv_x86_extend_lanes(builder, element, result) : result;
+  if (!opcode)
+    return (op == TV_K_MUL ? multiply_lanes : shift_lanes)(how, a, b);
+  if (how->lane_bytes == 2 && (op == TV_K_SHL || op == TV_K_SHR))
+    return shift_shorts(how->builder, opcode, a, how->constant);
+  tv_x86_register *result = tv_x86_vector_op(how->builder, opcode, a, b);
+  return how->lane_bytes == 4 && tv_x86_can_overflow(op)
+             ? tv_x86_extend_lanes(how->builder, how->element, result)
+             : result;
 }
 
-static tv_x86_value on_vectors(tv_x86_builder *builder, const tv_inst *inst, const tv_x86_value *operands) {
-  tv_x86_value result = {.type = operands[inst->operand_count - 1].type};
-  tv_element element = result.type.element;
-  bool is_wide = tv_x86_lane_words(element) == 2;
-  tv_x86_value vectors[3] = {0};
-  for (int i = 0; i < inst->operand_count; i++)
-    vectors[i] = tv_x86_in_vectors(builder, &operands[i]);
-  if (inst->op == TV_K_SELECT && is_wide && result.type.lanes > 1)
-    vectors[0] = tv_x86_widen(builder, &vectors[0], X86_VPMOVSXDQ, TV_I64);
-  for (int i = 0; i < tv_x86_part_count(result.type); i++)
-    result.parts[i] =
-        on_lanes(builder, inst->op, element,
-                 (tv_x86_register *[]){vectors[0].parts[i], vectors[1].parts[i], vectors[2].parts[i]});
-  if (is_comparison(inst->op) && is_wide && result.type.lanes > 1)
-    return tv_x86_low_words(builder, &result, TV_BOOL);
-  result.type = inst->type;
+// The width of the operands' twins, if the instruction can work on those; or 0.
+static int twin_lane_bytes(tv_kernel_op op, const tv_x86_value *operands, int count) {
+  const tv_x86_value *last = &operands[count - 1];
+  bool is_mask = last->type.element == TV_BOOL;
+  int bytes = is_mask ? 0 : tv_elements[last->type.element].bytes;
+  if (last->type.lanes == 1 || bytes >= 4 || ((op == TV_K_SHL || op == TV_K_SHR) && last->parts[0]))
+    return 0;
+  for (int i = 0; is_mask && i < count; i++)
+    bytes = operands[i].twin ? operands[i].twin->lane_bytes : bytes;
+  for (int i = 0; i < count; i++)
+    if (!tv_x86_has_twin(&operands[i], bytes))
+      return 0;
+  return bytes;
+}
+
+static tv_x86_value on_vectors(tv_x86_builder *builder, tv_kernel_op op, const tv_x86_value *operands,
+                               int count) {
+  tv_vector_type type = operands[count - 1].type;
+  int twin_bytes = twin_lane_bytes(op, operands, count);
+  lane_op how = {builder,
+                 op,
+                 type.element,
+                 twin_bytes ? twin_bytes : 4 * tv_x86_lane_words(type.element),
+                 !operands[count - 1].parts[0],
+                 operands[count - 1].bits};
+  bool has_wide_masks = how.lane_bytes == 8 && type.lanes > 1;
+  tv_x86_twin forms[3] = {0}, made = {.lane_bytes = how.lane_bytes};
+  for (int i = 0; i < count; i++) {
+    if (twin_bytes || (has_wide_masks && operands[i].type.element == TV_BOOL)) {
+      forms[i] = tv_x86_twin_of(builder, &operands[i], how.lane_bytes);
+    } else {
+      tv_x86_value usual = tv_x86_in_vectors(builder, &operands[i]);
+      memcpy(forms[i].parts, usual.parts, sizeof usual.parts);
+    }
+  }
+  int part_count = twin_bytes ? tv_x86_twin_part_count(twin_bytes, type.lanes) : tv_x86_part_count(type);
+  for (int i = 0; i < part_count; i++)
+    made.parts[i] =
+        on_lanes(&how, (tv_x86_register *[]){forms[0].parts[i], forms[1].parts[i], forms[2].parts[i]});
+  tv_x86_value result = {.type = {tv_x86_is_comparison(op) ? TV_BOOL : type.element, type.lanes}};
+  if (twin_bytes || (has_wide_masks && result.type.element == TV_BOOL))
+    return tv_x86_from_twin(builder, result.type, made);
+  memcpy(result.parts, made.parts, sizeof result.parts);
   return result;
 }
 
-static bool has_vector_form(tv_kernel_op op, tv_element element) {
-  return tv_is_float(element) || is_comparison(op) || op == TV_K_SELECT || op == TV_K_MIN || op == TV_K_MAX ||
-         integer_lane_opcode(op, element);
+static bool suits_vectors(tv_kernel_op op, const tv_x86_value *operands, int count) {
+  tv_vector_type type = operands[count - 1].type;
+  if (tv_is_float(type.element))
+    return true;
+  if (op == TV_K_DIV || op == TV_K_REM || op == TV_K_CLZ)
+    return false;
+  bool is_in_vectors = false;
+  for (int i = op == TV_K_SELECT; i < count; i++)
+    is_in_vectors |= tv_x86_is_in_vectors(&operands[i]);
+  bool is_slower = op == TV_K_POPCOUNT || (op == TV_K_MUL && tv_x86_lane_words(type.element) == 2);
+  return type.lanes > 1 || (is_in_vectors && !is_slower);
 }
 
-tv_x86_value tv_x86_arithmetic(tv_x86_builder *builder, const tv_inst *inst, const tv_x86_value *operands) {
-  tv_element element = operands[inst->operand_count - 1].type.element;
-  bool suits_vectors = inst->type.lanes > 1 || tv_is_float(element);
-  for (int i = inst->op == TV_K_SELECT; i < inst->operand_count; i++)
-    suits_vectors |= tv_x86_is_in_vectors(&operands[i]);
-  if (suits_vectors && has_vector_form(inst->op, element))
-    return on_vectors(builder, inst, operands);
-  tv_x86_value scalars[TV_MAX_LANES];
-  for (int lane = 0; lane < inst->type.lanes; lane++)
-    scalars[lane] = on_one_lane(builder, inst, operands, lane);
-  return tv_x86_vector(builder, scalars, inst->type.lanes);
+tv_x86_value tv_x86_arithmetic(tv_x86_builder *builder, tv_kernel_op op, const tv_x86_value *operands,
+                               int count) {
+  tv_x86_value results[TV_MAX_LANES];
+  if (tv_x86_expand(builder, op, operands, results))
+    return results[0];
+  if (suits_vectors(op, operands, count))
+    return on_vectors(builder, op, operands, count);
+  tv_vector_type type = operands[count - 1].type;
+  for (int lane = 0; lane < type.lanes; lane++) {
+    tv_x86_value scalars[3];
+    for (int i = 0; i < count; i++)
+      scalars[i] = tv_x86_lane(builder, &operands[i], lane);
+    results[lane] = (tv_x86_value){{tv_x86_is_comparison(op) ? TV_BOOL : type.element, 1},
+                                   .parts = {tv_x86_on_general(builder, op, scalars, count)}};
+  }
+  return tv_x86_vector(builder, results, type.lanes);
+}
+
+tv_x86_value tv_x86_binary(tv_x86_builder *builder, tv_kernel_op op, tv_x86_value a, tv_x86_value b) {
+  return tv_x86_arithmetic(builder, op, (tv_x86_value[]){a, b}, 2);
+}
+
+tv_x86_value tv_x86_with_constant(tv_x86_builder *builder, tv_kernel_op op, tv_x86_value a, uint64_t b) {
+  return tv_x86_binary(builder, op, a,
+                       (tv_x86_value){a.type, .bits = b & tv_low_bits(tv_elements[a.type.element].bits)});
 }

@@ -1,6 +1,10 @@
-// Instruction selection for conversions. AVX2 converts floats to and from integers that fit i32; the others
-// go lane by lane.
+// Instruction selection for conversions. AVX2 converts floats to and from integers that fit i32. Most others
+// are converted in two halves, and the rest go lane by lane.
 #include "cpu/x86/values.h"
+
+#include "base/integers.h"
+
+#include <math.h>
 
 enum {
   VCVTDQ2PS = X86_YMM | X86_0F | 0x5b,
@@ -12,6 +16,7 @@ enum {
   VCVTPH2PS = X86_YMM | X86_66 | X86_0F38 | 0x13,
   VCVTPS2PH = X86_YMM | X86_66 | X86_0F3A | X86_IMMEDIATE | 0x1d,
   VPMOVZXDQ = X86_YMM | X86_66 | X86_0F38 | 0x35,
+  VPACKSSWB = X86_YMM | X86_66 | X86_0F | 0x63,
   // With X86_F3 for f32, or X86_F2 for f64.
   VCVTSI2S = X86_VEX | X86_0F | X86_W | 0x2a,
   VCVTTS2SI = X86_VEX | X86_0F | X86_W | 0x2c,
@@ -52,7 +57,7 @@ static tv_x86_register *to_i64(tv_x86_builder *builder, tv_x86_register *part, t
 
 // A float that does not fit i64 converts to 2^63, to which its excess is then added.
 static tv_x86_register *to_u64(tv_x86_builder *builder, tv_x86_register *part, tv_element real) {
-  tv_x86_register *limit = tv_x86_repeated(builder, tv_x86_lane_words(real), tv_encode_real(real, 0x1p63));
+  tv_x86_register *limit = tv_x86_repeated(builder, tv_elements[real].bytes, tv_encode_real(real, 0x1p63));
   tv_x86_register *excess =
       to_i64(builder, tv_x86_vector_op(builder, X86_VSUBPS | vector_prefix(real), part, limit), real);
   tv_x86_register *plain = to_i64(builder, part, real);
@@ -82,7 +87,8 @@ static tv_x86_register *convert_part(tv_x86_builder *builder, tv_x86_register *p
     return tv_x86_vector_op(builder, VCVTPH2PS, tv_x86_pack(builder, 2, part), NULL);
   if (to == TV_F16) {
     tv_x86_inst rounding = {.form = X86_EXPORT, .opcode = VCVTPS2PH, .inputs = {part}};
-    return tv_x86_vector_op(builder, X86_VPMOVZXWD, tv_x86_vector_inst(builder, rounding), NULL);
+    return tv_x86_vector_op(builder, tv_x86_lane_extension(2, false), tv_x86_vector_inst(builder, rounding),
+                            NULL);
   }
   if (tv_is_float(from) == tv_is_float(to))
     return part;
@@ -91,9 +97,11 @@ static tv_x86_register *convert_part(tv_x86_builder *builder, tv_x86_register *p
 
 static tv_x86_value convert_vectors(tv_x86_builder *builder, tv_x86_value value, tv_element to) {
   tv_element from = value.type.element;
+  value.twin = NULL;
+  value.is_splat = false;
   int part_count = tv_x86_part_count(value.type);
   for (int i = 0; from == TV_BOOL && i < part_count; i++)
-    value.parts[i] = tv_x86_vector_op(builder, X86_VPAND, value.parts[i], tv_x86_repeated(builder, 1, 1));
+    value.parts[i] = tv_x86_vector_op(builder, X86_VPAND, value.parts[i], tv_x86_repeated(builder, 4, 1));
 
   if (tv_x86_lane_words(to) > tv_x86_lane_words(from)) {
     int on_integers = tv_is_float(to) ? VCVTDQ2PD : tv_is_signed(from) ? X86_VPMOVSXDQ : VPMOVZXDQ;
@@ -112,8 +120,66 @@ static tv_x86_value convert_vectors(tv_x86_builder *builder, tv_x86_value value,
   return value;
 }
 
+// Between a mask or an integer and an integer that has the width of its twin; or from a mask of shorts to
+// bytes.
+static tv_x86_value convert_twin(tv_x86_builder *builder, const tv_x86_value *value, tv_element to) {
+  tv_x86_value result = {.type = {to, value->type.lanes}};
+  tv_x86_twin twin = *value->twin;
+  int bytes = tv_elements[to].bytes, count = tv_x86_twin_part_count(twin.lane_bytes, result.type.lanes);
+  for (int i = 0; twin.lane_bytes > bytes && i < count; i += 2)
+    twin.parts[i / 2] = tv_x86_vector_op(builder, VPACKSSWB, twin.parts[i], twin.parts[i + (i + 1 < count)]);
+  twin.lane_bytes = bytes;
+  for (int i = 0; value->type.element == TV_BOOL && i < tv_x86_twin_part_count(bytes, result.type.lanes); i++)
+    result.parts[i] = twin.parts[i] =
+        tv_x86_vector_op(builder, X86_VPAND, twin.parts[i], tv_x86_repeated(builder, bytes, 1));
+  return bytes == 8 ? result : tv_x86_from_twin(builder, result.type, twin);
+}
+
+static tv_x86_value as(tv_x86_builder *builder, tv_x86_value value, tv_element element) {
+  bool is_same_width = tv_elements[value.type.element].bits == tv_elements[element].bits;
+  return is_same_width ? tv_x86_bitcast(builder, &value, element) : tv_x86_convert(builder, &value, element);
+}
+
+static tv_x86_value with_real(tv_x86_builder *builder, tv_kernel_op op, tv_x86_value a, double b) {
+  return tv_x86_with_constant(builder, op, a, tv_encode_real(a.type.element, b));
+}
+
+// Each half goes into the low bits of a large float, which is then subtracted. Only their sum is rounded.
+static tv_x86_value convert_halves(tv_x86_builder *builder, tv_x86_value value, tv_element real) {
+  int half = tv_elements[real].bits / 2;
+  double low_shifter = ldexp(1, tv_elements[real].mantissa_bits), high_shifter = ldexp(low_shifter, half);
+  uint64_t bias = (uint64_t)tv_is_signed(value.type.element) << (half - 1);
+  value = as(builder, value, tv_integer_element(2 * half, false));
+  tv_x86_value high = tv_x86_with_constant(builder, TV_K_SHR, value, (uint64_t)half);
+  high = as(builder, tv_x86_with_constant(builder, TV_K_XOR, high, tv_encode_real(real, high_shifter) | bias),
+            real);
+  high = with_real(builder, TV_K_SUB, high, high_shifter + ldexp((double)bias, half) + low_shifter);
+  tv_x86_value low = tv_x86_with_constant(builder, TV_K_AND, value, tv_low_bits(half));
+  low = as(builder, tv_x86_with_constant(builder, TV_K_OR, low, tv_encode_real(real, low_shifter)), real);
+  return tv_x86_binary(builder, TV_K_ADD, high, low);
+}
+
+// A float that does not fit i32 converts to 2^31, to which its excess is then added.
+static tv_x86_value to_u32(tv_x86_builder *builder, const tv_x86_value *value) {
+  tv_x86_value plain = tv_x86_convert(builder, value, TV_I32),
+               excess = with_real(builder, TV_K_SUB, *value, 0x1p31);
+  excess = tv_x86_binary(builder, TV_K_AND, tv_x86_convert(builder, &excess, TV_I32),
+                         tv_x86_with_constant(builder, TV_K_SHR, plain, 31));
+  return as(builder, tv_x86_binary(builder, TV_K_OR, plain, excess), TV_U32);
+}
+
 tv_x86_value tv_x86_convert(tv_x86_builder *builder, const tv_x86_value *value, tv_element element) {
   tv_element from = value->type.element;
+  int bytes = tv_elements[element].bytes;
+  if (value->twin && tv_is_integer(element) && !tv_is_float(from) &&
+      (value->twin->lane_bytes == bytes ||
+       (from == TV_BOOL && value->twin->lane_bytes == 2 * bytes && bytes == 1)))
+    return convert_twin(builder, value, element);
+  if (value->type.lanes > 1 && tv_is_float(from) && element == TV_U32)
+    return to_u32(builder, value);
+  if (value->type.lanes > 1 && tv_is_float(element) &&
+      (from == TV_U32 || (tv_is_integer(from) && tv_elements[from].bytes == 8 && bytes == 8)))
+    return convert_halves(builder, *value, element);
   tv_element integer = tv_is_float(from) ? element : from;
   bool is_mixed = tv_is_float(from) != tv_is_float(element);
   bool has_vector_form = !is_mixed || (integer != TV_U32 && tv_elements[integer].bits < 64);
@@ -132,6 +198,8 @@ tv_x86_value tv_x86_bitcast(tv_x86_builder *builder, const tv_x86_value *value, 
     return tv_x86_convert(builder, value, element);
   tv_x86_value result = tv_x86_in_vectors(builder, value);
   result.type.element = element;
+  result.twin = NULL;
+  result.is_splat = false;
   bool changes_extension = tv_is_signed(element) != tv_is_signed(value->type.element);
   for (int i = 0; changes_extension && i < tv_x86_part_count(result.type); i++)
     result.parts[i] = tv_x86_extend_lanes(builder, element, result.parts[i]);

@@ -204,15 +204,16 @@ static void encode_fma(encoder *out, const tv_x86_inst *inst) {
 }
 
 static void encode_division(encoder *out, const tv_x86_inst *inst) {
-  enum { DIVISION = X86_W | 0xf7, UNSIGNED = 6, SIGNED = 7 };
+  enum { DIVISION = X86_W | 0xf7, MUL = 4, DIV = 6 }; // one more if signed
   bool is_signed = inst->opcode & X86_SIGNED_DIVISION;
   copy_to(out, X86_RAX, inst->inputs[0]);
-  if (is_signed)
+  bool multiplies = inst->opcode & X86_HIGH_PRODUCT;
+  if (!multiplies && is_signed)
     PUT_BYTES(out, 0x48, 0x99); // cqo
-  else
+  else if (!multiplies)
     PUT_BYTES(out, 0x31, 0xd2); // xor edx, edx
-  put(out, DIVISION, is_signed ? SIGNED : UNSIGNED, 0, place_of(out, inst->inputs[1]), 0);
-  copy_from(out, inst->opcode & X86_REMAINDER ? X86_RDX : X86_RAX, inst->result);
+  put(out, DIVISION, (multiplies ? MUL : DIV) + is_signed, 0, place_of(out, inst->inputs[1]), 0);
+  copy_from(out, inst->opcode & (X86_REMAINDER | X86_HIGH_PRODUCT) ? X86_RDX : X86_RAX, inst->result);
 }
 
 static void encode_access(encoder *out, const tv_x86_inst *inst) {

@@ -10,9 +10,6 @@
 enum {
   VMOVD_OUT = X86_VMOVQ_OUT & ~X86_W,
   VBROADCASTF128 = X86_YMM | X86_66 | X86_0F38 | 0x1a,
-  VPMOVSXBD = X86_YMM | X86_66 | X86_0F38 | 0x21,
-  VPMOVZXBD = X86_YMM | X86_66 | X86_0F38 | 0x31,
-  VPMOVSXWD = X86_YMM | X86_66 | X86_0F38 | 0x23,
 };
 
 // The host's threads may have small stacks.
@@ -117,32 +114,37 @@ static tv_x86_value load_scalar(tv_x86_builder *builder, tv_element element, add
   return (tv_x86_value){{element, 1}, .parts = {load(builder, opcode, from)}};
 }
 
-static tv_x86_register *load_part(tv_x86_builder *builder, tv_element element, int lanes, address from) {
-  int bytes = tv_elements[element].bytes;
-  if (bytes >= 4)
-    return load_words(builder, lanes * bytes / 4, from);
-  if (lanes == TV_X86_WORDS) {
-    static const int extensions[][2] = {[1] = {VPMOVZXBD, VPMOVSXBD}, [2] = {X86_VPMOVZXWD, VPMOVSXWD}};
-    return load(builder, extensions[bytes][tv_is_signed(element)], from);
-  }
-  tv_x86_value scalars[TV_X86_WORDS];
-  for (int lane = 0; lane < lanes; lane++)
-    scalars[lane] = load_scalar(builder, element, advanced(from, lane * bytes));
-  tv_x86_value gathered = tv_x86_vector(builder, scalars, lanes);
-  return tv_x86_in_vectors(builder, &gathered).parts[0];
+// The bytes that fill no word are inserted singly.
+static tv_x86_register *load_packed(tv_x86_builder *builder, int count, address from) {
+  tv_x86_register *result = load_words(builder, count / 4, from);
+  for (int byte = count / 4 * 4; byte < count; byte++)
+    result =
+        tv_x86_insert(builder, result, 1, byte, load_scalar(builder, TV_U8, advanced(from, byte)).parts[0]);
+  return result;
 }
 
 static tv_x86_value lower_load(lowering *state, const tv_inst *inst) {
+  tv_x86_builder *builder = &state->builder;
   tv_element element = inst->type.element;
   address from = address_of(state, inst);
   if (inst->type.lanes == 1)
-    return load_scalar(&state->builder, element, from);
+    return load_scalar(builder, element, from);
+  int bytes = tv_elements[element].bytes, total = inst->type.lanes * bytes;
   tv_x86_value result = {.type = inst->type};
-  int part_lanes = TV_X86_WORDS / tv_x86_lane_words(element);
-  for (int first = 0; first < inst->type.lanes; first += part_lanes)
-    result.parts[first / part_lanes] =
-        load_part(&state->builder, element, (int)tv_min(part_lanes, inst->type.lanes - first),
-                  advanced(from, first * tv_elements[element].bytes));
+  if (bytes >= 4) {
+    for (int done = 0; done < total; done += TV_X86_VECTOR_BYTES)
+      result.parts[done / TV_X86_VECTOR_BYTES] =
+          load_words(builder, (int)tv_min(TV_X86_VECTOR_BYTES, total - done) / 4, advanced(from, done));
+    return result;
+  }
+  tv_x86_twin twin = {.lane_bytes = bytes};
+  for (int done = 0; done < total; done += TV_X86_PACKED_BYTES)
+    twin.parts[done / TV_X86_PACKED_BYTES] =
+        load_packed(builder, (int)tv_min(TV_X86_PACKED_BYTES, total - done), advanced(from, done));
+  result = tv_x86_from_twin(builder, inst->type, twin);
+  for (int i = 0; i < inst->type.lanes / TV_X86_WORDS; i++) // a load extends at no cost
+    result.parts[i] = load(builder, tv_x86_lane_extension(bytes, tv_is_signed(element)),
+                           advanced(from, i * TV_X86_WORDS * bytes));
   return result;
 }
 
@@ -151,32 +153,26 @@ static void store_general(tv_x86_builder *builder, const tv_x86_value *scalar, a
   store(builder, by_bytes[tv_elements[scalar->type.element].bytes], to, tv_x86_in_general(builder, scalar));
 }
 
-static void store_part(tv_x86_builder *builder, const tv_x86_value *part, address to) {
-  int bytes = tv_elements[part->type.element].bytes;
-  if (part->type.lanes * bytes % 4) {
-    for (int lane = 0; lane < part->type.lanes; lane++) {
-      tv_x86_value scalar = tv_x86_lane(builder, part, lane);
-      store_general(builder, &scalar, advanced(to, lane * bytes));
-    }
-    return;
-  }
-  tv_x86_register *packed = bytes < 4 ? tv_x86_pack(builder, bytes, part->parts[0]) : part->parts[0];
-  store_words(builder, packed, part->type.lanes * bytes / 4, to);
-}
-
 static void lower_store(lowering *state, const tv_inst *inst) {
-  tv_element element = inst->type.element;
+  tv_x86_builder *builder = &state->builder;
+  const tv_x86_value *value = operand(state, inst, 1);
   address to = address_of(state, inst);
-  if (inst->type.lanes == 1 && !tv_x86_is_in_vectors(operand(state, inst, 1))) {
-    store_general(&state->builder, operand(state, inst, 1), to);
-    return;
+  int bytes = tv_elements[inst->type.element].bytes, total = inst->type.lanes * bytes;
+  int in_words = inst->type.lanes == 1 && !tv_x86_is_in_vectors(value) ? 0 : total / 4 * 4;
+  if (in_words && bytes < 4) {
+    tv_x86_twin twin = tv_x86_twin_of(builder, value, bytes);
+    for (int done = 0; done < in_words; done += TV_X86_PACKED_BYTES)
+      store_words(builder, twin.parts[done / TV_X86_PACKED_BYTES],
+                  (int)tv_min(TV_X86_PACKED_BYTES, in_words - done) / 4, advanced(to, done));
+  } else if (in_words) {
+    tv_x86_value stored = tv_x86_in_vectors(builder, value);
+    for (int done = 0; done < in_words; done += TV_X86_VECTOR_BYTES)
+      store_words(builder, stored.parts[done / TV_X86_VECTOR_BYTES],
+                  (int)tv_min(TV_X86_VECTOR_BYTES, in_words - done) / 4, advanced(to, done));
   }
-  tv_x86_value stored = tv_x86_in_vectors(&state->builder, operand(state, inst, 1));
-  int part_lanes = TV_X86_WORDS / tv_x86_lane_words(element);
-  for (int first = 0; first < inst->type.lanes; first += part_lanes) {
-    tv_x86_value part = {{element, (int)tv_min(part_lanes, inst->type.lanes - first)},
-                         .parts = {stored.parts[first / part_lanes]}};
-    store_part(&state->builder, &part, advanced(to, first * tv_elements[element].bytes));
+  for (int done = in_words; done < total; done += bytes) {
+    tv_x86_value scalar = tv_x86_lane(builder, value, done / bytes);
+    store_general(builder, &scalar, advanced(to, done));
   }
 }
 
@@ -229,6 +225,7 @@ static void lower_control(lowering *state, const tv_inst *inst) {
   lower_block(state, inst->body, after);
   state->open_blocks.count--;
   builder->insts = outside;
+  builder->last_halved = NULL;
 
   tv_x86_register *end = NULL;
   if (inst->op == TV_K_FOR) {
@@ -272,7 +269,7 @@ static tv_x86_value lower_pure(lowering *state, const tv_inst *inst) {
                           inst->type.lanes);
   default:
     TV_CHECK(state->arena, inst->operand_count >= 1 && inst->operand_count <= 3);
-    return tv_x86_arithmetic(builder, inst, operands);
+    return tv_x86_arithmetic(builder, inst->op, operands, inst->operand_count);
   }
 }
 

@@ -41,10 +41,12 @@ enum {
   X86_VADDPS = X86_YMM | X86_0F | 0x58,
   X86_VSUBPS = X86_YMM | X86_0F | 0x5c,
   X86_VPAND = X86_YMM | X86_66 | X86_0F | 0xdb,
+  X86_VPOR = X86_YMM | X86_66 | X86_0F | 0xeb,
+  X86_VPSHUFB = X86_YMM | X86_66 | X86_0F38 | 0x00,
+  X86_VPERMPS = X86_YMM | X86_66 | X86_0F38 | 0x16,
   X86_VPSLLVD = X86_YMM | X86_66 | X86_0F38 | 0x47,
   X86_VPSRAVD = X86_YMM | X86_66 | X86_0F38 | 0x46,
   X86_VPMOVSXDQ = X86_YMM | X86_66 | X86_0F38 | 0x25,
-  X86_VPMOVZXWD = X86_YMM | X86_66 | X86_0F38 | 0x33,
 };
 
 typedef enum {
@@ -57,7 +59,7 @@ typedef enum {
   X86_ALWAYS = 0x10,
 } tv_x86_condition;
 
-// Where the result r and the inputs a, b and c go in the encoding. Any of them may iteration out to be in
+// Where the result r and the inputs a, b and c go in the encoding. Any of them may turn out to be in
 // memory, or to share a register.
 typedef enum {
   X86_MOVE,      // r = a
@@ -76,7 +78,8 @@ typedef enum {
   X86_JUMP,      // to label `number`; the opcode is a tv_x86_condition. Loops nest, and jump back once
 } tv_x86_form;
 
-typedef enum { X86_SIGNED_DIVISION = 1, X86_REMAINDER = 2 } tv_x86_division;
+// Flags. X86_HIGH_PRODUCT gives the upper half of a * b, which uses the same registers as a division.
+typedef enum { X86_SIGNED_DIVISION = 1, X86_REMAINDER = 2, X86_HIGH_PRODUCT = 4 } tv_x86_division;
 
 enum { X86_RAX, X86_RCX, X86_RDX, X86_RBX, X86_RSP, X86_RBP, X86_RSI, X86_RDI, X86_IN_MEMORY = -1 };
 
@@ -110,7 +113,7 @@ typedef struct {
   int stack_bytes;
 } tv_x86_function;
 
-// Coalesces registers that moves join, and computes their live ranges.
+// Removes dead instructions, coalesces registers that moves join, and computes their live ranges.
 void tv_x86_find_live_ranges(tv_x86_function *function);
 // Assigns each a physical register or a stack slot. Leaves rax, rdx and the last `spare_vectors` vector
 // registers to the encoder.

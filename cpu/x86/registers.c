@@ -133,7 +133,26 @@ static int highest_priority_first(const void *left, const void *right) {
   return lead ? (lead > 0 ? -1 : 1) : a->start - b->start;
 }
 
+// Only a variable is read before it is written, so one backward walk is enough.
+static void remove_dead_insts(tv_x86_function *function) {
+  tv_x86_insts *insts = &function->insts;
+  int first = insts->count;
+  for (int i = insts->count - 1; i >= 0; i--) {
+    const tv_x86_inst *inst = &insts->items[i];
+    if (inst->result && !inst->result->is_variable && !inst->result->use_count)
+      continue;
+    for (int input = 0; input < TV_COUNT_OF(inst->inputs); input++)
+      if (inst->inputs[input])
+        inst->inputs[input]->use_count = 1;
+    insts->items[--first] = *inst;
+  }
+  insts->count -= first;
+  for (int i = 0; first && i < insts->count; i++)
+    insts->items[i] = insts->items[first + i];
+}
+
 void tv_x86_find_live_ranges(tv_x86_function *function) {
+  remove_dead_insts(function);
   measure_live_ranges(function);
   merge_reads_of_variables(function);
   measure_live_ranges(function);

@@ -4,7 +4,13 @@
 
 #include "cpu/jit/optimiser.h"
 
-enum { KERNEL_COUNT = 80, MOST_VALUES = 400, MOST_DEPTH = 3, CELL_BYTES = 8 * TV_MAX_LANES, CELL_COUNT = 64 };
+enum {
+  KERNEL_COUNT = 120,
+  MOST_VALUES = 400,
+  MOST_DEPTH = 3,
+  CELL_BYTES = 8 * TV_MAX_LANES,
+  CELL_COUNT = 64
+};
 
 typedef struct {
   tv_kernel_builder k;
@@ -42,12 +48,35 @@ static tv_inst *any_condition(author *a) {
   return tv_k_lanes(&a->k, less, below(a, a->type.lanes), 1);
 }
 
+// Those that have other instructions for a constant operand, or for a mask.
+static tv_inst *any_integer_op(author *a, tv_inst *x) {
+  static const int64_t divisors[] = {2, 3, 7, 16, 100, -3, -128, 127, 65535, 1000003, INT64_MAX / 3};
+  tv_kernel_builder *k = &a->k;
+  tv_element element = a->type.element;
+  tv_inst *divisor = tv_k_integer(k, element, divisors[below(a, TV_COUNT_OF(divisors))]);
+  int kind = below(a, 4);
+  if (kind == 0 && tv_decode_integer(element, divisor->immediate) != -1)
+    return tv_k_binary(k, (tv_kernel_op[]){TV_K_DIV, TV_K_REM, TV_K_MUL}[below(a, 3)], x, divisor);
+  if (kind == 1)
+    return tv_k_binary(k, TV_K_SHL + below(a, 2), x,
+                       tv_k_integer(k, element, below(a, tv_elements[element].bits)));
+  tv_inst *mask = tv_k_binary(k, TV_K_EQ + below(a, 4), x, any_value(a));
+  mask = tv_k_binary(k, TV_K_AND + below(a, 3), mask,
+                     below(a, 3) ? tv_k_binary(k, TV_K_LT, divisor, x) : any_condition(a));
+  if (kind == 2)
+    return tv_k_select(k, mask, x, any_value(a));
+  return tv_k_binary(k, TV_K_XOR, x,
+                     tv_k_convert(k, tv_k_convert(k, mask, below(a, 2) ? TV_U8 : element), element));
+}
+
 // Floats are kept small, since which NaN comes out is the one thing that the generators may disagree on.
 static tv_inst *any_arithmetic(author *a) {
   static const tv_kernel_op ops[] = {TV_K_ADD, TV_K_SUB, TV_K_MUL, TV_K_MIN, TV_K_MAX};
   tv_kernel_builder *k = &a->k;
   tv_inst *x = any_value(a);
   tv_inst *y = below(a, 4) ? any_value(a) : tv_k_real(k, a->type.element, 3);
+  if (!tv_is_float(a->type.element) && below(a, 2))
+    return any_integer_op(a, x);
   if (!tv_is_float(a->type.element))
     return tv_k_binary(k, ops[below(a, TV_COUNT_OF(ops))], x, y);
   tv_inst *result = below(a, 2) ? tv_k_fma(k, y, x, any_value(a)) : tv_k_binary(k, ops[below(a, 2)], y, x);
@@ -60,10 +89,16 @@ static tv_inst *any_arithmetic(author *a) {
 static tv_inst *any_shuffle(author *a) {
   uint8_t picks[TV_MAX_LANES];
   int first = below(a, 2 * a->type.lanes);
-  int step = below(a, 4);
-  for (int lane = 0; lane < a->type.lanes; lane++)
-    picks[lane] =
-        (uint8_t)(step < 3 ? (first + lane * step) % (2 * a->type.lanes) : below(a, 2 * a->type.lanes));
+  int step = below(a, 6), lanes = a->type.lanes;
+  int run = 1 << below(a, 3), group = run << (1 + below(a, 2)), is_high = below(a, 2);
+  for (int lane = 0; lane < lanes; lane++) {
+    int interleaved = lane / run % 2 * lanes + lane / group * group + is_high * group / 2 +
+                      lane % group / (2 * run) * run + lane % run;
+    picks[lane] = (uint8_t)((step < 3    ? first + lane * step
+                             : step == 3 ? below(a, 2 * lanes)
+                                         : interleaved) %
+                            (2 * lanes));
+  }
   return tv_k_shuffle(&a->k, any_value(a), any_value(a), picks, a->type.lanes);
 }
 
@@ -126,8 +161,9 @@ static void write_block(author *a, int length) {
 }
 
 static const tv_kernel *random_kernel(author *a, tv_arena *arena) {
-  static const tv_element elements[] = {TV_F32, TV_F32, TV_F64, TV_I64, TV_I32, TV_U16, TV_I8};
-  static const int lane_counts[] = {1, 1, 3, 8, 8, 13};
+  static const tv_element elements[] = {TV_F32, TV_F32, TV_F64, TV_I64, TV_U64, TV_I32,
+                                        TV_U32, TV_I16, TV_U16, TV_I8,  TV_U8};
+  static const int lane_counts[] = {1, 1, 3, 8, 8, 13, 16, 32};
   a->type = (tv_vector_type){elements[below(a, TV_COUNT_OF(elements))],
                              lane_counts[below(a, TV_COUNT_OF(lane_counts))]};
   tv_kernel_begin(&a->k, arena, "random");
@@ -143,6 +179,12 @@ static const tv_kernel *random_kernel(author *a, tv_arena *arena) {
   return finish_kernel(&a->k, 1, 1);
 }
 
+static uint64_t any_bits(author *a) {
+  int small = below(a, 1000);
+  return tv_is_float(a->type.element) || small % 2 ? tv_encode_real(a->type.element, small / 9.0)
+                                                   : a->random ^ a->random >> 32;
+}
+
 static void random_kernels_agree_with_llvm(void **state) {
   fixture *llvm;
   set_up_cpu((void **)&llvm);
@@ -152,7 +194,7 @@ static void random_kernels_agree_with_llvm(void **state) {
     const tv_kernel *kernel = random_kernel(&a, &llvm->arena);
     size_t bytes = (size_t)tv_elements[a.type.element].bytes;
     for (size_t at = 0; at < sizeof ours; at += bytes)
-      memcpy(&ours[at], &(uint64_t){tv_encode_real(a.type.element, below(&a, 1000) / 9.0)}, bytes);
+      memcpy(&ours[at], &(uint64_t){any_bits(&a)}, bytes);
     memcpy(theirs, ours, sizeof ours);
     run_kernel(*state, kernel, ours, sizeof ours, (int64_t[]){0});
     run_kernel(llvm, tv_kernel_clone(&llvm->arena, kernel), theirs, sizeof theirs, (int64_t[]){0});
@@ -203,7 +245,9 @@ static void the_optimiser_replaces_code_once(void **state) {
   tv_cpu_code *code = tv_cpu_code_create(image, (tv_image_function){0});
   code->source = adding_kernel(f, 5, 1);
   code->awaits_optimiser = true;
-  tv_optimise_later(optimiser, (tv_cpu_code *[]){code, code}, 2);
+  tv_optimise_later(optimiser, code, 1);
+  tv_optimise_later(optimiser, code, 1);
+  tv_optimiser_wake(optimiser);
   tv_optimiser_destroy(optimiser);
 
   int32_t value = 1;
