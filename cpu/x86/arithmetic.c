@@ -88,6 +88,7 @@ typedef struct {
   int lane_bytes;
   bool has_constant; // as its last operand
   uint64_t constant;
+  bool first_fits_word;
 } lane_op;
 
 static tv_x86_register *repeated(const lane_op *how, uint64_t bits) {
@@ -170,15 +171,17 @@ static tv_x86_register *multiply_lanes(const lane_op *how, tv_x86_register *a, t
                                             plain(how, TV_K_AND, b, tv_x86_repeated(builder, 2, 0xff00)));
     return plain(how, TV_K_OR, odd, plain(how, TV_K_AND, even, tv_x86_repeated(builder, 2, 0xff)));
   }
-  tv_x86_register *half = repeated(how, 32);
-  tv_x86_register *middle = tv_x86_vector_op(builder, VPMULUDQ, plain(how, TV_K_SHR, a, half), b);
+  tv_x86_register *half = repeated(how, 32), *middle = NULL;
+  if (!how->first_fits_word)
+    middle = tv_x86_vector_op(builder, VPMULUDQ, plain(how, TV_K_SHR, a, half), b);
   if (!how->has_constant || how->constant >> 32) {
     tv_x86_register *high =
         how->has_constant ? repeated(how, how->constant >> 32) : plain(how, TV_K_SHR, b, half);
-    middle = plain(how, TV_K_ADD, middle, tv_x86_vector_op(builder, VPMULUDQ, a, high));
+    high = tv_x86_vector_op(builder, VPMULUDQ, a, high);
+    middle = middle ? plain(how, TV_K_ADD, middle, high) : high;
   }
-  middle = plain(how, TV_K_SHL, middle, half);
-  return plain(how, TV_K_ADD, middle, tv_x86_vector_op(builder, VPMULUDQ, a, b));
+  tv_x86_register *low = tv_x86_vector_op(builder, VPMULUDQ, a, b);
+  return middle ? plain(how, TV_K_ADD, plain(how, TV_K_SHL, middle, half), low) : low;
 }
 
 // Bytes shift as shorts, and lose their neighbours' bits. A logical shift is made arithmetic by subtracting
@@ -269,7 +272,8 @@ static tv_x86_value on_vectors(tv_x86_builder *builder, tv_kernel_op op, const t
                  type.element,
                  twin_bytes ? twin_bytes : 4 * tv_x86_lane_words(type.element),
                  !operands[count - 1].parts[0],
-                 operands[count - 1].bits};
+                 operands[count - 1].bits,
+                 operands[0].fits_word};
   bool has_wide_masks = how.lane_bytes == 8 && type.lanes > 1;
   tv_x86_twin forms[3] = {0}, made = {.lane_bytes = how.lane_bytes};
   for (int i = 0; i < count; i++) {
@@ -288,6 +292,8 @@ static tv_x86_value on_vectors(tv_x86_builder *builder, tv_kernel_op op, const t
   if (twin_bytes || (has_wide_masks && result.type.element == TV_BOOL))
     return tv_x86_from_twin(builder, result.type, made);
   memcpy(result.parts, made.parts, sizeof result.parts);
+  result.fits_word = type.element == TV_U64 && how.has_constant &&
+                     (op == TV_K_AND ? !(how.constant >> 32) : op == TV_K_SHR && how.constant >= 32);
   return result;
 }
 
@@ -307,10 +313,12 @@ static bool suits_vectors(tv_kernel_op op, const tv_x86_value *operands, int cou
 tv_x86_value tv_x86_arithmetic(tv_x86_builder *builder, tv_kernel_op op, const tv_x86_value *operands,
                                int count) {
   tv_x86_value results[TV_MAX_LANES];
-  if (tv_x86_expand(builder, op, operands, results))
-    return results[0];
-  if (suits_vectors(op, operands, count))
-    return on_vectors(builder, op, operands, count);
+  bool is_expanded = tv_x86_expand(builder, op, operands, results);
+  if (is_expanded || suits_vectors(op, operands, count)) {
+    tv_x86_value result = is_expanded ? results[0] : on_vectors(builder, op, operands, count);
+    // What comes after a shift that had to unpack its operands is packed again.
+    return operands[0].twin && (op == TV_K_SHL || op == TV_K_SHR) ? tv_x86_packed(builder, result) : result;
+  }
   tv_vector_type type = operands[count - 1].type;
   for (int lane = 0; lane < type.lanes; lane++) {
     tv_x86_value scalars[3];

@@ -4,6 +4,7 @@
 
 #include "base/integers.h"
 
+#include <float.h>
 #include <math.h>
 
 enum {
@@ -84,7 +85,7 @@ static tv_x86_value convert_through_general(tv_x86_builder *builder, const tv_x8
 static tv_x86_register *convert_part(tv_x86_builder *builder, tv_x86_register *part, tv_element from,
                                      tv_element to) {
   if (from == TV_F16)
-    return tv_x86_vector_op(builder, VCVTPH2PS, tv_x86_pack(builder, 2, part), NULL);
+    return tv_x86_vector_op(builder, VCVTPH2PS, tv_x86_pack_shorts(builder, part), NULL);
   if (to == TV_F16) {
     tv_x86_inst rounding = {.form = X86_EXPORT, .opcode = VCVTPS2PH, .inputs = {part}};
     return tv_x86_vector_op(builder, tv_x86_lane_extension(2, false), tv_x86_vector_inst(builder, rounding),
@@ -98,7 +99,7 @@ static tv_x86_register *convert_part(tv_x86_builder *builder, tv_x86_register *p
 static tv_x86_value convert_vectors(tv_x86_builder *builder, tv_x86_value value, tv_element to) {
   tv_element from = value.type.element;
   value.twin = NULL;
-  value.is_splat = false;
+  value.is_splat = value.fits_word = false;
   int part_count = tv_x86_part_count(value.type);
   for (int i = 0; from == TV_BOOL && i < part_count; i++)
     value.parts[i] = tv_x86_vector_op(builder, X86_VPAND, value.parts[i], tv_x86_repeated(builder, 4, 1));
@@ -149,7 +150,12 @@ static tv_x86_value convert_halves(tv_x86_builder *builder, tv_x86_value value, 
   int half = tv_elements[real].bits / 2;
   double low_shifter = ldexp(1, tv_elements[real].mantissa_bits), high_shifter = ldexp(low_shifter, half);
   uint64_t bias = (uint64_t)tv_is_signed(value.type.element) << (half - 1);
+  bool has_high_half = tv_elements[value.type.element].bits > half;
   value = as(builder, value, tv_integer_element(2 * half, false));
+  if (!has_high_half) {
+    value = tv_x86_with_constant(builder, TV_K_OR, value, tv_encode_real(real, low_shifter));
+    return with_real(builder, TV_K_SUB, as(builder, value, real), low_shifter);
+  }
   tv_x86_value high = tv_x86_with_constant(builder, TV_K_SHR, value, (uint64_t)half);
   high = as(builder, tv_x86_with_constant(builder, TV_K_XOR, high, tv_encode_real(real, high_shifter) | bias),
             real);
@@ -157,6 +163,21 @@ static tv_x86_value convert_halves(tv_x86_builder *builder, tv_x86_value value, 
   tv_x86_value low = tv_x86_with_constant(builder, TV_K_AND, value, tv_low_bits(half));
   low = as(builder, tv_x86_with_constant(builder, TV_K_OR, low, tv_encode_real(real, low_shifter)), real);
   return tv_x86_binary(builder, TV_K_ADD, high, low);
+}
+
+// An integer too long for f64 has its low bits folded into one sticky bit, so that only f32 rounds it.
+static tv_x86_value long_integers_to_f32(tv_x86_builder *builder, tv_x86_value value) {
+  const uint64_t folded = tv_low_bits(64 - DBL_MANT_DIG);
+  tv_x86_value carry =
+      tv_x86_with_constant(builder, TV_K_ADD, tv_x86_with_constant(builder, TV_K_AND, value, folded), folded);
+  tv_x86_value sticky =
+      tv_x86_with_constant(builder, TV_K_AND, tv_x86_binary(builder, TV_K_OR, value, carry), ~folded);
+  uint64_t offset = (uint64_t)tv_is_signed(value.type.element) << (DBL_MANT_DIG - 1);
+  tv_x86_value top = tv_x86_with_constant(
+      builder, TV_K_AND, tv_x86_with_constant(builder, TV_K_ADD, value, offset), ~tv_low_bits(DBL_MANT_DIG));
+  const tv_x86_value choice[] = {tv_x86_with_constant(builder, TV_K_EQ, top, 0), value, sticky};
+  return as(builder, convert_halves(builder, tv_x86_arithmetic(builder, TV_K_SELECT, choice, 3), TV_F64),
+            TV_F32);
 }
 
 // A float that does not fit i32 converts to 2^31, to which its excess is then added.
@@ -177,8 +198,10 @@ tv_x86_value tv_x86_convert(tv_x86_builder *builder, const tv_x86_value *value, 
     return convert_twin(builder, value, element);
   if (value->type.lanes > 1 && tv_is_float(from) && element == TV_U32)
     return to_u32(builder, value);
-  if (value->type.lanes > 1 && tv_is_float(element) &&
-      (from == TV_U32 || (tv_is_integer(from) && tv_elements[from].bytes == 8 && bytes == 8)))
+  bool is_long = tv_is_integer(from) && tv_elements[from].bytes == 8;
+  if (value->type.lanes > 1 && is_long && element == TV_F32)
+    return long_integers_to_f32(builder, *value);
+  if (value->type.lanes > 1 && tv_is_float(element) && (from == TV_U32 || is_long))
     return convert_halves(builder, *value, element);
   tv_element integer = tv_is_float(from) ? element : from;
   bool is_mixed = tv_is_float(from) != tv_is_float(element);

@@ -39,7 +39,10 @@ static tv_x86_value divide_as_floats(tv_x86_builder *builder, tv_kernel_op op, t
       (real == TV_F64 ? 1 + 0x1p-40 : 1 + 0x1p-20) / (double)tv_decode_integer(element, b.bits);
   tv_x86_value quotient = tv_x86_with_constant(builder, TV_K_MUL, tv_x86_convert(builder, &a, real),
                                                tv_encode_real(real, reciprocal));
+  if (element == TV_U32) // a third or less of which fits
+    quotient = tv_x86_convert(builder, &quotient, TV_I32);
   quotient = tv_x86_convert(builder, &quotient, element);
+  quotient = a.twin ? tv_x86_packed(builder, quotient) : quotient;
   return op == TV_K_DIV ? quotient
                         : tv_x86_binary(builder, TV_K_SUB, a, tv_x86_binary(builder, TV_K_MUL, quotient, b));
 }

@@ -5,7 +5,7 @@
 
 enum {
   VPBROADCASTB = X86_YMM | X86_66 | X86_0F38 | 0x78, // one more for shorts
-  VPUNPCKLQDQ = X86_YMM | X86_66 | X86_0F | 0x6c,
+  VPUNPCKLDQ = X86_YMM | X86_66 | X86_0F | 0x62,
   ZERO_BYTE = 0x80, // as a pick
 };
 
@@ -14,14 +14,23 @@ int tv_x86_lane_extension(int bytes, bool is_signed) {
   return X86_YMM | X86_66 | X86_0F38 | opcodes[bytes][is_signed];
 }
 
-tv_x86_register *tv_x86_pack(tv_x86_builder *builder, int bytes, tv_x86_register *part) {
-  // First within each half, by bytes, and then across the halves, by words.
+// First within each half, by bytes, and then across the halves, by words. With bytes, `next` may have eight
+// more.
+static tv_x86_register *pack(tv_x86_builder *builder, int bytes, tv_x86_register *part,
+                             tv_x86_register *next) {
   static const uint32_t picks[][2][TV_X86_WORDS] = {
-      [1] = {{0x0c080400, 0, 0, 0, 0x0c080400}, {0, 4}},
+      [1] = {{0x0c080400, 0, 0, 0, 0x0c080400}, {0, 4, 1, 5}},
       [2] = {{0x05040100, 0x0d0c0908, 0, 0, 0x05040100, 0x0d0c0908}, {0, 1, 4, 5}}};
-  tv_x86_register *halves =
-      tv_x86_vector_op(builder, X86_VPSHUFB, part, tv_x86_vector_constant(builder, picks[bytes][0]));
+  tv_x86_register *low_bytes = tv_x86_vector_constant(builder, picks[bytes][0]);
+  tv_x86_register *halves = tv_x86_vector_op(builder, X86_VPSHUFB, part, low_bytes);
+  if (next)
+    halves = tv_x86_vector_op(builder, VPUNPCKLDQ, halves,
+                              tv_x86_vector_op(builder, X86_VPSHUFB, next, low_bytes));
   return tv_x86_vector_op(builder, X86_VPERMPS, tv_x86_vector_constant(builder, picks[bytes][1]), halves);
+}
+
+tv_x86_register *tv_x86_pack_shorts(tv_x86_builder *builder, tv_x86_register *part) {
+  return pack(builder, 2, part, NULL);
 }
 
 tv_x86_value tv_x86_from_twin(tv_x86_builder *builder, tv_vector_type type, tv_x86_twin twin) {
@@ -67,13 +76,17 @@ tv_x86_twin tv_x86_twin_of(tv_x86_builder *builder, const tv_x86_value *value, i
     tv_x86_value wide = tv_x86_widen(builder, value, X86_VPMOVSXDQ, TV_I64);
     memcpy(twin.parts, wide.parts, sizeof twin.parts);
   } else {
-    for (int i = 0; i < tv_x86_part_count(value->type); i++) {
-      tv_x86_register **part = &twin.parts[i * lane_bytes / 2],
-                      *packed = tv_x86_pack(builder, lane_bytes, value->parts[i]);
-      *part = *part ? tv_x86_vector_op(builder, VPUNPCKLQDQ, *part, packed) : packed;
-    }
+    for (int i = 0, step = 2 / lane_bytes; i < tv_x86_part_count(value->type); i += step)
+      twin.parts[i / step] =
+          pack(builder, lane_bytes, value->parts[i], step == 2 ? value->parts[i + 1] : NULL);
   }
   return twin;
+}
+
+tv_x86_value tv_x86_packed(tv_x86_builder *builder, tv_x86_value value) {
+  tv_x86_twin twin = tv_x86_twin_of(builder, &value, tv_elements[value.type.element].bytes);
+  value.twin = TV_COPY_ARRAY(builder->function.arena, tv_x86_twin, &twin, 1);
+  return value;
 }
 
 // Where one byte of a shuffle's result comes from.

@@ -298,11 +298,7 @@ static tv_x86_value splat(tv_x86_builder *builder, const tv_x86_value *scalar, i
   tv_element element = scalar->type.element;
   tv_x86_value result = filled_with((tv_vector_type){element, lanes}, scalar->parts[0]);
   result.is_splat = true;
-  if (element != TV_BOOL && tv_elements[element].bytes < 4) {
-    tv_x86_twin twin = tv_x86_twin_of(builder, &result, tv_elements[element].bytes);
-    result.twin = TV_COPY_ARRAY(builder->function.arena, tv_x86_twin, &twin, 1);
-  }
-  return result;
+  return element != TV_BOOL && tv_elements[element].bytes < 4 ? tv_x86_packed(builder, result) : result;
 }
 
 tv_x86_value tv_x86_shuffle(tv_x86_builder *builder, const tv_x86_value *a, const tv_x86_value *b,

@@ -30,6 +30,7 @@ typedef struct {
   uint64_t bits;                             // of a constant, which has no parts
   tv_x86_register *parts[TV_X86_MOST_PARTS]; // one general register, or the vector registers in order
   const tv_x86_twin *twin;                   // or NULL
+  bool fits_word;                            // it has 64 bits, of which the upper 32 are zero
   bool is_splat;                             // so its mask suits lanes of any width
 } tv_x86_value;
 
@@ -120,10 +121,12 @@ tv_x86_value tv_x86_from_twin(tv_x86_builder *builder, tv_vector_type type, tv_x
 bool tv_x86_has_twin(const tv_x86_value *value, int lane_bytes);
 // Converts the usual form if it must. That works for masks of 8 bytes, and for bytes and shorts.
 tv_x86_twin tv_x86_twin_of(tv_x86_builder *builder, const tv_x86_value *value, int lane_bytes);
+// A vector of bytes or shorts, with its twin.
+tv_x86_value tv_x86_packed(tv_x86_builder *builder, tv_x86_value value);
 // Loads eight bytes or shorts, from memory or from the start of a register, and extends them.
 int tv_x86_lane_extension(int bytes, bool is_signed);
-// Packs eight lanes of 1 or 2 bytes into the start of a register.
-tv_x86_register *tv_x86_pack(tv_x86_builder *builder, int bytes, tv_x86_register *part);
+// Packs eight lanes into the start of a register.
+tv_x86_register *tv_x86_pack_shorts(tv_x86_builder *builder, tv_x86_register *part);
 // As tv_x86_shuffle, for sources with equal twins of bytes or shorts.
 tv_x86_value tv_x86_shuffle_twins(tv_x86_builder *builder, const tv_x86_value *a, const tv_x86_value *b,
                                   const uint8_t *picks, int lanes);

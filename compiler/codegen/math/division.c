@@ -97,12 +97,49 @@ static tv_inst *quotient_of_long_integers(tv_kernel_builder *builder, tv_inst *a
   return *made = result;
 }
 
-// Processors divide integers one at a time, and back ends multiply in place of dividing by a constant.
+// The upper half of a product of 64-bit integers, from four products of 32 bits.
+static tv_inst *high_product(tv_kernel_builder *builder, tv_inst *a, uint64_t b) {
+  tv_inst *low = with_integer(builder, TV_K_AND, a, UINT32_MAX),
+          *high = with_integer(builder, TV_K_SHR, a, 32);
+  tv_inst *first = with_integer(builder, TV_K_SHR, with_integer(builder, TV_K_MUL, low, b & UINT32_MAX), 32);
+  first = plus(builder, first, with_integer(builder, TV_K_MUL, high, b & UINT32_MAX));
+  tv_inst *second = plus(builder, with_integer(builder, TV_K_AND, first, UINT32_MAX),
+                         with_integer(builder, TV_K_MUL, low, b >> 32));
+  tv_inst *carries =
+      plus(builder, with_integer(builder, TV_K_SHR, first, 32), with_integer(builder, TV_K_SHR, second, 32));
+  return plus(builder, carries, with_integer(builder, TV_K_MUL, high, b >> 32));
+}
+
+// Granlund and Montgomery's multiplication by a reciprocal, for a divisor that is positive and no power of
+// two. The reciprocal has 65 bits, or 64 for the magnitude of a signed integer.
+static tv_inst *quotient_by_long_constant(tv_kernel_builder *builder, tv_inst *a, uint64_t divisor) {
+  __extension__ typedef unsigned __int128 wide;
+  int shift = 63 - __builtin_clzll(divisor);
+  if (!tv_is_signed(a->type.element)) {
+    tv_inst *high =
+        high_product(builder, a, (uint64_t)(((wide)((UINT64_C(2) << shift) - divisor) << 64) / divisor) + 1);
+    tv_inst *half_of_rest = with_integer(builder, TV_K_SHR, minus(builder, a, high), 1);
+    return with_integer(builder, TV_K_SHR, plus(builder, half_of_rest, high), shift);
+  }
+  tv_inst *signs = tv_k_select(builder, with_integer(builder, TV_K_LT, a, 0),
+                               integer_like(builder, a, UINT64_MAX), integer_like(builder, a, 0));
+  tv_inst *size = as_unsigned(builder, minus(builder, tv_k_binary(builder, TV_K_XOR, a, signs), signs));
+  tv_inst *high = high_product(builder, size, (uint64_t)(((wide)1 << (64 + shift)) / divisor) + 1);
+  tv_inst *quotient = as_signed(builder, with_integer(builder, TV_K_SHR, high, shift));
+  return minus(builder, tv_k_binary(builder, TV_K_XOR, quotient, signs), signs);
+}
+
+// Processors divide integers one at a time. Back ends multiply in place of dividing by a constant, but with
+// 64 bits they too go lane by lane.
 tv_inst *tv_emit_integer_division(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a, tv_inst *b) {
   enum { FEWEST_LANES = 4 };
-  if (!builder->has_fast_f64 || b->op == TV_K_CONSTANT || tv_max(a->type.lanes, b->type.lanes) < FEWEST_LANES)
+  bool is_long = format_of(a)->bits == 64, is_constant = b->op == TV_K_CONSTANT;
+  bool needs_reciprocal = is_long && (int64_t)b->immediate > 0 && b->immediate & (b->immediate - 1);
+  if (!builder->has_fast_f64 || (is_constant && !needs_reciprocal) ||
+      tv_max(a->type.lanes, b->type.lanes) < FEWEST_LANES)
     return tv_k_binary(builder, op, a, b);
-  tv_inst *quotient =
-      (format_of(a)->bits == 64 ? quotient_of_long_integers : quotient_of_short_integers)(builder, a, b);
+  tv_inst *quotient = is_constant ? quotient_by_long_constant(builder, a, b->immediate)
+                      : is_long   ? quotient_of_long_integers(builder, a, b)
+                                  : quotient_of_short_integers(builder, a, b);
   return op == TV_K_DIV ? quotient : minus(builder, a, times(builder, quotient, b));
 }

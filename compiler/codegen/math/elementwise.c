@@ -213,7 +213,16 @@ static tv_inst *integer_power(const operation *op) {
   return tv_k_select(builder, vanishes, zero(op), result);
 }
 
+// Whether a mask keeps the count below the width.
+static bool has_masked_count(const operation *op) {
+  const tv_inst *count = op->b->op == TV_K_BITCAST ? op->b->operands[0] : op->b;
+  return count->op == TV_K_AND && count->operands[1]->op == TV_K_CONSTANT &&
+         count->operands[1]->immediate < (uint64_t)op->bits;
+}
+
 static tv_inst *shift_in_zeros(const operation *op, tv_kernel_op instruction) {
+  if (has_masked_count(op))
+    return tv_k_binary(op->builder, instruction, op->a, op->b);
   tv_inst *is_in_range = with_integer(op->builder, TV_K_LT, op->b, op->bits);
   return tv_k_select(op->builder, is_in_range, tv_k_binary(op->builder, instruction, op->a, op->b), zero(op));
 }
@@ -227,6 +236,8 @@ static tv_inst *shift_right_logical(const operation *op) {
 }
 
 static tv_inst *shift_right_arithmetic(const operation *op) {
+  if (has_masked_count(op))
+    return tv_k_binary(op->builder, TV_K_SHR, op->a, op->b);
   tv_inst *count = with_integer(op->builder, TV_K_MIN, as_unsigned(op->builder, op->b), op->bits - 1);
   return tv_k_binary(op->builder, TV_K_SHR, op->a, as_signed(op->builder, count));
 }

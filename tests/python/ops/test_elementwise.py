@@ -263,6 +263,7 @@ def integer_cases(bits):
         "left": (lax.shift_left, lambda a, b: a << min(b % size, bits)),
         "logical": (lax.shift_right_logical, lambda a, b: a % size >> min(b % size, bits)),
         "arithmetic": (lax.shift_right_arithmetic, lambda a, b: signed(a) >> min(b % size, bits)),
+        "masked": (lambda a, b: lax.shift_left(a, b & 1), lambda a, b: a << (b & 1)),
         "ones": (lambda a, _: lax.population_count(a), lambda a, _: (a % size).bit_count()),
         "zeros": (lambda a, _: lax.clz(a), lambda a, _: bits - (a % size).bit_length()),
     } | {name: (compare, compare) for name, compare in COMPARISONS.items()}
@@ -291,6 +292,12 @@ def test_integer_division_beside_multiples(dtype):
     quotient, remainder = compute(lambda a, b: (lax.div(a, b), lax.rem(a, b)), a, b)
     np.testing.assert_array_equal(remainder, np.fmod(a, b))
     np.testing.assert_array_equal(quotient, (a - np.fmod(a, b)) // b)
+
+    divisors = np.array([3, 7, 64, 1000, info.max // 5, info.max - 1], dtype)
+    a = np.append(a, edge_integers(dtype))
+    a = np.stack([np.append(a, a - np.fmod(a, d) - dtype(1)) for d in divisors])
+    for x, d, actual in zip(a, divisors, compute(lambda a: list(map(lax.rem, a, divisors)), a), strict=True):
+        np.testing.assert_array_equal(actual, np.fmod(x, d), str(d))
 
 
 def test_bool_ops():
