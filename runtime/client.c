@@ -119,6 +119,8 @@ static void wait_until_idle(tv_client *client) {
   // The last operations may still be calling the host back.
   for (int id = 0; id < client->device_count; id++) {
     tv_queue_drain(client->devices[id].queue);
+    for (int i = 0; i < TV_MAX_SPARE_QUEUES && client->devices[id].spare_queues[i]; i++)
+      tv_queue_drain(client->devices[id].spare_queues[i]);
     if (client->devices[id].callback_queue)
       tv_queue_drain(client->devices[id].callback_queue);
   }
@@ -147,6 +149,8 @@ void tv_client_release(tv_client *client) {
   for (int id = 0; id < client->device_count; id++) {
     tv_client_device *device = &client->devices[id];
     tv_queue_destroy(device->queue);
+    for (int i = 0; i < TV_MAX_SPARE_QUEUES; i++)
+      tv_queue_destroy(device->spare_queues[i]);
     tv_queue_destroy(device->callback_queue);
     remove_host_memory(&device->memories[TV_MEMORY_PINNED_HOST]);
     remove_host_memory(&device->memories[TV_MEMORY_UNPINNED_HOST]);

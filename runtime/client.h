@@ -26,6 +26,8 @@ typedef struct {
   struct PJRT_Memory *host_handle; // its PJRT handle
 } tv_memory;
 
+enum { TV_MAX_SPARE_QUEUES = 63 };
+
 struct tv_client_device {
   tv_client *client;
   int id; // among the devices of all processes
@@ -33,11 +35,12 @@ struct tv_client_device {
   tv_allocator *allocator; // of its own memory
   tv_memory memories[TV_MEMORY_KIND_COUNT];
   tv_queue *queue;
-  tv_queue *callback_queue;                 // for operations with host callbacks; created on first use
-  struct tv_operation *last_with_callbacks; // the latest of those, until it finishes
-  struct PJRT_Device *host_handle;          // its PJRT handle
-  LIST_HEAD(, tv_operation) unfinished;     // under the client's mutex
-  int unfinished_count;                     // of operations; under the client's mutex
+  tv_queue *spare_queues[TV_MAX_SPARE_QUEUES]; // for callers on other threads; created on first use
+  tv_queue *callback_queue;                    // for operations with host callbacks; created on first use
+  struct tv_operation *last_with_callbacks;    // the latest of those, until it finishes
+  struct PJRT_Device *host_handle;             // its PJRT handle
+  LIST_HEAD(, tv_operation) unfinished;        // under the client's mutex
+  int unfinished_count;                        // of operations; under the client's mutex
 };
 
 struct tv_client {

@@ -157,15 +157,18 @@ static void wait_for_room(tv_client_device *device) {
   }
 }
 
-// Whether the bytes fit beside the results and the temporaries of all unfinished operations. The allocator's
-// rounding can add an eighth.
+// Whether the bytes fit beside the results and the temporaries of all unfinished operations. Those in the
+// main queue take turns with their temporaries. The allocator's rounding can add an eighth.
 static bool has_memory_for(const tv_client_device *device, int64_t bytes) {
   tv_allocator_statistics statistics = tv_allocator_read_statistics(device->allocator);
   int64_t room = (statistics.room_bytes + statistics.brief_bytes) / 9 * 8 - bytes, temporaries = 0;
   for (const tv_operation *each = LIST_FIRST(&device->unfinished); each && room >= 0;
        each = LIST_NEXT(each, among_unfinished)) {
     room -= each->result_bytes;
-    temporaries = tv_max(temporaries, each->temporary_bytes);
+    if (each->queue == device->queue)
+      temporaries = tv_max(temporaries, each->temporary_bytes);
+    else if (room >= 0)
+      room -= each->temporary_bytes;
   }
   return room >= temporaries;
 }
@@ -192,6 +195,49 @@ static void order_after_last_with_callbacks(tv_operation *operation) {
   device->last_with_callbacks = operation;
 }
 
+static bool is_in_use(const tv_client_device *device, const tv_queue *queue) {
+  for (const tv_operation *each = LIST_FIRST(&device->unfinished); each;
+       each = LIST_NEXT(each, among_unfinished))
+    if (each->queue == queue)
+      return true;
+  return false;
+}
+
+// On a CPU, callers on several threads get a queue each, so that serial programs use several cores. A caller
+// keeps its queue while it has work there, and shares the latest when memory is short.
+static tv_status *choose_callers_queue(tv_operation *operation) {
+  tv_client_device *device = operation->device;
+  tv_queue *latest = NULL;
+  for (const tv_operation *each = LIST_FIRST(&device->unfinished); each;
+       each = LIST_NEXT(each, among_unfinished)) {
+    if (each->cooperation == TV_OWN_THREAD || each->queue == device->callback_queue)
+      continue;
+    if (pthread_equal(each->caller, operation->caller)) {
+      operation->queue = each->queue;
+      return NULL;
+    }
+    latest = latest ? latest : each->queue;
+  }
+  if (!latest)
+    return NULL;
+  if (!has_memory_for(device, operation->result_bytes + operation->temporary_bytes)) {
+    operation->queue = latest;
+    return NULL;
+  }
+  int spare_count = (int)tv_min(device->backend->target.hardware.worker_count - 1, TV_MAX_SPARE_QUEUES);
+  for (int i = 0; i < spare_count && is_in_use(device, operation->queue); i++) {
+    if (!device->spare_queues[i]) {
+      TV_TRY(tv_queue_create(&device->spare_queues[i]));
+      if (device->backend->cores)
+        tv_queue_bind(device->spare_queues[i], device->backend->cores);
+    }
+    operation->queue = device->spare_queues[i];
+  }
+  if (is_in_use(device, operation->queue))
+    operation->queue = latest;
+  return NULL;
+}
+
 static tv_status *choose_queue(tv_operation *operation, bool uses_callback_queue) {
   tv_client_device *device = operation->device;
   if (operation->cooperation == TV_OWN_THREAD)
@@ -199,7 +245,8 @@ static tv_status *choose_queue(tv_operation *operation, bool uses_callback_queue
   if (uses_callback_queue && !device->callback_queue)
     TV_TRY(tv_queue_create(&device->callback_queue));
   operation->queue = uses_callback_queue ? device->callback_queue : device->queue;
-  return NULL;
+  bool is_free = !uses_callback_queue && operation->cooperation == TV_INDEPENDENT;
+  return is_free && device->backend->is_host_memory ? choose_callers_queue(operation) : NULL;
 }
 
 static void join_gang(tv_operation *operation, tv_operation *first) {
@@ -296,6 +343,7 @@ tv_status *tv_operation_submit(tv_operation *operation) {
     each->claim.on_granted = start_when_ready;
     each->task.run = run_task;
     each->queue = NULL;
+    each->caller = pthread_self();
     if (is_nested && each->cooperation != TV_INDEPENDENT)
       each->cooperation = TV_OWN_THREAD;
   }

@@ -46,6 +46,7 @@ typedef struct tv_operation {
   const tv_status *outcome; // for `clean_up`
   tv_task task;
   tv_queue *queue;
+  pthread_t caller;
   struct tv_operation *next_with_callbacks; // of those that call back
   struct tv_operation *gang; // the first operation of its gang, which holds the next two fields
   int unready_count;         // of its operations, and one more while an earlier gang must start first

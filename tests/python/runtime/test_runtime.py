@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
+from conftest import runs_once
 from jax.errors import JaxRuntimeError
 
 BLOCK = np.arange(5 * 70 * 33, dtype=np.float32).reshape(5, 70, 33)
@@ -145,6 +146,20 @@ def test_threads_share_an_executable():
     with ThreadPoolExecutor(4) as pool:
         for start, total in enumerate(pool.map(accumulate, range(4))):
             np.testing.assert_array_equal(total, 101 * counting() + start)
+
+
+@runs_once
+def test_a_long_program_does_not_hold_up_another_threads(run):
+    code = """
+import jax, os, threading
+spin = jax.jit(lambda end: jax.lax.while_loop(lambda x: x < end, lambda x: x + 1, 0.0))
+spin(1.0).block_until_ready()
+endless = spin(1e30)
+thread = threading.Thread(target=lambda: print(spin(5.0), endless.is_ready(), flush=True))
+thread.start()
+thread.join(60)
+os._exit(0)"""
+    assert run(sys.executable, "-c", code, TRIVET_THREADS=2).stdout == "5.0 False\n"
 
 
 def test_arrays_and_work_move_between_devices(script):
