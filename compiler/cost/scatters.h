@@ -23,6 +23,8 @@ enum {
   TV_SCATTER_BLOCK_KEYS = 512,          // a block's keys and updates stay in the L1 cache
   TV_SCATTER_STREAMS = 8,               // parts of a block, interleaved to hide store-to-load latency
   TV_MAX_MASKED_SCATTER_BYTES = 32,     // of the rows that a block spans, to reduce it once for each
+  TV_MAX_STREAM_COPY_BYTES = 2 << 10,   // in so small an array the streams would collide, so each has a copy
+  TV_MIN_KEYS_PER_STREAM_ROW = 8,       // to repay those
   TV_MAX_PARTIAL_ROWS_PER_KEY = 2,      // with more, partial results do not repay their passes
   TV_MAX_NARROW_ROW_BYTES = 64,         // a wider row hides its own latency, and repays filtering the keys
   TV_MIN_LOCAL_SCATTER_PARTS = 8,       // keys are local if a span covers at most one such part of the rows
@@ -30,6 +32,8 @@ enum {
   TV_MAX_SCATTER_COPY_BYTES = 64 << 20, // of all private copies
   TV_MIN_TILE_SPANS = 16,               // in a tile's rows, since a span at a border is staged twice
   TV_MAX_UNROLLED_SCATTER_INSTS = 12,   // of a short row's updates; bounds code size
+  TV_SCATTER_PREFETCH_KEYS = 8,         // ahead, where rows are wide
+  TV_MAX_PREFETCHED_ROW_BYTES = 512,    // the hardware follows the rest of a row
   TV_SCATTER_FILTER_CYCLES = 3,         // for each key, to keep those of one tile
   TV_CHEAP_FILTER_CYCLES = 32,          // of work for each key, beside which one more tile costs little
   TV_MAX_FILTERS_PER_CYCLE = 2,         // tiles for each such cycle; more would hardly shorten a task

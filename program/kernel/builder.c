@@ -283,13 +283,28 @@ tv_inst *tv_k_not(tv_kernel_builder *builder, tv_inst *a) {
   return tv_k_binary(builder, TV_K_XOR, a, tv_k_integer(builder, a->type.element, -1));
 }
 
+// One condition for all lanes becomes a mask of their width. LLVM keeps a vector of bools narrow between
+// basic blocks, and would widen it again at each use in a loop.
+static tv_inst *select_by_mask(tv_kernel_builder *builder, tv_inst *condition, tv_inst *if_true,
+                               tv_inst *if_false, int lanes) {
+  tv_element element = if_true->type.element, bits = tv_integer_element(tv_elements[element].bits, true);
+  tv_inst *mask =
+      tv_k_binary(builder, TV_K_SUB, tv_k_bits(builder, bits, 0), tv_k_convert(builder, condition, bits));
+  if_false = tv_k_bitcast(builder, if_false, bits);
+  tv_inst *change = tv_k_binary(builder, TV_K_XOR, tv_k_bitcast(builder, if_true, bits), if_false);
+  change = tv_k_binary(builder, TV_K_AND, change, tv_k_splat(builder, mask, lanes));
+  return tv_k_bitcast(builder, tv_k_binary(builder, TV_K_XOR, change, if_false), element);
+}
+
 tv_inst *tv_k_select(tv_kernel_builder *builder, tv_inst *condition, tv_inst *if_true, tv_inst *if_false) {
   TV_CHECK(builder->arena, condition->type.element == TV_BOOL);
   TV_CHECK(builder->arena, if_true->type.element == if_false->type.element);
-  if (condition->op == TV_K_CONSTANT || if_true == if_false) {
-    int lanes = (int)tv_max(condition->type.lanes, tv_max(if_true->type.lanes, if_false->type.lanes));
-    return tv_k_splat(builder, condition->immediate ? if_true : if_false, lanes);
-  }
+  int lanes = (int)tv_max(if_true->type.lanes, if_false->type.lanes);
+  if (condition->op == TV_K_CONSTANT || if_true == if_false)
+    return tv_k_splat(builder, condition->immediate ? if_true : if_false,
+                      (int)tv_max(condition->type.lanes, lanes));
+  if (condition->type.lanes < lanes && if_true->type.element != TV_BOOL)
+    return select_by_mask(builder, condition, if_true, if_false, lanes);
   return add_arithmetic(builder, TV_K_SELECT, if_true->type.element,
                         (tv_inst *[]){condition, if_true, if_false}, 3);
 }

@@ -26,10 +26,11 @@ enum { UNIT = 16 };
 typedef struct {
   tv_emitter *emitter;
   tv_scatter_blocks blocks;
-  bool is_in_place;  // or else the array is a splat, which has no memory yet
-  bool is_finished;  // the accumulators are the fusion's outputs
-  int64_t copies;    // for keys that are not local
-  int64_t copy_size; // in elements
+  bool is_in_place;   // or else the array is a splat, which has no memory yet
+  bool is_finished;   // the accumulators are the fusion's outputs
+  int64_t copies;     // for keys that are not local
+  int64_t streams;    // the arrays in each copy
+  int64_t array_size; // in elements, with padding
   int64_t span_blocks, span_count;
   tv_kernel_buffer *ranges; // each span's first row and its end, or NULL
   double cycles;
@@ -215,19 +216,24 @@ static void fill(const scatter *state, const tv_index *index, tv_inst *place, tv
   tv_inst *value = blocks->reducer ? tv_partial_identity(emitter, blocks)
                                    : tv_emit(emitter, tv_operand(blocks->node, 0), index);
   value = tv_k_convert(&emitter->builder, value, accumulators->element);
+  const tv_index *stream =
+      tv_index_scale(&emitter->indexer, tv_emit_count(emitter, state->streams), state->array_size);
+  offset = apply(state, TV_K_ADD, offset, tv_index_emit(&emitter->indexer, stream));
   tv_k_store(&emitter->builder, accumulators, apply(state, TV_K_ADD, offset, place),
              tv_k_splat(&emitter->builder, value, index->lanes));
+  tv_emit_end(emitter);
 }
 
 static tv_inst *join_copies(const scatter *state, tv_inst *place, int lanes, tv_inst *copies) {
   tv_kernel_builder *builder = &state->emitter->builder;
   tv_kernel_buffer *accumulators = state->blocks.accumulators[0];
   tv_inst *first = tv_k_load(builder, accumulators, place, lanes);
-  if (state->copies == 1)
+  if (state->copies * state->streams == 1)
     return first;
   tv_inst *total = tv_k_variable(builder, first);
+  tv_inst *arrays = apply(state, TV_K_MUL, copies, number(state, state->streams));
   tv_inst *offset =
-      apply(state, TV_K_MUL, tv_k_for(builder, number(state, 1), copies), number(state, state->copy_size));
+      apply(state, TV_K_MUL, tv_k_for(builder, number(state, 1), arrays), number(state, state->array_size));
   tv_inst *next = tv_k_load(builder, accumulators, apply(state, TV_K_ADD, place, offset), lanes);
   tv_k_set(builder, total, tv_join_partials(state->emitter, &state->blocks, tv_k_get(builder, total), next));
   tv_k_end(builder);
@@ -258,29 +264,61 @@ static void finish(const scatter *state, const tv_index *index, tv_inst *place, 
   tv_emit_outputs(emitter, &emitter->fusion->final_outputs, index);
 }
 
+static tv_inst *meets(const scatter *state, tv_inst *span, tile own) {
+  if (!state->ranges)
+    return tv_k_bits(&state->emitter->builder, TV_BOOL, true);
+  return apply(state, TV_K_AND, apply(state, TV_K_LT, load_range(state, span, false), own.end_row),
+               apply(state, TV_K_LT, own.first_row, load_range(state, span, true)));
+}
+
+// Tries the kernel for sorted keys, if the ranges that meet the tile ascend. Gives whether the tile is done.
+static tv_inst *try_sorted_rows(const scatter *state, tile own) {
+  tv_emitter *emitter = state->emitter;
+  tv_kernel_builder *builder = &emitter->builder;
+  const tv_scatter_blocks *blocks = &state->blocks;
+  if (!state->ranges || state->is_in_place || blocks->reducer || blocks->unrolls )
+    return tv_k_bits(builder, TV_BOOL, false);
+  tv_inst *first_key = tv_k_variable(builder, number(state, blocks->key_count));
+  tv_inst *end_key = tv_k_variable(builder, number(state, 0)),
+          *last_row = tv_k_variable(builder, number(state, 0));
+  tv_inst *is_sorted = tv_k_variable(builder, tv_k_bits(builder, TV_BOOL, true));
+  const tv_index *span = tv_emit_count(emitter, state->span_count);
+  tv_inst *at = tv_index_emit(&emitter->indexer, span);
+  tv_emit_if(emitter, meets(state, at, own));
+  tv_inst *ascends = apply(state, TV_K_LE, tv_k_get(builder, last_row), load_range(state, at, false));
+  tv_k_set(builder, is_sorted, apply(state, TV_K_AND, tv_k_get(builder, is_sorted), ascends));
+  tv_k_set(builder, last_row, apply(state, TV_K_SUB, load_range(state, at, true), number(state, 1)));
+  tv_inst *start = tv_index_emit(&emitter->indexer, tv_block_start(emitter, blocks, open_span(state, span)));
+  tv_k_set(builder, first_key, apply(state, TV_K_MIN, tv_k_get(builder, first_key), start));
+  tv_k_set(builder, end_key, apply(state, TV_K_ADD, start, number(state, blocks->block_keys)));
+  tv_emit_ends(emitter, 3);
+  tv_emit_if(emitter, tv_k_get(builder, is_sorted));
+  tv_k_set(builder, is_sorted,
+           tv_emit_sorted_rows(emitter, blocks, tv_k_get(builder, first_key), tv_k_get(builder, end_key),
+                               own.first_row, own.end_row));
+  tv_emit_end(emitter);
+  return tv_k_get(builder, is_sorted);
+}
+
 static void emit_share(const scatter *state, division chosen, tv_inst *share) {
   tv_emitter *emitter = state->emitter;
   tv_inst *copy = state->copies > 1 ? apply(state, TV_K_DIV, share, chosen.tiles) : number(state, 0);
-  tv_inst *offset = apply(state, TV_K_MUL, copy, number(state, state->copy_size));
+  tv_inst *offset = apply(state, TV_K_MUL, copy, number(state, state->streams * state->array_size));
   tile own =
       tile_of(state, apply(state, TV_K_SUB, share, apply(state, TV_K_MUL, copy, chosen.tiles)), chosen.tiles);
+  tv_emit_if(emitter, tv_k_not(&emitter->builder, try_sorted_rows(state, own)));
   if (state->blocks.reducer || !state->is_in_place)
     emit_tile_loop(state, own, fill, offset);
   tv_inst *next_copy = apply(state, TV_K_ADD, copy, number(state, 1));
   const tv_index *span =
       open_loop(state, scaled(state, copy, state->span_count, chosen.copies),
                 scaled(state, next_copy, state->span_count, chosen.copies), state->span_count);
-  tv_inst *meets = tv_k_bits(&emitter->builder, TV_BOOL, true);
-  if (state->ranges) {
-    tv_inst *at = tv_index_emit(&emitter->indexer, span);
-    meets = apply(state, TV_K_AND, apply(state, TV_K_LT, load_range(state, at, false), own.end_row),
-                  apply(state, TV_K_LT, own.first_row, load_range(state, at, true)));
-  }
-  tv_emit_if(emitter, meets);
+  tv_emit_if(emitter, meets(state, tv_index_emit(&emitter->indexer, span), own));
   tv_emit_scatter_block(emitter, &state->blocks, open_span(state, span), own.first_row, own.end_row, offset);
   tv_emit_ends(emitter, 3);
   if (state->copies == 1 && !state->is_finished)
     emit_tile_loop(state, own, finish, chosen.copies);
+  tv_emit_end(emitter);
 }
 
 // There may be fewer shares than tasks. They are spread evenly, since a thread takes neighbouring tasks.
@@ -347,7 +385,11 @@ static void choose_accumulators(scatter *state) {
     blocks->reducer = find_reducer(blocks->node->regions.items[0]);
   state->copies = blocks->reducer ? tv_max(copies, 1) : 1;
   // The extra unit keeps the copies out of each other's cache sets.
-  state->copy_size = tv_round_up(result->type->count, UNIT) + UNIT;
+  state->array_size = tv_round_up(result->type->count, UNIT) + UNIT;
+  if (blocks->reducer && blocks->rows * row_bytes <= TV_MAX_STREAM_COPY_BYTES &&
+      blocks->key_count / state->copies / TV_SCATTER_STREAMS >= TV_MIN_KEYS_PER_STREAM_ROW * blocks->rows)
+    blocks->stream_stride = state->array_size;
+  state->streams = blocks->stream_stride ? TV_SCATTER_STREAMS : 1;
   state->is_finished =
       !blocks->reducer && (state->is_in_place || (outputs->count == 1 && outputs->items[0] == result));
   blocks->accumulators = TV_NEW_ARRAY(emitter->arena, tv_kernel_buffer *, outputs->count);
@@ -356,7 +398,8 @@ static void choose_accumulators(scatter *state) {
   tv_element element = blocks->reducer ? tv_partial_identity(emitter, blocks)->type.element
                                        : tv_stored_element(result->type->element);
   if (blocks->reducer || blocks->accumulators[0]->element != element)
-    blocks->accumulators[0] = tv_emit_workspace(emitter, element, state->copies * state->copy_size);
+    blocks->accumulators[0] =
+        tv_emit_workspace(emitter, element, state->copies * state->streams * state->array_size);
 }
 
 void tv_lower_blocked_scatter(tv_emitter *emitter) {

@@ -297,13 +297,21 @@ static void apply_row_vector(tv_emitter *emitter, const tv_index *index, void *c
              index->lanes, updates);
 }
 
+static tv_inst *place_of(tv_emitter *emitter, const staged_block *staged, tv_inst *key) {
+  tv_kernel_builder *builder = &emitter->builder;
+  return tv_k_binary(
+      builder, TV_K_ADD, staged->offset,
+      tv_k_binary(builder, TV_K_MUL, as_index(emitter, key), tv_k_index(builder, staged->blocks->width)));
+}
+
 static void apply_key(tv_emitter *emitter, staged_block *staged, const tv_index *position, tv_inst *key) {
   tv_kernel_builder *builder = &emitter->builder;
   tv_indexer *indexer = &emitter->indexer;
   const tv_scatter_blocks *blocks = staged->blocks;
-  key = as_index(emitter, key);
-  tv_inst *place = tv_k_binary(builder, TV_K_ADD, staged->offset,
-                               tv_k_binary(builder, TV_K_MUL, key, tv_k_index(builder, blocks->width)));
+  tv_inst *place = place_of(emitter, staged, key);
+  const tv_index *stream = tv_index_quotient(indexer, position, blocks->block_keys / TV_SCATTER_STREAMS);
+  place = tv_k_binary(builder, TV_K_ADD, place,
+                      tv_index_emit(indexer, tv_index_scale(indexer, stream, blocks->stream_stride)));
   if (blocks->width > 1) {
     const tv_index *row =
         tv_index_scale(indexer, tv_index_add(indexer, staged->start, position, 1), blocks->width);
@@ -317,10 +325,44 @@ static void apply_key(tv_emitter *emitter, staged_block *staged, const tv_index 
   accumulate(emitter, blocks, place, 1, updates);
 }
 
+static void prefetch_row(tv_emitter *emitter, tv_kernel_buffer *buffer, tv_inst *first, int64_t width) {
+  int bytes = tv_elements[buffer->element].bytes;
+  for (int64_t i = 0; i < tv_min(width, TV_MAX_PREFETCHED_ROW_BYTES / bytes);
+       i += TV_CACHE_LINE_BYTES / bytes)
+    tv_k_prefetch(&emitter->builder, buffer,
+                  tv_k_binary(&emitter->builder, TV_K_ADD, first, tv_k_index(&emitter->builder, i)));
+}
+
+// The loads of the row's first two elements show which arrays are read along it, and are themselves dead.
+void tv_prefetch_updates(tv_emitter *emitter, const tv_scatter_blocks *blocks, const tv_index *key_number, int64_t cached_bytes) {
+  tv_indexer *indexer = &emitter->indexer;
+  int first_note = emitter->notes.count;
+  for (int i = 0; i < result_count(blocks); i++)
+    emit_update(emitter, blocks, i,
+                tv_index_add(indexer, tv_index_lane(indexer, 2), key_number, blocks->width));
+  for (int i = first_note; i < emitter->notes.count; i++) {
+    const tv_note *note = &emitter->notes.items[i];
+    int64_t step;
+    if (note->kind == TV_NOTE_LOAD && tv_type_bytes(note->value->type) > cached_bytes &&
+        tv_index_lane_step(note->index, &step) && step == 1)
+      prefetch_row(emitter, note->buffer, tv_index_emit(indexer, tv_index_in_lane(indexer, note->index, 0)),
+                   blocks->width);
+  }
+}
+
+static void prefetch_key(tv_emitter *emitter, const staged_block *staged, const tv_index *position) {
+  const tv_scatter_blocks *blocks = staged->blocks;
+  tv_inst *place = place_of(emitter, staged, load_at(emitter, staged->keys, position));
+  int64_t cached_bytes = emitter->target->hardware.l2_bytes;
+  for (int i = 0; tv_type_bytes(blocks->mapping.array) > cached_bytes && i < result_count(blocks); i++)
+    prefetch_row(emitter, blocks->accumulators[i], place, blocks->width);
+  tv_prefetch_updates(emitter, blocks, tv_index_add(&emitter->indexer, staged->start, position, 1), cached_bytes);
+}
+
 // The position of a stream's key in one step through the block.
 static const tv_index *position_of(tv_emitter *emitter, const tv_scatter_blocks *blocks, const tv_index *step,
                                    int stream) {
-  if (blocks->reducer)
+  if (blocks->reducer && blocks->unrolls)
     return tv_index_offset(&emitter->indexer, step, stream * blocks->block_keys / TV_SCATTER_STREAMS);
   return tv_index_offset(&emitter->indexer, tv_index_scale(&emitter->indexer, step, TV_SCATTER_STREAMS),
                          stream);
@@ -335,6 +377,12 @@ static void apply_all(tv_emitter *emitter, staged_block *staged) {
   for (int stream = 0; stream < TV_SCATTER_STREAMS; stream++)
     apply_key(emitter, staged, position_of(emitter, staged->blocks, step, stream), keys[stream]);
   tv_emit_end(emitter);
+}
+
+static const tv_index *load_position(tv_emitter *emitter, tv_kernel_buffer *positions, tv_inst *number,
+                                     int64_t limit) {
+  return tv_index_value(&emitter->indexer,
+                        as_index(emitter, tv_k_load(&emitter->builder, positions, number, 1)), 0, limit - 1);
 }
 
 static void apply_owned(tv_emitter *emitter, staged_block *staged) {
@@ -357,10 +405,16 @@ static void apply_owned(tv_emitter *emitter, staged_block *staged) {
   tv_k_set(builder, kept, count);
   tv_emit_end(emitter);
 
-  const tv_index *number = tv_emit_for(emitter, tv_index_constant(indexer, 0),
-                                       tv_index_value(indexer, tv_k_get(builder, kept), 0, block_keys));
-  const tv_index *position =
-      tv_index_value(indexer, as_index(emitter, load_at(emitter, positions, number)), 0, block_keys - 1);
+  count = tv_k_get(builder, kept);
+  const tv_index *number =
+      tv_emit_for(emitter, tv_index_constant(indexer, 0), tv_index_value(indexer, count, 0, block_keys));
+  if (!staged->blocks->unrolls) {
+    tv_inst *later = tv_index_emit(indexer, tv_index_offset(indexer, number, TV_SCATTER_PREFETCH_KEYS));
+    later =
+        tv_k_binary(builder, TV_K_MIN, later, tv_k_binary(builder, TV_K_SUB, count, tv_k_index(builder, 1)));
+    prefetch_key(emitter, staged, load_position(emitter, positions, later, block_keys));
+  }
+  const tv_index *position = load_position(emitter, positions, tv_index_emit(indexer, number), block_keys);
   apply_key(emitter, staged, position, load_at(emitter, staged->keys, position));
   tv_emit_end(emitter);
 }

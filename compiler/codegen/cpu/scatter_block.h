@@ -24,6 +24,7 @@ typedef struct {
   // reordered. Otherwise they hold the arrays, and the scatter's body is applied in order.
   const tv_node *reducer;
   tv_kernel_buffer **accumulators; // for each result
+  int64_t stream_stride; // if not 0, each stream of a block has its own accumulators, so many elements apart
 } tv_scatter_blocks;
 
 // Leaves `reducer` and `accumulators` to the caller. It may emit a kernel.
@@ -40,6 +41,13 @@ tv_inst *tv_k_fold_lanes(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *v
 // from `offset` on. The three are indices.
 void tv_emit_scatter_block(tv_emitter *emitter, const tv_scatter_blocks *blocks, const tv_index *block,
                            tv_inst *first_row, tv_inst *end_row, tv_inst *offset);
+
+// Computes the fusion's outputs in those rows from a range of the keys (sorted_rows.c). Gives false, and
+// leaves them wrong, if the rows' keys were not sorted and adjacent.
+tv_inst *tv_emit_sorted_rows(tv_emitter *emitter, const tv_scatter_blocks *blocks, tv_inst *first_key,
+                             tv_inst *end_key, tv_inst *first_row, tv_inst *end_row);
+// Software prefetch of the rows that a key's updates read, in arrays of more than `cached_bytes`.
+void tv_prefetch_updates(tv_emitter *emitter, const tv_scatter_blocks *blocks, const tv_index *key_number, int64_t cached_bytes);
 
 // Partial results, which are in their stored form. For the minimum or maximum of floats, that is an integer.
 tv_inst *tv_partial_identity(tv_emitter *emitter, const tv_scatter_blocks *blocks);

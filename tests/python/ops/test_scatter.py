@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
+from conftest import runs_once
 from jax.experimental import sparse
 from numpy.testing import assert_array_equal
 
@@ -19,7 +20,9 @@ def key_orders(random, rows, count):
     keys = random.integers(0, rows + rows // 50 + 1, count, np.int32)
     ordered = np.sort(keys)
     near = np.abs(ordered + random.integers(-9, 9, count, np.int32))
-    return [keys, ordered, near, np.sort(keys % 7) * np.int32(rows // 7), np.full_like(keys, rows)]
+    almost = ordered.copy()
+    almost[[count // 3, count // 3 + 20]] = almost[count // 3 + 20], almost[count // 3]
+    return [keys, ordered, almost, near, np.sort(keys % 7) * np.int32(rows // 7), np.full_like(keys, rows)]
 
 
 def expected(operation, array, keys, updates):
@@ -34,16 +37,16 @@ def expected(operation, array, keys, updates):
 @pytest.mark.parametrize(
     ("operation", "dtype", "shape", "count"),
     [
-        ("add", np.float32, (37,), 40_001),
-        ("add", np.int32, (9001,), 40_960),
-        ("add", np.float32, (70_001,), 1100),
-        ("add", np.float32, (5003, 3), 30_001),
+        pytest.param("add", np.float32, (37,), 40_001, marks=runs_once),
+        pytest.param("add", np.int32, (9001,), 40_960, marks=runs_once),
+        pytest.param("add", np.float32, (70_001,), 1100, marks=runs_once),
+        pytest.param("add", np.float32, (5003, 3), 30_001, marks=runs_once),
         ("add", np.float32, (1001, 5, 9), 3001),
-        ("add", np.float32, (13, 40), 5000),
+        pytest.param("add", np.float32, (13, 40), 5000, marks=runs_once),
         ("max", np.float32, (9001,), 30_001),
-        ("min", np.int8, (300,), 20_001),
-        ("max", np.bool_, (9001,), 20_001),
-        ("set", np.complex64, (9001,), 30_001),
+        pytest.param("min", np.int8, (300,), 20_001, marks=runs_once),
+        pytest.param("max", np.bool_, (9001,), 20_001, marks=runs_once),
+        pytest.param("set", np.complex64, (9001,), 30_001, marks=runs_once),
     ],
 )
 def test_keys_in_any_order(operation, dtype, shape, count):
@@ -52,7 +55,9 @@ def test_keys_in_any_order(operation, dtype, shape, count):
 
     @jax.jit
     def scatter(array, keys, updates):
-        apply = lambda x: getattr(x.at[keys], operation)(updates, mode="drop")  # noqa: E731
+        def apply(x):
+            return getattr(x.at[keys], operation)(updates, mode="drop")
+
         return apply(array), apply(jnp.ones_like(array)).astype(jnp.complex64 if operation == "set" else int)
 
     for keys in key_orders(random, shape[0], count):
@@ -61,6 +66,7 @@ def test_keys_in_any_order(operation, dtype, shape, count):
         assert_array_equal(fresh, expected(operation, np.ones_like(array), keys, updates))
 
 
+@runs_once
 def test_irregular_and_batched_keys():
     random = np.random.default_rng(0)
     keys, x = (
@@ -88,6 +94,7 @@ def test_irregular_and_batched_keys():
     assert_array_equal(batched, add_at((9, 200), (np.arange(9)[:, None], keys), x))
 
 
+@runs_once
 def test_special_values():
     keys = np.arange(2000) % 5
     updates = np.array([[np.nan, 1], [-np.inf, -np.inf], [-0.0, -0.0], [0.0, -0.0], [np.inf, -3]], np.float32)
@@ -100,6 +107,7 @@ def test_special_values():
         assert actual[1:].tobytes() == np.concatenate([np.array(middle, np.float32), array[5:]]).tobytes()
 
 
+@runs_once
 @pytest.mark.parametrize("rows", [4, 100_000])
 def test_a_long_sum_into_one_bin_is_accurate(rows):
     x = np.random.default_rng(0).random(300_000, np.float32)
@@ -107,6 +115,7 @@ def test_a_long_sum_into_one_bin_is_accurate(rows):
     assert total == pytest.approx(x.sum(dtype=np.float64), rel=1e-6)
 
 
+@runs_once
 @pytest.mark.parametrize("kind", [sparse.BCOO, sparse.BCSR])
 def test_sparse_products(kind):
     random = np.random.default_rng(0)
