@@ -41,7 +41,8 @@ static const tv_pass_row passes[] = {
     {"simplify", "simplified", TV_FORM_CORE, .on_graph = tv_simplify},
     {"hoist-invariants", "hoisted", TV_FORM_CORE, .on_graph = tv_hoist_invariants},
     {"tile-loops", "strips", TV_FORM_CORE, .on_graph = tv_tile_loops},
-    {"predicate-updates", "predicated", TV_FORM_CORE, .on_graph = tv_predicate_updates},
+    {"hoist-updates", "localized", TV_FORM_CORE, .on_graph = tv_hoist_updates},
+    {"lift-updates", "lifted", TV_FORM_CORE, .on_graph = tv_lift_updates},
     {"rewrite-stencil-updates", "updates", TV_FORM_CORE, .on_graph = tv_rewrite_stencil_updates},
     {"make-sorts-partial", "sorts", TV_FORM_CORE, .on_graph = tv_make_sorts_partial},
     {"transpose-points", "turned", TV_FORM_CORE, .on_graph = tv_transpose_points},
@@ -52,6 +53,8 @@ static const tv_pass_row passes[] = {
     {"contract-fma", "settled", TV_FORM_CORE, .on_graph = tv_contract_fma},
     {"canonicalize-floats", "canonical", TV_FORM_CORE, .on_graph = tv_canonicalize_floats},
     {"tie-branches", "tied", TV_FORM_CORE, .on_graph = tv_tie_branches},
+    {"order-updates", "ordered", TV_FORM_CORE, .on_graph = tv_order_updates},
+    {"undo-updates", "undone", TV_FORM_CORE, .on_graph = tv_undo_updates},
     // Fuse.
     {"stream-arrays", "streamed", TV_FORM_CORE, .on_plan = tv_pass_stream_arrays, .is_prerequisite = true},
     {"materialize", "materialized", TV_FORM_MATERIALIZED, .on_plan = tv_pass_materialize,

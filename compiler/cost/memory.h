@@ -19,7 +19,4 @@ enum {
   TV_STREAMED_FILL_PARTS = 16,      // a host array is filled from one part, which takes little device memory
 };
 
-// Branches. A smaller array is as quickly copied, and may stay in registers.
-enum { TV_MIN_TIED_BYTES = 128 };
-
 #endif

@@ -8,7 +8,9 @@
 #include "compiler/decompose/dot.h"
 #include "compiler/decompose/math/complex_math.h"
 #include "compiler/decompose/numeric_expansions.h"
+#include "compiler/decompose/packed_updates.h"
 #include "compiler/decompose/passes.h"
+#include "compiler/decompose/update.h"
 #include "compiler/rewrite/graph_formula.h"
 
 #include <string.h>
@@ -16,6 +18,7 @@
 typedef struct {
   tv_value **imaginary_parts; // by the old value's id
   const tv_target *target;
+  const bool *stays_packed; // by the old value's id
 } splitter;
 
 // The rewriter holds the real parts.
@@ -77,21 +80,35 @@ static tv_parts *inline_block(tv_rewriter *rewriter, const tv_block *block, cons
 
 // Variadic ops, which take the two parts as separate operands.
 
-static tv_values flatten(tv_arena *arena, const tv_parts *values, int count) {
+// Whether the result at this position stays packed, as then does what a loop or a branch passes to it.
+static bool stays_packed(const tv_rewriter *rewriter, const tv_node *node, int position) {
+  return position < node->results.count &&
+         ((const splitter *)rewriter->state)->stays_packed[tv_result(node, position)->id];
+}
+
+static tv_values flatten(tv_rewriter *rewriter, const tv_node *node, const tv_parts *values, int count) {
+  tv_arena *arena = rewriter->graph.arena;
   tv_values flat = {0};
   for (int i = 0; i < count; i++) {
-    TV_PUSH(arena, &flat, values[i].real);
-    if (values[i].imaginary)
+    bool is_packed = stays_packed(rewriter, node, i);
+    TV_PUSH(arena, &flat, is_packed ? tv_g_pack(&rewriter->graph, values[i]) : values[i].real);
+    if (values[i].imaginary && !is_packed)
       TV_PUSH(arena, &flat, values[i].imaginary);
   }
   return flat;
 }
 
 // Adds a parameter for each part. A comparator has its two sides next to each other, hence `sides`.
-static tv_parts *add_parameters(tv_graph_builder *region, const tv_values *old, int sides) {
+static tv_parts *add_parameters(tv_rewriter *rewriter, const tv_node *node, const tv_values *old) {
+  tv_graph_builder *region = &rewriter->graph;
+  int sides = node->op == TV_OP_SORT ? 2 : 1;
   tv_parts *parameters = TV_NEW_ARRAY(region->arena, tv_parts, old->count);
   for (int first = 0; first < old->count; first += sides) {
     const tv_type *type = old->items[first]->type;
+    if (stays_packed(rewriter, node, first)) {
+      parameters[first] = tv_g_unpack(region, tv_g_parameter(region, packed_type(region, type)));
+      continue;
+    }
     const tv_type *part = packed_type(region, part_type(region, type));
     for (int side = 0; side < sides; side++)
       parameters[first + side].real = tv_g_parameter(region, part);
@@ -101,12 +118,11 @@ static tv_parts *add_parameters(tv_graph_builder *region, const tv_values *old, 
   return parameters;
 }
 
-static tv_block *flatten_region(tv_rewriter *rewriter, const tv_block *block, int sides) {
+static tv_block *flatten_region(tv_rewriter *rewriter, const tv_node *node, const tv_block *block) {
   tv_graph_builder outer = rewriter->graph;
   rewriter->graph = tv_g_region(&outer);
-  tv_parts *results =
-      inline_block(rewriter, block, add_parameters(&rewriter->graph, &block->parameters, sides));
-  tv_values flat = flatten(outer.arena, results, block->results.count);
+  tv_parts *results = inline_block(rewriter, block, add_parameters(rewriter, node, &block->parameters));
+  tv_values flat = flatten(rewriter, node, results, block->results.count);
   tv_block *region = tv_g_return(&rewriter->graph, flat.items, flat.count);
   rewriter->graph = outer;
   return region;
@@ -117,13 +133,17 @@ static void split_variadic(tv_rewriter *rewriter, const tv_node *node, const tv_
   tv_graph_builder *graph = &rewriter->graph;
   tv_block **regions = TV_NEW_ARRAY(graph->arena, tv_block *, node->regions.count);
   for (int i = 0; i < node->regions.count; i++)
-    regions[i] = flatten_region(rewriter, node->regions.items[i], node->op == TV_OP_SORT ? 2 : 1);
-  tv_values flat = flatten(graph->arena, operands, node->operands.count);
+    regions[i] = flatten_region(rewriter, node, node->regions.items[i]);
+  tv_values flat = flatten(rewriter, node, operands, node->operands.count);
   tv_node *copy = similar_node(graph, node, &flat);
   for (int i = 0; i < node->regions.count; i++)
     TV_PUSH(graph->arena, &copy->regions, regions[i]);
   for (int i = 0; i < node->results.count; i++) {
     const tv_type *type = tv_result(node, i)->type;
+    if (stays_packed(rewriter, node, i)) {
+      results[i] = tv_g_unpack(graph, tv_g_result(graph, copy, packed_type(graph, type)));
+      continue;
+    }
     results[i].real = tv_g_result(graph, copy, packed_type(graph, part_type(graph, type)));
     if (tv_is_complex(type->element))
       results[i].imaginary = tv_g_result(graph, copy, results[i].real->type);
@@ -159,6 +179,50 @@ static tv_parts split_each_part(tv_graph_builder *graph, const tv_node *node, co
   }
   tv_value *real = apply_to_reals(graph, node, &reals);
   return (tv_parts){real, apply_to_reals(graph, node, &imaginaries)};
+}
+
+// Updates.
+
+// Each part is updated on its own, so that later passes find scatters of one array.
+static tv_parts split_scatter(tv_graph_builder *graph, const tv_node *node, const tv_node *op,
+                              const tv_parts *operands, bool is_packed) {
+  tv_update update = tv_update_of(graph, node);
+  tv_parts array = operands[0], values = operands[2];
+  update.array = array.real->type;
+  update.starts = operands[1].real;
+  update.body = op && op->op == TV_OP_ADD ? tv_g_reducer(graph, TV_OP_ADD, update.array->element) : NULL;
+  if (op && op->op == TV_OP_MULTIPLY) {
+    tv_parts old = {tv_g_read_updated(graph, array.real, &update), NULL};
+    old.imaginary = tv_g_read_updated(graph, array.imaginary, &update);
+    tv_g_complex_math(graph, op, (tv_parts[]){old, values}, &values);
+  }
+  if (is_packed) {
+    tv_dims_add(&update.window_axes, values.real->type->rank);
+    update.array = packed_type(graph, tv_result(node, 0)->type);
+    update.values = tv_g_pack(graph, values);
+    return tv_g_unpack(graph, tv_g_update(graph, tv_g_pack(graph, array), &update));
+  }
+  update.values = values.real;
+  array.real = tv_g_update(graph, array.real, &update);
+  update.values = values.imaginary;
+  return (tv_parts){array.real, tv_g_update(graph, array.imaginary, &update)};
+}
+
+// A dynamic_update_slice or a select.
+static tv_parts update_packed(tv_graph_builder *graph, const tv_node *node, const tv_parts *operands) {
+  const tv_type *type = packed_type(graph, tv_result(node, 0)->type);
+  tv_values packed = {0};
+  for (int i = 0; i < node->operands.count; i++)
+    TV_PUSH(graph->arena, &packed, tv_g_pack(graph, operands[i]));
+  if (node->op == TV_OP_SELECT) {
+    tv_dims dims = tv_dims_of(type), axes = {0};
+    while (axes.count < packed.items[0]->type->rank)
+      tv_dims_add(&axes, axes.count);
+    packed.items[0] = tv_g_broadcast(graph, packed.items[0], &dims, &axes);
+  } else {
+    TV_PUSH(graph->arena, &packed, tv_g_splat_bits(graph, packed.items[2]->type, 0));
+  }
+  return tv_g_unpack(graph, tv_g_result(graph, similar_node(graph, node, &packed), type));
 }
 
 // Dots and convolutions.
@@ -318,6 +382,15 @@ static tv_parts split_elementwise_or_view(tv_graph_builder *graph, const tv_node
 static void split_node(tv_rewriter *rewriter, const tv_node *node, const tv_parts *operands,
                        tv_parts *results) {
   tv_graph_builder *graph = &rewriter->graph;
+  const tv_node *op;
+  if (tv_is_plain_complex_scatter(node, &op)) {
+    results[0] = split_scatter(graph, node, op, operands, stays_packed(rewriter, node, 0));
+    return;
+  }
+  if (!node->regions.count && stays_packed(rewriter, node, 0)) {
+    results[0] = update_packed(graph, node, operands);
+    return;
+  }
   switch (node->op) {
   case TV_OP_FFT:
     results[0] = tv_g_fft(graph, node, operands[0], ((const splitter *)rewriter->state)->target);
@@ -382,7 +455,8 @@ static bool split_rule(tv_rewriter *rewriter, const tv_node *node, tv_value **op
 
 tv_module *tv_split_complex(const tv_module *module, const tv_target *target) {
   tv_arena *arena = module->types->arena;
-  splitter state = {TV_NEW_ARRAY(arena, tv_value *, module->value_count), target};
+  splitter state = {TV_NEW_ARRAY(arena, tv_value *, module->value_count), target,
+                    tv_find_packed_arrays(module)};
   tv_rewriter rewriter = tv_rewrite_begin(module, split_rule, &state);
   tv_graph_builder *graph = &rewriter.graph;
   *graph = tv_g_region(graph);

@@ -373,6 +373,10 @@ static candidate *start_candidate(fuser *state, const tv_block *block, const tv_
     TV_PUSH(state->arena, &own->item.fusion.element_outputs, tv_result(node, 0));
     own->element_count = tv_result(node, 0)->type->count;
     collect_operands(state, own, node, true);
+    if (tv_may_reshape_in_place(state->materialization, node)) {
+      own->is_closed = true;
+      pin_for_overwrite(state, tv_operand(node, 0));
+    }
   } else if (own->item.is_kernel) {
     describe_root(state, own, node);
     for (int i = 0; i < tv_updated_operand_count(node); i++)

@@ -34,6 +34,9 @@ static bool can_fuse(tv_arena *arena, const tv_schedule_node *item, const tv_tar
   if (!item->is_kernel || (fusion->tiled && fusion->tiled->has_separate_launches) ||
       tv_library_matmul_call(arena, fusion, target, operands))
     return false;
+  if (item->node->op == TV_OP_RESHAPE && tv_output_count(fusion) == 1 &&
+      tv_find_read(item, tv_operand(item->node, 0)))
+    return false; // alone, it may need no kernel
   return !fusion->roots.count || is_matmul(item) || item->node->op == TV_OP_REDUCE;
 }
 

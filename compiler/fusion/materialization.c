@@ -10,16 +10,23 @@
 #include "base/integers.h"
 #include "compiler/codegen/lower_fusion.h"
 #include "compiler/cost/fusion.h"
+#include "compiler/cost/updates.h"
 #include "compiler/rewrite/rewrite.h"
 
 #include <limits.h>
+
+// When an array is overwritten in place, which a later read of it would prevent.
+typedef struct {
+  int position;       // 0 for never
+  int64_t most_count; // of a value that is better materialized than the array is copied
+} expiry;
 
 typedef struct {
   double evaluations;      // of each element
   double bare_evaluations; // likewise, but taking a loop that picks few elements to read no more
   int readers;
-  int last_read;  // a position in the program
-  int updated_at; // the first update in place, or 0
+  int last_read; // a position in the program
+  expiry overwritten;
   bool feeds_matmul;
 } demand;
 
@@ -28,7 +35,7 @@ typedef struct {
   int cost, depth, leaves;
   double bytes;
   int64_t leaf_bytes; // of the whole arrays, as they count against the target's `kernel_bytes`
-  int expires_at;     // the first update in place of anything that it reads
+  expiry expires;     // the first of anything that it reads
 } expression;
 
 typedef struct {
@@ -101,6 +108,12 @@ static void list_nodes(planner *plan, const tv_block *block, int loop_depth) {
   }
 }
 
+bool tv_may_reshape_in_place(const tv_materialization *materialization, const tv_node *node) {
+  return node->op == TV_OP_RESHAPE && materialization[tv_result(node, 0)->id] == TV_MUST_MATERIALIZE &&
+         materialization[tv_operand(node, 0)->id] == TV_MUST_MATERIALIZE &&
+         tv_type_bytes(tv_result(node, 0)->type) >= TV_MIN_TIED_BYTES;
+}
+
 static bool is_plain_view(const tv_node *node) {
   return node->op == TV_OP_VIEW || tv_is_reshape(node->op);
 }
@@ -139,12 +152,25 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   total->last_read = (int)tv_max(total->last_read, added.last_read);
   total->feeds_matmul |= added.feeds_matmul;
   if (operand < tv_updated_operand_count(user))
-    total->updated_at = position;
+    total->overwritten = (expiry){position, value->type->count};
+}
+
+// Loops, branches and reshapes take over an array only if it is not an argument, or a donated one. That is
+// not known here, so only small values are materialized for them.
+static void note_takeover(planner *plan, const tv_node *node, int position) {
+  bool takes_over =
+      tv_ops[node->op].op_class == TV_CLASS_CONTROL || tv_may_reshape_in_place(plan->materialization, node);
+  for (int i = 0; takes_over && i < node->operands.count; i++) {
+    const tv_value *array = tv_operand(node, i);
+    if (tv_type_bytes(array->type) >= TV_MIN_TIED_BYTES)
+      plan->demands[array->id].overwritten = (expiry){position, array->type->count / 2};
+  }
 }
 
 static void find_demands(planner *plan) {
   for (int position = plan->nodes.count; position > 0; position--) {
     const tv_node *node = plan->nodes.items[position - 1];
+    note_takeover(plan, node, position);
     if (tv_is_control(node))
       continue;
     for (int i = 0; i < node->operands.count; i++)
@@ -166,11 +192,10 @@ static int64_t counted_bytes(const planner *plan, const tv_value *value) {
 static expression expression_of(const planner *plan, const tv_value *value) {
   if (plan->materialization[value->id] == TV_INLINED)
     return plan->expressions[value->id];
-  int updated_at = plan->demands[value->id].updated_at;
   return (expression){.leaves = 1,
                       .bytes = tv_elements[value->type->element].bytes,
                       .leaf_bytes = counted_bytes(plan, value),
-                      .expires_at = updated_at ? updated_at : INT_MAX};
+                      .expires = plan->demands[value->id].overwritten};
 }
 
 // Keeps a kernel's arguments within what devices take.
@@ -206,7 +231,7 @@ static void limit_leaf_bytes(planner *plan, const tv_node *node) {
 
 static expression compose(const planner *plan, const tv_node *node) {
   double count = (double)tv_max(tv_result(node, 0)->type->count, 1);
-  expression total = {.cost = tv_inline_cost(node), .expires_at = INT_MAX};
+  expression total = {.cost = tv_inline_cost(node)};
   for (int i = 0; i < node->operands.count; i++) {
     const tv_value *operand = tv_operand(node, i);
     if (i > 0 && operand == tv_operand(node, i - 1) && node->op != TV_OP_CONCATENATE)
@@ -219,7 +244,8 @@ static expression compose(const planner *plan, const tv_node *node) {
     total.leaves += part.leaves;
     total.leaf_bytes += part.leaf_bytes;
     total.bytes += part.bytes * (share < 1 ? share : 1);
-    total.expires_at = (int)tv_min(total.expires_at, part.expires_at);
+    if (part.expires.position && (!total.expires.position || part.expires.position < total.expires.position))
+      total.expires = part.expires;
   }
   return total;
 }
@@ -251,7 +277,8 @@ static bool should_materialize(const tv_node *node, const expression *made, cons
       made->leaves > TV_MAX_INLINED_LOADS || tv_has_many_parts(node) || node->op == TV_OP_COPY)
     return true;
   // Read later, it would force the update to copy its whole array.
-  if (wanted->last_read >= made->expires_at)
+  if (made->expires.position && wanted->last_read >= made->expires.position &&
+      tv_result(node, 0)->type->count <= made->expires.most_count)
     return true;
   if (is_plain_view(node) || node->op == TV_OP_CONSTANT)
     return false;

@@ -24,6 +24,10 @@ static inline bool tv_has_many_parts(const tv_node *node) {
   return node->op == TV_OP_CONCATENATE && node->operands.count > 4;
 }
 
+// Whether a node reshapes an array between two ops that need it in memory. Unless it is fused, that costs
+// nothing where the array dies.
+bool tv_may_reshape_in_place(const tv_materialization *materialization, const tv_node *node);
+
 // Appends the values that a node's scalar regions take from outside.
 void tv_find_captures(tv_arena *arena, const tv_node *node, tv_values *captures);
 

@@ -35,9 +35,15 @@ tv_pass tv_split_reductions;
 tv_pass tv_contract_fma;
 // Where the target asks for it, leaves no bit of a float to the code generator's choice.
 tv_pass tv_canonicalize_floats;
-// Moves a select between an array and an update of it into the update.
-tv_pass tv_predicate_updates;
+// Turns elementwise ops that change a few elements of an array into updates of it.
+tv_pass tv_hoist_updates;
+// Updates an array directly, where a row was taken from it, updated and written back.
+tv_pass tv_lift_updates;
 // Lets branches work in place. Passes before it do not know trivet.tied_case.
 tv_pass tv_tie_branches;
+// Moves the reads of an array before the op that overwrites it. Edits the module in place.
+tv_pass tv_order_updates;
+// Undoes an update where the array is needed as it was, in place of a copy.
+tv_pass tv_undo_updates;
 
 #endif

@@ -1,4 +1,7 @@
-"""Updates under cond, switch and where: right beside XLA:CPU, and with no pass over the whole array."""
+"""Updates stay in place: they are right beside XLA:CPU, and no step of their plans writes the whole array."""
+
+import functools
+import re
 
 import jax
 import jax.numpy as jnp
@@ -18,37 +21,165 @@ def update_slice(a, i):
     return lax.dynamic_update_slice(a, a[i - 1][None] * 2, (i, 0))
 
 
-STEPS = {
-    "cond": lambda i, a, p: lax.cond(p, set_row, lambda a, _: a, a, i),
-    "switch": lambda i, a, p: lax.switch(i % 3, [set_row, update_slice, lambda a, _: a], a, i),
-    "nested": lambda i, a, p: lax.cond(p, lambda: lax.cond(i > 3, set_row, update_slice, a, i), lambda: a),
-    "inner_loop": lambda i, a, p: lax.cond(
-        p, lambda: lax.fori_loop(0, 2, lambda j, a: set_row(a, i + j), a), lambda: a
+def keep(a, _):
+    return a
+
+
+def flag(a, i):
+    return a[i, 1].real > 1
+
+
+def scale_row(a, i):
+    return a.at[i].multiply(a[i - 1])
+
+
+def under_cond(step, other=keep):
+    return lambda a, i: lax.cond(flag(a, i), step, other, a, i)
+
+
+def under_where(step, other=keep):
+    return lambda a, i: jnp.where(flag(a, i), step(a, i), other(a, i))
+
+
+def twice(step):
+    return lambda a, i: step(step(a, i), i + 1)
+
+
+def in_inner_loop(step):
+    return lambda a, i: lax.fori_loop(0, 3, lambda j, a: step(a, i + j), a)
+
+
+def switch(a, i):
+    return lax.switch(i % 3 + flag(a, i), [set_row, update_slice, keep], a, i)
+
+
+def try_update(a, i):
+    new = set_row(a, i)
+    return lax.cond(new[i, 0] > a[i, 0], lambda: new, lambda: a)
+
+
+def loop(step):
+    return lambda a: lax.fori_loop(1, 7, lambda i, a: step(a, i), a)
+
+
+def until(step):
+    return lambda a: lax.while_loop(
+        lambda s: s[1] < 7, lambda s: (step(*s), s[1] + 1), (a, a[0, 0].astype(int))
+    )[0]
+
+
+def gradient(function):
+    return jax.grad(lambda a: (function(a) ** 2).sum())
+
+
+def recurrence(read):
+    """Only reads the array, so its cotangent is a sum of updates."""
+    return lambda a: lax.fori_loop(1, 7, lambda i, total: total + read(a, i), a[0])
+
+
+def with_ref(a):
+    ref = jax.new_ref(a)
+
+    def step(i, _):
+        lax.cond(flag(ref, i), lambda: ref.set(ref[i - 1] + 1, i), lambda: None)
+        ref[i + 1, 2] += 1
+
+    lax.fori_loop(1, 7, step, None)
+    return ref[...]
+
+
+def scanned_layers(cache, i):
+    def layer(total, a):
+        a = a.at[i].set(total)
+        return total + a[i - 1] + a[i], a
+
+    return lax.scan(layer, jnp.ones(4), cache)[1]
+
+
+def indexed_layers(cache, i):
+    """The first and the last index are out of range."""
+    return cache.at[i * 2 - 6].set(set_row(cache[i * 2 - 6], i))
+
+
+def rows(i):
+    return jnp.stack([i, i + 5, i])
+
+
+ROWS = 1031
+# Each is a function of one array, with its batch axes and its type.
+PROGRAMS = {
+    "switch": (loop(switch),),
+    "nested_cond": (loop(under_cond(under_cond(set_row, in_inner_loop(update_slice)))),),
+    "where_of_two": (loop(under_where(twice(set_row), update_slice)),),
+    "where_of_cond": (loop(under_where(under_cond(update_slice))),),
+    "cond_picks": (loop(try_update),),
+    "one_hot": (loop(lambda a, i: jnp.where((jnp.arange(ROWS) == i)[:, None], a[i - 1] + 1, a)),),
+    "flattened": (loop(under_cond(lambda a, i: a.ravel().at[i].add(1).reshape(a.shape))),),
+    "ref": (with_ref,),
+    "complex": (loop(under_where(under_cond(scale_row, update_slice))), (), np.complex64),
+    "vmap_of_where": (jax.vmap(loop(under_where(lambda a, i: set_row(a, i).at[i + 1].add(2)))), (3,)),
+    "vmap_of_switch": (jax.vmap(loop(switch)), (3,)),
+    "vmap_of_while": (jax.vmap(until(in_inner_loop(under_cond(set_row)))), (3,)),
+    "gradient": (gradient(loop(lambda a, i: scale_row(update_slice(a, i), i + 1).at[i].add(a[0]))),),
+    "gradient_of_many": (gradient(loop(lambda a, i: a.at[rows(i)].set(a[rows(i - 1)] * 2))),),
+    "gradient_of_cond": (gradient(loop(under_cond(scale_row, set_row))),),
+    "gradient_of_where": (gradient(loop(under_where(twice(set_row), update_slice))),),
+    "gradient_of_reads": (
+        gradient(recurrence(lambda a, i: lax.cond(flag(a, i), lambda: a[rows(i)].sum(0), lambda: a[i]))),
     ),
-    "where": lambda i, a, p: jnp.where(p, set_row(a, i), a),
-    "where_not": lambda i, a, p: jnp.where(p, a, update_slice(a, i)),
-    "where_of_two": lambda i, a, p: jnp.where(p, set_row(a, i).at[i + 2, 1].add(7), a),
+    "gradient_of_inner_reads": (
+        gradient(recurrence(lambda a, i: lax.fori_loop(0, 2, lambda j, t: t + a[i + j], a[i]))),
+    ),
+    "cache_as_scan_input": (loop(scanned_layers), (3,)),
+    "cache_under_vmap": (jax.vmap(loop(scanned_layers)), (2, 3)),
+    "cache_by_index": (loop(indexed_layers), (5,)),
+    "cache_stacked_again": (loop(lambda cache, i: jnp.stack([set_row(a, i) for a in cache])), (3,)),
+}
+DONATED = {
+    "donated_under_cond": (lambda a: under_cond(set_row)(a, 3),),
+    "donated_under_where": (lambda a: under_where(update_slice)(a, 3),),
+    "donated_complex": (lambda a: under_cond(under_where(set_row))(a, 3), (), np.complex64),
+    "donated_cache": (lambda cache: scanned_layers(cache, 3), (3,)),
 }
 
 
-def assert_as_on_xla(function, *arguments):
+def assert_as_on_xla(function, *arguments, **options):
     with jax.default_device(jax.devices("cpu")[0]):
         expected = jax.jit(function)(*arguments)
-    jax.tree.map(assert_array_equal, jax.jit(function)(*arguments), expected)
+    jax.tree.map(assert_array_equal, jax.jit(function, **options)(*arguments), expected)
 
 
-@pytest.mark.parametrize(("name", "is_batched"), [*((name, False) for name in STEPS), ("cond", True)])
-def test_an_iteration_needs_no_second_array(name, is_batched):
-    def loop(a, flags):
-        return lax.fori_loop(0, 40, lambda i, a: STEPS[name](i, a, flags[i]), a)
+def make_array(batch=(), dtype=np.float32):
+    """Small integers, on which every order of operations is exact."""
+    parts = np.random.default_rng(0).integers(4, size=(2, *batch, ROWS, 4))
+    return (parts[0] + 1j * parts[1] if dtype == np.complex64 else parts[0]).astype(dtype)
 
-    random = np.random.default_rng(0)
-    batch = (3,) * is_batched
-    arguments = random.integers(99, size=(*batch, 5000, 4), dtype=np.int32), random.random((*batch, 40)) < 0.5
-    function = jax.vmap(loop) if is_batched else loop
-    assert_as_on_xla(function, *arguments)
-    compiled = jax.jit(function).lower(*arguments).compile()
-    assert compiled.memory_analysis().temp_size_in_bytes < arguments[0].nbytes / 4
+
+@functools.cache
+def passes_up_to_steps(trivet):
+    names = [line.split()[0] for line in trivet("opt", "--list").stdout.splitlines()]
+    return ",".join(names[names.index("inline") : names.index("build-steps") + 1])
+
+
+@pytest.mark.parametrize("name", [*PROGRAMS, *DONATED])
+def test_only_updates_write_the_array(name, trivet, tmp_path):
+    function, *kind = {**PROGRAMS, **DONATED}[name]
+    array, options = make_array(*kind), {"donate_argnums": (0,) * (name in DONATED)}
+    assert_as_on_xla(function, array, **options)
+
+    (program := tmp_path / "program.mlir").write_text(jax.jit(function, **options).lower(array).as_text())
+    slots, steps = trivet("opt", "--passes", passes_up_to_steps(trivet), program).stdout.split("steps:")
+    large = {slot for slot, size in re.findall(r"(slot\d+): (\d+) bytes", slots) if int(size) >= ROWS}
+    checked = [step for step in steps.splitlines() if name in DONATED or step.startswith("    ")]
+    writers = [step for step in checked if large & set(step.partition("->")[2].split())]
+    assert writers
+    assert [step for step in writers if not re.search("scatter:|dynamic_update_slice:", step)] == []
+
+
+def test_gradient_of_vmap_of_cond_saves_no_masks():
+    function, array = gradient(jax.vmap(loop(under_cond(set_row)))), make_array((3,))
+    assert_as_on_xla(function, array)
+    assert jax.jit(function).lower(array).compile().memory_analysis().temp_size_in_bytes < 3 * array.nbytes
 
 
 def random_step(random, depth, i, state):

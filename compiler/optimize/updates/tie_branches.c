@@ -5,7 +5,8 @@
 //
 // A tied array that is still needed afterwards is copied first, whichever branch runs. So it is tied only if
 // it dies in the case, or if every branch would copy it anyway.
-#include "compiler/cost/memory.h"
+#include "compiler/cost/updates.h"
+#include "compiler/decompose/update.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/rewrite.h"
 
@@ -14,7 +15,7 @@ typedef struct {
   int *last_uses, *loop_depths;
   int *ends;       // for a node's result: the last position within the node
   tv_value **ties; // for a case's result: the captured value that it is tied to, or NULL
-  const tv_block *entry;
+  const tv_function *entry;
   int position;
 } analysis;
 
@@ -22,7 +23,8 @@ typedef struct {
 static tv_value *origin_in(const analysis *facts, const tv_block *branch, tv_value *value) {
   while (value->block == branch) {
     const tv_node *node = value->node;
-    if (node->op == TV_OP_WHILE || node->op == TV_OP_SCATTER || node->op == TV_OP_DYNAMIC_UPDATE_SLICE)
+    if (node->op == TV_OP_WHILE || node->op == TV_OP_SCATTER || node->op == TV_OP_DYNAMIC_UPDATE_SLICE ||
+        node->op == TV_OP_RESHAPE)
       value = tv_operand(node, value->index);
     else if (facts->ties[value->id])
       value = facts->ties[value->id];
@@ -55,9 +57,9 @@ static void find_last_uses(analysis *facts, const tv_block *block, int loop_dept
   note_uses(facts, block->results);
 }
 
-// The caller's arguments, constants, and what a loop takes from outside all outlive the case.
+// Arguments that are not donated, constants, and what a loop takes from outside all outlive the case.
 static bool dies_at(const analysis *facts, const tv_value *value, const tv_value *result) {
-  return (value->node ? value->node->op != TV_OP_CONSTANT : value->block != facts->entry) &&
+  return !tv_defined_by(value, TV_OP_CONSTANT) && !tv_is_read_only_argument(facts->entry, value) &&
          facts->loop_depths[value->id] == facts->loop_depths[result->id] &&
          facts->last_uses[value->id] <= facts->ends[result->id];
 }
@@ -75,7 +77,8 @@ static tv_value *choose_tie(const analysis *facts, const tv_node *node, const tv
   for (int r = 0; r < node->regions.count; r++) {
     const tv_block *branch = node->regions.items[r];
     tv_value *origin = origin_in(facts, branch, branch->results.items[result->index]);
-    if (origin && (tv_defined_by(origin, TV_OP_FENCE) || is_tied_in(facts, node, origin)))
+    if (origin && (origin->type != result->type || tv_defined_by(origin, TV_OP_FENCE) ||
+                   is_tied_in(facts, node, origin)))
       origin = NULL; // a fence may have put it on the host
     if (origin && dies_at(facts, origin, result))
       return origin;
@@ -123,9 +126,21 @@ static tv_block *rewrite_branch(tv_rewriter *rewriter, const tv_block *branch, t
   return made;
 }
 
+// The new value of an old one. A large view of a tied array is taken again from the branch's parameter, since
+// the array itself would otherwise still be needed.
+static tv_value *viewed_in_branch(tv_rewriter *rewriter, const tv_value *old) {
+  tv_value *made = tv_rewritten(rewriter, old);
+  if (!tv_is_large_view(old) || !made->node) // the view may be tied itself
+    return made;
+  tv_value *source = viewed_in_branch(rewriter, tv_operand(old->node, 0));
+  return tv_g_view_again(&rewriter->graph, made, source);
+}
+
 static bool tie_case(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
   const analysis *facts = rewriter->state;
   tv_graph_builder *graph = &rewriter->graph;
+  for (int i = 0; i < node->operands.count; i++)
+    operands[i] = viewed_in_branch(rewriter, tv_operand(node, i));
   if (node->op != TV_OP_CASE)
     return false;
   tv_values order = {0}, taken = {0};
@@ -168,7 +183,7 @@ tv_module *tv_tie_branches(const tv_module *module, const tv_target *target) {
                     .loop_depths = TV_NEW_ARRAY(arena, int, module->value_count),
                     .ends = TV_NEW_ARRAY(arena, int, module->value_count),
                     .ties = TV_NEW_ARRAY(arena, tv_value *, module->value_count),
-                    .entry = entry};
+                    .entry = tv_module_entry(module)};
   find_last_uses(&facts, entry, 0);
   return choose_ties(&facts, entry) ? tv_rewrite(module, tie_case, &facts) : NULL;
 }
