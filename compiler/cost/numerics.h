@@ -52,4 +52,7 @@ static inline bool tv_svd_starts_with_qr(int64_t order, int64_t length) {
   return length > order && length >= order * 11 / 6;
 }
 
+// Rounding. Bench: cond_keeps_matrix.
+enum { TV_MIN_RECIPROCAL_USES = 256 }; // of each divisor; fewer may wait for the reciprocal's longer latency
+
 #endif
