@@ -52,6 +52,10 @@ typedef struct {
   tv_parts parts;
 } merge;
 
+static double epsilon_of(const tv_lapack_job *job) {
+  return tv_real_element(job->element) == TV_F64 ? DBL_EPSILON : FLT_EPSILON;
+}
+
 static bool has_null_vector(const tree *whole, node own) {
   return whole->is_bidiagonal && own.end < whole->order;
 }
@@ -93,7 +97,7 @@ static void couple(merge *m) {
   for (int i = m->first; i < m->end; i++)
     norm = fabs(values[i]) > norm ? fabs(values[i]) : norm;
   m->unit = norm > 0 ? ldexp(1, ilogb(norm)) : 1;
-  m->tolerance = 2 * (tv_real_element(whole->job->element) == TV_F64 ? DBL_EPSILON : FLT_EPSILON);
+  m->tolerance = 4 * epsilon_of(whole->job) * fmax(norm / m->unit, 1);
   top = whole->is_bidiagonal ? top / m->unit : sqrt(fabs(top) / m->unit);
   double bottom = whole->is_bidiagonal ? above / m->unit : copysign(top, above);
   for (int i = m->first; i < m->end + m->null_count; i++) {
@@ -385,7 +389,7 @@ static void solve(tree *whole) {
 
 void tv_tridiagonal_eigen(tv_lapack_job *job, int order, double *diagonal, double *beside,
                           tv_matrix vectors) {
-  double epsilon = (tv_real_element(job->element) == TV_F64 ? DBL_EPSILON : FLT_EPSILON) / 2;
+  double epsilon = epsilon_of(job) / 2;
   for (int i = 0; i + 1 < order; i++)
     if (fabs(beside[i]) <= epsilon * sqrt(fabs(diagonal[i])) * sqrt(fabs(diagonal[i + 1])))
       beside[i] = 0;

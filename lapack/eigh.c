@@ -13,14 +13,18 @@ enum { MIN_LARGE_ORDER = 33 };
 void tv_lapack_eigh(tv_lapack_job *job) {
   if (!tv_require_finite(job, job->flags[0] ? TV_LOWER : TV_UPPER))
     return;
-  tv_matrix *a = &job->results[0];
+  tv_matrix *a = &job->operands[0];
+  bool has_vectors = job->result_count == 2;
   double n = a->rows;
   int real_count = tv_job_workspace_size(job, 1 + 6 * n + 2 * n * n);
   int integer_count = tv_job_workspace_size(job, 3 + 5 * n);
   void *reals = tv_job_complex_only(job, real_count);
   void *integers = tv_job_vector(job, TV_I32, integer_count);
-  TV_CALL(job, TV_SYEVD, "V", job->flags[0] ? "L" : "U", &a->rows, TV_MATRIX(a), job->results[1].data,
-          TV_WORK, reals, reals ? &real_count : NULL, integers, &integer_count, &job->info);
+  TV_CALL(job, TV_SYEVD, has_vectors ? "V" : "N", job->flags[0] ? "L" : "U", &a->rows, TV_MATRIX(a),
+          job->results[has_vectors].data, TV_WORK, reals, reals ? &real_count : NULL, integers,
+          &integer_count, &job->info);
+  if (has_vectors)
+    job->results[0] = *a;
 }
 
 // An upper triangle, read where it lies, is the lower one of the conjugate matrix.

@@ -9,12 +9,13 @@
 
 #define KERNEL __attribute__((target("avx2,fma"))) static
 #define INLINE __attribute__((target("avx2,fma"), always_inline)) static inline
-#define UNROLLED_FOR _Pragma("GCC unroll 8") for
+#define UNROLLED_FOR _Pragma("GCC unroll 16") for
 
 enum {
   TILE_COLUMNS = 6,
-  MAX_DEPTH = 256,           // a packed micro-panel takes half of L1
-  MAX_TRANSPOSED_DEPTH = 64, // each step along the depth is then in another page
+  MAX_DEPTH = 256, // a packed micro-panel takes half of L1
+  MAX_COPIED_DEPTH = 128,
+  MAX_COPIED_BYTES = 48 << 10, // on the stack
   MAX_BLOCK_COLUMNS = 192,
   MAX_BLOCK_BYTES = 256 << 10, // of the unpacked operand, in L2
   SWEEP_COLUMNS = 4,
@@ -22,6 +23,12 @@ enum {
 };
 
 enum { DOTS = 1, ADDS = 2, BOTH = DOTS | ADDS }; // what a sweep does
+
+// For nearly equal parts. `most` is a multiple of the unit.
+INLINE int even_step(int length, int most, int unit) {
+  return (int)tv_round_up(length <= most ? length : tv_ceil_divide(length, tv_ceil_divide(length, most)),
+                          unit);
+}
 
 // Selects the first so many bytes of a vector, for masked loads and stores.
 INLINE __m256i first_bytes(int count) {

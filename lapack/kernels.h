@@ -8,7 +8,7 @@
 
 #include <stdint.h>
 
-enum { TV_LEAF_ORDER = 24, TV_LEAF_BYTES = 192, TV_STRIP_BYTES = 64 };
+enum { TV_LEAF_ORDER = 24, TV_LEAF_BYTES = 192 };
 
 // c += sign * a * b, or c = the same. Nothing is empty.
 typedef struct {
@@ -36,8 +36,8 @@ typedef struct {
   void (*gemv_twice)(const tv_matrix *a, const void *x, void *y, void *r, void *z);
   // Each unknown has TV_LEAF_BYTES of right-hand sides, `step` elements after those of the one before.
   void (*substitute)(const tv_leaf_system *system, void *x, int64_t step);
-  // Of as many columns as fill TV_STRIP_BYTES.
-  void (*transpose_strip)(void *to, int64_t to_stride, const tv_matrix *from);
+  // Of as many columns as fill whole vectors. Returns that number.
+  int (*transpose)(const tv_matrix *to, const tv_matrix *from);
 } tv_kernels;
 
 // NULL for complex types, and on processors without AVX2.

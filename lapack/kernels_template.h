@@ -2,27 +2,37 @@
 
 #define TILE_ROWS (2 * LANES)
 
-// If the source has too few columns, the last one is repeated.
-KERNEL void TYPED(transpose_strip)(void *to, int64_t to_stride, const tv_matrix *from) {
+// Of `vectors * LANES` columns. If the source has fewer, its last one is repeated.
+INLINE void TYPED(transpose_strip)(REAL *to, int64_t to_stride, const REAL *from, int64_t stride, int rows,
+                                   int vectors, int count) {
   enum { HALF = LANES / 2 };
   const REAL *columns[TILE_ROWS];
-  for (int i = 0; i < TILE_ROWS; i++)
-    columns[i] = (const REAL *)from->data + tv_min(i, from->columns - 1) * from->stride;
-  REAL *out = to;
-  int row = 0, rows = from->rows;
+  UNROLLED_FOR(int i = 0; i < vectors * LANES; i++)
+    columns[i] = from + tv_min(i, count - 1) * stride;
+  int64_t row = 0;
   for (; row + HALF <= rows; row += HALF) {
-    UNROLLED_FOR(int first = 0; first < TILE_ROWS; first += LANES) {
+    UNROLLED_FOR(int first = 0; first < vectors * LANES; first += LANES) {
       VECTOR lines[HALF];
       UNROLLED_FOR(int i = 0; i < HALF; i++)
         lines[i] = LOAD_HALVES(columns[first + HALF + i] + row, columns[first + i] + row);
       TYPED(transpose_halves)(lines);
       UNROLLED_FOR(int i = 0; i < HALF; i++)
-        AVX(storeu)(out + (row + i) * to_stride + first, lines[i]);
+        AVX(storeu)(to + (row + i) * to_stride + first, lines[i]);
     }
   }
   for (; row < rows; row++)
-    for (int i = 0; i < TILE_ROWS; i++)
-      out[row * to_stride + i] = columns[i][row];
+    UNROLLED_FOR(int i = 0; i < vectors * LANES; i++)
+      to[row * to_stride + i] = columns[i][row];
+}
+
+KERNEL int TYPED(transpose)(const tv_matrix *to, const tv_matrix *from) {
+  REAL *out = to->data, *in = from->data;
+  int64_t first = 0, to_stride = to->stride, stride = from->stride;
+  for (; first + TILE_ROWS <= from->columns; first += TILE_ROWS)
+    TYPED(transpose_strip)(out + first, to_stride, in + first * stride, stride, from->rows, 2, TILE_ROWS);
+  for (; first + LANES <= from->columns; first += LANES)
+    TYPED(transpose_strip)(out + first, to_stride, in + first * stride, stride, from->rows, 1, LANES);
+  return (int)first;
 }
 
 // gemm: a micro-panel of `a` is packed into L1, and multiplies a block of `b` where that lies.
@@ -97,50 +107,67 @@ KERNEL void TYPED(multiply_panel)(TYPED(tile) *tile, int columns, const REAL *ne
       TYPED(multiply_tile)(tile, rest);
 }
 
-INLINE void TYPED(pack)(REAL *packed, const REAL *a, int64_t stride, int rows, int depth) {
+KERNEL void TYPED(pack)(REAL *packed, const REAL *a, int64_t stride, bool transposes, int rows, int depth) {
   __m256i low = first_bytes(rows * (int)sizeof(REAL)), high = first_bytes((rows - LANES) * (int)sizeof(REAL));
-  for (int k = 0; k < depth; k++, a += stride, packed += TILE_ROWS) {
+  if (transposes && rows > LANES)
+    TYPED(transpose_strip)(packed, TILE_ROWS, a, stride, depth, 2, rows);
+  else if (transposes)
+    TYPED(transpose_strip)(packed, TILE_ROWS, a, stride, depth, 1, rows);
+  for (int k = 0; k < depth && !transposes; k++, a += stride, packed += TILE_ROWS) {
     AVX(store)(packed, rows == TILE_ROWS ? AVX(loadu)(a) : AVX(maskload)(a, low));
     AVX(store)(packed + LANES, rows == TILE_ROWS ? AVX(loadu)(a + LANES) : AVX(maskload)(a + LANES, high));
   }
 }
 
-KERNEL void TYPED(multiply_block)(const tv_product *product, int start, int depth, int first, int columns) {
+// Of `b`'s block, which starts at that depth and column.
+KERNEL void TYPED(multiply_block)(const tv_product *product, tv_matrix b, int start, int first) {
   _Alignas(64) REAL packed[MAX_DEPTH * TILE_ROWS];
-  int64_t a_stride = product->a.stride, b_stride = product->b.stride;
+  int64_t a_stride = product->a.stride;
   int64_t row_step = product->transposes_a ? a_stride : 1, depth_step = product->transposes_a ? 1 : a_stride;
   TYPED(tile) tile = {.packed = packed,
-                      .b_depth_step = product->transposes_b ? b_stride : 1,
-                      .b_column_step = product->transposes_b ? 1 : b_stride,
+                      .b_depth_step = product->transposes_b ? b.stride : 1,
+                      .b_column_step = product->transposes_b ? 1 : b.stride,
                       .c_stride = product->c.stride,
-                      .depth = depth,
+                      .depth = product->transposes_b ? b.columns : b.rows,
                       .sign = (REAL)product->sign,
                       .accumulates = product->accumulates || start > 0};
   for (int row = 0, rows = product->c.rows; row < rows; row += TILE_ROWS) {
-    REAL *a = (REAL *)product->a.data + row * row_step + start * depth_step;
+    const REAL *a = (const REAL *)product->a.data + row * row_step + start * depth_step;
     tile.rows = (int)tv_min(TILE_ROWS, rows - row);
-    if (product->transposes_a)
-      TYPED(transpose_strip)(packed, TILE_ROWS,
-                             &(tv_matrix){a, product->a.element, depth, tile.rows, (int)a_stride});
-    else
-      TYPED(pack)(packed, a, a_stride, tile.rows, depth);
-    tile.b = (const REAL *)product->b.data + start * tile.b_depth_step + first * tile.b_column_step;
+    TYPED(pack)(packed, a, a_stride, product->transposes_a, tile.rows, tile.depth);
+    tile.b = b.data;
     tile.c = (REAL *)product->c.data + row + first * tile.c_stride;
     const REAL *next = row + TILE_ROWS < rows ? a + TILE_ROWS * row_step + TILE_ROWS - 1 : NULL;
-    TYPED(multiply_panel)(&tile, columns, next, a_stride, depth_step);
+    TYPED(multiply_panel)(&tile, product->transposes_b ? b.rows : b.columns, next, a_stride, depth_step);
   }
 }
 
+// Each step along a transposed block's depth would be in another page, so it is copied.
+KERNEL void TYPED(multiply_transposed_block)(const tv_product *product, tv_matrix b, int start, int first) {
+  _Alignas(64) REAL entries[MAX_COPIED_BYTES / sizeof(REAL)];
+  tv_matrix copy = {entries, b.element, b.rows, b.columns, b.rows};
+  tv_matrix_copy(copy, b);
+  TYPED(multiply_block)(product, copy, start, first);
+}
+
 KERNEL void TYPED(gemm)(const tv_product *product) {
+  bool is_copied = product->transposes_b;
   int depth = product->transposes_a ? product->a.rows : product->a.columns, columns = product->c.columns;
-  int deepest = product->transposes_b ? MAX_TRANSPOSED_DEPTH : MAX_DEPTH;
-  int step = (int)tv_round_up(tv_ceil_divide(depth, tv_ceil_divide(depth, deepest)), TILE_ROWS);
-  int64_t widest = tv_min(MAX_BLOCK_COLUMNS, MAX_BLOCK_BYTES / (step * (int)sizeof(REAL)));
-  int width = (int)tv_round_up(tv_ceil_divide(columns, tv_ceil_divide(columns, widest)), TILE_COLUMNS);
-  for (int first = 0; first < columns; first += width)
-    for (int start = 0; start < depth; start += step)
-      TYPED(multiply_block)(product, start, (int)tv_min(step, depth - start), first,
-                            (int)tv_min(width, columns - first));
+  int step = even_step(depth, is_copied ? MAX_COPIED_DEPTH : MAX_DEPTH, TILE_ROWS);
+  int widest = (is_copied ? MAX_COPIED_BYTES : MAX_BLOCK_BYTES) / (step * (int)sizeof(REAL));
+  int width =
+      even_step(columns, (int)tv_min(MAX_BLOCK_COLUMNS, widest / TILE_COLUMNS * TILE_COLUMNS), TILE_COLUMNS);
+  for (int first = 0; first < columns; first += width) {
+    for (int start = 0; start < depth; start += step) {
+      int length = (int)tv_min(step, depth - start), count = (int)tv_min(width, columns - first);
+      if (is_copied)
+        TYPED(multiply_transposed_block)(product, tv_matrix_block(&product->b, first, start, count, length),
+                                         start, first);
+      else
+        TYPED(multiply_block)(product, tv_matrix_block(&product->b, start, first, length, count), start,
+                              first);
+    }
+  }
 }
 
 // Products with vectors. A sweep down a few columns does sums = dotted' * x, or y += added * factors, or
@@ -183,8 +210,6 @@ INLINE void TYPED(run_sweep)(TYPED(sweep) *s, int work, int width) {
   }
   int64_t row = 0;
   for (; row + 2 * LANES <= s->rows; row += 2 * LANES) {
-    UNROLLED_FOR(int j = 0; j < (work == BOTH) * width; j++)
-      __builtin_prefetch(s->dotted + (j + width) * s->stride + row, 0, 2);
     TYPED(sweep_step)(s, work, width, row, NULL, factors, sums);
     TYPED(sweep_step)(s, work, width, row + LANES, NULL, factors, odd_sums);
   }
@@ -323,7 +348,7 @@ KERNEL void TYPED(substitute)(const tv_leaf_system *system, void *x, int64_t ste
 
 static const tv_kernels TYPED(kernels) = {
     TYPED(gemm),       TYPED(gemv),       TYPED(transposed_gemv), TYPED(symv_columns),
-    TYPED(gemv_twice), TYPED(substitute), TYPED(transpose_strip),
+    TYPED(gemv_twice), TYPED(substitute), TYPED(transpose),
 };
 
 #undef TILE_ROWS

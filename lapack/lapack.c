@@ -29,7 +29,7 @@ static const routine routines[] = {
     {ROUTINE(apply_q_right), 2, false, tv_lapack_large_apply_q_right},
     {ROUTINE(cholesky), 0, true, tv_lapack_large_cholesky},
     {ROUTINE(eig), NONE, false, NULL},
-    {ROUTINE(eigh), 0, false, tv_lapack_large_eigh},
+    {ROUTINE(eigh), NONE, false, tv_lapack_large_eigh},
     {ROUTINE(form_q), NONE, false, tv_lapack_large_form_q},
     {ROUTINE(hessenberg), 0, false, NULL},
     {ROUTINE(lu), 0, true, tv_lapack_large_lu},

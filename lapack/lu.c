@@ -6,7 +6,7 @@
 #include "lapack/routines.h"
 #include "lapack/tasks.h"
 
-enum { MIN_BLOCKED_ORDER = 96 };
+enum { MIN_BLOCKED_ORDER = 32, MIN_BLOCKED_ELEMENTS = 96 * 96 };
 
 typedef struct {
   tv_lapack_job *job;
@@ -100,7 +100,7 @@ bool tv_lapack_large_lu(tv_lapack_job *job) {
                       .columns = job->results[0].rows,
                       .swap_count = job->results[1].columns,
                       .swaps = job->results[1].data};
-  if (lu.swap_count < MIN_BLOCKED_ORDER)
+  if (lu.swap_count < MIN_BLOCKED_ORDER || (int64_t)lu.rows * lu.columns < MIN_BLOCKED_ELEMENTS)
     return false;
   lu.width = tv_panel_width(lu.swap_count);
   int blocks = (int)tv_ceil_divide(lu.columns, lu.width),

@@ -151,13 +151,12 @@ __attribute__((always_inline)) static inline void transpose(char *to, int64_t to
 }
 
 void tv_transpose(const tv_matrix *to, const tv_matrix *from) {
-  int bytes = tv_elements[from->element].bytes, width = TV_STRIP_BYTES / bytes, first = 0;
+  int bytes = tv_elements[from->element].bytes;
   const tv_kernels *kernels =
-      bytes <= 8 && from->columns >= width ? tv_kernels_for(bytes == 4 ? TV_F32 : TV_F64) : NULL;
-  for (; kernels && first + width <= from->columns; first += width) {
-    tv_matrix strip = tv_columns(*from, first, width);
-    kernels->transpose_strip(tv_matrix_at(to, first, 0), to->stride, &strip);
-  }
+      bytes <= 8 && from->columns >= 4 ? tv_kernels_for(bytes == 4 ? TV_F32 : TV_F64) : NULL;
+  int first = kernels ? kernels->transpose(to, from) : 0;
+  if (first == from->columns)
+    return;
   tv_matrix rest = tv_trailing(*from, 0, first);
   if (bytes == 4)
     transpose(tv_matrix_at(to, first, 0), 4LL * to->stride, &rest, 4);

@@ -9,7 +9,7 @@
 #include <complex.h>
 #include <math.h>
 
-enum { LEAF_COLUMNS = 6, MIN_BLOCKED_FLOPS = 1 << 17 };
+enum { LEAF_COLUMNS = 8, HALF_UNIT = 6, MIN_BLOCKED_FLOPS = 1 << 17 };
 
 // A few columns, factored one at a time. Each takes two passes over the chunks.
 typedef struct {
@@ -83,7 +83,7 @@ static void factor_panel(const tv_team *team, tv_matrix a, tv_matrix t, tv_matri
     factor_leaf(team, a, t, r);
     return;
   }
-  int half = (int)tv_round_up(a.columns / 2, LEAF_COLUMNS), rest = a.columns - half;
+  int half = (int)tv_round_up(a.columns / 2, HALF_UNIT), rest = a.columns - half;
   tv_matrix left = tv_columns(a, 0, half), right = tv_columns(a, half, rest),
             lower = tv_trailing(a, half, half);
   tv_matrix left_t = tv_matrix_block(&t, 0, 0, half, half), lower_t = tv_trailing(t, half, half);

@@ -12,7 +12,7 @@
 #include <math.h>
 
 enum {
-  PANEL = 16,
+  PANEL = 24,
   ALIGNMENT = 16, // in rows; a pass starts on a multiple, and its vector has zeros up to the true start
   MAX_TASKS = 32,
   MIN_TASK_COLUMNS = 48, // or the sum of the partial results would cost more than the tasks save

@@ -23,7 +23,7 @@ tv_lapack_routine tv_lapack_tridiagonal_solve;
 tv_lapack_routine tv_lapack_qr, tv_lapack_pivoted_qr, tv_lapack_form_q, tv_lapack_hessenberg;
 // Flags: apply the adjoint.
 tv_lapack_routine tv_lapack_apply_q_left, tv_lapack_apply_q_right;
-// Flags: lower.
+// Flags: lower. eigh may lack its first result.
 tv_lapack_routine tv_lapack_tridiagonal, tv_lapack_eigh;
 
 // Flags: the first matrix among the results, if any, has the left eigenvectors.

@@ -85,7 +85,9 @@ static void solve_by_bidiagonal(tv_lapack_job *job, tv_matrix a, double *values,
   extend_left_vectors(job, &q, u);
 }
 
-static void solve_by_qr(tv_lapack_job *job, tv_matrix a, double *values, tv_matrix u, tv_matrix v) {
+// For a matrix that was wide, LAPACK goes on with the adjoint of R, and that decides the vectors' signs.
+static void solve_by_qr(tv_lapack_job *job, tv_matrix a, bool was_wide, double *values, tv_matrix u,
+                        tv_matrix v) {
   int n = a.columns;
   tv_qr qr = tv_factor_qr(job, a);
   tv_matrix r = tv_job_padded(job, a.element, n, n);
@@ -94,8 +96,13 @@ static void solve_by_qr(tv_lapack_job *job, tv_matrix a, double *values, tv_matr
     tv_matrix_zero(tv_column_from(r, column, column));
   }
   tv_restore_corners(&qr, r);
-  (n < MIN_LARGE_ORDER ? solve_small_square
-                       : solve_by_bidiagonal)(job, r, values, tv_matrix_block(&u, 0, 0, v.rows, v.rows), v);
+  if (was_wide) {
+    r = tv_job_transposed(job, r);
+    tv_matrix_conjugate(r);
+  }
+  tv_matrix corner = tv_matrix_block(&u, 0, 0, v.rows, v.rows);
+  (n < MIN_LARGE_ORDER ? solve_small_square : solve_by_bidiagonal)(job, r, values, was_wide ? v : corner,
+                                                                   was_wide ? corner : v);
   if (v.rows)
     extend_left_vectors(job, &qr.q, u);
 }
@@ -104,7 +111,7 @@ bool tv_lapack_large_svd(tv_lapack_job *job) {
   tv_matrix stored = job->operands[0], *results = job->results;
   bool is_wide = stored.rows > stored.columns, has_vectors = job->result_count > 1;
   int m = (int)tv_max(stored.rows, stored.columns), n = (int)tv_min(stored.rows, stored.columns), exponent;
-  bool is_tall = m - n >= n / 2;
+  bool is_tall = m >= n * 11LL / 6; // as in LAPACK, so that most vectors get its signs
   if ((job->flags[0] && has_vectors) ||
       (n < MIN_LARGE_ORDER && !(is_tall && (int64_t)m * n >= MIN_TALL_ELEMENTS)))
     return false;
@@ -116,7 +123,10 @@ bool tv_lapack_large_svd(tv_lapack_job *job) {
   tv_matrix u = tv_job_padded(job, job->element, has_vectors * m, u_columns);
   tv_matrix v = tv_job_padded(job, job->element, has_vectors * n, has_vectors * n);
   double *values = tv_job_vector(job, TV_F64, n);
-  (is_tall ? solve_by_qr : solve_by_bidiagonal)(job, a, values, u, v);
+  if (is_tall)
+    solve_by_qr(job, a, is_wide, values, u, v);
+  else
+    solve_by_bidiagonal(job, a, values, u, v);
   tv_store_values(results[0], values, exponent);
   if (has_vectors) {
     tv_matrix_conjugate(v);

@@ -202,9 +202,14 @@ static void describe_matrices(tv_dims *parameters, const tv_type *type) {
 }
 
 // The parameters are as lapack/lapack.h says. The arrays keep the program's shapes, since a reshape on the
-// way to a call or from one would be a copy.
-static void call_routine(tv_graph_builder *graph, const tv_node *node, const signature *found,
+// way to a call or from one would be a copy. JAX asks for eigenvectors even where it drops them.
+static void call_routine(tv_rewriter *rewriter, const tv_node *node, const signature *found,
                          const tv_dims *flags, tv_value **operands, tv_value **results) {
+  tv_graph_builder *graph = &rewriter->graph;
+  bool drops_vectors =
+      strcmp(found->routine, "eigh") == 0 && rewriter->use_counts[tv_result(node, 0)->id] == 0;
+  if (drops_vectors)
+    results[0] = operands[0];
   tv_dims parameters = *TV_DIMS(operands[0]->type->dims[0]);
   for (int i = 0; i < node->operands.count; i++) {
     const tv_type *type = operands[i]->type;
@@ -213,7 +218,7 @@ static void call_routine(tv_graph_builder *graph, const tv_node *node, const sig
                          tv_type_with_element(graph->types, tv_operand(node, i)->type, type->element));
   }
   tv_node *call = tv_g_node(graph, TV_OP_LAPACK_CALL, operands, node->operands.count);
-  for (int i = 0; i < node->results.count; i++) {
+  for (int i = drops_vectors; i < node->results.count; i++) {
     const tv_type *declared = tv_result(node, i)->type,
                   *type = working_type(graph, node, declared, found->results[i]);
     describe_matrices(&parameters, type);
@@ -303,7 +308,7 @@ static bool expand(tv_rewriter *rewriter, const tv_node *node, tv_value **operan
   if (lanes)
     add_kernel(graph, node, found, &flags, lanes, operands, results);
   else if (!expand_elimination(graph, rewriter->state, found, flags.items, operands, results))
-    call_routine(graph, node, found, &flags, operands, results);
+    call_routine(rewriter, node, found, &flags, operands, results);
   for (int i = 0; i < node->results.count; i++)
     results[i] = recast(graph, results[i], tv_result(node, i)->type);
   return true;

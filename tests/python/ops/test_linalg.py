@@ -9,56 +9,32 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.linalg
+from conftest import runs_once
 from jax.extend.core import Primitive
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 from jax.lax import linalg
+from matrices import (
+    TYPES,
+    adjoint,
+    assert_close,
+    assert_orthonormal_columns,
+    check_triangular_solves,
+    every_type,
+    on_trivet,
+    positive_definite,
+    random,
+    two_types,
+    with_nan_above_diagonal,
+)
 
 pytestmark = pytest.mark.newest_jax
-
-TYPES = [np.float32, np.float64, np.complex64, np.complex128]
-every_type = pytest.mark.parametrize("dtype", TYPES)
-two_types = pytest.mark.parametrize("dtype", [np.float32, np.complex128])
 
 
 @pytest.fixture(autouse=True)
 def with_64_bits():
     with jax.enable_x64():
         yield
-
-
-def random(shape, dtype):
-    parts = np.random.default_rng(shape).standard_normal((2, *shape))
-    return (parts[0] + 1j * parts[1] if np.issubdtype(dtype, np.complexfloating) else parts[0]).astype(dtype)
-
-
-def adjoint(a):
-    return a.conj().swapaxes(-1, -2)
-
-
-def positive_definite(shape, dtype):
-    a = random(shape, dtype)
-    return a @ adjoint(a) / shape[-1] + np.eye(shape[-1], dtype=dtype)
-
-
-def on_trivet(function, *arguments):
-    return jax.tree.map(np.asarray, jax.jit(function)(*arguments))
-
-
-def assert_close(actual, expected):
-    """To within a few hundred roundings of the largest entry."""
-    assert actual.shape == expected.shape
-    bound = 300 * np.finfo(actual.dtype).eps * np.abs(expected).max(initial=1)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=bound, equal_nan=False)
-
-
-def assert_orthonormal_columns(q):
-    product = adjoint(q) @ q
-    assert_close(product, np.broadcast_to(np.eye(q.shape[-1]), product.shape))
-
-
-def with_nan_above_diagonal(a):
-    return np.where(np.tri(a.shape[-1], dtype=bool), a, np.nan).astype(a.dtype)
 
 
 @pytest.mark.parametrize(
@@ -89,27 +65,6 @@ def test_cholesky_fails_only_for_the_indefinite_matrix(order):
     factor = on_trivet(linalg.cholesky_p.bind, a)
     assert np.isnan(factor[0]).all()
     assert_close(factor[1], np.linalg.cholesky(a[1]))
-
-
-def check_triangular_solves(order, width, dtype, choices):
-    a = random((2, order, order), dtype) / order + 2 * np.eye(order, dtype=dtype)
-    b = random((2, order, width), dtype)
-    names = ("left_side", "lower", "transpose_a", "conjugate_a", "unit_diagonal")
-    cases = [dict(zip(names, choice, strict=True)) for choice in choices]
-    sides = [b if case["left_side"] else adjoint(b) for case in cases]
-    solutions = on_trivet(
-        lambda a, sides: [
-            linalg.triangular_solve(a, x, **case) for x, case in zip(sides, cases, strict=True)
-        ],
-        a,
-        sides,
-    )
-    for case, side, x in zip(cases, sides, solutions, strict=True):
-        t = np.tril(a) if case["lower"] else np.triu(a)
-        t = np.where(np.eye(order, dtype=bool) & case["unit_diagonal"], 1, t)
-        t = t.swapaxes(-1, -2) if case["transpose_a"] else t
-        t = t.conj() if case["conjugate_a"] else t
-        assert_close(t @ x if case["left_side"] else x @ t, side)
 
 
 @pytest.mark.parametrize(("order", "width", "dtype"), [(9, 130, np.complex64), (20, 1, np.float64)])
@@ -368,15 +323,22 @@ def test_custom_call_of_the_wrong_form_is_refused(run, build, target, operand, r
     assert complaint in process.stderr
 
 
+@runs_once
 def test_lapack_starts_no_threads_and_thread_count_changes_no_bit(run):
     script = """if True:
         import hashlib, os, jax, numpy as np
-        a = np.random.default_rng(0).standard_normal((700, 700), np.float32)
-        lu = jax.jit(jax.lax.linalg.lu).lower(a).compile()
+        from jax.numpy import linalg
+        def factor(a):
+            tall, definite = a.reshape(-1, 50), a + 400 * np.eye(400)
+            square = linalg.eigh(a), linalg.svd(a), linalg.qr(a), linalg.inv(a), linalg.cholesky(definite)
+            return jax.tree.leaves((square, linalg.qr(tall), linalg.qr(tall + 1j), linalg.solve(a, a[:, :9])))
+        a = np.random.default_rng(0).standard_normal((400, 400), np.float32)
+        compiled = jax.jit(factor).lower(a).compile()
         jax.jit(abs)(a).block_until_ready()
         before = len(os.listdir("/proc/self/task"))
-        print(hashlib.sha256(np.asarray(lu(a)[0])).hexdigest(), len(os.listdir("/proc/self/task")) - before)
+        digest = hashlib.sha256(b"".join(np.asarray(x) for x in compiled(a))).hexdigest()
+        print(digest, len(os.listdir("/proc/self/task")) - before)
     """
-    one, three = (run(sys.executable, "-c", script, TRIVET_DEVICES="cpu", TRIVET_THREADS=n) for n in (1, 3))
-    assert one.stdout == three.stdout
+    one, seven = (run(sys.executable, "-c", script, TRIVET_THREADS=n) for n in (1, 7))
+    assert one.stdout == seven.stdout
     assert one.stdout.split()[1] == "0"
