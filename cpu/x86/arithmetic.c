@@ -324,8 +324,7 @@ tv_x86_value tv_x86_arithmetic(tv_x86_builder *builder, tv_kernel_op op, const t
     tv_x86_value scalars[3];
     for (int i = 0; i < count; i++)
       scalars[i] = tv_x86_lane(builder, &operands[i], lane);
-    results[lane] = (tv_x86_value){{tv_x86_is_comparison(op) ? TV_BOOL : type.element, 1},
-                                   .parts = {tv_x86_on_general(builder, op, scalars, count)}};
+    results[lane] = tv_x86_on_general(builder, op, scalars, count);
   }
   return tv_x86_vector(builder, results, type.lanes);
 }

@@ -99,6 +99,7 @@ static tv_x86_register *convert_part(tv_x86_builder *builder, tv_x86_register *p
 static tv_x86_value convert_vectors(tv_x86_builder *builder, tv_x86_value value, tv_element to) {
   tv_element from = value.type.element;
   value.twin = NULL;
+  value.test = NULL;
   value.is_splat = value.fits_word = false;
   int part_count = tv_x86_part_count(value.type);
   for (int i = 0; from == TV_BOOL && i < part_count; i++)

@@ -13,6 +13,8 @@ typedef struct {
   bool is_memory;
   int base;
   int64_t displacement; // with RIP as its base: from the start of the text
+  bool has_index;
+  int index, scale;
 } operand;
 
 typedef struct {
@@ -36,17 +38,17 @@ static operand in_register(int physical) {
 
 static operand place_of(const encoder *out, const tv_x86_register *value) {
   if (value->is_constant)
-    return (operand){true, RIP, (int64_t)out->constants_offset + value->offset};
-  return value->physical == X86_IN_MEMORY ? (operand){true, X86_RSP, value->offset}
+    return (operand){true, RIP, .displacement = (int64_t)out->constants_offset + value->offset};
+  return value->physical == X86_IN_MEMORY ? (operand){true, X86_RSP, .displacement = value->offset}
                                           : in_register(value->physical);
 }
 
-static uint8_t *put_opcode(uint8_t *next, int opcode, int reg, int vvvv, int base) {
+static uint8_t *put_opcode(uint8_t *next, int opcode, int reg, int vvvv, operand rm) {
   static const uint8_t prefixes[] = {0, 0x66, 0xf3, 0xf2};
   static const uint8_t escapes[] = {0, 0, 0x38, 0x3a};
   int prefix = opcode >> 8 & 3;
   int map = opcode >> 10 & 3;
-  int extensions = (reg >= 8) << 2 | (base >= 8);
+  int extensions = (reg >= 8) << 2 | (rm.index >= 8) << 1 | (rm.base >= 8);
   if (opcode & X86_VEX) {
     *next++ = 0xc4;
     *next++ = (uint8_t)((extensions ^ 7) << 5 | map);
@@ -68,17 +70,20 @@ static uint8_t *put_opcode(uint8_t *next, int opcode, int reg, int vvvv, int bas
 static void put(encoder *out, int opcode, int reg, int vvvv, operand rm, int immediate) {
   enum { NO_DISPLACEMENT = 0, SHORT_DISPLACEMENT = 0x40, LONG_DISPLACEMENT = 0x80, DIRECT = 0xc0 };
   uint8_t bytes[LONGEST_INSTRUCTION];
-  uint8_t *next = put_opcode(bytes, opcode, reg, vvvv, rm.base);
+  uint8_t *next = put_opcode(bytes, opcode, reg, vvvv, rm);
   bool has_immediate = opcode & X86_IMMEDIATE;
   bool is_short = rm.base != RIP && rm.displacement == (int8_t)rm.displacement;
   int mode = !rm.is_memory    ? DIRECT
              : rm.base == RIP ? NO_DISPLACEMENT
              : is_short       ? SHORT_DISPLACEMENT
                               : LONG_DISPLACEMENT;
-  *next++ = (uint8_t)(mode | (reg & 7) << 3 | (rm.base == RIP ? X86_RBP : rm.base & 7));
+  *next++ = (uint8_t)(mode | (reg & 7) << 3 |
+                      (rm.has_index     ? X86_RSP
+                       : rm.base == RIP ? X86_RBP
+                                        : rm.base & 7));
   if (rm.is_memory) {
-    if ((rm.base & 7) == X86_RSP)
-      *next++ = 0x24; // a SIB byte with no index
+    if (rm.has_index || (rm.base & 7) == X86_RSP) // a SIB byte, in which rsp stands for no index
+      *next++ = (uint8_t)(rm.scale << 6 | (rm.has_index ? rm.index & 7 : X86_RSP) << 3 | (rm.base & 7));
     size_t length = is_short ? sizeof(int8_t) : sizeof(int32_t);
     size_t end = out->code->length + (size_t)(next - bytes) + length + has_immediate;
     int32_t displacement = (int32_t)(rm.displacement - (rm.base == RIP ? (int64_t)end : 0));
@@ -217,7 +222,9 @@ static void encode_division(encoder *out, const tv_x86_inst *inst) {
 }
 
 static void encode_access(encoder *out, const tv_x86_inst *inst) {
-  operand memory = {true, fetch(out, inst->inputs[0]), inst->number};
+  operand memory = {true, fetch(out, inst->inputs[0]), inst->number, .scale = inst->scale};
+  memory.has_index = inst->form == X86_LOAD && inst->inputs[1];
+  memory.index = memory.has_index ? fetch(out, inst->inputs[1]) : 0;
   if (inst->form == X86_LOAD)
     put_with_result(out, inst, 0, memory, 0);
   else
@@ -293,7 +300,7 @@ static void enter(encoder *out, int stack_bytes) {
   enum { LEA = X86_W | 0x8d };
   PUT_BYTES(out, 0x55, 0x48, 0x89, 0xe5);                               // push rbp; mov rbp, rsp
   PUT_BYTES(out, 0x53, 0x41, 0x54, 0x41, 0x55, 0x41, 0x56, 0x41, 0x57); // push rbx, and r12 to r15
-  put(out, LEA, X86_RSP, 0, (operand){true, X86_RSP, -stack_bytes}, 0);
+  put(out, LEA, X86_RSP, 0, (operand){true, X86_RSP, .displacement = -stack_bytes}, 0);
   PUT_BYTES(out, 0x48, 0x83, 0xe4, 0xe0); // and rsp, -32
 }
 

@@ -65,24 +65,17 @@ static tv_x86_register *divide(tv_x86_builder *builder, tv_kernel_op op, tv_x86_
   return op == TV_K_DIV ? quotient : tied(builder, SUB, a, tied(builder, X86_IMUL, quotient, b));
 }
 
-tv_x86_register *tv_x86_on_general(tv_x86_builder *builder, tv_kernel_op op, const tv_x86_value *scalars,
-                                   int count) {
+static tv_x86_register *compute(tv_x86_builder *builder, tv_kernel_op op, const tv_x86_value *scalars) {
   static const int opcodes[TV_K_COUNT] = {[TV_K_ADD] = X86_ADD, [TV_K_SUB] = SUB,   [TV_K_MUL] = X86_IMUL,
                                           [TV_K_AND] = X86_AND, [TV_K_OR] = X86_OR, [TV_K_XOR] = XOR};
-  tv_element element = scalars[count - 1].type.element;
+  tv_element element = scalars[0].type.element;
   tv_x86_register *a = tv_x86_in_general(builder, &scalars[0]);
   if (op == TV_K_DIV || op == TV_K_REM)
     return divide(builder, op, a, &scalars[1]);
   if (op == TV_K_POPCOUNT || op == TV_K_CLZ)
     return count_bits(builder, op, tv_elements[element].bits, a);
   tv_x86_register *b = tv_x86_in_general(builder, &scalars[1]);
-  if (tv_x86_is_comparison(op))
-    return tv_x86_choose(builder, a, tv_x86_condition_for(op, element), b, tv_x86_integer(builder, 1),
-                         tv_x86_integer(builder, 0));
   switch (op) {
-  case TV_K_SELECT:
-    return tv_x86_choose(builder, a, X86_NOT_EQUAL, tv_x86_integer(builder, 0), b,
-                         tv_x86_in_general(builder, &scalars[2]));
   case TV_K_MIN:
     return tv_x86_choose(builder, a, tv_x86_condition_for(TV_K_LT, element), b, a, b);
   case TV_K_MAX:
@@ -96,4 +89,32 @@ tv_x86_register *tv_x86_on_general(tv_x86_builder *builder, tv_kernel_op op, con
     a = tied(builder, opcodes[op], a, b);
     return tv_x86_can_overflow(op) ? tv_x86_extend(builder, element, a) : a;
   }
+}
+
+tv_x86_test tv_x86_test_of(tv_x86_builder *builder, const tv_x86_value *condition) {
+  if (condition->test)
+    return *condition->test;
+  return (tv_x86_test){tv_x86_in_general(builder, condition), tv_x86_integer(builder, 0), X86_NOT_EQUAL};
+}
+
+tv_x86_value tv_x86_on_general(tv_x86_builder *builder, tv_kernel_op op, const tv_x86_value *scalars,
+                               int count) {
+  tv_x86_value result = {.type = scalars[count - 1].type};
+  if (op == TV_K_SELECT) {
+    tv_x86_test test = tv_x86_test_of(builder, scalars);
+    tv_x86_register *if_true = tv_x86_in_general(builder, &scalars[1]),
+                    *if_false = tv_x86_in_general(builder, &scalars[2]);
+    result.parts[0] = tv_x86_choose(builder, test.a, test.condition, test.b, if_true, if_false);
+  } else if (tv_x86_is_comparison(op)) {
+    tv_x86_test *test = TV_NEW(builder->function.arena, tv_x86_test);
+    test->a = tv_x86_in_general(builder, &scalars[0]);
+    test->b = tv_x86_in_general(builder, &scalars[1]);
+    test->condition = tv_x86_condition_for(op, result.type.element);
+    result = (tv_x86_value){{TV_BOOL, 1}, .test = test};
+    result.parts[0] = tv_x86_choose(builder, test->a, test->condition, test->b, tv_x86_integer(builder, 1),
+                                    tv_x86_integer(builder, 0));
+  } else {
+    result.parts[0] = compute(builder, op, scalars);
+  }
+  return result;
 }

@@ -28,6 +28,8 @@ typedef struct {
 typedef struct {
   tv_x86_register *base;
   int32_t displacement;
+  tv_x86_register *index; // or NULL; shifted left by `scale`
+  int scale;
 } address;
 
 static const tv_x86_value *operand(const lowering *state, const tv_inst *inst, int index) {
@@ -57,28 +59,43 @@ static address address_of(lowering *state, const tv_inst *access) {
   const tv_kernel_buffer *buffer = access->buffer;
   tv_x86_register *pointer = buffer->is_scratch ? state->scratch : state->arguments[buffer->argument];
   tv_byte_offset offset = tv_offset_of_access(&state->plan, access);
-  for (int i = 0; i < offset.count; i++)
+  address result = {0};
+  // A load adds its own index where that changes as often as the load does, as in a gather.
+  const tv_term *last = offset.count ? &offset.terms[offset.count - 1] : NULL;
+  if (last && access->op == TV_K_LOAD && tv_defining_block(*last) == access->block &&
+      (last->factor == 1 || last->factor == 2 || last->factor == 4 || last->factor == 8)) {
+    result.index = tv_x86_in_general(&state->builder, &state->values[last->value->id]);
+    result.scale = __builtin_ctzll(last->factor);
+  }
+  for (int i = 0; i < offset.count - (result.index != NULL); i++)
     pointer = add_term(state, pointer, offset.terms[i]);
   // There must be room for the offsets of the lanes too.
   int64_t constant = (int64_t)offset.constant;
   if (constant > INT32_MIN / 2 && constant < INT32_MAX / 2)
-    return (address){pointer, (int32_t)constant};
-  tv_x86_register *far = tv_x86_integer(&state->builder, offset.constant);
-  return (address){tv_x86_general_op(&state->builder, X86_TIED, X86_ADD, pointer, far), 0};
+    result.displacement = (int32_t)constant;
+  else
+    pointer = tv_x86_general_op(&state->builder, X86_TIED, X86_ADD, pointer,
+                                tv_x86_integer(&state->builder, offset.constant));
+  result.base = pointer;
+  return result;
 }
 
 static address advanced(address start, int bytes) {
-  return (address){start.base, start.displacement + bytes};
+  start.displacement += bytes;
+  return start;
 }
 
 static tv_x86_register *load(tv_x86_builder *builder, int opcode, address from) {
   tv_x86_register *result = tv_x86_new_register(builder, opcode & X86_VEX);
-  tv_x86_append(builder, (tv_x86_inst){X86_LOAD, opcode, from.displacement, result, {from.base}});
+  tv_x86_append(
+      builder,
+      (tv_x86_inst){X86_LOAD, opcode, from.displacement, result, {from.base, from.index}, from.scale});
   return result;
 }
 
 static void store(tv_x86_builder *builder, int opcode, address to, tv_x86_register *stored) {
-  tv_x86_append(builder, (tv_x86_inst){X86_STORE, opcode, to.displacement, NULL, {to.base, stored}});
+  tv_x86_append(builder,
+                (tv_x86_inst){X86_STORE, opcode, to.displacement, NULL, .inputs = {to.base, stored}});
 }
 
 // Part of a register is moved in pieces of a power of two of words, the largest first. Masked moves are slow.
@@ -206,7 +223,8 @@ static void jump_if(tv_x86_builder *builder, tv_x86_register *a, tv_x86_conditio
 }
 
 static void jump_unless(tv_x86_builder *builder, const tv_x86_value *condition, int label) {
-  jump_if(builder, tv_x86_in_general(builder, condition), X86_EQUAL, tv_x86_integer(builder, 0), label);
+  tv_x86_test test = tv_x86_test_of(builder, condition);
+  jump_if(builder, test.a, test.condition ^ 1, test.b, label);
 }
 
 static void lower_block(lowering *state, const tv_inst_block *block, int exit_label);
@@ -240,7 +258,8 @@ static void lower_control(lowering *state, const tv_inst *inst) {
     tv_x86_append(builder, body.items[i]);
   if (inst->op == TV_K_FOR) {
     tv_x86_register *index = counter->parts[0];
-    tv_x86_append(builder, (tv_x86_inst){X86_TIED, X86_ADD, 0, index, {index, tv_x86_integer(builder, 1)}});
+    tv_x86_append(builder,
+                  (tv_x86_inst){X86_TIED, X86_ADD, 0, index, .inputs = {index, tv_x86_integer(builder, 1)}});
     jump_if(builder, index, X86_NOT_EQUAL, end, top);
   } else if (inst->op == TV_K_LOOP) {
     jump_if(builder, NULL, X86_ALWAYS, NULL, top);
@@ -325,7 +344,7 @@ static void lower_kernel(lowering *state, const tv_kernel *kernel) {
   state->scratch = parameter(builder, X86_RSI);
   state->task = parameter(builder, X86_RDX);
   for (int i = 0; i < kernel->arguments.count; i++) {
-    address start = {addresses, i * (int)sizeof(tv_address)};
+    address start = {addresses, .displacement = i * (int)sizeof(tv_address)};
     tv_x86_register *handle = load(builder, X86_MOV, advanced(start, offsetof(tv_address, handle)));
     tv_x86_register *offset = load(builder, X86_MOV, advanced(start, offsetof(tv_address, offset)));
     state->arguments[i] = tv_x86_general_op(builder, X86_TIED, X86_ADD, handle, offset);

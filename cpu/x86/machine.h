@@ -49,6 +49,7 @@ enum {
   X86_VPMOVSXDQ = X86_YMM | X86_66 | X86_0F38 | 0x25,
 };
 
+// The lowest bit negates a condition.
 typedef enum {
   X86_BELOW = 0x2,
   X86_EQUAL = 0x4,
@@ -71,7 +72,7 @@ typedef enum {
   X86_FMA,       // r = a * b + c; the opcode has only its W
   X86_DIVIDE,    // r = a / b, or the remainder; see tv_x86_division
   X86_COMPARE,   // reg a, r/m b; the flags last until the next instruction that is no move
-  X86_LOAD,      // reg r, memory at a + `number`
+  X86_LOAD,      // reg r, memory at a + `number`; and if there is a b, plus b << `scale`
   X86_STORE,     // reg b, memory at a + `number`
   X86_CALL,      // r = the function at c, of the vectors a and perhaps b
   X86_LABEL,     // `number`
@@ -100,6 +101,7 @@ typedef struct {
   int opcode;
   int32_t number; // an immediate, a displacement or a label
   tv_x86_register *result, *inputs[3];
+  int scale;
 } tv_x86_inst;
 
 typedef TV_LIST(tv_x86_inst) tv_x86_insts;

@@ -137,9 +137,14 @@ static int highest_priority_first(const void *left, const void *right) {
 static void remove_dead_insts(tv_x86_function *function) {
   tv_x86_insts *insts = &function->insts;
   int first = insts->count;
+  bool is_next_dead = false; // only the next instruction reads a comparison's flags
   for (int i = insts->count - 1; i >= 0; i--) {
     const tv_x86_inst *inst = &insts->items[i];
-    if (inst->result && !inst->result->is_variable && !inst->result->use_count)
+    bool is_dead = inst->form == X86_COMPARE
+                       ? is_next_dead
+                       : inst->result && !inst->result->is_variable && !inst->result->use_count;
+    is_next_dead = is_dead;
+    if (is_dead)
       continue;
     for (int input = 0; input < TV_COUNT_OF(inst->inputs); input++)
       if (inst->inputs[input])

@@ -283,11 +283,9 @@ static origin origin_of(const tv_x86_value *value, int lane, int word_of_lane) {
 // An integer that leaves a vector is most often an index, so it goes to a general register.
 static tv_x86_value extract_integer(tv_x86_builder *builder, tv_element element, origin from) {
   int word = from.word == ANY_WORD ? 0 : from.word, lane_words = tv_x86_lane_words(element);
-  tv_x86_inst extraction = {X86_EXPORT,
-                            lane_words == 2 ? VPEXTRD | X86_W : VPEXTRD,
-                            word % HALF_WORDS / lane_words,
-                            tv_x86_new_register(builder, false),
-                            {word < HALF_WORDS ? from.part : upper_half(builder, from.part)}};
+  tv_x86_inst extraction = {X86_EXPORT, lane_words == 2 ? VPEXTRD | X86_W : VPEXTRD,
+                            word % HALF_WORDS / lane_words, tv_x86_new_register(builder, false),
+                            .inputs = {word < HALF_WORDS ? from.part : upper_half(builder, from.part)}};
   if (!extraction.number)
     extraction.opcode = X86_VMOVQ_OUT;
   tv_x86_append(builder, extraction);

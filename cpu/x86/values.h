@@ -25,11 +25,19 @@ typedef struct {
   tv_x86_register *parts[TV_X86_MOST_PARTS];
 } tv_x86_twin;
 
+// The comparison of general registers that gave a scalar bool. A branch or a select repeats it, in place of
+// testing the bool.
+typedef struct {
+  tv_x86_register *a, *b;
+  tv_x86_condition condition;
+} tv_x86_test;
+
 typedef struct {
   tv_vector_type type;
   uint64_t bits;                             // of a constant, which has no parts
   tv_x86_register *parts[TV_X86_MOST_PARTS]; // one general register, or the vector registers in order
   const tv_x86_twin *twin;                   // or NULL
+  const tv_x86_test *test;                   // or NULL
   bool fits_word;                            // it has 64 bits, of which the upper 32 are zero
   bool is_splat;                             // so its mask suits lanes of any width
 } tv_x86_value;
@@ -146,8 +154,9 @@ tv_x86_value tv_x86_with_constant(tv_x86_builder *builder, tv_kernel_op op, tv_x
 bool tv_x86_expand(tv_x86_builder *builder, tv_kernel_op op, const tv_x86_value *operands, tv_x86_value *out);
 
 // In general.c: as tv_x86_arithmetic, on one lane of integers.
-tv_x86_register *tv_x86_on_general(tv_x86_builder *builder, tv_kernel_op op, const tv_x86_value *scalars,
-                                   int count);
+tv_x86_value tv_x86_on_general(tv_x86_builder *builder, tv_kernel_op op, const tv_x86_value *scalars,
+                               int count);
+tv_x86_test tv_x86_test_of(tv_x86_builder *builder, const tv_x86_value *condition);
 // As the IR's comparison of that op, on general registers.
 tv_x86_condition tv_x86_condition_for(tv_kernel_op op, tv_element element);
 
