@@ -154,3 +154,14 @@ def knapsack(random: Random) -> Job:
 
     items = tuple(random.integers(1, 300, (2, 1000), np.int32))
     return lambda items: lax.scan(consider, jnp.zeros(5000, jnp.int32), items)[0], (items,)
+
+
+@program(tolerance=0)
+def board_views(random: Random) -> Job:
+    def view(grid: Array, place: Array, heading: Array) -> Array:
+        patch = lax.dynamic_slice(jnp.pad(grid, 3), tuple(place), (7, 7))
+        return jnp.stack([jnp.rot90(patch, turns) for turns in range(4)])[heading]
+
+    grids = random.integers(0, 12, (20_000, 13, 13), np.uint8)
+    places, headings = random.integers(0, 13, (20_000, 2), np.int32), random.integers(0, 4, 20_000, np.int32)
+    return jax.vmap(view), (grids, places, headings)

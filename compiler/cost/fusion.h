@@ -20,6 +20,14 @@ enum {
   TV_MAX_DEQUANTIZE_INSTS = 8,           // so few hide in a matmul's packing, which then reads fewer bytes
 };
 
+// Dynamic windows across a padding or a concatenation. Bench: board_views.
+enum {
+  TV_MIN_STORED_BORDERED_ELEMENTS = 4096, // fewer do not repay a kernel
+  TV_MAX_STORED_PER_READ_ELEMENT = 4,     // storing more costs more than it saves
+  TV_MIN_BORDERED_ROW_ELEMENTS = 128,     // in a longer last axis, few vectors straddle a border
+  TV_MIN_BORDERED_RUN_ELEMENTS = 8,       // so many after the axis fill a vector
+};
+
 // Vertical fusion. Rounding: a body's size selects its number of accumulators. Bench: layer_norm_odd.
 enum {
   TV_MAX_FUSION_INSTS = 600,          // longer bodies spill registers and compile slowly
@@ -29,6 +37,7 @@ enum {
   TV_MAX_FUSION_BUFFERS = 48,         // each takes an address register and a prefetch stream
   TV_SMALL_MAP_ELEMENTS = 64,         // unrelated maps this small share a kernel, since launches dominate
   TV_SHORT_REDUCED_ROW_ELEMENTS = 16, // rows up to this are vectorized across rows, epilogue included
+  TV_MAX_SHARED_COLUMNS = 16,         // maps that read columns of rows so short share their loads
   TV_MAX_CONCATENATED_OPERANDS = 24,  // a kernel takes only so many arrays, so more are joined in a tree
 };
 

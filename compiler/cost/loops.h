@@ -23,6 +23,7 @@ enum {
 // Maps that transpose or interleave. Bench: langevin_particles, spectrogram.
 enum {
   TV_LONGEST_NEAR_STEP = 4, // in elements; lanes up to this far apart come from whole vectors and shuffles
+  TV_LONGEST_NEAR_BYTE_STEP = 7,        // likewise, for bytes
   TV_MAX_INTERLEAVED_INSTS = 600,       // the body is copied for each element of a short last axis
   TV_HEAVY_MAP_INSTS = 32,              // beyond this, arithmetic matters more than the order of accesses
   TV_MIN_REARRANGED_ELEMENTS = 256,     // fewer do not repay the longer code
@@ -33,25 +34,34 @@ enum {
   TV_LIGHT_ITEM_BODY_INSTS = 200,
 };
 
+// Maps that unroll a block of short axes. Bench: board_views.
+enum {
+  TV_MAX_BLOCK_VECTORS = 16,      // bounds code size
+  TV_MAX_BLOCK_INSTS = 1200,      // likewise
+  TV_MAX_BLOCK_COST_PERCENT = 60, // of another schedule's estimate, which counts its addresses too
+};
+
 // Transposing the points of a sum over pairs. Rounding: all. Bench: lennard_jones_forces.
 enum {
   TV_MAX_POINT_COORDINATES = 32,        // a longer last axis fills vectors itself
   TV_MIN_TRANSPOSED_POINTS = 8,         // fewer do not fill a vector
-  TV_MIN_POINT_REUSE = 32,              // reads of each element, to repay the copy
+  TV_MIN_POINT_REUSE = 6,               // reads of each element, to repay the copy
+  TV_POINT_BYTES_PER_REUSE = 4,         // and more for longer points, which gain less
   TV_MIN_POINT_PAIR_ELEMENTS = 1 << 15, // fewer do not repay a kernel
 };
 
 // Tiling a loop along its batch. Work is in ops on elements. Rounding: all. Bench: lorenz_ensemble.
 enum {
-  TV_MIN_TILED_LOOP_WORK = 1 << 18,              // less does not repay the code or the threads
-  TV_MAX_TILED_LOOP_OPS = 3000,                  // the loop becomes one kernel
-  TV_MIN_WORK_PER_STREAMED_ELEMENT = 8, // less does not repay reading and writing a scan's arrays out of order
-  TV_ASSUMED_BATCHED_TRIP_COUNT = 16,            // where it is not known
-  TV_SHORT_BATCHED_ROW_ELEMENTS = 16,            // shorter rows fill vectors badly
-  TV_SHORT_BATCHED_SUM_ELEMENTS = 64,            // and so do these if they are reduced
-  TV_WORK_PER_SHORT_ROW_WORK = 4,                // with no more, the batch becomes the last axis
-  TV_MIN_MINOR_BATCH = 4,                        // a smaller one does not fill half a vector
-  TV_MIN_BATCH_TILE_ELEMENTS = 64,               // of an average op, to hide its latency
+  TV_MIN_TILED_LOOP_WORK = 1 << 18, // less does not repay the code or the threads
+  TV_MAX_TILED_LOOP_OPS = 3000,     // the loop becomes one kernel
+  TV_MIN_WORK_PER_STREAMED_ELEMENT =
+      8,                              // less does not repay reading and writing a scan's arrays out of order
+  TV_ASSUMED_BATCHED_TRIP_COUNT = 16, // where it is not known
+  TV_SHORT_BATCHED_ROW_ELEMENTS = 16, // shorter rows fill vectors badly
+  TV_SHORT_BATCHED_SUM_ELEMENTS = 64, // and so do these if they are reduced
+  TV_WORK_PER_SHORT_ROW_WORK = 4,     // with no more, the batch becomes the last axis
+  TV_MIN_MINOR_BATCH = 4,             // a smaller one does not fill half a vector
+  TV_MIN_BATCH_TILE_ELEMENTS = 64,    // of an average op, to hide its latency
   TV_WANTED_BATCH_TILE_ELEMENTS = 1024,          // more would leave the L1 cache
   TV_WANTED_BATCH_TILES = 32,                    // each is a task
   TV_MAX_BATCH_TILE_BYTES = 32 << 10,            // of one temporary

@@ -30,11 +30,12 @@ static bool finish(tv_graph_builder *graph, const tv_node *node, const tv_node *
 }
 
 // The indices ascend, so a tie goes to the left without comparing them.
-static tv_block *build_argminmax(const tv_graph_builder *graph, const tv_block *like, const char *direction) {
+static tv_block *build_argminmax(const tv_graph_builder *graph, tv_value *const *initial,
+                                 const char *direction) {
   tv_graph_builder region = tv_g_region(graph);
   tv_value *parameters[4];
   for (int i = 0; i < TV_COUNT_OF(parameters); i++)
-    parameters[i] = tv_g_parameter(&region, like->parameters.items[i]->type);
+    parameters[i] = tv_g_parameter(&region, initial[i % 2]->type);
   tv_value *left_wins =
       tv_g_compare(&region, direction[0] == 'G' ? "GE" : "LE", parameters[0], parameters[2]);
   if (tv_is_float(parameters[0]->type->element))
@@ -56,8 +57,17 @@ bool tv_expand_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
                   results);
   // Only where the value is unused, since an argmin or argmax might return the zero of the other sign.
   bool is_argminmax = !rewriter->use_counts[tv_result(node, 0)->id];
-  tv_node *made = tv_g_reduce_with(graph, sum.operands, node->operands.count, &axes,
-                                   is_argminmax ? build_argminmax(graph, sum.body, direction) : sum.body);
+  // Narrower indices fit more lanes.
+  const tv_type *indices = sum.operands[1]->type;
+  if (is_argminmax && tv_elements[indices->element].bits == 64 && indices->dims[axes.items[0]] <= INT32_MAX &&
+      tv_elements[sum.operands[0]->type->element].bits < 64) {
+    sum.operands[1] =
+        tv_g_iota(graph, tv_type_with_element(graph->types, indices, TV_I32), (int)axes.items[0]);
+    sum.operands[3] = tv_g_splat(graph, tv_scalar_type(graph->types, TV_I32), 0);
+  }
+  tv_node *made =
+      tv_g_reduce_with(graph, sum.operands, node->operands.count, &axes,
+                       is_argminmax ? build_argminmax(graph, sum.operands + 2, direction) : sum.body);
   tv_g_set_integer(graph, made, TV_ATTR_IS_ARGMINMAX, is_argminmax);
   tv_g_set_integer(graph, made, TV_ATTR_HAS_IDENTITY, true);
   return finish(graph, node, made, results);

@@ -39,9 +39,10 @@ typedef struct {
   const tv_materialization *materialization;
   int most_buffers;
   int next_position;
-  candidate **producers;    // by value id, as are the next three
+  candidate **producers;    // by value id, as are the next four
   candidate **last_readers; // of an aligned read
-  bool *is_read;            // by another candidate
+  candidate **last_column_readers;
+  bool *is_read; // by another candidate
   int *visits;
   int visit;
   TV_LIST(access_pattern) patterns; // of the latest candidate's aligned views
@@ -102,6 +103,12 @@ static void collect(fuser *state, candidate *reader, tv_value *value, bool is_al
   collect_operands(state, reader, value->node, is_aligned);
 }
 
+// Whether it is a gather with one index for each element of its result.
+static bool gathers_elements(const tv_node *node) {
+  return node->op == TV_OP_GATHER && tv_node_integers(node, TV_ATTR_START_INDEX_MAP).count == 1 &&
+         tv_operand(node, 1)->type->count == tv_result(node, 0)->type->count;
+}
+
 static void collect_operands(fuser *state, candidate *reader, const tv_node *node, bool is_aligned) {
   bool keeps_indices = tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE || tv_is_reshape(node->op);
   bool is_scalar = tv_result(node, 0)->type->count == 1;
@@ -110,7 +117,7 @@ static void collect_operands(fuser *state, candidate *reader, const tv_node *nod
   for (int i = 0; i < node->operands.count; i++) {
     tv_value *operand = tv_operand(node, i);
     collect(state, reader, operand,
-            is_aligned && (keeps_indices || (is_scalar && operand->type->count == 1)));
+            is_aligned && (keeps_indices || (is_scalar && operand->type->count == 1) || (i == 1 && gathers_elements(node))));
   }
 }
 
@@ -288,6 +295,19 @@ static void pin_for_overwrite(fuser *state, const tv_value *array) {
     find_merged(readers->items[i])->is_pinned = true;
 }
 
+// Whether it is a map with one result for each of the array's short rows, as of points in space.
+static bool reads_columns(const candidate *own, const tv_read *read) {
+  const tv_type *type = read->value->type;
+  int64_t columns = type->rank ? type->dims[type->rank - 1] : 1;
+  return is_map(own) && !read->is_aligned && columns > 1 && columns <= TV_MAX_SHARED_COLUMNS &&
+         own->element_count * columns == type->count;
+}
+
+static candidate *find_column_reader(const fuser *state, const candidate *own, const tv_read *read) {
+  candidate *sibling = find_merged(state->last_column_readers[read->value->id]);
+  return sibling && is_map(sibling) && sibling->element_count == own->element_count ? sibling : NULL;
+}
+
 // Producers come first, since fusing them saves a store as well as a load.
 static candidate *fuse_neighbours(fuser *state, candidate *own, candidate *last_small) {
   int count = own->item.reads.count;
@@ -299,6 +319,8 @@ static candidate *fuse_neighbours(fuser *state, candidate *own, candidate *last_
     candidate *sibling = find_merged(state->last_readers[reads[i].value->id]);
     if (reads[i].is_aligned && sibling && !tv_is_tiled_matmul(sibling->item.node->op))
       own = try_to_fuse(state, own, sibling);
+    if (reads_columns(own, &reads[i]))
+      own = try_to_fuse(state, own, find_column_reader(state, own, &reads[i]));
   }
   for (int i = 0; i < state->patterns.count; i++) {
     void **last =
@@ -317,6 +339,8 @@ static candidate *fuse_neighbours(fuser *state, candidate *own, candidate *last_
       pin_producer(state, reads[i].value);
     if (reads[i].is_aligned)
       state->last_readers[reads[i].value->id] = own;
+    if (reads_columns(own, &reads[i]))
+      state->last_column_readers[reads[i].value->id] = own;
     if (state->materialization[reads[i].value->id] == TV_MUST_MATERIALIZE)
       TV_PUSH(state->arena, readers_of(state, reads[i].value), own);
   }
@@ -452,6 +476,7 @@ tv_fused_block tv_fuse(const tv_module *module, const tv_materialization *materi
                  .most_buffers = (int)tv_min(TV_MAX_FUSION_BUFFERS, target->hardware.max_kernel_buffers),
                  .producers = TV_NEW_ARRAY(arena, candidate *, module->value_count),
                  .last_readers = TV_NEW_ARRAY(arena, candidate *, module->value_count),
+                 .last_column_readers = TV_NEW_ARRAY(arena, candidate *, module->value_count),
                  .is_read = TV_NEW_ARRAY(arena, bool, module->value_count),
                  .visits = TV_NEW_ARRAY(arena, int, module->value_count)};
   return fuse_block(&state, tv_module_entry(module)->body);

@@ -294,6 +294,48 @@ static bool should_materialize(const tv_node *node, const expression *made, cons
   return !is_worth_recomputing(tv_result(node, 0), made, wanted);
 }
 
+static bool has_border_along(const tv_node *node, int axis) {
+  if (node->op == TV_OP_CONCATENATE)
+    return tv_node_integer(node, TV_ATTR_DIMENSION) == axis;
+  return node->op == TV_OP_PAD &&
+         tv_result(node, 0)->type->dims[axis] != tv_operand(node, 0)->type->dims[axis];
+}
+
+// Loops cannot be split at the borders that a dynamic window crosses, and short runs between those fill no
+// vectors. So a padding or concatenation that such windows mostly cover is stored first.
+static void store_bordered_source(planner *plan, const tv_node *node) {
+  const tv_value *source =
+      node->op == TV_OP_GATHER || node->op == TV_OP_DYNAMIC_SLICE ? tv_operand(node, 0) : NULL;
+  if (!source || plan->materialization[source->id] != TV_INLINED ||
+      source->type->count < TV_MIN_STORED_BORDERED_ELEMENTS ||
+      plan->demands[source->id].evaluations * TV_MAX_STORED_PER_READ_ELEMENT < 1)
+    return;
+  const int64_t *window = tv_node_integers(node, TV_ATTR_SLICE_SIZES).items;
+  for (int axis = 0; axis < source->type->rank; axis++) {
+    tv_around_axis shape = tv_split_around(source->type, axis);
+    bool has_short_runs = shape.after == 1 ? shape.length < TV_MIN_BORDERED_ROW_ELEMENTS
+                                           : shape.after < TV_MIN_BORDERED_RUN_ELEMENTS;
+    if (has_border_along(source->node, axis) && window[axis] > 1 && window[axis] < shape.length &&
+        has_short_runs)
+      materialize(plan, source);
+  }
+}
+
+// A gather of windows that costs too much to inline may be cheap once its far smaller indices are stored.
+static void store_indices_instead(planner *plan, const tv_node *node) {
+  const tv_value *result = tv_result(node, 0),
+                 *indices = node->op == TV_OP_GATHER ? tv_operand(node, 1) : NULL;
+  if (!indices || plan->materialization[indices->id] != TV_INLINED ||
+      plan->materialization[result->id] != TV_INLINED || indices->type->count >= result->type->count)
+    return;
+  expression before = compose(plan, node);
+  materialize(plan, indices);
+  expression after = compose(plan, node);
+  const demand *wanted = &plan->demands[result->id];
+  if (!should_materialize(node, &before, wanted) || should_materialize(node, &after, wanted))
+    plan->materialization[indices->id] = TV_INLINED;
+}
+
 const tv_materialization *tv_choose_materialization(const tv_module *module, const tv_target *target) {
   tv_arena *arena = module->types->arena;
   planner plan = {.arena = arena,
@@ -315,6 +357,8 @@ const tv_materialization *tv_choose_materialization(const tv_module *module, con
       continue;
     }
     const tv_value *value = tv_result(node, 0);
+    store_bordered_source(&plan, node);
+    store_indices_instead(&plan, node);
     plan.expressions[value->id] = compose(&plan, node);
     if (should_materialize(node, &plan.expressions[value->id], &plan.demands[value->id]))
       materialize(&plan, value);

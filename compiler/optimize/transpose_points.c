@@ -28,7 +28,8 @@ static bool repeats_points(const tv_node *view) {
   int64_t reuse = 1;
   for (int axis = 0; axis < last; axis++)
     reuse *= strides[axis] ? 1 : type->dims[axis];
-  return reuse >= TV_MIN_POINT_REUSE;
+  return reuse >= tv_max(type->dims[last] * tv_elements[type->element].bytes / TV_POINT_BYTES_PER_REUSE,
+                         TV_MIN_POINT_REUSE);
 }
 
 static bool is_elementwise(const tv_node *node) {
@@ -90,6 +91,24 @@ static void swap_last_two(tv_dims *dims) {
   dims->items[dims->count - 2] = last;
 }
 
+// If the points are a stack of coordinates, and these are all of them in order, stacks them the other way.
+static tv_value *restack(tv_graph_builder *graph, const tv_value *points, const tv_value *transposed) {
+  const tv_node *stack = tv_defined_by(points, TV_OP_CONCATENATE),
+                *view = tv_defined_by(transposed, TV_OP_VIEW);
+  if (!stack || !view || points->type->rank != 2 || tv_node_integer(stack, TV_ATTR_DIMENSION) != 1)
+    return NULL;
+  int last = transposed->type->rank - 1;
+  const int64_t *dims = transposed->type->dims, *strides = tv_node_integers(view, TV_ATTR_STRIDES).items;
+  if (transposed->type->count != points->type->count || dims[last] != points->type->dims[0] ||
+      dims[last - 1] != points->type->dims[1] || strides[last] != dims[last - 1] || strides[last - 1] != 1)
+    return NULL;
+  tv_value **parts = TV_NEW_ARRAY(graph->arena, tv_value *, stack->operands.count);
+  for (int i = 0; i < stack->operands.count; i++)
+    parts[i] = tv_g_transpose(graph, tv_operand(stack, i), TV_DIMS(1, 0));
+  tv_dims shape = tv_dims_of(transposed->type);
+  return tv_g_reshape(graph, tv_g_concatenate(graph, parts, stack->operands.count, 0), &shape);
+}
+
 static bool transpose_view(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                            tv_value **results) {
   if (!should_transpose(rewriter->state, node))
@@ -108,7 +127,9 @@ static bool transpose_view(tv_rewriter *rewriter, const tv_node *node, tv_value 
   swap_last_two(&order);
   tv_value *transposed =
       tv_g_view(graph, operands[0], &distinct, &strides, tv_node_integer(node, TV_ATTR_OFFSET));
-  results[0] = tv_g_broadcast(graph, tv_g_unary(graph, TV_OP_COPY, transposed), &dims, &order);
+  tv_value *stacked = restack(graph, operands[0], transposed);
+  results[0] =
+      tv_g_broadcast(graph, stacked ? stacked : tv_g_unary(graph, TV_OP_COPY, transposed), &dims, &order);
   return true;
 }
 

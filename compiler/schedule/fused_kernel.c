@@ -1,11 +1,12 @@
-// Inlines the steps' kernels in order, each inside a loop over its tasks. On one thread, a slot that is only
-// ever read and written whole is promoted to a variable. Slots that nothing else uses move to scratch while
-// it has room, and a work-group caches a loop's small state there too.
+// Inlines the steps' kernels in order, each inside a loop over its tasks. On one thread, a small slot that is
+// only accessed at constant places is promoted to variables. Slots that nothing else uses move to scratch
+// while it has room, and a work-group caches a loop's small state there too.
 #include "compiler/schedule/fused_kernel.h"
 
 #include "base/integers.h"
 #include "compiler/cost/launches.h"
 #include "compiler/schedule/report/fused_ops.h"
+#include "compiler/schedule/split_variable.h"
 #include "program/kernel/inlining.h"
 
 #include <stdlib.h>
@@ -18,10 +19,11 @@ typedef struct {
   bool has_element;
   tv_element element;
   bool is_read, is_written;
-  bool has_partial_access;
+  bool has_variable_place;
+  uint64_t cuts;              // a bit for each element at which a store starts or ends
   tv_kernel_buffer *argument; // NULL if only these steps use it, and it is in a variable or scratch
   tv_kernel_buffer *buffer;   // where they work on it, unless that is `variable`
-  tv_inst *variable;
+  tv_split_variable *variable;
   int read_in, written_in; // the last epochs (intervals between barriers) that did so
 } usage;
 
@@ -61,6 +63,21 @@ static void note_element(tv_fused_kernel *fuser, usage *use, tv_element element)
   use->element = element;
 }
 
+static void note_place(usage *use, const tv_inst *access) {
+  uint64_t count = (uint64_t)element_count(use), lanes = (uint64_t)access->type.lanes;
+  const tv_inst *index = access->operands[0];
+  if (access->op == TV_K_PREFETCH || count > MOST_VARIABLE_LANES || lanes > count ||
+      (lanes < count && (index->op != TV_K_CONSTANT || index->immediate > count - lanes)))
+    use->has_variable_place = true;
+  else if (access->op == TV_K_STORE && lanes < count)
+    use->cuts |= (1 | UINT64_C(1) << lanes) << index->immediate;
+}
+
+// An access of the whole slot starts at 0, however its index is computed.
+static int place_in_variable(const usage *use, const tv_inst *index, int lanes) {
+  return lanes < element_count(use) ? (int)index->immediate : 0;
+}
+
 static void analyze_accesses(tv_fused_kernel *fuser, const tv_step *launch, const tv_inst_block *block) {
   for (int i = 0; i < block->insts.count; i++) {
     const tv_inst *inst = block->insts.items[i];
@@ -72,7 +89,7 @@ static void analyze_accesses(tv_fused_kernel *fuser, const tv_step *launch, cons
     note_element(fuser, use, inst->buffer->element);
     use->is_read |= inst->op == TV_K_LOAD;
     use->is_written |= inst->op == TV_K_STORE;
-    use->has_partial_access |= inst->op == TV_K_PREFETCH || inst->type.lanes != element_count(use);
+    note_place(use, inst);
   }
 }
 
@@ -156,7 +173,7 @@ static void assign_memory(tv_fused_kernel *fuser, usage *use) {
   int64_t count = element_count(use);
   bool is_own = is_internal(fuser, use->slot);
   bool is_variable =
-      !is_shared(fuser) && use->is_written && !use->has_partial_access && count <= most_lanes(fuser);
+      !is_shared(fuser) && use->is_written && !use->has_variable_place && count <= most_lanes(fuser);
   bool is_cached = builder->kernel->group_size && fuser->request.steps->kind == TV_STEP_WHILE &&
                    use->is_written && use->slot->bytes <= TV_MAX_FUSED_CACHED_BYTES;
   bool is_in_scratch =
@@ -166,8 +183,7 @@ static void assign_memory(tv_fused_kernel *fuser, usage *use) {
   use->buffer = is_in_scratch ? tv_k_scratch(builder, use->element, count) : use->argument;
   fuser->writes_arguments |= use->is_written && !is_in_scratch;
   if (is_variable)
-    use->variable =
-        tv_k_variable(builder, tv_k_splat(builder, tv_k_bits(builder, use->element, 0), (int)count));
+    use->variable = tv_k_split_variable(builder, use->element, (int)count, use->cuts);
 }
 
 static int compare_sizes(const void *a, const void *b) {
@@ -180,13 +196,13 @@ static int compare_sizes(const void *a, const void *b) {
 
 static tv_inst *read_slot(tv_fused_kernel *fuser, const usage *use, tv_inst *index, int lanes) {
   if (use->variable)
-    return tv_k_get(&fuser->builder, use->variable);
+    return tv_k_get_lanes(&fuser->builder, use->variable, place_in_variable(use, index, lanes), lanes);
   return tv_k_load(&fuser->builder, use->buffer, index, lanes);
 }
 
 static void write_slot(tv_fused_kernel *fuser, const usage *use, tv_inst *index, tv_inst *value) {
   if (use->variable)
-    tv_k_set(&fuser->builder, use->variable, value);
+    tv_k_set_lanes(&fuser->builder, use->variable, place_in_variable(use, index, value->type.lanes), value);
   else
     tv_k_store(&fuser->builder, use->buffer, index, value);
 }
@@ -404,7 +420,7 @@ static bool emit_iteration_as_task(tv_fused_kernel *fuser) {
   for (int i = 0; i < fuser->usages.count; i++) {
     const usage *use = fuser->usages.items[i];
     if (use->slot == tv_current_slot(loop->parallel_counter) && use->variable)
-      tv_k_set(builder, use->variable, tv_k_convert(builder, tv_k_task(builder), use->element));
+      tv_k_set_lanes(builder, use->variable, 0, tv_k_convert(builder, tv_k_task(builder), use->element));
     else if (use->argument && use->is_written && (use->is_read || use->variable))
       return false;
   }

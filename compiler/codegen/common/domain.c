@@ -151,13 +151,15 @@ static void count_access(const trial *run, const tv_note *note) {
   axis_set irregular = 0;
   find_steps(run, note->index, 1, steps, &irregular);
   bool is_load = note->kind == TV_NOTE_LOAD;
+  int64_t longest_near_step =
+      tv_elements[note->buffer->element].bytes > 1 ? TV_LONGEST_NEAR_STEP : TV_LONGEST_NEAR_BYTE_STEP;
   if (is_load)
     list_if_regular(run, note);
   for (int i = 0; i < domain->axes.count; i++) {
     tv_axis *axis = &domain->axes.items[i];
     int64_t step = steps[i];
-    bool is_near = is_load ? llabs(step) <= TV_LONGEST_NEAR_STEP
-                           : llabs(step) <= 1 || step == domain->interleaved_stores;
+    bool is_near =
+        is_load ? llabs(step) <= longest_near_step : llabs(step) <= 1 || step == domain->interleaved_stores;
     if (irregular >> i & 1 || !is_near)
       axis->scattered_accesses++;
     else if (step == 1)

@@ -125,6 +125,94 @@ static tv_inst *load_strided(tv_emitter *emitter, const tv_value *value, tv_kern
   return tv_k_deinterleave(builder, vectors, step, first);
 }
 
+// Consecutive elements that hold some of a vector's lanes.
+typedef struct {
+  const tv_index *start;
+  int length;
+  uint64_t lanes; // a bit for each
+} window;
+
+// From the lowest place that no window has yet, up to the last lane's within `width` of it. So it reads
+// nothing beyond the lanes' own elements.
+static window next_window(const tv_index *const *places, const tv_index *const *bases, uint64_t left,
+                          int width) {
+  int lowest = __builtin_ctzll(left);
+  for (uint64_t rest = left; rest; rest &= rest - 1) {
+    int lane = __builtin_ctzll(rest);
+    if (bases[lane] == bases[lowest] && places[lane]->constant < places[lowest]->constant)
+      lowest = lane;
+  }
+  window found = {.start = places[lowest]};
+  for (uint64_t rest = left; rest; rest &= rest - 1) {
+    int lane = __builtin_ctzll(rest);
+    int64_t distance = places[lane]->constant - found.start->constant;
+    if (bases[lane] == bases[lowest] && distance < width) {
+      found.lanes |= UINT64_C(1) << lane;
+      found.length = (int)tv_max(found.length, distance + 1);
+    }
+  }
+  return found;
+}
+
+// Lengthens a window to a power of two, which is one load, if the array has room after it or before it.
+static void round_window(tv_indexer *indexer, window *own, int64_t array_count) {
+  int length = (int)tv_round_up_to_power_of_two(own->length), added = length - own->length;
+  if (own->start->max + length > array_count) {
+    if (own->start->min < added)
+      return;
+    own->start = tv_index_offset(indexer, own->start, -added);
+  }
+  own->length = length;
+}
+
+// Where lanes lie at constant distances in a few windows, those are loaded and shuffled. Otherwise NULL.
+static tv_inst *load_windows(tv_emitter *emitter, const tv_value *value, tv_kernel_buffer *buffer,
+                             const tv_index *index) {
+  tv_kernel_builder *builder = &emitter->builder;
+  tv_indexer *indexer = &emitter->indexer;
+  int lanes = index->lanes, count = 0;
+  const tv_index *places[TV_MAX_LANES] = {0}, *bases[TV_MAX_LANES] = {0};
+  for (int lane = 0; lane < lanes; lane++) {
+    places[lane] = tv_index_in_lane(indexer, index, lane);
+    bases[lane] = tv_index_offset(indexer, places[lane], -places[lane]->constant);
+  }
+  window windows[TV_MAX_LANES];
+  int width = tv_shuffled_lanes(emitter->target, tv_elements[buffer->element].bytes);
+  for (uint64_t left = tv_low_bits(lanes); left; left &= ~windows[count++].lanes) {
+    if (2 * (count + 1) > lanes)
+      return NULL;
+    windows[count] = next_window(places, bases, left, width);
+  }
+  tv_inst *result = NULL;
+  for (window *own = windows; own < windows + count; own++) {
+    round_window(indexer, own, value->type->count);
+    uint8_t picks[TV_MAX_LANES], blend[TV_MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++) {
+      bool is_own = own->lanes >> lane & 1;
+      picks[lane] = (uint8_t)(is_own ? places[lane]->constant - own->start->constant : lane % own->length);
+      blend[lane] = (uint8_t)(is_own ? lanes + lane : lane);
+    }
+    tv_inst *part =
+        tv_k_shuffle(builder, tv_k_load(builder, buffer, tv_index_emit(indexer, own->start), own->length),
+                     NULL, picks, lanes);
+    result = result ? tv_k_shuffle(builder, result, part, blend, lanes) : part;
+  }
+  return result;
+}
+
+// Sums the terms that come from vectors of data, as a gather's do, so that each lane is extracted just once.
+static const tv_index *with_data_summed(tv_indexer *indexer, const tv_index *index) {
+  const tv_index *data = tv_index_constant(indexer, 0);
+  for (const tv_term *term = index->terms; term < index->terms + index->term_count; term++)
+    if (term->atom->lanes > 1 && term->atom->kind == TV_ATOM_VALUE)
+      data = tv_index_add(indexer, data,
+                          tv_index_value(indexer, term->atom->value, term->atom->min, term->atom->max),
+                          term->factor);
+  if (data->term_count < 2)
+    return index;
+  return tv_index_add(indexer, tv_index_add(indexer, index, data, -1), tv_index_opaque(indexer, data), 1);
+}
+
 bool tv_is_long_clamp(const tv_emitter *emitter, const tv_atom *atom) {
   return atom->kind == TV_ATOM_CLAMP && atom->operand >= TV_MIN_BRANCHING_CLAMP_ELEMENTS &&
          tv_model_of(emitter->target)->branches_on_clamps;
@@ -199,6 +287,10 @@ static tv_inst *load(tv_emitter *emitter, const tv_value *value, tv_kernel_buffe
   const tv_atom *clamp = lanes >= TV_MIN_BRANCHING_CLAMP_LANES ? sole_clamp(emitter, index) : NULL;
   if (clamp)
     return load_clamped(emitter, buffer, index, clamp);
+  index = with_data_summed(&emitter->indexer, index);
+  tv_inst *shuffled = longest > 1 ? load_windows(emitter, value, buffer, index) : NULL;
+  if (shuffled)
+    return shuffled;
   tv_inst *scalars[TV_MAX_LANES];
   for (int lane = 0; lane < lanes; lane++)
     scalars[lane] = tv_k_load(&emitter->builder, buffer, address_in_lane(emitter, index, lane), 1);

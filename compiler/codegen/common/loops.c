@@ -36,6 +36,11 @@ int tv_choose_vector_axis(const tv_domain *domain, int lanes) {
   return best;
 }
 
+double tv_element_cycles(const tv_domain *domain, const tv_target *target) {
+  int lanes = tv_register_lanes(domain, target), axis = tv_choose_vector_axis(domain, lanes);
+  return element_cost(domain, axis < 0 ? NULL : &domain->axes.items[axis], lanes);
+}
+
 static int64_t count_elements(const tv_domain *domain) {
   int64_t elements = 1;
   for (int i = 0; i < domain->axes.count; i++)

@@ -41,6 +41,8 @@ tv_schedule tv_schedule_domain(tv_emitter *emitter, tv_domain *domain, tv_loop_b
 tv_schedule tv_schedule_refined(tv_emitter *emitter, tv_domain *domain);
 // The axis that it takes for vectors of so many lanes, or -1.
 int tv_choose_vector_axis(const tv_domain *domain, int lanes);
+// About how many cycles an element takes with that axis.
+double tv_element_cycles(const tv_domain *domain, const tv_target *target);
 // How many of the domain's elements a register holds.
 int tv_register_lanes(const tv_domain *domain, const tv_target *target);
 

@@ -8,6 +8,10 @@ int tv_shuffle_group_lanes(tv_element element) {
   return 16 / tv_elements[element].bytes;
 }
 
+int tv_shuffled_lanes(const tv_target *target, int bytes) {
+  return (int)tv_min((bytes < 4 ? 16 : target->hardware.vector_bytes) / bytes, target->hardware.max_lanes);
+}
+
 // Joins a power of two of vectors, and overwrites the list.
 static tv_inst *concatenate(tv_kernel_builder *builder, tv_inst **parts, int count) {
   uint8_t in_order[TV_MAX_LANES];

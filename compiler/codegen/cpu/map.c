@@ -1,5 +1,5 @@
 // Maps on a CPU. Most take the generic schedule of loops.h. Two kinds do not, because their inputs and
-// results are not contiguous along the same long axis.
+// results are not contiguous along the same long axis. A third is in block_map.c.
 //
 // With a short last axis, as of complex numbers or points in space, vectors run along the axis before it:
 //
@@ -15,6 +15,7 @@
 #include "base/integers.h"
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/common/shuffles.h"
+#include "compiler/codegen/cpu/block_map.h"
 #include "compiler/codegen/lowerings.h"
 #include "compiler/cost/loops.h"
 
@@ -69,12 +70,21 @@ static bool has_short_rows(const tv_emitter *emitter, const tv_domain *domain) {
   return scatters_only_stores || !runs_along_last || domain->inner_inst_count > TV_HEAVY_MAP_INSTS;
 }
 
+static bool try_blocks(tv_emitter *emitter, const tv_domain *whole, double cycles) {
+  double least = (whole->inner_inst_count + 2) / (3.0 * tv_register_lanes(whole, emitter->target));
+  return emitter->fusion->element_outputs.items[0]->type->count >= TV_MIN_HOT_ELEMENTS &&
+         whole->axes.count > 1 && cycles > least && tv_try_block_map(emitter, whole, cycles);
+}
+
 static void lower_short_rows(tv_emitter *emitter, const tv_domain *whole) {
   int size = (int)whole->axes.items[whole->axes.count - 1].size;
   tv_domain domain = {.interleaved_stores = size};
   int64_t count = emitter->fusion->element_outputs.items[0]->type->count;
   tv_domain_add_axis(emitter->arena, &domain, (tv_axis){.size = count / size, .stride = size});
-  tv_schedule schedule = tv_schedule_domain(emitter, &domain, emit_short_rows, &size);
+  tv_domain_refine(&domain, emitter, emit_short_rows, &size);
+  if (try_blocks(emitter, whole, tv_element_cycles(&domain, emitter->target) / size))
+    return;
+  tv_schedule schedule = tv_schedule_refined(emitter, &domain);
   tv_emit_parallel_loops(emitter, &schedule, emit_short_rows, &size);
 }
 
@@ -294,7 +304,11 @@ void tv_lower_map(tv_emitter *emitter) {
   transposition job = {.emitter = emitter, .domain = &domain, .down = -1};
   if (may_rearrange && has_short_rows(emitter, &domain)) {
     lower_short_rows(emitter, &domain);
-  } else if (may_rearrange && find_transposed_inputs(&job)) {
+    return;
+  }
+  if (try_blocks(emitter, &domain, tv_element_cycles(&domain, emitter->target)))
+    return;
+  if (may_rearrange && find_transposed_inputs(&job)) {
     lower_transposition(&job);
   } else {
     tv_schedule schedule = tv_schedule_refined(emitter, &domain);

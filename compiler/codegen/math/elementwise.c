@@ -131,6 +131,12 @@ static tv_inst *round_away_from_zero(tv_kernel_builder *builder, tv_inst *x) {
   return tv_k_unary(builder, TV_K_TRUNC, pushed);
 }
 
+// Logic keeps masks in the width that their comparisons gave them.
+static tv_inst *compare_masks(tv_kernel_builder *builder, tv_kernel_op instruction, tv_inst *a, tv_inst *b) {
+  tv_kernel_op logic = instruction == TV_K_LT ? TV_K_AND : instruction == TV_K_LE ? TV_K_OR : TV_K_XOR;
+  return tv_k_binary(builder, logic, instruction == TV_K_NE ? a : tv_k_not(builder, a), b);
+}
+
 static tv_inst *compare(const operation *op) {
   static const struct {
     const char *direction;
@@ -152,7 +158,9 @@ static tv_inst *compare(const operation *op) {
     row++;
   TV_CHECK(op->builder->arena, row < TV_COUNT_OF(comparisons));
   bool is_swapped = comparisons[row].is_swapped;
-  return tv_k_binary(op->builder, comparisons[row].instruction, is_swapped ? b : a, is_swapped ? a : b);
+  tv_kernel_op instruction = comparisons[row].instruction;
+  return (a->type.element == TV_BOOL ? compare_masks : tv_k_binary)(op->builder, instruction,
+                                                                    is_swapped ? b : a, is_swapped ? a : b);
 }
 
 // Integers.
@@ -278,7 +286,9 @@ static const rule rules[TV_OP_COUNT] = {
     [TV_OP_CBRT] = {.floats = {.unary = tv_emit_cbrt}, .float_cost = 36},
     [TV_OP_CEIL] = {.floats = {.instruction = TV_K_CEIL}},
     [TV_OP_CLAMP] = {.floats = {.general = clamp}, .integers = {.general = clamp}, .float_cost = 3},
-    [TV_OP_COMPARE] = {.floats = {.general = compare}, .integers = {.general = compare}},
+    [TV_OP_COMPARE] = {.floats = {.general = compare},
+                       .integers = {.general = compare},
+                       .bools = {.general = compare}},
     [TV_OP_COSINE] = {.floats = {.unary = tv_emit_cos}, .float_cost = ANGLE_COST},
     [TV_OP_COUNT_LEADING_ZEROS] = {.integers = {.general = count_leading_zeros}, .reading = AS_UNSIGNED},
     [TV_OP_DIVIDE] = {.floats = {.instruction = TV_K_DIV},

@@ -99,3 +99,8 @@ def test_roll_by_a_variable(dtype):
 def test_short_rows_of_booleans(length):
     x = numbers(9001, length)
     assert_like_xla(lambda x: ((x > 90).any(1), (x > 5).all(1), (x > 50).argmax(1)), x)
+
+
+def test_comparisons_of_booleans():
+    comparisons = lax.eq, lax.ne, lax.lt, lax.le, lax.gt, lax.ge
+    assert_like_xla(lambda x: [compare(x[0] > 50, x[1] > 50) for compare in comparisons], numbers(2, 50))

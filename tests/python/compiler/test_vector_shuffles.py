@@ -69,3 +69,47 @@ def test_strided_reads_to_the_ends_of_an_array(step):
     check(
         lambda _, x: [x[::step] + 1, x[1:][::step] * 2, x[:, None][3:27][::step] - 1], numbered(12 * 31 + 1)
     )
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((1501, 5, 5), np.float32), ((701, 7, 7), np.uint8), ((2801, 2, 6), np.float64)]
+)
+def test_blocks_of_short_axes(shape, dtype):
+    x = numbered(*shape, dtype=dtype)
+    check(lambda xp, x: xp.pad(x.transpose(0, 2, 1)[:, ::-1], ((1, 2), (1, 0), (0, 2))), x)
+    check(lambda xp, x: xp.roll(x, 1, 2) + x[:, :, :1] + x[0, 0], x)
+    check(lambda xp, x: xp.repeat(x[::-1, :, ::2], 3, 2), x)
+
+
+def test_small_state_is_stored_in_pieces():
+    def step(xp, state, x):
+        return xp.concatenate([state[2:], state[:1] + x, state[1:2] * 3])
+
+    def run(xp, state, inputs):
+        if xp is jnp:
+            return jax.lax.scan(lambda state, x: (step(xp, state, x), None), state, inputs)[0]
+        for x in inputs:
+            state = step(xp, state, x)
+        return state
+
+    check(run, numbered(7, dtype=np.int32), numbered(40, dtype=np.int32))
+
+
+def test_stacked_points_are_read_many_times():
+    def matches(xp, text, words):
+        windows = xp.concatenate([text[:-2, :1], text[1:-1], text[2:]], 1)
+        return (windows <= words[:, None]).all(-1), (windows * words[:, None]).max(-1)
+
+    check(matches, numbered(1003, 2, dtype=np.int32), numbered(8, 5, dtype=np.int32))
+
+
+def test_windows_across_a_padding():
+    def crops(xp, images, starts):
+        padded = xp.pad(images, ((0, 0), (2, 2), (2, 2), (0, 0)), "reflect")
+        if xp is np:
+            return np.stack(
+                [image[i : i + 8, j : j + 8] for image, (i, j) in zip(padded, starts, strict=True)]
+            )
+        return jax.vmap(lambda image, at: jax.lax.dynamic_slice(image, (*at, 0), (8, 8, 3)))(padded, starts)
+
+    check(crops, numbered(20, 8, 8, 3, dtype=np.uint8), numbered(20, 2, dtype=np.int32) % 5)
