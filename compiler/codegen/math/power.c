@@ -12,6 +12,11 @@
 // Up to this many factors, multiplying takes fewer instructions than the general formula.
 enum { MOST_FACTORS = 16 };
 
+// The magnitude of a constant, and otherwise infinity.
+static double bound_of(const tv_inst *y) {
+  return y->op == TV_K_CONSTANT ? fabs(tv_decode_real(y->type.element, y->immediate)) : INFINITY;
+}
+
 // `low` is NULL where `high` is exact.
 static tv_split_real split_product(tv_kernel_builder *builder, tv_split_real a, tv_split_real b) {
   tv_inst *high = times(builder, a.high, b.high);
@@ -100,16 +105,16 @@ static tv_inst *power_of_f32(tv_kernel_builder *builder, tv_log_parts x, tv_inst
   return tv_k_convert(builder, tv_k_fma(builder, tail, times(builder, r, scale), scale), TV_F32);
 }
 
-// A logarithm is head.high + head.low + fifth * series, to about 2^-65. `rough` has 16 bits, and is ready
-// early.
+// A logarithm is head.high + head.low + factor * series. `rough` has a few bits, and is ready early.
 typedef struct {
   tv_split_real head;
-  tv_inst *fifth, *series, *rough;
+  tv_inst *factor, *series, *rough;
 } long_logarithm;
 
 // n log(2) + 2 s + 2 s^3 / 3 + s^5 P(s^2), where s = f / (2 + f). The rounding errors of the first three
-// terms are summed beside the chain of dependent instructions, and not in it.
-static long_logarithm long_logarithm_of(tv_kernel_builder *builder, tv_log_parts x) {
+// terms are summed beside the chain of dependent instructions, and not in it. A small exponent needs only
+// those of the first two.
+static long_logarithm long_logarithm_of(tv_kernel_builder *builder, tv_log_parts x, bool has_small_exponent) {
   // The first has 42 bits, so that its product with n is exact.
   const double log2_high = 0x1.62e42fefa38p-1, log2_low = 0x1.ef35793c7673p-45;
   const double two_thirds_low = 0x1.5555555555555p-55, mean_of_series = 0.407;
@@ -118,14 +123,19 @@ static long_logarithm long_logarithm_of(tv_kernel_builder *builder, tv_log_parts
   tv_split_real z = exact_product(builder, s, s);
   tv_split_real cube = split_product(builder, z, (tv_split_real){s, NULL});
   tv_split_real linear = split_fma(builder, s, two, with_real(builder, TV_K_MUL, x.n, log2_high));
-  tv_split_real cubic = split_fma(builder, cube.high, two_thirds, linear.high);
-  tv_inst *cube_weight = tv_k_fma(builder, z.high, real_like(builder, f, mean_of_series), two_thirds);
-
-  // The division's residual adds itself times 1 / (1 + s), which is nearly (1 - s) (1 + z + z^2).
+  tv_inst *low = tv_k_fma(builder, x.n, real_like(builder, f, log2_low), linear.low);
+  // The division's residual adds itself times 1 / (1 + s), which is (1 - s) (1 + z + z^2 + ...).
   tv_inst *residual = less_product(builder, less_product(builder, f, s, two), s, f);
   residual = less_product(builder, residual, residual, s);
+  if (has_small_exponent)
+    return (long_logarithm){{linear.high, plus(builder, low, residual)},
+                            cube.high,
+                            tv_evaluate_in_parallel(builder, (tv_polynomial)TV_POLYNOMIAL(log_f64), z.high),
+                            linear.high};
+
+  tv_split_real cubic = split_fma(builder, cube.high, two_thirds, linear.high);
+  tv_inst *cube_weight = tv_k_fma(builder, z.high, real_like(builder, f, mean_of_series), two_thirds);
   residual = tv_k_fma(builder, residual, tv_k_fma(builder, z.high, z.high, z.high), residual);
-  tv_inst *low = tv_k_fma(builder, x.n, real_like(builder, f, log2_low), linear.low);
   low = tv_k_fma(builder, cube.high, real_like(builder, f, two_thirds_low), low);
   low = plus(builder, plus(builder, low, residual), tv_k_fma(builder, cube.low, cube_weight, cubic.low));
   return (long_logarithm){
@@ -138,13 +148,14 @@ static long_logarithm long_logarithm_of(tv_kernel_builder *builder, tv_log_parts
 // y log(x) = k log(2) + r + d, with d so small that exp(d) is 1 + d.
 static tv_inst *power_of_f64(tv_kernel_builder *builder, tv_log_parts x, tv_inst *y) {
   enum { REACH = 750 }; // beyond the logarithms of f64
+  enum { SMALL_EXPONENT = 4 };
   const double log2_low = 2.3190468138462996e-17;
-  long_logarithm logarithm = long_logarithm_of(builder, x);
+  long_logarithm logarithm = long_logarithm_of(builder, x, bound_of(y) <= SMALL_EXPONENT);
   tv_inst *shifter = tv_exponent_shifter(builder, y), *one = real_like(builder, y, 1);
   tv_inst *shifted = tv_k_fma(builder, logarithm.rough, with_real(builder, TV_K_MUL, y, M_LOG2E), shifter);
   tv_inst *k = minus(builder, shifted, shifter);
   tv_split_real head = exact_product(builder, y, logarithm.head.high);
-  tv_split_real r = split_fma(builder, times(builder, y, logarithm.fifth), logarithm.series,
+  tv_split_real r = split_fma(builder, times(builder, y, logarithm.factor), logarithm.series,
                               tv_k_fma(builder, k, real_like(builder, y, -M_LN2), head.high));
   tv_inst *d = tv_k_fma(builder, k, real_like(builder, y, -log2_low), head.low);
   d = plus(builder, tv_k_fma(builder, y, logarithm.head.low, d), r.low);
@@ -153,10 +164,11 @@ static tv_inst *power_of_f64(tv_kernel_builder *builder, tv_log_parts x, tv_inst
   tv_inst *low = tv_k_fma(builder, d, high, plus(builder, minus(builder, one, high), r.high));
   low = tv_k_fma(builder, tv_evaluate_in_parallel(builder, (tv_polynomial)TV_POLYNOMIAL(exp_f64), r.high),
                  tv_k_fma(builder, square, d, square), low);
-  tv_inst *scales[2];
-  tv_split_power_of_shifted(builder, shifted, scales);
-  tv_inst *result =
-      times(builder, tv_k_fma(builder, low, scales[0], times(builder, high, scales[0])), scales[1]);
+  tv_inst *scales[2] = {tv_power_of_shifted(builder, shifted), NULL};
+  if (bound_of(y) > 0.99) // or else 2^k is a normal number
+    tv_split_power_of_shifted(builder, shifted, scales);
+  tv_inst *result = tv_k_fma(builder, low, scales[0], times(builder, high, scales[0]));
+  result = scales[1] ? times(builder, result, scales[1]) : result;
 
   tv_inst *exponent = times(builder, y, logarithm.rough);
   tv_inst *beyond = at_least(builder, with_real(builder, TV_K_MUL, exponent, INFINITY), 0);
@@ -193,7 +205,7 @@ tv_inst *tv_emit_power(tv_kernel_builder *builder, tv_inst *x, tv_inst *y) {
   result = bitwise(builder, TV_K_OR, result, bitwise(builder, TV_K_AND, x, sign));
   // 1^y and x^0 are 1, even for a NaN.
   tv_inst *one = real_like(builder, x, 1);
-  if (y->op == TV_K_CONSTANT && isnormal(tv_decode_real(y->type.element, y->immediate)))
+  if (isnormal(bound_of(y)))
     return result;
   tv_inst *is_one =
       tv_k_binary(builder, TV_K_OR, tv_k_binary(builder, TV_K_EQ, x, one), with_real(builder, TV_K_EQ, y, 0));

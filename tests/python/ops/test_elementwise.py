@@ -148,7 +148,9 @@ def test_power_at_every_size(dtype, count=20000):
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64], ids=name_of)
 def test_powers_with_constants(dtype, count=500):
-    exponents = np.array([0, 1, 2, -1, 0.5, -0.5, 3, 4, 7, -2, -13, 1.5, -2.5, 17, 0.36, -np.inf], dtype)
+    exponents = np.array(
+        [0, 1, 2, -1, 0.5, -0.5, 3, 4, 7, -2, -13, 1.5, -2.5, 17, 0.36, -3.9, -np.inf], dtype
+    )
     bases = np.array([2, 0.5, 10, -3], dtype)
     generator = np.random.default_rng(5)
     x = [np.append(bases_for(np.full(count, y), dtype, generator), edge_floats(dtype)) for y in exponents]
