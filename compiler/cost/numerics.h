@@ -4,8 +4,6 @@
 
 #include "base/integers.h"
 
-#include <stdbool.h>
-
 // FFTs. Rounding: the first and the last. Bench: spectrogram, fft_prime.
 enum {
   TV_MAX_TWIDDLE_TABLE_ENTRIES = 1 << 14, // more are products from two tables, which keeps constants small
@@ -37,19 +35,12 @@ enum {
   TV_MAX_UNROLLED_ORDER = 4,          // up to here, unrolled arithmetic that fuses is faster
   TV_MIN_DOT_SUBSTITUTION_ORDER = 32, // below, sums across lanes cost more than they save
   TV_MAX_SPECTRAL_ORDER = 64,         // for eigh and the SVD; beyond, a group leaves the L2 cache
-  TV_MAX_LONE_SPECTRAL_ORDER = 25,    // beyond, LAPACK divides and conquers, which gives other signs
-  TV_MIN_SPECTRAL_BATCH = 4,          // in matrices
   TV_MAX_TWO_REGISTER_ORDER = 8, // up to here, two registers of matrices hide the latency of the rotations
 };
 
 // The right-hand sides of one task of a solve: enough to repay the task, and to reuse the matrix.
 static inline int64_t tv_max_task_sides(int64_t order) {
   return tv_max(2048 / order / 32, 1) * 32;
-}
-
-// The bound of LAPACK's gesdd, whose choice also decides the vectors' signs.
-static inline bool tv_svd_starts_with_qr(int64_t order, int64_t length) {
-  return length > order && length >= order * 11 / 6;
 }
 
 // Rounding. Bench: cond_keeps_matrix.

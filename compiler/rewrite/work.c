@@ -22,7 +22,7 @@ double tv_iterations_of(const tv_node *node) {
   const tv_type *first = node->operands.count ? tv_operand(node, 0)->type : NULL;
   double elements = fmax(made, most_elements(&node->operands));
   bool is_cubic = tv_is_tiled_matmul(node->op) || node->op == TV_OP_LU || node->op == TV_OP_SUBSTITUTE ||
-                  node->op == TV_OP_LAPACK_CALL;
+                  node->op == TV_OP_MATRIX_ROUTINE || node->op == TV_OP_LAPACK_CALL;
   if (!is_cubic || !first || !first->rank)
     return elements;
   return (tv_is_tiled_matmul(node->op) ? made : elements) * (double)first->dims[first->rank - 1];

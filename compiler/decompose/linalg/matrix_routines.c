@@ -30,15 +30,13 @@ static int solve_lanes(const problem *size) {
   return size->sides < size->lanes ? size->lanes : 1;
 }
 
-// A few matrices gain less, so they are taken only where the kernel takes LAPACK's steps, which fix the
-// vectors' signs.
-static int spectral_lanes(const tv_target *target, const problem *size, bool is_usual_form) {
+static int spectral_lanes(const tv_target *target, const problem *size) {
   int64_t order = tv_min(size->rows, size->columns);
   if (tv_max(size->rows, size->columns) > TV_MAX_ROUTINE_LENGTH ||
       size->largest > (int64_t)TV_MAX_SPECTRAL_ORDER * TV_MAX_SPECTRAL_ORDER)
     return 0;
-  if (size->batch < TV_MIN_SPECTRAL_BATCH || !is_within(size, order, TV_MAX_SPECTRAL_ORDER))
-    return is_usual_form && order <= TV_MAX_LONE_SPECTRAL_ORDER;
+  if (!is_within(size, order, TV_MAX_SPECTRAL_ORDER))
+    return 1;
   bool takes_two = order <= TV_MAX_TWO_REGISTER_ORDER && size->batch >= 4LL * size->lanes &&
                    2 * size->lanes <= target->hardware.max_lanes;
   return takes_two ? 2 * size->lanes : size->lanes;
@@ -60,10 +58,7 @@ static int wanted_lanes(const tv_target *target, const char *routine, const tv_d
                                                             : 1;
   if (!strcmp(routine, "tridiagonal_solve"))
     return flags->items[0] ? 0 : solve_lanes(size);
-  if (!strcmp(routine, "eigh"))
-    return spectral_lanes(target, size, flags->items[0]);
-  bool is_usual_form = size->rows >= size->columns || tv_svd_starts_with_qr(size->rows, size->columns);
-  return !strcmp(routine, "svd") ? spectral_lanes(target, size, is_usual_form) : 0;
+  return !strcmp(routine, "eigh") || !strcmp(routine, "svd") ? spectral_lanes(target, size) : 0;
 }
 
 // A bound on the entries of one matrix's scratch, with the padding of its rows.

@@ -47,7 +47,7 @@ import jax, jax.numpy as jnp
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 assert jax.jit(lambda x: jax.pure_callback(lambda x: x * 3, x, x))(2.0) == 6
-assert jnp.allclose(jnp.linalg.svd(2 * jnp.eye(40), compute_uv=False), 2)
+assert jnp.allclose(jnp.linalg.svd(2 * jnp.eye(70), compute_uv=False), 2)
 assert 0 <= lax.rng_uniform(0.0, 1.0, ()) < 1
 assert jax.pmap(lambda x: lax.psum(x + lax.axis_index("i"), "i"), "i")(jnp.ones(2)).tolist() == [3, 3]
 policy = jax.checkpoint_policies.save_and_offload_only_these_names(

@@ -94,9 +94,10 @@ def test_eigh_of_awkward_matrices_ignores_their_neighbours(order, dtype):
 
 
 @runs_once
-def test_lone_matrices_in_a_loop_have_lapacks_signs():
-    a = np.random.default_rng(0).standard_normal((20, 11, 5))
-    symmetric = a.mT @ a - 11 * np.eye(5)
+@pytest.mark.parametrize("shape", [(11, 5), (6, 7)])
+def test_lone_matrices_in_a_loop_have_lapacks_signs(shape):
+    a = np.random.default_rng(0).standard_normal((20, *shape))
+    symmetric = a.mT @ a - shape[0] * np.eye(shape[1])
     (vectors, _), (u, _, vh) = on_trivet(
         jax.jit(lambda *both: lax.map(lambda x: (linalg.eigh(x[0]), linalg.svd(x[1])), both)), symmetric, a
     )

@@ -126,6 +126,6 @@ void tv_group_eigh(tv_group *g) {
     iterate(g, &problem, top);
   tv_sort_problem(g, &problem, false);
   tv_store_vectors(g, &problem,
-                   (tv_vectors){.own = problem.rotations[0], .inner = reflectors, .rows = order});
+                   (tv_vectors){.rotations = problem.rotations[0], .inner = reflectors, .rows = order});
   tv_store_spectrum(g, &problem, 1, false);
 }

@@ -119,9 +119,7 @@ void tv_store_vectors(const tv_group *g, const tv_iteration *problem, tv_vectors
   TV_FOR_RANGE(j, g, at(g, 0), at(g, problem->order)) {
     tv_inst *sign = tv_times_sign(g, real(g, 1), item(g, problem->d, j));
     TV_FOR_RANGE(i, g, at(g, 0), at(g, problem->order)) {
-      tv_inst *value = entry(g, vectors.own, j, i);
-      if (vectors.other.scratch)
-        value = choose(g, problem->is_reversed, entry(g, vectors.other, j, i), value);
+      tv_inst *value = entry(g, vectors.rotations, j, i);
       set_entry(g, x, i, j, with_positive_zero(g, vectors.takes_signs ? times(g, value, sign) : value));
     }
   }

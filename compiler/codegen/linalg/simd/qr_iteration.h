@@ -1,5 +1,6 @@
 // What eigh and the SVD share: the implicit QR iteration on a tridiagonal or bidiagonal matrix, for a group.
-// Both take the steps of LAPACK's steqr and bdsqr, so their vectors usually have LAPACK's signs.
+// Both take the steps of LAPACK's steqr and bdsqr, so up to an order of 25, where LAPACK uses those, the
+// vectors usually have its signs.
 //
 // The lanes deflate the same row at the same time. A lane that has finished it, or whose unreduced block does
 // not reach a row, rotates by zero there, so no result depends on another lane.
@@ -46,12 +47,12 @@ void tv_rotate_rows(const tv_group *g, tv_view a, const tv_index *i, tv_inst *co
 // Undoes the reversal, and sorts the rows: by ascending `d`, or by descending magnitude.
 void tv_sort_problem(const tv_group *g, const tv_iteration *problem, bool by_magnitude);
 
-// Vectors of `rows` entries: `own`, or `other` where the matrix was reversed, extended by the identity and
-// multiplied by the inner and then the outer reflectors.
+// Vectors of `rows` entries: the rotations, extended by the identity and multiplied by the inner and then the
+// outer reflectors.
 typedef struct {
   int result;
   int64_t rows;
-  tv_view own, other;
+  tv_view rotations;
   tv_reflectors inner, outer;
   bool takes_signs;   // those of negative entries of `d` are negated
   bool is_transposed; // the result has them in its rows

@@ -1,10 +1,9 @@
 // The SVD for a group of matrices: Golub-Kahan bidiagonalization, and then the implicit QR iteration with the
 // tests and the zero shift of Demmel and Kahan, which keep small singular values accurate. It deflates from
 // the bottom, so the small end is turned there first; that also transposes the matrix, and so exchanges the
-// two sides. A long matrix is first reduced to a square by QR, and any other wide one is transposed.
+// two sides. A long matrix is first reduced to a square by QR or LQ.
 #include "compiler/codegen/linalg/simd/qr_iteration.h"
 #include "compiler/codegen/linalg/simd/shorthand.h"
-#include "compiler/cost/numerics.h"
 
 enum { RIGHT, LEFT };
 
@@ -204,16 +203,40 @@ static tv_view reduce_to_square(const tv_group *g, tv_reflectors all, bool trans
   return square;
 }
 
-static void bidiagonalize(const tv_group *g, tv_view a, tv_reflectors *sides) {
-  sides[LEFT] = tv_new_reflectors(g, a, 0);
-  sides[RIGHT] = tv_new_reflectors(g, transposed(a), 1);
-  sides[LEFT].taus.rows -= a.rows == a.columns; // reflectors of one entry are the identity
-  sides[RIGHT].taus.rows--;
-  TV_FOR_RANGE(k, g, at(g, 0), at(g, sides[LEFT].taus.rows)) {
-    tv_clear_column(g, sides[LEFT], k);
-    if (sides[RIGHT].taus.rows > 0) {
-      tv_clear_column(g, sides[RIGHT], tv_emit_if_below(g->emitter, k, sides[RIGHT].taus.rows));
+// A wide matrix becomes lower bidiagonal, as its transpose is what the reflectors clear.
+static void bidiagonalize(const tv_group *g, tv_view a, bool is_transposed, tv_reflectors *sides) {
+  tv_reflectors first = tv_new_reflectors(g, a, 0), second = tv_new_reflectors(g, transposed(a), 1);
+  first.taus.rows -= a.rows == a.columns; // reflectors of one entry are the identity
+  second.taus.rows--;
+  TV_FOR_RANGE(k, g, at(g, 0), at(g, first.taus.rows)) {
+    tv_clear_column(g, first, k);
+    if (second.taus.rows > 0) {
+      tv_clear_column(g, second, tv_emit_if_below(g->emitter, k, second.taus.rows));
       tv_emit_end(g->emitter);
+    }
+  }
+  sides[LEFT] = is_transposed ? second : first;
+  sides[RIGHT] = is_transposed ? first : second;
+}
+
+static void rotate_to_upper(const tv_group *g, const tv_iteration *problem) {
+  TV_FOR_RANGE(i, g, at(g, 0), at(g, problem->order - 1)) {
+    tv_rotation turn = tv_givens(g, item(g, problem->d, i), item(g, problem->e, i));
+    tv_inst *below = item(g, problem->d, past(g, i, 1));
+    set_item(g, problem->d, i, turn.length);
+    set_item(g, problem->e, i, times(g, turn.sine, below));
+    set_item(g, problem->d, past(g, i, 1), times(g, turn.cosine, below));
+    tv_rotate_rows(g, problem->rotations[LEFT], i, turn.cosine, turn.sine);
+  }
+}
+
+static void exchange_reversed_sides(const tv_group *g, const tv_iteration *problem) {
+  const tv_view *sides = problem->rotations;
+  TV_FOR_RANGE(i, g, at(g, 0), at(g, problem->order > 2 ? sides->rows : 0)) {
+    TV_FOR_STRIPS(strip, g, at(g, 0), sides->columns, sides->width, 1) {
+      tv_inst *old[2] = {piece(g, sides[RIGHT], i, strip, 0), piece(g, sides[LEFT], i, strip, 0)};
+      for (int side = RIGHT; side <= LEFT; side++)
+        set_piece(g, sides[side], i, strip, 0, choose(g, problem->is_reversed, old[!side], old[side]));
     }
   }
 }
@@ -226,31 +249,36 @@ void tv_group_svd(tv_group *g) {
   tv_load_operand(g, 0, is_wide ? transposed(a) : a, TV_WHOLE_MATRIX);
   tv_iteration problem = tv_prepare_matrix(g, a, false);
   tv_reflectors none = {0}, outer = none, sides[2];
-  if (tv_svd_starts_with_qr(order, length)) {
+  if (length > order && length >= order * 11 / 6) { // as in gesdd, since this also decides the vectors' signs
     outer = tv_new_reflectors(g, a, 0);
     a = reduce_to_square(g, outer, is_wide);
   }
-  bidiagonalize(g, a, sides);
+  bool is_lower = a.rows > a.columns && is_wide;
+  bidiagonalize(g, a, is_lower, sides);
   problem.d = diagonal_of(a, 0, 0);
   problem.e = diagonal_of(a, 0, 1);
 
   for (int side = RIGHT; side <= LEFT && has_vectors; side++)
     problem.rotations[side] = tv_new_identity(g, order, order);
+  if (is_lower)
+    rotate_to_upper(g, &problem);
   tv_inst *threshold = absolute_threshold(g, &problem);
   if (order > 2)
     problem.is_reversed =
         is_below(g, magnitude(g, problem.d, at(g, 0)), magnitude(g, problem.d, at(g, order - 1)));
+  if (is_lower) // otherwise both are the identity
+    exchange_reversed_sides(g, &problem);
   tv_reverse_problem(g, &problem);
   TV_FOR_RANGE(done, g, at(g, 0), at(g, order - 1))
     iterate(g, &problem, back_from(g, order - 1, done), threshold);
+  exchange_reversed_sides(g, &problem);
   tv_sort_problem(g, &problem, true);
   for (int side = RIGHT; side <= LEFT && has_vectors; side++) {
-    bool is_u = (side == LEFT) != (is_wide && !outer.taus.scratch);
+    bool is_u = side == LEFT;
     tv_store_vectors(g, &problem,
                      (tv_vectors){.result = is_u ? 1 : 2,
                                   .rows = is_u ? g->rows : g->columns,
-                                  .own = problem.rotations[side],
-                                  .other = problem.rotations[!side],
+                                  .rotations = problem.rotations[side],
                                   .inner = sides[side],
                                   .outer = is_u != is_wide ? outer : none,
                                   .takes_signs = side == (order > 1 ? RIGHT : LEFT), // as in LAPACK
