@@ -89,10 +89,11 @@ void tv_symv_columns(const tv_lapack_job *job, void *y, tv_matrix a, const void 
   }
 }
 
-void tv_gemv_twice(const tv_lapack_job *job, tv_matrix a, const void *x, void *y, void *r, void *z) {
+void tv_gemv_twice(const tv_lapack_job *job, tv_matrix a, const void *x, void *y, void *r, void *z,
+                   bool is_chained) {
   const tv_kernels *kernels = tv_kernels_for(a.element);
   if (kernels) {
-    kernels->gemv_twice(&a, x, y, r, z);
+    kernels->gemv_twice(&a, x, y, r, z, is_chained);
     return;
   }
   for (int first = 0; first < a.columns; first += CACHED_COLUMNS) {
@@ -100,7 +101,8 @@ void tv_gemv_twice(const tv_lapack_job *job, tv_matrix a, const void *x, void *y
     tv_matrix dots = {(double complex[CACHED_COLUMNS]){0}, a.element, some.columns, 1, CACHED_COLUMNS};
     tv_gemv(job, dots.data, 1, 'C', some, x);
     tv_axpy(job, entry(y, &a, first), 1, dots);
-    tv_axpy(job, entry(r, &a, first), -1, dots);
+    if (is_chained)
+      tv_axpy(job, entry(r, &a, first), -1, dots);
     tv_gemv(job, z, 1, 'N', some, entry(r, &a, first));
   }
 }

@@ -18,8 +18,9 @@ void tv_gemv(const tv_lapack_job *job, void *y, double _Complex alpha, char lett
 // Adds to y what some columns of a Hermitian matrix, and their mirror images, give in a product with x. `a`
 // starts on the diagonal, and only its lower part is read. It is square, or has a multiple of 4 columns.
 void tv_symv_columns(const tv_lapack_job *job, void *y, tv_matrix a, const void *x);
-// With t = a' * x: y += t, r -= t, and then z += a * r. The matrix comes from memory once.
-void tv_gemv_twice(const tv_lapack_job *job, tv_matrix a, const void *x, void *y, void *r, void *z);
+// With t = a' * x: y += t, r -= t if `is_chained`, and then z += a * r. The matrix comes from memory once.
+void tv_gemv_twice(const tv_lapack_job *job, tv_matrix a, const void *x, void *y, void *r, void *z,
+                   bool is_chained);
 
 // These three are for one column.
 void tv_axpy(const tv_lapack_job *job, void *y, double _Complex alpha, tv_matrix x);

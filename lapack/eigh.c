@@ -6,8 +6,6 @@
 #include "lapack/routines.h"
 #include "lapack/spectral.h"
 
-#include <math.h>
-
 enum { MIN_LARGE_ORDER = 33 };
 
 void tv_lapack_eigh(tv_lapack_job *job) {
@@ -49,23 +47,5 @@ bool tv_lapack_large_eigh(tv_lapack_job *job) {
   if (!is_lower)
     tv_matrix_conjugate(vectors);
   tv_job_copy(job, &job->results[0], &vectors, true);
-  return true;
-}
-
-// The updates spill over the diagonal, so the upper triangle is copied from the operand again.
-bool tv_lapack_large_tridiagonal(tv_lapack_job *job) {
-  tv_matrix stored = job->operands[0];
-  int n = stored.rows;
-  if (n < MIN_LARGE_ORDER || !job->flags[0] || isinf(tv_job_largest(job, stored, TV_UPPER)))
-    return false;
-  tv_matrix a = tv_job_transposed(job, stored);
-  double *diagonal = tv_job_vector(job, TV_F64, 2.0 * n), *beside = diagonal + n;
-  tv_tridiagonalise(job, a, diagonal, beside, tv_as_column(job->results[3]));
-  tv_store_values(job->results[1], diagonal, 0);
-  tv_store_values(job->results[2], beside, 0);
-  tv_job_copy(job, &job->results[0], &a, true);
-  for (int column = 0; column < n; column++)
-    tv_matrix_copy(tv_column_from(job->results[0], column + 1, column),
-                   tv_column_from(stored, column + 1, column));
   return true;
 }

@@ -33,7 +33,7 @@ typedef struct {
   void (*transposed_gemv)(double alpha, const tv_matrix *a, const void *x, void *y);
   // These two are as in blas.h.
   void (*symv_columns)(const tv_matrix *a, const void *x, void *y);
-  void (*gemv_twice)(const tv_matrix *a, const void *x, void *y, void *r, void *z);
+  void (*gemv_twice)(const tv_matrix *a, const void *x, void *y, void *r, void *z, bool is_chained);
   // Each unknown has TV_LEAF_BYTES of right-hand sides, `step` elements after those of the one before.
   void (*substitute)(const tv_leaf_system *system, void *x, int64_t step);
   // Of as many columns as fill whole vectors. Returns that number.

@@ -296,7 +296,8 @@ KERNEL void TYPED(symv_columns)(const tv_matrix *a, const void *vector, void *re
 }
 
 // Software pipelining: a sweep adds the columns that the one before it has dotted, and left in the cache.
-KERNEL void TYPED(gemv_twice)(const tv_matrix *a, const void *x, void *dots, void *residuals, void *z) {
+KERNEL void TYPED(gemv_twice)(const tv_matrix *a, const void *x, void *dots, void *residuals, void *z,
+                              bool is_chained) {
   REAL *y = dots, *r = residuals;
   int whole = a->columns / SWEEP_COLUMNS * SWEEP_COLUMNS;
   TYPED(sweep) s = {a->data, x, a->data, z, a->stride, a->rows, {0}, {0}};
@@ -307,7 +308,9 @@ KERNEL void TYPED(gemv_twice)(const tv_matrix *a, const void *x, void *dots, voi
       TYPED(run_sweep)(&s, DOTS, SWEEP_COLUMNS);
     UNROLLED_FOR(int j = 0; j < SWEEP_COLUMNS; j++) {
       y[first + j] += s.sums[j];
-      s.factors[j] = r[first + j] -= s.sums[j];
+      if (is_chained)
+        r[first + j] -= s.sums[j];
+      s.factors[j] = r[first + j];
     }
     s.added = s.dotted;
     s.dotted += SWEEP_COLUMNS * s.stride;
@@ -319,7 +322,8 @@ KERNEL void TYPED(gemv_twice)(const tv_matrix *a, const void *x, void *dots, voi
     tv_matrix rest = tv_columns(*a, column, 1);
     TYPED(dot_columns)(1, &rest, 0, 1, x, &dot);
     y[column] += dot;
-    r[column] -= dot;
+    if (is_chained)
+      r[column] -= dot;
     TYPED(add_columns)(1, a, column, 1, r, z);
   }
 }

@@ -31,7 +31,7 @@ static const routine routines[] = {
     {ROUTINE(eig), NONE, false, NULL},
     {ROUTINE(eigh), NONE, false, tv_lapack_large_eigh},
     {ROUTINE(form_q), NONE, false, tv_lapack_large_form_q},
-    {ROUTINE(hessenberg), 0, false, NULL},
+    {ROUTINE(hessenberg), 0, false, tv_lapack_large_hessenberg},
     {ROUTINE(lu), 0, true, tv_lapack_large_lu},
     {ROUTINE(pivoted_qr), 0, false, NULL},
     {ROUTINE(qr), 0, false, tv_lapack_large_qr},

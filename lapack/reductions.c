@@ -20,10 +20,12 @@ enum {
   UPDATE_COLUMNS = 48,
 };
 
+typedef enum { TRIDIAGONAL, BIDIAGONAL, HESSENBERG } form;
+
 typedef struct {
   tv_lapack_job *job;
   tv_matrix a, left, right;
-  bool is_hermitian;
+  form form;
   int step, delayed; // the column being reduced, and how many columns `left` and `right` have so far
   int task_count;
   tv_matrix partials, ones;
@@ -31,8 +33,8 @@ typedef struct {
   tv_matrix scaled;
 } reduction;
 
-static reduction prepare(tv_lapack_job *job, tv_matrix a, bool is_hermitian) {
-  reduction work = {.job = job, .a = a, .is_hermitian = is_hermitian};
+static reduction prepare(tv_lapack_job *job, tv_matrix a, form wanted) {
+  reduction work = {.job = job, .a = a, .form = wanted};
   work.left = tv_job_padded(job, a.element, a.rows, 2 * PANEL);
   work.right = tv_job_padded(job, a.element, a.columns, 2 * PANEL);
   work.partials = tv_job_padded(job, a.element, a.rows, MAX_TASKS);
@@ -59,17 +61,23 @@ static int aligned(int row) {
   return row / ALIGNMENT * ALIGNMENT;
 }
 
+// The first row of a column that the remaining steps change.
+static int top_of(const reduction *work, int column) {
+  return work->form == TRIDIAGONAL ? column : work->form == BIDIAGONAL ? work->step : 0;
+}
+
 static void count_tasks(reduction *work, int first) {
   int columns = work->a.columns - first;
-  int64_t bytes = (int64_t)(work->a.rows - first) * columns * tv_elements[work->a.element].bytes;
-  int most = (int)tv_min(bytes / (1 + work->is_hermitian) / MIN_TASK_BYTES, MAX_TASKS);
+  int64_t bytes =
+      (int64_t)(work->a.rows - top_of(work, first)) * columns * tv_elements[work->a.element].bytes;
+  int most = (int)tv_min(bytes / (1 + (work->form == TRIDIAGONAL)) / MIN_TASK_BYTES, MAX_TASKS);
   work->task_count = tv_split(columns, MIN_TASK_COLUMNS, most, 1).count;
 }
 
 // The strips of the columns from `first` have equal areas.
 static int strip_start(const reduction *work, int first, int strip, int strip_count) {
   double share = (double)strip / strip_count;
-  int offset = (int)((work->a.columns - first) * (work->is_hermitian ? 1 - sqrt(1 - share) : share));
+  int offset = (int)((work->a.columns - first) * (work->form == TRIDIAGONAL ? 1 - sqrt(1 - share) : share));
   return strip == strip_count ? work->a.columns : first + offset / 4 * 4;
 }
 
@@ -79,8 +87,8 @@ static void update_strip(void *context, int strip, int slot) {
   int end = strip_start(work, work->step, strip + 1, work->task_count);
   for (int first = strip_start(work, work->step, strip, work->task_count), width; first < end;
        first += width) {
-    int top = work->is_hermitian ? first : work->step;
-    width = work->is_hermitian && end - first >= 2 * UPDATE_COLUMNS ? UPDATE_COLUMNS : end - first;
+    int top = top_of(work, first);
+    width = work->form == TRIDIAGONAL && end - first >= 2 * UPDATE_COLUMNS ? UPDATE_COLUMNS : end - first;
     tv_gemm(work->job, tv_columns(tv_trailing(work->a, top, first), 0, width), TV_SUBTRACT, "NC",
             delayed(work, work->left, top), tv_rows(delayed(work, work->right, first), 0, width));
   }
@@ -95,7 +103,8 @@ static void begin_step(reduction *work, int step) {
     work->delayed = 0;
   }
   adjoint_of_row(work->small.data, tv_rows(delayed(work, work->right, step), 0, 1));
-  tv_gemv(work->job, tv_matrix_at(&work->a, step, step), -1, 'N', delayed(work, work->left, step),
+  int top = top_of(work, step);
+  tv_gemv(work->job, tv_matrix_at(&work->a, top, step), -1, 'N', delayed(work, work->left, top),
           work->small.data);
 }
 
@@ -114,19 +123,20 @@ static void place(tv_matrix to, int column, int row, tv_matrix vector) {
   tv_matrix_copy(tv_trailing(to, row, column), vector);
 }
 
-// y += alpha * left * right' * v, for the rows and columns after the step's.
-static void add_delayed(const reduction *work, void *y, double complex alpha, const void *v) {
+// y += alpha * left * right' * v, for the columns after the step's, and the rows that y has.
+static void add_delayed(const reduction *work, tv_matrix y, double complex alpha, const void *v) {
   tv_matrix products = tv_columns(work->small, 0, 1);
   tv_matrix_zero(products);
   tv_gemv(work->job, products.data, 1, 'C', delayed(work, work->right, work->step + 1), v);
-  tv_gemv(work->job, y, alpha, 'N', delayed(work, work->left, work->step + 1), products.data);
+  tv_gemv(work->job, y.data, alpha, 'N', delayed(work, work->left, work->a.rows - y.rows), products.data);
 }
 
-// Gives alpha times the sum of the partial results, for the rows after the step's.
+// Gives alpha times the sum of the partial results' last rows.
 static void sum_partials(const reduction *work, tv_matrix sum, double complex alpha) {
   tv_matrix_zero(sum);
   tv_gemv(work->job, sum.data, alpha, 'N',
-          tv_columns(tv_trailing(work->partials, work->step + 1, 0), 0, work->task_count), work->ones.data);
+          tv_columns(tv_trailing(work->partials, work->a.rows - sum.rows, 0), 0, work->task_count),
+          work->ones.data);
 }
 
 // Task 0 takes the delayed updates, and where there are enough others, nothing else.
@@ -137,7 +147,7 @@ static void multiply_hermitian(void *context, int task, int slot) {
   tv_matrix y = tv_columns(work->partials, task, 1), v = tv_columns(work->left, work->delayed, 1);
   tv_matrix_zero(tv_trailing(y, aligned(next), 0));
   if (task == 0)
-    add_delayed(work, tv_matrix_at(&y, next, 0), -1, tv_matrix_at(&v, next, 0));
+    add_delayed(work, tv_trailing(y, next, 0), -1, tv_matrix_at(&v, next, 0));
   if (task < skipped)
     return;
   int first = strip_start(work, next / 4 * 4, task - skipped, strips);
@@ -148,7 +158,7 @@ static void multiply_hermitian(void *context, int task, int slot) {
 
 // A step's update is v * w' + w * v'.
 void tv_tridiagonalise(tv_lapack_job *job, tv_matrix a, double *diagonal, double *beside, tv_matrix taus) {
-  reduction work = prepare(job, a, true);
+  reduction work = prepare(job, a, TRIDIAGONAL);
   for (int j = 0, next = 1; j < a.rows; j++, next++) {
     begin_step(&work, j);
     diagonal[j] = creal(tv_matrix_get(&a, j, j));
@@ -189,7 +199,7 @@ static void multiply_twice(void *context, int strip, int slot) {
   tv_gemv(work->job, r.data, -1, 'N', right, tv_matrix_at(&work->small, 0, 1));
   tv_axpy(work->job, r.data, -1, y);
   tv_gemv_twice(work->job, tv_matrix_block(&work->a, top, first, z.rows, width),
-                tv_matrix_at(&work->scaled, top, 0), y.data, r.data, z.data);
+                tv_matrix_at(&work->scaled, top, 0), y.data, r.data, z.data, true);
 }
 
 static void reflect_from_left(reduction *work, tv_matrix u, double complex tau) {
@@ -220,14 +230,14 @@ static tv_reflector reflect_from_right(reduction *work, tv_matrix v) {
     if (h.tau != 0)
       tv_gemv(work->job, x.data, h.tau, 'N', rest, v.data);
   }
-  add_delayed(work, x.data, -h.tau, v.data);
+  add_delayed(work, x, -h.tau, v.data);
   work->delayed++;
   return h;
 }
 
 void tv_bidiagonalise(tv_lapack_job *job, tv_matrix a, double *diagonal, double *beside, tv_matrix taus,
                       tv_matrix right) {
-  reduction work = prepare(job, a, false);
+  reduction work = prepare(job, a, BIDIAGONAL);
   for (int j = 0; j < a.columns; j++) {
     begin_step(&work, j);
     tv_matrix u = tv_column_from(a, j, j);
@@ -243,5 +253,53 @@ void tv_bidiagonalise(tv_lapack_job *job, tv_matrix a, double *diagonal, double 
     tv_matrix_set(&taus, j, 1, h.tau);
     if (right.rows)
       tv_matrix_copy(tv_trailing(right, j, j), v);
+  }
+}
+
+// Finds a * v and a' * v in one pass. The first task and the last also take the delayed updates.
+static void multiply_both_ways(void *context, int strip, int slot) {
+  (void)slot;
+  const reduction *work = context;
+  int next = work->step + 1, first = strip_start(work, next, strip, work->task_count);
+  int width = strip_start(work, next, strip + 1, work->task_count) - first;
+  tv_matrix v = tv_columns(work->left, work->delayed, 1), y = tv_columns(work->partials, strip, 1);
+  tv_matrix w = tv_matrix_block(&work->right, first, work->delayed, width, 1),
+            products = tv_columns(work->small, 1, 1);
+  tv_matrix_zero(y);
+  tv_matrix_zero(w);
+  tv_gemv_twice(work->job, tv_columns(work->a, first, width), v.data, w.data, tv_matrix_at(&v, first, 0),
+                y.data, false);
+  if (strip == 0)
+    add_delayed(work, y, -1, tv_matrix_at(&v, next, 0));
+  if (strip + 1 < work->task_count)
+    return;
+  tv_matrix_zero(products);
+  tv_matrix_zero(work->scaled);
+  tv_gemv(work->job, products.data, 1, 'C', delayed(work, work->left, next), tv_matrix_at(&v, next, 0));
+  tv_gemv(work->job, work->scaled.data, 1, 'N', delayed(work, work->right, next), products.data);
+}
+
+// A step's update is v * w' + y * v'.
+void tv_reduce_to_hessenberg(tv_lapack_job *job, tv_matrix a, tv_matrix taus) {
+  reduction work = prepare(job, a, HESSENBERG);
+  for (int j = 0, next = 1; j < a.rows; j++, next++) {
+    begin_step(&work, j);
+    if (next == a.rows)
+      break;
+    tv_matrix v = tv_column_from(a, next, j), w = tv_column_from(work.right, next, work.delayed);
+    tv_matrix y = tv_columns(work.left, work.delayed + 1, 1);
+    tv_reflector h = reflect(job, v);
+    tv_matrix_zero(tv_matrix_block(&work.left, 0, work.delayed, next, 1));
+    tv_matrix_copy(tv_trailing(work.left, next, work.delayed), v);
+    tv_matrix_copy(tv_trailing(work.right, next, work.delayed + 1), v);
+    count_tasks(&work, next);
+    tv_run_recurring_tasks(job, work.task_count, multiply_both_ways, &work);
+    sum_partials(&work, y, h.tau);
+    tv_axpy(job, w.data, -1, tv_rows(work.scaled, 0, w.rows));
+    tv_axpy(job, w.data, -tv_dot(job, tv_trailing(y, next, 0), v.data), v);
+    tv_scale(job, w, h.tau);
+    work.delayed += 2;
+    tv_matrix_set(&v, 0, 0, h.beta);
+    tv_matrix_set(&taus, j, 0, h.tau);
   }
 }

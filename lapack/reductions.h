@@ -14,4 +14,7 @@ void tv_tridiagonalise(tv_lapack_job *job, tv_matrix a, double *diagonal, double
 void tv_bidiagonalise(tv_lapack_job *job, tv_matrix a, double *diagonal, double *beside, tv_matrix taus,
                       tv_matrix right);
 
+// As LAPACK's gehrd does.
+void tv_reduce_to_hessenberg(tv_lapack_job *job, tv_matrix a, tv_matrix taus);
+
 #endif

@@ -34,6 +34,6 @@ tv_lapack_routine tv_lapack_svd;
 
 tv_lapack_large_routine tv_lapack_large_cholesky, tv_lapack_large_triangular_solve, tv_lapack_large_lu,
     tv_lapack_large_qr, tv_lapack_large_form_q, tv_lapack_large_apply_q_left, tv_lapack_large_apply_q_right,
-    tv_lapack_large_tridiagonal, tv_lapack_large_eigh, tv_lapack_large_svd;
+    tv_lapack_large_hessenberg, tv_lapack_large_tridiagonal, tv_lapack_large_eigh, tv_lapack_large_svd;
 
 #endif

@@ -94,6 +94,14 @@ def test_eigh_and_tridiagonal_read_one_triangle(dtype):
     assert_close(q @ (np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)) @ adjoint(q), a)
 
 
+@two_types
+def test_hessenberg(dtype):
+    a = random((201, 201), dtype)
+    h, q = on_trivet(lambda a: jax.scipy.linalg.hessenberg(a, calc_q=True), a)
+    assert_close(q @ h @ adjoint(q), a)
+    assert_orthonormal_columns(q)
+
+
 @pytest.mark.parametrize(
     ("shape", "dtype", "full"),
     [
