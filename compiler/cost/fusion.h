@@ -16,6 +16,7 @@ enum {
   TV_MIN_UNCACHED_BYTES = 1 << 20,       // of such an array
   TV_MAX_RECOMPUTED_SCALAR_INSTS = 12,   // a stored scalar costs a launch as well
   TV_TINY_ELEMENTS = 16,                 // so few cheap elements are recomputed rather than stored
+  TV_MIN_STORED_GATHER_ELEMENTS = 4096,  // fewer do not repay a kernel that saves gathering them twice
   TV_MAX_INDEX_PATTERN_INSTS = 10,       // a value computed from indices alone is cheaper than its load
   TV_MAX_DEQUANTIZE_INSTS = 8,           // so few hide in a matmul's packing, which then reads fewer bytes
 };

@@ -11,14 +11,13 @@ enum {
   TV_MIN_SORTED_SCATTER_ROWS = 64,     // with fewer, it is always cheaper for each row to look at every key
   TV_MAX_SEARCHED_SCATTER_ROWS = 4096, // and up to so many, while the work is small
   TV_MAX_SCATTER_SEARCH_COMPARISONS = 1 << 28, // that work: rows times updated elements
-  TV_MIN_BLOCKED_SCATTER_ELEMENTS = 1024,      // of the updates; fewer do not repay the longer code
-  TV_MIN_SCATTER_LINE_KEYS = 256,              // fewer do not fill blocks
+  TV_MIN_SCATTER_LINE_KEYS = 256,              // fewer do not repay blocks
   TV_ENOUGH_SCATTER_LINES = 8,                 // so many short independent lines are tasks enough
   TV_MAX_SCATTER_WIDTH_PER_ROW = 16,           // in elements; a wider array is better divided by columns
   TV_MIN_VECTOR_SCATTER_WINDOWS = 64,          // fewer do not repay vector code
 };
 
-// Blocked scatters. Rounding: all but the last five. Bench: histogram.
+// Blocked scatters: the order of updates. Rounding: all. Bench: histogram.
 enum {
   TV_SCATTER_BLOCK_KEYS = 512,          // a block's keys and updates stay in the L1 cache
   TV_SCATTER_STREAMS = 8,               // parts of a block, interleaved to hide store-to-load latency
@@ -30,13 +29,18 @@ enum {
   TV_MIN_LOCAL_SCATTER_PARTS = 8,       // keys are local if a span covers at most one such part of the rows
   TV_SAMPLED_SCATTER_SPANS = 64,        // decide that
   TV_MAX_SCATTER_COPY_BYTES = 64 << 20, // of all private copies
-  TV_MIN_TILE_SPANS = 16,               // in a tile's rows, since a span at a border is staged twice
   TV_MAX_UNROLLED_SCATTER_INSTS = 12,   // of a short row's updates; bounds code size
-  TV_SCATTER_PREFETCH_KEYS = 8,         // ahead, where rows are wide
-  TV_MAX_PREFETCHED_ROW_BYTES = 512,    // the hardware follows the rest of a row
-  TV_SCATTER_FILTER_CYCLES = 3,         // for each key, to keep those of one tile
-  TV_CHEAP_FILTER_CYCLES = 32,          // of work for each key, beside which one more tile costs little
-  TV_MAX_FILTERS_PER_CYCLE = 2,         // tiles for each such cycle; more would hardly shorten a task
+};
+
+// Their tiles and prefetches, which change no bits.
+enum {
+  TV_MIN_TILE_SPANS = 16,            // in a tile's rows, since a span at a border is staged twice
+  TV_SCATTER_PREFETCH_KEYS = 8,      // ahead, where rows are wide
+  TV_MAX_PREFETCHED_ROW_BYTES = 512, // the hardware follows the rest of a row
+  TV_MIN_SCATTER_TILES = 6,          // of a dispatch's work each; less does not repay the inspector's launch
+  TV_SCATTER_FILTER_CYCLES = 3,      // for each key, to keep those of one tile
+  TV_CHEAP_FILTER_CYCLES = 32,       // of work for each key, beside which one more tile costs little
+  TV_MAX_FILTERS_PER_CYCLE = 2,      // tiles for each such cycle; more would hardly shorten a task
 };
 
 // To update one cache line of an array, in any order.
@@ -47,14 +51,15 @@ static inline double tv_scatter_access_cycles(const tv_target *target, int64_t b
 // How many private copies of the array the updates repay, as a power of two. Each is filled and then read
 // once. Rounding.
 static inline int64_t tv_scatter_copies(int64_t keys, int64_t rows, int64_t row_bytes) {
-  enum { MIN_KEYS_PER_COPY = 4096, MIN_WIDE_COPIES = 8 };
+  enum { MIN_KEYS_PER_COPY = 4096, MIN_WIDE_COPIES = 8, MIN_WIDE_REUSE = 16 };
   int64_t weight = tv_min(tv_max(row_bytes / 16, 1), 8); // a wider row costs more to copy than to update
   int64_t reuse = keys / rows / weight;
-  int64_t copies = tv_max(tv_max(tv_min(2 * keys / rows / weight, 2), tv_min(reuse, 4)),
-                          tv_max(tv_min(reuse / 2, 16), tv_min(reuse / 16, 64)));
+  int64_t copies =
+      tv_max(tv_max(tv_min(2 * keys / rows / weight, 2), tv_min(3 * keys / 2 / rows / weight, 8)),
+             tv_max(tv_min(reuse / 2, 16), tv_min(reuse / 16, 64)));
   copies =
       tv_min(copies, tv_min(keys * weight / MIN_KEYS_PER_COPY, TV_MAX_SCATTER_COPY_BYTES / rows / row_bytes));
-  if (row_bytes > TV_MAX_NARROW_ROW_BYTES && copies < MIN_WIDE_COPIES)
+  if (row_bytes > TV_MAX_NARROW_ROW_BYTES && (reuse < MIN_WIDE_REUSE || copies < MIN_WIDE_COPIES))
     return 1;
   return tv_round_down_to_power_of_two(tv_max(copies, 1));
 }

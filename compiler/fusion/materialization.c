@@ -272,6 +272,12 @@ static bool is_cheap_dequantization(const tv_node *node, const expression *made,
          made->bytes <= 0.5 * tv_elements[tv_result(node, 0)->type->element].bytes;
 }
 
+// It takes several instructions for each lane, which is more than a store and a load.
+static bool is_large_gather_of_scalars(const tv_node *node) {
+  return node->op == TV_OP_GATHER && !tv_node_integers(node, TV_ATTR_OFFSET_DIMS).count &&
+         tv_result(node, 0)->type->count >= TV_MIN_STORED_GATHER_ELEMENTS;
+}
+
 static bool should_materialize(const tv_node *node, const expression *made, const demand *wanted) {
   if (made->cost > TV_MAX_INLINED_INSTS || made->depth > TV_MAX_INLINED_DEPTH ||
       made->leaves > TV_MAX_INLINED_LOADS || tv_has_many_parts(node) || node->op == TV_OP_COPY)
@@ -291,6 +297,8 @@ static bool should_materialize(const tv_node *node, const expression *made, cons
   // Such as a triangular mask, which would be as large as the scores that it hides.
   if (made->leaves == 0 && made->cost <= TV_MAX_INDEX_PATTERN_INSTS)
     return false;
+  if (wanted->evaluations >= 2 && is_large_gather_of_scalars(node))
+    return true;
   return !is_worth_recomputing(tv_result(node, 0), made, wanted);
 }
 

@@ -86,7 +86,7 @@ static bool is_worth_blocks(const tv_node *node) {
   tv_scatter_shape shape = tv_scatter_shape_of(node);
   int64_t rows = tv_result(node, 0)->type->count / shape.width;
   int64_t elements = tv_operand(node, node->results.count + 1)->type->count;
-  return elements >= TV_MIN_BLOCKED_SCATTER_ELEMENTS && elements / shape.width >= TV_MIN_SCATTER_LINE_KEYS &&
+  return elements / shape.width >= TV_MIN_SCATTER_LINE_KEYS &&
          (shape.lines < TV_ENOUGH_SCATTER_LINES || shape.last_keys >= TV_MIN_SCATTER_LINE_KEYS) &&
          rows <= INT32_MAX && shape.width / TV_MAX_SCATTER_WIDTH_PER_ROW <= rows;
 }

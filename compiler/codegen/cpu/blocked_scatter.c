@@ -276,7 +276,7 @@ static tv_inst *try_sorted_rows(const scatter *state, tile own) {
   tv_emitter *emitter = state->emitter;
   tv_kernel_builder *builder = &emitter->builder;
   const tv_scatter_blocks *blocks = &state->blocks;
-  if (!state->ranges || state->is_in_place || blocks->reducer || blocks->unrolls )
+  if (!state->ranges || state->is_in_place || blocks->reducer || blocks->unrolls)
     return tv_k_bits(builder, TV_BOOL, false);
   tv_inst *first_key = tv_k_variable(builder, number(state, blocks->key_count));
   tv_inst *end_key = tv_k_variable(builder, number(state, 0)),
@@ -410,7 +410,9 @@ void tv_lower_blocked_scatter(tv_emitter *emitter) {
   state.cycles = (blocks->key_cycles + blocks->row_cycles) * (double)blocks->key_count;
   if (blocks->reducer || !state.is_in_place)
     state.cycles += pass_cycles(&state) * (double)(state.copies + 1);
-  state.most_tiles = count_tiles(&state, state.cycles);
+  bool is_small = state.copies == 1 &&
+                  state.cycles < (double)(TV_MIN_SCATTER_TILES * tv_dispatch_cycles(emitter->target));
+  state.most_tiles = is_small ? 1 : count_tiles(&state, state.cycles);
 
   bool inspects = state.copies > 1
                       ? !tv_are_copies_cheap(state.copies, blocks->key_count, blocks->rows)
