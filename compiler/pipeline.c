@@ -55,6 +55,7 @@ static const tv_pass_row passes[] = {
     {"tie-branches", "tied", TV_FORM_CORE, .on_graph = tv_tie_branches},
     {"order-updates", "ordered", TV_FORM_CORE, .on_graph = tv_order_updates},
     {"undo-updates", "undone", TV_FORM_CORE, .on_graph = tv_undo_updates},
+    {"block-scatters", "blocked", TV_FORM_CORE, .on_graph = tv_block_scatters},
     // Fuse.
     {"stream-arrays", "streamed", TV_FORM_CORE, .on_plan = tv_pass_stream_arrays, .is_prerequisite = true},
     {"materialize", "materialized", TV_FORM_MATERIALIZED, .on_plan = tv_pass_materialize,

@@ -188,9 +188,11 @@ tv_scatter_shape tv_scatter_shape_of(const tv_node *scatter) {
        i--)
     shape.width *= updates->dims[--rank];
   for (int axis = 0; axis < rank; axis++) {
-    if (tv_integers_find(mapping.window_axes, axis) >= 0 || !tv_windows_may_overlap(&mapping, axis))
+    bool is_window = tv_integers_find(mapping.window_axes, axis) >= 0;
+    if (is_window || !tv_windows_may_overlap(&mapping, axis))
       shape.lines *= updates->dims[axis];
-    shape.last_keys = updates->dims[axis] > 1 ? updates->dims[axis] : shape.last_keys;
+    if (updates->dims[axis] > 1)
+      shape.last_keys = is_window ? 1 : updates->dims[axis];
   }
   return shape;
 }

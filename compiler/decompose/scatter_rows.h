@@ -22,7 +22,7 @@ int64_t tv_max_scatter_conflicts(const tv_node *scatter);
 typedef struct {
   int64_t width;     // the elements of the last axes, which every window covers whole
   int64_t lines;     // the product of the batch axes and the windows' other axes
-  int64_t last_keys; // the size of the updates' last axis before the rows
+  int64_t last_keys; // the size of the updates' last axis before the rows, unless windows run along it
 } tv_scatter_shape;
 
 tv_scatter_shape tv_scatter_shape_of(const tv_node *scatter);

@@ -1,7 +1,7 @@
 // Parallelizes scatters whose updates may conflict. They would otherwise run in order, since atomics would
 // change a sum's bits from run to run. On a CPU they are only marked, for a lowering of their own
-// (compiler/codegen/cpu/blocked_scatter.c). On a GPU they are brought to row form
-// (compiler/decompose/scatter_rows.h), and then take one of two forms:
+// (compiler/codegen/cpu/blocked_scatter.c), once their shapes are final. On a GPU they are brought to row
+// form (compiler/decompose/scatter_rows.h), and then take one of two forms:
 //
 //   scatter_add(x, keys, u)
 //     =>   x + reduce(select(keys == iota, u, 0))                 small x: one-hot reduction
@@ -126,8 +126,13 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
 }
 
 tv_module *tv_make_scatters_parallel(const tv_module *module, const tv_target *target) {
-  bool uses_blocks = tv_model_of(target)->scatter_strategy == TV_SCATTER_IN_BLOCKS;
-  if (!tv_any_node(tv_module_entry(module)->body, uses_blocks ? is_worth_blocks : has_many_conflicts))
-    return NULL;
-  return tv_rewrite(module, uses_blocks ? mark_blocked : rewrite_scatter, NULL);
+  bool applies = tv_model_of(target)->scatter_strategy == TV_SCATTER_BY_KEYS &&
+                 tv_any_node(tv_module_entry(module)->body, has_many_conflicts);
+  return applies ? tv_rewrite(module, rewrite_scatter, NULL) : NULL;
+}
+
+tv_module *tv_block_scatters(const tv_module *module, const tv_target *target) {
+  bool applies = tv_model_of(target)->scatter_strategy == TV_SCATTER_IN_BLOCKS &&
+                 tv_any_node(tv_module_entry(module)->body, is_worth_blocks);
+  return applies ? tv_rewrite(module, mark_blocked, NULL) : NULL;
 }

@@ -6,8 +6,10 @@
 
 // Replaces a matmul in a loop by one for all iterations outside it, if no later iteration depends on it.
 tv_pass tv_batch_loop_matmuls;
-// Parallelizes long scatters whose updates may conflict, with the same bits on every run.
+// Parallelize long scatters whose updates may conflict, with the same bits on every run: on a GPU, and on a
+// CPU.
 tv_pass tv_make_scatters_parallel;
+tv_pass tv_block_scatters;
 // Leaves no scan with too few independent lines for the threads, as judged from shapes and the kind of
 // device.
 tv_pass tv_split_long_scans;
