@@ -95,7 +95,7 @@ static void tier_up(const cpu_program *program, int first, int count) {
   double elapsed = (double)(tv_nanoseconds() - program->first_launch_time) + 1;
   for (const loaded_kernel *kernel = &program->kernels[first]; count > 0; count--, kernel++)
     tv_optimise_later(program->services->optimiser, kernel->code,
-                      (double)kernel->profiled_nanoseconds / elapsed);
+                      (double)atomic_load(&kernel->profiled_nanoseconds) / elapsed);
   tv_optimiser_wake(program->services->optimiser);
 }
 
@@ -108,8 +108,8 @@ static void profile(cpu_program *program, const tv_launch *launches, int count, 
     work += (double)program->kernels[launches[i].kernel].work + 1;
   for (int i = 0; i < count; i++) {
     loaded_kernel *kernel = &program->kernels[launches[i].kernel];
-    int64_t taken = kernel->profiled_nanoseconds +=
-        (int64_t)((double)nanoseconds * ((double)kernel->work + 1) / work);
+    int64_t share = (int64_t)((double)nanoseconds * ((double)kernel->work + 1) / work);
+    int64_t taken = atomic_fetch_add(&kernel->profiled_nanoseconds, share) + share;
     int64_t hot = kernel->llvm_nanoseconds * (is_first_run ? FIRST_RUN_PERCENT : PROFILING_PERCENT) / 100;
     if (taken > tv_max(hot, LEAST_HOT_NANOSECONDS) && kernel->code->awaits_optimiser &&
         (!is_first_run || kernel->is_in_loop))

@@ -112,7 +112,7 @@ static tv_x86_register *load_words(tv_x86_builder *builder, int count, address f
   for (int done = 0, piece; done < count; done += piece) {
     piece = largest_piece(count - done);
     tv_x86_register *loaded = load(builder, repeating_loads[piece], advanced(from, 4 * done));
-    result = result ? tv_x86_blend_words(builder, result, loaded, (int)tv_low_bits(piece) << done) : loaded;
+    result = result ? tv_x86_blend_words(builder, result, loaded, (int)(tv_low_bits(piece) << done)) : loaded;
   }
   return result;
 }
