@@ -1,5 +1,5 @@
-// Runs a routine on each matrix of a batch. A call's matrices are row-major; most routines get column-major
-// copies.
+// Runs a routine on each matrix of a batch. A call's matrices are row-major; most plain routines get
+// column-major copies.
 #include "lapack/lapack.h"
 
 #include "base/integers.h"

@@ -11,7 +11,13 @@
 #include <math.h>
 #include <string.h>
 
-enum { MIN_BLOCKED_FLOPS = 1 << 14, MIN_SPARSE_SIZE = 128, FEW_SIDES = 64, SIDE_UNIT_BYTES = 64 };
+enum {
+  MIN_BLOCKED_FLOPS = 1 << 14,
+  MIN_SPARSE_SIZE = 128,   // of the order and the sides, for seeking zeros
+  MIN_SORTED_BYTES = 1536, // of a side; below, permuting costs more than it saves
+  FEW_SIDES = 64,
+  SIDE_UNIT_BYTES = 64,
+};
 
 static tv_solve solve_of(const tv_lapack_job *job) {
   return (tv_solve){.is_left = !job->flags[0],
@@ -163,7 +169,7 @@ static tv_matrix sides(const system_of_sides *work, tv_matrix x, int first, int 
   return (work->solve.is_left ? tv_columns : tv_rows)(x, first, count);
 }
 
-// On a compact copy, which stays in the cache.
+// Sorted sides are in the result already. Others are copied to a compact block, which stays in the cache.
 static void solve_block(void *context, int part, int slot) {
   const system_of_sides *work = context;
   const tv_lapack_job *job = work->job;
@@ -172,11 +178,14 @@ static void solve_block(void *context, int part, int slot) {
   for (int i = first; skipped && i < first + count; i++)
     skipped = (int)tv_min(skipped, work->zeros[work->sorted ? work->sorted[i] : i]);
   int start = tv_solves_forwards(work->solve) ? skipped : 0, order = work->order - skipped;
-  tv_matrix block = sides(work, tv_slot(work->blocks, slot), 0, count);
-  tv_matrix_copy(block, sides(work, work->sorted ? job->results[0] : job->operands[1], first, count));
+  tv_matrix result = sides(work, job->results[0], first, count);
+  tv_matrix block = work->sorted ? result : sides(work, tv_slot(work->blocks, slot), 0, count);
+  if (!work->sorted)
+    tv_matrix_copy(block, sides(work, job->operands[1], first, count));
   tv_trsm(job, work->solve, tv_matrix_block(&job->operands[0], start, start, order, order),
           (work->solve.is_left ? tv_rows : tv_columns)(block, start, order));
-  tv_matrix_copy(sides(work, job->results[0], first, count), block);
+  if (!work->sorted)
+    tv_matrix_copy(result, block);
 }
 
 bool tv_lapack_large_triangular_solve(tv_lapack_job *job) {
@@ -194,7 +203,7 @@ bool tv_lapack_large_triangular_solve(tv_lapack_job *job) {
   work.parts = tv_split_for_gemm(count, unit);
   if (tv_min(order, count) >= MIN_SPARSE_SIZE)
     find_zeros(&work);
-  if (work.zeros)
+  if (work.zeros && (int64_t)order * tv_elements[job->element].bytes >= MIN_SORTED_BYTES)
     sort_sides(&work);
   if (work.sorted)
     permute_into_result(job, job->operands[1], work.sorted);
