@@ -85,7 +85,7 @@ static int64_t scan_part_length(const tv_target *target, int64_t before, int64_t
 // A task fills its lanes with several transforms. Rounding. Bench: spectrogram.
 static int64_t max_fft_points(const tv_target *target, int64_t capacity, int64_t bytes, int64_t before,
                               int64_t after) {
-  enum { MAX_LONE_POINTS = 1024 }; // a longer transform with few others beside it is split to fill the lanes
+  enum { MAX_LONE_POINTS = 128 }; // a longer transform with few others beside it is split to fill the lanes
   int64_t lanes = target->hardware.vector_bytes / bytes;
   return 2 * before * after < lanes ? tv_min(capacity / lanes, MAX_LONE_POINTS) : capacity / lanes;
 }
