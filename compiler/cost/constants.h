@@ -6,7 +6,7 @@
 // kernel's compilation does.
 enum { TV_MAX_FOLDED_ELEMENTS = 64 };
 
-// Precomputed constants. Work is in instructions on single elements. Bench: work_on_constants, image_resize.
+// Precomputed constants. Work is in instructions on single elements. Bench: image_resize.
 enum {
   TV_MAX_PRECOMPUTED_BYTES = 64 << 20,    // that one executable keeps
   TV_PRECOMPUTED_MEMORY_DIVISOR = 64,     // nor does it keep more than this fraction of the device's memory
@@ -20,7 +20,7 @@ enum {
 };
 
 // Hoisting out of a branch in a loop, in elements or multiply-adds of one op. The branch may never run, so
-// the work must be small beside that of the loop. Bench: invariant_under_cond.
+// the work must be small beside that of the loop.
 enum {
   TV_MAX_SPECULATED_WORK = 1 << 20,
   TV_MAX_SPECULATED_ITERATION_WORK = 1 << 16, // more, for each iteration that is known to run

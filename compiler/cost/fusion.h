@@ -19,6 +19,8 @@ enum {
   TV_MIN_STORED_GATHER_ELEMENTS = 4096,  // fewer do not repay a kernel that saves gathering them twice
   TV_MAX_INDEX_PATTERN_INSTS = 10,       // a value computed from indices alone is cheaper than its load
   TV_MAX_DEQUANTIZE_INSTS = 8,           // so few hide in a matmul's packing, which then reads fewer bytes
+  // A matrix that a loop multiplies by is widened once, before it, if it then still fits the cache.
+  TV_MAX_HOISTED_WIDENING_BYTES = 512 << 10,
 };
 
 // Dynamic windows across a padding or a concatenation. Bench: board_views.

@@ -4,7 +4,7 @@
 
 #include "base/integers.h"
 
-// FFTs. Rounding: the first and the last. Bench: spectrogram, fft_prime.
+// FFTs. Rounding: the first and the last. Bench: spectrogram.
 enum {
   TV_MAX_TWIDDLE_TABLE_ENTRIES = 1 << 14, // more are products from two tables, which keeps constants small
   TV_FFT_POINTS_PER_ITEM = 8,             // one butterfly of the usual radix

@@ -146,7 +146,7 @@ tv_value *tv_g_unrolled_dot(tv_graph_builder *graph, const tv_node *dot, const t
                             tv_value *lhs, tv_value *rhs) {
   tv_dims dims = tv_dims_of(tv_result(transpose ? transpose : dot, 0)->type);
   tv_contraction sum = {.operands = {lhs, rhs}};
-  tv_contraction_axis axes[TV_MAX_RANK];
+  tv_contraction_axis axes[TV_MAX_RANK] = {0};
   describe_dot(graph->arena, dot, &sum, axes);
   for (int i = 0; i < dims.count; i++)
     tv_contraction_add_axis(graph->arena, &sum,

@@ -28,6 +28,7 @@ typedef struct {
   int last_read; // a position in the program
   expiry overwritten;
   bool feeds_matmul;
+  bool is_read_in_loop; // that it lies outside of
 } demand;
 
 // The cost of computing one element from materialized values, which are its leaves.
@@ -143,6 +144,7 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   if (plan->loop_depths[result->id] > plan->loop_depths[value->id]) {
     added.evaluations = (added.evaluations + 1) * TV_ASSUMED_REUSE_ITERATIONS;
     added.bare_evaluations *= TV_ASSUMED_REUSE_ITERATIONS;
+    added.is_read_in_loop = true;
   }
 
   demand *total = &plan->demands[value->id];
@@ -151,6 +153,7 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   total->readers = (int)tv_min((int64_t)total->readers + added.readers, INT_MAX / TV_MAX_INLINED_INSTS / 4);
   total->last_read = (int)tv_max(total->last_read, added.last_read);
   total->feeds_matmul |= added.feeds_matmul;
+  total->is_read_in_loop |= added.is_read_in_loop;
   if (operand < tv_updated_operand_count(user))
     total->overwritten = (expiry){position, value->type->count};
 }
@@ -291,6 +294,9 @@ static bool should_materialize(const tv_node *node, const expression *made, cons
   // Such as one tile of a scan's inputs.
   if (node->op == TV_OP_DYNAMIC_SLICE && made->cost == 0 && wanted->bare_evaluations <= 1)
     return false;
+  if (wanted->feeds_matmul && wanted->is_read_in_loop && is_widening(node) &&
+      tv_type_bytes(tv_result(node, 0)->type) <= TV_MAX_HOISTED_WIDENING_BYTES)
+    return true;
   if (wanted->feeds_matmul)
     return made->cost > (is_widening(node) ? tv_inline_cost(node) : 0) &&
            !is_cheap_dequantization(node, made, wanted);

@@ -93,13 +93,20 @@ static tv_value *reorder(tv_graph_builder *graph, tv_value *operand, const tv_di
   return is_whole_transpose ? NULL : reordered;
 }
 
+// A contraction chooses its form for the layout beneath an operand's conversions, so one that is stored must
+// keep that layout.
+static bool is_worth_sinking(const tv_node *user, const tv_value *value, tv_dims *out_order) {
+  return user->op == TV_OP_CONVERT ? find_source_order(value, out_order)
+                                   : reorders_computed_rows(value, out_order);
+}
+
 tv_value *tv_compute_before_transpose(tv_graph_builder *graph, const tv_node *node,
                                       tv_value *const *operands) {
   bool is_reduction = node->op == TV_OP_REDUCE;
   int arrays = is_reduction ? 1 : node->operands.count;
   tv_dims order = {0};
   int transposed = 0;
-  while (transposed < arrays && !reorders_computed_rows(operands[transposed], &order))
+  while (transposed < arrays && !is_worth_sinking(node, operands[transposed], &order))
     transposed++;
   if (transposed == arrays || node->op == TV_OP_COPY || node->results.count != 1)
     return NULL;

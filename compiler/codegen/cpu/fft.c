@@ -203,6 +203,7 @@ static void emit_passes(const task *work, const run_group *runs, int count, int6
   int64_t radix = work->op->radices.items[runs->pass];
   bool is_in_time = emit == tv_emit_butterfly_in_time;
   int64_t first_stride = is_in_time ? last_span : runs->span / radix;
+  TV_CHECK(emitter->arena, first_stride > 0);
   const tv_index *zero = tv_index_constant(indexer, 0);
   const tv_index *stride = tv_index_constant(indexer, first_stride);
   const tv_index *run_count = tv_index_constant(indexer, runs->count / first_stride / radix);

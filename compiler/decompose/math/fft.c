@@ -254,6 +254,7 @@ static int64_t choose_last_factor(const fft_builder *job, int64_t length) {
 // Read as the columns of a matrix, a padded or concatenated signal has its borders within vectors, and would
 // be loaded lane by lane. So it is stored first.
 static tv_value *without_borders(const fft_builder *job, tv_value *part) {
+  TV_CHECK(job->graph->arena, part);
   const tv_value *source = part;
   while (tv_defined_by(source, TV_OP_RESHAPE) || tv_defined_by(source, TV_OP_VIEW))
     source = tv_operand(source->node, 0);

@@ -29,7 +29,9 @@ def kernels_of(function, *arguments):
 
 
 def in_branch_and_loop(x):
-    scaled = lambda x: x * jnp.tanh(jnp.asarray(TABLE)).sum(0)
+    def scaled(x):
+        return x * jnp.tanh(jnp.asarray(TABLE)).sum(0)
+
     return lax.fori_loop(0, 3, lambda i, x: lax.cond(i > 0, scaled, jnp.cos, x), x)
 
 
@@ -68,7 +70,9 @@ def test_a_call_has_one_kernel(name):
 
 @runs_once
 def test_bits_are_those_of_work_in_the_call():
-    work = lambda x, table: x * jnp.exp(table * 0.3 + jnp.sin(table) / table)
+    def work(x, table):
+        return x * jnp.exp(table * 0.3 + jnp.sin(table) / table)
+
     np.testing.assert_array_equal(jax.jit(lambda x: work(x, jnp.asarray(TABLE)))(X), jax.jit(work)(X, TABLE))
 
 
@@ -95,7 +99,9 @@ def test_kept_memory_is_counted_and_masks_take_none():
 
 @runs_once
 def test_an_endless_loop_in_a_branch_that_never_runs():
-    endless = lambda x: x + lax.while_loop(lambda a: a[0] > 0, jnp.sqrt, jnp.full(64, 2.0))
+    def endless(x):
+        return x + lax.while_loop(lambda a: a[0] > 0, jnp.sqrt, jnp.full(64, 2.0))
+
     np.testing.assert_array_equal(jax.jit(lambda p, x: lax.cond(p, endless, lambda x: x, x))(False, X), X)
 
 
