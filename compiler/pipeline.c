@@ -43,6 +43,7 @@ static const tv_pass_row passes[] = {
     {"tile-loops", "strips", TV_FORM_CORE, .on_graph = tv_tile_loops},
     {"hoist-updates", "localized", TV_FORM_CORE, .on_graph = tv_hoist_updates},
     {"lift-updates", "lifted", TV_FORM_CORE, .on_graph = tv_lift_updates},
+    {"vectorize-loop-inputs", "inputs", TV_FORM_CORE, .on_graph = tv_vectorize_loop_inputs},
     {"rewrite-stencil-updates", "updates", TV_FORM_CORE, .on_graph = tv_rewrite_stencil_updates},
     {"make-sorts-partial", "sorts", TV_FORM_CORE, .on_graph = tv_make_sorts_partial},
     {"transpose-points", "turned", TV_FORM_CORE, .on_graph = tv_transpose_points},

@@ -81,4 +81,16 @@ enum {
   TV_MIN_STENCIL_ELEMENTS = 2048,           // for fewer, a second pass costs less than code for the borders
 };
 
+// Vectorizing the work on a loop's inputs, which counts in instructions. Rounding: all, since a stored
+// product is not contracted. Bench: metropolis_ising.
+enum {
+  TV_MIN_SPLIT_ITERATIONS = 128, // fewer do not repay a kernel's compile time
+  TV_MAX_EARLY_ELEMENTS = 4,     // of a value; each gets its own code, and more fill vectors within the loop
+  TV_EARLY_FUNCTION_WORK = 12,   // of a division or a math function
+  TV_MIN_STORED_EARLY_WORK = 4,  // of an element; less is as quickly done as loaded
+  TV_MIN_EARLY_WORK = 24,        // in an iteration; less hides in the latency of the rest
+  TV_MAX_LATE_WORK_RATIO = 3,    // beside more work that stays in the loop, too little is gained
+  TV_MAX_EARLY_BYTES = 32 << 20, // of the arrays for one loop
+};
+
 #endif

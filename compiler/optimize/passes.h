@@ -21,6 +21,8 @@ tv_pass tv_hoist_invariants;
 tv_pass tv_tile_loops;
 // Lets a matmul skip the zeros of a constant operand.
 tv_pass tv_find_banded_matmuls;
+// Computes before a loop, for all iterations, the scalars that do not depend on its state.
+tv_pass tv_vectorize_loop_inputs;
 // Leaves no update that rewrites most of an array, at a constant offset, from that array's own elements.
 tv_pass tv_rewrite_stencil_updates;
 // Leaves a partial sort where only the start of each sorted row is read.
