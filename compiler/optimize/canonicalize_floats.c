@@ -62,10 +62,29 @@ static bool keeps_bits(const tv_node *node) {
          node->op == TV_OP_REDUCE_PRECISION || node->op == TV_OP_CASE || node->op == TV_OP_WHILE;
 }
 
-// Loop state that every iteration computes anew is canonicalised once, after the loop.
+// Whether the value is computed anew or is `kept` itself, whichever branches run. Notes if it may be
+// computed.
+static bool is_computed_or_kept(const tv_value *value, const tv_value *kept, bool *may_be_computed) {
+  const tv_node *node = value->node;
+  if (node && node->op == TV_OP_CASE && value->type->count > LARGEST_KEPT_RAW) {
+    for (int r = 0; r < node->regions.count; r++) {
+      const tv_value *own = node->regions.items[r]->results.items[value->index];
+      if (own != kept &&
+          (own->block != node->regions.items[r] || !is_computed_or_kept(own, kept, may_be_computed)))
+        return false;
+    }
+    return true;
+  }
+  *may_be_computed = true;
+  return node && !keeps_bits(node);
+}
+
+// Loop state that every iteration computes anew, or else leaves alone, is canonicalised once, after the loop.
 static bool is_raw_state(const tv_node *loop, int index) {
-  const tv_node *source = loop->regions.items[1]->results.items[index]->node;
-  return source && !keeps_bits(source);
+  const tv_block *body = loop->regions.items[1];
+  bool may_be_computed = false;
+  return is_computed_or_kept(body->results.items[index], body->parameters.items[index], &may_be_computed) &&
+         may_be_computed;
 }
 
 // Whether the value comes straight from arithmetic.
@@ -150,11 +169,13 @@ static bool passes_bits(const tv_node *owner, int index) {
 }
 
 static tv_block *rewrite_region(tv_rewriter *rewriter, const tv_node *owner, const tv_block *block) {
+  const analysis *facts = rewriter->state;
   tv_block *made = tv_rewrite_region(rewriter, block);
   tv_graph_builder outer = rewriter->graph;
   rewriter->graph.block = made;
   for (int i = 0; i < block->results.count; i++)
-    if (has_nans(block->results.items[i]) && passes_bits(owner, i))
+    if (has_nans(block->results.items[i]) && passes_bits(owner, i) &&
+        (!owner || owner->op != TV_OP_CASE || facts->is_observed[tv_result(owner, i)->id]))
       made->results.items[i] = canonical_for_use(rewriter, block->results.items[i], made->results.items[i]);
   rewriter->graph = outer;
   return made;
