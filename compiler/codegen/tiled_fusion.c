@@ -189,7 +189,7 @@ static void emit_in_tasks(tiler *state) {
   for (int i = 0; i < state->tiled->stages.count; i++) {
     state->stage = &state->stages[i];
     for (int s = 0; s < state->stage->lowered.kernels.count; s++)
-      tv_inline_kernel(builder, state->stage->lowered.kernels.items[s], access_tile, state);
+      tv_inline_kernel(builder, state->stage->lowered.kernels.items[s], false, access_tile, state);
   }
 }
 
@@ -206,7 +206,7 @@ static void emit_in_groups(tiler *state) {
     const tv_kernels *kernels = &state->stage->lowered.kernels;
     for (int s = 0; s < kernels->count; s++) {
       builder->kernel->scratch_bytes = buffer_bytes;
-      tv_inline_kernel(builder, kernels->items[s], access_tile, state);
+      tv_inline_kernel(builder, kernels->items[s], false, access_tile, state);
       most_bytes = tv_max(most_bytes, builder->kernel->scratch_bytes);
       if (i + 1 < state->tiled->stages.count || s + 1 < kernels->count)
         (state->stage->writes_output ? tv_k_full_barrier : tv_k_barrier)(builder);

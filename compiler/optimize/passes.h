@@ -41,6 +41,8 @@ tv_pass tv_contract_fma;
 tv_pass tv_canonicalize_floats;
 // Turns elementwise ops that change a few elements of an array into updates of it.
 tv_pass tv_hoist_updates;
+// Does the same for the selects that end a vmapped while's body, which tv_hoist_updates leaves for tiling.
+tv_pass tv_mask_updates;
 // Updates an array directly, where a row was taken from it, updated and written back.
 tv_pass tv_lift_updates;
 // Lets branches work in place. Passes before it do not know trivet.tied_case.

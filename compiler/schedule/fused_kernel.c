@@ -38,6 +38,7 @@ struct tv_fused_kernel {
   int work_items;        // in the steps' own work-groups, or 0
   int64_t most_tasks;    // of one step
   int64_t steps_scratch; // bytes that their kernels need
+  bool ran_forwards;     // the last step with several tasks
   bool writes_arguments; // between barriers
   int epoch, scratch_in; // the current epoch, and the last in which a step's kernel used its scratch
 };
@@ -272,7 +273,11 @@ static void emit_barrier_if_needed(tv_fused_kernel *fuser, const tv_step *step) 
 static void emit_launch(tv_fused_kernel *fuser, const tv_step *step) {
   tv_kernel *kernel = fuser->builder.kernel;
   int64_t scratch_before = kernel->scratch_bytes;
-  tv_inline_kernel(&fuser->builder, fuser->plan_builder->kernels.items[step->kernel], access_slot,
+  const tv_kernel *inlined = fuser->plan_builder->kernels.items[step->kernel];
+  // Steps take their tasks in alternate orders, so that each starts on the data that is still in the cache.
+  bool has_order = !kernel->group_size && inlined->task_count > 1;
+  fuser->ran_forwards ^= has_order;
+  tv_inline_kernel(&fuser->builder, inlined, has_order && !fuser->ran_forwards, access_slot,
                    &(inlined_launch){fuser, step});
   if (kernel->group_size)
     kernel->scratch_bytes = scratch_before;

@@ -57,8 +57,8 @@ void tv_inline_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_inst
   copy_block(&from, kernel->body);
 }
 
-void tv_inline_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, tv_argument_access *access,
-                      void *context) {
+void tv_inline_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, bool is_reversed,
+                      tv_argument_access *access, void *context) {
   int group_size = builder->kernel->group_size;
   TV_CHECK(builder->arena, !kernel->group_size || kernel->group_size == group_size);
   int64_t tasks_per_iteration = group_size && !kernel->group_size ? group_size : 1;
@@ -66,6 +66,8 @@ void tv_inline_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, tv_ar
   tv_inst *task = tv_k_index(builder, 0);
   if (iterations > 1)
     task = tv_k_for(builder, task, tv_k_index(builder, iterations));
+  if (is_reversed)
+    task = tv_k_binary(builder, TV_K_SUB, tv_k_index(builder, iterations - 1), task);
   if (tasks_per_iteration > 1)
     task = tv_k_binary(builder, TV_K_ADD,
                        tv_k_binary(builder, TV_K_MUL, task, tv_k_index(builder, tasks_per_iteration)),

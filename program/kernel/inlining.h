@@ -13,7 +13,7 @@ void tv_inline_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_inst
                     tv_argument_access *access, void *context);
 // Emits a loop over all of its tasks. In a work-group, plain tasks are distributed among the work-items, and
 // the old kernel's work-groups must have the same size.
-void tv_inline_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, tv_argument_access *access,
-                      void *context);
+void tv_inline_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, bool is_reversed,
+                      tv_argument_access *access, void *context);
 
 #endif

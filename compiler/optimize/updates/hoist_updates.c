@@ -7,12 +7,14 @@
 // vmap makes the first of cond, switch and while, and the second is the gradient of a read. shares.c and
 // residuals.c have the further rules that gradients need.
 #include "compiler/cost/updates.h"
+#include "compiler/optimize/batch_axis.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/optimize/updates/rules.h"
 #include "compiler/rewrite/rewrite.h"
 
 typedef struct {
   tv_function entry; // of the new graph
+  bool *is_mask;     // by value id: whether it ends the body of a vmapped while, and must stay
   bool has_changed;
 } hoister;
 
@@ -106,6 +108,11 @@ static bool hoist(tv_rewriter *rewriter, const tv_node *node, tv_value **operand
   hoister *state = rewriter->state;
   tv_graph_builder *graph = &rewriter->graph;
   tv_site site = {&state->entry, node, operands};
+  if (state->is_mask && node->op == TV_OP_SELECT && state->is_mask[tv_result(node, 0)->id])
+    return false;
+  if (state->is_mask && node->op == TV_OP_WHILE && tv_batched_condition(node))
+    for (int i = 0; i < node->results.count; i++)
+      state->is_mask[node->regions.items[1]->results.items[i]->id] = true;
   for (int i = 0; i < TV_COUNT_OF(rules); i++) {
     tv_value *result = rules[i]->applies(site) ? rules[i]->rewrite(graph, site) : NULL;
     if (result) {
@@ -140,12 +147,12 @@ static bool any_rule_applies(const tv_function *entry, const tv_block *block) {
   return false;
 }
 
-tv_module *tv_hoist_updates(const tv_module *module, const tv_target *target) {
-  (void)target;
+tv_module *tv_apply_update_rules(const tv_module *module, bool keeps_masks) {
   hoister state = {.entry = *tv_module_entry(module)};
   const tv_block *body = state.entry.body;
   if (!any_rule_applies(&state.entry, body))
     return NULL;
+  state.is_mask = keeps_masks ? TV_NEW_ARRAY(module->types->arena, bool, module->value_count) : NULL;
   tv_rewriter rewriter = tv_rewrite_begin(module, hoist, &state);
   tv_graph_builder *graph = &rewriter.graph;
   *graph = tv_g_region(graph);
@@ -156,4 +163,9 @@ tv_module *tv_hoist_updates(const tv_module *module, const tv_target *target) {
   tv_rewrite_inline(&rewriter, body, graph->block->parameters.items, results);
   return state.has_changed ? tv_rewrite_end(&rewriter, tv_g_return(graph, results, body->results.count))
                            : NULL;
+}
+
+tv_module *tv_hoist_updates(const tv_module *module, const tv_target *target) {
+  (void)target;
+  return tv_apply_update_rules(module, true);
 }

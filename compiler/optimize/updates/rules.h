@@ -20,6 +20,9 @@ typedef struct {
 extern const tv_update_rule tv_join_shares, tv_narrow_share, tv_read_share;
 extern const tv_update_rule tv_gather_before_stacking, tv_broadcast_after_stacking;
 
+// NULL if none applies. `keeps_masks` spares the selects that end the body of a vmapped while.
+tv_module *tv_apply_update_rules(const tv_module *module, bool keeps_masks);
+
 // Whether the array is in memory anyway, where an update may overwrite it. Any other is better fused.
 bool tv_is_stored(const tv_function *entry, const tv_value *value);
 // If the value is a *share* of a stored array, such as select(p, array, 0): that array. Otherwise NULL.
