@@ -5,6 +5,8 @@
 #include "compiler/cost/loops.h"
 #include "compiler/rewrite/trip_count.h"
 
+#include <math.h>
+
 typedef struct {
   const tv_batch *batch;
   int nodes;
@@ -15,6 +17,7 @@ typedef struct {
   double uniform_work; // which each tile repeats
   double state_bytes, temporary_bytes, largest_bytes;
   double uniform_bytes;
+  double updated_bytes; // of the largest array that is scattered into, which a tile copies in and out
   int64_t shared_bytes; // of the matrices that the whole batch is multiplied by
   bool has_batched_condition;
 } loop_size;
@@ -45,7 +48,8 @@ static bool is_streamed(const tv_batch *batch, const tv_node *node) {
   const tv_value *array = tv_operand(node, 0);
   if (node->op == TV_OP_DYNAMIC_UPDATE_SLICE)
     return tv_operand(node, 1)->type->dims[0] < array->type->dims[0];
-  return node->op == TV_OP_DYNAMIC_SLICE && !tv_is_within_loop(batch, array) && !tv_defined_by(array, TV_OP_VIEW);
+  return node->op == TV_OP_DYNAMIC_SLICE && !tv_is_within_loop(batch, array) &&
+         !tv_defined_by(array, TV_OP_VIEW);
 }
 
 static bool is_memory_bound(const loop_size *size) {
@@ -71,6 +75,9 @@ static void measure_op(loop_size *size, const tv_node *node, double repeats) {
   }
   work /= (double)size->batch->size;
   bytes /= (double)size->batch->size;
+  if (node->op == TV_OP_SCATTER)
+    size->updated_bytes =
+        fmax(size->updated_bytes, (double)tv_type_bytes(result->type) / (double)size->batch->size);
   size->ops += repeats;
   size->work += work;
   size->short_work += has_short_rows(node, stride) ? work : 0;
@@ -136,7 +143,8 @@ tv_batch_tiles tv_choose_batch_tiles(const tv_batch *batch, const tv_node *loop,
   loop_size size = {.batch = batch};
   measure_node(&size, loop, 1);
   if (size.work * (double)batch->size < TV_MIN_TILED_LOOP_WORK || size.nodes > TV_MAX_TILED_LOOP_OPS ||
-      size.shared_bytes > TV_MAX_SHARED_MATRIX_BYTES || is_memory_bound(&size))
+      size.shared_bytes > TV_MAX_SHARED_MATRIX_BYTES || is_memory_bound(&size) ||
+      size.work < size.updated_bytes * TV_MIN_WORK_PER_UPDATED_BYTE)
     return (tv_batch_tiles){0};
 
   int64_t lanes = target->hardware.vector_bytes / 4;

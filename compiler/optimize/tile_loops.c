@@ -257,6 +257,14 @@ static void adapt_op(tiler *state, const tv_node *old, tv_node *node, const int6
   }
 }
 
+// Whether it is a vmapped while whose tiles have one predicate, which then holds throughout the body.
+static bool needs_no_mask(const tiler *state, const tv_node *node) {
+  const tv_node *any = node->op == TV_OP_WHILE && state->tiles.size == 1 ? tv_batched_condition(node) : NULL;
+  const tv_value *predicate = any ? tv_operand(any, 0) : NULL;
+  return any && predicate->type->count == state->batch.size &&
+         !tv_has_free_stride(&state->batch, predicate) && tv_batch_stride(&state->batch, predicate);
+}
+
 // A branch's results and a body's have the strides of the node's.
 static tv_block *tile_region(tiler *state, const tv_node *node, const tv_block *block) {
   tv_rewriter *rewriter = state->rewriter;
@@ -268,8 +276,11 @@ static tv_block *tile_region(tiler *state, const tv_node *node, const tv_block *
   tv_rewrite_inline(rewriter, block, rewriter->graph.block->parameters.items, results);
   bool is_condition = node->op == TV_OP_WHILE && block == node->regions.items[0];
   for (int i = 0; tv_ops[node->op].op_class == TV_CLASS_CONTROL && !is_condition && i < block->results.count;
-       i++)
-    results[i] = tile_of(state, block->results.items[i], tv_batch_stride(&state->batch, tv_result(node, i)));
+       i++) {
+    const tv_value *result = block->results.items[i];
+    results[i] = tile_of(state, needs_no_mask(state, node) ? tv_operand(result->node, 1) : result,
+                         tv_batch_stride(&state->batch, tv_result(node, i)));
+  }
   tv_block *tiled = tv_g_return(&rewriter->graph, results, block->results.count);
   rewriter->graph = outside;
   return tiled;

@@ -1,6 +1,6 @@
 // vmap of while selects between each old state and the new one, and the rules of hoist-updates turn most such
-// selects into updates. They cannot undo an inner loop of unknown length, so there the predicate masks the updates
-// themselves:
+// selects into updates. They cannot undo an inner loop of unknown length, so there the predicate masks the
+// updates themselves:
 //
 //   while any(p) { x = select(p, while any(q) { scatter(x, i, v) }, x) }
 //     =>   while any(p) { x = while any(p & q) { scatter(x, select(p, i, out of range), v) } }
@@ -12,6 +12,7 @@
 #include "compiler/optimize/passes.h"
 #include "compiler/optimize/updates/rules.h"
 #include "compiler/rewrite/rewrite.h"
+#include "compiler/rewrite/trip_count.h"
 
 enum { MOST_VERSIONS = 256 };
 
@@ -177,15 +178,15 @@ static bool mask(tv_rewriter *rewriter, const tv_node *node, tv_value **operands
   return true;
 }
 
-static bool is_batched_loop(const tv_node *node) {
-  return node->op == TV_OP_WHILE && tv_batched_condition(node);
+static bool is_open_loop(const tv_node *node) {
+  return node->op == TV_OP_WHILE && tv_trip_count(node) < 0;
 }
 
 tv_module *tv_mask_updates(const tv_module *module, const tv_target *target) {
   (void)target;
   tv_arena *arena = module->types->arena;
   const tv_block *entry = tv_module_entry(module)->body;
-  if (!tv_any_node(entry, is_batched_loop))
+  if (!tv_any_node(entry, is_open_loop))
     return NULL;
   masker state = {.arena = arena,
                   .roles = TV_NEW_ARRAY(arena, role, module->value_count),

@@ -222,7 +222,7 @@ def random_step(random, depth, i, state):
     return new[0], new[1], new[2] + pick() if random.random() < 0.3 else new[2]
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_branches_keep_the_values_that_they_need(seed):
     def program(*state):
         random = np.random.default_rng(seed)

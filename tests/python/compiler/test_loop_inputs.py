@@ -27,7 +27,10 @@ def test_indices_wrap_and_clamp_as_in_the_loop(reverse):
         return lax.scan(step, grid, (sites, jnp.arange(len(sites))), reverse=reverse)
 
     random = np.random.default_rng(0)
-    arguments = random.integers(9, size=(13, 11), dtype=np.int32), random.integers(-20, 20, (301, 2), np.int32)
+    arguments = (
+        random.integers(9, size=(13, 11), dtype=np.int32),
+        random.integers(-20, 20, (301, 2), np.int32),
+    )
     jax.tree.map(assert_array_equal, jax.jit(sweep)(*arguments), on_xla(sweep, *arguments))
 
 
