@@ -14,6 +14,8 @@ enum {
   TV_MIN_SCATTER_LINE_KEYS = 256,              // fewer do not repay blocks
   TV_ENOUGH_SCATTER_LINES = 8,                 // so many short independent lines are tasks enough
   TV_MAX_SCATTER_WIDTH_PER_ROW = 16,           // in elements; a wider array is better divided by columns
+  TV_MIN_OVERWRITTEN_SCATTER_KEYS = 1 << 15,   // fewer do not repay a gather of the last updates
+  TV_MIN_OVERWRITES = 4,                       // nor do fewer for each element
   TV_MIN_VECTOR_SCATTER_WINDOWS = 64,          // fewer do not repay vector code
 };
 

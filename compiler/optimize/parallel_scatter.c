@@ -6,6 +6,11 @@
 //   scatter_add(x, keys, u)
 //     =>   x + reduce(select(keys == iota, u, 0))                 small x: one-hot reduction
 //     or   scatter_add(x, unique keys, segmented scan of u)       large x: after a sort by key
+//
+// Updates that replace have no identity for private copies to start from. So on a CPU, where most of them are
+// overwritten, the last position of each key is found first:
+//
+//   scatter(x, keys, u)   =>   %last = scatter_max(-1, keys, iota); select(%last >= 0, u[%last], x)
 #include "compiler/cost/model.h"
 #include "compiler/cost/scatters.h"
 #include "compiler/decompose/scatter_rows.h"
@@ -100,6 +105,39 @@ static bool mark_blocked(tv_rewriter *rewriter, const tv_node *node, tv_value **
   return true;
 }
 
+static bool replaces(const tv_node *scatter) {
+  const tv_block *body = scatter->regions.items[0];
+  return body->results.items[0] == body->parameters.items[1];
+}
+
+static bool is_mostly_overwritten(const tv_node *node) {
+  if (!has_many_conflicts(node) || !replaces(node))
+    return false;
+  tv_scatter_shape shape = tv_scatter_shape_of(node);
+  int64_t elements = tv_operand(node, 2)->type->count, keys = elements / shape.width;
+  return shape.lines == 1 && keys >= TV_MIN_OVERWRITTEN_SCATTER_KEYS && keys <= INT32_MAX &&
+         elements / TV_MIN_OVERWRITES >= tv_result(node, 0)->type->count;
+}
+
+static bool gather_last_updates(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                                tv_value **results) {
+  if (!is_mostly_overwritten(node))
+    return false;
+  tv_graph_builder *graph = &rewriter->graph;
+  tv_scatter_rows form = tv_find_scatter_rows(graph, node, false);
+  tv_value *array = tv_g_to_rows(&form, operands[0], &form.array_order);
+  tv_value *keys = tv_g_row_keys(&form, operands[1]);
+  tv_value *positions = tv_g_iota(graph, tv_g_type(graph, TV_I32, TV_DIMS(form.update_rows, 1)), 0);
+  tv_value *last = tv_g_splat(graph, tv_g_type(graph, TV_I32, TV_DIMS(form.array_rows, 1)), -1);
+  last = tv_g_scatter_rows(graph, tv_g_reducer(graph, TV_OP_MAXIMUM, TV_I32), last, keys, positions);
+  last = tv_g_reshape(graph, last, TV_DIMS(form.array_rows));
+  tv_value *updates = tv_g_take(graph, tv_g_to_rows(&form, operands[2], &form.update_order), 0, last);
+  tv_value *is_set = tv_g_compare(graph, "GE", last, tv_g_splat(graph, last->type, 0));
+  is_set = tv_g_broadcast(graph, is_set, TV_DIMS(form.array_rows, form.width), TV_DIMS(0));
+  results[0] = tv_g_from_rows(&form, tv_g_select(graph, is_set, updates, array));
+  return true;
+}
+
 static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                             tv_value **results) {
   if (!has_many_conflicts(node))
@@ -107,7 +145,7 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
   const tv_block *body = node->regions.items[0];
   tv_op op;
   bool is_known = tv_match_reducer(body, &op);
-  if (!is_known && body->results.items[0] != body->parameters.items[1])
+  if (!is_known && !replaces(node))
     return false;
 
   tv_scatter_rows form = tv_find_scatter_rows(&rewriter->graph, node, true);
@@ -126,9 +164,10 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
 }
 
 tv_module *tv_make_scatters_parallel(const tv_module *module, const tv_target *target) {
-  bool applies = tv_model_of(target)->scatter_strategy == TV_SCATTER_BY_KEYS &&
-                 tv_any_node(tv_module_entry(module)->body, has_many_conflicts);
-  return applies ? tv_rewrite(module, rewrite_scatter, NULL) : NULL;
+  bool by_keys = tv_model_of(target)->scatter_strategy == TV_SCATTER_BY_KEYS;
+  if (!tv_any_node(tv_module_entry(module)->body, by_keys ? has_many_conflicts : is_mostly_overwritten))
+    return NULL;
+  return tv_rewrite(module, by_keys ? rewrite_scatter : gather_last_updates, NULL);
 }
 
 tv_module *tv_block_scatters(const tv_module *module, const tv_target *target) {

@@ -46,6 +46,7 @@ def expected(operation, array, keys, updates):
         ("max", np.float32, (9001,), 30_001),
         pytest.param("min", np.int8, (300,), 20_001, marks=runs_once),
         pytest.param("max", np.bool_, (9001,), 20_001, marks=runs_once),
+        pytest.param("set", np.float32, (7001, 2), 33_000, marks=runs_once),
         pytest.param("set", np.complex64, (9001,), 30_001, marks=runs_once),
     ],
 )
