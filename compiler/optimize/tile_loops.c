@@ -13,12 +13,15 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/window_mapping.h"
 
+enum { DEEPEST_VIEW = 16 }; // bounds the recursion
+
 typedef struct {
   tv_rewriter *rewriter;
   tv_batch batch;
   tv_batch_tiles tiles;
   tv_graph_builder outer; // the body of the loop over tiles
   tv_value *number;       // of the tile
+  int depth;              // of the views being followed
   tv_map sliced;          // tiles of values from outside, by id and stride
 } tiler;
 
@@ -146,10 +149,11 @@ static tv_value *make_free_tile(tiler *state, const tv_value *value, int64_t str
   uint64_t bits;
   if (tv_is_splat(value, &bits))
     return tv_g_splat_bits(graph, tv_g_type(graph, value->type->element, &dims), bits);
-  if (tv_defined_by(value, TV_OP_RESHAPE))
+  bool may_follow = state->depth < DEEPEST_VIEW;
+  if (may_follow && tv_defined_by(value, TV_OP_RESHAPE))
     return tv_g_reshape(graph, tile_of(state, tv_operand(value->node, 0), stride), &dims);
   const tv_node *view = tv_defined_by(value, TV_OP_VIEW);
-  const int64_t *strides = view ? tv_operand_strides(&state->batch, view, stride) : NULL;
+  const int64_t *strides = may_follow && view ? tv_operand_strides(&state->batch, view, stride) : NULL;
   if (strides)
     return tile_view(state, graph, view, stride, tile_of(state, tv_operand(view, 0), strides[0]));
   return tv_g_reshape(graph, slice_tile(state, graph, tv_rewritten(state->rewriter, value), stride), &dims);
@@ -162,8 +166,10 @@ static tv_value *tile_of(tiler *state, const tv_value *value, int64_t stride) {
     return make_free_tile(state, value, stride);
   const int64_t key[] = {value->id, stride};
   void **place = tv_map_place(state->batch.arena, &state->sliced, key, sizeof key);
+  state->depth++;
   if (!*place)
     *place = make_free_tile(state, value, stride);
+  state->depth--;
   return *place;
 }
 
@@ -476,7 +482,8 @@ static bool plan_block(tv_arena *arena, pass_state *pass, const tv_block *block)
 
 tv_module *tv_tile_loops(const tv_module *module, const tv_target *target) {
   pass_state pass = {.target = target};
-  if (!tv_model_of(target)->has_parallel_loops ||
+  // A tile needs all of a scan's inputs and outputs at once, so they could not be streamed.
+  if (!tv_model_of(target)->has_parallel_loops || target->options.saves_memory ||
       !plan_block(module->types->arena, &pass, tv_module_entry(module)->body))
     return NULL;
   return tv_simplify(tv_rewrite(module, rewrite_node, &pass), target);
