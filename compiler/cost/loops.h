@@ -12,7 +12,8 @@ enum {
   TV_MAX_COPIED_BODY_INSTS = 1500,       // in all of those together
   TV_MAX_UNROLLED_SERIAL_ITERATIONS = 3, // so short a loop costs more than its copies
   TV_MAX_UNROLLED_HOT_ITERATIONS = 8,    // likewise, within a long loop
-  TV_MIN_HOT_ELEMENTS = 1 << 15,         // of such a loop
+  TV_MAX_UNROLLED_ROW_VECTORS = 3,       // likewise, for a row of vectors with a light body
+  TV_MIN_HOT_ELEMENTS = 1 << 15,         // of a long loop
   TV_LIGHT_BODY_INSTS = 24,           // up to this, a reduction takes four vectors at a time, to hide latency
   TV_MEDIUM_BODY_INSTS = 80,          // up to this, two vectors at a time fit the registers
   TV_HEAVY_BODY_INSTS = 400,          // beyond this, even a latency-bound body is not interleaved

@@ -141,6 +141,7 @@ static tv_launch_cost fused_launch_cost(const tv_target *target, const tv_kernel
 const tv_cost_model tv_simd_cores_model = {
     .has_cached_scratch = true,
     .max_shuffled_load_step = TV_LONGEST_NEAR_STEP,
+    .shuffles_windows = true,
     .branches_on_clamps = true,
     .has_fast_f64 = true,
     .searches_operand_order = true,

@@ -11,11 +11,13 @@
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/rewrite.h"
 
+#include <math.h>
 #include <string.h>
 
 // Up to this size, arithmetic still reads the raw (not canonicalized) value, which keeps latency out of a
 // scalar loop. A larger array would then have to be stored twice.
 enum { LARGEST_KEPT_RAW = 64 };
+enum { MOST_SCALINGS = 2 }; // so few cannot leave the normal range of f32
 
 typedef struct {
   tv_arena *arena;
@@ -87,10 +89,34 @@ static bool is_raw_state(const tv_node *loop, int index) {
          may_be_computed;
 }
 
+static bool is_modest_constant(const tv_value *value) {
+  uint64_t bits;
+  double size = tv_is_splat(value, &bits) ? fabs(tv_decode_real(value->type->element, bits)) : 0;
+  return size >= 0x1p-16 && size <= 0x1p16;
+}
+
+// Integers that up to `depth` ops scale and shift by modest constants, as pixels are, stay normal or zero.
+static bool is_scaled_integer(const tv_value *value, int depth) {
+  const tv_node *node = value->node;
+  if (!node || (value->type->element != TV_F32 && value->type->element != TV_F64))
+    return false;
+  tv_op op = node->op;
+  if (op == TV_OP_CONVERT)
+    return !tv_is_float(tv_operand(node, 0)->type->element);
+  if (!depth || (op != TV_OP_ADD && op != TV_OP_SUBTRACT && op != TV_OP_MULTIPLY && op != TV_OP_DIVIDE &&
+                 op != TV_OP_FMA))
+    return false;
+  int variable = op != TV_OP_DIVIDE && is_modest_constant(tv_operand(node, 0));
+  for (int i = 0; i < node->operands.count; i++)
+    if (i != variable && !is_modest_constant(tv_operand(node, i)))
+      return false;
+  return is_scaled_integer(tv_operand(node, variable), depth - 1);
+}
+
 // Whether the value comes straight from arithmetic.
 static bool is_raw(const analysis *facts, const tv_value *value) {
   const tv_node *node = value->node ? value->node : facts->owners[value->id];
-  if (!node || !has_nans(value))
+  if (!node || !has_nans(value) || is_scaled_integer(value, MOST_SCALINGS))
     return false;
   if (node->op == TV_OP_WHILE)
     return is_raw_state(node, position_in(value->node ? &node->results : &value->block->parameters, value));
@@ -181,8 +207,8 @@ static tv_block *rewrite_region(tv_rewriter *rewriter, const tv_node *owner, con
   return made;
 }
 
-static bool canonicalize(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
-                         tv_value **results) {
+static bool canonicalize_node(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                              tv_value **results) {
   tv_graph_builder *graph = &rewriter->graph;
   for (int i = 0; i < node->operands.count; i++)
     if (passes_bits(node, i))
@@ -209,6 +235,6 @@ tv_module *tv_canonicalize_floats(const tv_module *module, const tv_target *targ
   observe_all(&facts, &body->results);
   while (facts.pending.count)
     observe_sources(&facts, facts.pending.items[--facts.pending.count]);
-  tv_rewriter rewriter = tv_rewrite_begin(module, canonicalize, &facts);
+  tv_rewriter rewriter = tv_rewrite_begin(module, canonicalize_node, &facts);
   return tv_rewrite_end(&rewriter, rewrite_region(&rewriter, NULL, body));
 }

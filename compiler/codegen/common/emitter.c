@@ -189,7 +189,8 @@ static tv_inst *load_windows(tv_emitter *emitter, const tv_value *value, tv_kern
     uint8_t picks[TV_MAX_LANES], blend[TV_MAX_LANES];
     for (int lane = 0; lane < lanes; lane++) {
       bool is_own = own->lanes >> lane & 1;
-      picks[lane] = (uint8_t)(is_own ? places[lane]->constant - own->start->constant : lane % own->length);
+      picks[lane] =
+          (uint8_t)(is_own ? places[lane]->constant - own->start->constant : tv_min(lane, own->length - 1));
       blend[lane] = (uint8_t)(is_own ? lanes + lane : lane);
     }
     tv_inst *part =
@@ -288,7 +289,8 @@ static tv_inst *load(tv_emitter *emitter, const tv_value *value, tv_kernel_buffe
   if (clamp)
     return load_clamped(emitter, buffer, index, clamp);
   index = with_data_summed(&emitter->indexer, index);
-  tv_inst *shuffled = longest > 1 ? load_windows(emitter, value, buffer, index) : NULL;
+  tv_inst *shuffled =
+      tv_model_of(emitter->target)->shuffles_windows ? load_windows(emitter, value, buffer, index) : NULL;
   if (shuffled)
     return shuffled;
   tv_inst *scalars[TV_MAX_LANES];

@@ -172,6 +172,15 @@ static void divide_into_segments(tv_arena *arena, const tv_domain *domain, tv_lo
     for (int64_t step = 0; step < axis->size; step++)
       add_segments(arena, loop, step, step + 1, 1);
   }
+  int64_t vectors = tv_ceil_divide(axis->size, lanes);
+  bool is_short_row =
+      lanes > 1 && !axis->step && !axis->borders.count && vectors <= TV_MAX_UNROLLED_ROW_VECTORS &&
+      axis == &domain->axes.items[domain->axes.count - 1] && domain->inner_inst_count <= TV_LIGHT_BODY_INSTS;
+  if (is_hot && is_short_row && can_afford(domain, 2 * *copies * vectors)) {
+    loop->segments.count = 0;
+    for (int64_t first = 0; first < axis->size; first += lanes)
+      add_segments(arena, loop, first, tv_min(first + lanes, axis->size), lanes);
+  }
   *copies *= loop->segments.count;
 }
 

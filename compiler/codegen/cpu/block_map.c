@@ -97,10 +97,10 @@ static blocking choose_blocking(const tv_emitter *emitter, const tv_domain *whol
   while (one.outer_axes > 1 &&
          one.size * whole->axes.items[one.outer_axes - 1].size <= (int64_t)TV_MAX_BLOCK_VECTORS * one.lanes)
     one.size *= whole->axes.items[--one.outer_axes].size;
-  if (one.size == 1)
+  if (one.size == 1 || one.lanes < 2)
     return one;
   blocking filled = one;
-  filled.blocks = one.lanes / (int)tv_gcd(one.size, one.lanes);
+  filled.blocks = one.lanes / (int)tv_max(tv_gcd(one.size, one.lanes), 1);
   one = measure(emitter, whole, one);
   if (filled.blocks == 1 || one.size * filled.blocks > (int64_t)TV_MAX_BLOCK_VECTORS * one.lanes)
     return one;
