@@ -4,6 +4,7 @@
 #include "compiler/codegen/common/views.h"
 
 #include "base/integers.h"
+#include "compiler/codegen/common/index_patterns.h"
 #include "compiler/codegen/math/elementwise.h"
 
 const tv_index **tv_coordinates(tv_emitter *emitter, const tv_type *type, const tv_index *index) {
@@ -46,25 +47,26 @@ static tv_inst *emit_iota(tv_emitter *emitter, const tv_node *node, const tv_ind
   tv_inst *number = tv_emit_number(emitter, coordinate);
   // Vector indices have 32 bits. The lanes' offsets are constant, so they are widened once.
   int64_t step;
-  if (tv_is_integer(type->element) && tv_elements[type->element].bits == 64 && tv_index_lane_step(coordinate, &step) && step) {
+  if (tv_is_integer(type->element) && tv_elements[type->element].bits == 64 &&
+      tv_index_lane_step(coordinate, &step) && step) {
     tv_kernel_builder *builder = &emitter->builder;
     const tv_index *first = tv_index_in_lane(&emitter->indexer, coordinate, 0);
     tv_inst *offsets[TV_MAX_LANES];
     for (int lane = 0; lane < coordinate->lanes; lane++)
       offsets[lane] = tv_k_index(builder, first->constant + lane * step);
     first = tv_index_offset(&emitter->indexer, first, -first->constant);
-    number = tv_k_binary(builder, TV_K_ADD, tv_k_convert(builder, tv_index_emit(&emitter->indexer, first), TV_I64),
-                         tv_k_vector(builder, offsets, coordinate->lanes));
+    number =
+        tv_k_binary(builder, TV_K_ADD, tv_k_convert(builder, tv_index_emit(&emitter->indexer, first), TV_I64),
+                    tv_k_vector(builder, offsets, coordinate->lanes));
   }
   return tv_emit_convert(&emitter->builder, number, number->type.element, type->element);
 }
 
-static tv_inst *emit_strided(tv_emitter *emitter, const tv_node *node, const tv_index *index) {
+const tv_index *tv_viewed_index(tv_emitter *emitter, const tv_node *node, const tv_index *index) {
   tv_integers strides = tv_node_integers(node, TV_ATTR_STRIDES);
   const tv_index *source = tv_weighted_sum(emitter, tv_coordinates(emitter, result_type(node), index),
                                            strides.items, strides.count);
-  return tv_emit(emitter, tv_operand(node, 0),
-                 tv_index_offset(&emitter->indexer, source, tv_node_integer(node, TV_ATTR_OFFSET)));
+  return tv_index_offset(&emitter->indexer, source, tv_node_integer(node, TV_ATTR_OFFSET));
 }
 
 static tv_inst *both(tv_emitter *emitter, tv_inst *a, tv_inst *b) {
@@ -121,6 +123,9 @@ static tv_inst *emit_concatenate(tv_emitter *emitter, const tv_node *node, const
 static const tv_index *clamp_start(tv_emitter *emitter, const tv_value *starts, const tv_index *index,
                                    int64_t last, tv_inst **fits) {
   tv_kernel_builder *builder = &emitter->builder;
+  const tv_index *pattern = tv_index_pattern(emitter, starts, index);
+  if (pattern && pattern->min >= 0 && pattern->max <= last)
+    return pattern;
   tv_element from = starts->type->element;
   tv_element wide =
       tv_integer_element(tv_elements[from].bits > 32 || last > INT32_MAX ? 64 : 32, tv_is_signed(from));
@@ -197,7 +202,7 @@ tv_inst *tv_emit_view(tv_emitter *emitter, const tv_node *node, const tv_index *
   case TV_OP_RESHAPE:
     return tv_emit(emitter, tv_operand(node, 0), index);
   case TV_OP_VIEW:
-    return emit_strided(emitter, node, index);
+    return tv_emit(emitter, tv_operand(node, 0), tv_viewed_index(emitter, node, index));
   case TV_OP_PAD:
     return emit_pad(emitter, node, index);
   case TV_OP_CONCATENATE:

@@ -15,6 +15,9 @@ const tv_index *tv_weighted_sum(tv_emitter *emitter, const tv_index *const *coor
 const tv_index **tv_coordinates(tv_emitter *emitter, const tv_type *type, const tv_index *index);
 const tv_index *tv_flatten(tv_emitter *emitter, const tv_type *type, const tv_index *const *coordinates);
 
+// Where the element at `index` of a strided view lies in its operand.
+const tv_index *tv_viewed_index(tv_emitter *emitter, const tv_node *node, const tv_index *index);
+
 // Where the element at `index` of a window lies in the array, for dynamic_slice and dynamic_update_slice.
 // `starts` are the scalars that place the window.
 const tv_index *tv_dynamic_window_index(tv_emitter *emitter, const tv_type *array, const tv_type *window,

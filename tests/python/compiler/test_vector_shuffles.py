@@ -113,3 +113,13 @@ def test_windows_across_a_padding():
         return jax.vmap(lambda image, at: jax.lax.dynamic_slice(image, (*at, 0), (8, 8, 3)))(padded, starts)
 
     check(crops, numbered(20, 8, 8, 3, dtype=np.uint8), numbered(20, 2, dtype=np.int32) % 5)
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(256, np.float32), (256, np.uint8), (200, np.float64)])
+def test_gathers_at_patterns_of_iotas(length, dtype):
+    def gather(xp, x):
+        i = xp.arange(length)
+        flips = [x[i ^ mask] for mask in (1, 6, 21, 192)]
+        return flips, x[(i + 3) ^ 2], x[i - 5], x[255 - i], x[7 * i[:30, None] + i[:20]], x[(2 * i[:99]) ^ 3]
+
+    check(gather, numbered(300, dtype=dtype))
