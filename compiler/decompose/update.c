@@ -108,7 +108,7 @@ tv_update tv_update_of(tv_graph_builder *graph, const tv_node *node) {
   if (node->op == TV_OP_DYNAMIC_UPDATE_SLICE)
     return tv_window_update(graph, array, values_of(node), node->operands.items + 2);
   if (node->op == TV_OP_PAD) {
-    tv_value *starts[TV_MAX_RANK];
+    tv_value **starts = TV_NEW_ARRAY(graph->arena, tv_value *, array->rank);
     for (int axis = 0; axis < array->rank; axis++)
       starts[axis] = tv_g_splat_bits(graph, tv_scalar_type(graph->types, TV_I64),
                                      (uint64_t)tv_node_integers(node, TV_ATTR_EDGE_PADDING_LOW).items[axis]);

@@ -146,6 +146,7 @@ static bool adds_shares(tv_site site) {
 
 static tv_value *join_shares(tv_graph_builder *graph, tv_site site) {
   tv_value *shares[] = {updated_share(site, site.operands[0], 0), updated_share(site, site.operands[1], 0)};
+  TV_CHECK(graph->arena, shares[0] && shares[1]);
   tv_updates updates[2] = {0};
   for (int i = 0; i < 2; i++) {
     tv_list_updates(graph, shares[i], site.operands[i], false, &updates[i]);

@@ -224,7 +224,7 @@ static bool find_result(tv_graph_builder *graph, const tv_node *node, tv_value *
                         int depth, tv_chain *out) {
   if (!is_elementwise(node) || !find_sparse(graph, operands[sparse], depth, out))
     return false;
-  tv_value *plain[MOST_OPERANDS];
+  tv_value **plain = TV_NEW_ARRAY(graph->arena, tv_value *, node->operands.count);
   for (int i = 0; i < node->operands.count; i++)
     plain[i] = i == sparse ? tv_g_shaped_as(graph, out->base, operands[i]->type) : operands[i];
   out->base = background_of(graph, node, plain, sparse);
