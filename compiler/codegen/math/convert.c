@@ -76,7 +76,8 @@ tv_inst *tv_emit_convert(tv_kernel_builder *builder, tv_inst *value, tv_element 
 
   if (tv_is_integer(to))
     return tv_is_float(from) ? saturate_to_integer(builder, value, to) : wrap_integer(builder, value, to);
-  if (from == TV_BOOL && (to == TV_F32 || to == TV_F64)) // a mask, where a conversion would first narrow it
+  // A vector's select is a mask, where a conversion would first narrow it. A scalar's may become a branch.
+  if (from == TV_BOOL && value->type.lanes > 1 && (to == TV_F32 || to == TV_F64))
     return tv_k_select(builder, value, tv_k_real(builder, to, 1), tv_k_real(builder, to, 0));
   if (!tv_is_narrow_float(to))
     return tv_k_convert(builder, value, to);

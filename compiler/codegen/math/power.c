@@ -194,8 +194,9 @@ tv_inst *tv_emit_power(tv_kernel_builder *builder, tv_inst *x, tv_inst *y) {
   tv_inst *least_base =
       tv_k_select(builder, is_fraction, real_like(builder, y, 0), real_like(builder, y, -INFINITY));
   tv_log_parts parts = tv_reduce_log(builder, size);
-  parts.n =
-      tv_k_select(builder, tv_k_binary(builder, TV_K_LT, x, least_base), real_like(builder, x, NAN), parts.n);
+  if (x->op != TV_K_CONSTANT || tv_decode_real(x->type.element, x->immediate) < 0)
+    parts.n = tv_k_select(builder, tv_k_binary(builder, TV_K_LT, x, least_base), real_like(builder, x, NAN),
+                          parts.n);
   parts.n = tv_with_log_edges(builder, size, parts.n);
   result = (x->type.element == TV_F32 ? power_of_f32 : power_of_f64)(builder, parts, y);
 
