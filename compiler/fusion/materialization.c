@@ -335,12 +335,14 @@ static void store_bordered_source(planner *plan, const tv_node *node) {
   }
 }
 
-// A gather of windows that costs too much to inline may be cheap once its far smaller indices are stored.
+// A gather of windows whose parts go to several readers may be cheap to inline once its far smaller indices
+// are stored.
 static void store_indices_instead(planner *plan, const tv_node *node) {
   const tv_value *result = tv_result(node, 0),
                  *indices = node->op == TV_OP_GATHER ? tv_operand(node, 1) : NULL;
   if (!indices || plan->materialization[indices->id] != TV_INLINED ||
-      plan->materialization[result->id] != TV_INLINED || indices->type->count >= result->type->count)
+      plan->materialization[result->id] != TV_INLINED || indices->type->count >= result->type->count ||
+      plan->demands[result->id].evaluations > 1.001)
     return;
   expression before = compose(plan, node);
   materialize(plan, indices);
