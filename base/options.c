@@ -49,7 +49,6 @@ typedef struct {
 static const option table[] = {
     {FIELD(devices), WORDS, "cpu", "a comma list of devices"},
     {FIELD(threads), THREAD_COUNT, "0", "a number of threads up to 4096, or 0 for one on each core"},
-    {FIELD(simulated_threads), THREAD_COUNT, "0", "a number of threads up to 256, or 0 for real ones"},
     {FIELD(memory_limit), BYTE_COUNT, "0", "a size such as 1000000, 512M or 1.5GiB, or 0 for all the memory"},
     {FIELD(cache_dir), DIRECTORY, NULL, "a directory, or none"}, // the default is the user's cache
     {FIELD(dump_dir), DIRECTORY, "none", "a directory, or none"},
@@ -59,6 +58,7 @@ static const option table[] = {
     {FIELD(isolate_arrays), CHOICE, "no", "no, yes"},
     {FIELD(winograd), CHOICE, "no", "no, yes"},
     {FIELD(verify_passes), CHOICE, "no", "no, yes"},
+    {FIELD(simulated_threads), THREAD_COUNT, "0", "a number of threads up to 256, or 0 for real ones"},
     {FIELD(share_uploads), CHOICE, "auto", "auto, no, yes"},
     {"product_tile", offsetof(tv_options, matmul_tile), MATMUL_TILE, "auto",
      "auto, default, or powers of two such as 128x64/8x4/16/1: a work-group's results, a work-item's, the "

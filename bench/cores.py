@@ -132,7 +132,7 @@ def read_calls(folder: str, durations: Sequence[float]) -> list[Call]:
 def prepare(function: Any, arguments: Sequence[Any], threads: int) -> Callable[[], float]:
     """Compiles for simulated threads. Gives a function that makes one call, and returns its time."""
     (device,) = xla_client.make_c_api_client("trivet", {"simulated_threads": threads}).devices()
-    donated = getattr(function, "donate", ())
+    donated: Any = getattr(function, "donate", ())
     placed = list(jax.block_until_ready(jax.device_put(arguments, device)))
     compiled = jax.jit(function, donate_argnums=donated).lower(*placed).compile()
 

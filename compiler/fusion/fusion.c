@@ -117,7 +117,8 @@ static void collect_operands(fuser *state, candidate *reader, const tv_node *nod
   for (int i = 0; i < node->operands.count; i++) {
     tv_value *operand = tv_operand(node, i);
     collect(state, reader, operand,
-            is_aligned && (keeps_indices || (is_scalar && operand->type->count == 1) || (i == 1 && gathers_elements(node))));
+            is_aligned && (keeps_indices || (is_scalar && operand->type->count == 1) ||
+                           (i == 1 && gathers_elements(node))));
   }
 }
 

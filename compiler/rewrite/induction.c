@@ -66,8 +66,9 @@ static bool trace_node(tracer *state, const tv_node *node, tv_affine_index *out)
            a.first >= b.first && a.last >= b.last && trace(state, tv_operand(node, 2), out);
   case TV_OP_DYNAMIC_SLICE: { // by which scan reads an arange
     const tv_value *array = tv_operand(node, 0);
-    return tv_defined_by(array, TV_OP_IOTA) && array->type->rank == 1 && trace(state, tv_operand(node, 1), out) &&
-           tv_min(out->first, out->last) >= 0 && tv_max(out->first, out->last) < array->type->count;
+    return tv_defined_by(array, TV_OP_IOTA) && array->type->rank == 1 &&
+           trace(state, tv_operand(node, 1), out) && tv_min(out->first, out->last) >= 0 &&
+           tv_max(out->first, out->last) < array->type->count;
   }
   default:
     return false;

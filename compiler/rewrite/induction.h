@@ -9,8 +9,8 @@ typedef struct {
   int64_t first, last;
 } tv_affine_index;
 
-// Whether an integer of one element, in the body of `loop`, is such an index. A constant is, even if `loop` is
-// NULL.
+// Whether an integer of one element, in the body of `loop`, is such an index. A constant is, even if `loop`
+// is NULL.
 bool tv_trace_affine_index(const tv_node *loop, const tv_value *index, tv_affine_index *out);
 
 // Whether a loop's iterations take each of so many rows once, by this index.

@@ -334,7 +334,8 @@ static void prefetch_row(tv_emitter *emitter, tv_kernel_buffer *buffer, tv_inst 
 }
 
 // The loads of the row's first two elements show which arrays are read along it, and are themselves dead.
-void tv_prefetch_updates(tv_emitter *emitter, const tv_scatter_blocks *blocks, const tv_index *key_number, int64_t cached_bytes) {
+void tv_prefetch_updates(tv_emitter *emitter, const tv_scatter_blocks *blocks, const tv_index *key_number,
+                         int64_t cached_bytes) {
   tv_indexer *indexer = &emitter->indexer;
   int first_note = emitter->notes.count;
   for (int i = 0; i < result_count(blocks); i++)
@@ -356,7 +357,8 @@ static void prefetch_key(tv_emitter *emitter, const staged_block *staged, const 
   int64_t cached_bytes = emitter->target->hardware.l2_bytes;
   for (int i = 0; tv_type_bytes(blocks->mapping.array) > cached_bytes && i < result_count(blocks); i++)
     prefetch_row(emitter, blocks->accumulators[i], place, blocks->width);
-  tv_prefetch_updates(emitter, blocks, tv_index_add(&emitter->indexer, staged->start, position, 1), cached_bytes);
+  tv_prefetch_updates(emitter, blocks, tv_index_add(&emitter->indexer, staged->start, position, 1),
+                      cached_bytes);
 }
 
 // The position of a stream's key in one step through the block.

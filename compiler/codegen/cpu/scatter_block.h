@@ -47,7 +47,8 @@ void tv_emit_scatter_block(tv_emitter *emitter, const tv_scatter_blocks *blocks,
 tv_inst *tv_emit_sorted_rows(tv_emitter *emitter, const tv_scatter_blocks *blocks, tv_inst *first_key,
                              tv_inst *end_key, tv_inst *first_row, tv_inst *end_row);
 // Software prefetch of the rows that a key's updates read, in arrays of more than `cached_bytes`.
-void tv_prefetch_updates(tv_emitter *emitter, const tv_scatter_blocks *blocks, const tv_index *key_number, int64_t cached_bytes);
+void tv_prefetch_updates(tv_emitter *emitter, const tv_scatter_blocks *blocks, const tv_index *key_number,
+                         int64_t cached_bytes);
 
 // Partial results, which are in their stored form. For the minimum or maximum of floats, that is an integer.
 tv_inst *tv_partial_identity(tv_emitter *emitter, const tv_scatter_blocks *blocks);

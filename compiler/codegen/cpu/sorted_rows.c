@@ -39,7 +39,8 @@ static const tv_index *advance(tv_emitter *emitter, const walk *state, tv_inst *
   const tv_index *later =
       tv_index_offset(indexer, key_number(emitter, state, number), TV_SCATTER_PREFETCH_KEYS);
   if (prefetches)
-    tv_prefetch_updates(emitter, blocks, tv_index_clamp(indexer, later, blocks->key_count - 1), TV_MIN_PREFETCHED_BYTES);
+    tv_prefetch_updates(emitter, blocks, tv_index_clamp(indexer, later, blocks->key_count - 1),
+                        TV_MIN_PREFETCHED_BYTES);
   tv_k_set(builder, state->cursor, tv_k_binary(builder, TV_K_ADD, number, tv_k_index(builder, 1)));
   tv_k_end(builder);
   tv_emit_forget(emitter);

@@ -16,8 +16,7 @@ static bool is_overwritten(const tv_node *loop, int state_index, const int *use_
 bool tv_only_collects_rows(const tv_node *loop, const int *use_counts) {
   tv_counted_loop counted = tv_count_loop(loop);
   for (int i = 0; counted.trip_count > 0 && i < loop->results.count; i++)
-    if (i == counted.counter ? use_counts[tv_result(loop, i)->id] > 0
-                             : !is_overwritten(loop, i, use_counts))
+    if (i == counted.counter ? use_counts[tv_result(loop, i)->id] > 0 : !is_overwritten(loop, i, use_counts))
       return false;
   return counted.trip_count > 0;
 }

@@ -263,7 +263,7 @@ static void passes_keep_the_results_where_they_apply(void **state) {
   } programs[] = {
       {long_reduction, "[split-reductions]", TV_I32, TV_FORM_INLINED},
       {long_scan, "[split-scans]", TV_I32, TV_FORM_CORE},
-      {long_scatter, "[parallelize-scatters]", TV_I32, TV_FORM_CORE},
+      {long_scatter, "[block-scatters]", TV_I32, TV_FORM_CORE},
       {stencil, "[rewrite-stencil-updates]", TV_I32, TV_FORM_INLINED},
       {top_k, "[make-sorts-partial]", TV_F32, TV_FORM_INLINED},
       {all_pairs, "[transpose-points]", TV_I32, TV_FORM_INLINED},

@@ -27,6 +27,7 @@ static struct {
   int trial;
   known_stack stacks[MOST_STACKS];
   bool has_failed, was_needed;
+  size_t refused_bytes; // of the device's memory, in its latest allocation
   void *failed_frames[MOST_FRAMES];
   int failed_frame_count;
   void *blocks[MOST_BLOCKS];
@@ -46,6 +47,7 @@ void begin_trial(fault_mode mode) {
   state.mode = mode;
   state.trial++;
   state.has_failed = state.was_needed = false;
+  state.refused_bytes = 0;
   unlock();
 }
 
@@ -124,6 +126,16 @@ static bool should_fail(void) {
   return should_fail_call(false);
 }
 
+// The allocator empties its cache and asks again, which makes up for a refusal.
+static bool should_refuse_device_memory(size_t bytes) {
+  bool fails = should_fail();
+  lock();
+  state.was_needed &= fails || bytes != state.refused_bytes;
+  state.refused_bytes = fails ? bytes : 0;
+  unlock();
+  return fails;
+}
+
 // Memory. Addresses are kept inverted, so that LeakSanitizer does not take a lost block for a reachable one.
 
 static void *disguised(const void *block) {
@@ -161,7 +173,7 @@ void *faulty_calloc(size_t count, size_t size) {
 }
 
 void *faulty_aligned_alloc(size_t alignment, size_t size) {
-  return should_fail() ? NULL : note_block(aligned_alloc(alignment, size));
+  return should_refuse_device_memory(size) ? NULL : note_block(aligned_alloc(alignment, size));
 }
 
 void *faulty_realloc(void *block, size_t size) {
@@ -266,7 +278,9 @@ static void count_objects(int change) {
 // A release or a wait does its job before it fails, since nobody could make up for one that did not.
 static intptr_t call_opencl(const char *name, opencl_function *real, void *const *words) {
   opencl_outputs outputs = outputs_of(name);
-  bool is_release = starts_with(name, "clRelease"), fails = should_fail_call(is_release);
+  bool is_release = starts_with(name, "clRelease");
+  bool fails = strcmp(name, "clCreateBuffer") == 0 ? should_refuse_device_memory((size_t)words[2])
+                                                   : should_fail_call(is_release);
   intptr_t result = 0;
   if (!fails || is_release || strcmp(name, "clFinish") == 0 || strcmp(name, "clWaitForEvents") == 0) {
     result = real(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7], words[8],
