@@ -1,6 +1,6 @@
 """The programs that the benchmark runs. Each module is one family, and importing it fills PROGRAMS."""
 
-from bench.programs import libraries, networks, operations, overheads, simulations
+from bench.programs import cliffs, libraries, networks, operations, overheads, simulations
 from bench.programs.program import PROGRAMS, Program
 
-__all__ = ["PROGRAMS", "Program", "libraries", "networks", "operations", "overheads", "simulations"]
+__all__ = ["PROGRAMS", "Program", "cliffs", "libraries", "networks", "operations", "overheads", "simulations"]

@@ -84,7 +84,7 @@ enum {
 };
 
 // Vectorizing the work on a loop's inputs, which counts in instructions. Rounding: all, since a stored
-// product is not contracted. Bench: metropolis_ising.
+// product is not contracted. Bench: ising_sweep.
 enum {
   TV_MIN_SPLIT_ITERATIONS = 128, // fewer do not repay a kernel's compile time
   TV_MAX_EARLY_ELEMENTS = 4,     // of a value; each gets its own code, and more fill vectors within the loop

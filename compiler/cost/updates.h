@@ -3,7 +3,7 @@
 #define TRIVET_COMPILER_COST_UPDATES_H
 
 // Rounding: the first two, since updates that are added to an array one by one are not summed first.
-// Bench: gradient_of_updates.
+// Bench: gradient_of_masked_updates.
 enum {
   TV_UPDATE_WINDOW_ELEMENTS = 8, // finding a window costs as much as so many elements of a vectorized pass
   TV_UPDATE_COST_RATIO = 4,      // updates replace a pass over an array that is so many times their cost
