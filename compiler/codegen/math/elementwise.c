@@ -6,6 +6,7 @@
 #include "compiler/codegen/math/formula.h"
 #include "compiler/codegen/math/math_functions.h"
 #include "compiler/codegen/math/narrow_floats.h"
+#include "compiler/rewrite/graph_builder.h"
 
 #include <math.h>
 #include <string.h>
@@ -101,7 +102,11 @@ static tv_inst *float_atan2(const operation *op) {
 }
 
 static tv_inst *float_power(const operation *op) {
-  return tv_emit_power(op->builder, op->a, op->b);
+  const tv_value *exponent = tv_operand(op->node, 1);
+  while (exponent->node && (exponent->node->op == TV_OP_VIEW || tv_is_reshape(exponent->node->op)))
+    exponent = tv_operand(exponent->node, 0);
+  uint64_t bits;
+  return tv_emit_power(op->builder, op->a, op->b, tv_is_splat(exponent, &bits));
 }
 
 static tv_inst *float_remainder(const operation *op) {

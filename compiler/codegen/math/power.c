@@ -12,11 +12,6 @@
 // Up to this many factors, multiplying takes fewer instructions than the general formula.
 enum { MOST_FACTORS = 16 };
 
-// The magnitude of a constant, and otherwise infinity.
-static double bound_of(const tv_inst *y) {
-  return y->op == TV_K_CONSTANT ? fabs(tv_decode_real(y->type.element, y->immediate)) : INFINITY;
-}
-
 // `low` is NULL where `high` is exact.
 static tv_split_real split_product(tv_kernel_builder *builder, tv_split_real a, tv_split_real b) {
   tv_inst *high = times(builder, a.high, b.high);
@@ -76,11 +71,8 @@ static tv_inst *whole_power(tv_kernel_builder *builder, tv_split_real base, int 
                tv_k_select(builder, is_small, real_like(builder, one, ldexp(1, -headroom * factors)), one));
 }
 
-// NULL unless y is a constant: a small integer, or half of one.
-static tv_inst *power_by_multiplying(tv_kernel_builder *builder, tv_inst *x, const tv_inst *y) {
-  if (y->op != TV_K_CONSTANT)
-    return NULL;
-  double exponent = tv_decode_real(y->type.element, y->immediate);
+// NULL unless the exponent is a small integer, or half of one.
+static tv_inst *power_by_multiplying(tv_kernel_builder *builder, tv_inst *x, double exponent) {
   bool takes_root = exponent != rint(exponent);
   exponent *= takes_root ? 2 : 1;
   if (exponent != rint(exponent) || exponent == 0 || fabs(exponent) > MOST_FACTORS)
@@ -145,12 +137,12 @@ static long_logarithm long_logarithm_of(tv_kernel_builder *builder, tv_log_parts
       tv_k_fma(builder, cube.high, cube_weight, linear.high)};
 }
 
-// y log(x) = k log(2) + r + d, with d so small that exp(d) is 1 + d.
-static tv_inst *power_of_f64(tv_kernel_builder *builder, tv_log_parts x, tv_inst *y) {
+// y log(x) = k log(2) + r + d, with d so small that exp(d) is 1 + d. `bound` is at least |y|.
+static tv_inst *power_of_f64(tv_kernel_builder *builder, tv_log_parts x, tv_inst *y, double bound) {
   enum { REACH = 750 }; // beyond the logarithms of f64
   enum { SMALL_EXPONENT = 4 };
   const double log2_low = 2.3190468138462996e-17;
-  long_logarithm logarithm = long_logarithm_of(builder, x, bound_of(y) <= SMALL_EXPONENT);
+  long_logarithm logarithm = long_logarithm_of(builder, x, bound <= SMALL_EXPONENT);
   tv_inst *shifter = tv_exponent_shifter(builder, y), *one = real_like(builder, y, 1);
   tv_inst *shifted = tv_k_fma(builder, logarithm.rough, with_real(builder, TV_K_MUL, y, M_LOG2E), shifter);
   tv_inst *k = minus(builder, shifted, shifter);
@@ -165,7 +157,7 @@ static tv_inst *power_of_f64(tv_kernel_builder *builder, tv_log_parts x, tv_inst
   low = tv_k_fma(builder, tv_evaluate_in_parallel(builder, (tv_polynomial)TV_POLYNOMIAL(exp_f64), r.high),
                  tv_k_fma(builder, square, d, square), low);
   tv_inst *scales[2] = {tv_power_of_shifted(builder, shifted), NULL};
-  if (bound_of(y) > 0.99) // or else 2^k is a normal number
+  if (bound > 0.99) // or else 2^k is a normal number
     tv_split_power_of_shifted(builder, shifted, scales);
   tv_inst *result = tv_k_fma(builder, low, scales[0], times(builder, high, scales[0]));
   result = scales[1] ? times(builder, result, scales[1]) : result;
@@ -180,8 +172,11 @@ static tv_inst *has_fraction(tv_kernel_builder *builder, tv_inst *y) {
   return tv_k_binary(builder, TV_K_NE, y, tv_k_unary(builder, TV_K_RINT, y));
 }
 
-tv_inst *tv_emit_power(tv_kernel_builder *builder, tv_inst *x, tv_inst *y) {
-  tv_inst *result = power_by_multiplying(builder, x, y);
+tv_inst *tv_emit_power(tv_kernel_builder *builder, tv_inst *x, tv_inst *y, bool is_splat) {
+  double known =
+      is_splat && y->op == TV_K_CONSTANT ? tv_decode_real(y->type.element, y->immediate) : INFINITY;
+  double bound = fabs(known);
+  tv_inst *result = power_by_multiplying(builder, x, known);
   if (result)
     return result;
   if (x->type.element == TV_F32 && !builder->has_fast_f64)
@@ -198,15 +193,16 @@ tv_inst *tv_emit_power(tv_kernel_builder *builder, tv_inst *x, tv_inst *y) {
     parts.n = tv_k_select(builder, tv_k_binary(builder, TV_K_LT, x, least_base), real_like(builder, x, NAN),
                           parts.n);
   parts.n = tv_with_log_edges(builder, size, parts.n);
-  result = (x->type.element == TV_F32 ? power_of_f32 : power_of_f64)(builder, parts, y);
+  result =
+      x->type.element == TV_F32 ? power_of_f32(builder, parts, y) : power_of_f64(builder, parts, y, bound);
 
-  tv_inst *is_odd =
-      tv_k_binary(builder, TV_K_NE, is_fraction, has_fraction(builder, with_real(builder, TV_K_MUL, y, 0.5)));
+  tv_inst *is_odd = tv_k_binary(builder, TV_K_AND, tv_k_not(builder, is_fraction),
+                                has_fraction(builder, with_real(builder, TV_K_MUL, y, 0.5)));
   tv_inst *sign = tv_k_select(builder, is_odd, real_like(builder, y, -0.0), real_like(builder, y, 0));
   result = bitwise(builder, TV_K_OR, result, bitwise(builder, TV_K_AND, x, sign));
   // 1^y and x^0 are 1, even for a NaN.
   tv_inst *one = real_like(builder, x, 1);
-  if (isnormal(bound_of(y)))
+  if (isnormal(bound))
     return result;
   tv_inst *is_one =
       tv_k_binary(builder, TV_K_OR, tv_k_binary(builder, TV_K_EQ, x, one), with_real(builder, TV_K_EQ, y, 0));

@@ -141,7 +141,7 @@ def test_power_at_every_size(dtype, count=20000):
     y[::3] = np.ceil(abs(y[::3]))
     x = bases_for(y, dtype, generator)
     x[::6] *= -1
-    edges = all_pairs(np.append(edge_floats(dtype), np.array([2, -2, 1e30, -1e30, 1e-30], dtype)))
+    edges = all_pairs(np.append(edge_floats(dtype), np.array([2, -2, 1e30, -1e30, np.finfo(dtype).tiny], dtype)))
     x, y = (np.append(values.astype(dtype), more) for values, more in zip((x, y), edges, strict=True))
     assert power_error(compute(lax.pow, x, y), x, y) <= (16 if has_library_power(dtype) else 1)
 
@@ -164,6 +164,16 @@ def test_powers_with_constants(dtype, count=500):
         assert power_error(of_x[i], x[i], y) <= max(bound, 1.5 * (y in (3, -0.5))), y
     for base, actual in zip(bases, to_x, strict=True):
         assert power_error(actual, base, x[-1]) <= bound, base
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2], ids=name_of)
+def test_an_array_of_exponents_gives_the_same_bits_where_it_is_known(dtype):
+    x = np.random.default_rng(9).lognormal(size=2001).astype(dtype)
+
+    def exponents(xp):
+        return xp.concatenate([xp.full(1001, 0.3, dtype), xp.full(1000, -2.5, dtype)])
+
+    assert_identical(*compute(lambda x, y: (x ** exponents(jnp), x**y), x, exponents(np)))
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:2], ids=name_of)
