@@ -180,7 +180,7 @@ void tv_wait_for_memory(tv_client_device *device, int64_t bytes) {
     return;
   pthread_mutex_lock(&client->mutex);
   while (device->unfinished_count > 0 && client->active_count > 0 && !has_memory_for(device, bytes))
-    if (!wait_briefly(client) && (client->rendezvous_waiter_count || device->last_with_callbacks ||
+    if (!wait_briefly(client) && (client->rendezvous_waiter_count || tv_any_thread_is_in_callback() ||
                                   (client->long_loop_count && !sleep_briefly(client))))
       break;
   pthread_mutex_unlock(&client->mutex);
