@@ -387,6 +387,15 @@ tv_inst *tv_k_lanes(tv_kernel_builder *builder, tv_inst *a, int first, int lanes
   return tv_k_shuffle(builder, a, NULL, picks, lanes);
 }
 
+tv_inst *tv_k_fold_lanes(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *vector) {
+  while (vector->type.lanes > 1) {
+    int half = (vector->type.lanes + 1) / 2;
+    tv_inst *lower = tv_k_lanes(builder, vector, 0, half);
+    vector = tv_k_binary(builder, op, lower, tv_k_lanes(builder, vector, vector->type.lanes - half, half));
+  }
+  return vector;
+}
+
 tv_inst *tv_k_load(tv_kernel_builder *builder, tv_kernel_buffer *buffer, tv_inst *index, int lanes) {
   tv_inst load = {.op = TV_K_LOAD,
                   .type = {buffer->element, lanes},

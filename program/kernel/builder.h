@@ -50,6 +50,8 @@ tv_inst *tv_k_vector(tv_kernel_builder *builder, tv_inst *const *scalars, int la
 tv_inst *tv_k_shuffle(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, const uint8_t *picks, int lanes);
 // Lanes `first` to `first + lanes - 1`. A scalar is splatted.
 tv_inst *tv_k_lanes(tv_kernel_builder *builder, tv_inst *a, int first, int lanes);
+// A tree reduction to a scalar. Unless the lanes are a power of two, some count twice.
+tv_inst *tv_k_fold_lanes(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *vector);
 
 // A load from a buffer that is not written is hoisted too, so its index must be valid wherever its
 // operands exist.

@@ -12,6 +12,7 @@
 // so it alone may follow the number of threads.
 #include "compiler/codegen/cpu/scatter_block.h"
 #include "compiler/codegen/lowerings.h"
+#include "compiler/codegen/math/formula.h"
 #include "compiler/cost/launches.h"
 #include "compiler/cost/loops.h"
 #include "compiler/cost/scatters.h"
@@ -240,10 +241,6 @@ static tv_inst *join_copies(const scatter *state, tv_inst *place, int lanes, tv_
   return tv_k_get(builder, total);
 }
 
-static tv_inst *bits_of(tv_kernel_builder *builder, tv_inst *value) {
-  return tv_k_bitcast(builder, value, tv_integer_element(tv_elements[value->type.element].bits, true));
-}
-
 // An element with no update keeps its bits.
 static void finish(const scatter *state, const tv_index *index, tv_inst *place, tv_inst *copies) {
   tv_emitter *emitter = state->emitter;
@@ -256,8 +253,8 @@ static void finish(const scatter *state, const tv_index *index, tv_inst *place, 
     tv_inst *old = state->is_in_place ? tv_emit_load_output(emitter, result, index)
                                       : tv_emit(emitter, tv_operand(blocks->node, 0), index);
     tv_emit_region(emitter, blocks->node->regions.items[0], (tv_inst *[]){old, value}, &value);
-    tv_inst *is_kept = apply(state, TV_K_EQ, bits_of(builder, total),
-                             bits_of(builder, tv_partial_identity(emitter, blocks)));
+    tv_inst *is_kept = apply(state, TV_K_EQ, as_signed(builder, total),
+                             as_signed(builder, tv_partial_identity(emitter, blocks)));
     value = state->is_in_place ? tv_k_select(builder, is_kept, old, value) : value;
   }
   tv_emit_bind(emitter, result, index, value);

@@ -10,6 +10,7 @@
 
 #include "compiler/codegen/common/views.h"
 #include "compiler/codegen/math/elementwise.h"
+#include "compiler/codegen/math/formula.h"
 #include "compiler/cost/scatters.h"
 #include "compiler/decompose/scatter_rows.h"
 #include "compiler/rewrite/reducer.h"
@@ -32,15 +33,6 @@ static bool orders_floats(const tv_scatter_blocks *blocks) {
          (blocks->reducer->op == TV_OP_MINIMUM || blocks->reducer->op == TV_OP_MAXIMUM);
 }
 
-// Its own inverse.
-static tv_inst *flip_negatives(tv_kernel_builder *builder, tv_inst *bits) {
-  tv_element element = bits->type.element;
-  tv_inst *signs =
-      tv_k_binary(builder, TV_K_SHR, bits, tv_k_integer(builder, element, tv_elements[element].bits - 1));
-  tv_inst *largest = tv_k_bits(builder, element, tv_reducer_identity(TV_OP_MINIMUM, element));
-  return tv_k_binary(builder, TV_K_XOR, bits, tv_k_binary(builder, TV_K_AND, signs, largest));
-}
-
 static tv_inst *to_stored(tv_emitter *emitter, const tv_scatter_blocks *blocks, tv_inst *value) {
   tv_kernel_builder *builder = &emitter->builder;
   if (!orders_floats(blocks))
@@ -49,12 +41,13 @@ static tv_inst *to_stored(tv_emitter *emitter, const tv_scatter_blocks *blocks, 
   tv_op opposite = blocks->reducer->op == TV_OP_MAXIMUM ? TV_OP_MINIMUM : TV_OP_MAXIMUM;
   return tv_k_select(builder, tv_k_binary(builder, TV_K_NE, value, value),
                      tv_k_bits(builder, integer, tv_reducer_identity(opposite, integer)),
-                     flip_negatives(builder, tv_k_bitcast(builder, value, integer)));
+                     total_order_key(builder, value));
 }
 
 tv_inst *tv_partial_value(tv_emitter *emitter, const tv_scatter_blocks *blocks, tv_inst *partial) {
-  if (orders_floats(blocks))
-    return tv_k_bitcast(&emitter->builder, flip_negatives(&emitter->builder, partial), element_of(blocks, 0));
+  if (orders_floats(blocks)) // the key is its own inverse
+    return tv_k_bitcast(&emitter->builder, total_order_key(&emitter->builder, partial),
+                        element_of(blocks, 0));
   return tv_emit_from_stored(emitter, partial, element_of(blocks, 0));
 }
 
@@ -212,13 +205,6 @@ const tv_index *tv_block_start(tv_emitter *emitter, const tv_scatter_blocks *blo
   const tv_index *line = tv_index_quotient(indexer, block, tv_ceil_divide(blocks->line, blocks->block_keys));
   return tv_index_add(indexer, start_in_line(indexer, blocks, block), tv_index_opaque(indexer, line),
                       blocks->line);
-}
-
-tv_inst *tv_k_fold_lanes(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *vector) {
-  for (int half = vector->type.lanes / 2; half > 0; half /= 2)
-    vector = tv_k_binary(builder, op, tv_k_lanes(builder, vector, 0, half),
-                         tv_k_lanes(builder, vector, half, half));
-  return vector;
 }
 
 // A block in scratch, and the task's part of the accumulators.

@@ -34,8 +34,6 @@ tv_scatter_blocks tv_plan_scatter_blocks(tv_emitter *emitter);
 const tv_index *tv_block_start(tv_emitter *emitter, const tv_scatter_blocks *blocks, const tv_index *block);
 // A vector of u32, with all bits set where the window does not fit.
 tv_inst *tv_emit_scatter_keys(tv_emitter *emitter, const tv_scatter_blocks *blocks, const tv_index *index);
-// A tree reduction of a power of two of lanes.
-tv_inst *tv_k_fold_lanes(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *vector);
 
 // Applies those of a block's updates whose keys are from `first_row` up to `end_row`, to the accumulators
 // from `offset` on. The three are indices.

@@ -89,12 +89,7 @@ tv_inst *tv_any_lane(tv_kernel_builder *builder, tv_inst *condition, const tv_in
   tv_element mask = tv_integer_element(format_of(compared)->bits, false);
   tv_inst *flags =
       tv_k_select(builder, condition, tv_k_integer(builder, mask, -1), tv_k_bits(builder, mask, 0));
-  while (flags->type.lanes > 1) {
-    int half = (flags->type.lanes + 1) / 2;
-    flags = tv_k_binary(builder, TV_K_OR, tv_k_lanes(builder, flags, 0, half),
-                        tv_k_lanes(builder, flags, flags->type.lanes - half, half));
-  }
-  return tv_k_convert(builder, flags, TV_BOOL);
+  return tv_k_convert(builder, tv_k_fold_lanes(builder, TV_K_OR, flags), TV_BOOL);
 }
 
 tv_inst_block *tv_hoist_effects(tv_kernel_builder *builder, const tv_inst *a, const tv_inst *b) {

@@ -170,11 +170,7 @@ void tv_track_non_finite(const tv_winograd *w, tv_inst *check, tv_inst *const *v
 }
 
 tv_inst *tv_has_non_finite(const tv_winograd *w, tv_inst *check) {
-  tv_inst *sum = tv_k_get(w->builder, check);
-  for (int half = w->lanes / 2; half > 0; half /= 2)
-    sum = tv_k_binary(w->builder, TV_K_ADD, tv_k_lanes(w->builder, sum, 0, half),
-                      tv_k_lanes(w->builder, sum, half, half));
-  return is_nan(w->builder, sum);
+  return is_nan(w->builder, tv_k_fold_lanes(w->builder, TV_K_ADD, tv_k_get(w->builder, check)));
 }
 
 tv_inst *tv_finite_or(const tv_winograd *w, tv_inst *fast, tv_inst *direct) {

@@ -144,22 +144,17 @@ tv_inst *tv_number_of(const tv_group *g, const tv_index *index) {
                       g->element);
 }
 
-static tv_inst *reduce_lanes(const tv_group *g, tv_kernel_op op, tv_inst *x) {
-  for (int half = x->type.lanes / 2; half; half /= 2)
-    x = tv_k_binary(g->builder, op, tv_k_lanes(g->builder, x, 0, half),
-                    tv_k_lanes(g->builder, x, half, half));
-  return x;
-}
-
 const tv_index *tv_extreme_index(const tv_group *g, tv_kernel_op min_or_max, tv_inst *numbers, int64_t last) {
-  return tv_index_value(g->indexer, tv_k_convert(g->builder, reduce_lanes(g, min_or_max, numbers), TV_I64), 0,
+  return tv_index_value(g->indexer,
+                        tv_k_convert(g->builder, tv_k_fold_lanes(g->builder, min_or_max, numbers), TV_I64), 0,
                         last);
 }
 
 tv_inst *tv_any(const tv_group *g, tv_inst *condition) {
   if (condition->type.lanes == 1)
     return condition;
-  return is_below(g, real(g, 0), reduce_lanes(g, TV_K_MAX, choose(g, condition, real(g, 1), real(g, 0))));
+  return is_below(g, real(g, 0),
+                  tv_k_fold_lanes(g->builder, TV_K_MAX, choose(g, condition, real(g, 1), real(g, 0))));
 }
 
 tv_search tv_begin_search(const tv_group *g, const tv_index *first_row) {
@@ -204,7 +199,7 @@ void tv_swap_rows(const tv_group *g, const tv_view *matrices, int count, const t
   } else {
     tv_inst *waiting = variable(g, partners);
     tv_k_loop(g->builder);
-    tv_inst *left = get(g, waiting), *last = reduce_lanes(g, TV_K_MAX, left);
+    tv_inst *left = get(g, waiting), *last = tv_k_fold_lanes(g->builder, TV_K_MAX, left);
     tv_k_break_unless(g->builder, is_below(g, own, last));
     tv_inst *is_served = is_equal(g, left, last);
     set_where(g, is_served, waiting, own);
