@@ -61,7 +61,8 @@ static const tv_ffi_object *find_user_data(const tv_ffi_user_data *user_data, in
   return NULL;
 }
 
-// Data of an unregistered type stays the host's. JAX sends its callbacks so to any platform named cpu.
+// Data of an unregistered type stays the host's. JAX passes such data, its callbacks, to any platform named
+// cpu.
 tv_status *tv_ffi_user_data_add(tv_ffi_user_data *user_data, int64_t type_id, void *data) {
   tv_ffi_deleter *deleter;
   tv_ffi_object object = {type_id, data, tv_ffi_find_type(type_id, &deleter) ? deleter : NULL};

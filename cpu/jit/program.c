@@ -1,7 +1,7 @@
 // Launches kernels on the pool, and decides when to tier up. A program with baseline code is profiled: its
 // launches are timed until it runs for a second time, and has taken a good part of what LLVM would need. Then
-// its kernels go to the optimiser. One that has taken that part of its own time in LLVM goes ahead of the
-// others.
+// its kernels go to the optimiser. A hot kernel goes earlier, once it has taken that part of what LLVM
+// would need for it alone.
 #include "cpu/jit/program.h"
 
 #include "base/integers.h"
