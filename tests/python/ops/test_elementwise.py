@@ -141,7 +141,9 @@ def test_power_at_every_size(dtype, count=20000):
     y[::3] = np.ceil(abs(y[::3]))
     x = bases_for(y, dtype, generator)
     x[::6] *= -1
-    edges = all_pairs(np.append(edge_floats(dtype), np.array([2, -2, 1e30, -1e30, np.finfo(dtype).tiny], dtype)))
+    edges = all_pairs(
+        np.append(edge_floats(dtype), np.array([2, -2, 1e30, -1e30, np.finfo(dtype).tiny], dtype))
+    )
     x, y = (np.append(values.astype(dtype), more) for values, more in zip((x, y), edges, strict=True))
     assert power_error(compute(lax.pow, x, y), x, y) <= (16 if has_library_power(dtype) else 1)
 
