@@ -101,12 +101,25 @@ static tv_inst *float_atan2(const operation *op) {
   return tv_emit_atan2(op->builder, op->a, op->b);
 }
 
-static tv_inst *float_power(const operation *op) {
-  const tv_value *exponent = tv_operand(op->node, 1);
-  while (exponent->node && (exponent->node->op == TV_OP_VIEW || tv_is_reshape(exponent->node->op)))
-    exponent = tv_operand(exponent->node, 0);
+// The graph does not fold narrow floats, so the exponent in their gradient is arithmetic on splats.
+static bool is_made_of_splats(const tv_value *value, int depth) {
   uint64_t bits;
-  return tv_emit_power(op->builder, op->a, op->b, tv_is_splat(exponent, &bits));
+  if (tv_is_splat(value, &bits))
+    return true;
+  const tv_node *node = value->node;
+  if (!node || depth == 0 ||
+      (tv_ops[node->op].op_class != TV_CLASS_ELEMENTWISE && node->op != TV_OP_VIEW &&
+       !tv_is_reshape(node->op)))
+    return false;
+  for (int i = 0; i < node->operands.count; i++)
+    if (!is_made_of_splats(tv_operand(node, i), depth - 1))
+      return false;
+  return true;
+}
+
+static tv_inst *float_power(const operation *op) {
+  enum { SEARCH_DEPTH = 6 };
+  return tv_emit_power(op->builder, op->a, op->b, is_made_of_splats(tv_operand(op->node, 1), SEARCH_DEPTH));
 }
 
 static tv_inst *float_remainder(const operation *op) {
