@@ -18,7 +18,7 @@ bool tv_only_collects_rows(const tv_node *loop, const int *use_counts) {
   for (int i = 0; counted.trip_count > 0 && i < loop->results.count; i++)
     if (i == counted.counter ? use_counts[tv_result(loop, i)->id] > 0 : !is_overwritten(loop, i, use_counts))
       return false;
-  return counted.trip_count > 0;
+  return counted.trip_count > 0 && counted.first == 0;
 }
 
 // Subtracts from `needs` the uses that never read the contents.

@@ -8,7 +8,8 @@
 // By value id.
 const bool *tv_find_dead_initializers(const tv_module *module);
 
-// Whether all of a loop's state but its counter is such arrays, so that its iterations are independent.
+// Whether a loop counts from 0 and all its other state is such arrays, so that each iteration needs only its
+// number.
 bool tv_only_collects_rows(const tv_node *loop, const int *use_counts);
 
 #endif

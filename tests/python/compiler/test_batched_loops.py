@@ -81,6 +81,18 @@ def test_map_of_independent_iterations():
 
 
 @runs_once
+def test_independent_iterations_that_count_from_three():
+    def sort_rows(x):
+        def step(state):
+            i, rows = state
+            return i + 1, lax.dynamic_update_index_in_dim(rows, jnp.sort(x[i - 3]) + i, i - 3, 0)
+
+        return lax.while_loop(lambda state: state[0] < len(x) + 3, step, (3, jnp.zeros_like(x)))[1]
+
+    assert_like_xla(sort_rows, numbers(300, 200))
+
+
+@runs_once
 def test_tiles_are_tasks(plan_of):
     plan, steps = plan_of(trajectories(BODIES["views"]), numbers(64, 3, 4), numbers(64, STEPS))
     assert "instructions, 8 tasks" in plan and "repeat" not in steps
