@@ -61,6 +61,7 @@ static void move_steps(tv_plan_mover *mover, tv_steps *steps) {
     for (int i = 0; i < step->op_names.count; i++)
       move_string(mover, &step->op_names.items[i]);
     step->slots = NULL;
+    step->parallel_counter = NULL;
     if (step->call)
       move_call(mover, step);
     MOVE_LIST(mover, step->places);
