@@ -263,7 +263,9 @@ static void analyze_write(lifter *state, const tv_node *loop, const tv_node *wri
              earlier->array->type == result->type && is_apart_from_all(&place, earlier->array)) {
     array = earlier->array;
   } else if (is_private && loop && !target->node && target->block == loop->regions.items[1] &&
-             source->block != target->block && tv_stacking_update(loop, target->index) == write) {
+             source->block != target->block && tv_stacking_update(loop, target->index) == write &&
+             state->use_counts[result->id] ==
+                 1) { // another use would see the rows that are yet to be written
     state->carried_rows[tv_result(loop, target->index)->id] = own;
     array = new_array(state, target, result->type);
     find_moved_axis(state, own, array, source);

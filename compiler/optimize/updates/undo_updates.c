@@ -15,6 +15,9 @@
 
 #include <limits.h>
 
+// Of undos and redos, on average. Uses that alternate between distant versions would take a quadratic number.
+enum { MOST_MOVES_PER_UPDATE = 4 };
+
 typedef struct version {
   struct version *parent, *root;
   int depth;
@@ -23,6 +26,7 @@ typedef struct version {
   int last_use;               // of any of its versions so far
   const struct version *held; // by `buffer`; NULL before the first update
   tv_value *buffer;
+  int moves_left;
   int needed_in; // the last search in which a node needed the held version
 } version;
 
@@ -124,6 +128,22 @@ static void analyze_block(undoer *state, const tv_block *block, bool is_loop_bod
   }
 }
 
+// Whether the undos and redos that lead to a version are within the budget. If so, they are taken from it.
+static bool take_moves(const version *wanted) {
+  version *root = wanted->root;
+  int left = root->moves_left;
+  for (const version *from = root->held, *to = wanted; from != to;) {
+    if (--left < 0)
+      return false;
+    if (from->depth >= to->depth)
+      from = from->parent;
+    else
+      to = to->parent;
+  }
+  root->moves_left = left;
+  return true;
+}
+
 static void reroot(tv_graph_builder *graph, const version *wanted) {
   version *root = wanted->root;
   TV_LIST(const tv_update *) redos = {0};
@@ -160,14 +180,15 @@ static void rebind(tv_rewriter *rewriter, const tv_value *value, tv_value *buffe
   *bound = tv_g_view_again(&rewriter->graph, *bound, tv_rewritten(rewriter, source));
 }
 
-// Where two versions are needed at once, one keeps its earlier value, which build-steps then copies.
+// A version that is needed at the same time as another, or is too many moves away, keeps its earlier value,
+// which build-steps then copies.
 static void provide(tv_rewriter *rewriter, const tv_values *used) {
   undoer *state = rewriter->state;
   state->search++;
   for (int pass = 0; pass < 2; pass++) {
     for (int i = 0; i < used->count; i++) {
       const version *own = version_of(state, used->items[i]);
-      if (own && pass == 1 && own->root->needed_in != state->search)
+      if (own && pass == 1 && own->root->needed_in != state->search && take_moves(own))
         reroot(&rewriter->graph, own);
       if (own && own->root->held == own) {
         own->root->needed_in = state->search;
@@ -269,6 +290,7 @@ static bool rewrite_node(tv_rewriter *rewriter, const tv_node *node, tv_value **
   *own->undo = tv_undo_of(graph, operands[0], *own->redo);
   // The update is made again after the read that saves its elements, and DCE removes the first.
   tv_rewrite_copy(rewriter, node, operands, results);
+  own->root->moves_left += MOST_MOVES_PER_UPDATE;
   own->root->held = own;
   own->root->buffer = results[0];
   return true;

@@ -200,6 +200,29 @@ def test_gradient_of_vmap_of_cond_saves_no_masks():
     assert jax.jit(function).lower(array).compile().memory_analysis().temp_size_in_bytes < 5 * array.nbytes
 
 
+def test_a_loop_reads_the_rows_that_it_has_stacked_so_far():
+    def stack(layers):
+        def step(i, state):
+            stacked = lax.dynamic_update_index_in_dim(state[0], layers[i].at[i].set(9), i, 0)
+            return stacked, state[1] + stacked.sum()
+
+        return lax.fori_loop(0, len(layers), step, (jnp.zeros_like(layers), 0))
+
+    assert_as_on_xla(stack, make_array((3,), np.int32))
+
+
+def test_alternating_between_versions_takes_linear_code():
+    def chase(a):
+        old = new = jnp.cumsum(a.ravel()) % ROWS
+        for i in range(32):
+            new = new.at[new[i]].set(old[new[i + 1]])
+        return new
+
+    array = make_array(dtype=np.int32)
+    assert_as_on_xla(chase, array)
+    assert jax.jit(chase).lower(array).compile().as_text().count("scatter") < 32 * 12
+
+
 def random_step(random, depth, i, state):
     """Gives three arrays, each one of the old ones, an update of one, or a new one."""
     pick = lambda: state[random.integers(3)]  # noqa: E731
