@@ -4,7 +4,8 @@
 //   add(multiply(a, b), c)            =>   fma(a, b, c)
 //   add(divide(a, broadcast(b)), c)   =>   fma(a, broadcast(1 / b), c)
 //
-// The second rounds the reciprocal in place of the quotient, so its error has the same bound.
+// The second rounds the reciprocal in place of the quotient, so an exact quotient may become inexact. XLA:CPU
+// does the same, but only with a broadcast in the same block, so no other is taken here.
 #include "compiler/cost/numerics.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/reducer.h"
@@ -17,7 +18,7 @@ enum { PRODUCT_SEARCH_DEPTH = 4 };
 static bool is_scaling(const tv_node *node) {
   const tv_node *dividend = node->op == TV_OP_DIVIDE ? tv_operand(node, 0)->node : NULL;
   const tv_node *view = dividend ? tv_defined_by(tv_operand(node, 1), TV_OP_VIEW) : NULL;
-  return view &&
+  return view && tv_result(view, 0)->block == tv_result(node, 0)->block &&
          (dividend->op == TV_OP_MULTIPLY || dividend->op == TV_OP_ADD || dividend->op == TV_OP_SUBTRACT ||
           dividend->op == TV_OP_FMA) &&
          tv_operand(view, 0)->type->count <= tv_result(view, 0)->type->count / TV_MIN_RECIPROCAL_USES;

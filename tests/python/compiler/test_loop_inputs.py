@@ -50,3 +50,11 @@ def test_contracted_quotients_keep_special_values():
         expected = 1 + a / values[:, None]
     actual = jax.jit(lambda a, one, b: one + a * one / b[:, None])(a, one, values)
     assert_allclose(actual, expected, rtol=3e-7, atol=1e-7)
+
+
+def test_quotients_by_a_broadcast_from_outside_a_branch_stay_exact():
+    def remainders(k, b):
+        divisors = jnp.full(k.shape, b)
+        return lax.cond(b > 0, lambda: k * b / divisors - k, lambda: k)
+
+    assert_allclose(jax.jit(remainders)(np.arange(300, dtype=np.float32), np.float32(3)), 0, atol=0)
