@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
   const tv_lapack *library;
   tv_thread_pool *pool; // may be NULL
+  int most_threads;     // for one matrix; at most 64, and 1 without a pool
   tv_element element;   // of the first operand
   const int64_t *flags;
   tv_matrix operands[TV_JOB_MAX_ARRAYS], results[TV_JOB_MAX_ARRAYS];

@@ -14,6 +14,8 @@
 
 // Smaller batches, in elements of the first result or operand, are not worth waking the pool for.
 enum { MIN_SHARED_ELEMENTS = 2048, NONE = -1 };
+// OpenBLAS has buffers for a fixed number of simultaneous callers, which the matrices of a batch share.
+enum { MAX_THREADS = 48 };
 
 typedef struct {
   const char *name;
@@ -46,6 +48,7 @@ typedef struct {
   const routine *routine;
   const tv_lapack *library;
   tv_thread_pool *pool;
+  int threads_per_matrix;
   const tv_host_call *call;
   void *const *data;
   _Atomic(tv_status *) failure;
@@ -146,6 +149,7 @@ static void run_share(void *context, int64_t begin, int64_t end) {
                end,
                {.library = whole->library,
                 .pool = whole->pool,
+                .most_threads = whole->threads_per_matrix,
                 .element = stored_matrix(whole, 0, 0).element,
                 .flags = description_of(call, call->arrays.count),
                 .result_count = call->arrays.count - call->operand_count}};
@@ -162,16 +166,18 @@ static void run_share(void *context, int64_t begin, int64_t end) {
 static tv_status *run_batch(batch *whole) {
   const tv_plan_array *arrays = whole->call->arrays.items;
   int64_t bytes = tv_max(arrays[0].bytes, arrays[whole->call->operand_count].bytes);
-  if (bytes / tv_elements[arrays[0].element].bytes < MIN_SHARED_ELEMENTS)
-    whole->pool = NULL;
-  tv_thread_pool *pool = whole->pool;
+  int64_t count = batch_size(whole->call);
+  if (count == 0)
+    return NULL;
+  bool is_shared = whole->pool && bytes / tv_elements[arrays[0].element].bytes >= MIN_SHARED_ELEMENTS;
+  int threads = is_shared ? tv_thread_pool_size(whole->pool) : 1;
   // A batch that keeps every thread busy need not share out its matrices' panels too.
-  if (pool && batch_size(whole->call) >= tv_thread_pool_size(pool))
-    whole->pool = NULL;
-  if (pool && batch_size(whole->call) > 1)
-    tv_parallel_for_workers(pool, TV_MAX_LAPACK_THREADS, batch_size(whole->call), 1, run_share, whole);
-  else if (batch_size(whole->call) > 0)
-    run_share(whole, 0, batch_size(whole->call));
+  whole->threads_per_matrix =
+      count >= threads ? 1 : (int)tv_max(threads <= MAX_THREADS ? threads : MAX_THREADS / count, 1);
+  if (is_shared && count > 1)
+    tv_parallel_for_workers(whole->pool, MAX_THREADS, count, 1, run_share, whole);
+  else
+    run_share(whole, 0, count);
   return whole->failure;
 }
 

@@ -22,9 +22,7 @@ typedef struct {
 } task_list;
 
 static int thread_count(const tv_lapack_job *job, int task_count) {
-  return job->pool ? (int)tv_max(
-                         tv_min(tv_min(tv_thread_pool_size(job->pool), TV_MAX_LAPACK_THREADS), task_count), 1)
-                   : 1;
+  return (int)tv_max(tv_min(job->most_threads, task_count), 1);
 }
 
 static int take_slot(task_list *list) {

@@ -5,9 +5,6 @@
 
 #include "lapack/job.h"
 
-// OpenBLAS has buffers for a fixed number of simultaneous callers.
-enum { TV_MAX_LAPACK_THREADS = 48 };
-
 // Tasks that run at the same time have different slots.
 typedef void tv_task(void *context, int task, int slot);
 

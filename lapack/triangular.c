@@ -205,11 +205,12 @@ bool tv_lapack_large_triangular_solve(tv_lapack_job *job) {
     find_zeros(&work);
   if (work.zeros && (int64_t)order * tv_elements[job->element].bytes >= MIN_SORTED_BYTES)
     sort_sides(&work);
+  int widest = tv_longest_part(work.parts);
   if (work.sorted)
     permute_into_result(job, job->operands[1], work.sorted);
-  int widest = tv_longest_part(work.parts);
-  work.blocks = tv_job_slots(job, work.parts.count, job->element, work.solve.is_left ? order : widest,
-                             work.solve.is_left ? widest : order);
+  else
+    work.blocks = tv_job_slots(job, work.parts.count, job->element, work.solve.is_left ? order : widest,
+                               work.solve.is_left ? widest : order);
   tv_run_tasks(job, work.parts.count, solve_block, &work);
   if (work.sorted)
     permute_into_result(job, job->results[0], work.places);
