@@ -9,6 +9,11 @@
 #include <math.h>
 
 enum { MIN_CHUNK_ROWS = 256, MIN_CHUNK_BYTES = 24 << 10, COLUMN_UNIT = 6 };
+enum {
+  PARTIAL_SUMS = 8, // of an inner product, over all its chunks
+  MIN_SUM_ROWS = 24,
+  MIN_COMPLEX_SUM_ROWS = 96, // each is a call of OpenBLAS, which costs more
+};
 
 tv_reflector tv_find_reflector(tv_lapack_job *job, tv_matrix column, double squares) {
   double complex alpha = tv_matrix_get(&column, 0, 0);
@@ -53,12 +58,19 @@ typedef struct {
   tv_parts chunks;
 } chunked_product;
 
+// A gemm sums in order, so the roundings of equal terms add up, as they come in a matrix of low rank. Partial
+// sums keep the reflections as orthogonal as LAPACK's.
 static void multiply_chunk(void *context, int chunk, int slot) {
   (void)slot;
   const chunked_product *work = context;
   int first = tv_part_start(work->chunks, chunk), rows = tv_part_length(work->chunks, chunk);
-  tv_gemm(work->team->job, tv_slot(work->w, chunk), TV_SET, "CN", tv_rows(work->v, first, rows),
-          tv_rows(work->c, first, rows));
+  int shortest = tv_is_complex(work->v.element) ? MIN_COMPLEX_SUM_ROWS : MIN_SUM_ROWS;
+  tv_parts sums = tv_split(rows, shortest, (int)tv_max(PARTIAL_SUMS / work->chunks.count, 1), 8);
+  for (int sum = 0; sum < sums.count; sum++) {
+    int start = first + tv_part_start(sums, sum), length = tv_part_length(sums, sum);
+    tv_gemm(work->team->job, tv_slot(work->w, chunk), sum ? TV_ADD : TV_SET, "CN",
+            tv_rows(work->v, start, length), tv_rows(work->c, start, length));
+  }
 }
 
 static void update_chunk(void *context, int chunk, int slot) {

@@ -76,6 +76,12 @@ def test_svd_of_hard_matrices(dtype):
     assert_orthonormal_columns(vh)
 
 
+def test_the_roundings_of_equal_entries_do_not_add_up():
+    (u, _, vh), (q, _) = on_trivet(lambda a: (linalg.svd(a), linalg.qr(a)), np.ones((210, 210), np.float32))
+    for vectors in np.array([u, vh, q], float):
+        assert np.abs(vectors.T @ vectors - np.eye(210)).max() < 50 * np.finfo(np.float32).eps
+
+
 def test_blocks_of_different_magnitudes_keep_their_own_accuracy():
     small, large = positive_definite((50, 50), float), positive_definite((30, 30), float)
     values = on_trivet(jnp.linalg.eigvalsh, scipy.linalg.block_diag(1e-100 * small, large))
