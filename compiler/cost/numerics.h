@@ -36,6 +36,9 @@ enum {
   TV_MIN_DOT_SUBSTITUTION_ORDER = 32, // below, sums across lanes cost more than they save
   TV_MAX_SPECTRAL_ORDER = 64,         // for eigh and the SVD; beyond, a group leaves the L2 cache
   TV_MAX_TWO_REGISTER_ORDER = 8, // up to here, two registers of matrices hide the latency of the rotations
+  TV_MAX_UNREFINED_VALUES = 8,   // beyond, the QR iteration's singular values are less accurate than LAPACK's
+  TV_MAX_UNREFINED_VECTORS = 25, // and its vectors
+  TV_MAX_PLAIN_SUM_ROWS = 16,    // in longer columns of LU and QR, partial sums lessen the rounding error
 };
 
 // The right-hand sides of one task of a solve: enough to repay the task, and to reuse the matrix.

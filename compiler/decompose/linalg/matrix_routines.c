@@ -69,7 +69,7 @@ static int64_t scratch_entries(const char *routine, const problem *size, int lan
     return size->rows * (3 + sides);
   if (!strcmp(routine, "triangular_solve"))
     return size->rows * (size->rows + padding + sides);
-  int matrices = !strcmp(routine, "svd") ? 6 : !strcmp(routine, "eigh") ? 3 : 1 + !strcmp(routine, "form_q");
+  int matrices = !strcmp(routine, "svd") ? 8 : !strcmp(routine, "eigh") ? 4 : 1 + !strcmp(routine, "form_q");
   return matrices * (size->largest + length * (padding + 2));
 }
 

@@ -54,7 +54,8 @@ def assert_orthonormal(q, dtype):
 
 @runs_once
 @pytest.mark.parametrize(
-    ("rows", "columns", "dtype"), [(3, 3, np.float32), (9, 6, np.float64), (4, 11, np.float32)]
+    ("rows", "columns", "dtype"),
+    [(3, 3, np.float32), (9, 6, np.float64), (4, 11, np.float32), (27, 29, np.float32)],
 )
 def test_factorisations_of_awkward_matrices(rows, columns, dtype):
     a, rank = awkward(37, rows, columns, dtype), min(rows, columns)
@@ -75,7 +76,7 @@ def test_factorisations_of_awkward_matrices(rows, columns, dtype):
         assert_orthonormal(vectors, dtype)
 
 
-@pytest.mark.parametrize(("order", "dtype"), [(3, np.float64), (10, np.float32)])
+@pytest.mark.parametrize(("order", "dtype"), [(3, np.float64), (10, np.float32), (26, np.float64)])
 def test_eigh_of_awkward_matrices_ignores_their_neighbours(order, dtype):
     a = awkward(37, order, order, dtype)
     a = a + a.mT
@@ -91,6 +92,34 @@ def test_eigh_of_awkward_matrices_ignores_their_neighbours(order, dtype):
     for moved, result in zip(on_trivet(eigh, others), (vectors, values), strict=True):
         assert np.isnan(moved[:2]).all()
         assert moved[2:].tobytes() == result[shuffle[2:]].tobytes()
+
+
+def rounding_errors(a, definite, values, vectors, u, s, vh, lower, x):
+    eye = np.eye(a.shape[-1])
+    errors = [vectors * values[:, None] @ vectors.mT - definite, vectors.mT @ vectors - eye]
+    errors += [values - np.linalg.eigvalsh(definite), s - np.linalg.svdvals(a)]
+    errors += [u * s[:, None] @ vh - a, u.mT @ u - eye, lower @ lower.mT - definite, lower @ x - a]
+    return np.array([np.linalg.norm(error) for error in errors])
+
+
+@runs_once
+def test_the_largest_kernels_are_as_accurate_as_lapack():
+    a = np.random.default_rng(0).standard_normal((3, 62, 62)).astype(np.float32)
+    definite = (a + a.mT) / 30 + np.eye(62, dtype=np.float32)
+
+    def factor(library, a, definite):
+        lower = library.cholesky(definite, lower=True)
+        eigen = library.eigh(definite, **({"driver": "evd"} if library is scipy.linalg else {}))
+        return *eigen, *library.svd(a), lower, library.solve_triangular(lower, a, lower=True)
+
+    ours, lapacks = (
+        rounding_errors(*(np.asarray(x, float) for x in (a, definite, *results)))
+        for results in (
+            jax.jit(factor, static_argnums=0)(jax.scipy.linalg, a, definite),
+            factor(scipy.linalg, a, definite),
+        )
+    )
+    np.testing.assert_array_less(ours, 1.25 * lapacks)
 
 
 @runs_once

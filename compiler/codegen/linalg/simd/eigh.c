@@ -15,7 +15,7 @@ static block deflate(const tv_group *g, const tv_iteration *problem, const tv_in
   TV_FOR_RANGE(done, g, at(g, 0), back_from(g, problem->order - 1, top)) {
     const tv_index *i = back_from(g, problem->order - 2, done);
     tv_inst *d = item(g, problem->d, i), *e = item(g, problem->e, i);
-    tv_inst *bound = plus_product(g, times(g, negligible, negligible), real(g, pow(tv_unit_roundoff(g), 2)),
+    tv_inst *bound = plus_product(g, times(g, negligible, negligible), real(g, pow(unit_roundoff(g), 2)),
                                   absolute(g, times(g, d, item(g, problem->d, past(g, i, 1)))));
     tv_inst *matters = is_below(g, bound, times(g, e, e));
     set_item(g, problem->e, i, choose(g, matters, e, real(g, 0)));
@@ -116,6 +116,7 @@ void tv_group_eigh(tv_group *g) {
 
   problem.d = diagonal_of(a, 0, 0);
   problem.e = diagonal_of(a, 1, 0);
+  problem.original = tv_save_tridiagonal(g, problem.d, problem.e, false);
   if (has_vectors)
     problem.rotations[0] = tv_new_identity(g, order, order);
   if (order > 2)

@@ -1,9 +1,7 @@
-// LU, Cholesky, and triangular and tridiagonal solves for a group of matrices. The first three are blocked
-// and right-looking, and share their update:
-//
-//   for each block of 4 rows:
-//     LU: factor the block's columns, with partial pivoting. Cholesky: factor its square on the diagonal
-//     for each strip of columns: solve for the block's rows in registers; subtract them from the rows below
+// LU, Cholesky, and triangular and tridiagonal solves for a group of matrices. The first three go by blocks
+// of 4 rows, and solve for a block in registers, one strip of columns at a time. LU is right-looking: it then
+// subtracts the block from the rows below. The others are left-looking: they first sum what the rows above
+// contribute, so that an entry is rounded once at its own magnitude.
 //
 // Pivots divide, since a reciprocal would round twice and equal rows would no longer cancel.
 #include "compiler/codegen/common/shuffles.h"
@@ -14,39 +12,70 @@
 
 enum { BLOCK = TV_MOST_STRIP_STEPS, STRIP = 2 };
 
-typedef enum { UNIT_DIAGONAL, ANY_DIAGONAL, SYMMETRIC } update_kind;
+// A block's entries in a strip.
+typedef struct {
+  tv_inst *at[BLOCK][STRIP];
+} tile;
 
-// Updates `x` from `first_column` on. A symmetric one needs only its upper triangle.
-static void eliminate(const tv_group *g, tv_view lower, tv_view x, tv_strip block,
-                      const tv_index *first_column, update_kind kind) {
-  const tv_index *k = block.start;
-  TV_FOR_STRIPS(strip, g, first_column, x.columns, x.width, STRIP) {
-    tv_inst *solved[BLOCK][STRIP];
-    for (int p = 0; p < block.count; p++) {
-      const tv_index *row = past(g, k, p);
-      for (int step = 0; step < strip.count; step++) {
-        tv_inst *rest = piece(g, x, row, strip, step);
-        for (int q = 0; q < p; q++)
-          rest = minus_product(g, rest, entry(g, lower, row, past(g, k, q)), solved[q][step]);
-        solved[p][step] = kind == UNIT_DIAGONAL ? rest : over(g, rest, entry(g, lower, row, row));
-        set_piece(g, x, row, strip, step, solved[p][step]);
-      }
-    }
-    const tv_index *end =
-        tv_index_clamp(g->indexer, past(g, strip.start, (int64_t)strip.count * x.width), x.rows);
-    TV_FOR_RANGE(i, g, past(g, k, block.count), kind == SYMMETRIC ? end : at(g, x.rows)) {
-      tv_inst *rests[STRIP];
-      for (int step = 0; step < strip.count; step++)
-        rests[step] = piece(g, x, i, strip, step);
-      for (int p = 0; p < block.count; p++) {
-        tv_inst *multiplier = entry(g, lower, i, past(g, k, p));
-        for (int step = 0; step < strip.count; step++)
-          rests[step] = minus_product(g, rests[step], multiplier, solved[p][step]);
-      }
-      for (int step = 0; step < strip.count; step++)
-        set_piece(g, x, i, strip, step, rests[step]);
+static tile load_tile(const tv_group *g, tv_view x, tv_strip block, tv_strip strip) {
+  tile rows = {0};
+  for (int p = 0; p < block.count; p++)
+    for (int step = 0; step < strip.count; step++)
+      rows.at[p][step] = piece(g, x, past(g, block.start, p), strip, step);
+  return rows;
+}
+
+static void store_tile(const tv_group *g, tv_view x, tv_strip block, tv_strip strip, tile rows) {
+  for (int p = 0; p < block.count; p++)
+    for (int step = 0; step < strip.count; step++)
+      set_piece(g, x, past(g, block.start, p), strip, step, rows.at[p][step]);
+}
+
+// By the block's triangle on the diagonal.
+static tile solve_tile(const tv_group *g, tv_view lower, tv_strip block, tv_strip strip, tile rows,
+                       bool has_unit_diagonal) {
+  for (int p = 0; p < block.count; p++) {
+    const tv_index *row = past(g, block.start, p);
+    for (int step = 0; step < strip.count; step++) {
+      tv_inst *rest = rows.at[p][step];
+      for (int q = 0; q < p; q++)
+        rest = minus_product(g, rest, entry(g, lower, row, past(g, block.start, q)), rows.at[q][step]);
+      rows.at[p][step] = has_unit_diagonal ? rest : over(g, rest, entry(g, lower, row, row));
     }
   }
+  return rows;
+}
+
+// The entries of `x`, less what the rows above the block contribute.
+static tile updated_tile(const tv_group *g, tv_view lower, tv_view x, tv_strip block, tv_strip strip) {
+  if (block.start->max == 0)
+    return load_tile(g, x, block, strip);
+  tile sums = {0};
+  for (int p = 0; p < block.count; p++)
+    for (int step = 0; step < strip.count; step++)
+      sums.at[p][step] = variable(g, tv_k_splat(g->builder, real(g, 0), x.width));
+  TV_FOR_RANGE(k, g, at(g, 0), block.start) {
+    tile known = load_tile(g, x, (tv_strip){.start = k, .count = 1}, strip);
+    for (int p = 0; p < block.count; p++) {
+      tv_inst *multiplier = entry(g, lower, past(g, block.start, p), k);
+      for (int step = 0; step < strip.count; step++)
+        set(g, sums.at[p][step], plus_product(g, get(g, sums.at[p][step]), multiplier, known.at[0][step]));
+    }
+  }
+  tile rows = load_tile(g, x, block, strip);
+  for (int p = 0; p < block.count; p++)
+    for (int step = 0; step < strip.count; step++)
+      rows.at[p][step] = minus(g, rows.at[p][step], get(g, sums.at[p][step]));
+  return rows;
+}
+
+static tv_strip whole_block(const tv_group *g, const tv_index *number) {
+  return (tv_strip){.start = tv_index_scale(g->indexer, number, BLOCK), .count = BLOCK};
+}
+
+// The rows that whole blocks leave form one shorter block.
+static tv_strip last_block(const tv_group *g, int64_t order) {
+  return (tv_strip){.start = at(g, order / BLOCK * BLOCK), .count = (int)(order % BLOCK)};
 }
 
 // The cycles of so many multiply-adds on the first operand, of copying it, and of a division for each row.
@@ -85,6 +114,30 @@ static void factor_columns(const tv_group *g, const tv_view *swapped, tv_view sw
   }
 }
 
+// Solves for the block's rows after its columns, and subtracts them from the rows below.
+static void eliminate(const tv_group *g, tv_view a, tv_strip block) {
+  const tv_index *next = past(g, block.start, block.count);
+  bool sums_first = a.rows > TV_MAX_PLAIN_SUM_ROWS && block.count > 1;
+  TV_FOR_STRIPS(strip, g, next, a.columns, a.width, STRIP) {
+    tile solved = solve_tile(g, a, block, strip, load_tile(g, a, block, strip), true);
+    store_tile(g, a, block, strip, solved);
+    TV_FOR_RANGE(i, g, next, at(g, a.rows)) {
+      tv_strip row = {.start = i, .count = 1};
+      tile old = load_tile(g, a, row, strip), sums = old;
+      for (int p = 0; p < block.count; p++) {
+        tv_inst *multiplier = entry(g, a, i, past(g, block.start, p));
+        for (int step = 0; step < strip.count; step++)
+          sums.at[0][step] = sums_first && p == 0
+                                 ? times(g, multiplier, negated(g, solved.at[p][step]))
+                                 : minus_product(g, sums.at[0][step], multiplier, solved.at[p][step]);
+      }
+      for (int step = 0; sums_first && step < strip.count; step++)
+        sums.at[0][step] = plus(g, old.at[0][step], sums.at[0][step]);
+      store_tile(g, a, row, strip, sums);
+    }
+  }
+}
+
 void tv_group_lu(tv_group *g) {
   int64_t order = tv_min(g->rows, g->columns);
   tv_begin_tasks(g, 1, factor_cycles(g, (double)(g->rows * g->columns * order) / 2));
@@ -95,7 +148,7 @@ void tv_group_lu(tv_group *g) {
     set_item(g, permutation, i, tv_number_of(g, i));
   TV_FOR_STRIPS(block, g, at(g, 0), order, 1, BLOCK) {
     factor_columns(g, (tv_view[]){a, permutation}, swaps, block);
-    eliminate(g, a, a, block, past(g, block.start, block.count), UNIT_DIAGONAL);
+    eliminate(g, a, block);
   }
   tv_store_result(g, 0, a, TV_WHOLE_MATRIX, NULL);
   tv_store_result(g, 1, swaps, TV_WHOLE_MATRIX, NULL);
@@ -118,6 +171,19 @@ static void factor_square(const tv_group *g, tv_view upper, tv_strip block, tv_i
   }
 }
 
+static void factor_rows(const tv_group *g, tv_view upper, tv_strip block, tv_inst *least_pivot) {
+  tv_view lower = transposed(upper);
+  tv_emit_if(g->emitter,
+             is_below(g, tv_index_emit(g->indexer, at(g, 0)), tv_index_emit(g->indexer, block.start)));
+  TV_FOR_STRIPS(strip, g, block.start, upper.columns, upper.width, STRIP)
+    store_tile(g, upper, block, strip, updated_tile(g, lower, upper, block, strip));
+  tv_emit_end(g->emitter);
+  factor_square(g, upper, block, least_pivot);
+  TV_FOR_STRIPS(strip, g, past(g, block.start, block.count), upper.columns, upper.width, STRIP)
+    store_tile(g, upper, block, strip,
+               solve_tile(g, lower, block, strip, load_tile(g, upper, block, strip), false));
+}
+
 void tv_group_cholesky(tv_group *g) {
   int64_t order = g->rows;
   tv_begin_tasks(g, 1, factor_cycles(g, (double)(order * order * order) / 6));
@@ -125,10 +191,10 @@ void tv_group_cholesky(tv_group *g) {
   tv_matrix_part part = g->flags[0] ? TV_LOWER_TRIANGLE : TV_UPPER_TRIANGLE;
   tv_load_operand(g, 0, given, part);
   tv_inst *least_pivot = variable(g, real(g, 1));
-  TV_FOR_STRIPS(block, g, at(g, 0), order, 1, BLOCK) {
-    factor_square(g, upper, block, least_pivot);
-    eliminate(g, transposed(upper), upper, block, past(g, block.start, block.count), SYMMETRIC);
-  }
+  TV_FOR_RANGE(number, g, at(g, 0), at(g, order / BLOCK))
+    factor_rows(g, upper, whole_block(g, number), least_pivot);
+  if (order % BLOCK)
+    factor_rows(g, upper, last_block(g, order), least_pivot);
   tv_store_result(g, 0, given, part, is_at_most(g, get(g, least_pivot), real(g, 0)));
 }
 
@@ -146,9 +212,11 @@ static tv_inst *block_of_row(const tv_group *g, tv_view a, const tv_index *i, co
   return tv_get_entries(g, a, i, back_from(g, 1 - BLOCK, j), BLOCK);
 }
 
-// Left-looking substitution for one right-hand side of one matrix, with vectors along the triangle's rows or
-// columns, whichever are contiguous. Solves `count` rows from a multiple of BLOCK.
-static void substitute_block(const tv_group *g, tv_view a, tv_view x, const tv_index *k, int count) {
+// For one right-hand side of one matrix, with vectors along the triangle's rows or columns, whichever are
+// contiguous.
+static void substitute_by_dots(const tv_group *g, tv_view a, tv_view x, tv_strip block) {
+  const tv_index *k = block.start;
+  int count = block.count;
   bool has_contiguous_rows = llabs(a.column_step) == 1;
   const tv_index *first = past(g, k, count - BLOCK);
   tv_inst *sums[BLOCK], *solved[BLOCK], *parts[BLOCK];
@@ -179,6 +247,16 @@ static void substitute_block(const tv_group *g, tv_view a, tv_view x, const tv_i
   }
 }
 
+static void substitute(const tv_group *g, tv_view a, tv_view x, tv_strip block) {
+  if (g->lanes == 1 && x.columns == 1 && x.rows >= TV_MIN_DOT_SUBSTITUTION_ORDER) {
+    substitute_by_dots(g, a, x, block);
+    return;
+  }
+  TV_FOR_STRIPS(strip, g, at(g, 0), x.columns, x.width, STRIP)
+    store_tile(g, x, block, strip,
+               solve_tile(g, a, block, strip, updated_tile(g, a, x, block, strip), g->flags[4]));
+}
+
 // Transposing the whole system changes its side, and reversing it changes its triangle. A triangle that only
 // one strip reads is not copied.
 void tv_group_triangular_solve(tv_group *g) {
@@ -198,15 +276,10 @@ void tv_group_triangular_solve(tv_group *g) {
     a = with_rows_reversed(transposed(with_rows_reversed(transposed(a))));
     x = with_rows_reversed(x);
   }
-  if (g->lanes == 1 && x.columns == 1 && order >= TV_MIN_DOT_SUBSTITUTION_ORDER) {
-    TV_FOR_RANGE(number, g, at(g, 0), at(g, order / BLOCK))
-      substitute_block(g, a, x, tv_index_scale(g->indexer, number, BLOCK), BLOCK);
-    if (order % BLOCK)
-      substitute_block(g, a, x, at(g, order / BLOCK * BLOCK), (int)(order % BLOCK));
-  } else {
-    TV_FOR_STRIPS(block, g, at(g, 0), order, 1, BLOCK)
-      eliminate(g, a, x, block, at(g, 0), g->flags[4] ? UNIT_DIAGONAL : ANY_DIAGONAL);
-  }
+  TV_FOR_RANGE(number, g, at(g, 0), at(g, order / BLOCK))
+    substitute(g, a, x, whole_block(g, number));
+  if (order % BLOCK)
+    substitute(g, a, x, last_block(g, order));
   tv_store_result(g, 0, given, TV_WHOLE_MATRIX, NULL);
 }
 

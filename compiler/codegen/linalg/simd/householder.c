@@ -2,9 +2,28 @@
 #include "compiler/codegen/linalg/simd/householder.h"
 
 #include "compiler/codegen/linalg/simd/shorthand.h"
+#include "compiler/cost/numerics.h"
 
 tv_reflectors tv_new_reflectors(const tv_group *g, tv_view matrix, int offset) {
   return (tv_reflectors){matrix, tv_new_matrix(g, tv_min(matrix.rows - offset, matrix.columns), 1), offset};
+}
+
+static tv_inst *sum_squares(const tv_group *g, tv_view a, const tv_index *begin, const tv_index *k,
+                            tv_inst *scale) {
+  int count = a.rows > TV_MAX_PLAIN_SUM_ROWS ? TV_MOST_STRIP_STEPS : 1;
+  tv_inst *sums[TV_MOST_STRIP_STEPS] = {0};
+  for (int step = 0; step < count; step++)
+    sums[step] = variable(g, real(g, 0));
+  TV_FOR_STRIPS(strip, g, begin, a.rows, 1, count) {
+    for (int step = 0; step < strip.count; step++) {
+      tv_inst *x = times(g, entry(g, a, past(g, strip.start, step), k), scale);
+      set(g, sums[step], plus_product(g, get(g, sums[step]), x, x));
+    }
+  }
+  tv_inst *total = get(g, sums[0]);
+  for (int step = 1; step < count; step++)
+    total = plus(g, total, get(g, sums[step]));
+  return total;
 }
 
 // The column is scaled by a power of two, so that no square overflows or underflows. If it is clear already,
@@ -12,16 +31,12 @@ tv_reflectors tv_new_reflectors(const tv_group *g, tv_view matrix, int offset) {
 static void make_reflector(const tv_group *g, tv_reflectors all, const tv_index *k) {
   tv_view a = all.vectors;
   const tv_index *top = past(g, k, all.offset), *below = past(g, top, 1), *end = at(g, a.rows);
-  tv_inst *zero = real(g, 0), *largest = variable(g, zero), *squares = variable(g, zero);
+  tv_inst *zero = real(g, 0), *largest = variable(g, zero);
   TV_FOR_RANGE(i, g, below, end)
     set(g, largest, greater(g, absolute(g, entry(g, a, i, k)), get(g, largest)));
   tv_inst *first = entry(g, a, top, k);
   tv_inst *scale = unit_scale(g, greater(g, absolute(g, first), get(g, largest)));
-  TV_FOR_RANGE(i, g, below, end) {
-    tv_inst *x = times(g, entry(g, a, i, k), scale);
-    set(g, squares, plus_product(g, get(g, squares), x, x));
-  }
-  tv_inst *sum = get(g, squares), *is_clear = is_zero(g, plus(g, get(g, largest), sum));
+  tv_inst *sum = sum_squares(g, a, below, k, scale), *is_clear = is_zero(g, plus(g, get(g, largest), sum));
   tv_inst *alpha = times(g, first, scale);
   tv_inst *norm = add_sign_of(g->builder, root(g, plus_product(g, sum, alpha, alpha)), first);
   tv_inst *head = plus(g, alpha, norm), *factor = choose(g, is_clear, zero, over(g, real(g, 1), head));
@@ -32,7 +47,7 @@ static void make_reflector(const tv_group *g, tv_reflectors all, const tv_index 
 }
 
 // Where vectors run along the rows, strips are aligned and whole: the first keeps its columns before
-// `first_column`, and the last runs into the padding.
+// `first_column`, and the last runs into the padding. A sum's largest term, the top row's, is added last.
 void tv_reflect_columns(const tv_group *g, tv_reflectors all, const tv_index *k, tv_view x,
                         const tv_index *first_column) {
   const tv_index *top = past(g, k, all.offset), *below = past(g, top, 1), *end = at(g, x.rows);
@@ -47,7 +62,7 @@ void tv_reflect_columns(const tv_group *g, tv_reflectors all, const tv_index *k,
     const tv_index *columns = tv_index_add(g->indexer, strip.start, tv_index_lane(g->indexer, x.width), 1);
     tv_inst *sums[TV_MOST_STRIP_STEPS], *is_kept[TV_MOST_STRIP_STEPS];
     for (int step = 0; step < count; step++) {
-      sums[step] = variable(g, piece(g, x, top, strip, step));
+      sums[step] = variable(g, tv_k_splat(g->builder, real(g, 0), x.width));
       is_kept[step] = step == 0 && begin != first_column
                           ? is_below(g, tv_number_of(g, columns), tv_number_of(g, first_column))
                           : tv_k_bits(g->builder, TV_BOOL, false);
@@ -59,7 +74,7 @@ void tv_reflect_columns(const tv_group *g, tv_reflectors all, const tv_index *k,
     }
     for (int step = 0; step < count; step++) {
       tv_inst *old = piece(g, x, top, strip, step);
-      sums[step] = times(g, get(g, sums[step]), tau);
+      sums[step] = times(g, plus(g, get(g, sums[step]), old), tau);
       set_piece(g, x, top, strip, step, choose(g, is_kept[step], old, minus(g, old, sums[step])));
     }
     TV_FOR_RANGE(i, g, below, end) {

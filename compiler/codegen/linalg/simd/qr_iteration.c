@@ -6,13 +6,9 @@
 // matrix's norm, and for a shift divided by a small entry.
 enum { HEADROOM = 20 };
 
-double tv_unit_roundoff(const tv_group *g) {
-  return ldexp(1, -1 - tv_elements[g->element].mantissa_bits);
-}
-
 // The least sum of two squares that is accurate though one of them underflows.
 static double least_square(const tv_group *g) {
-  return ldexp(8, -tv_elements[g->element].exponent_bias) / tv_unit_roundoff(g);
+  return ldexp(8, -tv_elements[g->element].exponent_bias) / unit_roundoff(g);
 }
 
 tv_iteration tv_prepare_matrix(const tv_group *g, tv_view a, bool is_symmetric) {
@@ -53,7 +49,7 @@ void tv_reverse_problem(const tv_group *g, const tv_iteration *problem) {
 tv_inst *tv_negligible_size(const tv_group *g, const tv_iteration *problem, tv_inst *sweeps) {
   double patience = 64 + 16 * (double)problem->order; // sweeps without a shift converge only linearly
   tv_inst *count = get(g, sweeps), *least = real(g, sqrt(least_square(g)));
-  tv_inst *relaxed = greater(g, times(g, problem->norm, real(g, tv_unit_roundoff(g))), least);
+  tv_inst *relaxed = greater(g, times(g, problem->norm, real(g, unit_roundoff(g))), least);
   tv_inst *gives_up = is_below(g, real(g, 2 * patience), count);
   set_where(g, gives_up, problem->failures, real(g, 1));
   return choose(g, gives_up, real(g, INFINITY),
@@ -113,6 +109,7 @@ static tv_inst *has_failed(const tv_group *g, const tv_iteration *problem) {
 void tv_store_vectors(const tv_group *g, const tv_iteration *problem, tv_vectors vectors) {
   if (!tv_is_wanted(g, vectors.result))
     return;
+  tv_refine_vectors(g, vectors.rotations);
   int64_t entries = tv_result(g->node, vectors.result)->type->count / tv_operand(g->node, 0)->type->dims[0];
   tv_view x = (vectors.rows > problem->order ? tv_new_identity : tv_new_matrix)(g, vectors.rows,
                                                                                 entries / vectors.rows);
@@ -133,9 +130,10 @@ void tv_store_vectors(const tv_group *g, const tv_iteration *problem, tv_vectors
 }
 
 void tv_store_spectrum(const tv_group *g, const tv_iteration *problem, int result, bool are_magnitudes) {
-  TV_FOR_RANGE(i, g, at(g, 0), at(g, problem->order)) {
-    tv_inst *value = over(g, item(g, problem->d, i), problem->scale);
-    set_item(g, problem->d, i, (are_magnitudes ? absolute : with_positive_zero)(g, value));
-  }
+  TV_FOR_RANGE(i, g, at(g, 0), at(g, are_magnitudes ? problem->order : 0))
+    set_item(g, problem->d, i, absolute(g, item(g, problem->d, i)));
+  tv_refine_values(g, problem->original, problem->d);
+  TV_FOR_RANGE(i, g, at(g, 0), at(g, problem->order))
+    set_item(g, problem->d, i, with_positive_zero(g, over(g, item(g, problem->d, i), problem->scale)));
   tv_store_result(g, result, problem->d, TV_WHOLE_MATRIX, has_failed(g, problem));
 }

@@ -8,10 +8,12 @@
 #define TRIVET_COMPILER_CODEGEN_LINALG_SIMD_QR_ITERATION_H
 
 #include "compiler/codegen/linalg/simd/householder.h"
+#include "compiler/codegen/linalg/simd/refinement.h"
 
 typedef struct {
   int64_t order;
-  tv_view d, e; // the diagonal, and the one beside it; the caller sets these and the rotations
+  tv_view d, e; // the diagonal, and the one beside it; the caller sets these and the next two
+  tv_tridiagonal original;
   // The products of the rotations, with a vector in each row: from the right, and for the SVD from the left.
   // They have no scratch if no vectors are wanted.
   tv_view rotations[2];
@@ -23,8 +25,6 @@ typedef struct {
 typedef struct {
   tv_inst *cosine, *sine, *length;
 } tv_rotation;
-
-double tv_unit_roundoff(const tv_group *g);
 
 // Scales the matrix by a power of two, so that products of two entries neither overflow nor matter when they
 // underflow. One that is not finite fails, and becomes zero. A symmetric one is given by its lower triangle.

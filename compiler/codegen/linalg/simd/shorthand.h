@@ -138,6 +138,10 @@ static inline tv_inst *is_zero(const tv_group *g, tv_inst *x) {
   return is_equal(g, x, real(g, 0));
 }
 
+static inline double unit_roundoff(const tv_group *g) {
+  return ldexp(1, -1 - tv_elements[g->element].mantissa_bits);
+}
+
 // The power of two that brings a magnitude to between 1 and 2, as far as normal numbers allow.
 static inline tv_inst *unit_scale(const tv_group *g, tv_inst *magnitude) {
   int bias = tv_elements[g->element].exponent_bias;

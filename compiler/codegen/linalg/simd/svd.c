@@ -8,7 +8,7 @@
 enum { RIGHT, LEFT };
 
 static double tolerance(const tv_group *g) {
-  return fmax(10, pow(tv_unit_roundoff(g), -0.125)) * tv_unit_roundoff(g);
+  return fmax(10, pow(unit_roundoff(g), -0.125)) * unit_roundoff(g);
 }
 
 static tv_inst *magnitude(const tv_group *g, tv_view vector, const tv_index *i) {
@@ -124,9 +124,9 @@ static sweep_start choose_shift(const tv_group *g, const tv_iteration *problem, 
   const tv_index *above = past(g, last, -1);
   tv_inst *f = magnitude(g, problem->d, above), *h = magnitude(g, problem->d, last), *d = get(g, leading);
   tv_inst *shift = over(g, times(g, f, h), norms_of(g, f, item(g, problem->e, above), h).larger);
-  double least_ratio = fmax(tv_unit_roundoff(g) / tolerance(g), 0.01) / (double)problem->order;
+  double least_ratio = fmax(unit_roundoff(g) / tolerance(g), 0.01) / (double)problem->order;
   tv_inst *is_graded = is_at_most(g, get(g, least), times(g, get(g, largest), real(g, least_ratio)));
-  tv_inst *is_slight = is_below(g, shift, times(g, absolute(g, d), real(g, sqrt(tv_unit_roundoff(g)))));
+  tv_inst *is_slight = is_below(g, shift, times(g, absolute(g, d), real(g, sqrt(unit_roundoff(g)))));
   return (sweep_start){get(g, start), either(g, is_graded, is_slight),
                        times(g, minus(g, absolute(g, d), shift), over(g, plus(g, absolute(g, d), shift), d))};
 }
@@ -257,6 +257,7 @@ void tv_group_svd(tv_group *g) {
   bidiagonalize(g, a, is_lower, sides);
   problem.d = diagonal_of(a, 0, 0);
   problem.e = diagonal_of(a, 0, 1);
+  problem.original = tv_save_tridiagonal(g, problem.d, problem.e, true);
 
   for (int side = RIGHT; side <= LEFT && has_vectors; side++)
     problem.rotations[side] = tv_new_identity(g, order, order);
