@@ -160,9 +160,14 @@ bool tv_may_be_sparse(const tv_value *value) {
   return is_cheap(1 + TV_UPDATE_WINDOW_ELEMENTS, value) && may_be_sparse(value, MOST_DEPTH);
 }
 
-// Whether a sum in that operand is a sum in the result.
-static bool is_linear(const tv_node *node, tv_value *const *operands, int operand) {
+// Whether a sum in that operand is a sum in the result. Colliding float updates, as in `w - rate * g`, must
+// be summed before they meet a larger number, or small ones are lost. Only in `w + g` does XLA not do so
+// either.
+static bool is_linear(const tv_node *node, tv_value *const *operands, int operand, const tv_update *update) {
   uint64_t bits;
+  if (!update->is_unique && tv_is_float(update->values->type->element) && node->op != TV_OP_ADD &&
+      node->op != TV_OP_SELECT)
+    return false;
   if (node->op == TV_OP_MULTIPLY)
     return tv_is_splat(operands[1 - operand], &bits);
   if (node->op == TV_OP_SELECT)
@@ -180,7 +185,7 @@ bool tv_map_updates(tv_graph_builder *graph, const tv_node *node, tv_value *cons
     if (has_base && is_sum && !update->body && tv_is_zero(operands[updated]))
       update->body = tv_g_reducer(graph, TV_OP_ADD, element);
     tv_dims dims = tv_dims_of(update->values->type);
-    if (update->body && !(tv_adds(update->body) && is_linear(node, operands, updated))) {
+    if (update->body && !(tv_adds(update->body) && is_linear(node, operands, updated, update))) {
       if (!has_base)
         return false;
       tv_value *sides[] = {tv_g_read_updated(graph, operands[updated], update), update->values};

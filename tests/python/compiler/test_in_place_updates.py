@@ -256,3 +256,9 @@ def test_random_branches_keep_the_values_that_they_need(seed):
         program,
         *np.random.default_rng(seed).integers(99, size=(3, 40 + 3000 * (seed % 2), 4), dtype=np.int32),
     )
+
+
+def test_small_colliding_updates_are_summed_before_a_step_of_descent():
+    step = jax.jit(lambda w, rows, g: w - 0.5 * jnp.zeros_like(w).at[rows].add(g))
+    w = step(np.ones(1_000_000, np.float32), np.zeros(1000, np.int32), np.full(1000, 2e-8, np.float32))
+    np.testing.assert_allclose(w[:2], [1 - 1e-5, 1], rtol=2e-7)
