@@ -53,8 +53,9 @@ enum {
 
 // Tiling a loop along its batch. Work is in ops on elements. Rounding: all. Bench: lorenz_ensemble.
 enum {
-  TV_MIN_TILED_LOOP_WORK = 1 << 18, // less does not repay the code or the threads
-  TV_MAX_TILED_LOOP_OPS = 3000,     // the loop becomes one kernel
+  TV_MIN_TILED_LOOP_WORK = 1 << 18,   // less does not repay the code or the threads
+  TV_MAX_TILED_LOOP_BYTES = 64 << 20, // of its results, which the tiles may collect in a temporary
+  TV_MAX_TILED_LOOP_OPS = 3000,       // the loop becomes one kernel
   TV_MIN_WORK_PER_STREAMED_ELEMENT =
       8,                              // less does not repay reading and writing a scan's arrays out of order
   TV_ASSUMED_BATCHED_TRIP_COUNT = 16, // where it is not known

@@ -449,8 +449,10 @@ static bool rewrite_node(tv_rewriter *rewriter, const tv_node *node, tv_value **
 // Tries the axes of the largest state.
 static tiler *plan_loop(tv_arena *arena, const tv_node *loop, const tv_target *target) {
   int largest = 0;
+  int64_t bytes = 0;
   for (int i = 0; i < loop->results.count; i++) {
-    if (!tv_result(loop, i)->type->count)
+    bytes += tv_type_bytes(tv_result(loop, i)->type);
+    if (!tv_result(loop, i)->type->count || bytes > TV_MAX_TILED_LOOP_BYTES)
       return NULL;
     if (tv_result(loop, i)->type->count > tv_result(loop, largest)->type->count)
       largest = i;

@@ -53,13 +53,27 @@ static int64_t touched_bytes(const tv_node *node, const tv_value *value) {
   return count * tv_elements[value->type->element].bytes;
 }
 
-static double visit_operands(tv_op_lister *lister, const tv_node *node) {
+static bool is_input(const tv_op_lister *lister, const tv_value *value) {
+  return lister->marks[value->id].walk == lister->walk && lister->marks[value->id].is_input;
+}
+
+static bool is_stored(const tv_fusion *fusion, const tv_node *node) {
+  for (int i = 0; i < tv_output_count(fusion); i++)
+    if (tv_output(fusion, i)->node == node)
+      return true;
+  return false;
+}
+
+// An inlined reshape reads only what its users do.
+static double visit_operands(tv_op_lister *lister, const tv_fusion *fusion, const tv_node *node) {
   double read_bytes = 0;
   for (int i = tv_updated_operand_count(node); i < node->operands.count; i++) {
     const tv_value *operand = tv_operand(node, i);
     reach(lister, operand);
+    while (!is_input(lister, operand) && tv_defined_by(operand, TV_OP_RESHAPE))
+      operand = tv_operand(operand->node, 0);
     mark *seen = &lister->marks[operand->id];
-    if (seen->walk == lister->walk && seen->is_input) {
+    if (is_input(lister, operand) && (node->op != TV_OP_RESHAPE || is_stored(fusion, node))) {
       int64_t bytes = tv_min(touched_bytes(node, operand), seen->unread_bytes);
       seen->unread_bytes -= bytes;
       read_bytes += (double)bytes;
@@ -80,7 +94,7 @@ double tv_list_fused_ops(tv_op_lister *lister, const tv_fusion *fusion, tv_step 
     bytes += (double)touched_bytes(tv_output(fusion, i)->node, tv_output(fusion, i));
   }
   for (int i = 0; i < lister->reached.count; i++)
-    bytes += visit_operands(lister, lister->reached.items[i]->node);
+    bytes += visit_operands(lister, fusion, lister->reached.items[i]->node);
 
   for (int i = lister->reached.count - 1; i >= 0; i--) {
     const tv_node *node = lister->reached.items[i]->node;
