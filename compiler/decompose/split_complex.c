@@ -214,6 +214,7 @@ static tv_parts update_packed(tv_graph_builder *graph, const tv_node *node, cons
   tv_values packed = {0};
   for (int i = 0; i < node->operands.count; i++)
     TV_PUSH(graph->arena, &packed, tv_g_pack(graph, operands[i]));
+  TV_CHECK(graph->arena, packed.items);
   if (node->op == TV_OP_SELECT) {
     tv_dims dims = tv_dims_of(type), axes = {0};
     while (axes.count < packed.items[0]->type->rank)

@@ -63,7 +63,7 @@ static inline double real_result(tv_kernel_op op, tv_element element, double a, 
   case TV_K_POW:
     return pow(a, b);
   default:
-    return unary[op](a);
+    return unary[op] ? unary[op](a) : NAN;
   }
 }
 
