@@ -28,7 +28,8 @@ typedef struct {
   int last_read; // a position in the program
   expiry overwritten;
   bool feeds_matmul;
-  bool is_read_in_loop; // that it lies outside of
+  bool feeds_row_reduction; // so tiled fusion is likely to keep it in the cache
+  bool is_read_in_loop;     // that it lies outside of
 } demand;
 
 // The cost of computing one element from materialized values, which are its leaves.
@@ -153,6 +154,9 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   total->readers = (int)tv_min((int64_t)total->readers + added.readers, INT_MAX / TV_MAX_INLINED_INSTS / 4);
   total->last_read = (int)tv_max(total->last_read, added.last_read);
   total->feeds_matmul |= added.feeds_matmul;
+  total->feeds_row_reduction |=
+      added.feeds_row_reduction ||
+      (user->op == TV_OP_REDUCE && tv_integers_find(tv_node_integers(user, TV_ATTR_DIMENSIONS), 0) < 0);
   total->is_read_in_loop |= added.is_read_in_loop;
   if (operand < tv_updated_operand_count(user))
     total->overwritten = (expiry){position, value->type->count};
@@ -262,7 +266,7 @@ static bool is_worth_recomputing(const tv_value *value, const expression *made, 
   if (wanted->evaluations > TV_MAX_RECOMPUTATIONS)
     return made->cost <= 1 && made->leaves <= 1;
   bool reads_little = made->bytes <= 1.25 * tv_max(tv_elements[value->type->element].bytes, 4);
-  if (reads_little && tv_type_bytes(value->type) >= TV_MIN_UNCACHED_BYTES &&
+  if (reads_little && !wanted->feeds_row_reduction && tv_type_bytes(value->type) >= TV_MIN_UNCACHED_BYTES &&
       made->cost * (wanted->evaluations - 1) <= TV_MAX_RECOMPUTED_UNCACHED_INSTS)
     return true;
   return made->cost <= TV_MAX_RECOMPUTED_INSTS && (reads_little || count <= TV_TINY_ELEMENTS);

@@ -1,6 +1,7 @@
 """Sorts and top_k against NumPy, in shapes that reach each method, with whole rows and shared ones."""
 
 import functools
+import os
 
 import jax.numpy as jnp
 import numpy as np
@@ -129,7 +130,9 @@ def test_many_operands(keys, operands, shape, axis):
     random = np.random.default_rng(0)
     types = [np.float32, np.int8, np.bool_]
     arrays = [(random.random(shape) < 0.1 + i % 7 / 20).astype(types[i % 3]) for i in range(operands)]
-    if operands > 100 and len(shape) > 1:
+    # PoCL takes a minute to build a work-group's comparator of 530 keys.
+    is_slow = keys > 100 and os.environ.get("TRIVET_OPENCL_SCHEDULE") == "gpu"
+    if operands > 100 and (len(shape) > 1 or is_slow):
         arrays, keys = arrays[:70], min(keys, 70)
     order = np.lexsort(arrays[:keys][::-1], axis)
     results = compute(lambda *arrays: lax.sort(arrays, axis, num_keys=keys), *arrays)
