@@ -167,7 +167,7 @@ def ising_sweep(random: Random) -> Job:
 
         return lax.scan(step, spins, (sites, draws))[0]
 
-    spins = random.choice(np.int32([-1, 1]), (96, 96))
+    spins = random.choice(np.array([-1, 1], np.int32), (96, 96))
     return sweep, (
         spins,
         random.integers(0, 96, (30_000, 2), np.int32),

@@ -46,7 +46,7 @@ static inline int64_t tv_max_task_sides(int64_t order) {
   return tv_max(2048 / order / 32, 1) * 32;
 }
 
-// Rounding. Bench: cond_keeps_matrix.
+// Rounding.
 enum { TV_MIN_RECIPROCAL_USES = 256 }; // of each divisor; fewer may wait for the reciprocal's longer latency
 
 #endif
