@@ -45,6 +45,14 @@ static inline int64_t tv_even_part(int64_t length, int64_t wanted) {
   return wanted;
 }
 
+// The largest that is at most `most`. Both numbers are positive.
+static inline int64_t tv_largest_divisor(int64_t number, int64_t most) {
+  int64_t divisor = tv_min(most, number);
+  while (number % divisor)
+    divisor--;
+  return divisor;
+}
+
 // Of a positive number.
 static inline int64_t tv_round_down_to_power_of_two(int64_t value) {
   return tv_round_up_to_power_of_two(value / 2 + 1);

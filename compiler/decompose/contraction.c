@@ -276,13 +276,6 @@ static int64_t split_k_parts(const tv_contraction *sum, const matmul_layout *pla
   return tv_model_of(sum->target)->split_k_parts(size);
 }
 
-static int64_t largest_divisor(int64_t number, int64_t most) {
-  int64_t divisor = tv_min(most, number);
-  while (number % divisor)
-    divisor--;
-  return divisor;
-}
-
 // Split-K's parts are equal. Where a long axis has no divisor near the wanted number, this takes its last few
 // terms out of the contraction, and returns their sum. Otherwise it returns NULL.
 static tv_value *peel_terms(tv_graph_builder *graph, tv_contraction *sum, tv_contraction_axis *axis,
@@ -291,7 +284,7 @@ static tv_value *peel_terms(tv_graph_builder *graph, tv_contraction *sum, tv_con
   for (int i = 0; i < sum->axes.count; i++)
     fmas *= (double)sum->axes.items[i].size;
   if (sum->has_pairs || fmas < TV_MIN_PEELED_SPLIT_K_FMAS || axis->size / wanted < TV_MIN_PEELED_PART_STEPS ||
-      2 * largest_divisor(axis->size, wanted) > wanted)
+      2 * tv_largest_divisor(axis->size, wanted) > wanted)
     return NULL;
   int64_t kept = axis->size - axis->size % wanted;
   tv_contraction rest = *sum; // which shares its axes
@@ -309,7 +302,7 @@ static int64_t split_k(tv_arena *arena, tv_contraction *sum, const tv_dims *summ
   int64_t made = 1;
   for (int i = 0; i < summed->count; i++) {
     tv_contraction_axis *axis = &sum->axes.items[summed->items[i]];
-    int64_t parts = largest_divisor(axis->size, wanted / made);
+    int64_t parts = tv_largest_divisor(axis->size, wanted / made);
     axis->size /= parts;
     int64_t left = axis->size;
     add_axis(arena, sum,

@@ -262,17 +262,12 @@ bool tv_is_read_only_argument(const tv_function *entry, const tv_value *value) {
                           tv_attributes_find(&attributes[value->index], "jax.buffer_donor"));
 }
 
-static void append_values(tv_arena *arena, tv_values *to, const tv_values *from) {
-  for (int i = 0; i < from->count; i++)
-    TV_PUSH(arena, to, from->items[i]);
-}
-
 void tv_list_used_values(tv_arena *arena, const tv_node *node, tv_values *used) {
-  append_values(arena, used, &node->operands);
+  tv_append_values(arena, used, &node->operands);
   for (int r = 0; r < node->regions.count; r++) {
     const tv_block *region = node->regions.items[r];
     for (int n = 0; n < region->nodes.count; n++)
       tv_list_used_values(arena, region->nodes.items[n], used);
-    append_values(arena, used, &region->results);
+    tv_append_values(arena, used, &region->results);
   }
 }

@@ -234,11 +234,6 @@ static int joint_position(const fuser *state, const candidate *earlier, const ca
   return can_move_up ? earlier->position : -1;
 }
 
-static void append_values(tv_arena *arena, tv_values *to, const tv_values *from) {
-  for (int i = 0; i < from->count; i++)
-    TV_PUSH(arena, to, from->items[i]);
-}
-
 // Returns the merged candidate, or `newer` if they cannot fuse.
 static candidate *try_to_fuse(fuser *state, candidate *newer, candidate *other) {
   if (!other || other == newer || !can_fuse(state, newer, other))
@@ -256,9 +251,9 @@ static candidate *try_to_fuse(fuser *state, candidate *newer, candidate *other) 
   for (int i = 0; i < added->roots.count; i++)
     TV_PUSH(state->arena, &fusion->roots, added->roots.items[i]);
   bool is_epilogue = absorbed->element_count != kept->element_count;
-  append_values(state->arena, is_epilogue ? &fusion->final_outputs : &fusion->element_outputs,
-                &added->element_outputs);
-  append_values(state->arena, &fusion->final_outputs, &added->final_outputs);
+  tv_append_values(state->arena, is_epilogue ? &fusion->final_outputs : &fusion->element_outputs,
+                   &added->element_outputs);
+  tv_append_values(state->arena, &fusion->final_outputs, &added->final_outputs);
   absorbed->merged_into = kept;
   for (int i = 0; i < absorbed->item.reads.count; i++)
     add_read(state, kept, absorbed->item.reads.items[i]);

@@ -97,6 +97,11 @@ const tv_attributes *tv_node_dictionary(const tv_node *node, tv_dictionary_key k
 const tv_attribute *tv_node_attribute(const tv_node *node, int key);
 void tv_node_set(tv_arena *arena, tv_node *node, int key, const tv_attribute *value);
 
+static inline void tv_append_values(tv_arena *arena, tv_values *to, const tv_values *from) {
+  for (int i = 0; i < from->count; i++)
+    TV_PUSH(arena, to, from->items[i]);
+}
+
 static inline bool tv_is_sharding_attribute(const char *name) {
   return strcmp(name, "sdy.sharding") == 0 || strcmp(name, "mhlo.sharding") == 0;
 }

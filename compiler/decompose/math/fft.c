@@ -142,10 +142,7 @@ static bool is_smooth(const fft_builder *job, int64_t length) {
 }
 
 static int64_t largest_divisor(int64_t number, double limit) {
-  int64_t divisor = (int64_t)(limit + 0.01);
-  while (number % divisor)
-    divisor--;
-  return divisor;
+  return tv_largest_divisor(number, (int64_t)(limit + 0.01));
 }
 
 static int64_t longest_short_fft(const fft_builder *job, int64_t before, int64_t after) {
