@@ -47,10 +47,22 @@ macro(link_library name header package)
   list(APPEND dependency_libraries ${${name}_LIBRARY})
 endmacro()
 
+# Sets `result` to the commands that may be llvm-config. A cross build runs the target's own, on its emulator.
+function(llvm_configs result major)
+  if(CMAKE_CROSSCOMPILING)
+    list(TRANSFORM CMAKE_FIND_ROOT_PATH APPEND /usr/lib/llvm-${major}/bin/llvm-config OUTPUT_VARIABLE configs)
+  else()
+    set(configs llvm-config-${major} llvm-config)
+  endif()
+  set(${result} ${configs} PARENT_SCOPE)
+endfunction()
+
 # Sets llvm_archives and llvm_include from the newest LLVM that has its static libraries.
 function(find_llvm)
   foreach(major ${llvm_versions})
-    foreach(config llvm-config-${major} llvm-config)
+    llvm_configs(configs ${major})
+    foreach(config ${configs})
+      list(PREPEND config ${CMAKE_CROSSCOMPILING_EMULATOR})
       output_of(found_version ${config} --version)
       output_of(archives ${config} --link-static --libfiles ${llvm_components})
       if(found_version MATCHES "^${major}\\." AND archives)

@@ -36,7 +36,8 @@ static void threads_create_clients_at_once(void **state) {
   pthread_barrier_init(&start, NULL, THREAD_COUNT);
   creator creators[THREAD_COUNT];
   for (int i = 0; i < THREAD_COUNT; i++) {
-    creators[i] = (creator){.start = &start, .devices = i % 2 ? "cpu" : "opencl:0,cpu"};
+    creators[i] =
+        (creator){.start = &start, .devices = i % 2 || !TRIVET_TEST_OPENCL ? "cpu" : "opencl:0,cpu"};
     assert_int_equal(pthread_create(&creators[i].thread, NULL, create_client, &creators[i]), 0);
   }
   for (int i = 0; i < THREAD_COUNT; i++) {
@@ -130,6 +131,7 @@ static void bad_device_lists_are_refused(void **state) {
   for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++)
     expect_error(try_client(lists[i], NULL, NULL, &client), INVALID_ARGUMENT, "opencl:I*N");
   expect_error(try_client("cpu,cpu:99999999999999999999", NULL, NULL, &client), INVALID_ARGUMENT, "at most");
+  need_driver_for("opencl");
   expect_error(try_client("cpu,opencl:999", NULL, NULL, &client), NOT_FOUND, "no OpenCL device 999");
 }
 

@@ -18,7 +18,7 @@ enum {
   SIZES = 2,
   LARGE = 1 << 17
 };
-static const char device_list[] = "cpu:2,opencl:0*2";
+static const char *const device_list = TRIVET_TEST_OPENCL ? "cpu:2,opencl:0*2" : "cpu:4";
 static const int counts[SIZES] = {16, LARGE}; // work for the caller's thread, and for the pool
 
 // The locks keep only a handle from being destroyed while it is used. Deletions and donations race freely.

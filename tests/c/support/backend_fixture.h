@@ -87,10 +87,13 @@ static inline int tear_down(void **state) {
        ? cmocka_run_group_tests_name("cpu, direct", tests, set_up_baseline_cpu, tear_down)                   \
        : 0)
 
+#define RUN_ON_OPENCL(tests)                                                                                 \
+  (cmocka_run_group_tests_name("opencl, cpu schedule", tests, set_up_opencl_for_cpu, tear_down) +            \
+   cmocka_run_group_tests_name("opencl, gpu schedule", tests, set_up_opencl_for_gpu, tear_down))
+
 #define RUN_ON_EVERY_BACKEND(tests)                                                                          \
   (RUN_WITH_BASELINE_JIT(tests) + cmocka_run_group_tests_name("cpu", tests, set_up_cpu, tear_down) +         \
-   cmocka_run_group_tests_name("opencl, cpu schedule", tests, set_up_opencl_for_cpu, tear_down) +            \
-   cmocka_run_group_tests_name("opencl, gpu schedule", tests, set_up_opencl_for_gpu, tear_down))
+   (TRIVET_TEST_OPENCL ? RUN_ON_OPENCL(tests) : 0))
 
 // Enough for the CPU back end to optimise a kernel and to share its tasks between threads.
 enum { MUCH_WORK = 1 << 30 };

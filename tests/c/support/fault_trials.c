@@ -119,6 +119,7 @@ static tally run_in_new_process(const scenario *given, fault_mode mode) {
 }
 
 void every_fault_is_survived(void **state) {
+  need_driver_for(((const scenario *)*state)->devices);
   holdings expected = run_in_new_process(*state, FAIL_NONE).held;
   for (fault_mode mode = FAIL_FIRST_NEW_CALL; mode <= FAIL_EVERY_NEW_CALL; mode++) {
     tally total = run_in_new_process(*state, mode);

@@ -3,6 +3,7 @@
 #ifndef TRIVET_TESTS_C_PJRT_HOST_H
 #define TRIVET_TESTS_C_PJRT_HOST_H
 
+#include "tests/c/support/opencl_driver.h"
 #include "tools/pjrt_calls.h"
 
 #include <setjmp.h>
@@ -59,6 +60,7 @@ static inline place place_of(PJRT_Client *client, int id) {
 }
 
 static inline place open_place(const char *devices, const char *name, const char *value) {
+  need_driver_for(devices);
   PJRT_Client *client;
   expect_success(try_client(devices, name, value, &client));
   return place_of(client, 0);
