@@ -109,7 +109,11 @@ bool tv_fold_into_dot(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
       return false;
     step = source->node;
   }
-  return step->op == TV_OP_DOT_GENERAL && tv_expand_dot(rewriter, node, operands, results);
+  if (step->op != TV_OP_DOT_GENERAL)
+    return false;
+  if (step->position.file)
+    rewriter->graph.position = step->position;
+  return tv_expand_dot(rewriter, node, operands, results);
 }
 
 bool tv_is_short_dot(const tv_node *node) {

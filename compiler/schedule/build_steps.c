@@ -146,14 +146,22 @@ static void add_outputs(scheduler *state, const scope *here, const tv_schedule_n
   }
 }
 
-// All kernels of one fusion share one program point in the live intervals.
-static void add_kernel_launch(scheduler *state, scope *here, const tv_step *whole, tv_kernel *kernel) {
-  tv_step step = *whole;
-  step.kernel = state->builder->kernels.count;
-  step.places.capacity = step.places.count = kernel->arguments.count;
-  step.places.items = TV_COPY_ARRAY(state->arena, tv_place, whole->places.items, step.places.count);
-  TV_PUSH(state->arena, &state->builder->kernels, kernel);
-  TV_PUSH(state->arena, &here->steps, step);
+// All kernels of one fusion share one program point in the live intervals, and its costs by their work.
+static void add_kernel_launches(scheduler *state, scope *here, const tv_step *whole, tv_kernels kernels) {
+  double work = 0;
+  for (int i = 0; i < kernels.count; i++)
+    work += (double)kernels.items[i]->work;
+  for (int i = 0; i < kernels.count; i++) {
+    tv_step step = *whole;
+    double share = work > 0 ? (double)kernels.items[i]->work / work : 1.0 / kernels.count;
+    step.cost.flops *= share;
+    step.cost.accessed_bytes *= share;
+    step.kernel = state->builder->kernels.count;
+    step.places.capacity = step.places.count = kernels.items[i]->arguments.count;
+    step.places.items = TV_COPY_ARRAY(state->arena, tv_place, whole->places.items, step.places.count);
+    TV_PUSH(state->arena, &state->builder->kernels, kernels.items[i]);
+    TV_PUSH(state->arena, &here->steps, step);
+  }
 }
 
 static bool try_library_matmul(scheduler *state, scope *here, const tv_schedule_node *item) {
@@ -164,7 +172,8 @@ static bool try_library_matmul(scheduler *state, scope *here, const tv_schedule_
     return false;
   tv_step step = begin_step(state, here, TV_STEP_LIBRARY_MATMUL);
   step.call = call;
-  state->accessed_bytes += tv_list_fused_ops(state->lister, &item->fusion, &step);
+  tv_list_fused_ops(state->lister, &item->fusion, &step);
+  state->accessed_bytes += step.cost.accessed_bytes;
   for (int i = 0; i < TV_COUNT_OF(operands); i++)
     add_place(state, &step, slot_of(state, operands[i]));
   add_outputs(state, here, item, &item->fusion.final_outputs, &step);
@@ -207,15 +216,15 @@ static void add_launch(scheduler *state, scope *here, const tv_schedule_node *it
     state->slot_of[tv_result(item->node, i)->id] = take_operand(state, here, item, i);
 
   tv_step step = begin_step(state, here, TV_STEP_LAUNCH);
-  state->accessed_bytes += tv_list_fused_ops(state->lister, fusion, &step);
+  tv_list_fused_ops(state->lister, fusion, &step);
+  state->accessed_bytes += step.cost.accessed_bytes;
   for (int i = 0; i < fusion->inputs.count; i++)
     add_place(state, &step, slot_of(state, fusion->inputs.items[i]));
   add_outputs(state, here, item, &fusion->element_outputs, &step);
   add_outputs(state, here, item, &fusion->final_outputs, &step);
   for (int i = 0; i < lowered.workspace_bytes.count; i++)
     add_place(state, &step, new_temporary(state, here, lowered.workspace_bytes.items[i]));
-  for (int i = 0; i < lowered.kernels.count; i++)
-    add_kernel_launch(state, here, &step, lowered.kernels.items[i]);
+  add_kernel_launches(state, here, &step, lowered.kernels);
 }
 
 // The slots of the operands and then of the results. A result may work in place on the operand that it

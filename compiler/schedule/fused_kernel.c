@@ -484,7 +484,7 @@ tv_step tv_commit_fused_kernel(tv_fused_kernel *fuser) {
                     .kernel = plan_builder->kernels.count,
                     .first = first_point(fuser),
                     .last = last_point(fuser)};
-  tv_inherit_op_names(plan_builder->arena, &launch, fuser->request.steps, fuser->request.count);
+  tv_inherit_fused_ops(plan_builder, &launch, fuser->request.steps, fuser->request.count);
   tv_kernel *kernel = tv_kernel_finish(&fuser->builder);
   TV_PUSH(plan_builder->arena, &plan_builder->kernels, kernel);
   kernel->work = tv_work_of_steps(plan_builder, fuser->request.steps, fuser->request.count);

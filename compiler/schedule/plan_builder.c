@@ -88,6 +88,12 @@ int64_t tv_step_work(const tv_plan_builder *builder, const tv_step *step) {
   return saturate(step->kind == TV_STEP_WHILE ? work * (double)step->trip_count : work);
 }
 
+double tv_body_runs(const tv_step *step) {
+  if (step->kind != TV_STEP_WHILE)
+    return 1;
+  return step->trip_count < 0 ? TV_ASSUMED_TRIP_COUNT : (double)step->trip_count;
+}
+
 typedef struct {
   int number;
   tv_kernel kernel;
@@ -121,11 +127,10 @@ static void finish_steps(const tv_plan_builder *builder, tv_map *numbers, const 
       step->slots[i] = tv_step_slot(builder, step, i);
       step->places.items[i] = step->slots[i]->place;
     }
-    int64_t trip_count = step->kind != TV_STEP_WHILE ? 1
-                         : step->trip_count < 0      ? TV_ASSUMED_TRIP_COUNT
-                                                     : step->trip_count;
+    step->cost.runs = runs;
+    step->cost.cycles = step->call || step->bodies.count ? 0 : runs * (double)tv_step_work(builder, step);
     for (int i = 0; i < step->bodies.count; i++)
-      finish_steps(builder, numbers, &step->bodies.items[i], runs * (double)trip_count);
+      finish_steps(builder, numbers, &step->bodies.items[i], runs * tv_body_runs(step));
     if (step->kind == TV_STEP_LAUNCH) {
       numbered_kernel *numbered = number_kernel(builder, numbers, builder->kernels.items[step->kernel]);
       numbered->kernel.launch_count += runs;

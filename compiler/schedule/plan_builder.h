@@ -28,6 +28,8 @@ bool tv_step_writes(const tv_plan_builder *builder, const tv_step *step, int pla
 
 // Roughly the cycles on one core; INT64_MAX if only running it can tell.
 int64_t tv_step_work(const tv_plan_builder *builder, const tv_step *step);
+// About how often each of the step's bodies runs when the step does.
+double tv_body_runs(const tv_step *step);
 int64_t tv_work_of_steps(const tv_plan_builder *builder, const tv_step *steps, int count);
 
 // Runs buffer assignment, and gives the plan these steps with their places and deduplicated kernels.

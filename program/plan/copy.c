@@ -57,6 +57,7 @@ static void move_steps(tv_plan_mover *mover, tv_steps *steps) {
     move_string(mover, &step->position.file);
     move_string(mover, &step->position.name);
     move_string(mover, &step->kernel_name);
+    move_string(mover, &step->cost.main_op);
     MOVE_LIST(mover, step->op_names);
     for (int i = 0; i < step->op_names.count; i++)
       move_string(mover, &step->op_names.items[i]);

@@ -99,6 +99,13 @@ typedef struct {
   tv_foreign_call *foreign; // NULL unless the routine is TV_ROUTINE_FFI
 } tv_host_call;
 
+// What a step costs, for people.
+typedef struct {
+  const char *main_op; // a kernel's costliest op with its shapes, whose position the step has; or NULL
+  double flops, accessed_bytes; // of one launch
+  double runs, cycles;          // roughly, in one run of the program; no cycles for a call or a body's owner
+} tv_step_cost;
+
 typedef struct tv_step tv_step;
 typedef TV_LIST(tv_step) tv_steps;
 
@@ -111,8 +118,9 @@ struct tv_step {
   int kernel;
   const char *kernel_name;
   TV_LIST(const char *) op_names; // of the first few ops that a kernel stands for
-  const struct tv_slot **slots;   // for pictures: those of the places; NULL in a copy of the plan
-  int concurrent_count;           // how many of the following launches may run concurrently with this one
+  tv_step_cost cost;
+  const struct tv_slot **slots; // for pictures: those of the places; NULL in a copy of the plan
+  int concurrent_count;         // how many of the following launches may run concurrently with this one
   const tv_host_call *call;
   // An asynchronous collective, which runs until the next wait or the next collective that is not overlapped.
   bool is_overlapped;

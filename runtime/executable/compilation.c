@@ -1,6 +1,7 @@
 // A dump and an explanation are the same sections, sent to files or joined into one text.
 #include "runtime/executable/compilation.h"
 
+#include "program/plan/costliest.h"
 #include "program/plan/stored.h"
 #include "runtime/executable/source.h"
 #include "runtime/placement.h"
@@ -39,7 +40,11 @@ static tv_status *add_plan_and_code(void *context) {
   const tv_plan *plan = job->compilation->plan;
   report *destination = job->destination;
   if (destination->with_plan) {
-    tv_text text = {.arena = &job->compilation->kernel_arena};
+    tv_text text = {.arena = &job->compilation->kernel_arena}, costliest = text;
+    if (destination->stream) {
+      tv_print_costliest_kernels(&costliest, plan);
+      TV_TRY(destination->add_section(destination, "costliest kernels", tv_text_string(&costliest)));
+    }
     tv_plan_print(&text, plan);
     TV_TRY(destination->add_section(destination, "plan", tv_text_string(&text)));
   }

@@ -1,9 +1,11 @@
-// A step is named after the user's name for its main op, if the program has one.
+// A step is named after the user's name for its costliest op, if the program has one.
 #include "runtime/profiler/step_trace.h"
 
 #include "base/os/simulated_loop.h"
 #include "program/plan/traffic.h"
 #include "runtime/profiler/trace.h"
+
+#include <math.h>
 
 typedef struct {
   const tv_plan *plan;
@@ -37,6 +39,7 @@ static tv_status *describe_and_add(void *context) {
   for (int i = 0; i < step->op_names.count; i++)
     tv_text_printf(&ops, "%s%s", i ? "; " : "", step->op_names.items[i]);
   texts[TV_TRACE_OPS] = ops.data;
+  texts[TV_TRACE_MAIN_OP] = step->cost.main_op;
   texts[TV_TRACE_STEP] = tv_step_title(&work->arena, work->plan, step);
   texts[TV_TRACE_NAME] = step->position.name ? step->position.name : texts[TV_TRACE_STEP];
   texts[TV_TRACE_CATEGORY] = category_of(step);
@@ -44,6 +47,7 @@ static tv_status *describe_and_add(void *context) {
     texts[TV_TRACE_SOURCE] = tv_arena_printf(&work->arena, "%s:%d", step->position.file, step->position.line);
   work->span.numbers[TV_TRACE_BYTES] =
       step->kind == TV_STEP_COLLECTIVE ? tv_operand_bytes(step->call) : step->bytes;
+  work->span.numbers[TV_TRACE_FLOPS] = (int64_t)fmin(step->cost.flops, 0x1p62);
   tv_trace_add(&work->span);
   return NULL;
 }

@@ -14,6 +14,7 @@ typedef enum {
   TV_TRACE_CATEGORY,
   TV_TRACE_PROGRAM,
   TV_TRACE_STEP,
+  TV_TRACE_MAIN_OP,
   TV_TRACE_OPS,
   TV_TRACE_SOURCE,
   TV_TRACE_TEXT_COUNT
@@ -21,6 +22,7 @@ typedef enum {
 
 typedef enum {
   TV_TRACE_BYTES, // that it moves
+  TV_TRACE_FLOPS,
   // Sums over a step's simulated loops.
   TV_TRACE_LOOPS,
   TV_TRACE_THREADS,

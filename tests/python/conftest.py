@@ -77,13 +77,13 @@ def run():
 
 @pytest.fixture
 def plan_of(run, build, tmp_path):
-    """plan_of(function, *arguments, **jit_options) gives `trivet explain`'s text, split at "steps:"."""
+    """plan_of(function, *arguments, **jit_options) gives `trivet explain`'s plan, split at "steps:"."""
     import jax  # only now is its environment set
 
     def explain(function, *arguments, **options):
         program = tmp_path / "program.mlir"
         program.write_text(jax.jit(function, **options).lower(*arguments).as_text())
-        return run(build / "bin/trivet", "explain", program).stdout.split("steps:")
+        return run(build / "bin/trivet", "explain", program).stdout.split("== plan\n")[1].split("steps:")
 
     return explain
 

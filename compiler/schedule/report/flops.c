@@ -20,7 +20,7 @@ static double float_count(const tv_node *node) {
   return tv_is_float(type->element) ? (double)type->count : 0;
 }
 
-static double flops_of_node(const tv_node *node) {
+double tv_node_flops(const tv_node *node) {
   switch (node->op) {
   case TV_OP_BANDED_MATMUL:
   case TV_OP_MATMUL:
@@ -55,6 +55,6 @@ static double flops_of_node(const tv_node *node) {
 double tv_count_flops(const tv_block *block) {
   double flops = 0;
   for (int i = 0; i < block->nodes.count; i++)
-    flops += flops_of_node(block->nodes.items[i]);
+    flops += tv_node_flops(block->nodes.items[i]);
   return flops;
 }

@@ -7,5 +7,6 @@
 // Takes core ops. Each elementwise op with a float result counts once for an element, and a multiply-add
 // twice. A loop of unknown length counts as one iteration, and a case as its longest branch.
 double tv_count_flops(const tv_block *block);
+double tv_node_flops(const tv_node *node);
 
 #endif

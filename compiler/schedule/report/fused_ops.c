@@ -1,11 +1,13 @@
-// Walks back from a fusion's outputs to its inputs, collecting op names and bytes accessed.
+// Walks back from a fusion's outputs to its inputs, collecting op names, FLOPs and bytes accessed.
 #include "compiler/schedule/report/fused_ops.h"
 
 #include "base/integers.h"
+#include "compiler/schedule/report/flops.h"
 
+#include <math.h>
 #include <string.h>
 
-enum { MOST_NAMES = 16 };
+enum { MOST_NAMES = 16, MOST_SHAPES = 4 };
 
 typedef struct {
   int walk; // the latest to reach the value
@@ -82,7 +84,72 @@ static double visit_operands(tv_op_lister *lister, const tv_fusion *fusion, cons
   return read_bytes;
 }
 
-double tv_list_fused_ops(tv_op_lister *lister, const tv_fusion *fusion, tv_step *step) {
+// About how many instructions an op takes in all. Moving data counts for less than any arithmetic, and ops
+// that are not the user's count for nothing.
+static double weight_of(const tv_node *node) {
+  if (node->op == TV_OP_CONSTANT || node->op == TV_OP_CANONICALIZE || node->op == TV_OP_FENCE)
+    return 0;
+  double count = (double)tv_result(node, 0)->type->count;
+  if (tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE)
+    return count * tv_inline_cost(node);
+  if (tv_is_inlinable(node))
+    return count * (tv_inline_cost(node) + 0.5) / 2;
+  if (tv_updated_operand_count(node))
+    count = 0;
+  for (int i = tv_updated_operand_count(node); i < node->operands.count; i++)
+    count = fmax(count, (double)tv_operand(node, i)->type->count);
+  bool is_sort = node->op == TV_OP_SORT || node->op == TV_OP_PARTIAL_SORT;
+  return 2 * fmax(is_sort ? count * log2(count + 1) : count, tv_node_flops(node));
+}
+
+static void print_shapes(tv_text *text, const tv_values *values) {
+  for (int i = 0; i < values->count && i < MOST_SHAPES; i++) {
+    const tv_type *type = values->items[i]->type;
+    tv_text_printf(text, "%s", i ? ", " : "");
+    tv_print_shape(text, type->element, type->rank, type->dims);
+  }
+  tv_text_printf(text, "%s", values->count > MOST_SHAPES ? ", ..." : "");
+}
+
+static const char *signature_of(tv_arena *arena, const tv_node *node) {
+  tv_text text = {.arena = arena};
+  tv_text_printf(&text, "%s(", strrchr(tv_ops[node->op].name, '.') + 1);
+  print_shapes(&text, &node->operands);
+  tv_text_printf(&text, ") -> ");
+  print_shapes(&text, &node->results);
+  return text.data;
+}
+
+// An op with several results counts once, for the first that the walk reached.
+static bool stands_for_its_op(const tv_op_lister *lister, const tv_value *value) {
+  for (int i = 0; tv_result(value->node, i) != value; i++)
+    if (lister->marks[tv_result(value->node, i)->id].walk == lister->walk)
+      return false;
+  return true;
+}
+
+static void find_main_op(const tv_op_lister *lister, tv_step *step) {
+  const tv_node *main_op = NULL;
+  double most = -INFINITY;
+  for (int i = 0; i < lister->reached.count; i++) {
+    const tv_node *node = lister->reached.items[i]->node;
+    if (!stands_for_its_op(lister, lister->reached.items[i]))
+      continue;
+    step->cost.flops += tv_node_flops(node);
+    double weight = weight_of(node);
+    if (weight > most) {
+      most = weight;
+      main_op = node;
+    }
+  }
+  if (!main_op)
+    return;
+  step->cost.main_op = signature_of(lister->arena, main_op);
+  if (main_op->position.file || main_op->position.name)
+    step->position = main_op->position;
+}
+
+void tv_list_fused_ops(tv_op_lister *lister, const tv_fusion *fusion, tv_step *step) {
   lister->walk++;
   lister->reached.count = 0;
   for (int i = 0; i < fusion->inputs.count; i++)
@@ -101,15 +168,35 @@ double tv_list_fused_ops(tv_op_lister *lister, const tv_fusion *fusion, tv_step 
     if (node->op != TV_OP_CONSTANT)
       add_name(lister->arena, step, node->position.name ? node->position.name : tv_ops[node->op].name);
   }
-  return bytes;
+  step->cost.accessed_bytes = bytes;
+  find_main_op(lister, step);
 }
 
-void tv_inherit_op_names(tv_arena *arena, tv_step *merged, const tv_step *steps, int count) {
+typedef struct {
+  const tv_plan_builder *builder;
+  tv_step *merged;
+  double most_cycles; // of one of the steps so far, in all its iterations
+} inheritance;
+
+static void inherit(inheritance *work, const tv_step *steps, int count, double runs) {
+  tv_step *merged = work->merged;
   for (int s = 0; s < count; s++) {
     const tv_step *step = &steps[s];
     for (int i = 0; i < step->op_names.count; i++)
-      add_name(arena, merged, step->op_names.items[i]);
+      add_name(work->builder->arena, merged, step->op_names.items[i]);
+    merged->cost.flops += runs * step->cost.flops;
+    merged->cost.accessed_bytes += runs * step->cost.accessed_bytes;
+    double cycles = step->cost.main_op ? runs * (double)tv_step_work(work->builder, step) : -1;
+    if (cycles > work->most_cycles) {
+      work->most_cycles = cycles;
+      merged->cost.main_op = step->cost.main_op;
+      merged->position = step->position;
+    }
     for (int i = 0; i < step->bodies.count; i++)
-      tv_inherit_op_names(arena, merged, step->bodies.items[i].items, step->bodies.items[i].count);
+      inherit(work, step->bodies.items[i].items, step->bodies.items[i].count, runs * tv_body_runs(step));
   }
+}
+
+void tv_inherit_fused_ops(const tv_plan_builder *builder, tv_step *merged, const tv_step *steps, int count) {
+  inherit(&(inheritance){builder, merged, -1}, steps, count, 1);
 }

@@ -77,7 +77,7 @@ def test_all_passes_in_order_make_the_plan_that_explain_shows(trivet):
     program = jax.jit(FUNCTIONS["loop"]).lower(TABLE).as_text()
     names = ",".join(line.split()[0] for line in trivet("opt", "--list").stdout.splitlines())
     plan = trivet("opt", "--passes", names, "-", stdin=program).stdout
-    assert "== plan\n" + plan == trivet("explain", "-", stdin=program).stdout
+    assert plan == trivet("explain", "-", stdin=program).stdout.split("== plan\n")[1]
 
 
 def test_awkward_values_print_exactly(trivet):

@@ -65,6 +65,9 @@ def test_a_trace_shows_kernels_under_the_users_names(tmp_path):
     ]
     assert in_loop and len(in_loop) % 3 == 0
     assert re.search(r"test_introspection.py:\d+$", kernels[0]["args"]["source"])
+    assert kernels[0]["args"]["main_op"] == "matmul(f32[1,512,512], f32[1,512,512]) -> f32[1,512,512]"
+    first = [kernel for kernel in kernels if kernel["name"] == names[0]]
+    assert sum(int(kernel["args"]["flops"]) for kernel in first) == pytest.approx(2 * 512**3, rel=0.01)
     assert [(event["name"], int(event["args"]["bytes"])) for event in of_category(events, "transfer")] == [
         ("upload", X.nbytes)
     ]
@@ -91,6 +94,31 @@ with jax.profiler.trace("{tmp_path}"):
         assert "/total/psum" in collective["name"] and int(collective["args"]["bytes"]) == 4096
         assert of_category(events, "copy")
     assert "copy between memories" in [event["name"] for event in second]
+
+
+def normalised_layers(x, weights):
+    def layer(x, w):
+        x = x * lax.rsqrt(jnp.mean(x * x, axis=1, keepdims=True))
+        wide = w.T @ x.T  # the costliest op
+        return jnp.tanh(wide.T[:, :256]) + wide.T[:, 256:512] * wide.T[:, 512:], None
+
+    return lax.scan(layer, jnp.exp(x), weights)[0]
+
+
+def test_explain_opens_with_the_costliest_op_at_its_line(trivet):
+    shapes = [jax.ShapeDtypeStruct(shape, np.float32) for shape in [(400, 256), (5, 256, 768)]]
+    text = jax.jit(normalised_layers).lower(*shapes).as_text(debug_info=True)
+    costliest, _ = trivet("explain", "-", stdin=text).stdout.split("== plan")
+    assert costliest.startswith("== costliest kernels\n")
+    entries = re.findall(r"^ *(\d+)%  (.*)\n {6}(.*)", costliest, re.MULTILINE)
+    shares = [int(share) for share, _, _ in entries]
+    assert shares == sorted(shares, reverse=True) and shares[0] > 50 and abs(sum(shares) - 100) <= len(shares)
+
+    _, op, details = entries[0]
+    assert op.startswith("matmul(") and {"400", "256", "768"} <= set(re.findall(r"\d+", op))
+    line = normalised_layers.__code__.co_firstlineno + 3
+    assert re.search(rf", 5 times, .*dot_general \S*test_introspection.py:{line}$", details)
+    assert float(re.search(r"([\d.]+) MFLOP", details)[1]) == pytest.approx(10 * 400 * 256 * 768e-6, rel=0.05)
 
 
 @pytest.fixture
