@@ -26,6 +26,8 @@ static const lowering_table default_lowerings = {
     .roots[TV_OP_SCAN] = tv_lower_scan,
     .roots[TV_OP_SCATTER] = tv_lower_scatter,
     .roots[TV_OP_SORT] = tv_lower_sort,
+    .roots[TV_OP_DIRECT_CONVOLUTION] = tv_lower_direct_convolution,
+    .roots[TV_OP_DIRECT_CONVOLUTION_GRADIENT] = tv_lower_direct_convolution_gradient,
     .roots[TV_OP_WINOGRAD] = tv_lower_winograd,
     .roots[TV_OP_WINOGRAD_GRADIENT] = tv_lower_winograd_gradient,
 };

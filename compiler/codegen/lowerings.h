@@ -13,6 +13,8 @@ tv_lowering tv_lower_map;
 tv_lowering tv_lower_matmul;
 tv_lowering tv_lower_winograd;
 tv_lowering tv_lower_winograd_gradient;
+tv_lowering tv_lower_direct_convolution;
+tv_lowering tv_lower_direct_convolution_gradient;
 tv_lowering tv_lower_fft;
 tv_lowering tv_lower_lu;
 tv_lowering tv_lower_substitute;

@@ -67,10 +67,11 @@ typedef struct {
   bool has_fast_f64; // where there is f64, it has half the throughput of f32
 
   // Matmuls and convolutions. Rounding: all.
-  bool searches_operand_order; // speed depends on which axis the vectors run along
-  bool streams_matvecs;        // a matmul reads a large matrix faster than a reduction does
-  bool batches_tiny_matmuls;   // and takes many tiny matrices faster
-  bool prefers_channels_last;  // micro-kernels can then read windows in place
+  bool searches_operand_order;  // speed depends on which axis the vectors run along
+  bool streams_matvecs;         // a matmul reads a large matrix faster than a reduction does
+  bool batches_tiny_matmuls;    // and takes many tiny matrices faster
+  bool prefers_channels_last;   // micro-kernels can then read windows in place
+  bool has_direct_convolutions; // a task can keep a block of positions in vector registers
   bool has_winograd;
   bool has_banded_matmuls;
   int64_t (*split_k_parts)(tv_matmul_size size);

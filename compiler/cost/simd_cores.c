@@ -148,6 +148,7 @@ const tv_cost_model tv_simd_cores_model = {
     .streams_matvecs = true,
     .batches_tiny_matmuls = true,
     .prefers_channels_last = true,
+    .has_direct_convolutions = true,
     .has_winograd = true,
     .has_banded_matmuls = true,
     .split_k_parts = split_k_parts,

@@ -26,6 +26,7 @@ static tv_convolution describe(tv_rewriter *rewriter, const tv_node *node, tv_va
   tv_integers spatial = tv_node_integers(node, TV_ATTR_INPUT_SPATIAL_DIMENSIONS);
   tv_convolution c = {
       .rewriter = rewriter,
+      .target = tv_expansion_of(rewriter)->target,
       .node = node,
       .input = {.value = operands[0],
                 .free_axis = tv_node_integer(node, TV_ATTR_INPUT_BATCH_DIMENSION),
@@ -59,14 +60,35 @@ static tv_convolution describe(tv_rewriter *rewriter, const tv_node *node, tv_va
   return c;
 }
 
-static bool is_contiguous_along(const tv_value *value, int64_t axis) {
+bool tv_is_contiguous_along(const tv_value *value, int64_t axis) {
   int64_t strides[TV_MAX_RANK];
   tv_type_strides(value->type, strides);
   return tv_memory_stride(value, strides[axis]) == 1;
 }
 
+// It has grouped batches, or else more taps than positions.
+bool tv_is_kernel_gradient(const tv_convolution *c) {
+  int64_t taps = 1, positions = 1;
+  for (int i = 0; i < c->rank; i++) {
+    taps *= c->windows[i].taps;
+    positions *= c->windows[i].positions;
+  }
+  return tv_node_integer(c->node, TV_ATTR_BATCH_GROUP_COUNT) > 1 ||
+         (taps > positions && features_of(c) * positions < taps * outputs_of(c));
+}
+
+tv_value *tv_in_result_order(const tv_convolution *c, tv_value *value, const tv_dims *axes) {
+  tv_graph_builder *graph = &c->rewriter->graph;
+  const tv_type *type = result_type(c);
+  tv_dims dims = {0}, wanted = tv_dims_of(type);
+  for (int i = 0; i < axes->count; i++)
+    tv_dims_add(&dims, type->dims[axes->items[i]]);
+  return tv_g_broadcast(graph, tv_g_reshape(graph, tv_g_convert(graph, value, type->element), &dims), &wanted,
+                        axes);
+}
+
 void tv_move_axis_last(tv_convolution *c, tv_convolution_operand *moved, int64_t axis) {
-  if (is_contiguous_along(moved->value, axis))
+  if (tv_is_contiguous_along(moved->value, axis))
     return;
   tv_graph_builder *graph = &c->rewriter->graph;
   tv_dims order = {0};
@@ -93,7 +115,7 @@ static void put_channels_last(tv_convolution *c) {
     taps *= c->windows[i].taps;
     positions *= c->windows[i].positions;
   }
-  bool is_kernel_gradient = taps > positions && features_of(c) * positions < taps * outputs_of(c);
+  bool is_kernel_gradient = tv_is_kernel_gradient(c);
   int64_t channel_axis = is_kernel_gradient ? c->input.free_axis : c->input.summed_axis;
   int64_t channels = c->input.value->type->dims[channel_axis] / c->groups;
   bool has_many_outputs = outputs_of(c) >= TV_MIN_CHANNELS_LAST;
@@ -107,7 +129,7 @@ static void put_channels_last(tv_convolution *c) {
     return;
   tv_move_axis_last(c, &c->input, channel_axis);
   if (has_many_outputs &&
-      (is_kernel_gradient || !is_contiguous_along(c->kernel.value, c->kernel.summed_axis)))
+      (is_kernel_gradient || !tv_is_contiguous_along(c->kernel.value, c->kernel.summed_axis)))
     tv_move_axis_last(c, &c->kernel, c->kernel.free_axis);
 }
 
@@ -278,6 +300,12 @@ bool tv_expand_convolution(tv_rewriter *rewriter, const tv_node *node, tv_value 
     results[0] = tv_convolve_by_winograd(&c);
     if (results[0])
       return true;
+  }
+  if (is_large && tv_suits_direct_convolution(&c) &&
+      tv_is_contiguous_along(c.input.value,
+                             tv_is_kernel_gradient(&c) ? c.input.free_axis : c.input.summed_axis)) {
+    results[0] = tv_convolve_directly(&c);
+    return true;
   }
   if (is_large && model->prefers_channels_last)
     put_channels_last(&c);

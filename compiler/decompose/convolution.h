@@ -22,12 +22,20 @@ typedef struct {
 
 typedef struct {
   tv_rewriter *rewriter;
+  const tv_target *target;
   const tv_node *node;
   tv_convolution_operand input, kernel;
   int rank; // of the windows
   tv_window_axis *windows;
   int64_t groups;
 } tv_convolution;
+
+// Whether it is best read as the gradient of a kernel, in which the input's batch axis holds the channels.
+bool tv_is_kernel_gradient(const tv_convolution *c);
+// In memory, through the value's views.
+bool tv_is_contiguous_along(const tv_value *value, int64_t axis);
+// The convolution's result, from a value whose elements run through these axes of it.
+tv_value *tv_in_result_order(const tv_convolution *c, tv_value *value, const tv_dims *axes);
 
 // Transposes the input or the kernel so that `axis` is last, unless that is contiguous already. The transpose
 // is materialized when the operand is next padded.
@@ -36,6 +44,11 @@ void tv_move_axis_last(tv_convolution *c, tv_convolution_operand *moved, int64_t
 tv_value *tv_pad_input(const tv_convolution *c);
 // With `high` zeros after each axis; that may be NULL.
 tv_value *tv_pad_kernel(const tv_convolution *c, const tv_dims *high);
+
+// Whether trivet.direct_convolution or its gradient applies, and beats a contraction if the channels are
+// last.
+bool tv_suits_direct_convolution(const tv_convolution *c);
+tv_value *tv_convolve_directly(const tv_convolution *c);
 
 // The result by Winograd's method, or NULL where that does not apply or would not pay.
 tv_value *tv_convolve_by_winograd(tv_convolution *c);

@@ -168,7 +168,6 @@ static tv_value *add_result(const winograd_plan *plan, tv_node *node) {
 // are last.
 static tv_value *in_result_layout(const winograd_plan *plan, tv_value *value) {
   const tv_node *node = plan->c->node;
-  const tv_type *type = tv_result(node, 0)->type;
   const int64_t *spatial = tv_node_integers(node, TV_ATTR_OUTPUT_SPATIAL_DIMENSIONS).items;
   int leading = plan->c->rank - 2;
   tv_dims axes = {0};
@@ -180,13 +179,7 @@ static tv_value *in_result_layout(const winograd_plan *plan, tv_value *value) {
   for (int i = 0; !plan->is_gradient && i < 2; i++)
     tv_dims_add(&axes, spatial[leading + i]);
   tv_dims_add(&axes, tv_node_integer(node, TV_ATTR_OUTPUT_FEATURE_DIMENSION));
-  tv_dims dims = {0};
-  for (int i = 0; i < axes.count; i++)
-    tv_dims_add(&dims, type->dims[axes.items[i]]);
-  tv_graph_builder *graph = &plan->c->rewriter->graph;
-  tv_dims wanted = tv_dims_of(type);
-  return tv_g_broadcast(graph, tv_g_reshape(graph, tv_g_convert(graph, value, type->element), &dims), &wanted,
-                        &axes);
+  return tv_in_result_order(plan->c, value, &axes);
 }
 
 tv_value *tv_convolve_by_winograd(tv_convolution *c) {

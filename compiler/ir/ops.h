@@ -90,7 +90,8 @@ enum { TV_BAND_LINES = 4 };
 // Whether it multiplies matrices in tiles, and so reads each element of its operands many times.
 static inline bool tv_is_tiled_matmul(tv_op op) {
   return op == TV_OP_MATMUL || op == TV_OP_BANDED_MATMUL || op == TV_OP_WINOGRAD ||
-         op == TV_OP_WINOGRAD_GRADIENT;
+         op == TV_OP_WINOGRAD_GRADIENT || op == TV_OP_DIRECT_CONVOLUTION ||
+         op == TV_OP_DIRECT_CONVOLUTION_GRADIENT;
 }
 
 #endif

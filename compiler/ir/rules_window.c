@@ -208,3 +208,26 @@ void tv_rule_convolution(tv_inference *in) {
         count_windows(in, &sliding, i, input_dims[input.spatial[i]], kernel_dims[kernel.spatial[i]]);
   tv_infer_array(in, tv_declared_type(in, 0)->element, &shape);
 }
+
+void tv_rule_direct_convolution(tv_inference *in) {
+  const tv_type *input = tv_operand_type(in, 0), *second = tv_operand_type(in, 1);
+  bool is_gradient = in->node->op == TV_OP_DIRECT_CONVOLUTION_GRADIENT;
+  int rank = input->rank;
+  tv_shape shape = tv_shape_of(tv_declared_type(in, 0));
+  TV_REQUIRE(in, rank >= 4 && second->rank == rank && shape.rank == rank + is_gradient,
+             "the operands must have the same rank, of 4 or more, and the result one to match");
+  tv_require_same_element(in, 0, 1);
+  tv_checked_list(in, TV_ATTR_EDGE_PADDING_LOW, rank - 3, -INT64_MAX);
+  tv_checked_list(in, TV_ATTR_WINDOW_STRIDES, rank - 3, 1);
+  const int64_t *input_dilations = tv_checked_list(in, TV_ATTR_LHS_DILATION, rank - 3, 1);
+  const int64_t *window_dilations = tv_checked_list(in, TV_ATTR_RHS_DILATION, rank - 3, 1);
+  for (int i = 0; i < rank - 3; i++)
+    TV_REQUIRE(in, input_dilations[i] == 1 || window_dilations[i] == 1, "an axis may have only one dilation");
+  tv_merge_sizes(in, input->dims[0], (is_gradient ? second->dims : shape.dims)[0], "the numbers of images");
+  tv_merge_sizes(in, input->dims[rank - 1], is_gradient ? shape.dims[rank - 2] : second->dims[rank - 3],
+                 "the input features of a group");
+  shape.dims[shape.rank - 2] =
+      tv_merge_sizes(in, input->dims[rank - 2], second->dims[rank - 2], "the numbers of groups");
+  shape.dims[shape.rank - 1] = second->dims[rank - 1];
+  tv_infer_array(in, input->element, &shape);
+}

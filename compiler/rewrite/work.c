@@ -15,7 +15,21 @@ static double most_elements(const tv_values *values) {
   return most;
 }
 
+// Each position meets each term of the kernel, but for the holes of a dilated input.
+static double direct_convolution_terms(const tv_node *node) {
+  const tv_type *second = tv_operand(node, 1)->type, *result = tv_result(node, 0)->type;
+  double terms = (double)second->count;
+  for (int axis = node->op == TV_OP_DIRECT_CONVOLUTION_GRADIENT; axis < result->rank - 2; axis++)
+    terms *= (double)result->dims[axis];
+  tv_integers base_dilations = tv_node_integers(node, TV_ATTR_LHS_DILATION);
+  for (int i = 0; i < base_dilations.count; i++)
+    terms /= (double)base_dilations.items[i];
+  return terms;
+}
+
 double tv_iterations_of(const tv_node *node) {
+  if (node->op == TV_OP_DIRECT_CONVOLUTION || node->op == TV_OP_DIRECT_CONVOLUTION_GRADIENT)
+    return direct_convolution_terms(node);
   double made = most_elements(&node->results);
   if (tv_ops[node->op].op_class == TV_CLASS_VIEW)
     return made;

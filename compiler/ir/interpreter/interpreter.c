@@ -152,6 +152,8 @@ static tv_evaluator *const evaluators[TV_OP_COUNT] = {
     [TV_OP_TRANSPOSE] = tv_evaluate_transpose,
     [TV_OP_VIEW] = tv_evaluate_view,
     [TV_OP_WHILE] = evaluate_while,
+    [TV_OP_DIRECT_CONVOLUTION] = tv_evaluate_direct_convolution,
+    [TV_OP_DIRECT_CONVOLUTION_GRADIENT] = tv_evaluate_direct_convolution,
     [TV_OP_WINOGRAD] = tv_evaluate_winograd,
     [TV_OP_WINOGRAD_GRADIENT] = tv_evaluate_winograd_gradient,
 };

@@ -133,6 +133,44 @@ void tv_evaluate_convolution(const tv_evaluation *op) {
   }
 }
 
+// The input element that a tap, [taps..., input], meets at a position, [image, positions...]; or -1.
+static int64_t direct_source(const tv_evaluation *op, const int64_t *position, const int64_t *tap,
+                             int64_t group) {
+  int spatial = op->operands[0].type->rank - 3;
+  tv_coordinates at = {{position[0]}};
+  for (int i = 0; i < spatial; i++)
+    at.at[1 + i] = tv_undilate(position[1 + i] * tv_node_integers(op->node, TV_ATTR_WINDOW_STRIDES).items[i] +
+                                   tap[i] * tv_node_integers(op->node, TV_ATTR_RHS_DILATION).items[i] -
+                                   tv_node_integers(op->node, TV_ATTR_EDGE_PADDING_LOW).items[i],
+                               tv_node_integers(op->node, TV_ATTR_LHS_DILATION).items[i]);
+  at.at[1 + spatial] = group;
+  at.at[2 + spatial] = tap[spatial];
+  return tv_flatten(&op->operands[0], &at);
+}
+
+// Also the gradient, whose first part has the whole sum. Both sum over the leading axes of operand 1.
+void tv_evaluate_direct_convolution(const tv_evaluation *op) {
+  const tv_array *second = &op->operands[1];
+  bool is_gradient = op->node->op == TV_OP_DIRECT_CONVOLUTION_GRADIENT;
+  int summed = second->type->rank - 2;
+  int64_t outputs = second->type->dims[summed + 1], features = second->type->dims[summed] * outputs;
+  for (int64_t element = 0; element < op->results->type->count; element++) {
+    tv_coordinates out = tv_coordinates_of(op->results, element);
+    int64_t feature = element % features;
+    sum total = {0};
+    for (int64_t term = 0; !(is_gradient && out.at[0]) && term < second->type->count / features; term++) {
+      tv_coordinates at = tv_unflatten(summed, second->type->dims, term);
+      int64_t source = is_gradient ? direct_source(op, at.at, out.at + 1, feature / outputs)
+                                   : direct_source(op, out.at, at.at, feature / outputs);
+      if (source >= 0)
+        add_product(op, &total, source, term * features + feature);
+      else
+        total.real += 0 * tv_real_at(second, term * features + feature);
+    }
+    store_sum(op->results, element, total);
+  }
+}
+
 void tv_evaluate_winograd(const tv_evaluation *op) {
   const tv_array *input = &op->operands[0], *kernel = &op->operands[1];
   for (int64_t element = 0; element < op->results->type->count; element++) {

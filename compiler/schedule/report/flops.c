@@ -1,6 +1,7 @@
 #include "compiler/schedule/report/flops.h"
 
 #include "compiler/rewrite/trip_count.h"
+#include "compiler/rewrite/work.h"
 
 #include <math.h>
 
@@ -29,6 +30,9 @@ double tv_node_flops(const tv_node *node) {
     return 18 * float_count(node) * (double)tv_operand(node, 0)->type->dims[3];
   case TV_OP_WINOGRAD_GRADIENT:
     return 18 * (double)tv_operand(node, 1)->type->count * (double)tv_operand(node, 0)->type->dims[3];
+  case TV_OP_DIRECT_CONVOLUTION:
+  case TV_OP_DIRECT_CONVOLUTION_GRADIENT:
+    return tv_is_float(tv_result(node, 0)->type->element) ? 2 * tv_iterations_of(node) : 0;
   case TV_OP_SHORT_FFT: // by the convention of 5 n log n for n complex points
     return 2.5 * float_count(node) * log2((double)tv_result(node, 0)->type->dims[1]);
   case TV_OP_CANONICALIZE:
