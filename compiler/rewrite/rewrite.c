@@ -1,5 +1,9 @@
 #include "compiler/rewrite/rewrite.h"
 
+#include "compiler/read/read.h"
+
+#include <string.h>
+
 static void count_uses_in(const tv_block *block, int *counts) {
   for (int i = 0; i < block->nodes.count; i++) {
     const tv_node *node = block->nodes.items[i];
@@ -67,6 +71,11 @@ tv_node *tv_rewrite_copy(tv_rewriter *rewriter, const tv_node *node, tv_value *c
   return tv_g_copy(&rewriter->graph, node, operands, regions, results);
 }
 
+// A line of the user's source says more than a line of MLIR text, which says more than nothing.
+static int rank_of(tv_position position) {
+  return !position.file ? 0 : strcmp(position.file, TV_PROGRAM_TEXT) == 0 ? 1 : 2;
+}
+
 static void rewrite_node(tv_rewriter *rewriter, const tv_node *node) {
   tv_value **operands =
       TV_NEW_ARRAY(rewriter->graph.arena, tv_value *, node->operands.count + node->results.count);
@@ -74,7 +83,7 @@ static void rewrite_node(tv_rewriter *rewriter, const tv_node *node) {
   for (int i = 0; i < node->operands.count; i++)
     operands[i] = tv_rewritten(rewriter, tv_operand(node, i));
   // An op with no source position inherits that of the call being inlined.
-  if (node->position.file || !rewriter->graph.position.file)
+  if (rank_of(node->position) >= rank_of(rewriter->graph.position))
     rewriter->graph.position = node->position;
   if (!rewriter->rule(rewriter, node, operands, results))
     tv_rewrite_copy(rewriter, node, operands, results);

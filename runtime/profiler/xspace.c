@@ -20,20 +20,20 @@ enum { PICOSECONDS = 1000 };
 
 // The stats' names take the first numbers, and the trace's strings follow.
 enum { FIRST_NUMBER = TV_TRACE_TEXT_COUNT, FIRST_STRING = FIRST_NUMBER + TV_TRACE_NUMBER_COUNT };
-static const char *const stat_names[FIRST_STRING] = {[TV_TRACE_CATEGORY] = "category",
-                                                     [TV_TRACE_PROGRAM] = "program",
-                                                     [TV_TRACE_STEP] = "step",
-                                                     [TV_TRACE_MAIN_OP] = "main_op",
-                                                     [TV_TRACE_OPS] = "ops",
-                                                     [TV_TRACE_SOURCE] = "source",
-                                                     [FIRST_NUMBER + TV_TRACE_BYTES] = "bytes",
-                                                     [FIRST_NUMBER + TV_TRACE_FLOPS] = "flops",
-                                                     [FIRST_NUMBER + TV_TRACE_LOOPS] = "loops",
-                                                     [FIRST_NUMBER + TV_TRACE_THREADS] = "threads",
-                                                     [FIRST_NUMBER + TV_TRACE_TASKS] = "tasks",
-                                                     [FIRST_NUMBER + TV_TRACE_LOOP_NANOSECONDS] = "loop_ns",
-                                                     [FIRST_NUMBER + TV_TRACE_LONGEST_THREAD_NANOSECONDS] =
-                                                         "longest_thread_ns"};
+static const char *const stat_names[FIRST_STRING] = {
+    [TV_TRACE_CATEGORY] = "category",
+    [TV_TRACE_PROGRAM] = "program",
+    [TV_TRACE_STEP] = "step",
+    [TV_TRACE_MAIN_OP] = "main_op",
+    [TV_TRACE_OPS] = "ops",
+    [TV_TRACE_SOURCE] = "source",
+    [FIRST_NUMBER + TV_TRACE_BYTES] = "bytes",
+    [FIRST_NUMBER + TV_TRACE_FLOPS] = "flop_count", // viewers hide "flops"
+    [FIRST_NUMBER + TV_TRACE_LOOPS] = "loops",
+    [FIRST_NUMBER + TV_TRACE_THREADS] = "threads",
+    [FIRST_NUMBER + TV_TRACE_TASKS] = "tasks",
+    [FIRST_NUMBER + TV_TRACE_LOOP_NANOSECONDS] = "loop_ns",
+    [FIRST_NUMBER + TV_TRACE_LONGEST_THREAD_NANOSECONDS] = "longest_thread_ns"};
 
 typedef struct {
   const tv_trace *trace;

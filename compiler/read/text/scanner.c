@@ -1,4 +1,5 @@
 // Scans the tokens of MLIR's text, and enforces the limits on nesting and alias expansion.
+#include "compiler/read/read.h"
 #include "compiler/read/text/parser.h"
 
 #include <string.h>
@@ -200,5 +201,5 @@ tv_position tv_position_here(tv_parser *parser) {
     }
   }
   int column = (int)((parser->next - parser->line_start + 1) & INT32_MAX);
-  return (tv_position){.file = "<program>", .line = parser->line, .column = column};
+  return (tv_position){.file = TV_PROGRAM_TEXT, .line = parser->line, .column = column};
 }

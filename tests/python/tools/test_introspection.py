@@ -67,7 +67,7 @@ def test_a_trace_shows_kernels_under_the_users_names(tmp_path):
     assert re.search(r"test_introspection.py:\d+$", kernels[0]["args"]["source"])
     assert kernels[0]["args"]["main_op"] == "matmul(f32[1,512,512], f32[1,512,512]) -> f32[1,512,512]"
     first = [kernel for kernel in kernels if kernel["name"] == names[0]]
-    assert sum(int(kernel["args"]["flops"]) for kernel in first) == pytest.approx(2 * 512**3, rel=0.01)
+    assert sum(int(kernel["args"]["flop_count"]) for kernel in first) == pytest.approx(2 * 512**3, rel=0.01)
     assert [(event["name"], int(event["args"]["bytes"])) for event in of_category(events, "transfer")] == [
         ("upload", X.nbytes)
     ]
