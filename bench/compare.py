@@ -101,7 +101,7 @@ def summarise(results: Report) -> Report:
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
-    parser.add_argument("names", nargs="*", help="programs or families (default: all but cliffs)")
+    parser.add_argument("names", nargs="*", help="programs or families (default: all but cliffs and pallas)")
     parser.add_argument("--platform", default="trivet", help="a value for JAX_PLATFORMS (default trivet)")
     parser.add_argument("--baseline", default="cpu", help="another, such as cuda (default cpu)")
     parser.add_argument("--rounds", type=int, default=1, help="processes for each figure (default 1)")
@@ -120,7 +120,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     if unknown := [name for name in options.names if name not in known]:
         parser.error(f"nothing is called {unknown[0]}; choose from {', '.join(known)}")
     # The cliffs were chosen for their extreme ratios, which would distort the mean.
-    wanted = set(options.names) or set(families.values()) - {"cliffs"}
+    wanted = set(options.names) or set(families.values()) - {"cliffs", "pallas"}
     options.names = [name for name, family in families.items() if {name, family} & wanted]
     return options
 

@@ -1,6 +1,16 @@
 """The programs that the benchmark runs. Each module is one family, and importing it fills PROGRAMS."""
 
-from bench.programs import cliffs, libraries, networks, operations, overheads, simulations
+from bench.programs import cliffs, libraries, networks, operations, overheads, pallas, simulations
 from bench.programs.program import PROGRAMS, Program
 
-__all__ = ["PROGRAMS", "Program", "cliffs", "libraries", "networks", "operations", "overheads", "simulations"]
+__all__ = [
+    "PROGRAMS",
+    "Program",
+    "cliffs",
+    "libraries",
+    "networks",
+    "operations",
+    "overheads",
+    "pallas",
+    "simulations",
+]

@@ -10,6 +10,7 @@
 #include "compiler/cost/model.h"
 #include "compiler/optimize/batch_tiles.h"
 #include "compiler/optimize/passes.h"
+#include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/window_mapping.h"
 
@@ -27,8 +28,10 @@ typedef struct {
 
 typedef struct {
   const tv_target *target;
-  tv_map tilers; // by loop
-  tiler *open;   // that of the loop being rewritten, or NULL
+  const tv_module *module;
+  const bool *is_block_loop; // NULL until it is needed
+  tv_map tilers;             // by loop
+  tiler *open;               // that of the loop being rewritten, or NULL
 } pass_state;
 
 // Axes.
@@ -473,6 +476,10 @@ static bool plan_block(tv_arena *arena, pass_state *pass, const tv_block *block)
   for (int n = 0; n < block->nodes.count; n++) {
     const tv_node *node = block->nodes.items[n];
     tiler *plan = node->op == TV_OP_WHILE ? plan_loop(arena, node, pass->target) : NULL;
+    if (plan && !pass->is_block_loop)
+      pass->is_block_loop = tv_find_block_loops(pass->module);
+    if (plan && pass->is_block_loop[tv_result(node, 0)->id])
+      plan = NULL;
     if (plan)
       *tv_map_place(arena, &pass->tilers, &node, sizeof(tv_node *)) = plan;
     has_found |= plan != NULL;
@@ -483,7 +490,7 @@ static bool plan_block(tv_arena *arena, pass_state *pass, const tv_block *block)
 }
 
 tv_module *tv_tile_loops(const tv_module *module, const tv_target *target) {
-  pass_state pass = {.target = target};
+  pass_state pass = {.target = target, .module = module};
   // A tile needs all of a scan's inputs and outputs at once, so they could not be streamed.
   if (!tv_model_of(target)->has_parallel_loops || target->options.saves_memory ||
       !plan_block(module->types->arena, &pass, tv_module_entry(module)->body))

@@ -9,6 +9,7 @@
 #include "compiler/decompose/update.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/rewrite/induction.h"
+#include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"
 #include "compiler/rewrite/work.h"
@@ -27,6 +28,7 @@ typedef struct {
   early_value **early;
   tv_value **places;     // of a slice that reads one element: its flat index in each iteration
   const tv_node **loops; // that is split: of its first result, and of the values that it now loads
+  const bool *is_block_loop;
   tv_values used;
   bool has_loop;
 } splitter;
@@ -128,7 +130,7 @@ static int64_t store_operands(splitter *state, const tv_block *body, const tv_no
 static bool is_worth_splitting(splitter *state, const tv_node *loop) {
   const tv_block *body = loop->regions.items[1];
   int64_t trip_count = tv_trip_count(loop), bytes = 0;
-  if (trip_count < TV_MIN_SPLIT_ITERATIONS)
+  if (trip_count < TV_MIN_SPLIT_ITERATIONS || state->is_block_loop[tv_result(loop, 0)->id])
     return false;
   double early_work = 0, late_work = 0;
   for (int i = 0; i < body->parameters.count; i++)
@@ -301,6 +303,7 @@ tv_module *tv_vectorize_loop_inputs(const tv_module *module, const tv_target *ta
   if (target->options.saves_memory || !tv_any_node(entry, is_long_loop))
     return NULL;
   splitter state = {.arena = arena,
+                    .is_block_loop = tv_find_block_loops(module),
                     .early = TV_NEW_ARRAY(arena, early_value *, module->value_count),
                     .places = TV_NEW_ARRAY(arena, tv_value *, module->value_count),
                     .loops = TV_NEW_ARRAY(arena, const tv_node *, module->value_count)};

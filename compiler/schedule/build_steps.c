@@ -26,8 +26,9 @@ typedef struct {
   tv_slot **slot_of;                  // by value id; NULL for an empty array
   const tv_schedule_node **last_user; // by value id, within its block; NULL if it is live out
   tv_map lowered_fusions;
-  const bool *is_dead_initializer; // by value id
-  const int *use_counts;           // likewise
+  const bool *is_dead_initializer;  // by value id
+  const int *use_counts;            // likewise
+  const tv_state_kind *state_kinds; // likewise
   int now;
   int loop_depth;
   tv_op_lister *lister;
@@ -343,7 +344,7 @@ static void add_while(scheduler *state, scope *here, const tv_schedule_node *ite
 
   tv_step step = begin_step(state, here, TV_STEP_WHILE);
   step.trip_count = tv_trip_count(node);
-  if (step.trip_count > 1 && tv_only_collects_rows(node, state->use_counts))
+  if (step.trip_count > 1 && tv_has_independent_iterations(node, state->state_kinds, state->use_counts))
     step.parallel_counter = slots[tv_count_loop(node).counter];
   const tv_block *condition = node->regions.items[0];
   double accessed_before = state->accessed_bytes;
@@ -525,11 +526,14 @@ static void place_precomputed(scheduler *state, const tv_block *body) {
 
 tv_steps tv_build_steps(tv_plan_builder *builder, const tv_module *module, const tv_fused_block *fused) {
   tv_arena *arena = builder->arena;
+  const int *use_counts = tv_count_uses(module);
+  const tv_state_kind *state_kinds = tv_classify_loop_state(module, use_counts);
   scheduler state = {.arena = arena,
                      .builder = builder,
                      .slot_of = TV_NEW_ARRAY(arena, tv_slot *, module->value_count),
-                     .is_dead_initializer = tv_find_dead_initializers(module),
-                     .use_counts = tv_count_uses(module),
+                     .is_dead_initializer = tv_find_dead_initializers(module, state_kinds, use_counts),
+                     .use_counts = use_counts,
+                     .state_kinds = state_kinds,
                      .lister = tv_op_lister_create(module),
                      .last_user = TV_NEW_ARRAY(arena, const tv_schedule_node *, module->value_count)};
   place_precomputed(&state, fused->block);

@@ -18,7 +18,7 @@ typedef struct {
   tv_slot *slot;
   bool has_element;
   tv_element element;
-  bool is_read, is_written;
+  bool is_read, is_written, is_copied;
   bool has_variable_place;
   uint64_t cuts;              // a bit for each element at which a store starts or ends
   tv_kernel_buffer *argument; // NULL if only these steps use it, and it is in a variable or scratch
@@ -115,6 +115,7 @@ static void analyze_step(tv_fused_kernel *fuser, const tv_step *step) {
     fuser->most_tasks = tv_max(fuser->most_tasks, step->bytes / 16);
     usage_at(fuser, step, 0)->is_read = true;
     usage_at(fuser, step, 1)->is_written = true;
+    usage_at(fuser, step, 0)->is_copied = usage_at(fuser, step, 1)->is_copied = true;
   } else if (step->places.count) {
     usage_at(fuser, step, 0)->is_read = true;
     note_element(fuser, usage_at(fuser, step, 0), step->kind == TV_STEP_CASE ? TV_I32 : TV_U8);
@@ -418,7 +419,7 @@ static void move_cached(tv_fused_kernel *fuser, bool is_inwards) {
   }
 }
 
-// Tasks may share only what they never write, and the arrays whose rows they write.
+// Tasks may share only what they never write, and the loop's state if they update it in place.
 static bool emit_iteration_as_task(tv_fused_kernel *fuser) {
   tv_kernel_builder *builder = &fuser->builder;
   const tv_step *loop = fuser->request.steps;
@@ -426,7 +427,8 @@ static bool emit_iteration_as_task(tv_fused_kernel *fuser) {
     const usage *use = fuser->usages.items[i];
     if (use->slot == tv_current_slot(loop->parallel_counter) && use->variable)
       tv_k_set_lanes(builder, use->variable, 0, tv_k_convert(builder, tv_k_task(builder), use->element));
-    else if (use->argument && use->is_written && (use->is_read || use->variable))
+    else if (use->argument && use->is_written &&
+             (is_internal(fuser, use->slot) || use->is_copied || use->variable))
       return false;
   }
   builder->kernel->task_count = loop->trip_count;

@@ -5,7 +5,8 @@
 //   repeat 1000 { kernel0; kernel1 }   =>   kernel { repeat 1000 { kernel0; kernel1 } }
 //                                      or   repeat 10 { kernel { repeat 100 { kernel0; kernel1 } } }
 //
-// Where a loop's iterations are independent, as for lax.map and tiles of a batch, each becomes a task.
+// Where a loop's iterations are independent, as for lax.map, tiles of a batch and a Pallas grid, each becomes
+// a task.
 #include "compiler/schedule/launch_fusion.h"
 
 #include "base/integers.h"

@@ -347,6 +347,34 @@ def _allow_pbroadcast() -> None:
             mlir.register_lowering(primitive, entry.rule, platform=PLATFORM)
 
 
+@hook("Pallas kernels")
+def _compile_pallas_calls() -> None:
+    """Finds the primitive by its name, since importing Pallas would slow every start."""
+    from jax._src.interpreters import mlir
+
+    find_rules: Any = mlir._get_lowering_rules
+
+    def lower(context: Any, *operands: Any, **call: Any) -> Any:
+        from trivet.pallas.grid import run_grid
+
+        def has_rule(primitive: Any) -> bool:
+            return any(find_rules(context.module_context, primitive, None)[:2])
+
+        return mlir.lower_fun(lambda *arrays: run_grid(has_rule, *arrays, **call))(context, *operands)
+
+    def find(context: Any, primitive: Any, *rest: Any) -> Any:
+        rules, general, inline = find_rules(context, primitive, *rest)
+        if primitive.name != "pallas_call" or PLATFORM_NAME not in context.platforms:
+            return rules, general, inline
+
+        def rule(*arguments: Any, **call: Any) -> Any:
+            return (general if call["interpret"] else lower)(*arguments, **call)
+
+        return {PLATFORM_NAME: rule} | rules, general, inline
+
+    mlir._get_lowering_rules = find  # type: ignore[assignment]
+
+
 @hook("exporting through DLPack")
 def _allow_dlpack_export() -> None:
     from jax._src.array import ArrayImpl

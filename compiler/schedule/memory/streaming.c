@@ -259,7 +259,9 @@ const tv_module *tv_stream_arrays(const tv_module *module, const tv_plan *signat
     return module;
 
   state.alias_sets = TV_NEW_ARRAY(module->types->arena, alias_set, module->value_count);
-  state.is_dead_initializer = tv_find_dead_initializers(module);
+  const int *use_counts = tv_count_uses(module);
+  state.is_dead_initializer =
+      tv_find_dead_initializers(module, tv_classify_loop_state(module, use_counts), use_counts);
   for (int i = 0; i < signature->parameters.count; i++)
     alias_set_of(&state, state.entry->parameters.items[i])->is_on_host =
         signature->parameters.items[i].memory_kind != TV_MEMORY_DEVICE;

@@ -1,0 +1,332 @@
+"""Pallas kernels, beside `interpret=True` on XLA:CPU, or beside NumPy where the interpreter falls short."""
+
+import importlib
+import re
+import sys
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from conftest import ROOT, runs_once
+from jax import lax
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+
+sys.path.insert(0, str(ROOT))
+kernels = importlib.import_module("bench.programs.pallas")
+
+pytestmark = pytest.mark.newest_jax
+
+Spec = pl.BlockSpec
+needs_triton = pytest.mark.skipif(
+    not importlib.util.find_spec("jax.experimental.pallas.triton"), reason="this JAX has no masks or atomics"
+)
+
+
+def numbers(*shape, seed=0):
+    """Small whole numbers, so that sums are exact."""
+    return np.random.default_rng(seed).integers(-8, 9, shape).astype(np.float32)
+
+
+def shaped(*shape, dtype=np.float32):
+    return jax.ShapeDtypeStruct(shape, dtype)
+
+
+def assert_like_interpreter(function, *arguments, tolerance=0):
+    actual = jax.jit(partial(function, interpret=False))(*arguments)
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = jax.jit(partial(function, interpret=True))(*arguments)
+    for pair in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(*pair, rtol=0, atol=tolerance, strict=True)
+        assert not np.isnan(pair[0]).all()
+
+
+def blockwise(kernel, block, index_map, grid, **settings):
+    """Makes a function of one array, whose result has the same shape and blocks."""
+    spec = Spec(block, index_map)
+    return lambda x, interpret=False: pl.pallas_call(
+        kernel, shaped(*x.shape), grid=grid, in_specs=[spec], out_specs=spec, interpret=interpret, **settings
+    )(x)
+
+
+def add_ids(x, y):
+    y[...] = x[...] * 2 + pl.program_id(0) * pl.num_programs(1) + pl.program_id(1)
+
+
+@pytest.mark.gpu_schedule
+@pytest.mark.parametrize("shape", [(128, 192), (100, 150)])
+def test_tiled_matmul(shape):
+    a, b = numbers(shape[0], 128), numbers(128, shape[1], seed=1)
+    np.testing.assert_array_equal(
+        jax.jit(partial(kernels.tiled_matmul, rows=32, columns=64, terms=32))(a, b), a @ b
+    )
+
+
+@pytest.mark.gpu_schedule
+def test_softmax():
+    assert_like_interpreter(partial(kernels.row_softmax, rows=8), numbers(203, 300), tolerance=1e-6)
+
+
+@pytest.mark.gpu_schedule
+def test_blocked_attention():
+    operands = [numbers(3, 128, 16, seed=seed) / 4 for seed in range(3)]
+    assert_like_interpreter(
+        partial(kernels.blocked_attention, queries=32, keys=16), *operands, tolerance=1e-5
+    )
+
+
+BLOCKS = {
+    "plain": ((32, 64), lambda i, j: (i, j), (8, 4)),
+    "partial": ((48, 100), lambda i, j: (i, j), (6, 3)),
+    "larger_than_array": ((300, 64), lambda i, j: (0, j), (1, 4)),
+    "squeezed": ((None, 128), lambda i, j: (i, j), (256, 2)),
+    "permuted": ((32, 64), lambda i, j: ((3 * i + j) % 8, 3 - j), (8, 4)),
+    "some_unwritten": ((32, 64), lambda i, j: (2 * i, j), (4, 3)),
+    "revisited": ((32, 128), lambda i, j: ((i + j) // 2, j % 2), (8, 8)),
+    "overlapping": ((pl.Element(64), 64), lambda i, j: (32 * i, j), (7, 4)),
+    "padded": ((pl.Element(40, (8, 24)), pl.Element(100)), lambda i, j: (40 * i, 80 * j), (7, 3)),
+}
+
+
+@runs_once
+@pytest.mark.parametrize("name", BLOCKS)
+def test_blocks(name):
+    assert_like_interpreter(blockwise(add_ids, *BLOCKS[name]), numbers(256, 256))
+
+
+@runs_once
+@pytest.mark.parametrize(
+    "index_map",
+    [lambda i, j: (i, 0), lambda i, j: (j, 0), lambda i, j: ((i + j) % 6, 0), lambda i, j: (0, 0)],
+)
+def test_steps_that_share_a_block_keep_their_order(index_map):
+    def run(x, first, interpret):
+        return pl.pallas_call(
+            lambda x, _, y: y.set((y[...] * 3 + x[...]) % 101),
+            shaped(*first.shape),
+            grid=(6, 6),
+            in_specs=[Spec((16, 512), lambda i, j: (i, j)), Spec(memory_space=pl.ANY)],
+            out_specs=Spec((16, 512), index_map),
+            input_output_aliases={1: 0},
+            interpret=interpret,
+        )(x, first)
+
+    assert_like_interpreter(run, numbers(96, 3072), numbers(96, 512, seed=1))
+
+
+@runs_once
+@pytest.mark.parametrize("restarts", ["each row", "once", "in part"])
+def test_scratch_carries_what_it_must(restarts):
+    def kernel(x, y, total):
+        @pl.when((pl.program_id(1) == 0) & ((pl.program_id(0) == 0) | (restarts == "each row")))
+        def _():
+            total[...] = jnp.zeros(total.shape)
+
+        @pl.when((pl.program_id(1) == 0) & (restarts == "in part"))
+        def _():
+            total[:8] = jnp.zeros((8, 256))
+
+        total[...] += x[...]
+        y[...] = total[...]
+
+    scratch = [pltpu.VMEM((16, 256), np.float32)]
+    assert_like_interpreter(
+        blockwise(kernel, (16, 256), lambda i, j: (i, j), (8, 4), scratch_shapes=scratch), numbers(128, 1024)
+    )
+
+
+def slices_in_a_loop(x, y):
+    @pl.loop(0, 4)
+    def _(i):
+        rows = pl.ds(pl.program_id(0) * 16 + i * 4, 4)
+        y[rows, :] = x[rows, :] + i
+
+
+def index_arrays(x, y):
+    rows = pl.program_id(0) * 16 + jnp.arange(16)
+    y[rows] = x[127 - rows]
+    y[rows[0], jnp.arange(0, 64, 2)] = x[3, pl.ds(pl.program_id(0), 32, stride=3)]
+
+
+def views_and_scopes(x, y):
+    def swap_halves(spare):
+        part = y.at[pl.ds(pl.program_id(0) * 16, 16)]
+        part[...] = x[:16]
+        spare[...] = part.at[:8][...]
+        part[:8], part[8:] = part[8:], spare[...]
+        jax.ref.addupdate(part, (-1, slice(None, None, 2)), jnp.ones(128))
+
+    pl.run_scoped(swap_halves, pltpu.VMEM((8, 256), np.float32))
+
+
+@runs_once
+@pytest.mark.parametrize("kernel", [slices_in_a_loop, index_arrays, views_and_scopes])
+def test_kernels_that_index_whole_arrays(kernel):
+    x = numbers(128, 256)
+    rows, ids = np.arange(128)[:, None], np.arange(8)
+    if kernel is slices_in_a_loop:
+        expected = x + rows // 4 % 4
+    elif kernel is index_arrays:
+        expected = x[::-1].copy()
+        expected[::16, :64:2] = x[3, ids[:, None] + 3 * np.arange(32)]
+    else:
+        expected = np.tile(np.roll(x[:16], 8, 0), (8, 1))
+        expected[15::16, ::2] += 1
+    np.testing.assert_array_equal(pl.pallas_call(kernel, shaped(128, 256), grid=(8,))(x), expected)
+
+
+@runs_once
+def test_control_flow_sees_program_ids_and_refs():
+    def kernel(x, y):
+        def step(i):
+            y[i] = x[i] + pl.program_id(0)
+            return i + 1
+
+        y[...] = jnp.zeros(y.shape)
+        count = lax.while_loop(lambda i: i < pl.program_id(0), step, 0)
+        lax.switch(
+            count % 3, [lambda: y.set(-y[...]), lambda: None, lambda: y.set(y[...] + lax.axis_index("i"))]
+        )
+
+    x = numbers(32, 5)
+    ids = np.arange(32)[:, None] // 8
+    filled = np.where(np.arange(32)[:, None] % 8 < ids, x + ids, 0)
+    actual = blockwise(kernel, (8, 5), lambda i: (i, 0), (("i", 4),))(x)
+    np.testing.assert_array_equal(actual, np.choose(ids % 3, [-filled, filled, filled + ids]))
+
+
+@runs_once
+@pytest.mark.parametrize("count", [0, 3, 5])
+def test_scalar_prefetch_and_a_dynamic_grid(count):
+    def run(order, count, x, interpret):
+        spec = pltpu.PrefetchScalarGridSpec(
+            1,
+            grid=(2, count),
+            in_specs=[Spec((8, 64), lambda j, i, order: (order[i], j)), Spec(memory_space=pl.ANY)],
+            out_specs=Spec((8, 64), lambda j, i, order: (order[i] // 2, j)),
+        )
+
+        def kernel(order, x, _, y):
+            y[...] += x[...] * order[pl.program_id(1)] + pl.num_programs(1)
+
+        return pl.pallas_call(
+            kernel, shaped(*x.shape), grid_spec=spec, input_output_aliases={2: 0}, interpret=interpret
+        )(order, x, -x)
+
+    assert_like_interpreter(run, np.int32([5, 4, 0, 3, 5]), np.int32(count), numbers(48, 128))
+
+
+@runs_once
+def test_vmap_and_derivatives():
+    def square(x, y):
+        y[...] = x[...] ** 2
+
+    def run(x, interpret):
+        squared = partial(blockwise(square, (8, 16), lambda i: (i, 0), (4,)), interpret=interpret)
+        custom = jax.custom_vjp(squared)
+        custom.defvjp(lambda x: (squared(x), x), lambda x, dy: (squared(x + dy),))
+        ids = partial(blockwise(add_ids, (8, 8), lambda i, j: (i, j), (4, 2)), interpret=interpret)
+        return (
+            jax.vmap(ids, 2)(x.transpose(1, 2, 0)),
+            jax.vmap(jax.grad(lambda x: custom(x).sum()))(x),
+            jax.jvp(squared, (x[0],), (x[1],)),
+        )
+
+    assert_like_interpreter(run, numbers(3, 32, 16))
+
+
+@runs_once
+@needs_triton
+def test_masked_accesses_may_pass_the_end():
+    from jax.experimental.pallas import triton
+
+    def kernel(x, y):
+        window = pl.ds(pl.program_id(0) * 64, 64)
+        places = pl.program_id(0) * 64 + jnp.arange(64)
+        part = triton.load(x.at[window], mask=places < 200, other=1)
+        triton.store(y.at[window], part + part.sum(), mask=places < 199)
+
+    def run(x, interpret):
+        return pl.pallas_call(kernel, shaped(200), grid=(4,), interpret=interpret)(x)
+
+    assert_like_interpreter(run, numbers(200))
+
+
+@runs_once
+@pytest.mark.parametrize("name", ["plain", "partial", "permuted"])
+@pytest.mark.parametrize("is_aliased", [False, True])
+def test_independent_steps_are_tasks_that_work_in_place(plan_of, name, is_aliased):
+    block, index_map, grid = BLOCKS[name]
+    function = blockwise(
+        add_ids,
+        [4 * size for size in block],
+        index_map,
+        grid,
+        input_output_aliases={0: 0} if is_aliased else {},
+    )
+    x = numbers(1024, 1024)
+    plan, steps = plan_of(function, x, donate_argnums=(0,) * is_aliased)
+    assert f"instructions, {np.prod(grid)} tasks" in plan and "repeat" not in steps
+    assert int(re.search(r"temporaries (\d+)", plan)[1]) < 1024 and "kernels: 2" in plan
+    assert_like_interpreter(function, x)
+
+
+@runs_once
+def test_slices_at_program_ids_are_tasks(plan_of):
+    plan, steps = plan_of(
+        pl.pallas_call(slices_in_a_loop, shaped(1024, 1024), grid=(64,)), numbers(1024, 1024)
+    )
+    assert "instructions, 64 tasks" in plan and "repeat" not in steps
+
+
+def copy_by_dma(x, y, done):
+    pltpu.make_async_copy(x, y, done).start()
+
+
+def signal(x, y, done):
+    pl.when(x[0] > 0)(lambda: pl.semaphore_signal(done))
+
+
+def seed(x, y, done):
+    pltpu.prng_seed(1)
+
+
+@runs_once
+@pytest.mark.parametrize(
+    ("kernel", "name"), [(copy_by_dma, "dma_start"), (signal, "semaphore_signal"), (seed, "prng_seed")]
+)
+def test_what_only_a_tpu_has_is_refused(kernel, name):
+    semaphore = pltpu.SemaphoreType.DMA if kernel is copy_by_dma else pltpu.SemaphoreType.REGULAR
+    with pytest.raises(
+        NotImplementedError, match=rf"test_pallas.py:{kernel.__code__.co_firstlineno + 1}:.* {name}: "
+    ):
+        pl.pallas_call(kernel, shaped(8), scratch_shapes=[semaphore])(numbers(8))
+
+
+@runs_once
+@needs_triton
+def test_atomics_are_refused():
+    from jax.experimental.pallas import triton
+
+    def kernel(x, y):
+        triton.atomic_add(y, (), x[...])
+
+    with pytest.raises(NotImplementedError, match=r"test_pallas.py:\d+.* atomic_rmw: "):
+        pl.pallas_call(kernel, shaped(8))(numbers(8))
+
+
+SCRIPT = """
+import sys, jax
+assert jax.numpy.arange(3).sum() == 3 and jax.default_backend() == "cpu"
+assert not [name for name in sys.modules if name.startswith(("trivet.pallas", "jax._src.pallas.pallas_call"))]
+from jax.experimental import pallas as pl
+x = jax.numpy.arange(8)
+assert pl.pallas_call(lambda x, y: y.set(x[...] + 1), jax.ShapeDtypeStruct((8,), x.dtype))(x).sum() == 36
+"""
+
+
+@runs_once
+def test_in_the_place_of_the_cpu_with_a_lazy_import(run):
+    run(sys.executable, "-c", SCRIPT, JAX_PLATFORMS="cpu", TRIVET_REPLACE_BACKEND="cpu")
