@@ -34,6 +34,7 @@ static const tv_pass_row passes[] = {
     {"split-complex", "real", TV_FORM_REAL, .on_graph = tv_split_complex},
     {"batch-loop-matmuls", "batched", TV_FORM_REAL, .on_graph = tv_batch_loop_matmuls},
     {"widen-accumulators", "widened", TV_FORM_REAL, .on_graph = tv_widen_accumulators},
+    {"assign-layouts", "assigned", TV_FORM_REAL, .on_graph = tv_assign_layouts},
     {"expand-to-core", "core", TV_FORM_CORE, .on_graph = tv_expand_to_core},
     // Optimize.
     {"parallelize-scatters", "scatters", TV_FORM_CORE, .on_graph = tv_make_scatters_parallel},

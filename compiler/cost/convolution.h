@@ -1,5 +1,5 @@
-// Thresholds of direct convolutions. Those that become matmuls are in matmul.h. See model.h for the
-// conventions.
+// Thresholds of direct convolutions and of layouts. Those that become matmuls are in matmul.h. See model.h
+// for the conventions.
 #ifndef TRIVET_COMPILER_COST_CONVOLUTION_H
 #define TRIVET_COMPILER_COST_CONVOLUTION_H
 
@@ -17,13 +17,23 @@ enum {
 
 // Their blocks. Rounding: the first and the last two, in kernel gradients. Bench: mobilenet_inference.
 enum {
-  TV_MAX_DIRECT_POSITIONS = 10,            // accumulators; enough to hide the latency of an FMA
-  TV_MAX_DIRECT_TAPS = 7,                  // in registers; more would leave too few for the positions
-  TV_DIRECT_TAP_BLOCK = 4,                 // so many at a time, where there are more
-  TV_DIRECT_TASK_VECTORS = 32,             // of channels; their weights should stay in the L1 cache
-  TV_MAX_UNROLLED_EPILOGUE_INSTS = 24,     // a longer epilogue is a loop, not a copy for each accumulator
+  TV_MAX_DIRECT_POSITIONS = 10,        // accumulators; enough to hide the latency of an FMA
+  TV_MAX_DIRECT_TAPS = 7,              // in registers; more would leave too few for the positions
+  TV_DIRECT_TAP_BLOCK = 4,             // so many at a time, where there are more
+  TV_DIRECT_TASK_VECTORS = 64,         // of channels; their weights should stay in the L1 cache
+  TV_MAX_DIRECT_PREFETCHES = 12,       // cache lines of one row, for each vector of results; bounds code size
+  TV_MAX_UNROLLED_EPILOGUE_INSTS = 24, // a longer epilogue is a loop, not a copy for each accumulator
   TV_MIN_GRADIENT_PART_POSITIONS = 512,    // keeps the partial results small beside the operands
   TV_GRADIENT_PART_POSITIONS_PER_TERM = 8, // likewise, for large kernels
+};
+
+// Layouts. Rounding. Bench: depthwise_convolution.
+enum {
+  TV_PACKED_TRANSPOSE_PERCENT = 50, // a transpose in a matmul's packing, beside one that is a kernel
+  // A depthwise convolution with channels first has vectors along its rows, and loads one for each tap. That
+  // is faster than transposing its arrays unless it has so many taps, or shorter rows than this.
+  TV_MIN_TRANSPOSED_DEPTHWISE_TAPS = 25,
+  TV_MIN_VECTORIZED_ROW_POSITIONS = 16,
 };
 
 // How many groups share a vector of output features. Their inputs are one load, of at most two registers.

@@ -22,11 +22,11 @@ static int64_t outputs_of(const tv_convolution *c) {
   return c->kernel.value->type->dims[c->kernel.free_axis] / c->groups;
 }
 
-static tv_convolution describe(tv_rewriter *rewriter, const tv_node *node, tv_value **operands) {
+static tv_convolution describe(tv_arena *arena, const tv_node *node, tv_value *const *operands,
+                               const tv_target *target) {
   tv_integers spatial = tv_node_integers(node, TV_ATTR_INPUT_SPATIAL_DIMENSIONS);
   tv_convolution c = {
-      .rewriter = rewriter,
-      .target = tv_expansion_of(rewriter)->target,
+      .target = target,
       .node = node,
       .input = {.value = operands[0],
                 .free_axis = tv_node_integer(node, TV_ATTR_INPUT_BATCH_DIMENSION),
@@ -35,14 +35,12 @@ static tv_convolution describe(tv_rewriter *rewriter, const tv_node *node, tv_va
                  .free_axis = tv_node_integer(node, TV_ATTR_KERNEL_OUTPUT_FEATURE_DIMENSION),
                  .summed_axis = tv_node_integer(node, TV_ATTR_KERNEL_INPUT_FEATURE_DIMENSION)},
       .rank = spatial.count,
-      .windows = TV_NEW_ARRAY(rewriter->graph.arena, tv_window_axis, spatial.count),
+      .windows = TV_NEW_ARRAY(arena, tv_window_axis, spatial.count),
       .groups = tv_node_integer(node, TV_ATTR_FEATURE_GROUP_COUNT) *
                 tv_node_integer(node, TV_ATTR_BATCH_GROUP_COUNT)};
   for (int64_t i = 0; i < c.rank; i++) {
     int64_t kernel_axis = tv_node_integers(node, TV_ATTR_KERNEL_SPATIAL_DIMENSIONS).items[i];
     int64_t taps = operands[1]->type->dims[kernel_axis];
-    if (tv_node_integers(node, TV_ATTR_WINDOW_REVERSAL).items[i])
-      c.kernel.value = tv_g_slice(&rewriter->graph, c.kernel.value, (int)kernel_axis, taps - 1, taps, -1);
     c.windows[i] = (tv_window_axis){
         .input_axis = spatial.items[i],
         .kernel_axis = kernel_axis,
@@ -87,59 +85,57 @@ tv_value *tv_in_result_order(const tv_convolution *c, tv_value *value, const tv_
                         axes);
 }
 
-void tv_move_axis_last(tv_convolution *c, tv_convolution_operand *moved, int64_t axis) {
-  if (tv_is_contiguous_along(moved->value, axis))
-    return;
-  tv_graph_builder *graph = &c->rewriter->graph;
-  tv_dims order = {0};
-  for (int other = 0; other < moved->value->type->rank; other++)
-    if (other != axis)
-      tv_dims_add(&order, other);
-  tv_dims_add(&order, axis);
-  moved->value = tv_g_transpose(graph, moved->value, &order);
-  moved->must_materialize = true;
-  tv_integers places = {order.items, order.count};
-  moved->free_axis = tv_integers_find(places, moved->free_axis);
-  moved->summed_axis = tv_integers_find(places, moved->summed_axis);
-  for (int i = 0; i < c->rank; i++) {
-    int64_t *place = moved == &c->input ? &c->windows[i].input_axis : &c->windows[i].kernel_axis;
-    *place = tv_integers_find(places, *place);
-  }
+static bool is_large(const tv_convolution *c) {
+  return (double)result_type(c)->count * (double)c->kernel.value->type->count >=
+         (double)TV_MIN_REARRANGED_CONVOLUTION_FMAS * (double)(outputs_of(c) * c->groups);
 }
 
-// With channels last, the micro-kernel reads windows straight from the input, with no im2col copy. In a
-// kernel gradient, which has more taps than positions, the input's batch axis holds the channels.
-static void put_channels_last(tv_convolution *c) {
+// With channels last, the micro-kernel reads windows straight from the input, with no im2col copy. A few
+// outputs become its rows instead, if it can load whole vectors of positions in place.
+static bool matmul_needs_channels_last(const tv_convolution *c, int64_t channels) {
   int64_t taps = 1, positions = 1;
   for (int i = 0; i < c->rank; i++) {
     taps *= c->windows[i].taps;
     positions *= c->windows[i].positions;
   }
-  bool is_kernel_gradient = tv_is_kernel_gradient(c);
-  int64_t channel_axis = is_kernel_gradient ? c->input.free_axis : c->input.summed_axis;
-  int64_t channels = c->input.value->type->dims[channel_axis] / c->groups;
-  bool has_many_outputs = outputs_of(c) >= TV_MIN_CHANNELS_LAST;
   if (tv_min(taps, positions) == 1 || channels < TV_MIN_CHANNELS_LAST)
-    return;
-  // A few outputs become the micro-kernel's rows, and it loads whole vectors of positions in place.
+    return false;
   const tv_window_axis *last = &c->windows[c->rank - 1];
   bool fills_vectors =
       last->positions % TV_MIN_CHANNELS_LAST == 0 && last->base_dilation == 1 && last->stride == 1;
-  if (!has_many_outputs && (is_kernel_gradient || fills_vectors || channels < 2 * TV_MIN_CHANNELS_LAST))
-    return;
-  tv_move_axis_last(c, &c->input, channel_axis);
-  if (has_many_outputs &&
-      (is_kernel_gradient || !tv_is_contiguous_along(c->kernel.value, c->kernel.summed_axis)))
-    tv_move_axis_last(c, &c->kernel, c->kernel.free_axis);
+  return outputs_of(c) >= TV_MIN_CHANNELS_LAST ||
+         (!tv_is_kernel_gradient(c) && !fills_vectors && channels >= 2 * TV_MIN_CHANNELS_LAST);
 }
 
-// A padded operand of a matmul is materialized anyway, so only an unpadded one needs a copy.
+tv_convolution_layout tv_wanted_convolution_layout(tv_arena *arena, const tv_node *node,
+                                                   const tv_target *target) {
+  tv_convolution_layout wanted = {.input_axis = -1, .kernel_axis = -1, .result_axis = -1};
+  tv_convolution c = describe(arena, node, node->operands.items, target);
+  if (!c.input.value->type->count || !c.kernel.value->type->count || !is_large(&c))
+    return wanted;
+  wanted.is_kernel_gradient = tv_is_kernel_gradient(&c);
+  wanted.is_direct = tv_suits_direct_convolution(&c);
+  int64_t channel_axis = wanted.is_kernel_gradient ? c.input.free_axis : c.input.summed_axis;
+  int64_t channels = c.input.value->type->dims[channel_axis] / c.groups;
+  wanted.repays_transposes = wanted.is_direct ? tv_direct_convolution_repays_transposes(&c)
+                                              : matmul_needs_channels_last(&c, channels);
+  if (wanted.is_direct || channels >= TV_MIN_CHANNELS_LAST)
+    wanted.input_axis = channel_axis;
+  if (wanted.is_direct || outputs_of(&c) >= TV_MIN_CHANNELS_LAST) {
+    wanted.kernel_axis = c.kernel.free_axis;
+    wanted.result_axis = tv_node_integer(node, TV_ATTR_OUTPUT_FEATURE_DIMENSION);
+  }
+  return wanted;
+}
+
+// A padded operand of a matmul is materialized anyway, so the padding takes the place of a copy.
 static tv_value *pad_with_zeros(tv_graph_builder *graph, const tv_convolution_operand *operand,
                                 const tv_dims *low, const tv_dims *high, const tv_dims *interior) {
   tv_value *zero = tv_g_splat(graph, tv_scalar_type(graph->types, operand->value->type->element), 0);
-  tv_value *padded = tv_g_pad(graph, operand->value, zero, low, high, interior);
-  return padded == operand->value && operand->must_materialize ? tv_g_unary(graph, TV_OP_COPY, padded)
-                                                               : padded;
+  tv_value *source =
+      tv_defined_by(operand->value, TV_OP_COPY) ? tv_operand(operand->value->node, 0) : operand->value;
+  tv_value *padded = tv_g_pad(graph, source, zero, low, high, interior);
+  return padded == source ? operand->value : padded;
 }
 
 tv_value *tv_pad_kernel(const tv_convolution *c, const tv_dims *high) {
@@ -291,24 +287,23 @@ bool tv_expand_convolution(tv_rewriter *rewriter, const tv_node *node, tv_value 
     results[0] = tv_g_splat(&rewriter->graph, type, 0);
     return true;
   }
-  tv_convolution c = describe(rewriter, node, operands);
-  double work = (double)type->count * (double)operands[1]->type->count / (double)(outputs_of(&c) * c.groups);
-  bool is_large = work >= TV_MIN_REARRANGED_CONVOLUTION_FMAS;
-  const tv_target *target = tv_expansion_of(rewriter)->target;
-  const tv_cost_model *model = tv_model_of(target);
-  if (is_large && model->has_winograd && target->options.allows_winograd) {
+  tv_convolution c = describe(rewriter->graph.arena, node, operands, tv_expansion_of(rewriter)->target);
+  c.rewriter = rewriter;
+  for (int i = 0; i < c.rank; i++)
+    if (tv_node_integers(node, TV_ATTR_WINDOW_REVERSAL).items[i])
+      c.kernel.value = tv_g_slice(&rewriter->graph, c.kernel.value, (int)c.windows[i].kernel_axis,
+                                  c.windows[i].taps - 1, c.windows[i].taps, -1);
+  if (is_large(&c) && tv_model_of(c.target)->has_winograd && c.target->options.allows_winograd) {
     results[0] = tv_convolve_by_winograd(&c);
     if (results[0])
       return true;
   }
-  if (is_large && tv_suits_direct_convolution(&c) &&
+  if (is_large(&c) && tv_suits_direct_convolution(&c) &&
       tv_is_contiguous_along(c.input.value,
                              tv_is_kernel_gradient(&c) ? c.input.free_axis : c.input.summed_axis)) {
     results[0] = tv_convolve_directly(&c);
     return true;
   }
-  if (is_large && model->prefers_channels_last)
-    put_channels_last(&c);
-  results[0] = convolve(&c, is_large && features_of(&c) > 1 && c.rank <= TV_MAX_SPLIT_CONVOLUTION_AXES);
+  results[0] = convolve(&c, is_large(&c) && features_of(&c) > 1 && c.rank <= TV_MAX_SPLIT_CONVOLUTION_AXES);
   return true;
 }

@@ -17,7 +17,6 @@ typedef struct {
 typedef struct {
   tv_value *value;
   int64_t free_axis, summed_axis; // the input's batch and features, or the kernel's outputs and inputs
-  bool must_materialize;          // it is a transpose that must be materialized
 } tv_convolution_operand;
 
 typedef struct {
@@ -30,6 +29,17 @@ typedef struct {
   int64_t groups;
 } tv_convolution;
 
+// The axes that a convolution would like to be last in its arrays, or -1 where it does not care.
+typedef struct {
+  int64_t input_axis, kernel_axis, result_axis;
+  bool is_kernel_gradient; // so its second operand is an activation too
+  bool is_direct;          // with those axes last
+  bool repays_transposes;  // of its operands, even if no other op shares them
+} tv_convolution_layout;
+
+tv_convolution_layout tv_wanted_convolution_layout(tv_arena *arena, const tv_node *node,
+                                                   const tv_target *target);
+
 // Whether it is best read as the gradient of a kernel, in which the input's batch axis holds the channels.
 bool tv_is_kernel_gradient(const tv_convolution *c);
 // In memory, through the value's views.
@@ -37,9 +47,6 @@ bool tv_is_contiguous_along(const tv_value *value, int64_t axis);
 // The convolution's result, from a value whose elements run through these axes of it.
 tv_value *tv_in_result_order(const tv_convolution *c, tv_value *value, const tv_dims *axes);
 
-// Transposes the input or the kernel so that `axis` is last, unless that is contiguous already. The transpose
-// is materialized when the operand is next padded.
-void tv_move_axis_last(tv_convolution *c, tv_convolution_operand *moved, int64_t axis);
 // With the windows' padding.
 tv_value *tv_pad_input(const tv_convolution *c);
 // With `high` zeros after each axis; that may be NULL.
@@ -48,6 +55,8 @@ tv_value *tv_pad_kernel(const tv_convolution *c, const tv_dims *high);
 // Whether trivet.direct_convolution or its gradient applies, and beats a contraction if the channels are
 // last.
 bool tv_suits_direct_convolution(const tv_convolution *c);
+// Whether it still does if its arrays must be transposed for that.
+bool tv_direct_convolution_repays_transposes(const tv_convolution *c);
 tv_value *tv_convolve_directly(const tv_convolution *c);
 
 // The result by Winograd's method, or NULL where that does not apply or would not pay.

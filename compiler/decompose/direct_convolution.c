@@ -66,6 +66,13 @@ bool tv_suits_direct_convolution(const tv_convolution *c) {
          tv_max(columns * shape.inputs, taps / columns) <= TV_MAX_DIRECT_ROW_TERMS;
 }
 
+bool tv_direct_convolution_repays_transposes(const tv_convolution *c) {
+  direct_shape shape = shape_of(c);
+  return c->groups > 1 &&
+         (product_of(&shape.taps) * shape.inputs * shape.outputs >= TV_MIN_TRANSPOSED_DEPTHWISE_TAPS ||
+          shape.positions.items[c->rank - 1] < TV_MIN_VECTORIZED_ROW_POSITIONS);
+}
+
 // An operand with these axes, of which the last is split into its groups. It is copied unless that axis is
 // contiguous.
 static tv_value *arranged(const tv_convolution *c, tv_value *value, const tv_dims *order,

@@ -112,12 +112,32 @@ static tv_value *view_groups(const winograd_plan *plan, tv_value *value, const a
                       &merged);
 }
 
+// The op reads vectors of channels in place.
+static void move_axis_last(tv_convolution *c, tv_convolution_operand *moved, int64_t axis) {
+  if (tv_is_contiguous_along(moved->value, axis))
+    return;
+  tv_graph_builder *graph = &c->rewriter->graph;
+  tv_dims order = {0};
+  for (int other = 0; other < moved->value->type->rank; other++)
+    if (other != axis)
+      tv_dims_add(&order, other);
+  tv_dims_add(&order, axis);
+  moved->value = tv_g_unary(graph, TV_OP_COPY, tv_g_transpose(graph, moved->value, &order));
+  tv_integers places = {order.items, order.count};
+  moved->free_axis = tv_integers_find(places, moved->free_axis);
+  moved->summed_axis = tv_integers_find(places, moved->summed_axis);
+  for (int i = 0; i < c->rank; i++) {
+    int64_t *place = moved == &c->input ? &c->windows[i].input_axis : &c->windows[i].kernel_axis;
+    *place = tv_integers_find(places, *place);
+  }
+}
+
 static tv_node *build_op(const winograd_plan *plan) {
   tv_convolution *c = plan->c;
   tv_window_axis *plane = plan->plane;
-  tv_move_axis_last(c, &c->input, plan->is_gradient ? c->input.free_axis : c->input.summed_axis);
+  move_axis_last(c, &c->input, plan->is_gradient ? c->input.free_axis : c->input.summed_axis);
   if (plan->is_gradient)
-    tv_move_axis_last(c, &c->kernel, c->kernel.free_axis);
+    move_axis_last(c, &c->kernel, c->kernel.free_axis);
   tv_dims high = {.count = c->kernel.value->type->rank};
   for (int i = 0; i < 2; i++) {
     int64_t odd = (i ? plan->width : plan->height) % 2;

@@ -6,6 +6,8 @@
 
 // Replaces a matmul in a loop by one for all iterations outside it, if no later iteration depends on it.
 tv_pass tv_batch_loop_matmuls;
+// Chooses the order of each array's axes, so that a network keeps its channels last between convolutions.
+tv_pass tv_assign_layouts;
 // Parallelize long scatters whose updates may conflict, with the same bits on every run: on a GPU, and on a
 // CPU.
 tv_pass tv_make_scatters_parallel;

@@ -330,7 +330,64 @@ static void emit_epilogue(const convolution *c, const block *b) {
   tv_emit_end(c->emitter);
 }
 
+// The buffer of a large array that `value` reads or writes element by element, or NULL.
+static tv_kernel_buffer *streamed_buffer(const convolution *c, const tv_map *buffers, const tv_value *value) {
+  tv_kernel_buffer *buffer = tv_map_find(buffers, &value->id, sizeof value->id);
+  if (!buffer && (tv_defined_by(value, TV_OP_RESHAPE) || tv_defined_by(value, TV_OP_CONVERT)))
+    return streamed_buffer(c, buffers, tv_operand(value->node, 0));
+  return tv_type_bytes(value->type) > c->emitter->target->hardware.l2_bytes ? buffer : NULL;
+}
+
+// Prefetches this vector's share of `count` pixels of an array, in the order of their addresses.
+static void prefetch_pixels(const convolution *c, const block *b, tv_kernel_buffer *buffer,
+                            const tv_index *first, int64_t count, int64_t pixel_length) {
+  if (!buffer)
+    return;
+  int64_t share = tv_ceil_divide(count * pixel_length, c->groups * c->outputs / c->lanes);
+  const tv_index *start =
+      join(c, first, pixel_length,
+           tv_index_scale(c->indexer, tv_index_quotient(c->indexer, b->feature, c->lanes), share));
+  int line = TV_CACHE_LINE_BYTES / tv_elements[buffer->element].bytes;
+  for (int64_t i = 0; i < tv_min(tv_ceil_divide(share, line), TV_MAX_DIRECT_PREFETCHES); i++)
+    tv_k_prefetch(c->builder, buffer, tv_index_emit(c->indexer, plus(c, start, i * line)));
+}
+
+// Software prefetch of the next block. This one is read across its pixels, which the hardware does not
+// follow. Of the input, only the rows are new that the previous row of positions did not reach.
+static void prefetch_next_block(const convolution *c, const block *b) {
+  const tv_emitter *emitter = c->emitter;
+  const tv_fusion *fusion = emitter->fusion;
+  const window_axis *columns = c->columns;
+  int64_t features = c->groups * c->outputs;
+  if (b->lanes < c->lanes)
+    return;
+  const tv_index *next = join(c, b->row, columns->positions, plus(c, b->column, b->positions));
+  if (c->is_gradient)
+    prefetch_pixels(c, b, streamed_buffer(c, &emitter->inputs, tv_operand(c->node, 1)), next,
+                    c->block_positions, features);
+  for (int i = 0; !c->is_gradient && i < fusion->final_outputs.count; i++)
+    prefetch_pixels(c, b, streamed_buffer(c, &emitter->outputs, fusion->final_outputs.items[i]), next,
+                    c->block_positions, features);
+
+  const tv_index *row = position_along(c, b, -1);
+  int64_t new_rows = 1;
+  for (int i = 0; i < c->row_axes; i++) {
+    const window_axis *axis = &c->axes[i];
+    const tv_index *last = plus(c, window_origin(c, b, i), (axis->taps - 1) * axis->dilation);
+    row = join(c, row, axis->size, tv_index_quotient(c->indexer, last, axis->base_dilation));
+    new_rows = tv_min(tv_min(axis->stride, axis->taps), 2);
+  }
+  const tv_index *end = join(c, plus(c, b->column, b->positions), columns->stride, constant(c, 0));
+  const tv_index *pixel =
+      join(c, row, columns->size, tv_index_quotient(c->indexer, end, columns->base_dilation));
+  for (int64_t i = 0; i < new_rows; i++)
+    prefetch_pixels(c, b, streamed_buffer(c, &emitter->inputs, tv_operand(c->node, 0)),
+                    plus(c, pixel, -i * columns->size),
+                    c->block_positions * columns->stride / columns->base_dilation, c->groups * c->inputs);
+}
+
 static void emit_block(const convolution *c, block *b) {
+  prefetch_next_block(c, b);
   for (int i = 0; c->is_gradient && i < b->positions; i++)
     b->vectors[i] = read_second_operand(c, b, position_index(c, b, constant(c, i)));
   tv_inst *padding_sum = emit_padding_rows(c, b);

@@ -1,61 +1,97 @@
-"""Arrays whose axes lie in memory in another order than row-major."""
-
-import itertools
+"""Networks with their channels first, which the compiler stores with channels last, against XLA:CPU."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.experimental.layout import Format, Layout
+from conftest import runs_once
+from jax import lax
+from numeric_cases import compute, digits
+from numpy.testing import assert_array_equal
 
-BLOCK = np.arange(2 * 3 * 5, dtype=np.float32).reshape(2, 3, 5)
+pytestmark = runs_once
 
-
-def ordered(*major_to_minor, kind="device"):
-    return Format(
-        Layout(major_to_minor), jax.sharding.SingleDeviceSharding(jax.devices()[0], memory_kind=kind)
-    )
-
-
-@pytest.mark.parametrize("order", list(itertools.permutations(range(3)))[1::2])
-def test_the_bytes_lie_in_the_order_asked_for(order):
-    array = jax.device_put(BLOCK, ordered(*order))
-    assert array.format.layout.major_to_minor == order
-    np.testing.assert_array_equal(array, BLOCK)
-    on_host = jax.device_put(array, ordered(*order, kind="pinned_host")).block_until_ready()
-    stored = np.ctypeslib.as_array(
-        (np.ctypeslib.ctypes.c_float * BLOCK.size).from_address(on_host.unsafe_buffer_pointer())
-    )
-    np.testing.assert_array_equal(stored, BLOCK.transpose(order).ravel())
+CHANNELS = 16
 
 
-def test_a_program_takes_one_layout_and_gives_another_in_its_memory():
-    function = jax.jit(lambda x: jnp.cumsum(x, 1) * 1j, out_shardings=ordered(2, 0, 1), donate_argnums=0)
-    result = function(jax.device_put(BLOCK.astype(np.complex64), ordered(1, 2, 0)))
-    assert result.format.layout.major_to_minor == (2, 0, 1)
-    np.testing.assert_array_equal(result, np.cumsum(BLOCK, 1) * 1j)
-    np.testing.assert_array_equal(result + 1, np.cumsum(BLOCK, 1) * 1j + 1)
+def depthwise(x, w):
+    return lax.conv_general_dilated(x, w, (1, 1), "SAME", feature_group_count=CHANNELS)
 
 
-def test_a_free_layout_makes_a_transpose_move_nothing():
-    array = jax.device_put(BLOCK, ordered(1, 0, 2))
-    compiled = (
-        jax.jit(lambda x: x.transpose(2, 0, 1), out_shardings=Format(Layout.AUTO)).lower(array).compile()
-    )
-    assert compiled.output_formats.layout.major_to_minor == (2, 1, 0)
-    assert compiled.memory_analysis().generated_code_size_in_bytes == 0
-    np.testing.assert_array_equal(compiled(array), BLOCK.transpose(2, 0, 1))
+def pool(x):
+    padding = [(0, 0), (0, 0), (1, 0), (0, 1)]
+    return lax.reduce_window(x, -jnp.inf, lax.max, (1, 1, 3, 2), (1, 1, 1, 2), padding)
 
 
-@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
-def test_a_constraint_fixes_a_free_layout(order):
-    result = jax.jit(lambda x: jax.lax.with_sharding_constraint(x.T, ordered(*order)))(BLOCK)
-    assert result.format.layout.major_to_minor == order
-    np.testing.assert_array_equal(result, BLOCK.T)
+def group_maxima(x, _):
+    groups = x.reshape(len(x), 4, -1, *x.shape[2:])
+    return (groups - lax.stop_gradient(groups.max((2, 3, 4), keepdims=True))).reshape(x.shape)
 
 
-@pytest.mark.parametrize("layout", ["{0,0}", "{0}", "{0,2}", "{0,1,2}", "{a,b}", "{"])
-def test_a_malformed_layout_is_refused(trivet, layout):
-    program = f"""func.func @main(%x: tensor<2x3xf32> {{mhlo.layout_mode = "{layout}"}}) -> tensor<2x3xf32> {{
-      return %x : tensor<2x3xf32> }}"""
-    assert "must name each of 2 axes once" in trivet("explain", "-", stdin=program, status=1).stderr
+def windows(x, _):
+    start = (x[0, 0, 0, 0] > 0).astype(int)
+    part = lax.dynamic_slice(x, (0, 0, start, 2 * start), (2, CHANNELS, 9, 13))
+    return lax.dynamic_update_slice(x, -part, (0, 0, 3 * start, start))
+
+
+def channel_matmul(x, w):
+    return (x.transpose(0, 2, 3, 1) @ jnp.tile(w[:, 0, 0, :2], 8)).transpose(0, 3, 1, 2)
+
+
+# What may stand between two convolutions, with no transposes in memory.
+LINKS = {
+    "bias": lambda x, w: jax.nn.relu(x + w[:, :, :1, 0]) * jnp.arange(x.shape[3]),
+    "pool": lambda x, _: pool(x),
+    "views": lambda x, _: jnp.concatenate(
+        [jnp.pad(x[:, :, 1::2, ::-1], [(0, 0)] * 2 + [(1, 2), (0, 0)]), x], 2
+    ),
+    "windows": windows,
+    "groups": group_maxima,
+    "upsample": lambda x, _: jnp.repeat(x, 2, 3),
+    "argmax": lambda x, _: x + x.argmax(1, keepdims=True) + x.sum(2, keepdims=True),
+    "matmul": channel_matmul,
+    "mapped": lambda x, w: jax.vmap(lambda image: jax.nn.relu(depthwise(image[None], w)[0]))(x),
+    "scan": lambda x, w: lax.scan(lambda x, _: (jnp.sign(x) + depthwise(x, w), None), x, length=2)[0],
+    "cond": lambda x, w: lax.cond(w[0, 0, 0, 0] > 0, lambda: -x, lambda: depthwise(x, w)),
+    "checkpoint": jax.checkpoint(lambda x, w: jax.nn.relu(depthwise(jax.nn.relu(x), w))),
+}
+# And what needs some.
+BORDERS = {
+    "shuffle": lambda x, _: x.reshape(2, 4, 4, *x.shape[2:]).swapaxes(1, 2).reshape(x.shape),
+    "own_transpose": lambda x, _: x + x.swapaxes(1, 3),
+    "flattened": lambda x, _: jnp.roll(x.reshape(2, -1), 5, 1).reshape(x.shape),
+    "sort": lambda x, _: x + lax.stop_gradient(jnp.sort(x, 2)),
+}
+OPERANDS = (
+    digits(2, CHANNELS, 15, 16),
+    digits(CHANNELS, CHANNELS, 3, 3) % 2,
+    digits(CHANNELS, 1, 3, 3) % 3 - 1,
+)
+
+
+def network(between):
+    def apply(x, dense, w):
+        y = between(lax.conv(x, dense, (1, 1), "SAME"), w)
+        return depthwise(y, w).sum((2, 3))
+
+    return apply
+
+
+@pytest.mark.parametrize("name", [*LINKS, *BORDERS])
+def test_values_and_gradients(name):
+    def with_gradients(*operands):
+        y, pull_back = jax.vjp(network((LINKS | BORDERS)[name]), *operands)
+        return y, *pull_back(digits(*y.shape) % 2)
+
+    want = compute(with_gradients, *OPERANDS, backend="cpu")
+    for got, wanted in zip(compute(with_gradients, *OPERANDS), want, strict=True):
+        assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("name", LINKS)
+def test_only_the_arguments_are_copied(trivet, name):
+    text = jax.jit(network(LINKS[name])).lower(*OPERANDS).as_text()
+    lines = trivet("opt", "-", "--passes", "inline,assign-layouts", stdin=text).stdout.splitlines()
+    copies = [line for line in lines if "trivet.copy" in line and "x3x" not in line]
+    assert len(copies) == 1
+    assert "tensor<2x15x16x16xf32>" in copies[0]
