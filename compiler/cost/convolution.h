@@ -17,12 +17,11 @@ enum {
 
 // Their blocks. Rounding: the first and the last two, in kernel gradients. Bench: mobilenet_inference.
 enum {
-  TV_MAX_DIRECT_POSITIONS = 10,        // accumulators; enough to hide the latency of an FMA
-  TV_MAX_DIRECT_TAPS = 7,              // in registers; more would leave too few for the positions
-  TV_DIRECT_TAP_BLOCK = 4,             // so many at a time, where there are more
-  TV_DIRECT_TASK_VECTORS = 64,         // of channels; their weights should stay in the L1 cache
-  TV_MAX_DIRECT_PREFETCHES = 12,       // cache lines of one row, for each vector of results; bounds code size
-  TV_MAX_UNROLLED_EPILOGUE_INSTS = 24, // a longer epilogue is a loop, not a copy for each accumulator
+  TV_MAX_DIRECT_POSITIONS = 10,  // accumulators; enough to hide the latency of an FMA
+  TV_MAX_DIRECT_TAPS = 7,        // in registers; more would leave too few for the positions
+  TV_DIRECT_TAP_BLOCK = 4,       // so many at a time, where there are more
+  TV_DIRECT_TASK_VECTORS = 64,   // of channels; their weights should stay in the L1 cache
+  TV_MAX_DIRECT_PREFETCHES = 12, // cache lines of one row, for each vector of results; bounds code size
   TV_MIN_GRADIENT_PART_POSITIONS = 512,    // keeps the partial results small beside the operands
   TV_GRADIENT_PART_POSITIONS_PER_TERM = 8, // likewise, for large kernels
 };

@@ -27,6 +27,13 @@ enum {
   TV_MAX_UNROLLED_DOT_REUSE = 4, // of each element of the larger operand, which is read again for each use
 };
 
+// Epilogues on the accumulators. Bench: mobilenet_inference.
+enum {
+  TV_MAX_UNROLLED_EPILOGUE_INSTS =
+      24,                       // a longer one is a loop over stored sums, not a copy for each accumulator
+  TV_MAX_SHORT_SUM_TERMS = 128, // after more, storing and loading the sums costs too little to notice
+};
+
 // Skipping the zeros of a constant matrix. Bench: image_resize.
 enum {
   TV_BANDED_ZEROS_DIVISOR = 3,           // at least this fraction of a sample must be zeros

@@ -13,10 +13,11 @@
 // Nothing is padded in memory. Blocks at a row's ends have their own code, in which the padding is a
 // constant. A task of the gradient takes a range of blocks, and adds each block's sums to its part of the
 // result.
-#include "compiler/codegen/common/domain.h"
+#include "compiler/codegen/common/epilogue.h"
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/lowerings.h"
 #include "compiler/cost/convolution.h"
+#include "compiler/cost/matmul.h"
 
 typedef struct {
   int64_t size, positions, taps;
@@ -38,6 +39,7 @@ typedef struct {
   int lanes;
   int block_positions, block_taps;
   int64_t row_blocks;
+  tv_epilogue epilogue;
   tv_kernel_buffer *finished; // a block's sums, where the epilogue is a loop
   const tv_index *part;       // of a gradient
 } convolution;
@@ -308,11 +310,6 @@ static tv_inst *emit_padding_rows(const convolution *c, const block *b) {
   return tv_k_get(builder, sum);
 }
 
-static void emit_results(tv_emitter *emitter, const tv_index *index, tv_inst *sums) {
-  tv_emit_bind(emitter, tv_result(emitter->fusion->roots.items[0], 0), index, sums);
-  tv_emit_outputs(emitter, &emitter->fusion->final_outputs, index);
-}
-
 static void emit_epilogue(const convolution *c, const block *b) {
   tv_kernel_builder *builder = c->builder;
   for (int i = 0; i < b->positions; i++) {
@@ -320,21 +317,22 @@ static void emit_epilogue(const convolution *c, const block *b) {
     if (c->finished)
       tv_k_store(builder, c->finished, tv_k_index(builder, (int64_t)i * c->lanes), sums);
     else
-      emit_results(c->emitter, position_index(c, b, constant(c, i)), sums);
+      tv_emit_epilogue(c->emitter, position_index(c, b, constant(c, i)), sums);
   }
   if (!c->finished)
     return;
   const tv_index *position = tv_emit_count(c->emitter, b->positions);
   tv_inst *place = tv_index_emit(c->indexer, tv_index_scale(c->indexer, position, c->lanes));
-  emit_results(c->emitter, position_index(c, b, position), tv_k_load(builder, c->finished, place, b->lanes));
+  tv_emit_epilogue(c->emitter, position_index(c, b, position),
+                   tv_k_load(builder, c->finished, place, b->lanes));
   tv_emit_end(c->emitter);
 }
 
-// The buffer of a large array that `value` reads or writes element by element, or NULL.
-static tv_kernel_buffer *streamed_buffer(const convolution *c, const tv_map *buffers, const tv_value *value) {
-  tv_kernel_buffer *buffer = tv_map_find(buffers, &value->id, sizeof value->id);
+// The buffer of a large array that `value` reads element by element, or NULL.
+static tv_kernel_buffer *streamed_buffer(const convolution *c, const tv_value *value) {
+  tv_kernel_buffer *buffer = tv_map_find(&c->emitter->inputs, &value->id, sizeof value->id);
   if (!buffer && (tv_defined_by(value, TV_OP_RESHAPE) || tv_defined_by(value, TV_OP_CONVERT)))
-    return streamed_buffer(c, buffers, tv_operand(value->node, 0));
+    return streamed_buffer(c, tv_operand(value->node, 0));
   return tv_type_bytes(value->type) > c->emitter->target->hardware.l2_bytes ? buffer : NULL;
 }
 
@@ -355,19 +353,15 @@ static void prefetch_pixels(const convolution *c, const block *b, tv_kernel_buff
 // Software prefetch of the next block. This one is read across its pixels, which the hardware does not
 // follow. Of the input, only the rows are new that the previous row of positions did not reach.
 static void prefetch_next_block(const convolution *c, const block *b) {
-  const tv_emitter *emitter = c->emitter;
-  const tv_fusion *fusion = emitter->fusion;
   const window_axis *columns = c->columns;
   int64_t features = c->groups * c->outputs;
   if (b->lanes < c->lanes)
     return;
   const tv_index *next = join(c, b->row, columns->positions, plus(c, b->column, b->positions));
   if (c->is_gradient)
-    prefetch_pixels(c, b, streamed_buffer(c, &emitter->inputs, tv_operand(c->node, 1)), next,
-                    c->block_positions, features);
-  for (int i = 0; !c->is_gradient && i < fusion->final_outputs.count; i++)
-    prefetch_pixels(c, b, streamed_buffer(c, &emitter->outputs, fusion->final_outputs.items[i]), next,
-                    c->block_positions, features);
+    prefetch_pixels(c, b, streamed_buffer(c, tv_operand(c->node, 1)), next, c->block_positions, features);
+  for (int i = 0; i < c->epilogue.streams.count; i++)
+    prefetch_pixels(c, b, c->epilogue.streams.items[i], next, c->block_positions, features);
 
   const tv_index *row = position_along(c, b, -1);
   int64_t new_rows = 1;
@@ -381,8 +375,7 @@ static void prefetch_next_block(const convolution *c, const block *b) {
   const tv_index *pixel =
       join(c, row, columns->size, tv_index_quotient(c->indexer, end, columns->base_dilation));
   for (int64_t i = 0; i < new_rows; i++)
-    prefetch_pixels(c, b, streamed_buffer(c, &emitter->inputs, tv_operand(c->node, 0)),
-                    plus(c, pixel, -i * columns->size),
+    prefetch_pixels(c, b, streamed_buffer(c, tv_operand(c->node, 0)), plus(c, pixel, -i * columns->size),
                     c->block_positions * columns->stride / columns->base_dilation, c->groups * c->inputs);
 }
 
@@ -502,28 +495,19 @@ static convolution describe(tv_emitter *emitter) {
   return c;
 }
 
-static double estimate_cycles(const convolution *c, int epilogue_insts) {
+static double estimate_cycles(const convolution *c) {
   double vectors = (double)(c->rows * c->columns->positions) * (double)(c->groups * c->outputs) / c->lanes;
-  return vectors * ((double)(c->tap_rows * c->columns->taps * c->inputs) / 2 + 2 + epilogue_insts / 2.0);
-}
-
-static void try_epilogue(tv_emitter *emitter, const tv_index *index, void *context) {
-  const convolution *c = context;
-  tv_inst *variable = tv_k_variable(&emitter->builder, tv_k_bits(&emitter->builder, c->element, 0));
-  emit_results(emitter, index, tv_k_get(&emitter->builder, variable));
+  return vectors *
+         ((double)(c->tap_rows * c->columns->taps * c->inputs) / 2 + 2 + c->epilogue.inst_count / 2.0);
 }
 
 void tv_lower_direct_convolution(tv_emitter *emitter) {
   convolution c = describe(emitter);
-  tv_domain results = {0};
-  tv_domain_add_axis(emitter->arena, &results,
-                     (tv_axis){.size = tv_result(c.node, 0)->type->count, .stride = 1});
-  tv_domain_refine(&results, emitter, try_epilogue, &c);
-  if (results.inner_inst_count > TV_MAX_UNROLLED_EPILOGUE_INSTS)
+  c.epilogue = tv_examine_epilogue(emitter);
+  if (c.epilogue.inst_count > TV_MAX_UNROLLED_EPILOGUE_INSTS)
     c.finished = tv_k_scratch(c.builder, c.element, (int64_t)c.block_positions * c.lanes);
   int64_t shares = share_count(&c);
-  const tv_index *step = tv_emit_task_loop(emitter, c.rows * c.row_blocks * shares,
-                                           estimate_cycles(&c, results.inner_inst_count));
+  const tv_index *step = tv_emit_task_loop(emitter, c.rows * c.row_blocks * shares, estimate_cycles(&c));
   emit_numbered_block(&c, tv_index_quotient(c.indexer, step, shares),
                       tv_index_remainder(c.indexer, step, shares));
   tv_emit_end(emitter);
@@ -532,7 +516,7 @@ void tv_lower_direct_convolution(tv_emitter *emitter) {
 void tv_lower_direct_convolution_gradient(tv_emitter *emitter) {
   convolution c = describe(emitter);
   int64_t parts = tv_result(c.node, 0)->type->dims[0], shares = share_count(&c);
-  const tv_index *step = tv_emit_task_loop(emitter, parts * shares, estimate_cycles(&c, 0));
+  const tv_index *step = tv_emit_task_loop(emitter, parts * shares, estimate_cycles(&c));
   const tv_index *share = tv_index_remainder(c.indexer, step, shares);
   c.part = tv_index_quotient(c.indexer, step, shares);
   emit_share(&c, &(block){0}, share, clear_gradient);

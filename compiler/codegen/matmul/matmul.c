@@ -17,6 +17,7 @@
 #include "compiler/codegen/common/cascade.h"
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/lowerings.h"
+#include "compiler/cost/matmul.h"
 
 static int64_t k_block_count(const tv_matmul *p) {
   return tv_ceil_divide(p->blocking.k, p->blocking.kc);
@@ -78,8 +79,25 @@ static void accumulate(const tv_matmul *p, const tv_micro_kernel *tile, const tv
 static void emit_results(const tv_matmul *p, const tv_index *row, const tv_index *column, tv_inst *sums) {
   const tv_index *index =
       join(p, join(p, p->batch, p->blocking.m, row), p->blocking.n, lanes_from(p, column, sums->type.lanes));
-  tv_emit_bind(p->emitter, tv_result(p->node, 0), index, sums);
-  tv_emit_outputs(p->emitter, &p->emitter->fusion->final_outputs, index);
+  tv_emit_epilogue(p->emitter, index, sums);
+}
+
+// Fetches the lines that the tile's epilogue reads and writes, while the tile is computed.
+static void prefetch_results(const tv_matmul *p, const tv_index *row_tile, const tv_index *column_tile) {
+  const tv_blocking *blocking = &p->blocking;
+  if (!p->epilogue.streams.count)
+    return;
+  const tv_index *corner = join(p, join(p, p->batch, blocking->m, first_row(p, row_tile)), blocking->n,
+                                first_column(p, column_tile));
+  tv_emit_if(p->emitter, is_at_least(p, p->k_block, k_block_count(p) - 1));
+  for (int i = 0; i < p->epilogue.streams.count; i++) {
+    tv_kernel_buffer *stream = p->epilogue.streams.items[i];
+    for (int row = 0; row < blocking->tile.mr; row++)
+      for (int column = blocking->tile.nr - 1; column >= 0;
+           column -= TV_CACHE_LINE_BYTES / tv_elements[stream->element].bytes)
+        tv_k_prefetch(p->builder, stream, address(p, plus(p, corner, row * blocking->n + column)));
+  }
+  tv_emit_end(p->emitter);
 }
 
 // `sum_buffer` starts with one row of tiles whose sums are complete, each at its true columns; a tile that
@@ -142,6 +160,7 @@ static void emit_tile(const tv_matmul *p, const tv_index *row_tile, const tv_ind
     tv_emit_k_lanes_micro_kernel(p, row_tile, column_tile, place, finished_pitch(p));
     return;
   }
+  prefetch_results(p, row_tile, column_tile);
   tv_micro_kernel tile = tv_micro_kernel_start(p->builder, p->blocking.tile, p->blocking.element);
   tile.has_pairs = tv_node_integer(p->node, TV_ATTR_HAS_PAIRS);
   accumulate(p, &tile, row_tile, panel, column_tile);
@@ -204,12 +223,15 @@ static void emit_row_of_tiles(const tv_matmul *p, const tv_index *column_block, 
   tv_emit_end(p->emitter);
 }
 
-// With one K block and no epilogue, the micro-kernel stores straight to the output. Overlapping tiles store
-// equal values.
+// With one K block and no epilogue, or a light one after a short sum, the micro-kernel stores straight to the
+// output. Overlapping tiles store equal values.
 static bool stores_from_registers(const tv_matmul *p) {
   const tv_values *outputs = &p->emitter->fusion->final_outputs;
   if (k_block_count(p) > 1 || p->blocking.k_lanes > 1 || outputs->count > 1)
     return false;
+  if (p->blocking.k <= TV_MAX_SHORT_SUM_TERMS && !p->epilogue.may_overwrite_input &&
+      p->epilogue.inst_count <= TV_MAX_UNROLLED_EPILOGUE_INSTS)
+    return true;
   const tv_node *canonical = tv_defined_by(outputs->items[0], TV_OP_CANONICALIZE);
   return (canonical ? tv_operand(canonical, 0) : outputs->items[0]) == tv_result(p->node, 0);
 }
@@ -221,6 +243,7 @@ void tv_lower_matmul(tv_emitter *emitter) {
                  .node = emitter->fusion->roots.items[0]};
   p.blocking = tv_choose_blocking(emitter, p.node);
   const tv_blocking *blocking = &p.blocking;
+  p.epilogue = tv_examine_epilogue(emitter);
   tv_declare_packing(&p);
   if (!stores_from_registers(&p)) {
     int64_t row_tiles = blocking->levels * blocking->task_row_tiles + 1;

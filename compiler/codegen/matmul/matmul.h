@@ -3,6 +3,7 @@
 #ifndef TRIVET_COMPILER_CODEGEN_MATMUL_MATMUL_H
 #define TRIVET_COMPILER_CODEGEN_MATMUL_MATMUL_H
 
+#include "compiler/codegen/common/epilogue.h"
 #include "compiler/codegen/matmul/blocking.h"
 
 typedef struct {
@@ -15,6 +16,7 @@ typedef struct {
   tv_indexer *indexer;
   const tv_node *node;
   tv_blocking blocking;
+  tv_epilogue epilogue;
   tv_kernel_buffer *packed_lhs, *packed_rhs, *sum_buffer;
   const tv_index *batch;
   tv_range row_tiles, column_tiles; // this task's
