@@ -7,6 +7,7 @@
 enum {
   TV_MAX_SHORT_ROW_VECTORS = 16,     // rows up to this share one sum across lanes, which would dominate each
   TV_MIN_SHORT_ROWS_ELEMENTS = 1024, // fewer do not repay the longer code
+  TV_MAX_ORDERED_SUM_TERMS = 7,      // of each result, where there are fewer elements than that; as in NumPy
   TV_MAX_UNROLLED_ROW_INSTS = 24,    // of one row; bounds code size
   TV_MAX_REMAINDER_ROW_INSTS = 200,  // the body is copied for the rows that are left over
   TV_ARGMINMAX_INSTS = 10,           // to join two accumulators of an argmin, argmax or unknown body

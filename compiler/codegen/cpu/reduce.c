@@ -170,9 +170,25 @@ static bool can_unroll_rows(const tv_schedule *schedule) {
   return copies * schedule->domain->inner_inst_count <= TV_MAX_UNROLLED_ROW_INSTS;
 }
 
+// Which axis is vectorized depends on what is fused in. A small array's short sums gain nothing from lanes,
+// so they add in order, and have the same bits in every program.
+static void keep_short_sums_in_order(const tv_accumulators *all, tv_domain *domain) {
+  const tv_node *node = all->items[0].node;
+  int64_t count = tv_operand(node, 0)->type->count;
+  bool has_sum = false;
+  for (int a = 0; a < all->count; a++)
+    has_sum |= all->items[a].is_cascaded;
+  if (!has_sum || count >= TV_MIN_SHORT_ROWS_ELEMENTS ||
+      count > TV_MAX_ORDERED_SUM_TERMS * tv_result(node, 0)->type->count)
+    return;
+  for (int i = 0; i < domain->axes.count; i++)
+    domain->axes.items[i].is_scalar |= domain->axes.items[i].is_serial;
+}
+
 void tv_lower_reduce(tv_emitter *emitter) {
   reduction state = {.accumulators = tv_accumulators_of(emitter)};
   tv_domain domain = tv_reduction_domain(emitter->arena, &state.accumulators);
+  keep_short_sums_in_order(&state.accumulators, &domain);
   tv_domain_refine(&domain, emitter, tv_try_reduction_step, &state.accumulators);
   int lanes = tv_register_lanes(&domain, emitter->target);
   int rows = (int)tv_min(lanes, MOST_ROWS);

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from conftest import runs_once
 from jax import lax
 from numeric_cases import compute, name_of
 from numpy.testing import assert_allclose, assert_array_equal
@@ -239,3 +240,15 @@ def test_narrow_gradient_of_overlapping_max_pools(dtype):
         return lax.reduce_window(x, -np.inf, lax.max, (3001,), (1,), "VALID").astype(np.float32).sum()
 
     assert_rounded_once(compute(jax.grad(pooled), x)[3000], 3001)
+
+
+@runs_once
+@pytest.mark.parametrize("length", [3, 4, 7])
+def test_short_sums_add_in_order_whatever_is_fused_into_them(length):
+    def sums(x):
+        return x.sum(0), x.T.reshape(-1).reshape(2, length).sum(1), (jnp.exp(x) * 0 + x).sum(0), x[:, 0].sum()
+
+    for x in np.random.default_rng(0).normal(size=(20, length, 2)).astype(np.float32):
+        *columns, first = jax.jit(sums)(x)
+        assert_array_equal(columns, [np.cumsum(x, 0)[-1]] * 3)
+        assert first == columns[0][0]
