@@ -33,9 +33,17 @@ void tv_name_device(PJRT_DeviceDescription *description, int id, tv_listed_devic
   add_text_attribute(description, (tv_device_fact){"backend", listed.backend});
 }
 
+// Orbax records this text in a checkpoint, and looks for the device by it. So it must be XLA:CPU's.
+static void take_name_of_cpu_device(PJRT_Device *device) {
+  PJRT_DeviceDescription *description = &device->description;
+  if (device->client->runtime->options.platform_name)
+    snprintf(description->long_text, sizeof description->long_text, "cpu:%d", description->id);
+}
+
 void tv_describe_remote_device(PJRT_Device *device, PJRT_Client *client, int id) {
   *device = (PJRT_Device){.client = client};
   tv_name_device(&device->description, id, client->runtime->job->all_devices.items[id], true);
+  take_name_of_cpu_device(device);
 }
 
 tv_status *tv_check_addressable(const PJRT_Device *device) {
@@ -50,6 +58,7 @@ void tv_describe_device(PJRT_Device *device, PJRT_Client *client, tv_client_devi
   *device = (PJRT_Device){.client = client, .runtime = runtime};
   tv_name_device(&device->description, runtime->id, (tv_listed_device){process, backend->kind, backend->name},
                  client->runtime->job != NULL);
+  take_name_of_cpu_device(device);
   runtime->host_handle = device;
   for (int kind = 0; kind < TV_MEMORY_KIND_COUNT; kind++) {
     tv_describe_memory(&device->memories[kind], &runtime->memories[kind]);

@@ -74,6 +74,22 @@ static tv_status *read_call(const execute_args *args, size_t row, tv_call *call)
   return tv_read_callbacks(options, row, &call->channels);
 }
 
+// JAX's cpu backend runs a program with callbacks synchronously, so scripts expect the effects and any error
+// from the call itself. A signal ends the wait early, for the interpreter to handle it.
+static tv_status *wait_for_callbacks(const tv_calls *calls, int output_count) {
+  tv_status *status = NULL;
+  for (int i = 0; i < calls->count && !status; i++) {
+    tv_status *interruption = tv_event_wait_interruptibly(calls->items[i].done);
+    tv_status_free(interruption);
+    if (interruption)
+      return NULL;
+    status = tv_status_clone(tv_event_wait(calls->items[i].done));
+  }
+  for (int i = 0; i < calls->count && status; i++)
+    tv_discard_outcome(&calls->items[i], output_count);
+  return status;
+}
+
 static tv_status *execute(const execute_args *args, tv_call *calls) {
   for (size_t row = 0; row < args->num_devices; row++)
     TV_TRY(read_call(args, row, &calls[row]));
@@ -87,9 +103,12 @@ static tv_status *execute(const execute_args *args, tv_call *calls) {
   if (!all.executable)
     return tv_error(TV_FAILED_PRECONDITION, "%s has been deleted; compile it again",
                     args->executable->description->name);
+  bool is_synchronous = calls[0].channels && calls[0].device->client->options.platform_name;
   tv_status *status = tv_execute_for_host(&all);
   tv_executable_release(all.executable);
   TV_TRY(status);
+  if (is_synchronous)
+    TV_TRY(wait_for_callbacks(&all, (int)args->executable->description->output_count));
   for (size_t row = 0; row < args->num_devices; row++) {
     if (args->device_complete_events)
       args->device_complete_events[row] = (PJRT_Event *)calls[row].done;

@@ -24,6 +24,22 @@ assert jax.devices("cpu") == jax.devices()
 assert jax.device_count() == (3 if device.backend == "cpu" else 1)
 assert jax.lax.platform_dependent(cpu=lambda: 1, default=lambda: 2) == 1
 assert jax.jit(lambda x: jax.pure_callback(np.square, x, x))(3.0) == 9
+assert str(device) == "cpu:0"  # Orbax finds a checkpoint's devices by this
+
+# A call with callbacks returns once they have run, and raises their errors itself.
+import time
+seen = []
+jax.jit(lambda x: jax.debug.callback(lambda x: time.sleep(0.05) or seen.append(x), x))(1)
+assert seen == [1]
+invert = jax.jit(lambda x: jax.pure_callback(lambda x: np.float32(1 / float(x)), x, x))
+for _ in range(2):
+    assert invert(2.0) == 0.5
+    try:
+        invert(0.0)
+    except (RuntimeError, ValueError) as error:
+        assert "ZeroDivisionError" in str(error)
+    else:
+        sys.exit("the call has returned")
 assert np.from_dlpack(jnp.from_dlpack(np.arange(3))).tolist() == [0, 1, 2]
 
 solve = jax.jit(jnp.linalg.solve)
@@ -47,6 +63,22 @@ def test_both_names_give_one_client(run, platforms):
     code = """import jax; jax.config.update("jax_num_cpu_devices", 2)
 print(len(jax.devices("cpu")), jax.devices("cpu") == jax.devices("trivet") == jax.devices())"""
     assert run(sys.executable, "-m", "trivet", "-c", code, JAX_PLATFORMS=platforms).stdout == "2 True\n"
+
+
+@runs_once
+def test_the_compilation_cache_keeps_xlas_entries_apart(run, tmp_path):
+    def entries_after(*launcher):
+        settings = {
+            "JAX_COMPILATION_CACHE_DIR": tmp_path,
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0,
+            "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": -1,
+        }
+        code = "import jax; print(jax.jit(jax.numpy.square)(3))"
+        assert run(sys.executable, *launcher, "-c", code, JAX_PLATFORMS="cpu", **settings).stdout == "9\n"
+        return {path.name: path.read_bytes() for path in tmp_path.glob("*-cache")}
+
+    xlas, both = entries_after(), entries_after("-m", "trivet")
+    assert len(both) == 2 * len(xlas) > 0 and xlas.items() < both.items()
 
 
 @runs_once

@@ -236,7 +236,8 @@ def test_bad_registrations_are_refused(library):
         )
 
 
-def test_registration_before_any_backend_and_calls_on_other_devices(run, library_path):
+@pytest.mark.parametrize("replaced", ["none", "cpu"])
+def test_registration_before_any_backend_and_calls_on_other_devices(run, library_path, replaced):
     script = f"""
         import ctypes, jax, numpy as np, pytest
         library = ctypes.CDLL("{library_path}")
@@ -258,4 +259,9 @@ def test_registration_before_any_backend_and_calls_on_other_devices(run, library
         with pytest.raises(jax.errors.JaxRuntimeError, match="UNIMPLEMENTED.*OpenCL.*cpu device"):
             describe(jax.device_put(1, jax.devices()[2]))
     """
-    run(sys.executable, "-c", textwrap.dedent(script), JAX_PLATFORMS="trivet", TRIVET_DEVICES="cpu:2,opencl")
+    settings = {
+        "JAX_PLATFORMS": "trivet",
+        "TRIVET_DEVICES": "cpu:2,opencl",
+        "TRIVET_REPLACE_BACKEND": replaced,
+    }
+    run(sys.executable, "-c", textwrap.dedent(script), **settings)

@@ -86,12 +86,15 @@ def test_an_interrupt_ends_a_counted_loop_of_heavy_steps():
 
 
 @runs_once
-def test_an_interrupt_ends_a_loop_that_calls_back():
-    status, _ = run_script("""
-        result = jax.jit(lambda x: loop(x, lambda x: jax.debug.callback(len, x)))(endless)
+@pytest.mark.parametrize("replaced", ["none", "cpu"])  # in the place of cpu, the call itself waits
+def test_an_interrupt_ends_a_loop_that_calls_back(replaced):
+    script = """
+        program = jax.jit(lambda x: loop(x, lambda x: jax.debug.callback(len, x)))
+        program(ending).block_until_ready()
         interrupt_soon()
-        result.block_until_ready()
-    """)
+        program(endless).block_until_ready()
+    """
+    status, _ = run_script(script, TRIVET_REPLACE_BACKEND=replaced)
     assert status == -signal.SIGINT
 
 
