@@ -178,6 +178,18 @@ tv_status *tv_compile_partly(const tv_compile_request *request, const char *pass
   return tv_arena_run(out_text->arena, run_chosen_passes, &(partial_compilation){request, passes, out_text});
 }
 
+static tv_status *answer_queries(void *context) {
+  const partial_compilation *job = context;
+  tv_module *program;
+  TV_TRY(read_verified(job->text->arena, job->request, false, &program));
+  tv_run_propagation(program, job->text);
+  return NULL;
+}
+
+tv_status *tv_query_shardings(const tv_compile_request *request, tv_text *out_text) {
+  return tv_arena_run(out_text->arena, answer_queries, &(partial_compilation){request, NULL, out_text});
+}
+
 typedef struct {
   const void *program;
   size_t program_size;

@@ -32,6 +32,10 @@ TV_MUST_USE tv_status *tv_compile(const tv_compile_request *request, tv_arena *p
 TV_MUST_USE tv_status *tv_compile_partly(const tv_compile_request *request, const char *passes,
                                          tv_text *out_text);
 
+// Appends the answers to the program's sharding queries. The request needs no target. The caller clears the
+// text's arena, and needs no tv_arena_run around this.
+TV_MUST_USE tv_status *tv_query_shardings(const tv_compile_request *request, tv_text *out_text);
+
 // For those who copy or hash a program before it is read.
 TV_MUST_USE tv_status *tv_check_program_size(size_t size);
 

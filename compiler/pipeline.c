@@ -11,6 +11,7 @@
 #include "compiler/schedule/report/print.h"
 #include "compiler/spmd/collectives/passes.h"
 #include "compiler/spmd/partition.h"
+#include "compiler/spmd/queries.h"
 #include "compiler/verify_stage.h"
 
 // DCE follows each pass on the graph.
@@ -169,6 +170,15 @@ tv_status *tv_run_pipeline(const tv_module *program, const tv_target *target,
   planning.plan->fingerprint = fingerprint;
   *out_plan = planning.plan;
   return NULL;
+}
+
+// No pass before the partitioner reads the target.
+void tv_run_propagation(const tv_module *program, tv_text *out_answers) {
+  static const tv_target no_target;
+  tv_planning planning = {.target = &no_target, .module = program};
+  for (const tv_pass_row *pass = passes; pass->on_graph != tv_partition; pass++)
+    run_pass(pass, &planning);
+  tv_answer_sharding_queries(planning.module, out_answers);
 }
 
 static const char *const form_names[] = {[TV_FORM_INLINED] = "one function with no calls",

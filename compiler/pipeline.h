@@ -44,6 +44,10 @@ typedef struct {
 TV_MUST_USE tv_status *tv_run_pipeline(const tv_module *program, const tv_target *target,
                                        const tv_pipeline_observer *observer, const tv_plan **out_plan);
 
+// Runs the passes up to sharding propagation, and appends the answers to the program's sharding queries
+// (compiler/spmd/queries.h). Runs as tv_run_pipeline does.
+void tv_run_propagation(const tv_module *program, tv_text *out_answers);
+
 // Runs the passes of a comma list on a verified module, and appends the dump of what the last one leaves. A
 // pass whose input is not in the form that it needs is an error. Runs as tv_run_pipeline does.
 TV_MUST_USE tv_status *tv_run_passes(tv_module *program, const tv_target *target, const char *names,

@@ -109,6 +109,19 @@ typedef struct {
   void (*text_deleter)(const char *text); // out
 } PJRT_Trivet_Run_Passes_Args;
 
+// Propagates a program's shardings without compiling it. The text has a line for each custom call
+// trivet.sharding_query: its backend_config, then after a tab each the HloSharding texts of its operands and
+// results.
+typedef struct {
+  PJRT_STRUCT_HEADER;
+  const PJRT_Program *program;
+  const char *compile_options; // as for PJRT_Client_Compile
+  size_t compile_options_size;
+  const char *text;                       // out: terminated
+  size_t text_size;                       // out
+  void (*text_deleter)(const char *text); // out
+} PJRT_Trivet_Query_Shardings_Args;
+
 // An executable that runs on the CPU takes arguments from any device of its client. To have its outputs on
 // other devices too, put this in the `extension_start` chain of PJRT_LoadedExecutable_Execute_Args.
 typedef struct {
@@ -129,6 +142,7 @@ typedef struct {
   PJRT_Error *(*PJRT_Trivet_Interrupt_Waits)(PJRT_Trivet_Interrupt_Waits_Args *args);
   PJRT_Error *(*PJRT_Trivet_Stop_Callbacks)(PJRT_Trivet_Stop_Callbacks_Args *args);
   PJRT_Error *(*PJRT_Trivet_Run_Passes)(PJRT_Trivet_Run_Passes_Args *args);
+  PJRT_Error *(*PJRT_Trivet_Query_Shardings)(PJRT_Trivet_Query_Shardings_Args *args);
 } PJRT_Trivet_Extension;
 
 #endif

@@ -139,6 +139,29 @@ tv_status *tv_PJRT_Trivet_Run_Passes(PJRT_Trivet_Run_Passes_Args *args) {
   return NULL;
 }
 
+static tv_status *query_shardings(tv_source source, tv_compile_options *options, char **out_text) {
+  tv_text text = {.arena = &options->arena};
+  tv_compile_request request = {.program = source.bytes, .program_size = source.size, .grid = options->grid};
+  TV_TRY(tv_query_shardings(&request, &text));
+  return (*out_text = strdup(tv_text_string(&text))) ? NULL : tv_out_of_memory();
+}
+
+tv_status *tv_PJRT_Trivet_Query_Shardings(PJRT_Trivet_Query_Shardings_Args *args) {
+  tv_source source = {0};
+  char *text = NULL;
+  TV_TRY(source_of(args->program, &source));
+  tv_compile_options options;
+  tv_status *status = tv_compile_options_read(args->compile_options, args->compile_options_size, &options);
+  if (!status)
+    status = query_shardings(source, &options, &text);
+  tv_arena_clear(&options.arena);
+  TV_TRY(status);
+  args->text = text;
+  args->text_size = strlen(text);
+  args->text_deleter = free_text;
+  return NULL;
+}
+
 tv_status *tv_PJRT_Trivet_Program_Devices(PJRT_Trivet_Program_Devices_Args *args) {
   tv_source source = {0};
   TV_TRY(source_of(args->program, &source));

@@ -66,13 +66,6 @@ static bool keep_barrier_on_arrays(tv_graph_builder *graph, const tv_node *node,
   return true;
 }
 
-static bool have_same_types(tv_values a, tv_values b) {
-  for (int i = 0; a.count == b.count && i < a.count; i++)
-    if (a.items[i]->type != b.items[i]->type)
-      return false;
-  return a.count == b.count;
-}
-
 static bool pass_through(const tv_node *node, tv_value **operands, tv_value **results) {
   if (node->operands.count != node->results.count)
     return false;
@@ -145,19 +138,50 @@ static bool convert_function(tv_rewriter *rewriter, const tv_node *node, tv_valu
   return true;
 }
 
-// The host's partitioning callback works only with XLA, so the function is inlined and partitioned like any
-// other.
-static bool inline_custom_partitioning(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
-                                       tv_value **results) {
+static bool inline_op(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results);
+
+static bool are_shards_of(tv_values shards, tv_values wholes, const tv_attribute *shardings) {
+  bool fits = shardings && shardings->kind == TV_ATTRIBUTE_LIST && shardings->list.count == wholes.count &&
+              shards.count == wholes.count;
+  for (int i = 0; fits && i < wholes.count; i++) {
+    const tv_type *shard = shards.items[i]->type, *whole = wholes.items[i]->type;
+    fits = shardings->list.items[i]->kind == TV_ATTRIBUTE_STRING && shard->element == whole->element &&
+           shard->rank == whole->rank && shard->count != TV_DYNAMIC && whole->count != TV_DYNAMIC &&
+           shard->element != TV_TUPLE;
+    for (int dim = 0; fits && dim < whole->rank; dim++)
+      fits = shard->dims[dim] <= whole->dims[dim];
+  }
+  return fits;
+}
+
+// The custom call trivet.on_shards is a region that is manual on all axes, with shardings that need no mesh.
+static bool convert_on_shards(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                              tv_value **results) {
+  tv_arena *arena = rewriter->graph.arena;
   const tv_attribute *called = tv_node_attribute(node, TV_ATTR_CALLED_COMPUTATIONS);
-  const tv_function *callee = called && called->list.count == 1
-                                  ? tv_module_find(rewriter->source, called->list.items[0]->string.data)
-                                  : NULL;
-  if (!callee || !have_same_types(callee->body->parameters, node->operands) ||
-      !have_same_types(callee->body->results, node->results))
-    tv_refuse_node(rewriter->graph.arena, node,
-                   "CustomSPMDPartitioning must call one function of its own types");
-  inline_function(rewriter, callee->name, operands, results);
+  const tv_attribute *ins = tv_attributes_find(&node->attributes, "trivet.in_shardings");
+  const tv_attribute *outs = tv_attributes_find(&node->attributes, "trivet.out_shardings");
+  const tv_attribute *outer = tv_attributes_find(&node->attributes, "trivet.outer_shardings");
+  tv_block *body = called && called->list.count == 1
+                       ? tv_module_find(rewriter->source, called->list.items[0]->string.data)->body
+                       : NULL;
+  if (!body || !are_shards_of(body->parameters, node->operands, ins) ||
+      !are_shards_of(body->results, node->results, outs))
+    tv_refuse_node(
+        arena, node,
+        "trivet.on_shards must call one function on shards of its arrays, with a sharding for each");
+  tv_node region = {.op = TV_OP_MANUAL_COMPUTATION,
+                    .operands = node->operands,
+                    .results = node->results,
+                    .regions = {&body, 1, 1},
+                    .position = node->position};
+  tv_node_set(arena, &region, TV_ATTR_IN_SHARDINGS, ins);
+  tv_node_set(arena, &region, TV_ATTR_MANUAL_AXES, tv_list_attribute(arena, (tv_attribute_list){0}));
+  tv_node_set(arena, &region, TV_ATTR_OUT_SHARDINGS, outs);
+  if (outer)
+    tv_attributes_set(arena, &region.attributes, "trivet.outer_shardings", outer);
+  if (!inline_op(rewriter, &region, operands, results))
+    tv_rewrite_copy(rewriter, &region, operands, results);
   return true;
 }
 
@@ -222,8 +246,8 @@ static bool inline_op(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
       return keep_offload(&rewriter->graph, node, operands, results);
     if (tv_is_custom_call(node, "ApproxTopK"))
       return tv_expand_approx_top_k(rewriter, node, operands, results);
-    if (tv_is_custom_call(node, "CustomSPMDPartitioning"))
-      return inline_custom_partitioning(rewriter, node, operands, results);
+    if (tv_is_custom_call(node, "trivet.on_shards"))
+      return convert_on_shards(rewriter, node, operands, results);
     if (tv_is_custom_call(node, "trivet.fma"))
       return convert_fma(rewriter, node, operands, results);
     if (tv_convert_mhlo_call(rewriter, node, operands, results))

@@ -108,9 +108,30 @@ static tv_axes manual_axes_of(tv_annotation_reader *reader, const tv_node *node)
   for (int side = 0; side < TV_COUNT_OF(sides); side++) {
     const tv_attribute_list *shardings = &tv_node_attribute(node, sides[side])->list;
     for (int i = 0; !manual.count && i < shardings->count; i++)
-      manual = tv_read_manual_axes(reader, shardings->items[i], names);
+      manual = shardings->items[i]->kind == TV_ATTRIBUTE_STRING
+                   ? reader->table->all_axes
+                   : tv_read_manual_axes(reader, shardings->items[i], names);
   }
   return manual;
+}
+
+// A sharding is Shardy's, or in a region from trivet.on_shards an HloSharding's text.
+static tv_annotation read_sharding(tv_annotation_reader *reader, const tv_attribute *sharding,
+                                   const tv_type *type) {
+  return sharding->kind == TV_ATTRIBUTE_STRING
+             ? tv_read_text_annotation(reader, sharding->string.data, 0, type)
+             : tv_read_shardy_annotation(reader, sharding, type);
+}
+
+// `index` counts a manual region's operands and then its results.
+static tv_value *constrain_outside(tv_rewriter *rewriter, const tv_node *node, int index, tv_value *value) {
+  tv_annotation_reader *reader = &((collector *)rewriter->state)->annotations->reader;
+  const tv_attribute *given = tv_attributes_find(&node->attributes, "trivet.outer_shardings");
+  if (!given)
+    return value;
+  if (given->kind != TV_ATTRIBUTE_LIST || given->list.count != node->operands.count + node->results.count)
+    tv_refuse_annotation(reader, "trivet.outer_shardings must have an item for each operand and result");
+  return constrain(rewriter, value, read_sharding(reader, given->list.items[index], value->type));
 }
 
 static void inline_manual_region(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
@@ -122,17 +143,20 @@ static void inline_manual_region(tv_rewriter *rewriter, const tv_node *node, tv_
   const tv_attribute_list *outs = tv_node_list(node, TV_ATTR_OUT_SHARDINGS);
   tv_axes around = state->manual, manual = manual_axes_of(reader, node);
   manual = tv_axes_without(&manual, &around);
-  for (int i = 0; i < node->operands.count; i++)
+  for (int i = 0; i < node->operands.count; i++) {
+    operands[i] = constrain_outside(rewriter, node, i, operands[i]);
     operands[i] = cross_border(rewriter, operands[i], body->parameters.items[i]->type, true,
-                               tv_read_shardy_annotation(reader, ins->items[i], operands[i]->type), &manual);
+                               read_sharding(reader, ins->items[i], operands[i]->type), &manual);
+  }
   tv_axes_append(&state->manual, &manual);
   tv_rewrite_inline(rewriter, body, operands, results);
   state->manual = around;
   reader->position = node->position;
   for (int i = 0; i < node->results.count; i++) {
     const tv_type *type = tv_result(node, i)->type;
-    results[i] = cross_border(rewriter, results[i], type, false,
-                              tv_read_shardy_annotation(reader, outs->items[i], type), &manual);
+    results[i] =
+        cross_border(rewriter, results[i], type, false, read_sharding(reader, outs->items[i], type), &manual);
+    results[i] = constrain_outside(rewriter, node, node->operands.count + i, results[i]);
   }
 }
 

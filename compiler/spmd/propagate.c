@@ -4,6 +4,7 @@
 #include "compiler/spmd/propagate.h"
 
 #include "base/integers.h"
+#include "compiler/spmd/queries.h"
 #include "compiler/spmd/rules/rules.h"
 
 enum { DEEPEST_REMATERIALIZATION = 8 };
@@ -35,6 +36,7 @@ struct site {
   variable **variables; // for each array; NULL for one that takes no part
   stage first_stage;
   bool is_broadcast, is_identity, is_queued;
+  const tv_node *query; // if it is one
   site *next;
 };
 
@@ -122,6 +124,19 @@ static void define_results(propagator *p, const tv_node *node, bool is_cheap) {
   }
 }
 
+static const tv_value *array_of(const tv_node *node, int index) {
+  return index < node->operands.count ? tv_operand(node, index)
+                                      : tv_result(node, index - node->operands.count);
+}
+
+// A rematerialized operand can be had in any sharding, so it is reported in the one that the rule suggests.
+static void mark_as_query(propagator *p, site *op, const tv_node *node) {
+  op->query = node;
+  for (int i = 0; i < node->operands.count; i++)
+    if (!op->variables[i])
+      op->variables[i] = create_variable(p, tv_operand(node, i)->type, NULL);
+}
+
 static void add_op(propagator *p, const tv_node *node) {
   tv_partition_rule how = tv_partition_rule_of(node);
   const tv_factors *rule = tv_factors_of(p->annotations, node);
@@ -129,7 +144,7 @@ static void add_op(propagator *p, const tv_node *node) {
   if (node->results.count)
     p->found.factors[tv_result(node, 0)->id] = rule;
   bool is_constraint = node->op == TV_OP_SHARDING_CONSTRAINT;
-  if (!rule->factors.count && !is_constraint && !how.describe_otherwise)
+  if (!rule->factors.count && !is_constraint && !how.describe_otherwise && !tv_is_sharding_query(node))
     return;
   site *op = add_site(p, rule,
                       is_constraint        ? STAGE_ANNOTATIONS
@@ -138,9 +153,9 @@ static void add_op(propagator *p, const tv_node *node) {
   op->is_broadcast = node->op == TV_OP_BROADCAST || node->op == TV_OP_BROADCAST_IN_DIM;
   op->is_identity = is_constraint;
   for (int i = 0; i < rule->array_count; i++)
-    op->variables[i] =
-        p->variables
-            [(i < rule->operand_count ? tv_operand(node, i) : tv_result(node, i - rule->operand_count))->id];
+    op->variables[i] = p->variables[array_of(node, i)->id];
+  if (tv_is_sharding_query(node))
+    mark_as_query(p, op, node);
   if (how.describe_otherwise)
     add_site(p, tv_other_factors_of(p->arena, node), STAGE_BROADCASTS)->variables = op->variables;
 }
@@ -370,7 +385,15 @@ static void attach_sites(propagator *p) {
 static const tv_sharding *for_host(const propagator *p, const tv_value *value, const variable *v) {
   const tv_annotation *own = tv_annotation_of(p->annotations, value);
   return tv_sharding_for_host(&p->annotations->reader, own ? own->mesh : NULL, v->type, v->sharding,
-                              v->annotation->sharding);
+                              v->annotation ? v->annotation->sharding
+                                            : tv_replicated(p->table, v->type->rank));
+}
+
+static void answer_query(propagator *p, const site *s) {
+  tv_query_answer answer = {s->query, TV_NEW_ARRAY(p->arena, const tv_sharding *, s->rule->array_count)};
+  for (int i = 0; i < s->rule->array_count; i++)
+    answer.shardings[i] = for_host(p, array_of(s->query, i), s->variables[i]);
+  TV_PUSH(p->arena, &p->found.answers, answer);
 }
 
 tv_propagation tv_propagate(const tv_sharding_annotations *annotations) {
@@ -386,9 +409,10 @@ tv_propagation tv_propagate(const tv_sharding_annotations *annotations) {
   p->is_grouped = TV_NEW_ARRAY(arena, bool, count);
   for (int i = 0; i < annotations->group_members.count; i++)
     p->is_grouped[annotations->group_members.items[i].value->id] = true;
-  p->found = (tv_propagation){
-      TV_NEW_ARRAY(arena, const tv_sharding *, count), TV_NEW_ARRAY(arena, const tv_factors *, count),
-      TV_NEW_ARRAY(arena, bool, count), TV_NEW_ARRAY(arena, const tv_sharding *, body->results.count)};
+  p->found =
+      (tv_propagation){TV_NEW_ARRAY(arena, const tv_sharding *, count),
+                       TV_NEW_ARRAY(arena, const tv_factors *, count), TV_NEW_ARRAY(arena, bool, count),
+                       .results = TV_NEW_ARRAY(arena, const tv_sharding *, body->results.count)};
   for (int i = 0; i < body->parameters.count; i++)
     define(p, body->parameters.items[i]);
   add_block(p, body);
@@ -410,5 +434,8 @@ tv_propagation tv_propagate(const tv_sharding_annotations *annotations) {
         for_host(p, body->parameters.items[i], p->variables[body->parameters.items[i]->id]);
   for (int i = 0; i < body->results.count; i++)
     p->found.results[i] = for_host(p, body->results.items[i], results[i]);
+  for (int i = 0; i < p->sites.count; i++)
+    if (p->sites.items[i]->query)
+      answer_query(p, p->sites.items[i]);
   return p->found;
 }

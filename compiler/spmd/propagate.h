@@ -7,6 +7,11 @@
 #include "compiler/spmd/collect_annotations.h"
 #include "compiler/spmd/rules/factors.h"
 
+typedef struct {
+  const tv_node *query;          // see queries.h
+  const tv_sharding **shardings; // of its operands and then its results; they suit the host
+} tv_query_answer;
+
 // The first three are indexed by the ids of the values in the annotations' module.
 typedef struct {
   const tv_sharding **shardings;
@@ -14,6 +19,7 @@ typedef struct {
   // It comes from constants and scalars by a few cheap ops, so it is rematerialized in each user's sharding.
   bool *is_rematerialized;
   const tv_sharding **results; // of the entry function; like its parameters', they suit the host
+  TV_LIST(tv_query_answer) answers;
 } tv_propagation;
 
 // Such nodes have no factors: each of their results forwards another value.

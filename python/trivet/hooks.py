@@ -8,10 +8,12 @@ and a test of the feature in tests/python.
 import atexit
 import contextvars
 import ctypes
+import inspect
 import logging
 import os
-import threading
+import sys
 import traceback
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, wraps
 from types import FunctionType
@@ -102,27 +104,9 @@ def _allow_callbacks() -> None:
     public_mlir.emit_python_callback = callback.emit_python_callback
 
 
-def _host_platform() -> str:
-    """What stands for "cpu": Trivet, where JAX_PLATFORMS leaves JAX's own cpu backend out."""
-    started = xla_bridge.backends()
-    return PLATFORM if "cpu" not in started and PLATFORM in started else "cpu"
-
-
-@hook("callbacks without JAX's cpu backend")
-def _host_callbacks() -> None:
-    """JAX puts a callback's arguments on its cpu backend."""
-    from jax._src import callback, debugging
-
-    def local_devices(*arguments: Any, backend: Any = None, **options: Any) -> Any:
-        options["backend"] = _host_platform() if backend == "cpu" else backend
-        return xla_bridge.local_devices(*arguments, **options)
-
-    for module, name in [(callback, "xb"), (debugging, "xla_bridge")]:
-        setattr(module, name, Overlay(getattr(module, name), local_devices=local_devices))
-
-
 @hook('jax.devices("cpu") without JAX\'s cpu backend')
 def _stand_in_for_cpu_devices() -> None:
+    """JAX itself asks for these too, for a callback's arguments and in `from_dlpack`."""
     from jaxlib import xla_client
 
     from trivet.cpu_platform import with_cpu_client
@@ -375,6 +359,82 @@ def _compile_pallas_calls() -> None:
     mlir._get_lowering_rules = find  # type: ignore[assignment]
 
 
+@hook("custom_partitioning and inspect_array_sharding")
+def _call_partitioning_callbacks() -> None:
+    """jaxlib leaves these callbacks to XLA's partitioner. Here they run before the program is compiled."""
+    from jax._src import compiler
+    from jaxlib import xla_client
+
+    from trivet import partitioning
+
+    jax_compile, jax_encode = compiler.compile_or_get_cached, xla_client.encode_inspect_sharding_callback
+    inspectors: weakref.WeakValueDictionary[bytes, Any] = weakref.WeakValueDictionary()
+    signature = inspect.signature(jax_compile)
+
+    def encode(inspector: Any) -> bytes:
+        key: bytes = jax_encode(inspector)
+        inspectors[key] = inspector
+        return key
+
+    def partition_rule(key: bytes) -> partitioning.Rule:
+        custom = sys.modules["jax._src.custom_partitioning"]
+        can_infer = getattr(custom._sharding_callbacks[key], "infer_sharding_from_operands", None)
+        infer = partial(custom._custom_partitioning_infer_sharding_from_operands, backend_string=key)
+        return partitioning.Rule(
+            partition=partial(custom._custom_partitioning_partition, backend_string=key),
+            infer=infer if can_infer else None,
+            propagate=partial(custom._custom_partitioning_propagate_user_sharding, backend_string=key),
+        )
+
+    @wraps(jax_compile)
+    def compile_or_get_cached(*arguments: Any, **named: Any) -> Any:
+        custom = sys.modules.get("jax._src.custom_partitioning")
+        if not inspectors and not (custom and custom._sharding_callbacks):
+            return jax_compile(*arguments, **named)
+        call = signature.bind(*arguments, **named).arguments
+        if call["backend"].platform == PLATFORM_NAME:
+            module, options = call["computation"], call["compile_options"]
+            call["computation"] = partitioning.resolve(module, options, partition_rule, inspectors)
+        return jax_compile(**call)
+
+    xla_client.encode_inspect_sharding_callback = encode
+    compiler.compile_or_get_cached = compile_or_get_cached
+
+
+@hook("device_put between processes")
+def _transfer_between_processes() -> None:
+    from jax._src import dispatch
+
+    from trivet import transfers
+
+    jax_is_supported, jax_put = dispatch._is_supported_cross_host_transfer, dispatch._device_put_sharding_impl
+    deferred = dispatch._DeferredCrossHostTransferArg
+
+    def is_own(*shardings: Any) -> bool:
+        return all(sharding._device_assignment[0].platform == PLATFORM_NAME for sharding in shardings)
+
+    def is_supported(rank: int, source: Any, target: Any) -> Any:
+        try:
+            return jax_is_supported(rank, source, target)
+        except ValueError:  # JAX has accepted the two shardings, and knows of no transport
+            if is_own(source, target):
+                return True
+            raise
+
+    def put(*arguments: Any) -> Any:
+        made = jax_put(*arguments)
+        if not isinstance(made, deferred) or not is_own(made.x.sharding, made.dst_sharding):
+            return made
+        routes = zip(made.x.sharding._device_assignment, made.dst_sharding._device_assignment, strict=True)
+        moved = transfers.move(made.x, made.dst_sharding, list(routes))
+        if made.copy_semantics == dispatch.ArrayCopySemantics.DONATE_INPUT:
+            made.x.delete()
+        return moved
+
+    dispatch._is_supported_cross_host_transfer = is_supported
+    dispatch._device_put_sharding_impl = put  # type: ignore[assignment]
+
+
 @hook("exporting through DLPack")
 def _allow_dlpack_export() -> None:
     from jax._src.array import ArrayImpl
@@ -411,21 +471,10 @@ def _allow_dlpack_import() -> None:
 def _redirect_running_import(jax_dlpack: Any) -> None:
     """`from_dlpack` is itself starting JAX, by asking for the cpu backend, and goes on in its old code.
 
-    No other call reads the names that are replaced in its module.
+    No other call reads the name that is replaced in its module.
     """
     from trivet import dlpack
 
-    canonicalize, thread = xla_bridge.canonicalize_platform, threading.get_ident()
-
-    def canonicalize_once(platform: str) -> str:
-        if threading.get_ident() != thread or not xla_bridge._default_backend:
-            return canonicalize(platform)
-        xla_bridge.canonicalize_platform = canonicalize
-        return _host_platform() if platform == "cpu" else canonicalize(platform)
-
-    xla_bridge.canonicalize_platform = canonicalize_once
-    # The next call in the old code. With no device given it checks nothing, so it can undo the stand-in.
-    jax_dlpack._check_device = lambda *_: xla_bridge.get_backend.cache_clear()
     import_capsule = dlpack.with_trivet_capsule_import(jax_dlpack._jax.dlpack_managed_tensor_to_buffer)
     jax_dlpack._jax = Overlay(jax_dlpack._jax, dlpack_managed_tensor_to_buffer=import_capsule)
 

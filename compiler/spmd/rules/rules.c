@@ -3,6 +3,7 @@
 #include "compiler/spmd/rules/rules.h"
 
 #include "compiler/decompose/linalg/linear_algebra.h"
+#include "compiler/spmd/queries.h"
 
 tv_node *tv_copy_for_shards(tv_partition_context *context) {
   const tv_node *node = context->node;
@@ -118,6 +119,11 @@ static void describe_nothing(tv_factors *rule, const tv_node *node) {
   (void)rule, (void)node;
 }
 
+static void refuse_query(tv_partition_context *context) {
+  tv_refuse_node(context->graph->arena, context->node,
+                 "a sharding query cannot run; replace it once PJRT_Trivet_Query_Shardings has answered");
+}
+
 #define ELEMENTWISE(...)                                                                                     \
   { tv_describe_elementwise, tv_partition_locally, .passes_through = true, __VA_ARGS__ }
 #define COLLECTIVE                                                                                           \
@@ -176,6 +182,8 @@ static const tv_partition_rule rules[TV_OP_COUNT] = {
 };
 
 tv_partition_rule tv_partition_rule_of(const tv_node *node) {
+  if (tv_is_sharding_query(node))
+    return (tv_partition_rule){.describe = tv_describe_query, .partition = refuse_query};
   if (rules[node->op].describe)
     return rules[node->op];
   if (tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import Mesh, NamedSharding, make_single_device_sharding
 from jax.sharding import PartitionSpec as P
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[3]))
@@ -93,6 +93,30 @@ def check_random_programs():
                 np.testing.assert_array_equal(np.asarray(shard.data, np.float64), expected, f"seed {seed}")
 
 
+def check_transfers():
+    def on(devices, *spec, **options):
+        return NamedSharding(Mesh(devices, ("i",)), P(*spec), **options)
+
+    def check_put(x, source, target, **options):
+        sent = jax.device_put(x, source)
+        moved = jax.device_put(sent, target, **options)
+        assert moved.sharding == target and moved.dtype == x.dtype
+        assert {shard.device for shard in moved.addressable_shards} == target.addressable_devices
+        for shard in moved.addressable_shards:
+            np.testing.assert_array_equal(shard.data, x[shard.index])
+        return sent
+
+    first, last = (jax.local_devices(process) for process in (0, COUNT - 1))
+    x = np.arange(24, dtype=np.float32).reshape(4, 6)
+    check_put(x, on(first, "i"), on(last[::-1], "i"))
+    check_put(np.array(True), make_single_device_sharding(last[1]), make_single_device_sharding(first[0]))
+    # One shard stays in its process, and its device also receives the other.
+    check_put(x, on([first[0], last[0]], "i"), on(first[::-1], "i"))
+    on_host = {"memory_kind": "pinned_host"}
+    sent = check_put(x, on(last, None, "i", **on_host), on(first, None, "i", **on_host), donate=True)
+    assert sent.is_deleted()
+
+
 def collectives(coordinator):
     join(coordinator, COUNT - 1 - RANK)
     local = jax.local_devices()
@@ -124,6 +148,7 @@ def collectives(coordinator):
     ]:
         check(function, [x], expected, devices)
     check_ragged(n, devices)
+    check_transfers()
 
     noise = np.random.default_rng(2).normal(size=(n, 50000)).astype(np.float32)
     for copies in on_each(lambda x: lax.all_gather(lax.psum(x, "i"), "i"), [noise]).values():
