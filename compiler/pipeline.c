@@ -22,6 +22,7 @@ static const tv_pass_row passes[] = {
     {"make-shapes-static", "static", TV_FORM_STATIC, .on_graph = tv_make_shapes_static,
      .sets_signature = true},
     {"convert-lapack-calls", "lapack", TV_FORM_STATIC, .on_graph = tv_convert_lapack_calls},
+    {"mark-ragged-masks", "ragged", TV_FORM_STATIC, .on_graph = tv_mark_ragged_masks},
     // Divide among devices.
     {"widen-partial-results", "partials", TV_FORM_STATIC, .on_graph = tv_widen_partial_results},
     {"partition", "partitioned", TV_FORM_STATIC, .on_graph = tv_partition, .sets_signature = true},
@@ -33,6 +34,7 @@ static const tv_pass_row passes[] = {
     {"expand-linear-algebra", "matrices", TV_FORM_ONE_DEVICE, .on_graph = tv_expand_linear_algebra},
     {"expand-foreign-calls", "foreign", TV_FORM_ONE_DEVICE, .on_graph = tv_expand_foreign_calls},
     {"split-complex", "real", TV_FORM_REAL, .on_graph = tv_split_complex},
+    {"group-matmuls", "grouped", TV_FORM_REAL, .on_graph = tv_group_matmuls},
     {"batch-loop-matmuls", "batched", TV_FORM_REAL, .on_graph = tv_batch_loop_matmuls},
     {"widen-accumulators", "widened", TV_FORM_REAL, .on_graph = tv_widen_accumulators},
     {"assign-layouts", "assigned", TV_FORM_REAL, .on_graph = tv_assign_layouts},

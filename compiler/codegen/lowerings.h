@@ -11,6 +11,7 @@ tv_lowering tv_lower_reduce;
 tv_lowering tv_lower_scan;
 tv_lowering tv_lower_map;
 tv_lowering tv_lower_matmul;
+tv_lowering tv_lower_grouped_matmul;
 tv_lowering tv_lower_winograd;
 tv_lowering tv_lower_winograd_gradient;
 tv_lowering tv_lower_direct_convolution;

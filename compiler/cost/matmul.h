@@ -43,6 +43,20 @@ enum {
   TV_MAX_COPIED_BANDED_BYTES = 16 << 20, // the executable keeps the copy
 };
 
+// Dots with gathered matrices as grouped matmuls. Rounding: all. Bench: moe_512.
+enum {
+  TV_MIN_GATHERED_MATRIX_SIDE = 16,       // in elements; a shorter one fills no micro-kernel
+  TV_MIN_GATHERED_MATRIX_ELEMENTS = 1024, // a smaller matrix does not repay sorting and moving its row
+  TV_MIN_UNSORTED_RUN_ROWS = 64,          // so many with one id reuse their matrix enough
+  TV_GROUPS_PER_SORTED_ROW = 2,           // with more, too few rows share a matrix to repay sorting them
+};
+
+// The rows that a grouped matmul's task can take at a time. Bench: moe_512.
+enum {
+  TV_MIN_PIECE_ROWS = 16,     // a run that is cut reads its matrix once for each piece
+  TV_PIECE_EXPECTED_RUNS = 2, // so that runs somewhat longer than expected stay whole
+};
+
 // Batching a loop's matmuls into one outside it. Rounding: all. Bench: gru_gradient.
 enum {
   TV_MIN_BATCHED_ITERATIONS = 4,         // fewer give too little reuse

@@ -111,6 +111,13 @@ static bool expand_token(tv_rewriter *rewriter, const tv_node *node, tv_value **
   return true;
 }
 
+static bool expand_to_operand(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                              tv_value **results) {
+  (void)rewriter, (void)node;
+  results[0] = operands[0];
+  return true;
+}
+
 // The body captures loop-invariant state directly, so that matmuls can see its layout in memory.
 static bool expand_while(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                          tv_value **results) {
@@ -149,6 +156,7 @@ static tv_rewrite_rule *const rules[TV_OP_COUNT] = {
     [TV_OP_DOT_GENERAL] = tv_expand_dot,
     [TV_OP_IF] = expand_if,
     [TV_OP_MAP] = expand_map,
+    [TV_OP_RAGGED_MASK] = expand_to_operand,
     [TV_OP_REDUCE] = tv_expand_reduce,
     [TV_OP_REDUCE_WINDOW] = tv_expand_reduce_window,
     [TV_OP_REVERSE] = expand_reverse,

@@ -4,6 +4,10 @@
 
 #include "compiler/rewrite/pass.h"
 
+// Wraps the masks of ragged dots in trivet.ragged_mask, for the next pass.
+tv_pass tv_mark_ragged_masks;
+// Turns ragged dots, and dots with gathered matrices, into trivet.grouped_matmul and trivet.segment_matmul.
+tv_pass tv_group_matmuls;
 // Leaves no CHLO op but erf, and no random op, batch normalisation, dot that rounds its operands, or
 // bitcast between real types of different widths.
 tv_pass tv_expand_numerics;

@@ -156,7 +156,7 @@ static void describe_root(fuser *state, candidate *own, const tv_node *node) {
   int64_t input_count = tv_operand(node, 0)->type->count;
   int64_t result_count = tv_result(node, 0)->type->count;
   tv_op op;
-  if (node->op == TV_OP_MATMUL || node->op == TV_OP_BANDED_MATMUL || node->op == TV_OP_WINOGRAD ||
+  if (tv_multiplies_matrices(node->op) || node->op == TV_OP_WINOGRAD ||
       node->op == TV_OP_DIRECT_CONVOLUTION || node->op == TV_OP_SCAN ||
       (node->op == TV_OP_SCATTER && !tv_updated_operand_count(node)) ||
       (node->op == TV_OP_SHORT_FFT && tv_model_of(state->target)->has_fft_variants) ||

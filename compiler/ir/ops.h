@@ -87,11 +87,16 @@ static inline bool tv_moves_elements(tv_op op) {
 // The lines of a trivet.banded_matmul that share a band.
 enum { TV_BAND_LINES = 4 };
 
+// Whether its first two operands and its result are batches of matrices, [m, k] times [k, n].
+static inline bool tv_multiplies_matrices(tv_op op) {
+  return op == TV_OP_MATMUL || op == TV_OP_BANDED_MATMUL || op == TV_OP_GROUPED_MATMUL ||
+         op == TV_OP_SEGMENT_MATMUL;
+}
+
 // Whether it multiplies matrices in tiles, and so reads each element of its operands many times.
 static inline bool tv_is_tiled_matmul(tv_op op) {
-  return op == TV_OP_MATMUL || op == TV_OP_BANDED_MATMUL || op == TV_OP_WINOGRAD ||
-         op == TV_OP_WINOGRAD_GRADIENT || op == TV_OP_DIRECT_CONVOLUTION ||
-         op == TV_OP_DIRECT_CONVOLUTION_GRADIENT;
+  return tv_multiplies_matrices(op) || op == TV_OP_WINOGRAD || op == TV_OP_WINOGRAD_GRADIENT ||
+         op == TV_OP_DIRECT_CONVOLUTION || op == TV_OP_DIRECT_CONVOLUTION_GRADIENT;
 }
 
 #endif

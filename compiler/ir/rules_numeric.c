@@ -76,6 +76,30 @@ void tv_rule_banded_matmul(tv_inference *in) {
                "the bands must have an i32 for each group of lines");
 }
 
+// For the ops whose third operand divides the rows or the terms into groups.
+static void infer_grouped(tv_inference *in, int64_t result_matrices) {
+  const tv_type *left = tv_operand_type(in, 0), *right = tv_operand_type(in, 1);
+  TV_REQUIRE(in, left->rank == 3 && right->rank == 3 && left->dims[0] == 1,
+             "the operands must have rank 3, and the first only one matrix");
+  TV_REQUIRE(in, tv_operand_type(in, 2)->rank == 1 && tv_operand_type(in, 2)->element == TV_I32,
+             "operand 2 must be a vector of i32");
+  tv_require_same_element(in, 0, 1);
+  tv_merge_sizes(in, left->dims[2], right->dims[1], "the contracted dimensions");
+  tv_infer_array(in, left->element, &(tv_shape){3, {result_matrices, left->dims[1], right->dims[2]}});
+}
+
+void tv_rule_grouped_matmul(tv_inference *in) {
+  infer_grouped(in, 1);
+  tv_merge_sizes(in, tv_operand_type(in, 0)->dims[1], tv_operand_type(in, 2)->count, "the rows and the ids");
+  TV_REQUIRE(in, tv_node_integer(in->node, TV_ATTR_EXPECTED_RUN) > 0, "the expected run must be positive");
+}
+
+void tv_rule_segment_matmul(tv_inference *in) {
+  TV_REQUIRE(in, tv_operand_type(in, 2)->count > 1, "there must be two offsets or more");
+  infer_grouped(in, tv_operand_type(in, 2)->count - 1);
+  tv_merge_sizes(in, 1, tv_operand_type(in, 1)->dims[0], "the batch dimensions");
+}
+
 void tv_rule_winograd(tv_inference *in) {
   const tv_type *result = tv_declared_type(in, 0);
   TV_REQUIRE(in, tv_operand_type(in, 0)->rank == 4 && tv_operand_type(in, 1)->rank == 4 && result->rank == 4,

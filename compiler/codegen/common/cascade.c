@@ -70,6 +70,24 @@ tv_cascade_loop tv_open_cascade(tv_emitter *emitter, tv_cascade *cascade, int64_
   return (tv_cascade_loop){number, blocks.levels};
 }
 
+tv_cascade_loop tv_open_dynamic_cascade(tv_emitter *emitter, tv_cascade *cascade, const tv_index *steps,
+                                        int64_t terms_per_step) {
+  tv_indexer *indexer = &emitter->indexer;
+  const tv_index *zero = tv_index_constant(indexer, 0);
+  blocking blocks = choose_blocks(cascade, steps->max, terms_per_step);
+  if (!blocks.levels)
+    return (tv_cascade_loop){tv_emit_for(emitter, zero, steps), 0};
+  int64_t size = blocks.inner_steps;
+  const tv_index *count = tv_index_quotient(indexer, tv_index_offset(indexer, steps, size - 1), size);
+  const tv_index *begin = tv_index_scale(indexer, tv_emit_for(emitter, zero, count), size);
+  tv_inst **before = get_accumulators(emitter, cascade);
+  TV_PUSH(emitter->arena, &cascade->outer, before);
+  set_accumulators(emitter, cascade, cascade->identities.items);
+  tv_inst *end = tv_k_binary(&emitter->builder, TV_K_MIN, tv_index_emit(indexer, steps),
+                             tv_index_emit(indexer, tv_index_offset(indexer, begin, size)));
+  return (tv_cascade_loop){tv_emit_for(emitter, begin, tv_index_value(indexer, end, 1, steps->max)), 1};
+}
+
 void tv_close_cascade(tv_emitter *emitter, tv_cascade *cascade, tv_cascade_loop loop) {
   tv_emit_end(emitter);
   for (int level = 0; level < loop.levels; level++) {

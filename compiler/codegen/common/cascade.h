@@ -43,6 +43,9 @@ int64_t tv_cascade_terms(const tv_cascade *cascade, int64_t steps, int64_t terms
 // Opens a loop of `steps` iterations, each of which adds to the accumulators `terms_per_step` times.
 tv_cascade_loop tv_open_cascade(tv_emitter *emitter, tv_cascade *cascade, int64_t steps,
                                 int64_t terms_per_step);
+// The same for a number of steps that is known only at run time. It has at most one level.
+tv_cascade_loop tv_open_dynamic_cascade(tv_emitter *emitter, tv_cascade *cascade, const tv_index *steps,
+                                        int64_t terms_per_step);
 void tv_close_cascade(tv_emitter *emitter, tv_cascade *cascade, tv_cascade_loop loop);
 
 // Joins the accumulators of the open blocks to `values`, innermost first. A block's end rounds in the same

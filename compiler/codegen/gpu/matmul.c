@@ -14,9 +14,13 @@
 // Results go through local memory so that slices of K can be summed (sliced-K), the epilogue is emitted once,
 // and stores coalesce. Operands are read through the emitter, so transposes and a convolution's windows need
 // no copy. A small matmul has a work-item for each result instead.
+//
+// A segment matmul sums over a range of K that is known only at run time. A grouped matmul repeats its tile
+// for each run of equal ids among the tile's rows, and stores only the rows of that run.
 #include "compiler/cost/matmul.h"
 #include "base/integers.h"
 #include "compiler/codegen/common/cascade.h"
+#include "compiler/codegen/common/runs.h"
 #include "compiler/codegen/gpu/lowerings.h"
 #include "compiler/codegen/gpu/matmul_tile.h"
 #include "compiler/codegen/matmul/blocking.h"
@@ -31,6 +35,7 @@ typedef struct {
   tv_operand_layout layout;
   int64_t size, free_stride, summed_stride;
   int tile_size, item_size;
+  const tv_index *matrix;   // of its batch
   const tv_index *start;    // of the work-group's block
   const tv_index *position; // of this work-item, among those along this side
   int scratch_offset;       // within a buffer
@@ -49,6 +54,8 @@ typedef struct {
   tv_matmul_layout layout;
   side sides[2];
   const tv_index *batch, *item, *slice;
+  const tv_index *first_term, *term_count; // along K
+  const tv_index *row_end;                 // of a grouped matmul's run
   tv_kernel_buffer *scratch;
   tv_inst *accumulators[TV_MOST_ITEM_SIDE][TV_MOST_ITEM_SIDE]; // variables, by row and vector of columns
 } matmul;
@@ -67,8 +74,8 @@ static tv_inst *zeros(const matmul *p, int lanes) {
 }
 
 static tv_inst *read_operand(const matmul *p, const side *operand, const tv_index *free, const tv_index *k) {
-  const tv_index *index =
-      join(p, p->batch, operand->size * p->shape.k, tv_index_scale(p->indexer, k, operand->summed_stride));
+  const tv_index *index = join(p, operand->matrix, operand->size * p->shape.k,
+                               tv_index_scale(p->indexer, k, operand->summed_stride));
   return tv_emit(p->emitter, operand->value, join(p, free, operand->free_stride, index));
 }
 
@@ -76,6 +83,40 @@ static void emit_results(const matmul *p, const tv_index *row, const tv_index *c
   const tv_index *index = join(p, join(p, p->batch, p->shape.m, row), p->shape.n, column);
   tv_emit_bind(p->emitter, tv_result(p->node, 0), index, sums);
   tv_emit_outputs(p->emitter, &p->emitter->fusion->final_outputs, index);
+}
+
+// Chooses the operands' matrices and the terms to sum, for the results of a row.
+static void find_terms(matmul *p, const tv_index *row) {
+  tv_indexer *indexer = p->indexer;
+  const tv_index *zero = tv_index_constant(indexer, 0);
+  p->sides[0].matrix = p->sides[1].matrix = p->node->op == TV_OP_MATMUL ? p->batch : zero;
+  p->first_term = zero;
+  p->term_count = tv_index_constant(indexer, p->shape.k);
+  if (p->node->op == TV_OP_SEGMENT_MATMUL) {
+    const tv_value *offsets = tv_operand(p->node, 2);
+    p->first_term = tv_emit_clamped(p->emitter, offsets, p->batch, p->shape.k);
+    const tv_index *end =
+        tv_emit_clamped(p->emitter, offsets, tv_index_offset(indexer, p->batch, 1), p->shape.k);
+    p->term_count = tv_index_clamp(indexer, join(p, p->first_term, -1, end), p->shape.k);
+  } else if (p->node->op == TV_OP_GROUPED_MATMUL) {
+    const tv_value *ids = tv_operand(p->node, 2);
+    int64_t last_id = p->sides[1].value->type->dims[0] - 1;
+    p->sides[1].matrix = tv_emit_clamped(p->emitter, ids, row, last_id);
+    tv_inst *has_matrix = tv_k_convert(p->builder, tv_emit_is_id(p->emitter, ids, row, last_id), TV_I32);
+    p->term_count = tv_index_scale(indexer, tv_index_value(indexer, has_matrix, 0, 1), p->shape.k);
+  }
+}
+
+// a < b.
+static tv_inst *is_less(const matmul *p, const tv_index *a, const tv_index *b) {
+  return b->term_count ? tv_index_emit_less(p->indexer, join(p, b, -1, a), 0)
+                       : tv_index_emit_less(p->indexer, a, b->constant);
+}
+
+static tv_cascade_loop open_cascade(const matmul *p, tv_cascade *cascade, const tv_index *steps,
+                                    int64_t terms) {
+  return steps->term_count ? tv_open_dynamic_cascade(p->emitter, cascade, steps, terms)
+                           : tv_open_cascade(p->emitter, cascade, steps->constant, terms);
 }
 
 // Adjacent work-items fetch along whichever axis is contiguous, in vectors that stay within its runs.
@@ -87,7 +128,8 @@ static void plan_fetches(const matmul *p, side *operand) {
   const tv_axis_layout *axis = operand->is_fetched_along_k ? &operand->layout.summed : &operand->layout.free;
   int elements = operand->tile_size * k_block;
   int64_t widest = tv_min(tv_min(p->layout.lanes, k_block), tv_max(elements / p->layout.items, 1));
-  operand->piece_lanes = axis->is_contiguous ? (int)tv_gcd(axis->run, widest) : 1;
+  bool is_unaligned = operand->is_fetched_along_k && p->node->op == TV_OP_SEGMENT_MATMUL;
+  operand->piece_lanes = axis->is_contiguous && !is_unaligned ? (int)tv_gcd(axis->run, widest) : 1;
   operand->piece_count = elements / operand->piece_lanes;
   operand->iterations = (int)tv_ceil_divide(operand->piece_count, p->layout.items);
   operand->fetched = TV_NEW_ARRAY(p->builder->arena, tv_inst *, operand->iterations);
@@ -129,10 +171,9 @@ static void fetch(const matmul *p, const side *operand, const tv_index *block) {
     const tv_index *free = join(p, operand->start, 1, own.free);
     tv_inst *elements = read_operand(
         p, operand, lanes_within(p, free, operand->is_fetched_along_k ? 1 : lanes, operand->size),
-        lanes_within(p, k, operand->is_fetched_along_k ? lanes : 1, p->shape.k));
-    tv_k_set(
-        p->builder, operand->fetched[iteration],
-        tv_k_select(p->builder, tv_index_emit_less(p->indexer, k, p->shape.k), elements, zeros(p, lanes)));
+        lanes_within(p, join(p, p->first_term, 1, k), operand->is_fetched_along_k ? lanes : 1, p->shape.k));
+    tv_k_set(p->builder, operand->fetched[iteration],
+             tv_k_select(p->builder, is_less(p, k, p->term_count), elements, zeros(p, lanes)));
     tv_emit_end(p->emitter);
   }
 }
@@ -202,7 +243,11 @@ static void emit_k_loop(const matmul *p) {
        row++)
     for (int i = 0; i < p->layout.tile.item_columns / p->layout.lanes; i++)
       tv_cascade_add_sum(p->emitter, &cascade, p->accumulators[row][i]);
-  tv_cascade_loop loop = tv_open_cascade(p->emitter, &cascade, block_count, slice_length);
+  // There is always a block, so that no barrier is conditional.
+  const tv_index *last_term =
+      tv_index_clamp(p->indexer, tv_index_offset(p->indexer, p->term_count, -1), p->shape.k);
+  const tv_index *last_block = tv_index_quotient(p->indexer, last_term, p->layout.tile.k_block);
+  tv_cascade_loop loop = open_cascade(p, &cascade, tv_index_offset(p->indexer, last_block, 1), slice_length);
   const tv_index *block = loop.step;
   const tv_index *buffer = tv_index_remainder(p->indexer, block, p->layout.buffers);
   for (int s = 0; s < 2; s++)
@@ -278,14 +323,23 @@ static void emit_epilogue(const matmul *p, const tv_index *round) {
       join(p, p->sides[1].start, 1, tv_index_remainder(indexer, index, layout->tile.columns));
   const tv_index *vector =
       tv_emit_if_below(p->emitter, tv_index_quotient(indexer, column, lanes), p->shape.n / lanes);
+  tv_emit_if(p->emitter, p->row_end ? is_less(p, row, p->row_end) : tv_k_bits(p->builder, TV_BOOL, true));
   emit_results(p, row, join(p, vector, lanes, tv_index_lane(indexer, lanes)), sums);
-  tv_emit_ends(p->emitter, 4);
+  tv_emit_ends(p->emitter, 5);
+}
+
+// Runs that are expected to be shorter than a tile get more work-groups, so that they run in parallel.
+static int64_t group_rows(const matmul *p) {
+  if (p->node->op != TV_OP_GROUPED_MATMUL)
+    return p->layout.tile.rows;
+  return tv_min(tv_round_up_to_power_of_two(tv_node_integer(p->node, TV_ATTR_EXPECTED_RUN)),
+                p->layout.tile.rows);
 }
 
 static void place_items(matmul *p) {
   const tv_matmul_tile *tile = &p->layout.tile;
   tv_indexer *indexer = p->indexer;
-  int64_t down = tv_ceil_divide(p->shape.m, tile->rows);
+  int64_t down = tv_ceil_divide(p->shape.m, group_rows(p));
   int64_t across = tv_ceil_divide(p->shape.n, tile->columns);
   const tv_index *task = tv_emit_tasks(p->emitter, p->shape.batch * down * across);
   p->batch = tv_index_quotient(indexer, task, down * across);
@@ -295,7 +349,7 @@ static void place_items(matmul *p) {
   side *rhs = &p->sides[1];
   lhs->tile_size = tile->rows;
   lhs->item_size = tile->item_rows;
-  lhs->start = tv_index_scale(indexer, tv_index_digit(indexer, task, across, down), tile->rows);
+  lhs->start = tv_index_scale(indexer, tv_index_digit(indexer, task, across, down), group_rows(p));
   rhs->tile_size = tile->columns;
   rhs->item_size = tile->item_columns;
   rhs->start = tv_index_scale(indexer, tv_index_digit(indexer, task, 1, across), tile->columns);
@@ -310,10 +364,9 @@ static void place_items(matmul *p) {
   p->slice = tv_index_quotient(indexer, p->item, items_down * items_across);
 }
 
-static void emit_tiled(matmul *p) {
+static void emit_tile(matmul *p) {
   const tv_matmul_layout *layout = &p->layout;
-  place_items(p);
-  p->scratch = tv_k_scratch(p->builder, tv_result(p->node, 0)->type->element, layout->scratch_elements);
+  find_terms(p, p->sides[0].start);
   for (int s = 0; s < 2; s++)
     plan_fetches(p, &p->sides[s]);
   for (int row = 0; row < layout->tile.item_rows; row++)
@@ -329,6 +382,27 @@ static void emit_tiled(matmul *p) {
   tv_emit_end(p->emitter);
 }
 
+static void emit_tile_for_each_run(matmul *p) {
+  const tv_index **start = &p->sides[0].start;
+  const tv_index *end =
+      tv_index_clamp(p->indexer, tv_index_offset(p->indexer, *start, group_rows(p)), p->shape.m);
+  tv_inst *cursor = tv_k_variable(p->builder, tv_index_emit(p->indexer, *start));
+  tv_k_loop(p->builder);
+  *start = tv_index_value(p->indexer, tv_k_get(p->builder, cursor), 0, p->shape.m - 1);
+  p->row_end = tv_emit_run_end(p->emitter, tv_operand(p->node, 2), *start, end);
+  emit_tile(p);
+  tv_k_barrier(p->builder);
+  tv_k_break_unless(p->builder, is_less(p, p->row_end, end));
+  tv_k_set(p->builder, cursor, tv_index_emit(p->indexer, p->row_end));
+  tv_k_end(p->builder);
+}
+
+static void emit_tiled(matmul *p) {
+  place_items(p);
+  p->scratch = tv_k_scratch(p->builder, tv_result(p->node, 0)->type->element, p->layout.scratch_elements);
+  (p->node->op == TV_OP_GROUPED_MATMUL ? emit_tile_for_each_run : emit_tile)(p);
+}
+
 // A work-item for each result, straight from the operands.
 static void emit_direct(matmul *p) {
   const tv_matmul_shape *shape = &p->shape;
@@ -339,9 +413,11 @@ static void emit_direct(matmul *p) {
   tv_inst *accumulator = tv_k_variable(p->builder, zeros(p, 1));
   tv_cascade cascade = {.sizes = tv_matmul_blocks};
   tv_cascade_add_sum(p->emitter, &cascade, accumulator);
-  tv_cascade_loop k = tv_open_cascade(p->emitter, &cascade, shape->k, 1);
-  tv_inst *a = read_operand(p, &p->sides[0], row, k.step);
-  tv_inst *b = read_operand(p, &p->sides[1], column, k.step);
+  find_terms(p, row);
+  tv_cascade_loop k = open_cascade(p, &cascade, p->term_count, 1);
+  const tv_index *term = tv_index_clamp(p->indexer, join(p, p->first_term, 1, k.step), shape->k - 1);
+  tv_inst *a = read_operand(p, &p->sides[0], row, term);
+  tv_inst *b = read_operand(p, &p->sides[1], column, term);
   tv_k_set(p->builder, accumulator, tv_k_multiply_add(p->builder, a, b, tv_k_get(p->builder, accumulator)));
   tv_close_cascade(p->emitter, &cascade, k);
   emit_results(p, row, column, tv_k_get(p->builder, accumulator));
@@ -366,6 +442,13 @@ void tv_lower_gpu_matmul(tv_emitter *emitter) {
       .shape = shape,
       .sides = {{.value = tv_operand(node, 0), .size = shape.m, .free_stride = shape.k, .summed_stride = 1},
                 {.value = tv_operand(node, 1), .size = shape.n, .free_stride = 1, .summed_stride = shape.n}}};
+  // The tile is chosen for the size of one group.
+  if (node->op == TV_OP_SEGMENT_MATMUL)
+    shape.k = tv_ceil_divide(shape.k, shape.batch);
+  if (node->op == TV_OP_GROUPED_MATMUL) {
+    shape.m = tv_min(tv_node_integer(node, TV_ATTR_EXPECTED_RUN), shape.m);
+    shape.batch = p.shape.m / shape.m;
+  }
   p.builder->kernel->work = tv_work_of((double)type->count * (double)(shape.k + 8));
   if (is_small(&shape) || !tv_choose_matmul_layout(emitter->target, &shape, &p.layout)) {
     emit_direct(&p);

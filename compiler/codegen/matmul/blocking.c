@@ -137,14 +137,14 @@ static double task_cycles(const tv_blocking *blocking, int64_t row_tiles, int64_
       (columns * (blocking->rhs.is_packed ? 4 : 1) + rows * (blocking->lhs.is_packed ? 6 : 1)) / lanes;
   // The hardware prefetcher takes time to start on each row of a streamed RHS.
   reading += blocking->streams_rhs ? 8 : 0;
-  return (double)blocking->k * (rows * columns / (2 * used_lanes) + reading) +
+  return (double)blocking->terms * (rows * columns / (2 * used_lanes) + reading) +
          4 * rows * columns / used_lanes;
 }
 
 // Operands that do not stay in L2 must be fetched, which takes longer than a matrix-vector product's
 // arithmetic.
 static double fetch_cycles(const tv_blocking *blocking, const tv_target *target) {
-  double bytes = (double)blocking->batch * (double)blocking->k * (double)(blocking->m + blocking->n) *
+  double bytes = (double)blocking->batch * (double)blocking->terms * (double)(blocking->m + blocking->n) *
                  tv_elements[blocking->element].bytes;
   return 2 * bytes > (double)target->hardware.l2_bytes ? bytes / TV_FETCHED_BYTES_PER_CYCLE : 0;
 }
@@ -164,6 +164,12 @@ static int64_t next_block_count(int64_t blocks) {
   return blocks + tv_max(blocks / 8, 1);
 }
 
+// In elements.
+static int64_t scratch_room(const tv_blocking *blocking, const tv_target *target) {
+  return (tv_min(target->hardware.max_scratch_bytes, 2 * target->hardware.l2_bytes) - 256) /
+         tv_elements[blocking->element].bytes;
+}
+
 // A task's block of the RHS should stay in L2 across all of its rows.
 static void choose_tasks(tv_blocking *blocking, const tv_target *target) {
   int64_t bytes = tv_elements[blocking->element].bytes;
@@ -171,7 +177,7 @@ static void choose_tasks(tv_blocking *blocking, const tv_target *target) {
   int64_t kept_rows = blocking->row_tiles > 1 ? blocking->kc : 1;
   kept_rows += blocking->streams_rhs ? 2 * blocking->m : 0;
   int64_t widest = tv_max(target->hardware.l2_bytes / 2 / (kept_rows * blocking->tile.nr * bytes), 1);
-  int64_t room = (tv_min(target->hardware.max_scratch_bytes, 2 * target->hardware.l2_bytes) - 256) / bytes;
+  int64_t room = scratch_room(blocking, target);
   blocking->cycles =
       (double)blocking->batch * task_cycles(blocking, blocking->row_tiles, blocking->column_tiles) +
       fetch_cycles(blocking, target);
@@ -196,16 +202,44 @@ static void choose_tasks(tv_blocking *blocking, const tv_target *target) {
   }
 }
 
+// The blocking of a grouped matmul is that of a batch of its expected runs. This turns it into one for all
+// `rows`, with scratch for longer runs.
+static void allow_for_any_runs(tv_blocking *blocking, const tv_target *target, int64_t rows) {
+  blocking->task_rows = tv_min(blocking->task_row_tiles * blocking->tile.mr, blocking->m);
+  int64_t wanted = tv_min(tv_max(TV_PIECE_EXPECTED_RUNS * blocking->m, TV_MIN_PIECE_ROWS), rows);
+  if (blocking->task_row_tiles == blocking->row_tiles)
+    while (blocking->task_row_tiles * blocking->tile.mr < wanted &&
+           scratch_elements(blocking, blocking->task_row_tiles + 1, blocking->task_column_tiles) <=
+               scratch_room(blocking, target))
+      blocking->task_row_tiles++;
+  blocking->row_tiles = blocking->task_row_tiles;
+  blocking->batch = 1;
+  blocking->m = rows;
+}
+
+// A segment may end within a run of K, where only a packed operand can stop.
+static void pack_for_segments(tv_blocking *blocking) {
+  blocking->lhs.is_packed |= blocking->lhs.summed.run < blocking->k;
+  blocking->rhs.is_packed |= blocking->rhs.summed.run < blocking->k;
+  blocking->streams_rhs = false;
+}
+
 tv_blocking tv_choose_blocking(const tv_emitter *emitter, const tv_node *matmul) {
   const tv_target *target = emitter->target;
   const tv_type *lhs = tv_operand(matmul, 0)->type;
-  tv_blocking blocking = {.batch = lhs->dims[0],
+  tv_blocking blocking = {.batch = tv_result(matmul, 0)->type->dims[0],
                           .m = lhs->dims[1],
                           .k = lhs->dims[2],
                           .n = tv_operand(matmul, 1)->type->dims[2],
                           .element = lhs->element,
                           .k_lanes = (int)tv_max(tv_node_integer(matmul, TV_ATTR_K_LANES), 1),
                           .register_lanes = tv_lanes_in_register(target, lhs->element)};
+  bool has_segments = matmul->op == TV_OP_SEGMENT_MATMUL, has_groups = matmul->op == TV_OP_GROUPED_MATMUL;
+  blocking.terms = has_segments ? tv_ceil_divide(blocking.k, blocking.batch) : blocking.k;
+  if (has_groups) {
+    blocking.m = tv_min(tv_node_integer(matmul, TV_ATTR_EXPECTED_RUN), lhs->dims[1]);
+    blocking.batch = lhs->dims[1] / blocking.m;
+  }
   tv_examine_operands(emitter, matmul, &blocking.lhs, &blocking.rhs);
   blocking.tile = blocking.k_lanes > 1
                       ? choose_k_lanes_micro_kernel(&blocking, target)
@@ -221,8 +255,12 @@ tv_blocking tv_choose_blocking(const tv_emitter *emitter, const tv_node *matmul)
     blocking.run = tv_gcd(blocking.lhs.summed.run, blocking.rhs.summed.run);
   } else {
     choose_packing(&blocking, target);
+    if (has_segments)
+      pack_for_segments(&blocking);
     choose_k_block(&blocking, target);
   }
   choose_tasks(&blocking, target);
+  if (has_groups)
+    allow_for_any_runs(&blocking, target, lhs->dims[1]);
   return blocking;
 }

@@ -25,6 +25,7 @@ void tv_examine_operands(const tv_emitter *emitter, const tv_node *matmul, tv_op
 
 typedef struct {
   int64_t batch, m, k, n;
+  int64_t terms; // that each result is expected to sum: k, or a segment of it
   tv_element element;
   int k_lanes; // if above 1, vectors run along K, and each result has a vector of partial sums
   tv_operand_layout lhs, rhs;
@@ -32,6 +33,7 @@ typedef struct {
   tv_micro_kernel_shape tile;
   int64_t row_tiles, column_tiles;
   int64_t task_row_tiles, task_column_tiles;
+  int64_t task_rows;        // of a grouped matmul, whose tasks take the runs that start in so many
   int64_t packed_row_tiles; // of the LHS, at a time
   int64_t kc;               // the K block
   int levels;               // of the cascade that adds the K blocks' sums; 0 for a single block

@@ -16,6 +16,7 @@
 #include "base/integers.h"
 #include "compiler/codegen/common/cascade.h"
 #include "compiler/codegen/common/loops.h"
+#include "compiler/codegen/common/runs.h"
 #include "compiler/codegen/lowerings.h"
 #include "compiler/cost/matmul.h"
 
@@ -25,6 +26,10 @@ static int64_t k_block_count(const tv_matmul *p) {
 
 static tv_inst *is_at_least(const tv_matmul *p, const tv_index *index, int64_t bound) {
   return tv_k_not(p->builder, tv_index_emit_less(p->indexer, index, bound));
+}
+
+static tv_inst *is_last_k_block(const tv_matmul *p) {
+  return is_at_least(p, since(p, p->k_block, p->k_blocks.end), -1);
 }
 
 static tv_inst *read_rhs(const tv_matmul *p, const tv_index *column_tile, int vector, const tv_matmul_k *at) {
@@ -130,10 +135,11 @@ static const tv_index *add_earlier_k_blocks(const tv_matmul *p, const tv_micro_k
                                             const tv_index *row_tile, const tv_index *column_tile,
                                             const tv_index *finished) {
   tv_kernel_builder *builder = p->builder;
-  tv_inst *is_last = is_at_least(p, p->k_block, k_block_count(p) - 1);
+  tv_inst *is_last = is_last_k_block(p);
   tv_inst *arrives = tv_k_bits(builder, TV_BOOL, true);
   tv_inst *place = address(p, finished);
-  const tv_index *number = p->k_block;
+  const tv_index *number = tv_index_value(p->indexer, address(p, since(p, p->k_block, p->k_blocks.begin)), 0,
+                                          k_block_count(p) - 1);
   for (int level = 0; level < p->blocking.levels; level++) {
     bool is_top = level == p->blocking.levels - 1;
     const tv_index *partial = partial_sum_place(p, level, row_tile, column_tile);
@@ -177,18 +183,34 @@ static void emit_tile(const tv_matmul *p, const tv_index *row_tile, const tv_ind
                    tv_k_get(p->builder, tile.accumulators[row][vector]));
 }
 
+// Without a row tile, the sums are zeros.
 static void emit_epilogue_vector(const tv_matmul *p, const tv_index *row_tile, const tv_index *row,
                                  const tv_index *column, int lanes) {
-  const tv_index *place =
-      join(p, since(p, row, first_row(p, row_tile)), finished_pitch(p), finished_place(p, column));
-  emit_results(p, row, column, tv_k_load(p->builder, p->sum_buffer, address(p, place), lanes));
+  tv_inst *sums = tv_k_splat(p->builder, tv_k_bits(p->builder, p->blocking.element, 0), lanes);
+  if (row_tile) {
+    const tv_index *place =
+        join(p, since(p, row, first_row(p, row_tile)), finished_pitch(p), finished_place(p, column));
+    sums = tv_k_load(p->builder, p->sum_buffer, address(p, place), lanes);
+  }
+  emit_results(p, row, column, sums);
+}
+
+// Those of a tile's rows in which it does not overlap another.
+static tv_range own_rows(const tv_matmul *p, const tv_index *row_tile) {
+  const tv_blocking *blocking = &p->blocking;
+  if (!p->rows.begin)
+    return block_of(p, row_tile, blocking->tile.mr, blocking->m);
+  const tv_index *begin = join(p, row_tile, blocking->tile.mr, p->rows.begin);
+  tv_inst *end = tv_k_binary(p->builder, TV_K_MIN, address(p, plus(p, begin, blocking->tile.mr)),
+                             address(p, p->rows.end));
+  return (tv_range){begin, tv_index_value(p->indexer, end, 1, blocking->m)};
 }
 
 // The epilogue of a row of tiles. It skips the rows and columns in which a shifted tile overlaps another.
 static void emit_epilogue(const tv_matmul *p, const tv_index *column_block, const tv_index *row_tile) {
   const tv_blocking *blocking = &p->blocking;
   int lanes = blocking->epilogue_lanes;
-  const tv_index *row = open_loop(p, block_of(p, row_tile, blocking->tile.mr, blocking->m));
+  const tv_index *row = open_loop(p, row_tile ? own_rows(p, row_tile) : p->rows);
   if (blocking->n >= lanes) {
     int64_t vectors = tv_ceil_divide(blocking->task_column_tiles * blocking->tile.nr, lanes);
     const tv_index *vector = open_loop(p, block_of(p, column_block, vectors, blocking->n / lanes));
@@ -218,7 +240,7 @@ static void emit_row_of_tiles(const tv_matmul *p, const tv_index *column_block, 
   tv_emit_end(p->emitter);
   if (!p->sum_buffer)
     return;
-  tv_emit_if(p->emitter, is_at_least(p, p->k_block, k_block_count(p) - 1));
+  tv_emit_if(p->emitter, is_last_k_block(p));
   emit_epilogue(p, column_block, row_tile);
   tv_emit_end(p->emitter);
 }
@@ -227,7 +249,8 @@ static void emit_row_of_tiles(const tv_matmul *p, const tv_index *column_block, 
 // output. Overlapping tiles store equal values.
 static bool stores_from_registers(const tv_matmul *p) {
   const tv_values *outputs = &p->emitter->fusion->final_outputs;
-  if (k_block_count(p) > 1 || p->blocking.k_lanes > 1 || outputs->count > 1)
+  if (k_block_count(p) > 1 || p->blocking.k_lanes > 1 || outputs->count > 1 ||
+      p->node->op == TV_OP_GROUPED_MATMUL)
     return false;
   if (p->blocking.k <= TV_MAX_SHORT_SUM_TERMS && !p->epilogue.may_overwrite_input &&
       p->epilogue.inst_count <= TV_MAX_UNROLLED_EPILOGUE_INSTS)
@@ -236,7 +259,7 @@ static bool stores_from_registers(const tv_matmul *p) {
   return (canonical ? tv_operand(canonical, 0) : outputs->items[0]) == tv_result(p->node, 0);
 }
 
-void tv_lower_matmul(tv_emitter *emitter) {
+tv_matmul tv_begin_matmul(tv_emitter *emitter) {
   tv_matmul p = {.emitter = emitter,
                  .builder = &emitter->builder,
                  .indexer = &emitter->indexer,
@@ -250,12 +273,44 @@ void tv_lower_matmul(tv_emitter *emitter) {
     p.sum_buffer =
         tv_k_scratch(p.builder, blocking->element, row_tiles * blocking->tile.mr * finished_pitch(&p));
   }
+  p.batch = p.matrices[0] = p.matrices[1] = constant(&p, 0);
+  p.k_blocks = (tv_range){constant(&p, 0), constant(&p, k_block_count(&p))};
+  p.builder->kernel->work = tv_work_of(blocking->cycles);
+  return p;
+}
 
+void tv_emit_matmul_block(tv_matmul *p, const tv_index *column_block) {
+  p->k_block = open_loop(p, p->k_blocks);
+  if (p->packed_rhs)
+    tv_pack_rhs(p);
+  emit_row_of_tiles(p, column_block, open_loop(p, p->row_tiles));
+  tv_emit_ends(p->emitter, 2);
+}
+
+void tv_emit_matmul_zeros(const tv_matmul *p, const tv_index *column_block) {
+  emit_epilogue(p, column_block, NULL);
+}
+
+// Narrows K to the segment of this task's result. An empty one still has a K block, which stores the zeros.
+static void find_segment(tv_matmul *p) {
+  const tv_blocking *blocking = &p->blocking;
+  const tv_value *offsets = tv_operand(p->node, 2);
+  p->band = (tv_range){tv_emit_clamped(p->emitter, offsets, p->batch, blocking->k),
+                       tv_emit_clamped(p->emitter, offsets, plus(p, p->batch, 1), blocking->k)};
+  const tv_index *first = tv_index_clamp(
+      p->indexer, tv_index_quotient(p->indexer, p->band.begin, blocking->kc), k_block_count(p) - 1);
+  const tv_index *end = tv_index_quotient(p->indexer, plus(p, p->band.end, blocking->kc - 1), blocking->kc);
+  tv_inst *later = tv_k_binary(p->builder, TV_K_MAX, address(p, end), address(p, plus(p, first, 1)));
+  p->k_blocks = (tv_range){first, tv_index_value(p->indexer, later, 1, k_block_count(p))};
+}
+
+void tv_lower_matmul(tv_emitter *emitter) {
+  tv_matmul p = tv_begin_matmul(emitter);
+  const tv_blocking *blocking = &p.blocking;
   int64_t down = tv_ceil_divide(blocking->row_tiles, blocking->task_row_tiles);
   int64_t across = tv_ceil_divide(blocking->column_tiles, blocking->task_column_tiles);
   // Small matrices go several to a task.
   bool shares_tasks = down * across == 1 && blocking->batch > 1;
-  p.builder->kernel->work = tv_work_of(blocking->cycles);
   const tv_index *task = shares_tasks ? tv_emit_task_loop(emitter, blocking->batch, blocking->cycles)
                                       : tv_emit_tasks(emitter, blocking->batch * down * across);
   const tv_index *column_block = tv_index_digit(p.indexer, task, 1, across);
@@ -263,10 +318,10 @@ void tv_lower_matmul(tv_emitter *emitter) {
   p.row_tiles = block_of(&p, tv_index_digit(p.indexer, task, across, down), blocking->task_row_tiles,
                          blocking->row_tiles);
   p.column_tiles = block_of(&p, column_block, blocking->task_column_tiles, blocking->column_tiles);
-
-  p.k_block = tv_emit_count(emitter, k_block_count(&p));
-  if (p.packed_rhs)
-    tv_pack_rhs(&p);
-  emit_row_of_tiles(&p, column_block, open_loop(&p, p.row_tiles));
-  tv_emit_ends(emitter, 2 + shares_tasks);
+  if (p.node->op == TV_OP_SEGMENT_MATMUL)
+    find_segment(&p);
+  else
+    p.matrices[0] = p.matrices[1] = p.batch;
+  tv_emit_matmul_block(&p, column_block);
+  tv_emit_ends(emitter, shares_tasks);
 }

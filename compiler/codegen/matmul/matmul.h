@@ -18,11 +18,19 @@ typedef struct {
   tv_blocking blocking;
   tv_epilogue epilogue;
   tv_kernel_buffer *packed_lhs, *packed_rhs, *sum_buffer;
-  const tv_index *batch;
-  tv_range row_tiles, column_tiles; // this task's
+  const tv_index *batch, *matrices[2]; // of the result, and of each operand
+  tv_range rows;                       // that the row tiles cover; NULL except in a grouped matmul
+  tv_range row_tiles, column_tiles;    // this task's
+  tv_range k_blocks;
   const tv_index *k_block;
-  tv_range band; // of K, outside which a tile's terms are zero; NULL except in a banded micro-kernel
+  tv_range band; // of K, outside which terms are skipped; NULL for none
 } tv_matmul;
+
+// Chooses the blocking of the fusion's root, and declares the scratch.
+tv_matmul tv_begin_matmul(tv_emitter *emitter);
+// These store the task's tiles, through the epilogue: their sums, or zeros.
+void tv_emit_matmul_block(tv_matmul *p, const tv_index *column_block);
+void tv_emit_matmul_zeros(const tv_matmul *p, const tv_index *column_block);
 
 // A position along K, in the operands and in their packed copies.
 typedef struct {
@@ -83,6 +91,9 @@ static inline tv_range block_of(const tv_matmul *p, const tv_index *number, int6
 }
 
 static inline const tv_index *first_row(const tv_matmul *p, const tv_index *tile) {
+  if (p->rows.begin)
+    return tv_index_clamp(p->indexer, join(p, tile, p->blocking.tile.mr, p->rows.begin),
+                          p->blocking.m - p->blocking.tile.mr);
   return tv_index_fitted_block(p->indexer, tile, p->blocking.tile.mr, p->blocking.m);
 }
 

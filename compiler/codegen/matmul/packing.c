@@ -46,7 +46,7 @@ tv_inst *tv_read_operand(const tv_matmul *p, int side, const tv_index *row, cons
                          int lanes) {
   const tv_value *operand = tv_operand(p->node, side);
   const int64_t *dims = operand->type->dims;
-  const tv_index *index = join(p, join(p, p->batch, dims[1], row), dims[2], column);
+  const tv_index *index = join(p, join(p, p->matrices[side], dims[1], row), dims[2], column);
   return tv_k_splat(p->builder, tv_emit(p->emitter, operand, index), lanes);
 }
 

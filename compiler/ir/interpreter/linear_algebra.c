@@ -52,6 +52,31 @@ void tv_evaluate_matmul(const tv_evaluation *op) {
   }
 }
 
+void tv_evaluate_grouped_matmul(const tv_evaluation *op) {
+  const tv_array *a = &op->operands[0], *b = &op->operands[1];
+  for (int64_t element = 0; element < op->results->type->count; element++) {
+    tv_coordinates index = tv_coordinates_of(op->results, element);
+    int64_t id = tv_decode_integer(TV_I32, op->operands[2].bits[index.at[1]]);
+    sum total = {0};
+    for (int64_t k = 0; id >= 0 && id < b->type->dims[0] && k < a->type->dims[2]; k++)
+      add_product(op, &total, AT(a, 0, index.at[1], k), AT(b, id, k, index.at[2]));
+    store_sum(op->results, element, total);
+  }
+}
+
+void tv_evaluate_segment_matmul(const tv_evaluation *op) {
+  const tv_array *a = &op->operands[0], *b = &op->operands[1];
+  for (int64_t element = 0; element < op->results->type->count; element++) {
+    tv_coordinates index = tv_coordinates_of(op->results, element);
+    const uint64_t *offsets = &op->operands[2].bits[index.at[0]];
+    sum total = {0};
+    for (int64_t k = 0; k < a->type->dims[2]; k++)
+      if (k >= tv_decode_integer(TV_I32, offsets[0]) && k < tv_decode_integer(TV_I32, offsets[1]))
+        add_product(op, &total, AT(a, 0, index.at[1], k), AT(b, 0, k, index.at[2]));
+    store_sum(op->results, element, total);
+  }
+}
+
 // The result's axes are the batch axes, and then the free axes of each operand.
 void tv_evaluate_dot_general(const tv_evaluation *op) {
   const tv_integers batch[2] = {tv_node_integers(op->node, TV_ATTR_LHS_BATCHING_DIMENSIONS),

@@ -24,8 +24,12 @@ static double float_count(const tv_node *node) {
 double tv_node_flops(const tv_node *node) {
   switch (node->op) {
   case TV_OP_BANDED_MATMUL:
+  case TV_OP_GROUPED_MATMUL:
   case TV_OP_MATMUL:
     return 2 * float_count(node) * (double)tv_operand(node, 0)->type->dims[2];
+  case TV_OP_SEGMENT_MATMUL:
+    return 2 * float_count(node) * (double)tv_operand(node, 0)->type->dims[2] /
+           (double)tv_result(node, 0)->type->dims[0];
   case TV_OP_WINOGRAD: // this and the next count the FLOPs of a direct convolution
     return 18 * float_count(node) * (double)tv_operand(node, 0)->type->dims[3];
   case TV_OP_WINOGRAD_GRADIENT:
