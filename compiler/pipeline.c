@@ -51,7 +51,6 @@ static const tv_pass_row passes[] = {
     {"vectorize-loop-inputs", "inputs", TV_FORM_CORE, .on_graph = tv_vectorize_loop_inputs},
     {"rewrite-stencil-updates", "updates", TV_FORM_CORE, .on_graph = tv_rewrite_stencil_updates},
     {"make-sorts-partial", "sorts", TV_FORM_CORE, .on_graph = tv_make_sorts_partial},
-    {"transpose-points", "turned", TV_FORM_CORE, .on_graph = tv_transpose_points},
     {"find-banded-matmuls", "banded", TV_FORM_CORE, .on_graph = tv_find_banded_matmuls},
     {"lower-barriers", "fences", TV_FORM_CORE, .on_graph = tv_lower_barriers, .is_prerequisite = true},
     {"unshare-splats", "splats", TV_FORM_CORE, .on_graph = tv_unshare_splats},

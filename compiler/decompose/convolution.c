@@ -111,7 +111,8 @@ tv_convolution_layout tv_wanted_convolution_layout(tv_arena *arena, const tv_nod
                                                    const tv_target *target) {
   tv_convolution_layout wanted = {.input_axis = -1, .kernel_axis = -1, .result_axis = -1};
   tv_convolution c = describe(arena, node, node->operands.items, target);
-  if (!c.input.value->type->count || !c.kernel.value->type->count || !is_large(&c))
+  if (!tv_model_of(target)->prefers_channels_last || !c.input.value->type->count ||
+      !c.kernel.value->type->count || !is_large(&c))
     return wanted;
   wanted.is_kernel_gradient = tv_is_kernel_gradient(&c);
   wanted.is_direct = tv_suits_direct_convolution(&c);

@@ -6,7 +6,7 @@
 
 // Replaces a matmul in a loop by one for all iterations outside it, if no later iteration depends on it.
 tv_pass tv_batch_loop_matmuls;
-// Chooses the order of each array's axes, so that a network keeps its channels last between convolutions.
+// Chooses the order of each array's axes, for convolutions and for sums over the coordinates of points.
 tv_pass tv_assign_layouts;
 // Parallelize long scatters whose updates may conflict, with the same bits on every run: on a GPU, and on a
 // CPU.
@@ -29,8 +29,6 @@ tv_pass tv_vectorize_loop_inputs;
 tv_pass tv_rewrite_stencil_updates;
 // Leaves a partial sort where only the start of each sorted row is read.
 tv_pass tv_make_sorts_partial;
-// Transposes arrays of points that a sum over their few coordinates reads many times.
-tv_pass tv_transpose_points;
 // Leaves a fence in place of each optimization_barrier.
 tv_pass tv_lower_barriers;
 // Leaves no splat that several ops overwrite.

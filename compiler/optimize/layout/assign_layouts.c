@@ -4,7 +4,7 @@
 //
 //   convolution(maximum(convolution(x: NCHW, f), 0), g): NCHW
 //     =>   convolution(maximum(convolution(copy(transpose(x)): NHWC, f), 0): NHWC, g): NCHW
-#include "compiler/cost/model.h"
+#include "compiler/cost/loops.h"
 #include "compiler/decompose/convolution.h"
 #include "compiler/optimize/layout/axis_order.h"
 #include "compiler/optimize/layout/choose_orders.h"
@@ -59,6 +59,43 @@ static void reorder_entries(tv_graph_builder *graph, tv_node *node, tv_integers_
   tv_node_set(graph->arena, node, key, tv_integers_attribute(graph->arena, items, entries.count));
 }
 
+// The order of the array in memory, beneath the ops that a matmul reads through.
+static tv_dims stored_order(const tv_value *value) {
+  if (tv_defined_by(value, TV_OP_CONVERT) || tv_defined_by(value, TV_OP_REVERSE))
+    return stored_order(tv_operand(value->node, 0));
+  if (!tv_defined_by(value, TV_OP_TRANSPOSE))
+    return tv_row_major_order(value->type->rank);
+  tv_dims permutation = tv_dims_from(tv_node_integers(value->node, TV_ATTR_PERMUTATION));
+  tv_dims places = tv_inverse_order(&permutation), source_order = stored_order(tv_operand(value->node, 0));
+  return tv_permuted(places.items, &source_order);
+}
+
+static bool is_stored_along(const tv_value *value, int64_t axis) {
+  tv_dims order = stored_order(value);
+  return axis >= 0 && tv_is_minor_axis(value->type, &order, axis);
+}
+
+static tv_value *transposed(tv_graph_builder *graph, tv_value *value, const tv_dims *order);
+
+// Its operand is copied if it would be read many times along an axis that is not contiguous.
+static tv_node *transposed_broadcast(tv_graph_builder *graph, const tv_node *broadcast,
+                                     const tv_dims *order) {
+  tv_value *source = tv_operand(broadcast, 0);
+  tv_integers axes = tv_node_integers(broadcast, TV_ATTR_BROADCAST_DIMENSIONS);
+  int minor = tv_integers_find(axes, order->items[order->count - 1]);
+  tv_dims source_order = tv_row_major_order(axes.count);
+  if (minor >= 0 && !is_stored_along(source, minor) &&
+      tv_result(broadcast, 0)->type->count / TV_MIN_POINT_REUSE >= source->type->count) {
+    source_order = tv_order_with_last(axes.count, minor);
+    source = tv_g_unary(graph, TV_OP_COPY, transposed(graph, source, &source_order));
+  }
+  tv_node *node = tv_g_node_like(graph, broadcast, &source, NULL);
+  tv_dims new_axes = tv_permuted(axes.items, &source_order);
+  tv_g_set_integers(graph, node, TV_ATTR_BROADCAST_DIMENSIONS, &new_axes);
+  renumber_axes(graph, node, TV_ATTR_BROADCAST_DIMENSIONS, order);
+  return node;
+}
+
 // A transpose, which is folded into another transpose, a broadcast, an iota or a splat.
 static tv_value *transposed(tv_graph_builder *graph, tv_value *value, const tv_dims *order) {
   if (is_identity(order))
@@ -77,8 +114,7 @@ static tv_value *transposed(tv_graph_builder *graph, tv_value *value, const tv_d
     node = tv_g_node_like(graph, source, NULL, NULL);
     renumber_axis(graph, node, TV_ATTR_IOTA_DIMENSION, order);
   } else if (tv_defined_by(value, TV_OP_BROADCAST_IN_DIM) && !tv_only_reshapes(source)) {
-    node = tv_g_node_like(graph, source, source->operands.items, NULL);
-    renumber_axes(graph, node, TV_ATTR_BROADCAST_DIMENSIONS, order);
+    node = transposed_broadcast(graph, source, order);
   } else {
     node = tv_g_node(graph, TV_OP_TRANSPOSE, &value, 1);
     tv_g_set_integers(graph, node, TV_ATTR_PERMUTATION, order);
@@ -215,22 +251,6 @@ static bool reorder_each_result(tv_rewriter *rewriter, const tv_node *node, tv_v
                      results);
 }
 
-// The order of the array in memory, beneath the ops that a matmul reads through.
-static tv_dims stored_order(const tv_value *value) {
-  if (tv_defined_by(value, TV_OP_CONVERT) || tv_defined_by(value, TV_OP_REVERSE))
-    return stored_order(tv_operand(value->node, 0));
-  if (!tv_defined_by(value, TV_OP_TRANSPOSE))
-    return tv_row_major_order(value->type->rank);
-  tv_dims permutation = tv_dims_from(tv_node_integers(value->node, TV_ATTR_PERMUTATION));
-  tv_dims places = tv_inverse_order(&permutation), source_order = stored_order(tv_operand(value->node, 0));
-  return tv_permuted(places.items, &source_order);
-}
-
-static bool is_stored_along(const tv_value *value, int64_t axis) {
-  tv_dims order = stored_order(value);
-  return axis >= 0 && tv_is_minor_axis(value->type, &order, axis);
-}
-
 // Gives an operand the order that it is stored in. If `minor_axis` is not -1, it is copied where that has
 // another axis last.
 static tv_dims arrange_operand(tv_rewriter *rewriter, tv_value **operand, int64_t minor_axis) {
@@ -304,15 +324,10 @@ static bool reorder_node(tv_rewriter *rewriter, const tv_node *node, tv_value **
   }
 }
 
-static bool is_convolution(const tv_node *node) {
-  return node->op == TV_OP_CONVOLUTION;
-}
-
 tv_module *tv_assign_layouts(const tv_module *module, const tv_target *target) {
-  if (!tv_model_of(target)->prefers_channels_last ||
-      !tv_any_node(tv_module_entry(module)->body, is_convolution))
-    return NULL;
   assignment state = {.target = target, .orders = tv_choose_orders(module, target)};
+  if (!state.orders)
+    return NULL;
   tv_module *rewritten = tv_rewrite(module, reorder_node, &state);
   return state.has_changed ? rewritten : NULL;
 }

@@ -1,5 +1,5 @@
 // Greedy layout propagation. Ops that work in any order, loop state and the results of branches *link*
-// values, and other ops put *demands* on them. From the costliest demand of a convolution on, its order is
+// values, and other ops put *demands* on them. From the costliest demand for a minor axis on, its order is
 // spread along the links (flood fill). The class of values that it reaches takes it, if that saves more
 // transposes than it adds at the class's borders:
 //
@@ -13,6 +13,7 @@
 #include "compiler/cost/launches.h"
 #include "compiler/decompose/convolution.h"
 #include "compiler/optimize/layout/axis_order.h"
+#include "compiler/optimize/layout/point_pairs.h"
 #include "compiler/rewrite/trip_count.h"
 
 #include <stdlib.h>
@@ -50,7 +51,8 @@ typedef struct {
 typedef struct {
   tv_arena *arena;
   const tv_target *target;
-  value_facts *facts; // by value id
+  value_facts *facts;              // by value id
+  tv_point_access *point_accesses; // likewise
   TV_LIST(demand) seeds;
   double runs; // of the current block
 } chooser;
@@ -99,6 +101,24 @@ static void describe_convolution(chooser *state, const tv_node *node) {
     add_demand(state, tv_result(node, 0), wanted.result_axis, share);
 }
 
+// A reduction reads any order. A dot packs its operands, and gives its result to a transposing epilogue.
+static void describe_sum(chooser *state, const tv_node *node) {
+  bool is_dot = node->op != TV_OP_REDUCE, sums_points = false;
+  for (int i = 0; i < node->operands.count; i++) {
+    const tv_value *operand = tv_operand(node, i);
+    if (state->point_accesses[operand->id] == TV_POINTS_REPEATED && tv_sums_coordinates(node, i)) {
+      add_demand(state, operand, operand->type->rank - 2, 1);
+      sums_points = true;
+    } else if (is_dot) {
+      add_demand(state, operand, ROW_MAJOR, TV_PACKED_TRANSPOSE_PERCENT / 100.0);
+    }
+  }
+  if (is_dot && !sums_points)
+    add_demand(state, tv_result(node, 0), ROW_MAJOR, TV_PACKED_TRANSPOSE_PERCENT / 100.0);
+  else
+    set_kind(state, &node->results, FIXED);
+}
+
 static void describe_block(chooser *state, const tv_block *block);
 
 static void describe_control(chooser *state, const tv_node *node) {
@@ -121,6 +141,8 @@ static void describe_control(chooser *state, const tv_node *node) {
 
 static void describe_node(chooser *state, const tv_node *node) {
   tv_op op = node->op;
+  if (node->results.count == 1)
+    state->point_accesses[tv_result(node, 0)->id] = tv_point_access_of(node, state->point_accesses);
   if (tv_has_common_axes(node) || tv_only_reshapes(node) || op == TV_OP_TRANSPOSE) {
     for (int i = 0; i < node->operands.count; i++)
       add_link(state, node, tv_operand(node, i), tv_result(node, 0));
@@ -133,15 +155,12 @@ static void describe_node(chooser *state, const tv_node *node) {
     describe_control(state, node);
   } else if (op == TV_OP_CONVOLUTION) {
     describe_convolution(state, node);
-  } else if (op == TV_OP_DOT_GENERAL || op == TV_OP_DOT) {
-    for (int i = 0; i < 3; i++)
-      add_demand(state, i < 2 ? tv_operand(node, i) : tv_result(node, 0), ROW_MAJOR,
-                 TV_PACKED_TRANSPOSE_PERCENT / 100.0);
+  } else if (op == TV_OP_REDUCE || op == TV_OP_DOT_GENERAL || op == TV_OP_DOT) {
+    describe_sum(state, node);
   } else if (op == TV_OP_BROADCAST_IN_DIM || op == TV_OP_CONSTANT || op == TV_OP_IOTA) {
     set_kind(state, &node->results, FREE);
   } else {
-    if (op != TV_OP_REDUCE) // which reads any order
-      require_row_major(state, &node->operands);
+    require_row_major(state, &node->operands);
     set_kind(state, &node->results, FIXED);
   }
 }
@@ -248,12 +267,16 @@ const tv_dims **tv_choose_orders(const tv_module *module, const tv_target *targe
   chooser state = {.arena = arena,
                    .target = target,
                    .facts = TV_NEW_ARRAY(arena, value_facts, module->value_count),
+                   .point_accesses = TV_NEW_ARRAY(arena, tv_point_access, module->value_count),
                    .runs = 1};
+  for (int id = 0; id < module->value_count; id++)
+    state.point_accesses[id] = TV_POINTS_NONE;
   set_kind(&state, &body->parameters, FIXED);
   describe_block(&state, body);
   require_row_major(&state, &body->results);
-  if (state.seeds.count)
-    qsort(state.seeds.items, (size_t)state.seeds.count, sizeof(demand), by_falling_cost);
+  if (!state.seeds.count)
+    return NULL;
+  qsort(state.seeds.items, (size_t)state.seeds.count, sizeof(demand), by_falling_cost);
   for (int i = 0; i < state.seeds.count; i++) {
     const value_facts *own = &state.facts[state.seeds.items[i].value->id];
     if (own->kind == FLEXIBLE && !own->class_number)

@@ -5,7 +5,8 @@
 #include "base/target.h"
 #include "compiler/rewrite/graph_builder.h"
 
-// By value id; NULL for row-major. Any choice is correct, since transposes are added where orders disagree.
+// By value id, with NULL for row-major; or NULL if no op has a wish. Any choice is correct, since transposes
+// are added where orders disagree.
 const tv_dims **tv_choose_orders(const tv_module *module, const tv_target *target);
 
 #endif

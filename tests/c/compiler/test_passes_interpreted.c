@@ -238,6 +238,21 @@ static value kernel_gradient(writer *w) {
   return convolve(w, "3x3x16x16x", x, dy, "[f, 0, 1, b]x[i, 0, 1, o]->[0, 1, b, f], window = {}", 1);
 }
 
+static value grouped_convolution(writer *w) {
+  value x = input_as(w, shaped(w, "1x32x9x17x"), 4896), kernel = input_as(w, shaped(w, "32x4x3x3x"), 1152);
+  return convolve(
+      w, "1x32x9x16x", x, kernel,
+      "[b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {stride = [2, 1], pad = [[1, 1], [2, 1]], "
+      "lhs_dilate = [2, 1], rhs_dilate = [1, 2]}",
+      8);
+}
+
+static value first_layer_gradient(writer *w) {
+  value x = input_as(w, shaped(w, "3x15x15x3x"), 2025), dy = input_as(w, shaped(w, "3x14x14x8x"), 4704);
+  return convolve(w, "3x3x3x8x", x, dy,
+                  "[f, 0, 1, b]x[i, 0, 1, o]->[0, 1, b, f], window = {pad = [[1, 0], [0, 1]]}", 1);
+}
+
 static value round_trip(writer *w, int length) {
   value x = input(w, 3, length), spectrum = {.type = "tensor<3x13xcomplex<f32>>"};
   spectrum = unary(w, spectrum, "fft", x, FORMAT(", type = RFFT, length = [%d]", length));
@@ -266,13 +281,15 @@ static void passes_keep_the_results_where_they_apply(void **state) {
       {long_scatter, "[block-scatters]", TV_I32, TV_FORM_CORE},
       {stencil, "[rewrite-stencil-updates]", TV_I32, TV_FORM_INLINED},
       {top_k, "[make-sorts-partial]", TV_F32, TV_FORM_INLINED},
-      {all_pairs, "[transpose-points]", TV_I32, TV_FORM_INLINED},
+      {all_pairs, "[assign-layouts]", TV_I32, TV_FORM_INLINED},
       {shared_zeros, "[unshare-splats]", TV_I32, TV_FORM_INLINED},
       {recurrence, "[batch-loop-matmuls]", TV_F32, TV_FORM_INLINED},
       {integer_matmul, "trivet.matmul", TV_I8, TV_FORM_INLINED},
       {dilated_convolution, "[expand-to-core]", TV_I32, TV_FORM_INLINED},
       {image_convolution, "trivet.winograd", TV_F32, TV_FORM_CORE},
       {kernel_gradient, "trivet.winograd_gradient", TV_F32, TV_FORM_CORE},
+      {grouped_convolution, "trivet.direct_convolution", TV_I32, TV_FORM_INLINED},
+      {first_layer_gradient, "trivet.direct_convolution_gradient", TV_I32, TV_FORM_INLINED},
       {transforms, "trivet.short_fft", TV_F32, TV_FORM_REAL},
       {odd_transforms, "trivet.short_fft", TV_F32, TV_FORM_REAL},
   };
