@@ -10,9 +10,10 @@
 enum {
   TV_MAX_DIRECT_GROUP_FEATURES = 16, // inputs or outputs of a group; with more of both, a matmul's tiles fill
   TV_MAX_DIRECT_DENSE_INPUTS = 4,    // of a sole group, as in a first layer; a matmul's K runs would be short
-  TV_MAX_SHUFFLED_GROUP_INPUTS = 8,  // where a vector spans groups, the code is copied for each input
-  TV_MAX_DIRECT_BASE_DILATION = 4,   // a block of positions, and one of taps, holds whole periods of it
-  TV_MAX_DIRECT_ROW_TERMS = 256,     // along the last axis, and rows of those; each is a level of the cascade
+  TV_MAX_DIRECT_DENSE_WEIGHTS = 16384, // each block of positions reads them all, unpacked
+  TV_MAX_SHUFFLED_GROUP_INPUTS = 8,    // where a vector spans groups, the code is copied for each input
+  TV_MAX_DIRECT_BASE_DILATION = 4,     // a block of positions, and one of taps, holds whole periods of it
+  TV_MAX_DIRECT_ROW_TERMS = 256, // along the last axis, and rows of those; each is a level of the cascade
 };
 
 // Their blocks. Rounding: the first and the last two, in kernel gradients. Bench: mobilenet_inference.

@@ -47,6 +47,19 @@ static int64_t product_of(const tv_dims *dims) {
   return product;
 }
 
+// Where windows do not overlap, the direct method loads an input for each multiply-add, and a matmul whose
+// tiles are full does better.
+static bool beats_matmul(const tv_convolution *c, const direct_shape *shape) {
+  int last = c->rank - 1;
+  bool has_overlap = shape->taps.items[last] > shape->strides.items[last] &&
+                     shape->dilations.items[last] < TV_MAX_DIRECT_POSITIONS / 2;
+  if (c->groups == 1)
+    return has_overlap && shape->inputs <= TV_MAX_DIRECT_DENSE_INPUTS &&
+           product_of(&shape->taps) * shape->inputs * shape->outputs <= TV_MAX_DIRECT_DENSE_WEIGHTS;
+  return shape->outputs <= TV_MAX_DIRECT_GROUP_FEATURES ||
+         (has_overlap && shape->inputs <= TV_MAX_DIRECT_GROUP_FEATURES);
+}
+
 bool tv_suits_direct_convolution(const tv_convolution *c) {
   if (!tv_model_of(c->target)->has_direct_convolutions || c->rank == 0)
     return false;
@@ -59,10 +72,8 @@ bool tv_suits_direct_convolution(const tv_convolution *c) {
     if (shape.base_dilations.items[i] > (shape.dilations.items[i] > 1 ? 1 : TV_MAX_DIRECT_BASE_DILATION))
       return false;
   int64_t columns = shape.taps.items[c->rank - 1], taps = product_of(&shape.taps);
-  bool is_narrow = c->groups > 1 ? tv_min(shape.inputs, shape.outputs) <= TV_MAX_DIRECT_GROUP_FEATURES
-                                 : shape.inputs <= TV_MAX_DIRECT_DENSE_INPUTS && taps > 1;
   int lanes = tv_direct_convolution_lanes(c->target, shape.element, c->groups, shape.inputs, shape.outputs);
-  return is_narrow && 2 * lanes >= tv_lanes_in_register(c->target, shape.element) &&
+  return beats_matmul(c, &shape) && 2 * lanes >= tv_lanes_in_register(c->target, shape.element) &&
          tv_max(columns * shape.inputs, taps / columns) <= TV_MAX_DIRECT_ROW_TERMS;
 }
 
