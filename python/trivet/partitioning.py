@@ -25,6 +25,8 @@ from trivet import extensions
 QUERY_SHARDINGS_ENTRY = 10
 PARTITIONED, INSPECTED = "CustomSPMDPartitioning", "InspectSharding"
 UNCONSTRAINED = "{unknown}"
+# The attribute that names an op's function.
+CALLEES = {"func.call": "callee", "stablehlo.composite": "decomposition"}
 
 HloSharding = Any
 
@@ -92,8 +94,8 @@ def _find_calls(symbols: Any) -> list[Any]:
     """In order. A function with such calls is copied for each caller, whose shardings may differ."""
 
     def is_wanted(op: Any) -> bool:
-        if op.name == "func.call":
-            return has_wanted(op.attributes["callee"].value)
+        if op.name in CALLEES:
+            return has_wanted(op.attributes[CALLEES[op.name]].value)
         return _target_of(op) in (PARTITIONED, INSPECTED)
 
     @functools.cache
@@ -104,13 +106,13 @@ def _find_calls(symbols: Any) -> list[Any]:
 
     def visit(function: Any) -> Iterator[Any]:
         for op in list(filter(is_wanted, _nested_ops(function))):
-            if op.name != "func.call":
+            if op.name not in CALLEES:
                 yield op
                 continue
-            name = op.attributes["callee"].value
+            name = op.attributes[CALLEES[op.name]].value
             original = originals[name] = symbols[name].operation
             copy = original.clone(ir.InsertionPoint(original))
-            op.attributes["callee"] = ir.FlatSymbolRefAttr.get(symbols.insert(copy).value)
+            op.attributes[CALLEES[op.name]] = ir.FlatSymbolRefAttr.get(symbols.insert(copy).value)
             yield from visit(copy.operation)
 
     calls = list(visit(symbols["main"].operation))

@@ -168,3 +168,53 @@ def test_unreduced_extremum_leaves_a_manual_region(run_and_explain, kind, reduce
     )
     a = digits(4, 6)
     np.testing.assert_array_equal(run_and_explain(program, a)[0], reduce(a, 0, keepdims=True))
+
+
+def calling(target, attributes):
+    row = "tensor<1x6xf32>"
+    return module(
+        f"""(%a: {T}) -> {T} {{
+          %b = stablehlo.custom_call @{target}(%a) {{{attributes}}} : ({T}) -> {T}
+          return %b : {T}
+        }}
+        func.func private @own(%a: {row}) -> {row} {{
+          return %a : {row}
+        }}"""
+    )
+
+
+def on_shards(taken="{devices=[4,1]<=[4]}", given='"{devices=[4,1]3,2,1,0}"', more=""):
+    shardings = f'trivet.in_shardings = ["{taken}"], trivet.out_shardings = [{given}]'
+    return calling("trivet.on_shards", f"called_computations = [@own], {shardings}{more}")
+
+
+def query(factor, use):
+    factors = f"trivet.factors = dense<[{factor}]> : tensor<1x{len(factor)}xi64>"
+    return calling(
+        "trivet.sharding_query", f"{factors}, trivet.factor_uses = dense<[{use}]> : tensor<1x3xi64>"
+    )
+
+
+def test_a_function_on_shards(run_and_explain):
+    a = digits(4, 6)
+    np.testing.assert_array_equal(run_and_explain(on_shards(), a)[0], a[::-1])
+
+
+@pytest.mark.parametrize(
+    ("program", "message"),
+    [
+        (on_shards(given=""), "with a sharding for each"),
+        (on_shards(taken="{replicated}"), "is not the shard of"),
+        (
+            on_shards(more=', trivet.outer_shardings = ["{replicated}"]'),
+            "an item for each operand and result",
+        ),
+        (query([0], [0, 0, 0]), "with 2 columns"),
+        (query([4, 4], [0, 0, 0]), "is no kind and size"),
+        (query([0, 4], [0, 2, 0]), "does not fit the call"),
+        (query([0, 4], [0, 0, 0]), "a sharding query cannot run"),
+    ],
+    ids=lambda value: "" if "\n" in value else value,
+)
+def test_malformed_calls_of_a_host_that_partitions_are_refused(trivet, program, message):
+    assert message in trivet("explain", "-", stdin=program, status=1).stderr

@@ -71,7 +71,7 @@ def test_shardings_propagate_backwards_through_a_loop_and_to_constants(mesh):
 
 def test_each_caller_of_a_function_has_its_own_shardings(mesh):
     flatten = partitioned(lambda x: x.reshape(-1), "i j -> (i j)")
-    inner = jax.jit(lambda x: jax.jit(flatten)(x) * 2)
+    inner = jax.jit(lambda x: lax.composite(lambda x: flatten(x), "test.flatten")(x) * 2)
     x = digits(8, 3)
     arguments = jax.device_put((x, x), (on(mesh, "x"), on(mesh, "y")))
     compiled = compile_on(mesh, lambda a, b: (inner(a), inner(b)), *arguments)
