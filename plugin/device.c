@@ -21,8 +21,11 @@ static void add_text_attribute(PJRT_DeviceDescription *description, tv_device_fa
 
 void tv_name_device(PJRT_DeviceDescription *description, int id, tv_listed_device listed,
                     bool shows_process) {
-  *description = (PJRT_DeviceDescription){
-      .id = id, .process = listed.process, .backend = listed.backend, .kind = listed.name};
+  *description = (PJRT_DeviceDescription){.id = id,
+                                          .process = listed.process,
+                                          .backend = listed.backend,
+                                          .kind = listed.name,
+                                          .model = listed.name};
   char process[32] = "";
   if (shows_process)
     snprintf(process, sizeof process, "process_index=%d, ", listed.process);
@@ -33,11 +36,15 @@ void tv_name_device(PJRT_DeviceDescription *description, int id, tv_listed_devic
   add_text_attribute(description, (tv_device_fact){"backend", listed.backend});
 }
 
-// Orbax records this text in a checkpoint, and looks for the device by it. So it must be XLA:CPU's.
+// In the place of XLA:CPU, a device has its names. Orbax finds a checkpoint's devices by the long text, and
+// JAX allows arrays of strings and colocated Python only on the kind "cpu".
 static void take_name_of_cpu_device(PJRT_Device *device) {
   PJRT_DeviceDescription *description = &device->description;
-  if (device->client->runtime->options.platform_name)
-    snprintf(description->long_text, sizeof description->long_text, "cpu:%d", description->id);
+  if (!device->client->runtime->options.platform_name)
+    return;
+  snprintf(description->long_text, sizeof description->long_text, "cpu:%d", description->id);
+  if (strcmp(description->backend, "cpu") == 0)
+    description->kind = "cpu";
 }
 
 void tv_describe_remote_device(PJRT_Device *device, PJRT_Client *client, int id) {

@@ -34,7 +34,7 @@ typedef struct {
 
 struct PJRT_DeviceDescription {
   int id, process;
-  const char *backend, *kind;
+  const char *backend, *kind, *model;
   char short_text[80], long_text[256];
   PJRT_NamedValue attributes[2 + TV_MAX_DEVICE_FACTS];
   size_t attribute_count;

@@ -33,7 +33,7 @@ static void serialize(PJRT_TopologyDescription *topology) {
     message.length = 0;
     tv_append_proto_integer(&message, PROCESS_FIELD, device->process);
     tv_append_proto_string(&message, BACKEND_FIELD, device->backend);
-    tv_append_proto_string(&message, NAME_FIELD, device->kind);
+    tv_append_proto_string(&message, NAME_FIELD, device->model);
     tv_append_proto_message(whole, DEVICE_FIELD, &message);
   }
   topology->fingerprint = tv_hash_bytes(whole->data + first_device, whole->length - first_device);

@@ -58,7 +58,10 @@ class _ExecutionContext:
     def stream(self) -> int:
         from jax.errors import JaxRuntimeError
 
-        raise JaxRuntimeError("A buffer callback runs on the host under Trivet, so it has no GPU stream.")
+        # It opens with the words of JAX's cpu backend, which callers match.
+        raise JaxRuntimeError(
+            "XLA FFI GPU context is not available: Trivet runs a buffer callback on the host."
+        )
 
 
 def lower_buffer_callback(

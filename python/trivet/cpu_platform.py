@@ -1,6 +1,8 @@
 """What Trivet takes over from JAX's cpu platform: its devices, lowering rules and branches."""
 
 import functools
+import os
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -20,6 +22,12 @@ BETTER_IN_GENERAL = {
     "threefry2x32",
     "triangular_solve",
 }
+
+
+def device_count_option(jax_device_count: int) -> dict[str, str | int]:
+    """`jax_device_count` is jax_num_cpu_devices, which overrides XLA's flag unless it is negative."""
+    flags = re.findall(r"--xla_force_host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
+    return {"cpu_device_count": jax_device_count if jax_device_count >= 0 else int(flags[-1]) if flags else 1}
 
 
 def with_cpu_client(backends: Mapping[str, Any], start_cpu_client: Callable[[], Any]) -> dict[str, Any]:

@@ -109,10 +109,11 @@ def _stand_in_for_cpu_devices() -> None:
     """JAX itself asks for these too, for a callback's arguments and in `from_dlpack`."""
     from jaxlib import xla_client
 
-    from trivet.cpu_platform import with_cpu_client
+    from trivet.cpu_platform import device_count_option, with_cpu_client
 
     def start_cpu_client() -> Any:
-        options = xla_bridge._options_from_jax_configs(PLATFORM) | {"devices": "cpu"}
+        options = device_count_option(xla_bridge.num_cpu_devices.value)
+        options |= xla_bridge._options_from_jax_configs(PLATFORM) | {"devices": "cpu"}
         return xla_client.make_c_api_client(PLATFORM, options)
 
     jax_start = xla_bridge._init_backend
@@ -124,6 +125,17 @@ def _stand_in_for_cpu_devices() -> None:
         return jax_start(platform)
 
     xla_bridge._init_backend = start
+
+
+@hook('jax.default_device("trivet")')
+def _allow_name_as_default_device() -> None:
+    from jax._src import config
+
+    setting: Any = config.default_device
+    jax_parse = setting._parser
+    setting._parser = lambda value: (
+        value if isinstance(value, str) and value == PLATFORM else jax_parse(value)
+    )
 
 
 @hook("lowering rules that are written for the cpu")

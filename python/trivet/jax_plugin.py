@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from trivet import PLATFORM, hooks, library_path, replacement
+from trivet.cpu_platform import device_count_option
 from trivet.hooks import xla_bridge
 
 # JAX's cpu backend has priority 0, and installing Trivet must not change the default.
@@ -20,9 +21,12 @@ def initialize() -> None:
         install_once = functools.cache(_extend_jax)
         xla_bridge.register_plugin_callbacks(lambda **_: install_once())
     else:
-        # With no options here, JAX drops jax_pjrt_client_create_options in a job of several processes.
-        xla_bridge.register_plugin(PLATFORM, priority=PRIORITY, library_path=library_path(), options={})
+        xla_bridge.register_plugin(PLATFORM, priority=PRIORITY, library_path=library_path(), options=_options)
         _extend_jax()
+
+
+def _options() -> dict[str, str | int]:
+    return device_count_option(xla_bridge.num_cpu_devices.value)
 
 
 def _extend_jax() -> None:
@@ -37,8 +41,7 @@ def _client_named_cpu() -> Any:
     for name in ("cpu", PLATFORM):
         if name in xla_bridge._backends:
             return xla_bridge._backends[name]
-    options = replacement.client_options(xla_bridge.num_cpu_devices.value)
-    return xla_bridge.make_pjrt_c_api_client(PLATFORM, options)
+    return xla_bridge.make_pjrt_c_api_client(PLATFORM, _options() | replacement.client_options())
 
 
 def _named_in_environment() -> bool:

@@ -82,6 +82,29 @@ def test_the_compilation_cache_keeps_xlas_entries_apart(run, tmp_path):
 
 
 @runs_once
+def test_arrays_of_strings_in_the_place_of_the_cpu(run):
+    code = """import jax, numpy as np
+words = jax.device_put(np.array(["a", "bcd"], np.dtypes.StringDType()), jax.devices()[0])
+print(np.asarray(words).tolist(), words.device.device_kind)"""
+    assert run(sys.executable, "-m", "trivet", "-c", code).stdout == "['a', 'bcd'] cpu\n"
+
+
+@runs_once
+def test_jaxs_count_of_cpu_devices_holds_under_trivets_own_name(run):
+    code = "import jax; print(jax.default_backend(), jax.device_count())"
+    assert run(sys.executable, "-c", code, JAX_NUM_CPU_DEVICES=3).stdout == "trivet 3\n"
+
+
+def test_the_platforms_name_chooses_the_default_device():
+    with jax.default_device(jax.devices("cpu")[0]):
+        with jax.default_device("trivet"):
+            assert jnp.arange(3).device == jax.jit(jnp.sin)(1.0).device == jax.devices("trivet")[0]
+        assert jax.jit(jnp.sin)(1.0).device.platform == "cpu"
+    with pytest.raises(ValueError, match="default_device"), jax.default_device("tripod"):
+        pass
+
+
+@runs_once
 def test_a_replacement_that_fails_does_not_fall_back_to_xla(run):
     command = sys.executable, "-c", "import jax; jax.devices()"
     errors = run(*command, status=1, JAX_PLATFORMS="", TRIVET_REPLACE_BACKEND="gpu").stderr
