@@ -64,7 +64,22 @@ tv_status *tv_ffi_register_target(XLA_FFI_ByteSpan name, tv_ffi_handlers handler
   return target ? NULL : tv_out_of_memory();
 }
 
+// The handler of dce_sink, a target that XLA has built in. A call keeps its operand from being dead code.
+static tv_status *discard_operands(XLA_FFI_CallFrame *frame) {
+  const XLA_FFI_Extension *question = frame->extension_start;
+  if (question && question->type == XLA_FFI_Extension_Metadata) {
+    XLA_FFI_Api_Version *version = &((const XLA_FFI_Metadata_Extension *)question)->metadata->api_version;
+    version->major_version = XLA_FFI_API_MAJOR;
+    version->minor_version = XLA_FFI_API_MINOR;
+  }
+  return frame->rets.size ? tv_error(TV_INVALID_ARGUMENT, "it gives no results") : NULL;
+}
+
 bool tv_ffi_find_target(const char *name, tv_ffi_handlers *out_handlers) {
+  if (strcmp(name, "dce_sink") == 0) {
+    *out_handlers = (tv_ffi_handlers){.stages[XLA_FFI_Stage_EXECUTE] = discard_operands};
+    return true;
+  }
   pthread_mutex_lock(&mutex);
   const entry *target = find_name(targets, (XLA_FFI_ByteSpan){name, strlen(name)});
   if (target)

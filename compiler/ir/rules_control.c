@@ -105,7 +105,8 @@ void tv_rule_custom_call(tv_inference *in) {
                               : tv_tuple_type(in->types, in->results.count, in->results.items);
   bool is_tuple = output->element == TV_TUPLE;
   tv_type_list operands = tv_types_of(in, in->node->operands);
-  require_layouts(in, TV_ATTR_OPERAND_LAYOUTS, operands.count, operands.items);
+  if (!tv_is_custom_call(in->node, "control_dep")) // JAX gives no layout for its futures
+    require_layouts(in, TV_ATTR_OPERAND_LAYOUTS, operands.count, operands.items);
   require_layouts(in, TV_ATTR_RESULT_LAYOUTS, is_tuple ? output->member_count : 1,
                   is_tuple ? output->members : &output);
   tv_attribute_list aliases = list_of(in, TV_ATTR_OUTPUT_OPERAND_ALIASES, TV_ATTRIBUTE_DICTIONARY);

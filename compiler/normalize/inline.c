@@ -197,6 +197,16 @@ static bool convert_fma(tv_rewriter *rewriter, const tv_node *node, tv_value **o
   return true;
 }
 
+// Readers give a buffer the type of its array, since buffer assignment finds updates in place by itself.
+static bool create_buffer(tv_graph_builder *graph, const tv_node *node, tv_value **results) {
+  const tv_type *type = node->results.count == 1 ? tv_result(node, 0)->type : NULL;
+  if (node->operands.count || !type || type->count == TV_DYNAMIC || type->element == TV_TUPLE ||
+      type->element == TV_TOKEN)
+    tv_refuse_node(graph->arena, node, "CreateBuffer takes nothing, and gives one buffer of a fixed shape");
+  results[0] = tv_g_splat_bits(graph, type, 0);
+  return true;
+}
+
 // On one device this collective is an identity. Remove it now, since its type rule may not infer a static
 // shape.
 static bool is_dynamic_on_one_device(const tv_grid *grid, const tv_node *node) {
@@ -248,6 +258,12 @@ static bool inline_op(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
       return tv_expand_approx_top_k(rewriter, node, operands, results);
     if (tv_is_custom_call(node, "trivet.on_shards"))
       return convert_on_shards(rewriter, node, operands, results);
+    if (tv_is_custom_call(node, "control_dep")) // the plan orders its steps itself
+      return node->results.count == 0;
+    if (tv_is_custom_call(node, "Pin") || tv_is_custom_call(node, "Unpin"))
+      return pass_through(node, operands, results);
+    if (tv_is_custom_call(node, "CreateBuffer"))
+      return create_buffer(&rewriter->graph, node, results);
     if (tv_is_custom_call(node, "trivet.fma"))
       return convert_fma(rewriter, node, operands, results);
     if (tv_convert_mhlo_call(rewriter, node, operands, results))

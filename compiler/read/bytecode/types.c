@@ -44,6 +44,7 @@ static const type_code vhlo_codes[] = {
     [35] = SCALAR(F8E4M3),        [36] = SCALAR(F8E3M4),      [37] = SCALAR(F4E2M1FN),
     [38] = SCALAR(F6E2M3FN),      [39] = SCALAR(F6E3M2FN),    [40] = SCALAR(F8E8M0FNU),
     [34] = FORM(TF32),            [42] = FORM(FUTURE),        [43] = SCALAR(F8E5M3FNU),
+    [41] = FORM(ARRAY), // a buffer
 };
 
 static const type_code builtin_codes[] = {

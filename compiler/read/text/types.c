@@ -81,7 +81,7 @@ static const tv_type *parse_any_type(tv_parser *parser) {
   if (tv_is_at(parser, "!"))
     return parse_dialect_type(parser);
   const tv_type *type;
-  if (tv_accept(parser, "tensor")) {
+  if (tv_accept(parser, "tensor") || tv_accept(parser, "memref")) {
     tv_expect(parser, "<");
     type = parse_tensor_body(parser);
   } else if (tv_accept(parser, "complex")) {
