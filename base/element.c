@@ -12,6 +12,37 @@ const tv_element_info tv_elements[TV_ELEMENT_COUNT] = {
 #undef TV_ELEMENT
 };
 
+int64_t tv_buffer_bytes(tv_element element, int64_t count) {
+  return tv_is_packed(element) ? tv_ceil_divide(count, 8 / tv_elements[element].bits)
+                               : count * tv_elements[element].bytes;
+}
+
+// Eight elements at a time, in one little-endian word: each round joins neighbouring runs of bits.
+void tv_pack_elements(tv_element element, uint8_t *packed, const uint8_t *bytes, int64_t count) {
+  int bits = tv_elements[element].bits;
+  for (; count > 0; count -= 8, bytes += 8, packed += bits) {
+    uint64_t word = 0;
+    if (count >= 8)
+      memcpy(&word, bytes, 8);
+    else
+      memcpy(&word, bytes, (size_t)count);
+    word &= UINT64_C(0x0101010101010101) * tv_low_bits(bits);
+    word = (word | word >> (8 - bits)) & UINT64_C(0x0001000100010001) * tv_low_bits(2 * bits);
+    word = (word | word >> (16 - 2 * bits)) & UINT64_C(0x0000000100000001) * tv_low_bits(4 * bits);
+    word |= word >> (32 - 4 * bits);
+    if (count >= 8 && bits == 4)
+      memcpy(packed, &word, 4);
+    else
+      memcpy(packed, &word, (size_t)tv_buffer_bytes(element, tv_min(count, 8)));
+  }
+}
+
+void tv_unpack_elements(tv_element element, uint8_t *bytes, const uint8_t *packed, int64_t count) {
+  int bits = tv_elements[element].bits;
+  for (int64_t i = 0; i < count; i++)
+    bytes[i] = (uint8_t)(packed[i * bits >> 3] >> (i * bits & 7) & tv_low_bits(bits));
+}
+
 tv_element tv_integer_element(int bits, bool is_signed) {
   tv_element element = 0;
   while (element < TV_ELEMENT_COUNT &&

@@ -1,4 +1,5 @@
-// Element types. Those under eight bits take a byte each, in its low bits, with the other bits zero.
+// Element types. Those under eight bits take a byte each, in its low bits, with the other bits zero. Only a
+// device's buffers hold some of them packed.
 #ifndef TRIVET_BASE_ELEMENT_H
 #define TRIVET_BASE_ELEMENT_H
 
@@ -59,6 +60,18 @@ static inline bool tv_is_integer(tv_element element) {
 static inline bool tv_is_narrow_float(tv_element element) {
   return tv_is_float(element) && tv_elements[element].bits < 32;
 }
+
+// Whether a buffer holds several elements in each byte, the first in its low bits.
+static inline bool tv_is_packed(tv_element element) {
+  return tv_elements[element].bits == 4 || tv_elements[element].bits == 2;
+}
+
+// The size of a buffer of so many elements.
+int64_t tv_buffer_bytes(tv_element element, int64_t count);
+// Between a byte for each element and the packed form. Packing ignores the bytes' spare bits, and may work in
+// place.
+void tv_pack_elements(tv_element element, uint8_t *packed, const uint8_t *bytes, int64_t count);
+void tv_unpack_elements(tv_element element, uint8_t *bytes, const uint8_t *packed, int64_t count);
 
 // TV_ELEMENT_COUNT when there is no integer of that width.
 tv_element tv_integer_element(int bits, bool is_signed);

@@ -27,6 +27,7 @@ static const tv_pass_row passes[] = {
     {"widen-partial-results", "partials", TV_FORM_STATIC, .on_graph = tv_widen_partial_results},
     {"partition", "partitioned", TV_FORM_STATIC, .on_graph = tv_partition, .sets_signature = true},
     {"apply-layouts", "arranged", TV_FORM_STATIC, .on_graph = tv_apply_layouts},
+    {"pack-narrow-arrays", "packed", TV_FORM_STATIC, .on_graph = tv_pack_narrow_arrays},
     {"combine-collectives", "combined", TV_FORM_STATIC, .on_graph = tv_combine_collectives},
     {"lower-collectives", "collectives", TV_FORM_ONE_DEVICE, .on_graph = tv_lower_collectives},
     // Decompose into core ops. Batching a loop's matmuls needs them as dots, so it comes first.

@@ -63,7 +63,8 @@ static tv_status *verify_sizes(const char *what, tv_values values, tv_values dec
     return tv_error(TV_INTERNAL, "the entry function has %d %ss, and had %d", values.count, what,
                     declared.count);
   for (int i = 0; i < values.count; i++)
-    if (tv_type_bytes(values.items[i]->type) != tv_type_bytes(declared.items[i]->type))
+    if (tv_buffer_bytes(values.items[i]->type->element, values.items[i]->type->count) !=
+        tv_buffer_bytes(declared.items[i]->type->element, declared.items[i]->type->count))
       return tv_error(TV_INTERNAL, "%s %d of the entry function has changed its size", what, i);
   return NULL;
 }

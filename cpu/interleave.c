@@ -128,8 +128,19 @@ static bool is_plain(const tv_inst_block *body) {
   return body->insts.count > 0 && body->insts.count <= MOST_INTERLEAVED_INSTS / 2;
 }
 
+// A loop that prefetches several streams for several accumulators has its independent chains already.
+static bool has_streams(const tv_inst_block *body) {
+  int prefetches = 0, accumulators = 0;
+  for (int i = 0; i < body->insts.count; i++) {
+    prefetches += body->insts.items[i]->op == TV_K_PREFETCH;
+    accumulators += body->insts.items[i]->op == TV_K_SET;
+  }
+  return prefetches > 1 && accumulators > 1;
+}
+
 static int choose_iterations(const interleaver *state, const tv_inst *loop) {
-  if (loop->op != TV_K_FOR || loop->type.element != TV_I64 || !is_plain(loop->body))
+  if (loop->op != TV_K_FOR || loop->type.element != TV_I64 || !is_plain(loop->body) ||
+      has_streams(loop->body))
     return 0;
   find_waits(state, loop);
   profile body = profile_of(state, loop);

@@ -23,8 +23,17 @@ tv_status *tv_shape_make(tv_element element, size_t rank, const int64_t *dims, t
   for (int axis = 0; axis < shape.rank; axis++)
     if (__builtin_mul_overflow(shape.bytes, dims[axis], &shape.bytes))
       return tv_error(TV_INVALID_ARGUMENT, "%s has 2^63 bytes or more", tv_name_shape(&shape).text);
+  if (tv_is_packed(element))
+    shape.bytes = tv_buffer_bytes(element, shape.bytes);
   *out_shape = shape;
   return NULL;
+}
+
+int64_t tv_host_bytes(const tv_shape *shape) {
+  int64_t bytes = shape->bytes ? tv_elements[shape->element].bytes : 0;
+  for (int axis = 0; axis < shape->rank; axis++)
+    bytes *= shape->dims[axis];
+  return bytes;
 }
 
 tv_shape tv_token_shape(void) {

@@ -10,7 +10,7 @@
 tv_status *tv_PJRT_Buffer_ToHostBuffer(PJRT_Buffer_ToHostBuffer_Args *args) {
   tv_buffer *buffer = tv_buffer_of(args->src);
   const tv_shape *shape = &buffer->shape;
-  int64_t strides[TV_MAX_INPUT_RANK], span = shape->bytes;
+  int64_t strides[TV_MAX_INPUT_RANK], span = tv_host_bytes(shape);
   bool has_layout = args->host_layout && shape->bytes > 0;
   if (has_layout)
     TV_TRY(tv_layout_strides(args->host_layout, shape, strides, &span));

@@ -6,21 +6,29 @@
 #include <stdlib.h>
 
 struct PJRT_Layouts_MemoryLayout {
-  char text[3 * TV_MAX_INPUT_RANK + 3];
+  char text[3 * TV_MAX_INPUT_RANK + sizeof "{:E(4)}"];
   size_t text_size;
   enum { OF_AN_EXECUTABLE, OF_THE_HOST, PERMANENT } owner;
 };
 
 // Made in advance, because JAX aborts if it cannot get a layout.
-static PJRT_Layouts_MemoryLayout row_major[TV_MAX_INPUT_RANK + 1];
+// There is a set for whole bytes, and one for each size of packed element.
+static PJRT_Layouts_MemoryLayout row_major[3][TV_MAX_INPUT_RANK + 1];
 static int64_t countdown[TV_MAX_INPUT_RANK]; // each suffix is a row-major minor-to-major order
 
-static void write_layout(PJRT_Layouts_MemoryLayout *layout, int rank, const int64_t *minor_to_major) {
+static int packed_bits(tv_element element) {
+  return tv_is_packed(element) ? tv_elements[element].bits : 0;
+}
+
+static void write_layout(PJRT_Layouts_MemoryLayout *layout, int bits, int rank,
+                         const int64_t *minor_to_major) {
   size_t size = 0;
   layout->text[size++] = '{';
   for (int i = 0; i < rank; i++)
     size += (size_t)snprintf(layout->text + size, sizeof layout->text - size, "%s%d", i ? "," : "",
                              (int)minor_to_major[i]);
+  if (bits)
+    size += (size_t)snprintf(layout->text + size, sizeof layout->text - size, ":E(%d)", bits);
   layout->text[size++] = '}';
   layout->text_size = size;
 }
@@ -33,8 +41,10 @@ static void fill_layouts(void) {
   for (int i = 0; i < TV_MAX_INPUT_RANK; i++)
     countdown[i] = TV_MAX_INPUT_RANK - 1 - i;
   for (int rank = 0; rank <= TV_MAX_INPUT_RANK; rank++) {
-    write_layout(&row_major[rank], rank, row_major_order(rank));
-    row_major[rank].owner = PERMANENT;
+    for (int set = 0; set < TV_COUNT_OF(row_major); set++) {
+      write_layout(&row_major[set][rank], 2 * set, rank, row_major_order(rank));
+      row_major[set][rank].owner = PERMANENT;
+    }
   }
 }
 
@@ -43,16 +53,16 @@ static void prepare_layouts(void) {
   pthread_once(&once, fill_layouts);
 }
 
-static PJRT_Layouts_MemoryLayout *row_major_layout(int rank) {
+static PJRT_Layouts_MemoryLayout *row_major_layout(const tv_shape *shape) {
   prepare_layouts();
-  return &row_major[rank];
+  return &row_major[packed_bits(shape->element) / 2][shape->rank];
 }
 
 PJRT_Layouts_MemoryLayout *tv_describe_layout(tv_arena *arena, const tv_shape *shape) {
   if (!shape->minor_to_major)
-    return row_major_layout(shape->rank);
+    return row_major_layout(shape);
   PJRT_Layouts_MemoryLayout *layout = TV_NEW(arena, PJRT_Layouts_MemoryLayout);
-  write_layout(layout, shape->rank, shape->minor_to_major);
+  write_layout(layout, packed_bits(shape->element), shape->rank, shape->minor_to_major);
   return layout;
 }
 
@@ -105,7 +115,7 @@ tv_status *tv_layout_strides(const PJRT_Buffer_MemoryLayout *layout, const tv_sh
   if (layout)
     TV_TRY(take_order(&layout->tiled, &arranged));
   tv_shape_strides(&arranged, out_strides);
-  *out_span = shape->bytes;
+  *out_span = tv_host_bytes(shape);
   return NULL;
 }
 
@@ -168,30 +178,33 @@ tv_status *tv_PJRT_Layouts_MemoryLayout_Serialize(PJRT_Layouts_MemoryLayout_Seri
   return NULL;
 }
 
-static tv_status *default_layout(size_t rank, const int64_t *dims, PJRT_Layouts_MemoryLayout **out_layout) {
+static tv_status *default_layout(PJRT_Buffer_Type type, size_t rank, const int64_t *dims,
+                                 PJRT_Layouts_MemoryLayout **out_layout) {
+  tv_element element = TV_U8;
+  tv_status_free(tv_element_of(type, &element)); // any type has a default layout
   tv_shape shape;
-  TV_TRY(tv_shape_make(TV_U8, rank, dims, &shape));
-  *out_layout = row_major_layout(shape.rank);
+  TV_TRY(tv_shape_make(tv_is_packed(element) ? element : TV_U8, rank, dims, &shape));
+  *out_layout = row_major_layout(&shape);
   return NULL;
 }
 
 tv_status *
 tv_PJRT_Layouts_PJRT_Client_GetDefaultLayout(PJRT_Layouts_PJRT_Client_GetDefaultLayout_Args *args) {
-  return default_layout(args->num_dims, args->dims, &args->layout);
+  return default_layout(args->type, args->num_dims, args->dims, &args->layout);
 }
 
 tv_status *
 tv_PJRT_Layouts_PJRT_Topology_GetDefaultLayout(PJRT_Layouts_PJRT_Topology_GetDefaultLayout_Args *args) {
-  return default_layout(args->num_dims, args->dims, &args->layout);
+  return default_layout(args->type, args->num_dims, args->dims, &args->layout);
 }
 
 tv_status *tv_PJRT_Layouts_PJRT_Buffer_MemoryLayout(PJRT_Layouts_PJRT_Buffer_MemoryLayout_Args *args) {
   const tv_shape *shape = &tv_buffer_of(args->buffer)->shape;
-  args->layout = shape->minor_to_major ? malloc(sizeof *args->layout) : row_major_layout(shape->rank);
+  args->layout = shape->minor_to_major ? malloc(sizeof *args->layout) : row_major_layout(shape);
   if (!args->layout)
     return tv_out_of_memory();
   if (shape->minor_to_major) {
-    write_layout(args->layout, shape->rank, shape->minor_to_major);
+    write_layout(args->layout, packed_bits(shape->element), shape->rank, shape->minor_to_major);
     args->layout->owner = OF_THE_HOST;
   }
   return NULL;

@@ -67,6 +67,7 @@ int tv_inline_cost(const tv_node *node) {
   case TV_OP_CONSTANT:
   case TV_OP_FENCE:
   case TV_OP_RESHAPE:
+  case TV_OP_UNPACK: // which a load from a wider array would cost too
   case TV_OP_VIEW:
   case TV_OP_DYNAMIC_SLICE:
     return 0;

@@ -26,4 +26,7 @@ enum {
   TV_MAX_SPECULATED_ITERATION_WORK = 1 << 16, // more, for each iteration that is known to run
 };
 
+// A smaller constant of 4 or 2 bits keeps a byte for each element, so that simplification can read it.
+enum { TV_MIN_PACKED_CONSTANT_ELEMENTS = 4096 };
+
 #endif

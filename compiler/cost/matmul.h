@@ -21,6 +21,26 @@ enum {
   TV_COMPLEX_MATVEC_SIZE_RATIO = 16,      // of that matrix to the other operand and the result
 };
 
+// The streaming matmul, which decodes narrow and quantized matrices in registers. Rounding: all but the last
+// five. Bench: matrix_vector_bf16.
+enum {
+  TV_MAX_DECODED_ROWS = 12,             // with more, decoding once into a packed copy is cheaper
+  TV_MAX_DECODING_STEPS = 48,           // ops between the stored arrays and the matmul; bounds the search
+  TV_MIN_SCALE_GROUP_ELEMENTS = 8,      // fewer do not repay scaling their sum
+  TV_MAX_MATVEC_PANEL_ROWS = 32,        // read side by side; enough to repay scaling and adding their sums
+  TV_MIN_MATVEC_PART_BYTES = 64 << 10,  // of a split-K part; enough to repay a task
+  TV_MATVEC_BYTES_PER_PARTIAL_SUM = 96, // at least so many of the matrix, since such sums move between cores
+  TV_MAX_MATVEC_PARTS = 16,             // columns are divided for further threads
+  TV_MATVEC_UNROLLED_ROWS = 2,          // of a panel; they share the loop's scalar instructions
+  TV_MATVEC_STREAMS = 4,                // sequential ones; one core reads fewer or more of them slower
+  TV_MAX_STREAMS_LHS_ROWS = 2, // with more, sums must stay in registers for longer than so few streams allow
+  TV_STREAM_PREFETCH_BYTES = 512,     // ahead of each stream; covers the latency of memory
+  TV_MIN_MATVEC_TASK_ROW_BYTES = 128, // of each row; tasks with less would share most cache lines
+  TV_MATVEC_PREFETCH_BYTES = 4096, // the least ahead of a panel: a page, so that its translation is ready too
+  TV_MAX_MATVEC_TASK_SUMS = 2048,  // they stay in L1, and a panel of their columns in L2
+  TV_MATVEC_TASKS_PER_WORKER = 4,  // for load balance
+};
+
 // Unrolling complex dots. Rounding: both. Bench: quantum_circuit.
 enum {
   TV_MAX_UNROLLED_DOT_TERMS = 4, // more operands do not fit the registers

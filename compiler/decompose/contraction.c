@@ -10,7 +10,9 @@
 #include "base/integers.h"
 #include "compiler/cost/matmul.h"
 #include "compiler/cost/model.h"
+#include "compiler/cost/stored_operand.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 // How a contraction becomes [batch, m, k] times [batch, k, n].
@@ -18,6 +20,7 @@ typedef struct {
   int left, right;
   int k_lanes;
   bool transposes_right; // it is first copied to the order in which vectors read it
+  bool decodes_right;    // it is streamed from memory once
   double cycles;         // a rough count, for one matrix of the batch
 } matmul_layout;
 
@@ -237,7 +240,7 @@ static matmul_layout estimate(const tv_graph_builder *graph, const tv_contractio
   if (transposes_right)
     k_lanes_cycles += (double)k * (double)n * gathered + TV_TRANSPOSE_KERNEL_CYCLES;
   if (can_use_k_lanes && k_lanes_cycles < plan.cycles)
-    plan = (matmul_layout){plan.left, right, lanes, transposes_right, k_lanes_cycles};
+    plan = (matmul_layout){plan.left, right, lanes, transposes_right, false, k_lanes_cycles};
   return plan;
 }
 
@@ -267,7 +270,42 @@ static void make_leading_columns_batches(tv_contraction *sum, const matmul_layou
       sum->axes.items[axis].role = TV_ROLE_BATCH;
 }
 
+// How far apart in memory a few neighbours along the last axis of a role are.
+static int64_t stored_distance(const tv_contraction *sum, int side, tv_axis_role role) {
+  enum { NEIGHBOURS = 16 }; // more than share a word
+  int64_t distance = INT64_MAX, first = tv_stored_position(sum->operands[side], sum->offsets[side]);
+  for (const tv_contraction_axis *axis = sum->axes.items; axis < sum->axes.items + sum->axes.count; axis++) {
+    if (axis->role != role || axis->size <= 2)
+      continue;
+    int64_t last = sum->offsets[side] + tv_min(axis->size - 1, NEIGHBOURS) * axis->strides[side];
+    distance = tv_min(distance, llabs(tv_stored_position(sum->operands[side], last) - first));
+  }
+  return distance;
+}
+
+// Parts of whole rows, so that each thread reads one stream. They hold whole panels, and are even in number
+// where they can be.
+static int64_t decoded_parts(const tv_contraction *sum, const matmul_layout *plan) {
+  if (stored_distance(sum, plan->right, TV_ROLE_SUMMED) <
+      stored_distance(sum, plan->right, (tv_axis_role)plan->right))
+    return 1;
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
+  double column_bytes = (double)k * tv_stored_bytes(sum->operands[plan->right]);
+  double most =
+      fmin(column_bytes * (double)tv_size_of_role(sum, (tv_axis_role)plan->right) / TV_MIN_MATVEC_PART_BYTES,
+           column_bytes /
+               (double)(TV_MATVEC_BYTES_PER_PARTIAL_SUM * tv_size_of_role(sum, (tv_axis_role)plan->left)));
+  int64_t wanted = tv_min((int64_t)fmin(most, TV_MAX_MATVEC_PARTS) / tv_size_of_role(sum, TV_ROLE_BATCH),
+                          k / TV_MAX_MATVEC_PANEL_ROWS);
+  int64_t panels = k / tv_gcd(k, TV_MAX_MATVEC_PANEL_ROWS);
+  if (panels % 2 == 0 && wanted > 0)
+    return 2 * tv_largest_divisor(panels / 2, tv_max(wanted / 2, 1));
+  return tv_largest_divisor(panels, tv_max(wanted, 1));
+}
+
 static int64_t split_k_parts(const tv_contraction *sum, const matmul_layout *plan) {
+  if (plan->decodes_right)
+    return decoded_parts(sum, plan);
   tv_matmul_size size = {.batch = tv_size_of_role(sum, TV_ROLE_BATCH),
                          .m = tv_size_of_role(sum, (tv_axis_role)plan->left),
                          .n = tv_size_of_role(sum, (tv_axis_role)plan->right),
@@ -350,6 +388,8 @@ static tv_value *build_matmul(tv_graph_builder *graph, tv_contraction *sum, cons
   tv_value *matmul = tv_g_matmul(graph, rows, columns);
   if (plan->k_lanes > 1)
     tv_g_set_integer(graph, matmul->node, TV_ATTR_K_LANES, plan->k_lanes);
+  if (plan->decodes_right)
+    tv_g_set_integer(graph, matmul->node, TV_ATTR_DECODES_RHS, true);
   if (sum->has_pairs)
     tv_g_set_integer(graph, matmul->node, TV_ATTR_HAS_PAIRS, true);
   if (parts > 1)
@@ -389,6 +429,24 @@ static bool suits_matmul(const tv_contraction *sum, const matmul_layout *plan) {
   return model->streams_matvecs && is_large && is_contiguous && is_materialized(sum->operands[matrix]);
 }
 
+// The side of a large matrix that is best streamed from memory, because few rows meet it; or -1. Narrow
+// elements are decoded in registers, since a packed copy would cost more than the multiplies.
+static int decoded_side(const tv_contraction *sum, tv_element accumulator) {
+  int side = tv_size_of_role(sum, TV_ROLE_LHS) > tv_size_of_role(sum, TV_ROLE_RHS) ? TV_LHS : TV_RHS;
+  const tv_value *matrix = sum->operands[side];
+  int64_t m = tv_size_of_role(sum, (tv_axis_role)(1 - side)), n = tv_size_of_role(sum, (tv_axis_role)side);
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
+  if (!tv_model_of(sum->target)->streams_matvecs || (accumulator != TV_F32 && accumulator != TV_I32) ||
+      m > TV_MAX_DECODED_ROWS || k < TV_MAX_MATVEC_PANEL_ROWS || n < TV_MAX_MATVEC_PANEL_ROWS)
+    return -1;
+  double elements = (double)k * (double)n;
+  bool has_windows = elements * (double)tv_size_of_role(sum, TV_ROLE_BATCH) > (double)matrix->type->count;
+  if (elements < TV_MIN_MATVEC_ELEMENTS || has_windows)
+    return -1;
+  bool is_narrow = tv_is_narrow_operand(tv_stored_bytes(matrix), accumulator);
+  return is_narrow || (m == 1 && is_materialized(matrix)) ? side : -1;
+}
+
 tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result) {
   tv_element lhs = sum->operands[TV_LHS]->type->element;
   tv_element rhs = sum->operands[TV_RHS]->type->element;
@@ -403,12 +461,17 @@ tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const t
   if (tv_size_of_role(sum, TV_ROLE_SUMMED) == 0)
     return tv_g_splat(graph, type, 0);
   tv_element accumulator = tv_accumulator_element(sum, type->element);
-  if (accumulator == TV_I32 && sum->target->hardware.multiplies_pairs)
+  int decoded = decoded_side(sum, accumulator);
+  if (decoded < 0 && accumulator == TV_I32 && sum->target->hardware.multiplies_pairs)
     tv_pair_terms(graph, sum);
   for (int side = TV_LHS; side <= TV_RHS; side++)
     sum->operands[side] = tv_g_convert(graph, sum->operands[side], accumulator);
-  matmul_layout plan = choose_layout(graph, sum);
-  tv_value *result = suits_matmul(sum, &plan) ? build_matmul(graph, sum, &plan) : build_reduction(graph, sum);
+  matmul_layout plan =
+      decoded < 0
+          ? choose_layout(graph, sum)
+          : (matmul_layout){.left = 1 - decoded, .right = decoded, .k_lanes = 1, .decodes_right = true};
+  tv_value *result = plan.decodes_right || suits_matmul(sum, &plan) ? build_matmul(graph, sum, &plan)
+                                                                    : build_reduction(graph, sum);
   tv_dims dims = tv_dims_of(type);
   return tv_g_convert(graph, tv_g_reshape(graph, result, &dims), type->element);
 }

@@ -10,6 +10,7 @@
 #include "base/integers.h"
 #include "compiler/codegen/lower_fusion.h"
 #include "compiler/cost/fusion.h"
+#include "compiler/cost/stored_operand.h"
 #include "compiler/cost/updates.h"
 #include "compiler/rewrite/rewrite.h"
 
@@ -28,6 +29,7 @@ typedef struct {
   int last_read; // a position in the program
   expiry overwritten;
   bool feeds_matmul;
+  bool is_decoded;          // a streaming matmul computes it in registers, from narrower arrays
   bool feeds_row_reduction; // so tiled fusion is likely to keep it in the cache
   bool is_read_in_loop;     // that it lies outside of
 } demand;
@@ -117,13 +119,19 @@ bool tv_may_reshape_in_place(const tv_materialization *materialization, const tv
 }
 
 static bool is_plain_view(const tv_node *node) {
-  return node->op == TV_OP_VIEW || tv_is_reshape(node->op);
+  return node->op == TV_OP_VIEW || node->op == TV_OP_UNPACK || tv_is_reshape(node->op);
 }
 
 // Such a conversion is fused into a matmul's packing of its operand.
 static bool is_widening(const tv_node *node) {
   return node->op == TV_OP_CONVERT &&
          tv_type_bytes(tv_operand(node, 0)->type) <= tv_type_bytes(tv_result(node, 0)->type);
+}
+
+static bool decodes(const tv_node *user, int operand) {
+  const tv_value *value = tv_operand(user, operand);
+  return user->op == TV_OP_MATMUL && operand == 1 && tv_node_integer(user, TV_ATTR_DECODES_RHS) &&
+         tv_is_narrow_operand(tv_stored_bytes(value), value->type->element);
 }
 
 static void add_demand(planner *plan, const tv_node *user, int operand, int position) {
@@ -137,7 +145,7 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   added.feeds_matmul |=
       tv_is_tiled_matmul(user->op) || (is_inlined && is_widening(user) && downstream->feeds_matmul);
   bool picks_elements = is_plain_view(user) || user->op == TV_OP_GATHER || user->op == TV_OP_DYNAMIC_SLICE;
-  if (picks_elements && operand == 0) {
+  if (picks_elements && operand == 0 && user->op != TV_OP_UNPACK) {
     double share = (double)result->type->count / (double)tv_max(value->type->count, 1);
     added.evaluations *= share;
     added.bare_evaluations *= share;
@@ -154,6 +162,9 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   total->readers = (int)tv_min((int64_t)total->readers + added.readers, INT_MAX / TV_MAX_INLINED_INSTS / 4);
   total->last_read = (int)tv_max(total->last_read, added.last_read);
   total->feeds_matmul |= added.feeds_matmul;
+  total->is_decoded |=
+      decodes(user, operand) || (is_inlined && downstream->is_decoded && tv_is_decoding_step(user) &&
+                                 (operand == 0 || user->op != TV_OP_DYNAMIC_SLICE));
   total->feeds_row_reduction |=
       added.feeds_row_reduction ||
       (user->op == TV_OP_REDUCE && tv_integers_find(tv_node_integers(user, TV_ATTR_DIMENSIONS), 0) < 0);
@@ -301,6 +312,9 @@ static bool should_materialize(const tv_node *node, const expression *made, cons
   if (wanted->feeds_matmul && wanted->is_read_in_loop && is_widening(node) &&
       tv_type_bytes(tv_result(node, 0)->type) <= TV_MAX_HOISTED_WIDENING_BYTES)
     return true;
+  if (wanted->is_decoded && tv_is_decoding_step(node) && made->bytes < tv_elements[TV_F32].bytes + 1 &&
+      made->cost <= TV_MAX_DECODING_INSTS)
+    return false;
   if (wanted->feeds_matmul)
     return made->cost > (is_widening(node) ? tv_inline_cost(node) : 0) &&
            !is_cheap_dequantization(node, made, wanted);

@@ -220,6 +220,16 @@ void tv_rule_set_dimension_size(tv_inference *in) {
   tv_infer_type(in, tv_bounded_type(in->types, operand->element, shape.rank, shape.dims, bounds));
 }
 
+void tv_rule_unpack(tv_inference *in) {
+  const tv_type *words = tv_operand_type(in, 0), *result = tv_declared_type(in, 0);
+  TV_REQUIRE(in, (words->element == TV_U8 || words->element == TV_U32) && tv_is_packed(result->element),
+             "it takes elements of 4 or 2 bits from ui8 or ui32");
+  int fields = tv_elements[words->element].bits / tv_elements[result->element].bits;
+  TV_REQUIRE(in, result->count > 0 && words->count == tv_ceil_divide(result->count, fields),
+             "%s does not fill %s", tv_name_of(in, result), tv_name_of(in, words));
+  tv_infer_type(in, result);
+}
+
 void tv_rule_view(tv_inference *in) {
   const tv_type *result = tv_declared_type(in, 0);
   int64_t available = tv_operand_type(in, 0)->count;

@@ -15,5 +15,7 @@ tv_pass tv_make_shapes_static;
 tv_pass tv_convert_lapack_calls;
 // Leaves row-major parameters and results, with the same bytes as the layouts that the program asks for.
 tv_pass tv_apply_layouts;
+// Leaves parameters and results of whole bytes or words, in place of those that buffers hold packed.
+tv_pass tv_pack_narrow_arrays;
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "base/integers.h"
 #include "compiler/cost/fusion.h"
+#include "compiler/normalize/packing.h"
 #include "compiler/optimize/constant_folding.h"
 #include "compiler/optimize/transposes.h"
 #include "compiler/rewrite/reducer.h"
@@ -94,7 +95,7 @@ static tv_value *simplify_dynamic_slice(tv_graph_builder *graph, const tv_node *
     int64_t room = source->dims[axis] - dims.items[axis];
     uint64_t bits = 0;
     if (room && !tv_is_splat(operands[1 + axis], &bits))
-      return NULL;
+      return tv_g_access_packed(graph, node, operands);
     double start = tv_decode_real(operands[1 + axis]->type->element, bits);
     offset += (start >= (double)room ? room : tv_max((int64_t)start, 0)) * strides.items[axis];
   }

@@ -32,6 +32,7 @@ static tv_plan_array describe(tv_arena *arena, const tv_type *type, const tv_att
                               const tv_array_tiling *tilings, int index) {
   const tv_attribute *memory_kind = find(attributes, index, "mhlo.memory_kind", TV_ATTRIBUTE_STRING);
   tv_plan_array array = tv_describe_array(type);
+  array.bytes = tv_buffer_bytes(type->element, type->count);
   array.memory_kind = find_memory_kind(arena, memory_kind);
   if (tilings)
     array.tiling = tilings[index];

@@ -1,4 +1,5 @@
-// A dense download is one `read` command. For other strides, the buffer is mapped and copied on the host.
+// A dense download is one `read` command. For other strides or packed elements, the buffer is mapped and
+// copied on the host.
 #include "runtime/buffer/download.h"
 
 #include "runtime/buffer/promise.h"
@@ -15,7 +16,7 @@ typedef struct tv_pending_download {
   tv_promise *gate;
   void *data;
   int64_t offset, bytes;
-  bool has_strides;
+  bool has_strides, unpacks;
   int64_t strides[];
 } download;
 
@@ -25,12 +26,12 @@ static tv_status *perform(tv_operation *operation) {
   tv_device *backend = source->buffer->memory->backend;
   if (job->bytes == 0)
     return NULL;
-  if (!job->has_strides)
+  if (!job->has_strides && !job->unpacks)
     return backend->functions->read(
         backend, job->data, (tv_address){source->buffer->allocation->handle, job->offset}, job->bytes);
   TV_TRY(tv_hold_map(source));
-  tv_strided_copy(backend->pool, &source->buffer->shape, job->data, job->strides, source->mapped, NULL);
-  return NULL;
+  return tv_copy_to_host(backend->pool, &source->buffer->shape, job->data,
+                         job->has_strides ? job->strides : NULL, source->mapped);
 }
 
 // `strides` is NULL if they are dense. `out_job` may be NULL; it is valid only while a gate blocks the
@@ -76,8 +77,9 @@ static tv_status *start(tv_buffer *buffer, const download *wanted, const int64_t
 tv_status *tv_download(tv_buffer *buffer, void *data, const int64_t *strides, tv_event **out_done) {
   const tv_shape *shape = &buffer->shape;
   bool is_dense = shape->bytes == 0 || tv_strides_match(shape, strides);
-  return start(buffer, &(download){.data = data, .bytes = shape->bytes}, is_dense ? NULL : strides, NULL,
-               out_done);
+  return start(buffer,
+               &(download){.data = data, .bytes = shape->bytes, .unpacks = tv_is_packed(shape->element)},
+               is_dense ? NULL : strides, NULL, out_done);
 }
 
 tv_status *tv_download_bytes(tv_buffer *buffer, void *data, int64_t offset, int64_t bytes,

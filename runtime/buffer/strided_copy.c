@@ -130,8 +130,9 @@ static void copy_bands(void *context, int64_t begin, int64_t end) {
   }
 }
 
-void tv_strided_copy(tv_thread_pool *pool, const tv_shape *shape, void *to, const int64_t *to_strides,
-                     const void *from, const int64_t *from_strides) {
+// NULL strides are the shape's own.
+static void copy_strided(tv_thread_pool *pool, const tv_shape *shape, void *to, const int64_t *to_strides,
+                         const void *from, const int64_t *from_strides) {
   int64_t dense[TV_MAX_INPUT_RANK];
   tv_shape_strides(shape, dense);
   to_strides = to_strides ? to_strides : dense;
@@ -145,8 +146,64 @@ void tv_strided_copy(tv_thread_pool *pool, const tv_shape *shape, void *to, cons
   int64_t band_count = 1;
   for (int i = 0; i < plan.rank; i++)
     band_count *= tv_ceil_divide(plan.axes[i].size, band_length(&plan, i));
-  if (plan.piece_bytes == shape->bytes)
-    tv_parallel_copy(pool, to, from, shape->bytes);
+  int64_t bytes = tv_host_bytes(shape);
+  if (plan.piece_bytes == bytes)
+    tv_parallel_copy(pool, to, from, bytes);
   else
-    tv_parallel_for_bytes(pool, shape->bytes, band_count, copy_bands, &plan);
+    tv_parallel_for_bytes(pool, bytes, band_count, copy_bands, &plan);
+}
+
+typedef struct {
+  tv_element element;
+  int64_t count;
+  bool packs;
+  uint8_t *to;
+  const uint8_t *from;
+} repacking;
+
+// The range counts packed bytes.
+static void repack_range(void *context, int64_t begin, int64_t end) {
+  const repacking *job = context;
+  int fields = 8 / tv_elements[job->element].bits;
+  int64_t first = begin * fields, count = tv_min(end * fields, job->count) - first;
+  if (job->packs)
+    tv_pack_elements(job->element, job->to + begin, job->from + first, count);
+  else
+    tv_unpack_elements(job->element, job->to + first, job->from + begin, count);
+}
+
+// Other strides than the shape's own go through a dense copy.
+static tv_status *repack(tv_thread_pool *pool, const tv_shape *shape, repacking job, const int64_t *strides) {
+  uint8_t *dense = NULL, *host = job.to;
+  if (!tv_strides_match(shape, strides) && !(dense = malloc((size_t)job.count)))
+    return tv_out_of_memory();
+  if (dense && job.packs) {
+    copy_strided(pool, shape, dense, NULL, job.from, strides);
+    job.from = dense;
+  } else if (dense) {
+    job.to = dense;
+  }
+  tv_parallel_for_bytes(pool, job.count, shape->bytes, repack_range, &job);
+  if (dense && !job.packs)
+    copy_strided(pool, shape, host, strides, dense, NULL);
+  free(dense);
+  return NULL;
+}
+
+tv_status *tv_copy_from_host(tv_thread_pool *pool, const tv_shape *shape, void *buffer, const void *host,
+                             const int64_t *strides) {
+  if (tv_is_packed(shape->element))
+    return repack(pool, shape, (repacking){shape->element, tv_host_bytes(shape), true, buffer, host},
+                  strides);
+  copy_strided(pool, shape, buffer, NULL, host, strides);
+  return NULL;
+}
+
+tv_status *tv_copy_to_host(tv_thread_pool *pool, const tv_shape *shape, void *host, const int64_t *strides,
+                           const void *buffer) {
+  if (tv_is_packed(shape->element))
+    return repack(pool, shape, (repacking){shape->element, tv_host_bytes(shape), false, host, buffer},
+                  strides);
+  copy_strided(pool, shape, host, strides, buffer, NULL);
+  return NULL;
 }

@@ -43,7 +43,7 @@ static tv_address start_of(const tv_buffer *buffer) {
 }
 
 static bool has_spare_bits(const tv_shape *shape) {
-  return tv_elements[shape->element].bits < 8;
+  return tv_elements[shape->element].bits < 8 && !tv_is_packed(shape->element);
 }
 
 static inline void clear_bytes(bool is_bool, uint8_t mask, uint8_t *data, int64_t count) {
@@ -86,7 +86,7 @@ tv_status *tv_write_bytes(tv_buffer *buffer, const void *data, int64_t offset, i
 }
 
 static bool has_device_form(const tv_shape *shape, const int64_t *strides) {
-  return shape->bytes == 0 || (!has_spare_bits(shape) && tv_strides_match(shape, strides));
+  return shape->bytes == 0 || (tv_elements[shape->element].bits >= 8 && tv_strides_match(shape, strides));
 }
 
 typedef struct {
@@ -114,11 +114,11 @@ tv_status *tv_write_array(tv_buffer *buffer, const void *data, const int64_t *st
     TV_TRY(tv_environment_copy_pool(&buffer->device->client->options, &pool));
   tv_hold sole_user = {.buffer = buffer, .is_for_writing = true};
   TV_TRY(tv_hold_map(&sole_user));
-  tv_strided_copy(pool, shape, sole_user.mapped, NULL, data, strides);
+  tv_status *status = tv_copy_from_host(pool, shape, sole_user.mapped, data, strides);
   if (has_spare_bits(shape))
     tv_parallel_for_bytes(pool, shape->bytes, shape->bytes, clear_range,
                           &(narrow_array){shape->element, sole_user.mapped});
-  return tv_hold_unmap(&sole_user);
+  return tv_status_first(status, tv_hold_unmap(&sole_user));
 }
 
 static tv_status *allocate_for_caller(tv_buffer *buffer) {

@@ -150,10 +150,10 @@ static void count_access(const trial *run, const tv_note *note) {
   int64_t steps[64] = {0};
   axis_set irregular = 0;
   find_steps(run, note->index, 1, steps, &irregular);
-  bool is_load = note->kind == TV_NOTE_LOAD;
+  bool is_load = note->kind != TV_NOTE_STORE;
   int64_t longest_near_step =
       tv_elements[note->buffer->element].bytes > 1 ? TV_LONGEST_NEAR_STEP : TV_LONGEST_NEAR_BYTE_STEP;
-  if (is_load)
+  if (note->kind == TV_NOTE_LOAD)
     list_if_regular(run, note);
   for (int i = 0; i < domain->axes.count; i++) {
     tv_axis *axis = &domain->axes.items[i];

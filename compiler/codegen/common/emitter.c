@@ -43,6 +43,7 @@ tv_emitter *tv_emitter_create(tv_arena *arena, const tv_fusion *fusion, const tv
   emitter->target = target;
   emitter->indexer.builder = &emitter->builder;
   emitter->indexer.prefers_32_bits = tv_model_of(target)->prefers_32_bit_indices;
+  emitter->longest_shuffled_step = tv_model_of(target)->max_shuffled_load_step;
   begin_kernel(emitter, name_of(fusion));
   const tv_node *root = fusion->roots.count ? fusion->roots.items[0] : NULL;
   emitter->builder.rounds_products =
@@ -111,7 +112,7 @@ static tv_inst *load_strided(tv_emitter *emitter, const tv_value *value, tv_kern
   int first = (int)(lowest->constant - tv_floor_divide(lowest->constant, step) * step);
   bool has_room = lowest->min >= first && lowest->max - first + (int64_t)step * lanes <= value->type->count;
   first = has_room ? first : 0;
-  tv_inst *vectors[TV_LONGEST_NEAR_STEP] = {0};
+  tv_inst *vectors[TV_MAX_LANES] = {0};
   for (int i = 0; i < step; i++) {
     int early = has_room ? 0 : (int)tv_max((i + 1) * lanes - ((lanes - 1) * step + 1), 0);
     const tv_index *start = tv_index_offset(&emitter->indexer, lowest, i * lanes - first - early);
@@ -122,7 +123,11 @@ static tv_inst *load_strided(tv_emitter *emitter, const tv_value *value, tv_kern
         tv_k_shuffle(builder, tv_k_load(builder, buffer, tv_index_emit(&emitter->indexer, start), lanes),
                      NULL, picks, lanes);
   }
-  return tv_k_deinterleave(builder, vectors, step, first);
+  if (step <= TV_LONGEST_NEAR_STEP || step != lanes || step != tv_round_up_to_power_of_two(step))
+    return tv_k_deinterleave(builder, vectors, step, first);
+  tv_inst *columns[TV_MAX_LANES] = {0};
+  tv_k_transpose(builder, vectors, step, columns);
+  return columns[first];
 }
 
 // Consecutive elements that hold some of a vector's lanes.
@@ -279,7 +284,7 @@ static tv_inst *load(tv_emitter *emitter, const tv_value *value, tv_kernel_buffe
   bool is_regular = tv_index_lane_step(index, &step);
   if (is_regular && (step == 0 || step == 1))
     return tv_k_load(&emitter->builder, buffer, address_in_lane(emitter, index, 0), lanes);
-  int64_t longest = tv_min(tv_model_of(emitter->target)->max_shuffled_load_step, lanes);
+  int64_t longest = tv_min(emitter->longest_shuffled_step, lanes);
   if (is_regular && llabs(step) <= longest) {
     const tv_index *lowest = tv_index_in_lane(&emitter->indexer, index, step > 0 ? 0 : lanes - 1);
     tv_inst *vector = load_strided(emitter, value, buffer, lowest, lanes, (int)llabs(step));

@@ -14,6 +14,7 @@ enum { TV_MOST_ROUNDED_PRODUCTS = 4 };
 // The emitter records accesses and bounds tests, from which a trial (see domain.h) chooses the loops.
 typedef enum {
   TV_NOTE_LOAD,
+  TV_NOTE_PACKED_LOAD, // whose index counts the elements within the buffer's words
   TV_NOTE_STORE,
   TV_NOTE_NUMBER, // an index that is used as a value
   TV_NOTE_BORDER, // a test of `index < bound` that its range did not decide
@@ -36,7 +37,8 @@ typedef struct {
   tv_map inputs, outputs; // kernel buffers, by value id
   tv_map known;           // instructions, by value and index
   TV_LIST(tv_note) notes;
-  int widest_value_bytes; // of the elements that were computed at an index that varies
+  int widest_value_bytes;    // of the elements that were computed at an index that varies
+  int longest_shuffled_step; // of a load; a lowering that uses all the elements in between may raise it
   TV_LIST(int64_t) workspace_bytes;
   tv_kernels kernels;   // those that are finished
   TV_LIST(bool) scopes; // for each open loop or `if`, whether it has a block

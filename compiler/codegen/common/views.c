@@ -192,6 +192,31 @@ static tv_inst *emit_gather(tv_emitter *emitter, const tv_node *node, const tv_i
   return tv_emit(emitter, tv_operand(node, 0), tv_indexed_window_index(emitter, &mapping, index, &fits));
 }
 
+// Loops are chosen as if each element were loaded, so the notes count elements in place of words.
+static tv_inst *emit_unpack(tv_emitter *emitter, const tv_node *node, const tv_index *index) {
+  tv_kernel_builder *builder = &emitter->builder;
+  tv_indexer *indexer = &emitter->indexer;
+  const tv_value *words = tv_operand(node, 0);
+  int bits = tv_elements[result_type(node)->element].bits,
+      fields = tv_elements[words->type->element].bits / bits;
+  const tv_index *field = tv_index_remainder(indexer, index, fields);
+  int first_note = emitter->notes.count;
+  tv_inst *word =
+      tv_k_convert(builder, tv_emit(emitter, words, tv_index_quotient(indexer, index, fields)), TV_U32);
+  if (emitter->notes.count > first_note) {
+    tv_note *note = &emitter->notes.items[emitter->notes.count - 1];
+    if (note->kind == TV_NOTE_LOAD) {
+      note->kind = TV_NOTE_PACKED_LOAD;
+      note->index = tv_index_add(indexer, field, note->index, fields);
+    }
+  }
+  tv_inst *shift =
+      tv_k_convert(builder, tv_index_emit(indexer, tv_index_scale(indexer, field, bits)), TV_U32);
+  word = tv_k_binary(builder, TV_K_AND, tv_k_binary(builder, TV_K_SHR, word, shift),
+                     tv_k_bits(builder, TV_U32, tv_low_bits(bits)));
+  return tv_k_convert(builder, word, TV_U8);
+}
+
 tv_inst *tv_emit_view(tv_emitter *emitter, const tv_node *node, const tv_index *index) {
   switch (node->op) {
   case TV_OP_CONSTANT:
@@ -203,6 +228,8 @@ tv_inst *tv_emit_view(tv_emitter *emitter, const tv_node *node, const tv_index *
     return tv_emit(emitter, tv_operand(node, 0), index);
   case TV_OP_VIEW:
     return tv_emit(emitter, tv_operand(node, 0), tv_viewed_index(emitter, node, index));
+  case TV_OP_UNPACK:
+    return emit_unpack(emitter, node, index);
   case TV_OP_PAD:
     return emit_pad(emitter, node, index);
   case TV_OP_CONCATENATE:

@@ -1,5 +1,6 @@
 // stablehlo.convert between any two real types. Floats round once, to nearest even; floats become
 // integers by truncating and saturating, with zero for NaN; integers wrap.
+#include "compiler/codegen/math/bit_fields.h"
 #include "compiler/codegen/math/elementwise.h"
 #include "compiler/codegen/math/formula.h"
 #include "compiler/codegen/math/narrow_floats.h"
@@ -74,6 +75,9 @@ tv_inst *tv_emit_convert(tv_kernel_builder *builder, tv_inst *value, tv_element 
   else if (is_narrow_integer(from))
     value = widen_integer(builder, value, from);
 
+  tv_inst *widened = tv_emit_widen_bit_field(builder, value, to);
+  if (widened)
+    return widened;
   if (tv_is_integer(to))
     return tv_is_float(from) ? saturate_to_integer(builder, value, to) : wrap_integer(builder, value, to);
   // A vector's select is a mask, where a conversion would first narrow it. A scalar's may become a branch.

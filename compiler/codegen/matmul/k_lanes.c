@@ -36,27 +36,6 @@ static void add_step(const tv_matmul *p, const tv_micro_kernel *tile, const tv_i
   }
 }
 
-// Lane i of the result is the sum of the lanes of vectors[i]. Each round halves the lanes that a sum takes
-// up, and so puts two vectors into one.
-static tv_inst *add_lanes(tv_kernel_builder *builder, tv_inst **vectors, int count) {
-  TV_CHECK(builder->arena, vectors[0]);
-  int lanes = vectors[0]->type.lanes;
-  for (int half = lanes / 2; half > 0; half /= 2) {
-    uint8_t lower[TV_MAX_LANES];
-    uint8_t upper[TV_MAX_LANES];
-    for (int lane = 0; lane < lanes; lane++) {
-      lower[lane] = (uint8_t)(lane & half ? lanes + lane - half : lane);
-      upper[lane] = (uint8_t)(lane & half ? lanes + lane : lane + half);
-    }
-    for (int i = 0; i < half && i < count; i++) {
-      tv_inst *partner = vectors[i + half < count ? i + half : i];
-      vectors[i] = tv_k_binary(builder, TV_K_ADD, tv_k_shuffle(builder, vectors[i], partner, lower, lanes),
-                               tv_k_shuffle(builder, vectors[i], partner, upper, lanes));
-    }
-  }
-  return tv_k_lanes(builder, vectors[0], 0, count);
-}
-
 void tv_emit_k_lanes_micro_kernel(const tv_matmul *p, const tv_index *row_tile, const tv_index *column_tile,
                                   const tv_index *corner, int64_t pitch) {
   const tv_blocking *blocking = &p->blocking;
@@ -86,7 +65,7 @@ void tv_emit_k_lanes_micro_kernel(const tv_matmul *p, const tv_index *row_tile, 
       for (int i = 0; i < count; i++)
         accumulators[i] = tv_k_get(p->builder, tile.accumulators[row][first + i]);
       tv_k_store(p->builder, p->sum_buffer, address(p, plus(p, corner, row * pitch + first)),
-                 add_lanes(p->builder, accumulators, count));
+                 tv_k_add_lanes(p->builder, accumulators, count));
     }
   }
 }

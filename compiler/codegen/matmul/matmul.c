@@ -18,6 +18,7 @@
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/common/runs.h"
 #include "compiler/codegen/lowerings.h"
+#include "compiler/codegen/matmul/matvec.h"
 #include "compiler/cost/matmul.h"
 
 static int64_t k_block_count(const tv_matmul *p) {
@@ -305,6 +306,8 @@ static void find_segment(tv_matmul *p) {
 }
 
 void tv_lower_matmul(tv_emitter *emitter) {
+  if (tv_node_integer(emitter->fusion->roots.items[0], TV_ATTR_DECODES_RHS) && tv_lower_matvec(emitter))
+    return;
   tv_matmul p = tv_begin_matmul(emitter);
   const tv_blocking *blocking = &p.blocking;
   int64_t down = tv_ceil_divide(blocking->row_tiles, blocking->task_row_tiles);

@@ -55,6 +55,26 @@ void tv_micro_kernel_add(tv_kernel_builder *builder, const tv_micro_kernel *tile
   tv_k_set(builder, variable, accumulator);
 }
 
+// Each round halves the lanes that a sum takes up, and so puts two vectors into one.
+tv_inst *tv_k_add_lanes(tv_kernel_builder *builder, tv_inst **vectors, int count) {
+  TV_CHECK(builder->arena, vectors[0]);
+  int lanes = vectors[0]->type.lanes;
+  for (int half = lanes / 2; half > 0; half /= 2) {
+    uint8_t lower[TV_MAX_LANES];
+    uint8_t upper[TV_MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++) {
+      lower[lane] = (uint8_t)(lane & half ? lanes + lane - half : lane);
+      upper[lane] = (uint8_t)(lane & half ? lanes + lane : lane + half);
+    }
+    for (int i = 0; i < half && i < count; i++) {
+      tv_inst *partner = vectors[i + half < count ? i + half : i];
+      vectors[i] = tv_k_binary(builder, TV_K_ADD, tv_k_shuffle(builder, vectors[i], partner, lower, lanes),
+                               tv_k_shuffle(builder, vectors[i], partner, upper, lanes));
+    }
+  }
+  return tv_k_lanes(builder, vectors[0], 0, count);
+}
+
 static tv_inst *place_of(tv_emitter *emitter, const tv_micro_kernel *tile, const tv_index *corner,
                          int64_t pitch, int row, int vector) {
   int64_t offset = row * pitch + tv_micro_kernel_column(&tile->shape, vector);

@@ -34,6 +34,10 @@ tv_micro_kernel tv_micro_kernel_start(tv_kernel_builder *builder, tv_micro_kerne
 void tv_micro_kernel_add(tv_kernel_builder *builder, const tv_micro_kernel *tile, int row, int vector,
                          tv_inst *a, tv_inst *b);
 
+// Lane i of the result is the sum of the lanes of vectors[i], which it overwrites. Their lanes are a power of
+// two, and no fewer than `count`.
+tv_inst *tv_k_add_lanes(tv_kernel_builder *builder, tv_inst **vectors, int count);
+
 // One step along k, with both operands in buffers. The LHS's elements are `lhs_pitch` apart.
 void tv_micro_kernel_step(tv_emitter *emitter, const tv_micro_kernel *tile, tv_kernel_buffer *lhs,
                           const tv_index *lhs_first, int64_t lhs_pitch, tv_kernel_buffer *rhs,

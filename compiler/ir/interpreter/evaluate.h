@@ -23,9 +23,10 @@ typedef void tv_evaluator(const tv_evaluation *op);
 
 tv_evaluator tv_evaluate_elementwise;
 // indexing.c
-tv_evaluator tv_evaluate_constant, tv_evaluate_iota, tv_evaluate_view, tv_evaluate_broadcast_in_dim,
-    tv_evaluate_transpose, tv_evaluate_slice, tv_evaluate_reverse, tv_evaluate_pad, tv_evaluate_concatenate,
-    tv_evaluate_dynamic_slice, tv_evaluate_dynamic_update_slice, tv_evaluate_gather, tv_evaluate_scatter;
+tv_evaluator tv_evaluate_constant, tv_evaluate_iota, tv_evaluate_view, tv_evaluate_unpack,
+    tv_evaluate_broadcast_in_dim, tv_evaluate_transpose, tv_evaluate_slice, tv_evaluate_reverse,
+    tv_evaluate_pad, tv_evaluate_concatenate, tv_evaluate_dynamic_slice, tv_evaluate_dynamic_update_slice,
+    tv_evaluate_gather, tv_evaluate_scatter;
 // reductions.c
 tv_evaluator tv_evaluate_reduce, tv_evaluate_reduce_window, tv_evaluate_scan, tv_evaluate_sort;
 // linear_algebra.c

@@ -28,6 +28,14 @@ void tv_evaluate_view(const tv_evaluation *op) {
   }
 }
 
+void tv_evaluate_unpack(const tv_evaluation *op) {
+  int bits = tv_elements[op->results->type->element].bits;
+  int fields = tv_elements[op->operands->type->element].bits / bits;
+  for (int64_t element = 0; element < op->results->type->count; element++)
+    op->results->bits[element] =
+        op->operands->bits[element / fields] >> element % fields * bits & ((1U << bits) - 1);
+}
+
 static void take(const tv_evaluation *op, int64_t element, const tv_coordinates *source) {
   int64_t flat = tv_flatten(op->operands, source);
   TV_CHECK(op->arena, flat >= 0);

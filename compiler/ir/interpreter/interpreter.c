@@ -153,6 +153,7 @@ static tv_evaluator *const evaluators[TV_OP_COUNT] = {
     [TV_OP_SORT] = tv_evaluate_sort,
     [TV_OP_SUBSTITUTE] = tv_evaluate_substitute,
     [TV_OP_TRANSPOSE] = tv_evaluate_transpose,
+    [TV_OP_UNPACK] = tv_evaluate_unpack,
     [TV_OP_VIEW] = tv_evaluate_view,
     [TV_OP_WHILE] = evaluate_while,
     [TV_OP_DIRECT_CONVOLUTION] = tv_evaluate_direct_convolution,

@@ -112,6 +112,34 @@ static void narrow_elements_lose_their_spare_bits(void **state) {
   close_place(where);
 }
 
+static void elements_of_four_and_two_bits_share_bytes(void **state) {
+  place where = open_place(*state, NULL, NULL);
+  const int8_t given[] = {-1, 0, 1, -2, 1};
+  const struct {
+    PJRT_Buffer_Type type;
+    size_t size;
+    uint8_t packed[3], unpacked[5];
+  } cases[] = {{PJRT_Buffer_Type_S4, 3, {0x0f, 0xe1, 0x01}, {15, 0, 1, 14, 1}},
+               {PJRT_Buffer_Type_S2, 2, {0x93, 0x01}, {3, 0, 1, 2, 1}}};
+  for (int i = 0; i < 2; i++) {
+    PJRT_Buffer *buffer;
+    uint8_t found[5];
+    expect_success(try_upload(where,
+                              ARGS(Client_BufferFromHostBuffer, .data = given, .type = cases[i].type,
+                                   .dims = (int64_t[]){5}, .num_dims = 1),
+                              &buffer));
+    assert_int_equal(ASK(Buffer_OnDeviceSizeInBytes, on_device_size_in_bytes, .buffer = buffer),
+                     cases[i].size);
+    expect_success(await_event(ASK(Buffer_CopyRawToHost, event, .buffer = buffer, .dst = found,
+                                   .transfer_size = (int64_t)cases[i].size)));
+    assert_memory_equal(found, cases[i].packed, cases[i].size);
+    expect_success(try_download(buffer, found, sizeof found));
+    assert_memory_equal(found, cases[i].unpacked, sizeof found);
+    destroy_buffer(buffer);
+  }
+  close_place(where);
+}
+
 static void bad_uploads_are_refused(void **state) {
   place where = open_place(*state, NULL, NULL);
   PJRT_Buffer *buffer;
@@ -306,6 +334,7 @@ int main(void) {
       ON_BOTH(uploads_follow_any_strides),
       ON_BOTH(downloads_follow_the_hosts_layout),
       ON_BOTH(narrow_elements_lose_their_spare_bits),
+      ON_BOTH(elements_of_four_and_two_bits_share_bytes),
       ON_BOTH(bad_uploads_are_refused),
       ON_BOTH(empty_arrays_need_no_memory),
       cmocka_unit_test(copies_go_between_any_two_devices),

@@ -93,7 +93,7 @@ static void a_buffer_that_never_arrives_fails_its_users(void **state) {
   close_place(where);
 }
 
-static void literals_keep_their_layout_and_raw_bytes_lose_spare_bits(void **state) {
+static void literals_keep_their_layout_and_raw_bytes_are_packed(void **state) {
   place where = open_place(*state, NULL, NULL);
   const int64_t dims[] = {2, 2}, by_columns[] = {0, 1};
   PJRT_AsyncHostToDeviceTransferManager *manager =
@@ -107,8 +107,8 @@ static void literals_keep_their_layout_and_raw_bytes_lose_spare_bits(void **stat
   expect_success(MANAGER(TransferLiteral, .transfer_manager = manager, .data = values, .shape_dims = dims,
                          .shape_num_dims = 2, .shape_element_type = PJRT_Buffer_Type_S4,
                          .shape_layout = &layout));
-  expect_success(MANAGER(TransferData, .transfer_manager = manager, .buffer_index = 1, .data = values,
-                         .transfer_size = 4, .is_last_transfer = true));
+  expect_success(MANAGER(TransferData, .transfer_manager = manager, .buffer_index = 1,
+                         .data = (uint8_t[]){0xe1, 0xc3}, .transfer_size = 2, .is_last_transfer = true));
   const uint8_t expected[2][4] = {{1, 3, 14, 12}, {1, 14, 3, 12}};
   for (int i = 0; i < 2; i++) {
     uint8_t found[4];
@@ -285,7 +285,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       ON_BOTH(work_waits_for_a_buffer_that_arrives_in_pieces),
       ON_BOTH(a_buffer_that_never_arrives_fails_its_users),
-      ON_BOTH(literals_keep_their_layout_and_raw_bytes_lose_spare_bits),
+      ON_BOTH(literals_keep_their_layout_and_raw_bytes_are_packed),
       ON_BOTH(parts_of_a_buffer_are_read_now_or_later),
       ON_BOTH(an_alias_takes_the_contents_or_the_error_that_it_is_given),
       ON_BOTH(buffers_can_start_empty_or_failed),

@@ -71,6 +71,7 @@ def convolve(x, w):
     return (jax.lax.conv(x, w, (1, 1), "SAME") ** 2).sum()
 jax.jit(jax.grad(convolve, (0, 1)))(jnp.ones((8, 64, 16, 16)), jnp.ones((64, 64, 3, 3)))
 jax.image.resize(jnp.ones((128, 128)), (256, 256), "linear")
+jnp.ones(8, jnp.int4).astype(jnp.float32)
 jax.lax.cond(True, lambda a: a.at[0].set(1), lambda a: a, jnp.ones(99))
 jax.jit(lambda a: [jnp.linalg.solve(a[:n, :n], (a @ a)[:n]) for n in (3, 6)])(jnp.eye(40))
 """

@@ -1,0 +1,283 @@
+"""Matmuls with narrow and quantized weights, and arrays of 4 and 2 bits, against NumPy."""
+
+import functools
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from conftest import runs_once
+from jax import lax
+from numpy.testing import assert_array_equal
+
+GROUP = 32
+
+
+def integers(random, low, high, shape, dtype):
+    return random.integers(low, high, shape).astype(dtype)
+
+
+def store(kind, k, n, transposed):
+    """Gives the stored arrays, and a function of a NumPy-like module and those, for a (k, n) matrix.
+
+    It computes in the type of the scales, so NumPy can be given f64.
+    """
+    random = np.random.default_rng(0)
+    axis = 2 if transposed else 1  # along which a group lies
+
+    def grouped(length, group=GROUP):
+        return (n, k // group, length) if transposed else (k // group, length, n)
+
+    def scales(shape):
+        return random.uniform(0.5, 2, shape).astype(np.float32)
+
+    whole, channels = ((n, k), (n, 1)) if transposed else ((k, n), (n,))
+    packed = integers(random, 0, 256, grouped(GROUP // 2), np.uint8)
+    if kind in ("float32", "bfloat16", "float16", "float8_e4m3fn", "float8_e5m2", "float4_e2m1fn"):
+        arrays = random.standard_normal(whole).astype(getattr(jnp, kind)), scales(())
+        decode = lambda xp, w, s: w.astype(s.dtype)  # noqa: E731
+    elif kind in ("int8", "int4", "int2"):
+        limit = 2 ** (int(kind[3]) - 1)
+        arrays = integers(random, -limit, limit, whole, getattr(jnp, kind)), scales(channels)
+        decode = lambda xp, q, s: q.astype(s.dtype) * s  # noqa: E731
+    elif kind == "uint8 with zero points, divided":
+        arrays = integers(random, 0, 256, whole, np.uint8), scales(channels), 100 * scales(channels)
+        decode = lambda xp, q, s, z: (q.astype(s.dtype) - z) / s  # noqa: E731
+    elif kind == "int4 in groups":
+        arrays = integers(random, -8, 8, grouped(GROUP), jnp.int4), scales(grouped(1))
+        decode = lambda xp, q, s: s * q.astype(s.dtype)  # noqa: E731
+    elif kind == "uint4 with repeated scales and zero points":
+        shape = (n, k // 16) if transposed else (k // 16, n)
+        arrays = (
+            integers(random, 0, 16, whole, jnp.uint4),
+            scales(shape),
+            integers(random, 0, 16, shape, jnp.uint4),
+        )
+
+        def decode(xp, q, s, z):
+            centred = q.astype(np.int32) - xp.repeat(z.astype(np.int32), 16, axis - 1)
+            return centred.astype(s.dtype) * xp.repeat(s, 16, axis - 1)
+    elif kind == "uint4 with minima":
+        arrays = integers(random, 0, 16, grouped(GROUP), jnp.uint4), scales(grouped(1)), scales(grouped(1))
+        decode = lambda xp, q, s, least: q.astype(s.dtype) * s - least  # noqa: E731
+    elif kind == "nibbles in halves of groups":
+        arrays = packed, scales(grouped(1))
+        decode = lambda xp, p, s: (xp.concatenate([p & 15, p >> 4], axis).astype(s.dtype) - 8) * s  # noqa: E731
+    elif kind == "signed nibbles in pairs":
+        arrays = packed.view(np.int8), scales(grouped(1))
+
+        def decode(xp, p, s):
+            return xp.stack([p << 4 >> 4, p >> 4], axis + 1).reshape(grouped(GROUP)).astype(s.dtype) * s
+    else:
+        assert kind == "nibbles in words"
+        arrays = integers(random, -(2**31), 2**31, grouped(GROUP // 8), np.int32), scales(grouped(1))
+
+        def decode(xp, p, s):
+            shifts = 4 * xp.arange(8, dtype=np.int32).reshape((8,) if transposed else (8, 1))
+            return ((xp.expand_dims(p, axis + 1) >> shifts & 15) - 8).reshape(grouped(GROUP)).astype(
+                s.dtype
+            ) * s
+
+    def matrix(xp, *stored):
+        decoded = decode(xp, *stored).reshape(whole)
+        return decoded.T if transposed else decoded
+
+    return arrays, matrix
+
+
+def widened(arrays):
+    return [array.astype(np.float64) if array.dtype == np.float32 else array for array in arrays]
+
+
+def check(got, x, matrix, added=0):
+    """The bound suits f32 sums in blocks of a few hundred terms. Rounding x to 16 bits would far exceed it."""
+    x = x.astype(np.float64)
+    bound = 2**-18 * np.sqrt(x**2 @ matrix**2 + added**2)
+    assert np.all(np.abs(np.asarray(got) - (x @ matrix + added)) <= bound)
+
+
+def check_rows(kind, k, n, transposed, row_counts):
+    arrays, matrix = store(kind, k, n, transposed)
+    random = np.random.default_rng(1)
+    xs = [random.standard_normal((m, k), np.float32) for m in row_counts]
+    added = [random.standard_normal((m, n), np.float32) for m in row_counts]
+
+    @functools.partial(jax.jit, donate_argnums=0)
+    def project(added, xs, copies):
+        return [y + x @ matrix(jnp, *own) for y, x, own in zip(added, xs, copies, strict=True)]
+
+    got = project([jnp.array(y) for y in added], xs, [arrays] * len(xs))
+    for ours, x, y in zip(got, xs, added, strict=True):
+        check(ours, x, matrix(np, *widened(arrays)), y)
+
+
+FORMATS = [
+    "float32",
+    "bfloat16",
+    "float16",
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "float4_e2m1fn",
+    "int8",
+    "int4",
+    "int2",
+    "uint8 with zero points, divided",
+    "int4 in groups",
+    "uint4 with repeated scales and zero points",
+    "uint4 with minima",
+    "nibbles in halves of groups",
+    "signed nibbles in pairs",
+    "nibbles in words",
+]
+
+
+@runs_once
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("kind", FORMATS)
+def test_every_format(kind, transposed):
+    check_rows(kind, 224, 168, transposed, [1, 7, 20])
+
+
+@runs_once
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "k", "n"),
+    [
+        ("int8", 1031, 37),
+        ("int4", 131, 261),
+        ("int4", 1000, 40),
+        ("int4 in groups", 32, 4168),
+        ("bfloat16", 40000, 33),
+    ],
+)
+def test_sizes_that_fill_no_tile(kind, k, n, transposed):
+    check_rows(kind, k, n, transposed, [1, 2, 12])
+
+
+@pytest.mark.gpu_schedule
+@pytest.mark.parametrize(
+    ("kind", "transposed"),
+    [("int4 in groups", False), ("int4 in groups", True), ("int8", False), ("nibbles in words", True)],
+)
+def test_on_every_device(kind, transposed):
+    check_rows(kind, 224, 168, transposed, [1, 20])
+
+
+@runs_once
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_zero_weight_hides_a_huge_activation_and_infinities_keep_their_sign(transposed):
+    q = integers(np.random.default_rng(0), -8, 8, (256, 256), np.int8)
+    q[3], q[5, ::2], q[5, 1::2] = 0, 3, -2
+    scale = np.full((8, 1, 256), 0.5, np.float32)
+    x = np.ones((2, 256), np.float32)
+    x[0, 3], x[1, 5] = 1e35, np.inf
+
+    def project(x, q, scale):
+        return x @ ((q.T if transposed else q).astype(np.float32).reshape(8, 32, 256) * scale).reshape(
+            256, 256
+        )
+
+    got = jax.jit(project)(x, (q.T if transposed else q).astype(jnp.int4), scale)
+    assert_array_equal(got, [q.sum(0) / 2, np.where(q[5] > 0, np.inf, -np.inf)])
+
+
+@runs_once
+def test_a_product_in_bf16_is_rounded():
+    random = np.random.default_rng(0)
+    q, scale = (
+        integers(random, -128, 128, (256, 192), np.int8),
+        random.uniform(1, 2, 192).astype(jnp.bfloat16),
+    )
+    x = random.standard_normal((1, 256)).astype(jnp.bfloat16)
+    got = jax.jit(lambda x, q, s: jnp.dot(x, q.astype(s.dtype) * s, preferred_element_type=np.float32))(
+        x, q, scale
+    )
+    check(got, x, (q * scale.astype(np.float64)).astype(jnp.bfloat16).astype(np.float64))
+
+
+@runs_once
+@pytest.mark.parametrize("kind", ["int4 in groups", "nibbles in words", "bfloat16"])
+@pytest.mark.parametrize("loop", ["over layers", "over tokens"])
+def test_loops_never_store_the_decoded_weights(kind, loop):
+    size = 512
+    arrays, matrix = store(kind, size, size, False)
+    stack = [np.stack([array, np.roll(array, 1), np.roll(array, 2)]) for array in arrays]
+    x = np.random.default_rng(1).standard_normal((3, 1, size), np.float32)
+
+    def project(x, stack):
+        if loop == "over layers":
+            return lax.map(lambda inputs: inputs[0] @ matrix(jnp, *inputs[1]), (x, stack))
+        weights = matrix(jnp, *(array[1] for array in stack))
+        return lax.scan(lambda y, x: (jnp.where(y[0, 0] > 1e30, 0, x) @ weights,) * 2, x[0], x)[1]
+
+    compiled = jax.jit(project).lower(x, stack).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < size * size // 4
+    for i, got in enumerate(compiled(x, stack)):
+        layer = i if loop == "over layers" else 1
+        check(got, x[i], matrix(np, *widened([array[layer] for array in stack])))
+
+
+@runs_once
+@pytest.mark.parametrize("rows", [1, 5])
+@pytest.mark.parametrize("dtype", [np.int8, jnp.int4, np.uint8])
+def test_few_rows_of_integers_are_exact(dtype, rows):
+    random, info = np.random.default_rng(0), jnp.iinfo(dtype)
+    x, q = (integers(random, info.min, info.max + 1, shape, dtype) for shape in [(rows, 200), (200, 168)])
+    dot = functools.partial(jnp.dot, preferred_element_type=np.int32)
+    for got in jax.jit(lambda x, q, t: (dot(x, q), dot(x, t.T)))(x, q, q.T.copy()):
+        assert_array_equal(got, x.astype(np.int64) @ q.astype(np.int64))
+
+
+@pytest.mark.gpu_schedule
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [
+        (jnp.int4, ()),
+        (jnp.int4, (7, 3)),
+        (jnp.uint4, (5, 16)),
+        (jnp.int4, (4, 34)),
+        (jnp.float4_e2m1fn, (3, 6)),
+        (jnp.int2, (5, 7)),
+        (jnp.uint2, (3, 32)),
+    ],
+)
+def test_buffers_are_packed(dtype, shape):
+    bits = int(re.search(r"\d", np.dtype(dtype).name)[0])
+    host = integers(np.random.default_rng(0), 0, 2**bits, shape, np.uint8).view(dtype)
+    array = jax.device_put(host)
+    assert array.on_device_size_in_bytes() == -(-host.size * bits // 8)
+    assert_array_equal(np.asarray(jax.device_put(host.T)).view(np.uint8), host.T.view(np.uint8))
+    same, moved, wide = jax.jit(lambda x: (x, jnp.flip(x).T, x.astype(np.float32)))(array)
+    assert moved.on_device_size_in_bytes() == array.on_device_size_in_bytes()
+    assert_array_equal(np.asarray(same).view(np.uint8), host.view(np.uint8))
+    assert_array_equal(np.asarray(moved).view(np.uint8), np.flip(host).T.view(np.uint8))
+    assert_array_equal(wide, host.astype(np.float32))
+
+
+def test_a_packed_cache_is_updated_in_place():
+    random = np.random.default_rng(0)
+    cache, row = (integers(random, -8, 8, shape, jnp.int4) for shape in [(4096, 2, 32), (1, 2, 32)])
+
+    def step(cache, row, position):
+        cache = lax.dynamic_update_slice(cache, row, (position, 0, 0))
+        return cache, cache.astype(np.int32).sum(0)
+
+    compiled = jax.jit(step, donate_argnums=0).lower(cache, row, 77).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < cache.size // 4
+    updated, total = compiled(jnp.array(cache), row, 77)
+    cache[77] = row[0]
+    assert_array_equal(updated, cache)
+    assert_array_equal(total, cache.astype(np.int32).sum(0))
+
+
+@runs_once
+def test_a_large_constant_is_packed(plan_of):
+    table = integers(np.random.default_rng(0), -8, 8, (100, 99), jnp.int4)
+
+    def look_up(rows):
+        return jnp.asarray(table)[rows].astype(np.int32)
+
+    rows = np.array([3, 99, 0], np.int32)
+    assert_array_equal(jax.jit(look_up)(rows), table[rows].astype(np.int32))
+    assert int(re.search(r"constants (\d+)", plan_of(look_up, rows)[0])[1]) < 0.6 * table.size
