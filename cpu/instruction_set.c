@@ -5,6 +5,7 @@
 #include <llvm-c/TargetMachine.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 static const char x86[] = "x86_64-unknown-linux-gnu";
 static const char arm[] = "aarch64-unknown-linux-gnu";
@@ -26,20 +27,28 @@ static const struct {
 
 static tv_instruction_set native;
 
+#if defined(__x86_64__)
 static void find_native_set(void) {
-  native = (tv_instruction_set){
-      .name = "native", .processor = LLVMGetHostCPUName(), .features = LLVMGetHostCPUFeatures()};
+  native = (tv_instruction_set){.name = "native",
+                                .triple = x86,
+                                .processor = LLVMGetHostCPUName(),
+                                .features = LLVMGetHostCPUFeatures()};
   // Without memory for those, the architecture's baseline still serves.
   native.processor = native.processor ? native.processor : "generic";
   native.features = native.features ? native.features : "";
-#if defined(__x86_64__)
-  native.triple = x86;
+}
 #elif defined(__aarch64__)
-  native.triple = arm;
+// Linux says what every core can run. LLVM would take a core's name to imply features, such as SVE, that the
+// firmware or a hypervisor may have turned off.
+static void find_native_set(void) {
+  native = (tv_instruction_set){.name = "native",
+                                .triple = arm,
+                                .processor = "generic",
+                                .features = getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? "+dotprod" : ""};
+}
 #else
 #error "The CPU back end is for x86-64 and AArch64."
 #endif
-}
 
 tv_instruction_set tv_instruction_set_for(tv_cpu_target choice) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -50,16 +59,16 @@ tv_instruction_set tv_instruction_set_for(tv_cpu_target choice) {
                                .triple = sets[choice].triple,
                                .processor = sets[choice].processor,
                                .features = sets[choice].features};
-  set.math = set.triple == arm ? tv_arm_math_library() : tv_x86_math_library(set.features);
+  set.is_arm = set.triple == arm;
+  set.math = set.is_arm ? tv_arm_math_library() : tv_x86_math_library(set.features);
   set.runs_here = set.triple == native.triple && tv_has_features(native.features, set.features);
   return set;
 }
 
 void tv_describe_instruction_set(const tv_instruction_set *set, tv_target *target) {
   target->hardware.vector_bytes = set->math->vector_bytes;
-  target->hardware.vector_registers =
-      set->triple == arm || tv_has_features(set->features, "+avx512f") ? 32 : 16;
-  target->hardware.converts_f16 = set->triple == arm || tv_has_features(set->features, "+f16c");
-  target->hardware.multiplies_pairs = set->triple != arm;
+  target->hardware.vector_registers = set->is_arm || tv_has_features(set->features, "+avx512f") ? 32 : 16;
+  target->hardware.converts_f16 = set->is_arm || tv_has_features(set->features, "+f16c");
+  target->hardware.multiplies_pairs = !set->is_arm;
   target->hardware.max_lanes = TV_MAX_LANES;
 }

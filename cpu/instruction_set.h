@@ -10,7 +10,7 @@
 typedef struct {
   const char *name, *triple, *processor, *features;
   const tv_math_library *math;
-  bool runs_here;
+  bool is_arm, runs_here;
 } tv_instruction_set;
 
 tv_instruction_set tv_instruction_set_for(tv_cpu_target choice);

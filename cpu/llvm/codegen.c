@@ -167,6 +167,7 @@ static void return_machine(tv_codegen *codegen, tv_codegen_level level, target_m
 static void create_module(translation *work) {
   tv_llvm_emitter *emitter = &work->emitter;
   emitter->math = work->codegen->set.math;
+  emitter->is_arm = work->codegen->set.is_arm;
   emitter->context = LLVMContextCreate();
   LLVMContextSetDiscardValueNames(emitter->context, true);
   emitter->builder = LLVMCreateBuilderInContext(emitter->context);

@@ -196,6 +196,21 @@ static LLVMValueRef compare(tv_llvm_emitter *emitter, tv_kernel_op op, tv_elemen
                        "");
 }
 
+static LLVMValueRef emit_integer_to_float(tv_llvm_emitter *emitter, const tv_inst *inst, LLVMValueRef value) {
+  tv_element from = inst->operands[0]->type.element;
+  LLVMOpcode opcode = tv_is_signed(from) ? LLVMSIToFP : LLVMUIToFP;
+  // For NEON, LLVM takes a vector of 64-bit integers to f32 through f64, which rounds twice.
+  bool rounds_twice =
+      emitter->is_arm && is_vector(value) && tv_elements[from].bits == 64 && inst->type.element == TV_F32;
+  if (!rounds_twice)
+    return LLVMBuildCast(emitter->builder, opcode, value, result_type(emitter, inst), "");
+  LLVMValueRef scalars[TV_MAX_LANES] = {0};
+  for (int lane = 0; lane < inst->type.lanes; lane++)
+    scalars[lane] = LLVMBuildCast(emitter->builder, opcode, shuffle(emitter, value, NULL, &lane, 1),
+                                  tv_llvm_type(emitter, TV_F32, 1), "");
+  return build_vector(emitter, scalars, inst->type.lanes, lane_count(value));
+}
+
 static LLVMValueRef emit_convert(tv_llvm_emitter *emitter, const tv_inst *inst, LLVMValueRef value) {
   LLVMBuilderRef builder = emitter->builder;
   tv_element from = inst->operands[0]->type.element;
@@ -204,7 +219,7 @@ static LLVMValueRef emit_convert(tv_llvm_emitter *emitter, const tv_inst *inst, 
   if (tv_is_float(from) && tv_is_float(to))
     return LLVMBuildFPCast(builder, value, type, "");
   if (tv_is_float(to))
-    return LLVMBuildCast(builder, tv_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, value, type, "");
+    return emit_integer_to_float(emitter, inst, value);
   if (!tv_is_float(from))
     return LLVMBuildIntCast2(builder, value, type, tv_is_signed(from), "");
   LLVMValueRef maybe_poison =
@@ -242,6 +257,25 @@ static bool is_compared(const tv_inst *value, const tv_inst *test) {
          value == without_sign(test->operands[1]);
 }
 
+static LLVMValueRef select_as_integers(tv_llvm_emitter *emitter, const tv_inst *inst, LLVMValueRef condition,
+                                       LLVMValueRef a, LLVMValueRef b) {
+  LLVMBuilderRef builder = emitter->builder;
+  LLVMTypeRef bits =
+      tv_llvm_type(emitter, tv_integer_element(tv_elements[inst->type.element].bits, false), lane_count(a));
+  LLVMValueRef chosen = LLVMBuildSelect(builder, condition, LLVMBuildBitCast(builder, a, bits, ""),
+                                        LLVMBuildBitCast(builder, b, bits, ""), "");
+  return LLVMBuildBitCast(builder, chosen, result_type(emitter, inst), "");
+}
+
+// With a constant for `b`, LLVM would choose AArch64's fminnm or fmaxnm, which pass a signalling NaN on.
+static LLVMValueRef emit_extreme(tv_llvm_emitter *emitter, const tv_inst *inst, LLVMValueRef a,
+                                 LLVMValueRef b) {
+  LLVMValueRef is_a = compare(emitter, inst->op, inst->type.element, a, b);
+  if (emitter->is_arm && tv_is_float(inst->type.element) && LLVMIsConstant(b))
+    return select_as_integers(emitter, inst, is_a, a, b);
+  return LLVMBuildSelect(emitter->builder, is_a, a, b, "");
+}
+
 // LLVM turns a select between the floats that were compared, or their negatives, into a minimum or a maximum,
 // which flushes subnormals. As integers they keep their bits.
 static LLVMValueRef emit_select(tv_llvm_emitter *emitter, const tv_inst *inst, LLVMValueRef *operands) {
@@ -255,12 +289,7 @@ static LLVMValueRef emit_select(tv_llvm_emitter *emitter, const tv_inst *inst, L
                        (inst->operands[1]->op != TV_K_CONSTANT || inst->operands[2]->op != TV_K_CONSTANT);
   if (!picks_extreme)
     return LLVMBuildSelect(builder, operands[0], operands[1], operands[2], "");
-  LLVMTypeRef bits = tv_llvm_type(emitter, tv_integer_element(tv_elements[inst->type.element].bits, false),
-                                  lane_count(operands[1]));
-  LLVMValueRef chosen =
-      LLVMBuildSelect(builder, operands[0], LLVMBuildBitCast(builder, operands[1], bits, ""),
-                      LLVMBuildBitCast(builder, operands[2], bits, ""), "");
-  return LLVMBuildBitCast(builder, chosen, result_type(emitter, inst), "");
+  return select_as_integers(emitter, inst, operands[0], operands[1], operands[2]);
 }
 
 // The ops that are one LLVM instruction or intrinsic.
@@ -353,7 +382,7 @@ LLVMValueRef tv_llvm_arithmetic(tv_llvm_emitter *emitter, const tv_inst *inst) {
     return emit_plain(emitter, inst, operands);
   case TV_K_MIN:
   case TV_K_MAX:
-    return LLVMBuildSelect(builder, compare(emitter, inst->op, inst->type.element, a, b), a, b, "");
+    return emit_extreme(emitter, inst, a, b);
   case TV_K_SHL:
   case TV_K_SHR:
     return emit_shift(emitter, inst, a, b);

@@ -12,6 +12,7 @@
 typedef struct {
   tv_arena *arena;
   const tv_math_library *math;
+  bool is_arm;
   LLVMContextRef context;
   LLVMModuleRef module;
   LLVMBuilderRef builder;

@@ -5,6 +5,7 @@
 
 #include <fenv.h>
 #include <float.h>
+#include <math.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -68,6 +69,60 @@ static void kernels_have_their_own_float_mode(void **state) {
     assert_true(values[i] == (i % 2 ? 0 : 1 + 2 * FLT_EPSILON));
 }
 
+// Applies `emit` to 16 elements, at several lane counts and at both of LLVM's levels. Every result must have
+// the expected bits.
+static void expect_everywhere(fixture *f, tv_inst *(*emit)(tv_kernel_builder *k, tv_inst *x), tv_element from,
+                              uint64_t operand, uint64_t expected) {
+  enum { COUNT = 16, ROW_BYTES = 8 * COUNT };
+  for (int trial = 0; trial < 8; trial++) {
+    int lanes = (int[]){1, 2, 4, COUNT}[trial / 2];
+    tv_kernel_builder k;
+    tv_kernel_begin(&k, &f->arena, "apply");
+    tv_inst *index = tv_k_binary(&k, TV_K_MUL, tv_k_task(&k), tv_k_index(&k, lanes));
+    tv_inst *result = emit(&k, tv_k_load(&k, tv_k_argument(&k, from, false), index, lanes));
+    tv_k_store(&k, tv_k_argument(&k, result->type.element, true), index, result);
+    _Alignas(8) char rows[2][ROW_BYTES];
+    size_t from_bytes = (size_t)tv_elements[from].bytes,
+           bytes = (size_t)tv_elements[result->type.element].bytes;
+    for (int i = 0; i < COUNT; i++)
+      memcpy(&rows[0][i * from_bytes], &operand, from_bytes);
+    run_kernel(f, finish_kernel(&k, COUNT / lanes, trial % 2 ? MUCH_WORK : 1), rows, sizeof rows,
+               (int64_t[]){0, ROW_BYTES});
+    for (int i = 0; i < COUNT; i++)
+      assert_memory_equal(&rows[1][i * bytes], &expected, bytes);
+  }
+}
+
+static tv_inst *to_f32(tv_kernel_builder *k, tv_inst *x) {
+  return tv_k_convert(k, x, TV_F32);
+}
+
+// Each is so close to a tie of f32 that it would become one in f64.
+static void long_integers_round_once(void **state) {
+  uint64_t above_tie = (UINT64_C(1) << 60) + (UINT64_C(1) << 36) + 1;
+  uint64_t below_tie = (UINT64_C(1) << 63) + (UINT64_C(3) << 39) - 1;
+  expect_everywhere(*state, to_f32, TV_I64, above_tie, tv_encode_real(TV_F32, 0x1.000002p60));
+  expect_everywhere(*state, to_f32, TV_I64, -above_tie, tv_encode_real(TV_F32, -0x1.000002p60));
+  expect_everywhere(*state, to_f32, TV_U64, below_tie, tv_encode_real(TV_F32, 0x1.000002p63));
+}
+
+static tv_inst *at_least_three(tv_kernel_builder *k, tv_inst *x) {
+  return tv_k_binary(k, TV_K_MAX, x, tv_k_real(k, x->type.element, 3));
+}
+
+static tv_inst *at_most_three(tv_kernel_builder *k, tv_inst *x) {
+  return tv_k_binary(k, TV_K_MIN, x, tv_k_real(k, x->type.element, 3));
+}
+
+// Conversions to integers count on this for their zero.
+static void a_signalling_nan_loses_to_a_constant(void **state) {
+  for (int i = 0; i < 4; i++) {
+    tv_element element = i / 2 ? TV_F32 : TV_F64;
+    expect_everywhere(*state, i % 2 ? at_least_three : at_most_three, element,
+                      tv_encode_real(element, INFINITY) + 1, tv_encode_real(element, 3));
+  }
+}
+
 static void many_kernels_keep_their_places(void **state) {
   enum { COUNT = 100 };
   fixture *f = *state;
@@ -103,6 +158,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(vectors_touch_nothing_past_their_last_lane),
       cmocka_unit_test(kernels_have_their_own_float_mode),
+      cmocka_unit_test(long_integers_round_once),
+      cmocka_unit_test(a_signalling_nan_loses_to_a_constant),
       cmocka_unit_test(a_malformed_kernel_is_an_error),
       cmocka_unit_test(many_kernels_keep_their_places),
   };
