@@ -13,6 +13,10 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE TRIVET_VERSION="${PROJECT_VERSION}")
 # No contraction: constants folded at compile time must round as the generated code does.
 add_compile_options(-Wall -Wextra -ffp-contract=off -ffunction-sections -fdata-sections)
+# As on x86-64, so that a byte of text compares and widens alike everywhere.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  add_compile_options(-fsigned-char)
+endif()
 if(TRIVET_WERROR)
   add_compile_options(-Werror)
 endif()

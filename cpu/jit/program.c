@@ -7,6 +7,7 @@
 #include "base/integers.h"
 #include "base/os/clock.h"
 #include "base/os/float_mode.h"
+#include "cpu/instruction_fetch.h"
 #include "cpu/memory.h"
 
 #include <math.h>
@@ -132,6 +133,7 @@ static void run_grains(void *context, int64_t begin, int64_t end) {
   shared_loop *loop = context;
   uint64_t host_mode = tv_float_mode();
   tv_set_float_mode(TV_KERNEL_FLOAT_MODE);
+  tv_synchronise_instruction_fetch();
   for (int i = 0; loop->launches[i].first_grain < end; i++) {
     const loaded_kernel *kernel = loop->launches[i].kernel;
     int64_t task = tv_max(begin - loop->launches[i].first_grain, 0) * kernel->grain;
