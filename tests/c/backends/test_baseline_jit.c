@@ -1,5 +1,6 @@
 // The baseline JIT beside LLVM, on random kernels with more values alive than there are registers; and
-// tiering up from the one to the other.
+// tiering up from the one to the other. Where the baseline JIT cannot run, LLVM's optimised level stands in
+// for it, beside its quickest.
 #include "tests/c/support/backend_fixture.h"
 
 #include "cpu/jit/optimiser.h"
@@ -192,12 +193,14 @@ static void random_kernels_agree_with_llvm(void **state) {
   for (int seed = 0; seed < KERNEL_COUNT; seed++) {
     author a = {.random = (uint64_t)seed};
     const tv_kernel *kernel = random_kernel(&a, &llvm->arena);
+    tv_kernel *long_running = tv_kernel_clone(&llvm->arena, kernel);
+    long_running->work = MUCH_WORK;
     size_t bytes = (size_t)tv_elements[a.type.element].bytes;
     for (size_t at = 0; at < sizeof ours; at += bytes)
       memcpy(&ours[at], &(uint64_t){any_bits(&a)}, bytes);
     memcpy(theirs, ours, sizeof ours);
-    run_kernel(*state, kernel, ours, sizeof ours, (int64_t[]){0});
-    run_kernel(llvm, tv_kernel_clone(&llvm->arena, kernel), theirs, sizeof theirs, (int64_t[]){0});
+    run_kernel(*state, long_running, ours, sizeof ours, (int64_t[]){0});
+    run_kernel(llvm, kernel, theirs, sizeof theirs, (int64_t[]){0});
     if (memcmp(ours, theirs, sizeof ours) != 0)
       fail_msg("the results differ for seed %d", seed);
   }
@@ -288,5 +291,6 @@ int main(void) {
       cmocka_unit_test(the_optimiser_replaces_code_once),
       cmocka_unit_test(launches_go_on_while_their_code_is_replaced),
   };
-  return RUN_WITH_BASELINE_JIT(tests);
+  bool has_baseline_jit = tv_instruction_set_for(TV_CPU_AVX2).runs_here;
+  return cmocka_run_group_tests(tests, has_baseline_jit ? set_up_baseline_cpu : set_up_cpu, tear_down);
 }

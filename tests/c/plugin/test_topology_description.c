@@ -58,6 +58,7 @@ static size_t serialize_named(const char *name, char bytes[static 1024]) {
 }
 
 static void a_program_compiled_for_a_stored_topology_loads_and_runs(void **state) {
+  need_driver_for(*state);
   char bytes[1024];
   PJRT_TopologyDescription *topology;
   expect_success(try_to_read(bytes, serialize_named(*state, bytes), &topology));
