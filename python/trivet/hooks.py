@@ -345,28 +345,25 @@ def _allow_pbroadcast() -> None:
 
 @hook("Pallas kernels")
 def _compile_pallas_calls() -> None:
-    """Finds the primitive by its name, since importing Pallas would slow every start."""
+    """Finds the primitives by their names, since importing Pallas would slow every start."""
     from jax._src.interpreters import mlir
 
     find_rules: Any = mlir._get_lowering_rules
 
-    def lower(context: Any, *operands: Any, **call: Any) -> Any:
-        from trivet.pallas.grid import run_grid
-
-        def has_rule(primitive: Any) -> bool:
-            return any(find_rules(context.module_context, primitive, None)[:2])
-
-        return mlir.lower_fun(lambda *arrays: run_grid(has_rule, *arrays, **call))(context, *operands)
-
     def find(context: Any, primitive: Any, *rest: Any) -> Any:
         rules, general, inline = find_rules(context, primitive, *rest)
-        if primitive.name != "pallas_call" or PLATFORM_NAME not in context.platforms:
+        if primitive.name not in ("pallas_call", "mpmd_map") or PLATFORM_NAME not in context.platforms:
             return rules, general, inline
+        from trivet.pallas.lowering import lower_call, lower_on_cores
 
-        def rule(*arguments: Any, **call: Any) -> Any:
-            return (general if call["interpret"] else lower)(*arguments, **call)
+        def has_rule(other: Any) -> bool:
+            return any(find(context, other, None)[:2])
 
-        return {PLATFORM_NAME: rule} | rules, general, inline
+        if primitive.name == "pallas_call":
+            return {PLATFORM_NAME: partial(lower_call, general, has_rule)} | rules, general, inline
+        from jax._src.pallas.mpmd import _mpmd_map_fallback_lowering
+
+        return {PLATFORM_NAME: partial(lower_on_cores, _mpmd_map_fallback_lowering)} | rules, general, inline
 
     mlir._get_lowering_rules = find  # type: ignore[assignment]
 

@@ -1,5 +1,5 @@
-"""Lowers `pallas_call` to loops over plain arrays. hooks.py imports this only when a program has a kernel.
+"""Lowers `pallas_call` to operations on plain arrays. hooks.py imports this only when a program has a kernel.
 
-The loops visit the grid in the interpreter's order. The compiler then runs on threads those whose iterations
-it finds independent, so no annotation of a kernel can cause a race.
+Axes that plainly split the outputs may be batched. The others become loops in the interpreter's order, which
+the compiler runs on threads where it finds their iterations independent. So no kernel has a race.
 """

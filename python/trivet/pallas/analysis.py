@@ -19,6 +19,7 @@ from trivet.pallas.equations import (
     Access,
     Body,
     Equation,
+    is_print,
     queried_axis,
     regions_of,
     split_scan,
@@ -48,6 +49,7 @@ class Fact:
 
     axes: frozenset[int] = frozenset()  # of the grid, whose ids it is computed from
     constant: Any = None  # of an integer or boolean scalar
+    is_id: bool = False  # it is the program id of its one axis
 
 
 @dataclass(eq=False)
@@ -79,9 +81,11 @@ class Analysis:
 
     def __init__(self, ids: Sequence[int | None], axes: dict[Any, int]) -> None:
         self.ids = [
-            Fact(frozenset({a})) if i is None else Fact(constant=np.int32(i)) for a, i in enumerate(ids)
+            Fact(frozenset({a}), is_id=True) if i is None else Fact(constant=np.int32(i))
+            for a, i in enumerate(ids)
         ]
         self._axes = axes
+        self.branch_axes: frozenset[int] = frozenset()  # whose ids decide a branch or a loop's end
         self._overwritten: set[Usage] = set()  # on every path to here
 
     def usages(self, kernel: Body) -> list[Usage]:
@@ -119,6 +123,9 @@ class Analysis:
             return [self._local_ref()]
         if name == "freeze":
             return [Fact(operands[0].content_axes)]
+        for ref in operands if is_print(equation) else ():
+            if isinstance(ref, Usage):
+                self._access(Access(ref, ()), reads=True, writes=False)
         if regions := regions_of(equation, operands):
             return self._enter(equation, operands, regions)
         aval = equation.outvars[0].aval if name in FOLDED else None
@@ -166,5 +173,7 @@ class Analysis:
             self._overwritten = set(before)
             results.append(self.run(*region))
             ends.append(self._overwritten)
+        if name != "scan":
+            self.branch_axes |= _axes_of(operands[0] if name == "cond" else results[0])
         self._overwritten = set.intersection(*ends) if name == "cond" else before
         return [Fact(_axes_of([operands, results]))] * len(equation.outvars)

@@ -71,6 +71,11 @@ def takes_all(transform: Any) -> bool:
     )
 
 
+def is_print(equation: Equation) -> bool:
+    """These take a ref for its contents."""
+    return equation.primitive.name in ("debug_print", "debug_callback")
+
+
 def _branches(equation: Equation) -> Sequence[Any]:
     """Of `lax.platform_dependent`, only the branch that Trivet takes."""
     branches, platforms = equation.params["branches"], equation.params.get("branches_platforms")

@@ -99,6 +99,9 @@ class Step:
                 return [new_ref(equation.outvars[0].aval)]
             case "freeze" | "free_ref":
                 return [operands[0].get() for _ in equation.outvars]
+            case "multiple_of" | "max_contiguous":  # hints, which have no rule for vmap
+                return operands
+        operands = [each.get() if isinstance(each, Ref) else each for each in operands]
         results = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
         return list(results) if primitive.multiple_results else [results]
 

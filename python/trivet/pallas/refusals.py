@@ -6,7 +6,17 @@ from typing import Any, NoReturn
 from jax.extend import source_info_util
 from jax.ref import AbstractRef
 
-from trivet.pallas.equations import READS, WRITES, Access, Body, Equation, kind_of, queried_axis, regions_of
+from trivet.pallas.equations import (
+    READS,
+    WRITES,
+    Access,
+    Body,
+    Equation,
+    is_print,
+    kind_of,
+    queried_axis,
+    regions_of,
+)
 
 HasRule = Callable[[Any], bool]  # whether JAX can lower a primitive
 
@@ -40,7 +50,7 @@ def _find_fault(equation: Equation, axes: dict[Any, int], has_rule: HasRule) -> 
     if name in LIFETIMES or queried_axis(equation, axes) is not None or regions_of(equation, equation.invars):
         return None
     takes_refs = any(isinstance(operand.aval, AbstractRef) for operand in equation.invars)
-    return name if takes_refs or not has_rule(equation.primitive) else None
+    return name if (takes_refs and not is_print(equation)) or not has_rule(equation.primitive) else None
 
 
 def check_body(body: Body, axes: dict[Any, int], has_rule: HasRule) -> None:
@@ -51,10 +61,14 @@ def check_body(body: Body, axes: dict[Any, int], has_rule: HasRule) -> None:
             check_body(inner, axes, has_rule)
 
 
+def refuse_mesh(kernel: Any, mesh: Any) -> NoReturn:
+    _refuse(kernel.debug_info.func_src_info, kind_of(mesh))
+
+
 def check_call(kernel: Any, grid_mapping: Any, mesh: Any) -> None:
     place = kernel.debug_info.func_src_info
     if mesh is not None:
-        _refuse(place, kind_of(mesh))
+        refuse_mesh(kernel, mesh)
     for mapping in grid_mapping.block_mappings:
         for transform in getattr(mapping, "transforms", ()):
             _refuse(place, kind_of(transform))

@@ -29,13 +29,17 @@ def is_zero(index: Index) -> bool:
     return isinstance(index, int) and index == 0
 
 
+def is_one(index: Index) -> bool:
+    return isinstance(index, int) and index == 1
+
+
 def clamp(index: Index, last: int) -> Index:
     if isinstance(index, int):
         return min(max(index, 0), last)
     return lax.clamp(np.int32(0), index, np.int32(last)) if last else 0
 
 
-def _as_arrays(starts: Sequence[Index]) -> list[Any]:
+def as_arrays(starts: Sequence[Index]) -> list[Any]:
     return [np.int32(start) if isinstance(start, int) else start for start in starts]
 
 
@@ -43,13 +47,13 @@ def read(array: Array, starts: Sequence[Index], sizes: Sequence[int]) -> Array:
     """A window that does not fit is shifted inwards, here and in `write`."""
     if array.shape == tuple(sizes):
         return array
-    return lax.dynamic_slice(array, _as_arrays(starts), sizes, allow_negative_indices=False)
+    return lax.dynamic_slice(array, as_arrays(starts), sizes, allow_negative_indices=False)
 
 
 def write(array: Array, starts: Sequence[Index], window: Array) -> Array:
     if array.shape == window.shape:
         return window
-    return lax.dynamic_update_slice(array, window, _as_arrays(starts), allow_negative_indices=False)
+    return lax.dynamic_update_slice(array, window, as_arrays(starts), allow_negative_indices=False)
 
 
 def _shifted(array: Array, shifts: Sequence[Index], sizes: Sequence[int], fill: Array) -> Array:

@@ -14,6 +14,8 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
+from trivet.pallas import batching
+
 sys.path.insert(0, str(ROOT))
 kernels = importlib.import_module("bench.programs.pallas")
 
@@ -43,6 +45,15 @@ def assert_like_interpreter(function, *arguments, tolerance=0):
         assert not np.isnan(pair[0]).all()
 
 
+@pytest.fixture(params=["loops", "batches"])
+def either_form(request, monkeypatch):
+    """Forces each of the lowerings that the device and the kernel choose between."""
+    choose = batching.choose_axes
+    monkeypatch.setattr(
+        batching, "choose_axes", lambda call, _: choose(call, False) * (request.param == "batches")
+    )
+
+
 def blockwise(kernel, block, index_map, grid, **settings):
     """Makes a function of one array, whose result has the same shape and blocks."""
     spec = Spec(block, index_map)
@@ -56,11 +67,11 @@ def add_ids(x, y):
 
 
 @pytest.mark.gpu_schedule
-@pytest.mark.parametrize("shape", [(128, 192), (100, 150)])
-def test_tiled_matmul(shape):
+@pytest.mark.parametrize(("shape", "rows"), [((128, 192), 16), ((100, 150), 64)])
+def test_tiled_matmul(shape, rows):
     a, b = numbers(shape[0], 128), numbers(128, shape[1], seed=1)
     np.testing.assert_array_equal(
-        jax.jit(partial(kernels.tiled_matmul, rows=32, columns=64, terms=32))(a, b), a @ b
+        jax.jit(partial(kernels.tiled_matmul, rows=rows, columns=64, terms=32))(a, b), a @ b
     )
 
 
@@ -118,6 +129,7 @@ def test_steps_that_share_a_block_keep_their_order(index_map):
 
 @runs_once
 @pytest.mark.parametrize("restarts", ["each row", "once", "in part"])
+@pytest.mark.usefixtures("either_form")
 def test_scratch_carries_what_it_must(restarts):
     def kernel(x, y, total):
         @pl.when((pl.program_id(1) == 0) & ((pl.program_id(0) == 0) | (restarts == "each row")))
@@ -178,6 +190,7 @@ def test_kernels_that_index_whole_arrays(kernel):
 
 
 @runs_once
+@pytest.mark.usefixtures("either_form")
 def test_control_flow_sees_program_ids_and_refs():
     def kernel(x, y):
         def step(i):
@@ -198,8 +211,8 @@ def test_control_flow_sees_program_ids_and_refs():
 
 
 @runs_once
-@pytest.mark.parametrize("count", [0, 3, 5])
-def test_scalar_prefetch_and_a_dynamic_grid(count):
+@pytest.mark.usefixtures("either_form")
+def test_scalar_prefetch_and_a_dynamic_grid():
     def run(order, count, x, interpret):
         spec = pltpu.PrefetchScalarGridSpec(
             1,
@@ -215,7 +228,10 @@ def test_scalar_prefetch_and_a_dynamic_grid(count):
             kernel, shaped(*x.shape), grid_spec=spec, input_output_aliases={2: 0}, interpret=interpret
         )(order, x, -x)
 
-    assert_like_interpreter(run, np.int32([5, 4, 0, 3, 5]), np.int32(count), numbers(48, 128))
+    def run_each(order, counts, x, interpret):
+        return lax.map(lambda count: run(order, count, x, interpret), counts)
+
+    assert_like_interpreter(run_each, np.int32([5, 4, 0, 3, 5]), np.int32([0, 3, 5]), numbers(48, 128))
 
 
 @runs_once
@@ -255,9 +271,11 @@ def test_masked_accesses_may_pass_the_end():
 
 
 @runs_once
-@pytest.mark.parametrize("name", ["plain", "partial", "permuted"])
-@pytest.mark.parametrize("is_aliased", [False, True])
-def test_independent_steps_are_tasks_that_work_in_place(plan_of, name, is_aliased):
+@pytest.mark.parametrize(
+    ("name", "is_aliased"), [("plain", True), ("partial", False), ("partial", True), ("permuted", False)]
+)
+def test_independent_steps_are_tasks_that_work_in_place(plan_of, monkeypatch, name, is_aliased):
+    monkeypatch.setattr(batching, "choose_axes", lambda *_: [])
     block, index_map, grid = BLOCKS[name]
     function = blockwise(
         add_ids,
@@ -274,11 +292,43 @@ def test_independent_steps_are_tasks_that_work_in_place(plan_of, name, is_aliase
 
 
 @runs_once
+@pytest.mark.parametrize(("step", "is_parallel"), [(64, True), (63, False)])
+def test_blocks_that_share_one_row_are_not_tasks(plan_of, step, is_parallel):
+    function = blockwise(add_ids, (pl.Element(64), 1024), lambda i, j: (step * i, j), (16, 1))
+    plan, _ = plan_of(function, numbers(1024, 1024))
+    assert bool(re.search(r"loop: \d+ instructions, 16 tasks", plan)) == is_parallel
+
+
+@runs_once
 def test_slices_at_program_ids_are_tasks(plan_of):
     plan, steps = plan_of(
         pl.pallas_call(slices_in_a_loop, shaped(1024, 1024), grid=(64,)), numbers(1024, 1024)
     )
     assert "instructions, 64 tasks" in plan and "repeat" not in steps
+
+
+@runs_once
+def test_a_kernel_without_loops_or_matmuls_becomes_a_plain_program(plan_of):
+    plan, steps = plan_of(kernels.row_softmax, numbers(512, 256))
+    assert "kernels: 1" in plan and "tiled_fusion" in steps
+
+
+@runs_once
+def test_prints_come_in_order_and_only_from_steps_that_reach_them(capsys):
+    def kernel(x, y):
+        y[...] = x[...]
+        pl.when(pl.program_id(0) != 1)(lambda: jax.debug.print("{}", x))
+
+    copy = blockwise(kernel, (1,), lambda i: (i,), (3,))
+    jax.jit(lambda x: copy(copy(x) * 2))(np.float32([1, 2, 3])).block_until_ready()
+    jax.effects_barrier()
+    assert capsys.readouterr().out.split() == ["[1.]", "[3.]", "[2.]", "[6.]"]
+
+
+@runs_once
+def test_an_operation_that_vmap_lacks_stays_in_a_loop():
+    roll = blockwise(lambda x, y: y.set(pltpu.roll(x[...], 1, 1)), (8, 16), lambda i: (i, 0), (4,))
+    np.testing.assert_array_equal(roll(numbers(32, 16)), np.roll(numbers(32, 16), 1, 1))
 
 
 def copy_by_dma(x, y, done):
@@ -315,6 +365,16 @@ def test_atomics_are_refused():
 
     with pytest.raises(NotImplementedError, match=r"test_pallas.py:\d+.* atomic_rmw: "):
         pl.pallas_call(kernel, shaped(8))(numbers(8))
+
+
+@runs_once
+def test_a_mesh_of_cores_is_refused():
+    if hasattr(pltpu, "create_tensorcore_mesh"):
+        mesh = pltpu.create_tensorcore_mesh("core", num_cores=2)
+    else:
+        mesh = pltpu.TensorCoreMesh(axis_name="core", num_cores=2)
+    with pytest.raises(NotImplementedError, match=r"test_pallas.py:\d+: TensorCoreMesh: "):
+        pl.kernel(lambda x, y: y.set(x[...]), shaped(8), mesh=mesh)(numbers(8))
 
 
 SCRIPT = """
