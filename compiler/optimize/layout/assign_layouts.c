@@ -146,6 +146,17 @@ static bool add_results(tv_rewriter *rewriter, const tv_node *node, tv_node *mad
   return true;
 }
 
+// For a gather or a scatter along one axis.
+static void renumber_indexed_axis(tv_graph_builder *graph, tv_node *node, const tv_dims *order) {
+  bool is_gather = node->op == TV_OP_GATHER;
+  tv_integers_key indexed = is_gather ? TV_ATTR_START_INDEX_MAP : TV_ATTR_SCATTER_DIMS_TO_OPERAND_DIMS;
+  renumber_axes(graph, node, indexed, order);
+  renumber_axes(graph, node, is_gather ? TV_ATTR_COLLAPSED_SLICE_DIMS : TV_ATTR_INSERTED_WINDOW_DIMS, order);
+  tv_dims others = tv_order_with_last(order->count, tv_node_integers(node, indexed).items[0]);
+  others.count--;
+  tv_g_set_integers(graph, node, is_gather ? TV_ATTR_OFFSET_DIMS : TV_ATTR_UPDATE_WINDOW_DIMS, &others);
+}
+
 static bool reorder_common_axes(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                                 tv_value **results) {
   const tv_integers_key lists[] = {
@@ -160,15 +171,17 @@ static bool reorder_common_axes(tv_rewriter *rewriter, const tv_node *node, tv_v
   int first_start = node->operands.count - (has_starts ? order.count : 0);
   tv_value **reordered = TV_NEW_ARRAY(graph->arena, tv_value *, node->operands.count);
   for (int i = 0; i < node->operands.count; i++)
-    reordered[i] = i >= first_start          ? operands[first_start + order.items[i - first_start]]
-                   : operands[i]->type->rank ? transposed(graph, operands[i], &order)
-                                             : operands[i];
+    reordered[i] = i >= first_start               ? operands[first_start + order.items[i - first_start]]
+                   : tv_is_array_operand(node, i) ? transposed(graph, operands[i], &order)
+                                                  : operands[i];
   tv_node *made = copy_op(rewriter, node, reordered);
   for (int i = 0; i < TV_COUNT_OF(lists); i++)
     if (tv_declared_attribute(node->op, tv_attribute_names[lists[i]]))
       reorder_entries(graph, made, lists[i], &order);
   if (node->op == TV_OP_CONCATENATE)
     renumber_axis(graph, made, TV_ATTR_DIMENSION, &order);
+  if (node->op == TV_OP_GATHER || node->op == TV_OP_SCATTER)
+    renumber_indexed_axis(graph, made, &order);
   if (node->op == TV_OP_REVERSE)
     renumber_axes(graph, made, TV_ATTR_DIMENSIONS, &order);
   return add_results(rewriter, node, made, &order, results);
@@ -195,16 +208,10 @@ static bool reorder_reduction(tv_rewriter *rewriter, const tv_node *node, tv_val
   if (is_identity(&order) || !tv_allows_order(node, &order))
     return false;
   tv_integers reduced = tv_node_integers(node, TV_ATTR_DIMENSIONS);
-  tv_dims new_reduced = {0}, kept_order = {0};
-  for (int i = 0; i < order.count; i++) {
-    int64_t kept_axis = order.items[i];
-    for (int r = 0; r < reduced.count; r++)
-      kept_axis -= reduced.items[r] < order.items[i];
+  tv_dims new_reduced = {0}, kept_order = tv_order_through_reduction(node, &order);
+  for (int i = 0; i < order.count; i++)
     if (tv_integers_find(reduced, order.items[i]) >= 0)
       tv_dims_add(&new_reduced, i);
-    else
-      tv_dims_add(&kept_order, kept_axis);
-  }
   for (int i = 0; i < node->results.count; i++)
     operands[i] = transposed(&rewriter->graph, operands[i], &order);
   tv_node *made = copy_op(rewriter, node, operands);

@@ -1,6 +1,7 @@
 #include "compiler/optimize/layout/axis_order.h"
 
 #include "compiler/rewrite/reducer.h"
+#include "compiler/rewrite/window_mapping.h"
 
 tv_dims tv_row_major_order(int rank) {
   tv_dims order = {0};
@@ -101,8 +102,39 @@ bool tv_order_through_reshape(const tv_type *from, const tv_dims *order, const t
   return true;
 }
 
+tv_dims tv_order_through_reduction(const tv_node *node, const tv_dims *order) {
+  tv_integers reduced = tv_node_integers(node, TV_ATTR_DIMENSIONS);
+  tv_dims kept = {0};
+  for (int i = 0; i < order->count; i++) {
+    int64_t axis = order->items[i];
+    for (int r = 0; r < reduced.count; r++)
+      axis -= reduced.items[r] < order->items[i];
+    if (tv_integers_find(reduced, order->items[i]) < 0)
+      tv_dims_add(&kept, axis);
+  }
+  return kept;
+}
+
+// Whether a gather or a scatter has a list of indices along one axis, which stays in its place, as in a
+// resize.
+static bool indexes_one_axis(const tv_node *node) {
+  tv_window_mapping mapping = tv_window_mapping_of(node);
+  return mapping.windows->rank == mapping.array->rank && !mapping.array_batch_axes.count &&
+         mapping.indexed_axes.count == 1 && mapping.collapsed_axes.count == 1 &&
+         mapping.collapsed_axes.items[0] == mapping.indexed_axes.items[0] &&
+         tv_integers_find(mapping.window_axes, mapping.indexed_axes.items[0]) < 0;
+}
+
+bool tv_is_array_operand(const tv_node *node, int operand) {
+  bool has_indices = node->op == TV_OP_GATHER || node->op == TV_OP_SCATTER;
+  return tv_operand(node, operand)->type->rank && !(has_indices && operand == node->results.count);
+}
+
 bool tv_has_common_axes(const tv_node *node) {
   switch (node->op) {
+  case TV_OP_GATHER:
+  case TV_OP_SCATTER:
+    return indexes_one_axis(node);
   case TV_OP_BITCAST_CONVERT:
     return tv_operand(node, 0)->type->rank == tv_result(node, 0)->type->rank;
   case TV_OP_CONCATENATE:
@@ -121,7 +153,7 @@ bool tv_has_common_axes(const tv_node *node) {
 
 bool tv_allows_order(const tv_node *node, const tv_dims *order) {
   tv_op op;
-  if (!node->regions.count ||
+  if (!node->regions.count || node->op == TV_OP_SCATTER ||
       (node->op != TV_OP_SELECT_AND_SCATTER && tv_match_reducer(node->regions.items[0], &op)))
     return true;
   tv_dims combined = {0};

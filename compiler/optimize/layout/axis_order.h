@@ -25,9 +25,13 @@ bool tv_only_reshapes(const tv_node *node);
 bool tv_order_through_reshape(const tv_type *from, const tv_dims *order, const tv_type *to,
                               tv_dims *out_order);
 
-// Whether the node's results, and its operands that are not scalars, have corresponding axes, which may all
-// be permuted together.
+// The order that a reduction of an array in this order gives its results.
+tv_dims tv_order_through_reduction(const tv_node *node, const tv_dims *order);
+
+// Whether the node's results and its arrays have corresponding axes, which may all be permuted together. Its
+// arrays are the operands that are neither scalars nor indices.
 bool tv_has_common_axes(const tv_node *node);
+bool tv_is_array_operand(const tv_node *node, int operand);
 // Whether such a node, or a reduction of operands in that order, still combines elements in the same
 // sequence, or in one that does not matter.
 bool tv_allows_order(const tv_node *node, const tv_dims *order);

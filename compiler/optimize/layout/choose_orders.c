@@ -101,7 +101,8 @@ static void describe_convolution(chooser *state, const tv_node *node) {
     add_demand(state, tv_result(node, 0), wanted.result_axis, share);
 }
 
-// A reduction reads any order. A dot packs its operands, and gives its result to a transposing epilogue.
+// A reduction reads any order, which is passed on to its results, and never back. A dot packs its operands,
+// and gives its result to a transposing epilogue.
 static void describe_sum(chooser *state, const tv_node *node) {
   bool is_dot = node->op != TV_OP_REDUCE, sums_points = false;
   for (int i = 0; i < node->operands.count; i++) {
@@ -115,8 +116,9 @@ static void describe_sum(chooser *state, const tv_node *node) {
   }
   if (is_dot && !sums_points)
     add_demand(state, tv_result(node, 0), ROW_MAJOR, TV_PACKED_TRANSPOSE_PERCENT / 100.0);
-  else
-    set_kind(state, &node->results, FIXED);
+  for (int i = 0; !is_dot && i < node->results.count; i++)
+    TV_PUSH(state->arena, &state->facts[tv_operand(node, 0)->id].links,
+            (link){tv_result(node, i), node, cost_of(state, tv_result(node, i))});
 }
 
 static void describe_block(chooser *state, const tv_block *block);
@@ -145,7 +147,8 @@ static void describe_node(chooser *state, const tv_node *node) {
     state->point_accesses[tv_result(node, 0)->id] = tv_point_access_of(node, state->point_accesses);
   if (tv_has_common_axes(node) || tv_only_reshapes(node) || op == TV_OP_TRANSPOSE) {
     for (int i = 0; i < node->operands.count; i++)
-      add_link(state, node, tv_operand(node, i), tv_result(node, 0));
+      if (tv_is_array_operand(node, i))
+        add_link(state, node, tv_operand(node, i), tv_result(node, 0));
     for (int i = 1; i < node->results.count; i++)
       add_link(state, node, tv_result(node, i), tv_result(node, 0));
   } else if (op == TV_OP_OPTIMIZATION_BARRIER) {
@@ -175,6 +178,10 @@ static bool order_across(const tv_value *value, const tv_dims *order, const link
   const tv_node *node = to->node;
   if (tv_only_reshapes(node))
     return tv_order_through_reshape(value->type, order, to->other->type, out_order);
+  if (node->op == TV_OP_REDUCE) {
+    *out_order = tv_order_through_reduction(node, order);
+    return true;
+  }
   if (node->op != TV_OP_TRANSPOSE) {
     *out_order = *order;
     return !tv_has_common_axes(node) || tv_allows_order(node, order);
@@ -228,6 +235,8 @@ static double follow_link(chooser *state, layout_class *own, const tv_value *val
   tv_dims across;
   if (!order_across(value, order, to, &across))
     return -to->cost;
+  if (to->node->op == TV_OP_REDUCE && !other->class_number && tv_is_row_major(to->other->type, &across))
+    return 0;
   if (other->kind == FLEXIBLE && !other->class_number)
     add_member(state, own, to->other, &across);
   bool is_member = other->kind == FLEXIBLE && other->class_number == own->number;
