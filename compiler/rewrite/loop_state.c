@@ -193,7 +193,7 @@ static void assume_inner_counters(const analysis *state, const nesting *place) {
 static int64_t find_lattice(const analysis *state, const tv_value *counter, int64_t iterations,
                             const accesses *found, lattice *cells) {
   const tv_type *array = cells->array;
-  box touched;
+  box touched = {0};
   for (int64_t t = 0; t < iterations; t++) {
     tv_assume_range(state->ranges, counter, (tv_interval){t, t});
     for (int i = 0; i < found->count; i++) {
@@ -222,7 +222,7 @@ static tv_state_kind compare_footprints(const analysis *state, const tv_value *c
     return TV_STATE_CARRIED;
   cells.owners = TV_NEW_ARRAY(state->arena, int32_t, cell_count);
   bool only_writes = true;
-  box touched;
+  box touched = {0};
   for (int64_t t = 0; t < iterations; t++) {
     tv_assume_range(state->ranges, counter, (tv_interval){t, t});
     for (int i = 0; i < found->count; i++) {
