@@ -123,6 +123,27 @@ enum {
       12, // by one core from beyond its L2: between the last cache's speed and memory's
 };
 
+// Matmuls whose RHS comes from memory. Rounding: all. Bench: minilm_query, bert_base.
+enum {
+  TV_MIN_FETCHED_ELEMENTS = 1 << 16,    // of the matrix; a smaller one is soon read, wherever it is
+  TV_MAX_CACHED_INPUT_BYTES = 12 << 20, // of a program or a loop; more leave the last cache between uses
+  TV_MAX_UNPACKED_ROWS = 16,            // more repay packing the matrix
+  TV_MAX_STREAMING_ROWS = 48,           // more repay transposing it, and not the partial results of split-K
+  TV_MAX_FIRST_USE_PACKING_ROWS = 192,  // with more, a separate pass to pack it hardly counts
+  TV_MIN_STREAMED_K_LANES_TERMS = 256,  // fewer do not repay the sum across lanes, beyond a few rows
+  TV_STREAMED_PART_TERMS_PER_ROW = 24,  // of a split-K part; keeps its results small beside the matrix
+  TV_K_BLOCK_TERMS_PER_ROW = 2,         // a longer block is narrower, which costs more than it saves
+  TV_L1_WAY_BYTES = 4096,               // rows this far apart compete for one set
+};
+
+// Reading such a matrix. Bench: minilm_query.
+enum {
+  TV_MAX_PREFETCHED_LINES = 48,          // before one tile; more stall it, as few misses can be outstanding
+  TV_MIN_PREFETCH_DISTANCE_BYTES = 4096, // covers the latency of memory
+  TV_MIN_HARDWARE_PREFETCH_BYTES = 4096, // of a row; the hardware takes time to start on each
+  TV_PARTIAL_ROW_CYCLES = 100,           // it also runs on past the end of a task's part of a row
+};
+
 // Matmuls in work-groups. Rounding: all, since the tile sets the order of the sum. Bench: product_odd on a
 // GPU.
 enum {

@@ -14,7 +14,8 @@
 
 typedef struct {
   int64_t batch, m, n, k;
-  bool has_k_lanes; // vectors run along K
+  bool has_k_lanes;  // vectors run along K
+  bool fetches_rows; // the RHS comes from memory, and its rows are contiguous
 } tv_matmul_size;
 
 typedef struct {

@@ -26,6 +26,20 @@ static int64_t streamed_part_terms(tv_matmul_size size) {
   return tv_max((is_batch ? BATCHED_PART_ELEMENTS : PART_ELEMENTS) / size.n, MIN_TERMS);
 }
 
+// A few more rows times a matrix in memory are split for the same reason, though each part costs more partial
+// results. Rounding. Bench: minilm_query.
+static int64_t few_rows_parts(tv_matmul_size size) {
+  enum {
+    LONG_ROW_ELEMENTS = 2048, // two threads can share such rows and still stream them
+    MAX_PARTS = 16,
+  };
+  if (size.batch > 1 || size.m < TV_MIN_MATRIX_ROWS || size.m > TV_MAX_STREAMING_ROWS || size.has_k_lanes ||
+      !size.fetches_rows || size.n >= LONG_ROW_ELEMENTS)
+    return 1;
+  int64_t terms = tv_max(TV_STREAMED_PART_TERMS_PER_ROW * size.m, TV_MIN_FETCHED_ELEMENTS / 2 / size.n);
+  return 2 * size.k < terms ? 1 : tv_round_down_to_power_of_two(tv_min(tv_max(size.k / terms, 2), MAX_PARTS));
+}
+
 // Split-K gives threads work where results are few. Rounding. Bench: autoencoder_gradient.
 static int64_t split_k_parts(tv_matmul_size size) {
   enum {
@@ -44,7 +58,7 @@ static int64_t split_k_parts(tv_matmul_size size) {
   int64_t usual = tv_min(size.k / (streamed ? streamed : MIN_PART_TERMS), USUAL_PARTS / size.batch);
   int64_t long_parts = size.k / tv_max(LONG_PART_FMAS / (size.m * size.n), MIN_PART_TERMS);
   int64_t many = tv_min(long_parts, tv_min(MAX_PARTS / size.batch, MAX_RESULTS / results));
-  return tv_max(tv_max(usual, many), 1);
+  return tv_max(tv_max(usual, many), few_rows_parts(size));
 }
 
 // Whole rows stream best, so a part takes all of a row's columns. Rounding. Bench: label_loss.

@@ -244,11 +244,35 @@ static matmul_layout estimate(const tv_graph_builder *graph, const tv_contractio
   return plan;
 }
 
+// Whether the right operand is likely to come from memory, as a large model's weights do.
+static bool fetches_right(const tv_graph_builder *graph, const tv_contraction *sum, int right) {
+  int64_t elements = tv_size_of_role(sum, TV_ROLE_SUMMED) * tv_size_of_role(sum, (tv_axis_role)right);
+  const tv_value *source = source_of(sum->operands[right]);
+  bool is_reread = sum->has_cached_inputs || (sum->is_in_loop && source->block != graph->block);
+  return tv_model_of(sum->target)->streams_matvecs && !sum->has_pairs &&
+         elements >= TV_MIN_FETCHED_ELEMENTS && elements <= source->type->count &&
+         (!is_reread || tv_type_bytes(source->type) > TV_MAX_CACHED_INPUT_BYTES);
+}
+
+// Whether a few rows meet a large matrix that lies along K, as they do. It is then read just once, in place.
+static bool streams_along_k(const tv_contraction *sum, const matmul_layout *plan) {
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
+  tv_dims summed = summed_axes(sum, plan->left);
+  return register_lanes(sum) > 1 && !plan->transposes_right && !sum->has_pairs &&
+         tv_size_of_role(sum, (tv_axis_role)plan->left) <= TV_MAX_STREAMING_ROWS &&
+         k >= TV_MIN_STREAMED_K_LANES_TERMS &&
+         k * tv_size_of_role(sum, (tv_axis_role)plan->right) >= TV_MIN_FETCHED_ELEMENTS &&
+         contiguous_length(sum, plan->left, &summed) == k &&
+         contiguous_length(sum, plan->right, &summed) == k;
+}
+
 static matmul_layout choose_layout(const tv_graph_builder *graph, const tv_contraction *sum) {
   int right = side_of_last_axis(sum);
   if (!tv_model_of(sum->target)->searches_operand_order)
     return (matmul_layout){.left = 1 - right, .right = right, .k_lanes = 1};
   matmul_layout natural = estimate(graph, sum, right);
+  if (streams_along_k(sum, &natural))
+    return (matmul_layout){.left = natural.left, .right = right, .k_lanes = register_lanes(sum)};
   matmul_layout swapped = estimate(graph, sum, 1 - right);
   double transposing =
       0.7 * (double)tv_size_of_role(sum, TV_ROLE_LHS) * (double)tv_size_of_role(sum, TV_ROLE_RHS);
@@ -303,7 +327,7 @@ static int64_t decoded_parts(const tv_contraction *sum, const matmul_layout *pla
   return tv_largest_divisor(panels, tv_max(wanted, 1));
 }
 
-static int64_t split_k_parts(const tv_contraction *sum, const matmul_layout *plan) {
+static int64_t split_k_parts(const tv_contraction *sum, bool fetches_rhs, const matmul_layout *plan) {
   if (plan->decodes_right)
     return decoded_parts(sum, plan);
   tv_matmul_size size = {.batch = tv_size_of_role(sum, TV_ROLE_BATCH),
@@ -311,6 +335,7 @@ static int64_t split_k_parts(const tv_contraction *sum, const matmul_layout *pla
                          .n = tv_size_of_role(sum, (tv_axis_role)plan->right),
                          .k = tv_size_of_role(sum, TV_ROLE_SUMMED),
                          .has_k_lanes = plan->k_lanes > 1};
+  size.fetches_rows = fetches_rhs && contiguous_free_length(sum, plan->right) == size.n;
   return tv_model_of(sum->target)->split_k_parts(size);
 }
 
@@ -361,7 +386,8 @@ static tv_value *build_matmul(tv_graph_builder *graph, tv_contraction *sum, cons
   select_role(sum, (tv_axis_role)plan->right, &matmul_order);
 
   tv_dims summed = summed_axes(sum, plan->left);
-  int64_t parts = split_k_parts(sum, plan);
+  bool fetches_rhs = fetches_right(graph, sum, plan->right);
+  int64_t parts = split_k_parts(sum, fetches_rhs, plan);
   tv_value *peeled = peel_terms(graph, sum, &sum->axes.items[summed.items[0]], parts);
   parts = split_k(graph->arena, sum, &summed, parts);
   tv_dims row_order = {0};
@@ -390,6 +416,8 @@ static tv_value *build_matmul(tv_graph_builder *graph, tv_contraction *sum, cons
     tv_g_set_integer(graph, matmul->node, TV_ATTR_K_LANES, plan->k_lanes);
   if (plan->decodes_right)
     tv_g_set_integer(graph, matmul->node, TV_ATTR_DECODES_RHS, true);
+  if (fetches_rhs)
+    tv_g_set_integer(graph, matmul->node, TV_ATTR_FETCHES_RHS, true);
   if (sum->has_pairs)
     tv_g_set_integer(graph, matmul->node, TV_ATTR_HAS_PAIRS, true);
   if (parts > 1)

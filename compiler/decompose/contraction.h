@@ -24,6 +24,7 @@ typedef struct {
   bool wants_f64;                    // as the accumulator
   bool has_pairs;                    // each i32 packs two terms; see integer_pairs.c
   bool is_in_loop;                   // so an operand from another block is loop-invariant
+  bool has_cached_inputs;            // the program's are few enough to stay in the cache between its runs
   TV_LIST(tv_contraction_axis) axes; // those of the result in its order, and the summed ones anywhere
 } tv_contraction;
 

@@ -12,7 +12,8 @@ tv_contraction tv_begin_contraction(const tv_rewriter *rewriter, tv_value *lhs, 
   const tv_expansion *state = tv_expansion_of(rewriter);
   return (tv_contraction){.target = state->target,
                           .operands = {lhs, rhs},
-                          .is_in_loop = state->loop_body == rewriter->graph.block};
+                          .is_in_loop = state->loop_body == rewriter->graph.block,
+                          .has_cached_inputs = state->has_cached_inputs};
 }
 
 // One axis for each of the result's, in `result_axes`, and the summed ones in `sum`.

@@ -4,6 +4,7 @@
 //   if(p, f, g)                    =>   case(convert(not(p)), f, g)
 //   dot_general(a, b)              =>   matmul(view(a), view(b))
 #include "compiler/decompose/expand_to_core.h"
+#include "compiler/cost/matmul.h"
 #include "compiler/decompose/passes.h"
 
 static tv_dims dims_attribute(const tv_node *node, tv_integers_key key) {
@@ -206,6 +207,21 @@ static bool expand_node(tv_rewriter *rewriter, const tv_node *node, tv_value **o
   return false;
 }
 
+static bool has_cached_inputs(const tv_block *body) {
+  double bytes = 0;
+  uint64_t bits;
+  for (int i = 0; i < body->parameters.count; i++)
+    bytes += (double)tv_type_bytes(body->parameters.items[i]->type);
+  for (int n = 0; n < body->nodes.count; n++) {
+    const tv_node *node = body->nodes.items[n];
+    if (node->op == TV_OP_CONSTANT && !tv_is_splat(tv_result(node, 0), &bits))
+      bytes += (double)tv_type_bytes(tv_result(node, 0)->type);
+  }
+  return bytes <= TV_MAX_CACHED_INPUT_BYTES;
+}
+
 tv_module *tv_expand_to_core(const tv_module *module, const tv_target *target) {
-  return tv_rewrite(module, expand_node, &(tv_expansion){.target = target});
+  tv_expansion state = {.target = target,
+                        .has_cached_inputs = has_cached_inputs(tv_module_entry(module)->body)};
+  return tv_rewrite(module, expand_node, &state);
 }

@@ -9,6 +9,7 @@
 typedef struct {
   const tv_target *target;
   const tv_block *loop_body; // the innermost that is being built, or NULL
+  bool has_cached_inputs;
 } tv_expansion;
 
 static inline tv_expansion *tv_expansion_of(const tv_rewriter *rewriter) {

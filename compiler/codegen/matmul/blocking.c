@@ -78,9 +78,13 @@ static void choose_packing(tv_blocking *blocking, const tv_target *target) {
                      (rhs->is_plain || blocking->row_tiles <= 2);
   bool is_narrow = blocking->n * bytes <= TV_MAX_UNPACKED_ROW_BYTES;
   bool is_large =
-      rhs->summed.run == blocking->k && blocking->k * blocking->n * bytes > target->hardware.l2_bytes / 2;
-  rhs->is_packed =
-      !is_readable || !(is_narrow || blocking->row_tiles <= (is_large ? 2 : TV_MAX_UNPACKED_REUSE_TILES));
+      blocking->fetches_rhs ||
+      (rhs->summed.run == blocking->k && blocking->k * blocking->n * bytes > target->hardware.l2_bytes / 2);
+  bool has_few_rows = blocking->row_tiles <= (is_large ? 2 : TV_MAX_UNPACKED_REUSE_TILES) ||
+                      (blocking->fetches_rhs && blocking->m <= TV_MAX_UNPACKED_ROWS);
+  rhs->is_packed = !is_readable || !(is_narrow || has_few_rows);
+  blocking->packs_on_first_use =
+      rhs->is_packed && is_readable && blocking->fetches_rhs && blocking->m <= TV_MAX_FIRST_USE_PACKING_ROWS;
   blocking->streams_rhs = !rhs->is_packed && !is_narrow && is_large;
 }
 
@@ -90,6 +94,9 @@ static int64_t wanted_k_block(const tv_blocking *blocking, const tv_target *targ
   const tv_operand_layout *lhs = &blocking->lhs;
   int64_t bytes = tv_elements[blocking->element].bytes;
   int64_t kc = target->hardware.l1_bytes / TV_L1_BYTES_PER_K_STEP;
+  // With few rows the RHS's traffic counts most. Short blocks are wide, so they read long parts of its rows.
+  if (blocking->packs_on_first_use && (lhs->is_packed || lhs->summed.is_contiguous))
+    return tv_min(tv_round_down_to_power_of_two(TV_K_BLOCK_TERMS_PER_ROW * blocking->m), kc);
   if (lhs->is_packed)
     return kc;
   if (!lhs->summed.is_contiguous)
@@ -99,12 +106,18 @@ static int64_t wanted_k_block(const tv_blocking *blocking, const tv_target *targ
              : kc;
 }
 
-// For a streamed RHS, limit the K block to the L1 associativity to avoid conflict misses.
+// The L1 associativity avoids conflict misses. Where rows fall into different sets, and arithmetic takes
+// longer than memory, twice that halves the accumulator traffic.
+static int64_t streamed_k_block(const tv_blocking *blocking) {
+  bool has_conflicts = blocking->n * tv_elements[blocking->element].bytes % TV_L1_WAY_BYTES == 0;
+  return blocking->row_tiles > 2 && !has_conflicts ? 2 * TV_STREAMED_RHS_ROWS : TV_STREAMED_RHS_ROWS;
+}
+
 static void choose_k_block(tv_blocking *blocking, const tv_target *target) {
   int64_t bytes = tv_elements[blocking->element].bytes;
   int64_t longest =
       tv_min(wanted_k_block(blocking, target), target->hardware.max_scratch_bytes / (bytes * 256));
-  longest = blocking->streams_rhs ? TV_STREAMED_RHS_ROWS : tv_max(longest, 16);
+  longest = blocking->streams_rhs ? streamed_k_block(blocking) : tv_max(longest, 16);
   blocking->run = tv_gcd(blocking->lhs.summed.run, blocking->rhs.summed.run);
   int64_t unit = tv_min(blocking->register_lanes, longest);
   if (blocking->run < blocking->k) {
@@ -133,10 +146,15 @@ static double task_cycles(const tv_blocking *blocking, int64_t row_tiles, int64_
   double columns = (double)(column_tiles * blocking->tile.nr);
   double lanes = blocking->register_lanes;
   double used_lanes = tv_min(blocking->tile.lanes, blocking->register_lanes);
-  double reading =
-      (columns * (blocking->rhs.is_packed ? 4 : 1) + rows * (blocking->lhs.is_packed ? 6 : 1)) / lanes;
-  // The hardware prefetcher takes time to start on each row of a streamed RHS.
-  reading += blocking->streams_rhs ? 8 : 0;
+  double reading = (columns * (blocking->rhs.is_packed && !blocking->packs_on_first_use ? 4 : 1) +
+                    rows * (blocking->lhs.is_packed ? 6 : 1)) /
+                   lanes;
+  if (blocking->fetches_rhs && (blocking->streams_rhs || blocking->packs_on_first_use) &&
+      blocking->k_lanes == 1)
+    reading += columns * tv_elements[blocking->element].bytes / TV_FETCHED_BYTES_PER_CYCLE +
+               (column_tiles < blocking->column_tiles ? TV_PARTIAL_ROW_CYCLES : 0);
+  else if (blocking->streams_rhs) // the hardware prefetcher takes time to start on each row
+    reading += 8;
   return (double)blocking->terms * (rows * columns / (2 * used_lanes) + reading) +
          4 * rows * columns / used_lanes;
 }
@@ -175,7 +193,7 @@ static void choose_tasks(tv_blocking *blocking, const tv_target *target) {
   int64_t bytes = tv_elements[blocking->element].bytes;
   int64_t unit = blocking->epilogue_lanes / tv_gcd(blocking->epilogue_lanes, blocking->tile.nr);
   int64_t kept_rows = blocking->row_tiles > 1 ? blocking->kc : 1;
-  kept_rows += blocking->streams_rhs ? 2 * blocking->m : 0;
+  kept_rows += blocking->streams_rhs || blocking->packs_on_first_use ? blocking->m : 0;
   int64_t widest = tv_max(target->hardware.l2_bytes / 2 / (kept_rows * blocking->tile.nr * bytes), 1);
   int64_t room = scratch_room(blocking, target);
   blocking->cycles =
@@ -200,6 +218,20 @@ static void choose_tasks(tv_blocking *blocking, const tv_target *target) {
       }
     }
   }
+}
+
+// The hardware alone does better on long rows with little arithmetic between them.
+static void choose_prefetch(tv_blocking *blocking) {
+  const tv_operand_layout *rhs = &blocking->rhs;
+  int64_t tile_row_bytes = (int64_t)blocking->tile.nr * tv_elements[blocking->element].bytes;
+  bool suits_hardware = blocking->m < TV_MIN_MATRIX_ROWS ||
+                        (blocking->streams_rhs && blocking->row_tiles == 1 &&
+                         blocking->task_column_tiles * tile_row_bytes >= TV_MIN_HARDWARE_PREFETCH_BYTES);
+  bool has_strips = rhs->free.run == blocking->n && (rhs->free.is_contiguous || rhs->summed.is_contiguous);
+  if (blocking->fetches_rhs && blocking->k_lanes == 1 && has_strips && !suits_hardware &&
+      blocking->kc * tile_row_bytes / TV_CACHE_LINE_BYTES <=
+          TV_MAX_PREFETCHED_LINES * blocking->task_row_tiles)
+    blocking->prefetching_row_tiles = blocking->task_row_tiles;
 }
 
 // The blocking of a grouped matmul is that of a batch of its expected runs. This turns it into one for all
@@ -241,9 +273,18 @@ tv_blocking tv_choose_blocking(const tv_emitter *emitter, const tv_node *matmul)
     blocking.batch = lhs->dims[1] / blocking.m;
   }
   tv_examine_operands(emitter, matmul, &blocking.lhs, &blocking.rhs);
+  blocking.fetches_rhs =
+      tv_node_integer(matmul, TV_ATTR_FETCHES_RHS) && blocking.rhs.summed.run == blocking.k;
   blocking.tile = blocking.k_lanes > 1
                       ? choose_k_lanes_micro_kernel(&blocking, target)
                       : tv_choose_micro_kernel(target, blocking.element, blocking.m, blocking.n);
+  blocking.pass_rows = blocking.tile.mr;
+  // One tall tile, so that each column is used up while it is in the cache.
+  if (blocking.k_lanes > 1 && blocking.m >= TV_MIN_MATRIX_ROWS && blocking.m <= TV_MAX_STREAMING_ROWS &&
+      blocking.fetches_rhs) {
+    blocking.streams_rhs = true;
+    blocking.tile.mr = (int)blocking.m;
+  }
   blocking.row_tiles = tv_ceil_divide(blocking.m, blocking.tile.mr);
   blocking.column_tiles = tv_ceil_divide(blocking.n, blocking.tile.nr);
   blocking.packed_row_tiles = tv_min(TV_PACKED_LHS_TILES, blocking.row_tiles);
@@ -260,6 +301,7 @@ tv_blocking tv_choose_blocking(const tv_emitter *emitter, const tv_node *matmul)
     choose_k_block(&blocking, target);
   }
   choose_tasks(&blocking, target);
+  choose_prefetch(&blocking);
   if (has_groups)
     allow_for_any_runs(&blocking, target, lhs->dims[1]);
   return blocking;

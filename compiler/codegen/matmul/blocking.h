@@ -31,16 +31,20 @@ typedef struct {
   tv_operand_layout lhs, rhs;
   int register_lanes;
   tv_micro_kernel_shape tile;
+  int pass_rows; // with K lanes: of a tile, that the registers hold at a time
   int64_t row_tiles, column_tiles;
   int64_t task_row_tiles, task_column_tiles;
-  int64_t task_rows;        // of a grouped matmul, whose tasks take the runs that start in so many
-  int64_t packed_row_tiles; // of the LHS, at a time
-  int64_t kc;               // the K block
-  int levels;               // of the cascade that adds the K blocks' sums; 0 for a single block
-  int64_t run;              // K blocks cover whole runs of this length, if it is less than k
-  int epilogue_lanes;       // a task's columns are a multiple of this
-  bool streams_rhs;         // it is read once, unpacked, in short K blocks
-  double cycles;            // on one core
+  int64_t task_rows;             // of a grouped matmul, whose tasks take the runs that start in so many
+  int64_t packed_row_tiles;      // of the LHS, at a time
+  int64_t kc;                    // the K block
+  int levels;                    // of the cascade that adds the K blocks' sums; 0 for a single block
+  int64_t run;                   // K blocks cover whole runs of this length, if it is less than k
+  int epilogue_lanes;            // a task's columns are a multiple of this
+  bool fetches_rhs;              // it is likely to come from memory
+  bool streams_rhs;              // it is read from memory once, unpacked: in short K blocks, or with K lanes
+  int64_t prefetching_row_tiles; // the first of a task, which share the prefetch of the next block; or 0
+  bool packs_on_first_use;       // the first row of tiles reads the RHS in place, and stores the packed copy
+  double cycles;                 // on one core
 } tv_blocking;
 
 tv_blocking tv_choose_blocking(const tv_emitter *emitter, const tv_node *matmul);

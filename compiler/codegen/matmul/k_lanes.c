@@ -4,6 +4,8 @@
 //   for k in steps of k_lanes, in cascade blocks:
 //     unrolled for i < MR, j < NR: accumulator[i][j] += lhs[i, k : k + k_lanes] * rhs[k : k + k_lanes, j]
 //   result[i][j] = pairwise sum of the lanes of accumulator[i][j]
+//
+// A tile that is taller than the registers allow takes several passes.
 #include "base/integers.h"
 #include "compiler/codegen/common/cascade.h"
 #include "compiler/codegen/matmul/matmul.h"
@@ -40,8 +42,13 @@ void tv_emit_k_lanes_micro_kernel(const tv_matmul *p, const tv_index *row_tile, 
                                   const tv_index *corner, int64_t pitch) {
   const tv_blocking *blocking = &p->blocking;
   int k_lanes = blocking->k_lanes;
-  const tv_index *starts[2] = {first_row(p, row_tile), first_column(p, column_tile)};
-  tv_micro_kernel tile = tv_micro_kernel_start(p->builder, blocking->tile, blocking->element);
+  tv_micro_kernel_shape shape = blocking->tile;
+  shape.mr = blocking->pass_rows;
+  const tv_index *pass = tv_emit_count(p->emitter, tv_ceil_divide(blocking->tile.mr, shape.mr));
+  const tv_index *rows_before = tv_index_fitted_block(p->indexer, pass, shape.mr, blocking->tile.mr);
+  const tv_index *starts[2] = {join(p, rows_before, 1, first_row(p, row_tile)), first_column(p, column_tile)};
+  corner = join(p, rows_before, pitch, corner);
+  tv_micro_kernel tile = tv_micro_kernel_start(p->builder, shape, blocking->element);
   int64_t run = blocking->run % k_lanes ? blocking->k : blocking->run;
   tv_cascade cascade = {.sizes = tv_matmul_blocks};
   for (int row = 0; row < tile.shape.mr; row++)
@@ -50,6 +57,8 @@ void tv_emit_k_lanes_micro_kernel(const tv_matmul *p, const tv_index *row_tile, 
   tv_cascade_loop runs =
       tv_open_cascade(p->emitter, &cascade, blocking->k / run, tv_cascade_terms(&cascade, run / k_lanes, 1));
   tv_cascade_loop steps = tv_open_cascade(p->emitter, &cascade, run / k_lanes, 1);
+  if (blocking->streams_rhs)
+    tv_prefetch_later_columns(p, starts[1], pass, steps.step);
   add_step(p, &tile, starts, join(p, steps.step, k_lanes, tv_index_scale(p->indexer, runs.step, run)),
            k_lanes);
   tv_close_cascade(p->emitter, &cascade, steps);
@@ -68,4 +77,5 @@ void tv_emit_k_lanes_micro_kernel(const tv_matmul *p, const tv_index *row_tile, 
                  tv_k_add_lanes(p->builder, accumulators, count));
     }
   }
+  tv_emit_end(p->emitter);
 }

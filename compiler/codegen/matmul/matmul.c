@@ -6,10 +6,12 @@
 //       for each row of tiles:
 //         pack the LHS, several panels at a time    if packing pays; a panel stays in L1
 //         for each tile in the row:
+//           prefetch a part of the RHS's next block       if that is in memory
 //           for k in the K block: accumulators[MR][NR] += lhs[:, k] * rhs[k, :]       the micro-kernel
 //           add the sums of earlier K blocks, and store to scratch
 //         if this is the last K block: store epilogue(the row's sums)
 //
+// With few rows, the first row of tiles packs the RHS as it reads it, in the shadow of its multiplies.
 // The last tile along either axis is shifted inwards to overlap the one before, so there are no edge kernels.
 #include "compiler/codegen/matmul/matmul.h"
 
@@ -34,11 +36,14 @@ static tv_inst *is_last_k_block(const tv_matmul *p) {
 }
 
 static tv_inst *read_rhs(const tv_matmul *p, const tv_index *column_tile, int vector, const tv_matmul_k *at) {
-  if (p->packed_rhs)
+  if (p->packed_rhs && !p->is_packing)
     return tv_read_packed_rhs(p, column_tile, vector, at);
   const tv_micro_kernel_shape *shape = &p->blocking.tile;
   const tv_index *column = plus(p, first_column(p, column_tile), tv_micro_kernel_column(shape, vector));
-  return tv_read_operand(p, 1, at->k, lanes_from(p, column, shape->lanes), shape->lanes);
+  tv_inst *elements = tv_read_operand(p, 1, at->k, lanes_from(p, column, shape->lanes), shape->lanes);
+  if (p->is_packing)
+    tv_write_packed_rhs(p, column_tile, vector, at, elements);
+  return elements;
 }
 
 // The union of the bands of a tile's rows or columns.
@@ -63,8 +68,8 @@ static tv_range band_of_tile(const tv_matmul *p, const tv_index *row_tile, const
 // The micro-kernel's loop. `panel` is the tile's place in the packed LHS.
 static void accumulate(const tv_matmul *p, const tv_micro_kernel *tile, const tv_index *row_tile,
                        const tv_index *panel, const tv_index *column_tile) {
-  bool needs_runs =
-      (!p->packed_lhs && has_runs(p, &p->blocking.lhs)) || (!p->packed_rhs && has_runs(p, &p->blocking.rhs));
+  bool needs_runs = (!p->packed_lhs && has_runs(p, &p->blocking.lhs)) ||
+                    ((!p->packed_rhs || p->is_packing) && has_runs(p, &p->blocking.rhs));
   tv_matmul narrowed = *p;
   if (p->node->op == TV_OP_BANDED_MATMUL)
     narrowed.band = band_of_tile(p, row_tile, column_tile);
@@ -168,6 +173,8 @@ static void emit_tile(const tv_matmul *p, const tv_index *row_tile, const tv_ind
     return;
   }
   prefetch_results(p, row_tile, column_tile);
+  if (p->blocking.prefetching_row_tiles)
+    tv_prefetch_next_block(p, row_tile, column_tile);
   tv_micro_kernel tile = tv_micro_kernel_start(p->builder, p->blocking.tile, p->blocking.element);
   tile.has_pairs = tv_node_integer(p->node, TV_ATTR_HAS_PAIRS);
   accumulate(p, &tile, row_tile, panel, column_tile);
@@ -237,8 +244,17 @@ static void emit_row_of_tiles(const tv_matmul *p, const tv_index *column_block, 
     tv_pack_lhs(p, row_tile);
     tv_emit_end(p->emitter);
   }
+  tv_inst *packs = blocking->packs_on_first_use ? tv_index_emit_less(p->indexer, number, 1) : NULL;
+  if (packs) {
+    tv_matmul packing = *p;
+    packing.is_packing = true;
+    tv_emit_if(p->emitter, packs);
+    emit_tile(&packing, row_tile, panel, open_loop(p, p->column_tiles));
+    tv_emit_ends(p->emitter, 2);
+    tv_emit_if(p->emitter, tv_k_not(p->builder, packs));
+  }
   emit_tile(p, row_tile, panel, open_loop(p, p->column_tiles));
-  tv_emit_end(p->emitter);
+  tv_emit_ends(p->emitter, packs ? 2 : 1);
   if (!p->sum_buffer)
     return;
   tv_emit_if(p->emitter, is_last_k_block(p));
@@ -282,7 +298,7 @@ tv_matmul tv_begin_matmul(tv_emitter *emitter) {
 
 void tv_emit_matmul_block(tv_matmul *p, const tv_index *column_block) {
   p->k_block = open_loop(p, p->k_blocks);
-  if (p->packed_rhs)
+  if (p->packed_rhs && !p->blocking.packs_on_first_use)
     tv_pack_rhs(p);
   emit_row_of_tiles(p, column_block, open_loop(p, p->row_tiles));
   tv_emit_ends(p->emitter, 2);

@@ -23,7 +23,8 @@ typedef struct {
   tv_range row_tiles, column_tiles;    // this task's
   tv_range k_blocks;
   const tv_index *k_block;
-  tv_range band; // of K, outside which terms are skipped; NULL for none
+  tv_range band;   // of K, outside which terms are skipped; NULL for none
+  bool is_packing; // the micro-kernel packs the RHS as it reads it
 } tv_matmul;
 
 // Chooses the blocking of the fusion's root, and declares the scratch.
@@ -53,6 +54,14 @@ void tv_pack_lhs(const tv_matmul *p, const tv_index *first_tile);
 // `panel` counts from the first that was packed.
 tv_inst *tv_read_packed_lhs(const tv_matmul *p, const tv_index *panel, int row, const tv_matmul_k *at);
 tv_inst *tv_read_packed_rhs(const tv_matmul *p, const tv_index *tile, int vector, const tv_matmul_k *at);
+void tv_write_packed_rhs(const tv_matmul *p, const tv_index *tile, int vector, const tv_matmul_k *at,
+                         tv_inst *elements);
+
+// Prefetches a tile's share of the RHS's next block.
+void tv_prefetch_next_block(const tv_matmul *p, const tv_index *row_tile, const tv_index *column_tile);
+// With K lanes: prefetches one step's share of the columns after the tile that starts at `column`.
+void tv_prefetch_later_columns(const tv_matmul *p, const tv_index *column, const tv_index *pass,
+                               const tv_index *step);
 
 // Computes a tile with K lanes, and stores its results in `sum_buffer` from `corner` on.
 void tv_emit_k_lanes_micro_kernel(const tv_matmul *p, const tv_index *row_tile, const tv_index *column_tile,

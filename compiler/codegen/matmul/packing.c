@@ -82,6 +82,12 @@ tv_inst *tv_read_packed_rhs(const tv_matmul *p, const tv_index *tile, int vector
                    packed_rhs_place(p, tile, at->packed, constant(p, (int64_t)vector * lanes)), lanes);
 }
 
+void tv_write_packed_rhs(const tv_matmul *p, const tv_index *tile, int vector, const tv_matmul_k *at,
+                         tv_inst *elements) {
+  const tv_index *column = constant(p, (int64_t)vector * p->blocking.tile.lanes);
+  tv_k_store(p->builder, p->packed_rhs, packed_rhs_place(p, tile, at->packed, column), elements);
+}
+
 // For an RHS that is contiguous along K: vectors are read that way and transposed in registers.
 static void pack_rhs_by_strips(const tv_matmul *p, int length) {
   const tv_micro_kernel_shape *shape = &p->blocking.tile;

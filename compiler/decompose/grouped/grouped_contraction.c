@@ -164,6 +164,8 @@ static tv_value *multiply_rows(const layout *plan, tv_value *rows, tv_value *ids
                                TV_DIMS(plan->groups, plan->sizes[INNER], plan->sizes[COLUMNS]));
   tv_node *node = tv_g_node(plan->graph, TV_OP_GROUPED_MATMUL, (tv_value *[]){rows, matrices, ids}, 3);
   tv_g_set_integer(plan->graph, node, TV_ATTR_EXPECTED_RUN, run);
+  if (plan->sizes[INNER] * plan->sizes[COLUMNS] >= TV_MIN_FETCHED_ELEMENTS)
+    tv_g_set_integer(plan->graph, node, TV_ATTR_FETCHES_RHS, true);
   if (runs_along_k(plan, run))
     tv_g_set_integer(plan->graph, node, TV_ATTR_K_LANES,
                      tv_lanes_in_register(sum->target, rows->type->element));

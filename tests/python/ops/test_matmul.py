@@ -157,3 +157,22 @@ def test_a_transposed_weight_in_a_loop():
 
     got = jax.jit(functools.partial(steps, jnp, lax.fori_loop))(weight, x)
     assert_array_equal(got, steps(np, plain_loop, weight, x))
+
+
+@pytest.mark.skipif(getattr(jax.devices()[0], "backend", "") == "opencl", reason="slow to compile")
+@pytest.mark.parametrize(("k", "n"), [(301, 259), (512, 1024), (70, 2500)])
+def test_few_rows_times_weights_from_memory(k, n):
+    """Each way of streaming, packing and splitting, with edges. The table makes the model a large one."""
+    random = np.random.default_rng(k)
+    w, *rows = (
+        random.integers(-6, 7, shape).astype(np.float32)
+        for shape in [(k, n), *((m, k) for m in (3, 7, 16, 29, 101))]
+    )
+
+    def model(rows, w, transposed, table):
+        return [(jnp.maximum(x @ w, table[0]), x @ transposed.T) for x in rows]
+
+    results = jax.jit(model)(rows, w, w.T.copy(), jnp.zeros(1 << 22))
+    for x, (activations, products) in zip(rows, results, strict=True):
+        assert_array_equal(activations, np.maximum(x.astype(float) @ w, 0))
+        assert_array_equal(products, x.astype(float) @ w)
