@@ -1,11 +1,15 @@
 """Lowering rules for Python callbacks. A callback is lowered to StableHLO's sends and receives."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from jax.interpreters import mlir
+from jaxlib import xla_client
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
 
 from trivet import reported_errors
 from trivet.overlay import Overlay
@@ -26,18 +30,57 @@ def _with_present_precision(backend: Any) -> Any:
     return Overlay(backend, make_python_callback_from_host_send_and_recv=make)
 
 
+def _once_for_each_device(module: Any, callback: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    """For `partitioned=True`. The host receives whole arrays, and cuts them by their propagated shardings."""
+    from trivet.partitioning import INSPECTED  # only here, so that other callbacks work if it fails to load
+
+    shardings: dict[int, Any] = {}
+    for index, operand in enumerate(operands):
+        inspector = partial(shardings.__setitem__, index)
+        module.add_keepalive(inspector)
+        key = xla_client.encode_inspect_sharding_callback(inspector)
+        stablehlo.CustomCallOp(
+            [operand.type],
+            [operand],
+            call_target_name=ir.StringAttr.get(INSPECTED),
+            backend_config=ir.StringAttr.get(key),
+            has_side_effect=ir.BoolAttr.get(True),
+        )
+    device_count = module.axis_context.num_devices
+
+    def call(*arrays: Any) -> tuple[()]:
+        for device in range(device_count):
+            callback(*(_shard_of(array, shardings[index], device) for index, array in enumerate(arrays)))
+        return ()
+
+    return call
+
+
+def _shard_of(array: Any, sharding: Any, device: int) -> Any:
+    """`sharding` is XLA's, whose tiles may have further axes for replicas."""
+    if not sharding.is_tiled():
+        return array
+    counts = sharding.tile_assignment_dimensions()
+    place = np.unravel_index(list(sharding.tile_assignment_devices()).index(device), counts)
+    sizes = [-(-size // count) for size, count in zip(array.shape, counts, strict=False)]
+    return array[tuple(slice(i * size, (i + 1) * size) for i, size in zip(place, sizes, strict=False))]
+
+
 def with_trivet_route(emit_callback: Callable[..., Any]) -> Callable[..., Any]:
     """Extends JAX's `emit_python_callback`, which writes sends and receives only for the TPU."""
 
-    def emit(context: Any, callback: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    def emit(
+        context: Any, callback: Callable[..., Any], token: Any, operands: Any, *rest: Any, **options: Any
+    ) -> Any:
         if tuple(context.module_context.platforms) == (PLATFORM_NAME,):
             module = context.module_context
+            if options.pop("partitioned", False) and getattr(module.axis_context, "num_devices", 1) > 1:
+                callback = _once_for_each_device(module, callback, operands)
             backend = _with_present_precision(module.get_backend())
             module = Overlay(module, platforms=("tpu",), get_backend=lambda *_, **__: backend)
             context = context.replace(module_context=module)
-            options.pop("partitioned", None)  # on one device, the shard is the whole
             callback = reported_errors.watched(callback)
-        return emit_callback(context, callback, *arguments, **options)
+        return emit_callback(context, callback, token, operands, *rest, **options)
 
     return emit
 

@@ -1,5 +1,6 @@
 """What Trivet takes over from JAX's cpu platform: its devices, lowering rules and branches."""
 
+import dataclasses
 import functools
 import os
 import re
@@ -78,5 +79,18 @@ def with_cpu_branch(rule: Callable[..., Any], parameter: str) -> Callable[..., A
                 (*names, PLATFORM) if "cpu" in names else names for names in branches
             )
         return rule(context, *operands, **parameters)
+
+    return lower
+
+
+def with_cpu_exports(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Extends the rule that calls an exported function, whose code for the cpu serves if it has no other."""
+
+    def lower(context: Any, *operands: Any, exported: Any, **parameters: Any) -> Any:
+        callers = context.module_context.platforms
+        if PLATFORM in callers and PLATFORM not in exported.platforms and "cpu" not in callers:
+            platforms = tuple(PLATFORM if name == "cpu" else name for name in exported.platforms)
+            exported = dataclasses.replace(exported, platforms=platforms)
+        return rule(context, *operands, exported=exported, **parameters)
 
     return lower

@@ -162,6 +162,17 @@ def _take_cpu_branches() -> None:
         mlir.register_lowering(primitive, with_cpu_branch(entry.rule, parameter), inline=entry.inline)
 
 
+@hook("functions that were exported for the cpu")
+def _call_cpu_exports() -> None:
+    from jax._src.export._export import call_exported_p
+    from jax._src.interpreters import mlir
+
+    from trivet.cpu_platform import with_cpu_exports
+
+    entry = mlir._lowerings[call_exported_p]
+    mlir.register_lowering(call_exported_p, with_cpu_exports(entry.rule), inline=entry.inline)
+
+
 @hook("going on after a callback has raised")
 def _drop_failed_tokens() -> None:
     """JAX would raise a failed token's error again for later ordered effects, barriers and at exit."""

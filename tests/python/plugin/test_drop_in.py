@@ -123,6 +123,18 @@ def test_platform_dependent_takes_the_cpu_branch_only_if_no_other_fits():
         assert call(lambda x: lax.platform_dependent(x, cpu=jnp.sin, default=jnp.negative)) == -1
 
 
+def test_a_function_that_is_exported_for_the_cpu_runs_under_trivets_own_name():
+    def call_exported_for(*platforms):
+        choose = jax.jit(lambda x: lax.platform_dependent(x, cpu=jnp.negative, default=jnp.square))
+        return jax.export.export(choose, platforms=platforms)(3.0).call(3.0)
+
+    assert call_exported_for("cpu").device.platform == "trivet"
+    assert call_exported_for("cpu") == call_exported_for("tpu", "cpu") == -3
+    assert call_exported_for("cpu", "trivet") == 9
+    with pytest.raises(ValueError, match="exported for platforms"):
+        call_exported_for("tpu")
+
+
 def test_spsolve_and_its_gradient():
     a = scipy.sparse.diags([-1.0, 3.0, -0.5], [-1, 0, 1], (6, 6)).tocsr()
     with jax.enable_x64():

@@ -187,3 +187,16 @@ def test_rng_uniform_is_alike_in_copies_and_differs_between_shards(mesh):
     assert len(np.unique(copies)) == 4
     mapped = jax.shard_map(draw, mesh=mesh, in_specs=P(), out_specs=P(("x", "y", "z")), check_vma=False)
     assert len(np.unique(jax.jit(mapped)(low))) == 32
+
+
+def test_a_partitioned_callback_gets_each_devices_shards():
+    mesh = mesh_of(2, 2)
+    x, seen = np.arange(8).reshape(2, 4), []
+
+    def record(block, total):
+        seen.append((block.tolist(), int(total)))
+
+    show = jax.jit(lambda x: jax.debug.callback(record, 2 * x, x.sum(), partitioned=True))
+    show(jax.device_put(x, on(mesh, "y", "x")))
+    jax.effects_barrier()
+    assert seen == [([[0, 2]], 28), ([[8, 10]], 28), ([[4, 6]], 28), ([[12, 14]], 28)]
