@@ -157,3 +157,12 @@ def test_keras():
 def test_gpt2_chooses_the_same_tokens(run, root):
     output = run(sys.executable, root / "samples/generate_text.py", "--tokens", 20).stdout
     assert "The tokens are the same." in output
+
+
+@pytest.mark.skipif("DOWNLOAD_MODELS" not in os.environ, reason="downloads 270 MB; set DOWNLOAD_MODELS=1")
+@pytest.mark.parametrize("kind", ["f32", "int8", "int4"])
+def test_the_chat_answers_and_remembers(run, root, kind):
+    questions = "What is the capital of France?", "And of Japan?"
+    chat = run(sys.executable, root / "samples/chat.py", "--weights", kind, "--tokens", 12, *questions)
+    assert 0 <= chat.stdout.index("Paris") < chat.stdout.index("Tokyo")
+    assert chat.stderr.count("tokens a second") == 2
