@@ -128,6 +128,94 @@ def keras_gradient(random: Random) -> Job:
     )
 
 
+@program(needs=("blackjax",), tolerance=5e-2)
+def blackjax_hmc(random: Random) -> Job:
+    """Sixteen chains on a logistic regression, and the mean of their draws."""
+    import blackjax
+
+    def sample(features: Array, labels: Array, starts: Array) -> Array:
+        def log_density(w: Array) -> Array:
+            return jax.nn.log_sigmoid(labels * (features @ w)).sum() - w @ w / 2
+
+        kernel = blackjax.hmc(log_density, 0.02, jnp.ones(starts.shape[1]), 10)
+
+        def step(state: Tree, key: Array) -> tuple[Tree, Array]:
+            return (state := kernel.step(key, state)[0]), state.position
+
+        def chain(start: Array, keys: Array) -> Array:
+            return jnp.mean(lax.scan(step, kernel.init(start), keys)[1], axis=0)
+
+        return jax.vmap(chain)(starts, jax.random.split(jax.random.key(0), (len(starts), 100))).mean(0)
+
+    features = noise(random, 500, 20)
+    labels = np.sign(features @ noise(random, 20) + noise(random, 500, spread=3))
+    return sample, (features, labels, noise(random, 16, 20, spread=0.1))
+
+
+@program(needs=("optimistix",), tolerance=1e-2)
+def optimistix_curve_fits(random: Random) -> Job:
+    """Levenberg-Marquardt on 256 damped oscillations at once."""
+    import optimistix
+
+    times = np.linspace(0, 3, 100, dtype=np.float32)
+
+    def curve(p: Array) -> Array:
+        return p[0] * jnp.exp(-p[1] * times) * jnp.cos(p[2] * times) + p[3]
+
+    def fit(truth: Array, errors: Array) -> Tree:
+        solver, data = optimistix.LevenbergMarquardt(1e-4, 1e-4), curve(truth) + errors
+        return optimistix.least_squares(
+            lambda p, _: curve(p) - data, solver, jnp.ones(4), max_steps=30, throw=False
+        ).value
+
+    return jax.vmap(fit), (1 + noise(random, 256, 4, spread=0.1), noise(random, 256, 100, spread=0.01))
+
+
+@program(needs=("ott",), tolerance=1e-2)
+def ott_sinkhorn_gradient(random: Random) -> Job:
+    from ott.geometry.pointcloud import PointCloud
+    from ott.solvers.linear import solve
+
+    def cost(x: Array, y: Array) -> Tree:
+        return solve(PointCloud(x, y, epsilon=0.5), min_iterations=50, max_iterations=50).reg_ot_cost
+
+    return jax.value_and_grad(cost), (noise(random, 600, 3), 1 + noise(random, 500, 3))
+
+
+@program(needs=("tinygp",), has_64_bit_types=True)
+def tinygp_likelihood(random: Random) -> Job:
+    import tinygp
+
+    def log_likelihood(logarithms: Array, x: Array, y: Array) -> Tree:
+        variance, length, jitter = jnp.exp(logarithms)
+        return tinygp.GaussianProcess(
+            variance * tinygp.kernels.Matern52(length), x, diag=jitter
+        ).log_probability(y)
+
+    x = noise(random, 700, 2, dtype=np.float64)
+    return jax.value_and_grad(log_likelihood), (np.array([0.0, 0, -2]), x, np.sin(3 * x).sum(1))
+
+
+@program(needs=("mujoco",), tolerance=1e-2)
+def mjx_pendulums(random: Random) -> Job:
+    """Ten steps of MuJoCo's physics, for 128 chains of eight links."""
+    import mujoco
+    from mujoco import mjx
+
+    link = (
+        '<body pos="0 0 -.2"><joint axis="0 1 0" range="-90 90"/><geom size=".03" pos="0 0 -.2" contype="0"/>'
+    )
+    description = f"<mujoco><worldbody>{link * 8}{'</body>' * 8}</worldbody></mujoco>"
+    model = mujoco.MjModel.from_xml_string(description)
+    placed = mjx.put_model(model, jax.devices()[0], impl="jax")
+    at_rest = mjx.make_data(model, jax.devices()[0], impl="jax")
+
+    def swing(angles: Array) -> Tree:
+        return lax.fori_loop(0, 10, lambda _, data: mjx.step(placed, data), at_rest.replace(qpos=angles)).qvel
+
+    return jax.vmap(swing), (noise(random, 128, 8, spread=0.5),)
+
+
 @program(needs=("huggingface_hub", "safetensors", "tokenizers"), tolerance=0)
 def gpt2_generation(random: Random) -> Job:
     """The sample's code, on random weights in the shapes of distilgpt2, so that nothing is downloaded."""
