@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import statistics
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 PANELS = {"run": "Runs", "compile": "Compiles"}
 PLATFORM_NAMES = {"trivet": "Trivet", "cpu": "XLA:CPU", "cuda": "XLA:CUDA"}
-LABEL_WIDTH, PANEL_WIDTH, VALUE_WIDTH = 195, 340, 44
+LABEL_MARGIN, LETTER_WIDTH, PANEL_WIDTH, VALUE_WIDTH = 24, 7, 340, 44
 HEADING_HEIGHT, ROW_HEIGHT = 64, 17
 MOST_TICKS = 8
 STYLE = """
@@ -23,6 +24,10 @@ text { font: 12px sans-serif; fill: #1f2328 }
 
 def text(x: float, y: float, words: str, anchor: str = "start", style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" class="{style}">{escape(words)}</text>'
+
+
+def in_short(ratio: float) -> str:
+    return f"{ratio:.2f}" if ratio < 2 else f"{ratio:.1f}"
 
 
 def row_top(row: int) -> int:
@@ -46,34 +51,49 @@ def panel(left: int, ratios: list[float]) -> Iterator[str]:
         start, end = sorted([place(1), place(ratio)])
         style = "better" if ratio >= 1 else "worse"
         yield f'<path d="M{start:.1f} {row_top(row)}H{end:.1f}v12H{start:.1f}z" class="{style}"/>'
-        yield text(end + 4, row_top(row) + 10, f"{ratio:.2f}" if ratio < 1 else f"{ratio:.1f}")
+        yield text(end + 4, row_top(row) + 10, in_short(ratio))
 
 
-def draw(report: dict[str, Any]) -> str:
-    results = report["results"]
-    names = sorted(results, key=lambda name: -results[name]["ratios"]["run"])
-    platform, baseline = (PLATFORM_NAMES.get(report[side], report[side]) for side in ("platform", "baseline"))
-    width, height = LABEL_WIDTH + len(PANELS) * PANEL_WIDTH, row_top(len(names)) + 8
+def draw_ratios(title: str, panels: dict[str, dict[str, float]]) -> str:
+    """Each panel has a verb, and a ratio for each name. The first one orders the rows."""
+    first = next(iter(panels.values()))
+    names = sorted(first, key=lambda name: -first[name])
+    label_width = LABEL_MARGIN + LETTER_WIDTH * max(map(len, names))
+    width, height = label_width + len(panels) * PANEL_WIDTH, row_top(len(names)) + 8
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}">',
         f"<style>{STYLE}</style>",
         f'<rect width="{width}" height="{height}" fill="white"/>',
-        text(8, 18, f"{platform} beside {baseline}, on {report['devices']['platform']}", style="title"),
-        *(text(LABEL_WIDTH - 12, row_top(row) + 10, name, "end") for row, name in enumerate(names)),
+        text(8, 18, title, style="title"),
+        *(text(label_width - 12, row_top(row) + 10, name, "end") for row, name in enumerate(names)),
     ]
-    for index, (cost, verb) in enumerate(PANELS.items()):
-        left, mean = LABEL_WIDTH + index * PANEL_WIDTH, report["summary"][cost]["geometric_mean"]
-        parts.append(text(left, 40, f"{verb} {mean:.1f} times as fast (geometric mean)"))
-        parts += panel(left, [results[name]["ratios"][cost] for name in names])
+    for index, (verb, ratios) in enumerate(panels.items()):
+        left, mean = label_width + index * PANEL_WIDTH, statistics.geometric_mean(ratios.values())
+        parts.append(text(left, 40, f"{verb} {in_short(mean)} times as fast (geometric mean)"))
+        parts += panel(left, [ratios[name] for name in names])
     return "\n".join([*parts, "</svg>\n"])
+
+
+def draw(report: dict[str, Any], family: str | None = None) -> str:
+    results = {
+        name: result for name, result in report["results"].items() if family in (None, result["family"])
+    }
+    platform, baseline = (PLATFORM_NAMES.get(report[side], report[side]) for side in ("platform", "baseline"))
+    panels = {
+        verb: {name: result["ratios"][cost] for name, result in results.items()}
+        for cost, verb in PANELS.items()
+    }
+    return draw_ratios(f"{platform} beside {baseline}, on {report['devices']['platform']}", panels)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.chart", description=__doc__)
     parser.add_argument("report", type=Path, help="what `python -m bench --json` wrote")
-    path = parser.parse_args().report
+    parser.add_argument("--family", help="draw only these programs, such as libraries")
+    options = parser.parse_args()
+    path = options.report
     try:
-        print(draw(json.loads(path.read_text())), end="")
+        print(draw(json.loads(path.read_text()), options.family), end="")
     except (OSError, ValueError, KeyError, TypeError) as error:
         parser.error(f"{path} is not a report with results ({error!r}); `python -m bench --json` writes one")
 

@@ -1,0 +1,5 @@
+import sys
+
+from bench.models.compare import main
+
+sys.exit(main())
