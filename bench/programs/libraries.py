@@ -189,7 +189,7 @@ def tinygp_likelihood(random: Random) -> Job:
     def log_likelihood(logarithms: Array, x: Array, y: Array) -> Tree:
         variance, length, jitter = jnp.exp(logarithms)
         return tinygp.GaussianProcess(
-            variance * tinygp.kernels.Matern52(length), x, diag=jitter
+            variance * tinygp.kernels.ExpSquared(length), x, diag=jitter
         ).log_probability(y)
 
     x = noise(random, 700, 2, dtype=np.float64)
