@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import pytest
 from conftest import runs_once
 from jax import lax
-from numeric_cases import compute, digits
+from numeric_cases import digits
 from numpy.testing import assert_array_equal
 
 pytestmark = runs_once
@@ -85,8 +85,9 @@ def test_values_and_gradients(name):
         y, pull_back = jax.vjp(network((LINKS | BORDERS)[name]), *operands)
         return y, *pull_back(digits(*y.shape) % 2)
 
-    want = compute(with_gradients, *OPERANDS, backend="cpu")
-    for got, wanted in zip(compute(with_gradients, *OPERANDS), want, strict=True):
+    unoptimized = jax.jit(with_gradients, compiler_options={"xla_backend_optimization_level": 0})
+    want = unoptimized(*jax.device_put(OPERANDS, jax.devices("cpu")[0]))
+    for got, wanted in zip(jax.jit(with_gradients)(*OPERANDS), want, strict=True):
         assert_array_equal(got, wanted)
 
 
