@@ -38,6 +38,7 @@ static const tv_pass_row passes[] = {
     {"group-matmuls", "grouped", TV_FORM_REAL, .on_graph = tv_group_matmuls},
     {"batch-loop-matmuls", "batched", TV_FORM_REAL, .on_graph = tv_batch_loop_matmuls},
     {"widen-accumulators", "widened", TV_FORM_REAL, .on_graph = tv_widen_accumulators},
+    {"fuse-attention", "attention", TV_FORM_REAL, .on_graph = tv_fuse_attention},
     {"assign-layouts", "assigned", TV_FORM_REAL, .on_graph = tv_assign_layouts},
     {"expand-to-core", "core", TV_FORM_CORE, .on_graph = tv_expand_to_core},
     // Optimize.

@@ -14,6 +14,7 @@ typedef struct {
 // These serve SIMD cores, and every op for which a model has no lowering of its own.
 static const lowering_table default_lowerings = {
     .map = tv_lower_map,
+    .roots[TV_OP_ATTENTION] = tv_lower_attention,
     .roots[TV_OP_DYNAMIC_UPDATE_SLICE] = tv_lower_update_slice,
     .roots[TV_OP_SHORT_FFT] = tv_lower_fft,
     .roots[TV_OP_LU] = tv_lower_lu,
@@ -36,6 +37,7 @@ static const lowering_table default_lowerings = {
 
 static const lowering_table simt_lowerings = {
     .map = tv_lower_gpu_map,
+    .roots[TV_OP_ATTENTION] = tv_lower_gpu_attention,
     .roots[TV_OP_SHORT_FFT] = tv_lower_gpu_fft,
     .roots[TV_OP_PARTIAL_SORT] = tv_lower_gpu_sort,
     .roots[TV_OP_MATMUL] = tv_lower_gpu_matmul,

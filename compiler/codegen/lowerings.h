@@ -16,6 +16,7 @@ tv_lowering tv_lower_winograd;
 tv_lowering tv_lower_winograd_gradient;
 tv_lowering tv_lower_direct_convolution;
 tv_lowering tv_lower_direct_convolution_gradient;
+tv_lowering tv_lower_attention;
 tv_lowering tv_lower_fft;
 tv_lowering tv_lower_lu;
 tv_lowering tv_lower_substitute;

@@ -19,6 +19,11 @@ typedef struct {
 } tv_matmul_size;
 
 typedef struct {
+  int64_t batch, rows, keys;
+  bool is_online, has_column_products;
+} tv_attention_size;
+
+typedef struct {
   int64_t length;    // of the first run of reduced axes, which is the one to split
   int64_t rest;      // the product of the other reduced axes
   int64_t row_width; // the product of the kept axes after the last reduced one
@@ -76,6 +81,12 @@ typedef struct {
   bool has_winograd;
   bool has_banded_matmuls;
   int64_t (*split_k_parts)(tv_matmul_size size);
+
+  // Attention. Rounding: all.
+  bool has_column_products; // otherwise they take a second sweep, over the transposed scores
+  // Whether the smallest tile fits a task. `features` are the dots' depths and the sums' widths together.
+  bool (*fits_attention)(const tv_target *target, tv_element element, int64_t features);
+  int64_t (*attention_parts)(tv_attention_size size);
 
   // Reductions, scans and scatters. Rounding: all.
   bool vectorizes_across_short_rows;

@@ -1,4 +1,5 @@
 // The cost model of CPUs: a few cores with wide vectors and caches, which want long tasks.
+#include "compiler/cost/attention.h"
 #include "compiler/cost/fusion.h"
 #include "compiler/cost/loops.h"
 #include "compiler/cost/matmul.h"
@@ -152,6 +153,23 @@ static tv_launch_cost fused_launch_cost(const tv_target *target, const tv_kernel
   return (tv_launch_cost){.is_better_alone = kernel->task_count > 1 && work_cycles > threaded_cycles};
 }
 
+// The smallest tile has a panel of keys and a micro-kernel's rows. Each feature has a line for both, twice.
+static bool fits_attention(const tv_target *target, tv_element element, int64_t features) {
+  enum { MOST_PADDING_FEATURES = 256 };
+  int64_t lines = 3 * (int64_t)tv_lanes_in_register(target, element) + target->hardware.vector_registers;
+  return (features + MOST_PADDING_FEATURES) * lines * tv_elements[element].bytes <=
+         target->hardware.max_scratch_bytes;
+}
+
+// Only a gradient's rows, and the keys of a single tile of rows, need parts to make tasks.
+static int64_t attention_parts(tv_attention_size size) {
+  int64_t most = size.has_column_products ? size.rows / TV_MIN_ATTENTION_PART_ROWS
+                 : size.is_online && size.rows <= TV_ATTENTION_TILE_ROWS
+                     ? size.keys / TV_MIN_ATTENTION_PART_KEYS
+                     : 1;
+  return tv_max(tv_min(most, tv_ceil_divide(TV_WANTED_ATTENTION_TASKS, size.batch)), 1);
+}
+
 const tv_cost_model tv_simd_cores_model = {
     .has_cached_scratch = true,
     .max_shuffled_load_step = TV_LONGEST_NEAR_STEP,
@@ -166,6 +184,9 @@ const tv_cost_model tv_simd_cores_model = {
     .has_winograd = true,
     .has_banded_matmuls = true,
     .split_k_parts = split_k_parts,
+    .has_column_products = true,
+    .fits_attention = fits_attention,
+    .attention_parts = attention_parts,
     .vectorizes_across_short_rows = true,
     .scatter_strategy = TV_SCATTER_IN_BLOCKS,
     .reduction_part_length = reduction_part_length,

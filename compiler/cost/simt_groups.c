@@ -1,5 +1,6 @@
 // The cost model of GPUs: many scalar work-items in work-groups, which want coalesced accesses and few
 // launches.
+#include "compiler/cost/attention.h"
 #include "compiler/cost/fusion.h"
 #include "compiler/cost/launches.h"
 #include "compiler/cost/model.h"
@@ -94,11 +95,27 @@ static tv_launch_cost fused_launch_cost(const tv_target *target, const tv_kernel
   return (tv_launch_cost){cycles, cycles > (double)limit};
 }
 
+// The smallest tile has one row for each work-item. It keeps a block of both operands and the weights in
+// local memory, which is less than a whole square of scores.
+static bool fits_attention(const tv_target *target, tv_element element, int64_t features) {
+  int64_t square = (int64_t)TV_GROUP_ATTENTION_SIDE * TV_GROUP_ATTENTION_SIDE * tv_elements[element].bytes;
+  return features <= TV_MAX_GROUP_ATTENTION_FEATURES && square <= target->hardware.max_scratch_bytes &&
+         target->hardware.max_group_size >= TV_GROUP_ATTENTION_SIDE;
+}
+
+static int64_t attention_parts(tv_attention_size size) {
+  int64_t most =
+      size.is_online && size.rows <= TV_GROUP_ATTENTION_SIDE ? size.keys / TV_MIN_ATTENTION_PART_KEYS : 1;
+  return tv_max(tv_min(most, tv_ceil_divide(TV_WANTED_ATTENTION_GROUPS, size.batch)), 1);
+}
+
 const tv_cost_model tv_simt_groups_model = {
     .wants_finest_tasks = true,
     .prefers_32_bit_indices = true,
     .max_shuffled_load_step = 2, // work-items load side by side, so what one skips the next one uses
     .split_k_parts = split_k_parts,
+    .fits_attention = fits_attention,
+    .attention_parts = attention_parts,
     .scatter_strategy = TV_SCATTER_BY_KEYS,
     .reduction_part_length = reduction_part_length,
     .scan_part_length = scan_part_length,

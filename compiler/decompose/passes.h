@@ -22,6 +22,8 @@ tv_pass tv_widen_accumulators;
 // The same before partitioning, so that the devices' partial results are f32 too. It leaves a scatter into a
 // much larger array, whose f32 copy would cost more than the scatter.
 tv_pass tv_widen_partial_results;
+// Replaces a softmax between two dots, and its gradient, by trivet.attention.
+tv_pass tv_fuse_attention;
 // Leaves only the ops that ops.def marks CORE.
 tv_pass tv_expand_to_core;
 

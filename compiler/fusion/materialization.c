@@ -12,6 +12,7 @@
 #include "compiler/cost/fusion.h"
 #include "compiler/cost/stored_operand.h"
 #include "compiler/cost/updates.h"
+#include "compiler/ir/attention.h"
 #include "compiler/rewrite/rewrite.h"
 
 #include <limits.h>
@@ -134,6 +135,11 @@ static bool decodes(const tv_node *user, int operand) {
          tv_is_narrow_operand(tv_stored_bytes(value), value->type->element);
 }
 
+static bool is_attention_matrix(const tv_node *node, int operand) {
+  return node->op == TV_OP_ATTENTION && operand >= TV_ATTENTION_DOTS &&
+         operand < tv_describe_attention(node).first_side;
+}
+
 static void add_demand(planner *plan, const tv_node *user, int operand, int position) {
   const tv_value *value = tv_operand(user, operand);
   const tv_value *result = tv_result(user, 0);
@@ -142,8 +148,8 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   demand added = {.evaluations = 1, .bare_evaluations = 1, .readers = 1, .last_read = position};
   if (is_inlined && is_plain_view(user))
     added = *downstream;
-  added.feeds_matmul |=
-      tv_is_tiled_matmul(user->op) || (is_inlined && is_widening(user) && downstream->feeds_matmul);
+  added.feeds_matmul |= tv_is_tiled_matmul(user->op) || is_attention_matrix(user, operand) ||
+                        (is_inlined && is_widening(user) && downstream->feeds_matmul);
   bool picks_elements = is_plain_view(user) || user->op == TV_OP_GATHER || user->op == TV_OP_DYNAMIC_SLICE;
   if (picks_elements && operand == 0 && user->op != TV_OP_UNPACK) {
     double share = (double)result->type->count / (double)tv_max(value->type->count, 1);

@@ -72,8 +72,26 @@ static bool may_be_product(const tv_value *value, tv_op op, int depth) {
   return false;
 }
 
+static bool keep(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  (void)rewriter, (void)node, (void)operands, (void)results;
+  return false;
+}
+
+// A gradient recomputes an attention's scores, and must get the bits that their maximum was taken of.
+static void copy_uncontracted(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                              tv_value **results) {
+  tv_rewrite_rule *rule = rewriter->rule;
+  rewriter->rule = keep;
+  tv_rewrite_copy(rewriter, node, operands, results);
+  rewriter->rule = rule;
+}
+
 // Between two products or two quotients, an FMA would round only one, and equal ones would not cancel.
 static bool contract(tv_rewriter *rewriter, const tv_node *node, tv_value **operands, tv_value **results) {
+  if (node->op == TV_OP_ATTENTION) {
+    copy_uncontracted(rewriter, node, operands, results);
+    return true;
+  }
   if (node->op != TV_OP_ADD && node->op != TV_OP_SUBTRACT)
     return false;
   tv_graph_builder *graph = &rewriter->graph;

@@ -1,5 +1,7 @@
 #include "compiler/rewrite/work.h"
 
+#include "compiler/ir/attention.h"
+
 #include <math.h>
 
 bool tv_is_movable(const tv_node *node) {
@@ -30,6 +32,10 @@ static double direct_convolution_terms(const tv_node *node) {
 double tv_iterations_of(const tv_node *node) {
   if (node->op == TV_OP_DIRECT_CONVOLUTION || node->op == TV_OP_DIRECT_CONVOLUTION_GRADIENT)
     return direct_convolution_terms(node);
+  if (node->op == TV_OP_ATTENTION) {
+    tv_attention op = tv_describe_attention(node);
+    return (double)op.batch * (double)op.rows * (double)op.keys * (double)op.features;
+  }
   double made = most_elements(&node->results);
   if (tv_ops[node->op].op_class == TV_CLASS_VIEW)
     return made;

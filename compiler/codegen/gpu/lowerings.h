@@ -9,6 +9,7 @@ tv_lowering tv_lower_gpu_map;
 tv_lowering tv_lower_gpu_reduce;
 tv_lowering tv_lower_gpu_scan;
 tv_lowering tv_lower_gpu_matmul;
+tv_lowering tv_lower_gpu_attention;
 tv_lowering tv_lower_gpu_fft;
 tv_lowering tv_lower_gpu_sort;
 

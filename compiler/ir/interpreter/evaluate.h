@@ -34,6 +34,8 @@ tv_evaluator tv_evaluate_matmul, tv_evaluate_dot_general, tv_evaluate_convolutio
     tv_evaluate_winograd_gradient, tv_evaluate_short_fft, tv_evaluate_lu, tv_evaluate_substitute;
 tv_evaluator tv_evaluate_direct_convolution;
 tv_evaluator tv_evaluate_grouped_matmul, tv_evaluate_segment_matmul;
+// attention.c
+tv_evaluator tv_evaluate_attention;
 // matrix_routines.c
 tv_evaluator tv_evaluate_matrix_routine;
 

@@ -117,6 +117,7 @@ static void evaluate_call(const tv_evaluation *op) {
 }
 
 static tv_evaluator *const evaluators[TV_OP_COUNT] = {
+    [TV_OP_ATTENTION] = tv_evaluate_attention,
     [TV_OP_BANDED_MATMUL] = tv_evaluate_matmul,
     [TV_OP_BROADCAST_IN_DIM] = tv_evaluate_broadcast_in_dim,
     [TV_OP_CALL] = evaluate_call,

@@ -1,5 +1,6 @@
 #include "compiler/schedule/report/flops.h"
 
+#include "compiler/ir/attention.h"
 #include "compiler/rewrite/trip_count.h"
 #include "compiler/rewrite/work.h"
 
@@ -37,6 +38,11 @@ double tv_node_flops(const tv_node *node) {
   case TV_OP_DIRECT_CONVOLUTION:
   case TV_OP_DIRECT_CONVOLUTION_GRADIENT:
     return tv_is_float(tv_result(node, 0)->type->element) ? 2 * tv_iterations_of(node) : 0;
+  case TV_OP_ATTENTION: { // hidden scores included
+    tv_attention op = tv_describe_attention(node);
+    return (double)op.batch * (double)op.rows * (double)op.keys *
+           (2 * (double)op.features + flops_of_regions(node));
+  }
   case TV_OP_SHORT_FFT: // by the convention of 5 n log n for n complex points
     return 2.5 * float_count(node) * log2((double)tv_result(node, 0)->type->dims[1]);
   case TV_OP_CANONICALIZE:

@@ -268,6 +268,18 @@ static value odd_transforms(writer *w) {
   return round_trip(w, 25);
 }
 
+// The exponentials multiply one matrix along the keys, as in attention, and one along the rows, as in its
+// gradient.
+static value attention(writer *w) {
+  value q = input(w, 50, 6), k = input(w, 6, 50), scores = dot(w, q, k);
+  value maxima = reduce(w, shaped(w, "50x"), "maximum", scores, 1);
+  scores = binary(w, "subtract", scores, unary(w, scores, "broadcast_in_dim", maxima, ", dims = [0]"));
+  value weights = unary(w, scores, "exponential", scores, ""), rows = dot(w, weights, input(w, 50, 5));
+  value columns = DEFINE(rows, "dot_general %s, %s, contracting_dims = [0] x [0] : (%s, %s) ->", weights.name,
+                         rows.name, weights.type, rows.type);
+  return binary(w, "add", rows, columns);
+}
+
 static void passes_keep_the_results_where_they_apply(void **state) {
   (void)state;
   static const struct {
@@ -290,6 +302,7 @@ static void passes_keep_the_results_where_they_apply(void **state) {
       {kernel_gradient, "trivet.winograd_gradient", TV_F32, TV_FORM_CORE},
       {grouped_convolution, "trivet.direct_convolution", TV_I32, TV_FORM_INLINED},
       {first_layer_gradient, "trivet.direct_convolution_gradient", TV_I32, TV_FORM_INLINED},
+      {attention, "trivet.attention", TV_F64, TV_FORM_INLINED},
       {transforms, "trivet.short_fft", TV_F32, TV_FORM_REAL},
       {odd_transforms, "trivet.short_fft", TV_F32, TV_FORM_REAL},
   };

@@ -28,6 +28,10 @@ def convolve(image, kernel):
     return lax.conv_general_dilated(image, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
+def causal_loss(x):
+    return jnp.sin(jax.nn.dot_product_attention(x, x, x, is_causal=True)).sum()
+
+
 def halve_until_small(x):
     return lax.while_loop(lambda v: jnp.abs(v).max() > 0.1, lambda v: v / 2, x)
 
@@ -59,7 +63,8 @@ CASES = {
     "softmax_of_short_rows": (jax.nn.log_softmax, floats(90, 10)),
     "softmax_beyond_scratch": (jax.nn.softmax, floats(2, 2100)),
     "norm_gradient": (jax.grad(lambda x: jnp.sin(jax.nn.standardize(x)).sum()), floats(12, 70)),
-    "attention": (lambda q, k: jax.nn.softmax(q @ k.mT) @ k, floats(4, 96, 4), floats(4, 32, 4)),
+    "tiled_matmuls": (lambda q, k: jax.nn.standardize(q @ k.mT) @ k, floats(4, 96, 4), floats(4, 32, 4)),
+    "attention": (jax.grad(causal_loss), floats(67, 1, 3)),
     "side_by_side": (lambda a, b: (a @ b, b.sum(0), jnp.sin(a[0]), a.T), floats(30, 33), floats(33, 20)),
     "pooling": (lambda x: lax.reduce_window(x, -np.inf, lax.max, (3, 3), (2, 2), "SAME"), floats(21, 23)),
     "matmul": (lambda a, b: jax.nn.relu(a @ b), floats(70, 33), floats(33, 67)),

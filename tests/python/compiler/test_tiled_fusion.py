@@ -132,14 +132,24 @@ def test_random_row_programs(seed):
             assert_array_equal(ours, theirs)
 
 
+def shares(scores):
+    """In place of a softmax, which would make one op of the whole attention."""
+    squares = (scores - scores.min(-1, keepdims=True)) ** 2 + 1
+    return squares / squares.sum(-1, keepdims=True)
+
+
 def by_hand(q, k, v):
     bias = jnp.arange(k.shape[1]) / k.shape[1]
-    scores = jnp.where(k[0, :, 0, 0] > -1, jnp.einsum("bqhd,bkhd->bhqk", q, k) / 4 + bias, -1e9)
-    return jnp.einsum("bhqk,bkhd->bqhd", jax.nn.softmax(scores), v)
+    scores = jnp.where(k[0, :, 0, 0] > -1, jnp.einsum("bqhd,bkhd->bhqk", q, k) / 4 + bias, 0)
+    return jnp.einsum("bhqk,bkhd->bqhd", shares(scores), v)
 
 
 def causal(q, k, v):
-    return jax.nn.dot_product_attention(q, k, v, is_causal=True)
+    def attend(q):
+        scores = jnp.where(jnp.tri(q.shape[1], dtype=bool), jnp.einsum("bqhd,bkhd->bhqk", q, k) / 4, 0)
+        return jnp.einsum("bhqk,bkhd->bqhd", shares(scores), v)
+
+    return jax.vmap(attend, 3, 3)(q.reshape(*k.shape[:3], -1, q.shape[3])).reshape(q.shape)
 
 
 def gradient_of(attention):

@@ -70,6 +70,7 @@ import jax, jax.numpy as jnp
 def convolve(x, w):
     return (jax.lax.conv(x, w, (1, 1), "SAME") ** 2).sum()
 jax.jit(jax.grad(convolve, (0, 1)))(jnp.ones((8, 64, 16, 16)), jnp.ones((64, 64, 3, 3)))
+jax.jit(lambda x: jax.nn.softmax(x @ x.T) @ x)(jnp.ones((16, 4)))
 jax.image.resize(jnp.ones((128, 128)), (256, 256), "linear")
 jnp.ones(8, jnp.int4).astype(jnp.float32)
 jax.lax.cond(True, lambda a: a.at[0].set(1), lambda a: a, jnp.ones(99))

@@ -1,0 +1,174 @@
+#include "compiler/decompose/attention/masks.h"
+
+#include "compiler/decompose/attention/weights.h"
+#include "compiler/ir/attention.h"
+
+enum {
+  ADDED_MASK_MARGIN = 1 << 15, // so -1e9 hides whatever is below 2^27
+  MOST_STEPS = 512,            // terms are shared, so a walk of all paths needs a bound
+};
+
+typedef struct {
+  tv_term_table *table;
+  const tv_score_term *in_rows;
+  int steps_left;
+} walk;
+
+static const tv_score_term *truth(const walk *state, bool holds) {
+  return tv_constant_term(state->table, TV_BOOL, holds);
+}
+
+static const tv_score_term *number(const walk *state, double value) {
+  return tv_real_term(state->table, state->table->element, value);
+}
+
+static const tv_score_term *widened(const walk *state, const tv_score_term *term) {
+  return tv_converted_term(state->table, term, state->table->element);
+}
+
+static const tv_score_term *scaled(const walk *state, tv_op op, const tv_score_term *a,
+                                   const tv_score_term *b) {
+  if (a->kind != TV_TERM_CONSTANT || b->kind != TV_TERM_CONSTANT)
+    return tv_binary_term(state->table, op, a, b);
+  double left = tv_decode_real(a->element, a->bits), right = tv_decode_real(b->element, b->bits);
+  return number(state, op == TV_OP_MULTIPLY ? left * right : left / right);
+}
+
+static const tv_score_term *is_below(walk *state, const tv_score_term *term, const tv_score_term *limit);
+
+// Where one addend is a mask at most `far`, and the other does not cancel it. That is assumed if it has a
+// dot.
+static const tv_score_term *outweighs(walk *state, const tv_score_term *mask, const tv_score_term *other,
+                                      const tv_score_term *far) {
+  if (tv_is_row_term(state->table, mask))
+    return truth(state, false);
+  const tv_score_term *is_far = is_below(state, mask, far),
+                      *half = scaled(state, TV_OP_DIVIDE, far, number(state, -2));
+  return other->has_dot ? is_far
+                        : tv_binary_term(state->table, TV_OP_AND, is_far,
+                                         tv_at_most_term(state->table, widened(state, other), half));
+}
+
+// A condition under which the term is at most `limit`, which is negative.
+static const tv_score_term *is_below(walk *state, const tv_score_term *term, const tv_score_term *limit) {
+  tv_term_table *table = state->table;
+  const tv_score_term *const *operands = term->operands;
+  if (!term->has_dot)
+    return tv_at_most_term(table, widened(state, term), limit);
+  if (--state->steps_left < 0 || term->kind != TV_TERM_OP)
+    return truth(state, false);
+  if (tv_is_float_conversion(term))
+    return is_below(state, operands[0], limit);
+  switch (term->op) {
+  case TV_OP_SELECT:
+    if (operands[0]->has_dot)
+      return truth(state, false);
+    return tv_select_term(table, operands[0], is_below(state, operands[1], limit),
+                          is_below(state, operands[2], limit));
+  case TV_OP_MAXIMUM:
+  case TV_OP_MINIMUM:
+    return tv_binary_term(table, term->op == TV_OP_MAXIMUM ? TV_OP_AND : TV_OP_OR,
+                          is_below(state, operands[0], limit), is_below(state, operands[1], limit));
+  case TV_OP_ADD:
+  case TV_OP_SUBTRACT: {
+    const tv_score_term *far = scaled(state, TV_OP_MULTIPLY, limit, number(state, ADDED_MASK_MARGIN));
+    const tv_score_term *second = operands[1];
+    if (term->op == TV_OP_SUBTRACT && second->has_dot)
+      return outweighs(state, operands[0], second, far);
+    if (term->op == TV_OP_SUBTRACT)
+      second = scaled(state, TV_OP_MULTIPLY, widened(state, second), number(state, -1));
+    return tv_binary_term(table, TV_OP_OR, outweighs(state, operands[0], second, far),
+                          outweighs(state, second, operands[0], far));
+  }
+  case TV_OP_MULTIPLY:
+  case TV_OP_DIVIDE: {
+    int scale = term->op == TV_OP_DIVIDE || operands[0]->has_dot;
+    if (operands[scale]->axes)
+      return truth(state, false);
+    const tv_score_term *factor = widened(state, operands[scale]);
+    limit = scaled(state, term->op == TV_OP_DIVIDE ? TV_OP_MULTIPLY : TV_OP_DIVIDE, limit, factor);
+    return tv_binary_term(table, TV_OP_AND,
+                          tv_not_term(table, tv_at_most_term(table, factor, number(state, 0))),
+                          is_below(state, operands[!scale], limit));
+  }
+  default:
+    return truth(state, false);
+  }
+}
+
+const tv_score_term *tv_hidden_scores(tv_term_table *table, const tv_score_term *score) {
+  walk state = {.table = table, .steps_left = MOST_STEPS};
+  return is_below(&state, score, number(&state, TV_HIDDEN_SCORE));
+}
+
+// Where `score` is hidden, given that the highest hidden score stays very low under the shifts.
+static const tv_score_term *is_negligible(walk *state, const tv_score_term *score,
+                                          const tv_operations *shifts) {
+  tv_term_table *table = state->table;
+  const tv_score_term *hidden = tv_hidden_scores(table, score), *highest = number(state, TV_HIDDEN_SCORE);
+  if (tv_is_row_term(table, hidden))
+    return truth(state, false);
+  for (int i = shifts->count - 1; i >= 0; i--) {
+    const tv_operation *shift = &shifts->items[i];
+    highest = tv_binary_term(table, shift->is_inverse ? TV_OP_SUBTRACT : TV_OP_ADD, highest,
+                             widened(state, shift->term));
+  }
+  const tv_score_term *is_safe =
+      tv_at_most_term(table, highest, number(state, TV_HIDDEN_SCORE - TV_VISIBLE_SCORE));
+  state->in_rows = tv_binary_term(table, TV_OP_AND, state->in_rows, is_safe);
+  return hidden;
+}
+
+// The gradient of a maximum compares each score with it.
+static const tv_score_term *is_unequal(walk *state, const tv_score_term *term) {
+  int row = tv_is_row_term(state->table, term->operands[1]);
+  const char *direction =
+      tv_attributes_find(&term->attributes, tv_attribute_names[TV_ATTR_COMPARISON_DIRECTION])->string.data;
+  if (strcmp(direction, "EQ") != 0 || !tv_is_float(term->operands[0]->element) ||
+      !tv_is_row_term(state->table, term->operands[row]))
+    return truth(state, false);
+  tv_operations shifts = {0};
+  TV_PUSH(state->table->arena, &shifts, (tv_operation){term->operands[row], true});
+  return is_negligible(state, term->operands[!row], &shifts);
+}
+
+static const tv_score_term *is_zero(walk *state, const tv_score_term *term) {
+  tv_term_table *table = state->table;
+  const tv_score_term *const *operands = term->operands;
+  if (--state->steps_left < 0 || term->kind != TV_TERM_OP || !term->has_dot)
+    return truth(state, tv_is_zero_term(term));
+  switch (term->op) {
+  case TV_OP_CONVERT:
+  case TV_OP_DIVIDE:
+  case TV_OP_NEGATE:
+    return is_zero(state, operands[0]);
+  case TV_OP_ADD:
+  case TV_OP_SUBTRACT:
+  case TV_OP_MULTIPLY:
+    return tv_binary_term(table, term->op == TV_OP_MULTIPLY ? TV_OP_OR : TV_OP_AND,
+                          is_zero(state, operands[0]), is_zero(state, operands[1]));
+  case TV_OP_SELECT: {
+    const tv_score_term *first = is_zero(state, operands[1]), *second = is_zero(state, operands[2]);
+    return operands[0]->has_dot ? tv_binary_term(table, TV_OP_AND, first, second)
+                                : tv_select_term(table, operands[0], first, second);
+  }
+  case TV_OP_COMPARE:
+    return is_unequal(state, term);
+  case TV_OP_EXPONENTIAL: {
+    tv_operations shifts;
+    const tv_score_term *score =
+        tv_split_exponent(table, &(tv_monomial){.exponent = operands[0]}, NULL, &shifts);
+    return is_negligible(state, score, &shifts);
+  }
+  default:
+    return truth(state, false);
+  }
+}
+
+const tv_score_term *tv_zero_weights(tv_term_table *table, const tv_score_term *weight,
+                                     const tv_score_term **in_rows) {
+  walk state = {table, *in_rows, MOST_STEPS};
+  const tv_score_term *zero = is_zero(&state, weight);
+  *in_rows = state.in_rows;
+  return zero;
+}
