@@ -12,7 +12,7 @@ enum {
   TV_MAX_SCORE_OPS = 256,        // on arrays of the scores' size; bounds code size and recursion
   TV_MAX_MASK_OPS = 24,          // a mask or bias that takes more is stored, and not computed for each score
   TV_MAX_ATTENTION_SIDES = 20,   // each takes a kernel argument
-  TV_MAX_HOISTED_OPERAND_OPS = 200,    // that move up so that two sums can share a pass; bounds compile time
+  TV_MAX_HOISTED_OPERAND_OPS = 800,    // that move up so that two sums can share a pass; bounds compile time
   TV_MAX_UNROLLED_ATTENTION_PARTS = 2, // so few are joined as they are read; more take a reduction
   TV_MIN_SKIPPED_KEYS = 64, // with fewer, finding the hidden ones costs more than skipping them saves
 };

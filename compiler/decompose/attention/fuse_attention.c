@@ -142,26 +142,37 @@ static bool is_consumer_ready(readiness *check, const consumer *own) {
   return is_known;
 }
 
+// Appends the values of `block` that the node or its regions use. False if any of those has a side effect.
+static bool find_needs(tv_arena *arena, const tv_node *node, const tv_block *block, tv_values *needs) {
+  for (int i = 0; i < node->operands.count; i++)
+    if (tv_operand(node, i)->block == block)
+      TV_PUSH(arena, needs, tv_operand(node, i));
+  for (int r = 0; r < node->regions.count; r++) {
+    const tv_block *region = node->regions.items[r];
+    for (int n = 0; n < region->nodes.count; n++)
+      if (!find_needs(arena, region->nodes.items[n], block, needs))
+        return false;
+    for (int i = 0; i < region->results.count; i++)
+      if (region->results.items[i]->block == block)
+        TV_PUSH(arena, needs, region->results.items[i]);
+  }
+  return tv_is_movable(node);
+}
+
 static bool is_ready(readiness *check, const tv_value *value) {
   const fuser *all = check->all;
   if (tv_rewritten(all->rewriter, value) || tv_map_find(&check->values, &value->id, sizeof value->id))
     return true;
   *tv_map_place(all->arena, &check->values, &value->id, sizeof value->id) = check;
-  const tv_node *node = value->node;
-  if (--check->ops_left < 0 || !tv_is_movable(node) || tv_ops[node->op].op_class == TV_CLASS_CONTROL)
+  if (--check->ops_left < 0)
     return false;
   if (all->consumers[value->id])
     return is_consumer_ready(check, all->consumers[value->id]);
-  tv_op op;
-  for (int r = 0; r < node->regions.count; r++) {
-    const tv_block *region = node->regions.items[r];
-    bool is_replacement =
-        !region->nodes.count && region->results.count == 1 && region->results.items[0]->block == region;
-    if (!is_replacement && (region->nodes.count > 1 || !tv_match_reducer(region, &op)))
-      return false;
-  }
-  for (int i = 0; i < node->operands.count; i++)
-    if (!is_ready(check, tv_operand(node, i)))
+  tv_values needs = {0};
+  if (!find_needs(all->arena, value->node, value->block, &needs))
+    return false;
+  for (int i = 0; i < needs.count; i++)
+    if (!is_ready(check, needs.items[i]))
       return false;
   return true;
 }
@@ -361,8 +372,12 @@ static tv_value *fetch(void *context, tv_value *old) {
   if (all->consumers[old->id]) {
     results[0] = build_consumer(all, all->consumers[old->id]);
   } else {
+    tv_values needs = {0};
+    find_needs(all->arena, node, old->block, &needs);
+    for (int i = 0; i < needs.count; i++)
+      fetch(all, needs.items[i]);
     for (int i = 0; i < node->operands.count; i++)
-      operands[i] = fetch(all, tv_operand(node, i));
+      operands[i] = tv_rewritten(rewriter, tv_operand(node, i));
     tv_rewrite_copy(rewriter, node, operands, results);
   }
   for (int i = 0; i < node->results.count; i++)

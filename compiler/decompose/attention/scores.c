@@ -359,18 +359,31 @@ static const tv_score_term *term_of(search *state, tv_value *value, const tv_ste
   return term;
 }
 
-// It must have a product with a softmax's weights, and be of a size that the kernels take.
+static int count_dots(tv_arena *arena, const tv_score_term *term) {
+  tv_score_terms inputs = {0};
+  tv_find_inputs(arena, term, &(tv_map){0}, &inputs);
+  int count = 0;
+  for (int i = 0; i < inputs.count; i++)
+    count += inputs.items[i]->kind == TV_TERM_DOT;
+  return count;
+}
+
+// It must be of a size that the kernels take, and its products' weights must be linear in the exponentials or
+// be a gradient's. Others, such as a cross-entropy's, would take a sweep each.
 static bool is_worth_fusing(const search *state) {
   tv_term_table *table = &state->scores->table;
   tv_map visited = {0};
   tv_score_terms inputs = {0};
   int64_t features = 0, longest = 0, keys = tv_size_along(state->space, state->space->keys);
   int dots = 0;
-  bool has_softmax = false, has_columns = false;
+  bool has_products = false, has_columns = false;
   for (int i = 0; i < state->scores->consumers.count; i++) {
     const tv_score_consumer *own = &state->scores->consumers.items[i];
     tv_find_inputs(table->arena, own->term, &visited, &inputs);
-    has_softmax |= own->kind != TV_ROW_SUM && tv_expand_weights(table, own->term, false).count == 1;
+    if (own->kind != TV_ROW_SUM && !tv_expand_weights(table, own->term, false).count &&
+        count_dots(table->arena, own->term) < 2)
+      return false;
+    has_products |= own->kind != TV_ROW_SUM;
     has_columns |= own->kind == TV_COLUMN_PRODUCT;
     features += tv_feature_count(&own->matrix);
     longest = tv_max(longest, tv_feature_count(&own->matrix));
@@ -388,7 +401,7 @@ static bool is_worth_fusing(const search *state) {
               longest <= TV_MAX_ATTENTION_DEPTH && dots <= TV_MOST_ATTENTION_DOTS &&
               inputs.count - dots <= TV_MAX_ATTENTION_SIDES &&
               tv_model_of(state->all->target)->fits_attention(state->all->target, table->element, features);
-  return has_softmax && fits && keys >= TV_MIN_ATTENTION_KEYS && (!has_columns || repays_gradient);
+  return has_products && fits && keys >= TV_MIN_ATTENTION_KEYS && (!has_columns || repays_gradient);
 }
 
 static bool describe_scores(search *state) {

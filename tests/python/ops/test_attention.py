@@ -90,7 +90,7 @@ def with_sink(s):
 
 
 def with_dropout(s):
-    keeps = np.random.default_rng(0).random(s.shape) < 0.8
+    keeps = jax.random.bits(jax.random.key(0), s.shape, jnp.uint32) % 5 > 0
     return jnp.where(keeps, jax.nn.softmax(s) / 0.8, 0)
 
 
