@@ -36,6 +36,7 @@ enum {
 enum {
   TV_MAX_FUSION_INSTS = 600,          // longer bodies spill registers and compile slowly
   TV_MAX_EPILOGUE_INSTS = 160,        // an epilogue is copied for each vector of a tile
+  TV_MAX_MATMUL_EPILOGUE_INSTS = 400, // a matmul runs a long one in a loop; enough for an exact GELU
   TV_MAX_SCAN_EPILOGUE_INSTS = 12,    // a scan may run it without vectors
   TV_MAX_FFT_EPILOGUE_INSTS = 12,     // it is copied for each signal of a vector
   TV_MAX_FUSION_BUFFERS = 48,         // each takes an address register and a prefetch stream

@@ -65,10 +65,11 @@ enum {
 
 // Dots with gathered matrices as grouped matmuls. Rounding: all. Bench: moe_512.
 enum {
-  TV_MIN_GATHERED_MATRIX_SIDE = 16,       // in elements; a shorter one fills no micro-kernel
-  TV_MIN_GATHERED_MATRIX_ELEMENTS = 1024, // a smaller matrix does not repay sorting and moving its row
-  TV_MIN_UNSORTED_RUN_ROWS = 64,          // so many with one id reuse their matrix enough
-  TV_GROUPS_PER_SORTED_ROW = 2,           // with more, too few rows share a matrix to repay sorting them
+  TV_MIN_GATHERED_MATRIX_SIDE = 16,        // in elements; a shorter one fills no micro-kernel
+  TV_MIN_SCATTERED_MATRIX_ELEMENTS = 1024, // a smaller outer product is as soon added where it belongs
+  TV_MIN_GATHERED_MATRIX_ELEMENTS = 4096,  // a smaller matrix does not repay sorting and moving its row
+  TV_MIN_UNSORTED_RUN_ROWS = 64,           // so many with one id reuse their matrix enough
+  TV_GROUPS_PER_SORTED_ROW = 2,            // with more, too few rows share a matrix to repay sorting them
 };
 
 // The rows that a grouped matmul's task can take at a time. Bench: moe_512.

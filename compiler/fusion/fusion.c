@@ -125,6 +125,8 @@ static void collect_operands(fuser *state, candidate *reader, const tv_node *nod
 // A reduction along long rows runs its epilogue one result at a time, so the epilogue must be cheap beside a
 // row's work.
 static int64_t max_epilogue_cost(const tv_node *root) {
+  if (tv_multiplies_matrices(root->op))
+    return TV_MAX_MATMUL_EPILOGUE_INSTS;
   if (tv_is_tiled_matmul(root->op) || root->op == TV_OP_SCATTER)
     return TV_MAX_EPILOGUE_INSTS;
   if (root->op == TV_OP_SHORT_FFT)

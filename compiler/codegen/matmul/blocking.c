@@ -234,6 +234,17 @@ static void choose_prefetch(tv_blocking *blocking) {
     blocking->prefetching_row_tiles = blocking->task_row_tiles;
 }
 
+// The panels of a transposed LHS are short pieces of many rows, which the hardware does not follow.
+static bool should_prefetch_lhs(const tv_blocking *blocking, const tv_target *target) {
+  const tv_operand_layout *lhs = &blocking->lhs;
+  int64_t bytes = tv_elements[blocking->element].bytes;
+  return lhs->is_packed && lhs->free.is_contiguous && !lhs->summed.is_contiguous &&
+         lhs->free.run == blocking->m && lhs->summed.run == blocking->k && blocking->terms == blocking->k &&
+         blocking->m * blocking->k * bytes >= target->hardware.l2_bytes &&
+         blocking->kc * blocking->tile.mr * bytes / TV_CACHE_LINE_BYTES <=
+             TV_MAX_PREFETCHED_LINES * blocking->task_column_tiles;
+}
+
 // The blocking of a grouped matmul is that of a batch of its expected runs. This turns it into one for all
 // `rows`, with scratch for longer runs.
 static void allow_for_any_runs(tv_blocking *blocking, const tv_target *target, int64_t rows) {
@@ -302,6 +313,7 @@ tv_blocking tv_choose_blocking(const tv_emitter *emitter, const tv_node *matmul)
   }
   choose_tasks(&blocking, target);
   choose_prefetch(&blocking);
+  blocking.prefetches_lhs = should_prefetch_lhs(&blocking, target);
   if (has_groups)
     allow_for_any_runs(&blocking, target, lhs->dims[1]);
   return blocking;

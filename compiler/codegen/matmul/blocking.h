@@ -44,7 +44,8 @@ typedef struct {
   bool streams_rhs;              // it is read from memory once, unpacked: in short K blocks, or with K lanes
   int64_t prefetching_row_tiles; // the first of a task, which share the prefetch of the next block; or 0
   bool packs_on_first_use;       // the first row of tiles reads the RHS in place, and stores the packed copy
-  double cycles;                 // on one core
+  bool prefetches_lhs;
+  double cycles; // on one core
 } tv_blocking;
 
 tv_blocking tv_choose_blocking(const tv_emitter *emitter, const tv_node *matmul);

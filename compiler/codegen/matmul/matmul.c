@@ -173,8 +173,7 @@ static void emit_tile(const tv_matmul *p, const tv_index *row_tile, const tv_ind
     return;
   }
   prefetch_results(p, row_tile, column_tile);
-  if (p->blocking.prefetching_row_tiles)
-    tv_prefetch_next_block(p, row_tile, column_tile);
+  tv_prefetch_next_blocks(p, row_tile, panel, column_tile);
   tv_micro_kernel tile = tv_micro_kernel_start(p->builder, p->blocking.tile, p->blocking.element);
   tile.has_pairs = tv_node_integer(p->node, TV_ATTR_HAS_PAIRS);
   accumulate(p, &tile, row_tile, panel, column_tile);

@@ -57,8 +57,9 @@ tv_inst *tv_read_packed_rhs(const tv_matmul *p, const tv_index *tile, int vector
 void tv_write_packed_rhs(const tv_matmul *p, const tv_index *tile, int vector, const tv_matmul_k *at,
                          tv_inst *elements);
 
-// Prefetches a tile's share of the RHS's next block.
-void tv_prefetch_next_block(const tv_matmul *p, const tv_index *row_tile, const tv_index *column_tile);
+// Prefetches a tile's share of the operands' next blocks, if the blocking says so.
+void tv_prefetch_next_blocks(const tv_matmul *p, const tv_index *row_tile, const tv_index *panel,
+                             const tv_index *column_tile);
 // With K lanes: prefetches one step's share of the columns after the tile that starts at `column`.
 void tv_prefetch_later_columns(const tv_matmul *p, const tv_index *column, const tv_index *pass,
                                const tv_index *step);

@@ -274,9 +274,8 @@ static void set_ids_from_starts(tv_rewriter *rewriter, const dot_form *dot, cons
   sum->arrays[TV_IDS] = clamps ? ids : override(graph, tv_g_compare(graph, "NE", clamped, starts), -1, ids);
 }
 
-static bool suits_grouping(int64_t rows, int64_t columns) {
-  return tv_min(rows, columns) >= TV_MIN_GATHERED_MATRIX_SIDE &&
-         rows * columns >= TV_MIN_GATHERED_MATRIX_ELEMENTS;
+static bool suits_grouping(int64_t rows, int64_t columns, int64_t least_elements) {
+  return tv_min(rows, columns) >= TV_MIN_GATHERED_MATRIX_SIDE && rows * columns >= least_elements;
 }
 
 // A result is NaN if any of its terms was filled with one, as jnp.take does for an index that is out of
@@ -308,7 +307,7 @@ static tv_value *match_gathered_rows(tv_rewriter *rewriter, const dot_form *dot,
       rewriter, dot, (const tv_axis_map *[]){&dot->operands[1 - side], &found.array}, found.id_axes, -1);
   int64_t k, n;
   tv_measure_grouped_rows(&sum, &k, &n);
-  if (!suits_grouping(k, n))
+  if (!suits_grouping(k, n, TV_MIN_GATHERED_MATRIX_ELEMENTS))
     return NULL;
   set_ids_from_starts(rewriter, dot, &found, true, &sum);
   sum.group_stride = tv_split_around(found.array.value->type, found.group_axis).after;
@@ -361,7 +360,7 @@ static tv_value *match_scattered_terms(tv_rewriter *rewriter, const tv_node *sca
   int64_t m, n;
   tv_measure_grouped_terms(&sum, &m, &n);
   // With fewer terms than groups, the scatter touches less memory.
-  if (!suits_grouping(m, n) || terms < array->type->dims[found.group_axis])
+  if (!suits_grouping(m, n, TV_MIN_SCATTERED_MATRIX_ELEMENTS) || terms < array->type->dims[found.group_axis])
     return NULL;
   set_ids_from_starts(rewriter, &dot, &found, false, &sum);
   tv_graph_builder *graph = &rewriter->graph;
@@ -389,7 +388,7 @@ static bool may_make_groups(const tv_node *node) {
   if (node->op != TV_OP_GATHER && node->op != TV_OP_SCATTER)
     return node->op == TV_OP_RAGGED_MASK;
   tv_window_mapping mapping = tv_window_mapping_of(node);
-  return mapping.window_axes.count >= 2 && mapping.windows->count >= TV_MIN_GATHERED_MATRIX_ELEMENTS;
+  return mapping.window_axes.count >= 2 && mapping.windows->count >= TV_MIN_SCATTERED_MATRIX_ELEMENTS;
 }
 
 tv_module *tv_group_matmuls(const tv_module *module, const tv_target *target) {

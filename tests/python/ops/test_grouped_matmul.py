@@ -163,7 +163,7 @@ def test_an_exported_program_of_any_length():
 
 @pytest.mark.parametrize("tokens", [cpu_only(1), 40])
 def test_gathered_experts_and_their_gradients(tokens, plan_of):
-    x, w, dy = digits(tokens, 36), digits(6, 36, 50), digits(tokens, 2, 50)
+    x, w, dy = digits(tokens, 60), digits(6, 60, 70), digits(tokens, 2, 70)
     ids = np.random.default_rng(0).integers(-6, 6, (tokens, 2), np.int32)
     run = with_gradients(lambda x, w, ids: jnp.einsum("tk,tekn->ten", x, w[ids]))
     y, dx, dw = run(x, w, ids, dy)
@@ -180,8 +180,8 @@ def test_gathered_experts_and_their_gradients(tokens, plan_of):
 @on_cpu
 @pytest.mark.parametrize("mode", ["clip", "fill"])
 def test_experts_that_are_out_of_range(mode):
-    x, w, ids = digits(5, 3, 32), digits(32, 4, 32), np.array([1, 9, 3, 1, 4], np.int32)
-    dy = digits(5, 3, 32, seed=1)
+    x, w, ids = digits(5, 3, 64), digits(64, 4, 64), np.array([1, 9, 3, 1, 4], np.int32)
+    dy = digits(5, 3, 64, seed=1)
     run = with_gradients(lambda x, w, ids: jnp.einsum("tsk,ntk->tsn", x, jnp.take(w, ids, 1, mode=mode)))
     y, _, dw = run(x, w, ids, dy)
     is_used = (ids < 4) | (mode == "clip")
@@ -193,7 +193,7 @@ def test_experts_that_are_out_of_range(mode):
 
 @on_cpu
 def test_an_expert_for_each_head_under_vmap(plan_of):
-    x, w, ids = digits(9, 2, 32), digits(3, 2, 32, 40), np.array([2, 0, 1, 1, 2, 0, 0, 0, 2], np.int32)
+    x, w, ids = digits(9, 2, 64), digits(3, 2, 64, 70), np.array([2, 0, 1, 1, 2, 0, 0, 0, 2], np.int32)
     run = jax.jit(jax.vmap(lambda x, w, i: jnp.einsum("hk,hkn->hn", x, w[i]), (0, None, 0)))
     np.testing.assert_array_equal(run(x, w, ids), np.einsum("thk,thkn->thn", x, w[ids]))
     assert "grouped_matmul" in plan_of(run, x, w, ids)[0]
