@@ -46,6 +46,9 @@ def program(x):
         deep_matmul=flat[:170_000].reshape(5, -1) @ flat[:170_000].reshape(-1, 5),
         matrix_vector=(x @ x[0], x[:, 0] @ x),
         narrow_matmul=jnp.matmul(half.T, half, preferred_element_type=jnp.float32),
+        ragged=jax.grad(lambda *both: jnp.square(lax.ragged_dot(*both, np.int32([90, 230]))).sum(), (0, 1))(
+            x[:, :300], flat[:156_000].reshape(2, 300, 260)
+        ),
         half=x.astype(jnp.float16) * 3,
         convolution=jax.grad(lambda *both: jnp.square(convolve(*both)).sum(), (0, 1))(images, kernel),
         depthwise=convolve(images, kernel[:, :, :1, :15], feature_group_count=15),
