@@ -133,8 +133,9 @@ enum {
   TV_MAX_FIRST_USE_PACKING_ROWS = 192,  // with more, a separate pass to pack it hardly counts
   TV_MIN_STREAMED_K_LANES_TERMS = 256,  // fewer do not repay the sum across lanes, beyond a few rows
   TV_STREAMED_PART_TERMS_PER_ROW = 24,  // of a split-K part; keeps its results small beside the matrix
-  TV_K_BLOCK_TERMS_PER_ROW = 2,         // a longer block is narrower, which costs more than it saves
-  TV_L1_WAY_BYTES = 4096,               // rows this far apart compete for one set
+  TV_LONG_ROW_ELEMENTS = 2048,  // two threads can share such rows, and the hardware still streams them
+  TV_K_BLOCK_TERMS_PER_ROW = 2, // a longer block is narrower, which costs more than it saves
+  TV_L1_WAY_BYTES = 4096,       // rows this far apart compete for one set
 };
 
 // Reading such a matrix. Bench: minilm_query.

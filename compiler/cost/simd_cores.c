@@ -30,12 +30,9 @@ static int64_t streamed_part_terms(tv_matmul_size size) {
 // A few more rows times a matrix in memory are split for the same reason, though each part costs more partial
 // results. Rounding. Bench: minilm_query.
 static int64_t few_rows_parts(tv_matmul_size size) {
-  enum {
-    LONG_ROW_ELEMENTS = 2048, // two threads can share such rows and still stream them
-    MAX_PARTS = 16,
-  };
+  enum { MAX_PARTS = 16 };
   if (size.batch > 1 || size.m < TV_MIN_MATRIX_ROWS || size.m > TV_MAX_STREAMING_ROWS || size.has_k_lanes ||
-      !size.fetches_rows || size.n >= LONG_ROW_ELEMENTS)
+      !size.fetches_rows || size.n >= TV_LONG_ROW_ELEMENTS)
     return 1;
   int64_t terms = tv_max(TV_STREAMED_PART_TERMS_PER_ROW * size.m, TV_MIN_FETCHED_ELEMENTS / 2 / size.n);
   return 2 * size.k < terms ? 1 : tv_round_down_to_power_of_two(tv_min(tv_max(size.k / terms, 2), MAX_PARTS));

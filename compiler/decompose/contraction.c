@@ -459,7 +459,7 @@ static bool suits_matmul(const tv_contraction *sum, const matmul_layout *plan) {
 
 // The side of a large matrix that is best streamed from memory, because few rows meet it; or -1. Narrow
 // elements are decoded in registers, since a packed copy would cost more than the multiplies.
-static int decoded_side(const tv_contraction *sum, tv_element accumulator) {
+static int decoded_side(const tv_graph_builder *graph, const tv_contraction *sum, tv_element accumulator) {
   int side = tv_size_of_role(sum, TV_ROLE_LHS) > tv_size_of_role(sum, TV_ROLE_RHS) ? TV_LHS : TV_RHS;
   const tv_value *matrix = sum->operands[side];
   int64_t m = tv_size_of_role(sum, (tv_axis_role)(1 - side)), n = tv_size_of_role(sum, (tv_axis_role)side);
@@ -472,7 +472,9 @@ static int decoded_side(const tv_contraction *sum, tv_element accumulator) {
   if (elements < TV_MIN_MATVEC_ELEMENTS || has_windows)
     return -1;
   bool is_narrow = tv_is_narrow_operand(tv_stored_bytes(matrix), accumulator);
-  return is_narrow || (m == 1 && is_materialized(matrix)) ? side : -1;
+  bool has_long_rows = n >= TV_LONG_ROW_ELEMENTS && contiguous_free_length(sum, side) == n;
+  bool is_matvec = m == 1 || (m < TV_MIN_MATRIX_ROWS && fetches_right(graph, sum, side) && !has_long_rows);
+  return is_narrow || (is_matvec && is_materialized(matrix)) ? side : -1;
 }
 
 tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result) {
@@ -489,7 +491,7 @@ tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const t
   if (tv_size_of_role(sum, TV_ROLE_SUMMED) == 0)
     return tv_g_splat(graph, type, 0);
   tv_element accumulator = tv_accumulator_element(sum, type->element);
-  int decoded = decoded_side(sum, accumulator);
+  int decoded = decoded_side(graph, sum, accumulator);
   if (decoded < 0 && accumulator == TV_I32 && sum->target->hardware.multiplies_pairs)
     tv_pair_terms(graph, sum);
   for (int side = TV_LHS; side <= TV_RHS; side++)

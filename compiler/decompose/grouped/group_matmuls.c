@@ -36,13 +36,15 @@ static void add_outer_axis(dot_form *dot, int64_t left, int64_t right) {
 }
 
 static bool describe_dot(const tv_node *node, dot_form *dot) {
-  if (!node || node->op != TV_OP_DOT_GENERAL || tv_node_attribute(node, TV_ATTR_ACCUMULATION_TYPE))
+  if (!node || node->op != TV_OP_DOT_GENERAL)
     return false;
   const tv_type *types[2] = {tv_operand(node, TV_LHS)->type, tv_operand(node, TV_RHS)->type};
   if (!types[TV_LHS]->count || !types[TV_RHS]->count || tv_result(node, 0)->type->element == TV_BOOL ||
       types[TV_LHS]->rank + types[TV_RHS]->rank >= TV_MAX_MAPPED_AXES)
     return false;
-  *dot = (dot_form){.node = node, .result_rank = tv_result(node, 0)->type->rank};
+  *dot = (dot_form){.node = node,
+                    .result_rank = tv_result(node, 0)->type->rank,
+                    .operands = {{.value = tv_operand(node, TV_LHS)}, {.value = tv_operand(node, TV_RHS)}}};
   tv_integers batch[2] = {tv_node_integers(node, TV_ATTR_LHS_BATCHING_DIMENSIONS),
                           tv_node_integers(node, TV_ATTR_RHS_BATCHING_DIMENSIONS)};
   tv_integers summed[2] = {tv_node_integers(node, TV_ATTR_LHS_CONTRACTING_DIMENSIONS),
@@ -56,7 +58,7 @@ static bool describe_dot(const tv_node *node, dot_form *dot) {
   for (int i = 0; i < summed[TV_LHS].count; i++)
     add_outer_axis(dot, summed[TV_LHS].items[i], summed[TV_RHS].items[i]);
   for (int side = TV_LHS; side <= TV_RHS; side++)
-    dot->operands[side] = tv_follow_axes((tv_axis_map){tv_operand(node, side), dot->operands[side].axes});
+    dot->operands[side] = tv_follow_axes(dot->operands[side]);
   return true;
 }
 
@@ -85,6 +87,8 @@ static tv_grouped_contraction begin_contraction(tv_rewriter *rewriter, const dot
                                 {tv_mapped_stride(operands[TV_LHS], axis),
                                  tv_mapped_stride(operands[TV_RHS], axis), id_strides[axis]}});
   tv_contraction types = {.operands = {tv_operand(dot->node, TV_LHS), tv_operand(dot->node, TV_RHS)}};
+  const tv_attribute *accumulation = tv_node_attribute(dot->node, TV_ATTR_ACCUMULATION_TYPE);
+  types.wants_f64 = accumulation && accumulation->type->element == TV_F64;
   tv_element element = tv_accumulator_element(&types, tv_result(dot->node, 0)->type->element);
   for (int side = TV_LHS; side <= TV_RHS; side++)
     sum.arrays[side] = tv_g_convert(&rewriter->graph, tv_rewritten(rewriter, operands[side]->value), element);

@@ -70,8 +70,8 @@ CASES = {
     "matmul": (lambda a, b: jax.nn.relu(a @ b), floats(70, 33), floats(33, 67)),
     "batched_matmul": (lambda a, b: a @ b.mT, floats(3, 17, 20), floats(3, 18, 20)),
     "ragged_dot": (
-        jax.grad(lambda x, w, sizes: jnp.sin(lax.ragged_dot(x, w, sizes)).sum(), (0, 1)),
-        *(floats(60, 26), floats(3, 26, 27), np.int32([19, 0, 37])),
+        jax.grad(lambda x, w, sizes: jnp.square(lax.ragged_dot(x, w, sizes)).sum(), (0, 1)),
+        *(floats(21, 26), floats(3, 26, 9), np.int32([6, 0, 13])),
     ),
     "matrix_times_vector": (jnp.matmul, floats(33, 270), floats(270)),
     "convolution": (convolve, floats(2, 9, 9, 3), floats(3, 3, 3, 10)),

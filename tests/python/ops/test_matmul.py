@@ -166,7 +166,7 @@ def test_few_rows_times_weights_from_memory(k, n):
     random = np.random.default_rng(k)
     w, *rows = (
         random.integers(-6, 7, shape).astype(np.float32)
-        for shape in [(k, n), *((m, k) for m in (3, 7, 16, 29, 101))]
+        for shape in [(k, n), *((m, k) for m in (2, 3, 7, 16, 29, 101))]
     )
 
     def model(rows, w, transposed, table):
