@@ -52,7 +52,8 @@ static const option table[] = {
     {FIELD(memory_limit), BYTE_COUNT, "0", "a size such as 1000000, 512M or 1.5GiB, or 0 for all the memory"},
     {FIELD(cache_dir), DIRECTORY, NULL, "a directory, or none"}, // the default is the user's cache
     {FIELD(dump_dir), DIRECTORY, "none", "a directory, or none"},
-    {FIELD(cpu_target), CHOICE, "native", "native, avx512, avx2, avx, sse4, sse2, neon"},
+    {FIELD(cpu_target), CHOICE, "native",
+     "native, avx512, avx2, avx, sse4, sse2, neon, avx512_vnni, avx2_vnni, neon_dot"},
     {FIELD(cpu_compiler), CHOICE, "auto", "auto, llvm, direct"},
     {FIELD(opencl_schedule), CHOICE, "auto", "auto, cpu, gpu"},
     {FIELD(isolate_arrays), CHOICE, "no", "no, yes"},

@@ -15,6 +15,9 @@ typedef enum {
   TV_CPU_SSE4,
   TV_CPU_SSE2,
   TV_CPU_NEON,
+  TV_CPU_AVX512_VNNI,
+  TV_CPU_AVX2_VNNI,
+  TV_CPU_NEON_DOT,
   TV_CPU_TARGET_COUNT
 } tv_cpu_target;
 typedef enum {

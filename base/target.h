@@ -46,8 +46,9 @@ typedef struct {
   tv_execution_model execution_model; // selects the compiler's table in compiler/cost/model.h
   bool has_f64;
   bool forbids_guarded_barriers; // under an `if`, even one that all work-items take
-  bool multiplies_pairs;         // of i16, and adds the two products, in one instruction
+  unsigned integer_dots;         // a bit for each of base/integer_dots.h that is fast
   bool converts_f16;             // to and from f32, in hardware
+  bool keeps_nan_payloads;       // arithmetic gives an operand's NaN, or one with no payload
   int vector_bytes;              // of one register
   int vector_registers;          // how many there are
   int max_lanes;                 // the widest vector that kernel IR may use; it may span several registers

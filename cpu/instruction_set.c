@@ -1,5 +1,6 @@
 #include "cpu/instruction_set.h"
 
+#include "base/integer_dots.h"
 #include "cpu/x86/baseline_jit.h"
 
 #include <llvm-c/TargetMachine.h>
@@ -23,6 +24,9 @@ static const struct {
     [TV_CPU_SSE4] = {"sse4", x86, "x86-64-v2", SSE4},
     [TV_CPU_SSE2] = {"sse2", x86, "x86-64", ""},
     [TV_CPU_NEON] = {"neon", arm, "generic", ""},
+    [TV_CPU_AVX512_VNNI] = {"avx512_vnni", x86, "x86-64-v4", AVX512 ",+avx512vnni"},
+    [TV_CPU_AVX2_VNNI] = {"avx2_vnni", x86, "x86-64-v3", AVX2 ",+avxvnni"},
+    [TV_CPU_NEON_DOT] = {"neon_dot", arm, "generic", "+dotprod"},
 };
 
 static tv_instruction_set native;
@@ -65,10 +69,18 @@ tv_instruction_set tv_instruction_set_for(tv_cpu_target choice) {
   return set;
 }
 
+static unsigned integer_dots_of(const tv_instruction_set *set) {
+  if (set->is_arm)
+    return tv_has_features(set->features, "+dotprod") ? 1U << TV_DOT_I8 | 1U << TV_DOT_U8 : 0;
+  bool has_vnni = tv_has_features(set->features, set->math->vector_bytes == 64 ? "+avx512vnni" : "+avxvnni");
+  return 1U << TV_DOT_I16 | (has_vnni ? 1U << TV_DOT_U8_I8 | 1U << TV_DOT_I8_U8 : 0);
+}
+
 void tv_describe_instruction_set(const tv_instruction_set *set, tv_target *target) {
   target->hardware.vector_bytes = set->math->vector_bytes;
   target->hardware.vector_registers = set->is_arm || tv_has_features(set->features, "+avx512f") ? 32 : 16;
   target->hardware.converts_f16 = set->is_arm || tv_has_features(set->features, "+f16c");
-  target->hardware.multiplies_pairs = !set->is_arm;
+  target->hardware.integer_dots = integer_dots_of(set);
+  target->hardware.keeps_nan_payloads = true;
   target->hardware.max_lanes = TV_MAX_LANES;
 }

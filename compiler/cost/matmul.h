@@ -16,7 +16,7 @@ enum {
   TV_MIN_PEELED_SPLIT_K_FMAS = 1 << 21,
   TV_MIN_PEELED_PART_STEPS = 64, // of the split axis; keeps those terms few, since a reduction adds them
   TV_MIN_UNBATCHED_COLUMNS = 96, // that must remain when leading columns become batches, to fill tiles
-  TV_MIN_PAIRED_SIDE = 16,       // in elements; shorter sides do not repay packing i16 pairs
+  TV_MIN_INTEGER_DOT_SIDE = 16,  // in elements; shorter sides do not repay packing for dot instructions
   TV_MIN_COMPLEX_MATVEC_ELEMENTS = 16384, // from here, reading the matrix four times dominates a complex dot
   TV_COMPLEX_MATVEC_SIZE_RATIO = 16,      // of that matrix to the other operand and the result
 };

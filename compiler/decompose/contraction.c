@@ -346,8 +346,8 @@ static tv_value *peel_terms(tv_graph_builder *graph, tv_contraction *sum, tv_con
   double fmas = 1;
   for (int i = 0; i < sum->axes.count; i++)
     fmas *= (double)sum->axes.items[i].size;
-  if (sum->has_pairs || fmas < TV_MIN_PEELED_SPLIT_K_FMAS || axis->size / wanted < TV_MIN_PEELED_PART_STEPS ||
-      2 * tv_largest_divisor(axis->size, wanted) > wanted)
+  if (sum->integer_dot || fmas < TV_MIN_PEELED_SPLIT_K_FMAS ||
+      axis->size / wanted < TV_MIN_PEELED_PART_STEPS || 2 * tv_largest_divisor(axis->size, wanted) > wanted)
     return NULL;
   int64_t kept = axis->size - axis->size % wanted;
   tv_contraction rest = *sum; // which shares its axes
@@ -418,8 +418,9 @@ static tv_value *build_matmul(tv_graph_builder *graph, tv_contraction *sum, cons
     tv_g_set_integer(graph, matmul->node, TV_ATTR_DECODES_RHS, true);
   if (fetches_rhs)
     tv_g_set_integer(graph, matmul->node, TV_ATTR_FETCHES_RHS, true);
-  if (sum->has_pairs)
-    tv_g_set_integer(graph, matmul->node, TV_ATTR_HAS_PAIRS, true);
+  if (sum->integer_dot)
+    tv_g_set_integer(graph, matmul->node, TV_ATTR_INTEGER_DOT,
+                     plan->left == TV_LHS ? sum->integer_dot : tv_swapped_dot(sum->integer_dot));
   if (parts > 1)
     matmul = tv_g_reduce(graph, TV_OP_ADD, tv_g_reshape(graph, matmul, TV_DIMS(batch / parts, parts, m * n)),
                          NULL, TV_DIMS(1));
@@ -492,8 +493,8 @@ tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const t
     return tv_g_splat(graph, type, 0);
   tv_element accumulator = tv_accumulator_element(sum, type->element);
   int decoded = decoded_side(graph, sum, accumulator);
-  if (decoded < 0 && accumulator == TV_I32 && sum->target->hardware.multiplies_pairs)
-    tv_pair_terms(graph, sum);
+  tv_value *compensation = decoded < 0 ? tv_pack_for_integer_dot(graph, sum, accumulator) : NULL;
+  accumulator = sum->integer_dot ? TV_I32 : accumulator;
   for (int side = TV_LHS; side <= TV_RHS; side++)
     sum->operands[side] = tv_g_convert(graph, sum->operands[side], accumulator);
   matmul_layout plan =
@@ -503,5 +504,8 @@ tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const t
   tv_value *result = plan.decodes_right || suits_matmul(sum, &plan) ? build_matmul(graph, sum, &plan)
                                                                     : build_reduction(graph, sum);
   tv_dims dims = tv_dims_of(type);
-  return tv_g_convert(graph, tv_g_reshape(graph, result, &dims), type->element);
+  result = tv_g_reshape(graph, result, &dims);
+  if (compensation)
+    result = tv_g_binary(graph, TV_OP_ADD, result, tv_g_reshape(graph, compensation, &dims));
+  return tv_g_convert(graph, result, type->element);
 }

@@ -3,6 +3,7 @@
 #ifndef TRIVET_COMPILER_DECOMPOSE_CONTRACTION_H
 #define TRIVET_COMPILER_DECOMPOSE_CONTRACTION_H
 
+#include "base/integer_dots.h"
 #include "base/target.h"
 #include "compiler/rewrite/graph_builder.h"
 
@@ -22,7 +23,7 @@ typedef struct {
   tv_value *operands[2];
   int64_t offsets[2];
   bool wants_f64;                    // as the accumulator
-  bool has_pairs;                    // each i32 packs two terms; see integer_pairs.c
+  tv_integer_dot integer_dot;        // whose terms each i32 of the operands packs
   bool is_in_loop;                   // so an operand from another block is loop-invariant
   bool has_cached_inputs;            // the program's are few enough to stay in the cache between its runs
   TV_LIST(tv_contraction_axis) axes; // those of the result in its order, and the summed ones anywhere
@@ -32,8 +33,9 @@ typedef struct {
 void tv_contraction_add_axis(tv_arena *arena, tv_contraction *sum, tv_contraction_axis axis);
 tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const tv_type *type);
 
-// Makes the operands hold two terms in each element, if they are small integers in a large matmul.
-void tv_pair_terms(tv_graph_builder *graph, tv_contraction *sum);
+// Sets `integer_dot` and packs the operands for it, if they are small integers in a large matmul, or
+// conversions of those. Gives what must then be added to the result, or NULL.
+tv_value *tv_pack_for_integer_dot(tv_graph_builder *graph, tv_contraction *sum, tv_element accumulator);
 
 int64_t tv_size_of_role(const tv_contraction *sum, tv_axis_role role);
 // The type in which products of these operands are summed.

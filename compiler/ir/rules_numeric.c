@@ -1,4 +1,5 @@
 // Type rules of dots, factorisations, FFTs, batch normalisation and random numbers.
+#include "base/integer_dots.h"
 #include "base/integers.h"
 #include "compiler/ir/rules.h"
 
@@ -61,6 +62,9 @@ void tv_rule_matmul(tv_inference *in) {
   const tv_type *right = tv_operand_type(in, 1);
   TV_REQUIRE(in, left->rank == 3 && right->rank == 3, "the operands must have rank 3");
   tv_require_same_element(in, 0, 1);
+  int64_t dot = tv_node_integer(in->node, TV_ATTR_INTEGER_DOT);
+  TV_REQUIRE(in, dot == TV_NO_DOT || (dot > 0 && dot < TV_INTEGER_DOT_COUNT && left->element == TV_I32),
+             "integer_dot must name an instruction, and needs operands of i32");
   tv_merge_sizes(in, left->dims[2], right->dims[1], "the contracted dimensions");
   int64_t batch = tv_merge_sizes(in, left->dims[0], right->dims[0], "the batch dimensions");
   tv_infer_array(in, left->element, &(tv_shape){3, {batch, left->dims[1], right->dims[2]}});

@@ -97,7 +97,7 @@ static bool follow_matmul(const tv_batch *batch, const tv_node *node, int64_t st
   } else if (n % (stride * batch->size) == 0) {
     strides[1] = stride;
   }
-  return (strides[0] || strides[1]) && !tv_node_integer(node, TV_ATTR_HAS_PAIRS);
+  return (strides[0] || strides[1]) && !tv_node_integer(node, TV_ATTR_INTEGER_DOT);
 }
 
 // For ops whose first `count` operands have the batch, whole, on this axis.

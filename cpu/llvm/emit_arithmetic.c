@@ -245,6 +245,35 @@ static LLVMValueRef emit_mul_pairs(tv_llvm_emitter *emitter, LLVMValueRef *opera
   return LLVMBuildAdd(emitter->builder, operands[0], operands[1], "");
 }
 
+// The intrinsics take whole registers, of 16 bytes or more.
+static LLVMValueRef emit_dot(tv_llvm_emitter *emitter, const tv_inst *inst, const LLVMValueRef *operands) {
+  int lanes = lane_count(operands[0]), width = (int)tv_min(tv_max(lanes, 4), emitter->math->vector_bytes / 4);
+  bool is_arm = inst->immediate != TV_DOT_U8_I8;
+  const char *name = is_arm ? tv_arena_printf(emitter->arena, "llvm.aarch64.neon.%cdot.v4i32.v16i8",
+                                              inst->immediate == TV_DOT_I8 ? 's' : 'u')
+                            : tv_arena_printf(emitter->arena, "llvm.x86.avx512.vpdpbusd.%d", 32 * width);
+  LLVMTypeRef sums = tv_llvm_type(emitter, TV_I32, width),
+              factors = is_arm ? tv_llvm_type(emitter, TV_I8, 4 * width) : sums;
+  LLVMValueRef function = LLVMGetNamedFunction(emitter->module, name);
+  if (!function)
+    function = LLVMAddFunction(emitter->module, name,
+                               LLVMFunctionType(sums, (LLVMTypeRef[]){sums, factors, factors}, 3, false));
+  LLVMValueRef parts[TV_MAX_LANES] = {0};
+  int count = 0;
+  for (int first = 0; first < lanes; first += width) {
+    int picks[TV_MAX_LANES] = {0};
+    for (int lane = 0; lane < width; lane++)
+      picks[lane] = first + lane < lanes ? first + lane : -1;
+    LLVMValueRef pieces[3];
+    for (int i = 0; i < 3; i++)
+      pieces[i] =
+          LLVMBuildBitCast(emitter->builder, shuffle(emitter, operands[(i + 2) % 3], NULL, picks, width),
+                           i ? factors : sums, "");
+    parts[count++] = call(emitter, function, pieces, 3);
+  }
+  return tv_llvm_resize(emitter, concatenate(emitter, parts, count), lanes);
+}
+
 static const tv_inst *without_sign(const tv_inst *value) {
   while (value->op == TV_K_NEG)
     value = value->operands[0];
@@ -390,6 +419,8 @@ LLVMValueRef tv_llvm_arithmetic(tv_llvm_emitter *emitter, const tv_inst *inst) {
     LLVMValueRef is_poison_for_zero = LLVMConstNull(tv_llvm_type(emitter, TV_BOOL, 1));
     return tv_llvm_intrinsic(emitter, "llvm.ctlz", (LLVMValueRef[]){a, is_poison_for_zero}, 2);
   }
+  case TV_K_DOT:
+    return emit_dot(emitter, inst, operands);
   case TV_K_MUL_PAIRS:
     return emit_mul_pairs(emitter, operands);
   case TV_K_NEG:

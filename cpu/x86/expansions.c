@@ -47,10 +47,31 @@ static tv_x86_value divide_as_floats(tv_x86_builder *builder, tv_kernel_op op, t
                         : tv_x86_binary(builder, TV_K_SUB, a, tv_x86_binary(builder, TV_K_MUL, quotient, b));
 }
 
+// TV_DOT_U8_I8, the only dot of bytes on x86. The signed bytes go into the upper halves of 16-bit lanes,
+// which multiplies them by 256.
+static tv_x86_value dot_of_bytes(tv_x86_builder *builder, const tv_x86_value *operands) {
+  tv_x86_value even = tv_x86_binary(
+      builder, TV_K_MUL_PAIRS, tv_x86_with_constant(builder, TV_K_AND, operands[0], 0x00ff00ff),
+      tv_x86_with_constant(builder, TV_K_AND, tv_x86_with_constant(builder, TV_K_SHL, operands[1], 8),
+                           0xff00ff00));
+  tv_x86_value odd =
+      tv_x86_binary(builder, TV_K_MUL_PAIRS,
+                    tv_x86_with_constant(builder, TV_K_AND,
+                                         tv_x86_with_constant(builder, TV_K_SHR, operands[0], 8), 0x00ff00ff),
+                    tv_x86_with_constant(builder, TV_K_AND, operands[1], 0xff00ff00));
+  tv_x86_value products =
+      tv_x86_with_constant(builder, TV_K_SHR, tv_x86_binary(builder, TV_K_ADD, even, odd), 8);
+  return tv_x86_binary(builder, TV_K_ADD, products, operands[2]);
+}
+
 bool tv_x86_expand(tv_x86_builder *builder, tv_kernel_op op, const tv_x86_value *operands,
                    tv_x86_value *out) {
   tv_element element = operands[0].type.element;
   bool is_narrow_vector = operands[0].type.lanes > 1 && tv_elements[element].bits <= 32;
+  if (op == TV_K_DOT) {
+    *out = dot_of_bytes(builder, operands);
+    return true;
+  }
   if (op == TV_K_CLZ && is_narrow_vector) {
     *out = count_leading_zeros(builder, operands);
     return true;

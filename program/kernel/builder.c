@@ -279,6 +279,21 @@ tv_inst *tv_k_multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, t
   return tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, a, b), accumulator);
 }
 
+tv_inst *tv_k_integer_dot(tv_kernel_builder *builder, tv_integer_dot dot, tv_inst *a, tv_inst *b,
+                          tv_inst *accumulator) {
+  if (dot == TV_DOT_I16)
+    return tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL_PAIRS, a, b), accumulator);
+  if (dot == TV_DOT_I8_U8)
+    return tv_k_integer_dot(builder, tv_swapped_dot(dot), b, a, accumulator);
+  int lanes = accumulator->type.lanes;
+  tv_inst *operands[] = {tv_k_splat(builder, a, lanes), tv_k_splat(builder, b, lanes), accumulator};
+  return add_pure(builder, (tv_inst){.op = TV_K_DOT,
+                                     .type = accumulator->type,
+                                     .operands = operands,
+                                     .operand_count = 3,
+                                     .immediate = dot});
+}
+
 tv_inst *tv_k_not(tv_kernel_builder *builder, tv_inst *a) {
   return tv_k_binary(builder, TV_K_XOR, a, tv_k_integer(builder, a->type.element, -1));
 }

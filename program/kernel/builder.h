@@ -12,9 +12,10 @@ typedef struct {
   tv_kernel *kernel;
   tv_inst_block *block; // where effects go
   tv_map made;
-  bool converts_f16;    // as the target says
-  bool has_fast_f64;    // so formulas for narrower types may use it
-  bool rounds_products; // in tv_k_multiply_add
+  bool converts_f16;       // as the target says
+  bool keeps_nan_payloads; // likewise
+  bool has_fast_f64;       // so formulas for narrower types may use it
+  bool rounds_products;    // in tv_k_multiply_add
 } tv_kernel_builder;
 
 void tv_kernel_begin(tv_kernel_builder *builder, tv_arena *arena, const char *name);
@@ -37,6 +38,9 @@ tv_inst *tv_k_binary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a, tv
 tv_inst *tv_k_fma(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *c);
 // a * b + accumulator: an fma for floats, unless the builder rounds products.
 tv_inst *tv_k_multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *accumulator);
+// The same for lanes of i32 that each hold several terms.
+tv_inst *tv_k_integer_dot(tv_kernel_builder *builder, tv_integer_dot dot, tv_inst *a, tv_inst *b,
+                          tv_inst *accumulator);
 tv_inst *tv_k_not(tv_kernel_builder *builder, tv_inst *a);
 tv_inst *tv_k_select(tv_kernel_builder *builder, tv_inst *condition, tv_inst *if_true, tv_inst *if_false);
 // Converting to bool compares with zero.

@@ -30,6 +30,9 @@ static void print_inst(tv_text *text, const tv_inst *inst) {
     tv_text_printf(text, " %%%d", inst->operands[i]->id);
   for (int lane = 0; inst->picks && lane < inst->type.lanes; lane++)
     tv_text_printf(text, " %d", inst->picks[lane]);
+  if (inst->op == TV_K_DOT)
+    tv_text_printf(text, " %s %s", tv_elements[tv_integer_dots[inst->immediate].elements[0]].name,
+                   tv_elements[tv_integer_dots[inst->immediate].elements[1]].name);
   if (inst->op == TV_K_CONSTANT && tv_is_float(element))
     tv_text_printf(text, " %.9g", tv_decode_real(element, inst->immediate));
   else if (inst->op == TV_K_CONSTANT)

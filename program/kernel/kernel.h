@@ -13,6 +13,7 @@
 #define TRIVET_PROGRAM_KERNEL_KERNEL_H
 
 #include "base/element.h"
+#include "base/integer_dots.h"
 #include "base/text.h"
 
 enum { TV_MAX_LANES = 64 };

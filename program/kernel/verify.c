@@ -59,6 +59,7 @@ static const struct {
     [TV_K_TAN] = {"=", FLOATS},
     [TV_K_POW] = {"==", FLOATS},
     [TV_K_MUL_PAIRS] = {"==", INTEGERS},
+    [TV_K_DOT] = {"===", INTEGERS},
     [TV_K_LOAD] = {"i", NUMBERS},
     [TV_K_SHUFFLE_XOR] = {"=", INTEGERS},
     [TV_K_VARIABLE] = {"=", ANY},
@@ -182,6 +183,10 @@ static const char *check_own_rules(const tv_kernel *kernel, const tv_inst *inst)
     return tv_elements[inst->operands[0]->type.element].bits == bits ? NULL : "it changes the width";
   case TV_K_SHUFFLE:
     return check_picks(inst);
+  case TV_K_DOT:
+    return inst->type.element == TV_I32 && inst->immediate >= TV_DOT_I8 && inst->immediate <= TV_DOT_U8_I8
+               ? NULL
+               : "it must be a dot of bytes, on i32";
   case TV_K_MUL_PAIRS:
     return inst->type.element == TV_I32 ? NULL : "it must work on i32";
   case TV_K_LOAD:

@@ -52,17 +52,51 @@ static tv_inst *widen_magnitude(tv_kernel_builder *builder, tv_inst *magnitude, 
   return as_unsigned(builder, tv_k_binary(builder, TV_K_MIN, subnormal, normal));
 }
 
+static bool has_constant_operand(const tv_inst *inst, tv_kernel_op op, uint64_t bits) {
+  return inst->op == op && inst->operands[1]->op == TV_K_CONSTANT && inst->operands[1]->immediate == bits;
+}
+
+// One that was just narrowed stays in its 32-bit lane.
+static tv_inst *widen_bf16(tv_kernel_builder *builder, tv_inst *stored) {
+  const tv_inst *shift = stored->op == TV_K_CONVERT ? stored->operands[0] : stored;
+  tv_inst *bits = shift->type.element == TV_U32 && has_constant_operand(shift, TV_K_SHR, 16)
+                      ? with_integer(builder, TV_K_AND, shift->operands[0], 0xffff0000)
+                      : with_integer(builder, TV_K_SHL, tv_k_convert(builder, stored, TV_U32), 16);
+  return tv_k_bitcast(builder, bits, TV_F32);
+}
+
+static bool is_widened_bf16(const tv_inst *value) {
+  if (value->op == TV_K_SHUFFLE && value->operand_count == 1)
+    value = value->operands[0];
+  return value->op == TV_K_BITCAST && (has_constant_operand(value->operands[0], TV_K_SHL, 16) ||
+                                       has_constant_operand(value->operands[0], TV_K_AND, 0xffff0000));
+}
+
+// E5M2 is the upper byte of an f16. E4M3FN's fields give an f16 of 1/256 of its value, subnormals included,
+// under a top exponent bit that is set only for NaN: adding one carries into that bit's copy of the sign.
+static tv_inst *widen_through_f16(tv_kernel_builder *builder, tv_inst *stored, tv_element narrow) {
+  tv_inst *bits = as_unsigned(builder, tv_k_convert(builder, as_signed(builder, stored), TV_I16));
+  bits = with_integer(builder, TV_K_SHL, bits, narrow == TV_F8E5M2 ? 8 : 7);
+  if (narrow == TV_F8E4M3FN)
+    bits = tv_k_binary(builder, TV_K_XOR, bits,
+                       with_integer(builder, TV_K_AND, with_integer(builder, TV_K_ADD, bits, 0x80), 0x4000));
+  tv_inst *value = tv_k_convert(builder, tv_k_bitcast(builder, bits, TV_F16), TV_F32);
+  return narrow == TV_F8E5M2 ? value : with_real(builder, TV_K_MUL, value, 256);
+}
+
 tv_inst *tv_emit_widen_float(tv_kernel_builder *builder, tv_inst *stored, tv_element narrow,
                              tv_element wide) {
   const tv_element_info *from = &tv_elements[narrow], *to = &tv_elements[wide];
   tv_inst *code = tv_k_convert(builder, stored, tv_integer_element(to->bits, false));
   if (narrow == TV_BF16 && wide == TV_F32)
-    return tv_k_bitcast(builder, with_integer(builder, TV_K_SHL, code, 16), wide);
+    return widen_bf16(builder, stored);
   if (stored->op == TV_K_CONSTANT && !isnan(tv_decode_real(narrow, stored->immediate)))
     return tv_k_splat(builder, tv_k_real(builder, wide, tv_decode_real(narrow, stored->immediate)),
                       stored->type.lanes);
   if (narrow == TV_F16 && builder->converts_f16)
     return tv_k_convert(builder, tv_k_convert(builder, tv_k_bitcast(builder, stored, TV_F16), TV_F32), wide);
+  if ((narrow == TV_F8E5M2 || narrow == TV_F8E4M3FN) && builder->converts_f16)
+    return tv_k_convert(builder, widen_through_f16(builder, stored, narrow), wide);
 
   tv_inst *magnitude = with_integer(builder, TV_K_AND, code, tv_low_bits(magnitude_bits(from)));
   tv_inst *bits = widen_magnitude(builder, magnitude, narrow, wide);
@@ -82,6 +116,10 @@ tv_inst *tv_emit_widen_float(tv_kernel_builder *builder, tv_inst *stored, tv_ele
 
 static tv_inst *narrow_to_bf16(tv_kernel_builder *builder, tv_inst *value) {
   tv_inst *bits = as_unsigned(builder, value);
+  // A NaN from bf16 operands has no low bits, so rounding leaves it alone.
+  if (builder->keeps_nan_payloads && value->op == TV_K_MUL && is_widened_bf16(value->operands[0]) &&
+      is_widened_bf16(value->operands[1]))
+    return with_integer(builder, TV_K_SHR, add_rounding(builder, bits, 16), 16);
   tv_inst *quiet = with_integer(builder, TV_K_OR, bits, tv_encode_real(TV_F32, NAN));
   tv_inst *rounded = tv_k_select(builder, is_nan(builder, value), quiet, add_rounding(builder, bits, 16));
   return with_integer(builder, TV_K_SHR, rounded, 16);

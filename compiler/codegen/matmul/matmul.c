@@ -175,7 +175,7 @@ static void emit_tile(const tv_matmul *p, const tv_index *row_tile, const tv_ind
   prefetch_results(p, row_tile, column_tile);
   tv_prefetch_next_blocks(p, row_tile, panel, column_tile);
   tv_micro_kernel tile = tv_micro_kernel_start(p->builder, p->blocking.tile, p->blocking.element);
-  tile.has_pairs = tv_node_integer(p->node, TV_ATTR_HAS_PAIRS);
+  tile.integer_dot = (tv_integer_dot)tv_node_integer(p->node, TV_ATTR_INTEGER_DOT);
   accumulate(p, &tile, row_tile, panel, column_tile);
   if (p->blocking.levels)
     place = add_earlier_k_blocks(p, &tile, row_tile, column_tile, place);

@@ -48,8 +48,8 @@ void tv_micro_kernel_add(tv_kernel_builder *builder, const tv_micro_kernel *tile
                          tv_inst *a, tv_inst *b) {
   tv_inst *variable = tile->accumulators[row][vector];
   tv_inst *accumulator = tv_k_get(builder, variable);
-  if (tile->has_pairs)
-    accumulator = tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL_PAIRS, a, b), accumulator);
+  if (tile->integer_dot)
+    accumulator = tv_k_integer_dot(builder, tile->integer_dot, a, b, accumulator);
   else
     accumulator = tv_k_multiply_add(builder, a, b, accumulator);
   tv_k_set(builder, variable, accumulator);

@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
   tv_micro_kernel_shape shape;
-  bool has_pairs;                                      // each element of the operands is two i16
+  tv_integer_dot integer_dot;                          // whose terms each element of the operands holds
   tv_inst *accumulators[TV_MAX_MR][TV_MAX_NR_VECTORS]; // variables
 } tv_micro_kernel;
 

@@ -1,5 +1,6 @@
 // Contractions, Fourier transforms and Gaussian elimination, by their textbook formulas. A sum of floats is
 // made in f64 and rounded once, so attributes that only choose an order of summation are ignored.
+#include "base/integer_dots.h"
 #include "compiler/ir/interpreter/evaluate.h"
 
 #include <math.h>
@@ -36,17 +37,16 @@ static void store_sum(const tv_array *array, int64_t element, sum total) {
 
 void tv_evaluate_matmul(const tv_evaluation *op) {
   const tv_array *a = &op->operands[0], *b = &op->operands[1];
-  bool has_pairs = tv_node_integer(op->node, TV_ATTR_HAS_PAIRS);
+  tv_integer_dot dot = (tv_integer_dot)tv_node_integer(op->node, TV_ATTR_INTEGER_DOT);
   for (int64_t element = 0; element < op->results->type->count; element++) {
     tv_coordinates index = tv_coordinates_of(op->results, element);
     sum total = {0};
     for (int64_t k = 0; k < a->type->dims[2]; k++) {
       int64_t left = AT(a, index.at[0], index.at[1], k), right = AT(b, index.at[0], k, index.at[2]);
-      if (!has_pairs)
+      if (dot)
+        total.integer += (uint64_t)tv_evaluate_integer_dot(dot, a->bits[left], b->bits[right]);
+      else
         add_product(op, &total, left, right);
-      for (int shift = 0; has_pairs && shift <= 16; shift += 16)
-        total.integer += (uint64_t)(tv_decode_integer(TV_I16, a->bits[left] >> shift) *
-                                    tv_decode_integer(TV_I16, b->bits[right] >> shift));
     }
     store_sum(op->results, element, total);
   }

@@ -229,6 +229,67 @@ def test_few_rows_of_integers_are_exact(dtype, rows):
         assert_array_equal(got, x.astype(np.int64) @ q.astype(np.int64))
 
 
+def whole_range(dtype, *shape):
+    return integers(
+        np.random.default_rng(shape), jnp.iinfo(dtype).min, jnp.iinfo(dtype).max + 1, shape, dtype
+    )
+
+
+@runs_once
+@pytest.mark.parametrize("left", [np.int8, np.uint8])
+@pytest.mark.parametrize("right", [np.int8, np.uint8, jnp.int4])
+def test_both_sides_quantized(left, right):
+    a, b = whole_range(left, 2, 19, 72), whole_range(right, 2, 72, 35)
+    image, kernel = whole_range(left, 1, 6, 6, 16), whole_range(right, 3, 3, 16, 16)
+
+    def products(a, b, transposed, image, kernel):
+        wide, image, kernel = (array.astype(np.int32) for array in (a, image, kernel))
+        return [
+            wide @ b.astype(np.int32),
+            (transposed.astype(np.float32) @ a.astype(np.float32).mT).mT,
+            lax.conv_general_dilated(
+                image, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+            ),
+        ]
+
+    plain, in_floats, convolved = jax.jit(products)(a, b, b.mT.copy(), image, kernel)
+    assert_array_equal(plain, a.astype(np.int64) @ b.astype(np.int64))
+    assert_array_equal(in_floats, plain)
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(image[0], [(1, 1), (1, 1), (0, 0)]), (3, 3), (0, 1)
+    )
+    assert_array_equal(
+        convolved[0], np.einsum("yxcij,ijco->yxo", windows.astype(np.int64), kernel.astype(np.int64))
+    )
+
+
+@runs_once
+def test_a_float_sum_of_integers_does_not_wrap():
+    a = np.full((16, 2**17 + 4), -128, np.int8)
+    assert_array_equal(
+        jax.jit(lambda a: a.astype(np.float32) @ a.astype(np.float32).T)(a), 2.0**14 * a.shape[1]
+    )
+
+
+@runs_once
+@pytest.mark.parametrize(
+    ("target", "dtype", "instruction"),
+    [
+        ("avx2", np.int8, r"vpmaddwd\t.*ymm"),
+        ("avx2_vnni", np.int8, r"\{vex\}\s+vpdpbusd\t.*ymm"),
+        ("avx512_vnni", np.uint8, r"vpdpbusd\t.*zmm"),
+        ("neon_dot", np.int8, "sdot"),
+        ("neon_dot", np.uint8, "udot"),
+    ],
+)
+def test_each_target_uses_its_integer_dot(trivet, target, dtype, instruction):
+    a = whole_range(dtype, 32, 64)
+    text = jax.jit(lambda a, b: jnp.dot(a, b, preferred_element_type=np.int32)).lower(a, a.T).as_text()
+    assert re.search(
+        instruction, trivet("explain", "--code", "-", stdin=text, TRIVET_CPU_TARGET=target).stdout
+    )
+
+
 @pytest.mark.gpu_schedule
 @pytest.mark.parametrize(
     ("dtype", "shape"),
