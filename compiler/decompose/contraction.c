@@ -11,8 +11,8 @@
 #include "compiler/cost/matmul.h"
 #include "compiler/cost/model.h"
 #include "compiler/cost/stored_operand.h"
+#include "compiler/decompose/decoded_matrix.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 // How a contraction becomes [batch, m, k] times [batch, k, n].
@@ -249,7 +249,7 @@ static bool fetches_right(const tv_graph_builder *graph, const tv_contraction *s
   int64_t elements = tv_size_of_role(sum, TV_ROLE_SUMMED) * tv_size_of_role(sum, (tv_axis_role)right);
   const tv_value *source = source_of(sum->operands[right]);
   bool is_reread = sum->has_cached_inputs || (sum->is_in_loop && source->block != graph->block);
-  return tv_model_of(sum->target)->streams_matvecs && !sum->has_pairs &&
+  return tv_model_of(sum->target)->streams_matvecs && !sum->integer_dot &&
          elements >= TV_MIN_FETCHED_ELEMENTS && elements <= source->type->count &&
          (!is_reread || tv_type_bytes(source->type) > TV_MAX_CACHED_INPUT_BYTES);
 }
@@ -258,7 +258,7 @@ static bool fetches_right(const tv_graph_builder *graph, const tv_contraction *s
 static bool streams_along_k(const tv_contraction *sum, const matmul_layout *plan) {
   int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
   tv_dims summed = summed_axes(sum, plan->left);
-  return register_lanes(sum) > 1 && !plan->transposes_right && !sum->has_pairs &&
+  return register_lanes(sum) > 1 && !plan->transposes_right && !sum->integer_dot &&
          tv_size_of_role(sum, (tv_axis_role)plan->left) <= TV_MAX_STREAMING_ROWS &&
          k >= TV_MIN_STREAMED_K_LANES_TERMS &&
          k * tv_size_of_role(sum, (tv_axis_role)plan->right) >= TV_MIN_FETCHED_ELEMENTS &&
@@ -294,42 +294,9 @@ static void make_leading_columns_batches(tv_contraction *sum, const matmul_layou
       sum->axes.items[axis].role = TV_ROLE_BATCH;
 }
 
-// How far apart in memory a few neighbours along the last axis of a role are.
-static int64_t stored_distance(const tv_contraction *sum, int side, tv_axis_role role) {
-  enum { NEIGHBOURS = 16 }; // more than share a word
-  int64_t distance = INT64_MAX, first = tv_stored_position(sum->operands[side], sum->offsets[side]);
-  for (const tv_contraction_axis *axis = sum->axes.items; axis < sum->axes.items + sum->axes.count; axis++) {
-    if (axis->role != role || axis->size <= 2)
-      continue;
-    int64_t last = sum->offsets[side] + tv_min(axis->size - 1, NEIGHBOURS) * axis->strides[side];
-    distance = tv_min(distance, llabs(tv_stored_position(sum->operands[side], last) - first));
-  }
-  return distance;
-}
-
-// Parts of whole rows, so that each thread reads one stream. They hold whole panels, and are even in number
-// where they can be.
-static int64_t decoded_parts(const tv_contraction *sum, const matmul_layout *plan) {
-  if (stored_distance(sum, plan->right, TV_ROLE_SUMMED) <
-      stored_distance(sum, plan->right, (tv_axis_role)plan->right))
-    return 1;
-  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
-  double column_bytes = (double)k * tv_stored_bytes(sum->operands[plan->right]);
-  double most =
-      fmin(column_bytes * (double)tv_size_of_role(sum, (tv_axis_role)plan->right) / TV_MIN_MATVEC_PART_BYTES,
-           column_bytes /
-               (double)(TV_MATVEC_BYTES_PER_PARTIAL_SUM * tv_size_of_role(sum, (tv_axis_role)plan->left)));
-  int64_t wanted = tv_min((int64_t)fmin(most, TV_MAX_MATVEC_PARTS) / tv_size_of_role(sum, TV_ROLE_BATCH),
-                          k / TV_MAX_MATVEC_PANEL_ROWS);
-  int64_t panels = k / tv_gcd(k, TV_MAX_MATVEC_PANEL_ROWS);
-  if (panels % 2 == 0 && wanted > 0)
-    return 2 * tv_largest_divisor(panels / 2, tv_max(wanted / 2, 1));
-  return tv_largest_divisor(panels, tv_max(wanted, 1));
-}
-
 static int64_t split_k_parts(const tv_contraction *sum, bool fetches_rhs, const matmul_layout *plan) {
   if (plan->decodes_right)
-    return decoded_parts(sum, plan);
+    return tv_decoded_parts(sum, plan->right);
   tv_matmul_size size = {.batch = tv_size_of_role(sum, TV_ROLE_BATCH),
                          .m = tv_size_of_role(sum, (tv_axis_role)plan->left),
                          .n = tv_size_of_role(sum, (tv_axis_role)plan->right),
@@ -383,9 +350,14 @@ static tv_value *build_matmul(tv_graph_builder *graph, tv_contraction *sum, cons
   tv_dims matmul_order = {0};
   select_role(sum, TV_ROLE_BATCH, &matmul_order);
   select_role(sum, (tv_axis_role)plan->left, &matmul_order);
-  select_role(sum, (tv_axis_role)plan->right, &matmul_order);
+  tv_dims column_axes = {0}, summed = summed_axes(sum, plan->decodes_right ? plan->right : plan->left);
+  select_role(sum, (tv_axis_role)plan->right, &column_axes);
+  if (plan->decodes_right) {
+    tv_put_planes_last(sum, plan->right, &column_axes);
+    tv_put_planes_last(sum, plan->right, &summed);
+  }
+  append_all(&matmul_order, &column_axes);
 
-  tv_dims summed = summed_axes(sum, plan->left);
   bool fetches_rhs = fetches_right(graph, sum, plan->right);
   int64_t parts = split_k_parts(sum, fetches_rhs, plan);
   tv_value *peeled = peel_terms(graph, sum, &sum->axes.items[summed.items[0]], parts);
@@ -396,7 +368,7 @@ static tv_value *build_matmul(tv_graph_builder *graph, tv_contraction *sum, cons
   select_role(sum, (tv_axis_role)plan->left, &row_order);
   append_all(&row_order, &summed);
   append_all(&column_order, &summed);
-  select_role(sum, (tv_axis_role)plan->right, &column_order);
+  append_all(&column_order, &column_axes);
 
   int64_t batch = tv_size_of_role(sum, TV_ROLE_BATCH);
   int64_t m = tv_size_of_role(sum, (tv_axis_role)plan->left);
@@ -458,24 +430,16 @@ static bool suits_matmul(const tv_contraction *sum, const matmul_layout *plan) {
   return model->streams_matvecs && is_large && is_contiguous && is_materialized(sum->operands[matrix]);
 }
 
-// The side of a large matrix that is best streamed from memory, because few rows meet it; or -1. Narrow
-// elements are decoded in registers, since a packed copy would cost more than the multiplies.
+// The side of a matrix that is best streamed from memory, or -1. Narrow elements are decoded in registers,
+// since a packed copy would cost more than the multiplies.
 static int decoded_side(const tv_graph_builder *graph, const tv_contraction *sum, tv_element accumulator) {
-  int side = tv_size_of_role(sum, TV_ROLE_LHS) > tv_size_of_role(sum, TV_ROLE_RHS) ? TV_LHS : TV_RHS;
-  const tv_value *matrix = sum->operands[side];
+  int side = tv_streamable_side(sum, accumulator);
+  if (side < 0 || tv_is_narrow_operand(tv_stored_bytes(sum->operands[side]), accumulator))
+    return side;
   int64_t m = tv_size_of_role(sum, (tv_axis_role)(1 - side)), n = tv_size_of_role(sum, (tv_axis_role)side);
-  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
-  if (!tv_model_of(sum->target)->streams_matvecs || (accumulator != TV_F32 && accumulator != TV_I32) ||
-      m > TV_MAX_DECODED_ROWS || k < TV_MAX_MATVEC_PANEL_ROWS || n < TV_MAX_MATVEC_PANEL_ROWS)
-    return -1;
-  double elements = (double)k * (double)n;
-  bool has_windows = elements * (double)tv_size_of_role(sum, TV_ROLE_BATCH) > (double)matrix->type->count;
-  if (elements < TV_MIN_MATVEC_ELEMENTS || has_windows)
-    return -1;
-  bool is_narrow = tv_is_narrow_operand(tv_stored_bytes(matrix), accumulator);
   bool has_long_rows = n >= TV_LONG_ROW_ELEMENTS && contiguous_free_length(sum, side) == n;
   bool is_matvec = m == 1 || (m < TV_MIN_MATRIX_ROWS && fetches_right(graph, sum, side) && !has_long_rows);
-  return is_narrow || (is_matvec && is_materialized(matrix)) ? side : -1;
+  return is_matvec && is_materialized(sum->operands[side]) ? side : -1;
 }
 
 tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result) {
@@ -493,6 +457,8 @@ tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const t
     return tv_g_splat(graph, type, 0);
   tv_element accumulator = tv_accumulator_element(sum, type->element);
   int decoded = decoded_side(graph, sum, accumulator);
+  if (decoded >= 0)
+    tv_split_planes(graph->arena, sum, decoded);
   tv_value *compensation = decoded < 0 ? tv_pack_for_integer_dot(graph, sum, accumulator) : NULL;
   accumulator = sum->integer_dot ? TV_I32 : accumulator;
   for (int side = TV_LHS; side <= TV_RHS; side++)

@@ -276,6 +276,22 @@ static tv_value *compute_before_broadcast(tv_graph_builder *graph, const tv_node
   return tv_g_view(graph, result, &dims, &strides, tv_node_integer(view, TV_ATTR_OFFSET));
 }
 
+// A byte's zero point is exact in integers too, where it folds into the unpacking of a bit field.
+static tv_value *subtract_before_conversion(tv_graph_builder *graph, tv_value *const *operands) {
+  const tv_node *convert = tv_defined_by(operands[0], TV_OP_CONVERT);
+  uint64_t bits;
+  if (!convert || operands[0]->type->element != TV_F32 || !tv_is_splat(operands[1], &bits))
+    return NULL;
+  tv_element from = tv_operand(convert, 0)->type->element;
+  double zero_point = tv_decode_real(TV_F32, bits);
+  if (!tv_is_integer(from) || tv_elements[from].bits > 8 || !(fabs(zero_point) <= UINT8_MAX) ||
+      zero_point != trunc(zero_point))
+    return NULL;
+  tv_value *wide = tv_g_convert(graph, tv_operand(convert, 0), TV_I32);
+  tv_value *zero_points = tv_g_splat_bits(graph, wide->type, tv_encode_integer(TV_I32, (int64_t)zero_point));
+  return tv_g_convert(graph, tv_g_binary(graph, TV_OP_SUBTRACT, wide, zero_points), TV_F32);
+}
+
 static tv_value *simplify_elementwise(tv_graph_builder *graph, const tv_node *node,
                                       tv_value *const *operands) {
   TV_CHECK(graph->arena, operands[0]);
@@ -284,6 +300,8 @@ static tv_value *simplify_elementwise(tv_graph_builder *graph, const tv_node *no
     result = tv_fold_splats(graph, node, operands);
   if (!result && node->op == TV_OP_POWER)
     result = simplify_power(graph, operands[0], operands[1]);
+  if (!result && node->op == TV_OP_SUBTRACT)
+    result = subtract_before_conversion(graph, operands);
   if (!result)
     result = compute_before_broadcast(graph, node, operands);
   return result ? result : tv_compute_before_transpose(graph, node, operands);

@@ -39,18 +39,22 @@ tv_inst *tv_matvec_codes(const tv_matvec *p, tv_matvec_place at) {
 }
 
 tv_inst *tv_matvec_group_scale(const tv_matvec *p, tv_matvec_place at) {
-  return p->scale && p->group < p->k ? emit_in_order(p, p->scale, at) : NULL;
+  return p->scale && tv_matvec_has_groups(p) ? emit_in_order(p, p->scale, at) : NULL;
 }
 
 static tv_kernel_op scaling_of(const tv_matvec *p) {
   return p->scaled->node->op == TV_OP_DIVIDE ? TV_K_DIV : TV_K_MUL;
 }
 
+tv_inst *tv_matvec_scaled(const tv_matvec *p, tv_inst *value, tv_inst *scale) {
+  return scale ? tv_k_binary(&p->emitter->builder, scaling_of(p), value, scale) : value;
+}
+
 tv_inst *tv_matvec_add_scaled(const tv_matvec *p, tv_inst *total, tv_inst *sum, tv_inst *scale) {
   tv_kernel_builder *builder = &p->emitter->builder;
   if (scale && scaling_of(p) == TV_K_MUL)
     return tv_k_fma(builder, sum, scale, total);
-  return tv_k_binary(builder, TV_K_ADD, total, scale ? tv_k_binary(builder, TV_K_DIV, sum, scale) : sum);
+  return tv_k_binary(builder, TV_K_ADD, total, tv_matvec_scaled(p, sum, scale));
 }
 
 tv_inst *tv_matvec_lhs(const tv_matvec *p, const tv_index *row, const tv_index *k) {
@@ -64,7 +68,7 @@ static int tile_columns(const tv_matvec *p) {
 }
 
 static int64_t sum_pitch(const tv_matvec *p) {
-  return tile_columns(p) + p->task_columns;
+  return 2 * (int64_t)tile_columns(p) + p->task_columns;
 }
 
 tv_inst *tv_matvec_sum_address(const tv_matvec *p, const tv_index *row, const tv_index *column) {
@@ -93,15 +97,24 @@ static void find_insts(inst_search *search, tv_inst *inst) {
   TV_PUSH(search->arena, &search->insts, inst);
 }
 
-void tv_prefetch_loads(tv_emitter *emitter, tv_inst *const *values, int count, int ahead_bytes) {
-  inst_search search = {.arena = emitter->arena, .block = emitter->builder.block};
+static bool loads_from(const inst_search *search, const tv_kernel_buffer *buffer) {
+  for (int i = 0; i < search->insts.count; i++)
+    if (search->insts.items[i]->buffer == buffer)
+      return true;
+  return false;
+}
+
+void tv_prefetch_loads(tv_emitter *emitter, tv_inst *const *values, int count, int ahead_bytes,
+                       tv_inst *like) {
+  inst_search search = {.arena = emitter->arena, .block = emitter->builder.block}, model = search;
+  find_insts(&model, like);
   for (int i = 0; i < count; i++)
     find_insts(&search, values[i]);
   tv_kernel_builder *builder = &emitter->builder;
   tv_map lines = {0};
   for (int i = 0; i < search.insts.count; i++) {
     tv_inst *load = search.insts.items[i];
-    if (load->op != TV_K_LOAD)
+    if (load->op != TV_K_LOAD || (like && !loads_from(&model, load->buffer)))
       continue;
     int bytes = tv_elements[load->buffer->element].bytes;
     const tv_inst *address = load->operands[0];
@@ -166,28 +179,28 @@ static void find_scale(tv_matvec *p) {
   }
 }
 
-// The instructions for each element, in an innermost loop along K. Scalar arithmetic is left out, since it
-// runs beside that on vectors.
-static double decoding_cost(tv_matvec trial, tv_matvec_order order) {
+// The instructions for each element, in an innermost loop over `run` elements along K. Scalar arithmetic is
+// left out, since it runs beside that on vectors.
+static double decoding_cost(tv_matvec trial, tv_matvec_order order, int64_t run) {
   trial.order = order;
   tv_emitter *emitter = trial.emitter = create_emitter(trial.emitter);
   tv_indexer *indexer = &emitter->indexer;
   int64_t span = (int64_t)order.fields * order.lanes;
   int64_t width = order.is_along_k ? 1 : span, depth = order.is_along_k ? span : order.k_unroll;
-  int64_t steps = tv_max(tv_gcd(trial.k, TV_MAX_MATVEC_PANEL_ROWS) / depth, 1);
+  int64_t steps = tv_max(run / depth, 1);
   const tv_index *batch = tv_emit_count(emitter, trial.batch_count);
   const tv_index *column = tv_index_scale(indexer, tv_emit_count(emitter, trial.n / width), width);
   const tv_index *k =
       tv_index_scale(indexer, tv_emit_count(emitter, trial.k / (steps * depth)), steps * depth);
   k = tv_index_add(indexer, k, tv_emit_count(emitter, steps), depth);
   inst_search search = {.arena = emitter->arena, .block = emitter->builder.block};
-  for (int row = 0; row < order.k_unroll; row++)
-    for (int field = 0; field < order.fields; field++)
-      find_insts(&search, tv_matvec_codes(
-                              &trial, (tv_matvec_place){
-                                          batch, tv_index_offset(indexer, k, order.is_along_k ? field : row),
-                                          tv_index_offset(indexer, column, order.is_along_k ? 0 : field),
-                                          order.lanes}));
+  for (int row = 0; row < order.k_unroll; row++) {
+    for (int field = 0; field < order.fields; field++) {
+      tv_matvec_place at = {batch, tv_index_offset(indexer, k, order.is_along_k ? field : row),
+                            tv_index_offset(indexer, column, order.is_along_k ? 0 : field), order.lanes};
+      find_insts(&search, tv_matvec_codes(&trial, at));
+    }
+  }
   int cost = order.k_unroll * order.fields; // of the multiply-adds
   for (int i = 0; i < search.insts.count; i++) {
     const tv_inst *inst = search.insts.items[i];
@@ -199,9 +212,14 @@ static double decoding_cost(tv_matvec trial, tv_matvec_order order) {
   return cost / (double)(span * order.k_unroll);
 }
 
+// The longest run along K that the loops keep apart.
+static int64_t panel_run(const tv_matvec *p) {
+  return tv_matvec_has_groups(p) ? p->group : tv_gcd(p->k, TV_MAX_MATVEC_PANEL_ROWS);
+}
+
 // A more elaborate order must save a fair part of the instructions.
 static void consider(tv_matvec *p, tv_matvec_order order, double *least_cost) {
-  double cost = decoding_cost(*p, order);
+  double cost = decoding_cost(*p, order, panel_run(p));
   if (cost < 0.9 * *least_cost) {
     *least_cost = cost;
     p->order = order;
@@ -211,24 +229,24 @@ static void consider(tv_matvec *p, tv_matvec_order order, double *least_cost) {
 // Gives the instructions for each element.
 static double choose_order(tv_matvec *p) {
   int lanes = tv_lanes_in_register(p->emitter->target, p->element);
+  int most_fields = p->stored_bytes < 2 ? TV_MAX_MATVEC_FIELDS : 1;
   double least_cost = INFINITY;
-  for (int fields = 1; fields <= (p->stored_bytes < 2 ? TV_MAX_MATVEC_FIELDS : 1); fields *= 2) {
+  for (int fields = 1; fields <= most_fields; fields *= 2) {
     for (int is_along_k = 0; is_along_k < 2; is_along_k++) {
       int64_t length = is_along_k ? p->k : p->n;
-      bool splits_groups = is_along_k && p->scale && p->group % fields;
-      if (length % fields == 0 && !splits_groups)
-        consider(p,
-                 (tv_matvec_order){is_along_k, fields,
-                                   (int)tv_round_down_to_power_of_two(tv_min(lanes, length / fields)), 1},
-                 &least_cost);
+      int used_lanes = (int)tv_round_down_to_power_of_two(tv_min(lanes, length / fields));
+      if (length % fields == 0 && !(is_along_k && p->scale && p->group % fields))
+        consider(p, (tv_matvec_order){is_along_k, fields, used_lanes, 1}, &least_cost);
     }
+    if (fields > 1 && panel_run(p) % fields == 0)
+      consider(p,
+               (tv_matvec_order){false, 1, (int)tv_round_down_to_power_of_two(tv_min(lanes, p->n)), fields},
+               &least_cost);
   }
-  tv_matvec_order order = p->order;
-  for (order.k_unroll = 2;
-       !order.is_along_k && p->stored_bytes < 2 && order.k_unroll <= TV_MAX_MATVEC_PANEL_ROWS &&
-       (p->scale ? p->group : p->k) % order.k_unroll == 0;
-       order.k_unroll *= 2)
-    consider(p, order, &least_cost);
+  // Zero points, and scales that stay among the codes, are then loaded once for each panel.
+  if (!p->scale && panel_run(p) < p->k && !tv_is_input(p->emitter, p->codes) &&
+      least_cost < decoding_cost(*p, p->order, 1))
+    p->group = panel_run(p);
   return least_cost;
 }
 
@@ -245,7 +263,7 @@ static void choose_tasks(tv_matvec *p, double cycles) {
     across =
         tv_max(tv_min(across, (int64_t)((double)p->n * p->stored_bytes) / TV_MIN_MATVEC_TASK_ROW_BYTES), 1);
   across *= tv_ceil_divide(p->n, across * tv_max(TV_MAX_MATVEC_TASK_SUMS / p->m, 1));
-  int64_t unit = tv_max(tile_columns(p), tv_lanes_in_register(target, p->element));
+  int64_t unit = tv_max(p->order.is_along_k ? 1 : tile_columns(p), tv_lanes_in_register(target, p->element));
   p->task_columns = tv_round_up(tv_ceil_divide(p->n, across), unit);
 }
 
@@ -255,7 +273,7 @@ static void emit_results(const tv_matvec *p, const tv_index *row, const tv_index
   tv_inst *sums = tv_k_load(&emitter->builder, p->sums, tv_matvec_sum_address(p, row, column), lanes);
   if (p->scale && p->group == p->k) {
     tv_matvec_place at = {p->batch, tv_index_constant(indexer, 0), column, lanes};
-    sums = tv_k_binary(&emitter->builder, scaling_of(p), sums, emit_part(p, p->scale, at, 1));
+    sums = tv_matvec_scaled(p, sums, emit_part(p, p->scale, at, 1));
   }
   const tv_index *index = tv_index_add(indexer, column, tv_index_add(indexer, row, p->batch, p->m), p->n);
   index = tv_index_add(indexer, index, tv_index_lane(indexer, lanes), 1);

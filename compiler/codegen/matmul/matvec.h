@@ -24,12 +24,16 @@ typedef struct {
   tv_matvec_order order;
   // The matrix is views of `scaled`, which is `codes` itself, or multiplies or divides that by `scale`.
   const tv_value *scaled, *codes, *scale;
-  int64_t group; // along K, the elements that share a scale
+  int64_t group; // along K, the elements that share a scale or a zero point; 1 if there is none
 
   int64_t task_columns;
   const tv_index *batch, *first_column, *end_column; // this task's
   tv_kernel_buffer *sums;                            // its results, before the epilogue
 } tv_matvec;
+
+static inline bool tv_matvec_has_groups(const tv_matvec *p) {
+  return p->group > 1 && p->group < p->k;
+}
 
 // A vector whose lanes are `order.fields` apart along the order's axis; or one element, with one lane.
 typedef struct {
@@ -40,18 +44,20 @@ typedef struct {
 tv_inst *tv_matvec_codes(const tv_matvec *p, tv_matvec_place at);
 // NULL unless scales vary along K. The epilogue applies the others.
 tv_inst *tv_matvec_group_scale(const tv_matvec *p, tv_matvec_place at);
-// total + sum * scale, or as the program has it, sum / scale. `scale` may be NULL.
+// These multiply or divide by a scale, as the program does, unless it is NULL.
+tv_inst *tv_matvec_scaled(const tv_matvec *p, tv_inst *value, tv_inst *scale);
 tv_inst *tv_matvec_add_scaled(const tv_matvec *p, tv_inst *total, tv_inst *sum, tv_inst *scale);
 // The LHS at `k`, which may be a vector index.
 tv_inst *tv_matvec_lhs(const tv_matvec *p, const tv_index *row, const tv_index *k);
-// A column may lie up to a tile before the task's first.
+// A column may lie up to a tile outside the task's.
 tv_inst *tv_matvec_sum_address(const tv_matvec *p, const tv_index *row, const tv_index *column);
 
 // Prefetches what these values load within the open block, or what lies so many bytes further. NULLs are
-// skipped.
-void tv_prefetch_loads(tv_emitter *emitter, tv_inst *const *values, int count, int ahead_bytes);
+// skipped. Unless `like` is NULL, only the arrays that it loads there count.
+void tv_prefetch_loads(tv_emitter *emitter, tv_inst *const *values, int count, int ahead_bytes,
+                       tv_inst *like);
 
-// The columns of one tile. A task has a multiple of that, unless it is the last.
+// The columns of one tile.
 int tv_matvec_tile_along_n(const tv_matvec *p);
 int tv_matvec_tile_along_k(const tv_matvec *p);
 // These compute the task's sums.

@@ -27,9 +27,9 @@ static int tile_rows(const tv_matvec *p) {
   return (int)tv_ceil_divide(p->m, tv_ceil_divide(p->m, MOST_ROWS));
 }
 
+// The registers hold the accumulators, a vector of each column, and one of the LHS.
 int tv_matvec_tile_along_k(const tv_matvec *p) {
-  bool has_room = 3 * tile_rows(p) * MOST_COLUMNS <= 2 * p->emitter->target->hardware.vector_registers;
-  return has_room ? MOST_COLUMNS : MOST_COLUMNS / 2;
+  return (int)tv_min((p->emitter->target->hardware.vector_registers - 1) / (tile_rows(p) + 1), MOST_COLUMNS);
 }
 
 // A span is the consecutive elements of one vector for each field.
@@ -71,44 +71,67 @@ static tv_inst *pad_with_zeros(tv_kernel_builder *builder, tv_inst *vector, int 
                       tv_k_splat(builder, tv_k_bits(builder, vector->type.element, 0), length), picks, lanes);
 }
 
-// Each lane of these vectors has one scale. Only the end of K has fewer lanes than the accumulators.
-static void add_step(const loops *l, const tv_index *k, int vectors, int lanes) {
-  const tv_matvec *p = l->p;
-  tv_kernel_builder *builder = &l->emitter->builder;
-  tv_inst *loaded[MOST_COLUMNS * (TV_MAX_MATVEC_PANEL_ROWS + 1)];
-  int count = 0;
-  for (int column = 0; column < l->columns; column++) {
-    tv_inst *sums[MOST_ROWS] = {0};
-    for (int vector = 0; vector < vectors; vector++) {
-      tv_inst *codes = loaded[count++] = tv_matvec_codes(p, place_of(l, k, column, vector, lanes));
-      for (int row = 0; row < l->rows; row++) {
-        const tv_index *place =
-            tv_index_add(l->indexer, tv_index_offset(l->indexer, k, (int64_t)vector * lanes),
-                         tv_index_offset(l->indexer, l->first_row, row), p->k);
-        tv_inst *factors = tv_k_load(builder, l->lhs, tv_index_emit(l->indexer, place), lanes);
-        sums[row] = vector ? tv_k_multiply_add(builder, factors, codes, sums[row])
-                           : tv_k_binary(builder, TV_K_MUL, factors, codes);
-      }
-    }
-    tv_inst *scale = loaded[count++] = tv_matvec_group_scale(p, place_of(l, k, column, 0, lanes));
-    for (int row = 0; row < l->rows; row++) {
-      tv_inst *accumulator = l->accumulators[row][column], *sum = sums[row];
-      bool is_short = lanes < p->order.lanes;
-      if (is_short)
-        sum = pad_with_zeros(builder, tv_matvec_add_scaled(p, tv_k_bits(builder, p->element, 0), sum, scale),
-                             p->order.lanes);
-      tv_k_set(builder, accumulator,
-               tv_matvec_add_scaled(p, tv_k_get(builder, accumulator), sum, is_short ? NULL : scale));
-    }
-  }
-  if (k->term_count)
-    tv_prefetch_loads(l->emitter, loaded, count, TV_STREAM_PREFETCH_BYTES);
+static tv_inst *load_lhs(const loops *l, const tv_index *k, int row, int vector, int lanes) {
+  const tv_index *place = tv_index_add(l->indexer, tv_index_offset(l->indexer, k, (int64_t)vector * lanes),
+                                       tv_index_offset(l->indexer, l->first_row, row), l->p->k);
+  return tv_k_load(&l->emitter->builder, l->lhs, tv_index_emit(l->indexer, place), lanes);
 }
 
-// As many spans as a group has, so that they share its scale.
+// With one row, a column's products are summed first, and share the multiply by their scale.
+static void add_sums(const loops *l, const tv_index *k, int vectors) {
+  const tv_matvec *p = l->p;
+  tv_kernel_builder *builder = &l->emitter->builder;
+  for (int column = 0; column < l->columns; column++) {
+    tv_inst *sum = NULL, *accumulator = l->accumulators[0][column];
+    for (int vector = 0; vector < vectors; vector++) {
+      tv_inst *codes = tv_matvec_codes(p, place_of(l, k, column, vector, p->order.lanes));
+      tv_inst *factors = load_lhs(l, k, 0, vector, p->order.lanes);
+      sum = sum ? tv_k_multiply_add(builder, factors, codes, sum)
+                : tv_k_binary(builder, TV_K_MUL, factors, codes);
+    }
+    tv_inst *scale = tv_matvec_group_scale(p, place_of(l, k, column, 0, p->order.lanes));
+    tv_k_set(builder, accumulator, tv_matvec_add_scaled(p, tv_k_get(builder, accumulator), sum, scale));
+  }
+}
+
+// With more, such sums would not fit the registers, so the rows share scaled codes. Only the end of K has
+// fewer lanes than the accumulators.
+static void add_products(const loops *l, const tv_index *k, int vectors, int lanes) {
+  const tv_matvec *p = l->p;
+  tv_kernel_builder *builder = &l->emitter->builder;
+  for (int vector = 0; vector < vectors; vector++) {
+    tv_inst *weights[MOST_COLUMNS] = {0};
+    for (int column = 0; column < l->columns; column++) {
+      tv_inst *codes = tv_matvec_codes(p, place_of(l, k, column, vector, lanes));
+      codes = tv_matvec_scaled(p, codes, tv_matvec_group_scale(p, place_of(l, k, column, 0, lanes)));
+      weights[column] = pad_with_zeros(builder, codes, p->order.lanes);
+    }
+    for (int row = 0; row < l->rows; row++) {
+      tv_inst *factors = pad_with_zeros(builder, load_lhs(l, k, row, vector, lanes), p->order.lanes);
+      for (int column = 0; column < l->columns; column++) {
+        tv_inst *accumulator = l->accumulators[row][column];
+        tv_k_set(builder, accumulator,
+                 tv_k_multiply_add(builder, factors, weights[column], tv_k_get(builder, accumulator)));
+      }
+    }
+  }
+}
+
+static void prefetch(const loops *l, const tv_index *k, int vectors) {
+  tv_inst *values[MOST_COLUMNS * (TV_MAX_MATVEC_PANEL_ROWS + 1)];
+  int count = 0, lanes = l->p->order.lanes;
+  for (int column = 0; column < l->columns; column++) {
+    values[count++] = tv_matvec_group_scale(l->p, place_of(l, k, column, 0, lanes));
+    for (int vector = 0; vector < vectors; vector++)
+      values[count++] = tv_matvec_codes(l->p, place_of(l, k, column, vector, lanes));
+  }
+  tv_prefetch_loads(l->emitter, values, count, TV_STREAM_PREFETCH_BYTES, NULL);
+}
+
+// As many spans as a group has, so that each lane of a step has one scale.
 static int spans_of_step(const tv_matvec *p) {
   int span = p->order.fields * p->order.lanes;
-  int64_t length = p->scale && p->group < p->k ? p->group : TV_MAX_MATVEC_PANEL_ROWS;
+  int64_t length = tv_matvec_has_groups(p) ? p->group : TV_MAX_MATVEC_PANEL_ROWS;
   return length % span ? 1 : (int)(length / span);
 }
 
@@ -125,16 +148,21 @@ static void emit_tile(loops *l) {
     }
   }
   int vectors = spans_of_step(p) * order.fields, length = vectors * order.lanes;
-  tv_cascade_loop steps = tv_open_cascade(l->emitter, &cascade, p->k / length, 1);
+  tv_cascade_loop steps = tv_open_cascade(l->emitter, &cascade, p->k / length, l->rows > 1 ? vectors : 1);
   const tv_index *k = tv_index_scale(l->indexer, steps.step, length);
-  add_step(l, k, vectors, order.lanes);
+  if (l->rows > 1)
+    add_products(l, k, vectors, order.lanes);
+  else
+    add_sums(l, k, vectors);
+  prefetch(l, k, vectors);
   tv_close_cascade(l->emitter, &cascade, steps);
   for (int64_t done = p->k - p->k % length; done < p->k; done += (int64_t)order.fields * order.lanes)
-    add_step(l, tv_index_constant(l->indexer, done), order.fields,
-             (int)tv_min(order.lanes, (p->k - done) / order.fields));
+    add_products(l, tv_index_constant(l->indexer, done), order.fields,
+                 (int)tv_min(order.lanes, (p->k - done) / order.fields));
 
   for (int row = 0; row < l->rows; row++) {
-    for (int first = 0, count = (int)tv_min(order.lanes, l->columns); first < l->columns; first += count) {
+    for (int first = 0; first < l->columns; first += order.lanes) {
+      int count = (int)tv_min(order.lanes, l->columns - first);
       tv_inst *sums[MOST_COLUMNS] = {0};
       for (int i = 0; i < count; i++)
         sums[i] = tv_k_get(builder, l->accumulators[row][first + i]);

@@ -122,7 +122,8 @@ static void copy_lhs(const loops *l, const panel *own) {
 
 // The loops go down the rows of each tile, but memory is far faster along the rows. So each step prefetches
 // the piece of the later panel that has the step's number in that order.
-static void prefetch_codes(const loops *l, const panel *own, const tv_index *tile, const tv_index *step) {
+static void prefetch_codes(const loops *l, const panel *own, const tv_index *tile, const tv_index *step,
+                           tv_inst *like) {
   tv_indexer *indexer = l->indexer;
   tv_inst *values[TV_MAX_MATVEC_PANEL_ROWS * MOST_VECTORS];
   int count = 0, unroll = l->unroll;
@@ -147,7 +148,7 @@ static void prefetch_codes(const loops *l, const panel *own, const tv_index *til
           tv_matvec_codes(l->p, place_of(l, own->later_batch,
                                          tv_index_offset(indexer, k, is_one_run ? 0 : row), column, vector));
   }
-  tv_prefetch_loads(l->emitter, values, count, 0);
+  tv_prefetch_loads(l->emitter, values, count, 0, like);
 }
 
 // And zero points, which the codes' first row loads.
@@ -159,7 +160,7 @@ static void prefetch_scales(const loops *l, const panel *own, const tv_index *ti
     values[count++] = tv_matvec_group_scale(l->p, at);
     values[count++] = tv_matvec_codes(l->p, at);
   }
-  tv_prefetch_loads(l->emitter, values, count, 0);
+  tv_prefetch_loads(l->emitter, values, count, 0, NULL);
 }
 
 // The micro-kernel, for `pass_vectors` of a tile's vectors.
@@ -175,11 +176,9 @@ static void emit_pass(const loops *l, const panel *own, const tv_index *tile, co
   int unroll = l->unroll;
   const tv_index *step =
       tv_emit_for(l->emitter, tv_index_constant(indexer, 0), tv_index_quotient(indexer, own->length, unroll));
-  if (!first_vector)
-    prefetch_codes(l, own, tile, step);
+  tv_inst *codes[MOST_VECTORS] = {0};
   for (int i = 0; i < unroll; i++) {
     const tv_index *k = tv_index_offset(indexer, tv_index_scale(indexer, step, unroll), i);
-    tv_inst *codes[MOST_VECTORS] = {0};
     for (int row = 0; row < l->rows; row++) {
       const tv_index *place =
           tv_index_add(indexer, k, tv_index_offset(indexer, first_row, row), l->panel_rows);
@@ -193,6 +192,8 @@ static void emit_pass(const loops *l, const panel *own, const tv_index *tile, co
       }
     }
   }
+  if (!first_vector)
+    prefetch_codes(l, own, tile, step, codes[0]);
   tv_emit_end(l->emitter);
   for (int vector = 0; vector < l->pass_vectors; vector++) {
     tv_inst *scale = tv_matvec_group_scale(
@@ -230,7 +231,7 @@ static void emit_streams(const loops *l, const tv_index *number) {
       tv_k_store(builder, l->totals[0], address, total);
     }
   }
-  tv_prefetch_loads(l->emitter, codes, count, TV_STREAM_PREFETCH_BYTES);
+  tv_prefetch_loads(l->emitter, codes, count, TV_STREAM_PREFETCH_BYTES, NULL);
   tv_emit_end(l->emitter);
 }
 
@@ -269,7 +270,7 @@ static void store_sums(const loops *l, tv_kernel_buffer *totals) {
 // Wide elements take few rows, so that their cache lines do not compete for a set. Narrow ones need more, to
 // repay adding the totals.
 static int64_t choose_panel_rows(const tv_matvec *p) {
-  if (p->scale && p->group < p->k)
+  if (tv_matvec_has_groups(p))
     return p->group;
   int64_t rows = TV_STREAMED_RHS_ROWS * (p->stored_bytes > 2 ? 1 : p->stored_bytes > 1 ? 2 : 4);
   return tv_max(tv_min(rows, TV_MAX_MATVEC_PANEL_ROWS), p->order.k_unroll);
@@ -291,8 +292,8 @@ void tv_emit_matvec_along_n(const tv_matvec *p) {
                  tv_index_quotient(indexer, tv_index_offset(indexer, p->end_column, width - 1), width)};
   l.rows = (int)tv_ceil_divide(p->m, l.row_blocks);
   l.pass_vectors = (int)tv_round_down_to_power_of_two(tv_min(accumulators / l.rows, l.vectors));
-  l.has_streams = !(p->scale && p->group < p->k) && p->order.k_unroll == 1 &&
-                  p->m <= TV_MAX_STREAMS_LHS_ROWS && p->k % TV_MATVEC_STREAMS == 0;
+  l.has_streams = !tv_matvec_has_groups(p) && p->order.k_unroll == 1 && p->m <= TV_MAX_STREAMS_LHS_ROWS &&
+                  p->k % TV_MATVEC_STREAMS == 0;
   if (l.has_streams)
     l.panel_rows = TV_MATVEC_STREAMS;
   l.unroll = (int)tv_max(p->order.k_unroll,

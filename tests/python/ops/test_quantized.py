@@ -64,6 +64,12 @@ def store(kind, k, n, transposed):
     elif kind == "nibbles in halves of groups":
         arrays = packed, scales(grouped(1))
         decode = lambda xp, p, s: (xp.concatenate([p & 15, p >> 4], axis).astype(s.dtype) - 8) * s  # noqa: E731
+    elif kind.startswith("nibbles in halves of axis"):
+        halved = int(kind[-1])
+        arrays = np.split(integers(random, 0, 256, whole, np.uint8), 2, halved)[0], scales(grouped(1))
+
+        def decode(xp, p, s):
+            return (xp.concatenate([p >> 4, p & 15], halved).astype(s.dtype) - 7).reshape(grouped(GROUP)) * s
     elif kind == "signed nibbles in pairs":
         arrays = packed.view(np.int8), scales(grouped(1))
 
@@ -91,7 +97,7 @@ def widened(arrays):
 
 
 def check(got, x, matrix, added=0):
-    """The bound suits f32 sums in blocks of a few hundred terms. Rounding x to 16 bits would far exceed it."""
+    """The bound suits f32 sums in blocks of a few hundred terms. Rounding x to 16 bits would exceed it."""
     x = x.astype(np.float64)
     bound = 2**-18 * np.sqrt(x**2 @ matrix**2 + added**2)
     assert np.all(np.abs(np.asarray(got) - (x @ matrix + added)) <= bound)
@@ -127,6 +133,8 @@ FORMATS = [
     "uint4 with repeated scales and zero points",
     "uint4 with minima",
     "nibbles in halves of groups",
+    "nibbles in halves of axis 0",
+    "nibbles in halves of axis 1",
     "signed nibbles in pairs",
     "nibbles in words",
 ]
@@ -136,7 +144,7 @@ FORMATS = [
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("kind", FORMATS)
 def test_every_format(kind, transposed):
-    check_rows(kind, 224, 168, transposed, [1, 7, 20])
+    check_rows(kind, 224, 168, transposed, [1, 7, 30])
 
 
 @runs_once
@@ -152,7 +160,7 @@ def test_every_format(kind, transposed):
     ],
 )
 def test_sizes_that_fill_no_tile(kind, k, n, transposed):
-    check_rows(kind, k, n, transposed, [1, 2, 12])
+    check_rows(kind, k, n, transposed, [1, 2, 23])
 
 
 @pytest.mark.gpu_schedule
@@ -161,7 +169,7 @@ def test_sizes_that_fill_no_tile(kind, k, n, transposed):
     [("int4 in groups", False), ("int4 in groups", True), ("int8", False), ("nibbles in words", True)],
 )
 def test_on_every_device(kind, transposed):
-    check_rows(kind, 224, 168, transposed, [1, 20])
+    check_rows(kind, 224, 168, transposed, [1, 30])
 
 
 @runs_once
