@@ -4,30 +4,31 @@
 
 // Which softmaxes are fused. Rounding: all. Bench: attention.
 enum {
-  TV_MIN_ATTENTION_KEYS = 16, // fewer do not fill a micro-kernel
-  TV_MIN_GRADIENT_KEYS = 48,  // with fewer, the work for each row outweighs that for its scores
-  TV_MIN_SHARING_ROWS = 16, // where the values are shared by fewer rows than the keys; fewer repack too often
-  TV_MAX_ATTENTION_DEPTH = 1024, // of a dot, and width of a product; a larger one needs blocks along it
-  TV_MAX_RECOMPUTED_DEPTH = 128, // of a classifier's dot, whose gradient has no second dot to hide it behind
+  TV_MIN_ATTENTION_KEYS = 16,    // fewer do not fill a micro-kernel
+  TV_MIN_GRADIENT_KEYS = 48,     // with fewer, a gradient's work for each row outweighs what it saves
+  TV_MIN_SHARING_ROWS = 16,      // of one matrix of values, where more share the keys; each packs it
+  TV_MAX_ATTENTION_DEPTH = 1024, // of a dot, and width of a product; a tile's lines must stay in L2
+  TV_MAX_RECOMPUTED_DEPTH = 128, // of a gradient's only dot, as in a classifier, which it adds a third to
   TV_MAX_SCORE_OPS = 256,        // on arrays of the scores' size; bounds code size and recursion
-  TV_MAX_MASK_OPS = 24,          // a mask or bias that takes more is stored, and not computed for each score
+  TV_MAX_MASK_OPS = 24,          // a mask or bias that takes more is stored
   TV_MAX_ATTENTION_SIDES = 20,   // each takes a kernel argument
-  TV_MAX_HOISTED_OPERAND_OPS = 800,    // that move up so that two sums can share a pass; bounds compile time
+  TV_MIN_SKIPPED_KEYS = 64,      // with fewer, finding the hidden ones costs more than it saves
+  // That move up so that two sums can share a sweep; a dropout mask takes a few hundred. Bounds recursion.
+  TV_MAX_HOISTED_OPERAND_OPS = 800,
   TV_MAX_UNROLLED_ATTENTION_PARTS = 2, // so few are joined as they are read; more take a reduction
-  TV_MIN_SKIPPED_KEYS = 64, // with fewer, finding the hidden ones costs more than skipping them saves
+  TV_MIN_ATTENTION_PART_KEYS = 256,    // fewer do not repay a task
 };
 
-// The tiles of a CPU. Rounding: all. Bench: attention.
+// The tiles of a CPU. Rounding: all but the last two. Bench: attention.
 enum {
   TV_ATTENTION_TILE_ROWS = 48,          // they share a range of keys, so more rows skip less
   TV_ATTENTION_TILE_KEYS = 192,         // each tile ends with work on every row's accumulators
   TV_ATTENTION_BLOCK_BYTES = 192 << 10, // of the rows that share a packed tile of keys; they stay in L2
   TV_MAX_UNPACKED_ATTENTION_ROWS = 4,   // so few do not repay packing the keys and values
-  TV_WANTED_ATTENTION_TASKS = 16, // blocks shrink, and sums are split into parts, until there are so many
+  TV_WANTED_ATTENTION_TASKS = 16,       // sums are split into parts until there are so many
+  TV_MIN_ATTENTION_PART_ROWS = 96,      // fewer do not repay a copy of the columns' sums
   TV_MIN_ATTENTION_TASK_CYCLES = 20000, // shorter ones go several to a task
   TV_ATTENTION_EXP_CYCLES = 8,          // for a vector, in the estimate of the work
-  TV_MIN_ATTENTION_PART_KEYS = 256,     // fewer do not repay a task
-  TV_MIN_ATTENTION_PART_ROWS = 96,      // fewer do not repay a copy of the columns' sums
 };
 
 // The tiles of a GPU. They follow the limits of local memory and registers, and have not been timed on one.

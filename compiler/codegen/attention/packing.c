@@ -4,6 +4,7 @@
 #include "compiler/codegen/attention/task.h"
 #include "compiler/codegen/common/shuffles.h"
 #include "compiler/cost/attention.h"
+#include "compiler/cost/loops.h"
 #include "compiler/cost/matmul.h"
 #include "compiler/decompose/contraction.h"
 
@@ -118,15 +119,18 @@ static int64_t allocate_all(tv_attention_task *task, tv_kernel_builder *builder)
   return scratch.bytes + tv_round_up(2 * task->block_tiles * (int64_t)sizeof(int64_t), TV_CACHE_LINE_BYTES);
 }
 
+// Blocks change no bit of a row's sums, so they may follow the number of threads unless there are column
+// products.
 static int64_t choose_block_tiles(const tv_attention_task *task) {
   const tv_attention *op = &task->op;
   int64_t tiles = tv_ceil_divide(op->rows, task->tile_rows);
   int64_t tile_bytes = task->tile_rows * op->features * tv_elements[op->element].bytes;
   int64_t blocks = tv_ceil_divide(tiles, tv_max(TV_ATTENTION_BLOCK_BYTES / tile_bytes, 1));
+  int64_t wanted_tasks = (int64_t)TV_LOOP_TASKS_PER_WORKER * task->emitter->target->hardware.worker_count;
   if (op->has_column_products)
     blocks = tv_round_up(blocks, op->parts);
   else
-    blocks = tv_max(blocks, tv_ceil_divide(TV_WANTED_ATTENTION_TASKS, op->batch * op->parts));
+    blocks = tv_max(blocks, tv_ceil_divide(wanted_tasks, op->batch * op->parts));
   return tv_ceil_divide(tiles, blocks);
 }
 

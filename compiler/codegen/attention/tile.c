@@ -59,7 +59,8 @@ static void emit_dots_in_place(const tile *at, int dot) {
 static void emit_dots(const tile *at, int dot) {
   const tv_attention_task *task = at->task;
   const tv_packed_lines *queries = &task->dots[dot][0], *keys = &task->dots[dot][1];
-  int64_t depth = queries->operand->type->dims[2], block = tv_matmul_blocks.terms;
+  int64_t depth = queries->operand->type->dims[2];
+  int64_t block = tv_ceil_divide(depth, tv_ceil_divide(depth, tv_matmul_blocks.terms));
   const tv_index *first = scaled(task, tv_emit_count(task->emitter, tv_ceil_divide(depth, block)), block);
   const tv_index *panel = open_span(task, at->panels);
   const tv_index *row = scaled(task, open_until(task, at->strips), task->score_shape.mr);

@@ -3,10 +3,13 @@
 #include "compiler/decompose/attention/weights.h"
 #include "compiler/ir/attention.h"
 
-enum {
-  ADDED_MASK_MARGIN = 1 << 15, // so -1e9 hides whatever is below 2^27
-  MOST_STEPS = 512,            // terms are shared, so a walk of all paths needs a bound
-};
+#include <math.h>
+
+// An added mask must be a quarter beyond the limit for the sum, and the other addend at most an eighth of its
+// size. Where that has a dot, this is assumed of a mask of at most -2^28, such as -1e9.
+static const double added_mask_margin = 1.25, addend_share = -0.125, highest_mask_of_dots = -0x1p28;
+
+enum { MOST_STEPS = 512 }; // terms are shared, so a walk of all paths needs a bound
 
 typedef struct {
   tv_term_table *table;
@@ -26,27 +29,29 @@ static const tv_score_term *widened(const walk *state, const tv_score_term *term
   return tv_converted_term(state->table, term, state->table->element);
 }
 
-static const tv_score_term *scaled(const walk *state, tv_op op, const tv_score_term *a,
-                                   const tv_score_term *b) {
+static const tv_score_term *computed(const walk *state, tv_op op, const tv_score_term *a,
+                                     const tv_score_term *b) {
   if (a->kind != TV_TERM_CONSTANT || b->kind != TV_TERM_CONSTANT)
     return tv_binary_term(state->table, op, a, b);
   double left = tv_decode_real(a->element, a->bits), right = tv_decode_real(b->element, b->bits);
-  return number(state, op == TV_OP_MULTIPLY ? left * right : left / right);
+  return number(state, op == TV_OP_MINIMUM    ? fmin(left, right)
+                       : op == TV_OP_MULTIPLY ? left * right
+                                              : left / right);
 }
 
 static const tv_score_term *is_below(walk *state, const tv_score_term *term, const tv_score_term *limit);
 
-// Where one addend is a mask at most `far`, and the other does not cancel it. That is assumed if it has a
-// dot.
+// Where one addend is a mask that keeps the sum at most `limit`.
 static const tv_score_term *outweighs(walk *state, const tv_score_term *mask, const tv_score_term *other,
-                                      const tv_score_term *far) {
+                                      const tv_score_term *limit) {
   if (tv_is_row_term(state->table, mask))
     return truth(state, false);
-  const tv_score_term *is_far = is_below(state, mask, far),
-                      *half = scaled(state, TV_OP_DIVIDE, far, number(state, -2));
-  return other->has_dot ? is_far
-                        : tv_binary_term(state->table, TV_OP_AND, is_far,
-                                         tv_at_most_term(state->table, widened(state, other), half));
+  limit = computed(state, TV_OP_MULTIPLY, limit, number(state, added_mask_margin));
+  if (other->has_dot)
+    return is_below(state, mask, computed(state, TV_OP_MINIMUM, limit, number(state, highest_mask_of_dots)));
+  const tv_score_term *most = computed(state, TV_OP_MULTIPLY, limit, number(state, addend_share));
+  return tv_binary_term(state->table, TV_OP_AND, is_below(state, mask, limit),
+                        tv_at_most_term(state->table, widened(state, other), most));
 }
 
 // A condition under which the term is at most `limit`, which is negative.
@@ -71,14 +76,13 @@ static const tv_score_term *is_below(walk *state, const tv_score_term *term, con
                           is_below(state, operands[0], limit), is_below(state, operands[1], limit));
   case TV_OP_ADD:
   case TV_OP_SUBTRACT: {
-    const tv_score_term *far = scaled(state, TV_OP_MULTIPLY, limit, number(state, ADDED_MASK_MARGIN));
     const tv_score_term *second = operands[1];
     if (term->op == TV_OP_SUBTRACT && second->has_dot)
-      return outweighs(state, operands[0], second, far);
+      return outweighs(state, operands[0], second, limit);
     if (term->op == TV_OP_SUBTRACT)
-      second = scaled(state, TV_OP_MULTIPLY, widened(state, second), number(state, -1));
-    return tv_binary_term(table, TV_OP_OR, outweighs(state, operands[0], second, far),
-                          outweighs(state, second, operands[0], far));
+      second = computed(state, TV_OP_MULTIPLY, widened(state, second), number(state, -1));
+    return tv_binary_term(table, TV_OP_OR, outweighs(state, operands[0], second, limit),
+                          outweighs(state, second, operands[0], limit));
   }
   case TV_OP_MULTIPLY:
   case TV_OP_DIVIDE: {
@@ -86,7 +90,7 @@ static const tv_score_term *is_below(walk *state, const tv_score_term *term, con
     if (operands[scale]->axes)
       return truth(state, false);
     const tv_score_term *factor = widened(state, operands[scale]);
-    limit = scaled(state, term->op == TV_OP_DIVIDE ? TV_OP_MULTIPLY : TV_OP_DIVIDE, limit, factor);
+    limit = computed(state, term->op == TV_OP_DIVIDE ? TV_OP_MULTIPLY : TV_OP_DIVIDE, limit, factor);
     return tv_binary_term(table, TV_OP_AND,
                           tv_not_term(table, tv_at_most_term(table, factor, number(state, 0))),
                           is_below(state, operands[!scale], limit));

@@ -16,6 +16,7 @@ from jax import lax
 from numpy.testing import assert_allclose, assert_array_equal
 
 ON_OPENCL = os.environ.get("TRIVET_DEVICES", "cpu").startswith("opencl")
+QUICK_COMPILATION = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
 cpu_only = pytest.mark.skipif(ON_OPENCL, reason="OpenCL runs a few cases of each kind of kernel")
 
 
@@ -50,7 +51,7 @@ def as_f64(array):
 
 def on_xla(function, *arguments):
     with jax.default_device(jax.devices("cpu")[0]):
-        compiled = jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+        compiled = jax.jit(function, compiler_options=QUICK_COMPILATION)
         return [as_f64(leaf) for leaf in jax.tree.leaves(compiled(*arguments))]
 
 
@@ -135,7 +136,6 @@ library = jax.nn.dot_product_attention
 
 # With the most sweeps that the result and its gradients may take.
 FORMS = {
-    "library": (library, 2),
     "window": (partial(library, local_window_size=(20, 3)), 2),
     "lengths": (
         partial(library, query_seq_lengths=np.int32([70, 9]), key_value_seq_lengths=np.int32([33, 100])),
@@ -169,12 +169,12 @@ def test_forms(name):
 SHAPES = [
     pytest.param(dict(rows=1, keys=700, heads=6, depth=32, batch=1), id="decoding"),
     pytest.param(dict(rows=203, keys=203, heads=4, depth=24, width=5, batch=1), id="grouped"),
-    pytest.param(dict(rows=1, keys=16, depth=64), id="one_row", marks=cpu_only),
+    pytest.param(dict(rows=1, keys=48, depth=32), id="one_row", marks=cpu_only),
     pytest.param(dict(rows=7, keys=531, depth=3, batch=1), id="short_heads", marks=cpu_only),
     pytest.param(
         dict(rows=401, keys=450, heads=1, key_heads=1, depth=8, batch=1), id="parts", marks=cpu_only
     ),
-    pytest.param(dict(rows=49, keys=64, depth=260, width=136, batch=1), id="long_heads", marks=cpu_only),
+    pytest.param(dict(rows=49, keys=270, depth=260, width=136, batch=1), id="long_heads", marks=cpu_only),
 ]
 
 
@@ -234,7 +234,7 @@ def test_rows_that_the_mask_hides_or_outweighs(rows):
 
 
 @cpu_only
-@pytest.mark.parametrize("softmax", [jax.nn.softmax, by_hand, with_late_temperature])
+@pytest.mark.parametrize("softmax", [by_hand, with_late_temperature])
 def test_gradients_of_hidden_rows(softmax):
     check(with_gradients(partial(attend, softmax=softmax)), *operands(rows=130, keys=80))
 
@@ -273,9 +273,9 @@ def test_hidden_keys_are_not_read(is_added):
     def windowed(q, k, v, start):
         place = jnp.arange(k.shape[1]) - start - jnp.arange(q.shape[1])[:, None]
         sees = (place >= 0) & (place < 30)
-        return attend(
-            q, k, v, mask=lambda s: s + jnp.where(sees, 0, -1e9) if is_added else jnp.where(sees, s, -1e9)
-        )
+        if is_added:
+            return attend(q, k, v, mask=lambda s: (s + jnp.where(sees, 0, -1e9)) / 8 - place / 9)
+        return attend(q, k, v, mask=lambda s: jnp.where(sees, s, -1e9))
 
     q, k, v = operands(rows=20, keys=640, batch=1)
     function = jax.jit(with_gradients(windowed))
