@@ -310,6 +310,16 @@ def test_weights_that_are_returned_stay_unfused():
 
 
 @cpu_only
+@pytest.mark.parametrize("activation", [jax.nn.silu, partial(jax.nn.gelu, approximate=False)])
+def test_a_gated_mlp_is_no_attention(activation):
+    def function(x, gate, up, down):
+        return (activation(x @ gate) * (x @ up)) @ down
+
+    shapes = [(3, 64), (64, 128), (64, 128), (128, 64)]
+    assert sweeps(jax.jit(function).lower(*(floats(*shape) for shape in shapes)).compile()) == 0
+
+
+@cpu_only
 @pytest.mark.parametrize("length", [4096, 4099])
 def test_the_gradient_keeps_no_scores(length):
     gradient = jax.grad(lambda *qkv: (library(*qkv, is_causal=True) ** 2).sum(), (0, 1, 2))
