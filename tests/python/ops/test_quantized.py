@@ -237,6 +237,45 @@ def test_few_rows_of_integers_are_exact(dtype, rows):
         assert_array_equal(got, x.astype(np.int64) @ q.astype(np.int64))
 
 
+@runs_once
+def test_bits_are_equal_on_any_threads_and_either_compiler(trivet, tmp_path):
+    kinds = [
+        ("nibbles in halves of groups", False),
+        ("nibbles in words", True),
+        ("int8", False),
+        ("float32", True),
+    ]
+    stored = [store(kind, 1024, 520, transposed) for kind, transposed in kinds]
+    arguments = (
+        np.random.default_rng(1).standard_normal((1, 1024), np.float32),
+        [arrays for arrays, _ in stored],
+    )
+
+    def project(x, given):
+        return jnp.stack([x @ matrix(jnp, *own) for (_, matrix), own in zip(stored, given, strict=True)])
+
+    text = jax.jit(project, keep_unused=True).lower(*arguments).as_text()
+    inputs, output = [tmp_path / f"in{i}.npy" for i in range(9)], tmp_path / "out.npy"
+    for path, array in zip(inputs, jax.tree.leaves(arguments), strict=True):
+        np.save(path, array)
+    seen = set()
+    for threads, compiler in [(1, "llvm"), (2, "direct"), (7, "direct")]:
+        trivet(
+            "run",
+            "-",
+            *inputs,
+            "-o",
+            output,
+            stdin=text,
+            TRIVET_THREADS=threads,
+            TRIVET_CPU_COMPILER=compiler,
+        )
+        seen.add(output.read_bytes())
+    assert len(seen) == 1
+    for ours, (arrays, matrix) in zip(np.load(output), stored, strict=True):
+        check(ours, arguments[0], matrix(np, *widened(arrays)))
+
+
 def whole_range(dtype, *shape):
     return integers(
         np.random.default_rng(shape), jnp.iinfo(dtype).min, jnp.iinfo(dtype).max + 1, shape, dtype
