@@ -17,6 +17,7 @@ enum {
   TV_MAX_HOISTED_OPERAND_OPS = 800,
   TV_MAX_UNROLLED_ATTENTION_PARTS = 2, // so few are joined as they are read; more take a reduction
   TV_MIN_ATTENTION_PART_KEYS = 256,    // fewer do not repay a task
+  TV_MIN_ATTENTION_SHARE_KEYS = 64,    // of the visible ones, for a part whose task runs anyway
 };
 
 // The tiles of a CPU. Rounding: all but the last two. Bench: attention.
@@ -29,6 +30,12 @@ enum {
   TV_MIN_ATTENTION_PART_ROWS = 96,      // fewer do not repay a copy of the columns' sums
   TV_MIN_ATTENTION_TASK_CYCLES = 20000, // shorter ones go several to a task
   TV_ATTENTION_EXP_CYCLES = 8,          // for a vector, in the estimate of the work
+};
+
+// Reading a KV cache in place. Bench: attention.
+enum {
+  TV_PREFETCHED_KEYS_AHEAD = 8,       // covers the latency of memory
+  TV_MAX_PREFETCHED_KEY_VECTORS = 32, // of one key; the hardware takes over on longer ones
 };
 
 // The tiles of a GPU. They follow the limits of local memory and registers, and have not been timed on one.

@@ -76,7 +76,7 @@ tv_key_range tv_emit_key_range(tv_emitter *emitter, const tv_attention *op, cons
     tv_inst *share = divide(emitter, op, tv_k_binary(builder, TV_K_SUB, visible.end, visible.begin),
                             op->parts - 1, op->parts);
     share = with_integer(builder, TV_K_MAX, share,
-                         (uint64_t)tv_ceil_divide(TV_MIN_ATTENTION_PART_KEYS, tile->unit));
+                         (uint64_t)tv_ceil_divide(TV_MIN_ATTENTION_SHARE_KEYS, tile->unit));
     tv_inst *begin = tv_k_multiply_add(builder, share, tv_index_emit(indexer, tile->part), visible.begin);
     own = tv_intersect_ranges(builder, visible,
                               (tv_key_range){begin, tv_k_binary(builder, TV_K_ADD, begin, share)});

@@ -232,6 +232,11 @@ void tv_lower_attention(tv_emitter *emitter) {
   task.part = tv_index_opaque(task.indexer, tv_index_digit(task.indexer, number, 1, op->parts));
   task.batch =
       tv_index_opaque(task.indexer, tv_index_quotient(task.indexer, number, op->parts * block_tasks));
+  // A KV cache has the heads of a key side by side, so a thread's tasks take the same keys of each.
+  if (op->rows <= TV_MAX_UNPACKED_ATTENTION_ROWS && blocks == 1) {
+    task.part = tv_index_opaque(task.indexer, tv_index_quotient(task.indexer, number, op->batch));
+    task.batch = tv_index_opaque(task.indexer, tv_index_remainder(task.indexer, number, op->batch));
+  }
   // Later rows see more keys under a causal mask, so they go first.
   const tv_index *block = join(&task, tv_index_digit(task.indexer, number, op->parts, block_tasks), -1,
                                constant(&task, blocks - 1));

@@ -4,7 +4,9 @@
 // Each tile's sums start from zero, and so are the blocks of a cascade.
 #include "compiler/codegen/attention/task.h"
 #include "compiler/codegen/common/cascade.h"
+#include "compiler/codegen/common/prefetch.h"
 #include "compiler/codegen/math/math_functions.h"
+#include "compiler/cost/attention.h"
 
 #include <math.h>
 
@@ -29,6 +31,28 @@ static const tv_index *tile_place(const tv_attention_task *task, const tv_index 
   return join(task, row, task->tile_pitch, join(task, task->first_panel, -task->score_shape.nr, key));
 }
 
+static void prefetch_line(const tv_attention_task *task, const tv_value *operand, const tv_index *key) {
+  tv_inst *values[TV_MAX_PREFETCHED_KEY_VECTORS];
+  int count = (int)tv_min(operand->type->dims[2] / task->lanes, TV_COUNT_OF(values));
+  for (int i = 0; i < count; i++)
+    values[i] = read_lines(task, operand, key,
+                           lanes_from(task, constant(task, (int64_t)i * task->lanes), task->lanes));
+  tv_prefetch_loads(task->emitter, values, count, 0, NULL);
+}
+
+// A KV cache comes from memory, in pieces too short for the hardware to prefetch. Each row prefetches a share
+// of some later keys, and of these keys' values.
+static void prefetch_keys(const tv_attention_task *task, int dot, const tv_index *key, const tv_index *row) {
+  int64_t share = tv_ceil_divide(task->lanes, task->tile_rows);
+  key = tv_index_opaque(task->indexer,
+                        join(task, row, share, join(task, tv_emit_count(task->emitter, share), 1, key)));
+  prefetch_line(task, task->dots[dot][1].operand, plus(task, key, TV_PREFETCHED_KEYS_AHEAD));
+  for (int i = 0; !dot && i < task->op.sum_count; i++)
+    if (task->op.sums[i].kind == TV_ROW_PRODUCT && !task->sums[i].matrix.buffer)
+      prefetch_line(task, task->sums[i].matrix.operand, key);
+  tv_emit_end(task->emitter);
+}
+
 // For a few rows: vectors run along the features, so the keys are read where they lie.
 static void emit_dots_in_place(const tile *at, int dot) {
   const tv_attention_task *task = at->task;
@@ -39,6 +63,7 @@ static void emit_dots_in_place(const tile *at, int dot) {
                                                          scaled(task, at->panels.end, vectors)}),
                                lanes);
   const tv_index *row = tv_emit_count(task->emitter, task->tile_rows);
+  prefetch_keys(task, dot, key, row);
   tv_inst *sums[TV_MAX_LANES] = {0};
   for (int i = 0; i < lanes; i++)
     sums[i] = tv_k_variable(task->builder, splat(task, 0, lanes));

@@ -77,60 +77,6 @@ tv_inst *tv_matvec_sum_address(const tv_matvec *p, const tv_index *row, const tv
   return tv_index_emit(indexer, tv_index_add(indexer, column, row, sum_pitch(p)));
 }
 
-typedef struct {
-  tv_arena *arena;
-  const tv_inst_block *block;
-  tv_map seen;
-  TV_LIST(tv_inst *) insts;
-} inst_search;
-
-// Lists the instructions of the open block that a value needs.
-static void find_insts(inst_search *search, tv_inst *inst) {
-  if (!inst || inst->block != search->block)
-    return;
-  void **seen = tv_map_place(search->arena, &search->seen, &inst->id, sizeof inst->id);
-  if (*seen)
-    return;
-  *seen = inst;
-  for (int i = 0; i < inst->operand_count; i++)
-    find_insts(search, inst->operands[i]);
-  TV_PUSH(search->arena, &search->insts, inst);
-}
-
-static bool loads_from(const inst_search *search, const tv_kernel_buffer *buffer) {
-  for (int i = 0; i < search->insts.count; i++)
-    if (search->insts.items[i]->buffer == buffer)
-      return true;
-  return false;
-}
-
-void tv_prefetch_loads(tv_emitter *emitter, tv_inst *const *values, int count, int ahead_bytes,
-                       tv_inst *like) {
-  inst_search search = {.arena = emitter->arena, .block = emitter->builder.block}, model = search;
-  find_insts(&model, like);
-  for (int i = 0; i < count; i++)
-    find_insts(&search, values[i]);
-  tv_kernel_builder *builder = &emitter->builder;
-  tv_map lines = {0};
-  for (int i = 0; i < search.insts.count; i++) {
-    tv_inst *load = search.insts.items[i];
-    if (load->op != TV_K_LOAD || (like && !loads_from(&model, load->buffer)))
-      continue;
-    int bytes = tv_elements[load->buffer->element].bytes;
-    const tv_inst *address = load->operands[0];
-    bool has_offset = address->op == TV_K_ADD && address->operands[1]->op == TV_K_CONSTANT;
-    int64_t offset = has_offset ? (int64_t)address->operands[1]->immediate : 0;
-    const int64_t key[] = {load->buffer->argument, (has_offset ? address->operands[0] : address)->id,
-                           tv_floor_divide(offset, TV_CACHE_LINE_BYTES / bytes)};
-    void **line = tv_map_place(emitter->arena, &lines, key, sizeof key);
-    if (!*line)
-      tv_k_prefetch(
-          builder, load->buffer,
-          tv_k_binary(builder, TV_K_ADD, load->operands[0], tv_k_index(builder, ahead_bytes / bytes)));
-    *line = load;
-  }
-}
-
 static tv_emitter *create_emitter(const tv_emitter *like) {
   tv_emitter *emitter = tv_emitter_create(like->arena, like->fusion, like->target);
   emitter->longest_shuffled_step = TV_MAX_MATVEC_FIELDS;
@@ -193,12 +139,12 @@ static double decoding_cost(tv_matvec trial, tv_matvec_order order, int64_t run)
   const tv_index *k =
       tv_index_scale(indexer, tv_emit_count(emitter, trial.k / (steps * depth)), steps * depth);
   k = tv_index_add(indexer, k, tv_emit_count(emitter, steps), depth);
-  inst_search search = {.arena = emitter->arena, .block = emitter->builder.block};
+  tv_inst_search search = tv_begin_inst_search(emitter);
   for (int row = 0; row < order.k_unroll; row++) {
     for (int field = 0; field < order.fields; field++) {
       tv_matvec_place at = {batch, tv_index_offset(indexer, k, order.is_along_k ? field : row),
                             tv_index_offset(indexer, column, order.is_along_k ? 0 : field), order.lanes};
-      find_insts(&search, tv_matvec_codes(&trial, at));
+      tv_find_insts(&search, tv_matvec_codes(&trial, at));
     }
   }
   int cost = order.k_unroll * order.fields; // of the multiply-adds

@@ -3,7 +3,7 @@
 #ifndef TRIVET_COMPILER_CODEGEN_MATMUL_MATVEC_H
 #define TRIVET_COMPILER_CODEGEN_MATMUL_MATVEC_H
 
-#include "compiler/codegen/common/emitter.h"
+#include "compiler/codegen/common/prefetch.h"
 
 enum { TV_MAX_MATVEC_FIELDS = 8 };
 
@@ -51,11 +51,6 @@ tv_inst *tv_matvec_add_scaled(const tv_matvec *p, tv_inst *total, tv_inst *sum, 
 tv_inst *tv_matvec_lhs(const tv_matvec *p, const tv_index *row, const tv_index *k);
 // A column may lie up to a tile outside the task's.
 tv_inst *tv_matvec_sum_address(const tv_matvec *p, const tv_index *row, const tv_index *column);
-
-// Prefetches what these values load within the open block, or what lies so many bytes further. NULLs are
-// skipped. Unless `like` is NULL, only the arrays that it loads there count.
-void tv_prefetch_loads(tv_emitter *emitter, tv_inst *const *values, int count, int ahead_bytes,
-                       tv_inst *like);
 
 // The columns of one tile.
 int tv_matvec_tile_along_n(const tv_matvec *p);
