@@ -77,8 +77,7 @@ static void append_block(tv_text *key, const tv_inst_block *block) {
     if (buffer)
       tv_append_varint(key,
                        (uint64_t)(buffer->is_scratch ? buffer->scratch_offset + 1 : 2LL * buffer->argument));
-    if (inst->op == TV_K_CONSTANT || tv_kernel_ops[inst->op].op_class == TV_K_CLASS_EFFECT)
-      tv_append_varint(key, inst->immediate);
+    tv_append_varint(key, inst->immediate);
     if (inst->picks)
       tv_text_append(key, inst->picks, (size_t)inst->type.lanes);
     if (inst->body)
