@@ -438,8 +438,12 @@ static int decoded_side(const tv_graph_builder *graph, const tv_contraction *sum
     return side;
   int64_t m = tv_size_of_role(sum, (tv_axis_role)(1 - side)), n = tv_size_of_role(sum, (tv_axis_role)side);
   bool has_long_rows = n >= TV_LONG_ROW_ELEMENTS && contiguous_free_length(sum, side) == n;
-  bool is_matvec = m == 1 || (m < TV_MIN_MATRIX_ROWS && fetches_right(graph, sum, side) && !has_long_rows);
-  return is_matvec && is_materialized(sum->operands[side]) ? side : -1;
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
+  bool is_fetched = fetches_right(graph, sum, side);
+  bool is_matvec = m == 1 ? is_fetched || k * n >= TV_MIN_STREAMED_CACHED_ELEMENTS
+                          : m < TV_MIN_MATRIX_ROWS && is_fetched && !has_long_rows;
+  return is_matvec && tv_min(k, n) >= TV_MIN_STREAMED_WIDE_SIDE && is_materialized(sum->operands[side]) ? side
+                                                                                                        : -1;
 }
 
 tv_element tv_accumulator_element(const tv_contraction *sum, tv_element result) {

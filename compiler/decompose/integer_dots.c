@@ -86,6 +86,7 @@ static void pack(tv_graph_builder *graph, tv_contraction *sum, int side, int64_t
       part = tv_g_binary(graph, TV_OP_SHIFT_LEFT, part, tv_g_splat(graph, part->type, i * bits));
     words = i ? tv_g_binary(graph, TV_OP_OR, words, part) : part;
   }
+  TV_CHECK(graph->arena, words);
   sum->operands[side] =
       flips ? tv_g_binary(graph, TV_OP_XOR, words, tv_g_splat_bits(graph, words->type, flips)) : words;
   sum->offsets[side] -= sum->offsets[side] / (terms * stride) * (terms - 1) * stride;

@@ -133,6 +133,7 @@ static double decoding_cost(tv_matvec trial, tv_matvec_order order, int64_t run)
   tv_indexer *indexer = &emitter->indexer;
   int64_t span = (int64_t)order.fields * order.lanes;
   int64_t width = order.is_along_k ? 1 : span, depth = order.is_along_k ? span : order.k_unroll;
+  TV_CHECK(emitter->arena, width > 0 && depth > 0);
   int64_t steps = tv_max(run / depth, 1);
   const tv_index *batch = tv_emit_count(emitter, trial.batch_count);
   const tv_index *column = tv_index_scale(indexer, tv_emit_count(emitter, trial.n / width), width);

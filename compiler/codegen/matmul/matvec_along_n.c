@@ -300,7 +300,8 @@ void tv_emit_matvec_along_n(const tv_matvec *p) {
                          tv_gcd(tv_gcd(l.panel_rows, p->k), p->m > 2 ? 1 : TV_MATVEC_UNROLLED_ROWS));
   l.panel_count = tv_ceil_divide(p->k, l.panel_rows);
   l.lhs = tv_k_scratch(&emitter->builder, p->element, l.row_blocks * l.rows * l.panel_rows);
-  int64_t fan_in = tv_is_float(p->element) ? tv_matmul_blocks.fan_in : l.panel_count;
+  int64_t fan_in = tv_is_float(p->element) ? tv_matmul_blocks.fan_in : p->k;
+  TV_CHECK(emitter->arena, fan_in > 0);
   int top = l.panel_count > fan_in;
   for (int level = 0; level <= top; level++) {
     l.totals[level] = tv_k_scratch(&emitter->builder, p->element, l.row_blocks * l.rows * p->task_columns);
