@@ -282,10 +282,10 @@ static void store_results(const group *own) {
       reduce_across(own, TV_K_ADD, totals);
     for (int i = 0; i < own->item_rows * columns; i++)
       store_result(own, sum->result, sum->width, i / columns, i % columns, totals[i]);
+    for (int i = 0; op->is_online && number == 0 && i < own->item_rows; i++)
+      store_result(own, tv_result(op->node, 0), 1, i, 0,
+                   tv_emit_true_maximum(builder, tv_k_get(builder, own->maximum[i]), totals[i]));
   }
-  for (int i = 0; op->is_online && i < own->item_rows; i++)
-    store_result(own, tv_result(op->node, 0), 1, i, 0,
-                 tv_emit_true_maximum(builder, tv_k_get(builder, own->maximum[i]), own->totals[0][i]));
 }
 
 static int64_t scratch_elements(const group *own) {

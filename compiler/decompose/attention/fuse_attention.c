@@ -302,6 +302,17 @@ static tv_value *build_share(const tv_term_builder *builder, const share *own) {
   return scaled;
 }
 
+// The result is flat.
+static tv_value *join_parts(tv_graph_builder *graph, tv_op op, tv_value *parts) {
+  int64_t count = parts->type->dims[0], size = parts->type->count / count;
+  if (count > TV_MAX_UNROLLED_ATTENTION_PARTS)
+    return tv_g_reduce(graph, op, tv_g_reshape(graph, parts, TV_DIMS(count, size)), NULL, TV_DIMS(0));
+  tv_value *joined = tv_g_view(graph, parts, TV_DIMS(size), TV_DIMS(1), 0);
+  for (int64_t part = 1; part < count; part++)
+    joined = tv_g_binary(graph, op, joined, tv_g_view(graph, parts, TV_DIMS(size), TV_DIMS(1), part * size));
+  return joined;
+}
+
 static tv_value *fetch(void *context, tv_value *old);
 
 // Joins the parts and the shares, sums along any further axes, and arranges the rest as the program had it.
@@ -314,19 +325,9 @@ static tv_value *build_consumer(fuser *all, consumer *own) {
   tv_op op = described->is_maximum ? TV_OP_MAXIMUM : TV_OP_ADD;
   tv_axes axes = tv_all_axes(space) & ~(described->kind == TV_COLUMN_PRODUCT ? space->rows : space->keys);
   tv_axes kept = tv_moving_axes(&described->steps);
-  tv_value *total = NULL;
-  for (int i = 0; i < own->shares.count; i++) {
-    tv_value *parts = build_share(builder, &own->shares.items[i]);
-    int64_t count = parts->type->dims[0], size = parts->type->count / count;
-    tv_value *joined = NULL;
-    for (int64_t part = 0; count <= TV_MAX_UNROLLED_ATTENTION_PARTS && part < count; part++) {
-      tv_value *slice = tv_g_view(graph, parts, TV_DIMS(size), TV_DIMS(1), part * size);
-      joined = joined ? tv_g_binary(graph, op, joined, slice) : slice;
-    }
-    if (!joined)
-      joined = tv_g_reduce(graph, op, tv_g_reshape(graph, parts, TV_DIMS(count, size)), NULL, TV_DIMS(0));
-    total = total ? plus(graph, total, joined) : joined;
-  }
+  tv_value *total = join_parts(graph, op, build_share(builder, &own->shares.items[0]));
+  for (int i = 1; i < own->shares.count; i++)
+    total = plus(graph, total, join_parts(graph, op, build_share(builder, &own->shares.items[i])));
   if (kept != axes) {
     int64_t width = total->type->count / tv_size_along(space, axes);
     tv_dims dims = tv_dims_along(space, axes), summed = {0};

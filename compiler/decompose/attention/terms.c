@@ -76,8 +76,7 @@ static const tv_score_term *op_term(tv_term_table *table, tv_op op, tv_element e
                         .op = op,
                         .attributes = attributes,
                         .operand_count = tv_ops[op].operand_count};
-  for (int i = 0; i < term.operand_count; i++)
-    term.operands[i] = operands[i];
+  memcpy(term.operands, operands, (size_t)term.operand_count * sizeof(tv_score_term *));
   return intern(table, term);
 }
 

@@ -19,35 +19,26 @@ static tv_operations extended(tv_arena *arena, const tv_operations *list, tv_ope
   return longer;
 }
 
-static tv_monomials multiply(expansion *state, tv_monomials sum, const tv_score_term *term);
-
-static tv_monomials with_each(const expansion *state, tv_monomials sum, tv_operation factor,
-                              tv_operation condition) {
+static tv_monomials with_factor(const expansion *state, tv_monomials sum, const tv_score_term *term,
+                                bool is_divisor) {
   tv_arena *arena = state->table->arena;
   tv_monomials products = {0};
   for (int i = 0; i < sum.count; i++) {
     tv_monomial own = sum.items[i];
-    if (condition.term)
-      own.conditions = extended(arena, &own.conditions, condition);
-    else if (!own.exponent && !factor.is_inverse && factor.term->has_dot &&
-             tv_is_op_term(factor.term, TV_OP_EXPONENTIAL))
-      own.exponent = factor.term->operands[0];
+    if (!own.exponent && !is_divisor && term->has_dot && tv_is_op_term(term, TV_OP_EXPONENTIAL))
+      own.exponent = term->operands[0];
     else
-      own.factors = extended(arena, &own.factors, factor);
+      own.factors = extended(arena, &own.factors, (tv_operation){term, is_divisor});
     TV_PUSH(arena, &products, own);
   }
   return products;
-}
-
-static tv_monomials with_factor(const expansion *state, tv_monomials sum, const tv_score_term *term,
-                                bool is_divisor) {
-  return with_each(state, sum, (tv_operation){term, is_divisor}, (tv_operation){0});
 }
 
 static tv_monomials negated(const expansion *state, tv_monomials sum) {
   return with_factor(state, sum, tv_real_term(state->table, state->table->element, -1), false);
 }
 
+// Each monomial of the sum times the term, in a new list.
 static tv_monomials multiply(expansion *state, tv_monomials sum, const tv_score_term *term) {
   const tv_score_term *const *operands = term->operands;
   if (--state->steps_left < 0 || term->kind != TV_TERM_OP || tv_is_row_term(state->table, term))
@@ -62,8 +53,11 @@ static tv_monomials multiply(expansion *state, tv_monomials sum, const tv_score_
     return negated(state, multiply(state, sum, operands[0]));
   if (term->op == TV_OP_SELECT && (tv_is_zero_term(operands[1]) || tv_is_zero_term(operands[2]))) {
     bool is_inverse = tv_is_zero_term(operands[1]);
-    return with_each(state, multiply(state, sum, operands[1 + is_inverse]), (tv_operation){0},
-                     (tv_operation){operands[0], is_inverse});
+    tv_monomials selected = multiply(state, sum, operands[1 + is_inverse]);
+    for (int i = 0; i < selected.count; i++)
+      selected.items[i].conditions = extended(state->table->arena, &selected.items[i].conditions,
+                                              (tv_operation){operands[0], is_inverse});
+    return selected;
   }
   if (!state->distributes || (term->op != TV_OP_ADD && term->op != TV_OP_SUBTRACT) ||
       2 * sum.count > MOST_MONOMIALS)
