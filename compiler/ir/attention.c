@@ -22,6 +22,7 @@ tv_attention tv_describe_attention(const tv_node *node) {
     tv_attention_sum *sum = &op.sums[i];
     *sum = (tv_attention_sum){.kind = (tv_attention_sum_kind)kinds.items[i],
                               .width = 1,
+                              .is_at_maximum = i > 0 && i == tv_node_integer(node, TV_ATTR_SUM_AT_MAXIMUM),
                               .weight = op.region->results.items[op.is_online + i],
                               .result = tv_result(node, op.is_online + i)};
     if (sum->kind != TV_ROW_SUM) {
@@ -98,6 +99,8 @@ void tv_rule_attention(tv_inference *in) {
   }
   for (const tv_attention_sum *sum = op.sums; sum < op.sums + op.sum_count; sum++) {
     bool is_column = sum->kind == TV_COLUMN_PRODUCT;
+    TV_REQUIRE(in, !sum->is_at_maximum || (op.is_online && sum->kind == TV_ROW_SUM),
+               "only an online row sum can be at the maximum");
     if (sum->kind != TV_ROW_SUM)
       require_operand(in, sum->operand, op.element,
                       (tv_shape){3, {op.batch, is_column ? op.rows : op.keys, sum->width}});

@@ -11,6 +11,7 @@
 // The region takes the dots and then the sides, and gives a weight for each of the sums. An online op is a
 // softmax: its region first gives a score, and also takes exp(score - maximum), with the row's maximum
 // clamped to the finite numbers. Its first result is that maximum, and its first sum is of the exponentials.
+// A later row sum may be the `sum_at_maximum`, which takes only the keys whose score is the maximum.
 //
 // Each result has a leading axis of parts, which the op may divide its terms among in any way. In an online
 // op, each part has its own maximum.
@@ -35,6 +36,7 @@ typedef struct {
   tv_attention_sum_kind kind;
   int operand;   // the matrix of a product
   int64_t width; // 1 for a row sum
+  bool is_at_maximum;
   tv_value *weight, *result;
 } tv_attention_sum;
 

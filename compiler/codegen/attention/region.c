@@ -43,6 +43,10 @@ tv_inst *tv_emit_true_maximum(tv_kernel_builder *builder, tv_inst *maximum, tv_i
   return tv_k_select(builder, is_nan(builder, exponentials), exponentials, maximum);
 }
 
+tv_inst *tv_emit_if_equal(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *value) {
+  return tv_k_select(builder, tv_k_binary(builder, TV_K_EQ, a, b), value, real_like(builder, value, 0));
+}
+
 tv_inst *tv_emit_finite_maximum(tv_kernel_builder *builder, tv_inst *maximum) {
   double largest = maximum->type.element == TV_F32 ? FLT_MAX : DBL_MAX;
   return at_most(builder, at_least(builder, maximum, -largest), largest);

@@ -16,6 +16,8 @@ tv_inst *tv_emit_region_result(tv_emitter *emitter, const tv_value *result, int 
 bool tv_weights_read_dots(tv_arena *arena, const tv_attention *op);
 // The running maximum passes over a NaN, which shows in the sum of the exponentials.
 tv_inst *tv_emit_true_maximum(tv_kernel_builder *builder, tv_inst *maximum, tv_inst *exponentials);
+// `value` where a and b are equal, and zero elsewhere.
+tv_inst *tv_emit_if_equal(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *value);
 // The running maximum as it is subtracted from the scores.
 tv_inst *tv_emit_finite_maximum(tv_kernel_builder *builder, tv_inst *maximum);
 

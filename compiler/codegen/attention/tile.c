@@ -20,7 +20,7 @@ typedef struct {
 // One row of a tile, while a loop runs along it.
 typedef struct {
   const tv_index *row;
-  tv_inst *maximum;                      // a variable while the scores are computed, and then the finite one
+  tv_inst *maximum;                      // a variable while the scores are computed, and then its value
   tv_inst *sums[TV_MOST_ATTENTION_SUMS]; // variables, for the row sums
 } tile_row;
 
@@ -163,17 +163,19 @@ static void emit_weights(const tile *at, const tile_row *row, const tv_index *ke
   const tv_attention_task *task = at->task;
   tv_kernel_builder *builder = task->builder;
   const tv_index *place = tile_place(task, row->row, key);
-  tv_inst *exponential = NULL;
-  if (task->op.is_online)
-    exponential =
-        tv_emit_exp(builder, tv_k_binary(builder, TV_K_SUB,
-                                         load(task, task->tiles[task->score_tile], place, task->score_lanes),
-                                         row->maximum));
+  tv_inst *score = NULL, *exponential = NULL;
+  if (task->op.is_online) {
+    score = load(task, task->tiles[task->score_tile], place, task->score_lanes);
+    exponential = tv_emit_exp(
+        builder, tv_k_binary(builder, TV_K_SUB, score, tv_emit_finite_maximum(builder, row->maximum)));
+  }
   enter_region(at, row, key, exponential);
   int stored_tiles = 0;
   for (int i = 0; i < task->op.sum_count; i++) {
     tv_inst *weight = first_lanes(
         task, tv_emit_region_result(task->emitter, task->op.sums[i].weight, task->score_lanes), count, 0);
+    if (task->op.sums[i].is_at_maximum)
+      weight = tv_emit_if_equal(builder, score, row->maximum, weight);
     if (row->sums[i])
       tv_k_set(builder, row->sums[i],
                tv_k_binary(builder, TV_K_ADD, tv_k_get(builder, row->sums[i]), weight));
@@ -197,6 +199,13 @@ static void update_maxima(const tile *at) {
   emit_along_row(at, &row, emit_scores);
   tv_inst *after = tv_k_fold_lanes(builder, TV_K_MAX, tv_k_get(builder, row.maximum));
   store(task, task->maxima, place, after);
+  for (int i = 0; i < task->op.sum_count; i++) {
+    const tv_sum_state *sum = &task->sums[i];
+    const tv_index *total = scaled(task, place, sum->pitch);
+    if (task->op.sums[i].is_at_maximum)
+      store(task, sum->totals, total,
+            tv_emit_if_equal(builder, before, after, load(task, sum->totals, total, task->score_lanes)));
+  }
   store(task, task->rescales, row.row,
         tv_k_binary(builder, TV_K_SUB, tv_emit_finite_maximum(builder, before),
                     tv_emit_finite_maximum(builder, after)));
@@ -220,7 +229,7 @@ static void compute_weights(const tile *at) {
   tile_row row = {.row = open_rows(at)};
   const tv_index *block_row = join(task, at->block_row, 1, row.row);
   if (task->op.is_online)
-    row.maximum = tv_emit_finite_maximum(task->builder, load(task, task->maxima, block_row, 1));
+    row.maximum = load(task, task->maxima, block_row, 1);
   for (int i = 0; i < task->op.sum_count; i++)
     if (task->op.sums[i].kind == TV_ROW_SUM)
       row.sums[i] = tv_k_variable(task->builder, splat(task, 0, task->score_lanes));

@@ -177,9 +177,8 @@ static void reduce_across(const group *own, tv_kernel_op op, tv_inst **values) {
 }
 
 // Raises the maxima, and gives what each row's sums so far shrink by.
-static patch emit_exponentials(const group *own, const patch *dots, tv_inst **out_rescales) {
+static patch emit_exponentials(const group *own, patch scores, tv_inst **out_rescales) {
   tv_kernel_builder *builder = own->builder;
-  patch scores = emit_region(own, dots, NULL, own->op.region->results.items[0], -INFINITY);
   tv_inst *after[MOST] = {0};
   for (int i = 0; i < own->item_rows; i++) {
     after[i] = tv_k_get(builder, own->maximum[i]);
@@ -191,6 +190,14 @@ static patch emit_exponentials(const group *own, const patch *dots, tv_inst **ou
     tv_inst *shift = tv_emit_finite_maximum(builder, after[i]);
     tv_inst *before = tv_emit_finite_maximum(builder, tv_k_get(builder, own->maximum[i]));
     out_rescales[i] = tv_emit_exp(builder, tv_k_binary(builder, TV_K_SUB, before, shift));
+    for (int number = 0; number < own->op.sum_count; number++) {
+      if (!own->op.sums[number].is_at_maximum)
+        continue;
+      tv_inst *total = own->totals[number][i];
+      tv_k_set(
+          builder, total,
+          tv_emit_if_equal(builder, tv_k_get(builder, own->maximum[i]), after[i], tv_k_get(builder, total)));
+    }
     tv_k_set(builder, own->maximum[i], after[i]);
     for (int j = 0; j < own->item_keys; j++)
       scores.at[i][j] = tv_emit_exp(builder, tv_k_binary(builder, TV_K_SUB, scores.at[i][j], shift));
@@ -236,12 +243,14 @@ static void emit_product(const group *own, int number, const patch *weights, tv_
 
 static void emit_key_tile(const group *own) {
   const tv_attention *op = &own->op;
-  patch dots[TV_MOST_ATTENTION_DOTS] = {0}, exponentials = {0};
+  patch dots[TV_MOST_ATTENTION_DOTS] = {0}, scores = {0}, exponentials = {0};
   tv_inst *rescales[MOST] = {0};
   for (int dot = 0; dot < op->dot_count; dot++)
     dots[dot] = emit_dots(own, dot);
-  if (op->is_online)
-    exponentials = emit_exponentials(own, dots, rescales);
+  if (op->is_online) {
+    scores = emit_region(own, dots, NULL, op->region->results.items[0], -INFINITY);
+    exponentials = emit_exponentials(own, scores, rescales);
+  }
   for (int number = 0; number < op->sum_count; number++) {
     patch weights = emit_region(own, dots, op->is_online ? &exponentials : NULL, op->sums[number].weight, 0);
     if (op->sums[number].kind == TV_ROW_PRODUCT) {
@@ -249,6 +258,9 @@ static void emit_key_tile(const group *own) {
       continue;
     }
     for (int i = 0; i < own->item_rows; i++) {
+      for (int j = 0; op->sums[number].is_at_maximum && j < own->item_keys; j++)
+        weights.at[i][j] = tv_emit_if_equal(own->builder, scores.at[i][j],
+                                            tv_k_get(own->builder, own->maximum[i]), weights.at[i][j]);
       tv_inst *sum = weights.at[i][0];
       for (int j = 1; j < own->item_keys; j++)
         sum = tv_k_binary(own->builder, TV_K_ADD, sum, weights.at[i][j]);

@@ -27,7 +27,8 @@ typedef struct {
   const tv_swept_sum *sum; // NULL for the maximum
   tv_monomial monomial;
   tv_operations shifts;
-  const tv_score_term *dot; // a factor that the sum lacks, whose keys' lines are the sum's matrix
+  const tv_score_term *dot;             // a factor that the sum lacks, whose keys' lines are the sum's matrix
+  const tv_score_term *counted_maximum; // for the sum at the maximum: that of the whole row
 } share;
 
 typedef TV_LIST(share) shares;
@@ -91,15 +92,43 @@ static bool find_share(tv_term_table *table, const tv_sweep *sweep, const tv_lin
   return found->sum != NULL;
 }
 
+// The gradient of a maximum counts the scores that equal it. For such a consumer, this gives the maximum.
+static const tv_score_term *counted_maximum(const consumer *own, const tv_score_term *score) {
+  const tv_term_table *table = own->owner->builder.table;
+  const tv_score_term *ones = tv_beneath_widenings(own->described->term);
+  int row = tv_is_op_term(ones, TV_OP_CONVERT) ? tv_equated_row_operand(table, ones->operands[0]) : -1;
+  if (row < 0 || own->described->kind != TV_ROW_SUM || own->described->is_maximum ||
+      tv_beneath_widenings(ones->operands[0]->operands[!row]) != score)
+    return NULL;
+  const tv_score_term *maximum = ones->operands[0]->operands[row];
+  const tv_value *value = maximum->value;
+  if (value && value->type->element == score->element && tv_defined_by(value, TV_OP_CONVERT))
+    value = tv_operand(value->node, 0);
+  for (int i = 0; i < own->owner->consumers.count; i++) {
+    const tv_score_consumer *other = own->owner->consumers.items[i]->described;
+    if (other->is_maximum && tv_result(other->node, 0) == value &&
+        tv_beneath_widenings(other->term) == score &&
+        memcmp(&other->steps, &maximum->steps, sizeof other->steps) == 0)
+      return maximum;
+  }
+  return NULL;
+}
+
 // How the consumer follows from the online sweeps so far; or none.
 static shares derive(const consumer *own) {
   const attention *owner = own->owner;
   tv_term_table *table = owner->builder.table;
   shares found = {0};
-  for (int s = 0; own->described->is_maximum && s < owner->online_sweeps.count && !found.count; s++)
-    if (owner->online_sweeps.items[s]->score == tv_beneath_widenings(own->described->term))
-      TV_PUSH(table->arena, &found, (share){.sweep = owner->online_sweeps.items[s]});
-  if (own->described->is_maximum || own->described->kind == TV_COLUMN_PRODUCT)
+  for (int s = 0; s < owner->online_sweeps.count && !found.count; s++) {
+    const tv_sweep *sweep = owner->online_sweeps.items[s];
+    const tv_score_term *maximum = sweep->sum_at_maximum ? counted_maximum(own, sweep->score) : NULL;
+    if (maximum)
+      TV_PUSH(table->arena, &found,
+              (share){sweep, &sweep->sums[sweep->sum_at_maximum], .counted_maximum = maximum});
+    if (own->described->is_maximum && sweep->score == tv_beneath_widenings(own->described->term))
+      TV_PUSH(table->arena, &found, (share){.sweep = sweep});
+  }
+  if (found.count || own->described->is_maximum || own->described->kind == TV_COLUMN_PRODUCT)
     return found;
   for (int distributes = 0; distributes < 2; distributes++) {
     tv_monomials sum = tv_expand_weights(table, own->described->term, distributes);
@@ -194,6 +223,13 @@ static void start_online_sweep(const fuser *all, attention *owner, const tv_scor
   tv_term_table *table = owner->builder.table;
   tv_sweep *sweep = TV_NEW(all->arena, tv_sweep);
   *sweep = (tv_sweep){.score = score, .sum_count = 1, .sums = {{TV_ROW_SUM, tv_exponential_term(table)}}};
+  for (int i = 0; i < owner->consumers.count && !sweep->sum_at_maximum; i++) {
+    if (counted_maximum(owner->consumers.items[i], score)) {
+      sweep->sum_at_maximum = sweep->sum_count++;
+      sweep->sums[sweep->sum_at_maximum] =
+          (tv_swept_sum){TV_ROW_SUM, tv_real_term(table, table->element, 1), NULL, NULL};
+    }
+  }
   for (int kind = TV_ROW_PRODUCT; kind >= TV_ROW_SUM; kind--) {
     for (int i = 0; i < owner->consumers.count; i++) {
       const consumer *own = owner->consumers.items[i];
@@ -271,6 +307,10 @@ static tv_value *build_share(const tv_term_builder *builder, const share *own) {
     return own->sum ? own->sum->result : own->sweep->maximum;
   tv_value *sum = own->sum->result, *scale = own->sweep->maximum;
   int64_t parts = sum->type->dims[0];
+  if (own->counted_maximum)
+    return override(graph,
+                    tv_g_compare(graph, "NE", scale, build_row_number(builder, own->counted_maximum, parts)),
+                    0, sum);
   if (own->dot) {
     tv_dims dims = tv_dims_of(sum->type);
     tv_value *lines = tv_g_matrix(builder, &own->dot->lines[0], builder->table->space.rows);

@@ -125,11 +125,8 @@ static const tv_score_term *is_negligible(walk *state, const tv_score_term *scor
 
 // The gradient of a maximum compares each score with it.
 static const tv_score_term *is_unequal(walk *state, const tv_score_term *term) {
-  int row = tv_is_row_term(state->table, term->operands[1]);
-  const char *direction =
-      tv_attributes_find(&term->attributes, tv_attribute_names[TV_ATTR_COMPARISON_DIRECTION])->string.data;
-  if (strcmp(direction, "EQ") != 0 || !tv_is_float(term->operands[0]->element) ||
-      !tv_is_row_term(state->table, term->operands[row]))
+  int row = tv_equated_row_operand(state->table, term);
+  if (row < 0)
     return truth(state, false);
   tv_operations shifts = {0};
   TV_PUSH(state->table->arena, &shifts, (tv_operation){term->operands[row], true});

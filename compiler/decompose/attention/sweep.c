@@ -154,6 +154,8 @@ void tv_g_sweep(const tv_term_builder *builder, tv_sweep *sweep) {
   TV_PUSH(arena, &node->regions, region);
   tv_g_set_integer(graph, node, TV_ATTR_DOT_COUNT, dot_count);
   tv_g_set_integer(graph, node, TV_ATTR_IS_ONLINE, size.is_online);
+  if (sweep->sum_at_maximum)
+    tv_g_set_integer(graph, node, TV_ATTR_SUM_AT_MAXIMUM, sweep->sum_at_maximum);
   tv_g_set_integers(graph, node, TV_ATTR_SUMS, &kinds);
   int64_t parts = model->attention_parts(size);
   tv_element element = builder->table->element;

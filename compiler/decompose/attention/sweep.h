@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
   const tv_score_term *score; // NULL unless it is online
   int sum_count;
+  int sum_at_maximum; // 0 for none
   tv_swept_sum sums[TV_MOST_ATTENTION_SUMS];
   tv_value *maximum;
 } tv_sweep;

@@ -153,6 +153,17 @@ bool tv_is_float_conversion(const tv_score_term *term) {
          is_wide_float(term->operands[0]->element);
 }
 
+int tv_equated_row_operand(const tv_term_table *table, const tv_score_term *term) {
+  const tv_attribute *direction =
+      tv_attributes_find(&term->attributes, tv_attribute_names[TV_ATTR_COMPARISON_DIRECTION]);
+  const tv_attribute *order = tv_attributes_find(&term->attributes, tv_attribute_names[TV_ATTR_COMPARE_TYPE]);
+  if (!tv_is_op_term(term, TV_OP_COMPARE) || strcmp(direction->string.data, "EQ") != 0 ||
+      strcmp(order->string.data, "TOTALORDER") == 0 || !tv_is_float(term->operands[0]->element))
+    return -1;
+  int row = tv_is_row_term(table, term->operands[1]);
+  return tv_is_row_term(table, term->operands[row]) ? row : -1;
+}
+
 bool tv_same_lines(const tv_lines *a, const tv_lines *b) {
   return a->value == b->value && memcmp(&a->steps, &b->steps, sizeof a->steps) == 0 &&
          a->strides.count == b->strides.count &&

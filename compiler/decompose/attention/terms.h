@@ -72,6 +72,8 @@ static inline bool tv_is_row_term(const tv_term_table *table, const tv_score_ter
 
 // Whether it converts between floats of 16 bits or more. Leaving such a rounding out only adds precision.
 bool tv_is_float_conversion(const tv_score_term *term);
+// For an equality of floats with a term of the row, which operand that is; otherwise -1.
+int tv_equated_row_operand(const tv_term_table *table, const tv_score_term *term);
 bool tv_same_lines(const tv_lines *a, const tv_lines *b);
 
 // Appends the arrays and dots that the term reads, unless `found` has them. `visited` is a set of terms.

@@ -31,10 +31,12 @@ static double run_region(const tv_evaluation *op, const tv_attention *shape, int
 }
 
 static void add_terms(const tv_evaluation *op, const tv_attention *shape, int64_t row, int64_t key,
-                      double *const *totals) {
+                      bool is_maximum, double *const *totals) {
   int64_t line = row / shape->rows * shape->keys + key;
   for (int i = 0; i < shape->sum_count; i++) {
     const tv_attention_sum *sum = &shape->sums[i];
+    if (sum->is_at_maximum && !is_maximum)
+      continue;
     double weight = tv_decode_real(shape->element, tv_scalar_result(op, shape->is_online + i));
     int64_t from = sum->kind == TV_COLUMN_PRODUCT ? row : line,
             to = sum->kind == TV_COLUMN_PRODUCT ? line : row;
@@ -68,7 +70,7 @@ void tv_evaluate_attention(const tv_evaluation *op) {
                            exp(score - fmax(-largest, fmin(maximum, largest))));
         tv_run_scalar_region(op);
       }
-      add_terms(op, &shape, row, key, totals);
+      add_terms(op, &shape, row, key, score == maximum, totals);
     }
   }
   for (int i = 0; i < shape.sum_count; i++) {

@@ -142,7 +142,7 @@ FORMS = {
         2,
     ),
     "bias": (partial(library, bias=floats(1, 2, 70, 100), mask=floats(2, 1, 70, 100) < 1), 2),
-    "by_hand": (partial(attend, softmax=by_hand), 3),
+    "by_hand": (partial(attend, softmax=by_hand), 2),
     "logsumexp": (partial(attend, softmax=lambda s: jnp.exp(s - jax.nn.logsumexp(s, -1, keepdims=True))), 2),
     "no_maximum": (partial(attend, softmax=lambda s: (e := jnp.exp(s)) / e.sum(-1, keepdims=True)), 2),
     "where": (partial(attend, softmax=lambda s: jax.nn.softmax(s, where=causal(s)), mask=lambda s: s), 2),
@@ -196,7 +196,11 @@ def test_shapes(shape):
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
 def test_narrow_floats(dtype):
     arguments = [x.astype(dtype) for x in operands()]
-    masked = partial(attend, mask=lambda s: jnp.where(causal(s), s, -3e4))
+    masked = partial(
+        attend,
+        softmax=by_hand if dtype == jnp.float16 else jax.nn.softmax,
+        mask=lambda s: jnp.where(causal(s), s, -3e4),
+    )
     check(with_gradients(masked), *arguments, most_sweeps=2)
     if dtype == jnp.bfloat16:  # XLA:CPU lacks the other's dot algorithm
         check(with_gradients(partial(library, is_causal=True)), *arguments, most_sweeps=2)
@@ -237,6 +241,18 @@ def test_rows_that_the_mask_hides_or_outweighs(rows):
 @pytest.mark.parametrize("softmax", [by_hand, with_late_temperature])
 def test_gradients_of_hidden_rows(softmax):
     check(with_gradients(partial(attend, softmax=softmax)), *operands(rows=130, keys=80))
+
+
+@pytest.mark.gpu_schedule
+def test_ties_share_the_gradient_of_a_maximum():
+    def unnormalized(s):
+        return jnp.exp(s - s.max(-1, keepdims=True))
+
+    q, k, v = (np.rint(x) for x in operands(rows=5, keys=600, depth=4, batch=1))
+    k = np.sign(k)
+    scores = np.einsum("bqhd,bkhd->bhqk", q, k)
+    assert ((scores == scores.max(-1, keepdims=True)).sum(-1) > 1).all()
+    check(with_gradients(partial(attend, softmax=unnormalized)), q, k, v, most_sweeps=2)
 
 
 @cpu_only
