@@ -141,9 +141,9 @@ def _import(export: Callable[..., Any], destination: Any, copy: bool | None) -> 
     if can_share and not copy:
         array = _jax.dlpack_managed_tensor_to_buffer(_capsule_of(source), destination, None, False)
     elif copy is False:
-        raise ValueError(
-            f"only the CPU shares tensors, and only row-major ones aligned to {ALIGNMENT} bytes; "
-            "this one requires a copy, but copy=False"
+        raise ValueError(  # opens with JAX's own words, which callers match
+            "Specified input which requires a copy, but copy=False. "
+            f"Only the CPU shares tensors, and only row-major ones aligned to {ALIGNMENT} bytes."
         )
     else:
         array = jax.device_put(source.copy() if can_share else source, destination)

@@ -248,7 +248,7 @@ def test_dlpack_from_numpy(copy):
     source = aligned_copy(ROWS)
     can_share = jax.devices()[0].backend == "cpu"
     if copy is False:
-        with pytest.raises(ValueError, match="copy"):
+        with pytest.raises(ValueError, match="Specified input which requires a copy"):
             jnp.from_dlpack(source.ravel()[1:], copy=False)
     if copy is not False or can_share:
         array = jnp.from_dlpack(source, copy=copy)
