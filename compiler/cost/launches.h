@@ -29,10 +29,12 @@ enum {
 
 // Estimates of a plan's work, and concurrent launches. Bench: tiny_call, viterbi.
 enum {
-  TV_PLAN_STEP_CYCLES = 50,          // the executor's overhead for a step
-  TV_ASSUMED_TRIP_COUNT = 16,        // of a loop whose count is not known
-  TV_CONCURRENT_LOOKAHEAD_STEPS = 8, // bounds the search for independent launches
-  TV_MAX_FORK_JOIN_WORKERS = 16,     // beyond so many, a fork's tree hardly gets slower
+  TV_PLAN_STEP_CYCLES = 50,             // the executor's overhead for a step
+  TV_ASSUMED_TRIP_COUNT = 16,           // of a loop whose count is not known
+  TV_CONCURRENT_LOOKAHEAD_STEPS = 8,    // bounds the search for independent launches
+  TV_MAX_COARSE_TASKS_PER_WORKER = 2,   // more balance a launch's load by themselves
+  TV_MAX_COARSE_WORKER_CYCLES = 100000, // longer launches would keep more arrays alive for a smaller gain
+  TV_MAX_FORK_JOIN_WORKERS = 16,        // beyond so many, a fork's tree hardly gets slower
 };
 
 // What it costs to hand work to other cores: waking a worker, or a launch where a driver runs the tasks.

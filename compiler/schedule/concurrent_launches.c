@@ -11,9 +11,13 @@
 
 #include <string.h>
 
+// With a task or two each, workers also wait for the slowest, since there is nothing to steal.
 static bool leaves_workers_idle(const tv_plan_builder *builder, const tv_step *launch) {
   const tv_kernel *kernel = builder->kernels.items[launch->kernel];
-  return kernel->task_count < builder->target->hardware.worker_count ||
+  int64_t workers = builder->target->hardware.worker_count;
+  bool is_coarse = workers > 1 && kernel->task_count <= TV_MAX_COARSE_TASKS_PER_WORKER * workers &&
+                   kernel->work < TV_MAX_COARSE_WORKER_CYCLES * workers;
+  return kernel->task_count < workers || is_coarse ||
          kernel->work < tv_min_lone_launch_cycles(builder->target);
 }
 

@@ -83,8 +83,13 @@ typedef struct {
   const tv_index *later_batch, *later_k; // where the panel starts that is prefetched
 } panel;
 
+static int64_t panels_ahead(const loops *l) {
+  int64_t panel_bytes = (int64_t)((double)(l->panel_rows * l->p->task_columns) * l->p->stored_bytes) + 1;
+  return tv_ceil_divide(TV_MATVEC_PREFETCH_BYTES, panel_bytes);
+}
+
 // The later panel may belong to the next matrix of the batch, which is this thread's next task.
-static panel locate_panel(const loops *l, const tv_index *number) {
+static panel locate_panel(const loops *l, const tv_index *number, int64_t ahead) {
   const tv_matvec *p = l->p;
   tv_indexer *indexer = l->indexer;
   panel own = {.first_k = tv_index_scale(indexer, number, l->panel_rows),
@@ -92,9 +97,8 @@ static panel locate_panel(const loops *l, const tv_index *number) {
   if (p->k % l->panel_rows)
     own.length = tv_index_clamp(
         indexer, tv_index_add(indexer, tv_index_constant(indexer, p->k), own.first_k, -1), l->panel_rows);
-  int64_t panel_bytes = (int64_t)((double)(l->panel_rows * p->task_columns) * p->stored_bytes) + 1;
-  const tv_index *later = tv_index_offset(indexer, tv_index_add(indexer, number, p->batch, l->panel_count),
-                                          tv_ceil_divide(TV_MATVEC_PREFETCH_BYTES, panel_bytes));
+  const tv_index *later =
+      tv_index_offset(indexer, tv_index_add(indexer, number, p->batch, l->panel_count), ahead);
   later = tv_index_opaque(indexer, tv_index_clamp(indexer, later, p->batch_count * l->panel_count - 1));
   own.later_batch = tv_index_opaque(indexer, tv_index_quotient(indexer, later, l->panel_count));
   later = tv_index_opaque(indexer, tv_index_remainder(indexer, later, l->panel_count));
@@ -236,7 +240,7 @@ static void emit_streams(const loops *l, const tv_index *number) {
 }
 
 static void emit_panel(const loops *l, const tv_index *number) {
-  panel own = locate_panel(l, number);
+  panel own = locate_panel(l, number, panels_ahead(l));
   copy_lhs(l, &own);
   const tv_index *tile = tv_emit_for(l->emitter, l->first_tile, l->end_tile);
   if (l->p->stored_bytes < 2)
@@ -245,6 +249,19 @@ static void emit_panel(const loops *l, const tv_index *number) {
   for (int vector = 0; vector < l->vectors; vector += l->pass_vectors)
     emit_pass(l, &own, tile, first_row, vector);
   tv_emit_ends(l->emitter, 2);
+}
+
+// No earlier panel prefetches the first ones, and the loops would wait for each of their rows.
+static void prefetch_first_panels(const loops *l) {
+  panel own = locate_panel(l, tv_emit_count(l->emitter, tv_min(panels_ahead(l), l->panel_count)), 0);
+  const tv_index *tile = tv_emit_for(l->emitter, l->first_tile, l->end_tile);
+  if (l->p->stored_bytes < 2)
+    prefetch_scales(l, &own, tile);
+  const tv_index *step = tv_emit_count(l->emitter, l->panel_rows / l->unroll);
+  const tv_index *k = tv_index_add(l->indexer, own.later_k, step, l->unroll);
+  prefetch_codes(l, &own, tile, step,
+                 tv_matvec_codes(l->p, place_of(l, own.later_batch, k, first_column(l, tile), 0)));
+  tv_emit_ends(l->emitter, 3);
 }
 
 static void store_sums(const loops *l, tv_kernel_buffer *totals) {
@@ -302,6 +319,8 @@ void tv_emit_matvec_along_n(const tv_matvec *p) {
   l.lhs = tv_k_scratch(&emitter->builder, p->element, l.row_blocks * l.rows * l.panel_rows);
   int64_t fan_in = tv_is_float(p->element) ? tv_matmul_blocks.fan_in : p->k;
   TV_CHECK(emitter->arena, fan_in > 0);
+  if (!l.has_streams)
+    prefetch_first_panels(&l);
   int top = l.panel_count > fan_in;
   for (int level = 0; level <= top; level++) {
     l.totals[level] = tv_k_scratch(&emitter->builder, p->element, l.row_blocks * l.rows * p->task_columns);
