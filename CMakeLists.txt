@@ -93,6 +93,10 @@ if(TRIVET_TESTS)
   endforeach()
   # These depend on short timeouts, or on which cores are idle.
   set_tests_properties(test_missing_devices test_network test_thread_pool PROPERTIES RUN_SERIAL ON)
+  if(CMAKE_CROSSCOMPILING)
+    # It would measure the emulator's memory.
+    set_tests_properties(test_memory_growth PROPERTIES DISABLED ON)
+  endif()
   include(cmake/faults.cmake)
   include(cmake/fuzz.cmake)
 endif()
