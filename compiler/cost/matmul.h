@@ -53,9 +53,8 @@ enum {
 
 // Epilogues on the accumulators. Bench: mobilenet_inference.
 enum {
-  TV_MAX_UNROLLED_EPILOGUE_INSTS =
-      24,                       // a longer one is a loop over stored sums, not a copy for each accumulator
-  TV_MAX_SHORT_SUM_TERMS = 128, // after more, storing and loading the sums costs too little to notice
+  TV_MAX_UNROLLED_EPILOGUE_INSTS = 24, // a longer one is a loop over stored sums
+  TV_MAX_SHORT_SUM_TERMS = 128,        // after more, storing and loading the sums costs too little to notice
 };
 
 // Skipping the zeros of a constant matrix. Bench: image_resize.
@@ -67,16 +66,17 @@ enum {
   TV_MAX_COPIED_BANDED_BYTES = 16 << 20, // the executable keeps the copy
 };
 
-// Dots with gathered matrices as grouped matmuls. Rounding: all. Bench: moe_512.
+// Dots with gathered matrices as grouped matmuls. Rounding: all. Bench: experts_256_tokens.
 enum {
   TV_MIN_GATHERED_MATRIX_SIDE = 16,        // in elements; a shorter one fills no micro-kernel
   TV_MIN_SCATTERED_MATRIX_ELEMENTS = 1024, // a smaller outer product is as soon added where it belongs
   TV_MIN_GATHERED_MATRIX_ELEMENTS = 4096,  // a smaller matrix does not repay sorting and moving its row
-  TV_MIN_UNSORTED_RUN_ROWS = 64,           // so many with one id reuse their matrix enough
-  TV_GROUPS_PER_SORTED_ROW = 2,            // with more, too few rows share a matrix to repay sorting them
+  TV_GROUPED_VECTOR_COPIES = 2,  // of each vector, by sorting, transposing or summing partial results
+  TV_MIN_UNSORTED_RUN_ROWS = 64, // so many with one id reuse their matrix enough
+  TV_GROUPS_PER_SORTED_ROW = 2,  // with more, too few rows share a matrix to repay sorting them
 };
 
-// The rows that a grouped matmul's task can take at a time. Bench: moe_512.
+// The rows that a grouped matmul's task can take at a time. Bench: experts_256_tokens.
 enum {
   TV_MIN_PIECE_ROWS = 16,     // a run that is cut reads its matrix once for each piece
   TV_PIECE_EXPECTED_RUNS = 2, // so that runs somewhat longer than expected stay whole

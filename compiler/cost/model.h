@@ -4,7 +4,7 @@
 // The other headers of this folder hold the thresholds that are not per model, by subject. In all of them:
 // - "Rounding" marks values that can change a result's bits. They must never depend on the number of threads,
 //   and should not follow cache sizes, or results differ between machines of one instruction set.
-// - "Bench" names programs of bench/programs to time when a value changes.
+// - "Bench" names programs of bench/programs or bench/models to time when a value changes.
 // - Constants of an algorithm, such as a radix or an array's bound, stay beside their code.
 #ifndef TRIVET_COMPILER_COST_MODEL_H
 #define TRIVET_COMPILER_COST_MODEL_H

@@ -278,8 +278,12 @@ static void set_ids_from_starts(tv_rewriter *rewriter, const dot_form *dot, cons
   sum->arrays[TV_IDS] = clamps ? ids : override(graph, tv_g_compare(graph, "NE", clamped, starts), -1, ids);
 }
 
-static bool suits_grouping(int64_t rows, int64_t columns, int64_t least_elements) {
-  return tv_min(rows, columns) >= TV_MIN_GATHERED_MATRIX_SIDE && rows * columns >= least_elements;
+// Grouping saves a copy of the matrix for each id, but moves the vectors on both sides of it. Those are the
+// larger where the gathered array is not weights but data, such as a minibatch.
+static bool suits_grouping(tv_group_size size, int64_t least_elements) {
+  int64_t elements = size.height * size.width;
+  return tv_min(size.height, size.width) >= TV_MIN_GATHERED_MATRIX_SIDE && elements >= least_elements &&
+         TV_GROUPED_VECTOR_COPIES * size.vectors * (size.height + size.width) < elements;
 }
 
 // A result is NaN if any of its terms was filled with one, as jnp.take does for an index that is out of
@@ -309,9 +313,7 @@ static tv_value *match_gathered_rows(tv_rewriter *rewriter, const dot_form *dot,
     return NULL;
   tv_grouped_contraction sum = begin_contraction(
       rewriter, dot, (const tv_axis_map *[]){&dot->operands[1 - side], &found.array}, found.id_axes, -1);
-  int64_t k, n;
-  tv_measure_grouped_rows(&sum, &k, &n);
-  if (!suits_grouping(k, n, TV_MIN_GATHERED_MATRIX_ELEMENTS))
+  if (!suits_grouping(tv_measure_grouped_rows(&sum), TV_MIN_GATHERED_MATRIX_ELEMENTS))
     return NULL;
   set_ids_from_starts(rewriter, dot, &found, true, &sum);
   sum.group_stride = tv_split_around(found.array.value->type, found.group_axis).after;
@@ -332,6 +334,11 @@ static bool find_scattered_dot(const tv_rewriter *rewriter, const tv_node *scatt
   tv_axis_map source = tv_follow_axes(tv_own_axes(updates));
   if (source.value->type->count != updates->type->count || rewriter->use_counts[updates->id] != 1 ||
       rewriter->use_counts[source.value->id] != 1 || !describe_dot(source.value->node, dot))
+    return false;
+  // The scatter's sums become the dot's, so they must not be wider.
+  tv_element own = source.value->type->element, wanted = updates->type->element;
+  if (tv_result(scatter, 0)->type->element != wanted ||
+      (own != wanted && !(tv_is_float(own) && wanted == TV_F32)))
     return false;
   *out_updates = (tv_axis_map){.value = updates};
   for (int axis = 0; axis < dot->sizes.count; axis++)
@@ -361,10 +368,9 @@ static tv_value *match_scattered_terms(tv_rewriter *rewriter, const tv_node *sca
     else
       tv_dims_add(&places, found.array.axes.items[axis]);
   }
-  int64_t m, n;
-  tv_measure_grouped_terms(&sum, &m, &n);
   // With fewer terms than groups, the scatter touches less memory.
-  if (!suits_grouping(m, n, TV_MIN_SCATTERED_MATRIX_ELEMENTS) || terms < array->type->dims[found.group_axis])
+  if (!suits_grouping(tv_measure_grouped_terms(&sum), TV_MIN_SCATTERED_MATRIX_ELEMENTS) ||
+      terms < array->type->dims[found.group_axis])
     return NULL;
   set_ids_from_starts(rewriter, &dot, &found, false, &sum);
   tv_graph_builder *graph = &rewriter->graph;

@@ -60,16 +60,18 @@ static layout lay_out(tv_graph_builder *graph, const tv_grouped_contraction *sum
   return plan;
 }
 
-void tv_measure_grouped_rows(const tv_grouped_contraction *sum, int64_t *out_k, int64_t *out_n) {
+tv_group_size tv_measure_grouped_rows(const tv_grouped_contraction *sum) {
   layout plan = lay_out(NULL, sum, kind_for_rows);
-  *out_k = plan.sizes[INNER];
-  *out_n = plan.sizes[COLUMNS];
+  return (tv_group_size){plan.sizes[INNER], plan.sizes[COLUMNS], plan.sizes[SHARED_ROWS]};
 }
 
-void tv_measure_grouped_terms(const tv_grouped_contraction *sum, int64_t *out_m, int64_t *out_n) {
+tv_group_size tv_measure_grouped_terms(const tv_grouped_contraction *sum) {
   layout plan = lay_out(NULL, sum, kind_for_terms);
-  *out_m = plan.sizes[INNER];
-  *out_n = plan.sizes[COLUMNS];
+  tv_group_size size = {plan.sizes[INNER], plan.sizes[COLUMNS], 1};
+  for (int i = 0; i < sum->axes.count; i++)
+    if (plan.kinds[i] == GROUPED_ROWS && !sum->axes.items[i].strides[TV_IDS])
+      size.vectors *= sum->axes.items[i].size;
+  return size;
 }
 
 typedef struct {

@@ -23,13 +23,17 @@ typedef struct {
   bool has_sorted_ids;  // along the last axis on which they depend
 } tv_grouped_contraction;
 
-// The size of the matrix that each row is multiplied by.
-void tv_measure_grouped_rows(const tv_grouped_contraction *sum, int64_t *out_k, int64_t *out_n);
+// The matmul that one id stands for.
+typedef struct {
+  int64_t height, width; // of the group's matrix
+  int64_t vectors;       // the rows that are multiplied by it, or the terms that add to it
+} tv_group_size;
+
+tv_group_size tv_measure_grouped_rows(const tv_grouped_contraction *sum);
 // The sum of lhs * rhs[id], or of zeros where there is no id.
 tv_value *tv_g_grouped_rows(tv_graph_builder *graph, const tv_grouped_contraction *sum);
 
-// The size of the matrix that each term adds to.
-void tv_measure_grouped_terms(const tv_grouped_contraction *sum, int64_t *out_m, int64_t *out_n);
+tv_group_size tv_measure_grouped_terms(const tv_grouped_contraction *sum);
 // For each group, along a new first axis, the sum of those terms lhs * rhs that have its id.
 tv_value *tv_g_grouped_terms(tv_graph_builder *graph, const tv_grouped_contraction *sum);
 

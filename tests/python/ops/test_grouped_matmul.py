@@ -192,6 +192,30 @@ def test_experts_that_are_out_of_range(mode):
 
 
 @on_cpu
+@pytest.mark.parametrize(
+    ("own", "wide"), [(np.int8, np.int32), (np.int8, np.float32), (np.float32, np.float64)]
+)
+def test_outer_products_that_are_scattered_into_a_wider_type(own, wide):
+    x, ids = (5 * digits(20, 32)).astype(own), np.arange(20) % 3
+    totals = (digits(3, 32, 32).astype(float) + 0.5 + 2.0**-40).astype(wide)
+    with jax.enable_x64():
+        add = jax.jit(lambda totals, x: totals.at[ids].add(jnp.einsum("ti,tj->tij", x, x).astype(wide)))
+        result = add(totals, x)
+    wanted = totals.copy()
+    np.add.at(wanted, ids, np.einsum("ti,tj->tij", x, x).astype(wide))
+    np.testing.assert_allclose(result, wanted, rtol=1e-14)
+
+
+@on_cpu
+def test_a_gathered_minibatch_is_not_taken_for_experts():
+    """Its gradients would have a partial result, and a copy of the weights, for each example."""
+    data, w, ids = digits(20, 16, 256), digits(256, 256), np.arange(40, dtype=np.int32) % 20
+    arguments = data, w, ids, digits(40, 16, 256)
+    run = with_gradients(lambda data, w, ids: data[ids] @ w).lower(*arguments).compile()
+    assert run.memory_analysis().temp_size_in_bytes < len(ids) * w.nbytes / 4
+
+
+@on_cpu
 def test_an_expert_for_each_head_under_vmap(plan_of):
     x, w, ids = digits(9, 2, 64), digits(3, 2, 64, 70), np.array([2, 0, 1, 1, 2, 0, 0, 0, 2], np.int32)
     run = jax.jit(jax.vmap(lambda x, w, i: jnp.einsum("hk,hkn->hn", x, w[i]), (0, None, 0)))
