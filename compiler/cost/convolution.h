@@ -34,6 +34,9 @@ enum {
   // is faster than transposing its arrays unless it has so many taps, or shorter rows than this.
   TV_MIN_TRANSPOSED_DEPTHWISE_TAPS = 25,
   TV_MIN_VECTORIZED_ROW_POSITIONS = 16,
+  // Rows that are a multiple of this leave no narrower vectors at their ends, so it then takes more taps.
+  TV_UNROLLED_ROW_POSITIONS = 32,
+  TV_MIN_TRANSPOSED_WHOLE_ROW_TAPS = 49,
 };
 
 // How many groups share a vector of output features. Their inputs are one load, of at most two registers.

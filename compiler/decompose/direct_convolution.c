@@ -79,9 +79,12 @@ bool tv_suits_direct_convolution(const tv_convolution *c) {
 
 bool tv_direct_convolution_repays_transposes(const tv_convolution *c) {
   direct_shape shape = shape_of(c);
-  return c->groups > 1 &&
-         (product_of(&shape.taps) * shape.inputs * shape.outputs >= TV_MIN_TRANSPOSED_DEPTHWISE_TAPS ||
-          shape.positions.items[c->rank - 1] < TV_MIN_VECTORIZED_ROW_POSITIONS);
+  int64_t row = shape.positions.items[c->rank - 1];
+  bool has_whole_vectors = row % TV_UNROLLED_ROW_POSITIONS == 0 && shape.strides.items[c->rank - 1] == 1;
+  int64_t least_taps =
+      has_whole_vectors ? TV_MIN_TRANSPOSED_WHOLE_ROW_TAPS : TV_MIN_TRANSPOSED_DEPTHWISE_TAPS;
+  return c->groups > 1 && (product_of(&shape.taps) * shape.inputs * shape.outputs >= least_taps ||
+                           row < TV_MIN_VECTORIZED_ROW_POSITIONS);
 }
 
 // An operand with these axes, of which the last is split into its groups. It is copied unless that axis is

@@ -98,3 +98,9 @@ def test_only_the_arguments_are_copied(trivet, name):
     copies = [line for line in lines if "trivet.copy" in line and not re.search("x[13]x", line)]
     assert len(copies) == 1
     assert "tensor<2x15x16x16xf32>" in copies[0]
+
+
+def test_a_lone_blur_of_long_rows_is_not_transposed():
+    image, kernel = digits(1, CHANNELS, 64, 128), digits(CHANNELS, 1, 5, 5)
+    blur = jax.jit(depthwise).lower(image, kernel).compile()
+    assert blur.memory_analysis().temp_size_in_bytes < 1.5 * image.nbytes
