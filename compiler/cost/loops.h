@@ -76,11 +76,11 @@ enum {
   TV_MAX_TRANSPOSED_ELEMENTS_PER_ITERATION = 64, // of a larger table, most may never be read
 };
 
-// Sinking transposes, and joining a stencil to its borders. Bench: resnet_gradient, wave_3d_f64.
+// Sinking transposes, and joining a stencil to its borders. Bench: wave_3d_f64.
 enum {
   TV_MIN_SUNK_TRANSPOSE_ROW_ELEMENTS = 128, // shorter rows vectorize badly
   TV_MIN_SUNK_TRANSPOSE_ELEMENTS = 1 << 17, // a smaller transpose is cheap, within the cache
-  TV_MIN_SUNK_TRANSPOSE_RANK = 4,           // that of images, whose layout convolutions change
+  TV_MIN_SUNK_TRANSPOSE_RANK = 4,           // that of the scores of grouped heads
   TV_MIN_STENCIL_ELEMENTS = 2048,           // for fewer, a second pass costs less than code for the borders
 };
 

@@ -2,8 +2,9 @@
 // micro-kernels compute. Each tile fetches an equal share of the blocks that come after its own:
 //
 //   for each K block, and each of its tiles:
-//     prefetch the next part of the RHS's next K block, and of a transposed LHS's next panels, in the order
-//     of memory the micro-kernel
+//     prefetch the next part of the RHS's next K block, in the order of memory
+//     likewise for a transposed LHS's next panels
+//     the micro-kernel
 #include "base/integers.h"
 #include "compiler/codegen/matmul/matmul.h"
 #include "compiler/cost/matmul.h"
