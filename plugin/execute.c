@@ -75,16 +75,18 @@ static tv_status *read_call(const execute_args *args, size_t row, tv_call *call)
 }
 
 // JAX's cpu backend runs a program with callbacks synchronously, so scripts expect the effects and any error
-// from the call itself. A signal ends the wait early, for the interpreter to handle it.
+// from the call itself. A signal ends the wait early, for the interpreter to handle it. A host frees its
+// callbacks when the call fails, so an error waits for every device.
 static tv_status *wait_for_callbacks(const tv_calls *calls, int output_count) {
-  tv_status *status = NULL;
-  for (int i = 0; i < calls->count && !status; i++) {
+  for (int i = 0; i < calls->count; i++) {
     tv_status *interruption = tv_event_wait_interruptibly(calls->items[i].done);
     tv_status_free(interruption);
     if (interruption)
       return NULL;
-    status = tv_status_clone(tv_event_wait(calls->items[i].done));
   }
+  tv_status *status = NULL;
+  for (int i = 0; i < calls->count && !status; i++)
+    status = tv_status_clone(tv_event_wait(calls->items[i].done));
   for (int i = 0; i < calls->count && status; i++)
     tv_discard_outcome(&calls->items[i], output_count);
   return status;

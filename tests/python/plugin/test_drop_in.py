@@ -81,6 +81,30 @@ def test_the_compilation_cache_keeps_xlas_entries_apart(run, tmp_path):
     assert len(both) == 2 * len(xlas) > 0 and xlas.items() < both.items()
 
 
+FAILS_ON_ONE_DEVICE = """
+import time, jax, numpy as np
+seen = []
+
+def check(x):
+    assert x[0] > 0, "no zero"
+    time.sleep(0.1)
+    seen.append(x)
+    return x
+
+twice = jax.pmap(lambda x: jax.pure_callback(check, x, jax.pure_callback(check, x, x)))
+try:
+    twice(np.float32([[0], [1]]))
+except (RuntimeError, ValueError) as error:
+    print("no zero" in str(error), len(seen))
+"""
+
+
+@runs_once
+def test_a_callbacks_error_waits_for_the_other_devices_callbacks(run):
+    done = run(sys.executable, "-m", "trivet", "-c", FAILS_ON_ONE_DEVICE, TRIVET_DEVICES="cpu:2")
+    assert done.stdout == "True 2\n"
+
+
 @runs_once
 def test_arrays_of_strings_in_the_place_of_the_cpu(run):
     code = """import jax, numpy as np
