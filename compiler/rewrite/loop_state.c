@@ -75,6 +75,8 @@ static bool enter_regions(analysis *state, const tv_node *node, const nesting *p
   bool is_loop = node->op == TV_OP_WHILE;
   const tv_value *before = state->latest;
   int operand = position_of(&node->operands, before), passed = operand < 0 ? -1 : operand - !is_loop;
+  if (operand >= 0 && passed < 0) // it chooses the branch
+    return false;
   state->other_uses -= operand >= 0;
   for (int r = is_loop; r < node->regions.count; r++) {
     const tv_block *region = node->regions.items[r];

@@ -132,6 +132,8 @@ static tv_interval range_of_node(tv_value_ranges *ranges, const tv_node *node) {
   default:
     if (element == TV_BOOL)
       return range_of_logic(node->op, operands);
+    if (node->op == TV_OP_SHIFT_RIGHT_ARITHMETIC && !tv_is_signed(element))
+      return unbounded; // it takes the top bit for a sign
     result = is_small(operands[0]) && is_small(operands[1]) ? compute(node->op, operands[0], operands[1])
                                                             : unbounded;
   }

@@ -425,10 +425,11 @@ static bool emit_iteration_as_task(tv_fused_kernel *fuser) {
   const tv_step *loop = fuser->request.steps;
   for (int i = 0; i < fuser->usages.count; i++) {
     const usage *use = fuser->usages.items[i];
-    if (use->slot == tv_current_slot(loop->parallel_counter) && use->variable)
+    bool is_counter = use->slot == tv_current_slot(loop->parallel_counter);
+    if (is_counter && use->variable)
       tv_k_set_lanes(builder, use->variable, 0, tv_k_convert(builder, tv_k_task(builder), use->element));
     else if (use->argument && use->is_written &&
-             (is_internal(fuser, use->slot) || use->is_copied || use->variable))
+             (is_counter || is_internal(fuser, use->slot) || use->is_copied || use->variable))
       return false;
   }
   builder->kernel->task_count = loop->trip_count;

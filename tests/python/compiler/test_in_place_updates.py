@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from conftest import runs_once
 from jax import lax
 from numpy.testing import assert_array_equal
 
@@ -262,3 +263,51 @@ def test_small_colliding_updates_are_summed_before_a_step_of_descent():
     step = jax.jit(lambda w, rows, g: w - 0.5 * jnp.zeros_like(w).at[rows].add(g))
     w = step(np.ones(1_000_000, np.float32), np.zeros(1000, np.int32), np.full(1000, 2e-8, np.float32))
     np.testing.assert_allclose(w[:2], [1 - 1e-5, 1], rtol=2e-7)
+
+
+@runs_once
+def test_a_loops_state_may_choose_a_branch(trivet):
+    """JAX would clamp the index first."""
+    program = """func.func @main(%first: tensor<i32>) -> tensor<i32> {
+      %zero = stablehlo.constant dense<0> : tensor<i32>
+      %one = stablehlo.constant dense<1> : tensor<i32>
+      %five = stablehlo.constant dense<5> : tensor<i32>
+      %last:2 = stablehlo.while(%i = %zero, %state = %first) : tensor<i32>, tensor<i32> cond {
+        %goes_on = stablehlo.compare LT, %i, %five : (tensor<i32>, tensor<i32>) -> tensor<i1>
+        stablehlo.return %goes_on : tensor<i1>
+      } do {
+        %chosen = "stablehlo.case"(%state) ({
+          %five_or_more = stablehlo.while(%k = %i) : tensor<i32> cond {
+            %is_less = stablehlo.compare LT, %k, %five : (tensor<i32>, tensor<i32>) -> tensor<i1>
+            stablehlo.return %is_less : tensor<i1>
+          } do {
+            %more = stablehlo.add %k, %one : tensor<i32>
+            stablehlo.return %more : tensor<i32>
+          }
+          stablehlo.return %five_or_more : tensor<i32>
+        }, {
+          stablehlo.return %zero : tensor<i32>
+        }) : (tensor<i32>) -> tensor<i32>
+        %next = stablehlo.add %i, %one : tensor<i32>
+        stablehlo.return %next, %chosen : tensor<i32>, tensor<i32>
+      }
+      return %last#1 : tensor<i32>
+    }"""
+    assert [trivet("run", "-", f"i32={first}", stdin=program).stdout for first in (0, 1)] == [
+        "i32=5\n",
+        "i32=0\n",
+    ]
+
+
+@runs_once
+def test_blocks_at_an_arithmetic_shift_of_unsigned_numbers_overlap():
+    """The shift repeats the top bit, so the last 64 blocks are all clamped to the array's end."""
+
+    def fill(i, y):
+        row = lax.shift_right_arithmetic((i * 2).astype(np.uint8), np.uint8(1)).astype(np.int32)
+        return lax.dynamic_update_slice(y, jnp.full((1, 512), i), (row, 0))
+
+    expected = np.where(np.arange(128) < 64, np.arange(128), -1)
+    expected[-1] = 127
+    got = jax.jit(lambda: lax.fori_loop(0, 128, fill, jnp.full((128, 512), -1)))()
+    assert_array_equal(got, np.broadcast_to(expected[:, None], got.shape))
