@@ -1,7 +1,7 @@
 """Traces one grid step again with no refs: loops and branches carry the cells that they write."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,7 @@ from trivet.pallas.equations import (
     split_scan,
     written_operands,
 )
+from trivet.pallas.progressions import LARGEST_INDEX, Progressions
 from trivet.pallas.refs import Cell, Ref
 from trivet.pallas.windows import Index
 
@@ -50,9 +51,10 @@ def new_ref(aval: Any) -> Ref:
     return Ref.to(windows.uninitialized(aval.shape, aval.dtype))
 
 
-def _access(equation: Equation, operands: Sequence[Any]) -> list[Array]:
+def _access(equation: Equation, operands: Sequence[Any], progressions: Progressions) -> list[Array]:
     name, access = equation.primitive.name, Access.of(equation, operands)
-    ref, transforms, value, mask = access.ref, access.transforms, access.value, access.mask
+    ref, value, mask = access.ref, access.value, access.mask
+    transforms = [progressions.simplify(transform) for transform in access.transforms]
     if name == "addupdate":
         refs.write(ref, transforms, value, is_masked=False, adds=True)
         return []
@@ -68,6 +70,14 @@ class Step:
     ids: Sequence[Index]
     grid: Sequence[Index]
     axes: dict[Any, int]  # the kernel's numbers and names for the grid's axes
+    progressions: Progressions = field(default_factory=Progressions)
+
+    def __post_init__(self) -> None:
+        for number, count in zip(self.ids, self.grid, strict=True):
+            if not isinstance(number, int):
+                self.progressions.note_scalar(
+                    number, 0, count - 1 if isinstance(count, int) else LARGEST_INDEX
+                )
 
     def run(self, body: Body, arguments: Sequence[Any]) -> list[Any]:
         values = body.constants | dict(zip(body.parameters, arguments, strict=True))
@@ -86,7 +96,7 @@ class Step:
     def _apply(self, equation: Equation, operands: list[Any]) -> Sequence[Any]:
         primitive = equation.primitive
         if primitive.name in READS | WRITES:
-            return _access(equation, operands)
+            return _access(equation, operands, self.progressions)
         if (axis := queried_axis(equation, self.axes)) is not None:
             number = (self.grid if primitive.name == "num_programs" else self.ids)[axis]
             return [np.int32(number) if isinstance(number, int) else number]
@@ -103,7 +113,10 @@ class Step:
                 return operands
         operands = [each.get() if isinstance(each, Ref) else each for each in operands]
         results = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
-        return list(results) if primitive.multiple_results else [results]
+        if primitive.multiple_results:
+            return list(results)
+        self.progressions.note_result(equation, operands, results)
+        return [results]
 
     def _enter(self, equation: Equation, operands: list[Any], regions: list[Any]) -> Sequence[Any]:
         body = regions[0][0]
@@ -140,11 +153,16 @@ class Step:
                 state[1], lambda: self.run(body, [*operands[: len(operands) - count], *state[0]])
             )
 
-        operands = regions[1][1]
+        body, operands = regions[1]
+        first = list(operands[len(operands) - count :])
+
+        def iterate(state: Any) -> Any:
+            named = dict(zip(body.parameters[len(operands) - count :], state[0], strict=True))
+            self.progressions.note_counters(body, first, named, LARGEST_INDEX)
+            return run(regions[1], state)
+
         results, after = lax.while_loop(
-            lambda state: run(regions[0], state)[0][0],
-            lambda state: run(regions[1], state),
-            (list(operands[len(operands) - count :]), carried.get()),
+            lambda state: run(regions[0], state)[0][0], iterate, (first, carried.get())
         )
         carried.set(after)
         return list(results)
@@ -153,6 +171,8 @@ class Step:
         invariants, first, inputs = split_scan(equation, operands)
 
         def iterate(state: Any, rows: list[Array]) -> Any:
+            named = dict(zip(body.parameters[len(invariants) :], state[0], strict=False))
+            self.progressions.note_counters(body, first, named, equation.params["length"])
             results, after = carried.during(state[1], lambda: self.run(body, invariants + state[0] + rows))
             return (results[: len(first)], after), results[len(first) :]
 

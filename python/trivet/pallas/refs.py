@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from trivet.pallas import windows
 from trivet.pallas.equations import kind_of, takes_all
+from trivet.pallas.progressions import Run, Sliced
 from trivet.pallas.windows import Index
 
 
@@ -72,15 +73,22 @@ def _start_within(index: Any, length: int, size: int) -> Index:
     return windows.clamp(lax.select(start < 0, start + length, start), length - size)
 
 
+def _is_slice(index: Any) -> bool:
+    return isinstance(index, Run) or kind_of(index) == "Slice"
+
+
 def _index(ref: Ref, indexer: Any, is_masked: bool) -> tuple[Ref, list[View]]:
     """The smallest window that has the elements, and the views that pick them from it."""
-    has_arrays = any(kind_of(index) != "Slice" and np.ndim(index) for index in indexer.indices)
-    starts, sizes, keeps, picks = [], [], [], []
-    for index, length in zip(indexer.indices, ref.shape, strict=True):
+    has_arrays = any(not _is_slice(index) and np.ndim(index) for index in indexer.indices)
+    starts, sizes, keeps, picks, overhanging = [], [], [], [], []
+    for axis, (index, length) in enumerate(zip(indexer.indices, ref.shape, strict=True)):
         pick: Any
-        if kind_of(index) == "Slice":
+        if _is_slice(index):
             size, pick = max((index.size - 1) * index.stride + 1, 0), slice(None, None, index.stride)
-            start = windows.as_index(index.start) if is_masked else _start_within(index.start, length, size)
+            is_run = isinstance(index, Run)
+            is_exact = is_run or is_masked
+            start = windows.as_index(index.start) if is_exact else _start_within(index.start, length, size)
+            overhanging += [axis] * (index.may_pass_end if is_run else is_masked)
         elif np.ndim(index):
             start, size, pick = 0, length, index
         else:
@@ -92,13 +100,17 @@ def _index(ref: Ref, indexer: Any, is_masked: bool) -> tuple[Ref, list[View]]:
         picks += [pick] * keeps[-1]
 
     views = []
-    if is_masked:
+    if overhanging:
         kept = [axis for axis, keep in enumerate(keeps) if keep]
         overhang = windows.Overhang(
-            [ref.shape[a] for a in kept], [starts[a] for a in kept], [sizes[a] for a in kept]
+            [ref.shape[a] if a in overhanging else sizes[a] for a in kept],
+            [starts[a] if a in overhanging else 0 for a in kept],
+            [sizes[a] for a in kept],
+            repeats_edges=isinstance(indexer, Sliced),  # as a gather clamps its indices
         )
         for axis, start, size in zip(kept, overhang.starts, overhang.sizes, strict=True):
-            starts[axis], sizes[axis] = start, size
+            if axis in overhanging:
+                starts[axis], sizes[axis] = start, size
         views.append(View(overhang.extend, overhang.merge))
     if has_arrays or any(pick.step > 1 for pick in picks):
         key = tuple(picks)
@@ -117,14 +129,24 @@ def _bitcast(x: Array, dtype: Any) -> Array:
     return y.swapaxes(-1, -2).reshape(*x.shape[:-2], -1, x.shape[-1]) if ratio < 1 else y
 
 
+def _reshaped(shape: Sequence[int]) -> View:
+    return View(lambda x: x.reshape(shape), lambda x, new: new.reshape(x.shape))
+
+
+def _transposed(order: Sequence[int]) -> View:
+    return View(lambda x: x.transpose(order), lambda _, new: new.transpose(np.argsort(order)))
+
+
 def _resolve(ref: Ref, transform: Any, is_masked: bool) -> tuple[Ref, list[View]]:
+    if isinstance(transform, Sliced):
+        ref, views = _index(ref, transform, is_masked)
+        return ref, [*views, _transposed(transform.permutation), _reshaped(transform.shape)]
     if kind_of(transform) == "NDIndexer":
         return (ref, []) if takes_all(transform) else _index(ref, transform, is_masked)
     if kind_of(transform) == "ReshapeTransform":
-        return ref, [View(lambda x: x.reshape(transform.shape), lambda x, new: new.reshape(x.shape))]
+        return ref, [_reshaped(transform.shape)]
     if kind_of(transform) == "TransposeTransform":
-        order = transform.permutation
-        return ref, [View(lambda x: x.transpose(order), lambda _, new: new.transpose(np.argsort(order)))]
+        return ref, [_transposed(transform.permutation)]
     return ref, [View(lambda x: _bitcast(x, transform.dtype), lambda x, new: _bitcast(new, x.dtype))]
 
 

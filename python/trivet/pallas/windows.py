@@ -56,27 +56,33 @@ def write(array: Array, starts: Sequence[Index], window: Array) -> Array:
     return lax.dynamic_update_slice(array, window, as_arrays(starts), allow_negative_indices=False)
 
 
-def _shifted(array: Array, shifts: Sequence[Index], sizes: Sequence[int], fill: Array) -> Array:
+def _shifted(array: Array, shifts: Sequence[Index], sizes: Sequence[int], fill: Array | None) -> Array:
+    """With no fill, the elements at the edges repeat."""
     margins = [
         0 if is_zero(shift) and size <= length else size
         for shift, size, length in zip(shifts, sizes, array.shape, strict=True)
     ]
-    padded = lax.pad(array, fill, [(margin, margin, 0) for margin in margins])
+    if fill is None:
+        padded = jnp.pad(array, [(margin, margin) for margin in margins], mode="edge")
+    else:
+        padded = lax.pad(array, fill, [(margin, margin, 0) for margin in margins])
     return read(padded, [shift + margin for shift, margin in zip(shifts, margins, strict=True)], sizes)
 
 
 class Overhang:
     """A window that may reach past the ends, as the nearest one that fits and the shift between the two."""
 
-    def __init__(self, shape: Sequence[int], starts: Sequence[Index], sizes: Sequence[int]) -> None:
+    def __init__(
+        self, shape: Sequence[int], starts: Sequence[Index], sizes: Sequence[int], repeats_edges: bool = False
+    ) -> None:
         self.sizes = [min(size, length) for size, length in zip(sizes, shape, strict=True)]
         self.starts = [clamp(starts[axis], shape[axis] - size) for axis, size in enumerate(self.sizes)]
-        self._wanted_sizes = sizes
+        self._wanted_sizes, self._repeats_edges = sizes, repeats_edges
         self._shifts = [wanted - start for wanted, start in zip(starts, self.starts, strict=True)]
 
     def extend(self, fitting: Array) -> Array:
         """The wanted window, from the one that fits."""
-        fill = uninitialized((), fitting.dtype)
+        fill = None if self._repeats_edges else uninitialized((), fitting.dtype)
         return self._unless_equal(fitting, lambda: _shifted(fitting, self._shifts, self._wanted_sizes, fill))
 
     def merge(self, fitting: Array, wanted: Array) -> Array:

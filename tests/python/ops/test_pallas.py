@@ -189,6 +189,73 @@ def test_kernels_that_index_whole_arrays(kernel):
     np.testing.assert_array_equal(pl.pallas_call(kernel, shaped(128, 256), grid=(8,))(x), expected)
 
 
+# Keys from a program id, a loop's counter and `arange`, and whether each becomes slices.
+INDEX_ARRAYS = {
+    "rows": (lambda i, k, r: (i * 6 + k * 3 + r(3),), True),
+    "transposed": (lambda i, k, r: (r(4)[None] + 4 * i, 2, (2 * r(3) + k)[:, None]), True),
+    "between slices": (lambda i, k, r: (slice(1, 4), 6 - 3 * i + r(3), pl.ds(k, 5, 2)), True),
+    "apart": (lambda i, k, r: (i + r(2)[:, None, None], slice(None), k + r(3)), True),
+    "past the end": (lambda i, k, r: (r(7)[:, None] * 2 + i * 11, slice(2, 5), r(5) + 8 * k), True),
+    "longer than the ref": (lambda i, k, r: (slice(None), r(16) + k), True),
+    "negative": (lambda i, k, r: (i * 4 + r(4) - k,), False),
+    "falling": (lambda i, k, r: (19 - i - r(4),), False),
+    "diagonal": (lambda i, k, r: (i + r(4), k + r(4)), False),
+}
+
+
+@runs_once
+@pytest.mark.parametrize("name", INDEX_ARRAYS)
+def test_index_arrays_that_are_progressions_are_slices(name):
+    make_key, is_sliced = INDEX_ARRAYS[name]
+
+    def kernel(x, y):
+        i = pl.program_id(0)
+
+        @pl.when(i == 0)
+        def _():
+            y[...] = jnp.zeros(y.shape)
+
+        @pl.loop(0, 2)
+        def _(k):
+            key = make_key(i, k, jnp.arange)
+            picked = x[key]
+            y[key] = y[key] + picked.sum() + picked * jnp.arange(picked.size).reshape(picked.shape)
+
+    x = numbers(20, 9, 12)
+    expected = np.zeros((40, 20, 20), np.float32)  # with room for the writes that are dropped
+    for i, k in np.ndindex(3, 2):
+        key = make_key(i, k, np.arange)
+        key = [
+            slice(a.start, a.start + a.size * a.stride, a.stride) if isinstance(a, pl.Slice) else a
+            for a in key
+        ]
+        key += [slice(None)] * (3 - len(key))
+        key = [a % n if np.ndim(a) and a.min() < 0 else a for a, n in zip(key, x.shape, strict=True)]
+        key = tuple(
+            slice(*a.indices(n)) if isinstance(a, slice) else a for a, n in zip(key, x.shape, strict=True)
+        )
+        picked = np.pad(x, [(0, 20), (0, 11), (0, 8)], "edge")[key]
+        expected[key] += picked.sum() + picked * np.arange(picked.size).reshape(picked.shape)
+    function = jax.jit(pl.pallas_call(kernel, shaped(*x.shape), grid=(3,)))
+    np.testing.assert_array_equal(function(x), expected[:20, :9, :12])
+    scatters_into_whole = "}) : (tensor<20x9x12xf32>" in function.lower(x).as_text()
+    assert scatters_into_whole != is_sliced
+
+
+@runs_once
+def test_the_counter_of_a_loop_with_no_known_end_starts_a_progression():
+    def kernel(x, y):
+        def add_row(k, total):
+            return total + x[k * 8 + jnp.arange(8)]
+
+        y[...] = lax.fori_loop(0, pl.program_id(0) + 1, add_row, jnp.zeros(8))
+
+    x = numbers(32)
+    function = jax.jit(pl.pallas_call(kernel, shaped(32), grid=(4,), out_specs=Spec((8,), lambda i: (i,))))
+    np.testing.assert_array_equal(function(x), x.reshape(4, 8).cumsum(0).ravel())
+    assert "stablehlo.gather" not in function.lower(x).as_text()
+
+
 @runs_once
 @pytest.mark.usefixtures("either_form")
 def test_control_flow_sees_program_ids_and_refs():
@@ -255,12 +322,13 @@ def test_vmap_and_derivatives():
 
 @runs_once
 @needs_triton
-def test_masked_accesses_may_pass_the_end():
+@pytest.mark.parametrize("has_index_arrays", [False, True])
+def test_masked_accesses_may_pass_the_end(has_index_arrays):
     from jax.experimental.pallas import triton
 
     def kernel(x, y):
-        window = pl.ds(pl.program_id(0) * 64, 64)
         places = pl.program_id(0) * 64 + jnp.arange(64)
+        window = places if has_index_arrays else pl.ds(pl.program_id(0) * 64, 64)
         part = triton.load(x.at[window], mask=places < 200, other=1)
         triton.store(y.at[window], part + part.sum(), mask=places < 199)
 
