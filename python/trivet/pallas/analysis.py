@@ -140,6 +140,9 @@ class Analysis:
 
     def _access(self, access: Access, reads: bool, writes: bool) -> Fact:
         usage, axes = access.ref, _axes_of(access.transforms)
+        for index in jax.tree.leaves(access.transforms):
+            if isinstance(index, Usage):
+                axes |= self._access(Access(index, ()), reads=True, writes=False).axes
         if reads:
             usage.is_read = True
             usage.is_live |= usage not in self._overwritten

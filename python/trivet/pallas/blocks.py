@@ -30,7 +30,9 @@ class Block:
                 self._starts.append(index - dimension.padding[0])
                 is_unaligned |= any(dimension.padding) or axis in self._partial_axes
             else:
-                self._starts.append(index * self._sizes[axis] if self._sizes[axis] > 1 else index)
+                size = self._sizes[axis]
+                number = windows.wrap(index, -(-shape[axis] // max(size, 1)))
+                self._starts.append(number * size if size > 1 else number)
         self._overhang = windows.Overhang(shape, self._starts, self._sizes) if is_unaligned else None
 
     def view(self, array: Array) -> Ref:

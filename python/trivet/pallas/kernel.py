@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -51,10 +52,16 @@ def new_ref(aval: Any) -> Ref:
     return Ref.to(windows.uninitialized(aval.shape, aval.dtype))
 
 
+def _contents(operand: Any) -> Any:
+    return operand.get() if isinstance(operand, Ref) else operand
+
+
 def _access(equation: Equation, operands: Sequence[Any], progressions: Progressions) -> list[Array]:
     name, access = equation.primitive.name, Access.of(equation, operands)
     ref, value, mask = access.ref, access.value, access.mask
-    transforms = [progressions.simplify(transform) for transform in access.transforms]
+    # A ref may stand for an index array.
+    transforms = jax.tree.map(_contents, access.transforms)
+    transforms = [progressions.simplify(transform) for transform in transforms]
     if name == "addupdate":
         refs.write(ref, transforms, value, is_masked=False, adds=True)
         return []
@@ -111,7 +118,7 @@ class Step:
                 return [operands[0].get() for _ in equation.outvars]
             case "multiple_of" | "max_contiguous":  # hints, which have no rule for vmap
                 return operands
-        operands = [each.get() if isinstance(each, Ref) else each for each in operands]
+        operands = [_contents(each) for each in operands]
         results = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
         if primitive.multiple_results:
             return list(results)

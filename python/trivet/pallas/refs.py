@@ -66,11 +66,8 @@ class View:
 
 
 def _start_within(index: Any, length: int, size: int) -> Index:
-    """As in the interpreter, a negative index counts from the end, and a window is shifted inwards."""
-    start = windows.as_index(index)
-    if isinstance(start, int):
-        return windows.clamp(start + length * (start < 0), length - size)
-    return windows.clamp(lax.select(start < 0, start + length, start), length - size)
+    """As in the interpreter, a window is shifted inwards."""
+    return windows.clamp(windows.wrap(windows.as_index(index), length), length - size)
 
 
 def _is_slice(index: Any) -> bool:

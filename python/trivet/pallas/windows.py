@@ -33,6 +33,13 @@ def is_one(index: Index) -> bool:
     return isinstance(index, int) and index == 1
 
 
+def wrap(index: Index, length: int) -> Index:
+    """As in the interpreter, a negative index counts from the end."""
+    if isinstance(index, int):
+        return index + length * (index < 0)
+    return lax.select(index < 0, index + length, index)
+
+
 def clamp(index: Index, last: int) -> Index:
     if isinstance(index, int):
         return min(max(index, 0), last)

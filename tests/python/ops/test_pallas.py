@@ -94,6 +94,7 @@ BLOCKS = {
     "larger_than_array": ((300, 64), lambda i, j: (0, j), (1, 4)),
     "squeezed": ((None, 128), lambda i, j: (i, j), (256, 2)),
     "permuted": ((32, 64), lambda i, j: ((3 * i + j) % 8, 3 - j), (8, 4)),
+    "negative": ((48, 64), lambda i, j: (i - 2, -1 - j), (6, 4)),
     "some_unwritten": ((32, 64), lambda i, j: (2 * i, j), (4, 3)),
     "revisited": ((32, 128), lambda i, j: ((i + j) // 2, j % 2), (8, 8)),
     "overlapping": ((pl.Element(64), 64), lambda i, j: (32 * i, j), (7, 4)),
@@ -240,6 +241,18 @@ def test_index_arrays_that_are_progressions_are_slices(name):
     np.testing.assert_array_equal(function(x), expected[:20, :9, :12])
     scatters_into_whole = "}) : (tensor<20x9x12xf32>" in function.lower(x).as_text()
     assert scatters_into_whole != is_sliced
+
+
+@runs_once
+@pytest.mark.usefixtures("either_form")
+def test_a_ref_may_stand_for_an_index_array():
+    def kernel(x, rows, y):
+        y[...] = x[rows]
+
+    x, rows = numbers(32, 5), np.random.default_rng(0).permutation(32).astype(np.int32)
+    specs = {"in_specs": [Spec(), Spec((8,), lambda i: (i,))], "out_specs": Spec((8, 5), lambda i: (i, 0))}
+    actual = pl.pallas_call(kernel, shaped(32, 5), grid=(4,), **specs)(x, rows)
+    np.testing.assert_array_equal(actual, x[rows])
 
 
 @runs_once
