@@ -370,14 +370,15 @@ static int count_dots(tv_arena *arena, const tv_score_term *term) {
 
 // It must be of a size that the kernels take, and its products' weights must be linear in the exponentials or
 // be a gradient's. Others, such as a cross-entropy's, would take a sweep each. Some sum must be linear in
-// them, or it is no softmax but a gated MLP.
+// them, or it is no softmax but a gated MLP. And without a normaliser or a gradient's second dot it is some
+// other function between two dots, such as the gradient of a logistic regression.
 static bool is_worth_fusing(const search *state) {
   tv_term_table *table = &state->scores->table;
   tv_map visited = {0};
   tv_score_terms inputs = {0};
   int64_t features = 0, longest = 0, keys = tv_size_along(state->space, state->space->keys);
   int dots = 0;
-  bool has_products = false, has_columns = false, has_linear_sum = false;
+  bool has_products = false, has_columns = false, has_linear_sum = false, has_normaliser = false;
   for (int i = 0; i < state->scores->consumers.count; i++) {
     const tv_score_consumer *own = &state->scores->consumers.items[i];
     tv_find_inputs(table->arena, own->term, &visited, &inputs);
@@ -385,6 +386,7 @@ static bool is_worth_fusing(const search *state) {
     if (own->kind != TV_ROW_SUM && !is_linear && count_dots(table->arena, own->term) < 2)
       return false;
     has_linear_sum |= is_linear;
+    has_normaliser |= own->kind == TV_ROW_SUM && (is_linear || own->is_maximum);
     has_products |= own->kind != TV_ROW_SUM;
     has_columns |= own->kind == TV_COLUMN_PRODUCT;
     features += tv_feature_count(&own->matrix);
@@ -403,8 +405,8 @@ static bool is_worth_fusing(const search *state) {
               longest <= TV_MAX_ATTENTION_DEPTH && dots <= TV_MOST_ATTENTION_DOTS &&
               inputs.count - dots <= TV_MAX_ATTENTION_SIDES &&
               tv_model_of(state->all->target)->fits_attention(state->all->target, table->element, features);
-  return has_products && has_linear_sum && fits && keys >= TV_MIN_ATTENTION_KEYS &&
-         (!has_columns || repays_gradient);
+  return has_products && has_linear_sum && (has_normaliser || dots > 1) && fits &&
+         keys >= TV_MIN_ATTENTION_KEYS && (!has_columns || repays_gradient);
 }
 
 static bool describe_scores(search *state) {

@@ -326,6 +326,13 @@ def test_weights_that_are_returned_stay_unfused():
 
 
 @cpu_only
+@pytest.mark.parametrize("weights", [(8,), (8, 64)])
+def test_a_logistic_regression_is_no_attention(weights):
+    function = jax.value_and_grad(lambda w, x: jax.nn.softplus(x @ w).sum())
+    assert sweeps(jax.jit(function).lower(floats(*weights), floats(200, 8)).compile()) == 0
+
+
+@cpu_only
 @pytest.mark.parametrize("activation", [jax.nn.silu, partial(jax.nn.gelu, approximate=False)])
 def test_a_gated_mlp_is_no_attention(activation):
     def function(x, gate, up, down):
