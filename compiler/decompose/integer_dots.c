@@ -8,6 +8,8 @@
 #include "compiler/cost/matmul.h"
 #include "compiler/decompose/contraction.h"
 
+#include <math.h>
+
 static bool holds(tv_element wide, tv_element element) {
   int spare_bits = tv_elements[wide].bits - tv_elements[element].bits;
   return tv_is_integer(element) &&
@@ -19,13 +21,21 @@ static bool is_view(const tv_value *value) {
   return tv_defined_by(value, TV_OP_VIEW) || tv_defined_by(value, TV_OP_RESHAPE);
 }
 
+// The mantissa must be long enough, and the range must reach both ends, which that of f6E2M3FN does not.
+static bool float_holds(tv_element wide, tv_element element) {
+  int bits = tv_elements[element].bits;
+  double least = tv_is_signed(element) ? -ldexp(1, bits - 1) : 0, most = least + ldexp(1, bits) - 1;
+  return tv_is_integer(element) && bits <= tv_elements[wide].mantissa_bits + 1 &&
+         tv_decode_real(wide, tv_encode_real(wide, least)) == least &&
+         tv_decode_real(wide, tv_encode_real(wide, most)) == most;
+}
+
 // Whether it is a conversion of integers that keeps their values.
 static bool widens_integers(const tv_value *value) {
   if (!tv_defined_by(value, TV_OP_CONVERT))
     return false;
   tv_element from = tv_operand(value->node, 0)->type->element, to = value->type->element;
-  return tv_is_float(to) ? tv_is_integer(from) && tv_elements[from].bits <= tv_elements[to].mantissa_bits + 1
-                         : tv_is_integer(to) && holds(to, from);
+  return tv_is_float(to) ? float_holds(to, from) : tv_is_integer(to) && holds(to, from);
 }
 
 static tv_element narrowest_element(const tv_value *value) {

@@ -248,9 +248,11 @@ static void emit_epilogue(const tv_matvec *p) {
   tv_emit_end(emitter);
 }
 
-// A bound for either loop nest: a copy of the LHS, and a few arrays of the task's sums.
+// A bound for either loop nest: a copy of the LHS, and a few arrays of the task's sums. It takes the widest
+// task, since the choice of a lowering must not follow the number of threads.
 static int64_t scratch_bytes(const tv_matvec *p) {
-  int64_t elements = (p->order.is_along_k ? p->k : TV_MAX_MATVEC_PANEL_ROWS) + 4 * sum_pitch(p);
+  int64_t pitch = TV_MAX_MATVEC_TASK_SUMS / p->m + 3 * tv_max(tile_columns(p), TV_MAX_LANES);
+  int64_t elements = (p->order.is_along_k ? p->k : TV_MAX_MATVEC_PANEL_ROWS) + 4 * pitch;
   return (p->m + 1) * elements * tv_elements[p->element].bytes;
 }
 
