@@ -24,11 +24,10 @@ enum {
 // The streaming matmul, which decodes narrow and quantized matrices in registers. Rounding: all but the last
 // five. Bench: matrix_vector_bf16.
 enum {
-  TV_MAX_DECODED_ROWS = 24, // with more, decoding once into a packed copy is cheaper
-  TV_MIN_STREAMED_CACHED_ELEMENTS = 1
-                                    << 18, // of a matrix of 32 bits; a smaller one that is reread stays in L2
-  TV_MIN_STREAMED_WIDE_SIDE =
-      128, // of such a matrix; with nothing to decode, a shorter one does not repay the loops
+  TV_MAX_DECODED_ROWS = 24,                  // with more, decoding once into a packed copy is cheaper
+  TV_MIN_TERMS_PER_TRANSPOSED_ROW = 8,       // shorter sums do not repay transposing the result
+  TV_MIN_STREAMED_CACHED_ELEMENTS = 1 << 18, // of 32 bits; fewer stay in L2 if they are reread
+  TV_MIN_STREAMED_WIDE_SIDE = 128,      // with nothing to decode, a shorter side does not repay the loops
   TV_MAX_DECODING_STEPS = 48,           // ops between the stored arrays and the matmul; bounds the search
   TV_MIN_SCALE_GROUP_ELEMENTS = 8,      // fewer do not repay scaling their sum
   TV_MAX_MATVEC_PANEL_ROWS = 32,        // read side by side; enough to repay scaling and adding their sums

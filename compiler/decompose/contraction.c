@@ -434,11 +434,15 @@ static bool suits_matmul(const tv_contraction *sum, const matmul_layout *plan) {
 // since a packed copy would cost more than the multiplies.
 static int decoded_side(const tv_graph_builder *graph, const tv_contraction *sum, tv_element accumulator) {
   int side = tv_streamable_side(sum, accumulator);
-  if (side < 0 || tv_is_narrow_operand(tv_stored_bytes(sum->operands[side]), accumulator))
-    return side;
+  if (side < 0)
+    return -1;
   int64_t m = tv_size_of_role(sum, (tv_axis_role)(1 - side)), n = tv_size_of_role(sum, (tv_axis_role)side);
-  bool has_long_rows = n >= TV_LONG_ROW_ELEMENTS && contiguous_free_length(sum, side) == n;
   int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
+  if (side != side_of_last_axis(sum) && k < m * TV_MIN_TERMS_PER_TRANSPOSED_ROW)
+    return -1;
+  if (tv_is_narrow_operand(tv_stored_bytes(sum->operands[side]), accumulator))
+    return side;
+  bool has_long_rows = n >= TV_LONG_ROW_ELEMENTS && contiguous_free_length(sum, side) == n;
   bool is_fetched = fetches_right(graph, sum, side);
   bool is_matvec = m == 1 ? is_fetched || k * n >= TV_MIN_STREAMED_CACHED_ELEMENTS
                           : m < TV_MIN_MATRIX_ROWS && is_fetched && !has_long_rows;

@@ -192,6 +192,44 @@ static tv_inst *emit_gather(tv_emitter *emitter, const tv_node *node, const tv_i
   return tv_emit(emitter, tv_operand(node, 0), tv_indexed_window_index(emitter, &mapping, index, &fits));
 }
 
+// Whether the lanes are consecutive elements that start at a place in a word that only the kernel knows.
+static bool straddles_words(tv_indexer *indexer, const tv_index *index, int fields) {
+  int64_t step;
+  return index->lanes > 1 && tv_index_lane_step(index, &step) && step == 1 &&
+         tv_index_remainder(indexer, tv_index_in_lane(indexer, index, 0), fields)->term_count &&
+         !tv_index_lane_step(tv_index_quotient(indexer, index, fields), &step);
+}
+
+// A funnel shift of two scalar words aligns each word's worth of lanes, which saves a load for each lane.
+static tv_inst *emit_aligned_words(tv_emitter *emitter, const tv_value *words, const tv_index *index,
+                                   int fields) {
+  tv_kernel_builder *builder = &emitter->builder;
+  tv_indexer *indexer = &emitter->indexer;
+  const tv_index *field = tv_index_remainder(indexer, tv_index_in_lane(indexer, index, 0), fields);
+  tv_inst *shift =
+      tv_k_convert(builder, tv_index_emit(indexer, tv_index_scale(indexer, field, 32 / fields)), TV_U64);
+  tv_inst *aligned[TV_MAX_LANES] = {0};
+  int count = 0;
+  for (int first = 0; first < index->lanes; first += fields) {
+    tv_inst *halves[2];
+    for (int i = 0; i < 2; i++) {
+      const tv_index *end =
+          tv_index_in_lane(indexer, index, i ? (int)tv_min(first + fields, index->lanes) - 1 : first);
+      halves[i] =
+          tv_k_convert(builder, tv_emit(emitter, words, tv_index_quotient(indexer, end, fields)), TV_U64);
+    }
+    tv_inst *both = tv_k_binary(builder, TV_K_OR, halves[0],
+                                tv_k_binary(builder, TV_K_SHL, halves[1], tv_k_bits(builder, TV_U64, 32)));
+    aligned[count++] = tv_k_convert(builder, tv_k_binary(builder, TV_K_SHR, both, shift), TV_U32);
+  }
+  if (count == 1)
+    return aligned[0];
+  uint8_t picks[TV_MAX_LANES];
+  for (int lane = 0; lane < index->lanes; lane++)
+    picks[lane] = (uint8_t)(lane / fields);
+  return tv_k_shuffle(builder, tv_k_vector(builder, aligned, count), NULL, picks, index->lanes);
+}
+
 // Loops are chosen as if each element were loaded, so the notes count elements in place of words.
 static tv_inst *emit_unpack(tv_emitter *emitter, const tv_node *node, const tv_index *index) {
   tv_kernel_builder *builder = &emitter->builder;
@@ -199,10 +237,14 @@ static tv_inst *emit_unpack(tv_emitter *emitter, const tv_node *node, const tv_i
   const tv_value *words = tv_operand(node, 0);
   int bits = tv_elements[result_type(node)->element].bits,
       fields = tv_elements[words->type->element].bits / bits;
-  const tv_index *field = tv_index_remainder(indexer, index, fields);
+  bool aligns = words->type->element == TV_U32 && straddles_words(indexer, index, fields);
+  const tv_index *field =
+      tv_index_remainder(indexer, aligns ? tv_index_lane(indexer, index->lanes) : index, fields);
   int first_note = emitter->notes.count;
   tv_inst *word =
-      tv_k_convert(builder, tv_emit(emitter, words, tv_index_quotient(indexer, index, fields)), TV_U32);
+      aligns
+          ? emit_aligned_words(emitter, words, index, fields)
+          : tv_k_convert(builder, tv_emit(emitter, words, tv_index_quotient(indexer, index, fields)), TV_U32);
   if (emitter->notes.count > first_note) {
     tv_note *note = &emitter->notes.items[emitter->notes.count - 1];
     if (note->kind == TV_NOTE_LOAD) {

@@ -221,6 +221,24 @@ static void a_bitcast_takes_over_the_memory(void **state) {
   close_place(where);
 }
 
+static void a_bitcast_finds_two_nibbles_in_each_byte(void **state) {
+  place where = open_place(*state, NULL, NULL);
+  PJRT_Buffer *bytes;
+  expect_success(try_upload(where,
+                            ARGS(Client_BufferFromHostBuffer, .data = (uint8_t[]){0x21, 0xe3, 0x0f},
+                                 .type = PJRT_Buffer_Type_U8, .dims = (int64_t[]){3}, .num_dims = 1),
+                            &bytes));
+  PJRT_Buffer *nibbles = ASK(Buffer_Bitcast, out_buffer, .buffer = bytes, .element_type = PJRT_Buffer_Type_S4,
+                             .dims = ((const int64_t[]){3, 2}), .num_dims = 2);
+  const uint8_t expected[] = {1, 2, 3, 14, 15, 0};
+  uint8_t found[sizeof expected];
+  expect_success(try_download(nibbles, found, sizeof found));
+  assert_memory_equal(found, expected, sizeof found);
+  destroy_buffer(bytes);
+  destroy_buffer(nibbles);
+  close_place(where);
+}
+
 static PJRT_Buffer *donate_and_resolve(PJRT_Buffer *buffer, PJRT_Error_Code code) {
   PJRT_Buffer_DonateWithControlDependency_Args args =
       ARGS(Buffer_DonateWithControlDependency, .buffer = buffer);
@@ -290,6 +308,7 @@ int main(void) {
       ON_BOTH(an_alias_takes_the_contents_or_the_error_that_it_is_given),
       ON_BOTH(buffers_can_start_empty_or_failed),
       ON_BOTH(a_bitcast_takes_over_the_memory),
+      ON_BOTH(a_bitcast_finds_two_nibbles_in_each_byte),
       ON_BOTH(a_control_dependency_holds_a_buffer_back),
       ON_BOTH(only_a_launch_that_has_not_begun_can_be_poisoned),
       cmocka_unit_test(the_host_sets_its_own_events_once),

@@ -155,6 +155,8 @@ def test_every_format(kind, transposed):
         ("int8", 1031, 37),
         ("int4", 131, 261),
         ("int4", 1000, 40),
+        ("int4", 134, 268),
+        ("int2", 268, 132),
         ("int4 in groups", 32, 4168),
         ("bfloat16", 40000, 33),
     ],
@@ -319,6 +321,27 @@ def test_a_float_sum_of_integers_does_not_wrap():
 
 
 @runs_once
+@pytest.mark.parametrize("dtype", [jnp.int4, jnp.uint4])
+def test_integers_that_a_float_type_cannot_hold_saturate_before_the_matmul(dtype):
+    narrow = getattr(jnp, "float6_e2m3fn", None) or pytest.skip("this JAX has no floats of 6 bits")
+    a = whole_range(dtype, 16, 64)
+    got = jax.jit(lambda a: jnp.dot(a.astype(narrow), a.astype(narrow).T, preferred_element_type=np.float32))(
+        a
+    )
+    held = np.clip(a.astype(np.float64), -7.5, 7.5)
+    assert_array_equal(got, held @ held.T)
+
+
+@runs_once
+def test_a_tall_narrow_matrix_times_a_small_one_stores_no_transposed_result():
+    random = np.random.default_rng(0)
+    x, w = (random.standard_normal(shape).astype(jnp.bfloat16) for shape in [(16384, 32), (32, 16)])
+    compiled = jax.jit(functools.partial(jnp.dot, preferred_element_type=np.float32)).lower(x, w).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < x.nbytes // 4
+    check(compiled(x, w), x, w.astype(np.float64))
+
+
+@runs_once
 @pytest.mark.parametrize(
     ("target", "dtype", "instruction"),
     [
@@ -345,6 +368,7 @@ def test_each_target_uses_its_integer_dot(trivet, target, dtype, instruction):
         (jnp.int4, (7, 3)),
         (jnp.uint4, (5, 16)),
         (jnp.int4, (4, 34)),
+        (jnp.uint2, (16, 67)),
         (jnp.float4_e2m1fn, (3, 6)),
         (jnp.int2, (5, 7)),
         (jnp.uint2, (3, 32)),
