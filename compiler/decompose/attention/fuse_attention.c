@@ -12,6 +12,7 @@
 // then. So the three products of a gradient share one.
 #include "compiler/cost/attention.h"
 #include "compiler/cost/model.h"
+#include "compiler/decompose/attention/masks.h"
 #include "compiler/decompose/attention/scores.h"
 #include "compiler/decompose/attention/sweep.h"
 #include "compiler/decompose/attention/weights.h"
@@ -20,6 +21,8 @@
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/work.h"
+
+enum { MOST_SHIFT_OPS = 64 }; // between a maximum and what is subtracted from the scores
 
 // A monomial's share of a consumer's result: one of a sweep's sums, times terms of the row.
 typedef struct {
@@ -76,7 +79,42 @@ static const tv_lines *matrix_of(const consumer *own) {
   return own->described->kind == TV_ROW_SUM ? NULL : &own->described->matrix;
 }
 
-static bool find_share(tv_term_table *table, const tv_sweep *sweep, const tv_lines *matrix, share *found) {
+static bool is_maximum_of(const tv_score_consumer *described, const tv_score_term *score) {
+  return described->is_maximum && tv_beneath_widenings(described->term) == score;
+}
+
+static bool follows_from_maximum(const attention *owner, const tv_score_term *score, const tv_value *value,
+                                 int *ops_left) {
+  const tv_node *node = value->node;
+  if (!node || --*ops_left < 0)
+    return false;
+  for (int i = 0; i < owner->consumers.count; i++)
+    if (owner->consumers.items[i]->described->node == node)
+      return is_maximum_of(owner->consumers.items[i]->described, score);
+  for (int i = 0; tv_ops[node->op].op_class <= TV_CLASS_VIEW && i < node->operands.count; i++)
+    if (follows_from_maximum(owner, score, tv_operand(node, i), ops_left))
+      return true;
+  return false;
+}
+
+// A weight with conditions or factors may leave out the key of the maximum, and the others' exponentials may
+// underflow beside that one. So it is online only if the program subtracts that maximum too.
+static bool may_be_online(const attention *owner, const share *own, const tv_score_term *weight) {
+  if (weight == tv_exponential_term(owner->builder.table))
+    return true;
+  tv_arena *arena = owner->builder.table->arena;
+  tv_score_terms arrays = {0};
+  for (int i = 0; i < own->shifts.count; i++)
+    tv_find_inputs(arena, own->shifts.items[i].term, &(tv_map){0}, &arrays);
+  for (int i = 0; i < arrays.count; i++)
+    if (follows_from_maximum(owner, own->sweep->score, arrays.items[i]->value, &(int){MOST_SHIFT_OPS}))
+      return true;
+  return false;
+}
+
+// It sets the share's sweep if the exponent is that sweep's, though no sum may be.
+static bool find_share(const attention *owner, const tv_sweep *sweep, const tv_lines *matrix, share *found) {
+  tv_term_table *table = owner->builder.table;
   const tv_monomial *monomial = &found->monomial;
   if (!tv_split_exponent(table, monomial, sweep->score, &found->shifts))
     return false;
@@ -89,7 +127,7 @@ static bool find_share(tv_term_table *table, const tv_sweep *sweep, const tv_lin
     found->sum = find_sum(sweep, tv_online_weight(table, monomial, factor), &factor->term->lines[1]);
     found->dot = factor->term;
   }
-  return found->sum != NULL;
+  return found->sum && may_be_online(owner, found, found->sum->weight);
 }
 
 // The gradient of a maximum counts the scores that equal it. For such a consumer, this gives the maximum.
@@ -106,8 +144,7 @@ static const tv_score_term *counted_maximum(const consumer *own, const tv_score_
     value = tv_operand(value->node, 0);
   for (int i = 0; i < own->owner->consumers.count; i++) {
     const tv_score_consumer *other = own->owner->consumers.items[i]->described;
-    if (other->is_maximum && tv_result(other->node, 0) == value &&
-        tv_beneath_widenings(other->term) == score &&
+    if (is_maximum_of(other, score) && tv_result(other->node, 0) == value &&
         memcmp(&other->steps, &maximum->steps, sizeof other->steps) == 0)
       return maximum;
   }
@@ -125,7 +162,7 @@ static shares derive(const consumer *own) {
     if (maximum)
       TV_PUSH(table->arena, &found,
               (share){sweep, &sweep->sums[sweep->sum_at_maximum], .counted_maximum = maximum});
-    if (own->described->is_maximum && sweep->score == tv_beneath_widenings(own->described->term))
+    if (is_maximum_of(own->described, sweep->score))
       TV_PUSH(table->arena, &found, (share){.sweep = sweep});
   }
   if (found.count || own->described->is_maximum || own->described->kind == TV_COLUMN_PRODUCT)
@@ -136,7 +173,7 @@ static shares derive(const consumer *own) {
     for (int i = 0; i < sum.count; i++) {
       for (int s = 0; s < owner->online_sweeps.count && found.count == i; s++) {
         share part = {.monomial = sum.items[i]};
-        if (find_share(table, owner->online_sweeps.items[s], matrix_of(own), &part))
+        if (find_share(owner, owner->online_sweeps.items[s], matrix_of(own), &part))
           TV_PUSH(table->arena, &found, part);
       }
     }
@@ -217,8 +254,36 @@ static const tv_swept_sum *try_to_add_sum(const fuser *all, tv_sweep *sweep, con
   return &sweep->sums[sweep->sum_count++];
 }
 
-// Products come first, since row sums may follow from them. One whose weights have a dot for a factor is part
-// of a gradient, and waits for the gradient's sweep.
+// Whether a factor may hold the mask's value, as the score does in an entropy. That would overflow a sum in a
+// tile of hidden keys, whose exponentials are 1 until a visible key comes.
+static bool has_masked_factor(tv_term_table *table, const tv_monomial *monomial, const tv_score_term *score) {
+  for (int i = 0; i < monomial->factors.count; i++) {
+    const tv_score_term *factor = monomial->factors.items[i].term;
+    bool is_flag = tv_is_op_term(factor, TV_OP_CONVERT) && factor->operands[0]->element == TV_BOOL;
+    if (!is_flag && !tv_is_row_term(table, tv_hidden_scores(table, factor)))
+      return !tv_is_row_term(table, tv_hidden_scores(table, score));
+  }
+  return false;
+}
+
+// A product whose weights have a dot for a factor is part of a gradient, and waits for the gradient's sweep.
+static void offer_online_sum(const fuser *all, tv_sweep *sweep, const consumer *own) {
+  tv_term_table *table = own->owner->builder.table;
+  tv_monomials sum = tv_expand_weights(table, own->described->term, false);
+  if (!sum.count)
+    return;
+  share part = {.monomial = sum.items[0]};
+  if (find_share(own->owner, sweep, matrix_of(own), &part) || !part.sweep)
+    return;
+  bool waits = own->described->kind == TV_ROW_PRODUCT
+                   ? tv_has_dot_factor(&part.monomial)
+                   : has_masked_factor(table, &part.monomial, sweep->score);
+  const tv_score_term *weight = tv_online_weight(table, &part.monomial, NULL);
+  if (!waits && may_be_online(own->owner, &part, weight))
+    try_to_add_sum(all, sweep, own, weight);
+}
+
+// Products come first, since row sums may follow from them.
 static void start_online_sweep(const fuser *all, attention *owner, const tv_score_term *score) {
   tv_term_table *table = owner->builder.table;
   tv_sweep *sweep = TV_NEW(all->arena, tv_sweep);
@@ -233,15 +298,8 @@ static void start_online_sweep(const fuser *all, attention *owner, const tv_scor
   for (int kind = TV_ROW_PRODUCT; kind >= TV_ROW_SUM; kind--) {
     for (int i = 0; i < owner->consumers.count; i++) {
       const consumer *own = owner->consumers.items[i];
-      if ((int)own->described->kind != kind || own->described->is_maximum || own->shares.count)
-        continue;
-      tv_monomials sum = tv_expand_weights(table, own->described->term, false);
-      share part = {.monomial = sum.count ? sum.items[0] : (tv_monomial){0}};
-      bool is_gradient = false;
-      for (int f = 0; kind == TV_ROW_PRODUCT && f < part.monomial.factors.count; f++)
-        is_gradient |= part.monomial.factors.items[f].term->has_dot;
-      if (sum.count && !is_gradient && !find_share(table, sweep, matrix_of(own), &part) && part.sweep)
-        try_to_add_sum(all, sweep, own, tv_online_weight(table, &part.monomial, NULL));
+      if ((int)own->described->kind == kind && !own->described->is_maximum && !own->shares.count)
+        offer_online_sum(all, sweep, own);
     }
   }
   tv_g_sweep(&owner->builder, sweep);

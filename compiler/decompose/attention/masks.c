@@ -6,7 +6,7 @@
 #include <math.h>
 
 // An added mask must be a quarter beyond the limit for the sum, and the other addend at most an eighth of its
-// size. Where that has a dot, this is assumed of a mask of at most -2^28, such as -1e9.
+// size. Of a dot, this is assumed beside a mask of at most -2^28, such as -1e9.
 static const double added_mask_margin = 1.25, addend_share = -0.125, highest_mask_of_dots = -0x1p28;
 
 enum { MOST_STEPS = 512 }; // terms are shared, so a walk of all paths needs a bound
@@ -41,6 +41,57 @@ static const tv_score_term *computed(const walk *state, tv_op op, const tv_score
 
 static const tv_score_term *is_below(walk *state, const tv_score_term *term, const tv_score_term *limit);
 
+static const tv_score_term *negated(const walk *state, const tv_score_term *term) {
+  return computed(state, TV_OP_MULTIPLY, widened(state, term), number(state, -1));
+}
+
+// The operand that a product or quotient scales by one number, or NULL. It is at most `*limit`, which this
+// changes, where the term is at most the old one, provided that the number `*is_positive`.
+static const tv_score_term *unscaled(const walk *state, const tv_score_term *term,
+                                     const tv_score_term **limit, const tv_score_term **is_positive) {
+  int scale = term->op == TV_OP_DIVIDE || term->operands[0]->has_dot;
+  if (term->operands[scale]->axes)
+    return NULL;
+  const tv_score_term *factor = widened(state, term->operands[scale]);
+  *limit = computed(state, term->op == TV_OP_DIVIDE ? TV_OP_MULTIPLY : TV_OP_DIVIDE, *limit, factor);
+  *is_positive = tv_not_term(state->table, tv_at_most_term(state->table, factor, number(state, 0)));
+  return term->operands[!scale];
+}
+
+// Where no bias or constant within the term exceeds `most`, which is positive. Its dots are not looked at.
+static const tv_score_term *is_moderate(walk *state, const tv_score_term *term, const tv_score_term *most) {
+  tv_term_table *table = state->table;
+  const tv_score_term *const *operands = term->operands;
+  if (!term->has_dot)
+    return tv_at_most_term(table, widened(state, term), most);
+  if (--state->steps_left < 0 || term->kind != TV_TERM_OP)
+    return truth(state, term->kind != TV_TERM_OP);
+  if (tv_is_float_conversion(term))
+    return is_moderate(state, operands[0], most);
+  switch (term->op) {
+  case TV_OP_SELECT:
+  case TV_OP_MAXIMUM:
+  case TV_OP_ADD:
+  case TV_OP_SUBTRACT: {
+    const tv_score_term *first = operands[term->operand_count - 2],
+                        *second = operands[term->operand_count - 1];
+    if (term->op == TV_OP_SUBTRACT && !second->has_dot)
+      second = negated(state, second);
+    first = is_moderate(state, first, most);
+    return tv_binary_term(table, TV_OP_AND, first, is_moderate(state, second, most));
+  }
+  case TV_OP_MULTIPLY:
+  case TV_OP_DIVIDE: {
+    const tv_score_term *is_positive, *inner = unscaled(state, term, &most, &is_positive);
+    return inner ? tv_binary_term(table, TV_OP_OR, tv_not_term(table, is_positive),
+                                  is_moderate(state, inner, most))
+                 : truth(state, true);
+  }
+  default:
+    return truth(state, true);
+  }
+}
+
 // Where one addend is a mask that keeps the sum at most `limit`.
 static const tv_score_term *outweighs(walk *state, const tv_score_term *mask, const tv_score_term *other,
                                       const tv_score_term *limit) {
@@ -48,10 +99,12 @@ static const tv_score_term *outweighs(walk *state, const tv_score_term *mask, co
     return truth(state, false);
   limit = computed(state, TV_OP_MULTIPLY, limit, number(state, added_mask_margin));
   if (other->has_dot)
-    return is_below(state, mask, computed(state, TV_OP_MINIMUM, limit, number(state, highest_mask_of_dots)));
+    limit = computed(state, TV_OP_MINIMUM, limit, number(state, highest_mask_of_dots));
+  const tv_score_term *hides = is_below(state, mask, limit);
+  if (hides == truth(state, false))
+    return hides;
   const tv_score_term *most = computed(state, TV_OP_MULTIPLY, limit, number(state, addend_share));
-  return tv_binary_term(state->table, TV_OP_AND, is_below(state, mask, limit),
-                        tv_at_most_term(state->table, widened(state, other), most));
+  return tv_binary_term(state->table, TV_OP_AND, hides, is_moderate(state, other, most));
 }
 
 // A condition under which the term is at most `limit`, which is negative.
@@ -80,20 +133,15 @@ static const tv_score_term *is_below(walk *state, const tv_score_term *term, con
     if (term->op == TV_OP_SUBTRACT && second->has_dot)
       return outweighs(state, operands[0], second, limit);
     if (term->op == TV_OP_SUBTRACT)
-      second = computed(state, TV_OP_MULTIPLY, widened(state, second), number(state, -1));
+      second = negated(state, second);
     return tv_binary_term(table, TV_OP_OR, outweighs(state, operands[0], second, limit),
                           outweighs(state, second, operands[0], limit));
   }
   case TV_OP_MULTIPLY:
   case TV_OP_DIVIDE: {
-    int scale = term->op == TV_OP_DIVIDE || operands[0]->has_dot;
-    if (operands[scale]->axes)
-      return truth(state, false);
-    const tv_score_term *factor = widened(state, operands[scale]);
-    limit = computed(state, term->op == TV_OP_DIVIDE ? TV_OP_MULTIPLY : TV_OP_DIVIDE, limit, factor);
-    return tv_binary_term(table, TV_OP_AND,
-                          tv_not_term(table, tv_at_most_term(table, factor, number(state, 0))),
-                          is_below(state, operands[!scale], limit));
+    const tv_score_term *is_positive, *inner = unscaled(state, term, &limit, &is_positive);
+    return inner ? tv_binary_term(table, TV_OP_AND, is_positive, is_below(state, inner, limit))
+                 : truth(state, false);
   }
   default:
     return truth(state, false);

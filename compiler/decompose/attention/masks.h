@@ -5,7 +5,7 @@
 #include "compiler/decompose/attention/terms.h"
 
 // Where the score is at most TV_HIDDEN_SCORE. An added mask must be far below that, and is taken to outweigh
-// what it is added to.
+// a dot that it is added to.
 const tv_score_term *tv_hidden_scores(tv_term_table *table, const tv_score_term *score);
 
 // Where a weight is zero, in the rows that satisfy `*in_rows`. That is narrowed to the rows whose maximum is

@@ -5,7 +5,9 @@
 
 #include "compiler/cost/attention.h"
 #include "compiler/cost/model.h"
+#include "compiler/decompose/attention/masks.h"
 #include "compiler/decompose/attention/weights.h"
+#include "compiler/rewrite/loop_dependence.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 
@@ -21,6 +23,7 @@ typedef struct {
   const int *use_counts; // by value id, as are the rest
   node_list *users;      // in the value's own block, once for each use
   bool *is_taken;        // by an attention that was found
+  int *rounds;           // see count_rounds
   tv_score_list found;
 } finder;
 
@@ -44,6 +47,17 @@ static const tv_steps_along *steps_of(const search *state, const tv_value *value
 static bool is_elementwise(const tv_node *node) {
   return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE && tv_ops[node->op].is_core &&
          node->op != TV_OP_COPY;
+}
+
+// Or a sum over axes of size 1, which is the gradient of a broadcast that adds those.
+static bool is_reshape(const tv_node *node) {
+  tv_op op;
+  return node->op == TV_OP_RESHAPE ||
+         (node->op == TV_OP_REDUCE && node->results.count == 1 &&
+          tv_result(node, 0)->type->count == tv_operand(node, 0)->type->count &&
+          tv_result(node, 0)->type->element == tv_operand(node, 0)->type->element &&
+          tv_match_reducer(node->regions.items[0], &op) && op == TV_OP_ADD &&
+          tv_is_identity_of(op, tv_operand(node, 1)));
 }
 
 // For each axis of a transpose's or broadcast's result, its stride in the operand; or with `is_forward`, the
@@ -82,7 +96,7 @@ static bool add_derived(search *state, tv_value *value, const tv_steps_along *st
 
 static bool follow_user(search *state, const tv_value *value, const tv_node *user) {
   tv_steps_along steps = *steps_of(state, value);
-  if (user->op == TV_OP_REDUCE || user->op == TV_OP_DOT_GENERAL) {
+  if ((user->op == TV_OP_REDUCE && !is_reshape(user)) || user->op == TV_OP_DOT_GENERAL) {
     TV_PUSH(state->all->arena, &state->consumers, user);
     return user->results.count == 1;
   }
@@ -92,7 +106,7 @@ static bool follow_user(search *state, const tv_value *value, const tv_node *use
     tv_dims strides = strides_across(user, true);
     if (!move_steps(state, value->type, &strides, &steps))
       return false;
-  } else if (user->op != TV_OP_RESHAPE && !is_elementwise(user)) {
+  } else if (!is_reshape(user) && !is_elementwise(user)) {
     return false;
   }
   return add_derived(state, tv_result(user, 0), &steps);
@@ -289,7 +303,7 @@ static bool is_cheap(const tv_node *node) {
 // A gradient subtracts from its dot a sum that comes from the forward results, where that dot is not rounded.
 // The two must agree, so a dot of narrow floats that is widened at once keeps its precision.
 static bool is_rounded_gradient(const search *state, const tv_value *value, const tv_score_term *term) {
-  while (tv_defined_by(value, TV_OP_TRANSPOSE) || tv_defined_by(value, TV_OP_RESHAPE))
+  while (value->node && (value->node->op == TV_OP_TRANSPOSE || is_reshape(value->node)))
     value = tv_operand(value->node, 0);
   return tv_defined_by(value, TV_OP_DOT_GENERAL) && value->node != state->dot &&
          tv_is_float_conversion(term) && term->operands[0]->kind == TV_TERM_DOT;
@@ -303,7 +317,8 @@ static const tv_score_term *term_of_op(search *state, const tv_node *node, const
     tv_value *operand = tv_operand(node, i);
     operands[i] = term_of(state, operand, operand->type->rank ? steps : &(tv_steps_along){0}, depth + 1);
   }
-  if (node->op == TV_OP_CONVERT && tv_result(node, 0)->type->element == state->scores->table.element &&
+  if (node->op == TV_OP_CONVERT && operands[0] &&
+      tv_result(node, 0)->type->element == state->scores->table.element &&
       is_rounded_gradient(state, tv_operand(node, 0), operands[0]))
     return operands[0]->operands[0];
   const tv_score_term *term = tv_term_like(&state->scores->table, node, operands);
@@ -325,7 +340,7 @@ static const tv_score_term *look_through(search *state, tv_value *value, const t
     return tv_constant_term(&state->scores->table, value->type->element, bits);
   if (!node || depth > TV_MAX_SCORE_OPS)
     return NULL;
-  if (node->op == TV_OP_RESHAPE)
+  if (is_reshape(node))
     return term_of(state, tv_operand(node, 0), steps, depth + 1);
   if (node->op == TV_OP_TRANSPOSE || node->op == TV_OP_BROADCAST_IN_DIM) {
     tv_dims strides = strides_across(node, false);
@@ -368,45 +383,101 @@ static int count_dots(tv_arena *arena, const tv_score_term *term) {
   return count;
 }
 
+// The longest chain of products in which each needs the one before, and so takes a sweep of its own.
+static int count_rounds(const search *state) {
+  const tv_block *block = tv_result(state->dot, 0)->block;
+  const node_list *consumers = &state->consumers;
+  int *rounds = state->all->rounds, most = 0;
+  for (int n = 0, next = 0; n < block->nodes.count && next < consumers->count; n++) {
+    const tv_node *node = block->nodes.items[n];
+    int own = 0;
+    for (int i = 0; i < node->operands.count; i++)
+      if (tv_operand(node, i)->block == block)
+        own = (int)tv_max(own, rounds[tv_operand(node, i)->id]);
+    if (node == consumers->items[next]) {
+      own += node->op == TV_OP_DOT_GENERAL;
+      next++;
+    }
+    for (int i = 0; i < node->results.count; i++)
+      rounds[tv_result(node, i)->id] = own;
+    most = (int)tv_max(most, own);
+  }
+  return most;
+}
+
+// Whether each line is a whole number of vectors that lie side by side, beneath any transposes.
+static bool has_whole_vectors(const search *state, const tv_lines *lines) {
+  int64_t stride = lines->strides.count ? lines->strides.items[lines->strides.count - 1] : 1;
+  for (const tv_value *value = lines->value; tv_defined_by(value, TV_OP_TRANSPOSE);
+       value = tv_operand(value->node, 0)) {
+    int64_t strides[TV_MAX_RANK];
+    tv_type_strides(value->type, strides);
+    int axis = 0;
+    while (strides[axis] > stride || value->type->dims[axis] == 1)
+      axis++;
+    stride = strides_across(value->node, false).items[axis];
+  }
+  return stride == 1 &&
+         tv_feature_count(lines) % tv_lanes_in_register(state->all->target, state->scores->table.element) ==
+             0;
+}
+
+static bool may_skip_keys(const search *state) {
+  tv_term_table *table = &state->scores->table;
+  for (int i = 0; i < state->scores->consumers.count; i++) {
+    const tv_score_term *in_rows = tv_constant_term(table, TV_BOOL, true);
+    if (!tv_is_row_term(table, tv_zero_weights(table, state->scores->consumers.items[i].term, &in_rows)))
+      return true;
+  }
+  return false;
+}
+
 // It must be of a size that the kernels take, and its products' weights must be linear in the exponentials or
-// be a gradient's. Others, such as a cross-entropy's, would take a sweep each. Some sum must be linear in
-// them, or it is no softmax but a gated MLP. And without a normaliser or a gradient's second dot it is some
-// other function between two dots, such as the gradient of a logistic regression.
+// be a gradient's. Others, such as a cross-entropy's, would take a sweep each. Some sum must be of the
+// exponentials with no dot for a factor, or it is no softmax but a gated MLP. And without a normaliser or a
+// gradient's second dot it is some other function between two dots, such as the gradient of a logistic
+// regression.
 static bool is_worth_fusing(const search *state) {
   tv_term_table *table = &state->scores->table;
   tv_map visited = {0};
   tv_score_terms inputs = {0};
-  int64_t features = 0, longest = 0, keys = tv_size_along(state->space, state->space->keys);
+  int64_t features = 0, longest = 0, widest = 0, keys = tv_size_along(state->space, state->space->keys);
+  int64_t rows = tv_size_along(state->space, state->space->rows);
   int dots = 0;
-  bool has_products = false, has_columns = false, has_linear_sum = false, has_normaliser = false;
+  bool has_rows = false, has_columns = false, has_plain_sum = false, has_normaliser = false,
+       is_in_place = true;
   for (int i = 0; i < state->scores->consumers.count; i++) {
     const tv_score_consumer *own = &state->scores->consumers.items[i];
     tv_find_inputs(table->arena, own->term, &visited, &inputs);
-    bool is_linear = tv_expand_weights(table, own->term, false).count;
-    if (own->kind != TV_ROW_SUM && !is_linear && count_dots(table->arena, own->term) < 2)
+    tv_monomials linear = tv_expand_weights(table, own->term, false);
+    if (own->kind != TV_ROW_SUM && !linear.count && count_dots(table->arena, own->term) < 2)
       return false;
-    has_linear_sum |= is_linear;
-    has_normaliser |= own->kind == TV_ROW_SUM && (is_linear || own->is_maximum);
-    has_products |= own->kind != TV_ROW_SUM;
+    has_plain_sum |= linear.count && !tv_has_dot_factor(&linear.items[0]);
+    has_normaliser |= own->kind == TV_ROW_SUM && (linear.count || own->is_maximum);
+    has_rows |= own->kind == TV_ROW_PRODUCT;
     has_columns |= own->kind == TV_COLUMN_PRODUCT;
     features += tv_feature_count(&own->matrix);
-    longest = tv_max(longest, tv_feature_count(&own->matrix));
+    longest = widest = tv_max(widest, tv_feature_count(&own->matrix));
   }
   for (int i = 0; i < inputs.count; i++) {
     int64_t depth = inputs.items[i]->lines ? tv_feature_count(inputs.items[i]->lines) : 0;
     dots += depth > 0;
+    is_in_place &= !depth || has_whole_vectors(state, &inputs.items[i]->lines[1]);
     features += depth;
     longest = tv_max(longest, depth);
   }
   // A gradient recomputes a dot, which pays only where the scores are large beside its operands.
-  bool repays_gradient =
-      keys >= tv_max(TV_MIN_GRADIENT_KEYS, longest) && (dots > 1 || longest <= TV_MAX_RECOMPUTED_DEPTH);
-  bool fits = tv_max(keys, tv_size_along(state->space, state->space->rows)) < INT32_MAX / 2 &&
-              longest <= TV_MAX_ATTENTION_DEPTH && dots <= TV_MOST_ATTENTION_DOTS &&
-              inputs.count - dots <= TV_MAX_ATTENTION_SIDES &&
+  bool repays_gradient = keys >= longest && rows > TV_MAX_UNPACKED_ATTENTION_ROWS &&
+                         (dots > 1 || (has_rows && longest <= TV_MAX_RECOMPUTED_DEPTH));
+  // A few rows do not repay packing the keys, and a product with one vector fills one lane of its
+  // micro-kernel.
+  bool repays_forward = has_rows && (may_skip_keys(state) ||
+                                     (widest > 1 && (rows > TV_MAX_UNPACKED_ATTENTION_ROWS || is_in_place)));
+  bool fits = tv_max(keys, rows) < INT32_MAX / 2 && longest <= TV_MAX_ATTENTION_DEPTH &&
+              dots <= TV_MOST_ATTENTION_DOTS && inputs.count - dots <= TV_MAX_ATTENTION_SIDES &&
               tv_model_of(state->all->target)->fits_attention(state->all->target, table->element, features);
-  return has_products && has_linear_sum && (has_normaliser || dots > 1) && fits &&
-         keys >= TV_MIN_ATTENTION_KEYS && (!has_columns || repays_gradient);
+  return (has_columns ? repays_gradient : repays_forward) && has_plain_sum && (has_normaliser || dots > 1) &&
+         fits && keys >= TV_MIN_ATTENTION_KEYS && count_rounds(state) <= TV_MAX_ATTENTION_ROUNDS;
 }
 
 static bool describe_scores(search *state) {
@@ -451,7 +522,13 @@ static void search_from(finder *all, const tv_node *dot) {
   }
 }
 
-static void search_block(finder *all, const tv_block *block) {
+// A loop would sweep over such scores in each iteration, where hoisting computes them once.
+static bool is_hoisted(const finder *all, const tv_block *body, const tv_node *dot) {
+  return !all->target->options.saves_memory && tv_is_invariant(body, tv_operand(dot, 0)) &&
+         tv_is_invariant(body, tv_operand(dot, 1));
+}
+
+static void search_block(finder *all, const tv_block *block, bool is_loop_body) {
   for (int n = 0; n < block->nodes.count; n++) {
     const tv_node *node = block->nodes.items[n];
     for (int i = 0; i < node->operands.count; i++)
@@ -460,10 +537,11 @@ static void search_block(finder *all, const tv_block *block) {
   }
   for (int n = 0; n < block->nodes.count; n++) {
     const tv_node *node = block->nodes.items[n];
-    if (node->op == TV_OP_DOT_GENERAL && tv_is_float(tv_result(node, 0)->type->element))
+    if (node->op == TV_OP_DOT_GENERAL && tv_is_float(tv_result(node, 0)->type->element) &&
+        !(is_loop_body && is_hoisted(all, block, node)))
       search_from(all, node);
     for (int r = 0; tv_ops[node->op].op_class == TV_CLASS_CONTROL && r < node->regions.count; r++)
-      search_block(all, node->regions.items[r]);
+      search_block(all, node->regions.items[r], node->op == TV_OP_WHILE && r == 1);
   }
 }
 
@@ -480,7 +558,8 @@ tv_score_list tv_find_scores(const tv_module *module, const tv_target *target) {
                 .target = target,
                 .use_counts = tv_count_uses(module),
                 .users = TV_NEW_ARRAY(arena, node_list, module->value_count),
-                .is_taken = TV_NEW_ARRAY(arena, bool, module->value_count)};
-  search_block(&all, body);
+                .is_taken = TV_NEW_ARRAY(arena, bool, module->value_count),
+                .rounds = TV_NEW_ARRAY(arena, int, module->value_count)};
+  search_block(&all, body, false);
   return all.found;
 }

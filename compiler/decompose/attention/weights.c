@@ -79,6 +79,13 @@ tv_monomials tv_expand_weights(tv_term_table *table, const tv_score_term *term, 
   return sum;
 }
 
+bool tv_has_dot_factor(const tv_monomial *monomial) {
+  for (int i = 0; i < monomial->factors.count; i++)
+    if (monomial->factors.items[i].term->has_dot)
+      return true;
+  return false;
+}
+
 const tv_score_term *tv_beneath_widenings(const tv_score_term *term) {
   while (tv_is_float_conversion(term) &&
          tv_elements[term->operands[0]->element].bits < tv_elements[term->element].bits)

@@ -35,6 +35,8 @@ const tv_score_term *tv_split_exponent(const tv_term_table *table, const tv_mono
 const tv_score_term *tv_online_weight(tv_term_table *table, const tv_monomial *monomial,
                                       const tv_operation *omitted);
 
+bool tv_has_dot_factor(const tv_monomial *monomial);
+
 const tv_score_term *tv_beneath_widenings(const tv_score_term *term);
 
 #endif

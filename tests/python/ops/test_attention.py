@@ -189,7 +189,17 @@ def grouped(q, k, v, last_key):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shapes(shape):
     last_key = np.arange(shape["rows"], dtype=np.int32) + (shape["keys"] - shape["rows"]) * 3 // 4
-    check(with_gradients(grouped), *operands(**shape), last_key, most_sweeps=2)
+    function = with_gradients(grouped) if shape["rows"] > 1 else grouped
+    check(function, *operands(**shape), last_key, most_sweeps=2)
+
+
+@cpu_only
+def test_matmuls_with_a_batch_of_one():
+    def function(q, k, v):
+        s = q @ k.mT / 4
+        return jax.nn.softmax(jnp.where(causal(s), s, -1e30)) @ v
+
+    check(with_gradients(function), *(floats(1, 2, 100, 16, seed=seed) for seed in range(3)), most_sweeps=2)
 
 
 @cpu_only
@@ -273,6 +283,38 @@ def test_large_scores_that_a_later_mask_hides():
 
 
 @cpu_only
+def test_the_mean_score_under_the_lowest_mask_value():
+    """The last rows share their first tiles with rows that see those keys."""
+    place = np.arange(420) - np.arange(420)[:, None]
+
+    def function(q, k, v):
+        s = jnp.where((place <= 0) & (place > -40), q @ k.T, np.finfo(np.float32).min)
+        p = jax.nn.softmax(s)
+        return p @ v, (p * s).sum(-1)
+
+    check(function, *(floats(420, 8, seed=seed) for seed in range(3)))
+
+
+@cpu_only
+def test_weights_far_below_another_maximum():
+    def function(q, k, v):
+        s = q @ k.T + 200 * (jnp.arange(100) == 99)
+        sees = jnp.arange(100) < 50
+        return s.max(-1), jnp.where(sees, jnp.exp(s - jnp.where(sees, s, -jnp.inf).max(-1)[:, None]), 0) @ v
+
+    check(function, *(floats(100, 8, seed=seed) for seed in range(3)))
+
+
+@cpu_only
+@pytest.mark.parametrize("force", [lambda s, at: jnp.where(at, 1e30, s), lambda s, at: (s + at * 1e30) / 2])
+def test_a_bias_that_outweighs_an_added_mask(force):
+    def mask(s):
+        return force(s, jnp.arange(100) == 99) + jnp.where(causal(s), 0, -1e9)
+
+    check(partial(attend, mask=mask), *operands())
+
+
+@cpu_only
 def test_a_visible_nan_spreads_along_its_rows():
     q, k, v = operands()
     k[0, 60, 1, 3] = np.nan
@@ -333,13 +375,43 @@ def test_a_logistic_regression_is_no_attention(weights):
 
 
 @cpu_only
-@pytest.mark.parametrize("activation", [jax.nn.silu, partial(jax.nn.gelu, approximate=False)])
+@pytest.mark.parametrize(
+    "activation", [jax.nn.silu, jax.nn.softplus, partial(jax.nn.gelu, approximate=False)]
+)
 def test_a_gated_mlp_is_no_attention(activation):
     def function(x, gate, up, down):
         return (activation(x @ gate) * (x @ up)) @ down
 
-    shapes = [(3, 64), (64, 128), (64, 128), (128, 64)]
-    assert sweeps(jax.jit(function).lower(*(floats(*shape) for shape in shapes)).compile()) == 0
+    shapes = [(8, 64), (64, 128), (64, 128), (128, 64)]
+    gradient = jax.grad(lambda *arguments: (function(*arguments) ** 2).sum(), (0, 1, 2, 3))
+    for program in (function, gradient):
+        assert sweeps(jax.jit(program).lower(*(floats(*shape) for shape in shapes)).compile()) == 0
+
+
+@cpu_only
+@pytest.mark.parametrize("unroll", [False, True])
+def test_weights_that_are_used_again_and_again_are_stored(unroll):
+    def function(q, k, v):
+        if not unroll:
+            return lax.fori_loop(0, 5, lambda _, x: jax.nn.softmax(q @ k.T) @ x, v)
+        p = jax.nn.softmax(q @ k.T)
+        return p @ (p @ (p @ v))
+
+    assert sweeps(jax.jit(function).lower(*[floats(64, 16)] * 3).compile()) == 0
+
+
+@cpu_only
+def test_one_unmasked_row_is_fused_only_if_it_reads_the_keys_in_place():
+    def count(function, *shapes):
+        return sweeps(jax.jit(function).lower(*(floats(*shape) for shape in shapes)).compile())
+
+    def function(q, k, v):
+        return jax.nn.softmax(q @ k.T) @ v
+
+    assert count(function, (1, 32), (200, 32), (200, 32)) == 1
+    assert count(function, (1, 21), (200, 21), (200, 21)) == 0
+    assert count(lambda q, k, v: function(q, k.T, v), (1, 32), (32, 200), (200, 32)) == 0
+    assert count(with_gradients(function), (1, 32), (200, 32), (200, 32)) == 0
 
 
 @cpu_only
