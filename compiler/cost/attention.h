@@ -4,9 +4,11 @@
 
 // Which softmaxes are fused. Rounding: all. Bench: attention.
 enum {
-  TV_MIN_ATTENTION_KEYS = 48,    // with fewer, the work for each row outweighs what a sweep saves
-  TV_MIN_SHARING_ROWS = 16,      // of one matrix of values, where more share the keys; each packs it
-  TV_MAX_ATTENTION_DEPTH = 1024, // of a dot, and width of a product; a tile's lines must stay in L2
+  TV_MIN_ATTENTION_KEYS = 48,            // with fewer, the work for each row outweighs what a sweep saves
+  TV_MAX_SMALL_ATTENTION_SCORES = 16384, // with so few, the launches that a sweep saves outweigh that work
+  TV_MIN_SMALL_ATTENTION_KEYS = 16,      // fewer do not fill a micro-kernel
+  TV_MIN_SHARING_ROWS = 16,              // of one matrix of values, where more share the keys; each packs it
+  TV_MAX_ATTENTION_DEPTH = 1024,         // of a dot, and width of a product; a tile's lines must stay in L2
   TV_MAX_RECOMPUTED_DEPTH = 128, // of a gradient's only dot, as in a classifier, which it adds a third to
   TV_MAX_ATTENTION_ROUNDS = 2,   // of products that need the one before; each computes the scores again
   TV_MAX_SCORE_OPS = 256,        // on arrays of the scores' size; bounds code size and recursion

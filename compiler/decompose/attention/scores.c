@@ -473,11 +473,13 @@ static bool is_worth_fusing(const search *state) {
   // micro-kernel.
   bool repays_forward = has_rows && (may_skip_keys(state) ||
                                      (widest > 1 && (rows > TV_MAX_UNPACKED_ATTENTION_ROWS || is_in_place)));
+  bool is_small = !has_columns && tv_result(state->dot, 0)->type->count <= TV_MAX_SMALL_ATTENTION_SCORES;
   bool fits = tv_max(keys, rows) < INT32_MAX / 2 && longest <= TV_MAX_ATTENTION_DEPTH &&
               dots <= TV_MOST_ATTENTION_DOTS && inputs.count - dots <= TV_MAX_ATTENTION_SIDES &&
               tv_model_of(state->all->target)->fits_attention(state->all->target, table->element, features);
   return (has_columns ? repays_gradient : repays_forward) && has_plain_sum && (has_normaliser || dots > 1) &&
-         fits && keys >= TV_MIN_ATTENTION_KEYS && count_rounds(state) <= TV_MAX_ATTENTION_ROUNDS;
+         fits && keys >= (is_small ? TV_MIN_SMALL_ATTENTION_KEYS : TV_MIN_ATTENTION_KEYS) &&
+         count_rounds(state) <= TV_MAX_ATTENTION_ROUNDS;
 }
 
 static bool describe_scores(search *state) {

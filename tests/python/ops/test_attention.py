@@ -401,6 +401,12 @@ def test_weights_that_are_used_again_and_again_are_stored(unroll):
 
 
 @cpu_only
+def test_few_keys_are_fused_only_in_a_small_batch():
+    check(library, *operands(rows=16, keys=16), most_sweeps=1)
+    assert sweeps(jax.jit(library).lower(*operands(rows=16, keys=16, batch=64)).compile()) == 0
+
+
+@cpu_only
 def test_one_unmasked_row_is_fused_only_if_it_reads_the_keys_in_place():
     def count(function, *shapes):
         return sweeps(jax.jit(function).lower(*(floats(*shape) for shape in shapes)).compile())
