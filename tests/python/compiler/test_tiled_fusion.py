@@ -134,7 +134,7 @@ def test_random_row_programs(seed):
 
 def shares(scores):
     """In place of a softmax, which would make one op of the whole attention."""
-    squares = (scores - scores.min(-1, keepdims=True)) ** 2 + 1
+    squares = (scores - lax.stop_gradient(scores.min(-1, keepdims=True))) ** 2 + 1
     return squares / squares.sum(-1, keepdims=True)
 
 
