@@ -71,6 +71,13 @@ def convolve(x, w):
     return (jax.lax.conv(x, w, (1, 1), "SAME") ** 2).sum()
 jax.jit(jax.grad(convolve, (0, 1)))(jnp.ones((8, 64, 16, 16)), jnp.ones((64, 64, 3, 3)))
 jax.jit(lambda x: jax.nn.softmax(x @ x.T) @ x)(jnp.ones((16, 4)))
+def depthwise(x, w):
+    axes = "NHWC", "HWIO", "NHWC"
+    return (jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, axes, 32) ** 2).sum()
+jax.jit(jax.grad(depthwise, 1))(jnp.ones((2, 16, 16, 32)), jnp.ones((3, 3, 1, 32)))
+def experts(x, w):
+    return (jax.lax.ragged_dot(x, w, (x[:8, 0] * 8).astype(jnp.int32)) ** 2).sum()
+jax.jit(jax.grad(experts, 1))(jnp.ones((64, 64)), jnp.ones((8, 64, 64)))
 jax.image.resize(jnp.ones((128, 128)), (256, 256), "linear")
 jnp.ones(8, jnp.int4).astype(jnp.float32)
 jax.lax.cond(True, lambda a: a.at[0].set(1), lambda a: a, jnp.ones(99))
