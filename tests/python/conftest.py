@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,18 @@ runs_once = pytest.mark.skipif(os.environ.get("TRIVET_DEVICES", "cpu") != "cpu",
 def pytest_configure():
     if not (BUILD / "python/trivet/libtrivet.so").is_file():
         raise pytest.UsageError(f"There is no library in {BUILD}. Build it first, or run scripts/test.")
+
+
+def pytest_collection_modifyitems(config, items):
+    """With TRIVET_TEST_EVERY=N, each test runs only its first case and every Nth after it."""
+    step = int(os.environ.get("TRIVET_TEST_EVERY", "1"))
+    counts, kept, dropped = Counter(), [], []
+    for item in items:
+        test = item.nodeid.partition("[")[0]
+        (dropped if counts[test] % step else kept).append(item)
+        counts[test] += 1
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
 
 
 def pytest_runtest_setup(item):
