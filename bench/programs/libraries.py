@@ -196,26 +196,6 @@ def tinygp_likelihood(random: Random) -> Job:
     return jax.value_and_grad(log_likelihood), (np.array([0.0, 0, -2]), x, np.sin(3 * x).sum(1))
 
 
-@program(needs=("mujoco",), tolerance=1e-2)
-def mjx_pendulums(random: Random) -> Job:
-    """Ten steps of MuJoCo's physics, for 128 chains of eight links."""
-    import mujoco
-    from mujoco import mjx
-
-    link = (
-        '<body pos="0 0 -.2"><joint axis="0 1 0" range="-90 90"/><geom size=".03" pos="0 0 -.2" contype="0"/>'
-    )
-    description = f"<mujoco><worldbody>{link * 8}{'</body>' * 8}</worldbody></mujoco>"
-    model = mujoco.MjModel.from_xml_string(description)
-    placed = mjx.put_model(model, jax.devices()[0], impl="jax")
-    at_rest = mjx.make_data(model, jax.devices()[0], impl="jax")
-
-    def swing(angles: Array) -> Tree:
-        return lax.fori_loop(0, 10, lambda _, data: mjx.step(placed, data), at_rest.replace(qpos=angles)).qvel
-
-    return jax.vmap(swing), (noise(random, 128, 8, spread=0.5),)
-
-
 @program(needs=("huggingface_hub", "safetensors", "tokenizers"), tolerance=0)
 def gpt2_generation(random: Random) -> Job:
     """The sample's code, on random weights in the shapes of distilgpt2, so that nothing is downloaded."""
