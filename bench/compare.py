@@ -99,13 +99,14 @@ def summarise(results: Report) -> Report:
     return summary
 
 
-def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m bench", description=__doc__)
-    parser.add_argument("names", nargs="*", help="programs or families (default: all but cliffs and pallas)")
-    parser.add_argument("--platform", default="trivet", help="a value for JAX_PLATFORMS (default trivet)")
-    parser.add_argument("--baseline", default="cpu", help="another, such as cuda (default cpu)")
+def parse_with_run_options(
+    parser: argparse.ArgumentParser, arguments: Sequence[str] | None, timeout: float
+) -> argparse.Namespace:
+    """Adds the options for rounds, the time limit and the reports, and checks them."""
     parser.add_argument("--rounds", type=int, default=1, help="processes for each figure (default 1)")
-    parser.add_argument("--timeout", type=float, default=120, help="seconds for each process (default 120)")
+    parser.add_argument(
+        "--timeout", type=float, default=timeout, help="seconds for each process (default %(default)s)"
+    )
     parser.add_argument("--json", type=Path, help="where to write the figures")
     parser.add_argument("--chart", type=Path, help="where to write an SVG chart of them")
     options = parser.parse_intermixed_args(arguments)
@@ -114,6 +115,15 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     for path in filter(None, [options.json, options.chart]):
         if not path.parent.is_dir():
             parser.error(f"there is no folder {path.parent}")
+    return options
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m bench", description=__doc__)
+    parser.add_argument("names", nargs="*", help="programs or families (default: all but cliffs and pallas)")
+    parser.add_argument("--platform", default="trivet", help="a value for JAX_PLATFORMS (default trivet)")
+    parser.add_argument("--baseline", default="cpu", help="another, such as cuda (default cpu)")
+    options = parse_with_run_options(parser, arguments, timeout=120)
 
     families = {name: program.family for name, program in PROGRAMS.items()} | {GROWTH: "overheads"}
     known = [*dict.fromkeys(families.values()), *families]

@@ -10,12 +10,12 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bench import chart
+from bench.compare import parse_with_run_options
 from bench.measure import FEWEST_CALLS, Failure, call_in_child, check_answers
 from bench.models import in_jax, llama
 from bench.models.architectures import ARCHITECTURES
@@ -92,18 +92,9 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     names = [*LLAMAS, *ARCHITECTURES]
     parser = argparse.ArgumentParser("python -m bench.models", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(names)}")
-    parser.add_argument("--rounds", type=int, default=1, help="processes for each figure (default 1)")
-    parser.add_argument("--timeout", type=float, default=300, help="seconds for each process (default 300)")
-    parser.add_argument("--json", type=Path, help="where to write the figures")
-    parser.add_argument("--chart", type=Path, help="where to write an SVG chart of them")
-    options = parser.parse_intermixed_args(arguments)
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    options = parse_with_run_options(parser, arguments, timeout=300)
     if unknown := [name for name in options.names if name not in names]:
         parser.error(f"no model is called {unknown[0]}; choose from {', '.join(names)}")
-    for path in filter(None, [options.json, options.chart]):
-        if not path.parent.is_dir():
-            parser.error(f"there is no folder {path.parent}")
     options.names = options.names or names
     return options
 
