@@ -2,6 +2,7 @@
 #include "base/options.h"
 
 #include "base/arena.h"
+#include "base/opencl_schedule.h"
 #include "base/os/files.h"
 #include "base/quantity.h"
 #include "base/spelling.h"
@@ -55,7 +56,7 @@ static const option table[] = {
     {FIELD(cpu_target), CHOICE, "native",
      "native, avx512, avx2, avx, sse4, sse2, neon, avx512_vnni, avx2_vnni, neon_dot"},
     {FIELD(cpu_compiler), CHOICE, "auto", "auto, llvm, direct"},
-    {FIELD(opencl_schedule), CHOICE, "auto", "auto, cpu, gpu"},
+    {FIELD(opencl_schedule), CHOICE, "auto", TV_OPENCL_SCHEDULE_NAMES},
     {FIELD(isolate_arrays), CHOICE, "no", "no, yes"},
     {FIELD(winograd), CHOICE, "no", "no, yes"},
     {FIELD(verify_passes), CHOICE, "no", "no, yes"},

@@ -38,7 +38,7 @@ typedef struct {
   char *dump_dir;            // NULL: none
   int64_t cpu_target;        // a tv_cpu_target
   int64_t cpu_compiler;      // a tv_cpu_compiler_choice
-  int64_t opencl_schedule;   // the place of the choice in "auto, cpu, gpu"
+  int64_t opencl_schedule;   // a tv_opencl_schedule
   int64_t isolate_arrays;    // 0 or 1
   int64_t verify_passes;     // 0 or 1
   int64_t winograd;          // 0 or 1

@@ -41,9 +41,12 @@ typedef enum {
   TV_EXECUTION_MODEL_COUNT
 } tv_execution_model;
 
+typedef enum { TV_OTHER_MAKER, TV_NVIDIA, TV_AMD, TV_INTEL } tv_gpu_maker;
+
 // Facts about the device, which its back end fills in.
 typedef struct {
   tv_execution_model execution_model; // selects the compiler's table in compiler/cost/model.h
+  tv_gpu_maker maker;
   bool has_f64;
   bool forbids_guarded_barriers; // under an `if`, even one that all work-items take
   unsigned integer_dots;         // a bit for each of base/integer_dots.h that is fast

@@ -131,6 +131,13 @@ static tv_status *unmap(tv_device *base, void *handle, void *host) {
 static tv_status *load(tv_device *base, const tv_kernel *const *kernels, int count,
                        tv_program **out_program) {
   *out_program = NULL;
+  const tv_opencl_compiler *compiler = from_base(base)->compiler;
+  if (!compiler->can_run)
+    return tv_error(TV_UNIMPLEMENTED,
+                    "%s cannot run the schedule %s, which needs sub-groups of %d and %d KiB of local memory; "
+                    "`trivet explain` shows its kernels, and the schedule gpu runs on any device",
+                    base->name, compiler->schedule, compiler->target.hardware.subgroup_size,
+                    (int)(compiler->target.hardware.max_scratch_bytes >> 10));
   opencl_program *program =
       malloc(sizeof *program + (size_t)count * (sizeof(cl_ulong) + sizeof(tv_kernel_code *)));
   if (!program)
@@ -252,11 +259,9 @@ static const tv_device_functions opencl_functions = {
 tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_opencl_schedule schedule,
                                    tv_device **out_device) {
   *out_device = NULL;
-  tv_opencl_hardware *hardware;
-  TV_TRY(tv_opencl_start(context, index, &hardware));
-  bool is_for_cpu =
-      schedule == TV_OPENCL_SCHEDULE_AUTO ? hardware->is_cpu : schedule == TV_OPENCL_SCHEDULE_CPU;
-  const tv_opencl_compiler *compiler = is_for_cpu ? &hardware->for_cpu : &hardware->for_gpu;
+  const tv_opencl_compiler *compiler;
+  TV_TRY(tv_opencl_start(context, index, schedule, &compiler));
+  tv_opencl_hardware *hardware = compiler->hardware;
   opencl_device *device = malloc(sizeof *device);
   if (!device)
     return tv_out_of_memory();

@@ -3,6 +3,7 @@
 #ifndef TRIVET_OPENCL_BACKEND_H
 #define TRIVET_OPENCL_BACKEND_H
 
+#include "base/opencl_schedule.h"
 #include "base/tuning.h"
 #include "device/device.h"
 
@@ -18,9 +19,6 @@ typedef struct {
   int clock_megahertz;
   int64_t memory_bytes;
 } tv_opencl_device_info;
-
-// Which kind of device kernels are shaped for; AUTO asks the device.
-typedef enum { TV_OPENCL_SCHEDULE_AUTO, TV_OPENCL_SCHEDULE_CPU, TV_OPENCL_SCHEDULE_GPU } tv_opencl_schedule;
 
 // Opens the loader and starts the drivers, so call it only when OpenCL is asked for. It fails if there is
 // no device. Built programs and tuning files are kept under `cache_directory`, which is copied; NULL or ""

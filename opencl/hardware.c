@@ -4,6 +4,7 @@
 #include "base/integers.h"
 #include "base/map.h"
 #include "opencl/compiler.h"
+#include "opencl/profiles.h"
 #include "opencl/source.h"
 #include "opencl/subgroups.h"
 
@@ -79,40 +80,61 @@ static size_t max_group_size(tv_arena *arena, tv_opencl_hardware *hardware) {
   return (size_t)tv_max(1, tv_min((int64_t)sizes[0], device_number(hardware, CL_DEVICE_MAX_WORK_GROUP_SIZE)));
 }
 
-static tv_target common_target(tv_opencl_hardware *hardware) {
+static tv_gpu_maker maker(tv_opencl_hardware *hardware) {
+  if (!hardware->info.is_gpu)
+    return TV_OTHER_MAKER;
+  int64_t pci_id = device_number(hardware, CL_DEVICE_VENDOR_ID);
+  return pci_id == 0x10de   ? TV_NVIDIA
+         : pci_id == 0x1002 ? TV_AMD
+         : pci_id == 0x8086 ? TV_INTEL
+                            : TV_OTHER_MAKER;
+}
+
+static tv_gpu_profile own_profile(tv_arena *arena, tv_opencl_hardware *hardware) {
+  return (tv_gpu_profile){
+      .maker = maker(hardware),
+      .compute_units = hardware->info.compute_units,
+      .subgroup_size = tv_opencl_expected_subgroup_size(device_text(arena, hardware, CL_DEVICE_EXTENSIONS)),
+      .local_memory_bytes = device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE),
+      .max_parameter_bytes = device_number(hardware, CL_DEVICE_MAX_PARAMETER_SIZE),
+      .max_group_size = (int64_t)hardware->max_group_size,
+      .has_f64 = device_number(hardware, CL_DEVICE_DOUBLE_FP_CONFIG) != 0};
+}
+
+static tv_target common_target(tv_opencl_hardware *hardware, const tv_gpu_profile *profile) {
   // An argument takes two parameters of eight bytes.
-  int64_t parameters =
-      tv_min(device_number(hardware, CL_DEVICE_MAX_PARAMETER_SIZE) / 8, TV_OPENCL_MAX_PARAMETERS);
-  tv_hardware facts = {.has_f64 = device_number(hardware, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
+  int64_t parameters = tv_min(profile->max_parameter_bytes / 8, TV_OPENCL_MAX_PARAMETERS);
+  tv_hardware facts = {.has_f64 = profile->has_f64,
                        .max_kernel_buffers = (int)(parameters - TV_OPENCL_FIRST_ARGUMENT) / 2,
                        .launch_cycles = LAUNCH_CYCLES,
                        .l1_bytes = ASSUMED_L1_BYTES,
-                       .l2_bytes = tv_max(device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE), MIN_L2_BYTES),
-                       .max_scratch_bytes =
-                           tv_max(0, device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE) - LOCAL_MEMORY_MARGIN),
+                       .l2_bytes = tv_max(profile->local_memory_bytes, MIN_L2_BYTES),
+                       .max_scratch_bytes = tv_max(0, profile->local_memory_bytes - LOCAL_MEMORY_MARGIN),
                        .max_allocation_bytes = device_number(hardware, CL_DEVICE_MAX_MEM_ALLOC_SIZE)};
   return (tv_target){.hardware = facts};
 }
 
-static tv_target cpu_target(tv_opencl_hardware *hardware) {
-  tv_target target = common_target(hardware);
+static tv_target cpu_target(tv_opencl_hardware *hardware, const tv_gpu_profile *profile) {
+  tv_target target = common_target(hardware, profile);
   int64_t floats = device_number(hardware, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
   target.hardware.vector_bytes = floats >= 16 ? 64 : floats >= 8 ? 32 : 16;
   target.hardware.vector_registers = floats >= 16 ? 32 : 16;
   target.hardware.max_lanes = TV_OPENCL_MAX_LANES;
-  target.hardware.worker_count = hardware->info.compute_units;
+  target.hardware.worker_count = profile->compute_units;
   return target;
 }
 
-static tv_target gpu_target(tv_opencl_hardware *hardware) {
-  tv_target target = common_target(hardware);
+static tv_target gpu_target(tv_opencl_hardware *hardware, const tv_gpu_profile *profile) {
+  tv_target target = common_target(hardware, profile);
   target.hardware.execution_model = TV_SIMT_GROUPS;
+  target.hardware.maker = profile->maker;
   target.hardware.vector_bytes = 4;
   target.hardware.vector_registers = 64;
   target.hardware.max_lanes = 4;
-  target.hardware.worker_count = hardware->info.compute_units * TV_THREADS_PER_UNIT;
-  int64_t work_items = tv_min((int64_t)hardware->max_group_size, GPU_GROUP_SIZE);
-  target.hardware.max_group_size = (int)tv_round_down_to_power_of_two(work_items);
+  target.hardware.worker_count = profile->compute_units * TV_THREADS_PER_UNIT;
+  target.hardware.max_group_size =
+      (int)tv_round_down_to_power_of_two(tv_min(profile->max_group_size, GPU_GROUP_SIZE));
+  target.hardware.subgroup_size = profile->subgroup_size;
   target.hardware.max_scratch_bytes = tv_min(target.hardware.max_scratch_bytes, GPU_SCRATCH_BYTES);
   return target;
 }
@@ -154,15 +176,27 @@ static const char *shortcoming(tv_arena *arena, tv_opencl_hardware *hardware) {
   return NULL;
 }
 
-static tv_opencl_compiler describe_compiler(tv_opencl_context *context, tv_opencl_hardware *hardware,
-                                            const char *schedule, tv_target target) {
-  tv_opencl_compiler compiler = {.hardware = hardware, .target = target, .schedule = schedule};
-  const char *key =
-      tv_arena_printf(&context->arena, "%s\n%s\n%s", hardware->info.name, hardware->driver, schedule);
-  if (context->cache_directory)
-    compiler.tuning_path = tv_arena_printf(&context->arena, "%s/tuning/%016" PRIx64 ".json",
-                                           context->cache_directory, tv_hash_bytes(key, strlen(key)));
-  return compiler;
+static void describe_compilers(tv_opencl_context *context, tv_opencl_hardware *hardware) {
+  tv_arena *arena = &context->arena;
+  const tv_gpu_profile own = own_profile(arena, hardware);
+  const char *names = TV_OPENCL_SCHEDULE_NAMES;
+  for (tv_opencl_schedule schedule = TV_OPENCL_SCHEDULE_CPU; schedule < TV_OPENCL_SCHEDULE_COUNT;
+       schedule++) {
+    names = strchr(names, ' ') + 1;
+    const tv_gpu_profile profile = schedule < TV_OPENCL_FIRST_PROFILE ? own : tv_known_gpu_profile(schedule);
+    tv_opencl_compiler *compiler = &hardware->compilers[schedule];
+    *compiler = (tv_opencl_compiler){
+        .hardware = hardware,
+        .target = (schedule == TV_OPENCL_SCHEDULE_CPU ? cpu_target : gpu_target)(hardware, &profile),
+        .schedule = tv_arena_printf(arena, "%.*s", (int)strcspn(names, ","), names)};
+    const char *key =
+        tv_arena_printf(arena, "%s\n%s\n%s", hardware->info.name, hardware->driver, compiler->schedule);
+    if (context->cache_directory)
+      compiler->tuning_path = tv_arena_printf(arena, "%s/tuning/%016" PRIx64 ".json",
+                                              context->cache_directory, tv_hash_bytes(key, strlen(key)));
+  }
+  // PoCL 3.1 drops stores, or runs them on the wrong work-items, near a barrier under a condition.
+  hardware->compilers[TV_OPENCL_SCHEDULE_GPU].target.hardware.forbids_guarded_barriers = is_pocl(hardware);
 }
 
 static void describe_device(tv_opencl_context *context, tv_opencl_hardware *hardware) {
@@ -191,12 +225,7 @@ static void describe_device(tv_opencl_context *context, tv_opencl_hardware *hard
                       rounds_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
   if (context->cache_directory && gains_from_binaries(hardware))
     hardware->cache_directory = tv_arena_printf(arena, "%s/opencl", context->cache_directory);
-  hardware->for_cpu = describe_compiler(context, hardware, "cpu", cpu_target(hardware));
-  hardware->for_gpu = describe_compiler(context, hardware, "gpu", gpu_target(hardware));
-  // PoCL 3.1 drops stores, or runs them on the wrong work-items, near a barrier under a condition.
-  hardware->for_gpu.target.hardware.forbids_guarded_barriers = is_pocl(hardware);
-  hardware->for_gpu.target.hardware.subgroup_size =
-      tv_opencl_expected_subgroup_size(device_text(arena, hardware, CL_DEVICE_EXTENSIONS));
+  describe_compilers(context, hardware);
 }
 
 static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_device_id id) {
@@ -272,8 +301,8 @@ void tv_opencl_context_destroy(tv_opencl_context *context) {
     return;
   for (int i = 0; i < context->devices.count; i++) {
     tv_opencl_hardware *hardware = context->devices.items[i];
-    tv_code_cache_destroy(hardware->for_cpu.cache);
-    tv_code_cache_destroy(hardware->for_gpu.cache);
+    for (int schedule = 0; schedule < TV_OPENCL_SCHEDULE_COUNT; schedule++)
+      tv_code_cache_destroy(hardware->compilers[schedule].cache);
     if (hardware->context)
       context->cl.ReleaseContext(hardware->context);
     tv_status_free(atomic_load(&hardware->failure));
@@ -291,35 +320,47 @@ const tv_opencl_device_info *tv_opencl_device_info_at(const tv_opencl_context *c
   return &context->devices.items[index]->info;
 }
 
-static tv_status *start_compiler(tv_opencl_compiler *compiler) {
-  if (compiler->cache)
-    return NULL;
-  return tv_code_cache_create(tv_opencl_kernel_compiler(compiler), MAX_UNUSED_CODE_BYTES, &compiler->cache);
-}
-
-static tv_status *start_locked(tv_opencl_hardware *hardware) {
-  TV_TRY(start_compiler(&hardware->for_cpu));
-  TV_TRY(start_compiler(&hardware->for_gpu));
-  if (hardware->context)
-    return NULL;
+static tv_status *create_context(tv_opencl_hardware *hardware) {
   const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)hardware->platform,
                                               0};
   cl_int error;
   hardware->context = hardware->cl->CreateContext(properties, 1, &hardware->id, NULL, NULL, &error);
-  TV_TRY(tv_opencl_status(error, hardware->info.name, "create a context"));
-  tv_target *target = &hardware->for_gpu.target;
-  if (target->hardware.subgroup_size && !tv_opencl_subgroups_work(hardware, target))
-    target->hardware.subgroup_size = 0;
-  return NULL;
+  return tv_opencl_status(error, hardware->info.name, "create a context");
 }
 
-tv_status *tv_opencl_start(tv_opencl_context *context, int index, tv_opencl_hardware **out_hardware) {
+static bool can_run_profile(tv_opencl_hardware *hardware, const tv_target *profile) {
+  const tv_hardware *own = &hardware->compilers[TV_OPENCL_SCHEDULE_GPU].target.hardware;
+  return own->subgroup_size && !own->forbids_guarded_barriers &&
+         own->max_group_size >= profile->hardware.max_group_size &&
+         own->max_scratch_bytes >= profile->hardware.max_scratch_bytes &&
+         tv_opencl_subgroups_work(hardware, profile);
+}
+
+static tv_status *start_locked(tv_opencl_hardware *hardware, tv_opencl_schedule schedule) {
+  tv_opencl_compiler *compiler = &hardware->compilers[schedule];
+  if (compiler->cache)
+    return NULL;
+  if (!hardware->context)
+    TV_TRY(create_context(hardware));
+  tv_target *target = &compiler->target;
+  compiler->can_run = schedule < TV_OPENCL_FIRST_PROFILE || can_run_profile(hardware, target);
+  if (schedule == TV_OPENCL_SCHEDULE_GPU && target->hardware.subgroup_size &&
+      !tv_opencl_subgroups_work(hardware, target))
+    target->hardware.subgroup_size = 0;
+  return tv_code_cache_create(tv_opencl_kernel_compiler(compiler), MAX_UNUSED_CODE_BYTES, &compiler->cache);
+}
+
+tv_status *tv_opencl_start(tv_opencl_context *context, int index, tv_opencl_schedule schedule,
+                           const tv_opencl_compiler **out_compiler) {
   if (index < 0 || index >= context->devices.count)
     return tv_error(TV_INVALID_ARGUMENT, "there is no OpenCL device %d; choose one from 0 to %d", index,
                     context->devices.count - 1);
-  *out_hardware = context->devices.items[index];
+  tv_opencl_hardware *hardware = context->devices.items[index];
+  if (schedule == TV_OPENCL_SCHEDULE_AUTO)
+    schedule = hardware->is_cpu ? TV_OPENCL_SCHEDULE_CPU : TV_OPENCL_SCHEDULE_GPU;
+  *out_compiler = &hardware->compilers[schedule];
   pthread_mutex_lock(&context->start_mutex);
-  tv_status *status = start_locked(*out_hardware);
+  tv_status *status = start_locked(hardware, schedule);
   pthread_mutex_unlock(&context->start_mutex);
   return status;
 }

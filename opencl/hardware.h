@@ -19,7 +19,8 @@ typedef struct {
   tv_target target;
   const char *schedule;    // its name
   const char *tuning_path; // NULL without a cache directory
-  tv_code_cache *cache;
+  tv_code_cache *cache;    // NULL until it is started
+  bool can_run;            // false under a profile that asks for more than the driver has
 } tv_opencl_compiler;
 
 struct tv_opencl_hardware {
@@ -39,7 +40,7 @@ struct tv_opencl_hardware {
 
   // Made by tv_opencl_start.
   cl_context context;
-  tv_opencl_compiler for_cpu, for_gpu;
+  tv_opencl_compiler compilers[TV_OPENCL_SCHEDULE_COUNT];
 
   // Drivers allocate lazily, and some abort when they run out, so the count is ours.
   _Atomic int64_t allocated_bytes;
@@ -49,8 +50,8 @@ struct tv_opencl_hardware {
   _Atomic(tv_status *) failure;
 };
 
-// Readies a device for use, if that has not been done. It lives as long as the context.
-TV_MUST_USE tv_status *tv_opencl_start(tv_opencl_context *context, int index,
-                                       tv_opencl_hardware **out_hardware);
+// Readies a device for use under a schedule, if that has not been done. It lives as long as the context.
+TV_MUST_USE tv_status *tv_opencl_start(tv_opencl_context *context, int index, tv_opencl_schedule schedule,
+                                       const tv_opencl_compiler **out_compiler);
 
 #endif

@@ -101,15 +101,13 @@ static tv_status *add_cpus(const tv_options *options, int count, tv_device_list 
 
 static tv_status *add_opencl(const tv_options *options, tv_opencl_context *context, int index, int count,
                              tv_device_list *list) {
-  static const tv_opencl_schedule schedules[] = {TV_OPENCL_SCHEDULE_AUTO, TV_OPENCL_SCHEDULE_CPU,
-                                                 TV_OPENCL_SCHEDULE_GPU};
   int available = tv_opencl_device_count(context);
   if (index >= available)
     return tv_error(TV_NOT_FOUND, "there is no OpenCL device %d; the last one is opencl:%d (%s)", index,
                     available - 1, tv_opencl_device_info_at(context, available - 1)->name);
   TV_TRY(check_room(list, count));
   for (int i = 0; i < count; i++) {
-    TV_TRY(tv_opencl_device_create(context, index, schedules[options->opencl_schedule],
+    TV_TRY(tv_opencl_device_create(context, index, (tv_opencl_schedule)options->opencl_schedule,
                                    &list->devices[list->count]));
     tv_device *device = list->devices[list->count++];
     TV_TRY(tv_opencl_device_apply_tuning(device, (tv_tuning){options->matmul_tile, options->clblast_from}));
