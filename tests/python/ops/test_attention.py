@@ -57,7 +57,8 @@ def on_xla(function, *arguments):
 
 def check(function, *arguments, most_sweeps=None, tolerance=1.5e-6):
     compiled = jax.jit(function).lower(*arguments).compile()
-    assert sweeps(compiled) >= 1
+    # Launches cost more on OpenCL, so launch fusion may put a short sweep into a kernel of several steps.
+    assert sweeps(compiled) >= 1 or (ON_OPENCL and re.search(r"kernel\d+ steps", compiled.as_text()))
     assert most_sweeps is None or ON_OPENCL or sweeps(compiled) <= most_sweeps
     with jax.enable_x64():
         exact = on_xla(function, *map(as_f64, arguments))
