@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from stand_in import StandIn
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("BUILD_DIR", "build")
@@ -105,6 +106,12 @@ def plan_of(run, build, tmp_path):
 def trivet(run, build):
     """Runs the command, as `run` does any program."""
     return lambda *arguments, **options: run(build / "bin/trivet", *arguments, **options)
+
+
+@pytest.fixture
+def stand_in(run, build, tmp_path):
+    """Runs processes on the stand-in OpenCL driver. They choose their own devices, so use `runs_once`."""
+    return StandIn(run, build, tmp_path)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "opencl/loader.h"
+#include "tests/c/support/opencl_function.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -228,11 +229,7 @@ int faulty_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
   return should_fail() ? EAGAIN : pthread_create(thread, attributes, run, of);
 }
 
-// OpenCL. Every argument and result there is an integer or a pointer, and a function ignores arguments beyond
-// its own, so one type stands for all the functions.
-
-#define WORDS void *a, void *b, void *c, void *d, void *e, void *f, void *g, void *h, void *i, void *j
-typedef intptr_t opencl_function(WORDS);
+// OpenCL.
 
 // Which arguments are outputs, counted from 1. A function with an error among them gives an object or an
 // address.
@@ -283,8 +280,7 @@ static intptr_t call_opencl(const char *name, opencl_function *real, void *const
                                                    : should_fail_call(is_release);
   intptr_t result = 0;
   if (!fails || is_release || strcmp(name, "clFinish") == 0 || strcmp(name, "clWaitForEvents") == 0) {
-    result = real(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7], words[8],
-                  words[9]);
+    result = call_with_words(real, words);
     if (outputs.error ? result != 0 : (cl_int)result == CL_SUCCESS)
       count_objects(starts_with(name, "clCreate") + starts_with(name, "clRetain") - is_release +
                     (outputs.event && words[outputs.event - 1]));
@@ -301,7 +297,7 @@ static intptr_t call_opencl(const char *name, opencl_function *real, void *const
 #define STAND_IN(name)                                                                                       \
   static opencl_function *real_##name;                                                                       \
   static intptr_t faulty_##name(WORDS) {                                                                     \
-    return call_opencl("cl" #name, real_##name, (void *[]){a, b, c, d, e, f, g, h, i, j});                   \
+    return call_opencl("cl" #name, real_##name, WORD_ARRAY);                                                 \
   }
 TV_OPENCL_FUNCTIONS(STAND_IN) // NOLINT(readability-function-size): the parameters are OpenCL's
 
