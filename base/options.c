@@ -34,8 +34,7 @@ typedef enum {
   SECONDS,
   SECONDS_OR_AUTO,
   CHOICE,
-  MATMUL_TILE,
-  MATMUL_SIZE
+  MATMUL_TILE
 } option_type;
 
 typedef struct {
@@ -65,7 +64,6 @@ static const option table[] = {
     {"product_tile", offsetof(tv_options, matmul_tile), MATMUL_TILE, "auto",
      "auto, default, or powers of two such as 128x64/8x4/16/1: a work-group's results, a work-item's, the "
      "depth and the slices"},
-    {FIELD(clblast_from), MATMUL_SIZE, "auto", "auto, never, or the least size of a matmul for CLBlast"},
     {FIELD(collective_timeout), SECONDS_OR_AUTO, "auto", "auto, " TIME_HELP},
     {FIELD(straggler_timeout), SECONDS, "0", TIME_HELP},
     {FIELD(processes_per_root), ROOT_SHARE, "128", "a number of processes, at least 2"},
@@ -80,8 +78,8 @@ static const option host_options[] = {
     {FIELD(cpu_device_count), PROCESS_COUNT, NULL, "a number of devices"},
     {FIELD(platform_name), CHOICE, NULL, "trivet, cpu"},
 };
-// JAX sends the first to every plugin, and GoMLX the second.
-static const char *const ignored_host_options[] = {"partition_index", "preallocate"};
+// JAX sends the first to every plugin, and GoMLX the second. Stored config files may have the third.
+static const char *const ignored_options[] = {"partition_index", "preallocate", "clblast_from"};
 static const char config_name[] = "config"; // only a variable
 
 // Gives "yes" or "no" for a word that means one of them, and any other word as it is.
@@ -168,9 +166,6 @@ static tv_status *store_value(void *field, const option *row, const char *value,
   case MATMUL_TILE:
     is_valid = tv_parse_matmul_tile(word, field);
     break;
-  case MATMUL_SIZE: // 0 could mean always as well as never
-    is_valid = tv_parse_clblast_from(means_none(word) && *word != '0' ? "never" : word, field);
-    break;
   case CHOICE:
     is_valid = parse_choice(plain_answer(word), row->help, field);
     break;
@@ -210,8 +205,8 @@ static tv_status *set_by_name(tv_options *options, const char *name, const char 
   for (int i = 0; i < TV_COUNT_OF(host_options); i++)
     if (strcmp(name, host_options[i].name) == 0)
       return set_value(options, &host_options[i], value);
-  for (int i = 0; i < TV_COUNT_OF(ignored_host_options); i++)
-    if (strcmp(name, ignored_host_options[i]) == 0)
+  for (int i = 0; i < TV_COUNT_OF(ignored_options); i++)
+    if (tv_is_same_name(name, ignored_options[i]))
       return NULL;
   return unknown_option(name);
 }

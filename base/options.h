@@ -44,7 +44,6 @@ typedef struct {
   int64_t winograd;          // 0 or 1
   int64_t share_uploads;     // a tv_sharing_choice
   tv_matmul_tile matmul_tile;
-  int64_t clblast_from;
   int64_t collective_timeout, straggler_timeout; // in milliseconds; 0: none
   int64_t processes_per_root;
   char *mpi_module;

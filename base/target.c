@@ -25,10 +25,10 @@ typedef struct {
 static field_values values_of(const tv_target *target) {
   // A positional initializer, which stops the build if a field is missing from the lists.
   const tv_target copy = {{HARDWARE_FIELDS(target->hardware)},
-                          {{TILE_FIELDS(target->tuning.matmul_tile)}, target->tuning.library_matmul_size},
+                          {{TILE_FIELDS(target->tuning.matmul_tile)}},
                           {OPTION_FIELDS(target->options)}};
-  return (field_values){{HARDWARE_FIELDS(copy.hardware), TILE_FIELDS(copy.tuning.matmul_tile),
-                         copy.tuning.library_matmul_size, OPTION_FIELDS(copy.options)}};
+  return (field_values){
+      {HARDWARE_FIELDS(copy.hardware), TILE_FIELDS(copy.tuning.matmul_tile), OPTION_FIELDS(copy.options)}};
 }
 
 bool tv_targets_equal(const tv_target *a, const tv_target *b) {

@@ -23,18 +23,6 @@ typedef struct {
   int slices;                  // how many work-items share each result, each with a slice of the K block
 } tv_matmul_tile;
 
-// Where a matrix lies in an array, in elements.
-typedef struct {
-  int64_t offset, stride; // from row to row, or if it is transposed, from column to column
-  bool is_transposed;
-} tv_library_matrix;
-
-// An f32 matmul with a dense result, as BLAS libraries take it.
-typedef struct {
-  int64_t rows, columns, depth;
-  tv_library_matrix operands[2];
-} tv_library_matmul;
-
 typedef enum {
   TV_SIMD_CORES,  // a few cores, each running long tasks with wide vectors
   TV_SIMT_GROUPS, // many scalar work-items, in work-groups that share local memory and barriers
@@ -70,8 +58,6 @@ typedef struct {
 // Choices that only a trial on the device can decide (base/tuning.h). All zeros are the defaults.
 typedef struct {
   tv_matmul_tile matmul_tile; // for large matmuls, where it fits the hardware's limits
-  int64_t
-      library_matmul_size; // unless 0, plain matmuls with no smaller dimension go to the back end's library
 } tv_tuning;
 
 // What is asked of one compilation.

@@ -6,7 +6,6 @@
 
 #include <cjson/cJSON.h>
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,18 +49,6 @@ tv_tuning_text tv_format_matmul_tile(tv_matmul_tile tile) {
   return result;
 }
 
-bool tv_parse_clblast_from(const char *text, int64_t *out_size) {
-  *out_size = strcmp(text, "auto") == 0 ? TV_AS_TUNED : 0;
-  return *out_size || strcmp(text, "never") == 0 || parse_size(&text, INT32_MAX, '\0', out_size);
-}
-
-tv_tuning_text tv_format_clblast_from(int64_t size) {
-  tv_tuning_text result = {"never"};
-  if (size)
-    snprintf(result.text, sizeof result.text, "%" PRId64, size);
-  return result;
-}
-
 static const char *member_text(const cJSON *root, const char *name) {
   const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(root, name));
   return text && strcmp(text, "auto") != 0 ? text : "";
@@ -75,8 +62,7 @@ tv_status *tv_tuning_read(const char *path, tv_tuning *out_tuning) {
   tv_status_free(status);
   tv_tuning tuning;
   bool is_sound = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(root, "version")) == FILE_VERSION &&
-                  tv_parse_matmul_tile(member_text(root, "product_tile"), &tuning.matmul_tile) &&
-                  tv_parse_clblast_from(member_text(root, "clblast_from"), &tuning.library_matmul_size);
+                  tv_parse_matmul_tile(member_text(root, "product_tile"), &tuning.matmul_tile);
   cJSON_Delete(root);
   *out_tuning = is_sound ? tuning : (tv_tuning){0};
   return NULL;
@@ -87,8 +73,7 @@ tv_status *tv_tuning_write(const char *path, const char *device, tv_tuning tunin
   bool is_whole =
       cJSON_AddNumberToObject(root, "version", FILE_VERSION) &&
       cJSON_AddStringToObject(root, "device", device) &&
-      cJSON_AddStringToObject(root, "product_tile", tv_format_matmul_tile(tuning.matmul_tile).text) &&
-      cJSON_AddStringToObject(root, "clblast_from", tv_format_clblast_from(tuning.library_matmul_size).text);
+      cJSON_AddStringToObject(root, "product_tile", tv_format_matmul_tile(tuning.matmul_tile).text);
   char *text = is_whole ? cJSON_Print(root) : NULL;
   cJSON_Delete(root);
   if (!text)

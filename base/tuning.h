@@ -5,7 +5,7 @@
 #include "base/status.h"
 #include "base/target.h"
 
-// In an option, as `library_matmul_size` or as the tile's rows: what the device's file says.
+// In an option, as the tile's rows: what the device's file says.
 enum { TV_AS_TUNED = -1 };
 
 typedef struct {
@@ -15,9 +15,6 @@ typedef struct {
 // "auto", "default", or the tile's six numbers in order, as "128x64/8x4/16/1".
 bool tv_parse_matmul_tile(const char *text, tv_matmul_tile *out_tile);
 tv_tuning_text tv_format_matmul_tile(tv_matmul_tile tile);
-// "auto", "never", or a size.
-bool tv_parse_clblast_from(const char *text, int64_t *out_size);
-tv_tuning_text tv_format_clblast_from(int64_t size);
 
 // Gives the defaults if the file is missing, damaged or of another version. Fails only for lack of memory.
 TV_MUST_USE tv_status *tv_tuning_read(const char *path, tv_tuning *out_tuning);

@@ -67,8 +67,6 @@ typedef struct {
   tv_status *(*start_read)(tv_device *device, void *host, tv_address from, int64_t bytes);
   tv_status *(*copy)(tv_device *device, tv_address to, tv_address from, int64_t bytes);
   tv_status *(*launch)(tv_device *device, tv_program *program, int kernel, const tv_address *arguments);
-  // Only where the target has a library_matmul_size. `arrays` are the operands and the result.
-  tv_status *(*library_matmul)(tv_device *device, const tv_library_matmul *matmul, const tv_address *arrays);
   // In any order, or all at once. Only where the target has `worker_cycles`.
   tv_status *(*launch_together)(tv_device *device, tv_program *program, const tv_launch *launches, int count);
   // Waits for all earlier commands.

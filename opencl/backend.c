@@ -2,7 +2,6 @@
 #include "opencl/backend.h"
 
 #include "base/integers.h"
-#include "opencl/clblast.h"
 #include "opencl/compiler.h"
 #include "opencl/sharing.h"
 #include "opencl/source.h"
@@ -21,7 +20,7 @@ typedef struct {
   // PoCL 3.1 tells mappings apart by their address, so an unmap can free the record of a map that is in
   // progress.
   pthread_mutex_t mapping_mutex;
-  tv_tuning_text matmul_tile, clblast_from; // for its facts
+  tv_tuning_text matmul_tile; // for its facts
 } opencl_device;
 
 typedef struct {
@@ -227,10 +226,6 @@ static tv_status *launch(tv_device *base, tv_program *handle, int index, const t
   return tv_opencl_check_queued(&device->queue, error, "launch a kernel");
 }
 
-static tv_status *library_matmul(tv_device *base, const tv_library_matmul *matmul, const tv_address *arrays) {
-  return tv_clblast_matmul(&from_base(base)->queue, matmul, arrays);
-}
-
 static const tv_device_functions opencl_functions = {
     .destroy = destroy,
     .native_handles = native_handles,
@@ -252,7 +247,6 @@ static const tv_device_functions opencl_functions = {
     .start_read = start_read,
     .copy = copy_memory,
     .launch = launch,
-    .library_matmul = library_matmul,
     .finish = finish,
 };
 
@@ -278,7 +272,6 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
                                                {"driver", hardware->driver},
                                                {"schedule", compiler->schedule},
                                                {"product_tile", device->matmul_tile.text},
-                                               {"clblast_from", device->clblast_from.text},
                                                {"tuning_file", compiler->tuning_path}}},
                             .cl = hardware->cl,
                             .hardware = hardware,
@@ -300,17 +293,7 @@ tv_status *tv_opencl_device_apply_tuning(tv_device *base, tv_tuning wanted) {
     TV_TRY(tv_tuning_read(device->compiler->tuning_path, &tuning));
   if (wanted.matmul_tile.rows != TV_AS_TUNED)
     tuning.matmul_tile = wanted.matmul_tile;
-  if (wanted.library_matmul_size != TV_AS_TUNED)
-    tuning.library_matmul_size = wanted.library_matmul_size;
-  tv_status *lack = tuning.library_matmul_size ? tv_clblast_open() : NULL;
-  if (lack && wanted.library_matmul_size != TV_AS_TUNED)
-    return lack;
-  if (lack) // it was removed after the tuning, and our own kernels serve
-    tuning.library_matmul_size = 0;
-  tv_status_free(lack);
-  base->target.tuning.matmul_tile = tuning.matmul_tile;
-  base->target.tuning.library_matmul_size = tuning.library_matmul_size;
+  base->target.tuning = tuning;
   device->matmul_tile = tv_format_matmul_tile(tuning.matmul_tile);
-  device->clblast_from = tv_format_clblast_from(tuning.library_matmul_size);
   return NULL;
 }

@@ -110,7 +110,7 @@ static tv_status *add_opencl(const tv_options *options, tv_opencl_context *conte
     TV_TRY(tv_opencl_device_create(context, index, (tv_opencl_schedule)options->opencl_schedule,
                                    &list->devices[list->count]));
     tv_device *device = list->devices[list->count++];
-    TV_TRY(tv_opencl_device_apply_tuning(device, (tv_tuning){options->matmul_tile, options->clblast_from}));
+    TV_TRY(tv_opencl_device_apply_tuning(device, (tv_tuning){options->matmul_tile}));
   }
   return NULL;
 }

@@ -1,4 +1,4 @@
-// `trivet tune`: times a large matmul with each of some tiles, then beside CLBlast, and stores what wins.
+// `trivet tune`: times a large matmul with each of some tiles, and stores the one that wins.
 // Each candidate gets a client of its own, whose options force it.
 #include "base/tuning.h"
 #include "tools/trials.h"
@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { SMALLEST_SIZE = 256, DEFAULT_SIZE = 2048, BAR_WIDTH = 30 };
+enum { DEFAULT_SIZE = 2048, BAR_WIDTH = 30 };
 
 // A candidate must take less than this share of the time, so that noise decides nothing.
 static const double winning_share = 0.97;
@@ -21,11 +21,12 @@ static const tv_matmul_tile shapes[] = {
     {128, 128, 8, 8, 16, 1}, {128, 128, 16, 8, 16, 1}, {128, 256, 8, 16, 16, 1}, {256, 128, 16, 8, 16, 1},
 };
 static const int other_depths[] = {4, 8, 32};
+enum { STEP_COUNT = 1 + TV_COUNT_OF(shapes) + TV_COUNT_OF(other_depths) };
 
 typedef struct {
   const tv_request *request;
-  int size; // of the largest matmul
-  int step, step_count;
+  int size;
+  int step;
   tv_tuning best;
   double best_seconds;
 } search;
@@ -33,9 +34,9 @@ typedef struct {
 // A terminal gets one line that changes, and a log a line for each step.
 static void show_progress(search *work, const char *label) {
   char bar[BAR_WIDTH + 1] = {0};
-  memset(bar, '#', (size_t)(BAR_WIDTH * work->step / work->step_count));
+  memset(bar, '#', (size_t)(BAR_WIDTH * work->step / STEP_COUNT));
   work->step++;
-  fprintf(stderr, "[%-*s] %d/%d %-32s%c", BAR_WIDTH, bar, work->step, work->step_count, label,
+  fprintf(stderr, "[%-*s] %d/%d %-32s%c", BAR_WIDTH, bar, work->step, STEP_COUNT, label,
           isatty(STDERR_FILENO) ? '\r' : '\n');
 }
 
@@ -44,16 +45,14 @@ static void clear_progress(void) {
     fputs("\033[K", stderr);
 }
 
-static tv_status *time_matmul(const search *work, tv_tuning tuning, int size, double *out_seconds) {
-  tv_tuning_text tile = tv_format_matmul_tile(tuning.matmul_tile),
-                 from = tv_format_clblast_from(tuning.library_matmul_size);
-  const PJRT_NamedValue forced[] = {tv_text_option("product_tile", tile.text),
-                                    tv_text_option("clblast_from", from.text)};
+static tv_status *time_matmul(const search *work, tv_matmul_tile tile, double *out_seconds) {
+  tv_tuning_text name = tv_format_matmul_tile(tile);
+  const PJRT_NamedValue forced[] = {tv_text_option("product_tile", name.text)};
   tv_host host;
   tv_timing timing = {.best = INFINITY};
   tv_status *status = tv_open_request(&host, work->request, forced, TV_COUNT_OF(forced));
   if (!status)
-    status = tv_run_trial(&host, TV_TRIAL_MATMUL, size, &timing);
+    status = tv_run_trial(&host, TV_TRIAL_MATMUL, work->size, &timing);
   tv_host_close(&host);
   *out_seconds = status ? INFINITY : timing.best;
   clear_progress();
@@ -61,22 +60,18 @@ static tv_status *time_matmul(const search *work, tv_tuning tuning, int size, do
 }
 
 // A candidate that fails only loses.
-static double time_candidate(const search *work, const char *name, tv_tuning tuning, int size) {
-  double seconds;
-  tv_status *status = time_matmul(work, tuning, size, &seconds);
-  if (status)
-    printf("%-24s left out: %s\n", name, tv_status_message(status));
-  else
-    printf("%-24s %5d %10.1f GFLOP/s\n", name, size, tv_trial_rate(TV_TRIAL_MATMUL, size, seconds));
-  fflush(stdout);
-  tv_status_free(status);
-  return seconds;
-}
-
 static void try_tile(search *work, tv_matmul_tile tile) {
   tv_tuning_text name = tv_format_matmul_tile(tile);
   show_progress(work, name.text);
-  double seconds = time_candidate(work, name.text, (tv_tuning){.matmul_tile = tile}, work->size);
+  double seconds;
+  tv_status *status = time_matmul(work, tile, &seconds);
+  if (status)
+    printf("%-24s left out: %s\n", name.text, tv_status_message(status));
+  else
+    printf("%-24s %5d %10.1f GFLOP/s\n", name.text, work->size,
+           tv_trial_rate(TV_TRIAL_MATMUL, work->size, seconds));
+  fflush(stdout);
+  tv_status_free(status);
   if (seconds < work->best_seconds) {
     work->best.matmul_tile = tile;
     work->best_seconds = seconds;
@@ -98,24 +93,6 @@ static void search_tiles(search *work) {
     work->best.matmul_tile = (tv_matmul_tile){0};
 }
 
-// CLBlast gets the sizes from which it wins all the way up.
-static void compare_with_clblast(search *work) {
-  for (int size = work->size; size == work->size || size >= SMALLEST_SIZE; size /= 2) {
-    show_progress(work, "beside CLBlast");
-    double ours = time_candidate(work, "Trivet", (tv_tuning){.matmul_tile = work->best.matmul_tile}, size);
-    if (time_candidate(work, "CLBlast", (tv_tuning){.library_matmul_size = 1}, size) >= ours * winning_share)
-      return;
-    work->best.library_matmul_size = size;
-  }
-}
-
-static int count_steps(int size, bool has_tiles) {
-  int count = has_tiles ? 2 + TV_COUNT_OF(shapes) + TV_COUNT_OF(other_depths) : 1;
-  for (size /= 2; size >= SMALLEST_SIZE; size /= 2)
-    count++;
-  return count;
-}
-
 tv_status *tv_command_tune(const tv_host *host, const tv_request *request) {
   tv_arena *arena = request->arena;
   const char *name = tv_host_device_name(host, arena);
@@ -127,21 +104,21 @@ tv_status *tv_command_tune(const tv_host *host, const tv_request *request) {
   if (!*path)
     return tv_error(TV_FAILED_PRECONDITION, "there is nowhere to keep the result; set the option cache_dir");
 
-  bool has_tiles = strcmp(schedule, "gpu") == 0;
+  if (strcmp(schedule, "cpu") == 0) {
+    printf("%s has nothing to tune under the cpu schedule.\n", name);
+    return NULL;
+  }
+
   search work = {
       .request = request, .size = request->size ? request->size : DEFAULT_SIZE, .best_seconds = INFINITY};
-  work.step_count = count_steps(work.size, has_tiles);
-  printf("Tuning f32 matrix products on %s\n", name);
+  printf("Tuning f32 matmuls on %s\n", name);
   double seconds;
-  TV_TRY(time_matmul(&work, work.best, work.size, &seconds)); // it wakes the device too
-  if (has_tiles)
-    search_tiles(&work);
-  compare_with_clblast(&work);
+  TV_TRY(time_matmul(&work, work.best.matmul_tile, &seconds)); // it wakes the device too
+  search_tiles(&work);
 
   const char *device = tv_arena_printf(arena, "%s; %s; %s schedule", name,
                                        tv_host_device_fact(host, arena, "driver"), schedule);
-  printf("product_tile=%s clblast_from=%s\n", tv_format_matmul_tile(work.best.matmul_tile).text,
-         tv_format_clblast_from(work.best.library_matmul_size).text);
+  printf("product_tile=%s\n", tv_format_matmul_tile(work.best.matmul_tile).text);
   TV_TRY(tv_tuning_write(path, device, work.best));
   printf("Saved in %s, for every later process on this device and driver.\n", path);
   return NULL;

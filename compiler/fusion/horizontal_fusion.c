@@ -8,7 +8,6 @@
 #include "compiler/codegen/tiled_fusion.h"
 #include "compiler/cost/fusion.h"
 #include "compiler/cost/model.h"
-#include "compiler/fusion/library_matmul.h"
 
 enum { SPARE_BUFFERS = 8 }; // for workspaces
 
@@ -28,11 +27,9 @@ static bool is_matmul(const tv_schedule_node *item) {
   return item->fusion.roots.count && item->node->op == TV_OP_MATMUL;
 }
 
-static bool can_fuse(tv_arena *arena, const tv_schedule_node *item, const tv_target *target) {
+static bool can_fuse(const tv_schedule_node *item) {
   const tv_fusion *fusion = &item->fusion;
-  const tv_value *operands[2];
-  if (!item->is_kernel || (fusion->tiled && fusion->tiled->has_separate_launches) ||
-      tv_library_matmul_call(arena, fusion, target, operands))
+  if (!item->is_kernel || (fusion->tiled && fusion->tiled->has_separate_launches))
     return false;
   if (item->node->op == TV_OP_RESHAPE && tv_output_count(fusion) == 1 &&
       tv_find_read(item, tv_operand(item->node, 0)))
@@ -81,12 +78,10 @@ static bool sizes_are_compatible(const tv_schedule_node *a, const tv_schedule_no
 }
 
 // How many schedule nodes, from the first on, can share a launch.
-static int count_fusible(tv_arena *arena, tv_schedule_node *const *nodes, int available,
-                         const tv_target *target) {
+static int count_fusible(tv_schedule_node *const *nodes, int available, const tv_target *target) {
   int count = 0, matmuls = 0, buffers = SPARE_BUFFERS;
   int64_t bytes = 0;
-  for (; count < tv_min(available, TV_MAX_HORIZONTAL_KERNELS) && can_fuse(arena, nodes[count], target);
-       count++) {
+  for (; count < tv_min(available, TV_MAX_HORIZONTAL_KERNELS) && can_fuse(nodes[count]); count++) {
     const tv_schedule_node *next = nodes[count];
     matmuls += is_matmul(next);
     buffers += next->reads.count + tv_output_count(&next->fusion);
@@ -129,7 +124,7 @@ tv_schedule_nodes tv_form_horizontal_fusions(tv_arena *arena, const tv_schedule_
   tv_schedule_nodes fused = {0};
   for (int first = 0, count; first < nodes->count; first += count) {
     tv_schedule_node *const *rest = nodes->items + first;
-    count = count_fusible(arena, rest, nodes->count - first, target);
+    count = count_fusible(rest, nodes->count - first, target);
     if (is_within_small_run(nodes, first, count))
       count = 1;
     TV_PUSH(arena, &fused, count > 1 ? make_horizontal_fusion(arena, rest, count) : rest[0]);

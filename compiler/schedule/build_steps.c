@@ -7,7 +7,6 @@
 #include "compiler/schedule/build_steps.h"
 
 #include "base/integers.h"
-#include "compiler/fusion/library_matmul.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"
 #include "compiler/schedule/foreign_call.h"
@@ -165,23 +164,6 @@ static void add_kernel_launches(scheduler *state, scope *here, const tv_step *wh
   }
 }
 
-static bool try_library_matmul(scheduler *state, scope *here, const tv_schedule_node *item) {
-  const tv_value *operands[2];
-  const tv_host_call *call =
-      tv_library_matmul_call(state->arena, &item->fusion, state->builder->target, operands);
-  if (!call)
-    return false;
-  tv_step step = begin_step(state, here, TV_STEP_LIBRARY_MATMUL);
-  step.call = call;
-  tv_list_fused_ops(state->lister, &item->fusion, &step);
-  state->accessed_bytes += step.cost.accessed_bytes;
-  for (int i = 0; i < TV_COUNT_OF(operands); i++)
-    add_place(state, &step, slot_of(state, operands[i]));
-  add_outputs(state, here, item, &item->fusion.final_outputs, &step);
-  TV_PUSH(state->arena, &here->steps, step);
-  return true;
-}
-
 // A reshape takes over the slot of an array that dies there.
 static bool try_reshape_in_place(scheduler *state, const scope *here, const tv_schedule_node *item) {
   const tv_fusion *fusion = &item->fusion;
@@ -203,8 +185,7 @@ static bool makes_only_dead_initializers(const scheduler *state, const tv_fusion
 }
 
 static void add_launch(scheduler *state, scope *here, const tv_schedule_node *item) {
-  if (makes_only_dead_initializers(state, &item->fusion) || try_reshape_in_place(state, here, item) ||
-      try_library_matmul(state, here, item))
+  if (makes_only_dead_initializers(state, &item->fusion) || try_reshape_in_place(state, here, item))
     return;
   const tv_fusion *fusion = &item->fusion;
   tv_lowered_fusion lowered =

@@ -49,7 +49,7 @@ bool tv_plan_step_writes(const tv_plan *plan, const tv_step *step, int place) {
   if (!step->call)
     return step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER ? place == 1
                                                                         : step->bodies.count == 0;
-  int read_count = step->kind == TV_STEP_LIBRARY_MATMUL ? TV_COUNT_OF(step->call->matmul.operands) : 0;
+  int read_count = 0;
   for (int i = 0; i < step->call->operand_count; i++)
     read_count += step->call->arrays.items[i].bytes > 0;
   return place >= read_count;

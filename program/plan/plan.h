@@ -40,7 +40,6 @@ typedef enum {
   TV_STEP_HOST_CALL,      // runs the call's routine on the host
   TV_STEP_COLLECTIVE,     // see collective.h
   TV_STEP_PARTICIPANT_ID, // writes this device's number within the program, as a u32
-  TV_STEP_LIBRARY_MATMUL, // hands the call's `matmul` to the device's BLAS library
   TV_STEP_WAIT,           // for all overlapped collectives
 } tv_step_kind;
 
@@ -95,7 +94,6 @@ typedef struct {
   tv_integers parameters;
   TV_LIST(tv_plan_array) arrays; // the operands, then the results
   int operand_count;
-  tv_library_matmul matmul;
   tv_foreign_call *foreign; // NULL unless the routine is TV_ROUTINE_FFI
 } tv_host_call;
 

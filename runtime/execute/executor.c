@@ -130,8 +130,6 @@ static tv_status *run_call(const tv_frame *frame, const tv_step *step) {
     return tv_run_collective(frame, step);
   if (step->kind == TV_STEP_HOST_CALL)
     return tv_run_host_call(frame, step->call);
-  if (step->kind == TV_STEP_LIBRARY_MATMUL)
-    return frame->device->functions->library_matmul(frame->device, &step->call->matmul, frame->addresses);
   uint32_t number = (uint32_t)frame->participant_id;
   return frame->device->functions->write(frame->device, frame->addresses[0], &number, sizeof number);
 }
@@ -154,7 +152,6 @@ static tv_status *run_step(const tv_frame *frame, const tv_step *step) {
   case TV_STEP_HOST_CALL:
   case TV_STEP_COLLECTIVE:
   case TV_STEP_PARTICIPANT_ID:
-  case TV_STEP_LIBRARY_MATMUL:
     return run_call(frame, step);
   case TV_STEP_WAIT:
     return tv_finish_remote_collectives(frame, NULL);

@@ -15,7 +15,7 @@ typedef struct {
 } description;
 
 static const char *category_of(const tv_step *step) {
-  if (step->kind == TV_STEP_LAUNCH || step->kind == TV_STEP_LIBRARY_MATMUL)
+  if (step->kind == TV_STEP_LAUNCH)
     return "kernel";
   if (step->kind == TV_STEP_COLLECTIVE || step->kind == TV_STEP_WAIT)
     return "collective";

@@ -53,7 +53,6 @@ static void numbers_and_choices_are_read_in_any_usual_form(void **state) {
       NUMBER(isolate_arrays, "True", 1),
       NUMBER(isolate_arrays, "1", 1),
       NUMBER(compare_programs, "OFF", 0),
-      NUMBER(clblast_from, "Never", 0),
   };
   for (int i = 0; i < TV_COUNT_OF(cases); i++) {
     tv_options options = options_with(cases[i].name, cases[i].value);

@@ -24,7 +24,6 @@ static void each_part_counts(void **state) {
       {.hardware.execution_model = TV_SIMT_GROUPS},
       {.hardware.max_allocation_bytes = INT64_C(1) << 40},
       {.tuning.matmul_tile.slices = 1},
-      {.tuning.library_matmul_size = 1},
       {.options.verifies_passes = true},
   };
   for (size_t i = 0; i < sizeof targets / sizeof *targets; i++) {

@@ -1,4 +1,4 @@
-"""`trivet doctor`, `bench` and `tune`, the tuning file, CLBlast, and the commands in bench/ that use them."""
+"""`trivet doctor`, `bench` and `tune`, and the tuning file."""
 
 import json
 import re
@@ -75,21 +75,23 @@ def test_tune_leaves_a_file_that_later_processes_follow(trivet, tmp_path):
         listing = trivet("devices", *GPU_SCHEDULE, *options, TRIVET_CACHE_DIR=tmp_path).stdout
         return dict(re.findall(r"^   (\w+): (.*)", listing, re.MULTILINE))
 
-    def choices(*options):
-        return facts(*options)["product_tile"], facts(*options)["clblast_from"]
+    def tile(*options):
+        return facts(*options)["product_tile"]
 
     tuning = trivet("tune", "--size=8", *GPU_SCHEDULE, TRIVET_CACHE_DIR=tmp_path)
     assert re.search(r"\[#+ *\] (\d+)/\1 ", tuning.stderr)
     assert "left out" not in tuning.stdout
     file = Path(facts()["tuning_file"])
     saved = json.loads(file.read_text())
-    assert "product_tile={} clblast_from={}".format(*choices()) in tuning.stdout
+    assert f"product_tile={tile()}" in tuning.stdout
 
+    # Released versions wrote the second key too.
     saved |= dict(product_tile="32x16/4x2/8/2", clblast_from="512")
     file.write_text(json.dumps(saved))
-    assert choices() == ("32x16/4x2/8/2", "512")
-    assert choices("--option=product_tile=default", "--option=clblast_from=9") == ("default", "9")
-    assert choices("--option=opencl_schedule=cpu") == ("default", "never")
+    assert tile() == "32x16/4x2/8/2"
+    assert tile("--option=product_tile=default", "--option=clblast_from=9") == "default"
+    assert tile("--option=opencl_schedule=cpu") == "default"
+    assert "nothing to tune" in trivet("tune", "--devices=opencl:0", "--option=opencl_schedule=cpu").stdout
     for unusable in (
         json.dumps(saved | dict(version=0)),
         json.dumps(saved | dict(product_tile="3")),
@@ -97,7 +99,7 @@ def test_tune_leaves_a_file_that_later_processes_follow(trivet, tmp_path):
         "[]",
     ):
         file.write_text(unusable)
-        assert choices() == ("default", "never")
+        assert tile() == "default"
 
 
 @pytest.mark.parametrize(
@@ -107,7 +109,6 @@ def test_tune_leaves_a_file_that_later_processes_follow(trivet, tmp_path):
         (["tune", "--devices=opencl:0", "--option=cache_dir=none"], "set the option cache_dir"),
         (["devices", "--option=product_tile=48x64/4x4/8/1"], "powers of two"),
         (["devices", "--option=product_tile=64x64/4x4/8"], "powers of two"),
-        (["devices", "--option=clblast_from=0"], "auto, never"),
     ],
 )
 def test_mistakes_in_tuning_are_explained(trivet, arguments, message):
@@ -137,25 +138,6 @@ def test_a_chosen_tile_shapes_the_matmul(trivet, tmp_path):
     options = [*GPU_SCHEDULE, "--option=product_tile=16x8/2x2/4/2"]
     plan = run_with_options(trivet, tmp_path, lambda a, b: [a @ b], arguments, options)
     assert f" {44 * 63} tasks" in plan
-
-
-def test_clblast_takes_plain_matmuls_only(trivet, tmp_path):
-    def matmuls(a, b, c):
-        plain = [a @ b, a.T @ c, b @ b.T, a[3:, 5:] @ b[5:, :25], c @ c.T @ a]
-        return [*plain, a[::2, ::2] @ b[::2], a[:19] @ b, c.T @ a + 1]
-
-    arguments = small_integers(50, 45), small_integers(45, 30), small_integers(50, 40)
-    options = ["--devices=opencl:0", "--option=clblast_from=20"]
-    plan = run_with_options(trivet, tmp_path, matmuls, arguments, options)
-    assert plan.count("library matmul") == 6
-
-
-def test_matmuls_beside_clblast(run, root, monkeypatch):
-    monkeypatch.chdir(root)
-    # Its status says who won, which no test may depend on.
-    command = "import bench.clblast; bench.clblast.main(['40'])"
-    table = run(sys.executable, "-c", command, TRIVET_DEVICES="opencl:0").stdout
-    assert re.search(r"^ +40( +\d+\.\d+){3}$", table, re.MULTILINE)
 
 
 def test_gpu_command_registers_the_driver_and_runs_everything(run, root, monkeypatch, unregistered_nvidia):
