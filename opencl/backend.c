@@ -4,7 +4,6 @@
 #include "base/integers.h"
 #include "opencl/compiler.h"
 #include "opencl/sharing.h"
-#include "opencl/source.h"
 #include "opencl/staging.h"
 
 #include <inttypes.h>
@@ -166,7 +165,7 @@ static int64_t code_bytes(const tv_program *handle) {
 }
 
 static tv_status *print_code(tv_device *base, const tv_kernel *kernel, tv_text *text) {
-  return tv_opencl_print_program(text, &base->target, &kernel, 1, &(tv_opencl_entry){0});
+  return tv_opencl_print_kernel(text, from_base(base)->compiler, kernel);
 }
 
 static tv_status *write_memory(tv_device *base, tv_address to, const void *host, int64_t bytes) {

@@ -31,11 +31,24 @@ typedef struct {
   tv_status *status;
 } batch;
 
+static int preferred_group_size(const tv_target *target, const tv_kernel *kernel) {
+  if (target->hardware.execution_model == TV_SIMD_CORES)
+    return 1;
+  return kernel->group_size ? kernel->group_size : PREFERRED_GROUP_SIZE;
+}
+
+tv_status *tv_opencl_print_kernel(tv_text *text, const tv_opencl_compiler *compiler,
+                                  const tv_kernel *kernel) {
+  tv_text_printf(text, "// Work-groups of %d, built with %s\n",
+                 preferred_group_size(&compiler->target, kernel), compiler->build_options);
+  return tv_opencl_print_program(text, &compiler->target, &kernel, 1, &(tv_opencl_entry){0});
+}
+
 // A kernel keeps one size for all launches, since some drivers compile it again for each.
 static tv_status *choose_group_size(const tv_opencl_compiler *compiler, const tv_kernel *kernel,
                                     tv_opencl_code *code) {
   const tv_opencl_hardware *hardware = compiler->hardware;
-  code->group_size = 1;
+  code->group_size = (size_t)preferred_group_size(&compiler->target, kernel);
   if (compiler->target.hardware.execution_model == TV_SIMD_CORES)
     return NULL;
   size_t allowed;
@@ -45,7 +58,6 @@ static tv_status *choose_group_size(const tv_opencl_compiler *compiler, const tv
   if ((size_t)kernel->group_size > allowed)
     return tv_error(TV_OUT_OF_RANGE, "the kernel %s needs work-groups of %d, and %s allows it only %zu",
                     kernel->name, kernel->group_size, hardware->info.name, allowed);
-  code->group_size = kernel->group_size ? (size_t)kernel->group_size : PREFERRED_GROUP_SIZE;
   while (code->group_size > 1 && (code->group_size > allowed || code->group_size > hardware->max_group_size))
     code->group_size /= 2;
   return NULL;

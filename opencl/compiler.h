@@ -20,6 +20,10 @@ typedef struct {
 // Sets those parameters that differ from the last launch's. `epoch` is the hardware's memory_epoch.
 cl_int tv_opencl_bind(tv_opencl_code *code, cl_ulong task_count, const tv_address *arguments, uint64_t epoch);
 
+// Prints a kernel as a program of its own, under a comment that says how it is built and launched.
+TV_MUST_USE tv_status *tv_opencl_print_kernel(tv_text *text, const tv_opencl_compiler *compiler,
+                                              const tv_kernel *kernel);
+
 // Its codes are tv_opencl_code. `compiler` must outlive the result.
 tv_kernel_compiler tv_opencl_kernel_compiler(tv_opencl_compiler *compiler);
 

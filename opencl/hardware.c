@@ -98,7 +98,9 @@ static tv_gpu_profile own_profile(tv_arena *arena, tv_opencl_hardware *hardware)
       .local_memory_bytes = device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE),
       .max_parameter_bytes = device_number(hardware, CL_DEVICE_MAX_PARAMETER_SIZE),
       .max_group_size = (int64_t)hardware->max_group_size,
-      .has_f64 = device_number(hardware, CL_DEVICE_DOUBLE_FP_CONFIG) != 0};
+      .has_f64 = device_number(hardware, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
+      .rounds_correctly =
+          device_number(hardware, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT};
 }
 
 static tv_target common_target(tv_opencl_hardware *hardware, const tv_gpu_profile *profile) {
@@ -179,6 +181,7 @@ static const char *shortcoming(tv_arena *arena, tv_opencl_hardware *hardware) {
 static void describe_compilers(tv_opencl_context *context, tv_opencl_hardware *hardware) {
   tv_arena *arena = &context->arena;
   const tv_gpu_profile own = own_profile(arena, hardware);
+  hardware->build_options = tv_build_options(&own);
   const char *names = TV_OPENCL_SCHEDULE_NAMES;
   for (tv_opencl_schedule schedule = TV_OPENCL_SCHEDULE_CPU; schedule < TV_OPENCL_SCHEDULE_COUNT;
        schedule++) {
@@ -187,6 +190,7 @@ static void describe_compilers(tv_opencl_context *context, tv_opencl_hardware *h
     tv_opencl_compiler *compiler = &hardware->compilers[schedule];
     *compiler = (tv_opencl_compiler){
         .hardware = hardware,
+        .build_options = tv_build_options(&profile),
         .target = (schedule == TV_OPENCL_SCHEDULE_CPU ? cpu_target : gpu_target)(hardware, &profile),
         .schedule = tv_arena_printf(arena, "%.*s", (int)strcspn(names, ","), names)};
     const char *key =
@@ -217,12 +221,6 @@ static void describe_device(tv_opencl_context *context, tv_opencl_hardware *hard
   hardware->is_cpu = type & CL_DEVICE_TYPE_CPU;
   hardware->shares_host_memory = device_number(hardware, CL_DEVICE_HOST_UNIFIED_MEMORY);
   hardware->max_group_size = max_group_size(arena, hardware);
-  bool rounds_correctly =
-      device_number(hardware, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-  // Without -w, some drivers print a count of warnings.
-  hardware->build_options =
-      tv_arena_printf(arena, "-cl-std=CL1.2 -w -cl-denorms-are-zero%s",
-                      rounds_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
   if (context->cache_directory && gains_from_binaries(hardware))
     hardware->cache_directory = tv_arena_printf(arena, "%s/opencl", context->cache_directory);
   describe_compilers(context, hardware);

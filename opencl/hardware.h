@@ -17,10 +17,11 @@ typedef struct tv_opencl_hardware tv_opencl_hardware;
 typedef struct {
   tv_opencl_hardware *hardware;
   tv_target target;
-  const char *schedule;    // its name
-  const char *tuning_path; // NULL without a cache directory
-  tv_code_cache *cache;    // NULL until it is started
-  bool can_run;            // false under a profile that asks for more than the driver has
+  const char *schedule;      // its name
+  const char *build_options; // under a profile, those of that GPU's driver
+  const char *tuning_path;   // NULL without a cache directory
+  tv_code_cache *cache;      // NULL until it is started
+  bool can_run;              // false under a profile that asks for more than the driver has
 } tv_opencl_compiler;
 
 struct tv_opencl_hardware {

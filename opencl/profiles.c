@@ -19,6 +19,15 @@ tv_gpu_profile tv_known_gpu_profile(tv_opencl_schedule schedule) {
                           .subgroup_size = known[schedule].subgroup_size,
                           .local_memory_bytes = known[schedule].local_memory_kib << 10,
                           .has_f64 = known[schedule].has_f64,
+                          .rounds_correctly = true,
                           .max_parameter_bytes = 1024,
                           .max_group_size = 256};
+}
+
+// Without -w, some drivers print a count of warnings.
+#define COMMON_OPTIONS "-cl-std=CL1.2 -w -cl-denorms-are-zero"
+
+const char *tv_build_options(const tv_gpu_profile *profile) {
+  return profile->rounds_correctly ? COMMON_OPTIONS " -cl-fp32-correctly-rounded-divide-sqrt"
+                                   : COMMON_OPTIONS;
 }

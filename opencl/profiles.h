@@ -14,9 +14,13 @@ typedef struct {
   int64_t max_parameter_bytes;
   int64_t max_group_size;
   bool has_f64;
+  bool rounds_correctly; // f32 quotients and square roots, on request
 } tv_gpu_profile;
 
 // For the schedules from TV_OPENCL_FIRST_PROFILE on.
 tv_gpu_profile tv_known_gpu_profile(tv_opencl_schedule schedule);
+
+// What its driver is given with every program.
+const char *tv_build_options(const tv_gpu_profile *profile);
 
 #endif
