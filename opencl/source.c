@@ -3,6 +3,7 @@
 
 #include "base/integers.h"
 #include "opencl/expression.h"
+#include "program/kernel/alignment.h"
 
 #include <inttypes.h>
 
@@ -77,33 +78,10 @@ static void print_pointer(tv_text *text, const tv_inst *access, int first_lane) 
   tv_text_printf(text, ")");
 }
 
-// Whether an integer is surely a multiple of a power of two.
-static bool is_multiple(const tv_inst *inst, int power, int depth) {
-  if (inst->op == TV_K_CONSTANT)
-    return inst->immediate % (uint64_t)power == 0;
-  if (depth == 0)
-    return false;
-  tv_inst *const *operands = inst->operands;
-  if (inst->op == TV_K_CONVERT)
-    return !tv_is_float(operands[0]->type.element) && is_multiple(operands[0], power, depth - 1);
-  if (inst->op == TV_K_MUL)
-    return is_multiple(operands[1], power, depth - 1) || is_multiple(operands[0], power, depth - 1);
-  return (inst->op == TV_K_ADD || inst->op == TV_K_MIN || inst->op == TV_K_MAX) &&
-         is_multiple(operands[1], power, depth - 1) && is_multiple(operands[0], power, depth - 1);
-}
-
-// GPUs fetch a vector in one piece only if they know it to be aligned. Buffers start on multiples of 64
-// bytes.
-static bool is_aligned(const tv_inst *access, int lanes) {
-  enum { DEEPEST_SEARCH = 12 };
-  return lanes * tv_elements[access->type.element].bytes <= 64 &&
-         is_multiple(access->operands[0], lanes, DEEPEST_SEARCH);
-}
-
 // Loads or stores a power of two of lanes.
 static void print_piece(tv_text *text, const tv_inst *access, int first, int lanes) {
   bool is_store = access->op == TV_K_STORE;
-  bool is_plain = lanes == 1 || is_aligned(access, lanes);
+  bool is_plain = lanes == 1 || tv_is_aligned_access(access, lanes);
   if (lanes == 1)
     tv_text_printf(text, "*(");
   else if (is_plain)

@@ -2,6 +2,7 @@
 #include "runtime/executable/compilation.h"
 
 #include "program/plan/costliest.h"
+#include "program/plan/launch_report.h"
 #include "program/plan/stored.h"
 #include "runtime/executable/source.h"
 #include "runtime/placement.h"
@@ -35,16 +36,27 @@ static void add_stage(void *observer, const char *stage, const char *text) {
     destination->stage_failure = destination->add_section(destination, stage, text);
 }
 
+static tv_status *add_summaries(const report_job *job) {
+  const tv_plan *plan = job->compilation->plan;
+  const tv_target *target = &job->device->target;
+  report *destination = job->destination;
+  tv_text costliest = {.arena = &job->compilation->kernel_arena}, launches = costliest;
+  tv_print_costliest_kernels(&costliest, plan);
+  TV_TRY(destination->add_section(destination, "costliest kernels", tv_text_string(&costliest)));
+  if (!tv_has_work_groups(target))
+    return NULL;
+  tv_print_launch_report(&launches, plan, target->hardware.subgroup_size);
+  return destination->add_section(destination, "launches and accesses", tv_text_string(&launches));
+}
+
 static tv_status *add_plan_and_code(void *context) {
   const report_job *job = context;
   const tv_plan *plan = job->compilation->plan;
   report *destination = job->destination;
   if (destination->with_plan) {
-    tv_text text = {.arena = &job->compilation->kernel_arena}, costliest = text;
-    if (destination->stream) {
-      tv_print_costliest_kernels(&costliest, plan);
-      TV_TRY(destination->add_section(destination, "costliest kernels", tv_text_string(&costliest)));
-    }
+    tv_text text = {.arena = &job->compilation->kernel_arena};
+    if (destination->stream)
+      TV_TRY(add_summaries(job));
     tv_plan_print(&text, plan);
     TV_TRY(destination->add_section(destination, "plan", tv_text_string(&text)));
   }
