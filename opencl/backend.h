@@ -15,7 +15,8 @@ typedef struct {
   const char *platform;
   const char *driver_version;
   bool is_gpu;
-  int compute_units;
+  bool is_discrete;  // a GPU with memory of its own
+  int compute_units; // on a GPU, those that have a local memory each
   int clock_megahertz;
   int64_t memory_bytes;
 } tv_opencl_device_info;
@@ -30,6 +31,8 @@ void tv_opencl_context_destroy(tv_opencl_context *context);
 int tv_opencl_device_count(const tv_opencl_context *context);
 // Lives as long as the context.
 const tv_opencl_device_info *tv_opencl_device_info_at(const tv_opencl_context *context, int index);
+// To end a message: ". " and a sentence for each device that cannot be used. It may be empty.
+const char *tv_opencl_left_out(const tv_opencl_context *context);
 
 // Devices made with one `index` share the hardware and its built kernels, and each has its own order of
 // commands. The caller ends the device with its `destroy` function.

@@ -1,4 +1,4 @@
-// Lists the devices of every platform, and turns what they report into the compiler's targets.
+// Turns what a device reports into the compiler's targets, and starts it.
 #include "opencl/hardware.h"
 
 #include "base/integers.h"
@@ -10,8 +10,12 @@
 
 #include <inttypes.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <string.h>
+
+// Of cl_intel_device_attribute_query, which older headers lack.
+#ifndef CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL
+#define CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL 0x4254
+#endif
 
 enum {
   MAX_UNUSED_CODE_BYTES = 32 << 20,
@@ -25,15 +29,6 @@ enum {
   // Larger groups would leave a compute unit too few to switch between.
   GPU_GROUP_SIZE = 256,
   GPU_SCRATCH_BYTES = 47 << 10,
-};
-
-struct tv_opencl_context {
-  tv_arena arena;
-  tv_opencl_api cl;
-  const char *cache_directory;
-  TV_LIST(tv_opencl_hardware *) devices;
-  const char *unusable; // the first device that was left out, and why
-  pthread_mutex_t start_mutex;
 };
 
 // A driver may not know a name, but one that runs short of resources has not described its device.
@@ -64,7 +59,7 @@ static const char *device_text(tv_arena *arena, tv_opencl_hardware *hardware, cl
   return text;
 }
 
-static const char *platform_name(tv_arena *arena, tv_opencl_hardware *hardware) {
+const char *tv_opencl_platform_name(tv_arena *arena, tv_opencl_hardware *hardware) {
   const tv_opencl_api *cl = hardware->cl;
   size_t bytes = 0;
   note_answer(hardware, cl->GetPlatformInfo(hardware->platform, CL_PLATFORM_NAME, 0, NULL, &bytes));
@@ -141,21 +136,9 @@ static tv_target gpu_target(tv_opencl_hardware *hardware, const tv_gpu_profile *
   return target;
 }
 
-static bool is_pocl(const tv_opencl_hardware *hardware) {
-  return strcmp(hardware->info.platform, "Portable Computing Language") == 0;
-}
-
-// PoCL has a cache of its own, and compiles every kernel a second time when it is asked for a binary.
-static bool gains_from_binaries(const tv_opencl_hardware *hardware) {
-  const char *pocl_cache = getenv("POCL_KERNEL_CACHE");
-  return !is_pocl(hardware) || (pocl_cache && strcmp(pocl_cache, "0") == 0);
-}
-
-// PoCL builds one program at a time, and Oclgrind may crash on two.
 static int build_thread_count(const tv_opencl_hardware *hardware) {
   cpu_set_t allowed;
-  if (is_pocl(hardware) || strcmp(hardware->info.platform, "Oclgrind") == 0 ||
-      sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+  if (hardware->quirks.builds_serially || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
     return 1;
   return (int)tv_min(CPU_COUNT(&allowed), TV_OPENCL_MAX_BUILD_THREADS);
 }
@@ -178,8 +161,7 @@ static const char *shortcoming(tv_arena *arena, tv_opencl_hardware *hardware) {
   return NULL;
 }
 
-static void describe_compilers(tv_opencl_context *context, tv_opencl_hardware *hardware) {
-  tv_arena *arena = &context->arena;
+static void describe_compilers(tv_arena *arena, tv_opencl_hardware *hardware, const char *cache_directory) {
   const tv_gpu_profile own = own_profile(arena, hardware);
   hardware->build_options = tv_build_options(&own);
   const char *names = TV_OPENCL_SCHEDULE_NAMES;
@@ -195,127 +177,54 @@ static void describe_compilers(tv_opencl_context *context, tv_opencl_hardware *h
         .schedule = tv_arena_printf(arena, "%.*s", (int)strcspn(names, ","), names)};
     const char *key =
         tv_arena_printf(arena, "%s\n%s\n%s", hardware->info.name, hardware->driver, compiler->schedule);
-    if (context->cache_directory)
-      compiler->tuning_path = tv_arena_printf(arena, "%s/tuning/%016" PRIx64 ".json",
-                                              context->cache_directory, tv_hash_bytes(key, strlen(key)));
+    if (cache_directory)
+      compiler->tuning_path = tv_arena_printf(arena, "%s/tuning/%016" PRIx64 ".json", cache_directory,
+                                              tv_hash_bytes(key, strlen(key)));
   }
-  // PoCL 3.1 drops stores, or runs them on the wrong work-items, near a barrier under a condition.
-  hardware->compilers[TV_OPENCL_SCHEDULE_GPU].target.hardware.forbids_guarded_barriers = is_pocl(hardware);
+  hardware->compilers[TV_OPENCL_SCHEDULE_GPU].target.hardware.forbids_guarded_barriers =
+      hardware->quirks.forbids_guarded_barriers;
 }
 
-static void describe_device(tv_opencl_context *context, tv_opencl_hardware *hardware) {
-  tv_arena *arena = &context->arena;
+static void identify(tv_arena *arena, tv_opencl_hardware *hardware) {
   int64_t type = device_number(hardware, CL_DEVICE_TYPE);
-  hardware->info = (tv_opencl_device_info){
-      .name = device_text(arena, hardware, CL_DEVICE_NAME),
-      .platform = platform_name(arena, hardware),
-      .driver_version = device_text(arena, hardware, CL_DRIVER_VERSION),
-      .is_gpu = type & CL_DEVICE_TYPE_GPU,
-      .compute_units = (int)tv_max(1, device_number(hardware, CL_DEVICE_MAX_COMPUTE_UNITS)),
-      .clock_megahertz = (int)device_number(hardware, CL_DEVICE_MAX_CLOCK_FREQUENCY),
-      .memory_bytes = device_number(hardware, CL_DEVICE_GLOBAL_MEM_SIZE)};
+  hardware->info = (tv_opencl_device_info){.name = device_text(arena, hardware, CL_DEVICE_NAME),
+                                           .platform = tv_opencl_platform_name(arena, hardware),
+                                           .driver_version = device_text(arena, hardware, CL_DRIVER_VERSION),
+                                           .is_gpu = type & CL_DEVICE_TYPE_GPU};
+  hardware->is_cpu = type & CL_DEVICE_TYPE_CPU;
   hardware->driver =
       tv_arena_printf(arena, "%s, version %s", hardware->info.platform, hardware->info.driver_version);
+  hardware->quirks = tv_opencl_quirks_of(&hardware->info);
+}
+
+// Intel's drivers count vector engines, of which several share one local memory.
+static int compute_units(tv_opencl_hardware *hardware) {
+  int64_t engines =
+      maker(hardware) == TV_INTEL ? device_number(hardware, CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL) : 0;
+  engines = engines ? engines : tv_max(hardware->quirks.engines_per_unit, 1);
+  return (int)tv_max(1, tv_ceil_divide(device_number(hardware, CL_DEVICE_MAX_COMPUTE_UNITS), engines));
+}
+
+static void describe_device(tv_arena *arena, tv_opencl_hardware *hardware, const char *cache_directory) {
+  hardware->info.compute_units = compute_units(hardware);
+  hardware->info.clock_megahertz = (int)device_number(hardware, CL_DEVICE_MAX_CLOCK_FREQUENCY);
+  hardware->info.memory_bytes = device_number(hardware, CL_DEVICE_GLOBAL_MEM_SIZE);
   hardware->memory_epoch = 1;
   hardware->build_thread_count = build_thread_count(hardware);
-  hardware->is_cpu = type & CL_DEVICE_TYPE_CPU;
   hardware->shares_host_memory = device_number(hardware, CL_DEVICE_HOST_UNIFIED_MEMORY);
+  hardware->info.is_discrete = hardware->info.is_gpu && !hardware->shares_host_memory;
   hardware->max_group_size = max_group_size(arena, hardware);
-  if (context->cache_directory && gains_from_binaries(hardware))
-    hardware->cache_directory = tv_arena_printf(arena, "%s/opencl", context->cache_directory);
-  describe_compilers(context, hardware);
+  if (cache_directory && !hardware->quirks.caches_binaries)
+    hardware->cache_directory = tv_arena_printf(arena, "%s/opencl", cache_directory);
+  describe_compilers(arena, hardware, cache_directory);
 }
 
-static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_device_id id) {
-  tv_arena *arena = &context->arena;
-  tv_opencl_hardware *hardware = TV_NEW(arena, tv_opencl_hardware);
-  *hardware = (tv_opencl_hardware){.cl = &context->cl, .platform = platform, .id = id};
-  const char *reason = shortcoming(arena, hardware);
+const char *tv_opencl_describe(tv_arena *arena, tv_opencl_hardware *hardware, const char *cache_directory) {
+  identify(arena, hardware);
+  const char *reason = hardware->quirks.refusal ? hardware->quirks.refusal : shortcoming(arena, hardware);
   if (!reason)
-    describe_device(context, hardware);
-  if (hardware->has_failed_query)
-    reason = "has a driver that is out of memory";
-  if (!reason)
-    TV_PUSH(arena, &context->devices, hardware);
-  else if (!context->unusable)
-    context->unusable = tv_arena_printf(arena, "%s %s", device_text(arena, hardware, CL_DEVICE_NAME), reason);
-}
-
-// A platform that fails or has no device must not hide the others.
-static void add_platform(tv_opencl_context *context, cl_platform_id platform) {
-  cl_uint count = 0;
-  if (context->cl.GetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, NULL, &count))
-    return;
-  cl_device_id *ids = TV_NEW_ARRAY(&context->arena, cl_device_id, count);
-  if (context->cl.GetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, ids, NULL))
-    return;
-  for (cl_uint i = 0; i < count; i++)
-    add_device(context, platform, ids[i]);
-}
-
-static tv_status *list_devices(void *argument) {
-  tv_opencl_context *context = argument;
-  if (context->cache_directory)
-    context->cache_directory = tv_arena_printf(&context->arena, "%s", context->cache_directory);
-  TV_TRY(tv_opencl_open_loader("libOpenCL.so.1", &context->cl));
-  cl_uint count = 0;
-  if (context->cl.GetPlatformIDs(0, NULL, &count) || count == 0)
-    return tv_error(TV_UNAVAILABLE, "no OpenCL driver is registered, or none loads; install your GPU's, or "
-                                    "pocl-opencl-icd for the CPU, or set "
-                                    "TRIVET_DEVICES=cpu. `trivet doctor` says what this machine lacks");
-  cl_platform_id *platforms = TV_NEW_ARRAY(&context->arena, cl_platform_id, count);
-  TV_TRY(tv_opencl_status(context->cl.GetPlatformIDs(count, platforms, NULL), "this machine",
-                          "list OpenCL drivers"));
-  for (cl_uint i = 0; i < count; i++)
-    add_platform(context, platforms[i]);
-  tv_opencl_hardware first = {.cl = &context->cl, .platform = platforms[0]};
-  if (!context->devices.count)
-    return tv_error(TV_UNAVAILABLE,
-                    "no OpenCL driver has a usable device (%s); check with clinfo that the driver "
-                    "is new enough and that this user may open the GPU, or set TRIVET_DEVICES=cpu",
-                    context->unusable ? context->unusable
-                                      : tv_arena_printf(&context->arena, "%s lists none",
-                                                        platform_name(&context->arena, &first)));
-  return NULL;
-}
-
-tv_status *tv_opencl_context_create(const char *cache_directory, tv_opencl_context **out_context) {
-  *out_context = NULL;
-  tv_opencl_context *context = calloc(1, sizeof *context);
-  if (!context)
-    return tv_out_of_memory();
-  pthread_mutex_init(&context->start_mutex, NULL);
-  context->cache_directory = cache_directory && *cache_directory ? cache_directory : NULL;
-  tv_status *status = tv_arena_run(&context->arena, list_devices, context);
-  if (status)
-    tv_opencl_context_destroy(context);
-  else
-    *out_context = context;
-  return status;
-}
-
-void tv_opencl_context_destroy(tv_opencl_context *context) {
-  if (!context)
-    return;
-  for (int i = 0; i < context->devices.count; i++) {
-    tv_opencl_hardware *hardware = context->devices.items[i];
-    for (int schedule = 0; schedule < TV_OPENCL_SCHEDULE_COUNT; schedule++)
-      tv_code_cache_destroy(hardware->compilers[schedule].cache);
-    if (hardware->context)
-      context->cl.ReleaseContext(hardware->context);
-    tv_status_free(atomic_load(&hardware->failure));
-  }
-  pthread_mutex_destroy(&context->start_mutex);
-  tv_arena_clear(&context->arena);
-  free(context);
-}
-
-int tv_opencl_device_count(const tv_opencl_context *context) {
-  return context->devices.count;
-}
-
-const tv_opencl_device_info *tv_opencl_device_info_at(const tv_opencl_context *context, int index) {
-  return &context->devices.items[index]->info;
+    describe_device(arena, hardware, cache_directory);
+  return hardware->has_failed_query ? "has a driver that is out of memory" : reason;
 }
 
 static tv_status *create_context(tv_opencl_hardware *hardware) {
@@ -334,7 +243,7 @@ static bool can_run_profile(tv_opencl_hardware *hardware, const tv_target *profi
          tv_opencl_subgroups_work(hardware, profile);
 }
 
-static tv_status *start_locked(tv_opencl_hardware *hardware, tv_opencl_schedule schedule) {
+tv_status *tv_opencl_start_hardware(tv_opencl_hardware *hardware, tv_opencl_schedule schedule) {
   tv_opencl_compiler *compiler = &hardware->compilers[schedule];
   if (compiler->cache)
     return NULL;
@@ -346,19 +255,4 @@ static tv_status *start_locked(tv_opencl_hardware *hardware, tv_opencl_schedule 
       !tv_opencl_subgroups_work(hardware, target))
     target->hardware.subgroup_size = 0;
   return tv_code_cache_create(tv_opencl_kernel_compiler(compiler), MAX_UNUSED_CODE_BYTES, &compiler->cache);
-}
-
-tv_status *tv_opencl_start(tv_opencl_context *context, int index, tv_opencl_schedule schedule,
-                           const tv_opencl_compiler **out_compiler) {
-  if (index < 0 || index >= context->devices.count)
-    return tv_error(TV_INVALID_ARGUMENT, "there is no OpenCL device %d; choose one from 0 to %d", index,
-                    context->devices.count - 1);
-  tv_opencl_hardware *hardware = context->devices.items[index];
-  if (schedule == TV_OPENCL_SCHEDULE_AUTO)
-    schedule = hardware->is_cpu ? TV_OPENCL_SCHEDULE_CPU : TV_OPENCL_SCHEDULE_GPU;
-  *out_compiler = &hardware->compilers[schedule];
-  pthread_mutex_lock(&context->start_mutex);
-  tv_status *status = start_locked(hardware, schedule);
-  pthread_mutex_unlock(&context->start_mutex);
-  return status;
 }

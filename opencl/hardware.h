@@ -5,6 +5,7 @@
 #include "device/code_cache.h"
 #include "opencl/backend.h"
 #include "opencl/loader.h"
+#include "opencl/quirks.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -30,6 +31,7 @@ struct tv_opencl_hardware {
   cl_device_id id;
   tv_opencl_device_info info;
   const char *driver; // its platform and version
+  tv_opencl_quirks quirks;
   bool is_cpu;
   bool has_failed_query; // so its description cannot be trusted
   bool shares_host_memory;
@@ -50,6 +52,14 @@ struct tv_opencl_hardware {
   // After a command fails, OpenCL promises nothing about its context, so all later ones fail with this error.
   _Atomic(tv_status *) failure;
 };
+
+// These two need only the hardware's first three fields, and run under the arena's tv_arena_run.
+const char *tv_opencl_platform_name(tv_arena *arena, tv_opencl_hardware *hardware);
+// Gives NULL, or what keeps the device from running our kernels, as words that follow its name.
+const char *tv_opencl_describe(tv_arena *arena, tv_opencl_hardware *hardware, const char *cache_directory);
+
+// For tv_opencl_start, which lets in one thread at a time.
+TV_MUST_USE tv_status *tv_opencl_start_hardware(tv_opencl_hardware *hardware, tv_opencl_schedule schedule);
 
 // Readies a device for use under a schedule, if that has not been done. It lives as long as the context.
 TV_MUST_USE tv_status *tv_opencl_start(tv_opencl_context *context, int index, tv_opencl_schedule schedule,

@@ -103,8 +103,9 @@ static tv_status *add_opencl(const tv_options *options, tv_opencl_context *conte
                              tv_device_list *list) {
   int available = tv_opencl_device_count(context);
   if (index >= available)
-    return tv_error(TV_NOT_FOUND, "there is no OpenCL device %d; the last one is opencl:%d (%s)", index,
-                    available - 1, tv_opencl_device_info_at(context, available - 1)->name);
+    return tv_error(TV_NOT_FOUND, "there is no OpenCL device %d; the last one is opencl:%d (%s)%s", index,
+                    available - 1, tv_opencl_device_info_at(context, available - 1)->name,
+                    tv_opencl_left_out(context));
   TV_TRY(check_room(list, count));
   for (int i = 0; i < count; i++) {
     TV_TRY(tv_opencl_device_create(context, index, (tv_opencl_schedule)options->opencl_schedule,
@@ -115,15 +116,18 @@ static tv_status *add_opencl(const tv_options *options, tv_opencl_context *conte
   return NULL;
 }
 
-static int64_t rough_speed(const tv_opencl_device_info *info) {
-  return (int64_t)info->compute_units * info->clock_megahertz;
+// An integrated GPU has only the host's memory bandwidth, whatever its units.
+static bool is_better(const tv_opencl_device_info *a, const tv_opencl_device_info *b) {
+  if (a->is_discrete != b->is_discrete)
+    return a->is_discrete;
+  return (int64_t)a->compute_units * a->clock_megahertz > (int64_t)b->compute_units * b->clock_megahertz;
 }
 
 static const tv_opencl_device_info *best_gpu(const tv_opencl_context *context) {
   const tv_opencl_device_info *best = NULL;
   for (int i = 0; i < tv_opencl_device_count(context); i++) {
     const tv_opencl_device_info *info = tv_opencl_device_info_at(context, i);
-    if (info->is_gpu && (!best || rough_speed(info) > rough_speed(best)))
+    if (info->is_gpu && (!best || is_better(info, best)))
       best = info;
   }
   return best;
@@ -134,8 +138,8 @@ static tv_status *add_best_gpus(const tv_options *options, tv_opencl_context *co
   if (!best)
     return tv_error(TV_NOT_FOUND,
                     "OpenCL sees no GPU; install the GPU's OpenCL driver, or choose the devices cpu, or "
-                    "opencl:0 for %s",
-                    tv_opencl_device_info_at(context, 0)->name);
+                    "opencl:0 for %s%s",
+                    tv_opencl_device_info_at(context, 0)->name, tv_opencl_left_out(context));
   for (int i = 0; i < tv_opencl_device_count(context); i++) {
     // Two drivers may offer the same card, so the platform must match too.
     const tv_opencl_device_info *info = tv_opencl_device_info_at(context, i);

@@ -72,7 +72,7 @@ class StandIn:
         folders = filter(None, [str(self.build / "stand_in"), os.environ.get("LD_LIBRARY_PATH")])
         variables = dict(
             LD_LIBRARY_PATH=os.pathsep.join(folders),
-            STAND_IN_GPUS=";".join(",".join(f"{key}={value}" for key, value in gpu.items()) for gpu in gpus),
+            STAND_IN_GPUS=";".join("|".join(f"{key}={value}" for key, value in gpu.items()) for gpu in gpus),
             STAND_IN_LOG=self.log,
             TRIVET_DEVICES="opencl",
             TRIVET_OPENCL_SCHEDULE="auto",

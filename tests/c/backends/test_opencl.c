@@ -145,9 +145,9 @@ static void binaries_are_reused_and_repaired(void **state) {
 }
 
 static tv_opencl_hardware *hardware_of(const fixture *f) {
-  tv_opencl_hardware *hardware;
-  expect_success(tv_opencl_start(f->opencl, 0, &hardware));
-  return hardware;
+  const tv_opencl_compiler *compiler;
+  expect_success(tv_opencl_start(f->opencl, 0, TV_OPENCL_SCHEDULE_AUTO, &compiler));
+  return compiler->hardware;
 }
 
 static void an_unknown_device_is_refused(void **state) {

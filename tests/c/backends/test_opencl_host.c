@@ -46,8 +46,9 @@ static void reset_counts(void) {
 }
 
 static tv_opencl_hardware *watch(tv_opencl_context *context) {
-  tv_opencl_hardware *hardware;
-  expect_success(tv_opencl_start(context, 0, &hardware));
+  const tv_opencl_compiler *compiler;
+  expect_success(tv_opencl_start(context, 0, TV_OPENCL_SCHEDULE_AUTO, &compiler));
+  tv_opencl_hardware *hardware = compiler->hardware;
   tv_opencl_api *cl = (tv_opencl_api *)hardware->cl;
   real = *cl;
   cl->SetKernelArg = counted_set_argument;

@@ -42,7 +42,7 @@ static void describe_device(char *text) {
   for (int i = 0; i < TV_COUNT_OF(facts); i++)
     values[i] = facts[i].fallback;
   while (text && *text) {
-    char *value = strsep(&text, ",");
+    char *value = strsep(&text, "|");
     const char *key = strsep(&value, "=");
     int fact = 0;
     while (fact < TV_COUNT_OF(facts) && strcmp(facts[fact].key, key) != 0)

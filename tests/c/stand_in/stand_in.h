@@ -1,7 +1,7 @@
 // The stand-in driver: a libOpenCL.so.1 that forwards to the system's, and behaves as GPUs' drivers may. With
 // its folder in LD_LIBRARY_PATH, these variables set it up; tests/python/stand_in.py sets them for pytest.
 //
-//   STAND_IN_GPUS            The devices to list, as in "name=A,units=24;name=B,unified=1". devices.c has the
+//   STAND_IN_GPUS            The devices to list, as in "name=A|units=24;name=B|unified=1". devices.c has the
 //                            keys. Each is the system's first device in disguise.
 //   STAND_IN_FREE_BYTES      Buffers get their memory at first use, out of this many bytes.
 //   STAND_IN_REFUSED_LAUNCH  This launch, counted from 1, fails with CL_OUT_OF_RESOURCES.
