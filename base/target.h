@@ -10,6 +10,10 @@
 // With SIMT work-groups, `worker_count` is this many for each compute unit.
 enum { TV_THREADS_PER_UNIT = 1024 };
 
+// The 32-bit registers of a work-item in a kernel with a register tile. NVIDIA's units then hold two
+// work-groups of 256, and it is all that Intel's narrowest sub-groups have.
+enum { TV_REGISTERS_PER_ITEM = 128 };
+
 enum { TV_CACHE_LINE_BYTES = 64 };
 
 // How many other kernels may run beside one.
@@ -39,6 +43,7 @@ typedef struct {
   bool forbids_guarded_barriers; // under an `if`, even one that all work-items take
   unsigned integer_dots;         // a bit for each of base/integer_dots.h that is fast
   bool converts_f16;             // to and from f32, in hardware
+  bool emulates_fma;             // for f32, in software that is many times slower
   bool keeps_nan_payloads;       // arithmetic gives an operand's NaN, or one with no payload
   int vector_bytes;              // of one register
   int vector_registers;          // how many there are

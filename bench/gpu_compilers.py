@@ -42,7 +42,7 @@ class Kernel:
 @dataclass(frozen=True)
 class Usage:
     registers: int  # of a work-item; for Intel, of a hardware thread, which runs a sub-group
-    spilled_bytes: int  # likewise; private arrays count too
+    spilled_bytes: int  # likewise; AMD and Intel count private arrays too
     groups_per_unit: int  # that are resident at once
     matrix_instructions: int
     width: int  # of a sub-group
@@ -145,7 +145,7 @@ def assemble_ptx(batch: Batch, ptx: str) -> dict[str, Usage]:
         registers = number_in(r"Used (\d+) registers", report)
         usages[entry] = Usage(
             registers,
-            number_in(r"(\d+) bytes stack frame", report),
+            number_in(r"(\d+) bytes spill stores", report),
             h100_groups(batch.group_sizes[entry], registers, number_in(r"(\d+) bytes smem", report, 0)),
             len(re.findall(r"\bmma\.sync", bodies[entry])),
             32,

@@ -73,7 +73,7 @@ typedef struct {
   tv_status *(*finish)(tv_device *device);
 } tv_device_functions;
 
-enum { TV_MAX_DEVICE_FACTS = 8 };
+enum { TV_MAX_DEVICE_FACTS = 12 };
 
 typedef struct {
   const char *name, *text;

@@ -270,6 +270,7 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
                                                                               : "accelerator"},
                                                {"driver", hardware->driver},
                                                {"schedule", compiler->schedule},
+                                               {"subgroup_size", compiler->subgroups},
                                                {"product_tile", device->matmul_tile.text},
                                                {"tuning_file", compiler->tuning_path}}},
                             .cl = hardware->cl,

@@ -5,6 +5,7 @@
 #include "base/integers.h"
 #include "opencl/program.h"
 #include "opencl/source.h"
+#include "opencl/subgroups.h"
 
 #include <stdlib.h>
 
@@ -40,7 +41,8 @@ static int preferred_group_size(const tv_target *target, const tv_kernel *kernel
 tv_status *tv_opencl_print_kernel(tv_text *text, const tv_opencl_compiler *compiler,
                                   const tv_kernel *kernel) {
   tv_text_printf(text, "// Work-groups of %d, built with %s\n",
-                 preferred_group_size(&compiler->target, kernel), compiler->build_options);
+                 preferred_group_size(&compiler->target, kernel),
+                 tv_build_options(text->arena, &compiler->profile, kernel->has_register_tile));
   return tv_opencl_print_program(text, &compiler->target, &kernel, 1, &(tv_opencl_entry){0});
 }
 
@@ -119,6 +121,12 @@ static tv_status *create_code(batch *work, int index, tv_opencl_entry entry) {
   if (!error)
     error = set_constant_parameters(code, (cl_uint)index, entry);
   TV_TRY(tv_opencl_status(error, hardware->info.name, "create a kernel"));
+  int subgroup_size = work->compiler->target.hardware.subgroup_size;
+  // The program is then compiled for smaller work-groups, and those below a sub-group's size never shuffle.
+  if (entry.uses_subgroups &&
+      !tv_opencl_has_subgroups_of(hardware, code->kernel, (size_t)kernel->group_size, subgroup_size))
+    return tv_error(TV_OUT_OF_RANGE, "the kernel %s needs sub-groups of %d, and %s gives it smaller ones",
+                    kernel->name, subgroup_size, hardware->info.name);
   return choose_group_size(work->compiler, kernel, code);
 }
 
@@ -135,7 +143,7 @@ static tv_status *build_batch(void *context) {
   tv_opencl_entry *entries = TV_NEW_ARRAY(&work->arena, tv_opencl_entry, work->count);
   TV_TRY(tv_opencl_print_program(&source, &work->compiler->target, work->kernels, work->count, entries));
   TV_TRY(tv_opencl_build_program(work->compiler->hardware, &work->arena, tv_text_string(&source),
-                                 &work->program));
+                                 work->kernels[0]->has_register_tile, &work->program));
   for (int i = 0; i < work->count; i++)
     TV_TRY(create_code(work, i, entries[i]));
   return NULL;
@@ -174,8 +182,8 @@ static int divide(batch whole, batch *out_batches) {
 }
 
 // The threads are not the pool's, which a client without a CPU device lacks and which must never wait.
-static tv_status *compile(void *context, const tv_kernel *const *kernels, int count,
-                          tv_kernel_code **out_codes) {
+static tv_status *compile_alike(void *context, const tv_kernel *const *kernels, int count,
+                                tv_kernel_code **out_codes) {
   batch batches[TV_OPENCL_MAX_BUILD_THREADS];
   int batch_count =
       divide((batch){.compiler = context, .kernels = kernels, .count = count, .codes = out_codes}, batches);
@@ -189,6 +197,30 @@ static tv_status *compile(void *context, const tv_kernel *const *kernels, int co
       run_batch(&batches[i]);
     status = tv_status_first(status, batches[i].status);
   }
+  return status;
+}
+
+// Options apply to a whole program, so kernels that need other ones are built apart.
+static tv_status *compile(void *context, const tv_kernel *const *kernels, int count,
+                          tv_kernel_code **out_codes) {
+  const tv_opencl_compiler *compiler = context;
+  if (!compiler->profile.takes_nvidia_options)
+    return compile_alike(context, kernels, count, out_codes);
+  const tv_kernel **chosen = calloc((size_t)count, sizeof(tv_kernel *));
+  tv_kernel_code **codes = calloc((size_t)count, sizeof(tv_kernel_code *));
+  tv_status *status = chosen && codes ? NULL : tv_out_of_memory();
+  for (int has_tile = 0, first = 0, end = 0; chosen && codes && !status && has_tile < 2;
+       has_tile++, first = end) {
+    for (int i = 0; i < count; i++)
+      if (kernels[i]->has_register_tile == has_tile)
+        chosen[end++] = kernels[i];
+    status = compile_alike(context, chosen + first, end - first, codes + first);
+    for (int i = 0; i < count; i++)
+      if (kernels[i]->has_register_tile == has_tile)
+        out_codes[i] = codes[first++];
+  }
+  free(codes);
+  free(chosen);
   return status;
 }
 

@@ -4,7 +4,6 @@
 #include "base/integers.h"
 #include "base/map.h"
 #include "opencl/compiler.h"
-#include "opencl/profiles.h"
 #include "opencl/source.h"
 #include "opencl/subgroups.h"
 
@@ -86,22 +85,25 @@ static tv_gpu_maker maker(tv_opencl_hardware *hardware) {
 }
 
 static tv_gpu_profile own_profile(tv_arena *arena, tv_opencl_hardware *hardware) {
-  return (tv_gpu_profile){
-      .maker = maker(hardware),
-      .compute_units = hardware->info.compute_units,
-      .subgroup_size = tv_opencl_expected_subgroup_size(device_text(arena, hardware, CL_DEVICE_EXTENSIONS)),
-      .local_memory_bytes = device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE),
-      .max_parameter_bytes = device_number(hardware, CL_DEVICE_MAX_PARAMETER_SIZE),
-      .max_group_size = (int64_t)hardware->max_group_size,
-      .has_f64 = device_number(hardware, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
-      .rounds_correctly =
-          device_number(hardware, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT};
+  const char *extensions = device_text(arena, hardware, CL_DEVICE_EXTENSIONS);
+  int64_t floats = device_number(hardware, CL_DEVICE_SINGLE_FP_CONFIG);
+  return (tv_gpu_profile){.maker = maker(hardware),
+                          .compute_units = hardware->info.compute_units,
+                          .subgroup_size = tv_opencl_examine_subgroups(hardware, extensions),
+                          .local_memory_bytes = device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE),
+                          .max_parameter_bytes = device_number(hardware, CL_DEVICE_MAX_PARAMETER_SIZE),
+                          .max_group_size = (int64_t)hardware->max_group_size,
+                          .has_f64 = device_number(hardware, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
+                          .rounds_correctly = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
+                          .emulates_fma = !hardware->is_cpu && !(floats & CL_FP_FMA),
+                          .takes_nvidia_options = strstr(extensions, "cl_nv_compiler_options") != NULL};
 }
 
 static tv_target common_target(tv_opencl_hardware *hardware, const tv_gpu_profile *profile) {
   // An argument takes two parameters of eight bytes.
   int64_t parameters = tv_min(profile->max_parameter_bytes / 8, TV_OPENCL_MAX_PARAMETERS);
   tv_hardware facts = {.has_f64 = profile->has_f64,
+                       .emulates_fma = profile->emulates_fma,
                        .max_kernel_buffers = (int)(parameters - TV_OPENCL_FIRST_ARGUMENT) / 2,
                        .launch_cycles = LAUNCH_CYCLES,
                        .l1_bytes = ASSUMED_L1_BYTES,
@@ -163,7 +165,6 @@ static const char *shortcoming(tv_arena *arena, tv_opencl_hardware *hardware) {
 
 static void describe_compilers(tv_arena *arena, tv_opencl_hardware *hardware, const char *cache_directory) {
   const tv_gpu_profile own = own_profile(arena, hardware);
-  hardware->build_options = tv_build_options(&own);
   const char *names = TV_OPENCL_SCHEDULE_NAMES;
   for (tv_opencl_schedule schedule = TV_OPENCL_SCHEDULE_CPU; schedule < TV_OPENCL_SCHEDULE_COUNT;
        schedule++) {
@@ -172,7 +173,7 @@ static void describe_compilers(tv_arena *arena, tv_opencl_hardware *hardware, co
     tv_opencl_compiler *compiler = &hardware->compilers[schedule];
     *compiler = (tv_opencl_compiler){
         .hardware = hardware,
-        .build_options = tv_build_options(&profile),
+        .profile = profile,
         .target = (schedule == TV_OPENCL_SCHEDULE_CPU ? cpu_target : gpu_target)(hardware, &profile),
         .schedule = tv_arena_printf(arena, "%.*s", (int)strcspn(names, ","), names)};
     const char *key =
@@ -251,8 +252,6 @@ tv_status *tv_opencl_start_hardware(tv_opencl_hardware *hardware, tv_opencl_sche
     TV_TRY(create_context(hardware));
   tv_target *target = &compiler->target;
   compiler->can_run = schedule < TV_OPENCL_FIRST_PROFILE || can_run_profile(hardware, target);
-  if (schedule == TV_OPENCL_SCHEDULE_GPU && target->hardware.subgroup_size &&
-      !tv_opencl_subgroups_work(hardware, target))
-    target->hardware.subgroup_size = 0;
+  tv_opencl_settle_subgroups(compiler, schedule);
   return tv_code_cache_create(tv_opencl_kernel_compiler(compiler), MAX_UNUSED_CODE_BYTES, &compiler->cache);
 }

@@ -5,6 +5,7 @@
 #include "device/code_cache.h"
 #include "opencl/backend.h"
 #include "opencl/loader.h"
+#include "opencl/profiles.h"
 #include "opencl/quirks.h"
 
 #include <pthread.h>
@@ -18,11 +19,12 @@ typedef struct tv_opencl_hardware tv_opencl_hardware;
 typedef struct {
   tv_opencl_hardware *hardware;
   tv_target target;
-  const char *schedule;      // its name
-  const char *build_options; // under a profile, those of that GPU's driver
-  const char *tuning_path;   // NULL without a cache directory
-  tv_code_cache *cache;      // NULL until it is started
-  bool can_run;              // false under a profile that asks for more than the driver has
+  const char *schedule;    // its name
+  tv_gpu_profile profile;  // the device's own, unless the schedule is a profile
+  const char *tuning_path; // NULL without a cache directory
+  tv_code_cache *cache;    // NULL until it is started
+  bool can_run;            // false under a profile that asks for more than the driver has
+  char subgroups[80];      // for people: their size, or why there are none
 } tv_opencl_compiler;
 
 struct tv_opencl_hardware {
@@ -36,7 +38,7 @@ struct tv_opencl_hardware {
   bool has_failed_query; // so its description cannot be trusted
   bool shares_host_memory;
   size_t max_group_size;
-  const char *build_options;
+  bool subgroups_may_vary; // from kernel to kernel, since the source cannot fix their size
   int build_thread_count;
   const char *cache_directory; // of binaries; NULL for none
   atomic_uint saved_count;     // of binaries

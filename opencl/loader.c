@@ -18,6 +18,8 @@ tv_status *tv_opencl_open_loader(const char *library, tv_opencl_api *out_api) {
   missing = out_api->name ? missing : "cl" #name;
   TV_OPENCL_FUNCTIONS(FIND)
 #undef FIND
+  out_api->GetKernelSubGroupInfo =
+      (__typeof__(out_api->GetKernelSubGroupInfo))dlsym(handle, "clGetKernelSubGroupInfo");
   if (missing)
     return tv_error(TV_UNAVAILABLE, "%s lacks %s; install a loader for OpenCL 1.2 or later", library,
                     missing);

@@ -46,6 +46,9 @@ typedef struct {
 #define TV_DECLARE(name) __typeof__(cl##name) *(name);
   TV_OPENCL_FUNCTIONS(TV_DECLARE)
 #undef TV_DECLARE
+  // Of OpenCL 2.1, so it may be NULL.
+  cl_int (*GetKernelSubGroupInfo)(cl_kernel, cl_device_id, cl_uint, size_t, const void *, size_t, void *,
+                                  size_t *);
 } tv_opencl_api;
 
 // The library is never closed, since drivers keep threads of their own.

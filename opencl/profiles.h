@@ -3,6 +3,7 @@
 #ifndef TRIVET_OPENCL_PROFILES_H
 #define TRIVET_OPENCL_PROFILES_H
 
+#include "base/arena.h"
 #include "base/opencl_schedule.h"
 #include "base/target.h"
 
@@ -15,12 +16,14 @@ typedef struct {
   int64_t max_group_size;
   bool has_f64;
   bool rounds_correctly; // f32 quotients and square roots, on request
+  bool emulates_fma;
+  bool takes_nvidia_options;
 } tv_gpu_profile;
 
 // For the schedules from TV_OPENCL_FIRST_PROFILE on.
 tv_gpu_profile tv_known_gpu_profile(tv_opencl_schedule schedule);
 
-// What its driver is given with every program.
-const char *tv_build_options(const tv_gpu_profile *profile);
+// What its driver is given with a program. Either all of its kernels have register tiles, or none has.
+const char *tv_build_options(tv_arena *arena, const tv_gpu_profile *profile, bool has_register_tiles);
 
 #endif

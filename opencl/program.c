@@ -10,12 +10,13 @@ enum { MAX_LOG_CHARACTERS = 4000, MAX_CACHE_BYTES = 512 << 20, SAVES_PER_TRIM = 
 typedef struct {
   tv_opencl_hardware *hardware;
   tv_arena *arena;
+  const char *options;
   cl_program *program;
 } build;
 
 static cl_int build_program(const build *work) {
   const tv_opencl_hardware *hardware = work->hardware;
-  return hardware->cl->BuildProgram(*work->program, 1, &hardware->id, hardware->build_options, NULL, NULL);
+  return hardware->cl->BuildProgram(*work->program, 1, &hardware->id, work->options, NULL, NULL);
 }
 
 static void drop_program(build *work) {
@@ -76,12 +77,13 @@ static tv_status *build_from_source(build *work, const char *source) {
 }
 
 tv_status *tv_opencl_build_program(tv_opencl_hardware *hardware, tv_arena *arena, const char *source,
-                                   cl_program *out_program) {
-  build work = {hardware, arena, out_program};
+                                   bool has_register_tiles, cl_program *out_program) {
+  const tv_gpu_profile *own = &hardware->compilers[TV_OPENCL_SCHEDULE_GPU].profile;
+  build work = {hardware, arena, tv_build_options(arena, own, has_register_tiles), out_program};
   if (!hardware->cache_directory)
     return build_from_source(&work, source);
-  const char *key = tv_arena_printf(arena, "%s\n%s\n%s\n%s", hardware->info.name, hardware->driver,
-                                    hardware->build_options, source);
+  const char *key =
+      tv_arena_printf(arena, "%s\n%s\n%s\n%s", hardware->info.name, hardware->driver, work.options, source);
   if (build_from_cache(&work, key))
     return NULL;
   TV_TRY(build_from_source(&work, source));

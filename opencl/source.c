@@ -36,15 +36,24 @@ static const char clang_macros[] =
     "#define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))\n"
     "#define TASK_FUNCTION __attribute__((noinline)) void\n";
 
-// As subgroups.c expects them: Intel's, or else NVIDIA's.
+// As subgroups.c expects them: Intel's, AMD's under ROCm, NVIDIA's, or else Khronos's. The driver's compiler
+// chooses, so one that has Intel's runs every profile. ds_swizzle reaches only within 32 lanes.
 static const char subgroup_macros[] =
-    "#ifdef cl_intel_subgroups\n"
+    "#if defined(cl_intel_subgroups)\n"
     "#define SUBGROUPS(size) __attribute__((intel_reqd_sub_group_size(size)))\n"
     "#define SWAP(to, from, mask) to = intel_sub_group_shuffle_xor(from, mask)\n"
-    "#else\n"
+    "#elif defined(__AMDGCN__)\n"
+    "#define SUBGROUPS(size)\n"
+    "#define SWAP(to, from, mask) \\\n"
+    "  to = mask < 32 ? __builtin_amdgcn_ds_swizzle(from, mask % 32 << 10 | 31) \\\n"
+    "                 : __builtin_amdgcn_ds_bpermute(((uint)get_local_id(0) ^ mask) % 64 * 4, from)\n"
+    "#elif defined(__NV_CL_C_VERSION) || defined(__NVPTX__)\n"
     "#define SUBGROUPS(size)\n"
     "#define SWAP(to, from, mask) \\\n"
     "  asm volatile(\"shfl.sync.bfly.b32 %0, %1, %2, 31, -1;\" : \"=r\"(to) : \"r\"(from), \"r\"(mask))\n"
+    "#else\n"
+    "#define SUBGROUPS(size)\n"
+    "#define SWAP(to, from, mask) to = sub_group_shuffle_xor(from, mask)\n"
     "#endif\n";
 
 typedef struct {
@@ -236,9 +245,10 @@ static void assign_entries(const tv_target *target, const tv_kernel *const *kern
         tv_min(tv_round_up_to_power_of_two(tv_max(kernels[i]->arguments.count, MIN_SHARED_ARGUMENTS)),
                target->hardware.max_kernel_buffers);
     if (target->hardware.execution_model == TV_SIMT_GROUPS) {
-      entries[i] = (tv_opencl_entry){i, kernels[i]->arguments.count};
+      entries[i] = (tv_opencl_entry){.number = i, .argument_count = kernels[i]->arguments.count};
     } else {
-      entries[i] = by_size[size] ? *by_size[size] : (tv_opencl_entry){i, (int)size};
+      entries[i] =
+          by_size[size] ? *by_size[size] : (tv_opencl_entry){.number = i, .argument_count = (int)size};
       by_size[size] = &entries[i];
     }
   }
@@ -281,9 +291,12 @@ static void print_entry(tv_text *text, const tv_kernel *const *kernels, int coun
 // It has no bounds check, since some drivers miscompile a barrier under a condition.
 static void print_group_entry(const printer *out, const tv_kernel *kernel, int number) {
   tv_text *text = out->text;
-  if (out->swaps)
-    tv_text_printf(text, "\nSUBGROUPS(%d)", out->target->hardware.subgroup_size);
-  tv_text_printf(text, "\n__attribute__((reqd_work_group_size(%d, 1, 1)))", kernel->group_size);
+  const tv_hardware *hardware = &out->target->hardware;
+  if (out->swaps || (kernel->has_register_tile && hardware->maker == TV_INTEL && hardware->subgroup_size))
+    tv_text_printf(text, "\nSUBGROUPS(%d)", hardware->subgroup_size);
+  // NVIDIA's assembler would ignore the cap on registers.
+  if (!kernel->has_register_tile || hardware->maker != TV_NVIDIA)
+    tv_text_printf(text, "\n__attribute__((reqd_work_group_size(%d, 1, 1)))", kernel->group_size);
   print_entry_start(text, number, kernel->arguments.count, kernel->scratch_bytes);
   tv_text_printf(text, "  ulong task = get_group_id(0);\n  ");
   print_task_call(text, kernel, number);
@@ -302,13 +315,14 @@ tv_status *tv_opencl_print_program(tv_text *text, const tv_target *target, const
   if (target->hardware.subgroup_size)
     tv_text_printf(text, "%s", subgroup_macros);
   printer out = {.text = text, .target = target};
+  assign_entries(target, kernels, count, out_entries);
   for (int i = 0; i < count; i++) {
     out.swaps = false;
     print_task(&out, kernels[i], i);
+    out_entries[i].uses_subgroups = out.swaps;
     if (kernels[i]->group_size)
       print_group_entry(&out, kernels[i], i);
   }
-  assign_entries(target, kernels, count, out_entries);
   for (int i = 0; i < count; i++)
     if (!kernels[i]->group_size && out_entries[i].number == i)
       print_entry(text, kernels, count, out_entries, i);

@@ -22,6 +22,7 @@ enum {
 typedef struct {
   int number;
   int argument_count; // the kernel's own, and then unused ones
+  bool uses_subgroups;
 } tv_opencl_entry;
 
 // Gives each kernel's entry.

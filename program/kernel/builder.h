@@ -15,6 +15,7 @@ typedef struct {
   bool converts_f16;       // as the target says
   bool keeps_nan_payloads; // likewise
   bool has_fast_f64;       // so formulas for narrower types may use it
+  bool emulates_fma;       // as the target says
   bool rounds_products;    // in tv_k_multiply_add
 } tv_kernel_builder;
 

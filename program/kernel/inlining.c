@@ -54,6 +54,7 @@ void tv_inline_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_inst
     from.scratch[i]->scratch_offset = start + kernel->scratch.items[i]->scratch_offset;
   }
   builder->kernel->scratch_bytes = start + kernel->scratch_bytes;
+  builder->kernel->has_register_tile |= kernel->has_register_tile;
   copy_block(&from, kernel->body);
 }
 

@@ -88,10 +88,12 @@ static void append_block(tv_text *key, const tv_inst_block *block) {
 void tv_kernel_append_key(tv_text *key, const tv_kernel *kernel) {
   tv_append_varint(key, (uint64_t)kernel->scratch_bytes);
   tv_append_varint(key, (uint64_t)kernel->group_size);
+  tv_append_varint(key, kernel->has_register_tile);
   tv_append_varint(key, (uint64_t)kernel->arguments.count);
   for (int i = 0; i < kernel->arguments.count; i++) {
     const tv_kernel_buffer *buffer = kernel->arguments.items[i];
-    tv_append_varint(key, 2 * (uint64_t)buffer->element + buffer->is_written);
+    tv_append_varint(key,
+                     4 * (uint64_t)buffer->element + 2 * (uint64_t)buffer->is_invariant + buffer->is_written);
   }
   append_block(key, kernel->body);
 }

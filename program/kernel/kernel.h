@@ -49,6 +49,7 @@ typedef struct {
   bool is_scratch;
   int argument;           // its place among the arguments
   int64_t scratch_offset; // in bytes, a multiple of 64
+  bool is_invariant;      // an argument whose memory the launch writes through no argument
 } tv_kernel_buffer;
 
 typedef struct tv_inst tv_inst;
@@ -78,10 +79,11 @@ typedef struct {
   TV_LIST(tv_kernel_buffer *) arguments;
   TV_LIST(tv_kernel_buffer *) scratch;
   int64_t scratch_bytes;
-  int64_t task_count;  // at least 1
-  int group_size;      // 0 unless tasks are work-groups
-  int64_t work;        // a rough count of cycles on one core, for all tasks together
-  double launch_count; // roughly, in one run of the program
+  int64_t task_count;     // at least 1
+  int group_size;         // 0 unless tasks are work-groups
+  bool has_register_tile; // sized for a work-item's share of registers, which the back end must then give it
+  int64_t work;           // a rough count of cycles on one core, for all tasks together
+  double launch_count;    // roughly, in one run of the program
   tv_inst_block *body;
   int inst_count;
 } tv_kernel;

@@ -17,7 +17,8 @@ static int64_t zigzag_decode(uint64_t number) {
 static void store_buffers(tv_text *to, tv_kernel_buffer *const *buffers, int count) {
   tv_append_varint(to, (uint64_t)count);
   for (int i = 0; i < count; i++) {
-    tv_append_varint(to, 2 * (uint64_t)buffers[i]->element + buffers[i]->is_written);
+    tv_append_varint(to, 4 * (uint64_t)buffers[i]->element + 2 * (uint64_t)buffers[i]->is_invariant +
+                             buffers[i]->is_written);
     tv_append_varint(to, (uint64_t)buffers[i]->scratch_offset);
   }
 }
@@ -62,6 +63,7 @@ void tv_kernel_store(tv_text *to, const tv_kernel *kernel) {
   tv_append_varint(to, (uint64_t)kernel->scratch_bytes);
   tv_append_varint(to, (uint64_t)kernel->task_count);
   tv_append_varint(to, (uint64_t)kernel->group_size);
+  tv_append_varint(to, kernel->has_register_tile);
   tv_append_varint(to, (uint64_t)kernel->work);
   tv_append_varint(to, (uint64_t)kernel->inst_count);
   tv_text_append(to, &kernel->launch_count, sizeof kernel->launch_count);
@@ -106,9 +108,9 @@ static void restore_buffers(const restoring *work, bool are_scratch) {
   int count = take_below(work, INT32_MAX);
   for (int i = 0; i < count; i++) {
     tv_kernel_buffer *buffer = TV_NEW(work->arena, tv_kernel_buffer);
-    int kind = take_below(work, 2 * TV_ELEMENT_COUNT);
-    *buffer = (tv_kernel_buffer){(tv_element)(kind / 2), kind & 1, are_scratch, are_scratch ? 0 : i,
-                                 (int64_t)take_number(work)};
+    int kind = take_below(work, 4 * TV_ELEMENT_COUNT);
+    *buffer = (tv_kernel_buffer){(tv_element)(kind / 4),     kind & 1, are_scratch, are_scratch ? 0 : i,
+                                 (int64_t)take_number(work), kind & 2};
     if (are_scratch)
       TV_PUSH(work->arena, &work->kernel->scratch, buffer);
     else
@@ -160,6 +162,7 @@ tv_kernel *tv_kernel_restore(tv_arena *arena, tv_bytes *from) {
   kernel->scratch_bytes = (int64_t)take_number(&work);
   kernel->task_count = (int64_t)take_number(&work);
   kernel->group_size = take_below(&work, INT32_MAX);
+  kernel->has_register_tile = take_below(&work, 2);
   kernel->work = (int64_t)take_number(&work);
   kernel->inst_count = take_below(&work, INT32_MAX);
   memcpy(&kernel->launch_count, take_bytes(&work, sizeof(double)), sizeof(double));

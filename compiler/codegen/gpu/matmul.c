@@ -399,6 +399,7 @@ static void emit_tile_for_each_run(matmul *p) {
 
 static void emit_tiled(matmul *p) {
   place_items(p);
+  p->builder->kernel->has_register_tile = true;
   p->scratch = tv_k_scratch(p->builder, tv_result(p->node, 0)->type->element, p->layout.scratch_elements);
   (p->node->op == TV_OP_GROUPED_MATMUL ? emit_tile_for_each_run : emit_tile)(p);
 }
