@@ -118,20 +118,29 @@ def parse_with_run_options(
     return options
 
 
+def chosen_programs(
+    parser: argparse.ArgumentParser, wanted: list[str], families: dict[str, str]
+) -> list[str]:
+    """`wanted` has programs and families, and `families` each program's family."""
+    known = [*dict.fromkeys(families.values()), *families]
+    if unknown := [name for name in wanted if name not in known]:
+        parser.error(f"nothing is called {unknown[0]}; choose from {', '.join(known)}")
+    return [name for name, family in families.items() if name in wanted or family in wanted]
+
+
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
-    parser.add_argument("names", nargs="*", help="programs or families (default: all but cliffs and pallas)")
+    parser.add_argument(
+        "names", nargs="*", help="programs or families (default: all but cliffs, gpu and pallas)"
+    )
     parser.add_argument("--platform", default="trivet", help="a value for JAX_PLATFORMS (default trivet)")
     parser.add_argument("--baseline", default="cpu", help="another, such as cuda (default cpu)")
     options = parse_with_run_options(parser, arguments, timeout=120)
 
     families = {name: program.family for name, program in PROGRAMS.items()} | {GROWTH: "overheads"}
-    known = [*dict.fromkeys(families.values()), *families]
-    if unknown := [name for name in options.names if name not in known]:
-        parser.error(f"nothing is called {unknown[0]}; choose from {', '.join(known)}")
     # The cliffs were chosen for their extreme ratios, which would distort the mean.
-    wanted = set(options.names) or set(families.values()) - {"cliffs", "pallas"}
-    options.names = [name for name, family in families.items() if {name, family} & wanted]
+    usual = [name for name, family in families.items() if family not in ("cliffs", "gpu", "pallas")]
+    options.names = chosen_programs(parser, options.names or usual, families)
     return options
 
 

@@ -166,7 +166,7 @@ def trace_in_turns(sides: Sequence[Callable[[], float]], rounds: int) -> list[li
 
 def load_programs(workloads: Path | None) -> dict[str, Program]:
     if workloads is None:
-        return {name: program for name, program in PROGRAMS.items() if not program.is_eager}
+        return {name: p for name, p in PROGRAMS.items() if not p.is_eager and p.family != "gpu"}
     table = runpy.run_path(str(workloads))["WORKLOADS"]
     return {name: Program(build, family) for name, (family, _, build) in table.items()}
 
@@ -204,16 +204,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if min(options.cores, options.rounds) < 1:
         parser.error("--cores and --rounds must be at least 1")
     programs = load_programs(options.workloads)
-    known = [*dict.fromkeys(program.family for program in programs.values()), *programs]
-    if unknown := [name for name in options.names if name not in known]:
-        parser.error(f"nothing is called {unknown[0]}; choose from {', '.join(known)}")
+    families = {name: program.family for name, program in programs.items()}
+    names = chosen_programs(parser, options.names or list(programs), families)
 
     headings = "".join(f"{heading:>13}" for heading in ("one core", "all tasks", f"{options.cores} cores"))
     print(f"{'ms':{NAME_WIDTH}}{headings}  limit  with call")
     report, failed = {}, False
-    for name, program in programs.items():
-        is_wanted = not options.names or {name, program.family} & set(options.names)
-        if not is_wanted or any(find_spec(module) is None for module in program.needs):
+    for name in names:
+        program = programs[name]
+        if any(find_spec(module) is None for module in program.needs):
             continue
         settings = dict(TRIVET_DEVICES="cpu", TRIVET_CPU_COMPILER="llvm")
         settings["JAX_ENABLE_X64"] = str(int(program.has_64_bit_types))

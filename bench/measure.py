@@ -64,7 +64,9 @@ def call_in_child(
         except subprocess.TimeoutExpired:
             raise Failure(f"{platform} took over {timeout:g} s; --timeout allows more") from None
         if child.returncode != 0:
-            errors = re.findall(r"^\S*Error: .*", child.stderr.decode(errors="replace"), re.MULTILINE)
+            errors = re.findall(
+                r"^\S*(?:Error|Failure): .*", child.stderr.decode(errors="replace"), re.MULTILINE
+            )
             raise Failure(f"{platform} ended with status {child.returncode}: {''.join(errors[-1:])[:400]}")
         return pickle.loads(result.read_bytes())
 
