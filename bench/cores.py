@@ -19,6 +19,7 @@ import jax
 import numpy as np
 from jaxlib import xla_client
 
+from bench.compare import chosen_programs
 from bench.measure import Failure, call_in_child, timed
 from bench.programs import PROGRAMS, Program
 

@@ -162,7 +162,7 @@ class Survey:
         self.run_trivet("bench", f"--size={self.options.size}")
         listing = "import jax; print(jax.devices()[0].device_kind)"
         if not self.run_python(f"JAX on {baseline}", "-c", listing, JAX_PLATFORMS=baseline):
-            print(f"JAX did not start {baseline} here. Install its plugin, or add --baseline cpu.")
+            print(f"If JAX lacks {baseline} here, install its plugin, or add --baseline cpu.")
             return
         print("\n== The programs, in ms, each with its slowest kernels")
         print(" " * NAME_WIDTH + "".join(f"{p + ': trivet':>20}{baseline:>10}  ratio" for p in PRECISIONS))

@@ -1,4 +1,4 @@
-"""`trivet doctor`, `bench` and `tune`, and the tuning file."""
+"""`trivet doctor`, `bench` and `tune`, the tuning file, and `bench.gpu`, which uses them."""
 
 import json
 import re
@@ -140,9 +140,17 @@ def test_a_chosen_tile_shapes_the_matmul(trivet, tmp_path):
     assert f" {44 * 63} tasks" in plan
 
 
-def test_gpu_command_registers_the_driver_and_runs_everything(run, root, monkeypatch, unregistered_nvidia):
+def test_gpu_command_registers_the_driver_and_reports(run, root, monkeypatch, tmp_path, unregistered_nvidia):
     monkeypatch.chdir(root)
-    command = [sys.executable, "-m", "bench.gpu", "tiny_call", "--baseline", "cpu"]
-    report = run(*command, TRIVET_DEVICES="cpu", **unregistered_nvidia).stdout
+    path = tmp_path / "report.json"
+    command = [sys.executable, "-m", "bench.gpu", "tiny_call", "--baseline=cpu", "--size=64", "--json", path]
+    output = run(*command, TRIVET_DEVICES="cpu", **unregistered_nvidia).stdout
     for words in ("registers it for itself", "Device opencl:0", "GFLOP/s", "1 passed, 0 failed"):
-        assert words in report
+        assert words in output
+    result = json.loads(path.read_text())["results"]["tiny_call"]
+    assert len(result["kernels"]) == 1
+    for figures in (result["highest"], result["default"]):
+        assert figures["ratio"] == figures["baseline"] / figures["trivet"]
+
+    assert "0 passed, 0 failed" in run(*command, "--deadline=0", status=1).stdout
+    assert set(json.loads(path.read_text())["skipped"].values()) == {"the deadline has passed"}
