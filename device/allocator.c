@@ -18,6 +18,7 @@ enum {
   NO_CLASS = -1,                  // the block has the exact size asked for, and is not kept
   MIN_BORROWER_BYTES = 256 << 10, // a smaller request would tie up a large block to save little
   POOL_SLACK_BYTES = 16 << 20,
+  PROBE_STEPS = 64, // a device's free memory is measured to one part in so many
   MOST_NAMED_AXES = 6,
   MOST_NAMED_BLOCKS = 5,
 };
@@ -158,10 +159,17 @@ static tv_status *over_budget(const tv_allocator *allocator, int64_t bytes) {
 static tv_status *ask_device(tv_allocator *allocator, block *fresh) {
   tv_device *device = allocator->device;
   tv_status *status = device->functions->allocate(device, fresh->capacity, &fresh->allocation.handle);
-  if (!status || allocator->cached_bytes == 0)
+  if (status && allocator->cached_bytes > 0) {
+    tv_status_free(status);
+    shrink_pool_to(allocator, 0);
+    status = device->functions->allocate(device, fresh->capacity, &fresh->allocation.handle);
+  }
+  // Others hold some of a GPU's memory, so the limit does not tell whether the size class fits.
+  if (!status || device->shares_host_memory || fresh->capacity == fresh->used_bytes)
     return status;
   tv_status_free(status);
-  shrink_pool_to(allocator, 0);
+  fresh->capacity = fresh->used_bytes;
+  fresh->size_class = NO_CLASS;
   return device->functions->allocate(device, fresh->capacity, &fresh->allocation.handle);
 }
 
@@ -304,6 +312,39 @@ tv_allocator_statistics tv_allocator_read_statistics(tv_allocator *allocator) {
   statistics.room_bytes = room_left(allocator);
   pthread_mutex_unlock(&allocator->mutex);
   return statistics;
+}
+
+// Takes the largest blocks that the device gives, and returns them all.
+static int64_t probe_device(tv_device *device, int64_t most_bytes) {
+  struct {
+    void *handle;
+    int64_t bytes;
+  } taken[PROBE_STEPS];
+  int count = 0;
+  int64_t total = 0, bytes = tv_min(most_bytes, device->target.hardware.max_allocation_bytes);
+  while (count < PROBE_STEPS && bytes > 0) {
+    tv_status *status = device->functions->allocate(device, bytes, &taken[count].handle);
+    if (!status)
+      total += taken[count++].bytes = bytes;
+    else
+      bytes = bytes > most_bytes / PROBE_STEPS ? bytes / 2 : 0;
+    bytes = tv_min(bytes, most_bytes - total);
+    tv_status_free(status);
+  }
+  while (count-- > 0)
+    device->functions->release(device, taken[count].handle, taken[count].bytes);
+  return total;
+}
+
+int64_t tv_allocator_measure_room(tv_allocator *allocator, int64_t most_bytes) {
+  pthread_mutex_lock(&allocator->mutex);
+  int64_t room = tv_min(room_left(allocator), most_bytes);
+  if (!allocator->device->shares_host_memory) {
+    shrink_pool_to(allocator, 0);
+    room = probe_device(allocator->device, room);
+  }
+  pthread_mutex_unlock(&allocator->mutex);
+  return room;
 }
 
 void tv_allocator_reset_peaks(tv_allocator *allocator) {

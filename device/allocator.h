@@ -49,6 +49,9 @@ static inline void *tv_allocation_handle(const tv_allocation *allocation) {
 }
 
 tv_allocator_statistics tv_allocator_read_statistics(tv_allocator *allocator);
+// `room_bytes`, up to `most_bytes`, or less if other processes hold the device's memory. It may empty the
+// cache and wait for the device, so it is for after a shortage.
+int64_t tv_allocator_measure_room(tv_allocator *allocator, int64_t most_bytes);
 // The peaks start again from what is held now.
 void tv_allocator_reset_peaks(tv_allocator *allocator);
 

@@ -5,6 +5,7 @@
 #include "opencl/compiler.h"
 #include "opencl/sharing.h"
 #include "opencl/staging.h"
+#include "opencl/watchdog.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -25,7 +26,7 @@ typedef struct {
 typedef struct {
   int count;
   tv_kernel_code **codes;
-  cl_ulong task_counts[];
+  tv_opencl_ranges ranges[];
 } opencl_program;
 
 static opencl_device *from_base(tv_device *device) {
@@ -50,8 +51,21 @@ static tv_native_handles native_handles(tv_device *base) {
   return (tv_native_handles){device->hardware->context, device->hardware->id, device->queue.handle};
 }
 
-static tv_status *create_buffer(const opencl_device *device, int64_t bytes, int64_t in_use,
-                                void **out_handle) {
+// A driver may give a buffer its memory at its first use, when the allocator could no longer recover from a
+// shortage. So that use is here.
+static tv_status *make_resident(tv_opencl_queue *queue, cl_mem buffer) {
+  TV_TRY(tv_opencl_check_health(queue));
+  const cl_mem_migration_flags flags = CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
+  cl_int error = queue->cl->EnqueueMigrateMemObjects(queue->handle, 1, &buffer, flags, 0, NULL, NULL);
+  if (error == CL_MEM_OBJECT_ALLOCATION_FAILURE || error == CL_OUT_OF_RESOURCES) {
+    // Released buffers keep their memory until their commands are done.
+    TV_TRY(tv_opencl_check_drained(queue, queue->cl->Finish(queue->handle), "finish its work"));
+    error = queue->cl->EnqueueMigrateMemObjects(queue->handle, 1, &buffer, flags, 0, NULL, NULL);
+  }
+  return tv_opencl_check_queued(queue, error, "allocate memory");
+}
+
+static tv_status *create_buffer(opencl_device *device, int64_t bytes, int64_t in_use, void **out_handle) {
   if (bytes > device->base.memory_bytes - in_use)
     return tv_error(TV_RESOURCE_EXHAUSTED,
                     "cannot allocate %" PRId64 " bytes on %s, where %" PRId64 " of %" PRId64
@@ -61,7 +75,14 @@ static tv_status *create_buffer(const opencl_device *device, int64_t bytes, int6
   cl_mem_flags flags = CL_MEM_READ_WRITE | (device->hardware->shares_host_memory ? CL_MEM_ALLOC_HOST_PTR : 0);
   cl_int error;
   *out_handle = device->cl->CreateBuffer(device->hardware->context, flags, (size_t)bytes, NULL, &error);
-  return tv_opencl_status(error, device->base.name, "allocate memory");
+  TV_TRY(tv_opencl_status(error, device->base.name, "allocate memory"));
+  tv_status *status =
+      device->hardware->shares_host_memory ? NULL : make_resident(&device->queue, *out_handle);
+  if (status) {
+    device->cl->ReleaseMemObject(*out_handle);
+    *out_handle = NULL;
+  }
+  return status;
 }
 
 static tv_status *allocate(tv_device *base, int64_t bytes, void **out_handle) {
@@ -137,14 +158,15 @@ static tv_status *load(tv_device *base, const tv_kernel *const *kernels, int cou
                     base->name, compiler->schedule, compiler->target.hardware.subgroup_size,
                     (int)(compiler->target.hardware.max_scratch_bytes >> 10));
   opencl_program *program =
-      malloc(sizeof *program + (size_t)count * (sizeof(cl_ulong) + sizeof(tv_kernel_code *)));
+      malloc(sizeof *program + (size_t)count * (sizeof(tv_opencl_ranges) + sizeof(tv_kernel_code *)));
   if (!program)
     return tv_out_of_memory();
   program->count = count;
-  program->codes = (tv_kernel_code **)&program->task_counts[count];
-  for (int i = 0; i < count; i++)
-    program->task_counts[i] = (cl_ulong)(kernels[i]->task_count * tv_max(kernels[i]->group_size, 1));
-  tv_status *status = tv_code_cache_acquire(from_base(base)->compiler->cache, kernels, count, program->codes);
+  program->codes = (tv_kernel_code **)&program->ranges[count];
+  tv_status *status = tv_code_cache_acquire(compiler->cache, kernels, count, program->codes);
+  for (int i = 0; !status && i < count; i++)
+    program->ranges[i] =
+        tv_opencl_ranges_of(compiler, kernels[i], (int64_t)((tv_opencl_code *)program->codes[i])->group_size);
   if (status)
     free(program);
   else
@@ -203,13 +225,17 @@ static tv_status *copy_memory(tv_device *base, tv_address to, tv_address from, i
   return tv_opencl_check_queued(&device->queue, error, "copy memory");
 }
 
-static cl_int enqueue_locked(const opencl_device *device, tv_opencl_code *code, cl_ulong task_count,
+static cl_int enqueue_locked(const opencl_device *device, tv_opencl_code *code,
+                             const tv_opencl_ranges *ranges, int64_t first_group,
                              const tv_address *arguments) {
   const tv_opencl_api *cl = device->cl;
-  cl_int error = tv_opencl_bind(code, task_count, arguments, atomic_load(&device->hardware->memory_epoch));
+  cl_int error =
+      tv_opencl_bind(code, ranges->task_count, arguments, atomic_load(&device->hardware->memory_epoch));
+  error = error ? error : tv_opencl_bind_first_group(code, (cl_uint)first_group);
   if (error)
     return error;
-  size_t global_size = (size_t)tv_round_up((int64_t)task_count, (int64_t)code->group_size);
+  size_t global_size =
+      (size_t)tv_min(ranges->groups_per_launch, ranges->group_count - first_group) * code->group_size;
   return cl->EnqueueNDRangeKernel(device->queue.handle, code->kernel, 1, NULL, &global_size,
                                   &code->group_size, 0, NULL, NULL);
 }
@@ -218,11 +244,17 @@ static tv_status *launch(tv_device *base, tv_program *handle, int index, const t
   opencl_device *device = from_base(base);
   const opencl_program *program = (const opencl_program *)handle;
   tv_opencl_code *code = (tv_opencl_code *)program->codes[index];
-  TV_TRY(tv_opencl_check_health(&device->queue));
-  pthread_mutex_lock(&code->mutex);
-  cl_int error = enqueue_locked(device, code, program->task_counts[index], arguments);
-  pthread_mutex_unlock(&code->mutex);
-  return tv_opencl_check_queued(&device->queue, error, "launch a kernel");
+  const tv_opencl_ranges *ranges = &program->ranges[index];
+  for (int64_t first = 0; first < ranges->group_count; first += ranges->groups_per_launch) {
+    TV_TRY(tv_opencl_check_health(&device->queue));
+    pthread_mutex_lock(&code->mutex);
+    cl_int error = enqueue_locked(device, code, ranges, first, arguments);
+    pthread_mutex_unlock(&code->mutex);
+    TV_TRY(tv_opencl_check_queued(&device->queue, error, "launch a kernel"));
+    if (ranges->flushes)
+      TV_TRY(tv_opencl_check_call(&device->queue, device->cl->Flush(device->queue.handle), "start its work"));
+  }
+  return NULL;
 }
 
 static const tv_device_functions opencl_functions = {

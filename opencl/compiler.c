@@ -93,6 +93,14 @@ cl_int tv_opencl_bind(tv_opencl_code *code, cl_ulong task_count, const tv_addres
   return error;
 }
 
+cl_int tv_opencl_bind_first_group(tv_opencl_code *code, cl_uint first_group) {
+  if (code->first_group == first_group)
+    return CL_SUCCESS;
+  cl_int error = code->cl->SetKernelArg(code->kernel, TV_OPENCL_CHOICE, sizeof first_group, &first_group);
+  code->first_group = error ? CL_UINT_MAX : first_group;
+  return error;
+}
+
 // Each kernel has a cl_kernel of its own, so what no launch changes is set once.
 static cl_int set_constant_parameters(const tv_opencl_code *code, cl_uint choice, tv_opencl_entry entry) {
   cl_int error = code->cl->SetKernelArg(code->kernel, TV_OPENCL_CHOICE, sizeof choice, &choice);
@@ -118,8 +126,9 @@ static tv_status *create_code(batch *work, int index, tv_opencl_entry entry) {
   work->codes[index] = &code->base;
   cl_int error;
   code->kernel = code->cl->CreateKernel(work->program, name, &error);
+  bool shares_entries = work->compiler->target.hardware.execution_model == TV_SIMD_CORES;
   if (!error)
-    error = set_constant_parameters(code, (cl_uint)index, entry);
+    error = set_constant_parameters(code, shares_entries ? (cl_uint)index : 0, entry);
   TV_TRY(tv_opencl_status(error, hardware->info.name, "create a kernel"));
   int subgroup_size = work->compiler->target.hardware.subgroup_size;
   // The program is then compiled for smaller work-groups, and those below a sub-group's size never shuffle.

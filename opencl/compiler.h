@@ -11,6 +11,7 @@ typedef struct {
   size_t group_size;
   int argument_count;
   pthread_mutex_t mutex; // held from binding until the kernel is enqueued
+  cl_uint first_group;   // as it is bound now
   // What is bound now; nothing is known if `epoch` is 0.
   uint64_t epoch;
   cl_ulong task_count;
@@ -23,6 +24,9 @@ cl_int tv_opencl_bind(tv_opencl_code *code, cl_ulong task_count, const tv_addres
 // Prints a kernel as a program of its own, under a comment that says how it is built and launched.
 TV_MUST_USE tv_status *tv_opencl_print_kernel(tv_text *text, const tv_opencl_compiler *compiler,
                                               const tv_kernel *kernel);
+
+// For a launch of some of the kernel's work-groups.
+cl_int tv_opencl_bind_first_group(tv_opencl_code *code, cl_uint first_group);
 
 // Its codes are tv_opencl_code. `compiler` must outlive the result.
 tv_kernel_compiler tv_opencl_kernel_compiler(tv_opencl_compiler *compiler);

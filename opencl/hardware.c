@@ -7,6 +7,7 @@
 #include "opencl/source.h"
 #include "opencl/subgroups.h"
 
+#include <CL/cl_ext.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <string.h>
@@ -206,10 +207,19 @@ static int compute_units(tv_opencl_hardware *hardware) {
   return (int)tv_max(1, tv_ceil_divide(device_number(hardware, CL_DEVICE_MAX_COMPUTE_UNITS), engines));
 }
 
+// Only NVIDIA's driver says whether there is one.
+static bool may_have_watchdog(tv_opencl_hardware *hardware) {
+  cl_bool has_one = hardware->info.is_gpu;
+  if (maker(hardware) == TV_NVIDIA)
+    query(hardware, CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV, sizeof has_one, &has_one, NULL);
+  return has_one;
+}
+
 static void describe_device(tv_arena *arena, tv_opencl_hardware *hardware, const char *cache_directory) {
   hardware->info.compute_units = compute_units(hardware);
   hardware->info.clock_megahertz = (int)device_number(hardware, CL_DEVICE_MAX_CLOCK_FREQUENCY);
   hardware->info.memory_bytes = device_number(hardware, CL_DEVICE_GLOBAL_MEM_SIZE);
+  hardware->may_have_watchdog = may_have_watchdog(hardware);
   hardware->memory_epoch = 1;
   hardware->build_thread_count = build_thread_count(hardware);
   hardware->shares_host_memory = device_number(hardware, CL_DEVICE_HOST_UNIFIED_MEMORY);

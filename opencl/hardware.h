@@ -37,6 +37,7 @@ struct tv_opencl_hardware {
   bool is_cpu;
   bool has_failed_query; // so its description cannot be trusted
   bool shares_host_memory;
+  bool may_have_watchdog;
   size_t max_group_size;
   bool subgroups_may_vary; // from kernel to kernel, since the source cannot fix their size
   int build_thread_count;

@@ -18,6 +18,7 @@
   X(EnqueueCopyBuffer)                                                                                       \
   X(EnqueueMapBuffer)                                                                                        \
   X(EnqueueMarkerWithWaitList)                                                                               \
+  X(EnqueueMigrateMemObjects)                                                                                \
   X(EnqueueNDRangeKernel)                                                                                    \
   X(EnqueueReadBuffer)                                                                                       \
   X(EnqueueUnmapMemObject)                                                                                   \

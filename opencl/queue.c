@@ -4,7 +4,6 @@
 #include "opencl/queue.h"
 
 enum {
-  LARGEST_BATCH = 32,
   COMMANDS_PER_MARKER = 2048,
   FIRST_VENDOR_ERROR = -1000, // and below
 };
@@ -48,6 +47,25 @@ tv_status *tv_opencl_check_call(const tv_opencl_queue *queue, cl_int error, cons
   return status;
 }
 
+static bool still_works(const tv_opencl_queue *queue) {
+  cl_event marker;
+  if (queue->cl->EnqueueMarkerWithWaitList(queue->handle, 0, NULL, &marker))
+    return false;
+  cl_int error = queue->cl->WaitForEvents(1, &marker);
+  queue->cl->ReleaseEvent(marker);
+  return !error && !queue->cl->Finish(queue->handle);
+}
+
+// CL_OUT_OF_RESOURCES means that nothing was queued, but drivers also give it after a reset.
+tv_status *tv_opencl_check_enqueue(const tv_opencl_queue *queue, cl_int error, const char *action) {
+  if (error != CL_OUT_OF_RESOURCES || !still_works(queue))
+    return tv_opencl_check_call(queue, error, action);
+  return tv_error(
+      TV_RESOURCE_EXHAUSTED,
+      "cannot %s on %s: its driver is short of resources (CL_OUT_OF_RESOURCES); the device is still usable",
+      action, queue->hardware->info.name);
+}
+
 tv_status *tv_opencl_await(const tv_opencl_queue *queue, cl_event event) {
   if (!event)
     return NULL;
@@ -58,15 +76,15 @@ tv_status *tv_opencl_await(const tv_opencl_queue *queue, cl_event event) {
 
 static tv_status *throttle(tv_opencl_queue *queue) {
   cl_event marker;
-  TV_TRY(tv_opencl_check_call(queue, queue->cl->EnqueueMarkerWithWaitList(queue->handle, 0, NULL, &marker),
-                              "queue a marker"));
+  TV_TRY(tv_opencl_check_enqueue(queue, queue->cl->EnqueueMarkerWithWaitList(queue->handle, 0, NULL, &marker),
+                                 "queue a marker"));
   return tv_opencl_await(queue, atomic_exchange(&queue->last_marker, marker));
 }
 
 tv_status *tv_opencl_check_queued(tv_opencl_queue *queue, cl_int error, const char *action) {
-  TV_TRY(tv_opencl_check_call(queue, error, action));
+  TV_TRY(tv_opencl_check_enqueue(queue, error, action));
   unsigned count = atomic_fetch_add_explicit(&queue->backlog, 1, memory_order_relaxed) + 1;
-  if (count % LARGEST_BATCH == 0 || (count & (count - 1)) == 0)
+  if (count % TV_OPENCL_LARGEST_BATCH == 0 || (count & (count - 1)) == 0)
     TV_TRY(tv_opencl_check_call(queue, queue->cl->Flush(queue->handle), "start its work"));
   return count % COMMANDS_PER_MARKER == 0 ? throttle(queue) : NULL;
 }

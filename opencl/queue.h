@@ -4,6 +4,8 @@
 
 #include "opencl/hardware.h"
 
+enum { TV_OPENCL_LARGEST_BATCH = 32 }; // commands between two flushes
+
 typedef struct {
   const tv_opencl_api *cl;
   tv_opencl_hardware *hardware;
@@ -21,7 +23,10 @@ TV_MUST_USE tv_status *tv_opencl_check_health(const tv_opencl_queue *queue);
 
 // Each of these takes the driver's answer to a call. `action` completes "cannot ...".
 TV_MUST_USE tv_status *tv_opencl_check_call(const tv_opencl_queue *queue, cl_int error, const char *action);
-// For a command that is now in the queue.
+// For a call that queues a command without waiting, and whose refusal need not be the device's end.
+TV_MUST_USE tv_status *tv_opencl_check_enqueue(const tv_opencl_queue *queue, cl_int error,
+                                               const char *action);
+// Likewise, and it flushes and throttles the queue.
 TV_MUST_USE tv_status *tv_opencl_check_queued(tv_opencl_queue *queue, cl_int error, const char *action);
 // For a call that has waited for all commands.
 TV_MUST_USE tv_status *tv_opencl_check_drained(tv_opencl_queue *queue, cl_int error, const char *action);

@@ -260,8 +260,10 @@ static void print_task_call(tv_text *text, const tv_kernel *kernel, int number) 
   tv_text_printf(text, ");");
 }
 
-static void print_entry_start(tv_text *text, int number, int argument_count, int64_t scratch_bytes) {
-  tv_text_printf(text, "\n__kernel void " TV_OPENCL_ENTRY_PREFIX "%d(uint choice, ulong task_count", number);
+static void print_entry_start(tv_text *text, int number, const char *choice, int argument_count,
+                              int64_t scratch_bytes) {
+  tv_text_printf(text, "\n__kernel void " TV_OPENCL_ENTRY_PREFIX "%d(uint %s, ulong task_count", number,
+                 choice);
   print_buffer_list(text, argument_count, true);
   tv_text_printf(text, ") {\n");
   if (scratch_bytes)
@@ -270,8 +272,8 @@ static void print_entry_start(tv_text *text, int number, int argument_count, int
 }
 
 // An entry has the number of its first kernel.
-static void print_entry(tv_text *text, const tv_kernel *const *kernels, int count,
-                        const tv_opencl_entry *entries, int number) {
+static void print_shared_entry(tv_text *text, const tv_kernel *const *kernels, int count,
+                               const tv_opencl_entry *entries, int number) {
   int64_t scratch_bytes = 0;
   tv_text cases = {.arena = text->arena};
   for (int i = number; i < count; i++) {
@@ -282,10 +284,18 @@ static void print_entry(tv_text *text, const tv_kernel *const *kernels, int coun
     print_task_call(&cases, kernels[i], i);
     tv_text_printf(&cases, " break;\n");
   }
-  print_entry_start(text, number, entries[number].argument_count, scratch_bytes);
+  print_entry_start(text, number, "choice", entries[number].argument_count, scratch_bytes);
   tv_text_printf(text,
                  "  ulong task = get_global_id(0);\n  if (task < task_count) switch (choice) {\n%s  }\n}\n",
                  tv_text_string(&cases));
+}
+
+static void print_work_item_entry(tv_text *text, const tv_kernel *kernel, int number) {
+  print_entry_start(text, number, "first_group", kernel->arguments.count, 0);
+  tv_text_printf(text, "  ulong task = (ulong)first_group * (uint)get_local_size(0) + get_global_id(0);\n"
+                       "  if (task < task_count) ");
+  print_task_call(text, kernel, number);
+  tv_text_printf(text, "\n}\n");
 }
 
 // It has no bounds check, since some drivers miscompile a barrier under a condition.
@@ -297,8 +307,8 @@ static void print_group_entry(const printer *out, const tv_kernel *kernel, int n
   // NVIDIA's assembler would ignore the cap on registers.
   if (!kernel->has_register_tile || hardware->maker != TV_NVIDIA)
     tv_text_printf(text, "\n__attribute__((reqd_work_group_size(%d, 1, 1)))", kernel->group_size);
-  print_entry_start(text, number, kernel->arguments.count, kernel->scratch_bytes);
-  tv_text_printf(text, "  ulong task = get_group_id(0);\n  ");
+  print_entry_start(text, number, "first_group", kernel->arguments.count, kernel->scratch_bytes);
+  tv_text_printf(text, "  ulong task = first_group + (uint)get_group_id(0);\n  ");
   print_task_call(text, kernel, number);
   tv_text_printf(text, "\n}\n");
 }
@@ -322,10 +332,12 @@ tv_status *tv_opencl_print_program(tv_text *text, const tv_target *target, const
     out_entries[i].uses_subgroups = out.swaps;
     if (kernels[i]->group_size)
       print_group_entry(&out, kernels[i], i);
+    else if (target->hardware.execution_model == TV_SIMT_GROUPS)
+      print_work_item_entry(text, kernels[i], i);
   }
   for (int i = 0; i < count; i++)
-    if (!kernels[i]->group_size && out_entries[i].number == i)
-      print_entry(text, kernels, count, out_entries, i);
+    if (target->hardware.execution_model == TV_SIMD_CORES && out_entries[i].number == i)
+      print_shared_entry(text, kernels, count, out_entries, i);
   if (out.uses_f64 && !target->hardware.has_f64)
     return tv_error(TV_UNIMPLEMENTED,
                     "the program computes in f64, which this OpenCL device lacks; use f32, or "

@@ -12,7 +12,8 @@ enum { TV_OPENCL_MAX_LANES = 16, TV_OPENCL_MAX_PARAMETERS = 255 };
 
 // An entry's parameters.
 enum {
-  TV_OPENCL_CHOICE,         // a uint: the kernel's place in the program
+  // A uint. On a CPU, the kernel's place in the program. On a GPU, how many work-groups earlier launches ran.
+  TV_OPENCL_CHOICE,
   TV_OPENCL_TASK_COUNT,     // a ulong
   TV_OPENCL_FIRST_ARGUMENT, // from here, a buffer and a ulong offset in bytes for each argument
 };

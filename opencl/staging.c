@@ -51,7 +51,7 @@ void tv_opencl_staging_close(tv_opencl_staging *staging) {
 
 // For a command that ends in `last_use`, and that the device should start on now.
 static tv_status *start_now(const tv_opencl_queue *queue, cl_int error, const char *action) {
-  return tv_opencl_check_call(queue, error ? error : queue->cl->Flush(queue->handle), action);
+  return tv_opencl_check_enqueue(queue, error ? error : queue->cl->Flush(queue->handle), action);
 }
 
 static tv_status *change_stage(tv_opencl_staging *staging) {

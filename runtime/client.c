@@ -19,15 +19,22 @@ static tv_status *add_host_memory(tv_client_device *device, tv_memory_kind kind)
   return tv_allocator_create(memory->backend, memory->backend->memory_bytes, &memory->allocator);
 }
 
+// A GPU's driver and display need some of its memory.
+static int64_t default_memory_limit(const tv_device *backend) {
+  enum { RESERVED_SHARE = 16, MAX_RESERVED_BYTES = 1 << 30 };
+  int64_t reserved = tv_min(backend->memory_bytes / RESERVED_SHARE, MAX_RESERVED_BYTES);
+  return backend->memory_bytes - (backend->shares_host_memory ? 0 : reserved);
+}
+
 static tv_status *set_up_device(tv_client_device *device) {
   int64_t asked = device->client->options.memory_limit;
-  int64_t available = device->backend->memory_bytes;
+  int64_t limit = asked ? asked : default_memory_limit(device->backend);
   device->backend->target.options.isolates_arrays = device->client->options.isolate_arrays;
   device->backend->target.options.verifies_passes = device->client->options.verify_passes;
   device->backend->target.options.allows_winograd = device->client->options.winograd;
   if (asked || !device->backend->is_host_memory)
-    device->backend->target.options.memory_bytes = asked ? tv_min(asked, available) : available;
-  TV_TRY(tv_allocator_create(device->backend, asked ? asked : available, &device->allocator));
+    device->backend->target.options.memory_bytes = tv_min(limit, device->backend->memory_bytes);
+  TV_TRY(tv_allocator_create(device->backend, limit, &device->allocator));
   device->memories[TV_MEMORY_DEVICE] =
       (tv_memory){.device = device, .backend = device->backend, .allocator = device->allocator};
   TV_TRY(add_host_memory(device, TV_MEMORY_PINNED_HOST));

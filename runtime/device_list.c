@@ -133,6 +133,27 @@ static const tv_opencl_device_info *best_gpu(const tv_opencl_context *context) {
   return best;
 }
 
+// Two drivers may offer the same card, so the platform must match too.
+static bool is_same_model(const tv_opencl_device_info *info, const tv_opencl_device_info *gpu) {
+  return info->is_gpu && strcmp(info->name, gpu->name) == 0 && strcmp(info->platform, gpu->platform) == 0;
+}
+
+// Gives a bit for each of `count` GPUs that this process takes, or 0 for all.
+static tv_status *choose_local_gpus(const tv_options *options, const char *model, int count,
+                                    uint64_t *out_bits) {
+  uint64_t wanted = (uint64_t)options->local_device_ids;
+  // A launcher may hide the other ranks' GPUs, and this one's is then the first whatever its rank.
+  *out_bits = count == 1 && __builtin_popcountll(wanted) == 1 ? 0 : wanted;
+  int last = *out_bits ? 63 - __builtin_clzll(*out_bits) : 0;
+  if (last < count)
+    return NULL;
+  return tv_error(
+      TV_NOT_FOUND,
+      "local_device_ids asks for GPU %d, and this process sees only %d of the model %s; start fewer "
+      "processes on this machine, or pass other local_device_ids to jax.distributed.initialize",
+      last, count, model);
+}
+
 static tv_status *add_best_gpus(const tv_options *options, tv_opencl_context *context, tv_device_list *list) {
   const tv_opencl_device_info *best = best_gpu(context);
   if (!best)
@@ -140,11 +161,18 @@ static tv_status *add_best_gpus(const tv_options *options, tv_opencl_context *co
                     "OpenCL sees no GPU; install the GPU's OpenCL driver, or choose the devices cpu, or "
                     "opencl:0 for %s%s",
                     tv_opencl_device_info_at(context, 0)->name, tv_opencl_left_out(context));
+  int count = 0;
+  for (int i = 0; i < tv_opencl_device_count(context); i++)
+    count += is_same_model(tv_opencl_device_info_at(context, i), best);
+  uint64_t chosen;
+  TV_TRY(choose_local_gpus(options, best->name, count, &chosen));
+  bool takes_all = !chosen;
   for (int i = 0; i < tv_opencl_device_count(context); i++) {
-    // Two drivers may offer the same card, so the platform must match too.
-    const tv_opencl_device_info *info = tv_opencl_device_info_at(context, i);
-    if (info->is_gpu && strcmp(info->name, best->name) == 0 && strcmp(info->platform, best->platform) == 0)
+    if (!is_same_model(tv_opencl_device_info_at(context, i), best))
+      continue;
+    if (takes_all || chosen & 1)
       TV_TRY(add_opencl(options, context, i, 1, list));
+    chosen >>= 1;
   }
   return NULL;
 }

@@ -4,6 +4,8 @@ import functools
 import os
 from typing import Any
 
+import jax
+
 from trivet import PLATFORM, hooks, library_path, replacement
 from trivet.cpu_platform import device_count_option
 from trivet.hooks import xla_bridge
@@ -26,7 +28,13 @@ def initialize() -> None:
 
 
 def _options() -> dict[str, str | int]:
-    return device_count_option(xla_bridge.num_cpu_devices.value)
+    return device_count_option(xla_bridge.num_cpu_devices.value) | _local_device_option()
+
+
+def _local_device_option() -> dict[str, str | int]:
+    """`jax.distributed.initialize` keeps its `local_device_ids` only as a setting for JAX's own GPUs."""
+    ids = jax.config.values.get("jax_cuda_visible_devices", "all")
+    return {"local_device_ids": ids} if jax.distributed.is_initialized() and ids != "all" else {}
 
 
 def _extend_jax() -> None:

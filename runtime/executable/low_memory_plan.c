@@ -55,7 +55,7 @@ static tv_status *plan_within(tv_loaded_plan *first, const tv_executable_source 
 tv_status *tv_run_in_less_memory(tv_loaded_plan *loaded, const tv_executable_source *source,
                                  const tv_frame *frame, tv_status *shortage) {
   const tv_client_device *device = loaded->device;
-  int64_t room = tv_allocator_read_statistics(device->allocator).room_bytes;
+  int64_t room = tv_allocator_measure_room(device->allocator, loaded->memory.temporaries);
   if (!device->backend->target.options.memory_bytes || room >= loaded->memory.temporaries)
     return shortage;
   tv_loaded_plan *low_memory;

@@ -88,12 +88,13 @@ static void log_call(opencl_call call, cl_int refusal) {
     queue--;
   char thread[16] = "", line[512];
   pthread_getname_np(pthread_self(), thread, sizeof thread);
-  int length = snprintf(
-      line, sizeof line,
-      "{\"name\": \"%s\", \"thread\": \"%s\", \"queue\": %d, \"device\": %d, \"blocks\": %s, "
-      "\"refusal\": %d, \"bytes\": %zu, \"work_items\": %zu}\n",
-      call.name, thread, queue, queue < 0 ? -1 : queues[queue].device, blocks(call) ? "true" : "false",
-      refusal, is_transfer(call) ? (size_t)call.words[4] : 0, is_launch(call) ? *(size_t *)call.words[4] : 0);
+  int length =
+      snprintf(line, sizeof line,
+               "{\"name\": \"%s\", \"thread\": \"%s\", \"queue\": %d, \"device\": %d, \"blocks\": %s, "
+               "\"refusal\": %d, \"bytes\": %zu, \"work_items\": %zu}\n",
+               call.name, thread, queue, queue < 0 ? described_index(call.words[1]) : queues[queue].device,
+               blocks(call) ? "true" : "false", refusal, is_transfer(call) ? (size_t)call.words[4] : 0,
+               is_launch(call) ? *(size_t *)call.words[4] : 0);
   if (write(log_file, line, (size_t)length) != length)
     abort();
 }

@@ -252,6 +252,7 @@ static opencl_outputs outputs_of(const char *name) {
                                          {"clEnqueueCopyBuffer", 0, 9},
                                          {"clEnqueueMapBuffer", 10, 9},
                                          {"clEnqueueMarkerWithWaitList", 0, 4},
+                                         {"clEnqueueMigrateMemObjects", 0, 7},
                                          {"clEnqueueNDRangeKernel", 0, 9},
                                          {"clEnqueueReadBuffer", 0, 9},
                                          {"clEnqueueUnmapMemObject", 0, 6},

@@ -1,25 +1,18 @@
 """What GPUs' drivers do and PoCL does not, on the stand-in driver."""
 
 import re
+import sys
+from itertools import pairwise
 
+import numpy as np
 import pytest
-from conftest import runs_once
+from conftest import ROOT, runs_once
 from stand_in import ARC, H100, IRIS_XE, RTX_4060
 
+sys.path.insert(0, str(ROOT))
+from bench import launch
+
 pytestmark = runs_once
-
-
-def test_each_device_gets_its_own_commands(stand_in):
-    script = """
-        x = jax.device_put(np.arange(5, dtype="f"), jax.devices()[1])
-        mark()
-        print(jax.devices()[1].device_kind, -x)
-        mark()
-    """
-    outcome = stand_in.python(script, gpus=[H100, RTX_4060])
-    assert "RTX 4060 [-0. -1. -2. -3. -4.]" in outcome.stdout
-    assert [launch.device for launch in outcome.calls.marked.launches] == [1]
-    assert outcome.calls.marked.waits
 
 
 def names_in(listing):
@@ -37,8 +30,8 @@ def test_gpu_is_the_fastest_discrete_one(stand_in, gpus, best):
     assert names_in(stand_in.trivet("devices", "--devices=gpu", gpus=gpus).stdout) == [best["name"]]
 
 
-def matmul_program(folder, size, element="f32"):
-    matrix, path = f"tensor<{size}x{size}x{element}>", folder / "matmul.mlir"
+def matmul_program(folder, size):
+    matrix, path = f"tensor<{size}x{size}xf32>", folder / "matmul.mlir"
     path.write_text(f"""
         func.func @main(%a: {matrix}, %b: {matrix}) -> {matrix} {{
           %c = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0] : ({matrix}, {matrix}) -> {matrix}
@@ -73,3 +66,127 @@ def test_a_driver_that_gives_wrong_answers_is_refused_by_name(stand_in, others, 
     error = stand_in.trivet("devices", f"--devices={devices}", gpus=gpus, status=1).stderr
     assert f"{LLVMPIPE['name']} (rusticl, version 22.3.6) is left out: it gives wrong answers" in error
     assert "install Mesa 25" in error
+
+
+def test_lazy_allocation_does_not_defeat_the_recovery_from_a_shortage(stand_in):
+    script = """
+        def upload(mebibytes):
+            return jax.device_put(np.full(mebibytes << 20, 7, np.int8)).block_until_ready()
+
+        upload(60).delete()  # its block stays in the cache
+        assert np.asarray(upload(44))[-1] == 7
+        upload(99).delete()  # its size class is more than is free
+        try:
+            upload(101)
+        except jax.errors.JaxRuntimeError as error:
+            print(error)
+        upload(60)
+        print("limit", jax.devices()[0].memory_stats()["bytes_limit"] >> 20)
+    """
+    output = stand_in.python(script, gpus=[H100 | dict(memory=8 << 30)], STAND_IN_FREE_BYTES=100 << 20).stdout
+    assert "RESOURCE_EXHAUSTED" in output
+    assert "limit 7680" in output
+
+
+def test_temporaries_are_spilled_when_another_process_holds_the_memory(stand_in):
+    script = """
+        def there_and_back(x):
+            _, stack = jax.lax.scan(lambda row, _: (row[::-1] + 1, row), x, length=24)
+            return jax.lax.scan(lambda total, row: (total[::-1] + row, None), x, stack, reverse=True)[0]
+
+        x = np.arange(1 << 17, dtype="i") % 5
+        compiled = jax.jit(there_and_back).lower(x).compile()
+        assert compiled.memory_analysis().temp_size_in_bytes > 10 << 20
+        np.testing.assert_array_equal(compiled(x), 25 * x + sum(range(24)))
+    """
+    stand_in.python(script, STAND_IN_FREE_BYTES=6 << 20)
+
+
+@pytest.mark.parametrize(
+    ("fault", "outcomes"),
+    [
+        ("STAND_IN_REFUSED_LAUNCH", ["[-1.]", "still usable", "[-1.]"]),
+        ("STAND_IN_RESET_LAUNCH", ["[-1.]", "CL_OUT_OF_RESOURCES (-5)", "only in a new process"]),
+    ],
+)
+def test_only_a_reset_disables_the_device(stand_in, fault, outcomes):
+    script = """
+        for _ in range(3):
+            try:
+                print(jnp.negative(np.ones(1, "f")))
+            except Exception as error:
+                print(repr(error))
+    """
+    lines = stand_in.python(script, **{fault: 2}).stdout.splitlines()
+    assert all(outcome in line for outcome, line in zip(outcomes, lines, strict=True)), lines
+
+
+def test_a_long_kernel_runs_in_flushed_ranges_unless_there_is_no_watchdog(stand_in, tmp_path):
+    np.save(matrix := tmp_path / "matrix.npy", np.zeros((2048, 2048), "f"))
+
+    def calls(gpu):
+        arguments = [matmul_program(tmp_path, 2048), matrix, matrix, "-o", tmp_path / "result.npy"]
+        return stand_in.trivet("run", *arguments, gpus=[gpu], STAND_IN_SKIPS_KERNELS=1).calls
+
+    slow = dict(vendor=0x10DE, units=1, clock=500)
+    (whole,) = calls(slow | dict(watchdog=0)).launches
+    ranges = calls(slow | dict(watchdog=1))
+    assert len(ranges.launches) == 6  # 2^33 FMAs are 270 ms at its peak
+    assert sum(call.work_items for call in ranges.launches) == whole.work_items
+    order = [call.name for call in ranges if call.name in ("clEnqueueNDRangeKernel", "clFlush")]
+    assert all(after == "clFlush" for name, after in pairwise(order) if name != "clFlush")
+    assert len(calls(RTX_4060 | dict(watchdog=1)).launches) == 1
+
+
+def test_ranges_give_the_whole_kernels_results(stand_in):
+    """One kernel's tasks are work-groups, and the other's are work-items."""
+    script = """
+        def scramble(x):
+            for _ in range(64):
+                x = (x ^ x >> 7) * 5
+            return x
+
+        random = np.random.default_rng(0)
+        a, b = random.integers(-4, 5, (2, 500, 500)).astype(np.float64)
+        x = random.integers(0, 1 << 30, 500_001)
+        for _ in range(2):
+            np.testing.assert_array_equal(jnp.matmul(a, b), a @ b)
+        mark()
+        expected = scramble(x).astype(np.float64)
+        np.testing.assert_array_equal(jax.jit(lambda x: scramble(x).astype(np.float64))(x), expected)
+        mark()
+    """
+    calls = stand_in.python(script, gpus=[dict(units=1, clock=500)], JAX_ENABLE_X64=1).calls
+    assert len(calls.marked.launches) > 1
+    assert len(calls.launches) - len(calls.marked.launches) > 2
+
+
+FOUR_GPUS = [H100] * 4
+
+
+def test_a_rank_takes_the_gpu_that_jax_gives_it(stand_in):
+    script = f"""
+        address = "{launch.free_address()}"
+        jax.distributed.initialize(
+            address, 1, 0, [2], cluster_detection_method="deactivate", coordinator_bind_address=address
+        )
+        (device,) = jax.local_devices()
+        np.asarray(jax.device_put(np.ones(3, "f"), device))
+    """
+    calls = stand_in.python(script, gpus=[IRIS_XE, *FOUR_GPUS], TRIVET_DEVICES="gpu").calls
+    assert {call.device for call in calls.named("clEnqueueWriteBuffer")} == {3}
+
+
+@pytest.mark.parametrize(("gpus", "ids", "taken"), [(FOUR_GPUS, "0,3", {0, 3}), ([H100], "2", {0})])
+def test_local_device_ids_choose_among_the_visible_gpus(stand_in, gpus, ids, taken):
+    calls = stand_in.trivet("devices", "--devices=gpu", f"--option=local_device_ids={ids}", gpus=gpus).calls
+    assert {call.device for call in calls.named("clCreateCommandQueue")} == taken
+
+
+@pytest.mark.parametrize(
+    ("ids", "error"),
+    [("4", "asks for GPU 4, and this process sees only 4"), ("1,x", "a comma list of numbers")],
+)
+def test_bad_local_device_ids_are_refused(stand_in, ids, error):
+    options = ["--devices=gpu", f"--option=local_device_ids={ids}"]
+    assert error in stand_in.trivet("devices", *options, gpus=FOUR_GPUS, status=1).stderr
