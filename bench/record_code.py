@@ -8,14 +8,10 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 from os import cpu_count
 from pathlib import Path
 
-import jax
-import numpy as np
-
-from bench.programs import PROGRAMS
+from bench.lowering import compilable_programs, stablehlo_of
 
 TARGETS = {
     "cpu": ["--devices=cpu"],
@@ -30,14 +26,10 @@ def lower_programs(folder: Path) -> list[Path]:
     """Writes each program's StableHLO, unless the folder has it already."""
     folder.mkdir(parents=True, exist_ok=True)
     paths = []
-    for name, program in PROGRAMS.items():
-        if program.is_eager or not all(map(find_spec, program.needs)):
-            continue
+    for name, program in compilable_programs().items():
         paths.append(folder / f"{name}.mlir")
         if not paths[-1].exists():
-            with jax.enable_x64(program.has_64_bit_types):
-                function, arguments = program.build(np.random.default_rng(0))
-                paths[-1].write_text(jax.jit(function).lower(*arguments).as_text())
+            paths[-1].write_text(stablehlo_of(program))
     return paths
 
 
