@@ -18,10 +18,14 @@ enum {
   THOROUGH_STEPS = 20000, // instructions of one sub-group, after which its loops get a single trip
 };
 
+// What a value depends on. Its place is its task, its work-item and the trips of its counted loops.
+enum { ON_DATA = 1, ON_PLACE = 2 };
+
 typedef struct {
   const tv_kernel *kernel;
   int width;
-  bool *is_needed, *is_from_data; // by instruction, like the values
+  bool *is_needed; // by instruction, like the next two
+  uint8_t *dependences;
   uint64_t **values;
   bool has_grown; // the slice, in this pass
   int64_t task, first_item;
@@ -39,19 +43,25 @@ static bool is_access(const tv_inst *inst) {
   return inst->op == TV_K_LOAD || inst->op == TV_K_STORE;
 }
 
+// Of an access, only the index matters.
+static int traced_operand_count(const tv_inst *inst) {
+  return is_access(inst) ? 1 : inst->operand_count;
+}
+
 static void grow_slice(tracer *trace, const tv_inst_block *block) {
+  bool is_in_needed_body = block->owner && trace->is_needed[block->owner->id];
   for (int i = block->insts.count - 1; i >= 0; i--) {
     const tv_inst *inst = block->insts.items[i];
     if (inst->body)
       grow_slice(trace, inst->body);
     if (is_access(inst) || (inst->op == TV_K_SET && trace->is_needed[inst->operands[0]->id]) ||
-        (inst->op == TV_K_BREAK_UNLESS && trace->is_needed[block->owner->id]))
+        (inst->op == TV_K_BREAK_UNLESS && is_in_needed_body))
       need(trace, inst);
     if (!trace->is_needed[inst->id])
       continue;
     if (block->owner)
       need(trace, block->owner);
-    for (int operand = 0; operand < (is_access(inst) ? 1 : inst->operand_count); operand++)
+    for (int operand = 0; operand < traced_operand_count(inst); operand++)
       need(trace, inst->operands[operand]);
   }
 }
@@ -164,6 +174,13 @@ static uint64_t items_where(const tracer *trace, const tv_inst *condition) {
   return items;
 }
 
+// Zeros would hide all that a loaded flag guards, so a branch that depends on data alone is taken.
+static void trace_branch(tracer *trace, const tv_inst *branch, uint64_t active, double weight) {
+  if (trace->dependences[branch->id] != ON_DATA)
+    active &= items_where(trace, branch->operands[0]);
+  trace_block(trace, branch->body, active, weight);
+}
+
 // Zeros would leave most loops empty whose bounds are loaded, so those get at least one trip.
 static void trace_counted_loop(tracer *trace, const tv_inst *loop, uint64_t active, double weight) {
   const uint64_t *begins = trace->values[loop->operands[0]->id], *ends = trace->values[loop->operands[1]->id];
@@ -174,7 +191,7 @@ static void trace_counted_loop(tracer *trace, const tv_inst *loop, uint64_t acti
     if (!(active >> item & 1))
       trips[item] = 0;
     else if (end <= begin || __builtin_sub_overflow(end, begin, &trips[item]))
-      trips[item] = trace->is_from_data[loop->id];
+      trips[item] = (trace->dependences[loop->id] & ON_DATA) != 0;
     most_trips = tv_max(most_trips, trips[item]);
   }
   int samples = (int)tv_min(most_trips, trace->steps < THOROUGH_STEPS ? TRIP_SAMPLES : 1);
@@ -223,11 +240,20 @@ static void evaluate(tracer *trace, const tv_inst *inst, uint64_t active) {
     break;
   case TV_K_SET:
     assign(trace, inst->operands[0], inst->operands[1], active);
-    trace->is_from_data[inst->operands[0]->id] = trace->is_from_data[inst->id];
+    trace->dependences[inst->operands[0]->id] = trace->dependences[inst->id];
     break;
   default: // the value of any other op is unknown, and stays zero like a load's
-    trace->is_from_data[inst->id] |= !tv_evaluate_in_lockstep(inst, trace->width, trace->values);
+    if (!tv_evaluate_in_lockstep(inst, trace->width, trace->values))
+      trace->dependences[inst->id] |= ON_DATA;
   }
+}
+
+static void find_dependences(tracer *trace, const tv_inst *inst) {
+  uint8_t found = inst->op == TV_K_TASK || inst->op == TV_K_WORK_ITEM || inst->op == TV_K_FOR ? ON_PLACE : 0;
+  for (int operand = 0; operand < traced_operand_count(inst); operand++)
+    found |= trace->dependences[inst->operands[operand]->id];
+  trace->counts.depends_on_data |= (found & ON_DATA) != 0;
+  trace->dependences[inst->id] = found | (is_access(inst) ? ON_DATA : 0);
 }
 
 // Returns the work-items that no break has taken out.
@@ -237,11 +263,7 @@ static uint64_t trace_block(tracer *trace, const tv_inst_block *block, uint64_t 
     if (!trace->is_needed[inst->id])
       continue;
     trace->steps++;
-    bool is_from_data = false;
-    for (int operand = 0; operand < (is_access(inst) ? 1 : inst->operand_count); operand++)
-      is_from_data |= trace->is_from_data[inst->operands[operand]->id];
-    trace->is_from_data[inst->id] = is_from_data || is_access(inst);
-    trace->counts.depends_on_data |= is_from_data;
+    find_dependences(trace, inst);
     if (is_access(inst))
       trace_access(trace, inst, active, weight);
     else if (inst->op == TV_K_FOR)
@@ -249,7 +271,7 @@ static uint64_t trace_block(tracer *trace, const tv_inst_block *block, uint64_t 
     else if (inst->op == TV_K_LOOP)
       trace_open_loop(trace, inst, active, weight);
     else if (inst->op == TV_K_IF)
-      trace_block(trace, inst->body, active & items_where(trace, inst->operands[0]), weight);
+      trace_branch(trace, inst, active, weight);
     else if (inst->op == TV_K_BREAK_UNLESS)
       active &= items_where(trace, inst->operands[0]);
     else
@@ -274,7 +296,7 @@ tv_access_counts tv_trace_addresses(tv_arena *arena, const tv_kernel *kernel, in
   tracer trace = {.kernel = kernel,
                   .width = width,
                   .is_needed = TV_NEW_ARRAY(arena, bool, kernel->inst_count),
-                  .is_from_data = TV_NEW_ARRAY(arena, bool, kernel->inst_count),
+                  .dependences = TV_NEW_ARRAY(arena, uint8_t, kernel->inst_count),
                   .values = TV_NEW_ARRAY(arena, uint64_t *, kernel->inst_count)};
   do {
     trace.has_grown = false;

@@ -161,6 +161,17 @@ static void a_loop_with_a_loaded_bound_makes_a_trip(void **state) {
   expect_sectors(k, 1 + 32, 1 + 4, true);
 }
 
+// The flag is taken to be set, and the key, which is compared with each work-item's number, to be 0.
+static void a_loaded_flag_hides_nothing(void **state) {
+  tv_kernel_builder *k = begin(state, WARP, 0);
+  tv_inst *zero = tv_k_index(k, 0);
+  tv_k_if(k, tv_k_convert(k, tv_k_load(k, tv_k_argument(k, TV_U8, false), zero, 1), TV_BOOL));
+  store_global(k, with(k, TV_K_MUL, tv_k_task(k), 8));
+  tv_k_if(k, tv_k_binary(k, TV_K_EQ, tv_k_load(k, tv_k_argument(k, TV_I64, false), zero, 1), tv_k_task(k)));
+  store_global(k, with(k, TV_K_MUL, tv_k_task(k), 8));
+  expect_sectors(k, 1 + 32 + 1 + 1, 1 + 4 + 1 + 1, true);
+}
+
 int main(void) {
   static fixture test;
   const struct CMUnitTest tests[] = {
@@ -172,7 +183,8 @@ int main(void) {
       cmocka_unit_test_prestate(idle_work_items_request_nothing, &test),
       cmocka_unit_test_prestate(work_items_leave_loops_one_by_one, &test),
       cmocka_unit_test_prestate(indices_follow_signs_and_floats, &test),
-      cmocka_unit_test_prestate(a_loop_with_a_loaded_bound_makes_a_trip, &test)};
+      cmocka_unit_test_prestate(a_loop_with_a_loaded_bound_makes_a_trip, &test),
+      cmocka_unit_test_prestate(a_loaded_flag_hides_nothing, &test)};
   int failures = cmocka_run_group_tests(tests, NULL, NULL);
   tv_arena_clear(&test.arena);
   return failures;
