@@ -78,6 +78,7 @@ static const tv_pass_row passes[] = {
     {"overlap-collectives", "overlapped", TV_FORM_STEPS, .on_plan = tv_pass_overlap_collectives},
     {"find-concurrent-launches", "concurrent", TV_FORM_STEPS, .on_plan = tv_pass_find_concurrent_launches},
     {"double-buffer", "swapped", TV_FORM_STEPS, .on_plan = tv_pass_double_buffer},
+    {"predicate-loops", "predicated", TV_FORM_STEPS, .on_plan = tv_pass_predicate_loops},
     {"assign-buffers", "plan", TV_FORM_PLAN, .on_plan = tv_pass_assign_buffers},
 };
 

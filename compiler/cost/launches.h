@@ -20,6 +20,15 @@ enum {
   TV_MIN_FUSED_WORK_ITEMS = 32,           // a smaller work-group leaves lanes idle
 };
 
+// Loops that the host runs on a device with slow launches. Bench: recurrence, newton_inverse_kinematics.
+enum {
+  TV_MAX_TABULATED_ITERATIONS = 1 << 17, // a counter's table then takes 1 MiB
+  TV_MAX_LAUNCHES_PER_WAIT = 128,        // bounds those that a predicated loop makes beyond its end
+  // Beside more launches or more work in one iteration, a wait costs little.
+  TV_MAX_PREDICATED_ITERATION_LAUNCHES = 32,
+  TV_MAX_PREDICATED_WORKER_CYCLES = 1000000,
+};
+
 // Loops whose iterations are tasks. Bench: lorenz_ensemble.
 enum {
   TV_MAX_PARALLEL_LOOP_INSTS = 40000,      // bounds compile time; a tiled loop should always fit

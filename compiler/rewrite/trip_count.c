@@ -12,6 +12,21 @@ static bool read_constant(const tv_value *value, int64_t *out) {
   return tv_is_signed(value->type->element) || *out >= 0;
 }
 
+bool tv_is_induction_variable(const tv_node *loop, int index, tv_induction *out_values) {
+  const tv_block *body = loop->regions.items[1];
+  const tv_value *variable = body->parameters.items[index];
+  const tv_node *step = body->results.items[index]->node;
+  if (!tv_is_integer(variable->type->element) || tv_elements[variable->type->element].bits < 8 ||
+      variable->type->count != 1 || !step || (step->op != TV_OP_ADD && step->op != TV_OP_SUBTRACT))
+    return false;
+  int side = step->op == TV_OP_ADD && tv_operand(step, 1) == variable;
+  if (tv_operand(step, side) != variable || !tv_is_splat(tv_operand(step, 1 - side), &out_values->increment))
+    return false;
+  if (step->op == TV_OP_SUBTRACT)
+    out_values->increment = -out_values->increment;
+  return tv_is_splat(tv_operand(loop, index), &out_values->first);
+}
+
 // The form is `for (i = first; i < limit; i += 1)`, in which the counter cannot wrap.
 tv_counted_loop tv_count_loop(const tv_node *loop) {
   const tv_counted_loop uncounted = {.trip_count = -1};

@@ -10,6 +10,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"
 #include "compiler/schedule/foreign_call.h"
+#include "compiler/schedule/loop_counters.h"
 #include "compiler/schedule/lowering_cache.h"
 #include "compiler/schedule/memory/dead_initializers.h"
 #include "compiler/schedule/report/fused_ops.h"
@@ -156,10 +157,9 @@ static void add_kernel_launches(scheduler *state, scope *here, const tv_step *wh
     double share = work > 0 ? (double)kernels.items[i]->work / work : 1.0 / kernels.count;
     step.cost.flops *= share;
     step.cost.accessed_bytes *= share;
-    step.kernel = state->builder->kernels.count;
+    step.kernel = tv_add_kernel(state->builder, kernels.items[i]);
     step.places.capacity = step.places.count = kernels.items[i]->arguments.count;
     step.places.items = TV_COPY_ARRAY(state->arena, tv_place, whole->places.items, step.places.count);
-    TV_PUSH(state->arena, &state->builder->kernels, kernels.items[i]);
     TV_PUSH(state->arena, &here->steps, step);
   }
 }
@@ -317,6 +317,19 @@ static void bind_state(scheduler *state, const tv_block *region, tv_slot *const 
   }
 }
 
+static const tv_loop_counter *list_counters(const scheduler *state, const tv_node *loop,
+                                            tv_slot *const *slots) {
+  const tv_loop_counter *list = NULL;
+  for (int i = 0; i < loop->operands.count; i++) {
+    tv_loop_counter counter = {.slot = slots[i],
+                               .next_slot = slot_of(state, loop->regions.items[1]->results.items[i]),
+                               .another = list};
+    if (!state->use_counts[tv_result(loop, i)->id] && tv_is_induction_variable(loop, i, &counter.values))
+      list = TV_COPY_ARRAY(state->arena, tv_loop_counter, &counter, 1);
+  }
+  return list;
+}
+
 static void add_while(scheduler *state, scope *here, const tv_schedule_node *item) {
   const tv_node *node = item->node;
   tv_slot **slots = TV_NEW_ARRAY(state->arena, tv_slot *, node->operands.count);
@@ -341,6 +354,7 @@ static void add_while(scheduler *state, scope *here, const tv_schedule_node *ite
   state->loop_depth++;
   TV_PUSH(state->arena, &step.bodies, build_block(state, &item->regions[1], slots));
   state->loop_depth--;
+  step.counters = list_counters(state, node, slots);
   if (step.trip_count >= 0)
     state->accessed_bytes =
         accessed_before + (state->accessed_bytes - accessed_before) * (double)step.trip_count;

@@ -13,11 +13,14 @@
 #include "compiler/cost/launches.h"
 #include "compiler/cost/model.h"
 #include "compiler/schedule/fused_kernel.h"
+#include "compiler/schedule/loop_counters.h"
+#include "compiler/schedule/memory/spill.h"
 
 #include <math.h>
 
 typedef struct {
   tv_plan_builder *builder;
+  bool has_swaps;
   int insts_in_runs;
 } planner;
 
@@ -161,7 +164,8 @@ static int measure_run(const planner *plan, const tv_steps *steps, int first, in
     add_cost(&total, cost_of_step(plan->builder, &steps->items[i]));
     if (total.has_large_step || total.insts > most_insts || total.cycles > TV_MAX_FUSED_KERNEL_CYCLES)
       break;
-    if (i + 1 == steps->count || steps->items[i + 1].first != steps->items[i].last) {
+    bool will_swap = plan->has_swaps && steps->items[i].may_swap; // which costs nothing
+    if (!will_swap && (i + 1 == steps->count || steps->items[i + 1].first != steps->items[i].last)) {
       count = i + 1 - first;
       *out_insts = total.insts;
     }
@@ -183,6 +187,7 @@ static int fuse_next(planner *plan, const tv_steps *steps, int first, bool is_in
     plan->insts_in_runs += (int)insts;
     return count;
   }
+  tv_tabulate_counters(plan->builder, &step, out);
   for (int b = 0; b < step.bodies.count; b++)
     step.bodies.items[b] = fuse_block(plan, &step.bodies.items[b], is_in_loop || step.kind == TV_STEP_WHILE);
   TV_PUSH(plan->builder->arena, out, step);
@@ -197,5 +202,5 @@ static tv_steps fuse_block(planner *plan, const tv_steps *steps, bool is_in_loop
 }
 
 tv_steps tv_fuse_launches(tv_plan_builder *builder, const tv_steps *steps) {
-  return fuse_block(&(planner){.builder = builder}, steps, false);
+  return fuse_block(&(planner){.builder = builder, .has_swaps = !tv_needs_spilling(builder)}, steps, false);
 }

@@ -12,6 +12,7 @@
 #include "compiler/schedule/memory/streaming.h"
 #include "compiler/schedule/overlap_collectives.h"
 #include "compiler/schedule/precompute.h"
+#include "compiler/schedule/predicated_loops.h"
 #include "compiler/schedule/report/flops.h"
 #include "compiler/schedule/signature.h"
 
@@ -117,6 +118,10 @@ bool tv_pass_double_buffer(tv_planning *planning) {
   if (!planning->has_spilled)
     tv_double_buffer_loop_state(&planning->builder, &planning->steps);
   return !planning->has_spilled;
+}
+
+bool tv_pass_predicate_loops(tv_planning *planning) {
+  return !planning->has_spilled && tv_predicate_loops(&planning->builder, &planning->steps);
 }
 
 bool tv_pass_assign_buffers(tv_planning *planning) {

@@ -41,7 +41,7 @@ tv_plan_pass tv_pass_fuse_horizontally;
 tv_plan_pass tv_pass_build_steps;
 // Makes one kernel of steps that cost less than their launches.
 tv_plan_pass tv_pass_fuse_launches;
-// Moves slots to host memory and back. Where it applies, the next three do not.
+// Moves slots to host memory and back. Where it applies, the next four do not.
 tv_plan_pass tv_pass_spill;
 // Lets collectives between processes run beside independent steps.
 tv_plan_pass tv_pass_overlap_collectives;
@@ -49,6 +49,8 @@ tv_plan_pass tv_pass_overlap_collectives;
 tv_plan_pass tv_pass_find_concurrent_launches;
 // Swaps two slots of loop state in place of a copy.
 tv_plan_pass tv_pass_double_buffer;
+// Predicates the kernels of a loop with no trip count, so that the host seldom waits for its condition.
+tv_plan_pass tv_pass_predicate_loops;
 // Gives the slots their offsets, and finishes the plan.
 tv_plan_pass tv_pass_assign_buffers;
 

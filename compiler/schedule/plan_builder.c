@@ -4,6 +4,7 @@
 #include "compiler/cost/launches.h"
 #include "compiler/cost/memory.h"
 #include "compiler/schedule/report/largest_temporaries.h"
+#include "program/kernel/editing.h"
 
 #include <limits.h>
 
@@ -30,7 +31,54 @@ tv_slot *tv_step_slot(const tv_plan_builder *builder, const tv_step *step, int p
 bool tv_step_writes(const tv_plan_builder *builder, const tv_step *step, int place) {
   if (step->kind == TV_STEP_LAUNCH)
     return builder->kernels.items[step->kernel]->arguments.items[place]->is_written;
+  if (step->call)
+    return tv_plan_step_writes(builder->plan, step, place);
   return (step->kind == TV_STEP_COPY || step->kind == TV_STEP_TRANSFER) && place == 1;
+}
+
+bool tv_step_uses(const tv_plan_builder *builder, const tv_step *step, const tv_slot *slot) {
+  for (int i = 0; i < step->places.count; i++)
+    if (tv_step_slot(builder, step, i) == slot)
+      return true;
+  for (int b = 0; b < step->bodies.count; b++)
+    for (int i = 0; i < step->bodies.items[b].count; i++)
+      if (tv_step_uses(builder, &step->bodies.items[b].items[i], slot))
+        return true;
+  return false;
+}
+
+int tv_add_kernel(tv_plan_builder *builder, tv_kernel *kernel) {
+  TV_PUSH(builder->arena, &builder->kernels, kernel);
+  return builder->kernels.count - 1;
+}
+
+tv_slot *tv_add_cursor(tv_plan_builder *builder, tv_slot *table, int64_t bytes) {
+  tv_slot *entry = tv_add_slot(builder, bytes, (tv_place){TV_SPACE_CURSOR, builder->tables.count, 0}, NULL);
+  entry->table = table;
+  TV_PUSH(builder->arena, &builder->tables, table);
+  return entry;
+}
+
+tv_slot *tv_add_entry_slot(tv_plan_builder *builder, const tv_slot *entry, int distance) {
+  tv_slot *other = tv_add_slot(builder, entry->bytes, entry->place, NULL);
+  other->table = entry->table;
+  other->place.offset += (int64_t)distance * TV_TABLE_ENTRY_BYTES;
+  return other;
+}
+
+tv_slot *tv_add_loop_table(tv_plan_builder *builder, tv_step *loop, const uint64_t *entries, int64_t bytes) {
+  tv_slot *table = tv_add_constant_bytes(builder, entries, tv_table_length(loop) * TV_TABLE_ENTRY_BYTES);
+  tv_slot *cursor = tv_add_cursor(builder, table, bytes);
+  TV_PUSH(builder->arena, &loop->places, (tv_place){.index = cursor->id});
+  return tv_add_entry_slot(builder, cursor, TV_CURRENT_ENTRY);
+}
+
+void tv_predicate_launch(tv_plan_builder *builder, tv_step *launch, const tv_slot *flag) {
+  launch->kernel =
+      tv_add_kernel(builder, tv_kernel_predicated(builder->arena, builder->kernels.items[launch->kernel],
+                                                  builder->target->hardware.forbids_guarded_barriers));
+  launch->places.capacity = launch->places.count; // a copy of the step may share them
+  TV_PUSH(builder->arena, &launch->places, (tv_place){.index = flag->id});
 }
 
 void tv_flush_shared_constants(tv_plan_builder *builder) {
@@ -42,11 +90,13 @@ void tv_flush_shared_constants(tv_plan_builder *builder) {
 }
 
 tv_slot *tv_add_constant_slot(tv_plan_builder *builder, const tv_tensor *tensor) {
-  int64_t bytes = tv_type_bytes(tensor->type);
+  return tv_add_constant_bytes(builder, tensor->data, tv_type_bytes(tensor->type));
+}
+
+tv_slot *tv_add_constant_bytes(tv_plan_builder *builder, const void *data, int64_t bytes) {
   tv_place place = {TV_SPACE_CONSTANTS, builder->plan->constants.count, 0};
   if (bytes > TV_MAX_POOLED_CONSTANT_BYTES) {
-    TV_PUSH(builder->arena, &builder->plan->constants,
-            (tv_plan_constants){.data = tensor->data, .bytes = bytes});
+    TV_PUSH(builder->arena, &builder->plan->constants, (tv_plan_constants){.data = data, .bytes = bytes});
     return tv_add_slot(builder, bytes, place, NULL);
   }
   tv_text *shared = &builder->shared_constants;
@@ -59,7 +109,7 @@ tv_slot *tv_add_constant_slot(tv_plan_builder *builder, const tv_tensor *tensor)
   }
   static const char padding[64] = {0};
   place = (tv_place){TV_SPACE_CONSTANTS, builder->shared_constants_index, (int64_t)shared->length};
-  tv_text_append(shared, tensor->data, (size_t)bytes);
+  tv_text_append(shared, data, (size_t)bytes);
   tv_text_append(shared, padding, (size_t)(tv_round_up(bytes, sizeof padding) - bytes));
   return tv_add_slot(builder, bytes, place, NULL);
 }
@@ -155,6 +205,8 @@ void tv_finish_plan(tv_plan_builder *builder, tv_steps steps) {
   tv_assign_buffers(builder->arena, &builder->slots, builder->target, builder->plan);
   builder->plan->largest_temporaries = tv_name_largest_temporaries(builder->arena, &builder->slots);
   list_swapped_slots(builder);
+  for (int i = 0; i < builder->tables.count; i++)
+    TV_PUSH(builder->arena, &builder->plan->cursors, builder->tables.items[i]->place);
   builder->plan->work = tv_work_of_steps(builder, steps.items, steps.count);
   tv_map numbers = {0};
   finish_steps(builder, &numbers, &steps, 1);

@@ -10,6 +10,7 @@ typedef struct {
   const tv_target *target;
   tv_plan *plan;
   tv_slots slots;
+  tv_slots tables; // by cursor
   tv_kernels kernels;
   tv_text shared_constants; // the constant pool: small constants are uploaded together
   int shared_constants_index;
@@ -18,13 +19,36 @@ typedef struct {
 // NULL for no bytes.
 tv_slot *tv_add_slot(tv_plan_builder *builder, int64_t bytes, tv_place place, const tv_block *owner);
 tv_slot *tv_add_constant_slot(tv_plan_builder *builder, const tv_tensor *tensor);
+// The bytes must outlive the plan.
+tv_slot *tv_add_constant_bytes(tv_plan_builder *builder, const void *data, int64_t bytes);
+// Gives the kernel's number.
+int tv_add_kernel(tv_plan_builder *builder, tv_kernel *kernel);
 // Brings the plan's list of constants up to date.
 void tv_flush_shared_constants(tv_plan_builder *builder);
 // The slot into which this one was coalesced, or else itself. Takes NULL too.
 tv_slot *tv_current_slot(tv_slot *slot);
 tv_slot *tv_step_slot(const tv_plan_builder *builder, const tv_step *step, int place);
-// Of a step with no bodies, other than a call.
 bool tv_step_writes(const tv_plan_builder *builder, const tv_step *step, int place);
+// Within its bodies too.
+bool tv_step_uses(const tv_plan_builder *builder, const tv_step *step, const tv_slot *slot);
+
+// A new cursor. The slot is the first `bytes` of the entry that it points to.
+tv_slot *tv_add_cursor(tv_plan_builder *builder, tv_slot *table, int64_t bytes);
+// The same part of the entry that lies so many further on.
+tv_slot *tv_add_entry_slot(tv_plan_builder *builder, const tv_slot *entry, int distance);
+
+// A counted loop's tables have an entry for each iteration, for the one before the first, and for the one
+// after the last.
+enum { TV_CURRENT_ENTRY = 1 }; // its distance from the cursor
+
+static inline int64_t tv_table_length(const tv_step *loop) {
+  return loop->trip_count + 2;
+}
+
+// Gives the slot of the current iteration's entry: its low `bytes`.
+tv_slot *tv_add_loop_table(tv_plan_builder *builder, tv_step *loop, const uint64_t *entries, int64_t bytes);
+// Makes the launch do nothing unless the byte in `flag`, which is 0 or 1, is set.
+void tv_predicate_launch(tv_plan_builder *builder, tv_step *launch, const tv_slot *flag);
 
 // Roughly the cycles on one core; INT64_MAX if only running it can tell.
 int64_t tv_step_work(const tv_plan_builder *builder, const tv_step *step);

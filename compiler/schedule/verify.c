@@ -5,7 +5,7 @@
 #include "compiler/schedule/verify.h"
 
 #include "base/map.h"
-#include "compiler/schedule/memory/buffer_assignment.h"
+#include "compiler/schedule/plan_builder.h"
 #include "program/kernel/verify.h"
 
 #include <stdlib.h>
@@ -54,12 +54,17 @@ static int64_t allocation_bytes(const tv_plan *plan, tv_place place) {
   return place.space == TV_SPACE_ARENA && i < plan->arena_bytes.count ? plan->arena_bytes.items[i] : -1;
 }
 
+// An entry counts as its whole table.
+static tv_place start_of_slot(const tv_plan *plan, tv_place place) {
+  return place.space == TV_SPACE_CURSOR ? plan->cursors.items[place.index] : tv_initial_place(plan, place);
+}
+
 static live_range *range_of(verifier *check, const tv_step *step, int place) {
-  const tv_slot *slot = step->slots[place];
+  const tv_slot *table = step->slots[place]->table, *slot = table ? table : step->slots[place];
   void **found = tv_map_place(check->arena, &check->by_slot, &slot->id, sizeof slot->id);
   if (!*found) {
     live_range *range = *found = TV_NEW(check->arena, live_range);
-    *range = (live_range){.slot = slot, .place = tv_initial_place(check->plan, step->places.items[place])};
+    *range = (live_range){.slot = slot, .place = start_of_slot(check->plan, step->places.items[place])};
     TV_PUSH(check->arena, &check->ranges, range);
   }
   return *found;
@@ -85,6 +90,21 @@ static const char *check_copy(const tv_step *step) {
   return step->slots[0] == step->slots[1] ? "its source is its destination" : NULL;
 }
 
+static const char *check_loop(const tv_step *step) {
+  int count = step->places.count, tests = step->tests_per_wait;
+  if (step->bodies.count != 2 || (step->trip_count < 0 && count != 1 + (tests > 0)))
+    return "it lacks a body or a condition";
+  if (tests && (step->trip_count >= 0 || tests > TV_MOST_TESTS_PER_WAIT ||
+                step->slots[1]->bytes < (tests + 1LL) * TV_TABLE_ENTRY_BYTES))
+    return "it lacks flags for its tests";
+  for (int i = 0; i < (step->trip_count < 0 ? tests > 0 : count); i++) {
+    const tv_slot *table = step->slots[i]->table;
+    if (!table || table->bytes / TV_TABLE_ENTRY_BYTES < (tests ? tests + 1 : tv_table_length(step)))
+      return "it moves a cursor beyond its table";
+  }
+  return NULL;
+}
+
 static const char *check_operands(const tv_plan *plan, const tv_step *step) {
   const tv_place *places = step->places.items;
   int count = step->places.count;
@@ -106,8 +126,7 @@ static const char *check_operands(const tv_plan *plan, const tv_step *step) {
   case TV_STEP_RESTORE:
     return count == 1 && places[0].space == TV_SPACE_DOUBLE_BUFFERED ? NULL : "it needs a double buffer";
   case TV_STEP_WHILE:
-    return step->bodies.count == 2 && count >= (step->trip_count < 0) ? NULL
-                                                                      : "it lacks a body or a condition";
+    return check_loop(step);
   case TV_STEP_CASE:
     return step->bodies.count > 0 && count == 1 ? NULL : "it lacks a branch or an index";
   default:
@@ -120,7 +139,10 @@ static const char *check_use(verifier *check, const tv_step *step, int place, co
   tv_place at = step->places.items[place];
   if (at.space == TV_SPACE_DOUBLE_BUFFERED && (at.index < 0 || at.index >= plan->double_buffers.count))
     return "a place lies outside its allocation";
-  at = tv_initial_place(plan, at);
+  if (at.space == TV_SPACE_CURSOR && (at.index < 0 || at.index >= plan->cursors.count || at.offset < 0 ||
+                                      at.offset > (TV_CURRENT_ENTRY + 1LL) * TV_TABLE_ENTRY_BYTES))
+    return "a place lies outside its allocation";
+  at = start_of_slot(plan, at);
   live_range *range = range_of(check, step, place);
   bool writes = tv_plan_step_writes(plan, step, place);
   if (at.offset < 0 || at.offset > allocation_bytes(plan, at) - range->slot->bytes)

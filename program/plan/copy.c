@@ -63,6 +63,7 @@ static void move_steps(tv_plan_mover *mover, tv_steps *steps) {
       move_string(mover, &step->op_names.items[i]);
     step->slots = NULL;
     step->parallel_counter = NULL;
+    step->counters = NULL;
     if (step->call)
       move_call(mover, step);
     MOVE_LIST(mover, step->places);
@@ -85,6 +86,7 @@ void tv_plan_move(tv_plan_mover *mover, tv_plan **plan) {
   MOVE_LIST(mover, moved->arena_bytes);
   move_string(mover, &moved->largest_temporaries);
   MOVE_LIST(mover, moved->double_buffers);
+  MOVE_LIST(mover, moved->cursors);
   move_steps(mover, &moved->steps);
   if (moved->setup)
     tv_plan_move(mover, &moved->setup);

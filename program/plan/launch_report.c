@@ -9,15 +9,29 @@ enum { USUAL_SUBGROUP_SIZE = 32 };
 
 typedef struct {
   double launches, copies, waits;
-  double open_trips; // that a loop of unknown length is taken to make, if there is one
+  double open_trips;    // that a loop of unknown length is taken to make, if there is one
+  double idle_launches; // of predicated loops, beyond their ends
+  int tests_per_wait;   // the least of any such loop
   bool has_branches;
 } step_counts;
 
+// The host waits once for each batch of tests of a loop's condition.
+static double count_batches(const tv_step *loop, double trips, double *out_tests) {
+  if (!loop->tests_per_wait)
+    return *out_tests = trips + 1;
+  double batches = 0;
+  *out_tests = 0;
+  for (int tests = 0; *out_tests < trips + 1; batches++)
+    *out_tests += tests = tv_next_test_count(loop, tests);
+  return batches;
+}
+
 // How often one step waits for the device, as runtime/execute/executor.c runs it.
 static double host_waits(const tv_plan *plan, const tv_step *step, double trips) {
+  double tests;
   switch (step->kind) {
   case TV_STEP_WHILE:
-    return step->trip_count < 0 ? trips + 1 : 0;
+    return step->trip_count < 0 ? count_batches(step, trips, &tests) : 0;
   case TV_STEP_TRANSFER:
     return (step->places.count > 2) +
            (tv_is_on_host(plan, step->places.items[0]) && tv_is_on_host(plan, step->places.items[1]));
@@ -50,8 +64,15 @@ static void count_steps(step_counts *counts, const tv_plan *plan, const tv_steps
       counts->open_trips = trips;
     counts->has_branches |= step->kind == TV_STEP_CASE;
     counts->waits += runs * host_waits(plan, step, trips);
+    double launches_before = counts->launches, tests;
     for (int i = 0; i < step->bodies.count; i++)
       count_steps(counts, plan, &step->bodies.items[i]);
+    if (!step->tests_per_wait || trips <= 0)
+      continue;
+    counts->copies += runs * count_batches(step, trips, &tests);
+    counts->idle_launches += (counts->launches - launches_before) / trips * (tests - trips - 1);
+    if (!counts->tests_per_wait || step->tests_per_wait < counts->tests_per_wait)
+      counts->tests_per_wait = step->tests_per_wait;
   }
 }
 
@@ -74,6 +95,11 @@ void tv_print_launch_report(tv_text *text, const tv_plan *plan, int subgroup_siz
                  steps.launches, steps.copies, steps.waits);
   if (steps.open_trips)
     tv_text_printf(text, "A loop of unknown length counts for %.0f trips.\n", steps.open_trips);
+  if (steps.tests_per_wait)
+    tv_text_printf(text,
+                   "After its first trips, a predicated loop waits once in %d. Beyond its end, %.0f more "
+                   "launches do nothing.\n",
+                   steps.tests_per_wait, steps.idle_launches);
   if (steps.has_branches)
     tv_text_printf(text, "Every branch of a case counts.\n");
   int width = subgroup_size ? subgroup_size : USUAL_SUBGROUP_SIZE;

@@ -33,13 +33,11 @@ static void print_arrays(tv_text *text, const char *kind, const tv_plan_array *a
 }
 
 void tv_print_place(tv_text *text, const char *before, const tv_place *place) {
-  static const char *const spaces[] = {[TV_SPACE_PARAMETER] = "parameter",
-                                       [TV_SPACE_RESULT] = "result",
-                                       [TV_SPACE_CONSTANTS] = "constants",
-                                       [TV_SPACE_ARENA] = "arena",
-                                       [TV_SPACE_DOUBLE_BUFFERED] = "swapped"};
+  static const char *const spaces[] = {[TV_SPACE_PARAMETER] = "parameter",     [TV_SPACE_RESULT] = "result",
+                                       [TV_SPACE_CONSTANTS] = "constants",     [TV_SPACE_ARENA] = "arena",
+                                       [TV_SPACE_DOUBLE_BUFFERED] = "swapped", [TV_SPACE_CURSOR] = "cursor"};
   tv_text_printf(text, "%s%s%d", before, spaces[place->space], place->index);
-  if (place->space == TV_SPACE_CONSTANTS || place->space == TV_SPACE_ARENA)
+  if (place->space == TV_SPACE_CONSTANTS || place->space == TV_SPACE_ARENA || place->space == TV_SPACE_CURSOR)
     tv_text_printf(text, "+%" PRId64, place->offset);
 }
 
@@ -85,6 +83,8 @@ const char *tv_step_title(tv_arena *arena, const tv_plan *plan, const tv_step *s
                    step->kind == TV_STEP_COPY ? "copy" : transfer_verb(plan, step), step->bytes);
   else if (step->kind == TV_STEP_WHILE && step->trip_count >= 0)
     tv_text_printf(&title, "repeat %" PRId64 " times", step->trip_count);
+  else if (step->tests_per_wait)
+    tv_text_printf(&title, "while, with up to %d tests for each wait,", step->tests_per_wait);
   else
     return words[step->kind];
   return title.data;
@@ -118,7 +118,11 @@ static void print_step(tv_text *text, const tv_plan *plan, const tv_step *step) 
     print_places(text, plan, step, true);
   } else {
     for (int i = 0; i < step->places.count; i++)
-      tv_print_place(text, i ? " and " : " ", &step->places.items[i]);
+      tv_print_place(text,
+                     i                                                      ? " and "
+                     : step->kind == TV_STEP_WHILE && step->trip_count >= 0 ? ", moving "
+                                                                            : " ",
+                     &step->places.items[i]);
   }
   if (step->position.file)
     tv_text_printf(text, "  # %s:%d", step->position.file, step->position.line);
@@ -153,6 +157,11 @@ static void print_work(tv_text *text, const tv_plan *plan, const char *prefix) {
   for (int i = 0; i < plan->double_buffers.count; i++) {
     tv_text_printf(text, "  swapped%d", i);
     tv_print_place(text, " starts as ", &plan->double_buffers.items[i]);
+    tv_text_printf(text, "\n");
+  }
+  for (int i = 0; i < plan->cursors.count; i++) {
+    tv_text_printf(text, "  cursor%d", i);
+    tv_print_place(text, " starts at ", &plan->cursors.items[i]);
     tv_text_printf(text, "\n");
   }
   tv_text_printf(text, "%skernels: %d\n", prefix, plan->kernels.count);

@@ -16,7 +16,15 @@ typedef enum {
   TV_SPACE_ARENA,     // temporaries; its contents do not outlast the run
   // Not an allocation: `index` selects one of the plan's `double_buffers`, which gives its initial place.
   TV_SPACE_DOUBLE_BUFFERED,
+  // Not an allocation: `index` selects one of the plan's `cursors`, and `offset` adds to where that is. A
+  // cursor starts at a table's first entry, and a loop moves it to the next in each iteration.
+  TV_SPACE_CURSOR,
 } tv_space;
+
+enum {
+  TV_TABLE_ENTRY_BYTES = 8, // a scalar each, which is the one kind of argument that is aligned to no more
+  TV_MOST_TESTS_PER_WAIT = 16,
+};
 
 typedef struct {
   tv_space space;
@@ -32,8 +40,13 @@ typedef enum {
   TV_STEP_TRANSFER,
   TV_STEP_SWAP,    // two double-buffered places exchange their memory
   TV_STEP_RESTORE, // copies `bytes` from a double-buffered place to its initial memory, if swapped
-  // If `trip_count` is 0 or more, runs bodies[1] that often. Otherwise runs bodies[0], and for as long as
-  // that leaves the byte at places[0] not zero, bodies[1] and bodies[0] again.
+  // If `trip_count` is 0 or more, runs bodies[1] that often, and its places are the cursors that it moves.
+  // Otherwise runs bodies[0], and for as long as that leaves the byte at places[0] not zero, bodies[1] and
+  // bodies[0] again.
+  //
+  // With `tests_per_wait`, places[0] is a cursor into that many flags and one more, and places[1] has their
+  // initial values. The bodies' kernels are predicated on the flag at the cursor. bodies[0] writes the next
+  // flag, and then the cursor moves there.
   TV_STEP_WHILE,
   TV_STEP_CASE, // runs bodies[i] for the i32 at places[0], or the last body if there is no such
   // These four have a `call`, and `places` has those of its arrays that are not empty.
@@ -126,9 +139,11 @@ struct tv_step {
   int64_t offset;
   bool offsets_destination;
   int64_t trip_count;
-  int first, last; // for the compiler: a slot whose live range is within these is local to this step
-  bool may_swap;   // for the compiler: a copy in a loop, whose source is not needed afterwards
-  struct tv_slot *parallel_counter; // for the compiler: a loop's, if its iterations are independent
+  int tests_per_wait; // the most, of a predicated loop; or 0
+  int first, last;    // for the compiler: a slot whose live range is within these is local to this step
+  bool may_swap;      // for the compiler: a copy in a loop, whose source is not needed afterwards
+  struct tv_slot *parallel_counter;       // for the compiler: a loop's, if its iterations are independent
+  const struct tv_loop_counter *counters; // for the compiler: a list
 };
 
 typedef struct {
@@ -150,7 +165,7 @@ typedef struct tv_plan {
   TV_LIST(int64_t) arena_bytes;
   int host_arena_count;            // the last so many lie on the host
   const char *largest_temporaries; // on the device, for people; NULL if all are small
-  TV_LIST(tv_place) double_buffers;
+  TV_LIST(tv_place) double_buffers, cursors;
   TV_LIST(const tv_kernel *) kernels; // no two are equal
   tv_steps steps;
   int64_t work;          // a rough count of cycles on one core; INT64_MAX when a loop has no known end
@@ -175,9 +190,25 @@ static inline bool tv_is_on_host(const tv_plan *plan, tv_place place) {
 
 // As in "f32[2,3]".
 void tv_print_shape(tv_text *text, tv_element element, int rank, const int64_t *dims);
-// Where a place's memory lies before any swap.
+// Where a place's memory lies before any swap or iteration.
 static inline tv_place tv_initial_place(const tv_plan *plan, tv_place place) {
+  if (place.space == TV_SPACE_CURSOR) {
+    tv_place table = plan->cursors.items[place.index];
+    return (tv_place){table.space, table.index, table.offset + place.offset};
+  }
   return place.space == TV_SPACE_DOUBLE_BUFFERED ? plan->double_buffers.items[place.index] : place;
+}
+
+// The places whose addresses change during a run.
+static inline int tv_moving_place_count(const tv_plan *plan) {
+  return plan->double_buffers.count + plan->cursors.count;
+}
+
+// How often a predicated loop tests its condition before the host's next wait, given that number for the last
+// wait, or 0. It starts low and doubles, so that a loop which ends early launches little in vain.
+static inline int tv_next_test_count(const tv_step *loop, int last_count) {
+  int count = last_count ? 2 * last_count : (loop->tests_per_wait + 3) / 4;
+  return count < loop->tests_per_wait ? count : loop->tests_per_wait;
 }
 
 // Needs the plan's kernels.

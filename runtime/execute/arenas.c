@@ -30,7 +30,7 @@ tv_status *tv_allocate_arenas(const tv_client_device *device, const tv_plan *pla
 tv_status *tv_run_in_own_arenas(const tv_loaded_plan *loaded, tv_frame frame) {
   const tv_plan *plan = loaded->plan;
   size_t arena_count = (size_t)plan->arena_bytes.count;
-  size_t address_count = (size_t)loaded->max_place_count + (size_t)plan->double_buffers.count;
+  size_t address_count = (size_t)loaded->max_place_count + (size_t)tv_moving_place_count(plan);
   tv_address *addresses = calloc(1, address_count * sizeof *addresses + 2 * arena_count * sizeof(void *) + 1);
   if (!addresses)
     return tv_out_of_memory();

@@ -181,7 +181,7 @@ static execution *create_execution(tv_loaded_plan *loaded) {
   size_t hold_count = (size_t)plan->parameters.count + (size_t)plan->results.count;
   size_t arena_count = (size_t)plan->arena_bytes.count;
   size_t handle_count = hold_count + arena_count;
-  size_t address_count = (size_t)loaded->max_place_count + (size_t)plan->double_buffers.count;
+  size_t address_count = (size_t)loaded->max_place_count + (size_t)tv_moving_place_count(plan);
   bool has_long_loop =
       loaded->has_long_loop || (loaded->has_long_setup && atomic_load(&loaded->awaits_setup));
   execution *run = malloc(sizeof *run + hold_count * sizeof(tv_hold) + handle_count * sizeof(void *) +

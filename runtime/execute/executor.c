@@ -14,7 +14,13 @@
 
 static tv_status *run_steps(const tv_frame *frame, const tv_steps *steps);
 
+static tv_address *cursor_of(const tv_frame *frame, tv_place place) {
+  return &frame->swapped[frame->plan->double_buffers.count + place.index];
+}
+
 static tv_address address_of(const tv_frame *frame, tv_place place) {
+  if (place.space == TV_SPACE_CURSOR)
+    return (tv_address){cursor_of(frame, place)->handle, cursor_of(frame, place)->offset + place.offset};
   if (place.space == TV_SPACE_DOUBLE_BUFFERED)
     return frame->swapped[place.index];
   return (tv_address){frame->handles[place.space][place.index], place.offset};
@@ -99,10 +105,58 @@ static tv_status *run_iteration(const tv_frame *frame, const tv_step *step) {
   return run_steps(frame, &step->bodies.items[1]);
 }
 
+static tv_address rewind_cursor(const tv_frame *frame, tv_place place) {
+  return *cursor_of(frame, place) = address_of(frame, frame->plan->cursors.items[place.index]);
+}
+
 static tv_status *run_counted_loop(const tv_frame *frame, const tv_step *step) {
-  for (int64_t iteration = 0; iteration < step->trip_count; iteration++)
+  for (int i = 0; i < step->places.count; i++)
+    rewind_cursor(frame, step->places.items[i]);
+  for (int64_t iteration = 0; iteration < step->trip_count; iteration++) {
     TV_TRY(run_iteration(frame, step));
+    for (int i = 0; i < step->places.count; i++)
+      cursor_of(frame, step->places.items[i])->offset += TV_TABLE_ENTRY_BYTES;
+  }
   return NULL;
+}
+
+// For steps whose kernels did nothing. Their loops are all counted.
+static void undo_swaps(const tv_frame *frame, const tv_steps *steps) {
+  for (int i = steps->count - 1; i >= 0; i--) {
+    const tv_step *step = &steps->items[i];
+    if (step->kind == TV_STEP_SWAP)
+      swap(frame, step);
+    for (int64_t left = step->kind == TV_STEP_WHILE ? step->trip_count : 0; left > 0; left--)
+      undo_swaps(frame, &step->bodies.items[1]);
+  }
+}
+
+// A trace should show only launches that work, so there the host waits for every test.
+static tv_status *run_predicated_loop(const tv_frame *frame, const tv_step *step) {
+  const tv_device_functions *functions = frame->device->functions;
+  const tv_place *places = step->places.items;
+  for (int count = 0;;) {
+    bool has_started = count > 0;
+    count = frame->is_traced ? 1 : tv_next_test_count(step, count);
+    int64_t bytes = (count + 1LL) * TV_TABLE_ENTRY_BYTES;
+    tv_address table = rewind_cursor(frame, places[0]);
+    TV_TRY(functions->copy(frame->device, table, address_of(frame, places[1]), bytes));
+    for (int test = 0; test < count; test++) {
+      if (has_started || test > 0)
+        TV_TRY(run_iteration(frame, step));
+      TV_TRY(run_steps(frame, &step->bodies.items[0]));
+      cursor_of(frame, places[0])->offset += TV_TABLE_ENTRY_BYTES;
+    }
+    uint8_t flags[1 + TV_MOST_TESTS_PER_WAIT][TV_TABLE_ENTRY_BYTES];
+    TV_TRY(functions->read(frame->device, flags, table, bytes));
+    if (flags[count][0])
+      continue;
+    for (int test = count - 1; !flags[test][0] && test > 0; test--) {
+      undo_swaps(frame, &step->bodies.items[0]);
+      undo_swaps(frame, &step->bodies.items[1]);
+    }
+    return NULL;
+  }
 }
 
 static tv_status *run_open_loop(const tv_frame *frame, const tv_step *step) {
@@ -148,6 +202,8 @@ static tv_status *run_step(const tv_frame *frame, const tv_step *step) {
   case TV_STEP_TRANSFER:
     return run_transfer(frame, step);
   case TV_STEP_WHILE:
+    if (step->tests_per_wait)
+      return run_predicated_loop(frame, step);
     return step->trip_count >= 0 ? run_counted_loop(frame, step) : run_open_loop(frame, step);
   case TV_STEP_HOST_CALL:
   case TV_STEP_COLLECTIVE:

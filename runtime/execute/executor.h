@@ -17,8 +17,8 @@ typedef struct {
   tv_program *program;
   void *const *handles[TV_SPACE_ARENA + 1]; // by a place's space, then its index
   const tv_plan *plan;
-  tv_address *swapped;        // the current addresses of the plan's double-buffered places
-  tv_address *addresses;      // room for the places of any one step and its concurrent launches
+  tv_address *swapped;   // the current addresses of the plan's double-buffered places, then of its cursors
+  tv_address *addresses; // room for the places of any one step and its concurrent launches
   tv_host_channels *channels; // NULL if the host gave no callbacks
   const tv_placement *placement;
   int participant_id;
@@ -30,7 +30,7 @@ typedef struct {
   bool is_traced;
 } tv_frame;
 
-// `addresses` has room for the loaded plan's `max_place_count`, and then for its swapped places.
+// `addresses` has room for the loaded plan's `max_place_count`, and then for its moving places.
 static inline void tv_use_plan(tv_frame *frame, const tv_loaded_plan *loaded, void *const *arena_handles,
                                tv_address *addresses) {
   frame->plan = loaded->plan;

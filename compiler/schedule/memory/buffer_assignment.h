@@ -17,6 +17,7 @@ typedef struct tv_slot {
   bool is_on_host;       // until tv_spill, only where the program says so
   bool is_swapped;       // it is double-buffered, and so swaps memory with others at run time
   struct tv_slot *merged_into;
+  const struct tv_slot *table;           // whose entry it is, if its place is at a cursor
   TV_LIST(struct tv_slot *) may_overlay; // inputs of its first step that it may overwrite
 } tv_slot;
 

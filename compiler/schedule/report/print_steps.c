@@ -36,9 +36,7 @@ static void print_title(const printer *out, const tv_step *step) {
 
 static void print_slots_of(const printer *out, const tv_step *step, const char *before, bool are_written) {
   for (int i = 0; i < step->places.count; i++) {
-    bool is_written =
-        step->call ? tv_plan_step_writes(out->builder->plan, step, i) : tv_step_writes(out->builder, step, i);
-    if (is_written != are_written)
+    if (tv_step_writes(out->builder, step, i) != are_written)
       continue;
     int id = tv_step_slot(out->builder, step, i)->id;
     out->is_used[id] = true;
