@@ -7,16 +7,17 @@
 
 // The choice of method. Rounding: all but the last. Bench: histogram.
 enum {
-  TV_MAX_ORDERED_UPDATES = 32,         // so few are applied in order faster than they are sorted
-  TV_MIN_SORTED_SCATTER_ROWS = 64,     // with fewer, it is always cheaper for each row to look at every key
-  TV_MAX_SEARCHED_SCATTER_ROWS = 4096, // and up to so many, while the work is small
-  TV_MAX_SCATTER_SEARCH_COMPARISONS = 1 << 28, // that work: rows times updated elements
-  TV_MIN_SCATTER_LINE_KEYS = 256,              // fewer do not repay blocks
-  TV_ENOUGH_SCATTER_LINES = 8,                 // so many short independent lines are tasks enough
-  TV_MAX_SCATTER_WIDTH_PER_ROW = 16,           // in elements; a wider array is better divided by columns
-  TV_MIN_OVERWRITTEN_SCATTER_KEYS = 1 << 15,   // fewer do not repay a gather of the last updates
-  TV_MIN_OVERWRITES = 4,                       // nor do fewer for each element
-  TV_MIN_VECTOR_SCATTER_WINDOWS = 64,          // fewer do not repay vector code
+  TV_MAX_ORDERED_UPDATES = 32,     // so few are applied in order faster than they are sorted
+  TV_MIN_SORTED_SCATTER_ROWS = 64, // with fewer, it is always cheaper for each row to look at every key
+  TV_MAX_SEARCHED_SCATTER_ELEMENTS = 4096,      // so few that look at a key cost less than sorting it
+  TV_MAX_SCATTER_SEARCH_COMPARISONS = 1 << 28,  // unless all of them together make more
+  TV_FREE_SCATTER_SEARCH_COMPARISONS = 1 << 24, // so few take less than a sort's further launches
+  TV_MIN_SCATTER_LINE_KEYS = 256,               // fewer do not repay blocks
+  TV_ENOUGH_SCATTER_LINES = 8,                  // so many short independent lines are tasks enough
+  TV_MAX_SCATTER_WIDTH_PER_ROW = 16,            // in elements; a wider array is better divided by columns
+  TV_MIN_OVERWRITTEN_SCATTER_KEYS = 1 << 15,    // fewer do not repay a gather of the last updates
+  TV_MIN_OVERWRITES = 4,                        // nor do fewer for each element
+  TV_MIN_VECTOR_SCATTER_WINDOWS = 64,           // fewer do not repay vector code
 };
 
 // Blocked scatters: the order of updates. Rounding: all. Bench: histogram.

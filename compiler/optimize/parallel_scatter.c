@@ -138,6 +138,15 @@ static bool gather_last_updates(tv_rewriter *rewriter, const tv_node *node, tv_v
   return true;
 }
 
+// A search compares every element of the array with every key, whereas a sort's cost is the same however wide
+// the rows are.
+static bool is_worth_searching(const tv_scatter_rows *form) {
+  int64_t elements = form->array_rows * form->width;
+  int64_t comparisons = elements <= TV_MAX_SEARCHED_SCATTER_ELEMENTS ? TV_MAX_SCATTER_SEARCH_COMPARISONS
+                                                                     : TV_FREE_SCATTER_SEARCH_COMPARISONS;
+  return form->array_rows < TV_MIN_SORTED_SCATTER_ROWS || elements <= comparisons / form->update_rows;
+}
+
 static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
                             tv_value **results) {
   if (!has_many_conflicts(node))
@@ -152,9 +161,7 @@ static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value
   tv_value *array = tv_g_to_rows(&form, operands[0], &form.array_order);
   tv_value *keys = tv_g_row_keys(&form, operands[1]);
   tv_value *updates = tv_g_to_rows(&form, operands[2], &form.update_order);
-  bool is_small = form.array_rows <= TV_MAX_SEARCHED_SCATTER_ROWS &&
-                  updates->type->count <= TV_MAX_SCATTER_SEARCH_COMPARISONS / form.array_rows;
-  if (is_known && (is_small || form.array_rows < TV_MIN_SORTED_SCATTER_ROWS))
+  if (is_known && is_worth_searching(&form))
     array = reduce_one_hot(&form, op, array, keys, updates);
   else
     array =
