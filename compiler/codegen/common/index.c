@@ -241,6 +241,11 @@ const tv_index *tv_index_digit(tv_indexer *indexer, const tv_index *a, int64_t s
   return tv_index_remainder(indexer, tv_index_quotient(indexer, a, stride), size);
 }
 
+const tv_index *tv_index_coordinate(tv_indexer *indexer, const tv_index *a, int64_t stride, int64_t size) {
+  const tv_index *digit = tv_index_digit(indexer, a, stride, size);
+  return count_divisions(digit) ? tv_index_opaque(indexer, digit) : digit;
+}
+
 const tv_index *tv_index_clamp(tv_indexer *indexer, const tv_index *a, int64_t last) {
   if (a->min >= 0 && a->max <= last)
     return a;

@@ -66,6 +66,9 @@ const tv_index *tv_index_fitted_block(tv_indexer *indexer, const tv_index *numbe
                                       int64_t total);
 // a / stride % size.
 const tv_index *tv_index_digit(tv_indexer *indexer, const tv_index *a, int64_t stride, int64_t size);
+// The same, but opaque if it takes a division. A sum of several digits of one number is otherwise rewritten
+// in terms of that number, and a view can no longer find its coordinates in it.
+const tv_index *tv_index_coordinate(tv_indexer *indexer, const tv_index *a, int64_t stride, int64_t size);
 
 const tv_index *tv_index_in_lane(tv_indexer *indexer, const tv_index *a, int lane);
 // Whether neighbouring lanes are a fixed step apart.

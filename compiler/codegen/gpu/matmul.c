@@ -24,6 +24,7 @@
 #include "compiler/codegen/gpu/lowerings.h"
 #include "compiler/codegen/gpu/matmul_tile.h"
 #include "compiler/codegen/matmul/blocking.h"
+#include "compiler/cost/accesses.h"
 
 // The work-items of a sub-group cover this many columns and several rows, so they share reads of both
 // operands.
@@ -42,6 +43,8 @@ typedef struct {
   // The block is fetched in pieces, one for each work-item and iteration.
   bool is_fetched_along_k;
   int piece_lanes, piece_count, iterations;
+  int run;           // so many adjacent work-items fetch adjacent pieces
+  int skew;          // in local memory, after each `piece_lanes` lines of k
   tv_inst **fetched; // a variable for each iteration
 } side;
 
@@ -63,6 +66,10 @@ typedef struct {
 // major * stride + minor.
 static const tv_index *join(const matmul *p, const tv_index *major, int64_t stride, const tv_index *minor) {
   return tv_index_add(p->indexer, minor, major, stride);
+}
+
+static const tv_index *digit(const matmul *p, const tv_index *number, int64_t stride, int64_t size) {
+  return tv_index_coordinate(p->indexer, number, stride, size);
 }
 
 static tv_inst *scratch_place(const matmul *p, const tv_index *index, int64_t offset) {
@@ -119,6 +126,15 @@ static tv_cascade_loop open_cascade(const matmul *p, tv_cascade *cascade, const 
                            : tv_open_cascade(p->emitter, cascade, steps->constant, terms);
 }
 
+// A piece along k is transposed as it is stored, so the pieces of one run would meet in one bank. The skew
+// moves each to the banks after those of its predecessor's neighbours. It must keep vectors aligned, which
+// limits the run, and fit the layout's padding.
+static void spread_over_banks(const matmul *p, side *operand) {
+  int banks = TV_LOCAL_BANK_ROW_BYTES / p->shape.element_bytes, lanes = p->layout.lanes;
+  operand->run = (int)tv_min(p->layout.tile.k_block / operand->piece_lanes, banks / lanes);
+  operand->skew = (int)tv_min(banks / operand->run, (int64_t)operand->piece_lanes * lanes);
+}
+
 // Adjacent work-items fetch along whichever axis is contiguous, in vectors that stay within its runs.
 static void plan_fetches(const matmul *p, side *operand) {
   int k_block = p->layout.tile.k_block;
@@ -127,10 +143,16 @@ static void plan_fetches(const matmul *p, side *operand) {
       (!operand->layout.free.is_contiguous || operand->layout.free.run < operand->layout.summed.run);
   const tv_axis_layout *axis = operand->is_fetched_along_k ? &operand->layout.summed : &operand->layout.free;
   int elements = operand->tile_size * k_block;
-  int64_t widest = tv_min(tv_min(p->layout.lanes, k_block), tv_max(elements / p->layout.items, 1));
+  int most_lanes = operand->is_fetched_along_k
+                       ? (int)tv_min(TV_ITEM_ACCESS_BYTES / p->shape.element_bytes, k_block)
+                       : p->layout.lanes;
+  int64_t widest = tv_min(most_lanes, tv_max(elements / p->layout.items, 1));
   bool is_unaligned = operand->is_fetched_along_k && p->node->op == TV_OP_SEGMENT_MATMUL;
   operand->piece_lanes = axis->is_contiguous && !is_unaligned ? (int)tv_gcd(axis->run, widest) : 1;
   operand->piece_count = elements / operand->piece_lanes;
+  operand->run = operand->tile_size / operand->piece_lanes;
+  if (operand->is_fetched_along_k)
+    spread_over_banks(p, operand);
   operand->iterations = (int)tv_ceil_divide(operand->piece_count, p->layout.items);
   operand->fetched = TV_NEW_ARRAY(p->builder->arena, tv_inst *, operand->iterations);
   for (int iteration = 0; iteration < operand->iterations; iteration++)
@@ -142,15 +164,20 @@ typedef struct {
   const tv_index *free, *k;
 } piece;
 
+// A digit of a piece's number. All sizes are powers of two, so the work-item's part never carries.
+static const tv_index *piece_digit(const matmul *p, int first, int stride, int size) {
+  return tv_index_offset(p->indexer, digit(p, p->item, stride, size), first / stride % size);
+}
+
 // Opens an `if`, since a small block has fewer pieces than the work-group has work-items.
 static piece open_piece(const matmul *p, const side *operand, int iteration) {
-  const tv_index *number = tv_index_offset(p->indexer, p->item, (int64_t)iteration * p->layout.items);
-  number = tv_emit_if_below(p->emitter, number, operand->piece_count);
-  int per_line =
-      (operand->is_fetched_along_k ? p->layout.tile.k_block : operand->tile_size) / operand->piece_lanes;
-  const tv_index *along =
-      tv_index_scale(p->indexer, tv_index_remainder(p->indexer, number, per_line), operand->piece_lanes);
-  const tv_index *line = tv_index_quotient(p->indexer, number, per_line);
+  int first = iteration * p->layout.items, run = operand->run;
+  tv_emit_if(p->emitter, tv_index_emit_less(p->indexer, p->item, operand->piece_count - first));
+  int lines = operand->is_fetched_along_k ? operand->tile_size : p->layout.tile.k_block;
+  const tv_index *line = piece_digit(p, first, run, lines);
+  const tv_index *along = join(p, piece_digit(p, first, run * lines, operand->piece_count / (run * lines)),
+                               run, piece_digit(p, first, 1, run));
+  along = tv_index_scale(p->indexer, along, operand->piece_lanes);
   return operand->is_fetched_along_k ? (piece){line, along} : (piece){along, line};
 }
 
@@ -178,14 +205,11 @@ static void fetch(const matmul *p, const side *operand, const tv_index *block) {
   }
 }
 
-static int pitch(const matmul *p, const side *operand) {
-  return operand->tile_size + p->layout.lanes;
-}
-
 static const tv_index *block_index(const matmul *p, const side *operand, const tv_index *buffer,
                                    piece place) {
   const tv_index *index =
-      join(p, buffer, p->layout.buffer_elements, join(p, place.k, pitch(p, operand), place.free));
+      join(p, buffer, p->layout.buffer_elements, join(p, place.k, operand->tile_size, place.free));
+  index = join(p, tv_index_quotient(p->indexer, place.k, operand->piece_lanes), operand->skew, index);
   return tv_index_offset(p->indexer, index, operand->scratch_offset);
 }
 
@@ -195,7 +219,7 @@ static void store_fetched(const matmul *p, const side *operand, const tv_index *
     tv_inst *elements = tv_k_get(p->builder, operand->fetched[iteration]);
     if (operand->is_fetched_along_k)
       for (int lane = 0; lane < operand->piece_lanes; lane++)
-        tv_k_store(p->builder, p->scratch, scratch_place(p, index, (int64_t)lane * pitch(p, operand)),
+        tv_k_store(p->builder, p->scratch, scratch_place(p, index, (int64_t)lane * operand->tile_size),
                    tv_k_lanes(p->builder, elements, lane, 1));
     else
       tv_k_store(p->builder, p->scratch, scratch_place(p, index, 0), elements);
@@ -212,7 +236,8 @@ static int vector_spacing(const matmul *p, const side *operand) {
 static void multiply_blocks(const matmul *p, const tv_index *buffer) {
   int lanes = p->layout.lanes;
   int slice_length = p->layout.tile.k_block / p->layout.tile.slices;
-  const tv_index *k = join(p, p->slice, slice_length, tv_emit_unrolled(p->emitter, slice_length));
+  // Slices are interleaved, so that those of one sub-group read different banks.
+  const tv_index *k = join(p, tv_emit_unrolled(p->emitter, slice_length), p->layout.tile.slices, p->slice);
   tv_inst *vectors[2][TV_MOST_ITEM_SIDE] = {0};
   for (int s = 0; s < 2; s++) {
     const side *operand = &p->sides[s];
@@ -266,26 +291,31 @@ static void emit_k_loop(const matmul *p) {
   tv_close_cascade(p->emitter, &cascade, loop);
 }
 
-// A round's results lie in local memory as [slice][row of work-items][row of the round][column].
-static int rows_in_round(const matmul *p) {
-  return p->layout.tile.rows / p->layout.tile.item_rows * p->layout.round_rows;
+static int slice_items(const matmul *p) {
+  return p->layout.items / p->layout.tile.slices;
 }
 
+// Where a work-item lies along one side of the tile.
+static const tv_index *position_of(const matmul *p, const tv_index *item, int s) {
+  int64_t down = p->layout.tile.rows / p->layout.tile.item_rows;
+  int64_t across = p->layout.tile.columns / p->layout.tile.item_columns;
+  int64_t near = tv_min(across, NEIGHBOURING_COLUMNS);
+  return s ? join(p, digit(p, item, near * down, across / near), near, digit(p, item, 1, near))
+           : digit(p, item, near, down);
+}
+
+// A round's results lie in local memory as [row of the round][vector of columns][work-item][lane], which has
+// no bank conflicts.
 static void store_accumulators(const matmul *p, const tv_index *round) {
   const tv_matmul_layout *layout = &p->layout;
-  int columns = layout->tile.columns;
-  const tv_index *line = join(p, p->slice, rows_in_round(p),
-                              tv_index_scale(p->indexer, p->sides[0].position, layout->round_rows));
-  const tv_index *first =
-      join(p, line, columns, tv_index_scale(p->indexer, p->sides[1].position, layout->lanes));
+  int vectors = layout->tile.item_columns / layout->lanes;
+  const tv_index *first = tv_index_scale(p->indexer, p->item, layout->lanes);
   for (int start = 0; start < layout->tile.item_rows; start += layout->round_rows) {
     tv_emit_if(p->emitter, tv_k_binary(p->builder, TV_K_EQ, tv_index_emit(p->indexer, round),
                                        tv_k_index(p->builder, start / layout->round_rows)));
-    for (int row = 0; row < layout->round_rows; row++)
-      for (int i = 0; i < layout->tile.item_columns / layout->lanes; i++)
-        tv_k_store(p->builder, p->scratch,
-                   scratch_place(p, first, row * columns + i * vector_spacing(p, &p->sides[1])),
-                   tv_k_get(p->builder, p->accumulators[start + row][i]));
+    for (int i = 0; i < layout->round_rows * vectors; i++)
+      tv_k_store(p->builder, p->scratch, scratch_place(p, first, (int64_t)i * layout->items * layout->lanes),
+                 tv_k_get(p->builder, p->accumulators[start + i / vectors][i % vectors]));
     tv_emit_end(p->emitter);
   }
 }
@@ -293,7 +323,7 @@ static void store_accumulators(const matmul *p, const tv_index *round) {
 static tv_inst *sum_slices(const matmul *p, const tv_index *index, int lanes) {
   tv_inst *sums = tv_k_variable(p->builder, zeros(p, lanes));
   const tv_index *slice = tv_emit_count(p->emitter, p->layout.tile.slices);
-  index = join(p, slice, (int64_t)rows_in_round(p) * p->layout.tile.columns, index);
+  index = join(p, slice, (int64_t)slice_items(p) * p->layout.lanes, index);
   tv_inst *part = tv_k_load(p->builder, p->scratch, scratch_place(p, index, 0), lanes);
   tv_k_set(p->builder, sums, tv_k_binary(p->builder, TV_K_ADD, tv_k_get(p->builder, sums), part));
   tv_emit_end(p->emitter);
@@ -303,24 +333,29 @@ static tv_inst *sum_slices(const matmul *p, const tv_index *index, int lanes) {
 static void emit_epilogue(const matmul *p, const tv_index *round) {
   const tv_matmul_layout *layout = &p->layout;
   tv_indexer *indexer = p->indexer;
-  int elements = rows_in_round(p) * layout->tile.columns;
+  int vectors = layout->tile.item_columns / layout->lanes;
+  int elements = layout->round_rows * layout->tile.item_columns * slice_items(p);
   int lanes = (int)tv_gcd(p->shape.n, tv_min(layout->lanes, tv_max(elements / layout->items, 1)));
   const tv_index *iteration = tv_emit_count(p->emitter, tv_ceil_divide(elements / lanes, layout->items));
   const tv_index *number =
       tv_emit_if_below(p->emitter, join(p, iteration, layout->items, p->item), elements / lanes);
-  const tv_index *index = tv_index_scale(indexer, number, lanes);
-  tv_inst *sums = sum_slices(p, index, lanes);
+  int parts = layout->lanes / lanes; // of an accumulator
+  const tv_index *lane = tv_index_scale(indexer, digit(p, number, 1, parts), lanes);
+  const tv_index *owner = digit(p, number, parts, slice_items(p));
+  const tv_index *accumulator =
+      digit(p, number, (int64_t)parts * slice_items(p), (int64_t)layout->round_rows * vectors);
+  tv_inst *sums =
+      sum_slices(p, join(p, join(p, accumulator, layout->items, owner), layout->lanes, lane), lanes);
 
-  const tv_index *line = tv_index_quotient(indexer, index, layout->tile.columns);
   const tv_index *item_row =
-      join(p, round, layout->round_rows, tv_index_remainder(indexer, line, layout->round_rows));
-  const tv_index *row =
-      join(p, tv_index_quotient(indexer, line, layout->round_rows), layout->lanes, p->sides[0].start);
+      join(p, round, layout->round_rows, digit(p, accumulator, vectors, layout->round_rows));
+  const tv_index *row = join(p, position_of(p, owner, 0), layout->lanes, p->sides[0].start);
   row = join(p, tv_index_quotient(indexer, item_row, layout->lanes), vector_spacing(p, &p->sides[0]), row);
-  row = tv_emit_if_below(p->emitter, join(p, row, 1, tv_index_remainder(indexer, item_row, layout->lanes)),
-                         p->shape.m);
+  row = tv_index_opaque(indexer, join(p, row, 1, tv_index_remainder(indexer, item_row, layout->lanes)));
+  row = tv_emit_if_below(p->emitter, row, p->shape.m);
   const tv_index *column =
-      join(p, p->sides[1].start, 1, tv_index_remainder(indexer, index, layout->tile.columns));
+      join(p, position_of(p, owner, 1), layout->lanes, join(p, p->sides[1].start, 1, lane));
+  column = join(p, digit(p, accumulator, 1, vectors), vector_spacing(p, &p->sides[1]), column);
   const tv_index *vector =
       tv_emit_if_below(p->emitter, tv_index_quotient(indexer, column, lanes), p->shape.n / lanes);
   tv_emit_if(p->emitter, p->row_end ? is_less(p, row, p->row_end) : tv_k_bits(p->builder, TV_BOOL, true));
@@ -342,26 +377,21 @@ static void place_items(matmul *p) {
   int64_t down = tv_ceil_divide(p->shape.m, group_rows(p));
   int64_t across = tv_ceil_divide(p->shape.n, tile->columns);
   const tv_index *task = tv_emit_tasks(p->emitter, p->shape.batch * down * across);
-  p->batch = tv_index_quotient(indexer, task, down * across);
+  p->batch = digit(p, task, down * across, p->shape.batch);
   p->item = tv_emit_work_items(p->emitter, p->layout.items);
 
   side *lhs = &p->sides[0];
   side *rhs = &p->sides[1];
   lhs->tile_size = tile->rows;
   lhs->item_size = tile->item_rows;
-  lhs->start = tv_index_scale(indexer, tv_index_digit(indexer, task, across, down), group_rows(p));
+  lhs->start = tv_index_scale(indexer, digit(p, task, across, down), group_rows(p));
   rhs->tile_size = tile->columns;
   rhs->item_size = tile->item_columns;
-  rhs->start = tv_index_scale(indexer, tv_index_digit(indexer, task, 1, across), tile->columns);
-  rhs->scratch_offset = tile->k_block * pitch(p, lhs);
-
-  int64_t items_down = tile->rows / tile->item_rows;
-  int64_t items_across = tile->columns / tile->item_columns;
-  int64_t near = tv_min(items_across, NEIGHBOURING_COLUMNS);
-  lhs->position = tv_index_digit(indexer, p->item, near, items_down);
-  rhs->position = join(p, tv_index_digit(indexer, p->item, near * items_down, items_across / near), near,
-                       tv_index_remainder(indexer, p->item, near));
-  p->slice = tv_index_quotient(indexer, p->item, items_down * items_across);
+  rhs->start = tv_index_scale(indexer, digit(p, task, 1, across), tile->columns);
+  rhs->scratch_offset = tile->k_block * (tile->rows + p->layout.lanes);
+  for (int s = 0; s < 2; s++)
+    p->sides[s].position = position_of(p, p->item, s);
+  p->slice = digit(p, p->item, slice_items(p), tile->slices);
 }
 
 static void emit_tile(matmul *p) {
