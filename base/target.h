@@ -109,10 +109,4 @@ static inline int tv_lanes_in_register(const tv_target *target, tv_element eleme
       tv_min(target->hardware.vector_bytes / tv_elements[element].bytes, target->hardware.max_lanes), 1);
 }
 
-// The most work-items that share the work on one row, where `width` rows lie side by side.
-// Enough neighbours must have neighbouring rows for their accesses to be served together.
-static inline int tv_row_group_size(const tv_target *target, int64_t width) {
-  return (int)tv_max(target->hardware.max_group_size / tv_round_up_to_power_of_two(tv_min(width, 16)), 1);
-}
-
 #endif

@@ -130,7 +130,7 @@ static tv_target gpu_target(tv_opencl_hardware *hardware, const tv_gpu_profile *
   target.hardware.maker = profile->maker;
   target.hardware.vector_bytes = 4;
   target.hardware.vector_registers = 64;
-  target.hardware.max_lanes = 4;
+  target.hardware.max_lanes = 8;
   target.hardware.worker_count = profile->compute_units * TV_THREADS_PER_UNIT;
   target.hardware.max_group_size =
       (int)tv_round_down_to_power_of_two(tv_min(profile->max_group_size, GPU_GROUP_SIZE));

@@ -12,6 +12,8 @@ enum {
   TV_MAX_REMAINDER_ROW_INSTS = 200,  // the body is copied for the rows that are left over
   TV_ARGMINMAX_INSTS = 10,           // to join two accumulators of an argmin, argmax or unknown body
   TV_MIN_REDUCED_ELEMENTS_PER_ITEM = 4, // fewer do not repay a work-item's part in the tree
+  TV_MAX_MEMORY_BOUND_ITEM_INSTS = 64,  // for each element; a costlier body gains nothing from wider loads
+  TV_MAX_UNROLLED_ITEM_STEPS = 9,       // whose loads are in flight together; enough for a window of 3 by 3
 };
 
 // Scans. Rounding: the first three. Bench: running_sums.

@@ -1,5 +1,6 @@
 // The cost model of GPUs: many scalar work-items in work-groups, which want coalesced accesses and few
 // launches.
+#include "compiler/cost/accesses.h"
 #include "compiler/cost/attention.h"
 #include "compiler/cost/fusion.h"
 #include "compiler/cost/launches.h"
@@ -19,6 +20,12 @@ static int64_t split_k_parts(tv_matmul_size size) {
   return tv_max(tv_min(size.k / MIN_PART_TERMS, WANTED_RESULTS / (size.batch * size.m * size.n)), 1);
 }
 
+// How many work-items share one row, where `width` rows lie side by side.
+static int64_t row_group_size(const tv_target *target, int64_t width) {
+  int64_t neighbours = tv_round_up_to_power_of_two(tv_min(width, TV_NEIGHBOURING_ROWS));
+  return tv_max(target->hardware.max_group_size / neighbours, 1);
+}
+
 // Rounding. Bench: label_loss.
 static int64_t reduction_part_length(const tv_target *target, tv_reduction_size size) {
   enum {
@@ -26,7 +33,7 @@ static int64_t reduction_part_length(const tv_target *target, tv_reduction_size 
     MIN_ITEM_ELEMENTS = 8,          // fewer do not repay a work-item's part in the tree
     MAX_UNSPLIT_ITEM_ELEMENTS = 64, // so few take less than a second launch
   };
-  int64_t items = tv_row_group_size(target, size.row_width);
+  int64_t items = row_group_size(target, size.row_width);
   if (size.length * size.rest <= MAX_UNSPLIT_ITEM_ELEMENTS * items)
     return size.length;
   int64_t parts = tv_ceil_divide(WANTED_WORK_ITEMS / items, size.result_count);
@@ -40,17 +47,16 @@ static int64_t scan_part_length(const tv_target *target, int64_t before, int64_t
     ENOUGH_WORK_ITEMS = 32768, // with so many, a second pass costs more than the idle units do
     ITEM_ELEMENTS = 8,         // in one part: two chunks of the work-group's scan
   };
-  int64_t items = tv_row_group_size(target, after);
+  int64_t items = row_group_size(target, after);
   return before * after >= ENOUGH_WORK_ITEMS / items ? length : ITEM_ELEMENTS * items;
 }
 
 // A work-group takes enough adjacent columns to fill its reads. Rounding. Bench: spectrogram.
 static int64_t max_fft_points(const tv_target *target, int64_t capacity, int64_t bytes, int64_t before,
                               int64_t after) {
-  enum { SECTOR_BYTES = 32 }; // the least that a GPU reads from memory at a time
   (void)target;
   (void)before;
-  return capacity / tv_min(after, SECTOR_BYTES / (2 * bytes));
+  return capacity / tv_min(after, TV_SECTOR_BYTES / (2 * bytes));
 }
 
 // Bench: layer_norm_odd.

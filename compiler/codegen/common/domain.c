@@ -142,6 +142,18 @@ static void list_if_regular(const trial *run, const tv_note *note) {
           (tv_regular_load){note->value, note->index->constant, steps, clamps, is_padded});
 }
 
+static void count_contiguous_access(const trial *run, const tv_note *note, int number) {
+  tv_axis *axis = &run->domain->axes.items[number];
+  int bits =
+      note->kind == TV_NOTE_PACKED_LOAD ? note->packed_bits : 8 * tv_elements[note->buffer->element].bytes;
+  axis->narrowest_bits = axis->contiguous_accesses++ ? (int)tv_min(axis->narrowest_bits, bits) : bits;
+  axis->widest_bits = (int)tv_max(axis->widest_bits, bits);
+  axis->alignment = tv_gcd(axis->alignment, note->index->constant);
+  for (const tv_term *term = note->index->terms; term < note->index->terms + note->index->term_count; term++)
+    if (term->atom != run->counters[number])
+      axis->alignment = tv_gcd(axis->alignment, term->factor);
+}
+
 static void count_access(const trial *run, const tv_note *note) {
   tv_domain *domain = run->domain;
   domain->access_count++;
@@ -163,7 +175,7 @@ static void count_access(const trial *run, const tv_note *note) {
     if (irregular >> i & 1 || !is_near)
       axis->scattered_accesses++;
     else if (step == 1)
-      axis->contiguous_accesses++;
+      count_contiguous_access(run, note, i);
     else if (step)
       axis->shuffles += (int)(llabs(step) + 1) / 2;
   }

@@ -21,10 +21,12 @@ typedef struct {
   int step;       // if not 0, the body takes so many iterations at once, as lanes; not for the vector axis
 
   // What the last trial showed.
-  int contiguous_accesses;  // those that step by one element along it
-  int scattered_accesses;   // those that would take an instruction for each lane
-  int shuffles;             // about how many the accesses with small steps would take
-  TV_LIST(int64_t) borders; // ascending: where a padding or a concatenation changes
+  int contiguous_accesses;         // those that step by one element along it
+  int narrowest_bits, widest_bits; // of their elements
+  int64_t alignment;               // in elements: all their runs start at multiples of it; 0 if only at 0
+  int scattered_accesses;          // those that would take an instruction for each lane
+  int shuffles;                    // about how many the accesses with small steps would take
+  TV_LIST(int64_t) borders;        // ascending: where a padding or a concatenation changes
 } tv_axis;
 
 // An axis's counter is shifted and then brought within 0 and `last`, as padding does.

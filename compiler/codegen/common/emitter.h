@@ -24,6 +24,7 @@ typedef struct {
   tv_note_kind kind;
   const tv_index *index;
   int64_t bound;
+  int packed_bits;       // of each element
   const tv_value *value; // that is loaded or stored
   tv_kernel_buffer *buffer;
 } tv_note;

@@ -249,6 +249,7 @@ static tv_inst *emit_unpack(tv_emitter *emitter, const tv_node *node, const tv_i
     tv_note *note = &emitter->notes.items[emitter->notes.count - 1];
     if (note->kind == TV_NOTE_LOAD) {
       note->kind = TV_NOTE_PACKED_LOAD;
+      note->packed_bits = bits;
       note->index = tv_index_add(indexer, field, note->index, fields);
     }
   }

@@ -8,6 +8,7 @@
 #include "base/integers.h"
 #include "compiler/codegen/common/loops.h"
 #include "compiler/codegen/common/views.h"
+#include "compiler/codegen/gpu/item_lanes.h"
 #include "compiler/codegen/gpu/lowerings.h"
 #include "compiler/cost/loops.h"
 
@@ -149,13 +150,14 @@ static void emit_tile(tile *part) {
   tv_emit_ends(emitter, TILE_SCOPES);
 }
 
-// One wide access keeps more bytes in flight than a narrow one, which counts once the device is full.
+// Vectors count only once the device is full.
 static int choose_lanes(const tv_target *target, const tv_domain *domain, int64_t count) {
-  int lanes = target->hardware.max_lanes;
-  if (count / lanes < target->hardware.worker_count || domain->inst_count > TV_LIGHT_ITEM_BODY_INSTS)
+  if (!domain->axes.count || domain->inst_count > TV_LIGHT_ITEM_BODY_INSTS)
     return 1;
-  const tv_axis *last = &domain->axes.items[domain->axes.count - 1];
-  return last->size % lanes || last->scattered_accesses || last->shuffles || last->borders.count ? 1 : lanes;
+  int lanes = tv_item_lanes(target, &domain->axes.items[domain->axes.count - 1]);
+  while (lanes > 1 && count / lanes < target->hardware.worker_count)
+    lanes /= 2;
+  return lanes;
 }
 
 void tv_lower_gpu_map(tv_emitter *emitter) {

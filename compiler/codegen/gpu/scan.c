@@ -3,7 +3,7 @@
 //   parallel for each line:                         one row group
 //     for each chunk of the line:
 //       partial = scan of this work-item's ITEM_ELEMENTS elements
-//       partial = Sklansky scan of those across the group, through local memory
+//       partial = Sklansky scan of those across the group, by sub-group shuffles and local memory
 //       store epilogue(body(carry, partial))
 //       carry = body(carry, the chunk's last partial)
 //
@@ -11,6 +11,7 @@
 #include "base/integers.h"
 #include "compiler/codegen/gpu/lowerings.h"
 #include "compiler/codegen/gpu/row_group.h"
+#include "compiler/cost/accesses.h"
 #include "compiler/cost/reductions.h"
 
 enum { ITEM_ELEMENTS = 4 };
@@ -20,8 +21,8 @@ typedef struct {
   const tv_accumulator *accumulator;
   tv_around_axis shape;
   bool is_reverse;
+  int lanes; // of a load or store: all of a work-item's elements, or one
   tv_row_group group;
-  tv_exchange exchange;
   tv_cascade cascade;
   const tv_index *line;
 } scanner;
@@ -30,67 +31,86 @@ static tv_inst **join(const scanner *scan, tv_inst *const *earlier, tv_inst *con
   return tv_continue_scan(scan->emitter, scan->accumulator, earlier, later);
 }
 
+static tv_inst **choose(const scanner *scan, tv_inst *condition, tv_inst *const *a, tv_inst *const *b) {
+  tv_inst **chosen = TV_NEW_ARRAY(scan->emitter->arena, tv_inst *, scan->accumulator->count);
+  for (int i = 0; i < scan->accumulator->count; i++)
+    chosen[i] = tv_k_select(&scan->emitter->builder, condition, a[i], b[i]);
+  return chosen;
+}
+
 // Sklansky's scan: in blocks of twice the ranks each round, every element of the upper half continues from
 // the last of the lower. So adjacent prefixes round alike, and a sum of non-negative terms is monotonic.
-// Returns the reduction of the whole chunk.
+// Each work-item keeps the total of its block. Returns the last, the reduction of the whole chunk.
 static tv_inst **scan_across_items(const scanner *scan, tv_inst **partial[ITEM_ELEMENTS]) {
   tv_emitter *emitter = scan->emitter;
   tv_indexer *indexer = &emitter->indexer;
-  const tv_index *rank = scan->group.rank;
-  for (int half = 1, round = 0;; half *= 2, round++) {
-    tv_exchange_store(emitter, &scan->exchange, round, partial[ITEM_ELEMENTS - 1]);
-    tv_k_barrier(&emitter->builder);
-    const tv_index *block = tv_index_scale(indexer, tv_index_quotient(indexer, rank, 2LL * half), 2LL * half);
-    tv_inst **lower =
-        tv_exchange_load(emitter, &scan->exchange, round, tv_index_offset(indexer, block, half - 1));
-    if (half == scan->group.size) {
-      tv_k_barrier(&emitter->builder);
-      return lower;
-    }
-    tv_inst *is_lower = tv_index_emit_less(indexer, tv_index_remainder(indexer, rank, 2LL * half), half);
-    for (int element = 0; element < ITEM_ELEMENTS; element++) {
-      tv_inst **joined = join(scan, lower, partial[element]);
-      for (int i = 0; i < scan->accumulator->count; i++)
-        partial[element][i] = tv_k_select(&emitter->builder, is_lower, partial[element][i], joined[i]);
-    }
+  tv_exchange exchange = tv_exchange_of(&scan->group, scan->accumulator);
+  tv_inst **total = partial[ITEM_ELEMENTS - 1];
+  for (int half = 1; half < scan->group.size; half *= 2) {
+    tv_inst **other = tv_exchange_with_partner(emitter, &exchange, total, half);
+    tv_inst *is_lower =
+        tv_index_emit_less(indexer, tv_index_remainder(indexer, scan->group.rank, 2LL * half), half);
+    for (int i = 0; i < ITEM_ELEMENTS; i++)
+      partial[i] = choose(scan, is_lower, partial[i], join(scan, other, partial[i]));
+    total = join(scan, choose(scan, is_lower, total, other), choose(scan, is_lower, other, total));
   }
+  tv_finish_exchanges(emitter, &exchange);
+  return total;
 }
 
-static const tv_index *element_index(const scanner *scan, const tv_index *line, const tv_index *step) {
+// `vector` counts along the line, in the scan's direction.
+static const tv_index *element_index(const scanner *scan, const tv_index *line, const tv_index *vector) {
   tv_indexer *indexer = &scan->emitter->indexer;
   tv_around_axis shape = scan->shape;
+  const tv_index *step = tv_index_add(indexer, tv_index_lane(indexer, scan->lanes), vector, scan->lanes);
   if (scan->is_reverse)
     step = tv_index_add(indexer, tv_index_constant(indexer, shape.length - 1), step, -1);
-  step = tv_index_add(indexer, step, tv_index_quotient(indexer, line, shape.after), shape.length);
-  return tv_index_add(indexer, tv_index_remainder(indexer, line, shape.after), step, shape.after);
+  step = tv_index_add(indexer, step, tv_index_coordinate(indexer, line, shape.after, shape.before),
+                      shape.length);
+  return tv_index_add(indexer, tv_index_coordinate(indexer, line, 1, shape.after), step, shape.after);
 }
 
-static tv_inst **read_terms(const scanner *scan, const tv_index *step) {
+static tv_inst **read_terms(const scanner *scan, const tv_index *first_vector, int element) {
   tv_emitter *emitter = scan->emitter;
   tv_indexer *indexer = &emitter->indexer;
+  const tv_index *vector = tv_index_offset(indexer, first_vector, element / scan->lanes);
   const tv_index *index =
       element_index(scan, tv_index_clamp(indexer, scan->line, scan->shape.before * scan->shape.after - 1),
-                    tv_index_clamp(indexer, step, scan->shape.length - 1));
-  return tv_read_terms(emitter, scan->accumulator, index);
+                    tv_index_clamp(indexer, vector, scan->shape.length / scan->lanes - 1));
+  tv_inst **terms = tv_read_terms(emitter, scan->accumulator, index);
+  for (int i = 0; i < scan->accumulator->count; i++)
+    terms[i] = tv_k_lanes(&emitter->builder, terms[i], element % scan->lanes, 1);
+  return terms;
 }
 
-static void scan_chunk(const scanner *scan, const tv_index *first_step) {
+static tv_inst **as_vectors(const scanner *scan, tv_inst **const *elements) {
+  tv_inst **vectors = TV_NEW_ARRAY(scan->emitter->arena, tv_inst *, scan->accumulator->count);
+  for (int i = 0; i < scan->accumulator->count; i++) {
+    tv_inst *scalars[ITEM_ELEMENTS] = {0};
+    for (int lane = 0; lane < scan->lanes; lane++)
+      scalars[lane] = elements[lane][i];
+    vectors[i] = tv_k_vector(&scan->emitter->builder, scalars, scan->lanes);
+  }
+  return vectors;
+}
+
+static void scan_chunk(const scanner *scan, const tv_index *first_vector) {
   tv_emitter *emitter = scan->emitter;
-  tv_indexer *indexer = &emitter->indexer;
   tv_inst **partial[ITEM_ELEMENTS];
   for (int i = 0; i < ITEM_ELEMENTS; i++) {
-    tv_inst **terms = read_terms(scan, tv_index_offset(indexer, first_step, i));
+    tv_inst **terms = read_terms(scan, first_vector, i);
     partial[i] = i ? join(scan, partial[i - 1], terms) : terms;
   }
   tv_inst **sum = scan_across_items(scan, partial);
   tv_inst **before = tv_get_accumulators(emitter, scan->accumulator);
   tv_set_accumulators(emitter, scan->accumulator, join(scan, before, sum));
   const tv_index *line = tv_emit_if_below(emitter, scan->line, scan->shape.before * scan->shape.after);
-  for (int i = 0; i < ITEM_ELEMENTS; i++) {
-    const tv_index *step =
-        tv_emit_if_below(emitter, tv_index_offset(indexer, first_step, i), scan->shape.length);
-    tv_emit_scanned(emitter, scan->accumulator, element_index(scan, line, step),
-                    tv_cascade_prefix(emitter, &scan->cascade, join(scan, before, partial[i])));
+  for (int i = 0; i < ITEM_ELEMENTS; i += scan->lanes) {
+    const tv_index *vector = tv_index_offset(&emitter->indexer, first_vector, i / scan->lanes);
+    vector = tv_emit_if_below(emitter, vector, scan->shape.length / scan->lanes);
+    tv_emit_scanned(
+        emitter, scan->accumulator, element_index(scan, line, vector),
+        tv_cascade_prefix(emitter, &scan->cascade, join(scan, before, as_vectors(scan, partial + i))));
     tv_emit_end(emitter);
   }
   tv_emit_end(emitter);
@@ -101,12 +121,18 @@ void tv_lower_gpu_scan(tv_emitter *emitter) {
   const tv_node *node = accumulators.items[0].node;
   tv_around_axis shape = tv_split_around(tv_result(node, 0)->type, tv_node_integer(node, TV_ATTR_DIMENSION));
   int64_t lines = shape.before * shape.after;
+  tv_row_work work = {.rows = lines,
+                      .length = shape.length,
+                      .min_item_steps = ITEM_ELEMENTS,
+                      .is_adjacent = shape.after == 1,
+                      .lanes = 1,
+                      .least_neighbours = shape.after == 1 ? 1 : TV_NEIGHBOURING_ROWS};
   scanner scan = {.emitter = emitter,
                   .accumulator = accumulators.items,
                   .shape = shape,
                   .is_reverse = tv_node_integer(node, TV_ATTR_IS_REVERSE),
-                  .group = tv_choose_row_group(emitter, &accumulators, lines, shape.length, ITEM_ELEMENTS,
-                                               shape.after == 1)};
+                  .lanes = work.is_adjacent && shape.length % ITEM_ELEMENTS == 0 ? ITEM_ELEMENTS : 1,
+                  .group = tv_choose_row_group(emitter, &accumulators, work)};
   if (scan.group.size <= 2 || tv_node_integer(node, TV_ATTR_IS_SEQUENTIAL)) {
     tv_lower_scan(emitter);
     return;
@@ -114,7 +140,6 @@ void tv_lower_gpu_scan(tv_emitter *emitter) {
   emitter->builder.kernel->work = tv_min(lines * shape.length, INT64_MAX / TV_GROUP_SCAN_CYCLES_PER_ELEMENT) *
                                   TV_GROUP_SCAN_CYCLES_PER_ELEMENT;
   scan.line = tv_emit_row_groups(emitter, &scan.group, lines);
-  scan.exchange = tv_open_exchange(emitter, &scan.group, scan.accumulator);
   tv_start_accumulators(emitter, &accumulators, 1, false);
   tv_indexer *indexer = &emitter->indexer;
   scan.cascade = tv_cascade_of(emitter, &accumulators);
@@ -122,6 +147,6 @@ void tv_lower_gpu_scan(tv_emitter *emitter) {
       emitter, &scan.cascade, tv_ceil_divide(shape.length, (int64_t)ITEM_ELEMENTS * scan.group.size), 1);
   scan_chunk(&scan,
              tv_index_scale(indexer, tv_index_add(indexer, scan.group.rank, chunks.step, scan.group.size),
-                            ITEM_ELEMENTS));
+                            ITEM_ELEMENTS / scan.lanes));
   tv_close_cascade(emitter, &scan.cascade, chunks);
 }
