@@ -29,11 +29,15 @@ static int held_bits(tv_element element) {
   return element == TV_BOOL ? 32 : tv_elements[element].bits;
 }
 
+static bool is_held_as_float(tv_element element) {
+  return element == TV_F32 || element == TV_F64;
+}
+
 static word named_type(tv_element element, int lanes, bool is_signed) {
   int bits = held_bits(element);
   const char *integer = bits == 8 ? "char" : bits == 16 ? "short" : bits == 32 ? "int" : "long";
-  word scalar = tv_is_float(element) ? format_word("%s", bits == 32 ? "float" : "double")
-                                     : format_word("%s%s", is_signed ? "" : "u", integer);
+  word scalar = is_held_as_float(element) ? format_word("%s", bits == 32 ? "float" : "double")
+                                          : format_word("%s%s", is_signed ? "" : "u", integer);
   return lanes == 1 ? scalar : format_word("%s%d", scalar.text, padded(lanes));
 }
 
@@ -74,7 +78,7 @@ static void print_constant(tv_text *text, const tv_inst *inst) {
   tv_element element = inst->type.element;
   uint64_t bits = element == TV_BOOL && inst->immediate ? UINT32_MAX : inst->immediate;
   word literal = format_word("0x%" PRIx64 "%s", bits, held_bits(element) == 64 ? "ul" : "u");
-  tv_text_printf(text, tv_is_float(element) ? "(%s)(as_%s(%s))" : "(%s)((%s)%s)", type_of(inst).text,
+  tv_text_printf(text, is_held_as_float(element) ? "(%s)(as_%s(%s))" : "(%s)((%s)%s)", type_of(inst).text,
                  tv_opencl_type(element, 1).text, literal.text);
 }
 

@@ -1,7 +1,7 @@
 // The kernel IR's values as OpenCL C expressions. Instruction N's value is the variable vN.
 //
-// Integers are held in unsigned types, whose arithmetic wraps, and bools as uints of all ones or zero.
-// Lanes are rounded up to a power of two, and the added ones hold anything.
+// Integers are held in unsigned types, whose arithmetic wraps; f16 as its bits; and bools as uints of all
+// ones or zero. Lanes are rounded up to a power of two, and the added ones hold anything.
 #ifndef TRIVET_OPENCL_EXPRESSION_H
 #define TRIVET_OPENCL_EXPRESSION_H
 

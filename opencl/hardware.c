@@ -96,7 +96,7 @@ static tv_gpu_profile own_profile(tv_arena *arena, tv_opencl_hardware *hardware)
                           .max_group_size = (int64_t)hardware->max_group_size,
                           .has_f64 = device_number(hardware, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
                           .rounds_correctly = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
-                          .emulates_fma = !hardware->is_cpu && !(floats & CL_FP_FMA),
+                          .emulates_fma = !(floats & CL_FP_FMA) && !hardware->quirks.has_unreported_fma,
                           .takes_nvidia_options = strstr(extensions, "cl_nv_compiler_options") != NULL};
 }
 
@@ -128,6 +128,7 @@ static tv_target gpu_target(tv_opencl_hardware *hardware, const tv_gpu_profile *
   tv_target target = common_target(hardware, profile);
   target.hardware.execution_model = TV_SIMT_GROUPS;
   target.hardware.maker = profile->maker;
+  target.hardware.converts_f16 = profile->maker != TV_OTHER_MAKER;
   target.hardware.vector_bytes = 4;
   target.hardware.vector_registers = 64;
   target.hardware.max_lanes = 8;

@@ -37,5 +37,5 @@ tv_opencl_quirks tv_opencl_quirks_of(const tv_opencl_device_info *info) {
   // Drivers too old for cl_intel_device_attribute_query mostly serve Gen9, whose sub-slices have eight.
   if (info->is_gpu && starts_with(info->platform, "Intel(R) OpenCL"))
     return (tv_opencl_quirks){.engines_per_unit = 8};
-  return (tv_opencl_quirks){0};
+  return (tv_opencl_quirks){.has_unreported_fma = starts_with(info->platform, "Intel(R) OpenCL")};
 }

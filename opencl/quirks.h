@@ -9,6 +9,7 @@ typedef struct {
   bool builds_serially;
   bool caches_binaries; // so that a cache of ours would gain nothing
   bool forbids_guarded_barriers;
+  bool has_unreported_fma;
   bool needs_gpu_schedule; // on a CPU too
   int engines_per_unit;    // where it counts those as compute units, and may not say so; or 0
 } tv_opencl_quirks;

@@ -56,11 +56,28 @@ static const char subgroup_macros[] =
     "#define SWAP(to, from, mask) to = sub_group_shuffle_xor(from, mask)\n"
     "#endif\n";
 
+// Intel's CPU driver, which alone has this extension, widens a kernel to its sub-groups' size. That takes
+// minutes for unrolled loops of vectors. Given a type hint, it runs a sub-group's work-items in a loop
+// instead.
+static const char vectorizer_macros[] = "#ifdef cl_intel_vec_len_hint\n"
+                                        "#define NOT_VECTORIZED __attribute__((vec_type_hint(float4)))\n"
+                                        "#else\n"
+                                        "#define NOT_VECTORIZED\n"
+                                        "#endif\n";
+
+// These functions need no extension, and keep subnormals. They take private copies, since NVIDIA's compiler
+// would split a vector in global memory; unions, since the driver's library accesses them as `half`.
+static const char half_macros[] =
+    "#define FROM_HALF(lanes, to, from) \\\n"
+    "  { union { ushort##lanes bits; } u; u.bits = from; to = vload_half##lanes(0, (const half *)&u); }\n"
+    "#define TO_HALF(lanes, to, from) \\\n"
+    "  { union { ushort##lanes bits; } u; vstore_half##lanes##_rte(from, 0, (half *)&u); to = u.bits; }\n";
+
 typedef struct {
   tv_text *text;
   const tv_target *target;
   bool uses_f64;
-  bool swaps; // in the task that was printed last
+  bool swaps, unrolls; // in the task that was printed last
 } printer;
 
 static void print_block(printer *out, const tv_inst_block *block);
@@ -126,8 +143,21 @@ static void print_load(tv_text *text, const tv_inst *inst) {
   tv_text_printf(text, ")");
 }
 
+static void print_half_conversion(tv_text *text, const tv_inst *inst) {
+  tv_text_printf(text, "%s v%d; %s(", tv_opencl_type(inst->type.element, inst->type.lanes).text, inst->id,
+                 inst->type.element == TV_F16 ? "TO_HALF" : "FROM_HALF");
+  if (inst->type.lanes > 1)
+    tv_text_printf(text, "%d", (int)tv_round_up_to_power_of_two(inst->type.lanes));
+  tv_text_printf(text, ", v%d, v%d)", inst->id, inst->operands[0]->id);
+}
+
 static void print_definition(printer *out, const tv_inst *inst) {
   tv_text *text = out->text;
+  if (inst->op == TV_K_CONVERT &&
+      (inst->type.element == TV_F16 || inst->operands[0]->type.element == TV_F16)) {
+    print_half_conversion(text, inst);
+    return;
+  }
   tv_text_printf(text, "%s v%d = ", tv_opencl_type(inst->type.element, inst->type.lanes).text, inst->id);
   if (inst->op == TV_K_LOAD)
     print_load(text, inst);
@@ -169,6 +199,7 @@ static void print_statement(printer *out, const tv_inst *inst) {
     tv_text_printf(text, "v%d = v%d;", inst->operands[0]->id, inst->operands[1]->id);
     break;
   case TV_K_FOR:
+    out->unrolls |= inst->immediate != 0;
     if (inst->immediate)
       tv_text_printf(text, "#pragma unroll\n%*s", 2 * inst->block->depth + 2, "");
     tv_text_printf(text, "for (%s v%d = v%d; %s < %s; v%d++)", tv_opencl_type(inst->type.element, 1).text,
@@ -260,11 +291,14 @@ static void print_task_call(tv_text *text, const tv_kernel *kernel, int number) 
   tv_text_printf(text, ");");
 }
 
-static void print_entry_start(tv_text *text, int number, const char *choice, int argument_count,
+// `alone` is the entry's kernel, or NULL if several may share it.
+static void print_entry_start(tv_text *text, int number, const tv_kernel *alone, int argument_count,
                               int64_t scratch_bytes) {
   tv_text_printf(text, "\n__kernel void " TV_OPENCL_ENTRY_PREFIX "%d(uint %s, ulong task_count", number,
-                 choice);
-  print_buffer_list(text, argument_count, true);
+                 alone ? "first_group" : "choice");
+  for (int i = 0; i < argument_count; i++)
+    tv_text_printf(text, ", __global uchar *%sbuffer%d, ulong offset%d",
+                   alone && alone->arguments.items[i]->is_invariant ? "restrict " : "", i, i);
   tv_text_printf(text, ") {\n");
   if (scratch_bytes)
     tv_text_printf(text, "  __local uchar scratch[%" PRId64 "] __attribute__((aligned(64)));\n",
@@ -284,14 +318,14 @@ static void print_shared_entry(tv_text *text, const tv_kernel *const *kernels, i
     print_task_call(&cases, kernels[i], i);
     tv_text_printf(&cases, " break;\n");
   }
-  print_entry_start(text, number, "choice", entries[number].argument_count, scratch_bytes);
+  print_entry_start(text, number, NULL, entries[number].argument_count, scratch_bytes);
   tv_text_printf(text,
                  "  ulong task = get_global_id(0);\n  if (task < task_count) switch (choice) {\n%s  }\n}\n",
                  tv_text_string(&cases));
 }
 
 static void print_work_item_entry(tv_text *text, const tv_kernel *kernel, int number) {
-  print_entry_start(text, number, "first_group", kernel->arguments.count, 0);
+  print_entry_start(text, number, kernel, kernel->arguments.count, 0);
   tv_text_printf(text, "  ulong task = (ulong)first_group * (uint)get_local_size(0) + get_global_id(0);\n"
                        "  if (task < task_count) ");
   print_task_call(text, kernel, number);
@@ -303,11 +337,11 @@ static void print_group_entry(const printer *out, const tv_kernel *kernel, int n
   tv_text *text = out->text;
   const tv_hardware *hardware = &out->target->hardware;
   if (out->swaps || (kernel->has_register_tile && hardware->maker == TV_INTEL && hardware->subgroup_size))
-    tv_text_printf(text, "\nSUBGROUPS(%d)", hardware->subgroup_size);
+    tv_text_printf(text, "\nSUBGROUPS(%d)%s", hardware->subgroup_size, out->unrolls ? " NOT_VECTORIZED" : "");
   // NVIDIA's assembler would ignore the cap on registers.
   if (!kernel->has_register_tile || hardware->maker != TV_NVIDIA)
     tv_text_printf(text, "\n__attribute__((reqd_work_group_size(%d, 1, 1)))", kernel->group_size);
-  print_entry_start(text, number, "first_group", kernel->arguments.count, kernel->scratch_bytes);
+  print_entry_start(text, number, kernel, kernel->arguments.count, kernel->scratch_bytes);
   tv_text_printf(text, "  ulong task = first_group + (uint)get_group_id(0);\n  ");
   print_task_call(text, kernel, number);
   tv_text_printf(text, "\n}\n");
@@ -323,11 +357,13 @@ tv_status *tv_opencl_print_program(tv_text *text, const tv_target *target, const
         "%s#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))\n%s#else\n%s#endif\n",
         pragmas, clang_macros, standard_macros);
   if (target->hardware.subgroup_size)
-    tv_text_printf(text, "%s", subgroup_macros);
+    tv_text_printf(text, "%s%s", subgroup_macros, vectorizer_macros);
+  if (target->hardware.converts_f16)
+    tv_text_printf(text, "%s", half_macros);
   printer out = {.text = text, .target = target};
   assign_entries(target, kernels, count, out_entries);
   for (int i = 0; i < count; i++) {
-    out.swaps = false;
+    out.swaps = out.unrolls = false;
     print_task(&out, kernels[i], i);
     out_entries[i].uses_subgroups = out.swaps;
     if (kernels[i]->group_size)

@@ -115,6 +115,5 @@ static bool contract(tv_rewriter *rewriter, const tv_node *node, tv_value **oper
 }
 
 tv_module *tv_contract_fma(const tv_module *module, const tv_target *target) {
-  (void)target;
-  return tv_rewrite(module, contract, NULL);
+  return target->hardware.emulates_fma ? NULL : tv_rewrite(module, contract, NULL);
 }

@@ -6,6 +6,7 @@
 #include "compiler/fusion/tiled_fusion.h"
 #include "compiler/schedule/build_steps.h"
 #include "compiler/schedule/concurrent_launches.h"
+#include "compiler/schedule/invariant_arguments.h"
 #include "compiler/schedule/launch_fusion.h"
 #include "compiler/schedule/memory/double_buffering.h"
 #include "compiler/schedule/memory/spill.h"
@@ -126,5 +127,7 @@ bool tv_pass_predicate_loops(tv_planning *planning) {
 
 bool tv_pass_assign_buffers(tv_planning *planning) {
   tv_finish_plan(&planning->builder, planning->steps);
+  if (tv_has_work_groups(planning->target))
+    tv_mark_invariant_arguments(planning->builder.arena, planning->plan);
   return true;
 }

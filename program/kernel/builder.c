@@ -273,9 +273,15 @@ tv_inst *tv_k_fma(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *c
   return add_arithmetic(builder, TV_K_FMA, a->type.element, (tv_inst *[]){a, b, c}, 3);
 }
 
+tv_inst *tv_k_mad(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *c) {
+  if (builder->emulates_fma && a->type.element == TV_F32)
+    return tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, a, b), c);
+  return tv_k_fma(builder, a, b, c);
+}
+
 tv_inst *tv_k_multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *accumulator) {
   if (tv_is_float(accumulator->type.element) && !builder->rounds_products)
-    return tv_k_fma(builder, a, b, accumulator);
+    return tv_k_mad(builder, a, b, accumulator);
   return tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, a, b), accumulator);
 }
 

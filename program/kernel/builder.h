@@ -37,7 +37,9 @@ tv_inst *tv_k_work_item(tv_kernel_builder *builder);
 tv_inst *tv_k_unary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a);
 tv_inst *tv_k_binary(tv_kernel_builder *builder, tv_kernel_op op, tv_inst *a, tv_inst *b);
 tv_inst *tv_k_fma(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *c);
-// a * b + accumulator: an fma for floats, unless the builder rounds products.
+// An fma where one rounding is not needed, so it is a multiply and an add if the target emulates it.
+tv_inst *tv_k_mad(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *c);
+// a * b + accumulator: a mad for floats, unless the builder rounds products.
 tv_inst *tv_k_multiply_add(tv_kernel_builder *builder, tv_inst *a, tv_inst *b, tv_inst *accumulator);
 // The same for lanes of i32 that each hold several terms.
 tv_inst *tv_k_integer_dot(tv_kernel_builder *builder, tv_integer_dot dot, tv_inst *a, tv_inst *b,

@@ -72,7 +72,7 @@ static void emit_dots_in_place(const tile *at, int dot) {
   for (int i = 0; i < lanes; i++) {
     tv_inst *own =
         read_lines(task, task->dots[dot][1].operand, plus(task, key, i), lanes_from(task, feature, lanes));
-    tv_k_set(task->builder, sums[i], tv_k_fma(task->builder, query, own, tv_k_get(task->builder, sums[i])));
+    tv_k_set(task->builder, sums[i], tv_k_mad(task->builder, query, own, tv_k_get(task->builder, sums[i])));
   }
   tv_emit_end(task->emitter);
   for (int i = 0; i < lanes; i++)
@@ -220,7 +220,7 @@ static void add_to_totals(const tv_attention_task *task, const tv_sum_state *sum
                           const tv_index *row, tv_inst *added) {
   tv_inst *before = load(task, sum->totals, place, added->type.lanes);
   store(task, sum->totals, place,
-        task->op.is_online ? tv_k_fma(task->builder, before, load(task, task->rescales, row, 1), added)
+        task->op.is_online ? tv_k_mad(task->builder, before, load(task, task->rescales, row, 1), added)
                            : tv_k_binary(task->builder, TV_K_ADD, before, added));
 }
 

@@ -154,7 +154,7 @@ static bool add_by_fma(tv_emitter *emitter, const tv_accumulator *accumulator, c
   tv_inst *a = tv_emit(emitter, tv_operand(product, 0), index);
   tv_inst *b = tv_emit(emitter, tv_operand(product, 1), index);
   tv_k_set(&emitter->builder, variable,
-           tv_k_fma(&emitter->builder, a, b, tv_k_get(&emitter->builder, variable)));
+           tv_k_mad(&emitter->builder, a, b, tv_k_get(&emitter->builder, variable)));
   return true;
 }
 

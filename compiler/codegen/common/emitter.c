@@ -33,6 +33,7 @@ static void begin_kernel(tv_emitter *emitter, const char *name) {
   const tv_target *target = emitter->target;
   tv_kernel_begin(&emitter->builder, emitter->arena, name);
   emitter->builder.converts_f16 = target->hardware.converts_f16;
+  emitter->builder.emulates_fma = target->hardware.emulates_fma;
   emitter->builder.keeps_nan_payloads = target->hardware.keeps_nan_payloads;
   emitter->builder.has_fast_f64 = target->hardware.has_f64 && tv_model_of(target)->has_fast_f64;
 }

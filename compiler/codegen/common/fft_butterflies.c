@@ -35,15 +35,15 @@ static complex_value scale(tv_kernel_builder *builder, double factor, complex_va
 // a + factor b
 static complex_value add_scaled(tv_kernel_builder *builder, complex_value a, double factor, complex_value b) {
   tv_inst *constant = tv_k_real(builder, a.real->type.element, factor);
-  tv_inst *real = tv_k_fma(builder, b.real, constant, a.real);
-  return (complex_value){real, tv_k_fma(builder, b.imaginary, constant, a.imaginary)};
+  tv_inst *real = tv_k_mad(builder, b.real, constant, a.real);
+  return (complex_value){real, tv_k_mad(builder, b.imaginary, constant, a.imaginary)};
 }
 
 static complex_value multiply(tv_kernel_builder *builder, complex_value a, complex_value b) {
   tv_inst *cross = tv_k_unary(builder, TV_K_NEG, tv_k_binary(builder, TV_K_MUL, a.imaginary, b.imaginary));
-  tv_inst *real = tv_k_fma(builder, a.real, b.real, cross);
+  tv_inst *real = tv_k_mad(builder, a.real, b.real, cross);
   return (complex_value){
-      real, tv_k_fma(builder, a.real, b.imaginary, tv_k_binary(builder, TV_K_MUL, a.imaginary, b.real))};
+      real, tv_k_mad(builder, a.real, b.imaginary, tv_k_binary(builder, TV_K_MUL, a.imaginary, b.real))};
 }
 
 // For up to eight points, `step` apart. Their roots of unity take no full multiplication.
@@ -247,7 +247,7 @@ static tv_inst *real_address(const tv_signals *reals, const tv_index *point) {
 // `sum` may be NULL for zero.
 static tv_inst *add_real_term(tv_kernel_builder *builder, tv_inst *sum, double factor, tv_inst *a) {
   tv_inst *constant = tv_k_real(builder, a->type.element, factor);
-  return sum ? tv_k_fma(builder, a, constant, sum) : tv_k_binary(builder, TV_K_MUL, a, constant);
+  return sum ? tv_k_mad(builder, a, constant, sum) : tv_k_binary(builder, TV_K_MUL, a, constant);
 }
 
 void tv_emit_butterfly_from_reals(const tv_signals *signals, const tv_signals *reals,

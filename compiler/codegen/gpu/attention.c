@@ -91,7 +91,7 @@ static patch start_sums(const group *own, int columns) {
 }
 
 static void add_product(const group *own, tv_inst *variable, tv_inst *a, tv_inst *b) {
-  tv_k_set(own->builder, variable, tv_k_fma(own->builder, a, b, tv_k_get(own->builder, variable)));
+  tv_k_set(own->builder, variable, tv_k_mad(own->builder, a, b, tv_k_get(own->builder, variable)));
 }
 
 static void copy_depth_block(const group *own, int dot, int side, const tv_index *block) {
@@ -208,7 +208,7 @@ static patch emit_exponentials(const group *own, patch scores, tv_inst **out_res
 static void add_to_total(const group *own, tv_inst *total, tv_inst *rescale, tv_inst *added) {
   tv_inst *before = tv_k_get(own->builder, total);
   tv_k_set(own->builder, total,
-           rescale ? tv_k_fma(own->builder, before, rescale, added)
+           rescale ? tv_k_mad(own->builder, before, rescale, added)
                    : tv_k_binary(own->builder, TV_K_ADD, before, added));
 }
 

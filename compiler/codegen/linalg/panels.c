@@ -93,7 +93,7 @@ void tv_subtract_row(const tv_panel *panel, const tv_panel_row *row, tv_inst *mu
   tv_inst *factor = tv_k_unary(builder, TV_K_NEG, multiplier);
   for (int column = first; column < panel->shape.width; column++)
     tv_k_set(builder, row->entries[column],
-             tv_k_fma(builder, factor, shared[column], tv_k_get(builder, row->entries[column])));
+             tv_k_mad(builder, factor, shared[column], tv_k_get(builder, row->entries[column])));
 }
 
 // The multipliers of several steps are loaded ahead of their barriers, to hide latency. Finished rows all

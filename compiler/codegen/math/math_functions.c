@@ -64,7 +64,7 @@ static const precision *precision_of(const tv_inst *x) {
 // x + x^2 P(x)
 static tv_inst *evaluate_near_identity(tv_kernel_builder *builder, tv_polynomial terms, tv_inst *x) {
   tv_inst *tail = tv_evaluate(builder, terms, x);
-  return tv_k_fma(builder, tail, tv_k_binary(builder, TV_K_MUL, x, x), x);
+  return tv_k_mad(builder, tail, tv_k_binary(builder, TV_K_MUL, x, x), x);
 }
 
 // exp(x) = scale * exp(remainder)
@@ -75,10 +75,10 @@ typedef struct {
 // `x` lies between exp_zero and exp_infinite, or is NaN.
 static exp_parts reduce_exp(tv_kernel_builder *builder, tv_inst *x) {
   tv_inst *shifter = tv_exponent_shifter(builder, x);
-  tv_inst *shifted = tv_k_fma(builder, x, real_like(builder, x, M_LOG2E), shifter);
+  tv_inst *shifted = tv_k_mad(builder, x, real_like(builder, x, M_LOG2E), shifter);
   tv_inst *n = tv_k_binary(builder, TV_K_SUB, shifted, shifter);
   tv_inst *remainder = tv_k_fma(builder, n, real_like(builder, x, -precision_of(x)->log2_high), x);
-  remainder = tv_k_fma(builder, n, real_like(builder, x, -precision_of(x)->log2_low), remainder);
+  remainder = tv_k_mad(builder, n, real_like(builder, x, -precision_of(x)->log2_low), remainder);
   return (exp_parts){tv_power_of_shifted(builder, shifted), remainder};
 }
 

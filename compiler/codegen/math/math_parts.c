@@ -7,7 +7,7 @@ static tv_inst *by_horner(tv_kernel_builder *builder, tv_polynomial terms, int f
   int power = first + (terms.count - 1 - first) / step * step;
   tv_inst *sum = real_like(builder, x, terms.coefficients[power]);
   for (power -= step; power >= first; power -= step)
-    sum = tv_k_fma(builder, sum, x, real_like(builder, x, terms.coefficients[power]));
+    sum = tv_k_mad(builder, sum, x, real_like(builder, x, terms.coefficients[power]));
   return sum;
 }
 
@@ -19,7 +19,7 @@ static tv_inst *by_blocks(tv_kernel_builder *builder, tv_polynomial terms, int b
   for (int first = (terms.count - 1) / block * block; first >= 0; first -= block) {
     tv_polynomial part = {terms.coefficients + first, (int)tv_min(block, terms.count - first)};
     tv_inst *value = by_blocks(builder, part, 2, x);
-    sum = sum ? tv_k_fma(builder, sum, block == 2 ? square : times(builder, square, square), value) : value;
+    sum = sum ? tv_k_mad(builder, sum, block == 2 ? square : times(builder, square, square), value) : value;
   }
   return sum;
 }
@@ -38,8 +38,8 @@ tv_inst *tv_evaluate(tv_kernel_builder *builder, tv_polynomial terms, tv_inst *x
     return tv_evaluate_in_parallel(builder, terms, x);
   // The lowest term is added last, so that only one rounding has its size.
   tv_inst *square = times(builder, x, x), *even = by_horner(builder, terms, 2, 2, square);
-  tv_inst *tail = tv_k_fma(builder, even, x, by_horner(builder, terms, 1, 2, square));
-  return tv_k_fma(builder, tail, x, real_like(builder, x, terms.coefficients[0]));
+  tv_inst *tail = tv_k_mad(builder, even, x, by_horner(builder, terms, 1, 2, square));
+  return tv_k_mad(builder, tail, x, real_like(builder, x, terms.coefficients[0]));
 }
 
 tv_inst *tv_exponent_shifter(tv_kernel_builder *builder, const tv_inst *x) {
@@ -55,7 +55,7 @@ tv_inst *tv_power_of_shifted(tv_kernel_builder *builder, tv_inst *shifted) {
 void tv_split_power_of_shifted(tv_kernel_builder *builder, tv_inst *shifted, tv_inst *factors[2]) {
   tv_inst *shifter = tv_exponent_shifter(builder, shifted);
   tv_inst *half =
-      tv_k_fma(builder, minus(builder, shifted, shifter), real_like(builder, shifted, 0.5), shifter);
+      tv_k_mad(builder, minus(builder, shifted, shifter), real_like(builder, shifted, 0.5), shifter);
   factors[0] = tv_power_of_shifted(builder, half);
   factors[1] = tv_power_of_shifted(builder, minus(builder, shifted, minus(builder, half, shifter)));
 }

@@ -79,7 +79,7 @@ static tv_inst *weighted_sum(tv_kernel_builder *builder, const double *weights, 
       else if (fabs(weights[i]) == 1)
         sum = tv_k_binary(builder, sign > 0 ? TV_K_ADD : TV_K_SUB, sum, values[i]);
       else
-        sum = tv_k_fma(builder, values[i], weight, sum);
+        sum = tv_k_mad(builder, values[i], weight, sum);
     }
   }
   return sum;

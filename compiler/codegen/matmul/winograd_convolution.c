@@ -181,7 +181,7 @@ static void recompute_directly(const convolution *c, tv_pixel pixel, const tv_in
   tv_inst *weights = read_filter(c, row, column, channel, join(c, c->output_block, c->block_outputs, output));
   tv_inst *element = tv_emit(w->emitter, input, tv_pixel_index(w, input, tap, channel, 1));
   tv_k_set(w->builder, accumulator,
-           tv_k_fma(w->builder, element, weights, tv_k_get(w->builder, accumulator)));
+           tv_k_mad(w->builder, element, weights, tv_k_get(w->builder, accumulator)));
   tv_emit_ends(w->emitter, 3);
   tv_inst *place = result_place(c, number, within, output);
   tv_k_store(

@@ -125,7 +125,7 @@ static tv_inst *sum_directly(const gradient *g, const tv_index *tap, const tv_in
   tv_inst *element = tv_emit(w->emitter, input, tv_pixel_index(w, input, seen, channel, 1));
   tv_inst *weights = tv_emit(w->emitter, result, tv_pixel_index(w, result, pixel, output, w->lanes));
   tv_k_set(w->builder, accumulator,
-           tv_k_fma(w->builder, element, weights, tv_k_get(w->builder, accumulator)));
+           tv_k_mad(w->builder, element, weights, tv_k_get(w->builder, accumulator)));
   tv_emit_ends(w->emitter, 5);
   return tv_k_get(w->builder, accumulator);
 }
