@@ -1,6 +1,5 @@
 #include "compiler/codegen/horizontal_fusion.h"
 
-#include "base/integers.h"
 #include "compiler/codegen/common/emitter.h"
 #include "program/kernel/inlining.h"
 
@@ -38,30 +37,6 @@ static tv_inst *access_argument(void *context, const tv_inst *access, tv_inst **
   return tv_k_copy(own->builder, access, operands, own->arguments.items[access->buffer->argument]);
 }
 
-// Gives `inner` the next range of tasks. If only the outer kernel has work-groups, each task of `inner`
-// becomes a work-item.
-static void append_kernel(component *own, const tv_kernel *inner) {
-  tv_kernel_builder *builder = own->builder;
-  tv_kernel *kernel = builder->kernel;
-  int64_t at_once = inner->group_size ? 1 : tv_max(kernel->group_size, 1);
-  tv_inst *task = tv_k_binary(builder, TV_K_SUB, tv_k_task(builder), tv_k_index(builder, kernel->task_count));
-  if (at_once > 1)
-    task = tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, task, tv_k_index(builder, at_once)),
-                       tv_k_work_item(builder));
-  tv_k_if(builder, tv_k_binary(builder, TV_K_AND, tv_k_binary(builder, TV_K_LE, tv_k_index(builder, 0), task),
-                               tv_k_binary(builder, TV_K_LT, task, tv_k_index(builder, inner->task_count))));
-  // The variable stops code that depends on the task number from being hoisted out of the `if`.
-  task = tv_k_get(builder, tv_k_variable(builder, task));
-  int64_t scratch_bytes = kernel->scratch_bytes;
-  kernel->scratch_bytes = 0;
-  tv_inline_task(builder, inner, task, access_argument, own);
-  tv_k_end(builder);
-  kernel->scratch_bytes = tv_max(kernel->scratch_bytes, scratch_bytes);
-  kernel->task_count += tv_ceil_divide(inner->task_count, at_once);
-  kernel->work += inner->work;
-  own->next_kernel++;
-}
-
 static void emit_alone(component *own, const tv_kernel *inner) {
   tv_kernel *kernel = own->builder->kernel;
   kernel->task_count = inner->task_count;
@@ -86,8 +61,10 @@ static bool emit_round(tv_emitter *emitter, component *components, int count) {
   }
   for (int i = 0; i < count; i++) {
     const tv_kernel *inner = next_kernel(&components[i]);
-    if (inner && (!inner->group_size || inner->group_size == kernel->group_size))
-      append_kernel(&components[i], inner);
+    if (inner && (!inner->group_size || inner->group_size == kernel->group_size)) {
+      tv_inline_as_further_tasks(&emitter->builder, inner, access_argument, &components[i]);
+      components[i].next_kernel++;
+    }
   }
   return kernel->task_count > 0;
 }

@@ -27,6 +27,11 @@ enum {
   // Beside more launches or more work in one iteration, a wait costs little.
   TV_MAX_PREDICATED_ITERATION_LAUNCHES = 32,
   TV_MAX_PREDICATED_WORKER_CYCLES = 1000000,
+  TV_MAX_PROLOGUE_RESULT_BYTES = 8 << 10, // more local memory would leave room for fewer work-groups
+  TV_MAX_PROLOGUE_INSTS = 1500,           // bounds compile time, since each consumer gets a copy
+  TV_MIN_ROTATED_ITERATIONS = 4,          // fewer do not repay a new kernel
+  TV_MAX_ROTATED_BYTES =
+      4 << 20, // of temporaries that rotation keeps live; beside more, a launch costs little
 };
 
 // Loops whose iterations are tasks. Bench: lorenz_ensemble.

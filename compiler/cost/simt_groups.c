@@ -93,7 +93,9 @@ static tv_launch_cost fused_launch_cost(const tv_target *target, const tv_kernel
     MAX_GROUP_CORES = 32, // and a whole work-group is as fast as so many cores
   };
   double items = (double)kernel->task_count * (double)tv_max(kernel->group_size, 1);
-  double cycles = TV_FUSED_STEP_CYCLES + (double)work_cycles / fmin(items / ITEMS_PER_CORE, MAX_GROUP_CORES) +
+  double at_once = kernel->group_size ? kernel->group_size : items;
+  double cycles = TV_FUSED_STEP_CYCLES +
+                  (double)work_cycles / fmin(at_once / ITEMS_PER_CORE, MAX_GROUP_CORES) +
                   (kernel->group_size ? (double)kernel->task_count * GROUP_CYCLES : 0);
   // A kernel with no more than one work-group's work-items is no faster on its own.
   int64_t limit =

@@ -207,6 +207,8 @@ static void add_launch(scheduler *state, scope *here, const tv_schedule_node *it
   for (int i = 0; i < lowered.workspace_bytes.count; i++)
     add_place(state, &step, new_temporary(state, here, lowered.workspace_bytes.items[i]));
   add_kernel_launches(state, here, &step, lowered.kernels);
+  if (state->loop_depth)
+    *tv_map_place(state->arena, &state->builder->fusions, &step.first, sizeof step.first) = (void *)fusion;
 }
 
 // The slots of the operands and then of the results. A result may work in place on the operand that it

@@ -493,14 +493,12 @@ tv_step tv_commit_fused_kernel(tv_fused_kernel *fuser) {
   kernel->work = tv_work_of_steps(plan_builder, fuser->request.steps, fuser->request.count);
   for (int i = 0; i < fuser->usages.count; i++) {
     const usage *use = fuser->usages.items[i];
-    if (!use->argument) {
+    if (use->argument)
+      TV_PUSH(plan_builder->arena, &launch.places, (tv_place){.index = use->slot->id});
+    else
       use->slot->last = 0;
-      continue;
-    }
-    // Its accesses no longer keep the order of the steps, so it must be live throughout the kernel.
-    use->slot->first = (int)tv_min(use->slot->first, first_point(fuser));
-    use->slot->last = (int)tv_max(use->slot->last, last_point(fuser));
-    TV_PUSH(plan_builder->arena, &launch.places, (tv_place){.index = use->slot->id});
   }
+  // The accesses no longer keep the order of the steps.
+  tv_keep_slots_live(plan_builder, &launch, launch.first, launch.last);
   return launch;
 }

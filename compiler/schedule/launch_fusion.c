@@ -6,21 +6,24 @@
 //                                      or   repeat 10 { kernel { repeat 100 { kernel0; kernel1 } } }
 //
 // Where a loop's iterations are independent, as for lax.map, tiles of a batch and a Pallas grid, each becomes
-// a task.
+// a task. A loop that stays on the host loses its counters, and on a GPU its small launches join large ones.
 #include "compiler/schedule/launch_fusion.h"
 
 #include "base/integers.h"
+#include "compiler/codegen/lower_fusion.h"
 #include "compiler/cost/launches.h"
 #include "compiler/cost/model.h"
 #include "compiler/schedule/fused_kernel.h"
 #include "compiler/schedule/loop_counters.h"
+#include "compiler/schedule/loop_rotation.h"
 #include "compiler/schedule/memory/spill.h"
+#include "compiler/schedule/prologue_fusion.h"
 
 #include <math.h>
 
 typedef struct {
   tv_plan_builder *builder;
-  bool has_swaps;
+  bool will_spill;
   int insts_in_runs;
 } planner;
 
@@ -136,10 +139,68 @@ static bool fuse_as_tasks(tv_plan_builder *builder, const tv_step *loop, fused_c
   return fuser != NULL;
 }
 
+// Lowers a launch's fusion again, with tiles that suit a single compute unit, since one work-group will run
+// them all. The kernels stay as they are if that would change their arguments.
+static void lower_for_one_unit(tv_plan_builder *builder, tv_step *launches, int count) {
+  tv_target one_unit = *builder->target;
+  one_unit.hardware.worker_count = TV_THREADS_PER_UNIT;
+  const tv_fusion *fusion = tv_map_find(&builder->fusions, &launches->first, sizeof launches->first);
+  if (!fusion || launches[count - 1].places.count != fusion->inputs.count + tv_output_count(fusion))
+    return;
+  tv_lowered_fusion lowered = tv_lower_fusion(builder->arena, fusion, &one_unit);
+  for (int i = 0; lowered.kernels.count == count && !lowered.workspace_bytes.count && i < count; i++)
+    launches[i].kernel = tv_add_kernel(builder, lowered.kernels.items[i]);
+}
+
+// Each large step, and each run of small ones between them.
+static int count_launches(const tv_plan_builder *builder, const tv_steps *steps) {
+  int count = 0;
+  for (int i = 0; i < steps->count; i++)
+    if (cost_of_step(builder, &steps->items[i]).has_large_step)
+      count += 1 + !cost_of_step(builder, &steps->items[(i + 1) % steps->count]).has_large_step;
+  return count;
+}
+
+// A step that is faster alone also splits its loop into launches. Gives true, and the loop for one
+// work-group, if its large steps take less time there than all those launches would.
+static bool narrow_loop(tv_plan_builder *builder, tv_step *loop) {
+  tv_steps body = loop->bodies.items[1];
+  double budget = (double)builder->target->hardware.launch_cycles * count_launches(builder, &body);
+  body.items = TV_COPY_ARRAY(builder->arena, tv_step, body.items, body.count);
+  for (int i = 0; i < loop->bodies.items[0].count; i++)
+    if (cost_of_step(builder, &loop->bodies.items[0].items[i]).has_large_step)
+      return false;
+  for (int first = 0, end = 0; first < body.count; first = end) {
+    fused_cost cost = {0};
+    for (; end < body.count && (end == first || body.items[end].first == body.items[first].last); end++)
+      add_cost(&cost, cost_of_step(builder, &body.items[end]));
+    if (!cost.has_large_step)
+      continue;
+    tv_kernel ideal = {.task_count = 1, .group_size = builder->target->hardware.max_group_size};
+    if (body.items[first].kind != TV_STEP_LAUNCH ||
+        cost_of_launch(builder->target, &ideal, tv_work_of_steps(builder, &body.items[first], end - first))
+                .cycles > budget)
+      return false;
+    lower_for_one_unit(builder, &body.items[first], end - first);
+    for (int i = first; i < end; i++)
+      budget -= cost_of_step(builder, &body.items[i]).cycles;
+  }
+  loop->bodies.items =
+      TV_COPY_ARRAY(builder->arena, tv_steps, ((tv_steps[]){loop->bodies.items[0], body}), 2);
+  return budget >= 0;
+}
+
 static bool fuse_loop(tv_plan_builder *builder, const tv_step *loop, tv_steps *out) {
   fused_cost body = cost_of_bodies(builder, loop);
   if (fuse_as_tasks(builder, loop, body, out))
     return true;
+  tv_step narrowed = *loop;
+  if (body.has_large_step && !body.has_call && body.insts <= TV_MAX_FUSED_LOOP_INSTS &&
+      tv_has_work_groups(builder->target) && narrow_loop(builder, &narrowed)) {
+    loop = &narrowed;
+    body = cost_of_bodies(builder, loop);
+    body.has_large_step = false;
+  }
   if (body.has_large_step || body.insts > TV_MAX_FUSED_LOOP_INSTS)
     return false;
   if (!tv_model_of(builder->target)->has_watchdog)
@@ -164,7 +225,7 @@ static int measure_run(const planner *plan, const tv_steps *steps, int first, in
     add_cost(&total, cost_of_step(plan->builder, &steps->items[i]));
     if (total.has_large_step || total.insts > most_insts || total.cycles > TV_MAX_FUSED_KERNEL_CYCLES)
       break;
-    bool will_swap = plan->has_swaps && steps->items[i].may_swap; // which costs nothing
+    bool will_swap = !plan->will_spill && steps->items[i].may_swap; // which costs nothing
     if (!will_swap && (i + 1 == steps->count || steps->items[i + 1].first != steps->items[i].last)) {
       count = i + 1 - first;
       *out_insts = total.insts;
@@ -190,7 +251,11 @@ static int fuse_next(planner *plan, const tv_steps *steps, int first, bool is_in
   tv_tabulate_counters(plan->builder, &step, out);
   for (int b = 0; b < step.bodies.count; b++)
     step.bodies.items[b] = fuse_block(plan, &step.bodies.items[b], is_in_loop || step.kind == TV_STEP_WHILE);
+  tv_step epilogue;
+  bool is_rotated = tv_rotate_loop(plan->builder, &step, &epilogue);
   TV_PUSH(plan->builder->arena, out, step);
+  if (is_rotated)
+    TV_PUSH(plan->builder->arena, out, epilogue);
   return 1;
 }
 
@@ -198,9 +263,11 @@ static tv_steps fuse_block(planner *plan, const tv_steps *steps, bool is_in_loop
   tv_steps fused = {0};
   for (int i = 0; i < steps->count;)
     i += fuse_next(plan, steps, i, is_in_loop, &fused);
+  if (is_in_loop && !plan->will_spill && tv_has_work_groups(plan->builder->target))
+    tv_fuse_prologues(plan->builder, &fused);
   return fused;
 }
 
 tv_steps tv_fuse_launches(tv_plan_builder *builder, const tv_steps *steps) {
-  return fuse_block(&(planner){.builder = builder, .has_swaps = !tv_needs_spilling(builder)}, steps, false);
+  return fuse_block(&(planner){.builder = builder, .will_spill = tv_needs_spilling(builder)}, steps, false);
 }

@@ -4,7 +4,6 @@
 #include "compiler/cost/launches.h"
 #include "compiler/cost/memory.h"
 #include "compiler/schedule/report/largest_temporaries.h"
-#include "program/kernel/editing.h"
 
 #include <limits.h>
 
@@ -47,6 +46,14 @@ bool tv_step_uses(const tv_plan_builder *builder, const tv_step *step, const tv_
   return false;
 }
 
+void tv_keep_slots_live(const tv_plan_builder *builder, const tv_step *step, int first, int last) {
+  for (int i = 0; i < step->places.count; i++) {
+    tv_slot *slot = tv_step_slot(builder, step, i);
+    slot->first = (int)tv_min(slot->first, first);
+    slot->last = (int)tv_max(slot->last, last);
+  }
+}
+
 int tv_add_kernel(tv_plan_builder *builder, tv_kernel *kernel) {
   TV_PUSH(builder->arena, &builder->kernels, kernel);
   return builder->kernels.count - 1;
@@ -71,14 +78,6 @@ tv_slot *tv_add_loop_table(tv_plan_builder *builder, tv_step *loop, const uint64
   tv_slot *cursor = tv_add_cursor(builder, table, bytes);
   TV_PUSH(builder->arena, &loop->places, (tv_place){.index = cursor->id});
   return tv_add_entry_slot(builder, cursor, TV_CURRENT_ENTRY);
-}
-
-void tv_predicate_launch(tv_plan_builder *builder, tv_step *launch, const tv_slot *flag) {
-  launch->kernel =
-      tv_add_kernel(builder, tv_kernel_predicated(builder->arena, builder->kernels.items[launch->kernel],
-                                                  builder->target->hardware.forbids_guarded_barriers));
-  launch->places.capacity = launch->places.count; // a copy of the step may share them
-  TV_PUSH(builder->arena, &launch->places, (tv_place){.index = flag->id});
 }
 
 void tv_flush_shared_constants(tv_plan_builder *builder) {

@@ -12,6 +12,7 @@ typedef struct {
   tv_slots slots;
   tv_slots tables; // by cursor
   tv_kernels kernels;
+  tv_map fusions;           // those that launches were lowered from, by program point
   tv_text shared_constants; // the constant pool: small constants are uploaded together
   int shared_constants_index;
 } tv_plan_builder;
@@ -32,6 +33,9 @@ bool tv_step_writes(const tv_plan_builder *builder, const tv_step *step, int pla
 // Within its bodies too.
 bool tv_step_uses(const tv_plan_builder *builder, const tv_step *step, const tv_slot *slot);
 
+// Widens the live intervals of the step's own slots to include these program points.
+void tv_keep_slots_live(const tv_plan_builder *builder, const tv_step *step, int first, int last);
+
 // A new cursor. The slot is the first `bytes` of the entry that it points to.
 tv_slot *tv_add_cursor(tv_plan_builder *builder, tv_slot *table, int64_t bytes);
 // The same part of the entry that lies so many further on.
@@ -47,8 +51,6 @@ static inline int64_t tv_table_length(const tv_step *loop) {
 
 // Gives the slot of the current iteration's entry: its low `bytes`.
 tv_slot *tv_add_loop_table(tv_plan_builder *builder, tv_step *loop, const uint64_t *entries, int64_t bytes);
-// Makes the launch do nothing unless the byte in `flag`, which is 0 or 1, is set.
-void tv_predicate_launch(tv_plan_builder *builder, tv_step *launch, const tv_slot *flag);
 
 // Roughly the cycles on one core; INT64_MAX if only running it can tell.
 int64_t tv_step_work(const tv_plan_builder *builder, const tv_step *step);

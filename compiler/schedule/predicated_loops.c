@@ -76,8 +76,12 @@ static void predicate_steps(tv_plan_builder *builder, const tv_steps *steps, con
       step->kind = TV_STEP_LAUNCH;
       step->kernel = tv_add_kernel(builder, build_copy(builder, step->bytes));
     }
-    if (step->kind == TV_STEP_LAUNCH)
-      tv_predicate_launch(builder, step, flag);
+    if (step->kind != TV_STEP_LAUNCH)
+      continue;
+    step->kernel =
+        tv_add_kernel(builder, tv_kernel_predicated(builder->arena, builder->kernels.items[step->kernel],
+                                                    builder->target->hardware.forbids_guarded_barriers));
+    TV_PUSH(builder->arena, &step->places, (tv_place){.index = flag->id});
   }
 }
 

@@ -85,3 +85,24 @@ void tv_inline_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, bool 
   if (iterations > 1)
     tv_k_end(builder);
 }
+
+void tv_inline_as_further_tasks(tv_kernel_builder *builder, const tv_kernel *inner,
+                                tv_argument_access *access, void *context) {
+  tv_kernel *kernel = builder->kernel;
+  int64_t at_once = inner->group_size ? 1 : tv_max(kernel->group_size, 1);
+  tv_inst *task = tv_k_binary(builder, TV_K_SUB, tv_k_task(builder), tv_k_index(builder, kernel->task_count));
+  if (at_once > 1)
+    task = tv_k_binary(builder, TV_K_ADD, tv_k_binary(builder, TV_K_MUL, task, tv_k_index(builder, at_once)),
+                       tv_k_work_item(builder));
+  tv_k_if(builder, tv_k_binary(builder, TV_K_AND, tv_k_binary(builder, TV_K_LE, tv_k_index(builder, 0), task),
+                               tv_k_binary(builder, TV_K_LT, task, tv_k_index(builder, inner->task_count))));
+  // The variable stops code that depends on the task number from being hoisted out of the `if`.
+  task = tv_k_get(builder, tv_k_variable(builder, task));
+  int64_t scratch_bytes = kernel->scratch_bytes;
+  kernel->scratch_bytes = 0;
+  tv_inline_task(builder, inner, task, access, context);
+  tv_k_end(builder);
+  kernel->scratch_bytes = tv_max(kernel->scratch_bytes, scratch_bytes);
+  kernel->task_count += tv_ceil_divide(inner->task_count, at_once);
+  kernel->work += inner->work;
+}

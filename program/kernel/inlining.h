@@ -15,5 +15,9 @@ void tv_inline_task(tv_kernel_builder *builder, const tv_kernel *kernel, tv_inst
 // the old kernel's work-groups must have the same size.
 void tv_inline_kernel(tv_kernel_builder *builder, const tv_kernel *kernel, bool is_reversed,
                       tv_argument_access *access, void *context);
+// Gives `inner` the next range of the new kernel's tasks, and the same scratch as the earlier ranges. If only
+// the new kernel has work-groups, each task of `inner` becomes a work-item.
+void tv_inline_as_further_tasks(tv_kernel_builder *builder, const tv_kernel *inner,
+                                tv_argument_access *access, void *context);
 
 #endif

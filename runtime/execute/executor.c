@@ -243,6 +243,8 @@ static tv_status *run_steps(const tv_frame *frame, const tv_steps *steps) {
 tv_status *tv_run_plan(const tv_frame *frame) {
   for (int i = 0; i < frame->plan->double_buffers.count; i++)
     frame->swapped[i] = address_of(frame, frame->plan->double_buffers.items[i]);
+  for (int i = 0; i < frame->plan->cursors.count; i++)
+    rewind_cursor(frame, (tv_place){TV_SPACE_CURSOR, i, 0});
   return run_steps(frame, &frame->plan->steps);
 }
 
