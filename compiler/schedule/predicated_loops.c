@@ -85,10 +85,9 @@ static void predicate_steps(tv_plan_builder *builder, const tv_steps *steps, con
   }
 }
 
-// Whether a kernel of the condition computes it, so that it is 0 or 1 and can go straight to the flags.
+// Whether the condition computes it, so that it can go straight to the flags.
 static bool is_computed_in(const tv_slot *result, const tv_step *loop) {
-  return result->place.space == TV_SPACE_ARENA && result->value && !result->is_swapped &&
-         result->first >= loop->first;
+  return result->place.space == TV_SPACE_ARENA && !result->is_swapped && result->first >= loop->first;
 }
 
 static void rename_slot(const tv_plan_builder *builder, const tv_steps *steps, const tv_slot *from,
@@ -103,22 +102,6 @@ static void rename_slot(const tv_plan_builder *builder, const tv_steps *steps, c
   }
 }
 
-static tv_step launch_flag_copy(tv_plan_builder *builder, const tv_step *loop, const tv_slot *from,
-                                const tv_slot *to) {
-  tv_kernel_builder k;
-  tv_kernel_begin(&k, builder->arena, "condition");
-  tv_inst *zero = tv_k_index(&k, 0);
-  tv_inst *goes_on = tv_k_convert(&k, tv_k_load(&k, tv_k_argument(&k, TV_U8, false), zero, 1), TV_BOOL);
-  tv_k_store(&k, tv_k_argument(&k, TV_U8, true), zero, tv_k_convert(&k, goes_on, TV_U8));
-  k.kernel->work = 1;
-  tv_step launch = {.kind = TV_STEP_LAUNCH,
-                    .position = loop->position,
-                    .kernel = tv_add_kernel(builder, tv_kernel_finish(&k))};
-  TV_PUSH(builder->arena, &launch.places, (tv_place){.index = from->id});
-  TV_PUSH(builder->arena, &launch.places, (tv_place){.index = to->id});
-  return launch;
-}
-
 static void predicate_loop(tv_plan_builder *builder, tv_step *loop) {
   static const uint8_t initial_flags[(TV_MOST_TESTS_PER_WAIT + 1) * TV_TABLE_ENTRY_BYTES] = {1};
   int64_t bytes = (loop->tests_per_wait + 1LL) * TV_TABLE_ENTRY_BYTES;
@@ -131,7 +114,10 @@ static void predicate_loop(tv_plan_builder *builder, tv_step *loop) {
     rename_slot(builder, &loop->bodies.items[0], result, next_flag);
     result->last = 0;
   } else {
-    TV_PUSH(builder->arena, &loop->bodies.items[0], launch_flag_copy(builder, loop, result, next_flag));
+    tv_step copy = {.kind = TV_STEP_COPY, .position = loop->position, .bytes = 1};
+    TV_PUSH(builder->arena, &copy.places, (tv_place){.index = result->id});
+    TV_PUSH(builder->arena, &copy.places, (tv_place){.index = next_flag->id});
+    TV_PUSH(builder->arena, &loop->bodies.items[0], copy);
   }
   for (int b = 0; b < loop->bodies.count; b++)
     predicate_steps(builder, &loop->bodies.items[b], flag);

@@ -59,25 +59,54 @@ static void attach(tv_inst *inst, tv_inst_block *block) {
     attach(inst->body->insts.items[i], inst->body);
 }
 
+static void append(tv_kernel_builder *builder, tv_inst *inst) {
+  attach(inst, builder->block);
+  TV_PUSH(builder->arena, &builder->block->insts, inst);
+}
+
+// Predicates what lies between the barriers, and leaves those under no new branch. Values then come from
+// skipped work, so they must decide no address and no trip count.
+static void append_around_barriers(tv_kernel_builder *builder, tv_inst_block from, tv_inst *runs) {
+  for (int i = 0; i < from.insts.count; i++) {
+    tv_inst *inst = from.insts.items[i], **operands = inst->operands;
+    bool has_barrier = inst->body && block_has(inst->body, TV_K_BARRIER, -1);
+    bool is_skipped = inst->body ? !has_barrier : inst->op == TV_K_STORE;
+    if (inst->op == TV_K_LOAD)
+      operands[0] = tv_k_select(builder, runs, operands[0], tv_k_index(builder, 0));
+    else if (inst->op == TV_K_BREAK_UNLESS)
+      operands[0] = tv_k_binary(builder, TV_K_AND, runs, operands[0]);
+    else if (inst->op == TV_K_FOR && has_barrier &&
+             (operands[0]->op != TV_K_CONSTANT || operands[1]->op != TV_K_CONSTANT))
+      operands[1] = tv_k_select(builder, runs, operands[1], operands[0]);
+    if (has_barrier) {
+      tv_inst_block *outer = builder->block, body = *inst->body;
+      *inst->body = (tv_inst_block){.parent = outer, .owner = inst, .depth = body.depth};
+      inst->block = outer;
+      builder->block = inst->body;
+      append_around_barriers(builder, body, runs);
+      builder->block = outer;
+    }
+    if (is_skipped)
+      tv_k_if(builder, runs);
+    append(builder, inst);
+    if (is_skipped)
+      tv_k_end(builder);
+  }
+}
+
 tv_kernel *tv_kernel_predicated(tv_arena *arena, const tv_kernel *kernel, bool forbids_guarded_barriers) {
   tv_kernel *copy = tv_kernel_clone(arena, kernel);
   const tv_inst_block *work = copy->body;
   tv_kernel_builder builder = {.arena = arena, .kernel = copy};
   copy->body = builder.block = TV_NEW(arena, tv_inst_block);
-  tv_inst *zero = tv_k_index(&builder, 0);
-  tv_inst *flag = tv_k_load(&builder, tv_k_argument(&builder, TV_U8, false), zero, 1);
-  // A driver that miscompiles barriers in a branch takes them in a loop, which runs once or never. That ends
-  // in a barrier, so that no divergent branch merges with its exit.
-  bool is_loop = forbids_guarded_barriers && block_has(work, TV_K_BARRIER, -1);
-  if (is_loop)
-    tv_k_for(&builder, zero, tv_k_convert(&builder, flag, TV_I64));
-  else
-    tv_k_if(&builder, tv_k_convert(&builder, flag, TV_BOOL));
-  for (int i = 0; i < work->insts.count; i++) {
-    attach(work->insts.items[i], builder.block);
-    TV_PUSH(arena, &builder.block->insts, work->insts.items[i]);
+  tv_inst *flag = tv_k_load(&builder, tv_k_argument(&builder, TV_U8, false), tv_k_index(&builder, 0), 1);
+  tv_inst *runs = tv_k_convert(&builder, flag, TV_BOOL);
+  if (forbids_guarded_barriers && block_has(work, TV_K_BARRIER, -1)) {
+    append_around_barriers(&builder, *work, runs);
+  } else {
+    tv_k_if(&builder, runs);
+    for (int i = 0; i < work->insts.count; i++)
+      append(&builder, work->insts.items[i]);
   }
-  if (is_loop)
-    tv_k_barrier(&builder);
   return tv_kernel_finish(&builder);
 }

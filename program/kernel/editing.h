@@ -11,7 +11,7 @@ bool tv_kernel_accesses(const tv_kernel *kernel, tv_kernel_op op, int argument);
 // loaded.
 tv_kernel *tv_kernel_without_stores(tv_arena *arena, const tv_kernel *kernel, int argument);
 
-// With a further argument, a byte: it does its work if that is 1, and nothing if that is 0.
+// With a further argument, a byte: it has no effect if that is 0.
 tv_kernel *tv_kernel_predicated(tv_arena *arena, const tv_kernel *kernel, bool forbids_guarded_barriers);
 
 #endif

@@ -1,7 +1,9 @@
-"""Loops whose iterations the host launches: counters from tables, and kernels predicated on the condition.
+"""Loops whose iterations the host launches: tables of counters, predication, prologues and rotation.
 
-The arrays are too large for a loop to become one kernel, and hold integers, so that results are exact.
+Most arrays are too large for a loop to become one kernel, and all hold integers, so that results are exact.
 """
+
+import re
 
 import jax
 import numpy as np
@@ -30,6 +32,14 @@ class Eagerly:
         for i in range(first, limit):
             state = step(np.int32(i), state)
         return state
+
+    @staticmethod
+    def scan(step, state, inputs):
+        outputs = []
+        for row in inputs:
+            state, output = step(state, row)
+            outputs.append(output)
+        return state, np.stack(outputs)
 
     @staticmethod
     def cond(holds, if_true, if_false, state):
@@ -154,6 +164,74 @@ def nested_counters(control, a, b):
 )
 def test_counters(program):
     check(program, [(A, B), (B, A)])
+
+
+def stacked_states(control, a, b):
+    """On a GPU, each iteration stores its output during the next, after the state has been swapped."""
+
+    def step(x, row):
+        x = x[::-1] + row
+        return x, x[:3]
+
+    return control.scan(step, a, b[:5])
+
+
+def stacked_in_an_inner_loop(control, a, b):
+    def step(x, row):
+        x = x[:, ::-1] - row
+        return x, x[7] * row
+
+    return control.scan(lambda x, rows: control.scan(step, x, rows), a, b[:20].reshape(4, 5, -1))
+
+
+def centred_products(control, matrix, rows):
+    """On a GPU, each work-group of a product centres the vector itself, and the first stores the residual."""
+
+    def step(x, row):
+        for _ in range(2):
+            x = x + row
+            x = (x - x.sum() % 9) @ matrix % 11 + x
+        return x, x.max()
+
+    return control.scan(step, rows[0], rows)
+
+
+def gated_recurrence(control, matrix, rows):
+    """On a GPU, it is one work-group."""
+
+    def step(x, row):
+        gates = x @ matrix
+        x = (gates[:, :64] * gates[:, 64:128] + gates[:, 128:] + row) % 5
+        return x, x
+
+    return control.scan(step, rows[0], rows)
+
+
+def small_floats(*shape):
+    return np.random.default_rng(shape).integers(-2, 3, shape).astype(np.float32)
+
+
+SCANS = {
+    stacked_states: (A, B),
+    stacked_in_an_inner_loop: (A, B),
+    centred_products: (small_floats(512, 512), small_floats(6, 512)),
+    gated_recurrence: (small_floats(64, 192), small_floats(6, 16, 64)),
+}
+
+
+@pytest.mark.parametrize("program", SCANS)
+def test_scans(program):
+    check(program, [SCANS[program]])
+
+
+@runs_once
+@pytest.mark.parametrize(
+    ("program", "per_iteration"), [(stacked_states, 1), (centred_products, 2), (gated_recurrence, 0)]
+)
+def test_small_steps_have_no_launches_of_their_own(trivet, program, per_iteration):
+    text = jax.jit(lambda *arguments: program(lax, *arguments)).lower(*SCANS[program]).as_text()
+    plan = trivet("explain", "--devices=opencl", "--option=opencl_schedule=h100", "-", stdin=text).stdout
+    assert len(re.findall(r"^ {6}(?:kernel\d+|copy) .*:.* ->", plan, re.MULTILINE)) == per_iteration, plan
 
 
 def test_an_effect_happens_once_in_each_iteration():
