@@ -4,6 +4,7 @@
 
 #include "base/element.h"
 #include "base/integers.h"
+#include "base/matrix_engines.h"
 
 #include <stdbool.h>
 
@@ -42,6 +43,7 @@ typedef struct {
   bool has_f64;
   bool forbids_guarded_barriers; // under an `if`, even one that all work-items take
   unsigned integer_dots;         // a bit for each of base/integer_dots.h that is fast
+  unsigned matrix_engines;       // a bit for each of base/matrix_engines.h that is in use
   bool converts_f16;             // to and from f32, in hardware
   bool emulates_fma;             // for f32, in software that is many times slower
   bool keeps_nan_payloads;       // arithmetic gives an operand's NaN, or one with no payload

@@ -303,6 +303,7 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
                                                {"driver", hardware->driver},
                                                {"schedule", compiler->schedule},
                                                {"subgroup_size", compiler->subgroups},
+                                               {"matrix_engines", compiler->matrix_engines},
                                                {"product_tile", device->matmul_tile.text},
                                                {"tuning_file", compiler->tuning_path}}},
                             .cl = hardware->cl,

@@ -150,6 +150,7 @@ static tv_status *build_batch(void *context) {
   batch *work = context;
   tv_text source = {.arena = &work->arena};
   tv_opencl_entry *entries = TV_NEW_ARRAY(&work->arena, tv_opencl_entry, work->count);
+  tv_text_printf(&source, "%s", work->compiler->preamble);
   TV_TRY(tv_opencl_print_program(&source, &work->compiler->target, work->kernels, work->count, entries));
   TV_TRY(tv_opencl_build_program(work->compiler->hardware, &work->arena, tv_text_string(&source),
                                  work->kernels[0]->has_register_tile, &work->program));

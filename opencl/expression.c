@@ -237,7 +237,7 @@ void tv_opencl_print_expression(tv_text *text, const tv_target *target, const tv
     print_select(text, inst);
   else if (inst->op == TV_K_CONVERT)
     print_convert(text, inst);
-  else if (inst->op == TV_K_BITCAST)
+  else if (inst->op == TV_K_BITCAST || inst->op == TV_K_PACK)
     print_call(text, inst, format_word("as_%s", type_of(inst).text).text);
   else if (inst->op == TV_K_VECTOR)
     print_vector(text, inst);

@@ -4,6 +4,7 @@
 #include "base/integers.h"
 #include "base/map.h"
 #include "opencl/compiler.h"
+#include "opencl/matrix_engines.h"
 #include "opencl/source.h"
 #include "opencl/subgroups.h"
 
@@ -88,9 +89,11 @@ static tv_gpu_maker maker(tv_opencl_hardware *hardware) {
 static tv_gpu_profile own_profile(tv_arena *arena, tv_opencl_hardware *hardware) {
   const char *extensions = device_text(arena, hardware, CL_DEVICE_EXTENSIONS);
   int64_t floats = device_number(hardware, CL_DEVICE_SINGLE_FP_CONFIG);
+  int subgroup_size = tv_opencl_examine_subgroups(hardware, extensions);
   return (tv_gpu_profile){.maker = maker(hardware),
                           .compute_units = hardware->info.compute_units,
-                          .subgroup_size = tv_opencl_examine_subgroups(hardware, extensions),
+                          .subgroup_size = subgroup_size,
+                          .matrix_engines = tv_opencl_expected_engines(hardware, extensions, subgroup_size),
                           .local_memory_bytes = device_number(hardware, CL_DEVICE_LOCAL_MEM_SIZE),
                           .max_parameter_bytes = device_number(hardware, CL_DEVICE_MAX_PARAMETER_SIZE),
                           .max_group_size = (int64_t)hardware->max_group_size,
@@ -136,6 +139,7 @@ static tv_target gpu_target(tv_opencl_hardware *hardware, const tv_gpu_profile *
   target.hardware.max_group_size =
       (int)tv_round_down_to_power_of_two(tv_min(profile->max_group_size, GPU_GROUP_SIZE));
   target.hardware.subgroup_size = profile->subgroup_size;
+  target.hardware.matrix_engines = profile->matrix_engines;
   target.hardware.max_scratch_bytes = tv_min(target.hardware.max_scratch_bytes, GPU_SCRATCH_BYTES);
   return target;
 }
@@ -264,5 +268,6 @@ tv_status *tv_opencl_start_hardware(tv_opencl_hardware *hardware, tv_opencl_sche
   tv_target *target = &compiler->target;
   compiler->can_run = schedule < TV_OPENCL_FIRST_PROFILE || can_run_profile(hardware, target);
   tv_opencl_settle_subgroups(compiler, schedule);
+  tv_opencl_settle_engines(compiler, schedule);
   return tv_code_cache_create(tv_opencl_kernel_compiler(compiler), MAX_UNUSED_CODE_BYTES, &compiler->cache);
 }

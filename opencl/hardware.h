@@ -25,6 +25,8 @@ typedef struct {
   tv_code_cache *cache;    // NULL until it is started
   bool can_run;            // false under a profile that asks for more than the driver has
   char subgroups[80];      // for people: their size, or why there are none
+  char matrix_engines[80]; // likewise, those in use
+  const char *preamble;    // of every program that is built
 } tv_opencl_compiler;
 
 struct tv_opencl_hardware {

@@ -5,18 +5,20 @@ static const struct {
   tv_gpu_maker maker;
   int compute_units, subgroup_size, local_memory_kib;
   bool has_f64;
+  unsigned matrix_engines;
 } known[TV_OPENCL_SCHEDULE_COUNT] = {
-    [TV_OPENCL_SCHEDULE_H100] = {TV_NVIDIA, 132, 32, 48, true},
-    [TV_OPENCL_SCHEDULE_RADEON] = {TV_AMD, 48, 32, 64, true},    // RX 7900 XTX, gfx1100
-    [TV_OPENCL_SCHEDULE_INSTINCT] = {TV_AMD, 104, 64, 64, true}, // MI210, gfx90a
-    [TV_OPENCL_SCHEDULE_ARC] = {TV_INTEL, 32, 8, 64, false},     // A770
-    [TV_OPENCL_SCHEDULE_IRIS_XE] = {TV_INTEL, 6, 8, 64, false}}; // Tiger Lake's
+    [TV_OPENCL_SCHEDULE_H100] = {TV_NVIDIA, 132, 32, 48, true, TV_AMPERE_ENGINES},
+    [TV_OPENCL_SCHEDULE_RADEON] = {TV_AMD, 48, 32, 64, true, TV_GFX11_ENGINES},     // RX 7900 XTX, gfx1100
+    [TV_OPENCL_SCHEDULE_INSTINCT] = {TV_AMD, 104, 64, 64, true, TV_GFX90A_ENGINES}, // MI210, gfx90a
+    [TV_OPENCL_SCHEDULE_ARC] = {TV_INTEL, 32, 8, 64, false, TV_DPAS8_ENGINES},      // A770
+    [TV_OPENCL_SCHEDULE_IRIS_XE] = {TV_INTEL, 6, 8, 64, false, 0}};                 // Tiger Lake's
 
 tv_gpu_profile tv_known_gpu_profile(tv_opencl_schedule schedule) {
   // The last two are the least that any of these offers, and no less than Trivet uses.
   return (tv_gpu_profile){.maker = known[schedule].maker,
                           .compute_units = known[schedule].compute_units,
                           .subgroup_size = known[schedule].subgroup_size,
+                          .matrix_engines = known[schedule].matrix_engines,
                           .local_memory_bytes = known[schedule].local_memory_kib << 10,
                           .has_f64 = known[schedule].has_f64,
                           .rounds_correctly = true,

@@ -11,6 +11,7 @@ typedef struct {
   tv_gpu_maker maker;
   int compute_units; // as NVIDIA and AMD count them: each has its own local memory
   int subgroup_size; // 0 for none
+  unsigned matrix_engines;
   int64_t local_memory_bytes;
   int64_t max_parameter_bytes;
   int64_t max_group_size;

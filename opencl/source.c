@@ -2,6 +2,7 @@
 #include "opencl/source.h"
 
 #include "base/integers.h"
+#include "opencl/engine_source.h"
 #include "opencl/expression.h"
 #include "program/kernel/alignment.h"
 
@@ -195,6 +196,12 @@ static void print_statement(printer *out, const tv_inst *inst) {
     tv_text_printf(text, "uint v%d; SWAP(v%d, v%d, %du);", inst->id, inst->id, inst->operands[0]->id,
                    (int)inst->immediate);
     break;
+  case TV_K_MMA:
+    out->swaps = true;
+    tv_text_printf(text, "%s v%d = " TV_OPENCL_ENGINE_PREFIX "%d(v%d, v%d, v%d);",
+                   tv_opencl_type(inst->type.element, inst->type.lanes).text, inst->id, (int)inst->immediate,
+                   inst->operands[0]->id, inst->operands[1]->id, inst->operands[2]->id);
+    break;
   case TV_K_SET:
     tv_text_printf(text, "v%d = v%d;", inst->operands[0]->id, inst->operands[1]->id);
     break;
@@ -360,6 +367,7 @@ tv_status *tv_opencl_print_program(tv_text *text, const tv_target *target, const
     tv_text_printf(text, "%s%s", subgroup_macros, vectorizer_macros);
   if (target->hardware.converts_f16)
     tv_text_printf(text, "%s", half_macros);
+  tv_opencl_print_engines(text, kernels, count);
   printer out = {.text = text, .target = target};
   assign_entries(target, kernels, count, out_entries);
   for (int i = 0; i < count; i++) {

@@ -83,6 +83,11 @@ static bool is_materialized(const tv_value *value) {
   return !node || node->op == TV_OP_CONSTANT || tv_ops[node->op].op_class >= TV_CLASS_COMPUTE;
 }
 
+bool tv_allows_tf32(const tv_target *target, const tv_node *node) {
+  return tv_find_matrix_engine(target->hardware.matrix_engines, TV_F32) &&
+         strcmp(tv_node_string(node, TV_ATTR_PRECISION_CONFIG), "HIGHEST") != 0;
+}
+
 int64_t tv_size_of_role(const tv_contraction *sum, tv_axis_role role) {
   int64_t size = 1;
   for (int i = 0; i < sum->axes.count; i++)
@@ -384,6 +389,8 @@ static tv_value *build_matmul(tv_graph_builder *graph, tv_contraction *sum, cons
         tv_g_transpose(graph, tv_g_unary(graph, TV_OP_COPY, tv_g_transpose(graph, columns, &order)), &order);
   }
   tv_value *matmul = tv_g_matmul(graph, rows, columns);
+  if (sum->allows_tf32)
+    tv_g_set_integer(graph, matmul->node, TV_ATTR_ALLOWS_TF32, true);
   if (plan->k_lanes > 1)
     tv_g_set_integer(graph, matmul->node, TV_ATTR_K_LANES, plan->k_lanes);
   if (plan->decodes_right)

@@ -23,6 +23,7 @@ typedef struct {
   tv_value *operands[2];
   int64_t offsets[2];
   bool wants_f64;                    // as the accumulator
+  bool allows_tf32;                  // for the operands
   tv_integer_dot integer_dot;        // whose terms each i32 of the operands packs
   bool is_in_loop;                   // so an operand from another block is loop-invariant
   bool has_cached_inputs;            // the program's are few enough to stay in the cache between its runs
@@ -36,6 +37,9 @@ tv_value *tv_g_contraction(tv_graph_builder *graph, tv_contraction *sum, const t
 // Sets `integer_dot` and packs the operands for it, if they are small integers in a large matmul, or
 // conversions of those. Gives what must then be added to the result, or NULL.
 tv_value *tv_pack_for_integer_dot(tv_graph_builder *graph, tv_contraction *sum, tv_element accumulator);
+
+// Whether the target can round f32 operands to tf32, and a dot's or convolution's precision lets it.
+bool tv_allows_tf32(const tv_target *target, const tv_node *node);
 
 int64_t tv_size_of_role(const tv_contraction *sum, tv_axis_role role);
 // The type in which products of these operands are summed.

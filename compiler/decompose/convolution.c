@@ -219,6 +219,7 @@ static tv_value *contract_windows(const tv_convolution *c, tv_value *padded) {
       add_axis(c, &sum, TV_ROLE_RHS, window->phases, 0, -kernel_strides[window->kernel_axis]);
     }
   }
+  sum.allows_tf32 = tv_allows_tf32(sum.target, c->node);
   tv_dims dims = dims_with_phases(c);
   return tv_g_contraction(graph, &sum, tv_g_type(graph, result_type(c)->element, &dims));
 }

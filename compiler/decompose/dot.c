@@ -84,6 +84,7 @@ static tv_contraction_axis *describe(tv_rewriter *rewriter, const tv_node *node,
                                 tv_rewritten(rewriter, tv_operand(node, 1)));
     const tv_attribute *accumulation = tv_node_attribute(node, TV_ATTR_ACCUMULATION_TYPE);
     sum->wants_f64 = accumulation && accumulation->type->element == TV_F64;
+    sum->allows_tf32 = tv_allows_tf32(sum->target, node);
     describe_dot(arena, node, sum, axes);
   }
   return axes;

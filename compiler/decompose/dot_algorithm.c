@@ -75,8 +75,9 @@ static tv_value *rounded(tv_graph_builder *graph, tv_value *x, precision to) {
   return tv_g_convert(graph, x, to.element);
 }
 
+// Its operands are rounded already, so it allows tf32 only where that changes neither.
 static tv_value *plain_dot(tv_graph_builder *graph, const tv_node *node, tv_value *lhs, tv_value *rhs,
-                           tv_element accumulation) {
+                           tv_element accumulation, bool is_tf32) {
   static const int kept[] = {TV_ATTR_ACCUMULATION_TYPE, TV_ATTR_LHS_BATCHING_DIMENSIONS,
                              TV_ATTR_LHS_CONTRACTING_DIMENSIONS, TV_ATTR_RHS_BATCHING_DIMENSIONS,
                              TV_ATTR_RHS_CONTRACTING_DIMENSIONS};
@@ -86,6 +87,9 @@ static tv_value *plain_dot(tv_graph_builder *graph, const tv_node *node, tv_valu
     if (value)
       tv_node_set(graph->arena, dot, kept[i], value);
   }
+  const char *wanted = is_tf32 ? "DEFAULT" : "HIGHEST";
+  tv_node_set(graph->arena, dot, TV_ATTR_PRECISION_CONFIG,
+              tv_string_attribute(graph->arena, wanted, strlen(wanted)));
   return tv_g_result(graph, dot, tv_type_with_element(graph->types, tv_result(node, 0)->type, accumulation));
 }
 
@@ -118,12 +122,12 @@ static tv_value *dot_of_components(tv_graph_builder *graph, const tv_node *node,
   split_operand lhs = split(graph, operands[0], how->precisions[0], how->component_count);
   split_operand rhs = split(graph, operands[1], how->precisions[1], how->component_count);
   if (!how->skips_low_terms)
-    return plain_dot(graph, node, lhs.sums[last], rhs.sums[last], TV_F32);
+    return plain_dot(graph, node, lhs.sums[last], rhs.sums[last], TV_F32, false);
   tv_value *total = NULL;
   for (int i = last; i >= 0; i--) {
     // A low component may be zero, and must not meet an infinity.
     tv_value *other = i ? finite_or_zero(graph, rhs.sums[last - i]) : rhs.sums[last];
-    tv_value *term = plain_dot(graph, node, lhs.components[i], other, TV_F32);
+    tv_value *term = plain_dot(graph, node, lhs.components[i], other, TV_F32, false);
     total = total ? plus(graph, total, term) : term;
   }
   return total;
@@ -141,7 +145,8 @@ bool tv_expand_dot_algorithm(tv_rewriter *rewriter, const tv_node *node, tv_valu
   tv_value *sum = how.component_count > 1
                       ? dot_of_components(graph, node, &how, operands)
                       : plain_dot(graph, node, rounded(graph, operands[0], how.precisions[0]),
-                                  rounded(graph, operands[1], how.precisions[1]), how.accumulation);
+                                  rounded(graph, operands[1], how.precisions[1]), how.accumulation,
+                                  how.precisions[0].is_tf32 && how.precisions[1].is_tf32);
   results[0] = tv_g_convert(graph, sum, element);
   return true;
 }

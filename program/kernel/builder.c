@@ -477,6 +477,26 @@ tv_inst *tv_k_shuffle_xor(tv_kernel_builder *builder, tv_inst *value, int mask) 
   return tv_k_bitcast(builder, joined, element);
 }
 
+tv_inst *tv_k_mma(tv_kernel_builder *builder, const tv_matrix_engine *engine, tv_inst *lhs, tv_inst *rhs,
+                  tv_inst *sums) {
+  return add_effect(builder, (tv_inst){.op = TV_K_MMA,
+                                       .type = sums->type,
+                                       .operands = (tv_inst *[]){lhs, rhs, sums},
+                                       .operand_count = 3,
+                                       .immediate = (uint64_t)(engine - tv_matrix_engines)});
+}
+
+tv_inst *tv_k_zero_sums(tv_kernel_builder *builder, const tv_matrix_engine *engine) {
+  return constant(builder, tv_engine_sum_element(engine), tv_fragment_elements(engine, TV_SUM_FRAGMENT), 0);
+}
+
+tv_inst *tv_k_pack(tv_kernel_builder *builder, tv_inst *a) {
+  if (a->type.element == TV_U32)
+    return a;
+  tv_vector_type type = {TV_U32, a->type.lanes * tv_elements[a->type.element].bits / 32};
+  return add_pure(builder, (tv_inst){.op = TV_K_PACK, .type = type, .operands = &a, .operand_count = 1});
+}
+
 tv_inst *tv_k_variable(tv_kernel_builder *builder, tv_inst *initial_value) {
   return add_effect(builder, unary_effect(TV_K_VARIABLE, &initial_value));
 }

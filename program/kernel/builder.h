@@ -71,6 +71,12 @@ void tv_k_barrier(tv_kernel_builder *builder);
 void tv_k_full_barrier(tv_kernel_builder *builder);
 // A sub-group shuffle: a scalar of any type, from the work-item whose number differs in the bits of `mask`.
 tv_inst *tv_k_shuffle_xor(tv_kernel_builder *builder, tv_inst *value, int mask);
+// The fragment `sums` plus the product of two others, across a sub-group.
+tv_inst *tv_k_mma(tv_kernel_builder *builder, const tv_matrix_engine *engine, tv_inst *lhs, tv_inst *rhs,
+                  tv_inst *sums);
+tv_inst *tv_k_zero_sums(tv_kernel_builder *builder, const tv_matrix_engine *engine);
+// Unsigned lanes of up to 32 bits, which must fill whole words, as u32.
+tv_inst *tv_k_pack(tv_kernel_builder *builder, tv_inst *a);
 
 tv_inst *tv_k_variable(tv_kernel_builder *builder, tv_inst *initial_value);
 tv_inst *tv_k_get(tv_kernel_builder *builder, tv_inst *variable);

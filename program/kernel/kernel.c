@@ -14,7 +14,7 @@ const tv_kernel_op_info tv_kernel_ops[TV_K_COUNT] = {
 bool tv_inst_has_value(const tv_inst *inst) {
   return tv_kernel_ops[inst->op].op_class != TV_K_CLASS_EFFECT || inst->op == TV_K_LOAD ||
          inst->op == TV_K_VARIABLE || inst->op == TV_K_GET || inst->op == TV_K_FOR ||
-         inst->op == TV_K_SHUFFLE_XOR;
+         inst->op == TV_K_SHUFFLE_XOR || inst->op == TV_K_MMA;
 }
 
 static void print_inst(tv_text *text, const tv_inst *inst) {
@@ -33,6 +33,9 @@ static void print_inst(tv_text *text, const tv_inst *inst) {
   if (inst->op == TV_K_DOT)
     tv_text_printf(text, " %s %s", tv_elements[tv_integer_dots[inst->immediate].elements[0]].name,
                    tv_elements[tv_integer_dots[inst->immediate].elements[1]].name);
+  if (inst->op == TV_K_MMA)
+    tv_text_printf(text, " %s %s", tv_matrix_engines[inst->immediate].family->name,
+                   tv_engine_type_name(&tv_matrix_engines[inst->immediate]));
   if (inst->op == TV_K_CONSTANT && tv_is_float(element))
     tv_text_printf(text, " %.9g", tv_decode_real(element, inst->immediate));
   else if (inst->op == TV_K_CONSTANT)

@@ -14,6 +14,7 @@
 
 #include "base/element.h"
 #include "base/integer_dots.h"
+#include "base/matrix_engines.h"
 #include "base/text.h"
 
 enum { TV_MAX_LANES = 64 };

@@ -14,8 +14,8 @@ enum {
 };
 
 // `operands` has a letter for each operand: `=` the instruction's type, `i` an index, `b` a scalar bool, `m`
-// a bool for each lane, `l` any element for each lane, `v` a variable. It is NULL where their number varies.
-// `kinds` are those that the instruction's element may have.
+// a bool for each lane, `l` any element for each lane, `v` a variable, `*` what the instruction's own rule
+// allows. It is NULL where their number varies. `kinds` are those that the instruction's element may have.
 static const struct {
   const char *operands;
   unsigned kinds;
@@ -72,6 +72,8 @@ static const struct {
     [TV_K_LOOP] = {"", ANY},
     [TV_K_BREAK_UNLESS] = {"b", ANY},
     [TV_K_IF] = {"b", ANY},
+    [TV_K_PACK] = {"*", INTEGERS},
+    [TV_K_MMA] = {"**=", NUMBERS},
 };
 
 typedef struct {
@@ -98,6 +100,8 @@ static bool operand_fits(const tv_inst *inst, const tv_inst *operand, char lette
   if ((letter == 'v') != (operand->op == TV_K_VARIABLE))
     return false;
   switch (letter) {
+  case '*':
+    return true;
   case 'i':
     return has_type(operand, TV_I64, 1);
   case 'b':
@@ -169,6 +173,27 @@ static const char *check_picks(const tv_inst *inst) {
   return NULL;
 }
 
+static const char *check_pack(const tv_inst *inst) {
+  tv_vector_type from = inst->operands[0]->type;
+  return inst->type.element == TV_U32 && (from.element == TV_U8 || from.element == TV_U16) &&
+                 from.lanes * tv_elements[from.element].bits == 32 * inst->type.lanes
+             ? NULL
+             : "it must fill u32 with u8 or u16";
+}
+
+static const char *check_mma(const tv_kernel *kernel, const tv_inst *inst) {
+  if (inst->immediate >= TV_MATRIX_ENGINE_COUNT)
+    return "there is no such matrix engine";
+  const tv_matrix_engine *engine = &tv_matrix_engines[inst->immediate];
+  if (!kernel->group_size || kernel->group_size % engine->family->subgroup_size)
+    return "the tasks are not work-groups of whole sub-groups";
+  for (int i = 0; i < TV_FRAGMENT_COUNT; i++)
+    if (!has_type(inst->operands[i], i == TV_SUM_FRAGMENT ? tv_engine_sum_element(engine) : TV_U32,
+                  tv_fragment_words(engine, i)))
+      return "an operand is not the engine's fragment";
+  return NULL;
+}
+
 static const char *check_own_rules(const tv_kernel *kernel, const tv_inst *inst) {
   int bits = tv_elements[inst->type.element].bits;
   switch (inst->op) {
@@ -199,6 +224,10 @@ static const char *check_own_rules(const tv_kernel *kernel, const tv_inst *inst)
     return has_type(inst, TV_U32, 1) && inst->immediate < (uint64_t)kernel->group_size
                ? NULL
                : "it must exchange a scalar u32 within a work-group";
+  case TV_K_PACK:
+    return check_pack(inst);
+  case TV_K_MMA:
+    return check_mma(kernel, inst);
   case TV_K_BREAK_UNLESS:
     return inst->block->owner && inst->block->owner->op == TV_K_LOOP ? NULL : "it is not directly in a loop";
   default:

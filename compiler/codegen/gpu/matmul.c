@@ -21,6 +21,7 @@
 #include "base/integers.h"
 #include "compiler/codegen/common/cascade.h"
 #include "compiler/codegen/common/runs.h"
+#include "compiler/codegen/gpu/engine_matmul.h"
 #include "compiler/codegen/gpu/lowerings.h"
 #include "compiler/codegen/gpu/matmul_tile.h"
 #include "compiler/codegen/matmul/blocking.h"
@@ -55,6 +56,7 @@ typedef struct {
   const tv_node *node;
   tv_matmul_shape shape;
   tv_matmul_layout layout;
+  const tv_engine_tile *engine_tile; // if there is one, `layout` has only its sizes
   side sides[2];
   const tv_index *batch, *item, *slice;
   const tv_index *first_term, *term_count; // along K
@@ -371,7 +373,7 @@ static int64_t group_rows(const matmul *p) {
                 p->layout.tile.rows);
 }
 
-static void place_items(matmul *p) {
+static void place_tile(matmul *p) {
   const tv_matmul_tile *tile = &p->layout.tile;
   tv_indexer *indexer = p->indexer;
   int64_t down = tv_ceil_divide(p->shape.m, group_rows(p));
@@ -379,15 +381,19 @@ static void place_items(matmul *p) {
   const tv_index *task = tv_emit_tasks(p->emitter, p->shape.batch * down * across);
   p->batch = digit(p, task, down * across, p->shape.batch);
   p->item = tv_emit_work_items(p->emitter, p->layout.items);
+  p->sides[0].start = tv_index_scale(indexer, digit(p, task, across, down), group_rows(p));
+  p->sides[1].start = tv_index_scale(indexer, digit(p, task, 1, across), tile->columns);
+}
 
+static void place_items(matmul *p) {
+  const tv_matmul_tile *tile = &p->layout.tile;
+  place_tile(p);
   side *lhs = &p->sides[0];
   side *rhs = &p->sides[1];
   lhs->tile_size = tile->rows;
   lhs->item_size = tile->item_rows;
-  lhs->start = tv_index_scale(indexer, digit(p, task, across, down), group_rows(p));
   rhs->tile_size = tile->columns;
   rhs->item_size = tile->item_columns;
-  rhs->start = tv_index_scale(indexer, digit(p, task, 1, across), tile->columns);
   rhs->scratch_offset = tile->k_block * (tile->rows + p->layout.lanes);
   for (int s = 0; s < 2; s++)
     p->sides[s].position = position_of(p, p->item, s);
@@ -412,6 +418,19 @@ static void emit_tile(matmul *p) {
   tv_emit_end(p->emitter);
 }
 
+static void emit_engine_tile(matmul *p) {
+  const side *lhs = &p->sides[0], *rhs = &p->sides[1];
+  find_terms(p, lhs->start);
+  tv_emit_engine_tile(p->emitter, p->engine_tile,
+                      &(tv_engine_tile_place){.item = p->item,
+                                              .batch = p->batch,
+                                              .matrices = {lhs->matrix, rhs->matrix},
+                                              .starts = {lhs->start, rhs->start},
+                                              .first_term = p->first_term,
+                                              .term_count = p->term_count,
+                                              .row_end = p->row_end});
+}
+
 static void emit_tile_for_each_run(matmul *p) {
   const tv_index **start = &p->sides[0].start;
   const tv_index *end =
@@ -420,7 +439,7 @@ static void emit_tile_for_each_run(matmul *p) {
   tv_k_loop(p->builder);
   *start = tv_index_value(p->indexer, tv_k_get(p->builder, cursor), 0, p->shape.m - 1);
   p->row_end = tv_emit_run_end(p->emitter, tv_operand(p->node, 2), *start, end);
-  emit_tile(p);
+  (p->engine_tile ? emit_engine_tile : emit_tile)(p);
   tv_k_barrier(p->builder);
   tv_k_break_unless(p->builder, is_less(p, p->row_end, end));
   tv_k_set(p->builder, cursor, tv_index_emit(p->indexer, p->row_end));
@@ -432,6 +451,15 @@ static void emit_tiled(matmul *p) {
   p->builder->kernel->has_register_tile = true;
   p->scratch = tv_k_scratch(p->builder, tv_result(p->node, 0)->type->element, p->layout.scratch_elements);
   (p->node->op == TV_OP_GROUPED_MATMUL ? emit_tile_for_each_run : emit_tile)(p);
+}
+
+static void emit_on_engine(matmul *p, const tv_engine_tile *tile) {
+  p->engine_tile = tile;
+  p->layout =
+      (tv_matmul_layout){.tile = {.rows = tile->sizes[0], .columns = tile->sizes[1]}, .items = tile->items};
+  place_tile(p);
+  p->builder->kernel->has_register_tile = true;
+  (p->node->op == TV_OP_GROUPED_MATMUL ? emit_tile_for_each_run : emit_engine_tile)(p);
 }
 
 // A work-item for each result, straight from the operands.
@@ -481,6 +509,11 @@ void tv_lower_gpu_matmul(tv_emitter *emitter) {
     shape.batch = p.shape.m / shape.m;
   }
   p.builder->kernel->work = tv_work_of((double)type->count * (double)(shape.k + 8));
+  tv_engine_tile engine_tile;
+  if (!is_small(&shape) && tv_choose_engine_tile(emitter, &shape, &engine_tile)) {
+    emit_on_engine(&p, &engine_tile);
+    return;
+  }
   if (is_small(&shape) || !tv_choose_matmul_layout(emitter->target, &shape, &p.layout)) {
     emit_direct(&p);
     return;
