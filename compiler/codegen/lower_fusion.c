@@ -4,7 +4,10 @@
 #include "compiler/codegen/horizontal_fusion.h"
 #include "compiler/codegen/math/elementwise.h"
 #include "compiler/codegen/tiled_fusion.h"
+#include "compiler/cost/accesses.h"
+#include "compiler/cost/model.h"
 #include "compiler/rewrite/graph_builder.h"
+#include "program/kernel/load_merging.h"
 
 typedef struct {
   tv_lowering *map; // for a fusion without a root
@@ -117,6 +120,9 @@ tv_lowered_fusion tv_lower_fusion(tv_arena *arena, const tv_fusion *fusion, cons
   TV_CHECK(arena, lower);
   lower(emitter);
   TV_PUSH(arena, &emitter->kernels, tv_kernel_finish(&emitter->builder));
+  for (int i = 0; tv_model_of(target)->merges_loads && i < emitter->kernels.count; i++)
+    emitter->kernels.items[i] = tv_merge_adjacent_loads(arena, emitter->kernels.items[i],
+                                                        TV_ITEM_ACCESS_BYTES, target->hardware.max_lanes);
   return (tv_lowered_fusion){emitter->kernels,
                              {emitter->workspace_bytes.items, emitter->workspace_bytes.count}};
 }

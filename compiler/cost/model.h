@@ -67,6 +67,7 @@ typedef struct {
   bool has_cached_scratch;     // scratch is ordinary memory, which is fast only while it fits the cache
   int max_shuffled_load_step;  // in elements, at most TV_LONGEST_NEAR_STEP; wider strides load each lane
   bool shuffles_windows;       // any fixed pattern of nearby lanes is cheaper to shuffle than to load
+  bool merges_loads;           // of adjacent elements, which the back end would leave apart
   bool branches_on_clamps;     // a predictable branch costs less than a load for each lane
 
   // Elementwise functions. Rounding.

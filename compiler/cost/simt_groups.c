@@ -121,6 +121,7 @@ const tv_cost_model tv_simt_groups_model = {
     .wants_finest_tasks = true,
     .prefers_32_bit_indices = true,
     .max_shuffled_load_step = 2, // work-items load side by side, so what one skips the next one uses
+    .merges_loads = true,
     .split_k_parts = split_k_parts,
     .fits_attention = fits_attention,
     .attention_parts = attention_parts,
