@@ -132,6 +132,20 @@ static void sort_tiles(const tv_sorter *sort, const source *from, int64_t run, i
   store_tile(sort, &work, to);
 }
 
+// A work-group needs room for its inputs, and for its outputs with their padding.
+static void share_merges(const tv_sorter *sort, tv_sorted_runs *runs) {
+  const tv_hardware *hardware = &sort->emitter->target->hardware;
+  int64_t room = (hardware->max_scratch_bytes - 64LL * (2 * sort->fields.count + 1)) / tv_record_bytes(sort);
+  int items = hardware->max_group_size;
+  for (int64_t piece = runs->piece; items > 1 && piece > 1; piece /= 2) {
+    if (items * piece <= runs->run && items * (2 * piece + 1) <= room) {
+      runs->piece = piece;
+      runs->items = items;
+      return;
+    }
+  }
+}
+
 static void sort_whole_rows(const tv_sorter *sort, int64_t kept) {
   source operands = {.length = sort->shape.length};
   int64_t run = run_for(operands.length, longest_tile(sort, TV_MAX_GROUP_SORT_ELEMENTS));
@@ -141,7 +155,8 @@ static void sort_whole_rows(const tv_sorter *sort, int64_t kept) {
   }
   int64_t pitch = tv_round_up(operands.length, run);
   tv_sorted_runs runs = {tv_records_in_workspace(sort, 2 * sort->rows * pitch), pitch, run,
-                         tv_min(TV_MERGED_ELEMENTS_PER_ITEM, run)};
+                         tv_min(TV_MERGED_ELEMENTS_PER_ITEM, run), 0};
+  share_merges(sort, &runs);
   sort_tiles(sort, &operands, run, run, runs.records);
   tv_emit_merge_kernels(sort, runs);
 }

@@ -5,6 +5,9 @@
 //   for width = run, 2 run, ...:                    one kernel each, if a row has several runs
 //     parallel for each piece of the output:
 //       binary search for where the piece starts in both runs (merge path); merge from there
+//
+// A work-group copies the inputs of all its pieces to local memory and merges there, so that its accesses
+// coalesce.
 #include "compiler/codegen/sort/methods.h"
 #include "compiler/cost/sorts.h"
 
@@ -99,35 +102,117 @@ static tv_inst *find_left(const tv_sorter *sort, run_pair runs, tv_inst *done) {
   return tv_k_get(builder, low_variable);
 }
 
-// Merges from the rows' copy number `side`, into the other copy or else into the results.
-static void emit_merge_kernel(const tv_sorter *sort, const tv_sorted_runs *all, int side, tv_inst *width,
-                              bool is_last) {
-  tv_indexer *indexer = sort->indexer;
-  int64_t given = is_last ? sort->wanted : sort->shape.length, pieces = tv_ceil_divide(given, all->piece);
-  const tv_index *task = tv_emit_tasks(sort->emitter, sort->rows * pieces);
-  const tv_index *row = tv_index_quotient(indexer, task, pieces);
-  const tv_index *row_start = tv_index_scale(indexer, row, all->pitch);
-  tv_inst *from = number_of(sort, tv_index_offset(indexer, row_start, side * sort->rows * all->pitch));
-  tv_inst *to = number_of(sort, tv_index_offset(indexer, row_start, !side * sort->rows * all->pitch));
-  tv_inst *first =
-      number_of(sort, tv_index_scale(indexer, tv_index_remainder(indexer, task, pieces), all->piece));
+// A task's consecutive part of the merged row.
+typedef struct {
+  const tv_index *row;
+  run_pair runs;
+  tv_inst *first, *count; // within the row
+  tv_inst *done;          // within the pair
+  tv_inst *to;            // the row's other copy, or NULL for the results
+} merge_task;
 
-  tv_inst *done =
-      calculate(sort, TV_K_AND, first, with_number(sort, TV_K_SUB, sum_of(sort, width, width), 1));
-  run_pair runs = pair_at(sort, all->records, from, calculate(sort, TV_K_SUB, first, done), width,
-                          number(sort, sort->shape.length));
-  tv_inst *left = find_left(sort, runs, done);
-  tv_inst *right = sum_of(sort, runs.middle, calculate(sort, TV_K_SUB, sum_of(sort, runs.start, done), left));
-  tv_inst *count = number(sort, all->piece), *iteration;
-  if (given % all->piece)
-    count = calculate(sort, TV_K_MIN, count, calculate(sort, TV_K_SUB, number(sort, given), first));
-  tv_record next = open_merge(sort, runs, left, right, count, &iteration);
-  if (is_last)
-    tv_write_results(sort, row, index_below(sort, sum_of(sort, first, iteration), given), next);
-  else
-    tv_store_record(sort, all->records, sum_of(sort, sum_of(sort, to, first), iteration), next);
-  tv_k_end(sort->builder);
+// From the rows' copy number `side`, with `length` records for each task.
+static merge_task place_task(const tv_sorter *sort, const tv_sorted_runs *all, int side, tv_inst *width,
+                             bool is_last, int64_t length) {
+  tv_indexer *indexer = sort->indexer;
+  int64_t given = is_last ? sort->wanted : sort->shape.length, pieces = tv_ceil_divide(given, length);
+  const tv_index *task = tv_emit_tasks(sort->emitter, sort->rows * pieces);
+  merge_task own = {.row = tv_index_quotient(indexer, task, pieces)};
+  const tv_index *row_start = tv_index_scale(indexer, own.row, all->pitch);
+  tv_inst *from = number_of(sort, tv_index_offset(indexer, row_start, side * sort->rows * all->pitch));
+  if (!is_last)
+    own.to = number_of(sort, tv_index_offset(indexer, row_start, !side * sort->rows * all->pitch));
+  own.first = number_of(sort, tv_index_scale(indexer, tv_index_remainder(indexer, task, pieces), length));
+  own.done = calculate(sort, TV_K_AND, own.first, with_number(sort, TV_K_SUB, sum_of(sort, width, width), 1));
+  own.runs = pair_at(sort, all->records, from, calculate(sort, TV_K_SUB, own.first, own.done), width,
+                     number(sort, sort->shape.length));
+  own.count = number(sort, length);
+  if (given % length)
+    own.count =
+        calculate(sort, TV_K_MIN, own.count, calculate(sort, TV_K_SUB, number(sort, given), own.first));
   sort->builder->kernel->work = sort->rows * given * 16;
+  return own;
+}
+
+static tv_inst *right_of(const tv_sorter *sort, run_pair runs, tv_inst *done, tv_inst *left) {
+  return sum_of(sort, runs.middle, calculate(sort, TV_K_SUB, sum_of(sort, runs.start, done), left));
+}
+
+static tv_record open_piece(const tv_sorter *sort, run_pair runs, tv_inst *done, tv_inst *count,
+                            tv_inst **out_iteration) {
+  tv_inst *left = find_left(sort, runs, done);
+  return open_merge(sort, runs, left, right_of(sort, runs, done, left), count, out_iteration);
+}
+
+static void store_merged(const tv_sorter *sort, const merge_task *task, tv_inst *offset, tv_record record) {
+  if (task->to)
+    tv_store_record(sort, task->runs.records, sum_of(sort, sum_of(sort, task->to, task->first), offset),
+                    record);
+  else
+    tv_write_results(sort, task->row, index_below(sort, sum_of(sort, task->first, offset), sort->wanted),
+                     record);
+}
+
+static void merge_alone(const tv_sorter *sort, const merge_task *task) {
+  tv_inst *iteration;
+  tv_record next = open_piece(sort, task->runs, task->done, task->count, &iteration);
+  store_merged(sort, task, iteration, next);
+  tv_k_end(sort->builder);
+}
+
+// Opens three scopes, in which the work-items divide the task's records.
+static tv_inst *open_shared_records(const tv_sorter *sort, const merge_task *task, const tv_index *item,
+                                    int64_t length) {
+  tv_inst *offset = number_of(sort, tv_emit_group_stride_loop(sort->emitter, item, length));
+  tv_emit_if(sort->emitter, calculate(sort, TV_K_LT, offset, task->count));
+  return offset;
+}
+
+// Copies the parts of both runs that the task merges to local memory.
+static run_pair stage_inputs(const tv_sorter *sort, const merge_task *task, const tv_index *item,
+                             int64_t length) {
+  tv_kernel_builder *builder = sort->builder;
+  tv_kernel_buffer *ends = tv_k_scratch(builder, sort->place_element, 2);
+  const tv_index *end = tv_emit_if_below(sort->emitter, item, 2);
+  tv_inst *done = sum_of(sort, task->done, calculate(sort, TV_K_MUL, number_of(sort, end), task->count));
+  tv_k_store(builder, ends, tv_index_emit(sort->indexer, end), find_left(sort, task->runs, done));
+  tv_emit_end(sort->emitter);
+  tv_k_barrier(builder);
+
+  tv_inst *left = tv_k_load(builder, ends, tv_k_index(builder, 0), 1);
+  tv_inst *middle = calculate(sort, TV_K_SUB, tv_k_load(builder, ends, tv_k_index(builder, 1), 1), left);
+  // The ends can cross under a comparator that is no strict weak order.
+  middle = calculate(sort, TV_K_MIN, with_number(sort, TV_K_MAX, middle, 0), task->count);
+  tv_inst *right = calculate(sort, TV_K_SUB, right_of(sort, task->runs, task->done, left), middle);
+  run_pair staged = {tv_records_in_scratch(sort, length), number(sort, 0), middle, task->count};
+  tv_inst *offset = open_shared_records(sort, task, item, length);
+  tv_inst *start = tv_k_select(builder, calculate(sort, TV_K_LT, offset, middle), left, right);
+  tv_store_record(sort, staged.records, offset,
+                  tv_load_record(sort, task->runs.records, sum_of(sort, start, offset), 1));
+  tv_emit_ends(sort->emitter, 3);
+  tv_k_barrier(builder);
+  return staged;
+}
+
+// A free place after each piece avoids bank conflicts.
+static void merge_in_group(const tv_sorter *sort, const tv_sorted_runs *all, const merge_task *task) {
+  int64_t length = all->items * all->piece;
+  const tv_index *item = tv_emit_work_items(sort->emitter, all->items);
+  run_pair staged = stage_inputs(sort, task, item, length);
+  tv_records merged = tv_records_in_scratch(sort, length + all->items);
+  tv_inst *done =
+      calculate(sort, TV_K_MIN, with_number(sort, TV_K_MUL, number_of(sort, item), all->piece), task->count);
+  tv_inst *count = with_number(sort, TV_K_MIN, calculate(sort, TV_K_SUB, task->count, done), all->piece),
+          *iteration;
+  tv_record next = open_piece(sort, staged, done, count, &iteration);
+  tv_store_record(sort, merged, sum_of(sort, sum_of(sort, done, number_of(sort, item)), iteration), next);
+  tv_k_end(sort->builder);
+  tv_k_barrier(sort->builder);
+
+  tv_inst *offset = open_shared_records(sort, task, item, length);
+  tv_inst *place = sum_of(sort, offset, with_number(sort, TV_K_DIV, offset, all->piece));
+  store_merged(sort, task, offset, tv_load_record(sort, merged, place, 1));
+  tv_emit_ends(sort->emitter, 3);
 }
 
 // The runs' width is passed through memory, so that every other kernel has the same code.
@@ -139,10 +224,17 @@ void tv_emit_merge_kernels(const tv_sorter *sort, tv_sorted_runs runs) {
     bool is_last = 2 * width >= sort->shape.length;
     tv_inst *own = is_last || width == runs.run ? number(sort, width)
                                                 : tv_k_load(builder, widths, tv_k_index(builder, side), 1);
-    emit_merge_kernel(sort, &runs, (int)side, own, is_last);
+    merge_task task = place_task(sort, &runs, (int)side, own, is_last, tv_max(runs.items, 1) * runs.piece);
+    if (runs.items)
+      merge_in_group(sort, &runs, &task);
+    else
+      merge_alone(sort, &task);
     if (is_last)
       break;
-    tv_k_if(builder, with_number(sort, TV_K_EQ, tv_k_task(builder), 0));
+    tv_inst *id = tv_k_task(builder);
+    if (runs.items)
+      id = calculate(sort, TV_K_OR, id, tv_k_work_item(builder));
+    tv_k_if(builder, with_number(sort, TV_K_EQ, id, 0));
     tv_k_store(builder, widths, tv_k_index(builder, !side), sum_of(sort, own, own));
     tv_k_end(builder);
   }
@@ -197,7 +289,7 @@ static void emit(tv_sorter *sort) {
     sort_whole_rows(sort);
     return;
   }
-  tv_sorted_runs runs = {tv_records_in_workspace(sort, 2 * sort->rows * length), length, run, run};
+  tv_sorted_runs runs = {tv_records_in_workspace(sort, 2 * sort->rows * length), length, run, run, 0};
   sort_runs(sort, &runs);
   tv_emit_merge_kernels(sort, runs);
 }

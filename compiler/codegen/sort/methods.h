@@ -57,6 +57,7 @@ typedef struct {
   int64_t pitch; // from one row to the next
   int64_t run;   // a power of two
   int64_t piece; // how many results one task gives; it divides `run`
+  int items;     // of a work-group that merges consecutive pieces in local memory, at least 2; or 0
 } tv_sorted_runs;
 
 // Adds kernels that merge the runs and write the results.
