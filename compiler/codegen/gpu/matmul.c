@@ -137,7 +137,12 @@ static void spread_over_banks(const matmul *p, side *operand) {
   operand->skew = (int)tv_min(banks / operand->run, (int64_t)operand->piece_lanes * lanes);
 }
 
-// Adjacent work-items fetch along whichever axis is contiguous, in vectors that stay within its runs.
+static int aligned_lanes(const tv_axis_layout *axis, int64_t widest) {
+  return axis->is_contiguous ? (int)tv_gcd(tv_gcd(axis->run, axis->alignment), widest) : 1;
+}
+
+// Adjacent work-items fetch along whichever axis is contiguous, in aligned vectors that stay within its
+// runs.
 static void plan_fetches(const matmul *p, side *operand) {
   int k_block = p->layout.tile.k_block;
   operand->is_fetched_along_k =
@@ -150,9 +155,9 @@ static void plan_fetches(const matmul *p, side *operand) {
                        : p->layout.lanes;
   int64_t widest = tv_min(most_lanes, tv_max(elements / p->layout.items, 1));
   bool is_unaligned = operand->is_fetched_along_k && p->node->op == TV_OP_SEGMENT_MATMUL;
-  operand->piece_lanes = axis->is_contiguous && !is_unaligned ? (int)tv_gcd(axis->run, widest) : 1;
+  operand->piece_lanes = is_unaligned ? 1 : aligned_lanes(axis, widest);
   operand->piece_count = elements / operand->piece_lanes;
-  operand->run = operand->tile_size / operand->piece_lanes;
+  operand->run = (int)tv_min(operand->tile_size / operand->piece_lanes, TV_MOST_COALESCED_ITEMS);
   if (operand->is_fetched_along_k)
     spread_over_banks(p, operand);
   operand->iterations = (int)tv_ceil_divide(operand->piece_count, p->layout.items);
@@ -306,27 +311,37 @@ static const tv_index *position_of(const matmul *p, const tv_index *item, int s)
            : digit(p, item, near, down);
 }
 
-// A round's results lie in local memory as [row of the round][vector of columns][work-item][lane], which has
-// no bank conflicts.
+// A round's results lie in local memory as [row of the round][vector of columns][work-item][lane]. Where a
+// slice does not fill the banks, each accumulator's work-items are rotated by one more slice, so that reading
+// has no bank conflicts either.
+static tv_inst *result_place(const matmul *p, const tv_index *accumulator, const tv_index *item,
+                             const tv_index *lane) {
+  const tv_matmul_layout *layout = &p->layout;
+  if (slice_items(p) * layout->lanes * p->shape.element_bytes < TV_LOCAL_BANK_ROW_BYTES)
+    item = digit(p, join(p, accumulator, slice_items(p), item), 1, layout->items);
+  return scratch_place(p, join(p, join(p, accumulator, layout->items, item), layout->lanes, lane), 0);
+}
+
 static void store_accumulators(const matmul *p, const tv_index *round) {
   const tv_matmul_layout *layout = &p->layout;
   int vectors = layout->tile.item_columns / layout->lanes;
-  const tv_index *first = tv_index_scale(p->indexer, p->item, layout->lanes);
+  const tv_index *zero = tv_index_constant(p->indexer, 0);
   for (int start = 0; start < layout->tile.item_rows; start += layout->round_rows) {
     tv_emit_if(p->emitter, tv_k_binary(p->builder, TV_K_EQ, tv_index_emit(p->indexer, round),
                                        tv_k_index(p->builder, start / layout->round_rows)));
     for (int i = 0; i < layout->round_rows * vectors; i++)
-      tv_k_store(p->builder, p->scratch, scratch_place(p, first, (int64_t)i * layout->items * layout->lanes),
+      tv_k_store(p->builder, p->scratch, result_place(p, tv_index_constant(p->indexer, i), p->item, zero),
                  tv_k_get(p->builder, p->accumulators[start + i / vectors][i % vectors]));
     tv_emit_end(p->emitter);
   }
 }
 
-static tv_inst *sum_slices(const matmul *p, const tv_index *index, int lanes) {
+static tv_inst *sum_slices(const matmul *p, const tv_index *accumulator, const tv_index *owner,
+                           const tv_index *lane, int lanes) {
   tv_inst *sums = tv_k_variable(p->builder, zeros(p, lanes));
   const tv_index *slice = tv_emit_count(p->emitter, p->layout.tile.slices);
-  index = join(p, slice, (int64_t)slice_items(p) * p->layout.lanes, index);
-  tv_inst *part = tv_k_load(p->builder, p->scratch, scratch_place(p, index, 0), lanes);
+  tv_inst *place = result_place(p, accumulator, join(p, slice, slice_items(p), owner), lane);
+  tv_inst *part = tv_k_load(p->builder, p->scratch, place, lanes);
   tv_k_set(p->builder, sums, tv_k_binary(p->builder, TV_K_ADD, tv_k_get(p->builder, sums), part));
   tv_emit_end(p->emitter);
   return tv_k_get(p->builder, sums);
@@ -346,8 +361,7 @@ static void emit_epilogue(const matmul *p, const tv_index *round) {
   const tv_index *owner = digit(p, number, parts, slice_items(p));
   const tv_index *accumulator =
       digit(p, number, (int64_t)parts * slice_items(p), (int64_t)layout->round_rows * vectors);
-  tv_inst *sums =
-      sum_slices(p, join(p, join(p, accumulator, layout->items, owner), layout->lanes, lane), lanes);
+  tv_inst *sums = sum_slices(p, accumulator, owner, lane, lanes);
 
   const tv_index *item_row =
       join(p, round, layout->round_rows, digit(p, accumulator, vectors, layout->round_rows));
@@ -462,22 +476,34 @@ static void emit_on_engine(matmul *p, const tv_engine_tile *tile) {
   (p->node->op == TV_OP_GROUPED_MATMUL ? emit_tile_for_each_run : emit_engine_tile)(p);
 }
 
-// A work-item for each result, straight from the operands.
+// A work-item for each result, straight from the operands; or for a few columns, once the device is full.
 static void emit_direct(matmul *p) {
   const tv_matmul_shape *shape = &p->shape;
-  const tv_index *task = tv_emit_tasks(p->emitter, shape->batch * shape->m * shape->n);
-  p->batch = tv_index_quotient(p->indexer, task, shape->m * shape->n);
-  const tv_index *row = tv_index_digit(p->indexer, task, shape->n, shape->m);
-  const tv_index *column = tv_index_remainder(p->indexer, task, shape->n);
-  tv_inst *accumulator = tv_k_variable(p->builder, zeros(p, 1));
+  int widest = TV_ITEM_ACCESS_BYTES / shape->element_bytes;
+  int64_t count = shape->batch * shape->m * shape->n;
+  int lanes = aligned_lanes(&p->sides[1].layout.free, widest);
+  while (lanes > 1 && count / lanes < p->emitter->target->hardware.worker_count)
+    lanes /= 2;
+  const tv_index *task = tv_emit_tasks(p->emitter, count / lanes);
+  p->batch = digit(p, task, shape->m * shape->n / lanes, shape->batch);
+  const tv_index *row = digit(p, task, shape->n / lanes, shape->m);
+  const tv_index *column =
+      join(p, digit(p, task, 1, shape->n / lanes), lanes, tv_index_lane(p->indexer, lanes));
+  tv_inst *accumulator = tv_k_variable(p->builder, zeros(p, lanes));
   tv_cascade cascade = {.sizes = tv_matmul_blocks};
   tv_cascade_add_sum(p->emitter, &cascade, accumulator);
   find_terms(p, row);
-  tv_cascade_loop k = open_cascade(p, &cascade, p->term_count, 1);
-  const tv_index *term = tv_index_clamp(p->indexer, join(p, p->first_term, 1, k.step), shape->k - 1);
+  // Rows of the LHS are far apart, so each load takes several terms.
+  int terms = p->node->op == TV_OP_SEGMENT_MATMUL ? 1 : aligned_lanes(&p->sides[0].layout.summed, widest);
+  tv_cascade_loop k = open_cascade(p, &cascade, tv_index_quotient(p->indexer, p->term_count, terms), terms);
+  const tv_index *term = lanes_within(p, join(p, k.step, terms, p->first_term), terms, shape->k);
   tv_inst *a = read_operand(p, &p->sides[0], row, term);
-  tv_inst *b = read_operand(p, &p->sides[1], column, term);
-  tv_k_set(p->builder, accumulator, tv_k_multiply_add(p->builder, a, b, tv_k_get(p->builder, accumulator)));
+  for (int i = 0; i < terms; i++) {
+    tv_inst *b = read_operand(p, &p->sides[1], column, tv_index_in_lane(p->indexer, term, i));
+    tv_k_set(
+        p->builder, accumulator,
+        tv_k_multiply_add(p->builder, tv_k_lanes(p->builder, a, i, 1), b, tv_k_get(p->builder, accumulator)));
+  }
   tv_close_cascade(p->emitter, &cascade, k);
   emit_results(p, row, column, tv_k_get(p->builder, accumulator));
 }
@@ -514,10 +540,9 @@ void tv_lower_gpu_matmul(tv_emitter *emitter) {
     emit_on_engine(&p, &engine_tile);
     return;
   }
-  if (is_small(&shape) || !tv_choose_matmul_layout(emitter->target, &shape, &p.layout)) {
-    emit_direct(&p);
-    return;
-  }
   tv_examine_operands(emitter, node, &p.sides[0].layout, &p.sides[1].layout);
-  emit_tiled(&p);
+  if (is_small(&shape) || !tv_choose_matmul_layout(emitter->target, &shape, &p.layout))
+    emit_direct(&p);
+  else
+    emit_tiled(&p);
 }

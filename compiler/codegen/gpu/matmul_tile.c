@@ -3,12 +3,12 @@
 #include "compiler/codegen/gpu/matmul_tile.h"
 
 #include "base/arena.h"
+#include "compiler/cost/accesses.h"
 #include "compiler/cost/matmul.h"
 
 #include <math.h>
 
 enum {
-  ACCESS_BYTES = 16,
   LONGEST_SIDE = 256,
 };
 
@@ -31,7 +31,7 @@ static bool lay_out(const tv_target *target, int bytes, tv_matmul_tile tile, tv_
     return false;
   int down = tile.rows / tile.item_rows;
   int64_t room = target->hardware.max_scratch_bytes / 64 * 64 / bytes;
-  int lanes = (int)tv_min(tv_min(ACCESS_BYTES / bytes, target->hardware.max_lanes),
+  int lanes = (int)tv_min(tv_min(TV_ITEM_ACCESS_BYTES / bytes, target->hardware.max_lanes),
                           tv_min(tile.item_rows, tile.item_columns));
   int64_t buffer = (int64_t)tile.k_block * (tile.rows + tile.columns + 2 * lanes);
   int buffers = 2 * buffer <= room ? 2 : 1;
@@ -98,6 +98,9 @@ static void try_block(search *state, int rows, int columns, int item_rows, int i
   int bytes = state->shape->element_bytes;
   if (item_rows > rows || item_columns > columns ||
       item_rows * item_columns * bytes > TV_MAX_ITEM_ACCUMULATOR_BYTES)
+    return;
+  // Each work-group would read and write only a part of every sector.
+  if (columns * bytes < TV_SECTOR_BYTES && columns < state->shape->n)
     return;
   int slices = state->target->hardware.max_group_size / (rows / item_rows * (columns / item_columns));
   for (int k_block = TV_MIN_GROUP_K_BLOCK; k_block <= TV_MAX_GROUP_K_BLOCK; k_block *= 2) {

@@ -27,7 +27,7 @@ static tv_operand_layout examine_operand(const tv_emitter *emitter, tv_value *op
     is_contiguous &= axis->size > 2 || axis->size == dims[axis->origin];
     if (axis->origin)
       *(axis->origin == summed_axis ? &layout.summed : &layout.free) =
-          (tv_axis_layout){axis->size, is_contiguous};
+          (tv_axis_layout){axis->size, is_contiguous, axis->alignment};
   }
   layout.is_plain =
       domain.access_count == 1 && domain.widest_element_bytes == tv_elements[operand->type->element].bytes;

@@ -11,6 +11,7 @@
 typedef struct {
   int64_t run;        // within a run, addresses need no division
   bool is_contiguous; // within a run; or nearly so, as the parts of complex numbers are
+  int64_t alignment;  // as in tv_axis
 } tv_axis_layout;
 
 typedef struct {

@@ -73,6 +73,7 @@ CASES = {
         jax.grad(lambda x, w, sizes: jnp.square(lax.ragged_dot(x, w, sizes)).sum(), (0, 1)),
         *(floats(21, 26), floats(3, 26, 9), np.int32([6, 0, 13])),
     ),
+    "vector_times_matrix": (jnp.matmul, floats(150), floats(150, 40)),
     "matrix_times_vector": (jnp.matmul, floats(33, 270), floats(270)),
     "convolution": (convolve, floats(2, 9, 9, 3), floats(3, 3, 3, 10)),
     "scan": (lambda x: jnp.cumsum(x, 1), floats(2, 1100)),

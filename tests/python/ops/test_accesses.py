@@ -66,6 +66,14 @@ def test_matmul_of_operands_along_k(m, k, n):
     check(product, product, integers(m, k), integers(n, k), integers(n, m))
 
 
+@pytest.mark.parametrize(("k", "n"), [(12, 16), (6, 10)])
+def test_many_small_matmuls(k, n):
+    def product(a, b):
+        return a @ b + 1
+
+    check(product, product, integers(130, 7, k), integers(130, k, n))
+
+
 def test_wide_rows_are_added_at_repeated_indices():
     table, rows = integers(1000, 96), integers(200, 96)
     indices = np.random.default_rng(0).zipf(1.5, 200).astype(np.int32) % 1000
