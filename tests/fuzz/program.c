@@ -27,7 +27,7 @@ typedef enum {
   }
 #define GPU_TARGET(...)                                                                                      \
   OPENCL_TARGET(.hardware.execution_model = TV_SIMT_GROUPS, .hardware.vector_bytes = 4,                      \
-                .hardware.vector_registers = 64, .hardware.max_lanes = 4, __VA_ARGS__)
+                .hardware.vector_registers = 64, .hardware.max_lanes = 8, __VA_ARGS__)
 #define CRAMPED_TARGET(bytes)                                                                                \
   GPU_TARGET(.hardware.has_f64 = true, .hardware.worker_count = TV_THREADS_PER_UNIT,                         \
              .hardware.max_group_size = 128, .hardware.max_kernel_buffers = 63,                              \

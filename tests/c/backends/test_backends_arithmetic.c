@@ -180,7 +180,7 @@ static void check_trial(const fixture *f, const suite *s, const suite *scalar, i
 static void check_element(fixture *f, tv_element element) {
   static const int cpu_lanes[] = {1, 2, 3, 8, 10, 37, 64};
   int max_lanes = f->device->target.hardware.max_lanes;
-  const int opencl_lanes[] = {1, max_lanes == 4 ? 3 : 11};
+  const int opencl_lanes[] = {1, max_lanes < 11 ? 3 : 11};
   suite *s = TV_NEW(&f->arena, suite);
   suite *scalar = TV_NEW(&f->arena, suite);
   s->element = element;
