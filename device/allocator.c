@@ -1,6 +1,6 @@
 // Sizes are rounded up to size classes, eight to each doubling. A cached block is on two lists: its class's,
 // from which the most recently used is reused, and that of all blocks, from which the least recently used is
-// evicted.
+// evicted. A retired block is only on its class's list of those.
 #include "device/allocator.h"
 
 #include "base/integers.h"
@@ -35,10 +35,10 @@ typedef struct block {
   tv_allocation allocation;
   tv_allocator *allocator;
   int64_t capacity, used_bytes;
-  int size_class;
-  bool is_borrowed, is_brief;
+  int size_class, pin_count;
+  bool is_borrowed, is_brief, is_retired;
   label label;
-  LIST_ENTRY(block) in_list; // its class's, or that of the blocks in use
+  LIST_ENTRY(block) in_list; // one of its class's, or that of the blocks in use
   TAILQ_ENTRY(block) in_cache;
 } block;
 
@@ -46,10 +46,14 @@ struct tv_allocator {
   tv_device *device;
   pthread_mutex_t mutex;
   tv_allocator_statistics statistics;
-  int64_t cached_bytes;
+  int64_t cached_bytes, retired_bytes;
+  int64_t unretired_bytes; // of all blocks that have ever stopped being retired
+  pthread_cond_t has_unretired;
   TAILQ_HEAD(, block) cache; // least recently used first
-  LIST_HEAD(, block) classes[CLASS_COUNT], in_use;
+  LIST_HEAD(, block) classes[CLASS_COUNT], retired[CLASS_COUNT], in_use;
 };
+
+static _Thread_local bool never_waits;
 
 tv_status *tv_allocator_create(tv_device *device, int64_t limit_bytes, tv_allocator **out_allocator) {
   tv_allocator *allocator = *out_allocator = calloc(1, sizeof *allocator);
@@ -58,6 +62,7 @@ tv_status *tv_allocator_create(tv_device *device, int64_t limit_bytes, tv_alloca
   allocator->device = device;
   allocator->statistics.limit_bytes = tv_min(limit_bytes, INT64_MAX / 4); // so that sums cannot overflow
   pthread_mutex_init(&allocator->mutex, NULL);
+  pthread_cond_init(&allocator->has_unretired, NULL);
   TAILQ_INIT(&allocator->cache);
   return NULL;
 }
@@ -99,12 +104,35 @@ void tv_allocator_destroy(tv_allocator *allocator) {
   if (!allocator)
     return;
   shrink_pool_to(allocator, 0);
+  pthread_cond_destroy(&allocator->has_unretired);
   pthread_mutex_destroy(&allocator->mutex);
   free(allocator);
 }
 
-static block *take_cached(tv_allocator *allocator, int first_class, int last_class) {
+static void retire(tv_allocator *allocator, block *pinned) {
+  pinned->is_retired = true;
+  allocator->retired_bytes += pinned->capacity;
+  if (pinned->size_class != NO_CLASS)
+    LIST_INSERT_HEAD(&allocator->retired[pinned->size_class], pinned, in_list);
+}
+
+static void unretire(tv_allocator *allocator, block *retired) {
+  retired->is_retired = false;
+  allocator->retired_bytes -= retired->capacity;
+  allocator->unretired_bytes += retired->capacity;
+  if (retired->size_class != NO_CLASS)
+    LIST_REMOVE(retired, in_list);
+  pthread_cond_broadcast(&allocator->has_unretired);
+}
+
+// Retired blocks come first, which leaves the idle ones for transfers.
+static block *take_cached(tv_allocator *allocator, int first_class, int last_class, tv_first_use first_use) {
   for (int size_class = first_class; size_class <= last_class; size_class++) {
+    block *retired = first_use == TV_USE_IN_ORDER ? LIST_FIRST(&allocator->retired[size_class]) : NULL;
+    if (retired) {
+      unretire(allocator, retired);
+      return retired;
+    }
     block *cached = LIST_FIRST(&allocator->classes[size_class]);
     if (cached) {
       remove_from_cache(allocator, cached);
@@ -198,7 +226,8 @@ static tv_status *allocate_fresh(tv_allocator *allocator, block wanted, tv_alloc
 
   // The cache may raise the process's peak by half of what the host itself has needed.
   int64_t needed = tv_max(statistics->peak_bytes_in_use, statistics->bytes_in_use + wanted.used_bytes);
-  int64_t allowed = tv_min(needed + needed / 2 + POOL_SLACK_BYTES, statistics->limit_bytes);
+  int64_t allowed =
+      tv_min(needed + needed / 2 + POOL_SLACK_BYTES + allocator->retired_bytes, statistics->limit_bytes);
   shrink_pool_to(allocator, allowed - wanted.capacity);
 
   block *fresh = malloc(sizeof *fresh);
@@ -216,15 +245,24 @@ static tv_status *allocate_fresh(tv_allocator *allocator, block wanted, tv_alloc
   return NULL;
 }
 
-static tv_status *allocate_locked(tv_allocator *allocator, int64_t bytes, tv_lifetime lifetime,
-                                  void *borrowed, tv_allocation **out_allocation) {
+typedef struct {
+  int64_t bytes;
+  tv_lifetime lifetime;
+  tv_first_use first_use;
+  void *borrowed; // the handle of memory that is someone else's, or NULL
+} request;
+
+static tv_status *allocate_locked(tv_allocator *allocator, request asked, tv_allocation **out_allocation) {
+  int64_t bytes = asked.bytes;
+  void *borrowed = asked.borrowed;
   if (bytes > allocator->statistics.limit_bytes)
     return over_budget(allocator, bytes);
   int64_t capacity;
   int size_class = classify(bytes, &capacity);
-  bool may_borrow = lifetime == TV_LIFETIME_BRIEF && bytes >= MIN_BORROWER_BYTES;
-  block *cached =
-      borrowed ? NULL : take_cached(allocator, size_class, may_borrow ? CLASS_COUNT - 1 : size_class);
+  bool may_borrow = asked.lifetime == TV_LIFETIME_BRIEF && bytes >= MIN_BORROWER_BYTES;
+  block *cached = borrowed ? NULL
+                           : take_cached(allocator, size_class, may_borrow ? CLASS_COUNT - 1 : size_class,
+                                         asked.first_use);
   if (cached) {
     *out_allocation = hand_out(cached, bytes);
     return NULL;
@@ -238,49 +276,75 @@ static tv_status *allocate_locked(tv_allocator *allocator, int64_t bytes, tv_lif
   return allocate_fresh(allocator, wanted, out_allocation);
 }
 
-static tv_status *allocate_labelled(tv_allocator *allocator, int64_t bytes, tv_lifetime lifetime,
-                                    void *borrowed, const label *contents, tv_allocation **out_allocation) {
+// It waits only for as many bytes as are retired at first, so that other threads cannot keep it waiting.
+static tv_status *allocate_or_wait(tv_allocator *allocator, request asked, tv_allocation **out_allocation) {
+  int64_t end = allocator->unretired_bytes + allocator->retired_bytes;
+  for (;;) {
+    tv_status *status = allocate_locked(allocator, asked, out_allocation);
+    if (!status || status == tv_out_of_memory() || allocator->unretired_bytes >= end || never_waits)
+      return status;
+    tv_status_free(status);
+    pthread_cond_wait(&allocator->has_unretired, &allocator->mutex);
+  }
+}
+
+static tv_status *allocate_labelled(tv_allocator *allocator, request asked, const label *contents,
+                                    tv_allocation **out_allocation) {
   *out_allocation = NULL;
-  if (bytes == 0)
+  if (asked.bytes == 0)
     return NULL;
   pthread_mutex_lock(&allocator->mutex);
-  tv_status *status = allocate_locked(allocator, bytes, lifetime, borrowed, out_allocation);
+  tv_status *status = allocate_or_wait(allocator, asked, out_allocation);
   block *given = (block *)*out_allocation;
   if (given) {
     given->label = *contents;
-    given->is_brief = lifetime == TV_LIFETIME_BRIEF;
+    given->is_brief = asked.lifetime == TV_LIFETIME_BRIEF;
     allocator->statistics.brief_bytes += given->is_brief ? given->capacity : 0;
   }
   pthread_mutex_unlock(&allocator->mutex);
   return status;
 }
 
-tv_status *tv_allocate(tv_allocator *allocator, int64_t bytes, tv_lifetime lifetime,
+tv_status *tv_allocate(tv_allocator *allocator, int64_t bytes, tv_lifetime lifetime, tv_first_use first_use,
                        tv_allocation **out_allocation) {
   label contents = {.use = lifetime == TV_LIFETIME_BRIEF ? "a run's temporaries" : "a program's constants"};
-  return allocate_labelled(allocator, bytes, lifetime, NULL, &contents, out_allocation);
+  return allocate_labelled(allocator, (request){bytes, lifetime, first_use, NULL}, &contents, out_allocation);
 }
 
 // Axes that the label has no room for count as part of its last.
-static tv_status *allocate_array(tv_allocator *allocator, const tv_shape *shape, void *borrowed,
-                                 tv_allocation **out_allocation) {
+static tv_status *allocate_array(tv_allocator *allocator, const tv_shape *shape, tv_first_use first_use,
+                                 void *borrowed, tv_allocation **out_allocation) {
   label contents = {.element = shape->element, .rank = (int)tv_min(shape->rank, MOST_NAMED_AXES)};
   for (int axis = 0; shape->bytes > 0 && axis < shape->rank; axis++) {
     int64_t *size = &contents.dims[tv_min(axis, MOST_NAMED_AXES - 1)];
     *size = tv_max(*size, 1) * shape->dims[axis];
   }
-  tv_status *status =
-      allocate_labelled(allocator, shape->bytes, TV_LIFETIME_OPEN, borrowed, &contents, out_allocation);
+  tv_status *status = allocate_labelled(
+      allocator, (request){shape->bytes, TV_LIFETIME_OPEN, first_use, borrowed}, &contents, out_allocation);
   return status ? tv_status_annotate(status, "allocating %s", tv_name_shape(shape).text) : NULL;
 }
 
-tv_status *tv_allocate_array(tv_allocator *allocator, const tv_shape *shape, tv_allocation **out_allocation) {
-  return allocate_array(allocator, shape, NULL, out_allocation);
+tv_status *tv_allocate_array(tv_allocator *allocator, const tv_shape *shape, tv_first_use first_use,
+                             tv_allocation **out_allocation) {
+  return allocate_array(allocator, shape, first_use, NULL, out_allocation);
 }
 
 tv_status *tv_count_borrowed_array(tv_allocator *allocator, const tv_shape *shape, void *handle,
                                    tv_allocation **out_allocation) {
-  return allocate_array(allocator, shape, handle, out_allocation);
+  return allocate_array(allocator, shape, TV_USE_ANYWHERE, handle, out_allocation);
+}
+
+static void cache_or_return(tv_allocator *allocator, block *idle) {
+  // Other processes need the device's memory too.
+  int64_t max_cached_bytes = allocator->device->memory_bytes / 4;
+  if (idle->size_class == NO_CLASS || idle->capacity > max_cached_bytes) {
+    return_to_device(allocator, idle);
+    return;
+  }
+  LIST_INSERT_HEAD(&allocator->classes[idle->size_class], idle, in_list);
+  TAILQ_INSERT_TAIL(&allocator->cache, idle, in_cache);
+  allocator->cached_bytes += idle->capacity;
+  shrink_pool_to(allocator, allocator->statistics.pool_bytes - allocator->cached_bytes + max_cached_bytes);
 }
 
 void tv_allocation_release(tv_allocation *allocation) {
@@ -288,28 +352,47 @@ void tv_allocation_release(tv_allocation *allocation) {
     return;
   block *released = (block *)allocation;
   tv_allocator *allocator = released->allocator;
-  // Other processes need the device's memory too.
-  int64_t max_cached_bytes = allocator->device->memory_bytes / 4;
-
   pthread_mutex_lock(&allocator->mutex);
   allocator->statistics.bytes_in_use -= released->used_bytes;
   allocator->statistics.brief_bytes -= released->is_brief ? released->capacity : 0;
   LIST_REMOVE(released, in_list);
-  if (released->size_class == NO_CLASS || released->capacity > max_cached_bytes) {
-    return_to_device(allocator, released);
-  } else {
-    LIST_INSERT_HEAD(&allocator->classes[released->size_class], released, in_list);
-    TAILQ_INSERT_TAIL(&allocator->cache, released, in_cache);
-    allocator->cached_bytes += released->capacity;
-    shrink_pool_to(allocator, allocator->statistics.pool_bytes - allocator->cached_bytes + max_cached_bytes);
+  if (released->pin_count > 0)
+    retire(allocator, released);
+  else
+    cache_or_return(allocator, released);
+  pthread_mutex_unlock(&allocator->mutex);
+}
+
+void tv_allocation_pin(tv_allocation *allocation) {
+  if (!allocation)
+    return;
+  block *pinned = (block *)allocation;
+  pthread_mutex_lock(&pinned->allocator->mutex);
+  pinned->pin_count++;
+  pthread_mutex_unlock(&pinned->allocator->mutex);
+}
+
+void tv_allocation_unpin(tv_allocation *allocation) {
+  if (!allocation)
+    return;
+  block *pinned = (block *)allocation;
+  tv_allocator *allocator = pinned->allocator;
+  pthread_mutex_lock(&allocator->mutex);
+  if (--pinned->pin_count == 0 && pinned->is_retired) {
+    unretire(allocator, pinned);
+    cache_or_return(allocator, pinned);
   }
   pthread_mutex_unlock(&allocator->mutex);
+}
+
+void tv_never_wait_for_pins(void) {
+  never_waits = true;
 }
 
 tv_allocator_statistics tv_allocator_read_statistics(tv_allocator *allocator) {
   pthread_mutex_lock(&allocator->mutex);
   tv_allocator_statistics statistics = allocator->statistics;
-  statistics.room_bytes = room_left(allocator);
+  statistics.room_bytes = room_left(allocator) + allocator->retired_bytes;
   pthread_mutex_unlock(&allocator->mutex);
   return statistics;
 }

@@ -2,7 +2,7 @@
 // asks which back end it has. Every function may be called from any thread.
 //
 // A device executes commands in the order of the calls, like an in-order queue. A command may still be
-// running when its call returns; its error may then come from `finish`.
+// running when its call returns; its error may then come from `finish` or `await_marker`.
 #ifndef TRIVET_DEVICE_DEVICE_H
 #define TRIVET_DEVICE_DEVICE_H
 
@@ -12,6 +12,7 @@
 
 typedef struct tv_device tv_device;
 typedef struct tv_program tv_program; // the loaded kernels of one executable
+typedef struct tv_marker tv_marker;   // a point among a device's commands
 
 // Where `is_host_memory` is set, a memory's handle is its address, and any host address may serve as one.
 typedef struct {
@@ -71,6 +72,14 @@ typedef struct {
   tv_status *(*launch_together)(tv_device *device, tv_program *program, const tv_launch *launches, int count);
   // Waits for all earlier commands.
   tv_status *(*finish)(tv_device *device);
+
+  // The rest is for a device that works while its host goes on; it has all three or none.
+  // Starts all earlier commands, and gives a marker behind them. The caller awaits it, once.
+  tv_status *(*mark)(tv_device *device, tv_marker **out_marker);
+  tv_status *(*await_marker)(tv_device *device, tv_marker *marker);
+  // The same memory with a second queue, for `map`, `unmap`, `write`, `read`, `copy` and `finish`. Its
+  // commands need not wait for the device's earlier ones, but the device's later ones wait for them.
+  tv_device *(*transfer_device)(tv_device *device);
 } tv_device_functions;
 
 enum { TV_MAX_DEVICE_FACTS = 12 };
@@ -95,5 +104,10 @@ struct tv_device {
   const void *peer_copy_domain;
   tv_device_fact facts[TV_MAX_DEVICE_FACTS]; // further attributes for hosts, up to the first without a text
 };
+
+// For memory on which the device has no conflicting command in progress.
+static inline tv_device *tv_transfer_device(tv_device *device) {
+  return device->functions->transfer_device ? device->functions->transfer_device(device) : device;
+}
 
 #endif

@@ -130,6 +130,8 @@ bool tv_queue_is_idle(tv_queue *queue) {
 }
 
 void tv_queue_drain(tv_queue *queue) {
+  if (!queue)
+    return;
   pthread_mutex_lock(&queue->mutex);
   while (queue->unfinished_count > 0)
     pthread_cond_wait(&queue->is_drained, &queue->mutex);

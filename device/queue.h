@@ -23,7 +23,7 @@ void tv_queue_bind(tv_queue *queue, const tv_topology *cores);
 
 void tv_queue_push(tv_queue *queue, tv_task *task);
 bool tv_queue_is_idle(tv_queue *queue);
-// Waits until no task is left or running. Not for a queue's thread.
+// Waits until no task is left or running. Not for a queue's thread. Takes NULL too.
 void tv_queue_drain(tv_queue *queue);
 // Whether the caller is the thread of some queue, and so must not wait for tasks.
 bool tv_on_queue_thread(void);

@@ -1,8 +1,10 @@
-// The device interface on OpenCL. Each device is one in-order queue, and a memory's handle is its cl_mem.
+// The device interface on OpenCL. A device and its transfer device are one in-order queue each, and a
+// memory's handle is its cl_mem.
 #include "opencl/backend.h"
 
 #include "base/integers.h"
 #include "opencl/compiler.h"
+#include "opencl/markers.h"
 #include "opencl/sharing.h"
 #include "opencl/staging.h"
 #include "opencl/watchdog.h"
@@ -10,15 +12,18 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-typedef struct {
+typedef struct opencl_device {
   tv_device base;
   const tv_opencl_api *cl;
   tv_opencl_hardware *hardware;
   const tv_opencl_compiler *compiler;
   tv_opencl_queue queue;
   tv_opencl_staging staging;
+  struct opencl_device *owner;     // itself, unless it is a transfer device
+  struct opencl_device *transfers; // NULL in a transfer device
+  atomic_bool has_shared_queue;    // with the host, whose commands there transfers must follow too
   // PoCL 3.1 tells mappings apart by their address, so an unmap can free the record of a map that is in
-  // progress.
+  // progress. Only the owner's is used.
   pthread_mutex_t mapping_mutex;
   tv_tuning_text matmul_tile; // for its facts
 } opencl_device;
@@ -39,15 +44,43 @@ static tv_status *finish(tv_device *base) {
   return tv_opencl_check_drained(queue, queue->cl->Finish(queue->handle), "finish its work");
 }
 
+static tv_status *mark(tv_device *base, tv_marker **out_marker) {
+  tv_opencl_queue *queue = &from_base(base)->queue;
+  atomic_store_explicit(&queue->backlog, 0, memory_order_relaxed); // the caller bounds its markers
+  cl_event marker = NULL;
+  TV_TRY(tv_opencl_mark(queue, &marker));
+  *out_marker = (tv_marker *)marker;
+  return NULL;
+}
+
+static tv_status *await_marker(tv_device *base, tv_marker *marker) {
+  return tv_opencl_await_marker(&from_base(base)->queue, (cl_event)marker);
+}
+
+static tv_device *transfer_device(tv_device *base) {
+  opencl_device *owner = from_base(base)->owner;
+  return owner->has_shared_queue ? &owner->base : &owner->transfers->base;
+}
+
+// Follows each command of a transfer device that may still be in progress. Consumes the command's status.
+static tv_status *order_owner_after(opencl_device *device, tv_status *status) {
+  return device->owner == device
+             ? status
+             : tv_status_first(status, tv_opencl_order_after(&device->owner->queue, &device->queue));
+}
+
 static void destroy(tv_device *base) {
   opencl_device *device = from_base(base);
+  if (device->transfers)
+    destroy(&device->transfers->base);
   tv_opencl_staging_close(&device->staging);
   tv_opencl_queue_close(&device->queue);
   free(device);
 }
 
 static tv_native_handles native_handles(tv_device *base) {
-  const opencl_device *device = from_base(base);
+  opencl_device *device = from_base(base);
+  device->has_shared_queue = true;
   return (tv_native_handles){device->hardware->context, device->hardware->id, device->queue.handle};
 }
 
@@ -76,8 +109,11 @@ static tv_status *create_buffer(opencl_device *device, int64_t bytes, int64_t in
   cl_int error;
   *out_handle = device->cl->CreateBuffer(device->hardware->context, flags, (size_t)bytes, NULL, &error);
   TV_TRY(tv_opencl_status(error, device->base.name, "allocate memory"));
-  tv_status *status =
-      device->hardware->shares_host_memory ? NULL : make_resident(&device->queue, *out_handle);
+  if (device->hardware->shares_host_memory)
+    return NULL;
+  // In the queue that both follow, as the migration discards what was written before it.
+  opencl_device *first_user = from_base(transfer_device(&device->base));
+  tv_status *status = order_owner_after(first_user, make_resident(&first_user->queue, *out_handle));
   if (status) {
     device->cl->ReleaseMemObject(*out_handle);
     *out_handle = NULL;
@@ -117,34 +153,34 @@ static tv_status *borrow(tv_device *base, void *handle, int64_t bytes, void *que
 
 static tv_status *pin(tv_device *base, int64_t bytes, void **out_handle, void **out_host) {
   cl_mem buffer;
-  TV_TRY(tv_opencl_pin(&from_base(base)->queue, bytes, &buffer, out_host));
+  TV_TRY(tv_opencl_pin(&from_base(base)->transfers->queue, bytes, &buffer, out_host));
   *out_handle = buffer;
   return NULL;
 }
 
 static void unpin(tv_device *base, void *handle, void *host) {
-  tv_opencl_unpin(&from_base(base)->queue, handle, host);
+  tv_opencl_unpin(&from_base(base)->transfers->queue, handle, host);
 }
 
 static tv_status *map(tv_device *base, void *handle, int64_t bytes, bool for_writing, void **out_host) {
   opencl_device *device = from_base(base);
   TV_TRY(tv_opencl_check_health(&device->queue));
   cl_int error;
-  pthread_mutex_lock(&device->mapping_mutex);
+  pthread_mutex_lock(&device->owner->mapping_mutex);
   *out_host = device->cl->EnqueueMapBuffer(device->queue.handle, handle, CL_TRUE,
                                            CL_MAP_READ | (for_writing ? CL_MAP_WRITE : 0), 0, (size_t)bytes,
                                            0, NULL, NULL, &error);
-  pthread_mutex_unlock(&device->mapping_mutex);
+  pthread_mutex_unlock(&device->owner->mapping_mutex);
   return tv_opencl_check_drained(&device->queue, error, "map memory");
 }
 
 static tv_status *unmap(tv_device *base, void *handle, void *host) {
   opencl_device *device = from_base(base);
   TV_TRY(tv_opencl_check_health(&device->queue));
-  pthread_mutex_lock(&device->mapping_mutex);
+  pthread_mutex_lock(&device->owner->mapping_mutex);
   cl_int error = device->cl->EnqueueUnmapMemObject(device->queue.handle, handle, host, 0, NULL, NULL);
-  pthread_mutex_unlock(&device->mapping_mutex);
-  return tv_opencl_check_queued(&device->queue, error, "unmap memory");
+  pthread_mutex_unlock(&device->owner->mapping_mutex);
+  return order_owner_after(device, tv_opencl_check_queued(&device->queue, error, "unmap memory"));
 }
 
 static tv_status *load(tv_device *base, const tv_kernel *const *kernels, int count,
@@ -191,7 +227,8 @@ static tv_status *print_code(tv_device *base, const tv_kernel *kernel, tv_text *
 }
 
 static tv_status *write_memory(tv_device *base, tv_address to, const void *host, int64_t bytes) {
-  return tv_opencl_write(&from_base(base)->staging, to, host, bytes);
+  opencl_device *device = from_base(base);
+  return order_owner_after(device, tv_opencl_write(&device->staging, to, host, bytes));
 }
 
 static tv_status *read_memory(tv_device *base, void *host, tv_address from, int64_t bytes) {
@@ -222,7 +259,7 @@ static tv_status *copy_memory(tv_device *base, tv_address to, tv_address from, i
   cl_int error =
       device->cl->EnqueueCopyBuffer(device->queue.handle, from.handle, to.handle, (size_t)from.offset,
                                     (size_t)to.offset, (size_t)bytes, 0, NULL, NULL);
-  return tv_opencl_check_queued(&device->queue, error, "copy memory");
+  return order_owner_after(device, tv_opencl_check_queued(&device->queue, error, "copy memory"));
 }
 
 static cl_int enqueue_locked(const opencl_device *device, tv_opencl_code *code,
@@ -279,7 +316,27 @@ static const tv_device_functions opencl_functions = {
     .copy = copy_memory,
     .launch = launch,
     .finish = finish,
+    .mark = mark,
+    .await_marker = await_marker,
+    .transfer_device = transfer_device,
 };
+
+static tv_status *add_transfer_device(opencl_device *owner) {
+  opencl_device *device = malloc(sizeof *device);
+  if (!device)
+    return tv_out_of_memory();
+  *device = (opencl_device){.base = owner->base,
+                            .cl = owner->cl,
+                            .hardware = owner->hardware,
+                            .staging = {.queue = &device->queue, .mutex = PTHREAD_MUTEX_INITIALIZER},
+                            .owner = owner};
+  tv_status *status = tv_opencl_queue_open(owner->hardware, &device->queue);
+  if (status)
+    free(device);
+  else
+    owner->transfers = device;
+  return status;
+}
 
 tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_opencl_schedule schedule,
                                    tv_device **out_device) {
@@ -309,11 +366,14 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
                             .cl = hardware->cl,
                             .hardware = hardware,
                             .compiler = compiler,
+                            .owner = device,
                             .mapping_mutex = PTHREAD_MUTEX_INITIALIZER,
                             .staging = {.queue = &device->queue, .mutex = PTHREAD_MUTEX_INITIALIZER}};
   tv_status *status = tv_opencl_queue_open(hardware, &device->queue);
   if (status)
     free(device);
+  else if ((status = add_transfer_device(device)))
+    destroy(&device->base);
   else
     *out_device = &device->base;
   return status;

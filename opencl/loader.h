@@ -27,6 +27,7 @@
   X(Flush)                                                                                                   \
   X(GetDeviceIDs)                                                                                            \
   X(GetDeviceInfo)                                                                                           \
+  X(GetEventInfo)                                                                                            \
   X(GetKernelWorkGroupInfo)                                                                                  \
   X(GetMemObjectInfo)                                                                                        \
   X(GetPlatformIDs)                                                                                          \
@@ -40,6 +41,7 @@
   X(ReleaseMemObject)                                                                                        \
   X(ReleaseProgram)                                                                                          \
   X(RetainMemObject)                                                                                         \
+  X(SetEventCallback)                                                                                        \
   X(SetKernelArg)                                                                                            \
   X(WaitForEvents)
 

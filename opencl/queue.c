@@ -3,6 +3,8 @@
 // marker that still has many commands behind it.
 #include "opencl/queue.h"
 
+#include "opencl/markers.h"
+
 enum {
   COMMANDS_PER_MARKER = 2048,
   FIRST_VENDOR_ERROR = -1000, // and below
@@ -76,9 +78,8 @@ tv_status *tv_opencl_await(const tv_opencl_queue *queue, cl_event event) {
 
 static tv_status *throttle(tv_opencl_queue *queue) {
   cl_event marker;
-  TV_TRY(tv_opencl_check_enqueue(queue, queue->cl->EnqueueMarkerWithWaitList(queue->handle, 0, NULL, &marker),
-                                 "queue a marker"));
-  return tv_opencl_await(queue, atomic_exchange(&queue->last_marker, marker));
+  TV_TRY(tv_opencl_mark(queue, &marker));
+  return tv_opencl_await_marker(queue, atomic_exchange(&queue->last_marker, marker));
 }
 
 tv_status *tv_opencl_check_queued(tv_opencl_queue *queue, cl_int error, const char *action) {

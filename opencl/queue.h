@@ -10,7 +10,7 @@ typedef struct {
   const tv_opencl_api *cl;
   tv_opencl_hardware *hardware;
   cl_command_queue handle;
-  atomic_uint backlog;           // commands since the host last waited for all
+  atomic_uint backlog;           // commands since the host last waited for all, or ended a run
   _Atomic(cl_event) last_marker; // the latest marker in a long backlog, or NULL
 } tv_opencl_queue;
 

@@ -1,32 +1,41 @@
 // Double buffering. A discrete device reaches only pinned host memory, so bytes go through two pinned stages:
-// the host copies one while the device transfers the other, and a small write waits for nothing.
+// the host copies one while the device transfers the other, and a small write waits for nothing. Where memory
+// is shared, only small writes go through the stages, which are then ordinary memory.
 #include "opencl/staging.h"
 
 #include "base/integers.h"
 #include "opencl/sharing.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-enum { PINNED_BYTES = 2 * TV_STAGE_BYTES, WRITE_ALIGNMENT = 64 };
+enum {
+  PINNED_BYTES = 2 * TV_STAGE_BYTES,
+  WRITE_ALIGNMENT = 64,
+  MOST_STAGED_SHARED_BYTES = 64 << 10, // copying more takes longer than waiting for the driver's thread
+};
 
-static bool pin(tv_opencl_staging *staging) {
+// The caller holds the mutex. Without stages the driver gets the unpinned memory, which is only slower.
+static tv_status *make_stages(tv_opencl_staging *staging) {
+  if (staging->pinned || staging->is_unavailable)
+    return NULL;
+  if (staging->queue->hardware->shares_host_memory)
+    return (staging->pinned = malloc(PINNED_BYTES)) ? NULL : tv_out_of_memory();
   void *pinned = NULL;
   tv_status_free(tv_opencl_pin(staging->queue, PINNED_BYTES, &staging->buffer, &pinned));
   staging->pinned = pinned;
-  return staging->pinned;
+  staging->is_unavailable = !pinned;
+  return NULL;
 }
 
-// Takes the mutex if the stages can serve. Otherwise the driver gets the unpinned memory, which is only
-// slower.
-static bool try_to_claim(tv_opencl_staging *staging) {
-  if (staging->queue->hardware->shares_host_memory || pthread_mutex_trylock(&staging->mutex) != 0)
-    return false;
-  if (!staging->pinned && !staging->is_unavailable)
-    staging->is_unavailable = !pin(staging);
-  if (staging->pinned)
-    return true;
-  pthread_mutex_unlock(&staging->mutex);
-  return false;
+// Takes the mutex if the stages can serve.
+static tv_status *try_to_claim(tv_opencl_staging *staging, bool *out_is_claimed) {
+  if (pthread_mutex_trylock(&staging->mutex) != 0)
+    return NULL;
+  tv_status *status = make_stages(staging);
+  if (!(*out_is_claimed = staging->pinned))
+    pthread_mutex_unlock(&staging->mutex);
+  return status;
 }
 
 static char *stage_start(const tv_opencl_staging *staging, int stage) {
@@ -44,9 +53,12 @@ static tv_status *await_stages(tv_opencl_staging *staging) {
 }
 
 void tv_opencl_staging_close(tv_opencl_staging *staging) {
+  staging->queue->cl->Finish(staging->queue->handle); // writes may still be reading the stages
   tv_status_free(await_stages(staging));
-  if (staging->pinned)
+  if (staging->buffer)
     tv_opencl_unpin(staging->queue, staging->buffer, staging->pinned);
+  else
+    free(staging->pinned);
 }
 
 // For a command that ends in `last_use`, and that the device should start on now.
@@ -126,7 +138,10 @@ tv_status *tv_opencl_write(tv_opencl_staging *staging, tv_address to, const void
   TV_TRY(tv_opencl_check_health(queue));
   if (!bytes)
     return NULL;
-  if (!try_to_claim(staging)) {
+  bool is_claimed = false;
+  if (!queue->hardware->shares_host_memory || bytes <= MOST_STAGED_SHARED_BYTES)
+    TV_TRY(try_to_claim(staging, &is_claimed));
+  if (!is_claimed) {
     cl_int error = queue->cl->EnqueueWriteBuffer(queue->handle, to.handle, CL_TRUE, (size_t)to.offset,
                                                  (size_t)bytes, host, 0, NULL, NULL);
     return tv_opencl_check_drained(queue, error, "write memory");
@@ -140,7 +155,10 @@ tv_status *tv_opencl_read(tv_opencl_staging *staging, void *host, tv_address fro
   TV_TRY(tv_opencl_check_health(staging->queue));
   if (!bytes)
     return NULL;
-  if (!try_to_claim(staging))
+  bool is_claimed = false;
+  if (!staging->queue->hardware->shares_host_memory)
+    TV_TRY(try_to_claim(staging, &is_claimed));
+  if (!is_claimed)
     return read_directly(staging->queue, host, from, bytes);
   tv_status *status = read_staged(staging, host, from, bytes);
   pthread_mutex_unlock(&staging->mutex);

@@ -12,7 +12,7 @@ typedef struct {
   tv_opencl_queue *queue;
   pthread_mutex_t mutex;
   bool is_unavailable;
-  cl_mem buffer;
+  cl_mem buffer; // NULL where memory is shared
   char *pinned;
   int stage;            // the one that writes are filling
   int64_t used_bytes;   // of that

@@ -128,8 +128,9 @@ static void wait_until_idle(tv_client *client) {
     tv_queue_drain(client->devices[id].queue);
     for (int i = 0; i < TV_MAX_SPARE_QUEUES && client->devices[id].spare_queues[i]; i++)
       tv_queue_drain(client->devices[id].spare_queues[i]);
-    if (client->devices[id].callback_queue)
-      tv_queue_drain(client->devices[id].callback_queue);
+    tv_queue_drain(client->devices[id].callback_queue);
+    tv_queue_drain(client->devices[id].completion_queue);
+    tv_queue_drain(client->devices[id].transfer_queue);
   }
 }
 
@@ -159,6 +160,8 @@ void tv_client_release(tv_client *client) {
     for (int i = 0; i < TV_MAX_SPARE_QUEUES; i++)
       tv_queue_destroy(device->spare_queues[i]);
     tv_queue_destroy(device->callback_queue);
+    tv_queue_destroy(device->completion_queue);
+    tv_queue_destroy(device->transfer_queue);
     remove_host_memory(&device->memories[TV_MEMORY_PINNED_HOST]);
     remove_host_memory(&device->memories[TV_MEMORY_UNPINNED_HOST]);
     tv_allocator_destroy(device->allocator);

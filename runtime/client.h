@@ -37,10 +37,14 @@ struct tv_client_device {
   tv_queue *queue;
   tv_queue *spare_queues[TV_MAX_SPARE_QUEUES]; // for callers on other threads; created on first use
   tv_queue *callback_queue;                    // for operations with host callbacks; created on first use
+  tv_queue *completion_queue, *transfer_queue; // if it has markers; created on first use
   struct tv_operation *last_with_callbacks;    // the latest of those, until it finishes
   struct PJRT_Device *host_handle;             // its PJRT handle
   LIST_HEAD(, tv_operation) unfinished;        // under the client's mutex
   int unfinished_count;                        // of operations; under the client's mutex
+  // Of operations that go on beside its later runs and may then free memory: those in flight, and transfers
+  // from it. Under the client's mutex.
+  int overlapping_count;
 };
 
 struct tv_client {
@@ -53,7 +57,7 @@ struct tv_client {
   // never held while a device works or a host's callback runs.
   pthread_mutex_t mutex;
   pthread_cond_t progress; // an operation has finished, or a lock has been granted
-  int active_count;        // of operations that are queued or running, and so will finish unaided
+  int active_count;        // of operations that are queued, running or in flight, and so will finish unaided
   struct tv_borrowed_buffer *borrowed_to_return; // see borrowed_buffer.h
   atomic_int long_loop_count;                    // of unfinished operations that have one; see operation.h
   atomic_bool is_abandoned;                      // by its host, so loops are cancelled

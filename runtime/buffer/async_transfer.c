@@ -37,7 +37,7 @@ tv_status *tv_async_transfer_add(tv_async_transfer *transfer, const tv_shape *sh
   destination *added = &transfer->destinations[transfer->count++];
   *added = (destination){.promise = promise, .untaken = tv_promised_buffer(promise), .bytes = shape->bytes};
   pthread_mutex_init(&added->mutex, NULL);
-  return tv_buffer_allocate(added->untaken);
+  return tv_buffer_allocate(added->untaken, TV_USE_ANYWHERE);
 }
 
 void tv_async_transfer_destroy(tv_async_transfer *transfer) {

@@ -52,8 +52,8 @@ tv_status *tv_make_writable(tv_buffer *buffer) {
   if (!borrowed || borrowed->options.is_writable || !borrowed->allocation ||
       buffer->allocation != borrowed->allocation)
     return NULL;
-  tv_device *backend = borrowed->backend;
-  tv_status *status = tv_buffer_allocate(buffer);
+  tv_device *backend = tv_transfer_device(borrowed->backend);
+  tv_status *status = tv_buffer_allocate(buffer, TV_USE_ANYWHERE);
   if (!status)
     return backend->functions->copy(backend, (tv_address){buffer->allocation->handle, 0},
                                     (tv_address){borrowed->options.handle, 0}, buffer->shape.bytes);

@@ -35,8 +35,8 @@ tv_status *tv_buffer_create_unready(tv_memory *memory, const tv_shape *shape, tv
   return status;
 }
 
-tv_status *tv_buffer_allocate(tv_buffer *buffer) {
-  return tv_allocate_array(buffer->memory->allocator, &buffer->shape, &buffer->allocation);
+tv_status *tv_buffer_allocate(tv_buffer *buffer, tv_first_use first_use) {
+  return tv_allocate_array(buffer->memory->allocator, &buffer->shape, first_use, &buffer->allocation);
 }
 
 void tv_buffer_fail(tv_buffer *buffer, const tv_status *failure) {
@@ -48,11 +48,14 @@ void tv_buffer_fail(tv_buffer *buffer, const tv_status *failure) {
 void tv_buffer_collect(tv_buffer *buffer) {
   if (!buffer->is_deleted || !TAILQ_EMPTY(&buffer->holds) || buffer->external_reference_count > 0)
     return;
+  bool is_in_flight = buffer->readers_in_flight > 0 || buffer->writers_in_flight > 0;
+  if (buffer->borrowed && is_in_flight)
+    return;
   if (buffer->borrowed)
     tv_detach_borrowed(buffer);
   tv_allocation_release(buffer->allocation);
   buffer->allocation = NULL;
-  if (!buffer->is_destroyed)
+  if (!buffer->is_destroyed || is_in_flight)
     return;
   tv_client_release(buffer->device->client);
   tv_event_release(buffer->ready);

@@ -2,7 +2,7 @@
 //
 // Allocation is lazy: a buffer gets its memory when the operation that fills it starts, so queued work takes
 // none. The memory is freed once the buffer is deleted and has neither holds (hold.h) nor external
-// references.
+// references. Holds in flight do not count, as they pin the memory instead.
 #ifndef TRIVET_RUNTIME_BUFFER_BUFFER_H
 #define TRIVET_RUNTIME_BUFFER_BUFFER_H
 
@@ -21,12 +21,14 @@ typedef struct {
 
   // Read under a granted hold, and changed under one for writing.
   tv_allocation *allocation;
-  tv_status *failure; // why it has no contents
+  _Atomic(tv_status *) failure; // why it has no contents; a writer in flight may still set it
 
   // Under the client's mutex.
-  TAILQ_HEAD(tv_hold_list, tv_hold) holds; // in order of arrival
-  LIST_HEAD(, tv_lock) locks;              // those still waiting too
-  struct tv_borrowed_buffer *borrowed;     // see borrowed_buffer.h; NULL for other buffers
+  TAILQ_HEAD(tv_hold_list, tv_hold) holds; // in order of arrival, without those in flight
+  int writer_count;                        // among them
+  int readers_in_flight, writers_in_flight;
+  LIST_HEAD(, tv_lock) locks;          // those still waiting too
+  struct tv_borrowed_buffer *borrowed; // see borrowed_buffer.h; NULL for other buffers
   int64_t external_reference_count;
   bool is_deleted;   // by the host or by donation
   bool is_destroyed; // the host has given up its handle
@@ -54,7 +56,7 @@ TV_MUST_USE tv_status *tv_buffer_drop_external_reference(tv_buffer *buffer);
 TV_MUST_USE tv_status *tv_buffer_wait_for_handle(tv_buffer *buffer, bool is_interruptible, void **out_handle);
 
 // For whoever fills the buffer.
-TV_MUST_USE tv_status *tv_buffer_allocate(tv_buffer *buffer);
+TV_MUST_USE tv_status *tv_buffer_allocate(tv_buffer *buffer, tv_first_use first_use);
 void tv_buffer_fail(tv_buffer *buffer, const tv_status *failure);
 // Frees what nothing needs any more, perhaps the buffer itself. The caller holds the client's mutex, and a
 // reference of its own to the client, and unlocks with tv_unlock_and_return_borrowed.

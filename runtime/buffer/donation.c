@@ -16,7 +16,7 @@ typedef struct {
 static tv_status *perform(tv_operation *operation) {
   const tv_hold *holds = operation->claim.holds;
   tv_buffer *successor = holds[operation->input_count].buffer;
-  tv_device *device = operation->device->backend;
+  tv_device *device = tv_transfer_device(operation->device->backend);
   tv_status *status = tv_fill_from_donor(successor, &holds[0]);
   if (!status)
     status = tv_clear_spare_bits_of(successor);

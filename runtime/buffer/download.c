@@ -23,7 +23,7 @@ typedef struct tv_pending_download {
 static tv_status *perform(tv_operation *operation) {
   download *job = (download *)operation;
   tv_hold *source = &job->holds[0];
-  tv_device *backend = source->buffer->memory->backend;
+  tv_device *backend = tv_transfer_device(source->buffer->memory->backend);
   if (job->bytes == 0)
     return NULL;
   if (!job->has_strides && !job->unpacks)

@@ -1,9 +1,17 @@
-// The granted holds of a buffer are always the front of its list, so each decision looks at one neighbour.
+// A buffer's granted holds are its first, if that is a writer, or else among the readers at the front of its
+// list. Those are looked at again only when a writer leaves.
 #include "runtime/buffer/hold.h"
 
-bool tv_hold_would_wait(const tv_hold *hold) {
-  const tv_hold *last = TAILQ_LAST(&hold->buffer->holds, tv_hold_list);
-  return last && (hold->is_for_writing || last->is_for_writing || !last->is_granted);
+static bool waits_for_flight(const tv_hold *hold, const tv_claim *claim) {
+  const tv_buffer *buffer = hold->buffer;
+  return !claim->is_pipelined &&
+         (buffer->writers_in_flight > 0 || (hold->is_for_writing && buffer->readers_in_flight > 0));
+}
+
+bool tv_hold_would_wait(const tv_hold *hold, const tv_claim *claim) {
+  const tv_buffer *buffer = hold->buffer;
+  return (hold->is_for_writing ? !TAILQ_EMPTY(&buffer->holds) : buffer->writer_count > 0) ||
+         waits_for_flight(hold, claim);
 }
 
 static tv_status *check_hold(const tv_hold *hold) {
@@ -64,9 +72,10 @@ static void take_holds(tv_claim *claim) {
     if (hold->is_donation && (hold->buffer->external_reference_count > 0 || hold->buffer->borrowed))
       hold->is_for_writing = false;
     hold->claim = claim;
-    hold->is_granted = !tv_hold_would_wait(hold);
+    hold->is_granted = !tv_hold_would_wait(hold, claim);
     claim->waiting_count += !hold->is_granted;
     TAILQ_INSERT_TAIL(&hold->buffer->holds, hold, in_buffer);
+    hold->buffer->writer_count += hold->is_for_writing;
   }
 }
 
@@ -77,29 +86,52 @@ tv_status *tv_claim_take(tv_claim *claim) {
   return NULL;
 }
 
-static void grant(tv_hold *hold) {
+static void try_to_grant(tv_hold *hold) {
+  if (hold->is_granted || waits_for_flight(hold, hold->claim))
+    return;
   hold->is_granted = true;
   if (--hold->claim->waiting_count == 0)
     hold->claim->on_granted(hold->claim);
 }
 
-static void grant_front(tv_buffer *buffer) {
-  tv_hold *hold = TAILQ_FIRST(&buffer->holds);
-  if (!hold || hold->is_granted)
-    return;
-  if (hold->is_for_writing)
-    grant(hold);
-  else
+// For a hold that has left its buffer's list, or is no longer in flight.
+static void grant_after(const tv_hold *gone) {
+  tv_hold *hold = TAILQ_FIRST(&gone->buffer->holds);
+  if (hold && hold->is_for_writing)
+    try_to_grant(hold);
+  else if (gone->is_for_writing)
     for (; hold && !hold->is_for_writing; hold = TAILQ_NEXT(hold, in_buffer))
-      grant(hold);
+      try_to_grant(hold);
+  tv_buffer_collect(gone->buffer);
+}
+
+static void leave_list(tv_hold *hold) {
+  TAILQ_REMOVE(&hold->buffer->holds, hold, in_buffer);
+  hold->buffer->writer_count -= hold->is_for_writing;
+}
+
+static int *count_in_flight(const tv_hold *hold) {
+  return hold->is_for_writing ? &hold->buffer->writers_in_flight : &hold->buffer->readers_in_flight;
+}
+
+void tv_claim_put_in_flight(tv_claim *claim) {
+  claim->is_in_flight = true;
+  for (int i = 0; i < claim->hold_count; i++) {
+    tv_hold *hold = &claim->holds[i];
+    leave_list(hold);
+    ++*count_in_flight(hold);
+    grant_after(hold);
+  }
 }
 
 void tv_claim_release(tv_claim *claim) {
   for (int i = 0; i < claim->hold_count; i++) {
     tv_hold *hold = &claim->holds[i];
-    TAILQ_REMOVE(&hold->buffer->holds, hold, in_buffer);
-    grant_front(hold->buffer);
-    tv_buffer_collect(hold->buffer);
+    if (claim->is_in_flight)
+      --*count_in_flight(hold);
+    else
+      leave_list(hold);
+    grant_after(hold);
   }
 }
 
@@ -107,7 +139,7 @@ tv_status *tv_hold_map(tv_hold *hold) {
   const tv_buffer *buffer = hold->buffer;
   if (!buffer->allocation)
     return NULL;
-  tv_device *device = buffer->memory->backend;
+  tv_device *device = tv_transfer_device(buffer->memory->backend);
   void *mapped;
   TV_TRY(device->functions->map(device, buffer->allocation->handle, buffer->shape.bytes, hold->is_for_writing,
                                 &mapped));
@@ -120,6 +152,6 @@ tv_status *tv_hold_unmap(tv_hold *hold) {
   if (!mapped)
     return NULL;
   hold->mapped = NULL;
-  tv_device *device = hold->buffer->memory->backend;
+  tv_device *device = tv_transfer_device(hold->buffer->memory->backend);
   return device->functions->unmap(device, hold->buffer->allocation->handle, mapped);
 }

@@ -28,7 +28,7 @@ static tv_lock *find_held(tv_buffer *buffer, bool of_this_thread) {
 // The caller holds the client's mutex.
 static tv_status *wait_for_grant(tv_client *client, tv_lock *lock) {
   tv_buffer *buffer = lock->hold.buffer;
-  if (tv_hold_would_wait(&lock->hold) && find_held(buffer, true))
+  if (tv_hold_would_wait(&lock->hold, &lock->claim) && find_held(buffer, true))
     return tv_error(TV_FAILED_PRECONDITION,
                     "this thread has already locked the buffer, and would wait for itself; unlock it first");
   TV_TRY(tv_claim_take(&lock->claim));

@@ -77,8 +77,8 @@ typedef struct {
 
 static tv_status *perform_fulfilment(tv_operation *operation) {
   const fulfilment *copy = (const fulfilment *)operation;
-  tv_device *device = operation->device->backend;
-  tv_status *status = tv_fill_with_copy(copy->promised, copy->source.buffer);
+  tv_device *device = tv_transfer_device(operation->device->backend);
+  tv_status *status = tv_fill_with_copy(copy->promised, &copy->source);
   return tv_status_first(status, device->functions->finish(device));
 }
 

@@ -77,7 +77,7 @@ tv_status *tv_clear_spare_bits_of(tv_buffer *buffer) {
 }
 
 tv_status *tv_write_bytes(tv_buffer *buffer, const void *data, int64_t offset, int64_t bytes) {
-  tv_device *backend = buffer->memory->backend;
+  tv_device *backend = tv_transfer_device(buffer->memory->backend);
   TV_TRY(tv_check_range(&buffer->shape, offset, bytes));
   TV_TRY(tv_check_host_bytes(data, bytes));
   if (bytes == 0)
@@ -124,7 +124,7 @@ tv_status *tv_write_array(tv_buffer *buffer, const void *data, const int64_t *st
 static tv_status *allocate_for_caller(tv_buffer *buffer) {
   if (buffer->memory->kind == TV_MEMORY_DEVICE)
     tv_wait_for_memory(buffer->device, buffer->shape.bytes);
-  return tv_buffer_allocate(buffer);
+  return tv_buffer_allocate(buffer, TV_USE_ANYWHERE);
 }
 
 tv_status *tv_create_uninitialized(tv_memory *memory, const tv_shape *shape, tv_buffer **out_buffer) {
@@ -209,16 +209,20 @@ tv_status *tv_upload(tv_memory *memory, const tv_shape *shape, tv_host_array arr
   return status;
 }
 
-tv_status *tv_fill_with_copy(tv_buffer *to, const tv_buffer *from) {
+tv_status *tv_fill_with_copy(tv_buffer *to, const tv_hold *original) {
+  const tv_buffer *from = original->buffer;
   int64_t bytes = to->shape.bytes;
-  tv_device *target = to->memory->backend;
-  tv_device *source = from->memory->backend;
   if (bytes == 0)
     return NULL;
-  TV_TRY(tv_buffer_allocate(to));
+  TV_TRY(tv_buffer_allocate(to, tv_first_use_by(original->claim)));
+  tv_device *target = to->memory->backend;
+  if (original->claim->is_pipelined)
+    return target->functions->copy(target, start_of(to), start_of(from), bytes);
+  target = tv_transfer_device(target);
+  tv_device *source = tv_transfer_device(from->memory->backend);
   bool are_peers =
       target != source && target->peer_copy_domain && target->peer_copy_domain == source->peer_copy_domain;
-  if (are_peers) // an unmapping may still be in its queue
+  if (are_peers) // an upload or an unmapping may still be in its queue
     TV_TRY(source->functions->finish(source));
   if (target == source || are_peers)
     return target->functions->copy(target, start_of(to), start_of(from), bytes);
@@ -233,7 +237,7 @@ tv_status *tv_fill_with_copy(tv_buffer *to, const tv_buffer *from) {
 
 tv_status *tv_fill_from_donor(tv_buffer *to, const tv_hold *donor) {
   if (!donor->is_for_writing)
-    return tv_fill_with_copy(to, donor->buffer);
+    return tv_fill_with_copy(to, donor);
   to->allocation = donor->buffer->allocation;
   donor->buffer->allocation = NULL;
   return NULL;
@@ -246,8 +250,11 @@ typedef struct {
 
 static tv_status *perform_copy(tv_operation *operation) {
   const tv_hold *holds = operation->claim.holds;
-  tv_device *device = operation->device->backend;
-  tv_status *status = tv_fill_with_copy(holds[1].buffer, holds[0].buffer);
+  tv_status *status = tv_fill_with_copy(holds[1].buffer, &holds[0]);
+  // A write is done with the host's bytes when it returns, as in an upload.
+  if (operation->claim.is_pipelined || holds[0].buffer->memory->backend->is_host_memory)
+    return status;
+  tv_device *device = tv_transfer_device(operation->device->backend);
   return tv_status_first(status, device->functions->finish(device));
 }
 
@@ -255,8 +262,11 @@ static tv_status *submit_copy(tv_buffer *source, tv_buffer *destination) {
   buffer_copy *copy = malloc(sizeof *copy);
   if (!copy)
     return tv_out_of_memory();
+  bool is_within_device = source->memory == destination->memory && source->memory->kind == TV_MEMORY_DEVICE;
   *copy = (buffer_copy){
-      .operation = {.claim = {.holds = copy->holds, .hold_count = 2},
+      .operation = {.claim = {.holds = copy->holds,
+                              .hold_count = 2,
+                              .is_pipelined = is_within_device && !tv_is_tracing()},
                     .input_count = 1,
                     .device = destination->device,
                     .work = tv_transfer_work(source->shape.bytes),

@@ -28,8 +28,9 @@ TV_MUST_USE tv_status *tv_copy_to_memory(tv_buffer *buffer, tv_memory *memory, t
 
 // The rest is for code that fills buffers, and has holds on them.
 
-// Gives `to` memory and the bytes of `from`, which has the same size.
-TV_MUST_USE tv_status *tv_fill_with_copy(tv_buffer *to, const tv_buffer *from);
+// Gives `to` memory and the bytes of a held buffer of the same size. The command goes to the transfer device,
+// unless the hold is pipelined.
+TV_MUST_USE tv_status *tv_fill_with_copy(tv_buffer *to, const tv_hold *original);
 // Likewise, but takes over the donor's memory if its hold is for writing.
 TV_MUST_USE tv_status *tv_fill_from_donor(tv_buffer *to, const tv_hold *donor);
 // These two need a buffer that has its memory.

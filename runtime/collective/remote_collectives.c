@@ -26,7 +26,7 @@ static tv_status *stage(const tv_frame *frame, tv_started_collective *started) {
   for (int i = 0; i < call->arrays.count; i++)
     if (__builtin_add_overflow(bytes, tv_round_up(call->arrays.items[i].bytes, ALIGNMENT), &bytes))
       return tv_out_of_memory();
-  TV_TRY(tv_allocate(memory->allocator, bytes, TV_LIFETIME_BRIEF, &started->staging));
+  TV_TRY(tv_allocate(memory->allocator, bytes, TV_LIFETIME_BRIEF, TV_USE_ANYWHERE, &started->staging));
   char *next = tv_allocation_handle(started->staging);
   for (int i = 0; i < call->arrays.count; next += tv_round_up(call->arrays.items[i++].bytes, ALIGNMENT)) {
     started->data[i] = next;

@@ -27,16 +27,26 @@ static void scan_steps(tv_loaded_plan *loaded, const tv_steps *steps) {
   }
 }
 
+static bool has_arrays_on_host(const tv_plan *plan) {
+  bool found = plan->host_arena_count > 0;
+  for (int i = 0; i < plan->parameters.count; i++)
+    found |= tv_is_on_host(plan, (tv_place){TV_SPACE_PARAMETER, i, 0});
+  for (int i = 0; i < plan->results.count; i++)
+    found |= tv_is_on_host(plan, (tv_place){TV_SPACE_RESULT, i, 0});
+  return found;
+}
+
 static tv_status *upload_constants(void *context) {
   tv_loaded_plan *loaded = context;
-  tv_device *device = loaded->device->backend;
+  tv_device *device = tv_transfer_device(loaded->device->backend);
   int count = loaded->plan->constants.count;
   loaded->constants = TV_NEW_ARRAY(&loaded->arena, tv_allocation *, count);
   loaded->constant_handles = TV_NEW_ARRAY(&loaded->arena, void *, count);
   loaded->constant_count = count;
   for (int i = 0; i < count; i++) {
     const tv_plan_constants *block = &loaded->plan->constants.items[i];
-    TV_TRY(tv_allocate(loaded->device->allocator, block->bytes, TV_LIFETIME_OPEN, &loaded->constants[i]));
+    TV_TRY(tv_allocate(loaded->device->allocator, block->bytes, TV_LIFETIME_OPEN, TV_USE_ANYWHERE,
+                       &loaded->constants[i]));
     void *handle = loaded->constant_handles[i] = tv_allocation_handle(loaded->constants[i]);
     if (block->bytes > 0 && !block->is_precomputed)
       TV_TRY(device->functions->write(device, (tv_address){handle, 0}, block->data, block->bytes));
@@ -56,6 +66,7 @@ static tv_status *load(tv_client_device *owner, const tv_plan *plan, bool borrow
   loaded->borrows_plan = borrows_plan;
   loaded->memory = tv_plan_memory_use(plan).device;
   scan_steps(loaded, &plan->steps);
+  loaded->stays_on_device = !loaded->calls_host && !loaded->has_collectives && !has_arrays_on_host(plan);
   for (int i = 0; i < plan->kernels.count; i++)
     loaded->has_long_loop |= plan->kernels.items[i]->work >= long_loop_work;
   atomic_init(&loaded->expected_work, tv_max(plan->work, plan->setup ? plan->setup->work : 0));

@@ -17,7 +17,8 @@ typedef struct tv_loaded_plan {
   int max_place_count;    // of one step
   bool calls_host;        // which may wait for the caller, so such a plan never runs on its thread
   bool has_collectives;
-  bool has_long_loop; // its trip count is unknown or large
+  bool stays_on_device; // it has neither of those, nor arrays in the host's memory
+  bool has_long_loop;   // its trip count is unknown or large
   // In cycles: the plan's estimate at first, and then the latest run's measured time.
   _Atomic int64_t expected_work;
   // For execute/setup.c, which destroys the loaded setup once it has run.

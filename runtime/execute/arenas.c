@@ -9,13 +9,14 @@ void tv_release_arenas(const tv_plan *plan, tv_allocation **arenas) {
   }
 }
 
-tv_status *tv_allocate_arenas(const tv_client_device *device, const tv_plan *plan, tv_allocation **arenas,
-                              void **out_handles) {
+tv_status *tv_allocate_arenas(const tv_client_device *device, const tv_plan *plan, tv_first_use first_use,
+                              tv_allocation **arenas, void **out_handles) {
   tv_status *status = NULL;
   for (int i = 0; i < plan->arena_bytes.count && !status; i++) {
     bool is_on_host = tv_is_on_host(plan, (tv_place){TV_SPACE_ARENA, i, 0});
     const tv_memory *memory = &device->memories[is_on_host ? TV_MEMORY_PINNED_HOST : TV_MEMORY_DEVICE];
-    status = tv_allocate(memory->allocator, plan->arena_bytes.items[i], TV_LIFETIME_BRIEF, &arenas[i]);
+    status =
+        tv_allocate(memory->allocator, plan->arena_bytes.items[i], TV_LIFETIME_BRIEF, first_use, &arenas[i]);
     out_handles[i] = tv_allocation_handle(arenas[i]);
   }
   if (!status)
@@ -37,7 +38,7 @@ tv_status *tv_run_in_own_arenas(const tv_loaded_plan *loaded, tv_frame frame) {
   void **handles = (void **)(addresses + address_count);
   tv_allocation **arenas = (tv_allocation **)(handles + arena_count);
   tv_use_plan(&frame, loaded, handles, addresses);
-  tv_status *status = tv_allocate_arenas(loaded->device, plan, arenas, handles);
+  tv_status *status = tv_allocate_arenas(loaded->device, plan, TV_USE_ANYWHERE, arenas, handles);
   if (!status)
     status = tv_run_plan(&frame);
   status = tv_finish_run(&frame, status);

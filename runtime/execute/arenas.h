@@ -7,7 +7,7 @@
 
 // Both lists have room for the plan's arenas, and `arenas` starts as all NULL. A failure leaves it so.
 TV_MUST_USE tv_status *tv_allocate_arenas(const tv_client_device *device, const tv_plan *plan,
-                                          tv_allocation **arenas, void **out_handles);
+                                          tv_first_use first_use, tv_allocation **arenas, void **out_handles);
 void tv_release_arenas(const tv_plan *plan, tv_allocation **arenas);
 
 // Runs another plan than the frame's on the frame's parameters and results, and waits for it.

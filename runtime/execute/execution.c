@@ -1,6 +1,7 @@
 // An execution's steps:
 //   on the caller's thread: check the arguments, create the result buffers, submit an operation
-//   when its holds are granted: allocate results and arenas, run the plan (executor.h), wait for the device
+//   when its holds are granted: allocate results and arenas, run the plan (executor.h), and unless the run is
+//   pipelined, wait for the device
 #include "runtime/execute/execution.h"
 
 #include "base/os/clock.h"
@@ -23,7 +24,6 @@ typedef struct {
   tv_loaded_plan *loaded;
   const tv_plan *plan; // the loaded one's
   void **handles;      // of the arguments, the results and the arenas
-  tv_allocation **arenas;
   tv_address *addresses;
   tv_host_channels *channels;
   tv_rendezvous *rendezvous; // only during the submission
@@ -38,7 +38,8 @@ typedef struct {
 static tv_status *provide_result(execution *run, int index) {
   tv_buffer *result = run->holds[run->plan->parameters.count + index].buffer;
   int donor = run->plan->results.items[index].donor;
-  return donor < 0 ? tv_buffer_allocate(result) : tv_fill_from_donor(result, &run->holds[donor]);
+  return donor < 0 ? tv_buffer_allocate(result, tv_first_use_by(&run->operation.claim))
+                   : tv_fill_from_donor(result, &run->holds[donor]);
 }
 
 // An array that the plan has on the host, or that lies elsewhere than on the device, is mapped and passed by
@@ -74,7 +75,8 @@ static tv_status *run_with_arenas(execution *run, tv_frame *frame) {
   if (shortage && tv_status_code(shortage) != TV_RESOURCE_EXHAUSTED)
     return shortage;
   if (!shortage)
-    shortage = tv_allocate_arenas(run->loaded->device, run->plan, run->arenas, handles);
+    shortage = tv_allocate_arenas(run->loaded->device, run->plan, tv_first_use_by(&run->operation.claim),
+                                  run->operation.arenas, handles);
   return shortage
              ? tv_run_in_less_memory(run->loaded, tv_executable_source_of(run->executable), frame, shortage)
              : tv_run_plan(frame);
@@ -99,16 +101,22 @@ static tv_status *perform(tv_operation *operation) {
       .run_id = run->run_id,
       .user_data = run->user_data,
       .is_traced = tv_is_tracing()};
+  // The time of runs in flight must not count as this one's.
+  tv_status *status = frame.is_traced ? device->functions->finish(device) : NULL;
   int64_t start = frame.is_traced ? tv_nanoseconds() : 0;
-  tv_status *status = provide_buffers(run);
-  status = tv_finish_run(&frame, status ? status : run_with_arenas(run, &frame));
+  if (!status)
+    status = provide_buffers(run);
+  if (!status)
+    status = run_with_arenas(run, &frame);
+  if (!operation->claim.is_pipelined || frame.is_traced)
+    status = tv_finish_run(&frame, status);
   if (frame.is_traced)
     tv_trace_run(&frame, start);
   return status ? tv_status_annotate(status, "running %s", plan->name) : NULL;
 }
 
 // Short runs are cheaper inline than through the queue. The plan's estimate is rough, and knows neither a
-// loop's trip count nor a GPU's speed, so each run's time becomes the estimate for the next.
+// loop's trip count nor a GPU's speed, so each run's time on the host becomes the estimate for the next.
 static tv_status *perform_and_measure(tv_operation *operation) {
   int64_t start = tv_nanoseconds();
   tv_status *status = perform(operation);
@@ -121,7 +129,7 @@ static void clean_up(tv_operation *operation) {
   execution *run = (execution *)operation;
   if (run->participant)
     tv_participant_end(run->participant, operation->outcome);
-  tv_release_arenas(run->plan, run->arenas);
+  tv_release_arenas(run->plan, operation->arenas);
   tv_executable_release(run->executable);
   tv_ffi_user_data_release(run->user_data);
   free(run->channels);
@@ -188,23 +196,27 @@ static execution *create_execution(tv_loaded_plan *loaded) {
                           arena_count * sizeof(tv_allocation *) + address_count * sizeof(tv_address));
   if (!run)
     return NULL;
-  *run = (execution){
-      .operation = {.claim = {.holds = run->holds, .hold_count = (int)hold_count, .refused_hold = -1},
-                    .input_count = plan->parameters.count,
-                    .device = loaded->device,
-                    .work = atomic_load_explicit(&loaded->expected_work, memory_order_relaxed),
-                    .result_bytes = loaded->memory.results - loaded->memory.aliases,
-                    .temporary_bytes = loaded->memory.temporaries,
-                    .has_long_loop = has_long_loop && loaded->device->client->serves_framework,
-                    .perform = loaded->calls_host ? perform : perform_and_measure,
-                    .clean_up = clean_up},
-      .loaded = loaded,
-      .plan = plan};
+  *run = (execution){.operation = {.claim = {.holds = run->holds,
+                                             .hold_count = (int)hold_count,
+                                             .refused_hold = -1,
+                                             .is_pipelined = loaded->stays_on_device},
+                                   .input_count = plan->parameters.count,
+                                   .device = loaded->device,
+                                   .work = atomic_load_explicit(&loaded->expected_work, memory_order_relaxed),
+                                   .result_bytes = loaded->memory.results - loaded->memory.aliases,
+                                   .temporary_bytes = loaded->memory.temporaries,
+                                   .arena_count = (int)arena_count,
+                                   .program_name = plan->name,
+                                   .has_long_loop = has_long_loop && loaded->device->client->serves_framework,
+                                   .perform = loaded->calls_host ? perform : perform_and_measure,
+                                   .clean_up = clean_up},
+                     .loaded = loaded,
+                     .plan = plan};
   run->handles = (void **)(run->holds + hold_count);
-  run->arenas = (tv_allocation **)(run->handles + handle_count);
-  run->addresses = (tv_address *)(run->arenas + arena_count);
+  run->operation.arenas = (tv_allocation **)(run->handles + handle_count);
+  run->addresses = (tv_address *)(run->operation.arenas + arena_count);
   for (size_t i = 0; i < arena_count; i++)
-    run->arenas[i] = NULL;
+    run->operation.arenas[i] = NULL;
   return run;
 }
 

@@ -1,13 +1,12 @@
-// Schedules operations: admission with back-pressure, the choice of a queue or the caller's thread, gang
-// scheduling, and completion.
+// Schedules operations: admission with back-pressure, the choice of a queue or the caller's thread, and gang
+// scheduling.
 #include "runtime/execute/operation.h"
 
 #include "base/os/clock.h"
-#include "runtime/buffer/borrowed_buffer.h"
+#include "runtime/execute/completion.h"
+#include "runtime/execute/exit_delay.h"
 #include "runtime/execute/host_channels.h"
 #include "runtime/profiler/trace.h"
-
-#include <stdlib.h>
 
 enum {
   // Handing work to the queue and waking the host afterwards takes tens of microseconds. Up to about ten
@@ -43,13 +42,23 @@ bool tv_poison_launches(tv_client_device *device, int launch_id, const tv_status
   return found;
 }
 
+// A run that is short of memory waits for the transfers and the operations in flight that it would overtake.
+static void wait_for_overlapping(const tv_operation *operation) {
+  tv_client_device *device = operation->device;
+  int64_t bytes = operation->result_bytes + operation->temporary_bytes;
+  if (!operation->is_launch || !device->backend->functions->mark || operation->is_from_callback)
+    return;
+  pthread_mutex_lock(&device->client->mutex);
+  while (device->overlapping_count > 0 && tv_allocator_read_statistics(device->allocator).room_bytes < bytes)
+    pthread_cond_wait(&device->client->progress, &device->client->mutex);
+  pthread_mutex_unlock(&device->client->mutex);
+}
+
 static tv_status *perform(tv_operation *operation) {
   TV_TRY(atomic_exchange(&operation->poison, has_begun()));
+  TV_TRY(tv_failure_of_inputs(operation));
+  wait_for_overlapping(operation);
   tv_hold *holds = operation->claim.holds;
-  for (int i = 0; i < operation->input_count; i++)
-    if (holds[i].buffer->failure)
-      return tv_status_clone(holds[i].buffer->failure);
-
   int64_t start = operation->transfer_name ? tv_trace_begin_transfer() : 0;
   tv_status *status = operation->perform(operation);
   if (start)
@@ -60,56 +69,21 @@ static tv_status *perform(tv_operation *operation) {
   return status;
 }
 
-static void fail_outputs(tv_operation *operation, const tv_status *status) {
-  for (int i = operation->input_count; i < operation->claim.hold_count; i++)
-    tv_buffer_fail(operation->claim.holds[i].buffer, status);
-}
-
-// The caller holds the client's mutex.
-static void unblock_next_with_callbacks(tv_operation *operation) {
-  tv_operation *next = operation->next_with_callbacks;
-  if (operation->device->last_with_callbacks == operation)
-    operation->device->last_with_callbacks = NULL;
-  if (next && --next->claim.waiting_count == 0)
-    next->claim.on_granted(&next->claim);
-}
-
-// The event comes last, so that a host that sees it finds the memory released.
-static void run(tv_operation *operation) {
-  tv_client *client = operation->device->client;
-  tv_count_workers(client, 1);
-  tv_status *status = perform(operation);
-  tv_count_workers(client, -1);
-  if (status)
-    fail_outputs(operation, status);
-  operation->outcome = status;
-  if (operation->clean_up)
-    operation->clean_up(operation);
-
-  pthread_mutex_lock(&client->mutex);
-  tv_claim_release(&operation->claim);
-  unblock_next_with_callbacks(operation);
-  LIST_REMOVE(operation, among_unfinished);
-  operation->device->unfinished_count -= operation->cooperation != TV_OWN_THREAD;
-  client->long_loop_count -= operation->has_long_loop;
-  client->active_count--;
-  pthread_cond_broadcast(&client->progress);
-  tv_unlock_and_return_borrowed(client);
-
-  tv_event_complete(operation->done, status);
-  tv_event_release(operation->done);
-  if (operation->cooperation == TV_OWN_THREAD)
-    tv_queue_destroy(operation->queue);
-  free(operation);
-  tv_client_release(client);
-}
-
 static void run_task(tv_task *task) {
-  run((tv_operation *)((char *)task - offsetof(tv_operation, task)));
+  tv_operation *operation = tv_operation_of(task);
+  tv_count_workers(operation->device->client, 1); // until it finishes
+  tv_operation_end(operation, perform(operation));
+}
+
+static void activate(const tv_operation *operation) {
+  operation->device->client->active_count++;
+  tv_count_for_exit(operation, 1);
 }
 
 static void enqueue(tv_operation *operation) {
-  operation->device->client->active_count++;
+  activate(operation);
+  if (operation->queue == operation->device->transfer_queue)
+    (operation->overlaps_runs_of = operation->claim.holds[0].buffer->device)->overlapping_count++;
   tv_queue_push(operation->queue, &operation->task);
 }
 
@@ -238,13 +212,28 @@ static tv_status *choose_callers_queue(tv_operation *operation) {
   return NULL;
 }
 
+// A transfer overtakes the device's queue, which must not take the memory that earlier operations need.
+static bool uses_transfer_queue(const tv_operation *operation) {
+  return operation->transfer_name && !operation->claim.is_pipelined &&
+         operation->device->backend->functions->transfer_device &&
+         (operation->result_bytes == 0 || has_memory_for(operation->device, operation->result_bytes));
+}
+
+static tv_status *create_once(tv_queue **queue) {
+  return *queue ? NULL : tv_queue_create(queue);
+}
+
 static tv_status *choose_queue(tv_operation *operation, bool uses_callback_queue) {
   tv_client_device *device = operation->device;
   if (operation->cooperation == TV_OWN_THREAD)
     return tv_queue_create(&operation->queue);
-  if (uses_callback_queue && !device->callback_queue)
-    TV_TRY(tv_queue_create(&device->callback_queue));
-  operation->queue = uses_callback_queue ? device->callback_queue : device->queue;
+  if (operation->claim.is_pipelined)
+    TV_TRY(create_once(&device->completion_queue));
+  tv_queue **queue = uses_callback_queue              ? &device->callback_queue
+                     : uses_transfer_queue(operation) ? &device->transfer_queue
+                                                      : &device->queue;
+  TV_TRY(create_once(queue));
+  operation->queue = *queue;
   bool is_free = !uses_callback_queue && operation->cooperation == TV_INDEPENDENT;
   return is_free && device->backend->is_host_memory ? choose_callers_queue(operation) : NULL;
 }
@@ -323,7 +312,7 @@ static tv_task *start(tv_operation *first, bool is_nested) {
       continue;
     if (each->cooperation == TV_INDEPENDENT ? is_nested || may_run_inline(each)
                                             : skips_gathering && each == first) {
-      each->device->client->active_count++;
+      activate(each);
       *end = &each->task;
       end = &each->task.next;
     } else if (skips_gathering) {
@@ -344,6 +333,9 @@ tv_status *tv_operation_submit(tv_operation *operation) {
     each->task.run = run_task;
     each->queue = NULL;
     each->caller = pthread_self();
+    each->is_from_callback = is_nested || tv_on_queue_thread();
+    each->claim.is_pipelined &= each->device->backend->functions->mark && !each->is_from_callback &&
+                                each->cooperation == TV_INDEPENDENT && !each->calls_back;
     if (is_nested && each->cooperation != TV_INDEPENDENT)
       each->cooperation = TV_OWN_THREAD;
   }

@@ -1,7 +1,8 @@
 // Asynchronous work on buffers: an execution or a transfer. Its states:
 //   submitted  its holds (hold.h) are queued on the buffers
 //   ready      all are granted; it enters its device's queue, or runs inline if it is small and need not wait
-//   running    `perform` does the work and waits for the device
+//   running    `perform` does the work and waits for the device, or if it is pipelined only enqueues commands
+//   in flight  only if it is pipelined: the device works, and later pipelined operations may follow it
 //   finished   its holds are released, and then its event completes
 #ifndef TRIVET_RUNTIME_EXECUTE_OPERATION_H
 #define TRIVET_RUNTIME_EXECUTE_OPERATION_H
@@ -19,13 +20,17 @@ typedef enum {
 
 // The first field of the struct of each kind of work, which is one block from malloc.
 typedef struct tv_operation {
-  // The inputs' holds, then the outputs'. Its `next` is that of the next operation in the batch.
+  // The inputs' holds, then the outputs'. Its `next` is that of the next operation in the batch. The
+  // submission clears `is_pipelined` where the device or the calling thread cannot have it.
   tv_claim claim;
   int input_count; // if an input has failed, so does the operation, and with it all outputs
   tv_client_device *device;
   const char *transfer_name;             // for traces, if it moves the buffer of its first hold
   int64_t work;                          // a rough count of cycles on one core
   int64_t result_bytes, temporary_bytes; // that it allocates in the device's memory
+  tv_allocation **arenas; // its temporaries, for `clean_up` to release; all NULL after a flight
+  int arena_count;
+  const char *program_name; // for a failure in flight; or NULL
   // It runs the host's code, which may submit more work and wait for it. So it stays off the device's queue.
   // Such operations run in the order of their submission, as a host waits only for the last one.
   bool calls_back;
@@ -35,7 +40,7 @@ typedef struct tv_operation {
   tv_event *done;
   // Optional: called with the client's mutex held, once the submission has succeeded.
   void (*on_admitted)(struct tv_operation *operation);
-  // Does the work and waits for the device. The holds are unmapped afterwards.
+  // Does the work and, unless it is pipelined, waits for the device. The holds are unmapped afterwards.
   tv_status *(*perform)(struct tv_operation *operation);
   // Optional: releases what else the operation owns.
   void (*clean_up)(struct tv_operation *operation);
@@ -46,7 +51,11 @@ typedef struct tv_operation {
   const tv_status *outcome; // for `clean_up`
   tv_task task;
   tv_queue *queue;
+  tv_marker *marker;
+  tv_client_device *overlaps_runs_of; // the device in whose `overlapping_count` it is, or NULL
   pthread_t caller;
+  // A callback submitted it, and may wait for it while other operations wait for that callback.
+  bool is_from_callback;
   struct tv_operation *next_with_callbacks; // of those that call back
   struct tv_operation *gang; // the first operation of its gang, which holds the next two fields
   int unready_count;         // of its operations, and one more while an earlier gang must start first
@@ -55,6 +64,10 @@ typedef struct tv_operation {
 
 static inline tv_operation *tv_next_in_batch(const tv_operation *operation) {
   return (tv_operation *)operation->claim.next;
+}
+
+static inline tv_operation *tv_operation_of(tv_task *task) {
+  return (tv_operation *)((char *)task - offsetof(tv_operation, task));
 }
 
 // Submits the rest of its batch too. On success the operation belongs to the runtime and may be gone already;

@@ -6,7 +6,7 @@
 #include "runtime/executable/loaded_plan.h"
 
 static tv_opencl_api real;
-static struct { atomic_int arguments, flushes, waits, builds, blocking_writes; } calls;
+static struct { atomic_int arguments, flushes, waits, markers, builds, blocking_writes; } calls;
 
 static cl_int counted_set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
   calls.arguments++;
@@ -28,6 +28,11 @@ static cl_int counted_wait(cl_uint count, const cl_event *events) {
   return real.WaitForEvents(count, events);
 }
 
+static cl_int counted_marker(cl_command_queue queue, cl_uint count, const cl_event *events, cl_event *event) {
+  calls.markers++;
+  return real.EnqueueMarkerWithWaitList(queue, count, events, event);
+}
+
 static cl_program counted_create_program(cl_context context, cl_uint count, const char **texts,
                                          const size_t *lengths, cl_int *error) {
   calls.builds++;
@@ -42,7 +47,7 @@ static cl_int counted_write(cl_command_queue queue, cl_mem buffer, cl_bool block
 }
 
 static void reset_counts(void) {
-  calls.arguments = calls.flushes = calls.waits = calls.builds = calls.blocking_writes = 0;
+  calls.arguments = calls.flushes = calls.waits = calls.markers = calls.builds = calls.blocking_writes = 0;
 }
 
 static tv_opencl_hardware *watch(tv_opencl_context *context) {
@@ -55,6 +60,7 @@ static tv_opencl_hardware *watch(tv_opencl_context *context) {
   cl->Flush = counted_flush;
   cl->Finish = counted_finish;
   cl->WaitForEvents = counted_wait;
+  cl->EnqueueMarkerWithWaitList = counted_marker;
   cl->CreateProgramWithSource = counted_create_program;
   cl->EnqueueWriteBuffer = counted_write;
   reset_counts();
@@ -80,7 +86,8 @@ static void a_long_run_of_launches_asks_little_of_the_driver(void **state) {
       expect_success(call->launch(f->device, program, 0, (tv_address[]){first, first}));
     assert_int_equal(calls.arguments, 5);
     assert_in_range(calls.flushes, 1, LAUNCHES / 16);
-    assert_int_equal(calls.waits, 1 + round);
+    assert_int_equal(calls.waits, 0);
+    assert_in_range(calls.markers, 1, 2);
     expect_success(call->launch(f->device, program, 0, (tv_address[]){first, {first.handle, 64}}));
     assert_int_equal(calls.arguments, 6);
     expect_success(call->read(f->device, values, first, sizeof values));

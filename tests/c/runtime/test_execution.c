@@ -79,8 +79,9 @@ static void expect_output(PJRT_Buffer *buffer, const float *expected) {
   destroy_buffer(buffer);
 }
 
-static void a_small_program_is_done_when_the_call_returns(void **state) {
-  bench on = open_bench(*state, sum);
+static void a_small_cpu_program_is_done_when_the_call_returns(void **state) {
+  (void)state;
+  bench on = open_bench("cpu", sum);
   PJRT_Buffer *result = execute(on.executable, on.a, on.b);
   assert_true(buffer_is_ready(result));
   expect_output(result, FOUR(11, 22, 33, 44));
@@ -417,7 +418,7 @@ static void threads_run_donate_and_lock_at_once(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      ON_BOTH(a_small_program_is_done_when_the_call_returns),
+      cmocka_unit_test(a_small_cpu_program_is_done_when_the_call_returns),
       ON_BOTH(queued_work_outlives_its_handles),
       ON_BOTH(an_executable_describes_its_outputs),
       ON_BOTH(donation_reuses_the_arguments_memory),

@@ -17,7 +17,7 @@ static tv_opencl_api real;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; // never held while the driver works
 static int log_file = -1;
-static int64_t launch_count, refused_launch, reset_launch;
+static int64_t launch_count, refused_launch, reset_launch, dying_launch;
 static bool skips_kernels;
 static struct {
   intptr_t handle;
@@ -64,6 +64,7 @@ static void set_up(void) {
     set_free_bytes(setting("STAND_IN_FREE_BYTES"));
   refused_launch = setting("STAND_IN_REFUSED_LAUNCH");
   reset_launch = setting("STAND_IN_RESET_LAUNCH");
+  dying_launch = setting("STAND_IN_DYING_LAUNCH");
   skips_kernels = setting("STAND_IN_SKIPS_KERNELS");
 }
 
@@ -99,11 +100,15 @@ static void log_call(opencl_call call, cl_int refusal) {
     abort();
 }
 
+static bool is_reset(void) {
+  return (reset_launch && launch_count >= reset_launch) || (dying_launch && launch_count >= dying_launch);
+}
+
 static cl_int refusal_of(opencl_call call) {
   launch_count += is_launch(call);
   if (is_launch(call) && (launch_count == refused_launch || launch_count == reset_launch))
     return CL_OUT_OF_RESOURCES;
-  if (reset_launch && launch_count >= reset_launch && blocks(call))
+  if (is_reset() && blocks(call))
     return CL_OUT_OF_RESOURCES;
   return make_resident(call);
 }
@@ -128,6 +133,7 @@ static void note_result(opencl_call call, intptr_t result, int device) {
 static intptr_t intercept(opencl_call call, opencl_function *forward) {
   pthread_mutex_lock(&mutex);
   cl_int error = refusal_of(call);
+  bool has_died = is_reset() && is_call(call, "clGetEventInfo");
   if (log_file >= 0)
     log_call(call, error);
   pthread_mutex_unlock(&mutex);
@@ -145,6 +151,8 @@ static intptr_t intercept(opencl_call call, opencl_function *forward) {
   if (is_release)
     note_result(call, CL_SUCCESS, device);
   intptr_t result = call_with_words(forward, call.words);
+  if (has_died && *(cl_int *)call.words[3] == CL_COMPLETE)
+    *(cl_int *)call.words[3] = CL_OUT_OF_RESOURCES;
   if (!is_release)
     note_result(call, result, device);
   return result;

@@ -6,6 +6,7 @@
 //   STAND_IN_FREE_BYTES      Buffers get their memory at first use, out of this many bytes.
 //   STAND_IN_REFUSED_LAUNCH  This launch, counted from 1, fails with CL_OUT_OF_RESOURCES.
 //   STAND_IN_RESET_LAUNCH    So does this one, and then every wait for the device.
+//   STAND_IN_DYING_LAUNCH    This one is accepted, and then every wait and every event fails.
 //   STAND_IN_SKIPS_KERNELS   If 1, launches do nothing.
 //   STAND_IN_LOG             A file to which each call adds a line of JSON.
 #ifndef TRIVET_TESTS_C_STAND_IN_H
