@@ -7,8 +7,9 @@
 
 // The choice of method. Rounding: all but the last. Bench: histogram.
 enum {
-  TV_MAX_ORDERED_UPDATES = 32,     // so few are applied in order faster than they are sorted
-  TV_MIN_SORTED_SCATTER_ROWS = 64, // with fewer, it is always cheaper for each row to look at every key
+  TV_MAX_ORDERED_UPDATES = 32,                  // so few are applied in order faster than they are sorted
+  TV_SORTED_SCATTER_PASSES = 8,                 // over the updates, about; a search makes one for each row
+  TV_SORTED_KEY_COMPARISONS = 56,               // a sort never costs less for each key
   TV_MAX_SEARCHED_SCATTER_ELEMENTS = 4096,      // so few that look at a key cost less than sorting it
   TV_MAX_SCATTER_SEARCH_COMPARISONS = 1 << 28,  // unless all of them together make more
   TV_FREE_SCATTER_SEARCH_COMPARISONS = 1 << 24, // so few take less than a sort's further launches

@@ -138,13 +138,14 @@ static bool gather_last_updates(tv_rewriter *rewriter, const tv_node *node, tv_v
   return true;
 }
 
-// A search compares every element of the array with every key, whereas a sort's cost is the same however wide
-// the rows are.
+// A search compares every element of the array with every key, whereas a sort's cost hardly grows with the
+// array.
 static bool is_worth_searching(const tv_scatter_rows *form) {
   int64_t elements = form->array_rows * form->width;
   int64_t comparisons = elements <= TV_MAX_SEARCHED_SCATTER_ELEMENTS ? TV_MAX_SCATTER_SEARCH_COMPARISONS
                                                                      : TV_FREE_SCATTER_SEARCH_COMPARISONS;
-  return form->array_rows < TV_MIN_SORTED_SCATTER_ROWS || elements <= comparisons / form->update_rows;
+  return elements < TV_SORTED_SCATTER_PASSES * form->width + TV_SORTED_KEY_COMPARISONS ||
+         elements <= comparisons / form->update_rows;
 }
 
 static bool rewrite_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
