@@ -5,11 +5,12 @@
 // Matmul or reduction, and operand order. Rounding: all. Bench: matrix_vector_bf16, product_odd,
 // product_int8.
 enum {
-  TV_MIN_MATRIX_ROWS = 3,             // with fewer, too little is reused: it is a matrix-vector product
-  TV_MIN_MATMUL_FMAS = 512,           // fewer do not repay a micro-kernel's set-up
-  TV_MIN_MATVEC_ELEMENTS = 32768,     // of the matrix; a reduction reads a smaller one as fast
-  TV_MIN_K_LANES_ELEMENTS = 32,       // adjacent along K; fewer do not repay the sum across lanes
-  TV_TRANSPOSE_KERNEL_CYCLES = 30000, // charged for a separate kernel that transposes an operand
+  TV_MIN_MATRIX_ROWS = 3,                  // with fewer, too little is reused: it is a matrix-vector product
+  TV_MIN_MATMUL_FMAS = 512,                // fewer do not repay a micro-kernel's set-up
+  TV_MIN_MATVEC_ELEMENTS = 32768,          // of the matrix; a reduction reads a smaller one as fast
+  TV_MIN_SHARED_MATVEC_ELEMENTS = 1 << 21, // on a GPU; a smaller one is read twice in less than a launch
+  TV_MIN_K_LANES_ELEMENTS = 32,            // adjacent along K; fewer do not repay the sum across lanes
+  TV_TRANSPOSE_KERNEL_CYCLES = 30000,      // charged for a separate kernel that transposes an operand
   // Bounds the copy of an operand that is transposed before a loop.
   TV_MAX_HOISTED_TRANSPOSE_ELEMENTS = 1 << 20,
   // From here, split-K is worth a further kernel for the terms that equal parts leave over.

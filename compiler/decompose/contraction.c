@@ -432,9 +432,12 @@ static bool suits_matmul(const tv_contraction *sum, const matmul_layout *plan) {
   }
   bool is_large = k >= TV_MIN_K_LANES_ELEMENTS && tv_max(m, n) >= 16 &&
                   (double)k * (double)tv_max(m, n) >= TV_MIN_MATVEC_ELEMENTS;
+  // A reduction would read the matrix once for each vector.
+  if (!model->streams_matvecs)
+    return is_large && tv_min(m, n) > 1 && (double)k * (double)tv_max(m, n) >= TV_MIN_SHARED_MATVEC_ELEMENTS;
   bool is_contiguous =
       plan->k_lanes > 1 || (matrix == plan->right && contiguous_free_length(sum, matrix) == n);
-  return model->streams_matvecs && is_large && is_contiguous && is_materialized(sum->operands[matrix]);
+  return is_large && is_contiguous && is_materialized(sum->operands[matrix]);
 }
 
 // The side of a matrix that is best streamed from memory, or -1. Narrow elements are decoded in registers,

@@ -62,10 +62,11 @@ static const tv_index *index_in(tv_emitter *emitter, const axis_set *set, const 
   return index;
 }
 
-// A scattered access costs a sector for each work-item, so those count first.
+// A scattered access costs a sector for each work-item, so those count first. Where both directions have as
+// many, a sub-group across a few rows also covers a few elements of each.
 static bool runs_along_rows(const tv_axis *kept, const tv_axis *reduced) {
   if (kept->contiguous_accesses && reduced->contiguous_accesses &&
-      kept->scattered_accesses != reduced->scattered_accesses)
+      (kept->scattered_accesses || reduced->scattered_accesses))
     return reduced->scattered_accesses < kept->scattered_accesses;
   return kept->contiguous_accesses <= reduced->contiguous_accesses;
 }
@@ -88,7 +89,7 @@ static int choose_lanes(const tv_emitter *emitter, const reduction *state, bool 
 static int count_neighbours(const tv_target *target, const axis_set *kept) {
   int64_t item_bits = (int64_t)kept->last.narrowest_bits * kept->lanes;
   int64_t units = target->hardware.worker_count / TV_THREADS_PER_UNIT;
-  int bytes = TV_WHOLE_LINE_BYTES;
+  int bytes = kept->last.scattered_accesses ? TV_SECTOR_BYTES : TV_WHOLE_LINE_BYTES;
   while (bytes > TV_SECTOR_BYTES && kept->count * item_bits < 8 * bytes * units)
     bytes /= 2;
   return (int)tv_min(8 * bytes / item_bits, TV_MOST_COALESCED_ITEMS);

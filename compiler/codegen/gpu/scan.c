@@ -133,7 +133,8 @@ void tv_lower_gpu_scan(tv_emitter *emitter) {
                   .is_reverse = tv_node_integer(node, TV_ATTR_IS_REVERSE),
                   .lanes = work.is_adjacent && shape.length % ITEM_ELEMENTS == 0 ? ITEM_ELEMENTS : 1,
                   .group = tv_choose_row_group(emitter, &accumulators, work)};
-  if (scan.group.size <= 2 || tv_node_integer(node, TV_ATTR_IS_SEQUENTIAL)) {
+  bool gains_from_vectors = scan.lanes > 1 && lines * shape.length >= TV_MIN_SHORT_ROWS_ELEMENTS;
+  if ((scan.group.size <= 2 && !gains_from_vectors) || tv_node_integer(node, TV_ATTR_IS_SEQUENTIAL)) {
     tv_lower_scan(emitter);
     return;
   }

@@ -55,6 +55,7 @@ CASES = {
     "few_rows": (jnp.matmul, array(12, 640), array(640, 320)),
     "unaligned_windows": (convolve, array(4, 32, 64, 64), array(64, 32, 3, 3)),
     "running_sums": (lambda x: x.cumsum(1), array(300, 4000)),
+    "short_running_sums": (lambda x: x.cumsum(1), array(30_000, 8)),
     "complex_parts": (jnp.abs, array(100_000, dtype=np.complex64)),
     "attention": (jax.nn.dot_product_attention, *[array(2, 384, 4, 64)] * 3),
 }
@@ -77,6 +78,15 @@ def test_a_vector_times_a_matrix_fills_the_device_in_one_launch(profile, units, 
     report = report_of(project, array(768), array(768, 1280), profile=profile)
     assert "One run: 1 launches" in report
     assert int(re.search(r"^kernel0 +1 +(\d+) +256 ", report, re.MULTILINE)[1]) >= units
+
+
+def test_two_vectors_share_one_reading_of_a_large_matrix(report_of):
+    megabytes, _, _ = totals(report_of(project, array(2, 1536), array(1536, 6144)))
+    assert megabytes <= 1.3 * 1536 * 6144 * 4 / 1e6
+
+
+def test_a_sum_over_operands_in_both_orders_reads_parts_of_rows_and_of_columns(report_of):
+    assert totals(report_of(lambda x, y: (x * y.T).sum(1), array(1280, 1536), array(1536, 1280)))[1] <= 1.6
 
 
 def test_adding_wide_rows_does_not_read_them_for_every_row_of_the_array(report_of):

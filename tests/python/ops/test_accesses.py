@@ -49,7 +49,14 @@ def test_a_reduction_across_columns_keeps_its_order():
 
 
 @pytest.mark.parametrize(
-    ("shape", "axis", "reverse"), [((3, 1500), 1, False), ((9, 100), 1, True), ((301, 5), 0, True)]
+    ("shape", "axis", "reverse"),
+    [
+        ((3, 1500), 1, False),
+        ((9, 100), 1, True),
+        ((301, 5), 0, True),
+        ((301, 8), 1, True),
+        ((301, 4), 1, False),
+    ],
 )
 def test_scans(shape, axis, reverse):
     def reference(x):
