@@ -78,6 +78,7 @@ typedef struct {
   tv_text *text;
   const tv_target *target;
   bool uses_f64;
+  bool unrolls_by_two; // Intel's compiler would move all iterations' loads ahead, and spill the register tile
   bool swaps, unrolls; // in the task that was printed last
 } printer;
 
@@ -208,7 +209,8 @@ static void print_statement(printer *out, const tv_inst *inst) {
   case TV_K_FOR:
     out->unrolls |= inst->immediate != 0;
     if (inst->immediate)
-      tv_text_printf(text, "#pragma unroll\n%*s", 2 * inst->block->depth + 2, "");
+      tv_text_printf(text, "#pragma unroll%s\n%*s", out->unrolls_by_two ? " 2" : "",
+                     2 * inst->block->depth + 2, "");
     tv_text_printf(text, "for (%s v%d = v%d; %s < %s; v%d++)", tv_opencl_type(inst->type.element, 1).text,
                    inst->id, inst->operands[0]->id, tv_opencl_number(inst).text,
                    tv_opencl_number(inst->operands[1]).text, inst->id);
@@ -372,6 +374,7 @@ tv_status *tv_opencl_print_program(tv_text *text, const tv_target *target, const
   assign_entries(target, kernels, count, out_entries);
   for (int i = 0; i < count; i++) {
     out.swaps = out.unrolls = false;
+    out.unrolls_by_two = kernels[i]->has_register_tile && target->hardware.maker == TV_INTEL;
     print_task(&out, kernels[i], i);
     out_entries[i].uses_subgroups = out.swaps;
     if (kernels[i]->group_size)

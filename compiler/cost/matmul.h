@@ -155,23 +155,29 @@ enum {
 enum {
   // Each level of a cascade takes as many registers as the tile, which a few blocks would not repay.
   TV_MAX_UNCASCADED_TERMS = 512,
-  TV_MAX_UNTILED_K = 4,                // so few terms do not repay staging in local memory
-  TV_MAX_UNTILED_SIDE = 24,            // nor do matrices with no longer side, in elements
-  TV_MIN_GROUP_K_BLOCK = 8,            // in elements; each block costs barriers
-  TV_MAX_GROUP_K_BLOCK = 128,          // in elements; bounds the search
-  TV_MAX_ITEM_ACCUMULATOR_BYTES = 256, // of one work-item's registers; more would spill
-  TV_MAX_ITEM_PREFETCH_BYTES = 96,     // likewise, for the operands' next blocks
+  TV_MAX_UNTILED_K = 4,            // so few terms do not repay staging in local memory
+  TV_MAX_UNTILED_SIDE = 24,        // nor do matrices with no longer side, in elements
+  TV_MIN_GROUP_K_BLOCK = 8,        // in elements; each block costs barriers
+  TV_MAX_GROUP_K_BLOCK = 128,      // in elements; bounds the search
+  TV_MAX_ITEM_PREFETCH_BYTES = 96, // of one work-item's registers, for the operands' next blocks
 };
 
 // A compute unit in round numbers, to rank tiles. Rounding: all. Bench: product_odd on a GPU.
 enum {
-  TV_UNIT_INSTS_PER_CYCLE = 128,         // scalar ones, over all its lanes
-  TV_UNIT_LOCAL_BYTES_PER_CYCLE = 256,   // the bandwidth of local memory
-  TV_UNIT_GLOBAL_BYTES_PER_CYCLE = 32,   // its share of the bandwidth of global memory
-  TV_UNIT_REGISTER_BYTES = 256 << 10,    // limits how many work-groups are resident
-  TV_GLOBAL_LATENCY_CYCLES = 700,        // which resident work-groups hide
-  TV_FETCH_INSTS_PER_ELEMENT = 4,        // to copy it from global to local memory
-  TV_ITEM_OVERHEAD_REGISTER_BYTES = 160, // for addresses and counters
+  TV_UNIT_INSTS_PER_CYCLE = 128,       // scalar ones, over all its lanes
+  TV_UNIT_LOCAL_BYTES_PER_CYCLE = 256, // the bandwidth of local memory
+  TV_UNIT_GLOBAL_BYTES_PER_CYCLE = 32, // its share of the bandwidth of global memory
+  TV_UNIT_REGISTER_BYTES = 256 << 10,  // limits how many work-groups are resident
+  TV_GLOBAL_LATENCY_CYCLES = 700,      // which resident work-groups hide
+  TV_FETCH_INSTS_PER_ELEMENT = 4,      // to copy it from global to local memory
+};
+
+// What a tile must fit, so that it spills nothing and two work-groups share a unit. Rounding: all. Bench:
+// bench.gpu_compilers, which shows what the makers' compilers need.
+enum {
+  TV_ITEM_OVERHEAD_REGISTERS = 36,        // for addresses, counters and the loads that a compiler moves ahead
+  TV_AMD_REGISTERS_PER_ITEM = 256,        // others have TV_REGISTERS_PER_ITEM
+  TV_WAVE64_GROUP_LOCAL_BYTES = 32 << 10, // half of a unit of AMD's GCN and CDNA, the smallest
 };
 
 #endif

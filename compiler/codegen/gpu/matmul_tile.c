@@ -1,8 +1,9 @@
 // Takes the tuned tile if it fills the device. Otherwise an analytical model of one compute unit estimates
-// every tile that fits, and the fastest wins.
+// every tile that fits local memory and registers, and the fastest wins.
 #include "compiler/codegen/gpu/matmul_tile.h"
 
 #include "base/arena.h"
+#include "compiler/codegen/common/cascade.h"
 #include "compiler/cost/accesses.h"
 #include "compiler/cost/matmul.h"
 
@@ -26,11 +27,17 @@ static bool is_well_formed(const tv_matmul_tile *tile) {
          tile->item_columns <= tv_min(tile->columns, TV_MOST_ITEM_SIDE) && tile->slices <= tile->k_block;
 }
 
+static int64_t local_bytes(const tv_target *target) {
+  const tv_hardware *hardware = &target->hardware;
+  bool has_small_units = hardware->maker == TV_AMD && hardware->subgroup_size == 64;
+  return tv_min(hardware->max_scratch_bytes, has_small_units ? TV_WAVE64_GROUP_LOCAL_BYTES : INT64_MAX);
+}
+
 static bool lay_out(const tv_target *target, int bytes, tv_matmul_tile tile, tv_matmul_layout *layout) {
   if (!is_well_formed(&tile))
     return false;
   int down = tile.rows / tile.item_rows;
-  int64_t room = target->hardware.max_scratch_bytes / 64 * 64 / bytes;
+  int64_t room = local_bytes(target) / 64 * 64 / bytes;
   int lanes = (int)tv_min(tv_min(TV_ITEM_ACCESS_BYTES / bytes, target->hardware.max_lanes),
                           tv_min(tile.item_rows, tile.item_columns));
   int64_t buffer = (int64_t)tile.k_block * (tile.rows + tile.columns + 2 * lanes);
@@ -53,6 +60,31 @@ static int fetched_bytes(const tv_matmul_layout *layout, int bytes) {
   return (layout->tile.rows + layout->tile.columns) * layout->tile.k_block * bytes / layout->items;
 }
 
+// Each level of a cascade holds another copy of the accumulators.
+static int accumulator_copies(const tv_matmul_shape *shape, const tv_matmul_tile *tile) {
+  int64_t terms = tv_round_up(shape->cascaded_k, tile->k_block) / tile->slices;
+  if (terms <= TV_MAX_UNCASCADED_TERMS)
+    return 1;
+  int copies = 2;
+  for (int64_t blocks = tv_ceil_divide(terms, tv_matmul_blocks.terms); blocks > tv_matmul_blocks.fan_in;
+       copies++)
+    blocks = tv_ceil_divide(blocks, tv_matmul_blocks.fan_in);
+  return copies;
+}
+
+// Of 32 bits, in the loop over K: the accumulators, one k of both operands, and the next blocks.
+static int item_registers(const tv_matmul_shape *shape, const tv_matmul_layout *layout) {
+  const tv_matmul_tile *tile = &layout->tile;
+  int bytes = (int)tv_max(shape->element_bytes, 4);
+  int elements = accumulator_copies(shape, tile) * tile->item_rows * tile->item_columns + tile->item_rows +
+                 tile->item_columns;
+  return (elements * bytes + fetched_bytes(layout, bytes)) / 4 + TV_ITEM_OVERHEAD_REGISTERS;
+}
+
+static int available_registers(const tv_target *target) {
+  return target->hardware.maker == TV_AMD ? TV_AMD_REGISTERS_PER_ITEM : TV_REGISTERS_PER_ITEM;
+}
+
 static int64_t count_groups(const tv_matmul_shape *shape, const tv_matmul_tile *tile) {
   return shape->batch * tv_ceil_divide(shape->m, tile->rows) * tv_ceil_divide(shape->n, tile->columns);
 }
@@ -69,12 +101,13 @@ static double estimate_cycles(const tv_target *target, const tv_matmul_shape *sh
   double fetched = (double)(tile->rows + tile->columns) * tile->k_block;
   double read = (double)layout->items * tile->k_block / tile->slices * (tile->item_rows + tile->item_columns);
   double instructions = results * tile->k_block + read / layout->lanes + fetched * TV_FETCH_INSTS_PER_ELEMENT;
-  double block_cycles = fmax(
-      instructions / TV_UNIT_INSTS_PER_CYCLE + read * bytes / TV_UNIT_LOCAL_BYTES_PER_CYCLE / 4,
-      fmax(read * bytes / TV_UNIT_LOCAL_BYTES_PER_CYCLE, fetched * bytes / TV_UNIT_GLOBAL_BYTES_PER_CYCLE));
+  double local_cycles = read * bytes / TV_UNIT_LOCAL_BYTES_PER_CYCLE;
+  double global_cycles = fetched * bytes / TV_UNIT_GLOBAL_BYTES_PER_CYCLE;
+  // Arithmetic hides most of the traffic, but not all.
+  double block_cycles = fmax(instructions / TV_UNIT_INSTS_PER_CYCLE + (local_cycles + global_cycles) / 4,
+                             fmax(local_cycles, global_cycles));
 
-  int item_bytes = tile->item_rows * tile->item_columns * bytes + fetched_bytes(layout, bytes) +
-                   TV_ITEM_OVERHEAD_REGISTER_BYTES;
+  int item_bytes = 4 * item_registers(shape, layout);
   int64_t resident = tv_max(TV_UNIT_REGISTER_BYTES / (item_bytes * layout->items), 1);
   int64_t per_unit = tv_ceil_divide(count_groups(shape, tile), count_units(target));
   double waves = (double)tv_ceil_divide(per_unit, resident);
@@ -96,8 +129,7 @@ typedef struct {
 // Slices fill the work-group, so that all matmuls have groups of one size.
 static void try_block(search *state, int rows, int columns, int item_rows, int item_columns) {
   int bytes = state->shape->element_bytes;
-  if (item_rows > rows || item_columns > columns ||
-      item_rows * item_columns * bytes > TV_MAX_ITEM_ACCUMULATOR_BYTES)
+  if (item_rows > rows || item_columns > columns)
     return;
   // Each work-group would read and write only a part of every sector.
   if (columns * bytes < TV_SECTOR_BYTES && columns < state->shape->n)
@@ -107,7 +139,8 @@ static void try_block(search *state, int rows, int columns, int item_rows, int i
     tv_matmul_layout layout;
     tv_matmul_tile tile = {rows, columns, item_rows, item_columns, k_block, slices};
     if (!lay_out(state->target, bytes, tile, &layout) ||
-        fetched_bytes(&layout, bytes) > TV_MAX_ITEM_PREFETCH_BYTES)
+        fetched_bytes(&layout, bytes) > TV_MAX_ITEM_PREFETCH_BYTES ||
+        item_registers(state->shape, &layout) > available_registers(state->target))
       continue;
     double cycles = estimate_cycles(state->target, state->shape, &layout);
     if (cycles < state->least_cycles) {

@@ -10,6 +10,7 @@ enum { TV_MOST_ITEM_SIDE = 16 };
 typedef struct {
   int64_t batch, m, k, n;
   int element_bytes;
+  int64_t cascaded_k; // the longest sum, if it is of floats; otherwise 0
 } tv_matmul_shape;
 
 typedef struct {

@@ -61,6 +61,17 @@ def test_only_kernels_with_register_tiles_are_capped(explain):
 
 
 @runs_once
+def test_the_levels_of_a_long_sum_count_against_a_tiles_registers(explain):
+    def accumulators(profile, k):
+        a, b = (jax.ShapeDtypeStruct(shape, np.float32) for shape in [(4096, k), (k, 4096)])
+        code = explain(profile, lambda a, b: jnp.dot(a, b, precision="highest"), a, b)
+        return 4 * len(re.findall(r"float4 v\d+ = fma\(", code))
+
+    assert accumulators("h100", 512) == accumulators("radeon", 4096) == 64
+    assert accumulators("h100", 4096) == 32
+
+
+@runs_once
 @pytest.mark.parametrize(
     ("extensions", "reason"),
     [
