@@ -132,13 +132,13 @@ static void sort_tiles(const tv_sorter *sort, const source *from, int64_t run, i
   store_tile(sort, &work, to);
 }
 
-// A work-group needs room for its inputs, and for its outputs with their padding.
+// A work-group needs room for its inputs and its outputs.
 static void share_merges(const tv_sorter *sort, tv_sorted_runs *runs) {
   const tv_hardware *hardware = &sort->emitter->target->hardware;
   int64_t room = (hardware->max_scratch_bytes - 64LL * (2 * sort->fields.count + 1)) / tv_record_bytes(sort);
   int items = hardware->max_group_size;
   for (int64_t piece = runs->piece; items > 1 && piece > 1; piece /= 2) {
-    if (items * piece <= runs->run && items * (2 * piece + 1) <= room) {
+    if (items * piece <= runs->run && 2 * tv_padded_records(items * piece) <= room) {
       runs->piece = piece;
       runs->items = items;
       return;

@@ -17,7 +17,16 @@
 typedef struct {
   tv_records records;
   tv_inst *start, *middle, *end;
+  bool is_padded;
 } run_pair;
+
+static tv_inst *padded(const tv_sorter *sort, tv_inst *address) {
+  return sum_of(sort, address, with_number(sort, TV_K_SHR, address, TV_MERGE_PADDING_BITS));
+}
+
+static tv_record load_from(const tv_sorter *sort, run_pair runs, tv_inst *address) {
+  return tv_load_record(sort, runs.records, runs.is_padded ? padded(sort, address) : address, 1);
+}
 
 // Opens a loop over `count` iterations, each of which gives the next record, with no branches.
 static tv_record open_merge(const tv_sorter *sort, run_pair runs, tv_inst *first_left, tv_inst *first_right,
@@ -29,8 +38,8 @@ static tv_record open_merge(const tv_sorter *sort, run_pair runs, tv_inst *first
   *out_iteration = tv_k_for(builder, number(sort, 0), count);
   tv_inst *left = tv_k_get(builder, left_variable);
   tv_inst *right = tv_k_get(builder, right_variable);
-  tv_record left_record = tv_load_record(sort, runs.records, left, 1);
-  tv_record right_record = tv_load_record(sort, runs.records, calculate(sort, TV_K_MIN, right, last), 1);
+  tv_record left_record = load_from(sort, runs, left);
+  tv_record right_record = load_from(sort, runs, calculate(sort, TV_K_MIN, right, last));
   tv_inst *takes_right = tv_later_goes_before(sort, right_record, left_record);
   takes_right = calculate(sort, TV_K_AND, takes_right, calculate(sort, TV_K_LT, right, runs.end));
   takes_right = calculate(sort, TV_K_OR, takes_right, calculate(sort, TV_K_LE, runs.middle, left));
@@ -47,7 +56,7 @@ static run_pair pair_at(const tv_sorter *sort, tv_records records, tv_inst *orig
   tv_inst *middle = calculate(sort, TV_K_MIN, sum_of(sort, offset, width), count);
   tv_inst *end = calculate(sort, TV_K_MIN, sum_of(sort, middle, width), count);
   return (run_pair){records, sum_of(sort, origin, offset), sum_of(sort, origin, middle),
-                    sum_of(sort, origin, end)};
+                    sum_of(sort, origin, end), false};
 }
 
 tv_inst *tv_emit_merge_passes(const tv_sorter *sort, tv_records records, tv_inst *first, tv_inst *second,
@@ -94,8 +103,8 @@ static tv_inst *find_left(const tv_sorter *sort, run_pair runs, tv_inst *done) {
   tv_inst *left = with_number(sort, TV_K_SHR, sum_of(sort, low, high), 1);
   tv_inst *after_left = with_number(sort, TV_K_ADD, left, 1);
   tv_inst *right = calculate(sort, TV_K_SUB, sum_of(sort, runs.middle, reach), after_left);
-  tv_record right_record = tv_load_record(sort, runs.records, right, 1);
-  tv_inst *is_too_far = tv_later_goes_before(sort, right_record, tv_load_record(sort, runs.records, left, 1));
+  tv_record right_record = load_from(sort, runs, right);
+  tv_inst *is_too_far = tv_later_goes_before(sort, right_record, load_from(sort, runs, left));
   tv_k_set(builder, low_variable, tv_k_select(builder, is_too_far, low, after_left));
   tv_k_set(builder, high_variable, tv_k_select(builder, is_too_far, left, high));
   tv_k_end(builder);
@@ -184,34 +193,33 @@ static run_pair stage_inputs(const tv_sorter *sort, const merge_task *task, cons
   // The ends can cross under a comparator that is no strict weak order.
   middle = calculate(sort, TV_K_MIN, with_number(sort, TV_K_MAX, middle, 0), task->count);
   tv_inst *right = calculate(sort, TV_K_SUB, right_of(sort, task->runs, task->done, left), middle);
-  run_pair staged = {tv_records_in_scratch(sort, length), number(sort, 0), middle, task->count};
+  run_pair staged = {tv_records_in_scratch(sort, tv_padded_records(length)), number(sort, 0), middle,
+                     task->count, true};
   tv_inst *offset = open_shared_records(sort, task, item, length);
   tv_inst *start = tv_k_select(builder, calculate(sort, TV_K_LT, offset, middle), left, right);
-  tv_store_record(sort, staged.records, offset,
+  tv_store_record(sort, staged.records, padded(sort, offset),
                   tv_load_record(sort, task->runs.records, sum_of(sort, start, offset), 1));
   tv_emit_ends(sort->emitter, 3);
   tv_k_barrier(builder);
   return staged;
 }
 
-// A free place after each piece avoids bank conflicts.
 static void merge_in_group(const tv_sorter *sort, const tv_sorted_runs *all, const merge_task *task) {
   int64_t length = all->items * all->piece;
   const tv_index *item = tv_emit_work_items(sort->emitter, all->items);
   run_pair staged = stage_inputs(sort, task, item, length);
-  tv_records merged = tv_records_in_scratch(sort, length + all->items);
+  tv_records merged = tv_records_in_scratch(sort, tv_padded_records(length));
   tv_inst *done =
       calculate(sort, TV_K_MIN, with_number(sort, TV_K_MUL, number_of(sort, item), all->piece), task->count);
   tv_inst *count = with_number(sort, TV_K_MIN, calculate(sort, TV_K_SUB, task->count, done), all->piece),
           *iteration;
   tv_record next = open_piece(sort, staged, done, count, &iteration);
-  tv_store_record(sort, merged, sum_of(sort, sum_of(sort, done, number_of(sort, item)), iteration), next);
+  tv_store_record(sort, merged, padded(sort, sum_of(sort, done, iteration)), next);
   tv_k_end(sort->builder);
   tv_k_barrier(sort->builder);
 
   tv_inst *offset = open_shared_records(sort, task, item, length);
-  tv_inst *place = sum_of(sort, offset, with_number(sort, TV_K_DIV, offset, all->piece));
-  store_merged(sort, task, offset, tv_load_record(sort, merged, place, 1));
+  store_merged(sort, task, offset, tv_load_record(sort, merged, padded(sort, offset), 1));
   tv_emit_ends(sort->emitter, 3);
 }
 

@@ -60,6 +60,13 @@ typedef struct {
   int items;     // of a work-group that merges consecutive pieces in local memory, at least 2; or 0
 } tv_sorted_runs;
 
+// In a work-group's merge, a free place after every 16 records keeps the pieces in different banks.
+enum { TV_MERGE_PADDING_BITS = 4 };
+
+static inline int64_t tv_padded_records(int64_t count) {
+  return count + (count >> TV_MERGE_PADDING_BITS);
+}
+
 // Adds kernels that merge the runs and write the results.
 void tv_emit_merge_kernels(const tv_sorter *sort, tv_sorted_runs runs);
 

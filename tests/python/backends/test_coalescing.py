@@ -56,6 +56,7 @@ CASES = {
     "unaligned_windows": (convolve, array(4, 32, 64, 64), array(64, 32, 3, 3)),
     "running_sums": (lambda x: x.cumsum(1), array(300, 4000)),
     "short_running_sums": (lambda x: x.cumsum(1), array(30_000, 8)),
+    "long_sort": (jnp.argsort, array(100_000)),
     "complex_parts": (jnp.abs, array(100_000, dtype=np.complex64)),
     "attention": (jax.nn.dot_product_attention, *[array(2, 384, 4, 64)] * 3),
 }
@@ -67,10 +68,6 @@ def test_accesses_are_near_their_ideal(name, report_of):
     assert sectors <= 1.2
     # Eight lanes of sums take two accesses each, in the one exchange that ends such a reduction.
     assert banks <= (2 if name == "vector_times_int4" else 1.1)
-
-
-def test_merges_of_a_long_sort_coalesce(report_of):
-    assert totals(report_of(jnp.argsort, array(100_000)))[1] <= 1.2
 
 
 @pytest.mark.parametrize(("profile", "units"), [("h100", 132), ("radeon", 48)])
