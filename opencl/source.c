@@ -198,7 +198,7 @@ static void print_statement(printer *out, const tv_inst *inst) {
                    (int)inst->immediate);
     break;
   case TV_K_MMA:
-    out->swaps = true;
+    out->swaps = out->unrolls = true; // lowerings unroll the loops over fragments
     tv_text_printf(text, "%s v%d = " TV_OPENCL_ENGINE_PREFIX "%d(v%d, v%d, v%d);",
                    tv_opencl_type(inst->type.element, inst->type.lanes).text, inst->id, (int)inst->immediate,
                    inst->operands[0]->id, inst->operands[1]->id, inst->operands[2]->id);

@@ -11,6 +11,13 @@ enum {
   TV_RESIDENT_ENGINE_GROUPS = 2,   // on a unit, so that one multiplies while another waits
 };
 
+// Rounding: all. Bench: attention on a GPU.
+enum {
+  TV_MAX_ENGINE_SPILLED_REGISTERS = 48,        // by the estimate, where no tile fits
+  TV_ENGINE_ATTENTION_OVERHEAD_REGISTERS = 56, // for fragments, addresses and the rows' maxima
+  TV_MAX_ATTENTION_SLICES = 4,                 // of the products' columns; each computes the scores again
+};
+
 // A compute unit in round numbers, to rank tiles. Rounding: all. Bench: product_odd on a GPU.
 enum {
   TV_UNIT_ENGINE_BYTES_PER_CYCLE = 2048,  // multiply-adds, times the bytes of an operand's element

@@ -302,7 +302,14 @@ static bool is_large_gather_of_scalars(const tv_node *node) {
          tv_result(node, 0)->type->count >= TV_MIN_STORED_GATHER_ELEMENTS;
 }
 
-static bool should_materialize(const tv_node *node, const expression *made, const demand *wanted) {
+// A matrix engine reads the operand as it was before.
+static bool widens_for_engine(const planner *plan, const tv_node *node) {
+  return is_widening(node) && tv_elements[tv_result(node, 0)->type->element].bytes == 4 &&
+         tv_elements[tv_operand(node, 0)->type->element].bytes < 4 && plan->target->hardware.matrix_engines;
+}
+
+static bool should_materialize(const planner *plan, const tv_node *node, const expression *made,
+                               const demand *wanted) {
   if (made->cost > TV_MAX_INLINED_INSTS || made->depth > TV_MAX_INLINED_DEPTH ||
       made->leaves > TV_MAX_INLINED_LOADS || tv_has_many_parts(node) || node->op == TV_OP_COPY)
     return true;
@@ -310,7 +317,8 @@ static bool should_materialize(const tv_node *node, const expression *made, cons
   if (made->expires.position && wanted->last_read >= made->expires.position &&
       tv_result(node, 0)->type->count <= made->expires.most_count)
     return true;
-  if (is_plain_view(node) || node->op == TV_OP_CONSTANT)
+  if (is_plain_view(node) || node->op == TV_OP_CONSTANT ||
+      (wanted->feeds_matmul && widens_for_engine(plan, node)))
     return false;
   // Such as one tile of a scan's inputs.
   if (node->op == TV_OP_DYNAMIC_SLICE && made->cost == 0 && wanted->bare_evaluations <= 1)
@@ -372,7 +380,7 @@ static void store_indices_instead(planner *plan, const tv_node *node) {
   materialize(plan, indices);
   expression after = compose(plan, node);
   const demand *wanted = &plan->demands[result->id];
-  if (!should_materialize(node, &before, wanted) || should_materialize(node, &after, wanted))
+  if (!should_materialize(plan, node, &before, wanted) || should_materialize(plan, node, &after, wanted))
     plan->materialization[indices->id] = TV_INLINED;
 }
 
@@ -400,7 +408,7 @@ const tv_materialization *tv_choose_materialization(const tv_module *module, con
     store_bordered_source(&plan, node);
     store_indices_instead(&plan, node);
     plan.expressions[value->id] = compose(&plan, node);
-    if (should_materialize(node, &plan.expressions[value->id], &plan.demands[value->id]))
+    if (should_materialize(&plan, node, &plan.expressions[value->id], &plan.demands[value->id]))
       materialize(&plan, value);
   }
   return plan.materialization;

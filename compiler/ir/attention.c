@@ -5,7 +5,9 @@
 
 tv_attention tv_describe_attention(const tv_node *node) {
   tv_integers kinds = tv_node_integers(node, TV_ATTR_SUMS);
+  tv_integers weight_elements = tv_node_integers(node, TV_ATTR_WEIGHT_ELEMENTS);
   tv_attention op = {.node = node,
+                     .allows_tf32 = tv_node_integer(node, TV_ATTR_ALLOWS_TF32),
                      .region = node->regions.items[0],
                      .is_online = tv_node_integer(node, TV_ATTR_IS_ONLINE),
                      .dot_count = (int)tv_node_integer(node, TV_ATTR_DOT_COUNT),
@@ -20,11 +22,13 @@ tv_attention tv_describe_attention(const tv_node *node) {
   op.first_side = TV_ATTENTION_DOTS + 2 * op.dot_count;
   for (int i = 0; i < kinds.count; i++) {
     tv_attention_sum *sum = &op.sums[i];
-    *sum = (tv_attention_sum){.kind = (tv_attention_sum_kind)kinds.items[i],
-                              .width = 1,
-                              .is_at_maximum = i > 0 && i == tv_node_integer(node, TV_ATTR_SUM_AT_MAXIMUM),
-                              .weight = op.region->results.items[op.is_online + i],
-                              .result = tv_result(node, op.is_online + i)};
+    *sum = (tv_attention_sum){
+        .kind = (tv_attention_sum_kind)kinds.items[i],
+        .width = 1,
+        .weight_element = i < weight_elements.count ? (tv_element)weight_elements.items[i] : op.element,
+        .is_at_maximum = i > 0 && i == tv_node_integer(node, TV_ATTR_SUM_AT_MAXIMUM),
+        .weight = op.region->results.items[op.is_online + i],
+        .result = tv_result(node, op.is_online + i)};
     if (sum->kind != TV_ROW_SUM) {
       sum->operand = op.first_side++;
       sum->width = tv_operand(node, sum->operand)->type->dims[2];

@@ -13,6 +13,9 @@
 // clamped to the finite numbers. Its first result is that maximum, and its first sum is of the exponentials.
 // A later row sum may be the `sum_at_maximum`, which takes only the keys whose score is the maximum.
 //
+// A product's weights may be rounded to its entry of `weight_elements`, as the program did. With
+// `allows_tf32`, the operands of all dots and products may be rounded to tf32.
+//
 // Each result has a leading axis of parts, which the op may divide its terms among in any way. In an online
 // op, each part has its own maximum.
 #ifndef TRIVET_COMPILER_IR_ATTENTION_H
@@ -37,6 +40,7 @@ typedef struct {
   int operand;   // the matrix of a product
   int64_t width; // 1 for a row sum
   bool is_at_maximum;
+  tv_element weight_element;
   tv_value *weight, *result;
 } tv_attention_sum;
 
@@ -46,7 +50,7 @@ typedef struct {
   tv_element element; // of the dots, weights and results: f32 or f64
   int64_t batch, rows, keys;
   int64_t parts; // of the results that have the most
-  bool is_online, has_column_products;
+  bool is_online, has_column_products, allows_tf32;
   int dot_count, sum_count, side_count;
   int first_side;   // among the operands
   int64_t features; // the dots' depths and the sums' widths together

@@ -6,10 +6,12 @@
 //     the scores; each row's new maximum, through local memory
 //     for each sum: the weights; for a product, copy them to local memory and multiply by the matrix
 //
+// Where matrix engines can do the dots and products, engine_attention.c does those, and chooses the tile.
 // A gradient's column products come as the row products of another op, on the transposed scores.
 #include "compiler/cost/attention.h"
 #include "compiler/codegen/attention/ranges.h"
 #include "compiler/codegen/attention/region.h"
+#include "compiler/codegen/gpu/engine_attention.h"
 #include "compiler/codegen/gpu/lowerings.h"
 #include "compiler/codegen/math/math_functions.h"
 
@@ -23,20 +25,18 @@ enum {
   WEIGHT_PITCH = SIDE + 1,
 };
 
-// A value for each of a work-item's rows, and each of its keys or of a few of its columns.
-typedef struct {
-  tv_inst *at[MOST][MOST];
-} patch;
+typedef tv_score_patch patch;
 
 typedef struct {
   tv_emitter *emitter;
   tv_kernel_builder *builder;
   tv_indexer *indexer;
   tv_attention op;
-  int down, across; // work-items along the rows, and along the keys and columns
-  int item_rows, item_keys;
+  tv_engine_attention *engines; // or NULL
+  tv_attention_tile tile;
+  int down, across; // without engines, the work-items along the rows, and along the keys and columns
   tv_kernel_buffer *operands[2], *weights, *exchange, *maxima;
-  const tv_index *batch, *part, *first_row, *first_key;
+  const tv_index *batch, *part, *slice, *first_row, *first_key;
   const tv_index *item, *y, *x;
   tv_inst *maximum[MOST];                   // variables, as are the next
   tv_inst **totals[TV_MOST_ATTENTION_SUMS]; // [row][column]
@@ -52,11 +52,13 @@ static const tv_index *constant(const group *own, int64_t value) {
 
 // A work-item's row within the tile; and its key within the tile, or column.
 static const tv_index *row_of(const group *own, int i) {
-  return tv_index_offset(own->indexer, own->y, (int64_t)i * own->down);
+  return own->engines ? tv_engine_attention_row(own->engines, i)
+                      : tv_index_offset(own->indexer, own->y, (int64_t)i * own->down);
 }
 
 static const tv_index *column_of(const group *own, int j) {
-  return tv_index_offset(own->indexer, own->x, (int64_t)j * own->across);
+  return own->engines ? tv_engine_attention_key(own->engines, j)
+                      : tv_index_offset(own->indexer, own->x, (int64_t)j * own->across);
 }
 
 static tv_inst *real(const group *own, double value) {
@@ -79,12 +81,13 @@ static const tv_index *place_in(const group *own, const int64_t *dims, const tv_
 }
 
 static int item_columns(const group *own, const tv_attention_sum *sum) {
-  return (int)tv_ceil_divide(sum->width, own->across);
+  return own->engines ? tv_engine_item_columns(own->engines, sum)
+                      : (int)tv_ceil_divide(sum->width, own->across);
 }
 
 static patch start_sums(const group *own, int columns) {
   patch sums = {0};
-  for (int i = 0; i < own->item_rows; i++)
+  for (int i = 0; i < own->tile.item_rows; i++)
     for (int j = 0; j < columns; j++)
       sums.at[i][j] = tv_k_variable(own->builder, real(own, 0));
   return sums;
@@ -96,7 +99,7 @@ static void add_product(const group *own, tv_inst *variable, tv_inst *a, tv_inst
 
 static void copy_depth_block(const group *own, int dot, int side, const tv_index *block) {
   const tv_value *operand = tv_dot_operand(&own->op, dot, side);
-  int64_t lines = side ? SIDE : own->item_rows * own->down;
+  int64_t lines = side ? SIDE : own->tile.item_rows * own->down;
   const tv_index *element = tv_emit_group_stride_loop(own->emitter, own->item, lines * DEPTH_BLOCK);
   const tv_index *line = tv_index_quotient(own->indexer, element, DEPTH_BLOCK);
   const tv_index *within = tv_index_remainder(own->indexer, element, DEPTH_BLOCK),
@@ -111,7 +114,7 @@ static void copy_depth_block(const group *own, int dot, int side, const tv_index
 }
 
 static patch emit_dots(const group *own, int dot) {
-  patch dots = start_sums(own, own->item_keys);
+  patch dots = start_sums(own, own->tile.item_keys);
   int64_t depth = tv_dot_operand(&own->op, dot, 0)->type->dims[2];
   const tv_index *block = tv_emit_count(own->emitter, tv_ceil_divide(depth, DEPTH_BLOCK));
   for (int side = 0; side < 2; side++)
@@ -119,18 +122,18 @@ static patch emit_dots(const group *own, int dot) {
   tv_k_barrier(own->builder);
   const tv_index *feature = tv_emit_unrolled(own->emitter, DEPTH_BLOCK);
   tv_inst *keys[MOST] = {0};
-  for (int j = 0; j < own->item_keys; j++)
+  for (int j = 0; j < own->tile.item_keys; j++)
     keys[j] = load(own, own->operands[1], join(own, column_of(own, j), DEPTH_PITCH, feature));
-  for (int i = 0; i < own->item_rows; i++) {
+  for (int i = 0; i < own->tile.item_rows; i++) {
     tv_inst *query = load(own, own->operands[0], join(own, row_of(own, i), DEPTH_PITCH, feature));
-    for (int j = 0; j < own->item_keys; j++)
+    for (int j = 0; j < own->tile.item_keys; j++)
       add_product(own, dots.at[i][j], query, keys[j]);
   }
   tv_emit_end(own->emitter);
   tv_k_barrier(own->builder);
   tv_emit_end(own->emitter);
-  for (int i = 0; i < own->item_rows; i++)
-    for (int j = 0; j < own->item_keys; j++)
+  for (int i = 0; i < own->tile.item_rows; i++)
+    for (int j = 0; j < own->tile.item_keys; j++)
       dots.at[i][j] = tv_k_get(own->builder, dots.at[i][j]);
   return dots;
 }
@@ -140,8 +143,8 @@ static patch emit_region(const group *own, const patch *dots, const patch *expon
                          const tv_value *result, double filler) {
   const tv_attention *op = &own->op;
   patch found = {0};
-  for (int i = 0; i < own->item_rows; i++) {
-    for (int j = 0; j < own->item_keys; j++) {
+  for (int i = 0; i < own->tile.item_rows; i++) {
+    for (int j = 0; j < own->tile.item_keys; j++) {
       tv_inst *own_dots[TV_MOST_ATTENTION_DOTS] = {0};
       for (int dot = 0; dot < op->dot_count; dot++)
         own_dots[dot] = dots[dot].at[i][j];
@@ -160,19 +163,24 @@ static patch emit_region(const group *own, const patch *dots, const patch *expon
 // Replaces each row's value by the reduction of all work-items' values for that row.
 static void reduce_across(const group *own, tv_kernel_op op, tv_inst **values) {
   tv_kernel_builder *builder = own->builder;
-  for (int i = 0; i < own->item_rows; i++) {
+  if (own->engines) {
+    for (int i = 0; i < own->tile.item_rows; i++)
+      values[i] = tv_reduce_across_keys(own->engines, op, values[i]);
+    return;
+  }
+  for (int i = 0; i < own->tile.item_rows; i++) {
     store(own, own->exchange, join(own, row_of(own, i), own->across, own->x), values[i]);
     values[i] = tv_k_variable(builder, real(own, op == TV_K_MAX ? -INFINITY : 0));
   }
   tv_k_barrier(builder);
   const tv_index *other = tv_emit_count(own->emitter, own->across);
-  for (int i = 0; i < own->item_rows; i++)
+  for (int i = 0; i < own->tile.item_rows; i++)
     tv_k_set(builder, values[i],
              tv_k_binary(builder, op, load(own, own->exchange, join(own, row_of(own, i), own->across, other)),
                          tv_k_get(builder, values[i])));
   tv_emit_end(own->emitter);
   tv_k_barrier(builder);
-  for (int i = 0; i < own->item_rows; i++)
+  for (int i = 0; i < own->tile.item_rows; i++)
     values[i] = tv_k_get(builder, values[i]);
 }
 
@@ -180,13 +188,13 @@ static void reduce_across(const group *own, tv_kernel_op op, tv_inst **values) {
 static patch emit_exponentials(const group *own, patch scores, tv_inst **out_rescales) {
   tv_kernel_builder *builder = own->builder;
   tv_inst *after[MOST] = {0};
-  for (int i = 0; i < own->item_rows; i++) {
+  for (int i = 0; i < own->tile.item_rows; i++) {
     after[i] = tv_k_get(builder, own->maximum[i]);
-    for (int j = 0; j < own->item_keys; j++)
+    for (int j = 0; j < own->tile.item_keys; j++)
       after[i] = tv_k_binary(builder, TV_K_MAX, scores.at[i][j], after[i]);
   }
   reduce_across(own, TV_K_MAX, after);
-  for (int i = 0; i < own->item_rows; i++) {
+  for (int i = 0; i < own->tile.item_rows; i++) {
     tv_inst *shift = tv_emit_finite_maximum(builder, after[i]);
     tv_inst *before = tv_emit_finite_maximum(builder, tv_k_get(builder, own->maximum[i]));
     out_rescales[i] = tv_emit_exp(builder, tv_k_binary(builder, TV_K_SUB, before, shift));
@@ -199,7 +207,7 @@ static patch emit_exponentials(const group *own, patch scores, tv_inst **out_res
           tv_emit_if_equal(builder, tv_k_get(builder, own->maximum[i]), after[i], tv_k_get(builder, total)));
     }
     tv_k_set(builder, own->maximum[i], after[i]);
-    for (int j = 0; j < own->item_keys; j++)
+    for (int j = 0; j < own->tile.item_keys; j++)
       scores.at[i][j] = tv_emit_exp(builder, tv_k_binary(builder, TV_K_SUB, scores.at[i][j], shift));
   }
   return scores;
@@ -215,8 +223,8 @@ static void add_to_total(const group *own, tv_inst *total, tv_inst *rescale, tv_
 // Adjacent work-items read adjacent columns of the matrix, so it needs no copy in local memory.
 static void emit_product(const group *own, int number, const patch *weights, tv_inst *const *rescales) {
   const tv_value *matrix = tv_operand(own->op.node, own->op.sums[number].operand);
-  for (int i = 0; i < own->item_rows; i++)
-    for (int j = 0; j < own->item_keys; j++)
+  for (int i = 0; i < own->tile.item_rows; i++)
+    for (int j = 0; j < own->tile.item_keys; j++)
       store(own, own->weights, join(own, row_of(own, i), WEIGHT_PITCH, column_of(own, j)), weights->at[i][j]);
   tv_k_barrier(own->builder);
   int all_columns = item_columns(own, &own->op.sums[number]);
@@ -224,7 +232,7 @@ static void emit_product(const group *own, int number, const patch *weights, tv_
     int columns = (int)tv_min(all_columns - first, MOST);
     patch sums = start_sums(own, columns);
     const tv_index *key = tv_emit_count(own->emitter, SIDE);
-    for (int i = 0; i < own->item_rows; i++) {
+    for (int i = 0; i < own->tile.item_rows; i++) {
       tv_inst *weight = load(own, own->weights, join(own, row_of(own, i), WEIGHT_PITCH, key));
       for (int j = 0; j < columns; j++)
         add_product(own, sums.at[i][j], weight,
@@ -233,7 +241,7 @@ static void emit_product(const group *own, int number, const patch *weights, tv_
                                      column_of(own, first + j))));
     }
     tv_emit_end(own->emitter);
-    for (int i = 0; i < own->item_rows; i++)
+    for (int i = 0; i < own->tile.item_rows; i++)
       for (int j = 0; j < columns; j++)
         add_to_total(own, own->totals[number][i * all_columns + first + j], rescales[i],
                      tv_k_get(own->builder, sums.at[i][j]));
@@ -246,7 +254,7 @@ static void emit_key_tile(const group *own) {
   patch dots[TV_MOST_ATTENTION_DOTS] = {0}, scores = {0}, exponentials = {0};
   tv_inst *rescales[MOST] = {0};
   for (int dot = 0; dot < op->dot_count; dot++)
-    dots[dot] = emit_dots(own, dot);
+    dots[dot] = own->engines ? tv_emit_engine_dots(own->engines) : emit_dots(own, dot);
   if (op->is_online) {
     scores = emit_region(own, dots, NULL, op->region->results.items[0], -INFINITY);
     exponentials = emit_exponentials(own, scores, rescales);
@@ -254,30 +262,39 @@ static void emit_key_tile(const group *own) {
   for (int number = 0; number < op->sum_count; number++) {
     patch weights = emit_region(own, dots, op->is_online ? &exponentials : NULL, op->sums[number].weight, 0);
     if (op->sums[number].kind == TV_ROW_PRODUCT) {
-      emit_product(own, number, &weights, rescales);
+      if (own->engines)
+        tv_emit_engine_product(own->engines, &weights, rescales, own->totals[number]);
+      else
+        emit_product(own, number, &weights, rescales);
       continue;
     }
-    for (int i = 0; i < own->item_rows; i++) {
-      for (int j = 0; op->sums[number].is_at_maximum && j < own->item_keys; j++)
+    for (int i = 0; i < own->tile.item_rows; i++) {
+      for (int j = 0; op->sums[number].is_at_maximum && j < own->tile.item_keys; j++)
         weights.at[i][j] = tv_emit_if_equal(own->builder, scores.at[i][j],
                                             tv_k_get(own->builder, own->maximum[i]), weights.at[i][j]);
       tv_inst *sum = weights.at[i][0];
-      for (int j = 1; j < own->item_keys; j++)
+      for (int j = 1; j < own->tile.item_keys; j++)
         sum = tv_k_binary(own->builder, TV_K_ADD, sum, weights.at[i][j]);
       add_to_total(own, own->totals[number][i], rescales[i], sum);
     }
   }
 }
 
-static void store_result(const group *own, const tv_value *result, int64_t width, int i, int j,
-                         tv_inst *value) {
+// Stores a vector of a work-item's values, from a column of the slice on.
+static void store_result(const group *own, const tv_value *result, const tv_attention_sum *sum, int i,
+                         const tv_index *column, tv_inst *values) {
   if (!tv_is_output(own->emitter->fusion, result))
     return;
+  int lanes = values->type.lanes;
   const tv_index *row =
       tv_emit_if_below(own->emitter, join(own, own->first_row, 1, row_of(own, i)), own->op.rows);
-  const tv_index *column = tv_emit_if_below(own->emitter, column_of(own, j), width);
+  column = join(own, own->slice, own->engines ? tv_slice_width(own->engines, sum) : 0, column);
+  const tv_index *vector =
+      tv_emit_if_below(own->emitter, tv_index_quotient(own->indexer, column, lanes), sum->width / lanes);
   row = join(own, join(own, own->part, own->op.batch, own->batch), own->op.rows, row);
-  tv_emit_store(own->emitter, result, join(own, row, width, column), value);
+  tv_emit_store(own->emitter, result,
+                join(own, row, sum->width, join(own, vector, lanes, tv_index_lane(own->indexer, lanes))),
+                values);
   tv_emit_ends(own->emitter, 2);
 }
 
@@ -288,20 +305,26 @@ static void store_results(const group *own) {
     const tv_attention_sum *sum = &op->sums[number];
     int columns = item_columns(own, sum);
     tv_inst **totals = own->totals[number];
-    for (int i = 0; i < own->item_rows * columns; i++)
+    for (int i = 0; i < own->tile.item_rows * columns; i++)
       totals[i] = tv_k_get(builder, totals[i]);
     if (sum->kind == TV_ROW_SUM)
       reduce_across(own, TV_K_ADD, totals);
-    for (int i = 0; i < own->item_rows * columns; i++)
-      store_result(own, sum->result, sum->width, i / columns, i % columns, totals[i]);
-    for (int i = 0; op->is_online && number == 0 && i < own->item_rows; i++)
-      store_result(own, tv_result(op->node, 0), 1, i, 0,
+    int lanes = (int)tv_gcd(sum->width, own->tile.adjacent_columns);
+    for (int i = 0; i < own->tile.item_rows * columns; i += lanes) {
+      int j = i % columns;
+      const tv_index *column = column_of(own, j);
+      tv_inst *values =
+          own->engines ? tv_gather_columns(own->engines, &totals[i - j], j, lanes, &column) : totals[i];
+      store_result(own, sum->result, sum, i / columns, column, values);
+    }
+    for (int i = 0; op->is_online && number == 0 && i < own->tile.item_rows; i++)
+      store_result(own, tv_result(op->node, 0), sum, i, column_of(own, 0),
                    tv_emit_true_maximum(builder, tv_k_get(builder, own->maximum[i]), totals[i]));
   }
 }
 
 static int64_t scratch_elements(const group *own) {
-  int64_t rows = (int64_t)own->item_rows * own->down;
+  int64_t rows = (int64_t)own->tile.item_rows * own->down;
   return (rows + SIDE) * DEPTH_PITCH + rows * (WEIGHT_PITCH + own->across + 1) +
          5 * (int64_t)TV_CACHE_LINE_BYTES / 4;
 }
@@ -312,21 +335,27 @@ static void choose_tile(group *own) {
   own->down = (int)tv_min(tv_round_up_to_power_of_two(op->rows),
                           tv_min(hardware->max_group_size / (SIDE / MOST), SIDE / MOST));
   own->across = (int)tv_min(hardware->max_group_size / own->down, SIDE);
-  own->item_keys = SIDE / own->across;
-  own->item_rows = (int)tv_min(tv_ceil_divide(op->rows, own->down), MOST);
+  own->tile.item_keys = SIDE / own->across;
+  own->tile.item_rows = (int)tv_min(tv_ceil_divide(op->rows, own->down), MOST);
   int64_t columns = 0;
   for (int i = 0; i < op->sum_count; i++)
     columns += item_columns(own, &op->sums[i]);
-  while (own->item_rows > 1 &&
-         (own->item_rows * columns > hardware->vector_registers ||
+  while (own->tile.item_rows > 1 &&
+         (own->tile.item_rows * columns > hardware->vector_registers ||
           scratch_elements(own) * tv_elements[op->element].bytes > hardware->max_scratch_bytes))
-    own->item_rows--;
-  int64_t rows = (int64_t)own->item_rows * own->down;
+    own->tile.item_rows--;
+  int64_t rows = (int64_t)own->tile.item_rows * own->down;
   for (int side = 0; side < 2; side++)
     own->operands[side] = tv_k_scratch(own->builder, op->element, (side ? SIDE : rows) * DEPTH_PITCH);
   own->weights = tv_k_scratch(own->builder, op->element, rows * WEIGHT_PITCH);
   own->exchange = tv_k_scratch(own->builder, op->element, rows * own->across);
-  own->maxima = tv_k_scratch(own->builder, op->element, rows);
+  own->tile = (tv_attention_tile){.items = own->down * own->across,
+                                  .rows = (int)rows,
+                                  .keys = SIDE,
+                                  .slices = 1,
+                                  .item_rows = own->tile.item_rows,
+                                  .item_keys = own->tile.item_keys,
+                                  .adjacent_columns = 1};
 }
 
 void tv_lower_gpu_attention(tv_emitter *emitter) {
@@ -336,21 +365,30 @@ void tv_lower_gpu_attention(tv_emitter *emitter) {
                .op = tv_describe_attention(emitter->fusion->roots.items[0])};
   const tv_attention *op = &own.op;
   TV_CHECK(emitter->arena, !op->has_column_products);
-  choose_tile(&own);
-  int64_t rows = (int64_t)own.item_rows * own.down, tiles = tv_ceil_divide(op->rows, rows);
+  own.engines = tv_plan_engine_attention(emitter, op, &own.tile);
+  if (!own.engines)
+    choose_tile(&own);
+  int64_t rows = own.tile.rows, tiles = tv_ceil_divide(op->rows, rows);
+  own.maxima = tv_k_scratch(own.builder, op->element, rows);
   own.builder->kernel->work =
       tv_work_of((double)op->batch * (double)op->rows * (double)op->keys * (double)op->features);
-  const tv_index *task = tv_emit_tasks(emitter, op->batch * tiles * op->parts);
+  const tv_index *task = tv_emit_tasks(emitter, op->batch * tiles * op->parts * own.tile.slices);
+  own.slice = tv_index_opaque(own.indexer, tv_index_remainder(own.indexer, task, own.tile.slices));
+  task = tv_index_quotient(own.indexer, task, own.tile.slices);
   own.part = tv_index_digit(own.indexer, task, 1, op->parts);
   own.first_row = tv_index_scale(own.indexer, tv_index_digit(own.indexer, task, op->parts, tiles), rows);
   own.batch = tv_index_opaque(own.indexer, tv_index_quotient(own.indexer, task, op->parts * tiles));
-  own.item = tv_emit_work_items(emitter, own.down * own.across);
-  own.y = tv_index_quotient(own.indexer, own.item, own.across);
-  own.x = tv_index_remainder(own.indexer, own.item, own.across);
-  for (int i = 0; i < own.item_rows; i++)
+  own.item = tv_emit_work_items(emitter, own.tile.items);
+  if (own.engines) {
+    tv_begin_engine_attention(own.engines, own.item, own.batch, own.first_row, own.slice);
+  } else {
+    own.y = tv_index_quotient(own.indexer, own.item, own.across);
+    own.x = tv_index_remainder(own.indexer, own.item, own.across);
+  }
+  for (int i = 0; i < own.tile.item_rows; i++)
     own.maximum[i] = tv_k_variable(own.builder, real(&own, -INFINITY));
   for (int number = 0; number < op->sum_count; number++) {
-    int count = own.item_rows * item_columns(&own, &op->sums[number]);
+    int count = own.tile.item_rows * item_columns(&own, &op->sums[number]);
     own.totals[number] = TV_NEW_ARRAY(emitter->arena, tv_inst *, count);
     for (int i = 0; i < count; i++)
       own.totals[number][i] = tv_k_variable(own.builder, real(&own, 0));
@@ -359,8 +397,8 @@ void tv_lower_gpu_attention(tv_emitter *emitter) {
   const tv_index *sweep = tv_emit_count(emitter, tv_sweep_count(op));
   if (tv_sweep_count(op) > 1) {
     tv_k_barrier(own.builder);
-    tv_emit_if(emitter, tv_index_emit_less(own.indexer, own.x, 1));
-    for (int i = 0; i < own.item_rows; i++)
+    tv_emit_if(emitter, tv_index_emit_less(own.indexer, column_of(&own, 0), 1));
+    for (int i = 0; i < own.tile.item_rows; i++)
       store(&own, own.maxima, row_of(&own, i), tv_k_get(own.builder, own.maximum[i]));
     tv_emit_end(emitter);
     tv_k_barrier(own.builder);
@@ -368,12 +406,14 @@ void tv_lower_gpu_attention(tv_emitter *emitter) {
   tv_key_range range =
       tv_emit_key_range(emitter, op,
                         &(tv_row_tile_place){own.batch, own.part, sweep, own.first_row, constant(&own, rows),
-                                             SIDE, own.maxima, constant(&own, 0)});
-  int64_t key_tiles = tv_ceil_divide(op->keys, SIDE);
-  tv_inst *begin = tv_k_binary(own.builder, TV_K_MIN, range.begin, range.end);
-  const tv_index *tile = tv_emit_for(emitter, tv_index_value(own.indexer, begin, 0, key_tiles),
-                                     tv_index_value(own.indexer, range.end, 0, key_tiles));
-  own.first_key = tv_index_scale(own.indexer, tile, SIDE);
+                                             own.tile.keys, own.maxima, constant(&own, 0)});
+  int64_t key_tiles = tv_ceil_divide(op->keys, own.tile.keys);
+  const tv_index *begin =
+      tv_index_value(own.indexer, tv_k_binary(own.builder, TV_K_MIN, range.begin, range.end), 0, key_tiles);
+  const tv_index *end = tv_index_value(own.indexer, range.end, 0, key_tiles);
+  const tv_index *tile =
+      own.engines ? tv_open_key_tiles(own.engines, begin, end) : tv_emit_for(emitter, begin, end);
+  own.first_key = tv_index_scale(own.indexer, tile, own.tile.keys);
   emit_key_tile(&own);
   tv_emit_ends(emitter, 2);
   store_results(&own);

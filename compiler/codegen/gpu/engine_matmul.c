@@ -124,7 +124,8 @@ bool tv_choose_engine_tile(const tv_emitter *emitter, const tv_matmul_shape *sha
   if (!engine || tv_min(tv_min(shape->m, shape->n), shape->k) < TV_MIN_ENGINE_SIDE)
     return false;
   search state = {.target = emitter->target, .shape = shape, .least_cycles = INFINITY};
-  tv_examine_operands(emitter, node, &state.layouts[0], &state.layouts[1]);
+  for (int side = 0; side < 2; side++)
+    state.layouts[side] = tv_examine_block_source(emitter, tv_operand(node, side), 2 - side);
   // Segments and runs start anywhere, so vectors along them would not be aligned.
   if (node->op == TV_OP_SEGMENT_MATMUL)
     state.layouts[0].summed.run = state.layouts[1].summed.run = 1;

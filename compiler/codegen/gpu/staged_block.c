@@ -87,16 +87,14 @@ static tv_block_bits all_bits(const tv_staged_block *block) {
 
 static void choose_own_bits(tv_staged_block *block) {
   const tv_operand_layout *layout = &block->request.layout;
-  bool is_along_k =
-      layout->summed.is_contiguous && (!layout->free.is_contiguous || layout->free.run < layout->summed.run);
+  bool is_along_k = layout->summed.is_contiguous;
   const tv_axis_layout *axis = is_along_k ? &layout->summed : &layout->free;
   block->fetched_axis = is_along_k ? TV_K_AXIS : TV_LINE_AXIS;
   tv_block_bits all = all_bits(block), *own = &block->own;
   int word_bits = element_bits(block, WORD_BITS);
   int wanted = (int)tv_max(all.count - log2_of(block->request.items), word_bits);
   int64_t widest = tv_min(1 << element_bits(block, ACCESS_BITS), block->request.sizes[block->fetched_axis]);
-  for (block->vector_bits = axis->is_contiguous ? log2_of(tv_gcd(axis->run, widest)) : 0;;
-       block->vector_bits--) {
+  for (block->vector_bits = log2_of(tv_min(axis->run, widest));; block->vector_bits--) {
     *own = all;
     own->count = block->vector_bits;
     for (int i = 0; i < word_bits; i++)
@@ -165,6 +163,40 @@ static void choose_strides(tv_staged_block *block) {
     extent += stride;
   }
   block->words = (int)tv_round_up(extent >> element_bits(block, WORD_BITS), 1 << (ACCESS_BITS - WORD_BITS));
+}
+
+// A trial, as in domain.h. A convolution's windows, for one, start anywhere.
+static bool has_aligned_vectors(const tv_emitter *emitter, const tv_value *value, int along, int lanes) {
+  tv_emitter *trial = tv_emitter_create(emitter->arena, emitter->fusion, emitter->target);
+  tv_indexer *indexer = &trial->indexer;
+  const tv_index *index = tv_index_constant(indexer, 0);
+  for (int axis = 0; axis < value->type->rank; axis++) {
+    int own_lanes = axis == along ? lanes : 1;
+    const tv_index *vector = tv_emit_count(trial, value->type->dims[axis] / own_lanes);
+    index = tv_index_add(indexer, tv_index_add(indexer, tv_index_lane(indexer, own_lanes), vector, own_lanes),
+                         index, value->type->dims[axis]);
+  }
+  tv_emit(trial, value, index);
+  for (const tv_note *note = trial->notes.items; note < trial->notes.items + trial->notes.count; note++) {
+    int64_t step;
+    if (note->kind == TV_NOTE_LOAD && tv_index_lane_step(note->index, &step) && step == 1 &&
+        tv_index_remainder(indexer, tv_index_in_lane(indexer, note->index, 0), lanes)->max > 0)
+      return false;
+  }
+  return true;
+}
+
+tv_operand_layout tv_examine_block_source(const tv_emitter *emitter, tv_value *value, int summed_axis) {
+  tv_operand_layout layout = tv_examine_operand(emitter, value, summed_axis);
+  layout.summed.is_contiguous &= !layout.free.is_contiguous || layout.free.run < layout.summed.run;
+  layout.free.is_contiguous &= !layout.summed.is_contiguous;
+  for (int axis = 1; axis <= 2; axis++) {
+    tv_axis_layout *own = axis == summed_axis ? &layout.summed : &layout.free;
+    own->run = own->is_contiguous ? tv_gcd(own->run, 1 << ACCESS_BITS) : 1;
+    while (own->run > 1 && !has_aligned_vectors(emitter, value, axis, (int)own->run))
+      own->run /= 2;
+  }
+  return layout;
 }
 
 tv_staged_block tv_plan_staged_block(const tv_block_request *request) {
@@ -267,19 +299,24 @@ const tv_matrix_engine *tv_choose_engine(const tv_emitter *emitter, const tv_val
   return NULL;
 }
 
-// Adds half of tf32's last place, and truncates. Adding to the bits instead would carry a NaN into the sign.
-static tv_inst *round_to_tf32(tv_kernel_builder *builder, tv_inst *value) {
+// Adds half of the last place that is kept, so that truncation rounds. Adding to the bits instead would carry
+// a NaN into the sign.
+static tv_inst *add_half_place(tv_kernel_builder *builder, tv_inst *value, int mantissa_bits) {
   tv_inst *power = with_integer(builder, TV_K_AND, as_unsigned(builder, value), 0xff800000);
-  value = tv_k_fma(builder, tv_k_bitcast(builder, power, TV_F32), tv_k_real(builder, TV_F32, ldexp(1, -11)),
-                   value);
-  return with_integer(builder, TV_K_AND, as_unsigned(builder, value), 0xffffe000);
+  return as_unsigned(builder, tv_k_mad(builder, tv_k_bitcast(builder, power, TV_F32),
+                                       tv_k_real(builder, TV_F32, ldexp(1, -1 - mantissa_bits)), value));
 }
 
 tv_inst *tv_emit_engine_element(tv_kernel_builder *builder, const tv_matrix_engine *engine, tv_inst *value,
                                 tv_element element) {
-  value = tv_emit_convert(builder, value, element, engine->operand);
-  return engine->operand == TV_F32 && element == TV_F32 ? round_to_tf32(builder, value)
-                                                        : as_unsigned(builder, value);
+  enum { TF32_MANTISSA_BITS = 10 };
+  if (element == TV_F32 && engine->operand == TV_F32)
+    return with_integer(builder, TV_K_AND, add_half_place(builder, value, TF32_MANTISSA_BITS), 0xffffe000);
+  if (element == TV_F32 && engine->operand == TV_BF16) {
+    tv_inst *bits = add_half_place(builder, value, tv_elements[TV_BF16].mantissa_bits);
+    return tv_k_convert(builder, with_integer(builder, TV_K_SHR, bits, 16), TV_U16);
+  }
+  return as_unsigned(builder, tv_emit_convert(builder, value, element, engine->operand));
 }
 
 // Where a work-item's `number`th vector starts along an axis.

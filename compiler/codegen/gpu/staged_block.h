@@ -40,6 +40,9 @@ typedef struct {
   int64_t strides[2][TV_MOST_BLOCK_BITS]; // in local memory, in elements
 } tv_staged_block;
 
+// As tv_examine_operand, but only the axis to fetch along is contiguous, and its run is its longest aligned
+// vector.
+tv_operand_layout tv_examine_block_source(const tv_emitter *emitter, tv_value *value, int summed_axis);
 tv_staged_block tv_plan_staged_block(const tv_block_request *request);
 
 // Where a block comes from. Lines past the matrix's edge repeat the last.
@@ -89,7 +92,8 @@ bool tv_engine_holds(const tv_emitter *emitter, const tv_matrix_engine *engine, 
 // The target's fastest engine for a product of these two, with sums of the operands' type; or NULL.
 const tv_matrix_engine *tv_choose_engine(const tv_emitter *emitter, const tv_value *lhs, const tv_value *rhs,
                                          bool allows_tf32);
-// The bits that the engine takes for a value in its carrier. Floats round to nearest.
+// The bits that the engine takes for a value in its carrier. Floats round to nearest, though ties may go away
+// from zero.
 tv_inst *tv_emit_engine_element(tv_kernel_builder *builder, const tv_matrix_engine *engine, tv_inst *value,
                                 tv_element element);
 

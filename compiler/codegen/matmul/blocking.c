@@ -10,7 +10,7 @@ static void try_operand(tv_emitter *emitter, const tv_index *index, void *operan
   tv_emit(emitter, operand, index);
 }
 
-static tv_operand_layout examine_operand(const tv_emitter *emitter, tv_value *operand, int summed_axis) {
+tv_operand_layout tv_examine_operand(const tv_emitter *emitter, tv_value *operand, int summed_axis) {
   const int64_t *dims = operand->type->dims;
   tv_domain domain = {0};
   for (int axis = 0; axis < 3; axis++) {
@@ -36,8 +36,8 @@ static tv_operand_layout examine_operand(const tv_emitter *emitter, tv_value *op
 
 void tv_examine_operands(const tv_emitter *emitter, const tv_node *matmul, tv_operand_layout *lhs,
                          tv_operand_layout *rhs) {
-  *lhs = examine_operand(emitter, tv_operand(matmul, 0), 2);
-  *rhs = examine_operand(emitter, tv_operand(matmul, 1), 1);
+  *lhs = tv_examine_operand(emitter, tv_operand(matmul, 0), 2);
+  *rhs = tv_examine_operand(emitter, tv_operand(matmul, 1), 1);
 }
 
 // The registers hold an accumulator for each result, the vectors of the shorter side, and one of the longer.

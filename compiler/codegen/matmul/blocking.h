@@ -20,7 +20,8 @@ typedef struct {
   bool is_packed; // copied to scratch in the order in which the micro-kernel reads it
 } tv_operand_layout;
 
-// Finds all but `is_packed`.
+// These find all but `is_packed`. An operand has a batch axis, and then two others.
+tv_operand_layout tv_examine_operand(const tv_emitter *emitter, tv_value *operand, int summed_axis);
 void tv_examine_operands(const tv_emitter *emitter, const tv_node *matmul, tv_operand_layout *lhs,
                          tv_operand_layout *rhs);
 

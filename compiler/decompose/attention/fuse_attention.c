@@ -243,6 +243,23 @@ static bool is_ready(readiness *check, const tv_value *value) {
   return true;
 }
 
+// The 16-bit type in which the program gives its weights to every product that might share this one's sum; or
+// the table's. An online weight lacks the row's factors, so only a bare exponential is sure to fit f16.
+static tv_element weight_element(const consumer *own, const tv_sweep *sweep, const tv_score_term *weight) {
+  tv_term_table *table = own->owner->builder.table;
+  tv_element element = tv_beneath_widenings(own->described->term)->element;
+  for (int i = 0; i < own->owner->consumers.count; i++) {
+    const tv_score_consumer *other = own->owner->consumers.items[i]->described;
+    if (other->kind == own->described->kind && tv_same_lines(&other->matrix, &own->described->matrix) &&
+        tv_beneath_widenings(other->term)->element != element)
+      return table->element;
+  }
+  while (sweep->score && tv_is_op_term(weight, TV_OP_SELECT))
+    weight = weight->operands[tv_is_zero_term(weight->operands[1]) ? 2 : 1];
+  bool fits_f16 = !sweep->score || weight == tv_exponential_term(table);
+  return element == TV_BF16 || (element == TV_F16 && fits_f16) ? element : table->element;
+}
+
 static const tv_swept_sum *try_to_add_sum(const fuser *all, tv_sweep *sweep, const consumer *own,
                                           const tv_score_term *weight) {
   const tv_lines *matrix = matrix_of(own);
@@ -250,7 +267,8 @@ static const tv_swept_sum *try_to_add_sum(const fuser *all, tv_sweep *sweep, con
   if (sweep->sum_count == TV_MOST_ATTENTION_SUMS || !is_term_ready(&check, weight) ||
       (matrix && !is_ready(&check, matrix->value)))
     return NULL;
-  sweep->sums[sweep->sum_count] = (tv_swept_sum){own->described->kind, weight, matrix, NULL};
+  sweep->sums[sweep->sum_count] =
+      (tv_swept_sum){own->described->kind, weight, matrix, NULL, weight_element(own, sweep, weight)};
   return &sweep->sums[sweep->sum_count++];
 }
 
@@ -292,7 +310,7 @@ static void start_online_sweep(const fuser *all, attention *owner, const tv_scor
     if (counted_maximum(owner->consumers.items[i], score)) {
       sweep->sum_at_maximum = sweep->sum_count++;
       sweep->sums[sweep->sum_at_maximum] =
-          (tv_swept_sum){TV_ROW_SUM, tv_real_term(table, table->element, 1), NULL, NULL};
+          (tv_swept_sum){.kind = TV_ROW_SUM, .weight = tv_real_term(table, table->element, 1)};
     }
   }
   for (int kind = TV_ROW_PRODUCT; kind >= TV_ROW_SUM; kind--) {

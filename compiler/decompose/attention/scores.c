@@ -7,6 +7,7 @@
 #include "compiler/cost/model.h"
 #include "compiler/decompose/attention/masks.h"
 #include "compiler/decompose/attention/weights.h"
+#include "compiler/decompose/contraction.h"
 #include "compiler/rewrite/loop_dependence.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
@@ -183,6 +184,7 @@ static int side_of_scores(const search *state, const tv_node *consumer) {
 
 static bool describe_product(search *state, tv_score_consumer *consumer) {
   const tv_node *node = consumer->node;
+  state->scores->table.allows_tf32 &= tv_allows_tf32(state->all->target, node);
   int side = side_of_scores(state, node);
   const tv_value *weights = tv_operand(node, side);
   tv_lines *matrix = &consumer->matrix;
@@ -209,6 +211,7 @@ static bool describe_product(search *state, tv_score_consumer *consumer) {
 // The lines of the rows and of the keys, if one operand has all key axes and the other none.
 static bool describe_dot(search *state, const tv_node *dot, const tv_steps_along *steps,
                          tv_lines *out_lines) {
+  state->scores->table.allows_tf32 &= tv_allows_tf32(state->all->target, dot);
   tv_lines sides[2];
   for (int side = 0; side < 2; side++) {
     tv_dims strides = tv_operand_strides_of_dot(dot, side);
@@ -509,7 +512,7 @@ static void search_from(finder *all, const tv_node *dot) {
       space.sizes[space.rank++] = type->dims[axis];
   }
   for (;;) {
-    tv_scores scores = {.table = {all->arena, space, type->element == TV_F64 ? TV_F64 : TV_F32}};
+    tv_scores scores = {.table = {all->arena, space, type->element == TV_F64 ? TV_F64 : TV_F32, true}};
     search state = {.all = all, .dot = dot, .scores = &scores, .space = &scores.table.space};
     bool is_found = describe_scores(&state);
     if (state.space->cut_size && space.rank < TV_MOST_SCORE_AXES) {

@@ -95,6 +95,17 @@ static tv_block *build_region(const tv_term_builder *builder, const tv_score_ter
   return tv_g_return(&region, values.items, values.count);
 }
 
+// Only matrix engines gain from rounding.
+static void allow_rounding(const tv_term_builder *builder, const tv_sweep *sweep, tv_node *node) {
+  if (!builder->target->hardware.matrix_engines)
+    return;
+  tv_dims elements = {0};
+  for (int i = 0; i < sweep->sum_count; i++)
+    tv_dims_add(&elements, sweep->sums[i].matrix ? sweep->sums[i].weight_element : builder->table->element);
+  tv_g_set_integers(builder->graph, node, TV_ATTR_WEIGHT_ELEMENTS, &elements);
+  tv_g_set_integer(builder->graph, node, TV_ATTR_ALLOWS_TF32, builder->table->allows_tf32);
+}
+
 void tv_g_sweep(const tv_term_builder *builder, tv_sweep *sweep) {
   tv_graph_builder *graph = builder->graph;
   tv_arena *arena = graph->arena;
@@ -157,6 +168,7 @@ void tv_g_sweep(const tv_term_builder *builder, tv_sweep *sweep) {
   if (sweep->sum_at_maximum)
     tv_g_set_integer(graph, node, TV_ATTR_SUM_AT_MAXIMUM, sweep->sum_at_maximum);
   tv_g_set_integers(graph, node, TV_ATTR_SUMS, &kinds);
+  allow_rounding(builder, sweep, node);
   int64_t parts = model->attention_parts(size);
   tv_element element = builder->table->element;
   if (sweep->score)

@@ -9,8 +9,9 @@
 typedef struct {
   tv_attention_sum_kind kind;
   const tv_score_term *weight;
-  const tv_lines *matrix; // of a product
-  tv_value *result;       // once it is built
+  const tv_lines *matrix;    // of a product
+  tv_value *result;          // once it is built
+  tv_element weight_element; // to which a product may round its weights
 } tv_swept_sum;
 
 typedef struct {

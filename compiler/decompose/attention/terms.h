@@ -36,6 +36,7 @@ typedef struct {
   tv_arena *arena;
   tv_score_space space;
   tv_element element; // in which dots and sums are computed
+  bool allows_tf32;   // as all of the dots do
   tv_map interned;
   tv_text key;
 } tv_term_table;

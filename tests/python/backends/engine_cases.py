@@ -84,6 +84,59 @@ def tf32():
     np.testing.assert_array_equal(default[:3, 0], [np.inf, np.nan, np.nan])
 
 
+def attend(q, k, v, weights=None, precision=None):
+    """Causal, with the last query on the last key. `weights` is their type, by default that of `v`."""
+    options = dict(precision=precision, preferred_element_type=F32)
+    scores = jnp.einsum("hqd,hkd->hqk", q, k, **options) / 8
+    scores = jnp.where(jnp.tri(q.shape[1], k.shape[1], k.shape[1] - q.shape[1], bool), scores, -1e30)
+    return jnp.einsum("hqk,hkd->hqd", jax.nn.softmax(scores).astype(weights or v.dtype), v, **options)
+
+
+def normals(dtype, *shapes):
+    return [np.random.default_rng(i).standard_normal(shape).astype(dtype) for i, shape in enumerate(shapes)]
+
+
+def softmax_in_f64(q, k, scale, is_visible):
+    weights = np.exp(np.einsum("hqd,hkd->hqk", q, k) * scale) * is_visible
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def check_attention(dtype, rows, keys, depth, width, bits):
+    """Each weight is within 2^-bits, and so a result within that of the weighted magnitudes."""
+    operands = normals(dtype, (2, rows, depth), (2, keys, depth), (2, keys, width))
+    got = jax.jit(attend)(*operands)
+    q, k, v = wide(*operands)
+    weights = softmax_in_f64(q, k, 1 / 8, np.tri(rows, keys, keys - rows))
+    np.testing.assert_array_less(abs(got - weights @ v), 2.0**-bits * (weights @ abs(v)))
+
+
+def attention():
+    check_attention(BF16, 70, 150, 40, 24, bits=8)
+
+
+def other_attention():
+    """f16; tf32, whose keys are reordered; parts of the keys; and slices of a wide head."""
+    check_attention(F16, 64, 64, 16, 16, bits=11)
+    check_attention(F32, 33, 70, 16, 21, bits=8)
+    check_attention(BF16, 16, 600, 16, 16, bits=8)
+    check_attention(BF16, 20, 64, 16, 392, bits=8)
+
+
+def attention_gradient():
+    *operands, dy = normals(BF16, *[(2, 72, 24)] * 4)
+
+    def heads_first(*qkv):
+        return jax.nn.dot_product_attention(*(x.swapaxes(0, 1) for x in qkv), is_causal=True).swapaxes(0, 1)
+
+    got = jax.jit(lambda dy, *a: jax.vjp(heads_first, *a)[1](dy))(dy, *operands)
+    q, k, v, dy = wide(*operands, dy)
+    weights = softmax_in_f64(q, k, 24**-0.5, np.tri(72))
+    d_weights = dy @ v.mT
+    d_scores = weights * (d_weights - (weights * d_weights).sum(-1, keepdims=True)) * 24**-0.5
+    for found, expected in zip(wide(*got), [d_scores @ k, d_scores.mT @ q, weights.mT @ dy], strict=True):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=2**-7 * abs(expected).max())
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         globals()[name]()
