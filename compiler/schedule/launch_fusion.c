@@ -6,7 +6,8 @@
 //                                      or   repeat 10 { kernel { repeat 100 { kernel0; kernel1 } } }
 //
 // Where a loop's iterations are independent, as for lax.map, tiles of a batch and a Pallas grid, each becomes
-// a task. A loop that stays on the host loses its counters, and on a GPU its small launches join large ones.
+// a task. A loop that stays on the host loses its counters. On a GPU, the small launches that remain join
+// large ones.
 #include "compiler/schedule/launch_fusion.h"
 
 #include "base/integers.h"
@@ -263,7 +264,7 @@ static tv_steps fuse_block(planner *plan, const tv_steps *steps, bool is_in_loop
   tv_steps fused = {0};
   for (int i = 0; i < steps->count;)
     i += fuse_next(plan, steps, i, is_in_loop, &fused);
-  if (is_in_loop && !plan->will_spill && tv_has_work_groups(plan->builder->target))
+  if (!plan->will_spill && tv_has_work_groups(plan->builder->target))
     tv_fuse_prologues(plan->builder, &fused);
   return fused;
 }

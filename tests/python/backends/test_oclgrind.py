@@ -44,6 +44,28 @@ def branching_steps(x):
     return lax.fori_loop(0, 4, lambda i, v: lax.cond(i % 2 == 0, lambda v: v / v.max(), jnp.flip, v), x)
 
 
+def attend(x, rows):
+    """Its work-groups are smaller than a reduction's, so a loop with both is not one kernel."""
+    return jax.nn.softmax(x[None, :8] @ rows[:, :8].T) @ rows[:, 8:16]
+
+
+def launched_scan(x, rows):
+    """The norm is the product's prologue, and the outputs are stored during the next iteration."""
+
+    def step(x, shift):
+        hidden = rows @ jax.nn.standardize(x)[:64] / 8 + shift
+        x = rows @ hidden[:64] / 8 + attend(hidden, rows)[0, 0]
+        return x, x[:9]
+
+    return lax.scan(step, x, x[:4])
+
+
+def launched_while(x, rows):
+    return lax.while_loop(
+        lambda s: s[0].sum() < 99, lambda s: (s[0] + 1, attend(s[1][0], rows)), (0 * x, x[None, :8])
+    )
+
+
 # A function and its arguments.
 CASES = {
     "map": (lambda x, y: jnp.tanh(x) * y + jnp.sin(x), floats(37, 19), floats(19)),
@@ -99,6 +121,8 @@ CASES = {
     "branch_in_a_loop": (branching_steps, floats(70)),
     "host_call": (lambda x: jnp.linalg.eigvalsh(x) + 1, floats(2, 40, 40)),
     "open_loop": (halve_until_small, floats(70)),
+    "launched_scan": (launched_scan, floats(480), floats(480, 64)),
+    "launched_while": (launched_while, floats(64), floats(200, 16)),
     "branch": (lambda x: lax.cond(x[0] > 0, jnp.exp, jnp.flip, x), floats(70)),
 }
 
