@@ -102,19 +102,10 @@ static tv_value *arranged(const tv_convolution *c, tv_value *value, const tv_dim
   return tv_g_convert(graph, tv_g_reshape(graph, value, &dims), element);
 }
 
-// Constants are not folded yet. One float type has no zero.
-static bool is_zero(const tv_value *value) {
-  uint64_t bits;
-  if (tv_decode_real(value->type->element, 0) != 0)
-    return false;
-  return tv_defined_by(value, TV_OP_CONVERT) ? is_zero(tv_operand(value->node, 0))
-                                             : tv_is_splat(value, &bits) && bits == 0;
-}
-
 // The op pads with zeros itself, so it takes the operand of such a padding along its spatial axes.
 static tv_value *without_padding(const tv_convolution *c, direct_shape *shape) {
   const tv_node *pad = tv_defined_by(c->input.value, TV_OP_PAD);
-  if (!pad || !is_zero(tv_operand(pad, 1)) || !tv_operand(pad, 0)->type->count)
+  if (!pad || !tv_is_zero_splat(tv_operand(pad, 1)) || !tv_operand(pad, 0)->type->count)
     return c->input.value;
   const int64_t *low = tv_node_integers(pad, TV_ATTR_EDGE_PADDING_LOW).items;
   const int64_t *high = tv_node_integers(pad, TV_ATTR_EDGE_PADDING_HIGH).items;

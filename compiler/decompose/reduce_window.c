@@ -143,18 +143,13 @@ tv_phase_cells tv_phase_cells_of(int64_t low, int64_t base_dilation, int64_t pos
   return (tv_phase_cells){first, last - first + 1, base_dilation - 1 - low - base_dilation * first};
 }
 
-static bool is_zero(const tv_value *value) {
-  uint64_t bits;
-  return tv_is_splat(value, &bits) && bits == 0;
-}
-
 // The gradient of average pooling sums windows over an array that is dilated with zeros. Where a window holds
 // a whole number of cells, all results of a cell are equal, and need no zeros. Gives NULL for other sums.
 static tv_value *sum_cells(tv_graph_builder *graph, const accumulation *sum, window w, const tv_type *type) {
   const tv_node *pad = tv_defined_by(sum->operands[0], TV_OP_PAD);
   tv_op op;
-  if (!pad || !tv_match_reducer(sum->body, &op) || op != TV_OP_ADD || !is_zero(sum->operands[1]) ||
-      !is_zero(tv_operand(pad, 1)))
+  if (!pad || !tv_match_reducer(sum->body, &op) || op != TV_OP_ADD || !tv_is_zero_splat(sum->operands[1]) ||
+      !tv_is_zero_splat(tv_operand(pad, 1)))
     return NULL;
   tv_value *input = tv_operand(pad, 0);
   tv_dims counts = {0}, repeated = {0}, cell_axes = {0}, covered = {0}, surplus = {0};

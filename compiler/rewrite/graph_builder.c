@@ -107,6 +107,23 @@ bool tv_is_splat(const tv_value *value, uint64_t *out_bits) {
   return true;
 }
 
+bool tv_is_integer_splat(const tv_value *value, int64_t *out_number) {
+  uint64_t bits;
+  if (!tv_is_integer(value->type->element) || !tv_is_splat(value, &bits))
+    return false;
+  *out_number = tv_decode_integer(value->type->element, bits);
+  return tv_is_signed(value->type->element) || *out_number >= 0;
+}
+
+// One float type has no zero.
+bool tv_is_zero_splat(const tv_value *value) {
+  uint64_t bits;
+  if (tv_is_complex(value->type->element) || tv_decode_real(value->type->element, 0) != 0)
+    return false;
+  return tv_defined_by(value, TV_OP_CONVERT) ? tv_is_zero_splat(tv_operand(value->node, 0))
+                                             : tv_is_splat(value, &bits) && bits == 0;
+}
+
 tv_value *tv_g_unary(tv_graph_builder *graph, tv_op op, tv_value *a) {
   return add_op(graph, op, &a, 1, a->type);
 }

@@ -46,6 +46,9 @@ tv_value *tv_g_splat(tv_graph_builder *graph, const tv_type *type, double value)
 tv_value *tv_g_iota(tv_graph_builder *graph, const tv_type *type, int axis);
 // Whether `value` is a splat constant, of a type that is not complex.
 bool tv_is_splat(const tv_value *value, uint64_t *out_bits);
+// The same for an integer that an int64_t holds; and for +0, also under conversions that are not folded yet.
+bool tv_is_integer_splat(const tv_value *value, int64_t *out_number);
+bool tv_is_zero_splat(const tv_value *value);
 
 // Elementwise ops whose result has the type of their last operand.
 tv_value *tv_g_unary(tv_graph_builder *graph, tv_op op, tv_value *a);

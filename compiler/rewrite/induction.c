@@ -20,12 +20,8 @@ static bool fits(tv_element element, int64_t number) {
          tv_decode_integer(element, tv_encode_integer(element, number)) == number;
 }
 
-static bool read_constant(const tv_value *value, int64_t *out) {
-  uint64_t bits;
-  if (!tv_is_splat(value, &bits))
-    return false;
-  *out = tv_decode_integer(value->type->element, bits);
-  return fits(value->type->element, *out);
+static bool is_small_constant(const tv_value *value, int64_t *out) {
+  return tv_is_integer_splat(value, out) && fits(value->type->element, *out);
 }
 
 static bool trace_state(const tracer *state, const tv_value *parameter, tv_affine_index *out) {
@@ -35,8 +31,8 @@ static bool trace_state(const tracer *state, const tv_value *parameter, tv_affin
   const tv_node *next = tv_defined_by(parameter->block->results.items[parameter->index], TV_OP_ADD);
   int side = next && tv_operand(next, 1) == parameter;
   int64_t step;
-  if (!next || tv_operand(next, side) != parameter || !read_constant(tv_operand(next, 1 - side), &step) ||
-      !read_constant(tv_operand(state->loop, parameter->index), &out->first))
+  if (!next || tv_operand(next, side) != parameter || !is_small_constant(tv_operand(next, 1 - side), &step) ||
+      !is_small_constant(tv_operand(state->loop, parameter->index), &out->first))
     return false;
   out->last = out->first + step * (state->trip_count - 1);
   return true;
@@ -79,7 +75,7 @@ static bool trace(tracer *state, const tv_value *index, tv_affine_index *out) {
   tv_element element = index->type->element;
   if (!tv_is_integer(element) || index->type->count != 1 || --state->visits_left < 0)
     return false;
-  if (read_constant(index, &out->first)) {
+  if (is_small_constant(index, &out->first)) {
     out->last = out->first;
     return true;
   }

@@ -4,14 +4,6 @@
 
 #include <string.h>
 
-static bool read_constant(const tv_value *value, int64_t *out) {
-  uint64_t bits;
-  if (!tv_is_integer(value->type->element) || !tv_is_splat(value, &bits))
-    return false;
-  *out = tv_decode_integer(value->type->element, bits);
-  return tv_is_signed(value->type->element) || *out >= 0;
-}
-
 bool tv_is_induction_variable(const tv_node *loop, int index, tv_induction *out_values) {
   const tv_block *body = loop->regions.items[1];
   const tv_value *variable = body->parameters.items[index];
@@ -47,9 +39,9 @@ tv_counted_loop tv_count_loop(const tv_node *loop) {
   int counter_side = tv_operand(step, 0) == body->parameters.items[counter->index] ? 0 : 1;
   int64_t first, limit, increment, trip_count;
   if (tv_operand(step, counter_side) != body->parameters.items[counter->index] ||
-      !read_constant(tv_operand(step, 1 - counter_side), &increment) || increment != 1 ||
-      !read_constant(tv_operand(loop, counter->index), &first) ||
-      !read_constant(tv_operand(test, 1), &limit) || __builtin_sub_overflow(limit, first, &trip_count))
+      !tv_is_integer_splat(tv_operand(step, 1 - counter_side), &increment) || increment != 1 ||
+      !tv_is_integer_splat(tv_operand(loop, counter->index), &first) ||
+      !tv_is_integer_splat(tv_operand(test, 1), &limit) || __builtin_sub_overflow(limit, first, &trip_count))
     return uncounted;
   return (tv_counted_loop){trip_count > 0 ? trip_count : 0, counter->index, first};
 }
