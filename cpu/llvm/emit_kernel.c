@@ -165,6 +165,29 @@ static void emit_loop(tv_llvm_emitter *emitter, const tv_inst *inst) {
   continue_at(emitter, &after);
 }
 
+// LLVM takes every loop for some 32 iterations, and spills what that makes look least used. So it would spill
+// a micro-kernel's accumulator to keep a constant of a deeper loop nest, such as the packing. Branch weights
+// make an innermost loop with many accumulators outweigh those.
+static void weigh_micro_kernel(tv_llvm_emitter *emitter, const tv_inst *loop, variable_list variables,
+                               LLVMValueRef back_edge) {
+  enum { LEAST_ACCUMULATORS = 9, ITERATIONS = 1 << 16 };
+  int accumulators = 0;
+  for (int i = 0; i < variables.count; i++)
+    accumulators += variables.items[i]->type.lanes > 1;
+  if (accumulators < LEAST_ACCUMULATORS)
+    return;
+  for (int i = 0; i < loop->body->insts.count; i++)
+    if (loop->body->insts.items[i]->body)
+      return;
+  LLVMContextRef context = emitter->context;
+  static const char name[] = "branch_weights", kind[] = "prof";
+  LLVMMetadataRef weights[] = {LLVMMDStringInContext2(context, name, strlen(name)),
+                               LLVMValueAsMetadata(integer(emitter, TV_I32, ITERATIONS)),
+                               LLVMValueAsMetadata(integer(emitter, TV_I32, 1))};
+  LLVMSetMetadata(back_edge, LLVMGetMDKindIDInContext(context, kind, strlen(kind)),
+                  LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, weights, TV_COUNT_OF(weights))));
+}
+
 // A rotated loop: the test is at the bottom, with a guard on entry unless the trip count is known.
 static void emit_for(tv_llvm_emitter *emitter, const tv_inst *inst) {
   LLVMBuilderRef builder = emitter->builder;
@@ -188,8 +211,9 @@ static void emit_for(tv_llvm_emitter *emitter, const tv_inst *inst) {
   LLVMValueRef next = LLVMBuildAdd(builder, counter, integer(emitter, element, 1), "");
   LLVMAddIncoming(counter, (LLVMValueRef[]){begin, next},
                   (LLVMBasicBlockRef[]){entry, LLVMGetInsertBlock(builder)}, 2);
-  LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntNE, next, end, ""), edge_to(emitter, &top),
-                  edge_to(emitter, &after));
+  weigh_micro_kernel(emitter, inst, top.variables,
+                     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntNE, next, end, ""),
+                                     edge_to(emitter, &top), edge_to(emitter, &after)));
   continue_at(emitter, &after);
 }
 
