@@ -9,12 +9,15 @@ enum {
   TV_MIN_SMALL_ATTENTION_KEYS = 16,      // fewer do not fill a micro-kernel
   TV_MIN_SHARING_ROWS = 16,              // of one matrix of values, where more share the keys; each packs it
   TV_MAX_ATTENTION_DEPTH = 1024,         // of a dot, and width of a product; a tile's lines must stay in L2
-  TV_MAX_RECOMPUTED_DEPTH = 128, // of a gradient's only dot, as in a classifier, which it adds a third to
-  TV_MAX_ATTENTION_ROUNDS = 2,   // of products that need the one before; each computes the scores again
-  TV_MAX_SCORE_OPS = 256,        // on arrays of the scores' size; bounds code size and recursion
-  TV_MAX_MASK_OPS = 24,          // a mask or bias that takes more is stored
-  TV_MAX_ATTENTION_SIDES = 20,   // each takes a kernel argument
-  TV_MIN_SKIPPED_KEYS = 64,      // with fewer, finding the hidden ones costs more than it saves
+  TV_MAX_RECOMPUTED_DEPTH = 128,   // of a gradient's only dot, as in a classifier, which it adds a third to
+  TV_MAX_CACHED_SCORES = 1 << 20,  // of one matrix; tiled fusion keeps so many in the cache without a sweep
+  TV_MIN_WIDE_HEAD_FEATURES = 256, // a sweep's copies of such operands cost more than cached scores do
+  TV_MAX_TILED_KEYS_PER_FEATURE = 16, // with more, passes over the scores outweigh a gradient's products
+  TV_MAX_ATTENTION_ROUNDS = 2,        // of products that need the one before; each computes the scores again
+  TV_MAX_SCORE_OPS = 256,             // on arrays of the scores' size; bounds code size and recursion
+  TV_MAX_MASK_OPS = 24,               // a mask or bias that takes more is stored
+  TV_MAX_ATTENTION_SIDES = 20,        // each takes a kernel argument
+  TV_MIN_SKIPPED_KEYS = 64,           // with fewer, finding the hidden ones costs more than it saves
   // That move up so that two sums can share a sweep; a dropout mask takes a few hundred. Bounds recursion.
   TV_MAX_HOISTED_OPERAND_OPS = 800,
   TV_MAX_UNROLLED_ATTENTION_PARTS = 2, // so few are joined as they are read; more take a reduction
@@ -27,6 +30,7 @@ enum {
   TV_ATTENTION_TILE_ROWS = 48,          // they share a range of keys, so more rows skip less
   TV_ATTENTION_TILE_KEYS = 192,         // each tile ends with work on every row's accumulators
   TV_ATTENTION_BLOCK_BYTES = 192 << 10, // of the rows that share a packed tile of keys; they stay in L2
+  TV_MIN_ATTENTION_BLOCK_TILES = 4, // of rows; with fewer, packing the keys again costs more than leaving L2
   TV_MAX_UNPACKED_ATTENTION_ROWS = 4,   // so few do not repay packing the keys and values
   TV_WANTED_ATTENTION_TASKS = 16,       // sums are split into parts until there are so many
   TV_MIN_ATTENTION_PART_ROWS = 96,      // fewer do not repay a copy of the columns' sums

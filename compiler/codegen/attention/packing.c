@@ -125,7 +125,8 @@ static int64_t choose_block_tiles(const tv_attention_task *task) {
   const tv_attention *op = &task->op;
   int64_t tiles = tv_ceil_divide(op->rows, task->tile_rows);
   int64_t tile_bytes = task->tile_rows * op->features * tv_elements[op->element].bytes;
-  int64_t blocks = tv_ceil_divide(tiles, tv_max(TV_ATTENTION_BLOCK_BYTES / tile_bytes, 1));
+  int64_t blocks = tv_ceil_divide(tiles, tv_max(TV_ATTENTION_BLOCK_BYTES / tile_bytes,
+                                                op->has_column_products ? 1 : TV_MIN_ATTENTION_BLOCK_TILES));
   int64_t wanted_tasks = (int64_t)TV_LOOP_TASKS_PER_WORKER * task->emitter->target->hardware.worker_count;
   if (op->has_column_products)
     blocks = tv_round_up(blocks, op->parts);

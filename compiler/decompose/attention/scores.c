@@ -435,6 +435,63 @@ static bool may_skip_keys(const search *state) {
   return false;
 }
 
+static bool starts_in_order(tv_integers axes, int count) {
+  for (int i = 0; i < count; i++)
+    if (axes.items[i] != i)
+      return false;
+  return true;
+}
+
+// Whether the axes before a matrix's two stay where they are.
+static bool keeps_batch_leading(const tv_node *node) {
+  if (node->op == TV_OP_TRANSPOSE)
+    return starts_in_order(tv_node_integers(node, TV_ATTR_PERMUTATION), tv_result(node, 0)->type->rank - 2);
+  for (int side = 0; node->op == TV_OP_DOT_GENERAL && side < 2; side++) {
+    tv_integers batch =
+        tv_node_integers(node, side ? TV_ATTR_RHS_BATCHING_DIMENSIONS : TV_ATTR_LHS_BATCHING_DIMENSIONS);
+    if (!starts_in_order(batch, batch.count))
+      return false;
+  }
+  return true;
+}
+
+// Whether tiled fusion can take a gradient with its forward pass, a few heads at a time. The heads must lead
+// throughout, and no other matmul, loop or call may come between the dot and its last consumer.
+static bool suits_tiled_fusion(const search *state, int dots) {
+  int own = dots, left = state->scores->consumers.count;
+  for (int i = 0; i < left; i++)
+    own += state->scores->consumers.items[i].kind != TV_ROW_SUM;
+  const tv_block *block = tv_result(state->dot, 0)->block;
+  bool has_begun = false;
+  for (int n = 0; left && n < block->nodes.count; n++) {
+    const tv_node *node = block->nodes.items[n];
+    has_begun |= node == state->dot;
+    own -= has_begun && (node->op == TV_OP_DOT_GENERAL || node->op == TV_OP_CONVOLUTION);
+    if (own < 0 || !keeps_batch_leading(node) || (has_begun && tv_ops[node->op].op_class > TV_CLASS_COMPUTE))
+      return false;
+    for (int i = 0; i < state->scores->consumers.count; i++)
+      left -= state->scores->consumers.items[i].node == node;
+  }
+  return true;
+}
+
+// With no keys to skip, a sweep saves only the scores' traffic, and scores that stay in a CPU's cache have
+// little. It costs copies of its operands, and for a gradient up to seven products in place of five. Narrow
+// scores are swept anyway, since separate ops would each round them.
+static bool is_faster_unfused(const search *state, bool is_gradient, int dots, int64_t features) {
+  int64_t keys = tv_size_along(state->space, state->space->keys);
+  int64_t rows = tv_size_along(state->space, state->space->rows);
+  const tv_target *target = state->all->target;
+  if (!tv_model_of(target)->has_cached_scratch || target->options.saves_memory ||
+      rows * keys > TV_MAX_CACHED_SCORES ||
+      tv_result(state->dot, 0)->type->element != state->scores->table.element || may_skip_keys(state))
+    return false;
+  if (!is_gradient)
+    return features >= TV_MIN_WIDE_HEAD_FEATURES && rows >= TV_ATTENTION_TILE_ROWS;
+  return dots > 1 && (2 * keys < 3 * features ||
+                      (keys <= TV_MAX_TILED_KEYS_PER_FEATURE * features && suits_tiled_fusion(state, dots)));
+}
+
 // It must be of a size that the kernels take, and its products' weights must be linear in the exponentials or
 // be a gradient's. Others, such as a cross-entropy's, would take a sweep each. Some sum must be of the
 // exponentials with no dot for a factor, or it is no softmax but a gated MLP. And without a normaliser or a
@@ -482,7 +539,8 @@ static bool is_worth_fusing(const search *state) {
               tv_model_of(state->all->target)->fits_attention(state->all->target, table->element, features);
   return (has_columns ? repays_gradient : repays_forward) && has_plain_sum && (has_normaliser || dots > 1) &&
          fits && keys >= (is_small ? TV_MIN_SMALL_ATTENTION_KEYS : TV_MIN_ATTENTION_KEYS) &&
-         count_rounds(state) <= TV_MAX_ATTENTION_ROUNDS;
+         count_rounds(state) <= TV_MAX_ATTENTION_ROUNDS &&
+         !is_faster_unfused(state, has_columns, dots, longest);
 }
 
 static bool describe_scores(search *state) {

@@ -32,10 +32,14 @@ def operands(rows=70, keys=100, heads=2, key_heads=2, depth=16, width=None, batc
     )
 
 
-def with_gradients(function):
+def with_gradients(function, is_alone=False):
+    """Unless it is alone, a matmul comes between the two passes, as the rest of a network would."""
+
     def both(q, k, v, *others):
         result, pull_back = jax.vjp(lambda *qkv: function(*qkv, *others), q, k, v)
         cotangent = jnp.asarray(floats(*result.shape, seed=4).astype(jnp.bfloat16), result.dtype)
+        if not is_alone:
+            cotangent @= jnp.eye(result.shape[-1], dtype=result.dtype)
         return result, pull_back(cotangent)
 
     return both
@@ -419,6 +423,40 @@ def test_one_unmasked_row_is_fused_only_if_it_reads_the_keys_in_place():
     assert count(function, (1, 21), (200, 21), (200, 21)) == 0
     assert count(lambda q, k, v: function(q, k.T, v), (1, 32), (32, 200), (200, 32)) == 0
     assert count(with_gradients(function), (1, 32), (200, 32), (200, 32)) == 0
+
+
+@cpu_only
+def test_unmasked_scores_that_stay_in_the_cache_are_not_swept_at_a_loss():
+    def plain(q, k, v, mask=lambda s: s):
+        return jax.nn.softmax(mask(q @ k.mT / 4)) @ v
+
+    def compiled(function, *shape):
+        return jax.jit(function).lower(*[jax.ShapeDtypeStruct(shape, np.float32)] * 3).compile()
+
+    alone = partial(with_gradients, is_alone=True)
+    masked = partial(plain, mask=lambda s: jnp.where(causal(s), s, -1e30))
+    assert sweeps(compiled(alone(plain), 2, 128, 64)) == 0
+    assert sweeps(compiled(alone(plain), 2, 512, 16)) == sweeps(compiled(alone(masked), 2, 128, 64)) == 2
+    assert [sweeps(compiled(with_gradients(plain), 2, keys, 64)) for keys in (64, 128)] == [0, 2]
+    assert [sweeps(compiled(plain, *shape)) for shape in [(128, 128), (128, 256), (2048, 256)]] == [1, 0, 1]
+
+    # Swept or not, the scores of all heads are never stored. They would take 256 MiB.
+    def gradient(function):
+        return jax.grad(lambda *qkv: (function(*qkv) ** 2).sum(), (0, 1, 2))
+
+    for function, shape in [
+        (gradient(plain), (64, 1024, 64)),
+        (gradient(library), (1, 1024, 64, 64)),
+        (gradient(lambda *qkv: plain(*(x.swapaxes(0, 1) for x in qkv))), (1024, 64, 64)),
+        (library, (1, 1024, 64, 256)),
+    ]:
+        assert compiled(function, *shape).memory_analysis().temp_size_in_bytes < 200 << 20
+
+    arguments = [floats(8, 100, 16, seed=seed) for seed in range(3)]
+    with jax.enable_x64():
+        exact = on_xla(alone(plain), *map(as_f64, arguments))
+    for got, wanted in zip(jax.tree.leaves(jax.jit(alone(plain))(*arguments)), exact, strict=True):
+        assert_allclose(got, wanted, rtol=0, atol=1.5e-6 * np.abs(wanted).max())
 
 
 @cpu_only
