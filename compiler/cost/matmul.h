@@ -39,6 +39,7 @@ enum {
   TV_MATVEC_STREAMS = 4,                // sequential ones; one core reads fewer or more of them slower
   TV_MAX_STREAMS_LHS_ROWS = 2, // with more, sums must stay in registers for longer than so few streams allow
   TV_STREAM_PREFETCH_BYTES = 512,     // ahead of each stream; covers the latency of memory
+  TV_MIN_STREAM_BYTES = 32 << 10,     // a shorter one loses more at its start than load balance gains
   TV_MIN_MATVEC_TASK_ROW_BYTES = 128, // of each row; tasks with less would share most cache lines
   TV_MATVEC_PREFETCH_BYTES = 4096, // the least ahead of a panel: a page, so that its translation is ready too
   TV_MAX_MATVEC_TASK_SUMS = 2048,  // they stay in L1, and a panel of their columns in L2
@@ -115,6 +116,7 @@ enum {
 enum {
   TV_MICRO_KERNEL_ACCUMULATORS = 9,  // fewer independent FMAs wait for each other
   TV_MAX_WIDE_MICRO_KERNEL_ROWS = 8, // each may need an address register
+  TV_MAX_ALIASED_ROWS = 6,           // in one set of L1, which leaves ways for the RHS
   TV_FMAS_IN_FLIGHT = 8,             // latency times ports; a K step takes no less than so many would
   TV_MIN_UNPACKED_K_ELEMENTS = 8,    // evenly spaced along K; shorter runs make the inner loop too short
   TV_MAX_UNPACKED_ROW_BYTES = 256,   // rows this short are near enough to read in place

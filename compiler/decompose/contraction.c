@@ -22,6 +22,7 @@ typedef struct {
   bool transposes_right; // it is first copied to the order in which vectors read it
   bool decodes_right;    // it is streamed from memory once
   double cycles;         // a rough count, for one matrix of the batch
+  bool transposes_left;  // it is first copied to lie along K
 } matmul_layout;
 
 static bool is_read_in_place(const tv_value *value) {
@@ -86,6 +87,11 @@ static bool is_materialized(const tv_value *value) {
 bool tv_allows_tf32(const tv_target *target, const tv_node *node) {
   return tv_find_matrix_engine(target->hardware.matrix_engines, TV_F32) &&
          strcmp(tv_node_string(node, TV_ATTR_PRECISION_CONFIG), "HIGHEST") != 0;
+}
+
+// Whether it is computed from narrow arrays by more than a conversion, as quantized weights are.
+static bool is_dequantized(const tv_value *value) {
+  return !is_materialized(value) && tv_is_narrow_operand(tv_stored_bytes(value), value->type->element);
 }
 
 int64_t tv_size_of_role(const tv_contraction *sum, tv_axis_role role) {
@@ -230,7 +236,8 @@ static matmul_layout estimate(const tv_graph_builder *graph, const tv_contractio
                      : contiguous_free_length(sum, plan.left) > 1 ? 0.3
                                                                   : transposed;
   if (tv_type_bytes(source_of(sum->operands[plan.left])->type) <
-      tv_type_bytes(sum->operands[plan.left]->type))
+          tv_type_bytes(sum->operands[plan.left]->type) ||
+      is_dequantized(sum->operands[plan.left]))
     left_cost += 0.3; // it is widened into scratch first
   double multiplying = (double)tv_ceil_divide(n, lanes) * (n > lanes ? 0.5 : 0.65);
   plan.cycles = (double)k * (m * (multiplying + left_cost) +
@@ -245,7 +252,7 @@ static matmul_layout estimate(const tv_graph_builder *graph, const tv_contractio
   if (transposes_right)
     k_lanes_cycles += (double)k * (double)n * gathered + TV_TRANSPOSE_KERNEL_CYCLES;
   if (can_use_k_lanes && k_lanes_cycles < plan.cycles)
-    plan = (matmul_layout){plan.left, right, lanes, transposes_right, false, k_lanes_cycles};
+    plan = (matmul_layout){plan.left, right, lanes, transposes_right, false, k_lanes_cycles, false};
   return plan;
 }
 
@@ -260,15 +267,30 @@ static bool fetches_right(const tv_graph_builder *graph, const tv_contraction *s
 }
 
 // Whether a few rows meet a large matrix that lies along K, as they do. It is then read just once, in place.
+// A quantized one is packed instead, since each few rows would decode it again.
 static bool streams_along_k(const tv_contraction *sum, const matmul_layout *plan) {
   int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED);
   tv_dims summed = summed_axes(sum, plan->left);
-  return register_lanes(sum) > 1 && !plan->transposes_right && !sum->integer_dot &&
-         tv_size_of_role(sum, (tv_axis_role)plan->left) <= TV_MAX_STREAMING_ROWS &&
+  return register_lanes(sum) > 1 && !is_dequantized(sum->operands[plan->right]) && !plan->transposes_right &&
+         !sum->integer_dot && tv_size_of_role(sum, (tv_axis_role)plan->left) <= TV_MAX_STREAMING_ROWS &&
          k >= TV_MIN_STREAMED_K_LANES_TERMS &&
          k * tv_size_of_role(sum, (tv_axis_role)plan->right) >= TV_MIN_FETCHED_ELEMENTS &&
          contiguous_length(sum, plan->left, &summed) == k &&
          contiguous_length(sum, plan->right, &summed) == k;
+}
+
+// The same with the large matrix first, as in W @ x. Unless it was just computed, and is still in the cache,
+// that repays transposing the few columns and the result.
+static bool streams_left_along_k(const tv_graph_builder *graph, const tv_contraction *sum, int left) {
+  int64_t k = tv_size_of_role(sum, TV_ROLE_SUMMED), n = tv_size_of_role(sum, (tv_axis_role)(1 - left));
+  const tv_value *source = source_of(sum->operands[left]);
+  tv_dims summed = summed_axes(sum, left);
+  return register_lanes(sum) > 1 && n >= TV_MIN_MATRIX_ROWS && n <= TV_MAX_STREAMING_ROWS &&
+         tv_size_of_role(sum, (tv_axis_role)left) > TV_MAX_STREAMING_ROWS &&
+         k >= tv_max(TV_MIN_STREAMED_K_LANES_TERMS, n * TV_MIN_TERMS_PER_TRANSPOSED_ROW) &&
+         contiguous_length(sum, left, &summed) == k && fetches_right(graph, sum, left) &&
+         is_materialized(source) &&
+         (!source->node || tv_type_bytes(source->type) > TV_MAX_CACHED_INPUT_BYTES);
 }
 
 static matmul_layout choose_layout(const tv_graph_builder *graph, const tv_contraction *sum) {
@@ -278,6 +300,14 @@ static matmul_layout choose_layout(const tv_graph_builder *graph, const tv_contr
   matmul_layout natural = estimate(graph, sum, right);
   if (streams_along_k(sum, &natural))
     return (matmul_layout){.left = natural.left, .right = right, .k_lanes = register_lanes(sum)};
+  if (streams_left_along_k(graph, sum, natural.left)) {
+    tv_dims summed = summed_axes(sum, right);
+    return (matmul_layout){.left = right,
+                           .right = natural.left,
+                           .k_lanes = register_lanes(sum),
+                           .transposes_left =
+                               contiguous_length(sum, right, &summed) < tv_size_of_role(sum, TV_ROLE_SUMMED)};
+  }
   matmul_layout swapped = estimate(graph, sum, 1 - right);
   double transposing =
       0.7 * (double)tv_size_of_role(sum, TV_ROLE_LHS) * (double)tv_size_of_role(sum, TV_ROLE_RHS);
@@ -355,7 +385,8 @@ static tv_value *build_matmul(tv_graph_builder *graph, tv_contraction *sum, cons
   tv_dims matmul_order = {0};
   select_role(sum, TV_ROLE_BATCH, &matmul_order);
   select_role(sum, (tv_axis_role)plan->left, &matmul_order);
-  tv_dims column_axes = {0}, summed = summed_axes(sum, plan->decodes_right ? plan->right : plan->left);
+  tv_dims column_axes = {0},
+          summed = summed_axes(sum, plan->decodes_right || plan->transposes_left ? plan->right : plan->left);
   select_role(sum, (tv_axis_role)plan->right, &column_axes);
   if (plan->decodes_right) {
     tv_put_planes_last(sum, plan->right, &column_axes);
@@ -383,6 +414,8 @@ static tv_value *build_matmul(tv_graph_builder *graph, tv_contraction *sum, cons
       tv_g_reshape(graph, operand_view(graph, sum, plan->left, &row_order), TV_DIMS(batch, m, k));
   tv_value *columns =
       tv_g_reshape(graph, operand_view(graph, sum, plan->right, &column_order), TV_DIMS(batch, k, n));
+  if (plan->transposes_left)
+    rows = tv_g_unary(graph, TV_OP_COPY, rows);
   if (plan->transposes_right) {
     const tv_dims order = plan->k_lanes > 1 ? *TV_DIMS(0, 2, 1) : *TV_DIMS(0, 1, 2);
     columns =

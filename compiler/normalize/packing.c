@@ -32,12 +32,26 @@ static tv_value *unpack(tv_graph_builder *graph, tv_value *words, const tv_type 
   return tv_g_result(graph, tv_g_node(graph, TV_OP_UNPACK, &words, 1), type);
 }
 
+static bool follows_transpose(const tv_value *value, int steps) {
+  const tv_node *node = value->node;
+  if (!node || node->op == TV_OP_TRANSPOSE)
+    return node != NULL;
+  for (int i = 0; steps && tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE && i < node->operands.count; i++)
+    if (follows_transpose(tv_operand(node, i), steps - 1))
+      return true;
+  return false;
+}
+
 static tv_value *pack(tv_graph_builder *graph, tv_value *value, const tv_type *type) {
   if (tv_defined_by(value, TV_OP_UNPACK) && tv_operand(value->node, 0)->type == type)
     return tv_operand(value->node, 0);
   int bits = tv_elements[value->type->element].bits, fields = fields_in(type->element, value->type->element);
   value = tv_g_bitcast(graph, value, tv_integer_element(bits, false));
   int64_t spare = type->count * fields - value->type->count;
+  // With an odd count, bytes straddle the rows on both sides of a transpose, which hides it from the loops.
+  enum { MOST_STEPS = 8 };
+  if (spare && follows_transpose(value, MOST_STEPS))
+    value = tv_g_unary(graph, TV_OP_COPY, value);
   if (spare)
     value = tv_g_pad(graph, tv_g_reshape(graph, value, TV_DIMS(value->type->count)),
                      tv_g_splat_bits(graph, tv_scalar_type(graph->types, value->type->element), 0),

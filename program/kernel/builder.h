@@ -17,6 +17,8 @@ typedef struct {
   bool has_fast_f64;       // so formulas for narrower types may use it
   bool emulates_fma;       // as the target says
   bool rounds_products;    // in tv_k_multiply_add
+  bool assumes_finite;     // rounding to bf16 may turn a huge number into NaN or infinity, and -0 into 0
+  tv_map exact_bf16;       // by instruction: values that bf16 is known to hold, in either form
 } tv_kernel_builder;
 
 void tv_kernel_begin(tv_kernel_builder *builder, tv_arena *arena, const char *name);

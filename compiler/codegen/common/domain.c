@@ -139,7 +139,8 @@ static void list_if_regular(const trial *run, const tv_note *note) {
     is_padded |= is_clamped;
   }
   TV_PUSH(arena, &domain->regular_loads,
-          (tv_regular_load){note->value, note->index->constant, steps, clamps, is_padded});
+          (tv_regular_load){note->unpacked ? note->unpacked : note->value, note->index->constant, steps,
+                            clamps, is_padded});
 }
 
 static void count_contiguous_access(const trial *run, const tv_note *note, int number) {
@@ -165,7 +166,7 @@ static void count_access(const trial *run, const tv_note *note) {
   bool is_load = note->kind != TV_NOTE_STORE;
   int64_t longest_near_step =
       tv_elements[note->buffer->element].bytes > 1 ? TV_LONGEST_NEAR_STEP : TV_LONGEST_NEAR_BYTE_STEP;
-  if (note->kind == TV_NOTE_LOAD)
+  if (note->kind == TV_NOTE_LOAD || note->unpacked)
     list_if_regular(run, note);
   for (int i = 0; i < domain->axes.count; i++) {
     tv_axis *axis = &domain->axes.items[i];

@@ -27,6 +27,7 @@ typedef struct {
   int packed_bits;       // of each element
   const tv_value *value; // that is loaded or stored
   tv_kernel_buffer *buffer;
+  const tv_value *unpacked; // of a packed load, if the index is that value's
 } tv_note;
 
 typedef struct {

@@ -230,6 +230,36 @@ static tv_inst *emit_aligned_words(tv_emitter *emitter, const tv_value *words, c
   return tv_k_shuffle(builder, tv_k_vector(builder, aligned, count), NULL, picks, index->lanes);
 }
 
+// Where each lane is in a word of its own, at a place that only the kernel knows: the first of a word's worth
+// of elements, which the vectors of the lanes' neighbours have in common. Otherwise NULL.
+static const tv_index *first_of_fields(tv_indexer *indexer, const tv_index *index, int fields,
+                                       int64_t count) {
+  int64_t step;
+  if (!tv_index_lane_step(index, &step) || step != fields ||
+      !tv_index_remainder(indexer, index, fields)->term_count)
+    return NULL;
+  const tv_index *first =
+      tv_index_offset(indexer, index, tv_floor_divide(index->constant, fields) * fields - index->constant);
+  return first->min >= 0 && first->max + fields <= count ? first : NULL;
+}
+
+// A funnel shift of two vectors gives words that start at `first`, so their fields lie at constant places. If
+// they are aligned already, the two vectors are the same.
+static tv_inst *emit_shifted_words(tv_emitter *emitter, const tv_value *words, const tv_index *first,
+                                   int fields) {
+  tv_kernel_builder *builder = &emitter->builder;
+  tv_indexer *indexer = &emitter->indexer;
+  const tv_index *skipped = tv_index_scale(indexer, tv_index_remainder(indexer, first, fields), 32 / fields);
+  tv_inst *right = tv_k_convert(builder, tv_index_emit(indexer, skipped), TV_U32);
+  tv_inst *left = tv_k_binary(builder, TV_K_SUB, tv_k_bits(builder, TV_U32, 32), right);
+  left = tv_k_binary(builder, TV_K_AND, left, tv_k_bits(builder, TV_U32, 31));
+  tv_inst *low = tv_emit(emitter, words, tv_index_quotient(indexer, first, fields));
+  tv_inst *high = tv_emit(emitter, words,
+                          tv_index_quotient(indexer, tv_index_offset(indexer, first, fields - 1), fields));
+  return tv_k_binary(builder, TV_K_OR, tv_k_binary(builder, TV_K_SHR, low, right),
+                     tv_k_binary(builder, TV_K_SHL, high, left));
+}
+
 // Loops are chosen as if each element were loaded, so the notes count elements in place of words.
 static tv_inst *emit_unpack(tv_emitter *emitter, const tv_node *node, const tv_index *index) {
   tv_kernel_builder *builder = &emitter->builder;
@@ -237,20 +267,28 @@ static tv_inst *emit_unpack(tv_emitter *emitter, const tv_node *node, const tv_i
   const tv_value *words = tv_operand(node, 0);
   int bits = tv_elements[result_type(node)->element].bits,
       fields = tv_elements[words->type->element].bits / bits;
-  bool aligns = words->type->element == TV_U32 && straddles_words(indexer, index, fields);
-  const tv_index *field =
-      tv_index_remainder(indexer, aligns ? tv_index_lane(indexer, index->lanes) : index, fields);
+  bool is_wide = words->type->element == TV_U32;
+  const tv_index *first = is_wide ? first_of_fields(indexer, index, fields, result_type(node)->count) : NULL;
+  const tv_index *field;
+  tv_inst *word;
   int first_note = emitter->notes.count;
-  tv_inst *word =
-      aligns
-          ? emit_aligned_words(emitter, words, index, fields)
-          : tv_k_convert(builder, tv_emit(emitter, words, tv_index_quotient(indexer, index, fields)), TV_U32);
+  if (first) {
+    field = tv_index_add(indexer, index, first, -1);
+    word = emit_shifted_words(emitter, words, first, fields);
+  } else if (is_wide && straddles_words(indexer, index, fields)) {
+    field = tv_index_remainder(indexer, tv_index_lane(indexer, index->lanes), fields);
+    word = emit_aligned_words(emitter, words, index, fields);
+  } else {
+    field = tv_index_remainder(indexer, index, fields);
+    word = tv_k_convert(builder, tv_emit(emitter, words, tv_index_quotient(indexer, index, fields)), TV_U32);
+  }
   if (emitter->notes.count > first_note) {
     tv_note *note = &emitter->notes.items[emitter->notes.count - 1];
     if (note->kind == TV_NOTE_LOAD) {
       note->kind = TV_NOTE_PACKED_LOAD;
       note->packed_bits = bits;
       note->index = tv_index_add(indexer, field, note->index, fields);
+      note->unpacked = note->value == words ? tv_result(node, 0) : NULL;
     }
   }
   tv_inst *shift =

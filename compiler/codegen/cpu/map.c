@@ -23,7 +23,8 @@
 
 enum {
   LONGEST_SHORT_AXIS = 4,
-  MOST_TRANSPOSED_INPUTS = 4,
+  MOST_TRANSPOSED_INPUTS = 16, // the fields of a packed result are so many
+  MOST_TRANSPOSED_BYTES = 32,  // of an element of each; bounds the scratch
 };
 
 // The elements from `index` to the end of the short axis, whose size is `*context`.
@@ -109,22 +110,35 @@ static bool runs_along(const tv_regular_load *load, int axis) {
   return llabs(load->steps[axis]) == 1 && load->clamps[axis].last + 1 >= LONGEST_SHORT_AXIS;
 }
 
+// From packed to packed, vectors down the input's rows gather whole words of the result, which is faster than
+// a tile of bytes.
+static bool repacks(const transposition *job, const tv_regular_load *load) {
+  int loads = 0;
+  for (int i = 0; i < job->domain->regular_loads.count; i++)
+    loads += job->domain->regular_loads.items[i].value == load->value;
+  return loads > 1 && !tv_is_input(job->emitter, load->value);
+}
+
 static bool find_transposed_inputs(transposition *job) {
   const tv_domain *domain = job->domain;
   job->across = domain->axes.count - 1;
   const tv_axis *last = &domain->axes.items[job->across];
   if (last->size <= LONGEST_SHORT_AXIS || last->borders.count)
     return false;
+  int bytes = 0;
   for (int i = 0; i < domain->regular_loads.count && job->input_count < MOST_TRANSPOSED_INPUTS; i++) {
     const tv_regular_load *load = &domain->regular_loads.items[i];
     const tv_counter_clamp *across = &load->clamps[job->across];
     if (llabs(load->steps[job->across]) <= TV_LONGEST_NEAR_STEP || across->shift ||
-        across->last != last->size - 1)
+        across->last != last->size - 1 || repacks(job, load))
       continue;
     for (int axis = 0; axis < job->across && !job->input_count; axis++)
       if (runs_along(load, axis))
         job->down = axis;
-    if (job->down >= 0 && runs_along(load, job->down))
+    if (job->down < 0 || !runs_along(load, job->down))
+      continue;
+    bytes += tv_elements[load->value->type->element].bytes;
+    if (bytes <= MOST_TRANSPOSED_BYTES)
       job->inputs[job->input_count++] = load;
   }
   return job->input_count > 0;

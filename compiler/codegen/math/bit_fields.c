@@ -152,3 +152,35 @@ tv_inst *tv_emit_widen_bit_field(tv_kernel_builder *builder, tv_inst *value, tv_
     return to_f32_by_magic_number(builder, word, field);
   return tv_k_convert(builder, to_i32(builder, word, field), to);
 }
+
+static double magnitude_of(tv_inst *value, int steps);
+
+// Wrapping to a signed type never raises a magnitude.
+static double magnitude_of_operation(tv_inst *inst, int steps) {
+  bool moves_lanes = inst->op == TV_K_SHUFFLE || inst->op == TV_K_VECTOR;
+  bool is_signed = tv_is_signed(inst->type.element);
+  if (!moves_lanes &&
+      !(is_signed && (inst->op == TV_K_ADD || inst->op == TV_K_SUB || inst->op == TV_K_CONVERT)))
+    return INFINITY;
+  double bound = 0;
+  for (int i = 0; i < inst->operand_count; i++) {
+    double own = magnitude_of(inst->operands[i], steps);
+    bound = moves_lanes ? fmax(bound, own) : bound + own;
+  }
+  return bound;
+}
+
+static double magnitude_of(tv_inst *value, int steps) {
+  if (!has_word_type(value))
+    return INFINITY;
+  if (value->op == TV_K_CONSTANT)
+    return fabs((double)tv_decode_integer(value->type.element, value->immediate));
+  bit_field field = describe(value, MOST_STEPS);
+  double own = fmax(fabs((double)field.bias), fabs((double)field.bias + ldexp(1, field.width) - 1));
+  return steps ? fmin(own, magnitude_of_operation(value, steps - 1)) : own;
+}
+
+double tv_integer_magnitude(tv_inst *value) {
+  enum { MOST_OPERATIONS = 4 };
+  return magnitude_of(value, MOST_OPERATIONS);
+}

@@ -8,4 +8,7 @@
 // are written. NULL for any other value.
 tv_inst *tv_emit_widen_bit_field(tv_kernel_builder *builder, tv_inst *value, tv_element to);
 
+// A bound on the magnitude of an integer, from the masks, shifts and sums that it is made of; or infinity.
+double tv_integer_magnitude(tv_inst *value);
+
 #endif

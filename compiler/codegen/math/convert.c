@@ -70,16 +70,18 @@ static tv_inst *integer_to_sticky_f32(tv_kernel_builder *builder, tv_inst *value
 tv_inst *tv_emit_convert(tv_kernel_builder *builder, tv_inst *value, tv_element from, tv_element to) {
   if (from == to)
     return value;
-  // Such integers are exact in bf16, so they need no rounding.
-  if (to == TV_BF16 && tv_is_integer(from) && tv_elements[from].bits <= 8) {
-    tv_inst *bits = as_unsigned(builder, tv_emit_convert(builder, value, from, TV_F32));
-    return tv_k_convert(builder, with_integer(builder, TV_K_SHR, bits, 16), TV_U16);
-  }
   if (tv_is_narrow_float(from))
     value = tv_emit_widen_float(builder, value, from, to == TV_F64 ? TV_F64 : TV_F32);
   else if (is_narrow_integer(from))
     value = widen_integer(builder, value, from);
 
+  if (to == TV_BF16 && tv_is_integer(from)) {
+    double bound = is_narrow_integer(from) ? 1 << tv_elements[from].bits : tv_integer_magnitude(value);
+    if (bound <= TV_LARGEST_WHOLE_BF16) {
+      tv_inst *field = tv_emit_widen_bit_field(builder, value, TV_F32);
+      return tv_emit_exact_bf16(builder, field ? field : tv_k_convert(builder, value, TV_F32), bound);
+    }
+  }
   tv_inst *widened = tv_emit_widen_bit_field(builder, value, to);
   if (widened)
     return widened;

@@ -56,8 +56,44 @@ static bool has_constant_operand(const tv_inst *inst, tv_kernel_op op, uint64_t 
   return inst->op == op && inst->operands[1]->op == TV_K_CONSTANT && inst->operands[1]->immediate == bits;
 }
 
+typedef struct {
+  tv_inst *wide;
+  double whole_bound;
+} exact_bf16;
+
+static const exact_bf16 *find_exact(const tv_kernel_builder *builder, const tv_inst *value) {
+  return tv_map_find(&builder->exact_bf16, &value->id, sizeof value->id);
+}
+
+tv_inst *tv_emit_exact_bf16(tv_kernel_builder *builder, tv_inst *value, double whole_bound) {
+  tv_inst *stored =
+      tv_k_convert(builder, with_integer(builder, TV_K_SHR, as_unsigned(builder, value), 16), TV_U16);
+  exact_bf16 *known = TV_NEW(builder->arena, exact_bf16);
+  *known = (exact_bf16){value, whole_bound};
+  *tv_map_place(builder->arena, &builder->exact_bf16, &stored->id, sizeof stored->id) = known;
+  *tv_map_place(builder->arena, &builder->exact_bf16, &value->id, sizeof value->id) = known;
+  return stored;
+}
+
+static const tv_inst *before_shuffle(const tv_inst *value) {
+  return value->op == TV_K_SHUFFLE && value->operand_count == 1 ? value->operands[0] : value;
+}
+
+static double whole_bound_of(const tv_kernel_builder *builder, const tv_inst *value) {
+  value = before_shuffle(value);
+  if (value->op == TV_K_CONSTANT) {
+    double number = tv_decode_real(TV_F32, value->immediate);
+    return number == rint(number) ? fabs(number) : INFINITY;
+  }
+  return find_exact(builder, value) ? find_exact(builder, value)->whole_bound : INFINITY;
+}
+
 // One that was just narrowed stays in its 32-bit lane.
 static tv_inst *widen_bf16(tv_kernel_builder *builder, tv_inst *stored) {
+  if (find_exact(builder, stored))
+    return find_exact(builder, stored)->wide;
+  if (stored->op == TV_K_CONSTANT && isfinite(tv_decode_real(TV_BF16, stored->immediate)))
+    return tv_k_splat(builder, tv_k_bits(builder, TV_F32, stored->immediate << 16), stored->type.lanes);
   const tv_inst *shift = stored->op == TV_K_CONVERT ? stored->operands[0] : stored;
   tv_inst *bits = shift->type.element == TV_U32 && has_constant_operand(shift, TV_K_SHR, 16)
                       ? with_integer(builder, TV_K_AND, shift->operands[0], 0xffff0000)
@@ -65,11 +101,16 @@ static tv_inst *widen_bf16(tv_kernel_builder *builder, tv_inst *stored) {
   return tv_k_bitcast(builder, bits, TV_F32);
 }
 
-static bool is_widened_bf16(const tv_inst *value) {
-  if (value->op == TV_K_SHUFFLE && value->operand_count == 1)
-    value = value->operands[0];
-  return value->op == TV_K_BITCAST && (has_constant_operand(value->operands[0], TV_K_SHL, 16) ||
-                                       has_constant_operand(value->operands[0], TV_K_AND, 0xffff0000));
+static bool is_widened_bf16(const tv_kernel_builder *builder, const tv_inst *value) {
+  value = before_shuffle(value);
+  return find_exact(builder, value) || (value->op == TV_K_CONSTANT && !(value->immediate & 0xffff)) ||
+         (value->op == TV_K_BITCAST && (has_constant_operand(value->operands[0], TV_K_SHL, 16) ||
+                                        has_constant_operand(value->operands[0], TV_K_AND, 0xffff0000)));
+}
+
+static bool is_bf16_product(const tv_kernel_builder *builder, const tv_inst *value) {
+  return value->op == TV_K_MUL && is_widened_bf16(builder, value->operands[0]) &&
+         is_widened_bf16(builder, value->operands[1]);
 }
 
 // E5M2 is the upper byte of an f16. E4M3FN's fields give an f16 of 1/256 of its value, subnormals included,
@@ -114,11 +155,26 @@ tv_inst *tv_emit_widen_float(tv_kernel_builder *builder, tv_inst *stored, tv_ele
   return tv_k_bitcast(builder, bits, wide);
 }
 
+// Veltkamp's splitting: x * (2^16 + 1) holds x * 2^16 plus x rounded to 8 bits, with ties to even. A product
+// of two bf16 has only 16 bits, so one factor can take the constants, and an FMA leaves the rounded product.
+// That factor should be a scale that many products share: no whole number, and no deeper in the loops.
+static tv_inst *round_finite_to_bf16(tv_kernel_builder *builder, tv_inst *value) {
+  const double shift = 0x1p16;
+  if (!is_bf16_product(builder, value)) {
+    tv_inst *sum = with_real(builder, TV_K_MUL, value, shift + 1);
+    return tv_k_binary(builder, TV_K_ADD, sum, tv_k_binary(builder, TV_K_SUB, value, sum));
+  }
+  int side = isinf(whole_bound_of(builder, value->operands[1])) &&
+             value->operands[1]->block->depth <= value->operands[0]->block->depth;
+  tv_inst *scale = value->operands[side], *other = value->operands[!side];
+  tv_inst *sum = tv_k_binary(builder, TV_K_MUL, other, with_real(builder, TV_K_MUL, scale, shift + 1));
+  return tv_k_fma(builder, other, with_real(builder, TV_K_MUL, scale, -shift), sum);
+}
+
 static tv_inst *narrow_to_bf16(tv_kernel_builder *builder, tv_inst *value) {
   tv_inst *bits = as_unsigned(builder, value);
   // A NaN from bf16 operands has no low bits, so rounding leaves it alone.
-  if (builder->keeps_nan_payloads && value->op == TV_K_MUL && is_widened_bf16(value->operands[0]) &&
-      is_widened_bf16(value->operands[1]))
+  if (builder->keeps_nan_payloads && is_bf16_product(builder, value))
     return with_integer(builder, TV_K_SHR, add_rounding(builder, bits, 16), 16);
   tv_inst *quiet = with_integer(builder, TV_K_OR, bits, tv_encode_real(TV_F32, NAN));
   tv_inst *rounded = tv_k_select(builder, is_nan(builder, value), quiet, add_rounding(builder, bits, 16));
@@ -182,6 +238,16 @@ static tv_inst *narrow_without_sign(tv_kernel_builder *builder, tv_inst *value, 
 }
 
 tv_inst *tv_emit_narrow_float(tv_kernel_builder *builder, tv_inst *value, tv_element narrow) {
+  if (narrow == TV_BF16 && value->type.element == TV_F32) {
+    double bound =
+        value->op == TV_K_ADD || value->op == TV_K_SUB
+            ? whole_bound_of(builder, value->operands[0]) + whole_bound_of(builder, value->operands[1])
+            : INFINITY;
+    if (bound <= TV_LARGEST_WHOLE_BF16)
+      return tv_emit_exact_bf16(builder, value, bound);
+    if (value->type.lanes > 1 && builder->assumes_finite)
+      return tv_emit_exact_bf16(builder, round_finite_to_bf16(builder, value), INFINITY);
+  }
   tv_inst *code;
   if (narrow == TV_BF16 && value->type.element == TV_F32)
     code = narrow_to_bf16(builder, value);

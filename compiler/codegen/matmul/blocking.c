@@ -40,6 +40,12 @@ void tv_examine_operands(const tv_emitter *emitter, const tv_node *matmul, tv_op
   *rhs = tv_examine_operand(emitter, tv_operand(matmul, 1), 1);
 }
 
+static bool has_aliased_rows(const tv_blocking *blocking) {
+  const tv_operand_layout *lhs = &blocking->lhs;
+  return lhs->is_plain && lhs->summed.is_contiguous && lhs->summed.run == blocking->k &&
+         blocking->k * tv_elements[blocking->element].bytes % TV_L1_WAY_BYTES == 0;
+}
+
 // The registers hold an accumulator for each result, the vectors of the shorter side, and one of the longer.
 static tv_micro_kernel_shape choose_k_lanes_micro_kernel(const tv_blocking *blocking,
                                                          const tv_target *target) {
@@ -286,9 +292,9 @@ tv_blocking tv_choose_blocking(const tv_emitter *emitter, const tv_node *matmul)
   tv_examine_operands(emitter, matmul, &blocking.lhs, &blocking.rhs);
   blocking.fetches_rhs =
       tv_node_integer(matmul, TV_ATTR_FETCHES_RHS) && blocking.rhs.summed.run == blocking.k;
-  blocking.tile = blocking.k_lanes > 1
-                      ? choose_k_lanes_micro_kernel(&blocking, target)
-                      : tv_choose_micro_kernel(target, blocking.element, blocking.m, blocking.n);
+  blocking.tile = blocking.k_lanes > 1 ? choose_k_lanes_micro_kernel(&blocking, target)
+                                       : tv_choose_micro_kernel(target, blocking.element, blocking.m,
+                                                                blocking.n, has_aliased_rows(&blocking));
   blocking.pass_rows = blocking.tile.mr;
   // One tall tile, so that each column is used up while it is in the cache.
   if (blocking.k_lanes > 1 && blocking.m >= TV_MIN_MATRIX_ROWS && blocking.m <= TV_MAX_STREAMING_ROWS &&

@@ -24,7 +24,9 @@ typedef struct {
   tv_matvec_order order;
   // The matrix is views of `scaled`, which is `codes` itself, or multiplies or divides that by `scale`.
   const tv_value *scaled, *codes, *scale;
-  int64_t group; // along K, the elements that share a scale or a zero point; 1 if there is none
+  int64_t group;       // along K, the elements that share a scale or a zero point; 1 if there is none
+  bool assumes_finite; // the matrix takes the short rounding to bf16, and a task whose sums show that it
+                       // failed starts again
 
   int64_t task_columns;
   const tv_index *batch, *first_column, *end_column; // this task's

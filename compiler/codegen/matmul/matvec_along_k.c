@@ -32,6 +32,13 @@ int tv_matvec_tile_along_k(const tv_matvec *p) {
   return (int)tv_min((p->emitter->target->hardware.vector_registers - 1) / (tile_rows(p) + 1), MOST_COLUMNS);
 }
 
+// What is left of K beyond the last whole word has one field.
+static tv_matvec with_one_field(const tv_matvec *p) {
+  tv_matvec plain = *p;
+  plain.order.fields = 1;
+  return plain;
+}
+
 // A span is the consecutive elements of one vector for each field.
 static void copy_span(const loops *l, const tv_index *row, const tv_index *k, int lanes) {
   tv_kernel_builder *builder = &l->emitter->builder;
@@ -51,8 +58,13 @@ static void copy_lhs(const loops *l) {
   const tv_index *row = tv_emit_count(l->emitter, l->p->m);
   copy_span(l, row, tv_index_scale(l->indexer, tv_emit_count(l->emitter, l->p->k / span), span), order.lanes);
   tv_emit_end(l->emitter);
-  if (left)
+  if (left >= order.fields)
     copy_span(l, row, tv_index_constant(l->indexer, l->p->k - left), left / order.fields);
+  tv_matvec plain = with_one_field(l->p);
+  loops rest = *l;
+  rest.p = &plain;
+  for (int64_t k = l->p->k - left % order.fields; k < l->p->k; k += order.lanes)
+    copy_span(&rest, row, tv_index_constant(l->indexer, k), (int)tv_min(order.lanes, l->p->k - k));
   tv_emit_end(l->emitter);
 }
 
@@ -117,7 +129,20 @@ static void add_products(const loops *l, const tv_index *k, int vectors, int lan
   }
 }
 
-static void prefetch(const loops *l, const tv_index *k, int vectors) {
+static void add_end_of_k(const loops *l, int64_t done) {
+  tv_matvec_order order = l->p->order;
+  for (int lanes; (lanes = (int)tv_min(order.lanes, (l->p->k - done) / order.fields));
+       done += (int64_t)order.fields * lanes)
+    add_products(l, tv_index_constant(l->indexer, done), order.fields, lanes);
+  if (done == l->p->k)
+    return;
+  tv_matvec plain = with_one_field(l->p);
+  loops rest = *l;
+  rest.p = &plain;
+  add_end_of_k(&rest, done);
+}
+
+static void prefetch(const loops *l, const tv_index *k, int vectors, int ahead_bytes) {
   tv_inst *values[MOST_COLUMNS * (TV_MAX_MATVEC_PANEL_ROWS + 1)];
   int count = 0, lanes = l->p->order.lanes;
   for (int column = 0; column < l->columns; column++) {
@@ -125,7 +150,7 @@ static void prefetch(const loops *l, const tv_index *k, int vectors) {
     for (int vector = 0; vector < vectors; vector++)
       values[count++] = tv_matvec_codes(l->p, place_of(l, k, column, vector, lanes));
   }
-  tv_prefetch_loads(l->emitter, values, count, TV_STREAM_PREFETCH_BYTES, NULL);
+  tv_prefetch_loads(l->emitter, values, count, ahead_bytes, NULL);
 }
 
 // As many spans as a group has, so that each lane of a step has one scale.
@@ -154,11 +179,9 @@ static void emit_tile(loops *l) {
     add_products(l, k, vectors, order.lanes);
   else
     add_sums(l, k, vectors);
-  prefetch(l, k, vectors);
+  prefetch(l, k, vectors, TV_STREAM_PREFETCH_BYTES);
   tv_close_cascade(l->emitter, &cascade, steps);
-  for (int64_t done = p->k - p->k % length; done < p->k; done += (int64_t)order.fields * order.lanes)
-    add_products(l, tv_index_constant(l->indexer, done), order.fields,
-                 (int)tv_min(order.lanes, (p->k - done) / order.fields));
+  add_end_of_k(l, p->k - p->k % length);
 
   for (int row = 0; row < l->rows; row++) {
     for (int first = 0; first < l->columns; first += order.lanes) {
@@ -176,6 +199,24 @@ static void emit_tile(loops *l) {
   }
 }
 
+static void locate_tile(loops *l, const tv_index *tile, const tv_index *tile_count) {
+  const tv_index *first = tv_index_add(l->indexer, l->p->first_column, tile, 1);
+  for (int i = 0; i < l->columns; i++)
+    l->column_indices[i] = tv_index_opaque(
+        l->indexer, tv_index_clamp(l->indexer, tv_index_add(l->indexer, first, tile_count, i), l->p->n - 1));
+}
+
+// No earlier step prefetches the start of a stream. It arrives while the LHS is copied.
+static void prefetch_starts(loops *l, const tv_index *tile_count) {
+  const tv_matvec *p = l->p;
+  int vectors = spans_of_step(p) * p->order.fields, length = vectors * p->order.lanes;
+  int64_t elements = (int64_t)(TV_STREAM_PREFETCH_BYTES / p->stored_bytes);
+  locate_tile(l, tv_emit_count(l->emitter, tv_ceil_divide(elements, p->k)), tile_count);
+  const tv_index *step = tv_emit_count(l->emitter, tv_min(elements, p->k) / length);
+  prefetch(l, tv_index_scale(l->indexer, step, length), vectors, 0);
+  tv_emit_ends(l->emitter, 2);
+}
+
 void tv_emit_matvec_along_k(const tv_matvec *p) {
   tv_emitter *emitter = p->emitter;
   tv_indexer *indexer = &emitter->indexer;
@@ -185,16 +226,13 @@ void tv_emit_matvec_along_k(const tv_matvec *p) {
              .rows = tile_rows(p),
              .columns = tv_matvec_tile_along_k(p),
              .lhs = tv_k_scratch(&emitter->builder, p->element, p->m * p->k)};
-  copy_lhs(&l);
   const tv_index *length = tv_index_add(indexer, p->end_column, p->first_column, -1);
   length = tv_index_value(indexer, tv_index_emit(indexer, length), 1, p->task_columns);
   length = tv_index_opaque(
       indexer, tv_index_quotient(indexer, tv_index_offset(indexer, length, l.columns - 1), l.columns));
-  const tv_index *first =
-      tv_index_add(indexer, p->first_column, tv_emit_for(emitter, tv_index_constant(indexer, 0), length), 1);
-  for (int i = 0; i < l.columns; i++)
-    l.column_indices[i] =
-        tv_index_opaque(indexer, tv_index_clamp(indexer, tv_index_add(indexer, first, length, i), p->n - 1));
+  prefetch_starts(&l, length);
+  copy_lhs(&l);
+  locate_tile(&l, tv_emit_for(emitter, tv_index_constant(indexer, 0), length), length);
   l.first_row =
       tv_index_fitted_block(indexer, tv_emit_count(emitter, tv_ceil_divide(p->m, l.rows)), l.rows, p->m);
   emit_tile(&l);

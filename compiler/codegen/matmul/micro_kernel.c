@@ -11,14 +11,16 @@ static double step_cost(int rows, int vectors) {
 
 // The registers hold the accumulators, one row of the RHS and an element of the LHS.
 tv_micro_kernel_shape tv_choose_micro_kernel(const tv_target *target, tv_element element, int64_t m,
-                                             int64_t n) {
+                                             int64_t n, bool rows_alias) {
   int lanes = (int)tv_min(tv_lanes_in_register(target, element), n);
   tv_micro_kernel_shape best = {0};
   double least_cost = 0;
   for (int vectors = 1; vectors <= tv_min(TV_MAX_NR_VECTORS, tv_ceil_divide(n, lanes)); vectors++) {
     int columns = (int)tv_min((int64_t)vectors * lanes, n);
     int64_t tallest = tv_min((target->hardware.vector_registers - 1) / vectors - 1, m);
-    tallest = tv_min(tv_max(tallest, 1), vectors > 1 ? TV_MAX_WIDE_MICRO_KERNEL_ROWS : TV_MAX_MR);
+    tallest = tv_min(tv_max(tallest, 1), vectors > 1  ? TV_MAX_WIDE_MICRO_KERNEL_ROWS
+                                         : rows_alias ? TV_MAX_ALIASED_ROWS
+                                                      : TV_MAX_MR);
     for (int rows = (int)tallest; rows > 0; rows--) {
       double cost = (double)(tv_ceil_divide(m, rows) * tv_ceil_divide(n, columns)) * step_cost(rows, vectors);
       if (!best.mr || cost < least_cost) {

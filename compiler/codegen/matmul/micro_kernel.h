@@ -22,8 +22,9 @@ typedef struct {
 } tv_micro_kernel;
 
 // The shape that covers m by n results in the fewest cycles.
+// `rows_alias` if the LHS is read in place, and its rows compete for one set of the cache.
 tv_micro_kernel_shape tv_choose_micro_kernel(const tv_target *target, tv_element element, int64_t m,
-                                             int64_t n);
+                                             int64_t n, bool rows_alias);
 // The column at which one of a row's vectors starts.
 int tv_micro_kernel_column(const tv_micro_kernel_shape *shape, int vector);
 

@@ -44,7 +44,7 @@ static int64_t product_pitch(const convolution *c) {
 static void choose_blocks(convolution *c) {
   const tv_winograd *w = &c->w;
   const tv_target *target = w->emitter->target;
-  c->tile = tv_choose_micro_kernel(target, w->element, w->patch_count, w->outputs);
+  c->tile = tv_choose_micro_kernel(target, w->element, w->patch_count, w->outputs, false);
   int64_t rows = c->tile.mr;
   int64_t patch_bytes = (TV_PATCH_TERMS * (w->channels + c->tile.nr) + PATCH_RESULTS * w->outputs) *
                         tv_elements[w->element].bytes;

@@ -58,7 +58,7 @@ static void choose_blocks(gradient *g) {
         tv_round_up(tv_ceil_divide(own->total, tv_ceil_divide(own->total, widest[i])), w->lanes), own->total);
   }
   g->tile = tv_choose_micro_kernel(w->emitter->target, w->element, g->sides[0].block,
-                                   tv_round_up(g->sides[1].block, w->lanes));
+                                   tv_round_up(g->sides[1].block, w->lanes), false);
   g->kc = w->emitter->target->hardware.max_scratch_bytes >= AMPLE_SCRATCH_BYTES ? KC : KC / 4;
   for (int i = 0; i < 2; i++) {
     side *own = &g->sides[i];

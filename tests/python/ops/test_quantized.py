@@ -156,6 +156,8 @@ def test_every_format(kind, transposed):
         ("int4", 131, 261),
         ("int4", 1000, 40),
         ("int4", 134, 268),
+        ("int4", 199, 168),
+        ("int4", 168, 199),
         ("int2", 268, 132),
         ("int4 in groups", 32, 4168),
         ("bfloat16", 40000, 33),
@@ -192,18 +194,120 @@ def test_a_zero_weight_hides_a_huge_activation_and_infinities_keep_their_sign(tr
     assert_array_equal(got, [q.sum(0) / 2, np.where(q[5] > 0, np.inf, -np.inf)])
 
 
+BF16 = np.dtype(jnp.bfloat16).type
+# Of int8 codes and f32 scales. NumPy's bf16 arithmetic rounds each result.
+IN_BF16 = {
+    "product": lambda q, s: q.astype(BF16) * s.astype(BF16),
+    "scale first": lambda q, s: s.astype(BF16) * (q.astype(BF16) - BF16(3)),
+    "wide integers": lambda q, s: ((q.astype(np.int32) & 15) - 9).astype(BF16) * s.astype(BF16),
+    "integers that round": lambda q, s: ((q.astype(np.int32) & 511) + 2).astype(BF16) - BF16(77),
+    "sums that round": lambda q, s: (q.astype(BF16) + BF16(255)) * s.astype(BF16),
+    "rounded from f32": lambda q, s: (q.astype(np.float32) * s).astype(BF16),
+    "divisor": lambda q, s: BF16(3) / ((q.astype(BF16) + BF16(0.5)) * s.astype(BF16)),
+}
+
+
 @runs_once
-def test_a_product_in_bf16_is_rounded():
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("form", IN_BF16)
+def test_weights_in_bf16_are_rounded_exactly(form, transposed):
+    """Each sum is one weight. The huge scales overflow the short rounding."""
+    random, k, n = np.random.default_rng(0), 128, 260
+    q = integers(random, -128, 128, (k // GROUP, GROUP, n), np.int8)
+    ordinary = random.uniform(-2, 2, (k // GROUP, 1, n)).astype(np.float32)
+    huge, infinite = ordinary.copy(), ordinary.copy()
+    huge[..., 7], huge[..., -1], infinite[1, 0, 100] = 2.0**106 * 1.3, -(2.0**112) * 1.7, np.inf
+    picks = [[37], [0, 64, 127]]
+
+    def as_stored(array):
+        return array.transpose(2, 0, 1).copy() if transposed else array
+
+    @jax.jit
+    def project(xs, copies):
+        matrices = [IN_BF16[form](*own) for own in copies]
+        matrices = [w.reshape(n, k).T if transposed else w.reshape(k, n) for w in matrices]
+        return [jnp.dot(x, w, preferred_element_type=np.float32) for x, w in zip(xs, matrices, strict=True)]
+
+    xs = [np.eye(k, dtype=BF16)[rows] for rows in picks]
+    for scales in ordinary, huge, infinite:
+        for x, got in zip(xs, project(xs, [(as_stored(q), as_stored(scales))] * 2), strict=True):
+            with np.errstate(all="ignore"):
+                weights = IN_BF16[form](q, scales).reshape(k, n).astype(np.float64)
+                assert_array_equal(got, (x.astype(np.float64)[..., None] * weights).sum(1))
+
+
+def explain_for_avx2(trivet, function, *arguments, flags=()):
+    text = jax.jit(function).lower(*arguments).as_text()
+    return trivet("explain", *flags, "-", stdin=text, TRIVET_CPU_TARGET="avx2", TRIVET_THREADS=2).stdout
+
+
+@runs_once
+@pytest.mark.parametrize(
+    ("kind", "k", "n", "transposed", "scale_type", "most"),
+    [
+        ("int4 in groups", 576, 512, True, np.float32, 5),
+        ("nibbles in halves of groups", 576, 512, True, np.float32, 5.5),
+        ("uint4 with minima", 576, 512, True, np.float32, 6.5),
+        ("int4", 580, 512, True, np.float32, 5.5),
+        ("int4", 576, 516, False, np.float32, 5.5),
+        ("int4 in groups", 576, 512, False, BF16, 6.5),
+        ("int4 in groups", 576, 512, True, BF16, 7.5),
+        ("int8", 576, 512, True, BF16, 5.5),
+    ],
+)
+def test_instructions_for_each_vector_of_weights(trivet, kind, k, n, transposed, scale_type, most):
+    """The plan's estimate counts four instructions of the inner loop as a cycle."""
+    arrays, matrix = store(kind, k, n, transposed)
+    arrays = [array.astype(scale_type) if array.dtype == np.float32 else array for array in arrays]
+    plan = explain_for_avx2(
+        trivet, lambda x, *stored: x @ matrix(jnp, *stored), np.ones((1, k), scale_type), *arrays
+    )
+    cycles = int(re.search(r"matmul: .* about (\d+) cycles", plan)[1])
+    assert 3 <= 4 * cycles / (k * n / 8) <= most
+
+
+@runs_once
+def test_a_small_transposed_matrix_has_one_task_for_each_thread(trivet):
+    def tasks(n):
+        arrays, matrix = store("int4 in groups", 576, n, True)
+        plan = explain_for_avx2(
+            trivet, lambda x, *s: x @ matrix(jnp, *s), np.ones((1, 576), np.float32), *arrays
+        )
+        return int(re.search(r"matmul: .* (\d+) tasks", plan)[1])
+
+    assert (tasks(576), tasks(4096)) == (2, 8)
+
+
+@runs_once
+@pytest.mark.parametrize("rows", [32, 128])
+def test_the_micro_kernel_of_a_prompt_neither_decodes_nor_spills(trivet, rows):
+    arrays, matrix = store("int4 in groups", 576, 1536, True)
+    x = np.ones((rows, 576), np.float32)
+    plan = explain_for_avx2(trivet, lambda x, *s: x @ matrix(jnp, *s), x, *arrays, flags=["--code"])
+    assert "kernels: 1" in plan
+    (loop,) = (block.split("\tj")[0] for block in plan.split("\n.LBB") if "vfmadd" in block)
+    assert loop.count("vfmadd") == 12 and "rsp" not in loop and "vcvt" not in loop
+
+
+@runs_once
+@pytest.mark.parametrize("columns", [3, 8, 40])
+def test_a_matrix_from_memory_times_a_few_columns_is_prefetched(trivet, columns):
     random = np.random.default_rng(0)
-    q, scale = (
-        integers(random, -128, 128, (256, 192), np.int8),
-        random.uniform(1, 2, 192).astype(jnp.bfloat16),
-    )
-    x = random.standard_normal((1, 256)).astype(jnp.bfloat16)
-    got = jax.jit(lambda x, q, s: jnp.dot(x, q.astype(s.dtype) * s, preferred_element_type=np.float32))(
-        x, q, scale
-    )
-    check(got, x, (q * scale.astype(np.float64)).astype(jnp.bfloat16).astype(np.float64))
+    w, x = (random.standard_normal(shape, np.float32) for shape in [(3101, 1027), (1027, columns)])
+    check(jax.jit(jnp.matmul)(w, x), w, x.astype(np.float64))
+    plan = explain_for_avx2(trivet, jnp.matmul, w, x, flags=["--code"])
+    assert f"matmul(f32[1,{columns},1027], f32[1,1027,3101])" in plan
+    assert any("prefetch" in block for block in plan.split("\n.LBB") if "vfmadd" in block)
+
+
+@runs_once
+def test_rows_that_share_a_cache_set_take_a_short_micro_kernel(trivet):
+    def rows(k):
+        arguments = np.ones((280, k), np.float32), np.ones((k, 8), np.float32)
+        plan = explain_for_avx2(trivet, jnp.matmul, *arguments, flags=["--code"])
+        return max(block.count("vfmadd") for block in plan.split("\n.LBB"))
+
+    assert rows(1024) <= 6 < rows(1040)
 
 
 @runs_once
@@ -385,6 +489,33 @@ def test_buffers_are_packed(dtype, shape):
     assert_array_equal(np.asarray(same).view(np.uint8), host.view(np.uint8))
     assert_array_equal(np.asarray(moved).view(np.uint8), np.flip(host).T.view(np.uint8))
     assert_array_equal(wide, host.astype(np.float32))
+
+
+TRANSPOSES = [(jnp.int4, np.int8), (np.int8, jnp.int2), (np.float32, jnp.int4), (jnp.int4, jnp.int4)]
+
+
+@pytest.mark.gpu_schedule
+@pytest.mark.parametrize("shape", [(144, 208), (131, 77)])
+def test_transposes_to_and_from_packed_arrays(shape):
+    values = integers(np.random.default_rng(0), -2, 2, shape, np.int8)
+    sources = [values.astype(source) for source, _ in TRANSPOSES]
+    got = jax.jit(lambda xs: [x.T.astype(to) for x, (_, to) in zip(xs, TRANSPOSES, strict=True)])(sources)
+    for ours in got:
+        assert_array_equal(np.asarray(ours).astype(np.int8), values.T)
+
+
+@runs_once
+@pytest.mark.parametrize(("source", "result"), TRANSPOSES[:3])
+def test_such_transposes_are_done_in_registers(trivet, source, result):
+    code = explain_for_avx2(
+        trivet, lambda x: x.T.astype(result), np.zeros((512, 512), source), flags=["--code"]
+    )
+    assert re.search(r"vp?unpckh", code) and not re.search(r"vp?(insr|extr)[bd]\b|v(insert|extract)ps", code)
+
+
+@runs_once
+def test_a_transpose_of_an_odd_count_is_packed_afterwards(trivet):
+    assert "kernels: 2" in explain_for_avx2(trivet, jnp.transpose, np.zeros((511, 513), jnp.int4))
 
 
 def test_a_packed_cache_is_updated_in_place():
