@@ -57,9 +57,9 @@ static const char subgroup_macros[] =
     "#define SWAP(to, from, mask) to = sub_group_shuffle_xor(from, mask)\n"
     "#endif\n";
 
-// Intel's CPU driver, which alone has this extension, widens a kernel to its sub-groups' size. That takes
-// minutes for unrolled loops of vectors. Given a type hint, it runs a sub-group's work-items in a loop
-// instead.
+// Intel's CPU driver, which alone has this extension, vectorizes across work-items. That takes minutes for
+// unrolled loops of vectors, and 2026.2 crashes on a gather under a constant mask. Given a type hint it loops
+// over work-items instead, and emulates sub-groups, so only small kernels that shuffle go without.
 static const char vectorizer_macros[] = "#ifdef cl_intel_vec_len_hint\n"
                                         "#define NOT_VECTORIZED __attribute__((vec_type_hint(float4)))\n"
                                         "#else\n"
@@ -334,6 +334,7 @@ static void print_shared_entry(tv_text *text, const tv_kernel *const *kernels, i
 }
 
 static void print_work_item_entry(tv_text *text, const tv_kernel *kernel, int number) {
+  tv_text_printf(text, "\nNOT_VECTORIZED");
   print_entry_start(text, number, kernel, kernel->arguments.count, 0);
   tv_text_printf(text, "  ulong task = (ulong)first_group * (uint)get_local_size(0) + get_global_id(0);\n"
                        "  if (task < task_count) ");
@@ -346,7 +347,9 @@ static void print_group_entry(const printer *out, const tv_kernel *kernel, int n
   tv_text *text = out->text;
   const tv_hardware *hardware = &out->target->hardware;
   if (out->swaps || (kernel->has_register_tile && hardware->maker == TV_INTEL && hardware->subgroup_size))
-    tv_text_printf(text, "\nSUBGROUPS(%d)%s", hardware->subgroup_size, out->unrolls ? " NOT_VECTORIZED" : "");
+    tv_text_printf(text, "\nSUBGROUPS(%d)", hardware->subgroup_size);
+  if (!out->swaps || out->unrolls)
+    tv_text_printf(text, "\nNOT_VECTORIZED");
   // NVIDIA's assembler would ignore the cap on registers.
   if (!kernel->has_register_tile || hardware->maker != TV_NVIDIA)
     tv_text_printf(text, "\n__attribute__((reqd_work_group_size(%d, 1, 1)))", kernel->group_size);
@@ -359,14 +362,14 @@ static void print_group_entry(const printer *out, const tv_kernel *kernel, int n
 tv_status *tv_opencl_print_program(tv_text *text, const tv_target *target, const tv_kernel *const *kernels,
                                    int count, tv_opencl_entry *out_entries) {
   if (target->hardware.execution_model == TV_SIMT_GROUPS)
-    tv_text_printf(text, "%s%s", pragmas, standard_macros);
+    tv_text_printf(text, "%s%s%s", pragmas, standard_macros, vectorizer_macros);
   else
     tv_text_printf(
         text,
         "%s#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))\n%s#else\n%s#endif\n",
         pragmas, clang_macros, standard_macros);
   if (target->hardware.subgroup_size)
-    tv_text_printf(text, "%s%s", subgroup_macros, vectorizer_macros);
+    tv_text_printf(text, "%s", subgroup_macros);
   if (target->hardware.converts_f16)
     tv_text_printf(text, "%s", half_macros);
   tv_opencl_print_engines(text, kernels, count);
