@@ -87,11 +87,17 @@ static void rewrite_steps(const tabulator *state, tv_steps *steps) {
   steps->count = kept;
 }
 
+// -1 if no step uses it.
+static int find_last_user(const tv_plan_builder *builder, const tv_steps *steps, const tv_slot *slot) {
+  for (int s = steps->count - 1; s >= 0 && steps->items[s].last >= slot->first; s--)
+    if (tv_step_uses(builder, &steps->items[s], slot))
+      return s;
+  return -1;
+}
+
 // Dead store elimination, for the last step before the loop that uses the counter's slot.
 static void remove_initializer(tv_plan_builder *builder, const tv_slot *slot, tv_steps *earlier) {
-  int s = earlier->count - 1;
-  while (s >= 0 && earlier->items[s].last >= slot->first && !tv_step_uses(builder, &earlier->items[s], slot))
-    s--;
+  int s = find_last_user(builder, earlier, slot);
   if (s < 0)
     return;
   tv_step *step = &earlier->items[s];
@@ -119,6 +125,10 @@ static void tabulate(tv_plan_builder *builder, tv_step *loop, const tv_loop_coun
   state.next = tv_add_entry_slot(builder, state.current, 1);
   rewrite_steps(&state, body);
   remove_initializer(builder, state.slot, earlier);
+  if (state.next_slot != state.slot)
+    state.next_slot->last = 0;
+  if (find_last_user(builder, earlier, state.slot) < 0)
+    state.slot->last = 0;
 }
 
 bool tv_can_have_tables(const tv_plan_builder *builder, const tv_step *loop) {

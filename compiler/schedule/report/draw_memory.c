@@ -60,7 +60,7 @@ static void add_rows(chart *work, const tv_steps *steps, int depth) {
     tv_text_printf(&work->labels, "</tspan></text>\n");
     for (int i = 0; step->slots && i < step->places.count; i++)
       if (tv_initial_place(work->plan, step->slots[i]->place).space == TV_SPACE_ARENA)
-        note_use(work, step->slots[i], row);
+        note_use(work, step->slots[i]->table ? step->slots[i]->table : step->slots[i], row);
     for (int i = 0; i < step->bodies.count; i++)
       add_rows(work, &step->bodies.items[i], depth + 1);
     if (step->kind == TV_STEP_WHILE)

@@ -217,6 +217,18 @@ static void swap_a_and_b(small_plan *made) {
   }
 }
 
+// A table of 64 bytes serves six iterations.
+static void move_cursor_through_input(small_plan *made, int64_t trip_count) {
+  put_in_loop(made, 0, 4);
+  tv_step *loop = &made->steps[0];
+  tv_slot entry = {.id = SLOT_COUNT, .bytes = 4, .place = {TV_SPACE_CURSOR, 0, 0}, .table = &made->slots[IN]};
+  TV_PUSH(&scratch, &made->plan.cursors, made->slots[IN].place);
+  TV_PUSH(&scratch, &loop->places, entry.place);
+  loop->slots = TV_NEW(&scratch, const tv_slot *);
+  loop->slots[0] = TV_COPY_ARRAY(&scratch, tv_slot, &entry, 1);
+  loop->trip_count = trip_count;
+}
+
 static void broken_plans_are_refused(void **state) {
   (void)state;
   small_plan made;
@@ -232,6 +244,7 @@ static void broken_plans_are_refused(void **state) {
   REFUSE(made.steps[5].concurrent_count = 1, "only launches");
   REFUSE(overlap(&made, 0, 3), "races");
   REFUSE(overlap(&made, 6, 0), "nothing waits");
+  REFUSE(move_cursor_through_input(&made, 7), "beyond its table");
 
   REFUSE(made.slots[A].bytes++, "slots 2 and 3 overlap");
   REFUSE(made.steps[5] = step_on(&made, TV_STEP_COPY, A, E), "slots 2 and 4 overlap");
@@ -241,7 +254,7 @@ static void broken_plans_are_refused(void **state) {
   REFUSE(swap_a_and_b(&made), "slots 2 and 4 overlap");
 #undef REFUSE
   make_plan(&made);
-  put_in_loop(&made, 0, 4);
+  move_cursor_through_input(&made, 6);
   assert_null(verify_plan(&made));
 }
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from conftest import runs_once
 from jax import lax
+from jax.experimental import serialize_executable
 from numpy.testing import assert_array_equal
 from stand_in import Calls
 
@@ -232,6 +233,13 @@ def test_small_steps_have_no_launches_of_their_own(trivet, program, per_iteratio
     text = jax.jit(lambda *arguments: program(lax, *arguments)).lower(*SCANS[program]).as_text()
     plan = trivet("explain", "--devices=opencl", "--option=opencl_schedule=h100", "-", stdin=text).stdout
     assert len(re.findall(r"^ {6}(?:kernel\d+|copy) .*:.* ->", plan, re.MULTILINE)) == per_iteration, plan
+
+
+def test_a_stored_executable_keeps_its_cursors():
+    arguments = np.int32(5), A, B
+    compiled = jax.jit(lambda *arguments: around_a_counted_loop(lax, *arguments)).lower(*arguments).compile()
+    loaded = serialize_executable.deserialize_and_load(*serialize_executable.serialize(compiled))
+    assert_array_equal(loaded(*arguments)[1], around_a_counted_loop(Eagerly, *arguments)[1])
 
 
 def test_an_effect_happens_once_in_each_iteration():
