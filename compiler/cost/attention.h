@@ -49,7 +49,9 @@ enum {
 enum {
   TV_GROUP_ATTENTION_SIDE = 64,           // the keys of a work-group's tile, and the most rows
   TV_ITEM_ATTENTION_SIDE = 4,             // the most rows and keys of a work-item
-  TV_GROUP_ATTENTION_DEPTH = 16,          // how much of a dot's depth is in local memory at a time
+  TV_MIN_GROUP_ATTENTION_DEPTH = 16,      // of a dot, in local memory at a time; each block costs barriers
+  TV_MAX_ITEM_ATTENTION_SUMS = 56,        // with its dots; more would spill
+  TV_ITEM_ATTENTION_LOADS = 16,           // elements of the values that a work-item has in flight
   TV_MAX_GROUP_ATTENTION_FEATURES = 1536, // more would leave a work-item too many sums for its registers
   TV_WANTED_ATTENTION_GROUPS = 256,       // a single tile of rows splits its keys until there are so many
 };

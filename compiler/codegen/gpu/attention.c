@@ -3,9 +3,10 @@
 //
 //   for each tile of keys that one of the rows sees:
 //     for each block of a dot's depth: copy both operands to local memory; add to the dots
-//     the scores; each row's new maximum, through local memory
+//     the scores; each row's new maximum, by sub-group shuffles or through local memory
 //     for each sum: the weights; for a product, copy them to local memory and multiply by the matrix
 //
+// Local memory is read in vectors along the summed axis, so that it keeps up with the multiplies.
 // Where matrix engines can do the dots and products, engine_attention.c does those, and chooses the tile.
 // A gradient's column products come as the row products of another op, on the transposed scores.
 #include "compiler/cost/attention.h"
@@ -14,15 +15,15 @@
 #include "compiler/codegen/gpu/engine_attention.h"
 #include "compiler/codegen/gpu/lowerings.h"
 #include "compiler/codegen/math/math_functions.h"
+#include "compiler/cost/accesses.h"
 
 #include <math.h>
 
 enum {
   SIDE = TV_GROUP_ATTENTION_SIDE,
   MOST = TV_ITEM_ATTENTION_SIDE,
-  DEPTH_BLOCK = TV_GROUP_ATTENTION_DEPTH,
-  DEPTH_PITCH = DEPTH_BLOCK + 1, // odd pitches avoid bank conflicts
-  WEIGHT_PITCH = SIDE + 1,
+  // The fewest work-items along the keys fill the banks that the next row of weights is shifted past.
+  WEIGHT_PITCH = SIDE + SIDE / MOST,
 };
 
 typedef tv_score_patch patch;
@@ -34,8 +35,11 @@ typedef struct {
   tv_attention op;
   tv_engine_attention *engines; // or NULL
   tv_attention_tile tile;
-  int down, across; // without engines, the work-items along the rows, and along the keys and columns
-  tv_kernel_buffer *operands[2], *weights, *exchange, *maxima;
+  int down, across;         // without engines, the work-items along the rows, and along the keys and columns
+  int lanes;                // of the widest access
+  int joined;               // of the work-items across, by sub-group shuffles
+  tv_kernel_buffer *staged; // the keys and then the rows of a dot's block; or the weights
+  tv_kernel_buffer *exchange, *maxima;
   const tv_index *batch, *part, *slice, *first_row, *first_key;
   const tv_index *item, *y, *x;
   tv_inst *maximum[MOST];                   // variables, as are the next
@@ -65,24 +69,41 @@ static tv_inst *real(const group *own, double value) {
   return tv_k_real(own->builder, own->op.element, value);
 }
 
-static tv_inst *load(const group *own, tv_kernel_buffer *buffer, const tv_index *index) {
-  return tv_k_load(own->builder, buffer, tv_index_emit(own->indexer, index), 1);
+static tv_inst *load(const group *own, tv_kernel_buffer *buffer, const tv_index *index, int lanes) {
+  return tv_k_load(own->builder, buffer, tv_index_emit(own->indexer, index), lanes);
+}
+
+static tv_inst *lane_of(const group *own, tv_inst *vector, int lane) {
+  return tv_k_lanes(own->builder, vector, lane, 1);
 }
 
 static void store(const group *own, tv_kernel_buffer *buffer, const tv_index *index, tv_inst *value) {
   tv_k_store(own->builder, buffer, tv_index_emit(own->indexer, index), value);
 }
 
-// In an operand [batch, lines, columns], clamped to it.
+// In an operand [batch, lines, columns], clamped to it. `vector` counts along the columns.
 static const tv_index *place_in(const group *own, const int64_t *dims, const tv_index *line,
-                                const tv_index *column) {
+                                const tv_index *vector, int lanes) {
+  const tv_index *column = join(own, tv_index_clamp(own->indexer, vector, dims[2] / lanes - 1), lanes,
+                                tv_index_lane(own->indexer, lanes));
   return join(own, join(own, own->batch, dims[1], tv_index_clamp(own->indexer, line, dims[1] - 1)), dims[2],
-              tv_index_clamp(own->indexer, column, dims[2] - 1));
+              column);
 }
 
 static int item_columns(const group *own, const tv_attention_sum *sum) {
   return own->engines ? tv_engine_item_columns(own->engines, sum)
                       : (int)tv_ceil_divide(sum->width, own->across);
+}
+
+// A work-item's columns of a sum are vectors of so many adjacent ones.
+static int column_lanes(const group *own, const tv_attention_sum *sum) {
+  int64_t lanes = tv_gcd(sum->width, own->tile.adjacent_columns);
+  return (int)(own->engines ? lanes : tv_gcd(lanes, item_columns(own, sum)));
+}
+
+// Without engines, the vector that has a work-item's column `j`.
+static const tv_index *vector_of(const group *own, int j, int lanes) {
+  return tv_index_offset(own->indexer, own->x, (int64_t)(j / lanes) * own->across);
 }
 
 static patch start_sums(const group *own, int columns) {
@@ -97,37 +118,56 @@ static void add_product(const group *own, tv_inst *variable, tv_inst *a, tv_inst
   tv_k_set(own->builder, variable, tv_k_mad(own->builder, a, b, tv_k_get(own->builder, variable)));
 }
 
+// A block's line fills the banks, unless that would pad the depth more.
+static int depth_block(const group *own, int dot) {
+  int64_t depth = tv_dot_operand(&own->op, dot, 0)->type->dims[2];
+  return (int)tv_gcd(tv_round_up(depth, TV_MIN_GROUP_ATTENTION_DEPTH),
+                     TV_LOCAL_BANK_ROW_BYTES / tv_elements[own->op.element].bytes);
+}
+
+// Lines are an odd number of vectors apart, which avoids bank conflicts.
+static const tv_index *place_in_block(const group *own, int dot, int side, const tv_index *line,
+                                      const tv_index *feature) {
+  return join(own, tv_index_offset(own->indexer, line, side ? 0 : SIDE), depth_block(own, dot) + own->lanes,
+              feature);
+}
+
 static void copy_depth_block(const group *own, int dot, int side, const tv_index *block) {
   const tv_value *operand = tv_dot_operand(&own->op, dot, side);
+  const int64_t *dims = operand->type->dims;
   int64_t lines = side ? SIDE : own->tile.item_rows * own->down;
-  const tv_index *element = tv_emit_group_stride_loop(own->emitter, own->item, lines * DEPTH_BLOCK);
-  const tv_index *line = tv_index_quotient(own->indexer, element, DEPTH_BLOCK);
-  const tv_index *within = tv_index_remainder(own->indexer, element, DEPTH_BLOCK),
-                 *feature = join(own, block, DEPTH_BLOCK, within);
+  int lanes = (int)tv_gcd(dims[2], own->lanes), vectors = depth_block(own, dot) / lanes;
+  const tv_index *piece = tv_emit_group_stride_loop(own->emitter, own->item, lines * vectors);
+  const tv_index *line = tv_index_coordinate(own->indexer, piece, vectors, lines);
+  const tv_index *within = tv_index_coordinate(own->indexer, piece, 1, vectors),
+                 *vector = join(own, block, vectors, within);
   const tv_index *first = side ? own->first_key : own->first_row;
   tv_inst *value =
-      tv_emit(own->emitter, operand, place_in(own, operand->type->dims, join(own, first, 1, line), feature));
-  store(own, own->operands[side], join(own, line, DEPTH_PITCH, within),
-        tv_k_select(own->builder, tv_index_emit_less(own->indexer, feature, operand->type->dims[2]), value,
-                    real(own, 0)));
+      tv_emit(own->emitter, operand, place_in(own, dims, join(own, first, 1, line), vector, lanes));
+  value = tv_k_select(own->builder, tv_index_emit_less(own->indexer, vector, dims[2] / lanes), value,
+                      real(own, 0));
+  store(own, own->staged, place_in_block(own, dot, side, line, tv_index_scale(own->indexer, within, lanes)),
+        tv_k_splat(own->builder, value, lanes));
   tv_emit_ends(own->emitter, 2);
 }
 
 static patch emit_dots(const group *own, int dot) {
   patch dots = start_sums(own, own->tile.item_keys);
   int64_t depth = tv_dot_operand(&own->op, dot, 0)->type->dims[2];
-  const tv_index *block = tv_emit_count(own->emitter, tv_ceil_divide(depth, DEPTH_BLOCK));
+  const tv_index *block = tv_emit_count(own->emitter, tv_ceil_divide(depth, depth_block(own, dot)));
   for (int side = 0; side < 2; side++)
     copy_depth_block(own, dot, side, block);
   tv_k_barrier(own->builder);
-  const tv_index *feature = tv_emit_unrolled(own->emitter, DEPTH_BLOCK);
+  const tv_index *feature = tv_index_scale(
+      own->indexer, tv_emit_unrolled(own->emitter, depth_block(own, dot) / own->lanes), own->lanes);
   tv_inst *keys[MOST] = {0};
   for (int j = 0; j < own->tile.item_keys; j++)
-    keys[j] = load(own, own->operands[1], join(own, column_of(own, j), DEPTH_PITCH, feature));
+    keys[j] = load(own, own->staged, place_in_block(own, dot, 1, column_of(own, j), feature), own->lanes);
   for (int i = 0; i < own->tile.item_rows; i++) {
-    tv_inst *query = load(own, own->operands[0], join(own, row_of(own, i), DEPTH_PITCH, feature));
-    for (int j = 0; j < own->tile.item_keys; j++)
-      add_product(own, dots.at[i][j], query, keys[j]);
+    tv_inst *query = load(own, own->staged, place_in_block(own, dot, 0, row_of(own, i), feature), own->lanes);
+    for (int lane = 0; lane < own->lanes; lane++)
+      for (int j = 0; j < own->tile.item_keys; j++)
+        add_product(own, dots.at[i][j], lane_of(own, query, lane), lane_of(own, keys[j], lane));
   }
   tv_emit_end(own->emitter);
   tv_k_barrier(own->builder);
@@ -150,7 +190,7 @@ static patch emit_region(const group *own, const patch *dots, const patch *expon
         own_dots[dot] = dots[dot].at[i][j];
       const tv_index *key = join(own, own->first_key, 1, column_of(own, j));
       const tv_index *index = place_in(own, (int64_t[]){op->batch, op->rows, op->keys},
-                                       join(own, own->first_row, 1, row_of(own, i)), key);
+                                       join(own, own->first_row, 1, row_of(own, i)), key, 1);
       tv_enter_attention_region(own->emitter, op, index, own_dots,
                                 exponentials ? exponentials->at[i][j] : NULL);
       found.at[i][j] = tv_k_select(own->builder, tv_index_emit_less(own->indexer, key, op->keys),
@@ -168,15 +208,25 @@ static void reduce_across(const group *own, tv_kernel_op op, tv_inst **values) {
       values[i] = tv_reduce_across_keys(own->engines, op, values[i]);
     return;
   }
-  for (int i = 0; i < own->tile.item_rows; i++) {
-    store(own, own->exchange, join(own, row_of(own, i), own->across, own->x), values[i]);
+  for (int i = 0; i < own->tile.item_rows; i++)
+    for (int mask = 1; mask < own->joined; mask *= 2)
+      values[i] = tv_k_binary(builder, op, tv_k_shuffle_xor(builder, values[i], mask), values[i]);
+  int left = own->across / own->joined;
+  if (left == 1)
+    return;
+  tv_emit_if(own->emitter,
+             tv_index_emit_less(own->indexer, tv_index_remainder(own->indexer, own->x, own->joined), 1));
+  for (int i = 0; i < own->tile.item_rows; i++)
+    store(own, own->exchange,
+          join(own, row_of(own, i), left, tv_index_quotient(own->indexer, own->x, own->joined)), values[i]);
+  tv_emit_end(own->emitter);
+  for (int i = 0; i < own->tile.item_rows; i++)
     values[i] = tv_k_variable(builder, real(own, op == TV_K_MAX ? -INFINITY : 0));
-  }
   tv_k_barrier(builder);
-  const tv_index *other = tv_emit_count(own->emitter, own->across);
+  const tv_index *other = tv_emit_count(own->emitter, left);
   for (int i = 0; i < own->tile.item_rows; i++)
     tv_k_set(builder, values[i],
-             tv_k_binary(builder, op, load(own, own->exchange, join(own, row_of(own, i), own->across, other)),
+             tv_k_binary(builder, op, load(own, own->exchange, join(own, row_of(own, i), left, other), 1),
                          tv_k_get(builder, values[i])));
   tv_emit_end(own->emitter);
   tv_k_barrier(builder);
@@ -220,27 +270,42 @@ static void add_to_total(const group *own, tv_inst *total, tv_inst *rescale, tv_
                    : tv_k_binary(own->builder, TV_K_ADD, before, added));
 }
 
-// Adjacent work-items read adjacent columns of the matrix, so it needs no copy in local memory.
+// The weights times a work-item's `columns` from `first`. Adjacent work-items read adjacent columns of the
+// matrix, so it needs no copy in local memory.
+static patch multiply_weights(const group *own, const tv_attention_sum *sum, int first, int columns) {
+  const tv_value *matrix = tv_operand(own->op.node, sum->operand);
+  int lanes = column_lanes(own, sum);
+  int unrolled = (int)tv_round_down_to_power_of_two(TV_ITEM_ATTENTION_LOADS / columns / own->lanes);
+  patch sums = start_sums(own, columns);
+  const tv_index *step = tv_emit_count(own->emitter, SIDE / own->lanes / unrolled);
+  step = join(own, step, unrolled, tv_emit_unrolled(own->emitter, unrolled));
+  const tv_index *key = tv_index_scale(own->indexer, step, own->lanes);
+  tv_inst *weights[MOST] = {0};
+  for (int i = 0; i < own->tile.item_rows; i++)
+    weights[i] = load(own, own->staged, join(own, row_of(own, i), WEIGHT_PITCH, key), own->lanes);
+  for (int k = 0; k < own->lanes; k++) {
+    const tv_index *line = join(own, own->first_key, 1, tv_index_offset(own->indexer, key, k));
+    for (int j = 0; j < columns; j++) {
+      tv_inst *vector =
+          tv_emit(own->emitter, matrix,
+                  place_in(own, matrix->type->dims, line, vector_of(own, first + j, lanes), lanes));
+      for (int i = 0; i < own->tile.item_rows; i++)
+        add_product(own, sums.at[i][j], lane_of(own, weights[i], k), lane_of(own, vector, j % lanes));
+    }
+  }
+  tv_emit_ends(own->emitter, 2);
+  return sums;
+}
+
 static void emit_product(const group *own, int number, const patch *weights, tv_inst *const *rescales) {
-  const tv_value *matrix = tv_operand(own->op.node, own->op.sums[number].operand);
   for (int i = 0; i < own->tile.item_rows; i++)
     for (int j = 0; j < own->tile.item_keys; j++)
-      store(own, own->weights, join(own, row_of(own, i), WEIGHT_PITCH, column_of(own, j)), weights->at[i][j]);
+      store(own, own->staged, join(own, row_of(own, i), WEIGHT_PITCH, column_of(own, j)), weights->at[i][j]);
   tv_k_barrier(own->builder);
   int all_columns = item_columns(own, &own->op.sums[number]);
   for (int first = 0; first < all_columns; first += MOST) {
     int columns = (int)tv_min(all_columns - first, MOST);
-    patch sums = start_sums(own, columns);
-    const tv_index *key = tv_emit_count(own->emitter, SIDE);
-    for (int i = 0; i < own->tile.item_rows; i++) {
-      tv_inst *weight = load(own, own->weights, join(own, row_of(own, i), WEIGHT_PITCH, key));
-      for (int j = 0; j < columns; j++)
-        add_product(own, sums.at[i][j], weight,
-                    tv_emit(own->emitter, matrix,
-                            place_in(own, matrix->type->dims, join(own, own->first_key, 1, key),
-                                     column_of(own, first + j))));
-    }
-    tv_emit_end(own->emitter);
+    patch sums = multiply_weights(own, &own->op.sums[number], first, columns);
     for (int i = 0; i < own->tile.item_rows; i++)
       for (int j = 0; j < columns; j++)
         add_to_total(own, own->totals[number][i * all_columns + first + j], rescales[i],
@@ -309,12 +374,13 @@ static void store_results(const group *own) {
       totals[i] = tv_k_get(builder, totals[i]);
     if (sum->kind == TV_ROW_SUM)
       reduce_across(own, TV_K_ADD, totals);
-    int lanes = (int)tv_gcd(sum->width, own->tile.adjacent_columns);
+    int lanes = column_lanes(own, sum);
     for (int i = 0; i < own->tile.item_rows * columns; i += lanes) {
       int j = i % columns;
-      const tv_index *column = column_of(own, j);
-      tv_inst *values =
-          own->engines ? tv_gather_columns(own->engines, &totals[i - j], j, lanes, &column) : totals[i];
+      const tv_index *column =
+          own->engines ? column_of(own, j) : tv_index_scale(own->indexer, vector_of(own, j, lanes), lanes);
+      tv_inst *values = own->engines ? tv_gather_columns(own->engines, &totals[i - j], j, lanes, &column)
+                                     : tv_k_vector(builder, &totals[i], lanes);
       store_result(own, sum->result, sum, i / columns, column, values);
     }
     for (int i = 0; op->is_online && number == 0 && i < own->tile.item_rows; i++)
@@ -323,10 +389,16 @@ static void store_results(const group *own) {
   }
 }
 
+static int64_t staged_elements(const group *own) {
+  int64_t rows = (int64_t)own->tile.item_rows * own->down, elements = rows * WEIGHT_PITCH;
+  for (int dot = 0; dot < own->op.dot_count; dot++)
+    elements = tv_max(elements, (rows + SIDE) * (depth_block(own, dot) + own->lanes));
+  return elements;
+}
+
 static int64_t scratch_elements(const group *own) {
   int64_t rows = (int64_t)own->tile.item_rows * own->down;
-  return (rows + SIDE) * DEPTH_PITCH + rows * (WEIGHT_PITCH + own->across + 1) +
-         5 * (int64_t)TV_CACHE_LINE_BYTES / 4;
+  return staged_elements(own) + rows * (own->across / own->joined + 1) + 3 * (int64_t)TV_CACHE_LINE_BYTES / 4;
 }
 
 static void choose_tile(group *own) {
@@ -336,26 +408,28 @@ static void choose_tile(group *own) {
                           tv_min(hardware->max_group_size / (SIDE / MOST), SIDE / MOST));
   own->across = (int)tv_min(hardware->max_group_size / own->down, SIDE);
   own->tile.item_keys = SIDE / own->across;
+  own->lanes = TV_ITEM_ACCESS_BYTES / tv_elements[op->element].bytes;
+  bool shuffles = hardware->subgroup_size && own->down * own->across >= hardware->subgroup_size;
+  own->joined = shuffles ? (int)tv_min(own->across, hardware->subgroup_size) : 1;
   own->tile.item_rows = (int)tv_min(tv_ceil_divide(op->rows, own->down), MOST);
-  int64_t columns = 0;
+  int64_t columns = (int64_t)op->dot_count * own->tile.item_keys; // that a work-item holds for each row
   for (int i = 0; i < op->sum_count; i++)
     columns += item_columns(own, &op->sums[i]);
   while (own->tile.item_rows > 1 &&
-         (own->tile.item_rows * columns > hardware->vector_registers ||
+         (own->tile.item_rows * columns > TV_MAX_ITEM_ATTENTION_SUMS ||
           scratch_elements(own) * tv_elements[op->element].bytes > hardware->max_scratch_bytes))
     own->tile.item_rows--;
   int64_t rows = (int64_t)own->tile.item_rows * own->down;
-  for (int side = 0; side < 2; side++)
-    own->operands[side] = tv_k_scratch(own->builder, op->element, (side ? SIDE : rows) * DEPTH_PITCH);
-  own->weights = tv_k_scratch(own->builder, op->element, rows * WEIGHT_PITCH);
-  own->exchange = tv_k_scratch(own->builder, op->element, rows * own->across);
+  own->builder->kernel->has_register_tile = true;
+  own->staged = tv_k_scratch(own->builder, op->element, staged_elements(own));
+  own->exchange = tv_k_scratch(own->builder, op->element, rows * own->across / own->joined);
   own->tile = (tv_attention_tile){.items = own->down * own->across,
                                   .rows = (int)rows,
                                   .keys = SIDE,
                                   .slices = 1,
                                   .item_rows = own->tile.item_rows,
                                   .item_keys = own->tile.item_keys,
-                                  .adjacent_columns = 1};
+                                  .adjacent_columns = own->lanes};
 }
 
 void tv_lower_gpu_attention(tv_emitter *emitter) {
@@ -382,8 +456,8 @@ void tv_lower_gpu_attention(tv_emitter *emitter) {
   if (own.engines) {
     tv_begin_engine_attention(own.engines, own.item, own.batch, own.first_row, own.slice);
   } else {
-    own.y = tv_index_quotient(own.indexer, own.item, own.across);
-    own.x = tv_index_remainder(own.indexer, own.item, own.across);
+    own.y = tv_index_coordinate(own.indexer, own.item, own.across, own.down);
+    own.x = tv_index_coordinate(own.indexer, own.item, 1, own.across);
   }
   for (int i = 0; i < own.tile.item_rows; i++)
     own.maximum[i] = tv_k_variable(own.builder, real(&own, -INFINITY));

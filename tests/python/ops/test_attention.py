@@ -174,6 +174,7 @@ def test_forms(name):
 SHAPES = [
     pytest.param(dict(rows=1, keys=700, heads=6, depth=32, batch=1), id="decoding"),
     pytest.param(dict(rows=203, keys=203, heads=4, depth=24, width=5, batch=1), id="grouped"),
+    pytest.param(dict(rows=70, keys=90, heads=1, key_heads=1, depth=48, width=56, batch=1), id="vectors"),
     pytest.param(dict(rows=1, keys=48, depth=32), id="one_row", marks=cpu_only),
     pytest.param(dict(rows=7, keys=531, depth=3, batch=1), id="short_heads", marks=cpu_only),
     pytest.param(
