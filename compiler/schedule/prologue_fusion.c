@@ -128,7 +128,7 @@ static void emit_both(fuser *state) {
   kernel->scratch_bytes = tv_max(kernel->scratch_bytes, producer_bytes);
 }
 
-// Gives the fused kernel its work-groups. False if the repeats would cost more than the launch that they
+// Gives the fused kernel its work-groups. False if the repeats would cost over half of the launch that they
 // save.
 static bool choose_groups(const fuser *state, tv_kernel *kernel) {
   const tv_target *target = state->plan_builder->target;
@@ -150,7 +150,7 @@ static bool choose_groups(const fuser *state, tv_kernel *kernel) {
   double cycles = tv_model_of(target)->fused_launch_cost(target, &in_one_group, producer->work).cycles;
   int64_t per_unit =
       tv_ceil_divide(kernel->task_count, tv_max(target->hardware.worker_count / TV_THREADS_PER_UNIT, 1));
-  return cycles * (double)per_unit <= (double)target->hardware.launch_cycles;
+  return 2 * cycles * (double)per_unit <= (double)target->hardware.launch_cycles;
 }
 
 static bool build(fuser *state) {
