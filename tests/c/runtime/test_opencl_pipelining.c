@@ -77,6 +77,7 @@ static int intercept_driver(void **state) {
 }
 
 static void close_gate(void) {
+  gated_queue = NULL;
   marker_count = 0;
   gate = OPENCL(clCreateUserEvent)(context, NULL);
 }
