@@ -73,6 +73,23 @@ def groups():
     np.testing.assert_array_equal(*wide(dw), np.einsum("mg,mk,mn->gkn", is_in, *wide(x, dy)))
 
 
+def loop():
+    """A recurrence, whose steps a GPU fuses into one work-group."""
+    state, w, inputs = (
+        integers(0, (16, 64), BF16, 2),
+        integers(1, (64, 64), BF16, 1),
+        integers(2, (5, 16, 64), F32),
+    )
+
+    def step(state, x):
+        return jnp.clip(jnp.dot(state, w, preferred_element_type=F32) + x, -3, 3).astype(BF16), None
+
+    got, _ = jax.jit(lambda *a: lax.scan(step, *a))(state, inputs)
+    for x in inputs:
+        state = np.clip(np.dot(*wide(state, w)) + x, -3, 3)
+    np.testing.assert_array_equal(*wide(got), state)
+
+
 def tf32():
     """The default precision rounds f32 operands to nearest, and the highest does not round them."""
     x = np.random.default_rng(0).standard_normal((32, 32)).astype(F32)

@@ -113,7 +113,7 @@ def imitating_driver(trivet):
 @pytest.mark.parametrize(
     ("profile", "cases"),
     [
-        ("h100", "matmuls tf32 fusions groups attention attention_gradient other_attention"),
+        ("h100", "matmuls tf32 fusions groups loop attention attention_gradient other_attention"),
         *((profile, "matmuls attention") for profile in PROFILES[1:]),
     ],
 )
