@@ -70,7 +70,7 @@ static inline const char *tv_engine_type_name(const tv_matrix_engine *engine) {
 }
 
 static inline bool tv_is_item_bit(char bit) {
-  return bit < 'a';
+  return bit >= '0' && bit <= '9';
 }
 
 static inline int tv_fragment_size(const tv_matrix_engine *engine, int fragment, int axis) {

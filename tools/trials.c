@@ -87,7 +87,7 @@ static const struct {
         " {dimension = 1 : i64} : (" MATRIX ") -> " MATRIX),
         expect_sort, 2},
     [TV_TRIAL_MATMUL] = {"product", PROGRAM(MATRIX,
-        "%result = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0]"
+        "%result = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0], precision = [HIGHEST, HIGHEST]"
         " : (" MATRIX ", " MATRIX ") -> " MATRIX),
         expect_matmul, 0},
 };

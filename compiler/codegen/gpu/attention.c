@@ -439,8 +439,11 @@ void tv_lower_gpu_attention(tv_emitter *emitter) {
                .op = tv_describe_attention(emitter->fusion->roots.items[0])};
   const tv_attention *op = &own.op;
   TV_CHECK(emitter->arena, !op->has_column_products);
-  own.engines = tv_plan_engine_attention(emitter, op, &own.tile);
-  if (!own.engines)
+  tv_attention_tile engine_tile;
+  own.engines = tv_plan_engine_attention(emitter, op, &engine_tile);
+  if (own.engines)
+    own.tile = engine_tile;
+  else
     choose_tile(&own);
   int64_t rows = own.tile.rows, tiles = tv_ceil_divide(op->rows, rows);
   own.maxima = tv_k_scratch(own.builder, op->element, rows);

@@ -114,6 +114,7 @@ static bool list_stages(tv_engine_attention *own) {
     if (!own->stages[i].engine)
       return false;
   own->engine = own->stages[0].engine;
+  TV_CHECK(own->emitter->arena, own->engine);
   const char *const *sums = own->engine->layouts[TV_SUM_FRAGMENT];
   own->row_side = strcmp(own->engine->layouts[TV_RHS_FRAGMENT][TV_LINE_AXIS], sums[1]) == 0;
   own->row_layout = sums[own->row_side];
