@@ -177,8 +177,9 @@ enum {
 // What a tile must fit, so that it spills nothing and two work-groups share a unit. Rounding: all. Bench:
 // bench.gpu_compilers, which shows what the makers' compilers need.
 enum {
-  TV_ITEM_OVERHEAD_REGISTERS = 36,        // for addresses, counters and the loads that a compiler moves ahead
-  TV_AMD_REGISTERS_PER_ITEM = 256,        // others have TV_REGISTERS_PER_ITEM
+  TV_ITEM_OVERHEAD_REGISTERS = 36, // for addresses, counters and the loads that a compiler moves ahead
+  TV_REPEATED_TILE_REGISTERS = 24, // for the indices of its first fetch and its epilogue, which stay live
+  TV_AMD_REGISTERS_PER_ITEM = 256, // others have TV_REGISTERS_PER_ITEM
   TV_WAVE64_GROUP_LOCAL_BYTES = 32 << 10, // half of a unit of AMD's GCN and CDNA, the smallest
 };
 

@@ -517,13 +517,14 @@ static bool is_small(const tv_matmul_shape *shape) {
 void tv_lower_gpu_matmul(tv_emitter *emitter) {
   const tv_node *node = emitter->fusion->roots.items[0];
   const tv_type *type = tv_result(node, 0)->type;
-  tv_matmul_shape shape = {type->dims[0],
-                           type->dims[1],
-                           tv_operand(node, 0)->type->dims[2],
-                           type->dims[2],
-                           tv_elements[type->element].bytes,
-                           0};
-  shape.cascaded_k = tv_is_float(type->element) ? shape.k : 0;
+  int64_t k = tv_operand(node, 0)->type->dims[2];
+  tv_matmul_shape shape = {.batch = type->dims[0],
+                           .m = type->dims[1],
+                           .k = k,
+                           .n = type->dims[2],
+                           .element_bytes = tv_elements[type->element].bytes,
+                           .cascaded_k = tv_is_float(type->element) ? k : 0,
+                           .repeats_tile = node->op == TV_OP_GROUPED_MATMUL};
   matmul p = {
       .emitter = emitter,
       .builder = &emitter->builder,

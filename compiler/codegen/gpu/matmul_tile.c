@@ -78,7 +78,8 @@ static int item_registers(const tv_matmul_shape *shape, const tv_matmul_layout *
   int bytes = (int)tv_max(shape->element_bytes, 4);
   int elements = accumulator_copies(shape, tile) * tile->item_rows * tile->item_columns + tile->item_rows +
                  tile->item_columns;
-  return (elements * bytes + fetched_bytes(layout, bytes)) / 4 + TV_ITEM_OVERHEAD_REGISTERS;
+  return (elements * bytes + fetched_bytes(layout, bytes)) / 4 + TV_ITEM_OVERHEAD_REGISTERS +
+         (shape->repeats_tile ? TV_REPEATED_TILE_REGISTERS : 0);
 }
 
 static int available_registers(const tv_target *target) {

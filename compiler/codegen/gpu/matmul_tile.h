@@ -11,6 +11,7 @@ typedef struct {
   int64_t batch, m, k, n;
   int element_bytes;
   int64_t cascaded_k; // the longest sum, if it is of floats; otherwise 0
+  bool repeats_tile;  // in a loop within the work-group
 } tv_matmul_shape;
 
 typedef struct {
