@@ -170,11 +170,11 @@ def test_counters(program):
 def stacked_states(control, a, b):
     """On a GPU, each iteration stores its output during the next, after the state has been swapped."""
 
-    def step(x, row):
-        x = x[::-1] + row
+    def step(x, shift):
+        x = x[::-1] + shift
         return x, x[:3]
 
-    return control.scan(step, a, b[:5])
+    return control.scan(step, a, b[0, :5])
 
 
 def stacked_in_an_inner_loop(control, a, b):
