@@ -24,10 +24,12 @@ enum { ON_DATA = 1, ON_PLACE = 2 };
 typedef struct {
   const tv_kernel *kernel;
   int width;
-  bool *is_needed; // by instruction, like the next two
+  bool *is_needed; // by instruction, like the next three
   uint8_t *dependences;
   uint64_t **values;
-  bool has_grown; // the slice, in this pass
+  uint64_t **origins; // for each work-item, a hash of the places of the data that the value depends on
+  bool is_first_trip; // of the innermost loop with no counter
+  bool has_grown;     // the slice, in this pass
   int64_t task, first_item;
   int64_t steps;
   uint64_t random;
@@ -72,6 +74,7 @@ static void allocate_values(tracer *trace, tv_arena *arena, const tv_inst_block 
     if (!trace->is_needed[inst->id])
       continue;
     trace->values[inst->id] = TV_NEW_ARRAY(arena, uint64_t, inst->type.lanes * trace->width);
+    trace->origins[inst->id] = TV_NEW_ARRAY(arena, uint64_t, trace->width);
     if (inst->body)
       allocate_values(trace, arena, inst->body);
   }
@@ -145,20 +148,25 @@ static void count_bank_cycles(tracer *trace, const uint64_t *addresses, int byte
   }
 }
 
-// A vector is accessed in pieces of a power of two of lanes, largest first.
+// A vector is accessed in pieces of a power of two of lanes, largest first. Zeros would turn a gather into a
+// broadcast, so indices that come from different data are moved apart at random.
 static void trace_access(tracer *trace, const tv_inst *access, uint64_t active, double weight) {
   const tv_kernel_buffer *buffer = access->buffer;
   const uint64_t *indices = trace->values[access->operands[0]->id];
+  const uint64_t *origins = trace->origins[access->operands[0]->id];
   int element_bytes = tv_elements[buffer->element].bytes;
   for (int lane = 0; lane < access->type.lanes;) {
     int piece = (int)tv_round_down_to_power_of_two(access->type.lanes - lane);
     int step = piece > 1 && tv_is_aligned_access(access, piece)
                    ? (int)tv_min(piece, WIDEST_ACCESS_BYTES / element_bytes)
                    : 1;
+    uint64_t spacing =
+        (uint64_t)(buffer->is_scratch ? tv_max(step * element_bytes, BANK_BYTES) : TV_SECTOR_BYTES);
     for (int end = lane + piece; lane < end; lane += step) {
       uint64_t addresses[MOST_WIDTH];
       for (int item = 0; item < trace->width; item++)
-        addresses[item] = (indices[item] + (uint64_t)lane) * (uint64_t)element_bytes;
+        addresses[item] =
+            (indices[item] + (uint64_t)lane) * (uint64_t)element_bytes + (origins[item] >> 32) * spacing;
       (buffer->is_scratch ? count_bank_cycles : count_sectors)(trace, addresses, step * element_bytes, active,
                                                                weight);
     }
@@ -209,11 +217,24 @@ static void trace_counted_loop(tracer *trace, const tv_inst *loop, uint64_t acti
 
 static void trace_open_loop(tracer *trace, const tv_inst *loop, uint64_t active, double weight) {
   int most_trips = trace->steps < THOROUGH_STEPS ? MOST_OPEN_TRIPS : 1;
-  for (int trip = 0; trip < most_trips && active; trip++)
+  bool is_outer_first_trip = trace->is_first_trip;
+  for (int trip = 0; trip < most_trips && active; trip++) {
+    trace->is_first_trip = trip == 0;
     active = trace_block(trace, loop->body, active, weight);
+  }
+  trace->is_first_trip = is_outer_first_trip;
+}
+
+// Likewise, data alone does not end a loop before it has made a trip.
+static uint64_t items_that_stay(const tracer *trace, const tv_inst *exit, uint64_t active) {
+  bool is_ignored = trace->is_first_trip && trace->dependences[exit->id] == ON_DATA;
+  return is_ignored ? active : active & items_where(trace, exit->operands[0]);
 }
 
 static void assign(const tracer *trace, const tv_inst *to, const tv_inst *from, uint64_t active) {
+  for (int item = 0; item < trace->width; item++)
+    if (active >> item & 1)
+      trace->origins[to->id][item] = trace->origins[from->id][item];
   for (int lane = 0; lane < to->type.lanes; lane++)
     for (int item = 0, i = lane * trace->width; item < trace->width; item++, i++)
       if (active >> item & 1)
@@ -253,7 +274,23 @@ static void find_dependences(tracer *trace, const tv_inst *inst) {
   for (int operand = 0; operand < traced_operand_count(inst); operand++)
     found |= trace->dependences[inst->operands[operand]->id];
   trace->counts.depends_on_data |= (found & ON_DATA) != 0;
-  trace->dependences[inst->id] = found | (is_access(inst) ? ON_DATA : 0);
+  trace->dependences[inst->id] = is_access(inst) ? ON_DATA : found;
+}
+
+static uint64_t mix(uint64_t hash, uint64_t word) {
+  hash = (hash + word) * UINT64_C(0x9e3779b97f4a7c15);
+  return (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+// A loop's end says how far its counter goes, not where it is.
+static void find_origins(const tracer *trace, const tv_inst *inst) {
+  int count = inst->op == TV_K_FOR ? 1 : traced_operand_count(inst);
+  for (int item = 0; item < trace->width; item++) {
+    uint64_t hash = is_access(inst) ? mix(1, trace->values[inst->operands[0]->id][item]) : 0;
+    for (int operand = 0; operand < count; operand++)
+      hash = mix(hash, trace->origins[inst->operands[operand]->id][item]);
+    trace->origins[inst->id][item] = hash;
+  }
 }
 
 // Returns the work-items that no break has taken out.
@@ -264,6 +301,8 @@ static uint64_t trace_block(tracer *trace, const tv_inst_block *block, uint64_t 
       continue;
     trace->steps++;
     find_dependences(trace, inst);
+    if (trace->dependences[inst->id] & ON_DATA)
+      find_origins(trace, inst);
     if (is_access(inst))
       trace_access(trace, inst, active, weight);
     else if (inst->op == TV_K_FOR)
@@ -273,7 +312,7 @@ static uint64_t trace_block(tracer *trace, const tv_inst_block *block, uint64_t 
     else if (inst->op == TV_K_IF)
       trace_branch(trace, inst, active, weight);
     else if (inst->op == TV_K_BREAK_UNLESS)
-      active &= items_where(trace, inst->operands[0]);
+      active = items_that_stay(trace, inst, active);
     else
       evaluate(trace, inst, active);
   }
@@ -297,7 +336,8 @@ tv_access_counts tv_trace_addresses(tv_arena *arena, const tv_kernel *kernel, in
                   .width = width,
                   .is_needed = TV_NEW_ARRAY(arena, bool, kernel->inst_count),
                   .dependences = TV_NEW_ARRAY(arena, uint8_t, kernel->inst_count),
-                  .values = TV_NEW_ARRAY(arena, uint64_t *, kernel->inst_count)};
+                  .values = TV_NEW_ARRAY(arena, uint64_t *, kernel->inst_count),
+                  .origins = TV_NEW_ARRAY(arena, uint64_t *, kernel->inst_count)};
   do {
     trace.has_grown = false;
     grow_slice(&trace, kernel->body);

@@ -16,7 +16,8 @@ typedef struct {
   // each takes 8 or 16 bytes. A phase takes a cycle for each distinct word of its busiest bank.
   double bank_cycles;
   double ideal_bank_cycles; // one for each phase
-  // Loads are taken to give zeros, so if they decide an address, a branch or a loop, this is only indicative.
+  // Loads decide an address, a branch or a loop, so this is only indicative. They are taken to give zeros,
+  // and indices from different elements to lie far apart.
   bool depends_on_data;
 } tv_access_counts;
 

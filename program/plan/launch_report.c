@@ -103,10 +103,11 @@ void tv_print_launch_report(tv_text *text, const tv_plan *plan, int subgroup_siz
   if (steps.has_branches)
     tv_text_printf(text, "Every branch of a case counts.\n");
   int width = subgroup_size ? subgroup_size : USUAL_SUBGROUP_SIZE;
-  tv_text_printf(text,
-                 "Sectors and banks are multiples of the ideal, for sub-groups of %d. A kernel with a * was "
-                 "traced on zeros for its data.\n",
-                 width);
+  tv_text_printf(
+      text,
+      "Sectors and banks are multiples of the ideal, for sub-groups of %d. Those of a kernel with a * "
+      "depend on its data.\n",
+      width);
   tv_text_printf(text, "%-10s %8s %9s %5s %6s %11s %7s %11s %7s\n", "", "launches", "tasks", "group", "local",
                  "global MB", "sectors", "bank Mcycle", "banks");
   tv_access_counts total = {0};

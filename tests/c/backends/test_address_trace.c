@@ -172,6 +172,39 @@ static void a_loaded_flag_hides_nothing(void **state) {
   expect_sectors(k, 1 + 32 + 1 + 1, 1 + 4 + 1 + 1, true);
 }
 
+static tv_inst *load_index(tv_kernel_builder *k, tv_inst *place) {
+  return tv_k_load(k, tv_k_argument(k, TV_I64, false), place, 1);
+}
+
+// Each index gives a row of 1, 8 or 32 elements.
+static void loaded_indices_lie_apart(void **state) {
+  static const int cases[][3] = {{1, 8 + 32, 8 + 4}, {8, 1 + 4, 1 + 4}, {32, 1 + 4, 1 + 4}};
+  for (int i = 0; i < TV_COUNT_OF(cases); i++) {
+    tv_kernel_builder *k = begin(state, WARP, 0);
+    int row = cases[i][0];
+    tv_inst *index = tv_k_variable(k, tv_k_index(k, 0));
+    tv_k_set(k, index, load_index(k, with(k, TV_K_DIV, tv_k_task(k), row)));
+    store_global(k, tv_k_binary(k, TV_K_ADD, with(k, TV_K_MUL, tv_k_get(k, index), row),
+                                with(k, TV_K_REM, tv_k_task(k), row)));
+    expect_sectors(k, cases[i][1], cases[i][2], true);
+  }
+}
+
+static void flags_of_each_work_item_hide_nothing(void **state) {
+  for (int is_loop = 0; is_loop < 2; is_loop++) {
+    tv_kernel_builder *k = begin(state, WARP, 0);
+    tv_inst *flag = with(k, TV_K_NE, load_index(k, tv_k_task(k)), 0);
+    if (is_loop) {
+      tv_k_loop(k);
+      tv_k_break_unless(k, flag);
+    } else {
+      tv_k_if(k, flag);
+    }
+    store_global(k, with(k, TV_K_MUL, tv_k_task(k), 8));
+    expect_sectors(k, 8 + 32, 8 + 4, true);
+  }
+}
+
 int main(void) {
   static fixture test;
   const struct CMUnitTest tests[] = {
@@ -184,6 +217,8 @@ int main(void) {
       cmocka_unit_test_prestate(work_items_leave_loops_one_by_one, &test),
       cmocka_unit_test_prestate(indices_follow_signs_and_floats, &test),
       cmocka_unit_test_prestate(a_loop_with_a_loaded_bound_makes_a_trip, &test),
+      cmocka_unit_test_prestate(loaded_indices_lie_apart, &test),
+      cmocka_unit_test_prestate(flags_of_each_work_item_hide_nothing, &test),
       cmocka_unit_test_prestate(a_loaded_flag_hides_nothing, &test)};
   int failures = cmocka_run_group_tests(tests, NULL, NULL);
   tv_arena_clear(&test.arena);

@@ -48,6 +48,11 @@ def test_a_column_takes_a_sector_for_each_element(figures_of):
     assert figures_of(lambda x: x[:, 0] + 1, SQUARE)["sectors"] > 4  # 8 when read, and 1 when written
 
 
+def test_a_gather_of_scalars_is_not_taken_for_a_broadcast(figures_of):
+    indices = jax.ShapeDtypeStruct((1 << 20,), np.int32)
+    assert figures_of(lambda x, i: x.ravel()[i], SQUARE, indices)["global MB"] >= 32 * 2**20 / 1e6
+
+
 def test_a_counted_loop_multiplies_its_launches(figures_of):
     def repeat(count):
         return figures_of(lambda x: lax.fori_loop(0, count, lambda _, y: jnp.tanh(y @ x), x), SQUARE)
