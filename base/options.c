@@ -30,7 +30,6 @@ typedef enum {
   THREAD_COUNT,
   PROCESS_COUNT,
   ROOT_SHARE,
-  INDEX_SET,
   BYTE_COUNT,
   SECONDS,
   SECONDS_OR_AUTO,
@@ -77,7 +76,7 @@ static const option host_options[] = {
     {FIELD(node_id), PROCESS_COUNT, NULL, "the number of this process, from 0"},
     {FIELD(num_nodes), PROCESS_COUNT, NULL, "a number of processes"},
     {FIELD(cpu_device_count), PROCESS_COUNT, NULL, "a number of devices"},
-    {FIELD(local_device_ids), INDEX_SET, NULL, "a comma list of numbers from 0 to 62"},
+    {FIELD(local_device_ids), WORDS, NULL, "a comma list of numbers"},
     {FIELD(platform_name), CHOICE, NULL, "trivet, cpu"},
 };
 // JAX sends the first to every plugin, and GoMLX the second. Stored config files may have the third.
@@ -120,19 +119,6 @@ static bool parse_choice(const char *text, const char *choices, int64_t *out_pla
   return false;
 }
 
-static bool parse_index_set(const char *text, int64_t *out_bits) {
-  enum { LAST_BIT = 62 };
-  *out_bits = 0;
-  for (char *end;; text = end + 1) {
-    long index = strtol(text, &end, 10);
-    if (end == text || index < 0 || index > LAST_BIT)
-      return false;
-    *out_bits |= INT64_C(1) << index;
-    if (*end != ',')
-      return !*end;
-  }
-}
-
 static tv_status *replace_text(char **field, const char *text) {
   free(*field);
   *field = text ? strdup(text) : NULL;
@@ -167,9 +153,6 @@ static tv_status *store_value(void *field, const option *row, const char *value,
   case PROCESS_COUNT:
   case ROOT_SHARE:
     is_valid = parse_count_within(word, row->type == ROOT_SHARE ? 2 : 0, MAX_PROCESSES, field);
-    break;
-  case INDEX_SET:
-    is_valid = parse_index_set(word, field);
     break;
   case BYTE_COUNT:
     is_valid = tv_parse_quantity(means_none(word) ? "0" : word, TV_QUANTITY_BYTES, field);
@@ -365,5 +348,6 @@ void tv_options_clear(tv_options *options) {
   for (int i = 0; i < TV_COUNT_OF(table); i++)
     if (table[i].type == WORDS || table[i].type == MODULE || table[i].type == DIRECTORY)
       free(*(char **)((char *)options + table[i].offset));
+  free(options->local_device_ids);
   *options = (tv_options){0};
 }

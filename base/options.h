@@ -50,8 +50,8 @@ typedef struct {
   int64_t compare_programs;   // 0 or 1
   int64_t node_id, num_nodes; // from the host: this process and the job's size, or zeros
   int64_t cpu_device_count;   // from the host: what `devices` = "cpu" stands for, or 0
-  int64_t local_device_ids; // from the host: a bit for each of the GPUs of `gpu` that it wants, or 0 for all
-  int64_t platform_name;    // from the host: the place of the choice in "trivet, cpu"
+  char *local_device_ids;     // from the host: which of the GPUs of `gpu` it wants, or NULL for all
+  int64_t platform_name;      // from the host: the place of the choice in "trivet, cpu"
 } tv_options;
 
 enum { TV_TIMEOUT_AUTO = -1 }; // of collective_timeout

@@ -338,6 +338,14 @@ static tv_status *add_transfer_device(opencl_device *owner) {
   return status;
 }
 
+static void add_optional_fact(tv_device *device, const char *name, const char *text) {
+  tv_device_fact *fact = device->facts;
+  while (fact->text)
+    fact++;
+  if (text && *text)
+    *fact = (tv_device_fact){name, text};
+}
+
 tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_opencl_schedule schedule,
                                    tv_device **out_device) {
   *out_device = NULL;
@@ -361,14 +369,15 @@ tv_status *tv_opencl_device_create(tv_opencl_context *context, int index, tv_ope
                                                {"schedule", compiler->schedule},
                                                {"subgroup_size", compiler->subgroups},
                                                {"matrix_engines", compiler->matrix_engines},
-                                               {"product_tile", device->matmul_tile.text},
-                                               {"tuning_file", compiler->tuning_path}}},
+                                               {"product_tile", device->matmul_tile.text}}},
                             .cl = hardware->cl,
                             .hardware = hardware,
                             .compiler = compiler,
                             .owner = device,
                             .mapping_mutex = PTHREAD_MUTEX_INITIALIZER,
                             .staging = {.queue = &device->queue, .mutex = PTHREAD_MUTEX_INITIALIZER}};
+  add_optional_fact(&device->base, "tuning_file", compiler->tuning_path);
+  add_optional_fact(&device->base, "left_out", tv_opencl_left_out(context));
   tv_status *status = tv_opencl_queue_open(hardware, &device->queue);
   if (status)
     free(device);

@@ -31,7 +31,7 @@ void tv_opencl_context_destroy(tv_opencl_context *context);
 int tv_opencl_device_count(const tv_opencl_context *context);
 // Lives as long as the context.
 const tv_opencl_device_info *tv_opencl_device_info_at(const tv_opencl_context *context, int index);
-// To end a message: ". " and a sentence for each device that cannot be used. It may be empty.
+// A sentence for each device that cannot be used, or "". Lives as long as the context.
 const char *tv_opencl_left_out(const tv_opencl_context *context);
 
 // Devices made with one `index` share the hardware and its built kernels, and each has its own order of

@@ -18,8 +18,9 @@ static void add_device(tv_opencl_context *context, cl_platform_id platform, cl_d
   *hardware = (tv_opencl_hardware){.cl = &context->cl, .platform = platform, .id = id};
   const char *reason = tv_opencl_describe(arena, hardware, context->cache_directory);
   if (reason)
-    context->left_out = tv_arena_printf(arena, "%s. %s (%s) is left out: it %s", context->left_out,
-                                        hardware->info.name, hardware->driver, reason);
+    context->left_out =
+        tv_arena_printf(arena, "%s%s%s (%s) is left out: it %s", context->left_out,
+                        *context->left_out ? ". " : "", hardware->info.name, hardware->driver, reason);
   else
     TV_PUSH(arena, &context->devices, hardware);
 }
@@ -52,7 +53,7 @@ static tv_status *list_devices(void *argument) {
   for (cl_uint i = 0; i < count; i++)
     add_platform(context, platforms[i]);
   if (!context->devices.count && *context->left_out)
-    return tv_error(TV_UNAVAILABLE, "OpenCL has no usable device, so set TRIVET_DEVICES=cpu%s",
+    return tv_error(TV_UNAVAILABLE, "OpenCL has no usable device, so set TRIVET_DEVICES=cpu. %s",
                     context->left_out);
   tv_opencl_hardware first = {.cl = &context->cl, .platform = platforms[0]};
   if (!context->devices.count)

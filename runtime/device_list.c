@@ -102,10 +102,11 @@ static tv_status *add_cpus(const tv_options *options, int count, tv_device_list 
 static tv_status *add_opencl(const tv_options *options, tv_opencl_context *context, int index, int count,
                              tv_device_list *list) {
   int available = tv_opencl_device_count(context);
+  const char *left_out = tv_opencl_left_out(context);
   if (index >= available)
-    return tv_error(TV_NOT_FOUND, "there is no OpenCL device %d; the last one is opencl:%d (%s)%s", index,
+    return tv_error(TV_NOT_FOUND, "there is no OpenCL device %d; the last one is opencl:%d (%s)%s%s", index,
                     available - 1, tv_opencl_device_info_at(context, available - 1)->name,
-                    tv_opencl_left_out(context));
+                    *left_out ? ". " : "", left_out);
   TV_TRY(check_room(list, count));
   for (int i = 0; i < count; i++) {
     TV_TRY(tv_opencl_device_create(context, index, (tv_opencl_schedule)options->opencl_schedule,
@@ -138,42 +139,50 @@ static bool is_same_model(const tv_opencl_device_info *info, const tv_opencl_dev
   return info->is_gpu && strcmp(info->name, gpu->name) == 0 && strcmp(info->platform, gpu->platform) == 0;
 }
 
-// Gives a bit for each of `count` GPUs that this process takes, or 0 for all.
-static tv_status *choose_local_gpus(const tv_options *options, const char *model, int count,
-                                    uint64_t *out_bits) {
-  uint64_t wanted = (uint64_t)options->local_device_ids;
-  // A launcher may hide the other ranks' GPUs, and this one's is then the first whatever its rank.
-  *out_bits = count == 1 && __builtin_popcountll(wanted) == 1 ? 0 : wanted;
-  int last = *out_bits ? 63 - __builtin_clzll(*out_bits) : 0;
-  if (last < count)
+// Marks those of `count` GPUs that this process takes. Only `gpu` reads the ids, as JAX gives one to each
+// rank of a job on CPUs too.
+static tv_status *choose_local_gpus(const char *ids, const char *model, int count, bool *out_is_taken) {
+  for (int i = 0; i < count; i++)
+    out_is_taken[i] = !ids;
+  if (!ids)
     return NULL;
-  return tv_error(
-      TV_NOT_FOUND,
-      "local_device_ids asks for GPU %d, and this process sees only %d of the model %s; start fewer "
-      "processes on this machine, or pass other local_device_ids to jax.distributed.initialize",
-      last, count, model);
+  // A launcher may hide the other ranks' GPUs, and this one's is then the first whatever its rank.
+  bool is_alone = count == 1 && !strchr(ids, ',');
+  const char *text = ids;
+  do {
+    int id;
+    if (!parse_number(&text, &id) || (*text && *text != ','))
+      return tv_error(TV_INVALID_ARGUMENT,
+                      "the option local_device_ids cannot be \"%s\"; it takes a comma list of numbers", ids);
+    if (id >= count && !is_alone)
+      return tv_error(
+          TV_NOT_FOUND,
+          "local_device_ids is %s, and this process sees only %d of the model %s, counted from 0; start "
+          "fewer "
+          "processes on this machine, or pass other local_device_ids to jax.distributed.initialize",
+          ids, count, model);
+    out_is_taken[is_alone ? 0 : id] = true;
+  } while (accept(&text, ","));
+  return NULL;
 }
 
 static tv_status *add_best_gpus(const tv_options *options, tv_opencl_context *context, tv_device_list *list) {
   const tv_opencl_device_info *best = best_gpu(context);
+  const char *left_out = tv_opencl_left_out(context);
   if (!best)
     return tv_error(TV_NOT_FOUND,
                     "OpenCL sees no GPU; install the GPU's OpenCL driver, or choose the devices cpu, or "
-                    "opencl:0 for %s%s",
-                    tv_opencl_device_info_at(context, 0)->name, tv_opencl_left_out(context));
+                    "opencl:0 for %s%s%s",
+                    tv_opencl_device_info_at(context, 0)->name, *left_out ? ". " : "", left_out);
   int count = 0;
   for (int i = 0; i < tv_opencl_device_count(context); i++)
     count += is_same_model(tv_opencl_device_info_at(context, i), best);
-  uint64_t chosen;
-  TV_TRY(choose_local_gpus(options, best->name, count, &chosen));
-  bool takes_all = !chosen;
-  for (int i = 0; i < tv_opencl_device_count(context); i++) {
-    if (!is_same_model(tv_opencl_device_info_at(context, i), best))
-      continue;
-    if (takes_all || chosen & 1)
+  TV_TRY(check_room(list, count));
+  bool is_taken[TV_MAX_DEVICES];
+  TV_TRY(choose_local_gpus(options->local_device_ids, best->name, count, is_taken));
+  for (int i = 0, gpu = 0; gpu < count; i++)
+    if (is_same_model(tv_opencl_device_info_at(context, i), best) && is_taken[gpu++])
       TV_TRY(add_opencl(options, context, i, 1, list));
-    chosen >>= 1;
-  }
   return NULL;
 }
 

@@ -99,8 +99,10 @@ static tv_status *count_opencl_devices(void *context) {
   tv_status *status = open_subject(exam);
   if (status && tv_status_code(status) != TV_UNAVAILABLE)
     return status;
-  if (status)
-    printf("  %s\n", tv_status_message(status));
+  const char *remark =
+      status ? tv_status_message(status) : tv_host_device_fact(&exam->host, exam->request->arena, "left_out");
+  if (*remark)
+    printf("  %s\n", remark);
   tv_status_free(status);
   exam->found->opencl_count = (int)exam->host.device_count;
   return NULL;

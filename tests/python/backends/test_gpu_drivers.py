@@ -69,6 +69,13 @@ def test_a_driver_that_gives_wrong_answers_is_refused_by_name(stand_in, others, 
     assert "install Mesa 25" in error
 
 
+def test_doctor_names_a_refused_driver_beside_a_usable_one(stand_in):
+    gpus = [dict(type=2), LLVMPIPE | dict(driver="22.3.6")]
+    report = stand_in.trivet("doctor", gpus=gpus).stdout
+    assert report.count(f"\n  {LLVMPIPE['name']} (rusticl, version 22.3.6) is left out: it gives wrong") == 1
+    assert report.count("self-test: passed") == 2
+
+
 def test_lazy_allocation_does_not_defeat_the_recovery_from_a_shortage(stand_in):
     script = """
         def upload(mebibytes):
@@ -172,7 +179,7 @@ def test_a_rank_takes_the_gpu_that_jax_gives_it(stand_in):
     assert {call.device for call in calls.named("clEnqueueWriteBuffer")} == {3}
 
 
-@pytest.mark.parametrize(("gpus", "ids", "taken"), [(FOUR_GPUS, "0,3", {0, 3}), ([H100], "2", {0})])
+@pytest.mark.parametrize(("gpus", "ids", "taken"), [(FOUR_GPUS, "0,3", {0, 3}), ([H100], "70", {0})])
 def test_local_device_ids_choose_among_the_visible_gpus(stand_in, gpus, ids, taken):
     calls = stand_in.trivet("devices", "--devices=gpu", f"--option=local_device_ids={ids}", gpus=gpus).calls
     assert {call.device for call in calls.named("clCreateCommandQueue")} == taken
@@ -180,8 +187,12 @@ def test_local_device_ids_choose_among_the_visible_gpus(stand_in, gpus, ids, tak
 
 @pytest.mark.parametrize(
     ("ids", "error"),
-    [("4", "asks for GPU 4, and this process sees only 4"), ("1,x", "a comma list of numbers")],
+    [("4", "is 4, and this process sees only 4"), ("1,x", "a comma list of numbers")],
 )
 def test_bad_local_device_ids_are_refused(stand_in, ids, error):
     options = ["--devices=gpu", f"--option=local_device_ids={ids}"]
     assert error in stand_in.trivet("devices", *options, gpus=FOUR_GPUS, status=1).stderr
+
+
+def test_a_job_on_cpus_may_have_any_number_of_ranks_on_a_machine(trivet):
+    assert trivet("devices", "--devices=cpu", "--option=local_device_ids=191").stdout.startswith("0: ")
