@@ -189,6 +189,10 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     options = parse_with_run_options(parser, arguments, timeout=120)
     if options.pack and not options.pack.parent.is_dir():
         parser.error(f"there is no folder {options.pack.parent}")
+    if options.wheel and not (options.pack and options.wheel.is_file()):
+        parser.error("--wheel takes a file, and goes with --pack")
+    if options.size < 2:
+        parser.error("--size must be at least 2")
     options.tunes = not options.names
     families = {name: program.family for name, program in PROGRAMS.items()}
     options.names = chosen_programs(parser, options.names or ["gpu"], families)

@@ -31,6 +31,7 @@ class Column:
     decimals: int = 0
     slack: float | None = 0  # the share by which it may be worse than its record; None if it has no limit
     more_is_better: bool = False
+    when_absent: float | None = None  # None if only a missing tool leaves it out
 
     def is_worse(self, value: float, than: float) -> bool:
         if self.slack is None:
@@ -43,9 +44,9 @@ SCHEDULE_COLUMNS = (
     Column("launches"),
     Column("copies"),
     Column("waits"),
-    Column("global MB", 3, 0.05),
-    Column("sectors", 2, 0.05),
-    Column("banks", 2, 0.05),
+    Column("global MB", 3, 0.05, when_absent=0),
+    Column("sectors", 2, 0.05, when_absent=1),
+    Column("banks", 2, 0.05, when_absent=1),
 )
 COMPILER_COLUMNS = (
     Column("kernels", slack=None),
@@ -94,7 +95,7 @@ def explain_all(programs: dict[str, Path], profile: str) -> dict[str, str]:
         try:
             explanations[name] = gpu_compilers.explain(path, profile)
         except CompileError as error:
-            if "computes in f64" not in str(error):
+            if not re.search("has no f64|computes in f64", str(error)):
                 raise
     return explanations
 
@@ -140,17 +141,19 @@ def print_table(rows: Rows, title: str, columns: Sequence[Column]) -> None:
 def worsenings(before: Rows, after: Rows) -> Iterator[str]:
     for key in sorted(before.keys() & after.keys()):
         for column in SCHEDULE_COLUMNS + COMPILER_COLUMNS:
-            old, new = before[key].get(column.name), after[key].get(column.name)
+            old, new = (rows[key].get(column.name, column.when_absent) for rows in (before, after))
             if old is not None and new is not None and column.is_worse(new, than=old):
                 yield f"{key}: {column.name} went from {old} to {new}"
 
 
-def check_limits(rows: Rows, path: Path, updates: bool) -> int:
-    """An update keeps the rows that were not measured, such as those of a compiler that is absent."""
+def check_limits(rows: Rows, asked: set[str], path: Path, updates: bool) -> int:
+    """An update keeps the rows that were not asked for, such as those of a compiler that is absent."""
     limits: Rows = json.loads(path.read_text()) if path.exists() or not updates else {}
     failures = list(worsenings(limits, rows))
+    failures += [f"{key}: it now needs f64" for key in sorted(asked & limits.keys() - rows.keys())]
     if updates:
-        lines = [f"  {json.dumps(key)}: {json.dumps(row)}" for key, row in sorted((limits | rows).items())]
+        kept = {key: row for key, row in limits.items() if key not in asked}
+        lines = [f"  {json.dumps(key)}: {json.dumps(row)}" for key, row in sorted((kept | rows).items())]
         path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
         print(*failures, f"Recorded {len(rows)} rows in {path}.", sep="\n")
         return 0
@@ -189,7 +192,10 @@ def lower(names: Sequence[str], workloads: Path | None, folder: Path) -> dict[st
 
 
 def find_programs(words: Sequence[str], workloads: Path | None, folder: Path) -> dict[str, Path]:
-    files = {Path(word).stem: Path(word) for word in words if Path(word).is_file()}
+    files: dict[str, Path] = {}
+    for path in filter(Path.is_file, map(Path, words)):
+        if files.setdefault(path.stem, path) != path:
+            raise CompileError(f"{files[path.stem]} and {path} would share a row; rename one.")
     names = [word for word in words if not Path(word).is_file()]
     return files | (lower(names, workloads, folder) if names or workloads or not files else {})
 
@@ -233,7 +239,11 @@ def main(arguments: Sequence[str]) -> int:
         print_table(schedules, "profile", SCHEDULE_COLUMNS)
         if compiled:
             print_table(compiled, "compiler", COMPILER_COLUMNS)
-        return check_limits(schedules | compiled, options.limits, options.update) if options.limits else 0
+        targets = [*options.profile, *(compiler.name for compiler in compilers)]
+        asked = {f"{name} {target}" for name in programs for target in targets}
+        return (
+            check_limits(schedules | compiled, asked, options.limits, options.update) if options.limits else 0
+        )
     except (CompileError, OSError, json.JSONDecodeError) as error:
         print(error, file=sys.stderr)
         return 1

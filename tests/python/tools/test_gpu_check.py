@@ -111,3 +111,19 @@ def test_worse_code_from_a_compiler_is_a_regression(gpu_check, worse):
     )
     assert list(gpu_check.worsenings(before, after))
     assert not list(gpu_check.worsenings(after, before))
+
+
+def test_conflicts_where_there_was_no_local_memory_are_a_regression(gpu_check):
+    assert list(gpu_check.worsenings({"p h100": {}}, {"p h100": {"banks": 2.0}}))
+    assert not list(gpu_check.worsenings({"p h100": {}}, {"p h100": {"banks": 1.0}}))
+
+
+def test_a_program_that_a_profile_now_refuses_is_a_regression(gpu_check, program, tmp_path, capsys):
+    def check(dtype, *options):
+        with jax.enable_x64():
+            path = program(jnp.square, jax.ShapeDtypeStruct((8,), dtype))
+        return gpu_check.main([str(path), "--profile=arc", f"--limits={tmp_path}/a", *options, "--compiler"])
+
+    assert check(np.float32, "--update") == 0 and check(np.float64) == 1
+    assert "program arc: it now needs f64" in capsys.readouterr().out
+    assert check(np.float64, "--update") == 0 and check(np.float64) == 0
