@@ -158,8 +158,7 @@ static tv_status *choose_local_gpus(const char *ids, const char *model, int coun
       return tv_error(
           TV_NOT_FOUND,
           "local_device_ids is %s, and this process sees only %d of the model %s, counted from 0; start "
-          "fewer "
-          "processes on this machine, or pass other local_device_ids to jax.distributed.initialize",
+          "fewer processes on this machine, or pass other local_device_ids to jax.distributed.initialize",
           ids, count, model);
     out_is_taken[is_alone ? 0 : id] = true;
   } while (accept(&text, ","));

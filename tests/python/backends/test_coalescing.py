@@ -67,7 +67,8 @@ def test_accesses_are_near_their_ideal(name, report_of):
     _, sectors, banks = totals(report_of(*CASES[name]))
     assert sectors <= 1.2
     # Eight lanes of sums take two accesses each, in the one exchange that ends such a reduction.
-    assert banks <= (2 if name == "vector_times_int4" else 1.1)
+    # A merge reads local memory where its keys lead it.
+    assert banks <= {"vector_times_int4": 2, "long_sort": 1.3}.get(name, 1.1)
 
 
 @pytest.mark.parametrize(("profile", "units"), [("h100", 132), ("radeon", 48)])

@@ -50,7 +50,9 @@ def test_doctor_outlives_broken_drivers(trivet, run, tmp_path):
 @oclgrind.is_installed
 def test_doctor_suggests_a_gpu_only_if_its_answers_are_right(trivet):
     simulated_gpu = dict(OCL_ICD_VENDORS=oclgrind.DRIVER, TRIVET_CACHE_DIR="none")
-    broken = trivet("doctor", status=1, OCLGRIND_BUILD_OPTIONS="-Dfma(a,b,c)=c", **simulated_gpu).stdout
+    broken = trivet(
+        "doctor", status=1, OCLGRIND_BUILD_OPTIONS="-Dget_global_id(axis)=0", **simulated_gpu
+    ).stdout
     assert "FAILED: map of size" in broken
     assert "Set TRIVET_DEVICES=gpu" not in broken
     assert "Set TRIVET_DEVICES=gpu" in trivet("doctor", **simulated_gpu).stdout
