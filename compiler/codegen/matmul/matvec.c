@@ -139,23 +139,25 @@ static void find_scale(tv_matvec *p) {
 }
 
 // Whether an infinity or a NaN among the floats that a value is computed from always reaches it, and the sign
-// of a zero never matters. Notes whether any of those is rounded to bf16.
+// of a zero never matters. Notes whether any of those may be rounded to bf16, by whatever op; an integer is
+// always finite.
 static bool passes_on_non_finite(const tv_matvec *p, const tv_value *value, int *steps_left, bool *rounds) {
   if (tv_is_input(p->emitter, value))
     return true;
   const tv_node *node = value->node;
   tv_op op = node->op;
+  bool is_view = tv_ops[op].op_class == TV_CLASS_VIEW;
+  bool is_whole = op == TV_OP_CONVERT && !tv_is_float(tv_operand(node, 0)->type->element);
   bool is_arithmetic = op == TV_OP_ADD || op == TV_OP_SUBTRACT || op == TV_OP_MULTIPLY || op == TV_OP_FMA ||
-                       (op == TV_OP_CONVERT && tv_is_float(tv_operand(node, 0)->type->element));
+                       op == TV_OP_NEGATE || op == TV_OP_CONVERT;
   tv_element element = value->type->element;
-  bool keeps = (element == TV_F32 || element == TV_BF16) &&
-               (is_arithmetic || op == TV_OP_NEGATE || tv_ops[op].op_class == TV_CLASS_VIEW);
+  bool keeps = (element == TV_F32 || element == TV_BF16) && (is_arithmetic || is_view);
   bool rounds_operand = false;
   for (int i = 0; i < node->operands.count; i++)
     if (--*steps_left < 0 || !passes_on_non_finite(p, tv_operand(node, i), steps_left, &rounds_operand))
       return false;
-  *rounds |= rounds_operand || (is_arithmetic && element == TV_BF16);
-  return keeps || !rounds_operand;
+  *rounds |= rounds_operand || (element == TV_BF16 && !is_view && !is_whole);
+  return !node->regions.count && (keeps || !rounds_operand);
 }
 
 static bool may_assume_finite(const tv_matvec *p) {

@@ -204,6 +204,10 @@ IN_BF16 = {
     "sums that round": lambda q, s: (q.astype(BF16) + BF16(255)) * s.astype(BF16),
     "rounded from f32": lambda q, s: (q.astype(np.float32) * s).astype(BF16),
     "divisor": lambda q, s: BF16(3) / ((q.astype(BF16) + BF16(0.5)) * s.astype(BF16)),
+    "quotient": lambda q, s: q.astype(BF16) / (1 / s).astype(BF16),
+    "compared quotient": lambda q, s: (
+        (q.astype(BF16) / (q & 3).astype(BF16) > 9).astype(BF16) * s.astype(BF16)
+    ),
 }
 
 
