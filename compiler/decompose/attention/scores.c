@@ -455,16 +455,66 @@ static bool keeps_batch_leading(const tv_node *node) {
   return true;
 }
 
+// Whether a consumer has the heads of the dot, unlike the gradient of a temperature, or shared keys or
+// values.
+static bool keeps_heads_apart(const search *state, const tv_node *consumer) {
+  if (consumer->op == TV_OP_DOT_GENERAL)
+    return tv_node_integers(consumer, TV_ATTR_LHS_BATCHING_DIMENSIONS).count ==
+           tv_node_integers(state->dot, TV_ATTR_LHS_BATCHING_DIMENSIONS).count;
+  return tv_result(consumer, 0)->type->count * tv_size_along(state->space, state->space->keys) ==
+         tv_result(state->dot, 0)->type->count;
+}
+
+static bool is_row_product(const search *state, const tv_node *node) {
+  for (int i = 0; i < state->scores->consumers.count; i++)
+    if (state->scores->consumers.items[i].node == node)
+      return state->scores->consumers.items[i].kind == TV_ROW_PRODUCT;
+  return false;
+}
+
+// Whether the forward pass's products go only through elementwise ops, to dots up to `last`. Tiled fusion
+// takes no other kernel between two matmuls, such as a reduction, and would store all the scores.
+static bool has_elementwise_cotangent(const search *state, const tv_node *last) {
+  tv_map descendants = {0}; // of those products, by value id
+  const tv_block *block = tv_result(state->dot, 0)->block;
+  bool is_forward = false, has_ended = false;
+  for (int n = 0; n < block->nodes.count; n++) {
+    const tv_node *node = block->nodes.items[n];
+    bool descends = false;
+    for (int i = 0; i < node->operands.count; i++) {
+      const tv_value *operand = tv_operand(node, i);
+      descends |= tv_map_find(&descendants, &operand->id, sizeof operand->id) != NULL;
+    }
+    bool is_dot = node->op == TV_OP_DOT_GENERAL;
+    if (descends && (is_dot ? has_ended : !is_elementwise(node) && !is_reshape(node)))
+      return false;
+    if (is_dot) { // the backward pass begins with a dot that is no product of the weights by the values
+      descends = is_forward && is_row_product(state, node);
+      is_forward = descends || node == state->dot;
+    }
+    if (descends) {
+      tv_value *result = tv_result(node, 0);
+      *tv_map_place(state->all->arena, &descendants, &result->id, sizeof result->id) = result;
+    }
+    has_ended |= node == last;
+  }
+  return true;
+}
+
 // Whether tiled fusion can take a gradient with its forward pass, a few heads at a time. The heads must lead
 // throughout, and no other matmul, loop or call may come between the dot and its last consumer.
 static bool suits_tiled_fusion(const search *state, int dots) {
   int own = dots, left = state->scores->consumers.count;
-  for (int i = 0; i < left; i++)
+  for (int i = 0; i < left; i++) {
+    if (!keeps_heads_apart(state, state->scores->consumers.items[i].node))
+      return false;
     own += state->scores->consumers.items[i].kind != TV_ROW_SUM;
+  }
   const tv_block *block = tv_result(state->dot, 0)->block;
   bool has_begun = false;
+  const tv_node *node = NULL;
   for (int n = 0; left && n < block->nodes.count; n++) {
-    const tv_node *node = block->nodes.items[n];
+    node = block->nodes.items[n];
     has_begun |= node == state->dot;
     own -= has_begun && (node->op == TV_OP_DOT_GENERAL || node->op == TV_OP_CONVOLUTION);
     if (own < 0 || !keeps_batch_leading(node) || (has_begun && tv_ops[node->op].op_class > TV_CLASS_COMPUTE))
@@ -472,7 +522,7 @@ static bool suits_tiled_fusion(const search *state, int dots) {
     for (int i = 0; i < state->scores->consumers.count; i++)
       left -= state->scores->consumers.items[i].node == node;
   }
-  return true;
+  return has_elementwise_cotangent(state, node);
 }
 
 // With no keys to skip, a sweep saves only the scores' traffic, and scores that stay in a CPU's cache have

@@ -447,6 +447,10 @@ def test_unmasked_scores_that_stay_in_the_cache_are_not_swept_at_a_loss():
 
     for function, shape in [
         (gradient(plain), (64, 1024, 64)),
+        (gradient(lambda q, k, v: plain(q, k[0], v)), (64, 1024, 64)),
+        (gradient(lambda *qkv: jax.nn.standardize(plain(*qkv))), (4, 16, 1000, 64)),
+        (gradient(lambda q, k, v: plain(q, k, v) + plain(k, q, v)), (64, 1024, 64)),
+        (gradient(lambda q, k, v: plain(q, k, v, lambda s: s * q[0, 0, 0])), (64, 1024, 64)),
         (gradient(library), (1, 1024, 64, 64)),
         (gradient(lambda *qkv: plain(*(x.swapaxes(0, 1) for x in qkv))), (1024, 64, 64)),
         (library, (1, 1024, 64, 256)),
