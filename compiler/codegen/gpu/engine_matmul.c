@@ -126,11 +126,7 @@ bool tv_choose_engine_tile(const tv_emitter *emitter, const tv_matmul_shape *sha
   search state = {.target = emitter->target, .shape = shape, .least_cycles = INFINITY};
   for (int side = 0; side < 2; side++)
     state.layouts[side] = tv_examine_block_source(emitter, tv_operand(node, side), 2 - side);
-  // Segments and runs start anywhere, so vectors along them would not be aligned.
-  if (node->op == TV_OP_SEGMENT_MATMUL)
-    state.layouts[0].summed.run = state.layouts[1].summed.run = 1;
-  if (node->op == TV_OP_GROUPED_MATMUL)
-    state.layouts[0].free.run = 1;
+  tv_forbid_ragged_vectors(node, &state.layouts[0], &state.layouts[1]);
   int items = emitter->target->hardware.max_group_size, subgroups = items / engine->family->subgroup_size;
   for (int rows = TV_MIN_ENGINE_SIDE; rows <= LONGEST_SIDE; rows *= 2)
     for (int columns = TV_MIN_ENGINE_SIDE; columns <= LONGEST_SIDE; columns *= 2)

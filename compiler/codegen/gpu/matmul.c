@@ -154,8 +154,7 @@ static void plan_fetches(const matmul *p, side *operand) {
                        ? (int)tv_min(TV_ITEM_ACCESS_BYTES / p->shape.element_bytes, k_block)
                        : p->layout.lanes;
   int64_t widest = tv_min(most_lanes, tv_max(elements / p->layout.items, 1));
-  bool is_unaligned = operand->is_fetched_along_k && p->node->op == TV_OP_SEGMENT_MATMUL;
-  operand->piece_lanes = is_unaligned ? 1 : aligned_lanes(axis, widest);
+  operand->piece_lanes = aligned_lanes(axis, widest);
   operand->piece_count = elements / operand->piece_lanes;
   operand->run = (int)tv_min(operand->tile_size / operand->piece_lanes, TV_MOST_COALESCED_ITEMS);
   if (operand->is_fetched_along_k)
@@ -494,7 +493,7 @@ static void emit_direct(matmul *p) {
   tv_cascade_add_sum(p->emitter, &cascade, accumulator);
   find_terms(p, row);
   // Rows of the LHS are far apart, so each load takes several terms.
-  int terms = p->node->op == TV_OP_SEGMENT_MATMUL ? 1 : aligned_lanes(&p->sides[0].layout.summed, widest);
+  int terms = aligned_lanes(&p->sides[0].layout.summed, widest);
   tv_cascade_loop k = open_cascade(p, &cascade, tv_index_quotient(p->indexer, p->term_count, terms), terms);
   const tv_index *term = lanes_within(p, join(p, k.step, terms, p->first_term), terms, shape->k);
   tv_inst *a = read_operand(p, &p->sides[0], row, term);
@@ -547,6 +546,7 @@ void tv_lower_gpu_matmul(tv_emitter *emitter) {
     return;
   }
   tv_examine_operands(emitter, node, &p.sides[0].layout, &p.sides[1].layout);
+  tv_forbid_ragged_vectors(node, &p.sides[0].layout, &p.sides[1].layout);
   if (is_small(&shape) || !tv_choose_matmul_layout(emitter->target, &shape, &p.layout))
     emit_direct(&p);
   else

@@ -40,6 +40,13 @@ void tv_examine_operands(const tv_emitter *emitter, const tv_node *matmul, tv_op
   *rhs = tv_examine_operand(emitter, tv_operand(matmul, 1), 1);
 }
 
+void tv_forbid_ragged_vectors(const tv_node *matmul, tv_operand_layout *lhs, tv_operand_layout *rhs) {
+  if (matmul->op == TV_OP_SEGMENT_MATMUL)
+    lhs->summed.run = rhs->summed.run = 1;
+  if (matmul->op == TV_OP_GROUPED_MATMUL)
+    lhs->free.run = 1;
+}
+
 static bool has_aliased_rows(const tv_blocking *blocking) {
   const tv_operand_layout *lhs = &blocking->lhs;
   return lhs->is_plain && lhs->summed.is_contiguous && lhs->summed.run == blocking->k &&

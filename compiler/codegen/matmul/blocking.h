@@ -24,6 +24,9 @@ typedef struct {
 tv_operand_layout tv_examine_operand(const tv_emitter *emitter, tv_value *operand, int summed_axis);
 void tv_examine_operands(const tv_emitter *emitter, const tv_node *matmul, tv_operand_layout *lhs,
                          tv_operand_layout *rhs);
+// For a lowering whose vectors must be aligned. Segments and runs of equal ids start anywhere, so the axis
+// that they divide gets a run of 1.
+void tv_forbid_ragged_vectors(const tv_node *matmul, tv_operand_layout *lhs, tv_operand_layout *rhs);
 
 typedef struct {
   int64_t batch, m, k, n;

@@ -83,6 +83,19 @@ def test_ragged_dot_and_its_gradients_read_only_their_own_groups(rows, k, n, gro
         np.testing.assert_array_equal(dw, ragged_terms(x, dy, sizes))
 
 
+def test_transposed_operands_whose_groups_start_within_a_vector():
+    x, w, dy = digits(152, 40), digits(4, 40, 48), digits(152, 48)
+    sizes = np.array([37, 0, 70, 45], np.int32)
+
+    def both(x, w, dy, sizes):
+        y, pull_back = jax.vjp(lambda w: lax.ragged_dot(x.T, w, sizes), w)
+        return y, *pull_back(dy.T)
+
+    y, dw = jax.jit(both)(x.T.copy(), w, dy.T.copy(), sizes)
+    np.testing.assert_array_equal(y, ragged_rows(x, w, sizes))
+    np.testing.assert_array_equal(dw, ragged_terms(x, dy, sizes))
+
+
 @on_cpu
 @pytest.mark.parametrize(("dtype", "wide"), [(jnp.bfloat16, np.float32), (np.int8, np.int32)])
 def test_narrow_operands_with_an_epilogue(dtype, wide):
