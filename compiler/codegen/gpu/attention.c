@@ -285,10 +285,13 @@ static patch multiply_weights(const group *own, const tv_attention_sum *sum, int
     weights[i] = load(own, own->staged, join(own, row_of(own, i), WEIGHT_PITCH, key), own->lanes);
   for (int k = 0; k < own->lanes; k++) {
     const tv_index *line = join(own, own->first_key, 1, tv_index_offset(own->indexer, key, k));
+    // Past the last key the weights are zero, and must not meet an infinity in the repeated line.
+    tv_inst *is_key = tv_index_emit_less(own->indexer, line, own->op.keys);
     for (int j = 0; j < columns; j++) {
       tv_inst *vector =
           tv_emit(own->emitter, matrix,
                   place_in(own, matrix->type->dims, line, vector_of(own, first + j, lanes), lanes));
+      vector = tv_k_select(own->builder, is_key, vector, real(own, 0));
       for (int i = 0; i < own->tile.item_rows; i++)
         add_product(own, sums.at[i][j], lane_of(own, weights[i], k), lane_of(own, vector, j % lanes));
     }

@@ -330,6 +330,15 @@ def test_a_visible_nan_spreads_along_its_rows():
 
 
 @pytest.mark.gpu_schedule
+def test_an_infinity_in_the_last_value_meets_no_padding():
+    q, k, v = operands(keys=70, batch=1)
+    v[:, -1, :, 3] = np.inf
+    compiled = jax.jit(partial(attend, mask=lambda s: s)).lower(q, k, v).compile()
+    assert sweeps(compiled) == 1
+    assert_allclose(compiled(q, k, v), numpy_attention(q, k, v, lambda s: s), rtol=0, atol=2e-6)
+
+
+@pytest.mark.gpu_schedule
 @pytest.mark.parametrize("is_added", [False, pytest.param(True, marks=cpu_only)])
 def test_hidden_keys_are_not_read(is_added):
     """The window moves at run time. A NaN would spread from any value that was multiplied, even by zero."""
