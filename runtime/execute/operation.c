@@ -18,6 +18,7 @@ enum {
   MAX_UNFINISHED = 32,
   // After so long without progress, a callback may be waiting for the very thread that waits for room.
   STALL_NANOSECONDS = 20 * 1000 * 1000,
+  STALLS_BEFORE_FIRST_EXCESS = 5,
 };
 
 // The sentinel in `poison` once the operation has begun.
@@ -101,14 +102,17 @@ static void start_when_ready(tv_claim *claim) {
   }
 }
 
-// Returns false if the time ran out.
-static bool wait_briefly(tv_client *client) {
-  struct timespec deadline = tv_deadline_after(STALL_NANOSECONDS);
-  return pthread_cond_timedwait(&client->progress, &client->mutex, &deadline) == 0;
-}
-
-// Unlike a condition variable, a sleep is interrupted by a signal. Returns false in that case.
-static bool sleep_briefly(tv_client *client) {
+// Waits a moment for an operation to finish, and counts the timeouts in a row. Once it has stalled behind a
+// long loop it sleeps, since a signal interrupts a sleep but not a condition variable. Returns false in that
+// case, so that the host can handle the signal.
+static bool wait_briefly(tv_client *client, int64_t *stall_count) {
+  if (*stall_count == 0 || !client->long_loop_count) {
+    struct timespec deadline = tv_deadline_after(STALL_NANOSECONDS);
+    bool has_progress = pthread_cond_timedwait(&client->progress, &client->mutex, &deadline) == 0;
+    *stall_count = has_progress ? 0 : *stall_count + 1;
+    return true;
+  }
+  ++*stall_count;
   pthread_mutex_unlock(&client->mutex);
   bool has_slept = nanosleep(&(struct timespec){.tv_nsec = STALL_NANOSECONDS}, NULL) == 0;
   pthread_mutex_lock(&client->mutex);
@@ -116,17 +120,19 @@ static bool sleep_briefly(tv_client *client) {
 }
 
 // Back-pressure. With nothing active, the rest waits for a lock that this thread may hold, so it returns.
-// Behind a long loop, a signal ends the wait so that the host can handle it, but only up to twice the limit,
-// so that a periodic timer cannot lift it.
+// Behind a long loop a signal ends the wait, but only up to twice the limit, so that a periodic timer cannot
+// lift it. A signal that comes between two sleeps, or to another thread, interrupts nothing. So the wait also
+// has a timeout there, with exponential backoff for each operation beyond the limit.
 static void wait_for_room(tv_client_device *device) {
   tv_client *client = device->client;
-  bool is_slow = false;
+  int64_t stall_count = 0;
   while (device->unfinished_count >= MAX_UNFINISHED && client->active_count > 0 && !tv_on_queue_thread()) {
-    if (!is_slow || !client->long_loop_count || device->unfinished_count >= 2 * MAX_UNFINISHED)
-      is_slow = !wait_briefly(client);
-    else if (!sleep_briefly(client))
+    int excess = device->unfinished_count - MAX_UNFINISHED;
+    bool is_interrupted = !wait_briefly(client, &stall_count);
+    if (stall_count > 0 && tv_any_thread_is_in_callback())
       return;
-    if (is_slow && tv_any_thread_is_in_callback())
+    if (client->long_loop_count && excess < MAX_UNFINISHED &&
+        (is_interrupted || stall_count >> excess >= STALLS_BEFORE_FIRST_EXCESS))
       return;
   }
 }
@@ -153,9 +159,10 @@ void tv_wait_for_memory(tv_client_device *device, int64_t bytes) {
   if (tv_on_queue_thread() || tv_thread_is_in_callback())
     return;
   pthread_mutex_lock(&client->mutex);
+  int64_t stall_count = 0;
   while (device->unfinished_count > 0 && client->active_count > 0 && !has_memory_for(device, bytes))
-    if (!wait_briefly(client) && (client->rendezvous_waiter_count || tv_any_thread_is_in_callback() ||
-                                  (client->long_loop_count && !sleep_briefly(client))))
+    if (!wait_briefly(client, &stall_count) ||
+        (stall_count > 0 && (client->rendezvous_waiter_count || tv_any_thread_is_in_callback())))
       break;
   pthread_mutex_unlock(&client->mutex);
 }

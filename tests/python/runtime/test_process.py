@@ -75,6 +75,21 @@ def test_every_wait_behind_an_endless_loop_can_be_interrupted():
 
 
 @runs_once
+def test_a_call_that_waits_for_room_notices_a_signal_that_woke_no_sleep():
+    status, _ = run_script("""
+        import _thread
+
+        step = jax.jit(loop)
+        result = step(step(endless))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.2, _thread.interrupt_main).start()
+        while True:
+            step(result)
+    """)
+    assert status == -signal.SIGINT
+
+
+@runs_once
 def test_an_interrupt_ends_a_counted_loop_of_heavy_steps():
     status, _ = run_script("""
         x = jnp.eye(512)
