@@ -3,18 +3,19 @@
 // started.
 #include "runtime/execute/exit_delay.h"
 
+#include "base/os/clock.h"
 #include "base/os/fork.h"
 
 #include <stdlib.h>
-#include <time.h>
 
-enum { MOST_MILLISECONDS = 10000 }; // since a loop may never end
+enum { MOST_SECONDS = 10 }; // since a loop may never end
 
 static atomic_int active_count;
 
 static void wait_until_idle(int status, void *unused) {
   (void)status, (void)unused;
-  for (int i = 0; i < MOST_MILLISECONDS && active_count > 0 && !tv_is_forked_child(); i++)
+  int64_t deadline = tv_nanoseconds() + MOST_SECONDS * INT64_C(1000000000);
+  while (active_count > 0 && !tv_is_forked_child() && tv_nanoseconds() < deadline)
     nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 }
 
