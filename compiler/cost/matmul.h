@@ -175,7 +175,7 @@ enum {
 };
 
 // What a tile must fit, so that it spills nothing and two work-groups share a unit. Rounding: all. Bench:
-// bench.gpu_compilers, which shows what the makers' compilers need.
+// bench.gpu.compilers, which shows what the makers' compilers need.
 enum {
   TV_ITEM_OVERHEAD_REGISTERS = 36, // for addresses, counters and the loads that a compiler moves ahead
   TV_REPEATED_TILE_REGISTERS = 24, // for the indices of its first fetch and its epilogue, which stay live

@@ -4,7 +4,7 @@
 
 #include "program/plan/plan.h"
 
-// `subgroup_size` is the target's, or 0 where it is unknown. bench/gpu_check.py reads this text.
+// `subgroup_size` is the target's, or 0 where it is unknown. bench/gpu/check.py reads this text.
 void tv_print_launch_report(tv_text *text, const tv_plan *plan, int subgroup_size);
 
 #endif

@@ -18,9 +18,9 @@ SQUARE = jax.ShapeDtypeStruct((1024, 1024), np.float32)
 @pytest.fixture
 def gpu_check(monkeypatch, root):
     monkeypatch.syspath_prepend(root)
-    from bench import gpu_check
+    from bench.gpu import check
 
-    return gpu_check
+    return check
 
 
 @pytest.fixture

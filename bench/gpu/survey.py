@@ -19,10 +19,10 @@ from pathlib import Path
 
 import jax
 
-from bench import gpu_pack
 from bench.chart import draw_ratios
 from bench.compare import NAME_WIDTH, Report, chosen_programs, parse_with_run_options
-from bench.gpu_measure import PRECISIONS, compare_here
+from bench.gpu.measure import PRECISIONS, compare_here
+from bench.gpu.pack import LOADER, LOADER_FOLDER, ROOT, pack
 from bench.measure import Failure, call_in_child
 from bench.programs import PROGRAMS
 
@@ -202,11 +202,11 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 def main(arguments: Sequence[str]) -> int:
     options = parse(arguments)
     if options.pack:
-        gpu_pack.pack(options.pack, options.wheel)
+        pack(options.pack, options.wheel)
         return 0
     os.environ.update(TRIVET_DEVICES=os.environ.get("TRIVET_DEVICES") or "gpu", TPU_SKIP_MDS_QUERY="1")
-    if not can_load(gpu_pack.LOADER):
-        add_library_folder(gpu_pack.ROOT / gpu_pack.LOADER_FOLDER)
+    if not can_load(LOADER):
+        add_library_folder(ROOT / LOADER_FOLDER)
     survey = Survey(options)
     with tempfile.TemporaryDirectory() as folder:
         register_nvidia_driver(Path(folder))
@@ -214,8 +214,3 @@ def main(arguments: Sequence[str]) -> int:
     passed, failed, skipped = (len(survey.report[part]) for part in ("results", "failures", "skipped"))
     print(f"{passed} passed, {failed} failed, {skipped} skipped")
     return int(bool(failed or not passed))
-
-
-if __name__ == "__main__":
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    sys.exit(main(sys.argv[1:]))

@@ -1,7 +1,7 @@
 """Says what programs would cost a GPU, without one, and compares that with recorded limits.
 
 For each device profile, `trivet explain` gives launches, host waits, memory sectors and bank conflicts. The
-makers' compilers that are installed (see bench.gpu_compilers) give registers, spills and occupancy.
+makers' compilers that are installed (see bench.gpu.compilers) give registers, spills and occupancy.
 """
 
 import argparse
@@ -16,8 +16,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import gpu_compilers
-from bench.gpu_compilers import COMPILERS, CompileError, Compiler, Usage
+from bench.gpu.compilers import (
+    COMPILERS,
+    CompileError,
+    Compiler,
+    Usage,
+    compile_kernels,
+    explain,
+    kernels_in,
+    present_compilers,
+)
 
 Figures = dict[str, float]  # by column; one that does not apply is absent
 Rows = dict[str, Figures]  # by a program's name and a profile's or a compiler's, with a space between
@@ -93,7 +101,7 @@ def explain_all(programs: dict[str, Path], profile: str) -> dict[str, str]:
     explanations = {}
     for name, path in programs.items():
         try:
-            explanations[name] = gpu_compilers.explain(path, profile)
+            explanations[name] = explain(path, profile)
         except CompileError as error:
             if not re.search("has no f64|computes in f64", str(error)):
                 raise
@@ -101,9 +109,9 @@ def explain_all(programs: dict[str, Path], profile: str) -> dict[str, str]:
 
 
 def compile_all(compiler: Compiler, explanations: dict[str, str]) -> Rows:
-    kernels = {name: gpu_compilers.kernels_in(text) for name, text in explanations.items()}
+    kernels = {name: kernels_in(text) for name, text in explanations.items()}
     distinct = {kernel.source: kernel for own in kernels.values() for kernel in own}
-    usages = dict(zip(distinct, gpu_compilers.compile_kernels(compiler, [*distinct.values()]), strict=True))
+    usages = dict(zip(distinct, compile_kernels(compiler, [*distinct.values()]), strict=True))
     return {
         f"{name} {compiler.name}": compiler_figures([usages[kernel.source] for kernel in own])
         for name, own in kernels.items()
@@ -202,20 +210,18 @@ def find_programs(words: Sequence[str], workloads: Path | None, folder: Path) ->
 
 def choose_compilers(options: argparse.Namespace) -> list[Compiler]:
     if options.compiler is None:
-        return [
-            compiler for profile in options.profile for compiler in gpu_compilers.present_compilers(profile)
-        ]
+        return [compiler for profile in options.profile for compiler in present_compilers(profile)]
     named = [compiler for compiler in COMPILERS if compiler.name in options.compiler]
     for compiler in named:
         if compiler.profile not in options.profile:
             raise CompileError(f"The compiler {compiler.name} is for the profile {compiler.profile}.")
         if not compiler.is_present():
-            raise CompileError(f"The compiler {compiler.name} is not installed; see bench.gpu_compilers.")
+            raise CompileError(f"The compiler {compiler.name} is not installed; see bench.gpu.compilers.")
     return named
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m bench.gpu_check", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m bench.gpu.check", description=__doc__)
     add = parser.add_argument
     add("programs", nargs="*", help="names or families of programs, or StableHLO files; by default, all")
     add("--workloads", type=Path, metavar="FILE", help="take the programs from this file's WORKLOADS")

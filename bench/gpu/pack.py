@@ -7,7 +7,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 FOLDER = "trivet-gpu"
 LOADER = "libOpenCL.so.1"
 LOADER_FOLDER = "opencl-loader"

@@ -1,6 +1,6 @@
 """Compiles a program's kernels with the GPU makers' compilers, which need no GPU, and says what each uses.
 
-    python -m bench.gpu_compilers program.mlir --profile h100
+    python -m bench.gpu.compilers program.mlir --profile h100
 
 Compilers that are missing are left out. These variables name files that are not in their usual places:
 TRIVET_NVVM (NVIDIA's libnvidia-nvvm.so.4), TRIVET_PTXAS, TRIVET_ROCM_BITCODE (the folder of ROCm's ocml.bc)
@@ -21,7 +21,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-TRIVET = Path(__file__).resolve().parents[1] / os.environ.get("BUILD_DIR", "build") / "bin/trivet"
+TRIVET = Path(__file__).resolve().parents[2] / os.environ.get("BUILD_DIR", "build") / "bin/trivet"
 CLANG = "clang-19"
 LIBCLC = Path("/usr/lib/clc")
 
@@ -120,11 +120,12 @@ def find_ptxas() -> str | None:
 
 @functools.cache
 def find_nvvm() -> ctypes.CDLL | None:
-    if named := os.environ.get("TRIVET_NVVM"):
-        return ctypes.CDLL(named)
+    named = os.environ.get("TRIVET_NVVM")
     try:
-        return ctypes.CDLL("libnvidia-nvvm.so.4")
-    except OSError:
+        return ctypes.CDLL(named or "libnvidia-nvvm.so.4")
+    except OSError as error:
+        if named:
+            sys.exit(f"TRIVET_NVVM: {error}")
         return None
 
 
