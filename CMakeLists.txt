@@ -71,11 +71,14 @@ if(TRIVET_TESTS)
   add_library(installed_sample_source OBJECT EXCLUDE_FROM_ALL samples/installed/list_devices.c)
 
   # The Python tests put it before the system's loader, so it is built whenever the library is.
-  add_library(stand_in_driver MODULE tests/c/stand_in/calls.c tests/c/stand_in/devices.c tests/c/stand_in/lazy_memory.c)
-  target_include_directories(stand_in_driver SYSTEM PRIVATE ${dependency_includes})
-  target_link_libraries(stand_in_driver PRIVATE ${CMAKE_DL_LIBS} pthread)
-  set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME OpenCL SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY stand_in)
-  add_dependencies(trivet stand_in_driver)
+  if(TRIVET_TEST_OPENCL)
+    add_library(stand_in_driver MODULE tests/c/stand_in/calls.c tests/c/stand_in/devices.c
+                tests/c/stand_in/lazy_memory.c)
+    target_include_directories(stand_in_driver SYSTEM PRIVATE ${dependency_includes})
+    target_link_libraries(stand_in_driver PRIVATE ${CMAKE_DL_LIBS} pthread)
+    set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME OpenCL SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY stand_in)
+    add_dependencies(trivet stand_in_driver)
+  endif()
 
   enable_testing()
   # Further arguments go on the test's command line.
