@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -41,12 +42,12 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(config, items):
-    """With TRIVET_TEST_EVERY=N, each test runs only its first case and every Nth after it."""
+    """With TRIVET_TEST_EVERY=N, only every Nth case runs. A test's name decides which comes first."""
     step = int(os.environ.get("TRIVET_TEST_EVERY", "1"))
     counts, kept, dropped = Counter(), [], []
     for item in items:
         test = item.nodeid.partition("[")[0]
-        (dropped if counts[test] % step else kept).append(item)
+        (dropped if (zlib.crc32(test.encode()) + counts[test]) % step else kept).append(item)
         counts[test] += 1
     config.hook.pytest_deselected(items=dropped)
     items[:] = kept
