@@ -30,19 +30,10 @@ static bool is_worth_overlapping(const tv_plan_builder *builder, const tv_step *
          tv_step_work(builder, step) >= builder->target->hardware.worker_cycles;
 }
 
-static bool conflict(const tv_plan_builder *builder, const tv_step *a, const tv_step *b) {
-  for (int i = 0; i < a->places.count; i++)
-    for (int j = 0; j < b->places.count; j++)
-      if (tv_step_slot(builder, a, i) == tv_step_slot(builder, b, j) &&
-          (tv_step_writes(builder, a, i) || tv_step_writes(builder, b, j)))
-        return true;
-  return false;
-}
-
 static bool conflicts_with_any(const tv_plan_builder *builder, const tv_step *steps, int count,
                                const tv_step *other) {
   for (int i = 0; i < count; i++)
-    if (conflict(builder, &steps[i], other))
+    if (tv_steps_conflict(builder, &steps[i], other))
       return true;
   return false;
 }

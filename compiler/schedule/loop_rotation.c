@@ -26,15 +26,6 @@ static bool pass_copy(const tv_plan_builder *builder, tv_step *launch, const tv_
   return true;
 }
 
-static bool are_independent(const tv_plan_builder *builder, const tv_step *a, const tv_step *b) {
-  for (int i = 0; i < a->places.count; i++)
-    for (int j = 0; j < b->places.count; j++)
-      if (tv_step_slot(builder, a, i) == tv_step_slot(builder, b, j) &&
-          (tv_step_writes(builder, a, i) || tv_step_writes(builder, b, j)))
-        return false;
-  return true;
-}
-
 // Of the temporaries that would be live throughout the loop.
 static int64_t carried_bytes(const tv_plan_builder *builder, const tv_step *loop, const tv_step *tail) {
   int64_t bytes = 0;
@@ -54,7 +45,7 @@ static bool can_share_launch(const tv_plan_builder *builder, const tv_step *head
                       (!first->group_size || !last->group_size || first->group_size == last->group_size));
   return groups_suit && !last->has_register_tile && last->inst_count <= TV_MAX_PROLOGUE_INSTS &&
          head->places.count + tail->places.count < hardware->max_kernel_buffers &&
-         are_independent(builder, head, tail);
+         !tv_steps_conflict(builder, head, tail);
 }
 
 static void read_previous_entries(tv_plan_builder *builder, const tv_step *loop, const tv_step *launch) {

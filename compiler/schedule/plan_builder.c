@@ -46,6 +46,15 @@ bool tv_step_uses(const tv_plan_builder *builder, const tv_step *step, const tv_
   return false;
 }
 
+bool tv_steps_conflict(const tv_plan_builder *builder, const tv_step *a, const tv_step *b) {
+  for (int i = 0; i < a->places.count; i++)
+    for (int j = 0; j < b->places.count; j++)
+      if (tv_step_slot(builder, a, i) == tv_step_slot(builder, b, j) &&
+          (tv_step_writes(builder, a, i) || tv_step_writes(builder, b, j)))
+        return true;
+  return false;
+}
+
 void tv_keep_slots_live(const tv_plan_builder *builder, const tv_step *step, int first, int last) {
   for (int i = 0; i < step->places.count; i++) {
     tv_slot *slot = tv_step_slot(builder, step, i);

@@ -32,6 +32,8 @@ tv_slot *tv_step_slot(const tv_plan_builder *builder, const tv_step *step, int p
 bool tv_step_writes(const tv_plan_builder *builder, const tv_step *step, int place);
 // Within its bodies too.
 bool tv_step_uses(const tv_plan_builder *builder, const tv_step *step, const tv_slot *slot);
+// Whether one writes a slot that the other uses. Their bodies are not looked at.
+bool tv_steps_conflict(const tv_plan_builder *builder, const tv_step *a, const tv_step *b);
 
 // Widens the live intervals of the step's own slots to include these program points.
 void tv_keep_slots_live(const tv_plan_builder *builder, const tv_step *step, int first, int last);
