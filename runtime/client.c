@@ -7,6 +7,7 @@
 #include "runtime/collective/rendezvous.h"
 #include "runtime/device_list.h"
 #include "runtime/environment.h"
+#include "runtime/execute/exit_delay.h"
 #include "runtime/execute/host_channels.h"
 #include "runtime/execute/operation.h"
 
@@ -75,6 +76,7 @@ tv_status *tv_client_create(const tv_option_setting *settings, int setting_count
                             tv_client **out_client) {
   *out_client = NULL;
   TV_TRY(tv_watch_for_forks());
+  tv_prepare_exit_delay();
   tv_options options;
   tv_device_list list = {0};
   tv_status *status = tv_environment_read_options(settings, setting_count, &options);

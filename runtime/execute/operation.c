@@ -335,6 +335,7 @@ static tv_task *start(tv_operation *first, bool is_nested) {
 tv_status *tv_operation_submit(tv_operation *operation) {
   pthread_mutex_t *mutex = &operation->device->client->mutex;
   bool is_nested = tv_thread_is_in_callback();
+  tv_prepare_exit_delay();
   for (tv_operation *each = operation; each; each = tv_next_in_batch(each)) {
     each->claim.on_granted = start_when_ready;
     each->task.run = run_task;

@@ -1,7 +1,5 @@
 """Runs that complete by events, as the stand-in driver sees them."""
 
-import sys
-
 import pytest
 from conftest import runs_once
 from stand_in import H100, IRIS_XE
@@ -47,10 +45,35 @@ def test_a_kernel_that_dies_fails_the_runs_behind_it(stand_in):
     assert stand_in.python(script, STAND_IN_DYING_LAUNCH=2).stdout == "True\n" * 5
 
 
-def test_an_exit_waits_for_a_kernel_that_the_driver_is_still_compiling(run):
-    script = """
-import ctypes, jax, numpy as np
-result = jax.jit(lambda x: jax.numpy.sin(x) @ x)(np.ones((9, 9), "f"))
-ctypes.pythonapi.Py_IncRef(ctypes.py_object(result))  # so that the client is never destroyed
-"""
-    run(sys.executable, "-c", script, TRIVET_DEVICES="opencl", TRIVET_CACHE_DIR="none", POCL_KERNEL_CACHE=0)
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "start(); add_handler(); libc.exit(0)",
+        "on_worker(start); add_handler(); libc.exit(0)",
+        "add_handler(); start(); on_worker(libc.exit, 0)",
+    ],
+)
+def test_an_exit_waits_for_a_run_before_the_drivers_exit_handlers(stand_in, steps):
+    script = f"""
+        import concurrent.futures, ctypes
+
+        libc, results = ctypes.CDLL(None), []
+
+        def start():  # a run that takes a while, whose kernels the driver has compiled
+            churn = jax.jit(lambda x: jax.lax.fori_loop(0, 1 << 22, lambda _, x: jnp.cos(x), x))
+            x = churn(np.float32(1)).block_until_ready()
+            mark()
+            results.append(churn(x))
+
+        def add_handler():  # it ends the process, so the log shows what came before it
+            libc.on_exit(libc._exit, None)
+
+        def on_worker(*call):
+            concurrent.futures.ThreadPoolExecutor().submit(*call).result()
+
+        jax.devices()
+        {steps}
+    """
+    names = [call.name for call in stand_in.python(script).calls]
+    after_launch = names[names.index("clEnqueueNDRangeKernel", names.index("mark")) :]
+    assert "clReleaseEvent" in after_launch  # of the run's marker, once it is complete
