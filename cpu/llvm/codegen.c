@@ -3,8 +3,8 @@
 // are kept.
 #include "cpu/llvm/codegen.h"
 
-#include "cpu/interleave.h"
 #include "cpu/llvm/emitter.h"
+#include "cpu/unroll.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/ErrorHandling.h>
@@ -185,7 +185,7 @@ static tv_status *translate(void *context) {
   tv_target target = {0};
   tv_describe_instruction_set(&work->codegen->set, &target);
   for (int i = 0; i < work->count; i++)
-    tv_llvm_kernel(emitter, tv_interleave_loops(emitter->arena, work->kernels[i], &target),
+    tv_llvm_kernel(emitter, tv_unroll_loops(emitter->arena, work->kernels[i], &target),
                    tv_arena_printf(emitter->arena, TV_FUNCTION_PREFIX "%d", i));
   if (LLVMVerifyModule(emitter->module, LLVMReturnStatusAction, &work->message))
     return tv_error(TV_INTERNAL, "a fault in Trivet, please report it: malformed LLVM IR: %s", work->message);

@@ -233,6 +233,9 @@ static void emit_inst(tv_llvm_emitter *emitter, const tv_inst *inst, const junct
   case TV_K_PREFETCH:
     emit_prefetch(emitter, inst);
     break;
+  case TV_K_BARRIER: // a compiler fence, which takes no instruction
+    LLVMBuildFence(emitter->builder, LLVMAtomicOrderingSequentiallyConsistent, true, "");
+    break;
   case TV_K_VARIABLE:
   case TV_K_GET:
     *value = operand(emitter, inst, 0);

@@ -1,16 +1,21 @@
-#include "cpu/interleave.h"
+#include "cpu/unroll.h"
 
 #include "base/integers.h"
 #include "cpu/addresses.h"
 #include "program/kernel/builder.h"
 
 enum {
-  MOST_ITERATIONS = 4,
+  MOST_ITERATIONS = 8,
+  MOST_INTERLEAVED_ITERATIONS = 4,
   // Shorter chains overlap by themselves, and longer bodies would overflow the caches of decoded
   // instructions.
   SHORTEST_CHAIN_CYCLES = 48,
   MOST_INTERLEAVED_INSTS = 1600,
   HOPED_INSTS_PER_CYCLE = 6,
+  LEAST_ACCUMULATORS = 8,       // with fewer, latency bounds the loop, and not the issue width
+  MOST_MICRO_KERNEL_INSTS = 40, // beside more, the loop's own few instructions hardly count
+  MOST_SEQUENCED_INSTS = 192,   // bounds compile time
+  LEAST_ROUNDS = 4,             // of the unrolled loop; fewer do not repay the code
 };
 
 typedef struct {
@@ -19,12 +24,12 @@ typedef struct {
   tv_address_plan addresses;
   tv_kernel_builder builder;
   // By instruction.
-  int *iterations;  // a loop's interleave factor; 0 if it is not interleaved
+  int *iterations;  // a loop's unroll factor; 0 if it is not unrolled
   int *waits_for;   // the index in its block that the previous iteration must have passed, or -1
   tv_inst **copies; // for the first of the iterations
-} interleaver;
+} unroller;
 
-static int register_count(const interleaver *state, const tv_inst *inst) {
+static int register_count(const unroller *state, const tv_inst *inst) {
   if (inst->type.lanes == 1 && !tv_is_float(inst->type.element))
     return 0;
   int bytes = inst->type.element == TV_BOOL ? (int)sizeof(float) : tv_elements[inst->type.element].bytes;
@@ -44,7 +49,7 @@ static int latency(const tv_inst *inst) {
 }
 
 // How far the access moves from iteration to iteration, in bytes; 0 if that is not a constant.
-static int64_t stride_of(const interleaver *state, const tv_inst *loop, const tv_inst *access) {
+static int64_t stride_of(const unroller *state, const tv_inst *loop, const tv_inst *access) {
   tv_byte_offset offset = tv_offset_of_access(&state->addresses, access);
   int64_t stride = 0;
   for (int i = 0; i < offset.count; i++) {
@@ -58,7 +63,7 @@ static int64_t stride_of(const interleaver *state, const tv_inst *loop, const tv
 
 // Whether two instructions of different iterations must keep their order. Arguments that overlap do so
 // element for element, so only within an iteration.
-static bool conflict(const interleaver *state, const tv_inst *loop, const tv_inst *a, const tv_inst *b) {
+static bool conflict(const unroller *state, const tv_inst *loop, const tv_inst *a, const tv_inst *b) {
   if (a->op == TV_K_GET || a->op == TV_K_SET)
     return (b->op == TV_K_GET || b->op == TV_K_SET) && (a->op == TV_K_SET || b->op == TV_K_SET) &&
            a->operands[0] == b->operands[0] && a->operands[0]->block != loop->body;
@@ -68,7 +73,7 @@ static bool conflict(const interleaver *state, const tv_inst *loop, const tv_ins
   return a->operands[0] != b->operands[0] || stride_of(state, loop, a) < bytes;
 }
 
-static void find_waits(const interleaver *state, const tv_inst *loop) {
+static void find_waits(const unroller *state, const tv_inst *loop) {
   tv_inst *const *insts = loop->body->insts.items;
   int count = loop->body->insts.count;
   for (int i = 0; i < count; i++) {
@@ -87,7 +92,7 @@ typedef struct {
   int64_t longest_lag; // instructions that an iteration must stay behind the one before
 } profile;
 
-static profile profile_of(const interleaver *state, const tv_inst *loop) {
+static profile profile_of(const unroller *state, const tv_inst *loop) {
   const tv_inst_block *body = loop->body;
   int first_id = loop->id + 1;
   int *ready = TV_NEW_ARRAY(state->arena, int, body->insts.count);
@@ -138,16 +143,15 @@ static bool has_streams(const tv_inst_block *body) {
   return prefetches > 1 && accumulators > 1;
 }
 
-static int choose_iterations(const interleaver *state, const tv_inst *loop) {
-  if (loop->op != TV_K_FOR || loop->type.element != TV_I64 || !is_plain(loop->body) ||
-      has_streams(loop->body))
+static int choose_interleaving(const unroller *state, const tv_inst *loop) {
+  if (has_streams(loop->body))
     return 0;
   find_waits(state, loop);
   profile body = profile_of(state, loop);
   if (body.chain < SHORTEST_CHAIN_CYCLES || body.longest_lag > loop->body->insts.count / 4)
     return 0;
-  int64_t iterations =
-      tv_min(MOST_ITERATIONS / body.width, tv_ceil_divide(body.chain * HOPED_INSTS_PER_CYCLE, body.issued));
+  int64_t iterations = tv_min(MOST_INTERLEAVED_ITERATIONS / body.width,
+                              tv_ceil_divide(body.chain * HOPED_INSTS_PER_CYCLE, body.issued));
   // Values that spill cost less than waiting does.
   iterations =
       tv_min(iterations, 2 * (int64_t)state->target->hardware.vector_registers / tv_max(body.live, 1));
@@ -158,7 +162,37 @@ static int choose_iterations(const interleaver *state, const tv_inst *loop) {
   return iterations > 1 ? (int)iterations : 0;
 }
 
-static bool choose_loops(const interleaver *state, const tv_inst_block *block) {
+// For a micro-kernel. Each iteration waits for all of the one before, since the registers are full.
+static int choose_sequence(const unroller *state, const tv_inst *loop) {
+  const tv_inst_block *body = loop->body;
+  int accumulators = 0;
+  int64_t issued = 0;
+  for (int i = 0; i < body->insts.count; i++) {
+    const tv_inst *inst = body->insts.items[i];
+    state->waits_for[inst->id] = body->insts.count - 1;
+    accumulators += inst->op == TV_K_SET && inst->type.lanes > 1 && inst->operands[0]->block != body;
+    // A broadcast folds into its load, and index arithmetic into its access.
+    if (state->addresses.is_needed[inst->id] && latency(inst) &&
+        !(inst->op == TV_K_SHUFFLE && inst->operands[0]->type.lanes == 1))
+      issued += tv_max(register_count(state, inst), 1);
+  }
+  if (accumulators < LEAST_ACCUMULATORS || issued > MOST_MICRO_KERNEL_INSTS)
+    return 0;
+  int64_t iterations = tv_min(MOST_ITERATIONS, MOST_SEQUENCED_INSTS / tv_max(issued, 1));
+  int64_t trip_count = tv_known_trip_count(&state->addresses, loop);
+  if (trip_count)
+    iterations = tv_min(iterations, trip_count / LEAST_ROUNDS);
+  return iterations > 1 ? (int)tv_round_down_to_power_of_two(iterations) : 0;
+}
+
+static int choose_iterations(const unroller *state, const tv_inst *loop) {
+  if (loop->op != TV_K_FOR || loop->type.element != TV_I64 || !is_plain(loop->body))
+    return 0;
+  int interleaved = choose_interleaving(state, loop);
+  return interleaved ? interleaved : choose_sequence(state, loop);
+}
+
+static bool choose_loops(const unroller *state, const tv_inst_block *block) {
   bool has_any = false;
   for (int i = 0; i < block->insts.count; i++) {
     const tv_inst *inst = block->insts.items[i];
@@ -170,7 +204,7 @@ static bool choose_loops(const interleaver *state, const tv_inst_block *block) {
 }
 
 // `own` has the copies of the instructions from `first_id` on.
-static tv_inst *copy_inst(interleaver *state, const tv_inst *inst, tv_inst *const *own, int first_id) {
+static tv_inst *copy_inst(unroller *state, const tv_inst *inst, tv_inst *const *own, int first_id) {
   tv_inst *operands[TV_MAX_LANES];
   for (int i = 0; i < inst->operand_count; i++) {
     int id = inst->operands[i]->id;
@@ -179,7 +213,7 @@ static tv_inst *copy_inst(interleaver *state, const tv_inst *inst, tv_inst *cons
   return tv_k_copy(&state->builder, inst, operands, inst->buffer);
 }
 
-static void emit_iterations(interleaver *state, const tv_inst *loop, int iterations, tv_inst *first_counter) {
+static void emit_iterations(unroller *state, const tv_inst *loop, int iterations, tv_inst *first_counter) {
   int count = loop->body->insts.count;
   tv_inst **copies[MOST_ITERATIONS]; // of the counter, and then of the body
   int done[MOST_ITERATIONS] = {0};
@@ -191,14 +225,18 @@ static void emit_iterations(interleaver *state, const tv_inst *loop, int iterati
   while (done[iterations - 1] < count) {
     for (int iteration = 0; iteration < iterations; iteration++) {
       const tv_inst *next = done[iteration] < count ? loop->body->insts.items[done[iteration]] : NULL;
-      if (next &&
-          (iteration == 0 || done[iteration - 1] > tv_max(done[iteration], state->waits_for[next->id])))
-        copies[iteration][++done[iteration]] = copy_inst(state, next, copies[iteration], loop->id);
+      if (!next ||
+          (iteration > 0 && done[iteration - 1] <= tv_max(done[iteration], state->waits_for[next->id])))
+        continue;
+      // LLVM would cluster the adjacent loads of successive iterations, and spill them.
+      if (iteration > 0 && done[iteration] == 0 && done[iteration - 1] == count)
+        tv_k_barrier(&state->builder);
+      copies[iteration][++done[iteration]] = copy_inst(state, next, copies[iteration], loop->id);
     }
   }
 }
 
-static void emit_loop(interleaver *state, const tv_inst *loop) {
+static void emit_loop(unroller *state, const tv_inst *loop) {
   tv_kernel_builder *builder = &state->builder;
   int iterations = state->iterations[loop->id];
   int64_t trip_count = tv_known_trip_count(&state->addresses, loop);
@@ -220,7 +258,7 @@ static void emit_loop(interleaver *state, const tv_inst *loop) {
   tv_k_end(builder);
 }
 
-static void emit_block(interleaver *state, const tv_inst_block *block) {
+static void emit_block(unroller *state, const tv_inst_block *block) {
   for (int i = 0; i < block->insts.count; i++) {
     const tv_inst *inst = block->insts.items[i];
     if (state->iterations[inst->id]) {
@@ -235,13 +273,13 @@ static void emit_block(interleaver *state, const tv_inst_block *block) {
   }
 }
 
-const tv_kernel *tv_interleave_loops(tv_arena *arena, const tv_kernel *kernel, const tv_target *target) {
-  interleaver state = {.arena = arena,
-                       .target = target,
-                       .addresses = tv_plan_addresses(arena, kernel),
-                       .iterations = TV_NEW_ARRAY(arena, int, kernel->inst_count),
-                       .waits_for = TV_NEW_ARRAY(arena, int, kernel->inst_count),
-                       .copies = TV_NEW_ARRAY(arena, tv_inst *, kernel->inst_count)};
+const tv_kernel *tv_unroll_loops(tv_arena *arena, const tv_kernel *kernel, const tv_target *target) {
+  unroller state = {.arena = arena,
+                    .target = target,
+                    .addresses = tv_plan_addresses(arena, kernel),
+                    .iterations = TV_NEW_ARRAY(arena, int, kernel->inst_count),
+                    .waits_for = TV_NEW_ARRAY(arena, int, kernel->inst_count),
+                    .copies = TV_NEW_ARRAY(arena, tv_inst *, kernel->inst_count)};
   if (!choose_loops(&state, kernel->body))
     return kernel;
   tv_kernel_begin(&state.builder, arena, kernel->name);

@@ -1,8 +1,7 @@
-// Loops whose iterations are interleaved give what they gave before, and those whose iterations feed each
-// other are left.
+// Unrolled loops give what they gave before, and those whose iterations feed each other are not interleaved.
 #include "tests/c/support/backend_fixture.h"
 
-#include "cpu/interleave.h"
+#include "cpu/unroll.h"
 
 enum {
   LANES = 4,
@@ -84,13 +83,60 @@ static void iterations_keep_their_results(void **state) {
       run_kernel(f, kernel, found, sizeof found, (int64_t[]){0});
       assert_memory_equal(found, expected, sizeof found);
       if (trips > 1)
-        assert_int_equal(tv_interleave_loops(&f->arena, kernel, &f->device->target) != kernel,
-                         kind <= SUMMING);
+        assert_int_equal(tv_unroll_loops(&f->arena, kernel, &f->device->target) != kernel, kind <= SUMMING);
     }
   }
 }
 
+enum { ACCUMULATORS = 9, MOST_STEPS = 70 };
+
+// Horner's rule in each accumulator, so that the order of the iterations shows. The sums replace the first
+// vectors.
+static const tv_kernel *build_micro_kernel(fixture *f, int steps, bool are_steps_known) {
+  tv_kernel_builder k;
+  tv_kernel_begin(&k, &f->arena, "micro_kernel");
+  tv_kernel_buffer *values = tv_k_argument(&k, TV_U32, true);
+  tv_inst *accumulators[ACCUMULATORS];
+  for (int i = 0; i < ACCUMULATORS; i++)
+    accumulators[i] = tv_k_variable(&k, tv_k_splat(&k, tv_k_integer(&k, TV_U32, i), LANES));
+  tv_inst *end = tv_k_index(&k, 1 + steps);
+  tv_inst *step =
+      tv_k_for(&k, tv_k_index(&k, 1), are_steps_known ? end : tv_k_binary(&k, TV_K_ADD, end, tv_k_task(&k)));
+  tv_inst *x = tv_k_load(&k, values, tv_k_binary(&k, TV_K_MUL, step, tv_k_index(&k, LANES)), LANES);
+  for (int i = 0; i < ACCUMULATORS; i++) {
+    tv_inst *scaled =
+        tv_k_binary(&k, TV_K_MUL, tv_k_get(&k, accumulators[i]), tv_k_integer(&k, TV_U32, FACTOR));
+    tv_k_set(&k, accumulators[i], tv_k_binary(&k, TV_K_ADD, scaled, x));
+  }
+  tv_k_end(&k);
+  for (int i = 0; i < ACCUMULATORS; i++)
+    tv_k_store(&k, values, tv_k_index(&k, (int64_t)i * LANES), tv_k_get(&k, accumulators[i]));
+  return finish_kernel(&k, 1, MUCH_WORK);
+}
+
+static void micro_kernels_keep_their_sums(void **state) {
+  static const int step_counts[] = {0, 3, 8, 17, 64, MOST_STEPS};
+  fixture *f = *state;
+  for (int trial = 0; trial < 2 * TV_COUNT_OF(step_counts); trial++) {
+    int steps = step_counts[trial / 2];
+    uint32_t expected[ACCUMULATORS * LANES], values[LANES * (MOST_STEPS + 1)];
+    for (uint32_t i = 0; i < TV_COUNT_OF(values); i++)
+      values[i] = i * 2654435761U;
+    for (int i = 0; i < ACCUMULATORS * LANES; i++) {
+      expected[i] = (uint32_t)i / LANES;
+      for (int step = 1; step <= steps; step++)
+        expected[i] = expected[i] * FACTOR + values[step * LANES + i % LANES];
+    }
+    const tv_kernel *kernel = build_micro_kernel(f, steps, trial % 2);
+    run_kernel(f, kernel, values, sizeof values, (int64_t[]){0});
+    assert_memory_equal(values, expected, sizeof expected);
+    if (steps >= 8)
+      assert_ptr_not_equal(tv_unroll_loops(&f->arena, kernel, &f->device->target), kernel);
+  }
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(iterations_keep_their_results)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(iterations_keep_their_results),
+                                     cmocka_unit_test(micro_kernels_keep_their_sums)};
   return cmocka_run_group_tests(tests, set_up_cpu, tear_down);
 }
