@@ -21,7 +21,7 @@ apt_get() {
     command -v sudo >/dev/null || die "There is no sudo here. As root, run: apt-get $*"
     sudo=(sudo)
   fi
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@"
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 "$@"
 }
 
 update_package_lists() {
@@ -76,6 +76,11 @@ need_python_libraries() {
     huggingface_hub safetensors 'tokenizers>=1'
 }
 
+# create_conda_environment FOLDER PACKAGE... takes them from conda-forge. Callers take turns with the package cache.
+create_conda_environment() {
+  flock "$(command -v micromamba)" micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+}
+
 # configure FOLDER [CMAKE_ARGUMENT...] also installs the packages that CMake finds missing.
 configure() {
   local folder=$1
@@ -101,6 +106,16 @@ build() {
   heading "Building in $1"
   cmake --build "$1"
 }
+
+# update_build TARGET... builds them in `build`, which another script may be using. So callers take turns, and
+# only Ninja configures it again, since that replaces build/python.
+update_build() (
+  mkdir -p build
+  exec 9<build
+  flock 9
+  [[ -f build/build.ninja ]] || configure build
+  cmake --build build --target "$@"
+)
 
 # run_c_tests FOLDER [CTEST_ARGUMENT...]
 run_c_tests() {
