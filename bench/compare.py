@@ -8,7 +8,6 @@ import json
 import statistics
 from collections.abc import Sequence
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -70,8 +69,8 @@ def run_growth(options: argparse.Namespace, report: Report) -> None:
 
 def run_program(name: str, options: argparse.Namespace, report: Report) -> None:
     program = PROGRAMS[name]
-    if missing := [module for module in program.needs if find_spec(module) is None]:
-        report["skipped"][name] = f"pip install {' '.join(missing)}"
+    if program.missing_modules:
+        report["skipped"][name] = f"pip install {program.missing_modules}"
         print(f"{name:{NAME_WIDTH}}skipped: {report['skipped'][name]}")
         return
     report["results"][name] = result = compare(program, options, report)

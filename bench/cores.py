@@ -7,11 +7,9 @@ import argparse
 import json
 import runpy
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +18,7 @@ import numpy as np
 from jaxlib import xla_client
 
 from bench.compare import chosen_programs
-from bench.measure import Failure, call_in_child, timed
+from bench.measure import Failure, call_in_child, timed, traced
 from bench.programs import PROGRAMS, Program
 
 NAME_WIDTH = 26
@@ -110,13 +108,8 @@ def find_limit(alone: Sequence[Call], divided: Sequence[Call], cores: int, fork_
     )
 
 
-def read_calls(folder: str, durations: Sequence[float]) -> list[Call]:
+def read_calls(events: Sequence[jax.profiler.ProfileEvent], durations: Sequence[float]) -> list[Call]:
     """Takes the trace of some calls, and their times as Python saw them."""
-    (path,) = Path(folder).rglob("*.xplane.pb")
-    planes = [p for p in jax.profiler.ProfileData.from_file(str(path)).planes if "(trivet, " in p.name]
-    if any("cut short" in plane.name for plane in planes):
-        raise RuntimeError("the program has too many steps to trace")
-    events = [event for plane in planes for line in plane.lines for event in line.events]
     calls: list[Call] = []
     for event in sorted(events, key=lambda event: (event.start_ns, -event.duration_ns)):
         stats, seconds = dict(event.stats), event.duration_ns * 1e-9
@@ -148,17 +141,19 @@ def prepare(function: Any, arguments: Sequence[Any], threads: int) -> Callable[[
 
 def trace_in_turns(sides: Sequence[Callable[[], float]], rounds: int) -> list[list[Call]]:
     """The sides take turns, so that noise falls on both. A short program's turn has several calls."""
-    options = jax.profiler.ProfileOptions()
-    options.python_tracer_level = options.host_tracer_level = 0
     made: list[tuple[int, float]] = []
-    with tempfile.TemporaryDirectory() as folder:
-        with jax.profiler.trace(folder, profiler_options=options):
-            for side in rounds * [*range(len(sides))]:
-                turn: list[float] = []
-                while sum(turn) < TURN_SECONDS and len(turn) < MOST_CALLS_IN_TURN:
-                    turn.append(sides[side]())
-                made += [(side, duration) for duration in turn]
-        calls = read_calls(folder, [duration for _, duration in made])
+
+    def take_turns() -> None:
+        for side in rounds * [*range(len(sides))]:
+            turn: list[float] = []
+            while sum(turn) < TURN_SECONDS and len(turn) < MOST_CALLS_IN_TURN:
+                turn.append(sides[side]())
+            made.extend((side, duration) for duration in turn)
+
+    events, is_whole = traced(take_turns)
+    if not is_whole:
+        raise RuntimeError("the program has too many steps to trace")
+    calls = read_calls(events, [duration for _, duration in made])
     return [
         [call for call, (own, _) in zip(calls, made, strict=True) if own == side]
         for side in range(len(sides))
@@ -213,7 +208,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     report, failed = {}, False
     for name in names:
         program = programs[name]
-        if any(find_spec(module) is None for module in program.needs):
+        if program.missing_modules:
             continue
         settings = dict(TRIVET_DEVICES="cpu", TRIVET_CPU_COMPILER="llvm")
         settings["JAX_ENABLE_X64"] = str(int(program.has_64_bit_types))

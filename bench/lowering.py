@@ -1,7 +1,5 @@
 """Lowers programs to StableHLO text, for the commands that only compile them."""
 
-from importlib.util import find_spec
-
 import jax
 import numpy as np
 
@@ -13,7 +11,7 @@ def compilable_programs() -> dict[str, Program]:
     return {
         name: program
         for name, program in PROGRAMS.items()
-        if not program.is_eager and all(map(find_spec, program.needs))
+        if not program.is_eager and not program.missing_modules
     }
 
 

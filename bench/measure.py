@@ -89,6 +89,19 @@ def timed(action: Callable[[], Tree]) -> tuple[float, Tree]:
     return time.perf_counter() - start, result
 
 
+def traced(action: Callable[[], object]) -> tuple[list[jax.profiler.ProfileEvent], bool]:
+    """The profiler's events on Trivet's devices, and whether it had room for all."""
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = options.host_tracer_level = 0
+    with tempfile.TemporaryDirectory() as folder:
+        with jax.profiler.trace(folder, profiler_options=options):
+            jax.block_until_ready(action())
+        (path,) = Path(folder).rglob("*.xplane.pb")
+        planes = [p for p in jax.profiler.ProfileData.from_file(str(path)).planes if "(trivet, " in p.name]
+    events = [event for plane in planes for line in plane.lines for event in line.events]
+    return events, not any("cut short" in plane.name for plane in planes)
+
+
 def peak_memory() -> float:
     # getrusage would count the parent's peak too.
     return 1024 * float(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])

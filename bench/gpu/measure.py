@@ -3,18 +3,16 @@
 A process for each figure would spend most of the time on starting drivers.
 """
 
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from bench.measure import FEWEST_CALLS, TIMED_SECONDS, check_answers, timed
+from bench.measure import FEWEST_CALLS, TIMED_SECONDS, check_answers, timed, traced
 from bench.programs import Program
 from bench.programs.program import Tree
 
@@ -49,20 +47,12 @@ def sample(outputs: Tree) -> list[np.ndarray]:
 
 def costliest_kernels(call: Callable[[], Tree]) -> dict[str, float]:
     """The seconds that Trivet's slowest kernels take in one call, launches included."""
-    options = jax.profiler.ProfileOptions()
-    options.python_tracer_level = options.host_tracer_level = 0
     seconds: dict[str, float] = defaultdict(float)
-    with tempfile.TemporaryDirectory() as folder:
-        with jax.profiler.trace(folder, profiler_options=options):
-            timed(call)
-        (path,) = Path(folder).rglob("*.xplane.pb")
-        for plane in jax.profiler.ProfileData.from_file(str(path)).planes:
-            for event in (
-                event for line in plane.lines for event in line.events if "(trivet, " in plane.name
-            ):
-                facts = dict(event.stats)
-                if facts["category"] == "kernel":
-                    seconds[f"{facts['step']} {facts.get('main_op', '')}".strip()] += event.duration_ns / 1e9
+    events, _ = traced(call)
+    for event in events:
+        facts = dict(event.stats)
+        if facts["category"] == "kernel":
+            seconds[f"{facts['step']} {facts.get('main_op', '')}".strip()] += event.duration_ns / 1e9
     return dict(sorted(seconds.items(), key=lambda item: -item[1])[:SHOWN_KERNELS])
 
 

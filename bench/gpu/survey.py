@@ -14,7 +14,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
 import jax
@@ -116,8 +115,8 @@ class Survey:
 
     def run_program(self, name: str) -> None:
         program, baseline = PROGRAMS[name], self.options.baseline
-        if missing := [module for module in program.needs if find_spec(module) is None]:
-            return self.skip(name, f"pip install {' '.join(missing)}")
+        if program.missing_modules:
+            return self.skip(name, f"pip install {program.missing_modules}")
         # CUDA would otherwise take most of the memory for itself.
         settings = dict(
             XLA_PYTHON_CLIENT_PREALLOCATE="false", JAX_ENABLE_X64=str(int(program.has_64_bit_types))

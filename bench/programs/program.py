@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ class Program:
     needs: tuple[str, ...] = ()  # Python modules
     has_64_bit_types: bool = False
     is_eager: bool = False
+
+    @property
+    def missing_modules(self) -> str:
+        return " ".join(module for module in self.needs if find_spec(module) is None)
 
 
 PROGRAMS: dict[str, Program] = {}
