@@ -23,6 +23,7 @@ enum {
   TV_DIRECT_TAP_BLOCK = 4,       // so many at a time, where there are more
   TV_DIRECT_TASK_VECTORS = 64,   // of channels; their weights should stay in the L1 cache
   TV_MAX_DIRECT_PREFETCHES = 12, // cache lines of one row, for each vector of results; bounds code size
+  TV_DIRECT_GRADIENT_TASKS_PER_WORKER = 2, // for load balance; more would read shorter runs of each pixel
   TV_MIN_GRADIENT_PART_POSITIONS = 512,    // keeps the partial results small beside the operands
   TV_GRADIENT_PART_POSITIONS_PER_TERM = 8, // likewise, for large kernels
 };

@@ -42,6 +42,13 @@ enum {
   TV_MAX_BLOCK_COST_PERCENT = 60, // of another schedule's estimate, which counts its addresses too
 };
 
+// Broadcasting and reducing whole rows that consist of short runs. Rounding: all. Bench: resnet_gradient.
+enum {
+  TV_MIN_SHORT_RUN_ELEMENTS = 4, // with fewer, as of points in space, vectors run across the runs
+  TV_MIN_LONG_RUN_ELEMENTS = 32, // a shorter run does not fill the vectors that a loop interleaves
+  TV_MIN_WHOLE_ROWS = 64,        // fewer do not repay storing one more
+};
+
 // Transposing the points of a sum over pairs. Rounding: all. Bench: lennard_jones_forces.
 enum {
   TV_MAX_POINT_COORDINATES = 32,        // a longer last axis fills vectors itself

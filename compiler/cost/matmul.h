@@ -11,6 +11,8 @@ enum {
   TV_MIN_SHARED_MATVEC_ELEMENTS = 1 << 21, // on a GPU; a smaller one is read twice in less than a launch
   TV_MIN_K_LANES_ELEMENTS = 32,            // adjacent along K; fewer do not repay the sum across lanes
   TV_TRANSPOSE_KERNEL_CYCLES = 30000,      // charged for a separate kernel that transposes an operand
+  // Where the operands order their summed axes differently, so few rows are copied to the other's order.
+  TV_MIN_COLUMNS_PER_REORDERED_ROW = 2,
   // Bounds the copy of an operand that is transposed before a loop.
   TV_MAX_HOISTED_TRANSPOSE_ELEMENTS = 1 << 20,
   // From here, split-K is worth a further kernel for the terms that equal parts leave over.

@@ -28,4 +28,10 @@ enum {
 // Splitting long reductions. Rounding. Bench: label_loss.
 enum { TV_MIN_REDUCTION_PARTS = 4 }; // fewer do not repay the second kernel
 
+// Reducing windows along one axis at a time. Rounding: both. Bench: resnet_gradient.
+enum {
+  TV_MIN_SEPARATED_WINDOW_TERMS = 1 << 17, // in all windows; fewer do not repay a kernel
+  TV_MIN_SEPARATED_WINDOW_GAIN = 2,        // in terms; less does not repay storing the partial results
+};
+
 #endif

@@ -293,10 +293,32 @@ static bool streams_left_along_k(const tv_graph_builder *graph, const tv_contrac
          (!source->node || tv_type_bytes(source->type) > TV_MAX_CACHED_INPUT_BYTES);
 }
 
+// Whether a large matrix lies along K, but in another order of the summed axes than the few rows do, as a
+// convolution's kernel with its outputs first. It would be gathered, so the rows are copied to its order.
+static bool reorders_rows(const tv_contraction *sum, int right) {
+  int64_t m = tv_size_of_role(sum, (tv_axis_role)(1 - right)), n = tv_size_of_role(sum, (tv_axis_role)right);
+  tv_dims own = summed_axes(sum, right), of_rows = summed_axes(sum, 1 - right);
+  int64_t k = 1;
+  for (int i = own.count - 1; i >= 0; k *= sum->axes.items[own.items[i--]].size)
+    if (stride_along(sum, right, own.items[i]) != k)
+      return false;
+  return own.count > 1 && own.items[own.count - 1] != of_rows.items[own.count - 1] && !sum->integer_dot &&
+         m * TV_MIN_COLUMNS_PER_REORDERED_ROW <= n && k * n >= TV_MIN_MATVEC_ELEMENTS;
+}
+
 static matmul_layout choose_layout(const tv_graph_builder *graph, const tv_contraction *sum) {
   int right = side_of_last_axis(sum);
   if (!tv_model_of(sum->target)->searches_operand_order)
     return (matmul_layout){.left = 1 - right, .right = right, .k_lanes = 1};
+  if (reorders_rows(sum, right)) {
+    bool streams = tv_size_of_role(sum, (tv_axis_role)(1 - right)) <= TV_MAX_STREAMING_ROWS &&
+                   tv_size_of_role(sum, TV_ROLE_SUMMED) >= TV_MIN_STREAMED_K_LANES_TERMS &&
+                   !is_dequantized(sum->operands[right]);
+    return (matmul_layout){.left = 1 - right,
+                           .right = right,
+                           .k_lanes = streams ? register_lanes(sum) : 1,
+                           .transposes_left = true};
+  }
   matmul_layout natural = estimate(graph, sum, right);
   if (streams_along_k(sum, &natural))
     return (matmul_layout){.left = natural.left, .right = right, .k_lanes = register_lanes(sum)};

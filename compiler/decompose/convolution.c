@@ -22,6 +22,20 @@ static int64_t outputs_of(const tv_convolution *c) {
   return c->kernel.value->type->dims[c->kernel.free_axis] / c->groups;
 }
 
+static int64_t taps_of(const tv_convolution *c) {
+  int64_t taps = 1;
+  for (int i = 0; i < c->rank; i++)
+    taps *= c->windows[i].taps;
+  return taps;
+}
+
+static int64_t positions_of(const tv_convolution *c) {
+  int64_t positions = 1;
+  for (int i = 0; i < c->rank; i++)
+    positions *= c->windows[i].positions;
+  return positions;
+}
+
 static tv_convolution describe(tv_arena *arena, const tv_node *node, tv_value *const *operands,
                                const tv_target *target) {
   tv_integers spatial = tv_node_integers(node, TV_ATTR_INPUT_SPATIAL_DIMENSIONS);
@@ -64,15 +78,13 @@ bool tv_is_contiguous_along(const tv_value *value, int64_t axis) {
   return tv_memory_stride(value, strides[axis]) == 1;
 }
 
-// It has grouped batches, or else more taps than positions.
+// It has grouped batches, or else more taps than positions. A depthwise convolution of a small image has
+// those too, but its kernel's gradient would have grouped batches.
 bool tv_is_kernel_gradient(const tv_convolution *c) {
-  int64_t taps = 1, positions = 1;
-  for (int i = 0; i < c->rank; i++) {
-    taps *= c->windows[i].taps;
-    positions *= c->windows[i].positions;
-  }
+  int64_t taps = taps_of(c), positions = positions_of(c);
+  bool is_depthwise = c->groups > 1 && outputs_of(c) == 1;
   return tv_node_integer(c->node, TV_ATTR_BATCH_GROUP_COUNT) > 1 ||
-         (taps > positions && features_of(c) * positions < taps * outputs_of(c));
+         (!is_depthwise && taps > positions && features_of(c) * positions < taps * outputs_of(c));
 }
 
 tv_value *tv_in_result_order(const tv_convolution *c, tv_value *value, const tv_dims *axes) {
@@ -93,11 +105,7 @@ static bool is_large(const tv_convolution *c) {
 // With channels last, the micro-kernel reads windows straight from the input, with no im2col copy. A few
 // outputs become its rows instead, if it can load whole vectors of positions in place.
 static bool matmul_needs_channels_last(const tv_convolution *c, int64_t channels) {
-  int64_t taps = 1, positions = 1;
-  for (int i = 0; i < c->rank; i++) {
-    taps *= c->windows[i].taps;
-    positions *= c->windows[i].positions;
-  }
+  int64_t taps = taps_of(c), positions = positions_of(c);
   if (tv_min(taps, positions) == 1 || channels < TV_MIN_CHANNELS_LAST)
     return false;
   const tv_window_axis *last = &c->windows[c->rank - 1];
@@ -105,6 +113,13 @@ static bool matmul_needs_channels_last(const tv_convolution *c, int64_t channels
       last->positions % TV_MIN_CHANNELS_LAST == 0 && last->base_dilation == 1 && last->stride == 1;
   return outputs_of(c) >= TV_MIN_CHANNELS_LAST ||
          (!tv_is_kernel_gradient(c) && !fills_vectors && channels >= 2 * TV_MIN_CHANNELS_LAST);
+}
+
+static bool has_base_dilation(const tv_convolution *c) {
+  for (int i = 0; i < c->rank; i++)
+    if (c->windows[i].base_dilation > 1)
+      return true;
+  return false;
 }
 
 tv_convolution_layout tv_wanted_convolution_layout(tv_arena *arena, const tv_node *node,
@@ -120,6 +135,11 @@ tv_convolution_layout tv_wanted_convolution_layout(tv_arena *arena, const tv_nod
   int64_t channels = c.input.value->type->dims[channel_axis] / c.groups;
   wanted.repays_transposes = wanted.is_direct ? tv_direct_convolution_repays_transposes(&c)
                                               : matmul_needs_channels_last(&c, channels);
+  if (!wanted.is_direct && !wanted.is_kernel_gradient && !has_base_dilation(&c)) {
+    int64_t windows = c.input.value->type->dims[c.input.free_axis] * positions_of(&c);
+    wanted.has_few_windows = windows * TV_MIN_COLUMNS_PER_REORDERED_ROW <= outputs_of(&c);
+    wanted.sums_along_inputs = c.groups == 1 && outputs_of(&c) < TV_MIN_MATRIX_ROWS && channels > 1;
+  }
   if (wanted.is_direct || channels >= TV_MIN_CHANNELS_LAST)
     wanted.input_axis = channel_axis;
   if (wanted.is_direct || outputs_of(&c) >= TV_MIN_CHANNELS_LAST) {
@@ -300,9 +320,10 @@ bool tv_expand_convolution(tv_rewriter *rewriter, const tv_node *node, tv_value 
     if (results[0])
       return true;
   }
+  // Channels that are last may still lie apart in memory, as after a channel shuffle. They are then copied.
+  int64_t channel_axis = tv_is_kernel_gradient(&c) ? c.input.free_axis : c.input.summed_axis;
   if (is_large(&c) && tv_suits_direct_convolution(&c) &&
-      tv_is_contiguous_along(c.input.value,
-                             tv_is_kernel_gradient(&c) ? c.input.free_axis : c.input.summed_axis)) {
+      (channel_axis == c.rank + 1 || tv_is_contiguous_along(c.input.value, channel_axis))) {
     results[0] = tv_convolve_directly(&c);
     return true;
   }

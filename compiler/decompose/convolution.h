@@ -35,6 +35,8 @@ typedef struct {
   bool is_kernel_gradient; // so its second operand is an activation too
   bool is_direct;          // with those axes last
   bool repays_transposes;  // of its operands, even if no other op shares them
+  bool has_few_windows;    // so they are copied instead of a kernel that has its outputs first
+  bool sums_along_inputs;  // with too few outputs for a matmul, so both operands want one order
 } tv_convolution_layout;
 
 tv_convolution_layout tv_wanted_convolution_layout(tv_arena *arena, const tv_node *node,

@@ -88,9 +88,9 @@ bool tv_direct_convolution_repays_transposes(const tv_convolution *c) {
 }
 
 // An operand with these axes, of which the last is split into its groups. It is copied unless that axis is
-// contiguous.
-static tv_value *arranged(const tv_convolution *c, tv_value *value, const tv_dims *order,
-                          tv_element element) {
+// contiguous, or if it is narrow and each element is read many times, to widen it once.
+static tv_value *arranged(const tv_convolution *c, tv_value *value, const tv_dims *order, tv_element element,
+                          bool is_reused) {
   tv_graph_builder *graph = &c->rewriter->graph;
   bool is_contiguous = tv_is_contiguous_along(value, order->items[order->count - 1]);
   value = tv_g_transpose(graph, value, order);
@@ -98,6 +98,8 @@ static tv_value *arranged(const tv_convolution *c, tv_value *value, const tv_dim
   int64_t features = dims.items[dims.count - 1];
   dims.items[dims.count - 1] = c->groups;
   tv_dims_add(&dims, features / c->groups);
+  if (is_reused && value->type->element != element)
+    return tv_g_reshape(graph, tv_g_unary(graph, TV_OP_COPY, tv_g_convert(graph, value, element)), &dims);
   value = is_contiguous ? value : tv_g_unary(graph, TV_OP_COPY, value);
   return tv_g_convert(graph, tv_g_reshape(graph, value, &dims), element);
 }
@@ -136,8 +138,8 @@ static tv_node *build_op(const tv_convolution *c, direct_shape *shape) {
     tv_dims_add(&kernel_order, c->kernel.summed_axis);
   tv_dims_add(&kernel_order, c->kernel.free_axis);
   tv_value *operands[2];
-  operands[0] = arranged(c, without_padding(c, shape), &input_order, shape->element);
-  operands[1] = arranged(c, c->kernel.value, &kernel_order, shape->element);
+  operands[0] = arranged(c, without_padding(c, shape), &input_order, shape->element, c->groups == 1);
+  operands[1] = arranged(c, c->kernel.value, &kernel_order, shape->element, !shape->is_gradient);
   tv_node *node = tv_g_node(
       graph, shape->is_gradient ? TV_OP_DIRECT_CONVOLUTION_GRADIENT : TV_OP_DIRECT_CONVOLUTION, operands, 2);
   tv_g_set_integers(graph, node, TV_ATTR_EDGE_PADDING_LOW, &shape->low);

@@ -4,11 +4,53 @@
 //   if(p, f, g)                    =>   case(convert(not(p)), f, g)
 //   dot_general(a, b)              =>   matmul(view(a), view(b))
 #include "compiler/decompose/expand_to_core.h"
+#include "base/integers.h"
+#include "compiler/cost/loops.h"
 #include "compiler/cost/matmul.h"
+#include "compiler/cost/model.h"
 #include "compiler/decompose/passes.h"
 
 static tv_dims dims_attribute(const tv_node *node, tv_integers_key key) {
   return tv_dims_from(tv_node_integers(node, key));
+}
+
+bool tv_suits_whole_rows(const tv_target *target, const tv_type *type, int64_t rows, int64_t row,
+                         int64_t run) {
+  return tv_model_of(target)->prefers_channels_last && type->count >= TV_MIN_HOT_ELEMENTS &&
+         rows >= TV_MIN_WHOLE_ROWS && row >= TV_MIN_LONG_RUN_ELEMENTS && run >= TV_MIN_SHORT_RUN_ELEMENTS &&
+         run < TV_MIN_LONG_RUN_ELEMENTS;
+}
+
+// A broadcast that repeats a row in which each element fills a short run, as of GroupNorm's statistics with
+// the channels last, stores that row first. Masks and indices stay views, which later passes analyse.
+static tv_value *broadcast_by_rows(tv_rewriter *rewriter, tv_value *source, const tv_type *type,
+                                   const tv_dims *axes) {
+  tv_graph_builder *graph = &rewriter->graph;
+  tv_dims dims = tv_dims_of(type), kept = {.count = type->rank};
+  tv_value *whole = tv_g_broadcast(graph, source, &dims, axes);
+  if (!tv_is_float(type->element))
+    return whole;
+  for (int i = 0; i < type->rank; i++)
+    kept.items[i] = 1;
+  for (int i = 0; i < axes->count; i++)
+    kept.items[axes->items[i]] = source->type->dims[i];
+  int64_t row = 1, stored = 1, run = 1;
+  int axis = type->rank - 1;
+  for (; axis >= 0 && kept.items[axis] == 1; axis--)
+    row *= kept.items[axis] = dims.items[axis];
+  for (; axis >= 0 && kept.items[axis] == dims.items[axis]; axis--)
+    row *= dims.items[axis];
+  tv_dims all_axes = {0};
+  for (int i = 0; i < type->rank; i++) {
+    stored *= kept.items[i];
+    tv_dims_add(&all_axes, i);
+  }
+  while (run < tv_min(row, TV_MIN_LONG_RUN_ELEMENTS) && !tv_memory_stride(whole, run))
+    run++;
+  if (!tv_suits_whole_rows(tv_expansion_of(rewriter)->target, type, type->count / stored, row, run))
+    return whole;
+  tv_value *rows = tv_g_unary(graph, TV_OP_COPY, tv_g_broadcast(graph, source, &kept, axes));
+  return tv_g_broadcast(graph, rows, &dims, &all_axes);
 }
 
 static bool expand_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
@@ -18,7 +60,7 @@ static bool expand_broadcast(tv_rewriter *rewriter, const tv_node *node, tv_valu
   if (node->op == TV_OP_BROADCAST)
     for (int axis = dims.count - operands[0]->type->rank; axis < dims.count; axis++)
       tv_dims_add(&axes, axis);
-  results[0] = tv_g_broadcast(&rewriter->graph, operands[0], &dims, &axes);
+  results[0] = broadcast_by_rows(rewriter, operands[0], tv_result(node, 0)->type, &axes);
   return true;
 }
 

@@ -30,6 +30,11 @@ tv_phase_cells tv_phase_cells_of(int64_t low, int64_t base_dilation, int64_t pos
 // and the other cumulative ops that way.
 int tv_scan_axis_of(const tv_node *node);
 
+// Whether an array has many long rows that consist of short runs. Vectors are then better along a whole row
+// than along each run.
+bool tv_suits_whole_rows(const tv_target *target, const tv_type *type, int64_t rows, int64_t row,
+                         int64_t run);
+
 tv_contraction tv_begin_contraction(const tv_rewriter *rewriter, tv_value *lhs, tv_value *rhs);
 
 tv_rewrite_rule tv_expand_dot;

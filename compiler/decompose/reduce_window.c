@@ -3,7 +3,10 @@
 //
 //   reduce_window(x: [8], size 2, stride 2)    =>   reduce(view(x): [4, 2], {1})
 //   reduce_window(x: [8], size 8, padding 7)   =>   scan(x)
+//
+// Large windows that overlap are separable: they are reduced along one axis at a time.
 #include "base/integers.h"
+#include "compiler/cost/reductions.h"
 #include "compiler/decompose/expand_to_core.h"
 #include "compiler/rewrite/general_reduce.h"
 #include "compiler/rewrite/reducer.h"
@@ -29,6 +32,39 @@ static bool finish(tv_graph_builder *graph, const tv_node *node, const tv_node *
   return true;
 }
 
+// Whether a reduction can go in stages that each start from the initial value.
+static bool allows_stages(const tv_block *body, const tv_value *initial, tv_op *out_op) {
+  return tv_match_reducer(body, out_op) &&
+         (*out_op == TV_OP_MINIMUM || *out_op == TV_OP_MAXIMUM || tv_is_identity_of(*out_op, initial) ||
+          (*out_op == TV_OP_ADD && tv_is_zero_splat(initial)));
+}
+
+// Short runs at the end of long rows, as GroupNorm's with the channels last, fill vectors badly. So the
+// columns are reduced first, and this gives the axes that then remain to be reduced.
+static tv_dims reduce_columns_first(tv_rewriter *rewriter, const accumulation *sum, const tv_dims *axes) {
+  const tv_type *type = sum->operands[0]->type;
+  int64_t run = 1, rows = 1;
+  tv_dims first = {0}, rest = {0};
+  int axis = type->rank - 1;
+  for (; axis >= 0 && (type->dims[axis] == 1 || tv_dims_contain(axes, axis)); axis--)
+    run *= type->dims[axis];
+  for (int i = 0; i < axes->count; i++) {
+    tv_dims_add(axes->items[i] < axis ? &first : &rest, axes->items[i]);
+    rows *= axes->items[i] < axis ? type->dims[axes->items[i]] : 1;
+  }
+  int64_t row = run;
+  for (; axis >= 0 && !tv_dims_contain(axes, axis); axis--)
+    row *= type->dims[axis];
+  tv_op op;
+  if (!allows_stages(sum->body, sum->operands[1], &op) ||
+      !tv_suits_whole_rows(tv_expansion_of(rewriter)->target, type, rows, row, run))
+    return *axes;
+  sum->operands[0] = tv_g_reduce(&rewriter->graph, op, sum->operands[0], sum->operands[1], &first);
+  for (int i = 0; i < rest.count; i++)
+    rest.items[i] -= first.count;
+  return rest;
+}
+
 // The indices ascend, so a tie goes to the left without comparing them.
 static tv_block *build_argminmax(const tv_graph_builder *graph, tv_value *const *initial,
                                  const char *direction) {
@@ -52,9 +88,11 @@ bool tv_expand_reduce(tv_rewriter *rewriter, const tv_node *node, tv_value **ope
   const char *direction = tv_match_argminmax(node, operands);
   accumulation sum = prepare(rewriter, node, operands);
   tv_dims axes = tv_dims_from(tv_node_integers(node, TV_ATTR_DIMENSIONS));
-  if (!direction)
+  if (!direction) {
+    axes = reduce_columns_first(rewriter, &sum, &axes);
     return finish(graph, node, tv_g_splittable_reduce(rewriter, node, sum.operands, &axes, sum.body),
                   results);
+  }
   // Only where the value is unused, since an argmin or argmax might return the zero of the other sign.
   bool is_argminmax = !rewriter->use_counts[tv_result(node, 0)->id];
   // Narrower indices fit more lanes.
@@ -115,6 +153,40 @@ static tv_value *view_windows(tv_graph_builder *graph, tv_value *input, tv_value
     tv_dims_add(&strides, w->sizes.items[axis] > 1 ? dense[axis] * w->dilations.items[axis] : 0);
   }
   return tv_g_view(graph, padded, &dims, &strides, 0);
+}
+
+// A window's part along one axis, which is reduced first, and the rest.
+typedef struct {
+  window first, rest;
+  const tv_type *between; // the first's positions
+} separated_window;
+
+static void clear_axis(window *w, int axis) {
+  w->sizes.items[axis] = w->strides.items[axis] = w->dilations.items[axis] = 1;
+  w->low.items[axis] = w->high.items[axis] = w->interior.items[axis] = 0;
+}
+
+// Splits off the last axis along which the window extends, if that saves enough terms.
+static bool separate(tv_graph_builder *graph, const window *w, const tv_type *input, const tv_type *positions,
+                     separated_window *out) {
+  int last = -1;
+  double terms = (double)positions->count;
+  for (int axis = 0; axis < input->rank; axis++) {
+    terms *= (double)w->sizes.items[axis];
+    last = w->sizes.items[axis] > 1 ? axis : last;
+  }
+  if (last < 0 || terms < TV_MIN_SEPARATED_WINDOW_TERMS || !input->count)
+    return false;
+  tv_dims dims = tv_dims_of(input);
+  dims.items[last] = positions->dims[last];
+  double size = (double)w->sizes.items[last];
+  double lines = (double)input->count / (double)input->dims[last] * (double)dims.items[last];
+  if ((lines * size + terms / size) * TV_MIN_SEPARATED_WINDOW_GAIN > terms)
+    return false;
+  *out = (separated_window){*w, *w, tv_g_type(graph, input->element, &dims)};
+  for (int axis = 0; axis < input->rank; axis++)
+    clear_axis(axis == last ? &out->rest : &out->first, axis);
+  return true;
 }
 
 int tv_scan_axis_of(const tv_node *node) {
@@ -197,9 +269,16 @@ bool tv_expand_reduce_window(tv_rewriter *rewriter, const tv_node *node, tv_valu
   results[0] = sum_cells(graph, &sum, w, type);
   if (results[0])
     return true;
+  tv_dims axes = inner_axes(type->rank);
+  tv_op op;
+  bool is_separable = allows_stages(sum.body, sum.operands[1], &op);
+  for (separated_window parts; is_separable && separate(graph, &w, sum.operands[0]->type, type, &parts);
+       w = parts.rest) {
+    tv_value *lines = view_windows(graph, sum.operands[0], sum.operands[1], &parts.first, parts.between);
+    sum.operands[0] = tv_g_reduce(graph, op, lines, sum.operands[1], &axes);
+  }
   for (int i = 0; i < sum.input_count; i++)
     sum.operands[i] = view_windows(graph, sum.operands[i], sum.operands[sum.input_count + i], &w, type);
-  tv_dims axes = inner_axes(type->rank);
   return finish(graph, node, tv_g_splittable_reduce(rewriter, node, sum.operands, &axes, sum.body), results);
 }
 
@@ -236,12 +315,11 @@ static tv_block *build_chooser(tv_rewriter *rewriter, const tv_block *select, co
   return chooser;
 }
 
-// For each window, the index of the selected element: the sum of its coordinates within the window times
+// For each window, the selected element and its index: the sum of its coordinates within the window times
 // `weights`.
-static tv_value *select_indices(tv_rewriter *rewriter, const tv_node *node, tv_value *input, const window *w,
-                                const tv_dims *weights) {
+static tv_node *select_elements(tv_rewriter *rewriter, const tv_node *node, tv_value *input, const window *w,
+                                const tv_type *positions, const tv_dims *weights) {
   tv_graph_builder *graph = &rewriter->graph;
-  const tv_type *positions = tv_operand(node, 1)->type;
   tv_value *filler = tv_g_splat_bits(graph, tv_scalar_type(graph->types, input->type->element), 0);
   tv_value *values = view_windows(graph, input, filler, w, positions);
 
@@ -257,7 +335,7 @@ static tv_value *select_indices(tv_rewriter *rewriter, const tv_node *node, tv_v
   tv_node *choice =
       tv_g_reduce_with(graph, (tv_value *[]){values, indices, filler, no_index}, 4, &axes, chooser);
   tv_g_set_integer(graph, choice, TV_ATTR_HAS_IDENTITY, true);
-  return tv_result(choice, 1);
+  return choice;
 }
 
 // Along each axis, the element at cell * stride + phase of the padded operand lies in the windows cell -
@@ -336,29 +414,38 @@ static tv_dims index_weights(tv_arena *arena, const tv_node *node, const window 
   return weights;
 }
 
+// Whether it selects a greatest or a least element, so that lines can be compared by theirs.
+static bool selects_by_order(const tv_node *node) {
+  const tv_node *select = tv_combiner_node(node->regions.items[0]);
+  if (!select || select->op != TV_OP_COMPARE)
+    return false;
+  char direction = tv_node_string(select, TV_ATTR_COMPARISON_DIRECTION)[0];
+  return direction == 'G' || direction == 'L';
+}
+
 // Each element gathers from the windows that chose it, so nothing is scattered and the order is fixed.
-bool tv_expand_select_and_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
-                                  tv_value **results) {
+// Where windows are separable, each line of one selects an element, and the window selects among those.
+static tv_value *scatter_to_selected(tv_rewriter *rewriter, const tv_node *node, tv_value *input, window w,
+                                     tv_value *source, tv_value *initial) {
   tv_graph_builder *graph = &rewriter->graph;
-  const tv_type *type = tv_result(node, 0)->type;
-  tv_dims dims = tv_dims_of(type);
-  tv_value *source = tv_g_convert(graph, operands[1], type->element);
-  tv_value *initial = tv_g_convert(graph, operands[2], type->element);
-  if (source->type->count == 0) {
-    results[0] = tv_g_broadcast(graph, initial, &dims, NULL);
-    return true;
-  }
-  window w = window_of(node);
-  covering cover = covering_of(&w, source->type);
+  const tv_type *type = input->type;
+  tv_op op;
+  separated_window parts;
+  bool separates = allows_stages(node->regions.items[1], initial, &op) && selects_by_order(node) &&
+                   separate(graph, &w, type, source->type, &parts);
+  const tv_type *positions = separates ? parts.between : source->type;
+  w = separates ? parts.first : w;
+  covering cover = covering_of(&w, positions);
   tv_dims weights = index_weights(graph->arena, node, &w, &cover);
-  tv_value *chosen =
-      view_covering(graph, select_indices(rewriter, node, operands[0], &w, &weights), -1, &cover);
+  const tv_node *selected = select_elements(rewriter, node, input, &w, positions, &weights);
+  if (separates)
+    source = scatter_to_selected(rewriter, node, tv_result(selected, 0), parts.rest, source, initial);
+  tv_value *chosen = view_covering(graph, tv_result(selected, 1), -1, &cover);
   tv_value *is_chosen = tv_g_compare(graph, "EQ", chosen, own_indices(graph, &w, &cover, &weights));
 
-  tv_op op;
   tv_value *nothing = initial;
   if (tv_match_reducer(node->regions.items[1], &op))
-    nothing = tv_g_splat_bits(graph, initial->type, tv_reducer_identity(op, type->element));
+    nothing = tv_g_splat_bits(graph, initial->type, tv_reducer_identity(op, initial->type->element));
   tv_value *contributions = tv_g_select(graph, is_chosen, view_covering(graph, source, 0, &cover),
                                         tv_g_broadcast(graph, nothing, &cover.dims, NULL));
   tv_block *combiner = tv_rewrite_region(rewriter, node->regions.items[1]);
@@ -373,7 +460,18 @@ bool tv_expand_select_and_scatter(tv_rewriter *rewriter, const tv_node *node, tv
     tv_dims_add(&low, -w.low.items[axis]);
     tv_dims_add(&high, type->dims[axis] + w.low.items[axis] - covered.items[axis]);
   }
-  results[0] =
-      tv_g_pad(graph, tv_g_reshape(graph, tv_result(total, 0), &covered), initial, &low, &high, NULL);
+  return tv_g_pad(graph, tv_g_reshape(graph, tv_result(total, 0), &covered), initial, &low, &high, NULL);
+}
+
+bool tv_expand_select_and_scatter(tv_rewriter *rewriter, const tv_node *node, tv_value **operands,
+                                  tv_value **results) {
+  tv_graph_builder *graph = &rewriter->graph;
+  const tv_type *type = tv_result(node, 0)->type;
+  tv_dims dims = tv_dims_of(type);
+  tv_value *source = tv_g_convert(graph, operands[1], type->element);
+  tv_value *initial = tv_g_convert(graph, operands[2], type->element);
+  results[0] = source->type->count
+                   ? scatter_to_selected(rewriter, node, operands[0], window_of(node), source, initial)
+                   : tv_g_broadcast(graph, initial, &dims, NULL);
   return true;
 }

@@ -39,6 +39,7 @@ typedef struct {
   int lanes;
   int block_positions, block_taps;
   int64_t row_blocks;
+  int64_t shares; // of the whole vectors of output features; the last also has the features left over
   tv_epilogue epilogue;
   tv_kernel_buffer *finished; // a block's sums, where the epilogue is a loop
   const tv_index *part;       // of a gradient
@@ -397,15 +398,10 @@ static void clear_gradient(const convolution *c, block *b) {
   tv_emit_end(c->emitter);
 }
 
-// The whole vectors of output features are divided into shares. The last also has the features left over.
-static int64_t share_count(const convolution *c) {
-  return tv_ceil_divide(c->groups * c->outputs / c->lanes, TV_DIRECT_TASK_VECTORS);
-}
-
 static void emit_share(const convolution *c, block *b, const tv_index *share,
                        void (*emit_vector)(const convolution *, block *)) {
   int64_t features = c->groups * c->outputs, vectors = features / c->lanes;
-  int64_t length = tv_ceil_divide(vectors, share_count(c));
+  int64_t length = tv_ceil_divide(vectors, c->shares);
   const tv_index *begin = tv_index_scale(c->indexer, share, length);
   const tv_index *vector =
       tv_emit_for(c->emitter, begin, tv_index_clamp(c->indexer, plus(c, begin, length), vectors));
@@ -415,7 +411,7 @@ static void emit_share(const convolution *c, block *b, const tv_index *share,
   tv_emit_end(c->emitter);
   if (features % c->lanes == 0)
     return;
-  tv_emit_if(c->emitter, is_within(c, share, share_count(c) - 1, share_count(c)));
+  tv_emit_if(c->emitter, is_within(c, share, c->shares - 1, c->shares));
   b->feature = constant(c, vectors * c->lanes);
   b->lanes = (int)(features % c->lanes);
   emit_vector(c, b);
@@ -461,6 +457,18 @@ static void choose_blocks(convolution *c) {
   c->row_blocks = tv_ceil_divide(columns->positions, c->block_positions);
 }
 
+// A gradient with few parts is divided further, down to a cache line of features, to occupy the workers.
+static int64_t count_shares(const convolution *c) {
+  int64_t vectors = c->groups * c->outputs / c->lanes, length = TV_DIRECT_TASK_VECTORS;
+  if (c->is_gradient) {
+    int64_t tasks = (int64_t)TV_DIRECT_GRADIENT_TASKS_PER_WORKER * c->emitter->target->hardware.worker_count;
+    int64_t wanted = tv_ceil_divide(tasks, tv_result(c->node, 0)->type->dims[0]);
+    int64_t line = tv_ceil_divide(TV_CACHE_LINE_BYTES, (int64_t)c->lanes * tv_elements[c->element].bytes);
+    length = tv_min(length, tv_max(tv_ceil_divide(vectors, wanted), line));
+  }
+  return tv_ceil_divide(vectors, length);
+}
+
 static convolution describe(tv_emitter *emitter) {
   const tv_node *node = emitter->fusion->roots.items[0];
   const tv_type *input = tv_operand(node, 0)->type, *second = tv_operand(node, 1)->type;
@@ -492,6 +500,7 @@ static convolution describe(tv_emitter *emitter) {
   c.columns = &c.axes[c.row_axes];
   c.lanes = tv_direct_convolution_lanes(emitter->target, c.element, c.groups, c.inputs, c.outputs);
   choose_blocks(&c);
+  c.shares = count_shares(&c);
   return c;
 }
 
@@ -506,7 +515,7 @@ void tv_lower_direct_convolution(tv_emitter *emitter) {
   c.epilogue = tv_examine_epilogue(emitter);
   if (c.epilogue.inst_count > TV_MAX_UNROLLED_EPILOGUE_INSTS)
     c.finished = tv_k_scratch(c.builder, c.element, (int64_t)c.block_positions * c.lanes);
-  int64_t shares = share_count(&c);
+  int64_t shares = c.shares;
   const tv_index *step = tv_emit_task_loop(emitter, c.rows * c.row_blocks * shares, estimate_cycles(&c));
   emit_numbered_block(&c, tv_index_quotient(c.indexer, step, shares),
                       tv_index_remainder(c.indexer, step, shares));
@@ -515,7 +524,7 @@ void tv_lower_direct_convolution(tv_emitter *emitter) {
 
 void tv_lower_direct_convolution_gradient(tv_emitter *emitter) {
   convolution c = describe(emitter);
-  int64_t parts = tv_result(c.node, 0)->type->dims[0], shares = share_count(&c);
+  int64_t parts = tv_result(c.node, 0)->type->dims[0], shares = c.shares;
   const tv_index *step = tv_emit_task_loop(emitter, parts * shares, estimate_cycles(&c));
   const tv_index *share = tv_index_remainder(c.indexer, step, shares);
   c.part = tv_index_quotient(c.indexer, step, shares);

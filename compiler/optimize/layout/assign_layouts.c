@@ -282,17 +282,26 @@ static bool reorder_convolution(tv_rewriter *rewriter, const tv_node *node, tv_v
           ? is_stored_along(operands[1], wanted.kernel_axis)
           : wanted.result_axis >= 0 && tv_is_minor_axis(type, &result_order, wanted.result_axis);
   bool transposes = wanted.repays_transposes || (wanted.is_direct && is_partly_last);
-  // A kernel that is contiguous along its inputs is transposed in registers, as it is packed.
-  bool packs_kernel =
-      !wanted.is_kernel_gradient &&
-      is_stored_along(operands[1], tv_node_integer(node, TV_ATTR_KERNEL_INPUT_FEATURE_DIMENSION));
   tv_dims input_order = arrange_operand(rewriter, &operands[0], transposes ? wanted.input_axis : -1);
-  tv_dims kernel_order =
-      arrange_operand(rewriter, &operands[1], transposes && !packs_kernel ? wanted.kernel_axis : -1);
-  if (wanted.is_kernel_gradient && transposes && wanted.result_axis >= 0) {
+  // A kernel that is contiguous along its inputs, or all its summed axes, is transposed in registers as it is
+  // packed.
+  int64_t inputs_axis = tv_node_integer(node, TV_ATTR_KERNEL_INPUT_FEATURE_DIMENSION);
+  bool packs_kernel = (!wanted.is_kernel_gradient && is_stored_along(operands[1], inputs_axis)) ||
+                      (wanted.has_few_windows && stored_order(operands[1]).items[0] == wanted.kernel_axis);
+  int64_t kernel_axis = transposes && !packs_kernel ? wanted.kernel_axis : -1;
+  if (wanted.sums_along_inputs && tv_is_minor_axis(tv_operand(node, 0)->type, &input_order,
+                                                   tv_node_integer(node, TV_ATTR_INPUT_FEATURE_DIMENSION)))
+    kernel_axis = inputs_axis;
+  tv_dims kernel_order = arrange_operand(rewriter, &operands[1], kernel_axis);
+  // With few outputs, a gradient's vectors run along the input's channels.
+  bool has_channels_last = wanted.result_axis >= 0
+                               ? transposes
+                               : wanted.input_axis >= 0 && tv_is_minor_axis(tv_operand(node, 0)->type,
+                                                                            &input_order, wanted.input_axis);
+  if (wanted.is_kernel_gradient && has_channels_last) {
     result_order = tv_dims_from(tv_node_integers(node, TV_ATTR_OUTPUT_SPATIAL_DIMENSIONS));
     tv_dims_add(&result_order, tv_node_integer(node, TV_ATTR_OUTPUT_BATCH_DIMENSION));
-    tv_dims_add(&result_order, wanted.result_axis);
+    tv_dims_add(&result_order, tv_node_integer(node, TV_ATTR_OUTPUT_FEATURE_DIMENSION));
   }
   tv_node *made = copy_op(rewriter, node, operands);
   renumber_axis(graph, made, TV_ATTR_INPUT_BATCH_DIMENSION, &input_order);

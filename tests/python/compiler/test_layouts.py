@@ -4,6 +4,7 @@ import re
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from conftest import runs_once
 from jax import lax
@@ -104,3 +105,36 @@ def test_a_lone_blur_of_long_rows_is_not_transposed():
     image, kernel = digits(1, CHANNELS, 64, 128), digits(CHANNELS, 1, 5, 5)
     blur = jax.jit(depthwise).lower(image, kernel).compile()
     assert blur.memory_analysis().temp_size_in_bytes < 1.5 * image.nbytes
+
+
+@pytest.mark.parametrize("group", [4, 10])
+@pytest.mark.parametrize("repeats", [False, True])
+def test_statistics_of_short_groups_are_taken_and_applied_by_whole_rows(trivet, group, repeats):
+    x = digits(2, 23, 25, 8 * group)
+
+    def centred(x, numpy=jnp):
+        groups = x.reshape(*x.shape[:3], 8, group)
+        statistics = groups.sum((1, 2, 4), keepdims=True) + groups.max((1, 2, 4), keepdims=True)
+        if repeats:
+            return x - numpy.repeat(statistics[..., 0], group, 3)
+        return (groups - statistics).reshape(x.shape)
+
+    assert_array_equal(jax.jit(centred)(x), centred(x, np))
+    text = jax.jit(centred).lower(x).as_text()
+    core = trivet("opt", "-", "--passes", "inline,expand-to-core", stdin=text).stdout
+    assert core.count(f"tensor<2x8x{group}xf32> = stablehlo.reduce ") == 2
+    assert re.search(rf"tensor<2x1x1x({8 * group}|8x{group})xf32> = trivet.copy", core)
+
+
+def test_a_sum_of_short_groups_takes_its_initial_value_once():
+    x = digits(1200, 8, 4)
+    assert_array_equal(jax.jit(lambda x: lax.reduce(x, 5.0, lax.add, (0, 2)))(x), x.sum((0, 2)) + 5)
+
+
+def test_a_one_hot_mask_over_short_runs_is_still_an_update(trivet):
+    def write(cache, place):
+        return jnp.where((jnp.arange(256) == place)[:, None], 1.0, cache)
+
+    text = jax.jit(write, donate_argnums=0).lower(digits(64, 256, 8), 3).as_text()
+    passes = "inline,expand-to-core,simplify,hoist-updates"
+    assert "256x8xf32> = stablehlo.select" not in trivet("opt", "-", "--passes", passes, stdin=text).stdout

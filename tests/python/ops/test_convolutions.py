@@ -1,10 +1,13 @@
 """Convolutions against NumPy, in each of the ways that they are arranged."""
 
 import os
+import re
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from conftest import runs_once
 from jax import lax
 from numeric_cases import compute, digits, exact
 from numpy.lib.stride_tricks import sliding_window_view
@@ -88,6 +91,96 @@ def test_convolution_and_its_gradients(layout, groups, stride, features):
         u, v = digits(*x.shape, seed=seed), digits(*w.shape, seed=seed)
         assert np.sum(dx * u.transpose(order), dtype=np.float64) == np.sum(reference(u, w) * weights)
         assert np.sum(dw * v, dtype=np.float64) == np.sum(reference(x, v) * weights)
+
+
+@runs_once
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "stride"),
+    [
+        ((1, 40, 7, 7), (104, 40, 3, 3), 1),
+        ((2, 40, 7, 5), (104, 40, 3, 3), 2),
+        ((1, 17, 21), (400, 17, 5), 1),
+    ],
+)
+def test_few_windows_are_copied_instead_of_a_kernel_with_its_outputs_first(trivet, x_shape, w_shape, stride):
+    x, w, last = digits(*x_shape), digits(*w_shape), digits(16, w_shape[0], *[3] * (len(x_shape) - 2))
+    ones = (1,) * (x.ndim - 2)
+    padding = [(1, 1)] * len(ones)
+
+    def first_layer(x, w):
+        return lax.conv_general_dilated(x, w, [stride] * len(ones), padding)
+
+    want = convolve_directly(x, w, [stride] * len(ones), padding, ones, ones)
+    assert_array_equal(compute(first_layer, x, w), want)
+    # The second layer wants the first one's channels last.
+    both = jax.jit(lambda x, w, last: same_size(first_layer(x, w) % 3, last))
+    assert_array_equal(both(x, w, last), same_size_directly(want % 3, last))
+    text = both.lower(x, w, last).as_text()
+    core = trivet("opt", "-", "--passes", "inline,assign-layouts,expand-to-core", stdin=text).stdout
+    copied = [
+        np.prod(list(map(int, dims.split("x")))) for dims in re.findall(r"<(\S+)xf32> = trivet.copy", core)
+    ]
+    assert want.size // len(w) * w[0].size in copied
+    assert w.size not in copied
+
+
+@runs_once
+@pytest.mark.parametrize("outputs", [1, 2, 3])
+def test_last_layer_with_few_outputs(outputs):
+    x, first, w = digits(2, 16, 13, 15), digits(40, 16, 3, 3) % 2, digits(outputs, 40, 3, 3)
+    weights = digits(2, outputs, 13, 15)
+    hidden = same_size_directly(x, first)
+    y, dw = compute(
+        lambda x, first, *rest: with_kernel_gradient(same_size(x, first), *rest), x, first, w, weights
+    )
+    assert_array_equal(y, same_size_directly(hidden, w))
+    assert_array_equal(dw, same_size_directly(hidden.swapaxes(0, 1), weights.swapaxes(0, 1)).swapaxes(0, 1))
+
+
+def windows_of(x, sizes, strides, padding, filler):
+    windows = sliding_window_view(np.pad(x, padding, constant_values=filler), sizes)
+    return windows[*(slice(None, None, step) for step in strides)].reshape(-1, np.prod(sizes))
+
+
+LARGE_WINDOWS = [
+    ((2, 20, 19, 8), (1, 7, 5, 1), (1, 1, 1, 1), [(0, 0), (3, 3), (4, 1), (0, 0)]),
+    ((3, 61, 70), (1, 13, 11), (1, 2, 3), [(0, 0), (0, 5), (12, 0)]),
+    ((17, 18, 19), (5, 6, 7), (1, 1, 1), [(2, 2), (3, 2), (3, 3)]),
+]
+
+
+@pytest.mark.gpu_schedule
+@pytest.mark.parametrize(
+    ("shape", "sizes", "strides", "padding"),
+    [LARGE_WINDOWS[0], *(pytest.param(*case, marks=runs_once) for case in LARGE_WINDOWS[1:])],
+)
+def test_large_max_pool_and_its_gradient(shape, sizes, strides, padding):
+    """Among equal elements, the first gets the gradient."""
+    x = np.random.default_rng(0).integers(-60, 0, shape).astype(np.float32)
+
+    def pool(x):
+        return lax.reduce_window(x, -np.inf, lax.max, sizes, strides, padding)
+
+    weights = digits(*jax.eval_shape(pool, x).shape)
+    y, dx = compute(lambda x, weights: (pool(x), *jax.vjp(pool, x)[1](weights)), x, weights)
+    windows = windows_of(x, sizes, strides, padding, -np.inf)
+    assert_array_equal(y.ravel(), windows.max(1))
+    places = windows_of(np.arange(x.size).reshape(shape), sizes, strides, padding, x.size)
+    chosen = places[np.arange(len(places)), windows.argmax(1)]
+    assert_array_equal(dx.ravel(), np.bincount(chosen, weights.ravel(), x.size + 1)[:-1])
+
+
+@runs_once
+@pytest.mark.parametrize(("shape", "sizes", "strides", "padding"), LARGE_WINDOWS)
+@pytest.mark.parametrize("dtype", [np.int32, jnp.bfloat16])
+def test_large_windows_are_summed_along_one_axis_at_a_time(trivet, shape, sizes, strides, padding, dtype):
+    x = digits(*shape, dtype=dtype)
+    pool = jax.jit(lambda x: lax.reduce_window(x, dtype(0), lax.add, sizes, strides, padding))
+    want = windows_of(x.astype(np.float64), sizes, strides, padding, 0).sum(1)
+    assert_array_equal(np.ravel(pool(x)), want.astype(dtype))
+    passes = "inline,widen-accumulators,expand-to-core"
+    core = trivet("opt", "-", "--passes", passes, stdin=pool.lower(x).as_text()).stdout
+    assert core.count("stablehlo.reduce ") == sum(size > 1 for size in sizes)
 
 
 def same_size(x, w, precision=None):

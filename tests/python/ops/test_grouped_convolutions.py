@@ -95,6 +95,7 @@ LAYERS = {
     "odd_groups": Layer(2, 5, 5, 3, [Axis(9, 3, (1, 1)), Axis(12, 2, (1, 0))]),
     "wide_groups": Layer(2, 3, 12, 16, [Axis(9, 3, (1, 1), 2), Axis(12, 3, (1, 1), 2)]),
     "pointwise": Layer(3, 4, 8, 8, [Axis(9, 1, (0, 0)), Axis(12, 1, (0, 0))]),
+    "small_image": Layer(3, 72, 1, 1, [Axis(6, 7, (3, 3), 2), Axis(5, 7, (3, 3))]),
     "first_layer": Layer(2, 1, 3, 24, [Axis(21, 7, (3, 3), 2), Axis(43, 7, (3, 3), 2)]),
 }
 
@@ -122,6 +123,32 @@ def test_other_layers(name):
 @pytest.mark.parametrize("dtype", [np.float64, jnp.bfloat16])
 def test_other_floats(dtype):
     DEPTHWISE.check(dtype)
+
+
+@only_on_cpu
+def test_narrow_first_layer():
+    LAYERS["first_layer"].check(jnp.bfloat16)
+
+
+@only_on_cpu
+def test_a_kernel_larger_than_the_image_is_direct(plan_of):
+    layer = LAYERS["small_image"]
+    assert "direct_convolution" in plan_of(layer.convolve, *layer.operands()[:2])[1]
+
+
+@only_on_cpu
+def test_shuffled_channels_are_convolved_directly(plan_of):
+    layer = Layer(2, 42, 1, 1, DEPTHWISE.axes)
+    x, w, dy = layer.operands()
+
+    def shuffle(x):
+        return x.reshape(*x.shape[:3], 2, -1).swapaxes(3, 4).reshape(x.shape)
+
+    def block(x, w):
+        return layer.convolve(shuffle(x), w)
+
+    assert_array_equal(compute(block, x, w), layer.reference(shuffle(x), w, dy)[0])
+    assert "direct_convolution" in plan_of(block, x, w)[1]
 
 
 @only_on_cpu
