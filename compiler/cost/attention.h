@@ -15,6 +15,7 @@ enum {
   TV_MAX_TILED_KEYS_PER_FEATURE = 16, // with more, passes over the scores outweigh a gradient's products
   TV_MAX_ATTENTION_ROUNDS = 2,        // of products that need the one before; each computes the scores again
   TV_MAX_SCORE_OPS = 256,             // on arrays of the scores' size; bounds code size and recursion
+  TV_MAX_JOINED_SCORES = 4,           // parts of a concatenation under one softmax; each repeats its ops
   TV_MAX_MASK_OPS = 24,               // a mask or bias that takes more is stored
   TV_MAX_ATTENTION_SIDES = 20,        // each takes a kernel argument
   TV_MIN_SKIPPED_KEYS = 64,           // with fewer, finding the hidden ones costs more than it saves
@@ -40,6 +41,10 @@ enum {
 
 // Reading a KV cache in place. Bench: attention.
 enum {
+  TV_MIN_STREAMED_CACHE_KEYS = 256,   // fewer are cheap to store, often in the epilogue that computes them
+  TV_MAX_CACHE_ACCESS_INSTS = 32,     // for each element
+  TV_MAX_REPEATED_KEY_INSTS = 8,      // for each element; with more, the rows share decoded keys in scratch
+  TV_MIN_STREAMED_RUN = 16,           // of adjacent elements; shorter runs are loaded lane by lane
   TV_PREFETCHED_KEYS_AHEAD = 8,       // covers the latency of memory
   TV_MAX_PREFETCHED_KEY_VECTORS = 32, // of one key; the hardware takes over on longer ones
 };

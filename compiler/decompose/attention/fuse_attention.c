@@ -12,6 +12,7 @@
 // then. So the three products of a gradient share one.
 #include "compiler/cost/attention.h"
 #include "compiler/cost/model.h"
+#include "compiler/decompose/attention/joined_scores.h"
 #include "compiler/decompose/attention/masks.h"
 #include "compiler/decompose/attention/scores.h"
 #include "compiler/decompose/attention/sweep.h"
@@ -32,6 +33,7 @@ typedef struct {
   tv_operations shifts;
   const tv_score_term *dot;             // a factor that the sum lacks, whose keys' lines are the sum's matrix
   const tv_score_term *counted_maximum; // for the sum at the maximum: that of the whole row
+  const tv_score_term *shift_of_maximum; // what is subtracted from the maximum, if anything
 } share;
 
 typedef TV_LIST(share) shares;
@@ -151,6 +153,21 @@ static const tv_score_term *counted_maximum(const consumer *own, const tv_score_
   return NULL;
 }
 
+// Some programs subtract the maximum before a softmax, which finds it again. Rounding is monotonic, so
+// max(s - r) = max(s) - r. For such a consumer, this gives r.
+static const tv_score_term *shift_of_maximum(const consumer *own, const tv_score_term *score) {
+  const tv_term_table *table = own->owner->builder.table;
+  const tv_score_term *term = own->described->term;
+  if (!own->described->is_maximum || !tv_is_op_term(term, TV_OP_SUBTRACT) ||
+      term->element != table->element || tv_beneath_widenings(term->operands[0]) != score)
+    return NULL;
+  const tv_score_term *shift = term->operands[1];
+  return shift->kind == TV_TERM_ARRAY && tv_is_row_term(table, shift) &&
+                 follows_from_maximum(own->owner, score, shift->value, &(int){MOST_SHIFT_OPS})
+             ? shift
+             : NULL;
+}
+
 // How the consumer follows from the online sweeps so far; or none.
 static shares derive(const consumer *own) {
   const attention *owner = own->owner;
@@ -162,8 +179,9 @@ static shares derive(const consumer *own) {
     if (maximum)
       TV_PUSH(table->arena, &found,
               (share){sweep, &sweep->sums[sweep->sum_at_maximum], .counted_maximum = maximum});
-    if (is_maximum_of(own->described, sweep->score))
-      TV_PUSH(table->arena, &found, (share){.sweep = sweep});
+    const tv_score_term *shift = shift_of_maximum(own, sweep->score);
+    if (shift || is_maximum_of(own->described, sweep->score))
+      TV_PUSH(table->arena, &found, (share){.sweep = sweep, .shift_of_maximum = shift});
   }
   if (found.count || own->described->is_maximum || own->described->kind == TV_COLUMN_PRODUCT)
     return found;
@@ -379,6 +397,9 @@ static tv_value *build_row_number(const tv_term_builder *builder, const tv_score
 
 static tv_value *build_share(const tv_term_builder *builder, const share *own) {
   tv_graph_builder *graph = builder->graph;
+  if (own->shift_of_maximum)
+    return tv_g_binary(graph, TV_OP_SUBTRACT, own->sweep->maximum,
+                       build_row_number(builder, own->shift_of_maximum, own->sweep->maximum->type->dims[0]));
   if (!own->sum || !own->sweep->score)
     return own->sum ? own->sum->result : own->sweep->maximum;
   tv_value *sum = own->sum->result, *scale = own->sweep->maximum;
@@ -505,6 +526,13 @@ static tv_value *fetch(void *context, tv_value *old) {
 
 tv_module *tv_fuse_attention(const tv_module *module, const tv_target *target) {
   tv_score_list found = tv_find_scores(module, target);
+  // The parts take more kernels than the whole, unless one of them is an attention.
+  const tv_module *split = tv_split_joined_scores(module);
+  tv_score_list found_in_parts = split ? tv_find_scores(split, target) : found;
+  if (found_in_parts.count > found.count) {
+    module = split;
+    found = found_in_parts;
+  }
   if (!found.count)
     return NULL;
   tv_arena *arena = module->types->arena;
