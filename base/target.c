@@ -7,10 +7,10 @@
 
 #define HARDWARE_FIELDS(h)                                                                                   \
   (h).execution_model, (h).maker, (h).has_f64, (h).forbids_guarded_barriers, (h).integer_dots,               \
-      (h).matrix_engines, (h).converts_f16, (h).emulates_fma, (h).keeps_nan_payloads, (h).vector_bytes,      \
-      (h).vector_registers, (h).max_lanes, (h).worker_count, (h).worker_cycles, (h).max_kernel_buffers,      \
-      (h).max_group_size, (h).subgroup_size, (h).launch_cycles, (h).l1_bytes, (h).l2_bytes,                  \
-      (h).max_scratch_bytes, (h).max_allocation_bytes
+      (h).matrix_engines, (h).converts_f16, (h).permutes_lanes, (h).emulates_fma, (h).keeps_nan_payloads,    \
+      (h).vector_bytes, (h).vector_registers, (h).max_lanes, (h).worker_count, (h).worker_cycles,            \
+      (h).max_kernel_buffers, (h).max_group_size, (h).subgroup_size, (h).launch_cycles, (h).l1_bytes,        \
+      (h).l2_bytes, (h).max_scratch_bytes, (h).max_allocation_bytes
 #define TILE_FIELDS(t) (t).rows, (t).columns, (t).item_rows, (t).item_columns, (t).k_block, (t).slices
 #define OPTION_FIELDS(o)                                                                                     \
   (o).memory_bytes, (o).saves_memory, (o).kernel_bytes, (o).canonicalizes_floats, (o).isolates_arrays,       \

@@ -45,6 +45,7 @@ typedef struct {
   unsigned integer_dots;         // a bit for each of base/integer_dots.h that is fast
   unsigned matrix_engines;       // a bit for each of base/matrix_engines.h that is in use
   bool converts_f16;             // to and from f32, in hardware
+  bool permutes_lanes;           // by indices in a register, in one instruction
   bool emulates_fma;             // for f32, in software that is many times slower
   bool keeps_nan_payloads;       // arithmetic gives an operand's NaN, or one with no payload
   int vector_bytes;              // of one register

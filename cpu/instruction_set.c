@@ -80,6 +80,7 @@ void tv_describe_instruction_set(const tv_instruction_set *set, tv_target *targe
   target->hardware.vector_bytes = set->math->vector_bytes;
   target->hardware.vector_registers = set->is_arm || tv_has_features(set->features, "+avx512f") ? 32 : 16;
   target->hardware.converts_f16 = set->is_arm || tv_has_features(set->features, "+f16c");
+  target->hardware.permutes_lanes = !set->is_arm && tv_has_features(set->features, "+avx2");
   target->hardware.integer_dots = integer_dots_of(set);
   target->hardware.keeps_nan_payloads = true;
   target->hardware.max_lanes = TV_MAX_LANES;

@@ -19,7 +19,9 @@ enum {
   TV_MIN_STORED_GATHER_ELEMENTS = 4096,  // fewer do not repay a kernel that saves gathering them twice
   TV_MAX_INDEX_PATTERN_INSTS = 10,       // a value computed from indices alone is cheaper than its load
   TV_MAX_DECODING_INSTS = 96,            // of a streaming matmul's matrix, which is read only once
-  TV_MAX_DEQUANTIZE_INSTS = 8,           // so few hide in a matmul's packing, which then reads fewer bytes
+  TV_MAX_DEQUANTIZING_MATMULS = 3, // of one matrix: the forward pass, its recomputation and the gradient
+  TV_MAX_QUANTIZED_ARRAYS = 3,     // of such a matrix: its codes, scales and zero points
+  TV_MAX_DEQUANTIZE_INSTS = 8,     // so few hide in a matmul's packing, which then reads fewer bytes
   // A matrix that a loop multiplies by is widened once, before it, if it then still fits the cache.
   TV_MAX_HOISTED_WIDENING_BYTES = 512 << 10,
 };

@@ -5,6 +5,12 @@
 
 #include <math.h>
 
+static bool reads_codebook(const tv_node *node) {
+  return node->op == TV_OP_GATHER && tv_operand(node, 0)->type->count <= TV_MAX_CODEBOOK_ENTRIES &&
+         tv_operand(node, 1)->type->count == tv_result(node, 0)->type->count &&
+         tv_node_integers(node, TV_ATTR_START_INDEX_MAP).count == 1;
+}
+
 bool tv_is_decoding_step(const tv_node *node) {
   static const bool is_step[TV_OP_COUNT] = {
       [TV_OP_ADD] = true,
@@ -30,12 +36,11 @@ bool tv_is_decoding_step(const tv_node *node) {
       [TV_OP_VIEW] = true,
       [TV_OP_XOR] = true,
   };
-  return node && is_step[node->op];
+  return node && (is_step[node->op] || reads_codebook(node));
 }
 
-// The starts of a dynamic slice are not among them.
-static int decoded_operand_count(const tv_node *node) {
-  return node->op == TV_OP_DYNAMIC_SLICE ? 1 : node->operands.count;
+bool tv_is_decoded_operand(const tv_node *node, int operand) {
+  return node->op == TV_OP_GATHER ? operand == 1 : node->op != TV_OP_DYNAMIC_SLICE || operand == 0;
 }
 
 static bool is_broadcast(const tv_node *node) {
@@ -61,7 +66,9 @@ static double bytes_of_new_values(const tv_value *value, visits *seen) {
   if (!tv_is_decoding_step(node))
     return tv_elements[value->type->element].bytes;
   double bytes = 0;
-  for (int i = 0; i < decoded_operand_count(node); i++) {
+  for (int i = 0; i < node->operands.count; i++) {
+    if (!tv_is_decoded_operand(node, i))
+      continue;
     const tv_value *operand = tv_operand(node, i);
     double share = fmin((double)operand->type->count / (double)tv_max(value->type->count, 1), 1);
     bool is_small = is_broadcast(node) && share * TV_MIN_SCALE_GROUP_ELEMENTS <= 1;
@@ -76,9 +83,10 @@ double tv_stored_bytes(const tv_value *value) {
 }
 
 static const tv_value *largest_operand(const tv_node *node) {
-  const tv_value *largest = tv_operand(node, 0);
-  for (int i = 1; i < decoded_operand_count(node); i++)
-    if (tv_stored_bytes(tv_operand(node, i)) > tv_stored_bytes(largest))
+  const tv_value *largest = NULL;
+  for (int i = 0; i < node->operands.count; i++)
+    if (tv_is_decoded_operand(node, i) &&
+        (!largest || tv_stored_bytes(tv_operand(node, i)) > tv_stored_bytes(largest)))
       largest = tv_operand(node, i);
   return largest;
 }

@@ -5,8 +5,15 @@
 
 #include "compiler/ir/graph.h"
 
-// Whether a node may be a step of such a chain. Its address arithmetic does not depend on the elements.
+// A table of so many fits a few registers.
+enum { TV_MAX_CODEBOOK_ENTRIES = 32 };
+
+// Whether a node may be a step of such a chain. Its addresses do not depend on the elements, but for those in
+// a codebook.
 bool tv_is_decoding_step(const tv_node *node);
+// Whether the chain goes on through this operand of a step, as it does not through a codebook or a slice's
+// starts.
+bool tv_is_decoded_operand(const tv_node *node, int operand);
 
 // How many bytes of memory the chain reads for each element. Infinite if it has too many steps.
 double tv_stored_bytes(const tv_value *value);

@@ -9,6 +9,7 @@
 
 #include "base/integers.h"
 #include "compiler/codegen/lower_fusion.h"
+#include "compiler/cost/attention.h"
 #include "compiler/cost/fusion.h"
 #include "compiler/cost/stored_operand.h"
 #include "compiler/cost/updates.h"
@@ -30,6 +31,8 @@ typedef struct {
   int last_read; // a position in the program
   expiry overwritten;
   bool feeds_matmul;
+  bool has_other_reader;    // than a matmul or an attention
+  bool is_reread;           // by anything but an attention of few rows, which passes over it once
   bool is_decoded;          // a streaming matmul computes it in registers, from narrower arrays
   bool feeds_row_reduction; // so tiled fusion is likely to keep it in the cache
   bool is_read_in_loop;     // that it lies outside of
@@ -41,6 +44,7 @@ typedef struct {
   double bytes;
   int64_t leaf_bytes; // of the whole arrays, as they count against the target's `kernel_bytes`
   expiry expires;     // the first of anything that it reads
+  bool breaks_rows;   // its last axis is not read in long runs
 } expression;
 
 typedef struct {
@@ -140,16 +144,32 @@ static bool is_attention_matrix(const tv_node *node, int operand) {
          operand < tv_describe_attention(node).first_side;
 }
 
+// The keys or the values of a step of decoding.
+static bool is_streamed_cache(const tv_node *node, int operand) {
+  if (!is_attention_matrix(node, operand))
+    return false;
+  tv_attention op = tv_describe_attention(node);
+  return op.rows <= TV_ATTENTION_TILE_ROWS && op.keys >= TV_MIN_STREAMED_CACHE_KEYS &&
+         !op.has_column_products && tv_operand(node, operand)->type->dims[1] == op.keys;
+}
+
 static void add_demand(planner *plan, const tv_node *user, int operand, int position) {
   const tv_value *value = tv_operand(user, operand);
   const tv_value *result = tv_result(user, 0);
   const demand *downstream = &plan->demands[result->id];
   bool is_inlined = plan->materialization[result->id] == TV_INLINED;
   demand added = {.evaluations = 1, .bare_evaluations = 1, .readers = 1, .last_read = position};
-  if (is_inlined && is_plain_view(user))
+  if (is_inlined && is_plain_view(user)) {
     added = *downstream;
-  added.feeds_matmul |= tv_is_tiled_matmul(user->op) || is_attention_matrix(user, operand) ||
-                        (is_inlined && is_widening(user) && downstream->feeds_matmul);
+  } else if (is_inlined && is_widening(user)) {
+    added.feeds_matmul = downstream->feeds_matmul;
+    added.has_other_reader = downstream->has_other_reader;
+    added.is_reread = downstream->is_reread;
+  } else {
+    added.feeds_matmul = tv_is_tiled_matmul(user->op) || is_attention_matrix(user, operand);
+    added.has_other_reader = !added.feeds_matmul;
+    added.is_reread = !is_streamed_cache(user, operand);
+  }
   bool picks_elements = is_plain_view(user) || user->op == TV_OP_GATHER || user->op == TV_OP_DYNAMIC_SLICE;
   if (picks_elements && operand == 0 && user->op != TV_OP_UNPACK) {
     double share = (double)result->type->count / (double)tv_max(value->type->count, 1);
@@ -159,7 +179,7 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   if (plan->loop_depths[result->id] > plan->loop_depths[value->id]) {
     added.evaluations = (added.evaluations + 1) * TV_ASSUMED_REUSE_ITERATIONS;
     added.bare_evaluations *= TV_ASSUMED_REUSE_ITERATIONS;
-    added.is_read_in_loop = true;
+    added.is_read_in_loop = added.is_reread = true;
   }
 
   demand *total = &plan->demands[value->id];
@@ -168,9 +188,11 @@ static void add_demand(planner *plan, const tv_node *user, int operand, int posi
   total->readers = (int)tv_min((int64_t)total->readers + added.readers, INT_MAX / TV_MAX_INLINED_INSTS / 4);
   total->last_read = (int)tv_max(total->last_read, added.last_read);
   total->feeds_matmul |= added.feeds_matmul;
+  total->has_other_reader |= added.has_other_reader;
+  total->is_reread |= added.is_reread;
   total->is_decoded |=
       decodes(user, operand) || (is_inlined && downstream->is_decoded && tv_is_decoding_step(user) &&
-                                 (operand == 0 || user->op != TV_OP_DYNAMIC_SLICE));
+                                 tv_is_decoded_operand(user, operand));
   total->feeds_row_reduction |=
       added.feeds_row_reduction ||
       (user->op == TV_OP_REDUCE && tv_integers_find(tv_node_integers(user, TV_ATTR_DIMENSIONS), 0) < 0);
@@ -253,9 +275,28 @@ static void limit_leaf_bytes(planner *plan, const tv_node *node) {
   }
 }
 
+static bool breaks_rows(const tv_node *node) {
+  const tv_type *type = tv_result(node, 0)->type;
+  int last = type->rank - 1;
+  if (last < 0)
+    return false;
+  if (node->op == TV_OP_CONCATENATE)
+    return tv_split_around(type, (int)tv_node_integer(node, TV_ATTR_DIMENSION)).after < TV_MIN_STREAMED_RUN;
+  if (node->op == TV_OP_GATHER) {
+    tv_integers window = tv_node_integers(node, TV_ATTR_SLICE_SIZES);
+    return tv_integers_find(tv_node_integers(node, TV_ATTR_OFFSET_DIMS), last) < 0 ||
+           window.items[window.count - 1] < TV_MIN_STREAMED_RUN;
+  }
+  if (node->op == TV_OP_VIEW) {
+    int64_t stride = tv_node_integers(node, TV_ATTR_STRIDES).items[last];
+    return (stride != 0 && stride != 1) || type->dims[last] < TV_MIN_STREAMED_RUN;
+  }
+  return node->op == TV_OP_PAD;
+}
+
 static expression compose(const planner *plan, const tv_node *node) {
   double count = (double)tv_max(tv_result(node, 0)->type->count, 1);
-  expression total = {.cost = tv_inline_cost(node)};
+  expression total = {.cost = tv_inline_cost(node), .breaks_rows = breaks_rows(node)};
   for (int i = 0; i < node->operands.count; i++) {
     const tv_value *operand = tv_operand(node, i);
     if (i > 0 && operand == tv_operand(node, i - 1) && node->op != TV_OP_CONCATENATE)
@@ -268,10 +309,15 @@ static expression compose(const planner *plan, const tv_node *node) {
     total.leaves += part.leaves;
     total.leaf_bytes += part.leaf_bytes;
     total.bytes += part.bytes * (share < 1 ? share : 1);
+    total.breaks_rows |= part.breaks_rows && share * TV_MIN_STREAMED_RUN > 1;
     if (part.expires.position && (!total.expires.position || part.expires.position < total.expires.position))
       total.expires = part.expires;
   }
   return total;
+}
+
+static bool reads_little(const tv_value *value, const expression *made) {
+  return made->bytes <= 1.25 * tv_max(tv_elements[value->type->element].bytes, 4);
 }
 
 static bool is_worth_recomputing(const tv_value *value, const expression *made, const demand *wanted) {
@@ -282,18 +328,31 @@ static bool is_worth_recomputing(const tv_value *value, const expression *made, 
     return made->cost <= TV_MAX_RECOMPUTED_SCALAR_INSTS;
   if (wanted->evaluations > TV_MAX_RECOMPUTATIONS)
     return made->cost <= 1 && made->leaves <= 1;
-  bool reads_little = made->bytes <= 1.25 * tv_max(tv_elements[value->type->element].bytes, 4);
-  if (reads_little && !wanted->feeds_row_reduction && tv_type_bytes(value->type) >= TV_MIN_UNCACHED_BYTES &&
+  if (reads_little(value, made) && !wanted->feeds_row_reduction &&
+      tv_type_bytes(value->type) >= TV_MIN_UNCACHED_BYTES &&
       made->cost * (wanted->evaluations - 1) <= TV_MAX_RECOMPUTED_UNCACHED_INSTS)
     return true;
-  return made->cost <= TV_MAX_RECOMPUTED_INSTS && (reads_little || count <= TV_TINY_ELEMENTS);
+  return made->cost <= TV_MAX_RECOMPUTED_INSTS && (reads_little(value, made) || count <= TV_TINY_ELEMENTS);
 }
 
-// Such as dequantization: reading the weights and their scales during packing moves fewer bytes.
+// Such as dequantization: reading the weights and their scales during packing moves fewer bytes. That holds
+// for a gradient's matmuls too, which would otherwise keep every layer's decoded weights.
 static bool is_cheap_dequantization(const tv_node *node, const expression *made, const demand *wanted) {
+  bool is_shared_by_few = !wanted->has_other_reader && wanted->readers <= TV_MAX_DEQUANTIZING_MATMULS &&
+                          wanted->evaluations <= wanted->readers + 0.001 &&
+                          made->leaves <= TV_MAX_QUANTIZED_ARRAYS;
   return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE && made->cost <= TV_MAX_DEQUANTIZE_INSTS &&
-         made->leaves > 0 && wanted->evaluations <= 1.001 &&
+         made->leaves > 0 && (wanted->evaluations <= 1.001 || is_shared_by_few) &&
          made->bytes <= 0.5 * tv_elements[tv_result(node, 0)->type->element].bytes;
+}
+
+// Such as a paged, quantized or scaled KV cache. Storing it would cost its capacity, where the attention
+// reads only the keys that are visible.
+static bool is_cheap_cache_access(const tv_node *node, const expression *made, const demand *wanted) {
+  bool is_cheap =
+      made->cost <= TV_MAX_CACHE_ACCESS_INSTS && made->cost * wanted->evaluations <= TV_MAX_DECODING_INSTS;
+  return !wanted->is_reread && !made->breaks_rows &&
+         (is_widening(node) || (is_cheap && reads_little(tv_result(node, 0), made)));
 }
 
 // It takes several instructions for each lane, which is more than a store and a load.
@@ -331,7 +390,7 @@ static bool should_materialize(const planner *plan, const tv_node *node, const e
     return false;
   if (wanted->feeds_matmul)
     return made->cost > (is_widening(node) ? tv_inline_cost(node) : 0) &&
-           !is_cheap_dequantization(node, made, wanted);
+           !is_cheap_dequantization(node, made, wanted) && !is_cheap_cache_access(node, made, wanted);
   // Such as a triangular mask, which would be as large as the scores that it hides.
   if (made->leaves == 0 && made->cost <= TV_MAX_INDEX_PATTERN_INSTS)
     return false;

@@ -245,6 +245,12 @@ static LLVMValueRef emit_mul_pairs(tv_llvm_emitter *emitter, LLVMValueRef *opera
   return LLVMBuildAdd(emitter->builder, operands[0], operands[1], "");
 }
 
+static LLVMValueRef emit_permute(tv_llvm_emitter *emitter, LLVMValueRef *operands) {
+  static const char name[] = "llvm.x86.avx2.permps";
+  unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
+  return call(emitter, LLVMGetIntrinsicDeclaration(emitter->module, id, NULL, 0), operands, 2);
+}
+
 // The intrinsics take whole registers, of 16 bytes or more.
 static LLVMValueRef emit_dot(tv_llvm_emitter *emitter, const tv_inst *inst, const LLVMValueRef *operands) {
   int lanes = lane_count(operands[0]), width = (int)tv_min(tv_max(lanes, 4), emitter->math->vector_bytes / 4);
@@ -421,6 +427,8 @@ LLVMValueRef tv_llvm_arithmetic(tv_llvm_emitter *emitter, const tv_inst *inst) {
   }
   case TV_K_DOT:
     return emit_dot(emitter, inst, operands);
+  case TV_K_PERMUTE:
+    return emit_permute(emitter, operands);
   case TV_K_MUL_PAIRS:
     return emit_mul_pairs(emitter, operands);
   case TV_K_NEG:

@@ -286,6 +286,11 @@ static tv_x86_value lower_pure(lowering *state, const tv_inst *inst) {
   case TV_K_SHUFFLE:
     return tv_x86_shuffle(builder, operands, inst->operand_count == 2 ? &operands[1] : NULL, inst->picks,
                           inst->type.lanes);
+  case TV_K_PERMUTE: {
+    tv_x86_register *table = tv_x86_in_vectors(builder, &operands[0]).parts[0];
+    tv_x86_register *indices = tv_x86_in_vectors(builder, &operands[1]).parts[0];
+    return (tv_x86_value){inst->type, .parts = {tv_x86_vector_op(builder, X86_VPERMPS, indices, table)}};
+  }
   default:
     TV_CHECK(state->arena, inst->operand_count >= 1 && inst->operand_count <= 3);
     return tv_x86_arithmetic(builder, inst->op, operands, inst->operand_count);

@@ -300,6 +300,13 @@ tv_inst *tv_k_integer_dot(tv_kernel_builder *builder, tv_integer_dot dot, tv_ins
                                      .immediate = dot});
 }
 
+tv_inst *tv_k_permute(tv_kernel_builder *builder, tv_inst *table, tv_inst *indices) {
+  return add_pure(builder, (tv_inst){.op = TV_K_PERMUTE,
+                                     .type = table->type,
+                                     .operands = (tv_inst *[]){table, indices},
+                                     .operand_count = 2});
+}
+
 tv_inst *tv_k_not(tv_kernel_builder *builder, tv_inst *a) {
   return tv_k_binary(builder, TV_K_XOR, a, tv_k_integer(builder, a->type.element, -1));
 }

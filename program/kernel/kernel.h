@@ -17,7 +17,7 @@
 #include "base/matrix_engines.h"
 #include "base/text.h"
 
-enum { TV_MAX_LANES = 64 };
+enum { TV_MAX_LANES = 64, TV_PERMUTED_LANES = 8 };
 
 typedef enum {
 #define TV_KERNEL_OP(id, ...) TV_K_##id,

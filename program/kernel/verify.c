@@ -60,6 +60,7 @@ static const struct {
     [TV_K_POW] = {"==", FLOATS},
     [TV_K_MUL_PAIRS] = {"==", INTEGERS},
     [TV_K_DOT] = {"===", INTEGERS},
+    [TV_K_PERMUTE] = {"=*", FLOATS},
     [TV_K_LOAD] = {"i", NUMBERS},
     [TV_K_SHUFFLE_XOR] = {"=", INTEGERS},
     [TV_K_VARIABLE] = {"=", ANY},
@@ -212,6 +213,10 @@ static const char *check_own_rules(const tv_kernel *kernel, const tv_inst *inst)
     return inst->type.element == TV_I32 && inst->immediate >= TV_DOT_I8 && inst->immediate <= TV_DOT_U8_I8
                ? NULL
                : "it must be a dot of bytes, on i32";
+  case TV_K_PERMUTE:
+    return has_type(inst, TV_F32, TV_PERMUTED_LANES) && has_type(inst->operands[1], TV_I32, TV_PERMUTED_LANES)
+               ? NULL
+               : "it must pick from 8 f32, by i32";
   case TV_K_MUL_PAIRS:
     return inst->type.element == TV_I32 ? NULL : "it must work on i32";
   case TV_K_LOAD:

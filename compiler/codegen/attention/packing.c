@@ -3,6 +3,7 @@
 // here.
 #include "compiler/codegen/attention/task.h"
 #include "compiler/codegen/common/shuffles.h"
+#include "compiler/codegen/lower_fusion.h"
 #include "compiler/cost/attention.h"
 #include "compiler/cost/loops.h"
 #include "compiler/cost/matmul.h"
@@ -44,6 +45,17 @@ static tv_micro_kernel_shape product_shape(const tv_attention_task *task, int ro
 static bool is_read_in_place(const tv_attention_task *task, const tv_value *operand) {
   return task->op.rows <= TV_MAX_UNPACKED_ATTENTION_ROWS && features_of(operand) % task->lanes == 0 &&
          !runs_along_lines(operand);
+}
+
+// The instructions for each element that is computed on the way, leaving out what is broadcast.
+static int decoding_cost(const tv_emitter *emitter, const tv_value *value, int *steps_left) {
+  if (tv_is_input(emitter, value) || --*steps_left < 0)
+    return 0;
+  int cost = tv_ops[value->node->op].op_class == TV_CLASS_ELEMENTWISE ? tv_inline_cost(value->node) : 0;
+  for (int i = 0; i < value->node->operands.count; i++)
+    if (tv_operand(value->node, i)->type->count >= value->type->count)
+      cost += decoding_cost(emitter, tv_operand(value->node, i), steps_left);
+  return cost;
 }
 
 // With no builder, it only adds up the bytes.
@@ -100,6 +112,9 @@ static int64_t allocate_all(tv_attention_task *task, tv_kernel_builder *builder)
     task->dots[dot][1] = is_read_in_place(task, own_keys)
                              ? (tv_packed_lines){.operand = own_keys}
                              : allocate_lines(&scratch, own_keys, keys, width, true);
+    if (!task->dots[dot][1].width && op->rows > 1 &&
+        decoding_cost(task->emitter, own_keys, &(int){TV_MAX_DECODING_STEPS}) > TV_MAX_REPEATED_KEY_INSTS)
+      task->decoded_keys[dot] = allocate(&scratch, task->lanes * features_of(own_keys));
   }
   int weight_tiles = 0;
   for (int i = 0; i < op->sum_count; i++) {

@@ -53,6 +53,16 @@ static void prefetch_keys(const tv_attention_task *task, int dot, const tv_index
   tv_emit_end(task->emitter);
 }
 
+static void decode_keys(const tv_attention_task *task, int dot, const tv_index *first) {
+  const tv_value *keys = task->dots[dot][1].operand;
+  int64_t features = keys->type->dims[2];
+  const tv_index *line = tv_emit_count(task->emitter, task->lanes);
+  const tv_index *feature = scaled(task, tv_emit_count(task->emitter, features / task->lanes), task->lanes);
+  store(task, task->decoded_keys[dot], join(task, line, features, feature),
+        read_lines(task, keys, join(task, line, 1, first), lanes_from(task, feature, task->lanes)));
+  tv_emit_ends(task->emitter, 2);
+}
+
 // For a few rows: vectors run along the features, so the keys are read where they lie.
 static void emit_dots_in_place(const tile *at, int dot) {
   const tv_attention_task *task = at->task;
@@ -62,6 +72,8 @@ static void emit_dots_in_place(const tile *at, int dot) {
                                open_span(task, (tv_span){scaled(task, at->panels.begin, vectors),
                                                          scaled(task, at->panels.end, vectors)}),
                                lanes);
+  if (task->decoded_keys[dot])
+    decode_keys(task, dot, key);
   const tv_index *row = tv_emit_count(task->emitter, task->tile_rows);
   prefetch_keys(task, dot, key, row);
   tv_inst *sums[TV_MAX_LANES] = {0};
@@ -70,8 +82,10 @@ static void emit_dots_in_place(const tile *at, int dot) {
   const tv_index *feature = scaled(task, tv_emit_count(task->emitter, queries->width / lanes), lanes);
   tv_inst *query = load(task, queries->buffer, join(task, row, queries->width, feature), lanes);
   for (int i = 0; i < lanes; i++) {
-    tv_inst *own =
-        read_lines(task, task->dots[dot][1].operand, plus(task, key, i), lanes_from(task, feature, lanes));
+    tv_inst *own = task->decoded_keys[dot]
+                       ? load(task, task->decoded_keys[dot], plus(task, feature, i * queries->width), lanes)
+                       : read_lines(task, task->dots[dot][1].operand, plus(task, key, i),
+                                    lanes_from(task, feature, lanes));
     tv_k_set(task->builder, sums[i], tv_k_mad(task->builder, query, own, tv_k_get(task->builder, sums[i])));
   }
   tv_emit_end(task->emitter);

@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "compiler/codegen/common/shuffles.h"
+#include "compiler/codegen/common/table_lookup.h"
 #include "compiler/codegen/common/views.h"
 #include "compiler/codegen/math/elementwise.h"
 #include "compiler/cost/loops.h"
@@ -374,8 +375,10 @@ static tv_inst *compute(tv_emitter *emitter, const tv_value *value, const tv_ind
     return tv_emit_from_stored(emitter,
                                tv_k_load(&emitter->builder, buffer, tv_k_index(&emitter->builder, 0), 1),
                                value->type->element);
-  if (buffer)
-    return tv_emit_from_stored(emitter, load(emitter, value, buffer, index), value->type->element);
+  if (buffer) {
+    tv_inst *entry = tv_emit_table_lookup(emitter, value, buffer, index);
+    return entry ? entry : tv_emit_from_stored(emitter, load(emitter, value, buffer, index), element);
+  }
   const tv_node *node = value->node;
   TV_CHECK(emitter->arena, node);
   if (tv_ops[node->op].op_class != TV_CLASS_ELEMENTWISE)

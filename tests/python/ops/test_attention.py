@@ -95,6 +95,13 @@ def with_sink(s):
     return e * (1 / (e.sum(-1, keepdims=True) + jnp.exp(1.5 - top)))
 
 
+def with_joined_sink(s, is_shifted=False):
+    """As in gpt-oss: each head has one more score, which no value goes with."""
+    sinks = jnp.broadcast_to(jnp.array([1.5, -0.5], s.dtype)[:, None, None], (*s.shape[:-1], 1))
+    s = jnp.concatenate([sinks, s], -1)
+    return jax.nn.softmax(s - s.max(-1, keepdims=True) if is_shifted else s)[..., 1:]
+
+
 def with_dropout(s):
     keeps = jax.random.bits(jax.random.key(0), s.shape, jnp.uint32) % 5 > 0
     return jnp.where(keeps, jax.nn.softmax(s) / 0.8, 0)
@@ -132,6 +139,13 @@ def two_dots(q, k, v):
     return attend(q, k, v, mask=lambda s: s + shared)
 
 
+def two_caches(q, k, v):
+    """One softmax takes the scores of two sets of keys, and the mask comes after they are joined."""
+    scores = jnp.concatenate([jnp.einsum("bqhd,bkhd->bhqk", q, part) for part in jnp.split(k, [52], 1)], -1)
+    weights = jnp.split(jax.nn.softmax(jnp.where(causal(scores), scores / 4, -1e30)), [52], -1)
+    return sum(map(partial(jnp.einsum, "bhqk,bkhd->bqhd"), weights, jnp.split(v, [52], 1)))
+
+
 def alibi(s):
     distance = jnp.abs(jnp.arange(s.shape[-1]) - jnp.arange(s.shape[-2])[:, None])
     return s - jnp.array([0.5, 0.125])[:, None, None] * distance
@@ -152,6 +166,13 @@ FORMS = {
     "no_maximum": (partial(attend, softmax=lambda s: (e := jnp.exp(s)) / e.sum(-1, keepdims=True)), 2),
     "where": (partial(attend, softmax=lambda s: jax.nn.softmax(s, where=causal(s)), mask=lambda s: s), 2),
     "sink": (partial(attend, softmax=with_sink), 2),
+    "joined_sink": (partial(attend, softmax=with_joined_sink), 2),
+    "shifted_sink": (partial(attend, softmax=partial(with_joined_sink, is_shifted=True)), 3),
+    "shifted_twice": (
+        partial(attend, softmax=lambda s: jax.nn.softmax(s - lax.stop_gradient(s.max(-1, keepdims=True)))),
+        2,
+    ),
+    "two_caches": (two_caches, 4),
     "dropout": (partial(attend, softmax=with_dropout), 2),
     "late_temperature": (partial(attend, softmax=with_late_temperature), 3),
     "soft_cap": (partial(attend, mask=lambda s: jnp.where(causal(s), 2 * jnp.tanh(s / 2), -jnp.inf)), 2),
@@ -471,6 +492,47 @@ def test_unmasked_scores_that_stay_in_the_cache_are_not_swept_at_a_loss():
         exact = on_xla(alone(plain), *map(as_f64, arguments))
     for got, wanted in zip(jax.tree.leaves(jax.jit(alone(plain))(*arguments)), exact, strict=True):
         assert_allclose(got, wanted, rtol=0, atol=1.5e-6 * np.abs(wanted).max())
+
+
+def stored_cache(kind, batch, keys, depth):
+    """Gives the arrays of a cache with two heads, and the function of those that reads it."""
+    random = np.random.default_rng(0)
+    cache = floats(batch, keys, 2, depth)
+    if kind == "paged":
+        table = random.permutation(batch * keys // 8).reshape(batch, -1).astype(np.int32)
+        return (cache.reshape(-1, 8, 2, depth), table), lambda pages, table: pages[table].reshape(cache.shape)
+    if kind == "joined":
+        return np.split(cache, [keys - 3], 1), lambda *parts: jnp.concatenate(parts, 1)
+    if kind == "scaled":
+        return (cache,), lambda cache: cache * 0.7
+    codes = random.integers(-127, 128, cache.shape, np.int8)
+    scales = random.uniform(0.01, 0.02, (batch, keys, 2, 1)).astype(jnp.bfloat16)
+    return (codes, scales), lambda codes, scales: (codes.astype(scales.dtype) * scales).astype(np.float32)
+
+
+@pytest.mark.gpu_schedule
+@pytest.mark.parametrize(
+    ("kind", "rows"),
+    [("paged", 1), ("quantized", 1)]
+    + [
+        pytest.param(*case, marks=cpu_only)
+        for case in [("paged", 9), ("joined", 1), ("scaled", 2), ("quantized", 9)]
+    ],
+)
+def test_a_step_of_decoding_stores_no_copy_of_the_cache(kind, rows):
+    arrays, read = stored_cache(kind, 2, 1000, 32)
+    q, lengths = floats(2, rows, 2, 3, 32) / 4, np.int32([37, 1000])
+
+    def step(q, keys, values, lengths, xp=jnp):
+        s = xp.einsum("bqhgd,bkhd->qhgbk", q, read(*keys))
+        s = xp.where(xp.arange(1000) < lengths[:, None], s, -1e30)
+        e = xp.exp(s - s.max(-1, keepdims=True))
+        return xp.einsum("qhgbk,bkhd->bqhgd", e / e.sum(-1, keepdims=True), read(*values))
+
+    arguments = (arrays, [np.roll(array, 1, 0) for array in arrays], lengths)
+    compiled = jax.jit(step).lower(q, *arguments).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 2 * 1000 * 2 * 32 * 2
+    assert_allclose(compiled(q, *arguments), step(as_f64(q), *arguments, np), rtol=0, atol=3e-6)
 
 
 @cpu_only

@@ -75,6 +75,11 @@ def store(kind, k, n, transposed):
 
         def decode(xp, p, s):
             return xp.stack([p << 4 >> 4, p >> 4], axis + 1).reshape(grouped(GROUP)).astype(s.dtype) * s
+    elif kind == "nibbles with a codebook":
+        arrays = packed, scales(grouped(1)), random.standard_normal(16, np.float32)
+
+        def decode(xp, p, s, codebook):
+            return codebook[xp.stack([p >> 4, p & 15], axis + 1).reshape(grouped(GROUP))] * s
     else:
         assert kind == "nibbles in words"
         arrays = integers(random, -(2**31), 2**31, grouped(GROUP // 8), np.int32), scales(grouped(1))
@@ -137,6 +142,7 @@ FORMATS = [
     "nibbles in halves of axis 1",
     "signed nibbles in pairs",
     "nibbles in words",
+    "nibbles with a codebook",
 ]
 
 
@@ -315,7 +321,9 @@ def test_rows_that_share_a_cache_set_take_a_short_micro_kernel(trivet):
 
 
 @runs_once
-@pytest.mark.parametrize("kind", ["int4 in groups", "nibbles in words", "bfloat16"])
+@pytest.mark.parametrize(
+    "kind", ["int4 in groups", "nibbles in words", "nibbles with a codebook", "bfloat16"]
+)
 @pytest.mark.parametrize("loop", ["over layers", "over tokens"])
 def test_loops_never_store_the_decoded_weights(kind, loop):
     size = 512
@@ -334,6 +342,59 @@ def test_loops_never_store_the_decoded_weights(kind, loop):
     for i, got in enumerate(compiled(x, stack)):
         layer = i if loop == "over layers" else 1
         check(got, x[i], matrix(np, *widened([array[layer] for array in stack])))
+
+
+@runs_once
+def test_a_gradient_keeps_no_decoded_weights():
+    size = 512
+    arrays, matrix = store("int4 in groups", size, size, False)
+    x = np.random.default_rng(1).standard_normal((40, size), np.float32)
+
+    def both(x, arrays):
+        y, pull_back = jax.vjp(lambda x: x @ matrix(jnp, *arrays), x)
+        return y, *pull_back(y)
+
+    compiled = jax.jit(both).lower(x, arrays).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < size * size
+    y, gradient = compiled(x, arrays)
+    check(y, x, matrix(np, *widened(arrays)))
+    check(gradient, np.asarray(y), matrix(np, *widened(arrays)).T)
+
+
+@runs_once
+@pytest.mark.parametrize("compiler", ["direct", "llvm"])
+def test_small_tables_give_their_entries_exactly(trivet, tmp_path, compiler):
+    random = np.random.default_rng(0)
+    kinds = [(np.float32, 2), (np.float32, 16), (np.int32, 9), (np.uint32, 32), (np.int8, 16), (np.uint8, 7)]
+    kinds += [(np.int16, 27), (np.float16, 16), (np.bool_, 5), (np.float32, 33)]
+    tables = [np.frombuffer(random.bytes(4 * count), dtype, count).copy() for dtype, count in kinds]
+    tables[-2] = np.arange(5) % 3 == 1
+    indices = random.integers(-3, 40, 1003, np.int32)
+    look_up = jax.jit(lambda indices, *tables: [jnp.take(table, indices, mode="clip") for table in tables])
+    inputs = [tmp_path / f"in{i}.npy" for i in range(len(tables) + 1)]
+    for path, array in zip(inputs, [indices, *tables], strict=True):
+        np.save(path, array)
+    outputs = [tmp_path / f"out{i}.npy" for i in range(len(tables))]
+    flags = [word for path in outputs for word in ("-o", path)]
+    text = look_up.lower(indices, *tables).as_text()
+    trivet("run", "-", *inputs, *flags, stdin=text, TRIVET_CPU_COMPILER=compiler)
+    for path, table in zip(outputs, tables, strict=True):
+        assert_array_equal(np.load(path), table.take(indices, mode="clip"))
+
+
+@runs_once
+@pytest.mark.parametrize(
+    ("target", "is_permuted"), [("avx2", True), ("avx512", True), ("sse4", False), ("neon", False)]
+)
+def test_a_codebook_is_looked_up_in_registers(trivet, target, is_permuted):
+    arrays, matrix = store("nibbles with a codebook", 256, 256, True)
+    text = (
+        jax.jit(lambda x, *arrays: x @ matrix(jnp, *arrays))
+        .lower(np.ones((1, 256), np.float32), *arrays)
+        .as_text()
+    )
+    explained = trivet("explain", "--stages", "-", stdin=text, TRIVET_CPU_TARGET=target).stdout
+    assert ("= permute" in explained) == is_permuted
 
 
 @runs_once
