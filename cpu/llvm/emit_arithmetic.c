@@ -216,6 +216,9 @@ static LLVMValueRef emit_convert(tv_llvm_emitter *emitter, const tv_inst *inst, 
   tv_element from = inst->operands[0]->type.element;
   tv_element to = inst->type.element;
   LLVMTypeRef type = result_type(emitter, inst);
+  // LLVM would fold a round trip from f16 away, and so leave a signalling NaN that the baseline JIT quiets.
+  if (tv_is_float(from) && to == TV_F16)
+    value = tv_llvm_intrinsic(emitter, "llvm.arithmetic.fence", &value, 1);
   if (tv_is_float(from) && tv_is_float(to))
     return LLVMBuildFPCast(builder, value, type, "");
   if (tv_is_float(to))

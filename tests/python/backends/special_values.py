@@ -71,7 +71,16 @@ def program(seed, *values):
     return values[-4:]
 
 
+def conversions(x):
+    """Of every value of a narrow type, which includes signalling NaNs."""
+    wide = x.astype(np.float32)
+    return [y.astype(to) for y in (x, wide[::-1], -wide) for to in (np.float16, np.float32, np.float64)]
+
+
 def results(count):
+    every_value = np.arange(2**16, dtype=np.uint16)
+    for dtype in [np.float16, jnp.bfloat16, jnp.float8_e5m2]:
+        yield from jax.jit(conversions)(every_value.view(dtype))
     for seed in range(count):
         inputs = operands(np.random.default_rng(seed), [3, 8, 19][seed % 3], ["f4", "f8"][seed % 4 == 0])
         yield np.array(jax.jit(program, static_argnums=0)(seed, *inputs))
