@@ -93,7 +93,8 @@ def test_independent_iterations_that_count_from_three():
 
 
 @runs_once
-def test_tiles_are_tasks(plan_of):
+def test_tiles_are_tasks(plan_of, monkeypatch):
+    monkeypatch.setenv("TRIVET_CPU_TARGET", "avx2")  # a tile is as wide as a vector
     plan, steps = plan_of(trajectories(BODIES["views"]), numbers(64, 3, 4), numbers(64, STEPS))
     assert "instructions, 8 tasks" in plan and "repeat" not in steps
 

@@ -63,7 +63,8 @@ def first_failure(directives, output):
 
 
 @pytest.mark.parametrize("key", CASES)
-def test_pass(trivet, key):
+def test_pass(trivet, key, monkeypatch):
+    monkeypatch.setenv("TRIVET_CPU_TARGET", "avx2")  # tiles and costs follow the vectors' width
     name, case = CASES[key]
     directives = re.findall(r"^// ([A-Z-]{3,})(?:: (.*))?$", case, re.MULTILINE)
     flags = [word for kind, text in directives if kind == "RUN" for word in text.split()]
