@@ -296,7 +296,8 @@ def test_the_micro_kernel_of_a_prompt_neither_decodes_nor_spills(trivet, rows):
     plan = explain_for_avx2(trivet, lambda x, *s: x @ matrix(jnp, *s), x, *arrays, flags=["--code"])
     assert "kernels: 1" in plan
     (loop,) = (block.split("\tj")[0] for block in plan.split("\n.LBB") if "vfmadd" in block)
-    assert loop.count("vfmadd") == 12 and "rsp" not in loop and "vcvt" not in loop
+    # A tile has 12 accumulators, and the loop is unrolled.
+    assert loop.count("vfmadd") % 12 == 0 and "rsp" not in loop and "vcvt" not in loop
 
 
 @runs_once
