@@ -11,6 +11,8 @@
 #include "compiler/rewrite/general_reduce.h"
 #include "compiler/rewrite/reducer.h"
 
+#include <string.h>
+
 // A reduction's operands and region, brought to the types in which it accumulates.
 typedef struct {
   int input_count;
@@ -292,33 +294,43 @@ static tv_value *add_coordinate(tv_graph_builder *graph, tv_value *total, int ax
 }
 
 // Takes (value, index) pairs and keeps the one that `select` prefers. A negative index is padding.
-static tv_block *build_chooser(tv_rewriter *rewriter, const tv_block *select, const tv_type *index_type) {
+// A comparison with a NaN is false, so a NaN discards every element before it. A pair that stands for several
+// elements therefore needs a third part, which says whether they include one.
+static tv_block *build_chooser(tv_rewriter *rewriter, const tv_block *select, const tv_type *index_type,
+                               bool tracks_nans) {
   tv_graph_builder outer = rewriter->graph;
   tv_graph_builder *region = &rewriter->graph;
   *region = tv_g_region(&outer);
   tv_value *values[2];
   tv_value *indices[2];
+  tv_value *has_nan[2];
   for (int i = 0; i < 2; i++) {
     values[i] = tv_g_parameter(region, select->parameters.items[0]->type);
     indices[i] = tv_g_parameter(region, index_type);
+    has_nan[i] = tracks_nans ? tv_g_parameter(region, tv_scalar_type(region->types, TV_BOOL)) : NULL;
   }
   tv_value *keeps_first;
   tv_rewrite_inline(rewriter, select, values, &keeps_first);
+  tv_value *chosen[3];
+  if (tracks_nans) {
+    keeps_first = tv_g_binary(region, TV_OP_AND, keeps_first, tv_g_unary(region, TV_OP_NOT, has_nan[1]));
+    chosen[2] = tv_g_binary(region, TV_OP_OR, has_nan[0], has_nan[1]);
+  }
   tv_value *zero = tv_g_splat(region, index_type, 0);
   keeps_first = tv_g_binary(region, TV_OP_AND, keeps_first, tv_g_compare(region, "GE", indices[0], zero));
   keeps_first = tv_g_binary(region, TV_OP_OR, keeps_first, tv_g_compare(region, "LT", indices[1], zero));
-  tv_value *chosen[2];
   chosen[0] = tv_g_select(region, keeps_first, values[0], values[1]);
   chosen[1] = tv_g_select(region, keeps_first, indices[0], indices[1]);
-  tv_block *chooser = tv_g_return(region, chosen, 2);
+  tv_block *chooser = tv_g_return(region, chosen, 2 + tracks_nans);
   rewriter->graph = outer;
   return chooser;
 }
 
 // For each window, the selected element and its index: the sum of its coordinates within the window times
-// `weights`.
-static tv_node *select_elements(tv_rewriter *rewriter, const tv_node *node, tv_value *input, const window *w,
-                                const tv_type *positions, const tv_dims *weights) {
+// `weights`. Given `has_nan` for each element, the third result is the window's.
+static tv_node *select_elements(tv_rewriter *rewriter, const tv_node *node, tv_value *input,
+                                tv_value *has_nan, const window *w, const tv_type *positions,
+                                const tv_dims *weights) {
   tv_graph_builder *graph = &rewriter->graph;
   tv_value *filler = tv_g_splat_bits(graph, tv_scalar_type(graph->types, input->type->element), 0);
   tv_value *values = view_windows(graph, input, filler, w, positions);
@@ -330,10 +342,17 @@ static tv_node *select_elements(tv_rewriter *rewriter, const tv_node *node, tv_v
   for (int axis = 0; axis < positions->rank; axis++)
     indices = add_coordinate(graph, indices, 2 * axis + 1, weights->items[axis]);
 
-  tv_block *chooser = build_chooser(rewriter, node->regions.items[0], index_type);
+  int count = has_nan ? 3 : 2;
+  tv_value *operands[6] = {values, indices};
+  operands[count] = filler;
+  operands[count + 1] = no_index;
+  if (has_nan) {
+    operands[5] = tv_g_splat(graph, tv_scalar_type(graph->types, TV_BOOL), 0);
+    operands[2] = view_windows(graph, has_nan, operands[5], w, positions);
+  }
+  tv_block *chooser = build_chooser(rewriter, node->regions.items[0], index_type, has_nan != NULL);
   tv_dims axes = inner_axes(positions->rank);
-  tv_node *choice =
-      tv_g_reduce_with(graph, (tv_value *[]){values, indices, filler, no_index}, 4, &axes, chooser);
+  tv_node *choice = tv_g_reduce_with(graph, operands, 2 * count, &axes, chooser);
   tv_g_set_integer(graph, choice, TV_ATTR_HAS_IDENTITY, true);
   return choice;
 }
@@ -423,10 +442,18 @@ static bool selects_by_order(const tv_node *node) {
   return direction == 'G' || direction == 'L';
 }
 
+// NULL unless the selector is a comparison that is false of a NaN.
+static tv_value *find_nans(tv_graph_builder *graph, const tv_node *node, tv_value *input) {
+  if (!tv_is_float(input->type->element) || !selects_by_order(node))
+    return NULL;
+  const char *order = tv_node_string(tv_combiner_node(node->regions.items[0]), TV_ATTR_COMPARE_TYPE);
+  return strcmp(order, "TOTALORDER") != 0 ? tv_g_compare(graph, "NE", input, input) : NULL;
+}
+
 // Each element gathers from the windows that chose it, so nothing is scattered and the order is fixed.
 // Where windows are separable, each line of one selects an element, and the window selects among those.
-static tv_value *scatter_to_selected(tv_rewriter *rewriter, const tv_node *node, tv_value *input, window w,
-                                     tv_value *source, tv_value *initial) {
+static tv_value *scatter_to_selected(tv_rewriter *rewriter, const tv_node *node, tv_value *input,
+                                     tv_value *has_nan, window w, tv_value *source, tv_value *initial) {
   tv_graph_builder *graph = &rewriter->graph;
   const tv_type *type = input->type;
   tv_op op;
@@ -437,9 +464,10 @@ static tv_value *scatter_to_selected(tv_rewriter *rewriter, const tv_node *node,
   w = separates ? parts.first : w;
   covering cover = covering_of(&w, positions);
   tv_dims weights = index_weights(graph->arena, node, &w, &cover);
-  const tv_node *selected = select_elements(rewriter, node, input, &w, positions, &weights);
+  const tv_node *selected = select_elements(rewriter, node, input, has_nan, &w, positions, &weights);
   if (separates)
-    source = scatter_to_selected(rewriter, node, tv_result(selected, 0), parts.rest, source, initial);
+    source = scatter_to_selected(rewriter, node, tv_result(selected, 0),
+                                 has_nan ? tv_result(selected, 2) : NULL, parts.rest, source, initial);
   tv_value *chosen = view_covering(graph, tv_result(selected, 1), -1, &cover);
   tv_value *is_chosen = tv_g_compare(graph, "EQ", chosen, own_indices(graph, &w, &cover, &weights));
 
@@ -470,8 +498,9 @@ bool tv_expand_select_and_scatter(tv_rewriter *rewriter, const tv_node *node, tv
   tv_dims dims = tv_dims_of(type);
   tv_value *source = tv_g_convert(graph, operands[1], type->element);
   tv_value *initial = tv_g_convert(graph, operands[2], type->element);
-  results[0] = source->type->count
-                   ? scatter_to_selected(rewriter, node, operands[0], window_of(node), source, initial)
-                   : tv_g_broadcast(graph, initial, &dims, NULL);
+  tv_value *has_nan = find_nans(graph, node, operands[0]);
+  results[0] = source->type->count ? scatter_to_selected(rewriter, node, operands[0], has_nan,
+                                                         window_of(node), source, initial)
+                                   : tv_g_broadcast(graph, initial, &dims, NULL);
   return true;
 }

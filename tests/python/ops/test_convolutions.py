@@ -152,11 +152,16 @@ LARGE_WINDOWS = [
 @pytest.mark.gpu_schedule
 @pytest.mark.parametrize(
     ("shape", "sizes", "strides", "padding"),
-    [LARGE_WINDOWS[0], *(pytest.param(*case, marks=runs_once) for case in LARGE_WINDOWS[1:])],
+    [
+        LARGE_WINDOWS[0],
+        *(pytest.param(*case, marks=runs_once) for case in LARGE_WINDOWS[1:]),
+        ((2, 1 << 15), (1, 1 << 15), (1, 1), [(0, 0), (0, 0)]),  # reduced in parts
+    ],
 )
 def test_large_max_pool_and_its_gradient(shape, sizes, strides, padding):
-    """Among equal elements, the first gets the gradient."""
-    x = np.random.default_rng(0).integers(-60, 0, shape).astype(np.float32)
+    """The gradient goes to the first of the greatest elements after the last NaN, or else to that NaN."""
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random(shape) < 0.004, np.nan, rng.integers(-60, 0, shape)).astype(np.float32)
 
     def pool(x):
         return lax.reduce_window(x, -np.inf, lax.max, sizes, strides, padding)
@@ -166,7 +171,9 @@ def test_large_max_pool_and_its_gradient(shape, sizes, strides, padding):
     windows = windows_of(x, sizes, strides, padding, -np.inf)
     assert_array_equal(y.ravel(), windows.max(1))
     places = windows_of(np.arange(x.size).reshape(shape), sizes, strides, padding, x.size)
-    chosen = places[np.arange(len(places)), windows.argmax(1)]
+    precedes_nan = np.logical_or.accumulate(np.isnan(windows)[:, ::-1], 1)[:, ::-1]
+    ranks = np.where(precedes_nan, np.arange(windows.shape[1]) - 1e6, windows)
+    chosen = places[np.arange(len(places)), np.where(places == x.size, -np.inf, ranks).argmax(1)]
     assert_array_equal(dx.ravel(), np.bincount(chosen, weights.ravel(), x.size + 1)[:-1])
 
 
