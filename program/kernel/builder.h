@@ -52,8 +52,8 @@ tv_inst *tv_k_select(tv_kernel_builder *builder, tv_inst *condition, tv_inst *if
 tv_inst *tv_k_convert(tv_kernel_builder *builder, tv_inst *a, tv_element element);
 tv_inst *tv_k_bitcast(tv_kernel_builder *builder, tv_inst *a, tv_element element);
 
-// `a` is a scalar, or has that many lanes already.
 tv_inst *tv_k_permute(tv_kernel_builder *builder, tv_inst *table, tv_inst *indices);
+// `a` is a scalar, or has that many lanes already.
 tv_inst *tv_k_splat(tv_kernel_builder *builder, tv_inst *a, int lanes);
 tv_inst *tv_k_vector(tv_kernel_builder *builder, tv_inst *const *scalars, int lanes);
 // `b` may be NULL.

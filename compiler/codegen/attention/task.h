@@ -39,8 +39,7 @@ typedef struct {
   int64_t tile_rows, tile_panels, block_tiles;
 
   tv_packed_lines dots[TV_MOST_ATTENTION_DOTS][2];
-  tv_kernel_buffer
-      *decoded_keys[TV_MOST_ATTENTION_DOTS]; // [lanes][features], if the rows share their decoding
+  tv_kernel_buffer *decoded_keys[TV_MOST_ATTENTION_DOTS]; // [lanes][features], if rows share them
   tv_sum_state sums[TV_MOST_ATTENTION_SUMS];
   // Tiles of [tile_rows][tile_pitch]. They hold the dots, and then the weights.
   tv_kernel_buffer *tiles[TV_MOST_ATTENTION_SUMS];

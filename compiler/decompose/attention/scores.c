@@ -38,6 +38,7 @@ typedef struct {
   node_list consumers;
   tv_map terms;         // by value and steps
   tv_map equals, forms; // the first value that is computed alike, by value id; and by op and operands
+  bool shares_repeats;  // keys and values are read beneath the broadcasts that repeat them
   bool has_failed;
 } search;
 
@@ -178,6 +179,44 @@ static void add_feature_axis(tv_lines *lines, int64_t axis) {
   }
 }
 
+// Whether a broadcast repeats it, beneath any reshapes and transposes.
+static bool is_repeated(const tv_value *value) {
+  const tv_value *source = value;
+  while (tv_defined_by(source, TV_OP_RESHAPE) || tv_defined_by(source, TV_OP_TRANSPOSE) ||
+         tv_defined_by(source, TV_OP_BROADCAST_IN_DIM))
+    source = tv_operand(source->node, 0);
+  return source->type->count < value->type->count;
+}
+
+// Gives the lines their steps in the operand of a transpose or broadcast. False if it repeats keys or
+// features.
+static bool move_lines(search *state, tv_lines *lines) {
+  const tv_type *type = lines->value->type;
+  tv_dims across = strides_across(lines->value->node, false);
+  int64_t strides[TV_MAX_RANK];
+  tv_type_strides(type, strides);
+  for (int i = 0; i < lines->sizes.count; i++) {
+    int axis = 0;
+    while (strides[axis] > lines->strides.items[i])
+      axis++;
+    if (strides[axis] != lines->strides.items[i] || type->dims[axis] != lines->sizes.items[i] ||
+        !across.items[axis])
+      return false;
+    lines->strides.items[i] = across.items[axis];
+  }
+  return move_steps(state, type, &across, &lines->steps) &&
+         !(state->space->keys & ~tv_moving_axes(&lines->steps));
+}
+
+// Heads that `jnp.repeat` gives the same keys or values then take no step in them, and so become rows.
+static void share_repeats(search *state, tv_lines *lines) {
+  for (tv_lines inner = *lines; state->shares_repeats && is_repeated(inner.value); *lines = inner) {
+    if (inner.value->node->op != TV_OP_RESHAPE && !move_lines(state, &inner))
+      return;
+    inner.value = tv_operand(inner.value->node, 0);
+  }
+}
+
 static int side_of_scores(const search *state, const tv_node *consumer) {
   return !steps_of(state, tv_operand(consumer, 0));
 }
@@ -227,6 +266,7 @@ static bool describe_dot(search *state, const tv_node *dot, const tv_steps_along
   }
   out_lines[0] = sides[!keys];
   out_lines[1] = sides[keys];
+  share_repeats(state, &out_lines[1]);
   return has_plain_floats(state, dot) && !(tv_moving_axes(&out_lines[0].steps) & state->space->keys) &&
          !steps_of(state, sides[0].value) && !steps_of(state, sides[1].value);
 }
@@ -253,13 +293,19 @@ static bool describe_consumers(search *state) {
     return false;
   tv_axes sharing_keys = space->rows = tv_all_axes(space) & ~tv_moving_axes(&lines[1].steps);
   for (tv_score_consumer *own = consumers; own < consumers + state->consumers.count; own++) {
-    tv_axes kept = tv_moving_axes(&own->steps), in_matrix = tv_moving_axes(&own->matrix.steps);
+    tv_axes kept = tv_moving_axes(&own->steps);
     if (own->node->op == TV_OP_DOT_GENERAL)
       own->kind = kept & space->keys ? TV_COLUMN_PRODUCT : TV_ROW_PRODUCT;
+    if (own->kind == TV_ROW_PRODUCT)
+      share_repeats(state, &own->matrix);
+    tv_axes in_matrix = tv_moving_axes(&own->matrix.steps);
     if (own->kind == TV_COLUMN_PRODUCT ? in_matrix & space->keys : kept & space->keys)
       return false;
     space->rows &= ~(own->kind == TV_COLUMN_PRODUCT ? kept : in_matrix);
   }
+  // More rows than a tile's repay their own reading of the keys, and would straddle heads in a causal mask.
+  if (state->shares_repeats && tv_size_along(space, space->rows) > TV_ATTENTION_TILE_ROWS)
+    return false;
   return space->rows == sharing_keys || tv_size_along(space, space->rows) >= TV_MIN_SHARING_ROWS;
 }
 
@@ -610,18 +656,22 @@ static void cut_axis(tv_score_space *space, int axis, int64_t inner_size) {
   space->sizes[axis + 1] = inner_size;
 }
 
-static void search_from(finder *all, const tv_node *dot) {
+static bool search_from(finder *all, const tv_node *dot, bool shares_repeats) {
   const tv_type *type = tv_result(dot, 0)->type;
   tv_score_space space = {0};
   for (int axis = 0; axis < type->rank; axis++) {
     if (type->dims[axis] == 0 || space.rank == TV_MOST_SCORE_AXES)
-      return;
+      return false;
     if (type->dims[axis] > 1)
       space.sizes[space.rank++] = type->dims[axis];
   }
   for (;;) {
     tv_scores scores = {.table = {all->arena, space, type->element == TV_F64 ? TV_F64 : TV_F32, true}};
-    search state = {.all = all, .dot = dot, .scores = &scores, .space = &scores.table.space};
+    search state = {.all = all,
+                    .dot = dot,
+                    .scores = &scores,
+                    .space = &scores.table.space,
+                    .shares_repeats = shares_repeats};
     bool is_found = describe_scores(&state);
     if (state.space->cut_size && space.rank < TV_MOST_SCORE_AXES) {
       cut_axis(&space, state.space->cut_axis, state.space->cut_size);
@@ -631,7 +681,7 @@ static void search_from(finder *all, const tv_node *dot) {
       all->is_taken[state.derived.items[i]->id] = true;
     if (is_found)
       TV_PUSH(all->arena, &all->found, TV_COPY_ARRAY(all->arena, tv_scores, &scores, 1));
-    return;
+    return is_found;
   }
 }
 
@@ -651,8 +701,11 @@ static void search_block(finder *all, const tv_block *block, bool is_loop_body) 
   for (int n = 0; n < block->nodes.count; n++) {
     const tv_node *node = block->nodes.items[n];
     if (node->op == TV_OP_DOT_GENERAL && tv_is_float(tv_result(node, 0)->type->element) &&
-        !(is_loop_body && is_hoisted(all, block, node)))
-      search_from(all, node);
+        !(is_loop_body && is_hoisted(all, block, node))) {
+      bool has_repeats = is_repeated(tv_operand(node, 0)) || is_repeated(tv_operand(node, 1));
+      if (!has_repeats || !search_from(all, node, true))
+        search_from(all, node, false);
+    }
     for (int r = 0; tv_ops[node->op].op_class == TV_CLASS_CONTROL && r < node->regions.count; r++)
       search_block(all, node->regions.items[r], node->op == TV_OP_WHILE && r == 1);
   }

@@ -535,6 +535,42 @@ def test_a_step_of_decoding_stores_no_copy_of_the_cache(kind, rows):
     assert_allclose(compiled(q, *arguments), step(as_f64(q), *arguments, np), rtol=0, atol=3e-6)
 
 
+def repeat_heads(array):
+    return jnp.repeat(array, 3, 2)
+
+
+def tile_heads(array):
+    return jnp.tile(array, (1, 1, 3, 1))
+
+
+# How the keys and the values of two heads come to six, and how many rows then share them.
+REPEATS = {
+    "repeated": (repeat_heads, repeat_heads, 3),
+    "tiled": (tile_heads, tile_heads, 3),
+    "transposed": (lambda k: jnp.repeat(k.swapaxes(1, 2), 3, 1).swapaxes(1, 2), repeat_heads, 3),
+    "across the batch": (*[lambda array: repeat_heads(jnp.repeat(array[:1], 2, 0))] * 2, 6),
+    "unlike": (repeat_heads, tile_heads, 1),
+    "keys too": (*[lambda array: jnp.repeat(repeat_heads(array[:, :50]), 2, 1)] * 2, 1),
+    "features too": (*[lambda array: jnp.repeat(repeat_heads(array[..., :8]), 2, 3)] * 2, 1),
+}
+
+
+@cpu_only
+@pytest.mark.parametrize("name", REPEATS)
+def test_repeated_heads_are_rows_of_a_step_of_decoding(trivet, name):
+    of_keys, of_values, rows = REPEATS[name]
+
+    def step(q, k, v, length):
+        return attend(
+            q, of_keys(k), of_values(v), mask=lambda s: jnp.where(jnp.arange(100) < length, s, -1e30)
+        )
+
+    arguments = (*operands(rows=1, heads=6), np.int32(83))
+    check(step, *arguments)
+    explained = trivet("explain", "-", stdin=jax.jit(step).lower(*arguments).as_text()).stdout
+    assert f"f32[{12 // rows},{rows},16], f32[{12 // rows},100,16]" in explained
+
+
 @cpu_only
 @pytest.mark.parametrize("length", [4096, 4099])
 def test_the_gradient_keeps_no_scores(length):
