@@ -295,7 +295,7 @@ static tv_value *add_coordinate(tv_graph_builder *graph, tv_value *total, int ax
 
 // Takes (value, index) pairs and keeps the one that `select` prefers. A negative index is padding.
 // A comparison with a NaN is false, so a NaN discards every element before it. A pair that stands for several
-// elements therefore needs a third part, which says whether they include one.
+// elements therefore needs a third part, which says whether a NaN was among those discarded.
 static tv_block *build_chooser(tv_rewriter *rewriter, const tv_block *select, const tv_type *index_type,
                                bool tracks_nans) {
   tv_graph_builder outer = rewriter->graph;
@@ -314,7 +314,9 @@ static tv_block *build_chooser(tv_rewriter *rewriter, const tv_block *select, co
   tv_value *chosen[3];
   if (tracks_nans) {
     keeps_first = tv_g_binary(region, TV_OP_AND, keeps_first, tv_g_unary(region, TV_OP_NOT, has_nan[1]));
-    chosen[2] = tv_g_binary(region, TV_OP_OR, has_nan[0], has_nan[1]);
+    // A NaN in the second place is selected, and so discarded only later, from the first.
+    chosen[2] = tv_g_binary(region, TV_OP_OR, tv_g_binary(region, TV_OP_OR, has_nan[0], has_nan[1]),
+                            tv_g_compare(region, "NE", values[0], values[0]));
   }
   tv_value *zero = tv_g_splat(region, index_type, 0);
   keeps_first = tv_g_binary(region, TV_OP_AND, keeps_first, tv_g_compare(region, "GE", indices[0], zero));
@@ -442,12 +444,11 @@ static bool selects_by_order(const tv_node *node) {
   return direction == 'G' || direction == 'L';
 }
 
-// NULL unless the selector is a comparison that is false of a NaN.
-static tv_value *find_nans(tv_graph_builder *graph, const tv_node *node, tv_value *input) {
-  if (!tv_is_float(input->type->element) || !selects_by_order(node))
-    return NULL;
-  const char *order = tv_node_string(tv_combiner_node(node->regions.items[0]), TV_ATTR_COMPARE_TYPE);
-  return strcmp(order, "TOTALORDER") != 0 ? tv_g_compare(graph, "NE", input, input) : NULL;
+// Whether the selector is a comparison that is false of a NaN.
+static bool is_reset_by_nans(const tv_node *node) {
+  return tv_is_float(tv_operand(node, 0)->type->element) && selects_by_order(node) &&
+         strcmp(tv_node_string(tv_combiner_node(node->regions.items[0]), TV_ATTR_COMPARE_TYPE),
+                "TOTALORDER") != 0;
 }
 
 // Each element gathers from the windows that chose it, so nothing is scattered and the order is fixed.
@@ -498,7 +499,7 @@ bool tv_expand_select_and_scatter(tv_rewriter *rewriter, const tv_node *node, tv
   tv_dims dims = tv_dims_of(type);
   tv_value *source = tv_g_convert(graph, operands[1], type->element);
   tv_value *initial = tv_g_convert(graph, operands[2], type->element);
-  tv_value *has_nan = find_nans(graph, node, operands[0]);
+  tv_value *has_nan = is_reset_by_nans(node) ? tv_g_splat(graph, tv_g_type(graph, TV_BOOL, &dims), 0) : NULL;
   results[0] = source->type->count ? scatter_to_selected(rewriter, node, operands[0], has_nan,
                                                          window_of(node), source, initial)
                                    : tv_g_broadcast(graph, initial, &dims, NULL);
