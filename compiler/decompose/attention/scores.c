@@ -635,12 +635,14 @@ static bool is_worth_fusing(const search *state) {
               tv_model_of(state->all->target)->fits_attention(state->all->target, table->element, features);
   return (has_columns ? repays_gradient : repays_forward) && has_plain_sum && (has_normaliser || dots > 1) &&
          fits && keys >= (is_small ? TV_MIN_SMALL_ATTENTION_KEYS : TV_MIN_ATTENTION_KEYS) &&
-         count_rounds(state) <= TV_MAX_ATTENTION_ROUNDS &&
          !is_faster_unfused(state, has_columns, dots, longest);
 }
 
 static bool describe_scores(search *state) {
   if (!follow_scores(state) || !state->consumers.count || !describe_consumers(state))
+    return false;
+  // Before any term is built, since those of an unrolled recurrence reach far back.
+  if (state->consumers.count > TV_MAX_ATTENTION_ROUNDS && count_rounds(state) > TV_MAX_ATTENTION_ROUNDS)
     return false;
   for (int i = 0; i < state->scores->consumers.count; i++) {
     tv_score_consumer *own = &state->scores->consumers.items[i];

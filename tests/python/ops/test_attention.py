@@ -5,6 +5,7 @@ The answers are compared with XLA:CPU's in f64. Narrow floats may be about as fa
 
 import os
 import re
+import sys
 from functools import partial
 
 import jax
@@ -596,3 +597,25 @@ def test_bits_are_equal_on_any_threads_and_either_compiler(trivet, tmp_path):
         trivet("run", "-", *flags, stdin=text, TRIVET_THREADS=threads, TRIVET_CPU_COMPILER=compiler)
         seen.add(b"".join(path.read_bytes() for path in outputs))
     assert len(seen) == 1
+
+
+@runs_once
+def test_the_search_gives_up_early_on_an_unrolled_recurrence(run, build, tmp_path):
+    """Its dots feed exponentials and further dots, as scores do. Memory stands for the compiler's work."""
+
+    def peak_memory_of_compiling(activation):
+        def loss(matrix, state):
+            for _ in range(100):
+                state += 0.01 * (activation(state @ matrix) - state)
+            return state @ state
+
+        program = tmp_path / "program.mlir"
+        program.write_text(jax.jit(jax.grad(loss)).lower(np.ones((20, 20), "f"), np.ones(20, "f")).as_text())
+        script = (  # a small parent, since a child's peak starts from its parent's
+            "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        )
+        return int(run(sys.executable, "-c", script, build / "bin/trivet", "explain", program).stdout)
+
+    with_exponentials, without = map(peak_memory_of_compiling, [jax.nn.sigmoid, lambda x: 1 / (1 + x * x)])
+    assert with_exponentials < 4 * without
