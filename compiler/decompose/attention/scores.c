@@ -21,10 +21,11 @@ typedef TV_LIST(const tv_node *) node_list;
 typedef struct {
   tv_arena *arena;
   const tv_target *target;
-  const int *use_counts; // by value id, as are the rest
-  node_list *users;      // in the value's own block, once for each use
-  bool *is_taken;        // by an attention that was found
-  int *rounds;           // see count_rounds
+  const int *use_counts;        // by value id, as are the rest
+  node_list *users;             // in the value's own block, once for each use
+  bool *is_taken;               // by an attention that was found
+  int *rounds;                  // see count_rounds
+  const tv_steps_along **steps; // of the descendants of the dot whose search is under way
   tv_score_list found;
 } finder;
 
@@ -33,8 +34,7 @@ typedef struct {
   const tv_node *dot;
   tv_scores *scores;
   tv_score_space *space;
-  tv_map steps;      // of the dot's descendants, by value id
-  tv_values derived; // those descendants
+  tv_values derived; // the dot's descendants
   node_list consumers;
   tv_map terms;         // by value and steps
   tv_map equals, forms; // the first value that is computed alike, by value id; and by op and operands
@@ -43,7 +43,7 @@ typedef struct {
 } search;
 
 static const tv_steps_along *steps_of(const search *state, const tv_value *value) {
-  return tv_map_find(&state->steps, &value->id, sizeof value->id);
+  return state->all->steps[value->id];
 }
 
 static bool is_elementwise(const tv_node *node) {
@@ -87,17 +87,18 @@ static bool move_steps(search *state, const tv_type *type, const tv_dims *stride
   return true;
 }
 
+// It keeps the pointer.
 static bool add_derived(search *state, tv_value *value, const tv_steps_along *steps) {
-  void **place = tv_map_place(state->all->arena, &state->steps, &value->id, sizeof value->id);
+  const tv_steps_along **place = &state->all->steps[value->id];
   if (*place)
     return memcmp(*place, steps, sizeof *steps) == 0;
-  *place = TV_COPY_ARRAY(state->all->arena, tv_steps_along, steps, 1);
+  *place = steps;
   TV_PUSH(state->all->arena, &state->derived, value);
   return !state->all->is_taken[value->id] && state->derived.count <= TV_MAX_SCORE_OPS;
 }
 
 static bool follow_user(search *state, const tv_value *value, const tv_node *user) {
-  tv_steps_along steps = *steps_of(state, value);
+  const tv_steps_along *steps = steps_of(state, value);
   if ((user->op == TV_OP_REDUCE && !is_reshape(user)) || user->op == TV_OP_DOT_GENERAL) {
     TV_PUSH(state->all->arena, &state->consumers, user);
     return user->results.count == 1;
@@ -106,18 +107,21 @@ static bool follow_user(search *state, const tv_value *value, const tv_node *use
     return false;
   if (user->op == TV_OP_TRANSPOSE || user->op == TV_OP_BROADCAST_IN_DIM) {
     tv_dims strides = strides_across(user, true);
-    if (!move_steps(state, value->type, &strides, &steps))
+    tv_steps_along *moved = TV_COPY_ARRAY(state->all->arena, tv_steps_along, steps, 1);
+    if (!move_steps(state, value->type, &strides, moved))
       return false;
+    steps = moved;
   } else if (!is_reshape(user) && !is_elementwise(user)) {
     return false;
   }
-  return add_derived(state, tv_result(user, 0), &steps);
+  return add_derived(state, tv_result(user, 0), steps);
 }
 
 static bool follow_scores(search *state) {
   tv_steps_along dense = tv_dense_steps(state->space, tv_all_axes(state->space), 1);
   bool has_exponential = false;
-  if (!add_derived(state, tv_result(state->dot, 0), &dense))
+  if (!add_derived(state, tv_result(state->dot, 0),
+                   TV_COPY_ARRAY(state->all->arena, tv_steps_along, &dense, 1)))
     return false;
   for (int i = 0; i < state->derived.count; i++) {
     const tv_value *value = state->derived.items[i];
@@ -675,6 +679,8 @@ static bool search_from(finder *all, const tv_node *dot, bool shares_repeats) {
                     .space = &scores.table.space,
                     .shares_repeats = shares_repeats};
     bool is_found = describe_scores(&state);
+    for (int i = 0; i < state.derived.count; i++)
+      all->steps[state.derived.items[i]->id] = NULL;
     if (state.space->cut_size && space.rank < TV_MOST_SCORE_AXES) {
       cut_axis(&space, state.space->cut_axis, state.space->cut_size);
       continue;
@@ -727,7 +733,8 @@ tv_score_list tv_find_scores(const tv_module *module, const tv_target *target) {
                 .use_counts = tv_count_uses(module),
                 .users = TV_NEW_ARRAY(arena, node_list, module->value_count),
                 .is_taken = TV_NEW_ARRAY(arena, bool, module->value_count),
-                .rounds = TV_NEW_ARRAY(arena, int, module->value_count)};
+                .rounds = TV_NEW_ARRAY(arena, int, module->value_count),
+                .steps = TV_NEW_ARRAY(arena, const tv_steps_along *, module->value_count)};
   search_block(&all, body, false);
   return all.found;
 }
