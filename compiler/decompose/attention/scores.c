@@ -4,9 +4,8 @@
 #include "compiler/decompose/attention/scores.h"
 
 #include "compiler/cost/attention.h"
-#include "compiler/cost/model.h"
-#include "compiler/decompose/attention/masks.h"
-#include "compiler/decompose/attention/weights.h"
+#include "compiler/decompose/attention/profitability.h"
+#include "compiler/decompose/attention/score_ops.h"
 #include "compiler/decompose/contraction.h"
 #include "compiler/rewrite/loop_dependence.h"
 #include "compiler/rewrite/reducer.h"
@@ -46,39 +45,6 @@ static const tv_steps_along *steps_of(const search *state, const tv_value *value
   return state->all->steps[value->id];
 }
 
-static bool is_elementwise(const tv_node *node) {
-  return tv_ops[node->op].op_class == TV_CLASS_ELEMENTWISE && tv_ops[node->op].is_core &&
-         node->op != TV_OP_COPY;
-}
-
-// Or a sum over axes of size 1, which is the gradient of a broadcast that adds those.
-static bool is_reshape(const tv_node *node) {
-  tv_op op;
-  return node->op == TV_OP_RESHAPE ||
-         (node->op == TV_OP_REDUCE && node->results.count == 1 &&
-          tv_result(node, 0)->type->count == tv_operand(node, 0)->type->count &&
-          tv_result(node, 0)->type->element == tv_operand(node, 0)->type->element &&
-          tv_match_reducer(node->regions.items[0], &op) && op == TV_OP_ADD &&
-          tv_is_identity_of(op, tv_operand(node, 1)));
-}
-
-// For each axis of a transpose's or broadcast's result, its stride in the operand; or with `is_forward`, the
-// reverse.
-static tv_dims strides_across(const tv_node *node, bool is_forward) {
-  const tv_type *operand = tv_operand(node, 0)->type, *result = tv_result(node, 0)->type;
-  int64_t strides[TV_MAX_RANK];
-  tv_type_strides(is_forward ? result : operand, strides);
-  tv_dims across = {0};
-  for (int axis = 0; axis < operand->rank; axis++) {
-    int64_t other = node->op == TV_OP_TRANSPOSE
-                        ? tv_integers_find(tv_node_integers(node, TV_ATTR_PERMUTATION), axis)
-                        : tv_node_integers(node, TV_ATTR_BROADCAST_DIMENSIONS).items[axis];
-    if (operand->dims[axis] > 1)
-      across.items[is_forward ? axis : other] = strides[is_forward ? other : axis];
-  }
-  return across;
-}
-
 static bool move_steps(search *state, const tv_type *type, const tv_dims *strides, tv_steps_along *steps) {
   tv_placement placement;
   if (!tv_place_axes(state->space, type, steps, &placement))
@@ -99,19 +65,19 @@ static bool add_derived(search *state, tv_value *value, const tv_steps_along *st
 
 static bool follow_user(search *state, const tv_value *value, const tv_node *user) {
   const tv_steps_along *steps = steps_of(state, value);
-  if ((user->op == TV_OP_REDUCE && !is_reshape(user)) || user->op == TV_OP_DOT_GENERAL) {
+  if ((user->op == TV_OP_REDUCE && !tv_acts_as_reshape(user)) || user->op == TV_OP_DOT_GENERAL) {
     TV_PUSH(state->all->arena, &state->consumers, user);
     return user->results.count == 1;
   }
   if (user->results.count != 1 || tv_result(user, 0)->type->count != value->type->count)
     return false;
   if (user->op == TV_OP_TRANSPOSE || user->op == TV_OP_BROADCAST_IN_DIM) {
-    tv_dims strides = strides_across(user, true);
+    tv_dims strides = tv_strides_across(user, true);
     tv_steps_along *moved = TV_COPY_ARRAY(state->all->arena, tv_steps_along, steps, 1);
     if (!move_steps(state, value->type, &strides, moved))
       return false;
     steps = moved;
-  } else if (!is_reshape(user) && !is_elementwise(user)) {
+  } else if (!tv_acts_as_reshape(user) && !tv_is_score_op(user)) {
     return false;
   }
   return add_derived(state, tv_result(user, 0), steps);
@@ -196,7 +162,7 @@ static bool is_repeated(const tv_value *value) {
 // features.
 static bool move_lines(search *state, tv_lines *lines) {
   const tv_type *type = lines->value->type;
-  tv_dims across = strides_across(lines->value->node, false);
+  tv_dims across = tv_strides_across(lines->value->node, false);
   int64_t strides[TV_MAX_RANK];
   tv_type_strides(type, strides);
   for (int i = 0; i < lines->sizes.count; i++) {
@@ -319,7 +285,7 @@ static tv_value *first_equal(search *state, tv_value *value, int depth) {
   const tv_node *node = value->node;
   tv_value *known = tv_map_find(&state->equals, &value->id, sizeof value->id);
   if (known || !node || depth == MOST_NUMBERED_DEPTH ||
-      (!is_elementwise(node) && tv_ops[node->op].op_class != TV_CLASS_VIEW))
+      (!tv_is_score_op(node) && tv_ops[node->op].op_class != TV_CLASS_VIEW))
     return known ? known : value;
   tv_text key = {.arena = arena};
   tv_text_append(&key, (intptr_t[]){node->op, (intptr_t)value->type}, 2 * sizeof(intptr_t));
@@ -356,7 +322,7 @@ static bool is_cheap(const tv_node *node) {
 // A gradient subtracts from its dot a sum that comes from the forward results, where that dot is not rounded.
 // The two must agree, so a dot of narrow floats that is widened at once keeps its precision.
 static bool is_rounded_gradient(const search *state, const tv_value *value, const tv_score_term *term) {
-  while (value->node && (value->node->op == TV_OP_TRANSPOSE || is_reshape(value->node)))
+  while (value->node && (value->node->op == TV_OP_TRANSPOSE || tv_acts_as_reshape(value->node)))
     value = tv_operand(value->node, 0);
   return tv_defined_by(value, TV_OP_DOT_GENERAL) && value->node != state->dot &&
          tv_is_float_conversion(term) && term->operands[0]->kind == TV_TERM_DOT;
@@ -393,10 +359,10 @@ static const tv_score_term *look_through(search *state, tv_value *value, const t
     return tv_constant_term(&state->scores->table, value->type->element, bits);
   if (!node || depth > TV_MAX_SCORE_OPS)
     return NULL;
-  if (is_reshape(node))
+  if (tv_acts_as_reshape(node))
     return term_of(state, tv_operand(node, 0), steps, depth + 1);
   if (node->op == TV_OP_TRANSPOSE || node->op == TV_OP_BROADCAST_IN_DIM) {
-    tv_dims strides = strides_across(node, false);
+    tv_dims strides = tv_strides_across(node, false);
     return move_steps(state, value->type, &strides, &inner)
                ? term_of(state, tv_operand(node, 0), &inner, depth + 1)
                : NULL;
@@ -410,7 +376,7 @@ static const tv_score_term *look_through(search *state, tv_value *value, const t
     return term_of_dot(state, node, steps);
   bool is_worth_a_look =
       tv_moving_axes(steps) & state->space->keys || (value->type->count == 1 && node->op == TV_OP_CONVERT);
-  return is_elementwise(node) && is_worth_a_look ? term_of_op(state, node, steps, depth) : NULL;
+  return tv_is_score_op(node) && is_worth_a_look ? term_of_op(state, node, steps, depth) : NULL;
 }
 
 static const tv_score_term *term_of(search *state, tv_value *value, const tv_steps_along *steps, int depth) {
@@ -425,15 +391,6 @@ static const tv_score_term *term_of(search *state, tv_value *value, const tv_ste
   term = term ? term : tv_array_term(&state->scores->table, first_equal(state, value, 0), steps);
   *tv_map_place(state->all->arena, &state->terms, key, sizeof key) = (void *)term;
   return term;
-}
-
-static int count_dots(tv_arena *arena, const tv_score_term *term) {
-  tv_score_terms inputs = {0};
-  tv_find_inputs(arena, term, &(tv_map){0}, &inputs);
-  int count = 0;
-  for (int i = 0; i < inputs.count; i++)
-    count += inputs.items[i]->kind == TV_TERM_DOT;
-  return count;
 }
 
 // The longest chain of products in which each needs the one before, and so takes a sweep of its own.
@@ -458,190 +415,6 @@ static int count_rounds(const search *state) {
   return most;
 }
 
-// Whether each line is a whole number of vectors that lie side by side, beneath any transposes.
-static bool has_whole_vectors(const search *state, const tv_lines *lines) {
-  int64_t stride = lines->strides.count ? lines->strides.items[lines->strides.count - 1] : 1;
-  for (const tv_value *value = lines->value; tv_defined_by(value, TV_OP_TRANSPOSE);
-       value = tv_operand(value->node, 0)) {
-    int64_t strides[TV_MAX_RANK];
-    tv_type_strides(value->type, strides);
-    int axis = 0;
-    while (strides[axis] > stride || value->type->dims[axis] == 1)
-      axis++;
-    stride = strides_across(value->node, false).items[axis];
-  }
-  return stride == 1 &&
-         tv_feature_count(lines) % tv_lanes_in_register(state->all->target, state->scores->table.element) ==
-             0;
-}
-
-static bool may_skip_keys(const search *state) {
-  tv_term_table *table = &state->scores->table;
-  for (int i = 0; i < state->scores->consumers.count; i++) {
-    const tv_score_term *in_rows = tv_constant_term(table, TV_BOOL, true);
-    if (!tv_is_row_term(table, tv_zero_weights(table, state->scores->consumers.items[i].term, &in_rows)))
-      return true;
-  }
-  return false;
-}
-
-static bool starts_in_order(tv_integers axes, int count) {
-  for (int i = 0; i < count; i++)
-    if (axes.items[i] != i)
-      return false;
-  return true;
-}
-
-// Whether the axes before a matrix's two stay where they are.
-static bool keeps_batch_leading(const tv_node *node) {
-  if (node->op == TV_OP_TRANSPOSE)
-    return starts_in_order(tv_node_integers(node, TV_ATTR_PERMUTATION), tv_result(node, 0)->type->rank - 2);
-  for (int side = 0; node->op == TV_OP_DOT_GENERAL && side < 2; side++) {
-    tv_integers batch =
-        tv_node_integers(node, side ? TV_ATTR_RHS_BATCHING_DIMENSIONS : TV_ATTR_LHS_BATCHING_DIMENSIONS);
-    if (!starts_in_order(batch, batch.count))
-      return false;
-  }
-  return true;
-}
-
-// Whether a consumer has the heads of the dot, unlike the gradient of a temperature, or shared keys or
-// values.
-static bool keeps_heads_apart(const search *state, const tv_node *consumer) {
-  if (consumer->op == TV_OP_DOT_GENERAL)
-    return tv_node_integers(consumer, TV_ATTR_LHS_BATCHING_DIMENSIONS).count ==
-           tv_node_integers(state->dot, TV_ATTR_LHS_BATCHING_DIMENSIONS).count;
-  return tv_result(consumer, 0)->type->count * tv_size_along(state->space, state->space->keys) ==
-         tv_result(state->dot, 0)->type->count;
-}
-
-static bool is_row_product(const search *state, const tv_node *node) {
-  for (int i = 0; i < state->scores->consumers.count; i++)
-    if (state->scores->consumers.items[i].node == node)
-      return state->scores->consumers.items[i].kind == TV_ROW_PRODUCT;
-  return false;
-}
-
-// Whether the forward pass's products go only through elementwise ops, to dots up to `last`. Tiled fusion
-// takes no other kernel between two matmuls, such as a reduction, and would store all the scores.
-static bool has_elementwise_cotangent(const search *state, const tv_node *last) {
-  tv_map descendants = {0}; // of those products, by value id
-  const tv_block *block = tv_result(state->dot, 0)->block;
-  bool is_forward = false, has_ended = false;
-  for (int n = 0; n < block->nodes.count; n++) {
-    const tv_node *node = block->nodes.items[n];
-    bool descends = false;
-    for (int i = 0; i < node->operands.count; i++) {
-      const tv_value *operand = tv_operand(node, i);
-      descends |= tv_map_find(&descendants, &operand->id, sizeof operand->id) != NULL;
-    }
-    bool is_dot = node->op == TV_OP_DOT_GENERAL;
-    if (descends && (is_dot ? has_ended : !is_elementwise(node) && !is_reshape(node)))
-      return false;
-    if (is_dot) { // the backward pass begins with a dot that is no product of the weights by the values
-      descends = is_forward && is_row_product(state, node);
-      is_forward = descends || node == state->dot;
-    }
-    if (descends) {
-      tv_value *result = tv_result(node, 0);
-      *tv_map_place(state->all->arena, &descendants, &result->id, sizeof result->id) = result;
-    }
-    has_ended |= node == last;
-  }
-  return true;
-}
-
-// Whether tiled fusion can take a gradient with its forward pass, a few heads at a time. The heads must lead
-// throughout, and no other matmul, loop or call may come between the dot and its last consumer.
-static bool suits_tiled_fusion(const search *state, int dots) {
-  int own = dots, left = state->scores->consumers.count;
-  for (int i = 0; i < left; i++) {
-    if (!keeps_heads_apart(state, state->scores->consumers.items[i].node))
-      return false;
-    own += state->scores->consumers.items[i].kind != TV_ROW_SUM;
-  }
-  const tv_block *block = tv_result(state->dot, 0)->block;
-  bool has_begun = false;
-  const tv_node *node = NULL;
-  for (int n = 0; left && n < block->nodes.count; n++) {
-    node = block->nodes.items[n];
-    has_begun |= node == state->dot;
-    own -= has_begun && (node->op == TV_OP_DOT_GENERAL || node->op == TV_OP_CONVOLUTION);
-    if (own < 0 || !keeps_batch_leading(node) || (has_begun && tv_ops[node->op].op_class > TV_CLASS_COMPUTE))
-      return false;
-    for (int i = 0; i < state->scores->consumers.count; i++)
-      left -= state->scores->consumers.items[i].node == node;
-  }
-  return has_elementwise_cotangent(state, node);
-}
-
-// With no keys to skip, a sweep saves only the scores' traffic, and scores that stay in a CPU's cache have
-// little. It costs copies of its operands, and for a gradient up to seven products in place of five. Narrow
-// scores are swept anyway, since separate ops would each round them.
-static bool is_faster_unfused(const search *state, bool is_gradient, int dots, int64_t features) {
-  int64_t keys = tv_size_along(state->space, state->space->keys);
-  int64_t rows = tv_size_along(state->space, state->space->rows);
-  const tv_target *target = state->all->target;
-  if (!tv_model_of(target)->has_cached_scratch || target->options.saves_memory ||
-      rows * keys > TV_MAX_CACHED_SCORES ||
-      tv_result(state->dot, 0)->type->element != state->scores->table.element || may_skip_keys(state))
-    return false;
-  if (!is_gradient)
-    return features >= TV_MIN_WIDE_HEAD_FEATURES && rows >= TV_ATTENTION_TILE_ROWS;
-  return dots > 1 && (2 * keys < 3 * features ||
-                      (keys <= TV_MAX_TILED_KEYS_PER_FEATURE * features && suits_tiled_fusion(state, dots)));
-}
-
-// It must be of a size that the kernels take, and its products' weights must be linear in the exponentials or
-// be a gradient's. Others, such as a cross-entropy's, would take a sweep each. Some sum must be of the
-// exponentials with no dot for a factor, or it is no softmax but a gated MLP. And without a normaliser or a
-// gradient's second dot it is some other function between two dots, such as the gradient of a logistic
-// regression.
-static bool is_worth_fusing(const search *state) {
-  tv_term_table *table = &state->scores->table;
-  tv_map visited = {0};
-  tv_score_terms inputs = {0};
-  int64_t features = 0, longest = 0, widest = 0, keys = tv_size_along(state->space, state->space->keys);
-  int64_t rows = tv_size_along(state->space, state->space->rows);
-  int dots = 0;
-  bool has_rows = false, has_columns = false, has_plain_sum = false, has_normaliser = false,
-       is_in_place = true;
-  for (int i = 0; i < state->scores->consumers.count; i++) {
-    const tv_score_consumer *own = &state->scores->consumers.items[i];
-    tv_find_inputs(table->arena, own->term, &visited, &inputs);
-    tv_monomials linear = tv_expand_weights(table, own->term, false);
-    if (own->kind != TV_ROW_SUM && !linear.count && count_dots(table->arena, own->term) < 2)
-      return false;
-    has_plain_sum |= linear.count && !tv_has_dot_factor(&linear.items[0]);
-    has_normaliser |= own->kind == TV_ROW_SUM && (linear.count || own->is_maximum);
-    has_rows |= own->kind == TV_ROW_PRODUCT;
-    has_columns |= own->kind == TV_COLUMN_PRODUCT;
-    features += tv_feature_count(&own->matrix);
-    longest = widest = tv_max(widest, tv_feature_count(&own->matrix));
-  }
-  for (int i = 0; i < inputs.count; i++) {
-    int64_t depth = inputs.items[i]->lines ? tv_feature_count(inputs.items[i]->lines) : 0;
-    dots += depth > 0;
-    is_in_place &= !depth || has_whole_vectors(state, &inputs.items[i]->lines[1]);
-    features += depth;
-    longest = tv_max(longest, depth);
-  }
-  // A gradient recomputes a dot, which pays only where the scores are large beside its operands.
-  bool repays_gradient = keys >= longest && rows > TV_MAX_UNPACKED_ATTENTION_ROWS &&
-                         (dots > 1 || (has_rows && longest <= TV_MAX_RECOMPUTED_DEPTH));
-  // A few rows do not repay packing the keys, and a product with one vector fills one lane of its
-  // micro-kernel.
-  bool repays_forward = has_rows && (may_skip_keys(state) ||
-                                     (widest > 1 && (rows > TV_MAX_UNPACKED_ATTENTION_ROWS || is_in_place)));
-  bool is_small = !has_columns && tv_result(state->dot, 0)->type->count <= TV_MAX_SMALL_ATTENTION_SCORES;
-  bool fits = tv_max(keys, rows) < INT32_MAX / 2 && longest <= TV_MAX_ATTENTION_DEPTH &&
-              dots <= TV_MOST_ATTENTION_DOTS && inputs.count - dots <= TV_MAX_ATTENTION_SIDES &&
-              tv_model_of(state->all->target)->fits_attention(state->all->target, table->element, features);
-  return (has_columns ? repays_gradient : repays_forward) && has_plain_sum && (has_normaliser || dots > 1) &&
-         fits && keys >= (is_small ? TV_MIN_SMALL_ATTENTION_KEYS : TV_MIN_ATTENTION_KEYS) &&
-         !is_faster_unfused(state, has_columns, dots, longest);
-}
-
 static bool describe_scores(search *state) {
   if (!follow_scores(state) || !state->consumers.count || !describe_consumers(state))
     return false;
@@ -653,7 +426,7 @@ static bool describe_scores(search *state) {
     tv_value *operand = tv_operand(own->node, side_of_scores(state, own->node));
     own->term = term_of(state, operand, steps_of(state, operand), 0);
   }
-  return !state->has_failed && is_worth_fusing(state);
+  return !state->has_failed && tv_is_worth_fusing(state->all->target, state->dot, state->scores);
 }
 
 static void cut_axis(tv_score_space *space, int axis, int64_t inner_size) {
